@@ -1,0 +1,46 @@
+"""Build a real trainer's environment from its pins, once, and print its interpreter's path.
+
+    python tests/environments/build.py sb2
+
+A file of pins is a pip requirements file, installed with --no-deps. Its `# conda:` lines name what
+comes from conda-forge first. Environments live in the user's cache folder, under a hash of the pins.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "sb2jvm-trainers")
+
+
+def requirements(pins, marker):
+    lines = pins.read_text().splitlines()
+    return [word for line in lines if line.startswith(marker) for word in line.removeprefix(marker).split()]
+
+
+def interpreter(name):
+    pins = Path(__file__).with_name(f"{name}.txt")
+    conda_packages = requirements(pins, "# conda:")
+    pip_packages = [line for line in pins.read_text().splitlines() if line and not line.startswith("#")]
+    digest = hashlib.sha256(" ".join(conda_packages + pip_packages).encode()).hexdigest()[:10]
+    prefix = CACHE / f"{name}-{digest}"
+    python, finished = prefix / "bin" / "python", prefix / ".finished"
+    if not finished.exists():
+        conda = shutil.which("micromamba") or shutil.which("conda")
+        if conda is None:
+            sys.exit("Building a trainer's environment needs micromamba or conda on the PATH.")
+        shutil.rmtree(prefix, ignore_errors=True)
+        for command in (
+            [conda, "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", "pip", *conda_packages],
+            [python, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "-r", pins],
+        ):
+            subprocess.run(command, check=True, stdout=sys.stderr)
+        finished.touch()
+    return python
+
+
+if __name__ == "__main__":
+    print(interpreter(sys.argv[1]))
