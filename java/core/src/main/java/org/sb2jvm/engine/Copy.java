@@ -1,0 +1,116 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+
+/** Fills a buffer with runs of numbers from others. */
+final class Copy extends Step {
+  /** Below this mean length of a run, picking single numbers is faster. */
+  private static final int SHORTEST_MEAN_RUN = 8;
+
+  /** For each run in the output's order: the source's slot, the start there, and the length. */
+  private final int[] runs;
+
+  private Copy(Tensor output, Tensor[] parts, int[] runs) {
+    super(output, parts);
+    this.runs = runs;
+  }
+
+  /** Returns the tensor with its numbers in row-major order, moving them only if they are not. */
+  static Tensor inOrder(Schedule schedule, Tensor source) {
+    if (source.positions == null) {
+      return source;
+    }
+    if (schedule.isAbsent(source)) {
+      return schedule.absent(source.shape);
+    }
+    Tensor result = schedule.allocate(source.shape);
+    Tensor[] parts = {source};
+    int[] runs = runs(schedule, parts, 1, source.size / SHORTEST_MEAN_RUN);
+    schedule.add(runs == null ? new Pick(result, source) : new Copy(result, parts, runs));
+    if (schedule.isSparse(source)) {
+      schedule.markSparse(result);
+    }
+    return result;
+  }
+
+  static Tensor concat(Schedule schedule, int axis, Tensor... parts) {
+    if (parts.length == 1) {
+      return parts[0];
+    }
+    int[] across = Shapes.with(parts[0].shape, axis, 1);
+    long length = 0;
+    for (Tensor part : parts) {
+      if (!Arrays.equals(Shapes.with(part.ofRank(across.length).shape, axis, 1), across)) {
+        throw Shapes.mismatch(parts[0].shape, part.shape);
+      }
+      length += part.shape[axis];
+    }
+    Tensor result = schedule.allocate(Shapes.with(across, axis, Shapes.saturate(length)));
+    int[] runs = runs(schedule, parts, Shapes.size(across, 0, axis), result.size);
+    schedule.add(new Copy(result, parts, runs));
+    return result;
+  }
+
+  /** Takes a block from each part in turn, or gives null if that needs more than so many runs. */
+  private static int[] runs(Schedule schedule, Tensor[] parts, int blocks, int most) {
+    int[] runs = new int[3];
+    int used = 0;
+    for (int block = 0; block < blocks; block++) {
+      for (Tensor part : parts) {
+        int end = (block + 1) * (part.size / blocks);
+        for (int i = block * (part.size / blocks); i < end; used += 3) {
+          if (used == 3 * most) {
+            return null;
+          }
+          if (used == runs.length) {
+            schedule.reserve(used);
+            runs = Arrays.copyOf(runs, 2 * used);
+          }
+          int length = runLength(part, i, end);
+          runs[used] = part.slot;
+          runs[used + 1] = part.position(i);
+          runs[used + 2] = length;
+          i += length;
+        }
+      }
+    }
+    return Arrays.copyOf(runs, used);
+  }
+
+  private static int runLength(Tensor tensor, int start, int end) {
+    int next = tensor.positions == null ? end : start + 1;
+    while (next < end && tensor.positions[next] == tensor.positions[next - 1] + 1) {
+      next++;
+    }
+    return next - start;
+  }
+
+  @Override
+  void run(Frame frame) {
+    float[] out = frame.buffers[output];
+    int filled = 0;
+    for (int i = 0; i < runs.length; i += 3) {
+      System.arraycopy(frame.buffers[runs[i]], runs[i + 1], out, filled, runs[i + 2]);
+      filled += runs[i + 2];
+    }
+  }
+
+  /** Fills a buffer with single numbers from another. */
+  private static final class Pick extends Step {
+    private final int[] positions;
+
+    Pick(Tensor output, Tensor source) {
+      super(output, source);
+      this.positions = source.positions;
+    }
+
+    @Override
+    void run(Frame frame) {
+      float[] source = frame.buffers[inputs[0]];
+      float[] out = frame.buffers[output];
+      for (int i = 0; i < positions.length; i++) {
+        out[i] = source[positions[i]];
+      }
+    }
+  }
+}

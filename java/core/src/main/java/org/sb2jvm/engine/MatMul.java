@@ -1,0 +1,82 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+
+/** Multiplies two stacks of matrices that both vary, as attention does. */
+final class MatMul extends Step {
+  private final int matrices;
+  private final int rows;
+  private final int depth;
+  private final int columns;
+
+  /** Takes {@code b} transposed, so that each result is a dot product of two runs. */
+  private MatMul(Tensor output, Tensor a, Tensor b) {
+    super(output, a, b);
+    this.rows = a.shape[a.rank() - 2];
+    this.depth = a.shape[a.rank() - 1];
+    this.columns = b.shape[b.rank() - 2];
+    this.matrices = output.size / (rows * columns);
+  }
+
+  static Tensor plan(Planner planner, Node node) {
+    node.expect(2, 2);
+    Tensor a = planner.input(node, 0);
+    Tensor b = planner.input(node, 1);
+    if (a.rank() == 0 || b.rank() == 0) {
+      throw Shapes.mismatch(a.shape, b.shape);
+    }
+    // As in NumPy, a vector is a matrix of one row or column, and the result lacks that dimension.
+    Tensor result =
+        multiply(
+            planner.schedule,
+            a.rank() == 1 ? a.reshape(1, a.size) : a,
+            b.rank() == 1 ? b.reshape(b.size, 1) : b);
+    int from = result.rank() - (a.rank() == 1 ? 2 : 1);
+    int to = result.rank() - (b.rank() == 1 ? 0 : 1);
+    return result.reshape(Shapes.splice(result.shape, from, to));
+  }
+
+  private static Tensor multiply(Schedule schedule, Tensor a, Tensor b) {
+    if (b.rank() == 2 && schedule.isConstant(b)) {
+      return Dense.plan(schedule, a, b, schedule.absent(1));
+    }
+    int rows = a.shape[a.rank() - 2];
+    int depth = a.shape[a.rank() - 1];
+    int columns = b.shape[b.rank() - 1];
+    if (b.shape[b.rank() - 2] != depth) {
+      throw Shapes.mismatch(a.shape, b.shape);
+    }
+    int[] stack =
+        Shapes.broadcast(
+            Arrays.copyOf(a.shape, a.rank() - 2), Arrays.copyOf(b.shape, b.rank() - 2));
+    int end = stack.length;
+    Tensor left = Views.expand(schedule, a, Shapes.splice(stack, end, end, rows, depth));
+    Tensor right = Views.expand(schedule, b, Shapes.splice(stack, end, end, depth, columns));
+    right = Views.transpose(schedule, right.reshape(Shapes.size(stack), depth, columns), 0, 2, 1);
+    Tensor result = schedule.allocate(Shapes.splice(stack, end, end, rows, columns));
+    schedule.spend(result.size, depth);
+    schedule.add(new MatMul(result, Copy.inOrder(schedule, left), Copy.inOrder(schedule, right)));
+    return result;
+  }
+
+  @Override
+  void run(Frame frame) {
+    float[] a = frame.buffers[inputs[0]];
+    float[] b = frame.buffers[inputs[1]];
+    float[] out = frame.buffers[output];
+    for (int row = 0; row < matrices * rows; row++) {
+      int firstColumn = row / rows * columns;
+      for (int column = 0; column < columns; column++) {
+        out[row * columns + column] = dot(a, row * depth, b, (firstColumn + column) * depth);
+      }
+    }
+  }
+
+  private float dot(float[] a, int startA, float[] b, int startB) {
+    float sum = 0;
+    for (int k = 0; k < depth; k++) {
+      sum += a[startA + k] * b[startB + k];
+    }
+    return sum;
+  }
+}

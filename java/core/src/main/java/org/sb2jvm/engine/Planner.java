@@ -1,0 +1,188 @@
+package org.sb2jvm.engine;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/** Walks a graph for a batch of one row, and has each operator add its steps to a schedule. */
+final class Planner {
+  private static final int OPSET = 16;
+
+  final Schedule schedule;
+  private final OnnxFile file;
+  private final Map<String, Tensor> tensors = new HashMap<>();
+
+  /** Booleans and indices are held as floats, which is exact only while no arithmetic sees them. */
+  private final Set<String> notFloat = new HashSet<>();
+
+  Planner(OnnxFile file, Kernels kernels) {
+    this.file = file;
+    this.schedule = new Schedule(kernels, file.length());
+  }
+
+  Program plan(List<String> inputNames, List<String> outputNames) {
+    if (file.opset() != OPSET) {
+      throw new UnsupportedModelException("the opset is " + file.opset() + ", expected " + OPSET);
+    }
+    Tensor[] inputs = new Tensor[inputNames.size()];
+    for (int i = 0; i < inputs.length; i++) {
+      inputs[i] = schedule.allocate(1, width(file.inputs(), inputNames.get(i)));
+      define(inputNames.get(i), inputs[i]);
+    }
+    for (Node node : nodesFor(outputNames)) {
+      try {
+        if (node.outputs.size() != 1) {
+          throw new UnsupportedModelException("it has " + node.outputs.size() + " outputs");
+        }
+        define(node.outputs.get(0), lower(node));
+      } catch (UnsupportedModelException e) {
+        throw new UnsupportedModelException("operator " + node.operator + ": " + e.getMessage());
+      }
+    }
+    Tensor[] outputs = new Tensor[outputNames.size()];
+    for (int i = 0; i < outputs.length; i++) {
+      String name = outputNames.get(i);
+      outputs[i] = Copy.inOrder(schedule, floats(name).reshape(1, width(file.outputs(), name)));
+    }
+    return schedule.finish(inputs, outputs);
+  }
+
+  private List<Node> nodesFor(List<String> outputNames) {
+    Set<String> needed = new HashSet<>(outputNames);
+    List<Node> nodes = new ArrayList<>();
+    for (int i = file.nodes().size() - 1; i >= 0; i--) {
+      Node node = file.nodes().get(i);
+      if (!Collections.disjoint(needed, node.outputs)) {
+        needed.addAll(node.inputs);
+        nodes.add(node);
+      }
+    }
+    Collections.reverse(nodes);
+    return nodes;
+  }
+
+  private Tensor lower(Node node) {
+    switch (node.operator) {
+      case "Identity":
+        node.expect(1, 1);
+        return moved(node, 0);
+      case "Cast":
+        node.expect(1, 1, "to");
+        node.expectDefault("to", Initializer.FLOAT);
+        return any(node.inputs.get(0));
+      case "Reshape":
+        return Layout.reshape(this, node);
+      case "Transpose":
+        return Layout.transpose(this, node);
+      case "Slice":
+        return Layout.slice(this, node);
+      case "Gather":
+        return Layout.gather(this, node);
+      case "Concat":
+        return Layout.concat(this, node);
+      case "Gemm":
+        return Dense.gemm(this, node);
+      case "MatMul":
+        return MatMul.plan(this, node);
+      case "Conv":
+        return Convolution.plan(this, node);
+      case "MaxPool":
+      case "AveragePool":
+        return Pool.plan(this, node);
+      case "ReduceSum":
+      case "ReduceMean":
+      case "ReduceMax":
+        return Reduction.reduce(this, node);
+      case "ArgMax":
+        notFloat.addAll(node.outputs);
+        return Reduction.argMax(this, node);
+      case "Softmax":
+        return Reduction.softmax(this, node);
+      case "Where":
+        return Where.plan(this, node);
+      case "Greater":
+      case "Equal":
+        notFloat.addAll(node.outputs);
+        return Binary.plan(this, node);
+      case "Add":
+      case "Sub":
+      case "Mul":
+      case "Div":
+      case "Min":
+      case "Max":
+      case "Pow":
+        return Binary.plan(this, node);
+      default:
+        return Unary.plan(this, node);
+    }
+  }
+
+  /** Returns a node's input, which must be float32. */
+  Tensor input(Node node, int index) {
+    return floats(node.inputs.get(index));
+  }
+
+  /** Returns an input of any type, for a node whose output has the same type. */
+  Tensor moved(Node node, int index) {
+    Tensor tensor = any(node.inputs.get(index));
+    if (notFloat.contains(node.inputs.get(index))) {
+      notFloat.addAll(node.outputs);
+    }
+    return tensor;
+  }
+
+  /** Returns the initializer that gives a node its shape, axes or indices. */
+  Initializer integers(Node node, int index) {
+    Initializer initializer = file.initializer(node.inputs.get(index));
+    if (initializer == null) {
+      throw new UnsupportedModelException("its input " + index + " is not an initializer");
+    }
+    schedule.reserve(initializer.count());
+    return initializer;
+  }
+
+  /** Returns the value of that name, whatever its type. */
+  Tensor any(String name) {
+    Tensor tensor = tensors.get(name);
+    if (tensor != null) {
+      return tensor;
+    }
+    Initializer initializer = file.initializer(name);
+    if (initializer == null) {
+      tensor = schedule.absent(1, width(file.inputs(), name));
+    } else {
+      tensor = schedule.constant(initializer);
+      if (!initializer.isFloat()) {
+        notFloat.add(name);
+      }
+    }
+    tensors.put(name, tensor);
+    return tensor;
+  }
+
+  private Tensor floats(String name) {
+    Tensor tensor = any(name);
+    if (notFloat.contains(name)) {
+      throw new UnsupportedModelException(name + " holds booleans or indices, expected float32");
+    }
+    return tensor;
+  }
+
+  private void define(String name, Tensor tensor) {
+    if (tensors.put(name, tensor) != null || file.initializer(name) != null) {
+      throw new UnsupportedModelException(name + " is defined twice");
+    }
+  }
+
+  private static int width(Map<String, Integer> widths, String name) {
+    int width = widths.getOrDefault(name, -1);
+    if (width < 0) {
+      throw new UnsupportedModelException("the graph has no float32 [batch, size] named " + name);
+    }
+    return width;
+  }
+}

@@ -1,0 +1,145 @@
+package org.sb2jvm.engine;
+
+/** Operators that work along axes. Those are moved to the end, so that each group is one run. */
+final class Reduction extends Step {
+  /** Named as in ONNX. */
+  private enum Operator {
+    ReduceSum,
+    ReduceMean,
+    ReduceMax,
+    ArgMax,
+    Softmax
+  }
+
+  /** Indices are held as floats, which count exactly up to here. */
+  private static final int MAX_CHOICES = 1 << 24;
+
+  private final Operator operator;
+  private final int groups;
+  private final int length;
+
+  private Reduction(Node node, Tensor output, Tensor x, int length) {
+    super(output, x);
+    this.operator = Operator.valueOf(node.operator);
+    this.groups = x.size / length;
+    this.length = length;
+  }
+
+  static Tensor reduce(Planner planner, Node node) {
+    int[] axes;
+    if (node.operator.equals("ReduceSum")) {
+      node.expect(1, 2, "keepdims", "noop_with_empty_axes");
+      node.expectDefault("noop_with_empty_axes", 0);
+      axes = node.has(1) ? planner.integers(node, 1).integers() : new int[0];
+    } else {
+      node.expect(1, 1, "keepdims", "axes");
+      axes = node.integers("axes");
+    }
+    Tensor x = planner.input(node, 0);
+    return collapse(planner.schedule, node, x, axes.length == 0 ? Shapes.axes(x.rank()) : axes);
+  }
+
+  static Tensor argMax(Planner planner, Node node) {
+    node.expect(1, 1, "axis", "keepdims", "select_last_index");
+    node.expectDefault("select_last_index", 0);
+    Tensor x = planner.input(node, 0);
+    if (x.size > MAX_CHOICES) {
+      throw new UnsupportedModelException("it has more than " + MAX_CHOICES + " choices");
+    }
+    return collapse(planner.schedule, node, x, node.integer("axis", 0));
+  }
+
+  static Tensor softmax(Planner planner, Node node) {
+    node.expect(1, 1, "axis");
+    Schedule schedule = planner.schedule;
+    Tensor x = planner.input(node, 0);
+    int axis = Shapes.resolve(node.integer("axis", -1), x.rank());
+    int[] swap = Shapes.axes(x.rank());
+    swap[axis] = x.rank() - 1;
+    swap[x.rank() - 1] = axis;
+    Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, x, swap));
+    Tensor result = schedule.allocate(source.shape);
+    schedule.add(new Reduction(node, result, source, x.shape[axis]));
+    return Views.transpose(schedule, result, swap);
+  }
+
+  private static Tensor collapse(Schedule schedule, Node node, Tensor x, int... axes) {
+    boolean[] reduced = new boolean[x.rank()];
+    for (int axis : axes) {
+      reduced[Shapes.resolve(axis, x.rank())] = true;
+    }
+    int[] kept = node.integer("keepdims", 1) == 0 ? new int[0] : new int[] {1};
+    int[] shape = x.shape;
+    int[] order = Shapes.axes(x.rank());
+    int end = x.rank();
+    for (int axis = x.rank() - 1; axis >= 0; axis--) {
+      if (reduced[axis]) {
+        shape = Shapes.splice(shape, axis, axis + 1, kept);
+        end--;
+        System.arraycopy(order, axis + 1, order, axis, end - axis);
+        order[end] = axis;
+      }
+    }
+    Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, x, order));
+    Tensor result = schedule.allocate(shape);
+    schedule.add(new Reduction(node, result, source, x.size / result.size));
+    return result;
+  }
+
+  @Override
+  void run(Frame frame) {
+    float[] x = frame.buffers[inputs[0]];
+    float[] out = frame.buffers[output];
+    for (int group = 0; group < groups; group++) {
+      int start = group * length;
+      switch (operator) {
+        case ReduceSum:
+          out[group] = (float) sum(x, start);
+          break;
+        case ReduceMean:
+          out[group] = (float) (sum(x, start) / length);
+          break;
+        case ReduceMax:
+          out[group] = x[largest(x, start)];
+          break;
+        case ArgMax:
+          int best = largest(x, start);
+          out[group] = Float.isNaN(x[best]) ? Float.NaN : best - start;
+          break;
+        default:
+          normalize(x, out, start);
+      }
+    }
+  }
+
+  private double sum(float[] x, int start) {
+    double sum = 0;
+    for (int i = start; i < start + length; i++) {
+      sum += x[i];
+    }
+    return sum;
+  }
+
+  /** Returns the position of a NaN, or else of the first of the largest numbers. */
+  private int largest(float[] x, int start) {
+    int best = start;
+    for (int i = start; i < start + length; i++) {
+      if (Float.isNaN(x[i])) {
+        return i;
+      }
+      best = x[i] > x[best] ? i : best;
+    }
+    return best;
+  }
+
+  private void normalize(float[] x, float[] out, int start) {
+    float largest = x[largest(x, start)];
+    for (int i = start; i < start + length; i++) {
+      out[i] = (float) Math.exp(x[i] - largest);
+    }
+    float total = (float) sum(out, start);
+    for (int i = start; i < start + length; i++) {
+      out[i] /= total;
+    }
+  }
+}

@@ -1,0 +1,24 @@
+package org.sb2jvm.engine;
+
+/** One immutable piece of a plan, which fills one buffer from others. */
+abstract class Step {
+  final int output;
+  final int[] inputs;
+
+  Step(Tensor output, Tensor... inputs) {
+    this.output = output.slot;
+    this.inputs = new int[inputs.length];
+    for (int i = 0; i < inputs.length; i++) {
+      this.inputs[i] = inputs[i].slot;
+    }
+  }
+
+  abstract void run(Frame frame);
+
+  /** Runs the first {@code count} frames; steps that gain from taking them together override it. */
+  void run(Frame[] frames, int count) {
+    for (int row = 0; row < count; row++) {
+      run(frames[row]);
+    }
+  }
+}

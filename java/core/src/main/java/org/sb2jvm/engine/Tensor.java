@@ -1,0 +1,63 @@
+package org.sb2jvm.engine;
+
+/**
+ * A value during planning: a shape over a buffer.
+ *
+ * <p>Layout operators only make new views of a buffer. Numbers move when a step needs them in
+ * row-major order, so transposes that cancel out cost nothing.
+ */
+final class Tensor {
+  final int slot;
+  final int[] shape;
+  final int size;
+
+  /** Each element's position in the buffer, or null if they lie in order from its start. */
+  final int[] positions;
+
+  Tensor(int slot, int[] shape, int[] positions) {
+    this.slot = slot;
+    this.shape = shape;
+    this.size = Shapes.size(shape);
+    this.positions = positions;
+  }
+
+  int rank() {
+    return shape.length;
+  }
+
+  int position(int element) {
+    return positions == null ? element : positions[element];
+  }
+
+  /**
+   * Tells whether the elements span just the buffer's first {@code size} numbers, as after a
+   * transpose. An elementwise step can then run on the buffer as it is.
+   */
+  boolean isCompact() {
+    int last = positions == null ? size - 1 : 0;
+    for (int i = 0; positions != null && i < size; i++) {
+      last = Math.max(last, positions[i]);
+    }
+    return last == size - 1;
+  }
+
+  /** Views the result of an elementwise step in the order of that step's compact input. */
+  Tensor arrangedLike(Tensor input) {
+    return new Tensor(slot, shape, input.positions);
+  }
+
+  Tensor reshape(int... newShape) {
+    if (Shapes.size(newShape) != size) {
+      throw Shapes.mismatch(shape, newShape);
+    }
+    return new Tensor(slot, newShape, positions);
+  }
+
+  /** Refuses a tensor of any other rank. */
+  Tensor ofRank(int rank) {
+    if (rank() != rank) {
+      throw new UnsupportedModelException("an input has " + rank() + " dimensions, not " + rank);
+    }
+    return this;
+  }
+}

@@ -1,0 +1,170 @@
+package org.sb2jvm.engine;
+
+/** Applies a function to each number. */
+final class Unary extends Step {
+  /** Named as in ONNX. */
+  private enum Function {
+    Tanh,
+    Sigmoid,
+    Relu,
+    Clip,
+    Neg,
+    Abs,
+    Sign,
+    Floor,
+    Exp,
+    Log,
+    Sqrt,
+    Erf,
+    Sin,
+    Cos,
+    LeakyRelu,
+    Elu,
+    Selu,
+    Softplus,
+    Softsign
+  }
+
+  private static final float SELU_ALPHA = 1.6732632f;
+  private static final float SELU_GAMMA = 1.050701f;
+
+  private final Kernels kernels;
+  private final Function function;
+  private final int size;
+
+  /** Clip's bounds, or an activation's alpha and gamma. */
+  private final float first;
+
+  private final float second;
+
+  private Unary(Kernels kernels, Function function, Tensor output, Tensor x, float[] parameters) {
+    super(output, x);
+    this.kernels = kernels;
+    this.function = function;
+    this.size = output.size;
+    this.first = parameters[0];
+    this.second = parameters[1];
+  }
+
+  static Tensor plan(Planner planner, Node node) {
+    Function function = function(node.operator);
+    float[] parameters = parameters(planner, node, function);
+    Schedule schedule = planner.schedule;
+    Tensor x = planner.input(node, 0);
+    Tensor source = x.isCompact() ? x : Copy.inOrder(schedule, x);
+    Tensor result = schedule.allocate(x.shape);
+    schedule.add(new Unary(schedule.kernels, function, result, source, parameters));
+    if (function == Function.Relu) {
+      schedule.markSparse(result);
+    }
+    return result.arrangedLike(source);
+  }
+
+  private static Function function(String operator) {
+    for (Function function : Function.values()) {
+      if (function.name().equals(operator)) {
+        return function;
+      }
+    }
+    throw new UnsupportedModelException("it is not one of the Java engine's operators");
+  }
+
+  private static float[] parameters(Planner planner, Node node, Function function) {
+    switch (function) {
+      case Clip:
+        node.expect(1, 3);
+        return new float[] {
+          bound(planner, node, 1, -Float.MAX_VALUE), bound(planner, node, 2, Float.MAX_VALUE)
+        };
+      case LeakyRelu:
+      case Elu:
+        node.expect(1, 1, "alpha");
+        return new float[] {node.real("alpha", function == Function.Elu ? 1 : 0.01f), 1};
+      case Selu:
+        node.expect(1, 1, "alpha", "gamma");
+        return new float[] {node.real("alpha", SELU_ALPHA), node.real("gamma", SELU_GAMMA)};
+      default:
+        node.expect(1, 1);
+        return new float[2];
+    }
+  }
+
+  private static float bound(Planner planner, Node node, int index, float standard) {
+    if (!node.has(index)) {
+      return standard;
+    }
+    float bound = planner.schedule.values(planner.input(node, index).reshape())[0];
+    if (Float.isNaN(bound)) {
+      throw new UnsupportedModelException("a bound is NaN");
+    }
+    return bound;
+  }
+
+  @Override
+  void run(Frame frame) {
+    float[] x = frame.buffers[inputs[0]];
+    float[] out = frame.buffers[output];
+    switch (function) {
+      case Tanh:
+        kernels.tanh(x, out, size);
+        break;
+      case Sigmoid:
+        kernels.sigmoid(x, out, size);
+        break;
+      case Relu:
+        kernels.relu(x, out, size);
+        break;
+      case Clip:
+        kernels.clip(x, first, second, out, size);
+        break;
+      default:
+        for (int i = 0; i < size; i++) {
+          out[i] = (float) apply(x[i]);
+        }
+    }
+  }
+
+  private double apply(double x) {
+    switch (function) {
+      case Neg:
+        return -x;
+      case Abs:
+        return Math.abs(x);
+      case Sign:
+        return Math.signum(x);
+      case Floor:
+        return Math.floor(x);
+      case Exp:
+        return Math.exp(x);
+      case Log:
+        return Math.log(x);
+      case Sqrt:
+        return Math.sqrt(x);
+      case Erf:
+        return erf(x);
+      case Sin:
+        return Math.sin(x);
+      case Cos:
+        return Math.cos(x);
+      case LeakyRelu:
+        return x < 0 ? first * x : x;
+      case Elu:
+      case Selu:
+        return second * (x < 0 ? first * (Math.exp(x) - 1) : x);
+      case Softplus:
+        return Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
+      case Softsign:
+        return x / (1 + Math.abs(x));
+      default:
+        throw new AssertionError(function);
+    }
+  }
+
+  /** Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7. */
+  private static double erf(double x) {
+    double t = 1 / (1 + 0.3275911 * Math.abs(x));
+    double series =
+        (((1.061405429 * t - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t + 0.254829592;
+    return Math.signum(x) * (1 - series * t * Math.exp(-x * x));
+  }
+}
