@@ -1,0 +1,34 @@
+"""The command line."""
+
+import sys
+from typing import Any
+
+import click
+
+from sb2jvm.cli.export import export_command
+from sb2jvm.cli.inspect import inspect_command
+from sb2jvm.cli.terminal import say
+from sb2jvm.errors import Refusal
+from sb2jvm.version import __version__
+
+REFUSED = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Refusal as refusal:
+            say(f"sb2jvm: {refusal}", err=True)
+            sys.exit(REFUSED)
+
+
+@click.group(
+    cls=_Commands, commands=[export_command, inspect_command], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Export a reinforcement-learning policy, and get its actions in Java.
+
+    Exit status: 0 done, 1 verify found a difference, 2 refused.
+    """

@@ -1,0 +1,67 @@
+"""Lowers elementwise functions."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from sb2jvm.graph.builder import Builder, Tensor
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.policy.layers import Activation, Affine, Clip
+
+_Function: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
+
+
+def _operator(op: str) -> _Function:
+    return lambda builder, x, alpha: builder.node(op, x)
+
+
+def _softplus(builder: Builder, x: Tensor, beta: float) -> Tensor:
+    return builder.arithmetic("Div", builder.node("Softplus", builder.arithmetic("Mul", x, beta)), beta)
+
+
+def _hard_sigmoid(builder: Builder, x: Tensor, slope: float) -> Tensor:
+    return lower_layer(Clip(0, 1), builder, lower_layer(Affine(slope, 0.5), builder, x))
+
+
+def _swish(builder: Builder, x: Tensor, beta: float) -> Tensor:
+    return builder.node("Mul", x, builder.node("Sigmoid", builder.arithmetic("Mul", x, beta)))
+
+
+def _gelu(builder: Builder, x: Tensor, alpha: float) -> Tensor:
+    erf = builder.node("Erf", builder.arithmetic("Mul", x, math.sqrt(0.5)))
+    return builder.node("Mul", x, lower_layer(Affine(0.5, 0.5), builder, erf))
+
+
+def _gelu_tanh(builder: Builder, x: Tensor, alpha: float) -> Tensor:
+    scale = math.sqrt(2 / math.pi)
+    factor = lower_layer(Affine(0.044715 * scale, scale), builder, builder.node("Mul", x, x))
+    tanh = builder.node("Tanh", builder.node("Mul", x, factor))
+    return builder.node("Mul", x, lower_layer(Affine(0.5, 0.5), builder, tanh))
+
+
+_FUNCTIONS: dict[str, _Function] = {
+    "linear": lambda builder, x, alpha: x,
+    "tanh": _operator("Tanh"),
+    "sigmoid": _operator("Sigmoid"),
+    "relu": _operator("Relu"),
+    "selu": _operator("Selu"),
+    "softsign": _operator("Softsign"),
+    "exp": _operator("Exp"),
+    "sqrt": _operator("Sqrt"),
+    "square": lambda builder, x, alpha: builder.node("Mul", x, x),
+    "relu6": lambda builder, x, alpha: lower_layer(Clip(0, 6), builder, x),
+    "leaky_relu": lambda builder, x, alpha: builder.node("LeakyRelu", x, alpha=alpha),
+    "elu": lambda builder, x, alpha: builder.node("Elu", x, alpha=alpha),
+    "softplus": _softplus,
+    "hard_sigmoid": _hard_sigmoid,
+    "hard_swish": lambda builder, x, alpha: builder.node("Mul", x, _hard_sigmoid(builder, x, 1 / 6)),
+    "swish": _swish,
+    "mish": lambda builder, x, alpha: builder.node("Mul", x, builder.node("Tanh", builder.node("Softplus", x))),
+    "gelu": _gelu,
+    "gelu_tanh": _gelu_tanh,
+}
+
+
+@lower_layer.register
+def _activation(layer: Activation, builder: Builder, x: Tensor) -> Tensor:
+    return _FUNCTIONS[layer.name](builder, x, float(layer.alpha))

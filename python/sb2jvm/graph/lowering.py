@@ -1,0 +1,54 @@
+"""Lowers a whole description to the exported graph."""
+
+from dataclasses import dataclass
+
+from sb2jvm.errors import Refusal
+from sb2jvm.graph import activations, networks, steps, structure  # noqa: F401  (they register the layers)
+from sb2jvm.graph.builder import Builder, misfit
+from sb2jvm.graph.chain import lower_chain
+from sb2jvm.graph.heads import Heads, has_distribution
+from sb2jvm.graph.model import Graph
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.spaces import flat_size
+
+_INPUT_ORDER = ("obs", "state", "mask", "prev_reward", "noise")
+
+
+@dataclass
+class Lowered:
+    """A graph, with the kind and length of each run of its noise, and its layers drawn for people."""
+
+    graph: Graph
+    noise: list[tuple[str, int]]
+    diagram: str
+
+
+def lower(policy: Policy, sampling: bool = False) -> Lowered:
+    if sampling and not all(map(has_distribution, policy.heads)):
+        raise Refusal(
+            f"This {policy.algorithm} policy has no distribution to sample from. Export it without --sampling."
+        )
+    builder = Builder()
+    observation = builder.input("obs", flat_size(policy.observation_space))
+    builder.diagram.append((0, "observation", observation.shape))
+    features = lower_chain([*policy.steps, *policy.network], builder, observation)
+    heads = Heads(builder, sampling)
+    for head in policy.heads:
+        heads.add(head, features)
+
+    action = builder.concat(heads.actions)
+    if action.shape != (flat_size(policy.action_space),):
+        raise misfit(f"The action space {policy.action_space} needs {flat_size(policy.action_space)} numbers", action)
+    builder.output("action", action)
+    for slot in builder.previous_actions:
+        builder.remember(slot, builder.concat(heads.raw_actions))
+    if next_state := builder.next_state():
+        builder.output("next_state", next_state)
+    for name, parts in heads.distribution.items():
+        if parts:
+            builder.output(name, builder.concat(parts))
+
+    graph = builder.graph.pruned()
+    graph.inputs = {name: graph.inputs[name] for name in _INPUT_ORDER if name in graph.inputs}
+    lines = (f"{'  ' * depth + words:<32} {'x'.join(map(str, shape))}" for depth, words, shape in builder.diagram)
+    return Lowered(graph, heads.noise, "\n".join(lines))

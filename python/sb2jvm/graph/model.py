@@ -1,0 +1,50 @@
+"""An ONNX graph as plain data, free of protobuf."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sb2jvm.policy.arrays import Array
+
+OPSET = 16
+IR_VERSION = 8
+
+# What all three engines run. docs/format.md gives each operator's limits.
+OPERATORS = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"}
+    | {"Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos", "Clip", "Identity"}
+    | {"Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign", "Softmax"}
+    | {"Greater", "Equal", "Where", "ArgMax", "Cast"}
+    | {"Gemm", "MatMul", "Conv", "MaxPool", "AveragePool"}
+    | {"ReduceSum", "ReduceMean", "ReduceMax"}
+    | {"Reshape", "Transpose", "Concat", "Slice", "Gather"}
+)
+
+
+@dataclass
+class Node:
+    """Attributes are ints, floats, strings, lists of ints or floats, or ready `AttributeProto`s."""
+
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Graph:
+    """Nodes are in order of execution. Inputs and outputs are float32 `[batch, width]`, given as name to width."""
+
+    inputs: dict[str, int] = field(default_factory=dict)
+    outputs: dict[str, int] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    constants: dict[str, Array] = field(default_factory=dict)
+
+    def pruned(self) -> "Graph":
+        """The graph without the nodes and constants that no output needs."""
+        needed, kept = set(self.outputs), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.outputs):
+                needed.update(node.inputs)
+                kept.append(node)
+        constants = {name: value for name, value in self.constants.items() if name in needed}
+        return Graph(self.inputs, self.outputs, kept[::-1], constants)

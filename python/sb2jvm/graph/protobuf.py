@@ -1,0 +1,82 @@
+"""ONNX's protobuf classes, and the conversion of a graph to them.
+
+Importing the `onnx` package takes longer than all the rest of an export, so its generated module is loaded alone.
+"""
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from importlib.machinery import PathFinder
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from sb2jvm.graph.model import IR_VERSION, OPSET, Graph
+from sb2jvm.policy.arrays import Array
+from sb2jvm.version import __version__
+
+
+def _generated_module() -> ModuleType:
+    package = importlib.util.find_spec("onnx")
+    spec = package and PathFinder.find_spec("onnx.onnx_ml_pb2", package.submodule_search_locations)
+    if not spec or not spec.loader:
+        raise ModuleNotFoundError("No module named 'onnx'")
+    if spec.name not in sys.modules:
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    return sys.modules[spec.name]
+
+
+if TYPE_CHECKING:
+    from onnx import onnx_ml_pb2 as pb
+else:
+    pb = _generated_module()
+
+__all__ = ["pb", "to_model"]
+
+_TYPES = {
+    "float32": pb.TensorProto.FLOAT,
+    "float64": pb.TensorProto.DOUBLE,
+    "int32": pb.TensorProto.INT32,
+    "int64": pb.TensorProto.INT64,
+    "bool": pb.TensorProto.BOOL,
+}
+
+
+def to_model(graph: Graph, metadata: Mapping[str, str]) -> "pb.ModelProto":
+    model = pb.ModelProto(ir_version=IR_VERSION, producer_name="sb2jvm", producer_version=__version__)
+    model.opset_import.add(domain="", version=OPSET)
+    model.graph.name = "policy"
+    for declared, widths in ((model.graph.input, graph.inputs), (model.graph.output, graph.outputs)):
+        for name, width in widths.items():
+            tensor_type = declared.add(name=name).type.tensor_type
+            tensor_type.elem_type = pb.TensorProto.FLOAT
+            tensor_type.shape.dim.add(dim_param="batch")
+            tensor_type.shape.dim.add(dim_value=width)
+    for node in graph.nodes:
+        attributes = [_attribute(name, value) for name, value in node.attributes.items()]
+        model.graph.node.add(op_type=node.op, input=node.inputs, output=node.outputs, attribute=attributes)
+    for name, value in graph.constants.items():
+        model.graph.initializer.add(
+            name=name, dims=value.shape, data_type=_TYPES[value.dtype.name], raw_data=_raw(value)
+        )
+    for key, text in metadata.items():
+        model.metadata_props.add(key=key, value=text)
+    return model
+
+
+def _raw(value: Array) -> bytes:
+    return value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+def _attribute(name: str, value: Any) -> "pb.AttributeProto":
+    if isinstance(value, pb.AttributeProto):
+        return value
+    if isinstance(value, str):
+        return pb.AttributeProto(name=name, type=pb.AttributeProto.STRING, s=value.encode())
+    if isinstance(value, float):
+        return pb.AttributeProto(name=name, type=pb.AttributeProto.FLOAT, f=value)
+    if not isinstance(value, list):
+        return pb.AttributeProto(name=name, type=pb.AttributeProto.INT, i=value)
+    if any(isinstance(item, float) for item in value):
+        return pb.AttributeProto(name=name, type=pb.AttributeProto.FLOATS, floats=value)
+    return pb.AttributeProto(name=name, type=pb.AttributeProto.INTS, ints=value)

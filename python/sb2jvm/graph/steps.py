@@ -1,0 +1,68 @@
+"""Lowers the steps around a network: encoding, normalising, clipping and frame stacking."""
+
+import math
+
+import numpy as np
+
+from sb2jvm.graph.builder import Builder, Tensor, misfit
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.policy import layers
+
+
+@lower_layer.register
+def _one_hot(layer: layers.OneHot, builder: Builder, x: Tensor) -> Tensor:
+    if x.shape != (len(layer.sizes),):
+        raise misfit(f"A one-hot encoding takes {len(layer.sizes)} numbers", x)
+    entries = np.repeat(np.arange(x.size), layer.sizes)
+    spread = builder.node("Gather", x, builder.ints(entries), shape=(len(entries),), axis=1)
+    values = np.concatenate([np.arange(size) for size in layer.sizes])
+    return builder.to_float(builder.node("Equal", spread, builder.floats(values)))
+
+
+@lower_layer.register
+def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
+    # Trainers subtract in float64. The mean's float32 part goes first, which is exact near the mean, and its
+    # remainder after the division, where no optimiser can merge the two.
+    mean = np.asarray(layer.mean, np.float64)
+    with np.errstate(all="ignore"):
+        high = mean.astype(np.float32)
+        remainder = (mean - high) / layer.std
+    x = builder.arithmetic("Sub", x, high)
+    x = builder.arithmetic("Div", x, layer.std)
+    return builder.arithmetic("Sub", x, remainder)
+
+
+@lower_layer.register
+def _affine(layer: layers.Affine, builder: Builder, x: Tensor) -> Tensor:
+    return builder.arithmetic("Add", builder.arithmetic("Mul", x, layer.scale), layer.shift)
+
+
+@lower_layer.register
+def _clip(layer: layers.Clip, builder: Builder, x: Tensor) -> Tensor:
+    low, high = np.unique(layer.low), np.unique(layer.high)
+    if low.size == high.size == 1 and np.isfinite([low, high]).all():
+        return builder.node("Clip", x, builder.floats(low[0], infinite=True), builder.floats(high[0], infinite=True))
+    x = builder.arithmetic("Max", x, layer.low, infinite=True)
+    return builder.arithmetic("Min", x, layer.high, infinite=True)
+
+
+@lower_layer.register
+def _truncate(layer: layers.Truncate, builder: Builder, x: Tensor) -> Tensor:
+    x = builder.node("Mul", builder.node("Sign", x), builder.node("Floor", builder.node("Abs", x)))
+    if layer.modulus is None:
+        return x
+    turns = builder.node("Floor", builder.arithmetic("Div", x, layer.modulus))
+    return builder.node("Sub", x, builder.arithmetic("Mul", turns, layer.modulus))
+
+
+@lower_layer.register
+def _frame_stack(layer: layers.FrameStack, builder: Builder, x: Tensor) -> Tensor:
+    if x.size != math.prod(layer.shape):
+        raise misfit(f"A frame is shaped {layer.shape}", x)
+    inner = math.prod(layer.shape[layer.axis :])
+    outer = () if inner == x.size else (x.size // inner,)
+    kept, axis = inner * (layer.count - 1), len(outer)
+    older = builder.recall(x.size * (layer.count - 1))
+    stack = builder.concat([builder.reshape(older, (*outer, kept)), builder.reshape(x, (*outer, inner))], axis)
+    builder.remember(older, builder.reshape(builder.slice(stack, inner, kept, axis), older.shape))
+    return builder.reshape(stack, (stack.size,))

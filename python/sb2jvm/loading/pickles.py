@@ -1,0 +1,160 @@
+"""The one unpickler. It rebuilds arrays and containers, and turns every other global into an inert record."""
+
+import io
+import pickle
+from collections.abc import Callable, Mapping
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+from sb2jvm.errors import reading
+from sb2jvm.loading import arrays
+from sb2jvm.loading.limits import MAX_VALUES, Nesting, check_size
+from sb2jvm.loading.records import Global, Record
+
+
+def _attach_state(skeleton: Record, *state: Any) -> Record:
+    """cloudpickle completes a class or function in a second call, whose result it may throw away."""
+    skeleton.state = state[0] if len(state) == 1 else state
+    return skeleton
+
+
+def _collection(kind: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda items=(): kind(items if isinstance(items, list | tuple | dict) else ())
+
+
+def _mapping(pairs: Any = ()) -> dict[Any, Any]:
+    if not all(isinstance(pair, list | tuple) and isinstance(pair[0], str | int) for pair in pairs):
+        raise pickle.UnpicklingError("an OrderedDict is not made of pairs")
+    return dict(pairs)
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "collections.OrderedDict": _mapping,
+    "builtins.set": _collection(set),
+    "builtins.frozenset": _collection(frozenset),
+    "builtins.bytes": lambda: b"",
+    "_codecs.encode": lambda text, encoding: str.encode(text, "latin-1"),
+    "copyreg._reconstructor": lambda cls, base, state: Record(cls),
+    "copyreg.__newobj__": lambda cls, *args: Record(cls, args),
+    "numpy._reconstruct": arrays.empty,
+    "numpy._frombuffer": arrays.from_buffer,
+    "numpy.scalar": arrays.scalar,
+    "cloudpickle._class_setstate": _attach_state,
+    "cloudpickle._function_setstate": _attach_state,
+    "cloudpickle._fill_function": _attach_state,
+    "cloudpickle._rehydrate_skeleton_class": _attach_state,
+}
+_PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+_TUPLES = frozenset(pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
+
+
+def _family(maker: Global) -> str:
+    """A global's name without the inner modules that NumPy and cloudpickle keep renaming."""
+    packages = maker.module.split(".")
+    package = "cloudpickle" if "cloudpickle" in packages else "numpy" if packages[0] == "numpy" else maker.module
+    return f"{package}.{maker.name}"
+
+
+class InertUnpickler(pickle._Unpickler):
+    """Python's own pickle machine, with every instruction that would call something replaced.
+
+    It is the pure-Python one, since the C one can neither be told so nor bounded in memory. Subclasses add
+    `builders` (trusted functions by dotted name) and `persistent_load`.
+    """
+
+    builders: ClassVar[Mapping[str, Callable[..., Any]]] = {}
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+    metastack: list[list[Any]]
+
+    def __init__(self, file: IO[bytes], name: object) -> None:
+        super().__init__(file)
+        self._file, self._name = file, name
+        self._records: list[Record] = []
+
+    def load(self, only: str | None = None) -> Any:
+        """Read one pickle. With `only`, a dict may stop after that key's bytes, leaving the rest unread."""
+        self.read, self.readline = self._read, lambda: self._file.readline(1 << 20)
+        self.stack, self.metastack, self.proto = [], [], 0
+        self.append = self.stack.append
+        tuples = Nesting(self._name)  # Hashing a tuple walks all of it, so these cannot wait for the end.
+        with reading(self._name):
+            for _ in range(MAX_VALUES):
+                code = self._read(1)[0]
+                if code == pickle.STOP[0]:
+                    return self._checked(self.stack.pop())
+                if code not in self.dispatch:
+                    raise pickle.UnpicklingError(f"byte {code} is no pickle instruction")
+                self.dispatch[code](self)
+                if code in _TUPLES and any(type(item) is tuple for item in self.stack[-1]):
+                    tuples.check(self.stack[-1])
+                if only and len(self.metastack) <= 1 and [*map(type, self.stack[-2:])] == [str, bytes]:  # noqa: SIM102
+                    if self.stack[-2] == only:
+                        return {only: self.stack[-1]}
+        return check_size(self._name, MAX_VALUES + 1, MAX_VALUES, "pickle instructions or more")
+
+    def find_class(self, module: str, name: str) -> Global:
+        return Global(_PYTHON_2_MODULES.get(module, module), name)
+
+    def _checked(self, result: Any) -> Any:
+        nesting = Nesting(self._name)
+        nesting.check(result)
+        for record in self._records:
+            for part in (record.args, record.kwargs, record.state, record.items, record.elements):
+                nesting.check(part)
+        return result
+
+    def _read(self, size: int) -> bytes:
+        check_size(f"A value in {self._name}", size)
+        data = self._file.read(size)
+        if len(data) != size:
+            raise EOFError("the pickle ends too soon")
+        return data
+
+    def _call(self, maker: Any, args: Any, kwargs: Any = None) -> Any:
+        if not isinstance(maker, Global | Record) or not isinstance(args, tuple):
+            raise pickle.UnpicklingError("the pickle calls something that is no class or function")
+        builder = isinstance(maker, Global) and (self.builders.get(maker.path) or _BUILDERS.get(_family(maker)))
+        result = builder(*args) if builder else Record(maker, args, kwargs)
+        if isinstance(result, Record):
+            self._records.append(result)
+        return result
+
+    def _instantiate(self, maker: Any, args: list[Any]) -> None:
+        self.append(self._call(maker, tuple(args)))
+
+    def _reduce(self) -> None:
+        args = self.stack.pop()
+        self.stack[-1] = self._call(self.stack[-1], args)
+
+    def _reduce_with_keywords(self) -> None:
+        kwargs, args = self.stack.pop(), self.stack.pop()
+        self.stack[-1] = self._call(self.stack[-1], args, kwargs)
+
+    def _build(self) -> None:
+        state = self.stack.pop()
+        target = self.stack[-1]
+        if isinstance(target, Record):
+            target.state = state
+        elif isinstance(target, np.ndarray):
+            arrays.fill(target, state)
+
+    def _bytearray(self) -> None:
+        self.append(bytearray(self._read(int.from_bytes(self._read(8), "little"))))
+
+    def _frame(self) -> None:
+        self._read(8)  # Frames only serve buffering.
+
+    dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = _reduce
+    dispatch[pickle.NEWOBJ_EX[0]] = _reduce_with_keywords
+    dispatch[pickle.BUILD[0]] = _build
+    dispatch[pickle.BYTEARRAY8[0]] = _bytearray
+    dispatch[pickle.FRAME[0]] = _frame
+    # Extension codes look up a registry of real objects, shared by the whole process.
+    del dispatch[pickle.EXT1[0]], dispatch[pickle.EXT2[0]], dispatch[pickle.EXT4[0]]
+
+
+def unpickle(data: bytes, name: object) -> Any:
+    """The inert content of a pickle; `name` is for messages."""
+    return InertUnpickler(io.BytesIO(data), name).load()

@@ -1,0 +1,56 @@
+"""The inert stand-ins for whatever a pickle asks to import or to build."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Global:
+    """A class or function that a pickle names. It is never imported."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module = module
+        self.name = name
+        self.path = f"{module}.{name}"
+
+    def __repr__(self) -> str:
+        return self.path
+
+
+class Record:
+    """A call that a pickle asked for, with all that it then put into the result. The call is never made."""
+
+    def __init__(
+        self, maker: Global | Record, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> None:
+        self.maker = maker
+        self.args = args
+        self.kwargs = kwargs or {}
+        self.state: Any = None
+        self.items: dict[Any, Any] = {}
+        self.elements: list[Any] = []
+
+    @property
+    def path(self) -> str:
+        """The dotted name of the class or function that was called; empty if that was itself pickled by value."""
+        return self.maker.path if isinstance(self.maker, Global) else ""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The object's attributes."""
+        return self.state if isinstance(self.state, dict) else {}
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.items[key] = value
+
+    def append(self, value: Any) -> None:
+        self.elements.append(value)
+
+    add = append
+
+    def __repr__(self) -> str:
+        return f"{self.path or 'an object pickled by value'}(...)"

@@ -1,0 +1,76 @@
+"""A file or folder that a user named, known by its content."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.pickles import InertUnpickler
+
+Kind: TypeAlias = Literal["folder", "zip", "pickle", "onnx"]
+
+_HEAD_BYTES = 1 << 16
+_SIGNATURES: dict[Kind, bytes] = {"zip": rb"PK", "pickle": rb"\x80[\x02-\x05]", "onnx": rb"\x08[\x03-\x20][\x12-\x42]"}
+_MISTAKES = {
+    rb"\Z": "is empty. Copy or save it again",
+    rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "is an HTML page. Download the raw file instead",
+    rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!": "is a compressed archive. Unpack it first",
+}
+
+
+class Source:
+    """Each view of the content is read once, when first asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def head(self) -> bytes:
+        """The file's first bytes; none for a folder."""
+        with reading(self.path):
+            if self.path.is_dir():
+                return b""
+            if self.path.exists() and not self.path.is_file():
+                raise Refusal(f"{self.path} is no regular file. Save the checkpoint to a file first.")
+            with self.path.open("rb") as file:
+                return file.read(_HEAD_BYTES)
+
+    @cached_property
+    def tail(self) -> bytes:
+        """The file's last few bytes."""
+        with reading(self.path), self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - 16, 0))
+            return file.read()
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        if not self.head and self.path.is_dir():
+            return "folder"
+        return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, self.head)), None)
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.path, self.path)
+
+    @cached_property
+    def pickle(self) -> Any:
+        return self.unpickle()
+
+    def unpickle(self, only: str | None = None) -> Any:
+        """Read the file as a pickle; see `InertUnpickler.load`."""
+        if self.kind != "pickle":
+            raise self.mistake("is not a pickle")
+        with reading(self.path), self.path.open("rb") as file:
+            return InertUnpickler(file, self.path).load(only)
+
+    def holds(self, *members: str) -> bool:
+        """Whether this is a zip, or an unpacked one, with all of these members."""
+        return self.kind in ("zip", "folder") and all(member in self.archive for member in members)
+
+    def mistake(self, otherwise: str) -> Refusal:
+        """The refusal for a file that is not what it should be, naming a common accident where it shows."""
+        causes = (cause for pattern, cause in _MISTAKES.items() if self.kind is None and re.match(pattern, self.head))
+        return Refusal(f"{self.path} {next(causes, otherwise)}.")

@@ -1,0 +1,1 @@
+"""The typed description of a policy: what readers produce and lowering consumes."""

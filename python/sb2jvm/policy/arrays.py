@@ -1,0 +1,11 @@
+"""Names for the values that descriptions are made of."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Shape: TypeAlias = tuple[int, ...]
+
+Numbers: TypeAlias = Array | float
+"""One number for all entries, or an array that broadcasts against them."""

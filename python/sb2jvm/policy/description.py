@@ -1,0 +1,28 @@
+"""A whole policy, from the environment's observation to the environment's action."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sb2jvm.policy.heads import Head
+from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.spaces import Space
+
+
+@dataclass(eq=False)
+class Policy:
+    """The flat observation passes `steps`, then `network`, then `heads`.
+
+    `notes` are sentences for the summary and the metadata. They name files without their folders, so that
+    an export does not depend on where the checkpoint lies. `side_files` are the other files that were read.
+    """
+
+    trainer: str
+    algorithm: str
+    observation_space: Space
+    action_space: Space
+    steps: Chain
+    network: Chain
+    heads: Sequence[Head]
+    notes: Sequence[str] = ()
+    side_files: Sequence[Path] = ()

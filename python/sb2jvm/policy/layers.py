@@ -1,0 +1,208 @@
+"""Steps and layers. Each takes one row and gives one row; shapes never mention the batch.
+
+Rows are flat except between a `Reshape` to an image and the `Reshape` back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from sb2jvm.policy.arrays import Array, Numbers, Shape
+
+
+class Layer:
+    """The base of all steps and layers. Each subclass has one lowering in `sb2jvm.graph`."""
+
+
+Chain: TypeAlias = Sequence[Layer]
+"""Layers applied in order. An empty chain passes its input on."""
+
+
+# Structure
+
+
+@dataclass(eq=False)
+class Select(Layer):
+    """Picks entries, in the order given."""
+
+    indices: Sequence[int]
+
+
+@dataclass(eq=False)
+class Branches(Layer):
+    """Gives every chain the same input, and joins their flat results."""
+
+    chains: Sequence[Chain]
+
+
+@dataclass(eq=False)
+class Residual(Layer):
+    """Adds the chain's result to its input."""
+
+    chain: Chain
+
+
+@dataclass(eq=False)
+class Reshape(Layer):
+    """Row-major; one dimension may be -1, and the default flattens."""
+
+    shape: Shape = (-1,)
+
+
+@dataclass(eq=False)
+class Transpose(Layer):
+    order: tuple[int, ...]
+
+
+# Sources ignore their input. They serve as branches, or as the start of a head's chain.
+
+
+@dataclass(eq=False)
+class Constant(Layer):
+    values: Array
+
+
+@dataclass(eq=False)
+class PreviousAction(Layer):
+    """The heads' last result, before their `output` chains; zeros at an episode's start."""
+
+    size: int
+
+
+@dataclass(eq=False)
+class PreviousReward(Layer):
+    pass
+
+
+@dataclass(eq=False)
+class MaskValues(Layer):
+    """The caller's whole mask, for a network that reads it."""
+
+    size: int
+
+
+# Steps
+
+
+@dataclass(eq=False)
+class OneHot(Layer):
+    """Entry `i` becomes a block of `sizes[i]` numbers; a value out of range gives zeros."""
+
+    sizes: Sequence[int]
+
+
+@dataclass(eq=False)
+class Normalize(Layer):
+    """`(x - mean) / std`. Give float64 statistics as they are: lowering keeps their precision."""
+
+    mean: Numbers
+    std: Numbers
+
+
+@dataclass(eq=False)
+class Affine(Layer):
+    """`x * scale + shift`."""
+
+    scale: Numbers = 1.0
+    shift: Numbers = 0.0
+
+
+@dataclass(eq=False)
+class Clip(Layer):
+    """Bounds may be infinite."""
+
+    low: Numbers
+    high: Numbers
+
+
+@dataclass(eq=False)
+class Truncate(Layer):
+    """NumPy's cast to an integer type: drops the fraction, and wraps within `modulus` if there is one."""
+
+    modulus: int | None = None
+
+
+@dataclass(eq=False)
+class FrameStack(Layer):
+    """Joins the last `count` frames along `axis` of their `shape`, newest last; zeros before an episode's start."""
+
+    count: int
+    shape: Shape
+    axis: int = -1
+
+
+# Networks
+
+
+@dataclass(eq=False)
+class Dense(Layer):
+    """`x @ weight + bias`: the weight is inputs by outputs."""
+
+    weight: Array
+    bias: Array | None = None
+
+
+@dataclass(eq=False)
+class Activation(Layer):
+    """An elementwise function, named as in `sb2jvm.graph.activations`.
+
+    `alpha` is the slope of `leaky_relu` and `hard_sigmoid`, the scale of `elu`, and the beta of `swish` and
+    `softplus`. `leaky_relu` and `hard_sigmoid` must state it, since frameworks disagree.
+    """
+
+    name: str
+    alpha: float = 1.0
+
+
+@dataclass(eq=False)
+class LayerNorm(Layer):
+    gain: Array
+    bias: Array
+    epsilon: float
+
+
+@dataclass(eq=False)
+class Conv(Layer):
+    """On CHW rows. The kernel is outputs, inputs, height, width; pads are top, left, bottom, right."""
+
+    kernel: Array
+    bias: Array
+    strides: tuple[int, int] = (1, 1)
+    pads: tuple[int, int, int, int] | Literal["same"] = (0, 0, 0, 0)
+
+
+@dataclass(eq=False)
+class MaxPool(Layer):
+    """On CHW rows."""
+
+    window: tuple[int, int]
+    strides: tuple[int, int]
+    pads: tuple[int, int, int, int] = (0, 0, 0, 0)
+
+
+@dataclass(eq=False)
+class Lstm(Layer):
+    """One step of an LSTM. Weights are inputs by 4 * units.
+
+    `gates` orders the blocks: i(nput), f(orget), g (the candidate) and o(utput). With `norms`, the input's
+    product, the hidden state's product and the new cell (as the output reads it) are each normalised.
+    """
+
+    input_weight: Array
+    hidden_weight: Array
+    bias: Array
+    gates: str = "ifgo"
+    gate_activation: Activation | None = None
+    norms: tuple[LayerNorm, LayerNorm, LayerNorm] | None = None
+
+
+@dataclass(eq=False)
+class Gru(Layer):
+    """One step of torch's GRU. Weights are inputs by 3 * units, in the order reset, update, candidate."""
+
+    input_weight: Array
+    hidden_weight: Array
+    input_bias: Array
+    hidden_bias: Array

@@ -1,0 +1,36 @@
+"""TensorFlow 1's activation functions, by the names that a checkpoint or a user gives them."""
+
+import re
+from typing import Any
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.records import Global, Record
+from sb2jvm.policy.layers import Activation
+
+_SLOPE = 0.2
+_NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "linear")
+# A pickle names the defining module; a constructor's bytecode names the public one.
+_MODULES = re.compile(
+    r"tensorflow(_core)?(\.python\.ops\.(gen_)?(math|nn|array)_ops"
+    r"|\.python\.keras\.activations"
+    r"|(\._api\.v1)?(\.compat\.v1)?(\.nn|\.math|\.keras\.activations)?)"
+)
+
+
+def named(name: str) -> Activation:
+    if name.lower() not in _NAMES:
+        raise Refusal(f"--activation {name} is not known for Stable-Baselines 2. Choose from {', '.join(_NAMES)}.")
+    return Activation("leaky_relu", _SLOPE) if name.lower() == "leaky_relu" else Activation(name.lower())
+
+
+def pickled(function: Any) -> Activation | None:
+    """The activation that `act_fun` is, or None if it is the user's own."""
+    if isinstance(function, Global) and _MODULES.fullmatch(function.module):
+        name = "linear" if function.name == "identity" else function.name
+        return named(name) if name in _NAMES else None
+    if isinstance(function, Record) and function.path == "functools.partial":
+        inner, args, kwargs, _ = function.state
+        activation = pickled(inner)
+        if activation and activation.name == "leaky_relu" and not args and set(kwargs) == {"alpha"}:
+            return Activation("leaky_relu", float(kwargs["alpha"]))
+    return None

@@ -1,0 +1,14 @@
+"""The checksum that ends an export."""
+
+import zlib
+
+from sb2jvm.metadata import PREFIX
+
+KEY = PREFIX + "checksum"
+PLACEHOLDER = "00000000"
+
+
+def sealed(content: bytes, before: bytes = b"") -> bytes:
+    """Replace the placeholder that ends `content` by the CRC-32 of `before` and of all that precedes it."""
+    body = memoryview(content)[: -len(PLACEHOLDER)]
+    return b"".join([body, b"%08x" % zlib.crc32(body, zlib.crc32(before))])

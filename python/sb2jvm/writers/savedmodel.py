@@ -1,0 +1,49 @@
+"""The TensorFlow SavedModel."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from sb2jvm.extras import require
+from sb2jvm.graph.model import Graph
+from sb2jvm.loading.archives import read_file
+from sb2jvm.progress import progress
+from sb2jvm.writers import checksum
+
+SUFFIX = "-savedmodel"
+
+_PROPERTIES = "assets.extra/sb2jvm.properties"
+
+
+def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
+    with progress("Writing with TensorFlow"):
+        require("tensorflow", extra="savedmodel", purpose="--format savedmodel")
+        from sb2jvm.writers.tensorflow_graph import serialize
+
+        model = serialize(graph)
+    lines = [f"{key}={_escaped(value)}" for key, value in {**metadata, checksum.KEY: checksum.PLACEHOLDER}.items()]
+    (path / _PROPERTIES).parent.mkdir(parents=True)
+    (path / "saved_model.pb").write_bytes(model)
+    (path / _PROPERTIES).write_bytes(checksum.sealed("\n".join(lines).encode(), before=model))
+
+
+def read_metadata(path: Path) -> dict[str, str] | None:
+    if not (path / _PROPERTIES).is_file():
+        return None
+    pairs = (line.partition("=") for line in read_file(path / _PROPERTIES).decode("latin-1").splitlines())
+    return {key: _unescaped(value) for key, _, value in pairs}
+
+
+def _escaped(text: str) -> str:
+    """Java's `\\uXXXX` for a leading space, a backslash and all but printable ASCII."""
+    return re.sub(
+        r"^ |[^ -\[\]-~]", lambda match: "\\u" + match[0].encode("utf-16-be").hex("-", 2).replace("-", "\\u"), text
+    )
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(
+        r"(\\u[0-9a-f]{4})+",
+        lambda match: bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace"),
+        text,
+    )

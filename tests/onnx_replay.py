@@ -1,0 +1,31 @@
+"""Replays rows on the bare ONNX file, as a caller in any language would."""
+
+import numpy as np
+import onnxruntime
+
+
+def session(model):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options)
+
+
+def replay(model, rows):
+    """Each output, row by row, with the state carried and the noise at zero."""
+    runner = session(model)
+    widths = {tensor.name: tensor.shape[1] for tensor in runner.get_inputs()}
+    names = [tensor.name for tensor in runner.get_outputs()]
+    results, state = [], None
+    for index in range(len(rows["obs"])):
+        feed = {name: np.full(width, name == "mask") for name, width in widths.items()}
+        feed.update({name: rows[name][index] for name in widths if name in rows})
+        if state is not None and not rows["episode_start"][index]:
+            feed["state"] = state
+        feed = {name: np.asarray(value, np.float32).reshape(1, -1) for name, value in feed.items()}
+        results.append({name: value[0] for name, value in zip(names, runner.run(names, feed), strict=True)})
+        state = results[-1].get("next_state")
+    return {name: np.array([result[name] for result in results]) for name in names}
+
+
+def assert_parity(case, model):
+    case.assert_actions(replay(model, case.rows)["action"])
