@@ -1,0 +1,35 @@
+package org.sb2jvm;
+
+/**
+ * The distribution that a policy samples its action from, for one observation. It is immutable:
+ * each method returns a new array, which is empty if the action has no such part.
+ */
+public final class Distribution {
+  private final float[] probabilities;
+  private final float[] mean;
+  private final float[] standardDeviation;
+
+  Distribution(float[] probabilities, float[] mean, float[] standardDeviation) {
+    this.probabilities = probabilities.clone();
+    this.mean = mean.clone();
+    this.standardDeviation = standardDeviation.clone();
+  }
+
+  /**
+   * Returns each choice's probability, heads side by side. A MultiBinary entry has two, for 0 and
+   * for 1.
+   */
+  public float[] probabilities() {
+    return probabilities.clone();
+  }
+
+  /** Returns the Gaussian's mean, before squashing, clipping or rescaling. */
+  public float[] mean() {
+    return mean.clone();
+  }
+
+  /** Returns the Gaussian's standard deviation, before squashing, clipping or rescaling. */
+  public float[] standardDeviation() {
+    return standardDeviation.clone();
+  }
+}

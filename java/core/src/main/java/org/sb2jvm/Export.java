@@ -1,0 +1,106 @@
+package org.sb2jvm;
+
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Properties;
+import java.util.zip.CRC32;
+import org.sb2jvm.engine.MalformedModelException;
+import org.sb2jvm.engine.OnnxFile;
+
+/** The bytes of an export that is whole, unchanged, and in a format that this library knows. */
+final class Export {
+  private static final int FORMAT = 1;
+  private static final int CHECKSUM_DIGITS = 8;
+
+  /** The ONNX file, or {@code saved_model.pb}. */
+  final byte[] model;
+
+  /** A SavedModel's properties file; null for ONNX. */
+  final byte[] properties;
+
+  /** The parsed ONNX file; null for a SavedModel. */
+  final OnnxFile onnx;
+
+  final Keys keys;
+
+  Export(byte[] model, byte[] properties) throws IOException {
+    this.model = model;
+    this.properties = properties;
+    onnx = properties == null ? parseOnnx(model) : null;
+    keys = new Keys(onnx != null ? onnx.metadata() : parseProperties(properties));
+    requireKnownFormat();
+    requireChecksum();
+  }
+
+  private static OnnxFile parseOnnx(byte[] bytes) {
+    try {
+      return OnnxFile.parse(bytes);
+    } catch (MalformedModelException e) {
+      throw truncated(e.getMessage(), e);
+    }
+  }
+
+  private static Map<String, String> parseProperties(byte[] bytes) throws IOException {
+    Properties parsed = new Properties();
+    try {
+      parsed.load(new ByteArrayInputStream(bytes));
+    } catch (IllegalArgumentException e) {
+      throw truncated(e.getMessage(), e);
+    }
+    Map<String, String> values = new HashMap<>();
+    for (String key : parsed.stringPropertyNames()) {
+      values.put(key, parsed.getProperty(key));
+    }
+    return values;
+  }
+
+  private static PolicyException truncated(String detail, Throwable cause) {
+    return new PolicyException(
+        "it is truncated or damaged (" + detail + "); copy or export it again", cause);
+  }
+
+  private void requireKnownFormat() {
+    if (!keys.has("format")) {
+      throw onnx == null
+          ? truncated("its properties lack the format version", null)
+          : new PolicyException(
+              "it is an ONNX file without sb2jvm's metadata. For a model from Unity ML-Agents or"
+                  + " a trainer's checkpoint, "
+                  + ExportFiles.EXPORT_FIRST);
+    }
+    int format = keys.count("format");
+    if (format > FORMAT) {
+      throw new PolicyException(
+          String.format(
+              "it has the newer format version %s, and this library reads up to %s; upgrade"
+                  + " sb2jvm-core",
+              format, FORMAT));
+    }
+  }
+
+  private void requireChecksum() {
+    if (!keys.has("checksum") || keys.text("checksum").length() != CHECKSUM_DIGITS) {
+      throw truncated("it ends before its checksum", null);
+    }
+    CRC32 crc = new CRC32();
+    byte[] last = model;
+    if (properties != null) {
+      crc.update(model);
+      last = properties;
+    }
+    int covered = last.length - CHECKSUM_DIGITS;
+    crc.update(last, 0, covered);
+    // The extra bit keeps leading zeros.
+    String actual = Long.toHexString(crc.getValue() | 1L << Integer.SIZE).substring(1);
+    if (!actual.equals(new String(last, covered, CHECKSUM_DIGITS, StandardCharsets.US_ASCII))) {
+      throw new PolicyException(
+          String.format(
+              "its checksum is %s, expected %s: it changed after export. Copy it again as binary"
+                  + " (no resource filtering or line-ending conversion), or export it again",
+              actual, keys.text("checksum")));
+    }
+  }
+}

@@ -1,0 +1,109 @@
+package org.sb2jvm;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.util.Arrays;
+
+/** Reads exports from where they are kept, and names what was passed by mistake. */
+final class ExportFiles {
+  static final String EXPORT_FIRST = "export it first, with: python -m sb2jvm export CHECKPOINT";
+
+  private static final String GRAPH = "saved_model.pb";
+  private static final String PROPERTIES = "assets.extra/sb2jvm.properties";
+  private static final String NO_PROPERTIES =
+      "it is a SavedModel without "
+          + PROPERTIES
+          + "; export the trainer's checkpoint with:"
+          + " python -m sb2jvm export CHECKPOINT --format savedmodel";
+  private static final int HEAD_SIZE = 32;
+
+  /** The tag of {@code ir_version}, the first field of an ONNX file. */
+  private static final byte ONNX_START = 0x08;
+
+  private ExportFiles() {}
+
+  static Export read(Path path) throws IOException {
+    if (Files.isDirectory(path)) {
+      return readSavedModel(path);
+    }
+    if (path.endsWith(GRAPH)) {
+      return readSavedModel(path.toAbsolutePath().getParent());
+    }
+    try (InputStream stream = Files.newInputStream(path)) {
+      return read(stream);
+    } catch (NoSuchFileException e) {
+      throw new PolicyException("there is no file at " + path.toAbsolutePath(), e);
+    }
+  }
+
+  /** Reads an ONNX file. Its first bytes are judged first, since a wrong file may be huge. */
+  static Export read(InputStream stream) throws IOException {
+    byte[] head = stream.readNBytes(HEAD_SIZE);
+    if (head.length == 0 || head[0] != ONNX_START) {
+      throw new PolicyException(describe(new String(head, StandardCharsets.ISO_8859_1)));
+    }
+    byte[] rest = stream.readAllBytes();
+    byte[] whole = Arrays.copyOf(head, head.length + rest.length);
+    System.arraycopy(rest, 0, whole, head.length, rest.length);
+    return new Export(whole, null);
+  }
+
+  /** Uses streams only, which also reach into a jar that lies in another jar. */
+  static Export readResource(Class<?> owner, String name) throws IOException {
+    try (InputStream graph = owner.getResourceAsStream(name.concat("/").concat(GRAPH))) {
+      if (graph != null) {
+        try (InputStream properties = owner.getResourceAsStream(name + "/" + PROPERTIES)) {
+          if (properties == null) {
+            throw new PolicyException(NO_PROPERTIES);
+          }
+          return new Export(graph.readAllBytes(), properties.readAllBytes());
+        }
+      }
+    }
+    try (InputStream stream = owner.getResourceAsStream(name)) {
+      if (stream == null) {
+        throw new PolicyException(
+            "there is no such resource. A name without a leading / is looked up in the package of "
+                + owner.getName());
+      }
+      return read(stream);
+    }
+  }
+
+  private static Export readSavedModel(Path folder) throws IOException {
+    if (!Files.exists(folder.resolve(GRAPH))) {
+      throw new PolicyException(
+          "it is a folder without " + GRAPH + ". If it is a checkpoint, " + EXPORT_FIRST);
+    }
+    if (!Files.exists(folder.resolve(PROPERTIES))) {
+      throw new PolicyException(NO_PROPERTIES);
+    }
+    return new Export(
+        Files.readAllBytes(folder.resolve(GRAPH)), Files.readAllBytes(folder.resolve(PROPERTIES)));
+  }
+
+  private static String describe(String head) {
+    if (head.isEmpty()) {
+      return "it is empty; copy or export it again";
+    }
+    if (head.startsWith("version https://git-lfs")) {
+      return "it is a Git LFS pointer; fetch the real file with: git lfs pull";
+    }
+    if (head.startsWith("PK")) {
+      return "it is a zip archive, not an ONNX file. A jar belongs on the class path; if it is a"
+          + " checkpoint, "
+          + EXPORT_FIRST;
+    }
+    if (head.charAt(0) == 0x80) {
+      return "it is a Python pickle, not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST;
+    }
+    if (head.strip().startsWith("<")) {
+      return "it is a web page, not an ONNX file; download the raw file";
+    }
+    return "it is not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST;
+  }
+}

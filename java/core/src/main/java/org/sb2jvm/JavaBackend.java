@@ -1,0 +1,55 @@
+package org.sb2jvm;
+
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.sb2jvm.engine.OnnxFile;
+import org.sb2jvm.engine.Program;
+import org.sb2jvm.engine.Workspace;
+import org.sb2jvm.spi.Backend;
+import org.sb2jvm.spi.Evaluator;
+
+/** The Java engine as a backend. Evaluators of the same tensors share one program's weights. */
+final class JavaBackend implements Backend {
+  private final OnnxFile file;
+  private final Map<List<List<String>>, Program> programs = new HashMap<>();
+
+  JavaBackend(OnnxFile file) {
+    this.file = file;
+  }
+
+  @Override
+  public Map<String, Integer> inputs() {
+    return file.inputs();
+  }
+
+  @Override
+  public Map<String, Integer> outputs() {
+    return file.outputs();
+  }
+
+  @Override
+  public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
+    List<List<String>> tensors = List.of(inputs, outputs);
+    if (!programs.containsKey(tensors)) {
+      programs.put(tensors, Program.plan(file, inputs, outputs));
+    }
+    Workspace workspace = programs.get(tensors).newWorkspace();
+    return new Evaluator() {
+      @Override
+      public void run(float[][] given, float[][] results) {
+        workspace.run(given, results);
+      }
+
+      @Override
+      public void runBatch(float[][][] given, float[][][] results) {
+        workspace.runBatch(given, results);
+      }
+    };
+  }
+
+  @Override
+  public void close() {
+    programs.clear();
+  }
+}

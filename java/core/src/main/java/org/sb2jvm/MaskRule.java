@@ -1,0 +1,86 @@
+package org.sb2jvm;
+
+import java.util.Arrays;
+
+/** Whether a policy takes an action mask, and what a valid one is. */
+final class MaskRule {
+  /** The metadata's word: none, optional, required or observation. */
+  final String usage;
+
+  /** The length of the {@code mask} input; 0 without one. */
+  final int size;
+
+  private final boolean required;
+  private final boolean inObservation;
+  private final int[] headStarts;
+  private final int[] headEnds;
+
+  MaskRule(Keys keys, int observationSize, int inputWidth) {
+    usage = keys.text("mask");
+    required = usage.equals("required");
+    inObservation = usage.equals("observation");
+    boolean isInput = required || usage.equals("optional");
+    boolean hasHeads = isInput || inObservation;
+    if (!hasHeads && !usage.equals("none")) {
+      throw keys.invalid("mask", "none, optional, required or observation");
+    }
+    size = isInput ? inputWidth : 0;
+    int room = inObservation ? observationSize : size;
+    String[][] heads = hasHeads ? keys.pairs("mask.heads") : new String[0][];
+    headStarts = new int[heads.length];
+    headEnds = new int[heads.length];
+    for (int i = 0; i < heads.length; i++) {
+      headStarts[i] = keys.count("mask.heads", heads[i][0]);
+      headEnds[i] = headStarts[i] + keys.count("mask.heads", heads[i][1]);
+      if (headEnds[i] <= headStarts[i] || headEnds[i] > room) {
+        throw keys.invalid("mask.heads", "heads within " + room + " entries");
+      }
+    }
+  }
+
+  /** Fills {@code mask} from {@code allowed}, which is null where the caller gave none. */
+  void read(boolean[] allowed, float[] observation, float[] mask) {
+    if (allowed != null) {
+      requireLength(allowed.length);
+      for (int i = 0; i < size; i++) {
+        mask[i] = allowed[i] ? 1 : 0;
+      }
+      requireChoices("mask", mask);
+    } else if (required) {
+      throw new IllegalArgumentException(
+          "This policy never acts without an action mask. Pass a boolean["
+              + size
+              + "] in which true allows a choice");
+    } else if (inObservation) {
+      requireChoices("observation", observation);
+    } else {
+      Arrays.fill(mask, 1);
+    }
+  }
+
+  private void requireLength(int length) {
+    if (size == 0) {
+      String reason = inObservation ? "reads its mask from the observation" : "takes no mask";
+      throw new IllegalArgumentException("This policy " + reason + ". Leave the mask argument out");
+    }
+    if (length != size) {
+      throw new IllegalArgumentException(
+          "The mask has " + length + " entries, expected " + size + ": one for each choice");
+    }
+  }
+
+  private void requireChoices(String array, float[] values) {
+    for (int head = 0; head < headStarts.length; head++) {
+      int index = headStarts[head];
+      while (index < headEnds[head] && values[index] <= 0) {
+        index++;
+      }
+      if (index == headEnds[head]) {
+        throw new IllegalArgumentException(
+            String.format(
+                "Action head %s is fully masked, expected %s[%s] to %s[%s] to allow a choice",
+                head, array, headStarts[head], array, index - 1));
+      }
+    }
+  }
+}

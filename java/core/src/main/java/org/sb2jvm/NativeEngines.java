@@ -1,0 +1,49 @@
+package org.sb2jvm;
+
+import java.lang.ref.Cleaner;
+import java.util.ServiceLoader;
+import org.sb2jvm.spi.Backend;
+import org.sb2jvm.spi.EngineProvider;
+
+/** Finds and starts the engines that have a native library. The Java engine never loads this. */
+final class NativeEngines {
+  private static final Cleaner CLEANER = Cleaner.create();
+
+  private NativeEngines() {}
+
+  static Backend open(Engine engine, byte[] model) {
+    boolean isTensorFlow = engine == Engine.TENSORFLOW;
+    try {
+      for (EngineProvider provider :
+          ServiceLoader.load(EngineProvider.class, EngineProvider.class.getClassLoader())) {
+        if (provider.engine() == engine) {
+          return provider.open(model);
+        }
+      }
+    } catch (LinkageError e) {
+      // The first failure is an UnsatisfiedLinkError, and each later one a NoClassDefFoundError.
+      String advice =
+          isTensorFlow
+              ? "Add org.tensorflow:tensorflow-core-native with this platform's classifier, or"
+                  + " export with --format onnx and use"
+              : "Check that com.microsoft.onnxruntime:onnxruntime supports this platform, or use";
+      throw new PolicyException(
+          String.format(
+              "the native library of %s failed to load (%s). %s Engine.JAVA, which needs none",
+              engine, e, advice),
+          e);
+    }
+    throw new PolicyException(
+        String.format(
+            "the %s engine is not on the class path; add org.sb2jvm:sb2jvm-%s",
+            engine, isTensorFlow ? "tensorflow" : "onnxruntime"));
+  }
+
+  /**
+   * Closes the backend when the result is cleaned or the owner is collected, whichever is first.
+   * Some policies are never closed: one that Spark broadcasts, for example.
+   */
+  static Cleaner.Cleanable closeWith(Object owner, Backend backend) {
+    return CLEANER.register(owner, backend::close);
+  }
+}

@@ -1,0 +1,77 @@
+package org.sb2jvm;
+
+import java.lang.reflect.Array;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * What an observation must be: of the right length, finite, and within any discrete field's range.
+ * A Box's bounds are not enforced, since environments overstep them and trainers accept that.
+ */
+final class ObservationRule {
+  private final Space space;
+  private final Field[] discreteFields;
+
+  ObservationRule(Space space) {
+    this.space = space;
+    List<Field> discrete = new ArrayList<>();
+    for (Field field : space.fields()) {
+      if (field.kind() != Field.Kind.BOX) {
+        discrete.add(field);
+      }
+    }
+    discreteFields = discrete.toArray(new Field[0]);
+  }
+
+  /** Copies a {@code float[]} or a {@code double[]} into {@code values}, and checks the copy. */
+  void read(Object observation, float[] values) {
+    if (observation instanceof float[]) {
+      float[] floats = (float[]) observation;
+      requireLength(floats.length);
+      System.arraycopy(floats, 0, values, 0, values.length);
+    } else {
+      double[] doubles = (double[]) Objects.requireNonNull(observation, "The observation is null");
+      requireLength(doubles.length);
+      for (int i = 0; i < values.length; i++) {
+        values[i] = (float) doubles[i];
+      }
+    }
+    int index = Floats.indexOfNonFinite(values);
+    if (index >= 0) {
+      throw refuse(observation, index, "a finite number within the range of a float");
+    }
+    for (Field field : discreteFields) {
+      requireChoices(observation, values, field);
+    }
+  }
+
+  private void requireLength(int length) {
+    if (length != space.size()) {
+      throw new IllegalArgumentException(
+          "The observation has " + length + " numbers, expected " + space.size() + " for " + space);
+    }
+  }
+
+  private void requireChoices(Object observation, float[] values, Field field) {
+    for (int i = 0; i < field.size(); i++) {
+      float value = values[field.offset() + i];
+      if (value != (long) value || value < field.low(i) || value > field.high(i)) {
+        String range = "from " + (long) field.low(i) + " to " + (long) field.high(i);
+        throw refuse(observation, field.offset() + i, "a whole number " + range);
+      }
+    }
+  }
+
+  private IllegalArgumentException refuse(Object observation, int index, String expected) {
+    String place = "observation[" + index + "]";
+    for (Field field : space.fields()) {
+      int entry = index - field.offset();
+      if (entry >= 0 && entry < field.size() && !field.name().isEmpty()) {
+        place += ", in field " + field.name() + ",";
+      }
+    }
+    Object found = Array.get(observation, index);
+    return new IllegalArgumentException(place + " is " + found + ", expected " + expected);
+  }
+}

@@ -1,0 +1,244 @@
+package org.sb2jvm;
+
+import java.io.ByteArrayInputStream;
+import java.io.InputStream;
+import java.io.Serializable;
+import java.nio.file.Path;
+import java.util.Objects;
+import java.util.concurrent.ThreadLocalRandom;
+import org.sb2jvm.spi.Backend;
+
+/**
+ * A loaded export, which any number of agents and threads may share.
+ *
+ * <pre>{@code
+ * try (Policy policy = Policy.load(Path.of("model.onnx"))) {
+ *   PolicyRunner agent = policy.newRunner();
+ *   float[] action = agent.getAction(observation);
+ * }
+ * }</pre>
+ *
+ * <p>Each {@code load} method throws {@link PolicyException} for anything but a whole, unchanged
+ * export. Unless told, it takes TensorFlow for a SavedModel, the Java engine for an ONNX file that
+ * it can run, and else ONNX Runtime.
+ *
+ * <p>Serializing writes the export's bytes, and deserializing loads them on the same engine.
+ */
+public final class Policy implements AutoCloseable, Serializable {
+  private static final long serialVersionUID = 1L;
+
+  final transient Metadata metadata;
+  final transient LanePool lanes;
+  private final transient Export export;
+  private final transient Engine engine;
+
+  Policy(Export export, Engine engine, Backend backend) {
+    this.export = export;
+    this.engine = engine;
+    metadata = new Metadata(export.keys, backend.inputs(), backend.outputs());
+    lanes = new LanePool(backend, metadata);
+  }
+
+  /** Loads an ONNX file or a SavedModel folder. */
+  public static Policy load(Path path) {
+    return PolicyLoader.load(path, null);
+  }
+
+  /** Loads an ONNX file or a SavedModel folder, on the given engine. */
+  public static Policy load(Path path, Engine engine) {
+    return PolicyLoader.load(path, Objects.requireNonNull(engine));
+  }
+
+  /** Loads an ONNX file from a stream, which is read to its end and left open. */
+  public static Policy load(InputStream stream) {
+    return PolicyLoader.load(stream, null);
+  }
+
+  /** Loads an ONNX file from a stream, which is left open, on the given engine. */
+  public static Policy load(InputStream stream, Engine engine) {
+    return PolicyLoader.load(stream, Objects.requireNonNull(engine));
+  }
+
+  /** Loads an ONNX file from its bytes, which are copied. */
+  public static Policy load(byte[] onnx) {
+    return load(new ByteArrayInputStream(onnx));
+  }
+
+  /** Loads an ONNX file from its bytes, which are copied, on the given engine. */
+  public static Policy load(byte[] onnx, Engine engine) {
+    return load(new ByteArrayInputStream(onnx), engine);
+  }
+
+  /**
+   * Loads an ONNX file or a SavedModel folder from the class path, nested jars included.
+   *
+   * @param owner a class of the application that holds the resource
+   * @param name as for {@link Class#getResourceAsStream}: absolute with a leading slash, else
+   *     relative to the owner's package
+   */
+  public static Policy loadResource(Class<?> owner, String name) {
+    return PolicyLoader.load(owner, name, null);
+  }
+
+  /** Does as {@link #loadResource(Class, String)}, on the given engine. */
+  public static Policy loadResource(Class<?> owner, String name, Engine engine) {
+    return PolicyLoader.load(owner, name, Objects.requireNonNull(engine));
+  }
+
+  /** Returns a runner for one agent, with a random seed. It is cheap, and needs no closing. */
+  public PolicyRunner newRunner() {
+    return newRunner(randomSeed());
+  }
+
+  /** Returns a runner whose samples follow from the seed, on every engine and JVM. */
+  public PolicyRunner newRunner(long seed) {
+    lanes.requireOpen();
+    return new PolicyRunner(this, seed, false);
+  }
+
+  static long randomSeed() {
+    return ThreadLocalRandom.current().nextLong();
+  }
+
+  /**
+   * Returns a new array with each observation's {@linkplain PolicyRunner#getAction(float[])
+   * action}.
+   *
+   * @throws UnsupportedOperationException if the policy {@linkplain #isStateful has state}
+   */
+  public float[][] getActions(float[][] observations) {
+    return runBatch(observations, null);
+  }
+
+  /** Does as {@link #getActions(float[][])}, with a mask for each observation. */
+  public float[][] getActions(float[][] observations, boolean[][] allowed) {
+    return runBatch(observations, Objects.requireNonNull(allowed, "The masks are null"));
+  }
+
+  /** Does as {@link #getActions(float[][])}, after narrowing to float. */
+  public float[][] getActions(double[][] observations) {
+    return runBatch(observations, null);
+  }
+
+  /** Does as {@link #getActions(float[][], boolean[][])}, after narrowing to float. */
+  public float[][] getActions(double[][] observations, boolean[][] allowed) {
+    return runBatch(observations, Objects.requireNonNull(allowed, "The masks are null"));
+  }
+
+  private float[][] runBatch(Object[] observations, boolean[][] allowed) {
+    Batch batch = new Batch(metadata, observations, allowed);
+    Lane lane = lanes.acquire(Mode.ACT);
+    try {
+      return batch.run(lane);
+    } finally {
+      lanes.release(lane);
+    }
+  }
+
+  /** Returns the layout of an observation. */
+  public Space observationSpace() {
+    return metadata.observationSpace;
+  }
+
+  /** Returns the layout of an action. */
+  public Space actionSpace() {
+    return metadata.actionSpace;
+  }
+
+  /** Returns the length of the mask argument, all heads side by side; 0 if it takes none. */
+  public int maskSize() {
+    return metadata.maskRule.size;
+  }
+
+  /** Returns whether an action depends on the episode's earlier steps. */
+  public boolean isStateful() {
+    return metadata.stateful;
+  }
+
+  /** Returns whether {@link PolicyRunner#reward} must be called between steps. */
+  public boolean readsReward() {
+    return metadata.readsReward;
+  }
+
+  /** Returns whether it was exported with {@code --sampling}. */
+  public boolean canSample() {
+    return metadata.noise.size > 0;
+  }
+
+  /** Returns the engine that runs it. */
+  public Engine engine() {
+    return engine;
+  }
+
+  /** Returns where it came from. */
+  public Provenance provenance() {
+    return metadata.provenance;
+  }
+
+  /** Returns whether it stores the trainer's own actions, as {@code export --python} makes it. */
+  public boolean hasSelfTest() {
+    return metadata.selfTest != null;
+  }
+
+  /**
+   * Replays the trainer's own actions on this engine and machine. Discrete values must be equal,
+   * and continuous ones within {@code 1e-4 + 1e-4 * abs(expected)}.
+   *
+   * @return the number of rows replayed
+   * @throws PolicyException at the first row that differs
+   * @throws UnsupportedOperationException unless it {@linkplain #hasSelfTest stores such rows}
+   */
+  public int selfTest() {
+    if (!hasSelfTest()) {
+      throw new UnsupportedOperationException(
+          "This export stores none of the trainer's actions. Export it with --python");
+    }
+    return metadata.selfTest.run(this);
+  }
+
+  /**
+   * Checks that code written for this policy can call the other: the spaces have the same fields,
+   * order and bounds, and both agree on masks, on having state and on reading the reward.
+   *
+   * @throws IllegalArgumentException with the first difference
+   */
+  public void requireCompatible(Policy other) {
+    Compatibility.require(metadata, other.metadata);
+  }
+
+  /**
+   * Waits for running calls, then frees the engine's memory. Later calls to the policy or its
+   * runners throw {@link IllegalStateException}. Closing again does nothing.
+   */
+  @Override
+  public void close() {
+    lanes.close();
+  }
+
+  @Override
+  public String toString() {
+    return provenance() + " on " + engine + ": " + observationSpace() + " -> " + actionSpace();
+  }
+
+  private Object writeReplace() {
+    return new Serialized(export, engine);
+  }
+
+  private static final class Serialized implements Serializable {
+    private static final long serialVersionUID = 1L;
+
+    private final byte[] model;
+    private final byte[] properties;
+    private final Engine engine;
+
+    Serialized(Export export, Engine engine) {
+      model = export.model;
+      properties = export.properties;
+      this.engine = engine;
+    }
+
+    private Object readResolve() {
+      return PolicyLoader.load(model, properties, engine);
+    }
+  }
+}

@@ -1,0 +1,321 @@
+package org.sb2jvm;
+
+import java.io.Serializable;
+import java.nio.file.Path;
+import java.util.Objects;
+
+/**
+ * One agent: it takes the environment's observations, and returns the actions for the environment.
+ *
+ * <p>Arrays are flat, as {@link Policy#observationSpace} and {@link Policy#actionSpace} lay them
+ * out. The runner keeps no array that it is given or returns. A mask has an entry for each choice,
+ * heads side by side, and true allows the choice. Leaving it out allows all, unless the trainer
+ * never acts without one.
+ *
+ * <p>A wrong length, a NaN or infinity, a discrete value out of range or a fully masked head throws
+ * {@link IllegalArgumentException}, and a result that is not finite {@link PolicyException}. A call
+ * that throws changes nothing.
+ *
+ * <p>Threads may share a runner unless its policy {@linkplain Policy#isStateful has state}: then
+ * overlapping calls throw {@link IllegalStateException}.
+ *
+ * <p>Serializing writes the policy, once for each stream, and the {@linkplain #saveState state}.
+ */
+public final class PolicyRunner implements AutoCloseable, Serializable {
+  private static final long serialVersionUID = 1L;
+
+  private final transient Policy policy;
+  private final transient boolean ownsPolicy;
+  private final transient Memory memory;
+  private transient volatile boolean closed;
+
+  PolicyRunner(Policy policy, long seed, boolean ownsPolicy) {
+    this.policy = policy;
+    this.ownsPolicy = ownsPolicy;
+    memory = new Memory(policy.metadata, seed);
+  }
+
+  /** Does as {@link Policy#load(Path)}, and returns a runner that closes the policy with itself. */
+  public static PolicyRunner load(Path path) {
+    return new PolicyRunner(Policy.load(path), Policy.randomSeed(), true);
+  }
+
+  /** Does as {@link #load(Path)}, on the given engine. */
+  public static PolicyRunner load(Path path, Engine engine) {
+    return new PolicyRunner(Policy.load(path, engine), Policy.randomSeed(), true);
+  }
+
+  /** Returns the policy that it runs. */
+  public Policy policy() {
+    return policy;
+  }
+
+  /** Takes a step, and returns the deterministic action in a new array. */
+  public float[] getAction(float[] observation) {
+    return act(observation, null, newAction());
+  }
+
+  /** Does as {@link #getAction(float[])}, with only the allowed choices. */
+  public float[] getAction(float[] observation, boolean[] allowed) {
+    return act(observation, given(allowed), newAction());
+  }
+
+  /** Does as {@link #getAction(float[])}, after narrowing to float. */
+  public float[] getAction(double[] observation) {
+    return act(observation, null, newAction());
+  }
+
+  /** Does as {@link #getAction(float[], boolean[])}, after narrowing to float. */
+  public float[] getAction(double[] observation, boolean[] allowed) {
+    return act(observation, given(allowed), newAction());
+  }
+
+  /** Takes a step, and writes the action. On the Java engine it allocates nothing. */
+  public void getActionInto(float[] observation, float[] action) {
+    act(observation, null, action);
+  }
+
+  /** Does as {@link #getActionInto(float[], float[])}, with only the allowed choices. */
+  public void getActionInto(float[] observation, boolean[] allowed, float[] action) {
+    act(observation, given(allowed), action);
+  }
+
+  /** Does as {@link #getActionInto(float[], float[])}, after narrowing to float. */
+  public void getActionInto(double[] observation, float[] action) {
+    act(observation, null, action);
+  }
+
+  /** Does as {@link #getActionInto(float[], boolean[], float[])}, after narrowing to float. */
+  public void getActionInto(double[] observation, boolean[] allowed, float[] action) {
+    act(observation, given(allowed), action);
+  }
+
+  /**
+   * Takes a step with an action that is drawn as in training, from the runner's seed.
+   *
+   * @throws UnsupportedOperationException unless the policy {@linkplain Policy#canSample can
+   *     sample}
+   */
+  public float[] sampleAction(float[] observation) {
+    return sample(observation, null);
+  }
+
+  /** Does as {@link #sampleAction(float[])}, with only the allowed choices. */
+  public float[] sampleAction(float[] observation, boolean[] allowed) {
+    return sample(observation, given(allowed));
+  }
+
+  /** Does as {@link #sampleAction(float[])}, after narrowing to float. */
+  public float[] sampleAction(double[] observation) {
+    return sample(observation, null);
+  }
+
+  /** Does as {@link #sampleAction(float[], boolean[])}, after narrowing to float. */
+  public float[] sampleAction(double[] observation, boolean[] allowed) {
+    return sample(observation, given(allowed));
+  }
+
+  /**
+   * Returns the distribution that {@link #sampleAction(float[])} would draw from. It takes no step.
+   *
+   * @throws UnsupportedOperationException unless the policy {@linkplain Policy#canSample can
+   *     sample}
+   */
+  public Distribution getDistribution(float[] observation) {
+    return describe(observation, null);
+  }
+
+  /** Does as {@link #getDistribution(float[])}, with only the allowed choices. */
+  public Distribution getDistribution(float[] observation, boolean[] allowed) {
+    return describe(observation, given(allowed));
+  }
+
+  /** Does as {@link #getDistribution(float[])}, after narrowing to float. */
+  public Distribution getDistribution(double[] observation) {
+    return describe(observation, null);
+  }
+
+  /** Does as {@link #getDistribution(float[], boolean[])}, after narrowing to float. */
+  public Distribution getDistribution(double[] observation, boolean[] allowed) {
+    return describe(observation, given(allowed));
+  }
+
+  /**
+   * Gives the whole reward for the last action; a second call replaces the first. A policy that
+   * {@linkplain Policy#readsReward reads it} needs this before each step but an episode's first,
+   * where the reward is always 0. Any other policy ignores it.
+   */
+  public void reward(double reward) {
+    enter();
+    try {
+      memory.reward(reward);
+    } finally {
+      memory.leave();
+    }
+  }
+
+  /** Starts a new episode. The random stream goes on. */
+  public void reset() {
+    enter();
+    try {
+      memory.reset();
+    } finally {
+      memory.leave();
+    }
+  }
+
+  /** Returns a snapshot of the episode's state, the last reward and the random stream. */
+  public byte[] saveState() {
+    enter();
+    try {
+      return memory.save();
+    } finally {
+      memory.leave();
+    }
+  }
+
+  /**
+   * Goes on from a snapshot that any runner of the same export {@linkplain #saveState saved}.
+   *
+   * @throws IllegalArgumentException if it is damaged, or comes from another export
+   */
+  public void restoreState(byte[] state) {
+    enter();
+    try {
+      memory.restore(state);
+    } finally {
+      memory.leave();
+    }
+  }
+
+  /**
+   * Makes later calls throw {@link IllegalStateException}. A runner from {@link #load} also
+   * {@linkplain Policy#close closes its policy}; any other holds nothing that needs closing.
+   */
+  @Override
+  public void close() {
+    closed = true;
+    if (ownsPolicy) {
+      policy.close();
+    }
+  }
+
+  private float[] act(Object observation, boolean[] allowed, float[] action) {
+    int size = policy.actionSpace().size();
+    if (action.length != size) {
+      throw new IllegalArgumentException(
+          "The action array has " + action.length + " entries, expected " + size);
+    }
+    Lane lane = begin(Mode.ACT);
+    try {
+      evaluate(lane, observation, allowed);
+      memory.advance(lane);
+      System.arraycopy(lane.action, 0, action, 0, size);
+      return action;
+    } finally {
+      end(lane);
+    }
+  }
+
+  private float[] sample(Object observation, boolean[] allowed) {
+    requireSampling();
+    Lane lane = begin(Mode.SAMPLE);
+    try {
+      synchronized (memory) {
+        long next = policy.metadata.noise.fill(memory.randomPosition, lane.noise);
+        evaluate(lane, observation, allowed);
+        memory.randomPosition = next;
+      }
+      memory.advance(lane);
+      return lane.action.clone();
+    } finally {
+      end(lane);
+    }
+  }
+
+  private Distribution describe(Object observation, boolean[] allowed) {
+    requireSampling();
+    Lane lane = begin(Mode.DESCRIBE);
+    try {
+      evaluate(lane, observation, allowed);
+      return new Distribution(lane.probabilities, lane.mean, lane.deviation);
+    } finally {
+      end(lane);
+    }
+  }
+
+  private void evaluate(Lane lane, Object observation, boolean[] allowed) {
+    policy.metadata.observationRule.read(observation, lane.observation);
+    policy.metadata.maskRule.read(allowed, lane.observation, lane.mask);
+    memory.copyTo(lane);
+    lane.run();
+  }
+
+  private void enter() {
+    if (closed) {
+      throw new IllegalStateException("The runner is closed");
+    }
+    policy.lanes.requireOpen();
+    memory.enter();
+  }
+
+  private Lane begin(Mode mode) {
+    enter();
+    try {
+      return policy.lanes.acquire(mode);
+    } catch (RuntimeException | Error e) {
+      memory.leave();
+      throw e;
+    }
+  }
+
+  private void end(Lane lane) {
+    policy.lanes.release(lane);
+    memory.leave();
+  }
+
+  private void requireSampling() {
+    if (!policy.canSample()) {
+      throw new UnsupportedOperationException(
+          policy.metadata.hasDistribution
+              ? "This export has no sampling. Export the checkpoint again with --sampling"
+              : "This "
+                  + policy.provenance().algorithm()
+                  + " policy has no distribution to sample"
+                  + " from. Use getAction");
+    }
+  }
+
+  private float[] newAction() {
+    return new float[policy.actionSpace().size()];
+  }
+
+  /** Refuses null, which would else allow every choice without a word. */
+  private static boolean[] given(boolean[] allowed) {
+    return Objects.requireNonNull(allowed, "The mask is null");
+  }
+
+  private Object writeReplace() {
+    return new Serialized(this);
+  }
+
+  private static final class Serialized implements Serializable {
+    private static final long serialVersionUID = 1L;
+
+    private final Policy policy;
+    private final boolean ownsPolicy;
+    private final byte[] state;
+
+    Serialized(PolicyRunner runner) {
+      policy = runner.policy;
+      ownsPolicy = runner.ownsPolicy;
+      state = runner.saveState();
+    }
+
+    private Object readResolve() {
+      PolicyRunner runner = new PolicyRunner(policy, 0, ownsPolicy);
+      runner.restoreState(state);
+      return runner;
+    }
+  }
+}

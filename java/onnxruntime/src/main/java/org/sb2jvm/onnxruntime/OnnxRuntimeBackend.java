@@ -1,0 +1,107 @@
+package org.sb2jvm.onnxruntime;
+
+import ai.onnxruntime.NodeInfo;
+import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtLoggingLevel;
+import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.TensorInfo;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.sb2jvm.PolicyException;
+import org.sb2jvm.spi.Backend;
+import org.sb2jvm.spi.Evaluator;
+
+/** One ONNX Runtime session, which computes on the calling thread and starts none of its own. */
+final class OnnxRuntimeBackend implements Backend {
+  // Any overload with arguments logs a warning if the application made the environment first.
+  private final OrtEnvironment environment = OrtEnvironment.getEnvironment();
+
+  // The session may use its options until it is closed.
+  private final OrtSession.SessionOptions options = new OrtSession.SessionOptions();
+  private final List<OnnxRuntimeEvaluator> evaluators = new ArrayList<>();
+  private OrtSession session;
+  private final Map<String, Integer> inputs;
+  private final Map<String, Integer> outputs;
+
+  OnnxRuntimeBackend(byte[] model) {
+    try {
+      environment.setTelemetry(false);
+      options.setIntraOpNumThreads(1);
+      options.setInterOpNumThreads(1);
+      options.addConfigEntry("session.intra_op.allow_spinning", "0");
+      options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL);
+      session = environment.createSession(model, options);
+      inputs = widths(session.getInputInfo());
+      outputs = widths(session.getOutputInfo());
+    } catch (OrtException e) {
+      close();
+      throw failure(e);
+    }
+  }
+
+  private static Map<String, Integer> widths(Map<String, NodeInfo> nodes) {
+    Map<String, Integer> widths = new LinkedHashMap<>();
+    nodes.forEach((name, node) -> widths.put(name, width(node)));
+    return widths;
+  }
+
+  private static int width(NodeInfo node) {
+    if (!(node.getInfo() instanceof TensorInfo)) {
+      return -1;
+    }
+    TensorInfo tensor = (TensorInfo) node.getInfo();
+    long[] shape = tensor.getShape();
+    boolean isRows = tensor.type == OnnxJavaType.FLOAT && shape.length == 2;
+    return isRows ? (int) Math.min(shape[1], Integer.MAX_VALUE) : -1;
+  }
+
+  static PolicyException failure(OrtException cause) {
+    return new PolicyException("ONNX Runtime failed: " + cause.getMessage(), cause);
+  }
+
+  @Override
+  public Map<String, Integer> inputs() {
+    return inputs;
+  }
+
+  @Override
+  public Map<String, Integer> outputs() {
+    return outputs;
+  }
+
+  @Override
+  public Evaluator newEvaluator(List<String> given, List<String> wanted) {
+    // The inputs that no caller writes come last, and stay zeros.
+    Map<String, Integer> fed = select(inputs, given);
+    fed.putAll(inputs);
+    OnnxRuntimeEvaluator evaluator =
+        new OnnxRuntimeEvaluator(
+            session,
+            new Tensors(environment, fed),
+            new Tensors(environment, select(outputs, wanted)));
+    evaluators.add(evaluator);
+    return evaluator;
+  }
+
+  private static Map<String, Integer> select(Map<String, Integer> widths, List<String> names) {
+    Map<String, Integer> selected = new LinkedHashMap<>();
+    names.forEach(name -> selected.put(name, widths.get(name)));
+    return selected;
+  }
+
+  @Override
+  public void close() {
+    evaluators.forEach(OnnxRuntimeEvaluator::close);
+    try (options) {
+      if (session != null) {
+        session.close();
+      }
+    } catch (OrtException e) {
+      throw failure(e);
+    }
+  }
+}

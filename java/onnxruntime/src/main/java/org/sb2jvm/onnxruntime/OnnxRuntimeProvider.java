@@ -1,0 +1,21 @@
+package org.sb2jvm.onnxruntime;
+
+import org.sb2jvm.Engine;
+import org.sb2jvm.spi.Backend;
+import org.sb2jvm.spi.EngineProvider;
+
+/** Provides {@link Engine#ONNX_RUNTIME}. */
+public final class OnnxRuntimeProvider implements EngineProvider {
+  /** Called by {@link java.util.ServiceLoader}. */
+  public OnnxRuntimeProvider() {}
+
+  @Override
+  public Engine engine() {
+    return Engine.ONNX_RUNTIME;
+  }
+
+  @Override
+  public Backend open(byte[] model) {
+    return new OnnxRuntimeBackend(model);
+  }
+}

@@ -1,0 +1,2 @@
+/** The ONNX Runtime engine. On the class path, it makes {@code Engine.ONNX_RUNTIME} work. */
+package org.sb2jvm.onnxruntime;

@@ -1,0 +1,102 @@
+package org.sb2jvm.tensorflow;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.sb2jvm.PolicyException;
+import org.sb2jvm.spi.Backend;
+import org.sb2jvm.spi.Evaluator;
+import org.tensorflow.SavedModelBundle;
+import org.tensorflow.Signature;
+import org.tensorflow.exceptions.TensorFlowException;
+import org.tensorflow.proto.ConfigProto;
+import org.tensorflow.proto.DataType;
+import org.tensorflow.proto.SignatureDef;
+import org.tensorflow.proto.TensorInfo;
+import org.tensorflow.proto.TensorShapeProto;
+import org.tensorflow.proto.ThreadPoolOptionProto;
+
+/** One SavedModel, run through its {@code serving_default} signature on the CPU. */
+final class TensorFlowBackend implements Backend {
+  private static final ConfigProto CONFIG =
+      ConfigProto.newBuilder()
+          // A GPU would round products to TensorFloat-32, and change the actions.
+          .putDeviceCount("GPU", 0)
+          // Calls run on the caller's thread, so this pool is idle. Unlike the plain thread counts,
+          // it does not resize the pools that the application's own sessions share.
+          .addSessionInterOpThreadPool(
+              ThreadPoolOptionProto.newBuilder().setNumThreads(1).setGlobalName("sb2jvm"))
+          .build();
+
+  private final SavedModelBundle bundle;
+  private final SignatureDef signature;
+
+  TensorFlowBackend(byte[] model) {
+    try {
+      bundle = load(model);
+    } catch (IOException e) {
+      throw new PolicyException("TensorFlow needs a temporary folder to load from: " + e, e);
+    } catch (TensorFlowException | IllegalArgumentException e) {
+      throw failure(e);
+    }
+    signature =
+        bundle
+            .metaGraphDef()
+            .getSignatureDefOrDefault(Signature.DEFAULT_KEY, SignatureDef.getDefaultInstance());
+  }
+
+  /**
+   * TensorFlow loads only from a folder. A private copy holds exactly the bytes that passed the
+   * checksum, whether they came from a file, a jar or another JVM.
+   */
+  private static SavedModelBundle load(byte[] model) throws IOException {
+    Path folder = Files.createTempDirectory("sb2jvm");
+    Path file = folder.resolve("saved_model.pb");
+    try {
+      Files.write(file, model);
+      return SavedModelBundle.loader(folder.toString()).withConfigProto(CONFIG).load();
+    } finally {
+      Files.deleteIfExists(file);
+      Files.delete(folder);
+    }
+  }
+
+  static PolicyException failure(RuntimeException cause) {
+    return new PolicyException("TensorFlow failed: " + cause.getMessage(), cause);
+  }
+
+  static int width(TensorInfo tensor) {
+    TensorShapeProto shape = tensor.getTensorShape();
+    boolean isRows = tensor.getDtype() == DataType.DT_FLOAT && shape.getDimCount() == 2;
+    return isRows ? (int) Math.min(shape.getDim(1).getSize(), Integer.MAX_VALUE) : -1;
+  }
+
+  private static Map<String, Integer> widths(Map<String, TensorInfo> tensors) {
+    Map<String, Integer> widths = new LinkedHashMap<>();
+    tensors.forEach((name, tensor) -> widths.put(name, width(tensor)));
+    return widths;
+  }
+
+  @Override
+  public Map<String, Integer> inputs() {
+    return widths(signature.getInputsMap());
+  }
+
+  @Override
+  public Map<String, Integer> outputs() {
+    return widths(signature.getOutputsMap());
+  }
+
+  @Override
+  public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
+    return new TensorFlowEvaluator(bundle, signature, inputs, outputs);
+  }
+
+  @Override
+  public void close() {
+    bundle.close();
+  }
+}

@@ -1,0 +1,2 @@
+/** The TensorFlow engine. On the class path, it makes {@code Engine.TENSORFLOW} work. */
+package org.sb2jvm.tensorflow;
