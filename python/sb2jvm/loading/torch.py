@@ -1,0 +1,145 @@
+"""What `torch.save` writes, in its zip and legacy formats, without torch."""
+
+import io
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+from sb2jvm.errors import reading
+from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.limits import check_size
+from sb2jvm.loading.pickles import InertUnpickler
+from sb2jvm.loading.records import Global
+from sb2jvm.loading.source import Source
+from sb2jvm.policy.arrays import Array, Shape
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_TYPES = {
+    "FloatStorage": "<f4",
+    "DoubleStorage": "<f8",
+    "HalfStorage": "<f2",
+    "BFloat16Storage": "<u2",  # NumPy has no such type. It is the upper half of a float32.
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+    "ShortStorage": "<i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "BoolStorage": "?",
+}
+
+
+class _Storage:
+    """The numbers that one or more tensors view."""
+
+    def __init__(self, kind: str, count: int, read: Callable[[], bytes], name: object) -> None:
+        self.kind, self.count, self.name = kind, count, name
+        self._read = read
+
+    @property
+    def byte_count(self) -> int:
+        return self.count * np.dtype(_TYPES[self.kind]).itemsize
+
+    @cached_property
+    def values(self) -> Array:
+        check_size(f"A tensor in {self.name}", self.byte_count)
+        data = self._read()
+        if len(data) != self.byte_count:
+            raise ValueError(f"a tensor has {len(data)} bytes, not {self.byte_count}")
+        values = np.frombuffer(data, _TYPES[self.kind])
+        if self.kind == "BFloat16Storage":
+            return (values.astype(np.uint32) << 16).view(np.float32)
+        return values.astype(np.float32) if self.kind == "HalfStorage" else values
+
+
+class Tensor:
+    """A saved tensor. Its numbers stay in the file until `array` asks for them."""
+
+    def __init__(self, storage: _Storage, offset: int, shape: Shape, strides: Shape, *_: object) -> None:
+        if not isinstance(storage, _Storage) or not len(shape) == len(strides) <= 32:
+            raise ValueError("a tensor is malformed")
+        self.shape: Shape = tuple(map(_natural, shape))
+        self._storage, self._offset, self._strides = storage, _natural(offset), tuple(map(_natural, strides))
+        last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        if all(shape) and last >= storage.count:
+            raise ValueError("a tensor reaches beyond its storage")
+
+    def array(self) -> Array:
+        """A copy of the numbers. Half-precision ones are widened to float32."""
+        with reading(self._storage.name):
+            values = self._storage.values
+            check_size(f"A tensor in {self._storage.name}", math.prod(self.shape) * values.itemsize)
+            strides = [stride * values.itemsize for stride in self._strides]
+            return np.lib.stride_tricks.as_strided(values[self._offset :], self.shape, strides).copy()
+
+
+class _TorchUnpickler(InertUnpickler):
+    builders: ClassVar[Mapping[str, Callable[..., Any]]] = {
+        "torch._utils._rebuild_tensor_v2": Tensor,
+        "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    }
+
+    def __init__(self, file: IO[bytes], name: object, read_storage: Callable[[str], bytes]) -> None:
+        super().__init__(file, name)
+        self.storages: dict[str, _Storage] = {}
+        self._read_storage = read_storage
+
+    def persistent_load(self, pid: Any) -> _Storage:
+        match pid:
+            case ("storage", Global() as kind, str(key), _, int(count), *view) if view in ([], [None]):
+                storage = _Storage(kind.name, _natural(count), partial(self._read_storage, key), self._name)
+                return self.storages.setdefault(key, storage)
+        raise ValueError("the pickle refers to something that is no tensor storage")
+
+
+def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
+    """The inert content of a torch file, with a `Tensor` for each tensor. `name` stands for bytes in messages."""
+    if isinstance(data, Source):
+        with reading(data.path):
+            if data.kind == "zip":
+                return _load_zip(data.archive)
+            return _load_legacy(lambda: data.path.open("rb"), data.path)
+    with reading(name):
+        if data.startswith(b"PK"):
+            return _load_zip(Archive(data, name))
+        return _load_legacy(lambda: io.BytesIO(data), name)
+
+
+def _load_zip(archive: Archive) -> Any:
+    if "byteorder" in archive and archive.read("byteorder") != b"little":
+        raise ValueError("it was saved on a big-endian machine")
+    pickled = io.BytesIO(archive.read("data.pkl"))
+    return _TorchUnpickler(pickled, archive.name, lambda key: archive.read(f"data/{key}")).load()
+
+
+def _load_legacy(reopen: Callable[[], IO[bytes]], name: object) -> Any:
+    """Five pickles in a row, and then each storage's length and bytes."""
+    positions: dict[str, int] = {}
+
+    def read_storage(key: str) -> bytes:
+        with reopen() as file:
+            file.seek(positions[key])
+            return file.read(storages[key].byte_count)
+
+    with reopen() as file:
+        if InertUnpickler(file, name).load() != _LEGACY_MAGIC:
+            raise ValueError("it is no torch file")
+        for _ in ("protocol", "system"):
+            InertUnpickler(file, name).load()
+        unpickler = _TorchUnpickler(file, name, read_storage)
+        content, storages = unpickler.load(), unpickler.storages
+        for key in InertUnpickler(file, name).load():
+            if int.from_bytes(file.read(8), "little") != storages[key].count:
+                raise ValueError("a tensor's length is not the declared one")
+            positions[key] = file.tell()
+            file.seek(storages[key].byte_count, io.SEEK_CUR)
+    return content
+
+
+def _natural(value: int) -> int:
+    if not 0 <= operator.index(value) < 1 << 48:
+        raise ValueError("a tensor's offset, size or stride is out of range")
+    return value
