@@ -8,26 +8,50 @@ class Refusal(Exception):
     """No right export can be made. The message gives the cause and the next step."""
 
 
-class MissingFacts(Refusal):
-    """The files do not decide the action. `facts` maps each option that is needed to the reason."""
+class Undecided(Refusal):
+    """The files do not decide the action, but options would. `facts` maps each of those to the reason."""
 
-    def __init__(self, trainer: str, algorithm: str, facts: Mapping[str, str]) -> None:
-        lines = "".join(f"\n  {option}: {reason}" for option, reason in facts.items())
-        super().__init__(f"The files do not decide this {trainer} policy's action. State what is missing:{lines}")
-        self.trainer = trainer
-        self.algorithm = algorithm
+    trainer = ""
+    algorithm = ""
+
+    def __init__(self, message: str, facts: Mapping[str, str]) -> None:
+        super().__init__(message)
         self.facts = dict(facts)
 
 
-class CustomNetwork(Refusal):
+class MissingFacts(Undecided):
+    """Names every fact that the files lack, so that one more attempt is enough."""
+
+    def __init__(self, trainer: str, algorithm: str, facts: Mapping[str, str]) -> None:
+        lines = "".join(f"\n  {option}: {reason}" for option, reason in facts.items())
+        super().__init__(
+            f"The files do not decide this {trainer} policy's action. State what is missing:{lines}", facts
+        )
+        self.trainer = trainer
+        self.algorithm = algorithm
+
+
+class CustomNetwork(Undecided):
     """The forward pass is in the user's own code, so only tracing can export it."""
 
     def __init__(self, reason: str, alternative: str = "") -> None:
+        cause = f"{reason}, so the files do not define the network. {alternative}".strip()
         super().__init__(
-            f"{reason}, so the files do not define the network. {alternative + ' ' if alternative else ''}"
-            "To trace it with the real trainer, pass --python with the interpreter that trained it, "
-            "and --code with the file that defines it. That route runs the checkpoint's code."
+            f"{cause} To trace it with the real trainer, pass --python with the interpreter that trained it, "
+            "and --code with the file that defines it. That route runs the checkpoint's code.",
+            {"--python": cause},
         )
+
+
+@contextmanager
+def concerning(trainer: str, algorithm: str = "") -> Iterator[None]:
+    """Tell an `Undecided` from within what is already known, for `inspect` to show."""
+    try:
+        yield
+    except Undecided as undecided:
+        undecided.trainer = undecided.trainer or trainer
+        undecided.algorithm = undecided.algorithm or algorithm
+        raise
 
 
 @contextmanager
@@ -37,6 +61,8 @@ def reading(name: object) -> Iterator[None]:
         yield
     except Refusal:
         raise
+    except RecursionError as error:
+        raise Refusal(f"{name} is nested past the limit. No policy needs that much.") from error
     except OSError as error:
         raise Refusal(f"Cannot read {error.filename or name}: {error.strerror or error}.") from error
     except Exception as error:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sb2jvm.errors import MissingFacts, Refusal, reading
+from sb2jvm.errors import Refusal, Undecided, reading
 from sb2jvm.exporting import translate
 from sb2jvm.metadata import FORMAT_VERSION, PREFIX
 from sb2jvm.options import Options
@@ -97,7 +97,7 @@ def inspect(path: Path, options: Options) -> Report:
             return Report.of(metadata)
     try:
         return Report.of(translate(path, options)[2])
-    except MissingFacts as missing:
+    except Undecided as missing:
         return Report(missing.trainer, missing.algorithm, missing.facts)
 
 

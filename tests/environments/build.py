@@ -34,7 +34,7 @@ def interpreter(name):
             sys.exit("Building a trainer's environment needs micromamba or conda on the PATH.")
         shutil.rmtree(prefix, ignore_errors=True)
         for command in (
-            [conda, "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", "pip", *conda_packages],
+            [conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", "pip", *conda_packages],
             [python, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "-r", pins],
         ):
             subprocess.run(command, check=True, stdout=sys.stderr)

@@ -1,5 +1,6 @@
 """The command line."""
 
+import signal
 import sys
 from typing import Any
 
@@ -16,11 +17,15 @@ REFUSED = 2
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Both signals unwind, so that no scratch folder stays, and exit with neither 0 nor verify's 1.
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
             say(f"sb2jvm: {refusal}", err=True)
             sys.exit(REFUSED)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
 
 
 @click.group(

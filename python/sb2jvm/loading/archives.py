@@ -22,6 +22,9 @@ class Archive:
                 listed = _listing(source)
             else:
                 with self._open() as archive:
+                    # Cut short, a zip can pass for the zip that it holds.
+                    if min((member.header_offset for member in archive.infolist()), default=0):
+                        raise zipfile.BadZipFile("its table of contents is missing")
                     listed = [member for member in archive.namelist() if not member.endswith("/")]
         members = {
             member: member.replace("\\", "/") for member in listed if not any(junk in member for junk in _CLUTTER)

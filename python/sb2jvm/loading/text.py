@@ -23,10 +23,6 @@ def load_yaml(path: Path) -> Any:
                 return self.construct_sequence(node, deep=True)
             return self.construct_mapping(node, deep=True) if isinstance(node, yaml.MappingNode) else node.value or tag
 
-        def flatten_mapping(self, node: yaml.MappingNode) -> None:
-            super().flatten_mapping(node)
-            check_size(path, len(node.value), 10_000, "keys in one mapping")
-
     Loader.add_multi_constructor("tag:yaml.org,2002:python/", Loader.untagged)
     with reading(path):
         content = yaml.load(_content(path), Loader)

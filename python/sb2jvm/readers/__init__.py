@@ -7,7 +7,7 @@ A reader is a package with `TRAINER` (its name), `OPTIONS` (the fields of `Optio
 import importlib
 from pathlib import Path
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, concerning, reading
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
@@ -22,5 +22,6 @@ def read(checkpoint: Path, options: Options) -> Policy:
         if unused := sorted(options.stated() - reader.OPTIONS):
             flags = ", ".join("--" + name.replace("_", "-") for name in unused)
             raise Refusal(f"{checkpoint} is from {reader.TRAINER}, where {flags} has no meaning. Leave it out.")
-        policy: Policy = reader.read(source, options)
+        with concerning(reader.TRAINER):
+            policy: Policy = reader.read(source, options)
     return policy

@@ -18,7 +18,7 @@ class Writer(Protocol):
         """Create `path`, which lies in a scratch folder under the output's own name."""
 
     def read_metadata(self, path: Path) -> dict[str, str] | None:
-        """None for anything but an export in this format."""
+        """None for anything but an export in this format; a damaged one is refused."""
 
 
 def writer_for(name: Format) -> Writer:

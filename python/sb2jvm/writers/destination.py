@@ -38,7 +38,7 @@ class Destination:
     def _check_replaceable(self, target: Path) -> None:
         if not target.exists():
             return
-        exported = (target.is_file() or target.is_dir()) and read_metadata(target) is not None
+        exported = _is_export(target)
         for source in (path.resolve() for path in self.inputs):
             if target.samefile(source) or target in source.parents or (source in target.parents and not exported):
                 raise Refusal(f"{self.path} is part of the input, which is never replaced. Choose another -o.")
@@ -50,6 +50,14 @@ class Destination:
     def _check_same(self, target: Path, fresh: Path) -> None:
         if target.exists() and not (self.chosen or self.force) and _contents(target) != _contents(fresh):
             raise Refusal(f"{self.path} holds a different export. To replace it, name it with -o.")
+
+
+def _is_export(path: Path) -> bool:
+    """One that was edited since is the user's file, and no longer ours to replace."""
+    try:
+        return read_metadata(path) is not None
+    except Refusal:
+        return False
 
 
 def _contents(path: Path) -> dict[Path, bytes]:

@@ -19,12 +19,15 @@ def serialize(graph: Graph, metadata: Mapping[str, str]) -> bytes:
     return checksum.sealed(model.SerializeToString(deterministic=True))
 
 
-def parse_metadata(content: bytes) -> dict[str, str] | None:
+def parse_metadata(content: bytes, name: object) -> dict[str, str] | None:
     try:
         metadata = {entry.key: entry.value for entry in pb.ModelProto.FromString(content).metadata_props}
     except DecodeError:
         return None
-    return metadata if checksum.KEY in metadata else None
+    if checksum.KEY not in metadata:
+        return None
+    checksum.check(name, content)
+    return metadata
 
 
 def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
@@ -32,4 +35,4 @@ def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
 
 
 def read_metadata(path: Path) -> dict[str, str] | None:
-    return parse_metadata(read_file(path)) if Source(path).kind == "onnx" else None
+    return parse_metadata(read_file(path), path) if Source(path).kind == "onnx" else None

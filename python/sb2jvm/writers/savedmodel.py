@@ -12,6 +12,7 @@ from sb2jvm.writers import checksum
 
 SUFFIX = "-savedmodel"
 
+_MODEL = "saved_model.pb"
 _PROPERTIES = "assets.extra/sb2jvm.properties"
 
 
@@ -23,14 +24,16 @@ def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
         model = serialize(graph)
     lines = [f"{key}={_escaped(value)}" for key, value in {**metadata, checksum.KEY: checksum.PLACEHOLDER}.items()]
     (path / _PROPERTIES).parent.mkdir(parents=True)
-    (path / "saved_model.pb").write_bytes(model)
+    (path / _MODEL).write_bytes(model)
     (path / _PROPERTIES).write_bytes(checksum.sealed("\n".join(lines).encode(), before=model))
 
 
 def read_metadata(path: Path) -> dict[str, str] | None:
     if not (path / _PROPERTIES).is_file():
         return None
-    pairs = (line.partition("=") for line in read_file(path / _PROPERTIES).decode("latin-1").splitlines())
+    properties = read_file(path / _PROPERTIES)
+    checksum.check(path, properties, before=read_file(path / _MODEL))
+    pairs = (line.partition("=") for line in properties.decode("latin-1").splitlines())
     return {key: _unescaped(value) for key, _, value in pairs}
 
 

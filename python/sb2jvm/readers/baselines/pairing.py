@@ -1,16 +1,14 @@
-"""Finds the side files that belong to a checkpoint. docs/stable-baselines.md gives the rule."""
+"""Finds the side files that belong to a checkpoint. docs/wrappers.md gives the rule."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, Undecided
 from sb2jvm.loading.source import Source
 from sb2jvm.readers.baselines.statistics import is_candidate
 from sb2jvm.readers.baselines.zoo import CONFIG_NAME, ZooConfig, load_config
 from sb2jvm.readers.detection import baselines_reader
-
-STATE_IT = "Name the right file with --vec-normalize, or pass --no-vec-normalize if observations were not normalised."
 
 _STEPS = re.compile(r"(.*)_(\d+)_steps")
 
@@ -36,20 +34,13 @@ def find_statistics(checkpoint: Path, config: ZooConfig | None) -> Path | None:
         callback_name = re.compile(rf"{re.escape(steps[1])}_vecnormalize_{steps[2]}_steps")
         if matching := [path for path in near if callback_name.fullmatch(path.stem)]:
             return _only(matching, checkpoint)
-    if not near and not any(_zoo_folders(checkpoint.parent)):
-        _refuse_if_lost(checkpoint)
-        return None
-    others = [path for path in _files(checkpoint.parent, _is_checkpoint) if not _same_model(path, checkpoint)]
-    if len(near) == 1 and not others:
-        return near[0]
-    # A zoo folder without its checkpoint may be this one's, renamed; one beside a numbered checkpoint is its run's.
-    claimed = set() if steps else {_own_folder(path) for path in others}
-    near += [
-        path for folder in _zoo_folders(checkpoint.parent) if folder not in claimed for path in _candidates(folder)
-    ]
-    if near:
-        raise _doubt(near, checkpoint)
-    return None
+    return _unclaimed_statistics(checkpoint, near, numbered=bool(steps))
+
+
+def undecided(cause: str) -> Undecided:
+    """The refusal for statistics that cannot be paired safely."""
+    advice = "Name the right file with --vec-normalize, or pass --no-vec-normalize if observations were not normalised."
+    return Undecided(f"{cause}\n{advice}", {"--vec-normalize": cause})
 
 
 def _declared_statistics(checkpoint: Path, config: ZooConfig) -> Path | None:
@@ -58,14 +49,26 @@ def _declared_statistics(checkpoint: Path, config: ZooConfig) -> Path | None:
     if found := _candidates(config.path.parent):
         return _only(found, checkpoint)
     if config.normalize.get("norm_obs", True):
-        raise Refusal(f"{config.path} turns normalisation on, but its folder holds no statistics. {STATE_IT}")
+        raise undecided(f"{config.path} turns normalisation on, but its folder holds no statistics.")
     return None
 
 
-def _refuse_if_lost(checkpoint: Path) -> None:
+def _unclaimed_statistics(checkpoint: Path, near: list[Path], numbered: bool) -> Path | None:
+    """Statistics that no name ties to the checkpoint are its own only if the two are alone in the folder."""
+    folders = _zoo_folders(checkpoint.parent)
+    models = _files(checkpoint.parent, _is_checkpoint) if near or folders else []
+    others = [path for path in models if not _same_model(path, checkpoint)]
+    if len(near) == 1 and not others:
+        return near[0]
+    # A zoo folder without its checkpoint may be this one's, renamed; one beside a numbered checkpoint is its run's.
+    claimed = set() if numbered else {_own_folder(path) for path in others}
+    folders = [folder for folder in folders if folder not in claimed]
+    if candidates := near + [path for folder in folders for path in _candidates(folder)]:
+        raise _doubt(candidates, checkpoint)
     for folder in (_own_folder(checkpoint), checkpoint.parent):
         if (folder / "ret_rms.pkl").is_file():
-            raise Refusal(f"{folder} holds ret_rms.pkl, so VecNormalize was used, but no obs_rms.pkl. {STATE_IT}")
+            raise undecided(f"{folder} holds ret_rms.pkl, so VecNormalize was used, but no obs_rms.pkl.")
+    return None
 
 
 def _stem(checkpoint: Path) -> str:
@@ -108,10 +111,8 @@ def _only(candidates: list[Path], checkpoint: Path) -> Path:
     return candidates[0]
 
 
-def _doubt(candidates: list[Path], checkpoint: Path) -> Refusal:
-    return Refusal(
-        f"These VecNormalize statistics may or may not belong to {checkpoint}:{_listed(candidates)}\n{STATE_IT}"
-    )
+def _doubt(candidates: list[Path], checkpoint: Path) -> Undecided:
+    return undecided(f"These VecNormalize statistics may or may not belong to {checkpoint}:{_listed(candidates)}")
 
 
 def _listed(paths: list[Path]) -> str:

@@ -12,7 +12,7 @@ from sb2jvm.errors import Refusal, reading
 from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
-from sb2jvm.readers.detection import first_class
+from sb2jvm.readers.detection import baselines_reader, first_class
 
 _USUAL_NAME = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
 
@@ -53,13 +53,13 @@ def load_statistics(path: Path, settings: Mapping[str, Any]) -> Statistics:
 def is_candidate(path: Path) -> bool:
     """Whether a file holds observation statistics, or is named as if it did but is damaged."""
     source = Source(path)
-    if source.kind is None:
-        return bool(_USUAL_NAME.fullmatch(path.name))
     name = first_class(source)
+    if name in ("", "VecNormalize"):
+        return bool(name or (_USUAL_NAME.fullmatch(path.name) and not baselines_reader(source)))
     if name == "RunningMeanStd":
         # The statistics of returns are single numbers.
         return path.name != "ret_rms.pkl" and (path.name == "obs_rms.pkl" or np.ndim(source.pickle.fields["mean"]) > 0)
-    return name == "VecNormalize" or (name != "" and b"clip_obs" in source.head and b"ret_rms" in source.head)
+    return b"clip_obs" in source.head and b"ret_rms" in source.head  # A subclass.
 
 
 def _is_moments(record: Record) -> bool:

@@ -62,7 +62,7 @@ class Wrappers:
         moments = self.statistics.moments if self.statistics else {}
         stacks = {field.path: field.space for field in spaces.fields(wrapped)}
         if self.statistics and not moments.keys() <= stacks.keys():
-            raise Refusal(f"The fields in {self.statistics.path} are not those of {wrapped}. {pairing.STATE_IT}")
+            raise pairing.undecided(f"The fields in {self.statistics.path} are not those of {wrapped}.")
         frames = {path: self._frame(stack, stack_axis(stack)) for path, stack in stacks.items()}
 
         def steps(field: spaces.Field) -> Chain:
@@ -118,10 +118,9 @@ class Wrappers:
             # VecFrameStack keeps its frames in an array of the space's type.
             return [*normalizing, *cast_to(stack), *stacking]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
-        hint = f"If {count} frames were stacked, pass --frame-stack {count}. " if count > 1 and not remainder else ""
-        raise Refusal(
-            f"The statistics in {self.statistics.path} are shaped {mean.shape}, but the model takes {stack.shape}. "
-            f"{hint}{pairing.STATE_IT}"
+        hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
+        raise pairing.undecided(
+            f"The statistics in {self.statistics.path} are shaped {mean.shape}, but the model takes {stack.shape}.{hint}"
         )
 
 

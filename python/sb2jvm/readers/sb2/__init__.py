@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, concerning
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
@@ -14,7 +14,7 @@ from sb2jvm.readers.baselines import wrappers
 from sb2jvm.readers.gym_spaces import read_space
 from sb2jvm.readers.sb2 import algorithms, inputs
 from sb2jvm.readers.sb2.actions import action_head
-from sb2jvm.readers.sb2.checkpoint import load_checkpoint
+from sb2jvm.readers.sb2.checkpoint import Checkpoint, load_checkpoint
 from sb2jvm.readers.sb2.networks import Interface
 from sb2jvm.readers.sb2.stock import stock_network
 
@@ -24,8 +24,13 @@ OPTIONS = wrappers.OPTIONS | {"activation"}
 
 def read(source: Source, options: Options) -> Policy:
     checkpoint = load_checkpoint(source)
-    data = checkpoint.data
-    algorithm, her = algorithms.identify(data), algorithms.uses_her(data)
+    algorithm = algorithms.identify(checkpoint.data)
+    with concerning(TRAINER, algorithm.name):
+        return _describe(source, checkpoint, algorithm, options)
+
+
+def _describe(source: Source, checkpoint: Checkpoint, algorithm: algorithms.Algorithm, options: Options) -> Policy:
+    data, her = checkpoint.data, algorithms.uses_her(checkpoint.data)
     model_space, action_space = _leaf(data["observation_space"]), _leaf(data["action_space"])
     shape = inputs.encoded_shape(model_space)
     interface = Interface(shape, math.prod(inputs.encoded_shape(action_space)), isinstance(action_space, spaces.Box))

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork, Refusal
 from sb2jvm.loading.records import Global
-from sb2jvm.policy.layers import Activation
+from sb2jvm.policy.layers import Activation, Dense
 from sb2jvm.readers.sb2 import activations
 from sb2jvm.readers.sb2.algorithms import Algorithm
 from sb2jvm.readers.sb2.architecture import Architecture, every_architecture, from_arguments
@@ -59,21 +58,15 @@ def _activation(arguments: Mapping[str, Any], default: str, stated: str | None) 
 def _only_fit(
     checkpoint: Checkpoint, algorithm: Algorithm, activation: Activation, interface: Interface, policy: Global
 ) -> tuple[Architecture, Network]:
-    fits: dict[Architecture, Network] = {}
+    fits: list[tuple[Architecture, Network]] = []
     for architecture in every_architecture(algorithm):
         with suppress(Mismatch):
-            network = build(algorithm, architecture, activation, Weights(checkpoint), interface)
-            fits[_plainest(architecture)] = network
-    if len({fit.shared for fit in fits}) == 1:
+            fits.append((architecture, build(algorithm, architecture, activation, Weights(checkpoint), interface)))
+    if len({architecture.shared for architecture, _ in fits}) == 1:
         # A list without names cannot show which of equally wide layers are pi's. Stock networks have as many as vf.
-        fits = {fit: network for fit, network in fits.items() if fit.pi == fit.vf} or fits
-    if len(fits) != 1:
+        fits = [fit for fit in fits if fit[0].pi == fit[0].vf] or fits
+    # Different arguments can build the same acting network.
+    distinct = {tuple(id(layer.weight) for layer in network.body if isinstance(layer, Dense)) for _, network in fits}
+    if len(distinct) != 1:
         raise CustomNetwork(f"The variables of {policy} fit {'several stock networks' if fits else 'no stock network'}")
-    return fits.popitem()
-
-
-def _plainest(architecture: Architecture) -> Architecture:
-    """One spelling for architectures that build the same network."""
-    if architecture.recurrent and not architecture.shared + architecture.pi + architecture.vf:
-        return replace(architecture, lstm_after=None)
-    return architecture if architecture.recurrent or architecture.pi else replace(architecture, layer_norm=False)
+    return fits[0]

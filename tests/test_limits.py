@@ -1,0 +1,106 @@
+"""Past a limit, export refuses quickly. Each attempt runs under a cap on memory and on processor time."""
+
+import io
+import pickle
+import resource
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from cases import REFUSED, case
+from forgeries import instance, members, with_attributes, with_variable, zipped
+from onnx_replay import assert_parity
+
+PLAIN = case("sb2/ppo2-zip-named-pkl")
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_DATA, (600 << 20, 600 << 20))
+    resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
+
+
+def export(folder, files):
+    (folder / "X").mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    command = [sys.executable, "-m", "sb2jvm", "export", "X.zip"]
+    return subprocess.run(command, cwd=folder, preexec_fn=cap, capture_output=True, text=True)
+
+
+def doubling(kind):
+    value = kind([0])
+    for _ in range(60):
+        value = kind([value, value])
+    return value
+
+
+def npy_header(shape):
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    return buffer.getvalue()
+
+
+def claiming_three_gigabytes():
+    content = bytearray(zipped(members(PLAIN.checkpoint)))
+    struct.pack_into("<I", content, content.index(b"PK\x01\x02") + 24, 3 << 30)
+    return bytes(content)
+
+
+def attribute(payload):
+    return lambda: {"X.zip": with_attributes(PLAIN.checkpoint, policy_kwargs=payload)}
+
+
+def config(text):
+    return lambda: {"X.zip": PLAIN.checkpoint.read_bytes(), "X/config.yml": text.encode()}
+
+
+def space(name, **fields):
+    return lambda: {"X.zip": with_attributes(PLAIN.checkpoint, observation_space=instance(name, **fields))}
+
+
+EXCESSES = {
+    "a huge string": attribute(b"\x80\x04\x8e" + (1 << 40).to_bytes(8, "little")),
+    "a huge bytearray": attribute(b"\x80\x05\x96" + (1 << 40).to_bytes(8, "little")),
+    "endless instructions": attribute(b"\x80\x02" + b"N0" * 2_000_000 + b"N."),
+    "deep lists": attribute(b"\x80\x02" + b"]" * 100_000 + b"a" * 99_999 + b"."),
+    "a deep key": attribute(b"\x80\x02})" + b"\x85" * 500_000 + b"Ns."),
+    "doubling lists": attribute(pickle.dumps(doubling(list))),
+    "a doubling key": attribute(b"\x80\x02}" + pickle.dumps(doubling(tuple), 2)[2:-1] + b"Ns."),
+    "a huge array": lambda: {"X.zip": with_variable(PLAIN.checkpoint, "model/pi/w:0", npy_header((10**6, 10**6)))},
+    "a huge member": lambda: {"X.zip": claiming_three_gigabytes()},
+    "a huge Discrete": space("gym.spaces.discrete.Discrete", n=10**12),
+    "a huge MultiBinary": space("gym.spaces.multi_binary.MultiBinary", n=[10**5] * 2),
+    "a huge config": config("a: " + "b" * 5_000_000),
+    "doubling aliases": config("a0: &a0 [0]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))),
+    "deep YAML": config("[" * 5_000),
+    "deep JSON": lambda: {"X.zip": zipped({**members(PLAIN.checkpoint), "data": "[" * 100_000})},
+}
+HARMLESS = {
+    "a far memo index": attribute(b"\x80\x02}r\xff\xff\xff\x7f."),
+    "doubling merges": config(
+        "a0: &a0 {b: 0}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: [*a{i}, *a{i}]}}\n" for i in range(60))
+    ),
+}
+
+
+@pytest.mark.parametrize("excess", EXCESSES)
+def test_an_excess_is_refused_by_its_limit(excess, tmp_path):
+    done = export(tmp_path, EXCESSES[excess]())
+    assert done.returncode == REFUSED, done.stderr
+    assert "limit" in done.stderr
+
+
+@pytest.mark.parametrize("trick", HARMLESS)
+def test_a_trick_that_expands_to_nothing_costs_nothing(trick, tmp_path):
+    assert export(tmp_path, HARMLESS[trick]()).returncode == 0
+
+
+def test_a_replay_buffer_beside_the_checkpoint_is_not_read(tmp_path):
+    with (tmp_path / "buffer.pkl").open("wb") as buffer:
+        buffer.write(instance("stable_baselines3.common.buffers.ReplayBuffer")[:-1])
+        buffer.truncate(8 << 30)
+    assert export(tmp_path, {"X.zip": PLAIN.checkpoint.read_bytes()}).returncode == 0
+    assert_parity(PLAIN, tmp_path / "X.onnx")

@@ -1,0 +1,140 @@
+"""Where an export goes, what it may replace, and that it appears whole or not at all."""
+
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+
+from cases import REFUSED, case, refusal, run
+from onnx_replay import assert_parity
+
+FIRST, SECOND = case("sb2/ppo2-vecnormalize-clip"), case("sb2/sac-box")
+EXPORT = [sys.executable, "-m", "sb2jvm", "export"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def listing():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def test_the_default_is_the_stem_in_the_current_folder():
+    assert "Exported model.onnx" in run("export", FIRST.checkpoint).stdout
+    assert listing() == ["model.onnx"]
+    assert_parity(FIRST, "model.onnx")
+
+
+def test_the_default_replaces_only_the_same_export():
+    for _ in range(2):
+        assert run("export", FIRST.checkpoint).exit_code == 0
+    assert "-o" in refusal("export", SECOND.checkpoint)
+    assert listing() == ["model.onnx"]
+    assert_parity(FIRST, "model.onnx")
+
+
+@pytest.mark.parametrize("earlier", ["onnx", "savedmodel"])
+@pytest.mark.parametrize("later", ["onnx", "savedmodel"])
+def test_a_named_output_replaces_an_earlier_export(earlier, later):
+    FIRST.export("out", "--format", earlier)
+    SECOND.export("out", "--format", later)
+    assert "SAC" in run("inspect", "out").stdout
+    assert Path("out").is_dir() == (later == "savedmodel")
+    assert listing() == ["out"]
+
+
+def test_another_file_needs_force():
+    Path("notes").write_text("mine")
+    assert "--force" in refusal("export", FIRST.checkpoint, "-o", "notes")
+    assert Path("notes").read_text() == "mine"
+    assert_parity(FIRST, FIRST.export("notes", "--force"))
+
+
+@pytest.mark.parametrize("out", ["model.zip", "vecnormalize.pkl", "link", "."])
+def test_the_input_is_never_replaced(out, folder):
+    copy = FIRST.copied_to(folder)
+    Path("link").symlink_to("model.zip")
+    assert "input" in refusal("export", "model.zip", "-o", out, "--force")
+    assert_parity(copy, copy.export("out.onnx"))
+
+
+def test_a_folder_that_is_not_just_an_export_is_never_replaced():
+    FIRST.export("exported", "--format", "savedmodel")
+    for name in ("mine", "exported"):
+        Path(name).mkdir(exist_ok=True)
+        Path(name, "notes").write_text("mine")
+        refusal("export", SECOND.checkpoint, "-o", name, "--format", "savedmodel", "--force")
+        assert Path(name, "notes").read_text() == "mine"
+
+
+def test_a_missing_folder_is_named():
+    assert "absent does not exist" in refusal("export", FIRST.checkpoint, "-o", "absent/out.onnx")
+
+
+@pytest.mark.parametrize("format", ["onnx", "savedmodel"])
+def test_the_same_input_gives_the_same_bytes_wherever_it_lies(format, folder):
+    here = FIRST.export(Path("here"), "--format", format)
+    copy = FIRST.copied_to(folder / "un dossier à part")
+    subprocess.run([*EXPORT, copy.checkpoint, "-o", "there", "--format", format], check=True, capture_output=True)
+    for file in [here] if here.is_file() else [path for path in here.rglob("*") if path.is_file()]:
+        assert file.read_bytes() == Path("there", file.relative_to(here)).read_bytes()
+
+
+def test_the_file_ends_with_its_checksum():
+    content = FIRST.export(Path("out.onnx")).read_bytes()
+    assert int(content[-8:], 16) == zlib.crc32(content[:-8])
+
+
+def test_a_full_disk_keeps_the_earlier_export():
+    def fill_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    FIRST.export("out.onnx")
+    done = subprocess.run([*EXPORT, SECOND.checkpoint, "-o", "out.onnx"], preexec_fn=fill_disk, capture_output=True)
+    assert (done.returncode, done.stderr.count(b"\n")) == (REFUSED, 1)
+    assert b"Cannot write out.onnx" in done.stderr
+    assert listing() == ["out.onnx"]
+    assert_parity(FIRST, "out.onnx")
+
+
+@pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGTERM", "SIGINT"])
+def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
+    FIRST.export("out.onnx")
+    script = (
+        "import os, pathlib, signal, sys, time; from sb2jvm.cli import main\n"
+        "def half(path, data):\n"
+        "    with path.open('wb') as file: file.write(data[:100])\n"
+        f"    os.kill(os.getpid(), signal.{signal_name}); time.sleep(60)\n"
+        "pathlib.Path.write_bytes = half; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "export", SECOND.checkpoint, "-o", "out.onnx"], capture_output=True
+    )
+    assert done.returncode not in (0, 1)
+    assert_parity(FIRST, "out.onnx")
+    assert signal_name == "SIGKILL" or listing() == ["out.onnx"]
+
+
+def test_export_imports_nothing_heavy():
+    script = "import sys, sb2jvm.cli; sb2jvm.export(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script, FIRST.checkpoint], capture_output=True, check=True, text=True
+    )
+    assert not set(loaded.stdout.split()) & {"onnx", "ml_dtypes", "yaml", "jinja2", "tensorflow", "jpype"}
+
+
+def test_text_from_files_stays_text_on_the_terminal():
+    name = 'a"\\\x1b[2J\u202e.zip'
+    shutil.copyfile(SECOND.checkpoint, name)
+    summary = run("export", name).stdout
+    assert 'Path.of("a\\"\\\\\\u001b[2J\\u202e.onnx")' in summary
+    assert not {"\x1b", "\u202e"} & set(summary + refusal("export", name + "absent"))

@@ -1,0 +1,109 @@
+"""What is particular to Stable-Baselines 2 and not shown by a parity case."""
+
+import pickle
+import zipfile
+
+import pytest
+
+from cases import all_cases, case, refusal, run
+from forgeries import members, reference, with_attributes, zipped
+from onnx_replay import assert_parity
+
+PLAIN = case("sb2/ppo2-zip-named-pkl")
+BY_NAME = reference("utils.CustomPolicy")
+
+
+def by_name(name, folder):
+    """A case whose policy class is saved by name alone, with no arguments."""
+    copy = case(f"sb2/{name}").copied_to(folder)
+    if zipfile.is_zipfile(copy.checkpoint):
+        copy.checkpoint.write_bytes(with_attributes(copy.checkpoint, policy=BY_NAME, policy_kwargs={}))
+    else:
+        content = copy.checkpoint.read_bytes()
+        for old, new in ((b"stable_baselines.", b"the_users_module."), (b"policy_kwargs", b"unused_kwargs")):
+            content = content.replace(old, new)
+        copy.checkpoint.write_bytes(content)
+    return copy
+
+
+@pytest.mark.parametrize(
+    ("name", "activation"),
+    [
+        ("ppo2-zip-named-pkl", "tanh"),
+        ("ppo2-shared-relu-box", "relu"),
+        ("ppo2-lstm-net-arch", "relu"),
+        ("ppo2-lstm-4envs", "tanh"),
+        ("ppo2-cnn-lstm", "tanh"),
+        ("ppo2-list-cnn", "tanh"),
+        ("a2c-list-lnlstm", "tanh"),
+        ("dqn-list-layer-norm", "relu"),
+        ("dqn-cnn", "relu"),
+        ("sac-cnn", "relu"),
+        ("td3-box", "leaky_relu"),
+        ("ddpg-normalized-layer-norm", "relu"),
+    ],
+)
+def test_a_class_saved_by_name_needs_its_activation(name, activation, tmp_path):
+    copy = by_name(name, tmp_path)
+    message = refusal("export", copy.checkpoint)
+    assert "--activation" in message
+    assert "--python" in message
+    assert_parity(copy, copy.export(tmp_path / "out.onnx", "--activation", activation))
+
+
+def test_nameless_weights_that_fit_several_networks_are_refused(tmp_path):
+    copy = by_name("ppo2-list-net-arch", tmp_path)
+    assert "several stock networks" in refusal("export", copy.checkpoint, "--activation", "relu")
+
+
+@pytest.mark.parametrize(
+    "custom", [each for each in all_cases("needs-framework") if each.name.startswith("sb2/ppo2-custom")], ids=str
+)
+def test_an_activation_does_not_vouch_for_code_that_is_visibly_custom(custom):
+    assert "--python" in refusal("export", custom.checkpoint, "--activation", "tanh")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "options", "words"),
+    [
+        ({}, ["--activation", "relu"], "activation is tanh, not relu"),
+        ({}, ["--activation", "wave"], "Choose from"),
+        ({}, ["--image-layout", "hwc"], "--image-layout has no meaning"),
+        ({"policy": reference("stable_baselines.common.policies.ForkedMlpPolicy")}, [], "ForkedMlpPolicy"),
+        ({"policy_kwargs": pickle.dumps({"act_fun": abs})}, [], "builtins.abs"),
+        ({"policy_kwargs": {"data_format": "NCHW"}}, [], "data_format"),
+        ({"policy_kwargs": {"layers": [64]}}, [], "not those of the stock policy"),
+    ],
+)
+def test_what_is_not_understood_is_refused_by_name(attributes, options, words, tmp_path):
+    (tmp_path / "model").write_bytes(with_attributes(PLAIN.checkpoint, **attributes))
+    assert words in refusal("export", tmp_path / "model", *options)
+
+
+@pytest.mark.parametrize(
+    ("name", "tensors"),
+    [
+        ("ppo2-zip-named-pkl", ["model.act_model.obs_ph", "model.act_model.deterministic_action"]),
+        ("gail-box", ["GAIL", "model.policy_pi.obs_ph"]),
+        ("dqn-dueling", ["model.step_model.q_values"]),
+        ("sac-box", ["model.policy_tf.deterministic_policy"]),
+        ("her-sac", ["HER with SAC", "model.model.policy_tf.obs_ph"]),
+    ],
+)
+def test_the_summary_names_the_algorithms_tensors(name, tensors, tmp_path):
+    summary = run("export", case(f"sb2/{name}").checkpoint, "-o", tmp_path / "out.onnx").stdout
+    assert all(tensor in summary for tensor in tensors), summary
+
+
+def test_an_unpacked_or_repacked_zip_exports(tmp_path):
+    content = {f"top/{name}": data for name, data in members(PLAIN.checkpoint).items()}
+    (tmp_path / "again.zip").write_bytes(zipped({**content, "__MACOSX/top/._data": b"\0"}))
+    zipfile.ZipFile(PLAIN.checkpoint).extractall(tmp_path / "folder")
+    for checkpoint in ("again.zip", "folder"):
+        assert run("export", tmp_path / checkpoint, "-o", tmp_path / "out.onnx").exit_code == 0
+        assert_parity(PLAIN, tmp_path / "out.onnx")
+
+
+def test_a_policy_without_a_distribution_says_so():
+    for name in ("dqn-dueling", "td3-box", "ddpg-clipped-obs"):
+        assert "no distribution" in refusal("export", case(f"sb2/{name}").checkpoint, "--sampling")

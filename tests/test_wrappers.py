@@ -1,0 +1,155 @@
+"""How VecNormalize statistics, the zoo's config and frame stacking are paired with a checkpoint."""
+
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+
+from cases import case, refusal, run
+from forgeries import instance
+from onnx_replay import assert_parity, replay
+from sb2jvm.loading.pickles import unpickle
+
+NORMALIZED = case("sb2/ppo2-vecnormalize-clip")
+STACKED = case("sb2/ppo2-normalize-then-stack")
+PLAIN = case("sb2/ppo2-zip-named-pkl")
+MODEL, STATISTICS = NORMALIZED.checkpoint, NORMALIZED.folder / "vecnormalize.pkl"
+STALE = case("sb2/a2c-lnlstm-box").folder / "vecnormalize.pkl"  # Of the same shape.
+ORDERED = "!!python/object/apply:collections.OrderedDict\n- - [n_envs, 4]\n  - [normalize, {}]\n"
+
+
+@pytest.fixture
+def lay_out(tmp_path, monkeypatch):
+    """Fills the working folder from a dict of names to files, bytes or text."""
+    monkeypatch.chdir(tmp_path)
+
+    def fill(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, str | bytes):
+                (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+            else:
+                shutil.copyfile(content, tmp_path / name)
+        return next(iter(files))
+
+    return fill
+
+
+def exported(checkpoint, *options):
+    result = run("export", checkpoint, "-o", "out.onnx", *options)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def running_mean_std(mean, var):
+    return instance("stable_baselines.common.running_mean_std.RunningMeanStd", mean=mean, var=var, count=9.0)
+
+
+def bare_statistics():
+    """The moments in STATISTICS, as `save_running_average` writes them."""
+    fields = unpickle(STATISTICS.read_bytes(), "statistics").fields["obs_rms"].fields
+    return running_mean_std(fields["mean"], fields["var"])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"X.zip": MODEL, "X/config.yml": ORDERED.format("true"), "X/stats": STATISTICS, "vecnormalize.pkl": STALE},
+        {"best_model.zip": MODEL, "X.zip": MODEL, "X/config.yml": "normalize: true", "X/v.pkl": STATISTICS},
+        {"X.zip": MODEL, "X/config.yml": "\ufeffnormalize: dict(norm_reward=False)\r\n", "X/v.pkl": STATISTICS},
+        {"X.zip": MODEL, "Y.zip": MODEL, "X/any name": STATISTICS, "vecnormalize.pkl": STALE},
+        {
+            "rl_model_200_steps.zip": MODEL,
+            "rl_model_2000_steps.zip": MODEL,
+            "rl_model_vecnormalize_200_steps.pkl": STATISTICS,
+            "rl_model_vecnormalize_2000_steps.pkl": STALE,
+        },
+        {"modèle final": MODEL, "env.bin": STATISTICS, "notes.txt": "VecNormalize", "._env.bin": b"\0\5"},
+        {"X.zip": MODEL, "v.pkl": STATISTICS, "results.pkl": pickle.dumps({"returns": [1]})},
+    ],
+    ids=["zoo", "best_model", "dict string", "own folder", "callback", "only pair", "other pickle"],
+)
+def test_the_right_statistics_are_found(lay_out, files):
+    assert "Normalises with" in exported(lay_out(files))
+    assert_parity(NORMALIZED, "out.onnx")
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"X.zip": MODEL, "Y.zip": MODEL, "v.pkl": STATISTICS}, ["v.pkl", "--no-vec-normalize"]),
+        ({"X.zip": MODEL, "a.pkl": STATISTICS, "b.pkl": STALE}, ["a.pkl", "b.pkl"]),
+        ({"X.zip": MODEL, "X/a.pkl": STATISTICS, "X/b.pkl": STALE}, ["a.pkl", "b.pkl"]),
+        ({"X.zip": MODEL, "X/config.yml": ORDERED.format("true")}, ["config.yml", "no statistics"]),
+        ({"renamed.zip": MODEL, "X/config.yml": "normalize: true", "X/v.pkl": STATISTICS}, ["v.pkl"]),
+        ({"m_9_steps.zip": MODEL, "X.zip": MODEL, "X/config.yml": "normalize: true", "X/v.pkl": STATISTICS}, ["v.pkl"]),
+        ({"X.zip": MODEL, "X/ret_rms.pkl": running_mean_std(0.0, 1.0)}, ["ret_rms.pkl", "obs_rms.pkl"]),
+        ({"X.zip": MODEL, "vecnormalize.pkl": "version https://git-lfs.github.com/spec/v1\n"}, ["Git LFS"]),
+        ({"X.zip": MODEL, "vecnormalize.pkl": b""}, ["is empty"]),
+        ({"X.zip": MODEL, "vecnormalize.pkl": STATISTICS.read_bytes()[:20]}, ["truncated"]),
+        ({"X.zip": MODEL, "stats": STATISTICS.read_bytes()[:-20]}, ["truncated"]),
+        ({"X.zip": MODEL, "v.pkl": STACKED.folder / "vecnormalize.pkl"}, ["shaped (4,)", "takes (6,)"]),
+        ({"X.zip": STACKED.checkpoint, "v.pkl": STACKED.folder / "vecnormalize.pkl"}, ["--frame-stack 4"]),
+        ({"X.zip": MODEL, "X/config.yml": "normalize: dict(clip_obs=open('made', 'w'))"}, ["will not evaluate"]),
+        ({"X.zip": MODEL, "v.pkl": instance("mine.Scaler", clip_obs=1.0, ret_rms=None)}, ["mine.Scaler"]),
+    ],
+)
+def test_doubt_is_refused(lay_out, files, words, tmp_path):
+    message = refusal("export", lay_out(files), "-o", "out.onnx")
+    assert all(word in message for word in words), message
+    assert not (tmp_path / "out.onnx").exists()
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "words"),
+    [
+        ({}, [], "--vec-normalize FILE"),
+        ({"X/config.yml": "n_envs: 4", "X/obs_rms.pkl": STALE}, [], "config.yml"),
+        ({"X/config.yml": ORDERED.format("'dict(norm_obs=False)'")}, [], "config.yml"),
+        ({"Y.zip": MODEL, "Y/config.yml": "normalize: true", "Y/v.pkl": STATISTICS}, [], "were found"),
+        ({"v.pkl": STALE}, ["--no-vec-normalize"], "--no-vec-normalize"),
+    ],
+)
+def test_statistics_that_are_not_the_models_are_left_alone(lay_out, files, options, words):
+    assert words in exported(lay_out({"X.zip": PLAIN.checkpoint, **files}), *options)
+    assert_parity(PLAIN, "out.onnx")
+
+
+def test_the_option_outranks_the_zoos_config(lay_out):
+    lay_out({"X.zip": MODEL, "X/config.yml": "normalize: true", "X/v.pkl": STALE, "far/away": STATISTICS})
+    exported("X.zip", "--vec-normalize", "far/away")
+    assert_parity(NORMALIZED, "out.onnx")
+
+
+def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(lay_out):
+    files = {"X.zip": MODEL, "X/obs_rms.pkl": bare_statistics(), "X/ret_rms.pkl": running_mean_std(0.0, 1.0)}
+    exported(lay_out(files))
+    assert not np.allclose(replay("out.onnx", NORMALIZED.rows)["action"], NORMALIZED.rows["action"], atol=1e-3)
+    lay_out({"X/config.yml": "normalize: \"{'clip_obs': 2.5, 'epsilon': 1e-2}\""})
+    exported("X.zip")
+    assert_parity(NORMALIZED, "out.onnx")
+
+
+def test_the_zoos_frame_count_and_wrappers_are_used(lay_out):
+    config = "normalize: true\nframe_stack: 4\nenv_wrapper: utils.wrappers.TimeFeatureWrapper"
+    lay_out({"X.zip": STACKED.checkpoint, "X/config.yml": config, "X/v.pkl": STACKED.folder / "vecnormalize.pkl"})
+    summary = exported("X.zip")
+    assert "Stacks 4 frames (config.yml)" in summary
+    assert "Entry 3 of the observation is the time feature" in summary
+    assert_parity(STACKED, "out.onnx")
+    assert "stacks 4 frames, not 2" in refusal("export", "X.zip", "--frame-stack", "2")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--frame-stack", "4"], "no stack of 4 frames"),
+        (["--vec-normalize", "X.zip"], "holds no VecNormalize statistics"),
+        (["--vec-normalize", "absent.pkl"], "absent.pkl"),
+        (["--vec-normalize", "X.zip", "--no-vec-normalize"], "contradict"),
+    ],
+)
+def test_options_that_cannot_hold_are_refused(lay_out, options, words):
+    assert words in refusal("export", lay_out({"X.zip": PLAIN.checkpoint}), *options)
