@@ -120,7 +120,8 @@ class Wrappers:
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
         hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
         raise pairing.undecided(
-            f"The statistics in {self.statistics.path} are shaped {mean.shape}, but the model takes {stack.shape}.{hint}"
+            f"The statistics in {self.statistics.path} are shaped {mean.shape}, "
+            f"but the model takes {stack.shape}.{hint}"
         )
 
 
