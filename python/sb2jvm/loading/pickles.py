@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import IO, Any, ClassVar
 
 import numpy as np
@@ -73,8 +73,8 @@ class InertUnpickler(pickle._Unpickler):
         self._file, self._name = file, name
         self._records: list[Record] = []
 
-    def load(self, only: str | None = None) -> Any:
-        """Read one pickle. With `only`, a dict may stop after that key's bytes, leaving the rest unread."""
+    def load(self, before: Container[str] = ()) -> Any:
+        """Read one pickle. A dict ends at the first of its keys that is in `before`, leaving the rest unread."""
         self.read, self.readline = self._read, lambda: self._file.readline(1 << 20)
         self.stack, self.metastack, self.proto = [], [], 0
         self.append = self.stack.append
@@ -89,9 +89,9 @@ class InertUnpickler(pickle._Unpickler):
                 self.dispatch[code](self)
                 if code in _TUPLES and any(type(item) is tuple for item in self.stack[-1]):
                     tuples.check(self.stack[-1])
-                if only and len(self.metastack) <= 1 and [*map(type, self.stack[-2:])] == [str, bytes]:  # noqa: SIM102
-                    if self.stack[-2] == only:
-                        return {only: self.stack[-1]}
+                at_key = len(self.metastack) == 1 and len(self.stack) % 2 and type(self.stack[-1]) is str
+                if at_key and self.stack[-1] in before:
+                    return self._checked(dict(zip(self.stack[::2], self.stack[1::2], strict=False)))
         return check_size(self._name, MAX_VALUES + 1, MAX_VALUES, "pickle instructions or more")
 
     def find_class(self, module: str, name: str) -> Global:

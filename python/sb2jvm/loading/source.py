@@ -1,6 +1,7 @@
 """A file or folder that a user named, known by its content."""
 
 import re
+from collections.abc import Container
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -59,12 +60,12 @@ class Source:
     def pickle(self) -> Any:
         return self.unpickle()
 
-    def unpickle(self, only: str | None = None) -> Any:
+    def unpickle(self, before: Container[str] = ()) -> Any:
         """Read the file as a pickle; see `InertUnpickler.load`."""
         if self.kind != "pickle":
             raise self.mistake("is not a pickle")
         with reading(self.path), self.path.open("rb") as file:
-            return InertUnpickler(file, self.path).load(only)
+            return InertUnpickler(file, self.path).load(before)
 
     def holds(self, *members: str) -> bool:
         """Whether this is a zip, or an unpacked one, with all of these members."""
