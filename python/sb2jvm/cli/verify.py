@@ -1,0 +1,78 @@
+"""`sb2jvm verify`. What it needs is imported when it runs, so that the other commands start no slower."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sb2jvm.cli.options import PATH, checkpoint_options
+from sb2jvm.cli.terminal import say
+from sb2jvm.errors import Refusal
+from sb2jvm.options import Options
+
+if TYPE_CHECKING:
+    from sb2jvm.verify.rows import Rows
+
+DIFFERS = 1
+
+_SHARED_WRAPPERS = (
+    "This check shares export's idea of the wrappers (statistics, frame stacking), so it cannot see one that left no "
+    "trace in the files. Rows from your real environment, with --against, can."
+)
+_LIKELY_CAUSES = (
+    "Likely causes: other weights, missing or other VecNormalize statistics, or sampled actions in the rows."
+)
+
+
+@click.command("verify")
+@click.argument("export", type=PATH)
+@click.option("--against", type=PATH, metavar="ROWS.npz", help="Compare with recorded rows.")
+@click.option("--checkpoint", type=PATH, help="Compare with the real trainer, which --python names.")
+@click.option(
+    "--engine",
+    type=click.Choice(["JAVA", "ONNX_RUNTIME", "TENSORFLOW"], case_sensitive=False),
+    help="The default is the one that Policy.load takes.",
+)
+@click.option("--classpath", default="", metavar="PATH", help="The jars of ONNX Runtime or TensorFlow, as 'libs/*'.")
+@click.option("--atol", "absolute", type=click.FloatRange(0), help="Absolute tolerance of continuous actions: 1e-5.")
+@click.option("--rtol", "relative", type=click.FloatRange(0), help="Relative tolerance of continuous actions: 1e-4.")
+@checkpoint_options
+def verify_command(
+    export: Path, against: Path | None, checkpoint: Path | None, engine: Any, classpath: str, **options: Any
+) -> None:
+    """Run an export in a JVM, and compare its actions with the trainer's."""
+    from sb2jvm.verify import require_export, verify
+    from sb2jvm.verify.comparison import Tolerance
+
+    limits = {name: value for name in ("absolute", "relative") if (value := options.pop(name)) is not None}
+    require_export(export)  # A wrong path should not wait for the trainer to start.
+    rows = _rows(against, checkpoint, Options(**options))
+    jars = [Path(entry) for entry in classpath.split(os.pathsep) if entry]
+    comparison = verify(export, rows, engine, Tolerance(**limits), jars)
+    say(str(comparison))
+    if checkpoint:
+        say(_SHARED_WRAPPERS)
+    if not comparison.matches:
+        say(_LIKELY_CAUSES)
+        sys.exit(DIFFERS)
+
+
+def _rows(against: Path | None, checkpoint: Path | None, options: Options) -> "Rows":
+    if against and not checkpoint:
+        if stated := sorted(f"--{name.replace('_', '-')}" for name in options.stated()):
+            raise Refusal(f"Only --checkpoint takes {', '.join(stated)}. The rows of --against need no options.")
+        from sb2jvm.verify.rows import read_rows
+
+        return read_rows(against)
+    if against or not checkpoint:
+        raise Refusal("Pass either --against ROWS.npz, or --checkpoint CHECKPOINT with --python PYTHON.")
+    if not options.python:
+        raise Refusal(
+            "Only the real trainer can say what a checkpoint's actions are. Pass --python with the interpreter that "
+            "trained it, which runs the checkpoint's code, or compare with recorded rows by --against."
+        )
+    from sb2jvm.tracing import trainer_rows
+
+    return trainer_rows(checkpoint, options)

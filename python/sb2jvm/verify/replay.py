@@ -1,0 +1,57 @@
+"""Feeds rows to Java, as an application would."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.jvm import bridge
+from sb2jvm.policy.arrays import Array
+from sb2jvm.verify.rows import Rows
+
+
+@contextmanager
+def open_runner(export: Path, engine: bridge.Engine | None, jar_class: str | None) -> Iterator[tuple[Any, str]]:
+    """A `PolicyRunner`, or an instance of a jar's own class, and the name of its engine."""
+    from jpype import JException
+
+    try:
+        if jar_class is None:
+            with bridge.load_policy(export, engine) as policy:
+                yield policy.newRunner(), policy.engine().name()
+        elif engine in (None, "JAVA"):
+            with bridge.open_jar(export) as loader:
+                yield loader.loadClass(jar_class).getConstructor().newInstance(), "JAVA"
+        else:
+            raise Refusal(f"{export} is a jar, which runs on its own Java engine. Leave --engine out.")
+    except JException as error:
+        reason = error.getMessage() or str(error.getCause() or error)
+        raise Refusal(f"{reason}." + " Name its jars with --classpath." * ("class path" in reason)) from error
+
+
+def steps(runner: Any, rows: Rows) -> Iterator[list[Any]]:
+    """Bring the runner to each row in turn, and give the arguments of that row's `getAction`."""
+    from jpype import JArray, JBoolean, JFloat
+
+    for index, observation in enumerate(rows["obs"]):
+        if "episode_start" in rows and rows["episode_start"][index].item():
+            runner.reset()
+        if "prev_reward" in rows:
+            runner.reward(float(rows["prev_reward"][index].item()))
+        mask = [JArray(JBoolean)(rows["mask"][index] != 0)] if "mask" in rows else []
+        yield [JArray(JFloat)(observation.astype(np.float32)), *mask]
+
+
+def actions(runner: Any, rows: Rows) -> Array:
+    from jpype import JException
+
+    found: list[Array] = []
+    try:
+        for arguments in steps(runner, rows):
+            found.append(np.array(runner.getAction(*arguments)))
+    except JException as error:
+        raise Refusal(f"Java refused row {len(found)}: {error.getMessage()}.") from error
+    return np.array(found)

@@ -1,0 +1,80 @@
+"""Recorded rows: what the environment emitted, and the action that it got from the trainer."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.arrays import load_npy
+from sb2jvm.loading.source import Source
+from sb2jvm.policy.arrays import Array
+from sb2jvm.report import Report
+
+Rows: TypeAlias = Mapping[str, Array]
+
+_MEANINGS = {
+    "obs": "each observation, as the environment emitted it",
+    "action": "each deterministic action, as the environment received it",
+    "episode_start": "true at each episode's first row, since this policy has state",
+    "prev_reward": "the reward of the step before, which this policy reads",
+    "mask": "1 for each allowed choice, since this policy never acts without a mask",
+}
+
+
+def read_rows(path: Path) -> Rows:
+    """Read an `.npz` file. Nothing in it is unpickled."""
+    source = Source(path)
+    if source.kind != "zip":
+        raise source.mistake("is not an .npz file. Save the rows with numpy.savez")
+    rows = {}
+    for name in _MEANINGS:
+        if f"{name}.npy" in source.archive:
+            content = source.archive.read(f"{name}.npy")
+            try:
+                rows[name] = load_npy(content)
+            except Exception as error:
+                raise Refusal(
+                    f"`{name}` in {path} is not a plain array ({error}). Save one flat list of numbers for each row."
+                ) from error
+    return rows
+
+
+def checked(rows: Rows, report: Report) -> Rows:
+    """The rows as flat tables, once they are known to fit the export. Java checks a mask's length."""
+    assert report.observation and report.action
+    needed = {
+        "obs": True,
+        "action": True,
+        "episode_start": report.state_size > 0 or report.reads_reward,
+        "prev_reward": report.reads_reward,
+        "mask": report.mask == "required",
+    }
+    if missing := [
+        f"\n  {name}: {meaning}" for name, meaning in _MEANINGS.items() if needed[name] and name not in rows
+    ]:
+        raise Refusal(f"The rows lack arrays that this export needs. Record them too:{''.join(missing)}")
+    count = len(np.atleast_1d(rows["obs"]))
+    if not count:
+        raise Refusal("There are no rows, so nothing would be checked. Record some.")
+    tables = {name: _table(name, rows[name], count) for name in _MEANINGS if name in rows}
+    widths = {"obs": report.observation.size, "action": report.action.size, "episode_start": 1, "prev_reward": 1}
+    for name, table in tables.items():
+        if table.shape[1] != widths.get(name, table.shape[1]):
+            raise Refusal(
+                f"`{name}` has {table.shape[1]} numbers in a row, and the export expects {widths[name]}. "
+                "Check that the rows are this policy's, and come from one environment."
+            )
+    return tables
+
+
+def _table(name: str, values: Array, count: int) -> Array:
+    if values.dtype.kind not in "biuf":
+        raise Refusal(f"`{name}` has the type {values.dtype}. Save it as numbers.")
+    if values.shape[:1] != (count,):
+        raise Refusal(f"`{name}` has the shape {values.shape}, and there are {count} rows. Save one entry for each.")
+    table = values.reshape(count, -1)
+    if (bad := np.flatnonzero(~np.isfinite(table).all(axis=1))).size:
+        raise Refusal(f"`{name}` holds a NaN or an infinity in row {bad[0]}. Record the rows again.")
+    return table

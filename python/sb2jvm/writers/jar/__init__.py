@@ -1,0 +1,53 @@
+"""The jar that needs nothing else: the Java engine, the policy, and a class to call it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.model import OPERATORS, Graph
+from sb2jvm.jvm.core import Core
+from sb2jvm.jvm.jars import MANIFEST, pack
+from sb2jvm.jvm.jdk import find_jdk
+from sb2jvm.loading.source import Source
+from sb2jvm.metadata import CLASS_KEY
+from sb2jvm.writers import checksum, onnx
+from sb2jvm.writers.jar.java_class import render
+
+SUFFIX = ".jar"
+
+# An application's jar that took in an export's files has its own manifest, and so is not mistaken for one.
+_MANIFEST = b"Manifest-Version: 1.0\r\nCreated-By: sb2jvm\r\n\r\n"
+_MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
+
+
+def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
+    if foreign := sorted({node.op for node in graph.nodes} - OPERATORS):
+        raise Refusal(
+            f"The network uses {', '.join(foreign)}, which a jar's Java engine cannot run. "
+            "Export with --format onnx, and run that on ONNX Runtime."
+        )
+    jdk, core = find_jdk(), Core.shipped().relocated()
+    model = onnx.serialize(graph, {key: value for key, value in metadata.items() if key != CLASS_KEY})
+    stem = metadata[CLASS_KEY].replace(".", "/")
+    # With the checksum in its name, no other model on the class path can stand in for this one.
+    resource = f"{stem}-{model[-len(checksum.PLACEHOLDER) :].decode()}.onnx"
+    # The source goes into the jar too, where IDEs find its Javadoc.
+    source = {f"{stem}.java": render(metadata, core.package, resource).encode("ascii")}
+    runtime = core.classes(jdk)
+    path.write_bytes(pack({MANIFEST: _MANIFEST, resource: model, **source, **jdk.compile(source, runtime), **runtime}))
+
+
+def read_metadata(path: Path) -> dict[str, str] | None:
+    source = Source(path)
+    if source.kind != "zip":
+        return None
+    try:
+        jar = source.archive
+        model = next(filter(None, map(_MODEL.fullmatch, jar.names)), None)
+        if model is None or jar.read(MANIFEST) != _MANIFEST:
+            return None
+    except Refusal:
+        return None
+    metadata = onnx.parse_metadata(jar.read(model[0]), path)
+    return metadata and {**metadata, CLASS_KEY: model["class"].replace("/", ".")}
