@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from sb2jvm import readers
-from sb2jvm.errors import reading
+from sb2jvm.errors import Refusal, reading
 from sb2jvm.graph.lowering import lower
 from sb2jvm.graph.model import Graph
-from sb2jvm.metadata import describe
+from sb2jvm.metadata import CLASS_KEY, describe
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.writers import Format, writer_for
@@ -43,6 +43,7 @@ def export(
     format: Format = "onnx",
     sampling: bool = False,
     force: bool = False,
+    class_name: str | None = None,
     **options: Any,
 ) -> Exported:
     """Export a checkpoint, as `sb2jvm export` does. `options` are the fields of `Options`.
@@ -52,6 +53,12 @@ def export(
     source, stated, writer = Path(checkpoint), Options(**options), writer_for(format)
     policy, graph, metadata = translate(source, stated, sampling)
     path = Path(_default_stem(source, stated) + writer.SUFFIX if out is None else out)
+    if format == "jar":
+        from sb2jvm.writers.jar import names
+
+        metadata[CLASS_KEY] = names.class_name(class_name, path.stem)
+    elif class_name is not None:
+        raise Refusal("--class-name names the class in a jar. Add --format jar, or leave it out.")
     inputs = [source, *policy.side_files, *filter(None, [stated.code, stated.python])]
     Destination(path, out is not None, force, inputs).put(lambda fresh: writer.write(graph, metadata, fresh))
     return Exported(path, metadata)

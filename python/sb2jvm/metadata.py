@@ -15,6 +15,8 @@ from sb2jvm.version import __version__
 
 FORMAT_VERSION = 1
 PREFIX = "sb2jvm."
+CLASS_KEY = PREFIX + "class"
+"""The qualified name of a jar's class. Its writer is given this key, and keeps it out of the model."""
 
 _KINDS = {
     spaces.Box: "box",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sb2jvm.errors import Refusal, Undecided, reading
 from sb2jvm.exporting import translate
-from sb2jvm.metadata import FORMAT_VERSION, PREFIX
+from sb2jvm.metadata import CLASS_KEY, FORMAT_VERSION, PREFIX
 from sb2jvm.options import Options
 from sb2jvm.writers import read_metadata
 
@@ -46,6 +46,7 @@ class Report:
     diagram: list[str] = field(default_factory=list)
     side_files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    java_class: str | None = None
 
     @classmethod
     def of(cls, metadata: Mapping[str, str]) -> Report:
@@ -62,6 +63,7 @@ class Report:
             diagram=keys["diagram"].splitlines(),
             side_files=_numbered(keys, "side_file"),
             notes=_numbered(keys, "note"),
+            java_class=metadata.get(CLASS_KEY),
         )
 
     def overview(self) -> list[str]:
@@ -74,6 +76,8 @@ class Report:
             lines.append(_row("steps", _outline(self.diagram)))
         if self.mask != "none":
             lines.append(_row("mask", "part of the observation" if self.mask == "observation" else self.mask))
+        if self.java_class:
+            lines.append(_row("class", self.java_class))
         return lines + [f"  - {note}" for note in self.notes]
 
     def details(self) -> list[str]:
@@ -88,13 +92,20 @@ class Report:
         return lines
 
 
+def report_on_export(path: Path) -> Report | None:
+    """None for anything but an export."""
+    if not (metadata := read_metadata(path)):
+        return None
+    with reading(path):
+        if int(metadata[PREFIX + "format"]) > FORMAT_VERSION:
+            raise Refusal(f"{path} was exported by a newer sb2jvm. Upgrade to read it.")
+        return Report.of(metadata)
+
+
 def inspect(path: Path, options: Options) -> Report:
     """Report on an export, or on a checkpoint as it would be exported."""
-    if metadata := read_metadata(path):
-        with reading(path):
-            if int(metadata[PREFIX + "format"]) > FORMAT_VERSION:
-                raise Refusal(f"{path} was exported by a newer sb2jvm. Upgrade to inspect it.")
-            return Report.of(metadata)
+    if report := report_on_export(path):
+        return report
     try:
         return Report.of(translate(path, options)[2])
     except Undecided as missing:

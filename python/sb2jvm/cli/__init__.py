@@ -9,6 +9,7 @@ import click
 from sb2jvm.cli.export import export_command
 from sb2jvm.cli.inspect import inspect_command
 from sb2jvm.cli.terminal import say
+from sb2jvm.cli.verify import verify_command
 from sb2jvm.errors import Refusal
 from sb2jvm.version import __version__
 
@@ -29,7 +30,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[export_command, inspect_command], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[export_command, inspect_command, verify_command],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def main() -> None:

@@ -17,6 +17,7 @@ from sb2jvm.writers import FORMATS
 @click.argument("checkpoint", type=PATH)
 @click.option("-o", "--output", "out", type=PATH, help="The default is the checkpoint's name, in the current folder.")
 @click.option("--format", type=click.Choice(FORMATS), default="onnx", show_default=True)
+@click.option("--class-name", metavar="a.b.Name", help="The class in a jar. The default comes from the output's name.")
 @click.option("--sampling", is_flag=True, help="Also allow drawing actions as in training.")
 @click.option("--force", is_flag=True, help="Replace an output file that is not an export.")
 @checkpoint_options
@@ -32,8 +33,12 @@ def _summary(exported: Exported) -> str:
 
 
 def _java_lines(path: Path, report: Report) -> list[str]:
-    # A JSON string is a Java string too.
-    lines = [f"PolicyRunner runner = PolicyRunner.load(Path.of({json.dumps(path.as_posix())}));"]
+    if name := report.java_class:
+        hint = "" if "." in name else "  // for code in a package, export with --class-name a.b.Name"
+        lines = [f"{name} runner = new {name}();{hint}"]
+    else:
+        # A JSON string is a Java string too.
+        lines = [f"PolicyRunner runner = PolicyRunner.load(Path.of({json.dumps(path.as_posix())}));"]
     if report.reads_reward:
         lines.append("runner.reward(reward);  // between steps")
     masked = report.mask in ("optional", "required")

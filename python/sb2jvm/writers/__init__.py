@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeAlias, cast, get_args
 
 from sb2jvm.graph.model import Graph
 
-Format: TypeAlias = Literal["onnx", "savedmodel"]
+Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 
