@@ -54,7 +54,9 @@ def to_model(graph: Graph, metadata: Mapping[str, str]) -> "pb.ModelProto":
             tensor_type.shape.dim.add(dim_value=width)
     for node in graph.nodes:
         attributes = [_attribute(name, value) for name, value in node.attributes.items()]
-        model.graph.node.add(op_type=node.op, input=node.inputs, output=node.outputs, attribute=attributes)
+        # ONNX Runtime names fused nodes after the originals, and refuses the twins that nameless ones give.
+        name = f"{node.op}_{len(model.graph.node)}"
+        model.graph.node.add(name=name, op_type=node.op, input=node.inputs, output=node.outputs, attribute=attributes)
     for name, value in graph.constants.items():
         model.graph.initializer.add(
             name=name, dims=value.shape, data_type=_TYPES[value.dtype.name], raw_data=_raw(value)
