@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,21 +24,27 @@ OPTIONS = frozenset({"vec_normalize", "no_vec_normalize", "frame_stack"})
 
 @dataclass(eq=False)
 class Wrappers:
-    """What stood between the environment and the model. `settled` is false if nothing spoke of VecNormalize."""
+    """What stood between the environment and the model. `settled` is false if nothing spoke of VecNormalize.
+
+    `live` wrappers were read from a running environment, not from files and options.
+    """
 
     statistics: Statistics | None
     frames: int
     settled: bool
     config: ZooConfig | None = None
+    live: bool = False
 
     @classmethod
-    def find(cls, checkpoint: Path, options: Options) -> Wrappers:
-        checkpoint = Path(os.path.abspath(checkpoint)) if checkpoint.name in ("", "..") else checkpoint
+    def find(cls, checkpoint: Path | None, options: Options) -> Wrappers:
+        """With no checkpoint's path, only the options count."""
+        if checkpoint and checkpoint.name in ("", ".."):
+            checkpoint = Path(os.path.abspath(checkpoint))
         if options.vec_normalize and options.no_vec_normalize:
             raise Refusal("--vec-normalize and --no-vec-normalize contradict each other. Pass one of them.")
-        config = pairing.find_config(checkpoint)
+        config = pairing.find_config(checkpoint) if checkpoint else None
         stated = bool(options.vec_normalize or options.no_vec_normalize)
-        path = options.vec_normalize if stated else pairing.find_statistics(checkpoint, config)
+        path = options.vec_normalize if stated or not checkpoint else pairing.find_statistics(checkpoint, config)
         statistics = load_statistics(path, (config and config.normalize) or {}) if path else None
         declared = config and config.frame_stack
         if config and declared and options.frame_stack not in (None, declared):
@@ -53,20 +59,24 @@ class Wrappers:
 
     @property
     def side_files(self) -> list[Path]:
-        return [side.path for side in (self.statistics, self.config) if side]
+        return [side.path for side in (self.statistics, self.config) if side and not self.live]
 
     def unwrap(
-        self, wrapped: spaces.Space, stack_axis: Callable[[spaces.Leaf], int] = lambda space: -1
+        self, wrapped: spaces.Space, stack_axes: Mapping[tuple[str, ...], int] | None = None
     ) -> tuple[spaces.Space, Chain]:
-        """The environment's own space, and the steps from there to the space that the wrappers show."""
+        """The environment's own space, and the steps from there to the space that the wrappers show.
+
+        A field's frames lie along its last axis, unless `stack_axes` has its path.
+        """
         moments = self.statistics.moments if self.statistics else {}
         stacks = {field.path: field.space for field in spaces.fields(wrapped)}
         if self.statistics and not moments.keys() <= stacks.keys():
             raise pairing.undecided(f"The fields in {self.statistics.path} are not those of {wrapped}.")
-        frames = {path: self._frame(stack, stack_axis(stack)) for path, stack in stacks.items()}
+        axes = {path: (stack_axes or {}).get(path, -1) for path in stacks}
+        frames = {path: self._frame(stack, axes[path]) for path, stack in stacks.items()}
 
         def steps(field: spaces.Field) -> Chain:
-            return self._steps(field, stacks[field.path], stack_axis(stacks[field.path]))
+            return self._steps(field, stacks[field.path], axes[field.path])
 
         space = spaces.with_leaves(wrapped, frames)
         return space, each_field(space, steps)
@@ -75,7 +85,8 @@ class Wrappers:
         """What the summary says of the wrappers."""
         notes = [self._statistics_note()]
         if self.frames > 1:
-            origin = self.config.path.name if self.config and self.config.frame_stack else "--frame-stack"
+            stated = "VecFrameStack" if self.live else "--frame-stack"
+            origin = self.config.path.name if self.config and self.config.frame_stack else stated
             notes.append(f"Stacks {self.frames} frames ({origin}): pass one frame a call, and reset for each episode.")
         for wrapper in self.config.wrappers if self.config else ():
             notes.append(f"The zoo's config declares the wrapper {wrapper}: pass observations as it gave them.")
@@ -86,6 +97,8 @@ class Wrappers:
     def _statistics_note(self) -> str:
         if self.statistics and self.normalizes:
             return f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}."
+        if self.live:
+            return "Does not normalise observations, going by the model's environment."
         if side := self.statistics or self.config:
             return f"Does not normalise observations, going by {side.path.name} and the options."
         if self.settled:
