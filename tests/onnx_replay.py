@@ -14,7 +14,10 @@ def replay(model, rows):
     """Each output, row by row, with the state carried and the noise at zero."""
     runner = session(model)
     widths = {tensor.name: tensor.shape[1] for tensor in runner.get_inputs()}
-    names = [tensor.name for tensor in runner.get_outputs()]
+    return replay_on(runner, widths, [tensor.name for tensor in runner.get_outputs()], rows)
+
+
+def replay_on(runner, widths, names, rows):
     results, state = [], None
     for index in range(len(rows["obs"])):
         feed = {name: np.full(width, name == "mask") for name, width in widths.items()}
