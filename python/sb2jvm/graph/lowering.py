@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph import activations, networks, steps, structure  # noqa: F401  (they register the layers)
+from sb2jvm.graph import activations, imported, networks, steps, structure  # noqa: F401  (they register the layers)
 from sb2jvm.graph.builder import Builder, misfit
 from sb2jvm.graph.chain import lower_chain
 from sb2jvm.graph.heads import Heads, has_distribution

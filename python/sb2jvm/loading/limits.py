@@ -13,6 +13,14 @@ MAX_VALUES = 2_000_000
 MAX_DEPTH = 100
 MAX_SPACE_SIZE = 1 << 24
 """Numbers in one observation or action, one-hot blocks included."""
+MAX_TENSOR_SIZE = 1 << 26
+"""Numbers in one tensor that an ONNX network computes for one row."""
+MAX_NETWORK_SIZE = 1 << 28
+"""Numbers in all of those tensors together."""
+MAX_NETWORK_STEPS = 50_000
+"""Operators that an ONNX network runs for one row, with its loops unrolled."""
+MAX_IMPORT_SECONDS = 120
+"""For importing an ONNX network and checking the result."""
 
 
 def check_size(what: object, size: int, limit: int = MAX_BYTES, unit: str = "bytes") -> None:

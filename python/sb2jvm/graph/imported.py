@@ -1,0 +1,25 @@
+"""Lowers an imported network, by copying its nodes under new names."""
+
+from dataclasses import replace
+
+from sb2jvm.graph.builder import Builder, Tensor, misfit
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.policy.imported import Imported
+
+
+@lower_layer.register
+def _imported(layer: Imported, builder: Builder, x: Tensor) -> Tensor:
+    graph = layer.graph
+    if x.size != graph.inputs["obs"]:
+        raise misfit(f"The network takes {graph.inputs['obs']} numbers", x)
+    memory = builder.recall(graph.inputs["state"]) if "state" in graph.inputs else None
+    names = {"": "", "obs": builder.reshape(x, (x.size,)).name, "state": memory.name if memory else ""}
+    names.update({name: builder.constant(value) for name, value in graph.constants.items()})
+    prefix = f"n{len(builder.graph.nodes)}_"
+    for node in graph.nodes:
+        names.update({name: prefix + name for name in node.outputs})
+        inputs, outputs = [names[name] for name in node.inputs], [names[name] for name in node.outputs]
+        builder.graph.nodes.append(replace(node, inputs=inputs, outputs=outputs))
+    if memory:
+        builder.remember(memory, Tensor(names["next_state"], memory.shape))
+    return Tensor(names["result"], (graph.outputs["result"],))

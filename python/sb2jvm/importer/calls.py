@@ -1,0 +1,83 @@
+"""A node of the foreign graph, together with its operands."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from onnx import NodeProto, helper
+
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.builder import Tensor
+from sb2jvm.policy.arrays import Array, Shape
+
+
+@dataclass(eq=False)
+class Value:
+    """A foreign tensor that depends on the row.
+
+    `sample` is what it holds for one row, and gives its shape and type. `tensor` holds the same numbers for each row
+    of a batch: in the same order, as float32, and in whatever shape was last needed.
+    """
+
+    tensor: Tensor
+    sample: Array
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.sample.shape)
+
+
+Operand: TypeAlias = Value | Array
+"""An array is a constant."""
+
+
+def sample_of(operand: Operand) -> Array:
+    return operand.sample if isinstance(operand, Value) else operand
+
+
+@dataclass
+class Call:
+    """`inputs` has None for an optional input that is left out."""
+
+    node: NodeProto
+    opset: int
+    inputs: list[Operand | None]
+
+    @property
+    def op(self) -> str:
+        return str(self.node.op_type)
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [operand for operand in self.inputs if operand is not None]
+
+    @property
+    def x(self) -> Operand:
+        return self.operands[0]
+
+    @property
+    def rank(self) -> int:
+        return len(self.x.shape)
+
+    def optional(self, index: int) -> Operand | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        value = next((helper.get_attribute_value(each) for each in self.node.attribute if each.name == name), default)
+        return value.decode() if isinstance(value, bytes) else value
+
+    def axis(self, default: int) -> int:
+        return int(self.attribute("axis", default)) % self.rank
+
+    def constant(self, index: int, default: Any = None) -> Any:
+        operand = self.optional(index)
+        if isinstance(operand, Value):
+            raise self.unsupported(f"an input {index} that depends on the observation")
+        return default if operand is None else operand
+
+    def parameter(self, name: str, index: int, default: Any = None) -> Any:
+        """What old opsets give as the attribute `name`, and later ones as the input `index`."""
+        array = self.constant(index)
+        return self.attribute(name, default) if array is None else array.tolist()
+
+    def unsupported(self, detail: str) -> Refusal:
+        return Refusal(f"The network uses {self.op} with {detail}, which sb2jvm cannot export.")
