@@ -1,0 +1,54 @@
+import java.util.Random;
+
+/** A pole on a cart, with the constants of Gym's CartPole-v1. */
+final class CartPoleEnv {
+  private static final double GRAVITY = 9.8;
+  private static final double POLE_MASS = 0.1;
+  private static final double TOTAL_MASS = 1.1;
+  private static final double HALF_LENGTH = 0.5;
+  private static final double PUSH = 10;
+  private static final double SECONDS_PER_STEP = 0.02;
+  private static final double MAX_POSITION = 2.4;
+  private static final double MAX_ANGLE = Math.toRadians(12);
+  private static final int MAX_STEPS = 500;
+
+  private double position;
+  private double velocity;
+  private double angle;
+  private double spin;
+  private int steps;
+
+  /** Starts an episode, nearly at rest. */
+  CartPoleEnv(Random random) {
+    double[] start = random.doubles(4, -0.05, 0.05).toArray();
+    position = start[0];
+    velocity = start[1];
+    angle = start[2];
+    spin = start[3];
+  }
+
+  double[] observation() {
+    return new double[] {position, velocity, angle, spin};
+  }
+
+  /** Pushes the cart left for 0 and right for 1, and returns the reward. */
+  int step(int action) {
+    double force = action == 1 ? PUSH : -PUSH;
+    double sin = Math.sin(angle);
+    double cos = Math.cos(angle);
+    double drive = (force + POLE_MASS * HALF_LENGTH * spin * spin * sin) / TOTAL_MASS;
+    double inertia = HALF_LENGTH * (4.0 / 3 - POLE_MASS * cos * cos / TOTAL_MASS);
+    double angularAcceleration = (GRAVITY * sin - cos * drive) / inertia;
+    double acceleration = drive - POLE_MASS * HALF_LENGTH * angularAcceleration * cos / TOTAL_MASS;
+    position += SECONDS_PER_STEP * velocity;
+    velocity += SECONDS_PER_STEP * acceleration;
+    angle += SECONDS_PER_STEP * spin;
+    spin += SECONDS_PER_STEP * angularAcceleration;
+    steps++;
+    return 1;
+  }
+
+  boolean isOver() {
+    return Math.abs(position) > MAX_POSITION || Math.abs(angle) > MAX_ANGLE || steps == MAX_STEPS;
+  }
+}

@@ -1,0 +1,42 @@
+"""Compiles and runs Java with plain `javac` and `java`, as a user without a build tool does."""
+
+import os
+import subprocess
+
+from sb2jvm.jvm.jdk import find_jdk
+
+IMPORTS = "".join(
+    f"import java.{name}.*;" for name in ("io", "nio.file", "util", "util.concurrent", "util.concurrent.atomic")
+)
+
+
+def tool(name, *words, folder=None, home=None):
+    """What a JDK's tool prints. It must succeed."""
+    command = [(home or find_jdk().home) / "bin" / name, *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def class_path(*entries):
+    return os.pathsep.join(map(str, entries))
+
+
+def compile_main(statements, folder, *jars, home=None, header="", members=""):
+    main = f"public static void main(String[] args) throws Exception {{\n{statements}\n}}"
+    (folder / "Main.java").write_text(f"{IMPORTS}{header}\npublic class Main {{{members}\n{main}}}", "utf-8")
+    tool("javac", "-encoding", "UTF-8", "-cp", class_path(*jars), "Main.java", folder=folder, home=home)
+
+
+def run_main(folder, *jars, home=None, flags=()):
+    return tool("java", *flags, "-cp", class_path(".", *jars), "Main", folder=folder, home=home).splitlines()
+
+
+def run_statements(statements, folder, *jars, **parts):
+    """The lines that these statements print."""
+    compile_main(statements, folder, *jars, **parts)
+    return run_main(folder, *jars, home=parts.get("home"))
+
+
+def literal(values, kind="float"):
+    return f"new {kind}[] {{{', '.join(f'({kind}) {value!r}' for value in values.tolist())}}}"
