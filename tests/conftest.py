@@ -1,3 +1,19 @@
 import os
 
+import pytest
+
+from jvm_worker import worker
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def jvm():
+    with worker("") as call:
+        yield call
+
+
+@pytest.fixture(scope="session")
+def simd_jvm():
+    with worker("--add-modules=jdk.incubator.vector") as call:
+        yield call
