@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CONDA := $(firstword $(shell command -v micromamba) $(shell command -v conda))
+# The Gradle on the PATH, else conda-forge's, else the wrapper.
+GRADLE ?= $(or $(shell command -v gradle),$(if $(CONDA),.tools/gradle/bin/gradle),./gradlew)
+GRADLE_INSTALL := $(filter .tools/%,$(GRADLE))
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint test-java test-python test-trainers bench
+
+demo: .venv/base
+	mkdir -p build/demo
+	$(BIN)/python -m sb2jvm export examples/cartpole/model.pkl --format jar -o build/demo/CartPole.jar
+	$(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) -cp build/demo/CartPole.jar examples/cartpole/Demo.java
+
+test: lint test-java test-python
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test-java: .venv/dev $(GRADLE_INSTALL)
+	$(GRADLE) --no-daemon check installLibs
+
+test-python: .venv/dev
+	$(BIN)/pytest -q
+
+test-trainers: .venv/dev
+	$(BIN)/pytest -q -m "trainers$(if $(TRAINERS), and $(TRAINERS))"
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+.tools/gradle/bin/gradle:
+	$(CONDA) create -y -q -p $(CURDIR)/.tools/gradle --override-channels -c conda-forge "gradle=9"

@@ -1,0 +1,75 @@
+"""Times whole `export` processes beside the by-hand routes, and prints the table of docs/performance.md."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+CORPUS = ROOT / "tests" / "corpus"
+SB2, SB3 = CORPUS / "sb2/ppo2-zip-named-pkl/ppo2_best_model.pkl", CORPUS / "sb3/ppo-box/model.zip"
+RUNS = 7
+
+# Saves an untrained PPO model, 376-N-N-17, with the real trainer.
+SAVE_SB3 = """
+import sys, gymnasium, stable_baselines3
+env = gymnasium.Env()
+env.observation_space, env.action_space = gymnasium.spaces.Box(-1, 1, (376,)), gymnasium.spaces.Box(-1, 1, (17,))
+stable_baselines3.PPO("MlpPolicy", env, policy_kwargs={"net_arch": [int(sys.argv[1])] * 2}).save(sys.argv[2])
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def trainer(name: str) -> str:
+    return subprocess.check_output([sys.executable, ROOT / "tests/environments/build.py", name], text=True).strip()
+
+
+def run_once(command: list[str | Path]) -> Cost:
+    # An installed package has its bytecode cached.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def measure(*command: str | Path) -> Cost:
+    """The medians of several runs, after one that warms the caches."""
+    runs = [run_once(list(command)) for _ in range(RUNS + 1)][1:]
+    return Cost(*map(statistics.median, zip(*runs, strict=True)))
+
+
+def row(title: str, checkpoint: Path, by_hand: Cost | None = None) -> str:
+    ours = measure(sys.executable, "-m", "sb2jvm", "export", checkpoint)
+    compared = f"{by_hand.seconds:.2f} | {by_hand.seconds / ours.seconds:.1f}" if by_hand else " | "
+    return f"| {title} | {ours.seconds:.3f} | {ours.megabytes:.0f} | {compared} |"
+
+
+def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    by_hand, sb3 = Path(__file__).with_name("by_hand"), trainer("sb3")
+    print("| checkpoint | seconds | peak MB | seconds by hand | times faster |\n| --- | --- | --- | --- | --- |")
+    print(row("Stable-Baselines 2, small", SB2, measure(trainer("sb2"), by_hand / "sb2.py", SB2, ".")))
+    print(row("Stable-Baselines3, small", SB3, measure(sb3, by_hand / "sb3.py", "PPO", SB3, "model.onnx")))
+    with tempfile.TemporaryDirectory() as folder:
+        for width in (830, 2970):
+            checkpoint = Path(folder, f"{width}.zip")
+            subprocess.run([sb3, "-c", SAVE_SB3, str(width), checkpoint], check=True)
+            print(row(f"Stable-Baselines3, 376-{width}-{width}-17", checkpoint))
+
+
+if __name__ == "__main__":
+    main()
