@@ -69,6 +69,10 @@ EXCESSES = {
     "a deep key": attribute(b"\x80\x02})" + b"\x85" * 500_000 + b"Ns."),
     "doubling lists": attribute(pickle.dumps(doubling(list))),
     "a doubling key": attribute(b"\x80\x02}" + pickle.dumps(doubling(tuple), 2)[2:-1] + b"Ns."),
+    "one text, many times": attribute(pickle.dumps(["a" * 100_000] * 100_000)),
+    "one text, many copies": attribute(
+        b"\x80\x02(c_codecs\nencode\nq\x01(V" + b"a" * 100_000 + b"\nVlatin1\ntq\x02" + b"h\x01h\x02R" * 100_000 + b"l."
+    ),
     "a huge array": lambda: {"X.zip": with_variable(PLAIN.checkpoint, "model/pi/w:0", npy_header((10**6, 10**6)))},
     "a huge member": lambda: {"X.zip": claiming_three_gigabytes()},
     "a huge Discrete": space("gym.spaces.discrete.Discrete", n=10**12),

@@ -9,7 +9,7 @@ MAX_BYTES = 1 << 30
 MAX_TEXT_BYTES = 1 << 22
 """Of a YAML or JSON side file."""
 MAX_VALUES = 2_000_000
-"""Instructions in one pickle, and values in one container, with shared ones counted each time."""
+"""Instructions in one pickle, and values in one container, with shared ones counted each time and long strings as several."""
 MAX_DEPTH = 100
 MAX_SPACE_SIZE = 1 << 24
 """Numbers in one observation or action, one-hot blocks included."""
@@ -40,6 +40,8 @@ class Nesting:
 
     def _measure(self, value: Any, level: int) -> tuple[int, int]:
         """The count of values and the depth."""
+        if isinstance(value, str | bytes):
+            return 1 + len(value) // (16 if isinstance(value, str) else 1024), 0
         if not isinstance(value, list | tuple | set | frozenset | dict):
             return 1, 0
         check_size(self._name, level, MAX_DEPTH, "levels of nesting")

@@ -67,11 +67,14 @@ class InertUnpickler(pickle._Unpickler):
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
     metastack: list[list[Any]]
+    pop_mark: Callable[[], list[Any]]
 
     def __init__(self, file: IO[bytes], name: object) -> None:
         super().__init__(file)
         self._file, self._name = file, name
         self._records: list[Record] = []
+        self._array_states: list[object] = []
+        self._copied = 0
 
     def load(self, before: Container[str] = ()) -> Any:
         """Read one pickle. A dict ends at the first of its keys that is in `before`, leaving the rest unread."""
@@ -100,6 +103,7 @@ class InertUnpickler(pickle._Unpickler):
     def _checked(self, result: Any) -> Any:
         nesting = Nesting(self._name)
         nesting.check(result)
+        nesting.check(self._array_states)
         for record in self._records:
             for part in (record.args, record.kwargs, record.state, record.items, record.elements):
                 nesting.check(part)
@@ -116,10 +120,27 @@ class InertUnpickler(pickle._Unpickler):
         if not isinstance(maker, Global | Record) or not isinstance(args, tuple):
             raise pickle.UnpicklingError("the pickle calls something that is no class or function")
         builder = isinstance(maker, Global) and (self.builders.get(maker.path) or _BUILDERS.get(_family(maker)))
-        result = builder(*args) if builder else Record(maker, args, kwargs)
+        result = builder(*self._to_copy(args)) if builder else Record(maker, args, kwargs)
         if isinstance(result, Record):
             self._records.append(result)
         return result
+
+    def _to_copy(self, parts: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Count what is about to be copied, since a pickle can name one large value again and again."""
+        self._copied += sum(len(part) for part in parts if isinstance(part, str | bytes | list | tuple | dict))
+        check_size(f"Unpacked, {self._name}", self._copied, 4 * self._file.tell() + (1 << 20))
+        return parts
+
+    def _set_item(self) -> None:
+        self._set(self.stack[-3], [self.stack.pop(-2), self.stack.pop()])
+
+    def _set_items(self) -> None:
+        items = self.pop_mark()
+        self._set(self.stack[-1], items)
+
+    def _set(self, target: Any, items: list[Any]) -> None:
+        mapping = target.items if isinstance(target, Record) else target
+        dict.update(mapping, zip(items[::2], items[1::2], strict=True))  # Anything but a dict is an error.
 
     def _instantiate(self, maker: Any, args: list[Any]) -> None:
         self.append(self._call(maker, tuple(args)))
@@ -138,7 +159,8 @@ class InertUnpickler(pickle._Unpickler):
         if isinstance(target, Record):
             target.state = state
         elif isinstance(target, np.ndarray):
-            arrays.fill(target, state)
+            arrays.fill(target, self._to_copy(state))
+            self._array_states.append(state if target.dtype.hasobject else None)
 
     def _bytearray(self) -> None:
         self.append(bytearray(self._read(int.from_bytes(self._read(8), "little"))))
@@ -149,6 +171,8 @@ class InertUnpickler(pickle._Unpickler):
     dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = _reduce
     dispatch[pickle.NEWOBJ_EX[0]] = _reduce_with_keywords
     dispatch[pickle.BUILD[0]] = _build
+    dispatch[pickle.SETITEM[0]] = _set_item
+    dispatch[pickle.SETITEMS[0]] = _set_items
     dispatch[pickle.BYTEARRAY8[0]] = _bytearray
     dispatch[pickle.FRAME[0]] = _frame
     # Extension codes look up a registry of real objects, shared by the whole process.

@@ -44,9 +44,6 @@ class Record:
         """The object's attributes."""
         return self.state if isinstance(self.state, dict) else {}
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.items[key] = value
-
     def append(self, value: Any) -> None:
         self.elements.append(value)
 
