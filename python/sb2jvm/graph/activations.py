@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.chain import lower_layer
-from sb2jvm.policy.layers import Activation, Affine, Clip
+from sb2jvm.policy.layers import Activation, Affine, Clip, Softmax
 
 _Function: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
 
@@ -46,6 +46,7 @@ _FUNCTIONS: dict[str, _Function] = {
     "relu": _operator("Relu"),
     "selu": _operator("Selu"),
     "softsign": _operator("Softsign"),
+    "sign": _operator("Sign"),
     "exp": _operator("Exp"),
     "sqrt": _operator("Sqrt"),
     "square": lambda builder, x, alpha: builder.node("Mul", x, x),
@@ -65,3 +66,8 @@ _FUNCTIONS: dict[str, _Function] = {
 @lower_layer.register
 def _activation(layer: Activation, builder: Builder, x: Tensor) -> Tensor:
     return _FUNCTIONS[layer.name](builder, x, float(layer.alpha))
+
+
+@lower_layer.register
+def _softmax(layer: Softmax, builder: Builder, x: Tensor) -> Tensor:
+    return builder.node("Softmax", x, axis=len(x.shape))

@@ -157,6 +157,11 @@ class Activation(Layer):
 
 
 @dataclass(eq=False)
+class Softmax(Layer):
+    """Over the last dimension."""
+
+
+@dataclass(eq=False)
 class LayerNorm(Layer):
     gain: Array
     bias: Array

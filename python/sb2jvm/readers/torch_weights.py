@@ -85,6 +85,11 @@ class TorchWeights:
         """The layers of an `nn.GRU`, in order."""
         return [Gru(*layer) for layer in self._recurrent_layers()]
 
+    def gru_cell(self) -> Gru:
+        """An `nn.GRUCell`."""
+        from_input, from_hidden = (self.take(f"weight_{of}", 2).T for of in ("ih", "hh"))
+        return Gru(from_input, from_hidden, self.take("bias_ih", 1), self.take("bias_hh", 1))
+
     def _recurrent_layers(self) -> list[tuple[Array, Array, Array, Array]]:
         layers: list[tuple[Array, Array, Array, Array]] = []
         while not layers or f"weight_ih_l{len(layers)}" in self:
