@@ -1,0 +1,119 @@
+"""From the environment's observation to the network's input: flattening, then the filter."""
+
+import re
+from dataclasses import dataclass
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.chains import one_hot
+from sb2jvm.policy.layers import Affine, Branches, Chain, Select, Truncate
+from sb2jvm.policy.spaces import Box, Field, Leaf, MultiDiscrete, fields
+from sb2jvm.readers.rllib import releases
+from sb2jvm.readers.rllib.filters import filter_steps
+from sb2jvm.readers.rllib.setup import Setup
+from sb2jvm.readers.rllib.spaces import encoded_size, is_sorted, sorted_fields
+
+_ATARI_SCREEN = (210, 160, 3)
+_ATARI_RAM = (128,)
+
+
+@dataclass
+class Inputs:
+    """`steps` give one flat vector, in which `places` locates each leaf of the observation by its path."""
+
+    steps: Chain
+    places: dict[tuple[str, ...], range]
+    preprocessed: bool
+    notes: list[str]
+
+
+def network_inputs(setup: Setup) -> Inputs:
+    saved, space = setup.saved, setup.observation_space
+    _refuse_hidden_steps(setup)
+    preprocessed = _uses_preprocessor(setup)
+    flattened = preprocessed or (saved.connectors is not None and saved.connectors.flatten)
+    # Only a custom RLModule takes the observation as it is. Elsewhere the model encodes what the preprocessor did not.
+    encoded = flattened or not saved.new_stack
+    order = _preprocessor_order(setup) if preprocessed else sorted_fields(space) if encoded else fields(space)
+
+    parts, places, notes, size = [], {}, [], 0
+    for field in order:
+        chain = _encode(setup, field.space, preprocessed) if encoded else []
+        width = encoded_size(field.space) if chain else field.size
+        parts.append((field, chain))
+        places[field.path], size = range(size, size + width), size + width
+        if chain and not one_hot(field.space):
+            notes.append("Maps 128 inputs to (x - 128) / 128, as RLlib does: it takes them for Atari RAM.")
+
+    steps = _join(parts)
+    if saved.filter:
+        if saved.filter.mean.size != size:
+            raise Refusal(f"The filter has {saved.filter.mean.size} inputs, but {space} gives {size}. Check the space.")
+        steps = [*steps, *filter_steps(saved.filter, setup.release)]
+        if isinstance(space, Box) and "int" in space.dtype and not parts[0][1]:
+            _refuse_whole_numbers(setup)
+        notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
+    return Inputs(steps, places, preprocessed, notes)
+
+
+def _join(parts: list[tuple[Field, Chain]]) -> Chain:
+    if len(parts) == 1:
+        return parts[0][1]
+    if any(chain for _, chain in parts):
+        return [Branches([[Select(field.indices), *chain] for field, chain in parts])]
+    indices = [index for field, _ in parts for index in field.indices]
+    return [] if indices == sorted(indices) else [Select(indices)]
+
+
+def _uses_preprocessor(setup: Setup) -> bool:
+    saved, config = setup.saved, setup.config
+    if saved.connectors is not None:
+        return saved.connectors.flatten and not saved.new_stack
+    if "_disable_preprocessor_api" in config:
+        return not config["_disable_preprocessor_api"]
+    return not (setup.algorithm == "PG" and setup.release[releases.PG_SKIPS_PREPROCESSOR])
+
+
+def _preprocessor_order(setup: Setup) -> list[Field]:
+    """DictFlatteningPreprocessor.write sorts a plain dict's values, but takes an OrderedDict's as they come."""
+    space = setup.observation_space
+    if not is_sorted(space) and not setup.order_confirmed:
+        outlines = [[(type(each.space), each.space.shape) for each in walk(space)] for walk in (fields, sorted_fields)]
+        if outlines[0] == outlines[1]:  # Otherwise a plain dict would have made the trainer fail.
+            raise Refusal(
+                f"The keys of {space} are not sorted, so the network's input depends on the environment. State the "
+                "space with --observation-space: with sorted keys if the environment returns a plain dict, and in "
+                "its own order if it returns an OrderedDict."
+            )
+    return fields(space)
+
+
+def _encode(setup: Setup, leaf: Leaf, preprocessed: bool) -> Chain:
+    raw = preprocessed and isinstance(leaf, MultiDiscrete) and not setup.release[releases.ONE_HOT_MULTI_DISCRETE]
+    if one_hot(leaf) and not raw:
+        return one_hot(leaf)
+    if preprocessed and leaf.shape == _ATARI_SCREEN:
+        raise Refusal(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing is not supported.")
+    # MARLlib's installer patches this rule out.
+    if not preprocessed or leaf.shape != _ATARI_RAM or setup.trainer == "MARLlib":
+        return []
+    if isinstance(leaf, Box) and leaf.dtype == "uint8" and setup.release[releases.RAM_WRAPS_AROUND]:
+        return [Affine(shift=-128), Truncate(256), Affine(1 / 128)]
+    return [Affine(1 / 128, -1)]
+
+
+def _refuse_whole_numbers(setup: Setup) -> None:
+    if setup.release[releases.FILTER_KEEPS_TYPE]:
+        raise Refusal(f"MeanStdFilter on {setup.observation_space} is not supported: RLlib rounds its result off.")
+
+
+def _refuse_hidden_steps(setup: Setup) -> None:
+    config, space = setup.config, setup.observation_space
+    if setup.model.get("custom_preprocessor"):
+        raise Refusal(f"The custom_preprocessor {setup.model['custom_preprocessor']} is not supported.")
+    if config.get("observation_fn") or (config.get("multiagent") or {}).get("observation_fn"):
+        raise Refusal("An observation_fn is not supported: it is the user's code, and changes what the policy sees.")
+    named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
+    atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
+    screen = isinstance(space, Box) and len(space.shape) > 1
+    if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
+        raise Refusal(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which is not supported.")

@@ -1,0 +1,149 @@
+"""The stock networks of the Policy API: what ModelCatalog and each algorithm build from the settings."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.chains import one_hot
+from sb2jvm.policy.layers import Branches, Chain, Layer, PreviousAction, PreviousReward, Select
+from sb2jvm.policy.spaces import Box, Dict, Tuple, fields, flat_size
+from sb2jvm.readers.rllib import eager, releases
+from sb2jvm.readers.rllib.actions import Network
+from sb2jvm.readers.rllib.distributional import expected_values
+from sb2jvm.readers.rllib.models import Ending, Models, refuse_unknown, setting
+from sb2jvm.readers.rllib.observations import Inputs
+from sb2jvm.readers.rllib.saved import Config
+from sb2jvm.readers.rllib.setup import Setup
+from sb2jvm.readers.rllib.spaces import sorted_fields
+from sb2jvm.readers.rllib.tf_models import TfModels
+from sb2jvm.readers.rllib.torch_models import TorchModels
+from sb2jvm.readers.torch_weights import TorchWeights
+
+
+def policy_network(setup: Setup, inputs: Inputs) -> Network:
+    model = acting_model(setup)
+    models = _models(setup, model)
+    if setup.family == "DQN":
+        layers = _q_network(setup, inputs, models)
+    elif setup.family == "DDPG":
+        layers = models.actor(setup.config.get("actor_hidden_activation", "relu"))
+        _check_saved_bounds(setup)
+    elif setup.family == "SAC" and (actor := models.actor(model["fcnet_activation"])):
+        layers = actor
+    elif setup.family == "SAC":
+        layers = _trunk(setup, inputs, models.at("action_model"), model, "linear")
+    elif recurrent := models.lstm():
+        layers = [*_trunk(setup, inputs, models, model, "features"), *_previous(setup), *recurrent]
+    else:
+        layers = _trunk(setup, inputs, models, model, _ending(model))
+    log_std = (models.at("action_model") if setup.family == "SAC" else models).log_std()
+    refuse_unknown(models.unused())
+    return Network(layers, log_std)
+
+
+def acting_model(setup: Setup) -> Config:
+    """The `model` settings of the network that acts. SAC's actor has its own."""
+    if setup.family != "SAC" or setup.saved.new_stack:
+        return setup.model
+    if isinstance(whole := setup.config.get("policy_model_config"), dict):
+        inherited = setup.model if setup.release[releases.SAC_INHERITS_MODEL] else {}
+        return {"fcnet_activation": "tanh", **inherited, **whole}
+    stated = setup.config.get("policy_model") or {}
+    model = {"fcnet_activation": "relu", "post_fcnet_activation": None, **stated}
+    if isinstance(stated.get("hidden_activation"), str):  # Its first name.
+        model["fcnet_activation"] = stated["hidden_activation"]
+    return model
+
+
+def _models(setup: Setup, model: Config) -> Models:
+    weights = setup.saved.weights
+    if not isinstance(weights, Mapping):
+        weights = eager.name_weights(setup, model, weights)
+    if any(name.endswith(".weight") for name in weights):
+        return TorchModels(TorchWeights(weights), setup.release)
+    return TfModels(weights, setup.release, has_q_networks=setup.family != "actor-critic")
+
+
+def _ending(model: Config) -> Ending:
+    return "activated" if model.get("no_final_linear") else "linear"
+
+
+def _trunk(setup: Setup, inputs: Inputs, models: Models, model: Config, ending: Ending) -> Chain:
+    space = setup.observation_space
+    if isinstance(space, Box) and len(space.shape) == 3:
+        return models.cnn(model, space.shape, ending)
+    if not _has_branches(setup, inputs):
+        return models.mlp(model, ending)
+    if setup.saved.config is None:
+        raise Refusal(f"The network for {space} has settings that only the trial's params.json gives. Put it back.")
+
+    # ComplexInputNetwork. Its parts get only some of the settings.
+    branches: list[Chain] = []
+    for index, field in enumerate(sorted_fields(space)):
+        branch: list[Layer] = [Select(inputs.places[field.path])]
+        if len(field.space.shape) == 3:
+            branch += models.at(f"cnn_{index}").cnn({**model, "post_fcnet_hiddens": []}, field.space.shape, "features")
+        elif setup.release[releases.BRANCHES_ARE_NETWORKS] and setting(model, "fcnet_hiddens"):
+            if isinstance(models, TorchModels):
+                setup.release.require(releases.TORCH_SAVES_BRANCHES)
+            name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
+            branch += models.at(name).mlp({**model, "post_fcnet_hiddens": []}, "features")
+        branches.append(branch)
+    joint = {key: setting(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
+    chain = [Branches(branches), *models.at("post_fc_stack").mlp(joint, "features")]
+    return chain if ending == "features" else [*chain, models.joint_logits()]
+
+
+def _has_branches(setup: Setup, inputs: Inputs) -> bool:
+    """Whether ModelCatalog._get_v2_model_class picks ComplexInputNetwork."""
+    space, release = setup.observation_space, setup.release
+    if not isinstance(space, Dict | Tuple):
+        vector = len(space.shape) == 1 if isinstance(space, Box) else inputs.preprocessed
+        return not vector and release[releases.BRANCHES_ARE_NETWORKS]
+    if not inputs.preprocessed:
+        return True
+    images = [field for field in fields(space) if isinstance(field.space, Box) and len(field.space.shape) > 1]
+    in_plain_tuple = isinstance(space, Tuple) and any(len(field.path) == 1 for field in images)
+    return bool(images) and release[releases.BRANCHES_FOR_TUPLES if in_plain_tuple else releases.BRANCHES_FOR_DICTS]
+
+
+def _previous(setup: Setup) -> Chain:
+    """LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
+    model, space, connectors = setup.model, setup.action_space, setup.saved.connectors
+    both = model.get("lstm_use_prev_action_reward") is True and setup.release[releases.READS_PREVIOUS]
+    extras: list[Chain] = []
+    if both or model.get("lstm_use_prev_action"):
+        if isinstance(space, Dict | Tuple):
+            raise Refusal(f"lstm_use_prev_action is not supported with the action space {space}.")
+        if connectors and isinstance(space, Box):
+            setup.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
+        encoded = bool(one_hot(space)) and setup.release[releases.ONE_HOT_PREVIOUS]
+        extras.append([PreviousAction(flat_size(space)), *(one_hot(space) if encoded else [])])
+    if both or model.get("lstm_use_prev_reward"):
+        # Without connectors, clip_rewards affects only the batches for learning.
+        extras.append([PreviousReward(), *(connectors.reward if connectors else [])])
+    return [Branches([[], *extras])] if extras else []
+
+
+def _q_network(setup: Setup, inputs: Inputs, models: Models) -> Chain:
+    advantage = models.q_branch("advantage")
+    trunk = _trunk(setup, inputs, models, setup.model, "activated" if advantage else _ending(setup.model))
+    atoms = setup.config.get("num_atoms", 1)
+    if atoms == 1 or not advantage:  # Dueling adds one number to every Q-value, which leaves the best one in place.
+        return [*trunk, *advantage]
+    dueling = setup.config.get("dueling", True)
+    if dueling and isinstance(models, TorchModels):
+        setup.release.require(releases.TORCH_ATOMS)
+    return [*trunk, *expected_values(advantage, models.q_branch("value") if dueling else [], atoms)]
+
+
+def _check_saved_bounds(setup: Setup) -> None:
+    """Torch's DDPG keeps the bounds among its weights, which can contradict a stated space."""
+    space, weights = setup.action_space, setup.saved.weights
+    if not isinstance(space, Box) or not isinstance(weights, Mapping):
+        return
+    for name, saved in weights.items():
+        stated = {"low_action": space.low, "action_range": space.high - space.low}.get(name.rpartition(".")[2])
+        if stated is not None and (np.shape(saved) != stated.shape or not np.allclose(saved, stated)):
+            raise Refusal(f"The action space {space} contradicts the weights, whose {name} is {saved}.")

@@ -1,0 +1,74 @@
+"""What the files hold about one policy, in the same form for every generation of checkpoint."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.spaces import Space
+from sb2jvm.readers.rllib.releases import Release
+
+Config: TypeAlias = Mapping[str, Any]
+ActionStep: TypeAlias = Literal["clip", "rescale"]
+
+
+@dataclass
+class Filter:
+    """A MeanStdFilter. `squares` is the sum of squared differences from the mean."""
+
+    count: int
+    mean: Array
+    squares: Array
+    demean: bool
+    destd: bool
+    clip: float | None
+    origin: str
+
+
+@dataclass
+class Connectors:
+    """What the saved connectors do. Where there are any, they decide, and the config does not."""
+
+    flatten: bool = False
+    action_steps: Sequence[ActionStep] = ()
+    reward: Chain = ()
+
+
+@dataclass
+class Saved:
+    """None marks what the files do not hold. `maker` is the policy's class or its name, or the RLModule's class."""
+
+    release: Release
+    weights: Mapping[str, Any] | Sequence[Array]
+    config: Config | None
+    maker: Any = None
+    observation_space: Space | None = None
+    action_space: Space | None = None
+    filter: Filter | None = None
+    connectors: Connectors | None = None
+    new_stack: bool = False
+    notes: list[str] = field(default_factory=list)
+    side_files: list[Path] = field(default_factory=list)
+
+
+def choose_policy(available: Iterable[str], stated: str | None, checkpoint: Path) -> str:
+    names = sorted(available)
+    if stated in names or (stated is None and len(names) == 1):
+        return stated or names[0]
+    if not names:
+        raise Refusal(f"{checkpoint} holds no policy, so it is incomplete. Copy or save it again.")
+    problem = "holds several policies" if stated is None else f"holds no policy named {stated!r}"
+    raise Refusal(f"{checkpoint} {problem}. Choose one with --policy: {', '.join(names)}.")
+
+
+def merged(base: Config, overrides: Config) -> Config:
+    """RLlib's merge_dicts."""
+    nested = {
+        key: merged(base[key], value)
+        for key, value in overrides.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return {**base, **overrides, **nested}
