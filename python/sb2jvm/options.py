@@ -1,5 +1,6 @@
 """What a user can tell an export that the files do not."""
 
+import operator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,12 @@ class Options:
     sensor_shapes: str | None = None
     python: Path | None = None
     code: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.frame_stack is not None and operator.index(self.frame_stack) < 1:
+            raise ValueError(f"frame_stack is {self.frame_stack}, but must be 1 or more.")
+        if self.image_layout not in (None, "hwc", "chw"):
+            raise ValueError(f"image_layout is {self.image_layout!r}, but must be hwc or chw.")
 
     def stated(self) -> set[str]:
         """The names of the fields that the user set."""
