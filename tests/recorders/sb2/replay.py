@@ -23,7 +23,7 @@ def unflatten(space: gym.Space, row: np.ndarray) -> Any:
         ends = np.cumsum([flat_size(part) for part in space.spaces.values()])
         pieces = np.split(row, ends[:-1])
         return {key: unflatten(part, piece) for (key, part), piece in zip(space.spaces.items(), pieces)}
-    return row.reshape(space.shape).astype(space.dtype)
+    return row.reshape(space.shape) if isinstance(space, Box) else row.reshape(space.shape).astype(space.dtype)
 
 
 def is_image(space: gym.Space) -> bool:

@@ -135,6 +135,8 @@ CASES = [
          normalize={"clip_obs": 99.0}),
     Case("a2c-integer-box-vecnormalize", "A2C", "MlpPolicy", Box(-9, 9, (4,), np.int32), TWO,
          "normalised values are truncated in VecFrameStack's int32 array", SPLIT, normalize={}, frame_stack=2),
+    Case("ppo2-integer-box-fractions", "PPO2", "MlpPolicy", Box(0, 4, (5,), np.uint16), TWO,
+         "an environment that declares integers and emits fractions", SPLIT),
     # Rarer arguments
     Case("ppo2-partial-leaky-relu", "PPO2", "MlpPolicy", vector(5), TWO,
          "a partial sets the slope", {**SPLIT, "act_fun": partial(tf.nn.leaky_relu, alpha=0.05)}),

@@ -44,7 +44,8 @@ def _describe(source: Source, checkpoint: Checkpoint, algorithm: algorithms.Algo
             raise Refusal("Stable-Baselines 2 cannot stack the frames of a HER model. Leave --frame-stack out.")
         observation_space, joining = inputs.join_goals(data)
         steps = [*joining, *steps]
-    if wrapped.normalizes:  # The input placeholder has the space's type.
+    # The input placeholder has the space's type. Pixels are whole already, unless they were normalised.
+    if wrapped.normalizes or (inputs.holds_integers(model_space) and not architecture.cnn):
         steps += wrappers.cast_to(model_space)
     steps += one_hot(model_space)
     if architecture.cnn:

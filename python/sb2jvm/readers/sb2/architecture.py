@@ -37,10 +37,8 @@ def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Archit
     if unknown := sorted(arguments.keys() - _UNDERSTOOD - _NO_EFFECT):
         raise Refusal(f"The policy has the argument {', '.join(unknown)}, whose effect sb2jvm does not know.")
     cnn = arguments.get("feature_extraction", "cnn") == "cnn"
-    extractor = arguments.get("cnn_extractor")
-    stock = isinstance(extractor, Global) and extractor.path == "stable_baselines.common.policies.nature_cnn"
-    if cnn and extractor is not None and not stock:
-        raise CustomNetwork(f"The cnn_extractor is {extractor!r}")
+    if cnn:
+        require_nature_cnn(arguments)
     recurrent, net_arch = arguments["recurrent"], arguments.get("net_arch")
     depth = 2 if arguments.get("layers") is None else len(arguments["layers"])
     if cnn and algorithm.family in ("common", "deepq"):
@@ -62,6 +60,13 @@ def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Archit
         lstm_after=shared.index("lstm") if recurrent else None,
         **common,
     )
+
+
+def require_nature_cnn(arguments: Mapping[str, Any]) -> None:
+    extractor = arguments.get("cnn_extractor")
+    stock = isinstance(extractor, Global) and extractor.path == "stable_baselines.common.policies.nature_cnn"
+    if extractor is not None and not stock:
+        raise CustomNetwork(f"The cnn_extractor is {extractor!r}")
 
 
 def every_architecture(algorithm: Algorithm) -> Iterator[Architecture]:

@@ -26,6 +26,10 @@ def encoded_shape(space: spaces.Leaf) -> Shape:
     return (sum(spaces.choices(space)),) if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else space.shape
 
 
+def holds_integers(space: spaces.Leaf) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype.startswith(("int", "uint8", "uint16"))
+
+
 def image_scaling(space: spaces.Leaf) -> Chain:
     """`observation_input` maps a CNN's input to 0..1 by the saved bounds, if they are finite."""
     if not isinstance(space, spaces.Box) or not space.bounded:

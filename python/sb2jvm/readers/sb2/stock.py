@@ -9,7 +9,7 @@ from sb2jvm.loading.records import Global
 from sb2jvm.policy.layers import Activation, Dense
 from sb2jvm.readers.sb2 import activations
 from sb2jvm.readers.sb2.algorithms import Algorithm
-from sb2jvm.readers.sb2.architecture import Architecture, every_architecture, from_arguments
+from sb2jvm.readers.sb2.architecture import Architecture, every_architecture, from_arguments, require_nature_cnn
 from sb2jvm.readers.sb2.checkpoint import Checkpoint
 from sb2jvm.readers.sb2.networks import Interface, Network, build
 from sb2jvm.readers.sb2.policy_class import stock_arguments
@@ -28,7 +28,9 @@ def stock_network(
                 "If it only sets the layers of a stock policy, state its activation with --activation "
                 f"(the default is {_default_activation(algorithm)}).",
             )
-        activation = _activation(checkpoint.data.get("policy_kwargs") or {}, stated, stated)
+        passed = checkpoint.data.get("policy_kwargs") or {}
+        require_nature_cnn(passed)
+        activation = _activation(passed, stated, stated)
         return _only_fit(checkpoint, algorithm, activation, interface, arguments)
     architecture = from_arguments(arguments, algorithm)
     activation = _activation(arguments, _default_activation(algorithm), stated)
