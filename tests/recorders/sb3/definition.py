@@ -1,0 +1,68 @@
+"""What a case is made of, in the sb3 and the sb3_legacy environment alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Sequence
+
+import numpy as np
+import stable_baselines3
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+LEGACY = stable_baselines3.__version__.startswith("1.")
+if LEGACY:
+    import gym
+else:
+    import gymnasium as gym
+spaces = gym.spaces
+
+HWC, CHW = ("--image-layout", "hwc"), ("--image-layout", "chw")
+NORMALIZE = ("normalize",)
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """A features extractor from the user's own file."""
+
+    path: Path
+    class_name: str
+    by_value: bool = False  # pickled with its bytecode, as a class in the training script is
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    algorithm: type[BaseAlgorithm]
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    covers: str
+    policy: str = "MlpPolicy"
+    policy_kwargs: dict[str, Any] = field(default_factory=dict)
+    model_kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: tuple[Literal["normalize", "stack", "transpose"], ...] = ()  # innermost first
+    normalize_kwargs: dict[str, Any] = field(default_factory=dict)
+    frames: int = 4
+    channels_order: str | None = None
+    layout: Literal["plain", "callback", "statistics-lost"] = "plain"
+    options: tuple[str, ...] = ()
+    code: UserCode | None = None
+
+    @property
+    def recurrent(self) -> bool:
+        return self.algorithm.__name__ == "RecurrentPPO" or "stack" in self.wrappers
+
+
+def vector(*shape: int, dtype: type = np.float32) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, shape, dtype)
+
+
+def pixels(*shape: int) -> spaces.Box:
+    return spaces.Box(0, 255, shape, np.uint8)
+
+
+def bounded(low: Sequence[Any], high: Sequence[Any]) -> spaces.Box:
+    return spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
+
+
+TORQUES = bounded([-2, 0, -0.5], [1, 3, 0.25])
