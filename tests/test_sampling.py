@@ -67,6 +67,7 @@ def test_the_distribution_is_the_trainers(jvm, case, engine, tmp_path):
         ("sb2/acer-softsign", False),
         ("sb2/ppo2-pickle-layers-multidiscrete", False),
         ("sb2/ppo2-discrete-obs-multibinary", False),
+        ("sb3/maskable-ppo-multidiscrete", True),
         ("marllib/vdppo-mlp-mask", True),
     ],
 )

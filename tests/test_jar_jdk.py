@@ -1,0 +1,101 @@
+"""Finding a JDK, the cache of compiled classes, and jars that move between JDKs."""
+
+import shutil
+import zipfile
+
+import pytest
+
+from cases import case, refusal
+from environments.build import interpreter
+from java_programs import compile_main, literal, run_main
+from sb2jvm.jvm.core import Core
+from sb2jvm.jvm.jdk import Jdk, find_jdk
+
+CASE = case("sb2/acer-softsign")
+SIMD = ["--add-modules", "jdk.incubator.vector"]
+
+
+def tiny_core(value):
+    return Core("a", {"a/A.java": b"package a; class A { int value = %d; }" % value}, {})
+
+
+@pytest.fixture
+def compilations(tmp_path, monkeypatch):
+    """A list that grows with each run of javac, which starts with an empty cache."""
+    runs, original = [], Jdk.compile
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(Jdk, "compile", lambda *arguments: runs.append(arguments) or original(*arguments))
+    return runs
+
+
+def test_the_cache_is_keyed_by_the_sources_and_the_jdk(compilations):
+    jdk = find_jdk()
+    assert tiny_core(1).classes(jdk) == tiny_core(1).classes(jdk)
+    assert len(compilations) == 1
+    assert tiny_core(2).classes(jdk) != tiny_core(1).classes(jdk)
+    tiny_core(1).classes(Jdk(jdk.javac, jdk.home, jdk.release, "another build"))
+    assert len(compilations) == 3
+
+
+@pytest.mark.parametrize("damage", [lambda whole: whole[:-30], lambda whole: whole[:60] + b"????" + whole[64:]])
+def test_a_damaged_cache_entry_is_made_again(damage, compilations, tmp_path):
+    classes = tiny_core(1).classes(find_jdk())
+    (entry,) = (tmp_path / "sb2jvm").iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+    assert tiny_core(1).classes(find_jdk()) == classes
+    assert entry.read_bytes() == whole
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(compilations, tmp_path):
+    (tmp_path / "sb2jvm").write_text("A file is in the way.")
+    assert list(tiny_core(1).classes(find_jdk())) == ["a/A.class"]
+
+
+def test_java_home_comes_before_the_path(tmp_path, monkeypatch):
+    home = find_jdk().home
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    command = ["export", CASE.checkpoint, "--format", "jar", "-o", tmp_path / "model.jar"]
+    assert f"JAVA_HOME is {tmp_path}, which has no bin/javac" in refusal(*command)
+    monkeypatch.setenv("JAVA_HOME", str(home))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert find_jdk().home == home
+    monkeypatch.delenv("JAVA_HOME")
+    assert "no javac on the PATH" in refusal(*command)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("echo 'java.specification.version = 1.8' >&2", "has version 1.8. Install a JDK, version 11 or later"),
+        ("echo 'Unable to locate a Java Runtime.' >&2; exit 1", "Unable to locate a Java Runtime"),
+    ],
+)
+def test_an_old_or_broken_javac_is_named(script, expected, tmp_path, monkeypatch):
+    javac = tmp_path / "bin" / "javac"
+    javac.parent.mkdir()
+    javac.write_text(f"#!{shutil.which('sh')}\n{script}")
+    javac.chmod(0o755)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    assert expected in refusal("export", CASE.checkpoint, "--format", "jar", "-o", tmp_path / "model.jar")
+
+
+def pinned_jdk(release):
+    return interpreter(f"jdk{release}").parents[1] / "lib" / "jvm"
+
+
+@pytest.mark.trainers
+@pytest.mark.parametrize("release", [11, 17, 25])
+def test_a_jar_from_any_jdk_runs_on_every_other(release, tmp_path, monkeypatch):
+    homes = {each: pinned_jdk(each) for each in (11, 17, 25)}
+    monkeypatch.setenv("JAVA_HOME", str(homes[release]))
+    assert find_jdk().release == release
+    jar, rows = CASE.export(tmp_path / "model.jar", "--format", "jar"), CASE.rows
+    with zipfile.ZipFile(jar) as archive:
+        assert any(name.endswith("/VectorKernels.class") for name in archive.namelist()) == (release >= 17)
+    statements = "".join(f"System.out.println(new Model().getDiscreteAction({literal(row)}));" for row in rows["obs"])
+    for other, home in homes.items():
+        compile_main(statements, tmp_path, jar, home=home)
+        for flags in [[], SIMD] if other >= 17 else [[]]:
+            assert list(map(int, run_main(tmp_path, jar, home=home, flags=flags))) == rows["action"][:, 0].tolist()

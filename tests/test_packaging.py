@@ -1,0 +1,62 @@
+"""The package as users get it: installed outside the checkout, with only its base dependencies."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from cases import REFUSED, case
+from java_programs import literal, run_statements
+from jvm_worker import ROOT
+
+CASE = case("sb2/acer-softsign")
+
+
+def execute(*command, folder, status=0):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def built_wheel(folder):
+    """Built from the source distribution, so that this is tested too."""
+    execute(sys.executable, "-m", "build", "--outdir", folder, ROOT, folder=folder)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    """A repository of the working tree, so that changes count before they are committed."""
+    repository = folder / "repository"
+    listed = execute("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", folder=ROOT).split("\0")
+    for name in filter(lambda name: (ROOT / name).is_file() and not name.startswith("tests/"), listed):
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, repository / name)
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for words in (["init"], ["add", "."], [*identity, "commit", "--message", "Snapshot"]):
+        execute("git", *words, folder=repository)
+    return f"git+{repository.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [built_wheel, git_url])
+def test_an_installation_exports_and_writes_a_jar_that_runs(source, tmp_path):
+    venv.create(tmp_path / "venv", with_pip=True)
+    scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
+    execute(scripts / "python", "-m", "pip", "install", "--no-compile", source(tmp_path), folder=tmp_path)
+
+    execute(scripts / "python", "-m", "sb2jvm", "export", CASE.checkpoint, folder=tmp_path)
+    assert (tmp_path / "model.onnx").read_bytes() == CASE.export(tmp_path / "checkout.onnx").read_bytes()
+
+    execute(scripts / "sb2jvm", "export", CASE.checkpoint, "--format", "jar", folder=tmp_path)
+    jar = (tmp_path / "model.jar").read_bytes()
+    statement = f"System.out.println(new Model().getAction({literal(CASE.rows['obs'][0])})[0]);"
+    assert run_statements(statement, tmp_path, "model.jar") == [str(CASE.rows["action"][0, 0])]
+    assert jar == CASE.export(tmp_path / "model.jar", "--format", "jar").read_bytes()
+
+    verify = ["verify", "model.onnx", "--against", CASE.folder / "expected.npz"]
+    assert "`verify` extra" in execute(scripts / "sb2jvm", *verify, folder=tmp_path, status=REFUSED)
+    execute(scripts / "python", "-m", "pip", "install", "--no-compile", "jpype1", folder=tmp_path)
+    assert "all match" in execute(scripts / "sb2jvm", *verify, folder=tmp_path)
