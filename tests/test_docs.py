@@ -1,0 +1,75 @@
+"""The docs' samples work as they stand. doc_samples.py says what they may assume."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from cases import run
+from doc_samples import samples
+from environments.build import interpreter
+from java_programs import run_statements
+from jvm_worker import LIBRARIES, ROOT
+
+EXCERPTS = [sample for sample in samples() if "excerpt" in sample.tags]
+PROGRAMS = [sample for sample in samples() if "excerpt" not in sample.tags]
+IMPORT = re.compile(r"^import .*;", re.MULTILINE)
+# Fields, so that a sample may declare the same names.
+PREDEFINED = """
+    static Policy policy = Policy.load(Path.of("model.onnx"));
+    static PolicyRunner runner = policy.newRunner(), agent = policy.newRunner();
+    static float[] observation = new float[policy.observationSpace().size()];
+    static float[] action = new float[policy.actionSpace().size()];
+    static boolean[] allowed = new boolean[policy.maskSize()];
+    static { Arrays.fill(allowed, true); }
+"""
+
+
+def written_in(language):
+    return [
+        pytest.param(sample, id=sample.place, marks=[pytest.mark.trainers] * ("trainer" in sample.tags))
+        for sample in PROGRAMS
+        if sample.language == language
+    ]
+
+
+def run_python(sample, folder):
+    sample.prepare(folder)
+    (folder / "sample.py").write_text(sample.code, "utf-8")
+    python = interpreter(sample.tags["trainer"]) if "trainer" in sample.tags else sys.executable
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
+    done = subprocess.run([python, "sample.py"], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("sample", written_in("java"))
+def test_a_java_sample_compiles_and_runs(sample, tmp_path):
+    sample.prepare(tmp_path)
+    header = "".join(["import org.sb2jvm.*;", *IMPORT.findall(sample.code)])
+    statements = IMPORT.sub("", sample.code) + 'System.out.println("finished");'
+    lines = run_statements(
+        statements, tmp_path, LIBRARIES / "*", *tmp_path.glob("*.jar"), header=header, members=PREDEFINED
+    )
+    assert lines[-1].endswith("finished")
+
+
+@pytest.mark.parametrize("sample", written_in("python"))
+def test_a_python_sample_runs(sample, tmp_path):
+    run_python(sample, tmp_path)
+
+
+def test_each_excerpt_stands_in_its_file():
+    for sample in EXCERPTS:
+        whole = (ROOT / sample.tags["excerpt"]).read_text("utf-8")
+        assert "".join(sample.code.split()) in "".join(whole.split()), sample
+
+
+@pytest.mark.trainers
+def test_rows_recorded_as_the_docs_say_pass_verify(tmp_path):
+    (recorder,) = (sample for sample in PROGRAMS if "class Recorder" in sample.code)
+    run_python(recorder, tmp_path)
+    result = run("verify", tmp_path / "model.onnx", "--against", tmp_path / "rows.npz")
+    assert result.exit_code == 0, result.output
+    assert "Compared 1000 rows" in result.stdout
