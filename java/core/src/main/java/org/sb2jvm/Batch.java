@@ -1,6 +1,7 @@
 package org.sb2jvm;
 
 import java.util.Objects;
+import org.sb2jvm.spi.Evaluator;
 
 /** The actions for many observations, computed in slices so that scratch memory stays small. */
 final class Batch {
@@ -26,24 +27,13 @@ final class Batch {
     this.allowed = allowed;
   }
 
-  float[][] run(Lane lane) {
-    int width = lane.observation.length;
+  float[][] run(Evaluator evaluator) {
+    int width = metadata.observationSpace.size();
     int sliceRows = Math.max(1, Math.min(MAX_SLICE_ROWS, MAX_SLICE_NUMBERS / width));
     float[][] actions = new float[observations.length][];
     for (int first = 0; first < actions.length; first += sliceRows) {
-      int rows = Math.min(sliceRows, actions.length - first);
-      float[][][] inputs = new float[lane.mask.length > 0 ? 2 : 1][rows][];
-      float[][] results = new float[rows][];
-      for (int i = 0; i < rows; i++) {
-        read(first + i, lane);
-        inputs[0][i] = lane.observation.clone();
-        if (inputs.length > 1) {
-          inputs[1][i] = lane.mask.clone();
-        }
-        results[i] = new float[lane.action.length];
-      }
-      lane.evaluator.runBatch(inputs, new float[][][] {results});
-      System.arraycopy(results, 0, actions, first, rows);
+      float[][] slice = runSlice(evaluator, first, Math.min(sliceRows, actions.length - first));
+      System.arraycopy(slice, 0, actions, first, slice.length);
     }
     for (int row = 0; row < actions.length; row++) {
       try {
@@ -55,12 +45,29 @@ final class Batch {
     return actions;
   }
 
-  private void read(int row, Lane lane) {
-    boolean[] mask =
+  private float[][] runSlice(Evaluator evaluator, int first, int rows) {
+    // Each row is allocated by itself: the JVM makes a whole float[m][n] far more slowly.
+    float[][] values = new float[rows][];
+    float[][] masks = new float[rows][];
+    float[][] actions = new float[rows][];
+    for (int i = 0; i < rows; i++) {
+      values[i] = new float[metadata.observationSpace.size()];
+      masks[i] = new float[metadata.maskRule.size];
+      actions[i] = new float[metadata.actionSpace.size()];
+      read(first + i, values[i], masks[i]);
+    }
+    evaluator.runBatch(
+        metadata.maskRule.size > 0 ? new float[][][] {values, masks} : new float[][][] {values},
+        new float[][][] {actions});
+    return actions;
+  }
+
+  private void read(int row, float[] values, float[] mask) {
+    boolean[] given =
         allowed == null ? null : Objects.requireNonNull(allowed[row], "A mask is null");
     try {
-      metadata.observationRule.read(observations[row], lane.observation);
-      metadata.maskRule.read(mask, lane.observation, lane.mask);
+      metadata.observationRule.read(observations[row], values);
+      metadata.maskRule.read(given, values, mask);
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException("Row " + row + ": " + e.getMessage(), e);
     }

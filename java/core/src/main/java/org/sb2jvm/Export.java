@@ -1,8 +1,9 @@
 package org.sb2jvm;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Properties;
@@ -31,6 +32,7 @@ final class Export {
     this.properties = properties;
     onnx = properties == null ? parseOnnx(model) : null;
     keys = new Keys(onnx != null ? onnx.metadata() : parseProperties(properties));
+    requireWholeExport();
     requireKnownFormat();
     requireChecksum();
   }
@@ -62,16 +64,23 @@ final class Export {
         "it is truncated or damaged (" + detail + "); copy or export it again", cause);
   }
 
-  private void requireKnownFormat() {
-    if (!keys.has("format")) {
-      throw onnx == null
-          ? truncated("its properties lack the format version", null)
-          : new PolicyException(
-              "it is an ONNX file without sb2jvm's metadata. For a model from Unity ML-Agents or"
-                  + " a trainer's checkpoint, "
-                  + ExportFiles.EXPORT_FIRST);
+  private void requireWholeExport() {
+    if (onnx != null && !keys.has("format")) {
+      throw new PolicyException(
+          "it is an ONNX file without sb2jvm's metadata. If a trainer such as Unity ML-Agents wrote"
+              + " it, "
+              + ExportFiles.EXPORT_FIRST);
     }
+    if (!keys.has("checksum") || keys.text("checksum").length() < CHECKSUM_DIGITS) {
+      throw truncated("it ends before its checksum", null);
+    }
+  }
+
+  private void requireKnownFormat() {
     int format = keys.count("format");
+    if (format < FORMAT) {
+      throw keys.invalid("format", Integer.toString(FORMAT));
+    }
     if (format > FORMAT) {
       throw new PolicyException(
           String.format(
@@ -82,24 +91,22 @@ final class Export {
   }
 
   private void requireChecksum() {
-    if (!keys.has("checksum") || keys.text("checksum").length() != CHECKSUM_DIGITS) {
-      throw truncated("it ends before its checksum", null);
-    }
     CRC32 crc = new CRC32();
     byte[] last = model;
     if (properties != null) {
       crc.update(model);
-      last = properties;
+      // Git on Windows gives this text file CRLF line ends. Its values hold no raw line break.
+      last = new String(properties, ISO_8859_1).replace("\r\n", "\n").getBytes(ISO_8859_1);
     }
     int covered = last.length - CHECKSUM_DIGITS;
     crc.update(last, 0, covered);
     // The extra bit keeps leading zeros.
     String actual = Long.toHexString(crc.getValue() | 1L << Integer.SIZE).substring(1);
-    if (!actual.equals(new String(last, covered, CHECKSUM_DIGITS, StandardCharsets.US_ASCII))) {
+    if (!actual.equals(new String(last, covered, CHECKSUM_DIGITS, ISO_8859_1))) {
       throw new PolicyException(
           String.format(
-              "its checksum is %s, expected %s: it changed after export. Copy it again as binary"
-                  + " (no resource filtering or line-ending conversion), or export it again",
+              "its checksum is %s, expected %s: it was truncated or changed after export. Copy it"
+                  + " again as binary (with no resource filtering), or export it again",
               actual, keys.text("checksum")));
     }
   }

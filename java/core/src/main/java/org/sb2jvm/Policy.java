@@ -129,7 +129,7 @@ public final class Policy implements AutoCloseable, Serializable {
     Batch batch = new Batch(metadata, observations, allowed);
     Lane lane = lanes.acquire(Mode.ACT);
     try {
-      return batch.run(lane);
+      return batch.run(lane.evaluator);
     } finally {
       lanes.release(lane);
     }

@@ -1,0 +1,52 @@
+package org.sb2jvm.examples;
+
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.StringJoiner;
+import org.apache.spark.SparkConf;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.broadcast.Broadcast;
+import org.sb2jvm.Policy;
+
+/**
+ * Scores logged observations with a stateless policy. Each input line is one observation, with
+ * commas between its numbers, and each output line is its action.
+ *
+ * <pre>
+ * spark-submit --jars sb2jvm-core-0.1.0.jar --class org.sb2jvm.examples.ScoreObservations \
+ *     sb2jvm-spark-0.1.0.jar model.onnx observations.csv actions
+ * </pre>
+ */
+public final class ScoreObservations {
+  private ScoreObservations() {}
+
+  /** Takes the export on the driver, the input, and the output folder. */
+  public static void main(String[] arguments) {
+    try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("sb2jvm"))) {
+      score(spark, Path.of(arguments[0]), arguments[1], arguments[2]);
+    }
+  }
+
+  static void score(JavaSparkContext spark, Path export, String input, String output) {
+    try (Policy policy = Policy.load(export)) {
+      // Each executor loads the policy once, and its tasks share it.
+      Broadcast<Policy> shared = spark.broadcast(policy);
+      spark
+          .textFile(input)
+          .map(line -> format(shared.value().newRunner().getAction(parse(line))))
+          .saveAsTextFile(output);
+    }
+  }
+
+  static double[] parse(String line) {
+    return Arrays.stream(line.split(",")).mapToDouble(Double::parseDouble).toArray();
+  }
+
+  private static String format(float[] action) {
+    StringJoiner line = new StringJoiner(",");
+    for (float value : action) {
+      line.add(Float.toString(value));
+    }
+    return line.toString();
+  }
+}

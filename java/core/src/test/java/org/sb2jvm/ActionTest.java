@@ -1,0 +1,123 @@
+package org.sb2jvm;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.sb2jvm.Checks.assertRefused;
+
+import java.util.Arrays;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+/** Each way to ask for a deterministic action gives the trainer's. */
+class ActionTest {
+  @EachEngine
+  void getActionMatchesTheTrainer(Engine engine) {
+    for (Fixture fixture : Fixture.values()) {
+      fixture.replay(fixture.policy(engine).newRunner());
+    }
+  }
+
+  @Test
+  void exportsWithoutSamplingMatchToo() {
+    for (Fixture fixture : Fixture.values()) {
+      try (PolicyRunner runner = PolicyRunner.load(fixture.file("plain.onnx"))) {
+        fixture.replay(runner);
+      }
+    }
+  }
+
+  @EachEngine
+  void overloadsWithoutAMaskMatch(Engine engine) {
+    Fixture fixture = Fixture.GAUSSIAN;
+    PolicyRunner runner = fixture.policy(engine).newRunner();
+    float[] action = new float[3];
+    fixture.assertAction(0, runner.getAction(fixture.wideObservation(0)));
+    runner.getActionInto(fixture.observation(1), action);
+    fixture.assertAction(1, action);
+    runner.getActionInto(fixture.wideObservation(2), action);
+    fixture.assertAction(2, action);
+  }
+
+  @EachEngine
+  void overloadsWithAMaskMatch(Engine engine) {
+    Fixture fixture = Fixture.REQUIRED_MASK;
+    PolicyRunner runner = fixture.policy(engine).newRunner();
+    float[] action = new float[3];
+    for (int row = 0; row < fixture.rows(); row++) {
+      fixture.assertAction(row, runner.getAction(fixture.wideObservation(row), fixture.mask(row)));
+      runner.getActionInto(fixture.observation(row), fixture.mask(row), action);
+      fixture.assertAction(row, action);
+      Arrays.fill(action, -1);
+      runner.getActionInto(fixture.wideObservation(row), fixture.mask(row), action);
+      fixture.assertAction(row, action);
+    }
+  }
+
+  @EachEngine
+  void arraysStayTheCallersOwn(Engine engine) {
+    Fixture fixture = Fixture.GAUSSIAN;
+    PolicyRunner runner = fixture.policy(engine).newRunner();
+    float[] observation = fixture.observation(0);
+    float[] first = runner.getAction(observation);
+    runner.getAction(fixture.observation(1));
+    fixture.assertAction(0, first);
+    assertArrayEquals(fixture.observation(0), observation);
+  }
+
+  @EachEngine
+  void anOmittedOptionalMaskAllowsEverything(Engine engine) {
+    Fixture fixture = Fixture.OPTIONAL_MASK;
+    PolicyRunner runner = fixture.policy(engine).newRunner();
+    boolean[] all = {true, true, true, true, true};
+    for (int row = 0; row < fixture.rows(); row++) {
+      float[] expected = runner.getAction(fixture.observation(row), all);
+      runner.getAction(fixture.observation(row), fixture.mask(row));
+      assertArrayEquals(expected, runner.getAction(fixture.observation(row)));
+    }
+  }
+
+  @EachEngine
+  void batchesOfAnySizeMatchBetweenSingleCalls(Engine engine) {
+    Fixture fixture = Fixture.GAUSSIAN;
+    Policy policy = fixture.policy(engine);
+    for (int size : new int[] {0, 1, 7, 600, 3}) {
+      int[] rows = IntStream.range(0, size).map(i -> i % fixture.rows()).toArray();
+      float[][] narrow = Arrays.stream(rows).mapToObj(fixture::observation).toArray(float[][]::new);
+      double[][] wide =
+          Arrays.stream(rows).mapToObj(fixture::wideObservation).toArray(double[][]::new);
+      assertActions(fixture, size, policy.getActions(narrow));
+      assertActions(fixture, size, policy.getActions(wide));
+      fixture.replay(policy.newRunner(), 0, 2);
+    }
+  }
+
+  @EachEngine
+  void batchesTakeMasks(Engine engine) {
+    for (Fixture fixture : new Fixture[] {Fixture.REQUIRED_MASK, Fixture.OPTIONAL_MASK}) {
+      Policy policy = fixture.policy(engine);
+      int rows = fixture.rows();
+      boolean[][] masks =
+          IntStream.range(0, rows).mapToObj(fixture::mask).toArray(boolean[][]::new);
+      double[][] wide =
+          IntStream.range(0, rows).mapToObj(fixture::wideObservation).toArray(double[][]::new);
+      assertActions(fixture, rows, policy.getActions(fixture.column("obs"), masks));
+      assertActions(fixture, rows, policy.getActions(wide, masks));
+    }
+  }
+
+  @Test
+  void batchesAreRefusedWithState() {
+    Policy policy = Fixture.RECURRENT.policy(Engine.JAVA);
+    assertRefused(
+        UnsupportedOperationException.class,
+        () -> policy.getActions(Fixture.RECURRENT.column("obs")),
+        "newRunner()");
+  }
+
+  private static void assertActions(Fixture fixture, int size, float[][] actions) {
+    assertEquals(size, actions.length);
+    for (int i = 0; i < size; i++) {
+      fixture.assertAction(i % fixture.rows(), actions[i]);
+    }
+  }
+}

@@ -1,0 +1,134 @@
+package org.sb2jvm;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.sb2jvm.Checks.assertRefused;
+
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.ObjectInputStream;
+import java.io.ObjectOutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** Where a policy can come from, and which engine then runs it. */
+class LoadingTest {
+  private static final Fixture FIXTURE = Fixture.CATEGORICAL;
+
+  @TempDir Path folder;
+
+  private static void assertWorks(Engine engine, Policy loaded) {
+    try (loaded) {
+      assertEquals(engine, loaded.engine());
+      FIXTURE.replay(loaded.newRunner());
+    }
+  }
+
+  @Test
+  void theFormatPicksTheEngine() {
+    Path savedModel = FIXTURE.export(Engine.TENSORFLOW);
+    assertWorks(Engine.JAVA, Policy.load(FIXTURE.export(Engine.JAVA)));
+    assertWorks(Engine.TENSORFLOW, Policy.load(savedModel));
+    assertWorks(Engine.TENSORFLOW, Policy.load(savedModel.resolve("saved_model.pb")));
+  }
+
+  @Test
+  void anOperatorThatJavaLacksGoesToOnnxRuntime() throws IOException {
+    Path file = new EditedExport(FIXTURE, Engine.JAVA).replaceTanh("Atan").sign().write(folder);
+    try (Policy policy = Policy.load(file)) {
+      assertEquals(Engine.ONNX_RUNTIME, policy.engine());
+      assertEquals(1, policy.newRunner().getAction(FIXTURE.observation(0)).length);
+    }
+    assertRefused(
+        PolicyException.class, () -> Policy.load(file, Engine.JAVA), "Atan", "Engine.ONNX_RUNTIME");
+  }
+
+  @EachEngine
+  void anEngineRefusesTheOtherFormat(Engine engine) {
+    Path other = FIXTURE.export(engine == Engine.TENSORFLOW ? Engine.JAVA : Engine.TENSORFLOW);
+    assertRefused(PolicyException.class, () -> Policy.load(other, engine), "--format");
+  }
+
+  @EachEngine
+  void pathsMayHaveSpaces(Engine engine) throws IOException {
+    Path odd = Files.createDirectory(folder.resolve("my models (2) 100%"));
+    assertWorks(engine, new EditedExport(FIXTURE, engine).load(odd));
+  }
+
+  @Test
+  void aSavedModelSurvivesGitOnWindows() throws IOException {
+    Path savedModel = new EditedExport(FIXTURE, Engine.TENSORFLOW).write(folder);
+    Path properties = savedModel.resolve("assets.extra/sb2jvm.properties");
+    Files.writeString(properties, Files.readString(properties).replace("\n", "\r\n"));
+    assertWorks(Engine.TENSORFLOW, Policy.load(savedModel));
+  }
+
+  /** These files are never exported again: they stand for those that users have deployed. */
+  @EachEngine
+  void filesOfFormatOneStillAct(Engine engine) {
+    String name = engine == Engine.TENSORFLOW ? "/format-1/savedmodel" : "/format-1/model.onnx";
+    try (Policy policy = Policy.loadResource(getClass(), name, engine)) {
+      Fixture.RECURRENT.replay(policy.newRunner());
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"JAVA", "ONNX_RUNTIME"})
+  void bytesAndStreams(Engine engine) throws IOException {
+    byte[] bytes = Files.readAllBytes(FIXTURE.export(engine));
+    try (InputStream stream = Files.newInputStream(FIXTURE.export(engine))) {
+      assertWorks(engine, Policy.load(stream, engine));
+      assertEquals(-1, stream.read(), "The stream is left open, at its end");
+    }
+    Policy policy = Policy.load(bytes, engine);
+    Arrays.fill(bytes, (byte) 0);
+    assertWorks(engine, roundTrip(policy, Policy.class));
+    assertWorks(engine, policy);
+  }
+
+  @Test
+  void aMissingResourceIsNamed() {
+    assertRefused(
+        PolicyException.class,
+        () -> Policy.loadResource(getClass(), "absent.onnx"),
+        "absent.onnx",
+        "no such resource");
+  }
+
+  @EachEngine
+  void serializedRunnersShareTheirPolicyAndGoOn(Engine engine) throws IOException {
+    Fixture fixture = Fixture.RECURRENT;
+    Policy policy = fixture.policy(engine);
+    List<PolicyRunner> runners = List.of(policy.newRunner(), policy.newRunner());
+    fixture.replay(runners.get(0), 0, 3);
+
+    PolicyRunner[] copies = roundTrip(runners.toArray(new PolicyRunner[0]), PolicyRunner[].class);
+    try (Policy copy = copies[0].policy()) {
+      assertSame(copy, copies[1].policy());
+      assertEquals(engine, copy.engine());
+      fixture.replay(copies[0], 3, fixture.rows());
+      fixture.replay(copies[1]);
+    }
+  }
+
+  private static <T> T roundTrip(T value, Class<T> type) throws IOException {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
+      out.writeObject(value);
+    }
+    try (ObjectInputStream in =
+        new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray()))) {
+      return type.cast(in.readObject());
+    } catch (ClassNotFoundException e) {
+      throw new AssertionError(e);
+    }
+  }
+}
