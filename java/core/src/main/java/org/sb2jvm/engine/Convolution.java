@@ -3,28 +3,11 @@ package org.sb2jvm.engine;
 import java.util.Arrays;
 
 /**
- * Multiplies many rows, read in place, by the same weights: an image's patches, or the rows of a
- * dense layer over entities. Images come out with channels last, and stay so until that matters.
+ * Plans Conv as a product whose rows are the image's patches. Images come out with channels last,
+ * and stay so until an operator needs another order.
  */
-final class Convolution extends Step {
-  private final Matrix matrix;
-  private final int[] starts;
-  private final int[] offsets;
-
-  private Convolution(Tensor output, Tensor x, int[] starts, int[] offsets, Matrix matrix) {
-    super(output, x);
-    this.matrix = matrix;
-    this.starts = starts;
-    this.offsets = offsets;
-  }
-
-  /** Plans {@link Matrix#multiplyRows}. */
-  static Tensor overRows(
-      Schedule schedule, Tensor x, int[] starts, int[] offsets, Matrix matrix, int... shape) {
-    Tensor result = schedule.allocate(shape, Matrix.SPARE);
-    schedule.add(new Convolution(result, x, starts, offsets, matrix));
-    return result;
-  }
+final class Convolution {
+  private Convolution() {}
 
   static Tensor plan(Planner planner, Node node) {
     node.expect(2, 3, "auto_pad", "dilations", "group", "kernel_shape", "pads", "strides");
@@ -63,26 +46,47 @@ final class Convolution extends Step {
   /** Takes an NCHW image and gives an NHWC one. */
   private static Tensor convolve(
       Schedule schedule, Tensor image, Tensor kernel, Tensor bias, Window window) {
-    Tensor source = image;
-    int[] strides = Shapes.strides(image.shape);
-    if (image.positions != null || !Arrays.equals(window.pads, new int[4])) {
-      source = Views.transpose(schedule, image, 0, 2, 3, 1);
-      source = pad(schedule, source, 2, window.pads[1], window.pads[3]);
-      source = Copy.inOrder(schedule, pad(schedule, source, 1, window.pads[0], window.pads[2]));
-      int[] last = Shapes.strides(source.shape);
-      strides = new int[] {last[0], last[3], last[1], last[2]};
+    // An image that lies in NCHW order and needs no padding is read as it is.
+    boolean planar = image.positions == null && Arrays.equals(window.pads, new int[4]);
+    int[] order = planar ? new int[] {0, 1, 2, 3} : new int[] {0, 2, 3, 1};
+    int down = planar ? 2 : 1;
+    int across = down + 1;
+    Tensor source = Views.transpose(schedule, image, order);
+    source = pad(schedule, source, across, window.pads[1], window.pads[3]);
+    source = Copy.inOrder(schedule, pad(schedule, source, down, window.pads[0], window.pads[2]));
+    if (schedule.isSparse(image)) {
+      schedule.markSparse(source);
     }
+    Tensor filters = Views.transpose(schedule, kernel, order[1], order[2], order[3], 0);
+
+    int[] strides = Shapes.strides(source.shape);
     int[] places = {image.shape[0], window.places[0], window.places[1]};
-    int[] between = {strides[0], strides[2] * window.strides[0], strides[3] * window.strides[1]};
-    int[] patch = {window.size[0], window.size[1], image.shape[1]};
-    int[] within = {strides[2] * window.dilations[0], strides[3] * window.dilations[1], strides[1]};
-    int[] starts = Views.offsets(schedule, places, between, 0);
-    int[] offsets = Views.offsets(schedule, patch, within, 0);
-    int filters = kernel.shape[0];
-    Tensor weights = Views.transpose(schedule, kernel, 2, 3, 1, 0).reshape(offsets.length, filters);
-    Matrix matrix = Dense.pack(schedule, image, starts.length, weights, bias);
-    return overRows(
-        schedule, source, starts, offsets, matrix, Shapes.splice(places, 3, 3, filters));
+    int[] steps = {
+      strides[0], strides[down] * window.strides[0], strides[across] * window.strides[1]
+    };
+    strides[down] *= window.dilations[0];
+    strides[across] *= window.dilations[1];
+    int[] patch = Arrays.copyOf(filters.shape, 3);
+    Rows patches =
+        patches(
+            schedule,
+            Views.offsets(schedule, places, steps, 0),
+            patch,
+            Arrays.copyOfRange(strides, 1, 4));
+    Tensor weights = filters.reshape(Shapes.size(patch), kernel.shape[0]);
+    return Product.plan(schedule, source, patches, weights, bias)
+        .reshape(Shapes.splice(places, 3, 3, kernel.shape[0]));
+  }
+
+  /** Joins as many of a patch's last dimensions as are contiguous into one run. */
+  private static Rows patches(Schedule schedule, int[] starts, int[] shape, int[] strides) {
+    int runLength = 1;
+    int rank = shape.length;
+    while (rank > 0 && (strides[rank - 1] == runLength || shape[rank - 1] == 1)) {
+      runLength *= shape[--rank];
+    }
+    return new Rows(
+        starts, Views.offsets(schedule, Arrays.copyOf(shape, rank), strides, 0), runLength);
   }
 
   private static Tensor pad(Schedule schedule, Tensor image, int axis, int before, int after) {
@@ -96,10 +100,5 @@ final class Convolution extends Step {
       parts[count++] = schedule.absent(Shapes.with(image.shape, axis, after));
     }
     return Copy.concat(schedule, axis, Arrays.copyOf(parts, count));
-  }
-
-  @Override
-  void run(Frame frame) {
-    matrix.multiplyRows(frame.buffers[inputs[0]], starts, offsets, frame.buffers[output], frame);
   }
 }

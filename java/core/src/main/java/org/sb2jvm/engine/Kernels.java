@@ -29,7 +29,11 @@ interface Kernels {
     }
   }
 
-  Matrix pack(Weights weights);
+  /** Returns how many rows of a batch these kernels best take at once. */
+  int groupRows();
+
+  /** Packs the weights, and returns the step that multiplies by them. */
+  Step step(Product product);
 
   /** Computes {@link Tanh}'s approximation. */
   void tanh(float[] x, float[] out, int size);

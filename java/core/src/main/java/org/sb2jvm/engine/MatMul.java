@@ -38,7 +38,7 @@ final class MatMul extends Step {
 
   private static Tensor multiply(Schedule schedule, Tensor a, Tensor b) {
     if (b.rank() == 2 && schedule.isConstant(b)) {
-      return Dense.plan(schedule, a, b, schedule.absent(1));
+      return Product.dense(schedule, a, b, schedule.absent(1));
     }
     int rows = a.shape[a.rank() - 2];
     int depth = a.shape[a.rank() - 1];

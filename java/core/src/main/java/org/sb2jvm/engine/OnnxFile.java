@@ -49,9 +49,11 @@ public final class OnnxFile {
    *
    * @param bytes the whole file, which must not change while the result is in use
    * @return the model
-   * @throws MalformedModelException if the bytes are truncated, corrupt or not ONNX
+   * @throws MalformedModelException if the bytes are truncated, corrupt or not ONNX, or if any
+   *     tensor lies in another file
    */
   public static OnnxFile parse(byte[] bytes) {
+    ExternalData.refuseIn(bytes);
     return new OnnxFile(bytes);
   }
 

@@ -3,8 +3,17 @@ package org.sb2jvm.engine;
 /** Kernels for any JVM, as loops that are small and simple enough for the JIT to vectorise. */
 final class PlainKernels implements Kernels {
   @Override
-  public Matrix pack(Weights weights) {
-    return new PlainMatrix(weights);
+  public int groupRows() {
+    return 128;
+  }
+
+  @Override
+  public Step step(Product product) {
+    boolean narrow = product.width < (product.sparse ? WeightedSum.LONG / 2 : WeightedSum.LONG);
+    if (narrow && product.rows.count() >= WeightedSum.LONG) {
+      return new PlainTransposedProduct(product);
+    }
+    return new PlainProduct(product);
   }
 
   @Override

@@ -8,29 +8,34 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** Walks a graph for a batch of one row, and has each operator add its steps to a schedule. */
+/** Walks a graph for a fixed count of rows, and has each operator add its steps to a schedule. */
 final class Planner {
   private static final int OPSET = 16;
 
   final Schedule schedule;
   private final OnnxFile file;
+  private final int rows;
   private final Map<String, Tensor> tensors = new HashMap<>();
 
   /** Booleans and indices are held as floats, which is exact only while no arithmetic sees them. */
   private final Set<String> notFloat = new HashSet<>();
 
-  Planner(OnnxFile file, Kernels kernels) {
+  Planner(OnnxFile file, Kernels kernels, int rows) {
+    this.rows = rows;
     this.file = file;
     this.schedule = new Schedule(kernels, file.length());
   }
 
-  Program plan(List<String> inputNames, List<String> outputNames) {
+  Plan plan(List<String> inputNames, List<String> outputNames) {
     if (file.opset() != OPSET) {
       throw new UnsupportedModelException("the opset is " + file.opset() + ", expected " + OPSET);
     }
+    if (outputNames.isEmpty()) {
+      throw new UnsupportedModelException("the graph has no output");
+    }
     Tensor[] inputs = new Tensor[inputNames.size()];
     for (int i = 0; i < inputs.length; i++) {
-      inputs[i] = schedule.allocate(1, width(file.inputs(), inputNames.get(i)));
+      inputs[i] = schedule.allocate(rows, width(file.inputs(), inputNames.get(i)));
       define(inputNames.get(i), inputs[i]);
     }
     for (Node node : nodesFor(outputNames)) {
@@ -46,7 +51,7 @@ final class Planner {
     Tensor[] outputs = new Tensor[outputNames.size()];
     for (int i = 0; i < outputs.length; i++) {
       String name = outputNames.get(i);
-      outputs[i] = Copy.inOrder(schedule, floats(name).reshape(1, width(file.outputs(), name)));
+      outputs[i] = Copy.inOrder(schedule, floats(name).reshape(rows, width(file.outputs(), name)));
     }
     return schedule.finish(inputs, outputs);
   }
@@ -85,7 +90,7 @@ final class Planner {
       case "Concat":
         return Layout.concat(this, node);
       case "Gemm":
-        return Dense.gemm(this, node);
+        return Product.gemm(this, node);
       case "MatMul":
         return MatMul.plan(this, node);
       case "Conv":
@@ -153,7 +158,7 @@ final class Planner {
     }
     Initializer initializer = file.initializer(name);
     if (initializer == null) {
-      tensor = schedule.absent(1, width(file.inputs(), name));
+      tensor = schedule.absent(rows, width(file.inputs(), name));
     } else {
       tensor = schedule.constant(initializer);
       if (!initializer.isFloat()) {

@@ -11,7 +11,7 @@ final class Schedule {
   /** Numbers that a plan may take for buffers and tables, besides one for each byte of the file. */
   static final long MAX_NUMBERS = 1L << 24;
 
-  /** Multiplications and comparisons that products and pools may take for one row. */
+  /** Multiplications and comparisons that products and pools may take. */
   static final long MAX_WORK = 1L << 32;
 
   final Kernels kernels;
@@ -43,7 +43,8 @@ final class Schedule {
   void spend(int outputs, long operationsEach) {
     work += (double) outputs * operationsEach;
     if (work > MAX_WORK) {
-      throw new UnsupportedModelException("a row passes the limit of " + MAX_WORK + " operations");
+      throw new UnsupportedModelException(
+          "the plan passes its limit of " + MAX_WORK + " operations");
     }
   }
 
@@ -119,7 +120,7 @@ final class Schedule {
   }
 
   /** Keeps the steps and buffers that the outputs need. */
-  Program finish(Tensor[] inputs, Tensor[] outputs) {
+  Plan finish(Tensor[] inputs, Tensor[] outputs) {
     BitSet needed = new BitSet();
     for (Tensor output : outputs) {
       needed.set(output.slot);
@@ -144,6 +145,6 @@ final class Schedule {
       shared[slot] = constants[slot];
       ownLengths[slot] = constants[slot] == null ? lengths[slot] : 0;
     }
-    return new Program(kept.toArray(new Step[0]), shared, ownLengths, inputs, outputs);
+    return new Plan(kept.toArray(new Step[0]), shared, ownLengths, inputs, outputs);
   }
 }

@@ -14,11 +14,4 @@ abstract class Step {
   }
 
   abstract void run(Frame frame);
-
-  /** Runs the first {@code count} frames; steps that gain from taking them together override it. */
-  void run(Frame[] frames, int count) {
-    for (int row = 0; row < count; row++) {
-      run(frames[row]);
-    }
-  }
 }

@@ -4,22 +4,19 @@ package org.sb2jvm.engine;
  * The buffers in which one thread at a time runs a {@link Program}.
  *
  * <p>Arrays come in the order of the planned names and have their tensor's row width. Inputs are
- * only read, and before any output is written, so one array may serve as both. A NaN propagates
- * through every operator, comparisons and ArgMax included.
+ * only read. A NaN propagates through every operator, comparisons and ArgMax included.
  */
 public final class Workspace {
-  /** Rows are taken in groups whose buffers stay in the cache beside the weights. */
-  private static final int GROUP_NUMBERS = 1 << 16;
-
-  private static final int MAX_GROUP_ROWS = 32;
-
   private final Program program;
-  private final Frame frame;
-  private Frame[] group;
+  private final Plan single;
+  private final Frame singleFrame;
+  private Plan group;
+  private Frame groupFrame;
 
   Workspace(Program program) {
     this.program = program;
-    this.frame = program.newFrame();
+    this.single = program.single;
+    this.singleFrame = single.newFrame();
   }
 
   /**
@@ -29,14 +26,12 @@ public final class Workspace {
    * @param outputs an array to fill for each planned output
    */
   public void run(float[][] inputs, float[][] outputs) {
-    for (int i = 0; i < program.inputs.length; i++) {
-      write(inputs[i], program.inputs[i], frame);
+    for (int i = 0; i < inputs.length; i++) {
+      single.write(inputs[i], i, 0, singleFrame);
     }
-    for (Step step : program.steps) {
-      step.run(frame);
-    }
-    for (int i = 0; i < program.outputs.length; i++) {
-      read(frame, program.outputs[i], outputs[i]);
+    single.run(singleFrame);
+    for (int i = 0; i < outputs.length; i++) {
+      single.read(singleFrame, i, 0, outputs[i]);
     }
   }
 
@@ -47,43 +42,36 @@ public final class Workspace {
    * @param outputs the rows to fill of each planned output
    */
   public void runBatch(float[][][] inputs, float[][][] outputs) {
-    Frame[] frames = group();
+    if (groupFrame == null) {
+      group = program.group();
+      groupFrame = group == single ? singleFrame : group.newFrame();
+    }
     int rows = outputs[0].length;
-    for (int first = 0; first < rows; first += frames.length) {
-      int count = Math.min(frames.length, rows - first);
-      for (int i = 0; i < program.inputs.length; i++) {
-        for (int row = 0; row < count; row++) {
-          write(inputs[i][first + row], program.inputs[i], frames[row]);
-        }
-      }
-      for (Step step : program.steps) {
-        step.run(frames, count);
-      }
-      for (int i = 0; i < program.outputs.length; i++) {
-        for (int row = 0; row < count; row++) {
-          read(frames[row], program.outputs[i], outputs[i][first + row]);
-        }
+    int done = 0;
+    while (done < rows) {
+      // A group costs as much when it is not full, so a few rows are quicker one by one.
+      if (3L * (rows - done) >= 2 * group.rows) {
+        done += runRows(group, groupFrame, inputs, outputs, done);
+      } else {
+        done += runRows(single, singleFrame, inputs, outputs, done);
       }
     }
   }
 
-  private Frame[] group() {
-    if (group == null) {
-      int fitting = GROUP_NUMBERS / (program.frameSize() + 1);
-      Frame[] frames = new Frame[Math.max(1, Math.min(MAX_GROUP_ROWS, fitting))];
-      for (int row = 0; row < frames.length; row++) {
-        frames[row] = row == 0 ? frame : program.newFrame();
+  private static int runRows(
+      Plan plan, Frame frame, float[][][] inputs, float[][][] outputs, int first) {
+    int count = Math.min(plan.rows, outputs[0].length - first);
+    for (int i = 0; i < inputs.length; i++) {
+      for (int row = 0; row < count; row++) {
+        plan.write(inputs[i][first + row], i, row, frame);
       }
-      group = frames;
     }
-    return group;
-  }
-
-  private static void write(float[] values, Tensor tensor, Frame frame) {
-    System.arraycopy(values, 0, frame.buffers[tensor.slot], 0, tensor.size);
-  }
-
-  private static void read(Frame frame, Tensor tensor, float[] values) {
-    System.arraycopy(frame.buffers[tensor.slot], 0, values, 0, tensor.size);
+    plan.run(frame);
+    for (int i = 0; i < outputs.length; i++) {
+      for (int row = 0; row < count; row++) {
+        plan.read(frame, i, row, outputs[i][first + row]);
+      }
+    }
+    return count;
   }
 }

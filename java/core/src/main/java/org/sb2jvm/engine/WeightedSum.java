@@ -1,0 +1,73 @@
+package org.sb2jvm.engine;
+
+/**
+ * The inner loop of plain Java's products.
+ *
+ * <p>HotSpot does not vectorise a dot product. It does vectorise adding arrays into another at the
+ * same index, if the loop's body is small: four arrays at a time, on JDK 17.
+ */
+final class WeightedSum {
+  /** From this length, the widest vectors repay the single steps before and after them. */
+  static final int LONG = 96;
+
+  private WeightedSum() {}
+
+  /** Adds {@code factors[k] * terms[k]} to {@code sum}, for the first {@code count} indices. */
+  static void add(float[][] terms, float[] factors, int[] indices, int count, float[] sum, int n) {
+    int i = 0;
+    for (; i + 4 <= count; i += 4) {
+      float[] a = terms[indices[i]];
+      float[] b = terms[indices[i + 1]];
+      float[] c = terms[indices[i + 2]];
+      float[] d = terms[indices[i + 3]];
+      float p = factors[indices[i]];
+      float q = factors[indices[i + 1]];
+      float r = factors[indices[i + 2]];
+      float s = factors[indices[i + 3]];
+      if (n < LONG) {
+        addShort(p, a, q, b, r, c, s, d, sum, n);
+      } else {
+        addLong(p, a, q, b, r, c, s, d, sum, n);
+      }
+    }
+    for (; i < count; i++) {
+      float[] a = terms[indices[i]];
+      float p = factors[indices[i]];
+      for (int j = 0; j < n; j++) {
+        sum[j] += p * a[j];
+      }
+    }
+  }
+
+  private static void addShort(
+      float p,
+      float[] a,
+      float q,
+      float[] b,
+      float r,
+      float[] c,
+      float s,
+      float[] d,
+      float[] sum,
+      int n) {
+    for (int j = 0; j < n; j++) {
+      sum[j] += p * a[j] + q * b[j] + (r * c[j] + s * d[j]);
+    }
+  }
+
+  private static void addLong(
+      float p,
+      float[] a,
+      float q,
+      float[] b,
+      float r,
+      float[] c,
+      float s,
+      float[] d,
+      float[] sum,
+      int n) {
+    for (int j = 0; j < n; j++) {
+      sum[j] += p * a[j] + q * b[j] + (r * c[j] + s * d[j]);
+    }
+  }
+}

@@ -1,0 +1,261 @@
+package org.sb2jvm.engine;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.sb2jvm.engine.Graph.X;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.function.DoubleUnaryOperator;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** Holds both sets of kernels to textbook loops in double precision, at awkward sizes. */
+@ParameterizedClass
+@MethodSource("org.sb2jvm.engine.Graph#kernelSets")
+class KernelsTest {
+  private static final int[] SIZES = {
+    1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 47, 64, 65, 95, 97, 129, 300
+  };
+
+  private final Random random = new Random(0);
+  private final Kernels kernels;
+
+  KernelsTest(Kernels kernels) {
+    this.kernels = kernels;
+  }
+
+  @Test
+  void multipliesOneRow() {
+    for (int depth : SIZES) {
+      for (int width : SIZES) {
+        checkDense(1, depth, width);
+      }
+    }
+  }
+
+  @Test
+  void multipliesBatches() {
+    for (int rows : new int[] {0, 2, 17, 24, 41, 100, 129, 230}) {
+      for (int i = 0; i < 6; i++) {
+        checkDense(rows, SIZES[random.nextInt(SIZES.length)], SIZES[random.nextInt(SIZES.length)]);
+      }
+    }
+  }
+
+  private void checkDense(int rows, int depth, int width) {
+    boolean relu = random.nextBoolean();
+    float[] weights = numbers(depth * width);
+    float[] bias = numbers(width);
+    Graph graph = new Graph(depth);
+    String input = relu ? graph.node("Relu", X) : X;
+    graph.output(
+        graph.node("Gemm", input, graph.floats(weights, depth, width), graph.floats(bias, width)),
+        width);
+    float[][] x = new float[rows][];
+    Arrays.setAll(x, row -> numbers(depth));
+
+    float[][] y = rows == 1 ? new float[][] {graph.run(kernels, x[0])} : graph.runBatch(kernels, x);
+
+    for (int row = 0; row < rows; row++) {
+      float[] expected = new float[width];
+      for (int column = 0; column < width; column++) {
+        double sum = bias[column];
+        for (int k = 0; k < depth; k++) {
+          sum += (double) (relu ? Math.max(x[row][k], 0) : x[row][k]) * weights[k * width + column];
+        }
+        expected[column] = (float) sum;
+      }
+      assertArrayEquals(expected, y[row], tolerance(depth), rows + "x" + depth + "x" + width);
+    }
+  }
+
+  @Test
+  void convolves() {
+    for (int i = 0; i < 150; i++) {
+      new ConvolutionCase().check();
+    }
+  }
+
+  /** A random convolution, over an image that arrives with its channels first or last. */
+  private final class ConvolutionCase {
+    private final int groups = random.nextInt(4) == 0 ? 2 : 1;
+    private final int channels = between(1, 5);
+    private final int filters = groups * SIZES[random.nextInt(10)];
+    private final int[] size = {between(1, 4), between(1, 4)};
+    private final int[] strides = {between(1, 3), between(1, 3)};
+    private final int[] dilations = {between(1, 2), between(1, 2)};
+    private final int[] pads = random.nextBoolean() ? new int[4] : random.ints(4, 0, 3).toArray();
+    private final int height = between(7, 26);
+    private final int width = between(7, 26);
+    private final boolean channelsLast = random.nextBoolean();
+    private final boolean relu = random.nextBoolean();
+    private final int depth = channels * size[0] * size[1];
+    private final float[] kernel = numbers(filters * depth);
+    private final float[] bias = numbers(filters);
+    private final float[] x = numbers(groups * channels * height * width);
+
+    void check() {
+      int down = places(0, height);
+      int across = places(1, width);
+      float[] expected = new float[filters * down * across];
+      for (int i = 0; i < expected.length; i++) {
+        expected[i] = convolve(i / (down * across), i / across % down, i % across);
+      }
+      Graph graph = new Graph(x.length);
+      Map<String, Object> attributes =
+          Map.of(
+              "group",
+              groups,
+              "strides",
+              list(strides),
+              "dilations",
+              list(dilations),
+              "pads",
+              list(pads));
+      String weights = graph.floats(kernel, filters, channels, size[0], size[1]);
+      String conv =
+          graph.node("Conv", attributes, image(graph), weights, graph.floats(bias, filters));
+      assertArrayEquals(
+          expected, graph.output(conv, expected.length).run(kernels, x), tolerance(depth));
+    }
+
+    private String image(Graph graph) {
+      String flat = relu ? graph.node("Relu", X) : X;
+      if (!channelsLast) {
+        return graph.shaped(flat, groups * channels, height, width);
+      }
+      String image = graph.shaped(flat, height, width, groups * channels);
+      return graph.node("Transpose", Map.of("perm", List.of(0, 3, 1, 2)), image);
+    }
+
+    private int places(int axis, int length) {
+      int reach = (size[axis] - 1) * dilations[axis] + 1;
+      return (length + pads[axis] + pads[axis + 2] - reach) / strides[axis] + 1;
+    }
+
+    private float convolve(int filter, int down, int across) {
+      double sum = bias[filter];
+      for (int k = 0; k < depth; k++) {
+        int channel = filter / (filters / groups) * channels + k / (size[0] * size[1]);
+        int row = down * strides[0] + k / size[1] % size[0] * dilations[0] - pads[0];
+        int column = across * strides[1] + k % size[1] * dilations[1] - pads[1];
+        if (row >= 0 && row < height && column >= 0 && column < width) {
+          int pixel = row * width + column;
+          float value =
+              x[
+                  channelsLast
+                      ? pixel * groups * channels + channel
+                      : channel * height * width + pixel];
+          sum += (double) (relu ? Math.max(value, 0) : value) * kernel[filter * depth + k];
+        }
+      }
+      return (float) sum;
+    }
+  }
+
+  @Test
+  void computesElementwiseFunctions() {
+    for (int size : SIZES) {
+      checkFunction("Tanh", size, Math::tanh);
+      checkFunction("Sigmoid", size, x -> 1 / (1 + Math.exp(-x)));
+      checkFunction("Relu", size, x -> Math.max(x, 0));
+      checkFunction("Clip", size, x -> Math.max(-0.25, Math.min(0.5, x)), -0.25f, 0.5f);
+      checkFunction("Add", size, x -> x + 0.5, 0.5f);
+      checkFunction("Sub", size, x -> x - 0.5, 0.5f);
+      checkFunction("Mul", size, x -> x * 3, 3);
+      checkFunction("Div", size, x -> x / 3, 3);
+    }
+  }
+
+  private void checkFunction(
+      String operator, int size, DoubleUnaryOperator function, float... operands) {
+    Graph graph = new Graph(size);
+    String[] inputs = new String[1 + operands.length];
+    Arrays.setAll(inputs, i -> i == 0 ? X : graph.scalar(operands[i - 1]));
+    float[] x = numbers(size);
+    x[random.nextInt(size)] = Float.NaN;
+    float[] y = graph.output(graph.node(operator, inputs), size).run(kernels, x);
+    for (int i = 0; i < size; i++) {
+      assertEquals(function.applyAsDouble(x[i]), y[i], 4e-7, operator + " of " + x[i]);
+    }
+  }
+
+  @Test
+  void tanhIsAccurateAtEveryScale() {
+    float[] x = new float[1 << 16];
+    for (int i = 0; i < x.length; i++) {
+      x[i] = (float) ((i % 2 == 0 ? 1 : -1) * Math.pow(10, -9 + 11.0 * i / x.length));
+    }
+    float[] y = new float[x.length];
+    kernels.tanh(x, y, x.length);
+    for (int i = 0; i < x.length; i++) {
+      assertEquals(Math.tanh(x[i]), y[i], 4e-7 * Math.abs(y[i]));
+    }
+  }
+
+  @Test
+  void tanhNeverPassesOne() {
+    int first = Float.floatToIntBits(7.5f);
+    float[] x = new float[Kernels.padded(Float.floatToIntBits(Tanh.LIMIT) - first + 1)];
+    for (int i = 0; i < x.length; i++) {
+      x[i] = Float.intBitsToFloat(first + i);
+    }
+    float[] y = new float[x.length];
+    kernels.tanh(x, y, x.length);
+    for (float value : y) {
+      assertTrue(value <= 1);
+    }
+  }
+
+  @Test
+  void tanhAndSigmoidSaturateExactly() {
+    float[] x =
+        Arrays.copyOf(new float[] {Float.NEGATIVE_INFINITY, -20, 0, 20, 3e38f}, Kernels.PADDING);
+    float[] y = new float[x.length];
+    kernels.tanh(x, y, 5);
+    assertArrayEquals(new float[] {-1, -1, 0, 1, 1}, Arrays.copyOf(y, 5));
+    kernels.sigmoid(x, y, 5);
+    assertArrayEquals(new float[] {0, 0, 0.5f, 1, 1}, Arrays.copyOf(y, 5));
+  }
+
+  @Test
+  void skippingZerosHidesNoNaN() {
+    float negativeNaN = Float.intBitsToFloat(0xffc00000);
+    float[] weights = numbers(2 * 40);
+    assertTrue(Float.isNaN(afterRelu(weights, negativeNaN, 1)));
+    weights[0] = Float.POSITIVE_INFINITY;
+    assertTrue(Float.isNaN(afterRelu(weights, 0, 1)));
+  }
+
+  private float afterRelu(float[] weights, float... x) {
+    Graph graph = new Graph(2);
+    String product = graph.node("MatMul", graph.node("Relu", X), graph.floats(weights, 2, 40));
+    return graph.output(product, 40).run(kernels, x)[0];
+  }
+
+  /** Rounding errors grow with the count of terms, each of which is at most 1. */
+  private static float tolerance(int terms) {
+    return 1e-7f * (terms + 4);
+  }
+
+  private float[] numbers(int count) {
+    float[] values = new float[count];
+    for (int i = 0; i < count; i++) {
+      values[i] = 2 * random.nextFloat() - 1;
+    }
+    return values;
+  }
+
+  private int between(int least, int most) {
+    return least + random.nextInt(most - least + 1);
+  }
+
+  private static List<Object> list(int[] values) {
+    return List.of(Arrays.stream(values).boxed().toArray());
+  }
+}
