@@ -15,6 +15,7 @@ def load_model(path: Path) -> ModelProto:
         model = ModelProto.FromString(read_file(path))
     if not model.graph.output or not model.opset_import:
         raise Refusal(f"{path} is a truncated ONNX file. Copy or save it again.")
+    refuse_external_data(model)
     return model
 
 

@@ -1,0 +1,59 @@
+"""A run's folder: `results/<run>/<Behavior>/checkpoint.pt`, with `configuration.yaml` beside the behaviours."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.loading.source import Source
+from sb2jvm.loading.text import load_yaml
+
+
+def checkpoint_in(source: Source, behaviour: str | None) -> Path:
+    """The `.pt` file that a run's folder, a behaviour's folder or a file stands for."""
+    path = source.path
+    if source.kind != "folder":
+        if behaviour not in (None, _folder(path).name, path.stem.rpartition("-")[0]):
+            raise Refusal(f"{path} holds one behaviour, and nothing shows that it is {behaviour}. Leave --policy out.")
+        return path
+    folders = [path] if any(path.glob("*.pt")) else sorted({file.parent for file in path.glob("*/*.pt")})
+    found = {Path(os.path.abspath(folder)).name: folder for folder in folders}
+    names = ", ".join(found)
+    if not found:
+        raise Refusal(
+            f"{path} has no behaviour with a .pt checkpoint. Pass a behaviour's .onnx file instead. "
+            "Runs with TensorFlow, the default before ML-Agents 0.22, are not supported."
+        )
+    if behaviour is None and len(found) > 1:
+        raise Undecided(f"{path} holds several behaviours. Choose one with --policy: {names}.", {"--policy": names})
+    if behaviour is not None and behaviour not in found:
+        raise Refusal(f"{path} has no behaviour {behaviour}. --policy takes one of: {names}.")
+    return _latest(folders[0] if behaviour is None else found[behaviour])
+
+
+def network_settings(checkpoint: Path) -> tuple[Path | None, Mapping[str, Any]]:
+    """The run's configuration file and this behaviour's settings in it, if the checkpoint still lies in its run."""
+    folder = _folder(checkpoint)
+    path = folder.parent / "configuration.yaml"
+    match load_yaml(path) if path.is_file() else None:
+        case {"behaviors": {folder.name: {"network_settings": dict(settings)}}}:
+            return path, settings
+    return None, {}
+
+
+def _folder(file: Path) -> Path:
+    return Path(os.path.abspath(file)).parent
+
+
+def _latest(folder: Path) -> Path:
+    """ML-Agents overwrites `checkpoint.pt` whenever it saves a `<Behavior>-<step>.pt`."""
+    files = sorted(folder.glob("*.pt"))
+    if (latest := folder / "checkpoint.pt") in files or len(files) == 1:
+        return latest if latest in files else files[0]
+    numbered = [re.fullmatch(r"(.*)-([0-9]+)", file.stem) for file in files]
+    steps = {int(match[2]): file for match, file in zip(numbered, files, strict=True) if match}
+    if len({match and match[1] for match in numbered}) > 1 or not steps:
+        raise Refusal(f"{folder} holds several checkpoints: {', '.join(file.name for file in files)}. Pass one.")
+    return steps[max(steps)]
