@@ -132,7 +132,7 @@ def _load_legacy(reopen: Callable[[], IO[bytes]], name: object) -> Any:
         unpickler = _TorchUnpickler(file, name, read_storage)
         content, storages = unpickler.load(), unpickler.storages
         for key in InertUnpickler(file, name).load():
-            if int.from_bytes(file.read(8), "little") != storages[key].count:
+            if file.read(8) != storages[key].count.to_bytes(8, "little"):
                 raise ValueError("a tensor's length is not the declared one")
             positions[key] = file.tell()
             file.seek(storages[key].byte_count, io.SEEK_CUR)

@@ -64,7 +64,7 @@ def activation(saved: Any, weights: TorchWeights) -> Chain:
         layers = _MODULES[name](*args, **kwargs or {})
         if layers is not None:
             return layers
-    raise CustomNetwork(f"The activation {class_name(module)} is not among those that sb2jvm knows, as it is set up")
+    raise CustomNetwork(f"sb2jvm does not know the activation {class_name(module)}, or its arguments")
 
 
 def _prelu(weights: TorchWeights) -> Chain:

@@ -45,7 +45,7 @@ def identify(data: Mapping[str, Any]) -> Algorithm | None:
 def class_name(saved: Any) -> str:
     """A class or function in words, whether it was pickled by name or with its code."""
     if isinstance(saved, Record):
-        return next((argument for argument in saved.args if isinstance(argument, str)), "that was saved with its code")
+        return next((argument for argument in saved.args if isinstance(argument, str)), "(saved with its code)")
     return repr(saved)
 
 

@@ -44,11 +44,7 @@ def _part(observation: Any, field: spaces.Field) -> Array | None:
 
 def _cannot_be_successive(original: Array, seen: Array | None, space: spaces.Leaf) -> bool:
     """Whether no environment that keeps to its space could have given one after the other."""
-    if not isinstance(space, spaces.Box):
-        return False
-    if original.shape[1:] != space.shape:  # Stacking or transposing came between the two.
-        return True
-    if seen is None or seen.shape != original.shape:
+    if not isinstance(space, spaces.Box) or seen is None or seen.shape != original.shape:
         return False
     if seen.dtype == np.float32 != original.dtype and original.dtype.name in (space.dtype, "uint8"):
         return True

@@ -1,0 +1,179 @@
+"""What the Stable-Baselines3 reader asks for, refuses and reports. test_onnx_file.py has the parity of every case."""
+
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+
+import sb2jvm
+from cases import all_cases, case, refusal, run
+from forgeries import instance, members, reference, with_attributes, zipped
+from onnx_replay import assert_parity
+
+PPO, SAC, IMAGE = case("sb3/ppo-box"), case("sb3/sac-box"), case("sb3/ppo-image-hwc")
+NORMALIZED, ATARI = case("sb3/ddpg-normalize"), case("sb3/dqn-image-frame-stack")
+ROWS = np.array([[0.1, 2, 3, 4, 5], [0.4, 1, 7, 2, 3], [0.2, 5, 4, 9, 8]], np.float32)
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def altered(tmp_path):
+    """Writes a case's checkpoint, alone and with some attributes replaced."""
+
+    def write(each, **attributes):
+        pickled = {key: pickle.dumps(value) for key, value in attributes.items() if isinstance(value, np.ndarray)}
+        (tmp_path / "model.zip").write_bytes(with_attributes(each.checkpoint, **{**attributes, **pickled}))
+        return "model.zip"
+
+    return write
+
+
+def box(shape, low, high):
+    return instance("gymnasium.spaces.box.Box", low=np.full(shape, low), high=np.full(shape, high))
+
+
+def report(*words):
+    return json.loads(run("inspect", "--json", *words).stdout)
+
+
+@pytest.mark.parametrize("each", [each for each in all_cases("parity") if each.name.startswith("sb3/")], ids=str)
+def test_the_algorithm_is_named(each, monkeypatch):
+    monkeypatch.chdir(each.folder)
+    assert each.facts["algorithm"] in report(each.checkpoint, *each.options)["algorithm"].split()
+
+
+def test_an_unpacked_zip_exports_with_its_statistics(tmp_path):
+    copy = NORMALIZED.copied_to(tmp_path)
+    with zipfile.ZipFile(copy.checkpoint) as archive:
+        archive.extractall("model")
+    assert_parity(copy, sb2jvm.export("model").path)
+
+
+def test_a_zip_made_again_under_a_top_folder_exports(tmp_path):
+    content = {f"my model/{name}": data for name, data in members(PPO.checkpoint).items()}
+    clutter = {"my model/.DS_Store": b"\0", "__MACOSX/my model/._data": b"\0\5\x16\7"}
+    (tmp_path / "Archive.zip").write_bytes(zipped({**content, **clutter}))
+    assert_parity(PPO, sb2jvm.export("Archive.zip").path)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "words"),
+    [
+        ({"policy_class": reference("mine.ActorCriticPolicy")}, "policy class mine.ActorCriticPolicy is your own"),
+        ({"policy_kwargs": pickle.dumps({"features_extractor_class": np.poly1d})}, "extractor numpy.poly1d"),
+        ({"policy_kwargs": pickle.dumps({"activation_fn": np.poly1d})}, "activation numpy.poly1d"),
+        ({"policy_kwargs": {"layer_norm": True}}, "argument layer_norm"),
+    ],
+)
+def test_unknown_code_is_refused_by_name_although_the_tensors_fit(altered, attributes, words):
+    message = refusal("export", altered(PPO, **attributes))
+    assert words in message
+    assert "--python" in message
+
+
+def test_her_from_before_its_replay_buffer_is_refused(altered):
+    assert "HER model from before" in refusal("export", altered(SAC, model_class="SAC"))
+
+
+def test_an_exploration_network_prevents_only_sampling(altered):
+    gsde = case("sb3/ppo-gsde")
+    checkpoint = altered(gsde, policy_kwargs={"sde_net_arch": []})
+    assert "--sampling" in refusal("export", checkpoint, "--sampling")
+    assert_parity(gsde, sb2jvm.export(checkpoint).path)
+
+
+def test_a_start_is_dropped_and_noted():
+    found = report(case("sb3/ppo-discrete-start").checkpoint)
+    assert found["action"]["space"] == "Discrete(4)"
+    assert any("Discrete(4, start=-1)" in note for note in found["notes"])
+
+
+def test_all_missing_facts_are_named_at_once(altered):
+    missing = report(altered(IMAGE, _last_original_obs=ROWS))["missing"]
+    assert missing.keys() == {"--vec-normalize", "--image-layout"}
+    assert "36x44x3" in missing["--image-layout"]
+
+
+@pytest.mark.parametrize(
+    ("original", "seen", "refused"),
+    [
+        (ROWS, ROWS[::-1], False),
+        (ROWS, ROWS + 1, False),
+        (ROWS, ROWS * 0, False),
+        (ROWS[:2], (ROWS[:2] - 3) / 2, False),
+        (ROWS, (ROWS - 3) / 2, True),
+        (ROWS.astype(np.float64), ROWS + 1, False),
+    ],
+    ids=["unrelated", "a shared step", "a shared reset", "too few to tell", "rescaled", "a careless type"],
+)
+def test_an_off_policy_models_last_observations_may_show_lost_statistics(altered, original, seen, refused):
+    missing = report(altered(SAC, _last_original_obs=original, _last_obs=seen))["missing"]
+    assert ("--vec-normalize" in missing) == refused
+
+
+@pytest.mark.parametrize(("original", "refused"), [(ROWS, True), (ROWS * 2, False)])
+def test_leaving_the_bounds_shows_statistics_unless_the_environment_does_so_too(altered, original, refused):
+    attributes = {"observation_space": box(5, 0.0, 10.0), "_last_original_obs": original, "_last_obs": -ROWS}
+    assert ("--vec-normalize" in report(altered(SAC, **attributes))["missing"]) == refused
+
+
+def test_lost_statistics_can_be_declared_to_be_of_rewards(altered):
+    assert_parity(PPO, sb2jvm.export(altered(PPO, _last_original_obs=ROWS), no_vec_normalize=True).path)
+
+
+def test_stray_statistics_are_not_given_to_a_model_that_had_none(altered, tmp_path):
+    (tmp_path / "vecnormalize.pkl").write_bytes((NORMALIZED.folder / "vecnormalize.pkl").read_bytes())
+    assert "trained without VecNormalize" in refusal("export", altered(PPO))
+
+
+def test_the_zoos_atari_wrapper_gives_the_layout(altered, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "config.yml").write_text(
+        "env_wrapper: [stable_baselines3.common.atari_wrappers.AtariWrapper]\nframe_stack: 4\n"
+    )
+    assert_parity(ATARI, sb2jvm.export(altered(ATARI)).path)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("ppo-box", ["--image-layout", "hwc"], "has no image"),
+        ("ppo-dict-image-normalize-keys", ["--image-layout", "chw"], "images are HWC"),
+        ("ppo-transpose-normalize-stack", ["--frame-stack", "2"], "--image-layout"),
+        ("ppo-normalize-frame-stack", [], "--frame-stack 4"),
+        ("sac-custom-attention", [], "AttentionExtractor"),
+    ],
+)
+def test_options_that_cannot_hold_or_do_not_suffice_are_refused(name, options, words):
+    assert words in refusal("export", case(f"sb3/{name}").checkpoint, *options)
+
+
+@pytest.mark.parametrize(
+    ("space", "options", "words"),
+    [
+        (box((3, 4, 6), 0.0, 1.0), ["--frame-stack", 3], "first axis or its last"),
+        (box((6, 9, 4), np.uint8(0), np.uint8(255)), ["--image-layout", "hwc"], "transposed from 9x4x6"),
+    ],
+    ids=["frames", "channels"],
+)
+def test_an_axis_that_the_options_leave_open_is_refused(altered, space, options, words):
+    assert words in refusal("export", altered(PPO, observation_space=space), *options)
+
+
+@pytest.mark.parametrize("options", [{"frame_stack": 0}, {"image_layout": "HWC"}, {"format": "pb"}], ids=str)
+def test_the_python_api_checks_its_arguments(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        sb2jvm.export(IMAGE.checkpoint, **options)
+
+
+def test_the_python_api_takes_only_paths_and_models():
+    with pytest.raises(TypeError, match="not dict"):
+        sb2jvm.export({})
+    statistics = str(NORMALIZED.folder / "vecnormalize.pkl")
+    assert_parity(NORMALIZED, sb2jvm.export(str(NORMALIZED.checkpoint), "out.onnx", vec_normalize=statistics).path)
