@@ -3,6 +3,15 @@
 import numpy as np
 import onnx
 
+from onnx_replay import session
+from sb2jvm.importer import declared_shape
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.layers import Branches, Select
+from sb2jvm.policy.spaces import Box
+
+ROWS = 5
+
 
 def model_of(shape, body, opset=16, /, kind="float", more_inputs="", **constants):
     """A constant is random floats if given as a tuple (its shape), and else the value itself."""
@@ -16,6 +25,22 @@ def model_of(shape, body, opset=16, /, kind="float", more_inputs="", **constants
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     return model
+
+
+def rows_for(model):
+    """Random rows, and the original's result for each."""
+    shape, original = declared_shape(model.graph.input[0]), session(model.SerializeToString())
+    rows = np.random.default_rng(1).normal(size=(ROWS, *shape)).astype(np.float32)
+    results = [original.run(["y"], {"x": row})[0].ravel() for row in rows]
+    return rows.reshape(ROWS, -1), np.array(results, np.float32)
+
+
+def policy_of(*layers):
+    """Imported layers side by side, with their results as the action."""
+    ends = np.cumsum([layer.graph.inputs["obs"] for layer in layers]).tolist()
+    chains = [[Select(range(start, end)), layer] for start, end, layer in zip([0, *ends], ends, layers, strict=False)]
+    spaces = Box.of((ends[-1],)), Box.of((sum(sum(layer.sizes) for layer in layers),))
+    return Policy("a test", "graphs", *spaces, [], [Branches(chains)], [Continuous([])])
 
 
 ROW, TABLE, IMAGE = ["batch", 6], ["batch", 3, 4], ["batch", 4, 7, 6]
@@ -80,7 +105,8 @@ SUPPORTED = {
     "Resize": model_of([1, 1, 2, 3], 'y = Resize(x, "", scales)', scales=[1.0, 1.0, 2.0, 2.0]),
     "shape arithmetic": model_of(
         TABLE,
-        "s = Shape(x) n = Gather(s, first) t = Concat<axis=0>(n, rest) f = Reshape(x, t) z = ConstantOfShape(t) y = Concat<axis=1>(f, z)",
+        "s = Shape(x) n = Gather(s, first) t = Concat<axis=0>(n, rest) "
+        "f = Reshape(x, t) z = ConstantOfShape(t) y = Concat<axis=1>(f, z)",
         first=[0],
         rest=[12],
     ),
@@ -125,12 +151,15 @@ SUPPORTED = {
     },
     "If": model_of(
         ROW,
-        "y = If(yes) <then_branch = a () => (float[1,6] t) { t = Tanh(x) }, else_branch = b () => (float[1,6] e) { e = Exp(x) }>",
+        "y = If(yes) <then_branch = a () => (float[1,6] t) { t = Tanh(x) }, "
+        "else_branch = b () => (float[1,6] e) { e = Exp(x) }>",
         yes=True,
     ),
     "Loop": model_of(
         ROW,
-        f"last, all = Loop(n, yes, x) <body = b (int64 i, bool go, float[1,6] h) => (bool again, float[1,6] next, float[1,6] shown) {{ again = Identity(go) next = Add(h, x) shown = Tanh(next) }}> {JOIN}",
+        "last, all = Loop(n, yes, x) <body = b (int64 i, bool go, float[1,6] h) "
+        "=> (bool again, float[1,6] next, float[1,6] shown) "
+        f"{{ again = Identity(go) next = Add(h, x) shown = Tanh(next) }}> {JOIN}",
         n=3,
         yes=True,
     ),

@@ -7,36 +7,18 @@ import numpy as np
 import onnx
 import pytest
 
-from importer_graphs import FOREIGN, REFUSED, SUPPORTED, model_of
+from importer_graphs import FOREIGN, REFUSED, SUPPORTED, model_of, policy_of, rows_for
 from onnx_replay import session
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.lowering import lower
 from sb2jvm.graph.model import OPERATORS
-from sb2jvm.importer import declared_shape, import_network, machine
+from sb2jvm.importer import import_network, machine
 from sb2jvm.loading import limits
-from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
-from sb2jvm.policy.spaces import Box
 from sb2jvm.writers.onnx import serialize
-
-ROWS = 5
-
-
-def policy_of(layer):
-    spaces = Box.of((layer.graph.inputs["obs"],)), Box.of((sum(layer.sizes),))
-    return Policy("a test", "a graph", *spaces, [], [layer], [Continuous([])])
 
 
 def imported(model, **arguments):
     return lower(policy_of(import_network(model, ["x"], ["y"], **arguments))).graph
-
-
-def rows_for(model):
-    """Random rows, and the original's result for each."""
-    shape, original = declared_shape(model.graph.input[0]), session(model.SerializeToString())
-    rows = np.random.default_rng(1).normal(size=(ROWS, *shape)).astype(np.float32)
-    results = [original.run(["y"], {"x": row})[0].ravel() for row in rows]
-    return rows.reshape(ROWS, -1), np.array(results, np.float32)
 
 
 def assert_same(model, graph):

@@ -1,0 +1,161 @@
+"""ML-Agents' checkpoints and run folders. Their actions are checked with every other case."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from cases import case, refusal, run
+from forgeries import members, zipped
+from onnx_replay import assert_parity, replay, session
+
+
+def exported(tmp_path, *words):
+    result = run("export", *words, "-o", tmp_path / "model.onnx")
+    assert result.exit_code == 0, result.output
+    return tmp_path / "model.onnx"
+
+
+def refused(tmp_path, *words):
+    return refusal("export", *words, "-o", tmp_path / "model.onnx")
+
+
+def renamed_in(checkpoint, old, new):
+    """Change a name in the checkpoint's pickle to another of the same length."""
+    content = {name: data.replace(old, new) for name, data in members(checkpoint).items()}
+    checkpoint.write_bytes(zipped(content))
+
+
+@pytest.fixture
+def continuous(tmp_path):
+    return case("mlagents/ppo-continuous").copied_to(tmp_path / "case")
+
+
+@pytest.mark.parametrize("levels", [0, 1])
+def test_a_folder_stands_for_its_checkpoint(continuous, levels, tmp_path):
+    assert_parity(continuous, exported(tmp_path, continuous.checkpoint.parents[levels]))
+
+
+def test_a_renamed_checkpoint_exports_alone(continuous, tmp_path):
+    assert_parity(continuous, exported(tmp_path, continuous.checkpoint.rename(tmp_path / "best")))
+
+
+def test_the_highest_step_stands_in_for_a_missing_checkpoint(continuous, tmp_path):
+    folder = continuous.checkpoint.parent
+    continuous.checkpoint.rename(folder / "Agent-10000.pt")
+    shutil.copy(case("mlagents/sac-continuous").checkpoint, folder / "Agent-9000.pt")
+    assert_parity(continuous, exported(tmp_path, folder))
+    shutil.copy(folder / "Agent-9000.pt", folder / "best.pt")
+    assert "several checkpoints" in refused(tmp_path, folder)
+
+
+def test_policy_picks_a_behaviour(continuous, tmp_path):
+    other, folder = case("mlagents/poca-hybrid"), continuous.checkpoint.parents[1]
+    shutil.copytree(other.checkpoint.parent, folder / "Goalie")
+    assert "--policy: Agent, Goalie" in refused(tmp_path, folder)
+    assert "no behaviour Striker" in refused(tmp_path, folder, "--policy", "Striker")
+    assert "Leave --policy out" in refused(tmp_path, continuous.checkpoint, "--policy", "Goalie")
+    assert_parity(other, exported(tmp_path, folder, "--policy", "Goalie"))
+    assert_parity(continuous, exported(tmp_path, continuous.checkpoint, "--policy", "Agent"))
+
+
+def test_a_run_without_torch_checkpoints_is_refused(continuous, tmp_path):
+    continuous.checkpoint.unlink()
+    assert "TensorFlow" in refused(tmp_path, continuous.checkpoint.parents[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "algorithm"),
+    [("ppo-memory", "PPO"), ("poca-hybrid", "POCA"), ("sac-hybrid", "SAC"), ("sac-continuous-0.20", "SAC")],
+)
+def test_the_checkpoint_tells_its_algorithm(name, algorithm):
+    assert json.loads(run("inspect", case(f"mlagents/{name}").checkpoint, "--json").stdout)["algorithm"] == algorithm
+
+
+def test_inspect_names_the_missing_shapes():
+    report = json.loads(run("inspect", case("mlagents/ppo-visual").checkpoint, "--json").stdout)
+    assert (report["algorithm"], list(report["missing"])) == ("PPO", ["--sensor-shapes"])
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "message"),
+    [
+        ("ppo-visual", "3x28,4", "not a list of sensors"),
+        ("ppo-visual", "3x0x36,4", "not a list of sensors"),
+        ("ppo-visual", "3x99999x99999,4", "the limit is"),
+        ("ppo-visual", "3x28x36", "at least 2 sensor"),
+        ("ppo-visual", "4,3x28x36", "gives 4 where the checkpoint has an image"),
+        ("ppo-visual", "3x28x36,5", "gives 5 where the checkpoint has a vector of 4"),
+        ("ppo-visual", "3x28x36,4,1", "do not fit"),
+        ("ppo-visual", "3x84x84,4", "do not fit"),
+        ("ppo-visual", "28x36x3,4", "takes 3 channels"),
+        ("ppo-visual-0.22", "2x20x28,4", "do not fit"),
+        ("ppo-continuous", "1x2x3", "it has 0 image"),
+        ("ppo-continuous", "7", "do not fit"),
+    ],
+)
+def test_shapes_that_contradict_the_weights_are_refused(name, shapes, message, tmp_path):
+    assert message in refused(tmp_path, case(f"mlagents/{name}").checkpoint, "--sensor-shapes", shapes)
+
+
+def test_stated_shapes_divide_plain_vectors_into_fields(tmp_path):
+    branches = case("mlagents/ppo-discrete-branches")
+    model = exported(tmp_path, branches.checkpoint, "--sensor-shapes", "4, 3")
+    fields = json.loads(run("inspect", model, "--json").stdout)["observation"]["fields"]
+    assert [(field["name"], field["offset"]) for field in fields] == [("obs_0", 0), ("obs_1", 4)]
+    assert_parity(branches, model)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"), [("ppo-visual", ["--sensor-shapes", "28x36x3,4"]), ("ppo-visual-onnx", [])]
+)
+def test_images_can_be_fed_channels_last(name, shapes, tmp_path):
+    visual = case(f"mlagents/{name}")
+    rows = visual.rows
+    rows["obs"][:, :-4] = rows["obs"][:, :-4].reshape(-1, 3, 28, 36).transpose(0, 2, 3, 1).reshape(-1, 3 * 28 * 36)
+    model = exported(tmp_path, visual.checkpoint, "--image-layout", "hwc", *shapes)
+    visual.assert_actions(replay(model, rows)["action"])
+
+
+def test_a_layout_without_an_image_is_refused(continuous, tmp_path):
+    assert "no visual sensor" in refused(tmp_path, continuous.checkpoint, "--image-layout", "hwc")
+
+
+@pytest.mark.parametrize(("name", "feature"), [("ppo-goal", "goal conditioning"), ("ppo-buffer-0.24", "buffer sensor")])
+def test_what_only_the_onnx_file_gives_is_refused_by_name(name, feature, tmp_path):
+    message = refused(tmp_path, case(f"mlagents/{name}").checkpoint)
+    assert feature in message
+    assert ".onnx" in message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"lstm.lstm", b"gru_.cell", "network_body.gru_.cell.weight_ih_l0"),
+        (b"_body_endoder", b"my_own_layers", "cannot place"),
+        (b"Policy", b"Models", "has no `Policy`"),
+    ],
+)
+def test_other_weights_are_refused_by_name(old, new, message, tmp_path):
+    checkpoint = case("mlagents/ppo-memory").copied_to(tmp_path / "case").checkpoint
+    renamed_in(checkpoint, old, new)
+    assert message in refused(tmp_path, checkpoint)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_configuration_saved_on_windows_still_tells_the_release(encoding, tmp_path):
+    old = case("mlagents/sac-continuous-0.27").copied_to(tmp_path / "case")
+    configuration = old.checkpoint.parents[1] / "configuration.yaml"
+    configuration.write_text(configuration.read_text(), encoding, newline="\r\n")
+    assert_parity(old, exported(tmp_path, old.checkpoint))
+
+
+@pytest.mark.parametrize("name", ["sac-hybrid", "sac-hybrid-onnx"])
+def test_sac_squashes_its_samples_only(name, tmp_path):
+    sac = case(f"mlagents/{name}")
+    rows, noise = sac.rows, np.random.default_rng(0).normal(size=(64, 8)).astype(np.float32)
+    model = session(exported(tmp_path, sac.checkpoint, "--sampling"))
+    actions = model.run(["action"], {"obs": rows["obs"], "mask": rows["mask"], "noise": noise})[0]
+    np.testing.assert_allclose(actions[:, :2], np.tanh(rows["mean"] + rows["std"] * noise[:, :2]), atol=1e-5)
+    assert np.abs(rows["action"][:, :2]).max() > 1
