@@ -19,7 +19,7 @@ interface Kernels {
 
   private static Kernels choose() {
     try {
-      Class.forName("jdk.incubator.vector.FloatVector", false, Kernels.class.getClassLoader());
+      Class.forName("jdk.incubator.vector.FloatVector", false, null);
       // By name, as the class needs Java 17; relative, as stand-alone jars relocate this package.
       String name = Kernels.class.getName().replace(".Kernels", ".VectorSupport");
       return (Kernels) Class.forName(name).getDeclaredMethod("kernels").invoke(null);

@@ -1,0 +1,27 @@
+package org.sb2jvm.benchmarks;
+
+import java.nio.file.Path;
+import org.sb2jvm.Engine;
+
+/** One way to run a policy. */
+interface Subject extends AutoCloseable {
+  /** The name of ONNX Runtime Java called directly; the other names are those of {@link Engine}. */
+  String PEER = "PEER";
+
+  /** Loads a folder that the driver wrote, for calls of so many rows. */
+  static Subject open(String name, Path folder, int rows) {
+    Path file = folder.resolve(name.equals("TENSORFLOW") ? "savedmodel" : "policy.onnx");
+    return name.equals(PEER) ? new Peer(file, rows) : new Library(file, Engine.valueOf(name));
+  }
+
+  int observationSize();
+
+  /** Returns the action, in an array that the next call may reuse. */
+  float[] act(float[] observation);
+
+  /** Returns the actions, in arrays that the next call may reuse. */
+  float[][] act(float[][] observations);
+
+  @Override
+  void close();
+}

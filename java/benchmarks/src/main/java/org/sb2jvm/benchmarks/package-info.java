@@ -1,0 +1,2 @@
+/** Measures sb2jvm through its public API, against ONNX Runtime Java called directly. */
+package org.sb2jvm.benchmarks;
