@@ -58,7 +58,10 @@ class Heads:
             ]
             scores = builder.node("Add", scores, self._noise("gumbel", scores.size))
         best = [builder.node("ArgMax", x, shape=(1,), axis=1, keepdims=1) for x in builder.split(scores, head.sizes)]
-        return builder.concat([builder.to_float(index) for index in best])
+        # ArgMax in ONNX Runtime and TensorFlow hides a NaN, which Java must report. This adds it back, or else adds 0.
+        total = builder.node("ReduceSum", builder.node("Tanh", scores), builder.ints([1]), shape=(1,), keepdims=1)
+        indices = builder.concat([builder.to_float(index) for index in best])
+        return builder.node("Add", indices, builder.node("Sub", total, total))
 
     def _bernoulli(self, head: Bernoulli, features: Tensor) -> Tensor:
         builder = self.builder
