@@ -45,6 +45,11 @@ def _max_pool(layer: layers.MaxPool, builder: Builder, x: Tensor) -> Tensor:
     return _slide("MaxPool", builder, x, (), x.shape[0], layer.window, layer.strides, layer.pads)
 
 
+@lower_layer.register
+def _channel_means(layer: layers.ChannelMeans, builder: Builder, x: Tensor) -> Tensor:
+    return builder.node("ReduceMean", x, shape=x.shape[:1], axes=[2, 3], keepdims=0)
+
+
 def _same_pads(x: Tensor, window: Shape, strides: Shape) -> Shape:
     """TensorFlow's "same": the odd pixel goes to the bottom and the right."""
     totals = [

@@ -188,6 +188,11 @@ class MaxPool(Layer):
 
 
 @dataclass(eq=False)
+class ChannelMeans(Layer):
+    """From a CHW row to the mean of each channel."""
+
+
+@dataclass(eq=False)
 class Lstm(Layer):
     """One step of an LSTM. Weights are inputs by 4 * units.
 

@@ -26,7 +26,7 @@ def parse_space(text: str, option: str, need_bounds: bool = False) -> Space:
             raise ValueError(f"{parser.tokens[0]!r} follows the space")
     except IndexError as error:
         raise Refusal(f"{option} {text!r:.200} ends too soon. Write it like {_EXAMPLES}.") from error
-    except (ValueError, TypeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise Refusal(f"{option} {text!r:.200} is no space: {error}. Write it like {_EXAMPLES}.") from error
     return space
 
@@ -54,7 +54,10 @@ class _Parser:
             if self._need_bounds:
                 raise ValueError("the Box needs its bounds, as in Box(low, high, shape)")
             return Box.of(_counts(values))
-        return _MAKERS[token](*values, **named)
+        try:
+            return _MAKERS[token](*values, **named)
+        except TypeError as error:
+            raise ValueError(f"the {token} has the wrong arguments") from error
 
     def _arguments(self, closing: str) -> tuple[list[Any], dict[str, Any]]:
         values: list[Any] = []
@@ -97,7 +100,9 @@ def _box(low: Any, high: Any, shape: Any = None, dtype: str = "float32") -> Box:
     if not (low <= high).all():
         raise ValueError("a lower bound is above its upper bound")
     size = np.broadcast_shapes(low.shape, high.shape) if shape is None else _shape(shape)
-    return Box.of(size, low, high, np.dtype(str(dtype).rpartition(".")[2]).name)
+    if not (name := re.fullmatch(r"(?:np\.|numpy\.)?((?:float|u?int)\d+|bool)", dtype)):
+        raise ValueError(f"{dtype} is no type of number")
+    return Box.of(size, low, high, name[1])
 
 
 def _tuple(*parts: Any) -> Tuple:

@@ -6,7 +6,14 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 
 _TORCH_LEGACY = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
-_RLLIB_FILES = ("rllib_checkpoint.json", "*_state.pkl", "checkpoint[-_][0-9]*", "params.json", "*.tune_metadata")
+_RLLIB_FILES = (
+    "rllib_checkpoint.json",
+    "*_state.pkl",
+    "class_and_ctor_args.pkl",
+    "checkpoint[-_][0-9]*",
+    "params.json",
+    "*.tune_metadata",
+)
 _MLAGENTS_FILES = ("configuration.yaml", "*.pt", "*/checkpoint.pt")
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
 _STARTS_WITH_DICT = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
@@ -44,7 +51,7 @@ def reader_for(source: Source) -> str:
                 return reader
         raise source.mistake("is a folder with no checkpoint that sb2jvm knows. Pass the checkpoint itself")
     _refuse_side_file(source)
-    if source.kind == "pickle" and not first_class(source):
+    if source.kind == "pickle" and first_class(source) in ("", "OrderedDict"):
         return "rllib"
     raise source.mistake("is not a checkpoint of Stable-Baselines 2 or 3, RLlib, MARLlib or ML-Agents")
 

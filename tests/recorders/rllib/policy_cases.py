@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import subclasses
+
 HERE = Path(__file__).resolve().parent
 
 
@@ -21,6 +23,7 @@ class Case:
     policies: tuple = ()  # policy ids; the second is recorded
     code: Path = None
     options: tuple = ()
+    subclass: object = None  # makes the policies' class from the stock one
 
 
 def net(*hiddens, **model):
@@ -34,6 +37,7 @@ FAR = "Box([-1,0],[2,3])"
 FILTER = {"observation_filter": "MeanStdFilter"}
 TORCH = {"framework": "torch"}
 CONV = [[4, [4, 4], 2], [6, [3, 3], 2], [12, [3, 3], 1]]
+UNSORTED = "Dict(position=Box(-2,2,(2,)),goal=Box(-2,2,(2,)))"
 HIDDEN = {"fcnet_hiddens": [12, 10]}
 ACTOR = {"actor_hiddens": [12, 10], "critic_hiddens": [12, 10]}
 
@@ -172,6 +176,12 @@ CASES = [
          "the actor is a stock network with its own settings, among critics of the same names",
          {"policy_model": dict(HIDDEN, fcnet_activation="tanh"), "Q_model": HIDDEN}),
     Case("ray113-td3-tf", "1.13.0", "TD3", OBS, FAR, "the action is rescaled twice", ACTOR),
+    Case("ray113-ppo-subclass", "1.13.0", "PPO", OBS, "Discrete(4)",
+         "a policy subclass, saved by value, that changes only post-processing", dict(net(12), **TORCH),
+         policies=("red", "blue"), subclass=subclasses.with_own_methods),
+    Case("ray113-pg-template", "1.13.0", "PG", OBS, "Discrete(4)",
+         "a policy class from with_updates, with a mixin and the user's function", dict(net(12), **TORCH),
+         policies=("red", "blue"), subclass=subclasses.from_template),
     Case("ray22-ppo-tf-filter", "2.2.0", "PPO", WIDE, FAR,
          "connectors are off, so the filter is in algorithm_state.pkl", dict(net(16, 12), **FILTER)),
     Case("ray22-ppo-torch-lstm-connectors", "2.2.0", "PPO", WIDE, FAR,
@@ -182,6 +192,9 @@ CASES = [
     Case("ray22-pg-torch-dict", "2.2.0", "PG", f"Dict(gear=Discrete(3),motion={OBS})", "Discrete(4)",
          "PG turns preprocessors off, so each part has a branch of ComplexInputNetwork",
          dict(net(10), **TORCH)),
+    Case("ray22-ppo-unsorted-keys", "2.2.0", "PPO", UNSORTED, "Discrete(4)",
+         "an OrderedDict keeps its order where a plain dict would be sorted, and no file says which it was",
+         dict(net(12), **TORCH), options=("--observation-space", UNSORTED)),
     Case("ray22-ppo-torch-matrix", "2.2.0", "PPO", "Box(-2,2,(2,3))", "Discrete(4)",
          "a Box of two dimensions goes to ComplexInputNetwork", dict(net(12, 10), **TORCH)),
     Case("ray22-dqn-tf-conv", "2.2.0", "DQN", "Box(-1,1,(11,11,2))", "Discrete(4)",

@@ -63,6 +63,20 @@ CASES = [
          "one policy acts for a Tuple of three agents, each with its own GRU state and mask",
          {"core_arch": "gru", "encode_layer": "12", "hidden_state_size": 8},
          policy="default_policy"),
+    Case("vdn-mlp", "vdn", f"Dict({OBS})", "Discrete(5)",
+         "the joint Q model without memory has a linear layer in the core's place",
+         {"core_arch": "mlp", "encode_layer": "12", "hidden_state_size": 8}, policy="default_policy"),
+    Case("happo-gru", "happo", f"Dict({OBS},{STATE})", "Discrete(5)",
+         "HAPPO replaces the actor's last layer", {"core_arch": "gru", "encode_layer": "12", "hidden_state_size": 8},
+         share="individual", policy="policy_1"),
+    Case("ippo-image", "ippo", "Dict(obs=Box(-2,2,(7,7,3)))", "Discrete(5)",
+         "the convolutional encoder pools, and then averages each channel", {"core_arch": "mlp"}),
+    Case("maddpg-mlp", "maddpg", f"Dict({OBS},{STATE})", "Box([-1,0],[2,3])",
+         "a linear encoder and one relu; squashed into the bounds once",
+         {"core_arch": "mlp", "encode_layer": "12-10", "hidden_state_size": 8}),
+    Case("iddpg-gru", "iddpg", f"Dict({OBS})", "Box([-1,0],[2,3])",
+         "the critic's memory plays no part in acting",
+         {"core_arch": "gru", "encode_layer": "12", "hidden_state_size": 8}),
 ]
 # fmt: on
 

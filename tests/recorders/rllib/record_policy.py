@@ -50,13 +50,14 @@ def user_config(case, agents):
             config["disable_env_checking"] = True
         if case.algorithm in HEADS:
             config.update(learning_starts=0, timesteps_per_iteration=32, buffer_size=100)
+    cls = trainer_class(case.algorithm)
     if case.policies:
+        policy = case.subclass and case.subclass(cls.get_default_policy_class(None, case.config))
         config["multiagent"] = {
-            "policies": {name: (None, *agents[name], {}) for name in case.policies},
+            "policies": {name: (policy, *agents[name], {}) for name in case.policies},
             "policy_mapping_fn": scripted.policy_of,
         }
     config.update(copy.deepcopy(case.config))
-    cls = trainer_class(case.algorithm)
     if RAY >= (2, 0):
         full = cls.get_default_config()
         if RAY >= (2, 40):

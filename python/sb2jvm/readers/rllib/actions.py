@@ -121,6 +121,8 @@ def _continuous(setup: Setup, network: Network, space: Box, start: int, notes: l
 def _normalizes(setup: Setup) -> bool:
     if "normalize_actions" in setup.config:
         return bool(setup.config["normalize_actions"])
+    if (setup.trainer, setup.family) == ("MARLlib", "DDPG"):  # IDDPG_DEFAULT_CONFIG
+        return False
     return setup.family == "SAC" or setup.release[releases.NORMALIZE_BY_DEFAULT]
 
 

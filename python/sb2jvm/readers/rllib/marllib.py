@@ -3,60 +3,95 @@
 from collections.abc import Mapping
 
 from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.policy.arrays import Shape
+from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.heads import Mask
-from sb2jvm.policy.layers import Branches, Chain, Layer, Select
+from sb2jvm.policy.layers import Activation, Branches, Chain, ChannelMeans, Layer, MaxPool, Select
 from sb2jvm.policy.spaces import Tuple, fields
 from sb2jvm.readers.rllib import models
 from sb2jvm.readers.rllib.actions import Network
 from sb2jvm.readers.rllib.observations import Inputs
+from sb2jvm.readers.rllib.saved import Config
 from sb2jvm.readers.rllib.setup import Setup
-from sb2jvm.readers.rllib.torch_models import slim_fc
+from sb2jvm.readers.rllib.torch_models import SAVED_BOUNDS, slim_fc
 from sb2jvm.readers.torch_weights import TorchWeights
+
+# Where each family keeps its model, and in it the encoder and the last layer.
+_PARTS = {
+    "actor-critic": ((), "p_encoder", "p_branch"),
+    "DQN": ((), "encoder", "q_value"),
+    "DDPG": (("policy_model",), "encoder", "out_branch"),
+}
+# MADDPG's actor and critic are of one class.
+_CRITIC_ONLY = r"policy_model\.state_encoder"
 
 
 def marllib_network(setup: Setup, inputs: Inputs) -> Network:
     assert isinstance(setup.saved.weights, Mapping)
     weights, space = TorchWeights(setup.saved.weights), setup.observation_space
-    settings = setup.model.get("custom_model_config", {})
-    if setup.model.get("custom_model") == "DDPG_Model":
-        raise Refusal(f"MARLlib's {setup.algorithm} is not supported.")
-    if "conv_layer" in settings.get("model_arch_args", {}):
-        raise Refusal("MARLlib's convolutional encoder is not supported.")
     if setup.saved.filter:
         raise Refusal("MARLlib with an observation_filter is not supported.")
-
     # QMIX, VDN and IQL group the agents into a Tuple, and run one network on each.
     joint = setup.family == "DQN"
     agents = [(str(index),) for index in range(len(space.spaces))] if joint and isinstance(space, Tuple) else [()]
     entries = {field.path: field for field in fields(space)}
     if (*agents[0], "obs") not in entries:
         raise Refusal(f"MARLlib's models read the entry obs of a Dict, and {space} has none.")
-    actor = _actor(weights, models.setting(setup.model, "fcnet_activation"), joint)
-    chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
-    masks = [entries.get((*agent, "action_mask")) for agent in agents]
-    if masks[0] and not joint and setup.saved.config is None:
-        raise Refusal("Only params.json says whether the policy obeys action_mask. Put it back beside the checkpoint.")
 
-    models.refuse_unknown(weights.unused(models.TRAINING_ONLY))
+    actor = _actor(setup, weights, entries[(*agents[0], "obs")].space.shape)
+    models.refuse_unknown(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))
+    chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
     network = Network(chains[0] if len(chains) == 1 else [Branches(chains)])
-    if joint or settings.get("mask_flag"):
-        network.masks = [Mask("observation", mask.offset) for mask in masks if mask]
+    masks = [entries[path] for agent in agents if (path := (*agent, "action_mask")) in entries]
+    if masks and (joint or _obeys_mask(setup)):
+        network.masks = [Mask("observation", mask.offset) for mask in masks]
     return network
 
 
-def _actor(weights: TorchWeights, function: object, joint: bool) -> Chain:
-    owner, head = (
-        (weights.at("encoder"), weights.at("q_value")) if joint else map(weights.at, ("p_encoder", "p_branch"))
-    )
-    if not owner or not head:
+def _settings(setup: Setup, need: str) -> Config:
+    if setup.saved.config is None:
+        raise Refusal(f"Only the trial's params.json says {need}. Put it back beside the checkpoint.")
+    settings: Config = setup.model["custom_model_config"]
+    return settings
+
+
+def _obeys_mask(setup: Setup) -> bool:
+    return setup.family != "DDPG" and bool(_settings(setup, "whether the policy obeys action_mask")["mask_flag"])
+
+
+def _actor(setup: Setup, weights: TorchWeights, shape: Shape) -> Chain:
+    owner, encoder_name, head_name = _PARTS[setup.family]
+    model = weights.at(*owner)
+    encoder, head = model.at(encoder_name), model.at(head_name)
+    if not encoder or not head:
         raise CustomNetwork("The weights are not those of MARLlib's own models")
-    # Early releases have no module around the encoder's layers.
-    chain: list[Layer] = [
-        layer for each in (owner.at("encoder") or owner).numbered() for layer in slim_fc(each, function)
-    ]
-    if core := weights.at("rnn"):
-        hidden = core.take("weight_hh" if joint else "weight_hh_l0")
-        chain += [core.gru_cell()] if joint else core.grus() if len(hidden) == 3 * hidden.shape[1] else core.lstms()
-    elif joint:
-        chain.append(weights.at("mlp").dense())
-    return [*chain, *slim_fc(head)]
+    blocks = (encoder.at("encoder") or encoder).numbered()  # Early releases have no module around the layers.
+    # The DDPG family builds its actor from empty settings, so its encoder is linear, and one relu follows.
+    function = None if setup.family == "DDPG" else models.setting(setup.model, "fcnet_activation")
+    if len(shape) == 3:
+        chain = _convolutions(blocks, function, shape, _settings(setup, "the strides")["model_arch_args"])
+    else:
+        chain = [layer for block in blocks for layer in slim_fc(block, function)]
+    if setup.family == "DDPG":
+        chain.append(Activation("relu"))
+    # HAPPO replaces a recurrent model's last SlimFC with torch's Linear.
+    return [*chain, *_core(model), (head.at("_model", 0) or head).dense()]
+
+
+def _convolutions(blocks: list[TorchWeights], function: object, shape: Shape, sizes: Config) -> list[Layer]:
+    chain = [*from_hwc(shape)]
+    for index, block in enumerate(blocks):
+        stride, padding, pool = (sizes[f"{key}_layer_{index}"] for key in ("stride", "padding", "pool_size"))
+        conv = block.at("_model").numbered()[0].conv(stride, padding)
+        chain += [conv, *models.activation(function), MaxPool((pool, pool), (pool, pool))]
+    return [*chain, ChannelMeans()]
+
+
+def _core(model: TorchWeights) -> Chain:
+    rnn = model.at("rnn")
+    if "weight_hh" in rnn:
+        return [rnn.gru_cell()]
+    if rnn:
+        outputs, units = rnn.take("weight_hh_l0").shape
+        return rnn.grus() if outputs == 3 * units else rnn.lstms()
+    return [model.at("mlp").dense()] if model.at("mlp") else []

@@ -112,7 +112,7 @@ def _has_weight(saved: Saved, pattern: str) -> bool:
 
 def _is_marllib(saved: Saved) -> bool:
     if saved.config is None:
-        return _has_weight(saved, r"^(p_branch|q_value)\._model")
+        return _has_weight(saved, r"^(p_branch|q_value|policy_model\.out_branch)\.")
     return "model_arch_args" in _marllib_settings(saved)
 
 
@@ -122,7 +122,9 @@ def _marllib_settings(saved: Saved) -> Config:
 
 def _marllib_algorithm(saved: Saved) -> tuple[str, Family]:
     name = _marllib_settings(saved).get("algorithm") or re.sub("(Torch)?Policy", "", class_name(saved.maker))
-    return str(name).upper(), "DQN" if _has_weight(saved, r"^q_value\.") else "actor-critic"
+    if _has_weight(saved, r"^q_value\."):
+        return str(name).upper(), "DQN"
+    return str(name).upper(), "DDPG" if _has_weight(saved, r"^policy_model\.") else "actor-critic"
 
 
 def _algorithm(saved: Saved) -> tuple[str, Family]:

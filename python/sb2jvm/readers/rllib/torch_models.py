@@ -10,10 +10,9 @@ from sb2jvm.readers.rllib.models import Ending, activation, setting
 from sb2jvm.readers.rllib.saved import Config
 from sb2jvm.readers.torch_weights import TorchWeights
 
-# ComplexInputNetwork's branches under their second names, and the bounds that DDPG keeps as parameters.
-_REPEATS = (
-    r"(action_model\.)?(cnns|one_hot|flatten)\.\d|(policy_model\.action_out_squashed\.)?(low_action|action_range)"
-)
+SAVED_BOUNDS = r"(policy_model\.action_out_squashed\.)?(low_action|action_range)"
+"""DDPG keeps the action space's bounds as parameters."""
+_BRANCH_ALIASES = r"(action_model\.)?(cnns|one_hot|flatten)\.\d"
 
 
 def slim_fc(weights: TorchWeights, function: object = None) -> Chain:
@@ -97,7 +96,7 @@ class TorchModels:
         return self._weights.take(name) if name in self._weights else None
 
     def unused(self) -> list[str]:
-        return self._weights.unused(f"{models.TRAINING_ONLY}|{_REPEATS}")
+        return self._weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_BRANCH_ALIASES}")
 
     @staticmethod
     def _series(module: TorchWeights, stem: str) -> list[TorchWeights]:

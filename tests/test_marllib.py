@@ -1,0 +1,59 @@
+"""MARLlib's files and settings. Parity is in test_onnx_file.py."""
+
+import numpy as np
+import pytest
+
+from onnx_replay import replay
+from rllib_files import Trial
+
+
+@pytest.fixture
+def trial(tmp_path):
+    return lambda name: Trial(f"marllib/{name}", tmp_path)
+
+
+def test_the_summary_names_marllib_and_its_algorithm(trial):
+    summary = trial("mappo-mlp-shared").exports()
+    assert "MARLlib" in summary
+    assert "MAPPO" in summary
+
+
+def test_each_agents_policy_is_listed(trial):
+    assert "--policy: policy_0, policy_1, policy_2." in trial("ippo-lstm-individual").refuses()
+
+
+def test_params_json_may_lie_beside_the_checkpoint(trial):
+    files = trial("mappo-gru-mask-state")
+    files.remove("params.pkl")
+    files.find("params.json").rename(files.checkpoint.with_name("params.json"))
+    files.exports()
+
+
+@pytest.mark.parametrize(
+    ("name", "activation"), [("mappo-mlp-shared", "tanh"), ("qmix-gru-mask", "tanh"), ("maddpg-mlp", "relu")]
+)
+def test_a_lone_file_needs_only_its_activation(trial, tmp_path, name, activation):
+    files = trial(name)
+    moved = files.checkpoint.rename(tmp_path / "team.bin")
+    assert "MARLlib policy's action" in files.refuses(path=moved)
+    files.exports("--activation", activation, path=moved)
+
+
+def test_a_lone_file_does_not_show_whether_its_mask_is_obeyed(trial, tmp_path):
+    files = trial("vdppo-mlp-mask")
+    assert "obeys action_mask" in files.refuses("--activation", "tanh", path=files.checkpoint.rename(tmp_path / "m"))
+
+
+def test_the_mask_counts_only_with_mask_flag(trial):
+    files = trial("vdppo-mlp-mask")
+    rows = files.case.rows
+    files.configure(model={"custom_model_config": {"model_arch_args": {}, "mask_flag": False}})
+    actions = replay(files.case.export(files.out), rows)["action"].astype(int)
+    assert not np.take_along_axis(rows["obs"], actions, axis=1).all()
+
+
+@pytest.mark.parametrize(("stock", "other"), [("p_branch", "my_actor"), ("vf_branch", "attention")])
+def test_a_users_model_under_the_stock_name_is_refused(trial, stock, other):
+    files = trial("mappo-mlp-shared")
+    files.swap("checkpoint-1", stock, other)
+    assert "--python" in files.refuses()
