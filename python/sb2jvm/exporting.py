@@ -36,6 +36,10 @@ class Exported:
 
 def translate(checkpoint: Path, options: Options, sampling: bool = False) -> tuple[Policy, Graph, dict[str, str]]:
     """A checkpoint's description, graph and metadata, with nothing written."""
+    if options.python or options.code:
+        from sb2jvm import tracing
+
+        return _translated(tracing.read(checkpoint, options), checkpoint, sampling)
     return _translated(readers.read(checkpoint, options), checkpoint, sampling)
 
 

@@ -1,6 +1,7 @@
 """The `sb2jvm.*` keys that travel with a graph. docs/format.md defines them."""
 
-from collections.abc import Iterator
+import base64
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -50,6 +51,7 @@ def describe(policy: Policy, lowered: Lowered, checkpoint_name: str) -> dict[str
         "diagram": lowered.diagram,
         **{f"side_file.{index}": path.name for index, path in enumerate(policy.side_files)},
         **{f"note.{index}": note for index, note in enumerate(notes)},
+        **dict(_test(policy.test_rows)),
     }
     # File names and pickled text may hold lone surrogates, which UTF-8 cannot.
     return {PREFIX + key: str(value).encode(errors="replace").decode() for key, value in keys.items()}
@@ -68,6 +70,13 @@ def _space(role: str, space: spaces.Space) -> Iterator[tuple[str, object]]:
         yield f"{role}.{index}.shape", ",".join(map(str, field.space.shape))
         yield f"{role}.{index}.low", _numbers(low)
         yield f"{role}.{index}.high", _numbers(high)
+
+
+def _test(rows: Mapping[str, Array]) -> Iterator[tuple[str, object]]:
+    if count := len(rows.get("obs", ())):
+        yield "test.rows", count
+        for name, column in rows.items():
+            yield f"test.{name}", base64.b64encode(column.astype("<f4").tobytes()).decode()
 
 
 def _numbers(values: Array) -> str:

@@ -21,6 +21,8 @@ class Lowered:
     graph: Graph
     noise: list[tuple[str, int]]
     diagram: str
+    network_output: str
+    """The tensor that the heads start from."""
 
 
 def lower(policy: Policy, sampling: bool = False) -> Lowered:
@@ -51,4 +53,4 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
     graph = builder.graph.pruned()
     graph.inputs = {name: graph.inputs[name] for name in _INPUT_ORDER if name in graph.inputs}
     lines = (f"{'  ' * depth + words:<32} {'x'.join(map(str, shape))}" for depth, words, shape in builder.diagram)
-    return Lowered(graph, heads.noise, "\n".join(lines))
+    return Lowered(graph, heads.noise, "\n".join(lines), features.name)

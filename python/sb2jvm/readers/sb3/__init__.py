@@ -7,6 +7,8 @@ from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Head
+from sb2jvm.policy.layers import Chain
 from sb2jvm.readers.baselines import wrappers
 from sb2jvm.readers.sb3 import algorithms, inputs
 from sb2jvm.readers.sb3.actions import action_head
@@ -31,8 +33,20 @@ def describe(checkpoint: Checkpoint, find_environment: Callable[[], Environment]
     with concerning(TRAINER, algorithm.name):
         network = stock_network(checkpoint, algorithm.family)
         environment = find_environment()
-        own_space, unwrapping = environment.unwrap(checkpoint)
+        head = action_head(checkpoint, algorithm, network)
+        return assemble(checkpoint, algorithm, environment, inputs.encoding(checkpoint), network.body, head)
 
+
+def assemble(
+    checkpoint: Checkpoint,
+    algorithm: algorithms.Algorithm,
+    environment: Environment,
+    encoding: Chain,
+    network: Chain,
+    head: Head,
+) -> Policy:
+    """A stock or a traced network, behind the environment's wrappers."""
+    own_space, unwrapping = environment.unwrap(checkpoint)
     observation_space, action_space = map(inputs.counted_from_zero, (own_space, checkpoint.action_space))
     notes = environment.wrappers.notes(observation_space)
     for field in spaces.fields(observation_space):
@@ -49,9 +63,9 @@ def describe(checkpoint: Checkpoint, find_environment: Callable[[], Environment]
         algorithm.name,
         observation_space,
         action_space,
-        [*unwrapping, *inputs.encoding(checkpoint)],
-        network.body,
-        [action_head(checkpoint, algorithm, network)],
+        [*unwrapping, *encoding],
+        network,
+        [head],
         notes,
         environment.wrappers.side_files,
     )

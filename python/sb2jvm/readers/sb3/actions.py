@@ -21,10 +21,13 @@ def action_head(checkpoint: Checkpoint, algorithm: Algorithm, network: Network) 
         case spaces.MultiBinary():
             return Bernoulli(network.output)
         case spaces.Box():
-            tanh, rescaled = _squashing(checkpoint, algorithm)
-            squash: Chain = [Activation("tanh")] if tanh else []
-            return Continuous(network.output, network.std, [*squash, *(rescale_to if rescaled else clip_to)(space)])
+            return box_head(space, network, *_squashing(checkpoint, algorithm))
     raise Refusal(f"{TRAINER} cannot act in {space}.")
+
+
+def box_head(space: spaces.Box, network: Network, tanh: bool, rescaled: bool) -> Head:
+    squash: Chain = [Activation("tanh")] if tanh else []
+    return Continuous(network.output, network.std, [*squash, *(rescale_to if rescaled else clip_to)(space)])
 
 
 def _squashing(checkpoint: Checkpoint, algorithm: Algorithm) -> tuple[bool, bool]:

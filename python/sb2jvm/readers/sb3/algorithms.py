@@ -24,6 +24,14 @@ _STOCK: dict[str, tuple[str, Family]] = {
     r"sb3_contrib\.qrdqn\.policies\.(QRDQN|Cnn|MultiInput)Policy": ("QRDQN", "qrdqn"),
     r"sb3_contrib\.ars\.policies\.ARS(Linear)?Policy": ("ARS", "ars"),
 }
+_MARKERS: dict[str, tuple[str, Family]] = {
+    "top_quantiles_to_drop_per_net": ("TQC", "sac"),
+    "target_entropy": ("SAC", "sac"),
+    "policy_delay": ("TD3", "td3"),
+    "n_quantiles": ("QRDQN", "qrdqn"),
+    "exploration_fraction": ("DQN", "dqn"),
+    "n_delta": ("ARS", "ars"),
+}
 
 
 @dataclass
@@ -40,6 +48,14 @@ def identify(data: Mapping[str, Any]) -> Algorithm | None:
         if re.fullmatch(pattern, path):
             return Algorithm(_exact_name(name, data), family)
     return None
+
+
+def by_attributes(data: Mapping[str, Any], masked: bool, recurrent: bool) -> Algorithm:
+    """The algorithm behind a policy class of the user's own, given what that class was seen to do."""
+    if masked or recurrent:
+        return Algorithm("MaskablePPO" if masked else "RecurrentPPO", "actor_critic")
+    name, family = next((found for marker, found in _MARKERS.items() if marker in data), ("A2C", "actor_critic"))
+    return Algorithm(_exact_name(name, data), family)
 
 
 def class_name(saved: Any) -> str:

@@ -1,0 +1,36 @@
+"""Converts a frozen TensorFlow graph to ONNX. Only this needs TensorFlow and tf2onnx on sb2jvm's side."""
+
+import logging
+from collections.abc import Sequence
+
+from onnx import ModelProto
+
+from sb2jvm import extras
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.model import OPSET
+
+
+def to_onnx(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
+    """Tensors keep their names. Inputs that the graph does not have are left out."""
+    for module in ("tensorflow", "tf2onnx"):
+        extras.require(module, "tracing", "Tracing a TensorFlow network")
+    for name in ("tensorflow", "tf2onnx"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    import tensorflow as tf
+    import tf2onnx
+
+    graph = tf.compat.v1.GraphDef.FromString(content)
+    operators = {node.name: node.op for node in graph.node}
+    if any("PyFunc" in operator for operator in operators.values()):
+        raise Refusal("The network calls Python through py_func, which no graph can hold. Write that in TensorFlow.")
+    present = [name for name in inputs if name.partition(":")[0] in operators]
+    if unfed := {name for name, op in operators.items() if op == "Placeholder" and f"{name}:0" not in present}:
+        raise Refusal(f"The network reads {min(unfed)}, which is neither the observation nor its own state.")
+    try:
+        model: ModelProto = tf2onnx.convert.from_graph_def(graph, None, present, list(outputs), OPSET)[0]
+    except Exception as error:
+        raise Refusal(
+            f"tf2onnx cannot convert the network ({type(error).__name__}: {str(error)[:400]}). "
+            "Replace that operation with plainer ones that give the same result."
+        ) from error
+    return model

@@ -1,0 +1,56 @@
+"""An environment that emits the given observations, and keeps the actions that it receives."""
+
+from pathlib import Path
+from typing import Any, Dict, List
+
+import numpy as np
+
+from . import spaces
+
+
+class Script:
+    """After its last row the script starts again, since a sampler cannot be stopped at will."""
+
+    def __init__(self, gym: Any, job: Dict[str, Any], folder: Path) -> None:
+        self.gym = gym
+        self.observation_space = spaces.build(gym, job["observation_space"])
+        self.action_space = spaces.build(gym, job["action_space"])
+        self.outputs: List[Any] = [[]]
+        """What the network gave for the present row. The probe keeps it up to date."""
+        self._folder = folder
+        self._rows = dict(np.load(str(folder / "script.npz")))
+        self._count = len(self._rows["obs"])
+        self._received: List[Any] = []
+
+    @property
+    def finished(self) -> bool:
+        return len(self._received) >= self._count
+
+    def present(self, column: str) -> Any:
+        return self._rows[column][len(self._received) % self._count]
+
+    def observation(self) -> Any:
+        return spaces.from_row(self.observation_space, self.present("obs"))
+
+    def step(self, action: Any) -> Any:
+        """The next observation, the reward, and whether the episode is over."""
+        self._received.append((spaces.flat(spaces.leaves(self.action_space, action)), spaces.flat(self.outputs)))
+        return self.observation(), float(self.present("prev_reward")), bool(self.present("episode_start"))
+
+    def save(self) -> None:
+        for name, column in zip(("action", "outputs"), zip(*self._received[: self._count])):
+            np.save(str(self._folder / name), np.array(column))
+
+    def environment(self) -> Any:
+        script, modern = self, self.gym.__name__ == "gymnasium"
+
+        class Scripted(script.gym.Env):  # type: ignore[name-defined]
+            observation_space, action_space = script.observation_space, script.action_space
+
+            def reset(self, *, seed: Any = None, options: Any = None) -> Any:
+                return (script.observation(), {}) if modern else script.observation()
+
+            def step(self, action: Any) -> Any:
+                return (*script.step(action), False, {}) if modern else (*script.step(action), {})
+
+        return Scripted()

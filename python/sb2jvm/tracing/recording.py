@@ -1,0 +1,70 @@
+"""What came back from a probe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.spaces import MultiBinary
+from sb2jvm.tracing.plan import Plan
+
+_TIE = 1e-4
+_LEAST_SHARE = 0.25
+
+
+@dataclass(eq=False)
+class Recording:
+    """For each row of the script, the action that the environment received and what the network gave for it."""
+
+    plan: Plan
+    script: Mapping[str, Array]
+    actions: Array
+    outputs: Array
+    report: Mapping[str, Any]
+    graph: bytes
+    """The traced network, as ONNX or as a frozen TensorFlow graph; empty if none was asked for."""
+
+    @property
+    def decides(self) -> bool:
+        """Whether the outputs are the action itself, before clipping or rescaling, and not scores or parameters."""
+        return bool(self.report["decides"])
+
+    @property
+    def masked(self) -> bool:
+        return bool(self.report.get("masked"))
+
+    def rows(self, kept: Array) -> dict[str, Array]:
+        columns = {**self.script, "action": self.actions}
+        return {name: column[kept] for name, column in columns.items() if name != "mask" or self.masked}
+
+    def decisive(self, sequential: bool) -> Array:
+        """The rows whose action rounding cannot change. With `sequential`, an episode ends at its first other row."""
+        kept = np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._near_ties()
+        kept = self.up_to_first_gap(kept) if sequential else kept
+        if kept.mean() < _LEAST_SHARE:
+            raise Refusal(
+                f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
+                "an export. For the others its best choices are tied, or its network gives NaN. Check that the "
+                "checkpoint is a trained one, and that training did not diverge."
+            )
+        return kept
+
+    def up_to_first_gap(self, kept: Array) -> Array:
+        episodes = np.split(kept, np.flatnonzero(self.script["episode_start"]))
+        return np.concatenate([np.logical_and.accumulate(episode) for episode in episodes])
+
+    def _near_ties(self) -> Array:
+        tied = np.zeros(len(self.actions), bool)
+        if self.decides or not self.outputs.size:
+            return tied
+        if isinstance(self.plan.action_space, MultiBinary) and not self.masked:
+            return np.asarray((np.abs(self.outputs) < _TIE).any(axis=1))
+        scores = np.where(self.script["mask"], self.outputs, -np.inf) if self.masked else self.outputs
+        for head in self.plan.heads:
+            if len(head) > 1:
+                second, best = np.sort(scores[:, head].astype(np.float64))[:, -2:].T
+                tied |= np.isclose(second, best, rtol=_TIE / 10, atol=_TIE)
+        return tied
