@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.regex.Pattern;
 import java.util.zip.CRC32;
 
 /** A changed copy of a fixture's export. Its bytes are held as Latin-1 text, to be easy to edit. */
@@ -47,10 +48,12 @@ final class EditedExport {
     return field.append((char) length).append(content).toString();
   }
 
-  /** Puts another four-letter operator in the place of each Tanh. */
+  /** Puts another four-letter operator in the place of the first Tanh. */
   EditedExport replaceTanh(String operator) {
     int field = engine == Engine.TENSORFLOW ? 2 : 4;
-    model = model.replace(protobufField(field, "Tanh"), protobufField(field, operator));
+    model =
+        model.replaceFirst(
+            Pattern.quote(protobufField(field, "Tanh")), protobufField(field, operator));
     return this;
   }
 

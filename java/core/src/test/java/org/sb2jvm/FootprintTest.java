@@ -1,10 +1,10 @@
 package org.sb2jvm;
 
-import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.sun.management.ThreadMXBean;
 import java.lang.management.ManagementFactory;
+import java.time.Instant;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
@@ -12,15 +12,16 @@ import org.junit.jupiter.params.provider.EnumSource;
 class FootprintTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
-  /** Returns the least that a run of the work allocates, which leaves out warming up. */
-  private static long allocation(Runnable work) {
-    long least = Long.MAX_VALUE;
-    for (int attempt = 0; attempt < 20_000 && least > 0; attempt++) {
+  /** Repeats the work while it warms up: the Vector API allocates until the JIT has compiled it. */
+  private static void assertAllocatesAtMost(long limit, Runnable work) {
+    Instant deadline = Instant.now().plusSeconds(60);
+    long allocated;
+    do {
       long before = THREADS.getCurrentThreadAllocatedBytes();
       work.run();
-      least = Math.min(least, THREADS.getCurrentThreadAllocatedBytes() - before);
-    }
-    return least;
+      allocated = THREADS.getCurrentThreadAllocatedBytes() - before;
+    } while (allocated > limit && Instant.now().isBefore(deadline));
+    assertTrue(allocated <= limit, "It allocates " + allocated + " bytes");
   }
 
   @ParameterizedTest
@@ -41,13 +42,13 @@ class FootprintTest {
             runner.getActionInto(narrow, mask, action);
           }
         };
-    assertEquals(0, allocation(episode));
+    assertAllocatesAtMost(0, episode);
   }
 
   @EachEngine
   void aRunnerTakesLittleBeyondItsState(Engine engine) {
     Policy policy = Fixture.GAUSSIAN.policy(engine);
     PolicyRunner[] kept = new PolicyRunner[1];
-    assertTrue(allocation(() -> kept[0] = policy.newRunner()) < 200);
+    assertAllocatesAtMost(200, () -> kept[0] = policy.newRunner());
   }
 }

@@ -21,6 +21,7 @@ final class Host {
     command.add("-Dfixtures=" + System.getProperty("fixtures"));
     if (Runtime.version().feature() >= 24) {
       command.add("--enable-native-access=ALL-UNNAMED");
+      command.add("--sun-misc-unsafe-memory-access=allow");
     }
     command.addAll(List.of(flags));
   }

@@ -1,10 +1,13 @@
 package org.sb2jvm;
 
+import static org.junit.jupiter.api.Assertions.assertAll;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.sb2jvm.Checks.assertRefused;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
@@ -37,9 +40,29 @@ class NotANumberTest {
   void noChoiceIsMadeAmongNotANumbers(Engine engine) throws IOException {
     try (Policy policy = withRoots(Fixture.CATEGORICAL, engine)) {
       float[][] observations = Fixture.CATEGORICAL.column("obs");
-      assertRefused(
-          PolicyException.class, () -> policy.newRunner().getAction(observations[0]), "NaN");
+      PolicyRunner runner = policy.newRunner();
+      assertRefused(PolicyException.class, () -> runner.getAction(observations[0]), "NaN");
       assertRefused(PolicyException.class, () -> policy.getActions(observations), "Row 0", "NaN");
+    }
+  }
+
+  /** The noise is added just before the head, so a NaN there stands for one from the network. */
+  @EachEngine
+  void everyKindOfHeadPassesItOn(Engine engine) {
+    assertAll(
+        Stream.of(Fixture.CATEGORICAL, Fixture.BERNOULLI, Fixture.GAUSSIAN, Fixture.SQUASHED)
+            .map(fixture -> () -> assertNoiseIsReported(fixture, engine)));
+  }
+
+  private static void assertNoiseIsReported(Fixture fixture, Engine engine) {
+    try (Policy policy = fixture.load(engine)) {
+      Lane lane = policy.lanes.acquire(Mode.SAMPLE);
+      try {
+        lane.noise[1] = Float.NaN;
+        assertThrows(PolicyException.class, lane::run, fixture.name());
+      } finally {
+        policy.lanes.release(lane);
+      }
     }
   }
 }
