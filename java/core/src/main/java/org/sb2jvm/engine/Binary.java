@@ -31,7 +31,7 @@ final class Binary extends Step {
   static Tensor plan(Planner planner, Node node) {
     node.expect(2, 2);
     Tensor a = planner.input(node, 0);
-    return plan(planner.schedule, Operator.valueOf(node.operator), a, planner.input(node, 1));
+    return plan(planner.schedule, node.operatorIn(Operator.values()), a, planner.input(node, 1));
   }
 
   private static Tensor plan(Schedule schedule, Operator operator, Tensor left, Tensor right) {

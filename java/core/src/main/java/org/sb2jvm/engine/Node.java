@@ -111,6 +111,16 @@ final class Node {
     }
   }
 
+  /** Returns the constant named as this operator; {@code valueOf} would start slow reflection. */
+  <T extends Enum<T>> T operatorIn(T[] constants) {
+    for (T constant : constants) {
+      if (constant.name().equals(operator)) {
+        return constant;
+      }
+    }
+    throw new UnsupportedModelException("it is not one of the Java engine's operators");
+  }
+
   /** Tells whether the optional input is given. */
   boolean has(int input) {
     return input < inputs.size() && !inputs.get(input).isEmpty();

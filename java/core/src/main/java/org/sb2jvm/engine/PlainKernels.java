@@ -9,8 +9,9 @@ final class PlainKernels implements Kernels {
 
   @Override
   public Step step(Product product) {
-    boolean narrow = product.width < (product.sparse ? WeightedSum.LONG / 2 : WeightedSum.LONG);
-    if (narrow && product.rows.count() >= WeightedSum.LONG) {
+    // Loops run along the longer side. Along the rows they cannot skip zeros, and must gather.
+    int fewestRows = Math.max(16, product.sparse ? 3 * product.width : product.width * 3 / 2);
+    if (product.width < WeightedSum.LONG && product.rows.count() >= fewestRows) {
       return new PlainTransposedProduct(product);
     }
     return new PlainProduct(product);

@@ -20,7 +20,7 @@ final class Reduction extends Step {
 
   private Reduction(Node node, Tensor output, Tensor x, int length) {
     super(output, x);
-    this.operator = Operator.valueOf(node.operator);
+    this.operator = node.operatorIn(Operator.values());
     this.groups = x.size / length;
     this.length = length;
   }

@@ -47,7 +47,7 @@ final class Unary extends Step {
   }
 
   static Tensor plan(Planner planner, Node node) {
-    Function function = function(node.operator);
+    Function function = node.operatorIn(Function.values());
     float[] parameters = parameters(planner, node, function);
     Schedule schedule = planner.schedule;
     Tensor x = planner.input(node, 0);
@@ -58,15 +58,6 @@ final class Unary extends Step {
       schedule.markSparse(result);
     }
     return result.arrangedLike(source);
-  }
-
-  private static Function function(String operator) {
-    for (Function function : Function.values()) {
-      if (function.name().equals(operator)) {
-        return function;
-      }
-    }
-    throw new UnsupportedModelException("it is not one of the Java engine's operators");
   }
 
   private static float[] parameters(Planner planner, Node node, Function function) {
@@ -117,6 +108,12 @@ final class Unary extends Step {
       case Clip:
         kernels.clip(x, first, second, out, size);
         break;
+      case LeakyRelu:
+        // Without a branch, which would be mispredicted half the time.
+        for (int i = 0; i < size; i++) {
+          out[i] = Math.max(x[i], 0) + first * Math.min(x[i], 0);
+        }
+        break;
       default:
         for (int i = 0; i < size; i++) {
           out[i] = (float) apply(x[i]);
@@ -146,8 +143,7 @@ final class Unary extends Step {
         return Math.sin(x);
       case Cos:
         return Math.cos(x);
-      case LeakyRelu:
-        return x < 0 ? first * x : x;
+
       case Elu:
       case Selu:
         return second * (x < 0 ? first * (Math.exp(x) - 1) : x);

@@ -55,6 +55,7 @@ final class WeightedSum {
     }
   }
 
+  /** A copy, because HotSpot picks a loop's vector width from the mean length that it has seen. */
   private static void addLong(
       float p,
       float[] a,
