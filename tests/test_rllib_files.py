@@ -1,6 +1,5 @@
 """RLlib's files as users have them: any level of folder, moved, renamed, incomplete or bulky."""
 
-import json
 import pickle
 import shutil
 
@@ -206,16 +205,25 @@ def test_a_msgpack_checkpoint_is_named(trial):
     assert "msgpack" in files.refuses()
 
 
-@pytest.mark.parametrize(
-    ("name", "version", "words"),
-    [
-        ("module-ppo-lstm-folder", "2.38.0", "For Ray 2.38.0, sb2jvm does not support"),
-        ("module-sac", "2.70.0", "SAC's deterministic action"),
-    ],
-)
-def test_new_stack_releases_whose_behaviour_is_not_known(trial, name, version, words):
-    files = trial(name)
-    for metadata in files.case.folder.rglob("metadata.json"):
-        metadata.write_text(json.dumps({"ray_version": version}))
-    (files.checkpoint / "rllib_checkpoint.json").write_text(json.dumps({"ray_version": version}))
-    assert words in files.refuses(*files.case.options)
+def test_a_module_needs_no_metadata(trial):
+    files = trial("module-ppo-lstm-folder")
+    files.remove("metadata.json")
+    files.exports("--no-connectors")
+
+
+def test_a_newer_release_is_noted(trial):
+    files = trial("module-ppo-filter")
+    files.find("default_policy/metadata.json").write_text('{"ray_version": "2.70.0"}')
+    assert "Ray 2.70.0 is newer than this sb2jvm" in files.exports()
+
+
+def test_a_newer_release_is_not_assumed_to_keep_a_bug(trial):
+    files = trial("module-sac")
+    files.find("default_policy/metadata.json").write_text('{"ray_version": "2.70.0"}')
+    assert "SAC's deterministic action" in files.refuses()
+
+
+def test_the_first_layout_of_the_new_stack_is_named(trial):
+    files = trial("ray29-ppo-connector-filter")
+    files.find("policies").rename(files.checkpoint / "learner")
+    assert "new API stack before Ray 2.40" in files.refuses()

@@ -17,6 +17,8 @@ def random_weights(weights, rng, torch_layout, image=None, recurrent=False, name
         )
     if isinstance(weights, list):
         return [random_weights(value, rng, torch_layout, image, recurrent) for value in weights]
+    if hasattr(weights, "new_tensor"):  # Ray 0.8.0's torch policies give tensors.
+        return weights.new_tensor(random_weights(weights.numpy(), rng, torch_layout, image, recurrent, name))
     if name.endswith("_beta"):  # torch's swish learns its slope
         return np.array(rng.uniform(0.4, 2), np.float32)
     if not isinstance(weights, np.ndarray) or weights.dtype.kind != "f" or weights.ndim == 0:

@@ -133,6 +133,8 @@ CASES = [
          dict(net(12, use_lstm=True, lstm_cell_size=8), **FILTER, **TORCH)),
     Case("ray080-ddpg", "0.8.0", "DDPG", OBS, FAR,
          "the first DDPG numbers its actor's layers inside a variable scope", ACTOR),
+    Case("ray080-pg-torch", "0.8.0", "PG", OBS, ACT,
+         "the first torch policies pickle tensors, not arrays", dict(net(12, 10), use_pytorch=True)),
     Case("ray10-ppo-tf-filter", "1.0.1", "PPO",
          f"Dict(lights=MultiDiscrete([3,2]),motion={WIDE})", ACT,
          "the filter's old epsilon, MultiDiscrete still raw, clipping by default",

@@ -86,6 +86,7 @@ def local_worker(trainer):
 def sample_modes():
     """Ray 0.8.0 has no explore=False, so make its distributions give their mode."""
     from ray.rllib.models.tf import tf_action_dist as dists
+    from ray.rllib.models.torch.torch_action_dist import TorchDiagGaussian
 
     def tagged(mode, distribution):
         mode.distribution_inputs = distribution.inputs  # for `watch`
@@ -93,6 +94,7 @@ def sample_modes():
 
     dists.Categorical._build_sample_op = lambda self: tagged(dists.tf.argmax(self.inputs, 1), self)
     dists.DiagGaussian._build_sample_op = lambda self: tagged(self.mean, self)
+    TorchDiagGaussian.sample = lambda self: self.dist.mean
 
 
 def watch(policy):
@@ -102,6 +104,8 @@ def watch(policy):
         forced = {}
         if hasattr(policy, "set_epsilon"):
             policy.set_epsilon(0.0)
+        elif policy.config.get("use_pytorch"):
+            policy.extra_action_out = lambda _, state, model: {"action_dist_inputs": model.last_output().numpy()}
         else:
             fetches = dict(policy.extra_compute_action_fetches())
             fetches["action_dist_inputs"] = policy._sampler.distribution_inputs
@@ -171,7 +175,7 @@ def record(case, folder, rng, origin):
             weights = lively.random_weights(
                 policy.get_weights(),
                 rng,
-                torch_layout=case.config.get("framework") == "torch",
+                torch_layout=case.config.get("framework") == "torch" or "use_pytorch" in case.config,
                 image=lively.image_of(pair[0]),
                 recurrent=policy.config["model"]["use_lstm"],
             )

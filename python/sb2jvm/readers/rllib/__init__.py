@@ -9,8 +9,8 @@ from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.readers.rllib import layout, releases
-from sb2jvm.readers.rllib.actions import action_heads
-from sb2jvm.readers.rllib.observations import network_inputs
+from sb2jvm.readers.rllib.actions import Network, action_heads
+from sb2jvm.readers.rllib.observations import Inputs, network_inputs
 from sb2jvm.readers.rllib.setup import Setup, resolve
 from sb2jvm.readers.rllib.stock import class_notes, stock_network
 
@@ -19,19 +19,29 @@ OPTIONS = frozenset({"policy", "observation_space", "action_space", "activation"
 
 
 def read(source: Source, options: Options) -> Policy:
+    return describe(set_up(source, options), options)
+
+
+def set_up(source: Source, options: Options) -> Setup:
     saved = layout.load(source.path, options)
     if options.no_connectors and not saved.new_stack:
         raise Refusal(f"{source.path} is no RLModule's folder, so --no-connectors has no meaning. Leave it out.")
-    setup = resolve(saved, options)
+    return resolve(saved, options)
+
+
+def describe(setup: Setup, options: Options) -> Policy:
     with concerning(setup.trainer, setup.algorithm):
         inputs = network_inputs(setup)
         network = stock_network(setup, inputs, options.activation)
+    stated = f"Takes the network for the stock one with {options.activation} and default settings (--activation)."
+    return assemble(setup, inputs, network, *([stated] if setup.saved.config is None else []))
+
+
+def assemble(setup: Setup, inputs: Inputs, network: Network, *remarks: str) -> Policy:
+    """A stock or a traced network, between the observation's steps and the action's heads."""
+    saved = setup.saved
     heads, action_notes = action_heads(setup, network)
-    notes = [*_release_notes(setup), *saved.notes, *class_notes(setup), *inputs.notes, *action_notes]
-    if saved.config is None:
-        notes.append(
-            f"Takes the network for the stock one with {options.activation} and default settings (--activation)."
-        )
+    notes = [*_release_notes(setup), *saved.notes, *class_notes(setup), *inputs.notes, *action_notes, *remarks]
     return Policy(
         setup.trainer,
         setup.algorithm,

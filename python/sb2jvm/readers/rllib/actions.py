@@ -9,8 +9,9 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import clip_to, rescale_to
 from sb2jvm.policy.heads import Choice, Continuous, Head, Mask
+from sb2jvm.policy.imported import Imported
 from sb2jvm.policy.layers import Activation, Branches, Chain, Clip, Constant, Conv, Dense, Layer, Select
-from sb2jvm.policy.spaces import Box, Discrete, Leaf, MultiBinary, choices, fields
+from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choices, fields
 from sb2jvm.readers.rllib import releases
 from sb2jvm.readers.rllib.saved import ActionStep
 from sb2jvm.readers.rllib.setup import Setup
@@ -21,12 +22,16 @@ _TANH = Activation("tanh")
 
 @dataclass
 class Network:
-    """Layers that end in the action distribution's inputs. With `log_std`, they give only a Box's means."""
+    """Layers that end in the action distribution's inputs. With `log_std`, they give only a Box's means.
+
+    A traced network that `decides` gives the action itself, before the sampler clips or rescales it.
+    """
 
     layers: Chain
     log_std: Array | None = None
     log_std_limit: float = np.inf
     masks: Sequence[Mask] = ()
+    decides: bool = False
 
 
 def output_width(chain: Chain) -> int:
@@ -34,6 +39,8 @@ def output_width(chain: Chain) -> int:
     for layer in reversed(chain):
         if isinstance(layer, Branches):
             return sum(map(output_width, layer.chains))
+        if isinstance(layer, Imported):
+            return sum(layer.sizes)
         if isinstance(layer, Dense | Conv):
             return int(layer.weight.shape[1] if isinstance(layer, Dense) else len(layer.kernel))
     return 0
@@ -47,6 +54,8 @@ def output_size(setup: Setup, leaf: Leaf) -> int:
 def action_heads(setup: Setup, network: Network) -> tuple[list[Head], list[str]]:
     """The heads, in the order of the action space, and notes for the summary."""
     space = setup.action_space
+    if network.decides:
+        return [_decided(setup, field) for field in fields(space)], []
     _check(setup, network)
     heads: dict[tuple[str, ...], Head] = {}
     notes: list[str] = []
@@ -61,6 +70,13 @@ def action_heads(setup: Setup, network: Network) -> tuple[list[Head], list[str]]
             heads[field.path] = Choice(scores, choices(field.space), setup.family != "DQN", mask)
         start += output_size(setup, field.space)
     return [heads[field.path] for field in fields(space)], notes
+
+
+def _decided(setup: Setup, field: Field) -> Head:
+    space = field.space
+    steps = _steps(setup, space) if isinstance(space, Box) else ()
+    output = [layer for step in steps if isinstance(space, Box) for layer in _bound(setup, step, space)]
+    return Continuous([Select(field.indices)], None, output)
 
 
 def _check(setup: Setup, network: Network) -> None:

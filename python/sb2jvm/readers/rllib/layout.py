@@ -25,6 +25,8 @@ def load(path: Path, options: Options) -> Saved:
     if (path / "policies").is_dir():
         states = {state.parent.name: state for state in path.glob(f"policies/*/{policy_files.STATE}")}
         return _load_file(states[choose_policy(states, options.policy, path)], options)
+    if (path / "learner").is_dir():
+        raise Refusal(f"{path} is from the new API stack before Ray 2.40, which is not supported.")
     candidates = _candidates(path)
     saved = load(candidates[-1], options)
     if candidates[-1].is_dir() or len(candidates) > 1:

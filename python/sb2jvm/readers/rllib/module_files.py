@@ -12,7 +12,7 @@ from sb2jvm.policy.spaces import Dict
 from sb2jvm.readers.gym_spaces import read_space
 from sb2jvm.readers.rllib import filters, releases
 from sb2jvm.readers.rllib.classes import class_name
-from sb2jvm.readers.rllib.saved import Config, Connectors, Saved, choose_policy
+from sb2jvm.readers.rllib.saved import Config, Connectors, Saved, choose_policy, settings_of
 from sb2jvm.readers.rllib.spaces import encoded_size, same_space
 
 STATE = "module_state.pkl"
@@ -43,18 +43,21 @@ def is_checkpoint(folder: Path) -> bool:
 
 
 def load(path: Path, options: Options) -> Saved:
-    metadata = next((file for name in ("metadata", "rllib_checkpoint") for file in path.glob(f"{name}.json")), None)
-    release = releases.Release.of(load_json(metadata).get("ray_version") if metadata else None, (2, 30), (99,))
-    release.require(releases.LISTS_CONNECTORS)
     # MODULE@AGENT picks one of the agents that share a module.
     stated, _, agent = (options.policy or "").partition("@")
     modules = _modules(path)
     folder = modules[choose_policy(modules, stated or None, path)]
     state = next(file for file in folder.glob("module_state.p*"))
-    maker, _, arguments = _constructor(folder)
-    config = {"model": _model(arguments["model_config"]), "catalog_class": arguments.get("catalog_class")}
+    maker, config_object, arguments = _constructor(folder)
+    metadata = folder / "metadata.json"
+    version = load_json(metadata).get("ray_version") if metadata.is_file() else None
+    # A module took one config object until its constructor got keywords.
+    release = releases.Release.of(version, *(((2, 30), (2, 40)) if config_object else ((2, 40), (99,))))
+    release.require(releases.LISTS_CONNECTORS)
+    config = {"model": settings_of(arguments["model_config"]), "catalog_class": arguments.get("catalog_class")}
     spaces = read_space(arguments["observation_space"]), read_space(arguments["action_space"])
     saved = Saved(release, Source(state).pickle, config, maker, *spaces, connectors=Connectors(), new_stack=True)
+    saved.file = state
     saved.side_files += [state, folder / _ARGUMENTS]
 
     if pipelines := _pipelines(folder.absolute()):
@@ -85,11 +88,6 @@ def _modules(path: Path) -> dict[str, Path]:
 def _constructor(folder: Path) -> tuple[Any, tuple[Any, ...], Config]:
     content = Source(folder / _ARGUMENTS).pickle
     return content["class"], *content["ctor_args_and_kwargs"]
-
-
-def _model(model: Any) -> Config:
-    """A dict, or a DefaultModelConfig."""
-    return model if isinstance(model, dict) else model.fields if model else {}
 
 
 def _pipelines(module: Path) -> list[Path]:
@@ -129,7 +127,7 @@ def _read_pipelines(saved: Saved, pipelines: list[Path], module: str, stated_age
         assert isinstance(observations, Dict) and isinstance(actions, Dict)
         agent = _agent(saved, observations, actions, bool(statistics), stated_agent or module, bool(stated_agent))
         observations, actions = observations.spaces[agent], actions.spaces[agent]
-    saved.observation_space, saved.action_space = observations, actions
+    saved.observation_space, saved.action_space, saved.agent = observations, actions, agent
     if statistics:
         by_name = {key if key is None else str(key): state for key, state in statistics.items()}
         saved.filter = filters.from_state(by_name[agent], "the MeanStdFilter connector")

@@ -22,6 +22,8 @@ def module_network(setup: Setup, model: Config) -> Network:
     head_activation = setting(model, setup.release[releases.MODULE_HEAD_ACTIVATION])
     if not isinstance(setup.saved.weights, Mapping):
         raise Refusal("An RLModule in TensorFlow is not supported.")
+    if model.get("noisy"):
+        raise Refusal("This policy was trained with noisy, which is not supported.")
     weights = TorchWeights(setup.saved.weights)
     encoder = next(filter(None, map(weights.at, _ENCODERS)), None)
     head = weights.at("af" if setup.family == "DQN" else "pi")

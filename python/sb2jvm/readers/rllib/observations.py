@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Affine, Branches, Chain, Select, Truncate
-from sb2jvm.policy.spaces import Box, Field, Leaf, MultiDiscrete, fields
+from sb2jvm.policy.spaces import Box, Field, Leaf, MultiBinary, MultiDiscrete, fields
 from sb2jvm.readers.rllib import releases
 from sb2jvm.readers.rllib.filters import filter_steps
 from sb2jvm.readers.rllib.setup import Setup
@@ -26,13 +26,13 @@ class Inputs:
     notes: list[str]
 
 
-def network_inputs(setup: Setup) -> Inputs:
+def network_inputs(setup: Setup, traced: bool = False) -> Inputs:
     saved, space = setup.saved, setup.observation_space
     _refuse_hidden_steps(setup)
     preprocessed = _uses_preprocessor(setup)
     flattened = preprocessed or (saved.connectors is not None and saved.connectors.flatten)
-    # Only a custom RLModule takes the observation as it is. Elsewhere the model encodes what the preprocessor did not.
-    encoded = flattened or not saved.new_stack
+    # A stock ModelV2 encodes what the preprocessor did not. An RLModule or a traced model takes it as it is.
+    encoded = flattened or not (saved.new_stack or traced)
     order = _preprocessor_order(setup) if preprocessed else sorted_fields(space) if encoded else fields(space)
 
     parts, places, notes, size = [], {}, [], 0
@@ -45,11 +45,13 @@ def network_inputs(setup: Setup) -> Inputs:
             notes.append("Maps 128 inputs to (x - 128) / 128, as RLlib does: it takes them for Atari RAM.")
 
     steps = _join(parts)
+    whole = isinstance(space, MultiBinary) or (isinstance(space, Box) and "float" not in space.dtype)
+    steps_give_floats = not whole or steps or (saved.new_stack and flattened)
     if saved.filter:
         if saved.filter.mean.size != size:
             raise Refusal(f"The filter has {saved.filter.mean.size} inputs, but {space} gives {size}. Check the space.")
         steps = [*steps, *filter_steps(saved.filter, setup.release)]
-        if isinstance(space, Box) and "int" in space.dtype and not parts[0][1]:
+        if not steps_give_floats:
             _refuse_whole_numbers(setup)
         notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
     return Inputs(steps, places, preprocessed, notes)

@@ -4,14 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
 from sb2jvm.policy.layers import Activation, Clip
 from sb2jvm.readers.rllib import filters
 from sb2jvm.readers.rllib.releases import Release
-from sb2jvm.readers.rllib.saved import ActionStep, Config, Connectors, Saved, choose_policy
+from sb2jvm.readers.rllib.saved import SAMPLER_KEYS, ActionStep, Config, Connectors, Saved, choose_policy, settings_of
 from sb2jvm.readers.rllib.spaces import saved_space
 
 STATE = "policy_state.pkl"
@@ -28,7 +27,7 @@ _PASSIVE = (
 
 def load(path: Path, state: Config, options: Options) -> Saved:
     folder, spec = path.absolute().parent, state["policy_spec"]
-    config = spec["config"].fields if isinstance(spec["config"], Record) else spec["config"]
+    config = settings_of(spec["config"])
     algorithm = folder.parent.parent if folder.parent.name == "policies" else None
     policy = folder.name if algorithm else config.get("__policy_id") or options.policy or folder.name
     choose_policy([policy], options.policy, path)
@@ -36,12 +35,19 @@ def load(path: Path, state: Config, options: Options) -> Saved:
     metadata = folder / "rllib_checkpoint.json"
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
     saved = Saved(Release.of(version, (2, 1), (99,)), state["weights"], config, spec["policy_class"])
+    saved.file, saved.policy = path, policy
     saved.side_files += [path, metadata] if version else [path]
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
     read_connectors(saved, state, path)
-    if saved.connectors is None and config.get("observation_filter", "NoFilter") != "NoFilter":
-        _read_worker_filter(saved, algorithm, policy)
+    if saved.connectors is None:
+        if algorithm and (algorithm / ALGORITHM_STATE).is_file():
+            _read_worker(saved, config, algorithm / ALGORITHM_STATE, policy)
+        if saved.filter is None and config.get("observation_filter", "NoFilter") != "NoFilter":
+            raise Refusal(
+                f"This policy filters its observations, and the statistics are in {ALGORITHM_STATE}. "
+                "Pass the algorithm's whole checkpoint folder."
+            )
     return saved
 
 
@@ -65,12 +71,10 @@ def read_connectors(saved: Saved, state: Config, path: Path) -> None:
             raise Refusal(f"The connector {name} may change the action, and is not supported where it stands.")
 
 
-def _read_worker_filter(saved: Saved, algorithm: Path | None, policy: str) -> None:
-    if algorithm is None or not (algorithm / ALGORITHM_STATE).is_file():
-        raise Refusal(
-            f"This policy filters its observations, and the statistics are in {ALGORITHM_STATE}. "
-            "Pass the algorithm's whole checkpoint folder."
-        )
-    state = Source(algorithm / ALGORITHM_STATE).unpickle(before=["local_replay_buffer"])
-    saved.filter = filters.from_object(state["worker"]["filters"][policy], ALGORITHM_STATE)
-    saved.side_files.append(algorithm / ALGORITHM_STATE)
+def _read_worker(saved: Saved, config: Config, path: Path, policy: str) -> None:
+    """Without connectors, filtering and rescaling are the worker's affair."""
+    state = Source(path).unpickle(before=["local_replay_buffer"])
+    trainer = settings_of(state["config"])
+    saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}
+    saved.filter = filters.from_object(state["worker"]["filters"].get(policy), path.name)
+    saved.side_files.append(path)

@@ -109,7 +109,7 @@ class Release:
         if len(values) > 1:
             raise Refusal(
                 f"Ray's releases differ on {trait.words}, and no file names the release that saved this checkpoint. "
-                "Put back the .tune_metadata or rllib_checkpoint.json file that was saved beside it."
+                "Put back the .tune_metadata or .json file that was saved beside it."
             )
         value = values.pop()
         if value is None:

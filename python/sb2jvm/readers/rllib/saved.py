@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from sb2jvm.errors import Refusal
+from sb2jvm.loading.records import Record
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain
 from sb2jvm.policy.spaces import Space
@@ -13,6 +14,9 @@ from sb2jvm.readers.rllib.releases import Release
 
 Config: TypeAlias = Mapping[str, Any]
 ActionStep: TypeAlias = Literal["clip", "rescale"]
+
+SAMPLER_KEYS = ("normalize_actions", "clip_actions")
+"""Without connectors, the sampler takes these from the trainer, whatever a policy's own settings say."""
 
 
 @dataclass
@@ -50,6 +54,11 @@ class Saved:
     filter: Filter | None = None
     connectors: Connectors | None = None
     new_stack: bool = False
+    file: Path = Path()
+    """The one that holds the weights."""
+    policy: str = ""
+    agent: str | None = None
+    """Whose spaces and filter a shared RLModule takes."""
     notes: list[str] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
 
@@ -62,6 +71,11 @@ def choose_policy(available: Iterable[str], stated: str | None, checkpoint: Path
         raise Refusal(f"{checkpoint} holds no policy, so it is incomplete. Copy or save it again.")
     problem = "holds several policies" if stated is None else f"holds no policy named {stated!r}"
     raise Refusal(f"{checkpoint} {problem}. Choose one with --policy: {', '.join(names)}.")
+
+
+def settings_of(value: Any) -> Config:
+    """A dict as it is, or the attributes of a config object."""
+    return value.fields if isinstance(value, Record) else value or {}
 
 
 def merged(base: Config, overrides: Config) -> Config:

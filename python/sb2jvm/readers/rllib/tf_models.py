@@ -109,6 +109,8 @@ class TfModels:
             hidden = [f"actor_hidden_{index}" for index in range(self._count(r"actor_hidden_\d+"))]
             # DDPGTFModel falls back on relu for a name that tf.nn lacks.
             return [*self._stack(hidden, function if activation(function) else "relu"), self._dense("actor_out")]
+        if "action_hidden_0/kernel" in self._left:
+            raise Refusal("SAC from before Ray 0.8.3 is not supported.")
         if "action_out/kernel" in self._left:
             hidden = [f"action_{index + 1}" for index in range(self._count(r"action_\d+"))]
             return [*self._stack(hidden, function), self._dense("action_out")]

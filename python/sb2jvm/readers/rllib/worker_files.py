@@ -8,15 +8,14 @@ from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
+from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
 from sb2jvm.readers.rllib import filters, policy_files
 from sb2jvm.readers.rllib.releases import FIRST, Release, Version
-from sb2jvm.readers.rllib.saved import Config, Saved, choose_policy, merged
+from sb2jvm.readers.rllib.saved import SAMPLER_KEYS, Config, Saved, choose_policy, merged
 from sb2jvm.readers.rllib.spaces import saved_space
 
 _SPEC = ("policy_class", "observation_space", "action_space", "config")
-# The sampler takes these from the trainer, whatever a policy's own settings say.
-_SAMPLER_KEYS = ("normalize_actions", "clip_actions")
 
 
 def load(path: Path, pickled: bytes, options: Options) -> Saved:
@@ -26,6 +25,7 @@ def load(path: Path, pickled: bytes, options: Options) -> Saved:
     metadata = _first_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
     version = Source(metadata).pickle.get("ray_version") if metadata else None
     saved = Saved(Release.of(version, *_possible_releases(worker, state, statistics)), _weights(state), None)
+    saved.file, saved.policy = path, policy
     saved.filter = filters.from_object(statistics, path.name)
 
     params = None if "policy_config" in worker else _params_file(path, metadata)
@@ -39,7 +39,7 @@ def load(path: Path, pickled: bytes, options: Options) -> Saved:
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
     if config is not None:
-        own = {key: value for key, value in (spec["config"] or {}).items() if key not in _SAMPLER_KEYS}
+        own = {key: value for key, value in (spec["config"] or {}).items() if key not in SAMPLER_KEYS}
         saved.config = merged(config, own)
     if isinstance(state, dict):
         policy_files.read_connectors(saved, state, path)
@@ -62,9 +62,17 @@ def _possible_releases(worker: Config, state: Any, statistics: Any) -> tuple[Ver
 def _weights(state: Any) -> Any:
     if isinstance(state, dict):  # Eager TensorFlow used "_state", and QMIX has "model" beside its mixer.
         inner = [state[key] for key in ("weights", "_state", "model") if key in state]
-        return inner[0] if inner else {name: value for name, value in state.items() if name != "_optimizer_variables"}
+        named = {name: _array(value) for name, value in state.items() if name != "_optimizer_variables"}
+        return inner[0] if inner else named
     # The first DQN and DDPG save their exploration's state after the weights.
     return state[0] if state and isinstance(state[0], dict) else state or {}
+
+
+def _array(value: Any) -> Any:
+    """The first torch policies saved tensors, each of which pickles as a small torch file."""
+    if isinstance(value, Record) and value.name == "_rebuild_tensor_v2":
+        return Tensor(load_torch(value.args[0].args[0]), *value.args[1:]).array()
+    return value
 
 
 def _first_file(*paths: Path) -> Path | None:
