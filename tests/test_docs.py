@@ -35,10 +35,9 @@ def written_in(language):
     ]
 
 
-def run_python(sample, folder):
-    sample.prepare(folder)
-    (folder / "sample.py").write_text(sample.code, "utf-8")
-    python = interpreter(sample.tags["trainer"]) if "trainer" in sample.tags else sys.executable
+def run_python(code, folder, trainer):
+    (folder / "sample.py").write_text(code, "utf-8")
+    python = interpreter(trainer) if trainer else sys.executable
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
     done = subprocess.run([python, "sample.py"], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -57,19 +56,22 @@ def test_a_java_sample_compiles_and_runs(sample, tmp_path):
 
 @pytest.mark.parametrize("sample", written_in("python"))
 def test_a_python_sample_runs(sample, tmp_path):
-    run_python(sample, tmp_path)
+    sample.prepare(tmp_path)
+    run_python(sample.code, tmp_path, sample.tags.get("trainer"))
 
 
-def test_each_excerpt_stands_in_its_file():
-    for sample in EXCERPTS:
-        whole = (ROOT / sample.tags["excerpt"]).read_text("utf-8")
-        assert "".join(sample.code.split()) in "".join(whole.split()), sample
+@pytest.mark.parametrize("sample", EXCERPTS, ids=str)
+def test_an_excerpt_stands_in_its_file(sample):
+    whole = (ROOT / sample.tags["excerpt"]).read_text("utf-8")
+    assert "".join(sample.code.split()) in "".join(whole.split())
 
 
 @pytest.mark.trainers
-def test_rows_recorded_as_the_docs_say_pass_verify(tmp_path):
+def test_rows_recorded_on_python_36_as_the_docs_say_pass_verify(tmp_path):
     (recorder,) = (sample for sample in PROGRAMS if "class Recorder" in sample.code)
-    run_python(recorder, tmp_path)
+    training = 'from stable_baselines import PPO2; PPO2("MlpPolicy", "CartPole-v1", seed=0).save("model.pkl")'
+    run_python(f"{training}\n{recorder.code}", tmp_path, "sb2_py36")
+    assert run("export", tmp_path / "model.pkl", "-o", tmp_path / "model.onnx").exit_code == 0
     result = run("verify", tmp_path / "model.onnx", "--against", tmp_path / "rows.npz")
     assert result.exit_code == 0, result.output
     assert "Compared 1000 rows" in result.stdout
