@@ -11,16 +11,16 @@ interface Subject extends AutoCloseable {
   /** Loads a folder that the driver wrote, for calls of so many rows. */
   static Subject open(String name, Path folder, int rows) {
     Path file = folder.resolve(name.equals("TENSORFLOW") ? "savedmodel" : "policy.onnx");
+    if (name.equals(PEER)) {
+      return new Peer(file, rows);
+    }
     // Not Engine.valueOf, whose reflection a cold start would count.
     for (Engine engine : Engine.values()) {
       if (engine.name().equals(name)) {
         return new Library(file, engine);
       }
     }
-    if (!name.equals(PEER)) {
-      throw new IllegalArgumentException("No subject is named " + name);
-    }
-    return new Peer(file, rows);
+    throw new IllegalArgumentException("No subject is named " + name);
   }
 
   int observationSize();

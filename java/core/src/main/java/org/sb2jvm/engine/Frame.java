@@ -1,6 +1,8 @@
 package org.sb2jvm.engine;
 
-/** The memory in which one row is computed: a buffer for each tensor, and room for the kernels. */
+import java.util.Arrays;
+
+/** The memory in which a plan runs: a buffer for each tensor, and room for the kernels. */
 final class Frame {
   private static final int[] NO_INDICES = {};
   private static final float[][] NO_ROWS = {};
@@ -25,9 +27,13 @@ final class Frame {
 
   /** Returns scratch of at least that many rows and columns, as {@link #indices} does. */
   float[][] rows(int count, int length) {
-    int held = rows.length == 0 ? 0 : rows[0].length;
-    if (rows.length < count || held < length) {
-      rows = new float[Math.max(count, rows.length)][Math.max(length, held)];
+    if (rows.length < count) {
+      rows = Arrays.copyOf(rows, count);
+    }
+    for (int i = 0; i < count; i++) {
+      if (rows[i] == null || rows[i].length < length) {
+        rows[i] = new float[length];
+      }
     }
     return rows;
   }

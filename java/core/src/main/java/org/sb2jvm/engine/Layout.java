@@ -31,7 +31,7 @@ final class Layout {
     Tensor result = planner.moved(node, 0);
     int[] starts = planner.integers(node, 1).integers();
     int[] ends = planner.integers(node, 2).integers();
-    int[] axes = node.has(3) ? planner.integers(node, 3).integers() : Shapes.axes(starts.length);
+    int[] axes = node.has(3) ? planner.integers(node, 3).integers() : Shapes.range(starts.length);
     if (ends.length != starts.length || axes.length != starts.length) {
       throw new UnsupportedModelException("its starts, ends and axes differ in length");
     }

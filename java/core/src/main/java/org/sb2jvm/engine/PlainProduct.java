@@ -29,7 +29,7 @@ final class PlainProduct extends Step {
     width = product.width;
     bias = product.bias;
     weights = width < LEAST_VECTOR_WIDTH ? strips(product) : weightRows(product);
-    everyInput = product.sparse ? null : Shapes.axes(depth);
+    everyInput = product.sparse ? null : Shapes.range(depth);
   }
 
   private static float[][] weightRows(Product product) {

@@ -21,7 +21,7 @@ final class PlainTransposedProduct extends Step {
   /** By pass, then column, then input. */
   private final float[][][] weights;
 
-  private final int[] everyInput = Shapes.axes(PASS);
+  private final int[] everyInput = Shapes.range(PASS);
 
   PlainTransposedProduct(Product product) {
     super(product.result, product.x);

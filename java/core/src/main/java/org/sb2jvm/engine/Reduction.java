@@ -36,7 +36,7 @@ final class Reduction extends Step {
       axes = node.integers("axes");
     }
     Tensor x = planner.input(node, 0);
-    return collapse(planner.schedule, node, x, axes.length == 0 ? Shapes.axes(x.rank()) : axes);
+    return collapse(planner.schedule, node, x, axes.length == 0 ? Shapes.range(x.rank()) : axes);
   }
 
   static Tensor argMax(Planner planner, Node node) {
@@ -54,7 +54,7 @@ final class Reduction extends Step {
     Schedule schedule = planner.schedule;
     Tensor x = planner.input(node, 0);
     int axis = Shapes.resolve(node.integer("axis", -1), x.rank());
-    int[] swap = Shapes.axes(x.rank());
+    int[] swap = Shapes.range(x.rank());
     swap[axis] = x.rank() - 1;
     swap[x.rank() - 1] = axis;
     Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, x, swap));
@@ -70,7 +70,7 @@ final class Reduction extends Step {
     }
     int[] kept = node.integer("keepdims", 1) == 0 ? new int[0] : new int[] {1};
     int[] shape = x.shape;
-    int[] order = Shapes.axes(x.rank());
+    int[] order = Shapes.range(x.rank());
     int end = x.rank();
     for (int axis = x.rank() - 1; axis >= 0; axis--) {
       if (reduced[axis]) {

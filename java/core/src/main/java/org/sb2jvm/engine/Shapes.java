@@ -44,12 +44,12 @@ final class Shapes {
   }
 
   /** Returns 0, 1, and so on, up to {@code count}. */
-  static int[] axes(int count) {
-    int[] axes = new int[count];
+  static int[] range(int count) {
+    int[] range = new int[count];
     for (int i = 0; i < count; i++) {
-      axes[i] = i;
+      range[i] = i;
     }
-    return axes;
+    return range;
   }
 
   /** Resolves an axis or index that may count from the end. */

@@ -6,7 +6,7 @@ import jdk.incubator.vector.FloatVector;
 
 /**
  * Decides whether this JVM compiles the Vector API to vector instructions. Where it does not, the
- * API still works, but a hundred times slower than plain loops.
+ * API still works, but far slower than plain loops.
  */
 final class VectorSupport {
   private static final int C2_TIER = 4;
@@ -26,7 +26,17 @@ final class VectorSupport {
     // Without the instruction, a fused multiply-add is computed with BigDecimal.
     boolean fast =
         compiledByC2 && isOn(vm, "UseFMA") && lanes >= FEWEST_LANES && lanes <= Kernels.PADDING;
-    return fast ? new VectorKernels() : new PlainKernels();
+    return fast ? linked(new VectorKernels()) : new PlainKernels();
+  }
+
+  /** Calls each method of the API that we use, so that a JDK which changed one fails here. */
+  private static Kernels linked(Kernels kernels) {
+    float[] zeros = new float[Kernels.PADDING];
+    float[] out = new float[Kernels.PADDING];
+    kernels.tanh(zeros, out, 1);
+    kernels.add(zeros, zeros, out, 1);
+    kernels.subtract(zeros, zeros, out, 1);
+    return kernels;
   }
 
   private static boolean isOn(HotSpotDiagnosticMXBean vm, String flag) {

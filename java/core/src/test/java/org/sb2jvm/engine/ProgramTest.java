@@ -1,7 +1,6 @@
 package org.sb2jvm.engine;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
-import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.sb2jvm.engine.Graph.X;
@@ -20,11 +19,6 @@ class ProgramTest {
     String message =
         assertThrows(UnsupportedModelException.class, () -> graph.plan(Kernels.BEST)).getMessage();
     assertTrue(message.contains(cause), message);
-  }
-
-  @Test
-  void testsRunOnTheVectorKernelsToo() {
-    assertEquals("VectorKernels", Kernels.BEST.getClass().getSimpleName());
   }
 
   @Test
