@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+JDK_BIN := $(if $(JAVA_HOME),$(JAVA_HOME)/bin/)
 CONDA := $(firstword $(shell command -v micromamba) $(shell command -v conda))
 # The Gradle on the PATH, else conda-forge's, else the wrapper.
 GRADLE ?= $(or $(shell command -v gradle),$(if $(CONDA),.tools/gradle/bin/gradle),./gradlew)
@@ -7,12 +8,13 @@ GRADLE_INSTALL := $(filter .tools/%,$(GRADLE))
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-java test-python test-trainers bench
+.PHONY: demo test lint test-java test-python test-hosts test-trainers bench
 
 demo: .venv/base
 	mkdir -p build/demo
 	$(BIN)/python -m sb2jvm export examples/cartpole/model.pkl --format jar -o build/demo/CartPole.jar
-	$(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) -cp build/demo/CartPole.jar examples/cartpole/Demo.java
+	"$(JDK_BIN)javac" -cp build/demo/CartPole.jar -d build/demo examples/cartpole/*.java
+	"$(JDK_BIN)java" -cp build/demo/CartPole.jar:build/demo Demo
 
 test: lint test-java test-python
 
@@ -26,6 +28,10 @@ test-java: .venv/dev $(GRADLE_INSTALL)
 
 test-python: .venv/dev
 	$(BIN)/pytest -q
+
+# The memory soak, Spark's local cluster, and a Gradle and a Maven project on the published library.
+test-hosts: .venv/dev $(GRADLE_INSTALL)
+	$(GRADLE) --no-daemon soakTest clusterTest publishedTest
 
 test-trainers: .venv/dev
 	$(BIN)/pytest -q -m "trainers$(if $(TRAINERS), and $(TRAINERS))"
