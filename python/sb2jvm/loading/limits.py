@@ -9,7 +9,7 @@ MAX_BYTES = 1 << 30
 MAX_TEXT_BYTES = 1 << 22
 """Of a YAML or JSON side file."""
 MAX_VALUES = 2_000_000
-"""Instructions in one pickle, and values in one container, with shared ones counted each time and long strings as several."""
+"""Instructions in a pickle, and values in a container: shared ones count each time, and long strings as several."""
 MAX_DEPTH = 100
 MAX_SPACE_SIZE = 1 << 24
 """Numbers in one observation or action, one-hot blocks included."""
