@@ -17,6 +17,8 @@ _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLi
 _SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 # ONNX does not always know these operators' shapes beforehand, but they give little more than they take.
 _MODEST = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
+# Older releases of ONNX infer nothing for these.
+_SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 _LONGEST_SHAPE_INPUT = 1024
 
 
@@ -67,7 +69,10 @@ def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feed
     data = {
         name: numpy_helper.from_array(each, name) for name, each in feeds.items() if each.size <= _LONGEST_SHAPE_INPUT
     }
-    schema, opsets = defs.get_schema(node.op_type, opset), [helper.make_opsetid("", opset)]
+    schema, opsets = (
+        defs.get_schema(_SHAPED_LIKE.get(node.op_type, node.op_type), opset),
+        [helper.make_opsetid("", opset)],
+    )
     inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
     what = f"The result of a {node.op_type}"
     for name in node.output:

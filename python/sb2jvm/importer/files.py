@@ -25,7 +25,7 @@ def refuse_external_data(model: ModelProto) -> None:
         if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
             raise Refusal(
                 f"The network keeps the tensor {tensor.name!r} in another file, and sb2jvm never opens external data. "
-                "Save the model as a single file."
+                "Save the model as a single file, or pass the trainer's checkpoint."
             )
 
 
