@@ -151,6 +151,12 @@ def test_a_configuration_saved_on_windows_still_tells_the_release(encoding, tmp_
     assert_parity(old, exported(tmp_path, old.checkpoint))
 
 
+def test_an_emptied_configuration_is_refused_where_it_decides(tmp_path):
+    old = case("mlagents/sac-continuous-0.27").copied_to(tmp_path / "case")
+    (old.checkpoint.parents[1] / "configuration.yaml").write_text("")
+    assert "configuration.yaml lists no behaviours" in refused(tmp_path, old.checkpoint)
+
+
 @pytest.mark.parametrize("name", ["sac-hybrid", "sac-hybrid-onnx"])
 def test_sac_squashes_its_samples_only(name, tmp_path):
     sac = case(f"mlagents/{name}")

@@ -59,8 +59,8 @@ def _ending(checkpoint: Checkpoint) -> tuple[Ending, Path | None]:
     if not checkpoint.since_0_26:
         return SQUASHED, None
     # Deterministic actions came with 0.28, which changed nothing in the checkpoint.
-    path, settings = runs.network_settings(checkpoint.path)
-    return SQUASHED if settings and "deterministic" not in settings else SQUASHED_SAMPLES, path
+    path = runs.configuration_of(checkpoint.path)
+    return SQUASHED if path and not runs.since_0_28(path) else SQUASHED_SAMPLES, path
 
 
 def _deviation(gaussian: TorchWeights) -> Chain:

@@ -25,7 +25,7 @@ def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Se
     if options.sensor_shapes is not None:
         shapes = parse_shapes(options.sensor_shapes)
     elif images:
-        reason = f"every sensor in order, such as 3x84x84,8; a .pt does not hold the size of its {len(images)} image(s)"
+        reason = "every sensor in order, such as 3x84x84,8, since a .pt does not hold an image's size"
         raise Undecided(
             f"The checkpoint has a visual sensor. State --sensor-shapes: {reason}. "
             "The .onnx file that ML-Agents saved with it needs no option.",

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from sb2jvm.errors import Refusal, Undecided
 from sb2jvm.loading.source import Source
@@ -33,14 +31,21 @@ def checkpoint_in(source: Source, behaviour: str | None) -> Path:
     return _latest(folders[0] if behaviour is None else found[behaviour])
 
 
-def network_settings(checkpoint: Path) -> tuple[Path | None, Mapping[str, Any]]:
-    """The run's configuration file and this behaviour's settings in it, if the checkpoint still lies in its run."""
-    folder = _folder(checkpoint)
-    path = folder.parent / "configuration.yaml"
-    match load_yaml(path) if path.is_file() else None:
-        case {"behaviors": {folder.name: {"network_settings": dict(settings)}}}:
-            return path, settings
-    return None, {}
+def configuration_of(checkpoint: Path) -> Path | None:
+    """The run's settings, if the checkpoint still lies in its run."""
+    path = _folder(checkpoint).parent / "configuration.yaml"
+    return path if path.is_file() else None
+
+
+def since_0_28(configuration: Path) -> bool:
+    """ML-Agents writes out every setting that it knows, and 0.28 added `deterministic`."""
+    match load_yaml(configuration):
+        case {"behaviors": dict(behaviours)} if behaviours:
+            return any("deterministic" in each["network_settings"] for each in behaviours.values())
+    raise Refusal(
+        f"{configuration} lists no behaviours, so it does not tell which release of ML-Agents saved this SAC policy. "
+        "Restore the run's own file, or export the behaviour's .onnx file."
+    )
 
 
 def _folder(file: Path) -> Path:
