@@ -157,6 +157,15 @@ def test_an_emptied_configuration_is_refused_where_it_decides(tmp_path):
     assert "configuration.yaml lists no behaviours" in refused(tmp_path, old.checkpoint)
 
 
+def test_sac_outside_its_run_exports_only_if_the_release_shows(tmp_path):
+    old, new = case("mlagents/sac-continuous-0.27"), case("mlagents/sac-continuous")
+    moved = tmp_path / "moved.pt"
+    moved.write_bytes(old.checkpoint.read_bytes())
+    assert "configuration.yaml" in refused(tmp_path, moved)
+    moved.write_bytes(new.checkpoint.read_bytes())
+    assert_parity(new, exported(tmp_path, moved))
+
+
 @pytest.mark.parametrize("name", ["sac-hybrid", "sac-hybrid-onnx"])
 def test_sac_squashes_its_samples_only(name, tmp_path):
     sac = case(f"mlagents/{name}")

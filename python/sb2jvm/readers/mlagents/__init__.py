@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.errors import concerning
+from sb2jvm.errors import Refusal, concerning
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
@@ -59,8 +59,14 @@ def _ending(checkpoint: Checkpoint) -> tuple[Ending, Path | None]:
     if not checkpoint.since_0_26:
         return SQUASHED, None
     # Deterministic actions came with 0.28, which changed nothing in the checkpoint.
-    path = runs.configuration_of(checkpoint.path)
-    return SQUASHED if path and not runs.since_0_28(path) else SQUASHED_SAMPLES, path
+    if path := runs.configuration_of(checkpoint.path):
+        return SQUASHED_SAMPLES if runs.since_0_28(path) else SQUASHED, path
+    if checkpoint.since_torch_2_1:  # Earlier releases need an older torch.
+        return SQUASHED_SAMPLES, None
+    raise Refusal(
+        f"SAC's action changed in ML-Agents 0.28, and {checkpoint.path} does not show which release saved it. "
+        "Put it back in its run's folder, with configuration.yaml, or export the behaviour's .onnx file."
+    )
 
 
 def _deviation(gaussian: TorchWeights) -> Chain:

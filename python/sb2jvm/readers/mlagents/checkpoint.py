@@ -18,7 +18,8 @@ _USE_ONNX = "Export the .onnx file that ML-Agents saved with it instead."
 class Checkpoint:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._modules = load_torch(Source(path))
+        self._source = Source(path)
+        self._modules = load_torch(self._source)
         if not isinstance(self._modules, Mapping) or not isinstance(self._modules.get("Policy"), Mapping):
             raise Refusal(
                 f"{path} is a torch file, but has no `Policy` as ML-Agents' checkpoints do. Bare weights do not "
@@ -42,6 +43,10 @@ class Checkpoint:
     @property
     def since_0_26(self) -> bool:
         return bool(self.actor.at("network_body", "_body_endoder"))  # ML-Agents spells it so.
+
+    @property
+    def since_torch_2_1(self) -> bool:
+        return self._source.holds("byteorder")
 
     @property
     def hidden_layers(self) -> list[TorchWeights]:
