@@ -36,7 +36,8 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     model = _load(job, folder, loader)
     policy = getattr(model, job["policy"])
     outputs, decides = _outputs(model, policy, job["family"])
-    tensorflow_graphs.watch(model.sess, policy.obs_ph, outputs, script)
+    network = Network([policy.obs_ph], outputs)
+    tensorflow_graphs.watch(model.sess, network, script)
 
     environment = script.environment()
     if job["her"]:
@@ -50,7 +51,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
 
     report: Dict[str, Any] = {"decides": decides}
     if job["trace"]:
-        network, fixed = Network([policy.obs_ph], outputs), {}
+        fixed = {}
         if getattr(policy, "recurrent", False):
             network = network._replace(
                 state=[policy.states_ph], next_state=[policy.snew], initial_state=[policy.initial_state]

@@ -1,15 +1,20 @@
 """An environment that emits the given observations, and keeps the actions that it receives."""
 
+import contextlib
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import Any, Callable, Dict, List
 
 import numpy as np
 
 from . import spaces
 
 
+class _Finished(BaseException):
+    pass
+
+
 class Script:
-    """After its last row the script starts again, since a sampler cannot be stopped at will."""
+    """After its last row the script starts again."""
 
     def __init__(self, gym: Any, job: Dict[str, Any], folder: Path) -> None:
         self.gym = gym
@@ -21,6 +26,7 @@ class Script:
         self._rows = dict(np.load(str(folder / "script.npz")))
         self._count = len(self._rows["obs"])
         self._received: List[Any] = []
+        self._playing = False
 
     @property
     def finished(self) -> bool:
@@ -35,10 +41,22 @@ class Script:
     def step(self, action: Any) -> Any:
         """The next observation, the reward, and whether the episode is over."""
         self._received.append((spaces.flat(spaces.leaves(self.action_space, action)), spaces.flat(self.outputs)))
+        if self._playing and self.finished:
+            raise _Finished
         return self.observation(), float(self.present("prev_reward")), bool(self.present("episode_start"))
 
+    def play(self, sample: Callable[[], Any]) -> None:
+        """Call a sampler, which would go on for thousands of steps, until the last row; and save."""
+        self._received, self._playing = [], True
+        with contextlib.suppress(_Finished):
+            for _ in range(self._count):
+                sample()
+        if not self.finished:
+            raise RuntimeError("The sampler does not step the environment")
+        self.save()
+
     def save(self) -> None:
-        for name, column in zip(("action", "outputs"), zip(*self._received[: self._count])):
+        for name, column in zip(("action", "outputs"), zip(*self._received)):
             np.save(str(self._folder / name), np.array(column))
 
     def environment(self) -> Any:

@@ -1,7 +1,7 @@
 """Gym's spaces from sb2jvm's descriptions of them, and their values as flat rows."""
 
 from collections import OrderedDict
-from typing import Any, Dict, Iterator, List
+from typing import Any, Dict, Iterator, List, Sequence
 
 import numpy as np
 
@@ -36,6 +36,16 @@ def nested(space: Any, values: Iterator[Any]) -> Any:
     if isinstance(parts, dict):
         return OrderedDict((key, nested(part, values)) for key, part in parts.items())
     return tuple(nested(part, values) for part in parts)
+
+
+def tensors(space: Any, value: Any) -> List[Any]:
+    """Like `leaves`, for a batch that may have been flattened."""
+    return leaves(space, value) if isinstance(value, (dict, tuple, list)) else [value]
+
+
+def like(space: Any, value: Any, parts: Sequence[Any]) -> Any:
+    """The reverse of `tensors`."""
+    return nested(space, iter(parts)) if isinstance(value, (dict, tuple, list)) else parts[0]
 
 
 def flat(parts: List[Any]) -> Any:

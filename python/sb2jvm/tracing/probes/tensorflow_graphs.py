@@ -12,17 +12,19 @@ from .script import Script
 _V1 = tf.compat.v1 if hasattr(tf.compat, "v1") else tf
 
 
-def watch(session: Any, observation: Any, outputs: List[Any], script: Script) -> None:
-    """Note the network's outputs whenever the trainer feeds it an observation."""
-    run = session.run
+def watch(session: Any, network: Network, script: Script) -> Dict[str, Any]:
+    """Note the network's outputs whenever the trainer feeds it. The result fills with what was fed, by name."""
+    run, fed = session.run, {}
 
     def watched(fetches: Any, feed_dict: Any = None, **keywords: Any) -> Any:
-        if not any(tensor is observation for tensor in feed_dict or ()):
+        if not any(tensor is network.observation[0] for tensor in feed_dict or ()):
             return run(fetches, feed_dict, **keywords)
-        result, script.outputs = run([fetches, outputs], feed_dict, **keywords)
+        fed.update({tensor.op.name: value for tensor, value in feed_dict.items() if hasattr(tensor, "op")})
+        result, script.outputs = run([fetches, list(network.outputs)], feed_dict, **keywords)
         return result
 
     session.run = watched
+    return fed
 
 
 def freeze(session: Any, network: Network, fixed: Dict[str, Any], folder: Path) -> Dict[str, Any]:
@@ -43,7 +45,9 @@ def trace(example: Network, forward: Callable[[Network], Network], folder: Path)
         return traced[-1].results()
 
     signature = [tf.TensorSpec(each.shape, each.dtype) for each in example.inputs()]
-    frozen = convert_variables_to_constants_v2(tf.function(function, signature).get_concrete_function())
+    frozen = convert_variables_to_constants_v2(
+        tf.function(function, signature, autograph=False).get_concrete_function()
+    )
     network = traced[-1].with_inputs(frozen.inputs).with_results(frozen.outputs)
     return _save(frozen.graph.as_graph_def(), network, {}, folder)
 

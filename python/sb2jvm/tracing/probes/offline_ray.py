@@ -1,0 +1,27 @@
+"""Ray with no cluster and no socket: answers the few calls that a trainer without remote workers still makes."""
+
+import importlib
+import re
+import sys
+
+import ray
+
+RELEASE = tuple(map(int, re.findall(r"\d+", ray.__version__)[:3]))
+gym = importlib.import_module("gymnasium" if RELEASE >= (2, 3) else "gym")
+
+
+def disconnect() -> None:
+    for name in ("ray.services", "ray._private.services", "ray.util"):
+        if hasattr(sys.modules.get(name), "get_node_ip_address"):
+            vars(sys.modules[name])["get_node_ip_address"] = lambda *arguments, **keywords: "127.0.0.1"
+    ray.init = ray.shutdown = lambda *arguments, **keywords: None
+    ray.put = ray.get = lambda value, **keywords: value
+    ray.wait = lambda values, **keywords: (list(values), [])
+    ray.get_gpu_ids = list
+    if RELEASE < (1, 0):
+        ray.internal.free = lambda *arguments, **keywords: None
+
+
+def freeze_filters() -> None:
+    """A sampler goes on updating a filter's statistics, and an export holds the saved ones."""
+    importlib.import_module("ray.rllib.utils.filter").RunningStat.push = lambda *arguments: None
