@@ -1,5 +1,6 @@
 """What the Stable-Baselines3 reader asks for, refuses and reports. test_onnx_file.py has the parity of every case."""
 
+import base64
 import json
 import pickle
 import zipfile
@@ -10,7 +11,7 @@ import pytest
 import sb2jvm
 from cases import all_cases, case, refusal, run
 from forgeries import instance, members, reference, with_attributes, zipped
-from onnx_replay import assert_parity
+from onnx_replay import assert_parity, replay
 
 PPO, SAC, IMAGE = case("sb3/ppo-box"), case("sb3/sac-box"), case("sb3/ppo-image-hwc")
 NORMALIZED, ATARI = case("sb3/ddpg-normalize"), case("sb3/dqn-image-frame-stack")
@@ -154,16 +155,29 @@ def test_options_that_cannot_hold_or_do_not_suffice_are_refused(name, options, w
     assert words in refusal("export", case(f"sb3/{name}").checkpoint, *options)
 
 
+def test_an_axis_that_the_options_leave_open_is_refused(altered):
+    first = case("sb3/dqn-real-image-frames-first")
+    assert "first axis or its last" in refusal("export", first.checkpoint, "--frame-stack", 2)
+    narrow = altered(PPO, observation_space=box((6, 9, 4), np.uint8(0), np.uint8(255)))
+    assert "transposed from 9x4x6" in refusal("export", narrow, "--image-layout", "hwc")
+
+
+def test_a_saturated_action_is_at_its_lower_bound_however_far_the_upper_one_is():
+    lopsided = case("sb3/td3-lopsided-bounds")
+    actions = replay(lopsided.export("out.onnx"), {"obs": lopsided.rows["obs"] * 1000})["action"]
+    np.testing.assert_allclose(actions.min(0), [0.001, 0.1], rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize(
-    ("space", "options", "words"),
-    [
-        (box((3, 4, 6), 0.0, 1.0), ["--frame-stack", 3], "first axis or its last"),
-        (box((6, 9, 4), np.uint8(0), np.uint8(255)), ["--image-layout", "hwc"], "transposed from 9x4x6"),
-    ],
-    ids=["frames", "channels"],
+    ("name", "attribute"),
+    [("ppo-box", "observation_space"), ("dqn-box", "action_space"), ("ppo-multidiscrete", "action_space")],
 )
-def test_an_axis_that_the_options_leave_open_is_refused(altered, space, options, words):
-    assert words in refusal("export", altered(PPO, observation_space=space), *options)
+def test_a_subclass_of_a_space_counts_as_its_base(altered, name, attribute):
+    each = case(f"sb3/{name}")
+    saved = base64.b64decode(json.loads(members(each.checkpoint)["data"])[attribute][":serialized:"])
+    renamed = saved.replace(b"gymnasium.spaces.", b"simulator.spaces.")
+    assert run("export", altered(each, **{attribute: renamed}), "-o", "out.onnx").exit_code == 0
+    assert_parity(each, "out.onnx")
 
 
 @pytest.mark.parametrize("options", [{"frame_stack": 0}, {"image_layout": "HWC"}, {"format": "pb"}], ids=str)

@@ -56,6 +56,13 @@ def _truncate(layer: layers.Truncate, builder: Builder, x: Tensor) -> Tensor:
 
 
 @lower_layer.register
+def _round_to_half(layer: layers.RoundToHalf, builder: Builder, x: Tensor) -> Tensor:
+    # Veltkamp's splitting. The product is exact, so an engine that fuses it with the sum gets the same bits.
+    shifted = builder.node("Add", builder.arithmetic("Mul", x, 2**13), x)
+    return builder.node("Sub", shifted, builder.node("Sub", shifted, x))
+
+
+@lower_layer.register
 def _frame_stack(layer: layers.FrameStack, builder: Builder, x: Tensor) -> Tensor:
     if x.size != math.prod(layer.shape):
         raise misfit(f"A frame is shaped {layer.shape}", x)

@@ -43,4 +43,7 @@ def rescale_to(space: Box) -> Chain:
     if not space.bounded:
         raise Refusal(f"The trainer rescales actions to the bounds of {space}, and those are infinite.")
     low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-    return [Affine((high - low) / 2, (high + low) / 2)]
+    if (low == -high).all():
+        return [Affine(high)]
+    # Counting from the lower bound, as the trainers do, keeps its digits where it is much the smaller one.
+    return [Affine(1, 1), Affine((high - low) / 2, low)]

@@ -125,6 +125,11 @@ class Truncate(Layer):
 
 
 @dataclass(eq=False)
+class RoundToHalf(Layer):
+    """Rounds to the 11 significant bits of float16, but keeps the range of float32."""
+
+
+@dataclass(eq=False)
 class FrameStack(Layer):
     """Joins the last `count` frames along `axis` of their `shape`, newest last; zeros before an episode's start."""
 

@@ -13,9 +13,8 @@ from sb2jvm.policy import spaces
 
 def read_space(record: Any) -> spaces.Space:
     """Convert a pickled space, or refuse it by name."""
-    known = isinstance(record, Record) and record.path.startswith(("gym.spaces.", "gymnasium.spaces."))
-    fields = record.fields if known else {}
-    match record.name if known else None:
+    fields = record.fields if isinstance(record, Record) else {}
+    match _kind(record):
         case "Box":
             return _box(fields)
         case "Discrete":
@@ -33,6 +32,20 @@ def read_space(record: Any) -> spaces.Space:
         f"The space {record!r:.200} is not supported. sb2jvm reads Box, Discrete, MultiDiscrete, MultiBinary, "
         "Tuple and Dict."
     )
+
+
+def _kind(record: Any) -> str | None:
+    """The name of Gym's class. Trainers treat a subclass as its base, which only its attributes show."""
+    if not isinstance(record, Record):
+        return None
+    if record.path.startswith(("gym.spaces.", "gymnasium.spaces.")):
+        return record.name
+    fields = record.fields
+    if {"low", "high"} <= fields.keys():
+        return "Box"
+    if "n" in fields and fields.get("_shape", fields.get("shape")) == ():
+        return "Discrete"
+    return "MultiDiscrete" if "nvec" in fields else None
 
 
 def _box(fields: dict[str, Any]) -> spaces.Box:

@@ -12,9 +12,11 @@ from sb2jvm.errors import Refusal, reading
 from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
+from sb2jvm.readers.baselines.zoo import ZooConfig
 from sb2jvm.readers.detection import baselines_reader, first_class
 
 _USUAL_NAME = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
+_MODULES = re.compile(rb"common\.(running_mean_std|vec_env\.vec_normalize)")
 
 
 @dataclass(eq=False)
@@ -29,15 +31,15 @@ class Statistics:
     """The wrapped environment's pickled space, where the file has it."""
 
 
-def load_statistics(path: Path, settings: Mapping[str, Any]) -> Statistics:
-    """`settings` are VecNormalize's arguments, which a bare `RunningMeanStd` does not hold."""
+def load_statistics(path: Path, config: ZooConfig | None) -> Statistics:
+    """`config` has VecNormalize's arguments, which a bare `RunningMeanStd` does not hold."""
     source = Source(path)
     record = source.pickle if source.kind == "pickle" else None
     if not isinstance(record, Record) or not (_is_moments(record) or "clip_obs" in record.fields):
-        raise source.mistake("holds no VecNormalize statistics")
+        raise source.mistake("holds no VecNormalize statistics as `VecNormalize.save` writes them")
     if not record.path.startswith(("stable_baselines.", "stable_baselines3.")):
         raise Refusal(f"{path} holds a {record!r}, and only that class's code says how it normalises.")
-    fields = {**settings, "obs_rms": record} if _is_moments(record) else record.fields
+    fields = {**((config and config.normalize) or {}), "obs_rms": record} if _is_moments(record) else record.fields
     with reading(path):
         moments = fields["obs_rms"] if fields.get("norm_obs", True) else {}
         by_path = {(key,): part for key, part in moments.items()} if isinstance(moments, dict) else {(): moments}
@@ -51,15 +53,19 @@ def load_statistics(path: Path, settings: Mapping[str, Any]) -> Statistics:
 
 
 def is_candidate(path: Path) -> bool:
-    """Whether a file holds observation statistics, or is named as if it did but is damaged."""
+    """Whether a file holds observation statistics in any form, or is named as if it did but is damaged."""
+    usual = bool(_USUAL_NAME.fullmatch(path.name))
     source = Source(path)
-    name = first_class(source)
-    if name in ("", "VecNormalize"):
-        return bool(name or (_USUAL_NAME.fullmatch(path.name) and not baselines_reader(source)))
+    try:
+        name = first_class(source)
+    except Refusal:  # Someone else's file in a shared folder.
+        return usual
     if name == "RunningMeanStd":
         # The statistics of returns are single numbers.
-        return path.name != "ret_rms.pkl" and (path.name == "obs_rms.pkl" or np.ndim(source.pickle.fields["mean"]) > 0)
-    return b"clip_obs" in source.head and b"ret_rms" in source.head  # A subclass.
+        return path.name != "ret_rms.pkl" and ("obs_rms" in path.name or np.ndim(source.pickle.fields.get("mean")) > 0)
+    # Subclasses, and statistics inside a container, count too: to pass over them would export without any.
+    holds = source.kind == "pickle" and ("VecNormalize" in name or _MODULES.search(source.head))
+    return bool(usual or holds) and not baselines_reader(source)
 
 
 def _is_moments(record: Record) -> bool:

@@ -14,7 +14,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import each_field
-from sb2jvm.policy.layers import Chain, Clip, FrameStack, Normalize, Truncate
+from sb2jvm.policy.layers import Chain, Clip, FrameStack, Normalize, RoundToHalf, Truncate
 from sb2jvm.readers.baselines import pairing
 from sb2jvm.readers.baselines.statistics import Statistics, load_statistics
 from sb2jvm.readers.baselines.zoo import ZooConfig
@@ -45,7 +45,12 @@ class Wrappers:
         config = pairing.find_config(checkpoint) if checkpoint else None
         stated = bool(options.vec_normalize or options.no_vec_normalize)
         path = options.vec_normalize if stated or not checkpoint else pairing.find_statistics(checkpoint, config)
-        statistics = load_statistics(path, (config and config.normalize) or {}) if path else None
+        if checkpoint and checkpoint.is_symlink() and not (stated or config or path):
+            return cls.find(checkpoint.resolve(), options)
+        try:
+            statistics = load_statistics(path, config) if path else None
+        except Refusal as refusal:
+            raise refusal if stated else pairing.undecided(str(refusal)) from None
         declared = config and config.frame_stack
         if config and declared and options.frame_stack not in (None, declared):
             raise Refusal(
@@ -141,8 +146,8 @@ class Wrappers:
 def cast_to(space: spaces.Leaf) -> Chain:
     """What storing a real number in an array of the space's type does to it."""
     dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
-    if dtype.kind == "f" and dtype.itemsize >= 4:
-        return []
+    if dtype.kind == "f":
+        return [RoundToHalf()] if dtype.name == "float16" else []
     if dtype.kind == "i" or dtype.name in ("uint8", "uint16"):
         return [Truncate(256**dtype.itemsize if dtype.kind == "u" else None)]
     raise Refusal(f"The trainer casts normalised observations to {dtype.name}, which sb2jvm cannot reproduce.")

@@ -8,10 +8,10 @@ from sb2jvm.loading.records import Global, Record
 from sb2jvm.policy.layers import Activation
 
 _SLOPE = 0.2
-_NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "linear")
+_NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
 # A pickle names the defining module; a constructor's bytecode names the public one.
 _MODULES = re.compile(
-    r"tensorflow(_core)?(\.python\.ops\.(gen_)?(math|nn|array)_ops"
+    r"tensorflow(_core)?(\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl)"
     r"|\.python\.keras\.activations"
     r"|(\._api\.v1)?(\.compat\.v1)?(\.nn|\.math|\.keras\.activations)?)"
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.records import Global
 from sb2jvm.readers.sb2.algorithms import Algorithm
 
@@ -35,7 +35,7 @@ class Architecture:
 def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
     """What the stock `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
     if unknown := sorted(arguments.keys() - _UNDERSTOOD - _NO_EFFECT):
-        raise Refusal(f"The policy has the argument {', '.join(unknown)}, whose effect sb2jvm does not know.")
+        raise CustomNetwork(f"sb2jvm does not know the effect of the policy argument {', '.join(unknown)}")
     cnn = arguments.get("feature_extraction", "cnn") == "cnn"
     if cnn:
         require_nature_cnn(arguments)

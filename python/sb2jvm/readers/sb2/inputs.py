@@ -26,8 +26,10 @@ def encoded_shape(space: spaces.Leaf) -> Shape:
     return (sum(spaces.choices(space)),) if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else space.shape
 
 
-def holds_integers(space: spaces.Leaf) -> bool:
-    return isinstance(space, spaces.Box) and space.dtype.startswith(("int", "uint8", "uint16"))
+def loses_digits(space: spaces.Leaf, pixels: bool) -> bool:
+    """Whether the space's type may not hold what an environment emits. Pixels are whole already."""
+    types = ("float16",) if pixels else ("float16", "int", "uint8", "uint16")
+    return isinstance(space, spaces.Box) and space.dtype.startswith(types)
 
 
 def image_scaling(space: spaces.Leaf) -> Chain:

@@ -45,8 +45,8 @@ class Surroundings:
         return cls(algorithms.identify(data), her, wrappers, observation_space, model_space, action_space, steps)
 
     def casting(self, pixels: bool) -> Chain:
-        """The input placeholder has the space's type. Pixels are whole already, unless they were normalised."""
-        needed = self.wrappers.normalizes or (inputs.holds_integers(self.model_space) and not pixels)
+        """The input placeholder has the space's type."""
+        needed = self.wrappers.normalizes or inputs.loses_digits(self.model_space, pixels)
         return cast_to(self.model_space) if needed else []
 
     def policy(self, encoding: Chain, network: Chain, head: Head, *notes: str) -> Policy:

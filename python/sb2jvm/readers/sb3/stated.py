@@ -45,7 +45,9 @@ def stated_environment(checkpoint: Checkpoint, path: Path | None, options: Optio
     channels_first = {image.path for image in images if layout == "chw"} | transposed
     axes = {}
     for field in fields if wrappers.frames > 1 else ():
-        usual = (0 if field.path in channels_first else -1) if any(field is image for image in images) else None
+        usual: int | None = 0 if field.path in channels_first else -1
+        if not any(field is image for image in images):
+            usual = _real_axis(field.space, checkpoint, wrappers, None if images else layout)
         axes[field.path] = _stack_axis(field, wrappers, field.path in transposed, usual)
     return Environment(wrappers, transposed, axes)
 
@@ -98,7 +100,7 @@ def _layout_question(shape: Shape, frames: int) -> str:
     )
 
 
-def _stack_axis(field: spaces.Field, wrappers: Wrappers, transposed: bool, image_axis: int | None) -> int:
+def _stack_axis(field: spaces.Field, wrappers: Wrappers, transposed: bool, usual: int | None) -> int:
     """VecFrameStack's `channels_order` is not saved. Its default is the channels of an image, else the last axis."""
     shape, frames = field.space.shape, wrappers.frames
     if wrappers.statistics and field.path in wrappers.statistics.moments:
@@ -106,14 +108,21 @@ def _stack_axis(field: spaces.Field, wrappers: Wrappers, transposed: bool, image
         frame = (as_chw(mean, field.space) if transposed else mean).shape
         if len(frame) == len(shape) and frame != shape:
             return int(np.argmax(np.not_equal(frame, shape)))
-    if image_axis is not None:
-        return image_axis
-    # A real-valued image, or a first axis of one entry for each frame, is what channels_order="first" is for.
-    if len(shape) < 2 or not (shape[0] == frames or (len(shape) == 3 and shape[0] % frames == 0)):
-        return -1
-    if shape[-1] % frames == 0:
+    if usual is None:
         raise Refusal(
-            f"The {frames} frames of {field.space} may lie along its first axis or its last. Export the live model "
-            "from Python, or leave --frame-stack out and pass whole stacks."
+            f"The {frames} frames of {field.space} may lie along its first axis or its last. Pass --image-layout chw "
+            "if they were stacked with channels_order='first'; else export the live model from Python."
         )
-    return 0 if len(shape) == 3 else -1
+    return usual
+
+
+def _real_axis(space: spaces.Leaf, checkpoint: Checkpoint, wrappers: Wrappers, layout: str | None) -> int | None:
+    """The frames' axis in a Box that the trainer does not take for an image; None if that is in doubt."""
+    shape, frames = space.shape, wrappers.frames
+    first_fits = shape[0] % frames == 0 if len(shape) == 3 else len(shape) > 1 and shape[0] == frames
+    if not first_fits or (wrappers.config and wrappers.config.frame_stack):  # The zoo keeps the default.
+        return -1
+    if shape[-1] % frames or (len(shape) == 3 and layout == "chw"):
+        return 0
+    # The trainer's docs advise channels_order="first" for a CNN's real-valued image.
+    return None if len(shape) == 3 and any("cnn." in name for name in checkpoint.weights.names) else -1
