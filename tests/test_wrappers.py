@@ -2,12 +2,13 @@
 
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cases import case, refusal, run
-from forgeries import instance
+from forgeries import instance, members
 from onnx_replay import assert_parity, replay
 from sb2jvm.loading.pickles import unpickle
 
@@ -16,7 +17,11 @@ STACKED = case("sb2/ppo2-normalize-then-stack")
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 MODEL, STATISTICS = NORMALIZED.checkpoint, NORMALIZED.folder / "vecnormalize.pkl"
 STALE = case("sb2/a2c-lnlstm-box").folder / "vecnormalize.pkl"  # Of the same shape.
+SUBCLASS = STATISTICS.read_bytes().replace(
+    b"stable_baselines.common.vec_env.vec_normalize\nVecNormalize", b"the_users_package.wrappers\nScaler"
+)
 ORDERED = "!!python/object/apply:collections.OrderedDict\n- - [n_envs, 4]\n  - [normalize, {}]\n"
+ZOO = ORDERED.format("true") + "  - [n_timesteps, 100000.0]\n"
 
 
 @pytest.fixture
@@ -40,6 +45,10 @@ def exported(checkpoint, *options):
     result = run("export", checkpoint, "-o", "out.onnx", *options)
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def unpacked(folder):
+    return {f"{folder}/{name}": content for name, content in members(MODEL).items()}
 
 
 def running_mean_std(mean, var):
@@ -67,8 +76,20 @@ def bare_statistics():
         },
         {"modèle final": MODEL, "env.bin": STATISTICS, "notes.txt": "VecNormalize", "._env.bin": b"\0\5"},
         {"X.zip": MODEL, "v.pkl": STATISTICS, "results.pkl": pickle.dumps({"returns": [1]})},
+        {"m_9_steps.zip": MODEL, "m_99_steps.zip": MODEL, "m_9_steps.pkl": STATISTICS, "m_99_steps.pkl": STALE},
+        {"m_9_steps.zip": MODEL, "vecnormalize_9_steps.pkl": STATISTICS},
+        {"best_model.zip": MODEL, "X/config.yml": ZOO, "X/v.pkl": STATISTICS},
+        {"best_model.zip": MODEL, "v.pkl": STATISTICS, "settings/config.yml": "learning_rate: 0.1"},
+        {"X.zip": MODEL, "v.pkl": STATISTICS, "config.yml": "learning_rate: 0.1"},
+        {"X.zip": MODEL, "X/v.pkl": STATISTICS, "X/config.yml": "use_vec_normalize: true"},
+        {"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked("X")},
+        {"best_model.zip": MODEL, "v.pkl": STATISTICS, "Y/Y.zip": MODEL, "Y/config.yml": ZOO, "Y/v.pkl": STALE},
     ],
-    ids=["zoo", "best_model", "dict string", "own folder", "callback", "only pair", "other pickle"],
+    ids=[
+        *("zoo", "best_model", "dict string", "own folder", "callback", "only pair", "other pickle", "zoo's callback"),
+        *("same step", "unfinished zoo run", "other config below", "other config beside", "other config in own folder"),
+        *("own unpacked copy", "other repository"),
+    ],
 )
 def test_the_right_statistics_are_found(lay_out, files):
     assert "Normalises with" in exported(lay_out(files))
@@ -92,7 +113,13 @@ def test_the_right_statistics_are_found(lay_out, files):
         ({"X.zip": MODEL, "v.pkl": STACKED.folder / "vecnormalize.pkl"}, ["shaped (4,)", "takes (6,)"]),
         ({"X.zip": STACKED.checkpoint, "v.pkl": STACKED.folder / "vecnormalize.pkl"}, ["--frame-stack 4"]),
         ({"X.zip": MODEL, "X/config.yml": "normalize: dict(clip_obs=open('made', 'w'))"}, ["will not evaluate"]),
-        ({"X.zip": MODEL, "v.pkl": instance("mine.Scaler", clip_obs=1.0, ret_rms=None)}, ["mine.Scaler"]),
+        ({"X.zip": MODEL, "v.pkl": SUBCLASS}, ["the_users_package.", "--no-vec-normalize"]),
+        ({"X.zip": MODEL, "v.pkl": b"\x80\x03]" + running_mean_std(0.0, 1.0)[2:-1] + b"a."}, ["VecNormalize.save"]),
+        ({"m_9_steps.zip": MODEL, "m_vecnormalize_99_steps.pkl": STALE}, ["99_steps.pkl"]),
+        ({"best_model.zip": MODEL, "X.zip": MODEL, "X/v.pkl": STATISTICS}, ["v.pkl"]),
+        ({"best_model.zip": MODEL, "X/config.yml": ZOO, "X/v.pkl": STALE, "Y/config.yml": ZOO}, ["v.pkl"]),
+        ({"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked("Y")}, ["v.pkl"]),
+        ({"X.zip": MODEL, "config.yml": ZOO}, ["config.yml", "no statistics"]),
     ],
 )
 def test_doubt_is_refused(lay_out, files, words, tmp_path):
@@ -106,7 +133,7 @@ def test_doubt_is_refused(lay_out, files, words, tmp_path):
     ("files", "options", "words"),
     [
         ({}, [], "--vec-normalize FILE"),
-        ({"X/config.yml": "n_envs: 4", "X/obs_rms.pkl": STALE}, [], "config.yml"),
+        ({"X/config.yml": "policy: MlpPolicy", "X/obs_rms.pkl": STALE}, [], "config.yml"),
         ({"X/config.yml": ORDERED.format("'dict(norm_obs=False)'")}, [], "config.yml"),
         ({"Y.zip": MODEL, "Y/config.yml": "normalize: true", "Y/v.pkl": STATISTICS}, [], "were found"),
         ({"v.pkl": STALE}, ["--no-vec-normalize"], "--no-vec-normalize"),
@@ -117,10 +144,29 @@ def test_statistics_that_are_not_the_models_are_left_alone(lay_out, files, optio
     assert_parity(PLAIN, "out.onnx")
 
 
-def test_the_option_outranks_the_zoos_config(lay_out):
-    lay_out({"X.zip": MODEL, "X/config.yml": "normalize: true", "X/v.pkl": STALE, "far/away": STATISTICS})
+@pytest.mark.parametrize("normalize", ["true", "false", "dict(clip_obs=np.inf)"])
+def test_the_option_outranks_the_zoos_config(lay_out, normalize):
+    lay_out({"X.zip": MODEL, "X/config.yml": f"normalize: {normalize}", "X/v.pkl": STALE, "far/away": STATISTICS})
     exported("X.zip", "--vec-normalize", "far/away")
     assert_parity(NORMALIZED, "out.onnx")
+
+
+def test_a_link_leads_to_the_statistics_beside_its_target(lay_out, tmp_path):
+    (tmp_path / "latest.zip").symlink_to(lay_out({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
+    exported("latest.zip")
+    assert_parity(NORMALIZED, "out.onnx")
+
+
+def test_a_neighbour_that_may_not_be_read_counts_only_under_a_usual_name(lay_out, monkeypatch):
+    def open_unless_private(path, *args, real=Path.open, **kwargs):  # File modes would not hold for root.
+        if path.name.startswith("private"):
+            raise PermissionError("Permission denied")
+        return real(path, *args, **kwargs)
+
+    monkeypatch.setattr(Path, "open", open_unless_private)
+    assert "were found" in exported(lay_out({"X.zip": PLAIN.checkpoint, "private": STALE}))
+    lay_out({"private_vecnormalize.pkl": STALE})
+    assert "private_vecnormalize.pkl" in refusal("export", "X.zip")
 
 
 def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(lay_out):
@@ -132,9 +178,11 @@ def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(lay_out):
     assert_parity(NORMALIZED, "out.onnx")
 
 
-def test_the_zoos_frame_count_and_wrappers_are_used(lay_out):
-    config = "normalize: true\nframe_stack: 4\nenv_wrapper: utils.wrappers.TimeFeatureWrapper"
-    lay_out({"X.zip": STACKED.checkpoint, "X/config.yml": config, "X/v.pkl": STACKED.folder / "vecnormalize.pkl"})
+@pytest.mark.parametrize("folder", ["X", "."], ids=["zoo", "hub"])
+def test_the_zoos_frame_count_and_wrappers_are_used(lay_out, folder):
+    config = ZOO + "  - [frame_stack, 4]\n  - [env_wrapper, utils.wrappers.TimeFeatureWrapper]"
+    statistics = STACKED.folder / "vecnormalize.pkl"
+    lay_out({"X.zip": STACKED.checkpoint, f"{folder}/config.yml": config, f"{folder}/v.pkl": statistics})
     summary = exported("X.zip")
     assert "Stacks 4 frames (config.yml)" in summary
     assert "Entry 3 of the observation is the time feature" in summary

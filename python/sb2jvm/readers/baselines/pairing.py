@@ -1,5 +1,6 @@
 """Finds the side files that belong to a checkpoint. docs/wrappers.md gives the rule."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -7,20 +8,24 @@ from pathlib import Path
 from sb2jvm.errors import Refusal, Undecided
 from sb2jvm.loading.source import Source
 from sb2jvm.readers.baselines.statistics import is_candidate
-from sb2jvm.readers.baselines.zoo import CONFIG_NAME, ZooConfig, load_config
+from sb2jvm.readers.baselines.zoo import CONFIG_NAME, ZooConfig, load_config, written_by_zoo
 from sb2jvm.readers.detection import baselines_reader
 
 _STEPS = re.compile(r"(.*)_(\d+)_steps")
+_BEST = "best_model"
 
 
 def find_config(checkpoint: Path) -> ZooConfig | None:
-    """The zoo's `X/config.yml`, for `X` or for the `best_model` beside it."""
+    """The zoo's `X/config.yml`, for `X` or for the `best_model` beside it; on the Hub it lies beside `X` itself."""
     found = [path for path in [_own_folder(checkpoint) / CONFIG_NAME] if path.is_file()]
-    if not found and _stem(checkpoint) == "best_model":
-        found = sorted(checkpoint.parent.glob(f"*/{CONFIG_NAME}"))
-    if len(found) > 1:
-        raise Refusal(f"{checkpoint} lies beside several zoo folders:{_listed(found)}\nMove it away from the others.")
-    return load_config(found[0]) if found else None
+    if not found and _stem(checkpoint) == _BEST:
+        runs = _folders_of(_other_checkpoints(checkpoint))
+        below = (folder / CONFIG_NAME for folder in _zoo_folders(checkpoint.parent))
+        found = [path for path in below if written_by_zoo(path) or (path.parent in runs and path.is_file())]
+    beside = checkpoint.parent / CONFIG_NAME
+    if not found and written_by_zoo(beside) and not _other_checkpoints(checkpoint):
+        found = [beside]
+    return load_config(found[0]) if len(found) == 1 else None
 
 
 def find_statistics(checkpoint: Path, config: ZooConfig | None) -> Path | None:
@@ -31,10 +36,13 @@ def find_statistics(checkpoint: Path, config: ZooConfig | None) -> Path | None:
         return _only(own, checkpoint)
     near = _candidates(checkpoint.parent)
     if steps := _STEPS.fullmatch(_stem(checkpoint)):
-        callback_name = re.compile(rf"{re.escape(steps[1])}_vecnormalize_{steps[2]}_steps")
-        if matching := [path for path in near if callback_name.fullmatch(path.stem)]:
+        # CheckpointCallback's name, and that of the zoo's SaveVecNormalizeCallback.
+        names = f"{steps[1]}_vecnormalize_{steps[2]}_steps", steps[0]
+        if matching := [path for path in near if path.stem in names]:
             return _only(matching, checkpoint)
-    return _unclaimed_statistics(checkpoint, near, numbered=bool(steps))
+        if any((other := _STEPS.fullmatch(path.stem)) and other[2] != steps[2] for path in near):
+            raise _doubt(near, checkpoint)  # Those of another step are stale, even if they are alone.
+    return _unclaimed_statistics(checkpoint, near, snapshot=bool(steps) or _stem(checkpoint) == _BEST)
 
 
 def undecided(cause: str) -> Undecided:
@@ -53,16 +61,14 @@ def _declared_statistics(checkpoint: Path, config: ZooConfig) -> Path | None:
     return None
 
 
-def _unclaimed_statistics(checkpoint: Path, near: list[Path], numbered: bool) -> Path | None:
+def _unclaimed_statistics(checkpoint: Path, near: list[Path], snapshot: bool) -> Path | None:
     """Statistics that no name ties to the checkpoint are its own only if the two are alone in the folder."""
-    folders = _zoo_folders(checkpoint.parent)
-    models = _files(checkpoint.parent, _is_checkpoint) if near or folders else []
-    others = [path for path in models if not _same_model(path, checkpoint)]
+    zoo = _zoo_folders(checkpoint.parent)
+    others = _other_checkpoints(checkpoint) if near or zoo or snapshot else []
     if len(near) == 1 and not others:
         return near[0]
-    # A zoo folder without its checkpoint may be this one's, renamed; one beside a numbered checkpoint is its run's.
-    claimed = set() if numbered else {_own_folder(path) for path in others}
-    folders = [folder for folder in folders if folder not in claimed]
+    # A zoo folder without its checkpoint may be this one's, renamed. A snapshot shares the folder of its run's model.
+    folders = sorted(zoo | _folders_of(others) if snapshot else zoo - _folders_of(others))
     if candidates := near + [path for folder in folders for path in _candidates(folder)]:
         raise _doubt(candidates, checkpoint)
     for folder in (_own_folder(checkpoint), checkpoint.parent):
@@ -79,16 +85,28 @@ def _own_folder(checkpoint: Path) -> Path:
     return checkpoint.parent / _stem(checkpoint)
 
 
+def _folders_of(checkpoints: list[Path]) -> set[Path]:
+    return set(map(_own_folder, checkpoints))
+
+
+def _other_checkpoints(checkpoint: Path) -> list[Path]:
+    return _entries(checkpoint.parent, lambda path: _is_checkpoint(path) and not _same_model(path, checkpoint))
+
+
 def _same_model(path: Path, checkpoint: Path) -> bool:
-    """The checkpoint itself, or the zip that it was unpacked from."""
-    return path.samefile(checkpoint) or (checkpoint.is_dir() and path.stem == checkpoint.name)
+    """The checkpoint itself, or one of a zip and the folder that it was unpacked to."""
+    return path.samefile(checkpoint) or (path.is_dir() != checkpoint.is_dir() and _stem(path) == _stem(checkpoint))
 
 
-def _zoo_folders(folder: Path) -> list[Path]:
-    return sorted({path.parent for name in (CONFIG_NAME, "ret_rms.pkl") for path in folder.glob(f"*/{name}")})
+def _zoo_folders(folder: Path) -> set[Path]:
+    """Those that hold a checkpoint, as a repository from the Hub does, belong to that one."""
+    marked = {path.parent for name in (CONFIG_NAME, "ret_rms.pkl") for path in folder.glob(f"*/{name}")}
+    return {each for each in marked if not _entries(each, _is_checkpoint)}
 
 
 def _is_checkpoint(path: Path) -> bool:
+    if not (os.path.isfile(path) or os.path.isfile(path / "data")):
+        return False
     try:
         return baselines_reader(Source(path)) is not None
     except Refusal:
@@ -96,13 +114,13 @@ def _is_checkpoint(path: Path) -> bool:
 
 
 def _candidates(folder: Path) -> list[Path]:
-    return _files(folder, is_candidate)
+    return _entries(folder, lambda path: os.path.isfile(path) and is_candidate(path))
 
 
-def _files(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
+def _entries(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
     # macOS leaves a "._" twin of each file on foreign disks and in zips.
     entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in entries if not path.name.startswith("._") and path.is_file() and wanted(path)]
+    return [path for path in entries if not path.name.startswith("._") and wanted(path)]
 
 
 def _only(candidates: list[Path], checkpoint: Path) -> Path:
