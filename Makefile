@@ -36,6 +36,11 @@ test-hosts: .venv/dev $(GRADLE_INSTALL)
 test-trainers: .venv/dev
 	$(BIN)/pytest -q -m "trainers$(if $(TRAINERS), and $(TRAINERS))"
 
+bench: .venv/dev $(GRADLE_INSTALL)
+	$(GRADLE) --no-daemon :benchmarks:install
+	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.export
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

@@ -1,5 +1,6 @@
 """Times whole `export` processes beside the by-hand routes, and prints the table of docs/performance.md."""
 
+import argparse
 import os
 import statistics
 import subprocess
@@ -9,7 +10,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.jvm import ROOT
+from benchmarks.page import figure, publish, table
+
 CORPUS = ROOT / "tests" / "corpus"
 SB2, SB3 = CORPUS / "sb2/ppo2-zip-named-pkl/ppo2_best_model.pkl", CORPUS / "sb3/ppo-box/model.zip"
 RUNS = 7
@@ -52,23 +55,29 @@ def measure(*command: str | Path) -> Cost:
     return Cost(*map(statistics.median, zip(*runs, strict=True)))
 
 
-def row(title: str, checkpoint: Path, by_hand: Cost | None = None) -> str:
+def row(title: str, checkpoint: Path, by_hand: Cost | None = None) -> list[str]:
     ours = measure(sys.executable, "-m", "sb2jvm", "export", checkpoint)
-    compared = f"{by_hand.seconds:.2f} | {by_hand.seconds / ours.seconds:.1f}" if by_hand else " | "
-    return f"| {title} | {ours.seconds:.3f} | {ours.megabytes:.0f} | {compared} |"
+    compared = [figure(by_hand.seconds), figure(by_hand.seconds / ours.seconds)] if by_hand else ["", ""]
+    return [title, figure(ours.seconds), f"{ours.megabytes:.0f}", *compared]
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.export", description=__doc__)
+    parser.add_argument("--write", action="store_true", help="put the table into the docs")
+    arguments = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     by_hand, sb3 = Path(__file__).with_name("by_hand"), trainer("sb3")
-    print("| checkpoint | seconds | peak MB | seconds by hand | times faster |\n| --- | --- | --- | --- | --- |")
-    print(row("Stable-Baselines 2, small", SB2, measure(trainer("sb2"), by_hand / "sb2.py", SB2, ".")))
-    print(row("Stable-Baselines3, small", SB3, measure(sb3, by_hand / "sb3.py", "PPO", SB3, "model.onnx")))
+    rows = [
+        row("Stable-Baselines 2, small", SB2, measure(trainer("sb2"), by_hand / "sb2.py", SB2, ".")),
+        row("Stable-Baselines3, small", SB3, measure(sb3, by_hand / "sb3.py", "PPO", SB3, "model.onnx")),
+    ]
     with tempfile.TemporaryDirectory() as folder:
-        for width in (830, 2970):
+        for title, width in (("1 million", 830), ("10 million", 2970)):
             checkpoint = Path(folder, f"{width}.zip")
             subprocess.run([sb3, "-c", SAVE_SB3, str(width), checkpoint], check=True)
-            print(row(f"Stable-Baselines3, 376-{width}-{width}-17", checkpoint))
+            rows.append(row(f"Stable-Baselines3, {title} acting weights", checkpoint))
+    heads = ["checkpoint", "seconds", "peak MB", "seconds by hand", "times faster"]
+    publish({"export": table(heads, rows)}, arguments.write)
 
 
 if __name__ == "__main__":
