@@ -40,6 +40,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "numpy._reconstruct": arrays.empty,
     "numpy._frombuffer": arrays.from_buffer,
     "numpy.scalar": arrays.scalar,
+    "cloudpickle._numpy_frombuffer": arrays.from_buffer,  # Ray's own copy of cloudpickle, around Ray 1.0.
     "cloudpickle._class_setstate": _attach_state,
     "cloudpickle._function_setstate": _attach_state,
     "cloudpickle._fill_function": _attach_state,
