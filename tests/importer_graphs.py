@@ -155,6 +155,18 @@ SUPPORTED = {
         "else_branch = b () => (float[1,6] e) { e = Exp(x) }>",
         yes=True,
     ),
+    "Round": model_of(
+        ROW, "q = Mul(x, two) f = Floor(q) h = Div(f, two) all = Concat<axis=1>(x, h) y = Round(all)", two=2.0
+    ),
+    "Mod": model_of(ROW, "t = Mul(x, ten) i = Cast<to=7>(t) m = Mod(i, n) y = Cast<to=1>(m)", ten=10.0, n=3),
+    "ReduceProd": model_of(TABLE, "y = ReduceProd<axes=[1,2]>(x)"),
+    "Scan": model_of(
+        TABLE,
+        "steps = Transpose<perm=[1,0,2]>(x) last, all = Scan(start, steps) <num_scan_inputs=1, body = b "
+        "(float[1,4] h, float[1,4] item) => (float[1,4] next, float[1,4] shown) "
+        "{ next = Add(h, item) shown = Tanh(next) }> y = Mul(all, last)",
+        start=(1, 4),
+    ),
     "Loop": model_of(
         ROW,
         "last, all = Loop(n, yes, x) <body = b (int64 i, bool go, float[1,6] h) "

@@ -28,7 +28,7 @@ def run(
             scope[tensor.name] = numpy_helper.to_array(tensor)
     for node in nodes:
         call = Call(node, opset, [scope[name] if name else None for name in node.input])
-        control = {"If": _branch, "Loop": _loop}.get(call.op)
+        control = {"If": _branch, "Loop": _loop, "Scan": _scan}.get(call.op)
         scope.update(zip(node.output, control(machine, call, scope) if control else machine.apply(call), strict=False))
     return [scope[name] for name in outputs]
 
@@ -66,8 +66,30 @@ def _loop(machine: Machine, call: Call, scope: Scope) -> list[Operand]:
         again, *results = run(machine, body, call.opset, ChainMap(given, scope), outputs)
         condition = None if condition is None else again
         carried = results[: len(carried)]
-        turns.append([machine.op("Unsqueeze", result, [0]) for result in results[len(carried) :]])
-    return [*carried, *(machine.op("Concat", *column, axis=0) for column in zip(*turns, strict=True))]
+        turns.append(results[len(carried) :])
+    return [*carried, *_stacked(machine, turns)]
+
+
+def _scan(machine: Machine, call: Call, scope: Scope) -> list[Operand]:
+    if any(each.name.startswith("scan_") and any(each.ints) for each in call.node.attribute):
+        raise call.unsupported("other axes or directions than the default")
+    body, count = call.attribute("body"), len(call.operands) - call.attribute("num_scan_inputs")
+    inputs, outputs = [each.name for each in body.input], [each.name for each in body.output]
+    carried, sequences = call.operands[:count], call.operands[count:]
+    turns: list[list[Operand]] = []
+    for turn in range(sequences[0].shape[0]):
+        items = [machine.op("Gather", sequence, np.asarray(turn, np.int64)) for sequence in sequences]
+        given = dict(zip(inputs, [*carried, *items], strict=True))
+        results = run(machine, body, call.opset, ChainMap(given, scope), outputs)
+        carried = results[:count]
+        turns.append(results[count:])
+    return [*carried, *_stacked(machine, turns)]
+
+
+def _stacked(machine: Machine, turns: list[list[Operand]]) -> list[Operand]:
+    """Each result of a loop's body, for all turns."""
+    columns = ([machine.op("Unsqueeze", result, [0]) for result in column] for column in zip(*turns, strict=True))
+    return [machine.op("Concat", *column, axis=0) for column in columns]
 
 
 def _holds(call: Call, condition: Operand) -> bool:

@@ -56,6 +56,12 @@ def _global_max_pool(call: Call) -> list[Array]:
     return [call.constant(0).max(tuple(range(2, call.rank)), keepdims=True)]
 
 
+def _one_hot(call: Call) -> list[Array]:
+    indices, depth, values = call.constant(0).astype(np.int64), int(call.constant(1).item()), call.constant(2)
+    hot = np.where(indices < 0, indices + depth, indices)[..., None] == np.arange(depth)
+    return [np.moveaxis(np.where(hot, values[1], values[0]), -1, call.attribute("axis", -1))]
+
+
 def _lstm(call: Call) -> list[Array]:
     x, weights, recurrence = (call.constant(index) for index in range(3))
     directions, gates, units = recurrence.shape
@@ -79,5 +85,6 @@ OPERATORS: dict[str, Callable[[Call], list[Array]]] = {
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
     "GlobalMaxPool": _global_max_pool,
+    "OneHot": _one_hot,
     "LSTM": _lstm,
 }

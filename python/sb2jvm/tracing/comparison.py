@@ -15,6 +15,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.imported import Imported
+from sb2jvm.tracing import networks
 from sb2jvm.tracing.recording import Recording
 
 _TOLERANCE = 1e-4
@@ -27,11 +28,6 @@ _STOCK_CAUSES = (
     "Check the options that state facts, such as --activation, and that the interpreter has the release that trained "
     "the model, unpatched."
 )
-_TRACED_CAUSES = (
-    "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
-    "the observation, for noise or dropout that stays on, and for methods that change the observation or the action "
-    "outside the network."
-)
 
 
 def checked(policy: Policy, recording: Recording) -> Policy:
@@ -43,7 +39,7 @@ def checked(policy: Policy, recording: Recording) -> Policy:
     actions, outputs = _replay(lowered, recording)
     gaps = np.abs(actions.astype(np.float64) - recording.actions) / (1 + np.abs(recording.actions))
     traced = any(isinstance(layer, Imported) for layer in policy.network)
-    causes = _TRACED_CAUSES if traced else _STOCK_CAUSES
+    causes = networks.CAUSES if traced else _STOCK_CAUSES
     if (differing := kept & ~(gaps <= _TOLERANCE * _stretch(policy.action_space)).all(axis=1)).any():
         raise _difference("action", differing, kept, actions, recording.actions, causes)
     # One choice may win whatever the observation, so a trace must also get the scores right.
@@ -67,7 +63,7 @@ def _replay(lowered: Lowered, recording: Recording) -> tuple[Array, Array]:
     lengths = np.diff(starts, append=len(script["obs"]))
     state = np.zeros((len(starts), graph.inputs.get("state", 0)), np.float32)
     names = ["action", lowered.network_output, *graph.outputs.keys() & {"next_state"}]
-    found = {}
+    found: dict[int, tuple[Array, Array]] = {}
     for step in range(lengths.max()):
         running = lengths > step
         rows = starts[running] + step

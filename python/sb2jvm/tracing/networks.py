@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
+from sb2jvm.errors import Refusal
 from sb2jvm.importer import declared_shape, import_network
 from sb2jvm.policy.imported import Imported
 from sb2jvm.policy.layers import Branches, Chain, Select
 from sb2jvm.tracing.frozen import to_onnx
 from sb2jvm.tracing.recording import Recording
+
+CAUSES = (
+    "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
+    "the observation, for noise or dropout that stays on, and for methods that change the observation or the action "
+    "outside the network."
+)
 
 
 @dataclass(eq=False)
@@ -42,18 +49,22 @@ def spans(sizes: Iterable[int]) -> list[range]:
 
 def import_traced(recording: Recording) -> Traced:
     names = recording.report["network"]
-    inputs = [name for name, *_ in names["observation"] + names["state"]] + [*names["previous"].values()]
+    inputs = [*names["values"]]
     results = names["outputs"] + [following for _, following, _ in names["state"]]
     frozen = names["framework"] == "tensorflow"
     model = to_onnx(recording.graph, inputs, results) if frozen else ModelProto.FromString(recording.graph)
 
     # Tracing drops the inputs that the network ignores.
     present = {tensor.name for tensor in model.graph.input}
-    places = zip(names["observation"], spans(size for _, size in names["observation"]), strict=True)
-    observation = {name: span for (name, _), span in places if name in present}
+    places = zip(names["observation"], spans(len(names["values"][name]) for name in names["observation"]), strict=True)
+    observation = {name: span for name, span in places if name in present}
     previous = {role: name for role, name in names["previous"].items() if name in present}
     state = dict(_from_zero(model, *memory) for memory in names["state"] if memory[0] in present)
-    layer = import_network(model, [*observation, *previous.values()], names["outputs"], state)
+    read = [*observation, *previous.values()]
+    if not read:
+        raise Refusal(f"The traced network ignores the observation. {CAUSES}")
+    sample = np.concatenate([names["values"][name] for name in read])
+    layer = import_network(model, read, names["outputs"], state, probes=sample)
     whole = len(observation) == len(names["observation"])
     return Traced(layer, None if whole else [*itertools.chain(*observation.values())], [*previous])
 

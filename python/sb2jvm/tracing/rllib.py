@@ -13,7 +13,7 @@ from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.layers import PreviousAction, PreviousReward
+from sb2jvm.policy.layers import Chain, PreviousAction, PreviousReward
 from sb2jvm.readers import rllib
 from sb2jvm.readers.rllib import policy_files
 from sb2jvm.readers.rllib.actions import Network, output_size
@@ -46,7 +46,7 @@ def plan(source: Source, options: Options) -> Plan:
 
     def around(traced: Traced, recording: Recording) -> Policy:
         connectors = setup.saved.connectors
-        sources = {
+        sources: dict[str, Chain] = {
             "action": [PreviousAction(spaces.flat_size(setup.action_space))],
             "reward": [PreviousReward(), *(connectors.reward if connectors else [])],
         }

@@ -27,7 +27,7 @@ def random_weights(weights, rng, torch_layout, image=None, recurrent=False, name
         return weights
     values = rng.randn(*weights.shape)
     if weights.ndim == 1:
-        values = 0.15 * values + (1 if name.endswith("weight") else 0)  # layer norm gains
+        values = 0.15 * values + name.endswith(("weight", "gamma", "variance"))  # normalisation layers
     else:
         fan_in = weights.size / weights.shape[0 if torch_layout else -1]
         values *= (1.9 if recurrent else 1.2) / np.sqrt(fan_in)

@@ -21,6 +21,7 @@ class Case:
     # files. "policy": one policy's folder from a Ray 2 checkpoint.
     layout: str = "tune"
     policies: tuple = ()  # policy ids; the second is recorded
+    overrides: dict = field(default_factory=dict)  # each of those policies' own settings
     code: Path = None
     options: tuple = ()
     subclass: object = None  # makes the policies' class from the stock one
@@ -111,6 +112,16 @@ CASES = [
          "a custom model whose weights look like the stock network's",
          dict(net(12, 10, custom_model="masked_policy"), **TORCH),
          code=HERE / "rllib_user_masked_model.py"),
+    Case("ray086-ppo-custom-mask", "0.8.6", "PPO",
+         f"Dict(action_mask=Box(0,1,(5,)),sensors={OBS})", "Discrete(5)",
+         "a custom Keras model that adds the log of an action mask",
+         {"model": {"custom_model": "masked"}}, code=HERE / "rllib_user_keras_mask.py"),
+    Case("ray113-ppo-custom-keras-lstm", "1.13.0", "PPO", WIDE, "Discrete(4)",
+         "a custom Keras LSTM with batch normalisation, behind a filter, as the second of two policies",
+         {"model": {"custom_model": "remembering"}, **FILTER}, policies=("red", "blue"),
+         code=HERE / "rllib_user_keras_lstm.py"),
+    Case("ray29-ppo-custom-gru", "2.9.3", "PPO", OBS, FAR, "a custom torch GRU whose state does not start at zero",
+         {"model": {"custom_model": "remembering"}, **TORCH}, code=HERE / "rllib_user_torch_gru.py"),
     Case("ray29-ppo-connector-filter", "2.9.3", "PPO",
          f"Dict(gear=Discrete(3),motion={WIDE})", FAR,
          "an algorithm checkpoint whose filter is saved as a connector",
@@ -156,6 +167,9 @@ CASES = [
     Case("ray10-ppo-tf2", "1.0.1", "PPO", OBS, ACT,
          "an unnamed list of weights, in which free_log_std shifts the value layers",
          dict(net(10, 10, free_log_std=True), framework="tf2")),
+    Case("ray10-a2c-multi-agent", "1.0.1", "A2C", OBS, ACT,
+         "params.pkl holds the spaces' bounds in the form of Ray's own cloudpickle",
+         dict(net(12), **TORCH), policies=("red", "blue")),
     Case("ray113-ppo-tf-filter", "1.13.0", "PPO", WIDE,
          "Tuple(Box([-1,0],[2,3]),Box([-0.5],[inf]))",
          "the filter's new epsilon; a Box without an upper bound is neither rescaled nor clipped",
@@ -181,6 +195,13 @@ CASES = [
     Case("ray113-ppo-subclass", "1.13.0", "PPO", OBS, "Discrete(4)",
          "a policy subclass, saved by value, that changes only post-processing", dict(net(12), **TORCH),
          policies=("red", "blue"), subclass=subclasses.with_own_methods),
+    Case("ray113-ppo-own-settings", "1.13.0", "PPO", OBS, "Discrete(4)",
+         "with no params file, the checkpoint still holds the policy's own settings", dict(net(12), **TORCH),
+         layout="bare", policies=("red", "blue"), overrides=net(10, fcnet_activation="relu"),
+         options=("--activation", "relu")),
+    Case("ray113-ppo-discrete-free-log-std", "1.13.0", "PPO", OBS, "Discrete(6)",
+         "free_log_std stands for the second half of the outputs, whatever they mean",
+         dict(net(12, free_log_std=True), **TORCH)),
     Case("ray113-pg-template", "1.13.0", "PG", OBS, "Discrete(4)",
          "a policy class from with_updates, with a mixin and the user's function", dict(net(12), **TORCH),
          policies=("red", "blue"), subclass=subclasses.from_template),
@@ -220,6 +241,14 @@ CASES = [
     Case("ray22-ppo-tf2-conv", "2.2.0", "PPO", "Box(-1,1,(11,11,2))", "Discrete(4)",
          "an unnamed list in which the value convolutions come first",
          {"model": {"conv_filters": CONV}, "framework": "tf2"}),
+    Case("ray22-ppo-tf2-branches", "2.2.0", "PPO", f"Tuple({OBS},Box(-1,1,(11,11,2)),{OBS})", "Discrete(4)",
+         "an unnamed list in which ComplexInputNetwork's image comes first, and two branches have one shape",
+         dict(net(8, conv_filters=CONV, post_fcnet_hiddens=[8]), framework="tf2"), layout="bare"),
+    Case("ray22-ppo-tf2-conv-lstm-prev-dict", "2.2.0", "PPO", "Box(-1,1,(11,11,2))",
+         f"Dict(pedals={FAR},gear=Discrete(3))",
+         "an unnamed list with convolutions before an LSTM, which reads the previous Dict action by sorted keys",
+         dict(net(conv_filters=CONV, use_lstm=True, lstm_cell_size=8, lstm_use_prev_action=True),
+              framework="tf2", _disable_action_flattening=True), layout="bare"),
     Case("ray29-ppo-torch-image-and-vector", "2.9.3", "PPO",
          "Dict(camera=Box(-1,1,(11,11,2)),motion=Box(-2,2,(3,)))", f"Dict(pedals={FAR},gear=Discrete(3))",
          "ComplexInputNetwork's branches have two names each; Dict actions go by sorted keys",

@@ -9,11 +9,12 @@ import offline_ray  # noqa: F401
 
 # isort: split
 import lively
+import numpy as np
 import recording
 import scripted
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
-from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.tune.registry import get_trainable_cls
@@ -34,6 +35,7 @@ class Case:
     config: dict = field(default_factory=dict)
     flatten: bool = False
     filter: dict = None  # arguments of the MeanStdFilter connector
+    previous: dict = None  # arguments of the PrevActionsPrevRewards connector
     layout: str = "tune"  # "tune", "bare" (no params files) or "module" (one RLModule's folder)
     policies: tuple = ()  # module ids; the second is recorded
     code: Path = None  # defines UserModule
@@ -76,14 +78,22 @@ CASES = [
          {"fcnet_hiddens": [12]}, flatten=True, filter={}, policies=("red", "blue")),
     Case("module-dqn-distributional", "DQN", OBS, "Discrete(4)",
          "Q-values are the means of distributions", {"fcnet_hiddens": [12, 10]}, {"num_atoms": 5}),
+    Case("module-appo-lstm-previous", "APPO", WIDE, "Discrete(4)",
+         "a connector appends the previous action, all zeros at first, and the reward; the filter covers both",
+         {"fcnet_hiddens": [12], "use_lstm": True, "lstm_cell_size": 8}, flatten=True, filter={}, previous={},
+         layout="bare"),
     Case("module-ppo-custom-mask", "PPO",
          f"Dict(action_mask=Box(0,1,(5,)),sensors={OBS})", "Discrete(5)",
          "a user's own RLModule with an action mask", {"width": 12},
          code=HERE / "rllib_user_masked_module.py"),
+    Case("module-ppo-custom-lstm", "PPO", WIDE, FAR,
+         "a user's own RLModule with state that does not start at zero, behind a filter", {"max_seq_len": 8},
+         filter={}, code=HERE / "rllib_user_lstm_module.py"),
 ]
 # fmt: on
 
 HEADS = {"DQN": "q", "SAC": "squashed"}
+ASYNCHRONOUS = ("APPO", "IMPALA")  # these sample once but do not learn
 
 
 def make_config(case):
@@ -94,6 +104,8 @@ def make_config(case):
     config.training(train_batch_size_per_learner=32)
     if case.algorithm == "PPO":
         config.training(minibatch_size=32, num_epochs=1)
+    if case.algorithm in ASYNCHRONOUS:
+        config.learners(num_learners=0, num_aggregator_actors_per_learner=0)
     if case.algorithm in HEADS:
         config.training(num_steps_sampled_before_learning_starts=0)
     if case.policies:
@@ -103,10 +115,12 @@ def make_config(case):
         config.rl_module(rl_module_spec=RLModuleSpec(module, model_config=case.model))
     else:
         config.rl_module(model_config=DefaultModelConfig(**case.model))
-    flatten, filter_args, multi_agent = case.flatten, case.filter, bool(case.policies)
+    flatten, filter_args, previous, multi_agent = case.flatten, case.filter, case.previous, bool(case.policies)
 
     def connectors(env, spaces, device):
-        pieces = [FlattenObservations(multi_agent=multi_agent)] if flatten else []
+        pieces = [] if previous is None else [PrevActionsPrevRewards(multi_agent=multi_agent, **previous)]
+        if flatten:
+            pieces.append(FlattenObservations(multi_agent=multi_agent))
         if filter_args is not None:
             pieces.append(MeanStdFilter(multi_agent=multi_agent, **filter_args))
         return pieces
@@ -127,9 +141,9 @@ def randomise(algorithm, rng):
     algorithm.env_runner_group.sync_weights(from_worker_or_learner_group=algorithm.learner_group, inference_only=True)
 
 
-def replay(algorithm, script, chosen, head):
+def replay(case, algorithm, script, chosen):
     module, outputs = algorithm.get_module(chosen), {}
-    forward = module.forward_inference
+    forward, head = module.forward_inference, HEADS.get(case.algorithm, "policy")
 
     def watched(batch, **kwargs):
         result = forward(batch, **kwargs)
@@ -140,14 +154,17 @@ def replay(algorithm, script, chosen, head):
 
     module.forward_inference = watched
     script.play(lambda: algorithm.env_runner.sample(num_timesteps=ROWS, explore=False))
-    return recording.expected_arrays(
+    arrays = recording.expected_arrays(
         *script.agents[chosen],
         script.obs[chosen],
         [step[chosen] for step in script.received[:ROWS]],
         [outputs[row] for row in range(ROWS)],
         head,
-        script.start if module.is_stateful() else None,
+        script.start if module.is_stateful() or case.previous is not None else None,
     )
+    if case.previous is not None and case.previous.get("n_prev_rewards", 1):
+        arrays["prev_reward"] = np.roll(script.reward, 1) * ~script.start
+    return arrays
 
 
 def record(case, folder, rng, origin):
@@ -163,7 +180,10 @@ def record(case, folder, rng, origin):
             recording.write_params(trial, config.to_dict())
         Script(agents, rng, narrow)
         algorithm = config.build_algo()
-        algorithm.train()  # fills the filters and the optimiser's state
+        if case.algorithm in ASYNCHRONOUS:
+            algorithm.env_runner.sample(num_timesteps=32)
+        else:
+            algorithm.train()  # fills the filters and the optimiser's state
         randomise(algorithm, rng)
         saved = checkpoint = trial / "checkpoint_000000"
         algorithm.save_to_path(saved)
@@ -175,7 +195,7 @@ def record(case, folder, rng, origin):
         script = Script(agents, rng, narrow, outliers=True)
         algorithm = Algorithm.from_checkpoint(str(saved))
         try:
-            arrays = replay(algorithm, script, chosen, HEADS.get(case.algorithm, "policy"))
+            arrays = replay(case, algorithm, script, chosen)
         finally:
             algorithm.stop()
     recording.write_case(

@@ -54,7 +54,7 @@ def user_config(case, agents):
     if case.policies:
         policy = case.subclass and case.subclass(cls.get_default_policy_class(None, case.config))
         config["multiagent"] = {
-            "policies": {name: (policy, *agents[name], {}) for name in case.policies},
+            "policies": {name: (policy, *agents[name], case.overrides) for name in case.policies},
             "policy_mapping_fn": scripted.policy_of,
         }
     config.update(copy.deepcopy(case.config))
@@ -139,7 +139,7 @@ def replay(trainer, script, agent, policy_id, head):
         [step[agent] for step in script.received[:ROWS]],
         outputs[:ROWS],
         head,
-        script.start if model["use_lstm"] else None,
+        script.start if policy.get_initial_state() else None,
     )
     flag = "lstm_use_prev_action_reward" if RAY < (1, 1) else "lstm_use_prev_reward"
     if model[flag] and ray.__version__ != "0.8.6":  # that release ignores the flag
@@ -177,7 +177,7 @@ def record(case, folder, rng, origin):
                 rng,
                 torch_layout=case.config.get("framework") == "torch" or "use_pytorch" in case.config,
                 image=lively.image_of(pair[0]),
-                recurrent=policy.config["model"]["use_lstm"],
+                recurrent=bool(policy.get_initial_state()),
             )
             policy.set_weights(weights)
             if getattr(trainer, "learner_group", None):  # restoring prefers the learner's copy

@@ -10,7 +10,7 @@ from gym.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from replay import episode_starts
 from stable_baselines.common.noise import AdaptiveParamNoiseSpec, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines.gail import ExpertDataset
-from user_code import BRANCHING, DOCUMENTED, EXTRACTOR, RESIDUAL, SCHEDULE, SUBCLASSES, Own
+from user_code import BRANCHING, DOCUMENTED, EXTRACTOR, GRU, RESIDUAL, SCHEDULE, SUBCLASSES, Own
 from weights import ddpg_before_2_5, nameless
 
 
@@ -137,7 +137,11 @@ CASES = [
          "normalised values are truncated in VecFrameStack's int32 array", SPLIT, normalize={}, frame_stack=2),
     Case("ppo2-integer-box-fractions", "PPO2", "MlpPolicy", Box(0, 4, (5,), np.uint16), TWO,
          "an environment that declares integers and emits fractions", SPLIT),
+    Case("a2c-float16-box", "A2C", "MlpPolicy", Box(-3, 3, (5,), np.float16), TWO,
+         "the float16 placeholder rounds what the environment emits", SPLIT),
     # Rarer arguments
+    Case("a2c-swish", "A2C", "MlpPolicy", vector(5), TWO,
+         "an activation from nn_impl", {**SPLIT, "act_fun": tf.nn.swish}),
     Case("ppo2-partial-leaky-relu", "PPO2", "MlpPolicy", vector(5), TWO,
          "a partial sets the slope", {**SPLIT, "act_fun": partial(tf.nn.leaky_relu, alpha=0.05)}),
     Case("a2c-keras-activation", "A2C", "MlpPolicy", vector(5), TWO,
@@ -173,5 +177,8 @@ CASES = [
     Case("ppo2-custom-policy", "PPO2", Own("ResidualPolicy"), vector(6), TWO,
          "an ActorCriticPolicy pickled by value whose variables look exactly like MlpPolicy's",
          code=RESIDUAL, expect="needs-framework"),
+    Case("ppo2-custom-gru", "PPO2", Own("GruPolicy"), vector(4, 3), TWO,
+         "a recurrent policy with its own cell, trained on two environments, behind VecNormalize",
+         n_envs=2, normalize={}, code=GRU, expect="needs-framework"),
 ]
 # fmt: on

@@ -23,7 +23,7 @@ NORMALIZE = ("normalize",)
 
 @dataclass(frozen=True)
 class UserCode:
-    """A features extractor from the user's own file."""
+    """A features extractor or a policy class from the user's own file."""
 
     path: Path
     class_name: str

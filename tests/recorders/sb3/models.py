@@ -34,7 +34,10 @@ def build(case: Case, vec_env: VecEnv, seed: int) -> BaseAlgorithm:
     policy_kwargs = {"net_arch": [16, 12], **deepcopy(case.policy_kwargs)}
     if case.policy == "LinearPolicy":
         del policy_kwargs["net_arch"]
-    if case.code:
+    policy: Any = case.policy
+    if case.code and case.code.class_name.endswith("Policy"):
+        policy = load_user_class(case.code)
+    elif case.code:
         policy_kwargs["features_extractor_class"] = load_user_class(case.code)
     if case.algorithm.__name__ == "ARS":
         kwargs: dict[str, Any] = {"n_delta": 2}
@@ -46,7 +49,7 @@ def build(case: Case, vec_env: VecEnv, seed: int) -> BaseAlgorithm:
     else:
         kwargs = {"n_steps": ROLLOUT, "batch_size": ROLLOUT}
     kwargs.update(case.model_kwargs)
-    return case.algorithm(case.policy, vec_env, policy_kwargs=policy_kwargs, seed=seed, device="cpu", **kwargs)
+    return case.algorithm(policy, vec_env, policy_kwargs=policy_kwargs, seed=seed, device="cpu", **kwargs)
 
 
 def sweep(vec_env: VecEnv, count: int) -> Observation:
@@ -96,7 +99,7 @@ def randomise_weights(model: BaseAlgorithm, batch: Observation, rng: Rng) -> Non
             values = rng.uniform(-2, 0.5, tensor.shape)
         elif tensor.dim() > 1:
             values = rng.normal(0, 1.3 / np.sqrt(tensor[0].numel()), tensor.shape)
-        elif name.endswith(("ra_var", "scale", "weight")):
+        elif name.endswith(("_var", "scale", "weight")):
             values = rng.uniform(0.5, 1.5, tensor.shape)
         else:
             values = rng.normal(0, 0.3, tensor.shape)

@@ -126,6 +126,25 @@ def _ceil(machine: Machine, call: Call, results: list[Array]) -> Outcome:
     return machine.op("Neg", machine.op("Floor", machine.op("Neg", call.x)))
 
 
+@rule("Round")
+def _round(machine: Machine, call: Call, results: list[Array]) -> Outcome:
+    """A half goes to the even neighbour."""
+    below = machine.op("Floor", call.x)
+    fraction = machine.op("Sub", call.x, below)
+    to_even = machine.op("Where", machine.op("Equal", fraction, 0.5), machine.op("Mod", below, 2, fmod=1), 0)
+    upwards = machine.op("Where", machine.op("Greater", fraction, 0.5), 1, machine.op("Abs", to_even))
+    return machine.op("Add", below, upwards)
+
+
+@rule("Mod")
+def _remainder(machine: Machine, call: Call, results: list[Array]) -> Outcome:
+    (x, divisor), shape = _aligned(machine, call, results[0])
+    builder = machine.builder
+    ratio = builder.node("Div", x, divisor, shape=shape)
+    turns = lower_layer(layers.Truncate(), builder, ratio) if call.attribute("fmod") else builder.node("Floor", ratio)
+    return builder.node("Sub", x, builder.node("Mul", turns, divisor), shape=shape)
+
+
 @rule("Mean")
 def _mean(machine: Machine, call: Call, results: list[Array]) -> Outcome:
     return machine.op("Div", machine.op("Sum", *call.operands), len(call.operands))

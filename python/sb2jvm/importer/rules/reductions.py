@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 from sb2jvm.importer.calls import Call, Operand
 from sb2jvm.importer.machine import Machine, Outcome, rule, sizes, squeezed
@@ -48,6 +49,15 @@ def _norm(machine: Machine, call: Call, results: list[Array]) -> Outcome:
         terms = machine.op("Abs", terms) if call.op == "ReduceL1" else machine.op("Mul", terms, terms)
     total = reduced(machine, "ReduceSum", terms, _axes(call))
     return machine.op({"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}.get(call.op, "Identity"), total)
+
+
+@rule("ReduceProd")
+def _product(machine: Machine, call: Call, results: list[Array]) -> Outcome:
+    x = call.x
+    for axis in _axes(call):
+        factors = [machine.op("Slice", x, [index], [index + 1], [axis]) for index in range(x.shape[axis])]
+        x = reduce(lambda a, b: machine.op("Mul", a, b), factors)
+    return x
 
 
 @rule("ReduceLogSumExp", "LogSoftmax")

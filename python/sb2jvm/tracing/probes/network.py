@@ -30,13 +30,14 @@ class Network(NamedTuple):
     def with_results(self, results: Sequence[Any]) -> "Network":
         return self._replace(outputs=results[: len(self.outputs)], next_state=results[len(self.outputs) :])
 
-    def report(self, framework: str, inputs: List[str], results: List[str], sizes: List[int]) -> Dict[str, Any]:
-        """For sb2jvm: the tensors by their names in the saved graph, and the size of each part of the observation."""
+    def report(self, framework: str, inputs: List[str], results: List[str], values: List[Any]) -> Dict[str, Any]:
+        """For sb2jvm: the tensors by their names in the saved graph, and values that the inputs have had."""
         names = self.with_inputs(inputs).with_results(results)
         initial = [np.ravel(each).tolist() for each in self.initial_state] or [[0.0]] * len(self.state)
         return {
             "framework": framework,
-            "observation": list(zip(names.observation, sizes)),
+            "values": {name: np.ravel(value).astype(float).tolist() for name, value in zip(inputs, values)},
+            "observation": names.observation,
             "outputs": names.outputs,
             "state": list(zip(names.state, names.next_state, initial)),
             "previous": names.previous,

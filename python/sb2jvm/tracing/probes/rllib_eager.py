@@ -9,6 +9,7 @@ import functools
 from pathlib import Path
 from typing import Any, Callable, Dict, List, Optional
 
+import numpy as np
 from ray.rllib.models.action_dist import ActionDistribution
 from ray.rllib.models.modelv2 import ModelV2
 
@@ -61,7 +62,11 @@ class EagerWatcher:
         return given._replace(outputs=self._seen.outputs, next_state=self._seen.next_state)
 
     def _compute(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
-        self._last_call = functools.partial(self._compute, method, *arguments, **keywords)
+        # Inside a graph, TensorFlow cannot convert a list of arrays.
+        batches = [np.array(each) if isinstance(each, list) else each for each in arguments[:1]]
+        if isinstance(keywords.get("prev_action_batch"), list) and not hasattr(self._policy.model, "state_dict"):
+            keywords["prev_action_batch"] = np.array(keywords["prev_action_batch"])
+        self._last_call = functools.partial(self._compute, method, *batches, *arguments[1:], **keywords)
         self._stage = "model"
         return method(*arguments, **keywords)
 

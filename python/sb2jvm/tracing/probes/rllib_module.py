@@ -101,4 +101,11 @@ def _trace(module: Any, batch: Dict[str, Any], script: Script, folder: Path) -> 
         next_state = tree.flatten(result.get("state_out", []))
         return given._replace(outputs=_outputs(module, result, script)[0], next_state=next_state)
 
+    # The dueling head's mean skips infinities by way of NaN, which has no ONNX form. Where a network has any, the
+    # plain mean differs, and the export is refused.
+    nan_to_num = torch.nan_to_num
+    torch.nan_to_num = lambda x, *rest, **named: (
+        x if named.get("neginf") is torch.nan else nan_to_num(x, *rest, **named)
+    )
+    torch.Tensor.nanmean = torch.Tensor.mean
     return torch_graphs.trace(module, example, forward, folder)

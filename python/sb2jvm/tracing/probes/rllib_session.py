@@ -17,7 +17,7 @@ class SessionWatcher:
         self._policy = policy
         named = [getattr(policy, name, None) for name in ("_dist_inputs", "q_values")]
         ends = np.cumsum([tensorflow_graphs.one_row(tensor)[-1] for tensor in distributions])
-        outputs = [tensor for tensor in named if tensor is not None][:1] or distributions[: np.sum(ends <= width)]
+        outputs = [tensor for tensor in named if tensor is not None][:1] or distributions[: int(np.sum(ends <= width))]
         self.decides = not outputs
         previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
         self._network = Network(
@@ -37,4 +37,4 @@ class SessionWatcher:
         fixed = {name: value for name, value in self._feed.items() if np.ndim(value) == 0}
         if self._policy._seq_lens is not None:
             fixed[self._policy._seq_lens.op.name] = [1]
-        return tensorflow_graphs.freeze(self._policy._sess, self._network, fixed, folder)
+        return tensorflow_graphs.freeze(self._policy._sess, self._network, self._feed, fixed, folder)

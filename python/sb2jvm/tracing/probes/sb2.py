@@ -37,7 +37,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     policy = getattr(model, job["policy"])
     outputs, decides = _outputs(model, policy, job["family"])
     network = Network([policy.obs_ph], outputs)
-    tensorflow_graphs.watch(model.sess, network, script)
+    fed = tensorflow_graphs.watch(model.sess, network, script)
 
     environment = script.environment()
     if job["her"]:
@@ -57,7 +57,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
                 state=[policy.states_ph], next_state=[policy.snew], initial_state=[policy.initial_state]
             )
             fixed = {policy.dones_ph.op.name: [0.0]}
-        report["network"] = tensorflow_graphs.freeze(model.sess, network, fixed, folder)
+        report["network"] = tensorflow_graphs.freeze(model.sess, network, fed, fixed, folder)
     return report
 
 

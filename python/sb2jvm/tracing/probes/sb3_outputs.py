@@ -54,12 +54,12 @@ class Outputs:
             return [values.mean(1) if hasattr(self._policy, "quantile_net") else values]
         if self._seen.get("mode") is not action:
             return []
-        gaussian = getattr(self._distribution, "distribution", None)
+        gaussian: Any = getattr(self._distribution, "distribution", None)
         if not hasattr(gaussian, "scale"):
             return [self._seen["proba_distribution"]]
         squashed = type(self._distribution).__name__.startswith("Squashed")
         self.tanh = squashed or getattr(self._distribution, "bijector", None) is not None
-        return [self._distribution.distribution.loc, self._distribution.distribution.scale]
+        return [gaussian.loc, gaussian.scale]
 
 
 def _is_stock(definition: Any) -> bool:

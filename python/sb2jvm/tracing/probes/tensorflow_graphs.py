@@ -1,7 +1,7 @@
 """Reads a network out of a TensorFlow session, or out of eager code."""
 
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Sequence
+from typing import Any, Callable, Dict, List
 
 import numpy as np
 import tensorflow as tf
@@ -27,11 +27,12 @@ def watch(session: Any, network: Network, script: Script) -> Dict[str, Any]:
     return fed
 
 
-def freeze(session: Any, network: Network, fixed: Dict[str, Any], folder: Path) -> Dict[str, Any]:
-    """Save the network with its weights. `fixed` gives other placeholders a value, by name."""
+def freeze(session: Any, network: Network, fed: Dict[str, Any], fixed: Dict[str, Any], folder: Path) -> Dict[str, Any]:
+    """Save the network with its weights. `fed` comes from `watch`, and `fixed` gives other placeholders a value."""
     ends = [tensor.op.name for tensor in network.results()]
     graph = _V1.graph_util.convert_variables_to_constants(session, session.graph.as_graph_def(), ends)
-    return _save(graph, network, fixed, folder)
+    values = [fed.get(tensor.op.name, np.zeros(one_row(tensor))) for tensor in network.inputs()]
+    return _save(graph, network, values, fixed, folder)
 
 
 def trace(example: Network, forward: Callable[[Network], Network], folder: Path) -> Dict[str, Any]:
@@ -45,18 +46,18 @@ def trace(example: Network, forward: Callable[[Network], Network], folder: Path)
         return traced[-1].results()
 
     signature = [tf.TensorSpec(each.shape, each.dtype) for each in example.inputs()]
-    frozen = convert_variables_to_constants_v2(
-        tf.function(function, signature, autograph=False).get_concrete_function()
-    )
+    concrete = tf.function(function, signature, autograph=False).get_concrete_function()
+    # tf2onnx knows the loops of Keras only in this form.
+    frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=False)
     network = traced[-1].with_inputs(frozen.inputs).with_results(frozen.outputs)
-    return _save(frozen.graph.as_graph_def(), network, {}, folder)
+    return _save(frozen.graph.as_graph_def(), network, [each.numpy() for each in example.inputs()], {}, folder)
 
 
 def one_row(tensor: Any) -> List[int]:
     return [size or 1 for size in tensor.shape.as_list()]
 
 
-def _save(graph: Any, network: Network, fixed: Dict[str, Any], folder: Path) -> Dict[str, Any]:
+def _save(graph: Any, network: Network, values: List[Any], fixed: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     inputs = {tensor.op.name: tensor for tensor in network.inputs()}
     for node in graph.node:
         node.device = ""
@@ -67,11 +68,10 @@ def _save(graph: Any, network: Network, fixed: Dict[str, Any], folder: Path) -> 
         elif node.name in fixed:
             value = _V1.make_tensor_proto(fixed[node.name], node.attr["dtype"].type)
             _redefine(node, "Const").attr["value"].tensor.CopyFrom(value)
-    needed: Sequence[str] = [tensor.op.name for tensor in network.results()]
+    needed = [tensor.op.name for tensor in network.results()]
     (folder / "network.pb").write_bytes(_V1.graph_util.extract_sub_graph(graph, needed).SerializeToString())
-    sizes = [int(np.prod(one_row(tensor))) for tensor in network.observation]
     input_names, result_names = ([each.name for each in group] for group in (network.inputs(), network.results()))
-    return network.report("tensorflow", input_names, result_names, sizes)
+    return network.report("tensorflow", input_names, result_names, values)
 
 
 def _redefine(node: Any, operator: str) -> Any:

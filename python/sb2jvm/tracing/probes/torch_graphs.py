@@ -44,7 +44,7 @@ def trace(owner: Any, example: Network, forward: Callable[[Network], Network], f
         except ValueError as error:
             if "Unsupported ONNX opset version" not in str(error):
                 raise
-    return network.report("torch", input_names, result_names, [tensor.numel() for tensor in example.observation])
+    return network.report("torch", input_names, result_names, arrays(inputs))
 
 
 def _prepare() -> None:

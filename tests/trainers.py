@@ -1,0 +1,31 @@
+"""Which real trainer's environment loads each case."""
+
+import functools
+
+import pytest
+
+from environments.build import interpreter
+
+# By the first word of a case's name. Any other case has its family's environment.
+_ENVIRONMENTS = {"py36": "sb2_py36", "v1": "sb3_legacy", "ray18": "marllib", "module": "ray261"}
+
+
+@functools.cache
+def python_for(case):
+    family, first_word = case.folder.parent.name, case.folder.name.partition("-")[0]
+    return interpreter(_ENVIRONMENTS.get(first_word, first_word if family == "rllib" else family))
+
+
+def with_trainer(case):
+    """The options that load a case with its trainer."""
+    code = ["--code", case.folder / case.facts["code"]] if "code" in case.facts else []
+    return ["--python", python_for(case), *code]
+
+
+def each(cases):
+    """Parametrises a test by cases, with the markers of the environments that they need."""
+
+    def marks(case):
+        return [pytest.mark.trainers, *[pytest.mark.ray] * (case.folder.parent.name == "rllib")]
+
+    return pytest.mark.parametrize("case", [pytest.param(case, id=case.name, marks=marks(case)) for case in cases])
