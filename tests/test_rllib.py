@@ -80,6 +80,7 @@ def test_unsorted_keys_of_one_shape_need_their_order_stated(trial):
         ({"model": {"custom_model": "mine"}}, "custom model mine"),
         ({"model": {"num_framestacks": 4}}, "num_framestacks"),
         ({"model": {"use_lstm": True}}, "use_lstm with DQN"),
+        ({"exploration_config": {"type": "<class 'mine.Masked'>"}}, "exploration <class 'mine.Masked'>"),
         ({"model": {"fcnet_activation": "<function mine at 0x1>"}}, "activation '<function mine"),
         ({"model": {"fcnet_hiddens": [64, 64]}}, "belong to this checkpoint"),
         ({"noisy": True}, "noisy"),
@@ -99,7 +100,7 @@ def test_a_setting_that_is_not_understood_is_named(trial, settings, words):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"env": "BreakoutNoFrameskip-v4"}, "Atari preprocessing"),
+        ({"env": "BreakoutNoFrameskip-v4", "model": {"dim": 11}}, "Atari preprocessing"),
         ({"model": {"conv_filters": None}}, "Only conv_filters gives the strides"),
         ({"model": {"conv_filters": [[4, 5, 2], [6, 3, 2], [12, 3, 1]]}}, "not those of conv_filters"),
         ({"model": {"conv_filters": [[4, 4, 5], [6, 3, 1], [12, 3, 1]]}}, "stride beyond the kernel"),
@@ -160,6 +161,38 @@ def test_a_policy_class_saved_by_name_is_noted(trial):
     assert "taken to change training alone" in files.exports()
 
 
+def test_an_environment_that_is_only_named_like_atari_exports(trial):
+    files = trial("ray18-a3c-image")
+    files.configure(env="Warehouse-v4")
+    files.exports()
+
+
+def test_a_numpy_bool_that_params_json_holds_as_text_keeps_its_value(trial):
+    files = trial("ray18-ppo-tuples-clip")
+    files.configure(normalize_actions="False", clip_actions="True", model={"use_attention": "False"})
+    files.exports()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("ray18-ppo-unsquash-swish", {"observation_filter": "NoFilter"}),
+        ("ray18-ppo-tuples-clip", {"observation_filter": "MeanStdFilter"}),
+        ("ray18-ppo-tuples-clip", {"model": {"use_lstm": True}}),
+        ("ray18-ppo-lstm-prev", {"model": {"use_lstm": False}}),
+    ],
+)
+def test_another_trials_settings_are_refused(trial, name, settings):
+    files = trial(name)
+    files.configure(**settings)
+    assert "belong to this checkpoint" in files.refuses()
+
+
+def test_a_policys_own_settings_count_without_the_params_files(trial):
+    files = trial("ray113-ppo-own-settings")
+    assert "activation is relu, not tanh" in files.refuses("--policy", "blue", "--activation", "tanh")
+
+
 def test_a_policys_own_settings_override_the_trainers(trial):
     files = trial("ray086-ppo-multi-agent")
     own = [None, "Box(5,)", "MultiDiscrete([2 3])", {"model": {"fcnet_activation": "tanh"}}]
@@ -204,6 +237,15 @@ def test_a_release_that_leaves_the_action_open_is_refused(trial, release, words)
     files = trial("ray086-ppo-lstm-ignored-flag")
     files.set_release(release)
     assert words in files.refuses(*files.case.options)
+
+
+def test_an_early_nightly_build_lies_before_ray_1_2(trial):
+    files = trial("ray086-ppo-filter-free-log-std")
+    files.set_release("0.9.0.dev0")
+    files.exports(*files.case.options)
+    files.out.unlink()
+    files.set_release("2.0.0.dev0")
+    assert "MultiDiscrete observation" in files.refuses(*files.case.options)
 
 
 def test_a_trait_is_known_where_all_possible_releases_agree():

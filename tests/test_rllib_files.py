@@ -3,6 +3,7 @@
 import pickle
 import shutil
 
+import numpy as np
 import pytest
 
 from rllib_files import Trial
@@ -131,8 +132,9 @@ def test_a_renamed_checkpoint_and_folder_keep_their_side_files(trial):
     files.exports(path=folder.rename(folder.with_name("best")))
 
 
-def test_a_renamed_policy_state_is_whole_alone(trial, tmp_path):
-    files = trial("ray29-ppo-connector-filter")
+@pytest.mark.parametrize("name", ["ray29-ppo-connector-filter", "ray29-sac-policy-folder"])
+def test_a_renamed_policy_state_is_whole_alone(trial, tmp_path, name):
+    files = trial(name)
     files.exports(path=files.find("policy_state.pkl").rename(tmp_path / "driver.ckpt"))
 
 
@@ -192,6 +194,7 @@ def test_a_replay_buffer_is_never_read(trial, name, pattern):
         ({"lr": 1}, "no checkpoint of"),
         ({"weights": [], "filter": None}, "ES or ARS"),
         ({"evaluator": b""}, "before 0.8.0"),
+        ({"worker": pickle.dumps({"state": {"policy": np.ones(9)}, "filters": {}})}, "before 0.8.0"),
     ],
 )
 def test_other_pickles_are_named(trial, tmp_path, content, cause):

@@ -196,7 +196,9 @@ def record(case, folder, rng, origin):
         trainer = build(case.algorithm, config, logs)
         try:
             trainer.restore(str(saved))
-            arrays = replay(trainer, script, chosen, chosen, HEADS.get(case.algorithm, "policy"))
+            own = config.get("model", {}).get("custom_action_dist")
+            head = "deterministic" if own else HEADS.get(case.algorithm, "policy")
+            arrays = replay(trainer, script, chosen, chosen, head)
         finally:
             trainer.stop()
 

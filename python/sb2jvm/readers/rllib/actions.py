@@ -35,12 +35,14 @@ class Network:
 
 
 def output_width(chain: Chain) -> int:
-    """Of a chain whose width is set by a dense layer or a convolution down to one pixel, or by such branches."""
+    """Of a chain whose width is set by a dense layer, a constant, a convolution down to one pixel, or such branches."""
     for layer in reversed(chain):
         if isinstance(layer, Branches):
             return sum(map(output_width, layer.chains))
         if isinstance(layer, Imported):
             return sum(layer.sizes)
+        if isinstance(layer, Constant):
+            return layer.values.size
         if isinstance(layer, Dense | Conv):
             return int(layer.weight.shape[1] if isinstance(layer, Dense) else len(layer.kernel))
     return 0
@@ -81,8 +83,6 @@ def _decided(setup: Setup, field: Field) -> Head:
 
 def _check(setup: Setup, network: Network) -> None:
     space = setup.action_space
-    if custom := setup.model.get("custom_action_dist"):
-        raise Refusal(f"The custom_action_dist {custom} is not supported: it is the user's code, and picks the action.")
     if setup.config.get("_use_beta_distribution"):
         raise Refusal("SAC's _use_beta_distribution is not supported.")
     if not is_sorted(space):
@@ -92,8 +92,6 @@ def _check(setup: Setup, network: Network) -> None:
     whole = leaves[0] if setup.trainer == "MARLlib" else space  # QMIX acts for a Tuple of agents.
     if not isinstance(whole, allowed) or any(isinstance(leaf, MultiBinary) for leaf in leaves):
         raise Refusal(f"These weights are those of a {setup.algorithm} policy, which cannot act in {space}.")
-    if network.log_std is not None and not isinstance(space, Box):
-        raise Refusal(f"The weights have a free_log_std, which is supported only for a Box, and not for {space}.")
     if network.masks and (len(network.masks) != len(leaves) or any(isinstance(leaf, Box) for leaf in leaves)):
         raise Refusal(f"An action mask is not supported with the action space {space}.")
     needed = sum(output_size(setup, leaf) for leaf in leaves)

@@ -11,6 +11,8 @@ _ACTING = (
     "compute_actions",
     "compute_actions_from_input_dict",
     "compute_single_action",
+    "_compute_action_helper",
+    "_compute_actions_helper",
     "make_model",
     "make_model_and_action_dist",
     "make_rl_module",

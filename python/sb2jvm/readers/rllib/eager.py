@@ -1,58 +1,88 @@
 """Names the weights of eager TensorFlow, which saves a bare list in the order of Keras's layers."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.arrays import Array, Shape
+from sb2jvm.policy.chains import one_hot
 from sb2jvm.readers.rllib import models
+from sb2jvm.readers.rllib.models import Ending, setting
 from sb2jvm.readers.rllib.saved import Config
 from sb2jvm.readers.rllib.setup import Setup
+from sb2jvm.readers.rllib.spaces import sorted_fields
 
 _LSTM = ("lstm/lstm_cell/kernel", "lstm/lstm_cell/recurrent_kernel", "lstm/lstm_cell/bias")
 
 
-def name_weights(setup: Setup, model: Config, weights: Sequence[Array]) -> dict[str, Array]:
+def name_weights(setup: Setup, model: Config, weights: Sequence[Array], branched: bool) -> dict[str, Array]:
     """The names that graph mode gives. Critics that follow an actor are left out."""
     if setup.saved.config is None:
         raise Refusal("Eager TensorFlow saves no names, so the layers need the trial's params.json. Put it back.")
-    if setup.family == "DDPG":
-        depth = len(setup.config.get("actor_hiddens", [400, 300]))
-        layouts = [_variables([*(f"actor_hidden_{index}" for index in range(depth)), "actor_out"])]
-    elif setup.family == "SAC":
-        layouts = [_trunk(setup, model, model.get("vf_share_layers", True), headed=False)]
-    else:
-        head = _variables(_q_head(setup.config)) if setup.family == "DQN" else []
-        headed = setup.family == "DQN" and bool(setup.config.get("hiddens", [256]))
-        layouts = [_trunk(setup, model, shared, headed) + head for shared in (True, False)]
-        layouts = [names for names in layouts if len(names) == len(weights)]
-    for names in layouts:
+    for names in _layouts(setup, model, branched):
         named = dict(zip(names, weights, strict=False))
-        values = [np.shape(array)[-1] for name, array in named.items() if name.endswith("value_out/bias")]
-        if len(named) == len(names) and set(values) <= {1}:
+        values = [np.shape(array)[-1] for name, array in named.items() if re.search(r"value_out(_\d+)?/bias", name)]
+        whole = len(names) == len(weights) or setup.family in ("DDPG", "SAC")
+        if whole and len(named) == len(names) and set(values) <= {1}:
             return {f"policy/{name}": array for name, array in named.items()}
     raise Refusal(
-        f"These {len(weights)} unnamed weights of eager TensorFlow fit no layout that is supported: "
-        "plain layers, with or without an LSTM, or convolutions alone."
+        f"These {len(weights)} unnamed weights of eager TensorFlow do not fit the stock network that the settings "
+        "describe. Check that params.json and params.pkl belong to this checkpoint."
     )
 
 
-def _trunk(setup: Setup, model: Config, shared: bool, headed: bool) -> list[str]:
-    free, recurrent = bool(model.get("free_log_std")), bool(model.get("use_lstm"))
+def _layouts(setup: Setup, model: Config, branched: bool) -> list[list[str]]:
+    """Algorithms differ in their default of vf_share_layers, so the count of weights picks one of two layouts."""
+    if setup.family == "DDPG":
+        depth = len(setup.config.get("actor_hiddens", [400, 300]))
+        return [_variables([*(f"actor_hidden_{index}" for index in range(depth)), "actor_out"])]
+    ending: Ending = "activated" if model.get("no_final_linear") else "linear"
+    head = []
+    if model.get("use_lstm"):
+        ending, head = "features", [*_LSTM, *_variables(["logits", "values"])]
+    elif setup.family == "DQN":
+        ending, head = "activated" if setup.config.get("hiddens", [256]) else ending, _variables(_q_head(setup.config))
+    if branched:
+        return [_variables(_branches(setup, model, ending)) + head]
     shape = getattr(setup.observation_space, "shape", ())
+    free = ["log_std"] if model.get("free_log_std") and len(shape) != 3 else []
+    sharing = [model.get("vf_share_layers", True)] if setup.family == "SAC" else [True, False]
+    return [free + _variables(_network(model, shape, ending, shared)) + head for shared in sharing]
+
+
+def _network(model: Config, shape: Shape, ending: Ending, shared: bool) -> list[str]:
+    """The layers of a VisionNetwork or a FullyConnectedNetwork."""
     if len(shape) == 3:
         numbers = range(1, len(models.conv_plan(model, shape)) + 1)
-        acting = [*(f"conv{number}" for number in numbers), "conv_out"]
-        value = ["value_out"] if shared else [*(f"conv_value_{number}" for number in numbers), "conv_value_out", ""]
-        return _variables(_by_depth(acting, value))
+        dense = [f"post_fcnet_{index}" for index in range(len(setting(model, "post_fcnet_hiddens")) + 1)]
+        acting = [f"conv{number}" for number in numbers]
+        value = [*(f"conv_value_{number}" for number in numbers), "conv_value_out", ""]
+        if ending == "features":
+            acting += ["", *dense[:-1]]
+        elif ending == "activated":
+            acting[-1:] = ["conv_out", *dense[:-1]]
+        else:
+            acting += ["conv_out", *dense[1:]]
+        return [*filter(None, acting), "value_out"] if shared else _by_depth(acting, value)
     numbers = range(1, len(models.mlp_plan(model)[0] or ()) + 1)
     acting = [f"fc_{number}" for number in numbers]
-    if not recurrent:
-        acting = [*(acting[:-1] if headed or model.get("no_final_linear") else acting), "fc_out", *[""] * free]
-    value = [*(f"fc_value_{number}" for number in numbers if not shared), "value_out"]
-    names = ["log_std"] * free + _variables(_by_depth(acting, value))
-    return [*names, *_LSTM, *_variables(["logits", "values"])] if recurrent else names
+    if ending != "features":
+        acting = [*(acting[:-1] if ending == "activated" else acting), "fc_out"]
+        acting += [""] if model.get("free_log_std") else []
+    return _by_depth(acting, [*(f"fc_value_{number}" for number in numbers if not shared), "value_out"])
+
+
+def _branches(setup: Setup, model: Config, ending: Ending) -> list[str]:
+    """ComplexInputNetwork lists its images' networks, then those of choices, then the rest. None shares layers."""
+    leaves = [field.space for field in sorted_fields(setup.observation_space)]
+    ranked = sorted(enumerate(leaves), key=lambda each: (len(each[1].shape) != 3, not one_hot(each[1])))
+    parts: list[tuple[int, Config, Shape]]
+    parts = [(index, {**model, "post_fcnet_hiddens": []}, leaf.shape) for index, leaf in ranked]
+    parts.append((len(leaves), models.joint_settings(model), ()))
+    names = [f"{name}_{index}" for index, own, shape in parts for name in _network(own, shape, "features", False)]
+    return names if ending == "features" else [*names, "logits", "value_out"]
 
 
 def _q_head(config: Config) -> list[str]:

@@ -61,7 +61,7 @@ def filter_steps(saved: Filter, release: releases.Release) -> Chain:
     if saved.count < 2:
         raise Refusal(
             f"The observation filter in {saved.origin} has seen {saved.count} observations, so it has no statistics. "
-            "Workers keep theirs when synchronize_filters is off. Export a checkpoint saved with it on."
+            "Export a checkpoint that was saved after training, with synchronize_filters on."
         )
     std = np.sqrt(np.maximum(saved.squares, 0) / (saved.count - 1)) + release[releases.FILTER_EPSILON]
     normalize = Normalize(saved.mean * saved.demean, std if saved.destd else 1.0)

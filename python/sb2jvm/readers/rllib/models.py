@@ -8,7 +8,7 @@ from sb2jvm.errors import CustomNetwork, Refusal
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Layer, Lstm
-from sb2jvm.readers.rllib.saved import Config
+from sb2jvm.readers.rllib.saved import Config, foreign_settings
 
 Ending: TypeAlias = Literal["linear", "activated", "features"]
 """A model's last layer: the usual one, that of no_final_linear, or none where another model follows."""
@@ -95,15 +95,17 @@ def mlp_plan(model: Config) -> tuple[list[int] | None, object]:
     return [*hiddens, *setting(model, "post_fcnet_hiddens")], function
 
 
+def joint_settings(model: Config) -> Config:
+    """Those of the layers in which ComplexInputNetwork joins its branches."""
+    return {key: setting(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
+
+
 def check_widths(chain: Chain, widths: list[int] | None, ending: Ending) -> Chain:
     """Refuse settings that belong to another checkpoint. The last layer's width is the outputs' affair."""
     found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
     hidden = found if ending == "features" else found[:-1]
     if widths is not None and hidden != (widths[:-1] if ending == "activated" else widths):
-        raise Refusal(
-            f"The settings give layers of {widths}, but the weights have {found}. "
-            "Check that params.json and params.pkl belong to this checkpoint."
-        )
+        raise foreign_settings(f"The settings give layers of {widths}, but the weights have {found}")
     return chain
 
 

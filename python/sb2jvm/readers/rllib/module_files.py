@@ -21,6 +21,7 @@ _ARGUMENTS = "class_and_ctor_args.pkl"
 _MODULES = Path("learner_group", "learner", "rl_module")
 _PIPELINES = ("env_to_module_connector", "module_to_env_connector")
 _PARTIAL = ("agent_ids", "keys_to_remove")
+_LOOKBACK = ("n_prev_actions", "n_prev_rewards")
 _PASSIVE = (
     "AddObservationsFromEpisodesToBatch",
     "AddStatesFromEpisodesToBatch",
@@ -110,6 +111,8 @@ def _read_pipelines(saved: Saved, pipelines: list[Path], module: str, stated_age
         names.append(maker.name if isinstance(maker, Global) and maker.module.startswith("ray.rllib.") else "")
         if names[-1] == "FlattenObservations" and not (statistics or any(map(arguments.get, _PARTIAL))):
             connectors.flatten = True
+        elif names[-1] == "PrevActionsPrevRewards" and len(names) == 1 and _looks_one_step_back(arguments):
+            connectors.previous_action, connectors.previous_reward = (bool(arguments[key]) for key in _LOOKBACK)
         elif names[-1] == "MeanStdFilter" and not statistics:
             saved.side_files.append(pipelines[0] / "MeanStdFilter" / "state.pkl")
             statistics = Source(saved.side_files[-1]).pickle
@@ -134,18 +137,25 @@ def _read_pipelines(saved: Saved, pipelines: list[Path], module: str, stated_age
         saved.notes += [f"Takes the filter of the agent {agent}."] if agent else []
 
 
+def _looks_one_step_back(arguments: Config) -> bool:
+    """What lies further back is lost wherever the sampler happens to cut an episode."""
+    return all(arguments[key] <= 1 for key in _LOOKBACK)
+
+
 def _agent(saved: Saved, observations: Dict, actions: Dict, filtered: bool, name: str, stated: bool) -> str:
     """Spaces and filters are saved by agent, and only the user's code maps agents to modules."""
-    assert saved.observation_space and saved.action_space
+    assert saved.observation_space and saved.action_space and saved.connectors
+    added = saved.connectors.previous_action * encoded_size(saved.action_space) + saved.connectors.previous_reward
     fitting = [
         agent
         for agent, space in observations.spaces.items()
-        if encoded_size(space) == encoded_size(saved.observation_space)
+        if encoded_size(space) + added == encoded_size(saved.observation_space)
         and same_space(actions.spaces[agent], saved.action_space)
     ]
     if name in fitting:
         return name
-    alike = all(same_space(observations.spaces[agent], observations.spaces[fitting[0]]) for agent in fitting)
+    seen = [observations.spaces[agent] for agent in fitting]
+    alike = all(same_space(space, seen[0], with_bounds=False) for space in seen)
     if not stated and (len(fitting) == 1 or (fitting and alike and not filtered)):
         return fitting[0]
     raise Refusal(

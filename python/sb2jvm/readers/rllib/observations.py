@@ -7,7 +7,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Affine, Branches, Chain, Select, Truncate
 from sb2jvm.policy.spaces import Box, Field, Leaf, MultiBinary, MultiDiscrete, fields
-from sb2jvm.readers.rllib import releases
+from sb2jvm.readers.rllib import previous, releases
 from sb2jvm.readers.rllib.filters import filter_steps
 from sb2jvm.readers.rllib.setup import Setup
 from sb2jvm.readers.rllib.spaces import encoded_size, is_sorted, sorted_fields
@@ -45,6 +45,10 @@ def network_inputs(setup: Setup, traced: bool = False) -> Inputs:
             notes.append("Maps 128 inputs to (x - 128) / 128, as RLlib does: it takes them for Atari RAM.")
 
     steps = _join(parts)
+    if extras := previous.from_connector(setup):
+        if not flattened:
+            raise Refusal("The connector PrevActionsPrevRewards is supported only before FlattenObservations.")
+        steps, size = [Branches([steps, *(chain for chain, _ in extras)])], size + sum(width for _, width in extras)
     whole = isinstance(space, MultiBinary) or (isinstance(space, Box) and "float" not in space.dtype)
     steps_give_floats = not whole or steps or (saved.new_stack and flattened)
     if saved.filter:
@@ -70,6 +74,8 @@ def _uses_preprocessor(setup: Setup) -> bool:
     saved, config = setup.saved, setup.config
     if saved.connectors is not None:
         return saved.connectors.flatten and not saved.new_stack
+    if config.get("preprocessor_pref", "deepmind") is None and setup.release[releases.PREF_SKIPS_PREPROCESSOR]:
+        return False
     if "_disable_preprocessor_api" in config:
         return not config["_disable_preprocessor_api"]
     return not (setup.algorithm == "PG" and setup.release[releases.PG_SKIPS_PREPROCESSOR])
@@ -79,7 +85,7 @@ def _preprocessor_order(setup: Setup) -> list[Field]:
     """DictFlatteningPreprocessor.write sorts a plain dict's values, but takes an OrderedDict's as they come."""
     space = setup.observation_space
     if not is_sorted(space) and not setup.order_confirmed:
-        outlines = [[(type(each.space), each.space.shape) for each in walk(space)] for walk in (fields, sorted_fields)]
+        outlines = [[(type(each.space), each.size) for each in walk(space)] for walk in (fields, sorted_fields)]
         if outlines[0] == outlines[1]:  # Otherwise a plain dict would have made the trainer fail.
             raise Refusal(
                 f"The keys of {space} are not sorted, so the network's input depends on the environment. State the "
@@ -116,6 +122,6 @@ def _refuse_hidden_steps(setup: Setup) -> None:
         raise Refusal("An observation_fn is not supported: it is the user's code, and changes what the policy sees.")
     named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
     atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
-    screen = isinstance(space, Box) and len(space.shape) > 1
+    screen = isinstance(space, Box) and space.shape[:2] == (setup.model.get("dim", 84),) * 2
     if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
         raise Refusal(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which is not supported.")

@@ -34,7 +34,8 @@ def load(path: Path, state: Config, options: Options) -> Saved:
 
     metadata = folder / "rllib_checkpoint.json"
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
-    saved = Saved(Release.of(version, (2, 1), (99,)), state["weights"], config, spec["policy_class"])
+    earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Narrows the release where no file names it.
+    saved = Saved(Release.of(version, earliest, (99,)), state["weights"], config, spec["policy_class"])
     saved.file, saved.policy = path, policy
     saved.side_files += [path, metadata] if version else [path]
     saved.observation_space = saved_space(spec["observation_space"])

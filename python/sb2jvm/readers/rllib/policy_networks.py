@@ -5,15 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import one_hot
-from sb2jvm.policy.layers import Branches, Chain, Layer, PreviousAction, PreviousReward, Select
-from sb2jvm.policy.spaces import Box, Dict, Tuple, fields, flat_size
-from sb2jvm.readers.rllib import eager, releases
+from sb2jvm.policy.layers import Branches, Chain, Constant, Layer, Select
+from sb2jvm.policy.spaces import Box, Dict, Tuple, fields
+from sb2jvm.readers.rllib import eager, previous, releases
 from sb2jvm.readers.rllib.actions import Network
 from sb2jvm.readers.rllib.distributional import expected_values
-from sb2jvm.readers.rllib.models import Ending, Models, refuse_unknown, setting
+from sb2jvm.readers.rllib.models import Ending, Models, joint_settings, refuse_unknown, setting
 from sb2jvm.readers.rllib.observations import Inputs
-from sb2jvm.readers.rllib.saved import Config
+from sb2jvm.readers.rllib.saved import Config, foreign_settings
 from sb2jvm.readers.rllib.setup import Setup
 from sb2jvm.readers.rllib.spaces import sorted_fields
 from sb2jvm.readers.rllib.tf_models import TfModels
@@ -23,7 +24,10 @@ from sb2jvm.readers.torch_weights import TorchWeights
 
 def policy_network(setup: Setup, inputs: Inputs) -> Network:
     model = acting_model(setup)
-    models = _models(setup, model)
+    models = _models(setup, inputs, model)
+    recurrent = models.lstm()
+    if setup.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm")):
+        raise foreign_settings(f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm")
     if setup.family == "DQN":
         layers = _q_network(setup, inputs, models)
     elif setup.family == "DDPG":
@@ -33,13 +37,23 @@ def policy_network(setup: Setup, inputs: Inputs) -> Network:
         layers = actor
     elif setup.family == "SAC":
         layers = _trunk(setup, inputs, models.at("action_model"), model, "linear")
-    elif recurrent := models.lstm():
-        layers = [*_trunk(setup, inputs, models, model, "features"), *_previous(setup), *recurrent]
+    elif recurrent:
+        layers = [*_trunk(setup, inputs, models, model, "features"), *previous.for_lstm(setup), *recurrent]
     else:
         layers = _trunk(setup, inputs, models, model, _ending(model))
     log_std = (models.at("action_model") if setup.family == "SAC" else models).log_std()
     refuse_unknown(models.unused())
-    return Network(layers, log_std)
+    return Network(layers) if log_std is None else _with_log_std(setup, layers, log_std)
+
+
+def _with_log_std(setup: Setup, layers: Chain, log_std: Array) -> Network:
+    """free_log_std gives the second half of the outputs, whatever they mean in the action space."""
+    space = setup.action_space
+    if isinstance(space, Box):
+        return Network(layers, log_std)
+    if setup.saved.action_space is None and not any(isinstance(field.space, Box) for field in fields(space)):
+        raise Refusal(f"The weights have a free_log_std, but {space} has no Box. Check the space.")
+    return Network([Branches([layers, [Constant(log_std)]])])
 
 
 def acting_model(setup: Setup) -> Config:
@@ -56,10 +70,10 @@ def acting_model(setup: Setup) -> Config:
     return model
 
 
-def _models(setup: Setup, model: Config) -> Models:
+def _models(setup: Setup, inputs: Inputs, model: Config) -> Models:
     weights = setup.saved.weights
     if not isinstance(weights, Mapping):
-        weights = eager.name_weights(setup, model, weights)
+        weights = eager.name_weights(setup, model, weights, _has_branches(setup, inputs))
     if any(name.endswith(".weight") for name in weights):
         return TorchModels(TorchWeights(weights), setup.release)
     return TfModels(weights, setup.release, has_q_networks=setup.family != "actor-critic")
@@ -90,8 +104,7 @@ def _trunk(setup: Setup, inputs: Inputs, models: Models, model: Config, ending: 
             name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
             branch += models.at(name).mlp({**model, "post_fcnet_hiddens": []}, "features")
         branches.append(branch)
-    joint = {key: setting(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
-    chain = [Branches(branches), *models.at("post_fc_stack").mlp(joint, "features")]
+    chain = [Branches(branches), *models.at("post_fc_stack").mlp(joint_settings(model), "features")]
     return chain if ending == "features" else [*chain, models.joint_logits()]
 
 
@@ -99,31 +112,13 @@ def _has_branches(setup: Setup, inputs: Inputs) -> bool:
     """Whether ModelCatalog._get_v2_model_class picks ComplexInputNetwork."""
     space, release = setup.observation_space, setup.release
     if not isinstance(space, Dict | Tuple):
-        vector = len(space.shape) == 1 if isinstance(space, Box) else inputs.preprocessed
-        return not vector and release[releases.BRANCHES_ARE_NETWORKS]
+        plain = len(space.shape) in (1, 3) if isinstance(space, Box) else inputs.preprocessed
+        return not plain and release[releases.BRANCHES_ARE_NETWORKS]
     if not inputs.preprocessed:
         return True
     images = [field for field in fields(space) if isinstance(field.space, Box) and len(field.space.shape) > 1]
     in_plain_tuple = isinstance(space, Tuple) and any(len(field.path) == 1 for field in images)
     return bool(images) and release[releases.BRANCHES_FOR_TUPLES if in_plain_tuple else releases.BRANCHES_FOR_DICTS]
-
-
-def _previous(setup: Setup) -> Chain:
-    """LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
-    model, space, connectors = setup.model, setup.action_space, setup.saved.connectors
-    both = model.get("lstm_use_prev_action_reward") is True and setup.release[releases.READS_PREVIOUS]
-    extras: list[Chain] = []
-    if both or model.get("lstm_use_prev_action"):
-        if isinstance(space, Dict | Tuple):
-            raise Refusal(f"lstm_use_prev_action is not supported with the action space {space}.")
-        if connectors and isinstance(space, Box):
-            setup.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
-        encoded = bool(one_hot(space)) and setup.release[releases.ONE_HOT_PREVIOUS]
-        extras.append([PreviousAction(flat_size(space)), *(one_hot(space) if encoded else [])])
-    if both or model.get("lstm_use_prev_reward"):
-        # Without connectors, clip_rewards affects only the batches for learning.
-        extras.append([PreviousReward(), *(connectors.reward if connectors else [])])
-    return [Branches([[], *extras])] if extras else []
 
 
 def _q_network(setup: Setup, inputs: Inputs, models: Models) -> Chain:

@@ -14,6 +14,8 @@ T = TypeVar("T")
 FIRST: Version = (0, 8, 0)
 UNREAD: Version = (2, 62)
 """The first release whose source was not read. It is taken to act as the one before, bugs aside."""
+_NIGHTLY_ENDS: dict[str, Version] = {"0.9.0.dev0": (1, 0, 1), "1.1.0.dev0": (1, 1, 1)}
+"""Nightly builds that came before some release. Later names were shared for years."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ BRANCHES_ARE_NETWORKS = Trait("the network for an observation that is no vector"
 TORCH_SAVES_BRANCHES = Trait(
     "a torch ComplexInputNetwork, whose branches were not saved", {FIRST: True, (1, 10): None, (2, 1): True}
 )
+# RolloutWorker.preprocessing_enabled
+PREF_SKIPS_PREPROCESSOR = Trait("a preprocessor_pref of None", {FIRST: False, (1, 7): True, (1, 8): False})
 # PG's DEFAULT_CONFIG
 PG_SKIPS_PREPROCESSOR = Trait("PG's default of _disable_preprocessor_api", {FIRST: False, (1, 10): True})
 # VisionNetwork
@@ -70,6 +74,7 @@ HARD_SIGMOID_GATES = Trait("the gates of an LSTM", {FIRST: True, (0, 8, 7): Fals
 # LSTMWrapper
 READS_PREVIOUS = Trait("lstm_use_prev_action_reward", {FIRST: True, (0, 8, 6): False, (0, 8, 7): True})
 ONE_HOT_PREVIOUS = Trait("the encoding of the previous action", {FIRST: False, (1, 1): True})
+ONE_HOT_PREVIOUS_PARTS = Trait("the encoding of a previous Tuple or Dict action", {FIRST: False, (1, 11): True})
 # EnvRunnerV2._process_policy_eval_results fed back the rescaled action.
 CONNECTORS_KEEP_RAW_ACTION = Trait("lstm_use_prev_action with connectors", {FIRST: None, (2, 2): True})
 # Catalog._get_encoder_config, and DefaultModelConfig
@@ -90,9 +95,9 @@ class Release:
 
     @classmethod
     def of(cls, name: object, earliest: Version, end: Version) -> Release:
-        """The named release, if the file's layout allows it. Nightly builds shared one name for years."""
+        """The named release, if the file's layout allows it."""
         if not isinstance(name, str) or not re.fullmatch(r"\d+\.\d+\.\d+(rc\d+|\.post\d+)?", name):
-            return cls(earliest, end)
+            return cls(earliest, min(end, _NIGHTLY_ENDS.get(str(name), end)))
         major, minor, patch = map(int, re.findall(r"\d+", name)[:3])
         if (major, minor, patch) < FIRST:
             raise Refusal(f"This checkpoint is from Ray {name}, and sb2jvm reads those from 0.8.0 on.")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.records import Record
 from sb2jvm.policy.arrays import Array
@@ -39,6 +41,8 @@ class Connectors:
     flatten: bool = False
     action_steps: Sequence[ActionStep] = ()
     reward: Chain = ()
+    previous_action: bool = False
+    previous_reward: bool = False
 
 
 @dataclass
@@ -57,6 +61,8 @@ class Saved:
     file: Path = Path()
     """The one that holds the weights."""
     policy: str = ""
+    overrides: Config = field(default_factory=dict)
+    """The policy's own settings, which are saved even where the trainer's are not."""
     agent: str | None = None
     """Whose spaces and filter a shared RLModule takes."""
     notes: list[str] = field(default_factory=list)
@@ -73,9 +79,22 @@ def choose_policy(available: Iterable[str], stated: str | None, checkpoint: Path
     raise Refusal(f"{checkpoint} {problem}. Choose one with --policy: {', '.join(names)}.")
 
 
+def foreign_settings(finding: str) -> Refusal:
+    return Refusal(f"{finding}. Check that params.json and params.pkl belong to this checkpoint.")
+
+
 def settings_of(value: Any) -> Config:
     """A dict as it is, or the attributes of a config object."""
     return value.fields if isinstance(value, Record) else value or {}
+
+
+def plain(value: Any, depth: int = 2) -> Any:
+    """Settings in Python's own types. Tune's searches give NumPy values, and params.json holds such a bool as text."""
+    if isinstance(value, dict) and depth:
+        return {key: plain(each, depth - 1) for key, each in value.items()}
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return {"True": True, "False": False}.get(value, value) if isinstance(value, str) else value
 
 
 def merged(base: Config, overrides: Config) -> Config:

@@ -10,7 +10,7 @@ from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.policy.spaces import Box, Discrete, MultiDiscrete, Space, fields
 from sb2jvm.readers.rllib.classes import class_name, lineage
 from sb2jvm.readers.rllib.releases import Release
-from sb2jvm.readers.rllib.saved import Config, Saved
+from sb2jvm.readers.rllib.saved import Config, Saved, merged, plain
 from sb2jvm.readers.rllib.spaces import is_sorted, same_space
 
 Family: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
@@ -31,6 +31,7 @@ _TELLING_WEIGHTS: dict[Family, str] = {
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
     "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
 }
+_TELLING_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
 
 
 @dataclass
@@ -60,7 +61,7 @@ def resolve(saved: Saved, options: Options) -> Setup:
     algorithm, family = _marllib_algorithm(saved) if trainer == "MARLlib" else _algorithm(saved)
     observations = _space(saved.observation_space, options.observation_space, "--observation-space")
     actions = _space(saved.action_space, options.action_space, "--action-space")
-    config = saved.config if saved.config is not None else _stock_config(options.activation)
+    config = saved.config if saved.config is not None else _stock_config(options.activation, saved.overrides)
     if observations is None or actions is None or config is None:
         facts = {
             "--observation-space": (observations, "this release does not save it; write it like 'Box(-1,1,(4,))'"),
@@ -74,7 +75,7 @@ def resolve(saved: Saved, options: Options) -> Setup:
         }
         raise MissingFacts(trainer, algorithm, {option: why for option, (known, why) in facts.items() if known is None})
     confirmed = bool(saved.observation_space and options.observation_space)
-    return Setup(saved, trainer, algorithm, family, config, observations, actions, confirmed)
+    return Setup(saved, trainer, algorithm, family, plain(config), observations, actions, confirmed)
 
 
 def _space(saved: Space | None, text: str | None, option: str) -> Space | None:
@@ -98,12 +99,12 @@ def _space(saved: Space | None, text: str | None, option: str) -> Space | None:
     return space
 
 
-def _stock_config(activation: str | None) -> Config | None:
+def _stock_config(activation: str | None, overrides: Config) -> Config | None:
     """The settings that --activation stands for. Layer sizes are left to the weights."""
     if activation is None:
         return None
     model = {"fcnet_activation": activation, "conv_activation": activation, "fcnet_hiddens": None}
-    return {"model": model, "policy_model": model, "actor_hidden_activation": activation}
+    return merged({"model": model, "policy_model": model, "actor_hidden_activation": activation}, overrides)
 
 
 def _has_weight(saved: Saved, pattern: str) -> bool:
@@ -138,7 +139,9 @@ def _algorithm(saved: Saved) -> tuple[str, Family]:
     if shown and not (known and _ALGORITHMS[known[0]] == shown[0]):
         known = [shown[0]]
     if not known:
-        # DQN without a head of its own has the weights of any other algorithm.
-        return ("DQN", "DQN") if "hiddens" in (saved.config or {}) else ("actor-critic", "actor-critic")
+        # Eager TensorFlow names no weights, and DQN without a head of its own has those of any other algorithm.
+        known = [family for key, family in _TELLING_SETTINGS.items() if key in (saved.config or {})]
+    if not known:
+        return "actor-critic", "actor-critic"
     twin = known[0] == "DDPG" and (_has_weight(saved, "twin_q") or (saved.config or {}).get("twin_q"))
     return "TD3" if twin else known[0], _ALGORITHMS[known[0]]

@@ -7,7 +7,7 @@ from sb2jvm.errors import CustomNetwork, Refusal
 from sb2jvm.loading.records import Global, Record
 from sb2jvm.policy.layers import Activation, Branches, Chain
 from sb2jvm.readers.rllib.actions import Network
-from sb2jvm.readers.rllib.classes import acting_override, class_name, is_stock
+from sb2jvm.readers.rllib.classes import acting_override, class_name, is_stock, lineage
 from sb2jvm.readers.rllib.marllib import marllib_network
 from sb2jvm.readers.rllib.models import activation
 from sb2jvm.readers.rllib.module_networks import module_network
@@ -41,28 +41,32 @@ def stock_network(setup: Setup, inputs: Inputs, stated_activation: str | None) -
 
 def class_notes(setup: Setup) -> list[str]:
     """What the files cannot show about the user's own classes."""
-    maker = setup.saved.maker
-    if setup.trainer == "MARLlib" or not isinstance(maker, Global) or is_stock(maker):
-        return []
-    return [f"Only the name of the policy class {maker} is saved. It is taken to change training alone."]
+    named = [each for each in lineage(setup.saved.maker) if isinstance(each, Global) and not is_stock(each)]
+    return [
+        f"Only the name of the policy class {each} is saved. It is taken to change training alone."
+        for each in named
+        if setup.trainer != "MARLlib" and each.module not in ("builtins", "abc")
+    ]
 
 
 def _refuse_custom_policy(setup: Setup) -> None:
     for model in (setup.model, acting_model(setup)):
         if custom := model.get("custom_model"):
             raise CustomNetwork(f"The policy uses the custom model {class_name(custom)}")
+    if custom := setup.model.get("custom_action_dist"):
+        raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
     if override := acting_override(setup.saved.maker):
         raise CustomNetwork(f"The policy class {class_name(setup.saved.maker)} has its own {override}")
 
 
 def _refuse_settings(setup: Setup) -> None:
     config, model = setup.config, acting_model(setup)
-    stacks = model.get("num_framestacks")
+    stacks, exploration = model.get("num_framestacks"), (config.get("exploration_config") or {}).get("type")
     unsupported = {
         "use_attention": model.get("use_attention"),
         "noisy": config.get("noisy"),
-        "ParameterNoise": config.get("parameter_noise") is True
-        or "ParameterNoise" in str((config.get("exploration_config") or {}).get("type")),
+        "ParameterNoise": config.get("parameter_noise") is True or "ParameterNoise" in str(exploration),
+        f"the exploration {class_name(exploration)}": _is_own_exploration(exploration),
         "use_state_preprocessor": config.get("use_state_preprocessor") is True,
         "_use_default_native_models": model.get("_use_default_native_models") is True,
         "num_framestacks": isinstance(stacks, int) and stacks > 1,
@@ -70,6 +74,13 @@ def _refuse_settings(setup: Setup) -> None:
     }
     if found := [name for name, used in unsupported.items() if used]:
         raise Refusal(f"This policy was trained with {' and '.join(found)}, which is not supported.")
+
+
+def _is_own_exploration(kind: Any) -> bool:
+    """An Exploration picks the action even when it is turned off. RLlib's own may be named without their module."""
+    if isinstance(kind, str):
+        return "." in kind and "ray.rllib." not in kind
+    return kind is not None and not is_stock(kind)
 
 
 def _module_settings(setup: Setup) -> Config:

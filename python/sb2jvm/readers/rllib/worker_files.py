@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.records import Record
@@ -12,7 +14,7 @@ from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
 from sb2jvm.readers.rllib import filters, policy_files
 from sb2jvm.readers.rllib.releases import FIRST, Release, Version
-from sb2jvm.readers.rllib.saved import SAMPLER_KEYS, Config, Saved, choose_policy, merged
+from sb2jvm.readers.rllib.saved import SAMPLER_KEYS, Config, Saved, choose_policy, foreign_settings, merged
 from sb2jvm.readers.rllib.spaces import saved_space
 
 _SPEC = ("policy_class", "observation_space", "action_space", "config")
@@ -31,6 +33,7 @@ def load(path: Path, pickled: bytes, options: Options) -> Saved:
     params = None if "policy_config" in worker else _params_file(path, metadata)
     config = _read_params(params) if params else worker.get("policy_config")
     if params:
+        _check_filter(config, saved)
         saved.notes.append(f"Takes the settings from {params.name}, and the release's defaults for the rest.")
     saved.side_files += filter(None, [metadata, params])
 
@@ -38,9 +41,9 @@ def load(path: Path, pickled: bytes, options: Options) -> Saved:
     saved.maker = spec["policy_class"]
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
+    saved.overrides = {key: value for key, value in (spec["config"] or {}).items() if key not in SAMPLER_KEYS}
     if config is not None:
-        own = {key: value for key, value in (spec["config"] or {}).items() if key not in SAMPLER_KEYS}
-        saved.config = merged(config, own)
+        saved.config = merged(config, saved.overrides)
     if isinstance(state, dict):
         policy_files.read_connectors(saved, state, path)
     return saved
@@ -64,6 +67,8 @@ def _weights(state: Any) -> Any:
         inner = [state[key] for key in ("weights", "_state", "model") if key in state]
         named = {name: _array(value) for name, value in state.items() if name != "_optimizer_variables"}
         return inner[0] if inner else named
+    if isinstance(state, np.ndarray):
+        raise Refusal("This checkpoint holds its weights as one vector, as Ray did before 0.8.0. It is not supported.")
     # The first DQN and DDPG save their exploration's state after the weights.
     return state[0] if state and isinstance(state[0], dict) else state or {}
 
@@ -92,6 +97,12 @@ def _read_params(path: Path) -> Config:
     if not isinstance(config, dict):
         raise Refusal(f"{path} holds no RLlib settings. Put back the file that Tune wrote, or remove it.")
     return config
+
+
+def _check_filter(config: Any, saved: Saved) -> None:
+    named = config.get("observation_filter")
+    if named == ("NoFilter" if saved.filter else "MeanStdFilter"):
+        raise foreign_settings(f"The checkpoint's observation_filter is not the {named} that the settings name")
 
 
 def _declared(config: Config | None, policy: str) -> Any:
