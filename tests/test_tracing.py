@@ -31,7 +31,7 @@ OF_MLAGENTS = next(each for each in all_cases("parity") if each.name.startswith(
         (STOCK, ["--python", sys.executable], "That interpreter lacks stable_baselines3"),
         (STOCK, ["--python", sys.executable, "--policy", "red"], "--policy has no meaning"),
         (OF_MLAGENTS, ["--python", sys.executable], "read without --python"),
-        (case("marllib/mappo-mlp-shared"), ["--python", sys.executable], "does not support MARLlib"),
+        (case("marllib/mappo-mlp-shared"), ["--python", sys.executable], "read without --python"),
     ],
 )
 def test_a_mistake_is_named(case, options, words, tmp_path):

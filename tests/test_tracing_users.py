@@ -91,7 +91,7 @@ def test_renamed_code_and_a_command_on_the_path_give_the_same_bytes(tmp_path, mo
 
 
 def test_code_in_a_package_gets_the_name_that_the_pickle_uses(tmp_path):
-    copy = case("sb3/ppo-custom-residual").copied_to(tmp_path / "case")
+    copy = case("sb3/ppo-custom-residual").copied_to(tmp_path / "sb3" / "case")
     (copy.folder / "utils").mkdir()
     code = (copy.folder / copy.facts["code"]).rename(copy.folder / "utils" / "utils.py")
     code.with_name("widths.py").write_text("WIDTH = 16\n")
@@ -150,3 +150,12 @@ def test_a_model_that_the_training_script_registers_is_found_in_the_code(tmp_pat
 def test_weights_that_the_code_does_not_build_are_refused(tmp_path):
     changed = edited("rllib/ray086-ppo-custom-mask", tmp_path, 'activation="elu"', 'activation="elu", use_bias=False')
     assert "not those of the network that the code builds" in refused(changed, tmp_path, *with_trainer(changed))
+
+
+@pytest.mark.ray
+def test_a_marllib_model_of_the_users_own_is_traced(tmp_path):
+    recurrent, code = case("marllib/mappo-gru-mask-state"), tmp_path / "models.py"
+    code.write_text(
+        "from marllib.marl.models.zoo.rnn.cc_rnn import CentralizedCriticRNN\nclass Own(CentralizedCriticRNN): pass\n"
+    )
+    assert_parity(recurrent, recurrent.export(tmp_path / "out.onnx", "--python", python_for(recurrent), "--code", code))

@@ -96,11 +96,13 @@ def _interpreter(python: Path | None) -> str:
 
 def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, Any]:
     log, answer = folder / "log.txt", folder / "report.json"
+    # TensorFlow 2 sets this when sb2jvm imports it, and it would change how a trainer's TensorFlow 1 works.
+    inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
     try:
         with log.open("wb") as output:
             status = subprocess.run(
                 [python, folder / "start.py", folder],
-                env={**os.environ, **_ENVIRONMENT},
+                env={**inherited, **_ENVIRONMENT},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

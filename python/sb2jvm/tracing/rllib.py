@@ -37,11 +37,16 @@ _TRAINERS = {
 
 def plan(source: Source, options: Options) -> Plan:
     setup = rllib.set_up(source, options)
-    if setup.trainer == "MARLlib":
-        raise Refusal("--python does not support MARLlib, whose own models are read without it.")
+    # MARLlib registers every model under its own names, so only --code can say that one is the user's.
+    marllib = setup.trainer == "MARLlib"
+    if marllib and not (options.code and setup.family == "actor-critic"):
+        raise Refusal(
+            "MARLlib's own models are read without --python. It serves only an actor-critic model of your own, "
+            "with --code."
+        )
     if setup.saved.config is None:
         raise Refusal("The trainer needs the settings to build the network. Put back the trial's params.pkl.")
-    stock = unless_custom(lambda: rllib.describe(setup, options))
+    stock = None if marllib else unless_custom(lambda: rllib.describe(setup, options))
     inputs = network_inputs(setup, traced=True)
 
     def around(traced: Traced, recording: Recording) -> Policy:
@@ -78,7 +83,7 @@ def _policy_job(setup: Setup) -> tuple[dict[str, Any], dict[str, bytes]]:
         "params": side_file("params.pkl", "params.json"),
         "filters": side_file(policy_files.ALGORITHM_STATE),
         "weights": [*named],
-        "algorithms": _TRAINERS.get(setup.algorithm, [setup.algorithm]),
+        "algorithms": ["PPO"] if setup.trainer == "MARLlib" else _TRAINERS.get(setup.algorithm, [setup.algorithm]),
         "family": setup.family,
         "eager": setup.config.get("framework") in ("tf2", "tfe") or setup.config.get("eager") is True,
         "own_class": not is_stock(saved.maker) or bool(acting_override(saved.maker)),

@@ -24,6 +24,8 @@ def stock_network(setup: Setup, inputs: Inputs, stated_activation: str | None) -
     """Raises `CustomNetwork` where the forward pass is in the user's code."""
     if not len(setup.saved.weights):
         raise Refusal("This policy has no weights: it is scripted or random. Choose a trained one with --policy.")
+    if custom := setup.model.get("custom_action_dist"):
+        raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
     if setup.trainer == "MARLlib":
         network = marllib_network(setup, inputs)
     elif setup.saved.new_stack or any(setup.config.get(flag) is True for flag in _MODULE_FLAGS):
@@ -53,8 +55,6 @@ def _refuse_custom_policy(setup: Setup) -> None:
     for model in (setup.model, acting_model(setup)):
         if custom := model.get("custom_model"):
             raise CustomNetwork(f"The policy uses the custom model {class_name(custom)}")
-    if custom := setup.model.get("custom_action_dist"):
-        raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
     if override := acting_override(setup.saved.maker):
         raise CustomNetwork(f"The policy class {class_name(setup.saved.maker)} has its own {override}")
 

@@ -26,9 +26,10 @@ class _Reached(BaseException):
 
 
 class EagerWatcher:
-    decides = False
+    """With a distribution of the user's own, the network `decides`: it ends in the deterministic action."""
 
-    def __init__(self, policy: Any, script: Script) -> None:
+    def __init__(self, policy: Any, script: Script, decides: bool) -> None:
+        self.decides = decides
         self._policy, self._script = policy, script
         self._last_call: Callable[[], Any] = list
         self._given: Optional[Network] = None
@@ -37,6 +38,9 @@ class EagerWatcher:
         for name in ("compute_actions", "compute_actions_from_input_dict"):
             if hasattr(policy, name):
                 setattr(policy, name, functools.partial(self._compute, getattr(policy, name)))
+        if decides:
+            explore = policy.exploration.get_exploration_action
+            policy.exploration.get_exploration_action = functools.partial(self._explore, explore)
         call, construct = ModelV2.__call__, ActionDistribution.__init__
         ModelV2.__call__ = lambda *arguments, **keywords: self._model(call, *arguments, **keywords)
         ActionDistribution.__init__ = lambda *arguments, **keywords: self._distribution(
@@ -101,9 +105,17 @@ class EagerWatcher:
         getattr(input_dict, "intercepted_values", {}).update(tensors)  # A batch caches what it has converted.
 
     def _distribution(self, construct: Any, distribution: Any, inputs: Any, model: Any) -> None:
-        if self._stage == "distribution":
-            self._seen, self._stage = self._seen._replace(outputs=[inputs]), "idle"
-            if self._given:
-                raise _Reached
-            self._script.outputs = [inputs.numpy()]
+        if self._stage == "distribution" and not self.decides:
+            self._reach([inputs])
         construct(distribution, inputs, model)
+
+    def _explore(self, method: Any, **keywords: Any) -> Any:
+        action = keywords["action_distribution"].deterministic_sample()
+        self._reach(spaces.tensors(self._script.action_space, action))
+        return method(**keywords)
+
+    def _reach(self, outputs: List[Any]) -> None:
+        self._seen, self._stage = self._seen._replace(outputs=outputs), "idle"
+        if self._given:
+            raise _Reached
+        self._script.outputs = [tensor.numpy() for tensor in outputs]

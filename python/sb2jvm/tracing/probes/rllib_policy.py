@@ -22,15 +22,16 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     if hasattr(policy, "set_epsilon") and offline_ray.RELEASE < (0, 8, 2):
         policy.set_epsilon(0.0)
 
+    own_distribution = bool(policy.config["model"].get("custom_action_dist"))
     watcher: Any
     if getattr(policy, "_sess", None) is not None:
         from .rllib_session import SessionWatcher
 
-        watcher = SessionWatcher(policy, script, distributions, job["width"])
+        watcher = SessionWatcher(policy, script, own_distribution, distributions, job["width"])
     else:
         from .rllib_eager import EagerWatcher
 
-        watcher = EagerWatcher(policy, script)
+        watcher = EagerWatcher(policy, script, own_distribution)
     script.play(worker.sample)
     report = {"decides": watcher.decides or job["family"] == "DDPG"}
     return {**report, "network": watcher.trace(folder)} if job["trace"] else report

@@ -13,12 +13,18 @@ from .script import Script
 class SessionWatcher:
     """`distributions` and `width` locate the network's outputs in the releases that do not name them."""
 
-    def __init__(self, policy: Any, script: Script, distributions: List[Any], width: int) -> None:
+    def __init__(
+        self, policy: Any, script: Script, own_distribution: bool, distributions: List[Any], width: int
+    ) -> None:
         self._policy = policy
         named = [getattr(policy, name, None) for name in ("_dist_inputs", "q_values")]
         ends = np.cumsum([tensorflow_graphs.one_row(tensor)[-1] for tensor in distributions])
         outputs = [tensor for tensor in named if tensor is not None][:1] or distributions[: int(np.sum(ends <= width))]
-        self.decides = not outputs
+        self.decides = own_distribution or not outputs
+        if own_distribution:
+            with policy._sess.graph.as_default():
+                action = policy.dist_class(policy._dist_inputs, policy.model).deterministic_sample()
+            outputs = spaces.tensors(script.action_space, action)
         previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
         self._network = Network(
             spaces.tensors(script.observation_space, policy._obs_input),

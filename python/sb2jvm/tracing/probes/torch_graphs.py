@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any, Callable, Dict
 
+import numpy as np
 import torch
 import torch.onnx.utils
 
@@ -47,10 +48,16 @@ def trace(owner: Any, example: Network, forward: Callable[[Network], Network], f
     return network.report("torch", input_names, result_names, arrays(inputs))
 
 
+def _broadcast(*tensors: Any) -> Any:
+    shape = np.broadcast(0, *(np.empty([int(size) for size in tensor.shape]) for tensor in tensors)).shape
+    return [tensor.expand(shape) for tensor in tensors]
+
+
 def _prepare() -> None:
     for name, module in list(sys.modules.items()):
         # This last step imports onnx only to add custom operators, which sb2jvm could not run.
         if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
             vars(module)["_add_onnxscript_fn"] = lambda model, opsets: model
+    torch.broadcast_tensors = _broadcast  # Distributions call this, and old releases cannot export it.
     if hasattr(torch.backends, "mha"):
         torch.backends.mha.set_fastpath_enabled(False)  # The fused attention has no ONNX form.

@@ -4,6 +4,7 @@ Checkpoints also hold things that play no part in acting, and that may not load 
 or a schedule in another Python's bytecode. Each of those becomes a stand-in, which raises its error if it is used.
 """
 
+import abc
 import importlib
 import importlib.util
 import io
@@ -103,6 +104,8 @@ class Loader:
     def _find(self, module: str, name: str, usual: Any, foreign: bool) -> Any:
         if foreign and "cloudpickle" in module:
             return self._without_bytecode(name)
+        if "cloudpickle" in module and name == "subimport":
+            return self._module
         if self.code.is_at(module) and self.code.defines(name):
             return self._defined(module, name)
         try:
@@ -110,6 +113,13 @@ class Loader:
         except (ImportError, AttributeError) as error:
             if self.code.defines(name):
                 return self._defined(None if module == "__main__" else module, name)
+            return self._stand_in(name, error)
+
+    def _module(self, name: str) -> Any:
+        """One that saved code refers to."""
+        try:
+            return self.code.load(name) if self.code.is_at(name) else importlib.import_module(name)
+        except ImportError as error:
             return self._stand_in(name, error)
 
     def _defined(self, module: Optional[str], name: str) -> Any:
@@ -155,4 +165,4 @@ class Loader:
             "__getattr__": attribute,
             "__deepcopy__": lambda self, memo: self,
         }
-        return type("StandIn", (type,), {"__getattr__": attribute})(name, (), members)
+        return type("StandIn", (abc.ABCMeta,), {"__getattr__": attribute})(name, (), members)
