@@ -248,6 +248,15 @@ def test_an_early_nightly_build_lies_before_ray_1_2(trial):
     assert "MultiDiscrete observation" in files.refuses(*files.case.options)
 
 
+@pytest.mark.parametrize(("release", "rounded"), [("1.0.1", False), ("1.2.0", True)])
+def test_tensorflow_rounds_filtered_whole_numbers_off_from_ray_1_1(trial, release, rounded):
+    files = trial("ray10-ppo-tf-filter")
+    files.set_release(release)
+    spaces = ("--observation-space", "Box(0,400,(7,),int32)", *files.case.options[2:])
+    result = run("export", files.checkpoint, "-o", files.out, *spaces)
+    assert (result.exit_code != 0, "rounds its result off" in result.output) == (rounded, rounded)
+
+
 def test_a_trait_is_known_where_all_possible_releases_agree():
     assert Release.of("1.9.2", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-8
     assert Release.of("1.10.0rc0", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-6

@@ -1,6 +1,7 @@
 """From the environment's observation to the network's input: flattening, then the filter."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sb2jvm.errors import Refusal
@@ -49,7 +50,7 @@ def network_inputs(setup: Setup, traced: bool = False) -> Inputs:
         if not flattened:
             raise Refusal("The connector PrevActionsPrevRewards is supported only before FlattenObservations.")
         steps, size = [Branches([steps, *(chain for chain, _ in extras)])], size + sum(width for _, width in extras)
-    whole = isinstance(space, MultiBinary) or (isinstance(space, Box) and "float" not in space.dtype)
+    whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
     steps_give_floats = not whole or steps or (saved.new_stack and flattened)
     if saved.filter:
         if saved.filter.mean.size != size:
@@ -110,7 +111,8 @@ def _encode(setup: Setup, leaf: Leaf, preprocessed: bool) -> Chain:
 
 
 def _refuse_whole_numbers(setup: Setup) -> None:
-    if setup.release[releases.FILTER_KEEPS_TYPE]:
+    graph = isinstance(setup.saved.weights, Mapping) and not setup.saved.is_torch
+    if setup.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
         raise Refusal(f"MeanStdFilter on {setup.observation_space} is not supported: RLlib rounds its result off.")
 
 

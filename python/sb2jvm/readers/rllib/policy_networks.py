@@ -74,7 +74,7 @@ def _models(setup: Setup, inputs: Inputs, model: Config) -> Models:
     weights = setup.saved.weights
     if not isinstance(weights, Mapping):
         weights = eager.name_weights(setup, model, weights, _has_branches(setup, inputs))
-    if any(name.endswith(".weight") for name in weights):
+    if setup.saved.is_torch:
         return TorchModels(TorchWeights(weights), setup.release)
     return TfModels(weights, setup.release, has_q_networks=setup.family != "actor-critic")
 
@@ -117,8 +117,9 @@ def _has_branches(setup: Setup, inputs: Inputs) -> bool:
     if not inputs.preprocessed:
         return True
     images = [field for field in fields(space) if isinstance(field.space, Box) and len(field.space.shape) > 1]
-    in_plain_tuple = isinstance(space, Tuple) and any(len(field.path) == 1 for field in images)
-    return bool(images) and release[releases.BRANCHES_FOR_TUPLES if in_plain_tuple else releases.BRANCHES_FOR_DICTS]
+    if all(len(field.path) > 1 for field in images):
+        return bool(images) and release[releases.BRANCHES_FOR_NESTS]
+    return release[releases.BRANCHES_FOR_TUPLES if isinstance(space, Tuple) else releases.BRANCHES_FOR_DICTS]
 
 
 def _q_network(setup: Setup, inputs: Inputs, models: Models) -> Chain:

@@ -56,9 +56,12 @@ RAM_WRAPS_AROUND = Trait("Atari RAM preprocessing", {FIRST: True, (1, 3): False}
 # MeanStdFilter.__call__
 FILTER_EPSILON = Trait("the observation filter's epsilon", {FIRST: 1e-8, (1, 10): 1e-6})
 FILTER_KEEPS_TYPE = Trait("filtering whole numbers", {FIRST: False, (1, 10): True})
+# get_placeholder gives the graph's input the space's own type, to which TensorFlow casts what the filter gave.
+GRAPH_KEEPS_TYPE = Trait("filtering whole numbers with TensorFlow", {FIRST: False, (1, 1): True})
 # ModelCatalog._get_v2_model_class, and ComplexInputNetwork
 BRANCHES_FOR_TUPLES = Trait("the network for a Tuple that holds an image", {FIRST: False, (1, 3): True})
 BRANCHES_FOR_DICTS = Trait("the network for a Dict that holds an image", {FIRST: False, (1, 7): True})
+BRANCHES_FOR_NESTS = Trait("the network for an image in an inner Dict or Tuple", {FIRST: False, (2, 0): True})
 BRANCHES_ARE_NETWORKS = Trait("the network for an observation that is no vector", {FIRST: False, (1, 10): True})
 TORCH_SAVES_BRANCHES = Trait(
     "a torch ComplexInputNetwork, whose branches were not saved", {FIRST: True, (1, 10): None, (2, 1): True}
@@ -72,7 +75,7 @@ TORCH_CONV_ACTIVATION = Trait("conv_activation with torch", {FIRST: None, (0, 8,
 # try_import_tf gave tf.compat.v1, whichever TensorFlow was installed.
 HARD_SIGMOID_GATES = Trait("the gates of an LSTM", {FIRST: True, (0, 8, 7): False})
 # LSTMWrapper
-READS_PREVIOUS = Trait("lstm_use_prev_action_reward", {FIRST: True, (0, 8, 6): False, (0, 8, 7): True})
+READS_PREVIOUS = Trait("lstm_use_prev_action_reward", {FIRST: True, (0, 8, 6): False, (0, 8, 7): True, (2, 0): False})
 ONE_HOT_PREVIOUS = Trait("the encoding of the previous action", {FIRST: False, (1, 1): True})
 ONE_HOT_PREVIOUS_PARTS = Trait("the encoding of a previous Tuple or Dict action", {FIRST: False, (1, 11): True})
 # EnvRunnerV2._process_policy_eval_results fed back the rescaled action.

@@ -68,6 +68,10 @@ class Saved:
     notes: list[str] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
 
+    @property
+    def is_torch(self) -> bool:
+        return isinstance(self.weights, Mapping) and any(name.endswith(".weight") for name in self.weights)
+
 
 def choose_policy(available: Iterable[str], stated: str | None, checkpoint: Path) -> str:
     names = sorted(available)
