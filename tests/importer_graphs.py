@@ -159,6 +159,15 @@ SUPPORTED = {
         ROW, "q = Mul(x, two) f = Floor(q) h = Div(f, two) all = Concat<axis=1>(x, h) y = Round(all)", two=2.0
     ),
     "Mod": model_of(ROW, "t = Mul(x, ten) i = Cast<to=7>(t) m = Mod(i, n) y = Cast<to=1>(m)", ten=10.0, n=3),
+    "IsNaN and IsInf": model_of(
+        ROW, "n = IsNaN(x) l = Relu(x) big = Log(l) i = IsInf(big) either = Or(n, i) y = Where(either, x, big)"
+    ),
+    "RNN": model_of(
+        [2, 3, 4], f"all, last = RNN<hidden_size=2>(x, w, r, bias) {JOIN}", w=(1, 2, 4), r=(1, 2, 2), bias=(1, 4)
+    ),
+    "ScatterElements that adds": model_of(
+        [1, 6], 'y = ScatterElements<axis=1, reduction="add">(base, to, x)', base=(1, 4), to=[[0, 2, 2, -1, 0, 2]]
+    ),
     "ReduceProd": model_of(TABLE, "y = ReduceProd<axes=[1,2]>(x)"),
     "Scan": model_of(
         TABLE,

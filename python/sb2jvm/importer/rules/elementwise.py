@@ -8,6 +8,7 @@ from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.chain import lower_layer
 from sb2jvm.importer.calls import Call, Operand, Value, sample_of
 from sb2jvm.importer.machine import Machine, Outcome, rule, sizes, squeezed
+from sb2jvm.importer.rules.foreign import keep
 from sb2jvm.importer.rules.products import with_bias
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array, Shape
@@ -124,6 +125,23 @@ def _reciprocal(machine: Machine, call: Call, results: list[Array]) -> Outcome:
 @rule("Ceil")
 def _ceil(machine: Machine, call: Call, results: list[Array]) -> Outcome:
     return machine.op("Neg", machine.op("Floor", machine.op("Neg", call.x)))
+
+
+@rule("IsInf")
+def _is_infinite(machine: Machine, call: Call, results: list[Array]) -> Outcome:
+    above = machine.op("Greater", call.x, _LARGEST_FLOAT) if call.attribute("detect_positive", 1) else np.asarray(False)
+    below = machine.op("Less", call.x, -_LARGEST_FLOAT) if call.attribute("detect_negative", 1) else np.asarray(False)
+    return machine.op("Or", above, below)
+
+
+@rule("IsNaN")
+def _is_nan(machine: Machine, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+    """The Java engine's comparisons pass a NaN on, so this is lowered only for the input, where Java allows none."""
+    name = _tensor(machine, call.x).name
+    for node in reversed(machine.builder.graph.nodes):
+        if name in node.outputs and node.op in ("Reshape", "Slice", "Transpose"):
+            name = node.inputs[0]
+    return machine.op("Not", machine.op("Equal", call.x, call.x)) if name == "obs" else keep(machine, call, results)
 
 
 @rule("Round")

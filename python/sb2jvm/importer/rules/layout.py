@@ -94,6 +94,8 @@ def _rearrange(machine: Machine, call: Call, results: list[Array]) -> Outcome | 
     steered = any(isinstance(each, Value) for index, each in enumerate(call.inputs) if index not in moved)
     if steered and not call.op.startswith(("Gather", "Scatter")):
         raise call.unsupported("sizes that depend on the observation")
+    if call.attribute("reduction") == "add" and not steered:
+        return _scatter_add(machine, call)
     blends = call.op in ("Resize", "Upsample") and call.attribute("mode", "nearest") != "nearest"
     if steered or blends or call.attribute("reduction", "none") != "none":
         return keep(machine, call, results)
@@ -113,3 +115,19 @@ def _rearrange(machine: Machine, call: Call, results: list[Array]) -> Outcome | 
         sources, positions = sources[1:], positions - 1
     joined = machine.builder.concat([machine.rows(source, (math.prod(source.shape),)) for source in sources])
     return lower_layer(layers.Select(positions.tolist()), machine.builder, joined)
+
+
+def _scatter_add(machine: Machine, call: Call) -> Operand:
+    """Each place gathers the updates that go to it, as along the edges of a graph network, and sums them."""
+    data, indices, updates = call.operands
+    size = math.prod(data.shape)
+    axis = {"axis": call.axis(0)} if call.op == "ScatterElements" else {}
+    places = machine.op(call.op.replace("Scatter", "Gather"), np.arange(size).reshape(data.shape), indices, **axis)
+    targets = np.ravel(np.asarray(places))
+    order = np.argsort(targets, kind="stable")
+    ranks = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+    sources = np.full((size, ranks.max() + 1), len(order))  # Past the updates stands a zero.
+    sources[targets[order], ranks] = order
+    padded = machine.op("Pad", machine.op("Reshape", updates, [-1]), [0, 1])
+    sums = machine.op("ReduceSum", machine.op("Gather", padded, sources), [1])
+    return machine.op("Add", data, machine.op("Reshape", sums, list(data.shape)))

@@ -1,4 +1,4 @@
-"""LSTM and GRU, unrolled over their sequence, which in a policy is usually one step."""
+"""LSTM, GRU and RNN, unrolled over their sequence, which in a policy is usually one step."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from sb2jvm.importer.calls import Call, Operand
 from sb2jvm.importer.machine import Machine, Outcome, rule
 from sb2jvm.policy.arrays import Array
 
-_ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"]}
+_ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"], "RNN": [b"tanh"]}
 
 
 class _Cell:
@@ -20,11 +20,16 @@ class _Cell:
         self._input_bias, self._hidden_bias = np.split(biases[direction], 2)
 
     def step(self, x: Operand, state: list[Operand]) -> list[Operand]:
+        if self._call.op == "RNN":
+            return [self._op("Tanh", self._total(x, *state))]
         return self._lstm(x, *state) if self._call.op == "LSTM" else self._gru(x, *state)
 
+    def _total(self, x: Operand, hidden: Operand) -> Operand:
+        joined, weight = self._op("Concat", x, hidden, axis=1), np.vstack([self._input, self._hidden])
+        return self._op("Gemm", joined, weight, self._input_bias + self._hidden_bias)
+
     def _lstm(self, x: Operand, hidden: Operand, cell: Operand) -> list[Operand]:
-        op, weight = self._op, np.vstack([self._input, self._hidden])
-        total = op("Gemm", op("Concat", x, hidden, axis=1), weight, self._input_bias + self._hidden_bias)
+        op, total = self._op, self._total(x, hidden)
         let_in, let_out, keep = (op("Sigmoid", self._block(total, index)) for index in range(3))
         cell = op("Add", op("Mul", keep, cell), op("Mul", let_in, op("Tanh", self._block(total, 3))))
         return [op("Mul", let_out, op("Tanh", cell)), cell]
@@ -49,7 +54,7 @@ class _Cell:
         return self._op("Slice", total, [index * self._units], [(index + 1) * self._units], [1])
 
 
-@rule("LSTM", "GRU")
+@rule("LSTM", "GRU", "RNN")
 def _recurrent(machine: Machine, call: Call, results: list[Array]) -> list[Outcome]:
     _refuse_variants(call)
     length, directions, rows, units = results[0].shape

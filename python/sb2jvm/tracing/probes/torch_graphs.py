@@ -53,11 +53,18 @@ def _broadcast(*tensors: Any) -> Any:
     return [tensor.expand(shape) for tensor in tensors]
 
 
+def _rms_norm(x: Any, shape: Any, weight: Any = None, eps: Any = None) -> Any:
+    squares = (x * x).mean(list(range(-len(shape), 0)), keepdim=True)
+    scaled = x / (squares + (torch.finfo(x.dtype).eps if eps is None else eps)).sqrt()
+    return scaled if weight is None else scaled * weight
+
+
 def _prepare() -> None:
     for name, module in list(sys.modules.items()):
         # This last step imports onnx only to add custom operators, which sb2jvm could not run.
         if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
             vars(module)["_add_onnxscript_fn"] = lambda model, opsets: model
-    torch.broadcast_tensors = _broadcast  # Distributions call this, and old releases cannot export it.
+    # The exporter lacks these two, the first only in old releases. Every Normal distribution calls it.
+    torch.broadcast_tensors, torch.rms_norm = _broadcast, _rms_norm
     if hasattr(torch.backends, "mha"):
         torch.backends.mha.set_fastpath_enabled(False)  # The fused attention has no ONNX form.

@@ -37,6 +37,7 @@ class UserCode:
             if root.name != self._own_name:  # There, utils/utils.py would hide the package utils.
                 sys.path.insert(0, str(root))
             sys.dont_write_bytecode = True
+            sys.argv = [str(self._path)]  # A training script may parse its arguments when it is imported.
 
     def load(self, name: Optional[str] = None) -> Any:
         """The file's module, or None without a file."""
