@@ -39,9 +39,9 @@ def _affine(layer: layers.Affine, builder: Builder, x: Tensor) -> Tensor:
 
 @lower_layer.register
 def _clip(layer: layers.Clip, builder: Builder, x: Tensor) -> Tensor:
-    low, high = np.unique(layer.low), np.unique(layer.high)
-    if low.size == high.size == 1 and np.isfinite([low, high]).all():
-        return builder.node("Clip", x, builder.floats(low[0], infinite=True), builder.floats(high[0], infinite=True))
+    low, high = np.min(layer.low), np.max(layer.high)
+    if np.all(layer.low == low) and np.all(layer.high == high) and np.isfinite([low, high]).all():
+        return builder.node("Clip", x, builder.floats(low, infinite=True), builder.floats(high, infinite=True))
     x = builder.arithmetic("Max", x, layer.low, infinite=True)
     return builder.arithmetic("Min", x, layer.high, infinite=True)
 
