@@ -9,6 +9,7 @@ from rllib_files import Trial
 from sb2jvm.errors import Refusal
 from sb2jvm.readers.rllib import releases
 from sb2jvm.readers.rllib.releases import Release
+from sb2jvm.readers.rllib.tf_models import TfModels
 
 
 @pytest.fixture
@@ -255,6 +256,18 @@ def test_tensorflow_rounds_filtered_whole_numbers_off_from_ray_1_1(trial, releas
     spaces = ("--observation-space", "Box(0,400,(7,),int32)", *files.case.options[2:])
     result = run("export", files.checkpoint, "-o", files.out, *spaces)
     assert (result.exit_code != 0, "rounds its result off" in result.output) == (rounded, rounded)
+
+
+def test_ray_0_8_5_ignores_use_lstm(trial):
+    files = trial("ray086-ppo-conv")
+    files.configure(model={"use_lstm": True})
+    files.set_release("0.8.5")
+    files.exports(*files.case.options)
+
+
+def test_an_optimisers_variables_are_no_unknown_weights():
+    weights = dict.fromkeys(["car/policy/dense/kernel/Adam_1", "car/embedding/kernel"], np.ones((2, 2)))
+    assert TfModels(weights, Release.of("0.8.4", (0, 8), (1, 5)), True).unused() == ["embedding/kernel"]
 
 
 def test_a_trait_is_known_where_all_possible_releases_agree():

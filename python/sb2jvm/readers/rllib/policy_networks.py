@@ -26,7 +26,8 @@ def policy_network(setup: Setup, inputs: Inputs) -> Network:
     model = acting_model(setup)
     models = _models(setup, inputs, model)
     recurrent = models.lstm()
-    if setup.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm")):
+    differs = setup.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm"))
+    if differs and setup.release[releases.BUILDS_LSTM]:
         raise foreign_settings(f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm")
     if setup.family == "DQN":
         layers = _q_network(setup, inputs, models)

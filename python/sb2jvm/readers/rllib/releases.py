@@ -74,6 +74,8 @@ PG_SKIPS_PREPROCESSOR = Trait("PG's default of _disable_preprocessor_api", {FIRS
 TORCH_CONV_ACTIVATION = Trait("conv_activation with torch", {FIRST: None, (0, 8, 5): True})
 # try_import_tf gave tf.compat.v1, whichever TensorFlow was installed.
 HARD_SIGMOID_GATES = Trait("the gates of an LSTM", {FIRST: True, (0, 8, 7): False})
+# ModelCatalog.get_model_v2 had lost the old LSTM, and not yet got LSTMWrapper.
+BUILDS_LSTM = Trait("use_lstm", {FIRST: True, (0, 8, 5): False, (0, 8, 6): True})
 # LSTMWrapper
 READS_PREVIOUS = Trait("lstm_use_prev_action_reward", {FIRST: True, (0, 8, 6): False, (0, 8, 7): True, (2, 0): False})
 ONE_HOT_PREVIOUS = Trait("the encoding of the previous action", {FIRST: False, (1, 1): True})

@@ -22,6 +22,7 @@ _SCOPES = re.compile(
 # Q networks and target networks consist of stock layers, and are created after those that act.
 _STOCK_LAYER = r"fc_(\d|out)|conv(\d|_out)|post_fcnet|logits|dense|hidden_\d|actor_(hidden|out)"
 _COPY = r"(fc_\d+|fc_out|conv\d+|conv_out|post_fcnet_\d+|logits|lstm|log_std)_\d+(/|$)"
+_OPTIMIZER_SLOT = re.compile(r"/(Adam|RMSProp)(_\d+)?$")  # Some of the first policies save them as weights.
 
 
 class TfModels:
@@ -32,7 +33,7 @@ class TfModels:
         self._has_q_networks = has_q_networks
         self._left: dict[str, Array] = {}
         for name, value in weights.items():
-            if isinstance(value, np.ndarray) and value.ndim:
+            if isinstance(value, np.ndarray) and value.ndim and not _OPTIMIZER_SLOT.search(name):
                 self._left.setdefault(_SCOPES.sub("", name), value)
         self._q_depth = self._count(r"hidden_\d+")
 
@@ -59,6 +60,9 @@ class TfModels:
         names = [f"conv{index + 1}" for index in range(len(plan))]
         if ending == "activated":
             names[-1] = "conv_out"
+        elif "fc1/kernel" in self._left:  # ModelV1, whose LSTM reads this convolution and leaves fc2 unused.
+            names[-1] = "fc1"
+            self._dense("fc2")
         layers = [(self._conv(name), function) for name in names]
         chain = [*models.convolutions(shape, layers, plan, crops=False), *flatten_hwc()]
         depth, post = len(setting(model, "post_fcnet_hiddens")), setting(model, "post_fcnet_activation")
