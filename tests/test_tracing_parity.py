@@ -24,7 +24,8 @@ STOCK = """
     sb3/dqn-image-frame-stack sb3/ppo-gsde-squash sb3/a2c-multibinary sb3/qrdqn-box sb3/ars-mlp sb3/v1-a2c-partly-shared
     rllib/ray080-ppo-lstm-filter rllib/ray080-dqn-dueling rllib/ray086-sac rllib/ray10-ppo-tf2 rllib/ray18-ddpg
     rllib/ray18-ppo-lstm-prev rllib/ray22-pg-torch-dict rllib/ray22-ppo-tf2-lstm rllib/ray29-ppo-connector-filter
-    rllib/ray261-ppo-old-stack rllib/module-dqn-dueling rllib/module-ppo-lstm-folder rllib/module-ppo-multi-agent-filter
+    rllib/ray261-ppo-old-stack rllib/module-dqn-dueling rllib/module-ppo-lstm-folder rllib/module-ppo-layer-norm
+    rllib/module-ppo-multi-agent-filter rllib/ray113-ppo-torch-lstm-prev rllib/ray080-pg-torch
 """
 
 

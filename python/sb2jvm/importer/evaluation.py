@@ -26,6 +26,8 @@ def evaluate(call: Call) -> list[Array]:
     """The node's results for its operands' samples."""
     _refuse_by_name(call)
     arrays = [None if operand is None else sample_of(operand) for operand in call.inputs]
+    if call.op == "Concat" and len({each.dtype for each in arrays if each is not None}) > 1:
+        arrays = [np.asarray(each, np.float32) for each in arrays]  # Old releases of torch leave out the cast.
     feeds = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
     node = NodeProto(
         op_type=call.op,

@@ -22,7 +22,7 @@ def run(
     """`given` holds the graph's inputs, and all that it sees of the graphs around it."""
     machine.count(0)
     scope = Scope(given)
-    nodes, needed = _needed(graph, outputs)
+    nodes, needed = needed_by(graph, outputs)
     for tensor in graph.initializer:
         if tensor.name in needed and tensor.name not in given:
             scope[tensor.name] = numpy_helper.to_array(tensor)
@@ -33,7 +33,8 @@ def run(
     return [scope[name] for name in outputs]
 
 
-def _needed(graph: GraphProto, outputs: Sequence[str]) -> tuple[list[NodeProto], set[str]]:
+def needed_by(graph: GraphProto, outputs: Sequence[str]) -> tuple[list[NodeProto], set[str]]:
+    """The nodes and the tensors that these outputs depend on."""
     needed, nodes = set(outputs), []
     for node in reversed(graph.node):
         if needed.intersection(filter(None, node.output)):

@@ -10,6 +10,7 @@ from onnx import ModelProto, helper, numpy_helper
 
 from sb2jvm.errors import Refusal
 from sb2jvm.importer import declared_shape, import_network
+from sb2jvm.importer.interpreter import needed_by
 from sb2jvm.policy.imported import Imported
 from sb2jvm.policy.layers import Branches, Chain, Select
 from sb2jvm.tracing.frozen import to_onnx
@@ -54,8 +55,8 @@ def import_traced(recording: Recording) -> Traced:
     frozen = names["framework"] == "tensorflow"
     model = to_onnx(recording.graph, inputs, results) if frozen else ModelProto.FromString(recording.graph)
 
-    # Tracing drops the inputs that the network ignores.
-    present = {tensor.name for tensor in model.graph.input}
+    # Trainers offer inputs that a network may ignore, and the caller should not have to supply those.
+    present = needed_by(model.graph, results)[1]
     places = zip(names["observation"], spans(len(names["values"][name]) for name in names["observation"]), strict=True)
     observation = {name: span for name, span in places if name in present}
     previous = {role: name for role, name in names["previous"].items() if name in present}

@@ -33,12 +33,17 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
             result = module.forward_inference(tree.map_structure(lambda tensor: tensor, batch))
         outputs, decides = _outputs(module, result, script)
         script.outputs = torch_graphs.arrays(outputs)
-        columns = {name: column[0] for name, column in outward(batch=result, **context).items()}
+        columns = {name: _only_row(column) for name, column in outward(batch=result, **context).items()}
         action = columns.pop("actions")
         observation, reward, _ = script.step(columns.pop("actions_for_env", action))
         episode.add_env_step(observation, action, reward, extra_model_outputs=columns)
     script.save()
     return {"decides": decides, **({"network": _trace(module, batch, script, folder)} if job["trace"] else {})}
+
+
+def _only_row(column: Any) -> Any:
+    """A column is a list of rows, or a Tuple or Dict of arrays."""
+    return column[0] if isinstance(column, list) else tree.map_structure(lambda part: part[0], column)
 
 
 def _constructor(folder: Path, loader: Loader) -> Tuple[Any, Any, Dict[str, Any]]:

@@ -52,6 +52,16 @@ def _sample_modes() -> List[Any]:
         return distribution.mean if hasattr(distribution, "mean") else graphs.tf.argmax(distribution.inputs, 1)
 
     graphs.Categorical._build_sample_op = graphs.DiagGaussian._build_sample_op = mode
-    eager.TorchCategorical.sample = lambda self: self.dist.logits.argmax(1)
-    eager.TorchDiagGaussian.sample = lambda self: self.dist.mean
+    _give_mode(eager.TorchCategorical, lambda self: self.dist.logits.argmax(1))
+    _give_mode(eager.TorchDiagGaussian, lambda self: self.dist.mean)
     return inputs
+
+
+def _give_mode(kind: Any, mode: Any) -> None:
+    construct = kind.__init__
+
+    def with_base(self: Any, inputs: Any, model: Any) -> None:
+        super(kind, self).__init__(inputs, model)  # These classes skip it, and the watcher waits there.
+        construct(self, inputs, model)
+
+    kind.__init__, kind.sample = with_base, mode

@@ -153,9 +153,11 @@ def _set_weights(policy: Any, names: Any, folder: Path) -> None:
             saved = [by_name[name] for name in own]
         elif [re.sub(r"_\d+\b", "", name) for name in own] != [re.sub(r"_\d+\b", "", name) for name in by_name]:
             raise _misfit(sorted(set(own) ^ set(by_name))[:4])
-    shapes = [np.shape(each) for each in (built.values() if isinstance(built, dict) else built)]
-    if shapes != [each.shape for each in saved]:
+    fresh = list(built.values() if isinstance(built, dict) else built)
+    if [tuple(np.shape(each)) for each in fresh] != [each.shape for each in saved]:
         raise _misfit("their shapes differ")
+    # The first torch policies take tensors.
+    saved = [old.new_tensor(new) if hasattr(old, "new_tensor") else new for old, new in zip(fresh, saved)]
     policy.set_weights(dict(zip(built, saved)) if isinstance(built, dict) else saved)
 
 
