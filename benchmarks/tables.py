@@ -58,7 +58,7 @@ def costs(results: Results) -> str:
             f"{large:.0f} ms, {tenfold:.0f} ms",
             _verdict("at most 9.8x", tenfold <= 9.8 * large),
         ),
-        # JMH's own allocations add a few bytes a call to the slowest model; the smallest object has 16.
+        # JMH counts its own allocations too, and the smallest object has 16 bytes.
         ("allocation in `getActionInto`, worst model", f"{allocated:.1f} bytes", _verdict("no object", allocated < 16)),
         ("core jar", f"{jar:.0f} KB", _verdict("under 200 KB", jar < 200)),
         ("one more runner", f"{runner:.0f} bytes", _verdict("under 4 KB", runner < 4000)),
