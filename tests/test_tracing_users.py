@@ -7,7 +7,7 @@ import pytest
 
 from cases import case, refusal, run
 from environments.build import interpreter
-from forgeries import with_attributes
+from forgeries import reference, with_attributes
 from onnx_replay import assert_parity
 from trainers import python_for, with_trainer
 
@@ -110,9 +110,14 @@ def test_bytecode_of_another_python_gives_way_to_the_code(tmp_path):
 
 
 def test_a_wrong_activation_is_found_out(tmp_path):
-    copy = case("sb2/a2c-keras-activation")
-    wrong = ["--activation", "sigmoid", "--python", python_for(copy)]
-    assert "--activation" in refusal("export", copy.checkpoint, "-o", tmp_path / "out.onnx", *wrong)
+    tanh = case("sb2/ppo2-zip-named-pkl")
+    (tmp_path / "model.zip").write_bytes(with_attributes(tanh.checkpoint, policy=reference("mine.Policy")))
+    (tmp_path / "mine.py").write_text("from stable_baselines.common.policies import MlpPolicy as Policy\n")
+    wrong = ["export", tmp_path / "model.zip", "-o", tmp_path / "out.onnx", "--activation", "relu"]
+    assert run(*wrong).exit_code == 0
+    message = refusal(*wrong, "--python", python_for(tanh), "--code", tmp_path / "mine.py")
+    assert "would differ from the trainer's" in message
+    assert "--activation" in message
 
 
 def test_verify_asks_the_trainer_without_loading_tensorflow(tmp_path):
