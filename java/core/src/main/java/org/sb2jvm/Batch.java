@@ -7,6 +7,7 @@ import org.sb2jvm.spi.Evaluator;
 final class Batch {
   private static final int MAX_SLICE_ROWS = 256;
   private static final int MAX_SLICE_NUMBERS = 1 << 20;
+  private static final float[] NO_MASK = {};
 
   private final Metadata metadata;
   private final Object[] observations;
@@ -51,8 +52,11 @@ final class Batch {
     float[][] masks = new float[rows][];
     float[][] actions = new float[rows][];
     for (int i = 0; i < rows; i++) {
-      values[i] = new float[metadata.observationSpace.size()];
-      masks[i] = new float[metadata.maskRule.size];
+      // Engines only read their inputs, so a row of floats needs no copy.
+      Object given = observations[first + i];
+      values[i] =
+          given instanceof float[] ? (float[]) given : new float[metadata.observationSpace.size()];
+      masks[i] = metadata.maskRule.size > 0 ? new float[metadata.maskRule.size] : NO_MASK;
       actions[i] = new float[metadata.actionSpace.size()];
       read(first + i, values[i], masks[i]);
     }

@@ -24,12 +24,14 @@ final class ObservationRule {
     discreteFields = discrete.toArray(new Field[0]);
   }
 
-  /** Copies a {@code float[]} or a {@code double[]} into {@code values}, and checks the copy. */
+  /** Puts a {@code float[]} or a {@code double[]} into {@code values}, and checks it there. */
   void read(Object observation, float[] values) {
     if (observation instanceof float[]) {
       float[] floats = (float[]) observation;
       requireLength(floats.length);
-      System.arraycopy(floats, 0, values, 0, values.length);
+      if (values != floats) {
+        System.arraycopy(floats, 0, values, 0, values.length);
+      }
     } else {
       double[] doubles = (double[]) Objects.requireNonNull(observation, "The observation is null");
       requireLength(doubles.length);
