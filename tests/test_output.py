@@ -1,5 +1,6 @@
 """Where an export goes, what it may replace, and that it appears whole or not at all."""
 
+import os
 import resource
 import shutil
 import signal
@@ -75,6 +76,18 @@ def test_a_folder_that_is_not_just_an_export_is_never_replaced():
         assert Path(name, "notes").read_text() == "mine"
 
 
+def test_an_output_that_cannot_hold_an_export_is_named():
+    Path("models").mkdir()
+    os.mkfifo("pipe")
+    assert "models is a folder" in refusal("export", FIRST.checkpoint, "-o", "models")
+    assert "pipe is no regular file" in refusal("export", FIRST.checkpoint, "-o", "pipe", "--force")
+
+
+def test_an_output_named_like_a_jar_must_be_one():
+    assert "--format jar" in refusal("export", FIRST.checkpoint, "-o", "Agent.jar")
+    assert listing() == []
+
+
 def test_a_missing_folder_is_named():
     assert "absent does not exist" in refusal("export", FIRST.checkpoint, "-o", "absent/out.onnx")
 
@@ -111,6 +124,7 @@ def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
     FIRST.export("out.onnx")
     script = (
         "import os, pathlib, signal, sys, time; from sb2jvm.cli import main\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.\n"
         "def half(path, data):\n"
         "    with path.open('wb') as file: file.write(data[:100])\n"
         f"    os.kill(os.getpid(), signal.{signal_name}); time.sleep(60)\n"
@@ -122,6 +136,14 @@ def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
     assert done.returncode not in (0, 1)
     assert_parity(FIRST, "out.onnx")
     assert signal_name == "SIGKILL" or listing() == ["out.onnx"]
+
+
+def test_closed_streams_change_no_exit_status():
+    def status(checkpoint):
+        command = [*EXPORT, checkpoint, "--format", "savedmodel"]
+        return subprocess.run(command, preexec_fn=lambda: os.closerange(1, 3)).returncode
+
+    assert (status(FIRST.checkpoint), status("absent.zip")) == (0, REFUSED)
 
 
 def test_export_imports_nothing_heavy():
