@@ -18,6 +18,8 @@ from sb2jvm.version import __version__
 
 PACKAGE = "org.sb2jvm"
 
+_IN_WHEEL = Path(__file__).resolve().parent / "src"
+_CHECKOUT = _IN_WHEEL.parents[3]
 _SIMD_RELEASE = 17
 # --release hides the Vector API's internals.
 _SIMD_FLAGS = ("-source", str(_SIMD_RELEASE), "-target", str(_SIMD_RELEASE), "--add-modules", "jdk.incubator.vector")
@@ -34,8 +36,7 @@ class Core:
     @classmethod
     def shipped(cls) -> "Core":
         """A wheel holds the sources beside this file. An editable install finds them in its checkout."""
-        here = Path(__file__).resolve().parent
-        root = here / "src" if (here / "src").is_dir() else here.parents[2] / "java" / "core" / "src"
+        root = _IN_WHEEL if _IN_WHEEL.is_dir() else _CHECKOUT / "java" / "core" / "src"
         return cls(PACKAGE, _read(root / "main" / "java"), _read(root / "simd" / "java"))
 
     def relocated(self) -> "Core":
@@ -61,6 +62,15 @@ class Core:
 
     def _digest(self, *more: str) -> str:
         return hashlib.sha256(repr([sorted({**self.main, **self.simd}.items()), *more]).encode()).hexdigest()[:12]
+
+
+def licence() -> bytes:
+    """The notice that must go with each copy of the core."""
+    if _IN_WHEEL.is_dir():
+        from importlib.metadata import distribution  # Slow to import, and `inspect` loads this module too.
+
+        return (distribution("sb2jvm").read_text("licenses/LICENSE") or "").encode()
+    return (_CHECKOUT / "LICENSE").read_text("utf-8").encode()
 
 
 def _read(folder: Path) -> Files:

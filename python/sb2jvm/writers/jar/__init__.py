@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.model import OPERATORS, Graph
-from sb2jvm.jvm.core import Core
+from sb2jvm.jvm.core import Core, licence
 from sb2jvm.jvm.jars import MANIFEST, pack
 from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.loading.source import Source
@@ -35,7 +35,8 @@ def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
     # The source goes into the jar too, where IDEs find its Javadoc.
     source = {f"{stem}.java": render(metadata, core.package, resource).encode("ascii")}
     runtime = core.classes(jdk)
-    path.write_bytes(pack({MANIFEST: _MANIFEST, resource: model, **source, **jdk.compile(source, runtime), **runtime}))
+    about = {MANIFEST: _MANIFEST, "META-INF/LICENSE-sb2jvm": licence()}
+    path.write_bytes(pack({**about, resource: model, **source, **jdk.compile(source, runtime), **runtime}))
 
 
 def read_metadata(path: Path) -> dict[str, str] | None:
