@@ -43,6 +43,23 @@ def test_missing_facts_are_listed():
     assert {"--observation-space", "--action-space"} <= report["missing"].keys()
 
 
+def test_several_policies_are_listed():
+    report = as_json(case("rllib/ray086-ppo-multi-agent").checkpoint)
+    assert (report["trainer"], report["missing"]) == ("RLlib", {"--policy": "bus, car, truck"})
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("sb2/ppo2-vecnormalize-clip", "normalize, clip, dense 20, tanh, dense 16, tanh, dense 2, clip"),
+        ("rllib/ray18-ppo-tuples-clip", "one hot, one hot, dense 16, tanh, dense 12, tanh, dense 7, argmax, clip"),
+        ("mlagents/ppo-memory", "lstm 6, dense 2, clip, affine, dense 3, masked argmax"),
+    ],
+)
+def test_the_steps_are_in_the_order_that_they_run(name, steps):
+    assert f" {steps}\n" in run("inspect", case(name).checkpoint).stdout
+
+
 @pytest.mark.parametrize(
     ("name", "option"), [("ppo2-custom-policy", "--python"), ("ppo2-normalize-then-stack", "--vec-normalize")]
 )

@@ -136,8 +136,15 @@ def _field_line(part: FieldReport) -> str:
 
 def _outline(diagram: list[str]) -> str:
     """The diagram on one line, without its plumbing."""
-    rows = [line.strip().rsplit(maxsplit=1) for line in diagram[1:]]
-    plumbing = ("branch", "select", "reshape", "transpose", "action")
+    plumbing = ("branch", "select", "reshape", "transpose", "mean")
     sized = ("dense", "conv", "lstm", "gru")
-    shown = [f"{words} {size}" if words in sized else words for words, size in rows if not words.startswith(plumbing)]
-    return ", ".join(shown).replace(" of, ", " of ")
+    shown: list[str] = []
+    choice: list[str] = []  # "argmax of" stands above its layers, but runs after them.
+    for words, size in (line.strip().rsplit(maxsplit=1) for line in diagram[1:]):
+        if words.endswith(" of"):
+            choice = [words.removesuffix(" of")]
+        elif words == "action":
+            shown, choice = shown + choice, []
+        elif not words.startswith(plumbing):
+            shown.append(f"{words} {size}" if words in sized else words)
+    return ", ".join(shown)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, Undecided
 from sb2jvm.loading.records import Record
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain
@@ -79,8 +79,12 @@ def choose_policy(available: Iterable[str], stated: str | None, checkpoint: Path
         return stated or names[0]
     if not names:
         raise Refusal(f"{checkpoint} holds no policy, so it is incomplete. Copy or save it again.")
-    problem = "holds several policies" if stated is None else f"holds no policy named {stated!r}"
-    raise Refusal(f"{checkpoint} {problem}. Choose one with --policy: {', '.join(names)}.")
+    listed = ", ".join(names)
+    if stated is None:
+        raise Undecided(
+            f"{checkpoint} holds several policies. Choose one with --policy: {listed}.", {"--policy": listed}
+        )
+    raise Refusal(f"{checkpoint} holds no policy named {stated!r}. Choose one with --policy: {listed}.")
 
 
 def foreign_settings(finding: str) -> Refusal:
