@@ -112,6 +112,8 @@ def export(
         metadata[CLASS_KEY] = names.class_name(class_name, path.stem)
     elif class_name is not None:
         raise Refusal("--class-name names the class in a jar. Add --format jar, or leave it out.")
+    elif path.suffix.lower() == ".jar":
+        raise Refusal(f"{path} is named like a jar, but the format is {format}. Add --format jar, or change -o.")
     inputs += [*described.side_files, *filter(None, [stated.code, stated.python])]
     Destination(path, out is not None, force, inputs).put(lambda fresh: writer.write(graph, metadata, fresh))
     return Exported(path, metadata)

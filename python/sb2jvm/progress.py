@@ -10,7 +10,7 @@ from contextlib import contextmanager
 @contextmanager
 def progress(label: str) -> Iterator[None]:
     """Count the seconds on one line of stderr, which is wiped at the end. Logs and pipes get nothing."""
-    if not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty():
         yield
         return
     started, finished = time.monotonic(), threading.Event()

@@ -6,6 +6,9 @@ import click
 
 
 def say(text: str, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    if stream is None:  # Closed by the caller, or absent as under pythonw.
+        return
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    encoding = stream.encoding or "utf-8"
     click.echo(shown.encode(encoding, "backslashreplace").decode(encoding), err=err)

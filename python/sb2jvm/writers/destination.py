@@ -43,7 +43,8 @@ class Destination:
             if target.samefile(source) or target in source.parents or (source in target.parents and not exported):
                 raise Refusal(f"{self.path} is part of the input, which is never replaced. Choose another -o.")
         if not exported and not target.is_file():
-            raise Refusal(f"{self.path} is neither a file nor an export, so it is never replaced. Choose another -o.")
+            kind = "a folder" if target.is_dir() else "no regular file"
+            raise Refusal(f"{self.path} is {kind}, and is never replaced. Give -o the path of the export itself.")
         if not exported and not self.force:
             raise Refusal(f"{self.path} exists and is not an export. Choose another -o, or pass --force to replace it.")
 
