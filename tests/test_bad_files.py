@@ -37,7 +37,7 @@ BAD_FILES = {
     "HTML page": b"\n<!DOCTYPE html><html><title>404</title></html>",
     "compressed archive": gzip.compress(PICKLE.checkpoint.read_bytes()),
     "is not a checkpoint": b"step,reward\n1,2\n",
-    "not a checkpoint of": zipped({"notes.txt": "nothing"}),
+    "Pass the file from": zipped({"notes.txt": "nothing"}),
     "replay buffer": instance("stable_baselines3.common.buffers.ReplayBuffer", observations=np.zeros((9, 4))),
     "--vec-normalize": (case("sb2/ppo2-vecnormalize-clip").folder / "vecnormalize.pkl").read_bytes(),
     "truncated": ZIP.checkpoint.read_bytes()[:-100],

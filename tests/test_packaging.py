@@ -57,6 +57,6 @@ def test_an_installation_exports_and_writes_a_jar_that_runs(source, tmp_path):
     assert jar == CASE.export(tmp_path / "model.jar", "--format", "jar").read_bytes()
 
     verify = ["verify", "model.onnx", "--against", CASE.folder / "expected.npz"]
-    assert "`verify` extra" in execute(scripts / "sb2jvm", *verify, folder=tmp_path, status=REFUSED)
+    assert "pip install jpype1" in execute(scripts / "sb2jvm", *verify, folder=tmp_path, status=REFUSED)
     execute(scripts / "python", "-m", "pip", "install", "--no-compile", "jpype1", folder=tmp_path)
     assert "all match" in execute(scripts / "sb2jvm", *verify, folder=tmp_path)

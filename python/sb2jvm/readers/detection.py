@@ -5,6 +5,8 @@ import re
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 
+WHAT_TO_PASS = "Pass the file from Stable-Baselines' model.save, RLlib's checkpoint folder, or ML-Agents' .pt file"
+
 _TORCH_LEGACY = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 _RLLIB_FILES = (
     "rllib_checkpoint.json",
@@ -49,11 +51,11 @@ def reader_for(source: Source) -> str:
         for reader, patterns in (("rllib", _RLLIB_FILES), ("mlagents", _MLAGENTS_FILES)):
             if any(any(source.path.glob(pattern)) for pattern in patterns):
                 return reader
-        raise source.mistake("is a folder with no checkpoint that sb2jvm knows. Pass the checkpoint itself")
+        raise source.mistake(f"is a folder, but no checkpoint that sb2jvm knows. {WHAT_TO_PASS}")
     _refuse_side_file(source)
     if source.kind == "pickle" and first_class(source) in ("", "OrderedDict"):
         return "rllib"
-    raise source.mistake("is not a checkpoint of Stable-Baselines 2 or 3, RLlib, MARLlib or ML-Agents")
+    raise source.mistake(f"is not a checkpoint of Stable-Baselines 2 or 3, RLlib, MARLlib or ML-Agents. {WHAT_TO_PASS}")
 
 
 def _refuse_side_file(source: Source) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
+from sb2jvm.readers.detection import WHAT_TO_PASS
 from sb2jvm.readers.rllib import module_files, policy_files, worker_files
 from sb2jvm.readers.rllib.saved import Saved, choose_policy
 
@@ -60,4 +61,4 @@ def _load_file(path: Path, options: Options) -> Saved:
         raise Refusal(f"{path} is from a Ray before 0.8.0, which is not supported.")
     if "weights" in keys and "filter" in keys:
         raise Refusal(f"{path} is from RLlib's ES or ARS, which are not supported.")
-    raise Refusal(f"{path} is a pickle, but no checkpoint of Stable-Baselines 2, RLlib or MARLlib.")
+    raise Refusal(f"{path} is a pickle, but no checkpoint of Stable-Baselines 2, RLlib or MARLlib. {WHAT_TO_PASS}.")
