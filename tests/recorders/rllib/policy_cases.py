@@ -147,6 +147,8 @@ CASES = [
          dict(net(12, use_lstm=True, lstm_cell_size=8), **FILTER, **TORCH)),
     Case("ray080-ddpg", "0.8.0", "DDPG", OBS, FAR,
          "the first DDPG numbers its actor's layers inside a variable scope", ACTOR),
+    Case("ray080-simple-q", "0.8.0", "SimpleQ", OBS, "Discrete(4)",
+         "the first SimpleQ has a Q head of its own", dict(net(12, 10), hiddens=[9, 7])),
     Case("ray080-ppo-conv-lstm", "0.8.0", "PPO", "Box(-1,1,(11,11,2))", "Discrete(4)",
          "before an LSTM, the first VisionNetwork calls its last convolution fc1",
          dict(net(8, conv_filters=CONV, use_lstm=True, lstm_cell_size=8), vf_share_layers=True)),

@@ -20,7 +20,7 @@ from scripted import ROWS, Script, parse_space
 FIRST_RAY = ray.__version__ == "0.8.0"
 
 
-HEADS = {"DQN": "q", "SAC": "squashed", "DDPG": "deterministic", "TD3": "deterministic"}
+HEADS = {"DQN": "q", "SimpleQ": "q", "SAC": "squashed", "DDPG": "deterministic", "TD3": "deterministic"}
 NEEDS_REMOTE_WORKERS = ("A3C", "IMPALA", "APPO")  # these sample once but do not learn
 
 

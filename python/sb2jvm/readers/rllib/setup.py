@@ -29,7 +29,7 @@ _UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|R2D2|RNNS
 _TELLING_WEIGHTS: dict[Family, str] = {
     "SAC": r"log_alpha|action_model\.|pi_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
-    "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
+    "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^[^/]*/q_hidden_0_1/|^af\.",
 }
 _TELLING_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
 

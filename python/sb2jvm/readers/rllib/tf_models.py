@@ -99,7 +99,9 @@ class TfModels:
 
     def q_branch(self, branch: Literal["advantage", "value"]) -> Chain:
         """The value branch, which has the same depth, is read after the advantage branch."""
-        if branch == "advantage":
+        if "q_out/kernel" in self._left:  # SimpleQModel, which has no value branch.
+            hidden, output = [f"q_hidden_{index}" for index in range(self._count(r"q_hidden_\d+"))], "q_out"
+        elif branch == "advantage":
             hidden, output = [f"hidden_{index}" for index in range(self._q_depth)], "dense"
         else:
             output = "state_value/dense" if self._find("state_value/dense") else "dense"
