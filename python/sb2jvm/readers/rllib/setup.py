@@ -26,10 +26,11 @@ _ALGORITHMS: dict[str, Family] = {
     "PG": "actor-critic",
 }
 _UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|R2D2|RNNSAC|SlateQ|Random"
-_TELLING_WEIGHTS: dict[Family, str] = {
+_TELLING_WEIGHTS = {
     "SAC": r"log_alpha|action_model\.|pi_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
-    "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^[^/]*/q_hidden_0_1/|^af\.",
+    "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
+    "SimpleQ": r"^[^/]*/q_hidden_0_1/",
 }
 _TELLING_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
 
@@ -135,8 +136,8 @@ def _algorithm(saved: Saved) -> tuple[str, Family]:
         if unsupported := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
             raise Refusal(f"RLlib's {unsupported[1]} policies are not supported.")
     known = [each for name in names for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
-    shown = [family for family, pattern in _TELLING_WEIGHTS.items() if _has_weight(saved, pattern)]
-    if shown and not (known and _ALGORITHMS[known[0]] == shown[0]):
+    shown = [each for each, pattern in _TELLING_WEIGHTS.items() if _has_weight(saved, pattern)]
+    if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):
         known = [shown[0]]
     if not known:
         # Eager TensorFlow names no weights, and DQN without a head of its own has those of any other algorithm.
