@@ -6,12 +6,22 @@ final class Floats {
 
   /** Returns the index of the first NaN or infinity, or -1. */
   static int indexOfNonFinite(float[] values) {
-    for (int i = 0; i < values.length; i++) {
+    int i = 0;
+    // A finite sum has only finite terms, and one test for eight numbers halves the time.
+    while (i < values.length - 7
+        && Float.isFinite(sumOfFour(values, i) + sumOfFour(values, i + 4))) {
+      i += 8;
+    }
+    for (; i < values.length; i++) {
       if (!Float.isFinite(values[i])) {
         return i;
       }
     }
     return -1;
+  }
+
+  private static float sumOfFour(float[] values, int first) {
+    return values[first] + values[first + 1] + (values[first + 2] + values[first + 3]);
   }
 
   /** Refuses an output that overflowed, which no caller could tell from a real one later. */
