@@ -29,7 +29,8 @@ final class PlainProduct extends Step {
     width = product.width;
     bias = product.bias;
     weights = width < LEAST_VECTOR_WIDTH ? strips(product) : weightRows(product);
-    everyInput = product.sparse ? null : Shapes.range(depth);
+    // Listing an input costs more than skipping half of one strip saves.
+    everyInput = product.sparse && width > STRIP ? null : Shapes.range(depth);
   }
 
   private static float[][] weightRows(Product product) {
@@ -87,7 +88,7 @@ final class PlainProduct extends Step {
     float c = 0;
     float d = 0;
     for (int i = 0; i < count; i++) {
-      int k = indices[i];
+      int k = everyInput == null ? indices[i] : i;
       a += x[k] * strip[STRIP * k];
       b += x[k] * strip[STRIP * k + 1];
       c += x[k] * strip[STRIP * k + 2];

@@ -10,11 +10,17 @@ final class WeightedSum {
   /** From this length, the widest vectors repay the single steps before and after them. */
   static final int LONG = 96;
 
+  /** The default width of Stable-Baselines' layers, and of two of the Nature CNN's. */
+  private static final int USUAL = 64;
+
   private WeightedSum() {}
 
   /** Adds {@code factors[k] * terms[k]} to {@code sum}, for the first {@code count} indices. */
   static void add(float[][] terms, float[] factors, int[] indices, int count, float[] sum, int n) {
     int i = 0;
+    for (; n == USUAL && i + 8 <= count; i += 8) {
+      addUsual(terms, factors, indices, i, sum);
+    }
     for (; i + 4 <= count; i += 4) {
       float[] a = terms[indices[i]];
       float[] b = terms[indices[i + 1]];
@@ -36,6 +42,31 @@ final class WeightedSum {
       for (int j = 0; j < n; j++) {
         sum[j] += p * a[j];
       }
+    }
+  }
+
+  /** In a loop of constant length, JDK 17 vectorises eight terms, if they are added in a chain. */
+  private static void addUsual(
+      float[][] terms, float[] factors, int[] indices, int i, float[] sum) {
+    float[] a = terms[indices[i]];
+    float[] b = terms[indices[i + 1]];
+    float[] c = terms[indices[i + 2]];
+    float[] d = terms[indices[i + 3]];
+    float[] e = terms[indices[i + 4]];
+    float[] f = terms[indices[i + 5]];
+    float[] g = terms[indices[i + 6]];
+    float[] h = terms[indices[i + 7]];
+    float p = factors[indices[i]];
+    float q = factors[indices[i + 1]];
+    float r = factors[indices[i + 2]];
+    float s = factors[indices[i + 3]];
+    float t = factors[indices[i + 4]];
+    float u = factors[indices[i + 5]];
+    float v = factors[indices[i + 6]];
+    float w = factors[indices[i + 7]];
+    for (int j = 0; j < USUAL; j++) {
+      sum[j] +=
+          p * a[j] + q * b[j] + r * c[j] + s * d[j] + t * e[j] + u * f[j] + v * g[j] + w * h[j];
     }
   }
 

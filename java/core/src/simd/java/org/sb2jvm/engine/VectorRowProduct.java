@@ -25,8 +25,8 @@ final class VectorRowProduct extends Step {
     super(product.result, product.x);
     depth = product.depth;
     vectors = (product.width + LANES - 1) / LANES;
-    // Listing an input costs as much as multiplying it by one vector.
-    sparse = product.sparse && vectors > 1;
+    // Listing an input costs more than skipping half of two vectors saves.
+    sparse = product.sparse && vectors > 2;
     bias = Arrays.copyOf(product.bias, (vectors + 1) * LANES);
     List<float[]> packed = new ArrayList<>();
     for (int done = 0; done < vectors; done += panelVectors(done)) {
