@@ -119,6 +119,12 @@ final class Schedule {
     step.run(new Frame(constants));
   }
 
+  /** Returns the latest step with a relu fused in, if it fills {@code x} and can; or else null. */
+  Step fuseRelu(Tensor x, Tensor result) {
+    Step last = steps.isEmpty() ? null : steps.get(steps.size() - 1);
+    return last != null && last.output == x.slot ? last.withRelu(result) : null;
+  }
+
   /** Keeps the steps and buffers that the outputs need. */
   Plan finish(Tensor[] inputs, Tensor[] outputs) {
     BitSet needed = new BitSet();

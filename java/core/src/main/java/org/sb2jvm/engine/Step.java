@@ -14,4 +14,9 @@ abstract class Step {
   }
 
   abstract void run(Frame frame);
+
+  /** Returns a step that puts the relu of this one's output into {@code result}, or null. */
+  Step withRelu(Tensor result) {
+    return null;
+  }
 }

@@ -52,9 +52,13 @@ final class Unary extends Step {
     Schedule schedule = planner.schedule;
     Tensor x = planner.input(node, 0);
     Tensor source = x.isCompact() ? x : Copy.inOrder(schedule, x);
-    Tensor result = schedule.allocate(x.shape);
-    schedule.add(new Unary(schedule.kernels, function, result, source, parameters));
-    if (function == Function.Relu) {
+    boolean relu = function == Function.Relu;
+    Tensor result = schedule.allocate(x.shape, relu ? Product.SPARE : 0);
+    // The step that a fused one stands for is dropped in the end, unless another needs its output.
+    Step fused = relu ? schedule.fuseRelu(source, result) : null;
+    schedule.add(
+        fused != null ? fused : new Unary(schedule.kernels, function, result, source, parameters));
+    if (relu) {
       schedule.markSparse(result);
     }
     return result.arrangedLike(source);

@@ -2,6 +2,7 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
+import static jdk.incubator.vector.VectorOperators.LT;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
 
@@ -17,6 +18,8 @@ final class VectorTileProduct extends Step {
 
   private static final int COLUMNS = 2 * LANES;
 
+  private final Tensor input;
+  private final int size;
   private final int depth;
   private final int width;
   private final float[] bias;
@@ -32,6 +35,8 @@ final class VectorTileProduct extends Step {
 
   VectorTileProduct(Product product) {
     super(product.result, product.x);
+    input = product.x;
+    size = product.result.size;
     depth = product.depth;
     offsets = product.rows.runs.length == 1 ? null : product.rows.offsets();
     width = product.width;
@@ -52,30 +57,50 @@ final class VectorTileProduct extends Step {
 
   @Override
   void run(Frame frame) {
-    float[] x = frame.buffers[inputs[0]];
-    float[] out = frame.buffers[output];
+    multiply(frame.buffers[inputs[0]], frame.buffers[output], Float.NEGATIVE_INFINITY);
+  }
+
+  @Override
+  Step withRelu(Tensor result) {
+    if (result.size != size) {
+      return null;
+    }
+    return new Step(result, input) {
+      @Override
+      void run(Frame frame) {
+        multiply(frame.buffers[inputs[0]], frame.buffers[output], 0);
+      }
+    };
+  }
+
+  /** Raises the results that are below {@code floor} to it. */
+  private void multiply(float[] x, float[] out, float floor) {
     // The last panel may spill into the next row, so it goes first and the others write over that.
     for (int i = panels.length - 1; i >= 0; i--) {
       for (int row = 0; row < starts.length; row += ROWS) {
-        tile(panels[i], x, row, out, i * COLUMNS);
+        if (width - i * COLUMNS > LANES) {
+          tile(panels[i], x, row, out, i * COLUMNS, floor);
+        } else {
+          halfTile(panels[i], x, row, out, i * COLUMNS, floor);
+        }
       }
     }
   }
 
   /** One flat loop, because JDK 17 keeps vectors that nested loops carry on the heap. */
-  private void tile(float[] panel, float[] x, int row, float[] out, int column) {
-    FloatVector left0 = broadcast(SPECIES, 0f);
-    FloatVector right0 = broadcast(SPECIES, 0f);
-    FloatVector left1 = broadcast(SPECIES, 0f);
-    FloatVector right1 = broadcast(SPECIES, 0f);
-    FloatVector left2 = broadcast(SPECIES, 0f);
-    FloatVector right2 = broadcast(SPECIES, 0f);
-    FloatVector left3 = broadcast(SPECIES, 0f);
-    FloatVector right3 = broadcast(SPECIES, 0f);
-    FloatVector left4 = broadcast(SPECIES, 0f);
-    FloatVector right4 = broadcast(SPECIES, 0f);
-    FloatVector left5 = broadcast(SPECIES, 0f);
-    FloatVector right5 = broadcast(SPECIES, 0f);
+  private void tile(float[] panel, float[] x, int row, float[] out, int column, float floor) {
+    FloatVector left0 = fromArray(SPECIES, bias, column);
+    FloatVector right0 = fromArray(SPECIES, bias, column + LANES);
+    FloatVector left1 = fromArray(SPECIES, bias, column);
+    FloatVector right1 = fromArray(SPECIES, bias, column + LANES);
+    FloatVector left2 = fromArray(SPECIES, bias, column);
+    FloatVector right2 = fromArray(SPECIES, bias, column + LANES);
+    FloatVector left3 = fromArray(SPECIES, bias, column);
+    FloatVector right3 = fromArray(SPECIES, bias, column + LANES);
+    FloatVector left4 = fromArray(SPECIES, bias, column);
+    FloatVector right4 = fromArray(SPECIES, bias, column + LANES);
+    FloatVector left5 = fromArray(SPECIES, bias, column);
+    FloatVector right5 = fromArray(SPECIES, bias, column + LANES);
     int start0 = starts[row];
     int start1 = starts[row + 1];
     int start2 = starts[row + 2];
@@ -107,21 +132,73 @@ final class VectorTileProduct extends Step {
         right5 = value.fma(right, right5);
       }
     }
-    FloatVector left = fromArray(SPECIES, bias, column);
-    FloatVector right = fromArray(SPECIES, bias, column + LANES);
-    left0.add(left).intoArray(out, targets[row] + column);
-    right0.add(right).intoArray(out, targets[row] + column + LANES);
-    left1.add(left).intoArray(out, targets[row + 1] + column);
-    right1.add(right).intoArray(out, targets[row + 1] + column + LANES);
-    left2.add(left).intoArray(out, targets[row + 2] + column);
-    right2.add(right).intoArray(out, targets[row + 2] + column + LANES);
-    left3.add(left).intoArray(out, targets[row + 3] + column);
-    right3.add(right).intoArray(out, targets[row + 3] + column + LANES);
-    left4.add(left).intoArray(out, targets[row + 4] + column);
-    right4.add(right).intoArray(out, targets[row + 4] + column + LANES);
+    FloatVector floors = broadcast(SPECIES, floor);
+    left0.blend(floors, left0.compare(LT, floors)).intoArray(out, targets[row] + column);
+    right0.blend(floors, right0.compare(LT, floors)).intoArray(out, targets[row] + column + LANES);
+    left1.blend(floors, left1.compare(LT, floors)).intoArray(out, targets[row + 1] + column);
+    right1
+        .blend(floors, right1.compare(LT, floors))
+        .intoArray(out, targets[row + 1] + column + LANES);
+    left2.blend(floors, left2.compare(LT, floors)).intoArray(out, targets[row + 2] + column);
+    right2
+        .blend(floors, right2.compare(LT, floors))
+        .intoArray(out, targets[row + 2] + column + LANES);
+    left3.blend(floors, left3.compare(LT, floors)).intoArray(out, targets[row + 3] + column);
+    right3
+        .blend(floors, right3.compare(LT, floors))
+        .intoArray(out, targets[row + 3] + column + LANES);
+    left4.blend(floors, left4.compare(LT, floors)).intoArray(out, targets[row + 4] + column);
+    right4
+        .blend(floors, right4.compare(LT, floors))
+        .intoArray(out, targets[row + 4] + column + LANES);
     if (ROWS > 5) {
-      left5.add(left).intoArray(out, targets[row + 5] + column);
-      right5.add(right).intoArray(out, targets[row + 5] + column + LANES);
+      left5.blend(floors, left5.compare(LT, floors)).intoArray(out, targets[row + 5] + column);
+      right5
+          .blend(floors, right5.compare(LT, floors))
+          .intoArray(out, targets[row + 5] + column + LANES);
+    }
+  }
+
+  /** The left half of a tile, for a last panel that has no more. */
+  private void halfTile(float[] panel, float[] x, int row, float[] out, int column, float floor) {
+    FloatVector left0 = fromArray(SPECIES, bias, column);
+    FloatVector left1 = fromArray(SPECIES, bias, column);
+    FloatVector left2 = fromArray(SPECIES, bias, column);
+    FloatVector left3 = fromArray(SPECIES, bias, column);
+    FloatVector left4 = fromArray(SPECIES, bias, column);
+    FloatVector left5 = fromArray(SPECIES, bias, column);
+    int start0 = starts[row];
+    int start1 = starts[row + 1];
+    int start2 = starts[row + 2];
+    int start3 = starts[row + 3];
+    int start4 = starts[row + 4];
+    int start5 = starts[row + ROWS - 1];
+    for (int k = 0; k < depth; k++) {
+      int at = offsets == null ? k : offsets[k];
+      FloatVector left = fromArray(SPECIES, panel, k * COLUMNS);
+      FloatVector value = broadcast(SPECIES, x[start0 + at]);
+      left0 = value.fma(left, left0);
+      value = broadcast(SPECIES, x[start1 + at]);
+      left1 = value.fma(left, left1);
+      value = broadcast(SPECIES, x[start2 + at]);
+      left2 = value.fma(left, left2);
+      value = broadcast(SPECIES, x[start3 + at]);
+      left3 = value.fma(left, left3);
+      value = broadcast(SPECIES, x[start4 + at]);
+      left4 = value.fma(left, left4);
+      if (ROWS > 5) {
+        value = broadcast(SPECIES, x[start5 + at]);
+        left5 = value.fma(left, left5);
+      }
+    }
+    FloatVector floors = broadcast(SPECIES, floor);
+    left0.blend(floors, left0.compare(LT, floors)).intoArray(out, targets[row] + column);
+    left1.blend(floors, left1.compare(LT, floors)).intoArray(out, targets[row + 1] + column);
+    left2.blend(floors, left2.compare(LT, floors)).intoArray(out, targets[row + 2] + column);
+    left3.blend(floors, left3.compare(LT, floors)).intoArray(out, targets[row + 3] + column);
+    left4.blend(floors, left4.compare(LT, floors)).intoArray(out, targets[row + 4] + column);
+    if (ROWS > 5) {
+      left5.blend(floors, left5.compare(LT, floors)).intoArray(out, targets[row + 5] + column);
     }
   }
 }

@@ -75,6 +75,27 @@ class KernelsTest {
   }
 
   @Test
+  void reluAfterProductKeepsNanAndLeavesTheProductToOthers() {
+    for (int width : SIZES) {
+      float[] weights = numbers(width);
+      Graph graph = new Graph(1);
+      String product = graph.node("Gemm", X, graph.floats(weights, 1, width));
+      graph.output(graph.node("Add", graph.node("Relu", product), product), width);
+      float[][] x = new float[kernels.groupRows()][];
+      Arrays.setAll(x, row -> row == 3 ? new float[] {Float.NaN} : numbers(1));
+
+      float[][] y = graph.runBatch(kernels, x);
+
+      for (int row = 0; row < x.length; row++) {
+        for (int column = 0; column < width; column++) {
+          float value = x[row][0] * weights[column];
+          assertEquals(Math.max(value, 0) + value, y[row][column], tolerance(1));
+        }
+      }
+    }
+  }
+
+  @Test
   void convolves() {
     for (int i = 0; i < 150; i++) {
       new ConvolutionCase().check();
