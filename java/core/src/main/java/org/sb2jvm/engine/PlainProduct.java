@@ -77,7 +77,11 @@ final class PlainProduct extends Step {
       }
     } else {
       System.arraycopy(bias, 0, out, 0, width);
-      WeightedSum.add(weights, x, indices, count, out, width);
+      if (width == WeightedSum.USUAL) {
+        WeightedSum.addUsual(weights, x, indices, count, out);
+      } else {
+        WeightedSum.add(weights, x, indices, count, out, width);
+      }
     }
   }
 

@@ -11,16 +11,13 @@ final class WeightedSum {
   static final int LONG = 96;
 
   /** The default width of Stable-Baselines' layers, and of two of the Nature CNN's. */
-  private static final int USUAL = 64;
+  static final int USUAL = 64;
 
   private WeightedSum() {}
 
   /** Adds {@code factors[k] * terms[k]} to {@code sum}, for the first {@code count} indices. */
   static void add(float[][] terms, float[] factors, int[] indices, int count, float[] sum, int n) {
     int i = 0;
-    for (; n == USUAL && i + 8 <= count; i += 8) {
-      addUsual(terms, factors, indices, i, sum);
-    }
     for (; i + 4 <= count; i += 4) {
       float[] a = terms[indices[i]];
       float[] b = terms[indices[i + 1]];
@@ -45,8 +42,17 @@ final class WeightedSum {
     }
   }
 
+  /** As {@link #add}, and faster, where the length is {@link #USUAL}. */
+  static void addUsual(float[][] terms, float[] factors, int[] indices, int count, float[] sum) {
+    int rest = count % 8;
+    add(terms, factors, indices, rest, sum, USUAL);
+    for (int i = rest; i < count; i += 8) {
+      addEight(terms, factors, indices, i, sum);
+    }
+  }
+
   /** In a loop of constant length, JDK 17 vectorises eight terms, if they are added in a chain. */
-  private static void addUsual(
+  private static void addEight(
       float[][] terms, float[] factors, int[] indices, int i, float[] sum) {
     float[] a = terms[indices[i]];
     float[] b = terms[indices[i + 1]];
