@@ -1,4 +1,4 @@
-"""Times whole `export` processes beside the by-hand routes, and prints the table of docs/performance.md."""
+"""Times whole commands, and `export` beside the by-hand routes, and prints the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -15,14 +15,18 @@ from benchmarks.page import figure, publish, table
 
 CORPUS = ROOT / "tests" / "corpus"
 SB2, SB3 = CORPUS / "sb2/ppo2-zip-named-pkl/ppo2_best_model.pkl", CORPUS / "sb3/ppo-box/model.zip"
-RUNS = 7
+SB2JVM = (sys.executable, "-m", "sb2jvm")
+RUNS = 5
 
-# Saves an untrained PPO model, 376-N-N-17, with the real trainer.
+# Saves an untrained PPO model, 376-N-N-17, with the real trainer, and 64 rows of its actions.
 SAVE_SB3 = """
-import sys, gymnasium, stable_baselines3
+import sys, gymnasium, numpy, stable_baselines3
 env = gymnasium.Env()
 env.observation_space, env.action_space = gymnasium.spaces.Box(-1, 1, (376,)), gymnasium.spaces.Box(-1, 1, (17,))
-stable_baselines3.PPO("MlpPolicy", env, policy_kwargs={"net_arch": [int(sys.argv[1])] * 2}).save(sys.argv[2])
+model = stable_baselines3.PPO("MlpPolicy", env, policy_kwargs={"net_arch": [int(sys.argv[1])] * 2})
+model.save("model.zip")
+obs = numpy.float32([env.observation_space.sample() for _ in range(64)])
+numpy.savez("expected.npz", obs=obs, action=model.predict(obs, deterministic=True)[0])
 """
 
 
@@ -56,14 +60,26 @@ def measure(*command: str | Path) -> Cost:
 
 
 def row(title: str, checkpoint: Path, by_hand: Cost | None = None) -> list[str]:
-    ours = measure(sys.executable, "-m", "sb2jvm", "export", checkpoint)
+    ours = measure(*SB2JVM, "export", checkpoint)
     compared = [figure(by_hand.seconds), figure(by_hand.seconds / ours.seconds)] if by_hand else ["", ""]
     return [title, figure(ours.seconds), f"{ours.megabytes:.0f}", *compared]
 
 
+def other_commands(checkpoint: Path, scratch: Path) -> dict[str, str]:
+    exported = scratch / "policy.onnx"
+    run_once([*SB2JVM, "export", checkpoint, "-o", exported])
+    commands: dict[str, list[str | Path]] = {
+        "export --format jar": ["export", checkpoint, "--format", "jar"],
+        "export --format savedmodel": ["export", checkpoint, "--format", "savedmodel"],
+        "inspect": ["inspect", checkpoint],
+        "verify --against": ["verify", exported, "--against", checkpoint.with_name("expected.npz")],
+    }
+    return {title: figure(measure(*SB2JVM, *words).seconds) for title, words in commands.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.export", description=__doc__)
-    parser.add_argument("--write", action="store_true", help="put the table into the docs")
+    parser.add_argument("--write", action="store_true", help="put the tables into the docs")
     arguments = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     by_hand, sb3 = Path(__file__).with_name("by_hand"), trainer("sb3")
@@ -72,12 +88,18 @@ def main() -> None:
         row("Stable-Baselines3, small", SB3, measure(sb3, by_hand / "sb3.py", "PPO", SB3, "model.onnx")),
     ]
     with tempfile.TemporaryDirectory() as folder:
+        checkpoint = Path(folder, "model.zip")
         for title, width in (("1 million", 830), ("10 million", 2970)):
-            checkpoint = Path(folder, f"{width}.zip")
-            subprocess.run([sb3, "-c", SAVE_SB3, str(width), checkpoint], check=True)
+            subprocess.run([sb3, "-c", SAVE_SB3, str(width)], cwd=folder, check=True)
             rows.append(row(f"Stable-Baselines3, {title} acting weights", checkpoint))
-    heads = ["checkpoint", "seconds", "peak MB", "seconds by hand", "times faster"]
-    publish({"export": table(heads, rows)}, arguments.write)
+        small, large = (other_commands(each, Path(folder)) for each in (SB3, checkpoint))
+    sections = {
+        "export": table(["checkpoint", "seconds", "peak MB", "seconds by hand", "times faster"], rows),
+        "commands": table(
+            ["seconds", "small", "10 million weights"], [[f"`{name}`", small[name], large[name]] for name in small]
+        ),
+    }
+    publish(sections, arguments.write)
 
 
 if __name__ == "__main__":
