@@ -1,7 +1,8 @@
 """Lowers chains of layers. The neighbouring modules register one function for each kind of layer."""
 
 import re
-from functools import singledispatch
+from collections.abc import Callable
+from functools import partial, singledispatch
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.policy.layers import Activation, Chain, Layer
@@ -15,22 +16,23 @@ def lower_layer(layer: Layer, builder: Builder, x: Tensor) -> Tensor:
 def lower_chain(chain: Chain, builder: Builder, x: Tensor) -> Tensor:
     """Lower each layer in turn, and list it in the diagram."""
     for layer in chain:
-        line = len(builder.diagram)
-        builder.depth += 1
-        x = lower_layer(layer, builder, x)
-        builder.depth -= 1
-        builder.diagram.insert(line, (builder.depth, _in_words(layer), x.shape))
+        x = _listed(_in_words(layer), builder, partial(lower_layer, layer, builder, x))
     return x
 
 
 def lower_titled(title: str, chain: Chain, builder: Builder, x: Tensor) -> Tensor:
     """Lower a chain under a line of its own in the diagram."""
+    return _listed(title, builder, partial(lower_chain, chain, builder, x))
+
+
+def _listed(words: str, builder: Builder, lower: Callable[[], Tensor]) -> Tensor:
+    """The line stands above those that `lower` adds, but its shape is known only afterwards."""
     line = len(builder.diagram)
     builder.depth += 1
-    x = lower_chain(chain, builder, x)
+    result = lower()
     builder.depth -= 1
-    builder.diagram.insert(line, (builder.depth, title, x.shape))
-    return x
+    builder.diagram.insert(line, (builder.depth, words, result.shape))
+    return result
 
 
 def _in_words(layer: Layer) -> str:
