@@ -7,7 +7,6 @@ import numpy as np
 
 from sb2jvm.graph.heads import has_distribution
 from sb2jvm.graph.lowering import Lowered
-from sb2jvm.graph.model import OPERATORS
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
@@ -31,8 +30,8 @@ def describe(policy: Policy, lowered: Lowered, checkpoint_name: str) -> dict[str
     """Every key but the checksum, which a writer adds."""
     graph = lowered.graph
     notes = list(policy.notes)
-    if foreign := sorted({node.op for node in graph.nodes} - OPERATORS):
-        notes.append(f"The network uses {', '.join(foreign)}, so this file runs on ONNX Runtime only.")
+    if foreign := graph.foreign_operators():
+        notes.append(f"The network uses {foreign}, so this file runs on ONNX Runtime only.")
     keys: dict[str, object] = {
         "format": FORMAT_VERSION,
         **dict(_space("observation", policy.observation_space)),

@@ -39,6 +39,10 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     constants: dict[str, Array] = field(default_factory=dict)
 
+    def foreign_operators(self) -> str:
+        """The operators that only ONNX Runtime runs, listed for a message; empty if there are none."""
+        return ", ".join(sorted({node.op for node in self.nodes} - OPERATORS))
+
     def pruned(self) -> "Graph":
         """The graph without the nodes and constants that no output needs."""
         needed, kept = set(self.outputs), []

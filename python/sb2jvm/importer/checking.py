@@ -4,7 +4,7 @@ import numpy as np
 from onnx import checker
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.model import OPERATORS, OPSET
+from sb2jvm.graph.model import OPSET
 from sb2jvm.graph.protobuf import to_model
 from sb2jvm.importer import interpreter
 from sb2jvm.importer.machine import Machine
@@ -43,7 +43,7 @@ def check(network: Network, layer: Imported, rows: Array) -> None:
             actual, expected[:count], rtol=_TOLERANCE, atol=_TOLERANCE * scale, equal_nan=True
         )
 
-    foreign = ", ".join(sorted({node.op for node in layer.graph.nodes} - OPERATORS))
+    foreign = layer.graph.foreign_operators()
     refusal = Refusal(
         f"The network uses {foreign} in a way that sb2jvm cannot export for a batch at opset {OPSET}."
         if foreign

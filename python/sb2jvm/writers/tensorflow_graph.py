@@ -16,8 +16,8 @@ Tensor: TypeAlias = Any
 
 def serialize(graph: Graph) -> bytes:
     """The content of `saved_model.pb`. The weights are constants in it."""
-    if foreign := sorted({node.op for node in graph.nodes} - _OPERATORS.keys()):
-        raise Refusal(f"The network uses {', '.join(foreign)}, which only ONNX Runtime runs. Use --format onnx.")
+    if foreign := graph.foreign_operators():
+        raise Refusal(f"The network uses {foreign}, which only ONNX Runtime runs. Use --format onnx.")
     with tf.Graph().as_default():
         inputs = {
             name: tf.compat.v1.placeholder(tf.float32, [None, width], name) for name, width in graph.inputs.items()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.model import OPERATORS, Graph
+from sb2jvm.graph.model import Graph
 from sb2jvm.jvm.core import Core, licence
 from sb2jvm.jvm.jars import MANIFEST, pack
 from sb2jvm.jvm.jdk import find_jdk
@@ -22,9 +22,9 @@ _MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
 
 
 def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
-    if foreign := sorted({node.op for node in graph.nodes} - OPERATORS):
+    if foreign := graph.foreign_operators():
         raise Refusal(
-            f"The network uses {', '.join(foreign)}, which a jar's Java engine cannot run. "
+            f"The network uses {foreign}, which a jar's Java engine cannot run. "
             "Export with --format onnx, and run that on ONNX Runtime."
         )
     jdk, core = find_jdk(), Core.shipped().relocated()
