@@ -1,5 +1,6 @@
 package org.sb2jvm;
 
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -30,7 +31,7 @@ final class JavaBackend implements Backend {
 
   @Override
   public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
-    List<List<String>> tensors = List.of(inputs, outputs);
+    List<List<String>> tensors = Arrays.asList(inputs, outputs);
     if (!programs.containsKey(tensors)) {
       programs.put(tensors, Program.plan(file, inputs, outputs));
     }

@@ -48,6 +48,15 @@ final class Initializer {
     return type == FLOAT;
   }
 
+  boolean isZeros() {
+    for (float value : values()) {
+      if (value != 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   /** Decodes floats, or booleans as 0 and 1, into an array that is padded like every buffer. */
   float[] values() {
     if (type != FLOAT && type != BOOL) {

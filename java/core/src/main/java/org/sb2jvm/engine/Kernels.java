@@ -11,23 +11,14 @@ interface Kernels {
   int PADDING = 16;
 
   /** The fastest kernels that this JVM runs well. */
-  Kernels BEST = choose();
+  Kernels BEST = KernelChoice.best();
 
   static int padded(int length) {
     return (length + PADDING - 1) & -PADDING;
   }
 
-  private static Kernels choose() {
-    try {
-      Class.forName("jdk.incubator.vector.FloatVector", false, null);
-      // By name, as the class needs Java 17; relative, as stand-alone jars relocate this package.
-      String name = Kernels.class.getName().replace(".Kernels", ".VectorSupport");
-      return (Kernels) Class.forName(name).getDeclaredMethod("kernels").invoke(null);
-    } catch (ReflectiveOperationException | LinkageError e) {
-      // The JVM started without the module, or has one that our classes do not link against.
-      return new PlainKernels();
-    }
-  }
+  /** Returns the name that users see. */
+  String name();
 
   /** Returns how many rows of a batch these kernels best take at once. */
   int groupRows();

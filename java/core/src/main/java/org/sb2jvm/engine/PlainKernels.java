@@ -3,6 +3,11 @@ package org.sb2jvm.engine;
 /** Kernels for any JVM, as loops that are small and simple enough for the JIT to vectorise. */
 final class PlainKernels implements Kernels {
   @Override
+  public String name() {
+    return "plain";
+  }
+
+  @Override
   public int groupRows() {
     return 128;
   }

@@ -1,6 +1,7 @@
 package org.sb2jvm.engine;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -157,7 +158,7 @@ final class Planner {
       return tensor;
     }
     Initializer initializer = file.initializer(name);
-    if (initializer == null) {
+    if (initializer == null || isZerosByDefault(name, initializer)) {
       tensor = schedule.absent(rows, width(file.inputs(), name));
     } else {
       tensor = schedule.constant(initializer);
@@ -169,6 +170,12 @@ final class Planner {
     return tensor;
   }
 
+  /** An input's initializer is its default. One of zeros is the same as leaving the input out. */
+  private boolean isZerosByDefault(String name, Initializer initializer) {
+    int[] oneRow = {1, file.inputs().getOrDefault(name, -1)};
+    return Arrays.equals(initializer.shape, oneRow) && initializer.isZeros();
+  }
+
   private Tensor floats(String name) {
     Tensor tensor = any(name);
     if (notFloat.contains(name)) {
@@ -178,7 +185,8 @@ final class Planner {
   }
 
   private void define(String name, Tensor tensor) {
-    if (tensors.put(name, tensor) != null || file.initializer(name) != null) {
+    boolean isConstant = file.initializer(name) != null && !file.inputs().containsKey(name);
+    if (tensors.put(name, tensor) != null || isConstant) {
       throw new UnsupportedModelException(name + " is defined twice");
     }
   }

@@ -1,5 +1,6 @@
 package org.sb2jvm.engine;
 
+import java.util.ArrayList;
 import java.util.List;
 
 /** A graph, planned once: its steps, packed weights and buffer sizes. Threads may share it. */
@@ -17,8 +18,8 @@ public final class Program {
   Program(OnnxFile file, Kernels kernels, List<String> inputs, List<String> outputs) {
     this.file = file;
     this.kernels = kernels;
-    this.inputs = List.copyOf(inputs);
-    this.outputs = List.copyOf(outputs);
+    this.inputs = new ArrayList<>(inputs);
+    this.outputs = new ArrayList<>(outputs);
     this.single = plan(1);
   }
 
@@ -41,6 +42,11 @@ public final class Program {
 
   private Plan plan(int rows) {
     return new Planner(file, kernels, rows).plan(inputs, outputs);
+  }
+
+  /** Names the kernels that this JVM runs: "vector" on the Vector API, or else "plain". */
+  public static String kernels() {
+    return Kernels.BEST.name();
   }
 
   /** Returns new buffers in which one thread at a time can run this plan. */

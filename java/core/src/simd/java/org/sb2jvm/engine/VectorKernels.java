@@ -19,6 +19,11 @@ final class VectorKernels implements Kernels {
   static final int LANES = SPECIES.length();
 
   @Override
+  public String name() {
+    return "vector";
+  }
+
+  @Override
   public int groupRows() {
     return 4 * VectorTileProduct.ROWS;
   }

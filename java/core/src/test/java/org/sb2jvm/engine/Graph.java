@@ -45,7 +45,10 @@ final class Graph {
   }
 
   String initializer(int type, byte[] raw, int... shape) {
-    String name = "c" + names++;
+    return initializer("c" + names++, type, raw, shape);
+  }
+
+  String initializer(String name, int type, byte[] raw, int... shape) {
     Proto tensor = new Proto().integer(2, type).text(8, name).data(9, raw);
     Arrays.stream(shape).forEach(dimension -> tensor.integer(1, dimension));
     proto.message(5, tensor);

@@ -93,6 +93,21 @@ class ProgramTest {
   }
 
   @Test
+  void takesAnInputThatHasADefault() {
+    Graph graph = new Graph(2);
+    graph.initializer(graph.input("low", 2), 1, new byte[8], 1, 2);
+    graph.output(graph.node("Add", X, "low"), 2);
+    OnnxFile file = OnnxFile.parse(graph.model().toBytes());
+    float[][] y = new float[1][2];
+
+    Workspace both = Program.plan(file, List.of(X, "low"), List.of("y")).newWorkspace();
+    both.run(new float[][] {{1, 2}, {10, 20}}, y);
+
+    assertArrayEquals(new float[] {11, 22}, y[0]);
+    assertArrayEquals(new float[] {1, 2}, graph.run(Kernels.BEST, 1, 2));
+  }
+
+  @Test
   void runsABatchRowByRowWhereOnlyOneRowCanBePlanned() {
     Graph graph = new Graph(2);
     graph.output(graph.node("Reshape", X, graph.ints(1, 2)), 2);
