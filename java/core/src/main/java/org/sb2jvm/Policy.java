@@ -12,7 +12,7 @@ import org.sb2jvm.spi.Backend;
  * A loaded export, which any number of agents and threads may share.
  *
  * <pre>{@code
- * try (Policy policy = Policy.load(Path.of("model.onnx"))) {
+ * try (Policy policy = Policy.load(Paths.get("model.onnx"))) {
  *   PolicyRunner agent = policy.newRunner();
  *   float[] action = agent.getAction(observation);
  * }
@@ -181,8 +181,9 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   /**
-   * Replays the trainer's own actions on this engine and machine. Discrete values must be equal,
-   * and continuous ones within {@code 1e-4 + 1e-4 * abs(expected)}.
+   * Replays the trainer's own actions on this engine and machine. A discrete entry must be equal,
+   * and a continuous entry within {@code 1e-5 + 1e-4 * size}. The size is the entry's largest
+   * magnitude in the stored actions, and at least the smaller of 1 and half its bounds' distance.
    *
    * @return the number of rows replayed
    * @throws PolicyException at the first row that differs

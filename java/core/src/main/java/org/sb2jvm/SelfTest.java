@@ -4,7 +4,8 @@ import java.util.Arrays;
 
 /** The trainer's own actions, as an export stores them, and their replay. */
 final class SelfTest {
-  private static final double TOLERANCE = 1e-4;
+  private static final double ABSOLUTE_TOLERANCE = 1e-5;
+  private static final double RELATIVE_TOLERANCE = 1e-4;
 
   private final float[][] observations;
   private final float[][] actions;
@@ -26,9 +27,10 @@ final class SelfTest {
   /** Replays the rows on a new runner, and returns how many there were. */
   int run(Policy policy) {
     PolicyRunner runner = policy.newRunner();
+    double[] tolerances = tolerances(policy.actionSpace());
     for (int row = 0; row < observations.length; row++) {
       float[] action = step(runner, row);
-      if (!matches(policy.actionSpace(), action, actions[row])) {
+      if (!matches(action, actions[row], tolerances)) {
         throw new PolicyException(
             String.format(
                 "The self-test failed at row %s: the %s engine gave %s, and the trainer %s."
@@ -56,13 +58,30 @@ final class SelfTest {
     return runner.getAction(observations[row], allowed);
   }
 
-  private static boolean matches(Space space, float[] actual, float[] expected) {
-    boolean matches = true;
+  /** Returns how far each entry of an action may be from the trainer's; 0 for a discrete entry. */
+  private double[] tolerances(Space space) {
+    double[] tolerances = new double[space.size()];
     for (Field field : space.fields()) {
-      double tolerance = field.kind() == Field.Kind.BOX ? TOLERANCE : 0;
-      for (int i = field.offset(); i < field.offset() + field.size(); i++) {
-        matches &= Math.abs(actual[i] - expected[i]) <= tolerance * (1 + Math.abs(expected[i]));
+      if (field.kind() != Field.Kind.BOX) {
+        continue;
       }
+      for (int entry = 0; entry < field.size(); entry++) {
+        int index = field.offset() + entry;
+        // Rounding errors follow the entry's usual size, also in a row where it is near zero.
+        double size = Math.min(1, ((double) field.high(entry) - field.low(entry)) / 2);
+        for (float[] action : actions) {
+          size = Math.max(size, Math.abs(action[index]));
+        }
+        tolerances[index] = ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * size;
+      }
+    }
+    return tolerances;
+  }
+
+  private static boolean matches(float[] actual, float[] expected, double[] tolerances) {
+    boolean matches = true;
+    for (int i = 0; i < actual.length; i++) {
+      matches &= Math.abs((double) actual[i] - expected[i]) <= tolerances[i];
     }
     return matches;
   }

@@ -11,6 +11,7 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -34,12 +35,42 @@ class SelfTestTest {
     return export;
   }
 
-  /** Loads the fixture with one stored value of row 5 moved by {@code shift * (1 + abs(value))}. */
-  private Policy withShift(Fixture fixture, float shift) throws IOException {
-    float[][] actions = fixture.column("action").clone();
-    actions[5] = actions[5].clone();
-    actions[5][0] += shift * (1 + Math.abs(actions[5][0]));
-    return withRows(fixture, Engine.JAVA).set("test.action", encode(actions)).sign().load(folder);
+  /** Stores those rows of a fixture without state, with the first entry of the first one moved. */
+  private static EditedExport withShift(Fixture fixture, int[] rows, double shift)
+      throws IOException {
+    float[][] observations = new float[rows.length][];
+    float[][] actions = new float[rows.length][];
+    for (int i = 0; i < rows.length; i++) {
+      observations[i] = fixture.observation(rows[i]);
+      actions[i] = fixture.column("action")[rows[i]].clone();
+    }
+    actions[0][0] += (float) shift;
+    return new EditedExport(fixture, Engine.JAVA)
+        .set("test.rows", "" + rows.length)
+        .set("test.obs", encode(observations))
+        .set("test.action", encode(actions));
+  }
+
+  private void assertTolerance(double tolerance, int[] rows, double bound) throws IOException {
+    for (double factor : new double[] {0.95, 1.05}) {
+      EditedExport export = withShift(Fixture.GAUSSIAN, rows, factor * tolerance);
+      export.set("action.0.low", "" + -bound).set("action.0.high", "" + bound);
+      Policy policy = export.sign().load(folder);
+      if (factor < 1) {
+        assertEquals(rows.length, policy.selfTest());
+      } else {
+        assertRefused(PolicyException.class, policy::selfTest, "row 0");
+      }
+    }
+  }
+
+  /** Returns a row whose first entry has a magnitude within that range. */
+  private static int rowBetween(double least, double greatest) {
+    float[][] actions = Fixture.GAUSSIAN.column("action");
+    return IntStream.range(0, actions.length)
+        .filter(row -> Math.abs(actions[row][0]) >= least && Math.abs(actions[row][0]) <= greatest)
+        .findFirst()
+        .orElseThrow();
   }
 
   @EachEngine
@@ -52,14 +83,21 @@ class SelfTestTest {
   }
 
   @Test
-  void continuousValuesHaveATolerance() throws IOException {
-    assertEquals(64, withShift(Fixture.GAUSSIAN, 0.8e-4f).selfTest());
-    assertRefused(PolicyException.class, withShift(Fixture.GAUSSIAN, 1.2e-4f)::selfTest, "row 5");
+  void theToleranceFollowsAnEntrysLargestValueInAnyRow() throws IOException {
+    assertTolerance(1e-5 + 1e-4, new int[] {rowBetween(0, 0.5), rowBetween(1, 1)}, 0.1);
   }
 
   @Test
-  void discreteValuesHaveNone() throws IOException {
-    assertRefused(PolicyException.class, withShift(Fixture.CATEGORICAL, 1e-5f)::selfTest, "row 5");
+  void theToleranceOfSmallValuesFollowsTheBoundsUpToOne() throws IOException {
+    int[] small = {rowBetween(0, 0.5)};
+    assertTolerance(1e-5 + 0.7e-4, small, 0.7);
+    assertTolerance(1e-5 + 1e-4, small, Double.POSITIVE_INFINITY);
+  }
+
+  @Test
+  void discreteValuesHaveNoTolerance() throws IOException {
+    Policy policy = withShift(Fixture.CATEGORICAL, new int[] {0}, 1e-6).sign().load(folder);
+    assertRefused(PolicyException.class, policy::selfTest, "row 0");
   }
 
   @Test
