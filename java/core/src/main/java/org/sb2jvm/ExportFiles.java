@@ -1,12 +1,12 @@
 package org.sb2jvm;
 
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
-import java.util.Arrays;
 
 /** Reads exports from where they are kept, and names what was passed by mistake. */
 final class ExportFiles {
@@ -20,6 +20,7 @@ final class ExportFiles {
           + "; export the trainer's checkpoint with:"
           + " python -m sb2jvm export CHECKPOINT --format savedmodel";
   private static final int HEAD_SIZE = 32;
+  private static final int CHUNK_SIZE = 1 << 16;
 
   /** The tag of {@code ir_version}, the first field of an ONNX file. */
   private static final byte ONNX_START = 0x08;
@@ -42,14 +43,32 @@ final class ExportFiles {
 
   /** Reads an ONNX file. Its first bytes are judged first, since a wrong file may be huge. */
   static Export read(InputStream stream) throws IOException {
-    byte[] head = stream.readNBytes(HEAD_SIZE);
+    byte[] head = readOn(stream, new byte[0], HEAD_SIZE);
     if (head.length == 0 || head[0] != ONNX_START) {
       throw new PolicyException(describe(new String(head, StandardCharsets.ISO_8859_1)));
     }
-    byte[] rest = stream.readAllBytes();
-    byte[] whole = Arrays.copyOf(head, head.length + rest.length);
-    System.arraycopy(rest, 0, whole, head.length, rest.length);
-    return new Export(whole, null);
+    return new Export(readOn(stream, head, Integer.MAX_VALUE), null);
+  }
+
+  private static byte[] readAll(InputStream stream) throws IOException {
+    return readOn(stream, new byte[0], Integer.MAX_VALUE);
+  }
+
+  /**
+   * Returns {@code start}, followed by the stream up to its end or to {@code limit} bytes in all.
+   */
+  private static byte[] readOn(InputStream stream, byte[] start, int limit) throws IOException {
+    ByteArrayOutputStream whole = new ByteArrayOutputStream();
+    whole.write(start);
+    byte[] chunk = new byte[Math.min(limit, CHUNK_SIZE)];
+    while (whole.size() < limit) {
+      int count = stream.read(chunk, 0, Math.min(chunk.length, limit - whole.size()));
+      if (count < 0) {
+        break;
+      }
+      whole.write(chunk, 0, count);
+    }
+    return whole.toByteArray();
   }
 
   /** Uses streams only, which also reach into a jar that lies in another jar. */
@@ -60,7 +79,7 @@ final class ExportFiles {
           if (properties == null) {
             throw new PolicyException(NO_PROPERTIES);
           }
-          return new Export(graph.readAllBytes(), properties.readAllBytes());
+          return new Export(readAll(graph), readAll(properties));
         }
       }
     }
@@ -101,7 +120,7 @@ final class ExportFiles {
     if (head.charAt(0) == 0x80) {
       return "it is a Python pickle, not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST;
     }
-    if (head.strip().startsWith("<")) {
+    if (head.trim().startsWith("<")) {
       return "it is a web page, not an ONNX file; download the raw file";
     }
     return "it is not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST;

@@ -102,7 +102,9 @@ public final class Field {
   }
 
   private float bound(float[] bounds, int entry) {
-    Objects.checkIndex(entry, size);
+    if (entry < 0 || entry >= size) {
+      throw new IndexOutOfBoundsException("Entry " + entry + " of a field of size " + size);
+    }
     return bounds[bounds.length == 1 ? 0 : entry];
   }
 

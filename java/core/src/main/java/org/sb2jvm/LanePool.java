@@ -1,7 +1,5 @@
 package org.sb2jvm;
 
-import java.lang.ref.Cleaner;
-import java.lang.ref.Reference;
 import java.util.Arrays;
 import java.util.concurrent.locks.LockSupport;
 import org.sb2jvm.spi.Backend;
@@ -22,7 +20,10 @@ final class LanePool {
 
   private final Backend backend;
   private final Metadata metadata;
-  private final Cleaner.Cleanable nativeMemory;
+  private final NativeMemory nativeMemory;
+
+  /** Once this is collected, a native backend is freed. */
+  private final Object owner = new Object();
 
   /** Indexed by mode, and replaced whole on each change. */
   private volatile Lane[][] lanes = NO_LANES;
@@ -34,7 +35,7 @@ final class LanePool {
     this.metadata = metadata;
     // A graph that the engine cannot run must fail at load, not at the first call.
     add(Mode.ACT).release();
-    nativeMemory = backend instanceof JavaBackend ? null : NativeEngines.closeWith(this, backend);
+    nativeMemory = backend instanceof JavaBackend ? null : NativeMemory.of(owner, backend);
   }
 
   /** Returns a lane for the caller alone, who must {@link #release} it. */
@@ -48,9 +49,15 @@ final class LanePool {
   }
 
   void release(Lane lane) {
-    lane.release();
-    // Until here, the cleaner must not take the backend from under the call.
-    Reference.reachabilityFence(this);
+    if (nativeMemory != null) {
+      // The language keeps a locked object reachable, so the cleaner cannot free the backend under
+      // the call. The lock is not the pool's own, which close() holds while it waits for this lane.
+      synchronized (owner) {
+        lane.release();
+      }
+    } else {
+      lane.release();
+    }
   }
 
   private Lane search(Mode mode, Lane[] candidates, int[] last) {
@@ -100,7 +107,7 @@ final class LanePool {
     if (nativeMemory == null) {
       backend.close();
     } else {
-      nativeMemory.clean();
+      nativeMemory.free();
     }
   }
 }

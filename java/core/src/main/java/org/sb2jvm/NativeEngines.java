@@ -1,14 +1,11 @@
 package org.sb2jvm;
 
-import java.lang.ref.Cleaner;
 import java.util.ServiceLoader;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.EngineProvider;
 
 /** Finds and starts the engines that have a native library. The Java engine never loads this. */
 final class NativeEngines {
-  private static final Cleaner CLEANER = Cleaner.create();
-
   private NativeEngines() {}
 
   static Backend open(Engine engine, byte[] model) {
@@ -33,17 +30,10 @@ final class NativeEngines {
               engine, e, advice),
           e);
     }
-    throw new PolicyException(
+    throw new MissingEngineException(
         String.format(
             "the %s engine is not on the class path; add org.sb2jvm:sb2jvm-%s",
-            engine, isTensorFlow ? "tensorflow" : "onnxruntime"));
-  }
-
-  /**
-   * Closes the backend when the result is cleaned or the owner is collected, whichever is first.
-   * Some policies are never closed: one that Spark broadcasts, for example.
-   */
-  static Cleaner.Cleanable closeWith(Object owner, Backend backend) {
-    return CLEANER.register(owner, backend::close);
+            engine, isTensorFlow ? "tensorflow" : "onnxruntime"),
+        null);
   }
 }

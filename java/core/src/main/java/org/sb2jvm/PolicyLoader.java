@@ -44,11 +44,15 @@ final class PolicyLoader {
   }
 
   private static PolicyException refusal(String source, Throwable cause) {
-    String reason = cause instanceof PolicyException ? cause.getMessage() : cause.toString();
+    String start = "Cannot load " + source + ": ";
+    if (cause instanceof PolicyException) {
+      return ((PolicyException) cause).reworded(start + cause.getMessage());
+    }
+    String reason = cause.toString();
     if (cause instanceof OutOfMemoryError) {
       reason = "it does not fit in memory. An export is under 2 GB; for a large one, raise -Xmx";
     }
-    return new PolicyException("Cannot load " + source + ": " + reason, cause);
+    return new PolicyException(start + reason, cause);
   }
 
   private static Policy open(Export export, Engine engine) {
@@ -84,7 +88,7 @@ final class PolicyLoader {
       try {
         return openNative(export, Engine.ONNX_RUNTIME);
       } catch (PolicyException second) {
-        throw new PolicyException(reason + ", and " + second.getMessage(), second);
+        throw second.reworded(reason + ", and " + second.getMessage());
       }
     }
   }

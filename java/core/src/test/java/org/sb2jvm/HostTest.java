@@ -80,7 +80,7 @@ class HostTest {
                 arguments.length > 1
                     ? () -> Policy.load(path, Engine.valueOf(arguments[1]))
                     : () -> Policy.load(path));
-        System.out.println(refusal.getMessage());
+        System.out.println(refusal);
       }
       Fixture.CATEGORICAL.replay(Fixture.CATEGORICAL.load(Engine.JAVA).newRunner());
     }
@@ -108,10 +108,12 @@ class HostTest {
         new EditedExport(Fixture.CATEGORICAL, Engine.JAVA).replaceTanh("Atan").sign().write(folder);
     assertMentions(
         new Host().without(".*onnxruntime.*").run(FailedLoad.class, unusual),
+        "MissingEngineException",
         "Atan",
         "add org.sb2jvm:sb2jvm-onnxruntime");
     assertMentions(
         new Host().without(".*tensorflow.*").run(FailedLoad.class, SAVED_MODEL),
+        "MissingEngineException",
         "add org.sb2jvm:sb2jvm-tensorflow");
   }
 
@@ -120,6 +122,7 @@ class HostTest {
     assertMentions(
         new Host("-Donnxruntime.native.path=" + folder)
             .run(FailedLoad.class, ONNX, Engine.ONNX_RUNTIME),
+        "PolicyException",
         "native library of ONNX_RUNTIME",
         "Engine.JAVA");
     assertMentions(

@@ -96,12 +96,14 @@ final class OnnxRuntimeBackend implements Backend {
   @Override
   public void close() {
     evaluators.forEach(OnnxRuntimeEvaluator::close);
-    try (options) {
+    try {
       if (session != null) {
         session.close();
       }
     } catch (OrtException e) {
       throw failure(e);
+    } finally {
+      options.close();
     }
   }
 }

@@ -49,12 +49,14 @@ final class Tensors {
       ByteBuffer bytes = ByteBuffer.allocateDirect(size * Float.BYTES);
       buffers[index] = bytes.order(ByteOrder.nativeOrder()).asFloatBuffer();
     }
-    return buffers[index].clear().limit(size);
+    buffers[index].clear().limit(size);
+    return buffers[index];
   }
 
   /** Returns a tensor's values, from the start. */
   FloatBuffer buffer(int index) {
-    return buffers[index].rewind();
+    buffers[index].rewind();
+    return buffers[index];
   }
 
   Map<String, OnnxTensor> byName() {
