@@ -1,0 +1,10 @@
+/** Runs exported reinforcement-learning policies in plain Java. */
+module org.sb2jvm {
+  // The engine asks the JVM which instructions it compiles to, before it picks its kernels.
+  requires jdk.management;
+
+  exports org.sb2jvm;
+  exports org.sb2jvm.spi;
+
+  uses org.sb2jvm.spi.EngineProvider;
+}

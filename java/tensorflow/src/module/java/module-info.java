@@ -1,0 +1,8 @@
+/** The TensorFlow engine. */
+module org.sb2jvm.tensorflow {
+  requires transitive org.sb2jvm;
+  requires tensorflow;
+
+  provides org.sb2jvm.spi.EngineProvider with
+      org.sb2jvm.tensorflow.TensorFlowProvider;
+}
