@@ -68,7 +68,7 @@ def test_java_home_comes_before_the_path(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
-        ("echo 'java.specification.version = 1.8' >&2", "has version 1.8. Install a JDK, version 11 or later"),
+        ("echo 'java.specification.version = 1.7' >&2", "has version 7. Install a JDK, version 8 or later"),
         ("echo 'Unable to locate a Java Runtime.' >&2; exit 1", "Unable to locate a Java Runtime"),
     ],
 )
@@ -86,9 +86,9 @@ def pinned_jdk(release):
 
 
 @pytest.mark.trainers
-@pytest.mark.parametrize("release", [11, 17, 25])
+@pytest.mark.parametrize("release", [8, 11, 17, 25])
 def test_a_jar_from_any_jdk_runs_on_every_other(release, tmp_path, monkeypatch):
-    homes = {each: pinned_jdk(each) for each in (11, 17, 25)}
+    homes = {each: pinned_jdk(each) for each in (8, 11, 17, 25)}
     monkeypatch.setenv("JAVA_HOME", str(homes[release]))
     assert find_jdk().release == release
     jar, rows = CASE.export(tmp_path / "model.jar", "--format", "jar"), CASE.rows

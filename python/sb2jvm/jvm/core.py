@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,50 +18,73 @@ from sb2jvm.version import __version__
 
 PACKAGE = "org.sb2jvm"
 
+_EMBEDDED = f"{PACKAGE}.embedded.v"
 _IN_WHEEL = Path(__file__).resolve().parent / "src"
 _CHECKOUT = _IN_WHEEL.parents[3]
-_SIMD_RELEASE = 17
-# --release hides the Vector API's internals.
-_SIMD_FLAGS = ("-source", str(_SIMD_RELEASE), "-target", str(_SIMD_RELEASE), "--add-modules", "jdk.incubator.vector")
+_OPTIONAL_FOLDERS = {11: "java11", 17: "simd"}
 
 
 @dataclass(frozen=True)
 class Core:
-    """The sources, in `package`. The `simd` ones are optional: the engine loads them by name."""
+    """The sources, in `package`. The engine loads the `optional` ones by name, and their key is the JDK they need."""
 
     package: str
     main: Files
-    simd: Files
+    optional: Mapping[int, Files]
 
     @classmethod
     def shipped(cls) -> "Core":
         """A wheel holds the sources beside this file. An editable install finds them in its checkout."""
         root = _IN_WHEEL if _IN_WHEEL.is_dir() else _CHECKOUT / "java" / "core" / "src"
-        return cls(PACKAGE, _read(root / "main" / "java"), _read(root / "simd" / "java"))
+        optional = {release: _read(root / folder / "java") for release, folder in _OPTIONAL_FOLDERS.items()}
+        return cls(PACKAGE, _read(root / "main" / "java"), optional)
 
-    def relocated(self) -> "Core":
-        """In a package named after these sources, where it clashes with no other version and not with the library."""
-        package = f"{PACKAGE}.embedded.v{self._digest()}"
+    def embedded(self, jdk: Jdk, owner: str) -> tuple[str, Files]:
+        """A package that only the jar of the class `owner` has, and the engine's files in that package.
+
+        It clashes with no other version and not with the library. Two modules may not even share equal packages.
+        """
+        shared, own = self._digest(), self._digest(owner)
+        compiled = self._moved_to(f"{_EMBEDDED}{shared}").classes(jdk)
+        # Names of equal length leave a class file valid, so one compilation serves every jar.
+        files = {
+            name.replace(shared, own): code.replace(shared.encode(), own.encode()) for name, code in compiled.items()
+        }
+        package = f"{_EMBEDDED}{own}"
+        # As in the library's jar, this listing makes Maven Shade's minimizeJar keep the optional classes.
+        optional = [f"{package}.engine.{Path(name).stem}\n" for name in sorted(self._optional_for(jdk))]
+        files[f"META-INF/services/{package}.engine.Kernels"] = "".join(optional).encode()
+        return package, files
+
+    def classes(self, jdk: Jdk) -> Files:
+        return _cached(f"core-{self._digest(__version__, jdk.build)}.jar", lambda: self._compile(jdk))
+
+    def _moved_to(self, package: str) -> "Core":
         old, new = PACKAGE.replace(".", "/"), package.replace(".", "/")
         mention = re.compile(re.escape(PACKAGE.encode()) + rb"(?=[.;])")
 
         def moved(files: Files) -> Files:
             return {name.replace(old, new, 1): mention.sub(package.encode(), text) for name, text in files.items()}
 
-        return Core(package, moved(self.main), moved(self.simd))
+        return Core(package, moved(self.main), {release: moved(files) for release, files in self.optional.items()})
 
-    def classes(self, jdk: Jdk) -> Files:
-        return _cached(f"core-{self._digest(__version__, jdk.build)}.jar", lambda: self._compile(jdk))
+    def _optional_for(self, jdk: Jdk) -> Files:
+        sources: dict[str, bytes] = {}
+        for release, files in self.optional.items():
+            if release <= jdk.release:
+                sources.update(files)
+        return sources
 
     def _compile(self, jdk: Jdk) -> Files:
         with progress("Compiling the Java engine"):
             classes = jdk.compile(self.main, {})
-            if self.simd and jdk.release >= _SIMD_RELEASE:
-                return {**classes, **jdk.compile(self.simd, classes, _SIMD_FLAGS)}
+            if optional := self._optional_for(jdk):
+                return {**classes, **jdk.compile(optional, classes, newest_api=True)}
             return classes
 
     def _digest(self, *more: str) -> str:
-        return hashlib.sha256(repr([sorted({**self.main, **self.simd}.items()), *more]).encode()).hexdigest()[:12]
+        sources = [sorted(files.items()) for files in (self.main, *self.optional.values())]
+        return hashlib.sha256(repr([sources, *more]).encode()).hexdigest()[:12]
 
 
 def licence() -> bytes:

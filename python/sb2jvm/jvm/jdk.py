@@ -4,15 +4,15 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from sb2jvm.errors import Refusal
+from sb2jvm.jvm.paths import for_java, scratch_folder
 
-OLDEST = 11
+OLDEST = 8
 
 Files: TypeAlias = Mapping[str, bytes]
 """Contents by relative path, with forward slashes."""
@@ -36,15 +36,22 @@ class Jdk:
     release: int
     build: str
 
-    def compile(self, sources: Files, against: Files, flags: Sequence[str] = ("--release", str(OLDEST))) -> Files:
-        """The class files of `sources`, which may use the classes in `against`."""
-        with tempfile.TemporaryDirectory(prefix="sb2jvm-") as scratch:
-            unpack(sources, Path(scratch, "src"))
-            unpack(against, Path(scratch, "lib"))
-            # Concatenation through invokedynamic costs a fresh JVM more than loading a policy does.
-            options = ["-XDstringConcat=inline", "-encoding", "UTF-8", "-proc:none", "-cp", "lib", "-d", "out"]
-            _run(self.javac, [*flags, *options, *(f"src/{name}" for name in sorted(sources))], scratch)
-            out = Path(scratch, "out")
+    def compile(self, sources: Files, against: Files, *, newest_api: bool = False) -> Files:
+        """The class files of `sources`, which may use the classes in `against`.
+
+        They are Java 8's class files. They call only Java 8's API, unless `newest_api` allows all of this JDK's.
+        """
+        if newest_api or self.release == OLDEST:
+            target = ["-source", str(OLDEST), "-target", str(OLDEST)]
+        else:
+            target = ["--release", str(OLDEST)]
+        options = [*target, "-nowarn", "-encoding", "UTF-8", "-proc:none", "-cp", "lib", "-d", "out"]
+        with scratch_folder() as scratch:
+            unpack(sources, scratch / "src")
+            unpack(against, scratch / "lib")
+            out = scratch / "out"
+            out.mkdir()
+            _run(self.javac, [*options, *(f"src/{name}" for name in sorted(sources))], scratch)
             return {file.relative_to(out).as_posix(): file.read_bytes() for file in out.rglob("*.class")}
 
 
@@ -55,10 +62,12 @@ def find_jdk() -> Jdk:
     if javac is None:
         cause = f"JAVA_HOME is {home}, which has no bin/javac" if home else "There is no javac on the PATH"
         raise Refusal(f"{cause}. {_ADVICE}")
-    javac = os.path.abspath(javac)
+    javac = for_java(Path(javac))
     # The javac on a PATH is often a launcher that lies outside its JDK, so its JVM is asked.
-    settings = dict(re.findall(r"(\S+) = (.*)", _run(javac, ["-J-XshowSettings:properties", "-version"])))
-    version = settings.get("java.specification.version", "unknown")
+    # It runs in its own folder, since no JVM starts in one that was deleted.
+    printed = _run(javac, ["-J-XshowSettings:properties", "-version"], Path(javac).parent)
+    settings = dict(re.findall(r"(\S+) = (.*)", printed))
+    version = settings.get("java.specification.version", "unknown").removeprefix("1.")
     if not version.isdigit() or int(version) < OLDEST:
         raise Refusal(f"{javac} has version {version}. {_ADVICE}")
     build = f"{settings['java.vendor']} {settings['java.runtime.version']}"
@@ -71,7 +80,7 @@ def unpack(files: Files, folder: Path) -> None:
         (folder / name).write_bytes(content)
 
 
-def _run(javac: str, arguments: Sequence[str], folder: str | None = None) -> str:
+def _run(javac: str, arguments: Sequence[str], folder: Path) -> str:
     command = [javac, *(f"-J{flag}" for flag in _JVM_FLAGS), *arguments]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")

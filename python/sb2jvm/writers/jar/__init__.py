@@ -27,14 +27,14 @@ def write(graph: Graph, metadata: Mapping[str, str], path: Path) -> None:
             f"The network uses {foreign}, which a jar's Java engine cannot run. "
             "Export with --format onnx, and run that on ONNX Runtime."
         )
-    jdk, core = find_jdk(), Core.shipped().relocated()
+    jdk = find_jdk()
+    package, runtime = Core.shipped().embedded(jdk, metadata[CLASS_KEY])
     model = onnx.serialize(graph, {key: value for key, value in metadata.items() if key != CLASS_KEY})
     stem = metadata[CLASS_KEY].replace(".", "/")
     # With the checksum in its name, no other model on the class path can stand in for this one.
     resource = f"{stem}-{model[-len(checksum.PLACEHOLDER) :].decode()}.onnx"
     # The source goes into the jar too, where IDEs find its Javadoc.
-    source = {f"{stem}.java": render(metadata, core.package, resource).encode("ascii")}
-    runtime = core.classes(jdk)
+    source = {f"{stem}.java": render(metadata, package, resource).encode("ascii")}
     about = {MANIFEST: _MANIFEST, "META-INF/LICENSE-sb2jvm": licence()}
     path.write_bytes(pack({**about, resource: model, **source, **jdk.compile(source, runtime), **runtime}))
 
