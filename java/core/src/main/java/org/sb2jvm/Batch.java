@@ -1,79 +1,208 @@
 package org.sb2jvm;
 
+import java.util.Arrays;
+import java.util.List;
 import java.util.Objects;
-import org.sb2jvm.spi.Evaluator;
+import java.util.concurrent.atomic.AtomicLong;
 
-/** The actions for many observations, computed in slices so that scratch memory stays small. */
+/**
+ * Computes many actions in one call: all of them, or none.
+ *
+ * <p>Results are staged, and reach the agents and the caller's arrays only after the last row has
+ * passed. A lane reuses its batch, so a warm call allocates nothing; between calls, a batch refers
+ * to nothing of the caller's.
+ */
 final class Batch {
-  private static final int MAX_SLICE_ROWS = 256;
-  private static final int MAX_SLICE_NUMBERS = 1 << 20;
-  private static final float[] NO_MASK = {};
+  /** Numbers the calls, so that an agent can tell when one call lists it twice. */
+  private static final AtomicLong CALLS = new AtomicLong();
 
   private final Metadata metadata;
-  private final Object[] observations;
-  private final boolean[][] allowed;
+  private final Slice slice;
+  private final boolean samples;
 
-  /** Takes rows of {@code float[]} or {@code double[]}, and null for no masks. */
-  Batch(Metadata metadata, Object[] observations, boolean[][] allowed) {
-    if (metadata.stateful) {
-      throw new UnsupportedOperationException(
-          "This policy has state, so each agent needs a runner of its own: use newRunner()");
-    }
-    if (allowed != null && allowed.length != observations.length) {
-      throw new IllegalArgumentException(
-          "There are " + allowed.length + " masks, expected " + observations.length);
-    }
+  private float[][] stagedActions = {};
+
+  // These four have an entry for each agent.
+  private PolicyRunner[] agents = {};
+  private float[][] stagedStates = {};
+  private boolean[] ordinaryStates = {};
+  private long[] draws = {};
+
+  /** How many agents this call has entered, and for how many of them it has reserved a draw. */
+  private int entered;
+
+  private int drawn;
+
+  Batch(Metadata metadata, Lane lane) {
     this.metadata = metadata;
-    this.observations = observations;
-    this.allowed = allowed;
+    slice = new Slice(metadata, lane);
+    samples = lane.noise.length > 0;
   }
 
-  float[][] run(Evaluator evaluator) {
-    int width = metadata.observationSpace.size();
-    int sliceRows = Math.max(1, Math.min(MAX_SLICE_ROWS, MAX_SLICE_NUMBERS / width));
-    float[][] actions = new float[observations.length][];
-    for (int first = 0; first < actions.length; first += sliceRows) {
-      float[][] slice = runSlice(evaluator, first, Math.min(sliceRows, actions.length - first));
-      System.arraycopy(slice, 0, actions, first, slice.length);
+  /**
+   * Takes one step for each observation, and returns the actions.
+   *
+   * @param runners an agent for each observation; null for a policy without state, if it does not
+   *     sample
+   * @param observations rows of {@code float[]} or {@code double[]}
+   * @param allowed a mask for each observation, or null
+   * @param actions the arrays to fill, or null for new ones
+   */
+  float[][] run(
+      List<PolicyRunner> runners, Object[] observations, boolean[][] allowed, float[][] actions) {
+    int rows = observations.length;
+    if (allowed != null) {
+      requireCount("masks", allowed.length, rows);
     }
-    for (int row = 0; row < actions.length; row++) {
+    if (runners != null) {
+      requireCount("agents", runners.size(), rows);
+    }
+    float[][] results = actions == null ? newActions(rows) : stageFor(actions, rows);
+    try {
+      if (runners != null) {
+        enter(runners, rows);
+      }
+      for (int first = 0; first < rows; first += slice.capacity) {
+        runSlice(observations, allowed, results, first, Math.min(slice.capacity, rows - first));
+      }
+      commit();
+    } finally {
+      leave(rows);
+    }
+    if (actions == null) {
+      return results;
+    }
+    for (int row = 0; row < rows; row++) {
+      System.arraycopy(results[row], 0, actions[row], 0, results[row].length);
+    }
+    return actions;
+  }
+
+  private static void requireCount(String what, int count, int rows) {
+    if (count != rows) {
+      throw new IllegalArgumentException(
+          "There are " + count + " " + what + ", expected " + rows + ": one for each observation");
+    }
+  }
+
+  private float[][] newActions(int rows) {
+    return grow(new float[0][], rows, metadata.actionSpace.size());
+  }
+
+  /** Checks the caller's arrays, and returns those that stand in for them until the end. */
+  private float[][] stageFor(float[][] actions, int rows) {
+    requireCount("action arrays", actions.length, rows);
+    for (int row = 0; row < rows; row++) {
       try {
-        Floats.requireFiniteOutput(Metadata.ACTION, actions[row]);
-      } catch (PolicyException e) {
-        throw new PolicyException("Row " + row + ": " + e.getMessage(), e);
+        metadata.requireActionArray(actions[row]);
+      } catch (RuntimeException e) {
+        throw inRow(row, e);
       }
     }
-    return actions;
+    stagedActions = grow(stagedActions, rows, metadata.actionSpace.size());
+    return stagedActions;
   }
 
-  private float[][] runSlice(Evaluator evaluator, int first, int rows) {
-    // Each row is allocated by itself: the JVM makes a whole float[m][n] far more slowly.
-    float[][] values = new float[rows][];
-    float[][] masks = new float[rows][];
-    float[][] actions = new float[rows][];
-    for (int i = 0; i < rows; i++) {
-      // Engines only read their inputs, so a row of floats needs no copy.
-      Object given = observations[first + i];
-      values[i] =
-          given instanceof float[] ? (float[]) given : new float[metadata.observationSpace.size()];
-      masks[i] = metadata.maskRule.size > 0 ? new float[metadata.maskRule.size] : NO_MASK;
-      actions[i] = new float[metadata.actionSpace.size()];
-      read(first + i, values[i], masks[i]);
+  /** Allocates each row by itself: the JVM makes a whole {@code float[m][n]} far more slowly. */
+  private static float[][] grow(float[][] table, int rows, int width) {
+    if (table.length >= rows) {
+      return table;
     }
-    evaluator.runBatch(
-        metadata.maskRule.size > 0 ? new float[][][] {values, masks} : new float[][][] {values},
-        new float[][][] {actions});
-    return actions;
+    float[][] grown = Arrays.copyOf(table, rows);
+    for (int row = table.length; row < rows; row++) {
+      grown[row] = new float[width];
+    }
+    return grown;
   }
 
-  private void read(int row, float[] values, float[] mask) {
-    boolean[] given =
-        allowed == null ? null : Objects.requireNonNull(allowed[row], "A mask is null");
-    try {
-      metadata.observationRule.read(observations[row], values);
-      metadata.maskRule.read(given, values, mask);
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException("Row " + row + ": " + e.getMessage(), e);
+  private void enter(List<PolicyRunner> runners, int rows) {
+    if (agents.length < rows) {
+      stagedStates = grow(stagedStates, metadata.stateful ? rows : 0, slice.stateSize);
+      ordinaryStates = new boolean[rows];
+      draws = new long[rows];
+      agents = new PolicyRunner[rows];
     }
+    // A list of any kind copies itself in linear time, and needs no iterator for it.
+    runners.toArray(agents);
+    long call = CALLS.incrementAndGet();
+    for (; entered < rows; entered++) {
+      try {
+        Objects.requireNonNull(agents[entered], "The agent is null").enterBatch(metadata, call);
+      } catch (RuntimeException e) {
+        throw inRow(entered, e);
+      }
+    }
+  }
+
+  private void runSlice(
+      Object[] observations, boolean[][] allowed, float[][] results, int first, int count) {
+    slice.reserve(count);
+    for (int i = 0; i < count; i++) {
+      try {
+        read(i, first + i, observations, allowed);
+      } catch (RuntimeException e) {
+        throw inRow(first + i, e);
+      }
+    }
+    for (; samples && drawn < first + count; drawn++) {
+      draws[drawn] = agents[drawn].memory.draw(slice.noise(drawn - first));
+    }
+    slice.run(results, stagedStates, first, count);
+    for (int i = 0; i < count; i++) {
+      try {
+        boolean ordinary = slice.check(i);
+        if (metadata.stateful) {
+          ordinaryStates[first + i] = ordinary;
+        }
+      } catch (PolicyException e) {
+        throw inRow(first + i, e);
+      }
+    }
+  }
+
+  private void read(int index, int row, Object[] observations, boolean[][] allowed) {
+    boolean[] mask = allowed == null ? null : MaskRule.given(allowed[row]);
+    slice.readObservation(index, observations[row], mask);
+    if (metadata.stateful) {
+      slice.readMemory(index, agents[row].memory);
+    }
+  }
+
+  private void commit() {
+    if (metadata.stateful) {
+      for (int row = 0; row < entered; row++) {
+        agents[row].memory.advance(stagedStates[row], ordinaryStates[row]);
+      }
+    }
+    drawn = 0;
+  }
+
+  /** Takes back the draws of a call that failed, and lets go of the agents and the arrays. */
+  private void leave(int rows) {
+    for (int row = 0; row < drawn; row++) {
+      agents[row].memory.takeBack(draws[row]);
+    }
+    for (int row = 0; row < entered; row++) {
+      agents[row].memory.leave();
+    }
+    drawn = 0;
+    entered = 0;
+    Arrays.fill(agents, 0, Math.min(rows, agents.length), null);
+    slice.forget(rows);
+  }
+
+  /** Returns an exception of the same class that names the row. */
+  private static RuntimeException inRow(int row, RuntimeException cause) {
+    String message = "Row " + row + ": " + cause.getMessage();
+    if (cause instanceof PolicyException) {
+      return ((PolicyException) cause).reworded(message);
+    }
+    if (cause instanceof IllegalArgumentException) {
+      return new IllegalArgumentException(message, cause);
+    }
+    if (cause instanceof IllegalStateException) {
+      return new IllegalStateException(message, cause);
+    }
+    return cause instanceof NullPointerException ? new NullPointerException(message) : cause;
   }
 }

@@ -13,7 +13,7 @@ import org.sb2jvm.engine.OnnxFile;
 
 /** The bytes of an export that is whole, unchanged, and in a format that this library knows. */
 final class Export {
-  private static final int FORMAT = 1;
+  private static final int NEWEST_FORMAT = 2;
   private static final int CHECKSUM_DIGITS = 8;
 
   /** The ONNX file, or {@code saved_model.pb}. */
@@ -78,15 +78,15 @@ final class Export {
 
   private void requireKnownFormat() {
     int format = keys.count("format");
-    if (format < FORMAT) {
-      throw keys.invalid("format", Integer.toString(FORMAT));
+    if (format < 1) {
+      throw keys.invalid("format", "1 to " + NEWEST_FORMAT);
     }
-    if (format > FORMAT) {
+    if (format > NEWEST_FORMAT) {
       throw new PolicyException(
           String.format(
               "it has the newer format version %s, and this library reads up to %s; upgrade"
                   + " sb2jvm-core",
-              format, FORMAT));
+              format, NEWEST_FORMAT));
     }
   }
 

@@ -18,6 +18,9 @@ public final class Field {
     MULTI_BINARY
   }
 
+  /** The field's place in its space's list. */
+  final int index;
+
   private final String name;
   private final Kind kind;
   private final int offset;
@@ -27,10 +30,11 @@ public final class Field {
   private final float[] high;
 
   /** Reads a field that must start at {@code offset} and hold at most {@code room} numbers. */
-  Field(Keys keys, int offset, int room) {
+  Field(Keys keys, int index, int offset, int room) {
     if (keys.count("offset") != offset) {
       throw keys.invalid("offset", "the end of the field before it, " + offset);
     }
+    this.index = index;
     this.offset = offset;
     name = keys.text("name");
     kind = readKind(keys);
@@ -111,6 +115,9 @@ public final class Field {
   /** Returns whether the other has the same name, kind, place, shape and bounds. */
   @Override
   public boolean equals(Object other) {
+    if (other == this) {
+      return true;
+    }
     if (!(other instanceof Field)) {
       return false;
     }

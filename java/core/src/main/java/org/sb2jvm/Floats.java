@@ -2,37 +2,49 @@ package org.sb2jvm;
 
 /** Checks of the numbers that go into a graph and come out of it. */
 final class Floats {
+  /**
+   * From this magnitude on, a number is huge: a network's sums of it may overflow. The limit leaves
+   * room for a gain of three million, and lies far above any 64-bit timestamp.
+   */
+  private static final float HUGE = 1e32f;
+
   private Floats() {}
+
+  /** Returns whether no value is huge, infinite or NaN. */
+  static boolean areOrdinary(float[] values) {
+    int i = 0;
+    // A small sum of magnitudes has only small terms, and one test for eight numbers is quicker.
+    while (i < values.length - 7 && sumOfFour(values, i) + sumOfFour(values, i + 4) < HUGE) {
+      i += 8;
+    }
+    while (i < values.length && Math.abs(values[i]) < HUGE) {
+      i++;
+    }
+    return i == values.length;
+  }
+
+  private static float sumOfFour(float[] values, int first) {
+    return Math.abs(values[first])
+        + Math.abs(values[first + 1])
+        + (Math.abs(values[first + 2]) + Math.abs(values[first + 3]));
+  }
+
+  static boolean isHuge(float value) {
+    return Math.abs(value) >= HUGE;
+  }
+
+  /** Returns the infinity of a huge value's sign, and any other value as it is. */
+  static float saturate(float value) {
+    return isHuge(value) ? value * Float.POSITIVE_INFINITY : value;
+  }
 
   /** Returns the index of the first NaN or infinity, or -1. */
   static int indexOfNonFinite(float[] values) {
-    int i = 0;
-    // A finite sum has only finite terms, and one test for eight numbers halves the time.
-    while (i < values.length - 7
-        && Float.isFinite(sumOfFour(values, i) + sumOfFour(values, i + 4))) {
-      i += 8;
-    }
-    for (; i < values.length; i++) {
+    for (int i = 0; i < values.length; i++) {
       if (!Float.isFinite(values[i])) {
         return i;
       }
     }
     return -1;
-  }
-
-  private static float sumOfFour(float[] values, int first) {
-    return values[first] + values[first + 1] + (values[first + 2] + values[first + 3]);
-  }
-
-  /** Refuses an output that overflowed, which no caller could tell from a real one later. */
-  static void requireFiniteOutput(String tensor, float[] values) {
-    int index = indexOfNonFinite(values);
-    if (index >= 0) {
-      throw new PolicyException(
-          String.format(
-              "The network gave %s for %s[%s]. Check the observation for values far beyond those"
-                  + " seen in training",
-              values[index], tensor, index));
-    }
   }
 }

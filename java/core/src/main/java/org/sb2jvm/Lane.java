@@ -1,16 +1,18 @@
 package org.sb2jvm;
 
-import java.util.ArrayList;
-import java.util.HashMap;
+import java.lang.ref.SoftReference;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
-/** An evaluator with its arrays, lent to one call at a time. An absent tensor's array is empty. */
+/**
+ * An evaluator with the arrays of one observation, lent to one call at a time. The array of a
+ * tensor that the graph or the mode lacks is empty.
+ */
 final class Lane {
   final float[] observation;
+  final float[] observationLow;
   final float[] state;
   final float[] mask;
   final float[] reward;
@@ -20,53 +22,57 @@ final class Lane {
   final float[] probabilities;
   final float[] mean;
   final float[] deviation;
+
+  final List<String> inputNames;
+  final List<String> outputNames;
+  final float[][] inputs;
+  final float[][] outputs;
   final Evaluator evaluator;
+
+  /** Keeps a native backend from being freed while a call holds this lane; else null. */
+  Object backendOwner;
 
   // Not an AtomicBoolean, whose VarHandle takes milliseconds to start.
   private final AtomicInteger busy = new AtomicInteger();
-  private final List<String> outputNames;
-  private final float[][] inputs;
-  private final float[][] outputs;
+  private final Metadata metadata;
+  private SoftReference<Batch> batch;
+  private OverflowCheck overflowCheck;
 
   Lane(Backend backend, Metadata metadata, Mode mode) {
-    Map<String, float[]> arrays = new HashMap<>();
-    List<String> inputNames = allocate(metadata, mode.inputs(), arrays);
-    outputNames = allocate(metadata, mode.outputs(), arrays);
-    inputs = select(arrays, inputNames);
-    outputs = select(arrays, outputNames);
-    float[] absent = {};
-    observation = arrays.get(Metadata.OBS);
-    state = arrays.getOrDefault(Metadata.STATE, absent);
-    mask = arrays.getOrDefault(Metadata.MASK, absent);
-    reward = arrays.getOrDefault(Metadata.PREV_REWARD, absent);
-    noise = arrays.getOrDefault(Metadata.NOISE, absent);
-    action = arrays.getOrDefault(Metadata.ACTION, absent);
-    nextState = arrays.getOrDefault(Metadata.NEXT_STATE, absent);
-    probabilities = arrays.getOrDefault(Metadata.PROBS, absent);
-    mean = arrays.getOrDefault(Metadata.MEAN, absent);
-    deviation = arrays.getOrDefault(Metadata.STD, absent);
+    this.metadata = metadata;
+    inputNames = metadata.present(mode.inputs());
+    outputNames = metadata.present(mode.outputs());
+    inputs = allocate(inputNames);
+    outputs = allocate(outputNames);
+    observation = input(Metadata.OBS);
+    observationLow = input(Metadata.OBS_LOW);
+    state = input(Metadata.STATE);
+    mask = input(Metadata.MASK);
+    reward = input(Metadata.PREV_REWARD);
+    noise = input(Metadata.NOISE);
+    action = output(Metadata.ACTION);
+    nextState = output(Metadata.NEXT_STATE);
+    probabilities = output(Metadata.PROBS);
+    mean = output(Metadata.MEAN);
+    deviation = output(Metadata.STD);
     evaluator = backend.newEvaluator(inputNames, outputNames);
   }
 
-  /** Adds an array for each of the tensors that the graph has, and returns their names. */
-  private static List<String> allocate(
-      Metadata metadata, String[] tensors, Map<String, float[]> arrays) {
-    List<String> present = new ArrayList<>();
-    for (String tensor : tensors) {
-      if (metadata.width(tensor) > 0) {
-        present.add(tensor);
-        arrays.put(tensor, new float[metadata.width(tensor)]);
-      }
+  /** Returns a new array for each of the tensors. */
+  float[][] allocate(List<String> tensors) {
+    float[][] arrays = new float[tensors.size()][];
+    for (int i = 0; i < arrays.length; i++) {
+      arrays[i] = new float[metadata.width(tensors.get(i))];
     }
-    return present;
+    return arrays;
   }
 
-  private static float[][] select(Map<String, float[]> arrays, List<String> names) {
-    float[][] selected = new float[names.size()][];
-    for (int i = 0; i < selected.length; i++) {
-      selected[i] = arrays.get(names.get(i));
-    }
-    return selected;
+  private float[] input(String name) {
+    return inputNames.contains(name) ? inputs[inputNames.indexOf(name)] : new float[0];
+  }
+
+  private float[] output(String name) {
+    return outputNames.contains(name) ? outputs[outputNames.indexOf(name)] : new float[0];
   }
 
   boolean tryAcquire() {
@@ -77,11 +83,50 @@ final class Lane {
     busy.lazySet(0);
   }
 
-  /** Fills the output arrays from the input arrays. */
-  void run() {
+  /** Returns the scratch memory for batches, which the collector takes back once they stop. */
+  Batch batch() {
+    Batch kept = batch == null ? null : batch.get();
+    if (kept == null) {
+      kept = new Batch(metadata, this);
+      batch = new SoftReference<>(kept);
+    }
+    return kept;
+  }
+
+  /**
+   * Fills the output arrays from the input arrays, or throws if the result cannot be trusted.
+   *
+   * @param ordinaryInputs whether the inputs are known to be {@linkplain Floats#areOrdinary
+   *     ordinary}
+   * @return whether the outputs are ordinary
+   */
+  boolean run(boolean ordinaryInputs) {
     evaluator.run(inputs, outputs);
+    boolean ordinaryOutputs = true;
     for (int i = 0; i < outputs.length; i++) {
-      Floats.requireFiniteOutput(outputNames.get(i), outputs[i]);
+      if (!Floats.areOrdinary(outputs[i])) {
+        requireFinite(outputNames.get(i), outputs[i]);
+        ordinaryOutputs = false;
+      }
+    }
+    if (!ordinaryInputs) {
+      if (overflowCheck == null) {
+        overflowCheck = new OverflowCheck(this);
+      }
+      overflowCheck.run();
+    }
+    return ordinaryOutputs;
+  }
+
+  /** Refuses an output that overflowed, which no caller could tell from a real one later. */
+  private static void requireFinite(String tensor, float[] values) {
+    int index = Floats.indexOfNonFinite(values);
+    if (index >= 0) {
+      throw new PolicyException(
+          String.format(
+              "The network gave %s for %s[%s]. Check the observation for values far beyond those"
+                  + " seen in training",
+              values[index], tensor, index));
     }
   }
 }

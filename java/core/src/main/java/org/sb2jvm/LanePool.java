@@ -1,5 +1,8 @@
 package org.sb2jvm;
 
+import java.lang.ref.Reference;
+import java.lang.ref.SoftReference;
+import java.lang.ref.WeakReference;
 import java.util.Arrays;
 import java.util.concurrent.locks.LockSupport;
 import org.sb2jvm.spi.Backend;
@@ -7,52 +10,79 @@ import org.sb2jvm.spi.Backend;
 /**
  * Lends lanes to calls, and owns the backend behind them.
  *
- * <p>Scratch and native memory grow with the calls that overlap, not with the runners, so a runner
- * is small and has nothing to free. A thread returns to the lane that it last got, so threads soon
- * stop writing to the same memory. Closing takes every lane and keeps it.
+ * <p>Scratch memory follows the calls that overlap, not the runners, so a runner is small and has
+ * nothing to free. A thread returns to the lane that it last got, so threads soon stop writing to
+ * the same memory. Closing takes every lane and keeps it.
+ *
+ * <p>The collector takes idle lanes back. One lane for each processor is held softly, and stays
+ * while it is in regular use. Further lanes serve only a burst of threads that were interrupted in
+ * mid-call; they are held weakly, and go at the next collection.
  */
 final class LanePool {
   /** The index of each thread's last lane. An {@code int[]} pins no class loader to the thread. */
   private static final ThreadLocal<int[]> LAST_LANE = new ThreadLocal<>();
 
-  private static final Lane[][] NO_LANES = new Lane[Mode.values().length][0];
+  private static final Slot[][] NO_SLOTS = new Slot[Mode.values().length][0];
   private static final long CLOSE_POLL_NANOS = 100_000;
 
   private final Backend backend;
   private final Metadata metadata;
-  private final NativeMemory nativeMemory;
-
-  /** Once this is collected, a native backend is freed. */
-  private final Object owner = new Object();
+  private final boolean isNative;
+  private final NativeMemory nativeBackend;
 
   /** Indexed by mode, and replaced whole on each change. */
-  private volatile Lane[][] lanes = NO_LANES;
+  private volatile Slot[][] slots = NO_SLOTS;
 
   private volatile boolean closed;
+
+  /** A lane's place in the pool. */
+  private static final class Slot {
+    final Reference<Lane> lane;
+
+    /** Null on the Java engine. */
+    final NativeMemory nativeEvaluator;
+
+    Slot(Reference<Lane> lane, NativeMemory nativeEvaluator) {
+      this.lane = lane;
+      this.nativeEvaluator = nativeEvaluator;
+    }
+
+    /** Returns the lane, now held by the caller; null if it is busy or was collected. */
+    Lane tryAcquire() {
+      Lane found = lane.get();
+      return found != null && found.tryAcquire() ? found : null;
+    }
+  }
 
   LanePool(Backend backend, Metadata metadata) {
     this.backend = backend;
     this.metadata = metadata;
+    isNative = !(backend instanceof JavaBackend);
     // A graph that the engine cannot run must fail at load, not at the first call.
-    add(Mode.ACT).release();
-    nativeMemory = backend instanceof JavaBackend ? null : NativeMemory.of(owner, backend);
+    release(acquire(Mode.ACT));
+    nativeBackend = isNative ? NativeMemory.of(this, backend::close) : null;
   }
 
   /** Returns a lane for the caller alone, who must {@link #release} it. */
   Lane acquire(Mode mode) {
     int[] last = LAST_LANE.get();
-    Lane[] candidates = lanes[mode.ordinal()];
-    if (last != null && last[0] < candidates.length && candidates[last[0]].tryAcquire()) {
-      return candidates[last[0]];
+    if (last == null) {
+      last = new int[1];
+      LAST_LANE.set(last);
     }
-    return search(mode, candidates, last);
+    Slot[] candidates = slots[mode.ordinal()];
+    Lane lane = last[0] < candidates.length ? candidates[last[0]].tryAcquire() : null;
+    if (lane == null) {
+      lane = search(mode, last);
+    }
+    return lane != null ? lane : add(mode, last);
   }
 
   void release(Lane lane) {
-    if (nativeMemory != null) {
-      // The language keeps a locked object reachable, so the cleaner cannot free the backend under
-      // the call. The lock is not the pool's own, which close() holds while it waits for this lane.
-      synchronized (owner) {
+    if (isNative) {
+      // The language keeps an object reachable until it is locked, and the lane refers to this
+      // pool. So neither's native memory is freed under the call.
+      synchronized (lane) {
         lane.release();
       }
     } else {
@@ -60,30 +90,50 @@ final class LanePool {
     }
   }
 
-  private Lane search(Mode mode, Lane[] candidates, int[] last) {
-    int index = 0;
-    while (index < candidates.length && !candidates[index].tryAcquire()) {
-      index++;
+  /** Takes the first idle lane and notes its index in {@code last}; null if there is none. */
+  private Lane search(Mode mode, int[] last) {
+    Slot[] candidates = slots[mode.ordinal()];
+    for (int index = 0; index < candidates.length; index++) {
+      Lane lane = candidates[index].tryAcquire();
+      if (lane != null) {
+        last[0] = index;
+        return lane;
+      }
     }
-    if (last == null) {
-      LAST_LANE.set(new int[] {index});
-    } else {
-      last[0] = index;
-    }
-    return index < candidates.length ? candidates[index] : add(mode);
+    return null;
   }
 
-  /** Adds a lane, which the caller then holds. */
-  private synchronized Lane add(Mode mode) {
+  /** Adds a lane, which the caller then holds, and notes its index in {@code last}. */
+  private synchronized Lane add(Mode mode, int[] last) {
     requireOpen();
+    // Any number of threads may have waited for this lock, while lanes became idle.
+    Lane idle = search(mode, last);
+    if (idle != null) {
+      return idle;
+    }
+    Slot[] current = slots[mode.ordinal()];
+    int index = 0;
+    while (index < current.length && current[index].lane.get() != null) {
+      index++;
+    }
     Lane lane = new Lane(backend, metadata, mode);
     lane.tryAcquire();
-    Lane[][] grown = lanes.clone();
-    int count = grown[mode.ordinal()].length;
-    grown[mode.ordinal()] = Arrays.copyOf(grown[mode.ordinal()], count + 1);
-    grown[mode.ordinal()][count] = lane;
-    lanes = grown;
+    Slot[][] changed = slots.clone();
+    changed[mode.ordinal()] = Arrays.copyOf(current, Math.max(current.length, index + 1));
+    changed[mode.ordinal()][index] = newSlot(lane, index);
+    slots = changed;
+    last[0] = index;
     return lane;
+  }
+
+  private Slot newSlot(Lane lane, int index) {
+    boolean isRegular = index == 0 || index < Runtime.getRuntime().availableProcessors();
+    Reference<Lane> reference = isRegular ? new SoftReference<>(lane) : new WeakReference<>(lane);
+    if (!isNative) {
+      return new Slot(reference, null);
+    }
+    lane.backendOwner = this;
+    return new Slot(reference, NativeMemory.of(lane, lane.evaluator::close));
   }
 
   void requireOpen() {
@@ -95,19 +145,23 @@ final class LanePool {
   /** Refuses new calls, waits for the running ones, and frees the backend. */
   synchronized void close() {
     closed = true;
-    Lane[][] open = lanes;
-    lanes = NO_LANES;
-    for (Lane[] ofMode : open) {
-      for (Lane lane : ofMode) {
-        while (!lane.tryAcquire()) {
+    Slot[][] open = slots;
+    slots = NO_SLOTS;
+    for (Slot[] ofMode : open) {
+      for (Slot slot : ofMode) {
+        Lane lane = slot.lane.get();
+        while (lane != null && !lane.tryAcquire()) {
           LockSupport.parkNanos(CLOSE_POLL_NANOS);
+        }
+        if (isNative) {
+          slot.nativeEvaluator.free();
         }
       }
     }
-    if (nativeMemory == null) {
-      backend.close();
+    if (isNative) {
+      nativeBackend.free();
     } else {
-      nativeMemory.free();
+      backend.close();
     }
   }
 }

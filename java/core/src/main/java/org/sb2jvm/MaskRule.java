@@ -1,6 +1,7 @@
 package org.sb2jvm;
 
 import java.util.Arrays;
+import java.util.Objects;
 
 /** Whether a policy takes an action mask, and what a valid one is. */
 final class MaskRule {
@@ -36,6 +37,11 @@ final class MaskRule {
         throw keys.invalid("mask.heads", "heads within " + room + " entries");
       }
     }
+  }
+
+  /** Refuses a caller's null, which would else allow every choice without a word. */
+  static boolean[] given(boolean[] allowed) {
+    return Objects.requireNonNull(allowed, "The mask is null");
   }
 
   /** Fills {@code mask} from {@code allowed}, which is null where the caller gave none. */

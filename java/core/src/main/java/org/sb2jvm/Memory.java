@@ -4,14 +4,15 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.zip.CRC32;
 
 /**
  * All that a runner carries from one call to the next.
  *
  * <p>The episode's part belongs to the thread between {@link #enter} and {@link #leave}. Without
- * state there is no such part, and those methods write nothing. The random position is guarded by
- * this object's monitor, since threads may sample from one stateless runner.
+ * state there is no such part, and those methods write nothing. The random position is atomic,
+ * since threads may sample from one stateless runner, and none of them should wait.
  */
 final class Memory {
   private static final int SAVED_FORMAT = 1;
@@ -20,11 +21,13 @@ final class Memory {
   /** The format, the model's checksum, the position, the reward, two flags and a CRC-32. */
   private static final int SAVED_OVERHEAD = 4 + CHECKSUM_SIZE + 8 + 4 + 2 + 4;
 
-  long randomPosition;
+  /** Others only read it, between {@link #enter} and {@link #leave}. */
+  final float[] state;
 
   private final Metadata metadata;
   private final AtomicInteger busy = new AtomicInteger();
-  private final float[] state;
+  private final AtomicLong randomPosition;
+  private boolean ordinaryState = true;
   private float reward;
   private boolean rewardDue;
   private boolean episodeBegun;
@@ -32,7 +35,7 @@ final class Memory {
   Memory(Metadata metadata, long seed) {
     this.metadata = metadata;
     state = new float[metadata.width(Metadata.STATE)];
-    randomPosition = Noise.start(seed);
+    randomPosition = new AtomicLong(Noise.start(seed));
   }
 
   void enter() {
@@ -49,24 +52,43 @@ final class Memory {
     }
   }
 
-  void copyTo(Lane lane) {
+  /**
+   * Fills the input {@code prev_reward}, which is empty unless the policy reads it.
+   *
+   * @return whether the reward and the state are {@linkplain Floats#areOrdinary ordinary}
+   */
+  boolean readReward(float[] input) {
     if (rewardDue) {
       throw new IllegalStateException(
           "This policy reads the last step's reward. Call reward(r) before each action, or reset()"
               + " for a new episode");
     }
-    if (metadata.stateful) {
-      System.arraycopy(state, 0, lane.state, 0, state.length);
-      Arrays.fill(lane.reward, reward);
-    }
+    Arrays.fill(input, reward);
+    return ordinaryState && !Floats.isHuge(reward);
   }
 
-  void advance(Lane lane) {
+  /** Ends a step. {@code ordinary} must be false unless the next state is known to be so. */
+  void advance(float[] nextState, boolean ordinary) {
     if (metadata.stateful) {
-      System.arraycopy(lane.nextState, 0, state, 0, state.length);
+      System.arraycopy(nextState, 0, state, 0, state.length);
+      ordinaryState = ordinary;
       episodeBegun = true;
       rewardDue = metadata.readsReward;
     }
+  }
+
+  /**
+   * Fills the input {@code noise} with the stream's next draw, and returns that draw's position.
+   */
+  long draw(float[] input) {
+    long position = randomPosition.getAndAdd(metadata.noise.stride);
+    metadata.noise.fill(position, input);
+    return position;
+  }
+
+  /** Undoes the draw of a call that failed. If another thread has drawn since, it is skipped. */
+  void takeBack(long draw) {
+    randomPosition.compareAndSet(draw + metadata.noise.stride, draw);
   }
 
   void reward(double value) {
@@ -85,17 +107,18 @@ final class Memory {
   void reset() {
     if (metadata.stateful) {
       Arrays.fill(state, 0);
+      ordinaryState = true;
       reward = 0;
       rewardDue = false;
       episodeBegun = false;
     }
   }
 
-  synchronized byte[] save() {
+  byte[] save() {
     ByteBuffer saved = ByteBuffer.allocate(SAVED_OVERHEAD + state.length * Float.BYTES);
     saved.putInt(SAVED_FORMAT);
     saved.put(metadata.provenance.checksum().getBytes(StandardCharsets.US_ASCII));
-    saved.putLong(randomPosition).putFloat(reward);
+    saved.putLong(randomPosition.get()).putFloat(reward);
     saved.put((byte) (rewardDue ? 1 : 0)).put((byte) (episodeBegun ? 1 : 0));
     for (float value : state) {
       saved.putFloat(value);
@@ -103,7 +126,7 @@ final class Memory {
     return saved.putInt(crc(saved.array())).array();
   }
 
-  synchronized void restore(byte[] bytes) {
+  void restore(byte[] bytes) {
     ByteBuffer saved = ByteBuffer.wrap(bytes);
     if (bytes.length < SAVED_OVERHEAD
         || saved.getInt() != SAVED_FORMAT
@@ -120,11 +143,12 @@ final class Memory {
               "The state was saved by another model (%s) than %s. Start a new episode instead",
               model, metadata.provenance));
     }
-    randomPosition = saved.getLong();
+    randomPosition.set(saved.getLong());
     reward = saved.getFloat();
     rewardDue = saved.get() != 0;
     episodeBegun = saved.get() != 0;
     saved.asFloatBuffer().get(state);
+    ordinaryState = Floats.areOrdinary(state);
   }
 
   /** Returns the CRC-32 of all but the last four bytes, where it is kept. */

@@ -1,12 +1,16 @@
 package org.sb2jvm;
 
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 
 /** What an export says of itself, checked against its graph. docs/format.md defines the keys. */
 final class Metadata {
   static final String OBS = "obs";
+  static final String OBS_LOW = "obs_low";
   static final String STATE = "state";
   static final String MASK = "mask";
   static final String PREV_REWARD = "prev_reward";
@@ -16,6 +20,9 @@ final class Metadata {
   static final String PROBS = "probs";
   static final String MEAN = "mean";
   static final String STD = "std";
+
+  /** The format version from which a graph has the input {@code obs_low}. */
+  private static final int WIDE_FORMAT = 2;
 
   /** Above any real tensor (a 4K colour frame has 25 million), and checked before allocating. */
   private static final int MAX_WIDTH = 1 << 26;
@@ -28,11 +35,11 @@ final class Metadata {
   final Provenance provenance;
   final boolean readsReward;
   final boolean stateful;
-  final boolean hasDistribution;
 
   /** The trainer's own rows, or null. */
   final SelfTest selfTest;
 
+  private final boolean hasDistribution;
   private final Map<String, Integer> widths = new LinkedHashMap<>();
 
   Metadata(Keys keys, Map<String, Integer> inputs, Map<String, Integer> outputs) {
@@ -46,11 +53,13 @@ final class Metadata {
     hasDistribution = keys.flag("distribution");
     int stateSize = keys.count("state.size");
     stateful = stateSize > 0 || readsReward;
+    int observationSize = observationSpace.size();
+    int lowSize = keys.count("format") >= WIDE_FORMAT ? observationSize : 0;
     requireTensors(
         inputs,
-        new String[] {OBS, STATE, MASK, PREV_REWARD, NOISE},
+        new String[] {OBS, OBS_LOW, STATE, MASK, PREV_REWARD, NOISE},
         new int[] {
-          observationSpace.size(), stateSize, maskRule.size, readsReward ? 1 : 0, noise.size
+          observationSize, lowSize, stateSize, maskRule.size, readsReward ? 1 : 0, noise.size
         });
     int meanSize = keys.count("mean.size");
     requireTensors(
@@ -63,6 +72,32 @@ final class Metadata {
   /** Returns a tensor's row width; 0 if the graph lacks it. */
   int width(String tensor) {
     return widths.getOrDefault(tensor, 0);
+  }
+
+  /** Returns those of the tensors that the graph has. */
+  List<String> present(List<String> tensors) {
+    List<String> present = new ArrayList<>(tensors);
+    present.retainAll(widths.keySet());
+    return present;
+  }
+
+  void requireSampling() {
+    if (noise.size == 0) {
+      throw new UnsupportedOperationException(
+          hasDistribution
+              ? "This export has no sampling. Export the checkpoint again with --sampling"
+              : "This "
+                  + provenance.algorithm()
+                  + " policy has no distribution to sample from. Use getAction");
+    }
+  }
+
+  void requireActionArray(float[] action) {
+    Objects.requireNonNull(action, "The action array is null");
+    if (action.length != actionSpace.size()) {
+      throw new IllegalArgumentException(
+          "The action array has " + action.length + " entries, expected " + actionSpace.size());
+    }
   }
 
   private void requireTensors(Map<String, Integer> found, String[] names, int[] sizes) {

@@ -1,5 +1,10 @@
 package org.sb2jvm;
 
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+
 /** What a call computes. Each mode evaluates only the part of the graph that it needs. */
 enum Mode {
   ACT(Metadata.ACTION, Metadata.NEXT_STATE),
@@ -13,16 +18,23 @@ enum Mode {
   }
 
   /** Returns the inputs that it feeds, where the graph has them. */
-  String[] inputs() {
-    return this == SAMPLE
-        ? new String[] {
-          Metadata.OBS, Metadata.STATE, Metadata.MASK, Metadata.PREV_REWARD, Metadata.NOISE
-        }
-        : new String[] {Metadata.OBS, Metadata.STATE, Metadata.MASK, Metadata.PREV_REWARD};
+  List<String> inputs() {
+    List<String> inputs = new ArrayList<>();
+    Collections.addAll(
+        inputs,
+        Metadata.OBS,
+        Metadata.OBS_LOW,
+        Metadata.STATE,
+        Metadata.MASK,
+        Metadata.PREV_REWARD);
+    if (this == SAMPLE) {
+      inputs.add(Metadata.NOISE);
+    }
+    return inputs;
   }
 
   /** Returns the outputs that it reads, where the graph has them. */
-  String[] outputs() {
-    return outputs.clone();
+  List<String> outputs() {
+    return Arrays.asList(outputs);
   }
 }

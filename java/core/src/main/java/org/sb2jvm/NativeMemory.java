@@ -4,14 +4,13 @@ import java.lang.ref.PhantomReference;
 import java.lang.ref.ReferenceQueue;
 import java.util.HashSet;
 import java.util.Set;
-import org.sb2jvm.spi.Backend;
 
 /**
- * Closes a native backend when its owner asks, or else after its owner is collected. Some policies
- * are never closed: one that Spark broadcasts, for example.
+ * Frees native memory when its owner asks, or else after its owner is collected. Some policies are
+ * never closed: one that Spark broadcasts, for example.
  *
- * <p>Java 8 has no {@code Cleaner}. The thread that stands in for it ends with the last open
- * backend, so that it does not keep an application's class loader alive.
+ * <p>Java 8 has no {@code Cleaner}. The thread that stands in for it ends when all is freed, so
+ * that it does not keep an application's class loader alive.
  */
 final class NativeMemory extends PhantomReference<Object> {
   private static final ReferenceQueue<Object> RELEASED = new ReferenceQueue<>();
@@ -19,15 +18,15 @@ final class NativeMemory extends PhantomReference<Object> {
   /** The references that the thread still waits for. It is also the lock for itself. */
   private static final Set<NativeMemory> AWAITED = new HashSet<>();
 
-  private Backend backend;
+  private Runnable release;
 
-  private NativeMemory(Object owner, Backend backend) {
+  private NativeMemory(Object owner, Runnable release) {
     super(owner, RELEASED);
-    this.backend = backend;
+    this.release = release;
   }
 
-  static NativeMemory of(Object owner, Backend backend) {
-    NativeMemory memory = new NativeMemory(owner, backend);
+  static NativeMemory of(Object owner, Runnable release) {
+    NativeMemory memory = new NativeMemory(owner, release);
     synchronized (AWAITED) {
       if (AWAITED.isEmpty()) {
         Thread cleaner = new Thread(NativeMemory::freeUntilNoneIsLeft, "sb2jvm-cleaner");
@@ -39,13 +38,13 @@ final class NativeMemory extends PhantomReference<Object> {
     return memory;
   }
 
-  /** Closes the backend, unless it is closed already. */
+  /** Frees the memory, unless that is done already. */
   synchronized void free() {
-    Backend open = backend;
-    backend = null;
+    Runnable pending = release;
+    release = null;
     enqueue();
-    if (open != null) {
-      open.close();
+    if (pending != null) {
+      pending.run();
     }
   }
 
@@ -60,7 +59,7 @@ final class NativeMemory extends PhantomReference<Object> {
         }
         memory.free();
       } catch (InterruptedException | PolicyException e) {
-        // No caller is left to tell, and the other backends still need this thread.
+        // No caller is left to tell, and other memory still needs this thread.
         continue;
       }
     }

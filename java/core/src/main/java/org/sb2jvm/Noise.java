@@ -17,6 +17,9 @@ final class Noise {
   /** The length of the input; 0 for an export without sampling. */
   final int size;
 
+  /** How far one draw of the whole input moves a position. */
+  final long stride;
+
   private final Kind[] kinds;
   private final int[] ends;
 
@@ -25,19 +28,23 @@ final class Noise {
     kinds = new Kind[runs.length];
     ends = new int[runs.length];
     int end = 0;
+    long uniforms = 0;
     for (int i = 0; i < runs.length; i++) {
       for (Kind kind : Kind.values()) {
         if (kind.name().equalsIgnoreCase(runs[i][0])) {
           kinds[i] = kind;
         }
       }
-      end += keys.count("noise", runs[i][1]);
+      int count = keys.count("noise", runs[i][1]);
+      end += count;
+      uniforms += kinds[i] == Kind.NORMAL ? 2L * count : count;
       if (kinds[i] == null || end < 0) {
         throw keys.invalid("noise", "runs of gumbel, logistic or normal");
       }
       ends[i] = end;
     }
     size = end;
+    stride = uniforms * STEP;
   }
 
   /** Returns a seed's first position. Mixing keeps the streams of nearby seeds apart. */
@@ -45,8 +52,8 @@ final class Noise {
     return mix(seed);
   }
 
-  /** Fills {@code values} from the stream at {@code start}, and returns the position after them. */
-  long fill(long start, float[] values) {
+  /** Fills {@code values} from the stream at {@code start}. */
+  void fill(long start, float[] values) {
     long position = start;
     int index = 0;
     for (int run = 0; run < kinds.length; run++) {
@@ -63,7 +70,6 @@ final class Noise {
         }
       }
     }
-    return position;
   }
 
   private static double boxMuller(double first, double second) {

@@ -2,6 +2,7 @@ package org.sb2jvm;
 
 import java.lang.reflect.Array;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 
@@ -24,28 +25,50 @@ final class ObservationRule {
     discreteFields = discrete.toArray(new Field[0]);
   }
 
-  /** Puts a {@code float[]} or a {@code double[]} into {@code values}, and checks it there. */
-  void read(Object observation, float[] values) {
+  /**
+   * Checks an observation in place, and returns whether it is {@linkplain Floats#areOrdinary
+   * ordinary}.
+   */
+  boolean check(float[] observation) {
+    requireLength(observation.length);
+    return checkValues(observation, observation);
+  }
+
+  /**
+   * Puts a {@code float[]} or a {@code double[]} into {@code values}, and checks it there.
+   *
+   * @param low takes what rounding to float loses; empty for a graph without {@code obs_low}
+   * @return whether the observation is {@linkplain Floats#areOrdinary ordinary}
+   */
+  boolean read(Object observation, float[] values, float[] low) {
     if (observation instanceof float[]) {
       float[] floats = (float[]) observation;
       requireLength(floats.length);
-      if (values != floats) {
-        System.arraycopy(floats, 0, values, 0, values.length);
-      }
+      System.arraycopy(floats, 0, values, 0, values.length);
+      Arrays.fill(low, 0);
     } else {
       double[] doubles = (double[]) Objects.requireNonNull(observation, "The observation is null");
       requireLength(doubles.length);
       for (int i = 0; i < values.length; i++) {
         values[i] = (float) doubles[i];
       }
+      for (int i = 0; i < low.length; i++) {
+        low[i] = (float) (doubles[i] - values[i]);
+      }
     }
-    int index = Floats.indexOfNonFinite(values);
+    return checkValues(observation, values);
+  }
+
+  private boolean checkValues(Object observation, float[] values) {
+    boolean ordinary = Floats.areOrdinary(values);
+    int index = ordinary ? -1 : Floats.indexOfNonFinite(values);
     if (index >= 0) {
       throw refuse(observation, index, "a finite number within the range of a float");
     }
     for (Field field : discreteFields) {
       requireChoices(observation, values, field);
     }
+    return ordinary;
   }
 
   private void requireLength(int length) {

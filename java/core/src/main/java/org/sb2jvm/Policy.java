@@ -4,8 +4,10 @@ import java.io.ByteArrayInputStream;
 import java.io.InputStream;
 import java.io.Serializable;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.ThreadLocalRandom;
+import org.sb2jvm.engine.Program;
 import org.sb2jvm.spi.Backend;
 
 /**
@@ -107,32 +109,180 @@ public final class Policy implements AutoCloseable, Serializable {
    * @throws UnsupportedOperationException if the policy {@linkplain #isStateful has state}
    */
   public float[][] getActions(float[][] observations) {
-    return runBatch(observations, null);
+    return score(observations, null, null);
   }
 
   /** Does as {@link #getActions(float[][])}, with a mask for each observation. */
   public float[][] getActions(float[][] observations, boolean[][] allowed) {
-    return runBatch(observations, Objects.requireNonNull(allowed, "The masks are null"));
+    return score(observations, given(allowed), null);
   }
 
-  /** Does as {@link #getActions(float[][])}, after narrowing to float. */
+  /** Does as {@link #getActions(float[][])}, for doubles. */
   public float[][] getActions(double[][] observations) {
-    return runBatch(observations, null);
+    return score(observations, null, null);
   }
 
-  /** Does as {@link #getActions(float[][], boolean[][])}, after narrowing to float. */
+  /** Does as {@link #getActions(float[][], boolean[][])}, for doubles. */
   public float[][] getActions(double[][] observations, boolean[][] allowed) {
-    return runBatch(observations, Objects.requireNonNull(allowed, "The masks are null"));
+    return score(observations, given(allowed), null);
   }
 
-  private float[][] runBatch(Object[] observations, boolean[][] allowed) {
-    Batch batch = new Batch(metadata, observations, allowed);
-    Lane lane = lanes.acquire(Mode.ACT);
+  /**
+   * Takes one step of each agent, and returns their deterministic actions in a new array.
+   *
+   * <p>Each agent advances as in {@linkplain PolicyRunner#getAction(float[]) its own call}, up to
+   * float rounding, and the same inputs are refused. A call that throws changes no agent.
+   *
+   * @param agents runners of this policy, each listed once
+   * @param observations an observation for each agent, in the same order
+   */
+  public float[][] getActions(List<PolicyRunner> agents, float[][] observations) {
+    return step(Mode.ACT, agents, observations, null, null);
+  }
+
+  /** Does as {@link #getActions(List, float[][])}, with a mask for each observation. */
+  public float[][] getActions(
+      List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
+    return step(Mode.ACT, agents, observations, given(allowed), null);
+  }
+
+  /** Does as {@link #getActions(List, float[][])}, for doubles. */
+  public float[][] getActions(List<PolicyRunner> agents, double[][] observations) {
+    return step(Mode.ACT, agents, observations, null, null);
+  }
+
+  /** Does as {@link #getActions(List, float[][], boolean[][])}, for doubles. */
+  public float[][] getActions(
+      List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
+    return step(Mode.ACT, agents, observations, given(allowed), null);
+  }
+
+  /**
+   * Does as {@link #getActions(float[][])}, and writes each action into its row of {@code actions}.
+   * Once warm, the Java engine allocates nothing. A call that throws writes nothing.
+   */
+  public void getActionsInto(float[][] observations, float[][] actions) {
+    score(observations, null, given(actions));
+  }
+
+  /** Does as {@link #getActionsInto(float[][], float[][])}, with a mask for each observation. */
+  public void getActionsInto(float[][] observations, boolean[][] allowed, float[][] actions) {
+    score(observations, given(allowed), given(actions));
+  }
+
+  /** Does as {@link #getActionsInto(float[][], float[][])}, for doubles. */
+  public void getActionsInto(double[][] observations, float[][] actions) {
+    score(observations, null, given(actions));
+  }
+
+  /** Does as {@link #getActionsInto(float[][], boolean[][], float[][])}, for doubles. */
+  public void getActionsInto(double[][] observations, boolean[][] allowed, float[][] actions) {
+    score(observations, given(allowed), given(actions));
+  }
+
+  /**
+   * Does as {@link #getActions(List, float[][])}, and writes each action into its row of {@code
+   * actions}. Once warm, the Java engine allocates nothing. A call that throws writes nothing.
+   */
+  public void getActionsInto(List<PolicyRunner> agents, float[][] observations, float[][] actions) {
+    step(Mode.ACT, agents, observations, null, given(actions));
+  }
+
+  /**
+   * Does as {@link #getActionsInto(List, float[][], float[][])}, with a mask for each observation.
+   */
+  public void getActionsInto(
+      List<PolicyRunner> agents, float[][] observations, boolean[][] allowed, float[][] actions) {
+    step(Mode.ACT, agents, observations, given(allowed), given(actions));
+  }
+
+  /** Does as {@link #getActionsInto(List, float[][], float[][])}, for doubles. */
+  public void getActionsInto(
+      List<PolicyRunner> agents, double[][] observations, float[][] actions) {
+    step(Mode.ACT, agents, observations, null, given(actions));
+  }
+
+  /** Does as {@link #getActionsInto(List, float[][], boolean[][], float[][])}, for doubles. */
+  public void getActionsInto(
+      List<PolicyRunner> agents, double[][] observations, boolean[][] allowed, float[][] actions) {
+    step(Mode.ACT, agents, observations, given(allowed), given(actions));
+  }
+
+  /**
+   * Does as {@link #getActions(List, float[][])}, with each action {@linkplain
+   * PolicyRunner#sampleAction(float[]) drawn} from its agent's own random stream.
+   *
+   * @throws UnsupportedOperationException unless the policy {@linkplain #canSample can sample}
+   */
+  public float[][] sampleActions(List<PolicyRunner> agents, float[][] observations) {
+    return step(Mode.SAMPLE, agents, observations, null, null);
+  }
+
+  /** Does as {@link #sampleActions(List, float[][])}, with a mask for each observation. */
+  public float[][] sampleActions(
+      List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
+    return step(Mode.SAMPLE, agents, observations, given(allowed), null);
+  }
+
+  /** Does as {@link #sampleActions(List, float[][])}, for doubles. */
+  public float[][] sampleActions(List<PolicyRunner> agents, double[][] observations) {
+    return step(Mode.SAMPLE, agents, observations, null, null);
+  }
+
+  /** Does as {@link #sampleActions(List, float[][], boolean[][])}, for doubles. */
+  public float[][] sampleActions(
+      List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
+    return step(Mode.SAMPLE, agents, observations, given(allowed), null);
+  }
+
+  private static boolean[][] given(boolean[][] allowed) {
+    return Objects.requireNonNull(allowed, "The masks are null");
+  }
+
+  private static float[][] given(float[][] actions) {
+    return Objects.requireNonNull(actions, "The action arrays are null");
+  }
+
+  private float[][] score(Object[] observations, boolean[][] allowed, float[][] actions) {
+    if (metadata.stateful) {
+      throw new UnsupportedOperationException(
+          "This policy has state, so each observation needs its agent. Make the agents with"
+              + " newRunner(), and call getActions(agents, observations)");
+    }
+    return runBatch(Mode.ACT, null, observations, allowed, actions);
+  }
+
+  private float[][] step(
+      Mode mode,
+      List<PolicyRunner> agents,
+      Object[] observations,
+      boolean[][] allowed,
+      float[][] actions) {
+    Objects.requireNonNull(agents, "The list of agents is null");
+    if (mode == Mode.SAMPLE) {
+      metadata.requireSampling();
+    }
+    return runBatch(mode, agents, observations, allowed, actions);
+  }
+
+  private float[][] runBatch(
+      Mode mode,
+      List<PolicyRunner> agents,
+      Object[] observations,
+      boolean[][] allowed,
+      float[][] actions) {
+    Objects.requireNonNull(observations, "The observations are null");
+    Lane lane = lanes.acquire(mode);
     try {
-      return batch.run(lane.evaluator);
+      return lane.batch().run(agents, observations, allowed, actions);
     } finally {
       lanes.release(lane);
     }
+  }
+
+  /** Returns a new builder, which lays out a Dict or Tuple observation by its fields' names. */
+  public ObservationBuilder newObservationBuilder() {
+    return new ObservationBuilder(metadata.observationSpace);
   }
 
   /** Returns the layout of an observation. */
@@ -168,6 +318,14 @@ public final class Policy implements AutoCloseable, Serializable {
   /** Returns the engine that runs it. */
   public Engine engine() {
     return engine;
+  }
+
+  /** Returns the kernels that do its arithmetic in this JVM. */
+  public Kernels kernels() {
+    if (engine != Engine.JAVA) {
+      return Kernels.NATIVE;
+    }
+    return Program.kernels().equals("vector") ? Kernels.VECTOR : Kernels.PLAIN;
   }
 
   /** Returns where it came from. */

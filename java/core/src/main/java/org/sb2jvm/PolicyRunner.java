@@ -2,7 +2,6 @@ package org.sb2jvm;
 
 import java.io.Serializable;
 import java.nio.file.Path;
-import java.util.Objects;
 
 /**
  * One agent: it takes the environment's observations, and returns the actions for the environment.
@@ -12,8 +11,11 @@ import java.util.Objects;
  * heads side by side, and true allows the choice. Leaving it out allows all, unless the trainer
  * never acts without one.
  *
+ * <p>A {@code double[]} observation is rounded to float as the trainer rounds it: where a
+ * normalizer needs the lost digits, as it does for a timestamp, it gets them.
+ *
  * <p>A wrong length, a NaN or infinity, a discrete value out of range or a fully masked head throws
- * {@link IllegalArgumentException}, and a result that is not finite {@link PolicyException}. A call
+ * {@link IllegalArgumentException}, and a result that overflowed {@link PolicyException}. A call
  * that throws changes nothing.
  *
  * <p>Threads may share a runner unless its policy {@linkplain Policy#isStateful has state}: then
@@ -24,10 +26,11 @@ import java.util.Objects;
 public final class PolicyRunner implements AutoCloseable, Serializable {
   private static final long serialVersionUID = 1L;
 
+  final transient Memory memory;
   private final transient Policy policy;
   private final transient boolean ownsPolicy;
-  private final transient Memory memory;
   private transient volatile boolean closed;
+  private transient long lastBatch;
 
   PolicyRunner(Policy policy, long seed, boolean ownsPolicy) {
     this.policy = policy;
@@ -57,17 +60,17 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
 
   /** Does as {@link #getAction(float[])}, with only the allowed choices. */
   public float[] getAction(float[] observation, boolean[] allowed) {
-    return act(observation, given(allowed), newAction());
+    return act(observation, MaskRule.given(allowed), newAction());
   }
 
-  /** Does as {@link #getAction(float[])}, after narrowing to float. */
+  /** Does as {@link #getAction(float[])}, for doubles. */
   public float[] getAction(double[] observation) {
     return act(observation, null, newAction());
   }
 
-  /** Does as {@link #getAction(float[], boolean[])}, after narrowing to float. */
+  /** Does as {@link #getAction(float[], boolean[])}, for doubles. */
   public float[] getAction(double[] observation, boolean[] allowed) {
-    return act(observation, given(allowed), newAction());
+    return act(observation, MaskRule.given(allowed), newAction());
   }
 
   /** Takes a step, and writes the action. On the Java engine it allocates nothing. */
@@ -77,17 +80,17 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
 
   /** Does as {@link #getActionInto(float[], float[])}, with only the allowed choices. */
   public void getActionInto(float[] observation, boolean[] allowed, float[] action) {
-    act(observation, given(allowed), action);
+    act(observation, MaskRule.given(allowed), action);
   }
 
-  /** Does as {@link #getActionInto(float[], float[])}, after narrowing to float. */
+  /** Does as {@link #getActionInto(float[], float[])}, for doubles. */
   public void getActionInto(double[] observation, float[] action) {
     act(observation, null, action);
   }
 
-  /** Does as {@link #getActionInto(float[], boolean[], float[])}, after narrowing to float. */
+  /** Does as {@link #getActionInto(float[], boolean[], float[])}, for doubles. */
   public void getActionInto(double[] observation, boolean[] allowed, float[] action) {
-    act(observation, given(allowed), action);
+    act(observation, MaskRule.given(allowed), action);
   }
 
   /**
@@ -102,17 +105,17 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
 
   /** Does as {@link #sampleAction(float[])}, with only the allowed choices. */
   public float[] sampleAction(float[] observation, boolean[] allowed) {
-    return sample(observation, given(allowed));
+    return sample(observation, MaskRule.given(allowed));
   }
 
-  /** Does as {@link #sampleAction(float[])}, after narrowing to float. */
+  /** Does as {@link #sampleAction(float[])}, for doubles. */
   public float[] sampleAction(double[] observation) {
     return sample(observation, null);
   }
 
-  /** Does as {@link #sampleAction(float[], boolean[])}, after narrowing to float. */
+  /** Does as {@link #sampleAction(float[], boolean[])}, for doubles. */
   public float[] sampleAction(double[] observation, boolean[] allowed) {
-    return sample(observation, given(allowed));
+    return sample(observation, MaskRule.given(allowed));
   }
 
   /**
@@ -127,17 +130,17 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
 
   /** Does as {@link #getDistribution(float[])}, with only the allowed choices. */
   public Distribution getDistribution(float[] observation, boolean[] allowed) {
-    return describe(observation, given(allowed));
+    return describe(observation, MaskRule.given(allowed));
   }
 
-  /** Does as {@link #getDistribution(float[])}, after narrowing to float. */
+  /** Does as {@link #getDistribution(float[])}, for doubles. */
   public Distribution getDistribution(double[] observation) {
     return describe(observation, null);
   }
 
-  /** Does as {@link #getDistribution(float[], boolean[])}, after narrowing to float. */
+  /** Does as {@link #getDistribution(float[], boolean[])}, for doubles. */
   public Distribution getDistribution(double[] observation, boolean[] allowed) {
-    return describe(observation, given(allowed));
+    return describe(observation, MaskRule.given(allowed));
   }
 
   /**
@@ -201,16 +204,12 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   }
 
   private float[] act(Object observation, boolean[] allowed, float[] action) {
-    int size = policy.actionSpace().size();
-    if (action.length != size) {
-      throw new IllegalArgumentException(
-          "The action array has " + action.length + " entries, expected " + size);
-    }
+    policy.metadata.requireActionArray(action);
     Lane lane = begin(Mode.ACT);
     try {
-      evaluate(lane, observation, allowed);
-      memory.advance(lane);
-      System.arraycopy(lane.action, 0, action, 0, size);
+      boolean ordinary = lane.run(read(lane, observation, allowed));
+      memory.advance(lane.nextState, ordinary);
+      System.arraycopy(lane.action, 0, action, 0, action.length);
       return action;
     } finally {
       end(lane);
@@ -218,15 +217,17 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   }
 
   private float[] sample(Object observation, boolean[] allowed) {
-    requireSampling();
+    policy.metadata.requireSampling();
     Lane lane = begin(Mode.SAMPLE);
     try {
-      synchronized (memory) {
-        long next = policy.metadata.noise.fill(memory.randomPosition, lane.noise);
-        evaluate(lane, observation, allowed);
-        memory.randomPosition = next;
+      boolean ordinaryInputs = read(lane, observation, allowed);
+      long draw = memory.draw(lane.noise);
+      try {
+        memory.advance(lane.nextState, lane.run(ordinaryInputs));
+      } catch (RuntimeException | Error e) {
+        memory.takeBack(draw);
+        throw e;
       }
-      memory.advance(lane);
       return lane.action.clone();
     } finally {
       end(lane);
@@ -234,21 +235,41 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   }
 
   private Distribution describe(Object observation, boolean[] allowed) {
-    requireSampling();
+    policy.metadata.requireSampling();
     Lane lane = begin(Mode.DESCRIBE);
     try {
-      evaluate(lane, observation, allowed);
+      lane.run(read(lane, observation, allowed));
       return new Distribution(lane.probabilities, lane.mean, lane.deviation);
     } finally {
       end(lane);
     }
   }
 
-  private void evaluate(Lane lane, Object observation, boolean[] allowed) {
-    policy.metadata.observationRule.read(observation, lane.observation);
-    policy.metadata.maskRule.read(allowed, lane.observation, lane.mask);
-    memory.copyTo(lane);
-    lane.run();
+  /** Fills the lane's inputs but the noise, and returns whether they are all ordinary. */
+  private boolean read(Lane lane, Object observation, boolean[] allowed) {
+    Metadata metadata = policy.metadata;
+    boolean ordinary =
+        metadata.observationRule.read(observation, lane.observation, lane.observationLow);
+    metadata.maskRule.read(allowed, lane.observation, lane.mask);
+    if (metadata.stateful) {
+      ordinary &= memory.readReward(lane.reward);
+      System.arraycopy(memory.state, 0, lane.state, 0, lane.state.length);
+    }
+    return ordinary;
+  }
+
+  /** Joins the batch with that number, which must then leave this runner's memory. */
+  void enterBatch(Metadata metadata, long batch) {
+    if (metadata != policy.metadata) {
+      throw new IllegalArgumentException(
+          "The agent belongs to another Policy. Step it with its own, from agent.policy()");
+    }
+    if (lastBatch == batch) {
+      throw new IllegalArgumentException(
+          "The agent is in the list twice. Give each observation an agent of its own");
+    }
+    enter();
+    lastBatch = batch;
   }
 
   private void enter() {
@@ -274,25 +295,8 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     memory.leave();
   }
 
-  private void requireSampling() {
-    if (!policy.canSample()) {
-      throw new UnsupportedOperationException(
-          policy.metadata.hasDistribution
-              ? "This export has no sampling. Export the checkpoint again with --sampling"
-              : "This "
-                  + policy.provenance().algorithm()
-                  + " policy has no distribution to sample"
-                  + " from. Use getAction");
-    }
-  }
-
   private float[] newAction() {
     return new float[policy.actionSpace().size()];
-  }
-
-  /** Refuses null, which would else allow every choice without a word. */
-  private static boolean[] given(boolean[] allowed) {
-    return Objects.requireNonNull(allowed, "The mask is null");
   }
 
   private Object writeReplace() {

@@ -10,15 +10,18 @@ final class SelfTest {
   private final float[][] observations;
   private final float[][] actions;
 
-  // These three are null where they do not apply.
+  // These four are null where they do not apply.
+  private final float[][] observationLows;
   private final float[][] episodeStarts;
   private final float[][] masks;
   private final float[][] rewards;
 
   SelfTest(Keys keys, Metadata metadata) {
     int rows = keys.count("rows");
-    observations = keys.table("obs", rows, metadata.observationSpace.size());
+    int observationSize = metadata.observationSpace.size();
+    observations = keys.table("obs", rows, observationSize);
     actions = keys.table("action", rows, metadata.actionSpace.size());
+    observationLows = keys.has("obs_low") ? keys.table("obs_low", rows, observationSize) : null;
     episodeStarts = keys.has("episode_start") ? keys.table("episode_start", rows, 1) : null;
     masks = keys.has("mask") ? keys.table("mask", rows, metadata.maskRule.size) : null;
     rewards = keys.has("prev_reward") ? keys.table("prev_reward", rows, 1) : null;
@@ -49,13 +52,22 @@ final class SelfTest {
       runner.reward(rewards[row][0]);
     }
     if (masks == null) {
-      return runner.getAction(observations[row]);
+      return runner.getAction(observation(row));
     }
     boolean[] allowed = new boolean[masks[row].length];
     for (int i = 0; i < allowed.length; i++) {
       allowed[i] = masks[row][i] != 0;
     }
-    return runner.getAction(observations[row], allowed);
+    return runner.getAction(observation(row), allowed);
+  }
+
+  private double[] observation(int row) {
+    double[] observation = new double[observations[row].length];
+    for (int i = 0; i < observation.length; i++) {
+      double low = observationLows == null ? 0 : observationLows[row][i];
+      observation[i] = observations[row][i] + low;
+    }
+    return observation;
   }
 
   /** Returns how far each entry of an action may be from the trainer's; 0 for a discrete entry. */

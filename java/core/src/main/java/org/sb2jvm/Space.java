@@ -1,8 +1,11 @@
 package org.sb2jvm;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /** The layout of an observation or an action in its flat array. It is immutable. */
 public final class Space {
@@ -10,14 +13,18 @@ public final class Space {
   private final int size;
   private final List<Field> fields;
 
+  /** A name that several fields share maps to null. */
+  private final Map<String, Field> byName = new HashMap<>();
+
   Space(Keys keys) {
     description = keys.text("space");
     size = keys.count("size");
     List<Field> found = new ArrayList<>();
     int end = 0;
     for (int i = 0; i < keys.count("fields"); i++) {
-      Field field = new Field(keys.section(Integer.toString(i)), end, size - end);
+      Field field = new Field(keys.section(Integer.toString(i)), i, end, size - end);
       found.add(field);
+      byName.put(field.name(), byName.containsKey(field.name()) ? null : field);
       end += field.size();
     }
     if (end != size) {
@@ -42,16 +49,48 @@ public final class Space {
    * @throws IllegalArgumentException unless exactly one field has it
    */
   public Field field(String name) {
-    List<String> names = new ArrayList<>();
-    for (Field field : fields) {
-      names.add(field.name());
-    }
-    int index = names.indexOf(name);
-    if (index < 0 || index != names.lastIndexOf(name)) {
+    Field found = byName.get(name);
+    if (found == null) {
+      List<String> names = new ArrayList<>();
+      for (Field field : fields) {
+        names.add(field.name());
+      }
       throw new IllegalArgumentException(
           "Expected the name of exactly one of the fields " + names + ", found " + name);
     }
-    return fields.get(index);
+    return found;
+  }
+
+  /**
+   * Returns one field's numbers from a flat array, such as a part of an action, in a new array.
+   *
+   * @throws IllegalArgumentException if the array has the wrong length, or no one field that name
+   */
+  public float[] get(float[] flat, String name) {
+    Field field = fieldOf(flat, name);
+    return Arrays.copyOfRange(flat, field.offset(), field.offset() + field.size());
+  }
+
+  /**
+   * Returns a Discrete field's value from a flat array, such as a choice in an action.
+   *
+   * @throws IllegalArgumentException as {@link #get} does, or if the field is not Discrete
+   */
+  public int getInt(float[] flat, String name) {
+    Field field = fieldOf(flat, name);
+    if (field.kind() != Field.Kind.DISCRETE) {
+      throw new IllegalArgumentException(
+          "The field " + name + " is " + field.kind() + ", expected DISCRETE. Read it with get");
+    }
+    return (int) flat[field.offset()];
+  }
+
+  private Field fieldOf(float[] flat, String name) {
+    if (flat.length != size) {
+      throw new IllegalArgumentException(
+          "The array has " + flat.length + " numbers, expected " + size + " for " + this);
+    }
+    return field(name);
   }
 
   /** Returns whether the other has equal fields in the same order. */

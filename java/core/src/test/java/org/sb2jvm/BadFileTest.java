@@ -115,7 +115,7 @@ class BadFileTest {
   @EachEngine
   void aNewerFormatIsNamedBeforeItsChecksumIsJudged(Engine engine) throws IOException {
     assertUnloadable(
-        new EditedExport(FIXTURE, engine).set("format", "2"), "format version 2", "upgrade");
+        new EditedExport(FIXTURE, engine).set("format", "3"), "format version 3", "upgrade");
   }
 
   @EachEngine

@@ -1,6 +1,8 @@
 package org.sb2jvm;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
@@ -9,19 +11,25 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class FloatsTest {
   @ParameterizedTest
-  @ValueSource(floats = {Float.NaN, Float.POSITIVE_INFINITY, Float.NEGATIVE_INFINITY})
-  void findsNonFiniteNumberAtEveryIndex(float value) {
+  @ValueSource(floats = {Float.NaN, Float.POSITIVE_INFINITY, Float.NEGATIVE_INFINITY, -1e32f})
+  void findsAnUnusualNumberAtEveryIndex(float value) {
     for (int index = 0; index < 19; index++) {
       float[] values = new float[19];
       values[index] = value;
-      assertEquals(index, Floats.indexOfNonFinite(values));
+      assertFalse(Floats.areOrdinary(values));
+      assertEquals(Float.isFinite(value) ? -1 : index, Floats.indexOfNonFinite(values));
     }
   }
 
   @Test
-  void acceptsNumbersWhoseSumOverflows() {
+  void hugeNumbersDoNotCancel() {
+    assertFalse(Floats.areOrdinary(new float[] {3e38f, -3e38f, 0, 0, 0, 0, 0, 0}));
+  }
+
+  @Test
+  void numbersAreOrdinaryThoughTheirSumIsHuge() {
     float[] values = new float[19];
-    Arrays.fill(values, Float.MAX_VALUE);
-    assertEquals(-1, Floats.indexOfNonFinite(values));
+    Arrays.fill(values, 9e31f);
+    assertTrue(Floats.areOrdinary(values));
   }
 }

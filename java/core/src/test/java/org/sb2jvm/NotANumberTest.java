@@ -59,7 +59,7 @@ class NotANumberTest {
       Lane lane = policy.lanes.acquire(Mode.SAMPLE);
       try {
         lane.noise[1] = Float.NaN;
-        assertThrows(PolicyException.class, lane::run, fixture.name());
+        assertThrows(PolicyException.class, () -> lane.run(true), fixture.name());
       } finally {
         policy.lanes.release(lane);
       }

@@ -55,8 +55,13 @@ final class PausingBackend implements Backend {
       }
 
       @Override
-      public void runBatch(float[][][] given, float[][][] results) {
-        evaluator.runBatch(given, results);
+      public void runBatch(float[][][] given, float[][][] results, int rows) {
+        evaluator.runBatch(given, results, rows);
+      }
+
+      @Override
+      public void close() {
+        evaluator.close();
       }
     };
   }

@@ -19,7 +19,7 @@ public interface Backend extends AutoCloseable {
    */
   Evaluator newEvaluator(List<String> inputs, List<String> outputs);
 
-  /** Frees the graph and all its evaluators. It is called once, while none of them runs. */
+  /** Frees the graph. It is called once, while no evaluator runs. */
   @Override
   void close();
 }

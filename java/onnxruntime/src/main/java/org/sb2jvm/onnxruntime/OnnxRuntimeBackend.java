@@ -7,7 +7,6 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtLoggingLevel;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
-import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,7 +21,6 @@ final class OnnxRuntimeBackend implements Backend {
 
   // The session may use its options until it is closed.
   private final OrtSession.SessionOptions options = new OrtSession.SessionOptions();
-  private final List<OnnxRuntimeEvaluator> evaluators = new ArrayList<>();
   private OrtSession session;
   private final Map<String, Integer> inputs;
   private final Map<String, Integer> outputs;
@@ -34,7 +32,7 @@ final class OnnxRuntimeBackend implements Backend {
       options.setInterOpNumThreads(1);
       options.addConfigEntry("session.intra_op.allow_spinning", "0");
       options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL);
-      session = environment.createSession(model, options);
+      session = environment.createSession(InputDefaults.removeFrom(model), options);
       inputs = widths(session.getInputInfo());
       outputs = widths(session.getOutputInfo());
     } catch (OrtException e) {
@@ -78,13 +76,8 @@ final class OnnxRuntimeBackend implements Backend {
     // The inputs that no caller writes come last, and stay zeros.
     Map<String, Integer> fed = select(inputs, given);
     fed.putAll(inputs);
-    OnnxRuntimeEvaluator evaluator =
-        new OnnxRuntimeEvaluator(
-            session,
-            new Tensors(environment, fed),
-            new Tensors(environment, select(outputs, wanted)));
-    evaluators.add(evaluator);
-    return evaluator;
+    return new OnnxRuntimeEvaluator(
+        session, new Tensors(environment, fed), new Tensors(environment, select(outputs, wanted)));
   }
 
   private static Map<String, Integer> select(Map<String, Integer> widths, List<String> names) {
@@ -95,7 +88,6 @@ final class OnnxRuntimeBackend implements Backend {
 
   @Override
   public void close() {
-    evaluators.forEach(OnnxRuntimeEvaluator::close);
     try {
       if (session != null) {
         session.close();

@@ -30,19 +30,19 @@ final class OnnxRuntimeEvaluator implements Evaluator {
   }
 
   @Override
-  public void runBatch(float[][][] given, float[][][] results) {
-    resize(given[0].length);
+  public void runBatch(float[][][] given, float[][][] results, int rows) {
+    resize(rows);
     for (int i = 0; i < given.length; i++) {
       FloatBuffer buffer = inputs.buffer(i);
-      for (float[] row : given[i]) {
-        buffer.put(row);
+      for (int row = 0; row < rows; row++) {
+        buffer.put(given[i][row]);
       }
     }
     runSession();
     for (int i = 0; i < results.length; i++) {
       FloatBuffer buffer = outputs.buffer(i);
-      for (float[] row : results[i]) {
-        buffer.get(row);
+      for (int row = 0; row < rows; row++) {
+        buffer.get(results[i][row]);
       }
     }
   }
@@ -61,7 +61,8 @@ final class OnnxRuntimeEvaluator implements Evaluator {
     }
   }
 
-  void close() {
+  @Override
+  public void close() {
     inputs.close();
     outputs.close();
   }

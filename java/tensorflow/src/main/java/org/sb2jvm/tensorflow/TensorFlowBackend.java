@@ -19,8 +19,11 @@ import org.tensorflow.proto.TensorInfo;
 import org.tensorflow.proto.TensorShapeProto;
 import org.tensorflow.proto.ThreadPoolOptionProto;
 
-/** One SavedModel, run through its {@code serving_default} signature on the CPU. */
+/** One SavedModel, run on the CPU. */
 final class TensorFlowBackend implements Backend {
+  /** The signature that a file has beside {@code serving_default} if some input is optional. */
+  private static final String WIDE_KEY = "wide";
+
   private static final ConfigProto CONFIG =
       ConfigProto.newBuilder()
           // A GPU would round products to TensorFloat-32, and change the actions.
@@ -42,10 +45,9 @@ final class TensorFlowBackend implements Backend {
     } catch (TensorFlowException | IllegalArgumentException e) {
       throw failure(e);
     }
-    signature =
-        bundle
-            .metaGraphDef()
-            .getSignatureDefOrDefault(Signature.DEFAULT_KEY, SignatureDef.getDefaultInstance());
+    Map<String, SignatureDef> signatures = bundle.metaGraphDef().getSignatureDefMap();
+    String key = signatures.containsKey(WIDE_KEY) ? WIDE_KEY : Signature.DEFAULT_KEY;
+    signature = signatures.getOrDefault(key, SignatureDef.getDefaultInstance());
   }
 
   /**

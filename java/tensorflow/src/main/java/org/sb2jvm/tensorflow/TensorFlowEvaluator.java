@@ -50,7 +50,7 @@ final class TensorFlowEvaluator implements Evaluator {
 
   @Override
   public void run(float[][] inputs, float[][] outputs) {
-    runBatch(asBatch(inputs), asBatch(outputs));
+    runBatch(asBatch(inputs), asBatch(outputs), 1);
   }
 
   private static float[][][] asBatch(float[][] tensors) {
@@ -62,19 +62,18 @@ final class TensorFlowEvaluator implements Evaluator {
   }
 
   @Override
-  public void runBatch(float[][][] inputs, float[][][] outputs) {
-    int rows = inputs[0].length;
+  public void runBatch(float[][][] inputs, float[][][] outputs, int rows) {
     List<Tensor> tensors = new ArrayList<>();
     try {
       Session.Runner runner = session.runner().setOptions(ON_CALLING_THREAD);
       for (int i = 0; i < feeds.size(); i++) {
-        tensors.add(toTensor(i < inputs.length ? inputs[i] : new float[rows][feedWidths.get(i)]));
+        tensors.add(toTensor(i < inputs.length ? inputs[i] : null, rows, feedWidths.get(i)));
         runner.feed(feeds.get(i), tensors.get(i));
       }
       fetches.forEach(runner::fetch);
       try (Result result = runner.run()) {
         for (int i = 0; i < outputs.length; i++) {
-          copy(result.get(i), outputs[i]);
+          copy(result.get(i), outputs[i], rows);
         }
       }
     } catch (TensorFlowException e) {
@@ -84,19 +83,19 @@ final class TensorFlowEvaluator implements Evaluator {
     }
   }
 
-  private static Tensor toTensor(float[][] rows) {
-    int width = rows[0].length;
-    float[] flat = new float[rows.length * width];
-    for (int row = 0; row < rows.length; row++) {
-      System.arraycopy(rows[row], 0, flat, row * width, width);
+  /** Returns a tensor of the table's first rows, or of zeros if the table is null. */
+  private static Tensor toTensor(float[][] table, int rows, int width) {
+    float[] flat = new float[rows * width];
+    for (int row = 0; table != null && row < rows; row++) {
+      System.arraycopy(table[row], 0, flat, row * width, width);
     }
-    return TFloat32.tensorOf(Shape.of(rows.length, width), DataBuffers.of(flat, true, false));
+    return TFloat32.tensorOf(Shape.of(rows, width), DataBuffers.of(flat, true, false));
   }
 
-  private static void copy(Tensor tensor, float[][] rows) {
+  private static void copy(Tensor tensor, float[][] table, int rows) {
     FloatDataBuffer values = tensor.asRawTensor().data().asFloats();
-    for (int row = 0; row < rows.length; row++) {
-      values.offset((long) row * rows[row].length).read(rows[row]);
+    for (int row = 0; row < rows; row++) {
+      values.offset((long) row * table[row].length).read(table[row]);
     }
   }
 }

@@ -1,0 +1,171 @@
+package org.sb2jvm;
+
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * The rows of a batch that go to the engine at once.
+ *
+ * <p>Engines only read their inputs, so the slice borrows a {@code float[]} observation and an
+ * agent's state, and copies neither. The rows that it must fill itself are allocated on first use.
+ */
+final class Slice {
+  private static final int MAX_ROWS = 1024;
+  private static final int MAX_NUMBERS = 1 << 20;
+
+  /** The most rows that a slice takes. */
+  final int capacity;
+
+  final int stateSize;
+
+  private final Metadata metadata;
+  private final Lane lane;
+  private final float[] zeroLow;
+  private final boolean[] ordinaryInputs;
+  private final float[][][] inputs;
+  private final float[][][] outputs;
+
+  // These tables hold borrowed rows during a call.
+  private final float[][] observations;
+  private final float[][] observationLows;
+  private final float[][] states;
+  private final float[][] actions;
+  private final float[][] nextStates;
+
+  // These tables hold the slice's own rows. The first two are for double[] observations.
+  private final float[][] roundedObservations;
+  private final float[][] roundingErrors;
+  private final float[][] masks;
+  private final float[][] rewards;
+  private final float[][] noises;
+  private int reserved;
+
+  Slice(Metadata metadata, Lane lane) {
+    this.metadata = metadata;
+    this.lane = lane;
+    stateSize = lane.state.length;
+    zeroLow = new float[lane.observationLow.length];
+    int width = lane.observation.length + stateSize;
+    capacity = Math.max(1, Math.min(MAX_ROWS, MAX_NUMBERS / width));
+    ordinaryInputs = new boolean[capacity];
+    roundedObservations = new float[capacity][];
+    roundingErrors = new float[capacity][];
+
+    Map<String, float[][]> tables = new HashMap<>();
+    observations = newTable(Metadata.OBS, tables);
+    observationLows = newTable(Metadata.OBS_LOW, tables);
+    states = newTable(Metadata.STATE, tables);
+    masks = newTable(Metadata.MASK, tables);
+    rewards = newTable(Metadata.PREV_REWARD, tables);
+    noises = newTable(Metadata.NOISE, tables);
+    actions = newTable(Metadata.ACTION, tables);
+    nextStates = newTable(Metadata.NEXT_STATE, tables);
+    inputs = select(tables, lane.inputNames);
+    outputs = select(tables, lane.outputNames);
+  }
+
+  private float[][] newTable(String tensor, Map<String, float[][]> tables) {
+    float[][] table = new float[capacity][];
+    tables.put(tensor, table);
+    return table;
+  }
+
+  private static float[][][] select(Map<String, float[][]> tables, List<String> names) {
+    float[][][] selected = new float[names.size()][][];
+    for (int i = 0; i < selected.length; i++) {
+      selected[i] = tables.get(names.get(i));
+    }
+    return selected;
+  }
+
+  /** Makes room for that many rows, up to the capacity. */
+  void reserve(int rows) {
+    for (; reserved < rows; reserved++) {
+      masks[reserved] = newRowLike(lane.mask);
+      rewards[reserved] = newRowLike(lane.reward);
+      noises[reserved] = newRowLike(lane.noise);
+    }
+  }
+
+  private static float[] newRowLike(float[] row) {
+    return row.length == 0 ? row : new float[row.length];
+  }
+
+  /** Checks and takes a row's observation, and its mask, which may be null. */
+  void readObservation(int row, Object observation, boolean[] allowed) {
+    float[] values;
+    float[] low;
+    if (observation instanceof float[]) {
+      values = (float[]) observation;
+      low = zeroLow;
+      ordinaryInputs[row] = metadata.observationRule.check(values);
+    } else {
+      if (roundedObservations[row] == null) {
+        roundingErrors[row] = newRowLike(lane.observationLow);
+        roundedObservations[row] = newRowLike(lane.observation);
+      }
+      values = roundedObservations[row];
+      low = roundingErrors[row];
+      ordinaryInputs[row] = metadata.observationRule.read(observation, values, low);
+    }
+    observations[row] = values;
+    if (low.length > 0) {
+      observationLows[row] = low;
+    }
+    metadata.maskRule.read(allowed, values, masks[row]);
+  }
+
+  /** Takes a row's state and reward, after its observation. */
+  void readMemory(int row, Memory memory) {
+    ordinaryInputs[row] &= memory.readReward(rewards[row]);
+    states[row] = memory.state;
+  }
+
+  /** Returns the array to fill with a row's noise. */
+  float[] noise(int row) {
+    return noises[row];
+  }
+
+  /** Computes {@code count} rows, into those of the two tables from {@code first} on. */
+  void run(float[][] allActions, float[][] allNextStates, int first, int count) {
+    System.arraycopy(allActions, first, actions, 0, count);
+    if (stateSize > 0) {
+      System.arraycopy(allNextStates, first, nextStates, 0, count);
+    }
+    lane.evaluator.runBatch(inputs, outputs, count);
+  }
+
+  /**
+   * Throws if a row's result cannot be trusted, and else returns whether it is {@linkplain
+   * Floats#areOrdinary ordinary}. A row with any other number is decided as a single call is.
+   */
+  boolean check(int row) {
+    boolean ordinary = ordinaryInputs[row];
+    for (float[][] output : outputs) {
+      ordinary &= Floats.areOrdinary(output[row]);
+    }
+    if (ordinary) {
+      return true;
+    }
+    for (int i = 0; i < inputs.length; i++) {
+      System.arraycopy(inputs[i][row], 0, lane.inputs[i], 0, lane.inputs[i].length);
+    }
+    ordinary = lane.run(ordinaryInputs[row]);
+    for (int i = 0; i < outputs.length; i++) {
+      System.arraycopy(lane.outputs[i], 0, outputs[i][row], 0, lane.outputs[i].length);
+    }
+    return ordinary;
+  }
+
+  /** Drops what a batch of that many rows has borrowed. */
+  void forget(int rows) {
+    int count = Math.min(rows, capacity);
+    Arrays.fill(observations, 0, count, null);
+    Arrays.fill(actions, 0, count, null);
+    if (metadata.stateful) {
+      Arrays.fill(states, 0, count, null);
+    }
+  }
+}

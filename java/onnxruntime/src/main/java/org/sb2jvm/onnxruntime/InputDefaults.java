@@ -1,0 +1,115 @@
+package org.sb2jvm.onnxruntime;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * Removes the default values of a graph's inputs from an ONNX file.
+ *
+ * <p>An initializer with an input's name is that input's default. ONNX Runtime's Java binding
+ * neither lists such an input nor lets a caller feed it: {@code OrtSession.run} calls the name
+ * unknown. The core has parsed the file before, so its protobuf is well formed.
+ */
+final class InputDefaults {
+  // The numbers of the fields in onnx.proto.
+  private static final int MODEL_GRAPH = 7;
+  private static final int GRAPH_INITIALIZER = 5;
+  private static final int GRAPH_INPUT = 11;
+  private static final int GRAPH_RESERVED = 3;
+  private static final int TENSOR_NAME = 8;
+  private static final int VALUE_INFO_NAME = 1;
+
+  // Protobuf's wire types.
+  private static final int VARINT = 0;
+  private static final int FIXED_64 = 1;
+  private static final int LENGTH_DELIMITED = 2;
+
+  /** A length-delimited protobuf field: where its tag stands, and where its content does. */
+  private static final class Span {
+    final int tag;
+    final int start;
+    final int end;
+
+    Span(int tag, int start, int end) {
+      this.tag = tag;
+      this.start = start;
+      this.end = end;
+    }
+  }
+
+  private InputDefaults() {}
+
+  /** Returns a copy without the defaults, or the model itself if it has none. */
+  static byte[] removeFrom(byte[] model) {
+    byte[] result = model;
+    for (Span graph : fields(model, new Span(0, 0, model.length), MODEL_GRAPH)) {
+      Set<String> inputs = new HashSet<>();
+      for (Span input : fields(model, graph, GRAPH_INPUT)) {
+        inputs.add(text(model, input, VALUE_INFO_NAME));
+      }
+      for (Span initializer : fields(model, graph, GRAPH_INITIALIZER)) {
+        if (inputs.contains(text(model, initializer, TENSOR_NAME))) {
+          result = result == model ? model.clone() : result;
+          // Parsers skip a field with a reserved number, and no length around it has to change.
+          result[initializer.tag] = GRAPH_RESERVED << 3 | LENGTH_DELIMITED;
+        }
+      }
+    }
+    return result;
+  }
+
+  private static String text(byte[] model, Span message, int number) {
+    String text = "";
+    for (Span field : fields(model, message, number)) {
+      text = new String(model, field.start, field.end - field.start, StandardCharsets.UTF_8);
+    }
+    return text;
+  }
+
+  /** Returns a message's length-delimited fields with that number. */
+  private static List<Span> fields(byte[] model, Span message, int number) {
+    List<Span> found = new ArrayList<>();
+    ByteBuffer bytes = ByteBuffer.wrap(model, message.start, message.end - message.start);
+    while (bytes.hasRemaining()) {
+      int tagPosition = bytes.position();
+      long tag = varint(bytes);
+      int length = contentLength(bytes, (int) tag & 7);
+      if (tag == (number << 3 | LENGTH_DELIMITED)) {
+        found.add(new Span(tagPosition, bytes.position(), bytes.position() + length));
+      }
+      bytes.position(bytes.position() + length);
+    }
+    return found;
+  }
+
+  /** Reads any varint after a tag, and returns how many bytes of the field remain. */
+  private static int contentLength(ByteBuffer bytes, int wireType) {
+    switch (wireType) {
+      case VARINT:
+        varint(bytes);
+        return 0;
+      case LENGTH_DELIMITED:
+        return (int) varint(bytes);
+      case FIXED_64:
+        return Long.BYTES;
+      default:
+        return Integer.BYTES;
+    }
+  }
+
+  private static long varint(ByteBuffer bytes) {
+    long value = 0;
+    byte next;
+    int shift = 0;
+    do {
+      next = bytes.get();
+      value |= (next & 0x7fL) << shift;
+      shift += 7;
+    } while (next < 0);
+    return value;
+  }
+}
