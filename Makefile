@@ -22,6 +22,7 @@ lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test-java: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon check installLibs

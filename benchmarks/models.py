@@ -10,14 +10,15 @@ import numpy as np
 from click.testing import CliRunner
 
 from sb2jvm.cli import main
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.lowering import lower
-from sb2jvm.metadata import describe
+from sb2jvm.options import Format
 from sb2jvm.policy import chains, layers
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Choice, Continuous
 from sb2jvm.policy.spaces import Box, Discrete, flat_size
-from sb2jvm.writers import Format, writer_for
 
 _EXPORTS: dict[Format, str] = {"onnx": "policy.onnx", "savedmodel": "savedmodel"}
 _OBSERVATIONS = 256
@@ -35,13 +36,17 @@ def _dense(random: Random, inputs: int, outputs: int) -> layers.Dense:
 
 
 def _mlp(random: Random, sizes: Sequence[int], activation: str) -> layers.Chain:
-    return [step for pair in pairwise(sizes) for step in (_dense(random, *pair), layers.Activation(activation))]
+    return [
+        step
+        for pair in pairwise(sizes)
+        for step in (_dense(random, *pair), layers.Activation(layers.Function(activation)))
+    ]
 
 
 def _continuous(random: Random, sizes: Sequence[int], activation: str, steps: layers.Chain = ()) -> Policy:
     """Clips as PPO does after tanh layers, and squashes as SAC and TD3 do after relu layers."""
     actions = Box.of((sizes[-1],), -1, 1)
-    output = chains.clip_to(actions) if activation == "tanh" else [layers.Activation("tanh")]
+    output = chains.clip_to(actions) if activation == "tanh" else [layers.Activation(layers.Function.TANH)]
     head = Continuous([_dense(random, *sizes[-2:])], output=output)
     return Policy("none", "random", Box.of((sizes[0],)), actions, steps, _mlp(random, sizes[:-1], activation), [head])
 
@@ -62,7 +67,7 @@ def _nature_cnn(random: Random) -> Policy:
     for inputs, outputs, size, stride in (4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1):
         fan_in = inputs * size * size
         kernel, bias = _weights(random, fan_in, outputs, inputs, size, size), _weights(random, fan_in, outputs)
-        network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation("relu")]
+        network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation(layers.Function.RELU)]
     network += [*chains.flatten_hwc(), *_mlp(random, (3136, 512), "relu")]
     image = Box.of((84, 84, 4), 0, 255, "uint8")
     steps = [layers.Affine(1 / 255), *chains.from_hwc(image.shape)]
@@ -99,7 +104,7 @@ def write_model(model: Model, corpus: Path | None, folder: Path) -> bool:
     lowered = lower(policy)
     folder.mkdir(parents=True)
     for format, name in _EXPORTS.items():
-        writer_for(format).write(lowered.graph, describe(policy, lowered, folder.name), folder / name)
+        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, folder.name), folder / name)
     space = policy.observation_space
     if isinstance(space, Box) and space.dtype == "uint8":
         _write_observations(random.integers(0, 256, (_FRAMES, flat_size(space))), folder)

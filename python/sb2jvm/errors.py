@@ -1,7 +1,10 @@
 """The ways in which sb2jvm says no."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+
+DEBUG = "SB2JVM_DEBUG"
+"""The environment variable that makes the command line show the traceback of a refusal."""
 
 
 class Refusal(Exception):
@@ -56,7 +59,33 @@ def concerning(trainer: str, algorithm: str = "") -> Iterator[None]:
 
 @contextmanager
 def reading(name: object) -> Iterator[None]:
-    """Turn whatever malformed data causes into a refusal that names the file."""
+    """Turn whatever malformed bytes cause into a refusal that names the file. Only parsing belongs inside."""
+
+    def message(failure: str) -> str:
+        return (
+            f"{name} is corrupt, truncated or in a layout that sb2jvm does not know ({failure}). Copy or save it again."
+        )
+
+    with _refusing(name, message):
+        yield
+
+
+@contextmanager
+def guarded(name: object) -> Iterator[None]:
+    """Turn an error that nothing foresaw into a refusal, which does not blame the user's file."""
+
+    def message(failure: str) -> str:
+        return (
+            f"sb2jvm failed on {name} ({failure}). This may be a bug in sb2jvm, or content that it does not know. "
+            f"Please report it, with the traceback that {DEBUG}=1 shows."
+        )
+
+    with _refusing(name, message):
+        yield
+
+
+@contextmanager
+def _refusing(name: object, message: Callable[[str], str]) -> Iterator[None]:
     try:
         yield
     except Refusal:
@@ -66,7 +95,4 @@ def reading(name: object) -> Iterator[None]:
     except OSError as error:
         raise Refusal(f"Cannot read {error.filename or name}: {error.strerror or error}.") from error
     except Exception as error:
-        raise Refusal(
-            f"{name} is corrupt, truncated or in a layout that sb2jvm does not know "
-            f"({type(error).__name__}: {str(error)[:200]}). Copy or save it again."
-        ) from error
+        raise Refusal(message(f"{type(error).__name__}: {str(error)[:200]}")) from error

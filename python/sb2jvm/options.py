@@ -1,34 +1,113 @@
-"""What a user can tell an export that the files do not."""
+"""What a user can tell an export. Each option is declared here, for the command line and the Python API alike."""
 
 import operator
-from dataclasses import dataclass, fields
+import re
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeAlias, get_args
+
+Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
 
 
 @dataclass(frozen=True)
-class Options:
-    """Each field is the command-line option of the same name."""
+class Declaration:
+    """How an option is given. Its `kind` is `bool` for a flag, `int` for a count, `Path`, `str`, or the choices."""
 
-    policy: str | None = None
-    vec_normalize: Path | None = None
-    no_vec_normalize: bool = False
-    frame_stack: int | None = None
-    observation_space: str | None = None
-    action_space: str | None = None
-    activation: str | None = None
-    no_connectors: bool = False
-    image_layout: Literal["hwc", "chw"] | None = None
-    sensor_shapes: str | None = None
-    python: Path | None = None
-    code: Path | None = None
+    kind: type | tuple[str, ...]
+    help: str
+    metavar: str | None = None
+    flags: tuple[str, ...] = ()
+    """The spellings on the command line, where they do not follow from the name."""
+
+
+def _option(*declaration: Any, default: Any = None, **details: Any) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(*declaration, **details)})
+
+
+def _flag(help: str) -> Any:
+    return _option(bool, help, default=False)
+
+
+@dataclass(frozen=True)
+class OptionGroup:
+    """Checks the values of its declared fields, and makes a `Path` of each path."""
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        return {each.name: each.metadata["declaration"] for each in fields(cls)}
+
+    @classmethod
+    def flags_of(cls, name: str) -> tuple[str, ...]:
+        return cls.declarations()[name].flags or ("--" + name.replace("_", "-"),)
+
+    @classmethod
+    def listed(cls, names: set[str]) -> str:
+        """Options by their flags, for a message."""
+        return ", ".join(cls.flags_of(name)[0] for name in sorted(names))
 
     def __post_init__(self) -> None:
-        if self.frame_stack is not None and operator.index(self.frame_stack) < 1:
-            raise ValueError(f"frame_stack is {self.frame_stack}, but must be 1 or more.")
-        if self.image_layout not in (None, "hwc", "chw"):
-            raise ValueError(f"image_layout is {self.image_layout!r}, but must be hwc or chw.")
+        declarations = self.declarations()
+        for name in self.stated():
+            value, kind = getattr(self, name), declarations[name].kind
+            if kind is Path:
+                object.__setattr__(self, name, Path(value))
+            elif kind is int and operator.index(value) < 1:
+                raise ValueError(f"{name} is {value}, but must be 1 or more.")
+            elif isinstance(kind, tuple) and value not in kind:
+                raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(kind)}.")
 
     def stated(self) -> set[str]:
         """The names of the fields that the user set."""
-        return {field.name for field in fields(self) if getattr(self, field.name) is not field.default}
+        return {each.name for each in fields(self) if getattr(self, each.name) is not each.default}
+
+
+@dataclass(frozen=True)
+class Output(OptionGroup):
+    """What to write, and where."""
+
+    out: Path | None = _option(
+        Path, "The default is the checkpoint's name, in the current folder.", flags=("-o", "--output")
+    )
+    format: Format = _option(get_args(Format), "The default is onnx.", default="onnx")
+    class_name: str | None = _option(str, "The class in a jar. The default comes from the output's name.", "a.b.Name")
+    sampling: bool = _flag("Also allow drawing actions as in training.")
+    force: bool = _flag("Replace an output file that is not an export.")
+
+
+@dataclass(frozen=True)
+class Options(OptionGroup):
+    """The facts that a checkpoint's files may lack."""
+
+    policy: str | None = _option(str, "Which policy or behaviour of several.", "ID")
+    vec_normalize: Path | None = _option(Path, "The VecNormalize statistics.", "FILE")
+    no_vec_normalize: bool = _flag("Observations were not normalised.")
+    frame_stack: int | None = _option(int, "Take single frames, and stack N.", "N")
+    observation_space: str | None = _option(str, "A space that was not saved, such as 'Box(-1,1,(4,))'.", "SPACE")
+    action_space: str | None = _option(str, "A space that was not saved, such as 'Discrete(3)'.", "SPACE")
+    activation: str | None = _option(str, "The network is the trainer's stock one, with this activation.", "NAME")
+    no_connectors: bool = _flag("A lone RLModule had no filter, flattening or rescaling.")
+    image_layout: Literal["hwc", "chw"] | None = _option(("hwc", "chw"), "How the environment lays out its images.")
+    sensor_shapes: str | None = _option(str, "ML-Agents' sensors in order, such as 3x28x36,4.", "SHAPES")
+    python: Path | None = _option(
+        Path,
+        "Load the checkpoint with the real trainer in this interpreter. This runs the checkpoint's code.",
+        "PYTHON",
+    )
+    code: Path | None = _option(Path, "With --python: your file that defines the network.", "FILE")
+
+
+def spelled_as_arguments(message: str) -> str:
+    """A message for a caller in Python, where `--image-layout hwc` is `image_layout="hwc"`."""
+    for group in (Output, Options):
+        for name, declaration in group.declarations().items():
+            flag = rf"(?<![^\s(]){group.flags_of(name)[0]}(?![\w/-]|\.\w)"
+            if declaration.kind is bool:
+                message = re.sub(flag, f"{name}=True", message)
+            elif declaration.kind is int:
+                message = re.sub(rf"{flag} (\d+)\b", rf"{name}=\1", message)
+            elif isinstance(declaration.kind, tuple):
+                message = re.sub(rf"{flag} ({'|'.join(declaration.kind)})\b", rf'{name}="\1"', message)
+            if declaration.metavar:
+                message = re.sub(rf"{flag} {re.escape(declaration.metavar)}\b", f"{name}=...", message)
+            message = re.sub(flag, f"`{name}`", message)
+    return message

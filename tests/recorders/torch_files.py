@@ -1,4 +1,4 @@
-"""Write tests/torch_files, in the sb3 environment: `python torch_files.py OUTPUT_FOLDER`."""
+"""Write tests/loading/torch_files, in the sb3 environment: `python torch_files.py OUTPUT_FOLDER`."""
 
 import sys
 from pathlib import Path

@@ -1,7 +1,9 @@
 """The command line."""
 
+import os
 import signal
 import sys
+import traceback
 from typing import Any
 
 import click
@@ -10,7 +12,7 @@ from sb2jvm.cli.export import export_command
 from sb2jvm.cli.inspect import inspect_command
 from sb2jvm.cli.terminal import say
 from sb2jvm.cli.verify import verify_command
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import DEBUG, Refusal
 from sb2jvm.version import __version__
 
 REFUSED = 2
@@ -23,6 +25,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
+            if os.environ.get(DEBUG, "0") not in ("", "0"):
+                say(traceback.format_exc(), err=True)
             say(f"sb2jvm: {refusal}", err=True)
             sys.exit(REFUSED)
         except KeyboardInterrupt:

@@ -1,23 +1,91 @@
 """`sb2jvm inspect`."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sb2jvm.cli.options import PATH, checkpoint_options
+from sb2jvm.cli.options import PATH, collected, with_options
 from sb2jvm.cli.terminal import say
+from sb2jvm.errors import Undecided, guarded
+from sb2jvm.exporting import manifest_of
+from sb2jvm.formats import summary
+from sb2jvm.formats.manifest import Manifest, SpaceLayout
+from sb2jvm.formats.table import read_manifest
 from sb2jvm.options import Options
-from sb2jvm.report import inspect
+
+
+@dataclass
+class _Report:
+    """The object that `--json` prints. While facts are `missing`, only the trainer and the algorithm may be known."""
+
+    trainer: str
+    algorithm: str
+    missing: dict[str, str] = field(default_factory=dict)
+    observation: dict[str, Any] | None = None
+    action: dict[str, Any] | None = None
+    state_size: int = 0
+    mask: str = "none"
+    reads_reward: bool = False
+    sampling: bool = False
+    diagram: Sequence[str] = ()
+    side_files: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    java_class: str | None = None
 
 
 @click.command("inspect")
 @click.argument("path", metavar="CHECKPOINT_OR_EXPORT", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-@checkpoint_options
-def inspect_command(path: Path, as_json: bool, **options: Any) -> None:
+@with_options(Options)
+def inspect_command(path: Path, as_json: bool, **arguments: Any) -> None:
     """Show a policy's spaces, steps and layers, and any facts that an export would still need."""
-    report = inspect(path, Options(**options))
-    say(json.dumps(asdict(report), indent=2) if as_json else "\n".join(report.details()))
+    try:
+        with guarded(path):
+            manifest = read_manifest(path) or manifest_of(path, collected(Options, arguments))
+        report, lines = _report(manifest), summary.overview(manifest)
+    except Undecided as undecided:
+        report = _Report(undecided.trainer, undecided.algorithm, undecided.facts)
+        lines = [summary.trainer_line(report.trainer, report.algorithm)]
+    say(json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_sections(report)]))
+
+
+def _report(manifest: Manifest) -> _Report:
+    return _Report(
+        trainer=manifest.trainer,
+        algorithm=manifest.algorithm,
+        observation=_space(manifest.observation),
+        action=_space(manifest.action),
+        state_size=manifest.state_size,
+        mask=manifest.mask,
+        reads_reward=manifest.reads_reward,
+        sampling=manifest.sampling,
+        diagram=[str(line) for line in manifest.diagram],
+        side_files=manifest.side_files,
+        notes=manifest.notes,
+        java_class=manifest.java_class,
+    )
+
+
+def _space(space: SpaceLayout) -> dict[str, Any]:
+    fields = [
+        {"name": each.name, "kind": each.kind, "offset": each.offset, "size": each.size, "shape": each.shape}
+        for each in space.fields
+    ]
+    return {"space": space.words, "size": space.size, "fields": fields}
+
+
+def _sections(report: _Report) -> list[str]:
+    sections = {
+        "Steps and layers, with the size after each": report.diagram,
+        "Side files": report.side_files,
+        "Still missing": [f"{option}: {reason}" for option, reason in report.missing.items()],
+    }
+    lines = []
+    for title, content in sections.items():
+        if content:
+            lines += ["", f"{title}:", *(f"  {line}" for line in content)]
+    return lines

@@ -1,38 +1,40 @@
-"""The options that state facts about a checkpoint, shared by every command that reads one."""
+"""Makes click's options from the declarations in `sb2jvm.options`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from sb2jvm.options import OptionGroup
+
 Command = TypeVar("Command", bound=Callable[..., Any])
+Group = TypeVar("Group", bound=OptionGroup)
 
 PATH = click.Path(path_type=Path)
 
-_OPTIONS = (
-    click.option("--policy", metavar="ID", help="Which policy or behaviour of several."),
-    click.option("--vec-normalize", type=PATH, metavar="FILE", help="The VecNormalize statistics."),
-    click.option("--no-vec-normalize", is_flag=True, help="Observations were not normalised."),
-    click.option("--frame-stack", type=click.IntRange(1), metavar="N", help="Take single frames, and stack N."),
-    click.option("--observation-space", metavar="SPACE", help="A space that was not saved, such as 'Box(-1,1,(4,))'."),
-    click.option("--action-space", metavar="SPACE", help="A space that was not saved, such as 'Discrete(3)'."),
-    click.option("--activation", metavar="NAME", help="The network is the trainer's stock one, with this activation."),
-    click.option("--no-connectors", is_flag=True, help="A lone RLModule had no filter, flattening or rescaling."),
-    click.option("--image-layout", type=click.Choice(["hwc", "chw"]), help="How the environment lays out its images."),
-    click.option("--sensor-shapes", metavar="SHAPES", help="ML-Agents' sensors in order, such as 3x28x36,4."),
-    click.option(
-        "--python",
-        type=PATH,
-        metavar="PYTHON",
-        help="Load the checkpoint with the real trainer in this interpreter. This runs the checkpoint's code.",
-    ),
-    click.option("--code", type=PATH, metavar="FILE", help="With --python: your file that defines the network."),
-)
+_TYPES: dict[type, Any] = {Path: PATH, int: click.IntRange(1), float: click.FLOAT, str: click.STRING}
 
 
-def checkpoint_options(command: Command) -> Command:
-    """Add an option for each field of `sb2jvm.options.Options`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def with_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
+    """Give a command an option for each field of the group."""
+
+    def decorate(command: Command) -> Command:
+        for name, declaration in reversed(group.declarations().items()):
+            details: dict[str, Any] = {"help": declaration.help, "metavar": declaration.metavar}
+            if declaration.kind is bool:
+                details["is_flag"] = True
+            elif isinstance(declaration.kind, tuple):
+                details["type"] = click.Choice(declaration.kind)
+            else:
+                details["type"] = _TYPES[declaration.kind]
+            command = click.option(*group.flags_of(name), name, **details)(command)
+        return command
+
+    return decorate
+
+
+def collected(group: type[Group], arguments: Mapping[str, Any]) -> Group:
+    """The group's options, out of all that click passed to a command."""
+    given = {name: arguments[name] for name in group.declarations() if arguments[name] is not None}
+    return group(**given)

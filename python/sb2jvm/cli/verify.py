@@ -1,19 +1,20 @@
-"""`sb2jvm verify`. What it needs is imported when it runs, so that the other commands start no slower."""
+"""`sb2jvm verify`."""
 
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from sb2jvm.cli.options import PATH, checkpoint_options
+from sb2jvm.cli.options import PATH, collected, with_options
 from sb2jvm.cli.terminal import say
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, guarded
 from sb2jvm.options import Options
-
-if TYPE_CHECKING:
-    from sb2jvm.verify.rows import Rows
+from sb2jvm.trainers.describing import trainer_rows
+from sb2jvm.verify.comparison import Tolerance
+from sb2jvm.verify.replay import require_export, verify
+from sb2jvm.verify.rows import Rows, read_rows
 
 DIFFERS = 1
 
@@ -36,21 +37,19 @@ _LIKELY_CAUSES = (
     help="The default is the one that Policy.load takes.",
 )
 @click.option("--classpath", default="", metavar="PATH", help="The jars of ONNX Runtime or TensorFlow, as 'libs/*'.")
-@click.option("--atol", "absolute", type=click.FloatRange(0), help="Absolute tolerance of continuous actions: 1e-5.")
-@click.option("--rtol", "relative", type=click.FloatRange(0), help="Relative tolerance of continuous actions: 1e-4.")
-@checkpoint_options
+@click.option("--atol", "absolute", type=click.FloatRange(0), help="Allow ATOL + RTOL * |action|. Alone, RTOL is 1e-4.")
+@click.option("--rtol", "relative", type=click.FloatRange(0), help="Allow ATOL + RTOL * |action|. Alone, ATOL is 1e-5.")
+@with_options(Options)
 def verify_command(
-    export: Path, against: Path | None, checkpoint: Path | None, engine: Any, classpath: str, **options: Any
+    export: Path, against: Path | None, checkpoint: Path | None, engine: Any, classpath: str, **arguments: Any
 ) -> None:
     """Run an export in a JVM, and compare its actions with the trainer's."""
-    from sb2jvm.verify import require_export, verify
-    from sb2jvm.verify.comparison import Tolerance
-
-    limits = {name: value for name in ("absolute", "relative") if (value := options.pop(name)) is not None}
-    require_export(export)  # A wrong path should not wait for the trainer to start.
-    rows = _rows(against, checkpoint, Options(**options))
-    jars = [Path(entry) for entry in classpath.split(os.pathsep) if entry]
-    comparison = verify(export, rows, engine, Tolerance(**limits), jars)
+    with guarded(export):
+        require_export(export)  # A wrong path should not wait for the trainer to start.
+        rows = _rows(against, checkpoint, collected(Options, arguments))
+        limits = {name: arguments[name] for name in ("absolute", "relative") if arguments[name] is not None}
+        jars = [Path(entry) for entry in classpath.split(os.pathsep) if entry]
+        comparison = verify(export, rows, engine, Tolerance(**limits) if limits else None, jars)
     say(str(comparison))
     if checkpoint:
         say(_SHARED_WRAPPERS)
@@ -59,12 +58,10 @@ def verify_command(
         sys.exit(DIFFERS)
 
 
-def _rows(against: Path | None, checkpoint: Path | None, options: Options) -> "Rows":
+def _rows(against: Path | None, checkpoint: Path | None, options: Options) -> Rows:
     if against and not checkpoint:
-        if stated := sorted(f"--{name.replace('_', '-')}" for name in options.stated()):
-            raise Refusal(f"Only --checkpoint takes {', '.join(stated)}. The rows of --against need no options.")
-        from sb2jvm.verify.rows import read_rows
-
+        if stated := options.stated():
+            raise Refusal(f"Only --checkpoint takes {Options.listed(stated)}. The rows of --against need no options.")
         return read_rows(against)
     if against or not checkpoint:
         raise Refusal("Pass either --against ROWS.npz, or --checkpoint CHECKPOINT with --python PYTHON.")
@@ -73,6 +70,4 @@ def _rows(against: Path | None, checkpoint: Path | None, options: Options) -> "R
             "Only the real trainer can say what a checkpoint's actions are. Pass --python with the interpreter that "
             "trained it, which runs the checkpoint's code, or compare with recorded rows by --against."
         )
-    from sb2jvm.tracing import trainer_rows
-
     return trainer_rows(checkpoint, options)

@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.chain import lower_layer
-from sb2jvm.policy.layers import Activation, Affine, Clip, Softmax
+from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Softmax
 
-_Function: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
+_Lowering: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
 
 
-def _operator(op: str) -> _Function:
+def _operator(op: str) -> _Lowering:
     return lambda builder, x, alpha: builder.node(op, x)
 
 
@@ -39,33 +39,33 @@ def _gelu_tanh(builder: Builder, x: Tensor, alpha: float) -> Tensor:
     return builder.node("Mul", x, lower_layer(Affine(0.5, 0.5), builder, tanh))
 
 
-_FUNCTIONS: dict[str, _Function] = {
-    "linear": lambda builder, x, alpha: x,
-    "tanh": _operator("Tanh"),
-    "sigmoid": _operator("Sigmoid"),
-    "relu": _operator("Relu"),
-    "selu": _operator("Selu"),
-    "softsign": _operator("Softsign"),
-    "sign": _operator("Sign"),
-    "exp": _operator("Exp"),
-    "sqrt": _operator("Sqrt"),
-    "square": lambda builder, x, alpha: builder.node("Mul", x, x),
-    "relu6": lambda builder, x, alpha: lower_layer(Clip(0, 6), builder, x),
-    "leaky_relu": lambda builder, x, alpha: builder.node("LeakyRelu", x, alpha=alpha),
-    "elu": lambda builder, x, alpha: builder.node("Elu", x, alpha=alpha),
-    "softplus": _softplus,
-    "hard_sigmoid": _hard_sigmoid,
-    "hard_swish": lambda builder, x, alpha: builder.node("Mul", x, _hard_sigmoid(builder, x, 1 / 6)),
-    "swish": _swish,
-    "mish": lambda builder, x, alpha: builder.node("Mul", x, builder.node("Tanh", builder.node("Softplus", x))),
-    "gelu": _gelu,
-    "gelu_tanh": _gelu_tanh,
+_LOWERINGS: dict[Function, _Lowering] = {
+    Function.LINEAR: lambda builder, x, alpha: x,
+    Function.TANH: _operator("Tanh"),
+    Function.SIGMOID: _operator("Sigmoid"),
+    Function.RELU: _operator("Relu"),
+    Function.SELU: _operator("Selu"),
+    Function.SOFTSIGN: _operator("Softsign"),
+    Function.SIGN: _operator("Sign"),
+    Function.EXP: _operator("Exp"),
+    Function.SQRT: _operator("Sqrt"),
+    Function.SQUARE: lambda builder, x, alpha: builder.node("Mul", x, x),
+    Function.RELU6: lambda builder, x, alpha: lower_layer(Clip(0, 6), builder, x),
+    Function.LEAKY_RELU: lambda builder, x, alpha: builder.node("LeakyRelu", x, alpha=alpha),
+    Function.ELU: lambda builder, x, alpha: builder.node("Elu", x, alpha=alpha),
+    Function.SOFTPLUS: _softplus,
+    Function.HARD_SIGMOID: _hard_sigmoid,
+    Function.HARD_SWISH: lambda builder, x, alpha: builder.node("Mul", x, _hard_sigmoid(builder, x, 1 / 6)),
+    Function.SWISH: _swish,
+    Function.MISH: lambda builder, x, alpha: builder.node("Mul", x, builder.node("Tanh", builder.node("Softplus", x))),
+    Function.GELU: _gelu,
+    Function.GELU_TANH: _gelu_tanh,
 }
 
 
 @lower_layer.register
 def _activation(layer: Activation, builder: Builder, x: Tensor) -> Tensor:
-    return _FUNCTIONS[layer.name](builder, x, float(layer.alpha))
+    return _LOWERINGS[layer.function](builder, x, float(layer.alpha))
 
 
 @lower_layer.register

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.graph.diagram import Line
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.policy.arrays import Array, Numbers, Shape
 
@@ -29,8 +30,7 @@ class Tensor(NamedTuple):
 class Builder:
     def __init__(self) -> None:
         self.graph = Graph()
-        self.diagram: list[tuple[int, str, Shape]] = []
-        """Depth, words and resulting shape of each layer, for people."""
+        self.diagram: list[Line] = []
         self.depth = 0
         self.previous_actions: list[Tensor] = []
         self._next_state: dict[Tensor, Tensor | None] = {}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial, singledispatch
 
 from sb2jvm.graph.builder import Builder, Tensor
+from sb2jvm.graph.diagram import Line
 from sb2jvm.policy.layers import Activation, Chain, Layer
 
 
@@ -31,11 +32,11 @@ def _listed(words: str, builder: Builder, lower: Callable[[], Tensor]) -> Tensor
     builder.depth += 1
     result = lower()
     builder.depth -= 1
-    builder.diagram.insert(line, (builder.depth, words, result.shape))
+    builder.diagram.insert(line, Line(builder.depth, words, result.shape))
     return result
 
 
 def _in_words(layer: Layer) -> str:
     if isinstance(layer, Activation):
-        return layer.name
+        return layer.function.value
     return re.sub(r"(?<=.)(?=[A-Z])", " ", type(layer).__name__).lower()

@@ -1,10 +1,22 @@
-"""Lowers an imported network, by copying its nodes under new names."""
+"""The layer that carries a network which sb2jvm did not build. Lowering copies its nodes under new names."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sb2jvm.graph.builder import Builder, Tensor, misfit
 from sb2jvm.graph.chain import lower_layer
-from sb2jvm.policy.imported import Imported
+from sb2jvm.graph.model import Graph
+from sb2jvm.policy.layers import Layer
+
+
+@dataclass(eq=False)
+class Imported(Layer):
+    """A graph from the importer, which takes `obs` and gives `result`; with memory, also `state` and `next_state`.
+
+    `sizes` are the widths of the network's outputs, which lie side by side in the result.
+    """
+
+    graph: Graph
+    sizes: tuple[int, ...]
 
 
 @lower_layer.register

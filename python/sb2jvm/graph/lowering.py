@@ -6,6 +6,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph import activations, imported, networks, steps, structure  # noqa: F401  (they register the layers)
 from sb2jvm.graph.builder import Builder, misfit
 from sb2jvm.graph.chain import lower_chain
+from sb2jvm.graph.diagram import Line
 from sb2jvm.graph.heads import Heads, has_distribution
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy.description import Policy
@@ -20,7 +21,7 @@ class Lowered:
 
     graph: Graph
     noise: list[tuple[str, int]]
-    diagram: str
+    diagram: list[Line]
     network_output: str
     """The tensor that the heads start from."""
 
@@ -32,7 +33,7 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
         )
     builder = Builder()
     observation = builder.input("obs", flat_size(policy.observation_space))
-    builder.diagram.append((0, "observation", observation.shape))
+    builder.diagram.append(Line(0, "observation", observation.shape))
     features = lower_chain([*policy.steps, *policy.network], builder, observation)
     heads = Heads(builder, sampling)
     for head in policy.heads:
@@ -52,5 +53,4 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
 
     graph = builder.graph.pruned()
     graph.inputs = {name: graph.inputs[name] for name in _INPUT_ORDER if name in graph.inputs}
-    lines = (f"{'  ' * depth + words:<32} {'x'.join(map(str, shape))}" for depth, words, shape in builder.diagram)
-    return Lowered(graph, heads.noise, "\n".join(lines), features.name)
+    return Lowered(graph, heads.noise, builder.diagram, features.name)

@@ -92,7 +92,7 @@ def _lstm(layer: layers.Lstm, builder: Builder, x: Tensor) -> Tensor:
     blocks = dict(zip(layer.gates, builder.split(total, [units] * 4), strict=True))
 
     def gated(gate: str, value: Tensor) -> Tensor:
-        activation = layer.gate_activation or layers.Activation("sigmoid")
+        activation = layer.gate_activation or layers.Activation(layers.Function.SIGMOID)
         return builder.node("Mul", lower_layer(activation, builder, blocks[gate]), value)
 
     new_cell = builder.node("Add", gated("f", cell), gated("i", builder.node("Tanh", blocks["g"])))

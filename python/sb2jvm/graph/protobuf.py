@@ -16,14 +16,17 @@ from sb2jvm.version import __version__
 
 
 def _generated_module() -> ModuleType:
+    """The module stays out of `sys.modules`, so a later `import onnx` is a plain one. Both get the same classes."""
+    name = "onnx.onnx_ml_pb2"
+    if name in sys.modules:
+        return sys.modules[name]
     package = importlib.util.find_spec("onnx")
-    spec = package and PathFinder.find_spec("onnx.onnx_ml_pb2", package.submodule_search_locations)
+    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
     if not spec or not spec.loader:
         raise ModuleNotFoundError("No module named 'onnx'")
-    if spec.name not in sys.modules:
-        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[spec.name])
-    return sys.modules[spec.name]
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sb2jvm.errors import Refusal, reading
-from sb2jvm.loading.limits import check_size
+from sb2jvm.limits import check_size
 
 _CLUTTER = ("__MACOSX", ".DS_Store")
 

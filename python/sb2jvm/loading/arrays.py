@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.loading.limits import check_size
+from sb2jvm.limits import check_size
 from sb2jvm.loading.records import Record
 from sb2jvm.policy.arrays import Array
 

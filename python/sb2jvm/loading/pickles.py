@@ -8,8 +8,8 @@ from typing import IO, Any, ClassVar
 import numpy as np
 
 from sb2jvm.errors import reading
+from sb2jvm.limits import MAX_VALUES, Nesting, check_size
 from sb2jvm.loading import arrays
-from sb2jvm.loading.limits import MAX_VALUES, Nesting, check_size
 from sb2jvm.loading.records import Global, Record
 
 

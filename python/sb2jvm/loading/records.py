@@ -51,3 +51,15 @@ class Record:
 
     def __repr__(self) -> str:
         return f"{self.path or 'an object pickled by value'}(...)"
+
+
+def class_name(saved: Any) -> str:
+    """The bare name of a class or function, whether it was pickled by reference, with its code, or as text."""
+    if isinstance(saved, Record):
+        return next((argument for argument in saved.args if isinstance(argument, str)), "(saved with its code)")
+    return saved.name if isinstance(saved, Global) else str(saved or "")
+
+
+def full_name(saved: Any) -> str:
+    """`class_name`, with the module where the pickle has it."""
+    return saved.path if isinstance(saved, Global) else class_name(saved)

@@ -1,7 +1,7 @@
 """A file or folder that a user named, known by its content."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -20,6 +20,8 @@ _MISTAKES = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "is an HTML page. Download the raw file instead",
     rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!": "is a compressed archive. Unpack it first",
 }
+# The first global of a pickle that holds one object.
+_FIRST_CLASS = re.compile(rb"\x80.(?:\x95.{8})?(?:c[\w.]+\n(\w+)\n|\x8c.[\w.]+\x94\x8c.(\w+))", re.DOTALL)
 
 
 class Source:
@@ -52,6 +54,12 @@ class Source:
             return "folder"
         return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, self.head)), None)
 
+    @property
+    def first_class(self) -> str:
+        """The name of the pickled object's class, read from the first bytes alone; empty for anything else."""
+        match = _FIRST_CLASS.match(self.head)
+        return (match[1] or match[2]).decode() if match else ""
+
     @cached_property
     def archive(self) -> Archive:
         return Archive(self.path, self.path)
@@ -70,6 +78,10 @@ class Source:
     def holds(self, *members: str) -> bool:
         """Whether this is a zip, or an unpacked one, with all of these members."""
         return self.kind in ("zip", "folder") and all(member in self.archive for member in members)
+
+    def is_folder_with(self, patterns: Iterable[str]) -> bool:
+        """Whether this is a folder in which one of these glob patterns matches."""
+        return self.kind == "folder" and any(any(self.path.glob(pattern)) for pattern in patterns)
 
     def mistake(self, otherwise: str) -> Refusal:
         """The refusal for a file that is not what it should be, naming a common accident where it shows."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import reading
-from sb2jvm.loading.limits import MAX_TEXT_BYTES, Nesting, check_size
+from sb2jvm.limits import MAX_TEXT_BYTES, Nesting, check_size
 
 
 def load_json(path: Path) -> Any:

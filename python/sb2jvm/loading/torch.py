@@ -3,6 +3,7 @@
 import io
 import math
 import operator
+import pickle
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import IO, Any, ClassVar
@@ -10,8 +11,8 @@ from typing import IO, Any, ClassVar
 import numpy as np
 
 from sb2jvm.errors import reading
+from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import Archive
-from sb2jvm.loading.limits import check_size
 from sb2jvm.loading.pickles import InertUnpickler
 from sb2jvm.loading.records import Global
 from sb2jvm.loading.source import Source
@@ -93,6 +94,12 @@ class _TorchUnpickler(InertUnpickler):
                 storage = _Storage(kind.name, _natural(count), partial(self._read_storage, key), self._name)
                 return self.storages.setdefault(key, storage)
         raise ValueError("the pickle refers to something that is no tensor storage")
+
+
+def is_torch_file(source: Source) -> bool:
+    if source.kind == "zip":
+        return source.holds("data.pkl")
+    return source.head.startswith(pickle.dumps(_LEGACY_MAGIC, protocol=2))
 
 
 def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:

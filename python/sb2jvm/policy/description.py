@@ -29,3 +29,12 @@ class Policy:
     notes: Sequence[str] = ()
     side_files: Sequence[Path] = ()
     test_rows: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Network:
+    """`body` gives features. From those, `output` gives the logits, Q-values or mean, and `std` the deviation."""
+
+    body: Chain
+    output: Chain
+    std: Chain | None = None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Literal, TypeAlias
 
 from sb2jvm.policy.arrays import Array, Numbers, Shape
@@ -149,15 +150,40 @@ class Dense(Layer):
     bias: Array | None = None
 
 
+class Function(Enum):
+    """An elementwise function. Its value is its name in the diagram."""
+
+    LINEAR = "linear"
+    TANH = "tanh"
+    SIGMOID = "sigmoid"
+    RELU = "relu"
+    RELU6 = "relu6"
+    LEAKY_RELU = "leaky_relu"
+    ELU = "elu"
+    SELU = "selu"
+    SOFTPLUS = "softplus"
+    SOFTSIGN = "softsign"
+    HARD_SIGMOID = "hard_sigmoid"
+    HARD_SWISH = "hard_swish"
+    SWISH = "swish"
+    MISH = "mish"
+    GELU = "gelu"
+    GELU_TANH = "gelu_tanh"
+    SIGN = "sign"
+    EXP = "exp"
+    SQRT = "sqrt"
+    SQUARE = "square"
+
+
 @dataclass(eq=False)
 class Activation(Layer):
-    """An elementwise function, named as in `sb2jvm.graph.activations`.
+    """Applies a function to each entry.
 
     `alpha` is the slope of `leaky_relu` and `hard_sigmoid`, the scale of `elu`, and the beta of `swish` and
     `softplus`. `leaky_relu` and `hard_sigmoid` must state it, since frameworks disagree.
     """
 
-    name: str
+    function: Function
     alpha: float = 1.0
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.limits import MAX_SPACE_SIZE, check_size
+from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 # Commas are dropped, since NumPy prints arrays without them.

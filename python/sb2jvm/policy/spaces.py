@@ -147,6 +147,15 @@ def choices(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
     return (space.n,) if isinstance(space, Discrete) else space.nvec
 
 
+def encoded_shape(space: Leaf) -> Shape:
+    """The shape once every choice is one-hot."""
+    return (sum(choices(space)),) if isinstance(space, Discrete | MultiDiscrete) else space.shape
+
+
+def encoded_size(space: Space) -> int:
+    return sum(math.prod(encoded_shape(field.space)) for field in fields(space))
+
+
 def bounds(space: Leaf) -> tuple[Array, Array]:
     """Each entry's least and greatest value, flat."""
     if isinstance(space, Box):

@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest import SpaceLayout
+from sb2jvm.graph.imported import Imported
+from sb2jvm.graph.importer import interpreter
+from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.lowering import Lowered, lower
 from sb2jvm.graph.model import OPSET
 from sb2jvm.graph.protobuf import to_model
-from sb2jvm.importer import interpreter
-from sb2jvm.importer.machine import Machine
-from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.imported import Imported
-from sb2jvm.tracing import networks
-from sb2jvm.tracing.recording import Recording
+from sb2jvm.tracing.recording import CAUSES, Recording
+from sb2jvm.verify import same_action
 
-_TOLERANCE = 1e-4
+_OUTPUT_TOLERANCE = 1e-4
 # Larger numbers stand for a masked choice, and say nothing of the scale of the others.
 _LARGEST_OUTPUT = 1e6
 _STORED_ROWS = 8
@@ -37,18 +37,20 @@ def checked(policy: Policy, recording: Recording) -> Policy:
     sequential = "state" in inputs
     kept = recording.decisive(sequential)
     actions, outputs = _replay(lowered, recording)
-    gaps = np.abs(actions.astype(np.float64) - recording.actions) / (1 + np.abs(recording.actions))
+    space = SpaceLayout.of(policy.action_space)
+    gaps = np.abs(actions.astype(np.float64) - recording.actions)
     traced = any(isinstance(layer, Imported) for layer in policy.network)
-    causes = networks.CAUSES if traced else _STOCK_CAUSES
-    if (differing := kept & ~(gaps <= _TOLERANCE * _stretch(policy.action_space)).all(axis=1)).any():
+    causes = CAUSES if traced else _STOCK_CAUSES
+    if (differing := kept & ~(gaps <= same_action.tolerance(space, recording.actions[kept])).all(axis=1)).any():
         raise _difference("action", differing, kept, actions, recording.actions, causes)
     # One choice may win whatever the observation, so a trace must also get the scores right.
     if traced and (differing := kept & ~_outputs_agree(outputs, recording.outputs)).any():
         raise _difference("network's output", differing, kept, outputs, recording.outputs, causes)
 
-    # Java's engines round differently, so a stored row needs room to spare.
-    roomy = kept & (gaps <= _TOLERANCE / 4).all(axis=1)
-    count = np.clip(_STORED_NUMBERS // inputs["obs"], 1 + sequential, _STORED_ROWS)
+    # Java's engines round differently, so a stored row needs room to spare, even if no other row is stored.
+    alone = np.array([same_action.tolerance(space, action[None]) for action in recording.actions])
+    roomy = kept & (gaps <= alone / 4).all(axis=1)
+    count = np.clip(_STORED_NUMBERS // inputs["obs"], 2 if sequential else 1, _STORED_ROWS)
     rows = recording.rows(np.flatnonzero(recording.up_to_first_gap(roomy) if sequential else roomy)[:count])
     stored = {"obs", "action", "mask", *(["episode_start"] if sequential else []), *inputs}
     note = f"Gave the trainer's own action for all {kept.sum()} observations that were compared (--python)."
@@ -69,7 +71,7 @@ def _replay(lowered: Lowered, recording: Recording) -> tuple[Array, Array]:
         rows = starts[running] + step
         feed = {name: script[name][rows].reshape(len(rows), -1) for name in graph.inputs if name != "state"}
         results = interpreter.run(
-            Machine(threading.Event()), model.graph, OPSET, {**feed, "state": state[running]}, names
+            Translator(threading.Event()), model.graph, OPSET, {**feed, "state": state[running]}, names
         )
         actions, outputs, *following = map(np.asarray, results)
         found.update(zip(rows, zip(actions, outputs, strict=True), strict=True))
@@ -79,21 +81,10 @@ def _replay(lowered: Lowered, recording: Recording) -> tuple[Array, Array]:
     return actions, outputs
 
 
-def _stretch(space: spaces.Space) -> Array:
-    """Rescaling to very wide bounds magnifies rounding, and so the tolerance. A discrete entry must be equal."""
-    parts = []
-    for field in spaces.fields(space):
-        low, high = spaces.bounds(field.space)
-        reach = np.nan_to_num(high / 2 - low / 2, posinf=0)
-        stretch = np.where(reach < _LARGEST_OUTPUT, np.maximum(reach / 100, 1), 1)
-        parts.append(stretch * isinstance(field.space, spaces.Box))
-    return np.concatenate(parts)
-
-
 def _outputs_agree(actual: Array, expected: Array) -> Array:
     actual, expected = (np.clip(each, -_LARGEST_OUTPUT, _LARGEST_OUTPUT) for each in (actual, expected))
     scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_OUTPUT)
-    return np.asarray(np.isclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE * scale).all(axis=1))
+    return np.asarray(np.isclose(actual, expected, rtol=_OUTPUT_TOLERANCE, atol=_OUTPUT_TOLERANCE * scale).all(axis=1))
 
 
 def _difference(what: str, differing: Array, kept: Array, actual: Array, expected: Array, causes: str) -> Refusal:

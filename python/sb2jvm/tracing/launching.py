@@ -14,15 +14,26 @@ from sb2jvm.errors import Refusal, reading
 from sb2jvm.loading.archives import read_file
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.options import Options
-from sb2jvm.policy import spaces
 from sb2jvm.progress import progress
 from sb2jvm.tracing import failures
-from sb2jvm.tracing.observations import draw_script
-from sb2jvm.tracing.plan import Plan
+from sb2jvm.tracing.plan import Plan, for_probe
 from sb2jvm.tracing.recording import Recording
+from sb2jvm.tracing.script import draw_script
 
 # Under a name of their own, the probes' modules cannot hide the user's.
 _PACKAGE = "sb2jvm_probes"
+_ROOT = Path(__file__).parents[1]
+_START = """from {package}.tracing.probe.main import main
+
+
+def run(job, folder):
+    from {package}.{module} import run
+
+    return run(job, folder)
+
+
+main(run)
+"""
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",
     "OMP_NUM_THREADS": "1",  # The order of sums, and so the stored actions, must not depend on the count of cores.
@@ -49,8 +60,7 @@ def run_probe(plan: Plan, options: Options, trace: bool) -> Recording:
     }
     with tempfile.TemporaryDirectory(prefix="sb2jvm-") as scratch:
         folder = Path(scratch)
-        shutil.copytree(Path(__file__).with_name("probes"), folder / _PACKAGE, copy_function=shutil.copyfile)
-        (folder / "start.py").write_text(f"from {_PACKAGE}.main import main\n\nmain()\n")
+        _install(plan.probe, folder)
         (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "script.npz", **script)  # type: ignore[arg-type]
         for name, content in plan.files.items():
@@ -63,24 +73,12 @@ def run_probe(plan: Plan, options: Options, trace: bool) -> Recording:
             return Recording(plan, script, actions, outputs, report, graph)
 
 
-def for_probe(space: spaces.Space) -> dict[str, Any]:
-    """A space as `probes.spaces.build` takes it."""
-    details: dict[str, Any]
-    match space:
-        case spaces.Box():
-            low, high = (bound[: 1 if (bound == bound[0]).all() else None].tolist() for bound in spaces.bounds(space))
-            details = {"low": low, "high": high, "shape": space.shape, "dtype": space.dtype}
-        case spaces.Discrete():
-            details = {"size": space.n}
-        case spaces.MultiDiscrete():
-            details = {"size": space.nvec}
-        case spaces.MultiBinary():
-            details = {"size": space.shape[0] if len(space.shape) == 1 else space.shape}
-        case spaces.Tuple():
-            details = {"parts": [for_probe(part) for part in space.spaces]}
-        case spaces.Dict():
-            details = {"parts": [(key, for_probe(part)) for key, part in space.spaces.items()]}
-    return {"kind": type(space).__name__, **details}
+def _install(probe: Path, folder: Path) -> None:
+    """Copy the package's `probe` folders and nothing else of it, and write the script that starts this probe."""
+    for source in _ROOT.glob("**/probe"):
+        shutil.copytree(source, folder / _PACKAGE / source.relative_to(_ROOT), copy_function=shutil.copyfile)
+    module = ".".join(probe.relative_to(_ROOT).with_suffix("").parts)
+    (folder / "start.py").write_text(_START.format(package=_PACKAGE, module=module))
 
 
 def _interpreter(python: Path | None) -> str:

@@ -1,51 +1,17 @@
 """Brings a traced network into the description."""
 
 import itertools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
 from sb2jvm.errors import Refusal
-from sb2jvm.importer import declared_shape, import_network
-from sb2jvm.importer.interpreter import needed_by
-from sb2jvm.policy.imported import Imported
-from sb2jvm.policy.layers import Branches, Chain, Select
+from sb2jvm.graph.importer import declared_shape, import_network
+from sb2jvm.graph.importer.interpreter import needed_by
 from sb2jvm.tracing.frozen import to_onnx
-from sb2jvm.tracing.recording import Recording
-
-CAUSES = (
-    "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
-    "the observation, for noise or dropout that stays on, and for methods that change the observation or the action "
-    "outside the network."
-)
-
-
-@dataclass(eq=False)
-class Traced:
-    """`layer` takes the entries `used` of the observation, and then the `previous` action or reward that it reads."""
-
-    layer: Imported
-    used: list[int] | None
-    previous: list[str]
-
-    def chain(self, sources: Mapping[str, Chain] | None = None) -> Chain:
-        """`sources` give the previous `action` and `reward`."""
-        observation = [] if self.used is None else [Select(self.used)]
-        extras = [(sources or {})[name] for name in self.previous]
-        return [Branches([observation, *extras]), self.layer] if extras else [*observation, self.layer]
-
-    @property
-    def parts(self) -> list[Chain]:
-        """A chain for each output, that picks it from the layer's result."""
-        return [[Select(span)] for span in spans(self.layer.sizes)] if len(self.layer.sizes) > 1 else [[]]
-
-
-def spans(sizes: Iterable[int]) -> list[range]:
-    """Where blocks of these sizes lie, side by side."""
-    return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+from sb2jvm.tracing.plan import spans
+from sb2jvm.tracing.recording import CAUSES, Recording, Traced
 
 
 def import_traced(recording: Recording) -> Traced:

@@ -1,19 +1,13 @@
-"""What the module for one trainer contributes."""
+"""What a trainer tells the probe that it brings."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from sb2jvm.errors import CustomNetwork
+from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.description import Policy
-from sb2jvm.policy.spaces import Space
-
-if TYPE_CHECKING:
-    from sb2jvm.tracing.networks import Traced
-    from sb2jvm.tracing.recording import Recording
 
 Moments: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
 
@@ -23,13 +17,11 @@ class Plan:
     """The spaces are the environment's. `job` and `files` go to the probe."""
 
     trainer: str
-    observation_space: Space
-    action_space: Space
+    probe: Path
+    """The file, in a folder named `probe`, whose `run(job, folder)` plays the script in the user's interpreter."""
+    observation_space: spaces.Space
+    action_space: spaces.Space
     job: Mapping[str, Any]
-    stock: Policy | None
-    """The reader's description, unless the network is the user's."""
-    around: Callable[[Traced, Recording], Policy]
-    """Puts the reader's steps and heads around a traced network."""
     heads: Sequence[range]
     """Where the scores of each discrete choice lie among the network's outputs."""
     moments: Moments = field(default_factory=dict)
@@ -37,8 +29,26 @@ class Plan:
     files: Mapping[str, bytes] = field(default_factory=dict)
 
 
-def unless_custom(read: Callable[[], Policy]) -> Policy | None:
-    try:
-        return read()
-    except CustomNetwork:
-        return None
+def spans(sizes: Iterable[int]) -> list[range]:
+    """Where blocks of these sizes lie, side by side."""
+    return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+
+
+def for_probe(space: spaces.Space) -> dict[str, Any]:
+    """A space as `probe.spaces.build` takes it."""
+    details: dict[str, Any]
+    match space:
+        case spaces.Box():
+            low, high = (bound[: 1 if (bound == bound[0]).all() else None].tolist() for bound in spaces.bounds(space))
+            details = {"low": low, "high": high, "shape": space.shape, "dtype": space.dtype}
+        case spaces.Discrete():
+            details = {"size": space.n}
+        case spaces.MultiDiscrete():
+            details = {"size": space.nvec}
+        case spaces.MultiBinary():
+            details = {"size": space.shape[0] if len(space.shape) == 1 else space.shape}
+        case spaces.Tuple():
+            details = {"parts": [for_probe(part) for part in space.spaces]}
+        case spaces.Dict():
+            details = {"parts": [(key, for_probe(part)) for key, part in space.spaces.items()]}
+    return {"kind": type(space).__name__, **details}

@@ -1,4 +1,4 @@
-"""What came back from a probe."""
+"""What came back from a probe: the trainer's actions, and the traced network."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +7,17 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.graph.imported import Imported
 from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.layers import Branches, Chain, Select
 from sb2jvm.policy.spaces import MultiBinary
-from sb2jvm.tracing.plan import Plan
+from sb2jvm.tracing.plan import Plan, spans
+
+CAUSES = (
+    "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
+    "the observation, for noise or dropout that stays on, and for methods that change the observation or the action "
+    "outside the network."
+)
 
 _TIE = 1e-4
 _LEAST_SHARE = 0.25
@@ -68,3 +76,23 @@ class Recording:
                 second, best = np.sort(scores[:, head].astype(np.float64))[:, -2:].T
                 tied |= np.isclose(second, best, rtol=_TIE / 10, atol=_TIE)
         return tied
+
+
+@dataclass(eq=False)
+class Traced:
+    """`layer` takes the entries `used` of the observation, and then the `previous` action or reward that it reads."""
+
+    layer: Imported
+    used: list[int] | None
+    previous: list[str]
+
+    def chain(self, sources: Mapping[str, Chain] | None = None) -> Chain:
+        """`sources` give the previous `action` and `reward`."""
+        observation = [] if self.used is None else [Select(self.used)]
+        extras = [(sources or {})[name] for name in self.previous]
+        return [Branches([observation, *extras]), self.layer] if extras else [*observation, self.layer]
+
+    @property
+    def parts(self) -> list[Chain]:
+        """A chain for each output, that picks it from the layer's result."""
+        return [[Select(span)] for span in spans(self.layer.sizes)] if len(self.layer.sizes) > 1 else [[]]

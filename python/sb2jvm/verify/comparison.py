@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.policy.arrays import Array
-from sb2jvm.report import SpaceReport
+from sb2jvm.verify import same_action
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A continuous entry may be off by `absolute + relative * abs(expected)`. A discrete one must be equal."""
+    """A caller's own rule: a continuous entry may be off by `absolute + relative * abs(expected)`."""
 
-    absolute: float = 1e-5
-    relative: float = 1e-4
+    absolute: float = same_action.ABSOLUTE
+    relative: float = same_action.RELATIVE
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +22,10 @@ class Comparison:
     """`actual` and `expected` have a row for each step."""
 
     engine: str
-    space: SpaceReport
+    space: SpaceLayout
     actual: Array
     expected: Array
-    tolerance: Tolerance
+    tolerance: Tolerance | None = None
 
     @property
     def gaps(self) -> Array:
@@ -33,10 +34,10 @@ class Comparison:
     @property
     def differs(self) -> Array:
         """True at each entry that is beyond the tolerance."""
-        fields = self.space.fields
-        continuous = np.repeat([field.kind == "box" for field in fields], [field.size for field in fields])
+        if self.tolerance is None:
+            return ~(self.gaps <= same_action.tolerance(self.space, self.expected))
         allowed = self.tolerance.absolute + self.tolerance.relative * np.abs(self.expected.astype(np.float64))
-        return ~(self.gaps <= np.where(continuous, allowed, 0))
+        return ~(self.gaps <= np.where(same_action.continuous_entries(self.space), allowed, 0))
 
     @property
     def matches(self) -> bool:

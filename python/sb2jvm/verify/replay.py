@@ -1,6 +1,6 @@
-"""Feeds rows to Java, as an application would."""
+"""Feeds rows to Java, as an application would, and compares its actions with the trainer's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,28 +8,57 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.jvm import bridge
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.formats.table import read_manifest
+from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
-from sb2jvm.verify.rows import Rows
+from sb2jvm.verify import jvm
+from sb2jvm.verify.comparison import Comparison, Tolerance
+from sb2jvm.verify.rows import Rows, checked
+
+_MISSING_ENGINE = "org.sb2jvm.MissingEngineException"
+
+
+def verify(
+    export: Path,
+    rows: Rows,
+    engine: jvm.Engine | None = None,
+    tolerance: Tolerance | None = None,
+    classpath: Sequence[Path] = (),
+) -> Comparison:
+    """Replay the rows in order, with state carried. Only a process's first call sets the class path."""
+    manifest = require_export(export)
+    rows = checked(rows, manifest)
+    jvm.start(classpath)
+    with open_runner(export, engine, manifest.java_class) as (runner, used):
+        return Comparison(used, manifest.action, actions(runner, rows), rows["action"], tolerance)
+
+
+def require_export(path: Path) -> Manifest:
+    if manifest := read_manifest(path):
+        return manifest
+    raise Source(path).mistake("is not a whole export. Pass what `sb2jvm export` wrote")
 
 
 @contextmanager
-def open_runner(export: Path, engine: bridge.Engine | None, jar_class: str | None) -> Iterator[tuple[Any, str]]:
+def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) -> Iterator[tuple[Any, str]]:
     """A `PolicyRunner`, or an instance of a jar's own class, and the name of its engine."""
     from jpype import JException
 
     try:
         if jar_class is None:
-            with bridge.load_policy(export, engine) as policy:
+            with jvm.load_policy(export, engine) as policy:
                 yield policy.newRunner(), policy.engine().name()
         elif engine in (None, "JAVA"):
-            with bridge.open_jar(export) as loader:
+            with jvm.open_jar(export) as loader:
                 yield loader.loadClass(jar_class).getConstructor().newInstance(), "JAVA"
         else:
             raise Refusal(f"{export} is a jar, which runs on its own Java engine. Leave --engine out.")
     except JException as error:
         reason = error.getMessage() or str(error.getCause() or error)
-        raise Refusal(f"{reason}." + " Name its jars with --classpath." * ("class path" in reason)) from error
+        if error.getClass().getName() == _MISSING_ENGINE:
+            raise Refusal(f"{reason}. Name its jars with --classpath.") from error
+        raise Refusal(f"{reason}.") from error
 
 
 def steps(runner: Any, rows: Rows) -> Iterator[list[Any]]:

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest import Manifest
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
-from sb2jvm.report import Report
 
 Rows: TypeAlias = Mapping[str, Array]
 
@@ -41,15 +41,14 @@ def read_rows(path: Path) -> Rows:
     return rows
 
 
-def checked(rows: Rows, report: Report) -> Rows:
+def checked(rows: Rows, manifest: Manifest) -> Rows:
     """The rows as flat tables, once they are known to fit the export. Java checks a mask's length."""
-    assert report.observation and report.action
     needed = {
         "obs": True,
         "action": True,
-        "episode_start": report.state_size > 0 or report.reads_reward,
-        "prev_reward": report.reads_reward,
-        "mask": report.mask == "required",
+        "episode_start": manifest.state_size > 0 or manifest.reads_reward,
+        "prev_reward": manifest.reads_reward,
+        "mask": manifest.mask == "required",
     }
     if missing := [
         f"\n  {name}: {meaning}" for name, meaning in _MEANINGS.items() if needed[name] and name not in rows
@@ -59,7 +58,7 @@ def checked(rows: Rows, report: Report) -> Rows:
     if not count:
         raise Refusal("There are no rows, so nothing would be checked. Record some.")
     tables = {name: _table(name, rows[name], count) for name in _MEANINGS if name in rows}
-    widths = {"obs": report.observation.size, "action": report.action.size, "episode_start": 1, "prev_reward": 1}
+    widths = {"obs": manifest.observation.size, "action": manifest.action.size, "episode_start": 1, "prev_reward": 1}
     for name, table in tables.items():
         if table.shape[1] != widths.get(name, table.shape[1]):
             raise Refusal(

@@ -1,0 +1,1 @@
+"""The manifest, the three output formats, and where an export is put."""

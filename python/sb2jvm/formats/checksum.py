@@ -1,0 +1,20 @@
+"""The checksum that ends an export."""
+
+import zlib
+
+from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest_keys import PREFIX
+
+KEY = PREFIX + "checksum"
+PLACEHOLDER = "00000000"
+
+
+def sealed(content: bytes, before: bytes = b"") -> bytes:
+    """Replace the placeholder that ends `content` by the CRC-32 of `before` and of all that precedes it."""
+    body = memoryview(content)[: -len(PLACEHOLDER)]
+    return b"".join([body, b"%08x" % zlib.crc32(body, zlib.crc32(before))])
+
+
+def check(name: object, content: bytes, before: bytes = b"") -> None:
+    if sealed(content, before) != content:
+        raise Refusal(f"{name} does not match its checksum: it was damaged or edited. Export it again.")

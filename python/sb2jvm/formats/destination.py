@@ -1,0 +1,93 @@
+"""Puts an export in its place, whole or not at all, and keeps what must not be replaced."""
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sb2jvm.errors import Refusal
+from sb2jvm.formats.table import read_manifest
+
+
+@dataclass
+class Destination:
+    """`chosen` says that the user named the path. `inputs` are never replaced, and neither is a file inside one."""
+
+    path: Path
+    chosen: bool
+    force: bool
+    inputs: Sequence[Path]
+
+    def put(self, write: Callable[[Path], None]) -> None:
+        """Have `write` create the export in a scratch folder beside the destination, then move it there."""
+        target = self.path.resolve()
+        try:
+            self._check_replaceable(target)
+            if not target.parent.is_dir():
+                raise Refusal(f"The folder {self.path.parent} does not exist. Create it, or choose another -o.")
+            with tempfile.TemporaryDirectory(prefix=".sb2jvm-", dir=target.parent) as scratch:
+                fresh = Path(scratch, "new", target.name)
+                fresh.parent.mkdir()
+                write(fresh)
+                self._check_same(target, fresh)
+                _move(fresh, target, Path(scratch, "old"))
+        except OSError as error:
+            raise Refusal(f"Cannot write {self.path}: {error.strerror or error}.") from error
+
+    def _check_replaceable(self, target: Path) -> None:
+        if not target.exists():
+            return
+        exported = _is_export(target)
+        for source in (path.resolve() for path in self.inputs):
+            if target.samefile(source) or target in source.parents or (source in target.parents and not exported):
+                raise Refusal(f"{self.path} is part of the input, which is never replaced. Choose another -o.")
+        if not exported and not target.is_file():
+            kind = "a folder" if target.is_dir() else "no regular file"
+            raise Refusal(f"{self.path} is {kind}, and is never replaced. Give -o the path of the export itself.")
+        if not exported and not self.force:
+            raise Refusal(f"{self.path} exists and is not an export. Choose another -o, or pass --force to replace it.")
+
+    def _check_same(self, target: Path, fresh: Path) -> None:
+        if target.exists() and not (self.chosen or self.force) and _contents(target) != _contents(fresh):
+            raise Refusal(f"{self.path} holds a different export. To replace it, name it with -o.")
+
+
+def _is_export(path: Path) -> bool:
+    """One that was edited since is the user's file, and no longer ours to replace."""
+    try:
+        return read_manifest(path) is not None
+    except Refusal:
+        return False
+
+
+def _contents(path: Path) -> dict[Path, bytes]:
+    return {file.relative_to(path): file.read_bytes() for file in _files(path)}
+
+
+def _files(path: Path) -> list[Path]:
+    return [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
+
+
+def _move(fresh: Path, target: Path, aside: Path) -> None:
+    for file in _files(fresh):
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
+    if not target.exists() or (fresh.is_file() and target.is_file()):
+        fresh.replace(target)
+        return
+    # No system swaps a folder in one step.
+    if foreign := _foreign(target):
+        raise Refusal(f"{foreign} is no part of an export, and would be lost. Move it, or choose another -o.")
+    target.replace(aside)
+    try:
+        fresh.replace(target)
+    except BaseException:
+        aside.replace(target)
+        raise
+
+
+def _foreign(target: Path) -> Path | None:
+    """A file that someone put into an exported folder."""
+    ours = {"saved_model.pb", "sb2jvm.properties", ".DS_Store"}
+    return next((file for file in _files(target) if file != target and file.name not in ours), None)

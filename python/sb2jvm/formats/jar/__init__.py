@@ -1,0 +1,54 @@
+"""The jar that needs nothing else: the Java engine, the policy, and a class to call it."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from sb2jvm.errors import Refusal
+from sb2jvm.formats import checksum, onnx
+from sb2jvm.formats.jar.java_class import render
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.formats.manifest_keys import to_keys
+from sb2jvm.graph.model import Graph
+from sb2jvm.jvm.core import Core, licence
+from sb2jvm.jvm.jars import MANIFEST, pack
+from sb2jvm.jvm.jdk import find_jdk
+from sb2jvm.loading.source import Source
+
+# An application's jar that took in an export's files has its own manifest, and so is not mistaken for one.
+_MANIFEST = b"Manifest-Version: 1.0\r\nCreated-By: sb2jvm\r\n\r\n"
+_MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
+
+
+def write(graph: Graph, manifest: Manifest, path: Path) -> None:
+    if foreign := graph.foreign_operators():
+        raise Refusal(
+            f"The network uses {foreign}, which a jar's Java engine cannot run. "
+            "Export with --format onnx, and run that on ONNX Runtime."
+        )
+    assert manifest.java_class
+    jdk = find_jdk()
+    package, runtime = Core.shipped().embedded(jdk, manifest.java_class)
+    model = onnx.serialize(graph, to_keys(replace(manifest, java_class=None)))
+    stem = manifest.java_class.replace(".", "/")
+    # With the checksum in its name, no other model on the class path can stand in for this one.
+    resource = f"{stem}-{model[-len(checksum.PLACEHOLDER) :].decode()}.onnx"
+    # The source goes into the jar too, where IDEs find its Javadoc.
+    source = {f"{stem}.java": render(manifest, package, resource).encode("ascii")}
+    about = {MANIFEST: _MANIFEST, "META-INF/LICENSE-sb2jvm": licence()}
+    path.write_bytes(pack({**about, resource: model, **source, **jdk.compile(source, runtime), **runtime}))
+
+
+def read_manifest(path: Path) -> Manifest | None:
+    source = Source(path)
+    if source.kind != "zip":
+        return None
+    try:
+        jar = source.archive
+        model = next(filter(None, map(_MODEL.fullmatch, jar.names)), None)
+        if model is None or jar.read(MANIFEST) != _MANIFEST:
+            return None
+    except Refusal:
+        return None
+    manifest = onnx.parse_manifest(jar.read(model[0]), path)
+    return manifest and replace(manifest, java_class=model["class"].replace("/", "."))

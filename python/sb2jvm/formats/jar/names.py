@@ -1,0 +1,68 @@
+"""Java names for whatever users called their files and Dict keys."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from sb2jvm.errors import Refusal
+
+_KEYWORDS = frozenset(
+    """abstract assert boolean break byte case catch char class const continue default do double else enum extends
+    false final finally float for goto if implements import instanceof int interface long native new null package
+    private protected public return short static strictfp super switch synchronized this throw throws transient true
+    try void volatile while _""".split()  # noqa: SIM905
+)
+# The first five cannot name a type. The rest would hide names that the generated class uses.
+_NO_CLASS = frozenset(["permits", "record", "sealed", "var", "yield", "java", "org", "Observation"])
+_BUILDER_METHODS = frozenset(
+    ["build", "clone", "equals", "finalize", "getClass", "hashCode", "notify", "notifyAll", "toString", "wait"]
+)
+_LONGEST = 100
+
+
+def class_name(stated: str | None, stem: str) -> str:
+    """The qualified name of a jar's class. It is ASCII, since it also names files, in any locale."""
+    if stated is None:
+        name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", _capitalised(_words(stem)))[:_LONGEST]
+        return name if name[:1].isalpha() and name not in _NO_CLASS else f"Policy{name}"
+    parts = stated.split(".")
+    for part in parts:
+        if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST}}}", part, re.ASCII) or part in _KEYWORDS:
+            raise Refusal(
+                f"--class-name {stated}: `{part}` is no Java name. Use ASCII letters, digits and underscores, "
+                "and no keyword, as in com.example.CartPole."
+            )
+    if parts[-1] in _NO_CLASS or stated.startswith(("java.", "org.sb2jvm.")):
+        raise Refusal(f"--class-name {stated} is reserved, by Java or by the jar itself. Choose another.")
+    return stated
+
+
+def method_names(keys: Sequence[str]) -> list[str]:
+    """A builder's method for each field. Where keys give the same name, each gets its field's number."""
+    names = [_method_name(key) for key in keys]
+    counts = Counter(names)
+    for index, name in enumerate(names):
+        if counts[name] > 1:
+            names[index] = f"{name}_{index}"
+        elif name in _KEYWORDS or name in _BUILDER_METHODS:
+            names[index] = f"{name}_"
+    return names
+
+
+def _method_name(key: str) -> str:
+    name = _capitalised([word.lower() if word.isascii() and word.isupper() else word for word in _words(key)])
+    return (re.sub(r"^[A-Z]", lambda match: match[0].lower(), name) if name[:1].isalpha() else f"item{name}")[:_LONGEST]
+
+
+def _capitalised(words: Sequence[str]) -> str:
+    return "".join(re.sub(r"^[a-z]", lambda match: match[0].upper(), word) for word in words)
+
+
+def _words(text: str) -> list[str]:
+    return "".join(char if _is_letter_or_digit(char) else " " for char in unicodedata.normalize("NFC", text)).split()
+
+
+def _is_letter_or_digit(char: str) -> bool:
+    """Every JDK knows the letters of Unicode 3.2."""
+    return char.isalnum() and char <= "\uffff" and unicodedata.ucd_3_2_0.category(char) in ("Lu", "Ll", "Lo", "Nd")

@@ -1,0 +1,129 @@
+"""Turns a manifest into the `sb2jvm.*` keys of an exported file, and back. docs/format.md defines the keys."""
+
+import base64
+from collections.abc import Mapping
+
+import numpy as np
+
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.formats.manifest import NEWEST_FORMAT, FieldLayout, Manifest, SpaceLayout
+from sb2jvm.graph.diagram import INDENT, Line
+from sb2jvm.policy.arrays import Array, Shape
+
+PREFIX = "sb2jvm."
+
+
+def to_keys(manifest: Manifest) -> dict[str, str]:
+    """Every key but the checksum, which a writer adds."""
+    keys: dict[str, object] = {"format": manifest.format}
+    keys |= _space_keys("observation", manifest.observation)
+    keys |= _space_keys("action", manifest.action)
+    keys["state.size"] = manifest.state_size
+    keys["reward"] = str(manifest.reads_reward).lower()
+    keys["mask"] = manifest.mask
+    if manifest.mask_heads:
+        keys["mask.heads"] = ",".join(f"{head.start}:{len(head)}" for head in manifest.mask_heads)
+    keys["distribution"] = str(manifest.has_distribution).lower()
+    if manifest.noise:
+        keys["noise"] = ",".join(f"{kind}:{count}" for kind, count in manifest.noise)
+    keys["probs.size"] = manifest.probs_size
+    keys["mean.size"] = manifest.mean_size
+    keys["trainer"] = manifest.trainer
+    keys["algorithm"] = manifest.algorithm
+    keys["checkpoint"] = manifest.checkpoint
+    keys["exporter"] = manifest.exporter
+    keys["diagram"] = "\n".join(map(str, manifest.diagram))
+    keys |= {f"side_file.{index}": name for index, name in enumerate(manifest.side_files)}
+    keys |= {f"note.{index}": note for index, note in enumerate(manifest.notes)}
+    if manifest.test_rows:
+        keys["test.rows"] = len(manifest.test_rows["obs"])
+        for name, column in manifest.test_rows.items():
+            keys[f"test.{name}"] = base64.b64encode(column.astype("<f4").tobytes()).decode()
+    if manifest.java_class:
+        keys["class"] = manifest.java_class
+    # File names and pickled text may hold lone surrogates, which UTF-8 cannot.
+    return {PREFIX + key: str(value).encode(errors="replace").decode() for key, value in keys.items()}
+
+
+def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
+    """`name` is the file that the keys came from."""
+    keys = {key.removeprefix(PREFIX): value for key, value in metadata.items()}
+    with reading(name):
+        if int(keys["format"]) > NEWEST_FORMAT:
+            raise Refusal(f"{name} was exported by a newer sb2jvm. Upgrade to read it.")
+        return Manifest(
+            format=int(keys["format"]),
+            observation=_space(keys, "observation"),
+            action=_space(keys, "action"),
+            state_size=int(keys["state.size"]),
+            reads_reward=keys["reward"] == "true",
+            mask=keys["mask"],
+            mask_heads=[range(int(start), int(start) + size) for start, size in _pairs(keys.get("mask.heads", ""))],
+            has_distribution=keys["distribution"] == "true",
+            noise=_pairs(keys.get("noise", "")),
+            probs_size=int(keys["probs.size"]),
+            mean_size=int(keys["mean.size"]),
+            trainer=keys["trainer"],
+            algorithm=keys["algorithm"],
+            checkpoint=keys["checkpoint"],
+            exporter=keys["exporter"],
+            diagram=[_line(text) for text in keys["diagram"].split("\n")],
+            side_files=_numbered(keys, "side_file"),
+            notes=_numbered(keys, "note"),
+            test_rows=_test_rows(keys),
+        )
+
+
+def bound_text(bound: Array) -> str:
+    """A field's bound as Java parses it."""
+    return ",".join(str(value).removesuffix(".0") for value in bound).replace("inf", "Infinity")
+
+
+def _space_keys(role: str, space: SpaceLayout) -> dict[str, object]:
+    keys: dict[str, object] = {"space": space.words, "size": space.size, "fields": len(space.fields)}
+    for index, field in enumerate(space.fields):
+        keys[f"{index}.name"] = field.name
+        keys[f"{index}.kind"] = field.kind
+        keys[f"{index}.offset"] = field.offset
+        keys[f"{index}.shape"] = ",".join(map(str, field.shape))
+        keys[f"{index}.low"] = bound_text(field.low)
+        keys[f"{index}.high"] = bound_text(field.high)
+    return {f"{role}.{key}": value for key, value in keys.items()}
+
+
+def _space(keys: Mapping[str, str], role: str) -> SpaceLayout:
+    fields = []
+    for index in range(int(keys[f"{role}.fields"])):
+        at = f"{role}.{index}"
+        low, high = (np.array(keys[f"{at}.{bound}"].split(","), np.float32) for bound in ("low", "high"))
+        shape = _shape(keys[f"{at}.shape"], ",")
+        fields.append(FieldLayout(keys[f"{at}.name"], keys[f"{at}.kind"], int(keys[f"{at}.offset"]), shape, low, high))
+    return SpaceLayout(keys[f"{role}.space"], fields)
+
+
+def _shape(text: str, separator: str) -> Shape:
+    return tuple(int(size) for size in text.split(separator) if size)
+
+
+def _pairs(text: str) -> list[tuple[str, int]]:
+    pairs = (pair.split(":") for pair in text.split(",") if pair)
+    return [(first, int(count)) for first, count in pairs]
+
+
+def _line(text: str) -> Line:
+    indented, _, size = text.rpartition(" ")
+    depth = (len(indented) - len(indented.lstrip())) // len(INDENT)
+    return Line(depth, indented.strip(), _shape(size, "x"))
+
+
+def _numbered(keys: Mapping[str, str], name: str) -> list[str]:
+    values: list[str] = []
+    while f"{name}.{len(values)}" in keys:
+        values.append(keys[f"{name}.{len(values)}"])
+    return values
+
+
+def _test_rows(keys: Mapping[str, str]) -> dict[str, Array]:
+    columns = {key.removeprefix("test."): value for key, value in keys.items() if key.startswith("test.")}
+    count = int(columns.pop("rows", "0"))
+    return {name: np.frombuffer(base64.b64decode(text), "<f4").reshape(count, -1) for name, text in columns.items()}

@@ -1,0 +1,45 @@
+"""A policy's steps and layers, drawn for people."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sb2jvm.policy.arrays import Shape
+
+INDENT = "  "
+
+_PLUMBING = ("observation", "branch", "select", "reshape", "transpose", "mean")
+_SIZED = ("dense", "conv", "lstm", "gru")
+
+
+class Line(NamedTuple):
+    """One layer, or the title of the deeper lines below it, with the shape of its result."""
+
+    depth: int
+    words: str
+    shape: Shape
+
+    @property
+    def size(self) -> str:
+        return "x".join(map(str, self.shape))
+
+    def __str__(self) -> str:
+        return f"{INDENT * self.depth + self.words:<32} {self.size}"
+
+
+def outline(diagram: Sequence[Line]) -> str:
+    """The diagram on one line, without its plumbing."""
+    shown: list[str] = []
+    choice: list[str] = []  # "argmax of" stands above its layers, but runs after them.
+    for line in diagram:
+        if line.words.startswith(_PLUMBING):
+            continue
+        if line.words.endswith(" of"):
+            choice = [line.words.removesuffix(" of")]
+        elif line.words == "action":
+            shown += choice
+            choice = []
+        elif line.words in _SIZED:
+            shown.append(f"{line.words} {line.size}")
+        else:
+            shown.append(line.words)
+    return ", ".join(shown)

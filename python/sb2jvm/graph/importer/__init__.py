@@ -1,0 +1,64 @@
+"""Brings a foreign ONNX network, traced or Unity's, into the operator set as one layer.
+
+The network is run for a single row. Every shape is then a number, and whatever does not depend on the row folds to a
+constant. Each remaining operator is lowered with a new batch dimension in front, so rows cannot affect one another,
+whatever the network did with its own batch.
+
+Importing this package imports `onnx`, which is slow, so only the routes that need it may do so.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, wait
+
+from onnx import ModelProto
+
+from sb2jvm import limits
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.imported import Imported
+from sb2jvm.graph.importer import rules  # noqa: F401  (they register themselves)
+from sb2jvm.graph.importer.checking import check, random_rows
+from sb2jvm.graph.importer.files import load_model
+from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
+from sb2jvm.policy.arrays import Array
+
+__all__ = ["declared_shape", "import_network", "load_model"]
+
+
+def import_network(
+    model: ModelProto,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    state: Mapping[str, str] | None = None,
+    fixed: Mapping[str, Array] | None = None,
+    batch: int = 1,
+    probes: Array | None = None,
+) -> Imported:
+    """The part of `model` that computes `outputs`, as a layer from the flat `inputs` to the flat `outputs`.
+
+    An output may be any tensor of the graph. `state` maps each input that is memory to the tensor with its next
+    value, and `fixed` gives inputs a constant value. Dimensions that the model leaves open are 1; `batch` is for a
+    model that only runs on that many rows, along the first dimension. The result is checked against the model on
+    `probes`, which are flat rows of inputs, or else on random ones.
+    """
+    outcome: Future[Imported] = Future()
+    abandoned = threading.Event()
+
+    def work() -> None:
+        try:
+            network = ForeignModel(model, inputs, outputs, state or {}, fixed or {}, batch, abandoned)
+            rows = random_rows(network, probes)
+            layer = network.lower(rows[0])
+            check(network, layer, rows)
+            outcome.set_result(layer)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # One operator can take any time and cannot be interrupted, so the limit is kept from outside.
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        if not wait([outcome], limits.MAX_IMPORT_SECONDS).done:
+            raise Refusal(f"The network takes over {limits.MAX_IMPORT_SECONDS} s to import. No policy needs that long.")
+    finally:
+        abandoned.set()
+    return outcome.result()

@@ -1,0 +1,89 @@
+"""Runs one node on numbers, once its results are known to be of a bearable size."""
+
+import math
+from typing import cast
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, TypeProto, defs, helper, numpy_helper, shape_inference
+from onnx.reference import ReferenceEvaluator
+
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.importer import reference
+from sb2jvm.graph.importer.calls import Call, sample_of
+from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
+from sb2jvm.policy.arrays import Array
+
+_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+_SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+# ONNX does not always know these operators' shapes beforehand, but they give little more than they take.
+_MODEST = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
+# Older releases of ONNX infer nothing for these.
+_SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
+_LONGEST_SHAPE_INPUT = 1024
+
+
+def evaluate(call: Call) -> list[Array]:
+    """The node's results for its operands' samples."""
+    _refuse_by_name(call)
+    arrays = [None if operand is None else sample_of(operand) for operand in call.inputs]
+    if call.op == "Concat" and len({each.dtype for each in arrays if each is not None}) > 1:
+        arrays = [np.asarray(each, np.float32) for each in arrays]  # Old releases of torch leave out the cast.
+    feeds = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
+    node = NodeProto(
+        op_type=call.op,
+        attribute=call.node.attribute,
+        input=["" if array is None else f"in{index}" for index, array in enumerate(arrays)],
+        output=[f"out{index}" for index in range(len(call.node.output))],
+    )
+    types = {
+        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        for name, array in feeds.items()
+    }
+    dtypes = _result_types(node, call.opset, types, feeds)
+    with np.errstate(all="ignore"):
+        if own := reference.OPERATORS.get(call.op):
+            results = own(Call(call.node, call.opset, list(arrays)))
+        else:
+            inputs = [helper.make_value_info(name, kind) for name, kind in types.items()]
+            outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+            graph = helper.make_graph([node], "node", inputs, outputs)
+            results = cast(list[Array], ReferenceEvaluator(graph, opsets={"": call.opset}).run(None, feeds))
+        return [np.asarray(result, dtype) for result, dtype in zip(results, dtypes, strict=False)]
+
+
+def _refuse_by_name(call: Call) -> None:
+    if call.op in _RANDOM or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
+        raise Refusal(
+            f"The network's result is random, since it uses {call.op}. Export the mean or the logits, "
+            "with dropout and other noise switched off."
+        )
+    if call.node.domain not in ("", "ai.onnx") or not defs.has(call.op):
+        name = f"{call.node.domain}.{call.op}".lstrip(".")
+        raise Refusal(f"The network uses {name}, which is no standard ONNX operator, so sb2jvm cannot export it.")
+    if any(attribute.type in _SUBGRAPHS for attribute in call.node.attribute):
+        raise call.unsupported("a graph of its own")
+    # Shape inference divides by these in native code.
+    if min(call.attribute("strides") or [1]) < 1 or call.attribute("num_outputs", 1) < 1:
+        raise call.unsupported("a stride or a count below 1")
+
+
+def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feeds: dict[str, Array]) -> list[str]:
+    data = {
+        name: numpy_helper.from_array(each, name) for name, each in feeds.items() if each.size <= _LONGEST_SHAPE_INPUT
+    }
+    schema, opsets = (
+        defs.get_schema(_SHAPED_LIKE.get(node.op_type, node.op_type), opset),
+        [helper.make_opsetid("", opset)],
+    )
+    inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+    what = f"The result of a {node.op_type}"
+    for name in node.output:
+        result = inferred.get(name, TypeProto()).tensor_type
+        if result.HasField("shape") and all(each.HasField("dim_value") for each in result.shape.dim):
+            check_size(what, math.prod(each.dim_value for each in result.shape.dim), MAX_TENSOR_SIZE, "numbers")
+        elif node.op_type in _MODEST:
+            check_size(what, sum(each.size for each in feeds.values()), MAX_TENSOR_SIZE, "numbers")
+        elif name == node.output[0]:
+            raise Refusal(f"{what} has no fixed shape, so sb2jvm cannot export the network.")
+    kinds = (inferred.get(name, TypeProto()).tensor_type.elem_type for name in node.output)
+    return [helper.tensor_dtype_to_np_dtype(kind).name if kind else "float32" for kind in kinds]

@@ -1,0 +1,100 @@
+"""A foreign model seen as a function from one flat row and its memory to the next."""
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnx import ModelProto, ValueInfoProto, helper
+
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.imported import Imported
+from sb2jvm.graph.importer import interpreter
+from sb2jvm.graph.importer.calls import Operand, Value
+from sb2jvm.graph.importer.files import refuse_external_data
+from sb2jvm.graph.importer.translator import Translator
+from sb2jvm.limits import MAX_SPACE_SIZE, check_size
+from sb2jvm.policy.arrays import Array, Shape
+
+_OLDEST_OPSET = 9
+
+
+def declared_shape(tensor: ValueInfoProto) -> Shape:
+    """The shape of an input for one row: dimensions that are left open are 1."""
+    shape = tuple(each.dim_value if each.HasField("dim_value") else 1 for each in tensor.type.tensor_type.shape.dim)
+    if min(shape, default=0) < 0 or not tensor.type.tensor_type.HasField("shape"):
+        raise Refusal(f"The network's input {tensor.name!r} has no valid shape.")
+    check_size(f"The network's input {tensor.name!r}", math.prod(shape), MAX_SPACE_SIZE, "numbers")
+    return shape
+
+
+class ForeignModel:
+    """A row is the inputs and then the memory, side by side. `import_network` explains the arguments."""
+
+    def __init__(
+        self,
+        model: ModelProto,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        state: Mapping[str, str],
+        fixed: Mapping[str, Array],
+        batch: int,
+        abandoned: threading.Event,
+    ) -> None:
+        refuse_external_data(model)
+        self.abandoned = abandoned
+        self._graph, self._outputs, self._state, self._batch = model.graph, outputs, state, batch
+        self._fixed = {name: np.asarray(value) for name, value in fixed.items()}
+        self._opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
+        if self._opset < _OLDEST_OPSET:
+            raise Refusal(f"The network has opset {self._opset}, and sb2jvm reads {_OLDEST_OPSET} and later.")
+        declared = {tensor.name: tensor for tensor in model.graph.input}
+        self._shapes = {name: declared_shape(declared[name]) for name in [*inputs, *state]}
+        self._shapes = {name: (1, *shape[1:]) if batch > 1 else shape for name, shape in self._shapes.items()}
+        self._dtypes = {
+            name: helper.tensor_dtype_to_np_dtype(declared[name].type.tensor_type.elem_type) for name in self._shapes
+        }
+        self._sizes = [math.prod(shape) for shape in self._shapes.values()]
+        check_size("The network's input", sum(self._sizes), MAX_SPACE_SIZE, "numbers")
+        self.width, self.memory = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
+
+    @property
+    def whole_numbers(self) -> Array:
+        """Which entries of a row are integers or booleans."""
+        return np.repeat([dtype.kind != "f" for dtype in self._dtypes.values()], self._sizes)
+
+    def compute(self, row: Array) -> Array:
+        """The foreign graph's outputs, and then its next memory."""
+        results = self._run(Translator(self.abandoned), self._feed(row))
+        return np.concatenate([np.ravel(np.asarray(result, np.float32)) for result in results])
+
+    def lower(self, row: Array) -> Imported:
+        """`row` only serves to find the shapes."""
+        translator = Translator(self.abandoned)
+        builder = translator.builder
+        count = len(self._sizes) - len(self._state)
+        parts = builder.split(builder.input("obs", self.width), self._sizes[:count])
+        parts += [builder.recall(size) for size in self._sizes[count:]]
+        feed = {
+            name: Value(part, sample) if sample.size else sample
+            for part, (name, sample) in zip(parts, self._feed(row).items(), strict=True)
+        }
+        results = [translator.rows(result, (math.prod(result.shape),)) for result in self._run(translator, feed)]
+        outputs = results[: len(self._outputs)]
+        builder.output("result", builder.concat(outputs))
+        for slot, value in zip(parts[count:], results[len(outputs) :], strict=True):
+            builder.remember(slot, value)
+        if next_state := builder.next_state():
+            builder.output("next_state", next_state)
+        return Imported(builder.graph.pruned(), tuple(output.size for output in outputs))
+
+    def _feed(self, row: Array) -> dict[str, Array]:
+        parts = zip(self._shapes.items(), np.split(row, np.cumsum(self._sizes)[:-1]), strict=True)
+        return {name: part.reshape(shape).astype(self._dtypes[name]) for (name, shape), part in parts}
+
+    def _run(self, translator: Translator, feed: Mapping[str, Operand]) -> list[Operand]:
+        if self._batch > 1:
+            feed = {name: translator.op("Concat", *[value] * self._batch, axis=0) for name, value in feed.items()}
+        outputs = [*self._outputs, *self._state.values()]
+        results = interpreter.run(translator, self._graph, self._opset, {**self._fixed, **feed}, outputs)
+        return [translator.op("Gather", result, [0]) for result in results] if self._batch > 1 else results

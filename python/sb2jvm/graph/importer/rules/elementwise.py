@@ -1,0 +1,178 @@
+"""Operators that work number by number. Booleans and integers are held as floats."""
+
+from functools import reduce
+
+import numpy as np
+
+from sb2jvm.graph.builder import Tensor
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.graph.importer.calls import Call, Operand, Value, sample_of
+from sb2jvm.graph.importer.rules.foreign import keep
+from sb2jvm.graph.importer.rules.products import with_bias
+from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
+from sb2jvm.policy import layers
+from sb2jvm.policy.arrays import Array, Shape
+
+_AS_ARITHMETIC = {"Sum": "Add", "And": "Mul", "Or": "Max"}
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+def _tensor(translator: Translator, operand: Operand) -> Tensor:
+    return operand.tensor if isinstance(operand, Value) else translator.rows(operand, (operand.size,))
+
+
+def _aligned(translator: Translator, call: Call, result: Array) -> tuple[list[Tensor], Shape]:
+    """The operands at one rank, and the shape that they broadcast to."""
+    axes = squeezed(result.shape)
+    padded = [(1,) * (result.ndim - len(operand.shape)) + operand.shape for operand in call.operands]
+    tensors = [
+        translator.broadcast(each, sizes(shape, axes)) for each, shape in zip(call.operands, padded, strict=True)
+    ]
+    return tensors, sizes(result.shape, axes)
+
+
+@rule("Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos")
+@rule("Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
+def _function(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    attributes = {each.name: each.f for each in call.node.attribute}
+    return translator.builder.node(call.op, _tensor(translator, call.x), shape=None, **attributes)
+
+
+@rule("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", *_AS_ARITHMETIC)
+def _arithmetic(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    if call.op == "Add" and (dense := with_bias(translator, call, results[0])):
+        return dense
+    if call.op == "Pow" and isinstance(exponent := call.inputs[1], np.ndarray) and exponent.ravel().tolist() == [2]:
+        return translator.op("Mul", call.x, call.x)
+    tensors, shape = _aligned(translator, call, results[0])
+    op = _AS_ARITHMETIC.get(call.op, call.op)
+    result = reduce(lambda a, b: translator.builder.node(op, a, b, shape=shape), tensors)
+    divides_integers = op == "Div" and results[0].dtype.kind != "f"
+    return lower_layer(layers.Truncate(), translator.builder, result) if divides_integers else result
+
+
+@rule("Greater", "Less", "Equal")
+def _comparison(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    (a, b), shape = _aligned(translator, call, results[0])
+    op, a, b = ("Greater", b, a) if call.op == "Less" else (call.op, a, b)
+    return translator.builder.to_float(translator.builder.node(op, a, b, shape=shape))
+
+
+@rule("GreaterOrEqual", "LessOrEqual", "Xor")
+def _negated_comparison(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    opposite = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater", "Xor": "Equal"}[call.op]
+    return translator.op("Not", translator.op(opposite, *call.operands))
+
+
+@rule("Not")
+def _not(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return lower_layer(layers.Affine(-1, 1), translator.builder, _tensor(translator, call.x))
+
+
+@rule("Where")
+def _where(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    (condition, chosen, other), shape = _aligned(translator, call, results[0])
+    builder = translator.builder
+    return builder.node("Where", builder.node("Greater", condition, builder.floats(0)), chosen, other, shape=shape)
+
+
+@rule("Cast", "CastLike")
+def _cast(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    source, target = sample_of(call.x).dtype, results[0].dtype
+    if target.kind == "b" and source.kind != "b":
+        return translator.op("Not", translator.op("Equal", call.x, 0))
+    if target == np.uint8 and not np.can_cast(source, target):
+        return lower_layer(layers.Truncate(256), translator.builder, _tensor(translator, call.x))
+    if target.kind in "iu" and source.kind == "f":
+        return lower_layer(layers.Truncate(), translator.builder, _tensor(translator, call.x))
+    return call.x
+
+
+@rule("Clip")
+def _clip(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    low, high = call.parameter("min", 1, -_LARGEST_FLOAT), call.parameter("max", 2, _LARGEST_FLOAT)
+    return lower_layer(layers.Clip(low, high), translator.builder, _tensor(translator, call.x))
+
+
+@rule("HardSwish", "Mish", "Gelu")
+def _activation(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    gelu = layers.Function.GELU_TANH if call.attribute("approximate") == "tanh" else layers.Function.GELU
+    function = {"HardSwish": layers.Function.HARD_SWISH, "Mish": layers.Function.MISH, "Gelu": gelu}[call.op]
+    return lower_layer(layers.Activation(function), translator.builder, _tensor(translator, call.x))
+
+
+@rule("HardSigmoid")
+def _hard_sigmoid(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    scaled = translator.op("Mul", call.x, call.attribute("alpha", 0.2))
+    return translator.op("Clip", translator.op("Add", scaled, call.attribute("beta", 0.5)), 0, 1)
+
+
+@rule("PRelu")
+def _parametric_relu(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    negative = translator.op("Mul", translator.op("Min", call.x, 0), call.operands[1])
+    return translator.op("Add", translator.op("Relu", call.x), negative)
+
+
+@rule("Celu")
+def _celu(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    alpha = call.attribute("alpha", 1.0)
+    return translator.op("Mul", translator.op("Elu", translator.op("Div", call.x, alpha)), alpha)
+
+
+@rule("Reciprocal")
+def _reciprocal(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return translator.op("Div", 1, call.x)
+
+
+@rule("Ceil")
+def _ceil(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return translator.op("Neg", translator.op("Floor", translator.op("Neg", call.x)))
+
+
+@rule("IsInf")
+def _is_infinite(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    above = (
+        translator.op("Greater", call.x, _LARGEST_FLOAT) if call.attribute("detect_positive", 1) else np.asarray(False)
+    )
+    below = (
+        translator.op("Less", call.x, -_LARGEST_FLOAT) if call.attribute("detect_negative", 1) else np.asarray(False)
+    )
+    return translator.op("Or", above, below)
+
+
+@rule("IsNaN")
+def _is_nan(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+    """The Java engine's comparisons pass a NaN on, so this is lowered only for the input, where Java allows none."""
+    name = _tensor(translator, call.x).name
+    for node in reversed(translator.builder.graph.nodes):
+        if name in node.outputs and node.op in ("Reshape", "Slice", "Transpose"):
+            name = node.inputs[0]
+    return (
+        translator.op("Not", translator.op("Equal", call.x, call.x))
+        if name == "obs"
+        else keep(translator, call, results)
+    )
+
+
+@rule("Round")
+def _round(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    """A half goes to the even neighbour."""
+    below = translator.op("Floor", call.x)
+    fraction = translator.op("Sub", call.x, below)
+    to_even = translator.op("Where", translator.op("Equal", fraction, 0.5), translator.op("Mod", below, 2, fmod=1), 0)
+    upwards = translator.op("Where", translator.op("Greater", fraction, 0.5), 1, translator.op("Abs", to_even))
+    return translator.op("Add", below, upwards)
+
+
+@rule("Mod")
+def _remainder(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    (x, divisor), shape = _aligned(translator, call, results[0])
+    builder = translator.builder
+    ratio = builder.node("Div", x, divisor, shape=shape)
+    turns = lower_layer(layers.Truncate(), builder, ratio) if call.attribute("fmod") else builder.node("Floor", ratio)
+    return builder.node("Sub", x, builder.node("Mul", turns, divisor), shape=shape)
+
+
+@rule("Mean")
+def _mean(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return translator.op("Div", translator.op("Sum", *call.operands), len(call.operands))

@@ -1,0 +1,137 @@
+"""Operators that move numbers about."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.graph.importer.calls import Call, Operand, Value
+from sb2jvm.graph.importer.evaluation import evaluate
+from sb2jvm.graph.importer.rules.foreign import keep
+from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
+from sb2jvm.policy import layers
+from sb2jvm.policy.arrays import Array
+
+
+@rule("Identity", "Dropout", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+def _same_numbers(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    call.constant(1)
+    return call.x
+
+
+@rule("Transpose")
+def _transpose(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    axes = squeezed(call.x.shape)
+    order = tuple(axes.index(axis) for axis in call.attribute("perm", range(call.rank)[::-1]) if axis in axes)
+    if list(order) == sorted(order):
+        return call.x
+    return lower_layer(layers.Transpose(order), translator.builder, translator.rows(call.x, sizes(call.x.shape, axes)))
+
+
+@rule("Concat")
+def _concat(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    axis = call.axis(0)
+    axes = squeezed(results[0].shape, [axis])
+    parts = [translator.rows(part, sizes(part.shape, axes)) for part in call.operands if math.prod(part.shape)]
+    return translator.builder.concat(parts, axes.index(axis))
+
+
+@rule("Slice")
+def _slice(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+    starts, _ = call.parameter("starts", 1), call.parameter("ends", 2)
+    if set(call.parameter("steps", 4, [1])) != {1}:
+        return _rearrange(translator, call, results)
+    axes = squeezed(call.x.shape)
+    x = translator.rows(call.x, sizes(call.x.shape, axes))
+    for start, axis in zip(starts, np.mod(call.parameter("axes", 3, range(len(starts))), call.rank), strict=True):
+        if axis in axes:
+            first = slice(start, None).indices(call.x.shape[axis])[0]
+            x = translator.builder.slice(x, first, results[0].shape[axis], axes.index(axis))
+    return x
+
+
+@rule("Split")
+def _split(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
+    call.constant(1)
+    axis = call.axis(0)
+    ends = np.cumsum([result.shape[axis] for result in results]).tolist()
+    return [
+        translator.op("Slice", call.x, [start], [end], [axis]) for start, end in zip([0, *ends], ends, strict=False)
+    ]
+
+
+@rule("Gather")
+def _gather(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    (x, indices), axis = call.operands, call.axis(0)
+    if isinstance(indices, Value):
+        depth, values = np.asarray(x.shape[axis]), np.array([0, 1], np.float32)
+        hot = translator.op("OneHot", translator.op("Reshape", indices, [-1]), depth, values)
+        table = translator.op("Reshape", x, [math.prod(x.shape[:axis]), x.shape[axis], -1])
+        return translator.op("MatMul", hot, translator.op("Cast", table, to=TensorProto.FLOAT))
+    axes, picked = squeezed(x.shape, [axis]), indices.ravel() % x.shape[axis]
+    rows = translator.rows(x, sizes(x.shape, axes))
+    if (np.diff(picked) == 1).all():
+        return translator.builder.slice(rows, int(picked[0]), len(picked), axes.index(axis))
+    shape = sizes((*x.shape[:axis], len(picked), *x.shape[axis + 1 :]), axes)
+    return translator.builder.node(
+        "Gather", rows, translator.builder.ints(picked), shape=shape, axis=axes.index(axis) + 1
+    )
+
+
+@rule("OneHot")
+def _one_hot(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    off, on = np.split(call.constant(2), 2)
+    axis, depth = call.attribute("axis", -1) % results[0].ndim, int(call.constant(1).item())
+    indices = translator.op("Unsqueeze", translator.op("Cast", call.x, to=TensorProto.INT64), [axis])
+    indices = translator.op("Where", translator.op("Less", indices, 0), translator.op("Add", indices, depth), indices)
+    values = np.arange(depth, dtype=np.int64).reshape(-1, *[1] * (results[0].ndim - axis - 1))
+    return translator.op("Where", translator.op("Equal", indices, values), on, off)
+
+
+@rule("Expand", "Tile", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth", "Resize", "Upsample")
+@rule("GatherElements", "GatherND", "ScatterElements", "ScatterND")
+def _rearrange(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+    """Runs the operator on the positions of its numbers, which shows what one Gather must pick."""
+    moved = (0, 2) if call.op.startswith("Scatter") else (0,)
+    steered = any(isinstance(each, Value) for index, each in enumerate(call.inputs) if index not in moved)
+    if steered and not call.op.startswith(("Gather", "Scatter")):
+        raise call.unsupported("sizes that depend on the observation")
+    if call.attribute("reduction") == "add" and not steered:
+        return _scatter_add(translator, call)
+    blends = call.op in ("Resize", "Upsample") and call.attribute("mode", "nearest") != "nearest"
+    if steered or blends or call.attribute("reduction", "none") != "none":
+        return keep(translator, call, results)
+
+    # Position 0 is the filling of Pad and Trilu.
+    sources: list[Operand] = [np.asarray(call.parameter("value", 2, 0) if call.op == "Pad" else 0).reshape(1)]
+    inputs, start = list(call.inputs), 1
+    for index in moved:
+        sources.append(source := call.operands[index])
+        inputs[index] = np.arange(start, start := start + math.prod(source.shape), dtype=float).reshape(source.shape)
+    node = NodeProto(op_type=call.op, output=["positions"])
+    node.attribute.extend(each for each in call.node.attribute if each.name != "value")
+    if call.op == "Pad":
+        inputs[2:3] = [None] if len(inputs) > 2 else []
+    positions = evaluate(replace(call, node=node, inputs=inputs))[0].astype(np.int64).ravel()
+    if positions.all():
+        sources, positions = sources[1:], positions - 1
+    joined = translator.builder.concat([translator.rows(source, (math.prod(source.shape),)) for source in sources])
+    return lower_layer(layers.Select(positions.tolist()), translator.builder, joined)
+
+
+def _scatter_add(translator: Translator, call: Call) -> Operand:
+    """Each place gathers the updates that go to it, as along the edges of a graph network, and sums them."""
+    data, indices, updates = call.operands
+    size = math.prod(data.shape)
+    axis = {"axis": call.axis(0)} if call.op == "ScatterElements" else {}
+    places = translator.op(call.op.replace("Scatter", "Gather"), np.arange(size).reshape(data.shape), indices, **axis)
+    targets = np.ravel(np.asarray(places))
+    order = np.argsort(targets, kind="stable")
+    ranks = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+    sources = np.full((size, ranks.max() + 1), len(order))  # Past the updates stands a zero.
+    sources[targets[order], ranks] = order
+    padded = translator.op("Pad", translator.op("Reshape", updates, [-1]), [0, 1])
+    sums = translator.op("ReduceSum", translator.op("Gather", padded, sources), [1])
+    return translator.op("Add", data, translator.op("Reshape", sums, list(data.shape)))

@@ -1,0 +1,88 @@
+"""Matrix products."""
+
+import math
+import re
+
+import numpy as np
+
+from sb2jvm.graph.builder import Tensor
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.graph.importer.calls import Call, Operand, Value
+from sb2jvm.graph.importer.rules.foreign import keep
+from sb2jvm.graph.importer.translator import Outcome, Translator, rule, squeezed
+from sb2jvm.policy import layers
+from sb2jvm.policy.arrays import Array
+
+
+def _dense(translator: Translator, x: Operand, weight: Array, bias: Array | None, result: Array) -> Tensor:
+    stack = lower_layer(layers.Dense(weight, bias), translator.builder, translator.stacked(x, weight.shape[:1]))
+    return translator.unstacked(stack, result)
+
+
+def with_bias(translator: Translator, call: Call, result: Array) -> Tensor | None:
+    """One Gemm for an Add whose operands are a product with constant weights and a constant row."""
+    for product, bias in (call.operands, call.operands[::-1]):
+        if isinstance(product, Value) and isinstance(bias, np.ndarray) and product.tensor.name in translator.products:
+            x, weight = translator.products[product.tensor.name]
+            fits = bias.shape[-1:] == product.shape[-1:] == (bias.size,) == weight.shape[1:]
+            if fits and np.isfinite(bias).all():
+                return _dense(translator, x, weight, bias, result)
+    return None
+
+
+@rule("MatMul")
+def _mat_mul(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    a, b = call.operands
+    left, right = (1, *a.shape)[-max(len(a.shape), 2) :], (*b.shape, 1)[: max(len(b.shape), 2)]
+    if isinstance(b, np.ndarray) and b.size == math.prod(right[-2:]):
+        weight = b.reshape(right[-2:])
+        product = _dense(translator, a, weight, None, results[0])
+        translator.products[product.name] = a, weight
+        return product
+    stack = np.broadcast_shapes(left[:-2], right[:-2])
+    axes = squeezed(stack)
+
+    def matrices(shape: tuple[int, ...]) -> tuple[int, ...]:
+        padded = (1,) * (len(stack) + 2 - len(shape)) + shape
+        return (*(padded[axis] for axis in axes), *shape[-2:])
+
+    tensors = translator.broadcast(a, matrices(left)), translator.broadcast(b, matrices(right))
+    return translator.builder.node("MatMul", *tensors, shape=matrices((*stack, left[-2], right[-1])))
+
+
+@rule("Gemm")
+def _gemm(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    def scaled(operand: Operand, name: str) -> Operand:
+        factor = call.attribute(name, 1)
+        return operand if factor == 1 else translator.op("Mul", operand, factor)
+
+    a, b = (
+        translator.op("Transpose", operand) if call.attribute(flag) else operand
+        for operand, flag in zip(call.operands, ("transA", "transB"), strict=False)
+    )
+    product, bias = translator.op("MatMul", a, scaled(b, "alpha")), call.optional(2)
+    return product if bias is None else translator.op("Add", product, scaled(bias, "beta"))
+
+
+@rule("Einsum")
+def _einsum(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+    """A product of two operands, in which each letter stands in at least two of the three terms, is one MatMul."""
+    match = re.fullmatch(r"(\w+),(\w+)->(\w*)", call.attribute("equation").replace(" ", ""))
+    left, right, out = terms = match.groups() if match else ("", "", "")
+    letters = "".join(terms)
+    if not match or any(len(set(term)) < len(term) for term in terms) or min(map(letters.count, letters)) < 2:
+        return keep(translator, call, results)
+    a, b = call.operands
+    stack, summed = ([each for each in left if each in right and (each in out) == kept] for kept in (True, False))
+    rows, columns = [each for each in left if each not in right], [each for each in right if each not in left]
+
+    def arranged(operand: Operand, term: str, down: list[str], across: list[str]) -> Operand:
+        size = dict(zip(term, operand.shape, strict=True))
+        moved = translator.op("Transpose", operand, perm=[term.index(each) for each in [*stack, *down, *across]])
+        matrix = [math.prod(size[each] for each in group) for group in (down, across)]
+        return translator.op("Reshape", moved, [*(size[each] for each in stack), *matrix])
+
+    product = translator.op("MatMul", arranged(a, left, rows, summed), arranged(b, right, summed, columns))
+    order = [*stack, *rows, *columns]
+    product = translator.op("Reshape", product, [results[0].shape[out.index(each)] for each in order])
+    return translator.op("Transpose", product, perm=[order.index(each) for each in out]) if out else product

@@ -1,0 +1,86 @@
+"""LSTM, GRU and RNN, unrolled over their sequence, which in a policy is usually one step."""
+
+import numpy as np
+
+from sb2jvm.graph.importer.calls import Call, Operand
+from sb2jvm.graph.importer.translator import Outcome, Translator, rule
+from sb2jvm.policy.arrays import Array
+
+_ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"], "RNN": [b"tanh"]}
+
+
+class _Cell:
+    """One direction's weights. A state is the hidden vector and, in an LSTM, the cell."""
+
+    def __init__(self, translator: Translator, call: Call, direction: int) -> None:
+        self._op, self._call = translator.op, call
+        self._input, self._hidden = call.constant(1)[direction].T, call.constant(2)[direction].T
+        self._units, gates = self._hidden.shape
+        biases = call.constant(3, np.zeros((direction + 1, 2 * gates), self._input.dtype))
+        self._input_bias, self._hidden_bias = np.split(biases[direction], 2)
+
+    def step(self, x: Operand, state: list[Operand]) -> list[Operand]:
+        if self._call.op == "RNN":
+            return [self._op("Tanh", self._total(x, *state))]
+        return self._lstm(x, *state) if self._call.op == "LSTM" else self._gru(x, *state)
+
+    def _total(self, x: Operand, hidden: Operand) -> Operand:
+        joined, weight = self._op("Concat", x, hidden, axis=1), np.vstack([self._input, self._hidden])
+        return self._op("Gemm", joined, weight, self._input_bias + self._hidden_bias)
+
+    def _lstm(self, x: Operand, hidden: Operand, cell: Operand) -> list[Operand]:
+        op, total = self._op, self._total(x, hidden)
+        let_in, let_out, keep = (op("Sigmoid", self._block(total, index)) for index in range(3))
+        cell = op("Add", op("Mul", keep, cell), op("Mul", let_in, op("Tanh", self._block(total, 3))))
+        return [op("Mul", let_out, op("Tanh", cell)), cell]
+
+    def _gru(self, x: Operand, hidden: Operand) -> list[Operand]:
+        op, split = self._op, 2 * self._units
+        from_input = op("Gemm", x, self._input, self._input_bias)
+        from_hidden = op("Gemm", hidden, self._hidden[:, :split], self._hidden_bias[:split])
+        update, reset = (
+            op("Sigmoid", op("Add", self._block(from_input, index), self._block(from_hidden, index)))
+            for index in (0, 1)
+        )
+        weights = self._hidden[:, split:], self._hidden_bias[split:]
+        if self._call.attribute("linear_before_reset"):
+            recalled = op("Mul", reset, op("Gemm", hidden, *weights))
+        else:
+            recalled = op("Gemm", op("Mul", reset, hidden), *weights)
+        candidate = op("Tanh", op("Add", self._block(from_input, 2), recalled))
+        return [op("Add", candidate, op("Mul", update, op("Sub", hidden, candidate)))]
+
+    def _block(self, total: Operand, index: int) -> Operand:
+        return self._op("Slice", total, [index * self._units], [(index + 1) * self._units], [1])
+
+
+@rule("LSTM", "GRU", "RNN")
+def _recurrent(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
+    _refuse_variants(call)
+    length, directions, rows, units = results[0].shape
+    zeros = np.zeros((directions, rows, units), results[0].dtype)
+    initial = [call.optional(index) for index in ((5, 6) if call.op == "LSTM" else (5,))]
+    outputs, finals = {}, []
+    for direction in range(directions):
+        cell = _Cell(translator, call, direction)
+        state = [translator.op("Gather", zeros if each is None else each, np.asarray(direction)) for each in initial]
+        for time in range(length)[:: -1 if direction or call.attribute("direction") == "reverse" else 1]:
+            state = cell.step(translator.op("Gather", call.x, np.asarray(time)), state)
+            outputs[time, direction] = state[0]
+        finals.append(state)
+    columns = [[outputs[key] for key in sorted(outputs)], *zip(*finals, strict=True)]
+    return [translator.op("Concat", *column, axis=0) for column in columns]
+
+
+def _refuse_variants(call: Call) -> None:
+    usual = _ACTIVATIONS[call.op]
+    activations = [name.lower() for name in call.attribute("activations", usual)]
+    variants = {
+        "other activations than sigmoid and tanh": activations not in (usual, usual * 2),
+        "sequences of different lengths": np.any(call.constant(4, call.x.shape[0]) != call.x.shape[0]),
+        "peepholes": np.any(call.constant(7, 0)),
+        **{f"the attribute {name}": call.attribute(name) for name in ("clip", "input_forget", "layout")},
+    }
+    for detail, used in variants.items():
+        if used:
+            raise call.unsupported(detail)

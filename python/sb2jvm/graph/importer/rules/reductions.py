@@ -1,0 +1,90 @@
+"""Operators that work along axes."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+from sb2jvm.graph.importer.calls import Call, Operand
+from sb2jvm.graph.importer.reference import softmax_axes
+from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
+from sb2jvm.policy.arrays import Array
+
+
+def reduced(translator: Translator, op: str, x: Operand, axes: Sequence[int]) -> Operand:
+    """The axes stay, with length 1."""
+    return translator.op(op, x, axes) if op == "ReduceSum" else translator.op(op, x, axes=axes)
+
+
+def _axes(call: Call) -> list[int]:
+    if call.op.startswith("Global"):
+        return list(range(2, call.rank))
+    if call.attribute("noop_with_empty_axes") and not call.parameter("axes", 1):
+        raise call.unsupported("no axes")
+    return [axis % call.rank for axis in call.parameter("axes", 1) or range(call.rank)]
+
+
+@rule("ReduceSum", "ReduceMean", "ReduceMax", "GlobalAveragePool", "GlobalMaxPool")
+def _reduce(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    op = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}.get(call.op, call.op)
+    kept, builder = squeezed(call.x.shape), translator.builder
+    axes = sorted({kept.index(axis) + 1 for axis in _axes(call) if axis in kept})
+    if not axes:
+        return call.x
+    x = translator.rows(call.x, sizes(call.x.shape, kept))
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape, 1))
+    if op == "ReduceSum":
+        return builder.node(op, x, builder.ints(axes), shape=shape, keepdims=1)
+    return builder.node(op, x, shape=shape, axes=axes, keepdims=1)
+
+
+@rule("ReduceMin")
+def _reduce_min(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return translator.op("Neg", reduced(translator, "ReduceMax", translator.op("Neg", call.x), _axes(call)))
+
+
+@rule("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")
+def _norm(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    terms = call.x
+    if call.op != "ReduceLogSum":
+        terms = translator.op("Abs", terms) if call.op == "ReduceL1" else translator.op("Mul", terms, terms)
+    total = reduced(translator, "ReduceSum", terms, _axes(call))
+    return translator.op({"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}.get(call.op, "Identity"), total)
+
+
+@rule("ReduceProd")
+def _product(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    x = call.x
+    for axis in _axes(call):
+        factors = [translator.op("Slice", x, [index], [index + 1], [axis]) for index in range(x.shape[axis])]
+        x = reduce(lambda a, b: translator.op("Mul", a, b), factors)
+    return x
+
+
+@rule("ReduceLogSumExp", "LogSoftmax")
+def _log_sum_exp(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    axes = softmax_axes(call) if call.op == "LogSoftmax" else _axes(call)
+    largest = reduced(translator, "ReduceMax", call.x, axes)
+    shifted = translator.op("Sub", call.x, largest)
+    total = translator.op("Log", reduced(translator, "ReduceSum", translator.op("Exp", shifted), axes))
+    return translator.op("Sub", shifted, total) if call.op == "LogSoftmax" else translator.op("Add", largest, total)
+
+
+@rule("Softmax")
+def _softmax(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    along = softmax_axes(call)
+    first, last = along[0], along[-1] + 1
+    shape = (*call.x.shape[:first], math.prod(call.x.shape[first:last]), *call.x.shape[last:])
+    axes = squeezed(shape, [first])
+    return translator.builder.node("Softmax", translator.rows(call.x, sizes(shape, axes)), axis=axes.index(first) + 1)
+
+
+@rule("ArgMax", "ArgMin")
+def _arg_max(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    if call.attribute("select_last_index"):
+        raise call.unsupported("select_last_index")
+    axis, builder = call.axis(0), translator.builder
+    axes = squeezed(call.x.shape, [axis])
+    x = translator.rows(call.x, sizes(call.x.shape, axes))
+    x = builder.node("Neg", x) if call.op == "ArgMin" else x
+    shape = tuple(1 if each == axis else call.x.shape[each] for each in axes)
+    return builder.to_float(builder.node("ArgMax", x, shape=shape, axis=axes.index(axis) + 1, keepdims=1))

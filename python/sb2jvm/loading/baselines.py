@@ -1,0 +1,53 @@
+"""The files of Stable-Baselines 2 and 3: how to tell them, and the attributes in a zip's `data` member."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.pickles import unpickle
+from sb2jvm.loading.source import Source
+
+# Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
+_STARTS_WITH_DICT = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
+_IS_PAIR = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
+
+
+def is_sb3_model(source: Source) -> bool:
+    return source.holds("data", "policy.pth")
+
+
+def is_sb2_model(source: Source) -> bool:
+    if source.holds("data", "parameters"):
+        return True
+    return bool(_STARTS_WITH_DICT.match(source.head) and _IS_PAIR.search(source.tail))
+
+
+def is_model(source: Source) -> bool:
+    """Cheap enough to ask of every file in a folder."""
+    return is_sb3_model(source) or is_sb2_model(source)
+
+
+class Attributes(Mapping[str, Any]):
+    """Values that JSON could not hold are pickles, and only those that a reader asks for are opened."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._name = archive.name
+        self._values: dict[str, Any] = json.loads(archive.read("data"))
+
+    def __getitem__(self, key: str) -> Any:
+        value = self._values[key]
+        if isinstance(value, dict) and ":serialized:" in value:
+            value = self._values[key] = unpickle(base64.b64decode(value[":serialized:"]), f"{key} in {self._name}")
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

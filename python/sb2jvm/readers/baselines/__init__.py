@@ -1,1 +1,0 @@
-"""What Stable-Baselines 2 and 3 share: the `data` member of their zips, and their vector-environment wrappers."""

@@ -1,0 +1,61 @@
+"""What every trainer provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Options
+from sb2jvm.policy.description import Policy
+from sb2jvm.tracing.plan import Plan
+from sb2jvm.tracing.recording import Recording, Traced
+
+
+class Opened(ABC):
+    """A policy that a trainer has opened."""
+
+    @abstractmethod
+    def stock_policy(self) -> Policy:
+        """The description that the files give. Raises `CustomNetwork` where the network is in the user's code."""
+
+
+class Traceable(Opened):
+    """An opened policy that the real trainer can play, and trace."""
+
+    @abstractmethod
+    def plan(self) -> Plan:
+        """How a probe loads and plays this policy."""
+
+    @abstractmethod
+    def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
+        """The trainer's steps and heads, around a traced network."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """A row of the table of trainers."""
+
+    name: str
+    options: frozenset[str]
+    """The fields of `Options` that have a meaning for this trainer, `python` and `code` aside."""
+    recognises: Callable[[Source, Options], bool]
+    """Tells this trainer's files by their content."""
+    open: Callable[[Source, Options], Opened]
+
+
+def choose_policy(
+    available: Iterable[str], stated: str | None, checkpoint: Path, words: tuple[str, str] = ("policy", "policies")
+) -> str:
+    """The one policy that a checkpoint holds, or that --policy names. `words` are the trainer's for one and several."""
+    names, (one, several) = sorted(available), words
+    if not names:
+        raise Refusal(f"{checkpoint} holds no {one}, so it is incomplete. Copy or save it again.")
+    listed = ", ".join(names)
+    if stated is None and len(names) > 1:
+        message = f"{checkpoint} holds several {several}. Choose one with --policy: {listed}."
+        raise Undecided(message, {"--policy": listed})
+    if stated is not None and stated not in names:
+        raise Refusal(f"{checkpoint} holds no {one} named {stated!r}. Choose one with --policy: {listed}.")
+    return stated or names[0]

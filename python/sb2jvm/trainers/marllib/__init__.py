@@ -1,0 +1,1 @@
+"""MARLlib, which trains through RLlib and saves RLlib's checkpoints."""

@@ -1,0 +1,99 @@
+"""MARLlib's own models. Only the entry `obs` of an agent's observation reaches its actor."""
+
+from collections.abc import Mapping
+
+from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.policy.arrays import Shape
+from sb2jvm.policy.chains import from_hwc
+from sb2jvm.policy.heads import Mask
+from sb2jvm.policy.layers import Activation, Branches, Chain, ChannelMeans, Function, Layer, MaxPool, Select
+from sb2jvm.policy.spaces import Tuple, fields
+from sb2jvm.trainers.rllib import models
+from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, slim_fc
+from sb2jvm.trainers.torch_weights import TorchWeights
+
+# Where each family keeps its model, and in it the encoder and the last layer.
+_PARTS = {
+    "actor-critic": ((), "p_encoder", "p_branch"),
+    "DQN": ((), "encoder", "q_value"),
+    "DDPG": (("policy_model",), "encoder", "out_branch"),
+}
+# MADDPG's actor and critic are of one class.
+_CRITIC_ONLY = r"policy_model\.state_encoder"
+
+
+def marllib_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
+    assert isinstance(surroundings.saved.weights, Mapping)
+    weights, space = TorchWeights(surroundings.saved.weights), surroundings.observation_space
+    if surroundings.saved.filter:
+        raise Refusal("MARLlib with an observation_filter is not supported.")
+    # QMIX, VDN and IQL group the agents into a Tuple, and run one network on each.
+    joint = surroundings.family == "DQN"
+    agents = [(str(index),) for index in range(len(space.spaces))] if joint and isinstance(space, Tuple) else [()]
+    entries = {field.path: field for field in fields(space)}
+    if (*agents[0], "obs") not in entries:
+        raise Refusal(f"MARLlib's models read the entry obs of a Dict, and {space} has none.")
+
+    actor = _actor(surroundings, weights, entries[(*agents[0], "obs")].space.shape)
+    models.refuse_unknown(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))
+    chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
+    network = ActingModel(chains[0] if len(chains) == 1 else [Branches(chains)])
+    masks = [entries[path] for agent in agents if (path := (*agent, "action_mask")) in entries]
+    if masks and (joint or _obeys_mask(surroundings)):
+        network.masks = [Mask("observation", mask.offset) for mask in masks]
+    return network
+
+
+def _settings(surroundings: Surroundings, need: str) -> Config:
+    if surroundings.saved.config is None:
+        raise Refusal(f"Only the trial's params.json says {need}. Put it back beside the checkpoint.")
+    settings: Config = surroundings.model["custom_model_config"]
+    return settings
+
+
+def _obeys_mask(surroundings: Surroundings) -> bool:
+    return surroundings.family != "DDPG" and bool(
+        _settings(surroundings, "whether the policy obeys action_mask")["mask_flag"]
+    )
+
+
+def _actor(surroundings: Surroundings, weights: TorchWeights, shape: Shape) -> Chain:
+    owner, encoder_name, head_name = _PARTS[surroundings.family]
+    model = weights.at(*owner)
+    encoder, head = model.at(encoder_name), model.at(head_name)
+    if not encoder or not head:
+        raise CustomNetwork("The weights are not those of MARLlib's own models")
+    blocks = (encoder.at("encoder") or encoder).numbered()  # Early releases have no module around the layers.
+    # The DDPG family builds its actor from empty settings, so its encoder is linear, and one relu follows.
+    function = None if surroundings.family == "DDPG" else models.setting(surroundings.model, "fcnet_activation")
+    if len(shape) == 3:
+        chain = _convolutions(blocks, function, shape, _settings(surroundings, "the strides")["model_arch_args"])
+    else:
+        chain = [layer for block in blocks for layer in slim_fc(block, function)]
+    if surroundings.family == "DDPG":
+        chain.append(Activation(Function.RELU))
+    # HAPPO replaces a recurrent model's last SlimFC with torch's Linear.
+    return [*chain, *_core(model), (head.at("_model", 0) or head).dense()]
+
+
+def _convolutions(blocks: list[TorchWeights], function: object, shape: Shape, sizes: Config) -> list[Layer]:
+    chain = [*from_hwc(shape)]
+    for index, block in enumerate(blocks):
+        stride, padding, pool = (sizes[f"{key}_layer_{index}"] for key in ("stride", "padding", "pool_size"))
+        conv = block.at("_model").numbered()[0].conv(stride, padding)
+        chain += [conv, *models.activation(function), MaxPool((pool, pool), (pool, pool))]
+    return [*chain, ChannelMeans()]
+
+
+def _core(model: TorchWeights) -> Chain:
+    rnn = model.at("rnn")
+    if "weight_hh" in rnn:
+        return [rnn.gru_cell()]
+    if rnn:
+        outputs, units = rnn.take("weight_hh_l0").shape
+        return rnn.grus() if outputs == 3 * units else rnn.lstms()
+    return [model.at("mlp").dense()] if model.at("mlp") else []

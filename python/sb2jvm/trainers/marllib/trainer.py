@@ -1,0 +1,72 @@
+"""Opens a MARLlib policy: an RLlib policy with MARLlib's own models, under a patched Ray."""
+
+import re
+from dataclasses import replace
+
+from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.loading.records import class_name
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Options
+from sb2jvm.tracing.plan import Plan
+from sb2jvm.trainers.interface import Trainer
+from sb2jvm.trainers.marllib.networks import marllib_network
+from sb2jvm.trainers.rllib import tracing
+from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
+from sb2jvm.trainers.rllib.surroundings import Family, Surroundings, resolve
+from sb2jvm.trainers.rllib.trainer import RLLIB, RllibPolicy, saved_policy
+
+TRAINER = "MARLlib"
+
+
+class MarllibPolicy(RllibPolicy):
+    def surroundings_of(self, saved: SavedPolicy) -> Surroundings:
+        name = _settings(saved).get("algorithm") or re.sub("(Torch)?Policy", "", class_name(saved.maker))
+        family = _family(saved)
+        surroundings = resolve(saved, self.options, TRAINER, str(name).upper(), family)
+        config = surroundings.config
+        if family == "DDPG":  # IDDPG_DEFAULT_CONFIG
+            config = {"normalize_actions": False, **config}
+        # QMIX acts for a Tuple of agents, and MARLlib's installer patches Ray's rule for Atari RAM out.
+        return replace(surroundings, config=config, acts_for_group=True, scales_atari_ram=False)
+
+    def stock_network(self, inputs: Inputs) -> ActingModel:
+        # MARLlib registers every model under its own names, so only --code can say that one is the user's.
+        if self.options.code:
+            raise CustomNetwork("--code defines the model")
+        return marllib_network(self.surroundings, inputs)
+
+    def class_notes(self) -> list[str]:
+        return []
+
+    def plan(self) -> Plan:
+        if not (self.options.code and self.surroundings.family == "actor-critic"):
+            raise Refusal(
+                "MARLlib's own models are read without --python. It serves only an actor-critic model of your own, "
+                "with --code."
+            )
+        return tracing.plan(self.surroundings, algorithms=["PPO"])
+
+
+def _recognises(source: Source, options: Options) -> bool:
+    if not RLLIB.recognises(source, options):
+        return False
+    saved = saved_policy(source, options)
+    if saved.config is None:
+        return saved.has_weight(r"^(p_branch|q_value|policy_model\.out_branch)\.")
+    return "model_arch_args" in _settings(saved)
+
+
+def _settings(saved: SavedPolicy) -> Config:
+    model = (saved.config or {}).get("model") or {}
+    return model.get("custom_model_config") or {}
+
+
+def _family(saved: SavedPolicy) -> Family:
+    if saved.has_weight(r"^q_value\."):
+        return "DQN"
+    return "DDPG" if saved.has_weight(r"^policy_model\.") else "actor-critic"
+
+
+MARLLIB = Trainer(TRAINER, RLLIB.options, _recognises, MarllibPolicy)

@@ -1,0 +1,74 @@
+"""ML-Agents' actions: continuous ones first, then one choice for each discrete branch."""
+
+from dataclasses import dataclass
+
+from sb2jvm.policy import spaces
+from sb2jvm.policy.heads import Choice, Continuous, Head, Mask
+from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Function
+
+
+@dataclass(eq=False)
+class Ending:
+    """What happens to the Gaussian's value on its way to the environment."""
+
+    note: str
+    output: Chain = ()
+    sample_output: Chain | None = None
+
+
+CLIPPED = Ending("Continuous actions are clipped to 3 and divided by 3.", [Clip(-3, 3), Affine(1 / 3)])
+PLAIN = Ending("Continuous actions are unbounded: ML-Agents before 0.22 neither clips nor scales them.")
+SQUASHED = Ending(
+    "Continuous actions are the tanh of the mean: ML-Agents before 0.28 only samples, and this is its zero noise.",
+    [Activation(Function.TANH)],
+)
+# TanhGaussianDistInstance overrides sample(), but not deterministic_sample().
+SQUASHED_SAMPLES = Ending(
+    "SAC's deterministic actions can leave -1 to 1: ML-Agents since 0.28 applies tanh to samples only.",
+    sample_output=[Activation(Function.TANH)],
+)
+
+
+@dataclass(eq=False)
+class Gaussian:
+    size: int
+    mean: Chain
+    std: Chain
+    ending: Ending
+
+
+@dataclass(eq=False)
+class Actions:
+    """`logits` gives those of all branches, side by side."""
+
+    gaussian: Gaussian | None
+    logits: Chain
+    branches: tuple[int, ...]
+
+    @property
+    def space(self) -> spaces.Space:
+        parts: dict[str, spaces.Space] = {}
+        if self.gaussian:
+            bound = 1 if self.gaussian.ending.output else float("inf")
+            parts["continuous"] = spaces.Box.of((self.gaussian.size,), -bound, bound)
+        if self.branches:
+            single = len(self.branches) == 1
+            parts["discrete"] = spaces.Discrete(self.branches[0]) if single else spaces.MultiDiscrete(self.branches)
+        return one_or_dict(parts)
+
+    @property
+    def heads(self) -> list[Head]:
+        heads: list[Head] = []
+        if each := self.gaussian:
+            heads.append(Continuous(each.mean, each.std, each.ending.output, each.ending.sample_output))
+        if self.branches:
+            heads.append(Choice(self.logits, self.branches, mask=Mask("optional")))
+        return heads
+
+    @property
+    def notes(self) -> list[str]:
+        return [self.gaussian.ending.note] if self.gaussian else []
+
+
+def one_or_dict(parts: dict[str, spaces.Space]) -> spaces.Space:
+    return spaces.Dict(parts) if len(parts) > 1 else next(iter(parts.values()))

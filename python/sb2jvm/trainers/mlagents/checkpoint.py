@@ -1,0 +1,72 @@
+"""What a `.pt` file holds, and where each release keeps it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.source import Source
+from sb2jvm.loading.torch import load_torch
+from sb2jvm.trainers.torch_weights import TorchWeights
+
+_ALGORITHMS = {"Optimizer:adam": "POCA", "Optimizer:entropy_optimizer": "SAC"}
+_ONLY_AS_ONNX = {r"\.(rsa|self_ent_encoder)\.": "a buffer sensor's attention", r"\.hypernet\.": "goal conditioning"}
+_NOT_THE_ACTORS = r"critic\.|value_heads\.|(version_number|is_continuous_int|\w+_vector)(_deprecated)?$"
+_USE_ONNX = "Export the .onnx file that ML-Agents saved with it instead."
+
+
+class Checkpoint:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._source = Source(path)
+        self._modules = load_torch(self._source)
+        if not isinstance(self._modules, Mapping) or not isinstance(self._modules.get("Policy"), Mapping):
+            raise Refusal(
+                f"{path} is a torch file, but has no `Policy` as ML-Agents' checkpoints do. Bare weights do not "
+                "define a policy: pass the checkpoint as the trainer saved it (from Stable-Baselines3, the zip)."
+            )
+        self.actor = TorchWeights(self._modules["Policy"])
+        self.algorithm = next((name for key, name in _ALGORITHMS.items() if key in self._modules), "PPO")
+        for pattern, feature in _ONLY_AS_ONNX.items():
+            if name := next((name for name in self.actor.names if re.search(pattern, name)), None):
+                raise Refusal(f"{path} uses {feature} ({name}), which sb2jvm does not read from a .pt. {_USE_ONNX}")
+        if not self.hidden_layers or not (self.gaussian or self.branches):
+            self.refuse_unused()
+            raise Refusal(f"{path} holds no actor. {_USE_ONNX}")
+
+    @property
+    def since_0_22(self) -> bool:
+        """0.22 began to scale continuous actions. Its only trace in the file is that steps became integers."""
+        steps = TorchWeights(self._modules.get("global_step", {}))
+        return bool(self.actor.at("action_model")) or steps.take("_GlobalSteps__global_step").dtype.kind == "i"
+
+    @property
+    def since_0_26(self) -> bool:
+        return bool(self.actor.at("network_body", "_body_endoder"))  # ML-Agents spells it so.
+
+    @property
+    def since_torch_2_1(self) -> bool:
+        return self._source.holds("byteorder")
+
+    @property
+    def hidden_layers(self) -> list[TorchWeights]:
+        encoder = "_body_endoder" if self.since_0_26 else "linear_encoder"
+        return self.actor.at("network_body", encoder, "seq_layers").numbered()
+
+    @property
+    def gaussian(self) -> TorchWeights:
+        """Before 0.23 there were no hybrid actions, and so one distribution."""
+        single = self.actor.at("distribution")
+        return single if single.at("mu") else self.actor.at("action_model", "_continuous_distribution")
+
+    @property
+    def branches(self) -> list[TorchWeights]:
+        distribution = self.actor.at("distribution") or self.actor.at("action_model", "_discrete_distribution")
+        return distribution.at("branches").numbered()
+
+    def refuse_unused(self) -> None:
+        # Since 0.25 every sensor's tensors are there under two names.
+        twins = r"|network_body\.processors\." if self.actor.at("network_body", "observation_encoder") else ""
+        if unused := self.actor.unused(_NOT_THE_ACTORS + twins):
+            listed = ", ".join(unused[:5]) + (", ..." if unused[5:] else "")
+            raise Refusal(f"{self.path} has weights that sb2jvm cannot place in a stock actor: {listed}. {_USE_ONNX}")

@@ -1,0 +1,108 @@
+"""What turns each sensor into numbers for the network's body."""
+
+import numpy as np
+
+from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.options import Options
+from sb2jvm.policy.arrays import Shape
+from sb2jvm.policy.layers import (
+    Activation,
+    Branches,
+    Chain,
+    Clip,
+    Function,
+    Layer,
+    MaxPool,
+    Normalize,
+    Reshape,
+    Residual,
+    Select,
+)
+from sb2jvm.policy.spaces import Field
+from sb2jvm.trainers.mlagents.sensors import Sensors, parse_shapes
+from sb2jvm.trainers.torch_weights import TorchWeights
+
+SWISH = Activation(Function.SWISH)
+_LEAKY = Activation(Function.LEAKY_RELU, 0.01)
+# The kernels' sizes tell the encoder, and so the strides: fully_connected, match3, simple and nature_cnn.
+_STRIDES: dict[Shape, Shape] = {(): (), (3, 3): (1, 1), (8, 4): (4, 2), (8, 4, 3): (4, 2, 1)}
+
+
+def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Sensors, Chain]:
+    """`width` is what the body's first layer takes."""
+    processors = body.at("observation_encoder", "processors") or body.at("processors")
+    # Before 0.24 all vectors were joined first, for one processor, and the images came after them.
+    joined, visual = body.at("vector_processors", 0), body.at("visual_processors")
+    images = visual.numbered() or [each for each in processors.numbered() if each.at("dense")]
+    if options.sensor_shapes is not None:
+        shapes = parse_shapes(options.sensor_shapes)
+    elif images:
+        reason = "every sensor in order, such as 3x84x84,8, since a .pt does not hold an image's size"
+        raise Undecided(
+            f"The checkpoint has a visual sensor. State --sensor-shapes: {reason}. "
+            "The .onnx file that ML-Agents saved with it needs no option.",
+            {"--sensor-shapes": reason},
+        )
+    else:
+        shapes = [each.take("normalizer.running_mean", 1).shape for each in processors.numbered()] or [(width,)]
+    sensors = Sensors({f"obs_{index}": shape for index, shape in enumerate(shapes)}, options.image_layout)
+
+    pictures = [field for field in sensors.fields if len(field.space.shape) == 3]
+    if len(pictures) != len(images) or len(shapes) <= max(processors.indices(), default=0):
+        raise Refusal(
+            f"--sensor-shapes {options.sensor_shapes} does not list the checkpoint's sensors: it has "
+            f"{len(images)} image(s), and at least {max(processors.indices(), default=0) + 1} sensor(s) in all."
+        )
+    if processors:
+        chains = [_sensor(processors.at(index), field, sensors) for index, field in enumerate(sensors.fields)]
+    else:
+        entries = [index for field in sensors.fields if field not in pictures for index in field.indices]
+        chains = [[Select(entries), *_vector(joined)]] if entries else []
+        chains += [_sensor(weights, field, sensors) for weights, field in zip(images, pictures, strict=True)]
+    if len(chains) == 1 and len(sensors.fields) == 1:
+        return sensors, chains[0][1:]
+    return sensors, [Branches(chains)]
+
+
+def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
+    shape = field.space.shape
+    if weights.at("dense") and len(shape) == 3:
+        return [Select(field.indices), *sensors.to_chw(shape), *_image(weights)]
+    saved = weights.take("normalizer.running_mean").shape if weights.at("normalizer") else (field.size,)
+    if weights.at("dense") or shape != saved:
+        found = "an image" if weights.at("dense") else f"a vector of {saved[0]}" if weights else "a vector"
+        raise Refusal(
+            f"--sensor-shapes gives {'x'.join(map(str, shape))} where the checkpoint has {found} "
+            f"({weights.prefix[:-1]}). List the sensors in Unity's order, which is by name."
+        )
+    return [Select(field.indices), *_vector(weights)]
+
+
+def _vector(weights: TorchWeights) -> Chain:
+    if not (normalizer := weights.at("normalizer")):
+        return []
+    # Normalizer's "variance" is a sum of squares, and it has no epsilon.
+    variance = normalizer.take("running_variance", 1).astype(np.float64) / normalizer.take("normalization_steps", 0)
+    return [Normalize(normalizer.take("running_mean", 1), np.sqrt(variance)), Clip(-5, 5)]
+
+
+def _image(weights: TorchWeights) -> Chain:
+    if stages := weights.at("sequential"):
+        return [*_resnet(stages), SWISH, Reshape(), weights.at("dense").dense(), Activation(Function.RELU)]
+    convolutions = weights.at("conv_layers").numbered()
+    kernels = tuple(each.take("weight", 4).shape[-1] for each in convolutions)
+    if kernels not in _STRIDES:
+        raise Refusal(f"{weights.prefix}conv_layers has kernels of {kernels}, as none of ML-Agents' encoders does.")
+    strided = zip(convolutions, _STRIDES[kernels], strict=True)
+    chain = [layer for each, stride in strided for layer in (each.conv(stride), _LEAKY)]
+    return [*chain, Reshape(), weights.at("dense", 0).dense(), _LEAKY]
+
+
+def _resnet(stages: TorchWeights) -> Chain:
+    chain: list[Layer] = []
+    for stage in stages.numbered():
+        if block := stage.at("layers"):
+            chain.append(Residual([SWISH, block.at(1).conv(pad=1), SWISH, block.at(3).conv(pad=1)]))
+        else:
+            chain += [stage.conv(pad=1), MaxPool((3, 3), (2, 2))]
+    return chain

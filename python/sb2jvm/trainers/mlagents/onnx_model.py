@@ -1,0 +1,101 @@
+"""The ONNX models that ML-Agents exports for Unity, from 0.20 to 1.1.
+
+The network is imported up to its mean, deviation and logits. Our own heads replace Unity's masking and sampling.
+"""
+
+import re
+from pathlib import Path
+
+from onnx import ModelProto, helper
+
+from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest_keys import PREFIX
+from sb2jvm.graph.importer import declared_shape, import_network, load_model
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Options
+from sb2jvm.policy.arrays import Shape
+from sb2jvm.policy.chains import each_field
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.layers import Chain, Reshape, Select, Transpose
+from sb2jvm.policy.spaces import Field
+from sb2jvm.trainers.mlagents.actions import Actions, Gaussian
+from sb2jvm.trainers.mlagents.onnx_outputs import MASK, Wiring, find_gaussian, find_logits
+from sb2jvm.trainers.mlagents.sensors import Sensors
+from sb2jvm.trainers.mlagents.torch_model import TRAINER
+
+_SENSOR = re.compile(r"vector_observation|(obs|visual_observation)_[0-9]+")
+_MEMORY = ("recurrent_in", "memories")
+
+
+def read(source: Source, options: Options) -> Policy:
+    model = load_model(source.path)
+    _refuse_strangers(source.path, model)
+    state = _memory(model)
+    wiring = Wiring(model.graph)
+    shapes = _sensor_shapes(source.path, model)
+    if options.image_layout == "hwc":
+        shapes = {name: (*shape[1:], shape[0]) if len(shape) == 3 else shape for name, shape in shapes.items()}
+    sensors = Sensors(shapes, options.image_layout)
+    names = {field.offset: name for field, name in zip(sensors.fields, shapes, strict=True)}
+
+    def arranged(field: Field) -> Chain:
+        shape = field.space.shape
+        if len(shape) == 2 and wiring.is_transposed(names[field.offset]):
+            # From 0.25 to 0.30, EntityEmbedding exports a shuffle that undoes the way in which Barracuda reads it.
+            return [Reshape(shape[::-1]), Transpose((1, 0))]
+        return sensors.to_chw(shape) if len(shape) == 3 else []
+
+    continuous, logits = find_gaussian(wiring), find_logits(wiring)
+    network = import_network(model, list(shapes), [*logits, *(continuous[:2] if continuous else ())], state)
+    branches, gaussian = network.sizes[: len(logits)], None
+    if continuous:
+        size, start = network.sizes[-1], sum(branches)
+        mean, std = Select(range(start, start + size)), Select(range(start + size, start + 2 * size))
+        gaussian = Gaussian(size, [mean], [std], continuous[2])
+    actions = Actions(gaussian, [Select(range(sum(branches)))], branches)
+    return Policy(
+        TRAINER,
+        "Unity's ONNX model",
+        sensors.space,
+        actions.space,
+        each_field(sensors.space, arranged),
+        [network],
+        actions.heads,
+        [*sensors.notes, *actions.notes],
+    )
+
+
+def _refuse_strangers(path: Path, model: ModelProto) -> None:
+    outputs = {output.name for output in model.graph.output}
+    if any(entry.key.startswith(PREFIX) for entry in model.metadata_props):
+        raise Refusal(
+            f"{path} is already an sb2jvm export: load it in Java as it is. To export again, pass the checkpoint."
+        )
+    if "version_number:0" in outputs or ("version_number" in outputs and model.producer_name == "tf2onnx"):
+        raise Refusal(
+            f"{path} is from ML-Agents' TensorFlow trainer (0.23 or older), which is not supported. "
+            "sb2jvm reads the models of its torch trainer."
+        )
+    if "version_number" not in outputs or not any(re.fullmatch(r"action|\w+_actions", name) for name in outputs):
+        raise Refusal(
+            f"{path} is an ONNX model, but not one of ML-Agents', which have the outputs version_number and actions. "
+            "A bare network does not say how its result becomes an action, so pass the trainer's checkpoint."
+        )
+
+
+def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:
+    others = {MASK, *_MEMORY, *(tensor.name for tensor in model.graph.initializer)}
+    shapes = {each.name: declared_shape(each)[1:] for each in model.graph.input if each.name not in others}
+    if unknown := [name for name, shape in shapes.items() if not _SENSOR.fullmatch(name) or not 0 < len(shape) < 4]:
+        raise Refusal(f"{path} has the input {unknown[0]}, which is no sensor of ML-Agents, so sb2jvm cannot feed it.")
+    return shapes
+
+
+def _memory(model: ModelProto) -> dict[str, str]:
+    """The input that is memory, and the tensor with its next value."""
+    steps = [node for node in model.graph.node if node.op_type == "LSTM"]
+    if len(steps) == 1 and not any(output.name == "recurrent_out" for output in model.graph.output):
+        # Before 0.25 the next memory was no output. It is the hidden state and then the cell.
+        model.graph.node.append(helper.make_node("Concat", steps[0].output[1:], ["recurrent_out"], axis=2))
+    inputs = (each for each in model.graph.input if each.name in _MEMORY)
+    return {each.name: "recurrent_out" for each in inputs if all(declared_shape(each))}

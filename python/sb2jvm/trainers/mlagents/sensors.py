@@ -1,0 +1,62 @@
+"""An agent's sensors, and where each lies in the flat observation."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from sb2jvm.errors import Refusal
+from sb2jvm.limits import MAX_SPACE_SIZE, check_size
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Shape
+from sb2jvm.policy.chains import from_hwc
+from sb2jvm.policy.layers import Chain, Reshape
+from sb2jvm.trainers.mlagents.actions import one_or_dict
+
+_SIZE = "[1-9][0-9]{0,8}"
+
+
+@dataclass
+class Sensors:
+    """Shapes are as the caller lays them out: a vector, entities by their size, or an image."""
+
+    shapes: dict[str, Shape]
+    layout: str | None
+
+    def __post_init__(self) -> None:
+        check_size("The observation", sum(map(math.prod, self.shapes.values())), MAX_SPACE_SIZE, "numbers")
+        if self.layout and not self._has_images:
+            raise Refusal("The behaviour has no visual sensor, so --image-layout has no meaning. Leave it out.")
+
+    @property
+    def space(self) -> spaces.Space:
+        return one_or_dict({name: spaces.Box.of(shape) for name, shape in self.shapes.items()})
+
+    @cached_property
+    def fields(self) -> list[spaces.Field]:
+        return spaces.fields(self.space)
+
+    @property
+    def notes(self) -> list[str]:
+        order = "height, width, channels (--image-layout)" if self.layout == "hwc" else "channels, height, width"
+        notes = [f"Images are ordered {order}; a camera's pixels run from 0 to 1."] if self._has_images else []
+        if any(len(shape) == 2 for shape in self.shapes.values()):
+            notes.append("A buffer sensor is one entity after another, with zeros for those that are absent.")
+        return notes
+
+    def to_chw(self, shape: Shape) -> Chain:
+        return from_hwc(shape) if self.layout == "hwc" else [Reshape(shape)]
+
+    @property
+    def _has_images(self) -> bool:
+        return any(len(shape) == 3 for shape in self.shapes.values())
+
+
+def parse_shapes(text: str) -> list[Shape]:
+    words = [word.strip() for word in text.lower().split(",")]
+    if not all(re.fullmatch(f"{_SIZE}(x{_SIZE}x{_SIZE})?", word) for word in words):
+        raise Refusal(
+            f"--sensor-shapes {text!r} is not a list of sensors. Give a vector's size, or an image's channels, "
+            "height and width, with commas between the sensors: 3x84x84,8."
+        )
+    return [tuple(map(int, word.split("x"))) for word in words]

@@ -1,0 +1,18 @@
+"""Distributional DQN: each choice's Q-value is the mean of a distribution over atoms."""
+
+import numpy as np
+
+from sb2jvm.policy.layers import Branches, Chain, Dense, Reshape, Softmax
+from sb2jvm.trainers.rllib.actions import output_width
+
+
+def expected_values(advantage: Chain, value: Chain, atoms: int) -> Chain:
+    """Scores in the order of the Q-values. The atoms are evenly spaced, so v_min and v_max do not affect that."""
+    choices = output_width(advantage) // atoms
+    logits = advantage
+    if value:  # Dueling: value + advantage - the advantages' mean over the choices, for each atom.
+        centred = np.kron(np.eye(choices) - 1 / choices, np.eye(atoms))
+        shared = np.tile(np.eye(atoms) if output_width(value) == atoms else np.ones((1, atoms)), choices)
+        logits = [Branches([advantage, value]), Dense(np.vstack([centred, shared]))]
+    support = np.kron(np.eye(choices), np.linspace(-1, 1, atoms)[:, None])
+    return [*logits, Reshape((choices, atoms)), Softmax(), Reshape(), Dense(support)]

@@ -1,0 +1,106 @@
+"""Names the weights of eager TensorFlow, which saves a bare list in the order of Keras's layers."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.arrays import Array, Shape
+from sb2jvm.policy.chains import one_hot
+from sb2jvm.trainers.rllib import models
+from sb2jvm.trainers.rllib.models import Ending, setting
+from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.spaces import sorted_fields
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+
+_LSTM = ("lstm/lstm_cell/kernel", "lstm/lstm_cell/recurrent_kernel", "lstm/lstm_cell/bias")
+
+
+def name_weights(
+    surroundings: Surroundings, model: Config, weights: Sequence[Array], branched: bool
+) -> dict[str, Array]:
+    """The names that graph mode gives. Critics that follow an actor are left out."""
+    if surroundings.saved.config is None:
+        raise Refusal("Eager TensorFlow saves no names, so the layers need the trial's params.json. Put it back.")
+    for names in _layouts(surroundings, model, branched):
+        named = dict(zip(names, weights, strict=False))
+        values = [np.shape(array)[-1] for name, array in named.items() if re.search(r"value_out(_\d+)?/bias", name)]
+        whole = len(names) == len(weights) or surroundings.family in ("DDPG", "SAC")
+        if whole and len(named) == len(names) and set(values) <= {1}:
+            return {f"policy/{name}": array for name, array in named.items()}
+    raise Refusal(
+        f"These {len(weights)} unnamed weights of eager TensorFlow do not fit the stock network that the settings "
+        "describe. Check that params.json and params.pkl belong to this checkpoint."
+    )
+
+
+def _layouts(surroundings: Surroundings, model: Config, branched: bool) -> list[list[str]]:
+    """Algorithms differ in their default of vf_share_layers, so the count of weights picks one of two layouts."""
+    if surroundings.family == "DDPG":
+        depth = len(surroundings.config.get("actor_hiddens", [400, 300]))
+        return [_variables([*(f"actor_hidden_{index}" for index in range(depth)), "actor_out"])]
+    ending: Ending = "activated" if model.get("no_final_linear") else "linear"
+    head = []
+    if model.get("use_lstm"):
+        ending, head = "features", [*_LSTM, *_variables(["logits", "values"])]
+    elif surroundings.family == "DQN":
+        ending, head = (
+            "activated" if surroundings.config.get("hiddens", [256]) else ending,
+            _variables(_q_head(surroundings.config)),
+        )
+    if branched:
+        return [_variables(_branches(surroundings, model, ending)) + head]
+    shape = getattr(surroundings.observation_space, "shape", ())
+    free = ["log_std"] if model.get("free_log_std") and len(shape) != 3 else []
+    sharing = [model.get("vf_share_layers", True)] if surroundings.family == "SAC" else [True, False]
+    return [free + _variables(_network(model, shape, ending, shared)) + head for shared in sharing]
+
+
+def _network(model: Config, shape: Shape, ending: Ending, shared: bool) -> list[str]:
+    """The layers of a VisionNetwork or a FullyConnectedNetwork."""
+    if len(shape) == 3:
+        numbers = range(1, len(models.conv_plan(model, shape)) + 1)
+        dense = [f"post_fcnet_{index}" for index in range(len(setting(model, "post_fcnet_hiddens")) + 1)]
+        acting = [f"conv{number}" for number in numbers]
+        value = [*(f"conv_value_{number}" for number in numbers), "conv_value_out", ""]
+        if ending == "features":
+            acting += ["", *dense[:-1]]
+        elif ending == "activated":
+            acting[-1:] = ["conv_out", *dense[:-1]]
+        else:
+            acting += ["conv_out", *dense[1:]]
+        return [*filter(None, acting), "value_out"] if shared else _by_depth(acting, value)
+    numbers = range(1, len(models.mlp_plan(model)[0] or ()) + 1)
+    acting = [f"fc_{number}" for number in numbers]
+    if ending != "features":
+        acting = [*(acting[:-1] if ending == "activated" else acting), "fc_out"]
+        acting += [""] if model.get("free_log_std") else []
+    return _by_depth(acting, [*(f"fc_value_{number}" for number in numbers if not shared), "value_out"])
+
+
+def _branches(surroundings: Surroundings, model: Config, ending: Ending) -> list[str]:
+    """ComplexInputNetwork lists its images' networks, then those of choices, then the rest. None shares layers."""
+    leaves = [field.space for field in sorted_fields(surroundings.observation_space)]
+    ranked = sorted(enumerate(leaves), key=lambda each: (len(each[1].shape) != 3, not one_hot(each[1])))
+    parts: list[tuple[int, Config, Shape]]
+    parts = [(index, {**model, "post_fcnet_hiddens": []}, leaf.shape) for index, leaf in ranked]
+    parts.append((len(leaves), models.joint_settings(model), ()))
+    names = [f"{name}_{index}" for index, own, shape in parts for name in _network(own, shape, "features", False)]
+    return names if ending == "features" else [*names, "logits", "value_out"]
+
+
+def _q_head(config: Config) -> list[str]:
+    depth = len(config.get("hiddens", [256]))
+    advantage = [*(f"hidden_{index}" for index in range(depth)), "dense"] if depth else []
+    return advantage + [f"dense_{index + 1}" for index in range(depth + 1) if config.get("dueling", True)]
+
+
+def _by_depth(acting: list[str], value: list[str]) -> list[str]:
+    """Keras lists the layers that are furthest from an output first. An empty name is a layer without weights."""
+    layers = [(index - len(chain), name) for chain in (acting, value) for index, name in enumerate(chain)]
+    return [name for _, name in sorted(layers, key=lambda layer: layer[0]) if name]
+
+
+def _variables(layers: list[str]) -> list[str]:
+    return [f"{layer}/{variable}" for layer in layers for variable in ("kernel", "bias")]

@@ -1,0 +1,67 @@
+"""MeanStdFilter: its saved forms, and what it does."""
+
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.records import Record, class_name
+from sb2jvm.policy.layers import Chain, Clip, Normalize
+from sb2jvm.trainers.rllib import releases
+from sb2jvm.trainers.rllib.saved_policy import Config, Filter
+from sb2jvm.trainers.rllib.spaces import decode_array
+
+_STOCK = "ray.rllib.utils.filter."
+_NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first is not supported."
+
+
+def from_object(record: Record | None, origin: str) -> Filter | None:
+    """A worker's pickled filter."""
+    if record is None or record.path == f"{_STOCK}NoFilter":
+        return None
+    if record.path not in (f"{_STOCK}MeanStdFilter", f"{_STOCK}ConcurrentMeanStdFilter"):
+        raise Refusal(f"The observation_filter {class_name(record.maker)} is not supported.")
+    statistics = _any_of(record.fields, "rs", "running_stats")
+    if not isinstance(statistics, Record):
+        raise Refusal(_NESTED)
+    return _filter(record.fields, statistics.fields, origin)
+
+
+def from_state(state: Config, origin: str) -> Filter:
+    """A connector's state."""
+    if isinstance(state["shape"], dict) or len(state["running_stats"]) != 1:
+        raise Refusal(_NESTED)
+    if state["shape"] is None:
+        raise Refusal("A MeanStdFilter on a Discrete observation that was not flattened first is not supported.")
+    statistics = state["running_stats"][0].items()
+    return _filter(
+        state, {key: decode_array(each) if isinstance(each, str) else each for key, each in statistics}, origin
+    )
+
+
+def _filter(settings: Config, statistics: Config, origin: str) -> Filter:
+    return Filter(
+        int(_any_of(statistics, "_n", "num_pushes")),
+        np.asarray(_any_of(statistics, "_M", "mean_array"), np.float64).ravel(),
+        np.asarray(_any_of(statistics, "_S", "sum_sq_diff_array", "std_array"), np.float64).ravel(),
+        _any_of(settings, "demean", "de_mean_to_zero"),
+        _any_of(settings, "destd", "de_std_to_one"),
+        _any_of(settings, "clip", "clip_by_value"),
+        origin,
+    )
+
+
+def _any_of(values: Config, *names: str) -> Any:
+    """A field that releases name differently."""
+    return values[next((name for name in names if name in values), names[0])]
+
+
+def filter_steps(saved: Filter, release: releases.Release) -> Chain:
+    if saved.count < 2:
+        raise Refusal(
+            f"The observation filter in {saved.origin} has seen {saved.count} observations, so it has no statistics. "
+            "Export a checkpoint that was saved after training, with synchronize_filters on."
+        )
+    std = np.sqrt(np.maximum(saved.squares, 0) / (saved.count - 1)) + release[releases.FILTER_EPSILON]
+    normalize = Normalize(saved.mean * saved.demean, std if saved.destd else 1.0)
+    return [normalize, Clip(-saved.clip, saved.clip)] if saved.clip else [normalize]

@@ -1,0 +1,163 @@
+"""What RLlib's stock models have in common, whichever framework names their weights."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.policy.arrays import Array, Shape
+from sb2jvm.policy.chains import from_hwc
+from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
+from sb2jvm.trainers.rllib.saved_policy import Config, foreign_settings
+
+Ending: TypeAlias = Literal["linear", "activated", "features"]
+"""A model's last layer: the usual one, that of no_final_linear, or none where another model follows."""
+
+TRAINING_ONLY = (
+    r"(.*[/._])?((?<!action_)values?|critic|target|vf|qf|q_net|q_model|q_hidden|q_out|mixer|log_alpha|curiosity)"
+    r"([/._]|$)"
+)
+"""Matches the start of the names of critics, target networks and exploration models."""
+
+_ACTIVATIONS = {
+    "tanh": Activation(Function.TANH),
+    "relu": Activation(Function.RELU),
+    "relu6": Activation(Function.RELU6),
+    "elu": Activation(Function.ELU),
+    "selu": Activation(Function.SELU),
+    "gelu": Activation(Function.GELU),
+    "mish": Activation(Function.MISH),
+    "swish": Activation(Function.SWISH),
+    "sigmoid": Activation(Function.SIGMOID),
+    "softplus": Activation(Function.SOFTPLUS),
+    "softsign": Activation(Function.SOFTSIGN),
+    "silu": Activation(Function.SWISH),
+    "hardswish": Activation(Function.HARD_SWISH),
+    "leaky_relu": Activation(Function.LEAKY_RELU, 0.2),  # tf.nn's name
+    "leakyrelu": Activation(Function.LEAKY_RELU, 0.01),  # torch.nn's name
+}
+_DEFAULTS = {
+    "fcnet_hiddens": [256, 256],
+    "fcnet_activation": "tanh",
+    "conv_activation": "relu",
+    "post_fcnet_hiddens": [],
+    "post_fcnet_activation": "relu",
+    "head_fcnet_activation": "relu",
+}
+# get_filter_config, as kernel and stride by the image's height and width. No release changed those of a size.
+_DEFAULT_FILTERS: dict[Shape, list[tuple[Any, Any]]] = {
+    (480, 640): [((24, 32), (14, 18)), (6, 4), (9, 1)],
+    (240, 320): [((12, 16), (7, 9)), (6, 4), (9, 1)],
+    (96, 96): [(8, 4), (4, 2), (11, 2)],
+    (84, 84): [(8, 4), (4, 2), (11, 1)],
+    (64, 64): [(4, 2)] * 4,
+    (42, 42): [(4, 2), (4, 2), (11, 1)],
+    (10, 10): [(5, 2)] * 2,
+}
+
+
+class Models(Protocol):
+    """Builds the parts of a Policy's network from one framework's weights."""
+
+    def at(self, submodel: str) -> "Models": ...
+    def mlp(self, model: Config, ending: Ending) -> Chain:
+        """FullyConnectedNetwork."""
+
+    def cnn(self, model: Config, shape: Shape, ending: Ending) -> Chain:
+        """VisionNetwork."""
+
+    def joint_logits(self) -> Dense:
+        """ComplexInputNetwork's last layer."""
+
+    def lstm(self) -> tuple[Lstm, Dense] | None:
+        """LSTMWrapper's cell and logits."""
+
+    def q_branch(self, branch: Literal["advantage", "value"]) -> Chain:
+        """Empty where DQN has no head of its own."""
+
+    def actor(self, function: object) -> Chain:
+        """The plain stack of layers of DDPG and of early SAC; empty if there is none."""
+
+    def log_std(self) -> Array | None: ...
+    def unused(self) -> list[str]: ...
+
+
+def setting(model: Config, key: str) -> Any:
+    return model.get(key, _DEFAULTS[key])
+
+
+def activation(name: object) -> Chain:
+    """RLlib's get_activation_fn."""
+    if name is None or str(name).lower() == "linear":
+        return []
+    if not isinstance(name, str) or name.lower() not in _ACTIVATIONS:
+        raise Refusal(f"The activation {name!r:.100} is not supported. These are: linear, {', '.join(_ACTIVATIONS)}.")
+    return [_ACTIVATIONS[name.lower()]]
+
+
+def mlp_plan(model: Config) -> tuple[list[int] | None, object]:
+    """FullyConnectedNetwork's widths, where the settings give them, and its activation."""
+    hiddens = setting(model, "fcnet_hiddens")
+    if hiddens is None:
+        return None, setting(model, "fcnet_activation")
+    function = setting(model, "fcnet_activation" if hiddens else "post_fcnet_activation")
+    return [*hiddens, *setting(model, "post_fcnet_hiddens")], function
+
+
+def joint_settings(model: Config) -> Config:
+    """Those of the layers in which ComplexInputNetwork joins its branches."""
+    return {key: setting(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
+
+
+def check_widths(chain: Chain, widths: list[int] | None, ending: Ending) -> Chain:
+    """Refuse settings that belong to another checkpoint. The last layer's width is the outputs' affair."""
+    found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
+    hidden = found if ending == "features" else found[:-1]
+    if widths is not None and hidden != (widths[:-1] if ending == "activated" else widths):
+        raise foreign_settings(f"The settings give layers of {widths}, but the weights have {found}")
+    return chain
+
+
+def conv_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
+    """Kernel, stride and any padding of each convolution."""
+    if model.get("conv_filters"):
+        return [spec[1:] for spec in model["conv_filters"]]
+    if (default := _DEFAULT_FILTERS.get(shape[:2])) is None:
+        raise Refusal(f"Only conv_filters gives the strides for an image of {shape}. Put back the trial's params.json.")
+    return [*default]
+
+
+def convolutions(shape: Shape, layers: Sequence[tuple[Conv, Chain]], plan: list[Sequence[Any]], crops: bool) -> Chain:
+    """Each convolution with its activation, from a flat HWC image to a CHW one. `plan` ends in "same" or "valid"."""
+    windows = [conv.kernel.shape[2:] for conv, _ in layers]
+    if windows != [_pair(kernel) for kernel, *_ in plan]:
+        raise Refusal(f"The kernels {windows} are not those of conv_filters. Put back the trial's own params.json.")
+    chain: list[Layer] = [*from_hwc(shape)]
+    for (conv, function), (kernel, stride, padding) in zip(layers, plan, strict=True):
+        conv.strides, conv.pads = _pair(stride), "same" if padding == "same" else (0, 0, 0, 0)
+        if crops and padding == "same" and any(k < s for k, s in zip(_pair(kernel), conv.strides, strict=True)):
+            raise Refusal("conv_filters with a stride beyond the kernel is not supported: torch then crops the image.")
+        chain += [conv, *function]
+    return chain
+
+
+def vision_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
+    """VisionNetwork pads every convolution but the last."""
+    plan = conv_plan(model, shape)
+    return [(*spec[:2], "same" if index < len(plan) else "valid") for index, spec in enumerate(plan, 1)]
+
+
+def pointwise(conv: Conv) -> Dense:
+    """A 1x1 convolution of a single pixel."""
+    return Dense(conv.kernel.reshape(len(conv.kernel), math.prod(conv.kernel.shape[1:])).T, conv.bias)
+
+
+def refuse_unknown(names: Sequence[str]) -> None:
+    if names:
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        raise CustomNetwork(f"The weights {', '.join(names[:3])}{more} belong to no stock network")
+
+
+def _pair(value: Any) -> tuple[int, int]:
+    height, width = value if isinstance(value, list | tuple) else (value, value)
+    return int(height), int(width)

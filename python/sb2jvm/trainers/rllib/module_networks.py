@@ -1,0 +1,69 @@
+"""The default RLModules: an encoder and a head, as the catalogs build them."""
+
+from collections.abc import Mapping
+
+from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.policy.chains import flatten_hwc
+from sb2jvm.policy.layers import Chain, Layer
+from sb2jvm.policy.spaces import Box
+from sb2jvm.trainers.rllib import models, releases
+from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.distributional import expected_values
+from sb2jvm.trainers.rllib.models import activation, setting
+from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+from sb2jvm.trainers.torch_weights import TorchWeights
+
+_ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
+_LAYER_NORM_EPSILON = 1e-3
+
+
+def module_network(surroundings: Surroundings, model: Config) -> ActingModel:
+    head_activation = setting(model, surroundings.release[releases.MODULE_HEAD_ACTIVATION])
+    if not isinstance(surroundings.saved.weights, Mapping):
+        raise Refusal("An RLModule in TensorFlow is not supported.")
+    if model.get("noisy"):
+        raise Refusal("This policy was trained with noisy, which is not supported.")
+    weights = TorchWeights(surroundings.saved.weights)
+    encoder = next(filter(None, map(weights.at, _ENCODERS)), None)
+    head = weights.at("af" if surroundings.family == "DQN" else "pi")
+    if encoder is None or not head:
+        raise CustomNetwork("The module has no default encoder and head")
+
+    layers = [*_encoder(surroundings, encoder.at("tokenizer") or encoder, model)]
+    if encoder.at("lstm"):
+        layers += encoder.at("lstm").lstms()
+    scores = _mlp(head, head_activation, activate_last=False)
+    if surroundings.family == "DQN" and model.get("num_atoms", 1) > 1:
+        surroundings.release.require(releases.MODULE_ATOMS)  # Its dueling adds one number to all of a choice's atoms.
+        scores = expected_values(scores, [], model["num_atoms"])
+    network = ActingModel([*layers, *scores], head.take("log_std") if "log_std" in head else None)
+    if "log_std_clip_param_const" in head:
+        limit = head.take("log_std_clip_param_const").item()
+        network.log_std_limit = limit if isinstance(surroundings.action_space, Box) else network.log_std_limit
+    models.refuse_unknown(weights.unused(rf"{models.TRAINING_ONLY}|_?old_"))
+    return network
+
+
+def _encoder(surroundings: Surroundings, encoder: TorchWeights, model: Config) -> Chain:
+    space = surroundings.observation_space
+    if not (cnn := encoder.at("net", 0, "cnn")) or not isinstance(space, Box):
+        return _mlp(encoder, setting(model, "fcnet_activation"), activate_last=True)
+    if model.get("conv_use_layernorm"):
+        raise Refusal("conv_use_layernorm is not supported.")
+    layers = [(each.conv(), activation(setting(model, "conv_activation"))) for each in cnn.numbered()]
+    plan = [(*spec, "same")[:3] for spec in models.conv_plan(model, space.shape)]
+    return [*models.convolutions(space.shape, layers, [*plan], crops=True), *flatten_hwc()]
+
+
+def _mlp(weights: TorchWeights, function: object, activate_last: bool) -> Chain:
+    """TorchMLP: each layer may be normalised, before its activation."""
+    blocks: list[list[Layer]] = []
+    for each in weights.at("net.mlp").numbered():
+        if each.take("weight").ndim == 1:
+            blocks[-1].append(each.layer_norm(_LAYER_NORM_EPSILON))
+        else:
+            blocks.append([each.dense()])
+    for block in blocks if activate_last else blocks[:-1]:
+        block += activation(function)
+    return [layer for block in blocks for layer in block]

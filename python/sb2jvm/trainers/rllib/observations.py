@@ -1,0 +1,130 @@
+"""From the environment's observation to the network's input: flattening, then the filter."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.chains import one_hot
+from sb2jvm.policy.layers import Affine, Branches, Chain, Select, Truncate
+from sb2jvm.policy.spaces import Box, Field, Leaf, MultiBinary, MultiDiscrete, encoded_size, fields
+from sb2jvm.trainers.rllib import previous_step, releases
+from sb2jvm.trainers.rllib.filters import filter_steps
+from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+
+_ATARI_SCREEN = (210, 160, 3)
+_ATARI_RAM = (128,)
+
+
+@dataclass
+class Inputs:
+    """`steps` give one flat vector, in which `places` locates each leaf of the observation by its path."""
+
+    steps: Chain
+    places: dict[tuple[str, ...], range]
+    preprocessed: bool
+    notes: list[str]
+
+
+def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
+    saved, space = surroundings.saved, surroundings.observation_space
+    _refuse_hidden_steps(surroundings)
+    preprocessed = _uses_preprocessor(surroundings)
+    flattened = preprocessed or (saved.connectors is not None and saved.connectors.flatten)
+    # A stock ModelV2 encodes what the preprocessor did not. An RLModule or a traced model takes it as it is.
+    encoded = flattened or not (saved.new_stack or traced)
+    order = _preprocessor_order(surroundings) if preprocessed else sorted_fields(space) if encoded else fields(space)
+
+    parts, places, notes, size = [], {}, [], 0
+    for field in order:
+        chain = _encode(surroundings, field.space, preprocessed) if encoded else []
+        width = encoded_size(field.space) if chain else field.size
+        parts.append((field, chain))
+        places[field.path], size = range(size, size + width), size + width
+        if chain and not one_hot(field.space):
+            notes.append("Maps 128 inputs to (x - 128) / 128, as RLlib does: it takes them for Atari RAM.")
+
+    steps = _join(parts)
+    if extras := previous_step.from_connector(surroundings):
+        if not flattened:
+            raise Refusal("The connector PrevActionsPrevRewards is supported only before FlattenObservations.")
+        steps, size = [Branches([steps, *(chain for chain, _ in extras)])], size + sum(width for _, width in extras)
+    whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
+    steps_give_floats = not whole or steps or (saved.new_stack and flattened)
+    if saved.filter:
+        if saved.filter.mean.size != size:
+            raise Refusal(f"The filter has {saved.filter.mean.size} inputs, but {space} gives {size}. Check the space.")
+        steps = [*steps, *filter_steps(saved.filter, surroundings.release)]
+        if not steps_give_floats:
+            _refuse_whole_numbers(surroundings)
+        notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
+    return Inputs(steps, places, preprocessed, notes)
+
+
+def _join(parts: list[tuple[Field, Chain]]) -> Chain:
+    if len(parts) == 1:
+        return parts[0][1]
+    if any(chain for _, chain in parts):
+        return [Branches([[Select(field.indices), *chain] for field, chain in parts])]
+    indices = [index for field, _ in parts for index in field.indices]
+    return [] if indices == sorted(indices) else [Select(indices)]
+
+
+def _uses_preprocessor(surroundings: Surroundings) -> bool:
+    saved, config = surroundings.saved, surroundings.config
+    if saved.connectors is not None:
+        return saved.connectors.flatten and not saved.new_stack
+    if config.get("preprocessor_pref", "deepmind") is None and surroundings.release[releases.PREF_SKIPS_PREPROCESSOR]:
+        return False
+    if "_disable_preprocessor_api" in config:
+        return not config["_disable_preprocessor_api"]
+    return not (surroundings.algorithm == "PG" and surroundings.release[releases.PG_SKIPS_PREPROCESSOR])
+
+
+def _preprocessor_order(surroundings: Surroundings) -> list[Field]:
+    """DictFlatteningPreprocessor.write sorts a plain dict's values, but takes an OrderedDict's as they come."""
+    space = surroundings.observation_space
+    if not is_sorted(space) and not surroundings.order_confirmed:
+        outlines = [[(type(each.space), each.size) for each in walk(space)] for walk in (fields, sorted_fields)]
+        if outlines[0] == outlines[1]:  # Otherwise a plain dict would have made the trainer fail.
+            raise Refusal(
+                f"The keys of {space} are not sorted, so the network's input depends on the environment. State the "
+                "space with --observation-space: with sorted keys if the environment returns a plain dict, and in "
+                "its own order if it returns an OrderedDict."
+            )
+    return fields(space)
+
+
+def _encode(surroundings: Surroundings, leaf: Leaf, preprocessed: bool) -> Chain:
+    raw = preprocessed and isinstance(leaf, MultiDiscrete) and not surroundings.release[releases.ONE_HOT_MULTI_DISCRETE]
+    if one_hot(leaf) and not raw:
+        return one_hot(leaf)
+    if preprocessed and leaf.shape == _ATARI_SCREEN:
+        raise Refusal(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing is not supported.")
+    if not preprocessed or leaf.shape != _ATARI_RAM or not surroundings.scales_atari_ram:
+        return []
+    if isinstance(leaf, Box) and leaf.dtype == "uint8" and surroundings.release[releases.RAM_WRAPS_AROUND]:
+        return [Affine(shift=-128), Truncate(256), Affine(1 / 128)]
+    return [Affine(1 / 128, -1)]
+
+
+def _refuse_whole_numbers(surroundings: Surroundings) -> None:
+    graph = isinstance(surroundings.saved.weights, Mapping) and not surroundings.saved.is_torch
+    if surroundings.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
+        raise Refusal(
+            f"MeanStdFilter on {surroundings.observation_space} is not supported: RLlib rounds its result off."
+        )
+
+
+def _refuse_hidden_steps(surroundings: Surroundings) -> None:
+    config, space = surroundings.config, surroundings.observation_space
+    if surroundings.model.get("custom_preprocessor"):
+        raise Refusal(f"The custom_preprocessor {surroundings.model['custom_preprocessor']} is not supported.")
+    if config.get("observation_fn") or (config.get("multiagent") or {}).get("observation_fn"):
+        raise Refusal("An observation_fn is not supported: it is the user's code, and changes what the policy sees.")
+    named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
+    atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
+    screen = isinstance(space, Box) and space.shape[:2] == (surroundings.model.get("dim", 84),) * 2
+    if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
+        raise Refusal(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which is not supported.")

@@ -1,0 +1,84 @@
+"""Ray 2.1 and later, on the Policy API: one folder for each policy, with its settings and connectors."""
+
+from pathlib import Path
+from typing import Any
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.source import Source
+from sb2jvm.loading.text import load_json
+from sb2jvm.options import Options
+from sb2jvm.policy.layers import Activation, Clip, Function
+from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.rllib import filters
+from sb2jvm.trainers.rllib.releases import Release
+from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, ActionStep, Config, Connectors, SavedPolicy, settings_of
+from sb2jvm.trainers.rllib.spaces import saved_space
+
+STATE = "policy_state.pkl"
+ALGORITHM_STATE = "algorithm_state.pkl"
+
+_ACTION_STEPS: dict[str, ActionStep] = {"NormalizeActionsConnector": "rescale", "ClipActionsConnector": "clip"}
+_PASSIVE = (
+    "StateBufferConnector",
+    "ViewRequirementAgentConnector",
+    "ConvertToNumpyConnector",
+    "ImmutableActionsConnector",
+)
+
+
+def load(path: Path, state: Config, options: Options) -> SavedPolicy:
+    folder, spec = path.absolute().parent, state["policy_spec"]
+    config = settings_of(spec["config"])
+    algorithm = folder.parent.parent if folder.parent.name == "policies" else None
+    policy = folder.name if algorithm else config.get("__policy_id") or options.policy or folder.name
+    choose_policy([policy], options.policy, path)
+
+    metadata = folder / "rllib_checkpoint.json"
+    version = load_json(metadata).get("ray_version") if metadata.is_file() else None
+    earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Narrows the release where no file names it.
+    saved = SavedPolicy(Release.of(version, earliest, (99,)), state["weights"], config, spec["policy_class"])
+    saved.file, saved.policy = path, policy
+    saved.side_files += [path, metadata] if version else [path]
+    saved.observation_space = saved_space(spec["observation_space"])
+    saved.action_space = saved_space(spec["action_space"])
+    read_connectors(saved, state, path)
+    if saved.connectors is None:
+        if algorithm and (algorithm / ALGORITHM_STATE).is_file():
+            _read_worker(saved, config, algorithm / ALGORITHM_STATE, policy)
+        if saved.filter is None and config.get("observation_filter", "NoFilter") != "NoFilter":
+            raise Refusal(
+                f"This policy filters its observations, and the statistics are in {ALGORITHM_STATE}. "
+                "Pass the algorithm's whole checkpoint folder."
+            )
+    return saved
+
+
+def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
+    pipelines = state.get("connector_configs")
+    if not pipelines:
+        return
+    saved.connectors = connectors = Connectors()
+    pieces: list[tuple[str, Any]] = [*pipelines["agent"][1], *pipelines["action"][1]]
+    for name, settings in pieces:
+        if name == "ObsPreprocessorConnector" and saved.filter is None:
+            connectors.flatten = True
+        elif name.endswith("MeanStdObservationFilterAgentConnector") and saved.filter is None:
+            saved.filter = filters.from_state(settings, path.name)
+        elif name == "ClipRewardAgentConnector":
+            limit = settings["limit"]
+            connectors.reward = (
+                [Activation(Function.SIGN)] if settings["sign"] else [Clip(-limit, limit)] if limit else []
+            )
+        elif name in _ACTION_STEPS:
+            connectors.action_steps = [*connectors.action_steps, _ACTION_STEPS[name]]
+        elif name not in _PASSIVE:
+            raise Refusal(f"The connector {name} may change the action, and is not supported where it stands.")
+
+
+def _read_worker(saved: SavedPolicy, config: Config, path: Path, policy: str) -> None:
+    """Without connectors, filtering and rescaling are the worker's affair."""
+    state = Source(path).unpickle(before=["local_replay_buffer"])
+    trainer = settings_of(state["config"])
+    saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}
+    saved.filter = filters.from_object(state["worker"]["filters"].get(policy), path.name)
+    saved.side_files.append(path)

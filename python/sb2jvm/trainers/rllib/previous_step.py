@@ -1,0 +1,51 @@
+"""The previous action and reward, as each API stack hands them to the network."""
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.chains import one_hot
+from sb2jvm.policy.layers import Branches, Chain, Constant, Dense, FrameStack, PreviousAction, PreviousReward, Select
+from sb2jvm.policy.spaces import Box, Dict, Discrete, Tuple, flat_size
+from sb2jvm.trainers.rllib import releases
+from sb2jvm.trainers.rllib.spaces import sorted_fields
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+
+
+def for_lstm(surroundings: Surroundings) -> Chain:
+    """LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
+    model, connectors = surroundings.model, surroundings.saved.connectors
+    both = model.get("lstm_use_prev_action_reward") is True and surroundings.release[releases.READS_PREVIOUS]
+    extras: list[Chain] = []
+    if both or model.get("lstm_use_prev_action"):
+        extras.append(_encoded_action(surroundings))
+    if both or model.get("lstm_use_prev_reward"):
+        # Without connectors, clip_rewards affects only the batches for learning.
+        extras.append([PreviousReward(), *(connectors.reward if connectors else [])])
+    return [Branches([[], *extras])] if extras else []
+
+
+def _encoded_action(surroundings: Surroundings) -> Chain:
+    space, parts = surroundings.action_space, []
+    trait = releases.ONE_HOT_PREVIOUS_PARTS if isinstance(space, Dict | Tuple) else releases.ONE_HOT_PREVIOUS
+    for field in sorted_fields(space):
+        if surroundings.saved.connectors and isinstance(field.space, Box):
+            surroundings.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
+        encoded = bool(one_hot(field.space)) and surroundings.release[trait]
+        parts.append([Select(field.indices), *(one_hot(field.space) if encoded else [])])
+    return [PreviousAction(flat_size(space)), Branches(parts)]
+
+
+def from_connector(surroundings: Surroundings) -> list[tuple[Chain, int]]:
+    """What PrevActionsPrevRewards adds to the observation, with the width of each part."""
+    connectors, space = surroundings.saved.connectors, surroundings.action_space
+    extras: list[tuple[Chain, int]] = []
+    if connectors and connectors.previous_action:
+        if not isinstance(space, Discrete):
+            raise Refusal(f"The connector PrevActionsPrevRewards is not supported with the action space {space}.")
+        # An episode starts with no choice at all, so the one-hot of choice 0 is taken back in the first step.
+        first_step = [Constant(np.ones(1)), FrameStack(2, (1,)), Dense(np.array([[-1.0], [1.0]]))]
+        both = Branches([[PreviousAction(1), *one_hot(space)], first_step])
+        extras.append(([both, Dense(np.vstack([np.eye(space.n), -np.eye(1, space.n)]))], space.n))
+    if connectors and connectors.previous_reward:
+        extras.append(([PreviousReward()], 1))
+    return extras

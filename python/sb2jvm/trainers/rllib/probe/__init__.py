@@ -1,0 +1,1 @@
+"""The probe for RLlib. It runs in the user's interpreter."""

@@ -1,0 +1,67 @@
+"""The probe for RLlib's Policy API: the real sampler plays the script, with exploration off."""
+
+import importlib
+from pathlib import Path
+from typing import Any, Dict, List
+
+from ....tracing.probe.script import Script
+from ....tracing.probe.user_code import Loader, UserCode
+from . import offline_ray, rllib_trainer
+
+
+def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
+    offline_ray.disconnect()
+    if job["eager"]:  # This cannot wait for the trainer, since unpickling may make a tensor.
+        importlib.import_module("tensorflow").compat.v1.enable_eager_execution()
+    script = Script(offline_ray.gym, job, folder)
+    distributions = _sample_modes() if offline_ray.RELEASE < (0, 8, 2) else []
+    worker, policy = rllib_trainer.restore(job, folder, script, Loader(UserCode(job["code"])))
+    offline_ray.freeze_filters()
+    # Only learning needs this, and a centralised critic would ask for the other agents.
+    policy.postprocess_trajectory = lambda batch, *arguments, **keywords: batch
+    if hasattr(policy, "set_epsilon") and offline_ray.RELEASE < (0, 8, 2):
+        policy.set_epsilon(0.0)
+
+    own_distribution = bool(policy.config["model"].get("custom_action_dist"))
+    watcher: Any
+    if getattr(policy, "_sess", None) is not None:
+        from .rllib_session import SessionWatcher
+
+        watcher = SessionWatcher(policy, script, own_distribution, distributions, job["width"])
+    else:
+        from .rllib_eager import EagerWatcher
+
+        watcher = EagerWatcher(policy, script, own_distribution)
+    script.play(worker.sample)
+    report = {"decides": watcher.decides or job["family"] == "DDPG"}
+    return {**report, "network": watcher.trace(folder)} if job["trace"] else report
+
+
+def _sample_modes() -> List[Any]:
+    """The first releases cannot turn exploration off, so their distributions are made to give their modes.
+
+    The list fills with the inputs of TensorFlow's distributions, which those releases do not keep.
+    """
+    from ray.rllib.models.tf import tf_action_dist as graphs
+    from ray.rllib.models.torch import torch_action_dist as eager
+
+    inputs: List[Any] = []
+
+    def mode(distribution: Any) -> Any:
+        inputs.append(distribution.inputs)
+        return distribution.mean if hasattr(distribution, "mean") else graphs.tf.argmax(distribution.inputs, 1)
+
+    graphs.Categorical._build_sample_op = graphs.DiagGaussian._build_sample_op = mode
+    _give_mode(eager.TorchCategorical, lambda self: self.dist.logits.argmax(1))
+    _give_mode(eager.TorchDiagGaussian, lambda self: self.dist.mean)
+    return inputs
+
+
+def _give_mode(kind: Any, mode: Any) -> None:
+    construct = kind.__init__
+
+    def with_base(self: Any, inputs: Any, model: Any) -> None:
+        super(kind, self).__init__(inputs, model)  # These classes skip it, and the watcher waits there.
+        construct(self, inputs, model)
+
+    kind.__init__, kind.sample = with_base, mode

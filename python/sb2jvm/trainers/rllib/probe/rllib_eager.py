@@ -1,0 +1,121 @@
+"""Watches an RLlib policy that runs eagerly, in torch or in TensorFlow.
+
+Each algorithm and release has its own way from the model to the action's distribution. So the sampler's last call is
+made again, with the model's inputs exchanged for traced ones, and is broken off at the distribution.
+"""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any, Callable, Dict, List, Optional
+
+import numpy as np
+from ray.rllib.models.action_dist import ActionDistribution
+from ray.rllib.models.modelv2 import ModelV2
+
+from ....tracing.probe import spaces
+from ....tracing.probe.script import Script
+from ....tracing.probe.tensors import Tensors
+from ....tracing.probe.user_code import Unusable
+
+_PREVIOUS = {"action": "prev_actions", "reward": "prev_rewards"}
+
+
+class _Reached(BaseException):
+    pass
+
+
+class EagerWatcher:
+    """With a distribution of the user's own, the network `decides`: it ends in the deterministic action."""
+
+    def __init__(self, policy: Any, script: Script, decides: bool) -> None:
+        self.decides = decides
+        self._policy, self._script = policy, script
+        self._last_call: Callable[[], Any] = list
+        self._given: Optional[Tensors] = None
+        self._seen = Tensors([])
+        self._stage = "idle"
+        for name in ("compute_actions", "compute_actions_from_input_dict"):
+            if hasattr(policy, name):
+                setattr(policy, name, functools.partial(self._compute, getattr(policy, name)))
+        if decides:
+            explore = policy.exploration.get_exploration_action
+            policy.exploration.get_exploration_action = functools.partial(self._explore, explore)
+        call, construct = ModelV2.__call__, ActionDistribution.__init__
+        ModelV2.__call__ = lambda *arguments, **keywords: self._model(call, *arguments, **keywords)
+        ActionDistribution.__init__ = lambda *arguments, **keywords: self._distribution(
+            construct, *arguments, **keywords
+        )
+
+    def trace(self, folder: Path) -> Dict[str, Any]:
+        if not self._seen.outputs:
+            raise Unusable("The policy acts without a model and an action distribution, so sb2jvm cannot trace it.")
+        example = self._seen._replace(initial_state=self._policy.get_initial_state())
+        if hasattr(self._policy.model, "state_dict"):
+            from ....tracing.probe import torch_graphs
+
+            return torch_graphs.trace(self._policy.model, example, self._forward, folder)
+        from ....tracing.probe import tensorflow_graphs
+
+        return tensorflow_graphs.trace(example, self._forward, folder)
+
+    def _forward(self, given: Tensors) -> Tensors:
+        self._given = given
+        with contextlib.suppress(_Reached):
+            self._last_call()
+        return given._replace(outputs=self._seen.outputs, next_state=self._seen.next_state)
+
+    def _compute(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        # Inside a graph, TensorFlow cannot convert a list of arrays.
+        batches = [np.array(each) if isinstance(each, list) else each for each in arguments[:1]]
+        if isinstance(keywords.get("prev_action_batch"), list) and not hasattr(self._policy.model, "state_dict"):
+            keywords["prev_action_batch"] = np.array(keywords["prev_action_batch"])
+        self._last_call = functools.partial(self._compute, method, *batches, *arguments[1:], **keywords)
+        self._stage = "model"
+        return method(*arguments, **keywords)
+
+    def _model(self, call: Any, model: Any, input_dict: Any, state: Any = None, seq_lens: Any = None) -> Any:
+        if self._stage != "model":  # A model within the policy's, or the critic.
+            return call(model, input_dict, state, seq_lens)
+        self._stage = "within"
+        state_keys = [key for key in (f"state_in_{index}" for index in range(len(input_dict))) if key in input_dict]
+        if self._given:
+            state = list(self._given.state)
+            self._exchange(input_dict, self._given, state_keys)
+        self._seen = Tensors(
+            spaces.tensors(self._script.observation_space, input_dict["obs"]),
+            state=state or [input_dict[key] for key in state_keys],
+            previous={
+                role: input_dict[key]
+                for role, key in _PREVIOUS.items()
+                if key in input_dict and hasattr(input_dict[key], "shape")
+            },
+        )
+        result = call(model, input_dict, state, seq_lens)
+        self._seen, self._stage = self._seen._replace(next_state=result[1]), "distribution"
+        return result
+
+    def _exchange(self, input_dict: Any, given: Tensors, state_keys: List[str]) -> None:
+        tensors = {
+            "obs": spaces.like(self._script.observation_space, input_dict["obs"], given.observation),
+            **{_PREVIOUS[role]: tensor for role, tensor in given.previous.items()},
+            **dict(zip(state_keys, given.state)),
+        }
+        dict.update(input_dict, tensors)
+        getattr(input_dict, "intercepted_values", {}).update(tensors)  # A batch caches what it has converted.
+
+    def _distribution(self, construct: Any, distribution: Any, inputs: Any, model: Any) -> None:
+        if self._stage == "distribution" and not self.decides:
+            self._reach([inputs])
+        construct(distribution, inputs, model)
+
+    def _explore(self, method: Any, **keywords: Any) -> Any:
+        action = keywords["action_distribution"].deterministic_sample()
+        self._reach(spaces.tensors(self._script.action_space, action))
+        return method(**keywords)
+
+    def _reach(self, outputs: List[Any]) -> None:
+        self._seen, self._stage = self._seen._replace(outputs=outputs), "idle"
+        if self._given:
+            raise _Reached
+        self._script.outputs = [tensor.numpy() for tensor in outputs]

@@ -1,0 +1,46 @@
+"""Watches an RLlib policy that runs in a TensorFlow session."""
+
+from pathlib import Path
+from typing import Any, Dict, List
+
+import numpy as np
+
+from ....tracing.probe import spaces, tensorflow_graphs
+from ....tracing.probe.script import Script
+from ....tracing.probe.tensors import Tensors
+
+
+class SessionWatcher:
+    """`distributions` and `width` locate the network's outputs in the releases that do not name them."""
+
+    def __init__(
+        self, policy: Any, script: Script, own_distribution: bool, distributions: List[Any], width: int
+    ) -> None:
+        self._policy = policy
+        named = [getattr(policy, name, None) for name in ("_dist_inputs", "q_values")]
+        ends = np.cumsum([tensorflow_graphs.one_row(tensor)[-1] for tensor in distributions])
+        outputs = [tensor for tensor in named if tensor is not None][:1] or distributions[: int(np.sum(ends <= width))]
+        self.decides = own_distribution or not outputs
+        if own_distribution:
+            with policy._sess.graph.as_default():
+                action = policy.dist_class(policy._dist_inputs, policy.model).deterministic_sample()
+            outputs = spaces.tensors(script.action_space, action)
+        previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
+        self._network = Tensors(
+            spaces.tensors(script.observation_space, policy._obs_input),
+            outputs or [policy._sampler if hasattr(policy, "_sampler") else policy._sampled_action],
+            policy._state_inputs,
+            policy._state_outputs,
+            policy.get_initial_state(),
+            {role: tensor for role, tensor in previous.items() if hasattr(tensor, "op")},
+        )
+        if hasattr(policy, "stochastic"):
+            feed = {**policy.extra_compute_action_feed_dict(), policy.stochastic: False}
+            policy.extra_compute_action_feed_dict = lambda: feed
+        self._feed = tensorflow_graphs.watch(policy._sess, self._network, script)
+
+    def trace(self, folder: Path) -> Dict[str, Any]:
+        fixed = {name: value for name, value in self._feed.items() if np.ndim(value) == 0}
+        if self._policy._seq_lens is not None:
+            fixed[self._policy._seq_lens.op.name] = [1]
+        return tensorflow_graphs.freeze(self._policy._sess, self._network, self._feed, fixed, folder)

@@ -1,0 +1,168 @@
+"""Builds an RLlib trainer around one saved policy, on the scripted environment and with no remote workers."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, Dict, List, Tuple
+
+import numpy as np
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.modelv2 import ModelV2
+from ray.rllib.utils import merge_dicts
+from ray.tune import logger, registry, trainable
+
+from ....tracing.probe.script import Script
+from ....tracing.probe.user_code import Loader, Unusable
+from .offline_ray import RELEASE
+
+_POLICY = "default_policy"
+_ENVIRONMENT = "sb2jvm_script"
+# These concern the environment, other policies, machines or logs, and are left at their defaults.
+_DROPPED = re.compile(
+    r"env(_config|_task_fn)?|(observation|action)_space|callbacks.*|multiagent|policies.*|policy_map.*|count_steps_by|"
+    r"evaluation_.*|custom_eval.*|(in|out)put.*|off_policy_.*|logger_.*|log_level|monitor|(record|render)_env|"
+    r"num_(gpus|cpus|envs|aggregation|multi_gpu).*|_fake_gpus|remote_.*|sample_async|custom_resources.*|"
+    r"(soft_)?horizon|no_done_at_end|rollout_fragment_length|sample_batch_size|batch_mode|"
+    r"(local_)?tf_session_args|replay_buffer_config|buffer_size|simple_optimizer|torch_compile.*"
+)
+_FORCED = {
+    "explore": False,
+    "num_workers": 0,
+    "num_env_runners": 0,
+    "eager_tracing": False,
+    "disable_env_checking": True,
+}
+# The sampler takes these from the trainer, whatever a policy's own settings say.
+_SAMPLER_KEYS = ("normalize_actions", "clip_actions")
+_SCRIPTS: List[Script] = []
+
+
+def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -> Tuple[Any, Any]:
+    """The trainer's local worker, and its policy with the saved weights, filter and connectors."""
+    policy_class, config, state, filters = _read(job, loader)
+    code = loader.code.load()
+    _find_models(config, code)
+    if isinstance(policy_class, str):
+        policy_class = getattr(code, policy_class, None)
+    elif not job["own_class"]:
+        policy_class = None
+
+    trainer_class, config = _fitted(job["algorithms"], config)
+    config["env"] = _ENVIRONMENT
+    if policy_class is not None:
+        config["multiagent"] = {
+            "policies": {_POLICY: (policy_class, script.observation_space, script.action_space, {})}
+        }
+    _SCRIPTS.append(script)
+    registry.register_env(_ENVIRONMENT, _environment)
+    if RELEASE >= (2, 2):
+        config = trainer_class.get_default_config().update_from_dict(config)
+    trainer = trainer_class(config=config, **_logging_to(folder))
+
+    worker = trainer.env_runner if hasattr(trainer, "env_runner") else trainer.workers.local_worker()
+    policy = trainer.get_policy(_POLICY)
+    _set_weights(policy, job["weights"], folder)
+    if isinstance(state, dict) and state.get("connector_configs"):
+        policy.restore_connectors(state)
+    elif job["policy"] in filters:
+        worker.filters[_POLICY] = filters[job["policy"]]
+    return worker, policy
+
+
+def _environment(settings: Any) -> Any:
+    """Ray's registry pickles this function, so a closure would play a copy of the script."""
+    return _SCRIPTS[0].environment()
+
+
+def _logging_to(folder: Path) -> Dict[str, Any]:
+    """Keeps a trainer out of ~/ray_results."""
+    if hasattr(logger, "NoopLogger"):
+        return {"logger_creator": lambda settings: logger.NoopLogger(settings, str(folder))}
+    trainable.trainable.DEFAULT_STORAGE_PATH = str(folder)
+    return {}
+
+
+def _read(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any, Dict[str, Any]]:
+    """The policy's class, settings and state, and the worker's filters."""
+
+    def load(path: str) -> Any:
+        content = Path(path).read_bytes()
+        return json.loads(content) if path.endswith(".json") else loader.loads(content)
+
+    saved = load(job["checkpoint"])
+    if "policy_spec" in saved:
+        spec = saved["policy_spec"]
+        config = spec["config"] if isinstance(spec["config"], dict) else spec["config"].to_dict()
+        filters = load(job["filters"])["worker"]["filters"] if job["filters"] else {}
+        return spec["policy_class"], config, saved, filters
+    worker = loader.loads(saved["worker"])
+    config = load(job["params"]) if job["params"] else worker["policy_config"]
+    declared = (config.get("multiagent") or {}).get("policies")
+    specs = worker.get("policy_specs") or (declared if isinstance(declared, dict) else {})
+    spec = specs.get(job["policy"]) or [None] * 4
+    if not isinstance(spec, (tuple, list)):  # A PolicySpec was a tuple at first.
+        spec = [(spec if isinstance(spec, dict) else vars(spec))[key] for key in ("policy_class", "config")]
+    own = {key: value for key, value in (spec[-1] or {}).items() if key not in _SAMPLER_KEYS}
+    return spec[0], _merged(config, own), worker["state"][job["policy"]], worker["filters"]
+
+
+def _merged(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
+    return merge_dicts(*({key: each[key] for key in each if not _DROPPED.fullmatch(key)} for each in (base, overrides)))
+
+
+def _find_models(config: Dict[str, Any], code: Any) -> None:
+    """Training scripts often register a model that another file defines. If that file has only one, it is meant."""
+    defined = [each for each in vars(code).values() if isinstance(each, type)] if code else []
+    models = [each for each in defined if issubclass(each, ModelV2) and each.__module__ == code.__name__]
+    for settings in config.values():
+        name = settings.get("custom_model") if isinstance(settings, dict) else None
+        if isinstance(name, str) and not registry._global_registry.contains(registry.RLLIB_MODEL, name):
+            # params.json holds a class as its repr.
+            fitting = [each for each in models if name.endswith(f".{each.__name__}'>")] or models
+            if len(fitting) != 1:
+                raise Unusable(
+                    f"No model is registered as {name!r}. Pass --code with a file that calls "
+                    "ModelCatalog.register_custom_model for it when it is imported, or that defines only that model."
+                )
+            ModelCatalog.register_custom_model(name, fitting[0])
+
+
+def _fitted(algorithms: Any, config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any]]:
+    """The first of the possible trainers that knows the most of these settings, and the settings that it knows."""
+    candidates = []
+    for algorithm in algorithms:
+        trainer_class = registry.get_trainable_cls(algorithm)
+        defaults = trainer_class.get_default_config() if RELEASE >= (1, 10) else trainer_class._default_config
+        candidates.append((trainer_class, set(defaults if isinstance(defaults, dict) else defaults.to_dict())))
+    trainer_class, known = max(candidates, key=lambda candidate: len(candidate[1] & set(config)))
+    return trainer_class, {key: value for key, value in _merged(config, _FORCED).items() if key in known}
+
+
+def _set_weights(policy: Any, names: Any, folder: Path) -> None:
+    """RLlib skips TensorFlow weights whose names it does not know, so the two sets are matched here.
+
+    Their names start with the policy's id, and Keras numbers its layers across all policies.
+    """
+    with np.load(str(folder / "weights.npz")) as file:
+        saved = [file[f"arr_{index}"] for index in range(len(file.files))]
+    built = policy.get_weights()
+    if isinstance(built, dict):
+        own = [name.split("/", 1)[-1] for name in built]
+        by_name = dict(zip((name.split("/", 1)[-1] for name in names), saved))
+        if set(own) == set(by_name) and len(by_name) == len(saved):
+            saved = [by_name[name] for name in own]
+        elif [re.sub(r"_\d+\b", "", name) for name in own] != [re.sub(r"_\d+\b", "", name) for name in by_name]:
+            raise _misfit(sorted(set(own) ^ set(by_name))[:4])
+    fresh = list(built.values() if isinstance(built, dict) else built)
+    if [tuple(np.shape(each)) for each in fresh] != [each.shape for each in saved]:
+        raise _misfit("their shapes differ")
+    # The first torch policies take tensors.
+    saved = [old.new_tensor(new) if hasattr(old, "new_tensor") else new for old, new in zip(fresh, saved)]
+    policy.set_weights(dict(zip(built, saved)) if isinstance(built, dict) else saved)
+
+
+def _misfit(detail: Any) -> Unusable:
+    return Unusable(
+        f"The saved weights are not those of the network that the code builds ({detail}). Check that --code is the "
+        "file that was used in training, and that the spaces are right."
+    )

@@ -1,0 +1,83 @@
+"""RLlib's saved spaces, and the orders in which it walks them."""
+
+import base64
+import zlib
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.limits import MAX_BYTES
+from sb2jvm.loading.arrays import load_npy
+from sb2jvm.loading.gym_spaces import read_space
+from sb2jvm.loading.records import Global, Record
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.spaces import Dict, Field, Space, Tuple, bounds, encoded_size, fields
+
+_SERIALISED = {
+    "box": "Box",
+    "discrete": "Discrete",
+    "multi-discrete": "MultiDiscrete",
+    "multi-binary": "MultiBinary",
+    "tuple": "Tuple",
+    "dict": "Dict",
+}
+
+
+def saved_space(value: Any) -> Space | None:
+    """The environment's own space. JSON keeps only its text, which has lost the bounds."""
+    if isinstance(value, Record):
+        return read_space(value.fields.get("original_space", value))
+    if isinstance(value, dict):
+        return read_space(_as_pickled(value))
+    return None
+
+
+def _as_pickled(value: dict[str, Any]) -> Record:
+    """Undo serialization.space_to_dict, so that both forms have one reader."""
+    if "original_space" in value or isinstance(value["space"], dict):
+        return _as_pickled(value.get("original_space") or value["space"])
+    if value["space"] not in _SERIALISED:
+        raise Refusal(f"The space {value['space']!r} is not supported.")
+    record = Record(Global("gym.spaces", _SERIALISED[value["space"]]))
+    record.state = {**value, **{key: decode_array(value[key]) for key in ("low", "high", "nvec") if key in value}}
+    if isinstance(parts := value.get("spaces"), dict):
+        record.state["spaces"] = {key: _as_pickled(part) for key, part in parts.items()}
+    elif parts:
+        record.state["spaces"] = [_as_pickled(part) for part in parts]
+    return record
+
+
+def decode_array(text: str) -> Array:
+    """Undo serialization._serialize_ndarray."""
+    return load_npy(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
+
+
+def sorted_fields(space: Space) -> list[Field]:
+    """The leaves in the order of the tree library, which sorts every Dict by its keys."""
+    by_path = {field.path: field for field in fields(space)}
+    return [by_path[field.path] for field in fields(_sorted(space))]
+
+
+def _sorted(space: Space) -> Space:
+    if isinstance(space, Dict):
+        return Dict({key: _sorted(space.spaces[key]) for key in sorted(space.spaces)})
+    return Tuple(tuple(map(_sorted, space.spaces))) if isinstance(space, Tuple) else space
+
+
+def is_sorted(space: Space) -> bool:
+    return [field.path for field in sorted_fields(space)] == [field.path for field in fields(space)]
+
+
+def same_space(one: Space, other: Space, with_bounds: bool = True) -> bool:
+    """Whether the leaves have the same names, kinds and sizes, in any order of keys."""
+
+    def outline(space: Space) -> list[object]:
+        return [
+            (leaf.path, type(leaf.space), leaf.space.shape, encoded_size(leaf.space)) for leaf in sorted_fields(space)
+        ]
+
+    def limits(space: Space) -> Array:
+        return np.hstack([bounds(leaf.space) for leaf in sorted_fields(space)])
+
+    return outline(one) == outline(other) and (not with_bounds or np.allclose(limits(one), limits(other)))

@@ -1,0 +1,123 @@
+"""Decides whether a policy's network is a stock one, and builds it if so."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.loading.records import Global, Record, class_name
+from sb2jvm.policy.layers import Activation, Branches, Chain, Function
+from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.classes import acting_override, is_stock, lineage
+from sb2jvm.trainers.rllib.models import activation
+from sb2jvm.trainers.rllib.module_networks import module_network
+from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.policy_networks import acting_model, policy_network
+from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+
+_MODULE_FLAGS = ("_enable_rl_module_api", "_enable_new_api_stack", "enable_rl_module_and_learner")
+_MODULE_SPECS = ("rl_module_spec", "_rl_module_spec")
+
+
+def require_stock_actions(surroundings: Surroundings) -> None:
+    """Whatever the network, its outputs must become the action in RLlib's own way."""
+    if not len(surroundings.saved.weights):
+        raise Refusal("This policy has no weights: it is scripted or random. Choose a trained one with --policy.")
+    if custom := surroundings.model.get("custom_action_dist"):
+        raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
+
+
+def stock_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
+    """Raises `CustomNetwork` where the forward pass is in the user's code."""
+    if surroundings.saved.new_stack or any(surroundings.config.get(flag) is True for flag in _MODULE_FLAGS):
+        return module_network(surroundings, _module_settings(surroundings))
+    _refuse_custom_policy(surroundings)
+    _refuse_settings(surroundings)
+    return policy_network(surroundings, inputs)
+
+
+def check_activation(network: ActingModel, stated: str | None) -> None:
+    if stated is None:
+        return
+    found = _first_activation(network.layers)
+    if found is not _first_activation(activation(stated)):
+        raise Refusal(f"The checkpoint's activation is {found.value}, not {stated}. Leave --activation out.")
+
+
+def class_notes(surroundings: Surroundings) -> list[str]:
+    """What the files cannot show about the user's own classes."""
+    named = [each for each in lineage(surroundings.saved.maker) if isinstance(each, Global) and not is_stock(each)]
+    return [
+        f"Only the name of the policy class {each} is saved. It is taken to change training alone."
+        for each in named
+        if each.module not in ("builtins", "abc")
+    ]
+
+
+def _refuse_custom_policy(surroundings: Surroundings) -> None:
+    for model in (surroundings.model, acting_model(surroundings)):
+        if custom := model.get("custom_model"):
+            raise CustomNetwork(f"The policy uses the custom model {class_name(custom)}")
+    if override := acting_override(surroundings.saved.maker):
+        raise CustomNetwork(f"The policy class {class_name(surroundings.saved.maker)} has its own {override}")
+
+
+def _refuse_settings(surroundings: Surroundings) -> None:
+    config, model = surroundings.config, acting_model(surroundings)
+    stacks, exploration = model.get("num_framestacks"), (config.get("exploration_config") or {}).get("type")
+    unsupported = {
+        "use_attention": model.get("use_attention"),
+        "noisy": config.get("noisy"),
+        "ParameterNoise": config.get("parameter_noise") is True or "ParameterNoise" in str(exploration),
+        f"the exploration {class_name(exploration)}": _is_own_exploration(exploration),
+        "use_state_preprocessor": config.get("use_state_preprocessor") is True,
+        "_use_default_native_models": model.get("_use_default_native_models") is True,
+        "num_framestacks": isinstance(stacks, int) and stacks > 1,
+        f"use_lstm with {surroundings.algorithm}": surroundings.family != "actor-critic" and model.get("use_lstm"),
+    }
+    if found := [name for name, used in unsupported.items() if used]:
+        raise Refusal(f"This policy was trained with {' and '.join(found)}, which is not supported.")
+
+
+def _is_own_exploration(kind: Any) -> bool:
+    """An Exploration picks the action even when it is turned off. RLlib's own may be named without their module."""
+    if isinstance(kind, str):
+        return "." in kind and "ray.rllib." not in kind
+    return kind is not None and not is_stock(kind)
+
+
+def _module_settings(surroundings: Surroundings) -> Config:
+    """The model's settings, once the module and its catalog are known to be RLlib's."""
+    if surroundings.saved.new_stack:
+        classes, model = [surroundings.saved.maker, surroundings.config["catalog_class"]], surroundings.model
+    else:
+        specs = [
+            spec for key in _MODULE_SPECS for spec in _single_specs(surroundings.config.get(key), surroundings.config)
+        ]
+        classes = [spec.get(key) for spec in specs for key in ("module_class", "catalog_class")]
+        model = next(filter(None, (spec.get("model_config_dict") for spec in specs)), surroundings.model)
+    for each in classes:
+        if each is not None and not is_stock(each):
+            raise CustomNetwork(f"The RLModule is built by the user's class {class_name(each)}")
+    return model
+
+
+def _single_specs(spec: Any, config: Config) -> list[Mapping[str, Any]]:
+    """The attributes of the module spec for this policy, inside a Policy's settings."""
+    if not isinstance(spec, Record):
+        return []
+    inner = spec.fields.get("module_specs")
+    if inner is None:
+        return [spec.fields]
+    return _single_specs(inner.get(config.get("__policy_id")) if isinstance(inner, dict) else inner, config)
+
+
+def _first_activation(chain: Chain) -> Function:
+    for layer in chain:
+        if isinstance(layer, Activation) and layer.function is not Function.LINEAR:
+            return layer.function
+        if isinstance(layer, Branches):
+            for function in map(_first_activation, layer.chains):
+                if function is not Function.LINEAR:
+                    return function
+    return Function.LINEAR

@@ -1,0 +1,98 @@
+"""What the probes for RLlib are told."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy import spaces
+from sb2jvm.tracing.plan import Moments, Plan, spans
+from sb2jvm.trainers.rllib import policy_files
+from sb2jvm.trainers.rllib.actions import output_size
+from sb2jvm.trainers.rllib.classes import acting_override, is_stock
+from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
+from sb2jvm.trainers.rllib.spaces import sorted_fields
+from sb2jvm.trainers.rllib.surroundings import Surroundings
+
+_PROBES = Path(__file__).parent / "probe"
+
+# The trainers that can build each kind of policy. Where there are several, the saved settings choose.
+_TRAINERS = {
+    "actor-critic": ["PPO", "PG", "A2C", "IMPALA", "APPO", "MARWIL"],
+    "A3C": ["A2C"],
+    "AsyncPPO": ["APPO"],
+    "CQL": ["SAC"],
+    "VTrace": ["IMPALA"],
+}
+
+
+def algorithms_for(surroundings: Surroundings) -> list[str]:
+    return _TRAINERS.get(surroundings.algorithm, [surroundings.algorithm])
+
+
+def plan(surroundings: Surroundings, algorithms: list[str]) -> Plan:
+    """`algorithms` name RLlib's trainers that may have built a Policy."""
+    saved = surroundings.saved
+    if saved.config is None:
+        raise Refusal("The trainer needs the settings to build the network. Put back the trial's params.pkl.")
+    files: dict[str, bytes] = {}
+    if saved.new_stack:
+        probe, job = _PROBES / "module.py", _module_job(surroundings)
+    else:
+        probe = _PROBES / "policy.py"
+        job, files = _policy_job(surroundings, algorithms)
+    job["checkpoint"] = os.path.abspath(saved.file)
+    observations, actions = surroundings.observation_space, surroundings.action_space
+    moments = _moments(surroundings, network_inputs(surroundings, traced=True))
+    return Plan(surroundings.trainer, probe, observations, actions, job, _heads(surroundings), moments, files)
+
+
+def _module_job(surroundings: Surroundings) -> dict[str, Any]:
+    folders = dict.fromkeys(path.parent for path in surroundings.saved.side_files)
+    pipelines = [os.path.abspath(folder) for folder in folders if folder.name.endswith("_connector")]
+    return {"pipelines": pipelines, "agent": surroundings.saved.agent}
+
+
+def _policy_job(surroundings: Surroundings, algorithms: list[str]) -> tuple[dict[str, Any], dict[str, bytes]]:
+    saved, weights = surroundings.saved, io.BytesIO()
+    named = saved.weights if isinstance(saved.weights, Mapping) else dict(enumerate(saved.weights))
+    np.savez(weights, *named.values())
+
+    def side_file(*names: str) -> str | None:
+        return next((os.path.abspath(path) for path in saved.side_files if Path(path).name in names), None)
+
+    job = {
+        "policy": saved.policy,
+        "params": side_file("params.pkl", "params.json"),
+        "filters": side_file(policy_files.ALGORITHM_STATE),
+        "weights": [*named],
+        "algorithms": algorithms,
+        "family": surroundings.family,
+        "eager": surroundings.config.get("framework") in ("tf2", "tfe") or surroundings.config.get("eager") is True,
+        "own_class": not is_stock(saved.maker) or bool(acting_override(saved.maker)),
+        "width": sum(output_size(surroundings, field.space) for field in spaces.fields(surroundings.action_space)),
+    }
+    return job, {"weights.npz": weights.getvalue()}
+
+
+def _heads(surroundings: Surroundings) -> list[range]:
+    heads = []
+    leaves = [field.space for field in sorted_fields(surroundings.action_space)]
+    for leaf, place in zip(leaves, spans(output_size(surroundings, leaf) for leaf in leaves), strict=True):
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            heads += [place[span.start : span.stop] for span in spans(spaces.choices(leaf))]
+    return heads
+
+
+def _moments(surroundings: Surroundings, inputs: Inputs) -> Moments:
+    if not (saved := surroundings.saved.filter):
+        return {}
+    deviation = np.sqrt(np.abs(saved.squares) / saved.count)
+    boxes = [
+        field.path for field in spaces.fields(surroundings.observation_space) if isinstance(field.space, spaces.Box)
+    ]
+    return {path: (saved.mean[inputs.places[path]], deviation[inputs.places[path]]) for path in boxes}

@@ -1,0 +1,112 @@
+"""Opens an RLlib policy. A trace runs from the model's input, flattened and filtered, to the distribution's inputs."""
+
+from weakref import WeakKeyDictionary
+
+from sb2jvm.errors import Refusal, concerning
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Options
+from sb2jvm.policy import spaces
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.layers import Chain, PreviousAction, PreviousReward
+from sb2jvm.tracing.plan import Plan
+from sb2jvm.tracing.recording import Recording, Traced
+from sb2jvm.trainers.interface import Traceable, Trainer
+from sb2jvm.trainers.rllib import layout, releases, stock, tracing
+from sb2jvm.trainers.rllib.actions import ActingModel, action_heads
+from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
+from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
+from sb2jvm.trainers.rllib.surroundings import Surroundings, identify, resolve
+
+TRAINER = "RLlib"
+OPTIONS = frozenset({"policy", "observation_space", "action_space", "activation", "no_connectors"})
+
+_LOADED: WeakKeyDictionary[Source, SavedPolicy] = WeakKeyDictionary()
+
+
+class RllibPolicy(Traceable):
+    """A trainer that builds on RLlib overrides the methods without an underscore."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        saved = saved_policy(source, options)
+        if options.no_connectors and not saved.new_stack:
+            raise Refusal(f"{source.path} is no RLModule's folder, so --no-connectors has no meaning. Leave it out.")
+        self.options = options
+        self.surroundings = self.surroundings_of(saved)
+
+    def surroundings_of(self, saved: SavedPolicy) -> Surroundings:
+        return resolve(saved, self.options, TRAINER, *identify(saved))
+
+    def stock_network(self, inputs: Inputs) -> ActingModel:
+        return stock.stock_network(self.surroundings, inputs)
+
+    def class_notes(self) -> list[str]:
+        return stock.class_notes(self.surroundings)
+
+    def stock_policy(self) -> Policy:
+        surroundings, activation = self.surroundings, self.options.activation
+        with concerning(surroundings.trainer, surroundings.algorithm):
+            inputs = network_inputs(surroundings)
+            stock.require_stock_actions(surroundings)
+            network = self.stock_network(inputs)
+        stock.check_activation(network, activation)
+        remarks = []
+        if surroundings.saved.config is None:
+            remarks.append(
+                f"Takes the network for the stock one with {activation} and default settings (--activation)."
+            )
+        return self._policy(inputs, network, *remarks)
+
+    def plan(self) -> Plan:
+        return tracing.plan(self.surroundings, tracing.algorithms_for(self.surroundings))
+
+    def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
+        connectors = self.surroundings.saved.connectors
+        sources: dict[str, Chain] = {
+            "action": [PreviousAction(spaces.flat_size(self.surroundings.action_space))],
+            "reward": [PreviousReward(), *(connectors.reward if connectors else [])],
+        }
+        network = ActingModel(traced.chain(sources), decides=recording.decides)
+        return self._policy(network_inputs(self.surroundings, traced=True), network)
+
+    def _policy(self, inputs: Inputs, network: ActingModel, *remarks: str) -> Policy:
+        """A stock or a traced network, between the observation's steps and the action's heads."""
+        surroundings, saved = self.surroundings, self.surroundings.saved
+        heads, action_notes = action_heads(surroundings, network)
+        notes = [
+            _release_note(saved.release),
+            *saved.notes,
+            *self.class_notes(),
+            *inputs.notes,
+            *action_notes,
+            *remarks,
+        ]
+        return Policy(
+            surroundings.trainer,
+            surroundings.algorithm,
+            surroundings.observation_space,
+            surroundings.action_space,
+            inputs.steps,
+            network.layers,
+            heads,
+            list(dict.fromkeys(notes)),
+            saved.side_files,
+        )
+
+
+def saved_policy(source: Source, options: Options) -> SavedPolicy:
+    """It is loaded once, though a trainer that builds on RLlib must look into it to recognise its own."""
+    if source not in _LOADED:
+        with concerning(TRAINER):
+            _LOADED[source] = layout.load(source.path, options)
+    return _LOADED[source]
+
+
+def _release_note(release: releases.Release) -> str:
+    if not release.name:
+        return "No file names the release of Ray. All that can have saved this layout give the same action."
+    if release.earliest >= releases.UNREAD:
+        return f"{release} is newer than this sb2jvm, and is taken to act as earlier ones. Check with verify."
+    return f"Acts as the sampler of {release} does with exploration off."
+
+
+RLLIB = Trainer(TRAINER, OPTIONS, lambda source, _: layout.is_checkpoint(source), RllibPolicy)

@@ -1,0 +1,121 @@
+"""Ray 0.8 to 2.0: one file holds the whole worker, and the settings are in Tune's params files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.pickles import unpickle
+from sb2jvm.loading.records import Record
+from sb2jvm.loading.source import Source
+from sb2jvm.loading.text import load_json
+from sb2jvm.loading.torch import Tensor, load_torch
+from sb2jvm.options import Options
+from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.rllib import filters, policy_files
+from sb2jvm.trainers.rllib.releases import FIRST, Release, Version
+from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, Config, SavedPolicy, foreign_settings, merged
+from sb2jvm.trainers.rllib.spaces import saved_space
+
+_SPEC = ("policy_class", "observation_space", "action_space", "config")
+
+
+def load(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
+    worker = unpickle(pickled, path)
+    policy = choose_policy(worker["state"], options.policy, path)
+    state, statistics = worker["state"][policy], worker["filters"].get(policy)
+    metadata = _first_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
+    version = Source(metadata).pickle.get("ray_version") if metadata else None
+    saved = SavedPolicy(Release.of(version, *_possible_releases(worker, state, statistics)), _weights(state), None)
+    saved.file, saved.policy = path, policy
+    saved.filter = filters.from_object(statistics, path.name)
+
+    params = None if "policy_config" in worker else _params_file(path, metadata)
+    config = _read_params(params) if params else worker.get("policy_config")
+    if params:
+        _check_filter(config, saved)
+        saved.notes.append(f"Takes the settings from {params.name}, and the release's defaults for the rest.")
+    saved.side_files += filter(None, [metadata, params])
+
+    spec = _spec(worker.get("policy_specs", {}).get(policy) or _declared(config, policy))
+    saved.maker = spec["policy_class"]
+    saved.observation_space = saved_space(spec["observation_space"])
+    saved.action_space = saved_space(spec["action_space"])
+    saved.overrides = {key: value for key, value in (spec["config"] or {}).items() if key not in SAMPLER_KEYS}
+    if config is not None:
+        saved.config = merged(config, saved.overrides)
+    if isinstance(state, dict):
+        policy_files.read_connectors(saved, state, path)
+    return saved
+
+
+def _possible_releases(worker: Config, state: Any, statistics: Any) -> tuple[Version, Version]:
+    """What the layout shows, for a checkpoint that has lost its metadata."""
+    if "policy_config" in worker:
+        return (2, 0), (2, 1)
+    if "policy_specs" not in worker:
+        if isinstance(state, dict) and "global_timestep" in state:
+            return (1, 5), (1, 6)
+        return FIRST, (1, 5)
+    if isinstance(statistics, Record) and "rs" in statistics.fields:
+        return ((1, 10), (2, 0)) if "no_preprocessor" in statistics.fields else ((1, 6), (1, 10))
+    return (1, 6), (2, 0)
+
+
+def _weights(state: Any) -> Any:
+    if isinstance(state, dict):  # Eager TensorFlow used "_state", and QMIX has "model" beside its mixer.
+        inner = [state[key] for key in ("weights", "_state", "model") if key in state]
+        named = {name: _array(value) for name, value in state.items() if name != "_optimizer_variables"}
+        return inner[0] if inner else named
+    if isinstance(state, np.ndarray):
+        raise Refusal("This checkpoint holds its weights as one vector, as Ray did before 0.8.0. It is not supported.")
+    # The first DQN and DDPG save their exploration's state after the weights.
+    return state[0] if state and isinstance(state[0], dict) else state or {}
+
+
+def _array(value: Any) -> Any:
+    """The first torch policies saved tensors, each of which pickles as a small torch file."""
+    if isinstance(value, Record) and value.name == "_rebuild_tensor_v2":
+        return Tensor(load_torch(value.args[0].args[0]), *value.args[1:]).array()
+    return value
+
+
+def _first_file(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.is_file()), None)
+
+
+def _params_file(checkpoint: Path, metadata: Path | None) -> Path | None:
+    """The folder above counts only if the checkpoint still lies in a folder of its own."""
+    folder = checkpoint.absolute().parent
+    in_place = folder.name.startswith("checkpoint") or (metadata and (folder / ".is_checkpoint").exists())
+    folders = [folder, folder.parent] if in_place else [folder]
+    return _first_file(*(each / name for each in folders for name in ("params.pkl", "params.json")))
+
+
+def _read_params(path: Path) -> Config:
+    config = Source(path).pickle if path.suffix == ".pkl" else load_json(path)
+    if not isinstance(config, dict):
+        raise Refusal(f"{path} holds no RLlib settings. Put back the file that Tune wrote, or remove it.")
+    return config
+
+
+def _check_filter(config: Any, saved: SavedPolicy) -> None:
+    named = config.get("observation_filter")
+    if named == ("NoFilter" if saved.filter else "MeanStdFilter"):
+        raise foreign_settings(f"The checkpoint's observation_filter is not the {named} that the settings name")
+
+
+def _declared(config: Config | None, policy: str) -> Any:
+    """The policy's entry among the multi-agent settings."""
+    policies = ((config or {}).get("multiagent") or {}).get("policies")
+    return policies.get(policy) if isinstance(policies, dict) else None
+
+
+def _spec(spec: Any) -> Config:
+    """A PolicySpec was a tuple, then a named tuple, then a class that can serialise itself."""
+    if isinstance(spec, Record):
+        spec = spec.fields or spec.args
+    if isinstance(spec, str):
+        raise Refusal("params.json holds this policy's settings only as text. Put back params.pkl beside it.")
+    return spec if isinstance(spec, dict) else dict(zip(_SPEC, spec or [None] * len(_SPEC), strict=True))

@@ -1,0 +1,37 @@
+"""TensorFlow 1's activation functions, by the names that a checkpoint or a user gives them."""
+
+import re
+from typing import Any
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.records import Global, Record
+from sb2jvm.policy.layers import Activation, Function
+
+_SLOPE = 0.2
+_NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
+# A pickle names the defining module; a constructor's bytecode names the public one.
+_MODULES = re.compile(
+    r"tensorflow(_core)?(\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl)"
+    r"|\.python\.keras\.activations"
+    r"|(\._api\.v1)?(\.compat\.v1)?(\.nn|\.math|\.keras\.activations)?)"
+)
+
+
+def named(name: str) -> Activation:
+    if name.lower() not in _NAMES:
+        raise Refusal(f"--activation {name} is not known for Stable-Baselines 2. Choose from {', '.join(_NAMES)}.")
+    function = Function(name.lower())
+    return Activation(function, _SLOPE) if function is Function.LEAKY_RELU else Activation(function)
+
+
+def pickled(function: Any) -> Activation | None:
+    """The activation that `act_fun` is, or None if it is the user's own."""
+    if isinstance(function, Global) and _MODULES.fullmatch(function.module):
+        name = "linear" if function.name == "identity" else function.name
+        return named(name) if name in _NAMES else None
+    if isinstance(function, Record) and function.path == "functools.partial":
+        inner, args, kwargs, _ = function.state
+        activation = pickled(inner)
+        if activation and activation.function is Function.LEAKY_RELU and not args and set(kwargs) == {"alpha"}:
+            return Activation(Function.LEAKY_RELU, float(kwargs["alpha"]))
+    return None

@@ -1,0 +1,84 @@
+"""The shape of a stock network: from the policy's arguments, or every shape that one could have."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sb2jvm.errors import CustomNetwork
+from sb2jvm.loading.records import Global
+from sb2jvm.trainers.sb2.algorithms import Algorithm
+
+_UNDERSTOOD = {"recurrent", "feature_extraction", "cnn_extractor", "layers", "net_arch", "layer_norm", "act_fun", "pad"}
+_NO_EFFECT = {"reuse", "n_lstm", "dueling", "obs_phs", "reg_weight", "one_dim_bias"}
+_DEPTHS = range(7)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Counts of hidden layers; their widths are in the weights.
+
+    Only actor-critics have `shared` and `vf` layers. Their LSTM follows the first `lstm_after` shared layers, or,
+    where there is no `net_arch`, all `pi` layers.
+    """
+
+    cnn: bool = False
+    same_padding: bool = False
+    shared: int = 0
+    pi: int = 0
+    vf: int = 0
+    recurrent: bool = False
+    lstm_after: int | None = None
+    layer_norm: bool = False
+
+
+def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
+    """What the stock `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
+    if unknown := sorted(arguments.keys() - _UNDERSTOOD - _NO_EFFECT):
+        raise CustomNetwork(f"sb2jvm does not know the effect of the policy argument {', '.join(unknown)}")
+    cnn = arguments.get("feature_extraction", "cnn") == "cnn"
+    if cnn:
+        require_nature_cnn(arguments)
+    recurrent, net_arch = arguments["recurrent"], arguments.get("net_arch")
+    depth = 2 if arguments.get("layers") is None else len(arguments["layers"])
+    if cnn and algorithm.family in ("common", "deepq"):
+        depth = 0
+    common = {
+        "cnn": cnn,
+        "same_padding": arguments.get("pad", "VALID").upper() == "SAME",
+        "recurrent": recurrent,
+        "layer_norm": bool(arguments.get("layer_norm")),
+    }
+    if algorithm.family != "common" or cnn or net_arch is None:
+        return Architecture(pi=depth, vf=depth if algorithm.family == "common" and not recurrent else 0, **common)
+    shared = list(itertools.takewhile(lambda entry: not isinstance(entry, dict), net_arch))
+    split = net_arch[len(shared)] if len(shared) < len(net_arch) else {}
+    return Architecture(
+        shared=len(shared) - recurrent,
+        pi=len(split.get("pi", ())),
+        vf=len(split.get("vf", ())),
+        lstm_after=shared.index("lstm") if recurrent else None,
+        **common,
+    )
+
+
+def require_nature_cnn(arguments: Mapping[str, Any]) -> None:
+    extractor = arguments.get("cnn_extractor")
+    stock = isinstance(extractor, Global) and extractor.path == "stable_baselines.common.policies.nature_cnn"
+    if extractor is not None and not stock:
+        raise CustomNetwork(f"The cnn_extractor is {extractor!r}")
+
+
+def every_architecture(algorithm: Algorithm) -> Iterator[Architecture]:
+    """The stock networks of up to six layers in each part."""
+    for cnn, depth, layer_norm in itertools.product((False, True), _DEPTHS, (False, True)):
+        if algorithm.family != "common" and not (cnn and depth and algorithm.family == "deepq"):
+            yield Architecture(cnn=cnn, pi=depth, layer_norm=layer_norm)
+        if algorithm.family == "common" and not (cnn and depth):
+            yield Architecture(cnn=cnn, pi=depth, recurrent=True, layer_norm=layer_norm)
+    if algorithm.family == "common":
+        yield Architecture(cnn=True)
+        for shared, pi, vf in itertools.product(_DEPTHS, repeat=3):
+            yield Architecture(shared=shared, pi=pi, vf=vf)
+            for after, layer_norm in itertools.product(range(shared + 1), (False, True)):
+                yield Architecture(shared=shared, pi=pi, vf=vf, recurrent=True, lstm_after=after, layer_norm=layer_norm)

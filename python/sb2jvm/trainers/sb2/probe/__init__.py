@@ -1,0 +1,1 @@
+"""The probe for Stable-Baselines 2. It runs in the user's interpreter."""

@@ -1,0 +1,97 @@
+"""The probe for Stable-Baselines 2."""
+
+import shutil
+from pathlib import Path
+from typing import Any, Dict, List, Tuple
+
+import cloudpickle
+import gym
+import stable_baselines
+from stable_baselines.common import vec_env
+from stable_baselines.common.base_class import BaseRLModel
+
+from ....tracing.probe import tensorflow_graphs
+from ....tracing.probe.script import Script
+from ....tracing.probe.tensors import Tensors
+from ....tracing.probe.user_code import Loader, Unusable, UserCode
+from ....wrappers.probe.vector_wrappers import wrap
+
+# A recurrent policy's batch is its count of environments. The rest keeps what only training needs small or absent.
+_SETTINGS = {
+    "n_envs": 1,
+    "nminibatches": 1,
+    "n_steps": 2,
+    "buffer_size": 2,
+    "learning_rate": 1e-4,
+    "cliprange": 0.2,
+    "cliprange_vf": None,
+    "n_cpu_tf_sess": 1,
+    "tensorboard_log": None,
+    "verbose": 0,
+}
+
+
+def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
+    loader, script = Loader(UserCode(job["code"])), Script(gym, job, folder)
+    model = _load(job, folder, loader)
+    policy = getattr(model, job["policy"])
+    outputs, decides = _outputs(model, policy, job["family"])
+    network = Tensors([policy.obs_ph], outputs)
+    fed = tensorflow_graphs.watch(model.sess, network, script)
+
+    environment = script.environment()
+    if job["her"]:
+        environment = stable_baselines.her.HERGoalEnvWrapper(environment)
+    environment = wrap(vec_env, environment, job["wrappers"], loader)
+    observation, state = environment.reset(), None
+    while not script.finished:
+        action, state = model.predict(observation, state, [script.present("episode_start")], deterministic=True)
+        observation = environment.step(action)[0]
+    script.save()
+
+    report: Dict[str, Any] = {"decides": decides}
+    if job["trace"]:
+        fixed = {}
+        if getattr(policy, "recurrent", False):
+            network = network._replace(
+                state=[policy.states_ph], next_state=[policy.snew], initial_state=[policy.initial_state]
+            )
+            fixed = {policy.dones_ph.op.name: [0.0]}
+        report["network"] = tensorflow_graphs.freeze(model.sess, network, fed, fixed, folder)
+    return report
+
+
+def _load(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
+    if not hasattr(stable_baselines, job["algorithm"]):
+        raise Unusable(f"This Stable-Baselines has no {job['algorithm']}. Install mpi4py beside it.")
+    read = BaseRLModel._load_from_file
+
+    def read_for_acting(*arguments: Any, **keywords: Any) -> Any:
+        data, weights = read(*arguments, **keywords)
+        loader.code.load()
+        return {**data, **{key: value for key, value in _SETTINGS.items() if key in data}}, weights
+
+    BaseRLModel._load_from_file = staticmethod(read_for_acting)
+    cloudpickle.load, cloudpickle.loads = loader.load, loader.loads
+    path = job["checkpoint"]
+    if Path(path).is_dir():
+        path = shutil.make_archive(str(folder / "model"), "zip", path)
+    return getattr(stable_baselines, job["algorithm"]).load(path)
+
+
+def _outputs(model: Any, policy: Any, family: str) -> Tuple[List[Any], bool]:
+    """A stock distribution's parameters where there are any, else the action itself; and which of the two."""
+    if family == "deepq":
+        return [policy.q_values], False
+    if family == "common":
+        distribution = policy.proba_distribution
+        if not type(distribution).__module__.startswith("stable_baselines."):
+            return [policy.deterministic_action], True
+        gaussian = isinstance(model.action_space, gym.spaces.Box)
+        return [distribution.mean, distribution.std] if gaussian else [distribution.flatparam()], False
+    if family == "sac":
+        action = policy.deterministic_policy
+        if action.op.type == "Tanh" and action.op.inputs[0] is policy.act_mu and policy.std is not None:
+            return [policy.act_mu, policy.std], False
+        return [action], True
+    return [model.actor_tf if family == "ddpg" else policy.policy], True

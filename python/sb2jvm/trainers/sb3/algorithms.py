@@ -1,0 +1,66 @@
+"""No field names the algorithm. The policy's class decides the network, and a few attributes the name."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from sb2jvm.loading.records import Global, class_name
+
+Family: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn", "ars"]
+"""Algorithms of one family have the same acting network."""
+
+_ACTOR_CRITIC = "(MultiInput)?ActorCritic(Cnn)?Policy"
+_STOCK: dict[str, tuple[str, Family]] = {
+    rf"stable_baselines3\.common\.policies\.{_ACTOR_CRITIC}": ("A2C", "actor_critic"),
+    r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),  # Release 0.6.
+    rf"sb3_contrib\.common\.maskable\.policies\.Maskable{_ACTOR_CRITIC}": ("MaskablePPO", "actor_critic"),
+    rf"sb3_contrib\.common\.recurrent\.policies\.Recurrent{_ACTOR_CRITIC}": ("RecurrentPPO", "actor_critic"),
+    r"stable_baselines3\.sac\.policies\.(SAC|Cnn|MultiInput)Policy": ("SAC", "sac"),
+    r"sb3_contrib\.tqc\.policies\.(TQC|Cnn|MultiInput)Policy": ("TQC", "sac"),
+    r"sb3_contrib\.crossq\.policies\.CrossQPolicy": ("CrossQ", "sac"),
+    r"stable_baselines3\.td3\.policies\.(TD3|Cnn|MultiInput)Policy": ("TD3", "td3"),
+    r"stable_baselines3\.dqn\.policies\.(DQN|Cnn|MultiInput)Policy": ("DQN", "dqn"),
+    r"sb3_contrib\.qrdqn\.policies\.(QRDQN|Cnn|MultiInput)Policy": ("QRDQN", "qrdqn"),
+    r"sb3_contrib\.ars\.policies\.ARS(Linear)?Policy": ("ARS", "ars"),
+}
+_MARKERS: dict[str, tuple[str, Family]] = {
+    "top_quantiles_to_drop_per_net": ("TQC", "sac"),
+    "target_entropy": ("SAC", "sac"),
+    "policy_delay": ("TD3", "td3"),
+    "n_quantiles": ("QRDQN", "qrdqn"),
+    "exploration_fraction": ("DQN", "dqn"),
+    "n_delta": ("ARS", "ars"),
+}
+
+
+@dataclass
+class Algorithm:
+    name: str
+    family: Family
+
+
+def identify(data: Mapping[str, Any]) -> Algorithm | None:
+    """None if the policy's class is the user's own."""
+    policy = data["policy_class"]
+    path = policy.path if isinstance(policy, Global) else ""
+    for pattern, (name, family) in _STOCK.items():
+        if re.fullmatch(pattern, path):
+            return Algorithm(_exact_name(name, data), family)
+    return None
+
+
+def by_attributes(data: Mapping[str, Any], masked: bool, recurrent: bool) -> Algorithm:
+    """The algorithm behind a policy class of the user's own, given what that class was seen to do."""
+    if masked or recurrent:
+        return Algorithm("MaskablePPO" if masked else "RecurrentPPO", "actor_critic")
+    name, family = next((found for marker, found in _MARKERS.items() if marker in data), ("A2C", "actor_critic"))
+    return Algorithm(_exact_name(name, data), family)
+
+
+def _exact_name(name: str, data: Mapping[str, Any]) -> str:
+    if name == "A2C":
+        return "PPO" if "clip_range" in data else "TRPO" if "cg_max_steps" in data else name
+    if name == "TD3" and data.get("policy_delay") == 1 and data.get("target_noise_clip") == 0:
+        name = "DDPG"
+    return f"HER with {name}" if class_name(data.get("replay_buffer_class")).endswith("HerReplayBuffer") else name

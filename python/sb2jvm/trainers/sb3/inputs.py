@@ -1,0 +1,45 @@
+"""`preprocess_obs`: what every policy does to an observation before its features extractor."""
+
+from sb2jvm.policy import spaces
+from sb2jvm.policy.chains import each_field, one_hot
+from sb2jvm.policy.layers import Chain, Normalize
+from sb2jvm.trainers.sb3.checkpoint import Checkpoint
+
+
+def is_image(space: spaces.Leaf) -> bool:
+    """`is_image_space`."""
+    return (
+        isinstance(space, spaces.Box)
+        and (len(space.shape), space.dtype) == (3, "uint8")
+        and bool((space.low == 0).all() and (space.high == 255).all())
+    )
+
+
+def encoding(checkpoint: Checkpoint) -> Chain:
+    """Scales images, and makes one-hot blocks."""
+    scaling = [Normalize(0, 255)] if checkpoint.arguments.get("normalize_images", True) else []
+    return each_field(
+        checkpoint.observation_space, lambda field: scaling if is_image(field.space) else one_hot(field.space)
+    )
+
+
+def encoded_space(space: spaces.Space) -> spaces.Space:
+    """The layout of what `encoding` gives."""
+
+    def encoded(leaf: spaces.Leaf) -> spaces.Leaf:
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            return spaces.MultiBinary(spaces.encoded_shape(leaf))
+        return leaf
+
+    return spaces.with_leaves(space, {field.path: encoded(field.space) for field in spaces.fields(space)})
+
+
+def counted_from_zero(space: spaces.Space) -> spaces.Space:
+    """The trainer ignores `start`: it takes and gives only the values from 0 to n - 1."""
+
+    def from_zero(leaf: spaces.Leaf) -> spaces.Leaf:
+        if isinstance(leaf, spaces.Discrete):
+            return spaces.Discrete(leaf.n)
+        return spaces.MultiDiscrete(leaf.nvec) if isinstance(leaf, spaces.MultiDiscrete) else leaf
+
+    return spaces.with_leaves(space, {field.path: from_zero(field.space) for field in spaces.fields(space)})

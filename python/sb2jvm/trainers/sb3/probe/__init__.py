@@ -1,0 +1,1 @@
+"""The probe for Stable-Baselines3. It runs in the user's interpreter."""

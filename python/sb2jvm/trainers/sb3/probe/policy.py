@@ -1,0 +1,98 @@
+"""The probe for Stable-Baselines3 and sb3-contrib.
+
+Only the policy is built. An algorithm's `predict` adds nothing to a deterministic action, and its class is not saved.
+"""
+
+import base64
+import inspect
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any, Dict
+
+import numpy as np
+import stable_baselines3
+import torch
+from stable_baselines3.common import vec_env
+
+from ....tracing.probe import spaces, torch_graphs
+from ....tracing.probe.script import Script
+from ....tracing.probe.tensors import Tensors
+from ....tracing.probe.user_code import Loader, UserCode
+from ....wrappers.probe.vector_wrappers import wrap
+from .outputs import Outputs
+
+_RELEASE = tuple(map(int, re.findall(r"\d+", stable_baselines3.__version__)[:2]))
+
+
+def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
+    gym = sys.modules["gymnasium" if _RELEASE >= (2,) else "gym"]
+    loader = Loader(UserCode(job["code"]), foreign=job["python"] not in (None, list(sys.version_info[:2])))
+    script = Script(gym, job, folder)
+    policy = _load(folder, loader, spaces.build(gym, job["model_space"]), script.action_space)
+    outputs = Outputs(policy)
+    masked = "action_masks" in inspect.signature(policy.predict).parameters
+
+    environment = wrap(vec_env, script.environment(), job["wrappers"], loader)
+    observation, state = environment.reset(), None
+    while not script.finished:
+        mask = {"action_masks": script.present("mask")[None] > 0} if masked else {}
+        starts = np.array([script.present("episode_start")])
+        action, state = policy.predict(observation, state, starts, deterministic=True, **mask)
+        script.outputs = torch_graphs.arrays(outputs.tensors)
+        observation = environment.step(action)[0]
+    script.save()
+
+    report = {"decides": outputs.decides, "masked": masked, "tanh": outputs.tanh, "rescales": policy.squash_output}
+    if job["trace"]:
+        report["network"] = _trace(policy, outputs, state, folder)
+    return report
+
+
+def _load(folder: Path, loader: Loader, observation_space: Any, action_space: Any) -> Any:
+    data = json.loads((folder / "data").read_text())
+    policy_class, arguments = (_attribute(data[key], loader) for key in ("policy_class", "policy_kwargs"))
+    loader.code.load()
+    # BaseAlgorithm.load mends old arguments in the same ways.
+    arguments.pop("device", None)
+    layers = arguments.get("net_arch")
+    if isinstance(layers, list) and layers and isinstance(layers[0], dict) and _RELEASE >= (1, 8):
+        arguments["net_arch"] = layers[0]
+    schedule = [] if "n_delta" in data else [lambda progress: 0.0]  # ARS has no optimiser.
+    maskable = any(kind.__module__.startswith("sb3_contrib.common.maskable") for kind in policy_class.__mro__)
+    if "gae_lambda" in data and not maskable:
+        arguments["use_sde"] = data["use_sde"]
+    policy = policy_class(observation_space, action_space, *schedule, **arguments)
+
+    saved = torch.load(str(folder / "policy.pth"), map_location="cpu")
+    weights = {name.replace("_orig_mod.", ""): tensor for name, tensor in saved.items()}
+    for name in policy.state_dict().keys() - weights.keys():
+        if name.startswith(("pi_features_extractor.", "vf_features_extractor.")) and name[3:] in weights:
+            weights[name] = weights[name[3:]]  # Before 1.7 the shared extractor had one name.
+    policy.load_state_dict(weights)
+    return policy.eval()
+
+
+def _attribute(value: Any, loader: Loader) -> Any:
+    pickled = isinstance(value, dict) and ":serialized:" in value
+    return loader.loads(base64.b64decode(value[":serialized:"])) if pickled else value
+
+
+def _trace(policy: Any, outputs: Outputs, state: Any, folder: Path) -> Dict[str, Any]:
+    space = policy.observation_space
+    recurrent = "lstm_states" in inspect.signature(outputs.predict).parameters
+    example = Tensors(
+        spaces.leaves(space, outputs.observation), state=[torch.as_tensor(part) for part in state] if recurrent else []
+    )
+
+    def forward(given: Tensors) -> Tensors:
+        observation = spaces.nested(space, iter(given.observation))
+        if recurrent:
+            memory = {"lstm_states": tuple(given.state), "episode_starts": torch.zeros(1)}
+            given = given._replace(next_state=policy._predict(observation, deterministic=True, **memory)[1])
+        else:
+            policy._predict(observation, deterministic=True)
+        return given._replace(outputs=outputs.tensors)
+
+    return torch_graphs.trace(policy, example, forward, folder)

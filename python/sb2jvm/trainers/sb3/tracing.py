@@ -1,0 +1,53 @@
+"""What the probe for Stable-Baselines3 is told."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from sb2jvm.loading.archives import Archive
+from sb2jvm.policy import spaces
+from sb2jvm.tracing.plan import Plan, for_probe
+from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.inputs import counted_from_zero
+from sb2jvm.trainers.sb3.surroundings import Surroundings, as_chw
+from sb2jvm.wrappers.tracing import heads, moments, wrappers_job
+
+_PROBE = Path(__file__).parent / "probe" / "policy.py"
+_SYSTEM = "system_info.txt"
+
+
+def plan(archive: Archive, checkpoint: Checkpoint, surroundings: Surroundings) -> Plan:
+    frames, actions = counted_from_zero(surroundings.unwrap(checkpoint)[0]), checkpoint.action_space
+    job = {
+        "model_space": for_probe(checkpoint.observation_space),
+        "python": _saving_python(archive),
+        "wrappers": _wrappers_job(checkpoint, surroundings, frames),
+    }
+    files = {name: archive.read(name) for name in ("data", "policy.pth")}
+    return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(surroundings.wrappers, frames), files)
+
+
+def _saving_python(archive: Archive) -> list[int] | None:
+    found = _SYSTEM in archive and re.search(rb"Python: (\d+)\.(\d+)", archive.read(_SYSTEM))
+    return [int(number) for number in found.groups()] if found else None
+
+
+def _wrappers_job(checkpoint: Checkpoint, surroundings: Surroundings, frames: spaces.Space) -> dict[str, Any]:
+    wrappers, transposed = surroundings.wrappers, surroundings.transposed
+    job = wrappers_job(wrappers, frames)
+    saved = wrappers.statistics.moments if wrappers.statistics else {}
+    means = {
+        field.space: saved[field.path][0]
+        for field in spaces.fields(checkpoint.observation_space)
+        if field.path in transposed and field.path in saved
+    }
+    # Transposing comes last, as the trainer adds it, unless the statistics are those of transposed images.
+    early = any(as_chw(mean, image) is mean for image, mean in means.items())
+    if transposed:
+        job["order"].insert(0 if early else len(job["order"]), "transpose")
+    orders = {
+        path: "first" if axis == 0 and (early or path not in transposed) else "last"
+        for path, axis in surroundings.stack_axes.items()
+    }
+    job["channels_order"] = [orders[()] if () in orders else {path[0]: order for path, order in orders.items()}]
+    return job

@@ -1,0 +1,42 @@
+"""The table of trainers."""
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Options
+from sb2jvm.trainers.interface import Trainer
+from sb2jvm.trainers.marllib.trainer import MARLLIB
+from sb2jvm.trainers.mlagents.trainer import ML_AGENTS, ML_AGENTS_ONNX
+from sb2jvm.trainers.rllib.trainer import RLLIB
+from sb2jvm.trainers.sb2.trainer import SB2
+from sb2jvm.trainers.sb3.trainer import SB3
+
+TRAINERS = (SB3, SB2, ML_AGENTS_ONNX, MARLLIB, RLLIB, ML_AGENTS)
+"""The first that recognises a checkpoint opens it."""
+
+_WHAT_TO_PASS = "Pass the file from Stable-Baselines' model.save, RLlib's checkpoint folder, or ML-Agents' .pt file"
+
+
+def trainer_for(source: Source, options: Options) -> Trainer:
+    """The checkpoint's trainer, once every stated option is known to have a meaning for it."""
+    trainer = next((each for each in TRAINERS if each.recognises(source, options)), None)
+    if trainer is None:
+        raise _unrecognised(source)
+    if unused := options.stated() - trainer.options - {"python", "code"}:
+        flags = Options.listed(unused)
+        raise Refusal(f"{source.path} is from {trainer.name}, where {flags} has no meaning. Leave it out.")
+    return trainer
+
+
+def _unrecognised(source: Source) -> Refusal:
+    if source.kind == "folder":
+        return source.mistake(f"is a folder, but no checkpoint that sb2jvm knows. {_WHAT_TO_PASS}")
+    name = source.first_class
+    if name in ("VecNormalize", "RunningMeanStd"):
+        return source.mistake(
+            "holds VecNormalize statistics, not a model. Pass the model, and this file with --vec-normalize"
+        )
+    if name.endswith("Buffer"):
+        return source.mistake(f"is a replay buffer ({name}), not a model. Pass the model that was saved with it")
+    return source.mistake(
+        f"is not a checkpoint of Stable-Baselines 2 or 3, RLlib, MARLlib or ML-Agents. {_WHAT_TO_PASS}"
+    )

@@ -1,0 +1,26 @@
+"""The one rule for "the same action". Every check in Python calls it, and Java's `selfTest` follows it."""
+
+import numpy as np
+
+from sb2jvm.formats.manifest import SpaceLayout
+from sb2jvm.policy.arrays import Array
+
+ABSOLUTE = 1e-5
+RELATIVE = 1e-4
+
+
+def tolerance(space: SpaceLayout, expected: Array) -> Array:
+    """How far each entry of an action may be from the trainer's, given all the rows that the trainer gave.
+
+    A discrete entry must be equal. Rounding in a continuous one follows the size of the numbers that made it, which may
+    cancel to a result near zero. So its tolerance follows the entry's size: its largest magnitude in any row, and at
+    least 1, or half the distance between its bounds if that is less.
+    """
+    half_widths = [np.broadcast_to(field.high / 2 - field.low / 2, field.size) for field in space.fields]
+    largest = np.abs(expected.astype(np.float64)).max(axis=0)
+    size = np.fmax(largest, np.fmin(np.concatenate(half_widths), 1))
+    return np.where(continuous_entries(space), ABSOLUTE + RELATIVE * size, 0)
+
+
+def continuous_entries(space: SpaceLayout) -> Array:
+    return np.repeat([field.kind == "box" for field in space.fields], [field.size for field in space.fields])

@@ -1,0 +1,1 @@
+"""What stands between an environment and a model, as steps of the description."""

@@ -1,0 +1,1 @@
+"""The wrappers' part of a probe. It runs in the user's interpreter."""

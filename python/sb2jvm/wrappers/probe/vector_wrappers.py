@@ -1,0 +1,34 @@
+"""Puts the wrappers of Stable-Baselines 2 or 3 around an environment."""
+
+from typing import Any, Dict
+
+from ...tracing.probe.user_code import Loader
+
+
+def wrap(vec_env: Any, environment: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:
+    """`vec_env` is the trainer's module of that name."""
+    wrapped = vec_env.DummyVecEnv([lambda: environment])
+    for index, name in enumerate(wrappers["order"]):
+        if name == "stack":
+            wrapped = vec_env.VecFrameStack(wrapped, wrappers["frames"], *wrappers["channels_order"])
+        elif name == "transpose":
+            wrapped = vec_env.VecTransposeImage(wrapped)
+        else:
+            own_space = wrapped.observation_space
+            wrapped = _normalized(vec_env, wrapped, wrappers, loader)
+            if "transpose" in wrappers["order"][index:]:  # As in the releases that allowed this order.
+                wrapped.observation_space = own_space
+    return wrapped
+
+
+def _normalized(vec_env: Any, wrapped: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:
+    with open(wrappers["statistics"], "rb") as file:
+        saved = loader.load(file)
+    # A bare RunningMeanStd holds no settings.
+    settings = {key: vars(saved).get(key, wrappers[key]) for key in ("clip_obs", "epsilon")}
+    statistics = vars(saved).get("obs_rms", saved)
+    if isinstance(statistics, dict) and len(statistics) < len(wrapped.observation_space.spaces):
+        settings["norm_obs_keys"] = list(statistics)
+    wrapper = vec_env.VecNormalize(wrapped, training=False, norm_reward=False, **settings)
+    wrapper.obs_rms = statistics
+    return wrapper

@@ -1,0 +1,131 @@
+"""The generated class, for spaces and names that no recorded checkpoint has."""
+
+import json
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from java_programs import run_statements, tool
+from sb2jvm import Refusal
+from sb2jvm.formats import jar
+from sb2jvm.formats.jar.java_class import MAX_FIELDS
+from sb2jvm.formats.jar.names import class_name
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.model import Node
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Choice, Continuous, Mask
+from sb2jvm.policy.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flat_size
+
+HOSTILE = (
+    '*/ static { System.exit(3); } /* \\u002a\\u002f \\uZZ "\n\r\0 {@link X} @deprecated <script> {{ 7*7 }} \u202e'
+)
+METHODS = {
+    "desired_goal": "desiredGoal",
+    "HP": "hp",
+    "class": "class_",
+    "build": "build_",
+    "hashCode": "hashCode_",
+    "a b": "aB_5",
+    "a-b": "aB_6",
+    "": "item_7",
+    "\U0001f600": "item_8",
+    "2nd": "item2nd",
+    "位置": "位置",
+    "set_field": "setField",
+    "x" * 70_000: "x" * 100,
+    HOSTILE: "staticSystemExit3U002aU002fUZZLinkXDeprecatedScript77",
+}
+
+
+def echo(space, **more):
+    """A policy whose action is its observation."""
+    return Policy("Test", "echo", space, Box.of((flat_size(space),)), [], [], [Continuous([])], **more)
+
+
+def write(policy, folder, name="Echo", checkpoint="model.zip", nodes=()):
+    lowered = lower(policy)
+    lowered.graph.nodes += nodes
+    jar.write(lowered.graph, replace(Manifest.of(policy, lowered, checkpoint), java_class=name), folder / "export.jar")
+    return folder / "export.jar"
+
+
+def echoed(builder):
+    return f"System.out.println(Arrays.toString(new Echo().getAction(Echo.observation(){builder}.build())));"
+
+
+def test_the_builder_is_typed_and_checks_its_fields(tmp_path):
+    inner = Dict({"gear": Discrete(4), "lights": MultiBinary((2,)), "speed": Box.of(())})
+    export = write(echo(Tuple((Box.of((2, 2)), inner, MultiDiscrete((5, 9))))), tmp_path)
+    mistakes = (
+        f"try {{ {echoed(builder)} }} catch (RuntimeException e) {{ System.out.println(e.getMessage()); }}"
+        for builder in (".item0(1, 2, 3)", ".item0(1, 2, 3, 4)")
+    )
+    right = echoed(".item2(4, 8).item1Speed(0.5).item1Lights(true, false).item1Gear(3).item0(1.5, 2, 3, 4)")
+    assert run_statements(right + "".join(mistakes), tmp_path, export) == [
+        "[1.5, 2.0, 3.0, 4.0, 3.0, 1.0, 0.0, 0.5, 4.0, 8.0]",
+        "The field 0 was given 3 numbers, expected 4",
+        "The field 1.gear is not set",
+    ]
+
+
+def test_any_text_gives_valid_java_and_stays_text(tmp_path):
+    policy = echo(Dict({key: Box.of((1,)) for key in METHODS}), notes=[HOSTILE])
+    export = write(policy, tmp_path, checkpoint=HOSTILE)
+    builder = "".join(f".{method}({index})" for index, method in enumerate(METHODS.values()))
+    assert json.loads(run_statements(echoed(builder), tmp_path, export)[0]) == list(range(len(METHODS)))
+    with zipfile.ZipFile(export) as archive:
+        source = archive.extract("Echo.java", tmp_path)
+    tool("javac", "-Xlint:all", "-Xdoclint:all,-missing", "-Werror", "-cp", export, "-d", tmp_path / "out", source)
+    tool("javadoc", "-quiet", "-docencoding", "UTF-8", "-cp", export, "-d", tmp_path / "docs", source)
+    page = (tmp_path / "docs" / "Echo.html").read_text("utf-8")
+    assert "&#60;script&#62;" in page
+    assert "<td>0<td>desired_goal<td>box" in page
+
+
+@pytest.mark.parametrize(("count", "nested_classes"), [(MAX_FIELDS, 1), (MAX_FIELDS + 1, 0)])
+def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, nested_classes, tmp_path):
+    export = write(echo(Tuple((Box.of((1,)),) * count)), tmp_path)
+    statements = f"""
+        System.out.println(new Echo().getAction(new float[{count}]).length + " " + Echo.class.getClasses().length);
+    """
+    assert run_statements(statements, tmp_path, export) == [f"{count} {nested_classes}"]
+
+
+def test_a_masked_policy_takes_a_mask(tmp_path):
+    policy = Policy("Test", "best", Box.of((3,)), Discrete(3), [], [], [Choice([], [3], mask=Mask("optional"))])
+    statements = """
+        Echo best = new Echo();
+        float[] scores = {1, 3, 2};
+        System.out.println(Echo.MASK_SIZE + " " + best.getDiscreteAction(scores));
+        System.out.println(best.getDiscreteAction(scores, new boolean[] {true, false, true}));
+    """
+    assert run_statements(statements, tmp_path, write(policy, tmp_path)) == ["3 1", "2"]
+
+
+@pytest.mark.parametrize("name", ["String", "Override", "Field", "Engine", "POLICY", "OBSERVATION_SIZE", "runner"])
+def test_the_class_may_have_a_name_that_its_source_uses(name, tmp_path):
+    export = write(echo(Dict({"a": Box.of((1,))})), tmp_path, name)
+    assert jar.read_manifest(export).java_class == name
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [
+        ("CartPole", "CartPole"),
+        ("ppo2_best model.v1", "Ppo2BestModelV1"),
+        ("class", "Class"),
+        ("2048", "Policy2048"),
+        ("---", "Policy"),
+        ("observation", "PolicyObservation"),
+        ("模型", "U6a21U578b"),
+    ],
+)
+def test_a_file_name_gives_a_class_name(stem, name):
+    assert class_name(None, stem) == name
+
+
+def test_an_operator_beyond_the_java_engine_is_refused(tmp_path):
+    with pytest.raises(Refusal, match=r"Einsum.*--format onnx"):
+        write(echo(Box.of((1,))), tmp_path, nodes=[Node("Einsum", ["obs"], ["extra"])])

@@ -1,0 +1,41 @@
+"""The parity matrix: every case on every engine, row by row with state carried, through the code of `verify`."""
+
+import pytest
+from jpype import JClass
+
+from cases import all_cases
+from jvm_worker import ENGINES, format_for
+from sb2jvm.verify.comparison import Tolerance
+from sb2jvm.verify.replay import verify
+
+each_case = pytest.mark.parametrize("case", all_cases("parity"), ids=str)
+
+
+def assert_parity(jvm, case, engine, folder):
+    export = case.export(folder / "export", "--format", format_for(engine))
+    comparison = jvm(verify, export, case.rows, engine, Tolerance(case.facts.get("atol", Tolerance.absolute)))
+    assert comparison.engine == engine
+    assert comparison.matches, str(comparison)
+    case.assert_actions(comparison.actual)
+
+
+def kernels_in_use():
+    best = JClass("org.sb2jvm.engine.Kernels").class_.getDeclaredField("BEST")
+    best.setAccessible(True)
+    return best.get(None).getClass().getSimpleName()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@each_case
+def test_actions_are_the_trainers(jvm, case, engine, tmp_path):
+    assert_parity(jvm, case, engine, tmp_path)
+
+
+@each_case
+def test_actions_are_the_trainers_with_simd(simd_jvm, case, tmp_path):
+    assert_parity(simd_jvm, case, "JAVA", tmp_path)
+
+
+def test_the_two_jvms_use_different_kernels(jvm, simd_jvm):
+    assert jvm(kernels_in_use) == "PlainKernels"
+    assert simd_jvm(kernels_in_use) == "VectorKernels"

@@ -1,0 +1,31 @@
+"""Fuzzes one of the parsers with atheris. Any outcome but a result or a refusal is a finding.
+
+    pip install atheris
+    python tests/support/fuzz.py pickle -max_total_time=600
+
+Keep a finding as tests/loading/findings/<target>/<name>, where test_findings.py replays it.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+MAX_SEED_BYTES = 60_000
+
+
+def main(target, *flags):
+    # Some modules are imported when first used, so the hook stays on throughout.
+    with atheris.instrument_imports(include=["sb2jvm", "pickle"]), tempfile.TemporaryDirectory() as folder:
+        from fuzz_targets import attempt, seeds
+
+        for index, seed in enumerate(seed for seed in set(seeds(target)) if len(seed) <= MAX_SEED_BYTES):
+            Path(folder, str(index)).write_bytes(seed)
+        limits = ["-timeout=10", "-rss_limit_mb=1500"]
+        atheris.Setup([sys.argv[0], folder, *limits, *flags], lambda data: attempt(target, data))
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,94 @@
+"""The parsers that fuzz.py tries, with real inputs to start from."""
+
+import base64
+import io
+import json
+import pickle
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cases import all_cases, case
+from forgeries import members, zipped
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.exporting import manifest_of
+from sb2jvm.loading.pickles import unpickle
+from sb2jvm.loading.torch import Tensor, load_torch
+from sb2jvm.options import Options
+from sb2jvm.policy.space_syntax import parse_space
+from sb2jvm.trainers.sb2.algorithms import identify
+from sb2jvm.trainers.sb2.policy_class import stock_arguments
+
+LEGACY_MAGIC = pickle.dumps(0x1950A86A20F9469CFC6C, 2)
+TORCH_MEMBERS = members(io.BytesIO(members(case("sb3/ppo-box").checkpoint)["policy.pth"]))
+TORCH_PICKLE = next(name for name in TORCH_MEMBERS if name.endswith("data.pkl"))
+
+
+def fuzz_pickle(data):
+    repr(unpickle(data, "input"))
+
+
+def fuzz_torch(data):
+    """The input is a legacy file, or else the pickle inside a zip, whose CRC would turn every change away."""
+    legacy = data.startswith(LEGACY_MAGIC)
+    loaded = load_torch(data if legacy else zipped({**TORCH_MEMBERS, TORCH_PICKLE: data}, zipfile.ZIP_STORED))
+    for value in loaded.values() if isinstance(loaded, dict) else ():
+        if isinstance(value, Tensor):
+            value.array()
+
+
+def fuzz_constructor(data):
+    with reading("input"):
+        repr(stock_arguments({"policy": unpickle(data, "input")}, identify({"noptepochs": 1})))
+
+
+def fuzz_space(data):
+    str(parse_space(data.decode(errors="replace"), "--observation-space"))
+
+
+def fuzz_checkpoint(data):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "input").write_bytes(data)
+        manifest_of(Path(folder, "input"), Options())
+
+
+TARGETS = {
+    "pickle": fuzz_pickle,
+    "torch": fuzz_torch,
+    "constructor": fuzz_constructor,
+    "space": fuzz_space,
+    "checkpoint": fuzz_checkpoint,
+}
+
+
+def attempt(target, data):
+    """Whether the parser took the data."""
+    with suppress(Refusal):
+        TARGETS[target](data)
+        return True
+    return False
+
+
+def seeds(target):
+    cases = all_cases("parity", "needs-framework")
+    if target == "space":
+        return [each.facts[key].encode() for each in cases for key in ("observation_space", "action_space")]
+    if target == "checkpoint":
+        return [each.checkpoint.read_bytes() for each in cases if each.checkpoint.is_file()]
+    if target == "torch":
+        legacy = [LEGACY_MAGIC, pickle.dumps(1001), pickle.dumps({})]
+        keys = [name.rpartition("/")[2] for name in TORCH_MEMBERS if "/data/" in name]
+        storages = [TORCH_MEMBERS[TORCH_PICKLE.replace(".pkl", f"/{key}")] for key in keys]
+        tail = [(len(storage) // 4).to_bytes(8, "little") + storage for storage in storages]
+        return [
+            TORCH_MEMBERS[TORCH_PICKLE],
+            b"".join([*legacy, TORCH_MEMBERS[TORCH_PICKLE], pickle.dumps(keys), *tail]),
+        ]
+    zips = [each.checkpoint for each in cases if each.name.startswith("sb") and zipfile.is_zipfile(each.checkpoint)]
+    attributes = [item for path in zips for item in json.loads(members(path)["data"]).items()]
+    pickles = [(key, value[":serialized:"]) for key, value in attributes if ":serialized:" in str(value)]
+    found = [base64.b64decode(text) for key, text in pickles if target == "pickle" or key == "policy"]
+    return found + [pickle.dumps([np.eye(2), np.array([None]), {1}], protocol) for protocol in range(6)]
