@@ -11,7 +11,7 @@ Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
 
 @dataclass(frozen=True)
 class Declaration:
-    """How an option is given. Its `kind` is `bool` for a flag, `int` for a count, `Path`, `str`, or the choices."""
+    """How an option is given. Its `kind` is `bool` for a flag, `int` for a count, `float`, `Path`, `str`, or the choices."""
 
     kind: type | tuple[str, ...]
     help: str
@@ -81,7 +81,11 @@ class Options(OptionGroup):
     policy: str | None = _option(str, "Which policy or behaviour of several.", "ID")
     vec_normalize: Path | None = _option(Path, "The VecNormalize statistics.", "FILE")
     no_vec_normalize: bool = _flag("Observations were not normalised.")
+    clip_obs: float | None = _option(float, "VecNormalize's clip_obs, which a bare obs_rms.pkl lacks.", "X")
     frame_stack: int | None = _option(int, "Take single frames, and stack N.", "N")
+    frame_axis: Literal["first", "last"] | None = _option(
+        ("first", "last"), "The axis of the environment's frames along which they were stacked."
+    )
     observation_space: str | None = _option(str, "A space that was not saved, such as 'Box(-1,1,(4,))'.", "SPACE")
     action_space: str | None = _option(str, "A space that was not saved, such as 'Discrete(3)'.", "SPACE")
     activation: str | None = _option(str, "The network is the trainer's stock one, with this activation.", "NAME")
@@ -103,8 +107,8 @@ def spelled_as_arguments(message: str) -> str:
             flag = rf"(?<![^\s(]){group.flags_of(name)[0]}(?![\w/-]|\.\w)"
             if declaration.kind is bool:
                 message = re.sub(flag, f"{name}=True", message)
-            elif declaration.kind is int:
-                message = re.sub(rf"{flag} (\d+)\b", rf"{name}=\1", message)
+            elif declaration.kind in (int, float):
+                message = re.sub(rf"{flag} (\d+(\.\d+)?)\b", rf"{name}=\1", message)
             elif isinstance(declaration.kind, tuple):
                 message = re.sub(rf"{flag} ({'|'.join(declaration.kind)})\b", rf'{name}="\1"', message)
             if declaration.metavar:

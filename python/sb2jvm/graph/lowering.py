@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph import activations, imported, networks, steps, structure  # noqa: F401  (they register the layers)
+from sb2jvm.graph import activations, imported, networks, normalizing, steps, structure  # noqa: F401  (they register the layers)
 from sb2jvm.graph.builder import Builder, misfit
 from sb2jvm.graph.chain import lower_chain
 from sb2jvm.graph.diagram import Line
@@ -39,7 +39,7 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
     for head in policy.heads:
         heads.add(head, features)
 
-    action = builder.concat(heads.actions)
+    action = lower_chain(policy.action_steps, builder, builder.concat(heads.actions))
     if action.shape != (flat_size(policy.action_space),):
         raise misfit(f"The action space {policy.action_space} needs {flat_size(policy.action_space)} numbers", action)
     builder.output("action", action)

@@ -1,4 +1,4 @@
-"""Lowers the steps around a network: encoding, normalising, clipping and frame stacking."""
+"""Lowers the steps around a network: encoding, clipping and frame stacking."""
 
 import math
 
@@ -17,19 +17,6 @@ def _one_hot(layer: layers.OneHot, builder: Builder, x: Tensor) -> Tensor:
     spread = builder.node("Gather", x, builder.ints(entries), shape=(len(entries),), axis=1)
     values = np.concatenate([np.arange(size) for size in layer.sizes])
     return builder.to_float(builder.node("Equal", spread, builder.floats(values)))
-
-
-@lower_layer.register
-def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
-    # Trainers subtract in float64. The mean's float32 part goes first, which is exact near the mean, and its
-    # remainder after the division, where no optimiser can merge the two.
-    mean = np.asarray(layer.mean, np.float64)
-    with np.errstate(all="ignore"):
-        high = mean.astype(np.float32)
-        remainder = (mean - high) / layer.std
-    x = builder.arithmetic("Sub", x, high)
-    x = builder.arithmetic("Div", x, layer.std)
-    return builder.arithmetic("Sub", x, remainder)
 
 
 @lower_layer.register

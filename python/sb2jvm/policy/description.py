@@ -12,7 +12,7 @@ from sb2jvm.policy.spaces import Space
 
 @dataclass(eq=False)
 class Policy:
-    """The flat observation passes `steps`, then `network`, then `heads`.
+    """The flat observation passes `steps`, then `network`, then `heads`, whose joined result passes `action_steps`.
 
     `notes` are sentences for the summary and the metadata. They name files without their folders, so that
     an export does not depend on where the checkpoint lies. `side_files` are the other files that were read.
@@ -29,6 +29,7 @@ class Policy:
     notes: Sequence[str] = ()
     side_files: Sequence[Path] = ()
     test_rows: Mapping[str, Array] = field(default_factory=dict)
+    action_steps: Chain = ()
 
 
 @dataclass(eq=False)
