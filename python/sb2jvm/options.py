@@ -11,7 +11,7 @@ Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
 
 @dataclass(frozen=True)
 class Declaration:
-    """How an option is given. Its `kind` is `bool` for a flag, `int` for a count, `float`, `Path`, `str`, or the choices."""
+    """An option's `kind` is `bool` for a flag, `int` for a count, `float`, `Path`, `str`, or the choices."""
 
     kind: type | tuple[str, ...]
     help: str

@@ -96,10 +96,14 @@ class OneHot(Layer):
 
 @dataclass(eq=False)
 class Normalize(Layer):
-    """`(x - mean) / std`. Give float64 statistics as they are: lowering keeps their precision."""
+    """`(x - mean) / std`. Give float64 statistics as they are: lowering keeps their precision.
+
+    `measured` says that the numbers are statistics of what training saw, which the observation check then relies on.
+    """
 
     mean: Numbers
     std: Numbers
+    measured: bool = True
 
 
 @dataclass(eq=False)

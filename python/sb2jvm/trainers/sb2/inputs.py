@@ -38,7 +38,7 @@ def image_scaling(space: spaces.Leaf) -> Chain:
         return []
     if not span.all() or not np.isfinite(span).all():
         raise Refusal(f"The trainer divides by the widths of the bounds of {space}, and some are zero or overflow.")
-    return [Normalize(space.low.ravel(), span)]
+    return [Normalize(space.low.ravel(), span, measured=False)]
 
 
 def ddpg_steps(checkpoint: Checkpoint, shape: Shape) -> Chain:

@@ -17,7 +17,7 @@ def is_image(space: spaces.Leaf) -> bool:
 
 def encoding(checkpoint: Checkpoint) -> Chain:
     """Scales images, and makes one-hot blocks."""
-    scaling = [Normalize(0, 255)] if checkpoint.arguments.get("normalize_images", True) else []
+    scaling = [Normalize(0, 255, measured=False)] if checkpoint.arguments.get("normalize_images", True) else []
     return each_field(
         checkpoint.observation_space, lambda field: scaling if is_image(field.space) else one_hot(field.space)
     )
