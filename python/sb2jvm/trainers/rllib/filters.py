@@ -63,5 +63,6 @@ def filter_steps(saved: Filter, release: releases.Release) -> Chain:
             "Export a checkpoint that was saved after training, with synchronize_filters on."
         )
     std = np.sqrt(np.maximum(saved.squares, 0) / (saved.count - 1)) + release[releases.FILTER_EPSILON]
-    normalize = Normalize(saved.mean * saved.demean, std if saved.destd else 1.0)
+    mean = saved.mean if saved.demean else np.zeros_like(saved.mean)
+    normalize = Normalize(mean, std if saved.destd else 1.0, measured=bool(saved.demean and saved.destd))
     return [normalize, Clip(-saved.clip, saved.clip)] if saved.clip else [normalize]
