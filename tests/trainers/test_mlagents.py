@@ -54,7 +54,7 @@ def test_policy_picks_a_behaviour(continuous, tmp_path):
     other, folder = case("mlagents/poca-hybrid"), continuous.checkpoint.parents[1]
     shutil.copytree(other.checkpoint.parent, folder / "Goalie")
     assert "--policy: Agent, Goalie" in refused(tmp_path, folder)
-    assert "no behaviour Striker" in refused(tmp_path, folder, "--policy", "Striker")
+    assert "no behaviour named 'Striker'" in refused(tmp_path, folder, "--policy", "Striker")
     assert "Leave --policy out" in refused(tmp_path, continuous.checkpoint, "--policy", "Goalie")
     assert_parity(other, exported(tmp_path, folder, "--policy", "Goalie"))
     assert_parity(continuous, exported(tmp_path, continuous.checkpoint, "--policy", "Agent"))
@@ -62,7 +62,29 @@ def test_policy_picks_a_behaviour(continuous, tmp_path):
 
 def test_a_run_without_torch_checkpoints_is_refused(continuous, tmp_path):
     continuous.checkpoint.unlink()
-    assert "TensorFlow" in refused(tmp_path, continuous.checkpoint.parents[1])
+    assert "no behaviour with a .pt" in refused(tmp_path, continuous.checkpoint.parents[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("Agent.nn", "Barracuda model (.nn)"), ("Agent/frozen_graph_def.pb", "frozen graph"), ("", "Barracuda's")],
+)
+def test_the_tensorflow_trainers_files_are_named(name, cause, tmp_path):
+    path = case("mlagents/ppo-tensorflow-0.20-nn").checkpoint.parent / name
+    if path.is_file():
+        path = shutil.copy(path, tmp_path / "renamed")
+    message = refused(tmp_path, path)
+    assert cause in message
+    assert "TensorFlow trainer" in message
+
+
+@pytest.mark.parametrize("shapes", ["5,0,3", "5,3"])
+def test_an_empty_sensor_has_no_field_and_need_not_be_stated(shapes, tmp_path):
+    empty = case("mlagents/ppo-empty-sensor")
+    model = exported(tmp_path, empty.checkpoint, "--sensor-shapes", shapes)
+    fields = json.loads(run("inspect", model, "--json").stdout)["observation"]["fields"]
+    assert [(field["name"], field["offset"]) for field in fields] == [("obs_0", 0), ("obs_2", 5)]
+    assert_parity(empty, model)
 
 
 @pytest.mark.parametrize(

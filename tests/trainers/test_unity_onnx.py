@@ -31,8 +31,8 @@ def test_an_export_is_no_input(tmp_path):
     assert "already an sb2jvm export" in refused(HYBRID.export(tmp_path / "first.onnx").read_bytes(), tmp_path)
 
 
-def test_a_bare_network_is_refused(tmp_path):
-    assert "not one of ML-Agents'" in refused(model_of(ROW, "y = Tanh(x)"), tmp_path)
+def test_a_bare_network_is_not_taken_for_unitys(tmp_path):
+    assert "is from ML-Agents" not in refused(model_of(ROW, "y = Tanh(x)"), tmp_path)
 
 
 def test_a_model_of_the_tensorflow_trainer_is_refused_by_name(model, tmp_path):
@@ -59,11 +59,6 @@ def test_another_clip_is_not_taken_for_unitys(model, tmp_path):
     last = [node for node in model.graph.node if node.op_type == "Clip"][-1]
     last.attribute[0].f = 2
     assert "deterministic_continuous_actions" in refused(model, tmp_path)
-
-
-def test_external_data_is_refused(model, tmp_path):
-    onnx.save(model, tmp_path / "split.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
-    assert "never opens external data" in refused((tmp_path / "split.onnx").read_bytes(), tmp_path)
 
 
 @pytest.mark.parametrize("length", [20, 5000, -4])

@@ -18,11 +18,10 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.importer import rules  # noqa: F401  (they register themselves)
 from sb2jvm.graph.importer.checking import check, random_rows
-from sb2jvm.graph.importer.files import load_model
 from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
 from sb2jvm.policy.arrays import Array
 
-__all__ = ["declared_shape", "import_network", "load_model"]
+__all__ = ["declared_shape", "import_network"]
 
 
 def import_network(

@@ -11,8 +11,8 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.importer import interpreter
 from sb2jvm.graph.importer.calls import Operand, Value
-from sb2jvm.graph.importer.files import refuse_external_data
 from sb2jvm.graph.importer.translator import Translator
+from sb2jvm.graph.onnx_file import external_tensors
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy.arrays import Array, Shape
 
@@ -41,7 +41,11 @@ class ForeignModel:
         batch: int,
         abandoned: threading.Event,
     ) -> None:
-        refuse_external_data(model)
+        for tensor in external_tensors(model):  # The `onnx` package would open whatever file it names.
+            raise Refusal(
+                f"The network keeps the tensor {tensor.name!r} in another file, and sb2jvm never opens external data "
+                "for a model in memory. Load the model with its weights, or pass its path."
+            )
         self.abandoned = abandoned
         self._graph, self._outputs, self._state, self._batch = model.graph, outputs, state, batch
         self._fixed = {name: np.asarray(value) for name, value in fixed.items()}

@@ -31,37 +31,49 @@ _STRIDES: dict[Shape, Shape] = {(): (), (3, 3): (1, 1), (8, 4): (4, 2), (8, 4, 3
 def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Sensors, Chain]:
     """`width` is what the body's first layer takes."""
     processors = body.at("observation_encoder", "processors") or body.at("processors")
-    # Before 0.24 all vectors were joined first, for one processor, and the images came after them.
-    joined, visual = body.at("vector_processors", 0), body.at("visual_processors")
-    images = visual.numbered() or [each for each in processors.numbered() if each.at("dense")]
-    if options.sensor_shapes is not None:
-        shapes = parse_shapes(options.sensor_shapes)
-    elif images:
+    images = body.at("visual_processors").numbered() or [each for each in processors.numbered() if each.at("dense")]
+    shapes = _shapes(processors, len(images), width, options)
+    # A sensor of size 0 keeps its number, and has no field in the export.
+    present = {index: shape for index, shape in enumerate(shapes) if all(shape)}
+    sensors = Sensors({f"obs_{index}": shape for index, shape in present.items()}, options.image_layout)
+    if processors:
+        numbered = zip(present, sensors.fields, strict=True)
+        chains = [_sensor(processors.at(index), field, sensors) for index, field in numbered]
+    else:
+        # Before 0.24 all vectors were joined first, for one processor, and the images came after them.
+        pictures = [field for field in sensors.fields if len(field.space.shape) == 3]
+        entries = [index for field in sensors.fields if field not in pictures for index in field.indices]
+        chains = [[Select(entries), *_vector(body.at("vector_processors", 0))]] if entries else []
+        chains += [_sensor(weights, field, sensors) for weights, field in zip(images, pictures, strict=True)]
+    if len(chains) == 1 and len(sensors.fields) == 1:
+        return sensors, chains[0][1:]
+    return sensors, [Branches(chains)]
+
+
+def _shapes(processors: TorchWeights, images: int, width: int, options: Options) -> list[Shape]:
+    """The shape of every sensor, in order. Only a normalised vector sensor leaves its size in the checkpoint."""
+    normalizers = {index: processors.at(index, "normalizer") for index in processors.indices()}
+    saved = {index: np.shape(_normalize(each).mean) for index, each in normalizers.items() if each}
+    if options.sensor_shapes is None:
+        if not images:
+            return list(saved.values()) or [(width,)]
         reason = "every sensor in order, such as 3x84x84,8, since a .pt does not hold an image's size"
         raise Undecided(
             f"The checkpoint has a visual sensor. State --sensor-shapes: {reason}. "
             "The .onnx file that ML-Agents saved with it needs no option.",
             {"--sensor-shapes": reason},
         )
-    else:
-        shapes = [each.take("normalizer.running_mean", 1).shape for each in processors.numbered()] or [(width,)]
-    sensors = Sensors({f"obs_{index}": shape for index, shape in enumerate(shapes)}, options.image_layout)
-
-    pictures = [field for field in sensors.fields if len(field.space.shape) == 3]
-    if len(pictures) != len(images) or len(shapes) <= max(processors.indices(), default=0):
+    shapes = parse_shapes(options.sensor_shapes)
+    for index, shape in saved.items():
+        if shape == (0,) and shapes[index : index + 1] != [shape]:  # The user may leave an empty sensor out.
+            shapes.insert(index, shape)
+    least = max(processors.indices(), default=0) + 1
+    if sum(len(shape) == 3 for shape in shapes) != images or len(shapes) < least:
         raise Refusal(
             f"--sensor-shapes {options.sensor_shapes} does not list the checkpoint's sensors: it has "
-            f"{len(images)} image(s), and at least {max(processors.indices(), default=0) + 1} sensor(s) in all."
+            f"{images} image(s), and at least {least} sensor(s) in all. List a sensor of size 0 as 0."
         )
-    if processors:
-        chains = [_sensor(processors.at(index), field, sensors) for index, field in enumerate(sensors.fields)]
-    else:
-        entries = [index for field in sensors.fields if field not in pictures for index in field.indices]
-        chains = [[Select(entries), *_vector(joined)]] if entries else []
-        chains += [_sensor(weights, field, sensors) for weights, field in zip(images, pictures, strict=True)]
-    if len(chains) == 1 and len(sensors.fields) == 1:
-        return sensors, chains[0][1:]
-    return sensors, [Branches(chains)]
+    return shapes
 
 
 def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
@@ -70,7 +82,9 @@ def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
         return [Select(field.indices), *sensors.to_chw(shape), *_image(weights)]
     saved = weights.take("normalizer.running_mean").shape if weights.at("normalizer") else (field.size,)
     if weights.at("dense") or shape != saved:
-        found = "an image" if weights.at("dense") else f"a vector of {saved[0]}" if weights else "a vector"
+        found = f"a vector of {saved[0]}" if weights else "a vector"
+        if weights.at("dense"):
+            found = "an image"
         raise Refusal(
             f"--sensor-shapes gives {'x'.join(map(str, shape))} where the checkpoint has {found} "
             f"({weights.prefix[:-1]}). List the sensors in Unity's order, which is by name."
@@ -79,11 +93,14 @@ def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
 
 
 def _vector(weights: TorchWeights) -> Chain:
-    if not (normalizer := weights.at("normalizer")):
-        return []
+    normalizer = weights.at("normalizer")
+    return [_normalize(normalizer), Clip(-5, 5)] if normalizer else []
+
+
+def _normalize(normalizer: TorchWeights) -> Normalize:
     # Normalizer's "variance" is a sum of squares, and it has no epsilon.
     variance = normalizer.take("running_variance", 1).astype(np.float64) / normalizer.take("normalization_steps", 0)
-    return [Normalize(normalizer.take("running_mean", 1), np.sqrt(variance)), Clip(-5, 5)]
+    return Normalize(normalizer.take("running_mean", 1), np.sqrt(variance))
 
 
 def _image(weights: TorchWeights) -> Chain:

@@ -6,11 +6,12 @@ The network is imported up to its mean, deviation and logits. Our own heads repl
 import re
 from pathlib import Path
 
+import numpy as np
 from onnx import ModelProto, helper
 
 from sb2jvm.errors import Refusal
-from sb2jvm.formats.manifest_keys import PREFIX
-from sb2jvm.graph.importer import declared_shape, import_network, load_model
+from sb2jvm.graph.importer import declared_shape, import_network
+from sb2jvm.graph.onnx_file import load_model
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.arrays import Shape
@@ -20,6 +21,7 @@ from sb2jvm.policy.layers import Chain, Reshape, Select, Transpose
 from sb2jvm.policy.spaces import Field
 from sb2jvm.trainers.mlagents.actions import Actions, Gaussian
 from sb2jvm.trainers.mlagents.onnx_outputs import MASK, Wiring, find_gaussian, find_logits
+from sb2jvm.trainers.mlagents.runs import from_tensorflow
 from sb2jvm.trainers.mlagents.sensors import Sensors
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
@@ -28,13 +30,16 @@ _MEMORY = ("recurrent_in", "memories")
 
 
 def read(source: Source, options: Options) -> Policy:
-    model = load_model(source.path)
-    _refuse_strangers(source.path, model)
+    model, side_files = load_model(source.path, search_subfolders=True)
+    _refuse_tensorflow(source.path, model)
     state = _memory(model)
     wiring = Wiring(model.graph)
     shapes = _sensor_shapes(source.path, model)
     if options.image_layout == "hwc":
         shapes = {name: (*shape[1:], shape[0]) if len(shape) == 3 else shape for name, shape in shapes.items()}
+    # A sensor of size 0 has no field in the export, but the network still reads it.
+    empty = {name: np.zeros((1, *shape), np.float32) for name, shape in shapes.items() if not all(shape)}
+    shapes = {name: shape for name, shape in shapes.items() if name not in empty}
     sensors = Sensors(shapes, options.image_layout)
     names = {field.offset: name for field, name in zip(sensors.fields, shapes, strict=True)}
 
@@ -46,12 +51,13 @@ def read(source: Source, options: Options) -> Policy:
         return sensors.to_chw(shape) if len(shape) == 3 else []
 
     continuous, logits = find_gaussian(wiring), find_logits(wiring)
-    network = import_network(model, list(shapes), [*logits, *(continuous[:2] if continuous else ())], state)
+    outputs = [*logits, continuous.mean, continuous.deviation] if continuous else logits
+    network = import_network(model, list(shapes), outputs, state, fixed=empty)
     branches, gaussian = network.sizes[: len(logits)], None
     if continuous:
         size, start = network.sizes[-1], sum(branches)
         mean, std = Select(range(start, start + size)), Select(range(start + size, start + 2 * size))
-        gaussian = Gaussian(size, [mean], [std], continuous[2])
+        gaussian = Gaussian(size, [mean], [std], continuous.ending)
     actions = Actions(gaussian, [Select(range(sum(branches)))], branches)
     return Policy(
         TRAINER,
@@ -62,25 +68,13 @@ def read(source: Source, options: Options) -> Policy:
         [network],
         actions.heads,
         [*sensors.notes, *actions.notes],
+        side_files,
     )
 
 
-def _refuse_strangers(path: Path, model: ModelProto) -> None:
-    outputs = {output.name for output in model.graph.output}
-    if any(entry.key.startswith(PREFIX) for entry in model.metadata_props):
-        raise Refusal(
-            f"{path} is already an sb2jvm export: load it in Java as it is. To export again, pass the checkpoint."
-        )
-    if "version_number:0" in outputs or ("version_number" in outputs and model.producer_name == "tf2onnx"):
-        raise Refusal(
-            f"{path} is from ML-Agents' TensorFlow trainer (0.23 or older), which is not supported. "
-            "sb2jvm reads the models of its torch trainer."
-        )
-    if "version_number" not in outputs or not any(re.fullmatch(r"action|\w+_actions", name) for name in outputs):
-        raise Refusal(
-            f"{path} is an ONNX model, but not one of ML-Agents', which have the outputs version_number and actions. "
-            "A bare network does not say how its result becomes an action, so pass the trainer's checkpoint."
-        )
+def _refuse_tensorflow(path: Path, model: ModelProto) -> None:
+    if model.producer_name == "tf2onnx" or any(output.name == "version_number:0" for output in model.graph.output):
+        raise from_tensorflow(path, "an ONNX model")
 
 
 def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:

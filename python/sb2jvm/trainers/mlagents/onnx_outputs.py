@@ -1,6 +1,7 @@
 """Follows Unity's action outputs back to the mean, the deviation and the logits that they come from."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
@@ -51,8 +52,15 @@ class Wiring:
         return any(node.op_type == "Transpose" and node.input[0] == name for node in self._graph.node)
 
 
-def find_gaussian(wiring: Wiring) -> tuple[str, str, Ending] | None:
-    """The tensors of the mean and the deviation, and what follows them."""
+class GaussianTensors(NamedTuple):
+    """The names of the tensors that hold the mean and the deviation, and what the model does to a sample."""
+
+    mean: str
+    deviation: str
+    ending: Ending
+
+
+def find_gaussian(wiring: Wiring) -> GaussianTensors | None:
     sampled, deterministic = _sampled_outputs(wiring)[0], wiring.output("deterministic_continuous_actions")
     if not sampled:
         if deterministic:
@@ -68,7 +76,7 @@ def find_gaussian(wiring: Wiring) -> tuple[str, str, Ending] | None:
         if mean != wiring.before(total.input[0]) or (own, ending) not in ((ending, ending), (PLAIN, SQUASHED)):
             raise _unknown(deterministic)
         ending = ending if own is ending else SQUASHED_SAMPLES
-    return total.input[0], noise.input[1], ending
+    return GaussianTensors(total.input[0], noise.input[1], ending)
 
 
 def find_logits(wiring: Wiring) -> list[str]:

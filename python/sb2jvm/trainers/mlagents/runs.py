@@ -9,6 +9,16 @@ from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_yaml
 from sb2jvm.trainers.interface import choose_policy
 
+TENSORFLOW_FILES = ("*.nn", "frozen_graph_def.pb", "*/frozen_graph_def.pb")
+
+
+def from_tensorflow(path: Path, kind: str) -> Refusal:
+    """The refusal for anything that the TensorFlow trainer saved. `kind` says what the path is."""
+    return Refusal(
+        f"{path} is {kind} from ML-Agents' TensorFlow trainer, the default before 0.22. sb2jvm reads only the torch "
+        "trainer's .onnx and .pt files, so no export is possible. Train the behaviour again with a later release."
+    )
+
 
 def checkpoint_in(source: Source, behaviour: str | None) -> Path:
     """The `.pt` file that a run's folder, a behaviour's folder or a file stands for."""
@@ -19,11 +29,10 @@ def checkpoint_in(source: Source, behaviour: str | None) -> Path:
         return path
     folders = [path] if any(path.glob("*.pt")) else sorted({file.parent for file in path.glob("*/*.pt")})
     found = {Path(os.path.abspath(folder)).name: folder for folder in folders}
+    if not found and source.is_folder_with(TENSORFLOW_FILES):
+        raise from_tensorflow(path, "a folder with Barracuda's .nn files or frozen graphs")
     if not found:
-        raise Refusal(
-            f"{path} has no behaviour with a .pt checkpoint. Pass a behaviour's .onnx file instead. "
-            "Runs with TensorFlow, the default before ML-Agents 0.22, are not supported."
-        )
+        raise Refusal(f"{path} has no behaviour with a .pt checkpoint. Pass a behaviour's .onnx file instead.")
     return _latest(found[choose_policy(found, behaviour, path, ("behaviour", "behaviours"))])
 
 

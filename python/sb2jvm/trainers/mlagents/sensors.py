@@ -24,6 +24,8 @@ class Sensors:
     layout: str | None
 
     def __post_init__(self) -> None:
+        if not self.shapes:
+            raise Refusal("Every sensor of the behaviour has size 0, so its action depends on nothing.")
         check_size("The observation", sum(map(math.prod, self.shapes.values())), MAX_SPACE_SIZE, "numbers")
         if self.layout and not self._has_images:
             raise Refusal("The behaviour has no visual sensor, so --image-layout has no meaning. Leave it out.")
@@ -54,7 +56,7 @@ class Sensors:
 
 def parse_shapes(text: str) -> list[Shape]:
     words = [word.strip() for word in text.lower().split(",")]
-    if not all(re.fullmatch(f"{_SIZE}(x{_SIZE}x{_SIZE})?", word) for word in words):
+    if not all(re.fullmatch(f"0|{_SIZE}(x{_SIZE}x{_SIZE})?", word) for word in words):
         raise Refusal(
             f"--sensor-shapes {text!r} is not a list of sensors. Give a vector's size, or an image's channels, "
             "height and width, with commas between the sensors: 3x84x84,8."

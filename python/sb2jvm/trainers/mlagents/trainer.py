@@ -1,16 +1,22 @@
 """Opens ML-Agents' two kinds of file. Both define their network, so neither is ever traced."""
 
+import re
 from dataclasses import dataclass
 
+from sb2jvm.graph.onnx_file import read_model
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.interface import Opened, Trainer
 from sb2jvm.trainers.mlagents import torch_model
+from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, from_tensorflow
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
-_RUN_FILES = ("configuration.yaml", "*.pt", "*/checkpoint.pt")
+_RUN_FILES = ("configuration.yaml", "*.pt", "*/checkpoint.pt", *TENSORFLOW_FILES)
+_ACTION_OUTPUTS = ("action", "continuous_actions", "discrete_actions")
+_BARRACUDA_VERSION = re.compile(rb"[\x01-\x20]\0{7}")
+_FIRST_GRAPH_NODE = re.compile(rb"\n.{1,4}\n", re.DOTALL)
 
 
 @dataclass
@@ -33,11 +39,32 @@ class _UnityModel(Opened):
         return onnx_model.read(self.source, self.options)
 
 
-def _is_torch_checkpoint(source: Source, options: Options) -> bool:
-    return is_torch_file(source) or source.is_folder_with(_RUN_FILES)
+def _is_checkpoint(source: Source, options: Options) -> bool:
+    return is_torch_file(source) or source.is_folder_with(_RUN_FILES) or bool(_tensorflow_kind(source))
 
 
-ML_AGENTS = Trainer(
-    TRAINER, frozenset({"policy", "sensor_shapes", "image_layout"}), _is_torch_checkpoint, _TorchCheckpoint
-)
-ML_AGENTS_ONNX = Trainer(TRAINER, frozenset({"image_layout"}), lambda source, _: source.kind == "onnx", _UnityModel)
+def _open_checkpoint(source: Source, options: Options) -> Opened:
+    if kind := _tensorflow_kind(source):
+        raise from_tensorflow(source.path, kind)
+    return _TorchCheckpoint(source, options)
+
+
+def _tensorflow_kind(source: Source) -> str:
+    """Which file of the TensorFlow trainer this is, in words; empty for any other file."""
+    if source.kind is not None or not re.search(rb"vector_observation|visual_observation_0", source.head):
+        return ""
+    if _BARRACUDA_VERSION.match(source.head):
+        return "a Barracuda model (.nn)"
+    return "a frozen graph (.pb), the source of a Barracuda model," if _FIRST_GRAPH_NODE.match(source.head) else ""
+
+
+def _is_unity_model(source: Source, options: Options) -> bool:
+    """Every release writes its version and its actions as outputs. tf2onnx may add `:0` to their names."""
+    if source.kind != "onnx":
+        return False
+    outputs = {output.name.removesuffix(":0") for output in read_model(source.path).graph.output}
+    return "version_number" in outputs and not outputs.isdisjoint(_ACTION_OUTPUTS)
+
+
+ML_AGENTS = Trainer(TRAINER, frozenset({"policy", "sensor_shapes", "image_layout"}), _is_checkpoint, _open_checkpoint)
+ML_AGENTS_ONNX = Trainer(TRAINER, frozenset({"image_layout"}), _is_unity_model, _UnityModel)

@@ -1,0 +1,129 @@
+"""Reads a foreign ONNX file, and the file beside it in which torch keeps the weights, without the `onnx` package.
+
+A model names its weights' file itself, so the name is not trusted: only a plain file under the model's folder is read.
+"""
+
+import glob
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.graph.protobuf import pb
+from sb2jvm.limits import check_size
+from sb2jvm.loading.archives import read_file
+
+
+class LoadedModel(NamedTuple):
+    """A model that holds all its weights, and the other files that they came from."""
+
+    model: "pb.ModelProto"
+    side_files: list[Path]
+
+
+def read_model(path: Path) -> "pb.ModelProto":
+    """The content of this one file. Its tensors may still point to another."""
+    model = _parse(path)
+    if not model.graph.output or not model.opset_import:
+        raise Refusal(f"{path} is a truncated ONNX file. Copy or save it again.")
+    if model.producer_name == "sb2jvm":
+        raise Refusal(
+            f"{path} is already an sb2jvm export: load it in Java as it is. To export again, pass the checkpoint."
+        )
+    return model
+
+
+def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
+    """`search_subfolders` is for a trainer that copies a model up into its run's folder, and leaves the weights."""
+    model = read_model(path)
+    by_location: dict[str, list[pb.TensorProto]] = {}
+    for tensor in external_tensors(model):
+        by_location.setdefault(_entries(tensor).get("location", ""), []).append(tensor)
+    files = [_weights_file(path, location, search_subfolders) for location in by_location]
+    for file in files:
+        _refuse_weights_of_another(path, model, file)
+    total = 0
+    for file, tensors in zip(files, by_location.values(), strict=True):
+        content = read_file(file)
+        for tensor in tensors:
+            data = _stretch(content, tensor, file)
+            total += len(data)
+            check_size(f"With its weights, {path}", total)
+            tensor.raw_data = data
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+    return LoadedModel(model, files)
+
+
+def external_tensors(message: Message) -> Iterator["pb.TensorProto"]:
+    """The tensors, at any depth, whose numbers lie in another file."""
+    if isinstance(message, pb.TensorProto):
+        if message.data_location == pb.TensorProto.EXTERNAL or message.external_data:
+            yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type and field.message_type.name not in ("ValueInfoProto", "StringStringEntryProto"):
+            for part in [value] if isinstance(value, Message) else value:
+                yield from external_tensors(part)
+
+
+def _parse(path: Path) -> "pb.ModelProto":
+    with reading(path):
+        return pb.ModelProto.FromString(read_file(path))
+
+
+def _entries(tensor: "pb.TensorProto") -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _weights_file(path: Path, location: str, search_subfolders: bool) -> Path:
+    folder = path.parent
+    name = PureWindowsPath(location)  # It splits at both kinds of slash, and knows drives.
+    if name.anchor or ".." in name.parts or not name.parts or "\0" in location:
+        raise Refusal(
+            f"{path} keeps weights in {location!r}, and sb2jvm never opens external data outside the model's folder. "
+            "Save the model as a single file."
+        )
+    file = folder.joinpath(*name.parts)
+    with reading(file):
+        found = [file] if file.exists() else []
+        if search_subfolders and not found:
+            found = sorted(folder.glob("*/" + glob.escape(name.as_posix())))
+        if len(found) != 1:
+            state = f"lies in {len(found)} of its subfolders" if found else "is missing"
+            raise Refusal(
+                f"{path} keeps its weights in a second file, {location!r}, which {state}. "
+                "Put the one that was saved with the model into the model's folder, under that name."
+            )
+        file = found[0]
+        is_plain = file.is_file() and file.resolve() == folder.resolve() / file.relative_to(folder)
+    if not is_plain:
+        raise Refusal(
+            f"{path} keeps its weights in {file}, and sb2jvm never opens external data that is a link or no plain "
+            "file. Put a copy of the weights there."
+        )
+    return file
+
+
+def _refuse_weights_of_another(path: Path, model: "pb.ModelProto", weights: Path) -> None:
+    """torch saves `NAME.onnx.data` with `NAME.onnx`. A renamed model still names it after a later save replaced it."""
+    owner = weights.with_suffix("")
+    if weights.suffix != ".data" or owner.is_symlink() or not owner.is_file() or owner.samefile(path):
+        return
+    if list(_parse(owner).graph.initializer) != list(model.graph.initializer):
+        raise Refusal(
+            f"{path} keeps its weights in {weights}, but that file was saved with {owner}, which is another model. "
+            f"Export {owner}, or put {path.name} into a folder with its own {weights.name}."
+        )
+
+
+def _stretch(content: bytes, tensor: "pb.TensorProto", file: Path) -> bytes:
+    entries = _entries(tensor)
+    with reading(file):
+        start = int(entries.get("offset", 0))
+        end = start + int(entries["length"]) if "length" in entries else len(content)
+        if not 0 <= start <= end <= len(content):
+            raise ValueError(f"the tensor {tensor.name!r} lies beyond its end")
+    return content[start:end]
