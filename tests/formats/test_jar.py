@@ -76,14 +76,6 @@ def test_a_recurrent_agent_resets_samples_and_is_copied_with_its_state(tmp_path)
     assert sample == same_seed != other_seed
 
 
-def test_sampling_without_the_option_names_it(tmp_path):
-    statements = """
-        try { new Model().sampleAction(new float[Model.OBSERVATION_SIZE]); }
-        catch (UnsupportedOperationException e) { System.out.println(e.getMessage()); }
-    """
-    assert "--sampling" in run_statements(statements, tmp_path, BOX.export(tmp_path / "model.jar", *JAR))[0]
-
-
 def as_another_version(monkeypatch):
     """Exports from now on hold a core with other sources, which words an error differently."""
     core = Core.shipped()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sb2jvm.formats.check_statistics import check_tables
 from sb2jvm.graph.diagram import Line
 from sb2jvm.graph.heads import has_distribution
 from sb2jvm.graph.lowering import Lowered
@@ -17,7 +18,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Choice, Head
 from sb2jvm.version import __version__
 
-NEWEST_FORMAT = 1
+NEWEST_FORMAT = 2
 
 _KINDS = {
     spaces.Box: "box",
@@ -87,18 +88,21 @@ class Manifest:
     side_files: Sequence[str]
     notes: Sequence[str]
     test_rows: Mapping[str, Array]
+    check_tables: Mapping[str, Array]
+    """The statistics for Java's observation check: `training` and `recorded`, where they are known."""
     java_class: str | None = None
     """The qualified name of a jar's class. The model inside the jar does not carry it."""
 
     @classmethod
-    def of(cls, policy: Policy, lowered: Lowered, checkpoint: str) -> Manifest:
+    def of(cls, policy: Policy, lowered: Lowered, checkpoint: str, recorded: Array | None = None) -> Manifest:
+        """`recorded` holds the flat observations of the rows given with `--against`, in their order."""
         graph = lowered.graph
         notes = list(policy.notes)
         if foreign := graph.foreign_operators():
             notes.append(f"The network uses {foreign}, so this file runs on ONNX Runtime only.")
         mask, mask_heads = _masks(policy.heads)
         return cls(
-            format=1,
+            format=2 if "obs_low" in graph.inputs else 1,
             observation=SpaceLayout.of(policy.observation_space),
             action=SpaceLayout.of(policy.action_space),
             state_size=graph.inputs.get("state", 0),
@@ -117,6 +121,7 @@ class Manifest:
             side_files=[path.name for path in policy.side_files],
             notes=notes,
             test_rows=policy.test_rows if len(policy.test_rows.get("obs", ())) else {},
+            check_tables=check_tables(policy, recorded),
         )
 
     @property

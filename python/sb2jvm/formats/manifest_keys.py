@@ -38,7 +38,10 @@ def to_keys(manifest: Manifest) -> dict[str, str]:
     if manifest.test_rows:
         keys["test.rows"] = len(manifest.test_rows["obs"])
         for name, column in manifest.test_rows.items():
-            keys[f"test.{name}"] = base64.b64encode(column.astype("<f4").tobytes()).decode()
+            keys[f"test.{name}"] = _table_text(column)
+    for name, table in manifest.check_tables.items():
+        keys[f"check.{name}.entries"] = len(table)
+        keys[f"check.{name}"] = _table_text(table)
     if manifest.java_class:
         keys["class"] = manifest.java_class
     # File names and pickled text may hold lone surrogates, which UTF-8 cannot.
@@ -71,6 +74,7 @@ def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
             side_files=_numbered(keys, "side_file"),
             notes=_numbered(keys, "note"),
             test_rows=_test_rows(keys),
+            check_tables=_check_tables(keys),
         )
 
 
@@ -126,4 +130,17 @@ def _numbered(keys: Mapping[str, str], name: str) -> list[str]:
 def _test_rows(keys: Mapping[str, str]) -> dict[str, Array]:
     columns = {key.removeprefix("test."): value for key, value in keys.items() if key.startswith("test.")}
     count = int(columns.pop("rows", "0"))
-    return {name: np.frombuffer(base64.b64decode(text), "<f4").reshape(count, -1) for name, text in columns.items()}
+    return {name: _table(text, count) for name, text in columns.items()}
+
+
+def _check_tables(keys: Mapping[str, str]) -> dict[str, Array]:
+    names = [name for name in ("training", "recorded") if f"check.{name}" in keys]
+    return {name: _table(keys[f"check.{name}"], int(keys[f"check.{name}.entries"])) for name in names}
+
+
+def _table_text(table: Array) -> str:
+    return base64.b64encode(table.astype("<f4").tobytes()).decode()
+
+
+def _table(text: str, lines: int) -> Array:
+    return np.frombuffer(base64.b64decode(text), "<f4").reshape(lines, -1)

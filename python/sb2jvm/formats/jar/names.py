@@ -14,7 +14,20 @@ _KEYWORDS = frozenset(
     try void volatile while _""".split()  # noqa: SIM905
 )
 # The first five cannot name a type. The rest would hide names that the generated class uses.
-_NO_CLASS = frozenset(["permits", "record", "sealed", "var", "yield", "java", "org", "Observation"])
+_NO_CLASS = frozenset(
+    [
+        "permits",
+        "record",
+        "sealed",
+        "var",
+        "yield",
+        "java",
+        "org",
+        "Observation",
+        "ObservationCheck",
+        "ObservationFinding",
+    ]
+)
 _BUILDER_METHODS = frozenset(
     ["build", "clone", "equals", "finalize", "getClass", "hashCode", "notify", "notifyAll", "toString", "wait"]
 )

@@ -356,6 +356,14 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   /**
+   * Returns a new check, which tells whether an environment's observations look like those of
+   * training.
+   */
+  public ObservationCheck newObservationCheck() {
+    return new ObservationCheck(metadata.observationSpace, export.keys);
+  }
+
+  /**
    * Checks that code written for this policy can call the other: the spaces have the same fields,
    * order and bounds, and both agree on masks, on having state and on reading the reward.
    *

@@ -1,0 +1,56 @@
+package org.sb2jvm;
+
+import java.math.BigDecimal;
+import java.math.MathContext;
+
+/** The mean and the standard deviation of an entry's values. It is immutable. */
+final class Moments {
+  final double mean;
+  final double std;
+
+  Moments(double mean, double std) {
+    this.mean = mean;
+    this.std = std;
+  }
+
+  /** Returns the root of the mean square: the values' size, which a factor scales. */
+  double size() {
+    return Math.hypot(mean, std);
+  }
+
+  /** Returns the root mean square distance from the other's mean, in the other's deviations. */
+  double distanceFrom(Moments other) {
+    return Math.hypot(mean - other.mean, std) / other.std;
+  }
+
+  /**
+   * Returns the Bhattacharyya distance between two Gaussians with these moments. It is 0.25 where
+   * one is three times as wide, or where they lie 1.4 deviations apart.
+   */
+  double misfit(Moments other) {
+    double variances = std * std + other.std * other.std;
+    double gap = mean - other.mean;
+    return gap * gap / (4 * variances) + Math.log(variances / (2 * std * other.std)) / 2;
+  }
+
+  /** Returns whether these are the moments of values that are all 0 or 1. */
+  boolean fitFlag() {
+    return mean > 0 && Math.abs(std * std - mean * (1 - mean)) < 0.01 * std * std;
+  }
+
+  @Override
+  public String toString() {
+    return "mean " + rounded(mean) + " and deviation " + rounded(std);
+  }
+
+  /** Returns a number with three digits, for people. */
+  static String rounded(double number) {
+    if (!Double.isFinite(number)) {
+      return Double.toString(number);
+    }
+    BigDecimal digits = new BigDecimal(number, new MathContext(3)).stripTrailingZeros();
+    return Math.abs(number) < 1e7 && digits.scale() < 9
+        ? digits.toPlainString()
+        : digits.toString();
+  }
+}
