@@ -24,6 +24,10 @@ FIXTURES = {
     "optional_mask": "mlagents/ppo-hybrid-normalize",
     "observed_mask": "marllib/vdppo-mlp-mask",
     "rewarded": "rllib/ray18-ppo-lstm-prev",
+    "tanh": "sb3/ppo-box",
+    "relu": "sb3/dqn-box",
+    "clipped": "sb3/ddpg-normalize",
+    "stacked": "sb2/a2c-stack-then-normalize",
 }
 
 

@@ -15,6 +15,11 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** What a policy says of itself, and of another. */
 class DescriptionTest {
+  @Test
+  void aNativeEngineHasItsOwnKernels() {
+    assertEquals(Kernels.NATIVE, Fixture.GAUSSIAN.policy(Engine.ONNX_RUNTIME).kernels());
+  }
+
   @TempDir Path folder;
 
   @EachEngine

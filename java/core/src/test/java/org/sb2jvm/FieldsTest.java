@@ -66,8 +66,8 @@ class FieldsTest {
   void aPartOfAnActionIsRead() {
     Space space = Fixture.OPTIONAL_MASK.policy(Engine.JAVA).actionSpace();
     float[] action = {0.25f, -0.5f, 2, 1};
-    assertArrayEquals(new float[] {0.25f, -0.5f}, space.get(action, space.fields().get(0).name()));
-    assertArrayEquals(new float[] {2, 1}, space.get(action, space.fields().get(1).name()));
+    assertArrayEquals(new float[] {0.25f, -0.5f}, space.get(action, "continuous"));
+    assertArrayEquals(new float[] {2, 1}, space.get(action, "discrete"));
     assertRefused(IllegalArgumentException.class, () -> space.get(new float[9], ""), "9 numbers");
   }
 

@@ -6,6 +6,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -22,7 +23,11 @@ enum Fixture {
   REQUIRED_MASK,
   OPTIONAL_MASK,
   OBSERVED_MASK,
-  REWARDED;
+  REWARDED,
+  TANH,
+  RELU,
+  CLIPPED,
+  STACKED;
 
   private final Map<String, float[][]> columns = new ConcurrentHashMap<>();
   private final Map<Engine, Policy> policies = new ConcurrentHashMap<>();
@@ -125,18 +130,11 @@ enum Fixture {
       return new float[0][];
     }
     try {
-      return Files.readAllLines(file).stream().map(Fixture::parse).toArray(float[][]::new);
+      return Arrays.stream(Csv.parse(Files.readString(file)))
+          .map(Csv::narrow)
+          .toArray(float[][]::new);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
-  }
-
-  private static float[] parse(String line) {
-    String[] cells = line.split(",");
-    float[] values = new float[cells.length];
-    for (int i = 0; i < cells.length; i++) {
-      values[i] = Float.parseFloat(cells[i]);
-    }
-    return values;
   }
 }

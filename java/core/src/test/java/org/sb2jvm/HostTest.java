@@ -95,6 +95,21 @@ class HostTest {
     }
   }
 
+  /** Prints the kernels that run a policy. */
+  static final class WhichKernels {
+    public static void main(String[] arguments) {
+      System.out.println("Kernels: " + Fixture.CATEGORICAL.load(Engine.JAVA).kernels());
+    }
+  }
+
+  @Test
+  void aPolicyTellsWhichKernelsRun() throws Exception {
+    assertMentions(new Host().run(WhichKernels.class), "Kernels: PLAIN");
+    assertMentions(
+        new Host("--add-modules", "jdk.incubator.vector").run(WhichKernels.class),
+        "Kernels: VECTOR");
+  }
+
   @EachEngine
   void idlePoliciesPrintNothingUseNoProcessorAndOpenNoSocket(Engine engine) throws Exception {
     String output = new Host("-XX:TieredStopAtLevel=1").run(IdleAgents.class, engine);

@@ -71,15 +71,6 @@ class LoadingTest {
     assertWorks(Engine.TENSORFLOW, Policy.load(savedModel));
   }
 
-  /** These files are never exported again: they stand for those that users have deployed. */
-  @EachEngine
-  void filesOfFormatOneStillAct(Engine engine) {
-    String name = engine == Engine.TENSORFLOW ? "/format-1/savedmodel" : "/format-1/model.onnx";
-    try (Policy policy = Policy.loadResource(getClass(), name, engine)) {
-      Fixture.RECURRENT.replay(policy.newRunner());
-    }
-  }
-
   @ParameterizedTest
   @EnumSource(names = {"JAVA", "ONNX_RUNTIME"})
   void bytesAndStreams(Engine engine) throws IOException {

@@ -6,15 +6,17 @@ import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
 /** A real backend whose single-row calls wait until the test lets them go on. */
 final class PausingBackend implements Backend {
-  final CountDownLatch entered = new CountDownLatch(1);
+  final Semaphore entered = new Semaphore(0);
   final CountDownLatch resume = new CountDownLatch(1);
   final AtomicInteger closes = new AtomicInteger();
+  final AtomicInteger evaluatorCloses = new AtomicInteger();
 
   private final Engine engine;
   private final Export export;
@@ -49,7 +51,7 @@ final class PausingBackend implements Backend {
     return new Evaluator() {
       @Override
       public void run(float[][] given, float[][] results) {
-        entered.countDown();
+        entered.release();
         assertDoesNotThrow(() -> resume.await());
         evaluator.run(given, results);
       }
@@ -62,6 +64,7 @@ final class PausingBackend implements Backend {
       @Override
       public void close() {
         evaluator.close();
+        evaluatorCloses.incrementAndGet();
       }
     };
   }

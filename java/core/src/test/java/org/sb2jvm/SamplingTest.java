@@ -22,7 +22,7 @@ class SamplingTest {
   private static final double FREQUENCY_ERROR = 4 * 0.5 / Math.sqrt(DRAWS);
 
   private static final EnumSet<Fixture> STOCHASTIC =
-      EnumSet.complementOf(EnumSet.of(Fixture.DETERMINISTIC));
+      EnumSet.complementOf(EnumSet.of(Fixture.DETERMINISTIC, Fixture.RELU, Fixture.CLIPPED));
 
   private static float[] sample(Fixture fixture, PolicyRunner runner, int row) {
     fixture.prepare(runner, row);

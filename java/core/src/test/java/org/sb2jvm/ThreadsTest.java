@@ -76,6 +76,21 @@ class ThreadsTest {
     assertEquals(samples(policy, 1, THREADS * 1000), samples(policy, THREADS, 1000));
   }
 
+  @Test
+  void threadsStepTheirOwnGroupsOfOnePolicy() throws Exception {
+    Fixture fixture = Fixture.RECURRENT;
+    Policy policy = fixture.policy(Engine.JAVA);
+    Runnable episode =
+        () -> {
+          List<PolicyRunner> agents = List.of(policy.newRunner(), policy.newRunner());
+          for (int row = 0; row < 5; row++) {
+            float[][] observations = {fixture.observation(row), fixture.observation(row)};
+            fixture.assertAction(row, policy.getActions(agents, observations)[1]);
+          }
+        };
+    finish(start(THREADS, 200, episode));
+  }
+
   private Set<String> samples(Policy policy, int threads, int each) throws Exception {
     PolicyRunner runner = policy.newRunner(1);
     Set<String> seen = ConcurrentHashMap.newKeySet();
@@ -91,9 +106,13 @@ class ThreadsTest {
     try (Policy policy = backend.newPolicy()) {
       PolicyRunner runner = policy.newRunner();
       Future<float[]> running = executor.submit(() -> runner.getAction(fixture.observation(0)));
-      backend.entered.await();
+      backend.entered.acquire();
       assertRefused(IllegalStateException.class, () -> fixture.replay(runner, 1, 2), "overlapped");
       assertRefused(IllegalStateException.class, runner::reset, "overlapped");
+      assertRefused(
+          IllegalStateException.class,
+          () -> policy.getActions(List.of(runner), new float[][] {fixture.observation(1)}),
+          "overlapped");
       backend.resume.countDown();
       fixture.assertAction(0, running.get());
       fixture.replay(runner, 1, fixture.rows());
@@ -107,7 +126,7 @@ class ThreadsTest {
     Policy policy = backend.newPolicy();
     Future<float[]> running =
         executor.submit(() -> policy.newRunner().getAction(fixture.observation(0)));
-    backend.entered.await();
+    backend.entered.acquire();
     List<Future<?>> closing = start(2, 1, policy::close);
     for (Future<?> close : closing) {
       assertThrows(TimeoutException.class, () -> close.get(50, TimeUnit.MILLISECONDS));

@@ -1,0 +1,59 @@
+package org.sb2jvm;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.ObjectInputStream;
+import org.junit.jupiter.api.Test;
+
+/**
+ * What earlier releases wrote still opens. The files in the resources' format folders are never
+ * written again: they stand for those that users have deployed.
+ */
+class ReleasedFilesTest {
+  private static final Fixture RECURRENT = Fixture.RECURRENT;
+
+  private Policy load(String folder, Engine engine) {
+    String name = engine == Engine.TENSORFLOW ? "/savedmodel" : "/model.onnx";
+    return Policy.loadResource(getClass(), folder + name, engine);
+  }
+
+  @EachEngine
+  void exportsOfFormatOneAct(Engine engine) {
+    try (Policy policy = load("/format-1", engine)) {
+      RECURRENT.replay(policy.newRunner());
+    }
+  }
+
+  @Test
+  void aSnapshotOfFormatOneGoesOn() throws IOException {
+    try (Policy policy = load("/format-1", Engine.JAVA);
+        InputStream snapshot = getClass().getResourceAsStream("/format-1/snapshot.bin")) {
+      PolicyRunner runner = policy.newRunner();
+      runner.restoreState(snapshot.readAllBytes());
+      assertGoesOn(runner);
+    }
+  }
+
+  @Test
+  void aSerializedRunnerOfFormatOneGoesOn() throws Exception {
+    try (ObjectInputStream stream =
+        new ObjectInputStream(getClass().getResourceAsStream("/format-1/runner.ser"))) {
+      assertGoesOn((PolicyRunner) stream.readObject());
+    }
+  }
+
+  /**
+   * The saved runner had the seed 7 and had taken three steps. It went on to draw these samples.
+   */
+  private static void assertGoesOn(PolicyRunner runner) {
+    byte[] saved = runner.saveState();
+    float[] first = runner.sampleAction(RECURRENT.observation(3));
+    float[] second = runner.sampleAction(RECURRENT.observation(4));
+    assertArrayEquals(new float[] {-0.5f, 0.31092513f}, first, 1e-5f);
+    assertArrayEquals(new float[] {-0.07055786f, 1}, second, 1e-5f);
+    runner.restoreState(saved);
+    RECURRENT.replay(runner, 3, RECURRENT.rows());
+  }
+}

@@ -1,0 +1,99 @@
+package org.sb2jvm;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertSame;
+
+import java.lang.ref.WeakReference;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+
+/** Scratch memory follows the calls that run, and is given back. */
+@Timeout(60)
+class ScratchTest {
+  private static final Fixture FIXTURE = Fixture.GAUSSIAN;
+  private static final int PROCESSORS = Runtime.getRuntime().availableProcessors();
+  private static final int SURPLUS = 20;
+
+  private static void collectUntil(BooleanSupplier done) throws InterruptedException {
+    while (!done.getAsBoolean()) {
+      System.gc();
+      Thread.sleep(10);
+    }
+  }
+
+  /** Holds many lanes at once, as a burst of interrupted threads does, and releases them. */
+  private static List<WeakReference<Lane>> burst(Policy policy) {
+    List<Lane> held = new ArrayList<>();
+    while (held.size() < PROCESSORS + SURPLUS) {
+      held.add(policy.lanes.acquire(Mode.ACT));
+    }
+    held.forEach(policy.lanes::release);
+    return held.stream().map(WeakReference::new).toList();
+  }
+
+  @EachEngine
+  void aBurstLeavesOneLaneForEachProcessor(Engine engine) throws Exception {
+    try (Policy policy = FIXTURE.load(engine)) {
+      List<WeakReference<Lane>> lanes = burst(policy);
+      collectUntil(() -> lanes.stream().filter(lane -> lane.get() != null).count() == PROCESSORS);
+      Lane next = policy.lanes.acquire(Mode.ACT);
+      policy.lanes.release(next);
+      assertSame(lanes.get(0).get(), next);
+      burst(policy);
+      FIXTURE.replay(policy.newRunner());
+    }
+  }
+
+  @Test
+  void aNativeEvaluatorIsClosedWithItsLaneOrItsPolicy() throws Exception {
+    PausingBackend backend = new PausingBackend(FIXTURE, Engine.ONNX_RUNTIME);
+    try (Policy policy = backend.newPolicy()) {
+      burst(policy);
+      collectUntil(() -> backend.evaluatorCloses.get() == SURPLUS);
+    }
+    assertEquals(PROCESSORS + SURPLUS, backend.evaluatorCloses.get());
+  }
+
+  /** A thread that waited for its turn would hold a lane all the while. */
+  @Test
+  void threadsSampleFromOneRunnerWithoutWaiting() throws Exception {
+    PausingBackend backend = new PausingBackend(FIXTURE, Engine.JAVA);
+    try (Policy policy = backend.newPolicy()) {
+      PolicyRunner runner = policy.newRunner();
+      List<CompletableFuture<float[]>> calls = new ArrayList<>();
+      for (int i = 0; i < 3; i++) {
+        calls.add(
+            CompletableFuture.supplyAsync(
+                () -> runner.sampleAction(FIXTURE.observation(0)),
+                task -> new Thread(task).start()));
+      }
+      try {
+        backend.entered.acquire(calls.size());
+      } finally {
+        backend.resume.countDown();
+      }
+      assertEquals(3, calls.stream().map(call -> call.join()[0]).distinct().count());
+    }
+  }
+
+  @Test
+  void aBatchKeepsNothingOfItsCaller() throws Exception {
+    Policy policy = Fixture.RECURRENT.policy(Engine.JAVA);
+    List<WeakReference<Object>> given = stepOnce(policy);
+    collectUntil(() -> given.stream().allMatch(each -> each.get() == null));
+    Fixture.RECURRENT.replay(policy.newRunner());
+  }
+
+  private static List<WeakReference<Object>> stepOnce(Policy policy) {
+    PolicyRunner agent = policy.newRunner();
+    float[] observation = Fixture.RECURRENT.observation(0);
+    float[] action = policy.getActions(List.of(agent), new float[][] {observation})[0];
+    return List.of(agent, agent.memory.state, observation, action).stream()
+        .map(WeakReference<Object>::new)
+        .toList();
+  }
+}
