@@ -16,8 +16,8 @@ public final class Distribution {
   }
 
   /**
-   * Returns each choice's probability, heads side by side. A MultiBinary entry has two, for 0 and
-   * for 1.
+   * Returns each choice's probability, for one entry of the action after another. A MultiBinary
+   * entry has two, for 0 and for 1.
    */
   public float[] probabilities() {
     return probabilities.clone();

@@ -13,6 +13,8 @@ final class MaskRule {
 
   private final boolean required;
   private final boolean inObservation;
+
+  // A head is the run of choices for one discrete entry of the action.
   private final int[] headStarts;
   private final int[] headEnds;
 

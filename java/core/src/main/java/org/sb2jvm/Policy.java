@@ -295,7 +295,7 @@ public final class Policy implements AutoCloseable, Serializable {
     return metadata.actionSpace;
   }
 
-  /** Returns the length of the mask argument, all heads side by side; 0 if it takes none. */
+  /** Returns the length of the mask argument; 0 if the policy takes none. */
   public int maskSize() {
     return metadata.maskRule.size;
   }
@@ -310,17 +310,17 @@ public final class Policy implements AutoCloseable, Serializable {
     return metadata.readsReward;
   }
 
-  /** Returns whether it was exported with {@code --sampling}. */
+  /** Returns whether the policy was exported with {@code --sampling}. */
   public boolean canSample() {
     return metadata.noise.size > 0;
   }
 
-  /** Returns the engine that runs it. */
+  /** Returns the engine that runs the policy. */
   public Engine engine() {
     return engine;
   }
 
-  /** Returns the kernels that do its arithmetic in this JVM. */
+  /** Returns the kernels that do the policy's arithmetic in this JVM. */
   public Kernels kernels() {
     if (engine != Engine.JAVA) {
       return Kernels.NATIVE;
@@ -328,12 +328,15 @@ public final class Policy implements AutoCloseable, Serializable {
     return Program.kernels().equals("vector") ? Kernels.VECTOR : Kernels.PLAIN;
   }
 
-  /** Returns where it came from. */
+  /** Returns where the policy came from. */
   public Provenance provenance() {
     return metadata.provenance;
   }
 
-  /** Returns whether it stores the trainer's own actions, as {@code export --python} makes it. */
+  /**
+   * Returns whether the export stores the trainer's own actions, from {@code --python} or {@code
+   * --against}.
+   */
   public boolean hasSelfTest() {
     return metadata.selfTest != null;
   }
@@ -343,14 +346,15 @@ public final class Policy implements AutoCloseable, Serializable {
    * and a continuous entry within {@code 1e-5 + 1e-4 * size}. The size is the entry's largest
    * magnitude in the stored actions, and at least the smaller of 1 and half its bounds' distance.
    *
-   * @return the number of rows replayed
-   * @throws PolicyException at the first row that differs
-   * @throws UnsupportedOperationException unless it {@linkplain #hasSelfTest stores such rows}
+   * @return the number of steps replayed
+   * @throws PolicyException at the first step that differs
+   * @throws UnsupportedOperationException unless the export {@linkplain #hasSelfTest stores such
+   *     actions}
    */
   public int selfTest() {
     if (!hasSelfTest()) {
       throw new UnsupportedOperationException(
-          "This export stores none of the trainer's actions. Export it with --python");
+          "This export stores none of the trainer's actions. Export it with --python or --against");
     }
     return metadata.selfTest.run(this);
   }

@@ -7,16 +7,16 @@ import java.nio.file.Path;
  * One agent: it takes the environment's observations, and returns the actions for the environment.
  *
  * <p>Arrays are flat, as {@link Policy#observationSpace} and {@link Policy#actionSpace} lay them
- * out. The runner keeps no array that it is given or returns. A mask has an entry for each choice,
- * heads side by side, and true allows the choice. Leaving it out allows all, unless the trainer
- * never acts without one.
+ * out. The runner keeps no array that it is given or returns. A mask lists the choices of each
+ * discrete entry of the action in turn, and true allows a choice. Leaving the mask out allows all
+ * choices, unless the trainer never acts without one.
  *
  * <p>A {@code double[]} observation is rounded to float as the trainer rounds it: where a
  * normalizer needs the lost digits, as it does for a timestamp, it gets them.
  *
- * <p>A wrong length, a NaN or infinity, a discrete value out of range or a fully masked head throws
- * {@link IllegalArgumentException}, and a result that overflowed {@link PolicyException}. A call
- * that throws changes nothing.
+ * <p>A wrong length, a NaN or infinity, a discrete value out of range or a mask with no choice
+ * throws {@link IllegalArgumentException}, and a result that overflowed {@link PolicyException}. A
+ * call that throws changes nothing.
  *
  * <p>Threads may share a runner unless its policy {@linkplain Policy#isStateful has state}: then
  * overlapping calls throw {@link IllegalStateException}.
@@ -48,7 +48,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     return new PolicyRunner(Policy.load(path, engine), Policy.randomSeed(), true);
   }
 
-  /** Returns the policy that it runs. */
+  /** Returns the policy that this agent follows. */
   public Policy policy() {
     return policy;
   }

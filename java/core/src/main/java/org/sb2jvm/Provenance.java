@@ -50,7 +50,9 @@ public final class Provenance {
     return checksum;
   }
 
-  /** Returns the export summary's remarks: side files used, wrappers and trainer quirks. */
+  /**
+   * Returns the export summary's remarks: other files that were read, wrappers and trainer quirks.
+   */
   public List<String> notes() {
     return Collections.unmodifiableList(notes);
   }

@@ -1,7 +1,11 @@
 package org.sb2jvm.examples;
 
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.List;
 import java.util.StringJoiner;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -18,6 +22,8 @@ import org.sb2jvm.Policy;
  * </pre>
  */
 public final class ScoreObservations {
+  private static final int BATCH_SIZE = 1024;
+
   private ScoreObservations() {}
 
   /** Takes the export on the driver, the input, and the output folder. */
@@ -33,9 +39,37 @@ public final class ScoreObservations {
       Broadcast<Policy> shared = spark.broadcast(policy);
       spark
           .textFile(input)
-          .map(line -> format(shared.value().newRunner().getAction(parse(line))))
+          .mapPartitions(lines -> scorePartition(shared.value(), lines))
           .saveAsTextFile(output);
     }
+  }
+
+  /** Scores one batch at a time, so that a partition of any size fits in memory. */
+  private static Iterator<String> scorePartition(Policy policy, Iterator<String> lines) {
+    return new Iterator<>() {
+      private Iterator<float[]> actions = Collections.emptyIterator();
+
+      @Override
+      public boolean hasNext() {
+        return actions.hasNext() || lines.hasNext();
+      }
+
+      @Override
+      public String next() {
+        if (!actions.hasNext()) {
+          actions = Arrays.asList(policy.getActions(nextBatch(lines))).iterator();
+        }
+        return format(actions.next());
+      }
+    };
+  }
+
+  private static double[][] nextBatch(Iterator<String> lines) {
+    List<double[]> batch = new ArrayList<>();
+    while (batch.size() < BATCH_SIZE && lines.hasNext()) {
+      batch.add(parse(lines.next()));
+    }
+    return batch.toArray(new double[0][]);
   }
 
   static double[] parse(String line) {
