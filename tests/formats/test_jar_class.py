@@ -1,12 +1,14 @@
-"""The generated class, for spaces and names that no recorded checkpoint has."""
+"""The generated class: its members, also for spaces and names that no recorded checkpoint has."""
 
 import json
 import zipfile
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from java_programs import run_statements, tool
+from cases import case
+from java_programs import literal, run_statements, tool
 from sb2jvm import Refusal
 from sb2jvm.formats import jar
 from sb2jvm.formats.jar.java_class import MAX_FIELDS
@@ -104,7 +106,39 @@ def test_a_masked_policy_takes_a_mask(tmp_path):
     assert run_statements(statements, tmp_path, write(policy, tmp_path)) == ["3 1", "2"]
 
 
-@pytest.mark.parametrize("name", ["String", "Override", "Field", "Engine", "POLICY", "OBSERVATION_SIZE", "runner"])
+def test_no_method_must_always_throw(tmp_path):
+    export = case("sb3/maskable-ppo-discrete").export(tmp_path / "masked.jar", "--format", "jar")
+    members = tool("javap", "-cp", export, "Masked").splitlines()
+    acting = [member for member in members if "Action" in member]
+    assert len(acting) == 14
+    assert all("boolean[]" in member and "sample" not in member for member in acting)
+
+
+def test_agents_step_together(tmp_path):
+    recurrent = case("rllib/ray18-ppo-lstm-prev")
+    export, rows = recurrent.export(tmp_path / "bot.jar", "--format", "jar", "--sampling"), recurrent.rows
+    first, second = map(literal, rows["obs"][:2])
+    statements = f"""
+        Bot ahead = new Bot(1), behind = new Bot(2);
+        ahead.getAction({first});
+        ahead.reward({rows["prev_reward"][1].item()!r});
+        float[][] observations = {{{second}, {first}}}, actions = new float[2][Bot.ACTION_SIZE];
+        try {{ Bot.getActions(Arrays.asList(ahead, ahead), observations); }}
+        catch (IllegalArgumentException e) {{ System.out.println(e.getMessage()); }}
+        Bot.getActionsInto(new LinkedList<>(Arrays.asList(ahead, behind)), observations, actions);
+        System.out.println(Arrays.deepToString(actions));
+        float[][] together = Bot.sampleActions(Arrays.asList(new Bot(3), new Bot(4)), observations);
+        System.out.println(Arrays.toString(together[1]) + "\\n" + Arrays.toString(new Bot(4).sampleAction({first})));
+        System.out.println(Bot.kernels());
+    """
+    refusal, actions, together, alone, kernels = run_statements(statements, tmp_path, export)
+    assert "Row 1: The agent is in the list twice" in refusal
+    np.testing.assert_allclose(json.loads(actions), rows["action"][[1, 0]], rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(json.loads(together), json.loads(alone), rtol=1e-4, atol=1e-5)
+    assert kernels == "PLAIN"
+
+
+@pytest.mark.parametrize("name", ["String", "Override", "Field", "Engine", "POLICY", "RUNNERS", "runner", "agents"])
 def test_the_class_may_have_a_name_that_its_source_uses(name, tmp_path):
     export = write(echo(Dict({"a": Box.of((1,))})), tmp_path, name)
     assert jar.read_manifest(export).java_class == name
