@@ -6,7 +6,7 @@ from functools import partial, singledispatch
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.diagram import Line
-from sb2jvm.policy.layers import Activation, Chain, Layer
+from sb2jvm.policy.layers import Activation, Chain, Combine, Layer, Reduce
 
 
 @singledispatch
@@ -39,4 +39,6 @@ def _listed(words: str, builder: Builder, lower: Callable[[], Tensor]) -> Tensor
 def _in_words(layer: Layer) -> str:
     if isinstance(layer, Activation):
         return layer.function.value
+    if isinstance(layer, Combine | Reduce):
+        return layer.operator.lower()
     return re.sub(r"(?<=.)(?=[A-Z])", " ", type(layer).__name__).lower()

@@ -7,7 +7,7 @@ from sb2jvm.policy.arrays import Shape
 
 INDENT = "  "
 
-_PLUMBING = ("observation", "branch", "select", "reshape", "transpose", "mean")
+_PLUMBING = ("observation", "branch", "field", "operand", "select", "reshape", "transpose", "mean")
 _SIZED = ("dense", "conv", "lstm", "gru")
 
 
@@ -24,6 +24,11 @@ class Line(NamedTuple):
 
     def __str__(self) -> str:
         return f"{INDENT * self.depth + self.words:<32} {self.size}"
+
+
+def field_title(name: str) -> str:
+    """The words above one field's steps. They stay on one line, whatever the name holds."""
+    return f"field {name if name.isprintable() and name == name.strip() else ascii(name)}"
 
 
 def outline(diagram: Sequence[Line]) -> str:

@@ -50,13 +50,41 @@ def _round_to_half(layer: layers.RoundToHalf, builder: Builder, x: Tensor) -> Te
 
 
 @lower_layer.register
+def _reduce(layer: layers.Reduce, builder: Builder, x: Tensor) -> Tensor:
+    count = x.size // layer.length
+    runs = builder.reshape(x, (count, layer.length))
+    if layer.operator == "Sum":
+        return builder.node("ReduceSum", runs, builder.ints([2]), shape=(count,), keepdims=0)
+    return builder.node("ReduceMax", runs, shape=(count,), axes=[2], keepdims=0)
+
+
+@lower_layer.register
 def _frame_stack(layer: layers.FrameStack, builder: Builder, x: Tensor) -> Tensor:
     if x.size != math.prod(layer.shape):
         raise misfit(f"A frame is shaped {layer.shape}", x)
+    if layer.count == 1:
+        return builder.reshape(x, (x.size,))
+    # Frames are joined along their `inner` entries, once for each position on the axes before those.
     inner = math.prod(layer.shape[layer.axis :])
     outer = () if inner == x.size else (x.size // inner,)
     kept, axis = inner * (layer.count - 1), len(outer)
-    older = builder.recall(x.size * (layer.count - 1))
-    stack = builder.concat([builder.reshape(older, (*outer, kept)), builder.reshape(x, (*outer, inner))], axis)
-    builder.remember(older, builder.reshape(builder.slice(stack, inner, kept, axis), older.shape))
+    memory = builder.recall(x.size * (layer.count - 1))
+    older = builder.reshape(memory, (*outer, kept))
+    newest = builder.reshape(x, (*outer, inner))
+    stack = builder.concat([_padded(layer, builder, older, newest), newest], axis)
+    builder.remember(memory, builder.reshape(builder.slice(stack, inner, kept, axis), memory.shape))
     return builder.reshape(stack, (stack.size,))
+
+
+def _padded(layer: layers.FrameStack, builder: Builder, older: Tensor, newest: Tensor) -> Tensor:
+    """The older frames. They are zeros at an episode's start, as all state is, and the padding then replaces them."""
+    padding: Tensor | str
+    if isinstance(layer.padding, str):
+        padding = builder.concat([newest] * (layer.count - 1), len(newest.shape) - 1)
+    elif np.any(layer.padding):
+        frame = np.broadcast_to(layer.padding, newest.size).reshape(newest.shape)
+        padding = builder.floats(np.tile(frame, layer.count - 1))
+    else:
+        return older
+    steps = builder.reshape(lower_layer(layers.StepCount(), builder, newest), (1,) * len(older.shape))
+    return builder.node("Where", builder.arithmetic("Greater", steps, 0), older, padding, shape=older.shape)

@@ -1,11 +1,13 @@
 """Lowers the layers that route and rearrange values, and the sources of new ones."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor, misfit
 from sb2jvm.graph.chain import lower_chain, lower_layer, lower_titled
+from sb2jvm.graph.diagram import field_title
 from sb2jvm.policy import layers
 
 
@@ -21,8 +23,32 @@ def _select(layer: layers.Select, builder: Builder, x: Tensor) -> Tensor:
 
 @lower_layer.register
 def _branches(layer: layers.Branches, builder: Builder, x: Tensor) -> Tensor:
-    results = [lower_titled(f"branch {index}", chain, builder, x) for index, chain in enumerate(layer.chains)]
-    return builder.concat([builder.reshape(result, (result.size,)) for result in results])
+    results = []
+    for index, chain in enumerate(layer.chains):
+        name = layer.names[index] if layer.names else ""
+        result = lower_titled(field_title(name) if name else f"branch {index}", chain, builder, x)
+        results.append(builder.reshape(result, (result.size,)))
+    return builder.concat(results)
+
+
+@lower_layer.register
+def _combine(layer: layers.Combine, builder: Builder, x: Tensor) -> Tensor:
+    result = builder.node(layer.operator, *_operands([layer.left, layer.right], builder, x))
+    return builder.to_float(result) if layer.operator in ("Greater", "Equal") else result
+
+
+@lower_layer.register
+def _where(layer: layers.Where, builder: Builder, x: Tensor) -> Tensor:
+    condition, then, otherwise = _operands([layer.condition, layer.then, layer.otherwise], builder, x)
+    return builder.node("Where", builder.arithmetic("Greater", condition, 0), then, otherwise)
+
+
+def _operands(chains: Sequence[layers.Chain], builder: Builder, x: Tensor) -> list[Tensor]:
+    operands = [lower_titled(f"operand {index}", chain, builder, x) for index, chain in enumerate(chains)]
+    for operand in operands:
+        if operand.shape != operands[0].shape:
+            raise misfit(f"A step takes the shape {operands[0].shape}", operand)
+    return operands
 
 
 @lower_layer.register
@@ -64,6 +90,13 @@ def _previous_action(layer: layers.PreviousAction, builder: Builder, x: Tensor) 
 @lower_layer.register
 def _previous_reward(layer: layers.PreviousReward, builder: Builder, x: Tensor) -> Tensor:
     return builder.input("prev_reward", 1)
+
+
+@lower_layer.register
+def _step_count(layer: layers.StepCount, builder: Builder, x: Tensor) -> Tensor:
+    count = builder.recall(1)
+    builder.remember(count, builder.arithmetic("Add", count, 1))
+    return count
 
 
 @lower_layer.register

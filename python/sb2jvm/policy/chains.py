@@ -16,7 +16,8 @@ def each_field(space: Space, chain_for: Callable[[Field], Chain]) -> Chain:
         return parts[0][1]
     if not any(chain for _, chain in parts):
         return []
-    return [Branches([[Select(field.indices), *chain] for field, chain in parts])]
+    names = [".".join(field.path) for field, _ in parts]
+    return [Branches([[Select(field.indices), *chain] for field, chain in parts], names)]
 
 
 def one_hot(space: Leaf) -> Chain:

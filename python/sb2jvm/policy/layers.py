@@ -33,9 +33,28 @@ class Select(Layer):
 
 @dataclass(eq=False)
 class Branches(Layer):
-    """Gives every chain the same input, and joins their flat results."""
+    """Gives every chain the same input, and joins their flat results. `names` label the chains in the diagram."""
 
     chains: Sequence[Chain]
+    names: Sequence[str] = ()
+
+
+@dataclass(eq=False)
+class Combine(Layer):
+    """Gives both chains the same input, and combines their results entry by entry. A comparison gives 1 or 0."""
+
+    operator: Literal["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Greater", "Equal"]
+    left: Chain
+    right: Chain
+
+
+@dataclass(eq=False)
+class Where(Layer):
+    """Gives all three chains the same input. An entry comes from `then` where `condition` is positive."""
+
+    condition: Chain
+    then: Chain
+    otherwise: Chain
 
 
 @dataclass(eq=False)
@@ -75,6 +94,11 @@ class PreviousAction(Layer):
 @dataclass(eq=False)
 class PreviousReward(Layer):
     pass
+
+
+@dataclass(eq=False)
+class StepCount(Layer):
+    """How many steps the episode has had before this one."""
 
 
 @dataclass(eq=False)
@@ -135,12 +159,29 @@ class RoundToHalf(Layer):
 
 
 @dataclass(eq=False)
+class RoundToFloat(Layer):
+    """A cast to float32. It changes nothing, except that a later `Normalize` no longer gets a double's digits."""
+
+
+@dataclass(eq=False)
+class Reduce(Layer):
+    """Splits a flat row into runs of `length` entries, and gives the sum or the greatest of each."""
+
+    operator: Literal["Sum", "Max"]
+    length: int
+
+
+@dataclass(eq=False)
 class FrameStack(Layer):
-    """Joins the last `count` frames along `axis` of their `shape`, newest last; zeros before an episode's start."""
+    """Joins the last `count` frames along `axis` of their `shape`, newest last.
+
+    `padding` stands for the frames before an episode's start: the numbers of one flat frame, or the episode's `first`.
+    """
 
     count: int
     shape: Shape
     axis: int = -1
+    padding: Numbers | Literal["first"] = 0.0
 
 
 # Networks
@@ -174,6 +215,11 @@ class Function(Enum):
     GELU = "gelu"
     GELU_TANH = "gelu_tanh"
     SIGN = "sign"
+    ABS = "abs"
+    FLOOR = "floor"
+    SIN = "sin"
+    COS = "cos"
+    LOG = "log"
     EXP = "exp"
     SQRT = "sqrt"
     SQUARE = "square"
