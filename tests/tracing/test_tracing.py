@@ -3,19 +3,23 @@
 import ast
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 import sb2jvm
 from cases import all_cases, case, refusal
 from onnx_replay import replay
 from sb2jvm import Refusal
+from sb2jvm.graph.importer import import_network
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
-from sb2jvm.tracing.comparison import checked
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Choice
+from sb2jvm.tracing.comparison import checked, checked_live
+from sb2jvm.tracing.plan import Plan, spans
 from sb2jvm.tracing.recording import Recording
 from sb2jvm.tracing.script import draw_script
 from sb2jvm.trainers.describing import open_checkpoint
@@ -81,26 +85,26 @@ def test_observations_keep_to_their_space():
         "gear": spaces.Discrete(1000),
         "pixels": spaces.Box.of((2, 2, 1), 0, 255, "uint8"),
     }
-    plan = replace(opened("sb3/ppo-multidiscrete").plan(), observation_space=spaces.Dict(parts))
-    rows = draw_script(plan)["obs"]
-    columns = {field.path[0]: rows[:, field.indices] for field in spaces.fields(plan.observation_space)}
+    space, heads = spaces.Dict(parts), spans([3, 2, 4])
+    rows = draw_script(space, heads)["obs"]
+    columns = {field.path[0]: rows[:, field.indices] for field in spaces.fields(space)}
     for name, values in columns.items():
         low, high = spaces.bounds(parts[name])
         assert ((low <= values) & (values <= high)).all(), name
         assert values.std(axis=0).all(), name
         assert (values == values.round()).all() == (name not in ("far", "free"))
     assert np.abs(columns["free"]).max() < 100
-    assert all(columns["action_mask"][:, head].any(axis=1).all() for head in plan.heads)
+    assert all(columns["action_mask"][:, head].any(axis=1).all() for head in heads)
 
 
 @pytest.fixture
 def agreeing(tmp_path):
     """A recording in which the trainer chose what the export does, by a wide margin."""
     plan = opened("sb3/dqn-box").plan()
-    script = draw_script(plan)
+    script = draw_script(plan.observation_space, plan.heads)
     actions = replay(case("sb3/dqn-box").export(tmp_path / "model.onnx"), script)["action"]
     scores = np.eye(plan.action_space.n)[actions[:, 0].astype(int)]
-    return Recording(plan, script, actions, scores, {"decides": False}, b"")
+    return Recording(plan, script, actions, scores, {"decides": False}, [])
 
 
 def test_one_other_action_is_refused_unless_it_was_a_near_tie(agreeing):
@@ -117,3 +121,39 @@ def test_too_few_clear_rows_are_refused(agreeing):
     agreeing.outputs[10:] = 0
     with pytest.raises(Refusal, match="only 10 of 128 observations"):
         checked(opened("sb3/dqn-box").stock_policy(), agreeing)
+
+
+@pytest.fixture
+def one_sided():
+    """A traced policy whose first choice wins whatever it sees, with a script and the scores for it."""
+    weight, bias = np.float32([[1, 2], [3, -1]]), np.float32([100, 0])
+    graph = helper.make_graph(
+        [helper.make_node("Gemm", ["x", "weight", "bias"], ["y"])],
+        "scores",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 2])],
+        [helper.make_empty_tensor_value_info("y")],
+        [numpy_helper.from_array(weight, "weight"), numpy_helper.from_array(bias, "bias")],
+    )
+    layer = import_network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)]), ["x"], ["y"])
+    policy = Policy("", "", spaces.Box.of((2,), -1, 1), spaces.Discrete(2), [], [layer], [Choice([], [2])])
+    script = draw_script(policy.observation_space, [range(2)])
+    return policy, script, script["obs"] @ weight + bias
+
+
+def by_a_probe(policy, script, actions, scores):
+    plan = Plan("", Path(), policy.observation_space, policy.action_space, {}, [range(2)])
+    return checked(policy, Recording(plan, script, actions, scores, {"decides": False}, []))
+
+
+def in_this_process(policy, script, actions, scores):
+    return checked_live(policy, script, actions, "the actor", scores)
+
+
+@pytest.mark.parametrize("check", [by_a_probe, in_this_process])
+def test_a_trace_with_the_right_choices_but_other_scores_is_refused(one_sided, check):
+    policy, script, scores = one_sided
+    first_choice = np.zeros((len(scores), 1), np.float32)
+    assert len(check(policy, script, first_choice, scores).test_rows["obs"]) == 8
+    scores[7, 1] += 0.5
+    with pytest.raises(Refusal, match=r"network's output would differ .* for 1 of 128 observations"):
+        check(policy, script, first_choice, scores)

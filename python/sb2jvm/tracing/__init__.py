@@ -1,5 +1,6 @@
-"""The `--python` route: the real trainer loads the checkpoint in the user's interpreter, and runs its code.
+"""Traces networks that files do not define, and checks an export against the code that it came from.
 
-A trainer supplies a `Plan`. A probe then records the trainer's actions, and traces the network if the files do not
-define it. Nothing is exported that differs from those actions. This package knows no trainer.
+With `--python`, a trainer supplies a `Plan`, and a probe loads the checkpoint in the user's interpreter. A live model
+or actor is traced in this process. Either plays a script of observations, and nothing is exported that differs from its
+actions. This package knows no trainer.
 """

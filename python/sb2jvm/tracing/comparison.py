@@ -1,6 +1,5 @@
-"""Replays the trainer's script on the whole exported graph, and refuses a difference."""
+"""Checks an export against what the trainer, or a live model or actor, did with a script of observations."""
 
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -8,21 +7,16 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer import interpreter
-from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.lowering import Lowered, lower
-from sb2jvm.graph.model import OPSET
-from sb2jvm.graph.protobuf import to_model
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.tracing.recording import CAUSES, Recording
-from sb2jvm.verify import same_action
+from sb2jvm.tracing.recording import CAUSES, LEAST_SHARE, Recording
+from sb2jvm.verify.agreement import agreement, difference, up_to_first_gap
+from sb2jvm.verify.rows import Rows
 
-_OUTPUT_TOLERANCE = 1e-4
+_SCORE_TOLERANCE = 1e-4
 # Larger numbers stand for a masked choice, and say nothing of the scale of the others.
-_LARGEST_OUTPUT = 1e6
-_STORED_ROWS = 8
-_STORED_NUMBERS = 1 << 14
+_LARGEST_SCORE = 1e6
 
 _STOCK_CAUSES = (
     "Check the options that state facts, such as --activation, and that the interpreter has the release that trained "
@@ -31,65 +25,56 @@ _STOCK_CAUSES = (
 
 
 def checked(policy: Policy, recording: Recording) -> Policy:
-    """The policy with some of the trainer's rows to store, once its graph gives the action of every row."""
+    """The policy with some of a probe's rows to store, once its graph gives the action of every row."""
     lowered = lower(policy)
-    inputs = lowered.graph.inputs
-    sequential = "state" in inputs
-    kept = recording.decisive(sequential)
-    actions, outputs = _replay(lowered, recording)
-    space = SpaceLayout.of(policy.action_space)
-    gaps = np.abs(actions.astype(np.float64) - recording.actions)
+    usable = recording.decisive(sequential="state" in lowered.graph.inputs)
+    rows = recording.rows(np.ones_like(usable))
     traced = any(isinstance(layer, Imported) for layer in policy.network)
-    causes = CAUSES if traced else _STOCK_CAUSES
-    if (differing := kept & ~(gaps <= same_action.tolerance(space, recording.actions[kept])).all(axis=1)).any():
-        raise _difference("action", differing, kept, actions, recording.actions, causes)
-    # One choice may win whatever the observation, so a trace must also get the scores right.
-    if traced and (differing := kept & ~_outputs_agree(outputs, recording.outputs)).any():
-        raise _difference("network's output", differing, kept, outputs, recording.outputs, causes)
-
-    # Java's engines round differently, so a stored row needs room to spare, even if no other row is stored.
-    alone = np.array([same_action.tolerance(space, action[None]) for action in recording.actions])
-    roomy = kept & (gaps <= alone / 4).all(axis=1)
-    count = np.clip(_STORED_NUMBERS // inputs["obs"], 2 if sequential else 1, _STORED_ROWS)
-    rows = recording.rows(np.flatnonzero(recording.up_to_first_gap(roomy) if sequential else roomy)[:count])
-    stored = {"obs", "action", "mask", *(["episode_start"] if sequential else []), *inputs}
-    note = f"Gave the trainer's own action for all {kept.sum()} observations that were compared (--python)."
-    return replace(policy, notes=[*policy.notes, note], test_rows={key: rows[key] for key in rows if key in stored})
+    scores, causes = (recording.outputs, CAUSES) if traced else (None, _STOCK_CAUSES)
+    count, test_rows = _compare(policy, lowered, rows, scores, usable, "the trainer", causes)
+    note = f"Gave the trainer's own action for all {count} observations that were compared (--python)."
+    return replace(policy, notes=[*policy.notes, note], test_rows=test_rows)
 
 
-def _replay(lowered: Lowered, recording: Recording) -> tuple[Array, Array]:
-    """Each row's action and network output. The episodes run side by side, which also tries the free batch."""
-    graph, script = lowered.graph, recording.script
-    model = to_model(graph, {})
-    starts = np.flatnonzero(script["episode_start"])
-    lengths = np.diff(starts, append=len(script["obs"]))
-    state = np.zeros((len(starts), graph.inputs.get("state", 0)), np.float32)
-    names = ["action", lowered.network_output, *graph.outputs.keys() & {"next_state"}]
-    found: dict[int, tuple[Array, Array]] = {}
-    for step in range(lengths.max()):
-        running = lengths > step
-        rows = starts[running] + step
-        feed = {name: script[name][rows].reshape(len(rows), -1) for name in graph.inputs if name != "state"}
-        results = interpreter.run(
-            Translator(threading.Event()), model.graph, OPSET, {**feed, "state": state[running]}, names
+def checked_live(
+    policy: Policy, script: Rows, actions: Array, source: str, scores: Array | None = None, causes: str = CAUSES
+) -> Policy:
+    """The same for a script that `source` played in this process.
+
+    `actions` are flat, as the environment received them. `scores` are what a traced network gave for each row.
+    """
+    lowered = lower(policy)
+    usable = np.asarray(np.isfinite(actions).all(axis=1))
+    if scores is not None:
+        usable &= ~np.isnan(scores).any(axis=1)
+    if "state" in lowered.graph.inputs:
+        usable = up_to_first_gap(usable, script["episode_start"])
+    if usable.mean() < LEAST_SHARE:
+        raise Refusal(
+            f"For {(~usable).sum()} of {len(usable)} observations from the observation space, {source} gives NaN or "
+            "infinity. Check that training did not diverge, and that the space's bounds are right."
         )
-        actions, outputs, *following = map(np.asarray, results)
-        found.update(zip(rows, zip(actions, outputs, strict=True), strict=True))
-        if following:
-            state[running] = following[0]
-    actions, outputs = map(np.array, zip(*(found[row] for row in sorted(found)), strict=True))
-    return actions, outputs
+    count, test_rows = _compare(policy, lowered, {**script, "action": actions}, scores, usable, source, causes)
+    note = f"Gave the action of {source} for all {count} observations that were compared."
+    return replace(policy, notes=[*policy.notes, note], test_rows=test_rows)
 
 
-def _outputs_agree(actual: Array, expected: Array) -> Array:
-    actual, expected = (np.clip(each, -_LARGEST_OUTPUT, _LARGEST_OUTPUT) for each in (actual, expected))
-    scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_OUTPUT)
-    return np.asarray(np.isclose(actual, expected, rtol=_OUTPUT_TOLERANCE, atol=_OUTPUT_TOLERANCE * scale).all(axis=1))
+def _compare(
+    policy: Policy, lowered: Lowered, rows: Rows, scores: Array | None, usable: Array, source: str, causes: str
+) -> tuple[int, dict[str, Array]]:
+    """The count of rows that were compared, and those to store."""
+    space = SpaceLayout.of(policy.action_space)
+    agreed = agreement(lowered, space, rows, source, causes, usable, with_scores=scores is not None)
+    # One choice may win whatever the observation, so a trace must also get the scores right.
+    if scores is not None:
+        ours = agreed.replayed.scores
+        differing = agreed.compared & ~_scores_agree(ours, scores)
+        if differing.any():
+            raise difference("network's output", differing, agreed.compared, ours, scores, source, causes)
+    return int(agreed.compared.sum()), agreed.test_rows
 
 
-def _difference(what: str, differing: Array, kept: Array, actual: Array, expected: Array, causes: str) -> Refusal:
-    ours, theirs = (np.array2string(each[differing.argmax()], threshold=12) for each in (actual, expected))
-    return Refusal(
-        f"The {what} would differ from the trainer's for {differing.sum()} of {kept.sum()} observations, so nothing "
-        f"was exported. For the first, the trainer gives {theirs} and the export {ours}. {causes}"
-    )
+def _scores_agree(actual: Array, expected: Array) -> Array:
+    actual, expected = (np.clip(each, -_LARGEST_SCORE, _LARGEST_SCORE) for each in (actual, expected))
+    scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_SCORE)
+    return np.asarray(np.isclose(actual, expected, rtol=_SCORE_TOLERANCE, atol=_SCORE_TOLERANCE * scale).all(axis=1))

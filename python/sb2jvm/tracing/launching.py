@@ -50,7 +50,7 @@ def run_probe(plan: Plan, options: Options, trace: bool) -> Recording:
     python = _interpreter(options.python)
     if options.code and not options.code.is_file():
         raise Refusal(f"--code names {options.code}, which is no file. Pass the Python file that defines the network.")
-    script = draw_script(plan)
+    script = draw_script(plan.observation_space, plan.heads, plan.moments)
     job = {
         **plan.job,
         "observation_space": for_probe(plan.observation_space),
@@ -69,8 +69,8 @@ def run_probe(plan: Plan, options: Options, trace: bool) -> Recording:
             report = _run(python, folder, plan, options)
         with reading("What the trainer recorded"):
             actions, outputs = (load_npy(read_file(folder / f"{name}.npy")) for name in ("action", "outputs"))
-            graph = b"".join(read_file(path) for path in folder.glob("network.*"))
-            return Recording(plan, script, actions, outputs, report, graph)
+            graphs = [read_file(path) for path in sorted(folder.glob("network.*"))]
+            return Recording(plan, script, actions, outputs, report, graphs)
 
 
 def _install(probe: Path, folder: Path) -> None:

@@ -1,6 +1,8 @@
 """Brings a traced network into the description."""
 
 import itertools
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,35 @@ from sb2jvm.tracing.recording import CAUSES, Recording, Traced
 
 
 def import_traced(recording: Recording) -> Traced:
-    names = recording.report["network"]
+    return first_importable([partial(bytes, graph) for graph in recording.graphs], recording.report["network"])
+
+
+def first_importable(exporters: Iterable[Callable[[], bytes]], names: Mapping[str, Any]) -> Traced:
+    """The first exporter's graph that every engine can run, else the first that imports at all.
+
+    `names` is what `Tensors.report` gives.
+    """
+    foreign: list[Traced] = []
+    refusals: list[Refusal] = []
+    for exporter in exporters:
+        try:
+            traced = _imported(exporter(), names)
+        except Refusal as refusal:
+            refusals.append(refusal)
+            continue
+        if not traced.layer.graph.foreign_operators():
+            return traced
+        foreign.append(traced)
+    if foreign:
+        return foreign[0]
+    raise refusals[-1]
+
+
+def _imported(graph: bytes, names: Mapping[str, Any]) -> Traced:
     inputs = [*names["values"]]
     results = names["outputs"] + [following for _, following, _ in names["state"]]
     frozen = names["framework"] == "tensorflow"
-    model = to_onnx(recording.graph, inputs, results) if frozen else ModelProto.FromString(recording.graph)
+    model = to_onnx(graph, inputs, results) if frozen else ModelProto.FromString(graph)
 
     # Trainers offer inputs that a network may ignore, and the caller should not have to supply those.
     present = needed_by(model.graph, results)[1]

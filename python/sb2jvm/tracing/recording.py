@@ -1,6 +1,6 @@
 """What came back from a probe: the trainer's actions, and the traced network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Branches, Chain, Select
 from sb2jvm.policy.spaces import MultiBinary
 from sb2jvm.tracing.plan import Plan, spans
+from sb2jvm.verify.agreement import up_to_first_gap
+from sb2jvm.verify.same_action import near_tie
 
 CAUSES = (
     "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
@@ -19,8 +21,8 @@ CAUSES = (
     "outside the network."
 )
 
-_TIE = 1e-4
-_LEAST_SHARE = 0.25
+LEAST_SHARE = 0.25
+"""Of a script's rows, for a check to count."""
 
 
 @dataclass(eq=False)
@@ -32,8 +34,8 @@ class Recording:
     actions: Array
     outputs: Array
     report: Mapping[str, Any]
-    graph: bytes
-    """The traced network, as ONNX or as a frozen TensorFlow graph; empty if none was asked for."""
+    graphs: Sequence[bytes]
+    """The traced network from each exporter, the preferred one first: ONNX, or a frozen TensorFlow graph."""
 
     @property
     def decides(self) -> bool:
@@ -51,8 +53,8 @@ class Recording:
     def decisive(self, sequential: bool) -> Array:
         """The rows whose action rounding cannot change. With `sequential`, an episode ends at its first other row."""
         kept = np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._near_ties()
-        kept = self.up_to_first_gap(kept) if sequential else kept
-        if kept.mean() < _LEAST_SHARE:
+        kept = up_to_first_gap(kept, self.script["episode_start"]) if sequential else kept
+        if kept.mean() < LEAST_SHARE:
             raise Refusal(
                 f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
                 "an export. For the others its best choices are tied, or its network gives NaN. Check that the "
@@ -60,21 +62,17 @@ class Recording:
             )
         return kept
 
-    def up_to_first_gap(self, kept: Array) -> Array:
-        episodes = np.split(kept, np.flatnonzero(self.script["episode_start"]))
-        return np.concatenate([np.logical_and.accumulate(episode) for episode in episodes])
-
     def _near_ties(self) -> Array:
         tied = np.zeros(len(self.actions), bool)
         if self.decides or not self.outputs.size:
             return tied
         if isinstance(self.plan.action_space, MultiBinary) and not self.masked:
-            return np.asarray((np.abs(self.outputs) < _TIE).any(axis=1))
+            return np.asarray(near_tie(self.outputs, np.zeros(1)).any(axis=1))
         scores = np.where(self.script["mask"], self.outputs, -np.inf) if self.masked else self.outputs
         for head in self.plan.heads:
             if len(head) > 1:
                 second, best = np.sort(scores[:, head].astype(np.float64))[:, -2:].T
-                tied |= np.isclose(second, best, rtol=_TIE / 10, atol=_TIE)
+                tied |= near_tie(second, best)
         return tied
 
 

@@ -1,53 +1,61 @@
-"""Draws the script that the trainer plays. The same plan gives the same script."""
+"""Draws the script of observations on which an export is checked. The same arguments give the same script."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.tracing.plan import Plan
+from sb2jvm.tracing.plan import Moments
 
 # The first episodes are short, so that the few rows stored in an export include a reset.
 _EPISODES = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
 _MOST_NUMBERS = 1 << 24
 _SPREADS = (0.1, 0.3, 1, 1, 3)
+_SHARE_NEAR_MEAN = 0.8
 # Wider bounds say little of the values that occur, and values that large would only show rounding.
 _WIDEST = 256
 _MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
 
 
-def draw_script(plan: Plan) -> dict[str, Array]:
-    """Masks and rewards are always drawn, since only the trainer knows whether it reads them."""
+def draw_script(space: spaces.Space, heads: Sequence[range] = (), moments: Moments | None = None) -> dict[str, Array]:
+    """Observations from `space`, in episodes. `Plan` explains the other arguments.
+
+    Masks and rewards are always drawn, since only the trainer knows whether it reads them.
+    """
     random = np.random.default_rng(0)
     starts = np.concatenate([np.arange(length) == 0 for length in _EPISODES])
-    starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(plan.observation_space), sum(_EPISODES[:3]))]
+    starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(space), sum(_EPISODES[:3]))]
     count = len(starts)
-    sizes = [len(head) for head in plan.heads]
-    columns = [_field(field, plan, count, random) for field in spaces.fields(plan.observation_space)]
+    head_sizes = [len(head) for head in heads]
+    columns = [_field(field, head_sizes, moments or {}, count, random) for field in spaces.fields(space)]
     return {
         "obs": np.hstack(columns, dtype=np.float32),
         "episode_start": starts,
-        "mask": _masks(sizes or [1], count, random),
-        "prev_reward": (random.uniform(-2, 2, count) * ~starts).astype(np.float32),
+        "mask": _masks(head_sizes or [1], count, random),
+        "prev_reward": np.where(starts, 0, random.uniform(-2, 2, count)).astype(np.float32),
     }
 
 
-def _field(field: spaces.Field, plan: Plan, count: int, random: np.random.Generator) -> Array:
+def _field(
+    field: spaces.Field, head_sizes: list[int], moments: Moments, count: int, random: np.random.Generator
+) -> Array:
     low, high = (bound.astype(np.float64) for bound in spaces.bounds(field.space))
     if _MASK_NAME.search("".join(field.path[-1:])) and (low <= 0).all() and (high >= 1).all():
-        sizes = [len(head) for head in plan.heads]
-        return _masks(sizes if sum(sizes) == field.size else [field.size], count, random)
+        return _masks(head_sizes if sum(head_sizes) == field.size else [field.size], count, random)
     shape = count, field.size
     whole = not isinstance(field.space, spaces.Box) or "float" not in field.space.dtype
     narrow = (high / 2 - low / 2 <= _WIDEST / 2) | (not isinstance(field.space, spaces.Box))
     noise = random.normal(size=shape) * random.choice(_SPREADS, (count, 1))
-    near_zero = np.clip(0, low, high) + np.where(low >= 0, abs(noise), np.where(high <= 0, -abs(noise), noise))
-    anywhere = random.uniform(np.where(narrow, low, 0), np.where(narrow, high + whole, 0), shape)
+    inward_noise = np.select([low >= 0, high <= 0], [abs(noise), -abs(noise)], noise)
+    near_zero = np.clip(0, low, high) + inward_noise
+    end = high + 1 if whole else high  # Whole numbers are rounded down afterwards.
+    anywhere = random.uniform(np.where(narrow, low, 0), np.where(narrow, end, 0), shape)
     values = np.where(narrow, anywhere, near_zero)
-    if field.path in plan.moments:
-        mean, deviation = plan.moments[field.path]
-        values = np.where(random.random((count, 1)) < 0.8, mean + deviation * noise, values)
+    if field.path in moments:
+        mean, deviation = moments[field.path]
+        values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, mean + deviation * noise, values)
     elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
         values[::2] = _masks([field.size], count, random)[::2]  # It may be a mask under another name.
     return np.asarray(np.clip(np.floor(values) if whole else values, low, high))

@@ -7,6 +7,7 @@ from sb2jvm.policy.arrays import Array
 
 ABSOLUTE = 1e-5
 RELATIVE = 1e-4
+_TIE = 1e-4
 
 
 def tolerance(space: SpaceLayout, expected: Array) -> Array:
@@ -24,3 +25,9 @@ def tolerance(space: SpaceLayout, expected: Array) -> Array:
 
 def continuous_entries(space: SpaceLayout) -> Array:
     return np.repeat([field.kind == "box" for field in space.fields], [field.size for field in space.fields])
+
+
+def near_tie(score: Array, best: Array) -> Array:
+    """Whether rounding could put `score` above `best`, so that either choice counts as the trainer's."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray((np.abs(best - score) <= _TIE + _TIE / 10 * np.abs(best)) | (score == best))

@@ -1,9 +1,18 @@
-"""Traces torch code into an ONNX file."""
+"""Traces torch code into ONNX, for the probes and for a live model or actor alike.
 
+torch has two exporters. The current one needs the package onnxscript, and fails on scripted modules and on some Python.
+The older one, built on TorchScript, is deprecated. sb2jvm takes the current one's graph where that serves.
+"""
+
+import contextlib
+import importlib.util
 import inspect
+import io
+import logging
 import sys
+import warnings
 from pathlib import Path
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Iterator, List, Sequence
 
 import numpy as np
 import torch
@@ -11,44 +20,130 @@ import torch.onnx.utils
 
 from .tensors import Tensors
 
-_OPSETS = range(16, 8, -1)
+_TORCHSCRIPT_OPSETS = range(16, 8, -1)
 
 
 def arrays(tensors: Any) -> Any:
-    return [tensor.detach().numpy() for tensor in tensors]
+    return [tensor.detach().cpu().numpy() for tensor in tensors]
 
 
 def trace(owner: Any, example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path) -> Dict[str, Any]:
-    """Save what `forward` computes from inputs like the example's. `owner` is the module that has the weights."""
-
-    class Traced(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.owner = owner
-
-        def forward(self, *inputs: Any) -> Any:
-            return tuple(result.float() for result in forward(example.with_inputs(inputs)).results())
-
-    _prepare()
-    # The tracer tells inputs apart by identity, and an LSTM's two states may start as one tensor.
-    inputs = tuple(tensor.detach().clone() for tensor in example.inputs())
-    network = forward(example)
-    input_names = [f"input_{index}" for index in range(len(inputs))]
-    result_names = [f"result_{index}" for index in range(len(network.results()))]
-    options: Dict[str, Any] = {"input_names": input_names, "output_names": result_names}
-    if "dynamo" in inspect.signature(torch.onnx.export).parameters:
-        options["dynamo"] = False  # The newer exporter needs packages that training does not.
-    for opset in _OPSETS:
+    """For a probe: save each exporter's graph, numbered from the preferred one. `owner` has the weights."""
+    tracer = Tracer([owner], example, forward)
+    failures = []
+    # The current exporter runs last, since it may leave tensors without values in the trainer's objects.
+    for rank, exporter in reversed(list(enumerate(tracer.exporters()))):
         try:
-            torch.onnx.export(Traced(), inputs, str(folder / "network.onnx"), opset_version=opset, **options)
-            break
-        except ValueError as error:
-            if "Unsupported ONNX opset version" not in str(error):
-                raise
-    return network.report("torch", input_names, result_names, arrays(inputs))
+            (folder / f"network.{rank}.onnx").write_bytes(exporter())
+        except Exception as error:
+            failures.append(error)
+    if len(failures) == len(tracer.exporters()):
+        raise failures[0]
+    return tracer.report
+
+
+class Tracer:
+    """What `forward` computes from inputs like the example's.
+
+    Each weight that it reads must belong to one of the `modules` or need no gradient, and each scripted module that it
+    calls must be among them or within them.
+    """
+
+    def __init__(self, modules: Sequence[Any], example: Tensors, forward: Callable[[Tensors], Tensors]) -> None:
+        class Traced(torch.nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                self.parts = torch.nn.ModuleList(modules)
+                self.training = False
+
+            def forward(self, *inputs: Any) -> Any:
+                # The copies keep the inputs as they are, for code that normalises in place.
+                given = example.with_inputs([tensor.clone() for tensor in inputs])
+                return tuple(result.float() for result in forward(given).results())
+
+        self._module = Traced()
+        self._scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self._module.modules())
+        # The tracer tells inputs apart by identity, and an LSTM's two states may start as one tensor.
+        self._inputs = tuple(tensor.detach().clone() for tensor in example.inputs())
+        network = forward(example)
+        input_names = [f"input_{index}" for index in range(len(self._inputs))]
+        result_names = [f"result_{index}" for index in range(len(network.results()))]
+        self._names = {"input_names": input_names, "output_names": result_names}
+        self.report = network.report("torch", input_names, result_names, arrays(self._inputs))
+
+    def exporters(self) -> List[Callable[[], bytes]]:
+        """Those that may work here, the preferred one first. Each gives a serialised ONNX model."""
+        if _has_current_exporter() and importlib.util.find_spec("onnxscript") and not self._scripted:
+            return [self.by_current_exporter, self.by_torchscript]
+        return [self.by_torchscript]
+
+    def by_current_exporter(self) -> bytes:
+        with _traceable():
+            program = torch.export.export(self._module, self._inputs, strict=False)
+            # sb2jvm's importer folds constants by itself.
+            exported = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False, **self._names)
+        return bytes(exported.model_proto.SerializeToString())
+
+    def by_torchscript(self) -> bytes:
+        options = {"dynamo": False} if _has_current_exporter() else {}
+        with _traceable(), contextlib.ExitStack() as patches:
+            for name, module in list(sys.modules.items()):
+                # This last step imports onnx only to add custom operators, which sb2jvm could not run.
+                if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
+                    patches.enter_context(_replaced(module, "_add_onnxscript_fn", lambda model, opsets: model))
+            patches.enter_context(_replaced(torch, "rms_norm", _rms_norm))
+            traced = self._module
+            if self._scripted:  # The exporter's own tracing fails on a scripted submodule.
+                traced = torch.jit.trace(traced, self._inputs, check_trace=False)
+            for opset in _TORCHSCRIPT_OPSETS:
+                saved = io.BytesIO()
+                try:
+                    torch.onnx.export(traced, self._inputs, saved, opset_version=opset, **self._names, **options)
+                    break
+                except ValueError as error:
+                    if "Unsupported ONNX opset version" not in str(error):
+                        raise
+        return saved.getvalue()
+
+
+def _has_current_exporter() -> bool:
+    return "dynamo" in inspect.signature(torch.onnx.export).parameters
+
+
+@contextlib.contextmanager
+def _traceable() -> Iterator[None]:
+    """For a while, keep torch quiet and away from what has no ONNX form."""
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+        undo.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
+        undo.enter_context(contextlib.redirect_stderr(io.StringIO()))  # A failing exporter prints its graph.
+        undo.enter_context(_replaced(torch, "broadcast_tensors", _broadcast))
+        # A distribution checks its arguments with a Python `if`.
+        undo.enter_context(_replaced(torch.distributions.Distribution, "_validate_args", False))
+        if hasattr(torch.backends, "mha"):
+            undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+            torch.backends.mha.set_fastpath_enabled(False)
+        yield
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Old releases of torch lack some of the names, and nothing calls them there."""
+    if not hasattr(owner, name):
+        yield
+        return
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 def _broadcast(*tensors: Any) -> Any:
+    """torch's own ties each result to every operand, and so a distribution's logits to an unused sample."""
     shape = np.broadcast(0, *(np.empty([int(size) for size in tensor.shape]) for tensor in tensors)).shape
     return [tensor.expand(shape) for tensor in tensors]
 
@@ -57,14 +152,3 @@ def _rms_norm(x: Any, shape: Any, weight: Any = None, eps: Any = None) -> Any:
     squares = (x * x).mean(list(range(-len(shape), 0)), keepdim=True)
     scaled = x / (squares + (torch.finfo(x.dtype).eps if eps is None else eps)).sqrt()
     return scaled if weight is None else scaled * weight
-
-
-def _prepare() -> None:
-    for name, module in list(sys.modules.items()):
-        # This last step imports onnx only to add custom operators, which sb2jvm could not run.
-        if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
-            vars(module)["_add_onnxscript_fn"] = lambda model, opsets: model
-    # The exporter lacks these two, the first only in old releases. Every Normal distribution calls it.
-    torch.broadcast_tensors, torch.rms_norm = _broadcast, _rms_norm
-    if hasattr(torch.backends, "mha"):
-        torch.backends.mha.set_fastpath_enabled(False)  # The fused attention has no ONNX form.
