@@ -171,7 +171,7 @@ final class Batch {
   private void commit() {
     if (metadata.stateful) {
       for (int row = 0; row < entered; row++) {
-        agents[row].memory.advance(stagedStates[row], ordinaryStates[row]);
+        stagedStates[row] = agents[row].memory.exchange(stagedStates[row], ordinaryStates[row]);
       }
     }
     drawn = 0;

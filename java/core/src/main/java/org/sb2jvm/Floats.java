@@ -1,5 +1,7 @@
 package org.sb2jvm;
 
+import java.util.Arrays;
+
 /** Checks of the numbers that go into a graph and come out of it. */
 final class Floats {
   /**
@@ -27,6 +29,30 @@ final class Floats {
     return Math.abs(values[first])
         + Math.abs(values[first + 1])
         + (Math.abs(values[first + 2]) + Math.abs(values[first + 3]));
+  }
+
+  /**
+   * Returns true only if a table's first rows are all {@linkplain #areOrdinary(float[]) ordinary}.
+   * It may return false for ordinary numbers whose sum is huge.
+   *
+   * @param sums scratch of a row's length
+   */
+  static boolean areAllOrdinary(float[][] table, int rows, float[] sums) {
+    Arrays.fill(sums, 0);
+    int last = rows - 1;
+    for (int row = 0; row < rows; row += 4) {
+      // The last row stands in for any that are missing.
+      float[] first = table[row];
+      float[] second = table[Math.min(row + 1, last)];
+      float[] third = table[Math.min(row + 2, last)];
+      float[] fourth = table[Math.min(row + 3, last)];
+      // The JIT vectorizes sums across rows, but not a sum along one row.
+      for (int i = 0; i < sums.length; i++) {
+        sums[i] +=
+            Math.abs(first[i]) + Math.abs(second[i]) + (Math.abs(third[i]) + Math.abs(fourth[i]));
+      }
+    }
+    return areOrdinary(sums);
   }
 
   static boolean isHuge(float value) {

@@ -22,7 +22,7 @@ final class Memory {
   private static final int SAVED_OVERHEAD = 4 + CHECKSUM_SIZE + 8 + 4 + 2 + 4;
 
   /** Others only read it, between {@link #enter} and {@link #leave}. */
-  final float[] state;
+  float[] state;
 
   private final Metadata metadata;
   private final AtomicInteger busy = new AtomicInteger();
@@ -71,10 +71,22 @@ final class Memory {
   void advance(float[] nextState, boolean ordinary) {
     if (metadata.stateful) {
       System.arraycopy(nextState, 0, state, 0, state.length);
-      ordinaryState = ordinary;
-      episodeBegun = true;
-      rewardDue = metadata.readsReward;
+      endStep(ordinary);
     }
+  }
+
+  /** Does as {@link #advance} without a copy: it keeps the array, and returns its former one. */
+  float[] exchange(float[] nextState, boolean ordinary) {
+    float[] former = state;
+    state = nextState;
+    endStep(ordinary);
+    return former;
+  }
+
+  private void endStep(boolean ordinary) {
+    ordinaryState = ordinary;
+    episodeBegun = true;
+    rewardDue = metadata.readsReward;
   }
 
   /**

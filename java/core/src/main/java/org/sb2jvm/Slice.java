@@ -42,6 +42,9 @@ final class Slice {
   private final float[][] noises;
   private int reserved;
 
+  /** Whether the last run's outputs need no check row by row. */
+  private boolean ordinaryOutputs;
+
   Slice(Metadata metadata, Lane lane) {
     this.metadata = metadata;
     this.lane = lane;
@@ -135,6 +138,10 @@ final class Slice {
       System.arraycopy(allNextStates, first, nextStates, 0, count);
     }
     lane.evaluator.runBatch(inputs, outputs, count);
+    ordinaryOutputs = true;
+    for (int i = 0; i < outputs.length; i++) {
+      ordinaryOutputs &= Floats.areAllOrdinary(outputs[i], count, lane.outputs[i]);
+    }
   }
 
   /**
@@ -143,8 +150,8 @@ final class Slice {
    */
   boolean check(int row) {
     boolean ordinary = ordinaryInputs[row];
-    for (float[][] output : outputs) {
-      ordinary &= Floats.areOrdinary(output[row]);
+    for (int i = 0; !ordinaryOutputs && i < outputs.length; i++) {
+      ordinary &= Floats.areOrdinary(outputs[i][row]);
     }
     if (ordinary) {
       return true;
@@ -166,6 +173,7 @@ final class Slice {
     Arrays.fill(actions, 0, count, null);
     if (metadata.stateful) {
       Arrays.fill(states, 0, count, null);
+      Arrays.fill(nextStates, 0, count, null);
     }
   }
 }

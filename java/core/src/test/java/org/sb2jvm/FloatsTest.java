@@ -21,6 +21,18 @@ class FloatsTest {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(floats = {Float.NaN, Float.NEGATIVE_INFINITY, -1e32f})
+  void findsAnUnusualNumberInEveryRowThatCounts(float value) {
+    for (int rows = 1; rows < 10; rows++) {
+      for (int row = 0; row < 10; row++) {
+        float[][] table = new float[10][3];
+        table[row][row % 3] = value;
+        assertEquals(row >= rows, Floats.areAllOrdinary(table, rows, new float[] {value, 0, 0}));
+      }
+    }
+  }
+
   @Test
   void hugeNumbersDoNotCancel() {
     assertFalse(Floats.areOrdinary(new float[] {3e38f, -3e38f, 0, 0, 0, 0, 0, 0}));
