@@ -58,7 +58,7 @@ class SpaceLayout:
 
     @classmethod
     def of(cls, space: spaces.Space) -> SpaceLayout:
-        return cls(str(space), [FieldLayout.of(field) for field in spaces.fields(space)])
+        return cls(str(space), [FieldLayout.of(field) for field in spaces.fields(space) if field.size])
 
     @property
     def size(self) -> int:
