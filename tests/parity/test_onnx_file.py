@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from cases import REFUSED, all_cases, refusal, run
-from onnx_replay import assert_parity, replay, session
+from onnx_replay import assert_parity, input_widths, replay, session, with_low_parts
 from sb2jvm.graph.model import OPERATORS
 
 PARITY = all_cases("parity")
@@ -43,9 +43,9 @@ def test_distribution_is_the_trainers_and_zero_noise_is_deterministic(case, tmp_
 
 @pytest.mark.parametrize("case", [case for case in PARITY if not case.facts["recurrent"]], ids=str)
 def test_a_batch_gives_each_rows_action(case, tmp_path):
-    runner, rows = session(case.export(tmp_path / "model.onnx")), case.rows
+    runner, rows = session(case.export(tmp_path / "model.onnx")), with_low_parts(case.rows)
     count = len(rows["obs"])
-    feed = {tensor.name: rows.get(tensor.name, np.ones((count, tensor.shape[1]))) for tensor in runner.get_inputs()}
+    feed = {name: rows.get(name, np.ones((count, width))) for name, width in input_widths(runner).items()}
     case.assert_actions(runner.run(["action"], {name: value.astype(np.float32) for name, value in feed.items()})[0])
 
 
@@ -53,7 +53,9 @@ def test_a_batch_gives_each_rows_action(case, tmp_path):
 def test_what_the_files_do_not_decide_is_refused(case, tmp_path):
     message = refusal("export", case.checkpoint, "-o", tmp_path / "model.onnx", *case.options)
     assert ("--python" in message) == (case.expect == "needs-framework")
+    assert case.facts.get("refusal_names", "") in message
     assert "corrupt" not in message
+    assert "may be a bug" not in message
     assert not any(tmp_path.iterdir())
 
 

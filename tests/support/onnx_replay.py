@@ -7,18 +7,26 @@ import onnxruntime
 def session(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.log_severity_level = 3
     return onnxruntime.InferenceSession(model, options)
+
+
+def input_widths(runner):
+    return {tensor.name: tensor.shape[1] for tensor in [*runner.get_inputs(), *runner.get_overridable_initializers()]}
+
+
+def with_low_parts(rows):
+    return {**rows, "obs_low": rows["obs"].astype(np.float64) - rows["obs"].astype(np.float32)}
 
 
 def replay(model, rows):
     """Each output, row by row, with the state carried and the noise at zero."""
     runner = session(model)
-    widths = {tensor.name: tensor.shape[1] for tensor in runner.get_inputs()}
-    return replay_on(runner, widths, [tensor.name for tensor in runner.get_outputs()], rows)
+    return replay_on(runner, input_widths(runner), [tensor.name for tensor in runner.get_outputs()], rows)
 
 
 def replay_on(runner, widths, names, rows):
-    results, state = [], None
+    results, state, rows = [], None, with_low_parts(rows)
     for index in range(len(rows["obs"])):
         feed = {name: np.full(width, name == "mask") for name, width in widths.items()}
         feed.update({name: rows[name][index] for name in widths if name in rows})

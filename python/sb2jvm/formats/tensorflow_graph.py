@@ -19,9 +19,7 @@ def serialize(graph: Graph) -> bytes:
     if foreign := graph.foreign_operators():
         raise Refusal(f"The network uses {foreign}, which only ONNX Runtime runs. Use --format onnx.")
     with tf.Graph().as_default():
-        inputs = {
-            name: tf.compat.v1.placeholder(tf.float32, [None, width], name) for name, width in graph.inputs.items()
-        }
+        inputs = {name: _placeholder(name, width, graph.constants.get(name)) for name, width in graph.inputs.items()}
         values = {**graph.constants, **inputs}
         for node in graph.nodes:
             values[node.outputs[0]] = _translate(node, values)
@@ -29,14 +27,27 @@ def serialize(graph: Graph) -> bytes:
         # Without default attributes, an older TensorFlow loads what a newer one wrote.
         meta_graph = tf.compat.v1.train.export_meta_graph(strip_default_attrs=True)
     meta_graph.meta_info_def.tags.append("serve")
-    signature = meta_graph.signature_def["serving_default"]
+    # A signature needs all of its inputs, so the default one leaves out those that a caller may omit.
+    required = {name: tensor for name, tensor in inputs.items() if name not in graph.constants}
+    _declare(meta_graph.signature_def["serving_default"], required, outputs)
+    if len(required) < len(inputs):
+        _declare(meta_graph.signature_def["wide"], inputs, outputs)
+    model = saved_model_pb2.SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
+    return bytes(model.SerializeToString(deterministic=True))
+
+
+def _placeholder(name: str, width: int, default: Array | None) -> Tensor:
+    if default is None:
+        return tf.compat.v1.placeholder(tf.float32, [None, width], name)
+    return tf.compat.v1.placeholder_with_default(default, [None, width], name)
+
+
+def _declare(signature: Any, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> None:
     signature.method_name = tf.saved_model.PREDICT_METHOD_NAME
     for declared, tensors in ((signature.inputs, inputs), (signature.outputs, outputs)):
         for name, tensor in tensors.items():
             declared[name].name, declared[name].dtype = tensor.name, tensor.dtype.as_datatype_enum
             declared[name].tensor_shape.CopyFrom(tensor.shape.as_proto())
-    model = saved_model_pb2.SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
-    return bytes(model.SerializeToString(deterministic=True))
 
 
 def _translate(node: Node, values: dict[str, Tensor]) -> Tensor:

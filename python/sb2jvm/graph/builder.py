@@ -32,6 +32,8 @@ class Builder:
         self.graph = Graph()
         self.diagram: list[Line] = []
         self.depth = 0
+        self.wide_entries: Array = np.zeros(0, bool)
+        """True for each entry of the observation whose type has more digits than float32."""
         self.previous_actions: list[Tensor] = []
         self._next_state: dict[Tensor, Tensor | None] = {}
 
@@ -119,8 +121,12 @@ class Builder:
             raise misfit(f"The memory holds {slot.size} numbers", value)
         self._next_state[slot] = value
 
+    def memories(self) -> list[tuple[Tensor, Tensor]]:
+        """Each stretch of the state whose next value is known so far, with that value."""
+        return [(slot, value) for slot, value in self._next_state.items() if value is not None]
+
     def next_state(self) -> Tensor | None:
-        values = [value for value in self._next_state.values() if value is not None]
+        values = [value for _, value in self.memories()]
         assert len(values) == len(self._next_state), "a stretch of the state was never given its next value"
         return self.concat(values) if values else None
 

@@ -10,9 +10,9 @@ from sb2jvm.graph.diagram import Line
 from sb2jvm.graph.heads import Heads, has_distribution
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.spaces import flat_size
+from sb2jvm.policy.spaces import flat_size, wide_entries
 
-_INPUT_ORDER = ("obs", "state", "mask", "prev_reward", "noise")
+_INPUT_ORDER = ("obs", "obs_low", "state", "mask", "prev_reward", "noise")
 
 
 @dataclass
@@ -33,6 +33,7 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
         )
     builder = Builder()
     observation = builder.input("obs", flat_size(policy.observation_space))
+    builder.wide_entries = wide_entries(policy.observation_space)
     builder.diagram.append(Line(0, "observation", observation.shape))
     features = lower_chain([*policy.steps, *policy.network], builder, observation)
     heads = Heads(builder, sampling)

@@ -4,7 +4,11 @@ import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.chain import lower_layer
+from sb2jvm.graph.low_parts import low_part
 from sb2jvm.policy import layers
+
+_HARMLESS_ROUNDING = 1e-5
+"""The share of a deviation that rounding an observation to float32 may cost."""
 
 
 @lower_layer.register
@@ -15,6 +19,12 @@ def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
     with np.errstate(all="ignore"):
         high = mean.astype(np.float32)
         remainder = (mean - high) / layer.std
+        rounding = np.spacing(np.abs(high)) / 2 / np.abs(layer.std)
+    # A trainer whose mean is float32 has rounded the observation too.
+    needs_digits = np.asarray(layer.mean).dtype != np.float32 and (rounding > _HARMLESS_ROUNDING).any()
+    low = low_part(builder, x) if needs_digits else None
     x = builder.arithmetic("Sub", x, high)
+    if low:
+        x = builder.node("Add", x, low)
     x = builder.arithmetic("Div", x, layer.std)
     return builder.arithmetic("Sub", x, remainder)

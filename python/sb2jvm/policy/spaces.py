@@ -142,6 +142,13 @@ def flat_size(space: Space) -> int:
     return sum(field.size for field in fields(space))
 
 
+def wide_entries(space: Space) -> Array:
+    """True for each entry of a Box whose type has more digits than float32."""
+    leaves = fields(space)
+    wide = [isinstance(leaf.space, Box) and not np.can_cast(leaf.space.dtype, np.float32) for leaf in leaves]
+    return np.repeat(wide, [leaf.size for leaf in leaves])
+
+
 def choices(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
     """How many values each entry can take."""
     return (space.n,) if isinstance(space, Discrete) else space.nvec

@@ -63,7 +63,7 @@ def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) 
 
 def steps(runner: Any, rows: Rows) -> Iterator[list[Any]]:
     """Bring the runner to each row in turn, and give the arguments of that row's `getAction`."""
-    from jpype import JArray, JBoolean, JFloat
+    from jpype import JArray, JBoolean
 
     for index, observation in enumerate(rows["obs"]):
         if "episode_start" in rows and rows["episode_start"][index].item():
@@ -71,7 +71,16 @@ def steps(runner: Any, rows: Rows) -> Iterator[list[Any]]:
         if "prev_reward" in rows:
             runner.reward(float(rows["prev_reward"][index].item()))
         mask = [JArray(JBoolean)(rows["mask"][index] != 0)] if "mask" in rows else []
-        yield [JArray(JFloat)(observation.astype(np.float32)), *mask]
+        yield [_java_array(observation), *mask]
+
+
+def _java_array(observation: Array) -> Any:
+    """A `double[]` where a `float[]` would lose digits."""
+    from jpype import JArray, JDouble, JFloat
+
+    if np.can_cast(observation.dtype, np.float32):
+        return JArray(JFloat)(observation.astype(np.float32))
+    return JArray(JDouble)(observation.astype(np.float64))
 
 
 def actions(runner: Any, rows: Rows) -> Array:
