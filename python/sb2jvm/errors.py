@@ -91,8 +91,12 @@ def _refusing(name: object, message: Callable[[str], str]) -> Iterator[None]:
     except Refusal:
         raise
     except RecursionError as error:
-        raise Refusal(f"{name} is nested past the limit. No policy needs that much.") from error
+        raise Refusal(f"{name} is nested past the limit, so it cannot be read.") from error
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and error.filename is None:  # Only getcwd names no file.
+            raise Refusal("The current folder was deleted. Change to one that exists.") from error
         raise Refusal(f"Cannot read {error.filename or name}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise Refusal(f"There is too little memory for {name}.") from error
     except Exception as error:
         raise Refusal(message(f"{type(error).__name__}: {str(error)[:200]}")) from error

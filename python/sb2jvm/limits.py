@@ -4,12 +4,15 @@ from typing import Any
 
 from sb2jvm.errors import Refusal
 
-MAX_BYTES = 1 << 30
-"""Of one array or pickled string, and of one archive member once unpacked."""
-MAX_TEXT_BYTES = 1 << 22
-"""Of a YAML or JSON side file."""
+MAX_BYTES = 1 << 31
+"""Of one array, and of one file or archive member that is read whole. An ONNX file can hold no more."""
+MAX_PICKLED_BYTES = 1 << 36
+"""Of one string in a pickle. RLlib keeps all of a worker's policies in one."""
+MAX_YAML_BYTES = 1 << 22
 MAX_VALUES = 2_000_000
-"""Instructions in a pickle, and values in a container: shared ones count each time, and long strings as several."""
+"""Instructions in a pickle inside an archive, and values that shared references add to a pickle or a YAML file."""
+MAX_FILE_VALUES = 100_000_000
+"""Instructions in a pickle that is a file of its own. Such a file is not compressed, and may hold a user's tables."""
 MAX_DEPTH = 100
 MAX_SPACE_SIZE = 1 << 24
 """Numbers in one observation or action, one-hot blocks included."""
@@ -22,17 +25,20 @@ MAX_NETWORK_STEPS = 50_000
 MAX_IMPORT_SECONDS = 120
 """For importing an ONNX network and checking the result."""
 
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_SHORT_ROW = 64
+
 
 def check_size(what: object, size: int, limit: int = MAX_BYTES, unit: str = "bytes") -> None:
     if size > limit:
-        raise Refusal(f"{what} has {size:,} {unit}, and the limit is {limit:,}. No policy needs that much.")
+        raise Refusal(f"{what} has {size:,} {unit}, and the limit is {limit:,}, so it cannot be exported.")
 
 
 class Nesting:
     """Refuses containers that are too deep, or that expand too far through shared references."""
 
-    def __init__(self, name: object) -> None:
-        self._name = name
+    def __init__(self, name: object, limit: int = MAX_VALUES) -> None:
+        self._name, self._limit = name, limit
         self._seen: dict[int, tuple[object, int, int]] = {}
 
     def check(self, value: object) -> None:
@@ -45,11 +51,17 @@ class Nesting:
         if not isinstance(value, list | tuple | set | frozenset | dict):
             return 1, 0
         check_size(self._name, level, MAX_DEPTH, "levels of nesting")
+        parts = value.values() if isinstance(value, dict) else value
+        if len(parts) < _SHORT_ROW and _NUMBERS.issuperset(map(type, parts)):
+            return 1 + len(parts), 1  # A table has millions of such rows, which are cheaper to count than to remember.
         if id(value) not in self._seen:
             self._seen[id(value)] = value, 1, 0  # A container that holds itself counts once.
-            parts = [self._measure(part, level + 1) for part in (value.values() if isinstance(value, dict) else value)]
-            self._seen[id(value)] = value, 1 + sum(part[0] for part in parts), 1 + max((p[1] for p in parts), default=0)
+            count, depth = 0, 0
+            for part in parts:
+                part_count, part_depth = self._measure(part, level + 1)
+                count, depth = count + part_count, max(depth, part_depth)
+            self._seen[id(value)] = value, count + 1, depth + 1
         _, count, depth = self._seen[id(value)]
         check_size(self._name, depth, MAX_DEPTH, "levels of nesting")
-        check_size(self._name, count, MAX_VALUES, "nested values")
+        check_size(self._name, count, self._limit, "nested values")
         return count, depth

@@ -119,12 +119,13 @@ def test_a_full_disk_keeps_the_earlier_export():
     assert_parity(FIRST, "out.onnx")
 
 
-@pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGTERM", "SIGINT"])
+@pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"])
 def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
     FIRST.export("out.onnx")
     script = (
         "import os, pathlib, signal, sys, time; from sb2jvm.cli import main\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
         "def half(path, data):\n"
         "    with path.open('wb') as file: file.write(data[:100])\n"
         f"    os.kill(os.getpid(), signal.{signal_name}); time.sleep(60)\n"
@@ -160,3 +161,27 @@ def test_text_from_files_stays_text_on_the_terminal():
     summary = run("export", name).stdout
     assert 'Path.of("a\\"\\\\\\u001b[2J\\u202e.onnx")' in summary
     assert not {"\x1b", "\u202e"} & set(summary + refusal("export", name + "absent"))
+
+
+@pytest.mark.parametrize("format", ["onnx", "savedmodel"])
+def test_a_replaced_export_keeps_its_permissions(format):
+    out = FIRST.export(Path("out"), "--format", format)
+    modes = {path: 0o750 if path.is_dir() else 0o640 for path in [out, *out.rglob("*")]}
+    for path, mode in modes.items():
+        path.chmod(mode)
+    SECOND.export(out, "--format", format)
+    assert {path: path.stat().st_mode & 0o777 for path in modes} == modes
+
+
+def test_an_export_is_made_in_a_folder_with_ordinary_access(monkeypatch):
+    """On Windows a file keeps the access of the folder that it was made in."""
+    modes, write_bytes = [], Path.write_bytes
+
+    def write(path, content):
+        modes.extend(folder.stat().st_mode for folder in path.parents[:2])
+        return write_bytes(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write)
+    FIRST.export("out.onnx")
+    Path("ordinary").mkdir()
+    assert set(modes) == {Path("ordinary").stat().st_mode}

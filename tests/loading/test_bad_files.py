@@ -5,6 +5,7 @@ import io
 import pickle
 import sys
 import zipfile
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from onnx_replay import assert_parity
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.records import Record
-from sb2jvm.loading.text import load_yaml
+from sb2jvm.loading.text import load_json, load_yaml
 
 ZIP, PICKLE = case("sb2/ppo2-zip-named-pkl"), case("sb2/dqn-plain-pickle")
 WEIGHT = "model/pi_fc0/w:0"
@@ -148,3 +149,24 @@ def test_zip_member_paths_reach_no_file(folder):
 
 def test_an_unusual_compression_is_named(folder):
     assert "Unpack it" in refusal("export", write(folder / "m", zipped(members(ZIP.checkpoint), zipfile.ZIP_LZMA)))
+
+
+class Settings(dict):
+    pass
+
+
+class Sizes(list):
+    pass
+
+
+@pytest.mark.parametrize("protocol", [1, 2, 4])
+def test_a_subclass_of_a_container_comes_back_as_that_container(protocol):
+    settings = Settings(hiddens=Sizes([64, 32]), one=Sizes([1]), counts=defaultdict(int, a=1))
+    expected = {"hiddens": [64, 32], "one": [1], "counts": {"a": 1}}
+    assert unpickle(pickle.dumps([settings, settings], protocol), "settings") == [expected, expected]
+
+
+@pytest.mark.parametrize(("load", "text"), [(load_yaml, "a: 1\nb: 2\nc: d: e\n"), (load_json, '{\n"a": 1,\n"b" 2}')])
+def test_a_syntax_error_is_named_with_its_line(load, text, folder):
+    with pytest.raises(Refusal, match="settings has a syntax error in line 3"):
+        load(write(folder / "settings", text.encode()))

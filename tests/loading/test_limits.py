@@ -6,6 +6,8 @@ import resource
 import struct
 import subprocess
 import sys
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ import pytest
 from cases import REFUSED, case
 from forgeries import instance, members, with_attributes, with_variable, zipped
 from onnx_replay import assert_parity
+from sb2jvm.loading.source import Source
 
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 
@@ -108,3 +111,23 @@ def test_a_replay_buffer_beside_the_checkpoint_is_not_read(tmp_path):
         buffer.truncate(8 << 30)
     assert export(tmp_path, {"X.zip": PLAIN.checkpoint.read_bytes()}).returncode == 0
     assert_parity(PLAIN, tmp_path / "X.onnx")
+
+
+def test_a_pickle_of_its_own_may_hold_a_large_table(tmp_path):
+    table = [[row, 0.5] for row in range(400_000)]
+    (tmp_path / "params.pkl").write_bytes(pickle.dumps({"env_config": table, "evaluation": {"env_config": table}}))
+    assert Source(tmp_path / "params.pkl").pickle["env_config"] == table
+
+
+def test_only_the_tensors_that_are_asked_for_are_read(tmp_path):
+    weights = io.BytesIO()
+    with zipfile.ZipFile(weights, "w") as inner:
+        inner.writestr("archive/small", b"acts")
+        inner.writestr("archive/large", bytes(50 << 20))
+    (tmp_path / "model.zip").write_bytes(zipped({"policy.pth": weights.getvalue(), "data": ""}, zipfile.ZIP_STORED))
+    tracemalloc.start()
+    try:
+        assert Source(tmp_path / "model.zip").archive.inner("policy.pth").read("small") == b"acts"
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()

@@ -10,7 +10,7 @@ import click
 
 from sb2jvm.cli.export import export_command
 from sb2jvm.cli.inspect import inspect_command
-from sb2jvm.cli.terminal import say
+from sb2jvm.cli.terminal import give_up_on, say
 from sb2jvm.cli.verify import verify_command
 from sb2jvm.errors import DEBUG, Refusal
 from sb2jvm.version import __version__
@@ -19,9 +19,16 @@ REFUSED = 2
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        try:
+            # On Windows click would expand `--classpath "libs/*"`, whose star is meant for Java.
+            return super().main(*arguments, **{**settings, "windows_expand_args": False})
+        except OSError as error:  # Click could not print its help.
+            give_up_on(sys.stdout, error)
+            sys.exit(REFUSED)
+
     def invoke(self, ctx: click.Context) -> Any:
-        # Both signals unwind, so that no scratch folder stays, and exit with neither 0 nor verify's 1.
-        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        _unwind_on_signals()
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
@@ -31,6 +38,13 @@ class _Commands(click.Group):
             sys.exit(REFUSED)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)
+
+
+def _unwind_on_signals() -> None:
+    """Leave no scratch folder behind, and exit with neither 0 nor verify's 1. What `nohup` ignores stays ignored."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, frame: sys.exit(128 + received))
 
 
 @click.group(

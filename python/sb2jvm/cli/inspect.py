@@ -10,7 +10,7 @@ import click
 
 from sb2jvm.cli.options import PATH, collected, with_options
 from sb2jvm.cli.terminal import say
-from sb2jvm.errors import Undecided, guarded
+from sb2jvm.errors import Refusal, Undecided, guarded
 from sb2jvm.exporting import manifest_of
 from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest, SpaceLayout
@@ -50,7 +50,8 @@ def inspect_command(path: Path, as_json: bool, **arguments: Any) -> None:
     except Undecided as undecided:
         report = _Report(undecided.trainer, undecided.algorithm, undecided.facts)
         lines = [summary.trainer_line(report.trainer, report.algorithm)]
-    say(json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_sections(report)]))
+    if not say(json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_sections(report)])):
+        raise Refusal("The report was not printed.")
 
 
 def _report(manifest: Manifest) -> _Report:

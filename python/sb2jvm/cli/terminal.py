@@ -1,14 +1,29 @@
 """Printing. Text from a checkpoint may hold anything, so it is escaped on its way to a terminal."""
 
+import os
 import sys
+from typing import TextIO
 
 import click
 
 
-def say(text: str, err: bool = False) -> None:
+def say(text: str, err: bool = False) -> bool:
+    """Print a line, and tell whether that worked. A stream that is full or broken raises nothing."""
     stream = sys.stderr if err else sys.stdout
     if stream is None:  # Closed by the caller, or absent as under pythonw.
-        return
+        return True
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     encoding = stream.encoding or "utf-8"
-    click.echo(shown.encode(encoding, "backslashreplace").decode(encoding), err=err)
+    try:
+        click.echo(shown.encode(encoding, "backslashreplace").decode(encoding), err=err)
+    except OSError as error:
+        give_up_on(stream, error)
+        return isinstance(error, BrokenPipeError)  # The reader has seen all that it wanted.
+    return True
+
+
+def give_up_on(stream: TextIO, error: OSError) -> None:
+    """Discard what the stream still holds, or Python would fail again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+        say(f"sb2jvm: Cannot write to stdout: {error.strerror}.", err=True)

@@ -1,8 +1,9 @@
 """Puts an export in its place, whole or not at all, and keeps what must not be replaced."""
 
 import os
-import tempfile
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,12 +27,14 @@ class Destination:
             self._check_replaceable(target)
             if not target.parent.is_dir():
                 raise Refusal(f"The folder {self.path.parent} does not exist. Create it, or choose another -o.")
-            with tempfile.TemporaryDirectory(prefix=".sb2jvm-", dir=target.parent) as scratch:
-                fresh = Path(scratch, "new", target.name)
+            with _scratch_folder(target.parent) as scratch:
+                fresh = scratch / "new" / target.name
                 fresh.parent.mkdir()
                 write(fresh)
                 self._check_same(target, fresh)
-                _move(fresh, target, Path(scratch, "old"))
+                _flush(fresh)
+                _keep_access(target, fresh)
+                _move(fresh, target, scratch / "old")
         except OSError as error:
             raise Refusal(f"Cannot write {self.path}: {error.strerror or error}.") from error
 
@@ -53,6 +56,17 @@ class Destination:
             raise Refusal(f"{self.path} holds a different export. To replace it, name it with -o.")
 
 
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """`tempfile` makes a folder that only its owner may read, and on Windows a file made there stays so when moved."""
+    scratch = parent / f".sb2jvm-{os.urandom(8).hex()}"
+    try:
+        scratch.mkdir()
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def _is_export(path: Path) -> bool:
     """One that was edited since is the user's file, and no longer ours to replace."""
     try:
@@ -69,10 +83,27 @@ def _files(path: Path) -> list[Path]:
     return [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
 
 
-def _move(fresh: Path, target: Path, aside: Path) -> None:
+def _flush(fresh: Path) -> None:
     for file in _files(fresh):
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())
+
+
+def _keep_access(target: Path, fresh: Path) -> None:
+    """Whoever could read the earlier export, and nobody else, can read the new one."""
+    for new in [*fresh.rglob("*"), fresh] if fresh.is_dir() else [fresh]:
+        old = target / new.relative_to(fresh)
+        if not old.exists() or old.is_dir() != new.is_dir():
+            continue
+        status = old.stat()
+        if hasattr(os, "chown"):
+            with suppress(PermissionError):  # Anyone may hand a file to a group of their own, but only root to a user.
+                os.chown(new, -1, status.st_gid)
+                os.chown(new, status.st_uid, -1)
+        shutil.copymode(old, new)
+
+
+def _move(fresh: Path, target: Path, aside: Path) -> None:
     if not target.exists() or (fresh.is_file() and target.is_file()):
         fresh.replace(target)
         return

@@ -31,7 +31,8 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
 def read_manifest(path: Path) -> Manifest | None:
     if not (path / _PROPERTIES).is_file():
         return None
-    properties = read_file(path / _PROPERTIES)
+    # Git on Windows gives this text file CRLF line ends. Its values hold no raw line break.
+    properties = read_file(path / _PROPERTIES).replace(b"\r\n", b"\n")
     checksum.check(path, properties, before=read_file(path / _MODEL))
     pairs = (line.partition("=") for line in properties.decode("latin-1").splitlines())
     return from_keys({key: _unescaped(value) for key, _, value in pairs}, path)

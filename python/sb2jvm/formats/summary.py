@@ -1,32 +1,51 @@
 """A manifest in words, for the summary of an export and for `inspect`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from sb2jvm.formats.manifest import FieldLayout, Manifest
 from sb2jvm.graph.diagram import outline
 
+_MOST_LINES = 20
+_LONGEST_LINE = 400
 
-def of_export(path: Path, manifest: Manifest) -> str:
+
+def of_export(path: Path, manifest: Manifest, taken: Path | None = None) -> str:
+    """`taken` is the checkpoint, where the user named only its folder or a part of its name."""
+    title = f"Exported {path} from {taken}" if taken else f"Exported {path}"
     java = [f"  {line}" for line in _java_lines(path, manifest)]
-    return "\n".join([f"Exported {path}", *overview(manifest), "", "In Java:", *java])
+    return "\n".join([title, *overview(manifest, whole=False), "", "In Java:", *java])
 
 
-def overview(manifest: Manifest) -> list[str]:
+def overview(manifest: Manifest, whole: bool = True) -> list[str]:
+    """Unless it is `whole`, long lists end with a count of the rest."""
     lines = [trainer_line(manifest.trainer, manifest.algorithm)]
     for role, space in (("observation", manifest.observation), ("action", manifest.action)):
-        lines.append(_row(role, f"{space.words}: float[{space.size}]"))
-        lines += [_row("", _field_line(field)) for field in space.fields if field.name]
-    lines.append(_row("steps", outline(manifest.diagram)))
+        lines.append(_row(role, f"{_shortened(space.words)}: float[{space.size}]"))
+        fields = [_field_line(field) for field in space.fields if field.name]
+        lines += [_row("", line) for line in (fields if whole else _first(fields))]
+    lines.append(_row("steps", _shortened(outline(manifest.diagram))))
     if manifest.mask != "none":
         lines.append(_row("mask", "part of the observation" if manifest.mask == "observation" else manifest.mask))
     if manifest.java_class:
         lines.append(_row("class", manifest.java_class))
-    return lines + [f"  - {note}" for note in manifest.notes]
+    return lines + [f"  - {note}" for note in (manifest.notes if whole else _first(manifest.notes))]
 
 
 def trainer_line(trainer: str, algorithm: str) -> str:
     return _row("trainer", f"{trainer}, {algorithm}" if algorithm else trainer)
+
+
+def _first(lines: Sequence[str]) -> list[str]:
+    shown = [_shortened(line) for line in lines[:_MOST_LINES]]
+    if rest := len(lines) - len(shown):
+        shown.append(f"and {rest:,} more, which `sb2jvm inspect` shows")
+    return shown
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}..."
 
 
 def _row(label: str, text: str) -> str:

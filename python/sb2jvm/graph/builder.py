@@ -79,6 +79,8 @@ class Builder:
             a not in (1, b) for a, b in zip(array.shape[::-1], x.shape[::-1], strict=False)
         ):
             raise misfit(f"A step has numbers shaped {array.shape}", x)
+        if not x.size:
+            return x
         if (array == array.flat[0]).all():
             array = np.asarray(array.flat[0])
             if array == {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Max": -np.inf, "Min": np.inf}.get(op):
@@ -105,6 +107,7 @@ class Builder:
         return [self.slice(x, start, size) for start, size in zip(starts, sizes, strict=False)]
 
     def concat(self, parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+        parts = [part for part in parts if part.size] or parts[:1]  # An empty field has no place in the graph.
         if len(parts) == 1:
             return parts[0]
         shape = _with(parts[0].shape, axis, sum(part.shape[axis] for part in parts))

@@ -1,34 +1,64 @@
-"""A zip's members by name, whether it is still a zip, was unpacked, or was zipped again under a top folder."""
+"""A zip's members by name, whether it is still a zip, was unpacked, or was zipped again."""
+
+from __future__ import annotations
 
 import io
+import struct
 import zipfile
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from sb2jvm.errors import Refusal, reading
 from sb2jvm.limits import check_size
+from sb2jvm.loading.changes import open_watched
 
 _CLUTTER = ("__MACOSX", ".DS_Store")
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""What precedes a member's data in a zip. It ends with the lengths of the name and of the extra field that follow."""
+
+
+class _Stretch(io.RawIOBase):
+    """Part of a file on disk. The file is open only during a read, so nothing has to close it."""
+
+    def __init__(self, path: Path, start: int, size: int) -> None:
+        self._path, self._start, self._size = path, start, size
+        self._position = 0
+
+    def part(self, start: int, size: int) -> _Stretch:
+        return _Stretch(self._path, self._start + start, min(size, self._size - start))
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        self._position = max(origin + offset, 0)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._position, 0)
+        with open_watched(self._path) as file:
+            file.seek(self._start + self._position)
+            data = file.read(left if size < 0 else min(size, left))
+        self._position += len(data)
+        return data
 
 
 class Archive:
     """Members are read into memory on demand, and never written anywhere."""
 
-    def __init__(self, source: Path | bytes, name: object, keep_folders: bool = False) -> None:
+    def __init__(self, source: Path | bytes | _Stretch, name: object, keep_folders: bool = False) -> None:
         self.name = name
         self._source = source
+        self._zip: zipfile.ZipFile | None = None
         with reading(name):
             if isinstance(source, Path) and source.is_dir():
                 listed = _listing(source)
             else:
-                with self._open() as archive:
-                    # Cut short, a zip can pass for the zip that it holds.
-                    if min((member.header_offset for member in archive.infolist()), default=0):
-                        raise zipfile.BadZipFile("its table of contents is missing")
-                    listed = [member for member in archive.namelist() if not member.endswith("/")]
-        members = {
-            member: member.replace("\\", "/") for member in listed if not any(junk in member for junk in _CLUTTER)
-        }
+                self._zip = _open_zip(source)
+                listed = [member for member in self._zip.namelist() if not member.endswith("/")]
+        members = {member: member.replace("\\", "/") for member in listed}
+        members = {member: path for member, path in members.items() if not is_clutter(path)}
         while not keep_folders and _under_one_folder(members.values()):
             members = {member: path.partition("/")[2] for member, path in members.items()}
         self._members = {path: member for member, path in members.items()}
@@ -41,21 +71,70 @@ class Archive:
         return name in self._members
 
     def read(self, name: str) -> bytes:
+        content = self._content(name)
+        if isinstance(content, Path):
+            return read_file(content)
+        assert self._zip
+        check_size(f"Unpacked, {name} in {self.name}", content.file_size)
+        with reading(self.name), self._zip.open(content) as stream:
+            return stream.read(content.file_size + 1)
+
+    def is_zip(self, name: str) -> bool:
+        content = self._content(name)
+        with reading(self.name):
+            if isinstance(content, Path):
+                with content.open("rb") as file:
+                    return file.read(2) == b"PK"
+            assert self._zip
+            with self._zip.open(content) as stream:
+                return stream.read(2) == b"PK"
+
+    def inner(self, name: str, keep_folders: bool = False) -> Archive:
+        """A member that is itself a zip. Where it lies uncompressed on disk, only what is asked of it gets read."""
+        content, label = self._content(name), f"{name} in {self.name}"
+        if isinstance(content, Path):
+            return Archive(content, label, keep_folders)
+        assert self._zip
+        file = self._zip.fp
+        if content.compress_type != zipfile.ZIP_STORED or not isinstance(file, _Stretch):
+            return Archive(self.read(name), label, keep_folders)
+        with reading(self.name):
+            lengths = _LOCAL_HEADER.unpack(file.part(content.header_offset, _LOCAL_HEADER.size).read())
+        start = content.header_offset + _LOCAL_HEADER.size + sum(lengths)
+        return Archive(file.part(start, content.file_size), label, keep_folders)
+
+    def _content(self, name: str) -> Path | zipfile.ZipInfo:
         if name not in self._members:
             raise Refusal(f"{self.name} has no member {name}, so it is incomplete. Copy or save it again.")
-        with reading(self.name):
-            if isinstance(self._source, Path) and self._source.is_dir():
-                return read_file(self._source / self._members[name])
-            with self._open() as archive:
-                member = archive.getinfo(self._members[name])
-                check_size(f"Unpacked, {name} in {self.name}", member.file_size)
-                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise Refusal(f"{self.name} uses an unusual compression. Unpack it, and export the folder.")
-                with archive.open(member) as stream:
-                    return stream.read(member.file_size + 1)
+        if self._zip is None:
+            assert isinstance(self._source, Path)
+            return self._source / self._members[name]
+        member = self._zip.getinfo(self._members[name])
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise Refusal(f"{self.name} uses an unusual compression. Unpack it, and export the folder.")
+        return member
 
-    def _open(self) -> zipfile.ZipFile:
-        return zipfile.ZipFile(io.BytesIO(self._source) if isinstance(self._source, bytes) else self._source)
+
+def is_clutter(path: str) -> bool:
+    """What macOS adds to folders and zips: among others, a `._` twin of each file."""
+    return any(part in _CLUTTER or part.startswith("._") for part in PurePosixPath(path).parts)
+
+
+def read_file(path: Path) -> bytes:
+    with reading(path):
+        check_size(path, path.stat().st_size)
+        with open_watched(path) as file:
+            return file.read()
+
+
+def _open_zip(source: Path | bytes | _Stretch) -> zipfile.ZipFile:
+    if isinstance(source, Path):
+        source = _Stretch(source, 0, source.stat().st_size)
+    archive = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+    # Cut short, a zip can pass for the zip that it holds.
+    if min((member.header_offset for member in archive.infolist()), default=0):
+        raise zipfile.BadZipFile("its table of contents is missing")
+    return archive
 
 
 def _under_one_folder(paths: Collection[str]) -> bool:
@@ -64,13 +143,7 @@ def _under_one_folder(paths: Collection[str]) -> bool:
 
 def _listing(folder: Path) -> list[str]:
     """The files in a folder, or in the one folder that it holds."""
-    entries = sorted(entry for entry in folder.iterdir() if entry.name not in _CLUTTER)
+    entries = sorted(entry for entry in folder.iterdir() if not is_clutter(entry.name))
     if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
         return [f"{entries[0].name}/{name}" for name in _listing(entries[0])]
     return [entry.name for entry in entries if entry.is_file()]
-
-
-def read_file(path: Path) -> bytes:
-    with reading(path):
-        check_size(path, path.stat().st_size)
-        return path.read_bytes()

@@ -54,18 +54,21 @@ def _box(fields: dict[str, Any]) -> spaces.Box:
     dtype = np.dtype(saved_type.args[0] if isinstance(saved_type, Record) else low.dtype).name
     if np.isnan(low).any() or np.isnan(high).any():
         raise ValueError("a Box has NaN bounds")
-    return spaces.Box.of(_shape(low.shape), low, high, dtype)
+    check_size("A space", low.size, MAX_SPACE_SIZE, "numbers")
+    return spaces.Box.of(low.shape, low, high, dtype)
 
 
 def _shape(sizes: Any) -> tuple[int, ...]:
-    shape = _counts(sizes) if len(sizes) else ()
+    shape = tuple(int(size) for size in sizes)
+    if min(shape, default=0) < 0:
+        raise ValueError("a space has a negative size")
     check_size("A space", math.prod(shape), MAX_SPACE_SIZE, "numbers")
     return shape
 
 
 def _counts(values: Any) -> tuple[int, ...]:
     counts = tuple(int(value) for value in np.ravel(values))
-    if min(counts) < 1:
-        raise ValueError("a space is empty")
+    if min(counts, default=1) < 1:
+        raise Refusal("A space has an entry with no value to choose from, so no policy can use it.")
     check_size("A space", sum(counts), MAX_SPACE_SIZE, "choices")
     return counts

@@ -3,12 +3,13 @@
 import io
 import pickle
 from collections.abc import Callable, Container, Mapping
+from functools import partial
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
 from sb2jvm.errors import reading
-from sb2jvm.limits import MAX_VALUES, Nesting, check_size
+from sb2jvm.limits import MAX_PICKLED_BYTES, MAX_VALUES, Nesting, check_size
 from sb2jvm.loading import arrays
 from sb2jvm.loading.records import Global, Record
 
@@ -29,13 +30,19 @@ def _mapping(pairs: Any = ()) -> dict[Any, Any]:
     return dict(pairs)
 
 
+def _reconstruct(cls: Global | Record, base: Any, content: Any) -> Any:
+    """Pickle's first protocols pass a container's content along with its subclass."""
+    return content if isinstance(content, dict | list) else Record(cls)
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "collections.OrderedDict": _mapping,
+    "collections.defaultdict": lambda *factory: {},
     "builtins.set": _collection(set),
     "builtins.frozenset": _collection(frozenset),
     "builtins.bytes": lambda: b"",
     "_codecs.encode": lambda text, encoding: str.encode(text, "latin-1"),
-    "copyreg._reconstructor": lambda cls, base, state: Record(cls),
+    "copyreg._reconstructor": _reconstruct,
     "copyreg.__newobj__": lambda cls, *args: Record(cls, args),
     "numpy._reconstruct": arrays.empty,
     "numpy._frombuffer": arrays.from_buffer,
@@ -47,6 +54,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "cloudpickle._rehydrate_skeleton_class": _attach_state,
 }
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+_LONG_VALUE = 1 << 20
 _TUPLES = frozenset(pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
 
 
@@ -70,9 +78,10 @@ class InertUnpickler(pickle._Unpickler):
     metastack: list[list[Any]]
     pop_mark: Callable[[], list[Any]]
 
-    def __init__(self, file: IO[bytes], name: object) -> None:
+    def __init__(self, file: IO[bytes], name: object, limit: int = MAX_VALUES) -> None:
         super().__init__(file)
-        self._file, self._name = file, name
+        self._file, self._name, self._limit = file, name, limit
+        self._stand_ins: dict[Record, Any] = {}
         self._records: list[Record] = []
         self._array_states: list[object] = []
         self._copied = 0
@@ -83,35 +92,42 @@ class InertUnpickler(pickle._Unpickler):
         self.stack, self.metastack, self.proto = [], [], 0
         self.append = self.stack.append
         tuples = Nesting(self._name)  # Hashing a tuple walks all of it, so these cannot wait for the end.
+        read, dispatch = self._file.read, self.dispatch
         with reading(self._name):
-            for _ in range(MAX_VALUES):
-                code = self._read(1)[0]
+            for count in range(self._limit):
+                code = (read(1) or self._read(1))[0]
                 if code == pickle.STOP[0]:
-                    return self._checked(self.stack.pop())
-                if code not in self.dispatch:
+                    return self._checked(self.stack.pop(), count)
+                if code not in dispatch:
                     raise pickle.UnpicklingError(f"byte {code} is no pickle instruction")
-                self.dispatch[code](self)
-                if code in _TUPLES and any(type(item) is tuple for item in self.stack[-1]):
+                dispatch[code](self)
+                if code in _TUPLES and tuple in map(type, self.stack[-1]):
                     tuples.check(self.stack[-1])
                 at_key = len(self.metastack) == 1 and len(self.stack) % 2 and type(self.stack[-1]) is str
                 if at_key and self.stack[-1] in before:
-                    return self._checked(dict(zip(self.stack[::2], self.stack[1::2], strict=False)))
-        return check_size(self._name, MAX_VALUES + 1, MAX_VALUES, "pickle instructions or more")
+                    return self._checked(dict(zip(self.stack[::2], self.stack[1::2], strict=False)), count)
+        return check_size(self._name, self._limit + 1, self._limit, "pickle instructions or more")
 
     def find_class(self, module: str, name: str) -> Global:
         return Global(_PYTHON_2_MODULES.get(module, module), name)
 
-    def _checked(self, result: Any) -> Any:
-        nesting = Nesting(self._name)
+    def _checked(self, result: Any, instructions: int) -> Any:
+        # A pickle may hold its tables a few times over, as RLlib's hold their settings.
+        nesting = Nesting(self._name, MAX_VALUES + 8 * instructions)
         nesting.check(result)
         nesting.check(self._array_states)
         for record in self._records:
-            for part in (record.args, record.kwargs, record.state, record.items, record.elements):
+            for part in (record.args, record.kwargs, record.state):
                 nesting.check(part)
         return result
 
     def _read(self, size: int) -> bytes:
-        check_size(f"A value in {self._name}", size)
+        if size > _LONG_VALUE:  # Python sets the memory aside before it reads.
+            check_size(f"A value in {self._name}", size, MAX_PICKLED_BYTES)
+            position = self._file.tell()
+            if position + size > self._file.seek(0, io.SEEK_END):
+                raise EOFError("the pickle ends too soon")
+            self._file.seek(position)
         data = self._file.read(size)
         if len(data) != size:
             raise EOFError("the pickle ends too soon")
@@ -133,15 +149,35 @@ class InertUnpickler(pickle._Unpickler):
         return parts
 
     def _set_item(self) -> None:
-        self._set(self.stack[-3], [self.stack.pop(-2), self.stack.pop()])
+        self._set([self.stack.pop(-2), self.stack.pop()])
 
     def _set_items(self) -> None:
-        items = self.pop_mark()
-        self._set(self.stack[-1], items)
+        self._set(self.pop_mark())
 
-    def _set(self, target: Any, items: list[Any]) -> None:
-        mapping = target.items if isinstance(target, Record) else target
-        dict.update(mapping, zip(items[::2], items[1::2], strict=True))  # Anything but a dict is an error.
+    def _set(self, items: list[Any]) -> None:
+        # Anything but a dict is an error.
+        dict.update(self._container({}), zip(items[::2], items[1::2], strict=True))
+
+    def _append(self) -> None:
+        item = self.stack.pop()
+        list.append(self._container([]), item)
+
+    def _appends(self) -> None:
+        items = self.pop_mark()
+        list.extend(self._container([]), items)
+
+    def _container(self, empty: Any) -> Any:
+        """What is being filled. Only this shows that a class derives from dict or list, so its record gives way."""
+        target = self.stack[-1]
+        if not isinstance(target, Record):
+            return target
+        self.stack[-1] = self._stand_ins.setdefault(target, empty)
+        return self.stack[-1]
+
+    def _get(self, load: Callable[[Any], None]) -> None:
+        load(self)
+        if isinstance(self.stack[-1], Record):
+            self.stack[-1] = self._stand_ins.get(self.stack[-1], self.stack[-1])
 
     def _instantiate(self, maker: Any, args: list[Any]) -> None:
         self.append(self._call(maker, tuple(args)))
@@ -174,12 +210,17 @@ class InertUnpickler(pickle._Unpickler):
     dispatch[pickle.BUILD[0]] = _build
     dispatch[pickle.SETITEM[0]] = _set_item
     dispatch[pickle.SETITEMS[0]] = _set_items
+    dispatch[pickle.APPEND[0]] = _append
+    dispatch[pickle.APPENDS[0]] = _appends
+    dispatch[pickle.GET[0]] = partial(_get, load=dispatch[pickle.GET[0]])
+    dispatch[pickle.BINGET[0]] = partial(_get, load=dispatch[pickle.BINGET[0]])
+    dispatch[pickle.LONG_BINGET[0]] = partial(_get, load=dispatch[pickle.LONG_BINGET[0]])
     dispatch[pickle.BYTEARRAY8[0]] = _bytearray
     dispatch[pickle.FRAME[0]] = _frame
     # Extension codes look up a registry of real objects, shared by the whole process.
     del dispatch[pickle.EXT1[0]], dispatch[pickle.EXT2[0]], dispatch[pickle.EXT4[0]]
 
 
-def unpickle(data: bytes, name: object) -> Any:
+def unpickle(data: bytes, name: object, limit: int = MAX_VALUES) -> Any:
     """The inert content of a pickle; `name` is for messages."""
-    return InertUnpickler(io.BytesIO(data), name).load()
+    return InertUnpickler(io.BytesIO(data), name, limit).load()

@@ -18,7 +18,7 @@ class Global:
 
 
 class Record:
-    """A call that a pickle asked for, with all that it then put into the result. The call is never made."""
+    """A call that a pickle asked for, with the state that it then gave the result. The call is never made."""
 
     def __init__(
         self, maker: Global | Record, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -27,8 +27,6 @@ class Record:
         self.args = args
         self.kwargs = kwargs or {}
         self.state: Any = None
-        self.items: dict[Any, Any] = {}
-        self.elements: list[Any] = []
 
     @property
     def path(self) -> str:
@@ -44,10 +42,8 @@ class Record:
         """The object's attributes."""
         return self.state if isinstance(self.state, dict) else {}
 
-    def append(self, value: Any) -> None:
-        self.elements.append(value)
-
-    add = append
+    def add(self, value: Any) -> None:
+        """A subclass of set is filled through this. Nothing that acts is kept in one."""
 
     def __repr__(self) -> str:
         return f"{self.path or 'an object pickled by value'}(...)"

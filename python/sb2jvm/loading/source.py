@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from sb2jvm.errors import Refusal, reading
+from sb2jvm.limits import MAX_FILE_VALUES
 from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.changes import open_watched
 from sb2jvm.loading.pickles import InertUnpickler
 
 Kind: TypeAlias = Literal["folder", "zip", "pickle", "onnx"]
@@ -62,7 +64,11 @@ class Source:
 
     @cached_property
     def archive(self) -> Archive:
-        return Archive(self.path, self.path)
+        """A zip that holds nothing but another zip stands for that one."""
+        archive = Archive(self.path, self.path)
+        if self.kind == "zip" and len(archive.names) == 1 and archive.is_zip(archive.names[0]):
+            return archive.inner(archive.names[0])
+        return archive
 
     @cached_property
     def pickle(self) -> Any:
@@ -72,8 +78,8 @@ class Source:
         """Read the file as a pickle; see `InertUnpickler.load`."""
         if self.kind != "pickle":
             raise self.mistake("is not a pickle")
-        with reading(self.path), self.path.open("rb") as file:
-            return InertUnpickler(file, self.path).load(before)
+        with reading(self.path), open_watched(self.path) as file:
+            return InertUnpickler(file, self.path, MAX_FILE_VALUES).load(before)
 
     def holds(self, *members: str) -> bool:
         """Whether this is a zip, or an unpacked one, with all of these members."""

@@ -4,13 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import reading
-from sb2jvm.limits import MAX_TEXT_BYTES, Nesting, check_size
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.limits import MAX_YAML_BYTES, Nesting, check_size
+from sb2jvm.loading.archives import read_file
 
 
 def load_json(path: Path) -> Any:
     with reading(path):
-        return json.loads(_content(path))
+        try:
+            return json.loads(read_file(path))
+        except json.JSONDecodeError as error:
+            raise _syntax_error(path, error.lineno, error.msg) from error
 
 
 def load_yaml(path: Path) -> Any:
@@ -25,11 +29,18 @@ def load_yaml(path: Path) -> Any:
 
     Loader.add_multi_constructor("tag:yaml.org,2002:python/", Loader.untagged)
     with reading(path):
-        content = yaml.load(_content(path), Loader)
+        check_size(path, path.stat().st_size, MAX_YAML_BYTES)
+        try:
+            content = yaml.load(read_file(path), Loader)
+        except yaml.MarkedYAMLError as error:
+            assert error.problem_mark
+            problem = str(error.problem)
+            if error.context_mark and error.context_mark.line != error.problem_mark.line:
+                problem += f", {error.context} from line {error.context_mark.line + 1}"
+            raise _syntax_error(path, error.problem_mark.line + 1, problem) from error
     Nesting(path).check(content)
     return content
 
 
-def _content(path: Path) -> bytes:
-    check_size(path, path.stat().st_size, MAX_TEXT_BYTES)
-    return path.read_bytes()
+def _syntax_error(path: Path, line: int, problem: str) -> Refusal:
+    return Refusal(f"{path} has a syntax error in line {line} ({problem}). Mend it, or restore the trainer's own file.")

@@ -13,6 +13,7 @@ import numpy as np
 from sb2jvm.errors import reading
 from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.changes import open_watched
 from sb2jvm.loading.pickles import InertUnpickler
 from sb2jvm.loading.records import Global
 from sb2jvm.loading.source import Source
@@ -108,11 +109,20 @@ def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
         with reading(data.path):
             if data.kind == "zip":
                 return _load_zip(data.archive)
-            return _load_legacy(lambda: data.path.open("rb"), data.path)
+            return _load_legacy(lambda: open_watched(data.path), data.path)
     with reading(name):
         if data.startswith(b"PK"):
             return _load_zip(Archive(data, name))
         return _load_legacy(lambda: io.BytesIO(data), name)
+
+
+def load_torch_member(archive: Archive, member: str) -> Any:
+    """A torch file inside an archive. Of torch's zip format, only the tensors that are asked for get read."""
+    if not archive.is_zip(member):
+        return load_torch(archive.read(member), f"{member} in {archive.name}")
+    inner = archive.inner(member)
+    with reading(inner.name):
+        return _load_zip(inner)
 
 
 def _load_zip(archive: Archive) -> Any:

@@ -1,5 +1,7 @@
 """The table of trainers."""
 
+import re
+
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
@@ -13,6 +15,7 @@ from sb2jvm.trainers.sb3.trainer import SB3
 TRAINERS = (SB3, SB2, ML_AGENTS_ONNX, MARLLIB, RLLIB, ML_AGENTS)
 """The first that recognises a checkpoint opens it."""
 
+_PACKED_CHECKPOINT = re.compile(r"\.(zip|pkl|pt|onnx)$|checkpoint")
 _WHAT_TO_PASS = "Pass the file from Stable-Baselines' model.save, RLlib's checkpoint folder, or ML-Agents' .pt file"
 
 
@@ -30,6 +33,8 @@ def trainer_for(source: Source, options: Options) -> Trainer:
 def _unrecognised(source: Source) -> Refusal:
     if source.kind == "folder":
         return source.mistake(f"is a folder, but no checkpoint that sb2jvm knows. {_WHAT_TO_PASS}")
+    if source.kind == "zip" and any(map(_PACKED_CHECKPOINT.search, source.archive.names)):
+        return source.mistake("is a zip of several files, and no checkpoint itself. Unpack it, and pass the folder")
     name = source.first_class
     if name in ("VecNormalize", "RunningMeanStd"):
         return source.mistake(
