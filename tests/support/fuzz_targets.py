@@ -75,7 +75,7 @@ def attempt(target, data):
 def seeds(target):
     cases = all_cases("parity", "needs-framework")
     if target == "space":
-        return [each.facts[key].encode() for each in cases for key in ("observation_space", "action_space")]
+        return [text.encode() for each in cases for key, text in each.facts.items() if key.endswith("_space")]
     if target == "checkpoint":
         return [each.checkpoint.read_bytes() for each in cases if each.checkpoint.is_file()]
     if target == "torch":

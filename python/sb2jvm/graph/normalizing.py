@@ -28,3 +28,9 @@ def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
         x = builder.node("Add", x, low)
     x = builder.arithmetic("Div", x, layer.std)
     return builder.arithmetic("Sub", x, remainder)
+
+
+@lower_layer.register
+def _round_to_float(layer: layers.RoundToFloat, builder: Builder, x: Tensor) -> Tensor:
+    # No low part passes this node.
+    return builder.node("Identity", x) if builder.wide_entries.any() else x
