@@ -18,6 +18,7 @@ from sb2jvm.graph.lowering import lower
 from sb2jvm.graph.model import Node
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Choice, Continuous, Mask
+from sb2jvm.policy.layers import Normalize
 from sb2jvm.policy.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flat_size
 
 HOSTILE = (
@@ -70,6 +71,16 @@ def test_the_builder_is_typed_and_checks_its_fields(tmp_path):
         "The field 0 was given 3 numbers, expected 4",
         "The field 1.gear is not set",
     ]
+
+
+def test_the_builder_keeps_the_digits_that_a_normaliser_needs(tmp_path):
+    space = Dict({"millis": Box.of((), dtype="int64"), "place": Box.of((2,), dtype="float64")})
+    steps = [Normalize(np.array([1.7e12, 5e6, 5e6]), np.ones(3))]
+    export = write(replace(echo(space), steps=steps), tmp_path)
+    statements = echoed(".millis(1700000000003L).place(5000000.125, 5000001)")
+    statements += echoed(".millis(1.7e12).place(new float[] {5000001, 5000002})")
+    found = [json.loads(line) for line in run_statements(statements, tmp_path, export)]
+    np.testing.assert_allclose(found, [[3, 0.125, 1], [0, 1, 2]], atol=1e-5)
 
 
 def test_any_text_gives_valid_java_and_stays_text(tmp_path):

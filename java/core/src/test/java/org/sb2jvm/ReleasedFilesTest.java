@@ -9,14 +9,15 @@ import org.junit.jupiter.api.Test;
 
 /**
  * What earlier releases wrote still opens. The files in the resources' format folders are never
- * written again: they stand for those that users have deployed.
+ * written again: they stand for those that users have deployed. {@link WideObservationTest} runs
+ * those of format 2.
  */
 class ReleasedFilesTest {
   private static final Fixture RECURRENT = Fixture.RECURRENT;
 
-  private Policy load(String folder, Engine engine) {
+  static Policy load(String folder, Engine engine) {
     String name = engine == Engine.TENSORFLOW ? "/savedmodel" : "/model.onnx";
-    return Policy.loadResource(getClass(), folder + name, engine);
+    return Policy.loadResource(ReleasedFilesTest.class, folder + name, engine);
   }
 
   @EachEngine

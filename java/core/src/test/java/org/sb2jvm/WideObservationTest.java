@@ -1,0 +1,81 @@
+package org.sb2jvm;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.sb2jvm.Checks.assertRefused;
+
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.io.TempDir;
+
+/**
+ * A policy that normalizes Unix seconds gets the digits that a float loses. Its exports are the
+ * kept files of format 2, and its actions are the trainer's.
+ */
+class WideObservationTest {
+  private static final double[][] OBSERVATIONS = Csv.resource("/format-2/obs.csv");
+  private static final double[][] ACTIONS = Csv.resource("/format-2/action.csv");
+
+  private static Policy load(Engine engine) {
+    return ReleasedFilesTest.load("/format-2", engine);
+  }
+
+  private static void assertTrainersActions(float[][] actions) {
+    assertEquals(ACTIONS.length, actions.length);
+    for (int row = 0; row < actions.length; row++) {
+      assertArrayEquals(Csv.narrow(ACTIONS[row]), actions[row], 1e-5f);
+    }
+  }
+
+  private static List<PolicyRunner> agents(Policy policy) {
+    return IntStream.range(0, ACTIONS.length).mapToObj(policy::newRunner).toList();
+  }
+
+  @EachEngine
+  void doublesGiveTheTrainersActionsInEveryKindOfCall(Engine engine) {
+    try (Policy policy = load(engine)) {
+      PolicyRunner runner = policy.newRunner();
+      assertTrainersActions(
+          Arrays.stream(OBSERVATIONS).map(runner::getAction).toArray(float[][]::new));
+      assertTrainersActions(policy.getActions(OBSERVATIONS));
+      assertTrainersActions(policy.getActions(agents(policy), OBSERVATIONS));
+      assertTrue(policy.selfTest() > 0);
+    }
+  }
+
+  @EachEngine
+  void samplingReadsTheSameDigits(Engine engine) {
+    try (Policy policy = load(engine)) {
+      float[][] together = policy.sampleActions(agents(policy), OBSERVATIONS);
+      for (int row = 0; row < ACTIONS.length; row++) {
+        PolicyRunner alone = policy.newRunner(row);
+        float mean = alone.getDistribution(OBSERVATIONS[row]).mean()[0];
+        assertEquals(ACTIONS[row][0], Math.max(-1, Math.min(1, mean)), 1e-5);
+        assertArrayEquals(alone.sampleAction(OBSERVATIONS[row]), together[row], 1e-5f);
+      }
+    }
+  }
+
+  @EachEngine
+  void floatsInheritNoDigitsFromAnEarlierCall(Engine engine) {
+    try (Policy policy = load(engine)) {
+      PolicyRunner runner = policy.newRunner();
+      float[] narrow = Csv.narrow(OBSERVATIONS[0]);
+      float[] expected = runner.getAction(new double[] {narrow[0], narrow[1]});
+      assertTrue(Math.abs(expected[0] - runner.getAction(OBSERVATIONS[0])[0]) > 1e-3);
+      assertArrayEquals(expected, runner.getAction(narrow));
+      policy.getActions(OBSERVATIONS);
+      assertArrayEquals(expected, policy.getActions(new float[][] {narrow})[0], 1e-6f);
+    }
+  }
+
+  @EachEngine
+  void formatTwoWithoutTheInputIsRefused(Engine engine, @TempDir Path folder) throws IOException {
+    EditedExport export = new EditedExport(Fixture.GAUSSIAN, engine).set("format", "2").sign();
+    assertRefused(PolicyException.class, () -> export.load(folder), "obs_low");
+  }
+}
