@@ -21,8 +21,10 @@ def of_export(path: Path, manifest: Manifest, taken: Path | None = None) -> str:
 def overview(manifest: Manifest, whole: bool = True) -> list[str]:
     """Unless it is `whole`, long lists end with a count of the rest."""
     lines = [trainer_line(manifest.trainer, manifest.algorithm)]
+    wide = manifest.format > 1  # The graph reads digits that a float lacks.
     for role, space in (("observation", manifest.observation), ("action", manifest.action)):
-        lines.append(_row(role, f"{_shortened(space.words)}: float[{space.size}]"))
+        element = "double" if wide and role == "observation" else "float"
+        lines.append(_row(role, f"{_shortened(space.words)}: {element}[{space.size}]"))
         fields = [_field_line(field) for field in space.fields if field.name]
         lines += [_row("", line) for line in (fields if whole else _first(fields))]
     lines.append(_row("steps", _shortened(outline(manifest.diagram))))

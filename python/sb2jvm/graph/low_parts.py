@@ -70,7 +70,7 @@ class _LowParts:
 
     def _make(self, name: str) -> str:
         if not self.is_wide(name):
-            return self._add("Mul", name, self._builder.floats(0))
+            return self._zeros_like(name)
         if name == "obs":
             return self._input()
         if name in self._slots:
@@ -95,8 +95,12 @@ class _LowParts:
         builder, wide = self._builder, self._builder.wide_entries
         builder.input(OBS_LOW, wide.size)
         builder.graph.constants[OBS_LOW] = np.zeros((1, wide.size), np.float32)
-        rows = self._add("Add", self._add("Mul", "obs", builder.floats(0)), OBS_LOW)
+        rows = self._add("Add", self._zeros_like("obs"), OBS_LOW)
         return builder.arithmetic("Mul", Tensor(rows, wide.shape), wide.astype(np.float32)).name
+
+    def _zeros_like(self, name: str) -> str:
+        """Taking the sign first keeps an infinity from giving NaN."""
+        return self._add("Mul", self._add("Sign", name), self._builder.floats(0))
 
     def _add(self, op: str, *inputs: str) -> str:
         return self._append(Node(op, list(inputs), []))
