@@ -1,17 +1,28 @@
 """The functions that Python programs call."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
+from sb2jvm.loading.changes import unchanged
 from sb2jvm.options import Format, Options, Output, spelled_as_arguments
+from sb2jvm.trainers.actor.results import Returns
 from sb2jvm.trainers.sb3.live import read_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_ACTOR_SPELLINGS = {
+    r"--returns (action|unclipped|unit|logits|values)\b": r'returns="\1"',
+    "--state IN=OUT": 'state={"input": "output"}',
+    "--fixed NAME=VALUE": 'fixed={"input": value}',
+    "--output-name NAME": 'output="name"',
+    "--output-name": "`output`",
+}
 
 
 class LiveModel(Protocol):
@@ -28,6 +39,8 @@ def export(
     sampling: bool = False,
     force: bool = False,
     class_name: str | None = None,
+    against: PathLike | None = None,
+    java_replaces: object = None,
     **options: Any,
 ) -> Exported:
     """Write a policy to a file that Java can run, as `sb2jvm export` does.
@@ -38,18 +51,26 @@ def export(
             a training callback may export it.
         out: Where to write. An earlier export there is replaced. The default is the checkpoint's name, or the
             model's class's, in the current folder.
-        options: Facts that the files lack, such as `vec_normalize` or `policy`.
+        against: Recorded rows, from `Recorder`. Nothing is written unless the export gives their actions.
+        java_replaces: For a live model, the wrapper that Java stands in for, with all inside it: the object, or its
+            class's name. The default is the innermost environment, so that every wrapper goes inside the export.
+        options: Facts that the files lack, such as `vec_normalize`, `clip_obs` or `policy`.
 
-    Each argument is the command-line option of the same name; docs/python-api.md lists them.
+    docs/python-api.md lists the arguments. Most are the command-line options of the same names.
 
     Raises:
         Refusal: No right export can be made. The message gives the cause and the next step; nothing is written.
         TypeError, ValueError: An argument is of the wrong kind, or out of range.
     """
-    output = Output(None if out is None else Path(out), format, class_name, sampling, force)
+    output = Output(_path(out), format, class_name, sampling, force, _path(against))
     stated = Options(**options)
     with _speaking_python():
         if isinstance(checkpoint_or_model, str | os.PathLike):
+            if java_replaces is not None:
+                raise Refusal(
+                    "`java_replaces` names a wrapper of a live model, and a file shows none. Leave it out, or load the "
+                    "model with its environment and pass the model."
+                )
             return export_checkpoint(Path(checkpoint_or_model), stated, output)
         name = type(checkpoint_or_model).__name__
         policy = read_live(checkpoint_or_model, stated)
@@ -57,11 +78,75 @@ def export(
             return write(policy, output, origin=name, stem=name, inputs=[])
 
 
+def export_actor(
+    actor: Callable[..., Any] | PathLike,
+    env: Any,
+    out: PathLike | None = None,
+    *,
+    returns: Returns | None = None,
+    state: Any = None,
+    mask: bool | str = False,
+    output: str | Sequence[str] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    java_replaces: object = None,
+    against: PathLike | None = None,
+    format: Format = "onnx",
+    sampling: bool = False,
+    force: bool = False,
+    class_name: str | None = None,
+) -> Exported:
+    """Write an actor from any trainer, with its environment's wrappers, to a file that Java can run.
+
+    The export is checked against the actor before it is written. The actor and the environment are left as they were.
+
+    Args:
+        actor: A torch module or function, called as `actor(obs, *state)` on a batch of one and giving `result` or
+            `(result, *state)`; a Keras model; or the path of an ONNX file.
+        env: The wrapped Gymnasium environment that the actor played in, or `(observation_space, action_space)`.
+        out: Where to write. An earlier export there is replaced.
+        returns: What the result is; it must be stated. `action` is used as it is. `unclipped` is clipped to the bounds.
+            `unit` is clipped to -1..1 and mapped onto the bounds. Of `logits` and `values`, the best wins. A Tuple or
+            Dict action may take a list or dict, with a word for each part.
+        state: For code, the first value of each state tensor. For ONNX, `{"input": "output with its next value"}`.
+        mask: True if Java passes a mask of the allowed choices, or the observation's key that holds one.
+        output: For ONNX, the output that is the result, or one for each part of the action.
+        fixed: For ONNX, the inputs that have a constant value, with those values.
+        java_replaces: The wrapper that Java stands in for, with all inside it: the object, or its class's name. The
+            default is `env.unwrapped`, so that every wrapper goes inside the export.
+        against: Recorded rows, from `Recorder`. Nothing is written unless the export gives their actions.
+
+    The other arguments are those of `export`. docs/actors.md has an example for each trainer.
+
+    Raises:
+        Refusal: No right export can be made. The message gives the cause and the next step; nothing is written.
+    """
+    # An export from files starts faster without these.
+    from sb2jvm.trainers.actor.describing import describe_actor
+    from sb2jvm.trainers.actor.live import opener_for
+    from sb2jvm.wrappers.gymnasium import look_at
+
+    destination = Output(_path(out), format, class_name, sampling, force, _path(against))
+    files = [Path(actor)] if isinstance(actor, str | os.PathLike) else []
+    origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
+    with _speaking_python(_ACTOR_SPELLINGS), guarded("the actor"):
+        with unchanged():
+            opener = opener_for(actor, state, output, fixed)
+            policy = describe_actor(opener, look_at(env, java_replaces), returns, mask or False, sampling)
+        return write(policy, destination, origin, stem="actor-policy", inputs=files)
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
 @contextmanager
-def _speaking_python() -> Iterator[None]:
-    """Spell the options in a refusal as arguments."""
+def _speaking_python(spellings: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Spell the options in a refusal as arguments. `spellings` are for those that a function takes in its own way."""
     try:
         yield
     except Refusal as refusal:
-        refusal.args = (spelled_as_arguments(str(refusal)),)
+        message = str(refusal)
+        for pattern, spelling in (spellings or {}).items():
+            message = re.sub(pattern, spelling, message)
+        refusal.args = (spelled_as_arguments(message),)
         raise

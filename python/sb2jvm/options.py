@@ -18,6 +18,8 @@ class Declaration:
     metavar: str | None = None
     flags: tuple[str, ...] = ()
     """The spellings on the command line, where they do not follow from the name."""
+    repeated: bool = False
+    """Whether the option may be given several times. Its value is then a tuple."""
 
 
 def _option(*declaration: Any, default: Any = None, **details: Any) -> Any:
@@ -49,7 +51,9 @@ class OptionGroup:
         declarations = self.declarations()
         for name in self.stated():
             value, kind = getattr(self, name), declarations[name].kind
-            if kind is Path:
+            if declarations[name].repeated:
+                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+            elif kind is Path:
                 object.__setattr__(self, name, Path(value))
             elif kind is int and operator.index(value) < 1:
                 raise ValueError(f"{name} is {value}, but must be 1 or more.")
@@ -63,7 +67,7 @@ class OptionGroup:
 
 @dataclass(frozen=True)
 class Output(OptionGroup):
-    """What to write, and where."""
+    """What to write, where, and which recorded rows it must match."""
 
     out: Path | None = _option(
         Path, "The default is the checkpoint's name, in the current folder.", flags=("-o", "--output")
@@ -72,6 +76,7 @@ class Output(OptionGroup):
     class_name: str | None = _option(str, "The class in a jar. The default comes from the output's name.", "a.b.Name")
     sampling: bool = _flag("Also allow drawing actions as in training.")
     force: bool = _flag("Replace an output file that is not an export.")
+    against: Path | None = _option(Path, "Write nothing unless it gives the actions of these rows.", "ROWS.npz")
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,16 @@ class Options(OptionGroup):
     no_connectors: bool = _flag("A lone RLModule had no filter, flattening or rescaling.")
     image_layout: Literal["hwc", "chw"] | None = _option(("hwc", "chw"), "How the environment lays out its images.")
     sensor_shapes: str | None = _option(str, "ML-Agents' sensors in order, such as 3x28x36,4.", "SHAPES")
+    returns: str | None = _option(str, "What an ONNX actor gives: action, unclipped, unit, logits or values.", "WORD")
+    state: tuple[str, ...] | None = _option(
+        str, "An ONNX actor's input that is memory, and the output with its next value.", "IN=OUT", repeated=True
+    )
+    output_name: tuple[str, ...] | None = _option(
+        str, "An ONNX actor's result among its outputs.", "NAME", repeated=True
+    )
+    fixed: tuple[str, ...] | None = _option(str, "An ONNX actor's constant input.", "NAME=VALUE", repeated=True)
+    mask: bool = _flag("Java passes an ONNX actor a mask of the allowed choices.")
+    mask_key: str | None = _option(str, "The observation's key that holds such a mask.", "KEY")
     python: Path | None = _option(
         Path,
         "Load the checkpoint with the real trainer in this interpreter. This runs the checkpoint's code.",

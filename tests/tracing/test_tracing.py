@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,12 @@ def test_an_interpreter_that_dies_shows_its_last_words(tmp_path, monkeypatch):
     message = refusal("export", STOCK.checkpoint, "-o", tmp_path / "model.onnx", "--python", sys.executable)
     assert "status 4" in message
     assert "Illegal instruction" in message
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    message = refusal("export", STOCK.checkpoint, "-o", tmp_path / "model.onnx", "--python", sys.executable)
+    assert "Set TMPDIR" in message
 
 
 def test_a_plain_export_leaves_the_onnx_package_to_its_host(tmp_path):

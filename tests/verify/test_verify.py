@@ -107,7 +107,6 @@ def test_rows_may_keep_their_own_shapes_and_types(tmp_path):
         ({"action": np.zeros(63)}, "there are 64 rows"),
         ({"action": np.where(np.arange(64) == 7, np.nan, 0)}, "NaN or an infinity in row 7"),
         ({"action": np.full(64, "left")}, "Save it as numbers"),
-        ({"mask": np.ones((64, 4))}, "Java refused row 0: This policy takes no mask"),
     ],
 )
 def test_rows_that_do_not_fit_are_refused(changes, expected, tmp_path):

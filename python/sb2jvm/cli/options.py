@@ -22,6 +22,7 @@ def with_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for name, declaration in reversed(group.declarations().items()):
             details: dict[str, Any] = {"help": declaration.help, "metavar": declaration.metavar}
+            details["multiple"] = declaration.repeated
             if declaration.kind is bool:
                 details["is_flag"] = True
             elif isinstance(declaration.kind, tuple):
@@ -36,5 +37,5 @@ def with_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
 
 def collected(group: type[Group], arguments: Mapping[str, Any]) -> Group:
     """The group's options, out of all that click passed to a command."""
-    given = {name: arguments[name] for name in group.declarations() if arguments[name] is not None}
+    given = {name: arguments[name] for name in group.declarations() if arguments[name] not in (None, ())}
     return group(**given)

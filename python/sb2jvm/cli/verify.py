@@ -11,6 +11,7 @@ from sb2jvm.cli.options import PATH, collected, with_options
 from sb2jvm.cli.terminal import say
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.options import Options
+from sb2jvm.trainers.causes import likely_causes
 from sb2jvm.trainers.describing import trainer_rows
 from sb2jvm.verify.comparison import Tolerance
 from sb2jvm.verify.replay import require_export, verify
@@ -21,9 +22,6 @@ DIFFERS = 1
 _SHARED_WRAPPERS = (
     "This check shares export's idea of the wrappers (statistics, frame stacking), so it cannot see one that left no "
     "trace in the files. Rows from your real environment, with --against, can."
-)
-_LIKELY_CAUSES = (
-    "Likely causes: other weights, missing or other VecNormalize statistics, or sampled actions in the rows."
 )
 
 
@@ -36,25 +34,30 @@ _LIKELY_CAUSES = (
     type=click.Choice(["JAVA", "ONNX_RUNTIME", "TENSORFLOW"], case_sensitive=False),
     help="The default is the one that Policy.load takes.",
 )
-@click.option("--classpath", default="", metavar="PATH", help="The jars of ONNX Runtime or TensorFlow, as 'libs/*'.")
+@click.option("--classpath", multiple=True, metavar="PATH", help="The jars of ONNX Runtime or TensorFlow, as 'libs/*'.")
 @click.option("--atol", "absolute", type=click.FloatRange(0), help="Allow ATOL + RTOL * |action|. Alone, RTOL is 1e-4.")
 @click.option("--rtol", "relative", type=click.FloatRange(0), help="Allow ATOL + RTOL * |action|. Alone, ATOL is 1e-5.")
 @with_options(Options)
 def verify_command(
-    export: Path, against: Path | None, checkpoint: Path | None, engine: Any, classpath: str, **arguments: Any
+    export: Path,
+    against: Path | None,
+    checkpoint: Path | None,
+    engine: Any,
+    classpath: tuple[str, ...],
+    **arguments: Any,
 ) -> None:
     """Run an export in a JVM, and compare its actions with the trainer's."""
     with guarded(export):
-        require_export(export)  # A wrong path should not wait for the trainer to start.
+        manifest = require_export(export)  # A wrong path should not wait for the trainer to start.
         rows = _rows(against, checkpoint, collected(Options, arguments))
         limits = {name: arguments[name] for name in ("absolute", "relative") if arguments[name] is not None}
-        jars = [Path(entry) for entry in classpath.split(os.pathsep) if entry]
+        jars = [Path(entry) for entry in os.pathsep.join(classpath).split(os.pathsep) if entry]
         comparison = verify(export, rows, engine, Tolerance(**limits) if limits else None, jars)
     say(str(comparison))
     if checkpoint:
         say(_SHARED_WRAPPERS)
     if not comparison.matches:
-        say(_LIKELY_CAUSES)
+        say(likely_causes(manifest, rows))
         sys.exit(DIFFERS)
 
 

@@ -4,14 +4,13 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sb2jvm.errors import Refusal, reading
-from sb2jvm.loading.archives import read_file
+from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.options import Options
 from sb2jvm.progress import progress
@@ -58,8 +57,7 @@ def run_probe(plan: Plan, options: Options, trace: bool) -> Recording:
         "code": options.code and os.path.abspath(options.code),
         "trace": trace,
     }
-    with tempfile.TemporaryDirectory(prefix="sb2jvm-") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         _install(plan.probe, folder)
         (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "script.npz", **script)  # type: ignore[arg-type]
@@ -68,15 +66,18 @@ def run_probe(plan: Plan, options: Options, trace: bool) -> Recording:
         with progress(f"Running {plan.trainer}"):
             report = _run(python, folder, plan, options)
         with reading("What the trainer recorded"):
-            actions, outputs = (load_npy(read_file(folder / f"{name}.npy")) for name in ("action", "outputs"))
-            graphs = [read_file(path) for path in sorted(folder.glob("network.*"))]
+            actions, outputs = (load_npy((folder / f"{name}.npy").read_bytes()) for name in ("action", "outputs"))
+            graphs = [path.read_bytes() for path in sorted(folder.glob("network.*"))]
             return Recording(plan, script, actions, outputs, report, graphs)
 
 
 def _install(probe: Path, folder: Path) -> None:
     """Copy the package's `probe` folders and nothing else of it, and write the script that starts this probe."""
     for source in _ROOT.glob("**/probe"):
-        shutil.copytree(source, folder / _PACKAGE / source.relative_to(_ROOT), copy_function=shutil.copyfile)
+        copy = folder / _PACKAGE / source.relative_to(_ROOT)
+        copy.mkdir(parents=True)
+        for file in source.glob("*.py"):
+            shutil.copyfile(file, copy / file.name)
     module = ".".join(probe.relative_to(_ROOT).with_suffix("").parts)
     (folder / "start.py").write_text(_START.format(package=_PACKAGE, module=module))
 
@@ -110,7 +111,7 @@ def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, A
     if not answer.exists():
         raise failures.crashed(python, status, log.read_text("utf-8", "replace"))
     with reading("The trainer's report"):
-        report: dict[str, Any] = json.loads(read_file(answer))
+        report: dict[str, Any] = json.loads(answer.read_bytes())
         if "failure" in report:
             raise failures.failed(python, plan.trainer, report["failure"], options)
     return report

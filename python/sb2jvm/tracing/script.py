@@ -14,6 +14,7 @@ _EPISODES = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
 _MOST_NUMBERS = 1 << 24
 _SPREADS = (0.1, 0.3, 1, 1, 3)
 _SHARE_NEAR_MEAN = 0.8
+_DEVIATIONS_IN_FLOAT32 = 1e4
 # Wider bounds say little of the values that occur, and values that large would only show rounding.
 _WIDEST = 256
 _MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
@@ -31,7 +32,7 @@ def draw_script(space: spaces.Space, heads: Sequence[range] = (), moments: Momen
     head_sizes = [len(head) for head in heads]
     columns = [_field(field, head_sizes, moments or {}, count, random) for field in spaces.fields(space)]
     return {
-        "obs": np.hstack(columns, dtype=np.float32),
+        "obs": np.hstack(columns),
         "episode_start": starts,
         "mask": _masks(head_sizes or [1], count, random),
         "prev_reward": np.where(starts, 0, random.uniform(-2, 2, count)).astype(np.float32),
@@ -58,7 +59,16 @@ def _field(
         values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, mean + deviation * noise, values)
     elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
         values[::2] = _masks([field.size], count, random)[::2]  # It may be a mask under another name.
-    return np.asarray(np.clip(np.floor(values) if whole else values, low, high))
+    values = np.clip(np.floor(values) if whole else values, low, high)
+    return np.asarray(values, np.float64 if _needs_digits(field, moments) else np.float32)
+
+
+def _needs_digits(field: spaces.Field, moments: Moments) -> bool:
+    """Whether the field is wider than float32, and varies so little that rounding would hide much of that."""
+    if field.path not in moments or not spaces.wide_entries(field.space).any():
+        return False
+    mean, deviation = moments[field.path]
+    return bool((np.abs(mean) > _DEVIATIONS_IN_FLOAT32 * deviation).any())
 
 
 def _masks(sizes: list[int], count: int, random: np.random.Generator) -> Array:

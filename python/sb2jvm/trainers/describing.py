@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from sb2jvm.errors import CustomNetwork, Refusal, concerning
+from sb2jvm.loading.changes import unchanged
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.progress import progress
+from sb2jvm.tracing.comparison import checked
 from sb2jvm.tracing.launching import run_probe
+from sb2jvm.trainers.finding import find_checkpoint
 from sb2jvm.trainers.interface import Opened, Traceable
 from sb2jvm.trainers.table import trainer_for
 from sb2jvm.verify.rows import Rows
@@ -17,18 +20,20 @@ _TRACED = "The network was traced from the checkpoint's own code (--python)."
 
 
 def describe(checkpoint: Path, options: Options) -> Policy:
-    trainer, opened = open_checkpoint(checkpoint, options)
-    with concerning(trainer):
-        if options.python and isinstance(opened, Traceable):
-            return _checked_by_trainer(opened, options)
-        return opened.stock_policy()
+    with unchanged():
+        trainer, opened = open_checkpoint(checkpoint, options)
+        with concerning(trainer):
+            if options.python and isinstance(opened, Traceable):
+                return _checked_by_trainer(opened, options)
+            return opened.stock_policy()
 
 
 def trainer_rows(checkpoint: Path, options: Options) -> Rows:
     """The trainer's own actions on varied observations, without near ties. `options` must name an interpreter."""
-    opened = open_checkpoint(checkpoint, options)[1]
-    assert isinstance(opened, Traceable)
-    recording = run_probe(opened.plan(), options, trace=False)
+    with unchanged():
+        opened = open_checkpoint(find_checkpoint(checkpoint, options), options)[1]
+        assert isinstance(opened, Traceable)
+        recording = run_probe(opened.plan(), options, trace=False)
     return recording.rows(recording.decisive(sequential=True))
 
 
@@ -47,8 +52,7 @@ def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
 
 def _checked_by_trainer(opened: Traceable, options: Options) -> Policy:
     """The stock or the traced policy, once it gives the trainer's actions, and with some of those stored."""
-    # Both import the `onnx` package, which takes longer than a whole export from files.
-    from sb2jvm.tracing.comparison import checked
+    # This imports the `onnx` package, which takes longer than a whole export from files.
     from sb2jvm.tracing.networks import import_traced
 
     plan, policy = opened.plan(), _stock_policy(opened)

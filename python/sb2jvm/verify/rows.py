@@ -42,7 +42,7 @@ def read_rows(path: Path) -> Rows:
 
 
 def checked(rows: Rows, manifest: Manifest) -> Rows:
-    """The rows as flat tables, once they are known to fit the export. Java checks a mask's length."""
+    """The rows as flat tables, once they are known to fit the export."""
     needed = {
         "obs": True,
         "action": True,
@@ -59,13 +59,26 @@ def checked(rows: Rows, manifest: Manifest) -> Rows:
         raise Refusal("There are no rows, so nothing would be checked. Record some.")
     tables = {name: _table(name, rows[name], count) for name in _MEANINGS if name in rows}
     widths = {"obs": manifest.observation.size, "action": manifest.action.size, "episode_start": 1, "prev_reward": 1}
+    if manifest.mask_size:
+        widths["mask"] = manifest.mask_size
+    else:  # A recorder keeps the environment's mask, whether or not the policy takes it from the caller.
+        tables.pop("mask", None)
     for name, table in tables.items():
-        if table.shape[1] != widths.get(name, table.shape[1]):
+        if table.shape[1] != widths[name]:
             raise Refusal(
                 f"`{name}` has {table.shape[1]} numbers in a row, and the export expects {widths[name]}. "
                 "Check that the rows are this policy's, and come from one environment."
             )
+    if manifest.mask_size:
+        tables.setdefault("mask", np.ones((count, manifest.mask_size), bool))
+        _refuse_no_choice(tables["mask"], manifest)
     return tables
+
+
+def _refuse_no_choice(masks: Array, manifest: Manifest) -> None:
+    for head in manifest.mask_heads:
+        if (bad := np.flatnonzero(~masks[:, head].any(axis=1))).size:
+            raise Refusal(f"`mask` allows no choice in row {bad[0]}. It must hold 1 for each allowed choice.")
 
 
 def _table(name: str, values: Array, count: int) -> Array:

@@ -1,0 +1,217 @@
+"""An actor that is Python code: how it is called, and the checks that torch and Keras share."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
+from sb2jvm.tracing.probe.tensors import Tensors
+from sb2jvm.tracing.recording import Traced
+from sb2jvm.tracing.script import draw_script
+from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+
+_SHOWN_CHARACTERS = 400
+
+
+class Framework(ABC):
+    """What torch and TensorFlow do differently."""
+
+    @abstractmethod
+    def converters(self) -> Iterator[Callable[[Array], Any]]:
+        """Ways to make a tensor that the actor may take, such as one for each device. The likeliest comes first."""
+
+    @abstractmethod
+    def is_tensor(self, value: object) -> bool: ...
+
+    @abstractmethod
+    def array(self, tensor: Any) -> Array: ...
+
+    @abstractmethod
+    def random_state_kept(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced: ...
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A way to call the actor. A `bare` observation is its only field, outside its Dict."""
+
+    function: Callable[..., Any]
+    framework: Framework
+    setting: Setting
+    first_state: Sequence[Array]
+    convert: Callable[[Array], Any]
+    bare: bool
+    choices_as_integers: bool
+
+    def inputs(self, observation: Array, state: Sequence[Any] | None) -> Tensors:
+        tensors = []
+        for field in self.setting.fields:
+            is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
+            dtype = np.int64 if is_choice and self.choices_as_integers else np.float64
+            tensors.append(self.convert(observation[field.indices].reshape(1, *field.space.shape).astype(dtype)))
+        if state is None:
+            state = [self.convert(part) for part in self.first_state]
+        return Tensors(tensors, state=state, initial_state=self.first_state)
+
+    def returned(self, given: Tensors) -> Any:
+        by_path = {field.path: tensor for field, tensor in zip(self.setting.fields, given.observation, strict=True)}
+        observation = given.observation[0] if self.bare else _nested(self.setting.observation_space, by_path)
+        return self.function(observation, *given.state)
+
+    def forward(self, given: Tensors) -> Tensors:
+        return self.unpacked(given, self.returned(given))
+
+    def unpacked(self, given: Tensors, returned: Any) -> Tensors:
+        space, count = self.setting.action_space, len(given.state)
+        next_state: list[Any] = []
+        if count:
+            if isinstance(returned, tuple | list) and returned:
+                returned, next_state = returned[0], _leaves(returned[1:])
+            shapes = [_shapes(state) for state in (given.state, next_state)]
+            if not all(map(self.framework.is_tensor, next_state)) or shapes[0] != shapes[1]:
+                raise Refusal(
+                    f"The actor takes a state shaped {shapes[0]}, so it must return `(result, *state)` with those "
+                    f"shapes after the result. It returns {shapes[1] or 'no state'}."
+                )
+        outputs = _leaves(_in_order_of(space, returned))
+        for output in outputs:
+            if not self.framework.is_tensor(output):
+                raise Refusal(
+                    f"The actor returns a {type(output).__name__}, and only a tensor can be traced. Return the tensor "
+                    "with the mean, the logits or the values, before any sampling, `.item()` or `.numpy()`."
+                )
+        if len(outputs) != 1 and not isinstance(space, spaces.Tuple | spaces.Dict | spaces.MultiDiscrete):
+            raise Refusal(
+                f"The actor returns {len(outputs)} tensors, shaped {_shapes(outputs)}. Pass a function that returns "
+                "the one that decides the action. If the others are its memory, give their first values with --state."
+            )
+        return given._replace(outputs=outputs, next_state=next_state)
+
+    def step(self, observation: Array, state: Sequence[Any] | None) -> tuple[Array, Sequence[Any]]:
+        given = self.inputs(observation, state)
+        try:
+            returned = self.returned(given)
+        except Exception as error:
+            raise _failed(given, error) from error
+        network = self.unpacked(given, returned)
+        result = np.concatenate([self.framework.array(output).ravel() for output in network.outputs])
+        return result.astype(np.float64), network.next_state
+
+
+def function_network(
+    kind: str, function: Callable[..., Any], state: Sequence[Array], framework: Framework, setting: Setting
+) -> ActorNetwork:
+    """`state` holds the first value of each tensor of the actor's memory."""
+    if not setting.fields:
+        raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
+    first, *others = draw_script(setting.observation_space)["obs"][:4]
+    call = _working_call(function, framework, setting, state, first)
+    _refuse_unsteady(call, first, others)
+    traced = framework.trace(call.inputs(first, None), call.forward)
+    entries = [index for field in setting.fields for index in field.indices]
+    if traced.used is not None:
+        traced.used = [entries[index] for index in traced.used]
+    elif len(entries) < spaces.flat_size(setting.observation_space):
+        traced.used = entries
+    return ActorNetwork(kind, traced, call.step)
+
+
+def _working_call(
+    function: Callable[..., Any], framework: Framework, setting: Setting, state: Sequence[Array], observation: Array
+) -> _Call:
+    """The first way of calling that the actor takes. An embedding needs integers, say, and a linear layer floats."""
+    has_choices = any(isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete) for field in setting.fields)
+    lone_field = len(setting.fields) == 1 and setting.fields[0].path
+    forms = list(itertools.product([False, True] if lone_field else [False], [True, False] if has_choices else [True]))
+    failures = []
+    for convert in framework.converters():
+        for bare, choices_as_integers in forms:
+            call = _Call(function, framework, setting, state, convert, bare, choices_as_integers)
+            given = call.inputs(observation, None)
+            try:
+                call.returned(given)
+            except Exception as error:
+                failures.append((given, error))
+            else:
+                return call
+    raise _failed(*failures[0]) from failures[0][1]
+
+
+def _refuse_unsteady(call: _Call, observation: Array, others: Sequence[Array]) -> None:
+    """The same observation and state must give the same result, whatever was asked in between."""
+
+    def differ(first: Array, second: Array) -> bool:
+        return not np.allclose(first, second, rtol=1e-6, atol=1e-7, equal_nan=True)
+
+    def result_with_the_same_random_numbers() -> Array:
+        with call.framework.random_state_kept():
+            return call.step(observation, None)[0]
+
+    first = result_with_the_same_random_numbers()
+    for other in others:
+        with call.framework.random_state_kept():
+            call.step(other, None)
+        if differ(first, result_with_the_same_random_numbers()):
+            raise Refusal(
+                "The actor gives different results for the same observation. If it keeps a memory in a buffer or an "
+                "attribute, an export would lose that: pass a function `actor(obs, *state)` that returns "
+                "`(result, *state)`, and give the first values with --state. If it updates statistics or adds noise, "
+                "switch that off."
+            )
+    if any(differ(first, call.step(observation, None)[0]) for _ in range(4)):
+        raise Refusal(
+            "The actor's result is random. Return the mean or the logits in place of a sample, with dropout and other "
+            "noise switched off. With --returns logits and --sampling, Java can draw the samples."
+        )
+
+
+def _failed(given: Tensors, error: Exception) -> Refusal:
+    state = f" and a state shaped {_shapes(given.state)}" if given.state else ""
+    return Refusal(
+        f"The actor failed on an observation shaped {_shapes(given.observation)}{state} "
+        f"({type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}). It is called as `actor(obs, *state)`, with a "
+        "batch of one observation as the outermost wrapper gives it: a tensor, or a dict or tuple of tensors. Check "
+        "that the environment has all its wrappers, or pass a function that adapts the call."
+    )
+
+
+def _nested(space: spaces.Space, tensors: Mapping[tuple[str, ...], Any], path: tuple[str, ...] = ()) -> Any:
+    """The tensors in the structure of the space, without the fields that have none."""
+    if isinstance(space, spaces.Dict):
+        parts = {key: _nested(part, tensors, (*path, key)) for key, part in space.spaces.items()}
+        return {key: part for key, part in parts.items() if part is not None}
+    if isinstance(space, spaces.Tuple):
+        items = [_nested(part, tensors, (*path, str(index))) for index, part in enumerate(space.spaces)]
+        return tuple(item for item in items if item is not None)
+    return tensors.get(path)
+
+
+def _in_order_of(space: spaces.Space, result: Any) -> Any:
+    """Replace each dict in a result with a list, in the order of the action space's keys."""
+    if isinstance(result, Mapping):
+        if not isinstance(space, spaces.Dict) or set(result.keys()) != space.spaces.keys():
+            raise Refusal(
+                f"The actor returns a dict with the keys {', '.join(map(str, result.keys()))}, which are not those of "
+                f"the action space {space}. Pass a function that returns the tensor that decides the action."
+            )
+        return [_in_order_of(part, result[key]) for key, part in space.spaces.items()]
+    if isinstance(space, spaces.Tuple) and isinstance(result, tuple | list) and len(result) == len(space.spaces):
+        return [_in_order_of(part, each) for part, each in zip(space.spaces, result, strict=True)]
+    return result
+
+
+def _leaves(value: Any) -> list[Any]:
+    return [leaf for part in value for leaf in _leaves(part)] if isinstance(value, tuple | list) else [value]
+
+
+def _shapes(tensors: Sequence[Any]) -> str:
+    return ", ".join(str(tuple(map(int, getattr(tensor, "shape", ())))) for tensor in tensors)

@@ -1,0 +1,176 @@
+"""What an actor's result is, by the user's word for each part of the action, and how it becomes that action."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.chains import clip_to, rescale_to
+from sb2jvm.policy.heads import Bernoulli, Choice, Continuous, Head, Mask
+from sb2jvm.policy.layers import Affine, Clip, Select
+
+Returns: TypeAlias = str | Sequence["Returns"] | Mapping[str, "Returns"]
+
+_MEANINGS = {
+    "action": "the action itself, which is used as it is",
+    "unclipped": "a continuous action, which is clipped to the bounds",
+    "unit": "a continuous action, which is clipped to -1..1 and then mapped onto the bounds",
+    "logits": "a logit for each discrete choice; the best wins, and Java can also sample",
+    "values": "a Q-value, probability or other score for each discrete choice; the best wins",
+}
+FIVE_WORDS = "".join(f"\n    {word:<10} {meaning}" for word, meaning in _MEANINGS.items())
+
+_SPACES = {
+    "action": (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
+    "unclipped": (spaces.Box,),
+    "unit": (spaces.Box,),
+    "logits": (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
+    "values": (spaces.Discrete, spaces.MultiDiscrete),
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A field of the action. `entries` is its stretch of the actor's flat result, and `masked` that of a mask."""
+
+    space: spaces.Leaf
+    word: str
+    entries: range
+    masked: range
+
+    def head(self, mask: Mask | None) -> Head:
+        """The part's step in the graph. `mask` says where the whole mask starts."""
+        own, space = [Select(self.entries)], self.space
+        if self.word == "action":
+            return Continuous(own)
+        if isinstance(space, spaces.Box):
+            bounding = clip_to(space) if self.word == "unclipped" else [Clip(-1, 1), *rescale_to(space)]
+            return Continuous(own, output=bounding)
+        if isinstance(space, spaces.MultiBinary):
+            return Bernoulli(own)
+        first = spaces.bounds(space)[0]
+        own_mask = mask and Mask(mask.source, mask.offset + self.masked.start)
+        from_start = [Affine(1, first)] if first.any() else []
+        return Choice(own, spaces.choices(space), self.word == "logits", own_mask, from_start)
+
+    def action(self, result: Array, allowed: Array | None) -> Array:
+        """The same step in NumPy, against which the graph is checked."""
+        own, (low, high) = result[self.entries], spaces.bounds(self.space)
+        if self.word == "action":
+            return own
+        if self.word == "unclipped":
+            return np.asarray(np.clip(own, low, high))
+        if self.word == "unit":
+            return np.asarray(low + (np.clip(own, -1, 1) + 1) / 2 * (high.astype(np.float64) - low))
+        if isinstance(self.space, spaces.MultiBinary):
+            return own > 0
+        if allowed is not None:
+            own = np.where(allowed[self.masked] > 0, own, -np.inf)
+        return np.asarray(low + [scores.argmax() for scores in self.each_choice(own)])
+
+    @property
+    def choice_sizes(self) -> tuple[int, ...]:
+        """The count of scores for each discrete choice; empty for a part that is no choice among scores."""
+        if self.word != "action" and isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
+            return spaces.choices(self.space)
+        return ()
+
+    def each_choice(self, scores: Array) -> list[Array]:
+        return np.split(scores, np.cumsum(self.choice_sizes)[:-1], axis=-1)
+
+
+def parts_of(returns: Returns | None, space: spaces.Space) -> list[Part]:
+    if returns is None:
+        raise Refusal(f"Trainers differ in what an actor's result is, so --returns must say it:{FIVE_WORDS}")
+    parts: list[Part] = []
+    entry = masked = 0
+    for field, word in zip(spaces.fields(space), _words(returns, space), strict=True):
+        _refuse_misfit(word, field)
+        scored = word != "action" and isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
+        size = spaces.encoded_size(field.space) if scored else field.size
+        mask_size = size if scored else 0
+        parts.append(Part(field.space, word, range(entry, entry + size), range(masked, masked + mask_size)))
+        entry, masked = entry + size, masked + mask_size
+    return parts
+
+
+def refuse_other_size(parts: Sequence[Part], size: int, space: spaces.Space) -> None:
+    needed = parts[-1].entries.stop
+    if size == needed:
+        return
+    words = ", ".join(dict.fromkeys(part.word for part in parts))
+    if size == spaces.flat_size(space):
+        advice = "If the result is the action itself, say --returns action."
+    elif size == spaces.encoded_size(space):
+        advice = "If it holds a score for each choice, say --returns logits or --returns values."
+    else:
+        advice = "The result must hold nothing else, such as a deviation or a critic's value."
+    raise Refusal(
+        f"The actor's result has {size} numbers, but the action space {space} takes {needed} as {words}. {advice}"
+    )
+
+
+def refuse_other_meaning(parts: Sequence[Part], results: Array) -> None:
+    """`results` has a row for each observation of a script. Some mistakes in the user's words show in them."""
+    results = results[~np.isnan(results).any(axis=1)]
+    for part in parts if len(results) else ():
+        own = results[:, part.entries]
+        within_0_and_1 = ((own >= 0) & (own <= 1)).all()
+        if part.word == "action" and not isinstance(part.space, spaces.Box):
+            low, high = spaces.bounds(part.space)
+            if (outside := (own != own.round()) | (own < low) | (own > high)).any():
+                raise Refusal(
+                    f"The actor's result holds {own[outside][0]:g}, which is not in {part.space}, so it is not the "
+                    "action itself. For scores, say --returns logits or --returns values."
+                )
+        elif part.word == "logits" and within_0_and_1 and isinstance(part.space, spaces.MultiBinary):
+            raise Refusal(
+                "The actor's result always lies between 0 and 1, as probabilities do. As logits, they would switch "
+                f"on every entry of {part.space}. Return the logits, from before the sigmoid."
+            )
+
+
+def with_probabilities_as_values(part: Part, results: Array) -> Part:
+    """Probabilities give the same best choice as their logits, but other samples."""
+    own = results[~np.isnan(results).any(axis=1)][:, part.entries]
+    if part.word != "logits" or not part.choice_sizes or (own < 0).any():
+        return part
+    adds_up = all(np.allclose(scores.sum(axis=1), 1, atol=1e-3) for scores in part.each_choice(own))
+    return replace(part, word="values") if adds_up else part
+
+
+def _words(returns: Returns, space: spaces.Space) -> list[str]:
+    """A word for each field of the space."""
+    count = len(spaces.fields(space))
+    if isinstance(returns, str):
+        return _words(returns.split(","), space) if "," in returns else [returns.strip()] * count
+    if isinstance(returns, Mapping):
+        if isinstance(space, spaces.Dict) and returns.keys() == space.spaces.keys():
+            return [word for key, part in space.spaces.items() for word in _words(returns[key], part)]
+    elif isinstance(returns, Sequence):
+        if len(returns) == count and all(isinstance(word, str) for word in returns):
+            return [str(word).strip() for word in returns]
+        if isinstance(space, spaces.Tuple) and len(returns) == len(space.spaces):
+            return [word for each, part in zip(returns, space.spaces, strict=True) for word in _words(each, part)]
+    raise Refusal(
+        f"--returns is {returns!r:.200}, but takes one word, or one for each part of the action space {space}. "
+        f"The words are:{FIVE_WORDS}"
+    )
+
+
+def _refuse_misfit(word: str, field: spaces.Field) -> None:
+    if word not in _MEANINGS:
+        raise Refusal(f"--returns has no word {word!r:.50}. The words are:{FIVE_WORDS}")
+    if not isinstance(field.space, _SPACES[word]):
+        fitting = ", ".join(each for each, kinds in _SPACES.items() if isinstance(field.space, kinds))
+        each_part = " --returns also takes a list, with a word for each part." if field.path else ""
+        raise Refusal(f"The word {word} does not fit an action in {field.space}. These do: {fitting}.{each_part}")
+    if word == "unit" and isinstance(field.space, spaces.Box) and not field.space.bounded:
+        raise Refusal(
+            f"The word unit maps the result onto the bounds of {field.space}, and those are infinite. If a wrapper "
+            "such as ClipAction or RescaleAction bounds the action, say --returns action."
+        )

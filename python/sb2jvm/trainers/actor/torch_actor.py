@@ -1,0 +1,108 @@
+"""A torch module or function, or a TorchScript module, in this process."""
+
+import contextlib
+import functools
+import inspect
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from sb2jvm.policy.arrays import Array
+from sb2jvm.tracing.live_torch import Loan, borrowed, random_state_kept
+from sb2jvm.tracing.probe.tensors import Tensors
+from sb2jvm.tracing.recording import Traced
+from sb2jvm.trainers.actor.functions import Framework, function_network
+from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+
+_SEARCH_DEPTH = 4
+_LONGEST_SEARCHED_CONTAINER = 200
+
+
+@contextlib.contextmanager
+def open_torch(kind: str, actor: Callable[..., Any], state: Sequence[Any], setting: Setting) -> Iterator[ActorNetwork]:
+    with borrowed(*_modules_near(actor)) as loan:
+        for value in _held_by(actor):
+            if isinstance(value, torch.Tensor):
+                loan.keep_values(value)
+        framework = _Torch(loan)
+        first_state = [framework.array(torch.as_tensor(part)) for part in state]
+        yield function_network(kind, actor, first_state, framework, setting)
+
+
+class _Torch(Framework):
+    def __init__(self, loan: Loan) -> None:
+        self._loan = loan
+
+    def converters(self) -> Iterator[Callable[[Array], Any]]:
+        """One for each device and type of the weights. A call that fails may bring more modules to light."""
+        tried = []
+        while placement := next((each for each in self._placements() if each not in tried), None):
+            tried.append(placement)
+            yield functools.partial(_tensor, *placement)
+
+    def _placements(self) -> list[tuple[Any, Any]]:
+        floats = [tensor for tensor in self._loan.tensors if tensor.is_floating_point()]
+        weights = [tensor for tensor in floats if isinstance(tensor, torch.nn.Parameter)] or floats
+        devices = [*(tensor.device for tensor in weights), torch.device("cpu")]
+        # Environments' observations reach an actor as float32, unless it takes nothing else.
+        return [*((device, torch.float32) for device in devices), *((each.device, each.dtype) for each in weights)]
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def array(self, tensor: Any) -> Array:
+        values: Array = tensor.detach().cpu().to(torch.float64 if tensor.is_floating_point() else tensor.dtype).numpy()
+        return values.copy()
+
+    def random_state_kept(self) -> AbstractContextManager[None]:
+        return random_state_kept()
+
+    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
+        return self._loan.trace(example, forward)
+
+
+def _tensor(device: Any, float_type: Any, values: Array) -> Any:
+    return torch.tensor(values, device=device, dtype=float_type if values.dtype.kind == "f" else None)
+
+
+def _modules_near(actor: object) -> list[Any]:
+    """The modules that the actor is, or holds at a few removes.
+
+    `borrowed` meets each module that is called. These may be used through other methods, such as `agent.policy.act`.
+    """
+    modules, level = [], [actor]
+    seen: set[int] = set()
+    for _ in range(_SEARCH_DEPTH):
+        unseen = {id(value): value for value in level if id(value) not in seen}
+        seen.update(unseen)
+        modules += [value for value in unseen.values() if _is_module(value)]
+        level = [held for value in unseen.values() if not _is_module(value) for held in _held_by(value)]
+    return modules
+
+
+def _is_module(value: object) -> bool:
+    return issubclass(type(value), torch.nn.Module)  # `isinstance` would wake lazy proxies.
+
+
+def _held_by(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind is types.FunctionType:
+        try:
+            variables = inspect.getclosurevars(value)
+        except ValueError:  # One of its variables has no value yet.
+            return []
+        return [*variables.nonlocals.values(), *variables.globals.values(), *(value.__defaults__ or ())]
+    if kind is types.MethodType:
+        return [value.__self__]
+    if kind is functools.partial:
+        return [value.func, *value.args, *value.keywords.values()]
+    if kind in (list, tuple, dict):
+        if len(value) > _LONGEST_SEARCHED_CONTAINER:
+            return []
+        return list(value.values() if kind is dict else value)
+    if issubclass(kind, types.ModuleType | type) or not kind.__dictoffset__:
+        return []
+    return list(object.__getattribute__(value, "__dict__").values())
