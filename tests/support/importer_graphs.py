@@ -59,6 +59,24 @@ POOLS = (
     "DepthToSpace<blocksize=2>",
 )
 ALONG_AN_AXIS = ("Softmax", "Softmax<axis=1>", "LogSoftmax", "LogSoftmax<axis=1>", "ArgMax<axis=1>", "ArgMin<axis=2>")
+VOLUME = ["batch", 2, 5, 4, 6]
+VOLUME_POOLS = (
+    "MaxPool<kernel_shape=[2,3,2], strides=[2,1,2], pads=[1,1,0,0,1,0], ceil_mode=1>",
+    "AveragePool<kernel_shape=[3,2,3], strides=[2,2,1], pads=[1,0,1,1,0,1]>",
+    "AveragePool<kernel_shape=[3,2,3], pads=[1,0,1,1,0,1], count_include_pad=1>",
+)
+RESIZES = (
+    'mode="linear"',
+    'mode="linear", coordinate_transformation_mode="align_corners"',
+    'mode="linear", coordinate_transformation_mode="asymmetric"',
+    'mode="linear", antialias=1, exclude_outside=1',
+    'mode="cubic"',
+)
+# Whole numbers from -2 to 1 in `i`, many of them equal.
+INDICES = "f = Floor(x) c = Clip(f, least, most) i = Cast<to=7>(c)"
+INDEX_BOUNDS = {"least": -2.0, "most": 1.0}
+# -infinity in `m`, wherever x is negative.
+MASKED = "r = Relu(x) m = Log(r)"
 JOIN = "a = Flatten<axis=0>(all) b = Flatten<axis=0>(last) y = Concat<axis=1>(a, b)"
 
 SUPPORTED = {
@@ -168,6 +186,71 @@ SUPPORTED = {
     "ScatterElements that adds": model_of(
         [1, 6], 'y = ScatterElements<axis=1, reduction="add">(base, to, x)', base=(1, 4), to=[[0, 2, 2, -1, 0, 2]]
     ),
+    **{op: model_of(ROW, f"t = Tanh(x) y = {op}(t)") for op in ("Asin", "Acos", "Tan", "Sinh", "Cosh", "Atanh")},
+    "Atan": model_of(TABLE, "r = Relu(x) s = Div(w, r) y = Atan(s)", w=(3, 4)),
+    "NaN to a number": model_of(
+        ROW,
+        "s = Sqrt(x) small = LessOrEqual(s, one) i = IsInf(s) n = IsNaN(s) "
+        "a = Where(n, one, s) b = Where(small, two, a) y = Where(i, one, b)",
+        one=1.0,
+        two=2.0,
+    ),
+    "a NaN is not itself": model_of(ROW, "s = Log(x) e = Equal(s, s) y = Where(e, s, x)"),
+    "Clip by the row": model_of(ROW, 'm = ReduceMean<keepdims=0>(x) y = Clip(x, "", m)'),
+    **{
+        f"CumSum {attributes}": model_of([1, 7, 2], f"y = CumSum<{attributes}>(x, axis)", axis=-2)
+        for attributes in ("reverse=0", "reverse=1, exclusive=1")
+    },
+    **{
+        f"TopK {attributes}": model_of(
+            TABLE,
+            f"{MASKED} v, i = TopK<{attributes}>(m, k) f = Cast<to=1>(i) e = Exp(v) y = Concat<axis=1>(e, f)",
+            k=[3],
+        )
+        for attributes in ("axis=-1", "axis=1, largest=0")
+    },
+    "GatherElements by the row": model_of(
+        TABLE, f"{INDICES} y = GatherElements<axis=1>(w, i)", w=(1, 2, 5), **INDEX_BOUNDS
+    ),
+    "Gather beside an infinity": model_of(ROW, f"{MASKED} i = ArgMax<axis=1>(x) g = Gather<axis=1>(m, i) y = Exp(g)"),
+    "GatherND by the row": model_of([1, 3, 2], f"{INDICES} y = GatherND(w, i)", w=(2, 3, 2), **INDEX_BOUNDS),
+    **{
+        f"ScatterElements by the row, {reduction}": model_of(
+            TABLE,
+            f'{INDICES} y = ScatterElements<axis=2, reduction="{reduction}">(w, i, x)',
+            18,
+            w=(1, 3, 3),
+            **INDEX_BOUNDS,
+        )
+        for reduction in ("none", "add", "max", "min")
+    },
+    "ScatterND by the row": model_of(
+        [4, 2], f'{INDICES} y = ScatterND<reduction="add">(w, i, u)', w=(2, 3, 2), u=(4, 2), **INDEX_BOUNDS
+    ),
+    "ScatterElements that keeps the least": model_of(
+        [1, 6], 'y = ScatterElements<axis=1, reduction="min">(base, to, x)', 18, base=(1, 4), to=[[0, 2, 2, -1, 0, 2]]
+    ),
+    **{
+        f"Resize {attributes}": model_of(IMAGE, f'y = Resize<{attributes}>(x, "", "", s)', 18, s=[1, 4, 3, 11])
+        for attributes in RESIZES
+    },
+    "Upsample": model_of(IMAGE, 'y = Upsample<mode="linear">(x, s)', 9, s=[1.0, 1.0, 2.0, 1.5]),
+    **{op: model_of(VOLUME, f"y = {op}(x)") for op in VOLUME_POOLS},
+    "Conv3d": model_of(
+        VOLUME,
+        "y = Conv<group=2, strides=[2,1,2], dilations=[2,1,1], pads=[1,0,1,2,1,1]>(x, w, b)",
+        w=(4, 1, 2, 3, 2),
+        b=(4,),
+    ),
+    "Einsum with an ellipsis": model_of(IMAGE, 'y = Einsum<equation="...id,...jd->...ij">(x, x)'),
+    "an operator that ONNX defines by others": model_of(ROW, "y = Shrink<bias=0.2>(x)", 18),
+    "sequences": model_of(
+        TABLE,
+        "parts = SplitToSequence<axis=1, keepdims=0>(x) last = SequenceAt(parts, end) "
+        "more = SequenceInsert(parts, last, one) y = ConcatFromSequence<axis=2, new_axis=1>(more)",
+        end=-1,
+        one=1,
+    ),
     "ReduceProd": model_of(TABLE, "y = ReduceProd<axes=[1,2]>(x)"),
     "Scan": model_of(
         TABLE,
@@ -186,11 +269,15 @@ SUPPORTED = {
     ),
 }
 
+SUPPORTED["a function of the model"] = onnx.parser.parse_model("""
+    <ir_version: 10, opset_import: ["": 18, "own": 1]>
+    g (float[1,6] x) => (float[1,6] y) { y = own.Leak<slope=0.3>(x) }
+    <domain: "own", opset_import: ["": 18]>
+    Leak <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }
+""")
+
 FOREIGN = {
-    "Atan": model_of(TABLE, "t = Transpose(x) y = Atan(t)", 9),
-    "CumSum": model_of(ROW, "y = CumSum(x, axis)", axis=1),
-    "TopK": model_of(ROW, "v, i = TopK(x, k) f = Cast<to=1>(i) y = Add(v, f)", k=[2]),
-    "GatherElements": model_of(ROW, "i = ArgMax<axis=1>(x) y = GatherElements<axis=1>(x, i)"),
+    "Asinh": model_of(TABLE, "t = Transpose(x) d = Cast<to=11>(t) f = Cast<to=1>(d) y = Asinh(f)", 9),
     "ConvTranspose": model_of([1, 2, 3, 3], "y = ConvTranspose(x, w)", w=(2, 1, 2, 2)),
 }
 
@@ -198,7 +285,7 @@ REFUSED = {
     "random, since it uses RandomNormalLike": model_of(ROW, "y = RandomNormalLike(x)"),
     "random, since it uses Dropout": model_of(ROW, "y = Dropout(x, rate, yes)", rate=0.5, yes=True),
     "com.example.Magic": model_of(ROW, "y = com.example.Magic(x)"),
-    "CumSum in a way": model_of([6], "y = CumSum(x, axis)", axis=0),
+    "Hardmax in a way": model_of([6], "y = Hardmax<axis=0>(x)"),
     "shape depends on the observation": model_of(ROW, "y = NonZero(x)"),
     "Reshape with an input 1": model_of(
         ROW, "i = ArgMax<axis=1>(x) z = Sub(i, i) s = Add(z, n) f = Squeeze(s, first) y = Reshape(x, f)", n=6, first=[0]
@@ -206,7 +293,7 @@ REFUSED = {
     "condition that depends": model_of(
         [1], "c = Less(x, x) y = If(c) <then_branch = a () => (float[1] x) {}, else_branch = b () => (float[1] x) {}>"
     ),
-    "Conv with more than two": model_of([1, 1, 2, 2, 2], "y = Conv(x, w)", w=(1, 1, 2, 2, 2)),
+    "Conv with more than three": model_of([1, 1, 2, 2, 2, 2], "y = Conv(x, w)", w=(1, 1, 2, 2, 2, 2)),
     "stride or a count below 1": model_of(IMAGE, "y = MaxPool<kernel_shape=[2,2], strides=[0,0]>(x)"),
     "LSTM with the attribute clip": model_of(
         [1, 1, 4], "y = LSTM<hidden_size=2, clip=1.0>(x, w, r)", w=(1, 8, 4), r=(1, 8, 2)

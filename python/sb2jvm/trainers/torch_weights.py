@@ -13,6 +13,9 @@ from sb2jvm.loading.torch import Tensor
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Conv, Dense, Gru, LayerNorm, Lstm
 
+_LONGEST_PREFIX = 300
+"""No stock module has so long a name, and indexing a name takes the square of its length."""
+
 
 class TorchWeights:
     """A view on the tensors under one module. `weights.at("actor", 0).dense()` reads `actor.0.weight` and its bias.
@@ -24,6 +27,11 @@ class TorchWeights:
         self._tensors = tensors
         self._used: set[str] = set()
         self.prefix = ""
+        # The full names of the tensors under each module, such as "" and "actor.", so that no view scans them all.
+        self._under: dict[str, list[str]] = {}
+        for name in tensors:
+            for end in [0, *(dot.end() for dot in re.finditer(r"\.", name[:_LONGEST_PREFIX]))]:
+                self._under.setdefault(name[:end], []).append(name)
 
     def at(self, *path: str | int) -> TorchWeights:
         """The view on a submodule."""
@@ -34,10 +42,10 @@ class TorchWeights:
     @property
     def names(self) -> list[str]:
         """The tensors under this module, without its prefix."""
-        return [name.removeprefix(self.prefix) for name in self._tensors if name.startswith(self.prefix)]
+        return [name.removeprefix(self.prefix) for name in self._under.get(self.prefix, [])]
 
     def __bool__(self) -> bool:
-        return any(name.startswith(self.prefix) for name in self._tensors)
+        return self.prefix in self._under
 
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self._tensors

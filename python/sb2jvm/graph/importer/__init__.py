@@ -11,6 +11,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 
+import numpy as np
 from onnx import ModelProto
 
 from sb2jvm import limits
@@ -19,9 +20,16 @@ from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.importer import rules  # noqa: F401  (they register themselves)
 from sb2jvm.graph.importer.checking import check, random_rows
 from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
+from sb2jvm.graph.importer.interpreter import run_model
+from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
-__all__ = ["declared_shape", "import_network"]
+__all__ = ["compute_tensor", "declared_shape", "import_network"]
+
+
+def compute_tensor(model: ModelProto, inputs: Mapping[str, Array], name: str) -> Array:
+    """What one tensor of the model holds for these inputs. The model must hold all its weights."""
+    return np.asarray(run_model(Translator(threading.Event()), model, inputs, [name])[0])
 
 
 def import_network(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 from onnx import NodeProto, helper
 
 from sb2jvm.errors import Refusal
@@ -20,6 +21,8 @@ class Value:
 
     tensor: Tensor
     sample: Array
+    may_be_nan: bool = False
+    """The network tests this tensor with IsNaN, so a NaN in it is no fault."""
 
     @property
     def shape(self) -> Shape:
@@ -57,6 +60,15 @@ class Call:
     @property
     def rank(self) -> int:
         return len(self.x.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(sample_of(self.x).dtype)
+
+    @property
+    def varies(self) -> bool:
+        """Whether any operand depends on the row."""
+        return any(isinstance(operand, Value) for operand in self.inputs)
 
     def optional(self, index: int) -> Operand | None:
         return self.inputs[index] if index < len(self.inputs) else None

@@ -5,8 +5,8 @@ from onnx import checker
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer import interpreter
 from sb2jvm.graph.importer.foreign_model import ForeignModel
+from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.model import OPSET
 from sb2jvm.graph.protobuf import to_model
@@ -37,7 +37,7 @@ def check(network: ForeignModel, layer: Imported, rows: Array) -> None:
 
     def agrees(count: int) -> bool:
         feed = {"obs": rows[:count, : network.width], "state": rows[:count, network.width :]}
-        results = interpreter.run(Translator(network.abandoned), model.graph, OPSET, feed, list(layer.graph.outputs))
+        results = run_model(Translator(network.abandoned), model, feed, list(layer.graph.outputs))
         actual = np.hstack([np.asarray(result) for result in results])
         return actual.shape == expected[:count].shape and np.allclose(
             actual, expected[:count], rtol=_TOLERANCE, atol=_TOLERANCE * scale, equal_nan=True

@@ -4,7 +4,7 @@ import math
 from typing import cast
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, TypeProto, defs, helper, numpy_helper, shape_inference
+from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
 from sb2jvm.errors import Refusal
@@ -12,6 +12,13 @@ from sb2jvm.graph.importer import reference
 from sb2jvm.graph.importer.calls import Call, sample_of
 from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
 from sb2jvm.policy.arrays import Array
+
+NUMBER_TYPES = (
+    {TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BOOL}
+    | {TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64}
+    | {TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64}
+)
+"""The types of tensor that the importer computes with."""
 
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 _SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
@@ -41,7 +48,7 @@ def evaluate(call: Call) -> list[Array]:
     }
     dtypes = _result_types(node, call.opset, types, feeds)
     with np.errstate(all="ignore"):
-        if own := reference.OPERATORS.get(call.op):
+        if own := reference.own_operator(call):
             results = own(Call(call.node, call.opset, list(arrays)))
         else:
             inputs = [helper.make_value_info(name, kind) for name, kind in types.items()]
@@ -71,10 +78,8 @@ def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feed
     data = {
         name: numpy_helper.from_array(each, name) for name, each in feeds.items() if each.size <= _LONGEST_SHAPE_INPUT
     }
-    schema, opsets = (
-        defs.get_schema(_SHAPED_LIKE.get(node.op_type, node.op_type), opset),
-        [helper.make_opsetid("", opset)],
-    )
+    schema = defs.get_schema(_SHAPED_LIKE.get(node.op_type, node.op_type), opset)
+    opsets = [helper.make_opsetid("", opset)]
     inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
     what = f"The result of a {node.op_type}"
     for name in node.output:
@@ -85,5 +90,7 @@ def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feed
             check_size(what, sum(each.size for each in feeds.values()), MAX_TENSOR_SIZE, "numbers")
         elif name == node.output[0]:
             raise Refusal(f"{what} has no fixed shape, so sb2jvm cannot export the network.")
-    kinds = (inferred.get(name, TypeProto()).tensor_type.elem_type for name in node.output)
-    return [helper.tensor_dtype_to_np_dtype(kind).name if kind else "float32" for kind in kinds]
+    kinds = [inferred.get(name, TypeProto()).tensor_type.elem_type or TensorProto.FLOAT for name in node.output]
+    if others := set(kinds) - NUMBER_TYPES:
+        raise Refusal(f"{what} has the type {TensorProto.DataType.Name(min(others))}, which sb2jvm cannot export.")
+    return [helper.tensor_dtype_to_np_dtype(kind).name for kind in kinds]

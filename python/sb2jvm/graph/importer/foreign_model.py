@@ -3,20 +3,20 @@
 import math
 import threading
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer import interpreter
 from sb2jvm.graph.importer.calls import Operand, Value
+from sb2jvm.graph.importer.evaluation import NUMBER_TYPES
+from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.onnx_file import external_tensors
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy.arrays import Array, Shape
-
-_OLDEST_OPSET = 9
 
 
 def declared_shape(tensor: ValueInfoProto) -> Shape:
@@ -26,6 +26,13 @@ def declared_shape(tensor: ValueInfoProto) -> Shape:
         raise Refusal(f"The network's input {tensor.name!r} has no valid shape.")
     check_size(f"The network's input {tensor.name!r}", math.prod(shape), MAX_SPACE_SIZE, "numbers")
     return shape
+
+
+def _declared_type(tensor: ValueInfoProto) -> np.dtype[Any]:
+    kind = tensor.type.tensor_type.elem_type
+    if kind not in NUMBER_TYPES:
+        raise Refusal(f"The network's input {tensor.name!r} holds no ordinary floats, integers or booleans.")
+    return helper.tensor_dtype_to_np_dtype(kind)
 
 
 class ForeignModel:
@@ -47,20 +54,17 @@ class ForeignModel:
                 "for a model in memory. Load the model with its weights, or pass its path."
             )
         self.abandoned = abandoned
-        self._graph, self._outputs, self._state, self._batch = model.graph, outputs, state, batch
+        self._model, self._outputs, self._state, self._batch = model, outputs, state, batch
         self._fixed = {name: np.asarray(value) for name, value in fixed.items()}
-        self._opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
-        if self._opset < _OLDEST_OPSET:
-            raise Refusal(f"The network has opset {self._opset}, and sb2jvm reads {_OLDEST_OPSET} and later.")
         declared = {tensor.name: tensor for tensor in model.graph.input}
         self._shapes = {name: declared_shape(declared[name]) for name in [*inputs, *state]}
         self._shapes = {name: (1, *shape[1:]) if batch > 1 else shape for name, shape in self._shapes.items()}
-        self._dtypes = {
-            name: helper.tensor_dtype_to_np_dtype(declared[name].type.tensor_type.elem_type) for name in self._shapes
-        }
+        self._dtypes = {name: _declared_type(declared[name]) for name in self._shapes}
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         check_size("The network's input", sum(self._sizes), MAX_SPACE_SIZE, "numbers")
         self.width, self.memory = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
+        if not self.width:
+            raise Refusal("The network's inputs hold no numbers, so it cannot read an observation.")
 
     @property
     def whole_numbers(self) -> Array:
@@ -100,5 +104,7 @@ class ForeignModel:
         if self._batch > 1:
             feed = {name: translator.op("Concat", *[value] * self._batch, axis=0) for name, value in feed.items()}
         outputs = [*self._outputs, *self._state.values()]
-        results = interpreter.run(translator, self._graph, self._opset, {**self._fixed, **feed}, outputs)
+        results = run_model(translator, self._model, {**self._fixed, **feed}, outputs)
+        if any(isinstance(result, tuple) or not math.prod(result.shape) for result in results[: len(self._outputs)]):
+            raise Refusal("The network's result is empty or a sequence, and an action needs a tensor of numbers.")
         return [translator.op("Gather", result, [0]) for result in results] if self._batch > 1 else results

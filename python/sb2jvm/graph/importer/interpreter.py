@@ -1,38 +1,127 @@
-"""Walks a foreign graph: only the nodes that are needed, with its branches taken and its loops unrolled."""
+"""Walks a foreign graph: only the nodes that are needed, with branches taken, loops unrolled and functions opened."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import GraphProto, NodeProto, numpy_helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, numpy_helper
 
 from sb2jvm.errors import Refusal
+from sb2jvm.graph.importer import sequences
 from sb2jvm.graph.importer.calls import Call, Operand, Value
-from sb2jvm.graph.importer.translator import Translator
+from sb2jvm.graph.importer.functions import body_of, standard_function
+from sb2jvm.graph.importer.translator import Translator, has_rule
+
+_OLDEST_OPSET = 9
 
 
-class Scope(dict[str, Operand]):
+def run_model(
+    translator: Translator, model: ModelProto, inputs: Mapping[str, Operand], outputs: Sequence[str]
+) -> list[Operand]:
+    opset = _standard_opset(model, 0)
+    if opset < _OLDEST_OPSET:
+        raise Refusal(f"The network has opset {opset}, and sb2jvm reads {_OLDEST_OPSET} and later.")
+    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+    return _Interpreter(translator, opset, functions).run(model.graph, inputs, outputs)
+
+
+def _standard_opset(owner: ModelProto | FunctionProto, default: int) -> int:
+    return next((each.version for each in owner.opset_import if each.domain in ("", "ai.onnx")), default)
+
+
+class Scope(ChainMap[str, Operand]):
+    """The tensors of a graph, and behind them those of the graphs around it."""
+
     def __missing__(self, name: str) -> Operand:
         raise Refusal(f"The network needs the tensor {name!r}, and sb2jvm has no value for it.")
 
 
-def run(
-    translator: Translator, graph: GraphProto, opset: int, given: Mapping[str, Operand], outputs: Sequence[str]
-) -> list[Operand]:
-    """`given` holds the graph's inputs, and all that it sees of the graphs around it."""
-    translator.count(0)
-    scope = Scope(given)
-    nodes, needed = needed_by(graph, outputs)
-    for tensor in graph.initializer:
-        if tensor.name in needed and tensor.name not in given:
-            scope[tensor.name] = numpy_helper.to_array(tensor)
-    for node in nodes:
-        call = Call(node, opset, [scope[name] if name else None for name in node.input])
-        control = {"If": _branch, "Loop": _loop, "Scan": _scan}.get(call.op)
-        scope.update(
-            zip(node.output, control(translator, call, scope) if control else translator.apply(call), strict=False)
-        )
-    return [scope[name] for name in outputs]
+@dataclass
+class _Interpreter:
+    """`functions` are the model's own, by domain, name and overload."""
+
+    translator: Translator
+    opset: int
+    functions: Mapping[tuple[str, str, str], FunctionProto]
+
+    def run(
+        self, graph: GraphProto, inputs: Mapping[str, Operand], outputs: Sequence[str], around: Scope | None = None
+    ) -> list[Operand]:
+        self.translator.count(0)
+        scope = (Scope() if around is None else around).new_child(dict(inputs))
+        nodes, needed = needed_by(graph, outputs)
+        for tensor in graph.initializer:
+            if tensor.name in needed and tensor.name not in inputs:
+                scope[tensor.name] = numpy_helper.to_array(tensor)
+        tested_for_nan = {name for node in nodes if node.op_type == "IsNaN" for name in node.input}
+        for node in nodes:
+            for name in tested_for_nan.intersection(node.input):
+                if isinstance(value := scope[name], Value):
+                    scope[name] = replace(value, may_be_nan=True)
+            call = Call(node, self.opset, [scope[name] if name else None for name in node.input])
+            scope.update(zip(node.output, self._apply(call, scope), strict=False))
+        return [scope[name] for name in outputs]
+
+    def _apply(self, call: Call, scope: Scope) -> list[Operand]:
+        if function := self.functions.get((call.node.domain, call.op, call.node.overload)):
+            return self._open(function, call)
+        if control := {"If": self._branch, "Loop": self._loop, "Scan": self._scan}.get(call.op):
+            return control(call, scope)
+        if on_sequence := sequences.OPERATORS.get(call.op):
+            return [on_sequence(self.translator, call)]
+        if any(isinstance(operand, tuple) for operand in call.inputs):
+            raise call.unsupported("a sequence")
+        if call.varies and not has_rule(call.op) and (function := standard_function(call)):
+            return self._open(function, call)
+        return self.translator.apply(call)
+
+    def _open(self, function: FunctionProto, call: Call) -> list[Operand]:
+        opset = _standard_opset(function, self.opset)
+        given = zip(function.input, call.inputs, strict=False)
+        inputs = {name: operand for name, operand in given if operand is not None}
+        wanted = {inner: outer for inner, outer in zip(function.output, call.node.output, strict=False) if outer}
+        results = replace(self, opset=opset).run(body_of(function, call), inputs, list(wanted))
+        by_name = dict(zip(wanted.values(), results, strict=True))
+        return [by_name.get(name, np.zeros(0)) for name in call.node.output]
+
+    def _run_inner(self, graph: GraphProto, inputs: Sequence[Operand], scope: Scope) -> list[Operand]:
+        named = dict(zip((each.name for each in graph.input), inputs, strict=True))
+        return self.run(graph, named, [each.name for each in graph.output], scope)
+
+    def _branch(self, call: Call, scope: Scope) -> list[Operand]:
+        return self._run_inner(call.attribute("then_branch" if _holds(call, call.x) else "else_branch"), [], scope)
+
+    def _loop(self, call: Call, scope: Scope) -> list[Operand]:
+        most, condition = np.asarray(call.constant(0, np.inf)).item(), call.optional(1)
+        carried = [operand for operand in call.inputs[2:] if operand is not None]
+        turns: list[list[Operand]] = []
+        while len(turns) < most and (condition is None or _holds(call, condition)):
+            inputs = [np.asarray(len(turns), np.int64), np.asarray(True), *carried]
+            again, *results = self._run_inner(call.attribute("body"), inputs, scope)
+            condition = None if condition is None else again
+            carried = results[: len(carried)]
+            turns.append(results[len(carried) :])
+        return [*carried, *self._stacked(turns)]
+
+    def _scan(self, call: Call, scope: Scope) -> list[Operand]:
+        if any(each.name.startswith("scan_") and any(each.ints) for each in call.node.attribute):
+            raise call.unsupported("other axes or directions than the default")
+        count = len(call.operands) - call.attribute("num_scan_inputs")
+        carried, scanned = call.operands[:count], call.operands[count:]
+        turns: list[list[Operand]] = []
+        for turn in range(scanned[0].shape[0]):
+            items = [self.translator.op("Gather", tensor, np.asarray(turn, np.int64)) for tensor in scanned]
+            results = self._run_inner(call.attribute("body"), [*carried, *items], scope)
+            carried = results[:count]
+            turns.append(results[count:])
+        return [*carried, *self._stacked(turns)]
+
+    def _stacked(self, turns: list[list[Operand]]) -> list[Operand]:
+        """Each result of a loop's body, for all turns."""
+        op = self.translator.op
+        columns = zip(*turns, strict=True)
+        return [op("Concat", *(op("Unsqueeze", result, [0]) for result in column), axis=0) for column in columns]
 
 
 def needed_by(graph: GraphProto, outputs: Sequence[str]) -> tuple[list[NodeProto], set[str]]:
@@ -51,48 +140,6 @@ def _reads(node: NodeProto) -> Iterator[str]:
         yield from (output.name for output in attribute.g.output)
         for inner in attribute.g.node:
             yield from _reads(inner)
-
-
-def _branch(translator: Translator, call: Call, scope: Scope) -> list[Operand]:
-    graph = call.attribute("then_branch" if _holds(call, call.x) else "else_branch")
-    return run(translator, graph, call.opset, scope, [output.name for output in graph.output])
-
-
-def _loop(translator: Translator, call: Call, scope: Scope) -> list[Operand]:
-    body = call.attribute("body")
-    inputs, outputs = [each.name for each in body.input], [each.name for each in body.output]
-    most, condition = np.asarray(call.constant(0, np.inf)).item(), call.optional(1)
-    carried = [operand for operand in call.inputs[2:] if operand is not None]
-    turns: list[list[Operand]] = []
-    while len(turns) < most and (condition is None or _holds(call, condition)):
-        given = dict(zip(inputs, [np.asarray(len(turns), np.int64), np.asarray(True), *carried], strict=True))
-        again, *results = run(translator, body, call.opset, ChainMap(given, scope), outputs)
-        condition = None if condition is None else again
-        carried = results[: len(carried)]
-        turns.append(results[len(carried) :])
-    return [*carried, *_stacked(translator, turns)]
-
-
-def _scan(translator: Translator, call: Call, scope: Scope) -> list[Operand]:
-    if any(each.name.startswith("scan_") and any(each.ints) for each in call.node.attribute):
-        raise call.unsupported("other axes or directions than the default")
-    body, count = call.attribute("body"), len(call.operands) - call.attribute("num_scan_inputs")
-    inputs, outputs = [each.name for each in body.input], [each.name for each in body.output]
-    carried, sequences = call.operands[:count], call.operands[count:]
-    turns: list[list[Operand]] = []
-    for turn in range(sequences[0].shape[0]):
-        items = [translator.op("Gather", sequence, np.asarray(turn, np.int64)) for sequence in sequences]
-        given = dict(zip(inputs, [*carried, *items], strict=True))
-        results = run(translator, body, call.opset, ChainMap(given, scope), outputs)
-        carried = results[:count]
-        turns.append(results[count:])
-    return [*carried, *_stacked(translator, turns)]
-
-
-def _stacked(translator: Translator, turns: list[list[Operand]]) -> list[Operand]:
-    """Each result of a loop's body, for all turns."""
-    columns = ([translator.op("Unsqueeze", result, [0]) for result in column] for column in zip(*turns, strict=True))
-    return [translator.op("Concat", *column, axis=0) for column in columns]
 
 
 def _holds(call: Call, condition: Operand) -> bool:

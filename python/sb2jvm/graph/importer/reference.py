@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from sb2jvm.graph.importer.calls import Call
+from sb2jvm.graph.importer.resampling import blends, is_blending
 from sb2jvm.graph.importer.windows import taps, window
 from sb2jvm.policy.arrays import Array
 
@@ -13,6 +14,13 @@ from sb2jvm.policy.arrays import Array
 def softmax_axes(call: Call) -> tuple[int, ...]:
     """Before opset 13, Softmax and LogSoftmax spread over all dimensions from their axis on."""
     return tuple(range(call.axis(1), call.rank)) if call.opset < 13 else (call.axis(-1),)
+
+
+def time_steps(call: Call, direction: int) -> range:
+    """The order in which one direction of a recurrent layer reads its sequence."""
+    steps = range(call.x.shape[0])
+    is_backwards = direction == 1 or call.attribute("direction") == "reverse"
+    return steps[::-1] if is_backwards else steps
 
 
 def _softmax(call: Call) -> list[Array]:
@@ -69,7 +77,7 @@ def _lstm(call: Call) -> list[Array]:
     hidden, cell = (call.constant(i, np.zeros((directions, x.shape[1], units), x.dtype)).copy() for i in (5, 6))
     sequence = np.zeros((len(x), *hidden.shape), x.dtype)
     for way in range(directions):
-        for time in range(len(x))[:: -1 if way or call.attribute("direction") == "reverse" else 1]:
+        for time in time_steps(call, way):
             total = x[time] @ weights[way].T + hidden[way] @ recurrence[way].T + bias[way]
             let_in, let_out, keep = np.split(1 / (1 + np.exp(-total[:, : 3 * units])), 3, axis=1)
             cell[way] = keep * cell[way] + let_in * np.tanh(total[:, 3 * units :])
@@ -77,7 +85,18 @@ def _lstm(call: Call) -> list[Array]:
     return [sequence, hidden, cell]
 
 
-OPERATORS: dict[str, Callable[[Call], list[Array]]] = {
+def _blending_resize(call: Call) -> list[Array]:
+    x = call.constant(0)
+    for axis, sources, weights in blends(call):
+        x = sum(x.take(pixels, axis) * shares for pixels, shares in zip(sources, weights, strict=True))
+    return [x]
+
+
+def own_operator(call: Call) -> Callable[[Call], list[Array]] | None:
+    return _blending_resize if is_blending(call) else _OPERATORS.get(call.op)
+
+
+_OPERATORS: dict[str, Callable[[Call], list[Array]]] = {
     "Softmax": _softmax,
     "LogSoftmax": _softmax,
     "BatchNormalization": _batch_normalization,

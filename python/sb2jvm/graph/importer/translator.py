@@ -39,6 +39,10 @@ def rule(*ops: str) -> Callable[[_Rule], _Rule]:
     return register
 
 
+def has_rule(op: str) -> bool:
+    return op in _RULES
+
+
 class Translator:
     def __init__(self, abandoned: threading.Event) -> None:
         self.builder = Builder()
@@ -66,8 +70,7 @@ class Translator:
                 "The file is damaged, or the network needs a batch of a fixed size."
             ) from error
         self.count(sum(sample.size for sample in samples))
-        varies = any(isinstance(operand, Value) for operand in call.inputs)
-        if not varies or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
+        if not call.varies or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
             return list(samples)
         outcome = _RULES.get(call.op, _RULES[FOREIGN])(self, call, samples)
         outcomes = outcome if isinstance(outcome, list) else [outcome]

@@ -38,7 +38,7 @@ def window(call: Call) -> list[Axis]:
         reach = (axis.kernel - 1) * axis.dilation + 1
         if automatic.startswith("SAME"):
             total = max((math.ceil(size / axis.stride) - 1) * axis.stride + reach - size, 0)
-            axis.before = (total + (automatic == "SAME_LOWER")) // 2
+            axis.before = math.ceil(total / 2) if automatic == "SAME_LOWER" else total // 2
             axis.after = total - axis.before
         steps, left = divmod(axis.before + size + axis.after - reach, axis.stride)
         if left and call.attribute("ceil_mode") and (steps + 1) * axis.stride < axis.before + size:

@@ -4,9 +4,11 @@ from sb2jvm.graph.importer.rules import (  # noqa: F401
     elementwise,
     foreign,
     images,
+    indexing,
     layout,
     normalization,
     products,
     recurrent,
     reductions,
+    trigonometry,
 )

@@ -3,11 +3,11 @@
 from functools import reduce
 
 import numpy as np
+from onnx import TensorProto
 
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.importer.calls import Call, Operand, Value, sample_of
-from sb2jvm.graph.importer.rules.foreign import keep
 from sb2jvm.graph.importer.rules.products import with_bias
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
 from sb2jvm.policy import layers
@@ -53,15 +53,31 @@ def _arithmetic(translator: Translator, call: Call, results: list[Array]) -> Out
 
 @rule("Greater", "Less", "Equal")
 def _comparison(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    if call.op == "Equal" and call.operands[0] is call.operands[1]:
+        return _is_number(translator, call.x)
     (a, b), shape = _aligned(translator, call, results[0])
     op, a, b = ("Greater", b, a) if call.op == "Less" else (call.op, a, b)
-    return translator.builder.to_float(translator.builder.node(op, a, b, shape=shape))
+    result = translator.builder.to_float(translator.builder.node(op, a, b, shape=shape))
+    return _false_for_nan(translator, call, Value(result, results[0]))
 
 
 @rule("GreaterOrEqual", "LessOrEqual", "Xor")
 def _negated_comparison(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     opposite = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater", "Xor": "Equal"}[call.op]
-    return translator.op("Not", translator.op(opposite, *call.operands))
+    return _false_for_nan(translator, call, translator.op("Not", translator.op(opposite, *call.operands)))
+
+
+def _is_number(translator: Translator, x: Operand) -> Value:
+    """The Java engine's comparisons pass a NaN on, so that an overflow shows. Equal(x, x) is the one that does not."""
+    builder, tensor = translator.builder, _tensor(translator, x)
+    return Value(builder.to_float(builder.node("Equal", tensor, tensor)), np.asarray(~np.isnan(sample_of(x))))
+
+
+def _false_for_nan(translator: Translator, call: Call, comparison: Operand) -> Operand:
+    for operand in call.operands:
+        if isinstance(operand, Value) and operand.may_be_nan:
+            comparison = translator.op("Where", _is_number(translator, operand), comparison, False)
+    return comparison
 
 
 @rule("Not")
@@ -90,8 +106,11 @@ def _cast(translator: Translator, call: Call, results: list[Array]) -> Outcome:
 
 @rule("Clip")
 def _clip(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    if any(isinstance(bound, Value) for bound in call.inputs[1:]):
+        raised = call.x if (least := call.optional(1)) is None else translator.op("Max", call.x, least)
+        return raised if (most := call.optional(2)) is None else translator.op("Min", raised, most)
     low, high = call.parameter("min", 1, -_LARGEST_FLOAT), call.parameter("max", 2, _LARGEST_FLOAT)
-    return lower_layer(layers.Clip(low, high), translator.builder, _tensor(translator, call.x))
+    return lower_layer(layers.Clip(min(low, high), high), translator.builder, _tensor(translator, call.x))
 
 
 @rule("HardSwish", "Mish", "Gelu")
@@ -131,37 +150,27 @@ def _ceil(translator: Translator, call: Call, results: list[Array]) -> Outcome:
 
 @rule("IsInf")
 def _is_infinite(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    above = (
-        translator.op("Greater", call.x, _LARGEST_FLOAT) if call.attribute("detect_positive", 1) else np.asarray(False)
-    )
-    below = (
-        translator.op("Less", call.x, -_LARGEST_FLOAT) if call.attribute("detect_negative", 1) else np.asarray(False)
-    )
-    return translator.op("Or", above, below)
+    op = translator.op
+    x = op("Where", _is_number(translator, call.x), op("Cast", call.x, to=TensorProto.FLOAT), 0)
+    above = op("Greater", x, _LARGEST_FLOAT if call.attribute("detect_positive", 1) else np.inf)
+    below = op("Less", x, -_LARGEST_FLOAT if call.attribute("detect_negative", 1) else -np.inf)
+    return op("Or", above, below)
 
 
 @rule("IsNaN")
-def _is_nan(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
-    """The Java engine's comparisons pass a NaN on, so this is lowered only for the input, where Java allows none."""
-    name = _tensor(translator, call.x).name
-    for node in reversed(translator.builder.graph.nodes):
-        if name in node.outputs and node.op in ("Reshape", "Slice", "Transpose"):
-            name = node.inputs[0]
-    return (
-        translator.op("Not", translator.op("Equal", call.x, call.x))
-        if name == "obs"
-        else keep(translator, call, results)
-    )
+def _is_nan(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return translator.op("Not", _is_number(translator, call.x))
 
 
 @rule("Round")
 def _round(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     """A half goes to the even neighbour."""
-    below = translator.op("Floor", call.x)
-    fraction = translator.op("Sub", call.x, below)
-    to_even = translator.op("Where", translator.op("Equal", fraction, 0.5), translator.op("Mod", below, 2, fmod=1), 0)
-    upwards = translator.op("Where", translator.op("Greater", fraction, 0.5), 1, translator.op("Abs", to_even))
-    return translator.op("Add", below, upwards)
+    op, size = translator.op, translator.op("Abs", call.x)
+    below = op("Floor", size)
+    fraction = op("Sub", size, below)
+    to_even = op("Where", op("Equal", fraction, 0.5), op("Mod", below, 2), 0)
+    upwards = op("Where", op("Greater", fraction, 0.5), 1, to_even)
+    return op("Mul", op("Add", below, upwards), op("Sign", call.x))  # The sign of a zero matters to atan2.
 
 
 @rule("Mod")

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import helper
 
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.importer.calls import Call, Operand, Value
+from sb2jvm.graph.importer.calls import Call, Operand, Value, sample_of
 from sb2jvm.graph.importer.translator import FOREIGN, Outcome, Translator, rule
 from sb2jvm.graph.model import Node
 from sb2jvm.policy.arrays import Array
@@ -17,21 +17,32 @@ def keep(translator: Translator, call: Call, results: list[Array]) -> list[Outco
     """The rows are stacked along the first dimension. The importer's check shows whether the operator allows that."""
     if call.op in _SHAPE_DEPENDS_ON_DATA:
         raise call.unsupported("a result whose shape depends on the observation")
+    if call.op.startswith("Scatter") and (reduction := call.attribute("reduction", "none")) not in (
+        "none",
+        "add",
+        "mul",
+    ):
+        raise call.unsupported(f"the reduction {reduction!r} in this form")  # Our opset does not have it.
     builder = translator.builder
-    inputs = ["" if operand is None else _typed(translator, operand) for operand in call.inputs]
+    inputs = ["" if operand is None else _typed(translator, call, operand) for operand in call.inputs]
     outputs = [f"t{len(builder.graph.nodes)}_{index}" for index in range(len(results))]
     builder.graph.nodes.append(Node(call.op, inputs, outputs, {each.name: each for each in call.node.attribute}))
     stacks = [Tensor(name, result.shape[1:]) for name, result in zip(outputs, results, strict=True)]
     return [
-        builder.reshape(stack if result.dtype == np.float32 else builder.to_float(stack), (result.size,))
+        builder.reshape(stack if result.dtype.kind == "f" else builder.to_float(stack), (result.size,))
         for stack, result in zip(stacks, results, strict=True)
     ]
 
 
-def _typed(translator: Translator, operand: Operand) -> str:
+def _typed(translator: Translator, call: Call, operand: Operand) -> str:
+    """Floats of every width become float32, for which ONNX Runtime has every operator."""
+    dtype = sample_of(operand).dtype
+    is_float = dtype.kind == "f"
+    if not is_float and dtype.name not in ("int32", "int64", "bool"):
+        raise call.unsupported(f"an input of the type {dtype}")
     if not isinstance(operand, Value):
-        return translator.builder.constant(operand)
-    stack, dtype = translator.stacked(operand, operand.shape[1:]), operand.sample.dtype
-    if dtype == np.float32:
+        return translator.builder.constant(operand.astype(np.float32) if is_float else operand)
+    stack = translator.stacked(operand, operand.shape[1:])
+    if is_float:
         return stack.name
     return translator.builder.node("Cast", stack, to=helper.np_dtype_to_tensor_dtype(dtype)).name

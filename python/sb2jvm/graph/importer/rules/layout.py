@@ -9,7 +9,6 @@ from onnx import NodeProto, TensorProto
 from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.importer.calls import Call, Operand, Value
 from sb2jvm.graph.importer.evaluation import evaluate
-from sb2jvm.graph.importer.rules.foreign import keep
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array
@@ -39,10 +38,10 @@ def _concat(translator: Translator, call: Call, results: list[Array]) -> Outcome
 
 
 @rule("Slice")
-def _slice(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+def _slice(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     starts, _ = call.parameter("starts", 1), call.parameter("ends", 2)
     if set(call.parameter("steps", 4, [1])) != {1}:
-        return _rearrange(translator, call, results)
+        return rearrange(translator, call, results)
     axes = squeezed(call.x.shape)
     x = translator.rows(call.x, sizes(call.x.shape, axes))
     for start, axis in zip(starts, np.mod(call.parameter("axes", 3, range(len(starts))), call.rank), strict=True):
@@ -62,24 +61,6 @@ def _split(translator: Translator, call: Call, results: list[Array]) -> list[Out
     ]
 
 
-@rule("Gather")
-def _gather(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    (x, indices), axis = call.operands, call.axis(0)
-    if isinstance(indices, Value):
-        depth, values = np.asarray(x.shape[axis]), np.array([0, 1], np.float32)
-        hot = translator.op("OneHot", translator.op("Reshape", indices, [-1]), depth, values)
-        table = translator.op("Reshape", x, [math.prod(x.shape[:axis]), x.shape[axis], -1])
-        return translator.op("MatMul", hot, translator.op("Cast", table, to=TensorProto.FLOAT))
-    axes, picked = squeezed(x.shape, [axis]), indices.ravel() % x.shape[axis]
-    rows = translator.rows(x, sizes(x.shape, axes))
-    if (np.diff(picked) == 1).all():
-        return translator.builder.slice(rows, int(picked[0]), len(picked), axes.index(axis))
-    shape = sizes((*x.shape[:axis], len(picked), *x.shape[axis + 1 :]), axes)
-    return translator.builder.node(
-        "Gather", rows, translator.builder.ints(picked), shape=shape, axis=axes.index(axis) + 1
-    )
-
-
 @rule("OneHot")
 def _one_hot(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     off, on = np.split(call.constant(2), 2)
@@ -90,26 +71,21 @@ def _one_hot(translator: Translator, call: Call, results: list[Array]) -> Outcom
     return translator.op("Where", translator.op("Equal", indices, values), on, off)
 
 
-@rule("Expand", "Tile", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth", "Resize", "Upsample")
-@rule("GatherElements", "GatherND", "ScatterElements", "ScatterND")
-def _rearrange(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
+@rule("Expand", "Tile", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth")
+def rearrange(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     """Runs the operator on the positions of its numbers, which shows what one Gather must pick."""
     moved = (0, 2) if call.op.startswith("Scatter") else (0,)
-    steered = any(isinstance(each, Value) for index, each in enumerate(call.inputs) if index not in moved)
-    if steered and not call.op.startswith(("Gather", "Scatter")):
+    if any(isinstance(each, Value) for index, each in enumerate(call.inputs) if index not in moved):
         raise call.unsupported("sizes that depend on the observation")
-    if call.attribute("reduction") == "add" and not steered:
-        return _scatter_add(translator, call)
-    blends = call.op in ("Resize", "Upsample") and call.attribute("mode", "nearest") != "nearest"
-    if steered or blends or call.attribute("reduction", "none") != "none":
-        return keep(translator, call, results)
 
     # Position 0 is the filling of Pad and Trilu.
     sources: list[Operand] = [np.asarray(call.parameter("value", 2, 0) if call.op == "Pad" else 0).reshape(1)]
     inputs, start = list(call.inputs), 1
     for index in moved:
-        sources.append(source := call.operands[index])
-        inputs[index] = np.arange(start, start := start + math.prod(source.shape), dtype=float).reshape(source.shape)
+        source = call.operands[index]
+        end = start + math.prod(source.shape)
+        sources.append(source)
+        inputs[index], start = np.arange(start, end, dtype=float).reshape(source.shape), end
     node = NodeProto(op_type=call.op, output=["positions"])
     node.attribute.extend(each for each in call.node.attribute if each.name != "value")
     if call.op == "Pad":
@@ -117,21 +93,7 @@ def _rearrange(translator: Translator, call: Call, results: list[Array]) -> Outc
     positions = evaluate(replace(call, node=node, inputs=inputs))[0].astype(np.int64).ravel()
     if positions.all():
         sources, positions = sources[1:], positions - 1
-    joined = translator.builder.concat([translator.rows(source, (math.prod(source.shape),)) for source in sources])
+    joined = translator.builder.concat(
+        [translator.rows(each, (size,)) for each in sources if (size := math.prod(each.shape))]
+    )
     return lower_layer(layers.Select(positions.tolist()), translator.builder, joined)
-
-
-def _scatter_add(translator: Translator, call: Call) -> Operand:
-    """Each place gathers the updates that go to it, as along the edges of a graph network, and sums them."""
-    data, indices, updates = call.operands
-    size = math.prod(data.shape)
-    axis = {"axis": call.axis(0)} if call.op == "ScatterElements" else {}
-    places = translator.op(call.op.replace("Scatter", "Gather"), np.arange(size).reshape(data.shape), indices, **axis)
-    targets = np.ravel(np.asarray(places))
-    order = np.argsort(targets, kind="stable")
-    ranks = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
-    sources = np.full((size, ranks.max() + 1), len(order))  # Past the updates stands a zero.
-    sources[targets[order], ranks] = order
-    padded = translator.op("Pad", translator.op("Reshape", updates, [-1]), [0, 1])
-    sums = translator.op("ReduceSum", translator.op("Gather", padded, sources), [1])
-    return translator.op("Add", data, translator.op("Reshape", sums, list(data.shape)))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def with_bias(translator: Translator, call: Call, result: Array) -> Tensor | Non
     for product, bias in (call.operands, call.operands[::-1]):
         if isinstance(product, Value) and isinstance(bias, np.ndarray) and product.tensor.name in translator.products:
             x, weight = translator.products[product.tensor.name]
-            fits = bias.shape[-1:] == product.shape[-1:] == (bias.size,) == weight.shape[1:]
+            row = weight.shape[1:]
+            fits = bias.shape[-1:] == row and bias.size == row[0] and product.shape[-1:] == row
             if fits and np.isfinite(bias).all():
                 return _dense(translator, x, weight, bias, result)
     return None
@@ -33,7 +35,9 @@ def with_bias(translator: Translator, call: Call, result: Array) -> Tensor | Non
 @rule("MatMul")
 def _mat_mul(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     a, b = call.operands
-    left, right = (1, *a.shape)[-max(len(a.shape), 2) :], (*b.shape, 1)[: max(len(b.shape), 2)]
+    # A vector counts as one row on the left, and as one column on the right.
+    left = a.shape if len(a.shape) > 1 else (1, *a.shape)
+    right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
     if isinstance(b, np.ndarray) and b.size == math.prod(right[-2:]):
         weight = b.reshape(right[-2:])
         product = _dense(translator, a, weight, None, results[0])
@@ -67,13 +71,14 @@ def _gemm(translator: Translator, call: Call, results: list[Array]) -> Outcome:
 @rule("Einsum")
 def _einsum(translator: Translator, call: Call, results: list[Array]) -> Outcome | list[Outcome]:
     """A product of two operands, in which each letter stands in at least two of the three terms, is one MatMul."""
-    match = re.fullmatch(r"(\w+),(\w+)->(\w*)", call.attribute("equation").replace(" ", ""))
+    match = re.fullmatch(r"(\w+),(\w+)->(\w*)", _without_ellipsis(call))
     left, right, out = terms = match.groups() if match else ("", "", "")
     letters = "".join(terms)
     if not match or any(len(set(term)) < len(term) for term in terms) or min(map(letters.count, letters)) < 2:
         return keep(translator, call, results)
     a, b = call.operands
-    stack, summed = ([each for each in left if each in right and (each in out) == kept] for kept in (True, False))
+    stack = [each for each in left if each in right and each in out]
+    summed = [each for each in left if each in right and each not in out]
     rows, columns = [each for each in left if each not in right], [each for each in right if each not in left]
 
     def arranged(operand: Operand, term: str, down: list[str], across: list[str]) -> Operand:
@@ -86,3 +91,14 @@ def _einsum(translator: Translator, call: Call, results: list[Array]) -> Outcome
     order = [*stack, *rows, *columns]
     product = translator.op("Reshape", product, [results[0].shape[out.index(each)] for each in order])
     return translator.op("Transpose", product, perm=[order.index(each) for each in out]) if out else product
+
+
+def _without_ellipsis(call: Call) -> str:
+    """The equation, with unused letters in place of `...`."""
+    equation = str(call.attribute("equation")).replace(" ", "")
+    first = re.split(",|->", equation)[0]
+    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
+    count = call.rank - len(first.replace("...", ""))
+    spelt = equation.replace("...", spare[:count])
+    ranks = [len(term) for term in spelt.partition("->")[0].split(",")]
+    return spelt if ranks == [len(operand.shape) for operand in call.operands] else equation

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sb2jvm.graph.importer.calls import Call, Operand
+from sb2jvm.graph.importer.reference import time_steps
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule
 from sb2jvm.policy.arrays import Array
 
@@ -57,14 +58,14 @@ class _Cell:
 @rule("LSTM", "GRU", "RNN")
 def _recurrent(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
     _refuse_variants(call)
-    length, directions, rows, units = results[0].shape
+    directions, rows, units = results[0].shape[1:]
     zeros = np.zeros((directions, rows, units), results[0].dtype)
     initial = [call.optional(index) for index in ((5, 6) if call.op == "LSTM" else (5,))]
     outputs, finals = {}, []
     for direction in range(directions):
         cell = _Cell(translator, call, direction)
         state = [translator.op("Gather", zeros if each is None else each, np.asarray(direction)) for each in initial]
-        for time in range(length)[:: -1 if direction or call.attribute("direction") == "reverse" else 1]:
+        for time in time_steps(call, direction):
             state = cell.step(translator.op("Gather", call.x, np.asarray(time)), state)
             outputs[time, direction] = state[0]
         finals.append(state)

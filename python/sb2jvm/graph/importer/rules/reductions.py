@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
+import numpy as np
+from onnx import TensorProto
+
 from sb2jvm.graph.importer.calls import Call, Operand
 from sb2jvm.graph.importer.reference import softmax_axes
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
@@ -12,6 +15,8 @@ from sb2jvm.policy.arrays import Array
 
 def reduced(translator: Translator, op: str, x: Operand, axes: Sequence[int]) -> Operand:
     """The axes stay, with length 1."""
+    if not axes:
+        return x
     return translator.op(op, x, axes) if op == "ReduceSum" else translator.op(op, x, axes=axes)
 
 
@@ -19,7 +24,7 @@ def _axes(call: Call) -> list[int]:
     if call.op.startswith("Global"):
         return list(range(2, call.rank))
     if call.attribute("noop_with_empty_axes") and not call.parameter("axes", 1):
-        raise call.unsupported("no axes")
+        return []
     return [axis % call.rank for axis in call.parameter("axes", 1) or range(call.rank)]
 
 
@@ -39,7 +44,8 @@ def _reduce(translator: Translator, call: Call, results: list[Array]) -> Outcome
 
 @rule("ReduceMin")
 def _reduce_min(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    return translator.op("Neg", reduced(translator, "ReduceMax", translator.op("Neg", call.x), _axes(call)))
+    negated = translator.op("Neg", translator.op("Cast", call.x, to=TensorProto.FLOAT))
+    return translator.op("Neg", reduced(translator, "ReduceMax", negated, _axes(call)))
 
 
 @rule("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")
@@ -88,3 +94,45 @@ def _arg_max(translator: Translator, call: Call, results: list[Array]) -> Outcom
     x = builder.node("Neg", x) if call.op == "ArgMin" else x
     shape = tuple(1 if each == axis else call.x.shape[each] for each in axes)
     return builder.to_float(builder.node("ArgMax", x, shape=shape, axis=axes.index(axis) + 1, keepdims=1))
+
+
+@rule("CumSum")
+def _cumulative_sum(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    """Each round adds the sums from twice as far back, so n numbers take log n rounds."""
+    op, axis = translator.op, int(call.constant(1).item()) % call.rank
+    length = call.x.shape[axis]
+
+    def stretch(of: Operand, start: int, end: int) -> Operand:
+        return op("Slice", of, [start], [end], [axis])
+
+    def in_order(of: Operand) -> Operand:
+        return op("Gather", of, np.arange(length)[::-1], axis=axis) if call.attribute("reverse") else of
+
+    sums = in_order(call.x)
+    if call.attribute("exclusive"):
+        zeros = np.zeros(stretch(sums, 0, 1).shape, call.dtype)
+        sums = op("Concat", zeros, stretch(sums, 0, length - 1), axis=axis)
+    distance = 1
+    while distance < length:
+        later = op("Add", stretch(sums, distance, length), stretch(sums, 0, length - distance))
+        sums = op("Concat", stretch(sums, 0, distance), later, axis=axis)
+        distance *= 2
+    return in_order(sums)
+
+
+@rule("TopK")
+def _top_k(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
+    """Takes the best number and strikes it out, k times. The first of equal numbers comes first."""
+    op, axis = translator.op, call.axis(-1)
+    call.constant(1)
+    scores = op("Cast", call.x, to=TensorProto.FLOAT)
+    if not call.attribute("largest", 1):
+        scores = op("Neg", scores)
+    scores = op("Max", scores, float(np.finfo(np.float32).min))  # Only a number that was struck out is -infinity.
+    places = np.arange(call.x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (call.rank - axis - 1))
+    best = []
+    for _ in range(results[0].shape[axis]):
+        best.append(op("ArgMax", scores, axis=axis))
+        scores = op("Where", op("Equal", best[-1], places), -np.inf, scores)
+    indices = op("Concat", *best, axis=axis)
+    return [op("GatherElements", call.x, indices, axis=axis), indices]
