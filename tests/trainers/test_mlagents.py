@@ -156,7 +156,7 @@ def test_what_only_the_onnx_file_gives_is_refused_by_name(name, feature, tmp_pat
     [
         (b"lstm.lstm", b"gru_.cell", "network_body.gru_.cell.weight_ih_l0"),
         (b"_body_endoder", b"my_own_layers", "cannot place"),
-        (b"Policy", b"Models", "has no `Policy`"),
+        (b"Policy", b"Models", "no checkpoint"),
     ],
 )
 def test_other_weights_are_refused_by_name(old, new, message, tmp_path):

@@ -39,15 +39,18 @@ def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Se
     if processors:
         numbered = zip(present, sensors.fields, strict=True)
         chains = [_sensor(processors.at(index), field, sensors) for index, field in numbered]
+        names = list(sensors.shapes)
     else:
         # Before 0.24 all vectors were joined first, for one processor, and the images came after them.
         pictures = [field for field in sensors.fields if len(field.space.shape) == 3]
         entries = [index for field in sensors.fields if field not in pictures for index in field.indices]
         chains = [[Select(entries), *_vector(body.at("vector_processors", 0))]] if entries else []
         chains += [_sensor(weights, field, sensors) for weights, field in zip(images, pictures, strict=True)]
+        names = ["vectors"] if entries else []
+        names += [".".join(field.path) for field in pictures]
     if len(chains) == 1 and len(sensors.fields) == 1:
         return sensors, chains[0][1:]
-    return sensors, [Branches(chains)]
+    return sensors, [Branches(chains, names)]
 
 
 def _shapes(processors: TorchWeights, images: int, width: int, options: Options) -> list[Shape]:

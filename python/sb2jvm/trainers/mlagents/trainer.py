@@ -14,6 +14,7 @@ from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, from_tensorflow
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
 _RUN_FILES = ("configuration.yaml", "*.pt", "*/checkpoint.pt", *TENSORFLOW_FILES)
+_POLICY_KEY = b"\x06\0\0\0Policy"  # As pickled, after its length.
 _ACTION_OUTPUTS = ("action", "continuous_actions", "discrete_actions")
 _BARRACUDA_VERSION = re.compile(rb"[\x01-\x20]\0{7}")
 _FIRST_GRAPH_NODE = re.compile(rb"\n.{1,4}\n", re.DOTALL)
@@ -40,7 +41,10 @@ class _UnityModel(Opened):
 
 
 def _is_checkpoint(source: Source, options: Options) -> bool:
-    return is_torch_file(source) or source.is_folder_with(_RUN_FILES) or bool(_tensorflow_kind(source))
+    if is_torch_file(source):
+        pickled = source.archive.read("data.pkl") if source.holds("data.pkl") else source.head
+        return _POLICY_KEY in pickled
+    return source.is_folder_with(_RUN_FILES) or bool(_tensorflow_kind(source))
 
 
 def _open_checkpoint(source: Source, options: Options) -> Opened:
