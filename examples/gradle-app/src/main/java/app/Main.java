@@ -1,17 +1,16 @@
 package app;
 
-import java.nio.file.Path;
 import java.util.Arrays;
-import org.sb2jvm.PolicyRunner;
+import org.sb2jvm.Policy;
 
-/** Prints the Java engine's action. Its arguments are an export, and an observation with commas. */
+/** Prints the Java engine's action. Its argument is an observation with commas. */
 public final class Main {
   public static void main(String[] arguments) {
     double[] observation =
-        Arrays.stream(arguments[1].split(",")).mapToDouble(Double::parseDouble).toArray();
-    try (PolicyRunner runner = PolicyRunner.load(Path.of(arguments[0]))) {
-      System.out.println(runner.policy());
-      System.out.println("action: " + Arrays.toString(runner.getAction(observation)));
+        Arrays.stream(arguments[0].split(",")).mapToDouble(Double::parseDouble).toArray();
+    try (Policy policy = Policy.loadResource(Main.class, "/model.onnx")) {
+      System.out.println(policy);
+      System.out.println("action: " + Arrays.toString(policy.newRunner().getAction(observation)));
     }
   }
 }
