@@ -1,5 +1,7 @@
 """The demo, by the commands that the README gives."""
 
+import pytest
+
 from cases import run
 from java_programs import class_path, tool
 from jvm_worker import ROOT
@@ -7,11 +9,25 @@ from jvm_worker import ROOT
 DEMO = ROOT / "examples" / "cartpole"
 
 
-def test_the_policy_balances_the_pole(tmp_path):
-    jar = tmp_path / "CartPole.jar"
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """Gives the lines that a main class of the demo prints."""
+    folder = tmp_path_factory.mktemp("demo")
+    jar = folder / "CartPole.jar"
     assert run("export", DEMO / "model.pkl", "--format", "jar", "-o", jar).exit_code == 0
-    tool("javac", "-Xlint:all", "-Werror", "-cp", jar, "-d", tmp_path, *DEMO.glob("*.java"))
-    *episodes, summary = tool("java", "-cp", class_path(jar, tmp_path), "Demo").splitlines()
+    tool("javac", "-Xlint:all", "-Werror", "-cp", jar, "-d", folder, *DEMO.glob("*.java"))
+    return lambda main: tool("java", "-cp", class_path(jar, folder), main).splitlines()
+
+
+def test_the_check_catches_an_angle_in_degrees_and_passes_the_right_port(demo):
+    _, right, _, finding = demo("WrongPort")
+    assert right == "No findings"
+    assert finding.startswith("observation[2] ")
+    assert "Degrees in place of radians" in finding
+
+
+def test_the_policy_balances_the_pole(demo):
+    *episodes, summary = demo("Demo")
     returns = [int(line.split()[-1]) for line in episodes]
     assert len(returns) == 20
     assert sum(returns) / 20 >= 475

@@ -32,7 +32,7 @@ class _Trace:
         self.mean, self.std = np.full(size, np.nan), np.full(size, np.nan)
 
     def follow(self, chain: layers.Chain, origins: Array) -> Array | None:
-        """The origins of the chain's result, or None if a layer mixes its values."""
+        """The origins of the chain's result, or None if a layer is not followed."""
         for layer in chain:
             result = self._step(layer, origins)
             if result is None:
@@ -67,6 +67,8 @@ class _Trace:
                 return np.full_like(origins, np.nan)
             case layers.OneHot():
                 return _no_origins(sum(layer.sizes))
+            case layers.Dense() if origins.ndim == 2:
+                return _no_origins(layer.weight.shape[1])
             case layers.PreviousAction() | layers.MaskValues():
                 return _no_origins(layer.size)
             case layers.PreviousReward():

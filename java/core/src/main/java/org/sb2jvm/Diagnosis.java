@@ -6,6 +6,7 @@ import static org.sb2jvm.ObservationFinding.Kind.OUT_OF_BOUNDS;
 import static org.sb2jvm.ObservationFinding.Kind.UNLIKE_TRAINING;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 
 /**
@@ -25,16 +26,19 @@ final class Diagnosis {
   private static final double FAR_FROM_RECORDED = 2.75;
   private static final double SMALLER_THAN_TRAINING = 40;
   private static final double SMALLER_THAN_RECORDED = 8;
+  private static final double SMALLER_THAN_OTHERS = 15;
   private static final int WHITE = 255;
 
   private final List<Tally> tallies;
   private final Swaps swaps;
   private final Stillness stillness;
+  private final double usualSpread;
 
   Diagnosis(List<Tally> tallies) {
     this.tallies = tallies;
     swaps = new Swaps(tallies);
     stillness = new Stillness(tallies);
+    usualSpread = usualSpread(tallies);
   }
 
   List<ObservationFinding> findings() {
@@ -97,24 +101,54 @@ final class Diagnosis {
       return false; // A trained policy may often set a flag that was rare in training.
     }
     if (!reference.isSharp()) {
-      return tally.meanDistance() > FAR_FROM_TRAINING;
+      Reference.Recorded recorded = reference.recorded;
+      boolean asRecorded =
+          recorded != null
+              && (float) tally.least >= recorded.least
+              && (float) tally.greatest <= recorded.greatest;
+      return !asRecorded && tally.meanDistance() > FAR_FROM_TRAINING;
     }
-    // The fewer independent values were recorded, the more their deviation may fall short.
-    return tally.meanDistance() > FAR_FROM_RECORDED * (1 + 3 / reference.recorded.independent);
+    // A short recording may lack much of the spread, and a short check sees only an episode's
+    // start.
+    double doubt = 3 / reference.recorded.independent + 60.0 / tally.count;
+    return tally.meanDistance() > FAR_FROM_RECORDED * (1 + doubt);
   }
 
-  private static boolean isSmall(Tally tally) {
-    Reference reference = tally.reference;
-    // An entry that mostly rests, such as a contact force, is small whenever play goes well.
-    boolean lively = tally.count >= FEWEST_FOR_SMALLNESS && tally.changes() > 0.5;
-    if (!tally.isBox() || reference.expected == null || !lively) {
+  private boolean isSmall(Tally tally) {
+    if (!canBeSmall(tally)) {
       return false;
     }
+    Reference reference = tally.reference;
     if (reference.isSharp()) {
-      return tally.meanSize() * SMALLER_THAN_RECORDED < reference.recorded.usualSize;
+      double doubt = 200.0 / tally.count;
+      if (tally.meanSize() * SMALLER_THAN_RECORDED * (1 + doubt) < reference.recorded.usualSize) {
+        return true;
+      }
     }
-    return Stillness.variedInTraining(reference.training)
-        && tally.moments().size() * SMALLER_THAN_TRAINING < reference.training.size();
+    // Calm play shrinks most entries, while a wrong unit shrinks a few.
+    double share = tally.moments().size() / reference.expected.size();
+    return share * SMALLER_THAN_TRAINING < 1 && share * SMALLER_THAN_OTHERS < usualSpread;
+  }
+
+  /** An entry that mostly rests, such as a contact force, is small whenever play goes well. */
+  private static boolean canBeSmall(Tally tally) {
+    Reference reference = tally.reference;
+    if (!tally.isBox() || reference.expected == null || tally.count < FEWEST_FOR_SMALLNESS) {
+      return false;
+    }
+    return tally.isLively() && Stillness.variedInTraining(reference.expected);
+  }
+
+  /** Returns the median of the entries' spreads, as shares of the expected ones. */
+  private static double usualSpread(List<Tally> tallies) {
+    List<Double> shares = new ArrayList<>();
+    for (Tally tally : tallies) {
+      if (canBeSmall(tally)) {
+        shares.add(tally.moments().std / tally.reference.expected.std);
+      }
+    }
+    Collections.sort(shares);
+    return shares.isEmpty() ? 0 : shares.get(shares.size() / 2);
   }
 
   private static boolean isScaledImage(Tally tally) {

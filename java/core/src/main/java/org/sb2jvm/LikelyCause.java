@@ -41,6 +41,9 @@ final class LikelyCause {
     if (asOffset < asFactor) {
       return " It looks shifted by an offset of about " + rounded(seen.mean - expected.mean) + ".";
     }
+    if (Math.abs(factor) > 0.5 && Math.abs(factor) < 2) {
+      return "";
+    }
     String sentence = " It looks scaled by a factor of about " + rounded(factor) + ".";
     if (isNearDegrees(factor) && expected.size() < MOST_RADIANS) {
       return sentence + " Degrees in place of radians would give 57.3.";
@@ -52,7 +55,7 @@ final class LikelyCause {
   }
 
   private static boolean isNearDegrees(double factor) {
-    return factor > DEGREES / 2.5 && factor < DEGREES * 1.5;
+    return factor > DEGREES / 3 && factor < DEGREES * 1.5;
   }
 
   /** Bounds around zero give only the least factor that would explain the values. */
@@ -70,8 +73,11 @@ final class LikelyCause {
       return "";
     }
     String sentence = " It looks scaled by a factor of " + rounded(factor) + " or more.";
-    boolean boundsOfAnAngle = low < 0 && Math.max(-low, high) < MOST_RADIANS;
-    if (boundsOfAnAngle && factor < DEGREES * 1.1) {
+    double bound = Math.max(-low, high);
+    // A bound such as pi or 0.4189 is a whole number of degrees, which shows an angle in radians.
+    boolean isAngle = Math.abs(bound * DEGREES - Math.rint(bound * DEGREES)) < 0.005;
+    boolean fits = isAngle || (bound < MOST_RADIANS && isNearDegrees(factor));
+    if (fits && factor < DEGREES * 1.1) {
       return sentence + " Degrees in place of radians would give 57.3.";
     }
     return sentence;

@@ -16,6 +16,9 @@ final class Stillness {
   /** Normalisers add an epsilon or start from 1, so a constant's deviation is up to this much. */
   private static final double DEVIATION_OF_A_CONSTANT = 5e-3;
 
+  /** Just above the least deviation that Stable-Baselines 2's DDPG stores, 0.1. */
+  private static final double DEVIATION_FLOOR = 0.1001;
+
   private int unexplained;
   private boolean allConstant = true;
 
@@ -62,7 +65,8 @@ final class Stillness {
       return Math.abs(value) != 1 && !tally.leeway.isBound(value);
     }
     boolean saturated = value != 0 && (Math.abs(value) == 1 || tally.leeway.isBound(value));
-    boolean asInTraining = !variedInTraining(training) || (float) value == training.mean;
+    boolean floored = (float) value == training.mean && training.std < DEVIATION_FLOOR;
+    boolean asInTraining = floored || !variedInTraining(training);
     return !saturated && !asInTraining && !training.fitFlag();
   }
 }

@@ -131,9 +131,9 @@ final class Tally {
     return deviations / count;
   }
 
-  /** Returns the share of steps at which the value changed. */
-  double changes() {
-    return (double) changes / count;
+  /** Returns whether it changes at most steps, unlike a flag or a contact force. */
+  boolean isLively() {
+    return changes > count / 2;
   }
 
   /** Returns the entry's index; for an image, that of the first wrong pixel, or else its start. */

@@ -1,0 +1,36 @@
+import java.util.Random;
+
+/** Shows the observation check on a right CartPole, and on one that gives its angle in degrees. */
+public final class WrongPort {
+  private static final int EPISODES = 5;
+  private static final int ANGLE = 2;
+
+  private WrongPort() {}
+
+  /** Prints each port's average return and findings. */
+  public static void main(String[] args) {
+    play("The right port", false);
+    play("A port with the pole's angle in degrees", true);
+  }
+
+  private static void play(String title, boolean inDegrees) {
+    CartPole agent = new CartPole();
+    CartPole.ObservationCheck check = CartPole.newObservationCheck();
+    Random random = new Random(0);
+    double total = 0;
+    for (int episode = 0; episode < EPISODES; episode++) {
+      CartPoleEnv env = new CartPoleEnv(random);
+      agent.reset();
+      while (!env.isOver()) {
+        double[] observation = env.observation();
+        if (inDegrees) {
+          observation[ANGLE] = Math.toDegrees(observation[ANGLE]);
+        }
+        check.add(observation);
+        total += env.step(agent.getDiscreteAction(observation));
+      }
+    }
+    System.out.println(title + " has an average return of " + total / EPISODES + ":");
+    System.out.println(check);
+  }
+}

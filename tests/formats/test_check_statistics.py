@@ -1,0 +1,139 @@
+"""The statistics that an export carries for Java's observation check."""
+
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+
+from cases import case
+from java_programs import literal, run_statements
+from sb2jvm.formats.check_statistics import check_tables
+from sb2jvm.formats.table import read_manifest
+from sb2jvm.policy import layers, spaces
+from sb2jvm.policy.description import Policy
+
+
+def training(name, folder):
+    """The table's columns: the entries' indices, their means and their deviations."""
+    tables = read_manifest(case(name).export(folder / "model.onnx")).check_tables
+    return tables["training"].T if "training" in tables else None
+
+
+class Fields:
+    """Stands in for each of a trainer's classes, so that its pickle loads without it."""
+
+    def __init__(self, *arguments):
+        pass
+
+    def __setstate__(self, state):
+        self.state = state
+
+
+class WithoutTrainer(pickle.Unpickler):
+    def find_class(self, module, name):
+        is_array = module.startswith("numpy") and "random" not in module
+        return super().find_class(module, name) if is_array or module in ("collections", "_codecs") else Fields
+
+
+def saved_moments(name, key=None):
+    """What the trainer's own VecNormalize holds, in its own shape."""
+    with (case(name).folder / "vecnormalize.pkl").open("rb") as file:
+        running = WithoutTrainer(file).load().state["obs_rms"]
+    moments = (running[key] if key else running).state
+    return moments["mean"], np.sqrt(moments["var"] + 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("sb2/a2c-lnlstm-box", 6), ("sb2/ppo2-normalize-then-stack", 4), ("sb2/a2c-stack-then-normalize", 3)],
+)
+def test_vec_normalize_gives_the_newest_frames_statistics(name, size, tmp_path):
+    mean, std = saved_moments(name)
+    np.testing.assert_allclose(training(name, tmp_path), [range(size), mean[-size:], std[-size:]], rtol=1e-5)
+
+
+def test_each_key_of_a_dict_gets_its_own_statistics(tmp_path):
+    index, mean, _ = training("sb3/sac-her", tmp_path)
+    fields = read_manifest(tmp_path / "model.onnx").observation.fields
+    assert index.tolist() == list(range(9))
+    expected = np.concatenate([saved_moments("sb3/sac-her", field.name)[0] for field in fields])
+    np.testing.assert_allclose(mean, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["ppo-hybrid-normalize", "ppo-visual", "ppo-memory-0.20"])
+def test_the_normaliser_is_found_inside_unitys_onnx_file(name, tmp_path):
+    weights = onnx.load(case(f"mlagents/{name}-onnx").checkpoint).graph.initializer
+    means = [onnx.numpy_helper.to_array(each) for each in weights if each.name.endswith("running_mean")]
+    index, mean, _ = training(f"mlagents/{name}-onnx", tmp_path)
+    assert mean.tolist() == np.concatenate(means).tolist()
+    assert index.tolist() == training(f"mlagents/{name}", tmp_path)[0].tolist()
+
+
+@pytest.mark.parametrize(
+    "name", ["rllib/module-appo-lstm-previous", "rllib/ray29-ppo-connector-filter", "sb2/her-ddpg"]
+)
+def test_every_box_entry_of_other_trainers_has_statistics(name, tmp_path):
+    index, _, _ = training(name, tmp_path)
+    fields = read_manifest(tmp_path / "model.onnx").observation.fields
+    boxes = [range(field.offset, field.offset + field.size) for field in fields if field.kind == "box"]
+    assert index.tolist() == [entry for box in boxes for entry in box]
+
+
+@pytest.mark.parametrize("name", ["sb2/sac-box", "sb2/ppo2-cnn", "sb3/ppo-normalize-image"])
+def test_images_and_policies_without_a_normaliser_have_none(name, tmp_path):
+    assert training(name, tmp_path) is None
+
+
+def tables_of(*steps, recorded=None):
+    space = spaces.Box(np.full(3, -9.0), np.full(3, 9.0), "float32")
+    return check_tables(Policy("", "", space, spaces.Discrete(2), steps, [], []), recorded)
+
+
+def normalize(*means, **options):
+    return layers.Normalize(np.array(means, float), np.array(means, float) / 10, **options)
+
+
+def test_statistics_are_traced_through_one_hot_parts_reordering_and_scaling():
+    parts = layers.Branches([[layers.Select([1]), layers.OneHot([2])], [layers.Select([2, 0]), layers.Affine(2, 10)]])
+    np.testing.assert_allclose(tables_of(parts, normalize(1, 2, 30, 50))["training"], [[0, 20, 2.5], [2, 10, 1.5]])
+
+
+def test_only_the_first_measured_normaliser_counts():
+    fixed = layers.Normalize(0, 10, measured=False)
+    table = tables_of(fixed, normalize(1, 2, 3), normalize(7, 8, 9))["training"]
+    np.testing.assert_allclose(table[:, 1], [10, 20, 30])
+    assert not tables_of(normalize(1, 2, 3, measured=False))
+    assert not tables_of(layers.Clip(-1, 1), normalize(1, 2, 3))
+    assert not tables_of(layers.Normalize(np.zeros(3), np.ones(3)))
+
+
+def test_recorded_rows_are_worth_as_much_as_they_are_independent():
+    random = np.random.default_rng(0)
+    goal_of_two_episodes = np.repeat([3.0, 4.0], 500)
+    rows = np.column_stack([random.normal(5, 2, 1000), goal_of_two_episodes, np.ones(1000)])
+    noise, goal, constant = tables_of(recorded=rows)["recorded"]
+    np.testing.assert_allclose(noise, [0, 5, 2, rows[:, 0].min(), rows[:, 0].max(), 5, 1, 1000], rtol=0.1)
+    np.testing.assert_allclose(goal, [1, 3.5, 0.5, 3, 4, 3.5, 0.001, 1], rtol=0.01)
+    assert constant.tolist() == [2, 1, 0, 1, 1, 1, 0, 0]
+    assert not tables_of(recorded=rows[:10])
+
+
+def test_a_jar_finds_a_wrong_field_by_the_trainers_statistics(tmp_path):
+    jar = case("sb3/sac-her").export(tmp_path / "reach.jar", "--format", "jar")
+    fields = read_manifest(jar).observation.fields
+    mean, std = np.concatenate([saved_moments("sb3/sac-her", field.name) for field in fields], axis=1)
+    statements = f"""
+        double[] mean = {literal(mean, "double")}, std = {literal(std, "double")}, row = new double[9];
+        Reach.ObservationCheck right = Reach.newObservationCheck(), wrong = Reach.newObservationCheck();
+        Random random = new Random(0);
+        for (int step = 0; step < 300; step++) {{
+            Arrays.setAll(row, i -> mean[i] + std[i] * random.nextGaussian());
+            right.add(row);
+            row[4] += 20 * std[4];
+            wrong.add(row);
+        }}
+        System.out.println(right.findings());
+        for (Reach.ObservationFinding each : wrong.findings()) System.out.println(each.index() + " " + each.field());
+    """
+    assert run_statements(statements, tmp_path, jar) == ["[]", "4 observation"]
