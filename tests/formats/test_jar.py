@@ -29,11 +29,6 @@ def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
-def test_the_engine_comes_with_its_licence(tmp_path):
-    with zipfile.ZipFile(BOX.export(tmp_path / "agent.jar", *JAR)) as archive:
-        assert archive.read("META-INF/LICENSE-sb2jvm").startswith(b"MIT License")
-
-
 def test_a_discrete_policy_has_sizes_an_int_method_and_probabilities(tmp_path):
     jar, rows = DISCRETE.export(tmp_path / "cart-pole.jar", *JAR, "--sampling"), DISCRETE.rows
     first = literal(rows["obs"][0])

@@ -6,8 +6,7 @@ import zipfile
 import pytest
 
 from cases import case, refusal
-from environments.build import interpreter
-from java_programs import compile_main, literal, run_main
+from java_programs import compile_main, literal, pinned_jdk, run_main
 from sb2jvm.jvm.core import Core
 from sb2jvm.jvm.jdk import Jdk, find_jdk
 
@@ -79,10 +78,6 @@ def test_an_old_or_broken_javac_is_named(script, expected, tmp_path, monkeypatch
     javac.chmod(0o755)
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     assert expected in refusal("export", CASE.checkpoint, "--format", "jar", "-o", tmp_path / "model.jar")
-
-
-def pinned_jdk(release):
-    return interpreter(f"jdk{release}").parents[1] / "lib" / "jvm"
 
 
 @pytest.mark.trainers

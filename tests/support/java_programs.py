@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+from environments.build import interpreter
 from sb2jvm.jvm.jdk import find_jdk
 
 IMPORTS = "".join(
@@ -16,6 +17,12 @@ def tool(name, *words, folder=None, home=None):
     done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def pinned_jdk(release):
+    """The home of conda-forge's JDK, which is installed on first use."""
+    prefix = interpreter(f"jdk{release}").parents[1]
+    return prefix if release == 8 else prefix / "lib" / "jvm"
 
 
 def class_path(*entries):
