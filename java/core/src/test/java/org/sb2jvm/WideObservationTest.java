@@ -74,6 +74,17 @@ class WideObservationTest {
   }
 
   @EachEngine
+  void aHugeValueIsClippedLikeAnyLargeOne(Engine engine) {
+    try (Policy policy = load(engine)) {
+      PolicyRunner runner = policy.newRunner();
+      double seconds = OBSERVATIONS[0][0];
+      assertArrayEquals(
+          runner.getAction(new double[] {seconds, 1e9}),
+          runner.getAction(new double[] {seconds, Float.MAX_VALUE}));
+    }
+  }
+
+  @EachEngine
   void formatTwoWithoutTheInputIsRefused(Engine engine, @TempDir Path folder) throws IOException {
     EditedExport export = new EditedExport(Fixture.GAUSSIAN, engine).set("format", "2").sign();
     assertRefused(PolicyException.class, () -> export.load(folder), "obs_low");
