@@ -1,13 +1,14 @@
 """The statistics that an export carries for Java's observation check."""
 
 import pickle
+import re
 
 import numpy as np
 import onnx
 import pytest
 
 from cases import case
-from java_programs import literal, run_statements
+from java_programs import compile_main, literal, run_main, run_statements
 from sb2jvm.formats.check_statistics import check_tables
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.policy import layers, spaces
@@ -137,3 +138,11 @@ def test_a_jar_finds_a_wrong_field_by_the_trainers_statistics(tmp_path):
         for (Reach.ObservationFinding each : wrong.findings()) System.out.println(each.index() + " " + each.field());
     """
     assert run_statements(statements, tmp_path, jar) == ["[]", "4 observation"]
+
+
+def test_a_policy_that_only_acts_loads_nothing_of_the_check(tmp_path):
+    jar = case("sb3/sac-her").export(tmp_path / "reach.jar", "--format", "jar")
+    compile_main("new Reach().getAction(new float[9]);", tmp_path, jar)
+    loaded = "\n".join(run_main(tmp_path, jar, flags=["-verbose:class"]))
+    assert ".PolicyRunner " in loaded
+    assert not re.search(r"[.$](ObservationCheck|ObservationFinding|Tally|Moments) ", loaded)

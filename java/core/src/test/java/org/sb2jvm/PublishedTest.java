@@ -49,6 +49,7 @@ class PublishedTest {
             "gradle-app",
             gradle.toString(),
             "--no-daemon",
+            "-Dorg.gradle.jvmargs=-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
             "-Ppython=" + PYTHON,
             "-Pcheckpoint=" + checkpoint(),
             "run",
