@@ -13,6 +13,12 @@ from sb2jvm.policy.arrays import Array
 
 Tensor: TypeAlias = Any
 
+_REWRITTEN = ("Add", "Sub", "Mul", "Div", "Pow", "ArgMax")
+"""TensorFlow's optimiser changes the last bit of these, which a later Floor or comparison turns into another action.
+
+It multiplies by a divisor's reciprocal, regroups sums and products, and takes an ArgMax before the function that ties.
+"""
+
 
 def serialize(graph: Graph) -> bytes:
     """The content of `saved_model.pb`. The weights are constants in it."""
@@ -51,7 +57,17 @@ def _declare(signature: Any, inputs: dict[str, Tensor], outputs: dict[str, Tenso
 
 
 def _translate(node: Node, values: dict[str, Tensor]) -> Tensor:
-    return _OPERATORS[node.op](*(values[name] for name in node.inputs), **node.attributes)
+    operands = [values[name] for name in node.inputs]
+    if node.op in _REWRITTEN:
+        operands = [_opaque(operand) for operand in operands]
+    return _OPERATORS[node.op](*operands, **node.attributes)
+
+
+def _opaque(x: Tensor) -> Tensor:
+    """The same numbers, behind a node that TensorFlow's optimiser neither removes nor looks through."""
+    if isinstance(x, np.ndarray):
+        return tf.raw_ops.GuaranteeConst(input=x)
+    return tf.ensure_shape(x, x.shape)
 
 
 def _elu(x: Tensor, alpha: float = 1.0) -> Tensor:

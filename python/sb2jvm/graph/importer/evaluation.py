@@ -82,12 +82,13 @@ def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feed
     opsets = [helper.make_opsetid("", opset)]
     inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
     what = f"The result of a {node.op_type}"
+    limit = max([MAX_TENSOR_SIZE, *(each.size for each in feeds.values())])  # Large weights may still be rearranged.
     for name in node.output:
         result = inferred.get(name, TypeProto()).tensor_type
         if result.HasField("shape") and all(each.HasField("dim_value") for each in result.shape.dim):
-            check_size(what, math.prod(each.dim_value for each in result.shape.dim), MAX_TENSOR_SIZE, "numbers")
+            check_size(what, math.prod(each.dim_value for each in result.shape.dim), limit, "numbers")
         elif node.op_type in _MODEST:
-            check_size(what, sum(each.size for each in feeds.values()), MAX_TENSOR_SIZE, "numbers")
+            check_size(what, sum(each.size for each in feeds.values()), limit, "numbers")
         elif name == node.output[0]:
             raise Refusal(f"{what} has no fixed shape, so sb2jvm cannot export the network.")
     kinds = [inferred.get(name, TypeProto()).tensor_type.elem_type or TensorProto.FLOAT for name in node.output]

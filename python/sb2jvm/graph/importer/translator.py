@@ -69,7 +69,10 @@ class Translator:
                 f"The network's {call.op} does not run on one row ({type(error).__name__}: {str(error)[:200]}). "
                 "The file is damaged, or the network needs a batch of a fixed size."
             ) from error
-        self.count(sum(sample.size for sample in samples))
+        sources = [sample_of(operand) for operand in call.operands[:1]]
+        # A view, such as a large layer's transposed weights, takes no memory.
+        fresh = [sample for sample in samples if not any(np.may_share_memory(sample, each) for each in sources)]
+        self.count(sum(sample.size for sample in fresh))
         if not call.varies or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
             return list(samples)
         outcome = _RULES.get(call.op, _RULES[FOREIGN])(self, call, samples)

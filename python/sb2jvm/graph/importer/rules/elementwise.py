@@ -31,11 +31,17 @@ def _aligned(translator: Translator, call: Call, result: Array) -> tuple[list[Te
     return tensors, sizes(result.shape, axes)
 
 
-@rule("Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos")
+@rule("Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Erf", "Sin", "Cos")
 @rule("Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
 def _function(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     attributes = {each.name: each.f for each in call.node.attribute}
     return translator.builder.node(call.op, _tensor(translator, call.x), shape=None, **attributes)
+
+
+@rule("Sqrt")
+def _square_root(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    """ONNX Runtime 1.20's Sqrt misses the root of a square by a bit, which a test of a distance would show."""
+    return translator.builder.arithmetic("Pow", _tensor(translator, call.x), 0.5)
 
 
 @rule("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", *_AS_ARITHMETIC)
@@ -44,6 +50,14 @@ def _arithmetic(translator: Translator, call: Call, results: list[Array]) -> Out
         return dense
     if call.op == "Pow" and isinstance(exponent := call.inputs[1], np.ndarray) and exponent.ravel().tolist() == [2]:
         return translator.op("Mul", call.x, call.x)
+    if (
+        call.op == "Div"
+        and isinstance(call.x, np.ndarray)
+        and call.x.ravel().tolist() == [1]
+        and call.dtype.kind == "f"
+    ):
+        # ONNX Runtime would turn (1 / a) * b into b / a, which rounds differently.
+        return translator.op("Neg", translator.op("Div", np.asarray(-call.x), call.operands[1]))
     tensors, shape = _aligned(translator, call, results[0])
     op = _AS_ARITHMETIC.get(call.op, call.op)
     result = reduce(lambda a, b: translator.builder.node(op, a, b, shape=shape), tensors)

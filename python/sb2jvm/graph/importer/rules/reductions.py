@@ -12,6 +12,9 @@ from sb2jvm.graph.importer.reference import softmax_axes
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
 from sb2jvm.policy.arrays import Array
 
+_LOWEST_SCORE = float(np.nextafter(np.finfo(np.float32).min, np.float32(0)))
+"""It beats -infinity, which marks what TopK has taken. TensorFlow's ArgMax overlooks the very lowest float."""
+
 
 def reduced(translator: Translator, op: str, x: Operand, axes: Sequence[int]) -> Operand:
     """The axes stay, with length 1."""
@@ -128,7 +131,7 @@ def _top_k(translator: Translator, call: Call, results: list[Array]) -> list[Out
     scores = op("Cast", call.x, to=TensorProto.FLOAT)
     if not call.attribute("largest", 1):
         scores = op("Neg", scores)
-    scores = op("Max", scores, float(np.finfo(np.float32).min))  # Only a number that was struck out is -infinity.
+    scores = op("Max", scores, _LOWEST_SCORE)
     places = np.arange(call.x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (call.rank - axis - 1))
     best = []
     for _ in range(results[0].shape[axis]):
