@@ -15,6 +15,7 @@ demo: .venv/base
 	$(BIN)/python -m sb2jvm export examples/cartpole/model.pkl --format jar -o build/demo/CartPole.jar
 	"$(JDK_BIN)javac" -cp build/demo/CartPole.jar -d build/demo examples/cartpole/*.java
 	"$(JDK_BIN)java" -cp build/demo/CartPole.jar:build/demo Demo
+	"$(JDK_BIN)java" -cp build/demo/CartPole.jar:build/demo WrongPort
 
 test: lint test-java test-python
 

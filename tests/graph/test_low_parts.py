@@ -92,6 +92,11 @@ def test_any_other_file_keeps_format_1(space, steps):
     assert Manifest.of(policy, lowered, "").format == 1
 
 
+@pytest.mark.parametrize(("mean", "std"), [(48.8566, 0.01), (8.322, 1e-4)], ids=["a latitude", "a body's mass"])
+def test_a_small_deviation_needs_the_digits_too(mean, std):
+    assert "obs_low" in lower(policy_of(CLOCKS, [layers.Normalize(mean, std)])).graph.inputs
+
+
 def test_a_caller_that_feeds_only_obs_gets_zeros_for_it(tmp_path):
     clock = case("sb3/ppo-unix-seconds")
     model = clock.export(tmp_path / "model.onnx")

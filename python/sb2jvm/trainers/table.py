@@ -5,6 +5,7 @@ import re
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
+from sb2jvm.trainers.actor.trainer import ONNX_ACTOR, other_trainers_file
 from sb2jvm.trainers.interface import Trainer
 from sb2jvm.trainers.marllib.trainer import MARLLIB
 from sb2jvm.trainers.mlagents.trainer import ML_AGENTS, ML_AGENTS_ONNX
@@ -12,11 +13,14 @@ from sb2jvm.trainers.rllib.trainer import RLLIB
 from sb2jvm.trainers.sb2.trainer import SB2
 from sb2jvm.trainers.sb3.trainer import SB3
 
-TRAINERS = (SB3, SB2, ML_AGENTS_ONNX, MARLLIB, RLLIB, ML_AGENTS)
+TRAINERS = (SB3, SB2, ML_AGENTS_ONNX, ONNX_ACTOR, MARLLIB, RLLIB, ML_AGENTS)
 """The first that recognises a checkpoint opens it."""
 
 _PACKED_CHECKPOINT = re.compile(r"\.(zip|pkl|pt|onnx)$|checkpoint")
-_WHAT_TO_PASS = "Pass the file from Stable-Baselines' model.save, RLlib's checkpoint folder, or ML-Agents' .pt file"
+_WHAT_TO_PASS = (
+    "Pass the file from Stable-Baselines' model.save, RLlib's checkpoint folder, or ML-Agents' .pt file. "
+    "For any other trainer, see docs/actors.md"
+)
 
 
 def trainer_for(source: Source, options: Options) -> Trainer:
@@ -31,6 +35,8 @@ def trainer_for(source: Source, options: Options) -> Trainer:
 
 
 def _unrecognised(source: Source) -> Refusal:
+    if refusal := other_trainers_file(source):
+        return refusal
     if source.kind == "folder":
         return source.mistake(f"is a folder, but no checkpoint that sb2jvm knows. {_WHAT_TO_PASS}")
     if source.kind == "zip" and any(map(_PACKED_CHECKPOINT.search, source.archive.names)):
