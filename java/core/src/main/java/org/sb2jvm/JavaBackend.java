@@ -10,7 +10,7 @@ import org.sb2jvm.engine.Workspace;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
-/** The Java engine as a backend. Evaluators of the same tensors share one program's weights. */
+/** The Java engine as a backend. All its evaluators share one copy of the weights. */
 final class JavaBackend implements Backend {
   private final OnnxFile file;
   private final Map<List<List<String>>, Program> programs = new HashMap<>();
@@ -43,8 +43,8 @@ final class JavaBackend implements Backend {
       }
 
       @Override
-      public void runBatch(float[][][] given, float[][][] results) {
-        workspace.runBatch(given, results);
+      public void runBatch(float[][][] given, float[][][] results, int rows) {
+        workspace.runBatch(given, results, rows);
       }
     };
   }

@@ -1,7 +1,5 @@
 package org.sb2jvm.engine;
 
-import java.util.Arrays;
-
 /** Combines two tensors number by number, after broadcasting. */
 final class Binary extends Step {
   /** Named as in ONNX. */
@@ -14,16 +12,18 @@ final class Binary extends Step {
     Max,
     Pow,
     Greater,
-    Equal
+    Equal,
+    /**
+     * Equal of a tensor with itself, which is how a graph asks for the numbers that are not NaN.
+     */
+    IsNumber
   }
 
-  private final Kernels kernels;
   private final Operator operator;
   private final int size;
 
-  private Binary(Kernels kernels, Operator operator, Tensor output, Tensor a, Tensor b) {
+  private Binary(Operator operator, Tensor output, Tensor a, Tensor b) {
     super(output, a, b);
-    this.kernels = kernels;
     this.operator = operator;
     this.size = output.size;
   }
@@ -31,7 +31,11 @@ final class Binary extends Step {
   static Tensor plan(Planner planner, Node node) {
     node.expect(2, 2);
     Tensor a = planner.input(node, 0);
-    return plan(planner.schedule, node.operatorIn(Operator.values()), a, planner.input(node, 1));
+    Operator operator = node.operatorIn(Operator.values());
+    if (operator == Operator.Equal && node.inputs.get(0).equals(node.inputs.get(1))) {
+      operator = Operator.IsNumber;
+    }
+    return plan(planner.schedule, operator, a, planner.input(node, 1));
   }
 
   private static Tensor plan(Schedule schedule, Operator operator, Tensor left, Tensor right) {
@@ -44,20 +48,19 @@ final class Binary extends Step {
     if (operator == Operator.Add && (schedule.isAbsent(a) || schedule.isAbsent(b))) {
       return schedule.isAbsent(a) ? b : a;
     }
-    // Images stay in the order that convolutions give them, if the other operand allows it.
-    boolean sameOrder = right.size == 1 || Arrays.equals(a.positions, b.positions);
-    if (!sameOrder || !a.isCompact()) {
-      a = Copy.inOrder(schedule, a);
+    // The result keeps the order of an operand that varies, such as an image's channels last.
+    Tensor model = schedule.isConstant(a) || left.size < right.size ? b : a;
+    if (!model.isPermutation()) {
+      model = new Tensor(model.slot, shape, null);
     }
-    if (a.positions == null || right.size == 1) {
-      b = Copy.inOrder(schedule, b);
-    }
+    a = Copy.inOrder(schedule, Views.inBufferOrder(a, model));
+    b = Copy.inOrder(schedule, Views.inBufferOrder(b, model));
     Tensor result = schedule.allocate(shape);
-    schedule.add(new Binary(schedule.kernels, operator, result, a, b));
+    schedule.add(new Binary(operator, result, a, b));
     if (operator == Operator.Equal) {
       schedule.markSparse(result);
     }
-    return result.arrangedLike(a);
+    return result.arrangedLike(model);
   }
 
   @Override
@@ -65,6 +68,7 @@ final class Binary extends Step {
     float[] a = frame.buffers[inputs[0]];
     float[] b = frame.buffers[inputs[1]];
     float[] out = frame.buffers[output];
+    Kernels kernels = frame.kernels;
     switch (operator) {
       case Add:
         kernels.add(a, b, out, size);
@@ -73,10 +77,15 @@ final class Binary extends Step {
         kernels.subtract(a, b, out, size);
         break;
       case Mul:
-        kernels.multiply(a, b, out, size);
+        kernels.times(a, b, out, size);
         break;
       case Div:
         kernels.divide(a, b, out, size);
+        break;
+      case IsNumber:
+        for (int i = 0; i < size; i++) {
+          out[i] = Float.isNaN(a[i]) ? 0 : 1;
+        }
         break;
       default:
         for (int i = 0; i < size; i++) {

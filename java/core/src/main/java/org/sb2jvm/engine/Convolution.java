@@ -1,19 +1,37 @@
 package org.sb2jvm.engine;
 
 import java.util.Arrays;
+import java.util.List;
 
 /**
- * Plans Conv as a product whose rows are the image's patches. Images come out with channels last,
- * and stay so until an operator needs another order.
+ * Plans Conv as a product whose rows are the image's patches. An image keeps the order in which the
+ * product gives it, usually channels last, until an operator needs another.
  */
 final class Convolution {
-  private Convolution() {}
+  /** With fewer multiplications, comparing an image with the last one is not worth it. */
+  private static final int LEAST_REUSED_WORK = 1 << 17;
+
+  private final Schedule schedule;
+  private final String kernelName;
+  private final Window window;
+  private final boolean singleRow;
+
+  /** The count of zeros that have been put around the image. */
+  private long padding;
+
+  private Convolution(Planner planner, Node node, Window window) {
+    this.schedule = planner.schedule;
+    this.kernelName = node.inputs.get(1);
+    this.window = window;
+    this.singleRow = planner.rows == 1;
+  }
 
   static Tensor plan(Planner planner, Node node) {
     node.expect(2, 3, "auto_pad", "dilations", "group", "kernel_shape", "pads", "strides");
     Schedule schedule = planner.schedule;
     Tensor image = planner.input(node, 0).ofRank(4);
     Tensor kernel = planner.input(node, 1).ofRank(4);
+    schedule.requireConstant(kernel);
     Tensor bias = node.has(2) ? planner.input(node, 2) : schedule.absent(1);
     Window window = new Window(node, image, kernel.shape[2], kernel.shape[3]);
     int groups = node.integer("group", 1);
@@ -22,64 +40,87 @@ final class Convolution {
         || !Arrays.equals(window.size, Arrays.copyOfRange(kernel.shape, 2, 4))) {
       throw Shapes.mismatch(image.shape, kernel.shape);
     }
+    Convolution convolution = new Convolution(planner, node, window);
     Tensor biases = Views.expand(schedule, bias, kernel.shape[0]);
     Tensor[] parts = new Tensor[groups];
     for (int group = 0; group < groups; group++) {
-      parts[group] =
-          convolve(
-              schedule,
-              share(schedule, image, 1, group, groups),
-              share(schedule, kernel, 0, group, groups),
-              share(schedule, biases, 0, group, groups),
-              window);
+      parts[group] = convolution.convolve(image, kernel, biases, group, groups);
     }
-    return Views.transpose(schedule, Copy.concat(schedule, 3, parts), 0, 3, 1, 2);
+    Tensor result = Views.transpose(schedule, Copy.concat(schedule, 3, parts), 0, 3, 1, 2);
+    schedule.budget.count(convolution.padding);
+    return result;
   }
 
-  private static Tensor share(Schedule schedule, Tensor whole, int axis, int group, int groups) {
+  private Tensor share(Tensor whole, int axis, int group, int groups) {
     int each = whole.shape[axis] / groups;
     return groups == 1
         ? whole
         : Views.slice(schedule, whole, axis, group * each, (group + 1) * each);
   }
 
-  /** Takes an NCHW image and gives an NHWC one. */
-  private static Tensor convolve(
-      Schedule schedule, Tensor image, Tensor kernel, Tensor bias, Window window) {
-    // An image that lies in NCHW order and needs no padding is read as it is.
-    boolean planar = image.positions == null && Arrays.equals(window.pads, new int[4]);
+  /** Takes an NCHW image, and gives one group's channels of the result as NHWC. */
+  private Tensor convolve(Tensor whole, Tensor kernel, Tensor biases, int group, int groups) {
+    Tensor image = share(whole, 1, group, groups);
+    int[] places = {image.shape[0], window.places[0], window.places[1]};
+    int width = kernel.shape[0] / groups;
+    boolean planar = readsPlanes(image);
     int[] order = planar ? new int[] {0, 1, 2, 3} : new int[] {0, 2, 3, 1};
     int down = planar ? 2 : 1;
     int across = down + 1;
     Tensor source = Views.transpose(schedule, image, order);
-    source = pad(schedule, source, across, window.pads[1], window.pads[3]);
-    source = Copy.inOrder(schedule, pad(schedule, source, down, window.pads[0], window.pads[2]));
-    if (schedule.isSparse(image)) {
-      schedule.markSparse(source);
-    }
-    Tensor filters = Views.transpose(schedule, kernel, order[1], order[2], order[3], 0);
+    source = pad(source, across, window.pads[1], window.pads[3]);
+    source = Copy.inOrder(schedule, pad(source, down, window.pads[0], window.pads[2]));
+    padding += source.size - image.size;
+    schedule.budget.expect(padding);
 
     int[] strides = Shapes.strides(source.shape);
-    int[] places = {image.shape[0], window.places[0], window.places[1]};
     int[] steps = {
       strides[0], strides[down] * window.strides[0], strides[across] * window.strides[1]
     };
     strides[down] *= window.dilations[0];
     strides[across] *= window.dilations[1];
-    int[] patch = Arrays.copyOf(filters.shape, 3);
-    Rows patches =
-        patches(
-            schedule,
-            Views.offsets(schedule, places, steps, 0),
-            patch,
-            Arrays.copyOfRange(strides, 1, 4));
-    Tensor weights = filters.reshape(Shapes.size(patch), kernel.shape[0]);
-    return Product.plan(schedule, source, patches, weights, bias)
-        .reshape(Shapes.splice(places, 3, 3, kernel.shape[0]));
+    int[] patch = {kernel.shape[order[1]], kernel.shape[order[2]], kernel.shape[order[3]]};
+    int[] starts = Views.offsets(schedule, places, steps, 0);
+    Rows rows = patches(starts, patch, Arrays.copyOfRange(strides, 1, 4));
+
+    int stride = schedule.kernels.stride(width, window.places[0] * window.places[1] > 1);
+    List<?> key = Arrays.asList(kernelName, stride, group, groups, planar);
+    Matrix matrix = schedule.weights.matrices.get(key);
+    if (matrix == null) {
+      Tensor filters = share(kernel, 0, group, groups);
+      filters = Views.transpose(schedule, filters, order[1], order[2], order[3], 0);
+      filters = filters.reshape(Shapes.size(patch), width);
+      matrix = new Matrix(filters, schedule.buffer(kernel), stride);
+      schedule.weights.matrices.put(key, matrix);
+    }
+    Patches reused = null;
+    if (reuses(source, rows, width)) {
+      int pixelLength = planar ? 1 : image.shape[1];
+      reused =
+          new Patches(window, source.size, source.shape[down], source.shape[across], pixelLength);
+    }
+    return Product.plan(schedule, source, rows, matrix, share(biases, 0, group, groups), reused)
+        .reshape(Shapes.splice(places, 3, 3, width));
+  }
+
+  /** Tells whether to read the image with channels first: if it lies so and needs no padding. */
+  private boolean readsPlanes(Tensor image) {
+    return image.positions == null && Arrays.equals(window.pads, new int[4]);
+  }
+
+  /** Tells whether to keep the image and the results, so that the next call can reuse them. */
+  private boolean reuses(Tensor source, Rows rows, int width) {
+    long results = (long) rows.count() * width;
+    return singleRow
+        && source.shape[0] == 1
+        && rows.count() > 1
+        && !schedule.isConstant(source)
+        && results * rows.offsets.length >= LEAST_REUSED_WORK
+        && schedule.mayRemember(source.size + results);
   }
 
   /** Joins as many of a patch's last dimensions as are contiguous into one run. */
-  private static Rows patches(Schedule schedule, int[] starts, int[] shape, int[] strides) {
+  private Rows patches(int[] starts, int[] shape, int[] strides) {
     int runLength = 1;
     int rank = shape.length;
     while (rank > 0 && (strides[rank - 1] == runLength || shape[rank - 1] == 1)) {
@@ -89,7 +130,7 @@ final class Convolution {
         starts, Views.offsets(schedule, Arrays.copyOf(shape, rank), strides, 0), runLength);
   }
 
-  private static Tensor pad(Schedule schedule, Tensor image, int axis, int before, int after) {
+  private Tensor pad(Tensor image, int axis, int before, int after) {
     Tensor[] parts = new Tensor[3];
     int count = 0;
     if (before > 0) {

@@ -25,7 +25,7 @@ final class Copy extends Step {
     }
     Tensor result = schedule.allocate(source.shape);
     Tensor[] parts = {source};
-    int[] runs = runs(schedule, parts, 1, source.size / SHORTEST_MEAN_RUN);
+    int[] runs = runs(parts, 1, source.size / SHORTEST_MEAN_RUN);
     schedule.add(runs == null ? new Pick(result, source) : new Copy(result, parts, runs));
     if (schedule.isSparse(source)) {
       schedule.markSparse(result);
@@ -46,13 +46,25 @@ final class Copy extends Step {
       length += part.shape[axis];
     }
     Tensor result = schedule.allocate(Shapes.with(across, axis, Shapes.saturate(length)));
-    int[] runs = runs(schedule, parts, Shapes.size(across, 0, axis), result.size);
+    int[] runs = runs(parts, Shapes.size(across, 0, axis), result.size);
     schedule.add(new Copy(result, parts, runs));
+    if (areSparse(schedule, parts)) {
+      schedule.markSparse(result);
+    }
     return result;
   }
 
+  private static boolean areSparse(Schedule schedule, Tensor[] parts) {
+    for (Tensor part : parts) {
+      if (!schedule.isSparse(part) && !schedule.isAbsent(part)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   /** Takes a block from each part in turn, or gives null if that needs more than so many runs. */
-  private static int[] runs(Schedule schedule, Tensor[] parts, int blocks, int most) {
+  private static int[] runs(Tensor[] parts, int blocks, int most) {
     int[] runs = new int[3];
     int used = 0;
     for (int block = 0; block < blocks; block++) {
@@ -63,7 +75,6 @@ final class Copy extends Step {
             return null;
           }
           if (used == runs.length) {
-            schedule.reserve(used);
             runs = Arrays.copyOf(runs, 2 * used);
           }
           int length = runLength(part, i, end);

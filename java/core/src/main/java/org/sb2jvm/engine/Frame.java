@@ -1,40 +1,24 @@
 package org.sb2jvm.engine;
 
-import java.util.Arrays;
-
-/** The memory in which a plan runs: a buffer for each tensor, and room for the kernels. */
+/** The memory in which a plan runs. */
 final class Frame {
-  private static final int[] NO_INDICES = {};
-  private static final float[][] NO_ROWS = {};
-
-  /** Buffers by slot. Constants are shared between frames, and no step writes to them. */
+  /**
+   * Buffers by slot. Tensors that are never needed at the same time share a buffer. Constants are
+   * shared between frames, and no step writes to them.
+   */
   final float[][] buffers;
 
-  private int[] indices = NO_INDICES;
-  private float[][] rows = NO_ROWS;
+  final Scratch scratch;
 
-  Frame(float[][] buffers) {
+  /** What each convolution that reuses its results saw last, by the slot of its output. */
+  final LastImage[] lastImages;
+
+  /** The kernels of the call that is running. */
+  Kernels kernels;
+
+  Frame(float[][] buffers, LastImage[] lastImages, Scratch scratch) {
     this.buffers = buffers;
-  }
-
-  /** Returns scratch of at least that length, which the first run sizes once and for all. */
-  int[] indices(int length) {
-    if (indices.length < length) {
-      indices = new int[length];
-    }
-    return indices;
-  }
-
-  /** Returns scratch of at least that many rows and columns, as {@link #indices} does. */
-  float[][] rows(int count, int length) {
-    if (rows.length < count) {
-      rows = Arrays.copyOf(rows, count);
-    }
-    for (int i = 0; i < count; i++) {
-      if (rows[i] == null || rows[i].length < length) {
-        rows[i] = new float[length];
-      }
-    }
-    return rows;
+    this.lastImages = lastImages;
+    this.scratch = scratch;
   }
 }

@@ -57,11 +57,16 @@ final class Initializer {
     return true;
   }
 
-  /** Decodes floats, or booleans as 0 and 1, into an array that is padded like every buffer. */
-  float[] values() {
+  /** Refuses a type that {@link #values} cannot decode. */
+  void requireValues() {
     if (type != FLOAT && type != BOOL) {
       throw wrongType("float32");
     }
+  }
+
+  /** Decodes floats, or booleans as 0 and 1, into an array that is padded like every buffer. */
+  float[] values() {
+    requireValues();
     int size = Shapes.size(shape);
     ByteBuffer data = data(size, type == FLOAT ? Float.BYTES : 1);
     float[] values = new float[Kernels.padded(size)];

@@ -1,46 +1,125 @@
 package org.sb2jvm.engine;
 
 /**
- * The loops in which a policy spends its time, in plain Java or with the Vector API.
+ * The loops in which a policy spends its time. These run on any JVM, and subclasses replace them
+ * with faster loops where the JVM has fused multiply-add or the Vector API.
  *
  * <p>Every array is {@linkplain #padded padded}, and a kernel may read and write the padding. An
- * output is never also an input. A NaN in gives a NaN out.
+ * output is never also an input. A NaN in gives a NaN out, and an infinity counts as in IEEE 754.
  */
-interface Kernels {
-  /** The floats in the widest vector that kernels use. */
-  int PADDING = 16;
+class Kernels {
+  /** The most floats that a kernel takes at once. */
+  static final int PADDING = 64;
 
-  /** The fastest kernels that this JVM runs well. */
-  Kernels BEST = KernelChoice.best();
-
+  /** Returns a length at which a kernel may start at any of so many numbers. */
   static int padded(int length) {
-    return (length + PADDING - 1) & -PADDING;
+    return length + PADDING - 1;
   }
 
   /** Returns the name that users see. */
-  String name();
+  String name() {
+    return "plain";
+  }
 
-  /** Returns how many rows of a batch these kernels best take at once. */
-  int groupRows();
+  /** Returns the kernels for the next call, which give the same bits as these. */
+  Kernels current() {
+    return this;
+  }
 
-  /** Packs the weights, and returns the step that multiplies by them. */
-  Step step(Product product);
+  /** Returns the counts of rows in which a batch best runs, largest first. */
+  int[] groupSizes() {
+    return new int[] {16};
+  }
 
-  /** Computes {@link Tanh}'s approximation. */
-  void tanh(float[] x, float[] out, int size);
+  /** Returns the {@link Matrix#stride} for a layer, which says whether it has many rows a call. */
+  int stride(int width, boolean manyRows) {
+    return 0;
+  }
 
-  /** Computes {@code (1 + tanh(x / 2)) / 2}. */
-  void sigmoid(float[] x, float[] out, int size);
+  /** Tells whether a product of this shape is faster if its numbers lie column after column. */
+  boolean prefersColumns(int rows, int width, boolean sparse) {
+    return false;
+  }
 
-  void relu(float[] x, float[] out, int size);
+  /** Computes the first {@code count} of the chosen rows of a product, and leaves the others. */
+  void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+    for (int i = 0; i < count; i++) {
+      multiplyOne(product, x, chosen[i], out, scratch);
+    }
+  }
 
-  void clip(float[] x, float low, float high, float[] out, int size);
+  final void multiplyOne(Product product, float[] x, int row, float[] out, Scratch scratch) {
+    float[] values = scratch.values(product.depth);
+    float[] sums = scratch.sums(product.width);
+    product.rows.copy(x, row, 0, product.depth, values, 0);
+    multiplyRow(product, values, sums, scratch);
+    product.store(sums, 0, row, out);
+  }
 
-  void add(float[] a, float[] b, float[] out, int size);
+  /** Computes a row whose inputs and results are the first numbers of their arrays. */
+  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
+    int width = product.width;
+    System.arraycopy(product.bias, 0, out, 0, width);
+    for (int k = 0; k < product.depth; k++) {
+      float value = x[k];
+      if (value != 0 || !product.sparse) {
+        float[] weights = product.matrix.rows[k];
+        for (int column = 0; column < width; column++) {
+          out[column] += value * weights[column];
+        }
+      }
+    }
+    product.activate(out, width);
+  }
 
-  void subtract(float[] a, float[] b, float[] out, int size);
+  /** Returns the first index from {@code from} at which the arrays differ, or else {@code to}. */
+  int mismatch(float[] a, float[] b, int from, int to) {
+    int i = from;
+    while (i < to && Float.floatToRawIntBits(a[i]) == Float.floatToRawIntBits(b[i])) {
+      i++;
+    }
+    return i;
+  }
 
-  void multiply(float[] a, float[] b, float[] out, int size);
+  /** Computes {@code scale * tanh(scale * x) + shift}, by {@link Tanh}'s approximation. */
+  void tanh(float[] values, float scale, float shift, float[] out, int size) {
+    for (int i = 0; i < size; i++) {
+      float x = Math.min(Math.max(scale * values[i], -Tanh.LIMIT), Tanh.LIMIT);
+      float s = x * x;
+      float p = (((Tanh.P4 * s + Tanh.P3) * s + Tanh.P2) * s + Tanh.P1) * s + 1;
+      float q = (((Tanh.Q4 * s + Tanh.Q3) * s + Tanh.Q2) * s + Tanh.Q1) * s + 1;
+      out[i] = x * p / q * scale + shift;
+    }
+  }
 
-  void divide(float[] a, float[] b, float[] out, int size);
+  /** Gives 0 for -0, so that all kernels agree on the sign of a zero at a bound. */
+  void clip(float[] x, float low, float high, float[] out, int size) {
+    for (int i = 0; i < size; i++) {
+      out[i] = Math.min(Math.max(x[i], low), high) + 0f;
+    }
+  }
+
+  void add(float[] a, float[] b, float[] out, int size) {
+    for (int i = 0; i < size; i++) {
+      out[i] = a[i] + b[i];
+    }
+  }
+
+  void subtract(float[] a, float[] b, float[] out, int size) {
+    for (int i = 0; i < size; i++) {
+      out[i] = a[i] - b[i];
+    }
+  }
+
+  void times(float[] a, float[] b, float[] out, int size) {
+    for (int i = 0; i < size; i++) {
+      out[i] = a[i] * b[i];
+    }
+  }
+
+  void divide(float[] a, float[] b, float[] out, int size) {
+    for (int i = 0; i < size; i++) {
+      out[i] = a[i] / b[i];
+    }
+  }
 }

@@ -35,6 +35,9 @@ final class Layout {
     if (ends.length != starts.length || axes.length != starts.length) {
       throw new UnsupportedModelException("its starts, ends and axes differ in length");
     }
+    if (starts.length > result.rank()) {
+      throw new UnsupportedModelException("it names an axis twice");
+    }
     for (int step : node.has(4) ? planner.integers(node, 4).integers() : new int[0]) {
       if (step != 1) {
         throw new UnsupportedModelException("it has a step of " + step + ", expected 1");

@@ -28,7 +28,8 @@ final class MatMul extends Step {
     // As in NumPy, a vector is a matrix of one row or column, and the result lacks that dimension.
     Tensor result =
         multiply(
-            planner.schedule,
+            planner,
+            node,
             a.rank() == 1 ? a.reshape(1, a.size) : a,
             b.rank() == 1 ? b.reshape(b.size, 1) : b);
     int from = result.rank() - (a.rank() == 1 ? 2 : 1);
@@ -36,9 +37,10 @@ final class MatMul extends Step {
     return result.reshape(Shapes.splice(result.shape, from, to));
   }
 
-  private static Tensor multiply(Schedule schedule, Tensor a, Tensor b) {
+  private static Tensor multiply(Planner planner, Node node, Tensor a, Tensor b) {
+    Schedule schedule = planner.schedule;
     if (b.rank() == 2 && schedule.isConstant(b)) {
-      return Product.dense(schedule, a, b, schedule.absent(1));
+      return Dense.plan(planner, node, a, b, schedule.absent(1));
     }
     int rows = a.shape[a.rank() - 2];
     int depth = a.shape[a.rank() - 1];
@@ -54,8 +56,9 @@ final class MatMul extends Step {
     Tensor right = Views.expand(schedule, b, Shapes.splice(stack, end, end, depth, columns));
     right = Views.transpose(schedule, right.reshape(Shapes.size(stack), depth, columns), 0, 2, 1);
     Tensor result = schedule.allocate(Shapes.splice(stack, end, end, rows, columns));
-    schedule.spend(result.size, depth);
+    schedule.budget.spend(result.size, depth);
     schedule.add(new MatMul(result, Copy.inOrder(schedule, left), Copy.inOrder(schedule, right)));
+    schedule.budget.count(left.size - a.size + right.size - b.size);
     return result;
   }
 

@@ -7,7 +7,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** A parsed ONNX model. It is immutable, and refers to the weights in the bytes that it read. */
+/** A parsed ONNX model, which threads may share. It refers to the bytes that it read. */
 public final class OnnxFile {
   private static final int MODEL_GRAPH = 7;
   private static final int MODEL_OPSET = 8;
@@ -22,6 +22,7 @@ public final class OnnxFile {
   private final Map<String, Integer> outputs = new LinkedHashMap<>();
   private final Map<String, Initializer> initializers = new HashMap<>();
   private final List<Node> nodes = new ArrayList<>();
+  private final Weights weights = new Weights();
   private final int length;
   private long opset;
 
@@ -81,6 +82,10 @@ public final class OnnxFile {
   /** Returns the constant of that name, or null. */
   Initializer initializer(String name) {
     return initializers.get(name);
+  }
+
+  Weights weights() {
+    return weights;
   }
 
   /** Returns the file's length in bytes. */

@@ -5,36 +5,43 @@ final class Plan {
   final int rows;
   private final Step[] steps;
   private final float[][] constants;
-  private final int[] bufferLengths;
+  private final Buffers buffers;
   private final Tensor[] inputs;
   private final Tensor[] outputs;
 
-  Plan(Step[] steps, float[][] constants, int[] bufferLengths, Tensor[] inputs, Tensor[] outputs) {
+  Plan(Step[] steps, float[][] constants, Buffers buffers, Tensor[] inputs, Tensor[] outputs) {
     this.rows = outputs[0].shape[0];
     this.steps = steps;
     this.constants = constants;
-    this.bufferLengths = bufferLengths;
+    this.buffers = buffers;
     this.inputs = inputs;
     this.outputs = outputs;
   }
 
-  Frame newFrame() {
-    float[][] buffers = constants.clone();
-    for (int slot = 0; slot < buffers.length; slot++) {
-      if (bufferLengths[slot] > 0) {
-        buffers[slot] = new float[bufferLengths[slot]];
+  Frame newFrame(Scratch scratch) {
+    float[][] slots = constants.clone();
+    buffers.allocate(slots);
+    LastImage[] lastImages = new LastImage[slots.length];
+    for (Step step : steps) {
+      if (step.reusedPatches() != null) {
+        lastImages[step.output] = new LastImage(step.reusedPatches());
       }
     }
-    return new Frame(buffers);
+    return new Frame(slots, lastImages, scratch);
   }
 
-  /** Returns how many numbers a frame holds, apart from shared constants. */
-  int frameSize() {
-    int size = 0;
-    for (int length : bufferLengths) {
-      size += length;
+  /** Returns how many numbers a frame's buffers hold, apart from shared constants. */
+  long frameSize() {
+    return buffers.size();
+  }
+
+  boolean reusesImages() {
+    for (Step step : steps) {
+      if (step.reusedPatches() != null) {
+        return true;
+      }
     }
-    return size;
+    return false;
   }
 
   void write(float[] values, int input, int row, Frame frame) {
@@ -42,7 +49,12 @@ final class Plan {
     System.arraycopy(values, 0, frame.buffers[inputs[input].slot], row * width, width);
   }
 
-  void run(Frame frame) {
+  void run(Frame frame, Kernels kernels) {
+    Kernels current = kernels.current();
+    // Storing a reference costs more than comparing it, because of the collector's barriers.
+    if (frame.kernels != current) {
+      frame.kernels = current;
+    }
     for (Step step : steps) {
       step.run(frame);
     }

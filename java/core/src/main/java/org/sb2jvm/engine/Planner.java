@@ -14,17 +14,20 @@ final class Planner {
   private static final int OPSET = 16;
 
   final Schedule schedule;
+  final int rows;
   private final OnnxFile file;
-  private final int rows;
   private final Map<String, Tensor> tensors = new HashMap<>();
+  private final Set<String> defined = new HashSet<>();
 
   /** Booleans and indices are held as floats, which is exact only while no arithmetic sees them. */
   private final Set<String> notFloat = new HashSet<>();
 
+  private final Map<String, Node> lastReaders = new HashMap<>();
+
   Planner(OnnxFile file, Kernels kernels, int rows) {
     this.rows = rows;
     this.file = file;
-    this.schedule = new Schedule(kernels, file.length());
+    this.schedule = new Schedule(kernels, file.weights(), new Budget(file.length()));
   }
 
   Plan plan(List<String> inputNames, List<String> outputNames) {
@@ -45,6 +48,7 @@ final class Planner {
           throw new UnsupportedModelException("it has " + node.outputs.size() + " outputs");
         }
         define(node.outputs.get(0), lower(node));
+        account(node);
       } catch (UnsupportedModelException e) {
         throw new UnsupportedModelException("operator " + node.operator + ": " + e.getMessage());
       }
@@ -63,12 +67,34 @@ final class Planner {
     for (int i = file.nodes().size() - 1; i >= 0; i--) {
       Node node = file.nodes().get(i);
       if (!Collections.disjoint(needed, node.outputs)) {
-        needed.addAll(node.inputs);
+        for (String input : node.inputs) {
+          if (needed.add(input)) {
+            lastReaders.put(input, node);
+          }
+        }
         nodes.add(node);
       }
     }
     Collections.reverse(nodes);
     return nodes;
+  }
+
+  /** Counts a node's numbers, and forgets the inputs that no later node reads. */
+  private void account(Node node) {
+    long numbers = tensors.get(node.outputs.get(0)).size;
+    for (String name : node.inputs) {
+      if (tensors.containsKey(name)) {
+        numbers += tensors.get(name).size;
+      } else if (file.initializer(name) != null) {
+        numbers += file.initializer(name).count();
+      }
+    }
+    schedule.budget.count(numbers);
+    for (String name : node.inputs) {
+      if (lastReaders.get(name) == node && tensors.containsKey(name)) {
+        schedule.release(tensors.remove(name));
+      }
+    }
   }
 
   private Tensor lower(Node node) {
@@ -91,7 +117,7 @@ final class Planner {
       case "Concat":
         return Layout.concat(this, node);
       case "Gemm":
-        return Product.gemm(this, node);
+        return Dense.gemm(this, node);
       case "MatMul":
         return MatMul.plan(this, node);
       case "Conv":
@@ -147,7 +173,6 @@ final class Planner {
     if (initializer == null) {
       throw new UnsupportedModelException("its input " + index + " is not an initializer");
     }
-    schedule.reserve(initializer.count());
     return initializer;
   }
 
@@ -186,7 +211,7 @@ final class Planner {
 
   private void define(String name, Tensor tensor) {
     boolean isConstant = file.initializer(name) != null && !file.inputs().containsKey(name);
-    if (tensors.put(name, tensor) != null || isConstant) {
+    if (!defined.add(name) || tensors.put(name, tensor) != null || isConstant) {
       throw new UnsupportedModelException(name + " is defined twice");
     }
   }

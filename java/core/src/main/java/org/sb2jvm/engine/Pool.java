@@ -49,7 +49,7 @@ final class Pool extends Step {
     }
     Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, image, 0, 2, 3, 1));
     Tensor result = schedule.allocate(Shapes.splice(source.shape, 1, 3, window.places));
-    schedule.spend(result.size, Shapes.size(window.size));
+    schedule.budget.spend(result.size, Shapes.size(window.size));
     schedule.add(new Pool(result, source, window, node));
     return Views.transpose(schedule, result, 0, 3, 1, 2);
   }

@@ -1,92 +1,152 @@
 package org.sb2jvm.engine;
 
-/** A product {@code x W + b} with constant weights, as a set of kernels receives it to pack. */
-final class Product {
-  /** How far past the last result a kernel may write. */
-  static final int SPARE = 2 * Kernels.PADDING;
+/**
+ * Computes {@code x W + b} with constant weights, for each of some rows.
+ *
+ * <p>Every kernel starts a result at the bias and adds the terms in the order of the inputs; the
+ * one exception is a product that is {@link #paired}. A skipped zero changes nothing. So a row has
+ * the same bits whichever loop computes it, which lets the engine change kernels as the JVM warms
+ * up and reuse the results of an earlier image.
+ */
+final class Product extends Step {
+  /** Below this width, a loop along the columns is too short to vectorise. */
+  static final int NARROW = 16;
 
-  final Tensor x;
   final Rows rows;
-
-  /** Receives each row's {@code width} results, one row after another. */
-  final Tensor result;
-
-  /** Row-major, {@code depth} by {@code width}. */
-  final float[] weights;
-
-  final float[] bias;
   final int depth;
   final int width;
+  final Matrix matrix;
+  final float[] bias;
 
-  /** Whether so many of the inputs will be zero that skipping their weights pays. */
+  /** Whether so many inputs will be zero that skipping their weights pays. None is negative. */
   final boolean sparse;
 
-  private Product(Schedule schedule, Tensor x, Rows rows, Tensor weights, Tensor bias) {
-    this.x = x;
+  /** Whether the results lie column after column, and not row after row. */
+  final boolean byColumn;
+
+  /**
+   * Whether the terms go by turns into two sums, the first of which starts at the bias. In one
+   * narrow row, each addition to a single sum would wait for the one before.
+   */
+  final boolean paired;
+
+  final boolean relu;
+
+  /** The indices of all inputs. */
+  final int[] everyInput;
+
+  /** Where the weights of each input start in a panel. */
+  final int[] everyOffset;
+
+  private final Tensor input;
+  private final int[] everyRow;
+  private final boolean singleRow;
+  private final Patches patches;
+
+  /** Takes the patches of a convolution that reuses its last results, or else null. */
+  private Product(
+      Schedule schedule, Tensor x, Rows rows, Matrix matrix, float[] bias, Patches patches) {
+    super(schedule.allocate(rows.count(), matrix.width), x);
+    this.input = x;
     this.rows = rows;
-    this.depth = weights.shape[0];
-    this.width = weights.shape[1];
-    schedule.spend(rows.count(), weights.size);
-    schedule.reserve(depth * (long) (width + SPARE));
-    this.result = schedule.allocate(new int[] {rows.count(), width}, SPARE);
-    this.weights = schedule.values(weights);
-    this.bias = schedule.values(Views.expand(schedule, bias, 1, width));
-    this.sparse = schedule.isSparse(x) && allFinite(this.weights, weights.size);
+    this.depth = matrix.rows.length;
+    this.width = matrix.width;
+    this.matrix = matrix;
+    this.bias = bias;
+    this.sparse = schedule.isSparse(x) && matrix.finite;
+    this.byColumn = schedule.kernels.prefersColumns(rows.count(), width, sparse);
+    this.singleRow = rows.count() == 1 && rows.runs.length == 1;
+    this.paired = singleRow && width < NARROW;
+    this.relu = false;
+    this.everyInput = Shapes.range(depth);
+    this.everyOffset = Shapes.multiples(depth, matrix.stride);
+    this.everyRow = Shapes.range(rows.count());
+    this.patches = patches;
+  }
+
+  /** The same product, followed by a relu. */
+  private Product(Product linear, Tensor result) {
+    super(result, linear.input);
+    this.input = linear.input;
+    this.rows = linear.rows;
+    this.depth = linear.depth;
+    this.width = linear.width;
+    this.matrix = linear.matrix;
+    this.bias = linear.bias;
+    this.sparse = linear.sparse;
+    this.byColumn = linear.byColumn;
+    this.singleRow = linear.singleRow;
+    this.paired = linear.paired;
+    this.relu = true;
+    this.everyInput = linear.everyInput;
+    this.everyOffset = linear.everyOffset;
+    this.everyRow = linear.everyRow;
+    this.patches = linear.patches;
   }
 
   /** Multiplies the given rows of {@code x}, and returns the results as rows by width. */
-  static Tensor plan(Schedule schedule, Tensor x, Rows rows, Tensor weights, Tensor bias) {
-    Product product = new Product(schedule, x, rows, weights, bias);
-    schedule.add(schedule.kernels.step(product));
-    return product.result;
-  }
-
-  static Tensor gemm(Planner planner, Node node) {
-    node.expect(2, 3, "alpha", "beta", "transA", "transB");
-    node.expectDefault("alpha", 1f);
-    node.expectDefault("beta", 1f);
-    node.expectDefault("transA", 0);
-    node.expectDefault("transB", 0);
-    Tensor bias = node.has(2) ? planner.input(node, 2) : planner.schedule.absent(1);
-    Tensor x = planner.input(node, 0).ofRank(2);
-    return dense(planner.schedule, x, planner.input(node, 1).ofRank(2), bias);
-  }
-
-  /** Multiplies along the last axis of {@code x}. */
-  static Tensor dense(Schedule schedule, Tensor x, Tensor weights, Tensor bias) {
-    int last = x.rank() - 1;
-    int depth = weights.shape[0];
-    if (x.shape[last] != depth) {
-      throw Shapes.mismatch(x.shape, weights.shape);
+  static Tensor plan(
+      Schedule schedule, Tensor x, Rows rows, Matrix matrix, Tensor bias, Patches patches) {
+    schedule.budget.spend(rows.count(), (long) matrix.rows.length * matrix.width);
+    float[] biases = schedule.values(Views.expand(schedule, bias, 1, matrix.width)).clone();
+    for (int i = 0; i < biases.length; i++) {
+      // A sum that starts at -0 would tell a skipped zero from an added one.
+      biases[i] += 0f;
     }
-    int[] starts = Views.offsets(schedule, new int[] {x.size / depth}, new int[] {depth}, 0);
-    Rows rows = new Rows(starts, new int[1], depth);
-    return plan(schedule, Copy.inOrder(schedule, x), rows, weights, bias)
-        .reshape(Shapes.with(x.shape, last, weights.shape[1]));
+    Product product = new Product(schedule, x, rows, matrix, biases, patches);
+    schedule.add(product);
+    if (!product.byColumn) {
+      return new Tensor(product.output, new int[] {rows.count(), matrix.width}, null);
+    }
+    Tensor columns = new Tensor(product.output, new int[] {matrix.width, rows.count()}, null);
+    return Views.transpose(schedule, columns, 1, 0);
   }
 
-  /** Skipping weights would hide the NaN that zero times an infinity gives. */
-  private static boolean allFinite(float[] values, int count) {
-    for (int i = 0; i < count; i++) {
-      if (values[i] - values[i] != 0) {
-        return false;
+  /** Applies the relu, if there is one, to finished sums. */
+  void activate(float[] sums, int size) {
+    if (relu) {
+      for (int i = 0; i < size; i++) {
+        sums[i] = Math.max(sums[i], 0);
       }
     }
-    return true;
   }
 
-  /** Returns so many columns of the weights from the first, row-major, with zeros past the last. */
-  float[] panel(int firstColumn, int columns) {
-    float[] panel = new float[depth * columns];
-    int present = Math.min(columns, width - firstColumn);
-    for (int k = 0; k < depth; k++) {
-      System.arraycopy(weights, k * width + firstColumn, panel, k * columns, present);
+  /** Copies a row's results, from the given index of an array, to their places in the output. */
+  void store(float[] results, int first, int row, float[] out) {
+    if (byColumn) {
+      for (int column = 0; column < width; column++) {
+        out[column * everyRow.length + row] = results[first + column];
+      }
+    } else {
+      System.arraycopy(results, first, out, row * width, width);
     }
-    return panel;
   }
 
-  /** Tells whether this is one row, whose numbers are the first of the buffer. */
-  boolean isSingleRow() {
-    return rows.count() == 1 && rows.runs.length == 1;
+  @Override
+  void run(Frame frame) {
+    float[] x = frame.buffers[inputs[0]];
+    float[] out = frame.buffers[output];
+    Kernels kernels = frame.kernels;
+    if (singleRow) {
+      kernels.multiplyRow(this, x, out, frame.scratch);
+    } else if (patches == null) {
+      kernels.multiply(this, x, everyRow, everyRow.length, out, frame.scratch);
+    } else {
+      LastImage last = frame.lastImages[output];
+      int count = last.replace(x, kernels);
+      int[] chosen = count == everyRow.length ? everyRow : last.changed;
+      kernels.multiply(this, x, chosen, count, out, frame.scratch);
+      last.confirm();
+    }
+  }
+
+  @Override
+  Step withRelu(Tensor result) {
+    return result.size == rows.count() * width ? new Product(this, result) : null;
+  }
+
+  @Override
+  Patches reusedPatches() {
+    return patches;
   }
 }

@@ -1,19 +1,27 @@
 package org.sb2jvm.engine;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
-/** A graph, planned once: its steps, packed weights and buffer sizes. Threads may share it. */
+/**
+ * A graph, planned once for some of its inputs and outputs. Threads may share it, and all programs
+ * of one {@link OnnxFile} share their weights.
+ */
 public final class Program {
-  /** Batches run in groups of rows, unless a group's buffers would pass this many numbers. */
+  /** A batch does not run in groups whose buffers would pass this many numbers. */
   private static final long GROUP_NUMBERS = 1 << 20;
 
+  final Kernels kernels;
   final Plan single;
+
+  /** The counts of rows in which batches run, largest first. */
+  final int[] groupSizes;
+
   private final OnnxFile file;
-  private final Kernels kernels;
   private final List<String> inputs;
   private final List<String> outputs;
-  private Plan group;
+  private final Plan[] groups;
 
   Program(OnnxFile file, Kernels kernels, List<String> inputs, List<String> outputs) {
     this.file = file;
@@ -21,13 +29,17 @@ public final class Program {
     this.inputs = new ArrayList<>(inputs);
     this.outputs = new ArrayList<>(outputs);
     this.single = plan(1);
+    this.groupSizes = sizesThatFit(kernels.groupSizes(), single);
+    this.groups = new Plan[groupSizes.length];
   }
 
   /**
    * Plans only what the outputs need.
    *
-   * <p>A plan may take 2<sup>24</sup> numbers of memory, and one more for each byte of the file,
-   * and 2<sup>32</sup> operations. Tensors have at most 16 dimensions.
+   * <p>The limits are for one row. Over all operators, the sizes of the inputs and the outputs may
+   * add up to 2<sup>26</sup>, and one more for each byte of the file; the input of a convolution
+   * counts with its padding, and those of a MatMul after broadcasting. Products and pools may take
+   * 2<sup>34</sup> operations. A tensor has at most 16 dimensions and is not empty.
    *
    * @param file the model
    * @param inputs the inputs that callers will give; the graph's other inputs are zeros
@@ -37,16 +49,18 @@ public final class Program {
    *     limits
    */
   public static Program plan(OnnxFile file, List<String> inputs, List<String> outputs) {
-    return new Program(file, Kernels.BEST, inputs, outputs);
+    return new Program(file, KernelChoice.BEST, inputs, outputs);
   }
 
   private Plan plan(int rows) {
-    return new Planner(file, kernels, rows).plan(inputs, outputs);
+    synchronized (file.weights()) {
+      return new Planner(file, kernels, rows).plan(inputs, outputs);
+    }
   }
 
-  /** Names the kernels that this JVM runs: "vector" on the Vector API, or else "plain". */
+  /** Names the kernels that this JVM runs once warm: "vector" on the Vector API, or "plain". */
   public static String kernels() {
-    return Kernels.BEST.name();
+    return KernelChoice.BEST.name();
   }
 
   /** Returns new buffers in which one thread at a time can run this plan. */
@@ -54,17 +68,25 @@ public final class Program {
     return new Workspace(this);
   }
 
-  /** Returns the plan for batches, which the first batch makes, as it packs the weights anew. */
-  synchronized Plan group() {
-    if (group == null) {
-      int rows = kernels.groupRows();
+  private static int[] sizesThatFit(int[] sizes, Plan single) {
+    // Images that are large enough to be worth remembering gain nothing from a group.
+    int first = single.reusesImages() ? sizes.length : 0;
+    while (first < sizes.length && sizes[first] * single.frameSize() > GROUP_NUMBERS) {
+      first++;
+    }
+    return Arrays.copyOfRange(sizes, first, sizes.length);
+  }
+
+  /** Returns the plan for one of the {@link #groupSizes}, which the first such batch makes. */
+  synchronized Plan group(int index) {
+    if (groups[index] == null) {
       try {
-        group = single.frameSize() > GROUP_NUMBERS / rows ? single : plan(rows);
+        groups[index] = plan(groupSizes[index]);
       } catch (UnsupportedModelException e) {
-        // Several rows pass a limit that one row keeps.
-        group = single;
+        // The graph is written for one row, or several rows pass a limit that one row keeps.
+        groups[index] = single;
       }
     }
-    return group;
+    return groups[index];
   }
 }

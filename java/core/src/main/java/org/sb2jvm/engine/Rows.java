@@ -5,6 +5,9 @@ package org.sb2jvm.engine;
  * overlap, so a convolution reads its patches in place.
  */
 final class Rows {
+  /** Below this length of a run, copying single numbers is faster. */
+  static final int SHORT_RUN = 8;
+
   /** Where each row starts; the first starts at 0. */
   final int[] starts;
 
@@ -13,23 +16,39 @@ final class Rows {
 
   final int runLength;
 
+  /** Where each number of a row lies, from the start of that row. */
+  final int[] offsets;
+
   Rows(int[] starts, int[] runs, int runLength) {
     this.starts = starts;
     this.runs = runs;
     this.runLength = runLength;
+    this.offsets = new int[runs.length * runLength];
+    for (int k = 0; k < offsets.length; k++) {
+      offsets[k] = runs[k / runLength] + k % runLength;
+    }
   }
 
   int count() {
     return starts.length;
   }
 
-  /** Returns where each number of a row lies, from the start of that row. */
-  int[] offsets() {
-    int[] offsets = new int[runs.length * runLength];
-    for (int k = 0; k < offsets.length; k++) {
-      offsets[k] = runs[k / runLength] + k % runLength;
+  /** Copies a row's numbers from index {@code from} up to {@code to}, to an array at an index. */
+  void copy(float[] x, int row, int from, int to, float[] values, int first) {
+    int start = starts[row];
+    if (runs.length == 1) {
+      System.arraycopy(x, start + from, values, first, to - from);
+    } else if (runLength < SHORT_RUN) {
+      for (int k = from; k < to; k++) {
+        values[first + k - from] = x[start + offsets[k]];
+      }
+    } else {
+      int runEnd = from == 0 ? runLength : from - from % runLength + runLength;
+      for (int k = from; k < to; k = runEnd, runEnd += runLength) {
+        int length = Math.min(runEnd, to) - k;
+        System.arraycopy(x, start + offsets[k], values, first + k - from, length);
+      }
     }
-    return offsets;
   }
 
   /** Lists the indices of the numbers that are not zero, without branching, and counts them. */
@@ -37,8 +56,13 @@ final class Rows {
     int count = 0;
     for (int k = 0; k < length; k++) {
       indices[count] = k;
-      count += -(Float.floatToRawIntBits(row[k]) & Integer.MAX_VALUE) >>> 31;
+      count += isNonZero(row[k]);
     }
     return count;
+  }
+
+  /** Returns 0 for a zero, and else 1. */
+  static int isNonZero(float value) {
+    return -(Float.floatToRawIntBits(value) & Integer.MAX_VALUE) >>> 31;
   }
 }

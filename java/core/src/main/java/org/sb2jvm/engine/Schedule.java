@@ -6,68 +6,50 @@ import java.util.BitSet;
 import java.util.Collections;
 import java.util.List;
 
-/** Collects the buffers and steps of a plan, folds constants, and holds the plan to its limits. */
+/** Collects the tensors and steps of a plan, and folds constants. */
 final class Schedule {
-  /** Numbers that a plan may take for buffers and tables, besides one for each byte of the file. */
-  static final long MAX_NUMBERS = 1L << 24;
-
-  /** Multiplications and comparisons that products and pools may take. */
-  static final long MAX_WORK = 1L << 32;
+  /** Numbers that a frame may hold so that convolutions can reuse their last results. */
+  private static final int MAX_REMEMBERED = 1 << 20;
 
   final Kernels kernels;
+  final Weights weights;
+  final Budget budget;
 
-  private final long numberLimit;
   private final List<Step> steps = new ArrayList<>();
   private final BitSet sparse = new BitSet();
   private final BitSet absent = new BitSet();
+
+  /** By slot. An initializer is decoded into {@link #constants} only when a step needs it. */
+  private Initializer[] initializers = new Initializer[16];
+
   private float[][] constants = new float[16][];
   private int[] lengths = new int[16];
   private int slots;
-  private long numbers;
-  private double work;
+  private long remembered;
 
-  Schedule(Kernels kernels, int fileBytes) {
+  Schedule(Kernels kernels, Weights weights, Budget budget) {
     this.kernels = kernels;
-    this.numberLimit = MAX_NUMBERS + fileBytes;
+    this.weights = weights;
+    this.budget = budget;
   }
 
-  /** Accounts for memory, before it is allocated. */
-  void reserve(long count) {
-    numbers += count;
-    if (numbers > numberLimit) {
-      throw new UnsupportedModelException(
-          "the plan passes its limit of " + numberLimit + " numbers");
-    }
-  }
-
-  void spend(int outputs, long operationsEach) {
-    work += (double) outputs * operationsEach;
-    if (work > MAX_WORK) {
-      throw new UnsupportedModelException(
-          "the plan passes its limit of " + MAX_WORK + " operations");
-    }
-  }
-
-  /** Returns a tensor in a buffer of its own, for a step to fill. */
+  /** Returns a tensor in a slot of its own, for a step to fill. */
   Tensor allocate(int... shape) {
-    return allocate(shape, 0);
-  }
-
-  /** As {@link #allocate(int...)}, with spare numbers after the end. */
-  Tensor allocate(int[] shape, int spare) {
     Tensor tensor = new Tensor(slots, shape, null);
+    budget.expect(tensor.size);
     if (slots == lengths.length) {
       lengths = Arrays.copyOf(lengths, 2 * slots);
       constants = Arrays.copyOf(constants, 2 * slots);
+      initializers = Arrays.copyOf(initializers, 2 * slots);
     }
-    lengths[slots] = Kernels.padded(tensor.size + spare);
-    reserve(lengths[slots++]);
+    lengths[slots++] = Kernels.padded(tensor.size);
     return tensor;
   }
 
   Tensor constant(Initializer initializer) {
+    initializer.requireValues();
     Tensor tensor = allocate(initializer.shape);
-    constants[tensor.slot] = initializer.values();
+    initializers[tensor.slot] = initializer;
     return tensor;
   }
 
@@ -85,7 +67,7 @@ final class Schedule {
     return absent.get(tensor.slot);
   }
 
-  /** Notes that many of the tensor's numbers will be zero, which products can skip. */
+  /** Notes that many of the tensor's numbers will be zero, and that none will be negative. */
   void markSparse(Tensor tensor) {
     sparse.set(tensor.slot);
   }
@@ -95,28 +77,60 @@ final class Schedule {
   }
 
   boolean isConstant(Tensor tensor) {
-    return constants[tensor.slot] != null;
+    return constants[tensor.slot] != null || initializers[tensor.slot] != null;
+  }
+
+  void requireConstant(Tensor tensor) {
+    if (!isConstant(tensor)) {
+      throw new UnsupportedModelException("its weights or bounds are not constant");
+    }
+  }
+
+  /** Returns the buffer that a constant is a view of. */
+  float[] buffer(Tensor tensor) {
+    requireConstant(tensor);
+    return decoded(tensor.slot);
   }
 
   /** Returns a constant's numbers in row-major order, followed by padding. */
   float[] values(Tensor tensor) {
-    if (!isConstant(tensor)) {
-      throw new UnsupportedModelException("its weights or bounds are not constant");
+    return buffer(Copy.inOrder(this, tensor));
+  }
+
+  /** Returns null for a slot that is not constant. */
+  private float[] decoded(int slot) {
+    if (constants[slot] == null && initializers[slot] != null) {
+      constants[slot] = initializers[slot].values();
     }
-    int slot = Copy.inOrder(this, tensor).slot;
     return constants[slot];
+  }
+
+  /** Frees a tensor's numbers if they can be decoded again, which keeps a large load small. */
+  void release(Tensor tensor) {
+    if (initializers[tensor.slot] != null) {
+      constants[tensor.slot] = null;
+    }
+  }
+
+  /** Tells whether a frame has room to keep so many more numbers between calls, and takes it. */
+  boolean mayRemember(long numbers) {
+    boolean fits = remembered + numbers <= MAX_REMEMBERED;
+    remembered += fits ? numbers : 0;
+    return fits;
   }
 
   /** Appends a step, or runs it now if all its inputs are constant. */
   void add(Step step) {
     for (int input : step.inputs) {
-      if (constants[input] == null) {
+      if (decoded(input) == null) {
         steps.add(step);
         return;
       }
     }
     constants[step.output] = new float[lengths[step.output]];
-    step.run(new Frame(constants));
+    Frame frame = new Frame(constants, null, new Scratch());
+    frame.kernels = kernels;
+    step.run(frame);
   }
 
   /** Returns the latest step with a relu fused in, if it fills {@code x} and can; or else null. */
@@ -125,7 +139,7 @@ final class Schedule {
     return last != null && last.output == x.slot ? last.withRelu(result) : null;
   }
 
-  /** Keeps the steps and buffers that the outputs need. */
+  /** Keeps the steps and constants that the outputs need. */
   Plan finish(Tensor[] inputs, Tensor[] outputs) {
     BitSet needed = new BitSet();
     for (Tensor output : outputs) {
@@ -142,15 +156,14 @@ final class Schedule {
       }
     }
     Collections.reverse(kept);
-    for (Tensor input : inputs) {
-      needed.set(input.slot);
-    }
     float[][] shared = new float[slots][];
-    int[] ownLengths = new int[slots];
     for (int slot = needed.nextSetBit(0); slot >= 0; slot = needed.nextSetBit(slot + 1)) {
-      shared[slot] = constants[slot];
-      ownLengths[slot] = constants[slot] == null ? lengths[slot] : 0;
+      if (decoded(slot) != null) {
+        shared[slot] = weights.share(constants[slot]);
+      }
     }
-    return new Plan(kept.toArray(new Step[0]), shared, ownLengths, inputs, outputs);
+    Step[] ordered = kept.toArray(new Step[0]);
+    Buffers buffers = new Buffers(ordered, Arrays.copyOf(lengths, slots), inputs, outputs);
+    return new Plan(ordered, shared, buffers, inputs, outputs);
   }
 }

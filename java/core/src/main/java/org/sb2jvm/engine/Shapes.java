@@ -45,11 +45,16 @@ final class Shapes {
 
   /** Returns 0, 1, and so on, up to {@code count}. */
   static int[] range(int count) {
-    int[] range = new int[count];
+    return multiples(count, 1);
+  }
+
+  /** Returns so many multiples of a step, from 0. */
+  static int[] multiples(int count, int step) {
+    int[] multiples = new int[count];
     for (int i = 0; i < count; i++) {
-      range[i] = i;
+      multiples[i] = i * step;
     }
-    return range;
+    return multiples;
   }
 
   /** Resolves an axis or index that may count from the end. */

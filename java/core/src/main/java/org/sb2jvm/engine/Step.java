@@ -19,4 +19,9 @@ abstract class Step {
   Step withRelu(Tensor result) {
     return null;
   }
+
+  /** Returns the patches whose results this step keeps in its output between calls, or null. */
+  Patches reusedPatches() {
+    return null;
+  }
 }

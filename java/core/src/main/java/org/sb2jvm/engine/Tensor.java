@@ -30,18 +30,24 @@ final class Tensor {
   }
 
   /**
-   * Tells whether the elements span just the buffer's first {@code size} numbers, as after a
+   * Tells whether the elements are just the buffer's first {@code size} numbers, as after a
    * transpose. An elementwise step can then run on the buffer as it is.
    */
-  boolean isCompact() {
-    int last = positions == null ? size - 1 : 0;
-    for (int i = 0; positions != null && i < size; i++) {
-      last = Math.max(last, positions[i]);
+  boolean isPermutation() {
+    if (positions == null) {
+      return true;
     }
-    return last == size - 1;
+    boolean[] taken = new boolean[size];
+    for (int position : positions) {
+      if (position >= size || taken[position]) {
+        return false;
+      }
+      taken[position] = true;
+    }
+    return true;
   }
 
-  /** Views the result of an elementwise step in the order of that step's compact input. */
+  /** Views the result of an elementwise step in the order of that step's input. */
   Tensor arrangedLike(Tensor input) {
     return new Tensor(slot, shape, input.positions);
   }

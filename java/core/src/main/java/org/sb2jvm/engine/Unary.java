@@ -28,7 +28,6 @@ final class Unary extends Step {
   private static final float SELU_ALPHA = 1.6732632f;
   private static final float SELU_GAMMA = 1.050701f;
 
-  private final Kernels kernels;
   private final Function function;
   private final int size;
 
@@ -37,9 +36,8 @@ final class Unary extends Step {
 
   private final float second;
 
-  private Unary(Kernels kernels, Function function, Tensor output, Tensor x, float[] parameters) {
+  private Unary(Function function, Tensor output, Tensor x, float[] parameters) {
     super(output, x);
-    this.kernels = kernels;
     this.function = function;
     this.size = output.size;
     this.first = parameters[0];
@@ -51,13 +49,12 @@ final class Unary extends Step {
     float[] parameters = parameters(planner, node, function);
     Schedule schedule = planner.schedule;
     Tensor x = planner.input(node, 0);
-    Tensor source = x.isCompact() ? x : Copy.inOrder(schedule, x);
+    Tensor source = x.isPermutation() ? x : Copy.inOrder(schedule, x);
     boolean relu = function == Function.Relu;
-    Tensor result = schedule.allocate(x.shape, relu ? Product.SPARE : 0);
+    Tensor result = schedule.allocate(x.shape);
     // The step that a fused one stands for is dropped in the end, unless another needs its output.
     Step fused = relu ? schedule.fuseRelu(source, result) : null;
-    schedule.add(
-        fused != null ? fused : new Unary(schedule.kernels, function, result, source, parameters));
+    schedule.add(fused != null ? fused : new Unary(function, result, source, parameters));
     if (relu) {
       schedule.markSparse(result);
     }
@@ -99,15 +96,16 @@ final class Unary extends Step {
   void run(Frame frame) {
     float[] x = frame.buffers[inputs[0]];
     float[] out = frame.buffers[output];
+    Kernels kernels = frame.kernels;
     switch (function) {
       case Tanh:
-        kernels.tanh(x, out, size);
+        kernels.tanh(x, 1, 0, out, size);
         break;
       case Sigmoid:
-        kernels.sigmoid(x, out, size);
+        kernels.tanh(x, 0.5f, 0.5f, out, size);
         break;
       case Relu:
-        kernels.relu(x, out, size);
+        kernels.clip(x, 0, Float.POSITIVE_INFINITY, out, size);
         break;
       case Clip:
         kernels.clip(x, first, second, out, size);
@@ -147,7 +145,6 @@ final class Unary extends Step {
         return Math.sin(x);
       case Cos:
         return Math.cos(x);
-
       case Elu:
       case Selu:
         return second * (x < 0 ? first * (Math.exp(x) - 1) : x);

@@ -58,10 +58,22 @@ final class Views {
     return select(source, shape, elements);
   }
 
+  /** Reorders a tensor's elements as those of a permutation of its shape lie in their buffer. */
+  static Tensor inBufferOrder(Tensor source, Tensor permutation) {
+    if (permutation.positions == null) {
+      return source;
+    }
+    int[] elements = new int[source.size];
+    for (int element = 0; element < elements.length; element++) {
+      elements[permutation.positions[element]] = element;
+    }
+    return select(source, source.shape, elements);
+  }
+
   /** Lists {@code first + sum(index * stride)} for each index of a shape, in row-major order. */
   static int[] offsets(Schedule schedule, int[] shape, int[] strides, int first) {
     int size = Shapes.size(shape);
-    schedule.reserve(size);
+    schedule.budget.expect(size);
     int[] offsets = new int[size];
     offsets[0] = first;
     int filled = 1;

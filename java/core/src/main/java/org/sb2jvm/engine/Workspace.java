@@ -1,26 +1,34 @@
 package org.sb2jvm.engine;
 
 /**
- * The buffers in which one thread at a time runs a {@link Program}.
+ * The buffers in which one thread at a time runs a {@link Program}. Nothing else refers to a
+ * workspace, so dropping it frees them.
  *
  * <p>Arrays come in the order of the planned names and have their tensor's row width. Inputs are
- * only read. A NaN propagates through every operator, comparisons and ArgMax included.
+ * only read. A NaN propagates through every operator, comparisons and ArgMax included, apart from
+ * Equal of a tensor with itself. Results never depend on earlier calls.
  */
 public final class Workspace {
   private final Program program;
   private final Plan single;
+  private final Scratch scratch = new Scratch();
   private final Frame singleFrame;
-  private Plan group;
-  private Frame groupFrame;
+
+  /** By the index of the group's size; null until a batch needs it. */
+  private final Plan[] groups;
+
+  private final Frame[] groupFrames;
 
   Workspace(Program program) {
     this.program = program;
     this.single = program.single;
-    this.singleFrame = single.newFrame();
+    this.singleFrame = single.newFrame(scratch);
+    this.groups = new Plan[program.groupSizes.length];
+    this.groupFrames = new Frame[groups.length];
   }
 
   /**
-   * Computes one row. Only the first call allocates.
+   * Computes one row. A call allocates only if it needs more scratch than all before it.
    *
    * @param inputs an array for each planned input
    * @param outputs an array to fill for each planned output
@@ -29,44 +37,45 @@ public final class Workspace {
     for (int i = 0; i < inputs.length; i++) {
       single.write(inputs[i], i, 0, singleFrame);
     }
-    single.run(singleFrame);
+    single.run(singleFrame, program.kernels);
     for (int i = 0; i < outputs.length; i++) {
       single.read(singleFrame, i, 0, outputs[i]);
     }
   }
 
   /**
-   * Computes many rows.
+   * Computes many rows, in groups of a few fixed sizes.
    *
    * @param inputs the rows of each planned input
    * @param outputs the rows to fill of each planned output
+   * @param rows how many rows to compute; any entries after them are ignored
    */
-  public void runBatch(float[][][] inputs, float[][][] outputs) {
-    if (groupFrame == null) {
-      group = program.group();
-      groupFrame = group == single ? singleFrame : group.newFrame();
-    }
-    int rows = outputs[0].length;
+  public void runBatch(float[][][] inputs, float[][][] outputs, int rows) {
     int done = 0;
-    while (done < rows) {
-      // A group costs as much when it is not full, so a few rows are quicker one by one.
-      if (3L * (rows - done) >= 2 * group.rows) {
-        done += runRows(group, groupFrame, inputs, outputs, done);
-      } else {
-        done += runRows(single, singleFrame, inputs, outputs, done);
+    for (int size = 0; size < groups.length; size++) {
+      // A group costs as much when it is not full, so fewer rows are quicker in smaller groups.
+      while (6L * (rows - done) >= 5 * program.groupSizes[size]) {
+        if (groupFrames[size] == null) {
+          groups[size] = program.group(size);
+          groupFrames[size] = groups[size] == single ? singleFrame : groups[size].newFrame(scratch);
+        }
+        done += runRows(groups[size], groupFrames[size], inputs, outputs, done, rows);
       }
+    }
+    while (done < rows) {
+      done += runRows(single, singleFrame, inputs, outputs, done, rows);
     }
   }
 
-  private static int runRows(
-      Plan plan, Frame frame, float[][][] inputs, float[][][] outputs, int first) {
-    int count = Math.min(plan.rows, outputs[0].length - first);
+  private int runRows(
+      Plan plan, Frame frame, float[][][] inputs, float[][][] outputs, int first, int end) {
+    int count = Math.min(plan.rows, end - first);
     for (int i = 0; i < inputs.length; i++) {
       for (int row = 0; row < count; row++) {
         plan.write(inputs[i][first + row], i, row, frame);
       }
     }
-    plan.run(frame);
+    plan.run(frame, program.kernels);
     for (int i = 0; i < outputs.length; i++) {
       for (int row = 0; row < count; row++) {
         plan.read(frame, i, row, outputs[i][first + row]);

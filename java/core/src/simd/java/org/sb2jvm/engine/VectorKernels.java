@@ -2,55 +2,69 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
-import static jdk.incubator.vector.VectorOperators.GT;
-import static jdk.incubator.vector.VectorOperators.LT;
+import static org.sb2jvm.engine.VectorWarmUp.IDLE;
 
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * Kernels on the Vector API.
+ * Kernels on the Vector API, which give the same bits as {@link VectorStandIn}.
  *
  * <p>A vector that crosses a call which the JIT did not inline becomes an object. So each loop is
- * written out in a method of its own, and no helper takes or returns a vector.
+ * written out in a method of its own, and no helper takes or returns a vector. {@link VectorWarmUp}
+ * must list each such method.
  */
-final class VectorKernels implements Kernels {
+final class VectorKernels extends VectorStandIn {
   static final VectorSpecies<Float> SPECIES = FloatVector.SPECIES_PREFERRED;
   static final int LANES = SPECIES.length();
 
   @Override
-  public String name() {
-    return "vector";
+  void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+    int done = 0;
+    // A tile costs as much when it is not full, so the last rows may be quicker one by one.
+    int most = VectorRow.reads(product.matrix) ? 2 : 0;
+    for (; count - done > most; done += VectorTiles.ROWS) {
+      VectorTiles.multiply(product, x, chosen, done, count - 1, out, scratch);
+    }
+    for (; done < count; done++) {
+      multiplyOne(product, x, chosen[done], out, scratch);
+    }
+    if (product.relu) {
+      relu(out, product.rows.count() * product.width);
+    }
   }
 
   @Override
-  public int groupRows() {
-    return 4 * VectorTileProduct.ROWS;
+  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
+    VectorRow.multiply(product, x, out, scratch);
+    if (product.relu) {
+      relu(out, product.width);
+    }
+  }
+
+  /** As {@link Product#activate}. */
+  static void relu(float[] sums, int size) {
+    if (size == IDLE) {
+      return;
+    }
+    FloatVector zero = broadcast(SPECIES, 0f);
+    for (int i = 0; i < size; i += LANES) {
+      FloatVector sum = fromArray(SPECIES, sums, i);
+      sum.blend(zero, sum.lt(zero)).intoArray(sums, i);
+    }
   }
 
   @Override
-  public Step step(Product product) {
-    return product.isSingleRow() ? new VectorRowProduct(product) : new VectorTileProduct(product);
-  }
-
-  @Override
-  public void tanh(float[] x, float[] out, int size) {
-    scaledTanh(x, 1, 0, out, size);
-  }
-
-  @Override
-  public void sigmoid(float[] x, float[] out, int size) {
-    scaledTanh(x, 0.5f, 0.5f, out, size);
-  }
-
-  /** Computes {@code scale * tanh(scale * x) + shift}. */
-  private static void scaledTanh(float[] values, float scale, float shift, float[] out, int size) {
+  void tanh(float[] values, float scale, float shift, float[] out, int size) {
+    if (size == IDLE) {
+      return;
+    }
     FloatVector high = broadcast(SPECIES, Tanh.LIMIT);
     FloatVector low = broadcast(SPECIES, -Tanh.LIMIT);
     FloatVector one = broadcast(SPECIES, 1f);
     for (int i = 0; i < size; i += LANES) {
       FloatVector x = fromArray(SPECIES, values, i).mul(broadcast(SPECIES, scale));
-      x = x.blend(low, x.compare(LT, low)).blend(high, x.compare(GT, high));
+      x = x.blend(low, x.lt(low)).blend(high, high.lt(x));
       FloatVector s = x.mul(x);
       FloatVector p =
           s.fma(broadcast(SPECIES, Tanh.P4), broadcast(SPECIES, Tanh.P3))
@@ -65,44 +79,55 @@ final class VectorKernels implements Kernels {
   }
 
   @Override
-  public void relu(float[] x, float[] out, int size) {
-    clip(x, 0, Float.POSITIVE_INFINITY, out, size);
-  }
-
-  @Override
-  public void clip(float[] values, float low, float high, float[] out, int size) {
+  void clip(float[] values, float low, float high, float[] out, int size) {
+    if (size == IDLE) {
+      return;
+    }
     FloatVector lows = broadcast(SPECIES, low);
     FloatVector highs = broadcast(SPECIES, high);
+    FloatVector zero = broadcast(SPECIES, 0f);
     for (int i = 0; i < size; i += LANES) {
       FloatVector x = fromArray(SPECIES, values, i);
-      x = x.blend(lows, x.compare(LT, lows));
-      x.blend(highs, x.compare(GT, highs)).intoArray(out, i);
+      x = x.blend(lows, x.lt(lows));
+      x.blend(highs, highs.lt(x)).add(zero).intoArray(out, i);
     }
   }
 
   @Override
-  public void add(float[] a, float[] b, float[] out, int size) {
+  void add(float[] a, float[] b, float[] out, int size) {
+    if (size == IDLE) {
+      return;
+    }
     for (int i = 0; i < size; i += LANES) {
       fromArray(SPECIES, a, i).add(fromArray(SPECIES, b, i)).intoArray(out, i);
     }
   }
 
   @Override
-  public void subtract(float[] a, float[] b, float[] out, int size) {
+  void subtract(float[] a, float[] b, float[] out, int size) {
+    if (size == IDLE) {
+      return;
+    }
     for (int i = 0; i < size; i += LANES) {
       fromArray(SPECIES, a, i).sub(fromArray(SPECIES, b, i)).intoArray(out, i);
     }
   }
 
   @Override
-  public void multiply(float[] a, float[] b, float[] out, int size) {
+  void times(float[] a, float[] b, float[] out, int size) {
+    if (size == IDLE) {
+      return;
+    }
     for (int i = 0; i < size; i += LANES) {
       fromArray(SPECIES, a, i).mul(fromArray(SPECIES, b, i)).intoArray(out, i);
     }
   }
 
   @Override
-  public void divide(float[] a, float[] b, float[] out, int size) {
+  void divide(float[] a, float[] b, float[] out, int size) {
+    if (size == IDLE) {
+      return;
+    }
     for (int i = 0; i < size; i += LANES) {
       fromArray(SPECIES, a, i).div(fromArray(SPECIES, b, i)).intoArray(out, i);
     }

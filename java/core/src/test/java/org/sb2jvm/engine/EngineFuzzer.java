@@ -31,7 +31,7 @@ public final class EngineFuzzer {
       return;
     }
     int rows = program.single.frameSize() > MAX_BATCH_WIDTH ? 1 : BATCH_ROWS;
-    program.newWorkspace().runBatch(zeros(file.inputs(), rows), zeros(file.outputs(), rows));
+    program.newWorkspace().runBatch(zeros(file.inputs(), rows), zeros(file.outputs(), rows), rows);
   }
 
   private static float[][][] zeros(Map<String, Integer> widths, int rows) {

@@ -5,6 +5,7 @@ import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.stream.IntStream;
 
 /** Builds a small ONNX model from the input {@code x} to the output {@code y}, and runs it. */
@@ -20,7 +21,7 @@ final class Graph {
   }
 
   static List<Kernels> kernelSets() {
-    return List.of(new PlainKernels(), Kernels.BEST);
+    return List.of(new Kernels(), new FmaKernels(), new VectorStandIn(), new VectorKernels());
   }
 
   String input(String name, int width) {
@@ -53,6 +54,30 @@ final class Graph {
     Arrays.stream(shape).forEach(dimension -> tensor.integer(1, dimension));
     proto.message(5, tensor);
     return name;
+  }
+
+  /** Adds a dense layer with random weights. */
+  String dense(Random random, String x, int depth, int width) {
+    String weights = floats(numbers(random, depth * width, depth), depth, width);
+    return node("Gemm", x, weights, floats(numbers(random, width, depth), width));
+  }
+
+  /** Adds a convolution with random weights and a square window. */
+  String conv(Random random, String x, int channels, int filters, int size, int stride, int pad) {
+    int depth = channels * size * size;
+    String weights = floats(numbers(random, depth * filters, depth), filters, channels, size, size);
+    Map<String, Object> window =
+        Map.of("strides", List.of(stride, stride), "pads", List.of(pad, pad, pad, pad));
+    return node("Conv", window, x, weights, floats(numbers(random, filters, depth), filters));
+  }
+
+  /** Returns random numbers of which so many add up to about 1. */
+  static float[] numbers(Random random, int count, int terms) {
+    float[] values = new float[count];
+    for (int i = 0; i < count; i++) {
+      values[i] = (float) (random.nextGaussian() / Math.sqrt(terms));
+    }
+    return values;
   }
 
   /** Gives each row of a value this shape. */
@@ -95,14 +120,18 @@ final class Graph {
   }
 
   float[] run(Kernels kernels, float... x) {
+    return run(plan(kernels).newWorkspace(), x);
+  }
+
+  float[] run(Workspace workspace, float... x) {
     float[][] y = new float[1][outputWidth];
-    plan(kernels).newWorkspace().run(new float[][] {x}, y);
+    workspace.run(new float[][] {x}, y);
     return y[0];
   }
 
   float[][] runBatch(Kernels kernels, float[][] rows) {
     float[][][] y = new float[1][rows.length][outputWidth];
-    plan(kernels).newWorkspace().runBatch(new float[][][] {rows}, y);
+    plan(kernels).newWorkspace().runBatch(new float[][][] {rows}, y, rows.length);
     return y[0];
   }
 

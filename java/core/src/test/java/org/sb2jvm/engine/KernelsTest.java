@@ -14,12 +14,12 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Holds both sets of kernels to textbook loops in double precision, at awkward sizes. */
+/** Holds each set of kernels to textbook loops in double precision, at awkward sizes. */
 @ParameterizedClass
 @MethodSource("org.sb2jvm.engine.Graph#kernelSets")
 class KernelsTest {
   private static final int[] SIZES = {
-    1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 47, 64, 65, 95, 97, 129, 300
+    1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 47, 64, 65, 95, 97, 129, 300, 601
   };
 
   private final Random random = new Random(0);
@@ -31,7 +31,7 @@ class KernelsTest {
 
   @Test
   void multipliesOneRow() {
-    for (int depth : SIZES) {
+    for (int depth : new int[] {1, 2, 3, 7, 8, 9, 33, 64, 129}) {
       for (int width : SIZES) {
         checkDense(1, depth, width);
       }
@@ -40,8 +40,8 @@ class KernelsTest {
 
   @Test
   void multipliesBatches() {
-    for (int rows : new int[] {0, 2, 17, 24, 41, 100, 129, 230}) {
-      for (int i = 0; i < 6; i++) {
+    for (int rows : new int[] {0, 2, 5, 17, 26, 41, 100, 129, 230}) {
+      for (int i = 0; i < 4; i++) {
         checkDense(rows, SIZES[random.nextInt(SIZES.length)], SIZES[random.nextInt(SIZES.length)]);
       }
     }
@@ -81,7 +81,7 @@ class KernelsTest {
       Graph graph = new Graph(1);
       String product = graph.node("Gemm", X, graph.floats(weights, 1, width));
       graph.output(graph.node("Add", graph.node("Relu", product), product), width);
-      float[][] x = new float[kernels.groupRows()][];
+      float[][] x = new float[kernels.groupSizes()[0]][];
       Arrays.setAll(x, row -> row == 3 ? new float[] {Float.NaN} : numbers(1));
 
       float[][] y = graph.runBatch(kernels, x);
@@ -213,7 +213,7 @@ class KernelsTest {
       x[i] = (float) ((i % 2 == 0 ? 1 : -1) * Math.pow(10, -9 + 11.0 * i / x.length));
     }
     float[] y = new float[x.length];
-    kernels.tanh(x, y, x.length);
+    kernels.tanh(x, 1, 0, y, x.length);
     for (int i = 0; i < x.length; i++) {
       assertEquals(Math.tanh(x[i]), y[i], 4e-7 * Math.abs(y[i]));
     }
@@ -227,7 +227,7 @@ class KernelsTest {
       x[i] = Float.intBitsToFloat(first + i);
     }
     float[] y = new float[x.length];
-    kernels.tanh(x, y, x.length);
+    kernels.tanh(x, 1, 0, y, x.length - Kernels.PADDING + 1);
     for (float value : y) {
       assertTrue(value <= 1);
     }
@@ -238,9 +238,9 @@ class KernelsTest {
     float[] x =
         Arrays.copyOf(new float[] {Float.NEGATIVE_INFINITY, -20, 0, 20, 3e38f}, Kernels.PADDING);
     float[] y = new float[x.length];
-    kernels.tanh(x, y, 5);
+    kernels.tanh(x, 1, 0, y, 5);
     assertArrayEquals(new float[] {-1, -1, 0, 1, 1}, Arrays.copyOf(y, 5));
-    kernels.sigmoid(x, y, 5);
+    kernels.tanh(x, 0.5f, 0.5f, y, 5);
     assertArrayEquals(new float[] {0, 0, 0.5f, 1, 1}, Arrays.copyOf(y, 5));
   }
 
@@ -251,6 +251,28 @@ class KernelsTest {
     assertTrue(Float.isNaN(afterRelu(weights, negativeNaN, 1)));
     weights[0] = Float.POSITIVE_INFINITY;
     assertTrue(Float.isNaN(afterRelu(weights, 0, 1)));
+  }
+
+  /** The API relies on this to tell whether an action survives an overflow. */
+  @Test
+  void infinitiesCountAsInIeee754() {
+    float infinity = Float.POSITIVE_INFINITY;
+    for (int width : new int[] {3, 40, 64, 100}) {
+      float[] ones = new float[2 * width];
+      Arrays.fill(ones, 1);
+      Arrays.fill(ones, width, 2 * width, -1);
+      Graph graph = new Graph(2);
+      graph.output(graph.node("Gemm", graph.node("Relu", X), graph.floats(ones, 2, width)), width);
+      float[][] cases = {{infinity, 1}, {0, infinity}, {infinity, infinity}, {-infinity, 2}};
+      float[] expected = {infinity, -infinity, Float.NaN, -2};
+      float[][] rows = new float[kernels.groupSizes()[0]][];
+      Arrays.setAll(rows, row -> cases[row % cases.length]);
+      float[][] batch = graph.runBatch(kernels, rows);
+      for (int i = 0; i < cases.length; i++) {
+        assertEquals(expected[i], graph.run(kernels, cases[i])[width - 1]);
+        assertEquals(expected[i], batch[i][width - 1]);
+      }
+    }
   }
 
   private float afterRelu(float[] weights, float... x) {

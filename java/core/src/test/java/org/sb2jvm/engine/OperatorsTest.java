@@ -23,7 +23,7 @@ class OperatorsTest {
     for (Kernels kernels : Graph.kernelSets()) {
       assertArrayEquals(expected, graph.run(kernels, x), 1e-6f);
       // Rows of NaN would show in the middle row if they leaked.
-      float[][] rows = new float[kernels.groupRows()][x.length];
+      float[][] rows = new float[kernels.groupSizes()[0]][x.length];
       Arrays.stream(rows).forEach(row -> Arrays.fill(row, NAN));
       rows[7] = x;
       assertArrayEquals(expected, graph.runBatch(kernels, rows)[7], 1e-6f);
@@ -76,6 +76,11 @@ class OperatorsTest {
         ofTwo,
         ofThree,
         NAN);
+  }
+
+  @Test
+  void equalToItselfFindsNaN() {
+    check(of(2, NAN), g -> g.node("Where", g.node("Equal", X, X), X, g.scalar(9)), 2, 9);
   }
 
   @Test

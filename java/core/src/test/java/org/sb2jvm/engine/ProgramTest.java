@@ -17,7 +17,8 @@ class ProgramTest {
     Graph graph = new Graph(4);
     graph.output(build.apply(graph), 4);
     String message =
-        assertThrows(UnsupportedModelException.class, () -> graph.plan(Kernels.BEST)).getMessage();
+        assertThrows(UnsupportedModelException.class, () -> graph.plan(KernelChoice.BEST))
+            .getMessage();
     assertTrue(message.contains(cause), message);
   }
 
@@ -77,6 +78,16 @@ class ProgramTest {
                 g.shaped(doubled(g, 18), 1, 1024, 1024)));
   }
 
+  @Test
+  void countsTheNumbersThatEachOperatorReadsAndWrites() {
+    // Identity reads and writes the width, and so does Reshape, which also reads two dimensions.
+    int length = new Graph(1 << 24).output(X, 1 << 24).model().toBytes().length;
+    int widest = (int) (Budget.MAX_NUMBERS + length - 2) / 4;
+    new Graph(widest).output(X, widest).plan(KernelChoice.BEST);
+    Graph wider = new Graph(widest + 1).output(X, widest + 1);
+    assertThrows(UnsupportedModelException.class, () -> wider.plan(KernelChoice.BEST));
+  }
+
   private static String doubled(Graph graph, int times) {
     String value = X;
     for (int i = 0; i < times; i++) {
@@ -89,7 +100,8 @@ class ProgramTest {
   void ignoresNodesThatNoOutputNeeds() {
     Graph graph = new Graph(1);
     graph.node("Tan", X);
-    assertArrayEquals(new float[] {-2}, graph.output(graph.node("Neg", X), 1).run(Kernels.BEST, 2));
+    assertArrayEquals(
+        new float[] {-2}, graph.output(graph.node("Neg", X), 1).run(KernelChoice.BEST, 2));
   }
 
   @Test
@@ -104,7 +116,7 @@ class ProgramTest {
     both.run(new float[][] {{1, 2}, {10, 20}}, y);
 
     assertArrayEquals(new float[] {11, 22}, y[0]);
-    assertArrayEquals(new float[] {1, 2}, graph.run(Kernels.BEST, 1, 2));
+    assertArrayEquals(new float[] {1, 2}, graph.run(KernelChoice.BEST, 1, 2));
   }
 
   @Test
@@ -113,6 +125,6 @@ class ProgramTest {
     graph.output(graph.node("Reshape", X, graph.ints(1, 2)), 2);
     float[][] rows = new float[200][];
     Arrays.setAll(rows, row -> new float[] {row, -row});
-    assertArrayEquals(rows, graph.runBatch(Kernels.BEST, rows));
+    assertArrayEquals(rows, graph.runBatch(KernelChoice.BEST, rows));
   }
 }

@@ -1,0 +1,115 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+
+/**
+ * Multiplies many rows by a narrow matrix, as a batch of a small policy and a network's first
+ * convolution do. The loops run along the rows, where they are long enough to vectorise well.
+ */
+final class FmaColumns {
+  /** The inputs of one pass over the sums, which are few enough to stay in the first cache. */
+  private static final int PASS = 24;
+
+  private static final int MAX_ROWS = 400;
+  private static final int SIDE = FmaBlock.SIDE;
+
+  private FmaColumns() {}
+
+  static void multiply(
+      Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+    // The first lines hold the inputs of a pass, and the others the sums of each column.
+    int capacity = Math.min(product.rows.count(), MAX_ROWS);
+    float[][] lines = scratch.lines(PASS + product.width + SIDE - 1, capacity);
+    int[] starts = scratch.places(capacity);
+    int first = 0;
+    for (int blocks = (count + MAX_ROWS - 1) / MAX_ROWS; blocks > 0; blocks--) {
+      int length = (count - first) / blocks;
+      for (int i = 0; i < length; i++) {
+        starts[i] = product.rows.starts[chosen[first + i]];
+      }
+      sum(product, x, starts, length, lines, scratch);
+      store(product, lines, chosen, first, length, out);
+      first += length;
+    }
+  }
+
+  private static void sum(
+      Product product, float[] x, int[] starts, int length, float[][] lines, Scratch scratch) {
+    int columns = (product.width + SIDE - 1) / SIDE * SIDE;
+    for (int column = 0; column < columns; column++) {
+      float bias = column < product.width ? product.bias[column] : 0;
+      Arrays.fill(lines[PASS + column], 0, length, bias);
+    }
+    int[] indices = scratch.indices(PASS);
+    float[] factors = scratch.values(SIDE * PASS);
+    float[] zeros = scratch.zeros(MAX_ROWS);
+    boolean together = starts[length - 1] - starts[0] == length - 1;
+    for (int input = 0; input < product.depth; input += PASS) {
+      int count = Math.min(PASS, product.depth - input);
+      for (int i = 0; i < count; i++) {
+        indices[i] = i;
+      }
+      if (together) {
+        for (int i = 0; i < count; i++) {
+          System.arraycopy(x, starts[0] + product.rows.offsets[input + i], lines[i], 0, length);
+        }
+      } else {
+        for (int i = 0; i < count; i += SIDE) {
+          gather(x, starts, length, product.rows.offsets, input + i, lines, i);
+        }
+      }
+      for (int column = 0; column < columns; column += SIDE) {
+        copyWeights(product, input, count, column, factors);
+        FmaBlock.add(lines, indices, factors, count, lines, PASS + column, zeros, length);
+      }
+    }
+  }
+
+  /** Copies three inputs of each row to three lines. Past the last input, it repeats that one. */
+  private static void gather(
+      float[] x, int[] starts, int length, int[] offsets, int input, float[][] lines, int line) {
+    int last = offsets.length - 1;
+    int offset0 = offsets[input];
+    int offset1 = offsets[Math.min(input + 1, last)];
+    int offset2 = offsets[Math.min(input + 2, last)];
+    float[] line0 = lines[line];
+    float[] line1 = lines[line + 1];
+    float[] line2 = lines[line + 2];
+    for (int i = 0; i < length; i++) {
+      int start = starts[i];
+      line0[i] = x[start + offset0];
+      line1[i] = x[start + offset1];
+      line2[i] = x[start + offset2];
+    }
+  }
+
+  private static void copyWeights(
+      Product product, int input, int count, int column, float[] factors) {
+    int second = Math.min(column + 1, product.width - 1);
+    int third = Math.min(column + 2, product.width - 1);
+    for (int i = 0; i < count; i++) {
+      float[] weights = product.matrix.rows[input + i];
+      factors[SIDE * i] = weights[column];
+      factors[SIDE * i + 1] = weights[second];
+      factors[SIDE * i + 2] = weights[third];
+    }
+  }
+
+  private static void store(
+      Product product, float[][] lines, int[] chosen, int first, int length, float[] out) {
+    boolean together = chosen[first + length - 1] - chosen[first] == length - 1;
+    int rowStep = product.byColumn ? 1 : product.width;
+    int columnStep = product.byColumn ? product.rows.count() : 1;
+    for (int column = 0; column < product.width; column++) {
+      float[] sums = lines[PASS + column];
+      product.activate(sums, length);
+      if (product.byColumn && together) {
+        System.arraycopy(sums, 0, out, column * columnStep + chosen[first], length);
+      } else {
+        for (int i = 0; i < length; i++) {
+          out[column * columnStep + chosen[first + i] * rowStep] = sums[i];
+        }
+      }
+    }
+  }
+}

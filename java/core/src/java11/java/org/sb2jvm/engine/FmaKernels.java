@@ -1,0 +1,78 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+
+/**
+ * Kernels for Java 11 and later on a processor with fused multiply-add. Their loops are small and
+ * simple enough for the JIT to vectorise.
+ */
+class FmaKernels extends Kernels {
+  /** From this length, a vectorised loop repays the single steps before and after it. */
+  static final int LONG = 96;
+
+  /** Called by name from {@link KernelChoice}. Returns null if these kernels would be slow. */
+  static Kernels kernels() {
+    // Without the instruction, Math.fma computes with BigDecimal and answers any NaN with the
+    // standard one, whereas processors hand on the bits of the NaN that they were given.
+    long marked = 0x7ff8000000000123L;
+    double result = Math.fma(Double.longBitsToDouble(marked), 2, 1);
+    return Double.doubleToRawLongBits(result) == marked ? new FmaKernels() : null;
+  }
+
+  @Override
+  int[] groupSizes() {
+    return new int[] {256, 120, 30, 6};
+  }
+
+  @Override
+  boolean prefersColumns(int rows, int width, boolean sparse) {
+    return alongRows(rows, width, sparse);
+  }
+
+  /** Loops run along the longer side, but along the rows they cannot skip zeros. */
+  private static boolean alongRows(int rows, int width, boolean sparse) {
+    boolean skipsWell = sparse && (width < Product.NARROW || width >= FmaRow.USUAL);
+    return rows >= LONG && width < LONG && !skipsWell;
+  }
+
+  @Override
+  void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+    if (alongRows(count, product.width, product.sparse)) {
+      FmaColumns.multiply(product, x, chosen, count, out, scratch);
+      return;
+    }
+    int done = 0;
+    for (; product.width >= LONG && done + FmaTiles.ROWS <= count; done += FmaTiles.ROWS) {
+      FmaTiles.multiply(product, x, chosen, done, out, scratch);
+    }
+    for (; done < count; done++) {
+      multiplyOne(product, x, chosen[done], out, scratch);
+    }
+  }
+
+  @Override
+  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
+    FmaRow.multiply(product, x, out, scratch);
+  }
+
+  @Override
+  int mismatch(float[] a, float[] b, int from, int to) {
+    int distance = Arrays.mismatch(a, from, to, b, from, to);
+    return distance < 0 ? to : from + distance;
+  }
+
+  @Override
+  void tanh(float[] values, float scale, float shift, float[] out, int size) {
+    // Two loops, because one would be too large to vectorise.
+    for (int i = 0; i < size; i++) {
+      out[i] = Math.min(Math.max(scale * values[i], -Tanh.LIMIT), Tanh.LIMIT);
+    }
+    for (int i = 0; i < size; i++) {
+      float x = out[i];
+      float s = x * x;
+      float p = Math.fma(Math.fma(Math.fma(s, Tanh.P4, Tanh.P3), s, Tanh.P2), s, Tanh.P1);
+      float q = Math.fma(Math.fma(Math.fma(s, Tanh.Q4, Tanh.Q3), s, Tanh.Q2), s, Tanh.Q1);
+      out[i] = Math.fma(x * Math.fma(p, s, 1) / Math.fma(q, s, 1), scale, shift);
+    }
+  }
+}

@@ -1,0 +1,177 @@
+package org.sb2jvm.engine;
+
+import static java.lang.Math.fma;
+
+/**
+ * Multiplies one row, as a weighted sum of the rows of the weights.
+ *
+ * <p>HotSpot does not vectorise a dot product. It does vectorise adding arrays into another at the
+ * same index, if the loop's body is small: four arrays at a time, on JDK 17.
+ */
+final class FmaRow {
+  /** The default width of Stable-Baselines' layers, and of two of the Nature CNN's. */
+  static final int USUAL = 64;
+
+  private static final int STRIP = 4;
+
+  private FmaRow() {}
+
+  static void multiply(Product product, float[] x, float[] out, Scratch scratch) {
+    int[] inputs = product.sparse ? scratch.indices(product.depth) : product.everyInput;
+    int count = product.sparse ? Rows.listNonZero(x, product.depth, inputs) : product.depth;
+    // Panels, which this class reads only while the Vector API warms up, do not vectorise here.
+    if (product.width >= Product.NARROW && product.matrix.stride == 0) {
+      System.arraycopy(product.bias, 0, out, 0, product.width);
+      add(product.matrix.rows, x, inputs, count, out, product.width);
+    } else if (product.paired) {
+      for (int column = 0; column < product.width; column += STRIP) {
+        pairedStrip(product, x, inputs, count, out, column);
+      }
+    } else {
+      for (int column = 0; column < product.width; column += STRIP) {
+        strip(product, x, inputs, count, out, column);
+      }
+    }
+    product.activate(out, product.width);
+  }
+
+  /** Adds {@code x[k] * weights[k]} to the sums, for the first {@code count} of the inputs. */
+  private static void add(
+      float[][] weights, float[] x, int[] inputs, int count, float[] sums, int width) {
+    int i = 0;
+    for (; width == USUAL && i + 8 <= count; i += 8) {
+      addEight(weights, x, inputs, i, sums);
+    }
+    for (; i + 4 <= count; i += 4) {
+      if (width < FmaKernels.LONG) {
+        addShort(weights, x, inputs, i, sums, width);
+      } else {
+        addLong(weights, x, inputs, i, sums, width);
+      }
+    }
+    for (; i < count; i++) {
+      float[] a = weights[inputs[i]];
+      float p = x[inputs[i]];
+      for (int j = 0; j < width; j++) {
+        sums[j] = fma(p, a[j], sums[j]);
+      }
+    }
+  }
+
+  /** In a loop of constant length, JDK 17 vectorises eight terms. */
+  private static void addEight(float[][] weights, float[] x, int[] inputs, int i, float[] sums) {
+    float[] a = weights[inputs[i]];
+    float[] b = weights[inputs[i + 1]];
+    float[] c = weights[inputs[i + 2]];
+    float[] d = weights[inputs[i + 3]];
+    float[] e = weights[inputs[i + 4]];
+    float[] f = weights[inputs[i + 5]];
+    float[] g = weights[inputs[i + 6]];
+    float[] h = weights[inputs[i + 7]];
+    float p = x[inputs[i]];
+    float q = x[inputs[i + 1]];
+    float r = x[inputs[i + 2]];
+    float s = x[inputs[i + 3]];
+    float t = x[inputs[i + 4]];
+    float u = x[inputs[i + 5]];
+    float v = x[inputs[i + 6]];
+    float w = x[inputs[i + 7]];
+    for (int j = 0; j < USUAL; j++) {
+      float half = fma(s, d[j], fma(r, c[j], fma(q, b[j], fma(p, a[j], sums[j]))));
+      sums[j] = fma(w, h[j], fma(v, g[j], fma(u, f[j], fma(t, e[j], half))));
+    }
+  }
+
+  private static void addShort(
+      float[][] weights, float[] x, int[] inputs, int i, float[] sums, int width) {
+    float[] a = weights[inputs[i]];
+    float[] b = weights[inputs[i + 1]];
+    float[] c = weights[inputs[i + 2]];
+    float[] d = weights[inputs[i + 3]];
+    float p = x[inputs[i]];
+    float q = x[inputs[i + 1]];
+    float r = x[inputs[i + 2]];
+    float s = x[inputs[i + 3]];
+    for (int j = 0; j < width; j++) {
+      sums[j] = fma(s, d[j], fma(r, c[j], fma(q, b[j], fma(p, a[j], sums[j]))));
+    }
+  }
+
+  /** A copy, because HotSpot picks a loop's vector width from the mean length that it has seen. */
+  private static void addLong(
+      float[][] weights, float[] x, int[] inputs, int i, float[] sums, int width) {
+    float[] a = weights[inputs[i]];
+    float[] b = weights[inputs[i + 1]];
+    float[] c = weights[inputs[i + 2]];
+    float[] d = weights[inputs[i + 3]];
+    float p = x[inputs[i]];
+    float q = x[inputs[i + 1]];
+    float r = x[inputs[i + 2]];
+    float s = x[inputs[i + 3]];
+    for (int j = 0; j < width; j++) {
+      sums[j] = fma(s, d[j], fma(r, c[j], fma(q, b[j], fma(p, a[j], sums[j]))));
+    }
+  }
+
+  /** Computes four columns, one number at a time. */
+  private static void strip(
+      Product product, float[] x, int[] inputs, int count, float[] out, int column) {
+    float[][] weights = product.matrix.rows;
+    int stride = product.matrix.stride;
+    int start = product.matrix.start(column);
+    float a = product.bias[column];
+    float b = product.bias[column + 1];
+    float c = product.bias[column + 2];
+    float d = product.bias[column + 3];
+    for (int i = 0; i < count; i++) {
+      float value = x[inputs[i]];
+      float[] row = weights[inputs[i]];
+      int at = inputs[i] * stride + start;
+      a = fma(value, row[at], a);
+      b = fma(value, row[at + 1], b);
+      c = fma(value, row[at + 2], c);
+      d = fma(value, row[at + 3], d);
+    }
+    out[column] = a;
+    out[column + 1] = b;
+    out[column + 2] = c;
+    out[column + 3] = d;
+  }
+
+  private static void pairedStrip(
+      Product product, float[] x, int[] inputs, int count, float[] out, int column) {
+    float[][] weights = product.matrix.rows;
+    int stride = product.matrix.stride;
+    int start = product.matrix.start(column);
+    float a = product.bias[column];
+    float b = product.bias[column + 1];
+    float c = product.bias[column + 2];
+    float d = product.bias[column + 3];
+    float e = 0;
+    float f = 0;
+    float g = 0;
+    float h = 0;
+    for (int i = 0; i < count; i += 2) {
+      float value = x[inputs[i]];
+      float[] row = weights[inputs[i]];
+      int at = inputs[i] * stride + start;
+      a = fma(value, row[at], a);
+      b = fma(value, row[at + 1], b);
+      c = fma(value, row[at + 2], c);
+      d = fma(value, row[at + 3], d);
+      if (i + 1 < count) {
+        value = x[inputs[i + 1]];
+        row = weights[inputs[i + 1]];
+        at = inputs[i + 1] * stride + start;
+        e = fma(value, row[at], e);
+        f = fma(value, row[at + 1], f);
+        g = fma(value, row[at + 2], g);
+        h = fma(value, row[at + 3], h);
+      }
+    }
+    out[column] = a + e;
+    out[column + 1] = b + f;
+    out[column + 2] = c + g;
+    out[column + 3] = d + h;
+  }
+}

@@ -1,0 +1,43 @@
+package org.sb2jvm.engine;
+
+/**
+ * Holds a plan to the limits that {@link Program#plan} states, so that a small file cannot ask for
+ * all of a JVM's memory or time. The exporter applies the same rules to the graph's shapes.
+ */
+final class Budget {
+  /** Numbers that the operators may read and write, besides one for each byte of the file. */
+  static final long MAX_NUMBERS = 1L << 26;
+
+  /** Multiplications and comparisons that products and pools may take. */
+  static final long MAX_WORK = 1L << 34;
+
+  private final long numberLimit;
+  private long numbers;
+  private double work;
+
+  Budget(int fileBytes) {
+    this.numberLimit = MAX_NUMBERS + fileBytes;
+  }
+
+  /** Counts numbers that an operator reads or writes. */
+  void count(long more) {
+    expect(more);
+    numbers += more;
+  }
+
+  /** Refuses, before their memory is allocated, numbers that will be counted later. */
+  void expect(long more) {
+    if (numbers + more > numberLimit) {
+      throw new UnsupportedModelException(
+          "the graph passes the limit of " + numberLimit + " numbers");
+    }
+  }
+
+  void spend(int outputs, long operationsEach) {
+    work += (double) outputs * operationsEach;
+    if (work > MAX_WORK) {
+      throw new UnsupportedModelException(
+          "the graph passes the limit of " + MAX_WORK + " operations");
+    }
+  }
+}

@@ -1,0 +1,87 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+import java.util.BitSet;
+
+/** Assigns a buffer to each slot that varies, and hands it on once no later step reads the slot. */
+final class Buffers {
+  private static final int NONE = -1;
+
+  private final int[] bufferOfSlot;
+  private final int[] lengths;
+  private int count;
+
+  Buffers(Step[] steps, int[] slotLengths, Tensor[] inputs, Tensor[] outputs) {
+    bufferOfSlot = new int[slotLengths.length];
+    Arrays.fill(bufferOfSlot, NONE);
+    lengths = new int[inputs.length + steps.length];
+    int[] lastReader = new int[slotLengths.length];
+    for (int i = 0; i < steps.length; i++) {
+      for (int slot : steps[i].inputs) {
+        lastReader[slot] = i;
+      }
+    }
+    // The unused rows of a group keep their last inputs, which are ordinary numbers.
+    for (Tensor input : inputs) {
+      assign(input.slot, count++, slotLengths);
+      lastReader[input.slot] = NONE;
+    }
+    for (Tensor output : outputs) {
+      lastReader[output.slot] = NONE;
+    }
+    BitSet free = new BitSet();
+    for (int i = 0; i < steps.length; i++) {
+      int output = steps[i].output;
+      boolean remembers = steps[i].reusedPatches() != null;
+      int buffer = remembers || free.isEmpty() ? count++ : closest(free, slotLengths[output]);
+      free.clear(buffer);
+      assign(output, buffer, slotLengths);
+      if (remembers) {
+        lastReader[output] = NONE;
+      }
+      for (int slot : steps[i].inputs) {
+        if (lastReader[slot] == i && bufferOfSlot[slot] != NONE) {
+          free.set(bufferOfSlot[slot]);
+        }
+      }
+    }
+  }
+
+  private void assign(int slot, int buffer, int[] slotLengths) {
+    bufferOfSlot[slot] = buffer;
+    lengths[buffer] = Math.max(lengths[buffer], slotLengths[slot]);
+  }
+
+  /** Returns the free buffer whose length is nearest to the given one. */
+  private int closest(BitSet free, int length) {
+    int best = free.nextSetBit(0);
+    for (int buffer = best; buffer >= 0; buffer = free.nextSetBit(buffer + 1)) {
+      if (Math.abs(lengths[buffer] - length) < Math.abs(lengths[best] - length)) {
+        best = buffer;
+      }
+    }
+    return best;
+  }
+
+  /** Returns how many numbers the buffers hold. */
+  long size() {
+    long size = 0;
+    for (int length : lengths) {
+      size += length;
+    }
+    return size;
+  }
+
+  /** Puts new buffers into the slots that vary. */
+  void allocate(float[][] slots) {
+    float[][] buffers = new float[count][];
+    for (int buffer = 0; buffer < count; buffer++) {
+      buffers[buffer] = new float[lengths[buffer]];
+    }
+    for (int slot = 0; slot < slots.length; slot++) {
+      if (bufferOfSlot[slot] != NONE) {
+        slots[slot] = buffers[bufferOfSlot[slot]];
+      }
+    }
+  }
+}

@@ -1,0 +1,58 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+import java.util.List;
+
+/** Plans Gemm, and MatMul with constant weights, as a product along the last axis. */
+final class Dense {
+  private Dense() {}
+
+  static Tensor gemm(Planner planner, Node node) {
+    node.expect(2, 3, "alpha", "beta", "transA", "transB");
+    node.expectDefault("alpha", 1f);
+    node.expectDefault("beta", 1f);
+    node.expectDefault("transA", 0);
+    node.expectDefault("transB", 0);
+    Tensor bias = node.has(2) ? planner.input(node, 2) : planner.schedule.absent(1);
+    Tensor x = planner.input(node, 0).ofRank(2);
+    return plan(planner, node, x, planner.input(node, 1).ofRank(2), bias);
+  }
+
+  /** Takes the node's second input as {@code weights}. */
+  static Tensor plan(Planner planner, Node node, Tensor x, Tensor weights, Tensor bias) {
+    Schedule schedule = planner.schedule;
+    int last = x.rank() - 1;
+    int depth = weights.shape[0];
+    if (x.shape[last] != depth) {
+      throw Shapes.mismatch(x.shape, weights.shape);
+    }
+    schedule.requireConstant(weights);
+    int stride = schedule.kernels.stride(weights.shape[1], false);
+    List<?> key = Arrays.asList(node.inputs.get(1), stride);
+    Matrix matrix = schedule.weights.matrices.get(key);
+    if (matrix == null) {
+      matrix = new Matrix(weights, schedule.buffer(weights), stride);
+      schedule.weights.matrices.put(key, matrix);
+    }
+    int count = x.size / depth;
+    boolean inColumns =
+        schedule.kernels.prefersColumns(count, matrix.width, schedule.isSparse(x))
+            && liesInColumns(x, count, depth);
+    Rows rows =
+        inColumns
+            ? new Rows(Shapes.range(count), Shapes.multiples(depth, count), 1)
+            : new Rows(Shapes.multiples(count, depth), new int[1], depth);
+    Tensor source = inColumns ? x : Copy.inOrder(schedule, x);
+    return Product.plan(schedule, source, rows, matrix, bias, null)
+        .reshape(Shapes.with(x.shape, last, matrix.width));
+  }
+
+  private static boolean liesInColumns(Tensor x, int count, int depth) {
+    for (int element = 0; element < x.size; element++) {
+      if (x.position(element) != element % depth * count + element / depth) {
+        return false;
+      }
+    }
+    return true;
+  }
+}

@@ -1,0 +1,71 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+
+/** Which patches of a convolution cover each number of its one, padded image. Immutable. */
+final class Patches {
+  /** The count of numbers in the image. */
+  final int imageSize;
+
+  final int count;
+
+  private final int height;
+  private final int lineLength;
+  private final int pixelLength;
+  private final Axis down;
+  private final Axis across;
+
+  /** Takes the count of numbers that lie together for each pixel: 1 if channels come first. */
+  Patches(Window window, int imageSize, int height, int width, int pixelLength) {
+    this.imageSize = imageSize;
+    this.count = window.places[0] * window.places[1];
+    this.height = height;
+    this.lineLength = width * pixelLength;
+    this.pixelLength = pixelLength;
+    this.down = new Axis(window, 0, height);
+    this.across = new Axis(window, 1, width);
+  }
+
+  /**
+   * Marks the patches that cover a number, and returns the next index that other patches may cover.
+   */
+  int mark(int index, boolean[] marks) {
+    int line = index / lineLength;
+    int y = line % height;
+    int x = (index - line * lineLength) / pixelLength;
+    for (int row = down.first[y]; row < down.end[y]; row++) {
+      for (int column = across.first[x]; column < across.end[x]; column++) {
+        marks[row * across.places + column] = true;
+      }
+    }
+    return line * lineLength + across.next[x] * pixelLength;
+  }
+
+  /** For each pixel along one axis, the range of the window's places that reach over it. */
+  private static final class Axis {
+    final int places;
+    final int[] first;
+    final int[] end;
+
+    /** The next pixel that has another range. */
+    final int[] next;
+
+    Axis(Window window, int axis, int pixels) {
+      places = window.places[axis];
+      first = new int[pixels];
+      end = new int[pixels];
+      next = new int[pixels];
+      int stride = window.strides[axis];
+      int reach = (window.size[axis] - 1) * window.dilations[axis] + 1;
+      Arrays.fill(next, pixels);
+      for (int pixel = pixels - 1; pixel >= 0; pixel--) {
+        first[pixel] = pixel < reach ? 0 : (pixel - reach) / stride + 1;
+        end[pixel] = Math.min(pixel / stride + 1, places);
+        if (pixel + 1 < pixels) {
+          boolean same = first[pixel] == first[pixel + 1] && end[pixel] == end[pixel + 1];
+          next[pixel] = same ? next[pixel + 1] : pixel + 1;
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,65 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+
+/**
+ * Room for the kernels, which no step expects to find as it left it. Each array is at least as long
+ * as asked, and padded. The arrays grow during the first calls, and later calls allocate nothing.
+ */
+final class Scratch {
+  private int[] indices = {};
+  private int[] places = {};
+  private float[] values = {};
+  private float[] sums = {};
+  private float[] zeros = {};
+  private float[][] lines = {};
+
+  int[] indices(int length) {
+    if (indices.length < Kernels.padded(length)) {
+      indices = new int[Kernels.padded(length)];
+    }
+    return indices;
+  }
+
+  int[] places(int length) {
+    if (places.length < Kernels.padded(length)) {
+      places = new int[Kernels.padded(length)];
+    }
+    return places;
+  }
+
+  float[] values(int length) {
+    if (values.length < Kernels.padded(length)) {
+      values = new float[Kernels.padded(length)];
+    }
+    return values;
+  }
+
+  float[] sums(int length) {
+    if (sums.length < Kernels.padded(length)) {
+      sums = new float[Kernels.padded(length)];
+    }
+    return sums;
+  }
+
+  /** Returns zeros, which the caller must not change. */
+  float[] zeros(int length) {
+    if (zeros.length < Kernels.padded(length)) {
+      zeros = new float[Kernels.padded(length)];
+    }
+    return zeros;
+  }
+
+  /** Returns separate arrays: HotSpot vectorises only loops that use one index for all arrays. */
+  float[][] lines(int count, int length) {
+    if (lines.length < count) {
+      lines = Arrays.copyOf(lines, count);
+    }
+    for (int i = 0; i < count; i++) {
+      if (lines[i] == null || lines[i].length < Kernels.padded(length)) {
+        lines[i] = new float[Kernels.padded(length)];
+      }
+    }
+    return lines;
+  }
+}

@@ -1,0 +1,148 @@
+package org.sb2jvm.engine;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.sb2jvm.engine.Graph.X;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** Reusing the last frame is invisible: whatever came before, a fresh workspace gives the same. */
+class LastImageTest {
+  private static final int SIDE = 23;
+  private static final int CHANNELS = 4;
+  private static final int SIZE = SIDE * SIDE * CHANNELS;
+  private static final float[] ODD = {Float.NaN, Float.POSITIVE_INFINITY, -0f, 0, Float.MIN_VALUE};
+
+  /** Two convolutions with random windows, which give all their results. */
+  private static Graph network(Random random) {
+    Graph graph = new Graph(SIZE);
+    String image = graph.shaped(X, CHANNELS, SIDE, SIDE);
+    if (random.nextBoolean()) {
+      image = graph.shaped(X, SIDE, SIDE, CHANNELS);
+      image = graph.node("Transpose", Map.of("perm", List.of(0, 3, 1, 2)), image);
+    }
+    int side = SIDE;
+    int channels = CHANNELS;
+    for (int layer = 0; layer < 2; layer++) {
+      int size = layer == 0 ? 5 + random.nextInt(3) : 3;
+      int stride = 1 + random.nextInt(2);
+      int pad = random.nextInt(2);
+      int filters = new int[] {16, 20, 32}[random.nextInt(3)];
+      image = graph.node("Relu", graph.conv(random, image, channels, filters, size, stride, pad));
+      side = (side + 2 * pad - size) / stride + 1;
+      channels = filters;
+    }
+
+    return graph.output(image, side * side * channels);
+  }
+
+  private static float[] nextFrame(Random random, float[] last) {
+    float[] frame = last.clone();
+    switch (random.nextInt(8)) {
+      case 0 -> frame = Graph.numbers(random, SIZE, 1);
+      case 1 -> Arrays.fill(frame, 0);
+      case 2 -> frame[random.nextInt(SIZE)] = ODD[random.nextInt(ODD.length)];
+      case 3 -> frame[random.nextBoolean() ? 0 : SIZE - 1] += 1;
+      case 4 -> frame = last;
+      default -> {
+        for (int pixel = random.nextInt(5); pixel >= 0; pixel--) {
+          frame[random.nextInt(SIZE)] = random.nextFloat();
+        }
+      }
+    }
+    return frame;
+  }
+
+  @ParameterizedTest
+  @MethodSource("org.sb2jvm.engine.Graph#kernelSets")
+  void anySequenceOfFramesOnAnyThread(Kernels kernels) {
+    for (int seed = 0; seed < 6; seed++) {
+      Graph graph = network(new Random(seed));
+      Program program = graph.plan(kernels);
+      assertTrue(program.single.reusesImages());
+      int first = 2 * seed;
+      IntStream.of(first, first + 1).parallel().forEach(game -> play(graph, program, game));
+    }
+  }
+
+  private static void play(Graph graph, Program program, int seed) {
+    Random random = new Random(seed);
+    Workspace workspace = program.newWorkspace();
+    float[] frame = Graph.numbers(random, SIZE, 1);
+    for (int step = 0; step < 25; step++) {
+      frame = nextFrame(random, frame);
+      assertArrayEquals(graph.run(program.newWorkspace(), frame), graph.run(workspace, frame));
+    }
+  }
+
+  @Test
+  void computesOnlyWhatChangedAndRestsOnNoise() {
+    Random random = new Random(1);
+    Graph graph = network(random);
+    CountingKernels kernels = new CountingKernels();
+    Program program = graph.plan(kernels);
+    Workspace workspace = program.newWorkspace();
+    float[] frame = null;
+    for (int step = 0; step < 50; step++) {
+      frame = step < 6 ? Graph.numbers(random, SIZE, 1) : frame.clone();
+      frame[0] = step;
+      kernels.rows = 0;
+      float[] result = graph.run(workspace, frame);
+      int reusing = kernels.rows;
+      assertArrayEquals(graph.run(program.newWorkspace(), frame), result);
+      int afresh = kernels.rows - reusing;
+      if (step == 20) {
+        assertEquals(afresh, reusing);
+      } else if (step == 49) {
+        assertTrue(reusing < afresh / 10, reusing + " of " + afresh);
+      }
+    }
+  }
+
+  @Test
+  void anErrorInACallLeavesNothingStale() {
+    Random random = new Random(2);
+    Graph graph = network(random);
+    CountingKernels kernels = new CountingKernels();
+    Workspace workspace = graph.plan(kernels).newWorkspace();
+    graph.run(workspace, Graph.numbers(random, SIZE, 1));
+    float[] frame = Graph.numbers(random, SIZE, 1);
+
+    kernels.failing = true;
+    assertThrows(StackOverflowError.class, () -> graph.run(workspace, frame));
+    kernels.failing = false;
+
+    assertArrayEquals(graph.run(kernels, frame), graph.run(workspace, frame));
+  }
+
+  @Test
+  void largeImagesAreNotKept() {
+    Graph graph = new Graph(1100 * 1100);
+    String image = graph.conv(new Random(0), graph.shaped(X, 1, 1100, 1100), 1, 4, 8, 8, 0);
+    assertFalse(graph.output(image, 4 * 137 * 137).plan(new Kernels()).single.reusesImages());
+  }
+
+  private static final class CountingKernels extends FmaKernels {
+    int rows;
+    boolean failing;
+
+    @Override
+    void multiply(Product p, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+      if (failing) {
+        throw new StackOverflowError();
+      }
+      rows += count;
+      super.multiply(p, x, chosen, count, out, scratch);
+    }
+  }
+}
