@@ -12,7 +12,6 @@ from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.options import Format, Options, Output, spelled_as_arguments
 from sb2jvm.trainers.actor.results import Returns
-from sb2jvm.trainers.sb3.live import read_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -72,8 +71,10 @@ def export(
                     "model with its environment and pass the model."
                 )
             return export_checkpoint(Path(checkpoint_or_model), stated, output)
+        from sb2jvm.trainers.sb3.live import read_live  # An export from files starts sooner without it.
+
         name = type(checkpoint_or_model).__name__
-        policy = read_live(checkpoint_or_model, stated)
+        policy = read_live(checkpoint_or_model, stated, java_replaces)
         with guarded(f"the {name} model"):
             return write(policy, output, origin=name, stem=name, inputs=[])
 

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import replace
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -11,11 +12,22 @@ from definition import NORMALIZE, TORQUES, Case, pixels, spaces, vector
 from models import build, randomise_weights, refresh_statistics
 from oracle import play
 from replay import ReplayEnv, draw_script, wrap
-from sb3_contrib import QRDQN, CrossQ, RecurrentPPO
+from sb3_contrib import QRDQN, CrossQ, MaskablePPO, RecurrentPPO
+from sb3_contrib.common.envs import InvalidActionEnvDiscrete
+from sb3_contrib.common.maskable.utils import get_action_masks
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecCheckNan, VecEnvWrapper, VecMonitor, VecNormalize
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecCheckNan,
+    VecEnvWrapper,
+    VecMonitor,
+    VecNormalize,
+)
 from table import CASES, SMALL_CNN
 from torch import nn
 
@@ -82,7 +94,9 @@ def assert_same_actions(exported, model, env):
 @pytest.mark.parametrize("case", [case for case in (*CASES, *UNRECORDED) if not case.code], ids=lambda case: case.name)
 def test_a_live_model_needs_no_options(case):
     model, env = prepared(case)
-    assert_same_actions(sb2jvm.export(model, "model.onnx"), model, env)
+    exported = sb2jvm.export(model, "model.onnx")
+    assert "traced" not in exported.summary and "sb2jvm.test.action" in exported.metadata
+    assert_same_actions(exported, model, env)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
@@ -96,14 +110,45 @@ def test_each_activation(activation):
     [
         {"policy_kwargs": {"activation_fn": lambda: nn.LeakyReLU(0.3)}},
         {"policy_kwargs": {"activation_fn": nn.Hardshrink}},
-        {"policy_kwargs": {"activation_fn": partial(nn.Softplus, threshold=1)}},
         {"policy": type("Mine", (PPO.policy_aliases["MlpPolicy"],), {})},
     ],
     ids=str,
 )
-def test_the_users_own_code_is_refused(changes):
-    with pytest.raises(sb2jvm.Refusal, match=r"(saved with its code|Hardshrink|Softplus|Mine).*--python"):
-        sb2jvm.export(prepared(replace(PLAIN, **changes))[0])
+def test_the_users_own_code_is_traced(changes):
+    model, env = prepared(replace(PLAIN, **changes))
+    assert_same_actions(traced(model), model, env)
+
+
+def traced(model):
+    exported = sb2jvm.export(model, "model.onnx")
+    assert "traced as it runs" in exported.summary
+    return exported
+
+
+CHANGED = ["ppo-normalize-frame-stack", "sac-gsde", "crossq-box", "recurrent-cnn", "qrdqn-cnn", "td3-dict-image"]
+
+
+@pytest.mark.parametrize("case", [case for case in (*CASES, *UNRECORDED) if case.name in CHANGED], ids=lambda c: c.name)
+def test_a_forward_hook_is_traced(case):
+    model, env = prepared(case)
+    for module in model.policy.modules():
+        if isinstance(module, nn.Linear):
+            module.register_forward_hook(lambda module, inputs, result: result * 0.9 + 0.05)
+    assert_same_actions(traced(model), model, env)
+
+
+@pytest.mark.parametrize(("built", "put"), [(nn.Tanh, nn.ReLU), (nn.ReLU, partial(nn.Hardtanh, 0, 1e4))])
+def test_a_replaced_activation_is_traced(built, put):
+    model, env = prepared(replace(PLAIN, action_space=spaces.Discrete(3), policy_kwargs={"activation_fn": built}))
+    model.policy.mlp_extractor.policy_net[1] = put()
+    assert_same_actions(traced(model), model, env)
+
+
+def test_a_network_that_no_trace_holds_is_refused():
+    model, _ = prepared(PLAIN)
+    model.policy.action_net.register_forward_hook(lambda _, inputs, result: result if result.sum() > 0 else -result)
+    with pytest.raises(sb2jvm.Refusal, match="would differ from that of model"):
+        sb2jvm.export(model)
 
 
 def test_files_nearby_are_never_read(tmp_path):
@@ -146,19 +191,69 @@ class Mirror(VecEnvWrapper):
         return -observations, *rest
 
 
-@pytest.mark.parametrize(
-    ("wrapper", "words"),
-    [
-        (Mirror, "the wrapper Mirror"),
-        (type("VecMonitor", (VecNormalize,), {}), "the wrapper VecMonitor"),
-        (VecNormalize, "a second VecNormalize"),
-    ],
-)
-def test_other_wrappers_are_refused(wrapper, words):
-    model, _ = prepared(NORMALIZED)
+@pytest.mark.parametrize("wrapper", [Mirror, type("VecMonitor", (VecNormalize,), {}), VecNormalize])
+def test_any_vector_wrapper_goes_inside(wrapper):
+    model, env = prepared(NORMALIZED)
+    model.get_env().training = False
     model.set_env(wrapper(model.get_env()))
-    with pytest.raises(sb2jvm.Refusal, match=words):
-        sb2jvm.export(model)
+    model.learn(16)
+    assert_same_actions(sb2jvm.export(model), model, env)
+
+
+def played(model, env, rows="rows.npz", steps=60):
+    """Play under the real wrappers, with their statistics frozen, and save what the first Recorder saw."""
+    env.env_method("clear")
+    observation, state, starts = env.reset(), None, None
+    for _ in range(steps):
+        masks = {"action_masks": get_action_masks(env)} if isinstance(model, MaskablePPO) else {}
+        action, state = model.predict(observation, state, starts, deterministic=True, **masks)
+        observation, _, starts, _ = env.step(action)
+    env.env_method("save", rows, indices=0)
+    return dict(np.load(rows))
+
+
+def assert_replays(exported, rows):
+    assert len(np.unique(rows["action"], axis=0)) > 1
+    np.testing.assert_allclose(replay(exported.path, rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
+
+
+def pendulum():
+    class Slowed(gym.ObservationWrapper):
+        def observation(self, observation):
+            return observation / np.float32([1, 1, 8])
+
+    env = Monitor(sb2jvm.Recorder(gym.make("Pendulum-v1", max_episode_steps=25)), "monitor.csv")
+    env = gym.wrappers.NormalizeObservation(gym.wrappers.RescaleAction(Slowed(env), np.float32(-1), np.float32(1)))
+    env = gym.wrappers.TransformObservation(env, lambda x: np.clip(x, -2, 2), None)
+    return TimeFeatureWrapper(gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(env, 2)))
+
+
+@pytest.mark.parametrize("vector_class", [DummyVecEnv, SubprocVecEnv])
+def test_gymnasiums_wrappers_go_inside(vector_class):
+    env = VecNormalize(vector_class([pendulum] * 2))
+    model = PPO("MlpPolicy", env, n_steps=32, batch_size=64, n_epochs=1, seed=0).learn(64)
+    model.policy.action_net.weight.data *= 100
+    env.training = False
+    env.env_method("set_wrapper_attr", "update_running_mean", False)
+    exported = sb2jvm.export(model)
+    assert_replays(exported, played(model, env))
+    assert "Slowed, RescaleAction, NormalizeObservation" in exported.summary
+    assert sb2jvm.export(model, "held.onnx", against="rows.npz").path.exists()
+    outside = sb2jvm.export(model, "outside.onnx", java_replaces=vector_class.__name__)
+    assert "Box(-1, 1, (1,))" in outside.summary and "float[7]" in outside.summary
+    env.close()
+
+
+def test_a_loaded_model_under_a_new_normaliser_is_refused():
+    PPO("MlpPolicy", pendulum(), n_steps=64, n_epochs=1).learn(64).save("model.zip")
+    with pytest.raises(sb2jvm.Refusal, match="NormalizeObservation has seen only 0"):
+        sb2jvm.export(PPO.load("model.zip", env=pendulum()))
+
+
+def test_a_mask_is_recorded_and_passed():
+    env = DummyVecEnv([lambda: sb2jvm.Recorder(InvalidActionEnvDiscrete(6, 20, 3))])
+    model = MaskablePPO("MlpPolicy", env, seed=0)
+    assert_replays(sb2jvm.export(model), played(model, env))
 
 
 def test_a_subclass_may_change_training_but_not_predict():
@@ -169,11 +264,11 @@ def test_a_subclass_may_change_training_but_not_predict():
         sb2jvm.export(model)
 
 
-def test_a_layer_added_afterwards_is_refused():
-    model, _ = prepared(PLAIN)
+def test_a_layer_added_afterwards_is_traced():
+    model, env = prepared(PLAIN)
     model.policy.action_net.gate = nn.Linear(3, 3)
-    with pytest.raises(sb2jvm.Refusal, match=r"action_net\.gate\.weight"):
-        sb2jvm.export(model)
+    model.policy.action_net.register_forward_hook(lambda layer, inputs, result: layer.gate(result))
+    assert_same_actions(traced(model), model, env)
 
 
 def test_a_compiled_policy_exports():
@@ -191,14 +286,24 @@ class Exporter(BaseCallback):
         return True
 
 
+@pytest.mark.parametrize("hooked", [False, True])
 @pytest.mark.parametrize("name", ["ppo-normalize-frame-stack", "crossq-box", "sac-gsde"])
-def test_exporting_from_a_callback_leaves_training_as_it_was(name, tmp_path):
+def test_exporting_from_a_callback_leaves_training_as_it_was(name, hooked, tmp_path):
     def trained(callback):
         model, _ = prepared(next(case for case in CASES if case.name == name))
+        if hooked:
+            model.policy.register_forward_hook(lambda *arguments: None)
         return model.learn(32, callback).policy.state_dict()
 
     torch.testing.assert_close(trained(Exporter()), trained(None), rtol=0, atol=0)
     assert (tmp_path / "latest.onnx").exists()
+
+
+def test_a_callback_leaves_gymnasiums_wrappers_as_they_were():
+    def trained(callback):
+        return PPO("MlpPolicy", pendulum(), n_steps=16, batch_size=16, seed=0).learn(32, callback).policy.state_dict()
+
+    torch.testing.assert_close(trained(Exporter()), trained(None), rtol=0, atol=0)
 
 
 def off_policy_zip(env):

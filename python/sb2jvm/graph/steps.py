@@ -62,7 +62,7 @@ def _reduce(layer: layers.Reduce, builder: Builder, x: Tensor) -> Tensor:
 def _frame_stack(layer: layers.FrameStack, builder: Builder, x: Tensor) -> Tensor:
     if x.size != math.prod(layer.shape):
         raise misfit(f"A frame is shaped {layer.shape}", x)
-    if layer.count == 1:
+    if layer.count == 1 or not x.size:
         return builder.reshape(x, (x.size,))
     # Frames are joined along their `inner` entries, once for each position on the axes before those.
     inner = math.prod(layer.shape[layer.axis :])

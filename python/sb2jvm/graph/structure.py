@@ -14,6 +14,8 @@ from sb2jvm.policy import layers
 @lower_layer.register
 def _select(layer: layers.Select, builder: Builder, x: Tensor) -> Tensor:
     indices = np.asarray(layer.indices)
+    if not len(indices):
+        return builder.slice(x, 0, 0)
     if (np.diff(indices) == 1).all():
         return builder.slice(x, int(indices[0]), len(indices))
     if indices.max() >= x.size:
@@ -61,6 +63,8 @@ def _residual(layer: layers.Residual, builder: Builder, x: Tensor) -> Tensor:
 
 @lower_layer.register
 def _reshape(layer: layers.Reshape, builder: Builder, x: Tensor) -> Tensor:
+    if not x.size:
+        return x
     known = abs(math.prod(layer.shape))
     shape = tuple(x.size // known if size == -1 else int(size) for size in layer.shape)
     if math.prod(shape) != x.size:

@@ -1,111 +1,189 @@
 """A model in this process, with its wrapped environment. It is only read: training can go on afterwards."""
 
 import io
-from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Refusal, concerning, guarded
 from sb2jvm.loading.archives import Archive
 from sb2jvm.options import Options
-from sb2jvm.policy.arrays import Shape
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.sb3 import normalization
-from sb2jvm.trainers.sb3.checkpoint import Checkpoint
-from sb2jvm.trainers.sb3.surroundings import FieldPath, Surroundings
+from sb2jvm.policy.heads import Bernoulli, Choice, Head
+from sb2jvm.policy.layers import Chain
+from sb2jvm.tracing.comparison import checked_live
+from sb2jvm.tracing.probe.spaces import leaves, nested
+from sb2jvm.tracing.script import draw_script
+from sb2jvm.trainers.sb3 import normalization, policies
+from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.inputs import counted_from_zero
+from sb2jvm.trainers.sb3.probe.outputs import Outputs
 from sb2jvm.trainers.sb3.surroundings_from_files import surroundings_from_files
-from sb2jvm.trainers.sb3.trainer import SB3, Sb3Model
-from sb2jvm.wrappers.statistics import Statistics
-from sb2jvm.wrappers.vector import Wrappers
+from sb2jvm.trainers.sb3.trainer import SB3
+from sb2jvm.verify.rows import Rows
+from sb2jvm.wrappers.gymnasium import Wrapped, look_at
+from sb2jvm.wrappers.gymnasium.live_spaces import descends_from, is_library_code
+from sb2jvm.wrappers.tracing import heads
 
-_PACKAGES = ("stable_baselines3.", "sb3_contrib.")
-_ONLY_WATCHING = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
-_REPRODUCED = ("VecNormalize", "VecFrameStack", "VecTransposeImage")
+_SOURCE = "model.predict"
+_TRACED = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
+# The trainer's networks have these whatever their `activation_fn` is.
+_FIXED_MODULES = ("ReLU()", "Tanh()", "Flatten(", "Identity(", "Sequential()", "ModuleDict()")
 
 
-def read_live(model: Any, options: Options) -> Policy:
-    """Describe the policy that `model.save` would write, behind the wrappers of `model.get_env()`."""
-    if not any(_is_stock(kind) and kind.__name__ == "BaseAlgorithm" for kind in type(model).__mro__):
+def read_live(model: Any, options: Options, java_replaces: Any = None) -> Policy:
+    """Describe the model behind the wrappers of `model.get_env()`, and check that against `model.predict`."""
+    if not descends_from(model, "BaseAlgorithm"):
         raise TypeError(f"Expected a checkpoint's path or a Stable-Baselines3 model, not {type(model).__name__}.")
     for owner in (model, model.policy):
-        if "predict" in vars(owner) or not _is_stock(owner.predict):
-            raise Refusal(f"{type(owner).__name__} has a predict of its own, which sb2jvm cannot reproduce.")
-    if type(getattr(model.policy, "_orig_mod", model.policy)) is not model.policy_class:  # Past torch.compile.
-        raise Refusal(f"The model's policy was replaced by a {type(model.policy).__name__}, which `save` forgets.")
+        if "predict" in vars(owner) or not is_library_code(owner.predict):
+            raise Refusal(
+                f"{type(owner).__name__} has a predict of its own, which sb2jvm cannot reproduce. Write its work as a "
+                "torch function, and pass that to export_actor."
+            )
     env = model.get_env()
-    if unused := sorted(options.stated() - (SB3.options if env is None else {"no_vec_normalize"})):
-        raise Refusal(f"{', '.join(unused)} has no meaning for this live model. Leave it out, or export a saved one.")
-    saved = io.BytesIO()
-    model.save(saved)
+    if unused := options.stated() - (SB3.options if env is None else {"no_vec_normalize"}):
+        raise Refusal(f"{Options.listed(unused)} has no meaning for this live model. Leave it out, or export a file.")
+    if env is None and java_replaces is not None:
+        raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
-
-    def find_surroundings(checkpoint: Checkpoint) -> Surroundings:
+    with guarded(name), concerning(TRAINER):
+        saved = io.BytesIO()
+        model.save(saved)
+        checkpoint = Checkpoint.of(Archive(saved.getvalue(), name))
         if env is None:
-            return surroundings_from_files(checkpoint, None, options)
-        return _surroundings(checkpoint, env, options.no_vec_normalize)
-
-    with guarded(name):
-        return Sb3Model(Archive(saved.getvalue(), name), find_surroundings).stock_policy()
-
-
-def _is_stock(definition: Any) -> bool:
-    return str(definition.__module__).startswith(_PACKAGES)
+            return _without_environment(model, checkpoint, options)
+        _check_vec_normalize(model, checkpoint, options.no_vec_normalize)
+        wrapped = look_at(env, java_replaces, model.observation_space, model.num_timesteps // env.num_envs)
+        notes = [*wrapped.notes, *policies.image_notes(wrapped.observation_space)]
+        return _checked(model, checkpoint, replace(wrapped, notes=notes))
 
 
-def _surroundings(checkpoint: Checkpoint, env: Any, unnormalized: bool) -> Surroundings:
-    wrappers = Wrappers(None, frames=1, settled=True, live=True)
-    transposed: set[FieldPath] = set()
-    axes: dict[FieldPath, int] = {}
-    for name, wrapper in _wrappers(env):
-        inner, outer = _shapes(wrapper.venv), _shapes(wrapper)
-        changed = [path for path in outer if inner[path] != outer[path]]
-        if name == "VecNormalize":
-            wrappers.statistics = _statistics(wrapper)
-        elif name == "VecTransposeImage":
-            transposed.update(changed)
-        else:
-            for path in changed:
-                axis = int(np.argmax(np.not_equal(inner[path], outer[path])))
-                wrappers.frames = outer[path][axis] // inner[path][axis]
-                axes[path] = (axis + 1) % 3 if path in transposed else axis
-    if unnormalized and wrappers.normalizes:
-        raise Refusal("The model's environment normalises observations. Leave no_vec_normalize out.")
-    if not (wrappers.statistics or unnormalized) and normalization.shows_use(checkpoint):
+def _without_environment(model: Any, checkpoint: Checkpoint, options: Options) -> Policy:
+    """The options tell of the wrappers, as they do for a file. So only the network can be checked."""
+    surroundings = surroundings_from_files(checkpoint, None, options)
+    bare = look_at((checkpoint.observation_space, checkpoint.action_space))
+    policy = _checked(model, checkpoint, bare)
+    surrounded = policies.surrounded(policy, checkpoint, surroundings)
+    return surrounded if len(surrounded.steps) == len(policy.steps) else replace(surrounded, test_rows={})
+
+
+def _check_vec_normalize(model: Any, checkpoint: Checkpoint, unnormalized: bool) -> None:
+    wrapper = model.get_vec_normalize_env()
+    if wrapper is not None and wrapper.norm_obs and unnormalized:
+        raise Refusal("The model's environment normalises observations. Leave --no-vec-normalize out.")
+    if wrapper is None and not unnormalized and normalization.shows_use(checkpoint):
         raise Refusal(
             "The model was trained under VecNormalize, but its present environment has none. Wrap that with "
-            "VecNormalize.load, or pass no_vec_normalize=True if only rewards were normalised."
+            "VecNormalize.load, or pass --no-vec-normalize if only rewards were normalised."
         )
-    return Surroundings(wrappers, transposed, axes)
 
 
-def _wrappers(env: Any) -> Iterator[tuple[str, Any]]:
-    """The wrappers that change observations, from the model inwards."""
-    met = set()
-    while "venv" in vars(env):
-        name = type(env).__name__
-        if not _is_stock(type(env)) or name not in _ONLY_WATCHING + _REPRODUCED or name in met:
-            raise Refusal(
-                f"The environment has {'a second' if name in met else 'the wrapper'} {name}, and sb2jvm cannot tell "
-                "what that does to observations and actions. Save the model and export the file: the caller then "
-                "passes observations as that wrapper gives them."
-            )
-        if name in _REPRODUCED:
-            met.add(name)
-            yield name, env
-        env = env.venv
+def _checked(model: Any, checkpoint: Checkpoint, wrapped: Wrapped) -> Policy:
+    """The stock network if it acts as the model does, and otherwise a trace."""
+    from sb2jvm.tracing.live_torch import borrowed  # It imports torch, which is there only once a model is.
+
+    observation_space = _as_counted(wrapped.observation_space, checkpoint.observation_space)
+    action_space = _as_counted(wrapped.action_space, checkpoint.action_space)
+    script = draw_script(observation_space, heads(checkpoint.action_space), wrapped.moments)
+
+    def inside(policy: Policy) -> Policy:
+        return replace(
+            policy,
+            observation_space=observation_space,
+            action_space=action_space,
+            steps=[*wrapped.steps, *policy.steps],
+            action_steps=wrapped.action_steps,
+            notes=[*wrapped.notes, *policy.notes],
+        )
+
+    network = getattr(model.policy, "_orig_mod", model.policy)  # Past torch.compile.
+    is_as_built = type(network) is model.policy_class and _is_as_built(network)
+    with borrowed(model.policy) as loan, Outputs(network) as outputs:
+        predictor = _Predictor(model, outputs, wrapped.actor_observation_space, script)
+        actions = wrapped.play(script, predictor.act)
+        scores = np.array(predictor.scores)
+        if is_as_built:
+            with suppress(Refusal):  # Whatever is wrong with it, the trace may still be right.
+                stock = inside(policies.stock_policy(checkpoint))
+                deciding_scores = None if outputs.decides else scores[:, : predictor.width]
+                checked = checked_live(_scoring(stock), script, actions, _SOURCE, deciding_scores)
+                return replace(stock, notes=checked.notes, test_rows=checked.test_rows)
+        traced = loan.trace(*outputs.to_trace(predictor.state), quick=True)
+        policy = inside(policies.traced_policy(checkpoint, traced, outputs.report))
+    return checked_live(replace(policy, notes=[*policy.notes, _TRACED]), script, actions, _SOURCE, scores)
 
 
-def _shapes(env: Any) -> dict[FieldPath, Shape]:
-    space = env.observation_space
-    return {(key,): part.shape for key, part in space.spaces.items()} if space.shape is None else {(): space.shape}
+def _is_as_built(network: Any) -> bool:
+    """False for changes that the check could miss, since they may show only for rare observations."""
+    try:
+        activation = repr(network.activation_fn()) if hasattr(network, "activation_fn") else "ReLU()"
+    except TypeError:
+        return False
+    expected = [activation, *_FIXED_MODULES]
+    if limit := getattr(getattr(network, "actor", None), "clip_mean", None):  # It bounds the mean under gSDE.
+        expected.append(f"Hardtanh(min_val={-limit}, max_val={limit})")
+    for module in network.modules():
+        patched = any(callable(value) and hasattr(type(module), name) for name, value in vars(module).items())
+        if patched or module._forward_hooks or module._forward_pre_hooks:
+            return False
+        if is_library_code(type(module)):
+            continue
+        if not type(module).__module__.startswith("torch."):
+            return False
+        if not (module._modules or module._parameters or repr(module).startswith(tuple(expected))):
+            return False
+    return True
 
 
-def _statistics(wrapper: Any) -> Statistics:
-    running = wrapper.obs_rms if wrapper.norm_obs else {}
-    by_path: dict[FieldPath, Any] = (
-        {(key,): part for key, part in running.items()} if isinstance(running, dict) else {(): running}
-    )
-    moments = {path: (np.array(part.mean), np.array(part.var)) for path, part in by_path.items()}
-    return Statistics(Path("VecNormalize"), moments, float(wrapper.clip_obs), float(wrapper.epsilon))
+def _scoring(policy: Policy) -> Policy:
+    """The same policy, but with its logits, values or mean at the network's end, where the check compares them."""
+    head = policy.heads[0]
+    scores: Chain
+    without: Head
+    if isinstance(head, Choice):
+        scores, without = head.scores, replace(head, scores=())
+    elif isinstance(head, Bernoulli):
+        scores, without = head.logits, replace(head, logits=())
+    else:
+        scores, without = head.mean, replace(head, mean=(), std=None)
+    return replace(policy, network=[*policy.network, *scores], heads=[without])
+
+
+def _as_counted(java: spaces.Space, model: spaces.Space) -> spaces.Space:
+    """Java's space, where each choice that reaches the trainer as it is counts from 0, as the trainer counts."""
+    own = {field.path: str(field.space) for field in spaces.fields(model)}
+    counted = {field.path: field.space for field in spaces.fields(counted_from_zero(java))}
+    kept = {field.path: field.space for field in spaces.fields(java) if own.get(field.path) != str(field.space)}
+    return spaces.with_leaves(java, {**counted, **kept})
+
+
+class _Predictor:
+    """Calls `model.predict` for each row of a script, and keeps what the network gave."""
+
+    def __init__(self, model: Any, outputs: Outputs, space: spaces.Space, script: Rows) -> None:
+        self.state: Any = None
+        self.scores: list[Array] = []
+        self.width = 0
+        """The size of the network's first output, which alone decides the action."""
+        self._model = model
+        self._outputs = outputs
+        self._fields = spaces.fields(space)
+        self._script = script
+
+    def act(self, flat: Array, row: int) -> Array:
+        space, parts = self._model.observation_space, []
+        for field, leaf in zip(self._fields, leaves(space, space), strict=True):
+            dtype = field.space.dtype if isinstance(field.space, spaces.Box) else leaf.dtype
+            parts.append(flat[field.offset : field.indices.stop].astype(dtype).reshape(1, *leaf.shape))
+        mask = {"action_masks": self._script["mask"][row : row + 1] > 0} if self._outputs.masked else {}
+        starts = self._script["episode_start"][row : row + 1]
+        action, self.state = self._model.predict(nested(space, iter(parts)), self.state, starts, True, **mask)
+        given = [tensor.detach().cpu().numpy().ravel() for tensor in self._outputs.tensors]
+        self.width = len(given[0])
+        self.scores.append(np.concatenate(given))
+        return np.asarray(action)

@@ -1,4 +1,4 @@
-"""The spaces of a running Gymnasium or Gym, known by their classes' names so that neither is imported."""
+"""The classes and spaces of a running Gymnasium, Gym or Stable-Baselines3, known by name so that none is imported."""
 
 from typing import Any
 
@@ -6,6 +6,18 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
+
+_LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "sb3_contrib.", "sb2jvm.")
+
+
+def is_library_code(definition: Any) -> bool:
+    """Whether a class or a function comes with the libraries, and is not the user's."""
+    return str(definition.__module__).startswith(_LIBRARIES)
+
+
+def descends_from(value: Any, *names: str) -> bool:
+    """`isinstance`, for the libraries' classes of these names."""
+    return any(base.__name__ in names and is_library_code(base) for base in type(value).__mro__)
 
 
 def kind_of(space: Any) -> str | None:

@@ -1,6 +1,10 @@
 """Finds where a Stable-Baselines3 policy's network ends, by watching it act."""
 
-from typing import Any, Dict, List
+import inspect
+from typing import Any, Callable, Dict, List, Tuple
+
+from ....tracing.probe import spaces
+from ....tracing.probe.tensors import Tensors
 
 _STOCK = ("stable_baselines3.", "sb3_contrib.")
 
@@ -9,13 +13,16 @@ class Outputs:
     """After each `_predict`, `tensors` are the Q-values or a stock distribution's parameters.
 
     Where the action does not come straight from those, they are the action itself, and the network `decides`.
+    The policy is watched until the end of the `with` block.
     """
 
     def __init__(self, policy: Any) -> None:
         self.observation: Any = None
         self.tensors: List[Any] = []
         self.decides = self.tanh = False
-        self.predict = policy._predict
+        self.masked = "action_masks" in inspect.signature(policy.predict).parameters
+        self._own_predict = policy._predict
+        self._originals: List[Tuple[Any, Dict[str, Any]]] = []
         self._policy = policy
         self._seen: Dict[str, Any] = {}
         self._distribution = getattr(getattr(policy, "actor", policy), "action_dist", None)
@@ -24,9 +31,45 @@ class Outputs:
             self._watch(self._distribution, "mode")
         for name in ("q_net", "quantile_net"):
             values = getattr(policy, name, None)
-            if values is not None and _is_stock(self.predict) and _is_stock(values._predict):
+            if values is not None and _is_stock(self._own_predict) and _is_stock(values._predict):
                 self._watch(values, "forward")
-        policy._predict = self._predict
+        self._patch(policy, "_predict", self._predict)
+
+    def __enter__(self) -> "Outputs":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        for owner, attributes in reversed(self._originals):
+            vars(owner).clear()
+            vars(owner).update(attributes)
+
+    @property
+    def report(self) -> Dict[str, Any]:
+        rescales = self._policy.squash_output
+        return {"decides": self.decides, "masked": self.masked, "tanh": self.tanh, "rescales": rescales}
+
+    def to_trace(self, state: Any) -> Tuple[Tensors, Callable[[Tensors], Tensors]]:
+        """Inputs like those of the last `predict`, which gave this `state`, and the function to trace on them."""
+        space = self._policy.observation_space
+        observation = spaces.leaves(space, self.observation)
+        recurrent = "lstm_states" in inspect.signature(self._own_predict).parameters
+        zero = observation[0].new_zeros(1).float()
+        example = Tensors(observation, state=[zero.new_tensor(part) for part in state] if recurrent else [])
+
+        def forward(given: Tensors) -> Tensors:
+            nested = spaces.nested(space, iter(given.observation))
+            if recurrent:
+                memory = {"lstm_states": tuple(given.state), "episode_starts": zero}
+                given = given._replace(next_state=self._predict(nested, deterministic=True, **memory)[1])
+            else:
+                self._predict(nested, deterministic=True)
+            return given._replace(outputs=self.tensors)
+
+        return example, forward
+
+    def _patch(self, owner: Any, name: str, method: Any) -> None:
+        self._originals.append((owner, dict(vars(owner))))
+        setattr(owner, name, method)
 
     def _watch(self, owner: Any, name: str) -> None:
         method = getattr(owner, name)
@@ -36,13 +79,13 @@ class Outputs:
             self._seen[name] = [*arguments, *keywords.values()][0] if name == "proba_distribution" else result
             return result
 
-        setattr(owner, name, watched)
+        self._patch(owner, name, watched)
 
     def _predict(self, observation: Any, *arguments: Any, **keywords: Any) -> Any:
         self._seen.clear()
         # A features extractor may change a Dict in place.
         self.observation = dict(observation) if isinstance(observation, dict) else observation
-        result = self.predict(observation, *arguments, **keywords)
+        result = self._own_predict(observation, *arguments, **keywords)
         action = result[0] if isinstance(result, tuple) else result
         parameters = self._parameters(action)
         self.tensors, self.decides = parameters or [action], not parameters

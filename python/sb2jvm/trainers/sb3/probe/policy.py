@@ -4,7 +4,6 @@ Only the policy is built. An algorithm's `predict` adds nothing to a determinist
 """
 
 import base64
-import inspect
 import json
 import re
 import sys
@@ -18,7 +17,6 @@ from stable_baselines3.common import vec_env
 
 from ....tracing.probe import spaces, torch_graphs
 from ....tracing.probe.script import Script
-from ....tracing.probe.tensors import Tensors
 from ....tracing.probe.user_code import Loader, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 from .outputs import Outputs
@@ -32,21 +30,20 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     script = Script(gym, job, folder)
     policy = _load(folder, loader, spaces.build(gym, job["model_space"]), script.action_space)
     outputs = Outputs(policy)
-    masked = "action_masks" in inspect.signature(policy.predict).parameters
 
     environment = wrap(vec_env, script.environment(), job["wrappers"], loader)
     observation, state = environment.reset(), None
     while not script.finished:
-        mask = {"action_masks": script.present("mask")[None] > 0} if masked else {}
+        mask = {"action_masks": script.present("mask")[None] > 0} if outputs.masked else {}
         starts = np.array([script.present("episode_start")])
         action, state = policy.predict(observation, state, starts, deterministic=True, **mask)
         script.outputs = torch_graphs.arrays(outputs.tensors)
         observation = environment.step(action)[0]
     script.save()
 
-    report = {"decides": outputs.decides, "masked": masked, "tanh": outputs.tanh, "rescales": policy.squash_output}
+    report = outputs.report
     if job["trace"]:
-        report["network"] = _trace(policy, outputs, state, folder)
+        report["network"] = torch_graphs.trace(policy, *outputs.to_trace(state), folder)
     return report
 
 
@@ -77,22 +74,3 @@ def _load(folder: Path, loader: Loader, observation_space: Any, action_space: An
 def _attribute(value: Any, loader: Loader) -> Any:
     pickled = isinstance(value, dict) and ":serialized:" in value
     return loader.loads(base64.b64decode(value[":serialized:"])) if pickled else value
-
-
-def _trace(policy: Any, outputs: Outputs, state: Any, folder: Path) -> Dict[str, Any]:
-    space = policy.observation_space
-    recurrent = "lstm_states" in inspect.signature(outputs.predict).parameters
-    example = Tensors(
-        spaces.leaves(space, outputs.observation), state=[torch.as_tensor(part) for part in state] if recurrent else []
-    )
-
-    def forward(given: Tensors) -> Tensors:
-        observation = spaces.nested(space, iter(given.observation))
-        if recurrent:
-            memory = {"lstm_states": tuple(given.state), "episode_starts": torch.zeros(1)}
-            given = given._replace(next_state=policy._predict(observation, deterministic=True, **memory)[1])
-        else:
-            policy._predict(observation, deterministic=True)
-        return given._replace(outputs=outputs.tensors)
-
-    return torch_graphs.trace(policy, example, forward, folder)

@@ -1,0 +1,81 @@
+"""Describes a model's policy: first in the model's own spaces, and then behind its environment's wrappers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sb2jvm.errors import CustomNetwork, concerning
+from sb2jvm.loading.records import full_name
+from sb2jvm.policy import spaces
+from sb2jvm.policy.description import Network, Policy
+from sb2jvm.policy.heads import Continuous, Head
+from sb2jvm.policy.layers import Chain
+from sb2jvm.tracing.recording import Traced
+from sb2jvm.trainers.sb3 import algorithms, inputs
+from sb2jvm.trainers.sb3.actions import action_head, box_head
+from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.networks import stock_network
+from sb2jvm.trainers.sb3.surroundings import Surroundings
+
+
+def stock_policy(checkpoint: Checkpoint) -> Policy:
+    """The policy with the network that the trainer builds from the saved settings."""
+    algorithm = algorithms.identify(checkpoint.data)
+    if algorithm is None:
+        raise CustomNetwork(f"The policy class {full_name(checkpoint.data['policy_class'])} is your own")
+    with concerning(TRAINER, algorithm.name):
+        network = stock_network(checkpoint, algorithm.family)
+        head = action_head(checkpoint, algorithm, network)
+        return _policy(checkpoint, algorithm, inputs.encoding(checkpoint), network.body, head)
+
+
+def traced_policy(checkpoint: Checkpoint, traced: Traced, report: Mapping[str, Any]) -> Policy:
+    """`report` is that of `probe.outputs.Outputs`, which watched the policy act."""
+    algorithm = algorithms.identify(checkpoint.data) or algorithms.by_attributes(
+        checkpoint.data, report["masked"], recurrent="state" in traced.layer.graph.inputs
+    )
+    network, space = Network([], *traced.parts), checkpoint.action_space
+    head: Head
+    if isinstance(space, spaces.Box):
+        head = box_head(space, network, report["tanh"], report["rescales"])
+    elif report["decides"]:
+        head = Continuous([])
+    else:
+        head = action_head(checkpoint, algorithm, network)
+    return _policy(checkpoint, algorithm, [], traced.chain(), head)
+
+
+def _policy(
+    checkpoint: Checkpoint, algorithm: algorithms.Algorithm, encoding: Chain, network: Chain, head: Head
+) -> Policy:
+    notes = []
+    own_spaces = checkpoint.observation_space, checkpoint.action_space
+    for saved in own_spaces:
+        if str(saved) != str(inputs.counted_from_zero(saved)):
+            notes.append(f"The trainer ignores the start of {saved} and counts from 0, and so does the export.")
+    if checkpoint.arguments.get("sde_net_arch") is not None:
+        notes.append("Cannot sample, since the exploration network of sde_net_arch is not exported.")
+    observation_space, action_space = map(inputs.counted_from_zero, own_spaces)
+    return Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
+
+
+def surrounded(policy: Policy, checkpoint: Checkpoint, surroundings: Surroundings) -> Policy:
+    """The policy behind the wrappers that files and options tell of."""
+    own_space, unwrapping = surroundings.unwrap(checkpoint)
+    space, wrappers = inputs.counted_from_zero(own_space), surroundings.wrappers
+    return replace(
+        policy,
+        observation_space=space,
+        steps=[*unwrapping, *policy.steps],
+        notes=[*wrappers.notes(space), *image_notes(space), *policy.notes],
+        side_files=wrappers.side_files,
+    )
+
+
+def image_notes(space: spaces.Space) -> list[str]:
+    notes = []
+    for field in spaces.fields(space):
+        if inputs.is_image(field.space):
+            image = f"the image {field.path[0]}" if field.path else "images"
+            notes.append(f"Takes {image} shaped {'x'.join(map(str, field.space.shape))}, from 0 to 255.")
+    return notes

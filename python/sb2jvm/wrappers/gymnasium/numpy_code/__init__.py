@@ -1,0 +1,1 @@
+"""Records what NumPy code computes, as a chain of steps."""

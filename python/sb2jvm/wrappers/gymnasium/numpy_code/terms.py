@@ -1,0 +1,97 @@
+"""Flat vectors that are known by the steps that compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.layers import Chain, Constant, Layer, Select
+
+_MOST_STEPS = 2000
+
+
+class Unrecordable(BaseException):
+    """The code does something that no graph holds. The message ends a sentence whose subject is the wrapper.
+
+    It is no `Exception`, so that a wrapper's own `except Exception` cannot hide it.
+    """
+
+
+@dataclass(eq=False)
+class Term:
+    """The vector that `chain` computes from `parent`. A term with no parent is an input."""
+
+    parent: Term | None
+    chain: Chain
+    size: int
+    origins: Array | None = None
+    """For each entry that is still an entry of the input, its index there; -1 for the others."""
+    cost: int = 0
+    """How many steps lead here from the input."""
+    operands: Sequence[Term] = ()
+    """The terms whose chains lie inside this term's layer."""
+
+    @classmethod
+    def input(cls, size: int) -> Term:
+        return cls(None, [], size, np.arange(size))
+
+    def then(self, chain: Chain, size: int, origins: Array | None = None, operands: Sequence[Term] = ()) -> Term:
+        cost = self.cost + len(chain) + sum(operand.cost - self.cost for operand in operands)
+        if cost > _MOST_STEPS:
+            raise Unrecordable(f"takes more than {_MOST_STEPS} steps, as a loop over single entries does")
+        return Term(self, chain, size, origins, cost, operands)
+
+    def selected(self, entries: Array) -> Term:
+        if np.array_equal(entries, np.arange(self.size)):
+            return self
+        return self.then([Select(entries.tolist())], len(entries), self.origins_of(entries))
+
+    def origins_of(self, entries: Array) -> Array:
+        return np.full(len(entries), -1) if self.origins is None else self.origins[entries]
+
+    def lineage(self) -> list[Term]:
+        """The terms from the input to this one."""
+        terms = [self]
+        while (parent := terms[-1].parent) is not None:
+            terms.append(parent)
+        return terms[::-1]
+
+    def chain_from(self, ancestor: Term) -> Chain:
+        lineage = self.lineage()
+        return [layer for term in lineage[lineage.index(ancestor) + 1 :] for layer in term.chain]
+
+
+def merged(
+    parts: Sequence[Term | Array], make: Callable[[list[Chain]], Layer], size: int, origins: Array | None = None
+) -> Term:
+    """A layer that holds a chain for each part. The chains start at the last term that all the parts share."""
+    terms = [part for part in parts if isinstance(part, Term)]
+    generations = zip(*(term.lineage() for term in terms), strict=False)
+    shared = [generation[0] for generation in generations if len(set(generation)) == 1]
+    if not shared:  # A mix of inputs is harmless, unless it reaches an observation or an action.
+        return Term(None, [], size)
+    fork: Term = shared[-1]
+    chains = [part.chain_from(fork) if isinstance(part, Term) else [_constant(part)] for part in parts]
+    return fork.then([make(chains)], size, origins, terms)
+
+
+def _constant(values: Array) -> Constant:
+    if not np.isfinite(values).all():
+        raise Unrecordable("gives NaN or infinity")
+    return Constant(values)
+
+
+def same_steps(first: Any, second: Any, ignored: Callable[[Any], bool] = lambda layer: False) -> bool:
+    """Whether two chains, or parts of chains, are equal. `ignored` layers need only be of the same class."""
+    if type(first) is not type(second):
+        return False
+    if is_dataclass(first):
+        pairs = ((getattr(first, each.name), getattr(second, each.name)) for each in fields(first))
+        return ignored(first) or all(same_steps(a, b, ignored) for a, b in pairs)
+    if isinstance(first, list) and first and not isinstance(first[0], int):
+        return len(first) == len(second) and all(same_steps(a, b, ignored) for a, b in zip(first, second, strict=True))
+    return bool(np.array_equal(first, second))

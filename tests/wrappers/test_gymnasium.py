@@ -1,0 +1,246 @@
+"""Gymnasium's own wrappers go inside an export. The real wrappers say what is expected."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces, wrappers
+from gymnasium.wrappers import vector
+
+from jvm_worker import ENGINES, format_for
+from sb2jvm import Refusal
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.formats.table import FORMATS
+from sb2jvm.graph.lowering import lower
+from sb2jvm.verify.replay import verify
+from sb2jvm.wrappers.gymnasium import look_at
+from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, as_policy, assert_matches, assert_reproduced, flat, run
+
+ROBOT = spaces.Dict(
+    [
+        ("wheel", spaces.Box(1, 2, (2,))),
+        ("gear", spaces.Discrete(3, start=1)),
+        ("arm", spaces.Box(-5, -1, (2, 2), np.float64)),
+        ("lights", spaces.MultiBinary(2)),
+        ("dials", spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [-1, 5]])),
+    ]
+)
+PAIR = spaces.Tuple([VECTOR, spaces.Discrete(3)])
+PIXELS = spaces.Box(0, 255, (4, 5, 3), np.uint8)
+
+
+def normalized(env):
+    env = wrappers.NormalizeObservation(env, epsilon=1e-2)
+    run(env, 40)
+    env.update_running_mean = False
+    return env
+
+
+def timed(env, **settings):
+    return wrappers.TimeAwareObservation(wrappers.TimeLimit(env, 9), **settings)
+
+
+def cleanrl(env):
+    env = wrappers.ClipAction(wrappers.RecordEpisodeStatistics(wrappers.FlattenObservation(env)))
+    env = wrappers.TransformObservation(normalized(env), lambda x: np.clip(x, -1.2, 1.2), None)
+    return wrappers.TransformReward(wrappers.NormalizeReward(env), lambda reward: np.clip(reward, -10, 10))
+
+
+def stack(count, padding="reset"):
+    return partial(wrappers.FrameStackObservation, stack_size=count, padding_type=padding)
+
+
+STACKS = {
+    "flatten-dict": (ROBOT, wrappers.FlattenObservation),
+    "flatten-nested": (spaces.Dict(a=PAIR, b=PIXELS), wrappers.FlattenObservation),
+    "filter-dict": (ROBOT, partial(wrappers.FilterObservation, filter_keys=["lights", "arm"])),
+    "filter-tuple": (PAIR, partial(wrappers.FilterObservation, filter_keys=[1, 0])),
+    "reshape": (VECTOR, partial(wrappers.ReshapeObservation, shape=(2, 2))),
+    "rescale": (VECTOR, partial(wrappers.RescaleObservation, min_obs=0, max_obs=np.float32([1, 2, 3, 4]))),
+    "to-float": (PIXELS, partial(wrappers.DtypeObservation, dtype=np.float32)),
+    "to-half": (VECTOR, partial(wrappers.DtypeObservation, dtype=np.float16)),
+    "to-int": (VECTOR, partial(wrappers.DtypeObservation, dtype=np.int32)),
+    "normalize": (VECTOR, normalized),
+    "normalize-pixels": (PIXELS, normalized),
+    "stack-first": (VECTOR, stack(3)),
+    "stack-zero": (ROBOT, stack(3, "zero")),
+    "stack-dict-first": (ROBOT, stack(2)),
+    "stack-custom": (VECTOR, stack(4, np.float32([1, 2, 3, -1]))),
+    "stack-of-one": (VECTOR, stack(1)),
+    "stack-of-stacks": (VECTOR, stack(2), normalized, stack(3), wrappers.FlattenObservation),
+    "stack-discrete": (PAIR, stack(2), wrappers.FlattenObservation),
+    "delay": (ROBOT, partial(wrappers.DelayObservation, delay=2)),
+    "no-delay": (VECTOR, partial(wrappers.DelayObservation, delay=0)),
+    "time": (VECTOR, timed),
+    "time-share": (ROBOT, partial(timed, normalize_time=True)),
+    "time-dict": (ROBOT, partial(timed, flatten=False, dict_time_key="clock")),
+    "time-tuple": (PAIR, partial(timed, flatten=False), stack(2)),
+    "bins": (VECTOR, partial(wrappers.DiscretizeObservation, bins=(3, 1, 4, 7))),
+    "multi-bins": (VECTOR, partial(wrappers.DiscretizeObservation, bins=5, multidiscrete=True)),
+    "clip-action": (VECTOR, wrappers.ClipAction),
+    "rescale-action": (VECTOR, partial(wrappers.RescaleAction, min_action=-1, max_action=1), wrappers.ClipAction),
+    "action-bins": (VECTOR, partial(wrappers.DiscretizeAction, bins=(3, 7, 5))),
+    "multi-action-bins": (VECTOR, partial(wrappers.DiscretizeAction, bins=4, multidiscrete=True)),
+    "transform-action": (VECTOR, partial(wrappers.TransformAction, func=lambda a: a[::-1] / 2, action_space=None)),
+    "cleanrl": (ROBOT, cleanrl),
+}
+
+
+def built(name):
+    space, *makers = STACKS[name]
+    env = Noise(space)
+    for make in makers:
+        env = make(env)
+    return env
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_the_steps_do_what_the_wrappers_do(name):
+    assert_reproduced(built(name))
+
+
+def test_each_new_step_runs_on_every_engine(jvm, tmp_path):
+    def features(x):
+        x = x.reshape(2, -1)
+        parts = [np.where(x > 0.5, x**3, np.sin(x)), x.max(0), x.sum(1), x // 0.7, np.log(abs(x) + 1), x[0] == x[1]]
+        return np.concatenate([part.ravel() for part in [*parts, np.minimum(x[0], x[1]) / (np.cos(x[0]) + 2)]])
+
+    env = stack(3)(wrappers.DelayObservation(timed(Noise(ROBOT), normalize_time=True), 2))
+    env = wrappers.TransformObservation(wrappers.ReshapeObservation(env, (69,)), lambda x: features(x[1:]), VECTOR)
+    seen, _ = run(env, 20)
+    wrapped = look_at(env)
+    policy = as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])
+    lowered = lower(policy)
+    for format in ("onnx", "savedmodel"):
+        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, "steps"), tmp_path / format)
+    for engine in ENGINES:
+        comparison = jvm(verify, tmp_path / format_for(engine), {**env.unwrapped.recorded(), "action": seen}, engine)
+        assert comparison.matches, comparison
+
+
+def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
+    wrapped = look_at(built("cleanrl"))
+    assert str(wrapped.observation_space).startswith("Dict(wheel=Box(1, 2, (2,)), gear=Discrete(3, start=1), arm=")
+    inside = "FlattenObservation, ClipAction, NormalizeObservation, TransformObservation."
+    assert wrapped.notes[0].endswith(inside)
+    words = [line.words for line in lower(as_policy(wrapped.observation_space, wrapped.steps, 22)).diagram]
+    assert [each for each in words if each.startswith("field")] == [f"field {key}" for key in ROBOT]
+
+
+def test_the_script_follows_the_statistics():
+    env = normalized(wrappers.FlattenObservation(Noise(ROBOT)))
+    mean, deviation = look_at(env).moments[("arm",)]
+    np.testing.assert_array_equal(mean, env.obs_rms.mean[5:9])
+    np.testing.assert_allclose(deviation**2, env.obs_rms.var[5:9] + 1e-2, rtol=1e-6)
+
+
+def test_a_large_float64_keeps_its_signal():
+    clock = spaces.Box(1.7e9, 1.7e9 + 4, (2,), np.float64)
+    env = wrappers.NormalizeObservation(stack(2)(Noise(clock)))
+    env.obs_rms.mean, env.obs_rms.var, env.update_running_mean = np.full((2, 2), 1.7e9 + 2), np.ones((2, 2)), False
+    assert_reproduced(env)
+    assert_reproduced(wrappers.TransformObservation(Noise(clock), lambda x: x / 1.0 - 1.7e9, None))
+    assert_reproduced(wrappers.TransformObservation(Noise(clock), lambda x: x * 0.5 - 0.85e9, None))
+    assert_reproduced(wrappers.TransformObservation(Noise(clock), lambda x: x.astype("f4") - np.float64(1.7e9), None))
+
+
+def test_looking_changes_no_statistics():
+    env = normalized(Noise())
+    env.update_running_mean = True
+    before = env.obs_rms.mean.copy(), env.obs_rms.count
+    look_at(env).play(env.unwrapped.recorded(), lambda observation, row: np.ones(3))
+    np.testing.assert_equal((env.obs_rms.mean, env.obs_rms.count), before)
+    assert env.update_running_mean
+
+
+@pytest.mark.parametrize("steps", [0, 10])
+def test_a_new_normaliser_is_refused(steps):
+    env = wrappers.NormalizeObservation(Noise())
+    run(env, steps)
+    with pytest.raises(Refusal, match="NormalizeObservation has seen only"):
+        look_at(env)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (wrappers.GrayscaleObservation, "GrayscaleObservation"),
+        (wrappers.MaxAndSkipObservation, "MaxAndSkipObservation"),
+        (partial(wrappers.StickyAction, repeat_action_probability=0.01), "StickyAction"),
+        (lambda env: wrappers.RepeatAction(wrappers.GrayscaleObservation(env), 2), "RepeatAction"),
+    ],
+)
+def test_the_refusal_names_the_wrapper_that_java_must_replace(make, name):
+    inner = make(Noise(PIXELS))
+    env = stack(2)(inner)
+    with pytest.raises(Refusal, match=f'wrapper {name} cannot go inside.*java_replaces="{name}"'):
+        look_at(env)
+    for choice in (name, inner, type(inner)):
+        wrapped = look_at(env, choice)
+        assert wrapped.observation_space.shape == inner.observation_space.shape
+        assert wrapped.notes[0].endswith("outwards: FrameStackObservation.")
+
+
+def test_java_replaces_must_name_one_level():
+    env = wrappers.ClipAction(wrappers.ClipAction(Noise()))
+    with pytest.raises(Refusal, match="That consists of ClipAction, ClipAction, Noise"):
+        look_at(env, "Clip")
+    with pytest.raises(Refusal, match="2 wrappers named ClipAction"):
+        look_at(env, "ClipAction")
+    assert not look_at(env, env).action_steps
+
+
+def test_the_wrappers_of_make_change_nothing():
+    wrapped = look_at(wrappers.Autoreset(wrappers.ClipReward(gym.make("Pendulum-v1"), 0, 1)))
+    assert (wrapped.steps, wrapped.action_steps) == ([], [])
+    assert "PendulumEnv" in wrapped.notes[0]
+
+
+def member(seed):
+    class Doubled(gym.ObservationWrapper):
+        def observation(self, observation):
+            return np.float32(observation * 2)
+
+    return cleanrl(Doubled(Noise(seed=seed)))
+
+
+@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, partial(gym.vector.AsyncVectorEnv, context="fork")])
+def test_a_vector_environment_with_its_wrappers(kind):
+    core = kind([partial(member, seed) for seed in range(3)])
+    envs = vector.NormalizeObservation(vector.NormalizeReward(vector.ReshapeObservation(core, (2, 2))))
+    envs.obs_rms.mean, envs.update_running_mean = np.float32([[1, 2], [3, 4]]), False
+    envs = vector.TransformObservation(vector.RescaleAction(envs, -np.inf, np.inf), lambda x: np.tanh(x[:, ::-1]))
+    envs = vector.TransformAction(vector.ClipReward(envs, 0, 1), lambda actions: actions * 3)
+    wrapped = look_at(envs)
+    assert "environment 0" in wrapped.notes[-1]
+
+    observations, seen, done = envs.reset()[0], [], np.random.default_rng(0).normal(size=(EPISODE, 3, 3))
+    for actions in done.astype(np.float32):
+        seen.append(flat(VECTOR, observations[0]))
+        observations = envs.step(actions)[0]
+    rows = {name: column[-EPISODE:] for name, column in core.call("recorded")[0].items()}
+    assert not any("sb2jvm" in name for name in core.call("__dir__")[0])
+    core.close()
+    assert_matches(wrapped, rows, np.array(seen), done[:, 0])
+
+
+def test_an_object_chooses_the_member_whose_statistics_count():
+    envs = gym.vector.SyncVectorEnv([partial(member, seed) for seed in range(2)])
+    chosen = envs.envs[1]
+    steps = look_at(envs, chosen.unwrapped).steps
+    np.testing.assert_array_equal(steps[-2].mean, chosen.get_wrapper_attr("obs_rms").mean)
+
+
+def test_members_that_differ_are_refused():
+    def scaled(factor):
+        return wrappers.TransformAction(Noise(), lambda action: action * factor, TORQUES)
+
+    with pytest.raises(Refusal, match="environment 2 do not compute"):
+        look_at(gym.vector.SyncVectorEnv([partial(scaled, factor) for factor in (2, 2, 3)]))
+
+
+def test_a_vector_wrapper_must_keep_the_members_apart():
+    envs = vector.TransformObservation(gym.vector.SyncVectorEnv([Noise] * 2), lambda x: x - x.mean(0))
+    with pytest.raises(Refusal, match="mixes the values of several environments"):
+        look_at(envs)
