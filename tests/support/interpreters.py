@@ -8,12 +8,18 @@ from environments.build import interpreter
 
 # By the first word of a case's name. Any other case has its family's environment.
 _ENVIRONMENTS = {"py36": "sb2_py36", "v1": "sb3_legacy", "ray18": "marllib", "module": "ray261"}
+# These releases have no environment of their own, and a later one loads their cases.
+_ENVIRONMENTS |= {"ray110": "ray113", "ray253": "ray261"}
+
+
+def environment_of(case):
+    family, first_word = case.folder.parent.name, case.folder.name.partition("-")[0]
+    return _ENVIRONMENTS.get(first_word, first_word if family == "rllib" else family)
 
 
 @functools.cache
 def python_for(case):
-    family, first_word = case.folder.parent.name, case.folder.name.partition("-")[0]
-    return interpreter(_ENVIRONMENTS.get(first_word, first_word if family == "rllib" else family))
+    return interpreter(environment_of(case))
 
 
 def with_trainer(case):
@@ -26,6 +32,9 @@ def each(cases):
     """Parametrises a test by cases, with the markers of the environments that they need."""
 
     def marks(case):
-        return [pytest.mark.trainers, *[pytest.mark.ray] * (case.folder.parent.name == "rllib")]
+        if case.folder.parent.name != "rllib":
+            return [pytest.mark.trainers]
+        current = [pytest.mark.current_ray] if environment_of(case) == "ray261" else []
+        return [pytest.mark.trainers, pytest.mark.ray, *current]
 
     return pytest.mark.parametrize("case", [pytest.param(case, id=case.name, marks=marks(case)) for case in cases])

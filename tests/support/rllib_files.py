@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 from cases import case, refusal, run
 from onnx_replay import assert_parity
@@ -19,7 +20,11 @@ class Trial:
 
     def remove(self, *patterns):
         for pattern in patterns:
-            self.find(pattern).unlink()
+            path = self.find(pattern)
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def configure(self, model=(), **settings):
         """Change params.json, which counts once params.pkl is gone."""

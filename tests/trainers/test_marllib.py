@@ -1,5 +1,7 @@
 """MARLlib's files and settings. Parity is in test_onnx_file.py."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,37 @@ def test_the_mask_counts_only_with_mask_flag(trial):
     files.configure(model={"custom_model_config": {"model_arch_args": {}, "mask_flag": False}})
     actions = replay(files.case.export(files.out), rows)["action"].astype(int)
     assert not np.take_along_axis(rows["obs"], actions, axis=1).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"custom_model": "Gated_Model"}, "Gated_Model"),
+        ({"algorithm": "mappo_attention"}, "mappo_attention"),
+        ({"residual": True}, "argument residual"),
+        ({"core_arch": "gru"}, "core_arch gru"),
+        ({"encode_layer": "12-10-10"}, "layers of [12, 10, 10]"),
+    ],
+)
+def test_settings_that_hint_at_changed_code_need_the_users_word(trial, change, words):
+    files = trial("mappo-mlp-shared")
+    model = json.loads(files.find("params.json").read_text())["model"]
+    levels = [model, model["custom_model_config"]]
+    owner = next((level for level in levels if change.keys() <= level.keys()), levels[1]["model_arch_args"])
+    owner.update(change)
+    files.configure(model=model)
+    assert words in files.refuses()
+    files.exports("--activation", "tanh")
+
+
+@pytest.mark.parametrize(
+    ("stock", "other"), [("cc_vf_branch", "cc_vf_mixing"), ("marllib.marl.algos.utils", "project.marl.algos.utils")]
+)
+def test_a_changed_critic_or_mixin_needs_the_users_word(trial, stock, other):
+    files = trial("mappo-mlp-shared")
+    files.swap("checkpoint-1", stock, other)
+    assert other in files.refuses()
+    files.exports("--activation", "tanh")
 
 
 @pytest.mark.parametrize(("stock", "other"), [("p_branch", "my_actor"), ("vf_branch", "attention")])

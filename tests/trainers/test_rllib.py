@@ -156,10 +156,39 @@ def test_a_policy_class_that_takes_part_in_acting_is_custom(trial, name, harmles
     assert "--python" in message
 
 
-def test_a_policy_class_saved_by_name_is_noted(trial):
+def test_a_policy_class_saved_by_name_needs_the_users_word(trial):
     files = trial("ray113-ppo-torch-conv-dense")
     files.swap("checkpoint-1", "ray.rllib.agents.ppo", "my_project.rl.things")
-    assert "taken to change training alone" in files.exports()
+    message = files.refuses()
+    assert all(words in message for words in ("policy class my_project", "--activation", "--python"))
+    assert "Takes it to act as the stock one" in files.exports("--activation", "relu")
+
+
+def test_a_class_that_params_json_names_is_the_users_too(trial):
+    files = trial("ray086-ppo-multi-agent")
+    files.configure(multiagent={"policies": {"truck": ["<class 'mine.Greedy'>", "", "", {}]}})
+    spaces = ("--observation-space", "Box(5,)", "--action-space", "MultiDiscrete([2 3])")
+    assert "mine.Greedy" in files.refuses("--policy", "truck", *spaces)
+
+
+@pytest.mark.parametrize(("attribute", "asks"), [("dist_class", True), ("step_count", False)])
+def test_a_constructor_counts_only_where_it_may_choose_the_distribution(trial, attribute, asks):
+    files = trial("ray29-policy-init-sets-dist-class")
+    state = files.find("policy_state.pkl")
+    state.write_bytes(state.read_bytes().replace(b"dist_class", attribute.encode()))
+    result = run("export", files.checkpoint, "-o", files.out)
+    assert ("__init__ of the policy class InitPolicy" in result.output, files.out.exists()) == (asks, not asks)
+
+
+def test_rays_other_example_modules_are_not_taken_for_stock_ones(trial):
+    files = trial("ray261-example-action-masking")
+    files.swap("default_policy/class*", "ActionMaskingTorch", "AutoregressiveTanh")
+    assert "--python" in files.refuses()
+
+
+def test_one_refusal_names_all_that_a_custom_model_without_params_needs(trial):
+    message = trial("ray110-custom-model-no-params").refuses()
+    assert all(f"{option}:" in message for option in ("--activation", "--python", "--code"))
 
 
 def test_an_environment_that_is_only_named_like_atari_exports(trial):

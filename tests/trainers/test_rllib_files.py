@@ -1,5 +1,6 @@
 """RLlib's files as users have them: any level of folder, moved, renamed, incomplete or bulky."""
 
+import json
 import pickle
 import shutil
 
@@ -229,4 +230,55 @@ def test_a_newer_release_is_not_assumed_to_keep_a_bug(trial):
 def test_the_first_layout_of_the_new_stack_is_named(trial):
     files = trial("ray29-ppo-connector-filter")
     files.find("policies").rename(files.checkpoint / "learner")
-    assert "new API stack before Ray 2.40" in files.refuses()
+    assert "new API stack before Ray 2.33" in files.refuses()
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [
+        ("ray29-appo-tf-multi-agent", ["red"]),
+        ("ray29-appo-tf-multi-agent", ["red/policy_state.pkl"]),
+        ("ray29-appo-tf-multi-agent", ["red", "checkpoint_000000/rllib_checkpoint.json"]),
+        ("module-ppo-multi-agent-flatten", ["red"]),
+        ("module-ppo-multi-agent-flatten", ["red/module_state.pkl"]),
+        ("ray234-module-multi-agent", ["red"]),
+    ],
+)
+def test_a_lost_policy_does_not_leave_the_other_as_the_only_one(trial, name, lost):
+    files = trial(name)
+    files.remove(*lost)
+    assert "--policy: blue, red." in files.refuses()
+    assert "lists the policy red" in files.refuses("--policy", "red")
+    files.exports("--policy", "blue")
+
+
+def test_lost_weights_of_the_new_stack_are_named(trial):
+    files = trial("module-ppo-filter")
+    files.remove("learner_group")
+    assert "lacks the folder learner_group" in files.refuses()
+
+
+@pytest.mark.parametrize("lost", ["NormalizeAndClipActions", "MeanStdFilter/state.pkl", "MeanStdFilter"])
+def test_a_lost_connector_of_an_early_new_stack_is_noticed(trial, lost):
+    files = trial("ray234-module-ppo-filter")
+    files.remove(lost)
+    assert "connector" in files.refuses()
+
+
+def test_an_experiment_gives_its_only_trial_or_lists_them(trial):
+    files = trial("ray234-experiment-folder")
+    (files.checkpoint / "experiment_state-2024-08-01_10-00-00.json").write_text("{}")
+    (files.checkpoint / "PPO_failed").mkdir()
+    assert "PPO_replay_env_0, the experiment's only trial" in files.exports()
+    files.out.unlink()
+    shutil.copytree(files.find("PPO_replay_env_0"), files.checkpoint / "PPO_replay_env_1")
+    message = files.refuses()
+    assert all(str(files.checkpoint / f"PPO_replay_env_{index}") in message for index in (0, 1))
+
+
+def test_a_large_table_in_env_config_is_no_obstacle(trial):
+    files = trial("ray18-ppo-tuples-clip")
+    config = json.loads(files.find("params.json").read_text())
+    table = [{"day": day, "price": day / 7} for day in range(400_000)]
+    files.find("params.pkl").write_bytes(pickle.dumps({"env_config": {"table": table}, **config}))
+    files.exports()

@@ -1,11 +1,8 @@
 """The cases that record_policy.py records."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import subclasses
-
-HERE = Path(__file__).resolve().parent
 
 
 @dataclass
@@ -22,7 +19,8 @@ class Case:
     layout: str = "tune"
     policies: tuple = ()  # policy ids; the second is recorded
     overrides: dict = field(default_factory=dict)  # each of those policies' own settings
-    code: Path = None
+    code: str = None  # a file in the folder of the case
+    traced: bool = False  # whether a stock network needs --python
     options: tuple = ()
     subclass: object = None  # makes the policies' class from the stock one
 
@@ -39,6 +37,18 @@ FILTER = {"observation_filter": "MeanStdFilter"}
 TORCH = {"framework": "torch"}
 CONV = [[4, [4, 4], 2], [6, [3, 3], 2], [12, [3, 3], 1]]
 UNSORTED = "Dict(position=Box(-2,2,(2,)),goal=Box(-2,2,(2,)))"
+SECONDS = "Box64([1.7e9,-2.0],[1.700002e9,2.0])"
+ATTENTION = {
+    "use_attention": True,
+    "attention_num_transformer_units": 2,
+    "attention_dim": 8,
+    "attention_num_heads": 2,
+    "attention_head_dim": 4,
+    "attention_position_wise_mlp_dim": 6,
+    "attention_memory_inference": 4,
+    "attention_memory_training": 4,
+    "max_seq_len": 4,
+}
 HIDDEN = {"fcnet_hiddens": [12, 10]}
 ACTOR = {"actor_hiddens": [12, 10], "critic_hiddens": [12, 10]}
 
@@ -111,20 +121,20 @@ CASES = [
          f"Dict(action_mask=Box(0,1,(5,)),sensors={OBS})", "Discrete(5)",
          "a custom model whose weights look like the stock network's",
          dict(net(12, 10, custom_model="masked_policy"), **TORCH),
-         code=HERE / "rllib_user_masked_model.py"),
+         code="rllib_user_masked_model.py"),
     Case("ray086-ppo-custom-mask", "0.8.6", "PPO",
          f"Dict(action_mask=Box(0,1,(5,)),sensors={OBS})", "Discrete(5)",
          "a custom Keras model that adds the log of an action mask",
-         {"model": {"custom_model": "masked"}}, code=HERE / "rllib_user_keras_mask.py"),
+         {"model": {"custom_model": "masked"}}, code="rllib_user_keras_mask.py"),
     Case("ray113-ppo-custom-keras-lstm", "1.13.0", "PPO", WIDE, "Discrete(4)",
          "a custom Keras LSTM with batch normalisation, behind a filter, as the second of two policies",
          {"model": {"custom_model": "remembering"}, **FILTER}, policies=("red", "blue"),
-         code=HERE / "rllib_user_keras_lstm.py"),
+         code="rllib_user_keras_lstm.py"),
     Case("ray29-ppo-custom-gru", "2.9.3", "PPO", OBS, FAR, "a custom torch GRU whose state does not start at zero",
-         {"model": {"custom_model": "remembering"}, **TORCH}, code=HERE / "rllib_user_torch_gru.py"),
+         {"model": {"custom_model": "remembering"}, **TORCH}, code="rllib_user_torch_gru.py"),
     Case("ray18-ppo-custom-distribution", "1.8.0", "PPO", OBS, FAR,
          "the stock network under a custom_action_dist, whose deterministic action is a Beta's mean",
-         dict(net(12, 10, custom_action_dist="beta"), **TORCH), code=HERE / "rllib_user_distribution.py"),
+         dict(net(12, 10, custom_action_dist="beta"), **TORCH), code="rllib_user_distribution.py"),
     Case("ray29-ppo-connector-filter", "2.9.3", "PPO",
          f"Dict(gear=Discrete(3),motion={WIDE})", FAR,
          "an algorithm checkpoint whose filter is saved as a connector",
@@ -270,5 +280,23 @@ CASES = [
     Case("ray29-dqn-torch-distributional", "2.9.3", "DQN", OBS, "Discrete(4)",
          "the value branch changes the best action once Q-values are distributions",
          dict(net(12, 10), hiddens=[9], num_atoms=5, **TORCH)),
+    Case("ray29-ppo-unix-seconds", "2.9.3", "PPO", SECONDS, FAR,
+         "the filter subtracts its mean from a float64 observation's full digits", dict(net(12), **FILTER, **TORCH)),
+    Case("ray29-ppo-unix-seconds-in-dict", "2.9.3", "PPO", f"Dict(clock={SECONDS},gear=Discrete(3))", FAR,
+         "flattening rounds a float64 observation before the filter", dict(net(12), **FILTER, **TORCH)),
+    Case("ray29-ppo-torch-attention", "2.9.3", "PPO", OBS, "Discrete(4)",
+         "attention over a window of memories, and over the last actions and rewards",
+         dict(net(12, attention_use_n_prev_actions=3, attention_use_n_prev_rewards=2, **ATTENTION), **TORCH),
+         traced=True),
+    Case("ray22-ppo-tf-attention", "2.2.0", "PPO", OBS, FAR, "attention in a TensorFlow graph, without connectors",
+         net(12, **ATTENTION), traced=True),
+    Case("ray29-dqn-torch-noisy", "2.9.3", "DQN", OBS, "Discrete(4)", "noisy layers act with their mean weights",
+         dict(net(12, 10), hiddens=[9], noisy=True, **TORCH), traced=True),
+    Case("ray22-dqn-tf-rainbow", "2.2.0", "DQN", OBS, "Discrete(4)", "noisy, dueling and distributional at once",
+         dict(net(12, 10), hiddens=[9], noisy=True, num_atoms=5), traced=True),
+    Case("ray22-r2d2-torch", "2.2.0", "R2D2", OBS, "Discrete(4)", "a Q head on an LSTM",
+         dict(net(12, use_lstm=True, lstm_cell_size=8, max_seq_len=4), hiddens=[9], **TORCH), traced=True),
+    Case("ray22-r2d2-tf", "2.2.0", "R2D2", OBS, "Discrete(4)", "a Q head on a Keras LSTM",
+         dict(net(12, use_lstm=True, lstm_cell_size=8, max_seq_len=4), hiddens=[9]), traced=True),
 ]
 # fmt: on

@@ -3,9 +3,8 @@
 import runpy
 import shutil
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import offline_ray  # noqa: F401
+from offline_ray import RAY
 
 # isort: split
 import lively
@@ -15,13 +14,10 @@ import scripted
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
-from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module import rl_module
 from ray.tune.registry import get_trainable_cls
 from ray.tune.trainable import trainable
 from scripted import ROWS, Script, parse_space
-
-HERE = Path(__file__).resolve().parent
 
 
 @dataclass
@@ -38,7 +34,7 @@ class Case:
     previous: dict = None  # arguments of the PrevActionsPrevRewards connector
     layout: str = "tune"  # "tune", "bare" (no params files) or "module" (one RLModule's folder)
     policies: tuple = ()  # module ids; the second is recorded
-    code: Path = None  # defines UserModule
+    code: str = None  # a file in the folder of the case, which defines UserModule
     ray: str = "2.61.0"
 
 
@@ -85,10 +81,19 @@ CASES = [
     Case("module-ppo-custom-mask", "PPO",
          f"Dict(action_mask=Box(0,1,(5,)),sensors={OBS})", "Discrete(5)",
          "a user's own RLModule with an action mask", {"width": 12},
-         code=HERE / "rllib_user_masked_module.py"),
+         code="rllib_user_masked_module.py"),
     Case("module-ppo-custom-lstm", "PPO", WIDE, FAR,
          "a user's own RLModule with state that does not start at zero, behind a filter", {"max_seq_len": 8},
-         filter={}, code=HERE / "rllib_user_lstm_module.py"),
+         filter={}, code="rllib_user_lstm_module.py"),
+    Case("ray234-module-multi-agent", "PPO", f"Dict(gear=Discrete(3),motion={WIDE})", FAR,
+         "connectors that are saved without order or arguments; clipping in place of rescaling",
+         {"fcnet_hiddens": [12], "post_fcnet_hiddens": [9], "post_fcnet_activation": "tanh"},
+         {"normalize_actions": False, "clip_actions": True}, flatten=True, filter={}, layout="bare",
+         policies=("red", "blue"), ray="2.34.0"),
+    Case("ray238-module-lstm", "PPO", WIDE, FAR,
+         "a module that is saved with both its config object and keywords, and the head's new settings",
+         {"fcnet_hiddens": [12], "head_fcnet_hiddens": [9], "head_fcnet_activation": "tanh", "use_lstm": True,
+          "lstm_cell_size": 8}, filter={}, layout="bare", ray="2.38.0"),
 ]
 # fmt: on
 
@@ -96,13 +101,16 @@ HEADS = {"DQN": "q", "SAC": "squashed"}
 ASYNCHRONOUS = ("APPO", "IMPALA")  # these sample once but do not learn
 
 
-def make_config(case):
+def make_config(case, folder):
     config = get_trainable_cls(case.algorithm).get_default_config()
-    config.environment(scripted.ENV_NAME, disable_env_checking=True)
+    config.api_stack(enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)
+    config.environment(scripted.ENV_NAME, **({"disable_env_checking": True} if RAY >= (2, 40) else {}))
     config.env_runners(num_env_runners=0, rollout_fragment_length=32)
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0)
     config.training(train_batch_size_per_learner=32)
-    if case.algorithm == "PPO":
+    if case.algorithm == "PPO" and RAY < (2, 38):
+        config.training(train_batch_size=32, sgd_minibatch_size=32, num_sgd_iter=1)
+    elif case.algorithm == "PPO":
         config.training(minibatch_size=32, num_epochs=1)
     if case.algorithm in ASYNCHRONOUS:
         config.learners(num_learners=0, num_aggregator_actors_per_learner=0)
@@ -111,13 +119,17 @@ def make_config(case):
     if case.policies:
         config.multi_agent(policies=set(case.policies), policy_mapping_fn=scripted.policy_of)
     if case.code:
-        module = runpy.run_path(str(case.code), run_name="__main__")["UserModule"]
-        config.rl_module(rl_module_spec=RLModuleSpec(module, model_config=case.model))
+        module = runpy.run_path(str(folder / case.code), run_name="__main__")["UserModule"]
+        config.rl_module(rl_module_spec=rl_module.RLModuleSpec(module, model_config=case.model))
+    elif RAY < (2, 38):
+        config.rl_module(model_config_dict={**case.model, "uses_new_env_runners": True})
     else:
+        from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
         config.rl_module(model_config=DefaultModelConfig(**case.model))
     flatten, filter_args, previous, multi_agent = case.flatten, case.filter, case.previous, bool(case.policies)
 
-    def connectors(env, spaces, device):
+    def connectors(env, spaces=None, device=None):
         pieces = [] if previous is None else [PrevActionsPrevRewards(multi_agent=multi_agent, **previous)]
         if flatten:
             pieces.append(FlattenObservations(multi_agent=multi_agent))
@@ -172,14 +184,14 @@ def record(case, folder, rng, origin):
     agents = dict.fromkeys(case.policies or ["default_policy"], pair)
     chosen = case.policies[1] if case.policies else "default_policy"
     narrow = case.filter is not None
-    config = make_config(case)
+    config = make_config(case, folder)
     with recording.scratch() as logs:
         trainable.DEFAULT_STORAGE_PATH = str(logs)
         trial = {"tune": folder / f"{case.algorithm}_{scripted.ENV_NAME}_0", "bare": folder}.get(case.layout, logs)
         if case.layout == "tune":
             recording.write_params(trial, config.to_dict())
         Script(agents, rng, narrow)
-        algorithm = config.build_algo()
+        algorithm = config.build_algo() if RAY >= (2, 44) else config.build()
         if case.algorithm in ASYNCHRONOUS:
             algorithm.env_runner.sample(num_timesteps=32)
         else:

@@ -20,7 +20,7 @@ from scripted import ROWS, Script, parse_space
 FIRST_RAY = ray.__version__ == "0.8.0"
 
 
-HEADS = {"DQN": "q", "SimpleQ": "q", "SAC": "squashed", "DDPG": "deterministic", "TD3": "deterministic"}
+HEADS = {"DQN": "q", "R2D2": "q", "SimpleQ": "q", "SAC": "squashed", "DDPG": "deterministic", "TD3": "deterministic"}
 NEEDS_REMOTE_WORKERS = ("A3C", "IMPALA", "APPO")  # these sample once but do not learn
 
 
@@ -129,6 +129,9 @@ def watch(policy):
 def replay(trainer, script, agent, policy_id, head):
     """Play the script with a restored trainer and return the expected arrays."""
     policy = trainer.get_policy(policy_id)
+    if policy.config.get("noisy"):  # The noise stays on without exploration, unless its scales are zero.
+        weights = policy.get_weights()
+        policy.set_weights({name: 0 * value if "sigma" in name else value for name, value in weights.items()})
     outputs = watch(policy)
     script.play(local_worker(trainer).sample)
     assert len(outputs) >= ROWS, "the sampler went past the hook that turns exploration off"
@@ -139,10 +142,11 @@ def replay(trainer, script, agent, policy_id, head):
         [step[agent] for step in script.received[:ROWS]],
         outputs[:ROWS],
         head,
-        script.start if policy.get_initial_state() else None,
+        script.start if policy.get_initial_state() or model.get("use_attention") else None,
     )
     flag = "lstm_use_prev_action_reward" if RAY < (1, 1) else "lstm_use_prev_reward"
-    if model[flag] and ray.__version__ != "0.8.6":  # that release ignores the flag
+    reads_reward = model[flag] or model.get("attention_use_n_prev_rewards")
+    if reads_reward and ray.__version__ != "0.8.6":  # that release ignores the flag
         arrays["prev_reward"] = np.roll(script.reward, 1) * ~script.start
     return arrays
 
@@ -151,7 +155,7 @@ def record(case, folder, rng, origin):
     if FIRST_RAY:
         sample_modes()
     if case.code:
-        runpy.run_path(str(case.code), run_name=case.code.stem)
+        runpy.run_path(str(folder / case.code), run_name=case.code[: -len(".py")])
     pair = parse_space(case.obs), parse_space(case.act)
     agents = dict.fromkeys(case.policies or ["default_policy"], pair)
     chosen = case.policies[1] if case.policies else "default_policy"
@@ -208,7 +212,7 @@ def record(case, folder, rng, origin):
     elif RAY < (1, 6):
         options += ["--observation-space", case.obs, "--action-space", case.act]
     recording.write_case(
-        folder, arrays, checkpoint, *pair, origin, case.code,
+        folder, arrays, checkpoint, *pair, origin, case.code, case.traced,
         framework="rllib", version=case.ray, algorithm=case.algorithm, options=options,
         covers=case.covers,
     )  # fmt: skip

@@ -22,6 +22,7 @@ from lively import image_of
 from offline_ray import RAY, ray
 from scripted import flatten, leaves, spaces
 
+CORPUS = Path(__file__).resolve().parents[2] / "corpus" / "rllib"
 TIE = 1e-3
 ATTEMPTS = 30
 
@@ -37,6 +38,8 @@ def expected_arrays(obs_space, act_space, obs, actions, outputs, head, start=Non
     "squashed" (SAC), "q" or "deterministic". `start` is given for recurrent cases.
     """
     dtype = np.uint8 if image_of(obs_space) else np.float32
+    if any(leaf.dtype == np.float64 for _, leaf in leaves(obs_space)):
+        dtype = np.float64
     arrays = {
         "obs": np.array([flatten(obs_space, row) for row in obs]).astype(dtype),
         "action": np.array(actions, np.float32),
@@ -103,12 +106,12 @@ def quiet_logger(folder):
     return lambda config: NoopLogger(config, str(folder))
 
 
-def write_case(folder, arrays, checkpoint, obs_space, act_space, origin, code=None, **facts):
+def write_case(folder, arrays, checkpoint, obs_space, act_space, origin, code=None, traced=False, **facts):
+    """`code` is the user's file, which lies in the case's folder."""
     case = dict(facts, checkpoint=Path(checkpoint).relative_to(folder).as_posix())
-    case["expect"] = "needs-framework" if code else "parity"
+    case["expect"] = "needs-framework" if code or traced else "parity"
     if code:
-        case["code"] = Path(code).name
-        shutil.copy(str(code), str(folder))
+        case["code"] = code
     case.update(
         observation_space=" ".join(str(obs_space).split()),
         action_space=" ".join(str(act_space).split()),
@@ -141,9 +144,13 @@ def main(cases, record):
         if args.names and case.name not in args.names:
             continue
         folder = args.output.resolve() / case.name
+        # The one copy of a user's file lies in its case.
+        code = getattr(case, "code", None) and (CORPUS / case.name / case.code).read_bytes()
         for attempt in range(ATTEMPTS):
             shutil.rmtree(str(folder), ignore_errors=True)
             folder.mkdir(parents=True)
+            if code:
+                (folder / case.code).write_bytes(code)
             seed = zlib.crc32(f"{case.name} {args.seed} {attempt}".encode())
             random.seed(seed)
             np.random.seed(seed)
@@ -155,5 +162,4 @@ def main(cases, record):
                 print(f"recorded {case.name}", flush=True)
                 break
         else:
-            shutil.rmtree(str(folder))
             sys.exit(f"{case.name}: no lively weights in {ATTEMPTS} attempts")

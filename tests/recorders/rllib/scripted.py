@@ -24,7 +24,7 @@ ROWS = sum(EPISODE_LENGTHS)
 
 
 def parse_space(text):
-    """Build a space from the spelling used in `options`. `Image` is a uint8 Box."""
+    """Build a space from the spelling used in `options`. `Image` is a uint8 Box, and `Box64` a float64 one."""
 
     def box(low, high, shape=None):
         if shape is None:
@@ -35,6 +35,7 @@ def parse_space(text):
         "inf": np.inf,
         "Box": box,
         "Image": lambda *shape: spaces.Box(0, 255, shape, np.uint8),
+        "Box64": lambda low, high: spaces.Box(np.array(low), np.array(high), dtype=np.float64),
         "Discrete": spaces.Discrete,
         "MultiDiscrete": spaces.MultiDiscrete,
         "Tuple": lambda *parts: spaces.Tuple(parts),
@@ -57,7 +58,7 @@ def flatten(space, value):
         return np.concatenate([flatten(part, value[key]) for key, part in space.spaces.items()])
     if isinstance(space, spaces.Tuple):
         return np.concatenate([flatten(part, item) for part, item in zip(space.spaces, value)])
-    return np.ravel(value).astype(np.float32)
+    return np.ravel(value).astype(np.float64)
 
 
 def draw(space, rng, narrow=False, outlier=False, key=None):
@@ -81,7 +82,7 @@ def draw(space, rng, narrow=False, outlier=False, key=None):
         share = np.clip(0.3 + 0.035 * rng.randn(*space.shape), 0, 1)
         if outlier:
             share.flat[rng.randint(share.size)] = 0.95
-    return (space.low + share * (space.high - space.low)).astype(np.float32)
+    return (space.low + share * (space.high - space.low)).astype(space.dtype)
 
 
 # The scripted environment
@@ -150,6 +151,9 @@ class ReplayMultiAgentEnv(MultiAgentEnv):
             self.action_spaces = {agent: pair[1] for agent, pair in agents.items()}
         else:
             self.observation_space, self.action_space = agents[self.agents[0]]
+        if (2, 33) <= RAY < (2, 40):  # The new stack of these releases takes spaces by agent only in this form.
+            self.observation_space = spaces.Dict({agent: pair[0] for agent, pair in agents.items()})
+            self.action_space = spaces.Dict({agent: pair[1] for agent, pair in agents.items()})
         super().__init__()
 
     def reset(self, *, seed=None, options=None):

@@ -22,6 +22,7 @@ class Script:
         self.action_space = spaces.build(gym, job["action_space"])
         self.outputs: List[Any] = [[]]
         """What the network gave for the present row. The probe keeps it up to date."""
+        self.before_step: Callable[[bool], None] = lambda episode_start: None
         self._folder = folder
         self._rows = dict(np.load(str(folder / "script.npz")))
         self._count = len(self._rows["obs"])
@@ -40,6 +41,7 @@ class Script:
 
     def step(self, action: Any) -> Any:
         """The next observation, the reward, and whether the episode is over."""
+        self.before_step(bool(self.present("episode_start")))
         self._received.append((spaces.flat(spaces.leaves(self.action_space, action)), spaces.flat(self.outputs)))
         if self._playing and self.finished:
             raise _Finished
@@ -55,9 +57,13 @@ class Script:
             raise RuntimeError("The sampler does not step the environment")
         self.save()
 
+    def recorded(self) -> List[Any]:
+        """The actions that were received, and the network's outputs for them."""
+        return [np.array(column) for column in zip(*self._received)]
+
     def save(self) -> None:
-        for name, column in zip(("action", "outputs"), zip(*self._received)):
-            np.save(str(self._folder / name), np.array(column))
+        for name, column in zip(("action", "outputs"), self.recorded()):
+            np.save(str(self._folder / name), column)
 
     def environment(self) -> Any:
         script, modern = self, self.gym.__name__ == "gymnasium"

@@ -15,7 +15,10 @@ import sys
 import types
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Optional, Sequence
+
+# Ray's examples and wrappers hold environments too.
+_ALWAYS_IMPORTED = re.compile(r"(ray(?!\.rllib\.(examples|env\.wrappers))|numpy|torch|tensorflow|gym\w*\.spaces)\b")
 
 
 class Unusable(Exception):
@@ -69,9 +72,14 @@ class UserCode:
 
 
 class Loader:
-    """`foreign` says that another version of Python saved the checkpoint, so that its bytecode must not run."""
+    """`foreign` says that another version of Python saved the checkpoint, so that its bytecode must not run.
 
-    def __init__(self, code: UserCode, foreign: bool = False) -> None:
+    `imports` lists the modules that the network needs, where a checkpoint also names others, such as the
+    environment's. No other is then imported, apart from the trainer's own.
+    """
+
+    def __init__(self, code: UserCode, foreign: bool = False, imports: Optional[Sequence[str]] = None) -> None:
+        self._imports = imports
         self.code = code
         self._foreign = foreign
         self._loading = False
@@ -110,6 +118,7 @@ class Loader:
         if self.code.is_at(module) and self.code.defines(name):
             return self._defined(module, name)
         try:
+            self._require_needed(module)
             return usual(module, name)
         except (ImportError, AttributeError) as error:
             if self.code.defines(name):
@@ -119,9 +128,19 @@ class Loader:
     def _module(self, name: str) -> Any:
         """One that saved code refers to."""
         try:
-            return self.code.load(name) if self.code.is_at(name) else importlib.import_module(name)
+            if self.code.is_at(name):
+                return self.code.load(name)
+            self._require_needed(name)
+            return importlib.import_module(name)
         except ImportError as error:
             return self._stand_in(name, error)
+
+    def _require_needed(self, module: str) -> None:
+        """Importing an environment can start a simulator, or fail for the lack of one."""
+        if self._imports is None or module in self._imports or module in sys.modules:
+            return
+        if not _ALWAYS_IMPORTED.match(module):
+            raise ImportError(f"{module} was not imported, since only settings that do not act name it", name=module)
 
     def _defined(self, module: Optional[str], name: str) -> Any:
         found = self.code.load(module)

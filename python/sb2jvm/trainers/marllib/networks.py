@@ -11,7 +11,7 @@ from sb2jvm.policy.spaces import Tuple, fields
 from sb2jvm.trainers.rllib import models
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.observations import Inputs
-from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 from sb2jvm.trainers.rllib.surroundings import Surroundings
 from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, slim_fc
 from sb2jvm.trainers.torch_weights import TorchWeights
@@ -30,13 +30,13 @@ def marllib_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
     assert isinstance(surroundings.saved.weights, Mapping)
     weights, space = TorchWeights(surroundings.saved.weights), surroundings.observation_space
     if surroundings.saved.filter:
-        raise Refusal("MARLlib with an observation_filter is not supported.")
+        raise unsupported("MARLlib with an observation_filter")
     # QMIX, VDN and IQL group the agents into a Tuple, and run one network on each.
     joint = surroundings.family == "DQN"
     agents = [(str(index),) for index in range(len(space.spaces))] if joint and isinstance(space, Tuple) else [()]
     entries = {field.path: field for field in fields(space)}
     if (*agents[0], "obs") not in entries:
-        raise Refusal(f"MARLlib's models read the entry obs of a Dict, and {space} has none.")
+        raise CustomNetwork(f"MARLlib's models read the entry obs of a Dict, and {space} has none")
 
     actor = _actor(surroundings, weights, entries[(*agents[0], "obs")].space.shape)
     models.refuse_unknown(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))

@@ -9,8 +9,9 @@ from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.tracing.plan import Plan
 from sb2jvm.trainers.interface import Trainer
+from sb2jvm.trainers.marllib.changes import sign_of_change
 from sb2jvm.trainers.marllib.networks import marllib_network
-from sb2jvm.trainers.rllib import tracing
+from sb2jvm.trainers.rllib import classes, tracing
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
@@ -35,16 +36,23 @@ class MarllibPolicy(RllibPolicy):
         # MARLlib registers every model under its own names, so only --code can say that one is the user's.
         if self.options.code:
             raise CustomNetwork("--code defines the model")
+        if override := classes.acting_override(self.surroundings.saved.maker):
+            raise CustomNetwork(f"The policy class {class_name(self.surroundings.saved.maker)} has its own {override}")
         return marllib_network(self.surroundings, inputs)
 
-    def class_notes(self) -> list[str]:
-        return []
+    def doubt(self) -> str | None:
+        return super().doubt() or sign_of_change(self.surroundings.saved)
 
     def plan(self) -> Plan:
-        if not (self.options.code and self.surroundings.family == "actor-critic"):
+        if self.surroundings.family != "actor-critic":
             raise Refusal(
-                "MARLlib's own models are read without --python. It serves only an actor-critic model of your own, "
-                "with --code."
+                f"--python cannot trace MARLlib's {self.surroundings.algorithm}. Leave it out if the model is "
+                "MARLlib's own. Pass a model of your own to sb2jvm.export_actor."
+            )
+        if not self.options.code:
+            raise Refusal(
+                "MARLlib does not save which model it ran. Pass the file of your own model with --code, or leave "
+                "--python out if the model is MARLlib's own."
             )
         return tracing.plan(self.surroundings, algorithms=["PPO"])
 
@@ -52,7 +60,10 @@ class MarllibPolicy(RllibPolicy):
 def _recognises(source: Source, options: Options) -> bool:
     if not RLLIB.recognises(source, options):
         return False
-    saved = saved_policy(source, options)
+    try:
+        saved = saved_policy(source, options)
+    except Refusal:  # RLlib's trainer will recognise the files, and give this refusal when it opens them.
+        return False
     if saved.config is None:
         return saved.has_weight(r"^(p_branch|q_value|policy_model\.out_branch)\.")
     return "model_arch_args" in _settings(saved)

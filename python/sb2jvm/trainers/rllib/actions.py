@@ -13,7 +13,7 @@ from sb2jvm.policy.heads import Choice, Continuous, Head, Mask
 from sb2jvm.policy.layers import Activation, Branches, Chain, Clip, Constant, Conv, Dense, Function, Layer, Select
 from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choices, encoded_size, fields
 from sb2jvm.trainers.rllib import releases
-from sb2jvm.trainers.rllib.saved_policy import ActionStep
+from sb2jvm.trainers.rllib.saved_policy import ActionStep, unsupported
 from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
 from sb2jvm.trainers.rllib.surroundings import Surroundings
 
@@ -50,7 +50,8 @@ def output_width(chain: Chain) -> int:
 
 def output_size(surroundings: Surroundings, leaf: Leaf) -> int:
     """How many of the distribution's inputs belong to one leaf of the action space."""
-    return encoded_size(leaf) * (2 if isinstance(leaf, Box) and surroundings.family != "DDPG" else 1)
+    has_deviations = isinstance(leaf, Box) and surroundings.family != "DDPG"
+    return 2 * encoded_size(leaf) if has_deviations else encoded_size(leaf)
 
 
 def action_heads(surroundings: Surroundings, network: ActingModel) -> tuple[list[Head], list[str]]:
@@ -75,16 +76,16 @@ def action_heads(surroundings: Surroundings, network: ActingModel) -> tuple[list
 
 
 def _decided(surroundings: Surroundings, field: Field) -> Head:
-    space = field.space
-    steps = _steps(surroundings, space) if isinstance(space, Box) else ()
-    output = [layer for step in steps if isinstance(space, Box) for layer in _bound(surroundings, step, space)]
+    space, output = field.space, []
+    if isinstance(space, Box):
+        output = [layer for step in _steps(surroundings, space) for layer in _bound(surroundings, step, space)]
     return Continuous([Select(field.indices)], None, output)
 
 
 def _check(surroundings: Surroundings, network: ActingModel) -> None:
     space = surroundings.action_space
     if surroundings.config.get("_use_beta_distribution"):
-        raise Refusal("SAC's _use_beta_distribution is not supported.")
+        raise unsupported("SAC's _use_beta_distribution")
     if not is_sorted(space):
         surroundings.release.require(releases.SORTS_ACTION_KEYS)
     allowed = {"DQN": (Discrete,), "SAC": (Discrete, Box), "DDPG": (Box,)}.get(surroundings.family, (object,))
@@ -93,7 +94,7 @@ def _check(surroundings: Surroundings, network: ActingModel) -> None:
     if not isinstance(whole, allowed) or any(isinstance(leaf, MultiBinary) for leaf in leaves):
         raise Refusal(f"These weights are those of a {surroundings.algorithm} policy, which cannot act in {space}.")
     if network.masks and (len(network.masks) != len(leaves) or any(isinstance(leaf, Box) for leaf in leaves)):
-        raise Refusal(f"An action mask is not supported with the action space {space}.")
+        raise unsupported(f"An action mask with the action space {space}")
     needed = sum(output_size(surroundings, leaf) for leaf in leaves)
     found = output_width(network.layers) + (0 if network.log_std is None else network.log_std.size)
     if found != needed:

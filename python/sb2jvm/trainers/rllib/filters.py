@@ -8,11 +8,11 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.records import Record, class_name
 from sb2jvm.policy.layers import Chain, Clip, Normalize
 from sb2jvm.trainers.rllib import releases
-from sb2jvm.trainers.rllib.saved_policy import Config, Filter
+from sb2jvm.trainers.rllib.saved_policy import Config, Filter, unsupported
 from sb2jvm.trainers.rllib.spaces import decode_array
 
 _STOCK = "ray.rllib.utils.filter."
-_NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first is not supported."
+_NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
 
 
 def from_object(record: Record | None, origin: str) -> Filter | None:
@@ -20,19 +20,19 @@ def from_object(record: Record | None, origin: str) -> Filter | None:
     if record is None or record.path == f"{_STOCK}NoFilter":
         return None
     if record.path not in (f"{_STOCK}MeanStdFilter", f"{_STOCK}ConcurrentMeanStdFilter"):
-        raise Refusal(f"The observation_filter {class_name(record.maker)} is not supported.")
+        raise unsupported(f"The observation_filter {class_name(record.maker)}")
     statistics = _any_of(record.fields, "rs", "running_stats")
     if not isinstance(statistics, Record):
-        raise Refusal(_NESTED)
+        raise unsupported(_NESTED)
     return _filter(record.fields, statistics.fields, origin)
 
 
 def from_state(state: Config, origin: str) -> Filter:
     """A connector's state."""
     if isinstance(state["shape"], dict) or len(state["running_stats"]) != 1:
-        raise Refusal(_NESTED)
+        raise unsupported(_NESTED)
     if state["shape"] is None:
-        raise Refusal("A MeanStdFilter on a Discrete observation that was not flattened first is not supported.")
+        raise unsupported("A MeanStdFilter on a Discrete observation that was not flattened first")
     statistics = state["running_stats"][0].items()
     return _filter(
         state, {key: decode_array(each) if isinstance(each, str) else each for key, each in statistics}, origin

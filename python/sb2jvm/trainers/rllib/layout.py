@@ -9,7 +9,7 @@ from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import module_files, policy_files, worker_files
-from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
+from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights, unsupported
 
 _NUMBERED = re.compile(r"checkpoint[-_]\d[\d_.-]*")
 _BULKY = ("optimizer", "local_replay_buffer")
@@ -21,13 +21,15 @@ _FILES = (
     "params.json",
     "*.tune_metadata",
 )
+_EXPERIMENT_FILES = ("experiment_state-*.json", "tuner.pkl")
+_MOST_LISTED = 20
 
 
 def is_checkpoint(source: Source) -> bool:
-    """A folder with any of RLlib's files, or a pickled dict."""
+    """A folder with any of RLlib's files, a Tune experiment's folder, or a pickled dict."""
     if source.kind == "pickle":
         return source.first_class in ("", "OrderedDict") and not is_torch_file(source)
-    return source.is_folder_with(_FILES)
+    return source.is_folder_with(_FILES) or (source.kind == "folder" and _is_experiment(source.path))
 
 
 def load(path: Path, options: Options) -> SavedPolicy:
@@ -39,16 +41,47 @@ def load(path: Path, options: Options) -> SavedPolicy:
         return module_files.load(path, options)
     if (path / policy_files.STATE).is_file():
         return _load_file(path / policy_files.STATE, options)
-    if (path / "policies").is_dir():
-        states = {state.parent.name: state for state in path.glob(f"policies/*/{policy_files.STATE}")}
-        return _load_file(states[choose_policy(states, options.policy, path)], options)
-    if (path / "learner").is_dir():
-        raise Refusal(f"{path} is from the new API stack before Ray 2.40, which is not supported.")
+    if (path / "learner").is_dir() and not (path / "policies").is_dir():
+        raise unsupported(f"{path} is from the new API stack before Ray 2.33, whose layout")
+    if policies := policy_files.listed_policies(path):
+        policy = choose_policy(policies, options.policy, path)
+        state = path / "policies" / policy / policy_files.STATE
+        if not state.is_file():
+            raise missing_weights(policy, state)
+        return _load_file(state, options)
+    if _is_experiment(path):
+        trial = _only_trial(path)
+        saved = load(trial, options)
+        saved.notes.insert(0, f"Takes {trial.name}, the experiment's only trial with a checkpoint.")
+        return saved
     candidates = _candidates(path)
     saved = load(candidates[-1], options)
     if candidates[-1].is_dir() or len(candidates) > 1:
         saved.notes.insert(0, f"Takes {candidates[-1].name}, the latest checkpoint in the folder.")
     return saved
+
+
+def _is_experiment(folder: Path) -> bool:
+    """Whether a folder has Tune's files for a whole experiment, or holds nothing but trials."""
+    if Source(folder).is_folder_with(_EXPERIMENT_FILES):
+        return True
+    if not any(folder.glob("[!.]*")):
+        return False
+    entries = folder.glob("[!.]*")
+    return all(not _NUMBERED.fullmatch(entry.name) and (entry / "params.json").is_file() for entry in entries)
+
+
+def _only_trial(experiment: Path) -> Path:
+    """Which trial is best depends on the user's metric, so several are a question."""
+    checkpoints = experiment.glob("*/checkpoint[-_][0-9]*")
+    trials = sorted({checkpoint.parent for checkpoint in checkpoints})
+    if not trials:
+        raise Refusal(f"No trial in {experiment} has saved a checkpoint. Train with checkpoint_at_end, or save one.")
+    if len(trials) > 1:
+        lines = "".join(f"\n  {trial}" for trial in trials[:_MOST_LISTED])
+        more = f"\n  and {len(trials) - _MOST_LISTED} more" if len(trials) > _MOST_LISTED else ""
+        raise Refusal(f"{experiment} is a Tune experiment with {len(trials)} trials. Pass one of them:{lines}{more}")
+    return trials[0]
 
 
 def _candidates(folder: Path) -> list[Path]:
@@ -63,7 +96,7 @@ def _candidates(folder: Path) -> list[Path]:
 
 
 def _load_file(path: Path, options: Options) -> SavedPolicy:
-    if path.name in (policy_files.ALGORITHM_STATE, module_files.STATE):
+    if path.name == policy_files.ALGORITHM_STATE or path.name in module_files.STATES:
         return load(path.parent, options)
     content = Source(path).unpickle(before=_BULKY)
     keys = content.keys() if isinstance(content, dict) else ()
@@ -74,9 +107,9 @@ def _load_file(path: Path, options: Options) -> SavedPolicy:
     if "worker" in keys:
         raise Refusal(f"{path} is an algorithm's state, which holds no weights. Pass the checkpoint's folder.")
     if "evaluator" in keys:
-        raise Refusal(f"{path} is from a Ray before 0.8.0, which is not supported.")
+        raise unsupported(f"{path} is from a Ray before 0.8.0, which")
     if "weights" in keys and "filter" in keys:
-        raise Refusal(f"{path} is from RLlib's ES or ARS, which are not supported.")
+        raise unsupported(f"{path} is from RLlib's ES or ARS, which")
     raise Refusal(
         f"{path} is a pickle, but no checkpoint of Stable-Baselines 2, RLlib or MARLlib. "
         "Pass the file from Stable-Baselines' model.save, or RLlib's checkpoint folder."

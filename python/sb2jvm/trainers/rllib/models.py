@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork, Refusal, Undecided
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
@@ -56,6 +56,18 @@ _DEFAULT_FILTERS: dict[Shape, list[tuple[Any, Any]]] = {
 }
 
 
+class OnlyTraced(CustomNetwork):
+    """One of RLlib's own networks that sb2jvm does not build from the files. Tracing it needs no --code."""
+
+    def __init__(self, setting: str) -> None:
+        cause = f"This policy was trained with {setting}, whose network only the real trainer builds."
+        Undecided.__init__(
+            self,
+            f"{cause} Pass --python with the interpreter that trained it. That route runs the checkpoint's code.",
+            {"--python": cause},
+        )
+
+
 class Models(Protocol):
     """Builds the parts of a Policy's network from one framework's weights."""
 
@@ -91,7 +103,7 @@ def activation(name: object) -> Chain:
     if name is None or str(name).lower() == "linear":
         return []
     if not isinstance(name, str) or name.lower() not in _ACTIVATIONS:
-        raise Refusal(f"The activation {name!r:.100} is not supported. These are: linear, {', '.join(_ACTIVATIONS)}.")
+        raise CustomNetwork(f"The activation {name!r:.100} is none of linear, {', '.join(_ACTIVATIONS)}")
     return [_ACTIVATIONS[name.lower()]]
 
 
@@ -110,7 +122,7 @@ def joint_settings(model: Config) -> Config:
 
 
 def check_widths(chain: Chain, widths: list[int] | None, ending: Ending) -> Chain:
-    """Refuse settings that belong to another checkpoint. The last layer's width is the outputs' affair."""
+    """Refuse settings that belong to another checkpoint. The action space, not the settings, sizes the last layer."""
     found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
     hidden = found if ending == "features" else found[:-1]
     if widths is not None and hidden != (widths[:-1] if ending == "activated" else widths):
@@ -136,7 +148,7 @@ def convolutions(shape: Shape, layers: Sequence[tuple[Conv, Chain]], plan: list[
     for (conv, function), (kernel, stride, padding) in zip(layers, plan, strict=True):
         conv.strides, conv.pads = _pair(stride), "same" if padding == "same" else (0, 0, 0, 0)
         if crops and padding == "same" and any(k < s for k, s in zip(_pair(kernel), conv.strides, strict=True)):
-            raise Refusal("conv_filters with a stride beyond the kernel is not supported: torch then crops the image.")
+            raise OnlyTraced("a stride beyond the kernel in conv_filters")
         chain += [conv, *function]
     return chain
 

@@ -2,35 +2,57 @@
 
 from collections.abc import Mapping
 
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork
+from sb2jvm.loading.records import Global
 from sb2jvm.policy.chains import flatten_hwc
-from sb2jvm.policy.layers import Chain, Layer
-from sb2jvm.policy.spaces import Box
+from sb2jvm.policy.heads import Mask
+from sb2jvm.policy.layers import Chain, Layer, Select
+from sb2jvm.policy.spaces import Box, Space, fields
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.distributional import expected_values
-from sb2jvm.trainers.rllib.models import activation, setting
-from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.models import OnlyTraced, activation, setting
+from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 from sb2jvm.trainers.rllib.surroundings import Surroundings
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 _ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
 _LAYER_NORM_EPSILON = 1e-3
+_MASKING_EXAMPLE = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
 
 
-def module_network(surroundings: Surroundings, model: Config) -> ActingModel:
+def is_masking_example(module: object) -> bool:
+    """Whether this is the class that Ray ships for masking actions: the default PPO module, with a mask added."""
+    return isinstance(module, Global) and module.path == _MASKING_EXAMPLE
+
+
+def module_network(surroundings: Surroundings, inputs: Inputs, model: Config) -> ActingModel:
+    if not is_masking_example(surroundings.saved.maker):
+        return _default_network(surroundings, surroundings.observation_space, model)
+    parts = {field.path: field for field in fields(surroundings.observation_space)}
+    mask, observations = parts.get(("action_mask",)), parts.get(("observations",))
+    if mask is None or observations is None:
+        raise OnlyTraced("ActionMaskingTorchRLModule on a nested observation")
+    network = _default_network(surroundings, observations.space, model)
+    network.layers = [Select(inputs.places[observations.path]), *network.layers]
+    network.masks = [Mask("observation", mask.offset)]
+    return network
+
+
+def _default_network(surroundings: Surroundings, space: Space, model: Config) -> ActingModel:
     head_activation = setting(model, surroundings.release[releases.MODULE_HEAD_ACTIVATION])
     if not isinstance(surroundings.saved.weights, Mapping):
-        raise Refusal("An RLModule in TensorFlow is not supported.")
+        raise unsupported("An RLModule in TensorFlow")
     if model.get("noisy"):
-        raise Refusal("This policy was trained with noisy, which is not supported.")
+        raise OnlyTraced("noisy")
     weights = TorchWeights(surroundings.saved.weights)
     encoder = next(filter(None, map(weights.at, _ENCODERS)), None)
     head = weights.at("af" if surroundings.family == "DQN" else "pi")
     if encoder is None or not head:
         raise CustomNetwork("The module has no default encoder and head")
 
-    layers = [*_encoder(surroundings, encoder.at("tokenizer") or encoder, model)]
+    layers = [*_encoder(space, encoder.at("tokenizer") or encoder, model)]
     if encoder.at("lstm"):
         layers += encoder.at("lstm").lstms()
     scores = _mlp(head, head_activation, activate_last=False)
@@ -40,17 +62,17 @@ def module_network(surroundings: Surroundings, model: Config) -> ActingModel:
     network = ActingModel([*layers, *scores], head.take("log_std") if "log_std" in head else None)
     if "log_std_clip_param_const" in head:
         limit = head.take("log_std_clip_param_const").item()
-        network.log_std_limit = limit if isinstance(surroundings.action_space, Box) else network.log_std_limit
+        if isinstance(surroundings.action_space, Box):
+            network.log_std_limit = limit
     models.refuse_unknown(weights.unused(rf"{models.TRAINING_ONLY}|_?old_"))
     return network
 
 
-def _encoder(surroundings: Surroundings, encoder: TorchWeights, model: Config) -> Chain:
-    space = surroundings.observation_space
+def _encoder(space: Space, encoder: TorchWeights, model: Config) -> Chain:
     if not (cnn := encoder.at("net", 0, "cnn")) or not isinstance(space, Box):
         return _mlp(encoder, setting(model, "fcnet_activation"), activate_last=True)
     if model.get("conv_use_layernorm"):
-        raise Refusal("conv_use_layernorm is not supported.")
+        raise OnlyTraced("conv_use_layernorm")
     layers = [(each.conv(), activation(setting(model, "conv_activation"))) for each in cnn.numbered()]
     plan = [(*spec, "same")[:3] for spec in models.conv_plan(model, space.shape)]
     return [*models.convolutions(space.shape, layers, [*plan], crops=True), *flatten_hwc()]

@@ -4,12 +4,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.chains import one_hot
-from sb2jvm.policy.layers import Affine, Branches, Chain, Select, Truncate
-from sb2jvm.policy.spaces import Box, Field, Leaf, MultiBinary, MultiDiscrete, encoded_size, fields
+from sb2jvm.policy.layers import Affine, Branches, Chain, RoundToFloat, Select, Truncate
+from sb2jvm.policy.spaces import Box, Dict, Field, Leaf, MultiBinary, MultiDiscrete, Tuple, encoded_size, fields
 from sb2jvm.trainers.rllib import previous_step, releases
 from sb2jvm.trainers.rllib.filters import filter_steps
+from sb2jvm.trainers.rllib.saved_policy import unsupported
 from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
 from sb2jvm.trainers.rllib.surroundings import Surroundings
 
@@ -34,7 +37,12 @@ def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
     flattened = preprocessed or (saved.connectors is not None and saved.connectors.flatten)
     # A stock ModelV2 encodes what the preprocessor did not. An RLModule or a traced model takes it as it is.
     encoded = flattened or not (saved.new_stack or traced)
-    order = _preprocessor_order(surroundings) if preprocessed else sorted_fields(space) if encoded else fields(space)
+    if preprocessed:
+        order = _preprocessor_order(surroundings)
+    elif encoded:
+        order = sorted_fields(space)
+    else:
+        order = fields(space)
 
     parts, places, notes, size = [], {}, [], 0
     for field in order:
@@ -48,16 +56,17 @@ def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
     steps = _join(parts)
     if extras := previous_step.from_connector(surroundings):
         if not flattened:
-            raise Refusal("The connector PrevActionsPrevRewards is supported only before FlattenObservations.")
-        steps, size = [Branches([steps, *(chain for chain, _ in extras)])], size + sum(width for _, width in extras)
-    whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
-    steps_give_floats = not whole or steps or (saved.new_stack and flattened)
+            raise unsupported("The connector PrevActionsPrevRewards without FlattenObservations")
+        steps = [Branches([steps, *(chain for chain, _ in extras)])]
+        size += sum(width for _, width in extras)
     if saved.filter:
         if saved.filter.mean.size != size:
             raise Refusal(f"The filter has {saved.filter.mean.size} inputs, but {space} gives {size}. Check the space.")
-        steps = [*steps, *filter_steps(saved.filter, surroundings.release)]
-        if not steps_give_floats:
+        filtering = filter_steps(saved.filter, surroundings.release)
+        made_floats = bool(steps) or (saved.new_stack and flattened)
+        if not made_floats:
             _refuse_whole_numbers(surroundings)
+        steps = [*steps, *_narrowing(surroundings, preprocessed, flattened), *filtering]
         notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
     return Inputs(steps, places, preprocessed, notes)
 
@@ -66,9 +75,23 @@ def _join(parts: list[tuple[Field, Chain]]) -> Chain:
     if len(parts) == 1:
         return parts[0][1]
     if any(chain for _, chain in parts):
-        return [Branches([[Select(field.indices), *chain] for field, chain in parts])]
+        names = [".".join(field.path) for field, _ in parts]
+        return [Branches([[Select(field.indices), *chain] for field, chain in parts], names)]
     indices = [index for field, _ in parts for index in field.indices]
     return [] if indices == sorted(indices) else [Select(indices)]
+
+
+def _narrowing(surroundings: Surroundings, preprocessed: bool, flattened: bool) -> Chain:
+    """Flattening gives float32, so the filter then never sees the last digits of a wider Box."""
+    space = surroundings.observation_space
+    boxes = [field.space for field in fields(space) if isinstance(field.space, Box)]
+    if all(np.can_cast(box.dtype, np.float32) for box in boxes):
+        return []
+    if preprocessed:
+        narrows = isinstance(space, Dict | Tuple) and surroundings.release[releases.FLATTENS_TO_FLOAT32]
+    else:
+        narrows = flattened
+    return [RoundToFloat()] if narrows else []
 
 
 def _uses_preprocessor(surroundings: Surroundings) -> bool:
@@ -101,7 +124,7 @@ def _encode(surroundings: Surroundings, leaf: Leaf, preprocessed: bool) -> Chain
     if one_hot(leaf) and not raw:
         return one_hot(leaf)
     if preprocessed and leaf.shape == _ATARI_SCREEN:
-        raise Refusal(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing is not supported.")
+        raise unsupported(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing")
     if not preprocessed or leaf.shape != _ATARI_RAM or not surroundings.scales_atari_ram:
         return []
     if isinstance(leaf, Box) and leaf.dtype == "uint8" and surroundings.release[releases.RAM_WRAPS_AROUND]:
@@ -110,21 +133,22 @@ def _encode(surroundings: Surroundings, leaf: Leaf, preprocessed: bool) -> Chain
 
 
 def _refuse_whole_numbers(surroundings: Surroundings) -> None:
+    """Later releases cast the filter's result back to the observation's own type."""
+    space = surroundings.observation_space
+    whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
     graph = isinstance(surroundings.saved.weights, Mapping) and not surroundings.saved.is_torch
-    if surroundings.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
-        raise Refusal(
-            f"MeanStdFilter on {surroundings.observation_space} is not supported: RLlib rounds its result off."
-        )
+    if whole and surroundings.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
+        raise unsupported(f"MeanStdFilter on {space}, where RLlib rounds its result off,")
 
 
 def _refuse_hidden_steps(surroundings: Surroundings) -> None:
     config, space = surroundings.config, surroundings.observation_space
     if surroundings.model.get("custom_preprocessor"):
-        raise Refusal(f"The custom_preprocessor {surroundings.model['custom_preprocessor']} is not supported.")
+        raise unsupported(f"The custom_preprocessor {surroundings.model['custom_preprocessor']}")
     if config.get("observation_fn") or (config.get("multiagent") or {}).get("observation_fn"):
-        raise Refusal("An observation_fn is not supported: it is the user's code, and changes what the policy sees.")
+        raise unsupported("An observation_fn, which changes what the policy sees,")
     named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
     atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
     screen = isinstance(space, Box) and space.shape[:2] == (surroundings.model.get("dim", 84),) * 2
     if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
-        raise Refusal(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which is not supported.")
+        raise unsupported(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which")

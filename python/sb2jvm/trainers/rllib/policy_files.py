@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import Refusal
+from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
@@ -11,12 +12,21 @@ from sb2jvm.policy.layers import Activation, Clip, Function
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import filters
 from sb2jvm.trainers.rllib.releases import Release
-from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, ActionStep, Config, Connectors, SavedPolicy, settings_of
+from sb2jvm.trainers.rllib.saved_policy import (
+    SAMPLER_KEYS,
+    ActionStep,
+    Config,
+    Connectors,
+    SavedPolicy,
+    settings_of,
+    unsupported,
+)
 from sb2jvm.trainers.rllib.spaces import saved_space
 
 STATE = "policy_state.pkl"
 ALGORITHM_STATE = "algorithm_state.pkl"
 
+_METADATA = "rllib_checkpoint.json"
 _ACTION_STEPS: dict[str, ActionStep] = {"NormalizeActionsConnector": "rescale", "ClipActionsConnector": "clip"}
 _PASSIVE = (
     "StateBufferConnector",
@@ -26,6 +36,17 @@ _PASSIVE = (
 )
 
 
+def listed_policies(algorithm: Path) -> set[str]:
+    """The policies that an algorithm's checkpoint was saved with, also those whose folders have been lost."""
+    present = {folder.name for folder in algorithm.glob("policies/[!.]*") if folder.is_dir()}
+    metadata = algorithm / _METADATA
+    if metadata.is_file() and "policy_ids" in (content := load_json(metadata)):
+        return present | set(content["policy_ids"])
+    if (algorithm / ALGORITHM_STATE).is_file():
+        return present | set(_algorithm_state(algorithm / ALGORITHM_STATE).get("worker", {}).get("policy_ids", ()))
+    return present
+
+
 def load(path: Path, state: Config, options: Options) -> SavedPolicy:
     folder, spec = path.absolute().parent, state["policy_spec"]
     config = settings_of(spec["config"])
@@ -33,11 +54,13 @@ def load(path: Path, state: Config, options: Options) -> SavedPolicy:
     policy = folder.name if algorithm else config.get("__policy_id") or options.policy or folder.name
     choose_policy([policy], options.policy, path)
 
-    metadata = folder / "rllib_checkpoint.json"
+    metadata = folder / _METADATA
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
     earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Narrows the release where no file names it.
     saved = SavedPolicy(Release.of(version, earliest, (99,)), state["weights"], config, spec["policy_class"])
     saved.file, saved.policy = path, policy
+    if isinstance(spec["config"], Record):
+        saved.built_from.append(spec["config"].maker)
     saved.side_files += [path, metadata] if version else [path]
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
@@ -65,19 +88,24 @@ def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
         elif name.endswith("MeanStdObservationFilterAgentConnector") and saved.filter is None:
             saved.filter = filters.from_state(settings, path.name)
         elif name == "ClipRewardAgentConnector":
-            limit = settings["limit"]
-            connectors.reward = (
-                [Activation(Function.SIGN)] if settings["sign"] else [Clip(-limit, limit)] if limit else []
-            )
+            if settings["sign"]:
+                connectors.reward = [Activation(Function.SIGN)]
+            elif settings["limit"]:
+                connectors.reward = [Clip(-settings["limit"], settings["limit"])]
         elif name in _ACTION_STEPS:
             connectors.action_steps = [*connectors.action_steps, _ACTION_STEPS[name]]
         elif name not in _PASSIVE:
-            raise Refusal(f"The connector {name} may change the action, and is not supported where it stands.")
+            raise unsupported(f"The connector {name}, which may change the action where it stands,")
+
+
+def _algorithm_state(path: Path) -> Config:
+    state: Config = Source(path).unpickle(before=["local_replay_buffer"])
+    return state
 
 
 def _read_worker(saved: SavedPolicy, config: Config, path: Path, policy: str) -> None:
-    """Without connectors, filtering and rescaling are the worker's affair."""
-    state = Source(path).unpickle(before=["local_replay_buffer"])
+    """Without connectors, the worker filters observations and rescales actions."""
+    state = _algorithm_state(path)
     trainer = settings_of(state["config"])
     saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}
     saved.filter = filters.from_object(state["worker"]["filters"].get(policy), path.name)

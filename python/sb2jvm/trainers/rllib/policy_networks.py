@@ -109,7 +109,8 @@ def _trunk(surroundings: Surroundings, inputs: Inputs, models: Models, model: Co
             name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
             branch += models.at(name).mlp({**model, "post_fcnet_hiddens": []}, "features")
         branches.append(branch)
-    chain = [Branches(branches), *models.at("post_fc_stack").mlp(joint_settings(model), "features")]
+    names = [".".join(field.path) for field in sorted_fields(space)]
+    chain = [Branches(branches, names), *models.at("post_fc_stack").mlp(joint_settings(model), "features")]
     return chain if ending == "features" else [*chain, models.joint_logits()]
 
 

@@ -1,14 +1,20 @@
 """The previous action and reward, as each API stack hands them to the network."""
 
+from collections.abc import Mapping
+from typing import TypeAlias
+
 import numpy as np
 
-from sb2jvm.errors import Refusal
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Branches, Chain, Constant, Dense, FrameStack, PreviousAction, PreviousReward, Select
 from sb2jvm.policy.spaces import Box, Dict, Discrete, Tuple, flat_size
 from sb2jvm.trainers.rllib import releases
+from sb2jvm.trainers.rllib.saved_policy import unsupported
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 from sb2jvm.trainers.rllib.surroundings import Surroundings
+
+Windows: TypeAlias = Mapping[str, Mapping[str, int]]
+"""What a probe measured of the previous actions and rewards; see `probe.memories.Windows`."""
 
 
 def for_lstm(surroundings: Surroundings) -> Chain:
@@ -22,6 +28,22 @@ def for_lstm(surroundings: Surroundings) -> Chain:
         # Without connectors, clip_rewards affects only the batches for learning.
         extras.append([PreviousReward(), *(connectors.reward if connectors else [])])
     return [Branches([[], *extras])] if extras else []
+
+
+def for_trace(surroundings: Surroundings, windows: Windows) -> dict[str, Chain]:
+    """The previous `action` and `reward` for a traced network. Attention reads several steps of each."""
+    connectors, width = surroundings.saved.connectors, flat_size(surroundings.action_space)
+    return {
+        "action": [PreviousAction(width), *_window(windows.get("action"), width)],
+        "reward": [PreviousReward(), *(connectors.reward if connectors else []), *_window(windows.get("reward"), 1)],
+    }
+
+
+def _window(window: Mapping[str, int] | None, width: int) -> Chain:
+    if window is None:
+        return []
+    steps = window["size"] // width + window["delay"]
+    return [FrameStack(steps, (width,)), Select(range(window["size"]))] if steps > 1 else []
 
 
 def _encoded_action(surroundings: Surroundings) -> Chain:
@@ -41,7 +63,7 @@ def from_connector(surroundings: Surroundings) -> list[tuple[Chain, int]]:
     extras: list[tuple[Chain, int]] = []
     if connectors and connectors.previous_action:
         if not isinstance(space, Discrete):
-            raise Refusal(f"The connector PrevActionsPrevRewards is not supported with the action space {space}.")
+            raise unsupported(f"The connector PrevActionsPrevRewards with the action space {space}")
         # An episode starts with no choice at all, so the one-hot of choice 0 is taken back in the first step.
         first_step = [Constant(np.ones(1)), FrameStack(2, (1,)), Dense(np.array([[-1.0], [1.0]]))]
         both = Branches([[PreviousAction(1), *one_hot(space)], first_step])

@@ -51,6 +51,8 @@ TORCH_ATOMS = Trait("num_atoms with torch", {FIRST: None, (1, 5): True})
 MODULE_ATOMS = Trait("num_atoms in an RLModule", {FIRST: None, (2, 44): True})
 # get_preprocessor
 ONE_HOT_MULTI_DISCRETE = Trait("the encoding of a MultiDiscrete observation", {FIRST: False, (1, 2): True})
+# DictFlatteningPreprocessor and TupleFlatteningPreprocessor
+FLATTENS_TO_FLOAT32 = Trait("the precision of a flattened observation", {FIRST: False, (1, 2): True})
 # AtariRamPreprocessor subtracted in the observation's own type.
 RAM_WRAPS_AROUND = Trait("Atari RAM preprocessing", {FIRST: True, (1, 3): False})
 # MeanStdFilter.__call__
@@ -86,8 +88,6 @@ CONNECTORS_KEEP_RAW_ACTION = Trait("lstm_use_prev_action with connectors", {FIRS
 MODULE_HEAD_ACTIVATION = Trait(
     "an RLModule", {FIRST: None, (2, 6): "post_fcnet_activation", (2, 38): "head_fcnet_activation"}
 )
-# ConnectorPipelineV2.get_ctor_args_and_kwargs
-LISTS_CONNECTORS = Trait("a checkpoint of the new API stack", {FIRST: None, (2, 40): True})
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Release:
             return cls(earliest, min(end, _NIGHTLY_ENDS.get(str(name), end)))
         major, minor, patch = map(int, re.findall(r"\d+", name)[:3])
         if (major, minor, patch) < FIRST:
-            raise Refusal(f"This checkpoint is from Ray {name}, and sb2jvm reads those from 0.8.0 on.")
+            raise Refusal(f"This checkpoint is from Ray {name}, and sb2jvm can export only those from 0.8.0 on.")
         if not earliest <= (major, minor, patch) < end:
             raise Refusal(
                 f"The metadata beside this checkpoint names Ray {name}, which saves another layout. "
@@ -123,7 +123,7 @@ class Release:
             )
         value = values.pop()
         if value is None:
-            raise Refusal(f"For {self}, sb2jvm does not support {trait.words}.")
+            raise Refusal(f"For {self}, sb2jvm does not support {trait.words}, so these files cannot be exported.")
         return value
 
     def latest(self, trait: Trait[T]) -> T:

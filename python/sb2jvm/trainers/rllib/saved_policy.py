@@ -68,6 +68,8 @@ class SavedPolicy:
     """Whose spaces and filter a shared RLModule takes."""
     notes: list[str] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
+    built_from: list[Any] = field(default_factory=list)
+    """Pickled values, beside `maker` and `config`, that the real trainer needs in order to build the network."""
 
     def has_weight(self, pattern: str) -> bool:
         return isinstance(self.weights, dict) and any(re.search(pattern, str(name)) for name in self.weights)
@@ -81,18 +83,37 @@ def foreign_settings(finding: str) -> Refusal:
     return Refusal(f"{finding}. Check that params.json and params.pkl belong to this checkpoint.")
 
 
+def missing_weights(policy: str, path: Path) -> Refusal:
+    return Refusal(
+        f"The checkpoint lists the policy {policy}, but {path}, which holds its weights, is missing. "
+        "Copy the whole checkpoint again."
+    )
+
+
+def unsupported(what: str) -> Refusal:
+    """The refusal for something that no option and no further file would cure."""
+    return Refusal(
+        f"{what} is not supported, so these files cannot be exported. For a torch policy, restore it in Ray and pass "
+        "a function that gives its action to sb2jvm.export_actor."
+    )
+
+
 def settings_of(value: Any) -> Config:
     """A dict as it is, or the attributes of a config object."""
-    return value.fields if isinstance(value, Record) else value or {}
+    if isinstance(value, Record):
+        return value.fields
+    return value or {}
 
 
 def plain(value: Any, depth: int = 2) -> Any:
     """Settings in Python's own types. Tune's searches give NumPy values, and params.json holds such a bool as text."""
     if isinstance(value, dict) and depth:
-        return {key: plain(each, depth - 1) for key, each in value.items()}
+        return {key: plain(each, depth - 1) for key, each in value.items() if key != "env_config"}
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    return {"True": True, "False": False}.get(value, value) if isinstance(value, str) else value
+    if isinstance(value, str) and value in ("True", "False"):
+        return value == "True"
+    return value
 
 
 def merged(base: Config, overrides: Config) -> Config:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
 from sb2jvm.limits import MAX_BYTES
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.loading.records import Global, Record
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.spaces import Dict, Field, Space, Tuple, bounds, encoded_size, fields
+from sb2jvm.trainers.rllib.saved_policy import unsupported
 
 _SERIALISED = {
     "box": "Box",
@@ -38,7 +38,7 @@ def _as_pickled(value: dict[str, Any]) -> Record:
     if "original_space" in value or isinstance(value["space"], dict):
         return _as_pickled(value.get("original_space") or value["space"])
     if value["space"] not in _SERIALISED:
-        raise Refusal(f"The space {value['space']!r} is not supported.")
+        raise unsupported(f"The space {value['space']!r}")
     record = Record(Global("gym.spaces", _SERIALISED[value["space"]]))
     record.state = {**value, **{key: decode_array(value[key]) for key in ("low", "high", "nvec") if key in value}}
     if isinstance(parts := value.get("spaces"), dict):

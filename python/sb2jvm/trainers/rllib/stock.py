@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork, Refusal
-from sb2jvm.loading.records import Global, Record, class_name
+from sb2jvm.loading.records import Record, class_name
 from sb2jvm.policy.layers import Activation, Branches, Chain, Function
 from sb2jvm.trainers.rllib.actions import ActingModel
-from sb2jvm.trainers.rllib.classes import acting_override, is_stock, lineage
-from sb2jvm.trainers.rllib.models import activation
-from sb2jvm.trainers.rllib.module_networks import module_network
+from sb2jvm.trainers.rllib.classes import acting_override, is_stock
+from sb2jvm.trainers.rllib.models import OnlyTraced, activation
+from sb2jvm.trainers.rllib.module_networks import is_masking_example, module_network
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.policy_networks import acting_model, policy_network
-from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 _MODULE_FLAGS = ("_enable_rl_module_api", "_enable_new_api_stack", "enable_rl_module_and_learner")
@@ -30,7 +30,7 @@ def require_stock_actions(surroundings: Surroundings) -> None:
 def stock_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
     """Raises `CustomNetwork` where the forward pass is in the user's code."""
     if surroundings.saved.new_stack or any(surroundings.config.get(flag) is True for flag in _MODULE_FLAGS):
-        return module_network(surroundings, _module_settings(surroundings))
+        return module_network(surroundings, inputs, _module_settings(surroundings))
     _refuse_custom_policy(surroundings)
     _refuse_settings(surroundings)
     return policy_network(surroundings, inputs)
@@ -41,17 +41,17 @@ def check_activation(network: ActingModel, stated: str | None) -> None:
         return
     found = _first_activation(network.layers)
     if found is not _first_activation(activation(stated)):
-        raise Refusal(f"The checkpoint's activation is {found.value}, not {stated}. Leave --activation out.")
+        raise Refusal(f"The checkpoint's activation is {found.value}, not {stated}. Change --activation.")
 
 
-def class_notes(surroundings: Surroundings) -> list[str]:
-    """What the files cannot show about the user's own classes."""
-    named = [each for each in lineage(surroundings.saved.maker) if isinstance(each, Global) and not is_stock(each)]
-    return [
-        f"Only the name of the policy class {each} is saved. It is taken to change training alone."
-        for each in named
-        if each.module not in ("builtins", "abc")
-    ]
+def require_word(doubt: str, activation: str | None) -> None:
+    """Where the files leave a `doubt` that the code is the stock one, --activation is the user's word that it is."""
+    if activation is None:
+        raise CustomNetwork(
+            doubt,
+            "If your code changes only training, say so by naming the network's activation with --activation "
+            "(by default tanh, but relu for SAC, DDPG, TD3 and convolutions).",
+        )
 
 
 def _refuse_custom_policy(surroundings: Surroundings) -> None:
@@ -65,18 +65,21 @@ def _refuse_custom_policy(surroundings: Surroundings) -> None:
 def _refuse_settings(surroundings: Surroundings) -> None:
     config, model = surroundings.config, acting_model(surroundings)
     stacks, exploration = model.get("num_framestacks"), (config.get("exploration_config") or {}).get("type")
-    unsupported = {
+    if config.get("parameter_noise") is True or "ParameterNoise" in str(exploration):
+        raise unsupported("ParameterNoise, which leaves its noise in the saved weights,")
+    if isinstance(stacks, int) and stacks > 1:
+        raise unsupported("The setting num_framestacks")
+    if _is_own_exploration(exploration):
+        raise CustomNetwork(f"The exploration {class_name(exploration)} picks the action")
+    only_traced = {
         "use_attention": model.get("use_attention"),
         "noisy": config.get("noisy"),
-        "ParameterNoise": config.get("parameter_noise") is True or "ParameterNoise" in str(exploration),
-        f"the exploration {class_name(exploration)}": _is_own_exploration(exploration),
         "use_state_preprocessor": config.get("use_state_preprocessor") is True,
         "_use_default_native_models": model.get("_use_default_native_models") is True,
-        "num_framestacks": isinstance(stacks, int) and stacks > 1,
         f"use_lstm with {surroundings.algorithm}": surroundings.family != "actor-critic" and model.get("use_lstm"),
     }
-    if found := [name for name, used in unsupported.items() if used]:
-        raise Refusal(f"This policy was trained with {' and '.join(found)}, which is not supported.")
+    if found := [name for name, used in only_traced.items() if used]:
+        raise OnlyTraced(" and ".join(found))
 
 
 def _is_own_exploration(kind: Any) -> bool:
@@ -97,7 +100,7 @@ def _module_settings(surroundings: Surroundings) -> Config:
         classes = [spec.get(key) for spec in specs for key in ("module_class", "catalog_class")]
         model = next(filter(None, (spec.get("model_config_dict") for spec in specs)), surroundings.model)
     for each in classes:
-        if each is not None and not is_stock(each):
+        if each is not None and not is_stock(each) and not is_masking_example(each):
             raise CustomNetwork(f"The RLModule is built by the user's class {class_name(each)}")
     return model
 

@@ -9,9 +9,9 @@ from sb2jvm.loading.records import class_name
 from sb2jvm.options import Options
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.policy.spaces import Box, Discrete, MultiDiscrete, Space, fields
-from sb2jvm.trainers.rllib.classes import lineage
+from sb2jvm.trainers.rllib.classes import doubt, lineage
 from sb2jvm.trainers.rllib.releases import Release
-from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy, merged, plain
+from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy, merged, plain, unsupported
 from sb2jvm.trainers.rllib.spaces import is_sorted, same_space
 
 Family: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
@@ -19,6 +19,7 @@ Family: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
 _ALGORITHMS: dict[str, Family] = {
     **dict.fromkeys(("APPO", "AsyncPPO", "PPO", "IMPALA", "VTrace", "A3C", "A2C", "MARWIL", "BC"), "actor-critic"),
     "DQN": "DQN",
+    "R2D2": "DQN",
     "SimpleQ": "DQN",
     "SAC": "SAC",
     "CQL": "SAC",
@@ -26,7 +27,7 @@ _ALGORITHMS: dict[str, Family] = {
     "TD3": "DDPG",
     "PG": "actor-critic",
 }
-_UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|R2D2|RNNSAC|SlateQ|Random"
+_UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
 _TELLING_WEIGHTS = {
     "SAC": r"log_alpha|action_model\.|pi_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
@@ -34,11 +35,19 @@ _TELLING_WEIGHTS = {
     "SimpleQ": r"^[^/]*/q_hidden_0_1/",
 }
 _TELLING_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
+_STOCK_TORCH_MODULES = (
+    r"^(_hidden_layers|_logits|_convs|logits_layer|_logits_branch|action_model|policy_model|p_branch|q_value)\."
+)
+_NO_SETTINGS = (
+    "no params.json or params.pkl is in the checkpoint's folder or the trial's. Put them back, or write the config "
+    "that you trained with to a params.json there. Or, if the settings were the defaults but for the layers' sizes, "
+    "name the activation (by default tanh, but relu for SAC, DDPG, TD3 and convolutions)"
+)
 
 
 @dataclass
 class Surroundings:
-    """Everything about one policy that decides its action, the weights' meaning aside."""
+    """Everything that decides one policy's action, apart from the layers of its network."""
 
     saved: SavedPolicy
     trainer: str
@@ -67,19 +76,26 @@ def resolve(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, 
     actions = _space(saved.action_space, options.action_space, "--action-space")
     config = saved.config if saved.config is not None else _stock_config(options.activation, saved.overrides)
     if observations is None or actions is None or config is None:
-        facts = {
-            "--observation-space": (observations, "this release does not save it; write it like 'Box(-1,1,(4,))'"),
-            "--action-space": (actions, "this release does not save it; write it like 'Discrete(3)' or 'Box([0],[2])'"),
-            "--activation": (
-                config,
-                "no params.json or params.pkl is in the checkpoint's folder or the trial's. Put them back; or, for a "
-                "stock network with default settings, name its activation (by default tanh, but relu for SAC, DDPG, "
-                "TD3 and convolutions)",
-            ),
-        }
-        raise MissingFacts(trainer, algorithm, {option: why for option, (known, why) in facts.items() if known is None})
+        facts = {}
+        if observations is None:
+            facts["--observation-space"] = "this release does not save it; write it like 'Box(-1,1,(4,))'"
+        if actions is None:
+            facts["--action-space"] = "this release does not save it; write it like 'Discrete(3)' or 'Box([0],[2])'"
+        if config is None:
+            facts["--activation"] = _NO_SETTINGS
+            if reason := doubt(saved.maker):
+                facts["--activation"] += f". {reason}; naming the activation also says that it changes only training"
+            if not options.python and _nests_a_model(saved):
+                facts["--python"] = "the weights are those of a custom model; pass the interpreter that trained it"
+                facts["--code"] = "your file that defines that model"
+        raise MissingFacts(trainer, algorithm, facts)
     confirmed = bool(saved.observation_space and options.observation_space)
     return Surroundings(saved, trainer, algorithm, family, plain(config), observations, actions, confirmed)
+
+
+def _nests_a_model(saved: SavedPolicy) -> bool:
+    """Whether torch's weights lie under a name that no stock model of RLlib or MARLlib has."""
+    return saved.is_torch and not saved.has_weight(_STOCK_TORCH_MODULES)
 
 
 def _space(saved: Space | None, text: str | None, option: str) -> Space | None:
@@ -97,9 +113,9 @@ def _space(saved: Space | None, text: str | None, option: str) -> Space | None:
         space = saved if is_sorted(saved) else space
     for field in fields(space):
         if isinstance(field.space, Discrete | MultiDiscrete) and field.space.start:
-            raise Refusal(f"{field.space} is not supported: RLlib's releases disagree on a start other than 0.")
+            raise unsupported(f"{field.space}, where RLlib's releases disagree on a start other than 0,")
         if option == "--action-space" and isinstance(field.space, Box) and "float" not in field.space.dtype:
-            raise Refusal(f"The action space {field.space} is not supported: it is a Box of whole numbers.")
+            raise unsupported(f"The action space {field.space}, a Box of whole numbers,")
     return space
 
 
@@ -115,8 +131,9 @@ def identify(saved: SavedPolicy) -> tuple[str, Family]:
     """The algorithm and its family. Named weights tell the family best, since users name their classes freely."""
     names = [class_name(each) for each in lineage(saved.maker)]
     for name in names:
-        if unsupported := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
-            raise Refusal(f"RLlib's {unsupported[1]} policies are not supported.")
+        if match := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
+            raise unsupported(f"RLlib's {match[1]}")
+    names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's example builds on PPO's module.
     known = [each for name in names for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
     shown = [each for each, pattern in _TELLING_WEIGHTS.items() if saved.has_weight(pattern)]
     if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import flatten_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.models import Ending, activation, setting
-from sb2jvm.trainers.rllib.saved_policy import Config
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 
 # The policy's id, and the scopes that only some releases add.
 _SCOPES = re.compile(
@@ -85,9 +85,9 @@ class TfModels:
         if self._release[releases.HARD_SIGMOID_GATES]:
             cell.gate_activation = Activation(Function.HARD_SIGMOID, 0.2)
         elif scope == "lstm":
-            raise Refusal(
-                "This LSTM is not supported: it is from TensorFlow 2.1 or older, and the files do not show whether "
-                "its gates are TensorFlow 1's hard sigmoid or TensorFlow 2's true one."
+            raise CustomNetwork(
+                "This LSTM is from TensorFlow 2.1 or older, whose gates may be TensorFlow 1's hard sigmoid or "
+                "TensorFlow 2's true one"
             )
         return cell, self._dense("logits")
 
@@ -116,7 +116,7 @@ class TfModels:
             # DDPGTFModel falls back on relu for a name that tf.nn lacks.
             return [*self._stack(hidden, function if activation(function) else "relu"), self._dense("actor_out")]
         if "action_hidden_0/kernel" in self._left:
-            raise Refusal("SAC from before Ray 0.8.3 is not supported.")
+            raise unsupported("SAC from before Ray 0.8.3")
         if "action_out/kernel" in self._left:
             hidden = [f"action_{index + 1}" for index in range(self._count(r"action_\d+"))]
             return [*self._stack(hidden, function), self._dense("action_out")]

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.loading.records import Global, Record
 from sb2jvm.policy import spaces
 from sb2jvm.tracing.plan import Moments, Plan, spans
-from sb2jvm.trainers.rllib import policy_files
+from sb2jvm.trainers.rllib import classes, policy_files
 from sb2jvm.trainers.rllib.actions import output_size
-from sb2jvm.trainers.rllib.classes import acting_override, is_stock
+from sb2jvm.trainers.rllib.connector_files import PIPELINES
+from sb2jvm.trainers.rllib.inferred_settings import inferred_settings
 from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
+from sb2jvm.trainers.rllib.probe.settings import IDLE
+from sb2jvm.trainers.rllib.saved_policy import Config, merged
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 from sb2jvm.trainers.rllib.surroundings import Surroundings
 
@@ -26,6 +29,7 @@ _TRAINERS = {
     "A3C": ["A2C"],
     "AsyncPPO": ["APPO"],
     "CQL": ["SAC"],
+    "DQN": ["DQN", "R2D2"],
     "VTrace": ["IMPALA"],
 }
 
@@ -37,8 +41,6 @@ def algorithms_for(surroundings: Surroundings) -> list[str]:
 def plan(surroundings: Surroundings, algorithms: list[str]) -> Plan:
     """`algorithms` name RLlib's trainers that may have built a Policy."""
     saved = surroundings.saved
-    if saved.config is None:
-        raise Refusal("The trainer needs the settings to build the network. Put back the trial's params.pkl.")
     files: dict[str, bytes] = {}
     if saved.new_stack:
         probe, job = _PROBES / "module.py", _module_job(surroundings)
@@ -46,15 +48,36 @@ def plan(surroundings: Surroundings, algorithms: list[str]) -> Plan:
         probe = _PROBES / "policy.py"
         job, files = _policy_job(surroundings, algorithms)
     job["checkpoint"] = os.path.abspath(saved.file)
+    job["imports"] = _needed_imports(surroundings)
     observations, actions = surroundings.observation_space, surroundings.action_space
     moments = _moments(surroundings, network_inputs(surroundings, traced=True))
     return Plan(surroundings.trainer, probe, observations, actions, job, _heads(surroundings), moments, files)
 
 
+def _needed_imports(surroundings: Surroundings) -> list[str]:
+    """The modules that the network's pickled classes and settings name. A probe imports no other of the user's."""
+    saved = surroundings.saved
+    settings = [value for key, value in surroundings.config.items() if not IDLE.fullmatch(key)]
+    modules = set()
+    for each in classes.reachable([saved.maker, settings, saved.built_from]):
+        if isinstance(each, Global):
+            modules.add(each.module)
+        elif isinstance(each, Record) and each.name == "subimport":
+            modules.add(each.args[0])
+    return sorted(modules)
+
+
 def _module_job(surroundings: Surroundings) -> dict[str, Any]:
-    folders = dict.fromkeys(path.parent for path in surroundings.saved.side_files)
-    pipelines = [os.path.abspath(folder) for folder in folders if folder.name.endswith("_connector")]
-    return {"pipelines": pipelines, "agent": surroundings.saved.agent}
+    saved = surroundings.saved
+    assert saved.connectors
+    folders = dict.fromkeys(path.parent for path in saved.side_files)
+    observation_steps = {"FlattenObservations": saved.connectors.flatten, "MeanStdFilter": saved.filter is not None}
+    return {
+        "pipelines": [os.path.abspath(folder) for folder in folders if folder.name in PIPELINES],
+        "agent": saved.agent,
+        "observation_steps": [name for name, used in observation_steps.items() if used],
+        "action_steps": saved.connectors.action_steps,
+    }
 
 
 def _policy_job(surroundings: Surroundings, algorithms: list[str]) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -68,15 +91,25 @@ def _policy_job(surroundings: Surroundings, algorithms: list[str]) -> tuple[dict
     job = {
         "policy": saved.policy,
         "params": side_file("params.pkl", "params.json"),
+        "settings": None if saved.config is not None else _stated_settings(surroundings),
         "filters": side_file(policy_files.ALGORITHM_STATE),
         "weights": [*named],
         "algorithms": algorithms,
+        "noisy": bool(surroundings.config.get("noisy")),
         "family": surroundings.family,
         "eager": surroundings.config.get("framework") in ("tf2", "tfe") or surroundings.config.get("eager") is True,
-        "own_class": not is_stock(saved.maker) or bool(acting_override(saved.maker)),
+        "own_class": classes.is_users(saved.maker),
+        "own_distribution": classes.acting_override(saved.maker) == "action_distribution_fn",
         "width": sum(output_size(surroundings, field.space) for field in spaces.fields(surroundings.action_space)),
     }
     return job, {"weights.npz": weights.getvalue()}
+
+
+def _stated_settings(surroundings: Surroundings) -> Config:
+    """Those that --activation stands for, with the sizes that the weights show."""
+    model = {key: surroundings.model[key] for key in ("fcnet_activation", "conv_activation")}
+    stated = {"model": model, "actor_hidden_activation": surroundings.config["actor_hidden_activation"]}
+    return merged(inferred_settings(surroundings.saved), stated)
 
 
 def _heads(surroundings: Surroundings) -> list[range]:

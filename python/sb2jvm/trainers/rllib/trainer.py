@@ -1,17 +1,16 @@
 """Opens an RLlib policy. A trace runs from the model's input, flattened and filtered, to the distribution's inputs."""
 
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from sb2jvm.errors import Refusal, concerning
+from sb2jvm.errors import CustomNetwork, Refusal, concerning
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
-from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.layers import Chain, PreviousAction, PreviousReward
 from sb2jvm.tracing.plan import Plan
 from sb2jvm.tracing.recording import Recording, Traced
 from sb2jvm.trainers.interface import Traceable, Trainer
-from sb2jvm.trainers.rllib import layout, releases, stock, tracing
+from sb2jvm.trainers.rllib import classes, layout, previous_step, releases, stock, tracing
 from sb2jvm.trainers.rllib.actions import ActingModel, action_heads
 from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
 from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
@@ -39,47 +38,49 @@ class RllibPolicy(Traceable):
     def stock_network(self, inputs: Inputs) -> ActingModel:
         return stock.stock_network(self.surroundings, inputs)
 
-    def class_notes(self) -> list[str]:
-        return stock.class_notes(self.surroundings)
+    def doubt(self) -> str | None:
+        """Why the policy may have run other code than the stock one, where the files cannot tell."""
+        return None if self.surroundings.saved.new_stack else classes.doubt(self.surroundings.saved.maker)
 
     def stock_policy(self) -> Policy:
-        surroundings, activation = self.surroundings, self.options.activation
-        with concerning(surroundings.trainer, surroundings.algorithm):
-            inputs = network_inputs(surroundings)
-            stock.require_stock_actions(surroundings)
-            network = self.stock_network(inputs)
-        stock.check_activation(network, activation)
-        remarks = []
-        if surroundings.saved.config is None:
-            remarks.append(
-                f"Takes the network for the stock one with {activation} and default settings (--activation)."
-            )
-        return self._policy(inputs, network, *remarks)
+        with concerning(self.surroundings.trainer, self.surroundings.algorithm):
+            policy, doubt = self.undoubted_policy(), self.doubt()
+            if doubt is None:
+                return policy
+            stock.require_word(doubt, self.options.activation)
+        return replace(policy, notes=[*policy.notes, f"{doubt}. Takes it to act as the stock one (--activation)."])
+
+    def undoubted_policy(self) -> Policy:
+        """The stock policy, for a caller that settles any `doubt` itself."""
+        surroundings = self.surroundings
+        inputs = network_inputs(surroundings)
+        stock.require_stock_actions(surroundings)
+        if self.options.code and surroundings.saved.config is None:
+            raise CustomNetwork("--code defines the model")
+        network = self.stock_network(inputs)
+        stock.check_activation(network, self.options.activation)
+        return self._policy(inputs, network, [])
 
     def plan(self) -> Plan:
         return tracing.plan(self.surroundings, tracing.algorithms_for(self.surroundings))
 
     def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
-        connectors = self.surroundings.saved.connectors
-        sources: dict[str, Chain] = {
-            "action": [PreviousAction(spaces.flat_size(self.surroundings.action_space))],
-            "reward": [PreviousReward(), *(connectors.reward if connectors else [])],
-        }
-        network = ActingModel(traced.chain(sources), decides=recording.decides)
-        return self._policy(network_inputs(self.surroundings, traced=True), network)
+        return self.around_trace(traced, recording.decides, recording.report.get("windows", {}))
 
-    def _policy(self, inputs: Inputs, network: ActingModel, *remarks: str) -> Policy:
+    def around_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
+        layers = traced.chain(previous_step.for_trace(self.surroundings, windows))
+        noisy = self.surroundings.config.get("noisy") or self.surroundings.model.get("noisy")
+        remarks = ["Leaves out the noise of the noisy layers, which RLlib adds even with exploration off."]
+        inputs = network_inputs(self.surroundings, traced=True)
+        return self._policy(inputs, ActingModel(layers, decides=decides), remarks if noisy else [])
+
+    def _policy(self, inputs: Inputs, network: ActingModel, remarks: list[str]) -> Policy:
         """A stock or a traced network, between the observation's steps and the action's heads."""
         surroundings, saved = self.surroundings, self.surroundings.saved
         heads, action_notes = action_heads(surroundings, network)
-        notes = [
-            _release_note(saved.release),
-            *saved.notes,
-            *self.class_notes(),
-            *inputs.notes,
-            *action_notes,
-            *remarks,
-        ]
+        notes = [_release_note(saved.release), *saved.notes, *inputs.notes, *action_notes, *remarks]
+        if saved.config is None:
+            notes.append(f"Takes the settings for the defaults, with {self.options.activation} (--activation).")
         return Policy(
             surroundings.trainer,
             surroundings.algorithm,

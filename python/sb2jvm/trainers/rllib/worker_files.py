@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.limits import MAX_FILE_VALUES
 from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
@@ -15,14 +16,22 @@ from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import filters, policy_files
 from sb2jvm.trainers.rllib.releases import FIRST, Release, Version
-from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, Config, SavedPolicy, foreign_settings, merged
+from sb2jvm.trainers.rllib.saved_policy import (
+    SAMPLER_KEYS,
+    Config,
+    SavedPolicy,
+    foreign_settings,
+    merged,
+    settings_of,
+    unsupported,
+)
 from sb2jvm.trainers.rllib.spaces import saved_space
 
 _SPEC = ("policy_class", "observation_space", "action_space", "config")
 
 
 def load(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
-    worker = unpickle(pickled, path)
+    worker = unpickle(pickled, path, MAX_FILE_VALUES)
     policy = choose_policy(worker["state"], options.policy, path)
     state, statistics = worker["state"][policy], worker["filters"].get(policy)
     metadata = _first_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
@@ -32,8 +41,9 @@ def load(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     saved.filter = filters.from_object(statistics, path.name)
 
     params = None if "policy_config" in worker else _params_file(path, metadata)
-    config = _read_params(params) if params else worker.get("policy_config")
+    config = settings_of(worker["policy_config"]) if "policy_config" in worker else None
     if params:
+        config = _read_params(params)
         _check_filter(config, saved)
         saved.notes.append(f"Takes the settings from {params.name}, and the release's defaults for the rest.")
     saved.side_files += filter(None, [metadata, params])
@@ -42,7 +52,7 @@ def load(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     saved.maker = spec["policy_class"]
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
-    saved.overrides = {key: value for key, value in (spec["config"] or {}).items() if key not in SAMPLER_KEYS}
+    saved.overrides = {key: value for key, value in settings_of(spec["config"]).items() if key not in SAMPLER_KEYS}
     if config is not None:
         saved.config = merged(config, saved.overrides)
     if isinstance(state, dict):
@@ -68,10 +78,12 @@ def _weights(state: Any) -> Any:
         inner = [state[key] for key in ("weights", "_state", "model") if key in state]
         named = {name: _array(value) for name, value in state.items() if name != "_optimizer_variables"}
         return inner[0] if inner else named
-    if isinstance(state, np.ndarray):
-        raise Refusal("This checkpoint holds its weights as one vector, as Ray did before 0.8.0. It is not supported.")
     # The first DQN and DDPG save their exploration's state after the weights.
-    return state[0] if state and isinstance(state[0], dict) else state or {}
+    if isinstance(state, list) and state and not isinstance(state[-1], np.ndarray):
+        state = state[0]
+    if isinstance(state, np.ndarray):
+        raise unsupported("This checkpoint holds its weights as one vector, as Ray did before 0.8.0. That")
+    return state or {}
 
 
 def _array(value: Any) -> Any:

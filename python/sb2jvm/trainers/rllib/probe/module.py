@@ -1,7 +1,10 @@
 """The probe for RLlib's new API stack: the saved connectors and the RLModule play the script, as an EnvRunner would."""
 
+import contextlib
+import functools
 from pathlib import Path
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, Iterator, List, Tuple
+from unittest import mock
 
 import torch
 import tree
@@ -20,26 +23,90 @@ _AGENT_MAPPINGS = ("AgentToModuleMapping", "ModuleToAgentUnmapping")
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     offline_ray.disconnect()
-    offline_ray.freeze_filters()
-    script, loader = Script(offline_ray.gym, job, folder), Loader(UserCode(job["code"]))
+    script, loader = Script(offline_ray.gym, job, folder), Loader(UserCode(job["code"]), imports=job["imports"])
     module = _module(Path(job["checkpoint"]), loader)
-    inward, outward = _pipelines(job, script, loader)
-    while not script.finished:
-        if script.present("episode_start"):
-            episode = SingleAgentEpisode(observation_space=script.observation_space, action_space=script.action_space)
-            episode.add_env_reset(script.observation())
-        context = {"episodes": [episode], "rl_module": module, "explore": False, "shared_data": {}}
-        batch = inward(**context)
-        with torch.no_grad():
-            result = module.forward_inference(tree.map_structure(lambda tensor: tensor, batch))
-        outputs, decides = _outputs(module, result, script)
-        script.outputs = torch_graphs.arrays(outputs)
-        columns = {name: _only_row(column) for name, column in outward(batch=result, **context).items()}
-        action = columns.pop("actions")
-        observation, reward, _ = script.step(columns.pop("actions_for_env", action))
-        episode.add_env_step(observation, action, reward, extra_model_outputs=columns)
+    player = ModulePlayer(module, job, script, loader)
+    player.play()
     script.save()
-    return {"decides": decides, **({"network": _trace(module, batch, script, folder)} if job["trace"] else {})}
+    report: Dict[str, Any] = {"decides": player.decides}
+    if job["trace"]:
+        report["network"] = torch_graphs.trace(module, player.example(), player.forward, folder)
+    return report
+
+
+class ModulePlayer:
+    """Plays a script with a module, between new connectors like the saved ones. The module can then be traced."""
+
+    def __init__(self, module: Any, job: Dict[str, Any], script: Script, loader: Loader) -> None:
+        self.decides = False
+        self._module, self._script = module, script
+        self._pipelines = _pipelines(job, script, loader)
+        self._batch: Dict[str, Any] = {}
+
+    def play(self) -> None:
+        script, (inward, outward) = self._script, self._pipelines
+        batch_keyword = "batch" if offline_ray.RELEASE >= (2, 35) else "data"
+        while not script.finished:
+            if script.present("episode_start"):
+                episode = SingleAgentEpisode(
+                    observation_space=script.observation_space, action_space=script.action_space
+                )
+                episode.add_env_reset(script.observation())
+            context = {"episodes": [episode], "rl_module": self._module, "explore": False, "shared_data": {}}
+            self._batch = inward(**context, **{batch_keyword: {}})
+            with torch.no_grad():
+                result = self._module.forward_inference(self._copy_of_batch())
+            script.outputs = torch_graphs.arrays(self._outputs(result))
+            sent = outward(**context, **{batch_keyword: result})
+            columns = {name: _only_row(column) for name, column in sent.items()}
+            action = columns.pop("actions")
+            observation, reward, _ = script.step(columns.pop("actions_for_env", action))
+            episode.add_env_step(observation, action, reward, extra_model_outputs=columns)
+
+    def example(self) -> Tensors:
+        initial = [torch.as_tensor(part).detach().cpu() for part in tree.flatten(self._module.get_initial_state())]
+        observation = spaces.tensors(self._script.observation_space, self._batch["obs"])
+        return Tensors(observation, state=tree.flatten(self._batch.get("state_in", [])), initial_state=initial)
+
+    def forward(self, given: Tensors) -> Tensors:
+        inputs = self._copy_of_batch()
+        inputs["obs"] = spaces.like(self._script.observation_space, inputs["obs"], given.observation)
+        if given.state:
+            inputs["state_in"] = tree.unflatten_as(inputs["state_in"], given.state)
+        with _plain_dueling_mean():
+            result = self._module.forward_inference(inputs)
+        return given._replace(outputs=self._outputs(result), next_state=tree.flatten(result.get("state_out", [])))
+
+    def _copy_of_batch(self) -> Dict[str, Any]:
+        """A module may take entries out of the dicts that it is given."""
+        return dict(tree.map_structure(lambda tensor: tensor, self._batch))
+
+    def _outputs(self, result: Dict[str, Any]) -> List[Any]:
+        """The inputs of one of RLlib's own distributions; or else the action itself, and the module `decides`."""
+        if "actions" in result:
+            action = result["actions"]
+        else:
+            inputs, kind = result["action_dist_inputs"], self._module.get_inference_action_dist_cls()
+            if all(each.__module__.startswith(("ray.", "abc", "builtins")) for each in kind.__mro__):
+                return [inputs]
+            action = kind.from_logits(inputs).to_deterministic().sample()
+        self.decides = True
+        return spaces.tensors(self._script.action_space, action)
+
+
+@contextlib.contextmanager
+def _plain_dueling_mean() -> Iterator[None]:
+    """DQN's dueling head skips infinities by way of NaN, which has no ONNX form.
+
+    Where a network has infinities, the plain mean differs, and the export is refused.
+    """
+
+    def keeping_infinities(original: Any, x: Any, *rest: Any, **named: Any) -> Any:
+        return x if named.get("neginf") is torch.nan else original(x, *rest, **named)
+
+    nan_to_num = functools.partial(keeping_infinities, torch.nan_to_num)
+    with mock.patch("torch.nan_to_num", nan_to_num), mock.patch("torch.Tensor.nanmean", torch.Tensor.mean):
+        yield
 
 
 def _only_row(column: Any) -> Any:
@@ -55,7 +122,9 @@ def _constructor(folder: Path, loader: Loader) -> Tuple[Any, Any, Dict[str, Any]
 def _module(state: Path, loader: Loader) -> Any:
     kind, arguments, keywords = _constructor(state.parent, loader)
     loader.code.load()
-    module, weights = kind(*arguments, **keywords), loader.loads(state.read_bytes())
+    # Some releases save the deprecated config object beside the keywords that replace it.
+    module = kind(**keywords) if keywords else kind(*arguments)
+    weights = loader.loads(state.read_bytes())
     missing = sorted(module.state_dict().keys() - weights.keys())
     if missing:  # set_state would leave them random.
         raise Unusable(f"The checkpoint has no weight {missing[0]}. Check that --code is the file used in training.")
@@ -64,54 +133,38 @@ def _module(state: Path, loader: Loader) -> Any:
 
 
 def _pipelines(job: Dict[str, Any], script: Script, loader: Loader) -> List[Any]:
-    """Those of several agents are rebuilt for the chosen one alone."""
-    if not job["pipelines"]:
-        config = AlgorithmConfig().environment(normalize_actions=False, clip_actions=False)
-        environment = offline_ray.gym.vector.SyncVectorEnv([script.environment])
-        return [config.build_env_to_module_connector(environment), config.build_module_to_env_connector(environment)]
-    pipelines = []
-    for folder in map(Path, job["pipelines"]):
-        kind, _, keywords = _constructor(folder, loader)
-        pieces = [
-            (piece, arguments, {key: False if key == "multi_agent" else value for key, value in settings.items()})
-            for piece, arguments, settings in keywords["connectors"]
-            if piece.__name__ not in _AGENT_MAPPINGS
-        ]
-        pipelines.append(kind(script.observation_space, script.action_space, connectors=pieces))
-        for state in folder.glob("MeanStdFilter/state.pkl"):
-            by_agent = {str(agent): each for agent, each in loader.loads(state.read_bytes()).items()}
-            pipelines[-1].set_state({"MeanStdFilter": {None: by_agent[str(job["agent"])]}})
+    """Pipelines for several agents are rebuilt for the chosen one alone."""
+    folders = [Path(folder) for folder in job["pipelines"]]
+    constructors = [_constructor(folder, loader) for folder in folders]
+    if constructors and "connectors" in constructors[0][2]:
+        pipelines = [_listed_pipeline(kind, keywords["connectors"], script) for kind, _, keywords in constructors]
+    else:
+        pipelines = _default_pipelines(job, script)
+    for piece in pipelines[0].connectors:
+        if type(piece).__name__ == "MeanStdFilter":
+            states = loader.loads((folders[0] / "MeanStdFilter" / "state.pkl").read_bytes())
+            piece.set_state({None: {str(agent): state for agent, state in states.items()}[str(job["agent"])]})
+            piece._update_stats = False  # An export holds the saved statistics.
     return pipelines
 
 
-def _outputs(module: Any, result: Dict[str, Any], script: Script) -> Tuple[List[Any], bool]:
-    """A stock distribution's inputs where there are any, else the action itself; and which of the two."""
-    if "actions" in result:
-        return spaces.tensors(script.action_space, result["actions"]), True
-    inputs, kind = result["action_dist_inputs"], module.get_inference_action_dist_cls()
-    if all(each.__module__.startswith(("ray.", "abc", "builtins")) for each in kind.__mro__):
-        return [inputs], False
-    return spaces.tensors(script.action_space, kind.from_logits(inputs).to_deterministic().sample()), True
+def _listed_pipeline(kind: Any, listed: List[Any], script: Script) -> Any:
+    pieces = [
+        (piece, arguments, {key: False if key == "multi_agent" else value for key, value in settings.items()})
+        for piece, arguments, settings in listed
+        if piece.__name__ not in _AGENT_MAPPINGS
+    ]
+    return kind(script.observation_space, script.action_space, connectors=pieces)
 
 
-def _trace(module: Any, batch: Dict[str, Any], script: Script, folder: Path) -> Dict[str, Any]:
-    space, memory = script.observation_space, batch.get("state_in", [])
-    initial = [torch.as_tensor(part).detach() for part in tree.flatten(module.get_initial_state())]
-    example = Tensors(spaces.tensors(space, batch["obs"]), state=tree.flatten(memory), initial_state=initial)
+def _default_pipelines(job: Dict[str, Any], script: Script) -> List[Any]:
+    """For a module without saved connectors, or from a release that does not list them."""
+    from ray.rllib.connectors import env_to_module
 
-    def forward(given: Tensors) -> Tensors:
-        inputs = {**batch, "obs": spaces.like(space, batch["obs"], given.observation)}
-        if given.state:
-            inputs["state_in"] = tree.unflatten_as(memory, given.state)
-        result = module.forward_inference(inputs)
-        next_state = tree.flatten(result.get("state_out", []))
-        return given._replace(outputs=_outputs(module, result, script)[0], next_state=next_state)
-
-    # The dueling head's mean skips infinities by way of NaN, which has no ONNX form. Where a network has any, the
-    # plain mean differs, and the export is refused.
-    nan_to_num = torch.nan_to_num
-    torch.nan_to_num = lambda x, *rest, **named: (
-        x if named.get("neginf") is torch.nan else nan_to_num(x, *rest, **named)
+    config = AlgorithmConfig().environment(
+        normalize_actions="rescale" in job["action_steps"], clip_actions="clip" in job["action_steps"]
     )
-    torch.Tensor.nanmean = torch.Tensor.mean
-    return torch_graphs.trace(module, example, forward, folder)
+    pieces = [getattr(env_to_module, name)() for name in job["observation_steps"]]
+    config.env_runners(env_to_module_connector=lambda *arguments, **keywords: pieces)
+    environment = offline_ray.gym.vector.SyncVectorEnv([script.environment])
+    return [config.build_env_to_module_connector(environment), config.build_module_to_env_connector(environment)]

@@ -1,8 +1,12 @@
 """The probe for RLlib's Policy API: the real sampler plays the script, with exploration off."""
 
+import contextlib
 import importlib
 from pathlib import Path
 from typing import Any, Dict, List
+
+import numpy as np
+from ray.rllib.models import ModelCatalog
 
 from ....tracing.probe.script import Script
 from ....tracing.probe.user_code import Loader, UserCode
@@ -15,26 +19,62 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
         importlib.import_module("tensorflow").compat.v1.enable_eager_execution()
     script = Script(offline_ray.gym, job, folder)
     distributions = _sample_modes() if offline_ray.RELEASE < (0, 8, 2) else []
-    worker, policy = rllib_trainer.restore(job, folder, script, Loader(UserCode(job["code"])))
+    loader = Loader(UserCode(job["code"]), imports=job["imports"])
+    if job["noisy"]:
+        _silence_noisy_layers()
+    worker, policy = rllib_trainer.restore(job, folder, script, loader)
     offline_ray.freeze_filters()
     # Only learning needs this, and a centralised critic would ask for the other agents.
     policy.postprocess_trajectory = lambda batch, *arguments, **keywords: batch
     if hasattr(policy, "set_epsilon") and offline_ray.RELEASE < (0, 8, 2):
         policy.set_epsilon(0.0)
 
-    own_distribution = bool(policy.config["model"].get("custom_action_dist"))
+    own_distribution = has_own_distribution(policy, job)
     watcher: Any
-    if getattr(policy, "_sess", None) is not None:
-        from .rllib_session import SessionWatcher
+    with contextlib.ExitStack() as watching:
+        if getattr(policy, "_sess", None) is not None:
+            from .rllib_session import SessionWatcher
 
-        watcher = SessionWatcher(policy, script, own_distribution, distributions, job["width"])
-    else:
-        from .rllib_eager import EagerWatcher
+            watcher = SessionWatcher(policy, script, own_distribution, distributions, job["width"])
+        else:
+            from .rllib_eager import EagerWatcher
 
-        watcher = EagerWatcher(policy, script, own_distribution)
-    script.play(worker.sample)
-    report = {"decides": watcher.decides or job["family"] == "DDPG"}
-    return {**report, "network": watcher.trace(folder)} if job["trace"] else report
+            watcher = EagerWatcher(policy, script, own_distribution)
+            watching.enter_context(watcher.watching())
+        script.play(worker.sample)
+        report = {"decides": watcher.decides or job["family"] == "DDPG", "windows": watcher.windows.report()}
+        return {**report, "network": watcher.trace(folder)} if job["trace"] else report
+
+
+def has_own_distribution(policy: Any, job: Dict[str, Any]) -> bool:
+    """Whether the user's settings or policy class put another distribution in place of the catalog's."""
+    if job["own_distribution"] or policy.config["model"].get("custom_action_dist"):
+        return True
+    if not job["own_class"] or policy.dist_class is None:
+        return False
+    if job["family"] != "actor-critic":
+        return not _class_of(policy.dist_class).__module__.startswith("ray.rllib.")
+    framework = "torch" if hasattr(policy.model, "state_dict") else "tf"
+    arguments = {"framework": framework} if offline_ray.RELEASE >= (0, 8, 2) else {"torch": framework == "torch"}
+    usual = ModelCatalog.get_action_dist(policy.action_space, policy.config["model"], **arguments)[0]
+    return _class_of(policy.dist_class) is not _class_of(usual)
+
+
+def _class_of(distribution: Any) -> Any:
+    """The catalog binds arguments to some of its classes."""
+    return getattr(distribution, "func", distribution)
+
+
+def _silence_noisy_layers() -> None:
+    """RLlib draws their noise even with exploration off. Without it, they compute with their mean weights."""
+    for name in ("ray.rllib.models.torch.modules.noisy_layer", "ray.rllib.models.tf.layers.noisy_layer"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name).NoisyLayer._f_epsilon = staticmethod(no_noise)
+
+
+def no_noise(noise: Any) -> Any:
+    zeros = np.zeros([int(size) for size in noise.shape], np.float32)
+    return noise.new_tensor(zeros) if hasattr(noise, "new_tensor") else zeros
 
 
 def _sample_modes() -> List[Any]:

@@ -6,8 +6,9 @@ made again, with the model's inputs exchanged for traced ones, and is broken off
 
 import contextlib
 import functools
+import threading
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 import numpy as np
 from ray.rllib.models.action_dist import ActionDistribution
@@ -17,6 +18,7 @@ from ....tracing.probe import spaces
 from ....tracing.probe.script import Script
 from ....tracing.probe.tensors import Tensors
 from ....tracing.probe.user_code import Unusable
+from . import memories
 
 _PREVIOUS = {"action": "prev_actions", "reward": "prev_rewards"}
 
@@ -35,35 +37,55 @@ class EagerWatcher:
         self._given: Optional[Tensors] = None
         self._seen = Tensors([])
         self._stage = "idle"
+        self.windows = memories.Windows(script, lambda: self._seen.previous)
         for name in ("compute_actions", "compute_actions_from_input_dict"):
             if hasattr(policy, name):
                 setattr(policy, name, functools.partial(self._compute, getattr(policy, name)))
         if decides:
             explore = policy.exploration.get_exploration_action
             policy.exploration.get_exploration_action = functools.partial(self._explore, explore)
-        call, construct = ModelV2.__call__, ActionDistribution.__init__
-        ModelV2.__call__ = lambda *arguments, **keywords: self._model(call, *arguments, **keywords)
-        ActionDistribution.__init__ = lambda *arguments, **keywords: self._distribution(
-            construct, *arguments, **keywords
-        )
 
-    def trace(self, folder: Path) -> Dict[str, Any]:
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Within the block, this thread's models and distributions report to the watcher."""
+        thread = threading.get_ident()
+
+        def diverted(original: Any, watcher: Any) -> Any:
+            def method(*arguments: Any, **keywords: Any) -> Any:
+                if threading.get_ident() == thread:
+                    return watcher(original, *arguments, **keywords)
+                return original(*arguments, **keywords)
+
+            return method
+
+        call, construct = ModelV2.__call__, ActionDistribution.__init__
+        ModelV2.__call__ = diverted(call, self._model)
+        ActionDistribution.__init__ = diverted(construct, self._distribution)
+        try:
+            yield
+        finally:
+            ModelV2.__call__, ActionDistribution.__init__ = call, construct
+
+    def example(self) -> Tensors:
         if not self._seen.outputs:
             raise Unusable("The policy acts without a model and an action distribution, so sb2jvm cannot trace it.")
-        example = self._seen._replace(initial_state=self._policy.get_initial_state())
+        return self._seen._replace(initial_state=self._policy.get_initial_state())
+
+    def trace(self, folder: Path) -> Dict[str, Any]:
         if hasattr(self._policy.model, "state_dict"):
             from ....tracing.probe import torch_graphs
 
-            return torch_graphs.trace(self._policy.model, example, self._forward, folder)
+            return torch_graphs.trace(self._policy.model, self.example(), self.forward, folder)
         from ....tracing.probe import tensorflow_graphs
 
-        return tensorflow_graphs.trace(example, self._forward, folder)
+        return tensorflow_graphs.trace(self.example(), self.forward, folder)
 
-    def _forward(self, given: Tensors) -> Tensors:
+    def forward(self, given: Tensors) -> Tensors:
         self._given = given
         with contextlib.suppress(_Reached):
             self._last_call()
-        return given._replace(outputs=self._seen.outputs, next_state=self._seen.next_state)
+        next_state = memories.following(given.state, self._seen.next_state)
+        return given._replace(outputs=self._seen.outputs, next_state=next_state)
 
     def _compute(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
         # Inside a graph, TensorFlow cannot convert a list of arrays.
@@ -118,4 +140,4 @@ class EagerWatcher:
         self._seen, self._stage = self._seen._replace(outputs=outputs), "idle"
         if self._given:
             raise _Reached
-        self._script.outputs = [tensor.numpy() for tensor in outputs]
+        self._script.outputs = [(each.cpu() if hasattr(each, "detach") else each).numpy() for each in outputs]

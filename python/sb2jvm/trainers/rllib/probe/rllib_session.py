@@ -8,6 +8,7 @@ import numpy as np
 from ....tracing.probe import spaces, tensorflow_graphs
 from ....tracing.probe.script import Script
 from ....tracing.probe.tensors import Tensors
+from . import memories
 
 
 class SessionWatcher:
@@ -25,12 +26,14 @@ class SessionWatcher:
             with policy._sess.graph.as_default():
                 action = policy.dist_class(policy._dist_inputs, policy.model).deterministic_sample()
             outputs = spaces.tensors(script.action_space, action)
+        with policy._sess.graph.as_default():
+            next_state = memories.following(policy._state_inputs, policy._state_outputs)
         previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
         self._network = Tensors(
             spaces.tensors(script.observation_space, policy._obs_input),
             outputs or [policy._sampler if hasattr(policy, "_sampler") else policy._sampled_action],
             policy._state_inputs,
-            policy._state_outputs,
+            next_state,
             policy.get_initial_state(),
             {role: tensor for role, tensor in previous.items() if hasattr(tensor, "op")},
         )
@@ -38,6 +41,11 @@ class SessionWatcher:
             feed = {**policy.extra_compute_action_feed_dict(), policy.stochastic: False}
             policy.extra_compute_action_feed_dict = lambda: feed
         self._feed = tensorflow_graphs.watch(policy._sess, self._network, script)
+        self.windows = memories.Windows(script, self._previous)
+
+    def _previous(self) -> Dict[str, Any]:
+        names = {role: tensor.op.name for role, tensor in self._network.previous.items()}
+        return {role: self._feed[name] for role, name in names.items() if name in self._feed}
 
     def trace(self, folder: Path) -> Dict[str, Any]:
         fixed = {name: value for name, value in self._feed.items() if np.ndim(value) == 0}

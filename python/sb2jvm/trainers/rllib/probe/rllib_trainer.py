@@ -14,17 +14,10 @@ from ray.tune import logger, registry, trainable
 from ....tracing.probe.script import Script
 from ....tracing.probe.user_code import Loader, Unusable
 from .offline_ray import RELEASE
+from .settings import IDLE
 
 _POLICY = "default_policy"
 _ENVIRONMENT = "sb2jvm_script"
-# These concern the environment, other policies, machines or logs, and are left at their defaults.
-_DROPPED = re.compile(
-    r"env(_config|_task_fn)?|(observation|action)_space|callbacks.*|multiagent|policies.*|policy_map.*|count_steps_by|"
-    r"evaluation_.*|custom_eval.*|(in|out)put.*|off_policy_.*|logger_.*|log_level|monitor|(record|render)_env|"
-    r"num_(gpus|cpus|envs|aggregation|multi_gpu).*|_fake_gpus|remote_.*|sample_async|custom_resources.*|"
-    r"(soft_)?horizon|no_done_at_end|rollout_fragment_length|sample_batch_size|batch_mode|"
-    r"(local_)?tf_session_args|replay_buffer_config|buffer_size|simple_optimizer|torch_compile.*"
-)
 _FORCED = {
     "explore": False,
     "num_workers": 0,
@@ -34,6 +27,13 @@ _FORCED = {
 }
 # The sampler takes these from the trainer, whatever a policy's own settings say.
 _SAMPLER_KEYS = ("normalize_actions", "clip_actions")
+_UNNAMED_MODEL = "the model of a checkpoint without settings"
+_WRITE_PARAMS = (
+    "Write the config that you trained with to a params.json beside the checkpoint, such as "
+    '{"framework": "torch", "model": {"custom_model": "mine", "custom_model_config": {"width": 64}}}.'
+)
+# params.json holds a class or a function as its repr.
+_AS_TEXT = re.compile(r"<class '(.*)'>|<function .*>")
 _SCRIPTS: List[Script] = []
 
 
@@ -41,9 +41,11 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
     """The trainer's local worker, and its policy with the saved weights, filter and connectors."""
     policy_class, config, state, filters = _read(job, loader)
     code = loader.code.load()
+    if job["settings"] and _models_in(code):
+        config["model"].setdefault("custom_model", _UNNAMED_MODEL)
     _find_models(config, code)
     if isinstance(policy_class, str):
-        policy_class = getattr(code, policy_class, None)
+        policy_class = _named_class(policy_class, code, job["own_class"])
     elif not job["own_class"]:
         policy_class = None
 
@@ -57,11 +59,16 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
     registry.register_env(_ENVIRONMENT, _environment)
     if RELEASE >= (2, 2):
         config = trainer_class.get_default_config().update_from_dict(config)
-    trainer = trainer_class(config=config, **_logging_to(folder))
+    try:
+        trainer = trainer_class(config=config, **_logging_to(folder))
+        policy = trainer.get_policy(_POLICY)
+        _set_weights(policy, job["weights"], folder)
+    except Exception as error:
+        if not job["settings"]:
+            raise
+        raise Unusable(f"The default settings do not build the saved network: {error} {_WRITE_PARAMS}") from error
 
     worker = trainer.env_runner if hasattr(trainer, "env_runner") else trainer.workers.local_worker()
-    policy = trainer.get_policy(_POLICY)
-    _set_weights(policy, job["weights"], folder)
     if isinstance(state, dict) and state.get("connector_configs"):
         policy.restore_connectors(state)
     elif job["policy"] in filters:
@@ -87,7 +94,7 @@ def _read(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any
 
     def load(path: str) -> Any:
         content = Path(path).read_bytes()
-        return json.loads(content) if path.endswith(".json") else loader.loads(content)
+        return _from_json(content) if path.endswith(".json") else loader.loads(content)
 
     saved = load(job["checkpoint"])
     if "policy_spec" in saved:
@@ -96,7 +103,7 @@ def _read(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any
         filters = load(job["filters"])["worker"]["filters"] if job["filters"] else {}
         return spec["policy_class"], config, saved, filters
     worker = loader.loads(saved["worker"])
-    config = load(job["params"]) if job["params"] else worker["policy_config"]
+    config = load(job["params"]) if job["params"] else job["settings"] or worker["policy_config"]
     declared = (config.get("multiagent") or {}).get("policies")
     specs = worker.get("policy_specs") or (declared if isinstance(declared, dict) else {})
     spec = specs.get(job["policy"]) or [None] * 4
@@ -106,19 +113,52 @@ def _read(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any
     return spec[0], _merged(config, own), worker["state"][job["policy"]], worker["filters"]
 
 
+def _from_json(content: bytes) -> Dict[str, Any]:
+    """The settings in params.json. One that JSON could hold only as text is left at its default."""
+
+    def restored(settings: Dict[str, Any]) -> Dict[str, Any]:
+        kept: Dict[str, Any] = {}
+        for key, value in settings.items():
+            as_text = _AS_TEXT.fullmatch(value) if isinstance(value, str) else None
+            if value in ("True", "False"):
+                kept[key] = value == "True"
+            elif not as_text or key in ("custom_model", "custom_action_dist") or key.endswith("activation"):
+                kept[key] = value
+            elif key == "type":
+                kept[key] = as_text.group(1)
+        return kept
+
+    config: Dict[str, Any] = json.loads(content, object_hook=restored)
+    return config
+
+
+def _named_class(name: str, code: Any, is_users: bool) -> Any:
+    """A policy class of which the files hold only the name; None stands for the trainer's default."""
+    bare = name.rstrip("'>").rpartition(".")[2]
+    if is_users and not hasattr(code, bare):
+        raise Unusable(f"Only the name of the policy class {bare} is saved. Pass --code with the file that defines it.")
+    return getattr(code, bare, None)
+
+
 def _merged(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
-    return merge_dicts(*({key: each[key] for key in each if not _DROPPED.fullmatch(key)} for each in (base, overrides)))
+    return merge_dicts(*({key: each[key] for key in each if not IDLE.fullmatch(key)} for each in (base, overrides)))
+
+
+def _models_in(code: Any) -> List[Any]:
+    defined = [each for each in vars(code).values() if isinstance(each, type)] if code else []
+    return [each for each in defined if issubclass(each, ModelV2) and each.__module__ == code.__name__]
 
 
 def _find_models(config: Dict[str, Any], code: Any) -> None:
     """Training scripts often register a model that another file defines. If that file has only one, it is meant."""
-    defined = [each for each in vars(code).values() if isinstance(each, type)] if code else []
-    models = [each for each in defined if issubclass(each, ModelV2) and each.__module__ == code.__name__]
+    models = _models_in(code)
     for settings in config.values():
         name = settings.get("custom_model") if isinstance(settings, dict) else None
         if isinstance(name, str) and not registry._global_registry.contains(registry.RLLIB_MODEL, name):
             # params.json holds a class as its repr.
             fitting = [each for each in models if name.endswith(f".{each.__name__}'>")] or models
+            if len(fitting) != 1 and name == _UNNAMED_MODEL:
+                raise Unusable(f"--code defines several models, and no file says which was used. {_WRITE_PARAMS}")
             if len(fitting) != 1:
                 raise Unusable(
                     f"No model is registered as {name!r}. Pass --code with a file that calls "
@@ -131,8 +171,13 @@ def _fitted(algorithms: Any, config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any
     """The first of the possible trainers that knows the most of these settings, and the settings that it knows."""
     candidates = []
     for algorithm in algorithms:
-        trainer_class = registry.get_trainable_cls(algorithm)
-        defaults = trainer_class.get_default_config() if RELEASE >= (1, 10) else trainer_class._default_config
+        try:
+            trainer_class = registry.get_trainable_cls(algorithm)
+            defaults = trainer_class.get_default_config() if RELEASE >= (1, 10) else trainer_class._default_config
+        except Exception:  # Releases add and remove algorithms.
+            if algorithm == algorithms[0]:
+                raise
+            continue
         candidates.append((trainer_class, set(defaults if isinstance(defaults, dict) else defaults.to_dict())))
     trainer_class, known = max(candidates, key=lambda candidate: len(candidate[1] & set(config)))
     return trainer_class, {key: value for key, value in _merged(config, _FORCED).items() if key in known}

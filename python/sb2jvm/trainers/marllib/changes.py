@@ -1,0 +1,64 @@
+"""Signs that a MARLlib policy ran changed code. MARLlib registers any model under its own names, so none says so."""
+
+import re
+from collections.abc import Mapping
+
+from sb2jvm.loading.records import class_name
+from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
+
+_ALGORITHMS = re.compile(
+    r"i?(a2c|ddpg|ppo|trpo)|iql|coma|ha(ppo|trpo)|ma(a2c|ddpg|ppo|trpo)|facmac|qmix|vdn|vd(a2c|ppo)"
+)
+_MODELS = ("Base_Model", "Centralized_Critic_Model", "DDPG_Model", "Joint_Q_Model", "Value_Decomposition_Model")
+_MODEL_ARGUMENTS = re.compile(
+    r"core_arch|hidden_state_size|(encode|fc|conv)_layer|out_dim_fc_\d+|mixer_(arch|embedding)|"
+    r"(out_channel|kernel_size|stride|padding|pool_size)_layer_\d+"
+)
+_MODULES = re.compile(
+    r"((policy|q|twin_q)_model\.)?"
+    r"((p|vf|cc_vf|cc|state|extra)_encoder|encoder|(p|vf|cc_vf|out)_branch|central_vf|rnn|mlp|mixer|q_value|"
+    r"action_out_squashed)\."
+)
+_ENCODER_WEIGHT = re.compile(r"(p_encoder|encoder|policy_model\.encoder)(\.encoder)?\.\d+\._model\.0\.weight")
+_GATES = {"gru": 3, "lstm": 4, "mlp": 0}
+
+
+def sign_of_change(saved: SavedPolicy) -> str | None:
+    """Something in the files that MARLlib's own code would not have written."""
+    assert isinstance(saved.weights, Mapping)
+    if unknown := [name for name in saved.weights if not _MODULES.match(name)]:
+        return f"The weight {unknown[0]} is in none of MARLlib's models"
+    if saved.config is None:
+        return None
+    model = saved.config["model"]
+    settings = model["custom_model_config"]
+    if model.get("custom_model") not in (None, *_MODELS):
+        return f"The model {class_name(model['custom_model'])} is not MARLlib's"
+    if "algorithm" in settings and not _ALGORITHMS.fullmatch(str(settings["algorithm"])):
+        return f"The algorithm {settings['algorithm']} is not MARLlib's"
+    arguments = settings["model_arch_args"]
+    if unknown := [key for key in arguments if not _MODEL_ARGUMENTS.fullmatch(str(key))]:
+        return f"None of MARLlib's models reads the argument {unknown[0]}"
+    return _other_core(saved.weights, arguments) or _other_encoder(saved.weights, arguments)
+
+
+def _other_core(weights: Config, arguments: Config) -> str | None:
+    core = arguments.get("core_arch")
+    shapes = [value.shape for name, value in weights.items() if re.search(r"\brnn\.weight_hh", name)]
+    gates = shapes[0][0] // shapes[0][1] if shapes else 0
+    if core is not None and _GATES.get(core) != gates:
+        return f"The weights are not those that MARLlib builds for the core_arch {core}"
+    return None
+
+
+def _other_encoder(weights: Config, arguments: Config) -> str | None:
+    if "fc_layer" not in arguments:
+        return None
+    if "encode_layer" in arguments:
+        stated = [int(width) for width in str(arguments["encode_layer"]).split("-")]
+    else:
+        stated = [arguments.get(f"out_dim_fc_{index}", 0) for index in range(arguments["fc_layer"])]
+    found = [len(value) for name, value in weights.items() if _ENCODER_WEIGHT.fullmatch(name)]
+    if found != stated:
+        return f"MARLlib builds layers of {stated} from these settings, but the weights have {found}"
+    return None

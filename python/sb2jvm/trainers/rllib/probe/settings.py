@@ -1,0 +1,12 @@
+"""Which of a checkpoint's settings a probe hands to the trainer. sb2jvm's own process reads this too."""
+
+import re
+
+IDLE = re.compile(
+    r"env(_config|_task_fn)?|(observation|action)_space|callbacks.*|multiagent|policies.*|policy_map.*|count_steps_by|"
+    r"evaluation_.*|custom_eval.*|(in|out)put.*|off_policy_.*|logger_.*|log_level|monitor|(record|render)_env|"
+    r"num_(gpus|cpus|envs|aggregation|multi_gpu).*|_fake_gpus|remote_.*|sample_async|custom_resources.*|"
+    r"(soft_)?horizon|no_done_at_end|rollout_fragment_length|sample_batch_size|batch_mode|algo_class|"
+    r"(local_)?tf_session_args|replay_buffer_config|buffer_size|simple_optimizer|torch_compile.*"
+)
+"""These concern the environment, other policies, machines or logs, and are left at their defaults."""
