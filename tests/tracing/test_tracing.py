@@ -81,7 +81,7 @@ def test_probes_keep_to_python_3_6():
 
 
 def opened(name):
-    return open_checkpoint(case(name).checkpoint, Options(python=Path(sys.executable)))[1]
+    return open_checkpoint(case(name).checkpoint, Options(python=Path(sys.executable), no_vec_normalize=True))[1]
 
 
 def test_observations_keep_to_their_space():

@@ -7,11 +7,14 @@ import sys
 import numpy as np
 import pytest
 
-from cases import case, refusal, run
+from cases import all_cases, case, refusal, run
 from jvm_worker import LIBRARIES
 
 DIFFERS = 1
 BOX, DISCRETE, RECURRENT = case("sb2/ppo2-vecnormalize-clip"), case("sb2/acer-softsign"), case("sb2/ppo2-lstm-4envs")
+
+MASKED = next(each for each in all_cases("parity") if each.name.startswith("mlagents/") and "mask" in each.rows)
+ALWAYS_MASKED = next(each for each in all_cases("parity") if each.name.startswith("sb3/") and "mask" in each.rows)
 
 
 @pytest.fixture
@@ -51,9 +54,11 @@ def test_the_class_path_reaches_the_other_engines(format, words, engine, tmp_pat
     assert "--classpath" in refusal("verify", *command)
 
 
-def test_a_missing_class_path_entry_is_named(model, tmp_path):
-    classpath = os.pathsep.join([str(LIBRARIES / "*"), "typo.jar"])
-    done = verify_in_new_process(model, "--against", saved(tmp_path, BOX), "--classpath", classpath)
+def test_a_missing_entry_of_any_class_path_is_named(model, tmp_path):
+    first = os.pathsep.join([str(LIBRARIES / "*"), "typo.jar"])
+    done = verify_in_new_process(
+        model, "--against", saved(tmp_path, BOX), "--classpath", first, "--classpath", tmp_path
+    )
     assert (done.returncode, done.stderr) == (2, "sb2jvm: typo.jar, on the class path, does not exist.\n")
 
 
@@ -63,6 +68,7 @@ def test_an_export_that_lacks_its_statistics_fails(tmp_path):
     assert result.exit_code == DIFFERS
     assert "first differing row  0" in result.stdout
     assert "VecNormalize" in result.stdout
+    assert "wrapper" in result.stdout
 
 
 def test_the_report_gives_the_count_the_worst_and_the_first(model, tmp_path):
@@ -112,6 +118,25 @@ def test_rows_may_keep_their_own_shapes_and_types(tmp_path):
 def test_rows_that_do_not_fit_are_refused(changes, expected, tmp_path):
     model = RECURRENT.export(tmp_path / "model.onnx")
     assert expected in refusal("verify", model, "--against", saved(tmp_path, RECURRENT, **changes))
+
+
+@pytest.mark.parametrize("format", ["onnx", "jar"])
+def test_a_missing_or_unfit_mask_is_named(format, tmp_path):
+    export = MASKED.export(tmp_path / "Masked", "--format", format)
+    result = run("verify", export, "--against", saved(tmp_path, MASKED, mask=None))
+    assert result.exit_code == DIFFERS
+    assert "record the array `mask` too" in result.stdout
+    for mask, words in [(MASKED.rows["mask"][:, 1:], "`mask` has"), (MASKED.rows["mask"] * 0, "no choice in row 0")]:
+        assert words in refusal("verify", export, "--against", saved(tmp_path, MASKED, mask=mask))
+
+
+def test_rows_without_a_required_mask_are_refused(tmp_path):
+    export, rows = ALWAYS_MASKED.export(tmp_path / "model.onnx"), saved(tmp_path, ALWAYS_MASKED, mask=None)
+    assert "mask: 1 for each allowed choice" in refusal("verify", export, "--against", rows)
+
+
+def test_a_mask_that_the_policy_does_not_take_is_passed_over(model, tmp_path):
+    assert run("verify", model, "--against", saved(tmp_path, BOX, mask=np.ones((64, 4)))).exit_code == 0
 
 
 def test_rows_are_never_unpickled(model, tmp_path):

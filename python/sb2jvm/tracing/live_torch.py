@@ -93,7 +93,9 @@ class Loan:
                     weight.requires_grad_(False)
             self.tracing = True
             undo.callback(setattr, self, "tracing", False)
-            tracer = Tracer([module for module in scripted if id(module) not in inner], example, forward)
+            # A frozen module has no mode, and no weights but constants. torch fails to trace it as a submodule.
+            outermost = [module for module in scripted if id(module) not in inner and hasattr(module, "training")]
+            tracer = Tracer(outermost, example, forward)
             exporters = [self._refusing(exporter) for exporter in tracer.exporters()]
             return first_importable(exporters[::-1] if quick else exporters, tracer.report)
 

@@ -95,24 +95,31 @@ def up_to_first_gap(kept: Array, episode_starts: Array) -> Array:
 
 
 def replay(graph: Graph, rows: Rows, scores_name: str | None = None) -> Replayed:
+    choices = _choices(graph)
+    names = {"action", scores_name or "action", *(name for name, _ in choices)}
+    tensors, count = _tensors_by_row(graph, rows, names), len(rows["obs"])
+    near_ties = np.zeros(count, bool)
+    for name, axis in choices:
+        near_ties |= _near_tie(tensors[name], axis).reshape(count, -1).any(axis=1)
+    scores = tensors[scores_name].reshape(count, -1) if scores_name else np.empty((count, 0))
+    return Replayed(tensors["action"], scores, near_ties)
+
+
+def _tensors_by_row(graph: Graph, rows: Rows, names: set[str]) -> dict[str, Array]:
     """Episodes run side by side, which is quick and also tries the free batch."""
-    engine, count, choices = NumpyEngine(graph), len(rows["obs"]), _choices(graph)
-    actions = np.empty((count, graph.outputs["action"]), np.float32)
-    scores, near_ties = np.empty((count, 0), np.float32), np.zeros(count, bool)
+    engine, order = NumpyEngine(graph), []
+    found: dict[str, list[Array]] = {name: [] for name in names}
     for starts, lengths in _batches_of_episodes(graph, rows):
         state = np.zeros((len(starts), graph.inputs.get("state", 0)), np.float32)
         for step in range(lengths[0]):
             indices = starts[lengths > step] + step
             tensors = engine.run({**_inputs(graph, rows, indices), "state": state[: len(indices)]})
             state = tensors.get("next_state", state)
-            actions[indices] = tensors["action"]
-            for name, axis in choices:
-                near_ties[indices] |= _near_tie(tensors[name], axis).reshape(len(indices), -1).any(axis=1)
-            if scores_name:
-                if not scores.size:
-                    scores = np.empty((count, tensors[scores_name][0].size), np.float32)
-                scores[indices] = tensors[scores_name].reshape(len(indices), -1)
-    return Replayed(actions, scores, near_ties)
+            order.append(indices)
+            for name, parts in found.items():
+                parts.append(tensors[name].copy())  # A view would keep a larger tensor alive.
+    by_row = np.argsort(np.concatenate(order))
+    return {name: np.concatenate(parts)[by_row] for name, parts in found.items()}
 
 
 def _batches_of_episodes(graph: Graph, rows: Rows) -> Iterator[tuple[Array, Array]]:

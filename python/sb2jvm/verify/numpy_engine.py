@@ -68,8 +68,8 @@ def _softmax(x: Array, axis: int = -1) -> Array:
 
 def _slice(x: Array, starts: Array, ends: Array, axes: Array) -> Array:
     index = [slice(None)] * x.ndim
-    for position, axis in enumerate(axes.tolist()):
-        index[axis] = slice(starts[position], ends[position])
+    for axis, start, end in zip(axes.tolist(), starts.tolist(), ends.tolist(), strict=True):
+        index[axis] = slice(start, end)
     return x[tuple(index)]
 
 

@@ -26,12 +26,6 @@ def run_model(
     return _Interpreter(translator, opset, functions).run(model.graph, inputs, outputs)
 
 
-def run(
-    translator: Translator, graph: GraphProto, opset: int, given: Mapping[str, Operand], outputs: Sequence[str]
-) -> list[Operand]:
-    return _Interpreter(translator, opset, {}).run(graph, given, outputs)
-
-
 def _standard_opset(owner: ModelProto | FunctionProto, default: int) -> int:
     return next((each.version for each in owner.opset_import if each.domain in ("", "ai.onnx")), default)
 

@@ -14,11 +14,11 @@ import warnings
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, List, Sequence
 
-import numpy as np
 import torch
 import torch.onnx.utils
 
 from .tensors import Tensors
+from .torch_substitutes import SUBSTITUTES
 
 _TORCHSCRIPT_OPSETS = range(16, 8, -1)
 
@@ -91,7 +91,6 @@ class Tracer:
                 # This last step imports onnx only to add custom operators, which sb2jvm could not run.
                 if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
                     patches.enter_context(_replaced(module, "_add_onnxscript_fn", lambda model, opsets: model))
-            patches.enter_context(_replaced(torch, "rms_norm", _rms_norm))
             traced = self._module
             if self._scripted:  # The exporter's own tracing fails on a scripted submodule.
                 traced = torch.jit.trace(traced, self._inputs, check_trace=False)
@@ -119,7 +118,8 @@ def _traceable() -> Iterator[None]:
         undo.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
         undo.enter_context(contextlib.redirect_stderr(io.StringIO()))  # A failing exporter prints its graph.
-        undo.enter_context(_replaced(torch, "broadcast_tensors", _broadcast))
+        for owner, name, substitute in SUBSTITUTES:
+            undo.enter_context(_replaced(owner, name, substitute))
         # A distribution checks its arguments with a Python `if`.
         undo.enter_context(_replaced(torch.distributions.Distribution, "_validate_args", False))
         if hasattr(torch.backends, "mha"):
@@ -134,21 +134,12 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
     if not hasattr(owner, name):
         yield
         return
-    original = getattr(owner, name)
+    original, inherited = getattr(owner, name), name not in vars(owner)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        setattr(owner, name, original)
-
-
-def _broadcast(*tensors: Any) -> Any:
-    """torch's own ties each result to every operand, and so a distribution's logits to an unused sample."""
-    shape = np.broadcast(0, *(np.empty([int(size) for size in tensor.shape]) for tensor in tensors)).shape
-    return [tensor.expand(shape) for tensor in tensors]
-
-
-def _rms_norm(x: Any, shape: Any, weight: Any = None, eps: Any = None) -> Any:
-    squares = (x * x).mean(list(range(-len(shape), 0)), keepdim=True)
-    scaled = x / (squares + (torch.finfo(x.dtype).eps if eps is None else eps)).sqrt()
-    return scaled if weight is None else scaled * weight
+        if inherited:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)

@@ -1,58 +1,60 @@
-"""A Keras model, or a function of one, on TensorFlow in this process."""
+"""A Keras model in this process. It is traced as a function of the framework that Keras runs on."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from sb2jvm.errors import Refusal
-from sb2jvm.jvm.paths import scratch_folder
-from sb2jvm.policy.arrays import Array
-from sb2jvm.tracing.networks import first_importable
-from sb2jvm.tracing.probe import tensorflow_graphs
-from sb2jvm.tracing.probe.tensors import Tensors
-from sb2jvm.tracing.recording import Traced
-from sb2jvm.trainers.actor.functions import Framework, function_network
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 
 
+def is_keras_model(actor: object) -> bool:
+    return any(base.__module__.startswith(("keras.", "tf_keras.")) for base in type(actor).__mro__)
+
+
 @contextlib.contextmanager
-def open_tensorflow(
-    kind: str, function: Callable[..., Any], variables: Sequence[Any], state: Sequence[Any], setting: Setting
-) -> Iterator[ActorNetwork]:
-    """The `variables` get their values back afterwards. Keras keeps a stateful layer's memory and its seeds in some."""
-    saved = [np.array(variable) for variable in variables]
+def open_keras(model: Any, state: Sequence[Any], setting: Setting) -> Iterator[ActorNetwork]:
+    def function(observation: Any, *memory: Any) -> Any:
+        return model([observation, *memory] if memory else observation, training=False)
+
+    backend = _backend(model)
+    if backend == "torch":
+        from sb2jvm.trainers.actor.torch_actor import open_torch as open_function
+    elif backend == "tensorflow":
+        from sb2jvm.trainers.actor.tensorflow_actor import open_tensorflow as open_function
+    else:
+        raise Refusal(
+            f"Keras runs on {backend} here, and sb2jvm traces it on TensorFlow or torch. Save the model, and load it "
+            "in a process with KERAS_BACKEND=tensorflow or KERAS_BACKEND=torch."
+        )
+    with (
+        _values_kept([*model.variables, *_memories(model)]),
+        open_function("Keras", function, state, setting) as network,
+    ):
+        yield network
+
+
+def _backend(model: Any) -> str:
+    if any(base.__module__.startswith("tf_keras.") for base in type(model).__mro__):
+        return "tensorflow"
+    return str(sys.modules["keras"].backend.backend())
+
+
+def _memories(layer: Any) -> list[Any]:
+    """The variables of stateful recurrent layers, which a model does not list among its own."""
+    own = layer.states if getattr(layer, "stateful", False) and hasattr(layer, "states") else None
+    return [*(own or ()), *(memory for inner in getattr(layer, "layers", ()) for memory in _memories(inner))]
+
+
+@contextlib.contextmanager
+def _values_kept(variables: Sequence[Any]) -> Iterator[None]:
+    saved = [variable.numpy().copy() for variable in variables]
     try:
-        yield function_network(kind, function, [np.array(part) for part in state], _TensorFlow(), setting)
+        yield
     finally:
         for variable, values in zip(variables, saved, strict=True):
-            if not np.array_equal(variable, values):
+            if not np.array_equal(variable.numpy(), values):
                 variable.assign(values)
-
-
-class _TensorFlow(Framework):
-    def converters(self) -> Iterator[Callable[[Array], Any]]:
-        yield lambda values: tf.constant(values.astype(np.float32) if values.dtype.kind == "f" else values)
-
-    def is_tensor(self, value: object) -> bool:
-        return bool(tf.is_tensor(value))
-
-    def array(self, tensor: Any) -> Array:
-        return np.array(tensor)
-
-    def random_state_kept(self) -> AbstractContextManager[None]:
-        return contextlib.nullcontext()  # TensorFlow has no way to read its generator.
-
-    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
-        with scratch_folder() as folder:
-            try:
-                report = tensorflow_graphs.trace(example, forward, folder)
-            except Exception as error:
-                raise Refusal(
-                    f"TensorFlow cannot trace the actor ({type(error).__name__}: {str(error)[-400:]}). "
-                    "Replace that operation with plainer ones that give the same result."
-                ) from error
-            return first_importable([(folder / "network.pb").read_bytes], report)

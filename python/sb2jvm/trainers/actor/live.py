@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
+from sb2jvm.trainers.actor.keras_actor import is_keras_model, open_keras
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 from sb2jvm.trainers.actor.trainer import other_trainers_file
 
@@ -35,16 +36,16 @@ def opener_for(actor: Any, state: Any, output: str | Sequence[str] | None, fixed
         state = []
     elif not isinstance(state, tuple | list):
         state = [state]
-    if any(base.__module__.startswith(("keras.", "tf_keras.")) for base in type(actor).__mro__):
-        return _keras_model(actor, state)
+    if is_keras_model(actor):
+        return functools.partial(open_keras, actor, state)
     if "torch" in sys.modules:
         from sb2jvm.trainers.actor.torch_actor import open_torch
 
         return functools.partial(open_torch, "torch", actor, state)
     if "tensorflow" in sys.modules:
-        from sb2jvm.trainers.actor.keras_actor import open_tensorflow
+        from sb2jvm.trainers.actor.tensorflow_actor import open_tensorflow
 
-        return functools.partial(open_tensorflow, "TensorFlow", actor, [], state)
+        return functools.partial(open_tensorflow, "TensorFlow", actor, state)
     raise Refusal(
         "The actor is a function, but neither torch nor TensorFlow is loaded. Convert any other network to ONNX, "
         "one of JAX with jax2onnx, and pass that file's path."
@@ -63,22 +64,3 @@ def _onnx_file(path: Path, state: Any, output: str | Sequence[str] | None, fixed
 
     outputs = [output] if isinstance(output, str) else list(output or ())
     return functools.partial(open_onnx, path, Wiring(state or {}, outputs, fixed or {}, joins_dict=False))
-
-
-def _keras_model(model: Any, state: Sequence[Any]) -> Opener:
-    def function(observation: Any, *memory: Any) -> Any:
-        return model([observation, *memory] if memory else observation, training=False)
-
-    backend = "tensorflow" if type(model).__module__.startswith("tf_keras.") else sys.modules["keras"].backend.backend()
-    if backend == "torch":
-        from sb2jvm.trainers.actor.torch_actor import open_torch
-
-        return functools.partial(open_torch, "Keras", function, state)
-    if backend == "tensorflow":
-        from sb2jvm.trainers.actor.keras_actor import open_tensorflow
-
-        return functools.partial(open_tensorflow, "Keras", function, model.variables, state)
-    raise Refusal(
-        f"Keras runs on {backend} here, and sb2jvm traces it on TensorFlow or torch. Save the model, and load it in a "
-        "process with KERAS_BACKEND=tensorflow or KERAS_BACKEND=torch."
-    )

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,7 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.importer import declared_shape, import_network, interpreter
-from sb2jvm.graph.importer.translator import Translator
+from sb2jvm.graph.importer import compute_tensor, declared_shape, import_network, interpreter
 from sb2jvm.graph.onnx_file import load_model
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array, Shape
@@ -181,11 +179,10 @@ def _refuse_lost_memory(
 ) -> None:
     """A module that keeps its memory in a buffer converts to a recurrent layer of one step with a constant start."""
     graph = model.graph
-    opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
 
     def value_of(name: str, filling: int) -> Array:
         feed = {key: np.full(declared_shape(tensor), filling, _type_of(tensor)) for key, tensor in inputs.items()}
-        return np.asarray(interpreter.run(Translator(threading.Event()), graph, opset, feed, [name])[0])
+        return compute_tensor(model, feed, name)
 
     for node in interpreter.needed_by(graph, outputs)[0]:
         if node.op_type not in _RECURRENT:

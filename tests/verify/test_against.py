@@ -1,0 +1,102 @@
+"""`--against` holds an export to recorded rows. It runs the graph in NumPy, so these tests cover that engine too."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import sb2jvm
+from cases import CORPUS, all_cases, case, refusal, run
+from sb2jvm import Refusal
+from sb2jvm.exporting import write
+from sb2jvm.formats.table import read_manifest
+from sb2jvm.options import Options, Output
+from sb2jvm.policy import layers, spaces
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Choice
+from sb2jvm.trainers.describing import describe
+from sb2jvm.verify.jvm import load_policy
+
+BOX = case("sb2/ppo2-vecnormalize-clip")
+
+
+def against(case):
+    return ["--against", case.folder / "expected.npz"]
+
+
+def self_test(export):
+    with load_policy(export, "JAVA") as policy:
+        return int(policy.selfTest())
+
+
+@pytest.mark.parametrize("case", [each for each in all_cases("parity") if CORPUS in each.folder.parents], ids=str)
+def test_a_right_export_passes_and_stores_rows_that_pass_in_java(case, jvm, tmp_path):
+    export = case.export(tmp_path / "model.onnx", *against(case))
+    stored = read_manifest(export).test_rows
+    assert jvm(self_test, export) == len(stored["obs"]) > 0
+
+
+def without_each_layer(policy):
+    def shortened(chain):
+        return [[*chain[:index], *chain[index + 1 :]] for index in range(len(chain))]
+
+    (head,) = policy.heads
+    yield from (replace(policy, steps=steps) for steps in shortened(policy.steps))
+    yield from (replace(policy, heads=[replace(head, output=output)]) for output in shortened(head.output))
+
+
+def test_a_long_recording_passes_a_right_export_and_none_with_a_step_left_out(tmp_path):
+    np.savez(tmp_path / "rows.npz", **{name: np.concatenate([column] * 100) for name, column in BOX.rows.items()})
+    policy, output = describe(BOX.checkpoint, Options()), Output(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
+    faulty = list(without_each_layer(policy))
+    assert len(faulty) == 3  # The normaliser, its clip, and the clip of the action.
+    for each in faulty:
+        with pytest.raises(Refusal, match="would differ from that of the rows"):
+            write(each, output, "", "", [])
+    assert not output.out.exists()
+    assert "all 6400 rows" in write(policy, output, "", "", []).summary
+    assert "recorded" in read_manifest(output.out).check_tables
+
+
+def test_the_refusal_gives_causes_that_fit_the_trainer(tmp_path):
+    message = refusal("export", BOX.checkpoint, "--no-vec-normalize", "-o", tmp_path / "model.onnx", *against(BOX))
+    assert all(words in message for words in ["wrapper", "VecNormalize", "deterministic=True"])
+    other = case("rllib/ray29-ppo-connector-filter")
+    np.savez(tmp_path / "rows.npz", **{**other.rows, "action": other.rows["action"][::-1]})
+    with pytest.raises(Refusal, match=r"(?s)wrapper.*explore=False") as raised:
+        sb2jvm.export(other.checkpoint, tmp_path / "model.onnx", against=tmp_path / "rows.npz")
+    assert "VecNormalize" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("tipped", "gap", "passes"), [(1, 1e-6, True), (1, 1e-2, False), (20, 1e-6, False)])
+def test_only_a_few_near_ties_are_excused(tipped, gap, passes, tmp_path):
+    policy = Policy("", "", spaces.Box.of((2,)), spaces.Discrete(2), [], [layers.Affine()], [Choice([], [2])])
+    observations, actions = np.tile(np.float32([1, 0]), (100, 1)), np.zeros(100)
+    observations[:tipped, 1], actions[:tipped] = 1 - gap, 1
+    np.savez(tmp_path / "rows.npz", obs=observations, action=actions)
+    output = Output(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
+    if passes:
+        assert "all 99 rows" in write(policy, output, "", "", []).summary
+        assert not read_manifest(output.out).test_rows["obs"][:, 1].any()
+    else:
+        with pytest.raises(Refusal, match=f"for {tipped} of 100 observations"):
+            write(policy, output, "", "", [])
+
+
+def test_the_rows_are_never_replaced(tmp_path):
+    copy = BOX.copied_to(tmp_path)
+    assert run("export", copy.checkpoint, *against(copy), "-o", tmp_path / "expected.npz", "--force").exit_code == 2
+    assert len(copy.rows["obs"]) == 64
+
+
+def test_it_needs_neither_a_jvm_nor_onnx_runtime(tmp_path):
+    program = """
+import sb2jvm, sys
+sb2jvm.export(sys.argv[1], sys.argv[2], against=sys.argv[3])
+assert not {"gymnasium", "jpype", "onnx", "onnxruntime"} & sys.modules.keys()
+"""
+    subprocess.run(
+        [sys.executable, "-c", program, BOX.checkpoint, tmp_path / "model.onnx", against(BOX)[1]], check=True
+    )
