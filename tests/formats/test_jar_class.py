@@ -140,13 +140,25 @@ def test_agents_step_together(tmp_path):
         System.out.println(Arrays.deepToString(actions));
         float[][] together = Bot.sampleActions(Arrays.asList(new Bot(3), new Bot(4)), observations);
         System.out.println(Arrays.toString(together[1]) + "\\n" + Arrays.toString(new Bot(4).sampleAction({first})));
-        System.out.println(Bot.kernels());
+
+        com.sun.management.ThreadMXBean threads =
+            (com.sun.management.ThreadMXBean) java.lang.management.ManagementFactory.getThreadMXBean();
+        List<Bot> agents = Arrays.asList(ahead, behind);
+        long least = Long.MAX_VALUE, thread = Thread.currentThread().getId();
+        for (int tick = 0; tick < 100; tick++) {{
+          ahead.reset();
+          behind.reset();
+          long before = threads.getThreadAllocatedBytes(thread);
+          Bot.getActionsInto(agents, observations, actions);
+          least = Math.min(least, threads.getThreadAllocatedBytes(thread) - before);
+        }}
+        System.out.println(least + " bytes on " + Bot.kernels());
     """
-    refusal, actions, together, alone, kernels = run_statements(statements, tmp_path, export)
+    refusal, actions, together, alone, footprint = run_statements(statements, tmp_path, export)
     assert "Row 1: The agent is in the list twice" in refusal
     np.testing.assert_allclose(json.loads(actions), rows["action"][[1, 0]], rtol=1e-4, atol=1e-5)
     np.testing.assert_allclose(json.loads(together), json.loads(alone), rtol=1e-4, atol=1e-5)
-    assert kernels == "PLAIN"
+    assert footprint == "0 bytes on PLAIN"
 
 
 @pytest.mark.parametrize("name", ["String", "Override", "Field", "Engine", "POLICY", "RUNNERS", "runner", "agents"])

@@ -5,6 +5,9 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import com.sun.management.ThreadMXBean;
 import java.lang.management.ManagementFactory;
 import java.time.Instant;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
@@ -43,6 +46,43 @@ class FootprintTest {
           }
         };
     assertAllocatesAtMost(0, episode);
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"GAUSSIAN", "OPTIONAL_MASK", "REWARDED"})
+  void getActionsIntoAllocatesNothingAsTheGroupShrinks(Fixture fixture) {
+    Policy policy = fixture.policy(Engine.JAVA);
+    Runnable[] ticks = {
+      tick(fixture, policy, 1100), tick(fixture, policy, 37), tick(fixture, policy, 1)
+    };
+    assertAllocatesAtMost(
+        0,
+        () -> {
+          for (Runnable tick : ticks) {
+            tick.run();
+          }
+        });
+  }
+
+  private static Runnable tick(Fixture fixture, Policy policy, int size) {
+    List<PolicyRunner> agents = Stream.generate(policy::newRunner).limit(size).toList();
+    float[][] narrow = new float[size][policy.observationSpace().size()];
+    double[][] wide = new double[size][policy.observationSpace().size()];
+    boolean[][] masks = new boolean[size][];
+    Arrays.fill(masks, fixture.has("mask") ? fixture.mask(0) : null);
+    float[][] actions = new float[size][policy.actionSpace().size()];
+    return () -> {
+      policy.getActionsInto(agents, narrow, actions);
+      for (int i = 0; i < size; i++) {
+        agents.get(i).reward(1);
+      }
+      if (masks[0] != null) {
+        policy.getActionsInto(agents, wide, masks, actions);
+      }
+      if (!policy.isStateful()) {
+        policy.getActionsInto(wide, actions);
+      }
+    };
   }
 
   @EachEngine
