@@ -2,14 +2,17 @@
 
 import pickle
 import zipfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cases import all_cases, case, refusal, run
 from forgeries import members, reference, with_attributes, zipped
-from onnx_replay import assert_parity
+from onnx_replay import assert_parity, replay
 
 PLAIN = case("sb2/ppo2-zip-named-pkl")
+ACTIVATIONS = np.load(Path(__file__).with_name("sb2_activations.npz"))
 BY_NAME = reference("utils.CustomPolicy")
 
 
@@ -49,6 +52,23 @@ def test_a_class_saved_by_name_needs_its_activation(name, activation, tmp_path):
     assert "--activation" in message
     assert "--python" in message
     assert_parity(copy, copy.export(tmp_path / "out.onnx", "--activation", activation))
+
+
+@pytest.mark.parametrize("name", [key.removesuffix("/action") for key in ACTIVATIONS if key.endswith("/action")])
+def test_each_activation_gives_the_trainers_actions(name, tmp_path):
+    """tests/recorders/sb2/record_activations.py recorded them."""
+    copy = case("sb2/ppo2-shared-relu-box").copied_to(tmp_path)
+    arguments = ACTIVATIONS[f"{name}/arguments"].tobytes()
+    copy.checkpoint.write_bytes(with_attributes(copy.checkpoint, policy_kwargs=arguments))
+    actions = replay(copy.export(tmp_path / "out.onnx"), {"obs": ACTIVATIONS["obs"]})["action"]
+    np.testing.assert_allclose(actions, ACTIVATIONS[f"{name}/action"], rtol=1e-4, atol=1e-5)
+
+
+def test_an_activation_serves_a_constructor_that_branches_if_the_code_names_it(tmp_path):
+    branching = case("sb2/ppo2-subclass-branching")
+    assert "names elu and relu, not tanh" in refusal("export", branching.checkpoint, "--activation", "tanh")
+    chosen = "relu" if branching.facts["action_space"].startswith("Box") else "elu"
+    assert_parity(branching, branching.export(tmp_path / "out.onnx", "--activation", chosen))
 
 
 def test_nameless_weights_that_fit_several_networks_are_refused(tmp_path):

@@ -4,6 +4,8 @@ import base64
 import json
 import pickle
 import zipfile
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from onnx_replay import assert_parity, replay
 
 PPO, SAC, IMAGE = case("sb3/ppo-box"), case("sb3/sac-box"), case("sb3/ppo-image-hwc")
 NORMALIZED, ATARI = case("sb3/ddpg-normalize"), case("sb3/dqn-image-frame-stack")
+ACTIVATIONS = np.load(Path(__file__).with_name("sb3_activations.npz"))
 ROWS = np.array([[0.1, 2, 3, 4, 5], [0.4, 1, 7, 2, 3], [0.2, 5, 4, 9, 8]], np.float32)
 
 
@@ -33,6 +36,13 @@ def altered(tmp_path):
         return "model.zip"
 
     return write
+
+
+def shows_statistics(checkpoint):
+    """Whether the last observations alone, with no optimiser to add its sign, make the export ask."""
+    content = {name: data for name, data in members(checkpoint).items() if "optimizer" not in name}
+    Path(checkpoint).write_bytes(zipped(content))
+    return "--vec-normalize" in report(checkpoint)["missing"]
 
 
 def box(shape, low, high):
@@ -78,6 +88,36 @@ def test_unknown_code_is_refused_by_name_although_the_tensors_fit(altered, attri
     assert "--python" in message
 
 
+@pytest.mark.parametrize("name", [key.removesuffix("/action") for key in ACTIVATIONS if key.endswith("/action")])
+def test_each_activation_gives_the_trainers_actions(altered, name):
+    """tests/recorders/sb3/record_activations.py recorded them."""
+    export = sb2jvm.export(altered(PPO, policy_kwargs=ACTIVATIONS[f"{name}/arguments"].tobytes())).path
+    actions = replay(export, {"obs": ACTIVATIONS["obs"]})["action"]
+    np.testing.assert_allclose(actions, ACTIVATIONS[f"{name}/action"], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [pickle.dumps(defaultdict(list, ortho_init=False)), instance("easydict.EasyDict")],
+    ids=["full", "empty"],
+)
+def test_the_policys_arguments_may_be_in_a_subclass_of_dict(altered, arguments):
+    assert_parity(PPO, sb2jvm.export(altered(PPO, policy_kwargs=arguments)).path)
+
+
+def test_arguments_that_are_in_no_dict_are_not_taken_to_be_empty(altered):
+    arguments = instance("omegaconf.dictconfig.DictConfig", _content={"squash_output": True})
+    assert "DictConfig" in refusal("export", altered(PPO, policy_kwargs=arguments))
+
+
+def test_a_field_of_size_zero_takes_no_place(altered):
+    """The trainer learns with such a field, though its `predict` fails on one."""
+    space = instance("gymnasium.spaces.dict.Dict", spaces={"enemies": 1234, "own": 5678})
+    for placeholder, size in ((1234, 0), (5678, 5)):
+        space = space.replace(pickle.dumps(placeholder, 3)[2:-1], box(size, -np.inf, np.inf)[2:-1])
+    assert_parity(PPO, sb2jvm.export(altered(PPO, observation_space=space)).path)
+
+
 def test_her_from_before_its_replay_buffer_is_refused(altered):
     assert "HER model from before" in refusal("export", altered(SAC, model_class="SAC"))
 
@@ -114,14 +154,13 @@ def test_all_missing_facts_are_named_at_once(altered):
     ids=["unrelated", "a shared step", "a shared reset", "too few to tell", "rescaled", "a careless type"],
 )
 def test_an_off_policy_models_last_observations_may_show_lost_statistics(altered, original, seen, refused):
-    missing = report(altered(SAC, _last_original_obs=original, _last_obs=seen))["missing"]
-    assert ("--vec-normalize" in missing) == refused
+    assert shows_statistics(altered(SAC, _last_original_obs=original, _last_obs=seen)) == refused
 
 
 @pytest.mark.parametrize(("original", "refused"), [(ROWS, True), (ROWS * 2, False)])
 def test_leaving_the_bounds_shows_statistics_unless_the_environment_does_so_too(altered, original, refused):
     attributes = {"observation_space": box(5, 0.0, 10.0), "_last_original_obs": original, "_last_obs": -ROWS}
-    assert ("--vec-normalize" in report(altered(SAC, **attributes))["missing"]) == refused
+    assert shows_statistics(altered(SAC, **attributes)) == refused
 
 
 def test_lost_statistics_can_be_declared_to_be_of_rewards(altered):
@@ -130,7 +169,7 @@ def test_lost_statistics_can_be_declared_to_be_of_rewards(altered):
 
 def test_stray_statistics_are_not_given_to_a_model_that_had_none(altered, tmp_path):
     (tmp_path / "vecnormalize.pkl").write_bytes((NORMALIZED.folder / "vecnormalize.pkl").read_bytes())
-    assert "trained without VecNormalize" in refusal("export", altered(PPO))
+    assert_parity(PPO, sb2jvm.export(altered(PPO)).path)
 
 
 def test_the_zoos_atari_wrapper_gives_the_layout(altered, tmp_path):
@@ -147,7 +186,10 @@ def test_the_zoos_atari_wrapper_gives_the_layout(altered, tmp_path):
         ("ppo-box", ["--image-layout", "hwc"], "has no image"),
         ("ppo-dict-image-normalize-keys", ["--image-layout", "chw"], "images are HWC"),
         ("ppo-transpose-normalize-stack", ["--frame-stack", "2"], "--image-layout"),
-        ("ppo-normalize-frame-stack", [], "--frame-stack 4"),
+        ("ppo-box", ["--frame-axis", "last"], "Add --frame-stack"),
+        ("ppo-real-frames-first", ["--frame-stack", "3", "--frame-axis", "last"], "do not lie along their last"),
+        ("ppo-matrix-frames-first", ["--frame-stack", "4"], "(20, 2), which is VecFrameStack's default"),
+        ("ppo-dict-frame-axes", ["--frame-stack", "2", "--image-layout", "chw"], "frames of board"),
         ("sac-custom-attention", [], "AttentionExtractor"),
     ],
 )
@@ -157,7 +199,8 @@ def test_options_that_cannot_hold_or_do_not_suffice_are_refused(name, options, w
 
 def test_an_axis_that_the_options_leave_open_is_refused(altered):
     first = case("sb3/dqn-real-image-frames-first")
-    assert "first axis or its last" in refusal("export", first.checkpoint, "--frame-stack", 2)
+    assert "--frame-axis" in refusal("export", first.checkpoint, "--frame-stack", 2)
+    assert_parity(first, sb2jvm.export(first.checkpoint, frame_stack=2, image_layout="chw").path)
     narrow = altered(PPO, observation_space=box((6, 9, 4), np.uint8(0), np.uint8(255)))
     assert "transposed from 9x4x6" in refusal("export", narrow, "--image-layout", "hwc")
 
@@ -176,7 +219,7 @@ def test_a_subclass_of_a_space_counts_as_its_base(altered, name, attribute):
     each = case(f"sb3/{name}")
     saved = base64.b64decode(json.loads(members(each.checkpoint)["data"])[attribute][":serialized:"])
     renamed = saved.replace(b"gymnasium.spaces.", b"simulator.spaces.")
-    assert run("export", altered(each, **{attribute: renamed}), "-o", "out.onnx").exit_code == 0
+    assert run("export", altered(each, **{attribute: renamed}), "-o", "out.onnx", *each.options).exit_code == 0
     assert_parity(each, "out.onnx")
 
 

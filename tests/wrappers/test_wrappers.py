@@ -1,4 +1,4 @@
-"""How VecNormalize statistics, the zoo's config and frame stacking are paired with a checkpoint."""
+"""Statistics, the zoo's config and frame stacking for Stable-Baselines 2, where only names and folders can decide."""
 
 import pickle
 import shutil
@@ -27,15 +27,17 @@ ZOO = ORDERED.format("true") + "  - [n_timesteps, 100000.0]\n"
 @pytest.fixture
 def lay_out(tmp_path, monkeypatch):
     """Fills the working folder from a dict of names to files, bytes or text."""
-    monkeypatch.chdir(tmp_path)
+    project = tmp_path / "home" / "me" / "project"  # Out of reach of other tests' folders.
+    project.mkdir(parents=True)
+    monkeypatch.chdir(project)
 
     def fill(files):
         for name, content in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, str | bytes):
-                (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+                Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
             else:
-                shutil.copyfile(content, tmp_path / name)
+                shutil.copyfile(content, name)
         return next(iter(files))
 
     return fill
@@ -120,27 +122,36 @@ def test_the_right_statistics_are_found(lay_out, files):
         ({"best_model.zip": MODEL, "X/config.yml": ZOO, "X/v.pkl": STALE, "Y/config.yml": ZOO}, ["v.pkl"]),
         ({"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked("Y")}, ["v.pkl"]),
         ({"X.zip": MODEL, "config.yml": ZOO}, ["config.yml", "no statistics"]),
+        ({"a/b/X.zip": MODEL, "v.pkl": STATISTICS}, ["v.pkl"]),
+        ({"models/X.zip": MODEL, "envs/v.pkl": STATISTICS}, ["v.pkl"]),
+        ({"logs/best_model.zip": MODEL, "models/X.zip": MODEL, "models/v.pkl": STATISTICS}, ["v.pkl"]),
+        ({"X.zip": MODEL, "X/config.yml": "policy: MlpPolicy\nnormalize: [true\n"}, ["config.yml", "line 2"]),
     ],
 )
-def test_doubt_is_refused(lay_out, files, words, tmp_path):
+def test_doubt_is_refused(lay_out, files, words):
     message = refusal("export", lay_out(files), "-o", "out.onnx")
     assert all(word in message for word in words), message
-    assert not (tmp_path / "out.onnx").exists()
-    assert not (tmp_path / "made").exists()
+    assert not Path("out.onnx").exists()
+    assert not Path("made").exists()
 
 
 @pytest.mark.parametrize(
     ("files", "options", "words"),
     [
         ({}, [], "--vec-normalize FILE"),
-        ({"X/config.yml": "policy: MlpPolicy", "X/obs_rms.pkl": STALE}, [], "config.yml"),
-        ({"X/config.yml": ORDERED.format("'dict(norm_obs=False)'")}, [], "config.yml"),
+        ({"X/config.yml": "policy: MlpPolicy", "X/obs_rms.pkl": STALE}, [], None),
+        ({"X/config.yml": ORDERED.format("'dict(norm_obs=False)'")}, [], None),
         ({"Y.zip": MODEL, "Y/config.yml": "normalize: true", "Y/v.pkl": STATISTICS}, [], "were found"),
-        ({"v.pkl": STALE}, ["--no-vec-normalize"], "--no-vec-normalize"),
+        ({"v.pkl": STALE}, ["--no-vec-normalize"], None),
+        ({"other/Y.zip": MODEL, "other/obs_rms.pkl": bare_statistics()}, [], "were found"),
+        ({"other/models/Y.zip": MODEL, "other/obs_rms.pkl": bare_statistics()}, [], "were found"),
+        ({"other/v.pkl": STATISTICS}, [], "were found"),  # Their environment has other actions.
+        ({"other/v.pkl": STACKED.folder / "vecnormalize.pkl"}, [], "were found"),
     ],
 )
 def test_statistics_that_are_not_the_models_are_left_alone(lay_out, files, options, words):
-    assert words in exported(lay_out({"X.zip": PLAIN.checkpoint, **files}), *options)
+    summary = exported(lay_out({"X.zip": PLAIN.checkpoint, **files}), *options)
+    assert words in summary if words else "statistics" not in summary
     assert_parity(PLAIN, "out.onnx")
 
 
@@ -151,8 +162,8 @@ def test_the_option_outranks_the_zoos_config(lay_out, normalize):
     assert_parity(NORMALIZED, "out.onnx")
 
 
-def test_a_link_leads_to_the_statistics_beside_its_target(lay_out, tmp_path):
-    (tmp_path / "latest.zip").symlink_to(lay_out({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
+def test_a_link_leads_to_the_statistics_beside_its_target(lay_out):
+    Path("latest.zip").symlink_to(lay_out({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
     exported("latest.zip")
     assert_parity(NORMALIZED, "out.onnx")
 
@@ -176,6 +187,20 @@ def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(lay_out):
     lay_out({"X/config.yml": "normalize: \"{'clip_obs': 2.5, 'epsilon': 1e-2}\""})
     exported("X.zip")
     assert_parity(NORMALIZED, "out.onnx")
+
+
+@pytest.mark.parametrize(
+    ("files", "clip", "words"),
+    [
+        ({"obs_rms.pkl": bare_statistics()}, "0", "must be above 0"),
+        ({"obs_rms.pkl": bare_statistics()}, "nan", "must be above 0"),
+        ({"v.pkl": STATISTICS}, "5", "clip_obs is 2.5, not 5"),
+        ({"X/obs_rms.pkl": bare_statistics(), "X/config.yml": ZOO}, "5", "clip_obs is 10, not 5"),
+        ({}, "5", "there are none"),
+    ],
+)
+def test_a_clip_that_cannot_hold_is_refused(lay_out, files, clip, words):
+    assert words in refusal("export", lay_out({"X.zip": MODEL, **files}), "--clip-obs", clip)
 
 
 @pytest.mark.parametrize("folder", ["X", "."], ids=["zoo", "hub"])

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.archives import Archive
 from sb2jvm.loading.pickles import unpickle
+from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
@@ -28,6 +30,16 @@ def is_sb2_model(source: Source) -> bool:
 def is_model(source: Source) -> bool:
     """Cheap enough to ask of every file in a folder."""
     return is_sb3_model(source) or is_sb2_model(source)
+
+
+def policy_arguments(data: Mapping[str, Any]) -> dict[str, Any]:
+    """`policy_kwargs`. An empty instance of a subclass of dict is unpickled as a record without state."""
+    saved = data.get("policy_kwargs") or {}
+    if isinstance(saved, Record):
+        if saved.state or saved.args:
+            raise CustomNetwork(f"The policy's arguments are kept in {saved!r}, which is no dict")
+        return {}
+    return dict(saved)
 
 
 class Attributes(Mapping[str, Any]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,53 +9,26 @@ from pathlib import Path
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import each_field
-from sb2jvm.policy.layers import Chain, Clip, FrameStack, Normalize, RoundToHalf, Truncate
-from sb2jvm.wrappers import pairing
-from sb2jvm.wrappers.statistics import Statistics, load_statistics
+from sb2jvm.policy.layers import Activation, Chain, Clip, FrameStack, Function, Normalize, RoundToHalf, Truncate
+from sb2jvm.wrappers.pairing import Doubt
+from sb2jvm.wrappers.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.zoo import ZooConfig
 
-OPTIONS = frozenset({"vec_normalize", "no_vec_normalize", "frame_stack"})
+_SMALLEST_PICTURE = 36 * 36
+"""What the trainers' CNN needs. A smaller uint8 grid may hold -1 for a mark, which wraps to 255."""
 
 
 @dataclass(eq=False)
 class Wrappers:
-    """What stood between the environment and the model. `settled` is false if nothing spoke of VecNormalize.
-
-    `live` wrappers were read from a running environment, not from files and options.
-    """
+    """What stood between the environment and the model. `settled` is false if nothing rules out lost statistics."""
 
     statistics: Statistics | None
     frames: int
     settled: bool
     config: ZooConfig | None = None
-    live: bool = False
-
-    @classmethod
-    def find(cls, checkpoint: Path | None, options: Options) -> Wrappers:
-        """With no checkpoint's path, only the options count."""
-        if checkpoint and checkpoint.name in ("", ".."):
-            checkpoint = Path(os.path.abspath(checkpoint))
-        if options.vec_normalize and options.no_vec_normalize:
-            raise Refusal("--vec-normalize and --no-vec-normalize contradict each other. Pass one of them.")
-        config = pairing.find_config(checkpoint) if checkpoint else None
-        stated = bool(options.vec_normalize or options.no_vec_normalize)
-        path = options.vec_normalize if stated or not checkpoint else pairing.find_statistics(checkpoint, config)
-        if checkpoint and checkpoint.is_symlink() and not (stated or config or path):
-            return cls.find(checkpoint.resolve(), options)
-        try:
-            statistics = load_statistics(path, config) if path else None
-        except Refusal as refusal:
-            raise refusal if stated else pairing.undecided(str(refusal)) from None
-        declared = config and config.frame_stack
-        if config and declared and options.frame_stack not in (None, declared):
-            raise Refusal(
-                f"{config.path} stacks {declared} frames, not {options.frame_stack}. Leave --frame-stack out."
-            )
-        return cls(statistics, options.frame_stack or declared or 1, bool(stated or config or path), config)
 
     @property
     def normalizes(self) -> bool:
@@ -64,10 +36,10 @@ class Wrappers:
 
     @property
     def side_files(self) -> list[Path]:
-        return [side.path for side in (self.statistics, self.config) if side and not self.live]
+        return [side.path for side in (self.statistics, self.config) if side]
 
     def unwrap(
-        self, wrapped: spaces.Space, stack_axes: Mapping[tuple[str, ...], int] | None = None
+        self, wrapped: spaces.Space, stack_axes: Mapping[FieldPath, int] | None = None
     ) -> tuple[spaces.Space, Chain]:
         """The environment's own space, and the steps from there to the space that the wrappers show.
 
@@ -76,7 +48,7 @@ class Wrappers:
         moments = self.statistics.moments if self.statistics else {}
         stacks = {field.path: field.space for field in spaces.fields(wrapped)}
         if self.statistics and not moments.keys() <= stacks.keys():
-            raise pairing.undecided(f"The fields in {self.statistics.path} are not those of {wrapped}.")
+            raise Doubt(f"The fields in {self.statistics.path} are not those of {wrapped}.")
         axes = {path: (stack_axes or {}).get(path, -1) for path in stacks}
         frames = {path: self._frame(stack, axes[path]) for path, stack in stacks.items()}
 
@@ -88,38 +60,31 @@ class Wrappers:
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
         """What the summary says of the wrappers."""
-        notes = [self._statistics_note()]
+        notes = self._statistics_notes()
         if self.frames > 1:
-            stated = "VecFrameStack" if self.live else "--frame-stack"
-            origin = self.config.path.name if self.config and self.config.frame_stack else stated
-            notes.append(f"Stacks {self.frames} frames ({origin}): pass one frame a call, and reset for each episode.")
+            origin = f" ({self.config.path.name})" if self.config and self.config.frame_stack else ""
+            notes.append(f"Stacks {self.frames} frames{origin}: pass one frame a call, and reset for each episode.")
         for wrapper in self.config.wrappers if self.config else ():
             notes.append(f"The zoo's config declares the wrapper {wrapper}: pass observations as it gave them.")
             if "TimeFeatureWrapper" in wrapper:
                 notes.append(_time_feature(observation_space))
         return notes
 
-    def _statistics_note(self) -> str:
+    def _statistics_notes(self) -> list[str]:
         if self.statistics and self.normalizes:
-            return f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}."
-        if self.live:
-            return "Does not normalise observations, going by the model's environment."
-        if side := self.statistics or self.config:
-            return f"Does not normalise observations, going by {side.path.name} and the options."
+            return [f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}."]
         if self.settled:
-            return "Does not normalise observations (--no-vec-normalize)."
-        return (
+            return []
+        return [
             "No VecNormalize statistics were found, so observations go to the model as they are. "
             "If it was trained with them, export again with --vec-normalize FILE."
-        )
+        ]
 
     def _frame(self, stack: spaces.Leaf, axis: int) -> spaces.Leaf:
         if self.frames == 1:
             return stack
-        if isinstance(stack, spaces.Box) and stack.shape and stack.shape[axis] % self.frames == 0:
-            low, high = (_unstacked(bound, self.frames, axis) for bound in (stack.low, stack.high))
-            if low is not None and high is not None:
-                return spaces.Box(low, high, stack.dtype)
+        if frame := frame_of(stack, self.frames, axis):
+            return frame
         raise Refusal(f"The model's input, {stack}, is no stack of {self.frames} frames. Check --frame-stack.")
 
     def _steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
@@ -137,10 +102,31 @@ class Wrappers:
             return [*normalizing, *cast_to(stack), *stacking]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
         hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
-        raise pairing.undecided(
+        raise Doubt(
             f"The statistics in {self.statistics.path} are shaped {mean.shape}, "
             f"but the model takes {stack.shape}.{hint}"
         )
+
+
+def frame_of(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
+    """One frame's space, if the shape and the bounds are those of `count` frames along the axis."""
+    if not isinstance(stack, spaces.Box) or not stack.shape or stack.shape[axis] % count:
+        return None
+    low, high = (_unstacked(bound, count, axis) for bound in (stack.low, stack.high))
+    return None if low is None or high is None else spaces.Box(low, high, stack.dtype)
+
+
+def emitted_as(space: spaces.Leaf) -> Chain:
+    """What becomes of an environment's real numbers when a trainer stores them in the Box's type."""
+    if not isinstance(space, spaces.Box):
+        return []
+    dtype = np.dtype(space.dtype)
+    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _SMALLEST_PICTURE:
+        # For pixels from 0 to 255 this is the whole cast, in one pass over the image.
+        return [Activation(Function.FLOOR)]
+    if dtype.kind == "b":
+        return [Activation(Function.SIGN), Activation(Function.SQUARE)]
+    return [Truncate()] if dtype.name in ("uint32", "uint64") else cast_to(space)
 
 
 def cast_to(space: spaces.Leaf) -> Chain:

@@ -10,8 +10,12 @@ from typing import Any
 from sb2jvm.errors import Refusal, reading
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_yaml
+from sb2jvm.wrappers.folders import Neighbourhood
 
-CONFIG_NAME = "config.yml"
+BEST_MODEL = "best_model"
+"""The name under which EvalCallback saves."""
+
+_CONFIG_NAME = "config.yml"
 _KEYS = frozenset({"policy", "n_timesteps", "normalize", "frame_stack", "env_wrapper"})
 
 
@@ -39,13 +43,28 @@ class ZooConfig:
         return {} if value else None
 
 
-def written_by_zoo(path: Path) -> bool:
+def find_config(around: Neighbourhood) -> ZooConfig | None:
+    """The zoo's `X/config.yml`, for `X` or for the `best_model` beside it. On the Hub it lies beside `X` itself."""
+    found = [path for path in [around.own.path / _CONFIG_NAME] if os.path.isfile(path)]
+    if not found and around.stem == BEST_MODEL:
+        for folder in around.beside.subfolders:
+            path = folder.path / _CONFIG_NAME
+            # A folder that holds a checkpoint, as a repository from the Hub does, belongs to that one.
+            if os.path.isfile(path) and (folder.namesakes or _written_by_zoo(path)) and not any(folder.checkpoints()):
+                found.append(path)
+    beside = around.beside.path / _CONFIG_NAME
+    if not found and _written_by_zoo(beside) and not any(around.others(around.beside.checkpoints())):
+        found = [beside]
+    return _load_config(found[0]) if len(found) == 1 else None
+
+
+def _written_by_zoo(path: Path) -> bool:
     """Tells the zoo's file from the many others of that name."""
     head = Source(path).head if os.path.isfile(path) else b""
     return b"collections.OrderedDict" in head and b"n_timesteps" in head
 
 
-def load_config(path: Path) -> ZooConfig | None:
+def _load_config(path: Path) -> ZooConfig | None:
     """None for the settings of some other program, whose silence on `normalize` means nothing."""
     content = load_yaml(path)
     with reading(path):

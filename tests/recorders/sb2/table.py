@@ -40,6 +40,8 @@ CASES = [
     Case("ppo2-discrete-obs-multibinary", "PPO2", "MlpPolicy", Discrete(23), MultiBinary(5),
          "a Discrete observation is one-hot encoded; MultiBinary action; shared layers only",
          {"net_arch": [16, 16], "act_fun": tf.nn.leaky_relu}),
+    Case("sac-symmetric-bounds", "SAC", "MlpPolicy", vector(5), bounded((-2.0, 2.0), (-0.4, 0.4)),
+         "symmetric bounds other than 1, which is the usual case", LAYERS),
     Case("ppo2-linear-float64", "PPO2", "MlpPolicy", vector(5, dtype=np.float64), TWO,
          "no hidden layer; a float64 observation space", {"net_arch": []}),
     Case("ppo2-vecnormalize-clip", "PPO2", "MlpPolicy", vector(6), TWO,

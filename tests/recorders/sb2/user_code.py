@@ -2,6 +2,7 @@
 
 import sys
 import types
+from pathlib import Path
 from typing import Any, Dict, NamedTuple
 
 
@@ -17,6 +18,12 @@ class Own(NamedTuple):
     """Stands for a definition in the case's user code."""
 
     name: str
+
+
+def of_case(name: str, as_script: bool) -> UserCode:
+    """A file that the tests need too, and that therefore lies in its case's folder."""
+    path = Path(__file__).resolve().parents[2] / "corpus" / "sb2" / name
+    return UserCode(path.stem, path.read_text(), as_script)
 
 
 SCHEDULE = UserCode("train", "def decay(remaining):\n    return 3e-4 * remaining\n", as_script=True)
@@ -44,64 +51,9 @@ class Rectified(FeedForwardPolicy):
     as_script=True,
 )
 
-EXTRACTOR = UserCode(
-    "extractor",
-    '''\
-"""A small image encoder, passed to CnnPolicy as cnn_extractor."""
+EXTRACTOR = of_case("ppo2-custom-extractor/extractor.py", as_script=False)
 
-import tensorflow as tf
-from stable_baselines.common.tf_layers import conv, conv_to_fc, linear
-
-
-def pooled_encoder(images, **kwargs):
-    maps = tf.nn.elu(conv(images, "c1", n_filters=6, filter_size=3, stride=1, pad="SAME"))
-    maps = tf.nn.max_pool(maps, ksize=2, strides=2, padding="VALID")
-    maps = tf.nn.elu(conv(maps, "c2", n_filters=8, filter_size=3, stride=2))
-    maps = tf.tanh(conv(maps, "c3", n_filters=8, filter_size=2, stride=1))
-    return tf.tanh(linear(conv_to_fc(maps), "fc1", n_hidden=20))
-''',
-    as_script=False,
-)
-
-RESIDUAL = UserCode(
-    "residual_policy",
-    '''\
-"""An actor-critic policy with a skip connection. Its variables are named like those of MlpPolicy."""
-
-import tensorflow as tf
-from stable_baselines.common.policies import ActorCriticPolicy
-from stable_baselines.common.tf_layers import linear
-
-
-class ResidualPolicy(ActorCriticPolicy):
-    def __init__(self, sess, ob_space, ac_space, n_env, n_steps, n_batch, reuse=False):
-        super().__init__(sess, ob_space, ac_space, n_env, n_steps, n_batch, reuse=reuse)
-        with tf.variable_scope("model", reuse=reuse):
-            actor = tf.tanh(linear(self.processed_obs, "pi_fc0", 16))
-            critic = tf.tanh(linear(self.processed_obs, "vf_fc0", 16))
-            actor += tf.nn.relu(linear(actor, "pi_fc1", 16))
-            critic += tf.nn.relu(linear(critic, "vf_fc1", 16))
-            self._value_fn = linear(critic, "vf", 1)
-            heads = self.pdtype.proba_distribution_from_latent(actor, critic)
-        self._proba_distribution, self._policy, self.q_value = heads
-        self._setup_init()
-
-    def _evaluate(self, tensors, obs):
-        return self.sess.run(tensors, {self.obs_ph: obs})
-
-    def step(self, obs, state=None, mask=None, deterministic=False):
-        chosen = self.deterministic_action if deterministic else self.action
-        action, value, neglogp = self._evaluate([chosen, self.value_flat, self.neglogp], obs)
-        return action, value, None, neglogp
-
-    def proba_step(self, obs, state=None, mask=None):
-        return self._evaluate(self.policy_proba, obs)
-
-    def value(self, obs, state=None, mask=None):
-        return self._evaluate(self.value_flat, obs)
-''',
-    as_script=True,
-)
+RESIDUAL = of_case("ppo2-custom-policy/residual_policy.py", as_script=True)
 
 
 DOCUMENTED = UserCode(
@@ -152,57 +104,10 @@ class Deterministic(DdpgPolicy):
     as_script=True,
 )
 
-BRANCHING = UserCode(
-    "branching_policy",
-    '''\
-"""A stock policy whose activation depends on the action space."""
-
-import tensorflow as tf
-from stable_baselines.common.policies import FeedForwardPolicy
+BRANCHING = of_case("ppo2-subclass-branching/branching_policy.py", as_script=True)
 
 
-class Branching(FeedForwardPolicy):
-    def __init__(self, sess, ob_space, ac_space, *args, **kwargs):
-        act_fun = tf.nn.relu if ac_space.shape else tf.nn.elu
-        super().__init__(
-            sess, ob_space, ac_space, *args, layers=[16], act_fun=act_fun, feature_extraction="mlp", **kwargs
-        )
-''',
-    as_script=True,
-)
-
-
-GRU = UserCode(
-    "gru_policy",
-    '''\
-"""A recurrent policy with its own cell, after a convolution over the observation's rows."""
-
-import tensorflow as tf
-from stable_baselines.common.policies import LstmPolicy, RecurrentActorCriticPolicy
-from stable_baselines.common.tf_layers import linear
-from stable_baselines.common.tf_util import batch_to_seq, seq_to_batch
-
-
-class GruPolicy(RecurrentActorCriticPolicy):
-    def __init__(self, sess, ob_space, ac_space, n_env, n_steps, n_batch, reuse=False):
-        super().__init__(sess, ob_space, ac_space, n_env, n_steps, n_batch, state_shape=(8,), reuse=reuse)
-        with tf.variable_scope("model", reuse=reuse):
-            rows = tf.layers.conv1d(self.processed_obs, 6, 2, activation=tf.nn.leaky_relu, name="rows")
-            pooled = tf.reduce_sum(rows * tf.nn.softmax(tf.layers.dense(rows, 1, name="heed"), axis=1), axis=1)
-            cell, state, memories = tf.nn.rnn_cell.GRUCell(8), self.states_ph, []
-            for step, done in zip(*(batch_to_seq(each, n_env, n_steps) for each in (pooled, self.dones_ph))):
-                memory, state = cell(step, state * (1 - done))
-                memories.append(memory)
-            self.snew, latent = state, tf.contrib.layers.layer_norm(seq_to_batch(memories), scope="norm")
-            self._value_fn = linear(latent, "vf", 1)
-            heads = self.pdtype.proba_distribution_from_latent(latent, latent)
-        self._proba_distribution, self._policy, self.q_value = heads
-        self._setup_init()
-
-    step, proba_step, value = LstmPolicy.step, LstmPolicy.proba_step, LstmPolicy.value
-''',
-    as_script=False,
-)
+GRU = of_case("ppo2-custom-gru/gru_policy.py", as_script=False)
 
 
 def load_code(code: UserCode) -> Dict[str, Any]:

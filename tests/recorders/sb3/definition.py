@@ -18,16 +18,19 @@ else:
 spaces = gym.spaces
 
 HWC, CHW = ("--image-layout", "hwc"), ("--image-layout", "chw")
+UNNORMALIZED = ("--no-vec-normalize",)
+"""To an off-policy model's last observations, independent noise looks like lost statistics."""
 NORMALIZE = ("normalize",)
 
 
-@dataclass(frozen=True)
 class UserCode:
-    """A features extractor or a policy class from the user's own file."""
+    """A features extractor or a policy class from the user's own file, which lies in its case's folder."""
 
-    path: Path
-    class_name: str
-    by_value: bool = False  # pickled with its bytecode, as a class in the training script is
+    def __init__(self, name: str, class_name: str, by_value: bool = False) -> None:
+        self.path = Path(__file__).resolve().parents[2] / "corpus" / "sb3" / name
+        self.source = self.path.read_text()
+        self.class_name = class_name
+        self.by_value = by_value  # pickled with its bytecode, as a class in the training script is
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Case:
     wrappers: tuple[Literal["normalize", "stack", "transpose"], ...] = ()  # innermost first
     normalize_kwargs: dict[str, Any] = field(default_factory=dict)
     frames: int = 4
-    channels_order: str | None = None
+    channels_order: str | dict[str, str] | None = None
+    fractions: bool = False  # The environment emits real numbers, whatever its space's type is.
+    subprocess: bool = False
     layout: Literal["plain", "callback", "statistics-lost"] = "plain"
     options: tuple[str, ...] = ()
     code: UserCode | None = None

@@ -24,7 +24,7 @@ ROLLOUT = 16
 def load_user_class(code: UserCode) -> type:
     module = types.ModuleType(code.path.stem)
     sys.modules[module.__name__] = module
-    exec(compile(code.path.read_text(), code.path.name, "exec"), module.__dict__)
+    exec(compile(code.source, code.path.name, "exec"), module.__dict__)
     if code.by_value:
         cloudpickle.register_pickle_by_value(module)
     return getattr(module, code.class_name)

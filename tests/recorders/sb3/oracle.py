@@ -42,7 +42,8 @@ def play(model: BaseAlgorithm, env: ReplayEnv) -> tuple[Arrays, np.ndarray]:
     outputs: list[torch.Tensor] = []
     hook = output_layer(model.policy).register_forward_hook(lambda _, __, output: outputs.append(output))
     vec_env, script, decisions = model.get_env(), env.script, []
-    env.row, env.received = 0, []
+    vec_env.set_attr("row", 0)
+    vec_env.set_attr("received", [])
     observation, state, done = vec_env.reset(), None, np.array([True])
     for _ in script.observations:
         extra = {} if script.masks is None else {"action_masks": env.action_masks()}
@@ -52,7 +53,7 @@ def play(model: BaseAlgorithm, env: ReplayEnv) -> tuple[Arrays, np.ndarray]:
     hook.remove()
     arrays = {
         "obs": np.array([flatten(env.own_space, row) for row in script.observations]),
-        "action": np.array(env.received),
+        "action": np.array(vec_env.get_attr("received")[0]),
         **{key: np.array([law[key] for _, law in decisions], np.float32) for key in decisions[0][1]},
     }
     if script.masks is not None:

@@ -55,6 +55,8 @@ def save(case: Case, script: Script, folder: Path, rng: Rng) -> tuple[Path, Path
             setattr(model, name, 0.2)
     model.save(folder / "model.zip", exclude=["lr_schedule"] if LEGACY else None)
     if normaliser:
+        if case.algorithm.__name__ == "ARS":  # It saves no last observation, so only the count ties the two files.
+            normaliser.obs_rms.count = model.num_timesteps
         normaliser.save(str(folder / "vecnormalize.pkl"))
     return folder / "model.zip", folder / "vecnormalize.pkl"
 
@@ -81,7 +83,7 @@ def attempt(case: Case, folder: Path, rng: Rng) -> tuple[Path, Arrays] | None:
 
 
 def describe(case: Case, checkpoint: Path, origin: str) -> dict[str, Any]:
-    expect = "needs-framework" if case.code else "refuse" if case.layout == "statistics-lost" else "parity"
+    expect = "refuse" if case.layout == "statistics-lost" else "parity"
     stacking = ["--frame-stack", str(case.frames)] if "stack" in case.wrappers else []
     return {
         "framework": "stable-baselines3",
@@ -89,7 +91,7 @@ def describe(case: Case, checkpoint: Path, origin: str) -> dict[str, Any]:
         "algorithm": case.algorithm.__name__,
         "checkpoint": checkpoint.name,
         "options": [*stacking, *case.options],
-        "expect": expect,
+        "expect": "needs-framework" if case.code else expect,
         **({"code": case.code.path.name} if case.code else {}),
         "observation_space": " ".join(str(case.observation_space).split()),
         "action_space": " ".join(str(case.action_space).split()),
@@ -112,7 +114,7 @@ def record(case: Case, output: Path, seed: int) -> None:
         raise RuntimeError(f"{case.name}: no lively network free of ties in {ATTEMPTS} attempts")
     checkpoint, arrays = result
     if case.code:
-        shutil.copy(case.code.path, folder)
+        (folder / case.code.path.name).write_text(case.code.source)
     np.savez_compressed(folder / "expected.npz", **arrays)
     description = describe(case, checkpoint, f"tests/recorders/sb3/record.py, seed {seed}")
     (folder / "case.json").write_text(json.dumps(description, indent=2) + "\n")

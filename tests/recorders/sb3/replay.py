@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 from definition import LEGACY, Case, gym, spaces
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecEnv,
+    VecFrameStack,
+    VecNormalize,
+    VecTransposeImage,
+)
 
 EPISODE_STARTS = (0, 23, 41)
 
@@ -28,7 +35,7 @@ def is_image(space: spaces.Space) -> bool:
 
 def flatten(space: spaces.Space, observation: Observation) -> np.ndarray:
     parts = [observation[key] for key in space.spaces] if isinstance(space, spaces.Dict) else [observation]
-    only_bytes = all(leaf.dtype == np.uint8 for leaf in leaves(space).values())
+    only_bytes = all(np.asarray(part).dtype == np.uint8 for part in parts)
     return np.concatenate([np.ravel(part) for part in parts]).astype(np.uint8 if only_bytes else np.float32)
 
 
@@ -56,11 +63,20 @@ def draw_leaf(space: spaces.Space, count: int, rng: Rng, off_centre: bool) -> np
     return values.astype(np.float32).astype(space.dtype)
 
 
+def draw_fractions(space: spaces.Box, count: int, rng: Rng) -> np.ndarray:
+    """Real numbers that the space's type cannot hold. Some are exactly zero."""
+    shape = (count, *space.shape)
+    values = rng.uniform(0, 4, shape) if space.dtype.kind == "u" else rng.normal(0, 2, shape)
+    return (values * (rng.random(shape) < 0.7)).astype(np.float32)
+
+
 def draw_observations(case: Case, count: int, rng: Rng) -> list[Observation]:
-    columns = {
-        key: draw_leaf(leaf, count, rng, off_centre="normalize" in case.wrappers)
-        for key, leaf in leaves(case.observation_space).items()
-    }
+    columns = {}
+    for key, leaf in leaves(case.observation_space).items():
+        if case.fractions:
+            columns[key] = draw_fractions(leaf, count, rng)
+        else:
+            columns[key] = draw_leaf(leaf, count, rng, off_centre="normalize" in case.wrappers)
     if not isinstance(case.observation_space, spaces.Dict):
         return list(columns[""])
     return [{key: column[row] for key, column in columns.items()} for row in range(count)]
@@ -120,7 +136,7 @@ class ReplayEnv(gym.Env):
 
 
 def wrap(case: Case, env: ReplayEnv, statistics: Path | None = None) -> VecEnv:
-    vec_env: VecEnv = DummyVecEnv([lambda: env])
+    vec_env: VecEnv = SubprocVecEnv([lambda: env], "fork") if case.subprocess else DummyVecEnv([lambda: env])
     for wrapper in case.wrappers:
         if wrapper == "stack":
             vec_env = VecFrameStack(vec_env, case.frames, case.channels_order)

@@ -8,7 +8,7 @@ from sb2jvm.loading.records import Global, Record
 from sb2jvm.policy.layers import Activation, Function
 
 _SLOPE = 0.2
-_NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
+NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
 # A pickle names the defining module; a constructor's bytecode names the public one.
 _MODULES = re.compile(
     r"tensorflow(_core)?(\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl)"
@@ -18,8 +18,8 @@ _MODULES = re.compile(
 
 
 def named(name: str) -> Activation:
-    if name.lower() not in _NAMES:
-        raise Refusal(f"--activation {name} is not known for Stable-Baselines 2. Choose from {', '.join(_NAMES)}.")
+    if name.lower() not in NAMES:
+        raise Refusal(f"--activation {name} is not known for Stable-Baselines 2. Choose from {', '.join(NAMES)}.")
     function = Function(name.lower())
     return Activation(function, _SLOPE) if function is Function.LEAKY_RELU else Activation(function)
 
@@ -28,7 +28,7 @@ def pickled(function: Any) -> Activation | None:
     """The activation that `act_fun` is, or None if it is the user's own."""
     if isinstance(function, Global) and _MODULES.fullmatch(function.module):
         name = "linear" if function.name == "identity" else function.name
-        return named(name) if name in _NAMES else None
+        return named(name) if name in NAMES else None
     if isinstance(function, Record) and function.path == "functools.partial":
         inner, args, kwargs, _ = function.state
         activation = pickled(inner)

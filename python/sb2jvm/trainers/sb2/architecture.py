@@ -50,11 +50,12 @@ def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Archit
         "layer_norm": bool(arguments.get("layer_norm")),
     }
     if algorithm.family != "common" or cnn or net_arch is None:
-        return Architecture(pi=depth, vf=depth if algorithm.family == "common" and not recurrent else 0, **common)
+        has_vf_layers = algorithm.family == "common" and not recurrent
+        return Architecture(pi=depth, vf=depth if has_vf_layers else 0, **common)
     shared = list(itertools.takewhile(lambda entry: not isinstance(entry, dict), net_arch))
     split = net_arch[len(shared)] if len(shared) < len(net_arch) else {}
     return Architecture(
-        shared=len(shared) - recurrent,
+        shared=len(shared) - shared.count("lstm"),
         pi=len(split.get("pi", ())),
         vf=len(split.get("vf", ())),
         lstm_after=shared.index("lstm") if recurrent else None,

@@ -31,6 +31,7 @@ _OPCODES = {
     160: "LOAD_ATTR",  # LOAD_METHOD
     161: "CALL_FUNCTION",  # CALL_METHOD
 }
+_STORE_ATTR = 95
 _HAS_VARARGS, _HAS_VARKEYWORDS = 4, 8
 _MAX_CODE_BYTES = 1000
 _MAX_ARGUMENTS = 100
@@ -63,6 +64,31 @@ def forwarded_call(function: Record, owner: Record, base: Any, call: Call) -> Ca
         raise Unreadable from error
 
 
+class Outline(NamedTuple):
+    """What shows in any constructor's bytecode, whatever it computes."""
+
+    sets_attributes: bool
+    names: set[str]
+    """Of the globals and attributes that it reads."""
+    strings: set[str]
+    """Its constants of text, among which are the names of the keyword arguments that it passes."""
+
+
+def outline(function: Record) -> Outline:
+    try:
+        code = function.args[0].args
+        instructions, constants, names = code[_start_of_instructions(code) :][:3]
+        parts = [part for constant in constants for part in (constant if isinstance(constant, tuple) else [constant])]
+        return Outline(_STORE_ATTR in instructions[::2], set(names), {part for part in parts if isinstance(part, str)})
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Unreadable from error
+
+
+def _start_of_instructions(code: Sequence[Any]) -> int:
+    """Python 3.8 put one more count before a code object's instructions."""
+    return [type(field) for field in code].index(bytes)
+
+
 @dataclass
 class _Function:
     instructions: bytes
@@ -76,7 +102,7 @@ class _Function:
     @classmethod
     def of(cls, function: Record) -> "_Function":
         code = function.args[0].args
-        start = next(index for index, value in enumerate(code) if isinstance(value, bytes))
+        start = _start_of_instructions(code)
         instructions, constants, names, variables = code[start : start + 4]
         if isinstance(function.state, dict):  # cloudpickle before 1.5
             scope, defaults, cells = (function.state[key] for key in ("globals", "defaults", "closure_values"))
@@ -85,9 +111,8 @@ class _Function:
             slots = function.state[1]
             scope, defaults, keyword_defaults = (slots[f"__{key}__"] for key in ("globals", "defaults", "kwdefaults"))
             cells = [cell.args[0] for cell in slots["__closure__"] or ()]
-        if (
-            code[-1] or len(instructions) > _MAX_CODE_BYTES
-        ):  # The last field lists variables that inner functions share.
+        shared_with_inner_functions = code[-1]
+        if shared_with_inner_functions or len(instructions) > _MAX_CODE_BYTES:
             raise Unreadable
         signature = _signature(variables, code[0], code[start - 4], code[start - 1], defaults, keyword_defaults)
         return cls(instructions, constants, names, variables, signature, scope, cells or ())

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.loading.archives import Archive
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.loading.baselines import Attributes
 from sb2jvm.loading.source import Source
@@ -31,5 +30,5 @@ def load_checkpoint(source: Source) -> Checkpoint:
             data, [*map(np.asarray, weights.values() if named else weights)], [*weights] if named else None
         )
     names = json.loads(source.archive.read("parameter_list"))
-    arrays = Archive(source.archive.read("parameters"), f"parameters in {source.path}", keep_folders=True)
+    arrays = source.archive.inner("parameters", keep_folders=True)
     return Checkpoint(Attributes(source.archive), [load_npy(arrays.read(f"{name}.npy")) for name in names], names)

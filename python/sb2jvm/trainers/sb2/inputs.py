@@ -22,12 +22,6 @@ def join_goals(data: Mapping[str, Any]) -> tuple[spaces.Space, Chain]:
     return space, [Select([index for key in _GOAL_ORDER for index in indices[(key,)]])]
 
 
-def loses_digits(space: spaces.Leaf, pixels: bool) -> bool:
-    """Whether the space's type may not hold what an environment emits. Pixels are whole already."""
-    types = ("float16",) if pixels else ("float16", "int", "uint8", "uint16")
-    return isinstance(space, spaces.Box) and space.dtype.startswith(types)
-
-
 def image_scaling(space: spaces.Leaf) -> Chain:
     """`observation_input` maps a CNN's input to 0..1 by the saved bounds, if they are finite."""
     if not isinstance(space, spaces.Box) or not space.bounded:

@@ -81,7 +81,7 @@ def build(
 
 def _actor_critic(pi: _Path, architecture: Architecture, interface: Interface) -> Network:
     inside = architecture.lstm_after is not None
-    for index in range(architecture.shared + inside):
+    for index in range(architecture.shared + 1 if inside else architecture.shared):
         if index == architecture.lstm_after:
             pi.lstm(architecture.layer_norm)
         else:

@@ -2,52 +2,91 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sb2jvm.errors import CustomNetwork
-from sb2jvm.loading.records import Global, Record
+from sb2jvm.loading.baselines import policy_arguments
+from sb2jvm.loading.records import Global, Record, full_name
 from sb2jvm.trainers.sb2.algorithms import Algorithm
-from sb2jvm.trainers.sb2.bytecode import Call, Unreadable, forwarded_call
+from sb2jvm.trainers.sb2.bytecode import Call, Unreadable, forwarded_call, outline
 
 _TRAINER_ARGUMENTS = ("sess", "ob_space", "ac_space", "n_env", "n_steps", "n_batch")
 _ACTOR_CRITIC = re.compile(
     r"(?:(?P<extractor>Mlp|Cnn)(?:(?P<norm>Ln)?(?P<lstm>Lstm))?|FeedForward|(?P<base>Lstm))Policy"
 )
 _OFF_POLICY = re.compile(r"(?:(?P<norm>Ln)?(?P<extractor>Mlp|Cnn)|FeedForward)Policy")
+# Keyword arguments whose effect neither the weights nor --activation can tell. `alpha` is leaky_relu's slope.
+_BEYOND_LAYERS = {"cnn_extractor", "obs_phs", "pad", "alpha"}
+_MOST_SUBCLASSES = 10
 _BOOKKEEPING = re.compile(r"__(module|doc|slotnames|dict|weakref|abstractmethods)__|_abc_.*|_cloudpickle_.*")
 
 
-def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, Any] | Global:
-    """The stock policy's keyword arguments, with `recurrent` added; or the user's class, if only its name is saved."""
+class UnreadClass(NamedTuple):
+    """A user's class that may only choose the layers of a stock policy, though the file does not show that."""
+
+    name: str
+    cause: str
+    mentions: frozenset[str] = frozenset()
+    """The globals and attributes that its constructors read, where those are saved."""
+
+
+def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, Any] | UnreadClass:
+    """The stock policy's keyword arguments, with `recurrent` added, where the file shows them."""
     # The trainer's own arguments stand in as their names, so that a constructor which tampers with them shows.
     count = 3 if algorithm.family in ("sac", "td3") else len(_TRAINER_ARGUMENTS)
-    call = Call([Global("trainer", name) for name in _TRAINER_ARGUMENTS[:count]], data.get("policy_kwargs") or {})
+    call = Call([Global("trainer", name) for name in _TRAINER_ARGUMENTS[:count]], policy_arguments(data))
     policy = data["policy"]
     if isinstance(policy, Record) and policy.path == "functools.partial" and not policy.state[1]:
         policy, call = policy.state[0], Call(call.args, {**(policy.state[2] or {}), **call.kwargs})
-    name = policy.args[1] if isinstance(policy, Record) and policy.name == "_make_skeleton_class" else None
+    name = full_name(policy)
     try:
-        for _ in range(10):
-            if isinstance(policy, Global):
-                return _bind(policy, call, algorithm) or policy
-            name = name or policy.args[0]
-            policy, call = _through_subclass(policy, call)
-        raise Unreadable
+        constructors, base = _constructors(policy)
+        try:
+            for constructor, owner, owners_base in constructors:
+                call = forwarded_call(constructor, owner, owners_base, call)
+        except Unreadable:
+            mentions = _mentions([constructor for constructor, _, _ in constructors], base, algorithm)
+            return UnreadClass(name, f"The policy class {name} computes what it passes to its base class", mentions)
+        return _bind(base, call, algorithm) or UnreadClass(name, f"Only the name of the policy class {base} is saved")
     except Unreadable:
         raise CustomNetwork(f"The policy class {name} does more than pass constants to a stock policy") from None
 
 
-def _through_subclass(subclass: Record, call: Call) -> tuple[Any, Call]:
-    bases = next(argument for argument in subclass.args if isinstance(argument, tuple))
-    members = subclass.state[0] if isinstance(subclass.state, tuple) else subclass.state
-    if len(bases) != 1 or any(key != "__init__" and not _BOOKKEEPING.fullmatch(key) for key in members):
+def _constructors(policy: Any) -> tuple[list[tuple[Record, Record, Any]], Global]:
+    """Each saved `__init__` with its class and that class's base, down to the first class that is saved by name."""
+    constructors: list[tuple[Record, Record, Any]] = []
+    for _ in range(_MOST_SUBCLASSES):
+        if isinstance(policy, Global):
+            return constructors, policy
+        bases = next((argument for argument in policy.args if isinstance(argument, tuple)), ())
+        members = policy.state[0] if isinstance(policy.state, tuple) else policy.state
+        if len(bases) != 1 or any(key != "__init__" and not _BOOKKEEPING.fullmatch(key) for key in members):
+            raise Unreadable
+        if "__init__" in members:
+            constructors.append((members["__init__"], policy, bases[0]))
+        policy = bases[0]
+    raise Unreadable
+
+
+def _mentions(constructors: list[Record], base: Global, algorithm: Algorithm) -> frozenset[str]:
+    """What the constructors read, unless they visibly build a network of their own."""
+    outlines = [outline(constructor) for constructor in constructors]
+    if base.module.startswith("stable_baselines.") and not _stock_name(base, algorithm):
         raise Unreadable
-    return bases[0], forwarded_call(members["__init__"], subclass, bases[0], call) if "__init__" in members else call
+    if any(each.sets_attributes or each.strings & _BEYOND_LAYERS for each in outlines):
+        raise Unreadable
+    return frozenset(name for each in outlines for name in each.names)
+
+
+def _stock_name(policy: Global, algorithm: Algorithm) -> re.Match[str] | None:
+    if policy.module != f"stable_baselines.{algorithm.family}.policies":
+        return None
+    return (_ACTOR_CRITIC if algorithm.family == "common" else _OFF_POLICY).fullmatch(policy.name)
 
 
 def _bind(policy: Global, call: Call, algorithm: Algorithm) -> dict[str, Any] | None:
-    match = (_ACTOR_CRITIC if algorithm.family == "common" else _OFF_POLICY).fullmatch(policy.name)
-    if not match or policy.module != f"stable_baselines.{algorithm.family}.policies":
+    match = _stock_name(policy, algorithm)
+    if not match:
         return None
     name = match.groupdict()
     recurrent = bool(name.get("lstm") or name.get("base"))

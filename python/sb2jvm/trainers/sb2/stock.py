@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork, Refusal
-from sb2jvm.loading.records import Global
+from sb2jvm.loading.baselines import policy_arguments
 from sb2jvm.policy.description import Network
 from sb2jvm.policy.layers import Activation, Dense
 from sb2jvm.trainers.sb2 import activations
@@ -13,7 +13,7 @@ from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.architecture import Architecture, every_architecture, from_arguments, require_nature_cnn
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 from sb2jvm.trainers.sb2.networks import Interface, build
-from sb2jvm.trainers.sb2.policy_class import stock_arguments
+from sb2jvm.trainers.sb2.policy_class import UnreadClass, stock_arguments
 from sb2jvm.trainers.sb2.weights import Mismatch, Weights
 
 
@@ -22,23 +22,35 @@ def stock_network(
 ) -> tuple[Architecture, Network]:
     """`stated` is the user's word that the network is a stock one with this activation."""
     arguments = stock_arguments(checkpoint.data, algorithm)
-    if isinstance(arguments, Global):
+    default = _default_activation(algorithm)
+    if isinstance(arguments, UnreadClass):
         if stated is None:
-            raise CustomNetwork(
-                f"Only the name of the policy class {arguments} is saved",
-                "If it only sets the layers of a stock policy, state its activation with --activation "
-                f"(the default is {_default_activation(algorithm)}).",
-            )
-        passed = checkpoint.data.get("policy_kwargs") or {}
-        require_nature_cnn(passed)
-        activation = _activation(passed, stated, stated)
-        return _only_fit(checkpoint, algorithm, activation, interface, arguments)
+            raise CustomNetwork(arguments.cause, _state_activation("only sets the layers of a stock policy", default))
+        _check_mentioned(arguments, stated)
+        return _from_weights(checkpoint, algorithm, interface, stated, arguments.name)
     architecture = from_arguments(arguments, algorithm)
-    activation = _activation(arguments, _default_activation(algorithm), stated)
     try:
-        return architecture, build(algorithm, architecture, activation, Weights(checkpoint), interface)
+        # Whether the variables fit is asked first, since an edited library may have another default activation too.
+        build(algorithm, architecture, activations.named(default), Weights(checkpoint), interface)
     except Mismatch as error:
-        raise CustomNetwork(f"The variables are not those of the stock policy ({error})") from error
+        if stated is None:
+            cause = f"The variables are not those of the stock policy ({error})"
+            raise CustomNetwork(cause, _state_activation("was edited only in its layers", default)) from error
+        return _from_weights(checkpoint, algorithm, interface, stated, "the edited policy")
+    activation = _activation(arguments, default, stated)
+    return architecture, build(algorithm, architecture, activation, Weights(checkpoint), interface)
+
+
+def _state_activation(condition: str, default: str) -> str:
+    return f"If the class {condition}, state its activation with --activation (the default is {default})."
+
+
+def _check_mentioned(policy: UnreadClass, stated: str) -> None:
+    mentioned = sorted(policy.mentions & set(activations.NAMES))
+    if mentioned and activations.named(stated).function.value not in mentioned:
+        raise Refusal(
+            f"The policy class {policy.name} names {' and '.join(mentioned)}, not {stated}. Check --activation."
+        )
 
 
 def _default_activation(algorithm: Algorithm) -> str:
@@ -58,9 +70,13 @@ def _activation(arguments: Mapping[str, Any], default: str, stated: str | None) 
     return saved
 
 
-def _only_fit(
-    checkpoint: Checkpoint, algorithm: Algorithm, activation: Activation, interface: Interface, policy: Global
+def _from_weights(
+    checkpoint: Checkpoint, algorithm: Algorithm, interface: Interface, stated: str, policy: str
 ) -> tuple[Architecture, Network]:
+    """The one stock network that the variables fit."""
+    passed = policy_arguments(checkpoint.data)
+    require_nature_cnn(passed)
+    activation = _activation(passed, stated, stated)
     fits: list[tuple[Architecture, Network]] = []
     for architecture in every_architecture(algorithm):
         with suppress(Mismatch):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import MissingFacts, Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
@@ -15,7 +15,9 @@ from sb2jvm.policy.heads import Head
 from sb2jvm.policy.layers import Chain
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
-from sb2jvm.wrappers.vector import Wrappers, cast_to
+from sb2jvm.wrappers.from_files import find_wrappers
+from sb2jvm.wrappers.pairing import Clues
+from sb2jvm.wrappers.vector import Wrappers, cast_to, emitted_as
 
 TRAINER = "Stable-Baselines 2"
 
@@ -34,8 +36,11 @@ class Surroundings:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, path: Path, options: Options) -> Surroundings:
-        data, wrappers = checkpoint.data, Wrappers.find(path, options)
+        data = checkpoint.data
         model_space, action_space = model_spaces(checkpoint)
+        wrappers, missing = find_wrappers(path, Clues(model_space, action_space), options)
+        if missing:
+            raise MissingFacts(TRAINER, "", missing)
         observation_space, steps = wrappers.unwrap(model_space)
         if her := algorithms.uses_her(data):
             if wrappers.frames > 1:
@@ -44,10 +49,9 @@ class Surroundings:
             steps = [*joining, *steps]
         return cls(algorithms.identify(data), her, wrappers, observation_space, model_space, action_space, steps)
 
-    def casting(self, pixels: bool) -> Chain:
+    def casting(self) -> Chain:
         """The input placeholder has the space's type."""
-        needed = self.wrappers.normalizes or inputs.loses_digits(self.model_space, pixels)
-        return cast_to(self.model_space) if needed else []
+        return cast_to(self.model_space) if self.wrappers.normalizes else emitted_as(self.model_space)
 
     def policy(self, encoding: Chain, network: Chain, head: Head, *notes: str) -> Policy:
         return Policy(

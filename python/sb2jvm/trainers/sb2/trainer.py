@@ -20,7 +20,7 @@ from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
 from sb2jvm.trainers.sb2.networks import Interface
 from sb2jvm.trainers.sb2.stock import stock_network
 from sb2jvm.trainers.sb2.surroundings import TRAINER, Surroundings, model_spaces
-from sb2jvm.wrappers import tracing, vector
+from sb2jvm.wrappers import from_files, tracing
 
 _PROBE = Path(__file__).parent / "probe" / "policy.py"
 
@@ -46,12 +46,14 @@ class Sb2Model(Traceable):
         with concerning(TRAINER, algorithm.name):
             architecture, network = stock_network(checkpoint, algorithm, interface, activation)
 
-        encoding = [*self._surroundings.casting(pixels=architecture.cnn), *one_hot(model_space)]
+        encoding = [*self._surroundings.casting(), *one_hot(model_space)]
         if architecture.cnn:
             encoding += inputs.image_scaling(model_space)
         if algorithm.family == "ddpg":
             encoding += inputs.ddpg_steps(checkpoint, model_space.shape)
-        notes = [f"Takes the network for the stock one with {activation} (--activation)."] if activation else []
+        notes = (
+            [f"Takes the network for one of the trainer's own, with {activation} (--activation)."] if activation else []
+        )
         head = action_head(algorithm, action_space, network)
         return self._surroundings.policy(encoding, network.body, head, *notes)
 
@@ -75,8 +77,7 @@ class Sb2Model(Traceable):
             head = decided_head(self._algorithm, surroundings.action_space)
         else:
             head = action_head(self._algorithm, surroundings.action_space, Network([], *traced.parts))
-        casting = surroundings.casting(pixels=len(surroundings.model_space.shape) == 3)
-        return surroundings.policy(casting, traced.chain(), head)
+        return surroundings.policy(surroundings.casting(), traced.chain(), head)
 
 
-SB2 = Trainer(TRAINER, vector.OPTIONS | {"activation"}, lambda source, _: is_sb2_model(source), Sb2Model)
+SB2 = Trainer(TRAINER, from_files.OPTIONS | {"activation"}, lambda source, _: is_sb2_model(source), Sb2Model)

@@ -60,7 +60,9 @@ def by_attributes(data: Mapping[str, Any], masked: bool, recurrent: bool) -> Alg
 
 def _exact_name(name: str, data: Mapping[str, Any]) -> str:
     if name == "A2C":
-        return "PPO" if "clip_range" in data else "TRPO" if "cg_max_steps" in data else name
+        if "clip_range" in data:
+            return "PPO"
+        return "TRPO" if "cg_max_steps" in data else name
     if name == "TD3" and data.get("policy_delay") == 1 and data.get("target_noise_clip") == 0:
         name = "DDPG"
     return f"HER with {name}" if class_name(data.get("replay_buffer_class")).endswith("HerReplayBuffer") else name

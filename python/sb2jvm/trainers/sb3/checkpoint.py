@@ -5,20 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sb2jvm.errors import Refusal
-from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import Archive
 from sb2jvm.loading.baselines import Attributes
 from sb2jvm.loading.gym_spaces import read_space
-from sb2jvm.loading.torch import load_torch
+from sb2jvm.loading.torch import Tensor, load_torch_member
 from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.torch_weights import TorchWeights
+from sb2jvm.wrappers.evidence import LastStep
 
 TRAINER = "Stable-Baselines3"
 
-_MAX_TENSORS = 5000
+_OPTIMIZERS = ("actor.optimizer.pth", "policy.optimizer.pth")
 _VERSION = "_stable_baselines3_version"
 
 
@@ -26,8 +28,8 @@ _VERSION = "_stable_baselines3_version"
 class Checkpoint:
     """The model's attributes, its policy's keyword arguments and weights, and the spaces as the policy sees them."""
 
+    archive: Archive
     data: Mapping[str, Any]
-    arguments: Mapping[str, Any]
     weights: TorchWeights
     observation_space: spaces.Space
     action_space: spaces.Space
@@ -42,15 +44,33 @@ class Checkpoint:
                 f"{archive.name} is a HER model from before Stable-Baselines3 1.1, which did not save the goal "
                 "environment's space. Train it again with HerReplayBuffer."
             )
-        tensors = load_torch(archive.read("policy.pth"), f"policy.pth in {archive.name}")
-        check_size(archive.name, len(tensors), _MAX_TENSORS, "tensors")
+        tensors = load_torch_member(archive, "policy.pth")
         version = archive.read(_VERSION) if _VERSION in archive else b""
         return cls(
+            archive,
             data,
-            dict(data["policy_kwargs"]),
             # torch.compile wraps a module without changing what it computes.
             TorchWeights({name.replace("_orig_mod.", ""): tensor for name, tensor in tensors.items()}),
             read_space(data["observation_space"]),
             read_space(data["action_space"]),
             tuple(map(int, re.findall(rb"\d+", version[:20])[:2])),
         )
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """`policy_kwargs`. Where that is no dict, only a trace can export the network."""
+        saved = self.data["policy_kwargs"]
+        return saved if isinstance(saved, dict) else {}
+
+    @cached_property
+    def last_step(self) -> LastStep:
+        return LastStep.of(self.data)
+
+    def first_squared_gradients(self) -> list[Array]:
+        """Adam's mean squared gradients for the acting network's first two tensors; none with another optimiser."""
+        member = next((name for name in _OPTIMIZERS if name in self.archive), None)
+        match load_torch_member(self.archive, member) if member else None:
+            case {"state": dict(states), "param_groups": [{"params": [*keys]}, *_]}:
+                squares = [states.get(key, {}).get("exp_avg_sq") for key in keys[:2]]
+                return [square.array() for square in squares if isinstance(square, Tensor)]
+        return []

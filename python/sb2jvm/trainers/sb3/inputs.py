@@ -1,4 +1,4 @@
-"""`preprocess_obs`: what every policy does to an observation before its features extractor."""
+"""What the trainer does to every observation before a features extractor gets it."""
 
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import each_field, one_hot
@@ -16,7 +16,7 @@ def is_image(space: spaces.Leaf) -> bool:
 
 
 def encoding(checkpoint: Checkpoint) -> Chain:
-    """Scales images, and makes one-hot blocks."""
+    """`preprocess_obs`, which scales images and makes one-hot blocks."""
     scaling = [Normalize(0, 255, measured=False)] if checkpoint.arguments.get("normalize_images", True) else []
     return each_field(
         checkpoint.observation_space, lambda field: scaling if is_image(field.space) else one_hot(field.space)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.loading.baselines import policy_arguments
 from sb2jvm.loading.records import Global, full_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import each_field
@@ -42,7 +43,7 @@ _NOT_ACTING = (
 
 def stock_network(checkpoint: Checkpoint, family: Family) -> Network:
     """The acting network. Anything in the checkpoint that could change it, and is not understood, is refused."""
-    for name in checkpoint.arguments:
+    for name in policy_arguments(checkpoint.data):
         if not re.fullmatch(f"{_READ_ARGUMENTS}|{_SHOWN_BY_TENSORS}|{_ONLY_FOR_TRAINING}", name):
             raise CustomNetwork(f"No release of the trainer that sb2jvm knows has the policy argument {name}")
     extractor = checkpoint.arguments.get("features_extractor_class")

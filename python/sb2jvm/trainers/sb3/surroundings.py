@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,10 +11,8 @@ from sb2jvm.policy.chains import each_field, from_hwc
 from sb2jvm.policy.layers import Chain, Reshape
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import is_image
-from sb2jvm.trainers.sb3.normalization import original_observations
-from sb2jvm.wrappers.vector import Wrappers
-
-FieldPath: TypeAlias = tuple[str, ...]
+from sb2jvm.wrappers.statistics import FieldPath
+from sb2jvm.wrappers.vector import Wrappers, emitted_as
 
 
 @dataclass(eq=False)
@@ -25,6 +22,8 @@ class Surroundings:
     wrappers: Wrappers
     transposed: Collection[FieldPath]
     stack_axes: Mapping[FieldPath, int]
+    cast: Collection[FieldPath]
+    """The fields that DummyVecEnv stored in their space's type."""
 
     def unwrap(self, checkpoint: Checkpoint) -> tuple[spaces.Space, Chain]:
         """The environment's own space, and the steps from there to the model's.
@@ -45,7 +44,12 @@ class Surroundings:
         pixels = {field.path for field in fields if holds_pixels(field, checkpoint, wrappers)}
         leaves = {frame.path: self._own(frame, frame.path in pixels) for frame in spaces.fields(frames)}
         space = spaces.with_leaves(frames, leaves)
-        return space, [*each_field(space, self._transposition), *steps]
+
+        def first_steps(field: spaces.Field) -> Chain:
+            casting = emitted_as(field.space) if field.path in self.cast else []
+            return [*casting, *self._transposition(field)]
+
+        return space, [*each_field(space, first_steps), *steps]
 
     def _own(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
         shape = frame.space.shape
@@ -62,7 +66,7 @@ def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers
     space, statistics = field.space, wrappers.statistics
     if not (statistics and field.path in statistics.moments and isinstance(space, spaces.Box)):
         return is_image(space)
-    original = original_observations(checkpoint, field)
+    original = checkpoint.last_step.original.get(field.path)
     replaced = len(space.shape) == 3 and np.allclose([-space.low, space.high], statistics.clip)
     return is_image(space) or (replaced and (original is None or original.dtype == np.uint8))
 

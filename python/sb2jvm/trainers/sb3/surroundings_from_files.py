@@ -1,5 +1,6 @@
-"""Works out a saved model's environment from its side files and the user's options."""
+"""Works out a saved model's environment from the files around it and the user's options."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,43 +14,45 @@ from sb2jvm.trainers.sb3 import normalization
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.trainers.sb3.surroundings import Surroundings, as_chw, holds_pixels
-from sb2jvm.wrappers import pairing
-from sb2jvm.wrappers.vector import Wrappers
+from sb2jvm.wrappers.from_files import find_wrappers
+from sb2jvm.wrappers.statistics import FieldPath
+from sb2jvm.wrappers.vector import Wrappers, frame_of
 
 
 def surroundings_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> Surroundings:
-    """Side files are looked for around `path`, if there is one."""
-    wrappers = Wrappers.find(path, options)
-    guessed = wrappers.normalizes and not (options.vec_normalize or wrappers.config)
-    if guessed and normalization.shows_none(checkpoint):
-        raise pairing.undecided(f"{wrappers.side_files[0]} lies near a model that was trained without VecNormalize.")
+    """Statistics and the zoo's config are looked for around `path`, if there is one."""
+    wrappers, missing = find_wrappers(path, normalization.clues(checkpoint), options)
     fields = spaces.fields(checkpoint.observation_space)
     if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
         raise Refusal(f"The model's input, {checkpoint.observation_space}, has no image. Leave --image-layout out.")
+    if options.frame_axis and wrappers.frames == 1 and not missing:
+        raise Refusal("--frame-axis goes with stacked frames. Add --frame-stack N, or leave it out.")
     images = [field for field in fields if holds_pixels(field, checkpoint, wrappers)]
     movable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
     layout = _layout(movable, wrappers, options)
-
-    missing = {}
-    if not wrappers.settled and normalization.shows_use(checkpoint):
-        missing["--vec-normalize"] = (
-            "the model was trained under VecNormalize, and its statistics were not found. "
-            "Name their file, or pass --no-vec-normalize if only rewards were normalised."
-        )
-    if not layout and (in_doubt := movable if wrappers.frames == 1 else images):
+    in_doubt = movable if wrappers.frames == 1 else images
+    if in_doubt and not layout:
         missing["--image-layout"] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
-    if missing:
-        raise MissingFacts(TRAINER, "", missing)
 
     transposed = {image.path for image in movable if layout == "hwc"}
-    channels_first = {image.path for image in images if layout == "chw"} | transposed
-    axes = {}
-    for field in fields if wrappers.frames > 1 else ():
-        usual: int | None = 0 if field.path in channels_first else -1
-        if not any(field is image for image in images):
-            usual = _real_axis(field.space, checkpoint, wrappers, None if images else layout)
-        axes[field.path] = _stack_axis(field, wrappers, field.path in transposed, usual)
-    return Surroundings(wrappers, transposed, axes)
+    stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, options.frame_axis)
+    stacks = fields if wrappers.frames > 1 else []
+    open_stacks = [field for field in stacks if stacking.is_open(field)]
+    if open_stacks and not options.frame_axis:
+        missing["--frame-axis"] = _axis_question(open_stacks[0], wrappers.frames)
+    if missing:
+        raise MissingFacts(TRAINER, "", missing)
+    cast = {field.path for field in fields if _is_cast(field, checkpoint)}
+    return Surroundings(wrappers, transposed, stacking.axes(stacks), cast)
+
+
+def _is_cast(field: spaces.Field, checkpoint: Checkpoint) -> bool:
+    """Whether observations had the space's type, as the default DummyVecEnv gives them and SubprocVecEnv need not."""
+    last = checkpoint.last_step
+    saved = (last.original or last.seen).get(field.path)
+    if saved is None or not isinstance(field.space, spaces.Box):
+        return True
+    return saved.dtype.name in (field.space.dtype, "uint8")  # VecNormalize gives an image's space another type.
 
 
 def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) -> bool:
@@ -100,29 +103,88 @@ def _layout_question(shape: Shape, frames: int) -> str:
     )
 
 
-def _stack_axis(field: spaces.Field, wrappers: Wrappers, transposed: bool, usual: int | None) -> int:
-    """VecFrameStack's `channels_order` is not saved. Its default is the channels of an image, else the last axis."""
-    shape, frames = field.space.shape, wrappers.frames
-    if wrappers.statistics and field.path in wrappers.statistics.moments:
-        mean = wrappers.statistics.moments[field.path][0]
-        frame = (as_chw(mean, field.space) if transposed else mean).shape
-        if len(frame) == len(shape) and frame != shape:
-            return int(np.argmax(np.not_equal(frame, shape)))
-    if usual is None:
-        raise Refusal(
-            f"The {frames} frames of {field.space} may lie along its first axis or its last. Pass --image-layout chw "
-            "if they were stacked with channels_order='first'; else export the live model from Python."
-        )
-    return usual
+def _axis_question(field: spaces.Field, frames: int) -> str:
+    first, last = (frame_of(field.space, frames, axis) for axis in (0, -1))
+    assert first and last
+    subject = f"the frames of {field.path[0]}" if field.path else "the environment's frames"
+    return (
+        f"last if {subject} are shaped {last.shape}, which is VecFrameStack's default; "
+        f"or first if {first.shape}, with channels_order='first'. The trainer saves both alike."
+    )
 
 
-def _real_axis(space: spaces.Leaf, checkpoint: Checkpoint, wrappers: Wrappers, layout: str | None) -> int | None:
-    """The frames' axis in a Box that the trainer does not take for an image; None if that is in doubt."""
-    shape, frames = space.shape, wrappers.frames
-    first_fits = shape[0] % frames == 0 if len(shape) == 3 else len(shape) > 1 and shape[0] == frames
-    if not first_fits or (wrappers.config and wrappers.config.frame_stack):  # The zoo keeps the default.
-        return -1
-    if shape[-1] % frames or (len(shape) == 3 and layout == "chw"):
-        return 0
-    # The trainer's docs advise channels_order="first" for a CNN's real-valued image.
-    return None if len(shape) == 3 and any("cnn." in name for name in checkpoint.weights.names) else -1
+@dataclass(eq=False)
+class _Stacking:
+    """Finds the model's axis along which each field's frames lie, since `channels_order` is not saved.
+
+    By default, VecFrameStack takes the channels of an image, and the last axis of any other Box.
+    """
+
+    wrappers: Wrappers
+    images: set[FieldPath]
+    transposed: set[FieldPath]
+    layout: str | None
+    stated: str | None
+
+    def is_open(self, field: spaces.Field) -> bool:
+        """Whether both ends of a field fit, and only --frame-axis can choose."""
+        return self._shown(field) is None and self._default(field) is None
+
+    def axes(self, fields: list[spaces.Field]) -> dict[FieldPath, int]:
+        """--frame-axis answers for the open fields. If there are none, it is meant for all that it fits."""
+        answered = [field for field in fields if self.is_open(field)]
+        if self.stated and not answered:
+            answered = [field for field in fields if self._allows(field, self._stated_axis(field))]
+            if not answered:
+                raise Refusal(
+                    f"The model's {self.wrappers.frames} frames do not lie along their {self.stated} axis. "
+                    "Leave --frame-axis out."
+                )
+        axes = {field.path: self._stated_axis(field) for field in answered}
+        for field in fields:
+            choices = (axes.get(field.path), self._shown(field), self._default(field))
+            axes[field.path] = next(axis for axis in choices if axis is not None)
+            if field.path in self.images and not self._fits(field, axes[field.path]):
+                raise Refusal(
+                    f"The channels of the model's input, {field.space}, are no stack of {self.wrappers.frames} frames. "
+                    "Check --frame-stack and --image-layout. If you gave VecFrameStack a channels_order, pass that "
+                    "as --frame-axis."
+                )
+        return axes
+
+    def _stated_axis(self, field: spaces.Field) -> int:
+        if field.path in self.transposed:  # The environment's HWC is the model's CHW.
+            return 1 if self.stated == "first" else 0
+        return 0 if self.stated == "first" else -1
+
+    def _allows(self, field: spaces.Field, axis: int) -> bool:
+        shown = self._shown(field)
+        if shown is not None and shown != axis % len(field.space.shape):
+            return False
+        return self._fits(field, axis)
+
+    def _fits(self, field: spaces.Field, axis: int) -> bool:
+        return frame_of(field.space, self.wrappers.frames, axis) is not None
+
+    def _shown(self, field: spaces.Field) -> int | None:
+        """The axis along which statistics of one frame are shorter than the stack."""
+        statistics, shape = self.wrappers.statistics, field.space.shape
+        if not statistics or field.path not in statistics.moments:
+            return None
+        mean = statistics.moments[field.path][0]
+        frame = (as_chw(mean, field.space) if field.path in self.transposed else mean).shape
+        return int(np.argmax(np.not_equal(frame, shape))) if len(frame) == len(shape) and frame != shape else None
+
+    def _default(self, field: spaces.Field) -> int | None:
+        """The axis if --frame-axis does not speak of this field; None where two fit."""
+        if field.path in self.images:
+            return 0 if field.path in self.transposed or self.layout == "chw" else -1
+        config, dimensions = self.wrappers.config, len(field.space.shape)
+        by_zoo = config and config.frame_stack  # The zoo keeps the default.
+        if dimensions < 2 or by_zoo or not field.size or not self._fits(field, 0):
+            return -1
+        if not self._fits(field, -1):
+            return 0
+        if dimensions == 3 and self.layout and not self.images:  # A real-valued image, stacked on its channels.
+            return 0 if self.layout == "chw" else -1
+        return None

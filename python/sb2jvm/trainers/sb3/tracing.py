@@ -1,6 +1,7 @@
 """What the probe for Stable-Baselines3 is told."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from sb2jvm.loading.archives import Archive
 from sb2jvm.policy import spaces
 from sb2jvm.tracing.plan import Plan, for_probe
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
-from sb2jvm.trainers.sb3.inputs import counted_from_zero
+from sb2jvm.trainers.sb3.inputs import counted_from_zero, is_image
 from sb2jvm.trainers.sb3.surroundings import Surroundings, as_chw
 from sb2jvm.wrappers.tracing import heads, moments, wrappers_job
 
@@ -16,8 +17,9 @@ _PROBE = Path(__file__).parent / "probe" / "policy.py"
 _SYSTEM = "system_info.txt"
 
 
-def plan(archive: Archive, checkpoint: Checkpoint, surroundings: Surroundings) -> Plan:
-    frames, actions = counted_from_zero(surroundings.unwrap(checkpoint)[0]), checkpoint.action_space
+def plan(checkpoint: Checkpoint, surroundings: Surroundings) -> Plan:
+    archive, actions = checkpoint.archive, checkpoint.action_space
+    frames = _as_emitted(counted_from_zero(surroundings.unwrap(checkpoint)[0]), surroundings)
     job = {
         "model_space": for_probe(checkpoint.observation_space),
         "python": _saving_python(archive),
@@ -25,6 +27,17 @@ def plan(archive: Archive, checkpoint: Checkpoint, surroundings: Surroundings) -
     }
     files = {name: archive.read(name) for name in ("data", "policy.pth")}
     return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(surroundings.wrappers, frames), files)
+
+
+def _as_emitted(frames: spaces.Space, surroundings: Surroundings) -> spaces.Space:
+    """The probe's DummyVecEnv casts to its environment's space, so a field that training did not cast is real there."""
+    leaves = {}
+    for field in spaces.fields(frames):
+        leaf = field.space
+        if isinstance(leaf, spaces.Box) and not (is_image(leaf) or field.path in surroundings.cast):
+            leaf = replace(leaf, dtype="float32")
+        leaves[field.path] = leaf
+    return spaces.with_leaves(frames, leaves)
 
 
 def _saving_python(archive: Archive) -> list[int] | None:
@@ -45,9 +58,9 @@ def _wrappers_job(checkpoint: Checkpoint, surroundings: Surroundings, frames: sp
     early = any(as_chw(mean, image) is mean for image, mean in means.items())
     if transposed:
         job["order"].insert(0 if early else len(job["order"]), "transpose")
-    orders = {
-        path: "first" if axis == 0 and (early or path not in transposed) else "last"
-        for path, axis in surroundings.stack_axes.items()
-    }
+    orders = {}
+    for path, axis in surroundings.stack_axes.items():
+        first_axis = 1 if path in transposed and not early else 0  # An HWC image's height is the model's second axis.
+        orders[path] = "first" if axis == first_axis else "last"
     job["channels_order"] = [orders[()] if () in orders else {path[0]: order for path, order in orders.items()}]
     return job

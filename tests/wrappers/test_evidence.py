@@ -1,0 +1,203 @@
+"""Which statistics a Stable-Baselines3 model gets, in the folders that real training runs leave.
+
+tests/recorders/sb3/record_runs.py wrote the files in `runs`: for each run a model and its statistics, at the end and
+from a callback (`_early`). PPO is on-policy and DQN off-policy, so they save different evidence.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cases import case, refusal, run
+from forgeries import with_attributes
+from onnx_replay import assert_parity
+
+RUNS = Path(__file__).parent / "runs"
+ZOO = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 1000]\n  - [normalize, true]\n"
+
+
+@pytest.fixture(params=["ppo", "dqn"])
+def lay_out(request, tmp_path, monkeypatch):
+    """Fills a project's folder from a dict of names to recorded files or text, and gives the first name."""
+    project = tmp_path / "home" / "me" / "project"
+    project.mkdir(parents=True)
+    monkeypatch.chdir(project)
+
+    def fill(files):
+        for name, content in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            if content.endswith((".zip", ".pkl")):
+                shutil.copyfile(RUNS / request.param / content, name)
+            else:
+                Path(name).write_text(content)
+        return next(iter(files))
+
+    return fill
+
+
+on_policy = pytest.mark.parametrize("lay_out", ["ppo"], indirect=True)
+off_policy = pytest.mark.parametrize("lay_out", ["dqn"], indirect=True)
+
+
+def summary(checkpoint, *options):
+    result = run("export", checkpoint, "-o", "out.onnx", *options)
+    assert result.exit_code == 0, result.output
+    return " ".join(result.stdout.split())
+
+
+FOUND = {
+    "any name": {"a.zip": "first.zip", "b.zip": "second.zip", "right": "first.pkl", "a.pkl": "second.pkl"},
+    "two folders up": {"logs/x/a.zip": "first.zip", "logs/x/stale.pkl": "second.pkl", "right.txt": "first.pkl"},
+    "one folder across": {"models/a/a.zip": "first.zip", "envs/right": "first.pkl", "envs/b.pkl": "second.pkl"},
+    "beside another model": {"a/a.zip": "first.zip", "b/b.zip": "second.zip", "b/right": "first.pkl"},
+    "resumed": {"a.zip": "first_resumed.zip", "right": "first_resumed.pkl", "old.pkl": "first.pkl"},
+    "frozen for the Hub": {"a.zip": "first.zip", "right": "first_frozen.pkl"},
+    "a few steps later": {"models/a.zip": "first.zip", "right": "first_later.pkl"},
+    "a copy of each": {
+        "a.zip": "first.zip",
+        "b.zip": "first.zip",
+        "right": "first_frozen.pkl",
+        "x": "first_frozen.pkl",
+    },
+    "a plain model beside": {"a.zip": "first.zip", "plain.zip": "plain.zip", "right": "first_frozen.pkl"},
+    "saved with the best model": {
+        "best/best_model.zip": "first_early.zip",
+        "best/right": "first_early.pkl",
+        "best/final.zip": "first.zip",
+        "best/final.pkl": "first.pkl",
+    },
+    "saved with a checkpoint of the same step": {
+        "eval/best_model.zip": "first_early.zip",
+        "checkpoints/m_400_steps.zip": "first_early.zip",
+        "checkpoints/right": "first_early.pkl",
+        "other/m_400_steps.zip": "second_early.zip",
+        "other/m_vecnormalize_400_steps.pkl": "second_early.pkl",
+    },
+    "the zoo's best model": {"best_model.zip": "first_early.zip", "X/config.yml": ZOO, "X/right": "first.pkl"},
+    "moved out of the zoo's folder": {"X.zip": "first.zip", "X/config.yml": ZOO, "right": "first.pkl"},
+    "a damaged file beside": {"a.zip": "first.zip", "vecnormalize.pkl": "", "right": "first.pkl"},
+}
+
+
+@pytest.mark.parametrize("layout", FOUND)
+def test_the_models_own_statistics_are_used(lay_out, layout):
+    assert "Normalises with right" in summary(lay_out(FOUND[layout]))
+
+
+ASKED = {
+    "another run of the same length": ({"a.zip": "first.zip", "v.pkl": "second.pkl"}, "do not give the model's last"),
+    "three folders up": ({"a/b/c/a.zip": "first.zip", "v.pkl": "first.pkl"}, "No statistics"),
+    "lost": ({"a.zip": "first.zip"}, "No statistics"),
+    "an earlier step": ({"a.zip": "first.zip", "v.pkl": "first_early.pkl"}, "402 observations"),
+    "another run's rewards": ({"a.zip": "first.zip", "b.zip": "rewards.zip", "b.pkl": "rewards.pkl"}, "VecNormalize"),
+    "a best model across from the final one": (
+        {"logs/best_model.zip": "first_early.zip", "models/final.zip": "first.zip", "models/v.pkl": "first.pkl"},
+        f"--vec-normalize {Path('models/v.pkl')}",
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", ASKED)
+def test_anything_less_is_a_question(lay_out, layout):
+    files, words = ASKED[layout]
+    assert words in refusal("export", lay_out(files))
+
+
+def test_a_best_model_beside_later_statistics_gets_them_only_on_request(lay_out):
+    message = refusal("export", lay_out({"best_model.zip": "first_early.zip", "v.pkl": "first.pkl"}))
+    assert all(word in message for word in ["1,026", "400 steps", "--vec-normalize v.pkl", "callback_on_new_best"])
+    assert "Normalises with v.pkl" in summary("best_model.zip", "--vec-normalize", "v.pkl")
+
+
+@on_policy
+def test_a_step_count_does_not_choose_between_two_runs(lay_out):
+    files = {"a/m.zip": "first_early.zip", "b/m.zip": "second_early.zip", "v.pkl": "second_early.pkl"}
+    assert f"they fit {Path('b/m.zip')} as well" in refusal("export", lay_out(files))
+
+
+@off_policy
+def test_a_callbacks_save_is_proven_by_undoing_the_statistics_last_step(lay_out):
+    files = {"a.zip": "first_early.zip", "b.zip": "second_early.zip", "a": "second_early.pkl", "b": "first_early.pkl"}
+    assert "Normalises with b," in summary(lay_out(files))
+
+
+@off_policy
+def test_a_callbacks_name_does_not_outlive_its_model(lay_out):
+    files = {"m_9_steps.zip": "plain.zip", "m_vecnormalize_9_steps.pkl": "first.pkl"}
+    assert "m_vecnormalize_9_steps.pkl" in refusal("export", lay_out(files))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.zip": "plain.zip", "b.zip": "first.zip", "v.pkl": "first.pkl"},
+        {"a/best_model.zip": "plain.zip", "b/final.zip": "first.zip", "b/v.pkl": "first.pkl"},
+        {"a.zip": "rewards.zip", "b.zip": "first.zip", "a.pkl": "rewards.pkl", "v.pkl": "first.pkl"},
+        {"best/best_model.zip": "rewards_early.zip", "final.zip": "rewards.zip", "v.pkl": "rewards.pkl"},
+    ],
+    ids=["beside another run", "across from another run", "rewards only", "an earlier step of rewards only"],
+)
+def test_a_model_that_saw_raw_observations_gets_no_statistics(lay_out, files):
+    assert "Normalises" not in summary(lay_out(files))
+
+
+@pytest.mark.parametrize(
+    ("lay_out", "model", "remark"),
+    [("ppo", "plain.zip", False), ("dqn", "rewards.zip", False), ("dqn", "plain.zip", True)],
+    indirect=["lay_out"],
+)
+def test_only_a_model_that_proves_nothing_gets_a_remark(lay_out, model, remark):
+    assert ("VecNormalize" in summary(lay_out({"a.zip": model}))) == remark
+
+
+@pytest.mark.parametrize("options", [["--vec-normalize", "wrong.pkl"], ["--no-vec-normalize"]], ids=str)
+def test_an_option_that_another_file_disproves_is_refused(lay_out, options):
+    lay_out({"a.zip": "first.zip", "right.pkl": "first.pkl", "wrong.pkl": "second.pkl"})
+    assert "right.pkl give the model's last observation" in refusal("export", "a.zip", *options)
+
+
+def test_the_option_may_name_a_copy_of_the_proven_statistics(lay_out):
+    lay_out({"a.zip": "first.zip", "right.pkl": "first.pkl", "copy.pkl": "first_frozen.pkl"})
+    assert "Normalises with copy.pkl" in summary("a.zip", "--vec-normalize", "copy.pkl")
+
+
+@on_policy
+def test_statistics_are_refused_for_a_model_that_had_none(lay_out):
+    lay_out({"a.zip": "plain.zip", "v.pkl": "first.pkl"})
+    assert "trained without VecNormalize" in refusal("export", "a.zip", "--vec-normalize", "v.pkl")
+
+
+@on_policy
+def test_a_model_that_missed_its_wrapper_still_gets_proven_statistics(lay_out):
+    Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / "first.zip", _last_original_obs=None))
+    lay_out({"v.pkl": "first.pkl"})
+    assert "Normalises with v.pkl" in summary("a.zip", "--vec-normalize", "v.pkl")
+
+
+def test_blank_statistics_and_a_disproved_denial_are_refused_as_options():
+    blank = case("sb3/ppo-blank-statistics").checkpoint
+    assert "blank" in refusal("export", blank, "--vec-normalize", blank.with_name("vecnormalize.pkl"))
+    rescaled = case("sb3/sac-lost-statistics-some-clipped").checkpoint
+    assert "no right export is possible" in refusal("export", rescaled, "--no-vec-normalize")
+
+
+def test_statistics_of_one_frame_prove_the_count_of_frames(tmp_path):
+    stacked = case("sb3/ppo-normalize-frame-stack")
+    assert run("export", stacked.checkpoint, "-o", tmp_path / "out.onnx").exit_code == 0
+    assert_parity(stacked, tmp_path / "out.onnx")
+    assert "stacks 4 frames, not 2" in refusal("export", stacked.checkpoint, "--frame-stack", 2)
+
+
+@on_policy
+def test_only_a_few_of_a_callbacks_many_files_are_opened(lay_out, monkeypatch):
+    lay_out({"best_model.zip": "first_early.zip", "m_vecnormalize_400_steps.pkl": "first_early.pkl"})
+    lay_out({"final.pkl": "first.pkl", "final.zip": "first.zip"})
+    for step in range(1000, 2000):
+        os.link("final.pkl", f"m_vecnormalize_{step}_steps.pkl")
+        os.link("final.zip", f"m_{step}_steps.zip")
+    opened, real = set(), Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *rest, **named: opened.add(path) or real(path, *rest, **named))
+    assert "Normalises with m_vecnormalize_400_steps.pkl" in summary("best_model.zip")
+    assert len(opened) < 20
