@@ -17,3 +17,11 @@ def jvm():
 def simd_jvm():
     with worker("--add-modules=jdk.incubator.vector") as call:
         yield call
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """An export looks for statistics up to two folders above a checkpoint, so each test lies deeper than that."""
+    folder = tmp_path / "a" / "b"
+    folder.mkdir(parents=True)
+    return folder

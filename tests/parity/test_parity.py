@@ -19,10 +19,13 @@ def assert_parity(jvm, case, engine, folder):
     case.assert_actions(comparison.actual)
 
 
-def kernels_in_use():
-    best = JClass("org.sb2jvm.engine.Kernels").class_.getDeclaredField("BEST")
-    best.setAccessible(True)
-    return best.get(None).getClass().getSimpleName()
+def warm_kernels():
+    """Waits until the JVM has changed to the kernels that it keeps, and names them."""
+    name = str(JClass("org.sb2jvm.engine.Program").kernels())
+    for thread in JClass("java.lang.Thread").getAllStackTraces().keySet():
+        if thread.getName() == "sb2jvm-warm-up":
+            thread.join()
+    return name
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -33,9 +36,9 @@ def test_actions_are_the_trainers(jvm, case, engine, tmp_path):
 
 @each_case
 def test_actions_are_the_trainers_with_simd(simd_jvm, case, tmp_path):
+    assert simd_jvm(warm_kernels) == "vector"
     assert_parity(simd_jvm, case, "JAVA", tmp_path)
 
 
-def test_the_two_jvms_use_different_kernels(jvm, simd_jvm):
-    assert jvm(kernels_in_use) == "PlainKernels"
-    assert simd_jvm(kernels_in_use) == "VectorKernels"
+def test_the_jvm_without_flags_uses_the_plain_kernels(jvm):
+    assert jvm(warm_kernels) == "plain"
