@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -12,6 +12,8 @@ from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.options import Format, Options, Output, spelled_as_arguments
 from sb2jvm.trainers.actor.results import Returns
+from sb2jvm.trainers.describing import describe
+from sb2jvm.trainers.rllib import live as rllib_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -30,8 +32,25 @@ class LiveModel(Protocol):
     def get_env(self) -> Any: ...
 
 
+class RayAlgorithm(Protocol):
+    def get_policy(self) -> Any: ...
+
+
+class RayCheckpoint(Protocol):
+    def as_directory(self) -> Any: ...
+
+
+class RayResult(Protocol):
+    @property
+    def checkpoint(self) -> Any: ...
+
+
+RayObject: TypeAlias = RayAlgorithm | RayCheckpoint | RayResult
+"""An RLlib Algorithm, a Checkpoint, or a result that holds one, typed without importing Ray."""
+
+
 def export(
-    checkpoint_or_model: PathLike | LiveModel,
+    checkpoint_or_model: PathLike | LiveModel | RayObject,
     out: PathLike | None = None,
     *,
     format: Format = "onnx",
@@ -47,7 +66,7 @@ def export(
     Args:
         checkpoint_or_model: A checkpoint's path, or a live Stable-Baselines3 model. A live model's statistics,
             frame count and image layout come from its environment, never from files nearby. It is only read, so
-            a training callback may export it.
+            a training callback may export it. A live RLlib Algorithm, and Ray's Checkpoint or Result, work too.
         out: Where to write. An earlier export there is replaced. The default is the checkpoint's name, or the
             model's class's, in the current folder.
         against: Recorded rows, from `Recorder`. Nothing is written unless the export gives their actions.
@@ -63,7 +82,9 @@ def export(
     """
     output = Output(_path(out), format, class_name, sampling, force, _path(against))
     stated = Options(**options)
-    with _speaking_python():
+    with _speaking_python(), ExitStack() as cleanup:
+        if rllib_live.is_checkpoint(checkpoint_or_model):
+            checkpoint_or_model = cleanup.enter_context(rllib_live.checkpoint_folder(checkpoint_or_model))
         if isinstance(checkpoint_or_model, str | os.PathLike):
             if java_replaces is not None:
                 raise Refusal(
@@ -71,10 +92,13 @@ def export(
                     "model with its environment and pass the model."
                 )
             return export_checkpoint(Path(checkpoint_or_model), stated, output)
-        from sb2jvm.trainers.sb3.live import read_live  # An export from files starts sooner without it.
+        if rllib_live.is_algorithm(checkpoint_or_model):
+            policy = rllib_live.read_algorithm(checkpoint_or_model, stated, describe, java_replaces)
+        else:
+            from sb2jvm.trainers.sb3.live import read_live  # An export from files starts sooner without it.
 
+            policy = read_live(checkpoint_or_model, stated, java_replaces)
         name = type(checkpoint_or_model).__name__
-        policy = read_live(checkpoint_or_model, stated, java_replaces)
         with guarded(f"the {name} model"):
             return write(policy, output, origin=name, stem=name, inputs=[])
 

@@ -1,5 +1,6 @@
 """`--python` with real trainers, as users meet it: their files, their mistakes, and `verify`."""
 
+import json
 import subprocess
 import sys
 
@@ -155,6 +156,38 @@ def test_a_model_that_the_training_script_registers_is_found_in_the_code(tmp_pat
 def test_weights_that_the_code_does_not_build_are_refused(tmp_path):
     changed = edited("rllib/ray086-ppo-custom-mask", tmp_path, 'activation="elu"', 'activation="elu", use_bias=False')
     assert "not those of the network that the code builds" in refused(changed, tmp_path, *with_trainer(changed))
+
+
+@pytest.mark.ray
+@pytest.mark.current_ray
+def test_the_users_environment_is_never_imported(tmp_path, monkeypatch):
+    own = case("rllib/ray253-custom-model-imports-env")
+    monkeypatch.setenv("MARK", str(tmp_path / "imported"))  # The environment's module writes this file.
+    own.export(tmp_path / "out.onnx", *with_trainer(own))
+    assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.ray
+def test_a_model_whose_arguments_were_not_saved_leads_to_params_json(tmp_path):
+    constructor = "def __init__(self, *arguments):"
+    changed = edited("rllib/ray110-custom-model-no-params", tmp_path, constructor, constructor[:-2] + ", width):")
+    assert "to a params.json beside the checkpoint" in refused(changed, tmp_path, *with_trainer(changed))
+    model = {"custom_model": "handover", "custom_model_config": {"width": 3}, "fcnet_hiddens": [12, 10]}
+    changed.checkpoint.with_name("params.json").write_text(json.dumps({"framework": "torch", "model": model}))
+    assert_parity(changed, changed.export(tmp_path / "out.onnx", *with_trainer(changed)))
+
+
+@pytest.mark.ray
+@pytest.mark.current_ray
+def test_a_copy_of_rays_masking_module_is_traced(tmp_path):
+    copy = case("rllib/ray261-example-action-masking").copied_to(tmp_path / "rllib" / "ray261-copy")
+    (arguments,) = copy.folder.rglob("default_policy/class_and_ctor_args.pkl")
+    arguments.write_bytes(arguments.read_bytes().replace(b"ray.rllib.examples.", b"own.rllib.examples."))
+    code = tmp_path / "masking.py"
+    code.write_text("from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule\n")
+    export = copy.export(tmp_path / "out.onnx", *with_trainer(copy), "--code", code)
+    assert b"was traced" in export.read_bytes()
+    assert_parity(copy, export)
 
 
 @pytest.mark.ray

@@ -58,13 +58,11 @@ def one_row(tensor: Any) -> List[int]:
 
 
 def _save(graph: Any, network: Tensors, values: List[Any], fixed: Dict[str, Any], folder: Path) -> Dict[str, Any]:
-    inputs = {tensor.op.name: tensor for tensor in network.inputs()}
+    shapes = {tensor.op.name: _fixed_shape(tensor, value) for tensor, value in zip(network.inputs(), values)}
     for node in graph.node:
         node.device = ""
-        if node.name in inputs:
-            _redefine(node, "Placeholder").attr["shape"].shape.CopyFrom(
-                tf.TensorShape(one_row(inputs[node.name])).as_proto()
-            )
+        if node.name in shapes:
+            _redefine(node, "Placeholder").attr["shape"].shape.CopyFrom(tf.TensorShape(shapes[node.name]).as_proto())
         elif node.name in fixed:
             value = _V1.make_tensor_proto(fixed[node.name], node.attr["dtype"].type)
             _redefine(node, "Const").attr["value"].tensor.CopyFrom(value)
@@ -72,6 +70,12 @@ def _save(graph: Any, network: Tensors, values: List[Any], fixed: Dict[str, Any]
     (folder / "network.pb").write_bytes(_V1.graph_util.extract_sub_graph(graph, needed).SerializeToString())
     input_names, result_names = ([each.name for each in group] for group in (network.inputs(), network.results()))
     return network.report("tensorflow", input_names, result_names, values)
+
+
+def _fixed_shape(tensor: Any, value: Any) -> List[int]:
+    """A size that the graph leaves open, such as the length of attention's memory, is that of the value."""
+    shape = one_row(tensor)
+    return [shape[0], *np.shape(value)[1:]] if shape and np.ndim(value) == len(shape) else shape
 
 
 def _redefine(node: Any, operator: str) -> Any:
