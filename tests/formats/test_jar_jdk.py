@@ -90,7 +90,7 @@ def test_a_jar_from_any_jdk_runs_on_every_other(release, tmp_path, monkeypatch):
     with zipfile.ZipFile(jar) as archive:
         assert any(name.endswith("/VectorKernels.class") for name in archive.namelist()) == (release >= 17)
     statements = "".join(f"System.out.println(new Model().getDiscreteAction({literal(row)}));" for row in rows["obs"])
+    compile_main(statements, tmp_path, jar, home=homes[8])
     for other, home in homes.items():
-        compile_main(statements, tmp_path, jar, home=home)
         for flags in [[], SIMD] if other >= 17 else [[]]:
             assert list(map(int, run_main(tmp_path, jar, home=home, flags=flags))) == rows["action"][:, 0].tolist()

@@ -37,8 +37,7 @@ _LONGEST = 100
 def class_name(stated: str | None, stem: str) -> str:
     """The qualified name of a jar's class. It is ASCII, since it also names files, in any locale."""
     if stated is None:
-        name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", _capitalised(_words(stem)))[:_LONGEST]
-        return name if name[:1].isalpha() and name not in _NO_CLASS else f"Policy{name}"
+        return _class_name_from(stem)
     parts = stated.split(".")
     for part in parts:
         if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST}}}", part, re.ASCII) or part in _KEYWORDS:
@@ -63,9 +62,20 @@ def method_names(keys: Sequence[str]) -> list[str]:
     return names
 
 
+def _class_name_from(stem: str) -> str:
+    camel_case = _capitalised(_words(stem))
+    name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", camel_case)[:_LONGEST]
+    if name[:1].isalpha() and name not in _NO_CLASS:
+        return name
+    return f"Policy{name}"
+
+
 def _method_name(key: str) -> str:
-    name = _capitalised([word.lower() if word.isascii() and word.isupper() else word for word in _words(key)])
-    return (re.sub(r"^[A-Z]", lambda match: match[0].lower(), name) if name[:1].isalpha() else f"item{name}")[:_LONGEST]
+    words = [word.lower() if word.isascii() and word.isupper() else word for word in _words(key)]
+    name = _capitalised(words)
+    if not name[:1].isalpha():
+        name = f"item{name}"
+    return re.sub(r"^[A-Z]", lambda match: match[0].lower(), name)[:_LONGEST]
 
 
 def _capitalised(words: Sequence[str]) -> str:

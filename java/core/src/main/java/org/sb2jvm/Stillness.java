@@ -9,6 +9,7 @@ import java.util.List;
 final class Stillness {
   private static final int FEWEST_OBSERVATIONS = 50;
   private static final int FEWEST_MISSED_CHANGES = 50;
+  private static final double RARE_CHANGES = 0.02;
 
   /** From this many observations, a goal of several entries should have changed. */
   private static final int SEVERAL_EPISODES = 2000;
@@ -43,8 +44,9 @@ final class Stillness {
     Reference reference = tally.reference;
     if (reference.recorded != null) {
       double changes = reference.recorded.changes;
-      return changes > 0.5
-          || (changes > 0.02 && changes * tally.count > FEWEST_MISSED_CHANGES && tally.least != 1);
+      boolean saturated = tally.least == 1; // As a ray is that meets nothing.
+      boolean overdue = changes > RARE_CHANGES && changes * tally.count > FEWEST_MISSED_CHANGES;
+      return changes > 0.5 || (overdue && !saturated);
     }
     if (!isUnexplained(tally)) {
       return false;
