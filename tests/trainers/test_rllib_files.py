@@ -230,7 +230,7 @@ def test_a_newer_release_is_not_assumed_to_keep_a_bug(trial):
 def test_the_first_layout_of_the_new_stack_is_named(trial):
     files = trial("ray29-ppo-connector-filter")
     files.find("policies").rename(files.checkpoint / "learner")
-    assert "new API stack before Ray 2.33" in files.refuses()
+    assert "first layout of the new API stack" in files.refuses()
 
 
 @pytest.mark.parametrize(

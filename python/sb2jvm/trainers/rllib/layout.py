@@ -42,7 +42,7 @@ def load(path: Path, options: Options) -> SavedPolicy:
     if (path / policy_files.STATE).is_file():
         return _load_file(path / policy_files.STATE, options)
     if (path / "learner").is_dir() and not (path / "policies").is_dir():
-        raise unsupported(f"{path} is from the new API stack before Ray 2.33, whose layout")
+        raise unsupported(f"{path} has the first layout of the new API stack, which")
     if policies := policy_files.listed_policies(path):
         policy = choose_policy(policies, options.policy, path)
         state = path / "policies" / policy / policy_files.STATE

@@ -1,0 +1,102 @@
+"""The tables of RLlib's activations, defaults and releases, against Ray itself.
+
+rllib_tables.json is what Ray 2.9.3 gave; tests/recorders/rllib/record_tables.py wrote it.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from onnx_replay import replay
+from sb2jvm.errors import Refusal
+from sb2jvm.exporting import write
+from sb2jvm.options import Output
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.spaces import Box
+from sb2jvm.trainers.rllib import models, releases
+from sb2jvm.trainers.rllib.releases import Release, Trait
+
+RAY = json.loads(Path(__file__).with_name("rllib_tables.json").read_text())
+
+# What Ray's source does, on both sides of each change. None is a release that sb2jvm must refuse for that trait.
+SOURCE = {
+    "NORMALIZE_BY_DEFAULT": {"1.4.1": False, "1.5.0": True},
+    "CLIP_BY_DEFAULT": {"1.4.1": True, "1.5.0": False},
+    "WRAPPER_RESCALES": {"1.4.1": True, "1.5.0": False},
+    "SKIPS_UNBOUNDED": {"1.10.0": None, "1.11.0": True},
+    "SORTS_ACTION_KEYS": {"1.11.1": None, "1.12.0": True},
+    "DDPG_ALWAYS_SQUASHES": {"0.8.5": True, "0.8.6": False},
+    "SAC_LEAST_LOG_STD": {"1.3.0": -20, "1.4.0": -5},
+    "SAC_INHERITS_MODEL": {"2.3.1": False, "2.4.0": True},
+    "MODULE_SAC_SKIPS_TANH": {"2.61.0": True, "2.62.0": None},
+    "TORCH_ATOMS": {"1.4.1": None, "1.5.0": True},
+    "MODULE_ATOMS": {"2.43.0": None, "2.44.0": True},
+    "ONE_HOT_MULTI_DISCRETE": {"1.1.0": False, "1.2.0": True},
+    "FLATTENS_TO_FLOAT32": {"1.1.0": False, "1.2.0": True},
+    "RAM_WRAPS_AROUND": {"1.2.0": True, "1.3.0": False},
+    "FILTER_EPSILON": {"1.9.2": 1e-8, "1.10.0": 1e-6},
+    "FILTER_KEEPS_TYPE": {"1.9.2": False, "1.10.0": True},
+    "GRAPH_KEEPS_TYPE": {"1.0.1": False, "1.1.0": True},
+    "BRANCHES_FOR_TUPLES": {"1.2.0": False, "1.3.0": True},
+    "BRANCHES_FOR_DICTS": {"1.6.0": False, "1.7.0": True},
+    "BRANCHES_FOR_NESTS": {"1.13.0": False, "2.0.0": True},
+    "BRANCHES_ARE_NETWORKS": {"1.9.2": False, "1.10.0": True},
+    "TORCH_SAVES_BRANCHES": {"1.9.2": True, "1.10.0": None, "2.0.1": None, "2.1.0": True},
+    "PREF_SKIPS_PREPROCESSOR": {"1.6.0": False, "1.7.0": True, "1.7.1": True, "1.8.0": False},
+    "PG_SKIPS_PREPROCESSOR": {"1.9.2": False, "1.10.0": True},
+    "TORCH_CONV_ACTIVATION": {"0.8.4": None, "0.8.5": True},
+    "HARD_SIGMOID_GATES": {"0.8.6": True, "0.8.7": False},
+    "BUILDS_LSTM": {"0.8.4": True, "0.8.5": False, "0.8.6": True},
+    "READS_PREVIOUS": {"0.8.5": True, "0.8.6": False, "0.8.7": True, "1.13.0": True, "2.0.0": False},
+    "ONE_HOT_PREVIOUS": {"1.0.1": False, "1.1.0": True},
+    "ONE_HOT_PREVIOUS_PARTS": {"1.10.0": False, "1.11.0": True},
+    "CONNECTORS_KEEP_RAW_ACTION": {"2.1.0": None, "2.2.0": True},
+    "MODULE_HEAD_ACTIVATION": {
+        "2.5.1": None,
+        "2.6.0": "post_fcnet_activation",
+        "2.37.0": "post_fcnet_activation",
+        "2.38.0": "head_fcnet_activation",
+    },
+}
+
+
+@pytest.mark.parametrize("name", RAY["activations"])
+def test_an_activation_is_rays(name, tmp_path):
+    space, layers = Box.of((len(RAY["inputs"]),)), models.activation(name.split()[1])
+    policy = Policy("RLlib", "PPO", space, space, [], layers, [Continuous([])])
+    export = write(policy, Output(tmp_path / "model.onnx"), "test", "test", [])
+    actual = replay(export.path, {"obs": np.array([RAY["inputs"]])})["action"][0]
+    np.testing.assert_allclose(actual, RAY["activations"][name], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", RAY["conv_filters"])
+def test_the_default_convolutions_are_rays(size):
+    def in_pairs(plan):
+        return [np.broadcast_to(value, 2).tolist() for layer in plan for value in layer]
+
+    plan = models.conv_plan({}, (*map(int, size.split()), 3))
+    assert in_pairs(plan) == in_pairs(layer[1:] for layer in RAY["conv_filters"][size])
+
+
+def test_the_default_settings_are_rays():
+    assert {key: models.setting({}, key) for key in RAY["model"]} == RAY["model"]
+
+
+def test_every_activation_and_trait_is_compared():
+    assert {name.split()[1].lower() for name in RAY["activations"]} == set(models._ACTIVATIONS)
+    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, Trait)}
+
+
+@pytest.mark.parametrize("name", SOURCE)
+def test_a_trait_changes_in_the_release_that_changed_it(name):
+    def value_in(version):
+        try:
+            return Release.of(version, releases.FIRST, (99,))[getattr(releases, name)]
+        except Refusal:
+            return None
+
+    expected = {"0.8.0": next(iter(SOURCE[name].values())), **SOURCE[name]}
+    assert {version: value_in(version) for version in expected} == expected
