@@ -1,6 +1,7 @@
 """Gymnasium's own wrappers go inside an export. The real wrappers say what is expected."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,8 +12,13 @@ from gymnasium.wrappers import vector
 from jvm_worker import ENGINES, format_for
 from sb2jvm import Refusal
 from sb2jvm.formats.manifest import Manifest
+from sb2jvm.formats.manifest_keys import from_keys, to_keys
 from sb2jvm.formats.table import FORMATS
+from sb2jvm.graph.diagram import outline
 from sb2jvm.graph.lowering import lower
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Choice, Mask
+from sb2jvm.verify.agreement import replay
 from sb2jvm.verify.replay import verify
 from sb2jvm.wrappers.gymnasium import look_at
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, as_policy, assert_matches, assert_reproduced, flat, run
@@ -111,12 +117,28 @@ def test_each_new_step_runs_on_every_engine(jvm, tmp_path):
     seen, _ = run(env, 20)
     wrapped = look_at(env)
     policy = as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])
-    lowered = lower(policy)
+    assert_runs_on_every_engine(policy, {**env.unwrapped.recorded(), "action": seen}, jvm, tmp_path)
+
+
+def assert_runs_on_every_engine(policy, rows, jvm, folder, sampling=False):
+    lowered = lower(policy, sampling)
     for format in ("onnx", "savedmodel"):
-        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, "steps"), tmp_path / format)
+        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, "steps"), folder / format)
     for engine in ENGINES:
-        comparison = jvm(verify, tmp_path / format_for(engine), {**env.unwrapped.recorded(), "action": seen}, engine)
+        comparison = jvm(verify, folder / format_for(engine), rows, engine)
         assert comparison.matches, comparison
+
+
+def test_java_takes_a_mask_of_the_choices_before_an_action_wrapper(jvm, tmp_path):
+    env = wrappers.DiscretizeAction(Noise(), bins=(2, 1, 2))
+    scores = np.random.default_rng(0).normal(size=(20, 4)).astype(np.float32)
+    allowed = np.arange(80).reshape(20, 4) % 3 > 0
+    actions = [env.action(choice) for choice in np.where(allowed, scores, -np.inf).argmax(1)]
+    wrapped, head = look_at(env), Choice([], [4], mask=Mask("required"))
+    policy = Policy("none", "steps", wrapped.observation_space, wrapped.action_space, [], [], [head])
+    policy.action_steps = wrapped.action_steps
+    rows = {"obs": scores, "mask": allowed, "action": np.array(actions)}
+    assert_runs_on_every_engine(policy, rows, jvm, tmp_path, sampling=True)
 
 
 def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
@@ -126,6 +148,16 @@ def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
     assert wrapped.notes[0].endswith(inside)
     words = [line.words for line in lower(as_policy(wrapped.observation_space, wrapped.steps, 22)).diagram]
     assert [each for each in words if each.startswith("field")] == [f"field {key}" for key in ROBOT]
+
+
+@pytest.mark.parametrize("key", ["two\nlines", " dense 3 ", "argmax of", "\x1b[2J\u2028"])
+def test_any_key_stays_on_its_line_of_the_diagram(key):
+    wrapped = look_at(wrappers.FlattenObservation(Noise(spaces.Dict({key: spaces.Discrete(2), "z": VECTOR}))))
+    policy = as_policy(wrapped.observation_space, wrapped.steps, 6)
+    manifest = Manifest.of(policy, lower(policy), "steps")
+    assert all(str(line).isprintable() for line in manifest.diagram)
+    assert from_keys(to_keys(manifest), "steps").diagram == manifest.diagram
+    assert outline(manifest.diagram) == "one hot"
 
 
 def test_the_script_follows_the_statistics():
@@ -189,6 +221,21 @@ def test_java_replaces_must_name_one_level():
     with pytest.raises(Refusal, match="2 wrappers named ClipAction"):
         look_at(env, "ClipAction")
     assert not look_at(env, env).action_steps
+
+
+def test_an_adapter_of_another_kind_must_be_named():
+    adapter = SimpleNamespace(observation_space=VECTOR, action_space=TORQUES, env=wrappers.ClipAction(Noise()))
+    with pytest.raises(Refusal, match='java_replaces="SimpleNamespace"'):
+        look_at(adapter)
+    assert not look_at(adapter, "SimpleNamespace").action_steps
+    with pytest.raises(Refusal, match="has no spaces"):
+        look_at("Pendulum-v1")
+
+
+def test_a_table_of_actions_does_not_hide_a_nan():
+    wrapped = look_at(built("action-bins"))
+    graph = lower(as_policy(wrapped.actor_action_space, wrapped.action_steps, 3)).graph
+    assert np.isnan(replay(graph, {"obs": np.float32([[np.nan]])}).actions).all()
 
 
 def test_the_wrappers_of_make_change_nothing():

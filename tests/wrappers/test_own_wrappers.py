@@ -1,6 +1,8 @@
 """Users' own wrappers and functions are recorded, shown to change nothing, or refused. None passes silently."""
 
+import linecache
 import random
+import runpy
 from collections import deque
 
 import gymnasium as gym
@@ -203,6 +205,37 @@ class Counting(gym.Wrapper):
     exec(source.format("if self.steps > 999: result[0][0] = 0"), scope)
     with pytest.raises(Refusal, match="keeps `steps`"):
         look_at(scope["Counting"](Noise()))
+
+
+SHAPING = """
+import gymnasium as gym
+class Shaping(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return {}observation, reward + (1 if observation[0] > 0 else 0), *rest
+"""
+
+
+def test_a_notebooks_wrapper_is_read_in_a_worker_too(monkeypatch):
+    source, scope = SHAPING.format(""), {"__name__": "__main__"}
+    exec(compile(source, "<cell 1>", "exec"), scope)
+    shaping = scope["Shaping"]
+    step = shaping.step
+    with pytest.raises(Refusal, match="define it in a file"):
+        look_at(shaping(Noise()))
+    monkeypatch.setitem(linecache.cache, "<cell 1>", (len(source), None, source.splitlines(True), "<cell 1>"))
+    envs = gym.vector.AsyncVectorEnv([lambda: shaping(gym.make("CartPole-v1"))], context="spawn")
+    assert not look_at(envs).steps and shaping.step is step
+    envs.close()
+
+
+def test_a_source_that_changed_since_it_ran_is_not_believed(tmp_path):
+    path = tmp_path / "shaping.py"
+    path.write_text(SHAPING.format("-"))
+    env = runpy.run_path(str(path))["Shaping"](Noise())
+    path.write_text(SHAPING.format(""))
+    with pytest.raises(Refusal, match="Shaping cannot go inside"):
+        look_at(env)
 
 
 def spoil(values):

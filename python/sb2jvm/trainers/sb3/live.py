@@ -179,6 +179,8 @@ class _Predictor:
         space, parts = self._model.observation_space, []
         for field, leaf in zip(self._fields, leaves(space, space), strict=True):
             dtype = field.space.dtype if isinstance(field.space, spaces.Box) else leaf.dtype
+            if dtype == "float16":  # SubprocVecEnv hands on what a wrapper gives, with all its digits.
+                dtype = "float32"
             parts.append(flat[field.offset : field.indices.stop].astype(dtype).reshape(1, *leaf.shape))
         mask = {"action_masks": self._script["mask"][row : row + 1] > 0} if self._outputs.masked else {}
         starts = self._script["episode_start"][row : row + 1]

@@ -159,7 +159,7 @@ def sealed(env: Any) -> Sealed:
 def spaces_of(env: Any) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Gymnasium 0.29 warns when a wrapper forwards an attribute.
-        names = _SPACES if descends_from(env.unwrapped, "VectorEnv") else _SPACES[:2]
+        names = _SPACES if descends_from(getattr(env, "unwrapped", env), "VectorEnv") else _SPACES[:2]
         return {name: getattr(env, name) for name in names if hasattr(env, name)}
 
 

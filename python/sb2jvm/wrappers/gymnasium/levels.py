@@ -1,6 +1,7 @@
 """Takes a live environment apart into levels: its wrappers, a vector environment, and the environment itself."""
 
 import io
+import linecache
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +12,9 @@ from typing import Any
 
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.gymnasium import library_wrappers as library
-from sb2jvm.wrappers.gymnasium.copies import Convention, copier, spaces_of
+from sb2jvm.wrappers.gymnasium.copies import Convention, copier, is_environment, spaces_of
 from sb2jvm.wrappers.gymnasium.live_spaces import descends_from, is_library_code
+from sb2jvm.wrappers.gymnasium.source_finding import definition_of, notebook_cells
 from sb2jvm.wrappers.gymnasium.source_reading import MOVES, hands_on
 
 _IN_PROCESS = ("DummyVecEnv", "SyncVectorEnv")
@@ -47,6 +49,9 @@ class Level:
     casts: bool = False
     """Whether it stores observations in arrays of its space's types."""
     obstacle: str = ""
+    lacks_source: bool = False
+    hides_more: bool = False
+    """Whether it is an adapter of some other kind, whose environment sb2jvm cannot reach."""
     overwritten_images: Sequence[tuple[Any, Any]] = ()
     """The spaces of images that its members emit, each with the space that a VecNormalize put in its place."""
 
@@ -77,13 +82,19 @@ def _nesting(env: Any) -> Iterator[Any]:
 
 def _levels(env: Any) -> list[Level]:
     *wrappers, core = _nesting(env)
+    if not (hasattr(core, "observation_space") and hasattr(core, "action_space")):
+        raise Refusal(
+            f"The environment is a {type(core).__name__}, which has no spaces. Pass a Gymnasium environment, or the "
+            "pair (observation_space, action_space)."
+        )
     convention = _convention(core)
-    if not descends_from(core, "Env", "VectorEnv", "VecEnv"):
-        raise TypeError(f"Expected a Gymnasium environment or a pair of spaces, not {type(core).__name__}.")
-    return [
-        *(_wrapper_level(wrapper, _plain_level(wrapper, convention)) for wrapper in wrappers),
-        _plain_level(core, convention),
-    ]
+    innermost = _plain_level(core, convention)
+    innermost.hides_more = not is_environment(core) or core.unwrapped is not core
+    levels = []
+    for wrapper in wrappers:
+        own_convention = Convention.SB3 if descends_from(wrapper, "VecEnvWrapper") else convention
+        levels.append(_wrapper_level(wrapper, _plain_level(wrapper, own_convention)))
+    return [*levels, innermost]
 
 
 def _convention(core: Any) -> Convention:
@@ -98,8 +109,8 @@ def _convention(core: Any) -> Convention:
 
 
 def _plain_level(env: Any, convention: Convention) -> Level:
-    prefix = "single_" if convention is Convention.VECTOR else ""
     spaces = spaces_of(env)
+    prefix = "single_" if convention is Convention.VECTOR and "single_action_space" in spaces else ""
     return Level(
         type(env).__name__,
         id(env),
@@ -112,7 +123,7 @@ def _plain_level(env: Any, convention: Convention) -> Level:
 
 
 def _library_class(env: Any) -> type:
-    return next(base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step"))
+    return next((base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step")), object)
 
 
 def _vector_level(vector: Any, level: Level) -> Level:
@@ -146,7 +157,14 @@ def _wrapper_level(wrapper: Any, level: Level) -> Level:
     if unchanged and name in library.NEUTRAL:
         return level
     has_rule = unchanged and (name in library.OBSERVATION_RULES or name in library.ACTION_RULES)
-    return replace(level, treatment=Treatment.RULE if has_rule else Treatment.RECORDED, copy=copier(wrapper))
+    treatment = Treatment.RULE if has_rule else Treatment.RECORDED
+    return replace(level, treatment=treatment, copy=copier(wrapper), lacks_source=_lacks_source(wrapper))
+
+
+def _lacks_source(wrapper: Any) -> bool:
+    methods = [getattr(type(wrapper), name, None) for name in MOVES]
+    own = [method for method in methods if isinstance(method, FunctionType) and not is_library_code(method)]
+    return any(definition_of(method) is None for method in own)
 
 
 def _behaves_as_library_class(env: Any) -> bool:
@@ -188,7 +206,7 @@ def _from_subprocesses(vector: Any) -> list[list[Level]]:
         )
     call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
     call("__setattr__", _VISITOR, _visit)
-    members = [_Unpickler(io.BytesIO(reply)).load() for reply in call(_VISITOR)[:_MOST_ENVIRONMENTS]]
+    members = [_Unpickler(io.BytesIO(reply)).load() for reply in call(_VISITOR, notebook_cells())[:_MOST_ENVIRONMENTS]]
     for member in members:
         if isinstance(member, str):
             raise Refusal(
@@ -198,7 +216,7 @@ def _from_subprocesses(vector: Any) -> list[list[Level]]:
     return members
 
 
-def _visit() -> Any:
+def _visit(cells: dict[str, Any]) -> Any:
     """Runs in a worker. An error would end the worker, so its text is the reply."""
     import cloudpickle
 
@@ -206,6 +224,7 @@ def _visit() -> Any:
         worker = sys._getframe(1).f_locals
         env = next(each for each in worker.values() if _VISITOR in getattr(each, "__dict__", ()))
         del vars(env)[_VISITOR]
+        linecache.cache.update(cells)
         return cloudpickle.dumps([replace(level, identity=None) for level in _levels(env)])
     except Exception as error:
         return pickle.dumps(f"{type(error).__name__}: {error}")

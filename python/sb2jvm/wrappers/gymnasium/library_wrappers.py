@@ -12,11 +12,11 @@ import numpy as np
 
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import from_hwc
-from sb2jvm.policy.layers import Clip, Dense, FrameStack, Normalize, OneHot, Reshape, StepCount
+from sb2jvm.policy.layers import Clip, FrameStack, Normalize, Reshape, StepCount
 from sb2jvm.tracing.probe.spaces import leaves, nested
 from sb2jvm.wrappers.gymnasium.live_spaces import kind_of
 from sb2jvm.wrappers.gymnasium.numpy_code.recorded import Recorded, Traits, as_array
-from sb2jvm.wrappers.gymnasium.values import arrays_of, cast, each_leaf, flattened, mapped, stored
+from sb2jvm.wrappers.gymnasium.values import arrays_of, cast, each_leaf, flattened, looked_up, mapped, one_hot, stored
 
 NEUTRAL = {
     *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "ActionMasker"),
@@ -40,16 +40,11 @@ IMPOSSIBLE = {
 }
 
 
-def _one_hot(x: Any, counts: Any, start: Any) -> Any:
-    sizes = np.ravel(counts).tolist()
-    return (x - start).through([OneHot(sizes)], (sum(sizes),))
-
-
 def _flat_leaf(leaf: Any, x: Any) -> Any:
     """`gymnasium.spaces.flatten`, for one leaf."""
     if kind_of(leaf) in ("Discrete", "MultiDiscrete"):
         counts = leaf.n if kind_of(leaf) == "Discrete" else leaf.nvec
-        return _one_hot(x, counts, getattr(leaf, "start", 0)).typed(leaf.dtype)
+        return one_hot(x - getattr(leaf, "start", 0), counts).typed(leaf.dtype)
     return stored(leaf, x).ravel()
 
 
@@ -199,7 +194,7 @@ def _discretize_action(wrapper: Any, action: Any) -> Any:
         action = (action + 0.5) // _strides(counts) - above * counts
     centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
     centres *= np.concatenate(wrapper.bin_centers).astype(space.dtype)[:, None]
-    return _one_hot(action, counts, 0).through([Dense(centres)], space.shape).typed(space.dtype)
+    return looked_up(action, counts, centres).reshape(space.shape).typed(space.dtype)
 
 
 def _rescale_action(wrapper: Any, action: Any) -> Any:

@@ -79,6 +79,11 @@ def look_at(env: Any, java_replaces: Any = None, seen_as: Any = None, trained_st
 
 def _up_to(levels: list[Level], java_replaces: Any) -> list[Level]:
     """The levels from the outermost to the one that Java stands in for."""
+    if java_replaces is None and levels[-1].hides_more:
+        raise Refusal(
+            f"{levels[-1].name} is no Gymnasium wrapper, so sb2jvm cannot see what lies within it. Pass "
+            f'java_replaces="{levels[-1].name}" if Java stands in for all of it, or pass the Gymnasium environment.'
+        )
     if java_replaces is None:
         return levels
     by_name = isinstance(java_replaces, str)
@@ -110,10 +115,13 @@ def _passage(levels: list[Level], seen_as: Any) -> Passage:
     way_on = f'java_replaces="{name}"'
     if sum(level.name == name for level in levels) > 1:
         way_on = f"that {name} object as java_replaces"
+    hint = ""
+    if remaining[-1].lacks_source:
+        hint = " If it changes only rewards, define it in a file: sb2jvm sees that in the source, which it lacks here."
     raise Refusal(
         f"The wrapper {name} cannot go inside the export: it {blocked}. Pass {way_on}, and Java stands in for that "
         "wrapper and all within it: Java passes observations as the wrapper gives them, and gets the actions that "
-        "the wrapper takes."
+        f"the wrapper takes.{hint}"
     ) from blocked.__cause__
 
 

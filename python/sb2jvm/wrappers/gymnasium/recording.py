@@ -13,15 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Dense, OneHot
 from sb2jvm.wrappers.gymnasium.copies import Convention, Driven, freezable
 from sb2jvm.wrappers.gymnasium.levels import Level
 from sb2jvm.wrappers.gymnasium.live_spaces import is_library_code, kind_of
 from sb2jvm.wrappers.gymnasium.numpy_code.namespace import RecordingNumpy
 from sb2jvm.wrappers.gymnasium.numpy_code.recorded import Recorded, Traits, as_array
 from sb2jvm.wrappers.gymnasium.numpy_code.terms import Term, Unrecordable, same_steps
-from sb2jvm.wrappers.gymnasium.values import arrays_of, flattened, mapped, recorded_input
+from sb2jvm.wrappers.gymnasium.source_finding import nested_codes
+from sb2jvm.wrappers.gymnasium.values import arrays_of, flattened, looked_up, mapped, recorded_input
 
 _STEPS = 8
 _LARGEST_TABLE = 1024
@@ -147,14 +146,14 @@ class _Side:
 
     def _look_up(self, choice: Any) -> Any:
         results = [arrays_of(self._results[each][1]) for each in self.choices]
-        hot = (choice - self.choices.start).through([OneHot([len(results)])], (len(results),))
         tables = (np.stack(column) for column in zip(*results, strict=True))
 
-        def looked_up(table: Array) -> Any:
+        def next_part(example: Any) -> Any:
+            table = next(tables)
             rows = table.reshape(len(table), -1).astype(np.float64)
-            return hot.through([Dense(rows)], table.shape[1:]).typed(table.dtype)
+            return looked_up(choice - self.choices.start, len(table), rows).reshape(example.shape).typed(table.dtype)
 
-        return mapped(lambda _: looked_up(next(tables)), self._results[self.choices.start][1])
+        return mapped(next_part, self._results[self.choices.start][1])
 
 
 def _copied(value: Any) -> Any:
@@ -200,7 +199,7 @@ class _Run:
 
     @property
     def has_branches(self) -> bool:
-        codes = [code for each in self._functions if not is_library_code(each) for code in _codes(each.__code__)]
+        codes = [code for each in self._functions if not is_library_code(each) for code in nested_codes(each.__code__)]
         return any("_IF_" in instruction.opname for code in codes for instruction in dis.get_instructions(code))
 
 
@@ -284,12 +283,5 @@ def _global_names(functions: list[FunctionType]) -> Iterator[tuple[dict[str, Any
 
 @lru_cache(maxsize=1024)
 def _globals_used(code: CodeType) -> list[str]:
-    instructions = [instruction for each in _codes(code) for instruction in dis.get_instructions(each)]
+    instructions = [instruction for each in nested_codes(code) for instruction in dis.get_instructions(each)]
     return [instruction.argval for instruction in instructions if instruction.opname.endswith("_GLOBAL")]
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)

@@ -6,15 +6,14 @@ a log uses much that a copy lacks. Whatever this reading does not understand cou
 
 import ast
 import inspect
-import linecache
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, Literal, TypeAlias
 
+from sb2jvm.wrappers.gymnasium.source_finding import definition_of
+
 Receiver: TypeAlias = Literal["inner", "super"]
-_Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 MOVES = ("reset", "step", "step_async", "step_wait")
 """The methods through which observations and actions pass."""
@@ -111,17 +110,19 @@ class _Body:
     """The syntax of one function, and the objects that its names stand for."""
 
     def __init__(self, function: Any, wrapper: Any) -> None:
-        if not isinstance(function, FunctionType):
+        definition = definition_of(function) if isinstance(function, FunctionType) else None
+        if definition is None:
             raise _Unclear
-        self._function = function
+        self._function: FunctionType = function
         self._wrapper = wrapper
-        self._definition = _definition(function)
-        statements = self._definition.body
-        self._statements: list[Any] = statements if isinstance(statements, list) else [ast.Return(statements)]
-        self.nodes = [node for statement in self._statements for node in ast.walk(statement)]
-        arguments = self._definition.args
+        statements = [ast.Return(definition.body)] if isinstance(definition, ast.Lambda) else definition.body
+        self.nodes = [node for statement in statements for node in ast.walk(statement)]
+        arguments = definition.args
         self.parameters = [each.arg for each in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)]
         self.self_name = self.parameters[0] if self.parameters else ""
+        self._path: set[CodeType] = set()
+        self._allowed: list[ast.Call] = []
+        self._shared: set[str] = set()
 
     def bindings(self, name: str) -> list[ast.Name]:
         return [n for n in self.nodes if isinstance(n, ast.Name) and n.id == name and not isinstance(n.ctx, ast.Load)]
@@ -205,7 +206,10 @@ class _Body:
         """The function that a call runs, where it is Python code of the user's."""
         function = self._function
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        scope = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}, "self": self._wrapper}
+        scope = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
+        scope["self"] = self._wrapper
+        if function.__name__ in MOVES:
+            scope[self.self_name] = self._wrapper
         first, *attributes = ast.unparse(call.func).split(".")
         found = scope.get(first)
         for attribute in attributes:
@@ -246,42 +250,3 @@ def _last_name(call: ast.Call) -> str:
 
 def _arguments(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(keyword.value for keyword in call.keywords)]
-
-
-def _definition(function: FunctionType) -> _Definition:
-    code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    definitions, compiled = _parsed(source)
-    # The file may have been edited since it was loaded.
-    if _outline(code) not in compiled or len(found := definitions.get((code.co_name, code.co_firstlineno), [])) != 1:
-        raise _Unclear
-    return found[0]
-
-
-@lru_cache(maxsize=16)
-def _parsed(source: str) -> tuple[dict[tuple[str, int], list[_Definition]], set[Any]]:
-    """A file's functions by their names and first lines, and the outline of each one's code."""
-    try:
-        tree = ast.parse(source)
-        pending = [compile(tree, "", "exec", dont_inherit=True)]
-    except SyntaxError:
-        return {}, set()
-    definitions: dict[tuple[str, int], list[_Definition]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Lambda):
-            definitions.setdefault(("<lambda>", node.lineno), []).append(node)
-        elif isinstance(node, ast.FunctionDef):
-            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-            definitions.setdefault((node.name, first_line), []).append(node)
-    compiled = set()
-    while pending:
-        code = pending.pop()
-        compiled.add(_outline(code))
-        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return definitions, compiled
-
-
-def _outline(code: CodeType) -> Any:
-    """What stays the same when a notebook compiles a function apart from its cell."""
-    lines = frozenset(line for _, _, line in code.co_lines())
-    return code.co_name, code.co_names, code.co_varnames, lines

@@ -8,7 +8,7 @@ import numpy as np
 
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Function
+from sb2jvm.policy.layers import Activation, Dense, Function, OneHot
 from sb2jvm.tracing.probe.spaces import leaves, nested
 from sb2jvm.wrappers.gymnasium.live_spaces import described, kind_of
 from sb2jvm.wrappers.gymnasium.numpy_code.recorded import Recorded, Traits, as_array, joined
@@ -78,6 +78,19 @@ def flattened(arrays: list[Any]) -> Any:
     """Arrays side by side. The result is recorded if any of them is."""
     flat = [as_array(array).ravel() for array in arrays]
     return joined(np.concatenate, flat) if any(isinstance(part, Recorded) for part in flat) else np.concatenate(flat)
+
+
+def one_hot(choices: Recorded, counts: Any) -> Recorded:
+    sizes = np.ravel(counts).tolist()
+    return choices.through([OneHot(sizes)], (sum(sizes),))
+
+
+def looked_up(choices: Recorded, counts: Any, table: Array) -> Any:
+    """The sum of the table's rows that the choices pick."""
+    rows = one_hot(choices, counts).typed(np.float32).through([Dense(table)], table.shape[1:])
+    # A one-hot block hides a NaN, which Java must report. This adds it back, or else adds 0.
+    first = choices.ravel()[0].typed(np.float32)
+    return rows + (first - first)
 
 
 def from_row(space: Any, row: Array, is_action: bool = False) -> Any:

@@ -1,0 +1,73 @@
+"""Finds the syntax of a running function, in its file or in a notebook's cell."""
+
+import ast
+import dis
+import linecache
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any, TypeAlias
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+_Place: TypeAlias = tuple[str, int]
+"""A function's name and first line."""
+
+# These differ when a notebook compiles a function apart from its cell's imports.
+_INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
+
+
+def definition_of(function: FunctionType) -> Definition | None:
+    """None unless some source compiles to the function's own instructions. A file may have changed since it ran."""
+    code = function.__code__
+    place = code.co_name, code.co_firstlineno
+    for source in _sources(function):
+        definitions, codes = _parsed(source)
+        found = definitions.get(place, [])
+        if len(found) == 1 and place in codes and _instructions(codes[place]) == _instructions(code):
+            return found[0]
+    return None
+
+
+def notebook_cells() -> dict[str, Any]:
+    """The entries of `linecache` that no file holds."""
+    return {name: entry for name, entry in list(linecache.cache.items()) if len(entry) > 1 and entry[1] is None}
+
+
+def _sources(function: FunctionType) -> Iterator[str]:
+    """A function that cloudpickle sent to a worker has lost its file's name."""
+    for name in (function.__code__.co_filename, function.__globals__.get("__file__", ""), *notebook_cells()):
+        yield "".join(linecache.getlines(name, function.__globals__))
+
+
+@lru_cache(maxsize=16)
+def _parsed(source: str) -> tuple[dict[_Place, list[Definition]], dict[_Place, CodeType]]:
+    try:
+        tree = ast.parse(source)
+        module = compile(tree, "", "exec", dont_inherit=True)
+    except SyntaxError:
+        return {}, {}
+    definitions: dict[_Place, list[Definition]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            definitions.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, ast.FunctionDef):
+            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            definitions.setdefault((node.name, first_line), []).append(node)
+    return definitions, {(code.co_name, code.co_firstlineno): code for code in nested_codes(module)}
+
+
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    """The code, and that of every function that it defines."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_codes(constant)
+
+
+def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+    found = []
+    for instruction in (each for part in nested_codes(code) for each in dis.get_instructions(part)):
+        if instruction.opname not in _INCIDENTAL:
+            placed = instruction.opcode in dis.hasjrel or isinstance(instruction.argval, CodeType)
+            found.append((instruction.opname.replace("METHOD", "ATTR"), None if placed else instruction.argval))
+    return found
