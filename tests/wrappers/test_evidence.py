@@ -112,6 +112,14 @@ def test_a_best_model_beside_later_statistics_gets_them_only_on_request(lay_out)
 
 
 @on_policy
+@pytest.mark.parametrize(("saved", "used"), [("first_early.zip", False), ("first.zip", True)])
+def test_a_slightly_later_count_serves_only_a_model_whose_training_ended(lay_out, saved, used):
+    lay_out({"v.pkl": "second.pkl"})
+    Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / saved, num_timesteps=1010, _total_timesteps=1000))
+    assert (run("export", "a.zip").exit_code == 0) == used
+
+
+@on_policy
 def test_a_step_count_does_not_choose_between_two_runs(lay_out):
     files = {"a/m.zip": "first_early.zip", "b/m.zip": "second_early.zip", "v.pkl": "second_early.pkl"}
     assert f"they fit {Path('b/m.zip')} as well" in refusal("export", lay_out(files))

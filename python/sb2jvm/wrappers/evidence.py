@@ -16,6 +16,8 @@ from sb2jvm.wrappers.statistics import Batch, Statistics, as_batch
 _SAME = 1e-4
 # A short evaluation after training adds to the count. The zoo's models have up to 0.9% more than their steps.
 _CLOSE_COUNT = 0.02
+# Each time that training resumes, it resets the environments, and the statistics count that.
+_FEW_RESETS = 5
 # Statistics that went on for a share s of their count move a normalised value by about s * z**2, for z up to 5.
 _DRIFT = 25
 
@@ -49,21 +51,24 @@ class LastStep:
     finished: bool = False
     """Whether `learn` had returned. A callback saves the model before it takes in the step's observation."""
     early: bool = False
-    """Whether the model was saved before the step that `learn` was asked to reach."""
+    """Whether the model was saved before training reached its end."""
     unwrapped: bool = False
     """Whether the model was trained, and `_last_original_obs` was never set."""
 
     @classmethod
     def of(cls, data: Mapping[str, Any]) -> LastStep:
         steps, seen = int(data.get("num_timesteps") or 0), as_batch(data.get("_last_obs"))
+        remaining = data.get("_current_progress_remaining")
+        # ARS does not bring its progress up to date when training ends.
+        unfinished = remaining is not None and remaining > 0 and "n_delta" not in data
         return cls(
             steps,
             int(data.get("n_envs") or 1),
             seen,
             as_batch(data.get("_last_original_obs")),
             off_policy="buffer_size" in data,
-            finished=data.get("_current_progress_remaining", 1) <= 0,
-            early=steps < (data.get("_total_timesteps") or 0),
+            finished=remaining is not None and remaining <= 0,
+            early=unfinished or steps < (data.get("_total_timesteps") or 0),
             unwrapped=bool(steps or seen) and data.get("_last_original_obs", "unsaved") is None,
         )
 
@@ -117,7 +122,9 @@ def _by_step(statistics: Statistics, last: LastStep) -> Evidence:
     # The count starts at 1e-4. It includes the first reset, except in early releases.
     extra = np.floor(statistics.count + 0.5) - last.steps
     steps = f"saved after {statistics.count:,.0f} observations, and the model after {last.steps:,} steps"
-    if not abs(extra) <= _CLOSE_COUNT * last.steps + 2 * last.environments:
+    # What follows an early save is more training, which only a finished model is sure to have seen.
+    allowed = _FEW_RESETS * last.environments + (0 if last.early else _CLOSE_COUNT * last.steps)
+    if not abs(extra) <= allowed:
         return Evidence(Strength.AGAINST, steps)
     same_step = 0 <= extra <= last.environments
     drift = _DRIFT * (abs(extra) + last.environments) / last.steps

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.baselines import is_model
 from sb2jvm.loading.source import Source
-from sb2jvm.wrappers.statistics import USUAL_NAME, holds_statistics
+from sb2jvm.wrappers.statistics import holds_statistics, may_hold_statistics
 
 NUMBERED = re.compile(r"(.*)_(\d{1,18})_steps")
 """The stem of a file that CheckpointCallback wrote."""
@@ -24,6 +24,7 @@ _TELLING_NAME = re.compile(r"(?i)norm|vec|stat|rms|env|scal|model")
 _LIKELY_ENDING = re.compile(r"(?i)\.(pkl|pickle|p|zip|bin)\Z|\A[^.]*\Z")
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev")
 _PICKLE, _ZIP = b"\x80", b"P"
+_HEAD_BYTES = 1 << 16
 _MOST_NEIGHBOURS = 200
 
 
@@ -43,30 +44,41 @@ class _Bounds(NamedTuple):
     other_files: int
 
 
-_WIDE, _NARROW = _Bounds(100_000, 10_000, 1_000), _Bounds(2_000, 200, 20)
+_WIDE, _NARROW = _Bounds(100_000, 50_000, 1_000), _Bounds(2_000, 200, 20)
+
+
+class _File(NamedTuple):
+    name: str
+    may_be_checkpoint: bool
+    may_be_statistics: bool
+
+
+class _Wanted(NamedTuple):
+    """What the names of a checkpoint's own files may hold. In a crowded folder, such files are opened first."""
+
+    stem: str
+    steps: int
 
 
 class Folder:
-    """Of a callback's series of files, only the two nearest to `steps` are looked at."""
+    """Of a callback's series of files, only the two nearest to the wanted step are looked at."""
 
-    def __init__(self, path: Path, place: Place, steps: int, parent: Folder | None = None) -> None:
+    def __init__(self, path: Path, place: Place, wanted: _Wanted, parent: Folder | None = None) -> None:
         self.path, self.place = path, place
-        self._steps, self._parent = steps, parent
+        self._wanted, self._parent = wanted, parent
         self._bounds = _NARROW if place is Place.NEIGHBOUR else _WIDE
 
     def statistics(self) -> Iterator[Path]:
-        for name, first_byte in self._files:
-            if (first_byte == _PICKLE or USUAL_NAME.fullmatch(name)) and holds_statistics(self.path / name):
-                yield self.path / name
+        return filter(holds_statistics, (self.path / file.name for file in self._files if file.may_be_statistics))
 
     def checkpoints(self) -> Iterator[Path]:
-        files = (name for name, first_byte in self._files if first_byte in (_PICKLE, _ZIP))
+        files = (file.name for file in self._files if file.may_be_checkpoint)
         unpacked = (name for name in self._folder_names if os.path.isfile(os.path.join(self.path, name, "data")))
         return filter(_is_checkpoint, (self.path / name for name in itertools.chain(files, unpacked)))
 
     @cached_property
     def subfolders(self) -> list[Folder]:
-        return [Folder(self.path / name, Place.NEIGHBOUR, self._steps, self) for name in self._folder_names]
+        return [Folder(self.path / name, Place.NEIGHBOUR, self._wanted, self) for name in self._folder_names]
 
     @cached_property
     def is_anothers(self) -> bool:
@@ -79,8 +91,9 @@ class Folder:
     def namesakes(self) -> list[Path]:
         """The checkpoints beside this folder that have its name, as `X.zip` has beside `X`."""
         files = self._parent._files if self._parent else []
-        paths = (self.path.parent / name for name, _ in files if os.path.splitext(name)[0] == self.path.name)
-        return list(filter(_is_checkpoint, paths))
+        prefix = self.path.name + "."
+        paths = (self.path.parent / file.name for file in files if file.name.startswith(prefix))
+        return [path for path in paths if path.stem == self.path.name and _is_checkpoint(path)]
 
     @cached_property
     def _entries(self) -> list[os.DirEntry[str]]:
@@ -91,7 +104,14 @@ class Folder:
             return []
         # macOS leaves a "._" twin of each file on foreign disks and in zips.
         entries = [entry for entry in entries if not entry.name.startswith("._")]
-        return sorted(entries, key=lambda entry: (not _TELLING_NAME.search(entry.name), entry.name))
+        stem = self._wanted.stem
+        numbers = "|".join([*re.findall(r"[0-9]+", stem)[-1:], str(self._wanted.steps)])
+        related = re.compile(rf"{re.escape(stem)}|(?<![0-9])({numbers})(?![0-9])")
+
+        def order(entry: os.DirEntry[str]) -> tuple[bool, bool, str]:
+            return not related.search(entry.name), not _TELLING_NAME.search(entry.name), entry.name
+
+        return sorted(entries, key=order)
 
     @cached_property
     def _folder_names(self) -> list[str]:
@@ -100,16 +120,16 @@ class Folder:
         return list(itertools.islice(folders, _MOST_NEIGHBOURS))
 
     @cached_property
-    def _files(self) -> list[tuple[str, bytes]]:
-        """The name and the first byte of each file that is worth opening."""
+    def _files(self) -> list[_File]:
+        """The files that are worth opening."""
         likely, other = [], []
-        for name in _thinned([entry.name for entry in self._entries if _is_file(entry)], self._steps):
+        for name in _thinned([entry.name for entry in self._entries if _is_file(entry)], self._wanted.steps):
             if _LIKELY_ENDING.search(name):
                 likely.append(name)
             else:
                 other.append(name)
         names = likely[: self._bounds.likely_files] + other[: self._bounds.other_files]
-        return [(name, _first_byte(os.path.join(self.path, name))) for name in names]
+        return [_glance(os.fspath(self.path), name) for name in names]
 
 
 class Neighbourhood:
@@ -119,9 +139,9 @@ class Neighbourhood:
         self.checkpoint = checkpoint
         self.stem = _stem(checkpoint)
         numbered = NUMBERED.fullmatch(self.stem)
-        self._steps = int(numbered[2]) if numbered else steps
-        self.own = Folder(checkpoint.parent / self.stem, Place.OWN, self._steps)
-        self.beside = Folder(checkpoint.parent, Place.BESIDE, self._steps)
+        self._wanted = _Wanted(self.stem, int(numbered[2]) if numbered else steps)
+        self.own = Folder(checkpoint.parent / self.stem, Place.OWN, self._wanted)
+        self.beside = Folder(checkpoint.parent, Place.BESIDE, self._wanted)
 
     def folders(self) -> Iterator[Folder]:
         """From the nearest to the furthest. A folder is listed only once it is needed."""
@@ -145,7 +165,7 @@ class Neighbourhood:
         paths = _absolute(self.beside.path).parents[:2]
         if not self.checkpoint.is_absolute():  # Messages then show paths as the user would type them.
             paths = tuple(Path(os.path.relpath(path)) for path in paths)
-        return [Folder(path, Place.ABOVE, self._steps) for path in paths]
+        return [Folder(path, Place.ABOVE, self._wanted) for path in paths]
 
 
 def _absolute(path: Path) -> Path:
@@ -178,12 +198,14 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
-def _first_byte(path: str) -> bytes:
+def _glance(folder: str, name: str) -> _File:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(1)
+        with open(os.path.join(folder, name), "rb", buffering=0) as file:
+            first = file.read(1)
+            head = file.read(_HEAD_BYTES) if first == _PICKLE else b""
     except OSError:
-        return b""
+        first = head = b""
+    return _File(name, first in (_PICKLE, _ZIP), may_hold_statistics(name, head))
 
 
 def _is_checkpoint(path: Path) -> bool:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from sb2jvm.errors import Refusal
 from sb2jvm.options import Options
+from sb2jvm.wrappers.candidates import Clues
 from sb2jvm.wrappers.evidence import Strength, proven_frames, weigh
 from sb2jvm.wrappers.folders import Neighbourhood
-from sb2jvm.wrappers.pairing import Clues, Doubt, Search
+from sb2jvm.wrappers.pairing import Doubt, Search
 from sb2jvm.wrappers.statistics import Statistics, load_statistics
 from sb2jvm.wrappers.vector import Wrappers
 from sb2jvm.wrappers.zoo import ZooConfig, find_config

@@ -20,7 +20,7 @@ FieldPath: TypeAlias = tuple[str, ...]
 Batch: TypeAlias = Mapping[FieldPath, Array]
 """One observation of each environment, as an array for each field."""
 
-USUAL_NAME = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
+_USUAL_NAME = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
 _MODULES = re.compile(rb"common\.(running_mean_std|vec_env\.vec_normalize)")
 _DEFAULT_CLIP, _DEFAULT_EPSILON = 10.0, 1e-8
 
@@ -101,9 +101,14 @@ def as_batch(saved: Any) -> Batch:
     return {path: rows for path, rows in arrays.items() if rows.ndim and rows.size and rows.dtype.kind in "biuf"}
 
 
+def may_hold_statistics(name: str, head: bytes) -> bool:
+    """A test that is quick enough for every file in a folder. `head` is the start of the file, if it is a pickle."""
+    return b"VecNormalize" in head or b"common.running_mean_std" in head or bool(_USUAL_NAME.fullmatch(name))
+
+
 def holds_statistics(path: Path) -> bool:
     """Whether a file holds observation statistics in any form, or is named as if it did but is damaged."""
-    usual = bool(USUAL_NAME.fullmatch(path.name))
+    usual = bool(_USUAL_NAME.fullmatch(path.name))
     source = Source(path)
     try:
         name = source.first_class

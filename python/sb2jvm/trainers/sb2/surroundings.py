@@ -15,8 +15,8 @@ from sb2jvm.policy.heads import Head
 from sb2jvm.policy.layers import Chain
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
+from sb2jvm.wrappers.candidates import Clues
 from sb2jvm.wrappers.from_files import find_wrappers
-from sb2jvm.wrappers.pairing import Clues
 from sb2jvm.wrappers.vector import Wrappers, cast_to, emitted_as
 
 TRAINER = "Stable-Baselines 2"
