@@ -10,6 +10,7 @@ import numpy as np
 
 from sb2jvm.formats.check_statistics import check_tables
 from sb2jvm.graph.diagram import Line
+from sb2jvm.graph.engine_limits import beyond_java_engine
 from sb2jvm.graph.heads import has_distribution
 from sb2jvm.graph.lowering import Lowered
 from sb2jvm.policy import spaces
@@ -98,8 +99,8 @@ class Manifest:
         """`recorded` holds the flat observations of the rows given with `--against`, in their order."""
         graph = lowered.graph
         notes = list(policy.notes)
-        if foreign := graph.foreign_operators():
-            notes.append(f"The network uses {foreign}, so this file runs on ONNX Runtime only.")
+        if reason := beyond_java_engine(graph):
+            notes.append(f"The network {reason}, so this file runs on ONNX Runtime only.")
         mask, mask_heads = _masks(policy.heads)
         return cls(
             format=2 if "obs_low" in graph.inputs else 1,

@@ -9,6 +9,7 @@ from sb2jvm.formats import checksum, onnx
 from sb2jvm.formats.jar.java_class import render
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
+from sb2jvm.graph.engine_limits import beyond_java_engine
 from sb2jvm.graph.model import Graph
 from sb2jvm.jvm.core import Core, licence
 from sb2jvm.jvm.jars import MANIFEST, pack
@@ -21,9 +22,9 @@ _MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
 
 
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
-    if foreign := graph.foreign_operators():
+    if reason := beyond_java_engine(graph):
         raise Refusal(
-            f"The network uses {foreign}, which a jar's Java engine cannot run. "
+            f"The network {reason}, so a jar's Java engine cannot run it. "
             "Export with --format onnx, and run that on ONNX Runtime."
         )
     assert manifest.java_class
