@@ -6,6 +6,8 @@ import re
 import numpy as np
 import onnx
 import pytest
+from gymnasium import spaces as gym_spaces
+from gymnasium import wrappers
 
 from cases import case
 from java_programs import compile_main, literal, run_main, run_statements
@@ -13,6 +15,8 @@ from sb2jvm.formats.check_statistics import check_tables
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
+from sb2jvm.wrappers.gymnasium import look_at
+from scripted_gym import Noise, as_policy, run
 
 
 def training(name, folder):
@@ -84,6 +88,19 @@ def test_every_box_entry_of_other_trainers_has_statistics(name, tmp_path):
 @pytest.mark.parametrize("name", ["sb2/sac-box", "sb2/ppo2-cnn", "sb3/ppo-normalize-image"])
 def test_images_and_policies_without_a_normaliser_have_none(name, tmp_path):
     assert training(name, tmp_path) is None
+
+
+def test_live_wrappers_give_the_moments_of_the_bare_environments_observations():
+    bare = Noise(gym_spaces.Dict(gear=gym_spaces.Discrete(3), wheel=gym_spaces.Box(1, 5, (2,), np.float64)))
+    env = wrappers.TimeAwareObservation(wrappers.TimeLimit(wrappers.FlattenObservation(bare), 9))
+    env = wrappers.TransformObservation(env, lambda x: (x * 4).astype(np.float32), None)
+    env = wrappers.NormalizeObservation(env)
+    run(env, 200)
+    env.update_running_mean = False
+    wheels = bare.recorded()["obs"][:, 1:]
+    wrapped = look_at(env)
+    table = check_tables(as_policy(wrapped.observation_space, wrapped.steps, 6), None)["training"]
+    np.testing.assert_allclose(table.T, [[1, 2], wheels.mean(axis=0), wheels.std(axis=0)], rtol=0.05)
 
 
 def tables_of(*steps, recorded=None):

@@ -61,17 +61,22 @@ class _Trace:
             case layers.Normalize():
                 self._record(origins, layer.mean, layer.std)
                 return np.full_like(origins, np.nan)
-            case layers.RoundToHalf():
+            case layers.RoundToHalf() | layers.RoundToFloat():
                 return origins
-            case layers.Clip() | layers.Truncate():
+            case layers.Clip() | layers.Truncate() | layers.Activation():
                 return np.full_like(origins, np.nan)
+            case layers.Combine(left=operand) | layers.Where(condition=operand):
+                result = self.follow(operand, origins)
+                return None if result is None else np.full_like(result, np.nan)
+            case layers.Reduce():
+                return _no_origins(origins[0].size // layer.length)
             case layers.OneHot():
                 return _no_origins(sum(layer.sizes))
             case layers.Dense() if origins.ndim == 2:
                 return _no_origins(layer.weight.shape[1])
             case layers.PreviousAction() | layers.MaskValues():
                 return _no_origins(layer.size)
-            case layers.PreviousReward():
+            case layers.PreviousReward() | layers.StepCount():
                 return _no_origins(1)
             case layers.Constant():
                 return _no_origins(layer.values.size)
