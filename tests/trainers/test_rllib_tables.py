@@ -33,7 +33,7 @@ SOURCE = {
     "SAC_INHERITS_MODEL": {"2.3.1": False, "2.4.0": True},
     "MODULE_SAC_SKIPS_TANH": {"2.61.0": True, "2.62.0": None},
     "TORCH_ATOMS": {"1.4.1": None, "1.5.0": True},
-    "MODULE_ATOMS": {"2.43.0": None, "2.44.0": True},
+    "MODULE_ATOMS": {"2.38.0": False, "2.43.0": True},
     "ONE_HOT_MULTI_DISCRETE": {"1.1.0": False, "1.2.0": True},
     "FLATTENS_TO_FLOAT32": {"1.1.0": False, "1.2.0": True},
     "RAM_WRAPS_AROUND": {"1.2.0": True, "1.3.0": False},
@@ -83,6 +83,23 @@ def test_the_default_convolutions_are_rays(size):
 
 def test_the_default_settings_are_rays():
     assert {key: models.setting({}, key) for key in RAY["model"]} == RAY["model"]
+
+
+@pytest.mark.parametrize("name", [None, "linear"])
+def test_no_activation_is_no_layer(name):
+    assert models.activation(name) == []
+
+
+@pytest.mark.parametrize(
+    ("nightly", "trait", "value"),
+    [("0.9.0.dev0", "ONE_HOT_PREVIOUS", False), ("1.1.0.dev0", "ONE_HOT_MULTI_DISCRETE", False)],
+)
+def test_an_early_nightly_build_lies_before_the_next_release(nightly, trait, value):
+    assert Release.of(nightly, releases.FIRST, (1, 5))[getattr(releases, trait)] is value
+
+
+def test_the_last_possible_release_is_the_one_before_the_end():
+    assert [Release(releases.FIRST, end).latest(releases.SAC_LEAST_LOG_STD) for end in ((1, 4), (1, 5))] == [-20, -5]
 
 
 def test_every_activation_and_trait_is_compared():

@@ -284,6 +284,8 @@ CASES = [
          "the filter subtracts its mean from a float64 observation's full digits", dict(net(12), **FILTER, **TORCH)),
     Case("ray29-ppo-unix-seconds-in-dict", "2.9.3", "PPO", f"Dict(clock={SECONDS},gear=Discrete(3))", FAR,
          "flattening rounds a float64 observation before the filter", dict(net(12), **FILTER, **TORCH)),
+    Case("ray29-ppo-empty-field", "2.9.3", "PPO", f"Dict(gear=Discrete(3),motion={WIDE},others=Box(-1,1,(0,)))", FAR,
+         "a field of no numbers, behind a filter", dict(net(12), **FILTER, **TORCH)),
     Case("ray29-ppo-torch-attention", "2.9.3", "PPO", OBS, "Discrete(4)",
          "attention over a window of memories, and over the last actions and rewards",
          dict(net(12, attention_use_n_prev_actions=3, attention_use_n_prev_rewards=2, **ATTENTION), **TORCH),

@@ -80,7 +80,7 @@ def draw(space, rng, narrow=False, outlier=False, key=None):
     share = rng.rand(*space.shape)
     if narrow:
         share = np.clip(0.3 + 0.035 * rng.randn(*space.shape), 0, 1)
-        if outlier:
+        if outlier and share.size:
             share.flat[rng.randint(share.size)] = 0.95
     return (space.low + share * (space.high - space.low)).astype(space.dtype)
 

@@ -57,8 +57,9 @@ def _default_network(surroundings: Surroundings, space: Space, model: Config) ->
         layers += encoder.at("lstm").lstms()
     scores = _mlp(head, head_activation, activate_last=False)
     if surroundings.family == "DQN" and model.get("num_atoms", 1) > 1:
-        surroundings.release.require(releases.MODULE_ATOMS)  # Its dueling adds one number to all of a choice's atoms.
-        scores = expected_values(scores, [], model["num_atoms"])
+        if not surroundings.release[releases.MODULE_ATOMS]:
+            raise OnlyTraced("num_atoms")
+        scores = expected_values(scores, [], model["num_atoms"])  # Dueling adds one number to all of a choice's atoms.
     network = ActingModel([*layers, *scores], head.take("log_std") if "log_std" in head else None)
     if "log_std_clip_param_const" in head:
         limit = head.take("log_std_clip_param_const").item()

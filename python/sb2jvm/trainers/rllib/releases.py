@@ -47,8 +47,8 @@ SAC_INHERITS_MODEL = Trait("SAC's model settings", {FIRST: False, (2, 4): True})
 MODULE_SAC_SKIPS_TANH = Trait("SAC's deterministic action", {FIRST: True, UNREAD: None})
 # compute_q_values took its softmax over the batch.
 TORCH_ATOMS = Trait("num_atoms with torch", {FIRST: None, (1, 5): True})
-# _qf_forward_helper
-MODULE_ATOMS = Trait("num_atoms in an RLModule", {FIRST: None, (2, 44): True})
+# _qf_forward_helper centred its logits over the choices. Releases from 2.39 to 2.42 were not read.
+MODULE_ATOMS = Trait("num_atoms in an RLModule", {FIRST: False, (2, 43): True})
 # get_preprocessor
 ONE_HOT_MULTI_DISCRETE = Trait("the encoding of a MultiDiscrete observation", {FIRST: False, (1, 2): True})
 # DictFlatteningPreprocessor and TupleFlatteningPreprocessor

@@ -69,7 +69,7 @@ class RllibPolicy(Traceable):
 
     def around_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
         layers = traced.chain(previous_step.for_trace(self.surroundings, windows))
-        noisy = self.surroundings.config.get("noisy") or self.surroundings.model.get("noisy")
+        noisy = self.surroundings.config.get("noisy")
         remarks = ["Leaves out the noise of the noisy layers, which RLlib adds even with exploration off."]
         inputs = network_inputs(self.surroundings, traced=True)
         return self._policy(inputs, ActingModel(layers, decides=decides), remarks if noisy else [])
