@@ -1,0 +1,45 @@
+"""torch functions that its exporters refuse or get wrong, from torch to the export. This runs in a trainer's Python."""
+
+import itertools
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from gymnasium.spaces import Box
+from torch.nn import functional
+
+import sb2jvm
+from sb2jvm.graph.model import OPERATORS
+
+EDGES = torch.tensor([0, 2, 2, 1, 0, 2])
+
+
+def actor(obs):
+    y, x = obs[:, 0], obs[:, 1]
+    volume = obs[:, 2:].reshape(1, 1, 3, 5, 6)
+    received = obs.new_zeros(3, 15)
+    received.index_add_(0, EDGES, volume.reshape(6, 15))
+    results = [
+        torch.atan2(y, x),
+        torch.nan_to_num(y / x, 5.0, 6.0, -7.0),
+        received,
+        torch.index_add(volume, -1, EDGES, volume, alpha=0.5),
+        functional.adaptive_avg_pool2d(volume[0], (3, 4)),
+        functional.adaptive_max_pool2d(volume[0], (7, None)),
+        functional.adaptive_avg_pool3d(volume, 2),
+        functional.adaptive_max_pool1d(volume[0, 0], 4),
+    ]
+    return torch.cat([result.reshape(1, -1) for result in results], 1)
+
+
+def test_the_export_gives_torchs_results_on_the_axes_too(tmp_path):
+    points = np.array(list(itertools.product([-2, -0.0, 0.0, 1], repeat=2)))
+    rows = np.hstack([points, np.random.default_rng(0).normal(size=(len(points), 90))]).astype(np.float32)
+    expected = np.vstack([actor(torch.from_numpy(row[None])).numpy() for row in rows])
+    spaces = [Box(-np.inf, np.inf, each.shape[1:]) for each in (rows, expected)]
+    path = tmp_path / "actor.onnx"
+    sb2jvm.export_actor(actor, tuple(spaces), path, returns="action")
+    assert {node.op_type for node in onnx.load(path).graph.node} <= OPERATORS
+    actual = onnxruntime.InferenceSession(path).run(["action"], {"obs": rows})[0]
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
