@@ -1,5 +1,6 @@
 """Foreign graphs, imported and compared with ONNX Runtime's results for the original, row by row."""
 
+import math
 import subprocess
 import sys
 
@@ -12,9 +13,10 @@ from onnx_replay import session
 from sb2jvm import limits
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.onnx import serialize
-from sb2jvm.graph.importer import import_network, translator
+from sb2jvm.graph.importer import evaluation, import_network, translator
 from sb2jvm.graph.lowering import lower
 from sb2jvm.graph.model import OPERATORS
+from sb2jvm.graph.shapes import tensor_shapes
 
 
 def imported(model, **arguments):
@@ -51,6 +53,31 @@ def test_what_cannot_be_imported_is_refused_by_name(message):
 def test_a_product_and_its_bias_are_one_gemm():
     model = model_of([1, 4], "p = MatMul(x, w) y = Add(p, b)", w=(4, 3), b=(3,))
     assert [node.op for node in imported(model).nodes if node.op != "Identity"] == ["Gemm"]
+
+
+def test_a_large_graph_network_passes_its_messages_by_products():
+    body = (
+        "t = Tanh(x) s = Mul(t, nodes) i = Cast<to=7>(s) edges = Expand(i, shape) a = ReduceMean(x) h = Mul(w, a) "
+        'm = GatherElements<axis=1>(h, edges) y = ScatterElements<axis=1, reduction="add">(h, edges, m)'
+    )
+    model = model_of([1, 500, 1], body, nodes=99.0, shape=[1, 500, 128], w=(1, 100, 128))
+    graph = imported(model)
+    assert not graph.foreign_operators()
+    assert max(map(math.prod, tensor_shapes(graph).values())) == 500 * 128
+    assert_same(model, graph)
+
+
+def test_large_weights_may_be_transposed(monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_TENSOR_SIZE", 100)
+    monkeypatch.setattr(translator, "MAX_NETWORK_SIZE", 1000)
+    model = model_of([1, 60], "y = Gemm<transB=1>(x, w)", w=(20, 60))
+    assert_same(model, imported(model))
+
+
+def test_atan_has_the_precision_of_a_float():
+    x = np.concatenate([np.linspace(-3, 3, 6001), np.geomspace(1e-30, 1e30, 999)]).astype(np.float32)[None]
+    result = session(serialize(imported(model_of(x.shape, "y = Atan(x)")), {})).run(["action"], {"obs": x})[0]
+    np.testing.assert_allclose(result, np.arctan(x.astype(np.float64)), rtol=3e-7)
 
 
 def test_nodes_that_the_outputs_do_not_need_are_dropped():

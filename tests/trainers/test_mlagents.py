@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+import sb2jvm
 from cases import case, refusal, run
 from forgeries import members, zipped
 from onnx_replay import assert_parity, replay, session
@@ -48,6 +49,20 @@ def test_the_highest_step_stands_in_for_a_missing_checkpoint(continuous, tmp_pat
     assert_parity(continuous, exported(tmp_path, folder))
     shutil.copy(folder / "Agent-9000.pt", folder / "best.pt")
     assert "several checkpoints" in refused(tmp_path, folder)
+
+
+def test_a_folder_with_one_checkpoint_or_the_latest_needs_no_choice(continuous, tmp_path):
+    folder = continuous.checkpoint.parent
+    best = continuous.checkpoint.rename(folder / "best.pt")
+    assert_parity(continuous, exported(tmp_path, folder))
+    best.rename(continuous.checkpoint)
+    shutil.copy(case("mlagents/sac-continuous").checkpoint, folder / "Agent-9000.pt")
+    assert_parity(continuous, exported(tmp_path, folder))
+
+
+def test_a_files_name_shows_its_behaviour(continuous, tmp_path):
+    moved = continuous.checkpoint.rename(tmp_path / "Agent-500.pt")
+    assert_parity(continuous, exported(tmp_path, moved, "--policy", "Agent"))
 
 
 def test_policy_picks_a_behaviour(continuous, tmp_path):
@@ -93,6 +108,37 @@ def test_an_empty_sensor_has_no_field_and_need_not_be_stated(shapes, tmp_path):
 )
 def test_the_checkpoint_tells_its_algorithm(name, algorithm):
     assert json.loads(run("inspect", case(f"mlagents/{name}").checkpoint, "--json").stdout)["algorithm"] == algorithm
+
+
+@pytest.mark.parametrize(
+    ("name", "observation", "action"),
+    [
+        ("ppo-continuous", "Box(-inf, inf, (6,))", "Box(-1, 1, (3,))"),
+        ("sac-continuous", "Box(-inf, inf, (6,))", "Box(-inf, inf, (3,))"),
+        ("ppo-discrete-branches", "Box(-inf, inf, (7,))", "MultiDiscrete([3, 2, 4])"),
+        (
+            "poca-hybrid",
+            "Dict(obs_0=Box(-inf, inf, (4,)), obs_1=Box(-inf, inf, (3,)))",
+            "Dict(continuous=Box(-1, 1, (2,)), discrete=Discrete(4))",
+        ),
+    ],
+)
+def test_the_spaces_have_the_sensors_and_the_actions_bounds(name, observation, action, tmp_path):
+    keys = sb2jvm.export(case(f"mlagents/{name}").checkpoint, tmp_path / "model.onnx").metadata
+    assert (keys["sb2jvm.observation.space"], keys["sb2jvm.action.space"]) == (observation, action)
+
+
+def test_the_summary_gives_the_layout_of_a_checkpoints_images(tmp_path):
+    visual = case("mlagents/ppo-visual")
+    result = run("export", visual.checkpoint, *visual.options, "-o", tmp_path / "model.onnx")
+    assert "ordered channels, height, width" in result.output
+    assert "buffer sensor" not in result.output
+
+
+def test_the_summary_names_the_files_and_the_rules(tmp_path):
+    old = sb2jvm.export(case("mlagents/sac-continuous-0.27").checkpoint.parents[1], tmp_path / "old.onnx")
+    assert [value for key, value in old.metadata.items() if "side_file" in key][-1] == "configuration.yaml"
+    assert "tanh of the mean" in old.summary
 
 
 def test_inspect_names_the_missing_shapes():

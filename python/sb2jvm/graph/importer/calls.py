@@ -23,6 +23,8 @@ class Value:
     sample: Array
     may_be_nan: bool = False
     """The network tests this tensor with IsNaN, so a NaN in it is no fault."""
+    repeated_axes: frozenset[int] = frozenset()
+    """The axes along which an Expand has repeated one number."""
 
     @property
     def shape(self) -> Shape:

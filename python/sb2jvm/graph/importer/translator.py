@@ -127,4 +127,7 @@ def sizes(shape: Shape, axes: Sequence[int]) -> Shape:
 def _operand(outcome: Outcome, sample: Array) -> Operand:
     if isinstance(outcome, np.ndarray):
         return sample
-    return Value(outcome.tensor if isinstance(outcome, Value) else outcome, sample)
+    if not isinstance(outcome, Value):
+        return Value(outcome, sample)
+    repeated_axes = outcome.repeated_axes if outcome.shape == sample.shape else frozenset()
+    return Value(outcome.tensor, sample, repeated_axes=repeated_axes)

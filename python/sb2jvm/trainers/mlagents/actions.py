@@ -52,15 +52,15 @@ class Actions:
             bound = 1 if self.gaussian.ending.output else float("inf")
             parts["continuous"] = spaces.Box.of((self.gaussian.size,), -bound, bound)
         if self.branches:
-            single = len(self.branches) == 1
-            parts["discrete"] = spaces.Discrete(self.branches[0]) if single else spaces.MultiDiscrete(self.branches)
+            is_single = len(self.branches) == 1
+            parts["discrete"] = spaces.Discrete(self.branches[0]) if is_single else spaces.MultiDiscrete(self.branches)
         return one_or_dict(parts)
 
     @property
     def heads(self) -> list[Head]:
         heads: list[Head] = []
-        if each := self.gaussian:
-            heads.append(Continuous(each.mean, each.std, each.ending.output, each.ending.sample_output))
+        if gaussian := self.gaussian:
+            heads.append(Continuous(gaussian.mean, gaussian.std, gaussian.ending.output, gaussian.ending.sample_output))
         if self.branches:
             heads.append(Choice(self.logits, self.branches, mask=Mask("optional")))
         return heads

@@ -48,8 +48,8 @@ def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Se
         chains += [_sensor(weights, field, sensors) for weights, field in zip(images, pictures, strict=True)]
         names = ["vectors"] if entries else []
         names += [".".join(field.path) for field in pictures]
-    if len(chains) == 1 and len(sensors.fields) == 1:
-        return sensors, chains[0][1:]
+    if len(chains) == 1:
+        return sensors, chains[0][1:]  # Its Select would take the whole observation.
     return sensors, [Branches(chains, names)]
 
 

@@ -60,10 +60,12 @@ def _folder(file: Path) -> Path:
 def _latest(folder: Path) -> Path:
     """ML-Agents overwrites `checkpoint.pt` whenever it saves a `<Behavior>-<step>.pt`."""
     files = sorted(folder.glob("*.pt"))
-    if (latest := folder / "checkpoint.pt") in files or len(files) == 1:
-        return latest if latest in files else files[0]
-    numbered = [re.fullmatch(r"(.*)-([0-9]+)", file.stem) for file in files]
-    steps = {int(match[2]): file for match, file in zip(numbered, files, strict=True) if match}
-    if len({match and match[1] for match in numbered}) > 1 or not steps:
+    if folder / "checkpoint.pt" in files:
+        return folder / "checkpoint.pt"
+    if len(files) == 1:
+        return files[0]
+    numbered = {file: match for file in files if (match := re.fullmatch(r"(.*)-([0-9]+)", file.stem))}
+    behaviours = {match[1] for match in numbered.values()}
+    if len(numbered) < len(files) or len(behaviours) > 1:
         raise Refusal(f"{folder} holds several checkpoints: {', '.join(file.name for file in files)}. Pass one.")
-    return steps[max(steps)]
+    return max(numbered, key=lambda file: int(numbered[file][2]))

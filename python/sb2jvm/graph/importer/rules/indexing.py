@@ -16,8 +16,10 @@ from sb2jvm.graph.importer.rules.reductions import reduced
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
 from sb2jvm.policy.arrays import Array, Shape
 
+_FEW_COMPARISONS = 1 << 16
+"""For one row. Past this, a product with one-hot rows is much faster, though it turns an infinite entry into NaN."""
 _MOST_COMPARISONS = 1 << 22
-"""For one row. Past this, comparing takes so long that the operator is better left to ONNX Runtime."""
+"""Past this, an operator that cannot be such a product is left to ONNX Runtime."""
 _REDUCTIONS = {
     "add": ("ReduceSum", "Add", 0),
     "max": ("ReduceMax", "Max", -np.inf),
@@ -46,11 +48,14 @@ def _gather_elements(translator: Translator, call: Call, results: list[Array]) -
     (x, indices), axis = call.operands, call.axis(0)
     if not isinstance(indices, Value):
         return rearrange(translator, call, results)
+    reached = [*indices.shape[:axis], x.shape[axis], *indices.shape[axis + 1 :]]
+    table = _around(translator, translator.op("Slice", x, [0] * call.rank, reached), axis)
+    indices = _indices_around(translator, indices, axis)
+    if indices.shape[2] == 1:
+        return _look_up(translator, table, indices)
     if results[0].size * x.shape[axis] > _MOST_COMPARISONS:
         return keep(translator, call, results)
-    reached = [*indices.shape[:axis], x.shape[axis], *indices.shape[axis + 1 :]]
-    x = translator.op("Slice", x, [0] * call.rank, reached)
-    return _pick(translator, _around(translator, x, axis), _around(translator, indices, axis))
+    return _pick(translator, table, indices)
 
 
 @rule("GatherND")
@@ -80,16 +85,31 @@ def _scatter(translator: Translator, call: Call, results: list[Array]) -> Outcom
         indices = op("Reshape", _flat(translator, indices, lengths), [1, -1, 1])
         updates = op("Reshape", updates, [1, indices.shape[1], -1])
     else:
-        data, indices, updates = (_around(translator, operand, call.axis(0)) for operand in call.operands)
-    is_partial = data.shape[::2] != updates.shape[::2]
-    if is_partial or results[0].size * indices.shape[1] > _MOST_COMPARISONS:
+        data, updates = (_around(translator, operand, call.axis(0)) for operand in (data, updates))
+        indices = _indices_around(translator, indices, call.axis(0))
+    if data.shape[::2] != updates.shape[::2]:  # The updates reach only a part of the other axes.
         return keep(translator, call, results)
-    return _scatter_by_comparing(translator, reduction, _floats(translator, data), indices, updates)
+    data = _floats(translator, data)
+    comparisons = results[0].size * indices.shape[1]
+    if reduction == "add" and indices.shape[2] == 1 and comparisons > _FEW_COMPARISONS:
+        receivers = op("Transpose", _one_hot(translator, indices, data.shape[1]), perm=[0, 2, 1])
+        return op("Add", data, op("MatMul", receivers, _floats(translator, updates)))
+    if comparisons > _MOST_COMPARISONS:
+        return keep(translator, call, results)
+    return _scatter_by_comparing(translator, reduction, data, indices, updates)
 
 
 def _around(translator: Translator, operand: Operand, axis: int) -> Operand:
     """The operand in three dimensions: all before the axis, the axis, and all after it."""
     return translator.op("Reshape", operand, [math.prod(operand.shape[:axis]), operand.shape[axis], -1])
+
+
+def _indices_around(translator: Translator, indices: Value, axis: int) -> Operand:
+    """Like `_around`. Where torch has repeated each index for a whole vector of features, one copy remains."""
+    arranged = _around(translator, indices, axis)
+    if indices.repeated_axes.issuperset(range(axis + 1, len(indices.shape))):
+        return translator.op("Slice", arranged, [0], [1], [2])
+    return arranged
 
 
 def _floats(translator: Translator, operand: Operand) -> Operand:
@@ -115,6 +135,11 @@ def _hits(translator: Translator, indices: Operand, length: int) -> Operand:
     return translator.op("Equal", translator.op("Unsqueeze", indices, [3]), np.arange(length, dtype=np.int64))
 
 
+def _one_hot(translator: Translator, indices: Operand, length: int) -> Operand:
+    """For indices shaped (before, count, 1): floats shaped (before, count, length)."""
+    return _floats(translator, translator.op("Squeeze", _hits(translator, indices, length), [2]))
+
+
 def _pick(translator: Translator, table: Operand, indices: Operand) -> Operand:
     """Gathers along the middle of three axes. Unlike a product, this is exact beside an infinite entry."""
     op = translator.op
@@ -125,10 +150,9 @@ def _pick(translator: Translator, table: Operand, indices: Operand) -> Operand:
 def _look_up(translator: Translator, table: Operand, indices: Operand) -> Operand:
     """Like `_pick`, for indices whose last axis has length 1. An embedding or a large table becomes a product."""
     is_embedding = isinstance(table, np.ndarray) and np.isfinite(table).all()
-    if not is_embedding and math.prod(table.shape) * indices.shape[1] <= _MOST_COMPARISONS:
+    if not is_embedding and math.prod(table.shape) * indices.shape[1] <= _FEW_COMPARISONS:
         return _pick(translator, table, indices)
-    hot = translator.op("Squeeze", _hits(translator, indices, table.shape[1]), [2])
-    return translator.op("MatMul", _floats(translator, hot), _floats(translator, table))
+    return translator.op("MatMul", _one_hot(translator, indices, table.shape[1]), _floats(translator, table))
 
 
 def _scatter_by_comparing(

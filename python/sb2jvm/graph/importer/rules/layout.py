@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.importer.calls import Call, Operand, Value
 from sb2jvm.graph.importer.evaluation import evaluate
@@ -71,8 +72,15 @@ def _one_hot(translator: Translator, call: Call, results: list[Array]) -> Outcom
     return translator.op("Where", translator.op("Equal", indices, values), on, off)
 
 
-@rule("Expand", "Tile", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth")
-def rearrange(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule("Expand")
+def _expand(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    source_shape = (1,) * (results[0].ndim - call.rank) + call.x.shape
+    repeated_axes = frozenset(axis for axis, size in enumerate(source_shape) if size == 1)
+    return Value(rearrange(translator, call, results), results[0], repeated_axes=repeated_axes)
+
+
+@rule("Tile", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth")
+def rearrange(translator: Translator, call: Call, results: list[Array]) -> Tensor:
     """Runs the operator on the positions of its numbers, which shows what one Gather must pick."""
     moved = (0, 2) if call.op.startswith("Scatter") else (0,)
     if any(isinstance(each, Value) for index, each in enumerate(call.inputs) if index not in moved):
