@@ -144,6 +144,7 @@ def export_actor(
 
     Raises:
         Refusal: No right export can be made. The message gives the cause and the next step; nothing is written.
+        TypeError, ValueError: An argument is of the wrong kind, or out of range.
     """
     # An export from files starts faster without these.
     from sb2jvm.trainers.actor.describing import describe_actor
@@ -153,11 +154,12 @@ def export_actor(
     destination = Output(_path(out), format, class_name, sampling, force, _path(against))
     files = [Path(actor)] if isinstance(actor, str | os.PathLike) else []
     origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
-    with _speaking_python(_ACTOR_SPELLINGS), guarded("the actor"):
-        with unchanged():
-            opener = opener_for(actor, state, output, fixed)
-            policy = describe_actor(opener, look_at(env, java_replaces), returns, mask or False, sampling)
-        return write(policy, destination, origin, stem="actor-policy", inputs=files)
+    with _speaking_python(_ACTOR_SPELLINGS):
+        wrapped = look_at(env, java_replaces)
+        with guarded("the actor"):
+            with unchanged():
+                policy = describe_actor(opener_for(actor, state, output, fixed), wrapped, returns, mask, sampling)
+            return write(policy, destination, origin, stem="actor-policy", inputs=files)
 
 
 def _path(path: PathLike | None) -> Path | None:

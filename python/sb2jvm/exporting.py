@@ -13,6 +13,7 @@ from sb2jvm.formats.jar.names import class_name
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
 from sb2jvm.formats.table import FORMATS
+from sb2jvm.graph.engine_limits import refuse_unloadable
 from sb2jvm.graph.lowering import lower
 from sb2jvm.options import Options, Output
 from sb2jvm.policy.arrays import Array
@@ -71,9 +72,11 @@ def write(
         raise Refusal("--class-name names the class in a jar. Add --format jar, or leave it out.")
     elif path.suffix.lower() == ".jar":
         raise Refusal(f"{path} is named like a jar, but the format is {output.format}. Add --format jar, or change -o.")
+    keys = to_keys(manifest)
+    refuse_unloadable(lowered.graph, len(keys))
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])
     destination.put(lambda fresh: writer.write(lowered.graph, manifest, fresh))
-    return Exported(path, to_keys(manifest), summary.of_export(path, manifest, taken))
+    return Exported(path, keys, summary.of_export(path, manifest, taken))
 
 
 def _held_to_rows(policy: Policy, path: Path) -> tuple[Policy, Array]:

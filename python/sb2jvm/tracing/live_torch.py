@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from sb2jvm.errors import Refusal
-from sb2jvm.tracing.networks import first_importable
 from sb2jvm.tracing.probe.tensors import Tensors
 from sb2jvm.tracing.probe.torch_graphs import Tracer
 from sb2jvm.tracing.recording import Traced
@@ -81,6 +80,9 @@ class Loan:
         The current exporter takes a second or two for any network, and the older one a few hundredths for a small one.
         `quick` tries the older one first, for a caller that holds up training.
         """
+        # This imports the `onnx` package, which the check of a stock network does without.
+        from sb2jvm.tracing.networks import first_importable
+
         with _WeightFinder() as finder:
             forward(example.with_inputs([tensor.clone() for tensor in example.inputs()]))
         scripted = [module for module in self._modules.values() if isinstance(module, torch.jit.ScriptModule)]

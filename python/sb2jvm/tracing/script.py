@@ -60,6 +60,8 @@ def _field(
     elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
         values[::2] = _masks([field.size], count, random)[::2]  # It may be a mask under another name.
     values = np.clip(np.floor(values) if whole else values, low, high)
+    if isinstance(field.space, spaces.Box) and field.space.dtype == "float16":
+        values = values.astype(np.float16)
     return np.asarray(values, np.float64 if _needs_digits(field, moments) else np.float32)
 
 

@@ -77,14 +77,14 @@ class _Masking:
         self.mask: Mask | None = None
         self.path: tuple[str, ...] | None = None
         self._in_java = self._at_actor = None
-        if stated is False:
+        if not stated:
             return
         if not self.heads:
             raise Refusal(
                 "A mask rules out discrete choices by their scores, so it needs a Discrete or MultiDiscrete action, "
                 "with --returns logits or --returns values."
             )
-        if stated is True:
+        if not isinstance(stated, str):
             self.mask = Mask("required")
             return
         self._in_java = _field_named(stated, wrapped.observation_space)
