@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from cases import run
@@ -12,9 +13,12 @@ from doc_samples import samples
 from environments.build import interpreter
 from java_programs import run_statements
 from jvm_worker import LIBRARIES, ROOT
+from onnx_replay import replay
 
 EXCERPTS = [sample for sample in samples() if "excerpt" in sample.tags]
-PROGRAMS = [sample for sample in samples() if "excerpt" not in sample.tags]
+PROGRAMS = [sample for sample in samples() if not sample.tags.keys() & {"excerpt", "after"}]
+ACTOR_RECORDERS = ROOT / "tests" / "recorders" / "actors"
+TRAINERS_IN_CI = ("cleanrl", "rsl_rl")
 IMPORT = re.compile(r"^import .*;", re.MULTILINE)
 # Fields, so that a sample may declare the same names.
 PREDEFINED = """
@@ -35,11 +39,21 @@ def written_in(language):
     ]
 
 
-def run_python(code, folder, trainer):
+def after_each_case():
+    for sample in samples():
+        if "after" in sample.tags:
+            recorder, names = sample.tags["after"].split(":")
+            marks = [pytest.mark.trainers]
+            if sample.tags["trainer"] not in TRAINERS_IN_CI:
+                marks.append(pytest.mark.other_actors)
+            yield from (pytest.param(sample, recorder, name, id=name, marks=marks) for name in names.split(","))
+
+
+def run_python(code, folder, trainer, runner=()):
     (folder / "sample.py").write_text(code, "utf-8")
     python = interpreter(trainer) if trainer else sys.executable
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
-    done = subprocess.run([python, "sample.py"], cwd=folder, env=environment, capture_output=True, text=True)
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "CASES": str(folder), "OMP_NUM_THREADS": "1"}
+    done = subprocess.run([python, *runner, "sample.py"], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -58,6 +72,13 @@ def test_a_java_sample_compiles_and_runs(sample, tmp_path):
 def test_a_python_sample_runs(sample, tmp_path):
     sample.prepare(tmp_path)
     run_python(sample.code, tmp_path, sample.tags.get("trainer"))
+
+
+@pytest.mark.parametrize(("sample", "recorder", "name"), list(after_each_case()))
+def test_a_trainers_lines_export_what_it_played(sample, recorder, name, tmp_path):
+    run_python(sample.code, tmp_path, sample.tags["trainer"], [ACTOR_RECORDERS / "run_sample.py", recorder, name])
+    rows = dict(np.load(tmp_path / name / "expected.npz"))
+    np.testing.assert_allclose(replay(tmp_path / "policy.onnx", rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("sample", EXCERPTS, ids=str)

@@ -6,6 +6,8 @@ Words after a fence's language change that:
     case=sb2/her-sac   the files and exports are those of this case in tests/corpus
     jar=Reach          the jar's class has this name
     trainer=sb2        this environment's interpreter runs it, under the `trainers` marker
+    after=RECORDER:A,B it runs after each of these cases of tests/recorders/actors, with that function's variables, and
+                       its policy.onnx must give the actions that the trainer played
     excerpt=PATH       it is not run, but must be part of that file, which other tests run
 """
 

@@ -1,0 +1,16 @@
+"""Record a case, and then run a sample of docs/actors.md as the end of its training script.
+
+python run_sample.py record_cleanrl cleanrl-dqn sample.py
+"""
+
+import importlib
+import sys
+from pathlib import Path
+
+import sb2jvm
+
+if __name__ == "__main__":
+    recorder, case, sample = sys.argv[1:]
+    code = compile(Path(sample).read_text("utf-8"), sample, "exec")
+    names = importlib.import_module(recorder).CASES[case](case)
+    exec(code, {**names, "sb2jvm": sb2jvm})
