@@ -36,15 +36,28 @@ def filled(x):
     return y
 
 
+def assigned(x):
+    y = np.ones((2, 3), np.float32) * 2
+    y[0, 1:] = x[2:]
+    y[1, 0] += x[0]
+    return y.ravel() + np.full(6, 0.5)
+
+
 def repeated(x):
     for _ in range(12):
         x = np.tanh(x * x - x)
     return x
 
 
+class Scaler:
+    def __call__(self, x):
+        return np.asarray(x) * 3
+
+
 FUNCTIONS = [
     in_place,
     filled,
+    assigned,
     repeated,
     lambda x: (x - np.float32([1, 2, 3, 4])) / np.float32([2, 3, 4, 5]),
     lambda x: 1 / (4 + x) - (2 - x) * x,
@@ -65,6 +78,8 @@ FUNCTIONS = [
     lambda x: np.stack([np.roll(x, 1), np.flip(x), np.tile(x[:2], 2), np.repeat(x[:2], 2)]).T.mean(axis=1),
     lambda x: np.concatenate([*np.split(np.delete(x, 1), 3)[::-1], np.zeros(2)]),
     lambda x: np.nan_to_num(x),
+    lambda x: x * 2 if isinstance(x, np.ndarray) else x,
+    Scaler(),
     lambda x: (x * 50).astype(np.int32).astype(np.int8),
 ]
 IMAGE_FUNCTIONS = [
@@ -118,6 +133,15 @@ class Buttons(gym.ActionWrapper):
         return np.float32([0, 1, 2]) if action == 1 else {2: [1.5, 0, 1], 3: [-2, 1, 3]}[int(action)]
 
 
+class Pad(gym.ActionWrapper):
+    def __init__(self, env, space):
+        super().__init__(env)
+        self.action_space = space
+
+    def action(self, action):
+        return np.float32([-1, 0.25, 2, 3])[action] * (2 if action[0] else 1)
+
+
 class Hot(gym.ObservationWrapper):
     def observation(self, observation):
         return np.eye(5)[observation]
@@ -140,6 +164,8 @@ def test_own_wrappers_are_recorded():
     assert_reproduced(Relative(Noise(spaces.Dict(goal=plane, place=plane, gear=spaces.Discrete(4)))))
     assert_reproduced(Both(Noise()))
     assert_reproduced(Buttons(Noise()))
+    assert_reproduced(Pad(Noise(), spaces.MultiDiscrete([3, 2, 3], start=[0, 2, 1])))
+    assert_reproduced(Pad(Noise(), spaces.MultiBinary(3)))
     assert_reproduced(Logged(Noise(), 3))
     hot = Hot(Noise(spaces.Discrete(5)))
     hot.observation_space = spaces.Box(0, 1, (5,))
@@ -277,6 +303,17 @@ class WritesInHelper(Late):
         return result
 
 
+class WritesLater(Late):
+    def step(wrapper, action):
+        wrapper.kept = action
+        wrapper.tidy()
+        return wrapper.env.step(action)
+
+    def tidy(this):
+        if this.late():
+            this.kept[0] = 0
+
+
 class WritesWithOut(Late):
     def step(self, action):
         if self.late():
@@ -388,7 +425,7 @@ def patched(env):
     ("make", "reason"),
     [
         *((each, "keeps `steps`") for each in (Writes, WritesThroughView, WritesInHelper, WritesWithOut, Rebinds)),
-        (StepsAgain, "keeps `steps`"),
+        *((each, "keeps `steps`") for each in (WritesLater, StepsAgain)),
         (Skips, "takes steps of its own"),
         (OnlyInStep, "the same at every step"),
         (Smooths, "earlier step"),
@@ -404,6 +441,7 @@ def patched(env):
         (transformed(lambda x: x if x[0] > 0 else -x), "np.where"),
         (transformed(lambda x: np.arctan2(x, x)), "np.arctan2"),
         (transformed(lambda x: x * float(x[0])), "plain number"),
+        (transformed(lambda x: x * 2 if type(x) is np.ndarray else x), "otherwise on real arrays"),
         (transformed(lambda x: np.zeros(4)), "does not come from"),
         (lambda env: wrappers.TransformObservation(env, lambda x: x - env.goal, None), "uses `goal`"),
     ],

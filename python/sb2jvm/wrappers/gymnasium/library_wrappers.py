@@ -16,7 +16,17 @@ from sb2jvm.policy.layers import Clip, FrameStack, Normalize, Reshape, StepCount
 from sb2jvm.tracing.probe.spaces import leaves, nested
 from sb2jvm.wrappers.gymnasium.live_spaces import kind_of
 from sb2jvm.wrappers.gymnasium.numpy_code.recorded import Recorded, Traits, as_array
-from sb2jvm.wrappers.gymnasium.values import arrays_of, cast, each_leaf, flattened, looked_up, mapped, one_hot, stored
+from sb2jvm.wrappers.gymnasium.values import (
+    arrays_of,
+    cast,
+    each_leaf,
+    flattened,
+    looked_up,
+    mapped,
+    one_hot,
+    stored,
+    strides,
+)
 
 NEUTRAL = {
     *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "ActionMasker"),
@@ -177,21 +187,16 @@ def _discretize_observation(wrapper: Any, observation: Any) -> Any:
     """An entry's bin is the number of its inner edges that it has reached."""
     owners = np.repeat(np.arange(wrapper.n_dims), wrapper.bins - 1)
     reached = observation.ravel()[owners] >= np.concatenate(wrapper.bin_edges)
-    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else _strides(wrapper.bins)
+    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else strides(wrapper.bins)
     return (reached @ weights[owners]).typed(np.int64)
-
-
-def _strides(counts: Array) -> Array:
-    """What each digit is worth, if the last one varies fastest."""
-    return np.asarray(np.prod(counts) // np.cumprod(counts))
 
 
 def _discretize_action(wrapper: Any, action: Any) -> Any:
     counts, space = wrapper.bins, wrapper.env.action_space
     if not wrapper.multidiscrete:
         # The half keeps each quotient away from a whole number, so that rounding cannot tip it.
-        above = (action + 0.5) // (_strides(counts) * counts)
-        action = (action + 0.5) // _strides(counts) - above * counts
+        above = (action + 0.5) // (strides(counts) * counts)
+        action = (action + 0.5) // strides(counts) - above * counts
     centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
     centres *= np.concatenate(wrapper.bin_centers).astype(space.dtype)[:, None]
     return looked_up(action, counts, centres).reshape(space.shape).typed(space.dtype)

@@ -68,8 +68,8 @@ def pass_through(levels: Sequence[Level], seen_as: Any) -> Passage:
                 observation = cast(level.observation_space, observation)
         if changes:
             changing.append(level)
-        if changes or level.casts:
-            playing.append(level if changes else replace(level, copy=None))
+        if level.copy or level.casts:
+            playing.append(level)
 
     action_source, action = recorded_input(levels[-1].action_space, is_action=True)
     for blocking, on_action in reversed(action_effects):

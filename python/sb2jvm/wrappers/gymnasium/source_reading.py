@@ -207,8 +207,7 @@ class _Body:
         function = self._function
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         scope = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
-        scope["self"] = self._wrapper
-        if function.__name__ in MOVES:
+        if inspect.getattr_static(self._wrapper, function.__name__, None) is not None:  # It is a method.
             scope[self.self_name] = self._wrapper
         first, *attributes = ast.unparse(call.func).split(".")
         found = scope.get(first)
@@ -225,12 +224,15 @@ class _Body:
         if callee.__code__ in self._path:
             raise _Unclear
         body = _Body(callee, self._wrapper)
-        watched = {name for name in self._shared if name.startswith("self.")}
-        parameters = [name for name in body.parameters if name not in ("self", "cls")]
+        on_self = isinstance(call.func, ast.Attribute) and ast.unparse(call.func.value) == self.self_name
+        is_method = on_self and len(body.parameters) > len(call.args)
+        parameters = body.parameters[1:] if is_method else body.parameters
+        attributes = [name.partition(".")[2] for name in self._shared if name.startswith(f"{self.self_name}.")]
+        watched = {f"{body.self_name}.{attribute}" for attribute in attributes}
         if any(map(self._shares, _arguments(call))):
             gathering = callee.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
             if gathering or call.keywords or len(call.args) != len(parameters):
-                watched.update(set(callee.__code__.co_varnames[: len(body.parameters) + 2]) - {"self"})
+                watched.update(set(callee.__code__.co_varnames) - ({body.self_name} if is_method else {"self"}))
             else:
                 watched.update(name for name, each in zip(parameters, call.args, strict=True) if self._shares(each))
         return body.check_changes_nothing(watched, [], self._path)

@@ -30,6 +30,10 @@ def arrays_of(value: Any) -> list[Any]:
     return found
 
 
+def copied(value: Any) -> Any:
+    return mapped(lambda part: as_array(part).copy(), value)
+
+
 def each_leaf(function: Callable[[Any, Any], Any], space: Any, value: Any) -> Any:
     """Apply a function to each leaf of a live space, and the value's array for it."""
     pairs = zip(leaves(space, space), leaves(space, value), strict=True)
@@ -91,6 +95,11 @@ def looked_up(choices: Recorded, counts: Any, table: Array) -> Any:
     # A one-hot block hides a NaN, which Java must report. This adds it back, or else adds 0.
     first = choices.ravel()[0].typed(np.float32)
     return rows + (first - first)
+
+
+def strides(counts: Array) -> Array:
+    """What each digit is worth, if the last one varies fastest."""
+    return np.asarray(np.prod(counts) // np.cumprod(counts))
 
 
 def from_row(space: Any, row: Array, is_action: bool = False) -> Any:

@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.wrappers.gymnasium.numpy_code import array_functions, elementwise  # noqa: F401  (they fill the table)
-from sb2jvm.wrappers.gymnasium.numpy_code.recorded import as_array, holds_recorded
+from sb2jvm.wrappers.gymnasium.numpy_code.recorded import Recorded, Traits, as_array, holds_recorded
+from sb2jvm.wrappers.gymnasium.numpy_code.terms import Term
 
 _TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
 
 
 class RecordingNumpy:
-    """NumPy, with constructors that take recorded arrays. Other threads get NumPy as it is."""
+    """NumPy, with constructors that take recorded arrays. Other threads get NumPy as it is.
 
-    def __init__(self) -> None:
+    With `records_blanks`, the arrays of `np.zeros` and its like are recorded ones, so that code can assign into them.
+    """
+
+    def __init__(self, records_blanks: bool = False) -> None:
+        self._records_blanks = records_blanks
         self._thread = threading.current_thread()
 
     def __getattr__(self, name: str) -> Any:
@@ -24,6 +29,10 @@ class RecordingNumpy:
             return real
         if name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
             return partial(_construct, real)
+        if name in ("zeros", "empty", "ones", "full") and self._records_blanks:
+            return partial(_blank, np.zeros if name == "empty" else real)
+        if name == "ndarray":  # For `isinstance`.
+            return np.ndarray | Recorded
         return _ScalarType(real) if name in _TYPES else real
 
 
@@ -33,6 +42,12 @@ def _construct(real: Any, value: Any, dtype: Any = None, **options: Any) -> Any:
     array = as_array(value)
     array = array.astype(array.dtype if dtype is None else dtype, copy=bool(options.get("copy", real is np.array)))
     return array.reshape((1,) * (options.get("ndmin", 0) - array.ndim) + array.shape)
+
+
+def _blank(real: Any, *arguments: Any, **options: Any) -> Recorded:
+    values = real(*arguments, **options)
+    entries = np.arange(values.size).reshape(values.shape)
+    return Recorded.of(Term.constant(values.astype(np.float64).ravel()), entries, values.dtype, Traits())
 
 
 class _ScalarType:

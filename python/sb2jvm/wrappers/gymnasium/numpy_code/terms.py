@@ -23,7 +23,7 @@ class Unrecordable(BaseException):
 
 @dataclass(eq=False)
 class Term:
-    """The vector that `chain` computes from `parent`. A term with no parent is an input."""
+    """The vector that `chain` computes from `parent`. A term with no parent is an input, or with a chain a constant."""
 
     parent: Term | None
     chain: Chain
@@ -38,6 +38,16 @@ class Term:
     @classmethod
     def input(cls, size: int) -> Term:
         return cls(None, [], size, np.arange(size))
+
+    @classmethod
+    def constant(cls, values: Array) -> Term:
+        if not np.isfinite(values).all():
+            raise Unrecordable("gives NaN or infinity")
+        return cls(None, [Constant(values)], values.size)
+
+    @property
+    def is_constant(self) -> bool:
+        return bool(self.lineage()[0].chain)
 
     def then(self, chain: Chain, size: int, origins: Array | None = None, operands: Sequence[Term] = ()) -> Term:
         cost = self.cost + len(chain) + sum(operand.cost - self.cost for operand in operands)
@@ -60,29 +70,28 @@ class Term:
             terms.append(parent)
         return terms[::-1]
 
-    def chain_from(self, ancestor: Term) -> Chain:
+    def chain_from(self, ancestor: Term | None) -> Chain:
+        """A constant's chain ignores its input, so it may start anywhere."""
         lineage = self.lineage()
-        return [layer for term in lineage[lineage.index(ancestor) + 1 :] for layer in term.chain]
+        if ancestor is not None and not self.is_constant:
+            lineage = lineage[lineage.index(ancestor) + 1 :]
+        return [layer for term in lineage for layer in term.chain]
 
 
 def merged(
     parts: Sequence[Term | Array], make: Callable[[list[Chain]], Layer], size: int, origins: Array | None = None
 ) -> Term:
     """A layer that holds a chain for each part. The chains start at the last term that all the parts share."""
-    terms = [part for part in parts if isinstance(part, Term)]
-    generations = zip(*(term.lineage() for term in terms), strict=False)
+    terms = [part if isinstance(part, Term) else Term.constant(part) for part in parts]
+    varying = [term for term in terms if not term.is_constant]
+    if not varying:
+        return Term(None, [make([term.chain_from(None) for term in terms])], size)
+    generations = zip(*(term.lineage() for term in varying), strict=False)
     shared = [generation[0] for generation in generations if len(set(generation)) == 1]
     if not shared:  # A mix of inputs is harmless, unless it reaches an observation or an action.
         return Term(None, [], size)
     fork: Term = shared[-1]
-    chains = [part.chain_from(fork) if isinstance(part, Term) else [_constant(part)] for part in parts]
-    return fork.then([make(chains)], size, origins, terms)
-
-
-def _constant(values: Array) -> Constant:
-    if not np.isfinite(values).all():
-        raise Unrecordable("gives NaN or infinity")
-    return Constant(values)
+    return fork.then([make([term.chain_from(fork) for term in terms])], size, origins, varying)
 
 
 def same_steps(first: Any, second: Any, ignored: Callable[[Any], bool] = lambda layer: False) -> bool:
