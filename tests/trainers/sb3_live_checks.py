@@ -63,6 +63,7 @@ UNRECORDED = (
     Case("frames-stacked-on-the-height", PPO, pixels(6, 8, 3), TORQUES, "",
          wrappers=("stack",), channels_order="first"),
     Case("narrowest-in-width", PPO, pixels(9, 4, 6), TORQUES, ""),
+    Case("half-precision", PPO, vector(3, dtype=np.float16), TORQUES, "", fractions=True),
     Case("vector-stack-normalize", PPO, vector(3), TORQUES, "", wrappers=("stack", "normalize")),
 )  # fmt: skip
 
@@ -317,5 +318,5 @@ def test_an_off_policy_zip_is_refused_only_if_it_had_statistics(count):
         return make_vec_env("Pendulum-v1", count, seed=0)
 
     assert sb2jvm.export(off_policy_zip(pendulum())).path.exists()
-    with pytest.raises(sb2jvm.Refusal, match="trained under VecNormalize"):
+    with pytest.raises(sb2jvm.Refusal, match="`vec_normalize`: The model was trained"):
         sb2jvm.export(off_policy_zip(VecNormalize(pendulum())))
