@@ -64,6 +64,16 @@ def test_each_activation_gives_the_trainers_actions(name, tmp_path):
     np.testing.assert_allclose(actions, ACTIVATIONS[f"{name}/action"], rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"alpha", b"slope"), (b"leaky_relu", b"own_stairs"), (b"partial", b"wrapped")]
+)
+def test_only_the_slope_of_leaky_relu_is_read_from_a_partial(old, new, tmp_path):
+    arguments = ACTIVATIONS["leaky_relu with a slope/arguments"].tobytes().replace(old, new)
+    checkpoint = with_attributes(case("sb2/ppo2-shared-relu-box").checkpoint, policy_kwargs=arguments)
+    (tmp_path / "model").write_bytes(checkpoint)
+    assert "The activation is functools." in refusal("export", tmp_path / "model")
+
+
 def test_an_activation_serves_a_constructor_that_branches_if_the_code_names_it(tmp_path):
     branching = case("sb2/ppo2-subclass-branching")
     assert "names elu and relu, not tanh" in refusal("export", branching.checkpoint, "--activation", "tanh")

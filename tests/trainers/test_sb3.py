@@ -12,7 +12,7 @@ import pytest
 
 import sb2jvm
 from cases import all_cases, case, refusal, run
-from forgeries import instance, members, reference, with_attributes, zipped
+from forgeries import call, instance, members, reference, with_attributes, zipped
 from onnx_replay import assert_parity, replay
 
 PPO, SAC, IMAGE = case("sb3/ppo-box"), case("sb3/sac-box"), case("sb3/ppo-image-hwc")
@@ -49,6 +49,11 @@ def box(shape, low, high):
     return instance("gymnasium.spaces.box.Box", low=np.full(shape, low), high=np.full(shape, high))
 
 
+def with_activation(pickled):
+    """The pickled `policy_kwargs` that hold this pickle as their activation."""
+    return pickle.dumps({"activation_fn": 1234}, 3).replace(pickle.dumps(1234, 3)[2:-1], pickled[2:-1])
+
+
 def report(*words):
     return json.loads(run("inspect", "--json", *words).stdout)
 
@@ -79,6 +84,12 @@ def test_a_zip_made_again_under_a_top_folder_exports(tmp_path):
         ({"policy_class": reference("mine.ActorCriticPolicy")}, "policy class mine.ActorCriticPolicy is your own"),
         ({"policy_kwargs": pickle.dumps({"features_extractor_class": np.poly1d})}, "extractor numpy.poly1d"),
         ({"policy_kwargs": pickle.dumps({"activation_fn": np.poly1d})}, "activation numpy.poly1d"),
+        ({"policy_kwargs": with_activation(reference("mine.ReLU"))}, "activation mine.ReLU"),
+        ({"policy_kwargs": with_activation(call("cloudpickle.cloudpickle._make_function"))}, "saved with its code"),
+        (
+            {"policy_kwargs": ACTIVATIONS["CELU with alpha/arguments"].tobytes().replace(b"alpha", b"gamma")},
+            "arguments",
+        ),
         ({"policy_kwargs": {"layer_norm": True}}, "argument layer_norm"),
     ],
 )
