@@ -61,6 +61,12 @@ def test_another_clip_is_not_taken_for_unitys(model, tmp_path):
     assert "deterministic_continuous_actions" in refused(model, tmp_path)
 
 
+def test_a_deterministic_action_that_is_not_the_mean_is_refused(model, tmp_path):
+    last = [node for node in model.graph.node if node.op_type == "Clip"][-1]
+    last.input[0] = first(model, "Exp").output[0]
+    assert "deterministic_continuous_actions" in refused(model, tmp_path)
+
+
 @pytest.mark.parametrize("length", [20, 5000, -4])
 def test_a_truncated_model_is_refused(length, tmp_path):
     assert "truncated" in refused(HYBRID.checkpoint.read_bytes()[:length], tmp_path)

@@ -31,7 +31,9 @@ def random_rows(network: ForeignModel, probes: Array | None) -> Array:
 
 def check(network: ForeignModel, layer: Imported, rows: Array) -> None:
     """The graph must give the network's result for each row, alone and in a batch."""
-    expected = np.array([network.compute(row) for row in rows])
+    distinct = {row.tobytes(): row for row in rows}  # A single probe fills every row.
+    computed = {key: network.compute(row) for key, row in distinct.items()}
+    expected = np.array([computed[row.tobytes()] for row in rows])
     scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_SCALE)
     model = to_model(layer.graph, {})
 

@@ -32,6 +32,8 @@ _LONGEST_SHAPE_INPUT = 1024
 def evaluate(call: Call) -> list[Array]:
     """The node's results for its operands' samples."""
     _refuse_by_name(call)
+    if call.op == "Constant" and (value := call.attribute("value")) and value.data_type in NUMBER_TYPES:
+        return [numpy_helper.to_array(value)]  # A traced graph is full of these, and the evaluator is slow to start.
     arrays = [None if operand is None else sample_of(operand) for operand in call.inputs]
     if call.op == "Concat" and len({each.dtype for each in arrays if each is not None}) > 1:
         arrays = [np.asarray(each, np.float32) for each in arrays]  # Old releases of torch leave out the cast.

@@ -70,6 +70,23 @@ def _one_hot(call: Call) -> list[Array]:
     return [np.moveaxis(np.where(hot, values[1], values[0]), -1, call.attribute("axis", -1))]
 
 
+def _gather(call: Call) -> list[Array]:
+    return [call.constant(0).take(call.constant(1), call.axis(0))]
+
+
+def _gather_elements(call: Call) -> list[Array]:
+    places = list(np.indices(call.constant(1).shape, sparse=True))
+    places[call.axis(0)] = call.constant(1)
+    return [call.constant(0)[tuple(places)]]
+
+
+def _top_k(call: Call) -> list[Array]:
+    x, axis, count = call.constant(0), call.axis(-1), np.asarray(call.parameter("k", 1)).item()
+    scores = -x.astype(np.float64) if call.attribute("largest", 1) else x
+    best = np.argsort(scores, axis, kind="stable").take(np.arange(count), axis)
+    return [np.take_along_axis(x, best, axis), best]
+
+
 def _lstm(call: Call) -> list[Array]:
     x, weights, recurrence = (call.constant(index) for index in range(3))
     directions, gates, units = recurrence.shape
@@ -105,5 +122,8 @@ _OPERATORS: dict[str, Callable[[Call], list[Array]]] = {
     "AveragePool": _average_pool,
     "GlobalMaxPool": _global_max_pool,
     "OneHot": _one_hot,
+    "Gather": _gather,
+    "GatherElements": _gather_elements,
+    "TopK": _top_k,
     "LSTM": _lstm,
 }
