@@ -10,6 +10,15 @@ import pytest
 from cases import all_cases, case, refusal, run
 from forgeries import members, reference, with_attributes, zipped
 from onnx_replay import assert_parity, replay
+from sb2jvm.exporting import write
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Output
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.spaces import Box
+from sb2jvm.trainers.sb2.actions import decided_head
+from sb2jvm.trainers.sb2.algorithms import identify
+from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
+from sb2jvm.trainers.sb2.surroundings import model_spaces
 
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 ACTIVATIONS = np.load(Path(__file__).with_name("sb2_activations.npz"))
@@ -79,6 +88,22 @@ def test_an_activation_serves_a_constructor_that_branches_if_the_code_names_it(t
     assert "names elu and relu, not tanh" in refusal("export", branching.checkpoint, "--activation", "tanh")
     chosen = "relu" if branching.facts["action_space"].startswith("Box") else "elu"
     assert_parity(branching, branching.export(tmp_path / "out.onnx", "--activation", chosen))
+
+
+def test_a_traced_actors_result_is_clipped_and_rescaled_as_ddpg_does(tmp_path):
+    """tests/recorders/sb2/record_unsquashed.py recorded the actions."""
+    rows = dict(np.load(Path(__file__).with_name("sb2_unsquashed.npz")))
+    checkpoint = load_checkpoint(Source(case("sb2/ddpg-clipped-obs").checkpoint))
+    actions = model_spaces(checkpoint)[1]
+    head = decided_head(identify(checkpoint.data), actions)
+    policy = Policy("Stable-Baselines 2", "DDPG", Box.of(actions.shape), actions, [], [], [head])
+    export = write(policy, Output(tmp_path / "out.onnx"), "actor", "actor", []).path
+    np.testing.assert_allclose(replay(export, {"obs": rows["obs"]})["action"], rows["action"], rtol=1e-4, atol=1e-5)
+
+
+def test_pixels_lose_their_fractions(tmp_path):
+    cnn = case("sb2/sac-cnn")
+    cnn.assert_actions(replay(cnn.export(tmp_path / "out.onnx"), {"obs": cnn.rows["obs"] + 0.9})["action"])
 
 
 def test_nameless_weights_that_fit_several_networks_are_refused(tmp_path):

@@ -14,6 +14,7 @@ import sb2jvm
 from cases import all_cases, case, refusal, run
 from forgeries import call, instance, members, reference, with_attributes, zipped
 from onnx_replay import assert_parity, replay
+from sb2jvm.trainers.sb3.algorithms import by_attributes
 
 PPO, SAC, IMAGE = case("sb3/ppo-box"), case("sb3/sac-box"), case("sb3/ppo-image-hwc")
 NORMALIZED, ATARI = case("sb3/ddpg-normalize"), case("sb3/dqn-image-frame-stack")
@@ -127,6 +128,27 @@ def test_a_field_of_size_zero_takes_no_place(altered):
     for placeholder, size in ((1234, 0), (5678, 5)):
         space = space.replace(pickle.dumps(placeholder, 3)[2:-1], box(size, -np.inf, np.inf)[2:-1])
     assert_parity(PPO, sb2jvm.export(altered(PPO, observation_space=space)).path)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["maskable-ppo-discrete", "recurrent-ppo-shared", "tqc-reward-normalize-only", "qrdqn-box", "td3-box", "ars-mlp"],
+)
+def test_the_algorithm_behind_a_users_policy_class_is_told_by_its_attributes(name):
+    each = case(f"sb3/{name}")
+    data = json.loads(members(each.checkpoint)["data"])
+    assert by_attributes(data, "mask" in each.rows, each.facts["recurrent"]).name == each.facts["algorithm"]
+
+
+def test_ars_leaves_out_its_tanh_from_release_1_7_on():
+    unsquashed = case("sb3/ars-mlp-unsquashed")
+    Path("model.zip").write_bytes(zipped({**members(unsquashed.checkpoint), "_stable_baselines3_version": "1.7.0"}))
+    assert_parity(unsquashed, sb2jvm.export("model.zip").path)
+
+
+def test_pixels_lose_their_fractions():
+    cnn = case("sb3/a2c-image-chw-unshared")
+    cnn.assert_actions(replay(cnn.export("out.onnx"), {"obs": cnn.rows["obs"] + 0.9})["action"])
 
 
 def test_her_from_before_its_replay_buffer_is_refused(altered):
