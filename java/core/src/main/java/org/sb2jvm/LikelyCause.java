@@ -20,7 +20,13 @@ final class LikelyCause {
       return "";
     }
     Moments expected = tally.reference.expected;
-    return expected == null ? fromBounds(tally) : fromMoments(tally.moments(), expected);
+    if (expected == null) {
+      return fromBounds(tally);
+    }
+    // A policy that gets a wrong entry loses its calm, so the spread overstates a large factor.
+    boolean overstated = tally.outside > 0 && tally.moments().size() > DEGREES * expected.size();
+    String fromBounds = overstated ? fromBounds(tally) : "";
+    return fromBounds.isEmpty() ? fromMoments(tally.moments(), expected) : fromBounds;
   }
 
   private static String fromMoments(Moments seen, Moments expected) {
