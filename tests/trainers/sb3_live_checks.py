@@ -120,6 +120,12 @@ def test_the_users_own_code_is_traced(changes):
     assert_same_actions(traced(model), model, env)
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if case.code and "custom" in case.name], ids=lambda c: c.name)
+def test_a_custom_network_is_traced_in_place(case):
+    model, env = prepared(case)
+    assert_same_actions(traced(model), model, env)
+
+
 def traced(model):
     exported = sb2jvm.export(model, "model.onnx")
     assert "traced as it runs" in exported.summary
