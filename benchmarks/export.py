@@ -16,7 +16,7 @@ from benchmarks.page import figure, publish, table
 CORPUS = ROOT / "tests" / "corpus"
 SB2, SB3 = CORPUS / "sb2/ppo2-zip-named-pkl/ppo2_best_model.pkl", CORPUS / "sb3/ppo-box/model.zip"
 SB2JVM = (sys.executable, "-m", "sb2jvm")
-RUNS = 5
+RUNS = 3
 
 # Saves an untrained PPO model, 376-N-N-17, with the real trainer, and 64 rows of its actions.
 SAVE_SB3 = """

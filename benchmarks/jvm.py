@@ -1,31 +1,35 @@
 """Runs the programs of java/benchmarks, which `gradle :benchmarks:install` builds."""
 
-import json
 import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
 INSTALL = ROOT / "java/benchmarks/build/install"
 
-_SIMD_FLAG = "--add-modules=jdk.incubator.vector"
-# The jars that an application would have, so that a cold start opens no others.
-_JARS = {
-    "PEER": ("sb2jvm-benchmarks", "onnxruntime"),
-    "JAVA": ("sb2jvm-benchmarks", "sb2jvm-core"),
-    "SIMD": ("sb2jvm-benchmarks", "sb2jvm-core"),
-}
+PLAIN, VECTOR = "no JVM flags", "Vector API"
+KERNELS = {PLAIN: [], VECTOR: ["--add-modules=jdk.incubator.vector"]}
+"""The two ways to start the Java engine, with their flags."""
+
+
+class Entrant(NamedTuple):
+    """A subject, as Subject.java names them, and the rows that it gets in each call."""
+
+    subject: str
+    rows: int = 1
+
+
+class Race(NamedTuple):
+    model: str
+    entrants: tuple[Entrant, ...]
 
 
 @dataclass(frozen=True)
 class Jvm:
-    """A JDK, and the folder of models that it runs in.
-
-    A subject is PEER, one of the `Engine` names, or SIMD: the Java engine with the Vector API.
-    """
+    """A JDK, and the folder of models that it runs in."""
 
     home: Path | None
     models: Path
@@ -34,21 +38,20 @@ class Jvm:
     def version(self) -> str:
         return self._run("--version").split()[1]
 
-    def main(self, program: str, subject: str, *arguments: str) -> str:
-        """What a program prints. It gets the subject as its first argument."""
-        jars = [str(jar(name)) for name in _JARS.get(subject, ())] or [str(INSTALL / "*")]
-        java = [*_flags(subject), "-cp", os.pathsep.join(jars), f"org.sb2jvm.benchmarks.{program}"]
-        return self._run(*java, _java_name(subject), *arguments)
+    def numbers(
+        self, program: str, arguments: Sequence[str], flags: Sequence[str] = (), jars: Sequence[Path] = ()
+    ) -> list[list[float]]:
+        """The lines of numbers that a program prints. It gets all jars, unless `jars` names some."""
+        classpath = os.pathsep.join(map(str, jars or [INSTALL / "*", self.models / "*"]))
+        printed = self._run(*flags, "-cp", classpath, f"org.sb2jvm.benchmarks.{program}", *arguments)
+        return [[float(word) for word in line.split()] for line in printed.splitlines()]
 
-    def jmh(self, method: str, subject: str, models: Sequence[str], *options: str) -> dict[str, Any]:
-        """JMH's result for each model, from one fork each."""
-        result = self.models / "jmh.json"
-        self._run(
-            *(*_flags(subject), "-cp", str(INSTALL / "*"), "org.openjdk.jmh.Main", f"PolicyBenchmark.{method}"),
-            *("-p", f"subject={_java_name(subject)}", "-p", f"model={','.join(models)}"),
-            *("-f", "1", "-foe", "true", "-rf", "json", "-rff", str(result), *options),
-        )
-        return {run["params"]["model"]: run for run in json.loads(result.read_text(encoding="utf-8"))}
+    def race(self, races: Sequence[Race], kernels: str, warm_up_ms: int, rounds: int) -> list[list[float]]:
+        """Runs the races one after another in one JVM, and gives each entrant's microseconds for one row."""
+        words = []
+        for model, entrants in races:
+            words.append(f"{model}:" + ",".join(f"{subject}/{rows}" for subject, rows in entrants))
+        return self.numbers("Race", [str(warm_up_ms), str(rounds), *words], KERNELS[kernels])
 
     def _run(self, *words: str) -> str:
         java = str(self.home / "bin/java") if self.home else "java"
@@ -67,11 +70,3 @@ def jar(name: str) -> Path:
     for path in INSTALL.glob(f"{name}-[0-9]*.jar"):
         return path
     raise FileNotFoundError(f"{INSTALL} has no {name} jar. Run `gradle :benchmarks:install`.")
-
-
-def _flags(subject: str) -> list[str]:
-    return [_SIMD_FLAG] if subject == "SIMD" else []
-
-
-def _java_name(subject: str) -> str:
-    return "JAVA" if subject == "SIMD" else subject

@@ -1,7 +1,7 @@
 """The policies that are timed. Each becomes a folder with its exports and observations."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -20,9 +20,11 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Choice, Continuous
 from sb2jvm.policy.spaces import Box, Discrete, flat_size
 
-_EXPORTS: dict[Format, str] = {"onnx": "policy.onnx", "savedmodel": "savedmodel"}
-_OBSERVATIONS = 256
-_FRAMES = 8
+FILE_NAMES: dict[Format, str] = {"onnx": "policy.onnx", "savedmodel": "savedmodel"}
+_OBSERVATIONS = 1024
+_NOISE_FRAMES = 16
+_GAME_FRAMES = 128
+_STACKED_FRAMES = 4
 
 Random = np.random.Generator
 
@@ -74,60 +76,113 @@ def _nature_cnn(random: Random) -> Policy:
     return Policy("none", "random", image, Discrete(6), steps, network, [Choice([_dense(random, 512, 6)], [6])])
 
 
+def _relu(*sizes: int) -> Callable[[Random], Policy]:
+    return lambda random: _continuous(random, sizes, "relu")
+
+
+def _normal(random: Random, size: int) -> Array:
+    return random.normal(size=(_OBSERVATIONS, size))
+
+
+def _noise(random: Random, size: int) -> Array:
+    return random.integers(0, 256, (_NOISE_FRAMES, size))
+
+
+def _bouncing_ball(random: Random, size: int) -> Array:
+    """Frames of a ball that crosses a still background."""
+    frames = np.repeat(random.integers(0, 256, (1, 84, 84)), _GAME_FRAMES + _STACKED_FRAMES, axis=0)
+    for step, frame in enumerate(frames):
+        top, left = abs(3 * step % 160 - 80), abs(5 * step % 160 - 80)
+        frame[top : top + 4, left : left + 4] = 255
+    return _stack(frames)
+
+
+def _stack(frames: Array) -> Array:
+    windows = np.lib.stride_tricks.sliding_window_view(frames, _STACKED_FRAMES, axis=0)
+    return np.array(windows[:_GAME_FRAMES])
+
+
 @dataclass(frozen=True)
 class Model:
-    """`case` is a corpus case with trained weights of this shape; without it, `build` gives seeded random ones."""
+    """`build` gives seeded random weights, and `generate` gives observations.
 
-    title: str
+    They stand in for `case`, a corpus case with trained weights of this shape, and for `recorded`, a file of real
+    observations, where those are not at hand.
+    """
+
+    network: str
     build: Callable[[Random], Policy]
     case: str | None = None
+    recorded: str | None = None
+    generate: Callable[[Random, int], Array] = _normal
 
 
-MODELS = {
-    "small": Model("24-64-64-4, tanh, normalised", _small, "public/sb2/ppo2-BipedalWalker-v2"),
-    "medium": Model("28-256-256-8, relu", lambda random: _continuous(random, (28, 256, 256, 8), "relu")),
-    "large": Model("376-400-300-17, relu", lambda random: _continuous(random, (376, 400, 300, 17), "relu")),
-    "lstm": Model("LSTM of 64 units", _lstm),
-    "cnn": Model("Nature CNN, 84x84x4", _nature_cnn),
-    "tenfold": Model("376-1600-1300-17, relu", lambda random: _continuous(random, (376, 1600, 1300, 17), "relu")),
+_SAC = "public/sb3/sac-Hopper-v3"
+_MODELS = {
+    "tanh": Model("24-64-64-4 tanh", _small, "public/sb2/ppo2-BipedalWalker-v2", "ppo2-BipedalWalker-v2.npz"),
+    "sac": Model("11-256-256-3 relu", _relu(11, 256, 256, 3), _SAC, "sac-Hopper-v3.npz"),
+    "sac-noise": Model("11-256-256-3 relu", _relu(11, 256, 256, 3), _SAC),
+    "td3": Model(
+        "24-400-300-4 relu", _relu(24, 400, 300, 4), "public/sb2/td3-BipedalWalker-v2", "td3-BipedalWalker-v2.npz"
+    ),
+    "wide": Model("376-400-300-17 relu", _relu(376, 400, 300, 17)),
+    "lstm": Model("LSTM of 64", _lstm),
+    "game": Model("Nature CNN", _nature_cnn, recorded="breakout-frames.npz", generate=_bouncing_ball),
+    "noise": Model("Nature CNN", _nature_cnn, generate=_noise),
 }
+_GENERATED = {_normal: "random observations", _noise: "random pixels", _bouncing_ball: "frames of a bouncing ball"}
 
 
-def write_model(model: Model, corpus: Path | None, folder: Path) -> bool:
-    """Write a model's folder, and tell whether its weights are trained."""
-    if corpus and model.case and (corpus / model.case).is_dir():
-        if not write_case(corpus / model.case, folder):
-            raise RuntimeError(f"The export of {corpus / model.case} was refused.")
-        return True
-    random = np.random.default_rng(0)
-    policy = model.build(random)
-    lowered = lower(policy)
-    folder.mkdir(parents=True)
-    for format, name in _EXPORTS.items():
-        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, folder.name), folder / name)
-    space = policy.observation_space
-    if isinstance(space, Box) and space.dtype == "uint8":
-        _write_observations(random.integers(0, 256, (_FRAMES, flat_size(space))), folder)
-    else:
-        _write_observations(random.normal(size=(_OBSERVATIONS, flat_size(space))), folder)
-    return False
+def write_all(root: Path, corpus: Path | None, recordings: Path | None, formats: Iterable[Format]) -> dict[str, str]:
+    """Writes a folder for each model, and returns titles that say which weights and observations each got."""
+    titles = {}
+    for name, model in _MODELS.items():
+        folder = root / name
+        folder.mkdir()
+        random = np.random.default_rng(0)
+        policy = model.build(random)
+        case = corpus / model.case if corpus and model.case else None
+        for format in formats:
+            _write_policy(policy, case, format, folder / FILE_NAMES[format])
+        if recordings and model.recorded:
+            with np.load(recordings / model.recorded) as saved:
+                is_game = "frames" in saved
+                write_observations(_stack(saved["frames"]) if is_game else saved["obs"], folder)
+            observations = "game frames" if is_game else "real observations"
+        else:
+            write_observations(model.generate(random, flat_size(policy.observation_space)), folder)
+            observations = _GENERATED[model.generate]
+        titles[name] = f"{'trained' if case else 'untrained'} {model.network}, {observations}"
+    return titles
+
+
+def _write_policy(policy: Policy, case: Path | None, format: Format, out: Path) -> None:
+    if case is None:
+        lowered = lower(policy)
+        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, out.parent.name), out)
+    elif not export_case(case, out, "--format", format):
+        raise RuntimeError(f"The export of {case} was refused.")
 
 
 def write_case(case: Path, folder: Path) -> bool:
-    """Export a corpus case with its recorded observations, and tell whether that succeeded."""
-    folder.mkdir(parents=True)
-    if not all(export_case(case, folder / name, "--format", format) for format, name in _EXPORTS.items()):
+    """Exports a corpus case with its recorded observations, and tells whether that succeeded."""
+    folder.mkdir()
+    if not export_case(case, folder / FILE_NAMES["onnx"]):
         return False
     with np.load(case / "expected.npz") as expected:
-        _write_observations(expected["obs"], folder)
+        write_observations(expected["obs"], folder)
     return True
 
 
 def export_case(case: Path, out: Path, *options: str) -> bool:
     facts = json.loads((case / "case.json").read_text(encoding="utf-8"))
-    words = ["export", str(case / facts["checkpoint"]), "-o", str(out), *facts["options"], *options]
+    return export(case / facts["checkpoint"], out, *facts["options"], *options)
+
+
+def export(checkpoint: Path, out: Path, *options: str) -> bool:
+    words = ["export", str(checkpoint), "-o", str(out), *options]
     return CliRunner().invoke(main, words, catch_exceptions=False).exit_code == 0
 
 
-def _write_observations(rows: Array, folder: Path) -> None:
+def write_observations(rows: Array, folder: Path) -> None:
     rows.astype("<f4").tofile(folder / "observations.f32")

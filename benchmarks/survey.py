@@ -1,62 +1,100 @@
-"""Times every parity case on every engine, to find the policies that the main benchmark does not stand for."""
+"""Times the test cases and some traced networks, to find policies that the main benchmark does not stand for."""
 
-import argparse
+import json
 import statistics
+import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from benchmarks.jvm import ROOT, Jvm, default_home
-from benchmarks.models import export_case, write_case
-from benchmarks.page import figure, publish, table
+import numpy as np
+import onnx
 
-_SUBJECTS = {
-    "JAVA": "Java engine, no JVM flags",
-    "SIMD": "Java engine, Vector API",
-    "SAMPLING": "`sampleAction`, no JVM flags",
-    "ONNX_RUNTIME": "`ONNX_RUNTIME`",
-    "TENSORFLOW": "`TENSORFLOW`",
+from benchmarks.export import trainer
+from benchmarks.jvm import KERNELS, ROOT, Entrant, Jvm, Race
+from benchmarks.models import export, export_case, write_case, write_observations
+from benchmarks.page import figure, table
+
+_CORPUS = ROOT / "tests/corpus"
+_WARM_UP_MS = 15
+_TRACED_WARM_UP_MS = 1000
+_ROUNDS = 4
+_JAR_EVERY = 20
+"""A jar takes a compiler run, so only one case in so many gets one."""
+
+_TRACED = {
+    "impala": "IMPALA's residual network, on 64x64x3 random pixels",
+    "transformer": "Transformer of 2 layers, on 16 tokens of width 64",
+    "elu": "48-512-256-128-12, ELU",
+}
+_TITLES = {
+    "JAVA": "`getActionInto`",
+    "masked": "`getActionInto` with a mask",
+    "SAMPLING": "`sampleAction`",
+    "CLASS": "the generated class",
 }
 
 
-def write_cases(corpus: Path, folder: Path) -> list[str]:
-    names = []
-    for case in sorted(path.parent for path in corpus.rglob("case.json")):
-        name = case.relative_to(corpus).as_posix()
-        if write_case(case, folder / name):
-            export_case(case, folder / name / "sampling.onnx", "--sampling")
-            names.append(name)
-    return names
+def cases(jvm: Jvm) -> str:
+    """Prints each case's speed-ups, and returns the table that sums them up."""
+    names, races = _write_cases(jvm.models)
+    rows = []
+    for kernels in KERNELS:
+        speedups: dict[str, dict[str, float]] = {kind: {} for kind in _TITLES}
+        # The JIT warms up on the first pass over the cases.
+        results = jvm.race(races + races, kernels, _WARM_UP_MS, _ROUNDS)[len(races) :]
+        for name, race, (peer, *times) in zip(names, races, results, strict=True):
+            for (subject, _), time in zip(race.entrants[1:], times, strict=True):
+                masked = subject == "JAVA" and "mask" in _inputs(jvm.models / race.model)
+                speedups["masked" if masked else subject][name] = peer / time
+                print(kernels, subject, name, figure(peer / time), file=sys.stderr)
+        rows += [[_TITLES[kind], kernels, *_summarize(found)] for kind, found in speedups.items()]
+    return table(["", "kernels", "cases faster than ONNX Runtime", "times faster, median", "worst"], rows)
 
 
-def time_cases(jvm: Jvm, subject: str, names: list[str]) -> dict[str, float]:
-    times = {name: float(time) for name, time in map(str.split, jvm.main("Survey", subject, *names).splitlines())}
-    for name, time in times.items():
-        print(f"{subject} {name} {figure(time)}", file=sys.stderr)
-    return times
+def _write_cases(models: Path) -> tuple[list[str], list[Race]]:
+    names: list[str] = []
+    races = []
+    for index, facts in enumerate(sorted(_CORPUS.rglob("case.json"))):
+        case, folder = facts.parent, models / f"Case{index}"
+        if json.loads(facts.read_text(encoding="utf-8"))["expect"] != "parity" or not write_case(case, folder):
+            continue
+        subjects = ["PEER", "JAVA"]
+        if export_case(case, folder / "sampling.onnx", "--sampling"):
+            subjects.append("SAMPLING")
+        if len(names) % _JAR_EVERY == 0 and not _inputs(folder) & {"mask", "prev_reward"}:
+            export_case(case, folder.with_suffix(".jar"), "--format", "jar")
+            subjects.append("CLASS")
+        names.append(case.relative_to(_CORPUS).as_posix())
+        races.append(Race(folder.name, tuple(map(Entrant, subjects))))
+    return names, races
 
 
-def summarize(title: str, peer: dict[str, float], times: dict[str, float]) -> list[str]:
-    speedups = {name: peer[name] / time for name, time in times.items()}
+def _inputs(folder: Path) -> set[str]:
+    return {tensor.name for tensor in onnx.load(folder / "policy.onnx").graph.input}
+
+
+def _summarize(speedups: dict[str, float]) -> list[str]:
     worst = min(speedups, key=speedups.__getitem__)
     faster = sum(speedup > 1 for speedup in speedups.values())
     median = statistics.median(speedups.values())
-    return [title, f"{faster} of {len(times)}", figure(median), f"{figure(speedups[worst])} ({worst})"]
+    return [f"{faster} of {len(speedups)}", figure(median), f"{figure(speedups[worst])} (`{worst}`)"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.survey", description=__doc__)
-    parser.add_argument("corpus", type=Path, nargs="?", default=ROOT / "tests/corpus")
-    parser.add_argument("--write", action="store_true", help="put the table into the docs")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        jvm = Jvm(default_home(), Path(scratch))
-        names = write_cases(arguments.corpus, jvm.models)
-        peer = time_cases(jvm, "PEER", names)
-        rows = [summarize(title, peer, time_cases(jvm, subject, names)) for subject, title in _SUBJECTS.items()]
-    heads = ["", "cases faster than the peer", "times faster, median", "times faster, worst"]
-    publish({"survey": table(heads, rows)}, arguments.write)
+def traced(jvm: Jvm) -> str:
+    python = trainer("sb3")
+    subprocess.run([python, Path(__file__).with_name("by_hand") / "custom_networks.py", jvm.models], check=True)
+    for name in _TRACED:
+        folder = jvm.models / name
+        if not export(folder / "model.zip", folder / "policy.onnx", "--python", python, *_layout(name)):
+            raise RuntimeError(f"The export of {name} was refused.")
+        write_observations(np.load(folder / "observations.npy"), folder)
+    races = [Race(name, (Entrant("PEER"), Entrant("JAVA"))) for name in _TRACED]
+    results = [jvm.race(races, kernels, _TRACED_WARM_UP_MS, _ROUNDS) for kernels in KERNELS]
+    rows = []
+    for title, *pairs in zip(_TRACED.values(), *results, strict=True):
+        rows.append([title, *(figure(peer / ours) for peer, ours in pairs)])
+    return table(["times faster than ONNX Runtime", *KERNELS], rows)
 
 
-if __name__ == "__main__":
-    main()
+def _layout(name: str) -> list[str]:
+    return ["--image-layout", "hwc"] if name == "impala" else []

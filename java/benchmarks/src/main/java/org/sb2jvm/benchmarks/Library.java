@@ -1,27 +1,35 @@
 package org.sb2jvm.benchmarks;
 
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import org.sb2jvm.Engine;
 import org.sb2jvm.Policy;
 import org.sb2jvm.PolicyRunner;
 
-/** One of sb2jvm's engines. A policy that takes a mask gets one that allows every choice. */
+/** One of sb2jvm's engines, through the library's public API. */
 final class Library implements Subject {
   final Policy policy;
+  private final boolean samples;
   private final PolicyRunner runner;
-  private final float[] action;
+  private final List<PolicyRunner> agents = new ArrayList<>();
+  private final float[][] actions;
   private final boolean[] mask;
 
-  Library(Path file, Engine engine) {
-    this(Policy.load(file, engine));
+  Library(Path file, Engine engine, int rows, boolean samples) {
+    this(Policy.load(file, engine), rows, samples);
   }
 
-  /** Makes one more runner of a loaded policy. */
-  Library(Policy policy) {
+  /** Makes more runners of a loaded policy. */
+  Library(Policy policy, int rows, boolean samples) {
     this.policy = policy;
-    runner = policy.newRunner(0);
-    action = new float[policy.actionSpace().size()];
+    this.samples = samples;
+    for (int row = 0; row < rows; row++) {
+      agents.add(policy.newRunner(row));
+    }
+    runner = agents.get(0);
+    actions = new float[rows][policy.actionSpace().size()];
     mask = new boolean[policy.maskSize()];
     Arrays.fill(mask, true);
   }
@@ -32,33 +40,27 @@ final class Library implements Subject {
   }
 
   @Override
-  public float[] act(float[] observation) {
-    if (mask.length == 0) {
-      runner.getActionInto(observation, action);
+  public void act(float[] observation) {
+    if (samples && mask.length == 0) {
+      actions[0] = runner.sampleAction(observation);
+    } else if (samples) {
+      actions[0] = runner.sampleAction(observation, mask);
+    } else if (mask.length == 0) {
+      runner.getActionInto(observation, actions[0]);
     } else {
-      runner.getActionInto(observation, mask, action);
+      runner.getActionInto(observation, mask, actions[0]);
     }
-    giveReward();
-    return action;
+    if (policy.readsReward()) {
+      runner.reward(0);
+    }
   }
 
   @Override
-  public float[][] act(float[][] observations) {
-    return policy.getActions(observations);
-  }
-
-  float[] sample(float[] observation) {
-    float[] sampled =
-        mask.length == 0
-            ? runner.sampleAction(observation)
-            : runner.sampleAction(observation, mask);
-    giveReward();
-    return sampled;
-  }
-
-  private void giveReward() {
-    if (policy.readsReward()) {
-      runner.reward(0);
+  public void act(float[][] observations) {
+    if (policy.isStateful()) {
+      policy.getActionsInto(agents, observations, actions);
+    } else {
+      policy.getActionsInto(observations, actions);
     }
   }
 

@@ -7,30 +7,26 @@ import java.nio.FloatBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** A model's observations, in an endless cycle, so that no call repeats the one before. */
+/** Reads the observations in a model's folder. */
 final class Observations {
-  private final float[][] rows;
-  private int next;
+  private Observations() {}
 
-  Observations(Path folder, int size) throws IOException {
+  static float[][] read(Path folder, int size) throws IOException {
     byte[] bytes = Files.readAllBytes(folder.resolve("observations.f32"));
     FloatBuffer numbers = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).asFloatBuffer();
-    rows = new float[numbers.capacity() / size][size];
+    float[][] rows = new float[numbers.capacity() / size][size];
     for (float[] row : rows) {
       numbers.get(row);
     }
+    return rows;
   }
 
-  float[] next() {
-    next = next + 1 == rows.length ? 0 : next + 1;
-    return rows[next];
-  }
-
-  float[][] next(int count) {
-    float[][] batch = new float[count][];
-    for (int i = 0; i < count; i++) {
-      batch[i] = next().clone();
+  /** Cuts the observations into batches, and starts over if there are too few for one. */
+  static float[][][] batches(float[][] observations, int rows) {
+    float[][][] batches = new float[Math.max(1, observations.length / rows)][rows][];
+    for (int i = 0; i < batches.length * rows; i++) {
+      batches[i / rows][i % rows] = observations[i % observations.length].clone();
     }
-    return batch;
+    return batches;
   }
 }

@@ -45,6 +45,10 @@ final class Peer implements Subject {
     action = buffers.get("action");
     state = buffers.get("state");
     nextState = buffers.get("next_state");
+    FloatBuffer mask = buffers.get("mask");
+    while (mask != null && mask.hasRemaining()) {
+      mask.put(1);
+    }
     actions = new float[rows][action.capacity() / rows];
   }
 
@@ -68,20 +72,18 @@ final class Peer implements Subject {
   }
 
   @Override
-  public float[] act(float[] values) {
+  public void act(float[] values) {
     observation.clear().put(values);
     run();
-    return actions[0];
   }
 
   @Override
-  public float[][] act(float[][] rows) {
+  public void act(float[][] rows) {
     observation.clear();
     for (float[] row : rows) {
       observation.put(row);
     }
     run();
-    return actions;
   }
 
   private void run() {

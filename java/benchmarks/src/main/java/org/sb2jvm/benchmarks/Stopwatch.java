@@ -1,25 +1,28 @@
 package org.sb2jvm.benchmarks;
 
-/** A quick timer, for where a JMH fork for each measurement would take hours. */
+/** Times passes over a model's observations. */
 final class Stopwatch {
-  private static final long SHORTEST_BURST_NANOS = 200_000;
-
   private Stopwatch() {}
 
-  /** Repeats a call for so long, and returns its time in the fastest burst, in microseconds. */
-  static double fastest(long nanos, Runnable call) {
-    long end = System.nanoTime() + nanos;
-    double best = Double.POSITIVE_INFINITY;
-    int calls = 1;
+  /** Repeats a pass for at least so long, and returns its mean time in microseconds. */
+  static double time(Runnable pass, long nanos) {
+    long start = System.nanoTime();
+    long elapsed;
+    int passes = 0;
     do {
-      long start = System.nanoTime();
-      for (int i = 0; i < calls; i++) {
-        call.run();
+      pass.run();
+      passes++;
+      elapsed = System.nanoTime() - start;
+    } while (elapsed < nanos);
+    return elapsed / 1e3 / passes;
+  }
+
+  /** Waits until the Java engine has changed to the kernels that it keeps. */
+  static void awaitKernels() throws InterruptedException {
+    for (Thread thread : Thread.getAllStackTraces().keySet()) {
+      if (thread.getName().equals("sb2jvm-warm-up")) {
+        thread.join();
       }
-      long burst = System.nanoTime() - start;
-      best = Math.min(best, burst / 1e3 / calls);
-      calls *= burst < SHORTEST_BURST_NANOS ? 2 : 1;
-    } while (System.nanoTime() < end);
-    return best;
+    }
   }
 }

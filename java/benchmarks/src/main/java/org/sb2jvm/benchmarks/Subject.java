@@ -3,33 +3,40 @@ package org.sb2jvm.benchmarks;
 import java.nio.file.Path;
 import org.sb2jvm.Engine;
 
-/** One way to run a policy. */
+/** One way to run a policy. A policy that takes a mask gets one that allows every choice. */
 interface Subject extends AutoCloseable {
-  /** The name of ONNX Runtime Java called directly; the other names are those of {@link Engine}. */
-  String PEER = "PEER";
-
-  /** Loads a folder that the driver wrote, for calls of so many rows. */
+  /**
+   * Loads a model's folder, for calls of so many rows.
+   *
+   * @param name {@code PEER} for ONNX Runtime Java called directly, {@code SAMPLING} for {@code
+   *     sampleAction}, {@code CLASS} for the generated class, or the name of an {@link Engine}
+   */
   static Subject open(String name, Path folder, int rows) {
-    Path file = folder.resolve(name.equals("TENSORFLOW") ? "savedmodel" : "policy.onnx");
-    if (name.equals(PEER)) {
-      return new Peer(file, rows);
+    switch (name) {
+      case "PEER":
+        return new Peer(folder.resolve("policy.onnx"), rows);
+      case "SAMPLING":
+        return new Library(folder.resolve("sampling.onnx"), Engine.JAVA, rows, true);
+      case "CLASS":
+        return new GeneratedClass(folder);
+      case "JAVA":
+        return new Library(folder.resolve("policy.onnx"), Engine.JAVA, rows, false);
+      case "ONNX_RUNTIME":
+        return new Library(folder.resolve("policy.onnx"), Engine.ONNX_RUNTIME, rows, false);
+      case "TENSORFLOW":
+        return new Library(folder.resolve("savedmodel"), Engine.TENSORFLOW, rows, false);
+      default:
+        throw new IllegalArgumentException("No subject is named " + name);
     }
-    // Not Engine.valueOf, whose reflection a cold start would count.
-    for (Engine engine : Engine.values()) {
-      if (engine.name().equals(name)) {
-        return new Library(file, engine);
-      }
-    }
-    throw new IllegalArgumentException("No subject is named " + name);
   }
 
   int observationSize();
 
-  /** Returns the action, in an array that the next call may reuse. */
-  float[] act(float[] observation);
+  /** Takes one step, and leaves the action in an array. */
+  void act(float[] observation);
 
-  /** Returns the actions, in arrays that the next call may reuse. */
-  float[][] act(float[][] observations);
+  /** Takes one step for each row. In a policy with state, each row is an agent. */
+  void act(float[][] observations);
 
   @Override
   void close();

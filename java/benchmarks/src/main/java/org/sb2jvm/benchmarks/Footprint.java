@@ -1,0 +1,71 @@
+package org.sb2jvm.benchmarks;
+
+import com.sun.management.ThreadMXBean;
+import java.io.IOException;
+import java.lang.management.ManagementFactory;
+import java.nio.file.Path;
+import java.util.stream.IntStream;
+import org.sb2jvm.Engine;
+import org.sb2jvm.Policy;
+import org.sb2jvm.PolicyRunner;
+
+/**
+ * Takes a model's folder. Prints the bytes that a warm call allocates, the bytes of one more
+ * runner, and how many times as many calls two threads make as one.
+ */
+public final class Footprint {
+  private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+  private static final int RUNNERS = 100;
+  private static final int ROUNDS = 7;
+  private static final long ROUND_NANOS = 100_000_000;
+
+  private Footprint() {}
+
+  public static void main(String[] args) throws IOException {
+    Path folder = Path.of(args[0]);
+    try (Policy policy = Policy.load(folder.resolve("policy.onnx"), Engine.JAVA)) {
+      float[][] observations = Observations.read(folder, policy.observationSpace().size());
+      double alone = 0;
+      double together = 0;
+      for (int round = 0; round < ROUNDS; round++) {
+        alone = Math.max(alone, rate(policy, observations, 1));
+        together = Math.max(together, rate(policy, observations, 2));
+      }
+      Runnable pass = newPass(policy, observations);
+      pass.run();
+      long call = allocatedBy(pass) / observations.length;
+      PolicyRunner[] runners = new PolicyRunner[RUNNERS];
+      long runner = allocatedBy(() -> fill(runners, policy)) / RUNNERS;
+      System.out.println(call + " " + runner + " " + together / alone);
+    }
+  }
+
+  private static double rate(Policy policy, float[][] observations, int threads) {
+    return IntStream.range(0, threads)
+        .parallel()
+        .mapToDouble(thread -> 1 / Stopwatch.time(newPass(policy, observations), ROUND_NANOS))
+        .sum();
+  }
+
+  private static Runnable newPass(Policy policy, float[][] observations) {
+    Subject subject = new Library(policy, 1, false);
+    return () -> {
+      for (float[] observation : observations) {
+        subject.act(observation);
+      }
+    };
+  }
+
+  private static void fill(PolicyRunner[] runners, Policy policy) {
+    for (int i = 0; i < runners.length; i++) {
+      runners[i] = policy.newRunner();
+    }
+  }
+
+  private static long allocatedBy(Runnable work) {
+
+    long before = THREADS.getCurrentThreadAllocatedBytes();
+    work.run();
+    return THREADS.getCurrentThreadAllocatedBytes() - before;
+  }
+}
