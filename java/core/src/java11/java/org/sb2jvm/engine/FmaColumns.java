@@ -18,9 +18,9 @@ final class FmaColumns {
   static void multiply(
       Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
     // The first lines hold the inputs of a pass, and the others the sums of each column.
-    int capacity = Math.min(product.rows.count(), MAX_ROWS);
+    int capacity = Math.max(FmaKernels.LONG, Math.min(product.rows.count(), MAX_ROWS));
     float[][] lines = scratch.lines(PASS + product.width + SIDE - 1, capacity);
-    int[] starts = scratch.places(capacity);
+    int[] starts = scratch.places(2 * capacity);
     int first = 0;
     for (int blocks = (count + MAX_ROWS - 1) / MAX_ROWS; blocks > 0; blocks--) {
       int length = (count - first) / blocks;
@@ -35,23 +35,25 @@ final class FmaColumns {
 
   private static void sum(
       Product product, float[] x, int[] starts, int length, float[][] lines, Scratch scratch) {
+    // A short block is computed as a long one, so that the JIT sees only long ones.
+    int computed = Math.max(length, FmaKernels.LONG);
     int columns = (product.width + SIDE - 1) / SIDE * SIDE;
     for (int column = 0; column < columns; column++) {
       float bias = column < product.width ? product.bias[column] : 0;
-      Arrays.fill(lines[PASS + column], 0, length, bias);
+      Arrays.fill(lines[PASS + column], 0, computed, bias);
     }
     int[] indices = scratch.indices(PASS);
     float[] factors = scratch.values(SIDE * PASS);
     float[] zeros = scratch.zeros(MAX_ROWS);
-    boolean together = starts[length - 1] - starts[0] == length - 1;
+    int runs = listRuns(starts, length);
     for (int input = 0; input < product.depth; input += PASS) {
       int count = Math.min(PASS, product.depth - input);
       for (int i = 0; i < count; i++) {
         indices[i] = i;
       }
-      if (together) {
+      if (runs * Rows.SHORT_RUN <= length) {
         for (int i = 0; i < count; i++) {
-          System.arraycopy(x, starts[0] + product.rows.offsets[input + i], lines[i], 0, length);
+          copyRuns(x, starts, length, product.rows.offsets[input + i], lines[i]);
         }
       } else {
         for (int i = 0; i < count; i += SIDE) {
@@ -60,8 +62,30 @@ final class FmaColumns {
       }
       for (int column = 0; column < columns; column += SIDE) {
         copyWeights(product, input, count, column, factors);
-        FmaBlock.add(lines, indices, factors, count, lines, PASS + column, zeros, length);
+        FmaBlock.add(lines, indices, factors, count, lines, PASS + column, zeros, computed);
       }
+    }
+  }
+
+  /**
+   * Finds the runs of rows whose starts follow one another, puts their lengths after the starts,
+   * and counts them.
+   */
+  private static int listRuns(int[] starts, int length) {
+    int runs = 0;
+    for (int i = 0; i < length; i++) {
+      if (i == 0 || starts[i] != starts[i - 1] + 1) {
+        starts[length + runs++] = 0;
+      }
+      starts[length + runs - 1]++;
+    }
+    return runs;
+  }
+
+  /** Copies one input of each row to a line. */
+  private static void copyRuns(float[] x, int[] starts, int length, int offset, float[] line) {
+    for (int i = 0, run = length; i < length; i += starts[run++]) {
+      System.arraycopy(x, starts[i] + offset, line, i, starts[run]);
     }
   }
 

@@ -32,7 +32,7 @@ class FmaKernels extends Kernels {
   /** Loops run along the longer side, but along the rows they cannot skip zeros. */
   private static boolean alongRows(int rows, int width, boolean sparse) {
     boolean skipsWell = sparse && (width < Product.NARROW || width >= FmaRow.USUAL);
-    return rows >= LONG && width < LONG && !skipsWell;
+    return 2 * rows >= Math.max(LONG, 3 * width) && width < LONG && !skipsWell;
   }
 
   @Override

@@ -14,7 +14,7 @@ final class FmaTiles {
     // The first lines hold the inputs, and the others the sums.
     float[][] lines = scratch.lines(2 * ROWS, Math.max(depth, width));
     for (int row = 0; row < ROWS; row++) {
-      product.rows.copy(x, chosen[first + row], 0, depth, lines[row], 0);
+      product.rows.copy(x, chosen[first + row], lines[row]);
     }
     int[] inputs = scratch.indices(depth);
     float[] factors = scratch.values(ROWS * depth);

@@ -63,7 +63,12 @@ final class Convolution {
     Tensor image = share(whole, 1, group, groups);
     int[] places = {image.shape[0], window.places[0], window.places[1]};
     int width = kernel.shape[0] / groups;
-    boolean planar = readsPlanes(image);
+    // With a stride of 1, a loop along the patches reads whole lines of each plane.
+    boolean byColumn =
+        window.strides[1] == 1
+            && schedule.kernels.prefersColumns(
+                Shapes.size(places), width, schedule.isSparse(image));
+    boolean planar = byColumn || image.positions == null && Arrays.equals(window.pads, new int[4]);
     int[] order = planar ? new int[] {0, 1, 2, 3} : new int[] {0, 2, 3, 1};
     int down = planar ? 2 : 1;
     int across = down + 1;
@@ -99,13 +104,9 @@ final class Convolution {
       reused =
           new Patches(window, source.size, source.shape[down], source.shape[across], pixelLength);
     }
-    return Product.plan(schedule, source, rows, matrix, share(biases, 0, group, groups), reused)
+    return Product.plan(
+            schedule, source, rows, matrix, share(biases, 0, group, groups), byColumn, reused)
         .reshape(Shapes.splice(places, 3, 3, width));
-  }
-
-  /** Tells whether to read the image with channels first: if it lies so and needs no padding. */
-  private boolean readsPlanes(Tensor image) {
-    return image.positions == null && Arrays.equals(window.pads, new int[4]);
   }
 
   /** Tells whether to keep the image and the results, so that the next call can reuse them. */

@@ -24,9 +24,9 @@ final class Copy extends Step {
       return schedule.absent(source.shape);
     }
     Tensor result = schedule.allocate(source.shape);
-    Tensor[] parts = {source};
-    int[] runs = runs(parts, 1, source.size / SHORTEST_MEAN_RUN);
-    schedule.add(runs == null ? new Pick(result, source) : new Copy(result, parts, runs));
+    int[] runs = longRuns(source);
+    schedule.add(
+        runs == null ? new Pick(result, source) : new Copy(result, new Tensor[] {source}, runs));
     if (schedule.isSparse(source)) {
       schedule.markSparse(result);
     }
@@ -46,8 +46,14 @@ final class Copy extends Step {
       length += part.shape[axis];
     }
     Tensor result = schedule.allocate(Shapes.with(across, axis, Shapes.saturate(length)));
-    int[] runs = runs(parts, Shapes.size(across, 0, axis), result.size);
-    schedule.add(new Copy(result, parts, runs));
+    Tensor[] sources = parts.clone();
+    for (int i = 0; i < parts.length; i++) {
+      if (parts[i].positions != null && longRuns(parts[i]) == null) {
+        sources[i] = inOrder(schedule, parts[i]);
+      }
+    }
+    int[] runs = runs(sources, Shapes.size(across, 0, axis), result.size);
+    schedule.add(new Copy(result, sources, runs));
     if (areSparse(schedule, parts)) {
       schedule.markSparse(result);
     }
@@ -61,6 +67,11 @@ final class Copy extends Step {
       }
     }
     return true;
+  }
+
+  /** Returns a tensor's runs, or null if they are too short to be worth copying as runs. */
+  private static int[] longRuns(Tensor source) {
+    return runs(new Tensor[] {source}, 1, Math.max(1, source.size / SHORTEST_MEAN_RUN));
   }
 
   /** Takes a block from each part in turn, or gives null if that needs more than so many runs. */

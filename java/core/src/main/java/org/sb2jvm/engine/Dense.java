@@ -35,15 +35,14 @@ final class Dense {
       schedule.weights.matrices.put(key, matrix);
     }
     int count = x.size / depth;
-    boolean inColumns =
-        schedule.kernels.prefersColumns(count, matrix.width, schedule.isSparse(x))
-            && liesInColumns(x, count, depth);
+    boolean byColumn = schedule.kernels.prefersColumns(count, matrix.width, schedule.isSparse(x));
+    boolean inColumns = byColumn && liesInColumns(x, count, depth);
     Rows rows =
         inColumns
             ? new Rows(Shapes.range(count), Shapes.multiples(depth, count), 1)
             : new Rows(Shapes.multiples(count, depth), new int[1], depth);
     Tensor source = inColumns ? x : Copy.inOrder(schedule, x);
-    return Product.plan(schedule, source, rows, matrix, bias, null)
+    return Product.plan(schedule, source, rows, matrix, bias, byColumn, null)
         .reshape(Shapes.with(x.shape, last, matrix.width));
   }
 

@@ -51,7 +51,7 @@ class Kernels {
   final void multiplyOne(Product product, float[] x, int row, float[] out, Scratch scratch) {
     float[] values = scratch.values(product.depth);
     float[] sums = scratch.sums(product.width);
-    product.rows.copy(x, row, 0, product.depth, values, 0);
+    product.rows.copy(x, row, values);
     multiplyRow(product, values, sums, scratch);
     product.store(sums, 0, row, out);
   }

@@ -4,17 +4,18 @@ import java.util.Arrays;
 
 /** Multiplies two stacks of matrices that both vary, as attention does. */
 final class MatMul extends Step {
+  private static final int STRIP = 8;
+
   private final int matrices;
   private final int rows;
   private final int depth;
   private final int columns;
 
-  /** Takes {@code b} transposed, so that each result is a dot product of two runs. */
   private MatMul(Tensor output, Tensor a, Tensor b) {
     super(output, a, b);
     this.rows = a.shape[a.rank() - 2];
     this.depth = a.shape[a.rank() - 1];
-    this.columns = b.shape[b.rank() - 2];
+    this.columns = b.shape[b.rank() - 1];
     this.matrices = output.size / (rows * columns);
   }
 
@@ -54,7 +55,6 @@ final class MatMul extends Step {
     int end = stack.length;
     Tensor left = Views.expand(schedule, a, Shapes.splice(stack, end, end, rows, depth));
     Tensor right = Views.expand(schedule, b, Shapes.splice(stack, end, end, depth, columns));
-    right = Views.transpose(schedule, right.reshape(Shapes.size(stack), depth, columns), 0, 2, 1);
     Tensor result = schedule.allocate(Shapes.splice(stack, end, end, rows, columns));
     schedule.budget.spend(result.size, depth);
     schedule.add(new MatMul(result, Copy.inOrder(schedule, left), Copy.inOrder(schedule, right)));
@@ -68,18 +68,45 @@ final class MatMul extends Step {
     float[] b = frame.buffers[inputs[1]];
     float[] out = frame.buffers[output];
     for (int row = 0; row < matrices * rows; row++) {
-      int firstColumn = row / rows * columns;
-      for (int column = 0; column < columns; column++) {
-        out[row * columns + column] = dot(a, row * depth, b, (firstColumn + column) * depth);
+      int matrix = row / rows * depth * columns;
+      // The last strip may spill into the next row, which is written later.
+      for (int column = 0; column < columns; column += STRIP) {
+        strip(a, row * depth, b, matrix + column, out, row * columns + column);
       }
     }
   }
 
-  private float dot(float[] a, int startA, float[] b, int startB) {
-    float sum = 0;
+  /**
+   * Computes eight sums at once, because each addition to a single sum waits for the one before.
+   */
+  private void strip(float[] a, int startA, float[] b, int startB, float[] out, int target) {
+    float sum0 = 0;
+    float sum1 = 0;
+    float sum2 = 0;
+    float sum3 = 0;
+    float sum4 = 0;
+    float sum5 = 0;
+    float sum6 = 0;
+    float sum7 = 0;
     for (int k = 0; k < depth; k++) {
-      sum += a[startA + k] * b[startB + k];
+      float value = a[startA + k];
+      int at = startB + k * columns;
+      sum0 += value * b[at];
+      sum1 += value * b[at + 1];
+      sum2 += value * b[at + 2];
+      sum3 += value * b[at + 3];
+      sum4 += value * b[at + 4];
+      sum5 += value * b[at + 5];
+      sum6 += value * b[at + 6];
+      sum7 += value * b[at + 7];
     }
-    return sum;
+    out[target] = sum0;
+    out[target + 1] = sum1;
+    out[target + 2] = sum2;
+    out[target + 3] = sum3;
+    out[target + 4] = sum4;
+    out[target + 5] = sum5;
+    out[target + 6] = sum6;
+    out[target + 7] = sum7;
   }
 }

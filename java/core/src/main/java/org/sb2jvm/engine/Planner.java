@@ -82,7 +82,9 @@ final class Planner {
   /** Counts a node's numbers, and forgets the inputs that no later node reads. */
   private void account(Node node) {
     long numbers = tensors.get(node.outputs.get(0)).size;
-    for (String name : node.inputs) {
+    // These two read only the numbers that they give.
+    boolean selects = node.operator.equals("Slice") || node.operator.equals("Gather");
+    for (String name : node.inputs.subList(selects ? 1 : 0, node.inputs.size())) {
       if (tensors.containsKey(name)) {
         numbers += tensors.get(name).size;
       } else if (file.initializer(name) != null) {

@@ -2,7 +2,11 @@ package org.sb2jvm.engine;
 
 import java.util.Arrays;
 
-/** MaxPool and AveragePool, computed with channels last. */
+/**
+ * MaxPool and AveragePool. Each line of the result combines whole lines of the image, first down
+ * and then across, in loops that the JIT vectorises. An image whose channels come first counts as
+ * many images of one channel.
+ */
 final class Pool extends Step {
   private final Window window;
   private final boolean average;
@@ -47,45 +51,98 @@ final class Pool extends Step {
         throw node.unsupported("pads");
       }
     }
-    Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, image, 0, 2, 3, 1));
+    int[] shape = image.shape;
+    boolean planar = image.positions == null;
+    Tensor source =
+        planar
+            ? image.reshape(shape[0] * shape[1], shape[2], shape[3], 1)
+            : Copy.inOrder(schedule, Views.transpose(schedule, image, 0, 2, 3, 1));
     Tensor result = schedule.allocate(Shapes.splice(source.shape, 1, 3, window.places));
     schedule.budget.spend(result.size, Shapes.size(window.size));
+    schedule.budget.expect(((long) shape[3] + window.pads[1] + window.pads[3]) * source.shape[3]);
     schedule.add(new Pool(result, source, window, node));
-    return Views.transpose(schedule, result, 0, 3, 1, 2);
+    if (schedule.isSparse(image)) {
+      schedule.markSparse(result);
+    }
+    return planar
+        ? result.reshape(Shapes.splice(shape, 2, 4, window.places))
+        : Views.transpose(schedule, result, 0, 3, 1, 2);
   }
 
   @Override
   void run(Frame frame) {
     float[] x = frame.buffers[inputs[0]];
     float[] out = frame.buffers[output];
+    int length = (window.pads[1] + width + window.pads[3]) * channels;
+    float[][] lines = frame.scratch.lines(3, length);
     int target = 0;
     for (int image = 0; image < images; image++) {
       for (int down = 0; down < window.places[0]; down++) {
-        for (int across = 0; across < window.places[1]; across++) {
-          int top = down * window.strides[0] - window.pads[0];
-          int left = across * window.strides[1] - window.pads[1];
-          pool(x, image, top, left, out, target);
-          target += channels;
-        }
+        int top = down * window.strides[0] - window.pads[0];
+        int first = Math.max(top, 0);
+        int count = Math.min(top + window.size[0], height) - first;
+        combineDown(x, image * height + first, count, lines[0], lines[1], length);
+        combineAcross(lines[0], lines[1], lines[2], length);
+        pick(lines[2], count, out, target);
+        target += window.places[1] * channels;
       }
     }
   }
 
-  private void pool(float[] x, int image, int top, int left, float[] out, int target) {
-    Arrays.fill(out, target, target + channels, average ? 0 : Float.NEGATIVE_INFINITY);
-    int pixels = 0;
-    for (int row = Math.max(top, 0); row < Math.min(top + window.size[0], height); row++) {
-      for (int col = Math.max(left, 0); col < Math.min(left + window.size[1], width); col++) {
-        int pixel = ((image * height + row) * width + col) * channels;
-        for (int c = 0; c < channels; c++) {
-          float held = out[target + c];
-          out[target + c] = average ? held + x[pixel + c] : Math.max(held, x[pixel + c]);
-        }
-        pixels++;
+  /** Combines so many lines of the image into one that is padded on both sides. */
+  private void combineDown(
+      float[] x, int first, int count, float[] down, float[] spare, int length) {
+    int size = width * channels;
+    int left = window.pads[1] * channels;
+    System.arraycopy(x, first * size, down, left, size);
+    for (int line = first + 1; line < first + count; line++) {
+      System.arraycopy(x, line * size, spare, left, size);
+      combine(down, spare, left + size);
+    }
+    float neutral = average ? 0 : Float.NEGATIVE_INFINITY;
+    Arrays.fill(down, 0, left, neutral);
+    Arrays.fill(down, left + size, length, neutral);
+  }
+
+  /** Combines the window that starts at each pixel, whatever the stride. */
+  private void combineAcross(float[] down, float[] spare, float[] across, int length) {
+    int size = length - (window.size[1] - 1) * channels;
+    System.arraycopy(down, 0, across, 0, size);
+    for (int pixel = 1; pixel < window.size[1]; pixel++) {
+      System.arraycopy(down, pixel * channels, spare, 0, size);
+      combine(across, spare, size);
+    }
+  }
+
+  private void combine(float[] held, float[] next, int size) {
+    if (average) {
+      for (int i = 0; i < size; i++) {
+        held[i] += next[i];
+      }
+    } else {
+      for (int i = 0; i < size; i++) {
+        held[i] = Math.max(held[i], next[i]);
       }
     }
-    for (int c = 0; average && c < channels; c++) {
-      out[target + c] /= countPads ? window.size[0] * window.size[1] : pixels;
+  }
+
+  /** Copies the windows that the stride visits, each of which covers so many lines. */
+  private void pick(float[] across, int lines, float[] out, int target) {
+    for (int place = 0; place < window.places[1]; place++) {
+      int start = place * window.strides[1];
+      int at = target + place * channels;
+      if (channels == 1) {
+        out[at] = across[start];
+      } else {
+        System.arraycopy(across, start * channels, out, at, channels);
+      }
+      if (average) {
+        int left = start - window.pads[1];
+        int pixels = lines * (Math.min(left + window.size[1], width) - Math.max(left, 0));
+        for (int i = at; i < at + channels; i++) {
+          out[i] /= countPads ? window.size[0] * window.size[1] : pixels;
+        }
+      }
     }
   }
 }

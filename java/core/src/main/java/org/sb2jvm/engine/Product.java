@@ -45,7 +45,13 @@ final class Product extends Step {
 
   /** Takes the patches of a convolution that reuses its last results, or else null. */
   private Product(
-      Schedule schedule, Tensor x, Rows rows, Matrix matrix, float[] bias, Patches patches) {
+      Schedule schedule,
+      Tensor x,
+      Rows rows,
+      Matrix matrix,
+      float[] bias,
+      boolean byColumn,
+      Patches patches) {
     super(schedule.allocate(rows.count(), matrix.width), x);
     this.input = x;
     this.rows = rows;
@@ -54,7 +60,7 @@ final class Product extends Step {
     this.matrix = matrix;
     this.bias = bias;
     this.sparse = schedule.isSparse(x) && matrix.finite;
-    this.byColumn = schedule.kernels.prefersColumns(rows.count(), width, sparse);
+    this.byColumn = byColumn;
     this.singleRow = rows.count() == 1 && rows.runs.length == 1;
     this.paired = singleRow && width < NARROW;
     this.relu = false;
@@ -86,14 +92,20 @@ final class Product extends Step {
 
   /** Multiplies the given rows of {@code x}, and returns the results as rows by width. */
   static Tensor plan(
-      Schedule schedule, Tensor x, Rows rows, Matrix matrix, Tensor bias, Patches patches) {
+      Schedule schedule,
+      Tensor x,
+      Rows rows,
+      Matrix matrix,
+      Tensor bias,
+      boolean byColumn,
+      Patches patches) {
     schedule.budget.spend(rows.count(), (long) matrix.rows.length * matrix.width);
     float[] biases = schedule.values(Views.expand(schedule, bias, 1, matrix.width)).clone();
     for (int i = 0; i < biases.length; i++) {
       // A sum that starts at -0 would tell a skipped zero from an added one.
       biases[i] += 0f;
     }
-    Product product = new Product(schedule, x, rows, matrix, biases, patches);
+    Product product = new Product(schedule, x, rows, matrix, biases, byColumn, patches);
     schedule.add(product);
     if (!product.byColumn) {
       return new Tensor(product.output, new int[] {rows.count(), matrix.width}, null);

@@ -38,8 +38,9 @@ public final class Program {
    *
    * <p>The limits are for one row. Over all operators, the sizes of the inputs and the outputs may
    * add up to 2<sup>26</sup>, and one more for each byte of the file; the input of a convolution
-   * counts with its padding, and those of a MatMul after broadcasting. Products and pools may take
-   * 2<sup>34</sup> operations. A tensor has at most 16 dimensions and is not empty.
+   * counts with its padding, and those of a MatMul after broadcasting; the tensor that a Slice or
+   * Gather selects from does not count. Products and pools may take 2<sup>34</sup> operations. A
+   * tensor has at most 16 dimensions and is not empty.
    *
    * @param file the model
    * @param inputs the inputs that callers will give; the graph's other inputs are zeros

@@ -113,11 +113,14 @@ final class Reduction extends Step {
   }
 
   private double sum(float[] x, int start) {
-    double sum = 0;
-    for (int i = start; i < start + length; i++) {
-      sum += x[i];
+    // Two sums, because each addition to one sum waits for the one before.
+    double even = length % 2 == 0 ? 0 : x[start + length - 1];
+    double odd = 0;
+    for (int i = start + 1; i < start + length; i += 2) {
+      even += x[i - 1];
+      odd += x[i];
     }
-    return sum;
+    return even + odd;
   }
 
   /** Returns the position of a NaN, or else of the first of the largest numbers. */
@@ -133,7 +136,11 @@ final class Reduction extends Step {
   }
 
   private void normalize(float[] x, float[] out, int start) {
-    float largest = x[largest(x, start)];
+    // Without a branch, which would often be mispredicted.
+    float largest = Float.NEGATIVE_INFINITY;
+    for (int i = start; i < start + length; i++) {
+      largest = Math.max(largest, x[i]);
+    }
     for (int i = start; i < start + length; i++) {
       out[i] = (float) Math.exp(x[i] - largest);
     }

@@ -33,20 +33,16 @@ final class Rows {
     return starts.length;
   }
 
-  /** Copies a row's numbers from index {@code from} up to {@code to}, to an array at an index. */
-  void copy(float[] x, int row, int from, int to, float[] values, int first) {
+  /** Copies a row's numbers, in order, to the start of an array. */
+  void copy(float[] x, int row, float[] values) {
     int start = starts[row];
-    if (runs.length == 1) {
-      System.arraycopy(x, start + from, values, first, to - from);
-    } else if (runLength < SHORT_RUN) {
-      for (int k = from; k < to; k++) {
-        values[first + k - from] = x[start + offsets[k]];
+    if (runLength < SHORT_RUN) {
+      for (int k = 0; k < offsets.length; k++) {
+        values[k] = x[start + offsets[k]];
       }
     } else {
-      int runEnd = from == 0 ? runLength : from - from % runLength + runLength;
-      for (int k = from; k < to; k = runEnd, runEnd += runLength) {
-        int length = Math.min(runEnd, to) - k;
-        System.arraycopy(x, start + offsets[k], values, first + k - from, length);
+      for (int run = 0; run < runs.length; run++) {
+        System.arraycopy(x, start + runs[run], values, run * runLength, runLength);
       }
     }
   }

@@ -110,6 +110,13 @@ final class Unary extends Step {
       case Clip:
         kernels.clip(x, first, second, out, size);
         break;
+      case Erf:
+        Activations.erf(x, out, size, frame);
+        break;
+      case Elu:
+      case Selu:
+        Activations.elu(x, first, second, out, size, frame);
+        break;
       case LeakyRelu:
         // Without a branch, which would be mispredicted half the time.
         for (int i = 0; i < size; i++) {
@@ -139,15 +146,10 @@ final class Unary extends Step {
         return Math.log(x);
       case Sqrt:
         return Math.sqrt(x);
-      case Erf:
-        return erf(x);
       case Sin:
         return Math.sin(x);
       case Cos:
         return Math.cos(x);
-      case Elu:
-      case Selu:
-        return second * (x < 0 ? first * (Math.exp(x) - 1) : x);
       case Softplus:
         return Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
       case Softsign:
@@ -155,13 +157,5 @@ final class Unary extends Step {
       default:
         throw new AssertionError(function);
     }
-  }
-
-  /** Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7. */
-  private static double erf(double x) {
-    double t = 1 / (1 + 0.3275911 * Math.abs(x));
-    double series =
-        (((1.061405429 * t - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t + 0.254829592;
-    return Math.signum(x) * (1 - series * t * Math.exp(-x * x));
   }
 }

@@ -20,12 +20,10 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
-    int done = 0;
     // A tile costs as much when it is not full, so the last rows may be quicker one by one.
-    int most = VectorRow.reads(product.matrix) ? 2 : 0;
-    for (; count - done > most; done += VectorTiles.ROWS) {
-      VectorTiles.multiply(product, x, chosen, done, count - 1, out, scratch);
-    }
+    int rest = count % VectorTiles.ROWS;
+    int done = rest <= 2 && VectorRow.reads(product.matrix) ? count - rest : count;
+    VectorTiles.multiply(product, x, chosen, done, out, scratch);
     for (; done < count; done++) {
       multiplyOne(product, x, chosen[done], out, scratch);
     }

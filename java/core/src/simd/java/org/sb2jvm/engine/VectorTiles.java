@@ -21,37 +21,72 @@ final class VectorTiles {
   /** The most inputs of a row that are copied and multiplied at a time. */
   static final int BLOCK = 576;
 
+  /** The distance between the copies of two rows, which leaves room for a last whole vector. */
+  static final int LINE = BLOCK + 16;
+
+  /** After a tile that has too few zeros, so many tiles do not look for any. */
+  private static final int BLIND_TILES = 3;
+
   /** Every row starts from the one array of biases. */
   private static final int[] BIAS_ORIGINS = new int[ROWS];
 
   private VectorTiles() {}
 
-  /**
-   * Computes the chosen rows from index {@code first}, apart from any relu. The row at index {@code
-   * last} repeats to fill the tile.
-   */
+  /** Computes the first {@code count} of the chosen rows, apart from any relu. */
   static void multiply(
-      Product product, float[] x, int[] chosen, int first, int last, float[] out, Scratch scratch) {
+      Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
     int end = (product.width + LANES - 1) & -LANES;
     // A row that ends inside a vector goes through scratch, or it would spill into the next.
     boolean direct = end == product.width;
     float[] sums = direct ? out : scratch.sums(ROWS * end);
-    float[] values = scratch.values((ROWS + 1) * BLOCK);
+    float[] values = scratch.values((ROWS + 1) * LINE);
     int[] listed = scratch.indices(BLOCK);
-    int[] targets = scratch.places(ROWS);
-    for (int from = 0; from < product.depth; from += BLOCK) {
-      int to = Math.min(from + BLOCK, product.depth);
+    // Where each row is written, and then where each is read.
+    int[] places = scratch.places(2 * ROWS);
+    int blind = 0;
+    for (int first = 0; first < count; first += ROWS) {
       for (int i = 0; i < ROWS; i++) {
-        int row = chosen[Math.min(first + i, last)];
-        targets[i] = (direct ? row : i) * end;
-        product.rows.copy(x, row, from, to, values, i * BLOCK);
+        // The last row repeats, to fill the last tile.
+        int row = chosen[Math.min(first + i, count - 1)];
+        places[i] = (direct ? row : i) * end;
+        places[ROWS + i] = product.rows.starts[row];
       }
-      int count = product.sparse ? dropZeros(product, values, to - from, listed) : to - from;
-      int[] offsets = count < to - from ? listed : product.everyOffset;
-      multiplyBlock(product, from, offsets, count, values, sums, targets);
+      for (int from = 0; from < product.depth; from += BLOCK) {
+        int size = Math.min(BLOCK, product.depth - from);
+        copyRows(product.rows, x, places, from, size, values);
+        int needed = size;
+        if (product.sparse && blind-- == 0) {
+          needed = dropZeros(product, values, size, listed);
+          blind = needed == size ? BLIND_TILES : 0;
+        }
+        int[] offsets = needed < size ? listed : product.everyOffset;
+        multiplyBlock(product, from, offsets, needed, values, sums, places);
+      }
+      for (int i = 0; !direct && i < ROWS && first + i < count; i++) {
+        product.store(sums, i * end, chosen[first + i], out);
+      }
     }
-    for (int i = 0; !direct && i < ROWS && first + i <= last; i++) {
-      product.store(sums, i * end, chosen[first + i], out);
+  }
+
+  private static void copyRows(
+      Rows rows, float[] x, int[] places, int from, int size, float[] values) {
+    int runEnd = from == 0 ? rows.runLength : rows.runLength - from % rows.runLength;
+    for (int done = 0; done < size; done = runEnd, runEnd += rows.runLength) {
+      copyRun(x, places, rows.offsets[from + done], values, done, Math.min(runEnd, size) - done);
+    }
+  }
+
+  /** Copies a run of each row in whole vectors. The next run writes over any surplus. */
+  static void copyRun(float[] x, int[] places, int offset, float[] values, int first, int count) {
+    if (count == IDLE) {
+      return;
+    }
+    for (int k = 0; k < count; k += LANES) {
+      fromArray(SPECIES, x, places[ROWS] + offset + k).intoArray(values, first + k);
+      fromArray(SPECIES, x, places[ROWS + 1] + offset + k).intoArray(values, first + k + LINE);
+      fromArray(SPECIES, x, places[ROWS + 2] + offset + k).intoArray(values, first + k + 2 * LINE);
+      fromArray(SPECIES, x, places[ROWS + 3] + offset + k).intoArray(values, first + k + 3 * LINE);
+      fromArray(SPECIES, x, places[ROWS + 4] + offset + k).intoArray(values, first + k + 4 * LINE);
     }
   }
 
@@ -64,10 +99,11 @@ final class VectorTiles {
     int needed = 0;
     for (int k = 0; k < count; k++) {
       offsets[needed] = k;
-      needed += Rows.isNonZero(values[ROWS * BLOCK + k]);
+      needed += Rows.isNonZero(values[ROWS * LINE + k]);
     }
-    // Moving an input costs about as much as multiplying it by two vectors.
-    if ((long) (count - needed) * product.width <= 2L * LANES * needed) {
+    // Moving an input costs about as much as one turn of a tile's loop.
+    int tiles = (product.width + 2 * LANES - 1) / (2 * LANES);
+    if ((long) (count - needed) * tiles <= needed) {
       return count;
     }
     int stride = product.matrix.stride;
@@ -75,10 +111,10 @@ final class VectorTiles {
       int k = offsets[i];
       offsets[i] = k * stride;
       values[i] = values[k];
-      values[i + BLOCK] = values[k + BLOCK];
-      values[i + 2 * BLOCK] = values[k + 2 * BLOCK];
-      values[i + 3 * BLOCK] = values[k + 3 * BLOCK];
-      values[i + 4 * BLOCK] = values[k + 4 * BLOCK];
+      values[i + LINE] = values[k + LINE];
+      values[i + 2 * LINE] = values[k + 2 * LINE];
+      values[i + 3 * LINE] = values[k + 3 * LINE];
+      values[i + 4 * LINE] = values[k + 4 * LINE];
     }
     return needed;
   }
@@ -89,10 +125,9 @@ final class VectorTiles {
       return;
     }
     for (int k = 0; k < count; k += LANES) {
-      FloatVector a = fromArray(SPECIES, x, k).add(fromArray(SPECIES, x, k + BLOCK));
-      FloatVector b =
-          fromArray(SPECIES, x, k + 2 * BLOCK).add(fromArray(SPECIES, x, k + 3 * BLOCK));
-      a.add(b).add(fromArray(SPECIES, x, k + 4 * BLOCK)).intoArray(x, k + ROWS * BLOCK);
+      FloatVector a = fromArray(SPECIES, x, k).add(fromArray(SPECIES, x, k + LINE));
+      FloatVector b = fromArray(SPECIES, x, k + 2 * LINE).add(fromArray(SPECIES, x, k + 3 * LINE));
+      a.add(b).add(fromArray(SPECIES, x, k + 4 * LINE)).intoArray(x, k + ROWS * LINE);
     }
   }
 
@@ -150,16 +185,16 @@ final class VectorTiles {
       FloatVector value = broadcast(SPECIES, x[i]);
       left0 = value.fma(left, left0);
       right0 = value.fma(right, right0);
-      value = broadcast(SPECIES, x[i + BLOCK]);
+      value = broadcast(SPECIES, x[i + LINE]);
       left1 = value.fma(left, left1);
       right1 = value.fma(right, right1);
-      value = broadcast(SPECIES, x[i + 2 * BLOCK]);
+      value = broadcast(SPECIES, x[i + 2 * LINE]);
       left2 = value.fma(left, left2);
       right2 = value.fma(right, right2);
-      value = broadcast(SPECIES, x[i + 3 * BLOCK]);
+      value = broadcast(SPECIES, x[i + 3 * LINE]);
       left3 = value.fma(left, left3);
       right3 = value.fma(right, right3);
-      value = broadcast(SPECIES, x[i + 4 * BLOCK]);
+      value = broadcast(SPECIES, x[i + 4 * LINE]);
       left4 = value.fma(left, left4);
       right4 = value.fma(right, right4);
     }
@@ -200,13 +235,13 @@ final class VectorTiles {
       FloatVector left = fromArray(SPECIES, weights, at);
       FloatVector value = broadcast(SPECIES, x[i]);
       left0 = value.fma(left, left0);
-      value = broadcast(SPECIES, x[i + BLOCK]);
+      value = broadcast(SPECIES, x[i + LINE]);
       left1 = value.fma(left, left1);
-      value = broadcast(SPECIES, x[i + 2 * BLOCK]);
+      value = broadcast(SPECIES, x[i + 2 * LINE]);
       left2 = value.fma(left, left2);
-      value = broadcast(SPECIES, x[i + 3 * BLOCK]);
+      value = broadcast(SPECIES, x[i + 3 * LINE]);
       left3 = value.fma(left, left3);
-      value = broadcast(SPECIES, x[i + 4 * BLOCK]);
+      value = broadcast(SPECIES, x[i + 4 * LINE]);
       left4 = value.fma(left, left4);
     }
     left0.intoArray(out, targets[0] + column);

@@ -103,10 +103,10 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
   private static List<Consumer<int[]>> loops() {
     Kernels kernels = new VectorKernels();
     int lanes = VectorKernels.LANES;
-    float[] x = new float[(VectorTiles.ROWS + 1) * VectorTiles.BLOCK];
+    float[] x = new float[(VectorTiles.ROWS + 1) * VectorTiles.LINE];
     float[] out = new float[x.length];
     int[] inputs = Shapes.range(TURNS + 1);
-    int[] places = new int[VectorTiles.ROWS];
+    int[] places = new int[2 * VectorTiles.ROWS];
     return List.of(
         calls -> {
           for (int turns : calls) {
@@ -131,6 +131,11 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
         calls -> {
           for (int turns : calls) {
             VectorTiles.halfTile(x, 0, inputs, turns, x, x, places, out, places, 0);
+          }
+        },
+        calls -> {
+          for (int turns : calls) {
+            VectorTiles.copyRun(x, places, 0, out, 0, size(turns));
           }
         },
         calls -> {

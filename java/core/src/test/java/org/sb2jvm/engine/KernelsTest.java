@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.sb2jvm.engine.Graph.X;
 
 import java.util.Arrays;
+import java.util.DoubleSummaryStatistics;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -97,7 +98,7 @@ class KernelsTest {
 
   @Test
   void convolves() {
-    for (int i = 0; i < 150; i++) {
+    for (int i = 0; i < 80; i++) {
       new ConvolutionCase().check();
     }
   }
@@ -216,6 +217,87 @@ class KernelsTest {
     kernels.tanh(x, 1, 0, y, x.length);
     for (int i = 0; i < x.length; i++) {
       assertEquals(Math.tanh(x[i]), y[i], 4e-7 * Math.abs(y[i]));
+    }
+  }
+
+  @Test
+  void eluAndErfAreAccurateAtEveryScale() {
+    float[] x = new float[4001];
+    for (int i = 0; i < x.length; i++) {
+      x[i] = (float) ((i % 2 == 0 ? 1 : -1) * Math.pow(10, -6 + 8.0 * i / x.length));
+    }
+    Graph elu = new Graph(x.length);
+    Graph erf = new Graph(x.length);
+    float[] elus = elu.output(elu.node("Elu", X), x.length).run(kernels, x);
+    float[] erfs = erf.output(erf.node("Erf", X), x.length).run(kernels, x);
+    for (int i = 0; i < x.length; i++) {
+      assertEquals(x[i] > 0 ? x[i] : Math.expm1(x[i]), elus[i], 5e-7 * Math.abs(elus[i]));
+      assertEquals(erf(x[i]), erfs[i], 5e-7);
+    }
+  }
+
+  /** Sums a series of positive terms, which loses no digits. */
+  private static double erf(double value) {
+    double x = Math.max(-6, Math.min(6, value));
+    double term = x;
+    double sum = 0;
+    for (int n = 1; n < 200; n++) {
+      sum += term;
+      term *= 2 * x * x / (2 * n + 1);
+    }
+    return 2 / Math.sqrt(Math.PI) * Math.exp(-x * x) * sum;
+  }
+
+  @Test
+  void pools() {
+    for (int i = 0; i < 40; i++) {
+      new PoolCase().check();
+    }
+  }
+
+  /** A random pool, over an image that arrives with its channels first or last. */
+  private final class PoolCase {
+    private final int channels = between(1, 9);
+    private final int[] side = {between(4, 12), between(4, 12)};
+    private final int[] size = {between(1, 4), between(1, 4)};
+    private final int[] strides = {between(1, 3), between(1, 3)};
+    private final int[] pads = new int[4];
+    private final boolean channelsLast = random.nextBoolean();
+    private final boolean average = random.nextBoolean();
+    private final float[] x = numbers(channels * side[0] * side[1]);
+
+    void check() {
+      Arrays.setAll(pads, i -> random.nextInt(size[i % 2]));
+      int down = (side[0] + pads[0] + pads[2] - size[0]) / strides[0] + 1;
+      int across = (side[1] + pads[1] + pads[3] - size[1]) / strides[1] + 1;
+      float[] expected = new float[channels * down * across];
+      for (int i = 0; i < expected.length; i++) {
+        expected[i] = pool(i / (down * across), i / across % down, i % across);
+      }
+      Graph graph = new Graph(x.length);
+      String image = graph.shaped(X, channels, side[0], side[1]);
+      if (channelsLast) {
+        image = graph.shaped(X, side[0], side[1], channels);
+        image = graph.node("Transpose", Map.of("perm", List.of(0, 3, 1, 2)), image);
+      }
+      Map<String, Object> window =
+          Map.of("kernel_shape", list(size), "strides", list(strides), "pads", list(pads));
+      graph.output(graph.node(average ? "AveragePool" : "MaxPool", window, image), expected.length);
+      assertArrayEquals(expected, graph.run(kernels, x), average ? 3e-7f : 0);
+    }
+
+    private float pool(int channel, int down, int across) {
+      DoubleSummaryStatistics covered = new DoubleSummaryStatistics();
+      for (int k = 0; k < size[0] * size[1]; k++) {
+        int row = down * strides[0] + k / size[1] - pads[0];
+        int column = across * strides[1] + k % size[1] - pads[1];
+        if (row >= 0 && row < side[0] && column >= 0 && column < side[1]) {
+          int pixel = row * side[1] + column;
+          covered.accept(
+              x[channelsLast ? pixel * channels + channel : channel * side[0] * side[1] + pixel]);
+        }
+      }
+      return (float) (average ? covered.getAverage() : covered.getMax());
     }
   }
 

@@ -8,6 +8,7 @@ import static org.sb2jvm.engine.Graph.X;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.function.Function;
 import org.junit.jupiter.api.Test;
 
@@ -86,6 +87,17 @@ class ProgramTest {
     new Graph(widest).output(X, widest).plan(KernelChoice.BEST);
     Graph wider = new Graph(widest + 1).output(X, widest + 1);
     assertThrows(UnsupportedModelException.class, () -> wider.plan(KernelChoice.BEST));
+  }
+
+  @Test
+  void takesTenThousandFieldsOfOneObservation() {
+    Graph graph = new Graph(10_000);
+    String axis = graph.ints(1);
+    String[] fields = new String[10_000];
+    Arrays.setAll(fields, i -> graph.node("Slice", X, graph.ints(i), graph.ints(i + 1), axis));
+    graph.output(graph.node("Concat", Map.of("axis", 1), fields), 10_000);
+    float[] x = Graph.numbers(new Random(0), 10_000, 1);
+    assertArrayEquals(x, graph.run(KernelChoice.BEST, x));
   }
 
   private static String doubled(Graph graph, int times) {
