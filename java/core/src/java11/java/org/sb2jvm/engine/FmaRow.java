@@ -23,10 +23,6 @@ final class FmaRow {
     if (product.width >= Product.NARROW && product.matrix.stride == 0) {
       System.arraycopy(product.bias, 0, out, 0, product.width);
       add(product.matrix.rows, x, inputs, count, out, product.width);
-    } else if (product.paired) {
-      for (int column = 0; column < product.width; column += STRIP) {
-        pairedStrip(product, x, inputs, count, out, column);
-      }
     } else {
       for (int column = 0; column < product.width; column += STRIP) {
         strip(product, x, inputs, count, out, column);
@@ -136,42 +132,5 @@ final class FmaRow {
     out[column + 1] = b;
     out[column + 2] = c;
     out[column + 3] = d;
-  }
-
-  private static void pairedStrip(
-      Product product, float[] x, int[] inputs, int count, float[] out, int column) {
-    float[][] weights = product.matrix.rows;
-    int stride = product.matrix.stride;
-    int start = product.matrix.start(column);
-    float a = product.bias[column];
-    float b = product.bias[column + 1];
-    float c = product.bias[column + 2];
-    float d = product.bias[column + 3];
-    float e = 0;
-    float f = 0;
-    float g = 0;
-    float h = 0;
-    for (int i = 0; i < count; i += 2) {
-      float value = x[inputs[i]];
-      float[] row = weights[inputs[i]];
-      int at = inputs[i] * stride + start;
-      a = fma(value, row[at], a);
-      b = fma(value, row[at + 1], b);
-      c = fma(value, row[at + 2], c);
-      d = fma(value, row[at + 3], d);
-      if (i + 1 < count) {
-        value = x[inputs[i + 1]];
-        row = weights[inputs[i + 1]];
-        at = inputs[i + 1] * stride + start;
-        e = fma(value, row[at], e);
-        f = fma(value, row[at + 1], f);
-        g = fma(value, row[at + 2], g);
-        h = fma(value, row[at + 3], h);
-      }
-    }
-    out[column] = a + e;
-    out[column + 1] = b + f;
-    out[column + 2] = c + g;
-    out[column + 3] = d + h;
   }
 }

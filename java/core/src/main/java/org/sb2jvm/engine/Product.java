@@ -3,10 +3,10 @@ package org.sb2jvm.engine;
 /**
  * Computes {@code x W + b} with constant weights, for each of some rows.
  *
- * <p>Every kernel starts a result at the bias and adds the terms in the order of the inputs; the
- * one exception is a product that is {@link #paired}. A skipped zero changes nothing. So a row has
- * the same bits whichever loop computes it, which lets the engine change kernels as the JVM warms
- * up and reuse the results of an earlier image.
+ * <p>A kernel starts each result at the bias, and adds the terms in the order of the inputs. A
+ * skipped zero changes nothing. So a row has the same bits whichever loop computes it, which lets
+ * the engine change kernels as the JVM warms up, and reuse the results of an earlier image. Only a
+ * product of a single row may have an order of its own.
  */
 final class Product extends Step {
   /** Below this width, a loop along the columns is too short to vectorise. */
@@ -24,13 +24,10 @@ final class Product extends Step {
   /** Whether the results lie column after column, and not row after row. */
   final boolean byColumn;
 
-  /**
-   * Whether the terms go by turns into two sums, the first of which starts at the bias. In one
-   * narrow row, each addition to a single sum would wait for the one before.
-   */
-  final boolean paired;
-
   final boolean relu;
+
+  /** Whether there is one row, whose numbers are the first of the buffer. */
+  final boolean singleRow;
 
   /** The indices of all inputs. */
   final int[] everyInput;
@@ -40,7 +37,6 @@ final class Product extends Step {
 
   private final Tensor input;
   private final int[] everyRow;
-  private final boolean singleRow;
   private final Patches patches;
 
   /** Takes the patches of a convolution that reuses its last results, or else null. */
@@ -62,7 +58,6 @@ final class Product extends Step {
     this.sparse = schedule.isSparse(x) && matrix.finite;
     this.byColumn = byColumn;
     this.singleRow = rows.count() == 1 && rows.runs.length == 1;
-    this.paired = singleRow && width < NARROW;
     this.relu = false;
     this.everyInput = Shapes.range(depth);
     this.everyOffset = Shapes.multiples(depth, matrix.stride);
@@ -82,7 +77,6 @@ final class Product extends Step {
     this.sparse = linear.sparse;
     this.byColumn = linear.byColumn;
     this.singleRow = linear.singleRow;
-    this.paired = linear.paired;
     this.relu = true;
     this.everyInput = linear.everyInput;
     this.everyOffset = linear.everyOffset;

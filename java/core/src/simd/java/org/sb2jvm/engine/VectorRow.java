@@ -2,39 +2,40 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
+import static org.sb2jvm.engine.Product.NARROW;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
 import static org.sb2jvm.engine.VectorWarmUp.IDLE;
 
 import jdk.incubator.vector.FloatVector;
 
-/** Multiplies one row, keeping the sums for some vectors of columns in registers. */
+/**
+ * Multiplies one row, keeping the sums for some vectors of columns in registers. The weights lie in
+ * panels of {@link Matrix#PANEL} columns, or of {@link Product#NARROW} if the product is split.
+ */
 final class VectorRow {
   private VectorRow() {}
 
-  /** Tells whether a matrix has panels that are wide enough for this class, or only one. */
-  static boolean reads(Matrix matrix) {
-    return matrix.stride == Matrix.PANEL || matrix.width <= matrix.stride;
-  }
-
   static void multiply(Product product, float[] x, float[] out, Scratch scratch) {
-    int[] inputs = product.sparse ? scratch.indices(product.depth) : null;
-    int count = product.sparse ? Rows.listNonZero(x, product.depth, inputs) : product.depth;
     Matrix matrix = product.matrix;
     float[] weights = matrix.rows[0];
+    if (VectorStandIn.isSplit(product)) {
+      for (int column = 0; column < product.width; column += LANES) {
+        split(weights, product.bias, x, product.depth, out, column);
+      }
+      return;
+    }
+    int[] inputs = product.sparse ? scratch.indices(product.depth) : null;
+    int count = product.sparse ? Rows.listNonZero(x, product.depth, inputs) : product.depth;
     int column = 0;
     while (column < product.width) {
       int start = matrix.start(column);
-      if (product.paired) {
-        int[] listed = product.sparse ? inputs : product.everyInput;
-        paired(weights, start, matrix.stride, product.bias, x, listed, count, out, column);
-        column += LANES;
-      } else if (product.width - column > 4 * LANES) {
+      if (product.width - column > 4 * LANES) {
         int next = matrix.start(column + 4 * LANES);
-        eight(weights, start, next, matrix.stride, product.bias, x, inputs, count, out, column);
+        eight(weights, start, next, product.bias, x, inputs, count, out, column);
         column += 8 * LANES;
       } else {
-        four(weights, start, matrix.stride, product.bias, x, inputs, count, out, column);
+        four(weights, start, product.bias, x, inputs, count, out, column);
         column += 4 * LANES;
       }
     }
@@ -45,7 +46,6 @@ final class VectorRow {
       float[] weights,
       int start,
       int nextStart,
-      int stride,
       float[] bias,
       float[] x,
       int[] inputs,
@@ -65,8 +65,8 @@ final class VectorRow {
     FloatVector sum7 = fromArray(SPECIES, bias, column + 7 * LANES);
     for (int i = 0; i < count; i++) {
       int k = inputs == null ? i : inputs[i];
-      int at = k * stride + start;
-      int next = LANES == 16 ? k * stride + nextStart : at + 4 * LANES;
+      int at = k * Matrix.PANEL + start;
+      int next = LANES == 16 ? k * Matrix.PANEL + nextStart : at + 4 * LANES;
       FloatVector value = broadcast(SPECIES, x[k]);
       sum0 = fromArray(SPECIES, weights, at).fma(value, sum0);
       sum1 = fromArray(SPECIES, weights, at + LANES).fma(value, sum1);
@@ -90,7 +90,6 @@ final class VectorRow {
   static void four(
       float[] weights,
       int start,
-      int stride,
       float[] bias,
       float[] x,
       int[] inputs,
@@ -106,7 +105,7 @@ final class VectorRow {
     FloatVector sum3 = fromArray(SPECIES, bias, column + 3 * LANES);
     for (int i = 0; i < count; i++) {
       int k = inputs == null ? i : inputs[i];
-      int at = k * stride + start;
+      int at = k * Matrix.PANEL + start;
       FloatVector value = broadcast(SPECIES, x[k]);
       sum0 = fromArray(SPECIES, weights, at).fma(value, sum0);
       sum1 = fromArray(SPECIES, weights, at + LANES).fma(value, sum1);
@@ -119,35 +118,29 @@ final class VectorRow {
     sum3.intoArray(out, column + 3 * LANES);
   }
 
-  /** Computes one vector of a product that is {@link Product#paired}. */
-  static void paired(
-      float[] weights,
-      int start,
-      int stride,
-      float[] bias,
-      float[] x,
-      int[] inputs,
-      int count,
-      float[] out,
-      int column) {
+  /** Computes one vector of a product that {@linkplain VectorStandIn#isSplit is split}. */
+  static void split(float[] weights, float[] bias, float[] x, int count, float[] out, int column) {
     if (count == IDLE) {
       return;
     }
-    FloatVector even = fromArray(SPECIES, bias, column);
-    FloatVector odd = broadcast(SPECIES, 0f);
-    for (int i = 1; i < count; i += 2) {
-      int k = inputs[i - 1];
-      even = fromArray(SPECIES, weights, k * stride + start).fma(broadcast(SPECIES, x[k]), even);
-      k = inputs[i];
-      odd = fromArray(SPECIES, weights, k * stride + start).fma(broadcast(SPECIES, x[k]), odd);
+    FloatVector sum0 = broadcast(SPECIES, 0f);
+    FloatVector sum1 = broadcast(SPECIES, 0f);
+    FloatVector sum2 = broadcast(SPECIES, 0f);
+    FloatVector sum3 = broadcast(SPECIES, 0f);
+    int whole = count & -4;
+    for (int k = 0; k < whole; k += 4) {
+      int at = k * NARROW + column;
+      sum0 = fromArray(SPECIES, weights, at).fma(broadcast(SPECIES, x[k]), sum0);
+      sum1 = fromArray(SPECIES, weights, at + NARROW).fma(broadcast(SPECIES, x[k + 1]), sum1);
+      sum2 = fromArray(SPECIES, weights, at + 2 * NARROW).fma(broadcast(SPECIES, x[k + 2]), sum2);
+      sum3 = fromArray(SPECIES, weights, at + 3 * NARROW).fma(broadcast(SPECIES, x[k + 3]), sum3);
     }
-    // Each branch stores its own result: JDK 17 may put a vector that they share on the heap.
-    if (count % 2 == 0) {
-      even.add(odd).intoArray(out, column);
-    } else {
-      int k = inputs[count - 1];
-      FloatVector last = fromArray(SPECIES, weights, k * stride + start);
-      last.fma(broadcast(SPECIES, x[k]), even).add(odd).intoArray(out, column);
+    sum0.add(sum1).add(sum2.add(sum3)).add(fromArray(SPECIES, bias, column)).intoArray(out, column);
+    // Through memory, because JDK 17 may put a vector that two loops carry on the heap.
+    for (int k = whole; k < count; k++) {
+      fromArray(SPECIES, weights, k * NARROW + column)
+          .fma(broadcast(SPECIES, x[k]), fromArray(SPECIES, out, column))
+          .intoArray(out, column);
     }
   }
 }

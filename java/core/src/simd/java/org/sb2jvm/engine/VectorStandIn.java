@@ -1,5 +1,7 @@
 package org.sb2jvm.engine;
 
+import java.util.Arrays;
+
 /**
  * Lays out weights and groups as {@link VectorKernels} want them, and computes them with plain
  * loops. It does not touch the Vector API, whose classes take longer to load than a policy does.
@@ -13,10 +15,7 @@ class VectorStandIn extends FmaKernels {
   @Override
   int stride(int width, boolean manyRows) {
     // A tile reads two vectors of each input's weights, and a single row reads four or eight.
-    if (manyRows || width <= Product.NARROW) {
-      return Product.NARROW;
-    }
-    return width <= Matrix.PANEL / 2 ? Matrix.PANEL / 2 : Matrix.PANEL;
+    return manyRows || width < Product.NARROW ? Product.NARROW : Matrix.PANEL;
   }
 
   @Override
@@ -29,5 +28,37 @@ class VectorStandIn extends FmaKernels {
   @Override
   boolean prefersColumns(int rows, int width, boolean sparse) {
     return false;
+  }
+
+  /**
+   * Tells whether a product is one narrow row, where each addition to a sum would wait for the
+   * last.
+   */
+  static boolean isSplit(Product product) {
+    return product.singleRow && product.width < Product.NARROW;
+  }
+
+  @Override
+  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
+    if (!isSplit(product)) {
+      super.multiplyRow(product, x, out, scratch);
+      return;
+    }
+    // The terms go by turns into four sums, and any last ones are added to their total.
+    float[] weights = product.matrix.rows[0];
+    float[] sums = scratch.values(4);
+    int whole = product.depth & -4;
+    for (int column = 0; column < product.width; column++) {
+      Arrays.fill(sums, 0, 4, 0);
+      for (int k = 0; k < whole; k++) {
+        sums[k % 4] = Math.fma(x[k], weights[k * Product.NARROW + column], sums[k % 4]);
+      }
+      float total = sums[0] + sums[1] + (sums[2] + sums[3]) + product.bias[column];
+      for (int k = whole; k < product.depth; k++) {
+        total = Math.fma(x[k], weights[k * Product.NARROW + column], total);
+      }
+      out[column] = total;
+    }
+    product.activate(out, product.width);
   }
 }

@@ -9,7 +9,7 @@ import java.util.function.Consumer;
 /**
  * Runs the plain kernels until the JIT has compiled those on the Vector API.
  *
- * <p>Before it is compiled, the Vector API makes an object of every vector, and is a hundred times
+ * <p>Before it is compiled, the Vector API makes an object of every vector, and is many times
  * slower than a plain loop. So a short-lived daemon thread calls each vector loop until it stops
  * allocating, and only then do policies use them. Both kinds of kernels give the same bits.
  */
@@ -31,8 +31,12 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
   private volatile Kernels current = this;
   private volatile boolean failed;
 
-  /** Called by name from {@link KernelChoice}. */
+  /** Called by name from {@link KernelChoice}. Returns null on GraalVM. */
   static Kernels kernels() {
+    // The full check is slow, and comes after the weights are laid out. This is its commonest no.
+    if (System.getProperty("java.vm.version", "").contains("jvmci")) {
+      return null;
+    }
     // As a named module, the core does not require the Vector API, or javac would warn its users.
     Module vectorApi = ModuleLayer.boot().findModule("jdk.incubator.vector").orElseThrow();
     VectorWarmUp.class.getModule().addReads(vectorApi);
@@ -84,7 +88,7 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
     int[] idle = new int[IDLE_CALLS_A_ROUND];
     Arrays.fill(idle, IDLE);
     for (int round = 0; round < MAX_ROUNDS; round++) {
-      int[] real = {TURNS + round % 2};
+      int[] real = {TURNS + round % 4};
       long before = threads.getCurrentThreadAllocatedBytes();
       loop.accept(real);
       if (threads.getCurrentThreadAllocatedBytes() - before < FEW_BYTES) {
@@ -102,25 +106,24 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
    */
   private static List<Consumer<int[]>> loops() {
     Kernels kernels = new VectorKernels();
-    int lanes = VectorKernels.LANES;
     float[] x = new float[(VectorTiles.ROWS + 1) * VectorTiles.LINE];
     float[] out = new float[x.length];
-    int[] inputs = Shapes.range(TURNS + 1);
+    int[] inputs = Shapes.range(TURNS + 4);
     int[] places = new int[2 * VectorTiles.ROWS];
     return List.of(
         calls -> {
           for (int turns : calls) {
-            VectorRow.eight(x, 0, 1, lanes, x, x, listOrNull(inputs, turns), turns, out, 0);
+            VectorRow.eight(x, 0, 1, x, x, listOrNull(inputs, turns), turns, out, 0);
           }
         },
         calls -> {
           for (int turns : calls) {
-            VectorRow.four(x, 0, lanes, x, x, listOrNull(inputs, turns), turns, out, 0);
+            VectorRow.four(x, 0, x, x, listOrNull(inputs, turns), turns, out, 0);
           }
         },
         calls -> {
           for (int turns : calls) {
-            VectorRow.paired(x, 0, lanes, x, x, inputs, turns, out, 0);
+            VectorRow.split(x, x, x, turns, out, 0);
           }
         },
         calls -> {
@@ -181,7 +184,7 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
   }
 
   private static int[] listOrNull(int[] inputs, int turns) {
-    return turns == TURNS ? inputs : null;
+    return turns % 2 == 0 ? inputs : null;
   }
 
   private static int size(int turns) {
