@@ -64,8 +64,9 @@ public final class Footprint {
 
   private static long allocatedBy(Runnable work) {
 
-    long before = THREADS.getCurrentThreadAllocatedBytes();
+    long thread = Thread.currentThread().getId();
+    long before = THREADS.getThreadAllocatedBytes(thread);
     work.run();
-    return THREADS.getCurrentThreadAllocatedBytes() - before;
+    return THREADS.getThreadAllocatedBytes(thread) - before;
   }
 }
