@@ -41,7 +41,7 @@ def clues(checkpoint: Checkpoint) -> Clues:
 def shows_use(checkpoint: Checkpoint) -> bool:
     """Whether the model was certainly trained under VecNormalize, if only for rewards."""
     last = checkpoint.last_step
-    if not last.original:
+    if checkpoint.data.get("_last_original_obs") is None:
         return False
     if not last.off_policy or not (last.steps or checkpoint.data.get("_n_updates")):
         return True
