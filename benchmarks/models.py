@@ -130,7 +130,11 @@ _MODELS = {
     "game": Model("Nature CNN", _nature_cnn, recorded="breakout-frames.npz", generate=_bouncing_ball),
     "noise": Model("Nature CNN", _nature_cnn, generate=_noise),
 }
-_GENERATED: dict[Callable[[Random, int], Array], str] = {_normal: "random observations", _noise: "random pixels", _bouncing_ball: "frames of a bouncing ball"}
+_GENERATED: dict[Callable[[Random, int], Array], str] = {
+    _normal: "random observations",
+    _noise: "random pixels",
+    _bouncing_ball: "frames of a bouncing ball",
+}
 
 
 def write_all(root: Path, corpus: Path | None, recordings: Path | None, formats: Iterable[Format]) -> dict[str, str]:
