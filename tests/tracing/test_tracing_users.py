@@ -191,6 +191,12 @@ def test_a_copy_of_rays_masking_module_is_traced(tmp_path):
 
 
 @pytest.mark.ray
+def test_a_policy_class_of_an_unnamed_algorithm_loads(tmp_path):
+    renamed = case("rllib/ray113-pg-template")
+    assert_parity(renamed, renamed.export(tmp_path / "out.onnx", *with_trainer(renamed)))
+
+
+@pytest.mark.ray
 def test_a_marllib_model_of_the_users_own_is_traced(tmp_path):
     recurrent, code = case("marllib/mappo-gru-mask-state"), tmp_path / "models.py"
     code.write_text(

@@ -8,6 +8,7 @@ from offline_ray import ray
 # isort: split
 import pickle
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -125,6 +126,14 @@ def test_an_algorithm_on_the_old_stack(name, traced, tmp_path):
     assert ("was traced" in export.summary) == traced
     assert_acts_as_sampler(export, case, algorithm)
     algorithm.train()
+
+
+def test_a_policy_that_learns_in_a_thread_is_checked_in_another_process(tmp_path):
+    case, algorithm = trained_on_old_stack("ray261-ppo-old-stack", tmp_path)
+    algorithm._learner_thread = threading.Thread()  # IMPALA's, which would need remote workers here.
+    export = sb2jvm.export(algorithm, tmp_path / "live.onnx")
+    assert "the trainer's own action" in export.summary
+    assert_acts_as_sampler(export, case, algorithm)
 
 
 def test_a_wrapper_that_changes_observations_is_named(tmp_path, monkeypatch):

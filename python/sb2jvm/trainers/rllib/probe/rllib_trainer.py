@@ -180,6 +180,8 @@ def _fitted(algorithms: Any, config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any
             continue
         candidates.append((trainer_class, set(defaults if isinstance(defaults, dict) else defaults.to_dict())))
     trainer_class, known = max(candidates, key=lambda candidate: len(candidate[1] & set(config)))
+    if "sgd_minibatch_size" in known - set(config):  # PPO may stand in for an algorithm with smaller batches.
+        known.discard("train_batch_size")
     return trainer_class, {key: value for key, value in _merged(config, _FORCED).items() if key in known}
 
 
