@@ -8,6 +8,7 @@ from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
 
 _TORCH_HIDDEN = re.compile(r"(.*)_hidden_layers\.\d+\._model\.0\.bias")
 _TF_HIDDEN = re.compile(r"(.*)fc_?\d+/bias")
+_SEPARATE_CRITIC = r"_value_branch_separate|fc_value_|conv_value_"
 _HEAD_HIDDEN = re.compile(r"(advantage_module\.)dueling_A_\d+\..*bias|(.*/)hidden_\d+/bias")
 
 
@@ -16,7 +17,7 @@ def inferred_settings(saved: SavedPolicy) -> dict[str, Any]:
     if not isinstance(saved.weights, Mapping):
         return {"framework": "tf2"}
     model: dict[str, Any] = {
-        "vf_share_layers": not saved.has_weight(r"_value_branch_separate|fc_value_|conv_value_"),
+        "vf_share_layers": not saved.has_weight(_SEPARATE_CRITIC),
         "free_log_std": saved.has_weight(r"_append_free_log_std|/log_std$"),
     }
     if widths := _widths(saved.weights, _TORCH_HIDDEN if saved.is_torch else _TF_HIDDEN):
@@ -26,6 +27,11 @@ def inferred_settings(saved: SavedPolicy) -> dict[str, Any]:
     if widths := _widths(saved.weights, _HEAD_HIDDEN):
         settings["hiddens"] = widths
     return settings
+
+
+def shares_stock_layers(saved: SavedPolicy) -> bool:
+    """Whether RLlib's own network has no layers apart for its critic. Algorithms differ in their default."""
+    return saved.has_weight(r"^_hidden_layers\.|^[^/]*/fc_1/") and not saved.has_weight(_SEPARATE_CRITIC)
 
 
 def _widths(weights: Mapping[str, Any], bias: re.Pattern[str]) -> list[int]:

@@ -14,7 +14,7 @@ from sb2jvm.tracing.plan import Moments, Plan, spans
 from sb2jvm.trainers.rllib import classes, policy_files
 from sb2jvm.trainers.rllib.actions import output_size
 from sb2jvm.trainers.rllib.connector_files import PIPELINES
-from sb2jvm.trainers.rllib.inferred_settings import inferred_settings
+from sb2jvm.trainers.rllib.inferred_settings import inferred_settings, shares_stock_layers
 from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
 from sb2jvm.trainers.rllib.probe.settings import IDLE
 from sb2jvm.trainers.rllib.saved_policy import Config, merged
@@ -96,6 +96,7 @@ def _policy_job(surroundings: Surroundings, algorithms: list[str]) -> tuple[dict
         "weights": [*named],
         "algorithms": algorithms,
         "noisy": bool(surroundings.config.get("noisy")),
+        "shares_layers": shares_stock_layers(saved),
         "family": surroundings.family,
         "eager": surroundings.config.get("framework") in ("tf2", "tfe") or surroundings.config.get("eager") is True,
         "own_class": classes.is_users(saved.maker),

@@ -50,6 +50,8 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
         policy_class = None
 
     trainer_class, config = _fitted(job["algorithms"], config)
+    if job["shares_layers"] and len(job["algorithms"]) > 1:  # The trainer may be another than in training.
+        config.setdefault("model", {}).setdefault("vf_share_layers", True)
     config["env"] = _ENVIRONMENT
     if policy_class is not None:
         config["multiagent"] = {
