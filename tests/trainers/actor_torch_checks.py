@@ -154,7 +154,9 @@ def test_the_older_exporter_takes_over_where_the_current_one_fails(out):
     net = mlp()
 
     def actor(obs):
-        assert not torch.isnan(obs).any()
+        assert obs.abs().max() < 1e9
+        if torch.isnan(obs).any():
+            obs = torch.zeros_like(obs)
         return net(obs)
 
     sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
@@ -277,7 +279,8 @@ MISTAKES = {
     "noise from NumPy": (lambda obs: NET(obs) + np.random.normal(), "action", "is random"),
     "a frozen NumPy call": (lambda obs: NET(torch.tensor(np.clip(obs.numpy(), -1, 1))), "action", "ignores the obs"),
     "a result of zeros": (lambda obs: NET(obs) * 0, "action", "ignores the observation"),
-    "a branch": (lambda obs: NET(obs) if obs[0, 0] > 0 else -NET(obs), "action", "would differ"),
+    "a rare branch": (lambda obs: NET(obs) if obs[0, 0] < 99 else -NET(obs), "action", r"torch_checks.py, line \d+"),
+    "a frozen number": (lambda obs: NET(obs) * obs[0, 0].item(), "action", "would differ"),
     "an array": (lambda obs: NET(obs).numpy(), "action", "returns a ndarray"),
     "a distribution": (lambda obs: Normal(NET(obs), 1), "action", "returns a Normal"),
     "a value too": (lambda obs: (NET(obs), NET(obs)[:, :1]), "action", "returns 2 tensors"),

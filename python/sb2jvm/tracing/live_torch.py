@@ -14,6 +14,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.tracing.probe.tensors import Tensors
 from sb2jvm.tracing.probe.torch_graphs import Tracer
 from sb2jvm.tracing.recording import Traced
+from sb2jvm.tracing.torch_branches import refuse_branches
 
 _SHOWN_CHARACTERS = 400
 
@@ -85,6 +86,8 @@ class Loan:
 
         with _WeightFinder() as finder:
             forward(example.with_inputs([tensor.clone() for tensor in example.inputs()]))
+        with self._attributes_kept():
+            refuse_branches(example, forward)
         scripted = [module for module in self._modules.values() if isinstance(module, torch.jit.ScriptModule)]
         inner = {id(part) for module in scripted for part in module.modules() if part is not module}
         with contextlib.ExitStack() as undo:
@@ -103,10 +106,8 @@ class Loan:
 
     def _refusing(self, exporter: Callable[[], bytes]) -> Callable[[], bytes]:
         def export() -> bytes:
-            with contextlib.ExitStack() as undo:
-                # The current exporter leaves tensors without values in the attributes that the code sets.
-                for module in self._modules.values():
-                    undo.callback(_restore_attributes, module, _attributes(module))
+            # The current exporter leaves tensors without values in the attributes that the code sets.
+            with self._attributes_kept():
                 try:
                     return exporter()
                 except Exception as error:
@@ -116,6 +117,13 @@ class Loan:
                     ) from error
 
         return export
+
+    @contextlib.contextmanager
+    def _attributes_kept(self) -> Iterator[None]:
+        with contextlib.ExitStack() as undo:
+            for module in self._modules.values():
+                undo.callback(_restore_attributes, module, _attributes(module))
+            yield
 
     def _keep(self, module: Any) -> None:
         if hasattr(module, "training"):  # A frozen TorchScript module has no mode.

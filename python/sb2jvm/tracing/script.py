@@ -20,14 +20,16 @@ _WIDEST = 256
 _MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
 
 
-def draw_script(space: spaces.Space, heads: Sequence[range] = (), moments: Moments | None = None) -> dict[str, Array]:
+def draw_script(
+    space: spaces.Space, heads: Sequence[range] = (), moments: Moments | None = None, most_rows: int | None = None
+) -> dict[str, Array]:
     """Observations from `space`, in episodes. `Plan` explains the other arguments.
 
     Masks and rewards are always drawn, since only the trainer knows whether it reads them.
     """
     random = np.random.default_rng(0)
     starts = np.concatenate([np.arange(length) == 0 for length in _EPISODES])
-    starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(space), sum(_EPISODES[:3]))]
+    starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(space), sum(_EPISODES[:3]))][:most_rows]
     count = len(starts)
     head_sizes = [len(head) for head in heads]
     columns = [_field(field, head_sizes, moments or {}, count, random) for field in spaces.fields(space)]
@@ -48,21 +50,27 @@ def _field(
     shape = count, field.size
     whole = not isinstance(field.space, spaces.Box) or "float" not in field.space.dtype
     narrow = (high / 2 - low / 2 <= _WIDEST / 2) | (not isinstance(field.space, spaces.Box))
-    noise = random.normal(size=shape) * random.choice(_SPREADS, (count, 1))
-    inward_noise = np.select([low >= 0, high <= 0], [abs(noise), -abs(noise)], noise)
-    near_zero = np.clip(0, low, high) + inward_noise
     end = high + 1 if whole else high  # Whole numbers are rounded down afterwards.
-    anywhere = random.uniform(np.where(narrow, low, 0), np.where(narrow, end, 0), shape)
-    values = np.where(narrow, anywhere, near_zero)
+    values = random.uniform(np.where(narrow, low, 0), np.where(narrow, end, 0), shape)
+    if not narrow.all():
+        noise = _noise(shape, random)
+        inward_noise = np.select([low >= 0, high <= 0], [abs(noise), -abs(noise)], noise)
+        values = np.where(narrow, values, np.clip(0, low, high) + inward_noise)
     if field.path in moments:
         mean, deviation = moments[field.path]
-        values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, mean + deviation * noise, values)
+        near_mean = mean + deviation * _noise(shape, random)
+        values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, near_mean, values)
     elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
         values[::2] = _masks([field.size], count, random)[::2]  # It may be a mask under another name.
     values = np.clip(np.floor(values) if whole else values, low, high)
     if isinstance(field.space, spaces.Box) and field.space.dtype == "float16":
         values = values.astype(np.float16)
     return np.asarray(values, np.float64 if _needs_digits(field, moments) else np.float32)
+
+
+def _noise(shape: tuple[int, int], random: np.random.Generator) -> Array:
+    """Each row has a spread of its own."""
+    return np.asarray(random.normal(size=shape) * random.choice(_SPREADS, (shape[0], 1)))
 
 
 def _needs_digits(field: spaces.Field, moments: Moments) -> bool:

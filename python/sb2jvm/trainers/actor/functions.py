@@ -57,7 +57,8 @@ class _Call:
         for field in self.setting.fields:
             is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
             dtype = np.int64 if is_choice and self.choices_as_integers else np.float64
-            tensors.append(self.convert(observation[field.indices].reshape(1, *field.space.shape).astype(dtype)))
+            values = observation[field.offset : field.offset + field.size]
+            tensors.append(self.convert(values.reshape(1, *field.space.shape).astype(dtype)))
         if state is None:
             state = [self.convert(part) for part in self.first_state]
         return Tensors(tensors, state=state, initial_state=self.first_state)
@@ -113,7 +114,7 @@ def function_network(
     """`state` holds the first value of each tensor of the actor's memory."""
     if not setting.fields:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
-    first, *others = draw_script(setting.observation_space)["obs"][:4]
+    first, *others = draw_script(setting.observation_space, most_rows=4)["obs"]
     call = _working_call(function, framework, setting, state, first)
     _refuse_unsteady(call, first, others)
     traced = framework.trace(call.inputs(first, None), call.forward)

@@ -59,11 +59,12 @@ def open_onnx(path: Path, wiring: Wiring, setting: Setting) -> Iterator[ActorNet
     _refuse_lost_memory(model, inputs, outputs, wiring)
     used = [index for fields in readers.values() for field in fields for index in field.indices]
     whole = used == list(range(spaces.flat_size(setting.observation_space)))
+    entries = np.array(used)
     engine, first_state = NumpyEngine(layer.graph), np.zeros((1, layer.graph.inputs.get("state", 0)), np.float32)
 
     def step(observation: Array, state: Array | None) -> tuple[Array, Array | None]:
         """The importer has checked its graph against the file's."""
-        row = observation[None, used].astype(np.float32)
+        row = observation[None, entries].astype(np.float32)
         tensors = engine.run({"obs": row, "state": first_state if state is None else state})
         return tensors["result"][0].astype(np.float64), tensors.get("next_state")
 
