@@ -38,7 +38,7 @@ OF_MLAGENTS = next(each for each in all_cases("parity") if each.name.startswith(
         (STOCK, ["--python", sys.executable], "That interpreter lacks stable_baselines3"),
         (STOCK, ["--python", sys.executable, "--policy", "red"], "--policy has no meaning"),
         (OF_MLAGENTS, ["--python", sys.executable], "read without --python"),
-        (case("marllib/mappo-mlp-shared"), ["--python", sys.executable], "read without --python"),
+        (case("marllib/mappo-mlp-shared"), ["--python", sys.executable], "leave --python out"),
     ],
 )
 def test_a_mistake_is_named(case, options, words, tmp_path):
