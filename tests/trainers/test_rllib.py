@@ -1,5 +1,7 @@
 """What RLlib's settings, releases and the user's statements do to an export. Parity is in test_onnx_file.py."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -88,6 +90,7 @@ def test_unsorted_keys_of_one_shape_need_their_order_stated(trial):
         ({"exploration_config": {"type": "ParameterNoise"}}, "ParameterNoise"),
         ({"use_state_preprocessor": True}, "use_state_preprocessor"),
         ({"_use_beta_distribution": True}, "_use_beta_distribution"),
+        ({"observation_fn": "<function central>"}, "observation_fn"),
         ({"multiagent": {"observation_fn": "<function central>"}}, "observation_fn"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -102,6 +105,7 @@ def test_a_setting_that_is_not_understood_is_named(trial, settings, words):
     ("settings", "words"),
     [
         ({"env": "BreakoutNoFrameskip-v4", "model": {"dim": 11}}, "Atari preprocessing"),
+        ({"is_atari": True, "model": {"dim": 11}}, "Atari preprocessing"),
         ({"model": {"conv_filters": None}}, "Only conv_filters gives the strides"),
         ({"model": {"conv_filters": [[4, 5, 2], [6, 3, 2], [12, 3, 1]]}}, "not those of conv_filters"),
         ({"model": {"conv_filters": [[4, 4, 5], [6, 3, 1], [12, 3, 1]]}}, "stride beyond the kernel"),
@@ -285,6 +289,44 @@ def test_tensorflow_rounds_filtered_whole_numbers_off_from_ray_1_1(trial, releas
     spaces = ("--observation-space", "Box(0,400,(7,),int32)", *files.case.options[2:])
     result = run("export", files.checkpoint, "-o", files.out, *spaces)
     assert (result.exit_code != 0, "rounds its result off" in result.output) == (rounded, rounded)
+
+
+def test_a_module_clips_its_log_deviation(trial):
+    files = trial("module-ppo-filter")
+    state = files.find("default_policy/module_state.pkl")
+    weights = pickle.loads(state.read_bytes())
+    weights["pi.log_std_clip_param_const"] = np.float32([0.01])
+    state.write_bytes(pickle.dumps(weights))
+    rows = files.case.rows
+    deviations = replay(files.case.export(files.out, "--sampling"), rows)["std"]
+    assert np.abs(np.log(rows["std"])).max() > 0.02
+    np.testing.assert_allclose(deviations, np.exp(np.log(rows["std"]).clip(-0.01, 0.01)), rtol=1e-4)
+
+
+def test_ddpg_does_not_squash_an_unbounded_action(trial):
+    files = trial("ray086-td3")
+    spaces = ("--observation-space", "Box(5,)", "--action-space", "Box(-inf,inf,(2,))")
+    assert run("export", files.checkpoint, "-o", files.out, *spaces).exit_code == 0
+    unsquashed = replay(files.out, files.case.rows)["action"]
+    files.case.assert_actions([-1, 0] + 3 / (1 + np.exp(-2 * unsquashed)))  # What DDPGTFModel does within bounds.
+
+
+def test_atari_ram_wraps_around_in_bytes_before_ray_1_3(trial):
+    files = trial("ray086-pg-128-inputs")
+    ram = files.case.rows["obs"].astype(np.uint8)
+    expected = replay(files.case.export(files.out, "--sampling"), {"obs": (ram - np.uint8(128)) + 128.0})["probs"]
+    spaces = ("--observation-space", "Box(0,255,(128,),uint8)", *files.case.options[2:])
+    assert run("export", files.checkpoint, "-o", files.out, "--sampling", *spaces).exit_code == 0
+    np.testing.assert_allclose(replay(files.out, {"obs": ram})["probs"], expected, rtol=1e-4, atol=1e-5)
+
+
+def test_only_ray_1_7_drops_the_preprocessor_for_a_preference_of_none(trial):
+    files = trial("ray18-ppo-tuples-clip")
+    files.configure(preprocessor_pref=None)
+    files.exports()
+    files.out.unlink()
+    files.set_release("1.7.0")
+    files.refuses()  # That release would have built a ComplexInputNetwork, and these are not its weights.
 
 
 def test_ray_0_8_5_ignores_use_lstm(trial):

@@ -17,7 +17,9 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
 from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.rllib import models, releases
+from sb2jvm.trainers.rllib.filters import filter_steps
 from sb2jvm.trainers.rllib.releases import Release, Trait
+from sb2jvm.trainers.rllib.saved_policy import Filter
 
 RAY = json.loads(Path(__file__).with_name("rllib_tables.json").read_text())
 
@@ -63,13 +65,33 @@ SOURCE = {
 }
 
 
+def applied(layers, inputs, folder):
+    space = Box.of((len(inputs),))
+    policy = Policy("RLlib", "PPO", space, space, [], layers, [Continuous([])])
+    export = write(policy, Output(folder / "model.onnx"), "test", "test", [])
+    return replay(export.path, {"obs": np.array([inputs])})["action"][0]
+
+
 @pytest.mark.parametrize("name", RAY["activations"])
 def test_an_activation_is_rays(name, tmp_path):
-    space, layers = Box.of((len(RAY["inputs"]),)), models.activation(name.split()[1])
-    policy = Policy("RLlib", "PPO", space, space, [], layers, [Continuous([])])
-    export = write(policy, Output(tmp_path / "model.onnx"), "test", "test", [])
-    actual = replay(export.path, {"obs": np.array([RAY["inputs"]])})["action"][0]
+    actual = applied(models.activation(name.split()[1]), RAY["inputs"], tmp_path)
     np.testing.assert_allclose(actual, RAY["activations"][name], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("demean", "destd", "clip", "expected"),
+    [
+        (True, True, None, [2, -3]),
+        (False, True, None, [2.5, -2]),
+        (True, False, None, [4, -9]),
+        (True, True, 2.5, [2, -2.5]),
+    ],
+)
+def test_each_flag_of_a_filter_counts(demean, destd, clip, expected, tmp_path):
+    """MeanStdFilter.__call__, with means of 1 and 3, and deviations of 2 and 3."""
+    saved = Filter(5, np.array([1.0, 3.0]), np.array([16.0, 36.0]), demean, destd, clip, "a test")
+    steps = filter_steps(saved, Release((2, 9), (2, 10)))
+    np.testing.assert_allclose(applied(steps, [5, -6], tmp_path), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("size", RAY["conv_filters"])

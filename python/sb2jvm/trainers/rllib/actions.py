@@ -113,7 +113,8 @@ def _continuous(
         notes.append(f"{' and then '.join(f'{step}s' for step in steps).capitalize()} Box actions to their bounds.")
     unit = bool(np.all(space.low == -1) and np.all(space.high == 1))
     if surroundings.family == "DDPG":
-        if not (np.isfinite(space.low + space.high).any() or surroundings.release[releases.DDPG_ALWAYS_SQUASHES]):
+        has_bounded_entry = (np.isfinite(space.low) & np.isfinite(space.high)).any()
+        if not (has_bounded_entry or surroundings.release[releases.DDPG_ALWAYS_SQUASHES]):
             return Continuous(mean, None, output)
         if "rescale" in steps and not unit:
             notes.append("Rescales the action twice, as this release's actor and sampler do between them.")
