@@ -113,7 +113,7 @@ def _continuous(
         notes.append(f"{' and then '.join(f'{step}s' for step in steps).capitalize()} Box actions to their bounds.")
     unit = bool(np.all(space.low == -1) and np.all(space.high == 1))
     if surroundings.family == "DDPG":
-        has_bounded_entry = (np.isfinite(space.low) & np.isfinite(space.high)).any()
+        has_bounded_entry = bool(np.any(np.isfinite(space.low) & np.isfinite(space.high)))
         if not (has_bounded_entry or surroundings.release[releases.DDPG_ALWAYS_SQUASHES]):
             return Continuous(mean, None, output)
         if "rescale" in steps and not unit:
