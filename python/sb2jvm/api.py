@@ -11,6 +11,7 @@ from sb2jvm.errors import Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.options import Format, Options, Output, spelled_as_arguments
+from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.results import Returns
 from sb2jvm.trainers.describing import describe
 from sb2jvm.trainers.rllib import live as rllib_live
@@ -155,6 +156,8 @@ def export_actor(
     files = [Path(actor)] if isinstance(actor, str | os.PathLike) else []
     origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
     with _speaking_python(_ACTOR_SPELLINGS):
+        if isinstance(env, tuple | list):
+            env = [parse_space(each, "`env`", need_bounds=True) if isinstance(each, str) else each for each in env]
         wrapped = look_at(env, java_replaces)
         with guarded("the actor"):
             with unchanged():

@@ -216,6 +216,12 @@ def test_outputs_constants_and_a_mask_are_named_on_the_command_line(tmp_path, ou
     np.testing.assert_allclose(actions, np.column_stack([gears, pushes]), atol=1e-5)
 
 
+def test_spaces_may_be_given_as_text(out):
+    actor = RECORDED / "cleanrl-dqn" / "actor.onnx"
+    sb2jvm.export_actor(actor, ("Box(-inf, inf, (6,))", "Discrete(4)"), out, returns="values")
+    assert_parity("cleanrl-dqn", out)
+
+
 def test_a_foreign_file_asks_for_all_that_is_missing(out):
     message = refusal("export", RECORDED / "cleanrl-dqn" / "actor.onnx", "-o", out)
     for word in ["--observation-space", "--action-space", "--returns", "unclipped", "logits", "export_actor"]:
@@ -233,6 +239,8 @@ def test_weights_alone_lead_to_export_actor(tmp_path, out):
         assert "sb2jvm.export_actor" in refusal("export", weights, "-o", out, "--returns", "action")
         with pytest.raises(Refusal, match="Load it into your network"):
             sb2jvm.export_actor(weights, (box(4), box(2)), out, returns="action")
+    with pytest.raises(Refusal, match="Load the weights into your network"):
+        sb2jvm.export_actor({"weight": np.ones(2)}, (box(4), box(2)), out, returns="action")
 
 
 def test_the_actors_own_file_is_never_replaced(tmp_path):

@@ -20,6 +20,8 @@ Opener: TypeAlias = Callable[[Setting], AbstractContextManager[ActorNetwork]]
 def opener_for(actor: Any, state: Any, output: str | Sequence[str] | None, fixed: Mapping[str, Any] | None) -> Opener:
     if isinstance(actor, str | os.PathLike):
         return _onnx_file(Path(actor), state, output, fixed)
+    if isinstance(actor, Mapping) and not callable(actor):
+        raise Refusal("The actor is a dict, such as a state_dict. Load the weights into your network, and pass that.")
     if not callable(actor):
         raise Refusal(
             f"The actor is a {type(actor).__name__}, which cannot be called. Pass a torch module or function, a Keras "
