@@ -29,14 +29,14 @@ test-java: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon check installLibs
 
 test-python: .venv/dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 # The memory soak, Spark's local cluster, and a Gradle and a Maven project on the published library.
 test-hosts: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon soakTest clusterTest publishedTest
 
 test-trainers: .venv/dev
-	$(BIN)/pytest -q -m "trainers$(if $(TRAINERS), and $(TRAINERS))"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "trainers$(if $(TRAINERS), and $(TRAINERS))"
 
 bench: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon :benchmarks:install

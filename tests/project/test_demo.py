@@ -1,4 +1,4 @@
-"""The demo, by the commands that the README gives."""
+"""The demo, by the commands of `make demo`."""
 
 import pytest
 

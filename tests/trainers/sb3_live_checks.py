@@ -154,7 +154,7 @@ def test_a_replaced_activation_is_traced(built, put):
 def test_a_network_that_no_trace_holds_is_refused():
     model, _ = prepared(PLAIN)
     model.policy.action_net.register_forward_hook(lambda _, inputs, result: result if result.sum() > 0 else -result)
-    with pytest.raises(sb2jvm.Refusal, match="would differ from that of model"):
+    with pytest.raises(sb2jvm.Refusal, match="Python condition"):
         sb2jvm.export(model)
 
 
