@@ -1,0 +1,69 @@
+"""Connectors and windows in arrangements that no recorded case has."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from onnx_replay import replay
+from sb2jvm.errors import Refusal
+from sb2jvm.exporting import write
+from sb2jvm.loading.records import Global
+from sb2jvm.options import Output
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.layers import Branches, Clip, Select
+from sb2jvm.policy.spaces import Box, Dict, Discrete
+from sb2jvm.trainers.rllib import connector_files, previous_step
+from sb2jvm.trainers.rllib.connector_files import Constructor
+from sb2jvm.trainers.rllib.saved_policy import Connectors
+
+
+def piece(name, module="ray.rllib.connectors.env_to_module", **keywords):
+    return Constructor(Global(module, name), (), keywords)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [piece("MeanStdFilter", module="my_connectors")],
+        [piece("MeanStdFilter"), piece("MeanStdFilter")],
+        [piece("MeanStdFilter"), piece("FlattenObservations")],
+        [piece("PrevActionsPrevRewards", n_prev_actions=2, n_prev_rewards=0)],
+        [piece("FlattenObservations"), piece("PrevActionsPrevRewards", n_prev_actions=1, n_prev_rewards=0)],
+        [piece("FrameStacking")],
+    ],
+)
+def test_a_pipeline_that_would_act_otherwise_is_refused(pieces):
+    with pytest.raises(Refusal, match=f"The connector {pieces[-1].maker.name}"):
+        connector_files._connectors(pieces)
+
+
+def test_a_shared_module_serves_the_agent_whose_spaces_both_fit():
+    connectors = connector_files._connectors([piece("PrevActionsPrevRewards", n_prev_actions=0, n_prev_rewards=1)])
+    module = SimpleNamespace(observation_space=Box.of((4,)), action_space=Discrete(2), connectors=connectors)
+    observations = Dict({"bus": Box.of((3,)), "car": Box.of((2,)), "van": Box.of((3,))})
+    actions = Dict({"bus": Discrete(5), "car": Discrete(2), "van": Discrete(2)})
+    assert connector_files._agent(module, observations, actions, True, "shared", "") == "van"
+
+
+@pytest.mark.parametrize(
+    ("role", "delay", "expected"),
+    [
+        ("action", 0, [[0, 0], [0, 1], [1, 2], [2, 3]]),
+        ("action", 1, [[0, 0], [0, 0], [0, 1], [1, 2]]),
+        ("reward", 0, [[0, 0], [0, 5], [5, 6], [6, 6.5]]),
+        ("reward", 1, [[0, 0], [0, 0], [0, 5], [5, 6]]),
+    ],
+)
+def test_attention_gets_the_last_steps_oldest_first(role, delay, expected, tmp_path):
+    """The policy's action is its observation, and then the window."""
+    saved = SimpleNamespace(connectors=Connectors(reward=[Clip(-6.5, 6.5)]))
+    surroundings = SimpleNamespace(saved=saved, action_space=Box.of((3,)))
+    width = 3 if role == "action" else 1
+    window = previous_step.for_trace(surroundings, {role: {"size": 2 * width, "delay": delay}})[role]
+    network = [Branches([[], [*window, Select([0, width])]])]
+    policy = Policy("RLlib", "PPO", Box.of((1,)), Box.of((3,)), [], network, [Continuous([])])
+    export = write(policy, Output(tmp_path / "model.onnx"), "test", "test", [])
+    rows = {"obs": np.float32([[1], [2], [3], [4]]), "prev_reward": [0, 5, 6, 7], "episode_start": np.arange(4) == 0}
+    np.testing.assert_array_equal(replay(export.path, rows)["action"][:, 1:], expected)
