@@ -1,5 +1,7 @@
 """Draws the script of observations on which an export is checked. The same arguments give the same script."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 

@@ -11,7 +11,7 @@ from sb2jvm.loading.archives import is_clutter
 from sb2jvm.loading.baselines import is_model
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
-from sb2jvm.trainers.table import TRAINERS
+from sb2jvm.trainers.table import trainers
 
 # Stable-Baselines adds these to the name that `save` was given.
 _ADDED_SUFFIXES = (".zip", ".pkl")
@@ -65,7 +65,7 @@ def _is_checkpoint(path: Path, options: Options) -> bool:
     try:
         if path.is_dir():
             # From the end of the table, since a trainer that builds on another must load a checkpoint to tell its own.
-            return any(trainer.recognises(Source(path), options) for trainer in reversed(TRAINERS))
+            return any(trainer.recognises(Source(path), options) for trainer in reversed([*trainers()]))
         return path.is_file() and is_model(Source(path))
     except Refusal:
         # A damaged zip may be the newest checkpoint, so it must not leave an older one as the only one.

@@ -1,7 +1,7 @@
 """What every trainer provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,11 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.tracing.plan import Plan
 from sb2jvm.tracing.recording import Recording, Traced
+
+UNSEEN_WRAPPER = "A wrapper that changes observations or actions lay between the recorder and the policy"
+WRAPPER_FOR_JAVA = (
+    f"{UNSEEN_WRAPPER}. A checkpoint does not show it, so Java must do that step: record outside the wrapper."
+)
 
 
 class Opened(ABC):
@@ -43,6 +48,8 @@ class Trainer:
     recognises: Callable[[Source, Options], bool]
     """Tells this trainer's files by their content."""
     open: Callable[[Source, Options], Opened]
+    causes: Sequence[str]
+    """Why an export of this trainer may differ from recorded rows, likeliest first."""
 
 
 def choose_policy(

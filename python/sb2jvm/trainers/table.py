@@ -1,20 +1,12 @@
 """The table of trainers."""
 
 import re
+from collections.abc import Iterator
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
-from sb2jvm.trainers.actor.trainer import ONNX_ACTOR, other_trainers_file
 from sb2jvm.trainers.interface import Trainer
-from sb2jvm.trainers.marllib.trainer import MARLLIB
-from sb2jvm.trainers.mlagents.trainer import ML_AGENTS, ML_AGENTS_ONNX
-from sb2jvm.trainers.rllib.trainer import RLLIB
-from sb2jvm.trainers.sb2.trainer import SB2
-from sb2jvm.trainers.sb3.trainer import SB3
-
-TRAINERS = (SB3, SB2, ML_AGENTS_ONNX, ONNX_ACTOR, MARLLIB, RLLIB, ML_AGENTS)
-"""The first that recognises a checkpoint opens it."""
 
 _PACKED_CHECKPOINT = re.compile(r"\.(zip|pkl|pt|onnx)$|checkpoint")
 _WHAT_TO_PASS = (
@@ -23,9 +15,27 @@ _WHAT_TO_PASS = (
 )
 
 
+def trainers() -> Iterator[Trainer]:
+    """The first that recognises a checkpoint opens it. Imports take most of an export's time, so they wait."""
+    from sb2jvm.trainers.sb3.trainer import SB3
+
+    yield SB3
+
+    from sb2jvm.trainers.sb2.trainer import SB2
+
+    yield SB2
+
+    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
+    from sb2jvm.trainers.marllib.trainer import MARLLIB
+    from sb2jvm.trainers.mlagents.trainer import ML_AGENTS, ML_AGENTS_ONNX
+    from sb2jvm.trainers.rllib.trainer import RLLIB
+
+    yield from (ML_AGENTS_ONNX, ONNX_ACTOR, MARLLIB, RLLIB, ML_AGENTS)
+
+
 def trainer_for(source: Source, options: Options) -> Trainer:
     """The checkpoint's trainer, once every stated option is known to have a meaning for it."""
-    trainer = next((each for each in TRAINERS if each.recognises(source, options)), None)
+    trainer = next((each for each in trainers() if each.recognises(source, options)), None)
     if trainer is None:
         raise _unrecognised(source)
     if unused := options.stated() - trainer.options - {"python", "code"}:
@@ -34,7 +44,16 @@ def trainer_for(source: Source, options: Options) -> Trainer:
     return trainer
 
 
+def trainer_named(name: str) -> Trainer:
+    """The row for an export's trainer. An export of any trainer without a row was made from its actor."""
+    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
+
+    return next((each for each in trainers() if each.name == name), ONNX_ACTOR)
+
+
 def _unrecognised(source: Source) -> Refusal:
+    from sb2jvm.trainers.actor.trainer import other_trainers_file
+
     if refusal := other_trainers_file(source):
         return refusal
     if source.kind == "folder":

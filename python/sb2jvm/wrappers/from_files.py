@@ -15,6 +15,11 @@ from sb2jvm.wrappers.vector import Wrappers
 from sb2jvm.wrappers.zoo import ZooConfig, find_config
 
 OPTIONS = frozenset({"vec_normalize", "no_vec_normalize", "clip_obs", "frame_stack"})
+CAUSES = (
+    "The VecNormalize statistics are missing, are other ones, or were still learning during the recording.",
+    "The rows hold sampled actions: record with deterministic=True.",
+)
+"""Why an export of either Stable-Baselines may differ from recorded rows."""
 
 
 def find_wrappers(checkpoint: Path | None, clues: Clues, options: Options) -> tuple[Wrappers, dict[str, str]]:

@@ -14,7 +14,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.results import FIVE_WORDS
-from sb2jvm.trainers.interface import Opened, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
 
 _TRUTH = {"true": "1", "false": "0"}
 _IN_PYTHON = "call sb2jvm.export_actor(actor, env, out, returns=...). docs/actors.md shows the lines for each trainer"
@@ -102,4 +102,9 @@ ONNX_ACTOR = Trainer(
     frozenset(_OPTIONS),
     lambda source, _: source.kind == "onnx",
     lambda source, options: _OnnxActor(source.path, options),
+    causes=(
+        f"{UNSEEN_WRAPPER}, and was not in the environment that export_actor got.",
+        "The trainer has a step outside the actor, such as a normaliser; or the word for its result is the wrong one.",
+        "The rows hold sampled actions, or a normaliser was still learning during the recording.",
+    ),
 )

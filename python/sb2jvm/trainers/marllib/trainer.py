@@ -80,4 +80,4 @@ def _family(saved: SavedPolicy) -> Family:
     return "DDPG" if saved.has_weight(r"^policy_model\.") else "actor-critic"
 
 
-MARLLIB = Trainer(TRAINER, RLLIB.options, _recognises, MarllibPolicy)
+MARLLIB = Trainer(TRAINER, RLLIB.options, _recognises, MarllibPolicy, RLLIB.causes)

@@ -8,7 +8,7 @@ from sb2jvm.loading.source import Source
 from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.interface import Opened, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
 from sb2jvm.trainers.mlagents import torch_model
 from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, from_tensorflow
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
@@ -70,5 +70,12 @@ def _is_unity_model(source: Source, options: Options) -> bool:
     return "version_number" in outputs and not outputs.isdisjoint(_ACTION_OUTPUTS)
 
 
-ML_AGENTS = Trainer(TRAINER, frozenset({"policy", "sensor_shapes", "image_layout"}), _is_checkpoint, _open_checkpoint)
-ML_AGENTS_ONNX = Trainer(TRAINER, frozenset({"image_layout"}), _is_unity_model, _UnityModel)
+_CAUSES = (
+    f"{UNSEEN_WRAPPER}, or the sensors are in another order than `sb2jvm inspect` shows.",
+    "The rows hold sampled actions: record with deterministic inference.",
+)
+
+ML_AGENTS = Trainer(
+    TRAINER, frozenset({"policy", "sensor_shapes", "image_layout"}), _is_checkpoint, _open_checkpoint, _CAUSES
+)
+ML_AGENTS_ONNX = Trainer(TRAINER, frozenset({"image_layout"}), _is_unity_model, _UnityModel, _CAUSES)

@@ -10,7 +10,6 @@ from typing import Any
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.rllib.trainer import TRAINER
 
 _OPTIONS = {"policy", "observation_space", "code"}
 
@@ -39,7 +38,7 @@ def read_algorithm(
 ) -> Policy:
     """The policy as it acts now, checked against its own actions. `describe` reads a checkpoint of any trainer."""
     if unused := options.stated() - _OPTIONS:
-        raise Refusal(f"A live {TRAINER} Algorithm shows what {Options.listed(unused)} would state. Leave it out.")
+        raise Refusal(f"A live RLlib Algorithm shows what {Options.listed(unused)} would state. Leave it out.")
     # These modules import Ray and onnx, which a plain export from files does without.
     from sb2jvm.trainers.rllib import live_checking
 

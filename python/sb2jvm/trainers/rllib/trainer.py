@@ -9,7 +9,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.tracing.plan import Plan
 from sb2jvm.tracing.recording import Recording, Traced
-from sb2jvm.trainers.interface import Traceable, Trainer
+from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
 from sb2jvm.trainers.rllib import classes, layout, previous_step, releases, stock, tracing
 from sb2jvm.trainers.rllib.actions import ActingModel, action_heads
 from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
@@ -110,4 +110,11 @@ def _release_note(release: releases.Release) -> str:
     return f"Acts as the sampler of {release} does with exploration off."
 
 
-RLLIB = Trainer(TRAINER, OPTIONS, lambda source, _: layout.is_checkpoint(source), RllibPolicy)
+_CAUSES = (
+    WRAPPER_FOR_JAVA,
+    "The rows hold sampled actions: record with explore=False.",
+    "The recording left out a connector, the observation filter or the rescaling of actions.",
+    "The observation filter was still learning during the recording.",
+)
+
+RLLIB = Trainer(TRAINER, OPTIONS, lambda source, _: layout.is_checkpoint(source), RllibPolicy, _CAUSES)

@@ -13,7 +13,7 @@ from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.description import Network, Policy
 from sb2jvm.tracing.plan import Plan
 from sb2jvm.tracing.recording import Recording, Traced
-from sb2jvm.trainers.interface import Traceable, Trainer
+from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.actions import action_head, decided_head
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
@@ -80,4 +80,10 @@ class Sb2Model(Traceable):
         return surroundings.policy(surroundings.casting(), traced.chain(), head)
 
 
-SB2 = Trainer(TRAINER, from_files.OPTIONS | {"activation"}, lambda source, _: is_sb2_model(source), Sb2Model)
+SB2 = Trainer(
+    TRAINER,
+    from_files.OPTIONS | {"activation"},
+    lambda source, _: is_sb2_model(source),
+    Sb2Model,
+    causes=(WRAPPER_FOR_JAVA, *from_files.CAUSES),
+)

@@ -9,7 +9,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.tracing.plan import Plan
 from sb2jvm.tracing.recording import Recording, Traced
-from sb2jvm.trainers.interface import Traceable, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Traceable, Trainer
 from sb2jvm.trainers.sb3 import policies, tracing
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.surroundings import Surroundings
@@ -44,4 +44,10 @@ class Sb3Model(Traceable):
 
 
 _OPTIONS = from_files.OPTIONS | {"image_layout", "frame_axis"}
-SB3 = Trainer(TRAINER, _OPTIONS, lambda source, _: is_sb3_model(source), Sb3Model)
+_CAUSES = (
+    f"{UNSEEN_WRAPPER}, such as Gymnasium's NormalizeObservation or RescaleAction. A saved model does not show it: "
+    "load the model with its environment, and pass it to sb2jvm.export.",
+    *from_files.CAUSES,
+)
+
+SB3 = Trainer(TRAINER, _OPTIONS, lambda source, _: is_sb3_model(source), Sb3Model, _CAUSES)
