@@ -43,7 +43,9 @@ public final class Footprint {
   private static double rate(Policy policy, float[][] observations, int threads) {
     return IntStream.range(0, threads)
         .parallel()
-        .mapToDouble(thread -> 1 / Stopwatch.time(newPass(policy, observations), ROUND_NANOS))
+        .mapToDouble(
+            thread ->
+                1 / Stopwatch.time(newPass(policy, observations), ROUND_NANOS, System::nanoTime))
         .sum();
   }
 

@@ -5,6 +5,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.LongSupplier;
 
 /**
  * Times subjects against each other. They take turns in short rounds, so that a slow moment of the
@@ -34,7 +35,8 @@ public final class Race {
       Stopwatch.awaitKernels();
       for (Entrant entrant : entrants) {
         boolean isPeer = entrant.subject instanceof Peer;
-        Stopwatch.time(entrant.pass, isPeer ? warmUpNanos / PEER_SHARE : warmUpNanos);
+        Stopwatch.time(
+            entrant.pass, isPeer ? warmUpNanos / PEER_SHARE : warmUpNanos, entrant.clock);
       }
       for (int round = 0; round < rounds; round++) {
         entrants.forEach(Entrant::runRound);
@@ -51,6 +53,7 @@ public final class Race {
   private static final class Entrant {
     final Subject subject;
     final Runnable pass;
+    final LongSupplier clock;
     final int rowsInPass;
     double fastest = Double.POSITIVE_INFINITY;
 
@@ -60,6 +63,8 @@ public final class Race {
       float[][] observations = Observations.read(folder, subject.observationSize());
       float[][][] batches = Observations.batches(observations, rows);
       pass = rows == 1 ? () -> actOnEach(batches) : () -> actOnBatches(batches);
+      // TensorFlow may hand its work to other threads.
+      clock = entry.startsWith("TENSORFLOW") ? System::nanoTime : Stopwatch::threadNanos;
       rowsInPass = batches.length * rows;
     }
 
@@ -76,7 +81,7 @@ public final class Race {
     }
 
     void runRound() {
-      fastest = Math.min(fastest, Stopwatch.time(pass, ROUND_NANOS) / rowsInPass);
+      fastest = Math.min(fastest, Stopwatch.time(pass, ROUND_NANOS, clock) / rowsInPass);
     }
   }
 }

@@ -1,19 +1,30 @@
 package org.sb2jvm.benchmarks;
 
+import java.lang.management.ManagementFactory;
+import java.util.function.LongSupplier;
+
 /** Times passes over a model's observations. */
 final class Stopwatch {
   private Stopwatch() {}
 
+  /** Returns this thread's processor time, which stands still while other programs run. */
+  static long threadNanos() {
+    return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
+  }
+
   /** Repeats a pass for at least so long, and returns its mean time in microseconds. */
-  static double time(Runnable pass, long nanos) {
-    long start = System.nanoTime();
-    long elapsed;
+  static double time(Runnable pass, long nanos, LongSupplier clock) {
+    long start = clock.getAsLong();
+    long elapsed = 0;
     int passes = 0;
-    do {
-      pass.run();
-      passes++;
-      elapsed = System.nanoTime() - start;
-    } while (elapsed < nanos);
+    while (elapsed < nanos) {
+      // The clock is slower than a short pass, so it is read ever more rarely.
+      for (int more = 1 + passes / 8; more > 0; more--) {
+        pass.run();
+        passes++;
+      }
+      elapsed = clock.getAsLong() - start;
+    }
     return elapsed / 1e3 / passes;
   }
 
