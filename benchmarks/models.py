@@ -72,7 +72,8 @@ def _nature_cnn(random: Random) -> Policy:
         network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation(layers.Function.RELU)]
     network += [*chains.flatten_hwc(), *_mlp(random, (3136, 512), "relu")]
     image = Box.of((84, 84, 4), 0, 255, "uint8")
-    steps = [layers.Affine(1 / 255), *chains.from_hwc(image.shape)]
+    # A real export first drops any fraction of a pixel, as the trainer's cast to bytes does.
+    steps = [layers.Activation(layers.Function.FLOOR), layers.Affine(1 / 255), *chains.from_hwc(image.shape)]
     return Policy("none", "random", image, Discrete(6), steps, network, [Choice([_dense(random, 512, 6)], [6])])
 
 
@@ -88,7 +89,7 @@ def _noise(random: Random, size: int) -> Array:
     return random.integers(0, 256, (_NOISE_FRAMES, size))
 
 
-def _bouncing_ball(random: Random, size: int) -> Array:
+def bouncing_ball(random: Random, size: int) -> Array:
     """Frames of a ball that crosses a still background."""
     frames = np.repeat(random.integers(0, 256, (1, 84, 84)), _GAME_FRAMES + _STACKED_FRAMES, axis=0)
     for step, frame in enumerate(frames):
@@ -127,13 +128,13 @@ _MODELS = {
     ),
     "wide": Model("376-400-300-17 relu", _relu(376, 400, 300, 17)),
     "lstm": Model("LSTM of 64", _lstm),
-    "game": Model("Nature CNN", _nature_cnn, recorded="breakout-frames.npz", generate=_bouncing_ball),
+    "game": Model("Nature CNN", _nature_cnn, recorded="breakout-frames.npz", generate=bouncing_ball),
     "noise": Model("Nature CNN", _nature_cnn, generate=_noise),
 }
 _GENERATED: dict[Callable[[Random, int], Array], str] = {
     _normal: "random observations",
     _noise: "random pixels",
-    _bouncing_ball: "frames of a bouncing ball",
+    bouncing_ball: "frames of a bouncing ball",
 }
 
 

@@ -11,20 +11,22 @@ import onnx
 
 from benchmarks.export import trainer
 from benchmarks.jvm import KERNELS, ROOT, Entrant, Jvm, Race
-from benchmarks.models import export, export_case, write_case, write_observations
+from benchmarks.models import bouncing_ball, export, export_case, write_case, write_observations
 from benchmarks.page import figure, table
 
 _CORPUS = ROOT / "tests/corpus"
-_WARM_UP_MS = 15
-_TRACED_WARM_UP_MS = 1000
-_ROUNDS = 4
-_JAR_EVERY = 20
+_WARM_UP_MS = 8
+_TRACED_WARM_UP_MS = 700
+_ROUNDS = 3
+_JAR_EVERY = 30
 """A jar takes a compiler run, so only one case in so many gets one."""
 
 _TRACED = {
     "impala": "IMPALA's residual network, on 64x64x3 random pixels",
     "transformer": "Transformer of 2 layers, on 16 tokens of width 64",
     "elu": "48-512-256-128-12, ELU",
+    "chw": "Nature CNN with channels first, on frames of a bouncing ball",
+    "stack": "Nature CNN with `--frame-stack 4`, on frames of a bouncing ball",
 }
 _TITLES = {
     "JAVA": "`getActionInto`",
@@ -40,8 +42,8 @@ def cases(jvm: Jvm) -> str:
     rows = []
     for kernels in KERNELS:
         speedups: dict[str, dict[str, float]] = {kind: {} for kind in _TITLES}
-        # The JIT warms up on the first pass over the cases.
-        results = jvm.race(races + races, kernels, _WARM_UP_MS, _ROUNDS)[len(races) :]
+        for_the_jit = races[::3]
+        results = jvm.race(for_the_jit + races, kernels, _WARM_UP_MS, _ROUNDS)[len(for_the_jit) :]
         for name, race, (peer, *times) in zip(names, races, results, strict=True):
             for (subject, _), time in zip(race.entrants[1:], times, strict=True):
                 masked = subject == "JAVA" and "mask" in _inputs(jvm.models / race.model)
@@ -83,18 +85,24 @@ def _summarize(speedups: dict[str, float]) -> list[str]:
 def traced(jvm: Jvm) -> str:
     python = trainer("sb3")
     subprocess.run([python, Path(__file__).with_name("by_hand") / "custom_networks.py", jvm.models], check=True)
-    for name in _TRACED:
+    random = np.random.default_rng(0)
+    stacks = bouncing_ball(random, 0)
+    tracing = ["--python", python]
+    options_and_observations = {
+        "impala": ([*tracing, "--image-layout", "hwc"], random.integers(0, 256, (16, 64, 64, 3))),
+        "transformer": (tracing, random.uniform(-1, 1, (16, 16, 8))),
+        "elu": ([], random.uniform(-1, 1, (16, 48))),
+        "chw": (["--image-layout", "chw"], stacks.transpose(0, 3, 1, 2)),
+        "stack": (["--image-layout", "hwc", "--frame-stack", "4"], stacks[..., -1]),
+    }
+    for name, (options, observations) in options_and_observations.items():
         folder = jvm.models / name
-        if not export(folder / "model.zip", folder / "policy.onnx", "--python", python, *_layout(name)):
+        if not export(folder / "model.zip", folder / "policy.onnx", *options):
             raise RuntimeError(f"The export of {name} was refused.")
-        write_observations(np.load(folder / "observations.npy"), folder)
+        write_observations(observations, folder)
     races = [Race(name, (Entrant("PEER"), Entrant("JAVA"))) for name in _TRACED]
     results = [jvm.race(races, kernels, _TRACED_WARM_UP_MS, _ROUNDS) for kernels in KERNELS]
     rows = []
     for title, *pairs in zip(_TRACED.values(), *results, strict=True):
         rows.append([title, *(figure(peer / ours) for peer, ours in pairs)])
     return table(["times faster than ONNX Runtime", *KERNELS], rows)
-
-
-def _layout(name: str) -> list[str]:
-    return ["--image-layout", "hwc"] if name == "impala" else []

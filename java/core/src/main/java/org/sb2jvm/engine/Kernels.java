@@ -31,7 +31,10 @@ class Kernels {
     return new int[] {16};
   }
 
-  /** Returns the {@link Matrix#stride} for a layer, which says whether it has many rows a call. */
+  /**
+   * Returns the {@link Matrix#stride} for a layer. {@code manyRows} is true if it never runs on one
+   * row.
+   */
   int stride(int width, boolean manyRows) {
     return 0;
   }

@@ -22,7 +22,7 @@ final class Matrix {
   /** Skipping a weight that is not finite would hide the NaN that it gives with zero. */
   final boolean finite;
 
-  /** Copies a tensor of two dimensions from its buffer. A stride is a power of two, or 0. */
+  /** Copies a tensor of two dimensions from its buffer. The stride is a power of two, or 0. */
   Matrix(Tensor tensor, float[] buffer, int stride) {
     this.width = tensor.shape[1];
     this.stride = stride;

@@ -25,6 +25,9 @@ final class Unary extends Step {
     Softsign
   }
 
+  /** Adding this to a number that is not negative gives a whole number. */
+  private static final float ROUNDING = 1 << 23;
+
   private static final float SELU_ALPHA = 1.6732632f;
   private static final float SELU_GAMMA = 1.050701f;
 
@@ -110,6 +113,19 @@ final class Unary extends Step {
       case Clip:
         kernels.clip(x, first, second, out, size);
         break;
+      case Neg:
+        for (int i = 0; i < size; i++) {
+          out[i] = -x[i];
+        }
+        break;
+      case Abs:
+        for (int i = 0; i < size; i++) {
+          out[i] = Math.abs(x[i]);
+        }
+        break;
+      case Floor:
+        floor(x, out, kernels);
+        break;
       case Erf:
         Activations.erf(x, out, size, frame);
         break;
@@ -130,16 +146,20 @@ final class Unary extends Step {
     }
   }
 
+  /** The JIT does not vectorise Math.floor of floats, but pixels are usually whole already. */
+  private void floor(float[] x, float[] out, Kernels kernels) {
+    for (int i = 0; i < size; i++) {
+      out[i] = Math.abs(x[i]) + ROUNDING - ROUNDING;
+    }
+    for (int i = kernels.mismatch(x, out, 0, size); i < size; i++) {
+      out[i] = (float) Math.floor(x[i]);
+    }
+  }
+
   private double apply(double x) {
     switch (function) {
-      case Neg:
-        return -x;
-      case Abs:
-        return Math.abs(x);
       case Sign:
         return Math.signum(x);
-      case Floor:
-        return Math.floor(x);
       case Exp:
         return Math.exp(x);
       case Log:

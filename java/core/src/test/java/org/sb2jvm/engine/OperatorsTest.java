@@ -58,6 +58,12 @@ class OperatorsTest {
   }
 
   @Test
+  void floorsWholeNumbersAndFractions() {
+    check(of(0, 255, 8388609, 3e38f), g -> g.node("Floor", X), 0, 255, 8388609, 3e38f);
+    check(of(7, 254.9f, -3, -4194304.5f), g -> g.node("Floor", X), 7, 254, -3, -4194305);
+  }
+
+  @Test
   void functionsTakeTheirParameters() {
     check(of(-2, 2), g -> g.node("LeakyRelu", Map.of("alpha", 0.25f), X), -0.5f, 2);
     check(of(-99, 2), g -> g.node("Elu", Map.of("alpha", 3f), X), -3, 2);
