@@ -53,7 +53,7 @@ def test_several_policies_are_listed():
     [
         ("sb2/ppo2-vecnormalize-clip", "normalize, clip, dense 20, tanh, dense 16, tanh, dense 2, clip"),
         ("rllib/ray18-ppo-tuples-clip", "one hot, one hot, dense 16, tanh, dense 12, tanh, dense 7, argmax, clip"),
-        ("mlagents/ppo-memory", "lstm 6, dense 2, clip, affine, dense 3, masked argmax"),
+        ("mlagents/ppo-memory", "lstm 6, dense 2, clip, rescale, dense 3, masked argmax"),
     ],
 )
 def test_the_steps_are_in_the_order_that_they_run(name, steps):

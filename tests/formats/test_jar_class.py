@@ -97,13 +97,14 @@ def test_any_text_gives_valid_java_and_stays_text(tmp_path):
     assert "<td>0<td>desired_goal<td>box" in page
 
 
-@pytest.mark.parametrize(("count", "nested_classes"), [(MAX_FIELDS, 1), (MAX_FIELDS + 1, 0)])
-def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, nested_classes, tmp_path):
+@pytest.mark.parametrize(("count", "has_builder"), [(MAX_FIELDS, "true"), (MAX_FIELDS + 1, "false")])
+def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, has_builder, tmp_path):
     export = write(echo(Tuple((Box.of((1,)),) * count)), tmp_path)
     statements = f"""
-        System.out.println(new Echo().getAction(new float[{count}]).length + " " + Echo.class.getClasses().length);
+        boolean found = Arrays.stream(Echo.class.getClasses()).anyMatch(c -> c.getSimpleName().equals("Observation"));
+        System.out.println(new Echo().getAction(new float[{count}]).length + " " + found);
     """
-    assert run_statements(statements, tmp_path, export) == [f"{count} {nested_classes}"]
+    assert run_statements(statements, tmp_path, export) == [f"{count} {has_builder}"]
 
 
 def test_a_masked_policy_takes_a_mask(tmp_path):

@@ -159,7 +159,7 @@ def test_text_from_files_stays_text_on_the_terminal():
     name = 'a"\\\x1b[2J\u202e.zip'
     shutil.copyfile(SECOND.checkpoint, name)
     summary = run("export", name).stdout
-    assert 'Path.of("a\\"\\\\\\u001b[2J\\u202e.onnx")' in summary
+    assert 'Paths.get("a\\"\\\\\\u001b[2J\\u202e.onnx")' in summary
     assert not {"\x1b", "\u202e"} & set(summary + refusal("export", name + "absent"))
 
 

@@ -209,3 +209,9 @@ def test_only_a_few_of_a_callbacks_many_files_are_opened(lay_out, monkeypatch):
     monkeypatch.setattr(Path, "open", lambda path, *rest, **named: opened.add(path) or real(path, *rest, **named))
     assert "Normalises with m_vecnormalize_400_steps.pkl" in summary("best_model.zip")
     assert len(opened) < 20
+
+
+def test_the_summary_remarks_on_signs_that_the_user_overruled(tmp_path):
+    doubtful = case("sb3/td3-box")
+    result = run("export", doubtful.checkpoint, "-o", tmp_path / "out.onnx", "--no-vec-normalize")
+    assert "despite the model's signs of VecNormalize" in result.stdout

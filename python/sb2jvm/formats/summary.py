@@ -65,7 +65,7 @@ def _java_lines(path: Path, manifest: Manifest) -> list[str]:
         lines = [f"{name} runner = new {name}();{hint}"]
     else:
         # A JSON string is a Java string too.
-        lines = [f"PolicyRunner runner = PolicyRunner.load(Path.of({json.dumps(path.as_posix())}));"]
+        lines = [f"PolicyRunner runner = PolicyRunner.load(Paths.get({json.dumps(path.as_posix())}));"]
     if manifest.reads_reward:
         lines.append("runner.reward(reward);  // between steps")
     arguments = "observation, allowed" if manifest.mask_size else "observation"

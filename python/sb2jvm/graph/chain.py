@@ -6,7 +6,7 @@ from functools import partial, singledispatch
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.diagram import Line
-from sb2jvm.policy.layers import Activation, Chain, Combine, Layer, Reduce
+from sb2jvm.policy.layers import Activation, Affine, Chain, Combine, Layer, Normalize, Reduce
 
 
 @singledispatch
@@ -41,4 +41,6 @@ def _in_words(layer: Layer) -> str:
         return layer.function.value
     if isinstance(layer, Combine | Reduce):
         return layer.operator.lower()
+    if isinstance(layer, Affine) or (isinstance(layer, Normalize) and not layer.measured):
+        return "rescale"
     return re.sub(r"(?<=.)(?=[A-Z])", " ", type(layer).__name__).lower()

@@ -56,7 +56,8 @@ def _wrappers_at(checkpoint: Path | None, clues: Clues, options: Options) -> tup
             )
         statistics = _with_settings(statistics, config, options.clip_obs)
     settled = bool(options.no_vec_normalize or config or statistics) or clues.normalized is False
-    return Wrappers(statistics, _frames(statistics, config, clues, options), settled, config), missing
+    overruled = options.no_vec_normalize and bool(clues.suspicion)
+    return Wrappers(statistics, _frames(statistics, config, clues, options), settled, config, overruled), missing
 
 
 def _statistics(search: Search | None, config: ZooConfig | None, clues: Clues, options: Options) -> Statistics | None:

@@ -29,6 +29,8 @@ class Wrappers:
     frames: int
     settled: bool
     config: ZooConfig | None = None
+    overruled: bool = False
+    """Whether the user ruled statistics out, although the model shows signs of them."""
 
     @property
     def normalizes(self) -> bool:
@@ -73,6 +75,8 @@ class Wrappers:
     def _statistics_notes(self) -> list[str]:
         if self.statistics and self.normalizes:
             return [f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}."]
+        if self.overruled:
+            return ["Does not normalise observations (--no-vec-normalize), despite the model's signs of VecNormalize."]
         if self.settled:
             return []
         return [

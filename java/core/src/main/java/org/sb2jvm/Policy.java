@@ -334,8 +334,8 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   /**
-   * Returns whether the export stores the trainer's own actions, from {@code --python} or {@code
-   * --against}.
+   * Returns whether the export stores the trainer's own actions, as it does if it was made from a
+   * live model or an actor, or with {@code --python} or {@code --against}.
    */
   public boolean hasSelfTest() {
     return metadata.selfTest != null;
@@ -354,7 +354,8 @@ public final class Policy implements AutoCloseable, Serializable {
   public int selfTest() {
     if (!hasSelfTest()) {
       throw new UnsupportedOperationException(
-          "This export stores none of the trainer's actions. Export it with --python or --against");
+          "This export stores none of the trainer's actions. Export it with --python or --against,"
+              + " or export the live model");
     }
     return metadata.selfTest.run(this);
   }
