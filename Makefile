@@ -40,8 +40,8 @@ test-trainers: .venv/dev
 
 bench: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon :benchmarks:install
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.export
+	$(BIN)/python -m benchmarks --write
+	$(BIN)/python -m benchmarks.export --write
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
