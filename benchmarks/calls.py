@@ -76,7 +76,7 @@ def measure(jvm: Jvm, forks: int = _FORKS) -> Timings:
 def times(jvm: Jvm, timings: Timings, titles: Mapping[str, str]) -> str:
     """The table of microseconds. The other two engines are timed for it."""
     races = [_race(workload, "ONNX_RUNTIME", "TENSORFLOW") for workload in WORKLOADS]
-    engines = jvm.race(races, PLAIN, _WARM_UP_MS // 6, _ROUNDS // 3)
+    engines = jvm.race(races, PLAIN, _WARM_UP_MS // 2, _ROUNDS // 3)
     rows = []
     for workload, others in zip(WORKLOADS, engines, strict=True):
         peer = statistics.mean(timings[kernels][workload].peer for kernels in KERNELS)
