@@ -54,8 +54,8 @@ def run_once(command: list[str | Path]) -> Cost:
 
 
 def measure(*command: str | Path) -> Cost:
-    """The medians of several runs, after one that warms the caches."""
-    runs = [run_once(list(command)) for _ in range(RUNS + 1)][1:]
+    """The medians of several runs, which leave out a first run that is slow from cold caches."""
+    runs = [run_once(list(command)) for _ in range(RUNS)]
     return Cost(*map(statistics.median, zip(*runs, strict=True)))
 
 

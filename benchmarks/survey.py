@@ -39,10 +39,12 @@ _TITLES = {
 def cases(jvm: Jvm) -> str:
     """Prints each case's speed-ups, and returns the table that sums them up."""
     names, races = _write_cases(jvm.models)
+    # The jars hold their own copy of the engine, which the JIT must compile too.
+    jars = [Race(race.model, (Entrant("CLASS"),)) for race in races if Entrant("CLASS") in race.entrants]
+    for_the_jit = races[::3] + 15 * jars
     rows = []
     for kernels in KERNELS:
         speedups: dict[str, dict[str, float]] = {kind: {} for kind in _TITLES}
-        for_the_jit = races[::3]
         results = jvm.race(for_the_jit + races, kernels, _WARM_UP_MS, _ROUNDS)[len(for_the_jit) :]
         for name, race, (peer, *times) in zip(names, races, results, strict=True):
             for (subject, _), time in zip(race.entrants[1:], times, strict=True):
