@@ -23,17 +23,17 @@ lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 test-java: .venv/dev $(GRADLE_INSTALL)
-	$(GRADLE) --no-daemon check installLibs
+	$(GRADLE) --no-daemon --parallel check installLibs
 
 test-python: .venv/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 # The memory soak, Spark's local cluster, and a Gradle and a Maven project on the published library.
 test-hosts: .venv/dev $(GRADLE_INSTALL)
-	$(GRADLE) --no-daemon soakTest clusterTest publishedTest
+	$(GRADLE) --no-daemon --parallel soakTest clusterTest publishedTest
 
 test-trainers: .venv/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "trainers$(if $(TRAINERS), and $(TRAINERS))"

@@ -1,4 +1,4 @@
-"""Build a real trainer's environment from its pins, once, and print its interpreter's path.
+"""Build each named trainer's environment from its pins, once, and print its interpreter's path.
 
     python tests/environments/build.py sb2
 
@@ -51,4 +51,5 @@ def interpreter(name):
 
 
 if __name__ == "__main__":
-    print(interpreter(sys.argv[1]))
+    for name in sys.argv[1:]:
+        print(interpreter(name))

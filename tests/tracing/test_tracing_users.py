@@ -38,14 +38,14 @@ def refused(case, folder, *options):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (FORWARD, f"{FORWARD} * (2 if features[0, -1] > 0 else 1)", "would differ from the trainer's"),
+        (FORWARD, f"{FORWARD} * (2 if features[0, -1] > 0 else 1)", "would differ from that of the trainer"),
         (FORWARD, "return self.actor(torch.as_tensor(features.detach().numpy()))", "ignores the observation"),
         (FORWARD, f"{FORWARD} + torch.randn_like(features[:, :1])", "is random"),
         (
             LAST_LINE,
             f"{LAST_LINE}\n    def predict(self, observation, *rest, **named):\n"
             "        return super().predict(observation / 2, *rest, **named)\n",
-            "would differ from the trainer's",
+            "would differ from that of the trainer",
         ),
         ("nn.Linear(features, 16)", "nn.Linear(features, 18)", "size mismatch"),
     ],
@@ -61,13 +61,13 @@ def test_a_step_of_the_users_own_is_refused(tmp_path):
     own_step += "    def step(self, obs, *rest, **named):\n        return LstmPolicy.step(self, -obs, *rest, **named)"
     old = "step, proba_step, value = LstmPolicy.step, LstmPolicy.proba_step, LstmPolicy.value"
     changed = edited("sb2/ppo2-custom-gru", tmp_path, old, own_step)
-    assert "would differ from the trainer's" in refused(changed, tmp_path, *with_trainer(changed))
+    assert "would differ from that of the trainer" in refused(changed, tmp_path, *with_trainer(changed))
 
 
 def test_an_operator_beyond_the_set_is_named(tmp_path):
-    changed = edited(OWN_POLICY, tmp_path, FORWARD, "return torch.atan(self.actor(features))")
+    changed = edited(OWN_POLICY, tmp_path, FORWARD, "return torch.asinh(self.actor(features))")
     result = run("export", changed.checkpoint, "-o", tmp_path / "out.onnx", *changed.options, *with_trainer(changed))
-    assert "uses Atan, so this file runs on ONNX Runtime only" in result.output
+    assert "uses Asinh, so this file runs on ONNX Runtime only" in result.output
 
 
 def test_a_missing_module_asks_for_the_code(tmp_path):
@@ -117,7 +117,7 @@ def test_a_wrong_activation_is_found_out(tmp_path):
     wrong = ["export", tmp_path / "model.zip", "-o", tmp_path / "out.onnx", "--activation", "relu"]
     assert run(*wrong).exit_code == 0
     message = refusal(*wrong, "--python", python_for(tanh), "--code", tmp_path / "mine.py")
-    assert "would differ from the trainer's" in message
+    assert "would differ from that of the trainer" in message
     assert "--activation" in message
 
 

@@ -125,7 +125,7 @@ CASES = (
          "user's policy class with its own mlp_extractor, pickled by name; normalised, then stacked",
          wrappers=("normalize", "stack"), frames=2, code=UserCode("a2c-custom-policy/gated_policy.py", "GatedPolicy")),
     Case("dqn-custom-predict", DQN, vector(6), Discrete(4), "user's _predict masks the Q-values and picks the action",
-         code=UserCode("dqn-custom-predict/legal_moves_policy.py", "LegalMovesPolicy", by_value=True)),
+         code=UserCode("dqn-custom-predict/legal_moves_policy.py", "LegalMovesPolicy", by_value=True), options=UNNORMALIZED),
     Case("ppo-prelu", PPO, vector(5), TORQUES, "PReLU's slope is a tensor between the linear layers",
          policy_kwargs={"activation_fn": nn.PReLU}),
     Case("td3-prelu-each-unit", TD3, vector(5), TORQUES, "PReLU with a slope for each unit",
