@@ -13,7 +13,7 @@ from sb2jvm.tracing.plan import Moments
 
 # The first episodes are short, so that the few rows stored in an export include a reset.
 _EPISODES = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
-_MOST_NUMBERS = 1 << 24
+_MOST_NUMBERS = 1 << 22
 _SPREADS = (0.1, 0.3, 1, 1, 3)
 _SHARE_NEAR_MEAN = 0.8
 _DEVIATIONS_IN_FLOAT32 = 1e4
