@@ -1,1 +1,1 @@
-"""The typed description of a policy: what readers produce and lowering consumes."""
+"""The typed description of a policy: what trainers produce and lowering consumes."""
