@@ -65,9 +65,10 @@ def test_a_step_of_the_users_own_is_refused(tmp_path):
 
 
 def test_an_operator_beyond_the_set_is_named(tmp_path):
-    changed = edited(OWN_POLICY, tmp_path, FORWARD, "return torch.asinh(self.actor(features))")
+    transposed = "return torch.conv_transpose1d(self.actor(features)[:, None], torch.full((1, 1, 1), 0.5))[:, 0]"
+    changed = edited(OWN_POLICY, tmp_path, FORWARD, transposed)
     result = run("export", changed.checkpoint, "-o", tmp_path / "out.onnx", *changed.options, *with_trainer(changed))
-    assert "uses Asinh, so this file runs on ONNX Runtime only" in result.output
+    assert "uses ConvTranspose, so this file runs on ONNX Runtime only" in result.output
 
 
 def test_a_missing_module_asks_for_the_code(tmp_path):
