@@ -32,9 +32,6 @@ final class Product extends Step {
   /** The indices of all inputs. */
   final int[] everyInput;
 
-  /** Where the weights of each input start in a panel. */
-  final int[] everyOffset;
-
   private final Tensor input;
   private final int[] everyRow;
   private final Patches patches;
@@ -60,7 +57,6 @@ final class Product extends Step {
     this.singleRow = rows.count() == 1 && rows.runs.length == 1;
     this.relu = false;
     this.everyInput = Shapes.range(depth);
-    this.everyOffset = Shapes.multiples(depth, matrix.stride);
     this.everyRow = Shapes.range(rows.count());
     this.patches = patches;
   }
@@ -79,7 +75,6 @@ final class Product extends Step {
     this.singleRow = linear.singleRow;
     this.relu = true;
     this.everyInput = linear.everyInput;
-    this.everyOffset = linear.everyOffset;
     this.everyRow = linear.everyRow;
     this.patches = linear.patches;
   }

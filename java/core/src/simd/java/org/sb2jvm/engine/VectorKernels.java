@@ -27,28 +27,25 @@ final class VectorKernels extends VectorStandIn {
     for (; done < count; done++) {
       multiplyOne(product, x, chosen[done], out, scratch);
     }
-    if (product.relu) {
-      relu(out, product.rows.count() * product.width);
-    }
   }
 
   @Override
   void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
     VectorRow.multiply(product, x, out, scratch);
     if (product.relu) {
-      relu(out, product.width);
+      relu(out, 0, product.width);
     }
   }
 
   /** As {@link Product#activate}. */
-  static void relu(float[] sums, int size) {
+  static void relu(float[] sums, int first, int size) {
     if (size == IDLE) {
       return;
     }
     FloatVector zero = broadcast(SPECIES, 0f);
     for (int i = 0; i < size; i += LANES) {
-      FloatVector sum = fromArray(SPECIES, sums, i);
-      sum.blend(zero, sum.lt(zero)).intoArray(sums, i);
+      FloatVector sum = fromArray(SPECIES, sums, first + i);
+      sum.blend(zero, sum.lt(zero)).intoArray(sums, first + i);
     }
   }
 

@@ -9,13 +9,16 @@ import java.util.Arrays;
 class VectorStandIn extends FmaKernels {
   @Override
   int[] groupSizes() {
-    return new int[] {60, 30, 10, 5};
+    return new int[] {65, 30, 10, 5};
   }
 
   @Override
   int stride(int width, boolean manyRows) {
-    // A tile reads two vectors of each input's weights, and a single row reads four or eight.
-    return manyRows || width < Product.NARROW ? Product.NARROW : Matrix.PANEL;
+    if (width < Product.NARROW || manyRows && width == Product.NARROW) {
+      return Product.NARROW;
+    }
+    // A single row reads four vectors of each input's weights, but a tile reads only what it needs.
+    return manyRows && width <= Matrix.PANEL / 2 ? Matrix.PANEL / 2 : Matrix.PANEL;
   }
 
   @Override

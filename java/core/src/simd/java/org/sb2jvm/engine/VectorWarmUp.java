@@ -128,12 +128,17 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
         },
         calls -> {
           for (int turns : calls) {
-            VectorTiles.tile(x, 0, 1, inputs, turns, x, x, places, out, places, 0);
+            VectorTileLoops.four(x, 0, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
           }
         },
         calls -> {
           for (int turns : calls) {
-            VectorTiles.halfTile(x, 0, inputs, turns, x, x, places, out, places, 0);
+            VectorTileLoops.two(x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+          }
+        },
+        calls -> {
+          for (int turns : calls) {
+            VectorTileLoops.one(x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
           }
         },
         calls -> {
@@ -143,12 +148,12 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
         },
         calls -> {
           for (int turns : calls) {
-            VectorTiles.addRows(x, size(turns));
+            VectorTiles.addRows(x, size(turns), out);
           }
         },
         calls -> {
           for (int turns : calls) {
-            VectorKernels.relu(out, size(turns));
+            VectorKernels.relu(out, 0, size(turns));
           }
         },
         calls -> {
