@@ -19,7 +19,7 @@ final class FmaColumns {
       Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
     // The first lines hold the inputs of a pass, and the others the sums of each column.
     int capacity = Math.max(FmaKernels.LONG, Math.min(product.rows.count(), MAX_ROWS));
-    float[][] lines = scratch.lines(PASS + product.width + SIDE - 1, capacity);
+    float[][] lines = scratch.table(PASS + product.width + SIDE - 1, capacity);
     int[] starts = scratch.places(2 * capacity);
     int first = 0;
     for (int blocks = (count + MAX_ROWS - 1) / MAX_ROWS; blocks > 0; blocks--) {
@@ -126,7 +126,9 @@ final class FmaColumns {
     int columnStep = product.byColumn ? product.rows.count() : 1;
     for (int column = 0; column < product.width; column++) {
       float[] sums = lines[PASS + column];
-      product.activate(sums, length);
+      if (product.relu) {
+        LongLoops.relu(sums, length);
+      }
       if (product.byColumn && together) {
         System.arraycopy(sums, 0, out, column * columnStep + chosen[first], length);
       } else {

@@ -41,8 +41,9 @@ class FmaKernels extends Kernels {
       FmaColumns.multiply(product, x, chosen, count, out, scratch);
       return;
     }
+    boolean sharesWork = product.width >= LONG || product.sparse;
     int done = 0;
-    for (; product.width >= LONG && done + FmaTiles.ROWS <= count; done += FmaTiles.ROWS) {
+    for (; sharesWork && done + FmaTiles.ROWS <= count; done += FmaTiles.ROWS) {
       FmaTiles.multiply(product, x, chosen, done, out, scratch);
     }
     for (; done < count; done++) {
@@ -63,16 +64,33 @@ class FmaKernels extends Kernels {
 
   @Override
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
+    if (size >= LongLoops.LEAST) {
+      LongLoops.tanh(values, scale, shift, out, size);
+      return;
+    }
     // Two loops, because one would be too large to vectorise.
     for (int i = 0; i < size; i++) {
-      out[i] = Math.min(Math.max(scale * values[i], -Tanh.LIMIT), Tanh.LIMIT);
+      out[i] = Tanh.limit(scale * values[i]);
     }
     for (int i = 0; i < size; i++) {
-      float x = out[i];
-      float s = x * x;
-      float p = Math.fma(Math.fma(Math.fma(s, Tanh.P4, Tanh.P3), s, Tanh.P2), s, Tanh.P1);
-      float q = Math.fma(Math.fma(Math.fma(s, Tanh.Q4, Tanh.Q3), s, Tanh.Q2), s, Tanh.Q1);
-      out[i] = Math.fma(x * Math.fma(p, s, 1) / Math.fma(q, s, 1), scale, shift);
+      out[i] = Math.fma(ratio(out[i]), scale, shift);
+    }
+  }
+
+  /** Returns the tanh of a number within {@link Tanh#LIMIT}. */
+  static float ratio(float x) {
+    float s = x * x;
+    float p = Math.fma(Math.fma(Math.fma(s, Tanh.P4, Tanh.P3), s, Tanh.P2), s, Tanh.P1);
+    float q = Math.fma(Math.fma(Math.fma(s, Tanh.Q4, Tanh.Q3), s, Tanh.Q2), s, Tanh.Q1);
+    return x * Math.fma(p, s, 1) / Math.fma(q, s, 1);
+  }
+
+  @Override
+  void clip(float[] x, float low, float high, float[] out, int size) {
+    if (size >= LongLoops.LEAST) {
+      LongLoops.clip(x, low, high, out, size);
+    } else {
+      super.clip(x, low, high, out, size);
     }
   }
 }

@@ -19,6 +19,12 @@ final class FmaRow {
   static void multiply(Product product, float[] x, float[] out, Scratch scratch) {
     int[] inputs = product.sparse ? scratch.indices(product.depth) : product.everyInput;
     int count = product.sparse ? Rows.listNonZero(x, product.depth, inputs) : product.depth;
+    sum(product, x, inputs, count, out);
+    product.activate(out, product.width);
+  }
+
+  /** Computes a row, apart from any relu, from the first {@code count} of the listed inputs. */
+  static void sum(Product product, float[] x, int[] inputs, int count, float[] out) {
     // Panels, which this class reads only while the Vector API warms up, do not vectorise here.
     if (product.width >= Product.NARROW && product.matrix.stride == 0) {
       System.arraycopy(product.bias, 0, out, 0, product.width);
@@ -28,7 +34,6 @@ final class FmaRow {
         strip(product, x, inputs, count, out, column);
       }
     }
-    product.activate(out, product.width);
   }
 
   /** Adds {@code x[k] * weights[k]} to the sums, for the first {@code count} of the inputs. */

@@ -1,6 +1,9 @@
 package org.sb2jvm.engine;
 
-/** Multiplies three rows of a wide layer at once, so that they share each load of the weights. */
+/**
+ * Multiplies three rows at once, so that they share one search for zeros and, in a wide layer, each
+ * load of the weights.
+ */
 final class FmaTiles {
   static final int ROWS = FmaBlock.SIDE;
 
@@ -9,61 +12,81 @@ final class FmaTiles {
   /** Computes the chosen rows from index {@code first}. */
   static void multiply(
       Product product, float[] x, int[] chosen, int first, float[] out, Scratch scratch) {
-    int depth = product.depth;
     int width = product.width;
     // The first lines hold the inputs, and the others the sums.
-    float[][] lines = scratch.lines(2 * ROWS, Math.max(depth, width));
+    float[][] lines = scratch.lines(2 * ROWS, Math.max(product.depth, width));
     for (int row = 0; row < ROWS; row++) {
       product.rows.copy(x, chosen[first + row], lines[row]);
     }
-    int[] inputs = scratch.indices(depth);
-    float[] factors = scratch.values(ROWS * depth);
-    int count = interleave(product, lines, inputs, factors);
-    if (product.sparse && !sharesEnough(factors, count)) {
+    int[] inputs = product.sparse ? scratch.indices(product.depth) : product.everyInput;
+    int count = product.sparse ? listNeeded(lines, product.depth, inputs) : product.depth;
+    if (width < FmaKernels.LONG || !sumTogether(product, lines, inputs, count, scratch)) {
+      int[] own = scratch.places(count);
       for (int row = 0; row < ROWS; row++) {
-        FmaRow.multiply(product, lines[row], lines[ROWS + row], scratch);
-      }
-    } else {
-      for (int row = 0; row < ROWS; row++) {
-        System.arraycopy(product.bias, 0, lines[ROWS + row], 0, width);
-      }
-      FmaBlock.add(
-          product.matrix.rows, inputs, factors, count, lines, ROWS, scratch.zeros(width), width);
-      for (int row = 0; row < ROWS; row++) {
-        product.activate(lines[ROWS + row], width);
+        int ownCount = keepNonZero(lines[row], inputs, count, own);
+        FmaRow.sum(product, lines[row], own, ownCount, lines[ROWS + row]);
       }
     }
     for (int row = 0; row < ROWS; row++) {
+      product.activate(lines[ROWS + row], width);
       product.store(lines[ROWS + row], 0, chosen[first + row], out);
     }
   }
 
-  /** Lists the inputs that any of the rows needs, with each row's value, and counts them. */
-  private static int interleave(Product product, float[][] lines, int[] inputs, float[] factors) {
+  /** Computes the sums of all three rows, or returns false if they share too few inputs. */
+  private static boolean sumTogether(
+      Product product, float[][] lines, int[] inputs, int count, Scratch scratch) {
+    float[] factors = scratch.values(ROWS * count);
+    int used = interleave(lines, inputs, count, factors);
+    // An input costs a block about 1.3 times what it costs a single row.
+    if (product.sparse && 10L * used < 13L * count) {
+      return false;
+    }
+    int width = product.width;
+    for (int row = 0; row < ROWS; row++) {
+      System.arraycopy(product.bias, 0, lines[ROWS + row], 0, width);
+    }
+    FmaBlock.add(
+        product.matrix.rows, inputs, factors, count, lines, ROWS, scratch.zeros(width), width);
+    return true;
+  }
+
+  /** Lists the inputs that any of the rows needs. None is negative, so only zeros add up to zero. */
+  private static int listNeeded(float[][] lines, int depth, int[] inputs) {
     float[] row0 = lines[0];
     float[] row1 = lines[1];
     float[] row2 = lines[2];
-    int always = product.sparse ? 0 : 1;
-    int count = 0;
-    for (int k = 0; k < product.depth; k++) {
-      float a = row0[k];
-      float b = row1[k];
-      float c = row2[k];
-      inputs[count] = k;
-      factors[ROWS * count] = a;
-      factors[ROWS * count + 1] = b;
-      factors[ROWS * count + 2] = c;
-      count += always | Rows.isNonZero(a + b + c);
+    float[] totals = lines[ROWS];
+    for (int k = 0; k < depth; k++) {
+      totals[k] = row0[k] + row1[k] + row2[k];
     }
-    return count;
+    return Rows.listNonZero(totals, depth, inputs);
   }
 
-  /** A block costs about as much as 1.6 single rows, so its inputs must serve more than that. */
-  private static boolean sharesEnough(float[] factors, int count) {
+  /** Puts the rows' values of each listed input side by side, and counts those that are not zero. */
+  private static int interleave(float[][] lines, int[] inputs, int count, float[] factors) {
+    float[] row0 = lines[0];
+    float[] row1 = lines[1];
+    float[] row2 = lines[2];
     int used = 0;
-    for (int i = 0; i < ROWS * count; i++) {
-      used += Rows.isNonZero(factors[i]);
+    for (int i = 0; i < count; i++) {
+      float a = row0[inputs[i]];
+      float b = row1[inputs[i]];
+      float c = row2[inputs[i]];
+      factors[ROWS * i] = a;
+      factors[ROWS * i + 1] = b;
+      factors[ROWS * i + 2] = c;
+      used += Rows.isNonZero(a) + Rows.isNonZero(b) + Rows.isNonZero(c);
     }
-    return 10L * used >= 16L * count;
+    return used;
+  }
+
+  private static int keepNonZero(float[] row, int[] inputs, int count, int[] kept) {
+    int keptCount = 0;
+    for (int i = 0; i < count; i++) {
+      kept[keptCount] = inputs[i];
+      keptCount += Rows.isNonZero(row[inputs[i]]);
+    }
+    return keptCount;
   }
 }

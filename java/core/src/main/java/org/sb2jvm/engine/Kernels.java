@@ -87,7 +87,7 @@ class Kernels {
   /** Computes {@code scale * tanh(scale * x) + shift}, by {@link Tanh}'s approximation. */
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
     for (int i = 0; i < size; i++) {
-      float x = Math.min(Math.max(scale * values[i], -Tanh.LIMIT), Tanh.LIMIT);
+      float x = Tanh.limit(scale * values[i]);
       float s = x * x;
       float p = (((Tanh.P4 * s + Tanh.P3) * s + Tanh.P2) * s + Tanh.P1) * s + 1;
       float q = (((Tanh.Q4 * s + Tanh.Q3) * s + Tanh.Q2) * s + Tanh.Q1) * s + 1;
@@ -95,11 +95,15 @@ class Kernels {
     }
   }
 
-  /** Gives 0 for -0, so that all kernels agree on the sign of a zero at a bound. */
   void clip(float[] x, float low, float high, float[] out, int size) {
     for (int i = 0; i < size; i++) {
-      out[i] = Math.min(Math.max(x[i], low), high) + 0f;
+      out[i] = clip(x[i], low, high);
     }
+  }
+
+  /** Gives 0 for -0, so that all kernels agree on the sign of a zero at a bound. */
+  static float clip(float x, float low, float high) {
+    return Math.min(Math.max(x, low), high) + 0f;
   }
 
   void add(float[] a, float[] b, float[] out, int size) {

@@ -7,12 +7,17 @@ import java.util.Arrays;
  * as asked, and padded. The arrays grow during the first calls, and later calls allocate nothing.
  */
 final class Scratch {
+  // In floats: the size of a cache line, and of an array's header on HotSpot.
+  private static final int CACHE_LINE = 16;
+  private static final int HEADER = 4;
+
   private int[] indices = {};
   private int[] places = {};
   private float[] values = {};
   private float[] sums = {};
   private float[] zeros = {};
   private float[][] lines = {};
+  private float[][] table = {{}};
 
   int[] indices(int length) {
     if (indices.length < Kernels.padded(length)) {
@@ -61,5 +66,20 @@ final class Scratch {
       }
     }
     return lines;
+  }
+
+  /**
+   * Returns many short {@link #lines} of one length.
+   *
+   * <p>HotSpot aligns a loop with the cache lines of one array. These arrays are allocated together
+   * and each fills whole cache lines, so the loop is usually aligned with all of them.
+   */
+  float[][] table(int count, int length) {
+    if (table.length < count || table[0].length < length) {
+      int withHeader = HEADER + Math.max(length, table[0].length);
+      int rounded = (withHeader + CACHE_LINE - 1) & -CACHE_LINE;
+      table = new float[Math.max(count, table.length)][rounded - HEADER];
+    }
+    return table;
   }
 }

@@ -18,4 +18,8 @@ final class Tanh {
   static final float Q4 = 7.8047304e-7f;
 
   private Tanh() {}
+
+  static float limit(float x) {
+    return Math.min(Math.max(x, -LIMIT), LIMIT);
+  }
 }
