@@ -7,10 +7,13 @@ import java.util.Arrays;
  * convolution do. The loops run along the rows, where they are long enough to vectorise well.
  */
 final class FmaColumns {
-  /** The inputs of one pass over the sums, which are few enough to stay in the first cache. */
-  private static final int PASS = 24;
+  /** The most columns, whose sums are few enough to stay in the second cache. */
+  static final int MAX_WIDTH = 320;
 
-  private static final int MAX_ROWS = 400;
+  /** The inputs of one pass over the sums. */
+  private static final int PASS = 48;
+
+  private static final int MAX_ROWS = 512;
   private static final int SIDE = FmaBlock.SIDE;
 
   private FmaColumns() {}

@@ -21,23 +21,34 @@ class FmaKernels extends Kernels {
 
   @Override
   int[] groupSizes() {
-    return new int[] {256, 120, 30, 6, 2};
+    return new int[] {504, 256, 120, 30, 6, 2};
   }
 
   @Override
-  boolean prefersColumns(int rows, int width, boolean sparse) {
-    return alongRows(rows, width, sparse);
+  boolean prefersColumns(int rows, int depth, int width, boolean sparse) {
+    return alongRows(rows, depth, width, sparse);
+  }
+
+  @Override
+  boolean prefersWider(int rows, int depth, int width, boolean sparse) {
+    return width < LONG && !alongRows(rows, depth, width, sparse);
   }
 
   /** Loops run along the longer side, but along the rows they cannot skip zeros. */
-  private static boolean alongRows(int rows, int width, boolean sparse) {
-    boolean skipsWell = sparse && (width < Product.NARROW || width >= FmaRow.USUAL);
-    return 2 * rows >= Math.max(LONG, 3 * width) && width < LONG && !skipsWell;
+  private static boolean alongRows(int rows, int depth, int width, boolean sparse) {
+    if (2 * rows < Math.max(LONG, 3 * width)) {
+      return false;
+    }
+    if (width >= LONG) {
+      // With few inputs, turning the results back into rows would cost more than this gains.
+      return !sparse && depth >= FmaRow.USUAL && width <= FmaColumns.MAX_WIDTH;
+    }
+    return !sparse || width >= Product.NARROW && width < FmaRow.USUAL;
   }
 
   @Override
   void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
-    if (alongRows(count, product.width, product.sparse)) {
+    if (alongRows(count, product.depth, product.width, product.sparse)) {
       FmaColumns.multiply(product, x, chosen, count, out, scratch);
       return;
     }

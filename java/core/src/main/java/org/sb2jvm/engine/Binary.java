@@ -38,6 +38,10 @@ final class Binary extends Step {
     return plan(planner.schedule, operator, a, planner.input(node, 1));
   }
 
+  static Tensor add(Schedule schedule, Tensor left, Tensor right) {
+    return plan(schedule, Operator.Add, left, right);
+  }
+
   private static Tensor plan(Schedule schedule, Operator operator, Tensor left, Tensor right) {
     int[] shape = Shapes.broadcast(left.shape, right.shape);
     Tensor a = Views.expand(schedule, left, shape);

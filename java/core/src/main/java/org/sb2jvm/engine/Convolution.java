@@ -61,13 +61,20 @@ final class Convolution {
   /** Takes an NCHW image, and gives one group's channels of the result as NHWC. */
   private Tensor convolve(Tensor whole, Tensor kernel, Tensor biases, int group, int groups) {
     Tensor image = share(whole, 1, group, groups);
-    int[] places = {image.shape[0], window.places[0], window.places[1]};
-    int width = kernel.shape[0] / groups;
+    int patchCount = Shapes.size(image.shape[0], window.places[0], window.places[1]);
+    int channels = kernel.shape[0] / groups;
+    int depth = kernel.size / kernel.shape[0];
+    schedule.budget.spend(patchCount, (long) depth * channels);
+    boolean sparse = schedule.isSparse(image);
     // With a stride of 1, a loop along the patches reads whole lines of each plane.
     boolean byColumn =
-        window.strides[1] == 1
-            && schedule.kernels.prefersColumns(
-                Shapes.size(places), width, schedule.isSparse(image));
+        window.strides[1] == 1 && schedule.kernels.prefersColumns(patchCount, depth, channels, sparse);
+    boolean byCell = !byColumn && schedule.kernels.prefersWider(patchCount, depth, channels, sparse);
+    int[] cells = byCell ? Cells.divide(window, image.shape[0], channels) : Cells.WHOLE;
+    Window cell = window.cell(cells);
+    int[] places = {image.shape[0], cell.places[0], cell.places[1]};
+    int width = cells[0] * cells[1] * channels;
+
     boolean planar = byColumn || image.positions == null && Arrays.equals(window.pads, new int[4]);
     int[] order = planar ? new int[] {0, 1, 2, 3} : new int[] {0, 2, 3, 1};
     int down = planar ? 2 : 1;
@@ -84,29 +91,30 @@ final class Convolution {
     };
     strides[down] *= window.dilations[0];
     strides[across] *= window.dilations[1];
-    int[] patch = {kernel.shape[order[1]], kernel.shape[order[2]], kernel.shape[order[3]]};
+    int[] patch =
+        planar
+            ? new int[] {image.shape[1], cell.size[0], cell.size[1]}
+            : new int[] {cell.size[0], cell.size[1], image.shape[1]};
     int[] starts = Views.offsets(schedule, places, steps, 0);
     Rows rows = patches(starts, patch, Arrays.copyOfRange(strides, 1, 4));
 
     int stride = schedule.kernels.stride(width, window.places[0] * window.places[1] > 1);
-    List<?> key = Arrays.asList(kernelName, stride, group, groups, planar);
+    List<?> key = Arrays.asList(kernelName, stride, group, groups, planar, width);
     Matrix matrix = schedule.weights.matrices.get(key);
     if (matrix == null) {
-      Tensor filters = share(kernel, 0, group, groups);
-      filters = Views.transpose(schedule, filters, order[1], order[2], order[3], 0);
-      filters = filters.reshape(Shapes.size(patch), width);
+      Tensor filters = Cells.filters(schedule, share(kernel, 0, group, groups), cells, planar);
       matrix = new Matrix(filters, schedule.buffer(kernel), stride);
       schedule.weights.matrices.put(key, matrix);
     }
     Patches reused = null;
     if (reuses(source, rows, width)) {
       int pixelLength = planar ? 1 : image.shape[1];
-      reused =
-          new Patches(window, source.size, source.shape[down], source.shape[across], pixelLength);
+      reused = new Patches(cell, source.size, source.shape[down], source.shape[across], pixelLength);
     }
-    return Product.plan(
-            schedule, source, rows, matrix, share(biases, 0, group, groups), byColumn, reused)
-        .reshape(Shapes.splice(places, 3, 3, width));
+    // The bias goes with the first cell alone.
+    Tensor bias = pad(share(biases, 0, group, groups), 0, 0, width - channels);
+    Tensor parts = Product.plan(schedule, source, rows, matrix, bias, byColumn, reused);
+    return Cells.sum(schedule, parts.reshape(Shapes.splice(places, 3, 3, width)), cells);
   }
 
   /** Tells whether to keep the image and the results, so that the next call can reuse them. */

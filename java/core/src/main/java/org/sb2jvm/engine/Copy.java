@@ -33,6 +33,31 @@ final class Copy extends Step {
     return result;
   }
 
+  /**
+   * Returns the tensor in a buffer of its own size, for an elementwise step. Numbers that must move
+   * keep their order in the buffer, as they then move in the longest runs.
+   */
+  static Tensor compact(Schedule schedule, Tensor source) {
+    if (source.isPermutation()) {
+      return source;
+    }
+    int[] sorted = source.positions.clone();
+    Arrays.sort(sorted);
+    int[] ranks = new int[source.size];
+    for (int i = 0; i < ranks.length; i++) {
+      if (i > 0 && sorted[i] == sorted[i - 1]) {
+        // The view repeats numbers, as after broadcasting.
+        return inOrder(schedule, source);
+      }
+      ranks[i] = Arrays.binarySearch(sorted, source.positions[i]);
+    }
+    if (Arrays.equals(sorted, source.positions)) {
+      return inOrder(schedule, source);
+    }
+    Tensor moved = inOrder(schedule, new Tensor(source.slot, source.shape, sorted));
+    return new Tensor(moved.slot, source.shape, ranks);
+  }
+
   static Tensor concat(Schedule schedule, int axis, Tensor... parts) {
     if (parts.length == 1) {
       return parts[0];

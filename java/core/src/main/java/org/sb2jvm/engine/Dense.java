@@ -27,6 +27,12 @@ final class Dense {
       throw Shapes.mismatch(x.shape, weights.shape);
     }
     schedule.requireConstant(weights);
+    int count = x.size / depth;
+    int[] shape = Shapes.with(x.shape, last, weights.shape[1]);
+    schedule.budget.spend(count, weights.size);
+    if (Pieces.pay(schedule, x, weights)) {
+      return Pieces.plan(schedule, node.outputs.get(0), x, weights, bias).reshape(shape);
+    }
     int stride = schedule.kernels.stride(weights.shape[1], false);
     List<?> key = Arrays.asList(node.inputs.get(1), stride);
     Matrix matrix = schedule.weights.matrices.get(key);
@@ -34,16 +40,14 @@ final class Dense {
       matrix = new Matrix(weights, schedule.buffer(weights), stride);
       schedule.weights.matrices.put(key, matrix);
     }
-    int count = x.size / depth;
-    boolean byColumn = schedule.kernels.prefersColumns(count, matrix.width, schedule.isSparse(x));
+    boolean byColumn = schedule.kernels.prefersColumns(count, depth, matrix.width, schedule.isSparse(x));
     boolean inColumns = byColumn && liesInColumns(x, count, depth);
     Rows rows =
         inColumns
             ? new Rows(Shapes.range(count), Shapes.multiples(depth, count), 1)
             : new Rows(Shapes.multiples(count, depth), new int[1], depth);
     Tensor source = inColumns ? x : Copy.inOrder(schedule, x);
-    return Product.plan(schedule, source, rows, matrix, bias, byColumn, null)
-        .reshape(Shapes.with(x.shape, last, matrix.width));
+    return Product.plan(schedule, source, rows, matrix, bias, byColumn, null).reshape(shape);
   }
 
   private static boolean liesInColumns(Tensor x, int count, int depth) {

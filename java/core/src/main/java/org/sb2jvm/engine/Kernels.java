@@ -40,7 +40,12 @@ class Kernels {
   }
 
   /** Tells whether a product of this shape is faster if its numbers lie column after column. */
-  boolean prefersColumns(int rows, int width, boolean sparse) {
+  boolean prefersColumns(int rows, int depth, int width, boolean sparse) {
+    return false;
+  }
+
+  /** Tells whether a product of this shape is so slow that a wider one with more work is faster. */
+  boolean prefersWider(int rows, int depth, int width, boolean sparse) {
     return false;
   }
 

@@ -37,12 +37,12 @@ final class Product extends Step {
   private final Patches patches;
 
   /** Takes the patches of a convolution that reuses its last results, or else null. */
-  private Product(
+  Product(
       Schedule schedule,
       Tensor x,
       Rows rows,
       Matrix matrix,
-      float[] bias,
+      Tensor bias,
       boolean byColumn,
       Patches patches) {
     super(schedule.allocate(rows.count(), matrix.width), x);
@@ -51,7 +51,11 @@ final class Product extends Step {
     this.depth = matrix.rows.length;
     this.width = matrix.width;
     this.matrix = matrix;
-    this.bias = bias;
+    this.bias = schedule.values(Views.expand(schedule, bias, 1, width)).clone();
+    for (int i = 0; i < width; i++) {
+      // A sum that starts at -0 would tell a skipped zero from an added one.
+      this.bias[i] += 0f;
+    }
     this.sparse = schedule.isSparse(x) && matrix.finite;
     this.byColumn = byColumn;
     this.singleRow = rows.count() == 1 && rows.runs.length == 1;
@@ -88,13 +92,7 @@ final class Product extends Step {
       Tensor bias,
       boolean byColumn,
       Patches patches) {
-    schedule.budget.spend(rows.count(), (long) matrix.rows.length * matrix.width);
-    float[] biases = schedule.values(Views.expand(schedule, bias, 1, matrix.width)).clone();
-    for (int i = 0; i < biases.length; i++) {
-      // A sum that starts at -0 would tell a skipped zero from an added one.
-      biases[i] += 0f;
-    }
-    Product product = new Product(schedule, x, rows, matrix, biases, byColumn, patches);
+    Product product = new Product(schedule, x, rows, matrix, bias, byColumn, patches);
     schedule.add(product);
     if (!product.byColumn) {
       return new Tensor(product.output, new int[] {rows.count(), matrix.width}, null);

@@ -119,6 +119,10 @@ final class Schedule {
     return fits;
   }
 
+  boolean remembersImages() {
+    return remembered > 0;
+  }
+
   /** Appends a step, or runs it now if all its inputs are constant. */
   void add(Step step) {
     for (int input : step.inputs) {

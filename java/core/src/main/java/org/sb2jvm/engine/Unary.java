@@ -52,7 +52,7 @@ final class Unary extends Step {
     float[] parameters = parameters(planner, node, function);
     Schedule schedule = planner.schedule;
     Tensor x = planner.input(node, 0);
-    Tensor source = x.isPermutation() ? x : Copy.inOrder(schedule, x);
+    Tensor source = Copy.compact(schedule, x);
     boolean relu = function == Function.Relu;
     Tensor result = schedule.allocate(x.shape);
     // The step that a fused one stands for is dropped in the end, unless another needs its output.

@@ -28,6 +28,51 @@ final class Window {
     }
   }
 
+  private Window(int pixels) {
+    this.size = new int[] {1, 1};
+    this.strides = size;
+    this.dilations = size;
+    this.pads = new int[4];
+    places[0] = 1;
+    places[1] = pixels;
+  }
+
+  /** Returns the window that visits each pixel of one line. */
+  static Window along(int pixels) {
+    return new Window(pixels);
+  }
+
+  /** The window of one cell of another, which visits every cell that the other covers. */
+  private Window(Window whole, int[] cells) {
+    this.size = new int[2];
+    this.strides = whole.strides;
+    this.dilations = whole.dilations;
+    this.pads = whole.pads;
+    for (int axis = 0; axis < 2; axis++) {
+      size[axis] = whole.size[axis] / cells[axis];
+      places[axis] = whole.places[axis] + cells[axis] - 1;
+    }
+  }
+
+  /**
+   * Returns how many cells the window holds along each axis. A cell is one stride long, so windows
+   * that overlap share whole cells. An axis that cannot be divided so has one cell.
+   */
+  int[] cells() {
+    int[] cells = {1, 1};
+    for (int axis = 0; axis < 2; axis++) {
+      if (dilations[axis] == 1 && size[axis] % strides[axis] == 0) {
+        cells[axis] = size[axis] / strides[axis];
+      }
+    }
+    return cells;
+  }
+
+  /** Returns the window of one cell, if this one is divided into so many. */
+  Window cell(int[] cells) {
+    return new Window(this, cells);
+  }
+
   private static int[] checked(Node node, String name, int least, int... standard) {
     int[] values = node.integers(name, standard);
     boolean valid = values.length == standard.length;

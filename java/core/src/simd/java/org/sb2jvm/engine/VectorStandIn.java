@@ -29,7 +29,12 @@ class VectorStandIn extends FmaKernels {
   }
 
   @Override
-  boolean prefersColumns(int rows, int width, boolean sparse) {
+  boolean prefersColumns(int rows, int depth, int width, boolean sparse) {
+    return false;
+  }
+
+  @Override
+  boolean prefersWider(int rows, int depth, int width, boolean sparse) {
     return false;
   }
 

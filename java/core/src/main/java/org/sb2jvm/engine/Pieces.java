@@ -1,0 +1,98 @@
+package org.sb2jvm.engine;
+
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * Computes the large layer after a network's convolutions as a sum of pieces, each the product of a
+ * few neighbouring inputs. Such a layer waits for its weights to come from memory, and a piece whose
+ * inputs are as in the last image needs none of them.
+ */
+final class Pieces extends Step {
+  /** The inputs of a piece: the channels of one pixel, in the Nature CNN. */
+  private static final int DEPTH = 64;
+
+  private static final int LEAST_INPUTS = 16 * DEPTH;
+  private static final int LEAST_WEIGHTS = 1 << 18;
+
+  private final Product[] products;
+  private final Patches patches;
+
+  private Pieces(Tensor output, Tensor x, Product[] products) {
+    super(output, x);
+    this.products = products;
+    this.patches = new Patches(Window.along(products.length), x.size, 1, products.length, DEPTH);
+  }
+
+  /** Tells whether to compute a product in pieces. If so, it takes the room to keep them. */
+  static boolean pay(Schedule schedule, Tensor x, Tensor weights) {
+    return schedule.remembersImages()
+        && x.size == weights.shape[0]
+        && x.size >= LEAST_INPUTS
+        && x.size % DEPTH == 0
+        && weights.size >= LEAST_WEIGHTS
+        && !schedule.isConstant(x)
+        && x.isPermutation()
+        && schedule.mayRemember(x.size + weights.size / DEPTH);
+  }
+
+  /** Takes the name of the product's result, and returns that result as one row. */
+  static Tensor plan(Schedule schedule, String name, Tensor x, Tensor weights, Tensor bias) {
+    int count = x.size / DEPTH;
+    int width = weights.shape[1];
+    // Pieces follow the buffer, where a pixel's channels lie together however x was flattened.
+    int[] inputs = new int[x.size];
+    for (int input = 0; input < x.size; input++) {
+      inputs[x.position(input)] = input;
+    }
+    Rows rows = new Rows(Shapes.multiples(count, DEPTH), new int[1], DEPTH);
+    int stride = schedule.kernels.stride(width, false);
+    Product[] products = new Product[count];
+    for (int piece = 0; piece < count; piece++) {
+      List<?> key = Arrays.asList(name, stride, piece, Arrays.hashCode(inputs));
+      Matrix matrix = schedule.weights.matrices.get(key);
+      if (matrix == null) {
+        int[] own = Arrays.copyOfRange(inputs, piece * DEPTH, (piece + 1) * DEPTH);
+        matrix = new Matrix(Views.gather(schedule, weights, 0, own), schedule.buffer(weights), stride);
+        schedule.weights.matrices.put(key, matrix);
+      }
+      Tensor ownBias = piece == 0 ? bias : schedule.absent(1);
+      products[piece] = new Product(schedule, x, rows, matrix, ownBias, false, null);
+    }
+    Tensor parts = schedule.allocate(count, width);
+    schedule.add(new Pieces(parts, x, products));
+    return sumRows(schedule, parts);
+  }
+
+  /** Adds half of the rows to the other half, until one is left. */
+  private static Tensor sumRows(Schedule schedule, Tensor rows) {
+    int count = rows.shape[0];
+    int half = count / 2;
+    if (half == 0) {
+      return rows;
+    }
+    Tensor first = Views.slice(schedule, rows, 0, 0, half);
+    Tensor second = Views.slice(schedule, rows, 0, half, 2 * half);
+    Tensor sum = sumRows(schedule, Binary.add(schedule, first, second));
+    return count % 2 == 0
+        ? sum
+        : Binary.add(schedule, sum, Views.slice(schedule, rows, 0, count - 1, count));
+  }
+
+  @Override
+  void run(Frame frame) {
+    float[] x = frame.buffers[inputs[0]];
+    LastImage last = frame.lastImages[output];
+    int count = last.replace(x, frame.kernels);
+    for (int i = 0; i < count; i++) {
+      int piece = count == products.length ? i : last.changed[i];
+      frame.kernels.multiplyOne(products[piece], x, piece, frame.buffers[output], frame.scratch);
+    }
+    last.confirm();
+  }
+
+  @Override
+  Patches reusedPatches() {
+    return patches;
+  }
+}
