@@ -26,7 +26,7 @@ final class FmaRow {
   /** Computes a row, apart from any relu, from the first {@code count} of the listed inputs. */
   static void sum(Product product, float[] x, int[] inputs, int count, float[] out) {
     // Panels, which this class reads only while the Vector API warms up, do not vectorise here.
-    if (product.width >= Product.NARROW && product.matrix.stride == 0) {
+    if (product.width >= Product.NARROW && !product.matrix.inPanels) {
       System.arraycopy(product.bias, 0, out, 0, product.width);
       add(product.matrix.rows, x, inputs, count, out, product.width);
     } else {
@@ -118,7 +118,7 @@ final class FmaRow {
   private static void strip(
       Product product, float[] x, int[] inputs, int count, float[] out, int column) {
     float[][] weights = product.matrix.rows;
-    int stride = product.matrix.stride;
+    int stride = product.matrix.stride(column);
     int start = product.matrix.start(column);
     float a = product.bias[column];
     float b = product.bias[column + 1];

@@ -98,12 +98,12 @@ final class Convolution {
     int[] starts = Views.offsets(schedule, places, steps, 0);
     Rows rows = patches(starts, patch, Arrays.copyOfRange(strides, 1, 4));
 
-    int stride = schedule.kernels.stride(width, window.places[0] * window.places[1] > 1);
-    List<?> key = Arrays.asList(kernelName, stride, group, groups, planar, width);
+    boolean inPanels = schedule.kernels.readsPanels();
+    List<?> key = Arrays.asList(kernelName, inPanels, group, groups, planar, width);
     Matrix matrix = schedule.weights.matrices.get(key);
     if (matrix == null) {
       Tensor filters = Cells.filters(schedule, share(kernel, 0, group, groups), cells, planar);
-      matrix = new Matrix(filters, schedule.buffer(kernel), stride);
+      matrix = new Matrix(filters, schedule.buffer(kernel), inPanels);
       schedule.weights.matrices.put(key, matrix);
     }
     Patches reused = null;

@@ -33,11 +33,11 @@ final class Dense {
     if (Pieces.pay(schedule, x, weights)) {
       return Pieces.plan(schedule, node.outputs.get(0), x, weights, bias).reshape(shape);
     }
-    int stride = schedule.kernels.stride(weights.shape[1], false);
-    List<?> key = Arrays.asList(node.inputs.get(1), stride);
+    boolean inPanels = schedule.kernels.readsPanels();
+    List<?> key = Arrays.asList(node.inputs.get(1), inPanels);
     Matrix matrix = schedule.weights.matrices.get(key);
     if (matrix == null) {
-      matrix = new Matrix(weights, schedule.buffer(weights), stride);
+      matrix = new Matrix(weights, schedule.buffer(weights), inPanels);
       schedule.weights.matrices.put(key, matrix);
     }
     boolean byColumn = schedule.kernels.prefersColumns(count, depth, matrix.width, schedule.isSparse(x));

@@ -31,12 +31,9 @@ class Kernels {
     return new int[] {16};
   }
 
-  /**
-   * Returns the {@link Matrix#stride} for a layer. {@code manyRows} is true if it never runs on one
-   * row.
-   */
-  int stride(int width, boolean manyRows) {
-    return 0;
+  /** Tells whether these kernels read a {@link Matrix} in panels. */
+  boolean readsPanels() {
+    return false;
   }
 
   /** Tells whether a product of this shape is faster if its numbers lie column after column. */

@@ -5,41 +5,40 @@ import java.util.Arrays;
 /**
  * A layer's weights, in the one layout that this JVM's kernels read. Immutable.
  *
- * <p>The weight of input {@code k} in a column is {@code rows[k][k * stride + start(column)]}.
- * Plain loops vectorise only if each input has an array of its own, and then the stride is 0. The
- * Vector API is fastest with a single array, which holds one panel of columns after another.
+ * <p>The weight of input {@code k} in a column is {@code rows[k][k * stride(column) +
+ * start(column)]}. Plain loops vectorise only if each input has an array of its own, and then the
+ * stride is 0. The Vector API is fastest with a single array, which holds one panel of columns
+ * after another.
  */
 final class Matrix {
-  /** The most columns in a panel. */
+  /** The columns in a panel. The last panel may have a half or a quarter of them. */
   static final int PANEL = 64;
 
   final float[][] rows;
   final int width;
-
-  /** The columns in a panel, or 0. */
-  final int stride;
+  final boolean inPanels;
 
   /** Skipping a weight that is not finite would hide the NaN that it gives with zero. */
   final boolean finite;
 
-  /** Copies a tensor of two dimensions from its buffer. The stride is a power of two, or 0. */
-  Matrix(Tensor tensor, float[] buffer, int stride) {
+  /** Copies a tensor of two dimensions from its buffer. */
+  Matrix(Tensor tensor, float[] buffer, boolean inPanels) {
     this.width = tensor.shape[1];
-    this.stride = stride;
+    this.inPanels = inPanels;
     this.rows = new float[tensor.shape[0]][];
-    if (stride > 0) {
-      int panels = (width + stride - 1) / stride;
-      Arrays.fill(rows, new float[Kernels.padded(Shapes.size(panels, rows.length, stride))]);
+    if (inPanels) {
+      int last = (width - 1) & -PANEL;
+      Arrays.fill(rows, new float[Kernels.padded(Shapes.size(rows.length, last + stride(last)))]);
     }
-    int run = stride > 0 ? stride : width;
+    int run = inPanels ? PANEL : width;
     boolean allFinite = true;
     for (int k = 0; k < rows.length; k++) {
-      if (stride == 0) {
+      if (!inPanels) {
         // Narrow layers are read four columns at a time.
         rows[k] = new float[(width + 3) & -4];
       }
       for (int column = 0; column < width; column += run) {
-        int first = k * stride + start(column);
+        int first = k * stride(column) + start(column);
         int count = Math.min(run, width - column);
         allFinite &= copy(tensor, buffer, k * width + column, rows[k], first, count);
       }
@@ -48,7 +47,19 @@ final class Matrix {
   }
 
   int start(int column) {
-    return stride == 0 ? column : (column & -stride) * rows.length + (column & (stride - 1));
+    return inPanels ? (column & -PANEL) * rows.length + (column & (PANEL - 1)) : column;
+  }
+
+  /** Returns the columns in a column's panel, or 0 without panels. */
+  int stride(int column) {
+    if (!inPanels) {
+      return 0;
+    }
+    int left = width - (column & -PANEL);
+    if (left > PANEL / 2) {
+      return PANEL;
+    }
+    return left > PANEL / 4 ? PANEL / 2 : PANEL / 4;
   }
 
   /** Copies elements of a tensor, and tells whether all are finite. */

@@ -46,14 +46,15 @@ final class Pieces extends Step {
       inputs[x.position(input)] = input;
     }
     Rows rows = new Rows(Shapes.multiples(count, DEPTH), new int[1], DEPTH);
-    int stride = schedule.kernels.stride(width, false);
+    boolean inPanels = schedule.kernels.readsPanels();
+    int order = Arrays.hashCode(inputs);
     Product[] products = new Product[count];
     for (int piece = 0; piece < count; piece++) {
-      List<?> key = Arrays.asList(name, stride, piece, Arrays.hashCode(inputs));
+      List<?> key = Arrays.asList(name, inPanels, order, piece);
       Matrix matrix = schedule.weights.matrices.get(key);
       if (matrix == null) {
         int[] own = Arrays.copyOfRange(inputs, piece * DEPTH, (piece + 1) * DEPTH);
-        matrix = new Matrix(Views.gather(schedule, weights, 0, own), schedule.buffer(weights), stride);
+        matrix = new Matrix(Views.gather(schedule, weights, 0, own), schedule.buffer(weights), inPanels);
         schedule.weights.matrices.put(key, matrix);
       }
       Tensor ownBias = piece == 0 ? bias : schedule.absent(1);

@@ -22,7 +22,7 @@ final class VectorKernels extends VectorStandIn {
   void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
     // A tile costs as much when it is not full, so the last rows may be quicker one by one.
     int rest = count % VectorTiles.ROWS;
-    int done = rest <= 2 && product.matrix.stride == Matrix.PANEL ? count - rest : count;
+    int done = rest <= 2 ? count - rest : count;
     VectorTiles.multiply(product, x, chosen, done, out, scratch);
     for (; done < count; done++) {
       multiplyOne(product, x, chosen[done], out, scratch);

@@ -9,10 +9,7 @@ import static org.sb2jvm.engine.VectorWarmUp.IDLE;
 
 import jdk.incubator.vector.FloatVector;
 
-/**
- * Multiplies one row, keeping the sums for some vectors of columns in registers. The weights lie in
- * panels of {@link Matrix#PANEL} columns, or of {@link Product#NARROW} if the product is split.
- */
+/** Multiplies one row, keeping the sums for some vectors of columns in registers. */
 final class VectorRow {
   private VectorRow() {}
 
@@ -30,12 +27,12 @@ final class VectorRow {
     int column = 0;
     while (column < product.width) {
       int start = matrix.start(column);
-      if (product.width - column > 4 * LANES) {
+      if (product.width - column > 4 * LANES && matrix.stride(column + 4 * LANES) == Matrix.PANEL) {
         int next = matrix.start(column + 4 * LANES);
         eight(weights, start, next, product.bias, x, inputs, count, out, column);
         column += 8 * LANES;
       } else {
-        four(weights, start, product.bias, x, inputs, count, out, column);
+        four(weights, start, matrix.stride(column), product.bias, x, inputs, count, out, column);
         column += 4 * LANES;
       }
     }
@@ -87,9 +84,11 @@ final class VectorRow {
     sum7.intoArray(out, column + 7 * LANES);
   }
 
+  /** In a narrow panel, the surplus vectors read later weights, and their sums go to padding. */
   static void four(
       float[] weights,
       int start,
+      int stride,
       float[] bias,
       float[] x,
       int[] inputs,
@@ -105,7 +104,7 @@ final class VectorRow {
     FloatVector sum3 = fromArray(SPECIES, bias, column + 3 * LANES);
     for (int i = 0; i < count; i++) {
       int k = inputs == null ? i : inputs[i];
-      int at = k * Matrix.PANEL + start;
+      int at = k * stride + start;
       FloatVector value = broadcast(SPECIES, x[k]);
       sum0 = fromArray(SPECIES, weights, at).fma(value, sum0);
       sum1 = fromArray(SPECIES, weights, at + LANES).fma(value, sum1);

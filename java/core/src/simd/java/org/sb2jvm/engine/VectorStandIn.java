@@ -13,12 +13,8 @@ class VectorStandIn extends FmaKernels {
   }
 
   @Override
-  int stride(int width, boolean manyRows) {
-    if (width < Product.NARROW || manyRows && width == Product.NARROW) {
-      return Product.NARROW;
-    }
-    // A single row reads four vectors of each input's weights, but a tile reads only what it needs.
-    return manyRows && width <= Matrix.PANEL / 2 ? Matrix.PANEL / 2 : Matrix.PANEL;
+  boolean readsPanels() {
+    return true;
   }
 
   @Override

@@ -115,11 +115,11 @@ final class VectorTiles {
       Product product, int from, int[] inputs, int count, float[] x, float[] sums, int[] targets) {
     Matrix matrix = product.matrix;
     float[] weights = matrix.rows[0];
-    int stride = matrix.stride;
     float[] initial = from == 0 ? product.bias : sums;
     int[] origins = from == 0 ? BIAS_ORIGINS : targets;
     int column = 0;
     while (column < product.width) {
+      int stride = matrix.stride(column);
       int start = from * stride + matrix.start(column);
       int left = product.width - column;
       if (4 * LANES == Matrix.PANEL && left > 3 * LANES) {

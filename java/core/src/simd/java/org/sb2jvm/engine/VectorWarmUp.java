@@ -118,7 +118,7 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
         },
         calls -> {
           for (int turns : calls) {
-            VectorRow.four(x, 0, x, x, listOrNull(inputs, turns), turns, out, 0);
+            VectorRow.four(x, 0, 1, x, x, listOrNull(inputs, turns), turns, out, 0);
           }
         },
         calls -> {
