@@ -15,6 +15,9 @@ final class Slice {
   private static final int MAX_ROWS = 1024;
   private static final int MAX_NUMBERS = 1 << 20;
 
+  /** Fewer rows are quicker to check one by one. */
+  private static final int FEWEST_CHECKED_TOGETHER = 4;
+
   /** The most rows that a slice takes. */
   final int capacity;
 
@@ -138,9 +141,9 @@ final class Slice {
       System.arraycopy(allNextStates, first, nextStates, 0, count);
     }
     lane.evaluator.runBatch(inputs, outputs, count);
-    ordinaryOutputs = true;
-    for (int i = 0; i < outputs.length; i++) {
-      ordinaryOutputs &= Floats.areAllOrdinary(outputs[i], count, lane.outputs[i]);
+    ordinaryOutputs = count >= FEWEST_CHECKED_TOGETHER;
+    for (int i = 0; ordinaryOutputs && i < outputs.length; i++) {
+      ordinaryOutputs = Floats.areAllOrdinary(outputs[i], count, lane.outputs[i]);
     }
   }
 

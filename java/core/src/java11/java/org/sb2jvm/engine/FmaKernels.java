@@ -21,7 +21,7 @@ class FmaKernels extends Kernels {
 
   @Override
   int[] groupSizes() {
-    return new int[] {504, 256, 120, 30, 6, 2};
+    return new int[] {504, 256, 120, 30, 6, 3};
   }
 
   @Override

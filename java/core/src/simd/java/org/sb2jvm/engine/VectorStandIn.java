@@ -9,7 +9,7 @@ import java.util.Arrays;
 class VectorStandIn extends FmaKernels {
   @Override
   int[] groupSizes() {
-    return new int[] {65, 30, 10, 5};
+    return new int[] {65, 30, 10, 5, 4, 3};
   }
 
   @Override
