@@ -20,24 +20,42 @@ final class FmaColumns {
 
   static void multiply(
       Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+    int most = Math.max(FmaKernels.LONG, Math.min(product.rows.count(), MAX_ROWS));
+    int capacity = most + most / 4;
     // The first lines hold the inputs of a pass, and the others the sums of each column.
-    int capacity = Math.max(FmaKernels.LONG, Math.min(product.rows.count(), MAX_ROWS));
     float[][] lines = scratch.table(PASS + product.width + SIDE - 1, capacity);
-    int[] starts = scratch.places(2 * capacity);
+    int[] starts = scratch.places(most);
     int first = 0;
     for (int blocks = (count + MAX_ROWS - 1) / MAX_ROWS; blocks > 0; blocks--) {
       int length = (count - first) / blocks;
       for (int i = 0; i < length; i++) {
         starts[i] = product.rows.starts[chosen[first + i]];
       }
-      sum(product, x, starts, length, lines, scratch);
-      store(product, lines, chosen, first, length, out);
+      // Rows that start close together are computed with the gaps between them, such as the padding
+      // between an image's lines. Each input of all those rows is then one run.
+      int span = starts[length - 1] - starts[0] + 1;
+      boolean withGaps = span <= length + length / 4;
+      sum(product, x, starts, withGaps ? span : length, withGaps, lines, scratch);
+      for (int column = 0; column < product.width; column++) {
+        float[] sums = lines[PASS + column];
+        if (withGaps && span > length) {
+          closeGaps(sums, starts, length);
+        }
+        store(product, sums, column, chosen, first, length, out);
+      }
       first += length;
     }
   }
 
+  /** Takes {@code length} rows, which follow the first one by one if {@code inOneRun}. */
   private static void sum(
-      Product product, float[] x, int[] starts, int length, float[][] lines, Scratch scratch) {
+      Product product,
+      float[] x,
+      int[] starts,
+      int length,
+      boolean inOneRun,
+      float[][] lines,
+      Scratch scratch) {
     // A short block is computed as a long one, so that the JIT sees only long ones.
     int computed = Math.max(length, FmaKernels.LONG);
     int columns = (product.width + SIDE - 1) / SIDE * SIDE;
@@ -45,50 +63,31 @@ final class FmaColumns {
       float bias = column < product.width ? product.bias[column] : 0;
       Arrays.fill(lines[PASS + column], 0, computed, bias);
     }
-    int[] indices = scratch.indices(PASS);
+    int[] offsets = product.rows.offsets;
     float[] factors = scratch.values(SIDE * PASS);
-    float[] zeros = scratch.zeros(MAX_ROWS);
-    int runs = listRuns(starts, length);
+    float[] zeros = scratch.zeros(computed);
     for (int input = 0; input < product.depth; input += PASS) {
       int count = Math.min(PASS, product.depth - input);
-      for (int i = 0; i < count; i++) {
-        indices[i] = i;
-      }
-      if (runs * Rows.SHORT_RUN <= length) {
+      if (inOneRun) {
         for (int i = 0; i < count; i++) {
-          copyRuns(x, starts, length, product.rows.offsets[input + i], lines[i]);
+          System.arraycopy(x, starts[0] + offsets[input + i], lines[i], 0, length);
         }
       } else {
         for (int i = 0; i < count; i += SIDE) {
-          gather(x, starts, length, product.rows.offsets, input + i, lines, i);
+          gather(x, starts, length, offsets, input + i, lines, i);
         }
       }
       for (int column = 0; column < columns; column += SIDE) {
         copyWeights(product, input, count, column, factors);
-        FmaBlock.add(lines, indices, factors, count, lines, PASS + column, zeros, computed);
+        FmaBlock.add(
+            lines, product.everyInput, factors, count, lines, PASS + column, zeros, computed);
       }
     }
   }
 
-  /**
-   * Finds the runs of rows whose starts follow one another, puts their lengths after the starts,
-   * and counts them.
-   */
-  private static int listRuns(int[] starts, int length) {
-    int runs = 0;
-    for (int i = 0; i < length; i++) {
-      if (i == 0 || starts[i] != starts[i - 1] + 1) {
-        starts[length + runs++] = 0;
-      }
-      starts[length + runs - 1]++;
-    }
-    return runs;
-  }
-
-  /** Copies one input of each row to a line. */
-  private static void copyRuns(float[] x, int[] starts, int length, int offset, float[] line) {
-    for (int i = 0, run = length; i < length; i += starts[run++]) {
-      System.arraycopy(x, starts[i] + offset, line, i, starts[run]);
+  private static void closeGaps(float[] sums, int[] starts, int length) {
+    for (int i = 1; i < length; i++) {
+      sums[i] = sums[starts[i] - starts[0]];
     }
   }
 
@@ -123,21 +122,18 @@ final class FmaColumns {
   }
 
   private static void store(
-      Product product, float[][] lines, int[] chosen, int first, int length, float[] out) {
+      Product product, float[] sums, int column, int[] chosen, int first, int length, float[] out) {
+    if (product.relu) {
+      LongLoops.relu(sums, Math.max(length, FmaKernels.LONG));
+    }
     boolean together = chosen[first + length - 1] - chosen[first] == length - 1;
-    int rowStep = product.byColumn ? 1 : product.width;
-    int columnStep = product.byColumn ? product.rows.count() : 1;
-    for (int column = 0; column < product.width; column++) {
-      float[] sums = lines[PASS + column];
-      if (product.relu) {
-        LongLoops.relu(sums, length);
-      }
-      if (product.byColumn && together) {
-        System.arraycopy(sums, 0, out, column * columnStep + chosen[first], length);
-      } else {
-        for (int i = 0; i < length; i++) {
-          out[column * columnStep + chosen[first + i] * rowStep] = sums[i];
-        }
+    int start = product.byColumn ? column * product.rows.count() : column;
+    if (product.byColumn && together) {
+      System.arraycopy(sums, 0, out, start + chosen[first], length);
+    } else {
+      int rowStep = product.byColumn ? 1 : product.width;
+      for (int i = 0; i < length; i++) {
+        out[start + chosen[first + i] * rowStep] = sums[i];
       }
     }
   }

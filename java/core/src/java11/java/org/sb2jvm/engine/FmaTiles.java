@@ -51,7 +51,9 @@ final class FmaTiles {
     return true;
   }
 
-  /** Lists the inputs that any of the rows needs. None is negative, so only zeros add up to zero. */
+  /**
+   * Lists the inputs that any of the rows needs. None is negative, so only zeros add up to zero.
+   */
   private static int listNeeded(float[][] lines, int depth, int[] inputs) {
     float[] row0 = lines[0];
     float[] row1 = lines[1];
@@ -63,7 +65,9 @@ final class FmaTiles {
     return Rows.listNonZero(totals, depth, inputs);
   }
 
-  /** Puts the rows' values of each listed input side by side, and counts those that are not zero. */
+  /**
+   * Puts the rows' values of each listed input side by side, and counts those that are not zero.
+   */
   private static int interleave(float[][] lines, int[] inputs, int count, float[] factors) {
     float[] row0 = lines[0];
     float[] row1 = lines[1];

@@ -28,6 +28,10 @@ final class Binary extends Step {
     this.size = output.size;
   }
 
+  static Tensor add(Schedule schedule, Tensor left, Tensor right) {
+    return plan(schedule, Operator.Add, left, right);
+  }
+
   static Tensor plan(Planner planner, Node node) {
     node.expect(2, 2);
     Tensor a = planner.input(node, 0);
@@ -36,10 +40,6 @@ final class Binary extends Step {
       operator = Operator.IsNumber;
     }
     return plan(planner.schedule, operator, a, planner.input(node, 1));
-  }
-
-  static Tensor add(Schedule schedule, Tensor left, Tensor right) {
-    return plan(schedule, Operator.Add, left, right);
   }
 
   private static Tensor plan(Schedule schedule, Operator operator, Tensor left, Tensor right) {

@@ -27,10 +27,14 @@ final class Budget {
 
   /** Refuses, before their memory is allocated, numbers that will be counted later. */
   void expect(long more) {
-    if (numbers + more > numberLimit) {
+    if (!allows(more)) {
       throw new UnsupportedModelException(
           "the graph passes the limit of " + numberLimit + " numbers");
     }
+  }
+
+  boolean allows(long more) {
+    return numbers + more <= numberLimit;
   }
 
   void spend(int outputs, long operationsEach) {

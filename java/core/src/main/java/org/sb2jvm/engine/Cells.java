@@ -5,12 +5,14 @@ package org.sb2jvm.engine;
  * width.
  *
  * <p>The window is divided into {@linkplain Window#cells cells}. Each cell of the image is one row
- * of the product, and is multiplied by the weights of all the window's cells, side by side. A result
- * is then the sum of one part from each cell that its window covers.
+ * of the product, and is multiplied by the weights of all the window's cells, side by side. A
+ * result is then the sum of one part from each cell that its window covers.
  */
 final class Cells {
   /** The division that leaves the window whole. */
   static final int[] WHOLE = {1, 1};
+
+  private static final int MAX_CELLS = 25;
 
   /** The most parts, which are few enough to stay in the second cache. */
   private static final int MAX_PARTS = 1 << 17;
@@ -18,14 +20,15 @@ final class Cells {
   private Cells() {}
 
   /** Returns the count of cells down and across, or {@link #WHOLE} if cells would not pay. */
-  static int[] divide(Window window, int images, int channels) {
+  static int[] divide(Budget budget, Window window, int images, int channels) {
     int[] cells = window.cells();
     Window cell = window.cell(cells);
-    long rows = (long) cell.places[0] * cell.places[1];
-    double parts = (double) images * rows * cells[0] * cells[1] * channels;
+    double count = (double) cells[0] * cells[1];
+    double rows = (double) cell.places[0] * cell.places[1];
     // No result needs some parts of the cells at the image's edges.
-    boolean wasteful = rows > 2L * window.places[0] * window.places[1];
-    return wasteful || parts > MAX_PARTS ? WHOLE : cells;
+    boolean wasteful = rows > 2.0 * window.places[0] * window.places[1];
+    boolean large = count > MAX_CELLS || images * rows * count * channels > MAX_PARTS;
+    return wasteful || large || !budget.allows(MAX_PARTS) ? WHOLE : cells;
   }
 
   /**

@@ -68,9 +68,12 @@ final class Convolution {
     boolean sparse = schedule.isSparse(image);
     // With a stride of 1, a loop along the patches reads whole lines of each plane.
     boolean byColumn =
-        window.strides[1] == 1 && schedule.kernels.prefersColumns(patchCount, depth, channels, sparse);
-    boolean byCell = !byColumn && schedule.kernels.prefersWider(patchCount, depth, channels, sparse);
-    int[] cells = byCell ? Cells.divide(window, image.shape[0], channels) : Cells.WHOLE;
+        window.strides[1] == 1
+            && schedule.kernels.prefersColumns(patchCount, depth, channels, sparse);
+    boolean byCell =
+        !byColumn && schedule.kernels.prefersWider(patchCount, depth, channels, sparse);
+    int[] cells =
+        byCell ? Cells.divide(schedule.budget, window, image.shape[0], channels) : Cells.WHOLE;
     Window cell = window.cell(cells);
     int[] places = {image.shape[0], cell.places[0], cell.places[1]};
     int width = cells[0] * cells[1] * channels;
@@ -109,7 +112,8 @@ final class Convolution {
     Patches reused = null;
     if (reuses(source, rows, width)) {
       int pixelLength = planar ? 1 : image.shape[1];
-      reused = new Patches(cell, source.size, source.shape[down], source.shape[across], pixelLength);
+      reused =
+          new Patches(cell, source.size, source.shape[down], source.shape[across], pixelLength);
     }
     // The bias goes with the first cell alone.
     Tensor bias = pad(share(biases, 0, group, groups), 0, 0, width - channels);

@@ -43,19 +43,24 @@ final class Copy extends Step {
     }
     int[] sorted = source.positions.clone();
     Arrays.sort(sorted);
+    if (Arrays.equals(sorted, source.positions) || hasRepeats(sorted)) {
+      return inOrder(schedule, source);
+    }
     int[] ranks = new int[source.size];
     for (int i = 0; i < ranks.length; i++) {
-      if (i > 0 && sorted[i] == sorted[i - 1]) {
-        // The view repeats numbers, as after broadcasting.
-        return inOrder(schedule, source);
-      }
       ranks[i] = Arrays.binarySearch(sorted, source.positions[i]);
-    }
-    if (Arrays.equals(sorted, source.positions)) {
-      return inOrder(schedule, source);
     }
     Tensor moved = inOrder(schedule, new Tensor(source.slot, source.shape, sorted));
     return new Tensor(moved.slot, source.shape, ranks);
+  }
+
+  private static boolean hasRepeats(int[] sorted) {
+    for (int i = 1; i < sorted.length; i++) {
+      if (sorted[i] == sorted[i - 1]) {
+        return true;
+      }
+    }
+    return false;
   }
 
   static Tensor concat(Schedule schedule, int axis, Tensor... parts) {

@@ -30,8 +30,8 @@ final class Dense {
     int count = x.size / depth;
     int[] shape = Shapes.with(x.shape, last, weights.shape[1]);
     schedule.budget.spend(count, weights.size);
-    if (Pieces.pay(schedule, x, weights)) {
-      return Pieces.plan(schedule, node.outputs.get(0), x, weights, bias).reshape(shape);
+    if (Pieces.reserve(schedule, x, weights)) {
+      return Pieces.plan(schedule, node.inputs.get(1), x, weights, bias).reshape(shape);
     }
     boolean inPanels = schedule.kernels.readsPanels();
     List<?> key = Arrays.asList(node.inputs.get(1), inPanels);
@@ -40,7 +40,8 @@ final class Dense {
       matrix = new Matrix(weights, schedule.buffer(weights), inPanels);
       schedule.weights.matrices.put(key, matrix);
     }
-    boolean byColumn = schedule.kernels.prefersColumns(count, depth, matrix.width, schedule.isSparse(x));
+    boolean byColumn =
+        schedule.kernels.prefersColumns(count, depth, matrix.width, schedule.isSparse(x));
     boolean inColumns = byColumn && liesInColumns(x, count, depth);
     Rows rows =
         inColumns

@@ -1,12 +1,13 @@
 package org.sb2jvm.engine;
 
+import java.nio.IntBuffer;
 import java.util.Arrays;
 import java.util.List;
 
 /**
  * Computes the large layer after a network's convolutions as a sum of pieces, each the product of a
- * few neighbouring inputs. Such a layer waits for its weights to come from memory, and a piece whose
- * inputs are as in the last image needs none of them.
+ * few neighbouring inputs. Such a layer waits for its weights to come from memory, and a piece
+ * whose inputs are as in the last image needs none of them.
  */
 final class Pieces extends Step {
   /** The inputs of a piece: the channels of one pixel, in the Nature CNN. */
@@ -24,8 +25,8 @@ final class Pieces extends Step {
     this.patches = new Patches(Window.along(products.length), x.size, 1, products.length, DEPTH);
   }
 
-  /** Tells whether to compute a product in pieces. If so, it takes the room to keep them. */
-  static boolean pay(Schedule schedule, Tensor x, Tensor weights) {
+  /** Takes the room to keep the pieces of a product, or returns false if they would not pay. */
+  static boolean reserve(Schedule schedule, Tensor x, Tensor weights) {
     return schedule.remembersImages()
         && x.size == weights.shape[0]
         && x.size >= LEAST_INPUTS
@@ -36,7 +37,7 @@ final class Pieces extends Step {
         && schedule.mayRemember(x.size + weights.size / DEPTH);
   }
 
-  /** Takes the name of the product's result, and returns that result as one row. */
+  /** Takes the name of the weights, and returns the product as one row. */
   static Tensor plan(Schedule schedule, String name, Tensor x, Tensor weights, Tensor bias) {
     int count = x.size / DEPTH;
     int width = weights.shape[1];
@@ -47,14 +48,14 @@ final class Pieces extends Step {
     }
     Rows rows = new Rows(Shapes.multiples(count, DEPTH), new int[1], DEPTH);
     boolean inPanels = schedule.kernels.readsPanels();
-    int order = Arrays.hashCode(inputs);
     Product[] products = new Product[count];
     for (int piece = 0; piece < count; piece++) {
-      List<?> key = Arrays.asList(name, inPanels, order, piece);
+      int[] own = Arrays.copyOfRange(inputs, piece * DEPTH, (piece + 1) * DEPTH);
+      List<?> key = Arrays.asList(name, inPanels, IntBuffer.wrap(own));
       Matrix matrix = schedule.weights.matrices.get(key);
       if (matrix == null) {
-        int[] own = Arrays.copyOfRange(inputs, piece * DEPTH, (piece + 1) * DEPTH);
-        matrix = new Matrix(Views.gather(schedule, weights, 0, own), schedule.buffer(weights), inPanels);
+        Tensor ownWeights = Views.gather(schedule, weights, 0, own);
+        matrix = new Matrix(ownWeights, schedule.buffer(weights), inPanels);
         schedule.weights.matrices.put(key, matrix);
       }
       Tensor ownBias = piece == 0 ? bias : schedule.absent(1);

@@ -6,9 +6,9 @@ package org.sb2jvm.engine;
  */
 final class Rows {
   /** Below this length of a run, copying single numbers is faster. */
-  static final int SHORT_RUN = 8;
+  private static final int SHORT_RUN = 8;
 
-  /** Where each row starts; the first starts at 0. */
+  /** Where each row starts, in rising order; the first starts at 0. */
   final int[] starts;
 
   /** Where each run starts, from the start of its row; the first starts at 0. */

@@ -128,17 +128,20 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
         },
         calls -> {
           for (int turns : calls) {
-            VectorTileLoops.four(x, 0, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+            VectorTileLoops.four(
+                x, 0, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
           }
         },
         calls -> {
           for (int turns : calls) {
-            VectorTileLoops.two(x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+            VectorTileLoops.two(
+                x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
           }
         },
         calls -> {
           for (int turns : calls) {
-            VectorTileLoops.one(x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+            VectorTileLoops.one(
+                x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
           }
         },
         calls -> {

@@ -46,6 +46,10 @@ class KernelsTest {
         checkDense(rows, SIZES[random.nextInt(SIZES.length)], SIZES[random.nextInt(SIZES.length)]);
       }
     }
+    for (int width : SIZES) {
+      checkDense(4, 65, width);
+      checkDense(510, 97, width);
+    }
   }
 
   private void checkDense(int rows, int depth, int width) {
@@ -72,6 +76,55 @@ class KernelsTest {
         expected[column] = (float) sum;
       }
       assertArrayEquals(expected, y[row], tolerance(depth), rows + "x" + depth + "x" + width);
+    }
+  }
+
+  /** An LSTM does this to its gates, which a large batch holds column after column. */
+  @Test
+  void activatesSlicesOfALargeBatch() {
+    int depth = 70;
+    float[] weights = numbers(depth * 128);
+    Graph graph = new Graph(depth);
+    String gates = graph.node("Gemm", X, graph.floats(weights, depth, 128));
+    String gate = graph.node("Slice", gates, graph.ints(32), graph.ints(96), graph.ints(1));
+    graph.output(graph.node("Tanh", gate), 64);
+    float[][] x = new float[kernels.groupSizes()[0]][];
+    Arrays.setAll(x, row -> numbers(depth));
+
+    float[][] y = graph.runBatch(kernels, x);
+
+    for (int row = 0; row < x.length; row++) {
+      for (int column = 0; column < 64; column++) {
+        double sum = 0;
+        for (int k = 0; k < depth; k++) {
+          sum += (double) x[row][k] * weights[k * 128 + 32 + column];
+        }
+        assertEquals(Math.tanh(sum), y[row][column], tolerance(depth));
+      }
+    }
+  }
+
+  @Test
+  void multipliesTheLayerAfterAConvolution() {
+    int depth = 64 * 7 * 7;
+    int width = 100;
+    float[] weights = Graph.numbers(random, depth * width, depth);
+    float[] bias = numbers(width);
+    Graph graph = new Graph(8 * 9 * 9);
+    String image = graph.conv(random, graph.shaped(X, 8, 9, 9), 8, 64, 3, 1, 0);
+    String flat = graph.shaped(graph.node("Relu", image), depth);
+    String layer =
+        graph.node("Gemm", flat, graph.floats(weights, depth, width), graph.floats(bias, width));
+    graph.output(graph.node("Concat", Map.of("axis", 1), flat, layer), depth + width);
+
+    float[] y = graph.run(kernels, numbers(8 * 9 * 9));
+
+    for (int column = 0; column < width; column++) {
+      double sum = bias[column];
+      for (int k = 0; k < depth; k++) {
+        sum += (double) y[k] * weights[k * width + column];
+      }
+      assertEquals(sum, y[depth + column], tolerance(16));
     }
   }
 

@@ -21,6 +21,8 @@ class LastImageTest {
   private static final int SIDE = 23;
   private static final int CHANNELS = 4;
   private static final int SIZE = SIDE * SIDE * CHANNELS;
+  private static final int LAYER_DEPTH = 64 * 7 * 7;
+  private static final int LAYER_WIDTH = 100;
   private static final float[] ODD = {Float.NaN, Float.POSITIVE_INFINITY, -0f, 0, Float.MIN_VALUE};
 
   /** Two convolutions with random windows, which give all their results. */
@@ -73,6 +75,38 @@ class LastImageTest {
       int first = 2 * seed;
       IntStream.of(first, first + 1).parallel().forEach(game -> play(graph, program, game));
     }
+  }
+
+  @ParameterizedTest
+  @MethodSource("org.sb2jvm.engine.Graph#kernelSets")
+  void anySequenceOfFramesThroughALargeLayer(Kernels kernels) {
+    Graph graph = withLargeLayer(new Random(0));
+    Program program = graph.plan(kernels);
+    IntStream.range(0, 4).parallel().forEach(game -> play(graph, program, game));
+  }
+
+  @Test
+  void aLargeLayerReadsOnlyTheWeightsOfWhatChanged() {
+    Random random = new Random(3);
+    Graph graph = withLargeLayer(random);
+    CountingKernels kernels = new CountingKernels();
+    Workspace workspace = graph.plan(kernels).newWorkspace();
+    float[] frame = Graph.numbers(random, SIZE, 1);
+    graph.run(workspace, frame);
+    int afresh = kernels.layerInputs;
+    frame[0] += 1;
+
+    graph.run(workspace, frame);
+
+    assertEquals(LAYER_DEPTH, afresh);
+    assertEquals(64, kernels.layerInputs - afresh);
+  }
+
+  private static Graph withLargeLayer(Random random) {
+    Graph graph = new Graph(SIZE);
+    String image = graph.conv(random, graph.shaped(X, CHANNELS, SIDE, SIDE), CHANNELS, 64, 5, 3, 0);
+    String flat = graph.shaped(graph.node("Relu", image), LAYER_DEPTH);
+    return graph.output(graph.dense(random, flat, LAYER_DEPTH, LAYER_WIDTH), LAYER_WIDTH);
   }
 
   private static void play(Graph graph, Program program, int seed) {
@@ -134,6 +168,7 @@ class LastImageTest {
 
   private static final class CountingKernels extends FmaKernels {
     int rows;
+    int layerInputs;
     boolean failing;
 
     @Override
@@ -143,6 +178,12 @@ class LastImageTest {
       }
       rows += count;
       super.multiply(p, x, chosen, count, out, scratch);
+    }
+
+    @Override
+    void multiplyRow(Product p, float[] x, float[] out, Scratch scratch) {
+      layerInputs += p.width == LAYER_WIDTH ? p.depth : 0;
+      super.multiplyRow(p, x, out, scratch);
     }
   }
 }

@@ -45,6 +45,14 @@ class SameBitsTest {
     }
   }
 
+  @Test
+  void aLargeLayerAfterAConvolution() {
+    Graph graph = new Graph(8 * 9 * 9);
+    String image = graph.conv(random, graph.shaped(X, 8, 9, 9), 8, 64, 3, 1, 0);
+    String flat = graph.shaped(graph.node("Relu", image), 64 * 7 * 7);
+    assertAllAgree(graph.output(graph.dense(random, flat, 64 * 7 * 7, 90), 90), 2, 8 * 9 * 9);
+  }
+
   private void assertAllAgree(Graph graph, int rows, int width) {
     float[][] x = new float[rows][];
     Arrays.setAll(x, row -> Graph.numbers(random, width, 1));
