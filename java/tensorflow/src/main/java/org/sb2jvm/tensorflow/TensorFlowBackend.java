@@ -14,6 +14,8 @@ import org.tensorflow.Signature;
 import org.tensorflow.exceptions.TensorFlowException;
 import org.tensorflow.proto.ConfigProto;
 import org.tensorflow.proto.DataType;
+import org.tensorflow.proto.GraphOptions;
+import org.tensorflow.proto.RewriterConfig;
 import org.tensorflow.proto.SignatureDef;
 import org.tensorflow.proto.TensorInfo;
 import org.tensorflow.proto.TensorShapeProto;
@@ -28,6 +30,12 @@ final class TensorFlowBackend implements Backend {
       ConfigProto.newBuilder()
           // A GPU would round products to TensorFloat-32, and change the actions.
           .putDeviceCount("GPU", 0)
+          // On processors where TensorFlow uses oneDNN, a fused activation turns NaN into a number,
+          // which hides an overflow.
+          .setGraphOptions(
+              GraphOptions.newBuilder()
+                  .setRewriteOptions(
+                      RewriterConfig.newBuilder().setRemapping(RewriterConfig.Toggle.OFF)))
           // Calls run on the caller's thread, so this pool is idle. Unlike the plain thread counts,
           // it does not resize the pools that the application's own sessions share.
           .addSessionInterOpThreadPool(
