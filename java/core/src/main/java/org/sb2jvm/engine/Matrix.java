@@ -23,9 +23,14 @@ final class Matrix {
 
   /** Copies a tensor of two dimensions from its buffer. */
   Matrix(Tensor tensor, float[] buffer, boolean inPanels) {
+    this(tensor, buffer, Shapes.range(tensor.shape[0]), inPanels);
+  }
+
+  /** Copies only the listed rows of the tensor. */
+  Matrix(Tensor tensor, float[] buffer, int[] inputs, boolean inPanels) {
     this.width = tensor.shape[1];
     this.inPanels = inPanels;
-    this.rows = new float[tensor.shape[0]][];
+    this.rows = new float[inputs.length][];
     if (inPanels) {
       int last = (width - 1) & -PANEL;
       Arrays.fill(rows, new float[Kernels.padded(Shapes.size(rows.length, last + stride(last)))]);
@@ -40,7 +45,7 @@ final class Matrix {
       for (int column = 0; column < width; column += run) {
         int first = k * stride(column) + start(column);
         int count = Math.min(run, width - column);
-        allFinite &= copy(tensor, buffer, k * width + column, rows[k], first, count);
+        allFinite &= copy(tensor, buffer, inputs[k] * width + column, rows[k], first, count);
       }
     }
     this.finite = allFinite;

@@ -54,8 +54,7 @@ final class Pieces extends Step {
       List<?> key = Arrays.asList(name, inPanels, IntBuffer.wrap(own));
       Matrix matrix = schedule.weights.matrices.get(key);
       if (matrix == null) {
-        Tensor ownWeights = Views.gather(schedule, weights, 0, own);
-        matrix = new Matrix(ownWeights, schedule.buffer(weights), inPanels);
+        matrix = new Matrix(weights, schedule.buffer(weights), own, inPanels);
         schedule.weights.matrices.put(key, matrix);
       }
       Tensor ownBias = piece == 0 ? bias : schedule.absent(1);
