@@ -22,8 +22,13 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
 
   private static final int IDLE_CALLS_A_ROUND = 500;
   private static final int QUICK_ROUNDS = 12;
-  private static final int MAX_ROUNDS = 100;
   private static final int FEW_BYTES = 500;
+
+  /**
+   * How long to wait for all loops together. Some never stop allocating on JDK 17 if the host has
+   * used vectors of other sizes, and are then still faster than the plain ones.
+   */
+  private static final long PATIENCE_NANOS = 15_000_000_000L;
 
   /** The turns of a loop in a real call. */
   private static final int TURNS = 24;
@@ -71,8 +76,9 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
     try {
       if (isSupported()) {
         ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+        long start = System.nanoTime();
         for (Consumer<int[]> loop : loops()) {
-          compile(loop, threads);
+          compile(loop, threads, start);
         }
         current = new VectorKernels();
       }
@@ -83,11 +89,11 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
   }
 
   /** Returns when a real call makes less garbage than its first few vectors would. */
-  private static void compile(Consumer<int[]> loop, ThreadMXBean threads)
+  private static void compile(Consumer<int[]> loop, ThreadMXBean threads, long start)
       throws InterruptedException {
     int[] idle = new int[IDLE_CALLS_A_ROUND];
     Arrays.fill(idle, IDLE);
-    for (int round = 0; round < MAX_ROUNDS; round++) {
+    for (int round = 0; round < QUICK_ROUNDS || System.nanoTime() - start < PATIENCE_NANOS; round++) {
       int[] real = {TURNS + round % 4};
       long before = threads.getCurrentThreadAllocatedBytes();
       loop.accept(real);
