@@ -24,7 +24,7 @@ final class VectorTiles {
   static final int LINE = BLOCK + 16;
 
   /** After a tile that has too few zeros, so many tiles do not look for any. */
-  private static final int BLIND_TILES = 3;
+  private static final int BLIND_TILES = 7;
 
   /** Every row starts from the one array of biases. */
   private static final int[] BIAS_ORIGINS = new int[ROWS];
@@ -58,11 +58,7 @@ final class VectorTiles {
         if (product.sparse && blind-- == 0) {
           addRows(values, size, totals);
           needed = Rows.listNonZero(totals, size, listed);
-          // A loop over all inputs is about an eighth quicker than one over a list.
-          if (8 * needed > 7 * size) {
-            needed = size;
-          }
-          blind = needed == size ? BLIND_TILES : 0;
+          blind = listingPays(size, needed, end / LANES) ? 0 : BLIND_TILES;
         }
         multiplyBlock(product, from, needed < size ? listed : null, needed, values, sums, places);
       }
@@ -75,6 +71,14 @@ final class VectorTiles {
         }
       }
     }
+  }
+
+  /**
+   * Weighs the costs in eighths of one input's work on one vector. A listed input costs an eighth
+   * more, and looking at an input costs a little less than one vector.
+   */
+  private static boolean listingPays(int size, int needed, int vectors) {
+    return (8L * size - 9L * needed) * vectors > 6L * size;
   }
 
   private static void copyRows(

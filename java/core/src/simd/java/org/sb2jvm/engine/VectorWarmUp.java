@@ -93,7 +93,9 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
       throws InterruptedException {
     int[] idle = new int[IDLE_CALLS_A_ROUND];
     Arrays.fill(idle, IDLE);
-    for (int round = 0; round < QUICK_ROUNDS || System.nanoTime() - start < PATIENCE_NANOS; round++) {
+    for (int round = 0;
+        round < QUICK_ROUNDS || System.nanoTime() - start < PATIENCE_NANOS;
+        round++) {
       int[] real = {TURNS + round % 4};
       long before = threads.getCurrentThreadAllocatedBytes();
       loop.accept(real);
