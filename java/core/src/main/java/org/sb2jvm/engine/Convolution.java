@@ -102,7 +102,7 @@ final class Convolution {
     Rows rows = patches(starts, patch, Arrays.copyOfRange(strides, 1, 4));
 
     boolean inPanels = schedule.kernels.readsPanels();
-    List<?> key = Arrays.asList(kernelName, inPanels, group, groups, planar, width);
+    List<?> key = Arrays.asList(kernelName, inPanels, group, groups, planar, cells[0], cells[1]);
     Matrix matrix = schedule.weights.matrices.get(key);
     if (matrix == null) {
       Tensor filters = Cells.filters(schedule, share(kernel, 0, group, groups), cells, planar);

@@ -156,6 +156,22 @@ class KernelsTest {
     }
   }
 
+  @Test
+  void oneKernelServesWindowsWithOtherStrides() {
+    Graph graph = new Graph(4 * 4);
+    String image = graph.shaped(X, 1, 4, 4);
+    String kernel = graph.floats(new float[] {1, 10, 100, 1000}, 1, 1, 2, 2);
+    String down = graph.node("Conv", Map.of("strides", List.of(2, 1)), image, kernel);
+    String across = graph.node("Conv", Map.of("strides", List.of(1, 2)), image, kernel);
+    String both =
+        graph.node("Concat", Map.of("axis", 1), graph.shaped(down, 6), graph.shaped(across, 6));
+    float[] x = {1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 0, 0, 0, 0, 0, 9};
+
+    assertArrayEquals(
+        new float[] {6521, 7632, 8743, 0, 0, 9000, 6521, 8743, 65, 87, 0, 9000},
+        graph.output(both, 12).run(kernels, x));
+  }
+
   /** A random convolution, over an image that arrives with its channels first or last. */
   private final class ConvolutionCase {
     private final int groups = random.nextInt(4) == 0 ? 2 : 1;
