@@ -14,11 +14,13 @@ final class Floats {
 
   /** Returns whether no value is huge, infinite or NaN. */
   static boolean areOrdinary(float[] values) {
-    int i = 0;
-    // A small sum of magnitudes has only small terms, and one test for eight numbers is quicker.
-    while (i < values.length - 7 && sumOfFour(values, i) + sumOfFour(values, i + 4) < HUGE) {
-      i += 8;
+    // A small sum of magnitudes has only small terms, and one test for many numbers is quicker.
+    int whole = values.length & -8;
+    float sum = 0;
+    for (int i = 0; i < whole; i += 8) {
+      sum += sumOfFour(values, i) + sumOfFour(values, i + 4);
     }
+    int i = sum < HUGE ? whole : 0;
     while (i < values.length && Math.abs(values[i]) < HUGE) {
       i++;
     }
