@@ -11,7 +11,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** Real exports with their trainers' recorded rows, as tests/java_fixtures.py writes them. */
+/** Real exports with their trainers' recorded rows, from tests/support/java_fixtures.py. */
 enum Fixture {
   CATEGORICAL,
   BERNOULLI,

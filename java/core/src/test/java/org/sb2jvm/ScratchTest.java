@@ -5,7 +5,10 @@ import static org.junit.jupiter.api.Assertions.assertSame;
 
 import java.lang.ref.WeakReference;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.Test;
@@ -63,7 +66,7 @@ class ScratchTest {
   void threadsSampleFromOneRunnerWithoutWaiting() throws Exception {
     PausingBackend backend = new PausingBackend(FIXTURE, Engine.JAVA);
     try (Policy policy = backend.newPolicy()) {
-      PolicyRunner runner = policy.newRunner();
+      PolicyRunner runner = policy.newRunner(1);
       List<CompletableFuture<float[]>> calls = new ArrayList<>();
       for (int i = 0; i < 3; i++) {
         calls.add(
@@ -76,7 +79,15 @@ class ScratchTest {
       } finally {
         backend.resume.countDown();
       }
-      assertEquals(3, calls.stream().map(call -> call.join()[0]).distinct().count());
+      PolicyRunner alone = FIXTURE.policy(Engine.JAVA).newRunner(1);
+      Set<String> inTurn = new HashSet<>();
+      Set<String> atOnce = new HashSet<>();
+      for (CompletableFuture<float[]> call : calls) {
+        inTurn.add(Arrays.toString(alone.sampleAction(FIXTURE.observation(0))));
+        atOnce.add(Arrays.toString(call.join()));
+      }
+      assertEquals(calls.size(), inTurn.size());
+      assertEquals(inTurn, atOnce);
     }
   }
 
