@@ -211,8 +211,14 @@ class KernelsTest {
       String weights = graph.floats(kernel, filters, channels, size[0], size[1]);
       String conv =
           graph.node("Conv", attributes, image(graph), weights, graph.floats(bias, filters));
-      assertArrayEquals(
-          expected, graph.output(conv, expected.length).run(kernels, x), tolerance(depth));
+      graph.output(conv, expected.length);
+      assertArrayEquals(expected, graph.run(kernels, x), tolerance(depth));
+
+      float[][] batch = new float[between(3, 32)][];
+      Arrays.setAll(batch, row -> numbers(x.length));
+      int row = random.nextInt(batch.length);
+      batch[row] = x;
+      assertArrayEquals(expected, graph.runBatch(kernels, batch)[row], tolerance(depth));
     }
 
     private String image(Graph graph) {
