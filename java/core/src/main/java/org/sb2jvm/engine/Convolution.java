@@ -106,7 +106,8 @@ final class Convolution {
     Matrix matrix = schedule.weights.matrices.get(key);
     if (matrix == null) {
       Tensor filters = Cells.filters(schedule, share(kernel, 0, group, groups), cells, planar);
-      matrix = new Matrix(filters, schedule.buffer(kernel), inPanels);
+      int[] inputs = Shapes.range(filters.shape[0]);
+      matrix = new Matrix(filters, schedule.buffer(kernel), inputs, inPanels);
       schedule.weights.matrices.put(key, matrix);
     }
     Patches reused = null;

@@ -1,8 +1,5 @@
 package org.sb2jvm.engine;
 
-import java.util.Arrays;
-import java.util.List;
-
 /** Plans Gemm, and MatMul with constant weights, as a product along the last axis. */
 final class Dense {
   private Dense() {}
@@ -33,13 +30,7 @@ final class Dense {
     if (Pieces.reserve(schedule, x, weights)) {
       return Pieces.plan(schedule, node.inputs.get(1), x, weights, bias).reshape(shape);
     }
-    boolean inPanels = schedule.kernels.readsPanels();
-    List<?> key = Arrays.asList(node.inputs.get(1), inPanels);
-    Matrix matrix = schedule.weights.matrices.get(key);
-    if (matrix == null) {
-      matrix = new Matrix(weights, schedule.buffer(weights), inPanels);
-      schedule.weights.matrices.put(key, matrix);
-    }
+    Matrix matrix = schedule.matrix(node.inputs.get(1), weights, Shapes.range(depth));
     boolean byColumn =
         schedule.kernels.prefersColumns(count, depth, matrix.width, schedule.isSparse(x));
     boolean inColumns = byColumn && liesInColumns(x, count, depth);

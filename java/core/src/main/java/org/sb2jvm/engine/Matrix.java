@@ -21,12 +21,7 @@ final class Matrix {
   /** Skipping a weight that is not finite would hide the NaN that it gives with zero. */
   final boolean finite;
 
-  /** Copies a tensor of two dimensions from its buffer. */
-  Matrix(Tensor tensor, float[] buffer, boolean inPanels) {
-    this(tensor, buffer, Shapes.range(tensor.shape[0]), inPanels);
-  }
-
-  /** Copies only the listed rows of the tensor. */
+  /** Copies the listed rows of a tensor of two dimensions from its buffer. */
   Matrix(Tensor tensor, float[] buffer, int[] inputs, boolean inPanels) {
     this.width = tensor.shape[1];
     this.inPanels = inPanels;

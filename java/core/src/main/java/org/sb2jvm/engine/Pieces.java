@@ -1,8 +1,6 @@
 package org.sb2jvm.engine;
 
-import java.nio.IntBuffer;
 import java.util.Arrays;
-import java.util.List;
 
 /**
  * Computes the large layer after a network's convolutions as a sum of pieces, each the product of a
@@ -42,21 +40,12 @@ final class Pieces extends Step {
     int count = x.size / DEPTH;
     int width = weights.shape[1];
     // Pieces follow the buffer, where a pixel's channels lie together however x was flattened.
-    int[] inputs = new int[x.size];
-    for (int input = 0; input < x.size; input++) {
-      inputs[x.position(input)] = input;
-    }
+    int[] inputs = x.elementsByPosition();
     Rows rows = new Rows(Shapes.multiples(count, DEPTH), new int[1], DEPTH);
-    boolean inPanels = schedule.kernels.readsPanels();
     Product[] products = new Product[count];
     for (int piece = 0; piece < count; piece++) {
       int[] own = Arrays.copyOfRange(inputs, piece * DEPTH, (piece + 1) * DEPTH);
-      List<?> key = Arrays.asList(name, inPanels, IntBuffer.wrap(own));
-      Matrix matrix = schedule.weights.matrices.get(key);
-      if (matrix == null) {
-        matrix = new Matrix(weights, schedule.buffer(weights), own, inPanels);
-        schedule.weights.matrices.put(key, matrix);
-      }
+      Matrix matrix = schedule.matrix(name, weights, own);
       Tensor ownBias = piece == 0 ? bias : schedule.absent(1);
       products[piece] = new Product(schedule, x, rows, matrix, ownBias, false, null);
     }

@@ -1,5 +1,6 @@
 package org.sb2jvm.engine;
 
+import java.nio.IntBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
@@ -90,6 +91,18 @@ final class Schedule {
   float[] buffer(Tensor tensor) {
     requireConstant(tensor);
     return decoded(tensor.slot);
+  }
+
+  /** Returns the listed rows of the weights of that name, as the matrix that all plans share. */
+  Matrix matrix(String name, Tensor tensor, int[] inputs) {
+    boolean inPanels = kernels.readsPanels();
+    List<?> key = Arrays.asList(name, inPanels, IntBuffer.wrap(inputs));
+    Matrix matrix = weights.matrices.get(key);
+    if (matrix == null) {
+      matrix = new Matrix(tensor, buffer(tensor), inputs, inPanels);
+      weights.matrices.put(key, matrix);
+    }
+    return matrix;
   }
 
   /** Returns a constant's numbers in row-major order, followed by padding. */

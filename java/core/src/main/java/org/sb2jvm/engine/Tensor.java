@@ -47,6 +47,17 @@ final class Tensor {
     return true;
   }
 
+  /**
+   * Returns the element at each position of the buffer, for a {@link #isPermutation permutation}.
+   */
+  int[] elementsByPosition() {
+    int[] elements = new int[size];
+    for (int element = 0; element < size; element++) {
+      elements[position(element)] = element;
+    }
+    return elements;
+  }
+
   /** Views the result of an elementwise step in the order of that step's input. */
   Tensor arrangedLike(Tensor input) {
     return new Tensor(slot, shape, input.positions);

@@ -63,11 +63,7 @@ final class Views {
     if (permutation.positions == null) {
       return source;
     }
-    int[] elements = new int[source.size];
-    for (int element = 0; element < elements.length; element++) {
-      elements[permutation.positions[element]] = element;
-    }
-    return select(source, source.shape, elements);
+    return select(source, source.shape, permutation.elementsByPosition());
   }
 
   /** Lists {@code first + sum(index * stride)} for each index of a shape, in row-major order. */
