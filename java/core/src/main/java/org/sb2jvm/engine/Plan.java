@@ -44,17 +44,9 @@ final class Plan {
     return false;
   }
 
-  void write(float[] values, int input, Frame frame) {
-    System.arraycopy(values, 0, frame.buffers[inputs[input].slot], 0, inputs[input].shape[1]);
-  }
-
-  /** Takes so many rows of a table, from its row {@code first}. */
-  void write(float[][] table, int first, int count, int input, Frame frame) {
-    float[] buffer = frame.buffers[inputs[input].slot];
+  void write(float[] values, int input, int row, Frame frame) {
     int width = inputs[input].shape[1];
-    for (int row = 0; row < count; row++) {
-      System.arraycopy(table[first + row], 0, buffer, row * width, width);
-    }
+    System.arraycopy(values, 0, frame.buffers[inputs[input].slot], row * width, width);
   }
 
   void run(Frame frame, Kernels kernels) {
@@ -68,16 +60,8 @@ final class Plan {
     }
   }
 
-  void read(Frame frame, int output, float[] values) {
-    System.arraycopy(frame.buffers[outputs[output].slot], 0, values, 0, outputs[output].shape[1]);
-  }
-
-  /** Fills so many rows of a table, from its row {@code first}. */
-  void read(Frame frame, int output, float[][] table, int first, int count) {
-    float[] buffer = frame.buffers[outputs[output].slot];
+  void read(Frame frame, int output, int row, float[] values) {
     int width = outputs[output].shape[1];
-    for (int row = 0; row < count; row++) {
-      System.arraycopy(buffer, row * width, table[first + row], 0, width);
-    }
+    System.arraycopy(frame.buffers[outputs[output].slot], row * width, values, 0, width);
   }
 }

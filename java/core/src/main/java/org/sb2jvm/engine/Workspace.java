@@ -35,11 +35,11 @@ public final class Workspace {
    */
   public void run(float[][] inputs, float[][] outputs) {
     for (int i = 0; i < inputs.length; i++) {
-      single.write(inputs[i], i, singleFrame);
+      single.write(inputs[i], i, 0, singleFrame);
     }
     single.run(singleFrame, program.kernels);
     for (int i = 0; i < outputs.length; i++) {
-      single.read(singleFrame, i, outputs[i]);
+      single.read(singleFrame, i, 0, outputs[i]);
     }
   }
 
@@ -71,11 +71,15 @@ public final class Workspace {
       Plan plan, Frame frame, float[][][] inputs, float[][][] outputs, int first, int end) {
     int count = Math.min(plan.rows, end - first);
     for (int i = 0; i < inputs.length; i++) {
-      plan.write(inputs[i], first, count, i, frame);
+      for (int row = 0; row < count; row++) {
+        plan.write(inputs[i][first + row], i, row, frame);
+      }
     }
     plan.run(frame, program.kernels);
     for (int i = 0; i < outputs.length; i++) {
-      plan.read(frame, i, outputs[i], first, count);
+      for (int row = 0; row < count; row++) {
+        plan.read(frame, i, row, outputs[i][first + row]);
+      }
     }
     return count;
   }
