@@ -41,9 +41,13 @@ final class Copy extends Step {
     if (source.isPermutation()) {
       return source;
     }
+    if (rises(source.positions)) {
+      return inOrder(schedule, source);
+    }
     int[] sorted = source.positions.clone();
     Arrays.sort(sorted);
-    if (Arrays.equals(sorted, source.positions) || hasRepeats(sorted)) {
+    if (!rises(sorted)) {
+      // The view repeats numbers, as after broadcasting.
       return inOrder(schedule, source);
     }
     int[] ranks = new int[source.size];
@@ -54,13 +58,13 @@ final class Copy extends Step {
     return new Tensor(moved.slot, source.shape, ranks);
   }
 
-  private static boolean hasRepeats(int[] sorted) {
-    for (int i = 1; i < sorted.length; i++) {
-      if (sorted[i] == sorted[i - 1]) {
-        return true;
+  private static boolean rises(int[] positions) {
+    for (int i = 1; i < positions.length; i++) {
+      if (positions[i] <= positions[i - 1]) {
+        return false;
       }
     }
-    return false;
+    return true;
   }
 
   static Tensor concat(Schedule schedule, int axis, Tensor... parts) {
