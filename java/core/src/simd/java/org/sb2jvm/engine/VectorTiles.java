@@ -23,6 +23,11 @@ final class VectorTiles {
   /** The distance between the copies of two rows, which leaves room for a last whole vector. */
   static final int LINE = BLOCK + 16;
 
+  /**
+   * Whether {@link VectorTileLoops#four} runs, which needs the vectors and registers of AVX-512.
+   */
+  static final boolean WHOLE_PANELS = 4 * LANES == Matrix.PANEL;
+
   /** After a tile that has too few zeros, so many tiles do not look for any. */
   private static final int BLIND_TILES = 7;
 
@@ -126,7 +131,7 @@ final class VectorTiles {
       int stride = matrix.stride(column);
       int start = from * stride + matrix.start(column);
       int left = product.width - column;
-      if (4 * LANES == Matrix.PANEL && left > 3 * LANES) {
+      if (WHOLE_PANELS && left > 3 * LANES) {
         VectorTileLoops.four(
             weights, start, inputs, count, x, initial, origins, sums, targets, column);
         column += 4 * LANES;

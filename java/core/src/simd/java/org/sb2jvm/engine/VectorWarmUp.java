@@ -114,7 +114,7 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
    */
   private static List<Consumer<int[]>> loops() {
     Kernels kernels = new VectorKernels();
-    float[] x = new float[(VectorTiles.ROWS + 1) * VectorTiles.LINE];
+    float[] x = new float[VectorTiles.ROWS * VectorTiles.LINE];
     float[] out = new float[x.length];
     int[] inputs = Shapes.range(TURNS + 4);
     int[] places = new int[2 * VectorTiles.ROWS];
@@ -135,6 +135,9 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
           }
         },
         calls -> {
+          if (!VectorTiles.WHOLE_PANELS) {
+            return;
+          }
           for (int turns : calls) {
             VectorTileLoops.four(
                 x, 0, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
