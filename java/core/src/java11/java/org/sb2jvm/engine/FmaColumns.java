@@ -34,11 +34,11 @@ final class FmaColumns {
       // Rows that start close together are computed with the gaps between them, such as the padding
       // between an image's lines. Each input of all those rows is then one run.
       int span = starts[length - 1] - starts[0] + 1;
-      boolean withGaps = span <= length + length / 4;
-      sum(product, x, starts, withGaps ? span : length, withGaps, lines, scratch);
+      boolean inOneRun = span <= length + length / 4;
+      sum(product, x, starts, inOneRun ? span : length, inOneRun, lines, scratch);
       for (int column = 0; column < product.width; column++) {
         float[] sums = lines[PASS + column];
-        if (withGaps && span > length) {
+        if (inOneRun && span > length) {
           closeGaps(sums, starts, length);
         }
         store(product, sums, column, chosen, first, length, out);

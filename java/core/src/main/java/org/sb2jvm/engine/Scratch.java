@@ -69,7 +69,7 @@ final class Scratch {
   }
 
   /**
-   * Returns many short {@link #lines} of one length.
+   * Returns many short {@link #lines} of one length, without padding.
    *
    * <p>HotSpot aligns a loop with the cache lines of one array. These arrays are allocated together
    * and each fills whole cache lines, so the loop is usually aligned with all of them.
