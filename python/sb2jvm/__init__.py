@@ -13,7 +13,7 @@ __all__ = ["Exported", "Refusal", "__version__", "export", "export_actor"]
 def __getattr__(name: str) -> Any:
     """`Recorder` is a Gymnasium wrapper, so only its users need Gymnasium."""
     if name == "Recorder":
-        from sb2jvm.wrappers.gymnasium.recorder import Recorder
+        from sb2jvm.environments.recorder import Recorder
 
         return Recorder
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

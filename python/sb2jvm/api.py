@@ -150,7 +150,7 @@ def export_actor(
     # An export from files starts faster without these.
     from sb2jvm.trainers.actor.describing import describe_actor
     from sb2jvm.trainers.actor.live import opener_for
-    from sb2jvm.wrappers.gymnasium import look_at
+    from sb2jvm.wrappers.live import inspect_env
 
     destination = Output(_path(out), format, class_name, sampling, force, _path(against))
     files = [Path(actor)] if isinstance(actor, str | os.PathLike) else []
@@ -158,7 +158,7 @@ def export_actor(
     with _speaking_python(_ACTOR_SPELLINGS):
         if isinstance(env, tuple | list):
             env = [parse_space(each, "`env`", need_bounds=True) if isinstance(each, str) else each for each in env]
-        wrapped = look_at(env, java_replaces)
+        wrapped = inspect_env(env, java_replaces)
         with guarded("the actor"):
             with unchanged():
                 policy = describe_actor(opener_for(actor, state, output, fixed), wrapped, returns, mask, sampling)

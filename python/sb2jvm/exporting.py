@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sb2jvm.checking.agreement import agreement
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.formats import summary
 from sb2jvm.formats.destination import Destination
@@ -21,7 +22,6 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.causes import likely_causes
 from sb2jvm.trainers.describing import describe
 from sb2jvm.trainers.finding import find_checkpoint
-from sb2jvm.verify.agreement import agreement
 from sb2jvm.verify.rows import checked, read_rows
 
 

@@ -15,7 +15,7 @@ from sb2jvm.formats.check_statistics import check_tables
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.wrappers.gymnasium import look_at
+from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import Noise, as_policy, run
 
 
@@ -98,7 +98,7 @@ def test_live_wrappers_give_the_moments_of_the_bare_environments_observations():
     run(env, 200)
     env.update_running_mean = False
     wheels = bare.recorded()["obs"][:, 1:]
-    wrapped = look_at(env)
+    wrapped = inspect_env(env)
     table = check_tables(as_policy(wrapped.observation_space, wrapped.steps, 6), None)["training"]
     np.testing.assert_allclose(table.T, [[1, 2], wheels.mean(axis=0), wheels.std(axis=0)], rtol=0.05)
 

@@ -14,8 +14,8 @@ from cases import all_cases, case, refusal, run
 from forgeries import call, instance, members, npy, with_attributes, with_variable, zipped
 from onnx_replay import assert_parity
 from sb2jvm.errors import Refusal
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
-from sb2jvm.loading.records import Record
 from sb2jvm.loading.text import load_json, load_yaml
 
 ZIP, PICKLE = case("sb2/ppo2-zip-named-pkl"), case("sb2/dqn-plain-pickle")
@@ -89,7 +89,7 @@ CALLS = [
 
 @pytest.mark.parametrize("payload", CALLS)
 def test_a_pickle_runs_and_imports_nothing(payload, folder):
-    assert isinstance(unpickle(payload, "payload"), Record)
+    assert isinstance(unpickle(payload, "payload"), PickledObject)
     (folder / "model").write_bytes(with_attributes(ZIP.checkpoint, learning_rate=payload))
     assert run("export", "model").exit_code == 0
     assert_parity(ZIP, "model.onnx")
@@ -108,7 +108,7 @@ def write(path, content):
 
 def test_object_arrays_stay_inert(folder):
     array = np.array([Maker()], object)
-    assert isinstance(unpickle(pickle.dumps(array), "array")[0], Record)
+    assert isinstance(unpickle(pickle.dumps(array), "array")[0], PickledObject)
     refusal("export", write(folder / "model", with_variable(ZIP.checkpoint, WEIGHT, npy(array))))
     assert not (folder / "made").exists()
 

@@ -6,12 +6,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from sb2jvm.checking.agreement import replay
 from sb2jvm.graph.lowering import lower
 from sb2jvm.policy import spaces as described
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
-from sb2jvm.verify.agreement import replay
-from sb2jvm.wrappers.gymnasium import look_at
+from sb2jvm.wrappers.live import inspect_env
 
 VECTOR = spaces.Box(-3, 3, (4,))
 TORQUES = spaces.Box(np.float32([-2, 0, 0.5]), np.float32([2, 1, 3]))
@@ -79,7 +79,7 @@ def assert_reproduced(env, steps=30, java_replaces=None):
     """The exported steps, and the copies of the wrappers, do what the real wrappers did. Gives what was looked at."""
     seen, done = run(env, steps)
     env.unwrapped.locked = True
-    wrapped = look_at(env, java_replaces)
+    wrapped = inspect_env(env, java_replaces)
     assert_matches(wrapped, env.unwrapped.recorded(), seen, done)
     return wrapped
 

@@ -16,7 +16,7 @@ from torch.distributions import Categorical, Normal
 import sb2jvm
 from onnx_replay import replay
 from sb2jvm import Refusal
-from sb2jvm.tracing.probe.torch_graphs import Tracer
+from sb2jvm.checking.probe.torch_graphs import Tracer
 
 FREE = spaces.Box(-np.inf, np.inf, (4,))
 TORQUES = spaces.Box(np.float32([-2, 0]), np.float32([2, 1]))

@@ -8,7 +8,7 @@ import pytest
 from onnx_replay import replay
 from sb2jvm.errors import Refusal
 from sb2jvm.exporting import write
-from sb2jvm.loading.records import Global
+from sb2jvm.loading.pickled_objects import Global
 from sb2jvm.options import Output
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
@@ -59,9 +59,9 @@ def test_a_shared_module_serves_the_agent_whose_spaces_both_fit():
 def test_attention_gets_the_last_steps_oldest_first(role, delay, expected, tmp_path):
     """The policy's action is its observation, and then the window."""
     saved = SimpleNamespace(connectors=Connectors(reward=[Clip(-6.5, 6.5)]))
-    surroundings = SimpleNamespace(saved=saved, action_space=Box.of((3,)))
+    context = SimpleNamespace(saved=saved, action_space=Box.of((3,)))
     width = 3 if role == "action" else 1
-    window = previous_step.for_trace(surroundings, {role: {"size": 2 * width, "delay": delay}})[role]
+    window = previous_step.for_trace(context, {role: {"size": 2 * width, "delay": delay}})[role]
     network = [Branches([[], [*window, Select([0, width])]])]
     policy = Policy("RLlib", "PPO", Box.of((1,)), Box.of((3,)), [], network, [Continuous([])])
     export = write(policy, Output(tmp_path / "model.onnx"), "test", "test", [])

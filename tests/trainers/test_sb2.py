@@ -18,7 +18,7 @@ from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.sb2.actions import decided_head
 from sb2jvm.trainers.sb2.algorithms import identify
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
-from sb2jvm.trainers.sb2.surroundings import model_spaces
+from sb2jvm.trainers.sb2.context import model_spaces
 
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 ACTIVATIONS = np.load(Path(__file__).with_name("sb2_activations.npz"))

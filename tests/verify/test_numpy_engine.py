@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from importer_graphs import SUPPORTED, policy_of, rows_for
+from sb2jvm.checking.agreement import replay
 from sb2jvm.graph.importer import import_network
 from sb2jvm.graph.lowering import lower
-from sb2jvm.verify.agreement import replay
 
 
 @pytest.mark.parametrize("name", SUPPORTED)

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 import sb2jvm
-from sb2jvm.wrappers.gymnasium import look_at
+from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, assert_matches, assert_reproduced, flat, run
 
 ROBOT = spaces.Dict(arm=spaces.Box(-5, -1, (2, 2)), gear=spaces.Discrete(3, start=1), wheel=VECTOR)
@@ -31,7 +31,7 @@ def check_single_environments():
     assert_reproduced(wrappers.FilterObservation(Noise(ROBOT), ["wheel", "gear"]))
     assert_reproduced(wrappers.FlattenObservation(wrappers.FrameStack(wrappers.TimeAwareObservation(Noise()), 3)))
     assert_reproduced(frozen(wrappers.NormalizeObservation(wrappers.FrameStack(Noise(), 2))))
-    assert not look_at(wrappers.AutoResetWrapper(gym.make("CartPole-v1"))).steps
+    assert not inspect_env(wrappers.AutoResetWrapper(gym.make("CartPole-v1"))).steps
 
 
 def check_that_rescaling_clips():
@@ -44,7 +44,9 @@ def check_that_statistics_do_not_move():
     env = wrappers.NormalizeObservation(Noise())
     run(env, 40)
     count, seen = env.obs_rms.count, []
-    look_at(env).play({"obs": np.ones((2, 4)), "episode_start": [1, 0]}, lambda x, row: seen.append(x) or np.ones(3))
+    inspect_env(env).play(
+        {"obs": np.ones((2, 4)), "episode_start": [1, 0]}, lambda x, row: seen.append(x) or np.ones(3)
+    )
     assert env.obs_rms.count == count and (seen[0] == seen[1]).all()
 
 
@@ -53,7 +55,7 @@ def check_vector_environments():
         core = kind([partial(cleanrl, seed) for seed in range(3)])
         envs = frozen(wrappers.NormalizeObservation(wrappers.ClipAction(core)))
         envs = wrappers.TransformObservation(wrappers.NormalizeReward(envs), np.tanh)
-        wrapped = look_at(envs)
+        wrapped = inspect_env(envs)
         observations, seen, done = envs.reset()[0], [], np.random.default_rng(0).normal(size=(EPISODE, 3, 3))
         for actions in done.astype(np.float32):
             seen.append(flat(VECTOR, observations[0]))

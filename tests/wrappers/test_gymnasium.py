@@ -11,6 +11,7 @@ from gymnasium.wrappers import vector
 
 from jvm_worker import ENGINES, format_for
 from sb2jvm import Refusal
+from sb2jvm.checking.agreement import replay
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import from_keys, to_keys
 from sb2jvm.formats.table import FORMATS
@@ -18,9 +19,8 @@ from sb2jvm.graph.diagram import outline
 from sb2jvm.graph.lowering import lower
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Choice, Mask
-from sb2jvm.verify.agreement import replay
 from sb2jvm.verify.replay import verify
-from sb2jvm.wrappers.gymnasium import look_at
+from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, as_policy, assert_matches, assert_reproduced, flat, run
 
 ROBOT = spaces.Dict(
@@ -115,7 +115,7 @@ def test_each_new_step_runs_on_every_engine(jvm, tmp_path):
     env = stack(3)(wrappers.DelayObservation(timed(Noise(ROBOT), normalize_time=True), 2))
     env = wrappers.TransformObservation(wrappers.ReshapeObservation(env, (69,)), lambda x: features(x[1:]), VECTOR)
     seen, _ = run(env, 20)
-    wrapped = look_at(env)
+    wrapped = inspect_env(env)
     policy = as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])
     assert_runs_on_every_engine(policy, {**env.unwrapped.recorded(), "action": seen}, jvm, tmp_path)
 
@@ -134,7 +134,7 @@ def test_java_takes_a_mask_of_the_choices_before_an_action_wrapper(jvm, tmp_path
     scores = np.random.default_rng(0).normal(size=(20, 4)).astype(np.float32)
     allowed = np.arange(80).reshape(20, 4) % 3 > 0
     actions = [env.action(choice) for choice in np.where(allowed, scores, -np.inf).argmax(1)]
-    wrapped, head = look_at(env), Choice([], [4], mask=Mask("required"))
+    wrapped, head = inspect_env(env), Choice([], [4], mask=Mask("required"))
     policy = Policy("none", "steps", wrapped.observation_space, wrapped.action_space, [], [], [head])
     policy.action_steps = wrapped.action_steps
     rows = {"obs": scores, "mask": allowed, "action": np.array(actions)}
@@ -142,7 +142,7 @@ def test_java_takes_a_mask_of_the_choices_before_an_action_wrapper(jvm, tmp_path
 
 
 def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
-    wrapped = look_at(built("cleanrl"))
+    wrapped = inspect_env(built("cleanrl"))
     assert str(wrapped.observation_space).startswith("Dict(wheel=Box(1, 2, (2,)), gear=Discrete(3, start=1), arm=")
     inside = "FlattenObservation, ClipAction, NormalizeObservation, TransformObservation."
     assert wrapped.notes[0].endswith(inside)
@@ -152,7 +152,7 @@ def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
 
 @pytest.mark.parametrize("key", ["two\nlines", " dense 3 ", "argmax of", "\x1b[2J\u2028"])
 def test_any_key_stays_on_its_line_of_the_diagram(key):
-    wrapped = look_at(wrappers.FlattenObservation(Noise(spaces.Dict({key: spaces.Discrete(2), "z": VECTOR}))))
+    wrapped = inspect_env(wrappers.FlattenObservation(Noise(spaces.Dict({key: spaces.Discrete(2), "z": VECTOR}))))
     policy = as_policy(wrapped.observation_space, wrapped.steps, 6)
     manifest = Manifest.of(policy, lower(policy), "steps")
     assert all(str(line).isprintable() for line in manifest.diagram)
@@ -162,7 +162,7 @@ def test_any_key_stays_on_its_line_of_the_diagram(key):
 
 def test_the_script_follows_the_statistics():
     env = normalized(wrappers.FlattenObservation(Noise(ROBOT)))
-    mean, deviation = look_at(env).moments[("arm",)]
+    mean, deviation = inspect_env(env).moments[("arm",)]
     np.testing.assert_array_equal(mean, env.obs_rms.mean[5:9])
     np.testing.assert_allclose(deviation**2, env.obs_rms.var[5:9] + 1e-2, rtol=1e-6)
 
@@ -181,7 +181,7 @@ def test_looking_changes_no_statistics():
     env = normalized(Noise())
     env.update_running_mean = True
     before = env.obs_rms.mean.copy(), env.obs_rms.count
-    look_at(env).play(env.unwrapped.recorded(), lambda observation, row: np.ones(3))
+    inspect_env(env).play(env.unwrapped.recorded(), lambda observation, row: np.ones(3))
     np.testing.assert_equal((env.obs_rms.mean, env.obs_rms.count), before)
     assert env.update_running_mean
 
@@ -191,7 +191,7 @@ def test_a_new_normaliser_is_refused(steps):
     env = wrappers.NormalizeObservation(Noise())
     run(env, steps)
     with pytest.raises(Refusal, match="NormalizeObservation has seen only"):
-        look_at(env)
+        inspect_env(env)
 
 
 @pytest.mark.parametrize(
@@ -207,9 +207,9 @@ def test_the_refusal_names_the_wrapper_that_java_must_replace(make, name):
     inner = make(Noise(PIXELS))
     env = stack(2)(inner)
     with pytest.raises(Refusal, match=f'wrapper {name} cannot go inside.*java_replaces="{name}"'):
-        look_at(env)
+        inspect_env(env)
     for choice in (name, inner, type(inner)):
-        wrapped = look_at(env, choice)
+        wrapped = inspect_env(env, choice)
         assert wrapped.observation_space.shape == inner.observation_space.shape
         assert wrapped.notes[0].endswith("outwards: FrameStackObservation.")
 
@@ -217,29 +217,29 @@ def test_the_refusal_names_the_wrapper_that_java_must_replace(make, name):
 def test_java_replaces_must_name_one_level():
     env = wrappers.ClipAction(wrappers.ClipAction(Noise()))
     with pytest.raises(Refusal, match="That consists of ClipAction, ClipAction, Noise"):
-        look_at(env, "Clip")
+        inspect_env(env, "Clip")
     with pytest.raises(Refusal, match="2 wrappers named ClipAction"):
-        look_at(env, "ClipAction")
-    assert not look_at(env, env).action_steps
+        inspect_env(env, "ClipAction")
+    assert not inspect_env(env, env).action_steps
 
 
 def test_an_adapter_of_another_kind_must_be_named():
     adapter = SimpleNamespace(observation_space=VECTOR, action_space=TORQUES, env=wrappers.ClipAction(Noise()))
     with pytest.raises(Refusal, match='java_replaces="SimpleNamespace"'):
-        look_at(adapter)
-    assert not look_at(adapter, "SimpleNamespace").action_steps
+        inspect_env(adapter)
+    assert not inspect_env(adapter, "SimpleNamespace").action_steps
     with pytest.raises(Refusal, match="has no spaces"):
-        look_at("Pendulum-v1")
+        inspect_env("Pendulum-v1")
 
 
 def test_a_table_of_actions_does_not_hide_a_nan():
-    wrapped = look_at(built("action-bins"))
+    wrapped = inspect_env(built("action-bins"))
     graph = lower(as_policy(wrapped.actor_action_space, wrapped.action_steps, 3)).graph
     assert np.isnan(replay(graph, {"obs": np.float32([[np.nan]])}).actions).all()
 
 
 def test_the_wrappers_of_make_change_nothing():
-    wrapped = look_at(wrappers.Autoreset(wrappers.ClipReward(gym.make("Pendulum-v1"), 0, 1)))
+    wrapped = inspect_env(wrappers.Autoreset(wrappers.ClipReward(gym.make("Pendulum-v1"), 0, 1)))
     assert (wrapped.steps, wrapped.action_steps) == ([], [])
     assert "PendulumEnv" in wrapped.notes[0]
 
@@ -259,7 +259,7 @@ def test_a_vector_environment_with_its_wrappers(kind):
     envs.obs_rms.mean, envs.update_running_mean = np.float32([[1, 2], [3, 4]]), False
     envs = vector.TransformObservation(vector.RescaleAction(envs, -np.inf, np.inf), lambda x: np.tanh(x[:, ::-1]))
     envs = vector.TransformAction(vector.ClipReward(envs, 0, 1), lambda actions: actions * 3)
-    wrapped = look_at(envs)
+    wrapped = inspect_env(envs)
     assert "environment 0" in wrapped.notes[-1]
 
     observations, seen, done = envs.reset()[0], [], np.random.default_rng(0).normal(size=(EPISODE, 3, 3))
@@ -275,7 +275,7 @@ def test_a_vector_environment_with_its_wrappers(kind):
 def test_an_object_chooses_the_member_whose_statistics_count():
     envs = gym.vector.SyncVectorEnv([partial(member, seed) for seed in range(2)])
     chosen = envs.envs[1]
-    steps = look_at(envs, chosen.unwrapped).steps
+    steps = inspect_env(envs, chosen.unwrapped).steps
     np.testing.assert_array_equal(steps[-2].mean, chosen.get_wrapper_attr("obs_rms").mean)
 
 
@@ -284,10 +284,10 @@ def test_members_that_differ_are_refused():
         return wrappers.TransformAction(Noise(), lambda action: action * factor, TORQUES)
 
     with pytest.raises(Refusal, match="environment 2 do not compute"):
-        look_at(gym.vector.SyncVectorEnv([partial(scaled, factor) for factor in (2, 2, 3)]))
+        inspect_env(gym.vector.SyncVectorEnv([partial(scaled, factor) for factor in (2, 2, 3)]))
 
 
 def test_a_vector_wrapper_must_keep_the_members_apart():
     envs = vector.TransformObservation(gym.vector.SyncVectorEnv([Noise] * 2), lambda x: x - x.mean(0))
     with pytest.raises(Refusal, match="mixes the values of several environments"):
-        look_at(envs)
+        inspect_env(envs)

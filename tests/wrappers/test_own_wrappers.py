@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces, wrappers
 
 from sb2jvm import Refusal
-from sb2jvm.wrappers.gymnasium import look_at
+from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import VECTOR, Noise, assert_reproduced, run
 
 MATRIX = np.arange(12).reshape(4, 3) / 7
@@ -210,7 +210,7 @@ class Halved(gym.RewardWrapper):
 
 def test_a_wrapper_that_changes_only_rewards_is_never_run(tmp_path):
     with open(tmp_path / "log", "w") as log:
-        wrapped = look_at(Halved(Shaping(Noise(), log)))
+        wrapped = inspect_env(Halved(Shaping(Noise(), log)))
         wrapped.play({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda observation, row: np.ones(3))
     assert (wrapped.steps, wrapped.action_steps, (tmp_path / "log").read_text()) == ([], [], "")
 
@@ -227,10 +227,10 @@ class Counting(gym.Wrapper):
 """
     scope = {"gym": gym}
     exec(source.format(""), scope)
-    assert not look_at(scope["Counting"](Noise())).steps
+    assert not inspect_env(scope["Counting"](Noise())).steps
     exec(source.format("if self.steps > 999: result[0][0] = 0"), scope)
     with pytest.raises(Refusal, match="keeps `steps`"):
-        look_at(scope["Counting"](Noise()))
+        inspect_env(scope["Counting"](Noise()))
 
 
 SHAPING = """
@@ -248,10 +248,10 @@ def test_a_notebooks_wrapper_is_read_in_a_worker_too(monkeypatch):
     shaping = scope["Shaping"]
     step = shaping.step
     with pytest.raises(Refusal, match="define it in a file"):
-        look_at(shaping(Noise()))
+        inspect_env(shaping(Noise()))
     monkeypatch.setitem(linecache.cache, "<cell 1>", (len(source), None, source.splitlines(True), "<cell 1>"))
     envs = gym.vector.AsyncVectorEnv([lambda: shaping(gym.make("CartPole-v1"))], context="spawn")
-    assert not look_at(envs).steps and shaping.step is step
+    assert not inspect_env(envs).steps and shaping.step is step
     envs.close()
 
 
@@ -261,7 +261,7 @@ def test_a_source_that_changed_since_it_ran_is_not_believed(tmp_path):
     env = runpy.run_path(str(path))["Shaping"](Noise())
     path.write_text(SHAPING.format(""))
     with pytest.raises(Refusal, match="Shaping cannot go inside"):
-        look_at(env)
+        inspect_env(env)
 
 
 def spoil(values):
@@ -452,7 +452,7 @@ def test_what_no_graph_holds_is_refused_by_name(make, reason):
     env.unwrapped.locked = True
     generators = random.getstate(), np.random.get_state()
     with pytest.raises(Refusal, match=f'{reason}.*java_replaces="{type(env).__name__}"'):
-        look_at(env)
+        inspect_env(env)
     np.testing.assert_equal((random.getstate(), np.random.get_state()), generators)
     assert not SEEN and "steps" not in vars(env)
 
@@ -460,4 +460,4 @@ def test_what_no_graph_holds_is_refused_by_name(make, reason):
 def test_greys_that_float32_would_get_wrong_are_refused():
     env = transformed(lambda x: (x * np.array([0.2125, 0.7154, 0.0721])).sum(-1).astype(np.uint8))(Noise(PIXELS))
     with pytest.raises(Refusal, match="float32 would get wrong"):
-        look_at(env)
+        inspect_env(env)

@@ -9,7 +9,7 @@ from gymnasium import spaces, wrappers
 
 import sb2jvm
 from sb2jvm.verify.rows import read_rows
-from sb2jvm.wrappers.gymnasium import look_at
+from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import VECTOR, Noise, run
 
 CHOICES = spaces.MultiDiscrete([2, 3])
@@ -38,7 +38,7 @@ def test_the_rows_are_what_the_environment_saw(space, tmp_path):
     for name in expected:
         np.testing.assert_array_equal(rows[name], expected[name])
     np.testing.assert_array_equal(rows["prev_reward"], ~expected["episode_start"])
-    assert not look_at(recorder).steps
+    assert not inspect_env(recorder).steps
 
 
 class Asked(Noise):

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.limits import check_size
-from sb2jvm.loading.records import Record
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 
 
-def dtype(record: Record) -> np.dtype[Any]:
+def dtype(record: PickledObject) -> np.dtype[Any]:
     """The type that a pickled `numpy.dtype` stands for. Structured types become opaque bytes."""
     code, order = record.args[0], record.state[1] if record.state else "="
     if record.path != "numpy.dtype" or not re.fullmatch(r"[<>|=][biufcSUVOMm]\d{1,6}", order + code):
@@ -37,14 +37,16 @@ def fill(array: Array, state: tuple[Any, ...]) -> None:
     array.__setstate__((1, shape, kind, bool(fortran), data))  # type: ignore[arg-type]
 
 
-def from_buffer(data: bytes | bytearray, saved_type: Record, shape: tuple[int, ...], order: Any, *axes: Any) -> Array:
+def from_buffer(
+    data: bytes | bytearray, saved_type: PickledObject, shape: tuple[int, ...], order: Any, *axes: Any
+) -> Array:
     if not isinstance(data, bytes | bytearray):
         raise ValueError("an array's data is no buffer")
     flat = np.frombuffer(data, dtype(saved_type))
     return flat.reshape(shape).transpose(axes[0]) if order == "K" and axes else flat.reshape(shape, order=order)
 
 
-def scalar(saved_type: Record, data: Any) -> Any:
+def scalar(saved_type: PickledObject, data: Any) -> Any:
     """A NumPy scalar, as the Python number of the same value."""
     return data if dtype(saved_type).hasobject else from_buffer(data, saved_type, (), "C").item()
 

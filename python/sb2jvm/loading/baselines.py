@@ -8,8 +8,8 @@ from typing import Any
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
-from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
@@ -35,7 +35,7 @@ def is_model(source: Source) -> bool:
 def policy_arguments(data: Mapping[str, Any]) -> dict[str, Any]:
     """`policy_kwargs`. An empty instance of a subclass of dict is unpickled as a record without state."""
     saved = data.get("policy_kwargs") or {}
-    if isinstance(saved, Record):
+    if isinstance(saved, PickledObject):
         if saved.state or saved.args:
             raise CustomNetwork(f"The policy's arguments are kept in {saved!r}, which is no dict")
         return {}

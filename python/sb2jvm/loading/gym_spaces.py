@@ -7,13 +7,13 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
-from sb2jvm.loading.records import Record
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy import spaces
 
 
 def read_space(record: Any) -> spaces.Space:
     """Convert a pickled space, or refuse it by name."""
-    fields = record.fields if isinstance(record, Record) else {}
+    fields = record.fields if isinstance(record, PickledObject) else {}
     match _kind(record):
         case "Box":
             return _box(fields)
@@ -36,7 +36,7 @@ def read_space(record: Any) -> spaces.Space:
 
 def _kind(record: Any) -> str | None:
     """The name of Gym's class. Trainers treat a subclass as its base, which only its attributes show."""
-    if not isinstance(record, Record):
+    if not isinstance(record, PickledObject):
         return None
     if record.path.startswith(("gym.spaces.", "gymnasium.spaces.")):
         return record.name
@@ -51,7 +51,7 @@ def _kind(record: Any) -> str | None:
 def _box(fields: dict[str, Any]) -> spaces.Box:
     low, high = np.asarray(fields["low"]), np.asarray(fields["high"])
     saved_type = fields.get("dtype")
-    dtype = np.dtype(saved_type.args[0] if isinstance(saved_type, Record) else low.dtype).name
+    dtype = np.dtype(saved_type.args[0] if isinstance(saved_type, PickledObject) else low.dtype).name
     if np.isnan(low).any() or np.isnan(high).any():
         raise ValueError("a Box has NaN bounds")
     check_size("A space", low.size, MAX_SPACE_SIZE, "numbers")

@@ -11,10 +11,10 @@ import numpy as np
 from sb2jvm.errors import reading
 from sb2jvm.limits import MAX_PICKLED_BYTES, MAX_VALUES, Nesting, check_size
 from sb2jvm.loading import arrays
-from sb2jvm.loading.records import Global, Record
+from sb2jvm.loading.pickled_objects import Global, PickledObject
 
 
-def _attach_state(skeleton: Record, *state: Any) -> Record:
+def _attach_state(skeleton: PickledObject, *state: Any) -> PickledObject:
     """cloudpickle completes a class or function in a second call, whose result it may throw away."""
     skeleton.state = state[0] if len(state) == 1 else state
     return skeleton
@@ -30,9 +30,9 @@ def _mapping(pairs: Any = ()) -> dict[Any, Any]:
     return dict(pairs)
 
 
-def _reconstruct(cls: Global | Record, base: Any, content: Any) -> Any:
+def _reconstruct(cls: Global | PickledObject, base: Any, content: Any) -> Any:
     """Pickle's first protocols pass a container's content along with its subclass."""
-    return content if isinstance(content, dict | list) else Record(cls)
+    return content if isinstance(content, dict | list) else PickledObject(cls)
 
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
@@ -43,7 +43,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "builtins.bytes": lambda: b"",
     "_codecs.encode": lambda text, encoding: str.encode(text, "latin-1"),
     "copyreg._reconstructor": _reconstruct,
-    "copyreg.__newobj__": lambda cls, *args: Record(cls, args),
+    "copyreg.__newobj__": lambda cls, *args: PickledObject(cls, args),
     "numpy._reconstruct": arrays.empty,
     "numpy._frombuffer": arrays.from_buffer,
     "numpy.scalar": arrays.scalar,
@@ -81,8 +81,8 @@ class InertUnpickler(pickle._Unpickler):
     def __init__(self, file: IO[bytes], name: object, limit: int = MAX_VALUES) -> None:
         super().__init__(file)
         self._file, self._name, self._limit = file, name, limit
-        self._stand_ins: dict[Record, Any] = {}
-        self._records: list[Record] = []
+        self._stand_ins: dict[PickledObject, Any] = {}
+        self._records: list[PickledObject] = []
         self._array_states: list[object] = []
         self._copied = 0
 
@@ -134,11 +134,11 @@ class InertUnpickler(pickle._Unpickler):
         return data
 
     def _call(self, maker: Any, args: Any, kwargs: Any = None) -> Any:
-        if not isinstance(maker, Global | Record) or not isinstance(args, tuple):
+        if not isinstance(maker, Global | PickledObject) or not isinstance(args, tuple):
             raise pickle.UnpicklingError("the pickle calls something that is no class or function")
         builder = isinstance(maker, Global) and (self.builders.get(maker.path) or _BUILDERS.get(_family(maker)))
-        result = builder(*self._to_copy(args)) if builder else Record(maker, args, kwargs)
-        if isinstance(result, Record):
+        result = builder(*self._to_copy(args)) if builder else PickledObject(maker, args, kwargs)
+        if isinstance(result, PickledObject):
             self._records.append(result)
         return result
 
@@ -169,14 +169,14 @@ class InertUnpickler(pickle._Unpickler):
     def _container(self, empty: Any) -> Any:
         """What is being filled. Only this shows that a class derives from dict or list, so its record gives way."""
         target = self.stack[-1]
-        if not isinstance(target, Record):
+        if not isinstance(target, PickledObject):
             return target
         self.stack[-1] = self._stand_ins.setdefault(target, empty)
         return self.stack[-1]
 
     def _get(self, load: Callable[[Any], None]) -> None:
         load(self)
-        if isinstance(self.stack[-1], Record):
+        if isinstance(self.stack[-1], PickledObject):
             self.stack[-1] = self._stand_ins.get(self.stack[-1], self.stack[-1])
 
     def _instantiate(self, maker: Any, args: list[Any]) -> None:
@@ -193,7 +193,7 @@ class InertUnpickler(pickle._Unpickler):
     def _build(self) -> None:
         state = self.stack.pop()
         target = self.stack[-1]
-        if isinstance(target, Record):
+        if isinstance(target, PickledObject):
             target.state = state
         elif isinstance(target, np.ndarray):
             arrays.fill(target, self._to_copy(state))

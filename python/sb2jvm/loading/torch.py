@@ -14,8 +14,8 @@ from sb2jvm.errors import reading
 from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import Archive
 from sb2jvm.loading.changes import open_watched
+from sb2jvm.loading.pickled_objects import Global
 from sb2jvm.loading.pickles import InertUnpickler
-from sb2jvm.loading.records import Global
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array, Shape
 

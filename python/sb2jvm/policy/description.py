@@ -30,6 +30,14 @@ class Policy:
     side_files: Sequence[Path] = ()
     test_rows: Mapping[str, Array] = field(default_factory=dict)
     action_steps: Chain = ()
+    training_return: float | None = None
+    """The mean return of the last episodes of training, where the trainer keeps it."""
+    held_to: Sequence[str] = ()
+    """A phrase for each check that the export passed, such as "model.predict in 5 real episodes (1,000 steps)"."""
+    java_work: Sequence[str] = ()
+    """A sentence for each thing that the trainer's environment did and that Java must still do."""
+    played_observations: Array | None = None
+    """Observations from real play. The export keeps only their statistics, for Java's observation check."""
 
 
 @dataclass(eq=False)

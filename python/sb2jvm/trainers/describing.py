@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+from sb2jvm.checking.comparison import checked
+from sb2jvm.checking.launching import run_probe
 from sb2jvm.errors import CustomNetwork, Refusal, concerning
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.progress import progress
-from sb2jvm.tracing.comparison import checked
-from sb2jvm.tracing.launching import run_probe
 from sb2jvm.trainers.finding import find_checkpoint
 from sb2jvm.trainers.interface import Opened, Traceable
 from sb2jvm.trainers.table import trainer_for
@@ -53,7 +53,7 @@ def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
 def _checked_by_trainer(opened: Traceable, options: Options) -> Policy:
     """The stock or the traced policy, once it gives the trainer's actions, and with some of those stored."""
     # This imports the `onnx` package, which takes longer than a whole export from files.
-    from sb2jvm.tracing.networks import import_traced
+    from sb2jvm.checking.networks import import_traced
 
     plan, policy = opened.plan(), _stock_policy(opened)
     recording = run_probe(plan, options, trace=policy is None)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sb2jvm.checking.plan import Plan
+from sb2jvm.checking.probe_result import ProbeResult, Traced
 from sb2jvm.errors import Refusal, Undecided
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.tracing.plan import Plan
-from sb2jvm.tracing.recording import Recording, Traced
 
 UNSEEN_WRAPPER = "A wrapper that changes observations or actions lay between the recorder and the policy"
 WRAPPER_FOR_JAVA = (
@@ -34,7 +34,7 @@ class Traceable(Opened):
         """How a probe loads and plays this policy."""
 
     @abstractmethod
-    def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
+    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
         """The trainer's steps and heads, around a traced network."""
 
 

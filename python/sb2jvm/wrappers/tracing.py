@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.plan import Moments, spans
 from sb2jvm.policy import spaces
-from sb2jvm.tracing.plan import Moments, spans
-from sb2jvm.wrappers.vector import Wrappers
+from sb2jvm.wrappers.files.vector import Wrappers
 
 
 def wrappers_job(wrappers: Wrappers, frames: spaces.Space) -> dict[str, Any]:

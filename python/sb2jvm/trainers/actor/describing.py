@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.comparison import checked_live
+from sb2jvm.checking.plan import Moments, spans
+from sb2jvm.checking.probe_result import CAUSES
+from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.normalizer import training_statistics
 from sb2jvm.graph.model import Graph
@@ -14,15 +18,11 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Mask
-from sb2jvm.tracing.comparison import checked_live
-from sb2jvm.tracing.plan import Moments, spans
-from sb2jvm.tracing.recording import CAUSES
-from sb2jvm.tracing.script import draw_script
 from sb2jvm.trainers.actor import results
 from sb2jvm.trainers.actor.network import TRAINER, ActorNetwork, Setting
 from sb2jvm.trainers.actor.results import Part, Returns
 from sb2jvm.verify.numpy_engine import NumpyEngine
-from sb2jvm.wrappers.gymnasium import Wrapped
+from sb2jvm.wrappers.live import Wrapped
 
 _PROBING_SCALES = (0.1, 1, 1, 10, 100, 1e3, 1e4, 1e6)
 _PROBING_STEPS = 3

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.probe.tensors import Tensors
+from sb2jvm.checking.probe_result import Traced
+from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.tracing.probe.tensors import Tensors
-from sb2jvm.tracing.recording import Traced
-from sb2jvm.tracing.script import draw_script
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 
 _SHOWN_CHARACTERS = 400

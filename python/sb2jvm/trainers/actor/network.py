@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sb2jvm.checking.probe_result import Traced
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.tracing.recording import Traced
 
 TRAINER = "actor"
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
+from sb2jvm.checking.probe_result import Traced
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import compute_tensor, declared_shape, import_network, interpreter
 from sb2jvm.graph.onnx_file import load_model
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.tracing.recording import Traced
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 from sb2jvm.verify.numpy_engine import NumpyEngine
 

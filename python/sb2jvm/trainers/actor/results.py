@@ -22,7 +22,7 @@ _MEANINGS = {
     "logits": "a logit for each discrete choice; the best wins, and Java can also sample",
     "values": "a Q-value, probability or other score for each discrete choice; the best wins",
 }
-FIVE_WORDS = "".join(f"\n    {word:<10} {meaning}" for word, meaning in _MEANINGS.items())
+RETURNS_HELP = "".join(f"\n    {word:<10} {meaning}" for word, meaning in _MEANINGS.items())
 
 _SPACES = {
     "action": (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
@@ -85,7 +85,7 @@ class Part:
 
 def parts_of(returns: Returns | None, space: spaces.Space) -> list[Part]:
     if returns is None:
-        raise Refusal(f"Trainers differ in what an actor's result is, so --returns must say it:{FIVE_WORDS}")
+        raise Refusal(f"Trainers differ in what an actor's result is, so --returns must say it:{RETURNS_HELP}")
     parts: list[Part] = []
     entry = masked = 0
     for field, word in zip(spaces.fields(space), _words(returns, space), strict=True):
@@ -158,13 +158,13 @@ def _words(returns: Returns, space: spaces.Space) -> list[str]:
             return [word for each, part in zip(returns, space.spaces, strict=True) for word in _words(each, part)]
     raise Refusal(
         f"--returns is {returns!r:.200}, but takes one word, or one for each part of the action space {space}. "
-        f"The words are:{FIVE_WORDS}"
+        f"The words are:{RETURNS_HELP}"
     )
 
 
 def _refuse_misfit(word: str, field: spaces.Field) -> None:
     if word not in _MEANINGS:
-        raise Refusal(f"--returns has no word {word!r:.50}. The words are:{FIVE_WORDS}")
+        raise Refusal(f"--returns has no word {word!r:.50}. The words are:{RETURNS_HELP}")
     if not isinstance(field.space, _SPACES[word]):
         fitting = ", ".join(each for each, kinds in _SPACES.items() if isinstance(field.space, kinds))
         each_part = " --returns also takes a list, with a word for each part." if field.path else ""

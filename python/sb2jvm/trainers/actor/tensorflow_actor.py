@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from sb2jvm.checking.networks import first_importable
+from sb2jvm.checking.probe import tensorflow_graphs
+from sb2jvm.checking.probe.tensors import Tensors
+from sb2jvm.checking.probe_result import Traced
 from sb2jvm.errors import Refusal
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.policy.arrays import Array
-from sb2jvm.tracing.networks import first_importable
-from sb2jvm.tracing.probe import tensorflow_graphs
-from sb2jvm.tracing.probe.tensors import Tensors
-from sb2jvm.tracing.recording import Traced
 from sb2jvm.trainers.actor.functions import Framework, function_network
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
+from sb2jvm.checking.live_torch import Loan, borrowed, random_state_kept
+from sb2jvm.checking.probe.tensors import Tensors
+from sb2jvm.checking.probe_result import Traced
 from sb2jvm.policy.arrays import Array
-from sb2jvm.tracing.live_torch import Loan, borrowed, random_state_kept
-from sb2jvm.tracing.probe.tensors import Tensors
-from sb2jvm.tracing.recording import Traced
 from sb2jvm.trainers.actor.functions import Framework, function_network
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 

@@ -13,7 +13,7 @@ from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.space_syntax import parse_space
-from sb2jvm.trainers.actor.results import FIVE_WORDS
+from sb2jvm.trainers.actor.results import RETURNS_HELP
 from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
 
 _TRUTH = {"true": "1", "false": "0"}
@@ -34,7 +34,7 @@ class _OnnxActor(Opened):
         # A plain export starts faster without these, and without the `onnx` package that they import.
         from sb2jvm.trainers.actor.describing import describe_actor
         from sb2jvm.trainers.actor.onnx_actor import Wiring, open_onnx
-        from sb2jvm.wrappers.gymnasium import look_at
+        from sb2jvm.wrappers.live import inspect_env
 
         observation_space = parse_space(options.observation_space, "--observation-space")
         action_space = parse_space(options.action_space, "--action-space", need_bounds=options.returns != "action")
@@ -44,7 +44,7 @@ class _OnnxActor(Opened):
         }
         wiring = Wiring(_pairs("--state", options.state), options.output_name or (), fixed, joins_dict=True)
         opener = functools.partial(open_onnx, self.path, wiring)
-        wrapped = look_at((observation_space, action_space))
+        wrapped = inspect_env((observation_space, action_space))
         return describe_actor(opener, wrapped, options.returns, options.mask_key or options.mask)
 
     def _missing_facts(self) -> Undecided:
@@ -55,7 +55,7 @@ class _OnnxActor(Opened):
         reasons = {
             "observation_space": "the space of the environment's observations, such as 'Box(-inf,inf,(4,))'",
             "action_space": "the space of its actions, such as 'Discrete(3)' or 'Box(-2,2,(1,))'",
-            "returns": f"what the network's result is, in one of these words:{FIVE_WORDS}",
+            "returns": f"what the network's result is, in one of these words:{RETURNS_HELP}",
         }
         facts = {Options.listed({name}): text for name, text in reasons.items() if not getattr(self.options, name)}
         lines = "".join(f"\n  {option}: {reason}" for option, reason in facts.items())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from sb2jvm.loading.records import class_name
+from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
 
 _ALGORITHMS = re.compile(

@@ -10,9 +10,9 @@ from sb2jvm.policy.layers import Activation, Branches, Chain, ChannelMeans, Func
 from sb2jvm.policy.spaces import Tuple, fields
 from sb2jvm.trainers.rllib import models
 from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, slim_fc
 from sb2jvm.trainers.torch_weights import TorchWeights
 
@@ -26,55 +26,53 @@ _PARTS = {
 _CRITIC_ONLY = r"policy_model\.state_encoder"
 
 
-def marllib_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
-    assert isinstance(surroundings.saved.weights, Mapping)
-    weights, space = TorchWeights(surroundings.saved.weights), surroundings.observation_space
-    if surroundings.saved.filter:
+def marllib_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
+    assert isinstance(context.saved.weights, Mapping)
+    weights, space = TorchWeights(context.saved.weights), context.observation_space
+    if context.saved.filter:
         raise unsupported("MARLlib with an observation_filter")
     # QMIX, VDN and IQL group the agents into a Tuple, and run one network on each.
-    joint = surroundings.family == "DQN"
+    joint = context.family == "DQN"
     agents = [(str(index),) for index in range(len(space.spaces))] if joint and isinstance(space, Tuple) else [()]
     entries = {field.path: field for field in fields(space)}
     if (*agents[0], "obs") not in entries:
         raise CustomNetwork(f"MARLlib's models read the entry obs of a Dict, and {space} has none")
 
-    actor = _actor(surroundings, weights, entries[(*agents[0], "obs")].space.shape)
+    actor = _actor(context, weights, entries[(*agents[0], "obs")].space.shape)
     models.refuse_unknown(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))
     chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
     network = ActingModel(chains[0] if len(chains) == 1 else [Branches(chains)])
     masks = [entries[path] for agent in agents if (path := (*agent, "action_mask")) in entries]
-    if masks and (joint or _obeys_mask(surroundings)):
+    if masks and (joint or _obeys_mask(context)):
         network.masks = [Mask("observation", mask.offset) for mask in masks]
     return network
 
 
-def _settings(surroundings: Surroundings, need: str) -> Config:
-    if surroundings.saved.config is None:
+def _settings(context: PolicyContext, need: str) -> Config:
+    if context.saved.config is None:
         raise Refusal(f"Only the trial's params.json says {need}. Put it back beside the checkpoint.")
-    settings: Config = surroundings.model["custom_model_config"]
+    settings: Config = context.model["custom_model_config"]
     return settings
 
 
-def _obeys_mask(surroundings: Surroundings) -> bool:
-    return surroundings.family != "DDPG" and bool(
-        _settings(surroundings, "whether the policy obeys action_mask")["mask_flag"]
-    )
+def _obeys_mask(context: PolicyContext) -> bool:
+    return context.family != "DDPG" and bool(_settings(context, "whether the policy obeys action_mask")["mask_flag"])
 
 
-def _actor(surroundings: Surroundings, weights: TorchWeights, shape: Shape) -> Chain:
-    owner, encoder_name, head_name = _PARTS[surroundings.family]
+def _actor(context: PolicyContext, weights: TorchWeights, shape: Shape) -> Chain:
+    owner, encoder_name, head_name = _PARTS[context.family]
     model = weights.at(*owner)
     encoder, head = model.at(encoder_name), model.at(head_name)
     if not encoder or not head:
         raise CustomNetwork("The weights are not those of MARLlib's own models")
     blocks = (encoder.at("encoder") or encoder).numbered()  # Early releases have no module around the layers.
     # The DDPG family builds its actor from empty settings, so its encoder is linear, and one relu follows.
-    function = None if surroundings.family == "DDPG" else models.setting(surroundings.model, "fcnet_activation")
+    function = None if context.family == "DDPG" else models.setting(context.model, "fcnet_activation")
     if len(shape) == 3:
-        chain = _convolutions(blocks, function, shape, _settings(surroundings, "the strides")["model_arch_args"])
+        chain = _convolutions(blocks, function, shape, _settings(context, "the strides")["model_arch_args"])
     else:
         chain = [layer for block in blocks for layer in slim_fc(block, function)]
-    if surroundings.family == "DDPG":
+    if context.family == "DDPG":
         chain.append(Activation(Function.RELU))
     # HAPPO replaces a recurrent model's last SlimFC with torch's Linear.
     return [*chain, *_core(model), (head.at("_model", 0) or head).dense()]

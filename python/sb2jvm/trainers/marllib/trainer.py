@@ -3,50 +3,50 @@
 import re
 from dataclasses import replace
 
+from sb2jvm.checking.plan import Plan
 from sb2jvm.errors import CustomNetwork, Refusal
-from sb2jvm.loading.records import class_name
+from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
-from sb2jvm.tracing.plan import Plan
 from sb2jvm.trainers.interface import Trainer
 from sb2jvm.trainers.marllib.changes import sign_of_change
 from sb2jvm.trainers.marllib.networks import marllib_network
 from sb2jvm.trainers.rllib import classes, tracing
 from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.context import Family, PolicyContext, resolve
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
-from sb2jvm.trainers.rllib.surroundings import Family, Surroundings, resolve
 from sb2jvm.trainers.rllib.trainer import RLLIB, RllibPolicy, saved_policy
 
 TRAINER = "MARLlib"
 
 
 class MarllibPolicy(RllibPolicy):
-    def surroundings_of(self, saved: SavedPolicy) -> Surroundings:
+    def context_of(self, saved: SavedPolicy) -> PolicyContext:
         name = _settings(saved).get("algorithm") or re.sub("(Torch)?Policy", "", class_name(saved.maker))
         family = _family(saved)
-        surroundings = resolve(saved, self.options, TRAINER, str(name).upper(), family)
-        config = surroundings.config
+        context = resolve(saved, self.options, TRAINER, str(name).upper(), family)
+        config = context.config
         if family == "DDPG":  # IDDPG_DEFAULT_CONFIG
             config = {"normalize_actions": False, **config}
         # QMIX acts for a Tuple of agents, and MARLlib's installer patches Ray's rule for Atari RAM out.
-        return replace(surroundings, config=config, acts_for_group=True, scales_atari_ram=False)
+        return replace(context, config=config, acts_for_group=True, scales_atari_ram=False)
 
     def stock_network(self, inputs: Inputs) -> ActingModel:
         # MARLlib registers every model under its own names, so only --code can say that one is the user's.
         if self.options.code:
             raise CustomNetwork("--code defines the model")
-        if override := classes.acting_override(self.surroundings.saved.maker):
-            raise CustomNetwork(f"The policy class {class_name(self.surroundings.saved.maker)} has its own {override}")
-        return marllib_network(self.surroundings, inputs)
+        if override := classes.acting_override(self.context.saved.maker):
+            raise CustomNetwork(f"The policy class {class_name(self.context.saved.maker)} has its own {override}")
+        return marllib_network(self.context, inputs)
 
     def doubt(self) -> str | None:
-        return super().doubt() or sign_of_change(self.surroundings.saved)
+        return super().doubt() or sign_of_change(self.context.saved)
 
     def plan(self) -> Plan:
-        if self.surroundings.family != "actor-critic":
+        if self.context.family != "actor-critic":
             raise Refusal(
-                f"--python cannot trace MARLlib's {self.surroundings.algorithm}. Leave it out if the model is "
+                f"--python cannot trace MARLlib's {self.context.algorithm}. Leave it out if the model is "
                 "MARLlib's own. Pass a model of your own to sb2jvm.export_actor."
             )
         if not self.options.code:
@@ -54,7 +54,7 @@ class MarllibPolicy(RllibPolicy):
                 "MARLlib does not save which model it ran. Pass the file of your own model with --code, or leave "
                 "--python out if the model is MARLlib's own."
             )
-        return tracing.plan(self.surroundings, algorithms=["PPO"])
+        return tracing.plan(self.context, algorithms=["PPO"])
 
 
 def _recognises(source: Source, options: Options) -> bool:

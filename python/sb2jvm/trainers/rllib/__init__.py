@@ -1,5 +1,5 @@
 """RLlib from Ray 0.8 on.
 
-`layout` loads any generation of files as a `SavedPolicy`, and `surroundings` adds what the user states. `observations`
+`layout` loads any generation of files as a `SavedPolicy`, and `context` adds what the user states. `observations`
 and `actions` describe the steps around any network, and `stock` builds the networks that need no code.
 """

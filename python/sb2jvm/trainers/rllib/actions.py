@@ -13,9 +13,9 @@ from sb2jvm.policy.heads import Choice, Continuous, Head, Mask
 from sb2jvm.policy.layers import Activation, Branches, Chain, Clip, Constant, Conv, Dense, Function, Layer, Select
 from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choices, encoded_size, fields
 from sb2jvm.trainers.rllib import releases
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.saved_policy import ActionStep, unsupported
 from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 _TANH = Activation(Function.TANH)
 
@@ -48,54 +48,54 @@ def output_width(chain: Chain) -> int:
     return 0
 
 
-def output_size(surroundings: Surroundings, leaf: Leaf) -> int:
+def output_size(context: PolicyContext, leaf: Leaf) -> int:
     """How many of the distribution's inputs belong to one leaf of the action space."""
-    has_deviations = isinstance(leaf, Box) and surroundings.family != "DDPG"
+    has_deviations = isinstance(leaf, Box) and context.family != "DDPG"
     return 2 * encoded_size(leaf) if has_deviations else encoded_size(leaf)
 
 
-def action_heads(surroundings: Surroundings, network: ActingModel) -> tuple[list[Head], list[str]]:
+def action_heads(context: PolicyContext, network: ActingModel) -> tuple[list[Head], list[str]]:
     """The heads, in the order of the action space, and notes for the summary."""
-    space = surroundings.action_space
+    space = context.action_space
     if network.decides:
-        return [_decided(surroundings, field) for field in fields(space)], []
-    _check(surroundings, network)
+        return [_decided(context, field) for field in fields(space)], []
+    _check(context, network)
     heads: dict[tuple[str, ...], Head] = {}
     notes: list[str] = []
     start = 0
     for index, field in enumerate(sorted_fields(space)):
         if isinstance(field.space, Box):
-            heads[field.path] = _continuous(surroundings, network, field.space, start, notes)
+            heads[field.path] = _continuous(context, network, field.space, start, notes)
         else:
             assert not isinstance(field.space, MultiBinary)
             scores = [Select(range(start, start + encoded_size(field.space)))]
             mask = network.masks[index] if network.masks else None
-            heads[field.path] = Choice(scores, choices(field.space), surroundings.family != "DQN", mask)
-        start += output_size(surroundings, field.space)
+            heads[field.path] = Choice(scores, choices(field.space), context.family != "DQN", mask)
+        start += output_size(context, field.space)
     return [heads[field.path] for field in fields(space)], notes
 
 
-def _decided(surroundings: Surroundings, field: Field) -> Head:
+def _decided(context: PolicyContext, field: Field) -> Head:
     space, output = field.space, []
     if isinstance(space, Box):
-        output = [layer for step in _steps(surroundings, space) for layer in _bound(surroundings, step, space)]
+        output = [layer for step in _steps(context, space) for layer in _bound(context, step, space)]
     return Continuous([Select(field.indices)], None, output)
 
 
-def _check(surroundings: Surroundings, network: ActingModel) -> None:
-    space = surroundings.action_space
-    if surroundings.config.get("_use_beta_distribution"):
+def _check(context: PolicyContext, network: ActingModel) -> None:
+    space = context.action_space
+    if context.config.get("_use_beta_distribution"):
         raise unsupported("SAC's _use_beta_distribution")
     if not is_sorted(space):
-        surroundings.release.require(releases.SORTS_ACTION_KEYS)
-    allowed = {"DQN": (Discrete,), "SAC": (Discrete, Box), "DDPG": (Box,)}.get(surroundings.family, (object,))
+        context.release.require(releases.SORTS_ACTION_KEYS)
+    allowed = {"DQN": (Discrete,), "SAC": (Discrete, Box), "DDPG": (Box,)}.get(context.family, (object,))
     leaves = [field.space for field in fields(space)]
-    whole = leaves[0] if surroundings.acts_for_group else space
+    whole = leaves[0] if context.acts_for_group else space
     if not isinstance(whole, allowed) or any(isinstance(leaf, MultiBinary) for leaf in leaves):
-        raise Refusal(f"These weights are those of a {surroundings.algorithm} policy, which cannot act in {space}.")
+        raise Refusal(f"These weights are those of a {context.algorithm} policy, which cannot act in {space}.")
     if network.masks and (len(network.masks) != len(leaves) or any(isinstance(leaf, Box) for leaf in leaves)):
         raise unsupported(f"An action mask with the action space {space}")
-    needed = sum(output_size(surroundings, leaf) for leaf in leaves)
+    needed = sum(output_size(context, leaf) for leaf in leaves)
     found = output_width(network.layers) + (0 if network.log_std is None else network.log_std.size)
     if found != needed:
         raise Refusal(
@@ -103,32 +103,30 @@ def _check(surroundings: Surroundings, network: ActingModel) -> None:
         )
 
 
-def _continuous(
-    surroundings: Surroundings, network: ActingModel, space: Box, start: int, notes: list[str]
-) -> Continuous:
+def _continuous(context: PolicyContext, network: ActingModel, space: Box, start: int, notes: list[str]) -> Continuous:
     size = space.low.size
-    mean, steps = [Select(range(start, start + size))], _steps(surroundings, space)
-    output = [layer for step in steps for layer in _bound(surroundings, step, space)]
+    mean, steps = [Select(range(start, start + size))], _steps(context, space)
+    output = [layer for step in steps for layer in _bound(context, step, space)]
     if output:
         notes.append(f"{' and then '.join(f'{step}s' for step in steps).capitalize()} Box actions to their bounds.")
     unit = bool(np.all(space.low == -1) and np.all(space.high == 1))
-    if surroundings.family == "DDPG":
+    if context.family == "DDPG":
         has_bounded_entry = bool(np.any(np.isfinite(space.low) & np.isfinite(space.high)))
-        if not (has_bounded_entry or surroundings.release[releases.DDPG_ALWAYS_SQUASHES]):
+        if not (has_bounded_entry or context.release[releases.DDPG_ALWAYS_SQUASHES]):
             return Continuous(mean, None, output)
         if "rescale" in steps and not unit:
             notes.append("Rescales the action twice, as this release's actor and sampler do between them.")
         return Continuous(mean, None, [_TANH, *rescale_to(space), *output])
 
     log_std = Select(range(start + size, start + 2 * size)) if network.log_std is None else Constant(network.log_std)
-    if surroundings.family != "SAC" or not (surroundings.saved.new_stack or _normalizes(surroundings)):
+    if context.family != "SAC" or not (context.saved.new_stack or _normalizes(context)):
         return Continuous(
             mean, [log_std, Clip(-network.log_std_limit, network.log_std_limit), Activation(Function.EXP)], output
         )
     # The two floors differ only in samples, so the later one serves where the release is unknown.
-    floor = surroundings.release.latest(releases.SAC_LEAST_LOG_STD)
+    floor = context.release.latest(releases.SAC_LEAST_LOG_STD)
     std = [log_std, Clip(floor, 2), Activation(Function.EXP)]
-    if surroundings.saved.new_stack and surroundings.release[releases.MODULE_SAC_SKIPS_TANH]:
+    if context.saved.new_stack and context.release[releases.MODULE_SAC_SKIPS_TANH]:
         notes.append("Leaves tanh out of the deterministic action, as this release's SAC does.")
         return Continuous(mean, std, output, sample_output=[_TANH, *output])
     if steps == ["clip", "rescale"] and (np.any(space.low > -1) or np.any(space.high < 1)):
@@ -136,28 +134,28 @@ def _continuous(
     return Continuous(mean, std, [_TANH, *output])
 
 
-def _normalizes(surroundings: Surroundings) -> bool:
-    if "normalize_actions" in surroundings.config:
-        return bool(surroundings.config["normalize_actions"])
-    return surroundings.family == "SAC" or surroundings.release[releases.NORMALIZE_BY_DEFAULT]
+def _normalizes(context: PolicyContext) -> bool:
+    if "normalize_actions" in context.config:
+        return bool(context.config["normalize_actions"])
+    return context.family == "SAC" or context.release[releases.NORMALIZE_BY_DEFAULT]
 
 
-def _steps(surroundings: Surroundings, space: Box) -> Sequence[ActionStep]:
-    if surroundings.saved.connectors is not None:
-        return surroundings.saved.connectors.action_steps
-    clips = surroundings.config.get("clip_actions", surroundings.release[releases.CLIP_BY_DEFAULT])
+def _steps(context: PolicyContext, space: Box) -> Sequence[ActionStep]:
+    if context.saved.connectors is not None:
+        return context.saved.connectors.action_steps
+    clips = context.config.get("clip_actions", context.release[releases.CLIP_BY_DEFAULT])
     clip: list[ActionStep] = ["clip"] if clips else []
-    if not _normalizes(surroundings):
+    if not _normalizes(context):
         return clip
-    if not surroundings.release[releases.WRAPPER_RESCALES]:
+    if not context.release[releases.WRAPPER_RESCALES]:
         return ["rescale"]
     # The sampler clips first, and the wrapper then rescales, but only an action space that is one Box.
-    return [*clip, "rescale"] if space is surroundings.action_space else clip
+    return [*clip, "rescale"] if space is context.action_space else clip
 
 
-def _bound(surroundings: Surroundings, step: ActionStep, space: Box) -> Sequence[Layer]:
+def _bound(context: PolicyContext, step: ActionStep, space: Box) -> Sequence[Layer]:
     if step == "clip":
         return clip_to(space)
-    if not space.bounded and surroundings.release[releases.SKIPS_UNBOUNDED]:
+    if not space.bounded and context.release[releases.SKIPS_UNBOUNDED]:
         return []
     return [*rescale_to(space), *clip_to(space)]

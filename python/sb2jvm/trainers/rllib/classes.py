@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sb2jvm.loading.records import Global, Record, class_name, full_name
+from sb2jvm.loading.pickled_objects import Global, PickledObject, class_name, full_name
 
 # Ray's examples are users' code in all but their place. MARLlib's HAPPO takes a mixin for its critic from one.
 _STOCK_MODULES = re.compile(r"marllib\.|ray\.rllib\.(?!examples\.)|ray\.rllib\.examples\.centralized_critic\.")
@@ -44,7 +44,7 @@ _CHOICES = frozenset(
 
 def is_stock(value: Any) -> bool:
     """Whether a class or function is RLlib's or MARLlib's own. RLlib saves some of its own as a bare name."""
-    if isinstance(value, Record):
+    if isinstance(value, PickledObject):
         return any(_STOCK_MODULES.match(f"{part.get('__module__')}.") for part in _own_dicts(value))
     if isinstance(value, str):
         as_text = _CLASS_AS_TEXT.fullmatch(value)
@@ -56,7 +56,7 @@ def lineage(maker: Any) -> list[Any]:
     """A class and its ancestors, as far as they are saved with their code."""
     found = [maker]
     for each in found:
-        if isinstance(each, Record) and len(each.args) > 2 and isinstance(each.args[2], tuple):
+        if isinstance(each, PickledObject) and len(each.args) > 2 and isinstance(each.args[2], tuple):
             found += [base for base in each.args[2] if base not in found]
     return found
 
@@ -65,7 +65,7 @@ def is_users(maker: Any) -> bool:
     """Whether the user's code has any part in a policy class, be it only in training."""
     if any(_is_users_name(each) for each in lineage(maker)):
         return True
-    if any(isinstance(each, Record) and not is_stock(each) for each in lineage(maker)):
+    if any(isinstance(each, PickledObject) and not is_stock(each) for each in lineage(maker)):
         return True
     return any(_users_members(maker, (*_ACTING, *_CONSTRUCTORS)))
 
@@ -91,11 +91,11 @@ def reachable(value: Any) -> Iterator[Any]:
     pending, seen = [value], set()
     while pending:
         each = pending.pop()
-        if id(each) in seen or not isinstance(each, Record | Global | dict | list | tuple | set | frozenset):
+        if id(each) in seen or not isinstance(each, PickledObject | Global | dict | list | tuple | set | frozenset):
             continue
         seen.add(id(each))
         yield each
-        if isinstance(each, Record):
+        if isinstance(each, PickledObject):
             pending += [each.maker, each.args, each.kwargs, each.state]
         elif isinstance(each, dict):
             pending += each.values()
@@ -113,7 +113,7 @@ def _is_users_name(value: Any) -> bool:
 def _users_members(maker: Any, names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     """The user's own methods and template arguments of these names."""
     for each in lineage(maker):
-        if not isinstance(each, Record):
+        if not isinstance(each, PickledObject):
             continue
         for members in _template_arguments(each) if is_stock(each) else _own_dicts(each):
             for name in names:
@@ -128,7 +128,7 @@ def _may_choose(constructor: Any, maker: Any) -> bool:
         function = pending.pop()
         if _is_users_name(function) and isinstance(function, Global):
             return True
-        if not isinstance(function, Record) or is_stock(function) or id(function) in seen:
+        if not isinstance(function, PickledObject) or is_stock(function) or id(function) in seen:
             continue
         seen.add(id(function))
         # A code object holds its names and its constants in tuples, in every version of Python.
@@ -142,12 +142,12 @@ def _may_choose(constructor: Any, maker: Any) -> bool:
     return False
 
 
-def _own_dicts(record: Record) -> list[dict[str, Any]]:
+def _own_dicts(record: PickledObject) -> list[dict[str, Any]]:
     parts = record.state if isinstance(record.state, tuple) else (record.state,)
     return [part for part in parts if isinstance(part, dict)]
 
 
-def _template_arguments(built: Record) -> list[dict[str, Any]]:
+def _template_arguments(built: PickledObject) -> list[dict[str, Any]]:
     """A class from a template keeps the arguments that built it in the closure of with_updates."""
     closures = [part.get("with_updates") for part in _own_dicts(built)]
     return [each for each in reachable(closures) if isinstance(each, dict) and "loss_fn" in each]

@@ -6,7 +6,7 @@ from typing import Any
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.gym_spaces import read_space
-from sb2jvm.loading.records import Global, class_name
+from sb2jvm.loading.pickled_objects import Global, class_name
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.spaces import Dict, encoded_size
 from sb2jvm.trainers.rllib import filters

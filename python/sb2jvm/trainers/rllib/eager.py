@@ -9,24 +9,22 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.trainers.rllib import models
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.models import Ending, setting
 from sb2jvm.trainers.rllib.saved_policy import Config
 from sb2jvm.trainers.rllib.spaces import sorted_fields
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 _LSTM = ("lstm/lstm_cell/kernel", "lstm/lstm_cell/recurrent_kernel", "lstm/lstm_cell/bias")
 
 
-def name_weights(
-    surroundings: Surroundings, model: Config, weights: Sequence[Array], branched: bool
-) -> dict[str, Array]:
+def name_weights(context: PolicyContext, model: Config, weights: Sequence[Array], branched: bool) -> dict[str, Array]:
     """The names that graph mode gives. Critics that follow an actor are left out."""
-    if surroundings.saved.config is None:
+    if context.saved.config is None:
         raise Refusal("Eager TensorFlow saves no names, so the layers need the trial's params.json. Put it back.")
-    for names in _layouts(surroundings, model, branched):
+    for names in _layouts(context, model, branched):
         named = dict(zip(names, weights, strict=False))
         values = [np.shape(array)[-1] for name, array in named.items() if re.search(r"value_out(_\d+)?/bias", name)]
-        whole = len(names) == len(weights) or surroundings.family in ("DDPG", "SAC")
+        whole = len(names) == len(weights) or context.family in ("DDPG", "SAC")
         if whole and len(named) == len(names) and set(values) <= {1}:
             return {f"policy/{name}": array for name, array in named.items()}
     raise Refusal(
@@ -35,25 +33,25 @@ def name_weights(
     )
 
 
-def _layouts(surroundings: Surroundings, model: Config, branched: bool) -> list[list[str]]:
+def _layouts(context: PolicyContext, model: Config, branched: bool) -> list[list[str]]:
     """Algorithms differ in their default of vf_share_layers, so the count of weights picks one of two layouts."""
-    if surroundings.family == "DDPG":
-        depth = len(surroundings.config.get("actor_hiddens", [400, 300]))
+    if context.family == "DDPG":
+        depth = len(context.config.get("actor_hiddens", [400, 300]))
         return [_variables([*(f"actor_hidden_{index}" for index in range(depth)), "actor_out"])]
     ending: Ending = "activated" if model.get("no_final_linear") else "linear"
     head = []
     if model.get("use_lstm"):
         ending, head = "features", [*_LSTM, *_variables(["logits", "values"])]
-    elif surroundings.family == "DQN":
+    elif context.family == "DQN":
         ending, head = (
-            "activated" if surroundings.config.get("hiddens", [256]) else ending,
-            _variables(_q_head(surroundings.config)),
+            "activated" if context.config.get("hiddens", [256]) else ending,
+            _variables(_q_head(context.config)),
         )
     if branched:
-        return [_variables(_branches(surroundings, model, ending)) + head]
-    shape = getattr(surroundings.observation_space, "shape", ())
+        return [_variables(_branches(context, model, ending)) + head]
+    shape = getattr(context.observation_space, "shape", ())
     free = ["log_std"] if model.get("free_log_std") and len(shape) != 3 else []
-    sharing = [model.get("vf_share_layers", True)] if surroundings.family == "SAC" else [True, False]
+    sharing = [model.get("vf_share_layers", True)] if context.family == "SAC" else [True, False]
     return [free + _variables(_network(model, shape, ending, shared)) + head for shared in sharing]
 
 
@@ -79,9 +77,9 @@ def _network(model: Config, shape: Shape, ending: Ending, shared: bool) -> list[
     return _by_depth(acting, [*(f"fc_value_{number}" for number in numbers if not shared), "value_out"])
 
 
-def _branches(surroundings: Surroundings, model: Config, ending: Ending) -> list[str]:
+def _branches(context: PolicyContext, model: Config, ending: Ending) -> list[str]:
     """ComplexInputNetwork lists its images' networks, then those of choices, then the rest. None shares layers."""
-    leaves = [field.space for field in sorted_fields(surroundings.observation_space)]
+    leaves = [field.space for field in sorted_fields(context.observation_space)]
     ranked = sorted(enumerate(leaves), key=lambda each: (len(each[1].shape) != 3, not one_hot(each[1])))
     parts: list[tuple[int, Config, Shape]]
     parts = [(index, {**model, "post_fcnet_hiddens": []}, leaf.shape) for index, leaf in ranked]

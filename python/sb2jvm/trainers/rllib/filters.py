@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.records import Record, class_name
+from sb2jvm.loading.pickled_objects import PickledObject, class_name
 from sb2jvm.policy.layers import Chain, Clip, Normalize
 from sb2jvm.trainers.rllib import releases
 from sb2jvm.trainers.rllib.saved_policy import Config, Filter, unsupported
@@ -15,14 +15,14 @@ _STOCK = "ray.rllib.utils.filter."
 _NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
 
 
-def from_object(record: Record | None, origin: str) -> Filter | None:
+def from_object(record: PickledObject | None, origin: str) -> Filter | None:
     """A worker's pickled filter."""
     if record is None or record.path == f"{_STOCK}NoFilter":
         return None
     if record.path not in (f"{_STOCK}MeanStdFilter", f"{_STOCK}ConcurrentMeanStdFilter"):
         raise unsupported(f"The observation_filter {class_name(record.maker)}")
     statistics = _any_of(record.fields, "rs", "running_stats")
-    if not isinstance(statistics, Record):
+    if not isinstance(statistics, PickledObject):
         raise unsupported(_NESTED)
     return _filter(record.fields, statistics.fields, origin)
 

@@ -50,7 +50,7 @@ def read_algorithm(
 
 def _what_java_replaces(algorithm: Any, java_replaces: object) -> str:
     """No wrapper goes inside this export, so the user must name any that may change observations or actions."""
-    from sb2jvm.wrappers.gymnasium.library_wrappers import NEUTRAL
+    from sb2jvm.wrappers.live.library_wrappers import NEUTRAL
 
     wrappers = _wrappers(algorithm)
     changing = [name for name, library_class in wrappers if library_class not in NEUTRAL - {"Wrapper"}]

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.comparison import checked_live
+from sb2jvm.checking.plan import for_probe
+from sb2jvm.checking.probe.script import Script
+from sb2jvm.checking.probe.user_code import Loader, Unusable, UserCode
+from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.tracing.comparison import checked_live
-from sb2jvm.tracing.plan import for_probe
-from sb2jvm.tracing.probe.script import Script
-from sb2jvm.tracing.probe.user_code import Loader, Unusable, UserCode
-from sb2jvm.tracing.script import draw_script
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
 
@@ -65,7 +65,7 @@ def _plays_in_place(algorithm: Any, opened: RllibPolicy) -> bool:
     TensorFlow counts steps in variables that a copy of the policy would share, and IMPALA's learner thread changes a
     Policy's weights at any moment.
     """
-    saved = opened.surroundings.saved
+    saved = opened.context.saved
     if saved.new_stack:
         return True
     learns_in_thread = getattr(algorithm, "_learner_thread", None) is not None
@@ -76,9 +76,9 @@ def _plays_in_place(algorithm: Any, opened: RllibPolicy) -> bool:
 
 def _checked_in_place(algorithm: Any, opened: RllibPolicy, scratch: Path) -> Policy:
     """The stock network if that gives the Algorithm's actions, and else a trace of the live one."""
-    from sb2jvm.tracing.live_torch import borrowed
+    from sb2jvm.checking.live_torch import borrowed
 
-    plan, saved = opened.plan(), opened.surroundings.saved
+    plan, saved = opened.plan(), opened.context.saved
     rows = draw_script(plan.observation_space, plan.heads, plan.moments)
     np.savez(scratch / "script.npz", **rows)  # type: ignore[arg-type]
     spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
@@ -102,7 +102,7 @@ def _checked_in_place(algorithm: Any, opened: RllibPolicy, scratch: Path) -> Pol
 @contextmanager
 def _playing(algorithm: Any, opened: RllibPolicy, network: Any, job: dict[str, Any], script: Script) -> Iterator[Any]:
     """What has played the script, and can run its last step again for a trace."""
-    saved = opened.surroundings.saved
+    saved = opened.context.saved
     try:
         if saved.new_stack:
             from sb2jvm.trainers.rllib.probe.module import ModulePlayer

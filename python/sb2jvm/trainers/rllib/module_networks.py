@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 
 from sb2jvm.errors import CustomNetwork
-from sb2jvm.loading.records import Global
+from sb2jvm.loading.pickled_objects import Global
 from sb2jvm.policy.chains import flatten_hwc
 from sb2jvm.policy.heads import Mask
 from sb2jvm.policy.layers import Chain, Layer, Select
 from sb2jvm.policy.spaces import Box, Space, fields
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_values
 from sb2jvm.trainers.rllib.models import OnlyTraced, activation, setting
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 _ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
@@ -27,28 +27,28 @@ def is_masking_example(module: object) -> bool:
     return isinstance(module, Global) and module.path == _MASKING_EXAMPLE
 
 
-def module_network(surroundings: Surroundings, inputs: Inputs, model: Config) -> ActingModel:
-    if not is_masking_example(surroundings.saved.maker):
-        return _default_network(surroundings, surroundings.observation_space, model)
-    parts = {field.path: field for field in fields(surroundings.observation_space)}
+def module_network(context: PolicyContext, inputs: Inputs, model: Config) -> ActingModel:
+    if not is_masking_example(context.saved.maker):
+        return _default_network(context, context.observation_space, model)
+    parts = {field.path: field for field in fields(context.observation_space)}
     mask, observations = parts.get(("action_mask",)), parts.get(("observations",))
     if mask is None or observations is None:
         raise OnlyTraced("ActionMaskingTorchRLModule on a nested observation")
-    network = _default_network(surroundings, observations.space, model)
+    network = _default_network(context, observations.space, model)
     network.layers = [Select(inputs.places[observations.path]), *network.layers]
     network.masks = [Mask("observation", mask.offset)]
     return network
 
 
-def _default_network(surroundings: Surroundings, space: Space, model: Config) -> ActingModel:
-    head_activation = setting(model, surroundings.release[releases.MODULE_HEAD_ACTIVATION])
-    if not isinstance(surroundings.saved.weights, Mapping):
+def _default_network(context: PolicyContext, space: Space, model: Config) -> ActingModel:
+    head_activation = setting(model, context.release[releases.MODULE_HEAD_ACTIVATION])
+    if not isinstance(context.saved.weights, Mapping):
         raise unsupported("An RLModule in TensorFlow")
     if model.get("noisy"):
         raise OnlyTraced("noisy")
-    weights = TorchWeights(surroundings.saved.weights)
+    weights = TorchWeights(context.saved.weights)
     encoder = next(filter(None, map(weights.at, _ENCODERS)), None)
-    head = weights.at("af" if surroundings.family == "DQN" else "pi")
+    head = weights.at("af" if context.family == "DQN" else "pi")
     if encoder is None or not head:
         raise CustomNetwork("The module has no default encoder and head")
 
@@ -56,14 +56,14 @@ def _default_network(surroundings: Surroundings, space: Space, model: Config) ->
     if encoder.at("lstm"):
         layers += encoder.at("lstm").lstms()
     scores = _mlp(head, head_activation, activate_last=False)
-    if surroundings.family == "DQN" and model.get("num_atoms", 1) > 1:
-        if not surroundings.release[releases.MODULE_ATOMS]:
+    if context.family == "DQN" and model.get("num_atoms", 1) > 1:
+        if not context.release[releases.MODULE_ATOMS]:
             raise OnlyTraced("num_atoms")
         scores = expected_values(scores, [], model["num_atoms"])  # Dueling adds one number to all of a choice's atoms.
     network = ActingModel([*layers, *scores], head.take("log_std") if "log_std" in head else None)
     if "log_std_clip_param_const" in head:
         limit = head.take("log_std_clip_param_const").item()
-        if isinstance(surroundings.action_space, Box):
+        if isinstance(context.action_space, Box):
             network.log_std_limit = limit
     models.refuse_unknown(weights.unused(rf"{models.TRAINING_ONLY}|_?old_"))
     return network

@@ -11,10 +11,10 @@ from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Affine, Branches, Chain, RoundToFloat, Select, Truncate
 from sb2jvm.policy.spaces import Box, Dict, Field, Leaf, MultiBinary, MultiDiscrete, Tuple, encoded_size, fields
 from sb2jvm.trainers.rllib import previous_step, releases
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.filters import filter_steps
 from sb2jvm.trainers.rllib.saved_policy import unsupported
 from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 _ATARI_SCREEN = (210, 160, 3)
 _ATARI_RAM = (128,)
@@ -30,15 +30,15 @@ class Inputs:
     notes: list[str]
 
 
-def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
-    saved, space = surroundings.saved, surroundings.observation_space
-    _refuse_hidden_steps(surroundings)
-    preprocessed = _uses_preprocessor(surroundings)
+def network_inputs(context: PolicyContext, traced: bool = False) -> Inputs:
+    saved, space = context.saved, context.observation_space
+    _refuse_hidden_steps(context)
+    preprocessed = _uses_preprocessor(context)
     flattened = preprocessed or (saved.connectors is not None and saved.connectors.flatten)
     # A stock ModelV2 encodes what the preprocessor did not. An RLModule or a traced model takes it as it is.
     encoded = flattened or not (saved.new_stack or traced)
     if preprocessed:
-        order = _preprocessor_order(surroundings)
+        order = _preprocessor_order(context)
     elif encoded:
         order = sorted_fields(space)
     else:
@@ -46,7 +46,7 @@ def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
 
     parts, places, notes, size = [], {}, [], 0
     for field in order:
-        chain = _encode(surroundings, field.space, preprocessed) if encoded else []
+        chain = _encode(context, field.space, preprocessed) if encoded else []
         width = encoded_size(field.space) if chain else field.size
         parts.append((field, chain))
         places[field.path], size = range(size, size + width), size + width
@@ -54,7 +54,7 @@ def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
             notes.append("Maps 128 inputs to (x - 128) / 128, as RLlib does: it takes them for Atari RAM.")
 
     steps = _join(parts)
-    if extras := previous_step.from_connector(surroundings):
+    if extras := previous_step.from_connector(context):
         if not flattened:
             raise unsupported("The connector PrevActionsPrevRewards without FlattenObservations")
         steps = [Branches([steps, *(chain for chain, _ in extras)])]
@@ -62,11 +62,11 @@ def network_inputs(surroundings: Surroundings, traced: bool = False) -> Inputs:
     if saved.filter:
         if saved.filter.mean.size != size:
             raise Refusal(f"The filter has {saved.filter.mean.size} inputs, but {space} gives {size}. Check the space.")
-        filtering = filter_steps(saved.filter, surroundings.release)
+        filtering = filter_steps(saved.filter, context.release)
         made_floats = bool(steps) or (saved.new_stack and flattened)
         if not made_floats:
-            _refuse_whole_numbers(surroundings)
-        steps = [*steps, *_narrowing(surroundings, preprocessed, flattened), *filtering]
+            _refuse_whole_numbers(context)
+        steps = [*steps, *_narrowing(context, preprocessed, flattened), *filtering]
         notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
     return Inputs(steps, places, preprocessed, notes)
 
@@ -81,34 +81,34 @@ def _join(parts: list[tuple[Field, Chain]]) -> Chain:
     return [] if indices == sorted(indices) else [Select(indices)]
 
 
-def _narrowing(surroundings: Surroundings, preprocessed: bool, flattened: bool) -> Chain:
+def _narrowing(context: PolicyContext, preprocessed: bool, flattened: bool) -> Chain:
     """Flattening gives float32, so the filter then never sees the last digits of a wider Box."""
-    space = surroundings.observation_space
+    space = context.observation_space
     boxes = [field.space for field in fields(space) if isinstance(field.space, Box)]
     if all(np.can_cast(box.dtype, np.float32) for box in boxes):
         return []
     if preprocessed:
-        narrows = isinstance(space, Dict | Tuple) and surroundings.release[releases.FLATTENS_TO_FLOAT32]
+        narrows = isinstance(space, Dict | Tuple) and context.release[releases.FLATTENS_TO_FLOAT32]
     else:
         narrows = flattened
     return [RoundToFloat()] if narrows else []
 
 
-def _uses_preprocessor(surroundings: Surroundings) -> bool:
-    saved, config = surroundings.saved, surroundings.config
+def _uses_preprocessor(context: PolicyContext) -> bool:
+    saved, config = context.saved, context.config
     if saved.connectors is not None:
         return saved.connectors.flatten and not saved.new_stack
-    if config.get("preprocessor_pref", "deepmind") is None and surroundings.release[releases.PREF_SKIPS_PREPROCESSOR]:
+    if config.get("preprocessor_pref", "deepmind") is None and context.release[releases.PREF_SKIPS_PREPROCESSOR]:
         return False
     if "_disable_preprocessor_api" in config:
         return not config["_disable_preprocessor_api"]
-    return not (surroundings.algorithm == "PG" and surroundings.release[releases.PG_SKIPS_PREPROCESSOR])
+    return not (context.algorithm == "PG" and context.release[releases.PG_SKIPS_PREPROCESSOR])
 
 
-def _preprocessor_order(surroundings: Surroundings) -> list[Field]:
+def _preprocessor_order(context: PolicyContext) -> list[Field]:
     """DictFlatteningPreprocessor.write sorts a plain dict's values, but takes an OrderedDict's as they come."""
-    space = surroundings.observation_space
-    if not is_sorted(space) and not surroundings.order_confirmed:
+    space = context.observation_space
+    if not is_sorted(space) and not context.order_confirmed:
         outlines = [[(type(each.space), each.size) for each in walk(space)] for walk in (fields, sorted_fields)]
         if outlines[0] == outlines[1]:  # Otherwise a plain dict would have made the trainer fail.
             raise Refusal(
@@ -119,36 +119,36 @@ def _preprocessor_order(surroundings: Surroundings) -> list[Field]:
     return fields(space)
 
 
-def _encode(surroundings: Surroundings, leaf: Leaf, preprocessed: bool) -> Chain:
-    raw = preprocessed and isinstance(leaf, MultiDiscrete) and not surroundings.release[releases.ONE_HOT_MULTI_DISCRETE]
+def _encode(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> Chain:
+    raw = preprocessed and isinstance(leaf, MultiDiscrete) and not context.release[releases.ONE_HOT_MULTI_DISCRETE]
     if one_hot(leaf) and not raw:
         return one_hot(leaf)
     if preprocessed and leaf.shape == _ATARI_SCREEN:
         raise unsupported(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing")
-    if not preprocessed or leaf.shape != _ATARI_RAM or not surroundings.scales_atari_ram:
+    if not preprocessed or leaf.shape != _ATARI_RAM or not context.scales_atari_ram:
         return []
-    if isinstance(leaf, Box) and leaf.dtype == "uint8" and surroundings.release[releases.RAM_WRAPS_AROUND]:
+    if isinstance(leaf, Box) and leaf.dtype == "uint8" and context.release[releases.RAM_WRAPS_AROUND]:
         return [Affine(shift=-128), Truncate(256), Affine(1 / 128)]
     return [Affine(1 / 128, -1)]
 
 
-def _refuse_whole_numbers(surroundings: Surroundings) -> None:
+def _refuse_whole_numbers(context: PolicyContext) -> None:
     """Later releases cast the filter's result back to the observation's own type."""
-    space = surroundings.observation_space
+    space = context.observation_space
     whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
-    graph = isinstance(surroundings.saved.weights, Mapping) and not surroundings.saved.is_torch
-    if whole and surroundings.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
+    graph = isinstance(context.saved.weights, Mapping) and not context.saved.is_torch
+    if whole and context.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
         raise unsupported(f"MeanStdFilter on {space}, where RLlib rounds its result off,")
 
 
-def _refuse_hidden_steps(surroundings: Surroundings) -> None:
-    config, space = surroundings.config, surroundings.observation_space
-    if surroundings.model.get("custom_preprocessor"):
-        raise unsupported(f"The custom_preprocessor {surroundings.model['custom_preprocessor']}")
+def _refuse_hidden_steps(context: PolicyContext) -> None:
+    config, space = context.config, context.observation_space
+    if context.model.get("custom_preprocessor"):
+        raise unsupported(f"The custom_preprocessor {context.model['custom_preprocessor']}")
     if config.get("observation_fn") or (config.get("multiagent") or {}).get("observation_fn"):
         raise unsupported("An observation_fn, which changes what the policy sees,")
     named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
     atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
-    screen = isinstance(space, Box) and space.shape[:2] == (surroundings.model.get("dim", 84),) * 2
+    screen = isinstance(space, Box) and space.shape[:2] == (context.model.get("dim", 84),) * 2
     if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
         raise unsupported(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.records import Record
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
@@ -59,7 +59,7 @@ def load(path: Path, state: Config, options: Options) -> SavedPolicy:
     earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Narrows the release where no file names it.
     saved = SavedPolicy(Release.of(version, earliest, (99,)), state["weights"], config, spec["policy_class"])
     saved.file, saved.policy = path, policy
-    if isinstance(spec["config"], Record):
+    if isinstance(spec["config"], PickledObject):
         saved.built_from.append(spec["config"].maker)
     saved.side_files += [path, metadata] if version else [path]
     saved.observation_space = saved_space(spec["observation_space"])

@@ -11,90 +11,90 @@ from sb2jvm.policy.layers import Branches, Chain, Constant, Layer, Select
 from sb2jvm.policy.spaces import Box, Dict, Tuple, fields
 from sb2jvm.trainers.rllib import eager, previous_step, releases
 from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_values
 from sb2jvm.trainers.rllib.models import Ending, Models, joint_settings, refuse_unknown, setting
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, foreign_settings
 from sb2jvm.trainers.rllib.spaces import sorted_fields
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 from sb2jvm.trainers.rllib.tf_models import TfModels
 from sb2jvm.trainers.rllib.torch_models import TorchModels
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 
-def policy_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
-    model = acting_model(surroundings)
-    models = _models(surroundings, inputs, model)
+def policy_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
+    model = acting_model(context)
+    models = _models(context, inputs, model)
     recurrent = models.lstm()
-    differs = surroundings.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm"))
-    if differs and surroundings.release[releases.BUILDS_LSTM]:
+    differs = context.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm"))
+    if differs and context.release[releases.BUILDS_LSTM]:
         raise foreign_settings(f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm")
-    if surroundings.family == "DQN":
-        layers = _q_network(surroundings, inputs, models)
-    elif surroundings.family == "DDPG":
-        layers = models.actor(surroundings.config.get("actor_hidden_activation", "relu"))
-        _check_saved_bounds(surroundings)
-    elif surroundings.family == "SAC" and (actor := models.actor(model["fcnet_activation"])):
+    if context.family == "DQN":
+        layers = _q_network(context, inputs, models)
+    elif context.family == "DDPG":
+        layers = models.actor(context.config.get("actor_hidden_activation", "relu"))
+        _check_saved_bounds(context)
+    elif context.family == "SAC" and (actor := models.actor(model["fcnet_activation"])):
         layers = actor
-    elif surroundings.family == "SAC":
-        layers = _trunk(surroundings, inputs, models.at("action_model"), model, "linear")
+    elif context.family == "SAC":
+        layers = _trunk(context, inputs, models.at("action_model"), model, "linear")
     elif recurrent:
         layers = [
-            *_trunk(surroundings, inputs, models, model, "features"),
-            *previous_step.for_lstm(surroundings),
+            *_trunk(context, inputs, models, model, "features"),
+            *previous_step.for_lstm(context),
             *recurrent,
         ]
     else:
-        layers = _trunk(surroundings, inputs, models, model, _ending(model))
-    log_std = (models.at("action_model") if surroundings.family == "SAC" else models).log_std()
+        layers = _trunk(context, inputs, models, model, _ending(model))
+    log_std = (models.at("action_model") if context.family == "SAC" else models).log_std()
     refuse_unknown(models.unused())
-    return ActingModel(layers) if log_std is None else _with_log_std(surroundings, layers, log_std)
+    return ActingModel(layers) if log_std is None else _with_log_std(context, layers, log_std)
 
 
-def _with_log_std(surroundings: Surroundings, layers: Chain, log_std: Array) -> ActingModel:
+def _with_log_std(context: PolicyContext, layers: Chain, log_std: Array) -> ActingModel:
     """free_log_std gives the second half of the outputs, whatever they mean in the action space."""
-    space = surroundings.action_space
+    space = context.action_space
     if isinstance(space, Box):
         return ActingModel(layers, log_std)
-    if surroundings.saved.action_space is None and not any(isinstance(field.space, Box) for field in fields(space)):
+    if context.saved.action_space is None and not any(isinstance(field.space, Box) for field in fields(space)):
         raise Refusal(f"The weights have a free_log_std, but {space} has no Box. Check the space.")
     return ActingModel([Branches([layers, [Constant(log_std)]])])
 
 
-def acting_model(surroundings: Surroundings) -> Config:
+def acting_model(context: PolicyContext) -> Config:
     """The `model` settings of the network that acts. SAC's actor has its own."""
-    if surroundings.family != "SAC" or surroundings.saved.new_stack:
-        return surroundings.model
-    if isinstance(whole := surroundings.config.get("policy_model_config"), dict):
-        inherited = surroundings.model if surroundings.release[releases.SAC_INHERITS_MODEL] else {}
+    if context.family != "SAC" or context.saved.new_stack:
+        return context.model
+    if isinstance(whole := context.config.get("policy_model_config"), dict):
+        inherited = context.model if context.release[releases.SAC_INHERITS_MODEL] else {}
         return {"fcnet_activation": "tanh", **inherited, **whole}
-    stated = surroundings.config.get("policy_model") or {}
+    stated = context.config.get("policy_model") or {}
     model = {"fcnet_activation": "relu", "post_fcnet_activation": None, **stated}
     if isinstance(stated.get("hidden_activation"), str):  # Its first name.
         model["fcnet_activation"] = stated["hidden_activation"]
     return model
 
 
-def _models(surroundings: Surroundings, inputs: Inputs, model: Config) -> Models:
-    weights = surroundings.saved.weights
+def _models(context: PolicyContext, inputs: Inputs, model: Config) -> Models:
+    weights = context.saved.weights
     if not isinstance(weights, Mapping):
-        weights = eager.name_weights(surroundings, model, weights, _has_branches(surroundings, inputs))
-    if surroundings.saved.is_torch:
-        return TorchModels(TorchWeights(weights), surroundings.release)
-    return TfModels(weights, surroundings.release, has_q_networks=surroundings.family != "actor-critic")
+        weights = eager.name_weights(context, model, weights, _has_branches(context, inputs))
+    if context.saved.is_torch:
+        return TorchModels(TorchWeights(weights), context.release)
+    return TfModels(weights, context.release, has_q_networks=context.family != "actor-critic")
 
 
 def _ending(model: Config) -> Ending:
     return "activated" if model.get("no_final_linear") else "linear"
 
 
-def _trunk(surroundings: Surroundings, inputs: Inputs, models: Models, model: Config, ending: Ending) -> Chain:
-    space = surroundings.observation_space
+def _trunk(context: PolicyContext, inputs: Inputs, models: Models, model: Config, ending: Ending) -> Chain:
+    space = context.observation_space
     if isinstance(space, Box) and len(space.shape) == 3:
         return models.cnn(model, space.shape, ending)
-    if not _has_branches(surroundings, inputs):
+    if not _has_branches(context, inputs):
         return models.mlp(model, ending)
-    if surroundings.saved.config is None:
+    if context.saved.config is None:
         raise Refusal(f"The network for {space} has settings that only the trial's params.json gives. Put it back.")
 
     # ComplexInputNetwork. Its parts get only some of the settings.
@@ -103,9 +103,9 @@ def _trunk(surroundings: Surroundings, inputs: Inputs, models: Models, model: Co
         branch: list[Layer] = [Select(inputs.places[field.path])]
         if len(field.space.shape) == 3:
             branch += models.at(f"cnn_{index}").cnn({**model, "post_fcnet_hiddens": []}, field.space.shape, "features")
-        elif surroundings.release[releases.BRANCHES_ARE_NETWORKS] and setting(model, "fcnet_hiddens"):
+        elif context.release[releases.BRANCHES_ARE_NETWORKS] and setting(model, "fcnet_hiddens"):
             if isinstance(models, TorchModels):
-                surroundings.release.require(releases.TORCH_SAVES_BRANCHES)
+                context.release.require(releases.TORCH_SAVES_BRANCHES)
             name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
             branch += models.at(name).mlp({**model, "post_fcnet_hiddens": []}, "features")
         branches.append(branch)
@@ -114,9 +114,9 @@ def _trunk(surroundings: Surroundings, inputs: Inputs, models: Models, model: Co
     return chain if ending == "features" else [*chain, models.joint_logits()]
 
 
-def _has_branches(surroundings: Surroundings, inputs: Inputs) -> bool:
+def _has_branches(context: PolicyContext, inputs: Inputs) -> bool:
     """Whether ModelCatalog._get_v2_model_class picks ComplexInputNetwork."""
-    space, release = surroundings.observation_space, surroundings.release
+    space, release = context.observation_space, context.release
     if not isinstance(space, Dict | Tuple):
         plain = len(space.shape) in (1, 3) if isinstance(space, Box) else inputs.preprocessed
         return not plain and release[releases.BRANCHES_ARE_NETWORKS]
@@ -128,23 +128,21 @@ def _has_branches(surroundings: Surroundings, inputs: Inputs) -> bool:
     return release[releases.BRANCHES_FOR_TUPLES if isinstance(space, Tuple) else releases.BRANCHES_FOR_DICTS]
 
 
-def _q_network(surroundings: Surroundings, inputs: Inputs, models: Models) -> Chain:
+def _q_network(context: PolicyContext, inputs: Inputs, models: Models) -> Chain:
     advantage = models.q_branch("advantage")
-    trunk = _trunk(
-        surroundings, inputs, models, surroundings.model, "activated" if advantage else _ending(surroundings.model)
-    )
-    atoms = surroundings.config.get("num_atoms", 1)
+    trunk = _trunk(context, inputs, models, context.model, "activated" if advantage else _ending(context.model))
+    atoms = context.config.get("num_atoms", 1)
     if atoms == 1 or not advantage:  # Dueling adds one number to every Q-value, which leaves the best one in place.
         return [*trunk, *advantage]
-    dueling = surroundings.config.get("dueling", True)
+    dueling = context.config.get("dueling", True)
     if dueling and isinstance(models, TorchModels):
-        surroundings.release.require(releases.TORCH_ATOMS)
+        context.release.require(releases.TORCH_ATOMS)
     return [*trunk, *expected_values(advantage, models.q_branch("value") if dueling else [], atoms)]
 
 
-def _check_saved_bounds(surroundings: Surroundings) -> None:
+def _check_saved_bounds(context: PolicyContext) -> None:
     """Torch's DDPG keeps the bounds among its weights, which can contradict a stated space."""
-    space, weights = surroundings.action_space, surroundings.saved.weights
+    space, weights = context.action_space, context.saved.weights
     if not isinstance(space, Box) or not isinstance(weights, Mapping):
         return
     for name, saved in weights.items():

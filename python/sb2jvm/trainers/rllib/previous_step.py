@@ -9,30 +9,30 @@ from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Branches, Chain, Constant, Dense, FrameStack, PreviousAction, PreviousReward, Select
 from sb2jvm.policy.spaces import Box, Dict, Discrete, Tuple, flat_size
 from sb2jvm.trainers.rllib import releases
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.saved_policy import unsupported
 from sb2jvm.trainers.rllib.spaces import sorted_fields
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 Windows: TypeAlias = Mapping[str, Mapping[str, int]]
 """What a probe measured of the previous actions and rewards; see `probe.memories.Windows`."""
 
 
-def for_lstm(surroundings: Surroundings) -> Chain:
+def for_lstm(context: PolicyContext) -> Chain:
     """LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
-    model, connectors = surroundings.model, surroundings.saved.connectors
-    both = model.get("lstm_use_prev_action_reward") is True and surroundings.release[releases.READS_PREVIOUS]
+    model, connectors = context.model, context.saved.connectors
+    both = model.get("lstm_use_prev_action_reward") is True and context.release[releases.READS_PREVIOUS]
     extras: list[Chain] = []
     if both or model.get("lstm_use_prev_action"):
-        extras.append(_encoded_action(surroundings))
+        extras.append(_encoded_action(context))
     if both or model.get("lstm_use_prev_reward"):
         # Without connectors, clip_rewards affects only the batches for learning.
         extras.append([PreviousReward(), *(connectors.reward if connectors else [])])
     return [Branches([[], *extras])] if extras else []
 
 
-def for_trace(surroundings: Surroundings, windows: Windows) -> dict[str, Chain]:
+def for_trace(context: PolicyContext, windows: Windows) -> dict[str, Chain]:
     """The previous `action` and `reward` for a traced network. Attention reads several steps of each."""
-    connectors, width = surroundings.saved.connectors, flat_size(surroundings.action_space)
+    connectors, width = context.saved.connectors, flat_size(context.action_space)
     return {
         "action": [PreviousAction(width), *_window(windows.get("action"), width)],
         "reward": [PreviousReward(), *(connectors.reward if connectors else []), *_window(windows.get("reward"), 1)],
@@ -46,20 +46,20 @@ def _window(window: Mapping[str, int] | None, width: int) -> Chain:
     return [FrameStack(steps, (width,)), Select(range(window["size"]))] if steps > 1 else []
 
 
-def _encoded_action(surroundings: Surroundings) -> Chain:
-    space, parts = surroundings.action_space, []
+def _encoded_action(context: PolicyContext) -> Chain:
+    space, parts = context.action_space, []
     trait = releases.ONE_HOT_PREVIOUS_PARTS if isinstance(space, Dict | Tuple) else releases.ONE_HOT_PREVIOUS
     for field in sorted_fields(space):
-        if surroundings.saved.connectors and isinstance(field.space, Box):
-            surroundings.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
-        encoded = bool(one_hot(field.space)) and surroundings.release[trait]
+        if context.saved.connectors and isinstance(field.space, Box):
+            context.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
+        encoded = bool(one_hot(field.space)) and context.release[trait]
         parts.append([Select(field.indices), *(one_hot(field.space) if encoded else [])])
     return [PreviousAction(flat_size(space)), Branches(parts)]
 
 
-def from_connector(surroundings: Surroundings) -> list[tuple[Chain, int]]:
+def from_connector(context: PolicyContext) -> list[tuple[Chain, int]]:
     """What PrevActionsPrevRewards adds to the observation, with the width of each part."""
-    connectors, space = surroundings.saved.connectors, surroundings.action_space
+    connectors, space = context.saved.connectors, context.action_space
     extras: list[tuple[Chain, int]] = []
     if connectors and connectors.previous_action:
         if not isinstance(space, Discrete):

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.records import Record
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain
 from sb2jvm.policy.spaces import Space
@@ -100,7 +100,7 @@ def unsupported(what: str) -> Refusal:
 
 def settings_of(value: Any) -> Config:
     """A dict as it is, or the attributes of a config object."""
-    if isinstance(value, Record):
+    if isinstance(value, PickledObject):
         return value.fields
     return value or {}
 

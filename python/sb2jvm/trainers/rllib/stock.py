@@ -4,36 +4,36 @@ from collections.abc import Mapping
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork, Refusal
-from sb2jvm.loading.records import Record, class_name
+from sb2jvm.loading.pickled_objects import PickledObject, class_name
 from sb2jvm.policy.layers import Activation, Branches, Chain, Function
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.classes import acting_override, is_stock
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.models import OnlyTraced, activation
 from sb2jvm.trainers.rllib.module_networks import is_masking_example, module_network
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.policy_networks import acting_model, policy_network
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 _MODULE_FLAGS = ("_enable_rl_module_api", "_enable_new_api_stack", "enable_rl_module_and_learner")
 _MODULE_SPECS = ("rl_module_spec", "_rl_module_spec")
 
 
-def require_stock_actions(surroundings: Surroundings) -> None:
+def require_stock_actions(context: PolicyContext) -> None:
     """Whatever the network, its outputs must become the action in RLlib's own way."""
-    if not len(surroundings.saved.weights):
+    if not len(context.saved.weights):
         raise Refusal("This policy has no weights: it is scripted or random. Choose a trained one with --policy.")
-    if custom := surroundings.model.get("custom_action_dist"):
+    if custom := context.model.get("custom_action_dist"):
         raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
 
 
-def stock_network(surroundings: Surroundings, inputs: Inputs) -> ActingModel:
+def stock_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
     """Raises `CustomNetwork` where the forward pass is in the user's code."""
-    if surroundings.saved.new_stack or any(surroundings.config.get(flag) is True for flag in _MODULE_FLAGS):
-        return module_network(surroundings, inputs, _module_settings(surroundings))
-    _refuse_custom_policy(surroundings)
-    _refuse_settings(surroundings)
-    return policy_network(surroundings, inputs)
+    if context.saved.new_stack or any(context.config.get(flag) is True for flag in _MODULE_FLAGS):
+        return module_network(context, inputs, _module_settings(context))
+    _refuse_custom_policy(context)
+    _refuse_settings(context)
+    return policy_network(context, inputs)
 
 
 def check_activation(network: ActingModel, stated: str | None) -> None:
@@ -44,7 +44,7 @@ def check_activation(network: ActingModel, stated: str | None) -> None:
         raise Refusal(f"The checkpoint's activation is {found.value}, not {stated}. Change --activation.")
 
 
-def require_word(doubt: str, activation: str | None) -> None:
+def require_confirmation(doubt: str, activation: str | None) -> None:
     """Where the files leave a `doubt` that the code is the stock one, --activation is the user's word that it is."""
     if activation is None:
         raise CustomNetwork(
@@ -54,16 +54,16 @@ def require_word(doubt: str, activation: str | None) -> None:
         )
 
 
-def _refuse_custom_policy(surroundings: Surroundings) -> None:
-    for model in (surroundings.model, acting_model(surroundings)):
+def _refuse_custom_policy(context: PolicyContext) -> None:
+    for model in (context.model, acting_model(context)):
         if custom := model.get("custom_model"):
             raise CustomNetwork(f"The policy uses the custom model {class_name(custom)}")
-    if override := acting_override(surroundings.saved.maker):
-        raise CustomNetwork(f"The policy class {class_name(surroundings.saved.maker)} has its own {override}")
+    if override := acting_override(context.saved.maker):
+        raise CustomNetwork(f"The policy class {class_name(context.saved.maker)} has its own {override}")
 
 
-def _refuse_settings(surroundings: Surroundings) -> None:
-    config, model = surroundings.config, acting_model(surroundings)
+def _refuse_settings(context: PolicyContext) -> None:
+    config, model = context.config, acting_model(context)
     stacks, exploration = model.get("num_framestacks"), (config.get("exploration_config") or {}).get("type")
     if config.get("parameter_noise") is True or "ParameterNoise" in str(exploration):
         raise unsupported("ParameterNoise, which leaves its noise in the saved weights,")
@@ -76,7 +76,7 @@ def _refuse_settings(surroundings: Surroundings) -> None:
         "noisy": config.get("noisy"),
         "use_state_preprocessor": config.get("use_state_preprocessor") is True,
         "_use_default_native_models": model.get("_use_default_native_models") is True,
-        f"use_lstm with {surroundings.algorithm}": surroundings.family != "actor-critic" and model.get("use_lstm"),
+        f"use_lstm with {context.algorithm}": context.family != "actor-critic" and model.get("use_lstm"),
     }
     if found := [name for name, used in only_traced.items() if used]:
         raise OnlyTraced(" and ".join(found))
@@ -89,16 +89,14 @@ def _is_own_exploration(kind: Any) -> bool:
     return kind is not None and not is_stock(kind)
 
 
-def _module_settings(surroundings: Surroundings) -> Config:
+def _module_settings(context: PolicyContext) -> Config:
     """The model's settings, once the module and its catalog are known to be RLlib's."""
-    if surroundings.saved.new_stack:
-        classes, model = [surroundings.saved.maker, surroundings.config["catalog_class"]], surroundings.model
+    if context.saved.new_stack:
+        classes, model = [context.saved.maker, context.config["catalog_class"]], context.model
     else:
-        specs = [
-            spec for key in _MODULE_SPECS for spec in _single_specs(surroundings.config.get(key), surroundings.config)
-        ]
+        specs = [spec for key in _MODULE_SPECS for spec in _single_specs(context.config.get(key), context.config)]
         classes = [spec.get(key) for spec in specs for key in ("module_class", "catalog_class")]
-        model = next(filter(None, (spec.get("model_config_dict") for spec in specs)), surroundings.model)
+        model = next(filter(None, (spec.get("model_config_dict") for spec in specs)), context.model)
     for each in classes:
         if each is not None and not is_stock(each) and not is_masking_example(each):
             raise CustomNetwork(f"The RLModule is built by the user's class {class_name(each)}")
@@ -107,7 +105,7 @@ def _module_settings(surroundings: Surroundings) -> Config:
 
 def _single_specs(spec: Any, config: Config) -> list[Mapping[str, Any]]:
     """The attributes of the module spec for this policy, inside a Policy's settings."""
-    if not isinstance(spec, Record):
+    if not isinstance(spec, PickledObject):
         return []
     inner = spec.fields.get("module_specs")
     if inner is None:

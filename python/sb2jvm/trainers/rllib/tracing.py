@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.loading.records import Global, Record
+from sb2jvm.checking.plan import Moments, Plan, spans
+from sb2jvm.loading.pickled_objects import Global, PickledObject
 from sb2jvm.policy import spaces
-from sb2jvm.tracing.plan import Moments, Plan, spans
 from sb2jvm.trainers.rllib import classes, policy_files
 from sb2jvm.trainers.rllib.actions import output_size
 from sb2jvm.trainers.rllib.connector_files import PIPELINES
+from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.inferred_settings import inferred_settings, shares_stock_layers
 from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
 from sb2jvm.trainers.rllib.probe.settings import IDLE
 from sb2jvm.trainers.rllib.saved_policy import Config, merged
 from sb2jvm.trainers.rllib.spaces import sorted_fields
-from sb2jvm.trainers.rllib.surroundings import Surroundings
 
 _PROBES = Path(__file__).parent / "probe"
 
@@ -34,41 +34,41 @@ _TRAINERS = {
 }
 
 
-def algorithms_for(surroundings: Surroundings) -> list[str]:
-    return _TRAINERS.get(surroundings.algorithm, [surroundings.algorithm])
+def algorithms_for(context: PolicyContext) -> list[str]:
+    return _TRAINERS.get(context.algorithm, [context.algorithm])
 
 
-def plan(surroundings: Surroundings, algorithms: list[str]) -> Plan:
+def plan(context: PolicyContext, algorithms: list[str]) -> Plan:
     """`algorithms` name RLlib's trainers that may have built a Policy."""
-    saved = surroundings.saved
+    saved = context.saved
     files: dict[str, bytes] = {}
     if saved.new_stack:
-        probe, job = _PROBES / "module.py", _module_job(surroundings)
+        probe, job = _PROBES / "module.py", _module_job(context)
     else:
         probe = _PROBES / "policy.py"
-        job, files = _policy_job(surroundings, algorithms)
+        job, files = _policy_job(context, algorithms)
     job["checkpoint"] = os.path.abspath(saved.file)
-    job["imports"] = _needed_imports(surroundings)
-    observations, actions = surroundings.observation_space, surroundings.action_space
-    moments = _moments(surroundings, network_inputs(surroundings, traced=True))
-    return Plan(surroundings.trainer, probe, observations, actions, job, _heads(surroundings), moments, files)
+    job["imports"] = _needed_imports(context)
+    observations, actions = context.observation_space, context.action_space
+    moments = _moments(context, network_inputs(context, traced=True))
+    return Plan(context.trainer, probe, observations, actions, job, _heads(context), moments, files)
 
 
-def _needed_imports(surroundings: Surroundings) -> list[str]:
+def _needed_imports(context: PolicyContext) -> list[str]:
     """The modules that the network's pickled classes and settings name. A probe imports no other of the user's."""
-    saved = surroundings.saved
-    settings = [value for key, value in surroundings.config.items() if not IDLE.fullmatch(key)]
+    saved = context.saved
+    settings = [value for key, value in context.config.items() if not IDLE.fullmatch(key)]
     modules = set()
     for each in classes.reachable([saved.maker, settings, saved.built_from]):
         if isinstance(each, Global):
             modules.add(each.module)
-        elif isinstance(each, Record) and each.name == "subimport":
+        elif isinstance(each, PickledObject) and each.name == "subimport":
             modules.add(each.args[0])
     return sorted(modules)
 
 
-def _module_job(surroundings: Surroundings) -> dict[str, Any]:
-    saved = surroundings.saved
+def _module_job(context: PolicyContext) -> dict[str, Any]:
+    saved = context.saved
     assert saved.connectors
     folders = dict.fromkeys(path.parent for path in saved.side_files)
     observation_steps = {"FlattenObservations": saved.connectors.flatten, "MeanStdFilter": saved.filter is not None}
@@ -80,8 +80,8 @@ def _module_job(surroundings: Surroundings) -> dict[str, Any]:
     }
 
 
-def _policy_job(surroundings: Surroundings, algorithms: list[str]) -> tuple[dict[str, Any], dict[str, bytes]]:
-    saved, weights = surroundings.saved, io.BytesIO()
+def _policy_job(context: PolicyContext, algorithms: list[str]) -> tuple[dict[str, Any], dict[str, bytes]]:
+    saved, weights = context.saved, io.BytesIO()
     named = saved.weights if isinstance(saved.weights, Mapping) else dict(enumerate(saved.weights))
     np.savez(weights, *named.values())
 
@@ -91,42 +91,40 @@ def _policy_job(surroundings: Surroundings, algorithms: list[str]) -> tuple[dict
     job = {
         "policy": saved.policy,
         "params": side_file("params.pkl", "params.json"),
-        "settings": None if saved.config is not None else _stated_settings(surroundings),
+        "settings": None if saved.config is not None else _stated_settings(context),
         "filters": side_file(policy_files.ALGORITHM_STATE),
         "weights": [*named],
         "algorithms": algorithms,
-        "noisy": bool(surroundings.config.get("noisy")),
+        "noisy": bool(context.config.get("noisy")),
         "shares_layers": shares_stock_layers(saved),
-        "family": surroundings.family,
-        "eager": surroundings.config.get("framework") in ("tf2", "tfe") or surroundings.config.get("eager") is True,
+        "family": context.family,
+        "eager": context.config.get("framework") in ("tf2", "tfe") or context.config.get("eager") is True,
         "own_class": classes.is_users(saved.maker),
         "own_distribution": classes.acting_override(saved.maker) == "action_distribution_fn",
-        "width": sum(output_size(surroundings, field.space) for field in spaces.fields(surroundings.action_space)),
+        "width": sum(output_size(context, field.space) for field in spaces.fields(context.action_space)),
     }
     return job, {"weights.npz": weights.getvalue()}
 
 
-def _stated_settings(surroundings: Surroundings) -> Config:
+def _stated_settings(context: PolicyContext) -> Config:
     """Those that --activation stands for, with the sizes that the weights show."""
-    model = {key: surroundings.model[key] for key in ("fcnet_activation", "conv_activation")}
-    stated = {"model": model, "actor_hidden_activation": surroundings.config["actor_hidden_activation"]}
-    return merged(inferred_settings(surroundings.saved), stated)
+    model = {key: context.model[key] for key in ("fcnet_activation", "conv_activation")}
+    stated = {"model": model, "actor_hidden_activation": context.config["actor_hidden_activation"]}
+    return merged(inferred_settings(context.saved), stated)
 
 
-def _heads(surroundings: Surroundings) -> list[range]:
+def _heads(context: PolicyContext) -> list[range]:
     heads = []
-    leaves = [field.space for field in sorted_fields(surroundings.action_space)]
-    for leaf, place in zip(leaves, spans(output_size(surroundings, leaf) for leaf in leaves), strict=True):
+    leaves = [field.space for field in sorted_fields(context.action_space)]
+    for leaf, place in zip(leaves, spans(output_size(context, leaf) for leaf in leaves), strict=True):
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             heads += [place[span.start : span.stop] for span in spans(spaces.choices(leaf))]
     return heads
 
 
-def _moments(surroundings: Surroundings, inputs: Inputs) -> Moments:
-    if not (saved := surroundings.saved.filter):
+def _moments(context: PolicyContext, inputs: Inputs) -> Moments:
+    if not (saved := context.saved.filter):
         return {}
     deviation = np.sqrt(np.abs(saved.squares) / saved.count)
-    boxes = [
-        field.path for field in spaces.fields(surroundings.observation_space) if isinstance(field.space, spaces.Box)
-    ]
+    boxes = [field.path for field in spaces.fields(context.observation_space) if isinstance(field.space, spaces.Box)]
     return {path: (saved.mean[inputs.places[path]], deviation[inputs.places[path]]) for path in boxes}

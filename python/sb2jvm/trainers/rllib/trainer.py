@@ -3,18 +3,18 @@
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from sb2jvm.checking.plan import Plan
+from sb2jvm.checking.probe_result import ProbeResult, Traced
 from sb2jvm.errors import CustomNetwork, Refusal, concerning
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.tracing.plan import Plan
-from sb2jvm.tracing.recording import Recording, Traced
 from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
 from sb2jvm.trainers.rllib import classes, layout, previous_step, releases, stock, tracing
 from sb2jvm.trainers.rllib.actions import ActingModel, action_heads
+from sb2jvm.trainers.rllib.context import PolicyContext, identify, resolve
 from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
 from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
-from sb2jvm.trainers.rllib.surroundings import Surroundings, identify, resolve
 
 TRAINER = "RLlib"
 OPTIONS = frozenset({"policy", "observation_space", "action_space", "activation", "no_connectors"})
@@ -30,62 +30,62 @@ class RllibPolicy(Traceable):
         if options.no_connectors and not saved.new_stack:
             raise Refusal(f"{source.path} is no RLModule's folder, so --no-connectors has no meaning. Leave it out.")
         self.options = options
-        self.surroundings = self.surroundings_of(saved)
+        self.context = self.context_of(saved)
 
-    def surroundings_of(self, saved: SavedPolicy) -> Surroundings:
+    def context_of(self, saved: SavedPolicy) -> PolicyContext:
         return resolve(saved, self.options, TRAINER, *identify(saved))
 
     def stock_network(self, inputs: Inputs) -> ActingModel:
-        return stock.stock_network(self.surroundings, inputs)
+        return stock.stock_network(self.context, inputs)
 
     def doubt(self) -> str | None:
         """Why the policy may have run other code than the stock one, where the files cannot tell."""
-        return None if self.surroundings.saved.new_stack else classes.doubt(self.surroundings.saved.maker)
+        return None if self.context.saved.new_stack else classes.doubt(self.context.saved.maker)
 
     def stock_policy(self) -> Policy:
-        with concerning(self.surroundings.trainer, self.surroundings.algorithm):
+        with concerning(self.context.trainer, self.context.algorithm):
             policy, doubt = self.undoubted_policy(), self.doubt()
             if doubt is None:
                 return policy
-            stock.require_word(doubt, self.options.activation)
+            stock.require_confirmation(doubt, self.options.activation)
         return replace(policy, notes=[*policy.notes, f"{doubt}. Takes it to act as the stock one (--activation)."])
 
     def undoubted_policy(self) -> Policy:
         """The stock policy, for a caller that settles any `doubt` itself."""
-        surroundings = self.surroundings
-        inputs = network_inputs(surroundings)
-        stock.require_stock_actions(surroundings)
-        if self.options.code and surroundings.saved.config is None:
+        context = self.context
+        inputs = network_inputs(context)
+        stock.require_stock_actions(context)
+        if self.options.code and context.saved.config is None:
             raise CustomNetwork("--code defines the model")
         network = self.stock_network(inputs)
         stock.check_activation(network, self.options.activation)
         return self._policy(inputs, network, [])
 
     def plan(self) -> Plan:
-        return tracing.plan(self.surroundings, tracing.algorithms_for(self.surroundings))
+        return tracing.plan(self.context, tracing.algorithms_for(self.context))
 
-    def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
+    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
         return self.around_trace(traced, recording.decides, recording.report.get("windows", {}))
 
     def around_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
-        layers = traced.chain(previous_step.for_trace(self.surroundings, windows))
-        noisy = self.surroundings.config.get("noisy")
+        layers = traced.chain(previous_step.for_trace(self.context, windows))
+        noisy = self.context.config.get("noisy")
         remarks = ["Leaves out the noise of the noisy layers, which RLlib adds even with exploration off."]
-        inputs = network_inputs(self.surroundings, traced=True)
+        inputs = network_inputs(self.context, traced=True)
         return self._policy(inputs, ActingModel(layers, decides=decides), remarks if noisy else [])
 
     def _policy(self, inputs: Inputs, network: ActingModel, remarks: list[str]) -> Policy:
         """A stock or a traced network, between the observation's steps and the action's heads."""
-        surroundings, saved = self.surroundings, self.surroundings.saved
-        heads, action_notes = action_heads(surroundings, network)
+        context, saved = self.context, self.context.saved
+        heads, action_notes = action_heads(context, network)
         notes = [_release_note(saved.release), *saved.notes, *inputs.notes, *action_notes, *remarks]
         if saved.config is None:
             notes.append(f"Takes the settings for the defaults, with {self.options.activation} (--activation).")
         return Policy(
-            surroundings.trainer,
-            surroundings.algorithm,
-            surroundings.observation_space,
-            surroundings.action_space,
+            context.trainer,
+            context.algorithm,
+            context.observation_space,
+            context.action_space,
             inputs.steps,
             network.layers,
             heads,

@@ -7,8 +7,8 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.limits import MAX_FILE_VALUES
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
-from sb2jvm.loading.records import Record
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.loading.torch import Tensor, load_torch
@@ -68,7 +68,7 @@ def _possible_releases(worker: Config, state: Any, statistics: Any) -> tuple[Ver
         if isinstance(state, dict) and "global_timestep" in state:
             return (1, 5), (1, 6)
         return FIRST, (1, 5)
-    if isinstance(statistics, Record) and "rs" in statistics.fields:
+    if isinstance(statistics, PickledObject) and "rs" in statistics.fields:
         return ((1, 10), (2, 0)) if "no_preprocessor" in statistics.fields else ((1, 6), (1, 10))
     return (1, 6), (2, 0)
 
@@ -88,7 +88,7 @@ def _weights(state: Any) -> Any:
 
 def _array(value: Any) -> Any:
     """The first torch policies saved tensors, each of which pickles as a small torch file."""
-    if isinstance(value, Record) and value.name == "_rebuild_tensor_v2":
+    if isinstance(value, PickledObject) and value.name == "_rebuild_tensor_v2":
         return Tensor(load_torch(value.args[0].args[0]), *value.args[1:]).array()
     return value
 
@@ -126,7 +126,7 @@ def _declared(config: Config | None, policy: str) -> Any:
 
 def _spec(spec: Any) -> Config:
     """A PolicySpec was a tuple, then a named tuple, then a class that can serialise itself."""
-    if isinstance(spec, Record):
+    if isinstance(spec, PickledObject):
         spec = spec.fields or spec.args
     if isinstance(spec, str):
         raise Refusal("params.json holds this policy's settings only as text. Put back params.pkl beside it.")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.records import Global, Record
+from sb2jvm.loading.pickled_objects import Global, PickledObject
 from sb2jvm.policy.layers import Activation, Function
 
 _SLOPE = 0.2
@@ -29,7 +29,7 @@ def pickled(function: Any) -> Activation | None:
     if isinstance(function, Global) and _MODULES.fullmatch(function.module):
         name = "linear" if function.name == "identity" else function.name
         return named(name) if name in NAMES else None
-    if isinstance(function, Record) and function.path == "functools.partial":
+    if isinstance(function, PickledObject) and function.path == "functools.partial":
         inner, args, kwargs, _ = function.state
         activation = pickled(inner)
         if activation and activation.function is Function.LEAKY_RELU and not args and set(kwargs) == {"alpha"}:

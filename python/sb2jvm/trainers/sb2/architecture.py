@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork
-from sb2jvm.loading.records import Global
+from sb2jvm.loading.pickled_objects import Global
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 
 _UNDERSTOOD = {"recurrent", "feature_extraction", "cnn_extractor", "layers", "net_arch", "layer_norm", "act_fun", "pad"}

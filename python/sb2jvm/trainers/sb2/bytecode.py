@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
-from sb2jvm.loading.records import Global, Record
+from sb2jvm.loading.pickled_objects import Global, PickledObject
 
 _OPCODES = {
     1: "POP_TOP",
@@ -56,7 +56,7 @@ class _Super(NamedTuple):
     instance: Any
 
 
-def forwarded_call(function: Record, owner: Record, base: Any, call: Call) -> Call:
+def forwarded_call(function: PickledObject, owner: PickledObject, base: Any, call: Call) -> Call:
     """The arguments that `function`, the `__init__` of `owner`, gives to the `__init__` of `base`."""
     try:
         return _Frame(_Function.of(function), owner, base).run(call)
@@ -74,7 +74,7 @@ class Outline(NamedTuple):
     """Its constants of text, among which are the names of the keyword arguments that it passes."""
 
 
-def outline(function: Record) -> Outline:
+def outline(function: PickledObject) -> Outline:
     try:
         code = function.args[0].args
         instructions, constants, names = code[_start_of_instructions(code) :][:3]
@@ -100,7 +100,7 @@ class _Function:
     cells: Sequence[Any]
 
     @classmethod
-    def of(cls, function: Record) -> "_Function":
+    def of(cls, function: PickledObject) -> "_Function":
         code = function.args[0].args
         start = _start_of_instructions(code)
         instructions, constants, names, variables = code[start : start + 4]
@@ -138,7 +138,7 @@ def _signature(
 
 
 class _Frame:
-    def __init__(self, function: _Function, owner: Record, base: Any) -> None:
+    def __init__(self, function: _Function, owner: PickledObject, base: Any) -> None:
         self._function, self._owner, self._base = function, owner, base
         self._instance = object()
         self._stack: list[Any] = []
@@ -240,8 +240,8 @@ def _module_path(value: Any) -> str:
     """The dotted name of a module that was pickled by name, or of an attribute of one."""
     if isinstance(value, Global):
         return value.path
-    if isinstance(value, Record) and value.name in ("subimport", "import_module"):
+    if isinstance(value, PickledObject) and value.name in ("subimport", "import_module"):
         return str(value.args[0])
-    if isinstance(value, Record) and value.name in ("TFModuleWrapper", "DeprecationWrapper"):
+    if isinstance(value, PickledObject) and value.name in ("TFModuleWrapper", "DeprecationWrapper"):
         return str(value.state)
     raise Unreadable

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.baselines import policy_arguments
-from sb2jvm.loading.records import Global, Record, full_name
+from sb2jvm.loading.pickled_objects import Global, PickledObject, full_name
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.bytecode import Call, Unreadable, forwarded_call, outline
 
@@ -36,7 +36,7 @@ def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, 
     count = 3 if algorithm.family in ("sac", "td3") else len(_TRAINER_ARGUMENTS)
     call = Call([Global("trainer", name) for name in _TRAINER_ARGUMENTS[:count]], policy_arguments(data))
     policy = data["policy"]
-    if isinstance(policy, Record) and policy.path == "functools.partial" and not policy.state[1]:
+    if isinstance(policy, PickledObject) and policy.path == "functools.partial" and not policy.state[1]:
         policy, call = policy.state[0], Call(call.args, {**(policy.state[2] or {}), **call.kwargs})
     name = full_name(policy)
     try:
@@ -52,9 +52,9 @@ def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, 
         raise CustomNetwork(f"The policy class {name} does more than pass constants to a stock policy") from None
 
 
-def _constructors(policy: Any) -> tuple[list[tuple[Record, Record, Any]], Global]:
+def _constructors(policy: Any) -> tuple[list[tuple[PickledObject, PickledObject, Any]], Global]:
     """Each saved `__init__` with its class and that class's base, down to the first class that is saved by name."""
-    constructors: list[tuple[Record, Record, Any]] = []
+    constructors: list[tuple[PickledObject, PickledObject, Any]] = []
     for _ in range(_MOST_SUBCLASSES):
         if isinstance(policy, Global):
             return constructors, policy
@@ -68,7 +68,7 @@ def _constructors(policy: Any) -> tuple[list[tuple[Record, Record, Any]], Global
     raise Unreadable
 
 
-def _mentions(constructors: list[Record], base: Global, algorithm: Algorithm) -> frozenset[str]:
+def _mentions(constructors: list[PickledObject], base: Global, algorithm: Algorithm) -> frozenset[str]:
     """What the constructors read, unless they visibly build a network of their own."""
     outlines = [outline(constructor) for constructor in constructors]
     if base.module.startswith("stable_baselines.") and not _stock_name(base, algorithm):

@@ -4,6 +4,8 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from sb2jvm.checking.plan import Plan
+from sb2jvm.checking.probe_result import ProbeResult, Traced
 from sb2jvm.errors import concerning
 from sb2jvm.loading.baselines import is_sb2_model
 from sb2jvm.loading.source import Source
@@ -11,16 +13,15 @@ from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.description import Network, Policy
-from sb2jvm.tracing.plan import Plan
-from sb2jvm.tracing.recording import Recording, Traced
 from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.actions import action_head, decided_head
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
+from sb2jvm.trainers.sb2.context import TRAINER, PolicyContext, model_spaces
 from sb2jvm.trainers.sb2.networks import Interface
 from sb2jvm.trainers.sb2.stock import stock_network
-from sb2jvm.trainers.sb2.surroundings import TRAINER, Surroundings, model_spaces
-from sb2jvm.wrappers import from_files, tracing
+from sb2jvm.wrappers import tracing
+from sb2jvm.wrappers.files import from_files
 
 _PROBE = Path(__file__).parent / "probe" / "policy.py"
 
@@ -33,9 +34,9 @@ class Sb2Model(Traceable):
         self._algorithm = algorithms.identify(self._checkpoint.data)
 
     @cached_property
-    def _surroundings(self) -> Surroundings:
+    def _context(self) -> PolicyContext:
         with concerning(TRAINER, self._algorithm.name):
-            return Surroundings.of(self._checkpoint, self._path, self._options)
+            return PolicyContext.of(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
         """The network is read first, so that nobody is asked for facts about one that cannot be exported."""
@@ -46,7 +47,7 @@ class Sb2Model(Traceable):
         with concerning(TRAINER, algorithm.name):
             architecture, network = stock_network(checkpoint, algorithm, interface, activation)
 
-        encoding = [*self._surroundings.casting(), *one_hot(model_space)]
+        encoding = [*self._context.casting(), *one_hot(model_space)]
         if architecture.cnn:
             encoding += inputs.image_scaling(model_space)
         if algorithm.family == "ddpg":
@@ -55,29 +56,29 @@ class Sb2Model(Traceable):
             [f"Takes the network for one of the trainer's own, with {activation} (--activation)."] if activation else []
         )
         head = action_head(algorithm, action_space, network)
-        return self._surroundings.policy(encoding, network.body, head, *notes)
+        return self._context.policy(encoding, network.body, head, *notes)
 
     def plan(self) -> Plan:
-        surroundings, algorithm = self._surroundings, self._algorithm
-        observations, actions = surroundings.observation_space, surroundings.action_space
+        context, algorithm = self._context, self._algorithm
+        observations, actions = context.observation_space, context.action_space
         job = {
             "checkpoint": os.path.abspath(self._path),
             "algorithm": algorithm.name,
             "family": algorithm.family,
             "policy": algorithm.policy,
-            "her": surroundings.her,
-            "wrappers": tracing.wrappers_job(surroundings.wrappers, observations),
+            "her": context.her,
+            "wrappers": tracing.wrappers_job(context.wrappers, observations),
         }
-        moments = tracing.moments(surroundings.wrappers, observations)
+        moments = tracing.moments(context.wrappers, observations)
         return Plan(TRAINER, _PROBE, observations, actions, job, tracing.heads(actions), moments)
 
-    def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
-        surroundings = self._surroundings
+    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
+        context = self._context
         if recording.decides:
-            head = decided_head(self._algorithm, surroundings.action_space)
+            head = decided_head(self._algorithm, context.action_space)
         else:
-            head = action_head(self._algorithm, surroundings.action_space, Network([], *traced.parts))
-        return surroundings.policy(surroundings.casting(), traced.chain(), head)
+            head = action_head(self._algorithm, context.action_space, Network([], *traced.parts))
+        return context.policy(context.casting(), traced.chain(), head)
 
 
 SB2 = Trainer(

@@ -1,7 +1,7 @@
 """How each algorithm turns its network's output into the environment's action."""
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.records import class_name
+from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import clip_to, rescale_to
 from sb2jvm.policy.description import Network

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import CustomNetwork
-from sb2jvm.loading.records import Global, Record, full_name
+from sb2jvm.loading.pickled_objects import Global, PickledObject, full_name
 from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Function, Residual
 from sb2jvm.trainers.torch_weights import TorchWeights
 
@@ -54,7 +54,7 @@ def stock_activation(name: str) -> Global:
 def activation(saved: Any, weights: TorchWeights) -> Chain:
     """The layers for a pickled `activation_fn`, in the mode that `predict` sets. `weights` are the module's own."""
     module, args, kwargs = saved, (), None
-    if isinstance(saved, Record) and saved.path == "functools.partial":
+    if isinstance(saved, PickledObject) and saved.path == "functools.partial":
         module, args, kwargs, _ = saved.state
     name = module.name if isinstance(module, Global) and module.module.startswith("torch.nn.modules.") else None
     if name == "PReLU":

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from sb2jvm.loading.records import Global, class_name
+from sb2jvm.loading.pickled_objects import Global, class_name
 
 Family: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn", "ars"]
 """Algorithms of one family have the same acting network."""

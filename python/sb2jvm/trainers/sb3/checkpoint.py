@@ -16,7 +16,7 @@ from sb2jvm.loading.torch import Tensor, load_torch_member
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.torch_weights import TorchWeights
-from sb2jvm.wrappers.evidence import LastStep
+from sb2jvm.wrappers.files.evidence import LastStep
 
 TRAINER = "Stable-Baselines3"
 

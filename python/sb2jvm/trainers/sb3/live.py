@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.comparison import checked_live
+from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal, concerning, guarded
 from sb2jvm.loading.archives import Archive
 from sb2jvm.options import Options
@@ -15,18 +18,15 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Bernoulli, Choice, Head
 from sb2jvm.policy.layers import Chain
-from sb2jvm.tracing.comparison import checked_live
-from sb2jvm.tracing.probe.spaces import leaves, nested
-from sb2jvm.tracing.script import draw_script
 from sb2jvm.trainers.sb3 import normalization, policies
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.context_from_files import context_from_files
 from sb2jvm.trainers.sb3.inputs import counted_from_zero
 from sb2jvm.trainers.sb3.probe.outputs import Outputs
-from sb2jvm.trainers.sb3.surroundings_from_files import surroundings_from_files
 from sb2jvm.trainers.sb3.trainer import SB3
 from sb2jvm.verify.rows import Rows
-from sb2jvm.wrappers.gymnasium import Wrapped, look_at
-from sb2jvm.wrappers.gymnasium.live_spaces import descends_from, is_library_code
+from sb2jvm.wrappers.live import Wrapped, inspect_env
+from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 from sb2jvm.wrappers.tracing import heads
 
 _SOURCE = "model.predict"
@@ -58,17 +58,17 @@ def read_live(model: Any, options: Options, java_replaces: Any = None) -> Policy
         if env is None:
             return _without_environment(model, checkpoint, options)
         _check_vec_normalize(model, checkpoint, options.no_vec_normalize)
-        wrapped = look_at(env, java_replaces, model.observation_space, model.num_timesteps // env.num_envs)
+        wrapped = inspect_env(env, java_replaces, model.observation_space, model.num_timesteps // env.num_envs)
         notes = [*wrapped.notes, *policies.image_notes(wrapped.observation_space)]
         return _checked(model, checkpoint, replace(wrapped, notes=notes))
 
 
 def _without_environment(model: Any, checkpoint: Checkpoint, options: Options) -> Policy:
     """The options tell of the wrappers, as they do for a file. So only the network can be checked."""
-    surroundings = surroundings_from_files(checkpoint, None, options)
-    bare = look_at((checkpoint.observation_space, checkpoint.action_space))
+    context = context_from_files(checkpoint, None, options)
+    bare = inspect_env((checkpoint.observation_space, checkpoint.action_space))
     policy = _checked(model, checkpoint, bare)
-    surrounded = policies.surrounded(policy, checkpoint, surroundings)
+    surrounded = policies.surrounded(policy, checkpoint, context)
     return surrounded if len(surrounded.steps) == len(policy.steps) else replace(surrounded, test_rows={})
 
 
@@ -85,7 +85,7 @@ def _check_vec_normalize(model: Any, checkpoint: Checkpoint, unnormalized: bool)
 
 def _checked(model: Any, checkpoint: Checkpoint, wrapped: Wrapped) -> Policy:
     """The stock network if it acts as the model does, and otherwise a trace."""
-    from sb2jvm.tracing.live_torch import borrowed  # It imports torch, which is there only once a model is.
+    from sb2jvm.checking.live_torch import borrowed  # It imports torch, which is there only once a model is.
 
     observation_space = _as_counted(wrapped.observation_space, checkpoint.observation_space)
     action_space = _as_counted(wrapped.action_space, checkpoint.action_space)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sb2jvm.errors import CustomNetwork, Refusal
 from sb2jvm.loading.baselines import policy_arguments
-from sb2jvm.loading.records import Global, full_name
+from sb2jvm.loading.pickled_objects import Global, full_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import each_field
 from sb2jvm.policy.description import Network

@@ -13,8 +13,8 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import encoded_space
-from sb2jvm.wrappers.candidates import Clues
-from sb2jvm.wrappers.evidence import LastStep
+from sb2jvm.wrappers.files.candidates import Clues
+from sb2jvm.wrappers.files.evidence import LastStep
 
 _USUAL_CLIP = 10
 

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from sb2jvm.checking.probe_result import Traced
 from sb2jvm.errors import CustomNetwork, concerning
-from sb2jvm.loading.records import full_name
+from sb2jvm.loading.pickled_objects import full_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Network, Policy
 from sb2jvm.policy.heads import Continuous, Head
 from sb2jvm.policy.layers import Chain
-from sb2jvm.tracing.recording import Traced
 from sb2jvm.trainers.sb3 import algorithms, inputs
 from sb2jvm.trainers.sb3.actions import action_head, box_head
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.context import PolicyContext
 from sb2jvm.trainers.sb3.networks import stock_network
-from sb2jvm.trainers.sb3.surroundings import Surroundings
 
 
 def stock_policy(checkpoint: Checkpoint) -> Policy:
@@ -59,10 +59,10 @@ def _policy(
     return Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
 
 
-def surrounded(policy: Policy, checkpoint: Checkpoint, surroundings: Surroundings) -> Policy:
+def surrounded(policy: Policy, checkpoint: Checkpoint, context: PolicyContext) -> Policy:
     """The policy behind the wrappers that files and options tell of."""
-    own_space, unwrapping = surroundings.unwrap(checkpoint)
-    space, wrappers = inputs.counted_from_zero(own_space), surroundings.wrappers
+    own_space, unwrapping = context.unwrap(checkpoint)
+    space, wrappers = inputs.counted_from_zero(own_space), context.wrappers
     return replace(
         policy,
         observation_space=space,

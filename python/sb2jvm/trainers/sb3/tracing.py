@@ -5,36 +5,36 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sb2jvm.checking.plan import Plan, for_probe
 from sb2jvm.loading.archives import Archive
 from sb2jvm.policy import spaces
-from sb2jvm.tracing.plan import Plan, for_probe
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.context import PolicyContext, as_chw
 from sb2jvm.trainers.sb3.inputs import counted_from_zero, is_image
-from sb2jvm.trainers.sb3.surroundings import Surroundings, as_chw
 from sb2jvm.wrappers.tracing import heads, moments, wrappers_job
 
 _PROBE = Path(__file__).parent / "probe" / "policy.py"
 _SYSTEM = "system_info.txt"
 
 
-def plan(checkpoint: Checkpoint, surroundings: Surroundings) -> Plan:
+def plan(checkpoint: Checkpoint, context: PolicyContext) -> Plan:
     archive, actions = checkpoint.archive, checkpoint.action_space
-    frames = _as_emitted(counted_from_zero(surroundings.unwrap(checkpoint)[0]), surroundings)
+    frames = _as_emitted(counted_from_zero(context.unwrap(checkpoint)[0]), context)
     job = {
         "model_space": for_probe(checkpoint.observation_space),
         "python": _saving_python(archive),
-        "wrappers": _wrappers_job(checkpoint, surroundings, frames),
+        "wrappers": _wrappers_job(checkpoint, context, frames),
     }
     files = {name: archive.read(name) for name in ("data", "policy.pth")}
-    return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(surroundings.wrappers, frames), files)
+    return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(context.wrappers, frames), files)
 
 
-def _as_emitted(frames: spaces.Space, surroundings: Surroundings) -> spaces.Space:
+def _as_emitted(frames: spaces.Space, context: PolicyContext) -> spaces.Space:
     """The probe's DummyVecEnv casts to its environment's space, so a field that training did not cast is real there."""
     leaves = {}
     for field in spaces.fields(frames):
         leaf = field.space
-        if isinstance(leaf, spaces.Box) and not (is_image(leaf) or field.path in surroundings.cast):
+        if isinstance(leaf, spaces.Box) and not (is_image(leaf) or field.path in context.cast):
             leaf = replace(leaf, dtype="float32")
         leaves[field.path] = leaf
     return spaces.with_leaves(frames, leaves)
@@ -45,8 +45,8 @@ def _saving_python(archive: Archive) -> list[int] | None:
     return [int(number) for number in found.groups()] if found else None
 
 
-def _wrappers_job(checkpoint: Checkpoint, surroundings: Surroundings, frames: spaces.Space) -> dict[str, Any]:
-    wrappers, transposed = surroundings.wrappers, surroundings.transposed
+def _wrappers_job(checkpoint: Checkpoint, context: PolicyContext, frames: spaces.Space) -> dict[str, Any]:
+    wrappers, transposed = context.wrappers, context.transposed
     job = wrappers_job(wrappers, frames)
     saved = wrappers.statistics.moments if wrappers.statistics else {}
     means = {
@@ -59,7 +59,7 @@ def _wrappers_job(checkpoint: Checkpoint, surroundings: Surroundings, frames: sp
     if transposed:
         job["order"].insert(0 if early else len(job["order"]), "transpose")
     orders = {}
-    for path, axis in surroundings.stack_axes.items():
+    for path, axis in context.stack_axes.items():
         first_axis = 1 if path in transposed and not early else 0  # An HWC image's height is the model's second axis.
         orders[path] = "first" if axis == first_axis else "last"
     job["channels_order"] = [orders[()] if () in orders else {path[0]: order for path, order in orders.items()}]

@@ -2,19 +2,19 @@
 
 from functools import cached_property
 
+from sb2jvm.checking.plan import Plan
+from sb2jvm.checking.probe_result import ProbeResult, Traced
 from sb2jvm.errors import concerning
 from sb2jvm.loading.baselines import is_sb3_model
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.tracing.plan import Plan
-from sb2jvm.tracing.recording import Recording, Traced
 from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Traceable, Trainer
 from sb2jvm.trainers.sb3 import policies, tracing
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
-from sb2jvm.trainers.sb3.surroundings import Surroundings
-from sb2jvm.trainers.sb3.surroundings_from_files import surroundings_from_files
-from sb2jvm.wrappers import from_files
+from sb2jvm.trainers.sb3.context import PolicyContext
+from sb2jvm.trainers.sb3.context_from_files import context_from_files
+from sb2jvm.wrappers.files import from_files
 
 
 class Sb3Model(Traceable):
@@ -26,21 +26,21 @@ class Sb3Model(Traceable):
         self._checkpoint = Checkpoint.of(source.archive)
 
     @cached_property
-    def _surroundings(self) -> Surroundings:
-        return surroundings_from_files(self._checkpoint, self._path, self._options)
+    def _context(self) -> PolicyContext:
+        return context_from_files(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
         """The network is read first, so that nobody is asked for facts about one that cannot be exported."""
         policy = policies.stock_policy(self._checkpoint)
         with concerning(TRAINER, policy.algorithm):
-            return policies.surrounded(policy, self._checkpoint, self._surroundings)
+            return policies.surrounded(policy, self._checkpoint, self._context)
 
     def plan(self) -> Plan:
-        return tracing.plan(self._checkpoint, self._surroundings)
+        return tracing.plan(self._checkpoint, self._context)
 
-    def traced_policy(self, traced: Traced, recording: Recording) -> Policy:
+    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
         policy = policies.traced_policy(self._checkpoint, traced, recording.report)
-        return policies.surrounded(policy, self._checkpoint, self._surroundings)
+        return policies.surrounded(policy, self._checkpoint, self._context)
 
 
 _OPTIONS = from_files.OPTIONS | {"image_layout", "frame_axis"}

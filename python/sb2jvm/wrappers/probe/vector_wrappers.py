@@ -2,7 +2,7 @@
 
 from typing import Any, Dict
 
-from ...tracing.probe.user_code import Loader
+from ...checking.probe.user_code import Loader
 
 
 def wrap(vec_env: Any, environment: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:

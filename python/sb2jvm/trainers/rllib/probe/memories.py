@@ -5,7 +5,7 @@ from typing import Any, Callable, Dict, List, Sequence
 
 import numpy as np
 
-from ....tracing.probe.script import Script
+from ....checking.probe.script import Script
 
 
 class Windows:

@@ -11,10 +11,10 @@ import tree
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from ....tracing.probe import spaces, torch_graphs
-from ....tracing.probe.script import Script
-from ....tracing.probe.tensors import Tensors
-from ....tracing.probe.user_code import Loader, Unusable, UserCode
+from ....checking.probe import spaces, torch_graphs
+from ....checking.probe.script import Script
+from ....checking.probe.tensors import Tensors
+from ....checking.probe.user_code import Loader, Unusable, UserCode
 from . import offline_ray
 
 _ARGUMENTS = "class_and_ctor_args.pkl"

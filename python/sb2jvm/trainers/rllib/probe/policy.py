@@ -8,8 +8,8 @@ from typing import Any, Dict, List
 import numpy as np
 from ray.rllib.models import ModelCatalog
 
-from ....tracing.probe.script import Script
-from ....tracing.probe.user_code import Loader, UserCode
+from ....checking.probe.script import Script
+from ....checking.probe.user_code import Loader, UserCode
 from . import offline_ray, rllib_trainer
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from ray.rllib.models.action_dist import ActionDistribution
 from ray.rllib.models.modelv2 import ModelV2
 
-from ....tracing.probe import spaces
-from ....tracing.probe.script import Script
-from ....tracing.probe.tensors import Tensors
-from ....tracing.probe.user_code import Unusable
+from ....checking.probe import spaces
+from ....checking.probe.script import Script
+from ....checking.probe.tensors import Tensors
+from ....checking.probe.user_code import Unusable
 from . import memories
 
 _PREVIOUS = {"action": "prev_actions", "reward": "prev_rewards"}
@@ -73,10 +73,10 @@ class EagerWatcher:
 
     def trace(self, folder: Path) -> Dict[str, Any]:
         if hasattr(self._policy.model, "state_dict"):
-            from ....tracing.probe import torch_graphs
+            from ....checking.probe import torch_graphs
 
             return torch_graphs.trace(self._policy.model, self.example(), self.forward, folder)
-        from ....tracing.probe import tensorflow_graphs
+        from ....checking.probe import tensorflow_graphs
 
         return tensorflow_graphs.trace(self.example(), self.forward, folder)
 

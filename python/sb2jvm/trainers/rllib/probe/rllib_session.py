@@ -5,9 +5,9 @@ from typing import Any, Dict, List
 
 import numpy as np
 
-from ....tracing.probe import spaces, tensorflow_graphs
-from ....tracing.probe.script import Script
-from ....tracing.probe.tensors import Tensors
+from ....checking.probe import spaces, tensorflow_graphs
+from ....checking.probe.script import Script
+from ....checking.probe.tensors import Tensors
 from . import memories
 
 

@@ -11,8 +11,8 @@ from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils import merge_dicts
 from ray.tune import logger, registry, trainable
 
-from ....tracing.probe.script import Script
-from ....tracing.probe.user_code import Loader, Unusable
+from ....checking.probe.script import Script
+from ....checking.probe.user_code import Loader, Unusable
 from .offline_ray import RELEASE
 from .settings import IDLE
 

@@ -10,10 +10,10 @@ import stable_baselines
 from stable_baselines.common import vec_env
 from stable_baselines.common.base_class import BaseRLModel
 
-from ....tracing.probe import tensorflow_graphs
-from ....tracing.probe.script import Script
-from ....tracing.probe.tensors import Tensors
-from ....tracing.probe.user_code import Loader, Unusable, UserCode
+from ....checking.probe import tensorflow_graphs
+from ....checking.probe.script import Script
+from ....checking.probe.tensors import Tensors
+from ....checking.probe.user_code import Loader, Unusable, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 
 # A recurrent policy's batch is its count of environments. The rest keeps what only training needs small or absent.

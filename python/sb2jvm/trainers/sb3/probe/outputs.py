@@ -3,8 +3,8 @@
 import inspect
 from typing import Any, Callable, Dict, List, Tuple
 
-from ....tracing.probe import spaces
-from ....tracing.probe.tensors import Tensors
+from ....checking.probe import spaces
+from ....checking.probe.tensors import Tensors
 
 _STOCK = ("stable_baselines3.", "sb3_contrib.")
 

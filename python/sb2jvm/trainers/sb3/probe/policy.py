@@ -15,9 +15,9 @@ import stable_baselines3
 import torch
 from stable_baselines3.common import vec_env
 
-from ....tracing.probe import spaces, torch_graphs
-from ....tracing.probe.script import Script
-from ....tracing.probe.user_code import Loader, UserCode
+from ....checking.probe import spaces, torch_graphs
+from ....checking.probe.script import Script
+from ....checking.probe.user_code import Loader, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 from .outputs import Outputs
 

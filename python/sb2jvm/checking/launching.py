@@ -1,0 +1,117 @@
+"""Runs a probe in the user's interpreter. What comes back is only ever read as JSON, arrays and a graph."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.checking import failures
+from sb2jvm.checking.plan import Plan, for_probe
+from sb2jvm.checking.probe_result import ProbeResult
+from sb2jvm.checking.script import draw_script
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.jvm.paths import scratch_folder
+from sb2jvm.loading.arrays import load_npy
+from sb2jvm.options import Options
+from sb2jvm.progress import progress
+
+# Under a name of their own, the probes' modules cannot hide the user's.
+_PACKAGE = "sb2jvm_probes"
+_ROOT = Path(__file__).parents[1]
+_START = """from {package}.checking.probe.main import main
+
+
+def run(job, folder):
+    from {package}.{module} import run
+
+    return run(job, folder)
+
+
+main(run)
+"""
+_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "-1",
+    "OMP_NUM_THREADS": "1",  # The order of sums, and so the stored actions, must not depend on the count of cores.
+    "PYTHONHASHSEED": "0",
+    "PYTHONIOENCODING": "utf-8",
+    "PYTHONWARNINGS": "ignore",
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
+
+
+def run_probe(plan: Plan, options: Options, trace: bool) -> ProbeResult:
+    python = _interpreter(options.python)
+    if options.code and not options.code.is_file():
+        raise Refusal(f"--code names {options.code}, which is no file. Pass the Python file that defines the network.")
+    script = draw_script(plan.observation_space, plan.heads, plan.moments)
+    job = {
+        **plan.job,
+        "observation_space": for_probe(plan.observation_space),
+        "action_space": for_probe(plan.action_space),
+        "code": options.code and os.path.abspath(options.code),
+        "trace": trace,
+    }
+    with scratch_folder() as folder:
+        _install(plan.probe, folder)
+        (folder / "job.json").write_text(json.dumps(job))
+        np.savez(folder / "script.npz", **script)  # type: ignore[arg-type]
+        for name, content in plan.files.items():
+            (folder / name).write_bytes(content)
+        with progress(f"Running {plan.trainer}"):
+            report = _run(python, folder, plan, options)
+        with reading("What the trainer recorded"):
+            actions, outputs = (load_npy((folder / f"{name}.npy").read_bytes()) for name in ("action", "outputs"))
+            graphs = [path.read_bytes() for path in sorted(folder.glob("network.*"))]
+            return ProbeResult(plan, script, actions, outputs, report, graphs)
+
+
+def _install(probe: Path, folder: Path) -> None:
+    """Copy the package's `probe` folders and nothing else of it, and write the script that starts this probe."""
+    for source in _ROOT.glob("**/probe"):
+        copy = folder / _PACKAGE / source.relative_to(_ROOT)
+        copy.mkdir(parents=True)
+        for file in source.glob("*.py"):
+            shutil.copyfile(file, copy / file.name)
+    module = ".".join(probe.relative_to(_ROOT).with_suffix("").parts)
+    (folder / "start.py").write_text(_START.format(package=_PACKAGE, module=module))
+
+
+def _interpreter(python: Path | None) -> str:
+    """Links are not followed: a virtual environment's interpreter is one, and its place selects the packages."""
+    found = shutil.which(str(python)) or shutil.which(os.path.abspath(str(python)))
+    if found is None:
+        raise Refusal(
+            f"--python names {python}, which is no program here or on the PATH. Pass the interpreter that trained "
+            "the model, which `import sys; print(sys.executable)` shows."
+        )
+    return os.path.abspath(found)
+
+
+def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, Any]:
+    log, answer = folder / "log.txt", folder / "report.json"
+    # TensorFlow 2 sets this when sb2jvm imports it, and it would change how a trainer's TensorFlow 1 works.
+    inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
+    try:
+        with log.open("wb") as output:
+            status = subprocess.run(
+                [python, folder / "start.py", folder],
+                env={**inherited, **_ENVIRONMENT},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            ).returncode
+    except OSError as error:
+        raise Refusal(f"Cannot start {python}: {error.strerror}. Pass a Python interpreter with --python.") from error
+    if not answer.exists():
+        raise failures.crashed(python, status, log.read_text("utf-8", "replace"))
+    with reading("The trainer's report"):
+        report: dict[str, Any] = json.loads(answer.read_bytes())
+        if "failure" in report:
+            raise failures.failed(python, plan.trainer, report["failure"], options)
+    return report

@@ -1,0 +1,77 @@
+"""Brings a traced network into the description."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, helper, numpy_helper
+
+from sb2jvm.checking.frozen import to_onnx
+from sb2jvm.checking.plan import spans
+from sb2jvm.checking.probe_result import CAUSES, ProbeResult, Traced
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.importer import declared_shape, import_network
+from sb2jvm.graph.importer.interpreter import needed_by
+
+
+def import_traced(recording: ProbeResult) -> Traced:
+    return first_importable([partial(bytes, graph) for graph in recording.graphs], recording.report["network"])
+
+
+def first_importable(exporters: Iterable[Callable[[], bytes]], names: Mapping[str, Any]) -> Traced:
+    """The first exporter's graph that every engine can run, else the first that imports at all.
+
+    `names` is what `Tensors.report` gives.
+    """
+    foreign: list[Traced] = []
+    refusals: list[Refusal] = []
+    for exporter in exporters:
+        try:
+            traced = _imported(exporter(), names)
+        except Refusal as refusal:
+            refusals.append(refusal)
+            continue
+        if not traced.layer.graph.foreign_operators():
+            return traced
+        foreign.append(traced)
+    if foreign:
+        return foreign[0]
+    raise refusals[-1]
+
+
+def _imported(graph: bytes, names: Mapping[str, Any]) -> Traced:
+    inputs = [*names["values"]]
+    results = names["outputs"] + [following for _, following, _ in names["state"]]
+    frozen = names["framework"] == "tensorflow"
+    model = to_onnx(graph, inputs, results) if frozen else ModelProto.FromString(graph)
+
+    # Trainers offer inputs that a network may ignore, and the caller should not have to supply those.
+    present = needed_by(model.graph, results)[1]
+    places = zip(names["observation"], spans(len(names["values"][name]) for name in names["observation"]), strict=True)
+    observation = {name: span for name, span in places if name in present}
+    previous = {role: name for role, name in names["previous"].items() if name in present}
+    state = dict(_from_zero(model, *memory) for memory in names["state"] if memory[0] in present)
+    read = [*observation, *previous.values()]
+    if not read:
+        raise Refusal(f"The traced network ignores the observation. {CAUSES}")
+    sample = np.concatenate([names["values"][name] for name in read])
+    layer = import_network(model, read, names["outputs"], state, probes=sample)
+    whole = len(observation) == len(names["observation"])
+    return Traced(layer, None if whole else [*itertools.chain(*observation.values())], [*previous])
+
+
+def _from_zero(model: ModelProto, name: str, following: str, initial: Any) -> tuple[str, str]:
+    """An export's state starts at zero, so a memory that does not is kept as its distance from the start."""
+    if not np.any(initial):
+        return name, following
+    graph = model.graph
+    declared = next(tensor for tensor in graph.input if tensor.name == name)
+    distance, start, next_distance = (f"{name}/{role}" for role in ("distance", "start", "next_distance"))
+    values = np.reshape(initial, declared_shape(declared)).astype(np.float32)
+    declared.name = distance
+    graph.initializer.append(numpy_helper.from_array(values, start))
+    graph.node.insert(0, helper.make_node("Add", [distance, start], [name]))
+    graph.node.append(helper.make_node("Sub", [following, start], [next_distance]))
+    return distance, next_distance

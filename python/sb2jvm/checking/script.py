@@ -1,0 +1,89 @@
+"""Draws the script of observations on which an export is checked. The same arguments give the same script."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from sb2jvm.checking.plan import Moments
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
+
+# The first episodes are short, so that the few rows stored in an export include a reset.
+_EPISODES = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
+_MOST_NUMBERS = 1 << 22
+_SPREADS = (0.1, 0.3, 1, 1, 3)
+_SHARE_NEAR_MEAN = 0.8
+_DEVIATIONS_IN_FLOAT32 = 1e4
+# Wider bounds say little of the values that occur, and values that large would only show rounding.
+_WIDEST = 256
+_MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
+
+
+def draw_script(
+    space: spaces.Space, heads: Sequence[range] = (), moments: Moments | None = None, most_rows: int | None = None
+) -> dict[str, Array]:
+    """Observations from `space`, in episodes. `Plan` explains the other arguments.
+
+    Masks and rewards are always drawn, since only the trainer knows whether it reads them.
+    """
+    random = np.random.default_rng(0)
+    starts = np.concatenate([np.arange(length) == 0 for length in _EPISODES])
+    starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(space), sum(_EPISODES[:3]))][:most_rows]
+    count = len(starts)
+    head_sizes = [len(head) for head in heads]
+    columns = [_field(field, head_sizes, moments or {}, count, random) for field in spaces.fields(space)]
+    return {
+        "obs": np.hstack(columns),
+        "episode_start": starts,
+        "mask": _masks(head_sizes or [1], count, random),
+        "prev_reward": np.where(starts, 0, random.uniform(-2, 2, count)).astype(np.float32),
+    }
+
+
+def _field(
+    field: spaces.Field, head_sizes: list[int], moments: Moments, count: int, random: np.random.Generator
+) -> Array:
+    low, high = (bound.astype(np.float64) for bound in spaces.bounds(field.space))
+    if _MASK_NAME.search("".join(field.path[-1:])) and (low <= 0).all() and (high >= 1).all():
+        return _masks(head_sizes if sum(head_sizes) == field.size else [field.size], count, random)
+    shape = count, field.size
+    whole = not isinstance(field.space, spaces.Box) or "float" not in field.space.dtype
+    narrow = (high / 2 - low / 2 <= _WIDEST / 2) | (not isinstance(field.space, spaces.Box))
+    end = high + 1 if whole else high  # Whole numbers are rounded down afterwards.
+    values = random.uniform(np.where(narrow, low, 0), np.where(narrow, end, 0), shape)
+    if not narrow.all():
+        noise = _noise(shape, random)
+        inward_noise = np.select([low >= 0, high <= 0], [abs(noise), -abs(noise)], noise)
+        values = np.where(narrow, values, np.clip(0, low, high) + inward_noise)
+    if field.path in moments:
+        mean, deviation = moments[field.path]
+        near_mean = mean + deviation * _noise(shape, random)
+        values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, near_mean, values)
+    elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
+        values[::2] = _masks([field.size], count, random)[::2]  # It may be a mask under another name.
+    values = np.clip(np.floor(values) if whole else values, low, high)
+    if isinstance(field.space, spaces.Box) and field.space.dtype == "float16":
+        values = values.astype(np.float16)
+    return np.asarray(values, np.float64 if _needs_digits(field, moments) else np.float32)
+
+
+def _noise(shape: tuple[int, int], random: np.random.Generator) -> Array:
+    """Each row has a spread of its own."""
+    return np.asarray(random.normal(size=shape) * random.choice(_SPREADS, (shape[0], 1)))
+
+
+def _needs_digits(field: spaces.Field, moments: Moments) -> bool:
+    """Whether the field is wider than float32, and varies so little that rounding would hide much of that."""
+    if field.path not in moments or not spaces.wide_entries(field.space).any():
+        return False
+    mean, deviation = moments[field.path]
+    return bool((np.abs(mean) > _DEVIATIONS_IN_FLOAT32 * deviation).any())
+
+
+def _masks(sizes: list[int], count: int, random: np.random.Generator) -> Array:
+    """Each head allows at least one choice."""
+    draws = [random.random((count, size)) for size in sizes]
+    return np.hstack([(draw > 0.4) | (draw == draw.max(axis=1, keepdims=True)) for draw in draws], dtype=np.float32)

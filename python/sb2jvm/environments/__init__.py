@@ -1,0 +1,1 @@
+"""Playing episodes, and a Java simulator as a Python environment."""

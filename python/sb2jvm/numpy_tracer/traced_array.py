@@ -1,0 +1,289 @@
+"""An array that holds no numbers, and notes what is done to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from sb2jvm.numpy_tracer.terms import Term, Unrecordable, merged
+from sb2jvm.policy.arrays import Array, Shape
+from sb2jvm.policy.layers import Activation, Affine, Branches, Chain, Function, RoundToFloat, RoundToHalf, Truncate
+
+HANDLERS: dict[Any, Callable[..., Any]] = {}
+"""How each of NumPy's functions is recorded. The modules `elementwise` and `array_functions` fill the table."""
+
+_METHODS = {
+    *("ravel", "repeat", "squeeze", "swapaxes", "take", "clip", "dot", "round"),
+    *("all", "any", "max", "mean", "min", "std", "sum", "var"),
+}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an array hands down to those that are computed from it."""
+
+    name: str = ""
+    """The field that it comes from, for the diagram."""
+    batched: bool = False
+    """Whether its first axis runs over the environments of a vector environment."""
+    from_integers: bool = False
+    unchecked: bool = False
+    """Whether only a space says that its numbers fit its type."""
+
+
+@dataclass(eq=False)
+class _Memory:
+    """Which entry of the term lies at each position. An array shares it with its views, as in NumPy."""
+
+    term: Term
+    entries: Array
+
+
+class TracedArray(NDArrayOperatorsMixin):
+    """It is no `ndarray`, so whatever it cannot follow raises an error, where a subclass would freeze a value."""
+
+    def __init__(self, memory: _Memory, positions: Array, dtype: Any, traits: Traits) -> None:
+        self._memory = memory
+        self._positions = positions
+        self.dtype = np.dtype(dtype)
+        self.traits = traits
+
+    @classmethod
+    def of(cls, term: Term, entries: Array, dtype: Any, traits: Traits) -> TracedArray:
+        """The array that holds these entries of the term, in their shape."""
+        positions = np.arange(entries.size).reshape(entries.shape)
+        return cls(_Memory(term, entries.ravel()), positions, dtype, traits)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._positions.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def term(self) -> Term:
+        """The vector that the entries lie in, among others."""
+        return self._memory.term
+
+    @property
+    def entries(self) -> Array:
+        return np.asarray(self._memory.entries[self._positions])
+
+    def flat_term(self) -> Term:
+        """The vector of just this array's entries."""
+        return self.term.selected(self.entries.ravel())
+
+    def origins(self) -> Array:
+        return self.term.origins_of(self.entries.ravel())
+
+    def holding(self, term: Term, shape: Shape, dtype: Any = None) -> TracedArray:
+        """The whole of a term that was computed from this array."""
+        entries = np.arange(term.size).reshape(shape)
+        return TracedArray.of(term, entries, self.dtype if dtype is None else dtype, self.traits)
+
+    def through(self, chain: Chain, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
+        """The result of steps that take this array flat."""
+        shape = self.shape if shape is None else shape
+        return self.holding(self.flat_term().then(chain, math.prod(shape), origins), shape)
+
+    def typed(self, dtype: Any) -> TracedArray:
+        """The same numbers under another type, with no cast."""
+        return TracedArray.of(self.term, self.entries, dtype, self.traits)
+
+    def with_traits(self, **traits: Any) -> TracedArray:
+        return TracedArray.of(self.term, self.entries, self.dtype, replace(self.traits, **traits))
+
+    def moved(self, move: Callable[[Array], Any]) -> Any:
+        """Apply a function that only rearranges numbers. The result is a view wherever NumPy's would be."""
+        moved = move(self._positions)
+        if isinstance(moved, list | tuple):
+            return [self._at(part) for part in moved]
+        return self._at(moved)
+
+    def _at(self, positions: Any) -> TracedArray:
+        if isinstance(positions, np.ndarray) and np.may_share_memory(positions, self._positions):
+            return TracedArray(self._memory, positions, self.dtype, self.traits)
+        return TracedArray.of(self.term, np.asarray(self._memory.entries[positions]), self.dtype, self.traits)
+
+    def floored(self) -> TracedArray:
+        self._check_rounding()
+        return self.through([Activation(Function.FLOOR)])
+
+    def _check_rounding(self) -> None:
+        # Whole numbers, such as pixels, often land exactly on a step, where the last digit decides.
+        if self.dtype == np.float64 and self.traits.from_integers:
+            raise Unrecordable("rounds a float64 result that comes from whole numbers, which float32 would get wrong")
+
+    def wrapped_into(self, dtype: Any) -> TracedArray:
+        """Whole numbers as an integer type stores them. Only the small types ever overflow."""
+        target = np.dtype(dtype)
+        if target.itemsize > 2:
+            return self.typed(target)
+        lowest = int(np.iinfo(target).min)
+        chain = [Affine(1, -lowest), Truncate(256**target.itemsize), Affine(1, lowest)]
+        return self.through(chain if lowest else chain[1:2]).typed(target)
+
+    def astype(self, dtype: Any, copy: bool = True) -> TracedArray:
+        target = np.dtype(dtype)
+        if target == self.dtype:
+            return self.copy() if copy else self
+        if target.kind == "b":
+            nonzero: TracedArray = self != 0
+            return nonzero
+        if target.kind in "iu":
+            if self.dtype.kind != "f":
+                return self.typed(target) if np.can_cast(self.dtype, target) else self.wrapped_into(target)
+            self._check_rounding()
+            return self.through([Truncate()]).wrapped_into(target)
+        if target.kind != "f":
+            raise Unrecordable(f"casts to {target}")
+        if target == np.float16:
+            return self.through([RoundToHalf()]).typed(target)
+        if target == np.float32 and not np.can_cast(self.dtype, target) and (self.origins() >= 0).any():
+            return self.through([RoundToFloat()], origins=self.origins()).typed(target)
+        return self.typed(target)
+
+    def copy(self) -> TracedArray:
+        return self.typed(self.dtype)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> TracedArray:
+        return self.copy()
+
+    def flatten(self, order: Any = "C") -> Any:
+        return self.moved(lambda positions: positions.flatten(order))
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return self.moved(lambda positions: positions.reshape(*shape, **options))
+
+    def transpose(self, *axes: Any) -> Any:
+        return self.moved(lambda positions: positions.transpose(*axes))
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return partial(getattr(np, name), self)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        raise Unrecordable(f"uses an array's {name}, which sb2jvm cannot record")
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __iter__(self) -> Iterator[TracedArray]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.moved(lambda positions: positions[key])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, TracedArray) and key.dtype == bool and key.shape == self.shape and np.ndim(value) == 0:
+            key, value = ..., np.where(key, value, self)
+        memory = self._memory
+        everything = TracedArray.of(memory.term, memory.entries, self.dtype, self.traits)
+        memory.term, (entries, fresh) = gathered([everything, as_array(value).astype(self.dtype)])
+        entries[self._positions[key]] = fresh
+        memory.entries = entries
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise Unrecordable(f"calls np.{ufunc.__name__} in a way that sb2jvm cannot record")
+        return _stored(_handler(ufunc)(*inputs), out[0])
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        options = {name: value for name, value in keywords.items() if name != "out"}
+        return _stored(_handler(function)(*arguments, **options), keywords.get("out"))
+
+    def __bool__(self) -> NoReturn:
+        raise Unrecordable("tests a value with `if`, `min` or `max`, where np.where, np.minimum or np.maximum would do")
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise Unrecordable("turns a value into a plain number or array, or uses it as an index")
+
+    __float__ = __int__ = __index__ = __array__
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+
+def _handler(function: Any) -> Callable[..., Any]:
+    if function not in HANDLERS:
+        raise Unrecordable(f"calls np.{function.__name__}, which sb2jvm cannot record")
+    return HANDLERS[function]
+
+
+def _stored(result: Any, out: Any) -> Any:
+    if out is None:
+        return result
+    if not isinstance(out, TracedArray):
+        raise Unrecordable("writes into an array of its own")
+    if not out.ndim:  # NumPy's scalars never change: `x += 1` makes a new one.
+        return result
+    out[...] = result
+    return out
+
+
+def holds_recorded(value: Any) -> bool:
+    return any(map(holds_recorded, value)) if isinstance(value, list | tuple) else isinstance(value, TracedArray)
+
+
+def as_array(value: Any) -> Any:
+    """`np.asarray`, also for a recorded array and for lists that hold some."""
+    if isinstance(value, TracedArray):
+        return value
+    return joined(np.stack, value) if holds_recorded(value) else np.asarray(value)
+
+
+def shared_traits(arrays: Sequence[Any]) -> Traits:
+    traits = [array.traits for array in arrays if isinstance(array, TracedArray)]
+    names = {each.name for each in traits}
+    return Traits(
+        names.pop() if len(names) == 1 else "",
+        any(each.batched for each in traits),
+        all(each.from_integers for each in traits),
+    )
+
+
+def gathered(arrays: Sequence[Any]) -> tuple[Term, list[Array]]:
+    """One term that holds all these arrays, plain or recorded, and each array's entries in it."""
+    terms = {array.term if isinstance(array, TracedArray) else None for array in arrays}
+    if len(terms) == 1:
+        return arrays[0].term, [array.entries for array in arrays]
+    parts, names, origins, entries, size = [], [], [], [], 0
+    for array in arrays:
+        entries.append(np.arange(size, size + array.size).reshape(array.shape))
+        size += array.size
+        if isinstance(array, TracedArray) and array.size:
+            parts.append(array.flat_term())
+            names.append(array.traits.name)
+            origins.append(array.origins())
+        elif array.size:
+            parts.append(array.astype(np.float64).ravel())
+            names.append("")
+            origins.append(np.full(array.size, -1))
+    return merged(parts, lambda chains: Branches(chains, names), size, np.concatenate(origins)), entries
+
+
+def joined(join: Callable[[list[Array]], Array], values: Sequence[Any]) -> TracedArray:
+    """Apply a function such as `np.concatenate` to arrays of which some are recorded."""
+    arrays = [as_array(value) for value in values]
+    term, entries = gathered(arrays)
+    return TracedArray.of(
+        term, join(entries), np.result_type(*(array.dtype for array in arrays)), shared_traits(arrays)
+    )

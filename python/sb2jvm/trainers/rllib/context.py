@@ -1,0 +1,147 @@
+"""Joins what the files hold with what the user states, and refuses what neither decides."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from sb2jvm.errors import MissingFacts, Refusal
+from sb2jvm.loading.pickled_objects import class_name
+from sb2jvm.options import Options
+from sb2jvm.policy.space_syntax import parse_space
+from sb2jvm.policy.spaces import Box, Discrete, MultiDiscrete, Space, fields
+from sb2jvm.trainers.rllib.classes import doubt, lineage
+from sb2jvm.trainers.rllib.releases import Release
+from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy, merged, plain, unsupported
+from sb2jvm.trainers.rllib.spaces import is_sorted, same_space
+
+Family: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
+
+_ALGORITHMS: dict[str, Family] = {
+    **dict.fromkeys(("APPO", "AsyncPPO", "PPO", "IMPALA", "VTrace", "A3C", "A2C", "MARWIL", "BC"), "actor-critic"),
+    "DQN": "DQN",
+    "R2D2": "DQN",
+    "SimpleQ": "DQN",
+    "SAC": "SAC",
+    "CQL": "SAC",
+    "DDPG": "DDPG",
+    "TD3": "DDPG",
+    "PG": "actor-critic",
+}
+_UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
+_TELLING_WEIGHTS = {
+    "SAC": r"log_alpha|action_model\.|pi_encoder\.",
+    "DDPG": r"actor_out|policy_model\.|/policy/dense",
+    "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
+    "SimpleQ": r"^[^/]*/q_hidden_0_1/",
+}
+_TELLING_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
+_STOCK_TORCH_MODULES = (
+    r"^(_hidden_layers|_logits|_convs|logits_layer|_logits_branch|action_model|policy_model|p_branch|q_value)\."
+)
+_NO_SETTINGS = (
+    "no params.json or params.pkl is in the checkpoint's folder or the trial's. Put them back, or write the config "
+    "that you trained with to a params.json there. Or, if the settings were the defaults but for the layers' sizes, "
+    "name the activation (by default tanh, but relu for SAC, DDPG, TD3 and convolutions)"
+)
+
+
+@dataclass
+class PolicyContext:
+    """Everything that decides one policy's action, apart from the layers of its network."""
+
+    saved: SavedPolicy
+    trainer: str
+    algorithm: str
+    family: Family
+    config: Config
+    observation_space: Space
+    action_space: Space
+    order_confirmed: bool
+    acts_for_group: bool = False
+    """Whether the action may be a Tuple with one part for each agent, whatever the algorithm."""
+    scales_atari_ram: bool = True
+    """Whether the preprocessor takes any 128 numbers for Atari RAM."""
+
+    @property
+    def release(self) -> Release:
+        return self.saved.release
+
+    @property
+    def model(self) -> Config:
+        return self.config.get("model") or {}
+
+
+def resolve(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: Family) -> PolicyContext:
+    observations = _space(saved.observation_space, options.observation_space, "--observation-space")
+    actions = _space(saved.action_space, options.action_space, "--action-space")
+    config = saved.config if saved.config is not None else _stock_config(options.activation, saved.overrides)
+    if observations is None or actions is None or config is None:
+        facts = {}
+        if observations is None:
+            facts["--observation-space"] = "this release does not save it; write it like 'Box(-1,1,(4,))'"
+        if actions is None:
+            facts["--action-space"] = "this release does not save it; write it like 'Discrete(3)' or 'Box([0],[2])'"
+        if config is None:
+            facts["--activation"] = _NO_SETTINGS
+            if reason := doubt(saved.maker):
+                facts["--activation"] += f". {reason}; naming the activation also says that it changes only training"
+            if not options.python and _nests_a_model(saved):
+                facts["--python"] = "the weights are those of a custom model; pass the interpreter that trained it"
+                facts["--code"] = "your file that defines that model"
+        raise MissingFacts(trainer, algorithm, facts)
+    confirmed = bool(saved.observation_space and options.observation_space)
+    return PolicyContext(saved, trainer, algorithm, family, plain(config), observations, actions, confirmed)
+
+
+def _nests_a_model(saved: SavedPolicy) -> bool:
+    """Whether torch's weights lie under a name that no stock model of RLlib or MARLlib has."""
+    return saved.is_torch and not saved.has_weight(_STOCK_TORCH_MODULES)
+
+
+def _space(saved: Space | None, text: str | None, option: str) -> Space | None:
+    space = saved if text is None else parse_space(text, option, need_bounds=option == "--action-space")
+    if space is None:
+        return None
+    if text is not None and saved is None and not is_sorted(space):
+        raise Refusal(
+            f"The keys in {option} are not sorted. Gym sorts a Dict's keys, so state them in that order; "
+            "if the environment kept another, with an OrderedDict, state its parts as a Tuple."
+        )
+    if text is not None and saved is not None:
+        if not same_space(space, saved, with_bounds=option == "--action-space"):
+            raise Refusal(f"{option} states {space}, but the checkpoint's is {saved}. Leave the option out.")
+        space = saved if is_sorted(saved) else space
+    for field in fields(space):
+        if isinstance(field.space, Discrete | MultiDiscrete) and field.space.start:
+            raise unsupported(f"{field.space}, where RLlib's releases disagree on a start other than 0,")
+        if option == "--action-space" and isinstance(field.space, Box) and "float" not in field.space.dtype:
+            raise unsupported(f"The action space {field.space}, a Box of whole numbers,")
+    return space
+
+
+def _stock_config(activation: str | None, overrides: Config) -> Config | None:
+    """The settings that --activation stands for. Layer sizes are left to the weights."""
+    if activation is None:
+        return None
+    model = {"fcnet_activation": activation, "conv_activation": activation, "fcnet_hiddens": None}
+    return merged({"model": model, "policy_model": model, "actor_hidden_activation": activation}, overrides)
+
+
+def identify(saved: SavedPolicy) -> tuple[str, Family]:
+    """The algorithm and its family. Named weights tell the family best, since users name their classes freely."""
+    names = [class_name(each) for each in lineage(saved.maker)]
+    for name in names:
+        if match := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
+            raise unsupported(f"RLlib's {match[1]}")
+    names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's example builds on PPO's module.
+    known = [each for name in names for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
+    shown = [each for each, pattern in _TELLING_WEIGHTS.items() if saved.has_weight(pattern)]
+    if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):
+        known = [shown[0]]
+    if not known:
+        # Eager TensorFlow names no weights, and DQN without a head of its own has those of any other algorithm.
+        known = [family for key, family in _TELLING_SETTINGS.items() if key in (saved.config or {})]
+    if not known:
+        return "actor-critic", "actor-critic"
+    twin = known[0] == "DDPG" and (saved.has_weight("twin_q") or (saved.config or {}).get("twin_q"))
+    return "TD3" if twin else known[0], _ALGORITHMS[known[0]]

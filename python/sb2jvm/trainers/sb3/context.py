@@ -1,0 +1,76 @@
+"""What lies between the environment's observation and the model's: VecNormalize, VecFrameStack, VecTransposeImage."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.chains import each_field, from_hwc
+from sb2jvm.policy.layers import Chain, Reshape
+from sb2jvm.trainers.sb3.checkpoint import Checkpoint
+from sb2jvm.trainers.sb3.inputs import is_image
+from sb2jvm.wrappers.files.statistics import FieldPath
+from sb2jvm.wrappers.files.vector import Wrappers, emitted_as
+
+
+@dataclass(eq=False)
+class PolicyContext:
+    """`transposed` names the images that come as HWC and reach the model as CHW. Axes are the model's."""
+
+    wrappers: Wrappers
+    transposed: Collection[FieldPath]
+    stack_axes: Mapping[FieldPath, int]
+    cast: Collection[FieldPath]
+    """The fields that DummyVecEnv stored in their space's type."""
+
+    def unwrap(self, checkpoint: Checkpoint) -> tuple[spaces.Space, Chain]:
+        """The environment's own space, and the steps from there to the model's.
+
+        Transposing comes first, wherever its wrapper stood: a frame is less to move than a stack.
+        """
+        fields = spaces.fields(checkpoint.observation_space)
+        wrappers = self.wrappers
+        if wrappers.statistics:
+            moments = dict(wrappers.statistics.moments)
+            for field in fields:
+                if field.path in self.transposed and field.path in moments:
+                    mean, variance = moments[field.path]
+                    moments[field.path] = as_chw(mean, field.space), as_chw(variance, field.space)
+            wrappers = replace(wrappers, statistics=replace(wrappers.statistics, moments=moments))
+        frames, steps = wrappers.unwrap(checkpoint.observation_space, self.stack_axes)
+
+        pixels = {field.path for field in fields if holds_pixels(field, checkpoint, wrappers)}
+        leaves = {frame.path: self._own(frame, frame.path in pixels) for frame in spaces.fields(frames)}
+        space = spaces.with_leaves(frames, leaves)
+
+        def first_steps(field: spaces.Field) -> Chain:
+            casting = emitted_as(field.space) if field.path in self.cast else []
+            return [*casting, *self._transposition(field)]
+
+        return space, [*each_field(space, first_steps), *steps]
+
+    def _own(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
+        shape = frame.space.shape
+        shape = (*shape[1:], shape[0]) if frame.path in self.transposed else shape
+        return spaces.Box.of(shape, 0, 255, "uint8") if pixels or frame.path in self.transposed else frame.space
+
+    def _transposition(self, field: spaces.Field) -> Chain:
+        moved = field.path in self.transposed and field.space.shape[-1] > 1
+        return [*from_hwc(field.space.shape), Reshape()] if moved else []
+
+
+def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers) -> bool:
+    """Whether the environment gives an image here. From 1.7 on, VecNormalize replaces the space of one."""
+    space, statistics = field.space, wrappers.statistics
+    if not (statistics and field.path in statistics.moments and isinstance(space, spaces.Box)):
+        return is_image(space)
+    original = checkpoint.last_step.original.get(field.path)
+    replaced = len(space.shape) == 3 and np.allclose([-space.low, space.high], statistics.clip)
+    return is_image(space) or (replaced and (original is None or original.dtype == np.uint8))
+
+
+def as_chw(moment: Array, image: spaces.Leaf) -> Array:
+    """A transposed image's statistics, which are HWC if VecNormalize stood before VecTransposeImage."""
+    return moment.transpose(2, 0, 1) if moment.ndim == 3 and moment.shape[:2] == image.shape[1:] else moment

@@ -1,0 +1,190 @@
+"""Works out a saved model's environment from the files around it and the user's options."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sb2jvm.errors import MissingFacts, Refusal
+from sb2jvm.loading.gym_spaces import read_space
+from sb2jvm.options import Options
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Shape
+from sb2jvm.trainers.sb3 import normalization
+from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.context import PolicyContext, as_chw, holds_pixels
+from sb2jvm.trainers.sb3.inputs import is_image
+from sb2jvm.wrappers.files.from_files import find_wrappers
+from sb2jvm.wrappers.files.statistics import FieldPath
+from sb2jvm.wrappers.files.vector import Wrappers, frame_of
+
+
+def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> PolicyContext:
+    """Statistics and the zoo's config are looked for around `path`, if there is one."""
+    wrappers, missing = find_wrappers(path, normalization.clues(checkpoint), options)
+    fields = spaces.fields(checkpoint.observation_space)
+    if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
+        raise Refusal(f"The model's input, {checkpoint.observation_space}, has no image. Leave --image-layout out.")
+    if options.frame_axis and wrappers.frames == 1 and not missing:
+        raise Refusal("--frame-axis goes with stacked frames. Add --frame-stack N, or leave it out.")
+    images = [field for field in fields if holds_pixels(field, checkpoint, wrappers)]
+    movable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
+    layout = _layout(movable, wrappers, options)
+    in_doubt = movable if wrappers.frames == 1 else images
+    if in_doubt and not layout:
+        missing["--image-layout"] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
+
+    transposed = {image.path for image in movable if layout == "hwc"}
+    stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, options.frame_axis)
+    stacks = fields if wrappers.frames > 1 else []
+    open_stacks = [field for field in stacks if stacking.is_open(field)]
+    if open_stacks and not options.frame_axis:
+        missing["--frame-axis"] = _axis_question(open_stacks[0], wrappers.frames)
+    if missing:
+        raise MissingFacts(TRAINER, "", missing)
+    cast = {field.path for field in fields if _is_cast(field, checkpoint)}
+    return PolicyContext(wrappers, transposed, stacking.axes(stacks), cast)
+
+
+def _is_cast(field: spaces.Field, checkpoint: Checkpoint) -> bool:
+    """Whether observations had the space's type, as the default DummyVecEnv gives them and SubprocVecEnv need not."""
+    last = checkpoint.last_step
+    saved = (last.original or last.seen).get(field.path)
+    if saved is None or not isinstance(field.space, spaces.Box):
+        return True
+    return saved.dtype.name in (field.space.dtype, "uint8")  # VecNormalize gives an image's space another type.
+
+
+def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) -> bool:
+    """VecTransposeImage leaves an image alone if its first axis is the shortest, as the earliest releases did not."""
+    channels, height, width = image.shape
+    if not is_image(image) and channels > min(height, width):  # VecNormalize hid an HWC image from it.
+        return False
+    return checkpoint.release < (0, 11) or height > min(width, channels if channels % frames else channels // frames)
+
+
+def _layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) -> str | None:
+    if witness := _witness_of_hwc(images, wrappers):
+        if options.image_layout == "chw":
+            raise Refusal(f"{witness} shows that the environment's images are HWC. Leave --image-layout out.")
+        return "hwc"
+    for channels, height, width in (image.space.shape for image in images):
+        if options.image_layout == "hwc" and width < min(channels, height):
+            raise Refusal(
+                f"The model takes {channels}x{height}x{width} images. They may be HWC as they are, or transposed from "
+                f"{height}x{width}x{channels}. In the first case pass --image-layout chw, which transposes nothing; "
+                "in the second, export the live model from Python."
+            )
+    return options.image_layout
+
+
+def _witness_of_hwc(images: list[spaces.Field], wrappers: Wrappers) -> Path | None:
+    """No file can prove CHW, since VecNormalize may have wrapped a VecTransposeImage."""
+    if images and wrappers.statistics and wrappers.statistics.observation_space:
+        saved = read_space(wrappers.statistics.observation_space)
+        shapes = {field.path: field.space.shape for field in spaces.fields(saved)}
+        for image in images:
+            inner, outer = shapes.get(image.path, ()), image.space.shape
+            if inner[:2] == outer[1:] and inner[1:] != outer[1:] and inner[:2] != outer[:2]:
+                return wrappers.statistics.path
+    declared = wrappers.config.wrappers if wrappers.config else []
+    if images and wrappers.config and declared and "atari_wrappers.AtariWrapper" in declared[-1]:
+        return wrappers.config.path
+    return None
+
+
+def _layout_question(shape: Shape, frames: int) -> str:
+    channels, height, width = shape
+    if frames > 1:
+        return "hwc if the environment's frames have their channels last, or chw if first."
+    return (
+        f"hwc if the environment gives images shaped {height}x{width}x{channels}, "
+        f"or chw if {channels}x{height}x{width}. The trainer saves both alike."
+    )
+
+
+def _axis_question(field: spaces.Field, frames: int) -> str:
+    first, last = (frame_of(field.space, frames, axis) for axis in (0, -1))
+    assert first and last
+    subject = f"the frames of {field.path[0]}" if field.path else "the environment's frames"
+    return (
+        f"last if {subject} are shaped {last.shape}, which is VecFrameStack's default; "
+        f"or first if {first.shape}, with channels_order='first'. The trainer saves both alike."
+    )
+
+
+@dataclass(eq=False)
+class _Stacking:
+    """Finds the model's axis along which each field's frames lie, since `channels_order` is not saved.
+
+    By default, VecFrameStack takes the channels of an image, and the last axis of any other Box.
+    """
+
+    wrappers: Wrappers
+    images: set[FieldPath]
+    transposed: set[FieldPath]
+    layout: str | None
+    stated: str | None
+
+    def is_open(self, field: spaces.Field) -> bool:
+        """Whether both ends of a field fit, and only --frame-axis can choose."""
+        return self._shown(field) is None and self._default(field) is None
+
+    def axes(self, fields: list[spaces.Field]) -> dict[FieldPath, int]:
+        """--frame-axis answers for the open fields. If there are none, it is meant for all that it fits."""
+        answered = [field for field in fields if self.is_open(field)]
+        if self.stated and not answered:
+            answered = [field for field in fields if self._allows(field, self._stated_axis(field))]
+            if not answered:
+                raise Refusal(
+                    f"The model's {self.wrappers.frames} frames do not lie along their {self.stated} axis. "
+                    "Leave --frame-axis out."
+                )
+        axes = {field.path: self._stated_axis(field) for field in answered}
+        for field in fields:
+            choices = (axes.get(field.path), self._shown(field), self._default(field))
+            axes[field.path] = next(axis for axis in choices if axis is not None)
+            if field.path in self.images and not self._fits(field, axes[field.path]):
+                raise Refusal(
+                    f"The channels of the model's input, {field.space}, are no stack of {self.wrappers.frames} frames. "
+                    "Check --frame-stack and --image-layout. If you gave VecFrameStack a channels_order, pass that "
+                    "as --frame-axis."
+                )
+        return axes
+
+    def _stated_axis(self, field: spaces.Field) -> int:
+        if field.path in self.transposed:  # The environment's HWC is the model's CHW.
+            return 1 if self.stated == "first" else 0
+        return 0 if self.stated == "first" else -1
+
+    def _allows(self, field: spaces.Field, axis: int) -> bool:
+        shown = self._shown(field)
+        if shown is not None and shown != axis % len(field.space.shape):
+            return False
+        return self._fits(field, axis)
+
+    def _fits(self, field: spaces.Field, axis: int) -> bool:
+        return frame_of(field.space, self.wrappers.frames, axis) is not None
+
+    def _shown(self, field: spaces.Field) -> int | None:
+        """The axis along which statistics of one frame are shorter than the stack."""
+        statistics, shape = self.wrappers.statistics, field.space.shape
+        if not statistics or field.path not in statistics.moments:
+            return None
+        mean = statistics.moments[field.path][0]
+        frame = (as_chw(mean, field.space) if field.path in self.transposed else mean).shape
+        return int(np.argmax(np.not_equal(frame, shape))) if len(frame) == len(shape) and frame != shape else None
+
+    def _default(self, field: spaces.Field) -> int | None:
+        """The axis if --frame-axis does not speak of this field; None where two fit."""
+        if field.path in self.images:
+            return 0 if field.path in self.transposed or self.layout == "chw" else -1
+        config, dimensions = self.wrappers.config, len(field.space.shape)
+        by_zoo = config and config.frame_stack  # The zoo keeps the default.
+        if dimensions < 2 or by_zoo or not field.size or not self._fits(field, 0):
+            return -1
+        if not self._fits(field, -1):
+            return 0
+        if dimensions == 3 and self.layout and not self.images:  # A real-valued image, stacked on its channels.
+            return 0 if self.layout == "chw" else -1
+        return None

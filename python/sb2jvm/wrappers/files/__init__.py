@@ -1,0 +1,1 @@
+"""VecNormalize and VecFrameStack, from the files beside a checkpoint."""

@@ -1,0 +1,161 @@
+"""VecNormalize and VecFrameStack, as steps before the network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.chains import each_field
+from sb2jvm.policy.layers import Activation, Chain, Clip, FrameStack, Function, Normalize, RoundToHalf, Truncate
+from sb2jvm.wrappers.files.pairing import Doubt
+from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
+from sb2jvm.wrappers.files.zoo import ZooConfig
+
+_SMALLEST_PICTURE = 36 * 36
+"""What the trainers' CNN needs. A smaller uint8 grid may hold -1 for a mark, which wraps to 255."""
+
+
+@dataclass(eq=False)
+class Wrappers:
+    """What stood between the environment and the model. `settled` is false if nothing rules out lost statistics."""
+
+    statistics: Statistics | None
+    frames: int
+    settled: bool
+    config: ZooConfig | None = None
+    overruled: bool = False
+    """Whether the user ruled statistics out, although the model shows signs of them."""
+
+    @property
+    def normalizes(self) -> bool:
+        return bool(self.statistics and self.statistics.moments)
+
+    @property
+    def side_files(self) -> list[Path]:
+        return [side.path for side in (self.statistics, self.config) if side]
+
+    def unwrap(
+        self, wrapped: spaces.Space, stack_axes: Mapping[FieldPath, int] | None = None
+    ) -> tuple[spaces.Space, Chain]:
+        """The environment's own space, and the steps from there to the space that the wrappers show.
+
+        A field's frames lie along its last axis, unless `stack_axes` has its path.
+        """
+        moments = self.statistics.moments if self.statistics else {}
+        stacks = {field.path: field.space for field in spaces.fields(wrapped)}
+        if self.statistics and not moments.keys() <= stacks.keys():
+            raise Doubt(f"The fields in {self.statistics.path} are not those of {wrapped}.")
+        axes = {path: (stack_axes or {}).get(path, -1) for path in stacks}
+        frames = {path: self._frame(stack, axes[path]) for path, stack in stacks.items()}
+
+        def steps(field: spaces.Field) -> Chain:
+            return self._steps(field, stacks[field.path], axes[field.path])
+
+        space = spaces.with_leaves(wrapped, frames)
+        return space, each_field(space, steps)
+
+    def notes(self, observation_space: spaces.Space) -> list[str]:
+        """What the summary says of the wrappers."""
+        notes = self._statistics_notes()
+        if self.frames > 1:
+            origin = f" ({self.config.path.name})" if self.config and self.config.frame_stack else ""
+            notes.append(f"Stacks {self.frames} frames{origin}: pass one frame a call, and reset for each episode.")
+        for wrapper in self.config.wrappers if self.config else ():
+            notes.append(f"The zoo's config declares the wrapper {wrapper}: pass observations as it gave them.")
+            if "TimeFeatureWrapper" in wrapper:
+                notes.append(_time_feature(observation_space))
+        return notes
+
+    def _statistics_notes(self) -> list[str]:
+        if self.statistics and self.normalizes:
+            return [f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}."]
+        if self.overruled:
+            return ["Does not normalise observations (--no-vec-normalize), despite the model's signs of VecNormalize."]
+        if self.settled:
+            return []
+        return [
+            "No VecNormalize statistics were found, so observations go to the model as they are. "
+            "If it was trained with them, export again with --vec-normalize FILE."
+        ]
+
+    def _frame(self, stack: spaces.Leaf, axis: int) -> spaces.Leaf:
+        if self.frames == 1:
+            return stack
+        if frame := frame_of(stack, self.frames, axis):
+            return frame
+        raise Refusal(f"The model's input, {stack}, is no stack of {self.frames} frames. Check --frame-stack.")
+
+    def _steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
+        stacking = [FrameStack(self.frames, frame.space.shape, axis)] if self.frames > 1 else []
+        if not self.statistics or frame.path not in self.statistics.moments:
+            return stacking
+        mean, variance = self.statistics.moments[frame.path]
+        with np.errstate(invalid="ignore"):
+            std = np.sqrt(variance + self.statistics.epsilon)
+        normalizing = [Normalize(mean.ravel(), std.ravel()), Clip(-self.statistics.clip, self.statistics.clip)]
+        if mean.shape == stack.shape:
+            return [*stacking, *normalizing]
+        if mean.shape == frame.space.shape:
+            # VecFrameStack keeps its frames in an array of the space's type.
+            return [*normalizing, *cast_to(stack), *stacking]
+        count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
+        hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
+        raise Doubt(
+            f"The statistics in {self.statistics.path} are shaped {mean.shape}, "
+            f"but the model takes {stack.shape}.{hint}"
+        )
+
+
+def frame_of(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
+    """One frame's space, if the shape and the bounds are those of `count` frames along the axis."""
+    if not isinstance(stack, spaces.Box) or not stack.shape or stack.shape[axis] % count:
+        return None
+    low, high = (_unstacked(bound, count, axis) for bound in (stack.low, stack.high))
+    return None if low is None or high is None else spaces.Box(low, high, stack.dtype)
+
+
+def emitted_as(space: spaces.Leaf) -> Chain:
+    """What becomes of an environment's real numbers when a trainer stores them in the Box's type."""
+    if not isinstance(space, spaces.Box):
+        return []
+    dtype = np.dtype(space.dtype)
+    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _SMALLEST_PICTURE:
+        # For pixels from 0 to 255 this is the whole cast, in one pass over the image.
+        return [Activation(Function.FLOOR)]
+    if dtype.kind == "b":
+        return [Activation(Function.SIGN), Activation(Function.SQUARE)]
+    return [Truncate()] if dtype.name in ("uint32", "uint64") else cast_to(space)
+
+
+def cast_to(space: spaces.Leaf) -> Chain:
+    """What storing a real number in an array of the space's type does to it."""
+    dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
+    if dtype.kind == "f":
+        return [RoundToHalf()] if dtype.name == "float16" else []
+    if dtype.kind == "i" or dtype.name in ("uint8", "uint16"):
+        return [Truncate(256**dtype.itemsize if dtype.kind == "u" else None)]
+    raise Refusal(f"The trainer casts normalised observations to {dtype.name}, which sb2jvm cannot reproduce.")
+
+
+def _unstacked(bound: Array, count: int, axis: int) -> Array | None:
+    """One frame's bound. VecFrameStack repeats each entry in place; other stackers repeat the whole frame."""
+    repeated = np.take(bound, range(0, bound.shape[axis], count), axis)
+    if np.array_equal(np.repeat(repeated, count, axis), bound):
+        return repeated
+    parts = np.split(bound, count, axis)
+    return parts[0] if all(np.array_equal(part, parts[0]) for part in parts) else None
+
+
+def _time_feature(space: spaces.Space) -> str:
+    fields = spaces.fields(space)
+    field = next((field for field in fields if field.path == ("observation",)), fields[-1])
+    return (
+        f"Entry {field.indices.stop - 1} of the observation is the time feature, which the caller supplies: "
+        "1 - steps so far in the episode / the episode's step limit."
+    )

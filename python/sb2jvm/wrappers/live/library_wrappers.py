@@ -1,0 +1,235 @@
+"""What the wrappers of Gymnasium 0.29 and 1.x, Stable-Baselines3 and sb3-contrib do, by their names.
+
+A wrapper that is in none of these tables is recorded like a user's. That serves `ClipAction`, `FilterObservation`,
+`RescaleObservation` and all others that are plain NumPy code.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.chains import from_hwc
+from sb2jvm.policy.layers import Clip, FrameStack, Normalize, Reshape, StepCount
+from sb2jvm.wrappers.live.live_spaces import kind_of
+from sb2jvm.wrappers.live.values import (
+    arrays_of,
+    cast,
+    each_leaf,
+    flattened,
+    looked_up,
+    mapped,
+    one_hot,
+    stored,
+    strides,
+)
+
+NEUTRAL = {
+    *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "ActionMasker"),
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "AutoResetWrapper", "StepAPICompatibility"),
+    *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "DictInfoToList", "VectorListInfo"),
+    *("RecordVideo", "VecVideoRecorder", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
+    *("RewardWrapper", "VectorRewardWrapper", "VectorizeTransformReward", "TransformReward", "NormalizeReward"),
+    *("ClipReward", "ClipRewardEnv", "ArrayConversion", "NumpyToTorch", "JaxToNumpy", "JaxToTorch", "AtariWrapper"),
+}
+"""These change no observation's and no action's numbers. `AtariWrapper` only holds wrappers that do."""
+
+_SKIPS = "takes several steps for one action"
+_ACTS = "takes steps of its own"
+IMPOSSIBLE = {
+    **dict.fromkeys(("AtariPreprocessing", "MaxAndSkipObservation", "MaxAndSkipEnv", "RepeatAction"), _SKIPS),
+    **dict.fromkeys(("NoopResetEnv", "FireResetEnv", "EpisodicLifeEnv"), _ACTS),
+    **dict.fromkeys(("StickyAction", "StickyActionEnv"), "repeats actions at random"),
+    **dict.fromkeys(("AddRenderObservation", "PixelObservationWrapper"), "renders the environment"),
+    **dict.fromkeys(("ResizeObservation", "WarpFrame"), "resizes images with OpenCV"),
+    **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), "rounds its greys in a way that float32 cannot"),
+}
+
+
+def _flat_leaf(leaf: Any, x: Any) -> Any:
+    """`gymnasium.spaces.flatten`, for one leaf."""
+    if kind_of(leaf) in ("Discrete", "MultiDiscrete"):
+        counts = leaf.n if kind_of(leaf) == "Discrete" else leaf.nvec
+        return one_hot(x - getattr(leaf, "start", 0), counts).typed(leaf.dtype)
+    return stored(leaf, x).ravel()
+
+
+def _flat(space: Any, observation: Any) -> Any:
+    return flattened(leaves(space, each_leaf(_flat_leaf, space, observation)))
+
+
+def _flatten(wrapper: Any, observation: Any) -> Any:
+    return _flat(wrapper.env.observation_space, observation)
+
+
+def _normalized(x: TracedArray, statistics: Any, epsilon: float) -> TracedArray:
+    mean, variance = (np.broadcast_to(each, x.shape).astype(np.float64) for each in (statistics.mean, statistics.var))
+    with np.errstate(invalid="ignore"):
+        step = Normalize(mean.ravel(), np.sqrt(variance + epsilon).ravel())
+    return x.through([step]).typed(np.float32).with_traits(from_integers=False)
+
+
+def _normalize(wrapper: Any, observation: Any) -> Any:
+    return _normalized(observation, wrapper.obs_rms, wrapper.epsilon)
+
+
+def _vec_normalize(wrapper: Any, observation: Any) -> Any:
+    def normalized(x: TracedArray, statistics: Any) -> TracedArray:
+        return _normalized(x, statistics, wrapper.epsilon).through([Clip(-wrapper.clip_obs, wrapper.clip_obs)])
+
+    if not wrapper.norm_obs:
+        return observation
+    if not isinstance(wrapper.obs_rms, dict):
+        return normalized(observation, wrapper.obs_rms)
+    keys = vars(wrapper).get("norm_obs_keys") or wrapper.obs_rms
+    return {key: normalized(x, wrapper.obs_rms[key]) if key in keys else x for key, x in observation.items()}
+
+
+def _stacked(x: TracedArray, count: int, padding: Any) -> TracedArray:
+    """The last frames, along a new first axis."""
+    origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
+    padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
+    return x.through([FrameStack(count, (x.size,), padding=padding)], (count, *x.shape), origins)
+
+
+def _each_stacked(space: Any, observation: Any, count: int, paddings: list[Any]) -> Any:
+    pairs = zip(leaves(space, observation), paddings, strict=True)
+    return nested(space, (_stacked(as_array(x), count, padding) for x, padding in pairs))
+
+
+def _frame_stack_observation(wrapper: Any, observation: Any) -> Any:
+    space = wrapper.env.observation_space
+    paddings = leaves(space, wrapper.padding_value)
+    if wrapper.padding_type == "reset":
+        paddings = ["first"] * len(paddings)
+    return _each_stacked(space, cast(space, observation), wrapper.stack_size, paddings)
+
+
+def _delay(wrapper: Any, observation: Any) -> Any:
+    space = wrapper.observation_space
+    stacks = _each_stacked(space, observation, wrapper.delay + 1, list(map(_zero, leaves(space, space))))
+    return mapped(lambda stack: stack[0], stacks)
+
+
+def _zero(leaf: Any) -> Array:
+    """`create_zero_array`, which moves zero into the bounds."""
+    if kind_of(leaf) == "Box":
+        return np.asarray(np.clip(0, leaf.low, leaf.high))
+    return np.asarray(np.zeros(leaf.shape) + getattr(leaf, "start", 0))
+
+
+def _vec_frame_stack(wrapper: Any, observation: Any) -> Any:
+    def stacked(stack_space: Any, frame: Any) -> Any:
+        axis = int(np.argmax(np.not_equal(stack_space.shape, frame.shape)))
+        count = stack_space.shape[axis] // frame.shape[axis]
+        frame = stored(stack_space, frame)
+        older = [np.full(frame.shape, -1)] * (count - 1)
+        origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis).ravel()
+        return frame.through([FrameStack(count, frame.shape, axis)], stack_space.shape, origins)
+
+    return each_leaf(stacked, wrapper.observation_space, observation)
+
+
+def _vec_transpose_image(wrapper: Any, observation: Any) -> Any:
+    if vars(wrapper).get("skip"):
+        return observation
+    if not isinstance(observation, dict):
+        return _channels_first(observation)
+    return {key: _channels_first(x) if key in wrapper.image_space_keys else x for key, x in observation.items()}
+
+
+def _channels_first(image: TracedArray) -> Any:
+    height, width, channels = image.shape
+    term = image.flat_term()
+    match term.chain:
+        case [FrameStack(count, (_, _, depth), 2) as stack] if term.parent and count * depth == channels:
+            # A frame is less to move than a stack.
+            frame = _channels_first(image.holding(term.parent, stack.shape))
+            return frame.through([replace(stack, shape=frame.shape, axis=0)], (channels, height, width))
+    if channels == 1:
+        return image.reshape(channels, height, width)
+    origins = image.transpose(2, 0, 1).origins()
+    return image.through([*from_hwc(image.shape), Reshape()], (channels, height, width), origins)
+
+
+def _step_count(observation: Any) -> TracedArray:
+    anchor: TracedArray = arrays_of(observation)[0]
+    term = anchor.term.lineage()[0].then([StepCount()], 1)
+    return TracedArray.of(term, np.arange(1), np.int32, Traits("time"))
+
+
+def _time_aware(wrapper: Any, observation: Any) -> Any:
+    time: Any = _step_count(observation)
+    if "max_timesteps" not in vars(wrapper):  # Gymnasium 0.29
+        return np.append(observation, time)
+    if wrapper.normalize_time:
+        time = (time / wrapper.max_timesteps).astype(np.float32)
+    timed = wrapper._append_data_func(observation, time)
+    if not wrapper.flatten:
+        return timed
+    # Only this function's closure holds the space that it flattens.
+    return _flat(wrapper._obs_postprocess_func.__closure__[0].cell_contents, timed)
+
+
+def _time_feature(wrapper: Any, observation: Any) -> Any:
+    remaining = np.ones(1) if wrapper._test_mode else 1 - _step_count(observation) / wrapper._max_steps
+    remaining = remaining.astype(wrapper.dtype)
+    if isinstance(observation, dict):
+        return {**observation, "observation": np.append(observation["observation"], remaining)}
+    return np.append(observation, remaining)
+
+
+def _discretize_observation(wrapper: Any, observation: Any) -> Any:
+    """An entry's bin is the number of its inner edges that it has reached."""
+    owners = np.repeat(np.arange(wrapper.n_dims), wrapper.bins - 1)
+    reached = observation.ravel()[owners] >= np.concatenate(wrapper.bin_edges)
+    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else strides(wrapper.bins)
+    return (reached @ weights[owners]).typed(np.int64)
+
+
+def _discretize_action(wrapper: Any, action: Any) -> Any:
+    counts, space = wrapper.bins, wrapper.env.action_space
+    if not wrapper.multidiscrete:
+        # The half keeps each quotient away from a whole number, so that rounding cannot tip it.
+        above = (action + 0.5) // (strides(counts) * counts)
+        action = (action + 0.5) // strides(counts) - above * counts
+    centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
+    centres *= np.concatenate(wrapper.bin_centers).astype(space.dtype)[:, None]
+    return looked_up(action, counts, centres).reshape(space.shape).typed(space.dtype)
+
+
+def _rescale_action(wrapper: Any, action: Any) -> Any:
+    if "func" in vars(wrapper):
+        return wrapper.func(action)
+    # Gymnasium 0.29 clips the result.
+    low, high = wrapper.env.action_space.low, wrapper.env.action_space.high
+    share = (action - wrapper.min_action) / (wrapper.max_action - wrapper.min_action)
+    return np.clip(low + (high - low) * share, low, high)
+
+
+Rule = Callable[[Any, Any], Any]
+"""From a copy of the wrapper and a recorded value, to the value that the wrapper passes on."""
+
+OBSERVATION_RULES: dict[str, Rule] = {
+    "FlattenObservation": _flatten,
+    "DtypeObservation": lambda wrapper, observation: observation.astype(wrapper.dtype),
+    "NormalizeObservation": _normalize,
+    "FrameStackObservation": _frame_stack_observation,
+    "FrameStack": lambda wrapper, observation: _stacked(observation, wrapper.num_stack, "first"),
+    "DelayObservation": _delay,
+    "TimeAwareObservation": _time_aware,
+    "TimeFeatureWrapper": _time_feature,
+    "DiscretizeObservation": _discretize_observation,
+    "VecNormalize": _vec_normalize,
+    "VecFrameStack": _vec_frame_stack,
+    "VecTransposeImage": _vec_transpose_image,
+}
+ACTION_RULES: dict[str, Rule] = {"DiscretizeAction": _discretize_action, "RescaleAction": _rescale_action}
+REMEMBERING = {
+    *("FrameStackObservation", "FrameStack", "VecFrameStack", "DelayObservation"),
+    *("TimeAwareObservation", "TimeFeatureWrapper"),
+}
