@@ -21,7 +21,7 @@
     <dependency>
       <groupId>org.sb2jvm</groupId>
       <artifactId>sb2jvm-onnxruntime</artifactId>
-      <version>0.1.0</version>
+      <version>0.3.0</version>
     </dependency>
   </dependencies>
 

@@ -17,8 +17,8 @@ import org.sb2jvm.Policy;
  * commas between its numbers, and each output line is its action.
  *
  * <pre>
- * spark-submit --jars sb2jvm-core-0.1.0.jar --class org.sb2jvm.examples.ScoreObservations \
- *     sb2jvm-spark-0.1.0.jar model.onnx observations.csv actions
+ * spark-submit --jars sb2jvm-core-0.3.0.jar --class org.sb2jvm.examples.ScoreObservations \
+ *     sb2jvm-spark-0.3.0.jar model.onnx observations.csv actions
  * </pre>
  */
 public final class ScoreObservations {
