@@ -17,7 +17,7 @@ final class Batch {
   private static final AtomicLong CALLS = new AtomicLong();
 
   private final Metadata metadata;
-  private final Slice slice;
+  private final BatchSlice slice;
   private final boolean samples;
 
   private float[][] stagedActions = {};
@@ -33,10 +33,10 @@ final class Batch {
 
   private int drawn;
 
-  Batch(Metadata metadata, Lane lane) {
+  Batch(Metadata metadata, CallBuffers buffers) {
     this.metadata = metadata;
-    slice = new Slice(metadata, lane);
-    samples = lane.noise.length > 0;
+    slice = new BatchSlice(metadata, buffers);
+    samples = buffers.noise.length > 0;
   }
 
   /**
@@ -145,7 +145,7 @@ final class Batch {
       }
     }
     for (; samples && drawn < first + count; drawn++) {
-      draws[drawn] = agents[drawn].memory.draw(slice.noise(drawn - first));
+      draws[drawn] = agents[drawn].agentState.draw(slice.noise(drawn - first));
     }
     slice.run(results, stagedStates, first, count);
     for (int i = 0; i < count; i++) {
@@ -164,14 +164,14 @@ final class Batch {
     boolean[] mask = allowed == null ? null : MaskRule.given(allowed[row]);
     slice.readObservation(index, observations[row], mask);
     if (metadata.stateful) {
-      slice.readMemory(index, agents[row].memory);
+      slice.readState(index, agents[row].agentState);
     }
   }
 
   private void commit() {
     if (metadata.stateful) {
       for (int row = 0; row < entered; row++) {
-        stagedStates[row] = agents[row].memory.exchange(stagedStates[row], ordinaryStates[row]);
+        stagedStates[row] = agents[row].agentState.exchange(stagedStates[row], ordinaryStates[row]);
       }
     }
     drawn = 0;
@@ -180,10 +180,10 @@ final class Batch {
   /** Takes back the draws of a call that failed, and lets go of the agents and the arrays. */
   private void leave(int rows) {
     for (int row = 0; row < drawn; row++) {
-      agents[row].memory.takeBack(draws[row]);
+      agents[row].agentState.takeBack(draws[row]);
     }
     for (int row = 0; row < entered; row++) {
-      agents[row].memory.leave();
+      agents[row].agentState.leave();
     }
     drawn = 0;
     entered = 0;

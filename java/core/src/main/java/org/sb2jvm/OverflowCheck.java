@@ -10,28 +10,28 @@ package org.sb2jvm;
  * stays the same, as it does where a normalizer clips first, no order can change it.
  */
 final class OverflowCheck {
-  private final Lane lane;
+  private final CallBuffers buffers;
   private final float[][] inputs;
   private final float[][] outputs;
 
-  OverflowCheck(Lane lane) {
-    this.lane = lane;
-    inputs = lane.allocate(lane.inputNames);
-    outputs = lane.allocate(lane.outputNames);
+  OverflowCheck(CallBuffers buffers) {
+    this.buffers = buffers;
+    inputs = buffers.allocate(buffers.inputNames);
+    outputs = buffers.allocate(buffers.outputNames);
   }
 
   /** Checks the outputs that the lane has just computed. */
   void run() {
     for (int tensor = 0; tensor < inputs.length; tensor++) {
       for (int i = 0; i < inputs[tensor].length; i++) {
-        inputs[tensor][i] = Floats.saturate(lane.inputs[tensor][i]);
+        inputs[tensor][i] = Floats.saturate(buffers.inputs[tensor][i]);
       }
     }
-    lane.evaluator.run(inputs, outputs);
+    buffers.evaluator.run(inputs, outputs);
     for (int tensor = 0; tensor < outputs.length; tensor++) {
       for (int i = 0; i < outputs[tensor].length; i++) {
         // Stacked frames carry a huge input into the next state unchanged.
-        if (Floats.saturate(outputs[tensor][i]) != Floats.saturate(lane.outputs[tensor][i])) {
+        if (Floats.saturate(outputs[tensor][i]) != Floats.saturate(buffers.outputs[tensor][i])) {
           throw refusal();
         }
       }
@@ -46,9 +46,9 @@ final class OverflowCheck {
   }
 
   private String hugeInput() {
-    for (int i = 0; i < lane.observation.length; i++) {
-      if (Floats.isHuge(lane.observation[i])) {
-        return "observation[" + i + "] is " + lane.observation[i];
+    for (int i = 0; i < buffers.observation.length; i++) {
+      if (Floats.isHuge(buffers.observation[i])) {
+        return "observation[" + i + "] is " + buffers.observation[i];
       }
     }
     return "The reward or an earlier observation of this episode has a huge value";

@@ -30,7 +30,7 @@ public final class Policy implements AutoCloseable, Serializable {
   private static final long serialVersionUID = 1L;
 
   final transient Metadata metadata;
-  final transient LanePool lanes;
+  final transient BufferPool pool;
   private final transient Export export;
   private final transient Engine engine;
 
@@ -38,7 +38,7 @@ public final class Policy implements AutoCloseable, Serializable {
     this.export = export;
     this.engine = engine;
     metadata = new Metadata(export.keys, backend.inputs(), backend.outputs());
-    lanes = new LanePool(backend, metadata);
+    pool = new BufferPool(backend, metadata);
   }
 
   /** Loads an ONNX file or a SavedModel folder. */
@@ -94,7 +94,7 @@ public final class Policy implements AutoCloseable, Serializable {
 
   /** Returns a runner whose samples follow from the seed, on every engine and JVM. */
   public PolicyRunner newRunner(long seed) {
-    lanes.requireOpen();
+    pool.requireOpen();
     return new PolicyRunner(this, seed, false);
   }
 
@@ -137,24 +137,24 @@ public final class Policy implements AutoCloseable, Serializable {
    * @param observations an observation for each agent, in the same order
    */
   public float[][] getActions(List<PolicyRunner> agents, float[][] observations) {
-    return step(Mode.ACT, agents, observations, null, null);
+    return step(CallMode.ACT, agents, observations, null, null);
   }
 
   /** Does as {@link #getActions(List, float[][])}, with a mask for each observation. */
   public float[][] getActions(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
-    return step(Mode.ACT, agents, observations, given(allowed), null);
+    return step(CallMode.ACT, agents, observations, given(allowed), null);
   }
 
   /** Does as {@link #getActions(List, float[][])}, for doubles. */
   public float[][] getActions(List<PolicyRunner> agents, double[][] observations) {
-    return step(Mode.ACT, agents, observations, null, null);
+    return step(CallMode.ACT, agents, observations, null, null);
   }
 
   /** Does as {@link #getActions(List, float[][], boolean[][])}, for doubles. */
   public float[][] getActions(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
-    return step(Mode.ACT, agents, observations, given(allowed), null);
+    return step(CallMode.ACT, agents, observations, given(allowed), null);
   }
 
   /**
@@ -185,7 +185,7 @@ public final class Policy implements AutoCloseable, Serializable {
    * actions}. Once warm, the Java engine allocates nothing. A call that throws writes nothing.
    */
   public void getActionsInto(List<PolicyRunner> agents, float[][] observations, float[][] actions) {
-    step(Mode.ACT, agents, observations, null, given(actions));
+    step(CallMode.ACT, agents, observations, null, given(actions));
   }
 
   /**
@@ -193,19 +193,19 @@ public final class Policy implements AutoCloseable, Serializable {
    */
   public void getActionsInto(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed, float[][] actions) {
-    step(Mode.ACT, agents, observations, given(allowed), given(actions));
+    step(CallMode.ACT, agents, observations, given(allowed), given(actions));
   }
 
   /** Does as {@link #getActionsInto(List, float[][], float[][])}, for doubles. */
   public void getActionsInto(
       List<PolicyRunner> agents, double[][] observations, float[][] actions) {
-    step(Mode.ACT, agents, observations, null, given(actions));
+    step(CallMode.ACT, agents, observations, null, given(actions));
   }
 
   /** Does as {@link #getActionsInto(List, float[][], boolean[][], float[][])}, for doubles. */
   public void getActionsInto(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed, float[][] actions) {
-    step(Mode.ACT, agents, observations, given(allowed), given(actions));
+    step(CallMode.ACT, agents, observations, given(allowed), given(actions));
   }
 
   /**
@@ -215,24 +215,24 @@ public final class Policy implements AutoCloseable, Serializable {
    * @throws UnsupportedOperationException unless the policy {@linkplain #canSample can sample}
    */
   public float[][] sampleActions(List<PolicyRunner> agents, float[][] observations) {
-    return step(Mode.SAMPLE, agents, observations, null, null);
+    return step(CallMode.SAMPLE, agents, observations, null, null);
   }
 
   /** Does as {@link #sampleActions(List, float[][])}, with a mask for each observation. */
   public float[][] sampleActions(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
-    return step(Mode.SAMPLE, agents, observations, given(allowed), null);
+    return step(CallMode.SAMPLE, agents, observations, given(allowed), null);
   }
 
   /** Does as {@link #sampleActions(List, float[][])}, for doubles. */
   public float[][] sampleActions(List<PolicyRunner> agents, double[][] observations) {
-    return step(Mode.SAMPLE, agents, observations, null, null);
+    return step(CallMode.SAMPLE, agents, observations, null, null);
   }
 
   /** Does as {@link #sampleActions(List, float[][], boolean[][])}, for doubles. */
   public float[][] sampleActions(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
-    return step(Mode.SAMPLE, agents, observations, given(allowed), null);
+    return step(CallMode.SAMPLE, agents, observations, given(allowed), null);
   }
 
   private static boolean[][] given(boolean[][] allowed) {
@@ -249,34 +249,34 @@ public final class Policy implements AutoCloseable, Serializable {
           "This policy has state, so each observation needs its agent. Make the agents with"
               + " newRunner(), and call getActions(agents, observations)");
     }
-    return runBatch(Mode.ACT, null, observations, allowed, actions);
+    return runBatch(CallMode.ACT, null, observations, allowed, actions);
   }
 
   private float[][] step(
-      Mode mode,
+      CallMode mode,
       List<PolicyRunner> agents,
       Object[] observations,
       boolean[][] allowed,
       float[][] actions) {
     Objects.requireNonNull(agents, "The list of agents is null");
-    if (mode == Mode.SAMPLE) {
+    if (mode == CallMode.SAMPLE) {
       metadata.requireSampling();
     }
     return runBatch(mode, agents, observations, allowed, actions);
   }
 
   private float[][] runBatch(
-      Mode mode,
+      CallMode mode,
       List<PolicyRunner> agents,
       Object[] observations,
       boolean[][] allowed,
       float[][] actions) {
     Objects.requireNonNull(observations, "The observations are null");
-    Lane lane = lanes.acquire(mode);
+    CallBuffers buffers = pool.acquire(mode);
     try {
-      return lane.batch().run(agents, observations, allowed, actions);
+      return buffers.batch().run(agents, observations, allowed, actions);
     } finally {
-      lanes.release(lane);
+      pool.release(buffers);
     }
   }
 
@@ -384,7 +384,7 @@ public final class Policy implements AutoCloseable, Serializable {
    */
   @Override
   public void close() {
-    lanes.close();
+    pool.close();
   }
 
   @Override

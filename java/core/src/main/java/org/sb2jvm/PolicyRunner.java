@@ -26,7 +26,7 @@ import java.nio.file.Path;
 public final class PolicyRunner implements AutoCloseable, Serializable {
   private static final long serialVersionUID = 1L;
 
-  final transient Memory memory;
+  final transient AgentState agentState;
   private final transient Policy policy;
   private final transient boolean ownsPolicy;
   private transient volatile boolean closed;
@@ -35,7 +35,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   PolicyRunner(Policy policy, long seed, boolean ownsPolicy) {
     this.policy = policy;
     this.ownsPolicy = ownsPolicy;
-    memory = new Memory(policy.metadata, seed);
+    agentState = new AgentState(policy.metadata, seed);
   }
 
   /** Does as {@link Policy#load(Path)}, and returns a runner that closes the policy with itself. */
@@ -151,9 +151,9 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   public void reward(double reward) {
     enter();
     try {
-      memory.reward(reward);
+      agentState.reward(reward);
     } finally {
-      memory.leave();
+      agentState.leave();
     }
   }
 
@@ -161,9 +161,9 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   public void reset() {
     enter();
     try {
-      memory.reset();
+      agentState.reset();
     } finally {
-      memory.leave();
+      agentState.leave();
     }
   }
 
@@ -171,9 +171,9 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   public byte[] saveState() {
     enter();
     try {
-      return memory.save();
+      return agentState.save();
     } finally {
-      memory.leave();
+      agentState.leave();
     }
   }
 
@@ -185,9 +185,9 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   public void restoreState(byte[] state) {
     enter();
     try {
-      memory.restore(state);
+      agentState.restore(state);
     } finally {
-      memory.leave();
+      agentState.leave();
     }
   }
 
@@ -205,55 +205,55 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
 
   private float[] act(Object observation, boolean[] allowed, float[] action) {
     policy.metadata.requireActionArray(action);
-    Lane lane = begin(Mode.ACT);
+    CallBuffers buffers = begin(CallMode.ACT);
     try {
-      boolean ordinary = lane.run(read(lane, observation, allowed));
-      memory.advance(lane.nextState, ordinary);
-      System.arraycopy(lane.action, 0, action, 0, action.length);
+      boolean ordinary = buffers.run(read(buffers, observation, allowed));
+      agentState.advance(buffers.nextState, ordinary);
+      System.arraycopy(buffers.action, 0, action, 0, action.length);
       return action;
     } finally {
-      end(lane);
+      end(buffers);
     }
   }
 
   private float[] sample(Object observation, boolean[] allowed) {
     policy.metadata.requireSampling();
-    Lane lane = begin(Mode.SAMPLE);
+    CallBuffers buffers = begin(CallMode.SAMPLE);
     try {
-      boolean ordinaryInputs = read(lane, observation, allowed);
-      long draw = memory.draw(lane.noise);
+      boolean ordinaryInputs = read(buffers, observation, allowed);
+      long draw = agentState.draw(buffers.noise);
       try {
-        memory.advance(lane.nextState, lane.run(ordinaryInputs));
+        agentState.advance(buffers.nextState, buffers.run(ordinaryInputs));
       } catch (RuntimeException | Error e) {
-        memory.takeBack(draw);
+        agentState.takeBack(draw);
         throw e;
       }
-      return lane.action.clone();
+      return buffers.action.clone();
     } finally {
-      end(lane);
+      end(buffers);
     }
   }
 
   private Distribution describe(Object observation, boolean[] allowed) {
     policy.metadata.requireSampling();
-    Lane lane = begin(Mode.DESCRIBE);
+    CallBuffers buffers = begin(CallMode.DESCRIBE);
     try {
-      lane.run(read(lane, observation, allowed));
-      return new Distribution(lane.probabilities, lane.mean, lane.deviation);
+      buffers.run(read(buffers, observation, allowed));
+      return new Distribution(buffers.probabilities, buffers.mean, buffers.deviation);
     } finally {
-      end(lane);
+      end(buffers);
     }
   }
 
   /** Fills the lane's inputs but the noise, and returns whether they are all ordinary. */
-  private boolean read(Lane lane, Object observation, boolean[] allowed) {
+  private boolean read(CallBuffers buffers, Object observation, boolean[] allowed) {
     Metadata metadata = policy.metadata;
     boolean ordinary =
-        metadata.observationRule.read(observation, lane.observation, lane.observationLow);
-    metadata.maskRule.read(allowed, lane.observation, lane.mask);
+        metadata.observationRule.read(observation, buffers.observation, buffers.observationLow);
+    metadata.maskRule.read(allowed, buffers.observation, buffers.mask);
     if (metadata.stateful) {
-      ordinary &= memory.readReward(lane.reward);
-      System.arraycopy(memory.state, 0, lane.state, 0, lane.state.length);
+      ordinary &= agentState.readReward(buffers.reward);
+      System.arraycopy(agentState.state, 0, buffers.state, 0, buffers.state.length);
     }
     return ordinary;
   }
@@ -276,23 +276,23 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     if (closed) {
       throw new IllegalStateException("The runner is closed");
     }
-    policy.lanes.requireOpen();
-    memory.enter();
+    policy.pool.requireOpen();
+    agentState.enter();
   }
 
-  private Lane begin(Mode mode) {
+  private CallBuffers begin(CallMode mode) {
     enter();
     try {
-      return policy.lanes.acquire(mode);
+      return policy.pool.acquire(mode);
     } catch (RuntimeException | Error e) {
-      memory.leave();
+      agentState.leave();
       throw e;
     }
   }
 
-  private void end(Lane lane) {
-    policy.lanes.release(lane);
-    memory.leave();
+  private void end(CallBuffers buffers) {
+    policy.pool.release(buffers);
+    agentState.leave();
   }
 
   private float[] newAction() {

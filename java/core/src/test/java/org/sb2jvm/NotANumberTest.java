@@ -56,12 +56,12 @@ class NotANumberTest {
 
   private static void assertNoiseIsReported(Fixture fixture, Engine engine) {
     try (Policy policy = fixture.load(engine)) {
-      Lane lane = policy.lanes.acquire(Mode.SAMPLE);
+      CallBuffers buffers = policy.pool.acquire(CallMode.SAMPLE);
       try {
-        lane.noise[1] = Float.NaN;
-        assertThrows(PolicyException.class, () -> lane.run(true), fixture.name());
+        buffers.noise[1] = Float.NaN;
+        assertThrows(PolicyException.class, () -> buffers.run(true), fixture.name());
       } finally {
-        policy.lanes.release(lane);
+        policy.pool.release(buffers);
       }
     }
   }

@@ -92,10 +92,10 @@ class OverflowTest {
     runner.getAction(new float[] {Float.MAX_VALUE, 0, 0});
     PolicyRunner restored = policy.newRunner();
     restored.restoreState(runner.saveState());
-    assertFalse(runner.memory.readReward(new float[0]));
-    assertFalse(restored.memory.readReward(new float[0]));
+    assertFalse(runner.agentState.readReward(new float[0]));
+    assertFalse(restored.agentState.readReward(new float[0]));
     runner.reset();
-    assertTrue(runner.memory.readReward(new float[0]));
+    assertTrue(runner.agentState.readReward(new float[0]));
   }
 
   @Test

@@ -29,23 +29,24 @@ class ScratchTest {
   }
 
   /** Holds many lanes at once, as a burst of interrupted threads does, and releases them. */
-  private static List<WeakReference<Lane>> burst(Policy policy) {
-    List<Lane> held = new ArrayList<>();
+  private static List<WeakReference<CallBuffers>> burst(Policy policy) {
+    List<CallBuffers> held = new ArrayList<>();
     while (held.size() < PROCESSORS + SURPLUS) {
-      held.add(policy.lanes.acquire(Mode.ACT));
+      held.add(policy.pool.acquire(CallMode.ACT));
     }
-    held.forEach(policy.lanes::release);
+    held.forEach(policy.pool::release);
     return held.stream().map(WeakReference::new).toList();
   }
 
   @EachEngine
   void aBurstLeavesOneLaneForEachProcessor(Engine engine) throws Exception {
     try (Policy policy = FIXTURE.load(engine)) {
-      List<WeakReference<Lane>> lanes = burst(policy);
-      collectUntil(() -> lanes.stream().filter(lane -> lane.get() != null).count() == PROCESSORS);
-      Lane next = policy.lanes.acquire(Mode.ACT);
-      policy.lanes.release(next);
-      assertSame(lanes.get(0).get(), next);
+      List<WeakReference<CallBuffers>> pool = burst(policy);
+      collectUntil(
+          () -> pool.stream().filter(buffers -> buffers.get() != null).count() == PROCESSORS);
+      CallBuffers next = policy.pool.acquire(CallMode.ACT);
+      policy.pool.release(next);
+      assertSame(pool.get(0).get(), next);
       burst(policy);
       FIXTURE.replay(policy.newRunner());
     }
@@ -103,7 +104,7 @@ class ScratchTest {
     PolicyRunner agent = policy.newRunner();
     float[] observation = Fixture.RECURRENT.observation(0);
     float[] action = policy.getActions(List.of(agent), new float[][] {observation})[0];
-    return List.of(agent, agent.memory.state, observation, action).stream()
+    return List.of(agent, agent.agentState.state, observation, action).stream()
         .map(WeakReference<Object>::new)
         .toList();
   }

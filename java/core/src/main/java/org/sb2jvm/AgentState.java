@@ -14,7 +14,7 @@ import java.util.zip.CRC32;
  * state there is no such part, and those methods write nothing. The random position is atomic,
  * since threads may sample from one stateless runner, and none of them should wait.
  */
-final class Memory {
+final class AgentState {
   private static final int SAVED_FORMAT = 1;
   private static final int CHECKSUM_SIZE = 8;
 
@@ -32,7 +32,7 @@ final class Memory {
   private boolean rewardDue;
   private boolean episodeBegun;
 
-  Memory(Metadata metadata, long seed) {
+  AgentState(Metadata metadata, long seed) {
     this.metadata = metadata;
     state = new float[metadata.width(Metadata.STATE)];
     randomPosition = new AtomicLong(Noise.start(seed));

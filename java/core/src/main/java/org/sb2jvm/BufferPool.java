@@ -18,11 +18,11 @@ import org.sb2jvm.spi.Backend;
  * while it is in regular use. Further lanes serve only a burst of threads that were interrupted in
  * mid-call; they are held weakly, and go at the next collection.
  */
-final class LanePool {
+final class BufferPool {
   /** The index of each thread's last lane. An {@code int[]} pins no class loader to the thread. */
-  private static final ThreadLocal<int[]> LAST_LANE = new ThreadLocal<>();
+  private static final ThreadLocal<int[]> LAST_SLOT = new ThreadLocal<>();
 
-  private static final Slot[][] NO_SLOTS = new Slot[Mode.values().length][0];
+  private static final Slot[][] NO_SLOTS = new Slot[CallMode.values().length][0];
   private static final long CLOSE_POLL_NANOS = 100_000;
 
   private final Backend backend;
@@ -37,103 +37,104 @@ final class LanePool {
 
   /** A lane's place in the pool. */
   private static final class Slot {
-    final Reference<Lane> lane;
+    final Reference<CallBuffers> buffers;
 
     /** Null on the Java engine. */
     final NativeMemory nativeEvaluator;
 
-    Slot(Reference<Lane> lane, NativeMemory nativeEvaluator) {
-      this.lane = lane;
+    Slot(Reference<CallBuffers> buffers, NativeMemory nativeEvaluator) {
+      this.buffers = buffers;
       this.nativeEvaluator = nativeEvaluator;
     }
 
     /** Returns the lane, now held by the caller; null if it is busy or was collected. */
-    Lane tryAcquire() {
-      Lane found = lane.get();
+    CallBuffers tryAcquire() {
+      CallBuffers found = buffers.get();
       return found != null && found.tryAcquire() ? found : null;
     }
   }
 
-  LanePool(Backend backend, Metadata metadata) {
+  BufferPool(Backend backend, Metadata metadata) {
     this.backend = backend;
     this.metadata = metadata;
     isNative = !(backend instanceof JavaBackend);
     // A graph that the engine cannot run must fail at load, not at the first call.
-    release(acquire(Mode.ACT));
+    release(acquire(CallMode.ACT));
     nativeBackend = isNative ? NativeMemory.of(this, backend::close) : null;
   }
 
   /** Returns a lane for the caller alone, who must {@link #release} it. */
-  Lane acquire(Mode mode) {
-    int[] last = LAST_LANE.get();
+  CallBuffers acquire(CallMode mode) {
+    int[] last = LAST_SLOT.get();
     if (last == null) {
       last = new int[1];
-      LAST_LANE.set(last);
+      LAST_SLOT.set(last);
     }
     Slot[] candidates = slots[mode.ordinal()];
-    Lane lane = last[0] < candidates.length ? candidates[last[0]].tryAcquire() : null;
-    if (lane == null) {
-      lane = search(mode, last);
+    CallBuffers buffers = last[0] < candidates.length ? candidates[last[0]].tryAcquire() : null;
+    if (buffers == null) {
+      buffers = search(mode, last);
     }
-    return lane != null ? lane : add(mode, last);
+    return buffers != null ? buffers : add(mode, last);
   }
 
-  void release(Lane lane) {
+  void release(CallBuffers buffers) {
     if (isNative) {
       // The language keeps an object reachable until it is locked, and the lane refers to this
       // pool. So neither's native memory is freed under the call.
-      synchronized (lane) {
-        lane.release();
+      synchronized (buffers) {
+        buffers.release();
       }
     } else {
-      lane.release();
+      buffers.release();
     }
   }
 
   /** Takes the first idle lane and notes its index in {@code last}; null if there is none. */
-  private Lane search(Mode mode, int[] last) {
+  private CallBuffers search(CallMode mode, int[] last) {
     Slot[] candidates = slots[mode.ordinal()];
     for (int index = 0; index < candidates.length; index++) {
-      Lane lane = candidates[index].tryAcquire();
-      if (lane != null) {
+      CallBuffers buffers = candidates[index].tryAcquire();
+      if (buffers != null) {
         last[0] = index;
-        return lane;
+        return buffers;
       }
     }
     return null;
   }
 
   /** Adds a lane, which the caller then holds, and notes its index in {@code last}. */
-  private synchronized Lane add(Mode mode, int[] last) {
+  private synchronized CallBuffers add(CallMode mode, int[] last) {
     requireOpen();
     // Any number of threads may have waited for this lock, while lanes became idle.
-    Lane idle = search(mode, last);
+    CallBuffers idle = search(mode, last);
     if (idle != null) {
       return idle;
     }
     Slot[] current = slots[mode.ordinal()];
     int index = 0;
-    while (index < current.length && current[index].lane.get() != null) {
+    while (index < current.length && current[index].buffers.get() != null) {
       index++;
     }
-    Lane lane = new Lane(backend, metadata, mode);
-    lane.tryAcquire();
+    CallBuffers buffers = new CallBuffers(backend, metadata, mode);
+    buffers.tryAcquire();
     Slot[][] changed = slots.clone();
     changed[mode.ordinal()] = Arrays.copyOf(current, Math.max(current.length, index + 1));
-    changed[mode.ordinal()][index] = newSlot(lane, index);
+    changed[mode.ordinal()][index] = newSlot(buffers, index);
     slots = changed;
     last[0] = index;
-    return lane;
+    return buffers;
   }
 
-  private Slot newSlot(Lane lane, int index) {
+  private Slot newSlot(CallBuffers buffers, int index) {
     boolean isRegular = index == 0 || index < Runtime.getRuntime().availableProcessors();
-    Reference<Lane> reference = isRegular ? new SoftReference<>(lane) : new WeakReference<>(lane);
+    Reference<CallBuffers> reference =
+        isRegular ? new SoftReference<>(buffers) : new WeakReference<>(buffers);
     if (!isNative) {
       return new Slot(reference, null);
     }
-    lane.backendOwner = this;
-    return new Slot(reference, NativeMemory.of(lane, lane.evaluator::close));
+    buffers.backendOwner = this;
+    return new Slot(reference, NativeMemory.of(buffers, buffers.evaluator::close));
   }
 
   void requireOpen() {
@@ -149,8 +150,8 @@ final class LanePool {
     slots = NO_SLOTS;
     for (Slot[] ofMode : open) {
       for (Slot slot : ofMode) {
-        Lane lane = slot.lane.get();
-        while (lane != null && !lane.tryAcquire()) {
+        CallBuffers buffers = slot.buffers.get();
+        while (buffers != null && !buffers.tryAcquire()) {
           LockSupport.parkNanos(CLOSE_POLL_NANOS);
         }
         if (isNative) {

@@ -10,7 +10,7 @@ import org.sb2jvm.spi.Evaluator;
  * An evaluator with the arrays of one observation, lent to one call at a time. The array of a
  * tensor that the graph or the mode lacks is empty.
  */
-final class Lane {
+final class CallBuffers {
   final float[] observation;
   final float[] observationLow;
   final float[] state;
@@ -38,7 +38,7 @@ final class Lane {
   private SoftReference<Batch> batch;
   private OverflowCheck overflowCheck;
 
-  Lane(Backend backend, Metadata metadata, Mode mode) {
+  CallBuffers(Backend backend, Metadata metadata, CallMode mode) {
     this.metadata = metadata;
     inputNames = metadata.present(mode.inputs());
     outputNames = metadata.present(mode.outputs());

@@ -6,14 +6,14 @@ import java.util.Collections;
 import java.util.List;
 
 /** What a call computes. Each mode evaluates only the part of the graph that it needs. */
-enum Mode {
+enum CallMode {
   ACT(Metadata.ACTION, Metadata.NEXT_STATE),
   SAMPLE(Metadata.ACTION, Metadata.NEXT_STATE),
   DESCRIBE(Metadata.PROBS, Metadata.MEAN, Metadata.STD);
 
   private final String[] outputs;
 
-  Mode(String... outputs) {
+  CallMode(String... outputs) {
     this.outputs = outputs;
   }
 

@@ -11,7 +11,7 @@ import java.util.Map;
  * <p>Engines only read their inputs, so the slice borrows a {@code float[]} observation and an
  * agent's state, and copies neither. The rows that it must fill itself are allocated on first use.
  */
-final class Slice {
+final class BatchSlice {
   private static final int MAX_ROWS = 1024;
   private static final int MAX_NUMBERS = 1 << 20;
 
@@ -24,7 +24,7 @@ final class Slice {
   final int stateSize;
 
   private final Metadata metadata;
-  private final Lane lane;
+  private final CallBuffers buffers;
   private final float[] zeroLow;
   private final boolean[] ordinaryInputs;
   private final float[][][] inputs;
@@ -48,12 +48,12 @@ final class Slice {
   /** Whether the last run's outputs need no check row by row. */
   private boolean ordinaryOutputs;
 
-  Slice(Metadata metadata, Lane lane) {
+  BatchSlice(Metadata metadata, CallBuffers buffers) {
     this.metadata = metadata;
-    this.lane = lane;
-    stateSize = lane.state.length;
-    zeroLow = new float[lane.observationLow.length];
-    int width = lane.observation.length + stateSize;
+    this.buffers = buffers;
+    stateSize = buffers.state.length;
+    zeroLow = new float[buffers.observationLow.length];
+    int width = buffers.observation.length + stateSize;
     capacity = Math.max(1, Math.min(MAX_ROWS, MAX_NUMBERS / width));
     ordinaryInputs = new boolean[capacity];
     roundedObservations = new float[capacity][];
@@ -68,8 +68,8 @@ final class Slice {
     noises = newTable(Metadata.NOISE, tables);
     actions = newTable(Metadata.ACTION, tables);
     nextStates = newTable(Metadata.NEXT_STATE, tables);
-    inputs = select(tables, lane.inputNames);
-    outputs = select(tables, lane.outputNames);
+    inputs = select(tables, buffers.inputNames);
+    outputs = select(tables, buffers.outputNames);
   }
 
   private float[][] newTable(String tensor, Map<String, float[][]> tables) {
@@ -89,9 +89,9 @@ final class Slice {
   /** Makes room for that many rows, up to the capacity. */
   void reserve(int rows) {
     for (; reserved < rows; reserved++) {
-      masks[reserved] = newRowLike(lane.mask);
-      rewards[reserved] = newRowLike(lane.reward);
-      noises[reserved] = newRowLike(lane.noise);
+      masks[reserved] = newRowLike(buffers.mask);
+      rewards[reserved] = newRowLike(buffers.reward);
+      noises[reserved] = newRowLike(buffers.noise);
     }
   }
 
@@ -109,8 +109,8 @@ final class Slice {
       ordinaryInputs[row] = metadata.observationRule.check(values);
     } else {
       if (roundedObservations[row] == null) {
-        roundingErrors[row] = newRowLike(lane.observationLow);
-        roundedObservations[row] = newRowLike(lane.observation);
+        roundingErrors[row] = newRowLike(buffers.observationLow);
+        roundedObservations[row] = newRowLike(buffers.observation);
       }
       values = roundedObservations[row];
       low = roundingErrors[row];
@@ -124,9 +124,9 @@ final class Slice {
   }
 
   /** Takes a row's state and reward, after its observation. */
-  void readMemory(int row, Memory memory) {
-    ordinaryInputs[row] &= memory.readReward(rewards[row]);
-    states[row] = memory.state;
+  void readState(int row, AgentState agentState) {
+    ordinaryInputs[row] &= agentState.readReward(rewards[row]);
+    states[row] = agentState.state;
   }
 
   /** Returns the array to fill with a row's noise. */
@@ -140,10 +140,10 @@ final class Slice {
     if (stateSize > 0) {
       System.arraycopy(allNextStates, first, nextStates, 0, count);
     }
-    lane.evaluator.runBatch(inputs, outputs, count);
+    buffers.evaluator.runBatch(inputs, outputs, count);
     ordinaryOutputs = count >= FEWEST_CHECKED_TOGETHER;
     for (int i = 0; ordinaryOutputs && i < outputs.length; i++) {
-      ordinaryOutputs = Floats.areAllOrdinary(outputs[i], count, lane.outputs[i]);
+      ordinaryOutputs = Floats.areAllOrdinary(outputs[i], count, buffers.outputs[i]);
     }
   }
 
@@ -160,11 +160,11 @@ final class Slice {
       return true;
     }
     for (int i = 0; i < inputs.length; i++) {
-      System.arraycopy(inputs[i][row], 0, lane.inputs[i], 0, lane.inputs[i].length);
+      System.arraycopy(inputs[i][row], 0, buffers.inputs[i], 0, buffers.inputs[i].length);
     }
-    ordinary = lane.run(ordinaryInputs[row]);
+    ordinary = buffers.run(ordinaryInputs[row]);
     for (int i = 0; i < outputs.length; i++) {
-      System.arraycopy(lane.outputs[i], 0, outputs[i][row], 0, lane.outputs[i].length);
+      System.arraycopy(buffers.outputs[i], 0, outputs[i][row], 0, buffers.outputs[i].length);
     }
     return ordinary;
   }
