@@ -1,11 +1,13 @@
 """Works out a saved model's wrappers from the files around it and the user's options, which must agree."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
 from sb2jvm.options import Options
+from sb2jvm.policy import spaces
 from sb2jvm.wrappers.files.candidates import Clues
 from sb2jvm.wrappers.files.evidence import Strength, proven_frames, weigh
 from sb2jvm.wrappers.files.folders import Neighbourhood
@@ -36,6 +38,28 @@ def find_wrappers(checkpoint: Path | None, clues: Clues, options: Options) -> tu
     if options.clip_obs is not None and not wrappers.normalizes and not missing:
         raise Refusal("--clip-obs goes with statistics, and there are none. Name them with --vec-normalize.")
     return wrappers, missing
+
+
+def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[Wrappers, dict[str, str]]:
+    """The wrappers that the options state for another trainer's actor, and a question for each option still needed.
+
+    Such a file shows nothing of training, so statistics near it are never taken unasked. `input_size` is the count of
+    numbers in the actor's observation, where that is known.
+    """
+    unknown = spaces.Box.of((input_size or 1,))
+    wrappers, missing = find_wrappers(None, Clues(unknown, unknown), options)
+    if options.vec_normalize or options.no_vec_normalize:
+        return wrappers, missing
+    nearby = []
+    for folder in Neighbourhood(actor, 0).folders():
+        for path in () if folder.is_anothers else folder.statistics():
+            with suppress(Refusal):
+                size = sum(mean.size for mean, _ in load_statistics(path).moments.values())
+                if size and (input_size or size) % size == 0:
+                    nearby.append(str(path))
+    if nearby:
+        missing = Doubt(f"VecNormalize statistics lie near {actor}: {', '.join(nearby[:10])}.").facts
+    return replace(wrappers, settled=True), missing
 
 
 def _wrappers_at(checkpoint: Path | None, clues: Clues, options: Options) -> tuple[Wrappers, dict[str, str]]:
