@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from sb2jvm.checking.agreement import agreement
+from sb2jvm.checking.self_test import generated_test_rows
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.formats import summary
 from sb2jvm.formats.destination import Destination
@@ -17,12 +20,13 @@ from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.engine_limits import refuse_unloadable
 from sb2jvm.graph.lowering import lower
 from sb2jvm.options import Options, Output
-from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.causes import likely_causes
 from sb2jvm.trainers.describing import describe
 from sb2jvm.trainers.finding import find_checkpoint
 from sb2jvm.verify.rows import checked, read_rows
+
+_UNSEEN_IN_FILES = "Any Gym wrapper or scaler of training that `steps` does not list, since no file shows it."
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,11 @@ def export_checkpoint(checkpoint: Path, options: Options, output: Output) -> Exp
     with guarded(checkpoint):
         found = find_checkpoint(checkpoint, options)
         policy = describe(found, options)
+        if not output.against:  # Recorded rows would show a missing step.
+            policy = replace(policy, java_work=[*policy.java_work, _UNSEEN_IN_FILES])
         inputs = [found, *filter(None, [options.code, options.python])]
-        taken = None if found == checkpoint else found
-        return write(policy, output, _name_of(found), _default_stem(found, options), inputs, taken)
+        found_checkpoint = None if found == checkpoint else found
+        return write(policy, output, _name_of(found), _default_stem(found, options), inputs, found_checkpoint)
 
 
 def manifest_of(checkpoint: Path, options: Options) -> Manifest:
@@ -52,18 +58,28 @@ def manifest_of(checkpoint: Path, options: Options) -> Manifest:
 
 
 def write(
-    policy: Policy, output: Output, origin: str, stem: str, inputs: Sequence[Path], taken: Path | None = None
+    policy: Policy,
+    output: Output,
+    origin: str,
+    stem: str,
+    inputs: Sequence[Path],
+    found_checkpoint: Path | None = None,
 ) -> Exported:
-    """`origin` names the policy's source, and `stem` the default output. `inputs` are never replaced.
+    """Write a policy in the format that `output` asks for, once it gives the actions of any rows that `output` names.
 
-    `taken` is the checkpoint that was found for a path that only led to it.
+    Args:
+        origin: The name of the checkpoint or model, for the metadata.
+        stem: The name of the output, without its suffix, if the user gave none.
+        inputs: The files that were read, which the output must never replace.
+        found_checkpoint: The checkpoint's path, for the summary, if the user named only its folder or its stem.
     """
     lowered = lower(policy, output.sampling)
-    recorded = None
     if output.against:
-        policy, recorded = _held_to_rows(policy, output.against)
+        policy = _held_to_rows(policy, output.against)
         inputs = [*inputs, output.against]
-    manifest = Manifest.of(policy, lowered, origin, recorded)
+    manifest = Manifest.of(policy, lowered, origin)
+    if policy.held_to and not manifest.test_rows:
+        manifest = replace(manifest, test_rows=generated_test_rows(policy, manifest), test_source="exporter")
     writer = FORMATS[output.format]
     path = output.out or Path(stem + writer.suffix)
     if output.format == "jar":
@@ -76,18 +92,20 @@ def write(
     refuse_unloadable(lowered.graph, len(keys))
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])
     destination.put(lambda fresh: writer.write(lowered.graph, manifest, fresh))
-    return Exported(path, keys, summary.of_export(path, manifest, taken))
+    return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint))
 
 
-def _held_to_rows(policy: Policy, path: Path) -> tuple[Policy, Array]:
-    """The policy with some of the recorded rows to store, once it gives all their actions; and their observations."""
+def _held_to_rows(policy: Policy, path: Path) -> Policy:
+    """Refuse unless the policy gives the actions of the recorded rows. The result holds their observations."""
     lowered = lower(policy)
     manifest = Manifest.of(policy, lowered, "")
     rows = checked(read_rows(path), manifest)
     agreed = agreement(lowered, manifest.action, rows, f"the rows in {path}", likely_causes(manifest, rows))
-    note = f"Gave the recorded action for all {agreed.compared.sum()} rows of {path.name} that were compared."
-    test_rows = agreed.test_rows if len(agreed.test_rows["obs"]) else policy.test_rows
-    return replace(policy, notes=[*policy.notes, note], test_rows=test_rows), rows["obs"]
+    observations = rows["obs"]
+    if policy.played_observations is not None:
+        observations = np.concatenate([policy.played_observations, observations])
+    phrase = f"the recorded actions in {agreed.compared.sum():,} rows of {path.name}"
+    return replace(policy, held_to=[*policy.held_to, phrase], played_observations=observations)
 
 
 def _default_stem(checkpoint: Path, options: Options) -> str:
@@ -98,5 +116,5 @@ def _default_stem(checkpoint: Path, options: Options) -> str:
 
 
 def _name_of(path: Path) -> str:
-    """Gives `.` and `..` a name, without following links."""
+    """The last part of a path. Unlike `Path.name`, it gives `.` and `..` their folder's name."""
     return Path(os.path.abspath(path)).name

@@ -99,13 +99,13 @@ def test_live_wrappers_give_the_moments_of_the_bare_environments_observations():
     env.update_running_mean = False
     wheels = bare.recorded()["obs"][:, 1:]
     wrapped = inspect_env(env)
-    table = check_tables(as_policy(wrapped.observation_space, wrapped.steps, 6), None)["training"]
+    table = check_tables(as_policy(wrapped.observation_space, wrapped.steps, 6))["training"]
     np.testing.assert_allclose(table.T, [[1, 2], wheels.mean(axis=0), wheels.std(axis=0)], rtol=0.05)
 
 
 def tables_of(*steps, recorded=None):
     space = spaces.Box(np.full(3, -9.0), np.full(3, 9.0), "float32")
-    return check_tables(Policy("", "", space, spaces.Discrete(2), steps, [], []), recorded)
+    return check_tables(Policy("", "", space, spaces.Discrete(2), steps, [], [], played_observations=recorded))
 
 
 def normalize(*means, **options):
@@ -131,10 +131,22 @@ def test_recorded_rows_are_worth_as_much_as_they_are_independent():
     goal_of_two_episodes = np.repeat([3.0, 4.0], 500)
     rows = np.column_stack([random.normal(5, 2, 1000), goal_of_two_episodes, np.ones(1000)])
     noise, goal, constant = tables_of(recorded=rows)["recorded"]
-    np.testing.assert_allclose(noise, [0, 5, 2, rows[:, 0].min(), rows[:, 0].max(), 5, 1, 1000], rtol=0.1)
-    np.testing.assert_allclose(goal, [1, 3.5, 0.5, 3, 4, 3.5, 0.001, 1], rtol=0.01)
-    assert constant.tolist() == [2, 1, 0, 1, 1, 1, 0, 0]
-    assert not tables_of(recorded=rows[:10])
+    np.testing.assert_allclose(noise[[0, 1, 2, 5, 6, 7]], [0, 5, 2, 5, 1, 1000], rtol=0.1)
+    np.testing.assert_allclose(noise[3:5], [rows[:, 0].min(), rows[:, 0].max()], atol=0.5)
+    np.testing.assert_allclose(goal, [1, 0, 0, 0, 4, 0, 0.001, 1], rtol=0.01)
+    assert constant.tolist() == [2, 0, 0, 1, 1, 0, 0, 0]
+
+
+def test_the_statistics_give_no_recorded_value_away():
+    random = np.random.default_rng(0)
+    salaries_of_two_customers = np.repeat([52_310.0, 52_975.0], 30)
+    rows = np.column_stack([random.normal(5, 2, 60), salaries_of_two_customers, np.full(60, -43.7)])
+    table = tables_of(recorded=rows)["recorded"]
+    assert not np.isclose(np.abs(table.reshape(-1, 1)), np.abs(rows.ravel()), rtol=1e-4).any()
+    assert table[1:, 1:6].tolist() == [[0, 0, 32768, 65536, 0], [0, 0, -64, -32, 0]]
+    assert (table[:, 3] <= rows.min(axis=0)).all() and (table[:, 4] >= rows.max(axis=0)).all()
+    assert not tables_of(recorded=rows[:49])
+    assert not tables_of(recorded=np.tile(rows[:2], (100, 1)))
 
 
 def test_a_jar_finds_a_wrong_field_by_the_trainers_statistics(tmp_path):
@@ -162,4 +174,4 @@ def test_a_policy_that_only_acts_loads_nothing_of_the_check(tmp_path):
     compile_main("new Reach().getAction(new float[9]);", tmp_path, jar)
     loaded = "\n".join(run_main(tmp_path, jar, flags=["-verbose:class"]))
     assert ".PolicyRunner " in loaded
-    assert not re.search(r"[.$](ObservationCheck|ObservationFinding|Tally|Moments) ", loaded)
+    assert not re.search(r"[.$](ObservationCheck|ObservationFinding|EntryStats|Moments) ", loaded)

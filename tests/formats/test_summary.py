@@ -1,19 +1,33 @@
+import re
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pytest
+
+import sb2jvm
+from cases import case
+from sb2jvm.exporting import write
 from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import from_keys, to_keys
 from sb2jvm.graph.lowering import lower
+from sb2jvm.options import Output
 from sb2jvm.policy import chains, layers, spaces
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
+from sb2jvm.verify.jvm import load_policy
 
 
-def manifest_with(count):
+def policy_with(count):
     space = spaces.Dict({f"sensor {index}": spaces.Box.of((1,), -index, index + 0.5) for index in range(count)})
     steps = chains.each_field(space, lambda field: [layers.Clip(-1, 1)])
     notes = [f"Remarks on sensor {index}." for index in range(count)]
-    policy = Policy("none", "fields", space, spaces.Box.of((count,)), steps, [], [Continuous([])], notes)
+    return Policy("none", "fields", space, spaces.Box.of((count,)), steps, [], [Continuous([])], notes)
+
+
+def manifest_with(count):
+    policy = replace(policy_with(count), training_return=-3.25, held_to=["a check"], java_work=["A step.", "Another."])
     return Manifest.of(policy, lower(policy), "model.zip")
 
 
@@ -28,3 +42,29 @@ def test_the_summary_stays_short_for_ten_thousand_fields_and_inspect_lists_them_
 def test_a_manifest_comes_back_from_its_keys():
     keys = to_keys(manifest_with(3))
     assert to_keys(from_keys(keys, "model.onnx")) == keys
+
+
+def test_the_summary_says_what_was_checked_and_what_java_must_do(tmp_path):
+    model = case("sb2/ppo2-vecnormalize-clip")
+    plain = sb2jvm.export(model.checkpoint, tmp_path / "model.onnx").summary
+    assert re.search(r"held to +nothing", plain)
+    assert re.search(r"Java's work +Any Gym wrapper or scaler", plain)
+    assert "export with --sampling" in plain
+    rows = model.folder / "expected.npz"
+    held = sb2jvm.export(model.checkpoint, tmp_path / "model.onnx", against=rows, sampling=True).summary
+    assert re.search(r"held to +the recorded actions in 64 rows of expected.npz", held)
+    assert "nothing" not in held and "Java's work" not in held and "sampleAction" in held
+
+
+def provenance(export):
+    with load_policy(export) as policy:
+        stored = policy.provenance().trainingReturn()
+        return list(policy.provenance().heldTo()), float(stored.getAsDouble()) if stored.isPresent() else None
+
+
+@pytest.mark.parametrize(("given", "stored"), [(np.float32(-1.5e-7), np.float32(-1.5e-7)), (0, 0), (np.nan, None)])
+def test_java_reads_the_return_of_training(given, stored, jvm, tmp_path):
+    policy = replace(policy_with(1), training_return=given, held_to=["one check", "another"])
+    exported = write(policy, Output(tmp_path / "model.onnx"), "", "", [])
+    assert jvm(provenance, exported.path) == (["one check", "another"], stored)
+    assert ("last episodes of training" in exported.summary) == (stored is not None)

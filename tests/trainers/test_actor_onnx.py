@@ -132,7 +132,7 @@ def test_recorded_rows_show_a_wrong_word_or_a_missing_wrapper(name, changes, out
     with pytest.raises(Refusal, match=r"(?s)would differ from that of the rows.*wrapper.*word for its result"):
         export(name, out, against=rows, **changes)
     assert not out.exists()
-    assert "all 160 rows of expected.npz" in export(name, out, against=rows).summary
+    assert "in 160 rows of expected.npz" in export(name, out, against=rows).summary
 
 
 def save(path, inputs, outputs):

@@ -32,10 +32,18 @@ def self_test(export):
 
 
 @pytest.mark.parametrize("case", [each for each in all_cases("parity") if CORPUS in each.folder.parents], ids=str)
-def test_a_right_export_passes_and_stores_rows_that_pass_in_java(case, jvm, tmp_path):
+def test_a_right_export_passes_and_stores_generated_rows_that_pass_in_java(case, jvm, tmp_path):
     export = case.export(tmp_path / "model.onnx", *against(case))
-    stored = read_manifest(export).test_rows
-    assert jvm(self_test, export) == len(stored["obs"]) > 0
+    manifest = read_manifest(export)
+    assert jvm(self_test, export) == len(manifest.test_rows["obs"]) > 0
+    assert manifest.test_source == "exporter"
+
+
+def test_no_recorded_observation_is_in_the_file(tmp_path):
+    export = BOX.export(tmp_path / "model.onnx", *against(BOX))
+    manifest = read_manifest(export)
+    for table in [manifest.test_rows["obs"], manifest.check_tables["recorded"]]:
+        assert not np.isin(table[table != 0], BOX.rows["obs"]).any()
 
 
 def without_each_layer(policy):
@@ -56,7 +64,7 @@ def test_a_long_recording_passes_a_right_export_and_none_with_a_step_left_out(tm
         with pytest.raises(Refusal, match="would differ from that of the rows"):
             write(each, output, "", "", [])
     assert not output.out.exists()
-    assert "all 6400 rows" in write(policy, output, "", "", []).summary
+    assert "6,400 rows" in write(policy, output, "", "", []).summary
     assert "recorded" in read_manifest(output.out).check_tables
 
 
@@ -78,8 +86,7 @@ def test_only_a_few_near_ties_are_excused(tipped, gap, passes, tmp_path):
     np.savez(tmp_path / "rows.npz", obs=observations, action=actions)
     output = Output(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
     if passes:
-        assert "all 99 rows" in write(policy, output, "", "", []).summary
-        assert not read_manifest(output.out).test_rows["obs"][:, 1].any()
+        assert "in 99 rows" in write(policy, output, "", "", []).summary
     else:
         with pytest.raises(Refusal, match=f"for {tipped} of 100 observations"):
             write(policy, output, "", "", [])

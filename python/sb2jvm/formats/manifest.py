@@ -31,7 +31,7 @@ _KINDS = {
 
 @dataclass(frozen=True, eq=False)
 class FieldLayout:
-    """A leaf of a space. Each bound is float32, with one number for all entries or one for each."""
+    """A leaf of a space, and its place in the flat vector. A bound has one float32 for all entries or one for each."""
 
     name: str
     kind: str
@@ -69,16 +69,18 @@ class SpaceLayout:
 @dataclass(frozen=True, eq=False)
 class Manifest:
     format: int
+    """The version of the file format."""
     observation: SpaceLayout
     action: SpaceLayout
     state_size: int
     reads_reward: bool
     mask: str
-    """`none`, `optional`, `required` or `observation`."""
+    """How the policy gets a mask of allowed choices: `none`, `optional`, `required` or `observation`."""
     mask_heads: Sequence[range]
-    """Each masked choice's entries, in the mask or in the observation."""
+    """For each discrete entry of the action, the indices of its choices in the mask or in the observation."""
     has_distribution: bool
     noise: Sequence[tuple[str, int]]
+    """The distribution and the length of each stretch of the input `noise`."""
     probs_size: int
     mean_size: int
     trainer: str
@@ -88,20 +90,29 @@ class Manifest:
     diagram: Sequence[Line]
     side_files: Sequence[str]
     notes: Sequence[str]
+    training_return: float | None
+    """The mean return of the last episodes of training, if the trainer kept it."""
+    held_to: Sequence[str]
+    """A phrase for each check that the export passed."""
+    java_work: Sequence[str]
+    """A sentence for each step of the trainer's environment that Java must still do."""
     test_rows: Mapping[str, Array]
+    """Generated observations and their actions, for Java's `selfTest`."""
     check_tables: Mapping[str, Array]
     """The statistics for Java's observation check: `training` and `recorded`, where they are known."""
+    test_source: str = "trainer"
+    """Whose actions `test_rows` holds: the `trainer`'s, or the `exporter`'s from running the graph in NumPy."""
     java_class: str | None = None
     """The qualified name of a jar's class. The model inside the jar does not carry it."""
 
     @classmethod
-    def of(cls, policy: Policy, lowered: Lowered, checkpoint: str, recorded: Array | None = None) -> Manifest:
-        """`recorded` holds the flat observations of the rows given with `--against`, in their order."""
+    def of(cls, policy: Policy, lowered: Lowered, checkpoint: str) -> Manifest:
         graph = lowered.graph
         notes = list(policy.notes)
         if reason := beyond_java_engine(graph):
             notes.append(f"The network {reason}, so this file runs on ONNX Runtime only.")
         mask, mask_heads = _masks(policy.heads)
+        has_return = policy.training_return is not None and math.isfinite(policy.training_return)
         return cls(
             format=2 if "obs_low" in graph.inputs else 1,
             observation=SpaceLayout.of(policy.observation_space),
@@ -121,8 +132,11 @@ class Manifest:
             diagram=lowered.diagram,
             side_files=[path.name for path in policy.side_files],
             notes=notes,
+            training_return=policy.training_return if has_return else None,
+            held_to=policy.held_to,
+            java_work=policy.java_work,
             test_rows=policy.test_rows if len(policy.test_rows.get("obs", ())) else {},
-            check_tables=check_tables(policy, recorded),
+            check_tables=check_tables(policy),
         )
 
     @property
@@ -136,6 +150,7 @@ class Manifest:
 
 
 def _compact(bound: Array) -> Array:
+    """A bound in float32, as a single number if all entries share it."""
     if (bound == bound[0]).all():
         bound = bound[:1]
     with np.errstate(over="ignore"):
@@ -143,6 +158,7 @@ def _compact(bound: Array) -> Array:
 
 
 def _masks(heads: Sequence[Head]) -> tuple[str, list[range]]:
+    """The manifest's `mask` and `mask_heads`."""
     source, stretches = "none", []
     for head in heads:
         if isinstance(head, Choice) and head.mask:

@@ -1,7 +1,7 @@
 """Turns a manifest into the `sb2jvm.*` keys of an exported file, and back. docs/format.md defines the keys."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -33,9 +33,14 @@ def to_keys(manifest: Manifest) -> dict[str, str]:
     keys["checkpoint"] = manifest.checkpoint
     keys["exporter"] = manifest.exporter
     keys["diagram"] = "\n".join(map(str, manifest.diagram))
-    keys |= {f"side_file.{index}": name for index, name in enumerate(manifest.side_files)}
-    keys |= {f"note.{index}": note for index, note in enumerate(manifest.notes)}
+    keys |= _list_keys("side_file", manifest.side_files)
+    keys |= _list_keys("note", manifest.notes)
+    keys |= _list_keys("held_to", manifest.held_to)
+    keys |= _list_keys("java_work", manifest.java_work)
+    if manifest.training_return is not None:
+        keys["training_return"] = float(manifest.training_return)
     if manifest.test_rows:
+        keys["test_source"] = manifest.test_source
         keys["test.rows"] = len(manifest.test_rows["obs"])
         for name, column in manifest.test_rows.items():
             keys[f"test.{name}"] = _table_text(column)
@@ -49,7 +54,7 @@ def to_keys(manifest: Manifest) -> dict[str, str]:
 
 
 def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
-    """`name` is the file that the keys came from."""
+    """Parse an export's keys. `name` stands for its file in a refusal."""
     keys = {key.removeprefix(PREFIX): value for key, value in metadata.items()}
     with reading(name):
         if int(keys["format"]) > NEWEST_FORMAT:
@@ -70,9 +75,13 @@ def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
             algorithm=keys["algorithm"],
             checkpoint=keys["checkpoint"],
             exporter=keys["exporter"],
-            diagram=[_line(text) for text in keys["diagram"].split("\n")],
-            side_files=_numbered(keys, "side_file"),
-            notes=_numbered(keys, "note"),
+            diagram=[_diagram_line(text) for text in keys["diagram"].split("\n")],
+            side_files=_list(keys, "side_file"),
+            notes=_list(keys, "note"),
+            training_return=float(keys["training_return"]) if "training_return" in keys else None,
+            held_to=_list(keys, "held_to"),
+            java_work=_list(keys, "java_work"),
+            test_source=keys.get("test_source", "trainer"),
             test_rows=_test_rows(keys),
             check_tables=_check_tables(keys),
         )
@@ -98,10 +107,16 @@ def _space_keys(role: str, space: SpaceLayout) -> dict[str, object]:
 def _space(keys: Mapping[str, str], role: str) -> SpaceLayout:
     fields = []
     for index in range(int(keys[f"{role}.fields"])):
-        at = f"{role}.{index}"
-        low, high = (np.array(keys[f"{at}.{bound}"].split(","), np.float32) for bound in ("low", "high"))
-        shape = _shape(keys[f"{at}.shape"], ",")
-        fields.append(FieldLayout(keys[f"{at}.name"], keys[f"{at}.kind"], int(keys[f"{at}.offset"]), shape, low, high))
+        prefix = f"{role}.{index}"
+        field = FieldLayout(
+            name=keys[f"{prefix}.name"],
+            kind=keys[f"{prefix}.kind"],
+            offset=int(keys[f"{prefix}.offset"]),
+            shape=_shape(keys[f"{prefix}.shape"], ","),
+            low=np.array(keys[f"{prefix}.low"].split(","), np.float32),
+            high=np.array(keys[f"{prefix}.high"].split(","), np.float32),
+        )
+        fields.append(field)
     return SpaceLayout(keys[f"{role}.space"], fields)
 
 
@@ -114,13 +129,17 @@ def _pairs(text: str) -> list[tuple[str, int]]:
     return [(first, int(count)) for first, count in pairs]
 
 
-def _line(text: str) -> Line:
+def _diagram_line(text: str) -> Line:
     indented, _, size = text.rpartition(" ")
     depth = (len(indented) - len(indented.lstrip())) // len(INDENT)
     return Line(depth, indented.strip(), _shape(size, "x"))
 
 
-def _numbered(keys: Mapping[str, str], name: str) -> list[str]:
+def _list_keys(name: str, values: Sequence[str]) -> dict[str, object]:
+    return {f"{name}.{index}": value for index, value in enumerate(values)}
+
+
+def _list(keys: Mapping[str, str], name: str) -> list[str]:
     values: list[str] = []
     while f"{name}.{len(values)}" in keys:
         values.append(keys[f"{name}.{len(values)}"])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sb2jvm.formats.manifest import FieldLayout, Manifest
@@ -9,37 +10,44 @@ from sb2jvm.graph.diagram import outline
 
 _MOST_LINES = 20
 _LONGEST_LINE = 400
+_UNCHECKED = "nothing. `sb2jvm evaluate` shows how well it plays."
 
 
-def of_export(path: Path, manifest: Manifest, taken: Path | None = None) -> str:
-    """`taken` is the checkpoint, where the user named only its folder or a part of its name."""
-    title = f"Exported {path} from {taken}" if taken else f"Exported {path}"
+def of_export(path: Path, manifest: Manifest, found_checkpoint: Path | None = None) -> str:
+    """The summary of a new export. It names `found_checkpoint`, if the user gave only that one's folder or stem."""
+    title = f"Exported {path} from {found_checkpoint}" if found_checkpoint else f"Exported {path}"
+    shown = replace(manifest, held_to=manifest.held_to or [_UNCHECKED])
     java = [f"  {line}" for line in _java_lines(path, manifest)]
-    return "\n".join([title, *overview(manifest, whole=False), "", "In Java:", *java])
+    return "\n".join([title, *overview(shown, whole=False), "", "In Java:", *java])
 
 
 def overview(manifest: Manifest, whole: bool = True) -> list[str]:
-    """Unless it is `whole`, long lists end with a count of the rest."""
+    """The lines that describe a policy. Unless `whole` is true, long lists end with a count of the rest."""
+    listed = list if whole else _first_lines
     lines = [trainer_line(manifest.trainer, manifest.algorithm)]
-    wide = manifest.format > 1  # The graph reads digits that a float lacks.
+    needs_doubles = manifest.format > 1
     for role, space in (("observation", manifest.observation), ("action", manifest.action)):
-        element = "double" if wide and role == "observation" else "float"
+        element = "double" if needs_doubles and role == "observation" else "float"
         lines.append(_row(role, f"{_shortened(space.words)}: {element}[{space.size}]"))
         fields = [_field_line(field) for field in space.fields if field.name]
-        lines += [_row("", line) for line in (fields if whole else _first(fields))]
+        lines += _rows("", listed(fields))
     lines.append(_row("steps", _shortened(outline(manifest.diagram))))
     if manifest.mask != "none":
         lines.append(_row("mask", "part of the observation" if manifest.mask == "observation" else manifest.mask))
     if manifest.java_class:
         lines.append(_row("class", manifest.java_class))
-    return lines + [f"  - {note}" for note in (manifest.notes if whole else _first(manifest.notes))]
+    if manifest.training_return is not None:
+        lines.append(_row("return", f"{manifest.training_return:.5g} in the last episodes of training"))
+    lines += _rows("held to", listed(manifest.held_to))
+    lines += _rows("Java's work", listed(manifest.java_work))
+    return lines + [f"  - {note}" for note in listed(manifest.notes)]
 
 
 def trainer_line(trainer: str, algorithm: str) -> str:
     return _row("trainer", f"{trainer}, {algorithm}" if algorithm else trainer)
 
 
-def _first(lines: Sequence[str]) -> list[str]:
+def _first_lines(lines: Sequence[str]) -> list[str]:
     shown = [_shortened(line) for line in lines[:_MOST_LINES]]
     if rest := len(lines) - len(shown):
         shown.append(f"and {rest:,} more, which `sb2jvm inspect` shows")
@@ -52,6 +60,11 @@ def _shortened(text: str) -> str:
 
 def _row(label: str, text: str) -> str:
     return f"  {label:<12} {text}"
+
+
+def _rows(label: str, texts: Sequence[str]) -> list[str]:
+    """A row for each text, with the label beside the first."""
+    return [_row(label if index == 0 else "", text) for index, text in enumerate(texts)]
 
 
 def _field_line(field: FieldLayout) -> str:
@@ -70,6 +83,10 @@ def _java_lines(path: Path, manifest: Manifest) -> list[str]:
         lines.append("runner.reward(reward);  // between steps")
     arguments = "observation, allowed" if manifest.mask_size else "observation"
     lines.append(f"float[] action = runner.getAction({arguments});")
+    if manifest.sampling:
+        lines.append(f"// To draw actions as in training, call runner.sampleAction({arguments}).")
+    elif manifest.has_distribution:
+        lines.append("// getAction is deterministic. To draw actions as in training, export with --sampling.")
     if manifest.state_size:
         lines.append("runner.reset();  // before each new episode")
     return lines

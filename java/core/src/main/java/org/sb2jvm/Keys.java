@@ -3,7 +3,10 @@ package org.sb2jvm;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
+import java.util.ArrayList;
 import java.util.Base64;
+import java.util.Collections;
+import java.util.List;
 import java.util.Map;
 
 /** Typed access to the metadata keys that share a prefix. A bad value is refused by its key. */
@@ -42,6 +45,24 @@ final class Keys {
       throw invalid(key, "true or false");
     }
     return value.equals("true");
+  }
+
+  /** Reads the keys {@code name.0}, {@code name.1} and so on, up to the first that is absent. */
+  List<String> numbered(String name) {
+    Keys section = section(name);
+    List<String> texts = new ArrayList<>();
+    while (section.has(Integer.toString(texts.size()))) {
+      texts.add(section.text(Integer.toString(texts.size())));
+    }
+    return Collections.unmodifiableList(texts);
+  }
+
+  double number(String key) {
+    try {
+      return Double.parseDouble(text(key));
+    } catch (NumberFormatException e) {
+      throw invalid(key, "a number");
+    }
   }
 
   String[] list(String key) {

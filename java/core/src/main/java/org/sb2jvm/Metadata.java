@@ -24,7 +24,7 @@ final class Metadata {
   /** The format version from which a graph has the input {@code obs_low}. */
   private static final int WIDE_FORMAT = 2;
 
-  /** Above any real tensor (a 4K colour frame has 25 million), and checked before allocating. */
+  /** The most numbers in a tensor's row. A 4K colour frame has 25 million. */
   private static final int MAX_WIDTH = 1 << 26;
 
   final Space observationSpace;
@@ -36,7 +36,7 @@ final class Metadata {
   final boolean readsReward;
   final boolean stateful;
 
-  /** The trainer's own rows, or null. */
+  /** The stored self-test, or null if the export has none. */
   final SelfTest selfTest;
 
   private final boolean hasDistribution;
@@ -66,7 +66,7 @@ final class Metadata {
         outputs,
         new String[] {ACTION, NEXT_STATE, PROBS, MEAN, STD},
         new int[] {actionSpace.size(), stateSize, keys.count("probs.size"), meanSize, meanSize});
-    selfTest = keys.has("test.rows") ? new SelfTest(keys.section("test"), this) : null;
+    selfTest = keys.has("test.rows") ? new SelfTest(keys, this) : null;
   }
 
   /** Returns a tensor's row width; 0 if the graph lacks it. */
@@ -100,6 +100,10 @@ final class Metadata {
     }
   }
 
+  /**
+   * Requires that the graph has exactly the named tensors whose size is above 0, with those sizes.
+   * The first name must be among them.
+   */
   private void requireTensors(Map<String, Integer> found, String[] names, int[] sizes) {
     Map<String, Integer> expected = new LinkedHashMap<>();
     for (int i = 0; i < names.length; i++) {

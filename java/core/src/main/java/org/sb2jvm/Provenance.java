@@ -1,8 +1,7 @@
 package org.sb2jvm;
 
-import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
+import java.util.OptionalDouble;
 
 /** Where a policy came from. It is immutable. */
 public final class Provenance {
@@ -11,7 +10,9 @@ public final class Provenance {
   private final String checkpoint;
   private final String exporter;
   private final String checksum;
-  private final List<String> notes = new ArrayList<>();
+  private final List<String> notes;
+  private final List<String> heldTo;
+  private final OptionalDouble trainingReturn;
 
   Provenance(Keys keys) {
     trainer = keys.text("trainer");
@@ -19,10 +20,12 @@ public final class Provenance {
     checkpoint = keys.text("checkpoint");
     exporter = keys.text("exporter");
     checksum = keys.text("checksum");
-    Keys note = keys.section("note");
-    for (int i = 0; note.has(Integer.toString(i)); i++) {
-      notes.add(note.text(Integer.toString(i)));
-    }
+    notes = keys.numbered("note");
+    heldTo = keys.numbered("held_to");
+    trainingReturn =
+        keys.has("training_return")
+            ? OptionalDouble.of(keys.number("training_return"))
+            : OptionalDouble.empty();
   }
 
   /** Returns the framework that saved the checkpoint. */
@@ -54,7 +57,20 @@ public final class Provenance {
    * Returns the export summary's remarks: other files that were read, wrappers and trainer quirks.
    */
   public List<String> notes() {
-    return Collections.unmodifiableList(notes);
+    return notes;
+  }
+
+  /** Returns a phrase for each check that the export passed when it was written. */
+  public List<String> heldTo() {
+    return heldTo;
+  }
+
+  /**
+   * Returns the mean return of the last episodes of training, if the checkpoint held it. Training
+   * explores, so deterministic actions may earn more or less.
+   */
+  public OptionalDouble trainingReturn() {
+    return trainingReturn;
   }
 
   @Override

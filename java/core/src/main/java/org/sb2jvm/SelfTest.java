@@ -2,7 +2,7 @@ package org.sb2jvm;
 
 import java.util.Arrays;
 
-/** The trainer's own actions, as an export stores them, and their replay. */
+/** Replays the generated observations that an export stores, and compares the stored actions. */
 final class SelfTest {
   private static final double ABSOLUTE_TOLERANCE = 1e-5;
   private static final double RELATIVE_TOLERANCE = 1e-4;
@@ -10,13 +10,18 @@ final class SelfTest {
   private final float[][] observations;
   private final float[][] actions;
 
-  // These four are null where they do not apply.
+  // Each of these four tables is null if the policy has no such input.
   private final float[][] observationLows;
   private final float[][] episodeStarts;
   private final float[][] masks;
   private final float[][] rewards;
 
-  SelfTest(Keys keys, Metadata metadata) {
+  /** Who computed the stored actions: "trainer" or "exporter". */
+  private final String source;
+
+  SelfTest(Keys allKeys, Metadata metadata) {
+    source = allKeys.has("test_source") ? allKeys.text("test_source") : "trainer";
+    Keys keys = allKeys.section("test");
     int rows = keys.count("rows");
     int observationSize = metadata.observationSpace.size();
     observations = keys.table("obs", rows, observationSize);
@@ -36,9 +41,13 @@ final class SelfTest {
       if (!matches(action, actions[row], tolerances)) {
         throw new PolicyException(
             String.format(
-                "The self-test failed at row %s: the %s engine gave %s, and the trainer %s."
+                "The self-test failed at row %s: the %s engine gave %s, and the %s %s."
                     + " Do not use this policy on this engine and machine",
-                row, policy.engine(), Arrays.toString(action), Arrays.toString(actions[row])));
+                row,
+                policy.engine(),
+                Arrays.toString(action),
+                source,
+                Arrays.toString(actions[row])));
       }
     }
     return observations.length;
@@ -70,7 +79,7 @@ final class SelfTest {
     return observation;
   }
 
-  /** Returns how far each entry of an action may be from the trainer's; 0 for a discrete entry. */
+  /** Returns how far each entry of an action may be from the stored one; 0 if it is discrete. */
   private double[] tolerances(Space space) {
     double[] tolerances = new double[space.size()];
     for (Field field : space.fields()) {
