@@ -169,6 +169,17 @@ def test_the_users_environment_is_never_imported(tmp_path, monkeypatch):
 
 
 @pytest.mark.ray
+@pytest.mark.current_ray
+def test_a_package_that_cannot_be_imported_is_named_as_the_cause(tmp_path):
+    own = case("rllib/ray253-custom-model-imports-env").copied_to(tmp_path / "rllib" / "ray253-copy")
+    (own.folder / "game" / "__init__.py").write_text("import absent_simulator\n")
+    message = refused(own, tmp_path, *with_trainer(own))
+    assert "No module named 'absent_simulator'" in message
+    assert "outside the package" in message
+    assert "release of RLlib" not in message
+
+
+@pytest.mark.ray
 def test_a_model_whose_arguments_were_not_saved_leads_to_params_json(tmp_path):
     constructor = "def __init__(self, *arguments):"
     changed = edited("rllib/ray110-custom-model-no-params", tmp_path, constructor, constructor[:-2] + ", width):")

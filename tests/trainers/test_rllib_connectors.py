@@ -16,7 +16,8 @@ from sb2jvm.policy.layers import Branches, Clip, Select
 from sb2jvm.policy.spaces import Box, Dict, Discrete
 from sb2jvm.trainers.rllib import connector_files, previous_step
 from sb2jvm.trainers.rllib.connector_files import Constructor
-from sb2jvm.trainers.rllib.saved_policy import Connectors
+from sb2jvm.trainers.rllib.context import identify
+from sb2jvm.trainers.rllib.saved_policy import Connectors, SavedPolicy
 
 
 def piece(name, module="ray.rllib.connectors.env_to_module", **keywords):
@@ -67,3 +68,18 @@ def test_attention_gets_the_last_steps_oldest_first(role, delay, expected, tmp_p
     export = write(policy, Output(tmp_path / "model.onnx"), "test", "test", [])
     rows = {"obs": np.float32([[1], [2], [3], [4]]), "prev_reward": [0, 5, 6, 7], "episode_start": np.arange(4) == 0}
     np.testing.assert_array_equal(replay(export.path, rows)["action"][:, 1:], expected)
+
+
+@pytest.mark.parametrize(
+    ("weights", "algorithm_class", "expected"),
+    [
+        (["pi_encoder.0.weight"], Global("ray.rllib.algorithms.ppo.ppo", "PPO"), "PPO"),
+        (["pi_encoder.0.weight", "qf_encoder.0.weight"], Global("ray.rllib.algorithms.ppo.ppo", "PPO"), "PPO"),
+        (["pi_encoder.0.weight"], None, "actor-critic"),
+        (["pi_encoder.0.weight", "qf_encoder.0.weight"], None, "SAC"),
+    ],
+)
+def test_a_users_module_belongs_to_the_algorithm_that_trained_it(weights, algorithm_class, expected):
+    module = Global("mine", "Module")
+    saved = SavedPolicy(None, dict.fromkeys(weights), {}, module, algorithm_class=algorithm_class)
+    assert identify(saved)[0] == expected

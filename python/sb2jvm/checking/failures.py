@@ -1,8 +1,10 @@
 """Turns a probe's failure into the trainer's own error, with the likely cause."""
 
+import os
 import re
 import textwrap
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import Refusal
@@ -26,6 +28,8 @@ def failed(python: str, trainer: str, failure: Mapping[str, Any], options: Optio
     if failure["explanation"]:
         return Refusal(failure["explanation"])
     lines = [*failure["frames"][-_SHOWN_FRAMES:], *failure["error"].splitlines()[:_SHOWN_LINES]]
+    if failure["consequence"]:
+        lines.append(f"That led to {failure['consequence'].splitlines()[0]}")
     return Refusal(f"{trainer} failed in {python}:\n{_quoted(lines)}\n{_likely_cause(trainer, failure, options)}")
 
 
@@ -38,14 +42,30 @@ def crashed(python: str, status: int, log: str) -> Refusal:
 
 
 def _likely_cause(trainer: str, failure: Mapping[str, Any], options: Options) -> str:
+    if options.code and (package_file := _failed_package_file(options.code, failure["frames"])):
+        return (
+            f"Python runs {package_file} when the trainer imports the file of --code. Make that work in this "
+            "interpreter, or pass --code with a copy of the file that lies outside the package."
+        )
     if module := failure["module"]:
         if module.partition(".")[0] in _FRAMEWORKS:
             return f"That interpreter lacks {module}. Pass --python with the one that trained the model."
         if options.code:
             return f"Install {module} for that interpreter, or put its folder on the PYTHONPATH."
         return f"If {module} is your own module, pass its file with --code. Otherwise install it for that interpreter."
-    causes = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, failure["error"]))
-    return next(causes, f"Check that the interpreter has the release of {trainer} that trained the model.")
+    for pattern, cause in _CAUSES.items():
+        if re.search(pattern, failure["error"] + failure["consequence"]):
+            return cause
+    return f"Check that the interpreter has the release of {trainer} that trained the model."
+
+
+def _failed_package_file(code: Path, frames: list[str]) -> Path | None:
+    """The `__init__.py` of a package around the user's file, if the error arose while that ran."""
+    for folder in Path(os.path.abspath(code)).parents:
+        package_file = folder / "__init__.py"
+        if any(frame.startswith(f"{package_file}, ") and frame.endswith("<module>") for frame in frames):
+            return package_file
+    return None
 
 
 def _quoted(lines: list[str]) -> str:

@@ -13,6 +13,8 @@ class Mask:
 
     source: Literal["optional", "required", "observation"]
     offset: int = 0
+    weighs: bool = False
+    """Whether the mask's logarithm is added to the scores, so that an entry of 0.5 halves a choice's odds."""
 
 
 @dataclass(eq=False)

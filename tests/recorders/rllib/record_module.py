@@ -13,6 +13,7 @@ import recording
 import scripted
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.connectors import env_to_module
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
 from ray.rllib.core.rl_module import rl_module
 from ray.tune.registry import get_trainable_cls
@@ -35,6 +36,8 @@ class Case:
     layout: str = "tune"  # "tune", "bare" (no params files) or "module" (one RLModule's folder)
     policies: tuple = ()  # module ids; the second is recorded
     code: str = None  # a file in the folder of the case, which defines UserModule
+    batch_first: bool = False  # whether AddObservationsFromEpisodesToBatch is listed before the other connectors
+    masking: bool = False  # whether the module is Ray's ActionMaskingTorchRLModule
     ray: str = "2.61.0"
 
 
@@ -88,6 +91,12 @@ CASES = [
     Case("module-ppo-custom-lstm", "PPO", WIDE, FAR,
          "a user's own RLModule with state that does not start at zero, behind a filter", {"max_seq_len": 8},
          filter={}, code="rllib_user_lstm_module.py"),
+    Case("module-ppo-late-filter", "PPO", OBS, FAR,
+         "a filter that is listed after the observation has gone into the batch changes no action",
+         {"fcnet_hiddens": [12]}, filter={}, layout="bare", batch_first=True),
+    Case("module-ppo-fractional-mask", "PPO", f"Dict(action_mask=Box(0,2,(5,)),observations={OBS})", "Discrete(5)",
+         "Ray's masking module adds the logarithm of the mask, so a fraction lowers a choice's odds",
+         {"fcnet_hiddens": [12]}, layout="bare", masking=True),
     Case("ray234-module-multi-agent", "PPO", f"Dict(gear=Discrete(3),motion={WIDE})", FAR,
          "connectors that are saved without order or arguments; clipping in place of rescaling",
          {"fcnet_hiddens": [12], "post_fcnet_hiddens": [9], "post_fcnet_activation": "tanh"},
@@ -124,6 +133,10 @@ def make_config(case, folder):
     if case.code:
         module = runpy.run_path(str(folder / case.code), run_name="__main__")["UserModule"]
         config.rl_module(rl_module_spec=rl_module.RLModuleSpec(module, model_config=case.model))
+    elif case.masking:
+        from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
+
+        config.rl_module(rl_module_spec=rl_module.RLModuleSpec(ActionMaskingTorchRLModule, model_config=case.model))
     elif RAY < (2, 38):
         config.rl_module(model_config_dict={**case.model, "uses_new_env_runners": True})
     else:
@@ -131,9 +144,12 @@ def make_config(case, folder):
 
         config.rl_module(model_config=DefaultModelConfig(**case.model))
     flatten, filter_args, previous, multi_agent = case.flatten, case.filter, case.previous, bool(case.policies)
+    first = [env_to_module.AddObservationsFromEpisodesToBatch] if case.batch_first else []
 
     def connectors(env, spaces=None, device=None):
-        pieces = [] if previous is None else [PrevActionsPrevRewards(multi_agent=multi_agent, **previous)]
+        pieces = [kind() for kind in first]
+        if previous is not None:
+            pieces.append(PrevActionsPrevRewards(multi_agent=multi_agent, **previous))
         if flatten:
             pieces.append(FlattenObservations(multi_agent=multi_agent))
         if filter_args is not None:
@@ -186,7 +202,7 @@ def record(case, folder, rng, origin):
     pair = parse_space(case.obs), parse_space(case.act)
     agents = dict.fromkeys(case.policies or ["default_policy"], pair)
     chosen = case.policies[1] if case.policies else "default_policy"
-    narrow = case.filter is not None
+    narrow = case.filter is not None and not case.batch_first
     config = make_config(case, folder)
     with recording.scratch() as logs:
         trainable.DEFAULT_STORAGE_PATH = str(logs)

@@ -62,7 +62,10 @@ def flatten(space, value):
 
 
 def draw(space, rng, narrow=False, outlier=False, key=None):
-    """A random observation. Narrow ones need a filter; an outlier is over 10 deviations out."""
+    """A random observation. Narrow ones need a filter; an outlier is over 10 deviations out.
+
+    A mask whose space reaches past 1 holds fractions.
+    """
     if isinstance(space, spaces.Dict):
         return OrderedDict((k, draw(s, rng, narrow, outlier, k)) for k, s in space.spaces.items())
     if isinstance(space, spaces.Tuple):
@@ -74,7 +77,7 @@ def draw(space, rng, narrow=False, outlier=False, key=None):
     if key == "action_mask":
         mask = (rng.rand(*space.shape) < 0.5).astype(np.float32)
         mask[rng.randint(mask.size)] = 1
-        return mask
+        return mask * rng.uniform(0.01, 1, mask.shape).astype(np.float32) ** 2 * 2 if space.high.max() > 1 else mask
     if space.dtype == np.uint8:
         return rng.randint(0, 256, space.shape).astype(np.uint8)
     share = rng.rand(*space.shape)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import pickle
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -21,12 +23,36 @@ def main(run: Callable[[Dict[str, Any], Path], Any]) -> None:
     os._exit(0)  # Trainers leave threads behind that would keep the interpreter alive.
 
 
+def _root_cause(error: BaseException) -> BaseException:
+    """The error that began a chain of them. An `Unusable` already explains what led to it."""
+    if isinstance(error, Unusable):
+        return error
+    reworded = error.__context__ if type(error.__context__) is type(error) else None
+    cause = error.__cause__ or reworded
+    if cause is not None:
+        return _root_cause(cause)
+    # Pickling a class imports its module, and drops the error if that fails. Importing it again brings that back.
+    failed_import = re.search(r"import of module '(.+)' failed", str(error))
+    if isinstance(error, pickle.PicklingError) and failed_import:
+        try:
+            __import__(failed_import.group(1))
+        except BaseException as dropped:
+            return _root_cause(dropped)
+    return error
+
+
 def _failure(error: BaseException) -> Dict[str, Any]:
+    cause = _root_cause(error)
     ours = str(Path(__file__).parents[3])  # The folder with the probes and the script that starts them.
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if not frame.filename.startswith(ours)]
     return {
-        "error": "".join(traceback.format_exception_only(type(error), error)).strip(),
+        "error": _as_text(cause),
+        "consequence": "" if cause is error else _as_text(error),
         "frames": [f"{frame.filename}, line {frame.lineno}, in {frame.name}" for frame in frames],
-        "module": error.name if isinstance(error, ImportError) else None,
-        "explanation": str(error) if isinstance(error, Unusable) else None,
+        "module": cause.name if isinstance(cause, ImportError) else None,
+        "explanation": str(cause) if isinstance(cause, Unusable) else None,
     }
+
+
+def _as_text(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(type(error), error)).strip()

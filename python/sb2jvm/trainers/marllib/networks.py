@@ -44,7 +44,8 @@ def marllib_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
     network = ActingModel(chains[0] if len(chains) == 1 else [Branches(chains)])
     masks = [entries[path] for agent in agents if (path := (*agent, "action_mask")) in entries]
     if masks and (joint or _obeys_mask(context)):
-        network.masks = [Mask("observation", mask.offset) for mask in masks]
+        # MARLlib's actors add the mask's logarithm to their logits. Its Q-learners only rule out the zeros.
+        network.masks = [Mask("observation", mask.offset, weighs=not joint) for mask in masks]
     return network
 
 

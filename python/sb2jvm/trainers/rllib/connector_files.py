@@ -1,5 +1,6 @@
 """The connectors of the new API stack: what lies between the environment and an RLModule."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from sb2jvm.loading.pickled_objects import Global, class_name
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.spaces import Dict, encoded_size
 from sb2jvm.trainers.rllib import filters
+from sb2jvm.trainers.rllib.classes import reachable
 from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, Config, Connectors, SavedPolicy, settings_of, unsupported
 from sb2jvm.trainers.rllib.spaces import same_space
 
@@ -17,8 +19,10 @@ ARGUMENTS = "class_and_ctor_args.pkl"
 PIPELINES = ("env_to_module_connector", "module_to_env_connector")
 
 _PARTIAL_FLATTENING = ("agent_ids", "keys_to_remove")
+_BATCHING = "AddObservationsFromEpisodesToBatch"
+_CHANGING_OBSERVATIONS = ("FlattenObservations", "MeanStdFilter", "PrevActionsPrevRewards")
 _PASSIVE = (
-    "AddObservationsFromEpisodesToBatch",
+    _BATCHING,
     "AddStatesFromEpisodesToBatch",
     "AddTimeDimToBatchAndZeroPad",
     "AgentToModuleMapping",
@@ -33,7 +37,7 @@ _PASSIVE = (
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class Constructor:
     """How to build a component again, as the component's folder says."""
 
@@ -61,6 +65,10 @@ def read_pipelines(saved: SavedPolicy, owner: Path, module: str, stated_agent: s
         pieces = [Constructor(*piece) for pipeline in (inward, outward) for piece in pipeline.keywords["connectors"]]
     else:
         pieces = _unlisted_pieces(owner)
+    if unseen := _unseen_pieces(pieces):
+        listed = " and ".join(piece.stock_name for piece in unseen)
+        saved.notes.append(f"Leaves out {listed}, whose result the module never gets: it comes after {_BATCHING}.")
+        pieces = [piece for piece in pieces if piece not in unseen]
     saved.connectors = _connectors(pieces)
 
     names = [piece.stock_name for piece in pieces]
@@ -88,9 +96,18 @@ def _unlisted_pieces(owner: Path) -> list[Constructor]:
     lacks_added = config["_env_to_module_connector"] is not None and names <= {*_PASSIVE, "NormalizeAndClipActions"}
     if lacks_added or "NormalizeAndClipActions" not in names:
         raise Refusal(f"{owner} lacks the folders of some connectors. Copy the whole checkpoint again.")
+    names_batching = any(class_name(each) == _BATCHING for each in reachable(config["_env_to_module_connector"]))
+    if names_batching and names & {*_CHANGING_OBSERVATIONS}:
+        raise unsupported(f"A listed {_BATCHING}, whose place Ray does not save before 2.40,")
     for piece in pieces:
         piece.keywords = {key: config[key] for key in SAMPLER_KEYS}
-    return sorted(pieces, key=lambda piece: (piece.stock_name != "FlattenObservations", piece.stock_name))
+    return sorted(pieces, key=lambda piece: (piece.stock_name not in _CHANGING_OBSERVATIONS, piece.stock_name))
+
+
+def _unseen_pieces(pieces: list[Constructor]) -> list[Constructor]:
+    """The pieces that change an episode's observation only after the module's batch has taken it."""
+    later = itertools.dropwhile(lambda piece: piece.stock_name != _BATCHING, pieces)
+    return [piece for piece in later if piece.stock_name in _CHANGING_OBSERVATIONS]
 
 
 def _connectors(pieces: list[Constructor]) -> Connectors:

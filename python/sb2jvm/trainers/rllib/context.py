@@ -29,7 +29,7 @@ _ALGORITHMS: dict[str, Family] = {
 }
 _UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
 _TELLING_WEIGHTS = {
-    "SAC": r"log_alpha|action_model\.|pi_encoder\.",
+    "SAC": r"log_alpha|action_model\.|qf_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
     "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
     "SimpleQ": r"^[^/]*/q_hidden_0_1/",
@@ -135,6 +135,10 @@ def identify(saved: SavedPolicy) -> tuple[str, Family]:
             raise unsupported(f"RLlib's {match[1]}")
     names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's example builds on PPO's module.
     known = [each for name in names for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
+    if not known and class_name(saved.algorithm_class) in _ALGORITHMS:
+        # A user's own RLModule may name its weights like those of any algorithm.
+        algorithm = class_name(saved.algorithm_class)
+        return algorithm, _ALGORITHMS[algorithm]
     shown = [each for each, pattern in _TELLING_WEIGHTS.items() if saved.has_weight(pattern)]
     if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):
         known = [shown[0]]

@@ -33,6 +33,9 @@ def load(path: Path, options: Options) -> SavedPolicy:
         if options.no_connectors:
             raise Refusal(f"The connectors of {path} are saved with it. Leave --no-connectors out.")
         read_pipelines(saved, owner, name, agent)
+        root = modules[name].absolute().parents[len(_MODULES.parts)]
+        if is_checkpoint(root):
+            saved.algorithm_class = Constructor.of(root).maker
     elif options.no_connectors:
         saved.notes.append("Takes the module to have run with no filter, flattening or rescaling (--no-connectors).")
     else:

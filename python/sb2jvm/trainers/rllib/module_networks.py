@@ -36,7 +36,7 @@ def module_network(context: PolicyContext, inputs: Inputs, model: Config) -> Act
         raise OnlyTraced("ActionMaskingTorchRLModule on a nested observation")
     network = _default_network(context, observations.space, model)
     network.layers = [Select(inputs.places[observations.path]), *network.layers]
-    network.masks = [Mask("observation", mask.offset)]
+    network.masks = [Mask("observation", mask.offset, weighs=True)]
     return network
 
 

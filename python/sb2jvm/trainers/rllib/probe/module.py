@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Tuple
 from unittest import mock
@@ -45,7 +46,7 @@ class ModulePlayer:
 
     def play(self) -> None:
         script, (inward, outward) = self._script, self._pipelines
-        batch_keyword = "batch" if offline_ray.RELEASE >= (2, 35) else "data"
+        batch_keyword = "data" if "data" in inspect.signature(inward.__call__).parameters else "batch"
         while not script.finished:
             if script.present("episode_start"):
                 episode = SingleAgentEpisode(
