@@ -20,6 +20,9 @@ class Unrecordable(BaseException):
     It is no `Exception`, so that a wrapper's own `except Exception` cannot hide it.
     """
 
+    way_on = ""
+    """A sentence that says what the user can do about it, if the cause has a remedy of its own."""
+
 
 @dataclass(eq=False)
 class Term:
@@ -34,10 +37,12 @@ class Term:
     """How many steps lead here from the input."""
     operands: Sequence[Term] = ()
     """The terms whose chains lie inside this term's layer."""
+    bounds: tuple[Array, Array] | None = None
+    """The least and the greatest value of each entry, where they are known."""
 
     @classmethod
-    def input(cls, size: int) -> Term:
-        return cls(None, [], size, np.arange(size))
+    def input(cls, size: int, bounds: tuple[Array, Array] | None = None) -> Term:
+        return cls(None, [], size, np.arange(size), bounds=bounds)
 
     @classmethod
     def constant(cls, values: Array) -> Term:

@@ -219,7 +219,7 @@ def freezable(value: Any, owner: Any) -> Frozen | None:
         return None
 
 
-def copier(wrapper: Any) -> Callable[[], Any]:
+def copier(wrapper: Any, outermost: Any = None) -> Callable[[], Any]:
     """A function that makes copies of the wrapper as it is now. It can be sent to another process."""
     state = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
     frozen = freezable(state, wrapper)

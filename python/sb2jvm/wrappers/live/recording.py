@@ -38,7 +38,7 @@ class Effect:
     on_action: Callable[[Any], Any] | None = None
 
 
-def record(level: EnvLayer, inner: EnvLayer, observation: Any) -> Effect:
+def record(level: EnvLayer, inner: EnvLayer, observation: Any, played: bool = False) -> Effect:
     """`observation` is the recorded value that reaches the wrapper from within."""
     action = recorded_input(level.action_space, is_action=True)[1]
     try:
