@@ -1,6 +1,7 @@
-"""Spaces as Gym and Gymnasium pickle them."""
+"""Reads the spaces of Gym and Gymnasium: live ones, pickled ones, and those that a trainer wrote out as fields."""
 
 import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,28 @@ from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy import spaces
 
+KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
+_GYM_MODULES = ("gym.spaces.", "gymnasium.spaces.")
 
-def read_space(record: Any) -> spaces.Space:
-    """Convert a pickled space, or refuse it by name."""
-    fields = record.fields if isinstance(record, PickledObject) else {}
-    match _kind(record):
+
+def read_space(space: Any) -> spaces.Space:
+    """Convert a live or a pickled space, or refuse it by name. One of sb2jvm's own is given back as it is."""
+    if isinstance(space, spaces.Space):
+        return space
+    kind = kind_of(space)
+    if kind not in KINDS:
+        raise Refusal(f"The space {space!r:.200} is not supported. sb2jvm reads {', '.join(KINDS[:-1])} and Dict.")
+    if isinstance(space, PickledObject):
+        return space_of(kind, space.fields)
+    names = ("low", "high", "dtype", "n", "nvec", "start", "spaces")
+    return space_of(kind, {name: getattr(space, name) for name in names if hasattr(space, name)})
+
+
+def space_of(
+    kind: str, fields: Mapping[str, Any], read_part: Callable[[Any], spaces.Space] = read_space
+) -> spaces.Space:
+    """The space of one of the `KINDS`, from the attributes that Gym's class has."""
+    match kind:
         case "Box":
             return _box(fields)
         case "Discrete":
@@ -25,20 +43,23 @@ def read_space(record: Any) -> spaces.Space:
         case "MultiBinary":
             return spaces.MultiBinary(_shape(np.ravel(fields["n"])))
         case "Tuple":
-            return spaces.Tuple(tuple(map(read_space, fields["spaces"])))
-        case "Dict":
-            return spaces.Dict({str(key): read_space(part) for key, part in fields["spaces"].items()})
-    raise Refusal(
-        f"The space {record!r:.200} is not supported. sb2jvm reads Box, Discrete, MultiDiscrete, MultiBinary, "
-        "Tuple and Dict."
-    )
+            return spaces.Tuple(tuple(map(read_part, fields["spaces"])))
+    return spaces.Dict({str(key): read_part(part) for key, part in fields["spaces"].items()})
 
 
-def _kind(record: Any) -> str | None:
-    """The name of Gym's class. Trainers treat a subclass as its base, which only its attributes show."""
-    if not isinstance(record, PickledObject):
-        return None
-    if record.path.startswith(("gym.spaces.", "gymnasium.spaces.")):
+def kind_of(space: Any) -> str | None:
+    """The name of Gym's class, also for a subclass."""
+    if isinstance(space, PickledObject):
+        return _pickled_kind(space)
+    for base in type(space).__mro__:
+        if base.__module__.startswith(_GYM_MODULES):
+            return base.__name__
+    return None
+
+
+def _pickled_kind(record: PickledObject) -> str | None:
+    """Trainers treat a subclass as its base. A pickle shows that base only by the attributes."""
+    if record.path.startswith(_GYM_MODULES):
         return record.name
     fields = record.fields
     if {"low", "high"} <= fields.keys():
@@ -48,8 +69,8 @@ def _kind(record: Any) -> str | None:
     return "MultiDiscrete" if "nvec" in fields else None
 
 
-def _box(fields: dict[str, Any]) -> spaces.Box:
-    low, high = np.asarray(fields["low"]), np.asarray(fields["high"])
+def _box(fields: Mapping[str, Any]) -> spaces.Box:
+    low, high = np.array(fields["low"]), np.array(fields["high"])
     saved_type = fields.get("dtype")
     dtype = np.dtype(saved_type.args[0] if isinstance(saved_type, PickledObject) else low.dtype).name
     if np.isnan(low).any() or np.isnan(high).any():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +12,13 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import each_field
-from sb2jvm.policy.layers import Activation, Chain, Clip, FrameStack, Function, Normalize, RoundToHalf, Truncate
+from sb2jvm.policy.layers import Chain
 from sb2jvm.wrappers.files.pairing import Doubt
 from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.files.zoo import ZooConfig
+from sb2jvm.wrappers.steps import cast_to, emitted_as, normalizing, stacking
 
-_SMALLEST_PICTURE = 36 * 36
-"""What the trainers' CNN needs. A smaller uint8 grid may hold -1 for a mark, which wraps to 255."""
+__all__ = ["Wrappers", "cast_to", "emitted_as", "frame_of"]
 
 
 @dataclass(eq=False)
@@ -31,6 +31,8 @@ class Wrappers:
     config: ZooConfig | None = None
     overruled: bool = False
     """Whether the user ruled statistics out, although the model shows signs of them."""
+    remarks: Sequence[str] = ()
+    """Further sentences for the summary."""
 
     @property
     def normalizes(self) -> bool:
@@ -62,7 +64,7 @@ class Wrappers:
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
         """What the summary says of the wrappers."""
-        notes = self._statistics_notes()
+        notes = [*self._statistics_notes(), *self.remarks]
         if self.frames > 1:
             origin = f" ({self.config.path.name})" if self.config and self.config.frame_stack else ""
             notes.append(f"Stacks {self.frames} frames{origin}: pass one frame a call, and reset for each episode.")
@@ -92,18 +94,16 @@ class Wrappers:
         raise Refusal(f"The model's input, {stack}, is no stack of {self.frames} frames. Check --frame-stack.")
 
     def _steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
-        stacking = [FrameStack(self.frames, frame.space.shape, axis)] if self.frames > 1 else []
+        stacked = stacking(self.frames, frame.space.shape, axis)
         if not self.statistics or frame.path not in self.statistics.moments:
-            return stacking
+            return stacked
         mean, variance = self.statistics.moments[frame.path]
-        with np.errstate(invalid="ignore"):
-            std = np.sqrt(variance + self.statistics.epsilon)
-        normalizing = [Normalize(mean.ravel(), std.ravel()), Clip(-self.statistics.clip, self.statistics.clip)]
+        normalized = normalizing(mean, variance, self.statistics.epsilon, self.statistics.clip)
         if mean.shape == stack.shape:
-            return [*stacking, *normalizing]
+            return [*stacked, *normalized]
         if mean.shape == frame.space.shape:
             # VecFrameStack keeps its frames in an array of the space's type.
-            return [*normalizing, *cast_to(stack), *stacking]
+            return [*normalized, *cast_to(stack), *stacked]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
         hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
         raise Doubt(
@@ -118,29 +118,6 @@ def frame_of(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
         return None
     low, high = (_unstacked(bound, count, axis) for bound in (stack.low, stack.high))
     return None if low is None or high is None else spaces.Box(low, high, stack.dtype)
-
-
-def emitted_as(space: spaces.Leaf) -> Chain:
-    """What becomes of an environment's real numbers when a trainer stores them in the Box's type."""
-    if not isinstance(space, spaces.Box):
-        return []
-    dtype = np.dtype(space.dtype)
-    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _SMALLEST_PICTURE:
-        # For pixels from 0 to 255 this is the whole cast, in one pass over the image.
-        return [Activation(Function.FLOOR)]
-    if dtype.kind == "b":
-        return [Activation(Function.SIGN), Activation(Function.SQUARE)]
-    return [Truncate()] if dtype.name in ("uint32", "uint64") else cast_to(space)
-
-
-def cast_to(space: spaces.Leaf) -> Chain:
-    """What storing a real number in an array of the space's type does to it."""
-    dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
-    if dtype.kind == "f":
-        return [RoundToHalf()] if dtype.name == "float16" else []
-    if dtype.kind == "i" or dtype.name in ("uint8", "uint16"):
-        return [Truncate(256**dtype.itemsize if dtype.kind == "u" else None)]
-    raise Refusal(f"The trainer casts normalised observations to {dtype.name}, which sb2jvm cannot reproduce.")
 
 
 def _unstacked(bound: Array, count: int, axis: int) -> Array | None:

@@ -13,8 +13,8 @@ import numpy as np
 from sb2jvm.checking.probe.spaces import leaves, nested
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import from_hwc
-from sb2jvm.policy.layers import Clip, FrameStack, Normalize, Reshape, StepCount
+from sb2jvm.policy.layers import FrameStack, StepCount
+from sb2jvm.wrappers import steps
 from sb2jvm.wrappers.live.live_spaces import kind_of
 from sb2jvm.wrappers.live.values import (
     arrays_of,
@@ -66,11 +66,11 @@ def _flatten(wrapper: Any, observation: Any) -> Any:
     return _flat(wrapper.env.observation_space, observation)
 
 
-def _normalized(x: TracedArray, statistics: Any, epsilon: float) -> TracedArray:
+def _normalized(x: TracedArray, statistics: Any, epsilon: float, clip: float | None = None) -> TracedArray:
     mean, variance = (np.broadcast_to(each, x.shape).astype(np.float64) for each in (statistics.mean, statistics.var))
-    with np.errstate(invalid="ignore"):
-        step = Normalize(mean.ravel(), np.sqrt(variance + epsilon).ravel())
-    return x.through([step]).typed(np.float32).with_traits(from_integers=False)
+    return (
+        x.through(steps.normalizing(mean, variance, epsilon, clip)).typed(np.float32).with_traits(from_integers=False)
+    )
 
 
 def _normalize(wrapper: Any, observation: Any) -> Any:
@@ -79,7 +79,7 @@ def _normalize(wrapper: Any, observation: Any) -> Any:
 
 def _vec_normalize(wrapper: Any, observation: Any) -> Any:
     def normalized(x: TracedArray, statistics: Any) -> TracedArray:
-        return _normalized(x, statistics, wrapper.epsilon).through([Clip(-wrapper.clip_obs, wrapper.clip_obs)])
+        return _normalized(x, statistics, wrapper.epsilon, wrapper.clip_obs)
 
     if not wrapper.norm_obs:
         return observation
@@ -93,7 +93,7 @@ def _stacked(x: TracedArray, count: int, padding: Any) -> TracedArray:
     """The last frames, along a new first axis."""
     origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
     padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
-    return x.through([FrameStack(count, (x.size,), padding=padding)], (count, *x.shape), origins)
+    return x.through(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
 
 
 def _each_stacked(space: Any, observation: Any, count: int, paddings: list[Any]) -> Any:
@@ -129,7 +129,7 @@ def _vec_frame_stack(wrapper: Any, observation: Any) -> Any:
         frame = stored(stack_space, frame)
         older = [np.full(frame.shape, -1)] * (count - 1)
         origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis).ravel()
-        return frame.through([FrameStack(count, frame.shape, axis)], stack_space.shape, origins)
+        return frame.through(steps.stacking(count, frame.shape, axis), stack_space.shape, origins)
 
     return each_leaf(stacked, wrapper.observation_space, observation)
 
@@ -153,7 +153,7 @@ def _channels_first(image: TracedArray) -> Any:
     if channels == 1:
         return image.reshape(channels, height, width)
     origins = image.transpose(2, 0, 1).origins()
-    return image.through([*from_hwc(image.shape), Reshape()], (channels, height, width), origins)
+    return image.through(steps.channels_first(image.shape), (channels, height, width), origins)
 
 
 def _step_count(observation: Any) -> TracedArray:

@@ -11,8 +11,9 @@ from sb2jvm.numpy_tracer.terms import Term
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array, joined
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Dense, Function, OneHot
+from sb2jvm.policy.layers import Dense, OneHot
 from sb2jvm.wrappers.live.live_spaces import described, kind_of
+from sb2jvm.wrappers.steps import emitted_as
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
@@ -52,11 +53,7 @@ def stored(leaf: Any, part: Any) -> Any:
     origins = part.origins()
     if (origins < 0).any():
         return part
-    if leaf.dtype == np.uint8:  # Within the type's bounds, rounding down is the whole cast.
-        result = part.through([Activation(Function.FLOOR)])
-    else:
-        result = part.typed(np.float32).astype(leaf.dtype)
-    return result.through([], origins=origins).with_traits(unchecked=False)
+    return part.through(emitted_as(described(leaf)), origins=origins).with_traits(unchecked=False)
 
 
 def _dtype(leaf: Any, is_action: bool) -> Any:

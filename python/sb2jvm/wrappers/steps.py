@@ -1,0 +1,73 @@
+"""Casting, normalising, stacking and transposing, for wrappers that come from files and for live ones alike."""
+
+from typing import Literal
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array, Numbers, Shape
+from sb2jvm.policy.chains import from_hwc
+from sb2jvm.policy.layers import (
+    Activation,
+    Affine,
+    Chain,
+    Clip,
+    FrameStack,
+    Function,
+    Normalize,
+    Reshape,
+    RoundToHalf,
+    Truncate,
+)
+
+_SMALLEST_PICTURE = 36 * 36
+"""The trainers' CNN needs this many pixels. A smaller uint8 grid may hold -1 for a mark, which wraps to 255."""
+
+
+def emitted_as(space: spaces.Leaf) -> Chain:
+    """What becomes of an environment's real numbers when a trainer stores them in the Box's type."""
+    if not isinstance(space, spaces.Box):
+        return []
+    dtype = np.dtype(space.dtype)
+    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _SMALLEST_PICTURE:
+        # For pixels from 0 to 255 this is the whole cast, in one pass over the image.
+        return [Activation(Function.FLOOR)]
+    if dtype.kind == "b":
+        return [Activation(Function.SIGN), Activation(Function.SQUARE)]
+    if dtype.name in ("uint32", "uint64"):
+        return [Truncate()]
+    return cast_to(space)
+
+
+def cast_to(space: spaces.Leaf) -> Chain:
+    """What storing a real number in an array of the space's type does to it."""
+    dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
+    if dtype.kind == "f":
+        return [RoundToHalf()] if dtype.name == "float16" else []
+    if dtype.name in ("int32", "int64"):
+        return [Truncate()]
+    values = 256**dtype.itemsize
+    if dtype.name in ("uint8", "uint16"):
+        return [Truncate(values)]
+    if dtype.name in ("int8", "int16"):
+        return [Truncate(), Affine(1, values // 2), Truncate(values), Affine(1, -values // 2)]
+    raise Refusal(f"The trainer casts normalised observations to {dtype.name}, which sb2jvm cannot reproduce.")
+
+
+def normalizing(mean: Array, variance: Array, epsilon: float, clip: float | None = None) -> Chain:
+    """The work of VecNormalize, or without a `clip` that of Gymnasium's NormalizeObservation."""
+    with np.errstate(invalid="ignore"):
+        deviation = np.sqrt(variance + epsilon)
+    normalize = Normalize(mean.ravel(), deviation.ravel())
+    return [normalize] if clip is None else [normalize, Clip(-clip, clip)]
+
+
+def stacking(count: int, frame: Shape, axis: int, padding: Numbers | Literal["first"] = 0.0) -> Chain:
+    """Joins the last `count` frames along an axis of theirs."""
+    return [FrameStack(count, frame, axis, padding)] if count > 1 else []
+
+
+def channels_first(image: Shape) -> Chain:
+    """The work of VecTransposeImage on a flat image of this height, width and channels."""
+    return [*from_hwc(image), Reshape()] if image[-1] > 1 else []
