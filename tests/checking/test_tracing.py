@@ -14,10 +14,11 @@ import sb2jvm
 from cases import all_cases, case, refusal
 from onnx_replay import replay
 from sb2jvm import Refusal
-from sb2jvm.checking.comparison import checked, checked_live
-from sb2jvm.checking.plan import Plan, spans
+from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.plan import spans
+from sb2jvm.checking.player import Played, Player
 from sb2jvm.checking.probe_result import ProbeResult
-from sb2jvm.checking.script import draw_script
+from sb2jvm.checking.script import ScriptPlan, draw_script
 from sb2jvm.graph.importer import import_network
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
@@ -93,7 +94,7 @@ def test_observations_keep_to_their_space():
         "pixels": spaces.Box.of((2, 2, 1), 0, 255, "uint8"),
     }
     space, heads = spaces.Dict(parts), spans([3, 2, 4])
-    rows = draw_script(space, heads)["obs"]
+    rows = draw_script(ScriptPlan(space, heads))["obs"]
     columns = {field.path[0]: rows[:, field.indices] for field in spaces.fields(space)}
     for name, values in columns.items():
         low, high = spaces.bounds(parts[name])
@@ -104,35 +105,50 @@ def test_observations_keep_to_their_space():
     assert all(columns["action_mask"][:, head].any(axis=1).all() for head in heads)
 
 
-@pytest.fixture
-def agreeing(tmp_path):
-    """A recording in which the trainer chose what the export does, by a wide margin."""
-    plan = opened("sb3/dqn-box").plan()
-    script = draw_script(plan.observation_space, plan.heads)
-    actions = replay(case("sb3/dqn-box").export(tmp_path / "model.onnx"), script)["action"]
-    scores = np.eye(plan.action_space.n)[actions[:, 0].astype(int)]
-    return ProbeResult(plan, script, actions, scores, {"decides": False}, [])
+class Fixed(Player):
+    """A player whose actions and scores are a function of the script."""
+
+    source = "the trainer"
+
+    def __init__(self, policy, heads, play):
+        self.policy, self.script_plan, self.function = policy, ScriptPlan(policy.observation_space, heads), play
+
+    def play(self, script):
+        return Played(*self.function(script))
+
+    def traced_policy(self):
+        return self.policy
 
 
-def test_one_other_action_is_refused_unless_it_was_a_near_tie(agreeing):
-    agreeing.actions[3] = (agreeing.actions[3] + 1) % agreeing.plan.action_space.n
+def test_one_other_action_is_refused(tmp_path):
+    dqn, export = opened("sb3/dqn-box"), case("sb3/dqn-box").export(tmp_path / "model.onnx")
+    wrong_rows = []
+
+    def play(script):
+        actions = replay(export, script)["action"]
+        actions[wrong_rows] = (actions[wrong_rows] + 1) % dqn.plan().action_space.n
+        return actions, np.zeros((len(actions), 0))
+
+    player = Fixed(dqn.stock_policy(), dqn.plan().heads, play)
+    assert checked_policy(player).test_rows.keys() == {"obs", "action"}
+    wrong_rows.append(-3)
     with pytest.raises(Refusal, match="for 1 of 128 observations"):
-        checked(opened("sb3/dqn-box").stock_policy(), agreeing)
-    agreeing.outputs[3] *= 1e-5
-    stored = checked(opened("sb3/dqn-box").stock_policy(), agreeing).test_rows
-    assert stored.keys() == {"obs", "action"}
-    np.testing.assert_array_equal(stored["obs"], agreeing.script["obs"][[0, 1, 2, 4, 5, 6, 7, 8]])
+        checked_policy(player)
 
 
-def test_too_few_clear_rows_are_refused(agreeing):
-    agreeing.outputs[10:] = 0
-    with pytest.raises(Refusal, match="only 10 of 128 observations"):
-        checked(opened("sb3/dqn-box").stock_policy(), agreeing)
+def test_verify_leaves_out_near_ties_and_refuses_too_few_clear_rows():
+    plan = opened("sb3/dqn-box").plan()
+    script = draw_script(plan.script_plan)
+    choices = np.arange(128) % plan.action_space.n
+    result = ProbeResult(plan, script, choices[:, None], np.eye(plan.action_space.n)[choices], {"decides": False}, [])
+    result.outputs[4] *= 1e-5
+    np.testing.assert_array_equal(result.clear_rows()["obs"], np.delete(script["obs"], 4, axis=0))
+    result.outputs[10:] = 0
+    with pytest.raises(Refusal, match="only 9 of 128 observations"):
+        result.clear_rows()
 
 
-@pytest.fixture
-def one_sided():
-    """A traced policy whose first choice wins whatever it sees, with a script and the scores for it."""
+def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
     weight, bias = np.float32([[1, 2], [3, -1]]), np.float32([100, 0])
     graph = helper.make_graph(
         [helper.make_node("Gemm", ["x", "weight", "bias"], ["y"])],
@@ -143,24 +159,14 @@ def one_sided():
     )
     layer = import_network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)]), ["x"], ["y"])
     policy = Policy("", "", spaces.Box.of((2,), -1, 1), spaces.Discrete(2), [], [layer], [Choice([], [2])])
-    script = draw_script(policy.observation_space, [range(2)])
-    return policy, script, script["obs"] @ weight + bias
+    error = np.zeros(2)
 
+    def play(script):
+        scores = script["obs"] @ weight + bias
+        scores[-7] += error
+        return np.zeros((len(scores), 1)), scores
 
-def by_a_probe(policy, script, actions, scores):
-    plan = Plan("", Path(), policy.observation_space, policy.action_space, {}, [range(2)])
-    return checked(policy, ProbeResult(plan, script, actions, scores, {"decides": False}, []))
-
-
-def in_this_process(policy, script, actions, scores):
-    return checked_live(policy, script, actions, "the actor", scores)
-
-
-@pytest.mark.parametrize("check", [by_a_probe, in_this_process])
-def test_a_trace_with_the_right_choices_but_other_scores_is_refused(one_sided, check):
-    policy, script, scores = one_sided
-    first_choice = np.zeros((len(scores), 1), np.float32)
-    assert len(check(policy, script, first_choice, scores).test_rows["obs"]) == 8
-    scores[7, 1] += 0.5
+    assert len(checked_policy(Fixed(policy, [range(2)], play)).test_rows["obs"]) == 8
+    error[1] = 0.5
     with pytest.raises(Refusal, match=r"network's output would differ .* for 1 of 128 observations"):
-        check(policy, script, first_choice, scores)
+        checked_policy(Fixed(policy, [range(2)], play))

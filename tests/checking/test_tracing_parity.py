@@ -9,7 +9,7 @@ from interpreters import each, with_trainer
 from jvm_worker import ENGINES, format_for
 from onnx_replay import assert_parity, replay, session
 from sb2jvm.graph.model import OPERATORS
-from sb2jvm.trainers import describing
+from sb2jvm.trainers import probe_player
 from sb2jvm.verify.comparison import Tolerance
 from sb2jvm.verify.jvm import load_policy
 from sb2jvm.verify.replay import verify
@@ -30,13 +30,13 @@ STOCK = """
 @pytest.fixture(autouse=True)
 def one_probe(monkeypatch):
     """A trainer takes seconds to start, so a test's exports share one recording, which includes a trace."""
-    recordings, run_probe = [], describing.run_probe
+    recordings, run_probe = [], probe_player.run_probe
 
-    def once(plan, options, trace):
-        recordings.append(recordings[0] if recordings else run_probe(plan, options, trace=True))
+    def once(plan, options, script, trace):
+        recordings.append(recordings[0] if recordings else run_probe(plan, options, script, trace=True))
         return recordings[0]
 
-    monkeypatch.setattr(describing, "run_probe", once)
+    monkeypatch.setattr(probe_player, "run_probe", once)
 
 
 def self_test(export, engine):
@@ -77,7 +77,7 @@ def test_a_custom_network_gives_the_trainers_actions_everywhere(jvm, case, tmp_p
 @each(map(cases.case, STOCK.split()))
 def test_the_readers_graph_and_the_traced_one_both_match_the_trainer(case, tmp_path, monkeypatch):
     read = case.export(tmp_path / "read.onnx", *with_trainer(case))
-    monkeypatch.setattr(describing, "_stock_policy", lambda opened: None)
+    monkeypatch.setattr(probe_player.ProbePlayer, "stock_policy", lambda player: None)
     traced = case.export(tmp_path / "traced.onnx", *with_trainer(case))
     assert [b"was traced" in model.read_bytes() for model in (read, traced)] == [False, True]
     for model in (read, traced):

@@ -1,6 +1,5 @@
-"""Traces networks that files do not define, and checks an export against the code that it came from.
+"""Describes, traces and checks a policy whose code runs: under `--python`, as a live model, or as an actor.
 
-With `--python`, a trainer supplies a `Plan`, and a probe loads the checkpoint in the user's interpreter. A live model
-or actor is traced in this process. Either plays a script of observations, and nothing is exported that differs from its
-actions. This package knows no trainer.
+Each of those routes supplies a `Player`, and `check.checked_policy` does the rest. With `--python`, a probe loads the
+checkpoint and plays in the user's interpreter. This package knows no trainer.
 """

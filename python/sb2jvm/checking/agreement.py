@@ -17,6 +17,9 @@ from sb2jvm.verify import same_action
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 
+LEAST_SHARE = 0.25
+"""A check counts only if it could compare this share of a script's rows."""
+
 _BATCH_ROWS = 1024
 _BATCH_NUMBERS = 1 << 19
 # Rounding tips few rows. Where more differ, the scores are close because the export is wrong.
@@ -98,11 +101,11 @@ def replay(graph: Graph, rows: Rows, scores_name: str | None = None) -> Replayed
     choices = _choices(graph)
     names = {"action", scores_name or "action", *(name for name, _ in choices)}
     tensors, count = _tensors_by_row(graph, rows, names), len(rows["obs"])
-    near_ties = np.zeros(count, bool)
+    tied = np.zeros(count, bool)
     for name, axis in choices:
-        near_ties |= _near_tie(tensors[name], axis).reshape(count, -1).any(axis=1)
+        tied |= near_ties(tensors[name], axis)
     scores = tensors[scores_name].reshape(count, -1) if scores_name else np.empty((count, 0))
-    return Replayed(tensors["action"], scores, near_ties)
+    return Replayed(tensors["action"], scores, tied)
 
 
 def _tensors_by_row(graph: Graph, rows: Rows, names: set[str]) -> dict[str, Array]:
@@ -160,13 +163,16 @@ def _choices(graph: Graph) -> list[tuple[str, int | None]]:
     return choices
 
 
-def _near_tie(scores: Array, axis: int | None) -> Array:
+def near_ties(scores: Array, axis: int | None) -> Array:
+    """For each row, whether rounding could change the best score along the axis; or a score's sign, for None."""
     if axis is None:
-        return same_action.near_tie(scores, np.zeros(1))
-    if scores.shape[axis] < 2:
-        return np.zeros_like(scores, bool)
-    ranked = np.sort(scores, axis)
-    return same_action.near_tie(ranked.take(-2, axis), ranked.take(-1, axis))
+        tied = same_action.near_tie(scores, np.zeros(1))
+    elif scores.shape[axis] < 2:
+        tied = np.zeros_like(scores, bool)
+    else:
+        ranked = np.sort(scores, axis)
+        tied = same_action.near_tie(ranked.take(-2, axis), ranked.take(-1, axis))
+    return np.asarray(tied.reshape(len(scores), -1).any(axis=1))
 
 
 def _unbroken(graph: Graph, rows: Rows, kept: Array) -> Array:

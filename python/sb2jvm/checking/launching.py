@@ -12,12 +12,12 @@ import numpy as np
 from sb2jvm.checking import failures
 from sb2jvm.checking.plan import Plan, for_probe
 from sb2jvm.checking.probe_result import ProbeResult
-from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal, reading
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.options import Options
 from sb2jvm.progress import progress
+from sb2jvm.verify.rows import Rows
 
 # Under a name of their own, the probes' modules cannot hide the user's.
 _PACKAGE = "sb2jvm_probes"
@@ -45,11 +45,10 @@ _ENVIRONMENT = {
 }
 
 
-def run_probe(plan: Plan, options: Options, trace: bool) -> ProbeResult:
+def run_probe(plan: Plan, options: Options, script: Rows, trace: bool) -> ProbeResult:
     python = _interpreter(options.python)
     if options.code and not options.code.is_file():
         raise Refusal(f"--code names {options.code}, which is no file. Pass the Python file that defines the network.")
-    script = draw_script(plan.observation_space, plan.heads, plan.moments)
     job = {
         **plan.job,
         "observation_space": for_probe(plan.observation_space),

@@ -20,18 +20,18 @@ _SHOWN_CHARACTERS = 400
 
 
 @contextlib.contextmanager
-def borrowed(*modules: Any) -> Iterator["Loan"]:
+def evaluating(*modules: Any) -> Iterator["EvalMode"]:
     """Within the block, these modules and every other that this thread calls are in evaluation mode.
 
     Afterwards each has the mode, attributes, weights and buffers that it had, and so have the random generators.
     """
     thread = threading.get_ident()
     with contextlib.ExitStack() as undo:
-        loan = Loan(undo)
+        eval_mode = EvalMode(undo)
 
         def before_call(module: Any, inputs: Any) -> None:
-            if threading.get_ident() == thread and not loan.tracing:
-                loan.add(module)
+            if threading.get_ident() == thread and not eval_mode.tracing:
+                eval_mode.add(module)
 
         undo.enter_context(random_state_kept())
         undo.enter_context(torch.inference_mode(False))
@@ -41,13 +41,13 @@ def borrowed(*modules: Any) -> Iterator["Loan"]:
         if torch.cuda.is_initialized():
             undo.enter_context(_full_precision_on_gpu())
         for module in modules:
-            loan.add(module)
+            eval_mode.add(module)
         undo.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(before_call))
-        yield loan
+        yield eval_mode
 
 
-class Loan:
-    """The modules that `borrowed` has met."""
+class EvalMode:
+    """The modules that `evaluating` has met."""
 
     def __init__(self, undo: contextlib.ExitStack) -> None:
         self.tracing = False

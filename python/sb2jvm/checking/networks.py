@@ -10,7 +10,8 @@ from onnx import ModelProto, helper, numpy_helper
 
 from sb2jvm.checking.frozen import to_onnx
 from sb2jvm.checking.plan import spans
-from sb2jvm.checking.probe_result import CAUSES, ProbeResult, Traced
+from sb2jvm.checking.player import TRACE_CAUSES
+from sb2jvm.checking.probe_result import ProbeResult, Traced
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import declared_shape, import_network
 from sb2jvm.graph.importer.interpreter import needed_by
@@ -55,7 +56,7 @@ def _imported(graph: bytes, names: Mapping[str, Any]) -> Traced:
     state = dict(_from_zero(model, *memory) for memory in names["state"] if memory[0] in present)
     read = [*observation, *previous.values()]
     if not read:
-        raise Refusal(f"The traced network ignores the observation. {CAUSES}")
+        raise Refusal(f"The traced network ignores the observation. {TRACE_CAUSES}")
     sample = np.concatenate([names["values"][name] for name in read])
     layer = import_network(model, read, names["outputs"], state, probes=sample)
     whole = len(observation) == len(names["observation"])

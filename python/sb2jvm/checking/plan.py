@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+from sb2jvm.checking.script import Moments as Moments
+from sb2jvm.checking.script import ScriptPlan
 from sb2jvm.policy import spaces
-from sb2jvm.policy.arrays import Array
-
-Moments: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
 
 
 @dataclass(eq=False)
@@ -25,8 +24,11 @@ class Plan:
     heads: Sequence[range]
     """Where the scores of each discrete choice lie among the network's outputs."""
     moments: Moments = field(default_factory=dict)
-    """The flat mean and deviation of the observation's fields, where a normaliser kept them."""
     files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def script_plan(self) -> ScriptPlan:
+        return ScriptPlan(self.observation_space, self.heads, self.moments)
 
 
 def spans(sizes: Iterable[int]) -> list[range]:

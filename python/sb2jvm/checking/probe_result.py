@@ -6,23 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import up_to_first_gap
+from sb2jvm.checking.agreement import LEAST_SHARE, near_ties, up_to_first_gap
 from sb2jvm.checking.plan import Plan, spans
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Branches, Chain, Select
 from sb2jvm.policy.spaces import MultiBinary
-from sb2jvm.verify.same_action import near_tie
-
-CAUSES = (
-    "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
-    "the observation, for noise or dropout that stays on, and for methods that change the observation or the action "
-    "outside the network."
-)
-
-LEAST_SHARE = 0.25
-"""Of a script's rows, for a check to count."""
 
 
 @dataclass(eq=False)
@@ -46,33 +36,28 @@ class ProbeResult:
     def masked(self) -> bool:
         return bool(self.report.get("masked"))
 
-    def rows(self, kept: Array) -> dict[str, Array]:
-        columns = {**self.script, "action": self.actions}
-        return {name: column[kept] for name, column in columns.items() if name != "mask" or self.masked}
-
-    def decisive(self, sequential: bool) -> Array:
-        """The rows whose action rounding cannot change. With `sequential`, an episode ends at its first other row."""
+    def clear_rows(self) -> dict[str, Array]:
+        """The rows whose action rounding cannot change. An episode ends at its first other row."""
         kept = np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._near_ties()
-        kept = up_to_first_gap(kept, self.script["episode_start"]) if sequential else kept
+        kept = up_to_first_gap(kept, self.script["episode_start"])
         if kept.mean() < LEAST_SHARE:
             raise Refusal(
                 f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
                 "an export. For the others its best choices are tied, or its network gives NaN. Check that the "
                 "checkpoint is a trained one, and that training did not diverge."
             )
-        return kept
+        columns = {**self.script, "action": self.actions}
+        return {name: column[kept] for name, column in columns.items() if name != "mask" or self.masked}
 
     def _near_ties(self) -> Array:
         tied = np.zeros(len(self.actions), bool)
         if self.decides or not self.outputs.size:
             return tied
         if isinstance(self.plan.action_space, MultiBinary) and not self.masked:
-            return np.asarray(near_tie(self.outputs, np.zeros(1)).any(axis=1))
+            return near_ties(self.outputs, axis=None)
         scores = np.where(self.script["mask"], self.outputs, -np.inf) if self.masked else self.outputs
         for head in self.plan.heads:
-            if len(head) > 1:
-                second, best = np.sort(scores[:, head].astype(np.float64))[:, -2:].T
-                tied |= near_tie(second, best)
+            tied |= near_ties(scores[:, head], axis=1)
         return tied
 
 

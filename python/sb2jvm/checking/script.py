@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
-from sb2jvm.checking.plan import Moments
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
+
+Moments: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
+"""The flat mean and deviation of the observation's fields, where a normaliser kept them."""
 
 # The first episodes are short, so that the few rows stored in an export include a reset.
 _EPISODES = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
@@ -22,23 +26,35 @@ _WIDEST = 256
 _MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
 
 
-def draw_script(
-    space: spaces.Space, heads: Sequence[range] = (), moments: Moments | None = None, most_rows: int | None = None
-) -> dict[str, Array]:
-    """Observations from `space`, in episodes. `Plan` explains the other arguments.
+@dataclass(eq=False)
+class ScriptPlan:
+    """What is known of the observations that a policy gets."""
 
-    Masks and rewards are always drawn, since only the trainer knows whether it reads them.
-    """
+    space: spaces.Space
+    heads: Sequence[range] = ()
+    """Where the scores of each discrete choice lie among the network's outputs."""
+    moments: Moments = field(default_factory=dict)
+    mask_path: tuple[str, ...] | None = None
+    """The field that the user named as the mask of the allowed choices."""
+
+
+def draw_script(plan: ScriptPlan, most_rows: int | None = None) -> dict[str, Array]:
+    """Observations in episodes. Masks and rewards are always drawn: only the trainer knows whether it reads them."""
+    space, heads, moments = plan.space, plan.heads, plan.moments
     random = np.random.default_rng(0)
     starts = np.concatenate([np.arange(length) == 0 for length in _EPISODES])
     starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(space), sum(_EPISODES[:3]))][:most_rows]
     count = len(starts)
     head_sizes = [len(head) for head in heads]
-    columns = [_field(field, head_sizes, moments or {}, count, random) for field in spaces.fields(space)]
+    columns = [_field(each, head_sizes, moments, count, random) for each in spaces.fields(space)]
+    masks = _masks(head_sizes or [1], count, random)
+    for index, each in enumerate(spaces.fields(space)):
+        if each.path == plan.mask_path:
+            columns[index] = masks
     return {
         "obs": np.hstack(columns),
         "episode_start": starts,
-        "mask": _masks(head_sizes or [1], count, random),
+        "mask": masks,
         "prev_reward": np.where(starts, 0, random.uniform(-2, 2, count)).astype(np.float32),
     }
 

@@ -1,22 +1,20 @@
 """From a checkpoint of any trainer to its description: from the files alone, or with the real trainer."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from sb2jvm.checking.comparison import checked
+from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.launching import run_probe
-from sb2jvm.errors import CustomNetwork, Refusal, concerning
+from sb2jvm.checking.script import draw_script
+from sb2jvm.errors import Refusal, concerning
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.progress import progress
 from sb2jvm.trainers.finding import find_checkpoint
 from sb2jvm.trainers.interface import Opened, Traceable
+from sb2jvm.trainers.probe_player import ProbePlayer
 from sb2jvm.trainers.table import trainer_for
 from sb2jvm.verify.rows import Rows
-
-_TRACED = "The network was traced from the checkpoint's own code (--python)."
 
 
 def describe(checkpoint: Path, options: Options) -> Policy:
@@ -24,7 +22,7 @@ def describe(checkpoint: Path, options: Options) -> Policy:
         trainer, opened = open_checkpoint(checkpoint, options)
         with concerning(trainer):
             if options.python and isinstance(opened, Traceable):
-                return _checked_by_trainer(opened, options)
+                return checked_policy(ProbePlayer(opened, options))
             return opened.stock_policy()
 
 
@@ -33,8 +31,8 @@ def trainer_rows(checkpoint: Path, options: Options) -> Rows:
     with unchanged():
         opened = open_checkpoint(find_checkpoint(checkpoint, options), options)[1]
         assert isinstance(opened, Traceable)
-        recording = run_probe(opened.plan(), options, trace=False)
-    return recording.rows(recording.decisive(sequential=True))
+        plan = opened.plan()
+        return run_probe(plan, options, draw_script(plan.script_plan), trace=False).clear_rows()
 
 
 def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
@@ -50,22 +48,3 @@ def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
     return trainer.name, opened
 
 
-def _checked_by_trainer(opened: Traceable, options: Options) -> Policy:
-    """The stock or the traced policy, once it gives the trainer's actions, and with some of those stored."""
-    # This imports the `onnx` package, which takes longer than a whole export from files.
-    from sb2jvm.checking.networks import import_traced
-
-    plan, policy = opened.plan(), _stock_policy(opened)
-    recording = run_probe(plan, options, trace=policy is None)
-    with progress("Comparing the export with the trainer"):
-        if policy is None:
-            policy = opened.traced_policy(import_traced(recording), recording)
-            policy = replace(policy, notes=[*policy.notes, _TRACED])
-        return checked(policy, recording)
-
-
-def _stock_policy(opened: Opened) -> Policy | None:
-    try:
-        return opened.stock_policy()
-    except CustomNetwork:
-        return None

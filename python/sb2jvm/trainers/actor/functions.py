@@ -11,7 +11,7 @@ import numpy as np
 
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe_result import Traced
-from sb2jvm.checking.script import draw_script
+from sb2jvm.checking.script import ScriptPlan, draw_script
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -114,7 +114,7 @@ def function_network(
     """`state` holds the first value of each tensor of the actor's memory."""
     if not setting.fields:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
-    first, *others = draw_script(setting.observation_space, most_rows=4)["obs"]
+    first, *others = draw_script(ScriptPlan(setting.observation_space), most_rows=4)["obs"]
     call = _working_call(function, framework, setting, state, first)
     _refuse_unsteady(call, first, others)
     traced = framework.trace(call.inputs(first, None), call.forward)

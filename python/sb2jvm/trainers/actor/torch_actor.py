@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from sb2jvm.checking.live_torch import Loan, borrowed, random_state_kept
+from sb2jvm.checking.live_torch import EvalMode, evaluating, random_state_kept
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe_result import Traced
 from sb2jvm.policy.arrays import Array
@@ -23,18 +23,18 @@ _LONGEST_SEARCHED_CONTAINER = 200
 
 @contextlib.contextmanager
 def open_torch(kind: str, actor: Callable[..., Any], state: Sequence[Any], setting: Setting) -> Iterator[ActorNetwork]:
-    with borrowed(*_modules_near(actor)) as loan:
+    with evaluating(*_modules_near(actor)) as eval_mode:
         for value in _held_by(actor):
             if isinstance(value, torch.Tensor):
-                loan.keep_values(value)
-        framework = _Torch(loan)
+                eval_mode.keep_values(value)
+        framework = _Torch(eval_mode)
         first_state = [framework.array(torch.as_tensor(part)) for part in state]
         yield function_network(kind, actor, first_state, framework, setting)
 
 
 class _Torch(Framework):
-    def __init__(self, loan: Loan) -> None:
-        self._loan = loan
+    def __init__(self, eval_mode: EvalMode) -> None:
+        self._eval_mode = eval_mode
 
     def converters(self) -> Iterator[Callable[[Array], Any]]:
         """One for each device and type of the weights. A call that fails may bring more modules to light."""
@@ -44,7 +44,7 @@ class _Torch(Framework):
             yield functools.partial(_tensor, *placement)
 
     def _placements(self) -> list[tuple[Any, Any]]:
-        floats = [tensor for tensor in self._loan.tensors if tensor.is_floating_point()]
+        floats = [tensor for tensor in self._eval_mode.tensors if tensor.is_floating_point()]
         weights = [tensor for tensor in floats if isinstance(tensor, torch.nn.Parameter)] or floats
         devices = [*(tensor.device for tensor in weights), torch.device("cpu")]
         # Environments' observations reach an actor as float32, unless it takes nothing else.
@@ -61,7 +61,7 @@ class _Torch(Framework):
         return random_state_kept()
 
     def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
-        return self._loan.trace(example, forward)
+        return self._eval_mode.trace(example, forward)
 
 
 def _tensor(device: Any, float_type: Any, values: Array) -> Any:
@@ -71,7 +71,7 @@ def _tensor(device: Any, float_type: Any, values: Array) -> Any:
 def _modules_near(actor: object) -> list[Any]:
     """The modules that the actor is, or holds at a few removes.
 
-    `borrowed` meets each module that is called. These may be used through other methods, such as `agent.policy.act`.
+    `evaluating` meets each module that is called. These may be used through other methods, such as `agent.policy.act`.
     """
     modules, level = [], [actor]
     seen: set[int] = set()

@@ -40,11 +40,11 @@ def read_algorithm(
     if unused := options.stated() - _OPTIONS:
         raise Refusal(f"A live RLlib Algorithm shows what {Options.listed(unused)} would state. Leave it out.")
     # These modules import Ray and onnx, which a plain export from files does without.
-    from sb2jvm.trainers.rllib import live_checking
+    from sb2jvm.trainers.rllib import player
 
     with guarded(f"the {type(algorithm).__name__} Algorithm"), tempfile.TemporaryDirectory(prefix="sb2jvm-") as scratch:
         note = _what_java_replaces(algorithm, java_replaces)
-        policy = live_checking.checked_policy(algorithm, options, Path(scratch), describe)
+        policy = player.checked_algorithm(algorithm, options, Path(scratch), describe)
     return replace(policy, notes=[*policy.notes, note], side_files=())
 
 

@@ -4,30 +4,30 @@ import copy
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.comparison import checked_live
+from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.plan import for_probe
+from sb2jvm.checking.player import Played, Player
 from sb2jvm.checking.probe.script import Script
 from sb2jvm.checking.probe.user_code import Loader, Unusable, UserCode
-from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
+from sb2jvm.verify.rows import Rows
 
-_SOURCE = "the Algorithm"
 _TRACED = "The network was traced from the Algorithm's own code."
 
 
-def checked_policy(
+def checked_algorithm(
     algorithm: Any, options: Options, scratch: Path, describe: Callable[[Path, Options], Policy]
 ) -> Policy:
     checkpoint = scratch / "checkpoint"
@@ -75,28 +75,50 @@ def _plays_in_place(algorithm: Any, opened: RllibPolicy) -> bool:
 
 
 def _checked_in_place(algorithm: Any, opened: RllibPolicy, scratch: Path) -> Policy:
-    """The stock network if that gives the Algorithm's actions, and else a trace of the live one."""
-    from sb2jvm.checking.live_torch import borrowed
+    from sb2jvm.checking.live_torch import evaluating
 
-    plan, saved = opened.plan(), opened.context.saved
-    rows = draw_script(plan.observation_space, plan.heads, plan.moments)
-    np.savez(scratch / "script.npz", **rows)  # type: ignore[arg-type]
-    spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
-    job = {**plan.job, **spaces}
-    script = Script(offline_ray.gym, job, scratch)
+    saved = opened.context.saved
     if saved.new_stack:
         network = algorithm.get_module(saved.policy)
         saved.weights = network.get_state()  # The learner's, which were saved, may be some steps ahead.
     else:
         network = algorithm.get_policy(saved.policy).model
+    with evaluating(network) as eval_mode, ExitStack() as cleanup:
+        return checked_policy(_AlgorithmPlayer(algorithm, opened, network, scratch, eval_mode, cleanup))
 
-    with borrowed(network) as loan, _playing(algorithm, opened, network, job, script) as player:
-        actions, outputs = script.recorded()
-        with suppress(Refusal):
-            return checked_live(opened.undoubted_policy(), rows, actions, _SOURCE)
-        traced = loan.trace(player.example(), player.forward, quick=True)
-    policy = opened.around_trace(traced, player.decides, {} if saved.new_stack else player.windows.report())
-    return checked_live(replace(policy, notes=[*policy.notes, _TRACED]), rows, actions, _SOURCE, outputs)
+
+class _AlgorithmPlayer(Player):
+    source = "the Algorithm"
+
+    def __init__(
+        self, algorithm: Any, opened: RllibPolicy, network: Any, scratch: Path, eval_mode: Any, cleanup: ExitStack
+    ) -> None:
+        self._plan = opened.plan()
+        self.script_plan = self._plan.script_plan
+        self._algorithm, self._opened, self._network = algorithm, opened, network
+        self._scratch, self._eval_mode, self._cleanup = scratch, eval_mode, cleanup
+
+    def play(self, script: Rows) -> Played:
+        plan = self._plan
+        np.savez(self._scratch / "script.npz", **script)  # type: ignore[arg-type]
+        spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
+        job = {**plan.job, **spaces}
+        scripted = Script(offline_ray.gym, job, self._scratch)
+        self._watcher = self._cleanup.enter_context(_playing(self._algorithm, self._opened, self._network, job, scripted))
+        return Played(*scripted.recorded())
+
+    def stock_policy(self) -> Policy | None:
+        try:
+            return self._opened.undoubted_policy()
+        except Refusal:
+            return None
+
+    def traced_policy(self) -> Policy:
+        watcher = self._watcher
+        traced = self._eval_mode.trace(watcher.example(), watcher.forward, quick=True)
+        windows = {} if self._opened.context.saved.new_stack else watcher.windows.report()
+        policy = self._opened.around_trace(traced, watcher.decides, windows)
+        return replace(policy, notes=[*policy.notes, _TRACED])
 
 
 @contextmanager

@@ -1,0 +1,48 @@
+"""A checkpoint that the real trainer plays in the interpreter that `--python` names."""
+
+from dataclasses import replace
+
+from sb2jvm.checking.launching import run_probe
+from sb2jvm.checking.player import Played, Player
+from sb2jvm.errors import CustomNetwork
+from sb2jvm.options import Options
+from sb2jvm.policy.description import Policy
+from sb2jvm.progress import progress
+from sb2jvm.trainers.interface import Traceable
+from sb2jvm.verify.rows import Rows
+
+_TRACED = "The network was traced from the checkpoint's own code (--python)."
+
+
+class ProbePlayer(Player):
+    source = "the trainer"
+    stock_causes = (
+        "Check the options that state facts, such as --activation, and that the interpreter has the release that "
+        "trained the model, unpatched."
+    )
+
+    def __init__(self, opened: Traceable, options: Options) -> None:
+        self._opened = opened
+        self._options = options
+        self._plan = opened.plan()
+        self.script_plan = self._plan.script_plan
+        self._stock: Policy | None
+        try:
+            self._stock = opened.stock_policy()
+        except CustomNetwork:
+            self._stock = None
+
+    def play(self, script: Rows) -> Played:
+        self._result = run_probe(self._plan, self._options, script, trace=self._stock is None)
+        return Played(self._result.actions, self._result.outputs)
+
+    def stock_policy(self) -> Policy | None:
+        return self._stock
+
+    def traced_policy(self) -> Policy:
+        # This imports the `onnx` package, which takes longer than a whole export from files.
+        from sb2jvm.checking.networks import import_traced
+
+        with progress("Reading the traced network"):
+            policy = self._opened.traced_policy(import_traced(self._result), self._result)
+        return replace(policy, notes=[*policy.notes, _TRACED])
