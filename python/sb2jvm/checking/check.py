@@ -42,7 +42,7 @@ def _checked(policy: Policy, player: Player, script: Rows, played: Played, is_st
         causes = player.stock_causes or causes
         scored, scores = _ending_in_scores(policy) if player.stock_scores else policy, scores[:, : player.stock_scores]
     lowered = lower(scored)
-    usable = np.isfinite(played.actions).all(axis=1) & ~np.isnan(played.scores).any(axis=1)
+    usable = np.asarray(np.isfinite(played.actions).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
     if "state" in lowered.graph.inputs:
         usable = up_to_first_gap(usable, script["episode_start"])
     if usable.mean() < LEAST_SHARE:

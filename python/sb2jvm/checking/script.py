@@ -9,8 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sb2jvm.formats.normalizer import training_statistics
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.description import Policy
 
 Moments: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
 """The flat mean and deviation of the observation's fields, where a normaliser kept them."""
@@ -36,6 +38,13 @@ class ScriptPlan:
     moments: Moments = field(default_factory=dict)
     mask_path: tuple[str, ...] | None = None
     """The field that the user named as the mask of the allowed choices."""
+
+
+def moments_of(policy: Policy) -> Moments:
+    """A policy's normaliser shows where its observations lay. Far from there, a script would meet only the clip."""
+    mean, deviation = training_statistics(policy)
+    known = [each for each in spaces.fields(policy.observation_space) if np.isfinite(mean[each.indices]).all()]
+    return {each.path: (mean[each.indices], deviation[each.indices]) for each in known}
 
 
 def draw_script(plan: ScriptPlan, most_rows: int | None = None) -> dict[str, Array]:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from sb2jvm.checking.agreement import agreement, replay, up_to_first_gap
-from sb2jvm.checking.script import draw_script
+from sb2jvm.checking.script import ScriptPlan, draw_script, moments_of
 from sb2jvm.formats.manifest import Manifest
-from sb2jvm.formats.normalizer import training_statistics
 from sb2jvm.graph.lowering import lower
-from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 
@@ -18,7 +16,7 @@ _DRAWN_ROWS = 33
 def generated_test_rows(policy: Policy, manifest: Manifest) -> dict[str, Array]:
     """Generated observations, with the actions that the policy's own graph gives for them in NumPy."""
     lowered = lower(policy)
-    script = draw_script(policy.observation_space, manifest.mask_heads, _moments(policy), _DRAWN_ROWS)
+    script = draw_script(ScriptPlan(policy.observation_space, manifest.mask_heads, moments_of(policy)), _DRAWN_ROWS)
     if manifest.mask == "observation":
         for head in manifest.mask_heads:
             script["obs"][~script["obs"][:, head].any(axis=1), head.start] = 1  # Java refuses a mask with no choice.
@@ -30,13 +28,3 @@ def generated_test_rows(policy: Policy, manifest: Manifest) -> dict[str, Array]:
         return {}
     rows = agreement(lowered, manifest.action, {**script, "action": actions}, "the export", "", usable).test_rows
     return rows if len(rows["obs"]) else {}
-
-
-def _moments(policy: Policy) -> dict[tuple[str, ...], tuple[Array, Array]]:
-    """The normaliser's mean and deviation for each field that has them, so that the rows lie where training did."""
-    mean, std = training_statistics(policy)
-    moments = {}
-    for field in spaces.fields(policy.observation_space):
-        if np.isfinite(mean[field.indices]).all():
-            moments[field.path] = mean[field.indices], std[field.indices]
-    return moments

@@ -46,5 +46,3 @@ def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
     if options.python and not isinstance(opened, Traceable):
         raise Refusal(f"{checkpoint} is from {trainer.name}, which is read without --python. Leave it out.")
     return trainer.name, opened
-
-

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.player import TRACE_CAUSES, Played
-from sb2jvm.checking.script import Moments, ScriptPlan
+from sb2jvm.checking.script import ScriptPlan, moments_of
 from sb2jvm.errors import Refusal
-from sb2jvm.formats.normalizer import training_statistics
 from sb2jvm.graph.model import Graph
-from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.actor import results
@@ -37,7 +35,7 @@ class ActorPlayer(LivePlayer):
         self.parts = parts
         self._network = network
         self._masking = masking
-        moments = {**_moments(self.traced_policy()), **wrapped.moments}
+        moments = {**moments_of(self.traced_policy()), **wrapped.moments}
         self.script_plan = ScriptPlan(wrapped.observation_space, masking.heads, moments, masking.path)
 
     def act(self, observation: Array, memory: Any, mask: Array, reward: float) -> Decision:
@@ -66,13 +64,6 @@ class ActorPlayer(LivePlayer):
             network.side_files,
         )
         return self.behind_wrappers(policy)
-
-
-def _moments(policy: Policy) -> Moments:
-    """A normaliser within the actor shows where observations lie. Elsewhere a script would meet only its clip."""
-    mean, deviation = training_statistics(policy)
-    known = [field for field in spaces.fields(policy.observation_space) if np.isfinite(mean[field.indices]).all()]
-    return {field.path: (mean[field.indices], deviation[field.indices]) for field in known}
 
 
 def _refuse_constant_result(graph: Graph) -> None:

@@ -104,7 +104,9 @@ class _AlgorithmPlayer(Player):
         spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
         job = {**plan.job, **spaces}
         scripted = Script(offline_ray.gym, job, self._scratch)
-        self._watcher = self._cleanup.enter_context(_playing(self._algorithm, self._opened, self._network, job, scripted))
+        self._watcher = self._cleanup.enter_context(
+            _playing(self._algorithm, self._opened, self._network, job, scripted)
+        )
         return Played(*scripted.recorded())
 
     def stock_policy(self) -> Policy | None:

@@ -45,7 +45,13 @@ class _Sb3Player(LivePlayer):
     source = "model.predict"
 
     def __init__(
-        self, model: Any, checkpoint: Checkpoint, wrapped: Wrapped, is_stock: bool, eval_mode: EvalMode, outputs: Outputs
+        self,
+        model: Any,
+        checkpoint: Checkpoint,
+        wrapped: Wrapped,
+        is_stock: bool,
+        eval_mode: EvalMode,
+        outputs: Outputs,
     ) -> None:
         super().__init__(wrapped)
         self.script_plan = ScriptPlan(wrapped.observation_space, heads(checkpoint.action_space), wrapped.moments)
