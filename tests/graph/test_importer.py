@@ -131,5 +131,5 @@ def test_an_endless_loop_is_stopped(limit, value, message, monkeypatch):
 
 @pytest.mark.parametrize("order", ["sb2jvm.graph.protobuf, onnx", "onnx, sb2jvm.graph.protobuf"])
 def test_both_ways_of_loading_protobuf_classes_agree(order):
-    check = "assert sb2jvm.graph.protobuf.pb.ModelProto is onnx.ModelProto; import sb2jvm.graph.importer"
+    check = "assert sb2jvm.graph.protobuf.pb is onnx.onnx_ml_pb2; import sb2jvm.graph.importer"
     subprocess.run([sys.executable, "-c", f"import {order}; {check}"], check=True)

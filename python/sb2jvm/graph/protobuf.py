@@ -6,26 +6,47 @@ Importing the `onnx` package takes longer than all the rest of an export, so its
 import importlib.util
 import sys
 from collections.abc import Mapping
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sb2jvm.graph.model import IR_VERSION, OPSET, Graph
 from sb2jvm.policy.arrays import Array
 from sb2jvm.version import __version__
 
+_GENERATED = "onnx.onnx_ml_pb2"
+
+
+class _LoadedAlready:
+    """An import hook that gives the `onnx` package the generated module that was loaded here.
+
+    Under protobuf 3, running that module again would make a second set of classes, which `isinstance` tells apart. An
+    entry in `sys.modules` would not do, since the package would then lack the module as an attribute.
+    """
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, cast(Any, self), origin=self._module.__file__) if name == _GENERATED else None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return self._module
+
+    def exec_module(self, module: ModuleType) -> None:
+        """The module has run already."""
+
 
 def _generated_module() -> ModuleType:
-    """The module stays out of `sys.modules`, so a later `import onnx` is a plain one. Both get the same classes."""
-    name = "onnx.onnx_ml_pb2"
-    if name in sys.modules:
-        return sys.modules[name]
+    if _GENERATED in sys.modules:
+        return sys.modules[_GENERATED]
     package = importlib.util.find_spec("onnx")
-    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
+    spec = package and PathFinder.find_spec(_GENERATED, package.submodule_search_locations)
     if not spec or not spec.loader:
         raise ModuleNotFoundError("No module named 'onnx'")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    sys.meta_path.insert(0, _LoadedAlready(module))
     return module
 
 
