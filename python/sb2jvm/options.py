@@ -1,12 +1,29 @@
 """What a user can tell an export. Each option is declared here, for the command line and the Python API alike."""
 
-import operator
+import numbers
+import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
+
+import numpy as np
 
 Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
+
+_ACCEPTED: dict[type, tuple[tuple[type, ...], str]] = {
+    bool: ((bool, np.bool_), "True or False"),
+    int: ((numbers.Integral,), "a whole number"),
+    float: ((numbers.Real,), "a number"),
+    str: ((str,), "a string"),
+    Path: ((str, os.PathLike), "a path"),
+}
+"""For each kind of option, the types that a caller may pass, and their description for a message."""
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as a user wrote it. No shell expands `~` in Python, in Windows' cmd, or in `--output=~/policy.onnx`."""
+    return Path(os.path.expanduser(path))
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,25 @@ class Declaration:
     repeated: bool = False
     """Whether the option may be given several times. Its value is then a tuple."""
 
+    def checked(self, name: str, value: Any) -> Any:
+        """The value in the option's own type. A value of another kind is an error: `force="no"` would be true."""
+        if not self.repeated:
+            return self._checked_item(name, value)
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(self._checked_item(name, item) for item in items)
+
+    def _checked_item(self, name: str, value: Any) -> Any:
+        kind = str if isinstance(self.kind, tuple) else self.kind
+        types, description = _ACCEPTED[kind]
+        if not isinstance(value, types) or (isinstance(value, bool) and kind is not bool):
+            raise TypeError(f"{name} is {value!r:.100}, but must be {description}.")
+        converted = user_path(cast(str, value)) if kind is Path else kind(value)
+        if isinstance(self.kind, tuple) and converted not in self.kind:
+            raise ValueError(f"{name} is {value!r:.100}, but must be one of {', '.join(self.kind)}.")
+        if isinstance(converted, int) and kind is int and converted < 1:
+            raise ValueError(f"{name} is {value}, but must be 1 or more.")
+        return converted
+
 
 def _option(*declaration: Any, default: Any = None, **details: Any) -> Any:
     return field(default=default, metadata={"declaration": Declaration(*declaration, **details)})
@@ -32,7 +68,7 @@ def _flag(help: str) -> Any:
 
 @dataclass(frozen=True)
 class OptionGroup:
-    """Checks the values of its declared fields, and makes a `Path` of each path."""
+    """A set of options. It checks the value of each field against the field's declaration."""
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
@@ -44,21 +80,13 @@ class OptionGroup:
 
     @classmethod
     def listed(cls, names: set[str]) -> str:
-        """Options by their flags, for a message."""
+        """The flags of these options, listed for a message."""
         return ", ".join(cls.flags_of(name)[0] for name in sorted(names))
 
     def __post_init__(self) -> None:
         declarations = self.declarations()
         for name in self.stated():
-            value, kind = getattr(self, name), declarations[name].kind
-            if declarations[name].repeated:
-                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
-            elif kind is Path:
-                object.__setattr__(self, name, Path(value))
-            elif kind is int and operator.index(value) < 1:
-                raise ValueError(f"{name} is {value}, but must be 1 or more.")
-            elif isinstance(kind, tuple) and value not in kind:
-                raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(kind)}.")
+            object.__setattr__(self, name, declarations[name].checked(name, getattr(self, name)))
 
     def stated(self) -> set[str]:
         """The names of the fields that the user set."""
@@ -97,12 +125,15 @@ class Options(OptionGroup):
     no_connectors: bool = _flag("A lone RLModule had no filter, flattening or rescaling.")
     image_layout: Literal["hwc", "chw"] | None = _option(("hwc", "chw"), "How the environment lays out its images.")
     sensor_shapes: str | None = _option(str, "ML-Agents' sensors in order, such as 3x28x36,4.", "SHAPES")
-    returns: str | None = _option(str, "What an ONNX actor gives: action, unclipped, unit, logits or values.", "WORD")
+    returns: str | None = _option(
+        str, "What an ONNX actor gives: action, unclipped, unit, tanh, logits or values.", "WORD"
+    )
+    mean_and_log_std: bool = _flag("An ONNX actor gives the means, and then as many log deviations.")
     state: tuple[str, ...] | None = _option(
         str, "An ONNX actor's input that is memory, and the output with its next value.", "IN=OUT", repeated=True
     )
     output_name: tuple[str, ...] | None = _option(
-        str, "An ONNX actor's result among its outputs.", "NAME", repeated=True
+        str, "The tensor that is an ONNX actor's result.", "NAME", repeated=True
     )
     fixed: tuple[str, ...] | None = _option(str, "An ONNX actor's constant input.", "NAME=VALUE", repeated=True)
     mask: bool = _flag("Java passes an ONNX actor a mask of the allowed choices.")

@@ -6,12 +6,18 @@ from typing import Any, TypeVar
 
 import click
 
-from sb2jvm.options import OptionGroup
+from sb2jvm.options import OptionGroup, user_path
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Group = TypeVar("Group", bound=OptionGroup)
 
-PATH = click.Path(path_type=Path)
+
+class _UserPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(user_path(value), param, ctx)
+
+
+PATH = _UserPath(path_type=Path)
 
 _TYPES: dict[type, Any] = {Path: PATH, int: click.IntRange(1), float: click.FLOAT, str: click.STRING}
 
