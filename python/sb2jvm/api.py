@@ -10,16 +10,16 @@ from typing import Any, Protocol, TypeAlias
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
-from sb2jvm.options import Format, Options, Output, spelled_as_arguments
+from sb2jvm.options import Format, Options, Output, spelled_as_arguments, user_path
 from sb2jvm.policy.space_syntax import parse_space
-from sb2jvm.trainers.actor.results import Returns
+from sb2jvm.trainers.actor.results import Meaning, Returns
 from sb2jvm.trainers.describing import describe
 from sb2jvm.trainers.rllib import live as rllib_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _ACTOR_SPELLINGS = {
-    r"--returns (action|unclipped|unit|logits|values)\b": r'returns="\1"',
+    r"--returns (action|unclipped|unit|tanh|logits|values)\b": r'returns="\1"',
     "--state IN=OUT": 'state={"input": "output"}',
     "--fixed NAME=VALUE": 'fixed={"input": value}',
     "--output-name NAME": 'output="name"',
@@ -92,7 +92,7 @@ def export(
                     "`java_replaces` names a wrapper of a live model, and a file shows none. Leave it out, or load the "
                     "model with its environment and pass the model."
                 )
-            return export_checkpoint(Path(checkpoint_or_model), stated, output)
+            return export_checkpoint(user_path(checkpoint_or_model), stated, output)
         if rllib_live.is_algorithm(checkpoint_or_model):
             policy = rllib_live.read_algorithm(checkpoint_or_model, stated, describe, java_replaces)
         else:
@@ -110,6 +110,7 @@ def export_actor(
     out: PathLike | None = None,
     *,
     returns: Returns | None = None,
+    mean_and_log_std: bool = False,
     state: Any = None,
     mask: bool | str = False,
     output: str | Sequence[str] | None = None,
@@ -131,8 +132,10 @@ def export_actor(
         env: The wrapped Gymnasium environment that the actor played in, or `(observation_space, action_space)`.
         out: Where to write. An earlier export there is replaced.
         returns: What the result is; it must be stated. `action` is used as it is. `unclipped` is clipped to the bounds.
-            `unit` is clipped to -1..1 and mapped onto the bounds. Of `logits` and `values`, the best wins. A Tuple or
-            Dict action may take a list or dict, with a word for each part.
+            `unit` is clipped to -1..1, and `tanh` is passed through tanh; both are then mapped onto the bounds. Of
+            `logits` and `values`, the best wins. A Tuple or Dict action may take a list or dict, with a word for each
+            part.
+        mean_and_log_std: True if the means in the result are followed by as many log deviations, which are ignored.
         state: For code, the first value of each state tensor. For ONNX, `{"input": "output with its next value"}`.
         mask: True if Java passes a mask of the allowed choices, or the observation's key that holds one.
         output: For ONNX, the output that is the result, or one for each part of the action.
@@ -153,7 +156,13 @@ def export_actor(
     from sb2jvm.wrappers.live import inspect_env
 
     destination = Output(_path(out), format, class_name, sampling, force, _path(against))
-    files = [Path(actor)] if isinstance(actor, str | os.PathLike) else []
+    meaning = Meaning(returns, Options(mean_and_log_std=mean_and_log_std).mean_and_log_std)
+    if not isinstance(mask, bool | str):
+        raise TypeError(f"mask is {mask!r:.100}, but must be True, False or a key of the observation.")
+    files = []
+    if isinstance(actor, str | os.PathLike):
+        actor = user_path(actor)
+        files.append(actor)
     origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
     with _speaking_python(_ACTOR_SPELLINGS):
         if isinstance(env, tuple | list):
@@ -161,7 +170,7 @@ def export_actor(
         wrapped = inspect_env(env, java_replaces)
         with guarded("the actor"):
             with unchanged():
-                policy = describe_actor(opener_for(actor, state, output, fixed), wrapped, returns, mask, sampling)
+                policy = describe_actor(opener_for(actor, state, output, fixed), wrapped, meaning, mask, sampling)
             return write(policy, destination, origin, stem="actor-policy", inputs=files)
 
 

@@ -10,14 +10,14 @@ from sb2jvm.trainers.actor import results
 from sb2jvm.trainers.actor.masking import Masking
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 from sb2jvm.trainers.actor.player import ActorPlayer
-from sb2jvm.trainers.actor.results import Returns
+from sb2jvm.trainers.actor.results import Meaning, Returns
 from sb2jvm.wrappers.live import Wrapped
 
 
 def describe_actor(
     open_actor: Callable[[Setting], AbstractContextManager[ActorNetwork]],
     wrapped: Wrapped,
-    returns: Returns | None,
+    returns: Meaning | Returns | None,
     mask: bool | str,
     sampling: bool = False,
 ) -> Policy:
