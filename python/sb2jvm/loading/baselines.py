@@ -15,10 +15,21 @@ from sb2jvm.loading.source import Source
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
 _STARTS_WITH_DICT = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
 _IS_PAIR = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
+# A Stable-Baselines3 policy pickles {"state_dict": ..., "data": {"observation_space": ...}}, in torch's protocol 2.
+_STARTS_WITH_STATE_DICT = re.compile(rb"\x80\x02}q\0\(X\n\0\0\0state_dict")
+_POLICY_ARGUMENTS = re.compile(rb"X\x04\0\0\0data.{3,12}X\x11\0\0\0observation_space", re.DOTALL)
 
 
 def is_sb3_model(source: Source) -> bool:
     return source.holds("data", "policy.pth")
+
+
+def is_sb3_policy(source: Source) -> bool:
+    """Whether `policy.save` wrote this file."""
+    if source.kind != "zip" or not source.holds("data.pkl"):
+        return False
+    pickled = source.archive.read("data.pkl")
+    return bool(_STARTS_WITH_STATE_DICT.match(pickled) and _POLICY_ARGUMENTS.search(pickled))
 
 
 def is_sb2_model(source: Source) -> bool:

@@ -108,11 +108,11 @@ def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
     if isinstance(data, Source):
         with reading(data.path):
             if data.kind == "zip":
-                return _load_zip(data.archive)
+                return load_torch_archive(data.archive)
             return _load_legacy(lambda: open_watched(data.path), data.path)
     with reading(name):
         if data.startswith(b"PK"):
-            return _load_zip(Archive(data, name))
+            return load_torch_archive(Archive(data, name))
         return _load_legacy(lambda: io.BytesIO(data), name)
 
 
@@ -120,16 +120,16 @@ def load_torch_member(archive: Archive, member: str) -> Any:
     """A torch file inside an archive. Of torch's zip format, only the tensors that are asked for get read."""
     if not archive.is_zip(member):
         return load_torch(archive.read(member), f"{member} in {archive.name}")
-    inner = archive.inner(member)
-    with reading(inner.name):
-        return _load_zip(inner)
+    return load_torch_archive(archive.inner(member))
 
 
-def _load_zip(archive: Archive) -> Any:
-    if "byteorder" in archive and archive.read("byteorder") != b"little":
-        raise ValueError("it was saved on a big-endian machine")
-    pickled = io.BytesIO(archive.read("data.pkl"))
-    return _TorchUnpickler(pickled, archive.name, lambda key: archive.read(f"data/{key}")).load()
+def load_torch_archive(archive: Archive) -> Any:
+    """A file in the zip format that torch has written since 1.6."""
+    with reading(archive.name):
+        if "byteorder" in archive and archive.read("byteorder") != b"little":
+            raise ValueError("it was saved on a big-endian machine")
+        pickled = io.BytesIO(archive.read("data.pkl"))
+        return _TorchUnpickler(pickled, archive.name, lambda key: archive.read(f"data/{key}")).load()
 
 
 def _load_legacy(reopen: Callable[[], IO[bytes]], name: object) -> Any:

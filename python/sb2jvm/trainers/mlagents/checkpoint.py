@@ -12,6 +12,7 @@ from sb2jvm.trainers.torch_weights import TorchWeights
 _ALGORITHMS = {"Optimizer:adam": "POCA", "Optimizer:entropy_optimizer": "SAC"}
 _ONLY_AS_ONNX = {r"\.(rsa|self_ent_encoder)\.": "a buffer sensor's attention", r"\.hypernet\.": "goal conditioning"}
 _NOT_THE_ACTORS = r"critic\.|value_heads\.|(version_number|is_continuous_int|\w+_vector)(_deprecated)?$"
+_STEPS = "_GlobalSteps__global_step"
 _USE_ONNX = "Export the .onnx file that ML-Agents saved with it instead."
 
 
@@ -35,10 +36,16 @@ class Checkpoint:
             raise Refusal(f"{path} holds no actor. {_USE_ONNX}")
 
     @property
+    def steps(self) -> int | None:
+        """How many steps training had taken, where the file has kept that."""
+        counter = TorchWeights(self._modules.get("global_step", {}))
+        return int(counter.take(_STEPS).item()) if _STEPS in counter else None
+
+    @property
     def since_0_22(self) -> bool:
         """0.22 began to scale continuous actions. Its only trace in the file is that steps became integers."""
         steps = TorchWeights(self._modules.get("global_step", {}))
-        return bool(self.actor.at("action_model")) or steps.take("_GlobalSteps__global_step").dtype.kind == "i"
+        return bool(self.actor.at("action_model")) or steps.take(_STEPS).dtype.kind == "i"
 
     @property
     def since_0_26(self) -> bool:

@@ -21,7 +21,7 @@ from sb2jvm.policy.layers import Chain, Reshape, Select, Transpose
 from sb2jvm.policy.spaces import Field
 from sb2jvm.trainers.mlagents.actions import Actions, Gaussian
 from sb2jvm.trainers.mlagents.onnx_outputs import MASK, Wiring, find_gaussian, find_logits
-from sb2jvm.trainers.mlagents.runs import from_tensorflow
+from sb2jvm.trainers.mlagents.runs import from_tensorflow, training_return
 from sb2jvm.trainers.mlagents.sensors import Sensors
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
@@ -69,6 +69,7 @@ def read(source: Source, options: Options) -> Policy:
         actions.heads,
         [*sensors.notes, *actions.notes],
         side_files,
+        training_return=training_return(source.path),
     )
 
 

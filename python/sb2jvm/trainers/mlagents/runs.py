@@ -6,10 +6,13 @@ from pathlib import Path
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
-from sb2jvm.loading.text import load_yaml
+from sb2jvm.loading.text import load_json, load_yaml
 from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.training_record import mean_return, skipping_damage
 
 TENSORFLOW_FILES = ("*.nn", "frozen_graph_def.pb", "*/frozen_graph_def.pb")
+
+_STATUS = Path("run_logs", "training_status.json")
 
 
 def from_tensorflow(path: Path, kind: str) -> Refusal:
@@ -40,6 +43,22 @@ def configuration_of(checkpoint: Path) -> Path | None:
     """The run's settings, if the checkpoint still lies in its run."""
     path = _folder(checkpoint).parent / "configuration.yaml"
     return path if path.is_file() else None
+
+
+def training_return(model: Path, steps: int | None = None) -> float | None:
+    """The mean reward that the run's training_status.json lists for a .pt or .onnx file that still lies in its run.
+
+    The list is by behaviour and by step. The behaviour's final .onnx file lies in the run's own folder.
+    """
+    folder = _folder(model)
+    with skipping_damage():
+        if (folder / _STATUS).is_file():
+            return mean_return([load_json(folder / _STATUS)[model.stem]["final_checkpoint"]["reward"]])
+        if steps is None:
+            steps = int(model.stem.removeprefix(f"{folder.name}-"))
+        listed = load_json(folder.parent / _STATUS)[folder.name]["checkpoints"]
+        return mean_return([each["reward"] for each in listed if each["steps"] == steps][-1:])
+    return None
 
 
 def since_0_28(configuration: Path) -> bool:

@@ -14,6 +14,7 @@ from sb2jvm.trainers.mlagents.actions import CLIPPED, PLAIN, SQUASHED, SQUASHED_
 from sb2jvm.trainers.mlagents.checkpoint import Checkpoint
 from sb2jvm.trainers.mlagents.encoders import SWISH, encode_sensors
 from sb2jvm.trainers.torch_weights import TorchWeights
+from sb2jvm.trainers.training_record import NEVER_TRAINED
 
 TRAINER = "ML-Agents"
 
@@ -37,6 +38,11 @@ def read(source: Source, options: Options) -> Policy:
     checkpoint.refuse_unused()
 
     side_files = [checkpoint.path] if checkpoint.path != source.path else []
+    if configuration:
+        side_files.append(configuration)
+    notes = [*sensors.notes, *actions.notes]
+    if checkpoint.steps == 0:
+        notes.append(NEVER_TRAINED)
     return Policy(
         TRAINER,
         checkpoint.algorithm,
@@ -45,8 +51,9 @@ def read(source: Source, options: Options) -> Policy:
         steps,
         network,
         actions.heads,
-        [*sensors.notes, *actions.notes],
-        [*side_files, *filter(None, [configuration])],
+        notes,
+        side_files,
+        training_return=runs.training_return(checkpoint.path, checkpoint.steps),
     )
 
 

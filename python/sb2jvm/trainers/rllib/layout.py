@@ -10,6 +10,7 @@ from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import module_files, policy_files, worker_files
 from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights, unsupported
+from sb2jvm.trainers.rllib.training_return import add_training_return
 
 _NUMBERED = re.compile(r"checkpoint[-_]\d[\d_.-]*")
 _BULKY = ("optimizer", "local_replay_buffer")
@@ -33,6 +34,12 @@ def is_checkpoint(source: Source) -> bool:
 
 
 def load(path: Path, options: Options) -> SavedPolicy:
+    saved = _load(path, options)
+    add_training_return(saved)
+    return saved
+
+
+def _load(path: Path, options: Options) -> SavedPolicy:
     if not path.is_dir():
         return _load_file(path, options)
     if any(path.glob("*.msgp*ck")):
@@ -51,11 +58,11 @@ def load(path: Path, options: Options) -> SavedPolicy:
         return _load_file(state, options)
     if _is_experiment(path):
         trial = _only_trial(path)
-        saved = load(trial, options)
+        saved = _load(trial, options)
         saved.notes.insert(0, f"Takes {trial.name}, the experiment's only trial with a checkpoint.")
         return saved
     candidates = _candidates(path)
-    saved = load(candidates[-1], options)
+    saved = _load(candidates[-1], options)
     if candidates[-1].is_dir() or len(candidates) > 1:
         saved.notes.insert(0, f"Takes {candidates[-1].name}, the latest checkpoint in the folder.")
     return saved
@@ -97,7 +104,7 @@ def _candidates(folder: Path) -> list[Path]:
 
 def _load_file(path: Path, options: Options) -> SavedPolicy:
     if path.name == policy_files.ALGORITHM_STATE or path.name in module_files.STATES:
-        return load(path.parent, options)
+        return _load(path.parent, options)
     content = Source(path).unpickle(before=_BULKY)
     keys = content.keys() if isinstance(content, dict) else ()
     if "policy_spec" in keys:

@@ -43,7 +43,7 @@ def listed_policies(algorithm: Path) -> set[str]:
     if metadata.is_file() and "policy_ids" in (content := load_json(metadata)):
         return present | set(content["policy_ids"])
     if (algorithm / ALGORITHM_STATE).is_file():
-        return present | set(_algorithm_state(algorithm / ALGORITHM_STATE).get("worker", {}).get("policy_ids", ()))
+        return present | set(algorithm_state(algorithm / ALGORITHM_STATE).get("worker", {}).get("policy_ids", ()))
     return present
 
 
@@ -98,14 +98,14 @@ def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
             raise unsupported(f"The connector {name}, which may change the action where it stands,")
 
 
-def _algorithm_state(path: Path) -> Config:
+def algorithm_state(path: Path) -> Config:
     state: Config = Source(path).unpickle(before=["local_replay_buffer"])
     return state
 
 
 def _read_worker(saved: SavedPolicy, config: Config, path: Path, policy: str) -> None:
     """Without connectors, the worker filters observations and rescales actions."""
-    state = _algorithm_state(path)
+    state = algorithm_state(path)
     trainer = settings_of(state["config"])
     saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}
     saved.filter = filters.from_object(state["worker"]["filters"].get(policy), path.name)

@@ -68,6 +68,7 @@ class SavedPolicy:
     """Whose spaces and filter a shared RLModule takes."""
     notes: list[str] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
+    training_return: float | None = None
     algorithm_class: Any = None
     """The class of the Algorithm that trained an RLModule, where the whole checkpoint is there."""
     built_from: list[Any] = field(default_factory=list)

@@ -8,8 +8,8 @@ import numpy as np
 
 from sb2jvm.limits import MAX_BYTES
 from sb2jvm.loading.arrays import load_npy
-from sb2jvm.loading.gym_spaces import read_space
-from sb2jvm.loading.pickled_objects import Global, PickledObject
+from sb2jvm.loading.gym_spaces import read_space, space_of
+from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.spaces import Dict, Field, Space, Tuple, bounds, encoded_size, fields
 from sb2jvm.trainers.rllib.saved_policy import unsupported
@@ -29,23 +29,18 @@ def saved_space(value: Any) -> Space | None:
     if isinstance(value, PickledObject):
         return read_space(value.fields.get("original_space", value))
     if isinstance(value, dict):
-        return read_space(_as_pickled(value))
+        return _serialised_space(value)
     return None
 
 
-def _as_pickled(value: dict[str, Any]) -> PickledObject:
-    """Undo serialization.space_to_dict, so that both forms have one reader."""
+def _serialised_space(value: dict[str, Any]) -> Space:
+    """Undo serialization.space_to_dict."""
     if "original_space" in value or isinstance(value["space"], dict):
-        return _as_pickled(value.get("original_space") or value["space"])
+        return _serialised_space(value.get("original_space") or value["space"])
     if value["space"] not in _SERIALISED:
         raise unsupported(f"The space {value['space']!r}")
-    record = PickledObject(Global("gym.spaces", _SERIALISED[value["space"]]))
-    record.state = {**value, **{key: decode_array(value[key]) for key in ("low", "high", "nvec") if key in value}}
-    if isinstance(parts := value.get("spaces"), dict):
-        record.state["spaces"] = {key: _as_pickled(part) for key, part in parts.items()}
-    elif parts:
-        record.state["spaces"] = [_as_pickled(part) for part in parts]
-    return record
+    arrays: dict[str, Array] = {key: decode_array(value[key]) for key in ("low", "high", "nvec") if key in value}
+    return space_of(_SERIALISED[value["space"]], {**value, **arrays}, _serialised_space)
 
 
 def decode_array(text: str) -> Array:

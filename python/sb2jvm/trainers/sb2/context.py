@@ -17,7 +17,8 @@ from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 from sb2jvm.wrappers.files.candidates import Clues
 from sb2jvm.wrappers.files.from_files import find_wrappers
-from sb2jvm.wrappers.files.vector import Wrappers, cast_to, emitted_as
+from sb2jvm.wrappers.files.vector import Wrappers
+from sb2jvm.wrappers.steps import cast_to, emitted_as
 
 TRAINER = "Stable-Baselines 2"
 

@@ -1,4 +1,4 @@
-"""No field names the algorithm. The policy's class decides the network, and a few attributes the name."""
+"""Works out the algorithm, which no file names. The policy's class decides the network, and attributes the name."""
 
 import re
 from collections.abc import Mapping
@@ -60,6 +60,8 @@ def by_attributes(data: Mapping[str, Any], masked: bool, recurrent: bool) -> Alg
 
 def _exact_name(name: str, data: Mapping[str, Any]) -> str:
     if name == "A2C":
+        if "gae_lambda" not in data:  # The file of `policy.save` holds no setting of the algorithm.
+            return "actor-critic"
         if "clip_range" in data:
             return "PPO"
         return "TRPO" if "cg_max_steps" in data else name

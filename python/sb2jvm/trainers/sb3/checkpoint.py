@@ -16,6 +16,7 @@ from sb2jvm.loading.torch import Tensor, load_torch_member
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.torch_weights import TorchWeights
+from sb2jvm.trainers.training_record import mean_return, skipping_damage
 from sb2jvm.wrappers.files.evidence import LastStep
 
 TRAINER = "Stable-Baselines3"
@@ -49,8 +50,7 @@ class Checkpoint:
         return cls(
             archive,
             data,
-            # torch.compile wraps a module without changing what it computes.
-            TorchWeights({name.replace("_orig_mod.", ""): tensor for name, tensor in tensors.items()}),
+            uncompiled(tensors),
             read_space(data["observation_space"]),
             read_space(data["action_space"]),
             tuple(map(int, re.findall(rb"\d+", version[:20])[:2])),
@@ -66,6 +66,17 @@ class Checkpoint:
     def last_step(self) -> LastStep:
         return LastStep.of(self.data)
 
+    @property
+    def training_return(self) -> float | None:
+        """The mean return of the last episodes, which the trainer logs as `ep_rew_mean`."""
+        with skipping_damage():
+            return mean_return(episode["r"] for episode in self.data["ep_info_buffer"])
+        return None
+
+    @property
+    def never_trained(self) -> bool:
+        return self.data.get("_n_updates") == 0
+
     def first_squared_gradients(self) -> list[Array]:
         """Adam's mean squared gradients for the acting network's first two tensors; none with another optimiser."""
         member = next((name for name in _OPTIMIZERS if name in self.archive), None)
@@ -74,3 +85,8 @@ class Checkpoint:
                 squares = [states.get(key, {}).get("exp_avg_sq") for key in keys[:2]]
                 return [square.array() for square in squares if isinstance(square, Tensor)]
         return []
+
+
+def uncompiled(tensors: Mapping[str, Tensor]) -> TorchWeights:
+    """The weights under their usual names. torch.compile wraps a module without changing what it computes."""
+    return TorchWeights({name.replace("_orig_mod.", ""): tensor for name, tensor in tensors.items()})

@@ -7,12 +7,13 @@ import numpy as np
 
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import each_field, from_hwc
-from sb2jvm.policy.layers import Chain, Reshape
+from sb2jvm.policy.chains import each_field
+from sb2jvm.policy.layers import Chain
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.wrappers.files.statistics import FieldPath
-from sb2jvm.wrappers.files.vector import Wrappers, emitted_as
+from sb2jvm.wrappers.files.vector import Wrappers
+from sb2jvm.wrappers.steps import channels_first, emitted_as
 
 
 @dataclass(eq=False)
@@ -47,7 +48,8 @@ class PolicyContext:
 
         def first_steps(field: spaces.Field) -> Chain:
             casting = emitted_as(field.space) if field.path in self.cast else []
-            return [*casting, *self._transposition(field)]
+            transposing = channels_first(field.space.shape) if field.path in self.transposed else []
+            return [*casting, *transposing]
 
         return space, [*each_field(space, first_steps), *steps]
 
@@ -55,10 +57,6 @@ class PolicyContext:
         shape = frame.space.shape
         shape = (*shape[1:], shape[0]) if frame.path in self.transposed else shape
         return spaces.Box.of(shape, 0, 255, "uint8") if pixels or frame.path in self.transposed else frame.space
-
-    def _transposition(self, field: spaces.Field) -> Chain:
-        moved = field.path in self.transposed and field.space.shape[-1] > 1
-        return [*from_hwc(field.space.shape), Reshape()] if moved else []
 
 
 def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers) -> bool:

@@ -16,6 +16,7 @@ from sb2jvm.trainers.sb3.actions import action_head, box_head
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context import PolicyContext
 from sb2jvm.trainers.sb3.networks import stock_network
+from sb2jvm.trainers.training_record import NEVER_TRAINED
 
 
 def stock_policy(checkpoint: Checkpoint) -> Policy:
@@ -48,7 +49,7 @@ def traced_policy(checkpoint: Checkpoint, traced: Traced, report: Mapping[str, A
 def _policy(
     checkpoint: Checkpoint, algorithm: algorithms.Algorithm, encoding: Chain, network: Chain, head: Head
 ) -> Policy:
-    notes = []
+    notes = [NEVER_TRAINED] if checkpoint.never_trained else []
     own_spaces = checkpoint.observation_space, checkpoint.action_space
     for saved in own_spaces:
         if str(saved) != str(inputs.counted_from_zero(saved)):
@@ -56,11 +57,12 @@ def _policy(
     if checkpoint.arguments.get("sde_net_arch") is not None:
         notes.append("Cannot sample, since the exploration network of sde_net_arch is not exported.")
     observation_space, action_space = map(inputs.counted_from_zero, own_spaces)
-    return Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
+    policy = Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
+    return replace(policy, training_return=checkpoint.training_return)
 
 
 def surrounded(policy: Policy, checkpoint: Checkpoint, context: PolicyContext) -> Policy:
-    """The policy behind the wrappers that files and options tell of."""
+    """The policy behind the wrappers that were found in the files or stated by options."""
     own_space, unwrapping = context.unwrap(checkpoint)
     space, wrappers = inputs.counted_from_zero(own_space), context.wrappers
     return replace(

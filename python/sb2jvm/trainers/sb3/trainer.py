@@ -1,20 +1,29 @@
 """Opens a Stable-Baselines3 model. A trace starts at the tensor that `_predict` gets, before `preprocess_obs`."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from sb2jvm.checking.plan import Plan
 from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import concerning
-from sb2jvm.loading.baselines import is_sb3_model
+from sb2jvm.errors import CustomNetwork, Refusal, concerning
+from sb2jvm.loading.baselines import is_sb3_model, is_sb3_policy
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
+from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Traceable, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Traceable, Trainer
 from sb2jvm.trainers.sb3 import policies, tracing
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context import PolicyContext
 from sb2jvm.trainers.sb3.context_from_files import context_from_files
+from sb2jvm.trainers.sb3.policy_file import policy_checkpoint
 from sb2jvm.wrappers.files import from_files
+
+_LOAD_POLICY = "Export the zip of model.save, or load this policy with its own class and pass it to sb2jvm.export."
+_CLASS_UNKNOWN = (
+    "The file names no policy class, so the trainer's own is taken. If you wrote a subclass, load the policy with it "
+    "and pass that to sb2jvm.export."
+)
 
 
 class Sb3Model(Traceable):
@@ -43,6 +52,35 @@ class Sb3Model(Traceable):
         return policies.surrounded(policy, self._checkpoint, self._context)
 
 
+class Sb3Policy(Opened):
+    """What `policy.save` wrote. It names no class, so the real trainer cannot load it from the file alone."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self._path = source.path
+        self._options = options
+        self._checkpoint = policy_checkpoint(source.archive)
+
+    def stock_policy(self) -> Policy:
+        try:
+            policy = policies.stock_policy(self._checkpoint)
+        except CustomNetwork as custom:
+            raise Refusal(f"{custom.facts['--python']} {_LOAD_POLICY}") from custom
+        if policy.algorithm == "ARS" and isinstance(policy.action_space, spaces.Box):
+            raise Refusal(f"{self._path} does not say whether ARS squashed its actions. {_LOAD_POLICY}")
+        policy = replace(policy, notes=[*policy.notes, _CLASS_UNKNOWN])
+        with concerning(TRAINER, policy.algorithm):
+            context = context_from_files(self._checkpoint, self._path, self._options)
+            return policies.surrounded(policy, self._checkpoint, context)
+
+
+def _recognises(source: Source, options: Options) -> bool:
+    return is_sb3_model(source) or is_sb3_policy(source)
+
+
+def _open(source: Source, options: Options) -> Opened:
+    return Sb3Model(source, options) if is_sb3_model(source) else Sb3Policy(source, options)
+
+
 _OPTIONS = from_files.OPTIONS | {"image_layout", "frame_axis"}
 _CAUSES = (
     f"{UNSEEN_WRAPPER}, such as Gymnasium's NormalizeObservation or RescaleAction. A saved model does not show it: "
@@ -50,4 +88,4 @@ _CAUSES = (
     *from_files.CAUSES,
 )
 
-SB3 = Trainer(TRAINER, _OPTIONS, lambda source, _: is_sb3_model(source), Sb3Model, _CAUSES)
+SB3 = Trainer(TRAINER, _OPTIONS, _recognises, _open, _CAUSES)

@@ -16,9 +16,7 @@ from sb2jvm.policy.layers import Chain
 from sb2jvm.wrappers.files.pairing import Doubt
 from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.files.zoo import ZooConfig
-from sb2jvm.wrappers.steps import cast_to, emitted_as, normalizing, stacking
-
-__all__ = ["Wrappers", "cast_to", "emitted_as", "frame_of"]
+from sb2jvm.wrappers.steps import cast_to, normalizing, stacking
 
 
 @dataclass(eq=False)

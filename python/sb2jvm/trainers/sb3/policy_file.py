@@ -1,0 +1,56 @@
+"""Reads what `policy.save` writes: a policy's weights and its constructor's arguments, without its class."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sb2jvm.errors import Refusal, reading
+from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.gym_spaces import read_space
+from sb2jvm.loading.pickled_objects import Global
+from sb2jvm.loading.torch import load_torch_archive
+from sb2jvm.trainers.sb3.checkpoint import Checkpoint, uncompiled
+from sb2jvm.trainers.torch_weights import TorchWeights
+
+_NOT_POLICY_KWARGS = ("observation_space", "action_space", "lr_schedule")
+_EARLIEST_RELEASE = (1, 0)
+"""The file names no release. Only the zips of earlier ones need rules of their own."""
+
+
+def policy_checkpoint(archive: Archive) -> Checkpoint:
+    """The checkpoint of a model that has this policy, and that saved nothing of its training."""
+    saved = load_torch_archive(archive)
+    with reading(archive.name):
+        arguments, weights = saved["data"], uncompiled(saved["state_dict"])
+        if "features_dim" in arguments:
+            raise Refusal(f"{archive.name} holds one network of a policy. Save the whole with model.policy.save.")
+        module, _, name = _stock_class(arguments, weights).rpartition(".")
+        data = {
+            "policy_class": Global(module, name),
+            "policy_kwargs": {key: value for key, value in arguments.items() if key not in _NOT_POLICY_KWARGS},
+            "use_sde": arguments.get("use_sde"),
+        }
+        observation_space, action_space = (read_space(arguments[key]) for key in ("observation_space", "action_space"))
+    return Checkpoint(archive, data, weights, observation_space, action_space, _EARLIEST_RELEASE)
+
+
+def _stock_class(arguments: Mapping[str, Any], weights: TorchWeights) -> str:
+    """The trainer's own class that saves these arguments and has these modules."""
+    if weights.at("q_net"):
+        return "stable_baselines3.dqn.policies.DQNPolicy"
+    if weights.at("quantile_net"):
+        return "sb3_contrib.qrdqn.policies.QRDQNPolicy"
+    if weights.at("actor_target"):
+        return "stable_baselines3.td3.policies.TD3Policy"
+    if weights.at("actor"):
+        if "batch_norm" in arguments:
+            return "sb3_contrib.crossq.policies.CrossQPolicy"
+        if "n_quantiles" in arguments:
+            return "sb3_contrib.tqc.policies.TQCPolicy"
+        return "stable_baselines3.sac.policies.SACPolicy"
+    if weights.at("lstm_actor"):
+        return "sb3_contrib.common.recurrent.policies.RecurrentActorCriticPolicy"
+    if "lr_schedule" not in arguments:
+        return "sb3_contrib.ars.policies.ARSPolicy"
+    if "use_sde" not in arguments:
+        return "sb3_contrib.common.maskable.policies.MaskableActorCriticPolicy"
+    return "stable_baselines3.common.policies.ActorCriticPolicy"
