@@ -6,6 +6,7 @@ Each checkpoint's name is that of its environment, as in the zoos: `CartPole-v1.
 """
 
 import hashlib
+import importlib
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,33 +16,56 @@ import numpy as np
 from jpype import JArray
 
 import sb2jvm
-from benchmarks.observation_check.play import ENVIRONMENTS, MISTAKES, Trial, play_trials
+from benchmarks.observation_check.play import ENVIRONMENTS, MISTAKES, Trial, play_at_random, play_trials
 from sb2jvm.verify import jvm
 
 TUNED_ON = {"Ant", "BipedalWalker", "CartPole", "HalfCheetah", "Humanoid", "LunarLander", "MountainCar", "Pendulum"}
 """The check's thresholds were chosen on these environments alone."""
 
 _REFERENCES = ("bounds", "normaliser", "recorded")
+_CAUSES = {
+    "degrees for radians": "scaled by",
+    "radians for degrees": "scaled by",
+    "10 times too large": "scaled by",
+    "1 added": "shifted by",
+    "wrong sign": "wrong sign",
+    "two neighbours swapped": "swapped with",
+}
+"""The words in which a finding names each mistake."""
 _WORK = Path("build", "observation-check")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the check said of one trial. A right port has no `mistake`."""
+    """What the check said of one trial. `mistake` is empty for a right port."""
 
     policy: str
     reference: str
     mistake: str
+    random_actions: bool
     harmful: bool
-    alarmed: bool
-    named: bool
-    named_first: bool
+    findings: list[str]
+    on_wrong_entry: list[bool]
+    """For each finding, whether it is about an entry that the port got wrong."""
+
+    @property
+    def caught(self) -> bool:
+        return any(self.on_wrong_entry)
+
+    @property
+    def causes(self) -> list[bool]:
+        """For each finding that names a cause, whether that is the port's mistake."""
+        true_cause = _CAUSES.get(self.mistake, "no cause is true")
+        pairs = zip(self.findings, self.on_wrong_entry, strict=True)
+        return [wrong_entry and true_cause in text for text, wrong_entry in pairs if "It looks" in text]
 
 
 @click.command()
 @click.argument("checkpoints", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--explain", is_flag=True, help="Print each false alarm.")
 def main(checkpoints: list[Path], explain: bool) -> None:
+    # Box2D's environments import pygame, which would damage the signal handlers of a JVM that already runs.
+    importlib.import_module("gymnasium.envs.box2d")
     jvm.start()
     _WORK.mkdir(parents=True, exist_ok=True)
     outcomes: dict[str, list[Outcome]] = {"Tuned on": [], "Held out": []}
@@ -69,21 +93,30 @@ def _measure(checkpoint: Path, environment: str, explain: bool) -> list[Outcome]
     outcomes = []
     for reference, export in exports.items():
         with jvm.load_policy(export) as policy:
-            for trial in trials:
+            random_trials = play_at_random(environment)
+            for number, trial in enumerate([*random_trials, *trials]):
                 check = policy.newObservationCheck()
                 for observation in JArray.of(trial.observations):
                     check.add(observation)
-                hits = [finding.index() in trial.port.entries for finding in check.findings()]
-                if explain and hits and not trial.port.mistake:
-                    print(f"{checkpoint}, by its {reference}:\n{check}")
-                harmful = trial.mean_return < harmful_below
-                verdicts = bool(hits), any(hits), any(hits[:1])
-                outcomes.append(Outcome(str(checkpoint), reference, trial.port.mistake, harmful, *verdicts))
+                findings = list(check.findings())
+                outcome = Outcome(
+                    policy=str(checkpoint),
+                    reference=reference,
+                    mistake=trial.port.mistake,
+                    random_actions=number < len(random_trials),
+                    harmful=trial.mean_return < harmful_below,
+                    findings=[str(finding) for finding in findings],
+                    on_wrong_entry=[finding.index() in trial.port.entries for finding in findings],
+                )
+                if explain and findings and not trial.port.mistake:
+                    player = "random actions" if outcome.random_actions else "its own actions"
+                    print(f"{checkpoint}, with {player}, by its {reference}:\n{check}")
+                outcomes.append(outcome)
     return outcomes
 
 
 def _trials(checkpoint: Path, export: Path, environment: str) -> tuple[Trial, list[Trial]]:
-    """Playing takes minutes, so its result is kept. Delete the folder after a change to play.py."""
+    """Play the trials, or read them from an earlier run, since playing takes minutes. Delete the folder after a change to play.py."""
     kept = _WORK / f"{hashlib.sha256(checkpoint.read_bytes()).hexdigest()[:12]}.pickle"
     if not kept.exists():
         kept.write_bytes(pickle.dumps(play_trials(export, environment)))
@@ -99,15 +132,19 @@ def _table(outcomes: list[Outcome]) -> str:
 
 
 def _column(outcomes: list[Outcome]) -> dict[str, str]:
-    right = [each for each in outcomes if not each.mistake]
+    right = [each for each in outcomes if not each.mistake and not each.random_actions]
+    random = [each for each in outcomes if each.random_actions]
     wrong = [each for each in outcomes if each.mistake]
     harmful = [each for each in wrong if each.harmful]
     counted = {
-        "right ports with a finding": [each.alarmed for each in right],
-        "wrong ports caught": [each.named for each in wrong],
-        "harmful ones caught": [each.named for each in harmful],
-        "catches with the wrong entry first": [each.named_first for each in wrong if each.named],
-        **{mistake: [each.named for each in wrong if each.mistake == mistake] for mistake in MISTAKES},
+        "right ports with a finding": [bool(each.findings) for each in right],
+        "the same, with random actions": [bool(each.findings) for each in random],
+        "right ports given a cause": [bool(each.causes) for each in [*right, *random]],
+        "wrong ports caught": [each.caught for each in wrong],
+        "harmful ones caught": [each.caught for each in harmful],
+        "catches with the wrong entry first": [each.on_wrong_entry[0] for each in wrong if each.caught],
+        "causes named for wrong ports that were true": [cause for each in wrong for cause in each.causes],
+        **{mistake: [each.caught for each in wrong if each.mistake == mistake] for mistake in MISTAKES},
     }
     policies = {each.policy for each in outcomes}
     return {"policies": str(len(policies))} | {title: f"{sum(hits)} of {len(hits)}" for title, hits in counted.items()}

@@ -1,5 +1,6 @@
 """Plays an export in a Gymnasium environment, through a right port and through wrong ones."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from sb2jvm.verify import jvm
 EPISODES = 3
 RECORDED_EPISODES = 5
 RIGHT_TRIALS = 8
+RANDOM_TRIALS = 3
 TRIALS_OF_EACH_MISTAKE = 3
 MOST_STEPS = 600
 
@@ -42,7 +44,7 @@ _APPENDED: dict[str, Callable[[int], Array]] = {
     "Ant": lambda step: np.zeros(84),  # The contact forces, which the MuJoCo of Ant-v3 gave as zeros.
     "Walker2d": lambda step: np.array([1 - step / 1000]),  # The zoo's time feature.
 }
-"""Entries that training had after those of today's environment, by the episode's step."""
+"""For each environment whose observation was longer in training, a function from the step to the missing entries."""
 
 SWAP = "two neighbours swapped"
 CHANGES: dict[str, Callable[[float], float]] = {
@@ -58,7 +60,7 @@ MISTAKES = [*CHANGES, SWAP]
 
 @dataclass(frozen=True)
 class Port:
-    """An environment's port, which makes `mistake` in `entries`. The default is a right one."""
+    """A port of an environment to Java that makes `mistake` in the observation's `entries`, or by default none."""
 
     mistake: str = ""
     entries: tuple[int, ...] = ()
@@ -101,12 +103,7 @@ class _Appending(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 def play_trials(export: Path, environment: str) -> tuple[Trial, list[Trial]]:
     """The episodes to give to `--against`, and the trials to check. No two episodes share a seed."""
-    name = ENVIRONMENTS[environment]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Gymnasium advises its newest versions, whose observations differ.
-        env = gymnasium.make(name, max_episode_steps=_step_limit(name), disable_env_checker=True)
-    if environment in _APPENDED:
-        env = _Appending(env, _APPENDED[environment])
+    env = _make(environment)
     with jvm.load_policy(export) as policy:
         runner = policy.newRunner()
         recorded = _play(env, runner, Port(), range(RECORDED_EPISODES))
@@ -116,6 +113,37 @@ def play_trials(export: Path, environment: str) -> tuple[Trial, list[Trial]]:
             first_seed = RECORDED_EPISODES + number * EPISODES
             trials.append(_play(env, runner, port, range(first_seed, first_seed + EPISODES)))
     return recorded, trials
+
+
+@functools.cache
+def play_at_random(environment: str) -> list[Trial]:
+    """Trials of a right port in which no policy acts, as in a first test of a new simulator."""
+    env = _make(environment)
+    env.action_space.seed(0)
+    runner = _RandomRunner(env.action_space)
+    first_seeds = range(0, RANDOM_TRIALS * EPISODES, EPISODES)
+    return [_play(env, runner, Port(), range(first, first + EPISODES)) for first in first_seeds]
+
+
+class _RandomRunner:
+    """Stands in for Java's `PolicyRunner`, and draws each action from the action space."""
+
+    def __init__(self, space: gymnasium.Space[Any]) -> None:
+        self._space = space
+
+    def reset(self) -> None:
+        pass
+
+    def getAction(self, observation: object) -> Array:
+        return np.ravel(self._space.sample())
+
+
+def _make(environment: str) -> gymnasium.Env[Any, Any]:
+    name = ENVIRONMENTS[environment]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Gymnasium advises its newest versions, whose observations differ.
+        env = gymnasium.make(name, max_episode_steps=_step_limit(name), disable_env_checker=True)
+    return _Appending(env, _APPENDED[environment]) if environment in _APPENDED else env
 
 
 def _step_limit(name: str) -> int:
