@@ -57,7 +57,7 @@ class Outcome:
         """For each finding that names a cause, whether that is the port's mistake."""
         true_cause = _CAUSES.get(self.mistake, "no cause is true")
         pairs = zip(self.findings, self.on_wrong_entry, strict=True)
-        return [wrong_entry and true_cause in text for text, wrong_entry in pairs if "It looks" in text]
+        return [wrong_entry and true_cause in text for text, wrong_entry in pairs if "t looks " in text]
 
 
 @click.command()

@@ -2,9 +2,10 @@ package org.sb2jvm;
 
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Objects;
+import org.sb2jvm.check.Finding;
+import org.sb2jvm.check.ObservationStats;
 
 /**
  * Tells whether an environment's observations look like those that a policy was trained on. It
@@ -12,7 +13,7 @@ import java.util.Objects;
  *
  * <pre>{@code
  * ObservationCheck check = policy.newObservationCheck();
- * check.add(observation);   // At each step of a few whole episodes.
+ * check.add(observation);   // At each step of a few episodes that the policy plays.
  * check.findings().forEach(System.out::println);
  * }</pre>
  *
@@ -21,22 +22,31 @@ import java.util.Objects;
  */
 public final class ObservationCheck {
   private final Space space;
-  private final List<Tally> tallies = new ArrayList<>();
+  private final ObservationStats stats;
+
+  /** Holds a {@code float[]} observation as doubles, so that adding one allocates nothing. */
   private final double[] widened;
 
   ObservationCheck(Space space, Keys keys) {
     this.space = space;
     widened = new double[space.size()];
-    Reference[] references = Reference.read(keys.section("check"), space.size());
-    for (Field field : space.fields()) {
-      if (Tally.isImage(field)) {
-        tallies.add(new Tally(field, 0, field.size(), Reference.NONE));
-        continue;
-      }
-      for (int entry = 0; entry < field.size(); entry++) {
-        tallies.add(new Tally(field, entry, 1, references[field.offset() + entry]));
+    float[][] training = readTable(keys, "check.training", ObservationStats.TRAINING_COLUMNS);
+    float[][] recorded = readTable(keys, "check.recorded", ObservationStats.RECORDED_COLUMNS);
+    stats = new ObservationStats(space, training, recorded);
+  }
+
+  /** Reads a table whose lines each start with an entry's index. An absent one has no lines. */
+  private float[][] readTable(Keys keys, String key, int columns) {
+    if (!keys.has(key)) {
+      return new float[0][];
+    }
+    float[][] table = keys.table(key, keys.count(key + ".entries"), columns);
+    for (float[] line : table) {
+      if (!(line[0] >= 0 && line[0] < space.size())) {
+        throw keys.invalid(key, "indices below " + space.size());
       }
     }
+    return table;
   }
 
   /** Does as {@link #add(double[])}. */
@@ -56,9 +66,7 @@ public final class ObservationCheck {
    */
   public synchronized void add(double[] observation) {
     requireLength(Objects.requireNonNull(observation, "The observation is null").length);
-    for (int i = 0; i < tallies.size(); i++) {
-      tallies.get(i).add(observation);
-    }
+    stats.add(observation);
   }
 
   /**
@@ -67,8 +75,10 @@ public final class ObservationCheck {
    * from the first. An empty list does not prove the port right.
    */
   public synchronized List<ObservationFinding> findings() {
-    List<ObservationFinding> findings = new Diagnosis(tallies).findings();
-    findings.sort(Comparator.comparingDouble(finding -> -finding.strength));
+    List<ObservationFinding> findings = new ArrayList<>();
+    for (Finding finding : stats.findings()) {
+      findings.add(new ObservationFinding(finding));
+    }
     return Collections.unmodifiableList(findings);
   }
 

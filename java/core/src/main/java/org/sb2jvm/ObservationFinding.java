@@ -1,5 +1,7 @@
 package org.sb2jvm;
 
+import org.sb2jvm.check.Finding;
+
 /** An entry of the observation that looks wrong to an {@link ObservationCheck}. It is immutable. */
 public final class ObservationFinding {
   /** What is wrong with an entry. */
@@ -12,40 +14,30 @@ public final class ObservationFinding {
     NEVER_CHANGES
   }
 
-  /** Orders findings. It is about how many times the entry is off. */
-  final double strength;
+  private final Finding finding;
 
-  private final int index;
-  private final String field;
-  private final Kind kind;
-  private final String text;
-
-  ObservationFinding(Tally tally, Kind kind, double strength, String problem) {
-    this.kind = kind;
-    this.strength = strength;
-    index = tally.index();
-    field = tally.field.name();
-    text = tally.place() + " " + problem;
+  ObservationFinding(Finding finding) {
+    this.finding = finding;
   }
 
   /** Returns the entry's index in the flat observation. */
   public int index() {
-    return index;
+    return finding.index;
   }
 
   /** Returns the {@linkplain Field#name name} of the entry's field; empty for a plain space. */
   public String field() {
-    return field;
+    return finding.field;
   }
 
   /** Returns what is wrong. */
   public Kind kind() {
-    return kind;
+    return finding.kind;
   }
 
-  /** Returns the finding in words, with a likely cause where the numbers suggest one. */
+  /** Returns the finding in words, with a likely cause if the evidence for one is strong. */
   @Override
   public String toString() {
-    return text;
+    return finding.text;
   }
 }

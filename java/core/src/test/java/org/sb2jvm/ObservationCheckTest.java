@@ -183,6 +183,38 @@ class ObservationCheckTest {
   }
 
   @Test
+  void playThatMovesSeveralEntriesIsGivenNoCause() {
+    Consumer<double[]> wildPlay =
+        values -> {
+          values[0] *= 12;
+          values[1] *= 3;
+        };
+    List<ObservationFinding> findings = play(withRecording(unbounded(), 1), 1, wildPlay);
+    assertOnly(findings, 0, UNLIKE_TRAINING, "Other play can cause this too.");
+    assertFalse(findings.toString().contains("looks"));
+    assertOnly(
+        play(withRecording(unbounded(), 1), 1, values -> values[0] *= 12),
+        0,
+        UNLIKE_TRAINING,
+        "If this policy chose the actions, it looks scaled by a factor of about 11.7");
+    Described narrow = withRecording(bounded("-6,-9,0,-99,-9", "6,9,99,99,9"), 1);
+    assertOnly(play(narrow, 1, wildPlay), 0, OUT_OF_BOUNDS, ". It looks scaled by a factor");
+  }
+
+  @Test
+  void aFlagThatIsSetLessOftenWasNotSwapped() {
+    Described described =
+        unbounded().table("training", new double[] {0, 0, 0.12}, new double[] {1, 0.2, 0.4});
+    int[] step = {0};
+    Consumer<double[]> wildPlay =
+        values -> {
+          values[0] *= 0.22;
+          values[1] = step[0]++ % 70 == 0 ? 1 : 0;
+        };
+    assertEquals(List.of(), play(described, 1, wildPlay));
+  }
+
+  @Test
   void theStrongestFindingComesFirst() {
     Consumer<double[]> port =
         values -> {

@@ -1,8 +1,8 @@
-package org.sb2jvm;
+package org.sb2jvm.check;
 
-import static org.sb2jvm.Moments.rounded;
+import static org.sb2jvm.check.Moments.rounded;
 
-/** Words for the factor or the offset that would make a wrong entry right. */
+/** Names the factor, offset or sign that would explain a wrong entry. */
 final class LikelyCause {
   private static final double DEGREES = Math.toDegrees(1);
 
@@ -14,23 +14,25 @@ final class LikelyCause {
 
   private LikelyCause() {}
 
-  /** Returns a sentence after a space, or nothing where the numbers support none. */
-  static String of(Tally tally) {
-    if (tally.isConstant()) {
+  /** Returns the words that follow "It looks", or "" if no cause fits the numbers. */
+  static String of(EntryStats entry) {
+    if (entry.isConstant()) {
       return "";
     }
-    Moments expected = tally.reference.expected;
+    Moments expected = entry.reference.expected;
     if (expected == null) {
-      return fromBounds(tally);
+      return fromBounds(entry);
     }
-    // A policy that gets a wrong entry loses its calm, so the spread overstates a large factor.
-    boolean overstated = tally.outside > 0 && tally.moments().size() > DEGREES * expected.size();
-    String fromBounds = overstated ? fromBounds(tally) : "";
-    return fromBounds.isEmpty() ? fromMoments(tally.moments(), expected) : fromBounds;
+    // A policy that reads a wrong entry plays more wildly, which widens the entry further. So for a
+    // large factor, the bounds give a better estimate than the spread does.
+    boolean overstated =
+        entry.outside > 0 && entry.moments().rootMeanSquare() > DEGREES * expected.rootMeanSquare();
+    String fromBounds = overstated ? fromBounds(entry) : "";
+    return fromBounds.isEmpty() ? fromMoments(entry.moments(), expected) : fromBounds;
   }
 
   private static String fromMoments(Moments seen, Moments expected) {
-    double factor = seen.size() / expected.size();
+    double factor = seen.rootMeanSquare() / expected.rootMeanSquare();
     boolean hasSign = Math.abs(expected.mean) > expected.std;
     if (hasSign && seen.mean * expected.mean < 0) {
       factor = -factor;
@@ -42,19 +44,19 @@ final class LikelyCause {
     }
     boolean onlySign = factor < -0.8 && factor > -1.25;
     if (onlySign && asFactor <= GOOD_FIT) {
-      return " It looks like the wrong sign.";
+      return "like the wrong sign.";
     }
     if (asOffset < asFactor) {
-      return " It looks shifted by an offset of about " + rounded(seen.mean - expected.mean) + ".";
+      return "shifted by an offset of about " + rounded(seen.mean - expected.mean) + ".";
     }
     if (Math.abs(factor) > 0.5 && Math.abs(factor) < 2) {
       return "";
     }
-    String sentence = " It looks scaled by a factor of about " + rounded(factor) + ".";
-    if (isNearDegrees(factor) && expected.size() < MOST_RADIANS) {
+    String sentence = "scaled by a factor of about " + rounded(factor) + ".";
+    if (isNearDegrees(factor) && expected.rootMeanSquare() < MOST_RADIANS) {
       return sentence + " Degrees in place of radians would give 57.3.";
     }
-    if (isNearDegrees(1 / factor) && seen.size() < MOST_RADIANS) {
+    if (isNearDegrees(1 / factor) && seen.rootMeanSquare() < MOST_RADIANS) {
       return sentence + " Radians in place of degrees would give 0.0175, or 1/57.3.";
     }
     return sentence;
@@ -64,21 +66,21 @@ final class LikelyCause {
     return factor > DEGREES / 3 && factor < DEGREES * 1.5;
   }
 
-  /** Bounds around zero give only the least factor that would explain the values. */
-  private static String fromBounds(Tally tally) {
-    double low = tally.leeway.low;
-    double high = tally.leeway.high;
-    boolean fitsSigns = (low < 0 || tally.least >= low) && (high > 0 || tally.greatest <= high);
+  /** Names the least factor that would bring the values within bounds that include zero. */
+  private static String fromBounds(EntryStats entry) {
+    double low = entry.bounds.low;
+    double high = entry.bounds.high;
+    boolean fitsSigns = (low < 0 || entry.least >= low) && (high > 0 || entry.greatest <= high);
     boolean spansZero =
-        tally.least <= 0.25 * tally.greatest && tally.greatest >= 0.25 * tally.least;
+        entry.least <= 0.25 * entry.greatest && entry.greatest >= 0.25 * entry.least;
     if (low > 0 || high < 0 || !fitsSigns || !spansZero) {
       return "";
     }
-    double factor = Math.max(high > 0 ? tally.greatest / high : 0, low < 0 ? tally.least / low : 0);
+    double factor = Math.max(high > 0 ? entry.greatest / high : 0, low < 0 ? entry.least / low : 0);
     if (factor < 3) {
       return "";
     }
-    String sentence = " It looks scaled by a factor of " + rounded(factor) + " or more.";
+    String sentence = "scaled by a factor of " + rounded(factor) + " or more.";
     double bound = Math.max(-low, high);
     // A bound such as pi or 0.4189 is a whole number of degrees, which shows an angle in radians.
     boolean isAngle = Math.abs(bound * DEGREES - Math.rint(bound * DEGREES)) < 0.005;

@@ -1,22 +1,25 @@
-package org.sb2jvm;
+package org.sb2jvm.check;
 
 /** A Box entry's bounds, and how far a right environment may overstep them. It is immutable. */
-final class Leeway {
+final class Bounds {
   /** Gym's environments write the largest float for "no bound". */
   private static final double NO_BOUND = 1e30;
 
   /** The overstep that is allowed, as a share of the width between the bounds. */
   private static final double MARGIN = 0.25;
 
+  /** A value this many deviations from the mean of training is allowed, whatever the bounds. */
   private static final double TRAINING_DEVIATIONS = 3;
 
   final double low;
   final double high;
+
+  // The least and the greatest value that is allowed, and the distance between them.
   private final double lowest;
   private final double highest;
   private final double width;
 
-  Leeway(double declaredLow, double declaredHigh, Reference reference) {
+  Bounds(double declaredLow, double declaredHigh, Reference reference) {
     low = declaredLow <= -NO_BOUND ? Double.NEGATIVE_INFINITY : declaredLow;
     high = declaredHigh >= NO_BOUND ? Double.POSITIVE_INFINITY : declaredHigh;
     // Some environments declare bounds that they never keep. What the trainer saw is right too.
@@ -28,7 +31,7 @@ final class Leeway {
     }
     double usualLow = seenLow;
     double usualHigh = seenHigh;
-    if (reference.training != null && !reference.isSharp()) {
+    if (reference.training != null && !reference.isFromRecording()) {
       double reach = TRAINING_DEVIATIONS * reference.training.std;
       usualLow = Math.min(seenLow, reference.training.mean - reach);
       usualHigh = Math.max(seenHigh, reference.training.mean + reach);
@@ -39,6 +42,7 @@ final class Leeway {
     width = widthOf(lowest, highest, reference.expected);
   }
 
+  /** Returns the length of an interval, or a stand-in for it if that is infinite or zero. */
   private static double widthOf(double from, double to, Moments expected) {
     double between = to - from;
     if (between > 0 && Double.isFinite(between)) {

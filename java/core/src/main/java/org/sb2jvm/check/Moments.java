@@ -1,4 +1,4 @@
-package org.sb2jvm;
+package org.sb2jvm.check;
 
 import java.math.BigDecimal;
 import java.math.MathContext;
@@ -13,8 +13,8 @@ final class Moments {
     this.std = std;
   }
 
-  /** Returns the root of the mean square: the values' size, which a factor scales. */
-  double size() {
+  /** Returns the usual size of the values, which a wrong unit multiplies. */
+  double rootMeanSquare() {
     return Math.hypot(mean, std);
   }
 
@@ -34,7 +34,7 @@ final class Moments {
   }
 
   /** Returns whether these are the moments of values that are all 0 or 1. */
-  boolean fitFlag() {
+  boolean areOfFlag() {
     return mean > 0 && Math.abs(std * std - mean * (1 - mean)) < 0.01 * std * std;
   }
 

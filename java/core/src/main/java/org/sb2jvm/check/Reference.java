@@ -1,4 +1,4 @@
-package org.sb2jvm;
+package org.sb2jvm.check;
 
 import java.util.Arrays;
 
@@ -12,10 +12,10 @@ final class Reference {
   /** The normaliser's statistics, or null. */
   final Moments training;
 
-  /** The statistics of the rows given with {@code --against}, or null. */
+  /** The statistics of the real play that the export was checked on, or null. */
   final Recorded recorded;
 
-  /** The better of the two to measure distances by, or null. */
+  /** The moments to compare with: the recorded ones if they suffice, else training's, or null. */
   final Moments expected;
 
   private Reference(Moments training, Recorded recorded) {
@@ -25,51 +25,38 @@ final class Reference {
     expected = enough ? recorded.moments : training;
   }
 
-  /** Returns the reference of each entry. An export may have none of these keys. */
-  static Reference[] read(Keys keys, int size) {
+  /** Returns the reference of each of {@code size} entries, from the export's two tables. */
+  static Reference[] forEachEntry(int size, float[][] training, float[][] recorded) {
     Reference[] references = new Reference[size];
     Arrays.fill(references, NONE);
-    for (float[] row : table(keys, "training", 3, size)) {
-      references[(int) row[0]] = new Reference(new Moments(row[1], row[2]), null);
+    for (float[] line : training) {
+      references[(int) line[0]] = new Reference(new Moments(line[1], line[2]), null);
     }
-    for (float[] row : table(keys, "recorded", 8, size)) {
-      int index = (int) row[0];
-      references[index] = new Reference(references[index].training, new Recorded(row));
+    for (float[] line : recorded) {
+      int index = (int) line[0];
+      references[index] = new Reference(references[index].training, new Recorded(line));
     }
     return references;
   }
 
-  private static float[][] table(Keys keys, String key, int width, int size) {
-    if (!keys.has(key)) {
-      return new float[0][];
-    }
-    float[][] table = keys.table(key, keys.count(key + ".entries"), width);
-    for (float[] row : table) {
-      if (!(row[0] >= 0 && row[0] < size)) {
-        throw keys.invalid(key, "indices below " + size);
-      }
-    }
-    return table;
-  }
-
   /** Returns whether {@link #expected} comes from recorded rows. */
-  boolean isSharp() {
+  boolean isFromRecording() {
     return recorded != null && expected == recorded.moments;
   }
 
   /** Returns where {@link #expected} comes from, for a message. */
   String source() {
-    return isSharp() ? "the recorded observations" : "training";
+    return isFromRecording() ? "the recorded observations" : "training";
   }
 
-  /** An entry's figures in the recorded rows. */
+  /** An entry's statistics in recorded play. Its extremes are rounded outwards. */
   static final class Recorded {
     final Moments moments;
     final double least;
     final double greatest;
 
     /** The median of the absolute values. */
-    final double usualSize;
+    final double medianMagnitude;
 
     /** The share of steps at which the value changed. */
     final double changes;
@@ -81,7 +68,7 @@ final class Reference {
       moments = new Moments(row[1], row[2]);
       least = row[3];
       greatest = row[4];
-      usualSize = row[5];
+      medianMagnitude = row[5];
       changes = row[6];
       independent = row[7];
     }

@@ -1,40 +1,47 @@
-package org.sb2jvm;
+package org.sb2jvm.check;
+
+import org.sb2jvm.Field;
 
 /** The running totals of one entry of the observation, or of all pixels of one image. */
-final class Tally {
+final class EntryStats {
   /** A value counts as at most this many deviations away, so that one crash decides nothing. */
-  private static final double FARTHEST = 15;
+  private static final double MOST_DEVIATIONS = 15;
 
   /** The most numbers of a two-dimensional field that is taken for a table and not an image. */
   private static final int LARGEST_TABLE = 1024;
 
   final Field field;
   final Reference reference;
-  final Leeway leeway;
+  final Bounds bounds;
   private final int start;
   private final int size;
-  private final double unit;
+  private final double expectedStd;
 
-  /** The valid values so far. An image adds one for each pixel. */
+  /** How many valid values were added. An image adds one for each pixel. */
   long count;
 
   double least = Double.POSITIVE_INFINITY;
   double greatest = Double.NEGATIVE_INFINITY;
   boolean hasFractions;
+
+  /** How many valid values lay well outside the bounds. */
   long outside;
+
+  /** How many values were not finite, or were no choice of a discrete field. */
   long invalid;
+
   double firstInvalid;
 
-  private int firstOffender = -1;
+  private int firstWrongIndex = -1;
   private long changes;
   private double last;
   private double mean;
-  private double squares;
-  private double sizes;
-  private double deviations;
+  private double sumOfSquaredGaps;
+  private double sumOfMagnitudes;
+  private double sumOfDistances;
 
   /** Covers {@code size} entries from {@code entry}, which counts from the field's start. */
-  Tally(Field field, int entry, int size, Reference reference) {
+  EntryStats(Field field, int entry, int size, Reference reference) {
     this.field = field;
     this.reference = reference;
     this.size = size;
@@ -45,10 +52,10 @@ final class Tally {
       low = Math.min(low, field.low(i));
       high = Math.max(high, field.high(i));
     }
-    leeway = new Leeway(low, high, reference);
+    bounds = new Bounds(low, high, reference);
     Moments expected = reference.expected;
     // The stored mean is rounded to a float, which must not count as a distance.
-    unit = expected == null ? 0 : Math.max(expected.std, Math.ulp((float) expected.mean));
+    expectedStd = expected == null ? 0 : Math.max(expected.std, Math.ulp((float) expected.mean));
   }
 
   /** Returns whether a field's entries are judged together. The exporter has the same rule. */
@@ -62,9 +69,9 @@ final class Tally {
     for (int index = start; index < start + size; index++) {
       double value = observation[index];
       boolean valid = isValid(value);
-      boolean beyond = valid && leeway.excess(value) > 0;
-      if (firstOffender < 0 && (beyond || !valid)) {
-        firstOffender = index;
+      boolean beyond = valid && bounds.excess(value) > 0;
+      if (firstWrongIndex < 0 && (beyond || !valid)) {
+        firstWrongIndex = index;
       }
       if (valid) {
         outside += beyond ? 1 : 0;
@@ -79,7 +86,7 @@ final class Tally {
     if (isBox()) {
       return Float.isFinite((float) value);
     }
-    return value == Math.rint(value) && value >= leeway.low && value <= leeway.high;
+    return value == Math.rint(value) && value >= bounds.low && value <= bounds.high;
   }
 
   private void addValid(double value) {
@@ -91,13 +98,14 @@ final class Tally {
     // Welford's update keeps the digits of a small spread around a large mean.
     double step = value - mean;
     mean += step / count;
-    squares += step * (value - mean);
-    sizes += Math.abs(value);
+    sumOfSquaredGaps += step * (value - mean);
+    sumOfMagnitudes += Math.abs(value);
     least = Math.min(least, value);
     greatest = Math.max(greatest, value);
     hasFractions |= value != Math.rint(value);
     if (reference.expected != null) {
-      deviations += Math.min(Math.abs(value - reference.expected.mean) / unit, FARTHEST);
+      double distance = Math.abs(value - reference.expected.mean) / expectedStd;
+      sumOfDistances += Math.min(distance, MOST_DEVIATIONS);
     }
   }
 
@@ -118,40 +126,57 @@ final class Tally {
   }
 
   Moments moments() {
-    return new Moments(mean, Math.sqrt(squares / count));
+    return new Moments(mean, Math.sqrt(sumOfSquaredGaps / count));
   }
 
   /** Returns the mean of the absolute values. */
-  double meanSize() {
-    return sizes / count;
+  double meanMagnitude() {
+    return sumOfMagnitudes / count;
   }
 
   /** Returns the mean distance from the expected mean, in expected deviations. */
   double meanDistance() {
-    return deviations / count;
+    return sumOfDistances / count;
   }
 
-  /** Returns whether it changes at most steps, unlike a flag or a contact force. */
-  boolean isLively() {
+  /** Returns whether the entry holds only 0 and 1, as its reference did. */
+  boolean isFlagAsExpected() {
+    boolean isFlag = !hasFractions && least >= 0 && greatest <= 1;
+    return isFlag && reference.expected.areOfFlag();
+  }
+
+  /** Returns how many times too far or too small the values are; 0 with nothing to compare. */
+  double timesOff() {
+    Moments expected = reference.expected;
+    if (expected == null || isConstant()) {
+      return 0;
+    }
+    Moments seen = moments();
+    return Math.max(seen.distanceFrom(expected), expected.rootMeanSquare() / seen.rootMeanSquare());
+  }
+
+  /** Returns whether the value changed at over half of the steps, as a flag's does not. */
+  boolean changesOften() {
     return changes > count / 2;
   }
 
   /** Returns the entry's index; for an image, that of the first wrong pixel, or else its start. */
   int index() {
-    return Math.max(firstOffender, start);
+    return Math.max(firstWrongIndex, start);
   }
 
   /** Names the entry for a message. */
-  String place() {
+  String label() {
     String name = field.name();
     if (coversImage()) {
       String range = "observation[" + start + " to " + (start + size - 1) + "]";
       return range + (name.isEmpty() ? " (an image)" : " (the image " + name + ")");
     }
-    String place = "observation[" + start + "]";
+    String flatName = "observation[" + start + "]";
     if (name.isEmpty()) {
-      return place;
+      return flatName;
     }
-    return place + " (" + name + (field.size() > 1 ? "[" + (start - field.offset()) + "])" : ")");
+    String indexInField = field.size() > 1 ? "[" + (start - field.offset()) + "]" : "";
+    return flatName + " (" + name + indexInField + ")";
   }
 }

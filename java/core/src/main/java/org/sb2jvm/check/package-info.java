@@ -1,0 +1,5 @@
+/**
+ * The statistics and the rules behind {@link org.sb2jvm.ObservationCheck}. The package is internal
+ * to sb2jvm and may change in any release.
+ */
+package org.sb2jvm.check;
