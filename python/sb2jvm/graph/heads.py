@@ -51,6 +51,8 @@ class Heads:
             raise misfit(f"The action space has {sum(head.sizes)} choices", scores)
         if head.mask:
             mask = builder.part("obs" if head.mask.source == "observation" else "mask", head.mask.offset, scores.size)
+            if head.mask.weighs:
+                scores = builder.node("Add", scores, builder.node("Log", mask))
             scores = builder.node("Where", builder.arithmetic("Greater", mask, 0), scores, builder.floats(_MASKED))
         if self.sampling:
             self.distribution["probs"] += [
