@@ -22,6 +22,8 @@ class Lowered:
     graph: Graph
     noise: list[tuple[str, int]]
     diagram: list[Line]
+    network_input: str
+    """The tensor that the steps before the network end in."""
     network_output: str
     """The tensor that the heads start from."""
 
@@ -35,7 +37,8 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
     observation = builder.input("obs", flat_size(policy.observation_space))
     builder.wide_entries = wide_entries(policy.observation_space)
     builder.diagram.append(Line(0, "observation", observation.shape))
-    features = lower_chain([*policy.steps, *policy.network], builder, observation)
+    network_input = lower_chain(policy.steps, builder, observation)
+    features = lower_chain(policy.network, builder, network_input)
     heads = Heads(builder, sampling)
     for head in policy.heads:
         heads.add(head, features)
@@ -54,4 +57,4 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
 
     graph = builder.graph.pruned()
     graph.inputs = {name: graph.inputs[name] for name in _INPUT_ORDER if name in graph.inputs}
-    return Lowered(graph, heads.noise, builder.diagram, features.name)
+    return Lowered(graph, heads.noise, builder.diagram, network_input.name, features.name)
