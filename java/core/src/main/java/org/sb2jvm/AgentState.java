@@ -63,7 +63,9 @@ final class AgentState {
           "This policy reads the last step's reward. Call reward(r) before each action, or reset()"
               + " for a new episode");
     }
-    Arrays.fill(input, reward);
+    if (input.length > 0) {
+      input[0] = reward;
+    }
     return ordinaryState && !Floats.isHuge(reward);
   }
 

@@ -137,11 +137,20 @@ final class Batch {
   private void runSlice(
       Object[] observations, boolean[][] allowed, float[][] results, int first, int count) {
     slice.reserve(count);
+    boolean hasObservations =
+        allowed == null && slice.readAllObservations(observations, first, count);
     for (int i = 0; i < count; i++) {
+      int row = first + i;
       try {
-        read(i, first + i, observations, allowed);
+        if (!hasObservations) {
+          boolean[] mask = allowed == null ? null : MaskRule.given(allowed[row]);
+          slice.readObservation(i, observations[row], mask);
+        }
+        if (metadata.stateful) {
+          slice.readState(i, agents[row].agentState);
+        }
       } catch (RuntimeException e) {
-        throw inRow(first + i, e);
+        throw inRow(row, e);
       }
     }
     for (; samples && drawn < first + count; drawn++) {
@@ -157,14 +166,6 @@ final class Batch {
       } catch (PolicyException e) {
         throw inRow(first + i, e);
       }
-    }
-  }
-
-  private void read(int index, int row, Object[] observations, boolean[][] allowed) {
-    boolean[] mask = allowed == null ? null : MaskRule.given(allowed[row]);
-    slice.readObservation(index, observations[row], mask);
-    if (metadata.stateful) {
-      slice.readState(index, agents[row].agentState);
     }
   }
 

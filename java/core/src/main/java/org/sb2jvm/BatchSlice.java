@@ -25,6 +25,7 @@ final class BatchSlice {
 
   private final Metadata metadata;
   private final CallBuffers buffers;
+  private final boolean hasMask;
   private final float[] zeroLow;
   private final boolean[] ordinaryInputs;
   private final float[][][] inputs;
@@ -52,6 +53,7 @@ final class BatchSlice {
     this.metadata = metadata;
     this.buffers = buffers;
     stateSize = buffers.state.length;
+    hasMask = !metadata.maskRule.usage.equals("none");
     zeroLow = new float[buffers.observationLow.length];
     int width = buffers.observation.length + stateSize;
     capacity = Math.max(1, Math.min(MAX_ROWS, MAX_NUMBERS / width));
@@ -97,6 +99,25 @@ final class BatchSlice {
 
   private static float[] newRowLike(float[] row) {
     return row.length == 0 ? row : new float[row.length];
+  }
+
+  /**
+   * Takes {@code count} observations at once, if they are valid and ordinary floats and the policy
+   * has no mask. After false, the caller must use {@link #readObservation} on each row.
+   */
+  boolean readAllObservations(Object[] all, int first, int count) {
+    if (count < FEWEST_CHECKED_TOGETHER || !(all instanceof float[][]) || hasMask) {
+      return false;
+    }
+    System.arraycopy(all, first, observations, 0, count);
+    if (!metadata.observationRule.acceptsAll(observations, count, buffers.observation)) {
+      return false;
+    }
+    Arrays.fill(ordinaryInputs, 0, count, true);
+    if (zeroLow.length > 0) {
+      Arrays.fill(observationLows, 0, count, zeroLow);
+    }
+    return true;
   }
 
   /** Checks and takes a row's observation, and its mask, which may be null. */

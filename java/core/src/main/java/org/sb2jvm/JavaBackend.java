@@ -29,13 +29,18 @@ final class JavaBackend implements Backend {
     return file.outputs();
   }
 
-  @Override
-  public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
+  /** Returns the plan for these tensors, which is made once. */
+  Program program(List<String> inputs, List<String> outputs) {
     List<List<String>> tensors = Arrays.asList(inputs, outputs);
     if (!programs.containsKey(tensors)) {
       programs.put(tensors, Program.plan(file, inputs, outputs));
     }
-    Workspace workspace = programs.get(tensors).newWorkspace();
+    return programs.get(tensors);
+  }
+
+  @Override
+  public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
+    Workspace workspace = program(inputs, outputs).newWorkspace();
     return new Evaluator() {
       @Override
       public void run(float[][] given, float[][] results) {
@@ -52,5 +57,6 @@ final class JavaBackend implements Backend {
   @Override
   public void close() {
     programs.clear();
+    file.dropDecodedWeights();
   }
 }

@@ -41,6 +41,11 @@ final class MaskRule {
     }
   }
 
+  /** Returns where each head's choices start in the mask, or in the observation that holds it. */
+  String layout() {
+    return Arrays.toString(headStarts);
+  }
+
   /** Refuses a caller's null, which would else allow every choice without a word. */
   static boolean[] given(boolean[] allowed) {
     return Objects.requireNonNull(allowed, "The mask is null");

@@ -1,12 +1,23 @@
 package org.sb2jvm;
 
+import java.util.ServiceConfigurationError;
 import java.util.ServiceLoader;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.EngineProvider;
 
-/** Finds and starts the engines that have a native library. The Java engine never loads this. */
+/** Finds and starts the engines that have a native library. */
 final class NativeEngines {
   private NativeEngines() {}
+
+  /** Returns null if the engine is not on the class path, fails to start, or refuses the model. */
+  static Backend openIfPossible(Engine engine, byte[] model) {
+    try {
+      return open(engine, model);
+    } catch (RuntimeException | ServiceConfigurationError e) {
+      // The caller has the Java engine to go on with. Naming the native engine shows the cause.
+      return null;
+    }
+  }
 
   static Backend open(Engine engine, byte[] model) {
     boolean isTensorFlow = engine == Engine.TENSORFLOW;

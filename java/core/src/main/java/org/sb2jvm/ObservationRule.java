@@ -35,6 +35,25 @@ final class ObservationRule {
   }
 
   /**
+   * Returns true only if a table's first rows are all valid and ordinary, which is quicker to show
+   * for many rows together. After false, each row needs its own {@link #check}.
+   *
+   * @param scratch an array of an observation's length
+   */
+  boolean acceptsAll(float[][] table, int rows, float[] scratch) {
+    if (discreteFields.length > 0) {
+      return false;
+    }
+    int size = space.size();
+    for (int row = 0; row < rows; row++) {
+      if (table[row] == null || table[row].length != size) {
+        return false;
+      }
+    }
+    return Floats.areAllOrdinary(table, rows, scratch);
+  }
+
+  /**
    * Puts a {@code float[]} or a {@code double[]} into {@code values}, and checks it there.
    *
    * @param low takes what rounding to float loses; empty for a graph without {@code obs_low}

@@ -21,10 +21,13 @@ import org.sb2jvm.spi.Backend;
  * }</pre>
  *
  * <p>Each {@code load} method throws {@link PolicyException} for anything but a whole, unchanged
- * export. Unless told, it takes TensorFlow for a SavedModel, the Java engine for an ONNX file that
- * it can run, and else ONNX Runtime.
+ * export. An engine that is named serves every call. Otherwise a SavedModel runs on TensorFlow, and
+ * an ONNX file on the Java engine. If {@code sb2jvm-onnxruntime} is on the class path, ONNX Runtime
+ * then takes the networks that the Java engine cannot run, and {@linkplain #engineFor the calls
+ * that it computes faster}.
  *
- * <p>Serializing writes the export's bytes, and deserializing loads them on the same engine.
+ * <p>Serializing writes the export's bytes and the named engine, if any. Deserializing loads them
+ * as {@code load} does.
  */
 public final class Policy implements AutoCloseable, Serializable {
   private static final long serialVersionUID = 1L;
@@ -34,11 +37,32 @@ public final class Policy implements AutoCloseable, Serializable {
   private final transient Export export;
   private final transient Engine engine;
 
-  Policy(Export export, Engine engine, Backend backend) {
+  /** The engine that the caller named, or null. */
+  private final transient Engine namedEngine;
+
+  /** This is null unless the library itself chose the Java engine. */
+  private final transient LargeBatches largeBatches;
+
+  Policy(Export export, Engine namedEngine, Engine engine, Backend backend) {
     this.export = export;
+    this.namedEngine = namedEngine;
     this.engine = engine;
     metadata = new Metadata(export.keys, backend.inputs(), backend.outputs());
     pool = new BufferPool(backend, metadata);
+    boolean mayUseBoth = namedEngine == null && engine == Engine.JAVA;
+    largeBatches = mayUseBoth ? newLargeBatches((JavaBackend) backend) : null;
+  }
+
+  private LargeBatches newLargeBatches(JavaBackend backend) {
+    List<String> inputs = metadata.present(CallMode.ACT.inputs());
+    List<String> outputs = metadata.present(CallMode.ACT.outputs());
+    int fewestRows = EngineRule.fewestNativeRows(backend.program(inputs, outputs));
+    return new LargeBatches(fewestRows, export.model, metadata, pool);
+  }
+
+  /** Returns whether even the single calls of this policy should move to ONNX Runtime. */
+  boolean isFasterOnOnnxRuntime() {
+    return largeBatches != null && largeBatches.fewestRows == 1;
   }
 
   /** Loads an ONNX file or a SavedModel folder. */
@@ -272,12 +296,17 @@ public final class Policy implements AutoCloseable, Serializable {
       boolean[][] allowed,
       float[][] actions) {
     Objects.requireNonNull(observations, "The observations are null");
-    CallBuffers buffers = pool.acquire(mode);
+    BufferPool serving = poolFor(observations.length);
+    CallBuffers buffers = serving.acquire(mode);
     try {
       return buffers.batch().run(agents, observations, allowed, actions);
     } finally {
-      pool.release(buffers);
+      serving.release(buffers);
     }
+  }
+
+  private BufferPool poolFor(int batchSize) {
+    return largeBatches == null ? pool : largeBatches.poolFor(batchSize);
   }
 
   /** Returns a new builder, which lays out a Dict or Tuple observation by its fields' names. */
@@ -315,12 +344,33 @@ public final class Policy implements AutoCloseable, Serializable {
     return metadata.noise.size > 0;
   }
 
-  /** Returns the engine that runs the policy. */
+  /**
+   * Returns the engine that serves single calls. A batch may run {@linkplain #engineFor on
+   * another}.
+   */
   public Engine engine() {
     return engine;
   }
 
-  /** Returns the kernels that do the policy's arithmetic in this JVM. */
+  /**
+   * Returns the engine that serves a batch of that many observations.
+   *
+   * <p>The choice follows from the network's shapes, the batch's size and the {@link #kernels}, and
+   * never from timing. The first large batch starts ONNX Runtime, which takes a moment. So does
+   * this call for such a size, because the answer is {@link Engine#JAVA} if the start fails.
+   *
+   * @throws IllegalArgumentException if the size is negative
+   * @throws IllegalStateException if the policy is closed
+   */
+  public Engine engineFor(int batchSize) {
+    if (batchSize < 0) {
+      throw new IllegalArgumentException("The batch size is " + batchSize + ", expected 0 or more");
+    }
+    pool.requireOpen();
+    return poolFor(batchSize) == pool ? engine : Engine.ONNX_RUNTIME;
+  }
+
+  /** Returns the kernels that do the arithmetic of single calls in this JVM. */
   public Kernels kernels() {
     if (engine != Engine.JAVA) {
       return Kernels.NATIVE;
@@ -334,17 +384,18 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   /**
-   * Returns whether the export stores the trainer's own actions, as it does if it was made from a
-   * live model or an actor, or with {@code --python} or {@code --against}.
+   * Returns whether the export stores observations and actions to replay, as it does if it was
+   * checked when it was written.
    */
   public boolean hasSelfTest() {
     return metadata.selfTest != null;
   }
 
   /**
-   * Replays the trainer's own actions on this engine and machine. A discrete entry must be equal,
-   * and a continuous entry within {@code 1e-5 + 1e-4 * size}. The size is the entry's largest
-   * magnitude in the stored actions, and at least the smaller of 1 and half its bounds' distance.
+   * Replays the stored observations on this machine, in single calls, and compares the actions with
+   * those stored at export. A discrete entry must be equal, and a continuous entry within {@code
+   * 1e-5 + 1e-4 * size}. The size is the entry's largest magnitude in the stored actions, and at
+   * least the smaller of 1 and half its bounds' distance.
    *
    * @return the number of steps replayed
    * @throws PolicyException at the first step that differs
@@ -354,7 +405,7 @@ public final class Policy implements AutoCloseable, Serializable {
   public int selfTest() {
     if (!hasSelfTest()) {
       throw new UnsupportedOperationException(
-          "This export stores none of the trainer's actions. Export it with --python or --against,"
+          "This export stores no self-test. Export it with --python or --against,"
               + " or export the live model");
     }
     return metadata.selfTest.run(this);
@@ -370,7 +421,8 @@ public final class Policy implements AutoCloseable, Serializable {
 
   /**
    * Checks that code written for this policy can call the other: the spaces have the same fields,
-   * order and bounds, and both agree on masks, on having state and on reading the reward.
+   * order and bounds, and both agree on masks, on having state and on reading the reward. If this
+   * policy can sample or has a self-test, so must the other. Snapshots never carry over.
    *
    * @throws IllegalArgumentException with the first difference
    */
@@ -385,6 +437,9 @@ public final class Policy implements AutoCloseable, Serializable {
   @Override
   public void close() {
     pool.close();
+    if (largeBatches != null) {
+      largeBatches.close();
+    }
   }
 
   @Override
@@ -393,7 +448,7 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   private Object writeReplace() {
-    return new Serialized(export, engine);
+    return new Serialized(export, namedEngine);
   }
 
   private static final class Serialized implements Serializable {
@@ -401,6 +456,8 @@ public final class Policy implements AutoCloseable, Serializable {
 
     private final byte[] model;
     private final byte[] properties;
+
+    /** The engine to load on, or null to let the library choose. */
     private final Engine engine;
 
     Serialized(Export export, Engine engine) {

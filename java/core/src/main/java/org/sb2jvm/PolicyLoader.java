@@ -7,7 +7,10 @@ import org.sb2jvm.engine.MalformedModelException;
 import org.sb2jvm.engine.UnsupportedModelException;
 import org.sb2jvm.spi.Backend;
 
-/** Picks an engine for an export, and names the source in each refusal. A null engine is any. */
+/**
+ * Opens an export on an engine, and names the export's source in each refusal. The engine argument
+ * is null where the caller named none.
+ */
 final class PolicyLoader {
   private PolicyLoader() {}
 
@@ -55,48 +58,70 @@ final class PolicyLoader {
     return new PolicyException(start + reason, cause);
   }
 
-  private static Policy open(Export export, Engine engine) {
+  private static Policy open(Export export, Engine named) {
     if (export.onnx == null) {
-      if (engine != null && engine != Engine.TENSORFLOW) {
+      if (named != null && named != Engine.TENSORFLOW) {
         throw new PolicyException(
             "it is a SavedModel, and the "
-                + engine
+                + named
                 + " engine runs ONNX files. Use"
                 + " Engine.TENSORFLOW, or export with --format onnx");
       }
-      return openNative(export, Engine.TENSORFLOW);
+      return openNative(export, named, Engine.TENSORFLOW);
     }
-    if (engine == Engine.TENSORFLOW) {
+    if (named == Engine.TENSORFLOW) {
       throw new PolicyException(
           "it is an ONNX file, and the TENSORFLOW engine runs SavedModels. Use Engine.JAVA, or"
               + " export with --format savedmodel");
     }
-    return engine == Engine.ONNX_RUNTIME ? openNative(export, engine) : openJava(export, engine);
-  }
-
-  private static Policy openJava(Export export, Engine requested) {
+    if (named == Engine.ONNX_RUNTIME) {
+      return openNative(export, named, Engine.ONNX_RUNTIME);
+    }
     try {
-      return new Policy(export, Engine.JAVA, new JavaBackend(export.onnx));
+      return openOnFasterEngine(export, named);
     } catch (MalformedModelException e) {
       throw new PolicyException(
           "its graph is invalid (" + e.getMessage() + "); export it again", e);
     } catch (UnsupportedModelException e) {
-      String reason = "the Java engine cannot run it (" + e.getMessage() + ")";
-      if (requested == Engine.JAVA) {
-        throw new PolicyException(reason + "; use Engine.ONNX_RUNTIME", e);
-      }
-      try {
-        return openNative(export, Engine.ONNX_RUNTIME);
-      } catch (PolicyException second) {
-        throw second.reworded(reason + ", and " + second.getMessage());
-      }
+      return openBeyondJavaEngine(export, named, e);
     }
   }
 
-  private static Policy openNative(Export export, Engine engine) {
-    Backend backend = NativeEngines.open(engine, export.model);
+  /** Plans the network on the Java engine, which tells whether ONNX Runtime would be faster. */
+  private static Policy openOnFasterEngine(Export export, Engine named) {
+    Policy onJava = new Policy(export, named, Engine.JAVA, new JavaBackend(export.onnx));
+    if (!onJava.isFasterOnOnnxRuntime()) {
+      return onJava;
+    }
+    Backend backend = NativeEngines.openIfPossible(Engine.ONNX_RUNTIME, export.model);
+    if (backend == null) {
+      return onJava;
+    }
+    onJava.close();
+    return newNativePolicy(export, named, Engine.ONNX_RUNTIME, backend);
+  }
+
+  private static Policy openBeyondJavaEngine(
+      Export export, Engine named, UnsupportedModelException cause) {
+    String reason = "the Java engine cannot run it (" + cause.getMessage() + ")";
+    if (named == Engine.JAVA) {
+      throw new PolicyException(reason + "; use Engine.ONNX_RUNTIME", cause);
+    }
     try {
-      return new Policy(export, engine, backend);
+      return openNative(export, named, Engine.ONNX_RUNTIME);
+    } catch (PolicyException second) {
+      throw second.reworded(reason + ", and " + second.getMessage());
+    }
+  }
+
+  private static Policy openNative(Export export, Engine named, Engine engine) {
+    return newNativePolicy(export, named, engine, NativeEngines.open(engine, export.model));
+  }
+
+  private static Policy newNativePolicy(
+      Export export, Engine named, Engine engine, Backend backend) {
+    try {
+      return new Policy(export, named, engine, backend);
     } catch (RuntimeException | Error e) {
       backend.close();
       throw e;

@@ -93,6 +93,25 @@ class BadInputTest {
         NullPointerException.class, () -> runner.getAction((float[]) null), "observation");
   }
 
+  /** From a few rows on, a batch is first checked as a whole. */
+  @Test
+  void aLongerBatchRefusesWhatASingleCallDoes() {
+    assertLastRowBad(Fixture.GAUSSIAN, new float[8], "8 numbers");
+    assertLastRowBad(Fixture.GAUSSIAN, new float[] {0, 0, 0, 0, 0, 0, Float.NaN}, "is NaN");
+    assertLastRowBad(Fixture.BERNOULLI, new float[] {23}, "whole number");
+    Policy masked = Fixture.REQUIRED_MASK.policy(Engine.JAVA);
+    assertBad(() -> masked.getActions(Fixture.REQUIRED_MASK.column("obs")), "never acts without");
+    Policy unmasked = Fixture.GAUSSIAN.policy(Engine.JAVA);
+    assertBad(() -> unmasked.getActions(new float[9][7], new boolean[9][3]), "takes no mask");
+    assertRefused(NullPointerException.class, () -> unmasked.getActions(new float[9][]), "Row 0");
+  }
+
+  private static void assertLastRowBad(Fixture fixture, float[] observation, String phrase) {
+    float[][] batch = Arrays.copyOf(fixture.column("obs"), 9);
+    batch[8] = observation;
+    assertBad(() -> fixture.policy(Engine.JAVA).getActions(batch), "Row 8", phrase);
+  }
+
   @Test
   void aBatchNamesTheBadRow() {
     Policy policy = Fixture.OPTIONAL_MASK.policy(Engine.JAVA);

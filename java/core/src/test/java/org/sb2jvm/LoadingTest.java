@@ -110,7 +110,7 @@ class LoadingTest {
     }
   }
 
-  private static <T> T roundTrip(T value, Class<T> type) throws IOException {
+  static <T> T roundTrip(T value, Class<T> type) throws IOException {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
       out.writeObject(value);

@@ -8,8 +8,10 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.sb2jvm.Checks.assertRefused;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /**
@@ -96,6 +98,20 @@ class OverflowTest {
     assertFalse(restored.agentState.readReward(new float[0]));
     runner.reset();
     assertTrue(runner.agentState.readReward(new float[0]));
+  }
+
+  /** The huge values give finite results here, so only the check of the inputs can notice them. */
+  @EachEngine
+  void aBatchOfAgentsWithStateIsCheckedAsSingleCallsAre(Engine engine) {
+    Policy policy = Fixture.REWARDED.policy(engine);
+    List<PolicyRunner> agents = Stream.generate(policy::newRunner).limit(6).toList();
+    float[][] observations = Arrays.copyOf(Fixture.REWARDED.column("obs"), agents.size());
+    observations[4] = Fixture.REWARDED.observation(4);
+    observations[4][0] = 1e35f;
+    observations[4][1] = -1e35f;
+    Class<PolicyException> refusal = PolicyException.class;
+    assertRefused(refusal, () -> agents.get(4).getAction(observations[4]), "can overflow");
+    assertRefused(refusal, () -> policy.getActions(agents, observations), "Row 4", "can overflow");
   }
 
   @Test

@@ -32,7 +32,7 @@ final class PausingBackend implements Backend {
   }
 
   Policy newPolicy() {
-    return new Policy(export, engine, this);
+    return new Policy(export, engine, engine, this);
   }
 
   @Override

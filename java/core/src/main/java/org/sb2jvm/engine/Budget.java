@@ -11,9 +11,13 @@ final class Budget {
   /** Multiplications and comparisons that products and pools may take. */
   static final long MAX_WORK = 1L << 34;
 
+  /** A product's weights count as shared if it applies them at this many positions or more. */
+  private static final int MANY_POSITIONS = 8;
+
   private final long numberLimit;
   private long numbers;
   private double work;
+  private long sharedWeightWork;
 
   Budget(int fileBytes) {
     this.numberLimit = MAX_NUMBERS + fileBytes;
@@ -37,6 +41,23 @@ final class Budget {
     return numbers + more <= numberLimit;
   }
 
+  /** Counts the work of a product that is computed at each of so many positions. */
+  void spendOnProduct(int positions, long operationsEach) {
+    spend(positions, operationsEach);
+    if (positions >= MANY_POSITIONS) {
+      sharedWeightWork += positions * operationsEach;
+    }
+  }
+
+  long work() {
+    return (long) work;
+  }
+
+  long sharedWeightWork() {
+    return sharedWeightWork;
+  }
+
+  /** Counts multiplications or comparisons, and refuses a graph that takes too many. */
   void spend(int outputs, long operationsEach) {
     work += (double) outputs * operationsEach;
     if (work > MAX_WORK) {

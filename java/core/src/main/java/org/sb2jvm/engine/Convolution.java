@@ -64,7 +64,11 @@ final class Convolution {
     int patchCount = Shapes.size(image.shape[0], window.places[0], window.places[1]);
     int channels = kernel.shape[0] / groups;
     int depth = kernel.size / kernel.shape[0];
-    schedule.budget.spend(patchCount, (long) depth * channels);
+    if (window.strides[0] == 1 && window.strides[1] == 1) {
+      schedule.budget.spendOnProduct(patchCount, (long) depth * channels);
+    } else {
+      schedule.budget.spend(patchCount, (long) depth * channels);
+    }
     boolean sparse = schedule.isSparse(image);
     // With a stride of 1, a loop along the patches reads whole lines of each plane.
     boolean byColumn =

@@ -26,7 +26,7 @@ final class Dense {
     schedule.requireConstant(weights);
     int count = x.size / depth;
     int[] shape = Shapes.with(x.shape, last, weights.shape[1]);
-    schedule.budget.spend(count, weights.size);
+    schedule.budget.spendOnProduct(count, weights.size);
     if (Pieces.reserve(schedule, x, weights)) {
       return Pieces.plan(schedule, node.inputs.get(1), x, weights, bias).reshape(shape);
     }

@@ -56,7 +56,7 @@ final class MatMul extends Step {
     Tensor left = Views.expand(schedule, a, Shapes.splice(stack, end, end, rows, depth));
     Tensor right = Views.expand(schedule, b, Shapes.splice(stack, end, end, depth, columns));
     Tensor result = schedule.allocate(Shapes.splice(stack, end, end, rows, columns));
-    schedule.budget.spend(result.size, depth);
+    schedule.budget.spendOnProduct(result.size / columns, (long) depth * columns);
     schedule.add(new MatMul(result, Copy.inOrder(schedule, left), Copy.inOrder(schedule, right)));
     schedule.budget.count(left.size - a.size + right.size - b.size);
     return result;

@@ -75,6 +75,11 @@ public final class OnnxFile {
     return Collections.unmodifiableMap(outputs);
   }
 
+  /** Frees the weights that planning has decoded. A later plan would decode them again. */
+  public void dropDecodedWeights() {
+    weights.clear();
+  }
+
   List<Node> nodes() {
     return nodes;
   }

@@ -3,13 +3,24 @@ package org.sb2jvm.engine;
 /** The steps and buffers that compute a graph for a fixed count of rows. Immutable. */
 final class Plan {
   final int rows;
+
+  /** The work that planning counted. */
+  final Budget budget;
+
   private final Step[] steps;
   private final float[][] constants;
   private final Buffers buffers;
   private final Tensor[] inputs;
   private final Tensor[] outputs;
 
-  Plan(Step[] steps, float[][] constants, Buffers buffers, Tensor[] inputs, Tensor[] outputs) {
+  Plan(
+      Step[] steps,
+      float[][] constants,
+      Buffers buffers,
+      Tensor[] inputs,
+      Tensor[] outputs,
+      Budget budget) {
+    this.budget = budget;
     this.rows = outputs[0].shape[0];
     this.steps = steps;
     this.constants = constants;

@@ -64,6 +64,20 @@ public final class Program {
     return KernelChoice.BEST.name();
   }
 
+  /** Returns the multiplications and comparisons that products and pools take for one row. */
+  public long work() {
+    return single.budget.work();
+  }
+
+  /**
+   * Returns the part of the {@link #work} that applies the same weights at many positions, as a
+   * convolution or a transformer's layer does. Convolutions with a stride are left out: they are
+   * the ones that read a game's frames, of which this engine computes only the changed parts.
+   */
+  public long sharedWeightWork() {
+    return single.budget.sharedWeightWork();
+  }
+
   /** Returns new buffers in which one thread at a time can run this plan. */
   public Workspace newWorkspace() {
     return new Workspace(this);

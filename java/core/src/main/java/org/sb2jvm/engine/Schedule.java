@@ -181,6 +181,6 @@ final class Schedule {
     }
     Step[] ordered = kept.toArray(new Step[0]);
     Buffers buffers = new Buffers(ordered, Arrays.copyOf(lengths, slots), inputs, outputs);
-    return new Plan(ordered, shared, buffers, inputs, outputs);
+    return new Plan(ordered, shared, buffers, inputs, outputs, budget);
   }
 }

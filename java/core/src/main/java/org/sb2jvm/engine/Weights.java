@@ -21,7 +21,12 @@ final class Weights {
     return known == null ? values : known;
   }
 
-  /** An array as a key. */
+  synchronized void clear() {
+    matrices.clear();
+    constants.clear();
+  }
+
+  /** Wraps an array so that a map compares it by its numbers. */
   private static final class Numbers {
     private final float[] values;
 

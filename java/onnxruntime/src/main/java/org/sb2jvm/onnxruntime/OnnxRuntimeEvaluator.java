@@ -2,7 +2,6 @@ package org.sb2jvm.onnxruntime;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
-import java.nio.FloatBuffer;
 import org.sb2jvm.spi.Evaluator;
 
 /** Runs a session on tensors that it reuses, with the outputs pinned. */
@@ -33,17 +32,11 @@ final class OnnxRuntimeEvaluator implements Evaluator {
   public void runBatch(float[][][] given, float[][][] results, int rows) {
     resize(rows);
     for (int i = 0; i < given.length; i++) {
-      FloatBuffer buffer = inputs.buffer(i);
-      for (int row = 0; row < rows; row++) {
-        buffer.put(given[i][row]);
-      }
+      inputs.write(i, given[i]);
     }
     runSession();
     for (int i = 0; i < results.length; i++) {
-      FloatBuffer buffer = outputs.buffer(i);
-      for (int row = 0; row < rows; row++) {
-        buffer.get(results[i][row]);
-      }
+      outputs.read(i, results[i]);
     }
   }
 
