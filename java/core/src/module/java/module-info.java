@@ -4,6 +4,7 @@ module org.sb2jvm {
   requires jdk.management;
 
   exports org.sb2jvm;
+  exports org.sb2jvm.env;
   exports org.sb2jvm.spi;
 
   uses org.sb2jvm.spi.EngineProvider;

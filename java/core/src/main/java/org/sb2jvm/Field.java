@@ -18,11 +18,12 @@ public final class Field {
     MULTI_BINARY
   }
 
-  /** The field's place in its space's list. */
+  /** The field's position in the list of its space's fields. */
   final int index;
 
   private final String name;
   private final Kind kind;
+  private final String dtype;
   private final int offset;
   private final int size;
   private final int[] shape;
@@ -38,6 +39,7 @@ public final class Field {
     this.offset = offset;
     name = keys.text("name");
     kind = readKind(keys);
+    dtype = null;
     String[] dimensions = keys.list("shape");
     shape = new int[dimensions.length];
     long product = 1;
@@ -51,6 +53,56 @@ public final class Field {
     size = (int) product;
     low = readBounds(keys, "low", size);
     high = readBounds(keys, "high", size);
+  }
+
+  /** Makes the only field of a plain space. Each bound has one number, or one for each entry. */
+  Field(Kind kind, String dtype, int[] shape, float[] low, float[] high) {
+    long product = 1;
+    for (int dimension : shape) {
+      product *= dimension;
+      if (dimension < 1 || product > Integer.MAX_VALUE) {
+        throw new IllegalArgumentException(
+            "The shape " + Arrays.toString(shape) + " must have from 1 to 2^31 - 1 entries");
+      }
+    }
+    index = 0;
+    offset = 0;
+    name = "";
+    size = (int) product;
+    this.kind = kind;
+    this.dtype = dtype;
+    this.shape = shape.clone();
+    this.low = low;
+    this.high = high;
+    requireBounds();
+  }
+
+  /** Copies a field to its place in a Dict or a Tuple, where its space has the given key. */
+  Field(Field part, String key, int index, int offset) {
+    this.index = index;
+    this.offset = offset;
+    name = part.name.isEmpty() ? key : key + "." + part.name;
+    kind = part.kind;
+    dtype = part.dtype;
+    size = part.size;
+    shape = part.shape;
+    low = part.low;
+    high = part.high;
+  }
+
+  private void requireBounds() {
+    for (float[] bounds : new float[][] {low, high}) {
+      if (bounds.length != 1 && bounds.length != size) {
+        throw new IllegalArgumentException(
+            "A bound has " + bounds.length + " numbers, expected 1 or " + size);
+      }
+    }
+    for (int i = 0; i < size; i++) {
+      if (!(low(i) <= high(i))) {
+        throw new IllegalArgumentException(
+            "Entry " + i + " ranges from " + low(i) + " to " + high(i) + ", which holds no value");
+      }
+    }
   }
 
   private static Kind readKind(Keys keys) {
@@ -78,6 +130,14 @@ public final class Field {
   /** Returns what the numbers are. */
   public Kind kind() {
     return kind;
+  }
+
+  /**
+   * Returns the NumPy type in which Python gets the numbers, such as {@code float32}. It is null
+   * for a field of a loaded policy, since an export does not store it.
+   */
+  public String dtype() {
+    return dtype;
   }
 
   /** Returns the index of the first number in the flat array. */

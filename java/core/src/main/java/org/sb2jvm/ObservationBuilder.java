@@ -8,7 +8,7 @@ import java.util.List;
  *
  * <pre>{@code
  * double[] observation =
- *     policy.newObservationBuilder().set("position", 0.5, 0.2).set("gear", 3).build();
+ *     space.newObservationBuilder().set("position", 0.5, 0.2).set("gear", 3).build();
  * }</pre>
  *
  * <p>Each {@code set} method copies a field's numbers, row-major. It throws {@link

@@ -4,33 +4,188 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 
-/** The layout of an observation or an action in its flat array. It is immutable. */
+/**
+ * The layout of an observation or an action in its flat array. It is immutable.
+ *
+ * <p>A policy has the spaces of its export. A simulator makes its own with the static methods,
+ * which give Gymnasium's spaces of the same names, and throw {@link IllegalArgumentException} for a
+ * space that holds no value.
+ */
 public final class Space {
   private final String description;
   private final int size;
   private final List<Field> fields;
+  private final Map<String, Space> parts;
+  private final boolean isTuple;
 
-  /** A name that several fields share maps to null. */
+  /** The fields by name. A name that several fields share maps to null. */
   private final Map<String, Field> byName = new HashMap<>();
 
   Space(Keys keys) {
-    description = keys.text("space");
-    size = keys.count("size");
-    List<Field> found = new ArrayList<>();
+    this(keys.text("space"), readFields(keys), Collections.emptyMap(), false);
+  }
+
+  private Space(String description, List<Field> fields, Map<String, Space> parts, boolean isTuple) {
+    this.description = description;
+    this.fields = Collections.unmodifiableList(fields);
+    this.parts = Collections.unmodifiableMap(parts);
+    this.isTuple = isTuple;
+    int end = 0;
+    for (Field field : fields) {
+      byName.put(field.name(), byName.containsKey(field.name()) ? null : field);
+      end += field.size();
+    }
+    size = end;
+  }
+
+  private static List<Field> readFields(Keys keys) {
+    int size = keys.count("size");
+    List<Field> fields = new ArrayList<>();
     int end = 0;
     for (int i = 0; i < keys.count("fields"); i++) {
       Field field = new Field(keys.section(Integer.toString(i)), i, end, size - end);
-      found.add(field);
-      byName.put(field.name(), byName.containsKey(field.name()) ? null : field);
+      fields.add(field);
       end += field.size();
     }
     if (end != size) {
       throw keys.invalid("size", "the sum of its fields, " + end);
     }
-    fields = Collections.unmodifiableList(found);
+    return fields;
+  }
+
+  /** Returns a Box of float32 numbers with the same bounds. With no shape it holds one number. */
+  public static Space box(double low, double high, int... shape) {
+    return box(new double[] {low}, new double[] {high}, shape);
+  }
+
+  /** Returns a Box of float32 numbers with bounds for each. With no shape it is a vector. */
+  public static Space box(double[] low, double[] high, int... shape) {
+    return box(toFloats(low), toFloats(high), shape);
+  }
+
+  /** Does as {@link #box(double[], double[], int...)}. */
+  public static Space box(float[] low, float[] high, int... shape) {
+    return newBox("float32", low.clone(), high.clone(), shape);
+  }
+
+  /** Returns a Box of float64 numbers, for values such as a timestamp that a float would blur. */
+  public static Space doubleBox(double low, double high, int... shape) {
+    return newBox("float64", toFloats(low), toFloats(high), shape);
+  }
+
+  /** Returns a Box of whole numbers from 0 to 255, which trainers take for an image. */
+  public static Space image(int height, int width, int channels) {
+    return newBox("uint8", toFloats(0), toFloats(255), height, width, channels);
+  }
+
+  /** Returns a choice from 0 to {@code n - 1}. */
+  public static Space discrete(int n) {
+    return discrete(n, 0);
+  }
+
+  /** Returns a choice from {@code start} to {@code start + n - 1}. */
+  public static Space discrete(int n, int start) {
+    float[] last = toFloats(start + (n - 1.0));
+    Field field = new Field(Field.Kind.DISCRETE, "int64", new int[0], toFloats(start), last);
+    return plain("Discrete(" + n + (start == 0 ? ")" : ", start=" + start + ")"), field);
+  }
+
+  /** Returns several choices, of which entry {@code i} goes from 0 to {@code counts[i] - 1}. */
+  public static Space multiDiscrete(int... counts) {
+    float[] last = new float[counts.length];
+    for (int i = 0; i < counts.length; i++) {
+      last[i] = counts[i] - 1;
+    }
+    int[] shape = {counts.length};
+    Field field = new Field(Field.Kind.MULTI_DISCRETE, "int64", shape, toFloats(0), last);
+    return plain("MultiDiscrete(" + Arrays.toString(counts) + ")", field);
+  }
+
+  /** Returns {@code n} entries that are each 0 or 1. */
+  public static Space multiBinary(int n) {
+    int[] shape = {n};
+    Field field = new Field(Field.Kind.MULTI_BINARY, "int8", shape, toFloats(0), toFloats(1));
+    return plain("MultiBinary(" + n + ")", field);
+  }
+
+  /**
+   * Returns named spaces side by side. They are sorted by name, as in Gymnasium, so fill an
+   * observation with a {@linkplain #newObservationBuilder builder}, and read an action with {@link
+   * #get}.
+   */
+  public static Space dict(Map<String, Space> parts) {
+    Map<String, Space> sorted = new TreeMap<>(parts);
+    return joined("Dict(" + withoutBrackets(sorted) + ")", sorted, false);
+  }
+
+  /** Returns spaces side by side. Each is named by its position, from "0". */
+  public static Space tuple(Space... parts) {
+    Map<String, Space> byPosition = new LinkedHashMap<>();
+    for (int i = 0; i < parts.length; i++) {
+      byPosition.put(Integer.toString(i), parts[i]);
+    }
+    return joined("Tuple(" + withoutBrackets(byPosition.values()) + ")", byPosition, true);
+  }
+
+  private static Space newBox(String dtype, float[] low, float[] high, int... givenShape) {
+    int[] shape = givenShape.length == 0 ? new int[] {low.length} : givenShape;
+    String description =
+        String.format(
+            "Box(%s, %s, %s, %s)",
+            Arrays.toString(low), Arrays.toString(high), Arrays.toString(shape), dtype);
+    return plain(description, new Field(Field.Kind.BOX, dtype, shape, low, high));
+  }
+
+  private static Space plain(String description, Field field) {
+    return new Space(description, Collections.singletonList(field), Collections.emptyMap(), false);
+  }
+
+  private static Space joined(String description, Map<String, Space> parts, boolean isTuple) {
+    if (parts.isEmpty()) {
+      throw new IllegalArgumentException("A Dict or a Tuple needs at least one part");
+    }
+    List<Field> fields = new ArrayList<>();
+    int end = 0;
+    for (Map.Entry<String, Space> part : parts.entrySet()) {
+      for (Field field : part.getValue().fields) {
+        fields.add(new Field(field, part.getKey(), fields.size(), end));
+        end += field.size();
+      }
+    }
+    return new Space(description, fields, parts, isTuple);
+  }
+
+  private static String withoutBrackets(Object collection) {
+    String text = collection.toString();
+    return text.substring(1, text.length() - 1);
+  }
+
+  private static float[] toFloats(double... values) {
+    float[] floats = new float[values.length];
+    for (int i = 0; i < values.length; i++) {
+      floats[i] = (float) values[i];
+    }
+    return floats;
+  }
+
+  /** Returns a new builder, which lays out an observation of this space by its fields' names. */
+  public ObservationBuilder newObservationBuilder() {
+    return new ObservationBuilder(this);
+  }
+
+  /** Returns the spaces that {@link #dict} or {@link #tuple} joined; empty for any other space. */
+  public Map<String, Space> parts() {
+    return parts;
+  }
+
+  /** Returns whether {@link #tuple} made this space. */
+  public boolean isTuple() {
+    return isTuple;
   }
 
   /** Returns the length of the flat array. */

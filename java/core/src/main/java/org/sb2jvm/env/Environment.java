@@ -1,0 +1,34 @@
+package org.sb2jvm.env;
+
+import org.sb2jvm.Space;
+
+/**
+ * A simulator that is stepped for one agent.
+ *
+ * <p>Observations and actions are flat, as their spaces lay them out. The caller is done with a
+ * returned array before its next call, so the array may be reused. Calls never overlap.
+ */
+public interface Environment extends AutoCloseable {
+  /** Returns the layout of an observation, which never changes. */
+  Space observationSpace();
+
+  /** Returns the layout of an action, which never changes. */
+  Space actionSpace();
+
+  /** Starts an episode whose randomness follows from the seed, and returns its observation. */
+  double[] reset(long seed);
+
+  /** Carries out the action. It is not called between an episode's end and the next reset. */
+  Step step(float[] action);
+
+  /**
+   * Returns which choices the next action may make, or null to allow all. The mask lists the
+   * choices of each discrete entry of the action in turn.
+   */
+  default boolean[] actionMask() {
+    return null;
+  }
+
+  @Override
+  default void close() {}
+}

@@ -1,0 +1,210 @@
+package org.sb2jvm.env;
+
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.lang.reflect.InvocationTargetException;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.function.IntConsumer;
+import org.sb2jvm.ObservationCheck;
+import org.sb2jvm.ObservationFinding;
+import org.sb2jvm.Policy;
+
+/**
+ * The main class of the JVM that Python starts. It answers each request with one reply. Its other
+ * half is {@code sb2jvm/environments/java/process.py}, which always brings this very version.
+ */
+final class Server {
+  /** The kinds of request, in the order of Python's {@code Request}. */
+  private enum Request {
+    OPEN,
+    RESET,
+    STEP,
+    STEP_AND_RESET,
+    LOAD_POLICY,
+    PLAY_EPISODE,
+    FINDINGS,
+    CLOSE
+  }
+
+  // These are the kinds of reply.
+  private static final int DONE = 0;
+  private static final int FAILED = 1;
+  private static final int CLASS_NOT_FOUND = 2;
+
+  private final List<ServedEnvironment> instances = new ArrayList<>();
+
+  /** The threads that step the instances, or null if the main thread does. */
+  private ExecutorService pool;
+
+  private Evaluation evaluation;
+  private ObservationCheck check;
+
+  private Server() {}
+
+  public static void main(String[] args) throws ReflectiveOperationException {
+    Server server = new Server();
+    try {
+      server.serve(new Pipes(args[0], args[1], args[2]));
+    } catch (IOException e) {
+      System.err.println("sb2jvm: Python has gone: " + e.getMessage());
+    }
+    server.close();
+    System.exit(0); // The simulator may have left threads running.
+  }
+
+  private void serve(Pipes pipes) throws IOException {
+    Request[] requests = Request.values();
+    for (int kind = pipes.readKind(); kind >= 0; kind = pipes.readKind()) {
+      ByteBuffer body = pipes.readBody();
+      int status = DONE;
+      List<byte[]> reply;
+      try {
+        reply = answer(requests[kind], body);
+      } catch (Throwable thrown) {
+        status = thrown instanceof ClassNotFoundException ? CLASS_NOT_FOUND : FAILED;
+        reply = text(describe(thrown));
+      }
+      pipes.reply(status, reply);
+    }
+  }
+
+  private List<byte[]> answer(Request request, ByteBuffer body) throws Exception {
+    switch (request) {
+      case OPEN:
+        return text(open(body));
+      case RESET:
+        forEachInstance(i -> instances.get(i).reset(body.getLong(i * Long.BYTES)));
+        return records();
+      case STEP:
+      case STEP_AND_RESET:
+        for (ServedEnvironment instance : instances) {
+          instance.readActions(body);
+        }
+        forEachInstance(i -> instances.get(i).step(request == Request.STEP_AND_RESET));
+        return records();
+      case LOAD_POLICY:
+        loadPolicy(body);
+        return text("");
+      case PLAY_EPISODE:
+        Evaluation.Episode episode = evaluation.play(body.getLong());
+        return text(Json.list(episode.meanReturn, episode.length));
+      case FINDINGS:
+        return text(findings());
+      default:
+        close();
+        return text("");
+    }
+  }
+
+  /** Makes the instances, and describes their agents. */
+  private String open(ByteBuffer body) throws IOException, ReflectiveOperationException {
+    Simulators.requireSameCore();
+    long count = body.getLong();
+    long threads = body.getLong();
+    String className = readText(body);
+    Map<String, String> config = new LinkedHashMap<>();
+    while (body.hasRemaining()) {
+      config.put(readText(body), readText(body));
+    }
+    String agents = null;
+    while (instances.size() < count) {
+      CheckedEnvironment environment = new CheckedEnvironment(Simulators.create(className, config));
+      String described = Json.agents(environment.slots);
+      if (agents != null && !agents.equals(described)) {
+        throw new ContractException("Two of its instances have different agents or spaces");
+      }
+      agents = described;
+      instances.add(new ServedEnvironment(environment));
+    }
+    if (threads > 1) {
+      pool = Executors.newFixedThreadPool((int) threads);
+    }
+    return agents;
+  }
+
+  private void forEachInstance(IntConsumer task) throws InterruptedException, ExecutionException {
+    if (pool == null) {
+      for (int i = 0; i < instances.size(); i++) {
+        task.accept(i);
+      }
+      return;
+    }
+    List<Callable<Object>> tasks = new ArrayList<>();
+    for (int i = 0; i < instances.size(); i++) {
+      int index = i;
+      tasks.add(Executors.callable(() -> task.accept(index)));
+    }
+    for (Future<Object> result : pool.invokeAll(tasks)) {
+      result.get();
+    }
+  }
+
+  /** Returns each agent's latest record, followed by the final records of those that ended. */
+  private List<byte[]> records() {
+    List<byte[]> parts = new ArrayList<>();
+    for (ServedEnvironment instance : instances) {
+      parts.add(instance.records.array());
+    }
+    for (ServedEnvironment instance : instances) {
+      parts.addAll(instance.finalRecords);
+    }
+    return parts;
+  }
+
+  private void loadPolicy(ByteBuffer body) {
+    Policy policy = Policy.load(Paths.get(readText(body)));
+    boolean sample = body.getLong() != 0;
+    check = policy.newObservationCheck();
+    evaluation =
+        new Evaluation(policy, instances.get(0).environment, sample, body.getLong(), check);
+  }
+
+  private String findings() {
+    List<String> findings = new ArrayList<>();
+    for (ObservationFinding finding : check.findings()) {
+      findings.add(Json.quote(finding.toString()));
+    }
+    return findings.toString();
+  }
+
+  private void close() {
+    while (!instances.isEmpty()) {
+      instances.remove(0).environment.close();
+    }
+  }
+
+  private static String describe(Throwable thrown) {
+    if (thrown instanceof InvocationTargetException || thrown instanceof ExecutionException) {
+      return describe(thrown.getCause());
+    }
+    if (thrown instanceof ContractException) {
+      return thrown.getMessage() + ".";
+    }
+    StringWriter stack = new StringWriter();
+    thrown.printStackTrace(new PrintWriter(stack));
+    return stack.toString().trim();
+  }
+
+  private static String readText(ByteBuffer body) {
+    byte[] bytes = new byte[(int) body.getLong()];
+    body.get(bytes);
+    return new String(bytes, StandardCharsets.UTF_8);
+  }
+
+  private static List<byte[]> text(String text) {
+    return Collections.singletonList(text.getBytes(StandardCharsets.UTF_8));
+  }
+}

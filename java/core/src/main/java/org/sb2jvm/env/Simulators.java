@@ -1,0 +1,93 @@
+package org.sb2jvm.env;
+
+import java.io.File;
+import java.io.IOException;
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Modifier;
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import org.sb2jvm.Version;
+
+/** Makes the user's simulator from the class path. */
+final class Simulators {
+  private Simulators() {}
+
+  /** Returns a new instance of the class, which may have any of the three forms. */
+  static ParallelEnvironment create(String className, Map<String, String> config)
+      throws ReflectiveOperationException {
+    Class<?> type = Class.forName(className);
+    if (ParallelEnvironment.class.isAssignableFrom(type)) {
+      return (ParallelEnvironment) construct(type, config);
+    }
+    if (Environment.class.isAssignableFrom(type)) {
+      return new SingleAgentAdapter((Environment) construct(type, config));
+    }
+    if (Simulation.class.isAssignableFrom(type)) {
+      return new SingleAgentAdapter(new SimulationAdapter((Simulation) construct(type, config)));
+    }
+    throw new ContractException(
+        "It must implement Environment, ParallelEnvironment or Simulation, of org.sb2jvm.env");
+  }
+
+  private static Object construct(Class<?> type, Map<String, String> config)
+      throws ReflectiveOperationException {
+    if (Modifier.isAbstract(type.getModifiers())) {
+      throw new ContractException("It is abstract. Name a class that can be instantiated");
+    }
+    Constructor<?> withConfig = publicConstructor(type, Map.class);
+    if (withConfig != null) {
+      return withConfig.newInstance(new LinkedHashMap<>(config));
+    }
+    if (!config.isEmpty()) {
+      throw new ContractException(
+          "It has no public constructor that takes the config, as a Map<String, String>");
+    }
+    Constructor<?> plain = publicConstructor(type);
+    if (plain == null) {
+      throw new ContractException(
+          "It needs a public constructor with no argument, or with a Map<String, String>");
+    }
+    return plain.newInstance();
+  }
+
+  private static Constructor<?> publicConstructor(Class<?> type, Class<?>... parameters) {
+    try {
+      Constructor<?> constructor = type.getConstructor(parameters);
+      constructor.setAccessible(true); // The class itself need not be public.
+      return constructor;
+    } catch (NoSuchMethodException e) {
+      return null;
+    }
+  }
+
+  /**
+   * Refuses a class path that holds another version of the core. Python's own core comes first on
+   * the class path and hides that one, so a separate class loader looks at the other entries.
+   */
+  static void requireSameCore() throws IOException, ReflectiveOperationException {
+    String[] entries = System.getProperty("java.class.path").split(File.pathSeparator);
+    URL[] usersEntries = new URL[entries.length - 1];
+    for (int i = 1; i < entries.length; i++) {
+      usersEntries[i - 1] = new File(entries[i]).toURI().toURL();
+    }
+    try (URLClassLoader loader = new URLClassLoader(usersEntries, null)) {
+      URL core = loader.getResource("org/sb2jvm/Policy.class");
+      if (core == null) {
+        return;
+      }
+      Object version = "0.1.0"; // This is the only release without the class Version.
+      if (loader.getResource("org/sb2jvm/Version.class") != null) {
+        version = loader.loadClass(Version.class.getName()).getMethod("current").invoke(null);
+      }
+      if (!version.equals(Version.current())) {
+        throw new ContractException(
+            String.format(
+                "The class path has sb2jvm-core %s (%s), but Python has sb2jvm %s. Use one version"
+                    + " for both: `sb2jvm library` writes the core that matches Python",
+                version, core.getPath().replaceFirst("!.*", ""), Version.current()));
+      }
+    }
+  }
+}
