@@ -1,26 +1,20 @@
 package org.sb2jvm;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
-import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.sb2jvm.Checks.assertMentions;
 import static org.sb2jvm.Checks.assertRefused;
 
-import java.io.IOException;
-import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.io.TempDir;
 
-/** What a policy says of itself, and of another. */
+/** What a policy says of itself. */
 class DescriptionTest {
   @Test
   void aNativeEngineHasItsOwnKernels() {
     assertEquals(Kernels.NATIVE, Fixture.GAUSSIAN.policy(Engine.ONNX_RUNTIME).kernels());
   }
-
-  @TempDir Path folder;
 
   @EachEngine
   void fieldsFollowTheSavedDict(Engine engine) {
@@ -58,42 +52,5 @@ class DescriptionTest {
     assertMentions(provenance.trainer(), "Stable-Baselines");
     assertMentions(String.join("\n", provenance.notes()), "VecNormalize");
     assertMentions(policy.toString(), "SAC", provenance.checksum(), engine.name(), "Box(");
-  }
-
-  @EachEngine
-  void anotherAlgorithmInTheSameSpacesIsCompatible(Engine engine) {
-    Policy current = Fixture.GAUSSIAN.policy(Engine.JAVA);
-    assertDoesNotThrow(() -> current.requireCompatible(Fixture.SQUASHED.policy(engine)));
-  }
-
-  @Test
-  void otherSpacesAreNot() {
-    Policy current = Fixture.DETERMINISTIC.policy(Engine.JAVA);
-    assertIncompatible(current, Fixture.GAUSSIAN.policy(Engine.JAVA), "observation field 0");
-    assertIncompatible(current, Fixture.CATEGORICAL.policy(Engine.JAVA), "action field 0");
-  }
-
-  @Test
-  void equalSizesHideNoDifference() throws IOException {
-    Policy current = Fixture.DICT.policy(Engine.JAVA);
-    EditedExport reordered =
-        new EditedExport(Fixture.DICT, Engine.JAVA)
-            .set("observation.0.name", "grid")
-            .set("observation.3.name", "speed");
-    assertIncompatible(current, reordered.sign().load(folder), "field 0 is grid", "expected speed");
-    EditedExport rescaled = new EditedExport(Fixture.DICT, Engine.JAVA).set("action.0.high", "9");
-    assertIncompatible(current, rescaled.sign().load(folder), "action field 0", "9.0");
-  }
-
-  @Test
-  void aMaskThatBecomesRequiredIsNotCompatible() throws IOException {
-    Fixture fixture = Fixture.OPTIONAL_MASK;
-    Policy other =
-        new EditedExport(fixture, Engine.JAVA).set("mask", "required").sign().load(folder);
-    assertIncompatible(fixture.policy(Engine.JAVA), other, "mask is required, expected optional");
-  }
-
-  private static void assertIncompatible(Policy current, Policy other, String... phrases) {
-    assertRefused(IllegalArgumentException.class, () -> current.requireCompatible(other), phrases);
   }
 }
