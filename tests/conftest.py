@@ -7,6 +7,11 @@ from jvm_worker import worker
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("This test needs POSIX.")
+
+
 @pytest.fixture(scope="session")
 def jvm():
     with worker("") as call:

@@ -35,6 +35,7 @@ def command(*words, **settings):
     ("words", "status"),
     [(["export", PLAIN.checkpoint], 0), (["inspect", PLAIN.checkpoint], REFUSED), (["--help"], REFUSED)],
 )
+@pytest.mark.posix
 def test_a_full_stdout_is_named(words, status):
     with open("/dev/full", "w") as full:
         done = command(*words, stdout=full)
@@ -50,6 +51,7 @@ def test_a_reader_that_has_left_is_no_fault():
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.posix
 def test_a_deleted_current_folder_matters_only_to_relative_paths(folder):
     Path("gone").mkdir()
     os.chdir("gone")
@@ -59,6 +61,7 @@ def test_a_deleted_current_folder_matters_only_to_relative_paths(folder):
     assert command("export", PLAIN.checkpoint, "-o", folder / "out.onnx").returncode == 0
 
 
+@pytest.mark.posix
 def test_a_path_that_is_not_utf_8_exports():
     name = os.fsdecode(b"mod\xe8le")
     shutil.copyfile(PLAIN.checkpoint, f"{name}.zip")

@@ -129,6 +129,16 @@ def test_the_summary_and_inspect_name_the_class(tmp_path, monkeypatch):
     assert (report["algorithm"], report["java_class"]) == ("SAC", "Model")
 
 
+def test_a_class_says_which_export_it_holds_and_the_jar_has_only_classes_that_it_reaches(tmp_path):
+    jar = BOX.export(tmp_path / "model.jar", *JAR)
+    checksum = BOX.export(tmp_path / "model.onnx").read_bytes()[-8:].decode()
+    lines = run_statements("System.out.println(Model.checksum() + '\\n' + Model.provenance());", tmp_path, jar)
+    assert lines[0] == checksum
+    assert lines[1].endswith(f"SAC from model.zip ({checksum})")
+    with zipfile.ZipFile(jar) as archive:
+        assert not [name for name in archive.namelist() if "/env/" in name or name.endswith("/Version.class")]
+
+
 def test_only_an_exported_jar_is_replaced(tmp_path):
     jar = BOX.export(tmp_path / "model.jar", *JAR)
     shutil.unpack_archive(jar, tmp_path / "classes", "zip")

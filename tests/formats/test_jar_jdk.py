@@ -1,6 +1,9 @@
 """Finding a JDK, the cache of compiled classes, and jars that move between JDKs."""
 
+import os
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -64,20 +67,48 @@ def test_java_home_comes_before_the_path(tmp_path, monkeypatch):
     assert not any(tmp_path.iterdir())
 
 
+def fake_javac(script, home, monkeypatch):
+    javac = home / "bin" / "javac"
+    javac.parent.mkdir()
+    javac.write_text(f"#!{shutil.which('sh')}\n{script}")
+    javac.chmod(0o755)
+    monkeypatch.setenv("JAVA_HOME", str(home))
+
+
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
         ("echo 'java.specification.version = 1.7' >&2", "has version 7. Install a JDK, version 8 or later"),
-        ("echo 'Unable to locate a Java Runtime.' >&2; exit 1", "Unable to locate a Java Runtime"),
+        ("echo 'Unable to locate a Java Runtime.' >&2; exit 1", "Unable to locate a Java Runtime.\nInstall a JDK"),
     ],
 )
 def test_an_old_or_broken_javac_is_named(script, expected, tmp_path, monkeypatch):
-    javac = tmp_path / "bin" / "javac"
-    javac.parent.mkdir()
-    javac.write_text(f"#!{shutil.which('sh')}\n{script}")
-    javac.chmod(0o755)
-    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    fake_javac(script, tmp_path, monkeypatch)
     assert expected in refusal("export", CASE.checkpoint, "--format", "jar", "-o", tmp_path / "model.jar")
+
+
+@pytest.mark.posix
+def test_the_library_is_not_built_without_its_vector_loops(tmp_path, monkeypatch):
+    fake_javac("echo 'java.specification.version = 11' >&2", tmp_path, monkeypatch)
+    assert "has version 11. Install a JDK, version 17 or later" in refusal("library", "-o", tmp_path / "libs")
+    assert not (tmp_path / "libs").exists()
+
+
+@pytest.mark.posix
+def test_verify_needs_a_compiler_only_for_what_is_not_a_jar(tmp_path):
+    jar, model = CASE.export(tmp_path / "model.jar", "--format", "jar"), CASE.export(tmp_path / "model.onnx")
+
+    def verify(export):
+        command = [sys.executable, "-m", "sb2jvm", "verify", export, "--against", CASE.folder / "expected.npz"]
+        environment = {**os.environ, "JAVA_HOME": "", "PATH": str(tmp_path)}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    assert "There is no java on the PATH. Install Java 11 or later" in verify(jar)
+    (tmp_path / "java").symlink_to(find_jdk().home / "bin" / "java")
+    assert "all match" in verify(jar)
+    assert "There is no javac on the PATH. Install a JDK, version 11 or later" in verify(model)
 
 
 @pytest.mark.trainers

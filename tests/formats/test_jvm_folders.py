@@ -9,7 +9,7 @@ import pytest
 from cases import REFUSED, case
 
 CASE = case("sb2/acer-softsign")
-NOT_UTF_8 = os.fsdecode(b"caf\xe9")
+NOT_UTF_8 = b"caf\xe9".decode(errors="surrogateescape")
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such folders.")
 

@@ -1,7 +1,6 @@
 """Where an export goes, what it may replace, and that it appears whole or not at all."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -60,6 +59,7 @@ def test_another_file_needs_force():
 
 
 @pytest.mark.parametrize("out", ["model.zip", "vecnormalize.pkl", "link", "."])
+@pytest.mark.posix
 def test_the_input_is_never_replaced(out, folder):
     copy = FIRST.copied_to(folder)
     Path("link").symlink_to("model.zip")
@@ -76,6 +76,7 @@ def test_a_folder_that_is_not_just_an_export_is_never_replaced():
         assert Path(name, "notes").read_text() == "mine"
 
 
+@pytest.mark.posix
 def test_an_output_that_cannot_hold_an_export_is_named():
     Path("models").mkdir()
     os.mkfifo("pipe")
@@ -88,8 +89,21 @@ def test_an_output_named_like_a_jar_must_be_one():
     assert listing() == []
 
 
-def test_a_missing_folder_is_named():
-    assert "absent does not exist" in refusal("export", FIRST.checkpoint, "-o", "absent/out.onnx")
+def test_missing_folders_are_created():
+    assert_parity(FIRST, FIRST.export("target/classes/out.onnx"))
+
+
+def test_a_refused_export_leaves_no_new_folder(folder, monkeypatch):
+    Path("empty").mkdir()
+    monkeypatch.setenv("JAVA_HOME", str(folder))
+    assert "javac" in refusal("export", FIRST.checkpoint, "--format", "jar", "-o", "empty/a/b/out.jar")
+    assert list(Path().rglob("*")) == [Path("empty")]
+
+
+def test_a_file_in_the_place_of_a_folder_is_kept():
+    Path("target").write_text("mine")
+    assert "Cannot write" in refusal("export", FIRST.checkpoint, "-o", "target/out.onnx")
+    assert Path("target").read_text() == "mine"
 
 
 @pytest.mark.parametrize("format", ["onnx", "savedmodel"])
@@ -106,7 +120,10 @@ def test_the_file_ends_with_its_checksum():
     assert int(content[-8:], 16) == zlib.crc32(content[:-8])
 
 
+@pytest.mark.posix
 def test_a_full_disk_keeps_the_earlier_export():
+    import resource
+
     def fill_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -120,6 +137,7 @@ def test_a_full_disk_keeps_the_earlier_export():
 
 
 @pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"])
+@pytest.mark.posix
 def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
     FIRST.export("out.onnx")
     script = (
@@ -139,6 +157,7 @@ def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
     assert signal_name == "SIGKILL" or listing() == ["out.onnx"]
 
 
+@pytest.mark.posix
 def test_closed_streams_change_no_exit_status():
     def status(checkpoint):
         command = [*EXPORT, checkpoint, "--format", "savedmodel"]
@@ -155,6 +174,7 @@ def test_export_imports_nothing_heavy():
     assert not set(loaded.stdout.split()) & {"onnx", "ml_dtypes", "yaml", "jinja2", "tensorflow", "jpype"}
 
 
+@pytest.mark.posix
 def test_text_from_files_stays_text_on_the_terminal():
     name = 'a"\\\x1b[2J\u202e.zip'
     shutil.copyfile(SECOND.checkpoint, name)
@@ -164,6 +184,7 @@ def test_text_from_files_stays_text_on_the_terminal():
 
 
 @pytest.mark.parametrize("format", ["onnx", "savedmodel"])
+@pytest.mark.posix
 def test_a_replaced_export_keeps_its_permissions(format):
     out = FIRST.export(Path("out"), "--format", format)
     modes = {path: 0o750 if path.is_dir() else 0o640 for path in [out, *out.rglob("*")]}

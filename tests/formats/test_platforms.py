@@ -7,16 +7,12 @@ import numpy as np
 import pytest
 
 from cases import case
-from java_programs import class_path, compile_main, literal, pinned_jdk, run_main, tool
+from java_programs import class_path, compile_main, library, literal, pinned_jdk, run_main, tool
 from jvm_worker import LIBRARIES
 
 BOX, RECURRENT = case("sb2/sac-box"), case("sb2/a2c-lnlstm-box")
 VECTOR = "--add-modules=jdk.incubator.vector"
 JAVA_8 = 52
-
-
-def library(name):
-    return next(LIBRARIES.glob(f"sb2jvm-{name}-*.jar"))
 
 
 def first_action(runner, source=BOX):

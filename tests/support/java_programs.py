@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from environments.build import interpreter
+from jvm_worker import LIBRARIES
 from sb2jvm.jvm.jdk import find_jdk
 
 IMPORTS = "".join(
@@ -23,6 +24,11 @@ def pinned_jdk(release):
     """The home of conda-forge's JDK, which is installed on first use."""
     prefix = interpreter(f"jdk{release}").parents[1]
     return prefix if release == 8 else prefix / "lib" / "jvm"
+
+
+def library(name):
+    """One of the three jars that Gradle built."""
+    return next(LIBRARIES.glob(f"sb2jvm-{name}-*.jar"))
 
 
 def class_path(*entries):

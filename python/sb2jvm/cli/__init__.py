@@ -10,6 +10,7 @@ import click
 
 from sb2jvm.cli.export import export_command
 from sb2jvm.cli.inspect import inspect_command
+from sb2jvm.cli.library import library_command
 from sb2jvm.cli.terminal import give_up_on, say
 from sb2jvm.cli.verify import verify_command
 from sb2jvm.errors import DEBUG, Refusal
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 
 
 def _unwind_on_signals() -> None:
-    """Leave no scratch folder behind, and exit with neither 0 nor verify's 1. What `nohup` ignores stays ignored."""
+    """Turn a signal into an exit that removes scratch folders. A signal that `nohup` ignores stays ignored."""
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, frame: sys.exit(128 + received))
@@ -49,7 +50,7 @@ def _unwind_on_signals() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[export_command, inspect_command, verify_command],
+    commands=[export_command, inspect_command, library_command, verify_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -1,5 +1,6 @@
 """Printing. Text from a checkpoint may hold anything, so it is escaped on its way to a terminal."""
 
+import errno
 import os
 import sys
 from typing import TextIO
@@ -18,12 +19,17 @@ def say(text: str, err: bool = False) -> bool:
         click.echo(shown.encode(encoding, "backslashreplace").decode(encoding), err=err)
     except OSError as error:
         give_up_on(stream, error)
-        return isinstance(error, BrokenPipeError)  # The reader has seen all that it wanted.
+        return _is_closed_pipe(error)  # The reader has seen all that it wanted.
     return True
 
 
 def give_up_on(stream: TextIO, error: OSError) -> None:
     """Discard what the stream still holds, or Python would fail again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+    if stream is sys.stdout and not _is_closed_pipe(error):
         say(f"sb2jvm: Cannot write to stdout: {error.strerror}.", err=True)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a write to a closed pipe as EINVAL."""
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)

@@ -10,6 +10,9 @@ from pathlib import Path
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.table import read_manifest
 
+# Windows gives ERROR_ACCESS_DENIED or ERROR_SHARING_VIOLATION for replacing a file that is open.
+_WINDOWS_IN_USE = (5, 32)
+
 
 @dataclass
 class Destination:
@@ -25,18 +28,19 @@ class Destination:
         target = self.path.resolve()
         try:
             self._check_replaceable(target)
-            if not target.parent.is_dir():
-                raise Refusal(f"The folder {self.path.parent} does not exist. Create it, or choose another -o.")
-            with _scratch_folder(target.parent) as scratch:
+            with _created(target.parent), _scratch_folder(target.parent) as scratch:
                 fresh = scratch / "new" / target.name
                 fresh.parent.mkdir()
                 write(fresh)
-                self._check_same(target, fresh)
+                self._check_unchanged_default(target, fresh)
                 _flush(fresh)
                 _keep_access(target, fresh)
                 _move(fresh, target, scratch / "old")
         except OSError as error:
-            raise Refusal(f"Cannot write {self.path}: {error.strerror or error}.") from error
+            cause = f"Cannot write {self.path}: {str(error.strerror or error).rstrip('.')}."
+            if getattr(error, "winerror", None) in _WINDOWS_IN_USE and os.access(target, os.W_OK):
+                cause += " Another program probably holds it open, as a running Java does with a jar. Close that first."
+            raise Refusal(cause) from error
 
     def _check_replaceable(self, target: Path) -> None:
         if not target.exists():
@@ -51,9 +55,25 @@ class Destination:
         if not exported and not self.force:
             raise Refusal(f"{self.path} exists and is not an export. Choose another -o, or pass --force to replace it.")
 
-    def _check_same(self, target: Path, fresh: Path) -> None:
+    def _check_unchanged_default(self, target: Path, fresh: Path) -> None:
+        """A path that the user did not name may be replaced only by the same export."""
         if target.exists() and not (self.chosen or self.force) and _contents(target) != _contents(fresh):
             raise Refusal(f"{self.path} holds a different export. To replace it, name it with -o.")
+
+
+@contextmanager
+def _created(folder: Path) -> Iterator[None]:
+    """Create the folder and its parents. If the block fails, those that were missing are removed again."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        if missing:
+            folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        for path in missing:
+            with suppress(OSError):
+                path.rmdir()
+        raise
 
 
 @contextmanager
@@ -68,7 +88,7 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def _is_export(path: Path) -> bool:
-    """One that was edited since is the user's file, and no longer ours to replace."""
+    """An export that was edited does not count: it is now the user's file."""
     try:
         return read_manifest(path) is not None
     except Refusal:
@@ -108,7 +128,7 @@ def _move(fresh: Path, target: Path, aside: Path) -> None:
         fresh.replace(target)
         return
     # No system swaps a folder in one step.
-    if foreign := _foreign(target):
+    if foreign := _foreign_file(target):
         raise Refusal(f"{foreign} is no part of an export, and would be lost. Move it, or choose another -o.")
     target.replace(aside)
     try:
@@ -118,7 +138,7 @@ def _move(fresh: Path, target: Path, aside: Path) -> None:
         raise
 
 
-def _foreign(target: Path) -> Path | None:
+def _foreign_file(target: Path) -> Path | None:
     """A file that someone put into an exported folder."""
     ours = {"saved_model.pb", "sb2jvm.properties", ".DS_Store"}
     return next((file for file in _files(target) if file != target and file.name not in ours), None)

@@ -1,1 +1,1 @@
-"""The user's JDK: finding it, compiling the Java core with it, and starting its JVM in this process."""
+"""The user's JDK: finding it, and building the Java library with it."""

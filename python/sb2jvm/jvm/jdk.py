@@ -1,4 +1,4 @@
-"""Finds the user's JDK, and compiles with it."""
+"""Finds the user's Java, and compiles with it."""
 
 import os
 import re
@@ -17,7 +17,6 @@ OLDEST = 8
 Files: TypeAlias = Mapping[str, bytes]
 """Contents by relative path, with forward slashes."""
 
-_ADVICE = f"Install a JDK, version {OLDEST} or later, and set JAVA_HOME to its folder or put its javac on the PATH."
 _JVM_FLAGS = (
     "-XX:TieredStopAtLevel=1",  # javac finishes before the optimising compiler would pay off.
     # Each of these sets the encoding of stderr in some versions.
@@ -36,42 +35,40 @@ class Jdk:
     release: int
     build: str
 
-    def compile(self, sources: Files, against: Files, *, newest_api: bool = False) -> Files:
-        """The class files of `sources`, which may use the classes in `against`.
+    def compile(self, sources: Files, against: Files, *options: str, release: int | None = OLDEST) -> Files:
+        """The class files of `sources`, for Java `release`. They may use the files in `against`, which lie in `lib`.
 
-        They are Java 8's class files. They call only Java 8's API, unless `newest_api` allows all of this JDK's.
+        With no `release`, they are Java 8's class files, but may call all of this JDK's API.
         """
-        if newest_api or self.release == OLDEST:
+        if release is None or self.release == OLDEST:
             target = ["-source", str(OLDEST), "-target", str(OLDEST)]
         else:
-            target = ["--release", str(OLDEST)]
-        options = [*target, "-nowarn", "-encoding", "UTF-8", "-proc:none", "-cp", "lib", "-d", "out"]
+            target = ["--release", str(release)]
+        arguments = [*target, *options, "-nowarn", "-encoding", "UTF-8", "-proc:none", "-cp", "lib", "-d", "out"]
+        arguments += [f"src/{name}" for name in sorted(sources)]
         with scratch_folder() as scratch:
             unpack(sources, scratch / "src")
             unpack(against, scratch / "lib")
             out = scratch / "out"
             out.mkdir()
-            _run(self.javac, [*options, *(f"src/{name}" for name in sorted(sources))], scratch)
+            _run(self.javac, [*(f"-J{flag}" for flag in _JVM_FLAGS), *arguments], scratch)
             return {file.relative_to(out).as_posix(): file.read_bytes() for file in out.rglob("*.class")}
 
 
-def find_jdk() -> Jdk:
+def find_jdk(oldest: int = OLDEST) -> Jdk:
     """The JDK in JAVA_HOME, else the one on the PATH."""
-    home = os.environ.get("JAVA_HOME", "").strip('"')
-    javac = shutil.which("javac", path=Path(home, "bin") if home else None)
-    if javac is None:
-        cause = f"JAVA_HOME is {home}, which has no bin/javac" if home else "There is no javac on the PATH"
-        raise Refusal(f"{cause}. {_ADVICE}")
-    javac = for_java(Path(javac))
-    # The javac on a PATH is often a launcher that lies outside its JDK, so its JVM is asked.
-    # It runs in its own folder, since no JVM starts in one that was deleted.
-    printed = _run(javac, ["-J-XshowSettings:properties", "-version"], Path(javac).parent)
-    settings = dict(re.findall(r"(\S+) = (.*)", printed))
-    version = settings.get("java.specification.version", "unknown").removeprefix("1.")
-    if not version.isdigit() or int(version) < OLDEST:
-        raise Refusal(f"{javac} has version {version}. {_ADVICE}")
-    build = f"{settings['java.vendor']} {settings['java.runtime.version']}"
-    return Jdk(javac, Path(settings["java.home"]), int(version), build)
+    advice = f"Install a JDK, version {oldest} or later, and set JAVA_HOME to its folder or put its javac on the PATH."
+    javac = _find_program(["javac"], advice)
+    release, properties = _ask_jvm(javac, oldest, advice)
+    build = f"{properties['java.vendor']} {properties['java.runtime.version']}"
+    return Jdk(javac, Path(properties["java.home"]), release, build)
+
+
+def find_runtime(oldest: int) -> tuple[Path, int]:
+    """The home and the release of the JDK that `find_jdk` takes, or of a JRE where there is no JDK."""
+    advice = f"Install Java {oldest} or later, and set JAVA_HOME to its folder or put its java on the PATH."
+    release, properties = _ask_jvm(_find_program(["javac", "java"], advice), oldest, advice)
+    return Path(properties["java.home"]), release
 
 
 def unpack(files: Files, folder: Path) -> None:
@@ -80,12 +77,39 @@ def unpack(files: Files, folder: Path) -> None:
         (folder / name).write_bytes(content)
 
 
-def _run(javac: str, arguments: Sequence[str], folder: Path) -> str:
-    command = [javac, *(f"-J{flag}" for flag in _JVM_FLAGS), *arguments]
+def _find_program(names: Sequence[str], advice: str) -> str:
+    home = os.environ.get("JAVA_HOME", "").strip('"')
+    for name in names:
+        if program := shutil.which(name, path=Path(home, "bin") if home else None):
+            return for_java(Path(program))
+    if home:
+        raise Refusal(f"JAVA_HOME is {home}, which has no bin/{names[-1]}. {advice}")
+    raise Refusal(f"There is no {names[-1]} on the PATH. {advice}")
+
+
+def _ask_jvm(program: str, oldest: int, advice: str) -> tuple[int, dict[str, str]]:
+    """The release and the system properties of a `java` or a `javac`, which is often a launcher outside its JDK."""
+    prefix = "-J" if Path(program).stem.lower() == "javac" else ""
+    flags = [prefix + flag for flag in (*_JVM_FLAGS, "-XshowSettings:properties")]
+    try:
+        # It runs in its own folder, since no JVM starts in one that was deleted.
+        printed = _run(program, [*flags, "-version"], Path(program).parent)
+    except Refusal as failure:  # macOS has a javac and a java that only say that no Java is installed.
+        raise Refusal(f"{failure}\n{advice}") from failure
+    properties = dict(re.findall(r"(\S+) = (.*)", printed))
+    version = properties.get("java.specification.version", "unknown").removeprefix("1.")
+    if not version.isdigit() or int(version) < oldest:
+        raise Refusal(f"{program} has version {version}. {advice}")
+    return int(version), properties
+
+
+def _run(program: str, arguments: Sequence[str], folder: Path) -> str:
+    """What the program printed on stderr."""
+    command = [program, *arguments]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")
     except OSError as error:
-        raise Refusal(f"Cannot run {javac}: {error.strerror}. {_ADVICE}") from error
+        raise Refusal(f"Cannot run {program}: {error.strerror}.") from error
     if done.returncode:
-        raise Refusal(f"{javac} failed:\n{(done.stdout + done.stderr).strip()[:2000]}")
+        raise Refusal(f"{program} failed:\n{(done.stdout + done.stderr).strip()[:2000]}")
     return done.stderr

@@ -14,19 +14,28 @@ _OTHER_TMPDIR = "Set TMPDIR to a folder that has free space and a plain name."
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder that can go on a class path. An `OSError` in the block is put down to that folder."""
+    """A temporary folder that can go on a class path. An `OSError` in the block is blamed on that folder."""
+    with (
+        writing_temporary_files(),
+        tempfile.TemporaryDirectory(prefix="sb2jvm-", ignore_cleanup_errors=True) as scratch,
+    ):
+        if os.pathsep in scratch or not _is_text(scratch):
+            raise Refusal(f"Java cannot use the temporary folder {_shown(tempfile.gettempdir())}. {_OTHER_TMPDIR}")
+        yield Path(scratch)
+
+
+@contextmanager
+def writing_temporary_files() -> Iterator[None]:
+    """Turn an `OSError` in the block into a refusal that names the temporary folder."""
     try:
-        with tempfile.TemporaryDirectory(prefix="sb2jvm-", ignore_cleanup_errors=True) as scratch:
-            if os.pathsep in scratch or not _is_text(scratch):
-                raise Refusal(f"Java cannot use the temporary folder {_shown(tempfile.gettempdir())}. {_OTHER_TMPDIR}")
-            yield Path(scratch)
+        yield
     except OSError as error:
         place = f" in {_shown(tempfile.tempdir)}" if tempfile.tempdir else ""
         raise Refusal(f"Cannot write temporary files{place}: {error.strerror}. {_OTHER_TMPDIR}") from error
 
 
 def current_folder() -> Path:
-    """No JVM starts without it."""
+    """The current folder, without which no JVM starts."""
     try:
         return Path.cwd()
     except FileNotFoundError as error:

@@ -1,16 +1,18 @@
 """The JVM inside this process. Its objects are JPype's, and so have no static types."""
 
 import atexit
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from sb2jvm.errors import Refusal
 from sb2jvm.extras import require
 from sb2jvm.jvm.core import PACKAGE, Core
-from sb2jvm.jvm.jdk import find_jdk, unpack
-from sb2jvm.jvm.paths import current_folder, for_java, scratch_folder
+from sb2jvm.jvm.jdk import find_jdk, find_runtime, unpack
+from sb2jvm.jvm.paths import current_folder, for_java, scratch_folder, writing_temporary_files
 
 Engine: TypeAlias = Literal["JAVA", "ONNX_RUNTIME", "TENSORFLOW"]
 
@@ -20,42 +22,60 @@ _WARNS_OF_NATIVE_ACCESS = 24
 
 
 def start(classpath: Sequence[Path] = ()) -> None:
-    """Start the JVM, unless it runs: a process gets only one. The core comes last, so a user's own copy wins."""
+    """Start the JVM, unless it runs: a process gets only one. This needs only a JRE."""
     require("jpype", extra="verify", purpose="verify")
     import jpype
 
     if jpype.isJVMStarted():
         return
     current_folder()
-    for entry in classpath:
-        if not (entry.parent if entry.name == "*" else entry).exists():
-            raise Refusal(f"{entry}, on the class path, does not exist.")
-    entries = [for_java(entry) for entry in classpath]
-    jdk = find_jdk()
-    if jdk.release < _OLDEST_FOR_JPYPE:
-        raise Refusal(
-            f"{jdk.javac} has version {jdk.release}, and Python can start only Java {_OLDEST_FOR_JPYPE} or later. "
-            "Set JAVA_HOME to a newer JDK."
-        )
-    library = next((path for name in _JVM_LIBRARIES for path in jdk.home.glob(f"*/*/{name}")), None)
-    if library is None:
-        raise Refusal(f"The JDK in {jdk.home} has no JVM library. Set JAVA_HOME to another.")
-    classes = Core.shipped().classes(jdk)
-    with ExitStack() as cleanup:
-        core = cleanup.enter_context(scratch_folder())
-        unpack(classes, core)
-        atexit.register(cleanup.pop_all().close)
-    flags = ["--enable-native-access=ALL-UNNAMED"] if jdk.release >= _WARNS_OF_NATIVE_ACCESS else []
+    entries = [_class_path_entry(entry) for entry in classpath]
+    home, release = find_runtime(_OLDEST_FOR_JPYPE)
+    library = _jvm_library(home)
+    flags = ["--enable-native-access=ALL-UNNAMED"] if release >= _WARNS_OF_NATIVE_ACCESS else []
+    # The core comes last, so that a user's own copy wins.
+    entries.append(str(_core_folder()))
     try:
-        jpype.startJVM(*flags, jvmpath=str(library), classpath=[*entries, str(core)], convertStrings=True)
+        jpype.startJVM(*flags, jvmpath=str(library), classpath=entries, convertStrings=True)
     except (OSError, RuntimeError) as error:
         raise Refusal(f"Cannot start {library}: {error}. It must be for the same processor as this Python.") from error
+
+
+def _class_path_entry(entry: Path) -> str:
+    entry = Path(os.path.expanduser(entry))  # No shell expands the `~` in a quoted '~/libs/*'.
+    if not (entry.parent if entry.name == "*" else entry).exists():
+        raise Refusal(f"{entry}, on the class path, does not exist.")
+    return for_java(entry)
+
+
+def _jvm_library(home: Path) -> Path:
+    for name in _JVM_LIBRARIES:
+        for library in home.glob(f"*/*/{name}"):
+            return library
+    raise Refusal(f"The Java in {home} has no JVM library. Set JAVA_HOME to another.")
+
+
+@cache
+def _core_folder() -> Path:
+    """A folder on the JVM's class path, which stays empty until the core is needed. A generated jar has its own."""
+    with ExitStack() as cleanup:
+        folder = cleanup.enter_context(scratch_folder())
+        atexit.register(cleanup.pop_all().close)
+    return folder
+
+
+@cache
+def _provide_core() -> None:
+    classes = Core.shipped().classes(find_jdk(_OLDEST_FOR_JPYPE))
+    with writing_temporary_files():
+        unpack(classes, _core_folder())
 
 
 def load_policy(export: Path, engine: Engine | None = None) -> Any:
     """An `org.sb2jvm.Policy`, which the caller closes."""
     from jpype import JClass
 
+    _provide_core()
     chosen = [JClass(f"{PACKAGE}.Engine").valueOf(engine)] if engine else []
     return JClass(f"{PACKAGE}.Policy").load(JClass("java.io.File")(for_java(export)).toPath(), *chosen)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from sb2jvm.errors import Refusal
 from sb2jvm.formats import checksum, onnx
+from sb2jvm.formats.jar.embedded_core import EmbeddedCore
 from sb2jvm.formats.jar.java_class import render
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
 from sb2jvm.graph.engine_limits import beyond_java_engine
 from sb2jvm.graph.model import Graph
-from sb2jvm.jvm.core import Core, licence
 from sb2jvm.jvm.jars import MANIFEST, pack
 from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.loading.source import Source
@@ -29,15 +29,16 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
         )
     assert manifest.java_class
     jdk = find_jdk()
-    package, runtime = Core.shipped().embedded(jdk, manifest.java_class)
+    core = EmbeddedCore.for_class(manifest.java_class, jdk)
     model = onnx.serialize(graph, to_keys(replace(manifest, java_class=None)))
     stem = manifest.java_class.replace(".", "/")
     # With the checksum in its name, no other model on the class path can stand in for this one.
     resource = f"{stem}-{model[-len(checksum.PLACEHOLDER) :].decode()}.onnx"
     # The source goes into the jar too, where IDEs find its Javadoc.
-    source = {f"{stem}.java": render(manifest, package, resource).encode("ascii")}
-    about = {MANIFEST: _MANIFEST, "META-INF/LICENSE-sb2jvm": licence()}
-    path.write_bytes(pack({**about, resource: model, **source, **jdk.compile(source, runtime), **runtime}))
+    source = {f"{stem}.java": render(manifest, core.package, resource).encode("ascii")}
+    generated = jdk.compile({**source, **core.fast_loops_source}, core.classes)
+    classes = {**generated, **core.classes_used_by(generated)}
+    path.write_bytes(pack({MANIFEST: _MANIFEST, resource: model, **source, **classes, **core.resources}))
 
 
 def read_manifest(path: Path) -> Manifest | None:

@@ -1,0 +1,31 @@
+"""Keeps compiled classes in the user's cache folder."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sb2jvm.errors import Refusal
+from sb2jvm.jvm.jars import pack
+from sb2jvm.jvm.jdk import Files
+from sb2jvm.loading.archives import Archive
+
+
+def cached(name: str, make: Callable[[], Files]) -> Files:
+    """A damaged entry is made again. A user who has no home, or cannot write there, loses only time."""
+    with suppress(Refusal, RuntimeError):
+        entry = Archive(_cache_folder() / name, name, keep_folders=True)
+        return {member: entry.read(member) for member in entry.names}
+    files = make()
+    with suppress(OSError, RuntimeError):
+        folder = _cache_folder()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            Path(scratch, name).write_bytes(pack(files))
+            Path(scratch, name).replace(folder / name)
+    return files
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache", "sb2jvm")

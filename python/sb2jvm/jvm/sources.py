@@ -1,0 +1,30 @@
+"""The Java sources that ship with this package."""
+
+from pathlib import Path
+
+from sb2jvm.jvm.jdk import Files
+
+_IN_WHEEL = Path(__file__).resolve().parent / "java"
+_CHECKOUT = _IN_WHEEL.parents[3]
+
+
+def shipped_files(project: str, folder: str, pattern: str = "*.java") -> Files:
+    """The files under `java/<project>/src/<folder>`. They are read as text, so that line endings change no jar."""
+    # A wheel holds the sources beside this file. An editable install finds them in its checkout.
+    projects = _IN_WHEEL if _IN_WHEEL.is_dir() else _CHECKOUT / "java"
+    root = projects / project / "src" / folder
+    paths = [path for path in root.rglob(pattern) if path.is_file()]
+    return {path.relative_to(root).as_posix(): path.read_text("utf-8").encode() for path in paths}
+
+
+def shipped_resources(project: str) -> Files:
+    """What a project's jar holds beside its classes: its resources, and the licence that goes with each copy."""
+    return {**shipped_files(project, "main/resources", "[!.]*"), "META-INF/LICENSE-sb2jvm": _licence().encode()}
+
+
+def _licence() -> str:
+    if _IN_WHEEL.is_dir():
+        from importlib.metadata import distribution  # This is slow to import, and `inspect` loads this module too.
+
+        return distribution("sb2jvm").read_text("licenses/LICENSE") or ""
+    return (_CHECKOUT / "LICENSE").read_text("utf-8")

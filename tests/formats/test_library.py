@@ -1,0 +1,115 @@
+"""`sb2jvm library` gives the library that Gradle builds."""
+
+import hashlib
+import zipfile
+from xml.etree import ElementTree
+
+import pytest
+
+from cases import refusal, run
+from java_programs import tool
+from jvm_worker import ROOT
+from sb2jvm import __version__
+from sb2jvm.formats.maven_repository import local_repository
+from sb2jvm.jvm import library
+from sb2jvm.jvm.jars import MANIFEST
+
+GRADLES = ROOT / "build" / "repository"
+DESCRIPTOR = "META-INF/versions/9/module-info.class"
+
+each_project = pytest.mark.parametrize("project", ["core", "onnxruntime", "tensorflow"])
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("library") / "new" / "repository"
+    result = run("library", "-o", folder)
+    assert f"org.sb2jvm:sb2jvm-core:{__version__}" in result.stdout, result.output
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / ".m2").mkdir()
+    return tmp_path
+
+
+def published(repository, project, suffix):
+    assert repository.is_dir(), f"{repository} is missing. Run `gradle installLibs`."
+    return repository / f"org/sb2jvm/sb2jvm-{project}/{__version__}/sb2jvm-{project}-{__version__}{suffix}"
+
+
+def contents(jar):
+    with zipfile.ZipFile(jar) as archive:
+        return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
+
+
+def described_module(jar):
+    """The lines of a module's description, without the jar's own path."""
+    lines = tool("jar", "--describe-module", "--file", jar, "--release", "9").splitlines()
+    return sorted(line.partition(" jar:")[0] for line in lines)
+
+
+def elements(pom):
+    return [(element.tag, (element.text or "").strip()) for element in ElementTree.parse(pom).iter()]
+
+
+@each_project
+def test_a_jar_has_gradles_files_byte_for_byte_and_its_module(project, ours):
+    jars = [published(repository, project, ".jar") for repository in (ours, GRADLES)]
+    found, expected = map(contents, jars)
+    assert found.keys() == expected.keys()
+    # The descriptor's bytes also record the versions of the modules that it was compiled against.
+    assert [name for name in found if found[name] != expected[name] and name != DESCRIPTOR] == []
+    assert described_module(jars[0]) == described_module(jars[1])
+
+
+@each_project
+def test_the_sources_and_the_pom_are_gradles(project, ours):
+    found, expected = (contents(published(repository, project, "-sources.jar")) for repository in (ours, GRADLES))
+    del expected[MANIFEST]
+    assert found == expected
+    assert elements(published(ours, project, ".pom")) == elements(published(GRADLES, project, ".pom"))
+
+
+def test_each_file_has_its_checksum(ours):
+    for suffix in (".jar", "-sources.jar", ".pom"):
+        digest = hashlib.sha1(published(ours, "core", suffix).read_bytes()).hexdigest()
+        assert published(ours, "core", f"{suffix}.sha1").read_text() == digest
+
+
+def test_install_replaces_the_copy_in_the_local_repository(home, monkeypatch):
+    for jar in (b"first", b"second"):
+        artifacts = [library.Artifact("sb2jvm-core", jar, b"", b"")]
+        monkeypatch.setattr(library, "build_library", lambda jdk, artifacts=artifacts: artifacts)
+        assert str(home / ".m2" / "repository") in run("library", "--install").stdout
+        assert published(home / ".m2" / "repository", "core", ".jar").read_bytes() == jar
+    assert run("library", "-o", "~/libs").exit_code == 0
+    assert published(home / "libs", "core", ".jar").is_file()
+
+
+@pytest.mark.parametrize("namespace", ["", ' xmlns="http://maven.apache.org/SETTINGS/1.2.0"'])
+def test_mavens_settings_may_move_the_local_repository(namespace, home, monkeypatch):
+    monkeypatch.setenv("DISK", "big")
+    settings = home / ".m2" / "settings.xml"
+    moved = "<localRepository> ${user.home}/${env.DISK} </localRepository>"
+    settings.write_text(f"<settings{namespace}>{moved}</settings>")
+    assert local_repository() == home / "big"
+    settings.write_text(f"<settings{namespace}><!-- {moved} --></settings>")
+    assert local_repository() == home / ".m2" / "repository"
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [("<settings><localRepository>${mine}</localRepository></settings>", "uses ${mine}"), ("<settings>", "corrupt")],
+)
+def test_settings_that_name_no_folder_are_refused(settings, expected, home):
+    (home / ".m2" / "settings.xml").write_text(settings)
+    assert expected in refusal("library", "--install")
+
+
+@pytest.mark.parametrize("words", [[], ["--install", "-o", "libs"]])
+def test_exactly_one_place_is_asked_for(words):
+    assert "either --install" in refusal("library", *words)
