@@ -1,5 +1,6 @@
 """Export reinforcement-learning policies from Python and get their actions in Java."""
 
+import importlib
 from typing import Any
 
 from sb2jvm.api import export, export_actor
@@ -9,11 +10,17 @@ from sb2jvm.version import __version__
 
 __all__ = ["Exported", "Refusal", "__version__", "export", "export_actor"]
 
+_IMPORTED_ON_USE = {
+    "JavaEnv": "java.gymnasium_env",
+    "JavaError": "java.process",
+    "JavaParallelEnv": "java.parallel_env",
+    "JavaVecEnv": "java.vec_env",
+    "Recorder": "recorder",
+}
+"""The module of each of these names. Most need a library, such as Gymnasium, that only their users have."""
+
 
 def __getattr__(name: str) -> Any:
-    """`Recorder` is a Gymnasium wrapper, so only its users need Gymnasium."""
-    if name == "Recorder":
-        from sb2jvm.environments.recorder import Recorder
-
-        return Recorder
+    if name in _IMPORTED_ON_USE:
+        return getattr(importlib.import_module(f"sb2jvm.environments.{_IMPORTED_ON_USE[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
