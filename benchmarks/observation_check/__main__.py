@@ -116,7 +116,7 @@ def _measure(checkpoint: Path, environment: str, explain: bool) -> list[Outcome]
 
 
 def _trials(checkpoint: Path, export: Path, environment: str) -> tuple[Trial, list[Trial]]:
-    """Play the trials, or read them from an earlier run, since playing takes minutes. Delete the folder after a change to play.py."""
+    """Play the trials, or read those of an earlier run. Delete the work folder after a change to play.py."""
     kept = _WORK / f"{hashlib.sha256(checkpoint.read_bytes()).hexdigest()[:12]}.pickle"
     if not kept.exists():
         kept.write_bytes(pickle.dumps(play_trials(export, environment)))

@@ -24,6 +24,8 @@ MAX_NETWORK_STEPS = 50_000
 """Operators that an ONNX network runs for one row, with its loops unrolled."""
 MAX_IMPORT_SECONDS = 120
 """For importing an ONNX network and checking the result."""
+MAX_EPISODE_STEPS = 100_000
+"""By default, `evaluate` takes a longer episode for one that never ends."""
 
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _SHORT_ROW = 64

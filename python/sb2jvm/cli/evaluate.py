@@ -1,0 +1,91 @@
+"""`sb2jvm evaluate`."""
+
+import itertools
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from sb2jvm.cli.options import PATH
+from sb2jvm.cli.terminal import say
+from sb2jvm.errors import Refusal, guarded
+from sb2jvm.limits import MAX_EPISODE_STEPS
+
+BELOW = 1
+"""The exit status for a mean return below --at-least."""
+
+_MOST_FINDINGS = 5
+
+
+@click.command("evaluate")
+@click.argument("export", type=PATH)
+@click.option("--env", metavar="ID|MODULE:FUNCTION", help="The Gymnasium environment that Java stands in for.")
+@click.option("--java-env", metavar="CLASS", help="A Java simulator, to play wholly in a JVM.")
+@click.option("--classpath", multiple=True, metavar="PATH", help="The folders and jars of --java-env.")
+@click.option("--config", multiple=True, metavar="KEY=VALUE", help="A setting for the constructor of --java-env.")
+@click.option("--episodes", type=click.IntRange(1), default=10, show_default=True, help="How many episodes to play.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Episode k gets this seed plus k.")
+@click.option("--sample", is_flag=True, help="Draw actions as in training. The export needs --sampling.")
+@click.option("--at-least", type=float, metavar="RETURN", help="Exit with status 1 if the mean return is lower.")
+@click.option(
+    "--max-steps", type=click.IntRange(1), default=MAX_EPISODE_STEPS, show_default=True, help="Refuse a longer episode."
+)
+def evaluate_command(
+    export: Path,
+    env: str | None,
+    java_env: str | None,
+    classpath: tuple[str, ...],
+    config: tuple[str, ...],
+    episodes: int,
+    seed: int,
+    sample: bool,
+    at_least: float | None,
+    max_steps: int,
+) -> None:
+    """Play an export in an environment, and show its returns."""
+    from sb2jvm.environments.evaluating import evaluate, evaluate_in_java  # The other commands start sooner without it.
+
+    numbers = itertools.count(1)
+
+    def show_episode(episode_return: float, length: int) -> None:
+        say(f"Episode {next(numbers)} of {episodes}: return {episode_return:.6g} in {length:,} steps", err=True)
+
+    with guarded(export):
+        if env and not java_env:
+            if classpath or config:
+                raise Refusal("--classpath and --config belong to --java-env. Leave them out with --env.")
+            evaluation = evaluate(export, env, episodes, seed, sample, max_steps=max_steps, on_episode=show_episode)
+        elif java_env and not env:
+            settings = _settings(config)
+            evaluation = evaluate_in_java(
+                export, java_env, classpath, settings, episodes, seed, sample, max_steps, show_episode
+            )
+        else:
+            raise Refusal("Pass either --env with a Gymnasium ID or module:function, or --java-env with a class.")
+        say(str(evaluation))
+        say(_findings_in_words(evaluation.findings))
+    if at_least is not None and not evaluation.mean >= at_least:
+        say(f"The mean return, {evaluation.mean:.9g}, is below {at_least:.9g}.")
+        sys.exit(BELOW)
+
+
+def _settings(config: Sequence[str]) -> dict[str, str]:
+    settings = {}
+    for setting in config:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise Refusal(f"--config takes KEY=VALUE, and got {setting}.")
+        settings[key] = value
+    return settings
+
+
+def _findings_in_words(findings: Sequence[str] | None) -> str:
+    if findings is None:
+        return "The observation check did not run, since it needs a JDK."
+    if not findings:
+        return "The observation check found nothing."
+    lines = ["The observation check found:", *(f"  - {finding}" for finding in findings[:_MOST_FINDINGS])]
+    if len(findings) > _MOST_FINDINGS:
+        lines.append(f"  and {len(findings) - _MOST_FINDINGS} weaker findings")
+    return "\n".join(lines)

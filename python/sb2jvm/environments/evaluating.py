@@ -1,0 +1,172 @@
+"""`evaluate`: plays an export for some episodes, with no trainer, and reports the returns."""
+
+import os
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from sb2jvm.environments.flat_env import FlatEnv, GymEnv
+from sb2jvm.environments.making import named_env
+from sb2jvm.errors import Refusal, guarded
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.limits import MAX_EPISODE_STEPS
+from sb2jvm.progress import progress
+from sb2jvm.verify.observation_check import KeptObservations
+from sb2jvm.verify.python_runner import BadStep, PythonRunner
+from sb2jvm.verify.replay import require_export
+
+OnEpisode: TypeAlias = Callable[[float, int], None]
+"""A function that gets each episode's return and length as soon as the episode ends."""
+
+
+class _HasPath(Protocol):
+    """The result of `sb2jvm.export`."""
+
+    @property
+    def path(self) -> Path: ...
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The return and the length of each episode, and the mean return at the end of training if the export has it."""
+
+    returns: list[float]
+    lengths: list[int]
+    sampled: bool
+    training_return: float | None
+    _check_observations: Callable[[], Sequence[str] | None] = field(repr=False, compare=False)
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.returns)
+
+    @property
+    def std(self) -> float:
+        """The standard deviation of the returns, as `numpy.std` gives it."""
+        return statistics.pstdev(self.returns)
+
+    @cached_property
+    def findings(self) -> Sequence[str] | None:
+        """The observation check's findings, or None if there is no JDK to run it. The first use starts a JVM."""
+        return self._check_observations()
+
+    def __str__(self) -> str:
+        episodes = "1 episode" if len(self.returns) == 1 else f"{len(self.returns):,} episodes"
+        actions = "sampled" if self.sampled else "deterministic"
+        lines = [
+            f"Played {episodes} ({sum(self.lengths):,} steps) with {actions} actions.",
+            f"  mean return  {self.mean:.6g}",
+            f"  spread       deviation {self.std:.4g}, from {min(self.returns):.6g} to {max(self.returns):.6g}",
+        ]
+        if self.training_return is not None:
+            lines.append(f"  in training  {self.training_return:.6g}, over its last episodes, with sampled actions")
+        return "\n".join(lines)
+
+
+def evaluate(
+    export: str | os.PathLike[str] | _HasPath,
+    env: GymEnv | str,
+    episodes: int = 10,
+    seed: int = 0,
+    sample: bool = False,
+    *,
+    max_steps: int = MAX_EPISODE_STEPS,
+    on_episode: OnEpisode | None = None,
+) -> Evaluation:
+    """Play an export in a Gymnasium environment. It needs neither the trainer nor a JVM.
+
+    Args:
+        export: The path of an export in any format, or the result of `export`.
+        env: The environment that Java stands in for, which is left open; or its Gymnasium ID, or `module:function`.
+        episodes: How many episodes to play. Episode k starts with `reset(seed=seed + k)`.
+        sample: Draw the actions as in training. The export must have been made with `sampling=True`.
+        max_steps: Refuse an episode that is longer.
+        on_episode: Gets each episode's return and length.
+
+    Raises:
+        Refusal: The environment does not fit the export, raised an exception, or has an episode that does not end.
+    """
+    if episodes < 1 or max_steps < 1 or seed < 0:
+        raise ValueError("`episodes` and `max_steps` must be at least 1, and `seed` at least 0.")
+    path = Path(export) if isinstance(export, str | os.PathLike) else export.path
+    with guarded(path):
+        manifest = _playable(path, sample)
+        runner = PythonRunner(path, manifest, sample)
+    returns, lengths, observations = [], [], KeptObservations(manifest)
+    with ExitStack() as cleanup:
+        flat_env = FlatEnv(cleanup.enter_context(named_env(env)) if isinstance(env, str) else env, manifest)
+        for episode in range(episodes):
+            with progress(f"Playing episode {episode + 1} of {episodes}"):
+                episode_return, length = _play(runner, flat_env, seed + episode, max_steps, observations)
+            returns.append(episode_return)
+            lengths.append(length)
+            if on_episode:
+                on_episode(episode_return, length)
+    return Evaluation(returns, lengths, sample, manifest.training_return, observations.findings)
+
+
+def evaluate_in_java(
+    export: Path,
+    class_name: str,
+    classpath: Sequence[str],
+    config: Mapping[str, str],
+    episodes: int,
+    seed: int,
+    sample: bool,
+    max_steps: int,
+    on_episode: OnEpisode,
+) -> Evaluation:
+    """Play an export in a Java simulator, with both in one JVM."""
+    from sb2jvm.environments.java.playing import play_in_jvm
+
+    manifest = _playable(export, sample)
+    play = play_in_jvm(
+        export,
+        class_name,
+        classpath,
+        episodes=episodes,
+        seed=seed,
+        sample=sample,
+        max_steps=max_steps,
+        config=config,
+        on_episode=on_episode,
+    )
+    return Evaluation(play.returns, play.lengths, sample, manifest.training_return, lambda: play.findings)
+
+
+def _playable(export: Path, sample: bool) -> Manifest:
+    """The export's manifest, once the export is known to give the kind of action that was asked for."""
+    manifest = require_export(export)
+    if sample and not manifest.has_distribution:
+        raise Refusal(f"This {manifest.algorithm} policy has no distribution to sample from. Leave --sample out.")
+    if sample and not manifest.sampling:
+        raise Refusal(f"{export} cannot sample. Export it again with --sampling.")
+    return manifest
+
+
+def _play(
+    runner: PythonRunner, env: FlatEnv, seed: int, max_steps: int, observations: KeptObservations
+) -> tuple[float, int]:
+    """Play one episode, and give its return and its length."""
+    total, length = 0.0, 0
+    try:
+        env.reset(seed)
+        runner.reset(seed)
+        while not env.is_over:
+            if length == max_steps:
+                raise Refusal(
+                    f"The episode with the seed {seed} has not ended after {max_steps:,} steps. Give the environment "
+                    "a time limit, as gymnasium.wrappers.TimeLimit does, or raise --max-steps."
+                )
+            observations.add(env.observation)
+            env.step(runner.action(env.observation, env.mask(), env.reward))
+            total += env.reward
+            length += 1
+    except BadStep as problem:
+        message = f"Stopped after {length} steps of the episode with the seed {seed}. {str(problem).rstrip('.')}."
+        raise Refusal(message) from problem.__cause__
+    return total, length

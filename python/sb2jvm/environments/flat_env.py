@@ -1,0 +1,137 @@
+"""A Gymnasium environment as Java would show it to an export: with flat observations and actions."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+
+from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.environments.masks import mask_from_info, mask_from_method
+from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest import FieldLayout, Manifest, SpaceLayout
+from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
+from sb2jvm.verify.python_runner import BadStep
+from sb2jvm.wrappers.live.live_spaces import described
+
+
+class GymEnv(Protocol):
+    """A Gymnasium environment, typed without importing Gymnasium."""
+
+    observation_space: Any
+    action_space: Any
+
+    def reset(self, *, seed: int | None = None) -> Any: ...
+
+    def step(self, action: Any) -> Any: ...
+
+
+class FlatEnv:
+    """After `reset` and each `step`, the attributes describe the environment's newest observation."""
+
+    observation: Array
+    reward: float
+    is_over: bool
+
+    def __init__(self, env: GymEnv, manifest: Manifest) -> None:
+        """Refuses an environment whose spaces do not fit the export's."""
+        if hasattr(env, "num_envs") or not (hasattr(env, "step") and hasattr(env, "observation_space")):
+            raise Refusal(f"Expected one Gymnasium environment, and got a {type(env).__name__}.")
+        if callable(env.observation_space):
+            raise Refusal(
+                f"{type(env).__name__} has a space for each agent. Pass a Gymnasium environment of one agent."
+            )
+        self._env, self._manifest = env, manifest
+        self._observation_space, self._action_space = env.observation_space, env.action_space
+        self._observation_places = _places("observation", self._observation_space, manifest.observation)
+        self._action_places = _places("action", self._action_space, manifest.action)
+        self._action_leaves = leaves(self._action_space, self._action_space)
+        self._info: Mapping[str, Any] = {}
+
+    def reset(self, seed: int) -> None:
+        with _user_code("reset"):
+            result = self._env.reset(seed=seed)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise BadStep("The environment's reset must return (observation, info), as in Gymnasium")
+        observation, self._info = result
+        self.observation, self.reward, self.is_over = self._flat(observation), 0.0, False
+
+    def step(self, action: Array) -> None:
+        value = self._nested(action)
+        with _user_code("step"):
+            result = self._env.step(value)
+        if not isinstance(result, tuple) or len(result) != 5:
+            raise BadStep("The environment's step must return five values, as in Gymnasium")
+        observation, reward, terminated, truncated, self._info = result
+        try:
+            self.reward = float(np.asarray(reward).item())
+        except (TypeError, ValueError):
+            self.reward = math.nan
+        if not math.isfinite(self.reward):
+            raise BadStep(f"The environment's reward is {reward!r:.100}, and not one finite number")
+        self.is_over = bool(terminated or truncated)
+        if not self.is_over:  # No policy acts on an episode's last observation.
+            self.observation = self._flat(observation)
+
+    def mask(self) -> Array | None:
+        """The environment's mask, if it gives one and the export takes one."""
+        if not self._manifest.mask_size:
+            return None
+        with _user_code("action_masks"):
+            mask = mask_from_method(self._env)
+            return mask_from_info(self._info) if mask is None else mask
+
+    def _flat(self, observation: Any) -> Array:
+        flat = np.empty(self._manifest.observation.size, np.float64)
+        try:
+            for place, part in zip(self._observation_places, leaves(self._observation_space, observation), strict=True):
+                flat[place] = np.asarray(part).reshape(place.stop - place.start)
+        except (LookupError, TypeError, ValueError) as error:
+            raise BadStep(f"The observation does not fit the environment's own space ({error})") from error
+        return flat
+
+    def _nested(self, action: Array) -> Any:
+        parts = []
+        for place, leaf in zip(self._action_places, self._action_leaves, strict=True):
+            # Trainers pass floats to a Box, whatever its type.
+            dtype = np.result_type(leaf.dtype, np.float32) if hasattr(leaf, "low") else leaf.dtype
+            parts.append(action[place].astype(dtype).reshape(leaf.shape)[()])
+        return nested(self._action_space, iter(parts))
+
+
+@contextmanager
+def _user_code(method: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise BadStep(f"The environment's {method} raised {type(error).__name__}: {error}") from error
+
+
+def _places(role: str, live_space: Any, expected: SpaceLayout) -> list[slice]:
+    """Where each leaf of the environment's space lies in the export's flat vector. A Dict's order may differ."""
+    space = described(live_space)
+    found = SpaceLayout.of(space).fields
+    wanted = expected.fields
+    if sorted(field.name for field in found) == sorted(field.name for field in wanted):
+        by_name = {field.name: field for field in wanted}
+        wanted = [by_name[field.name] for field in found] if len(by_name) == len(wanted) else wanted
+    elif len(found) > 1:
+        wanted = []
+    if len(found) != len(wanted) or not all(_fits(role, *pair) for pair in zip(found, wanted, strict=True)):
+        raise Refusal(
+            f"The environment's {role} space is {space}, and the export's is {expected.words}. Pass the environment "
+            "that Java stands in for, without the wrappers that are inside the export."
+        )
+    places = iter(slice(field.offset, field.offset + field.size) for field in wanted)
+    return [next(places) if field.size else slice(0, 0) for field in spaces.fields(space)]
+
+
+def _fits(role: str, found: FieldLayout, wanted: FieldLayout) -> bool:
+    found_sides, wanted_sides = ([side for side in field.shape if side != 1] for field in (found, wanted))
+    if found.kind != wanted.kind or found_sides != wanted_sides:
+        return False
+    if role == "observation" and found.kind == "box":
+        return True  # Its bounds change no action, and often differ between an environment's versions.
+    return bool(np.allclose(found.low, wanted.low) and np.allclose(found.high, wanted.high))

@@ -1,0 +1,40 @@
+"""Makes the environment that a user names."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sb2jvm.errors import Refusal
+
+
+@contextmanager
+def named_env(name: str) -> Iterator[Any]:
+    """The environment for a Gymnasium ID or for `module:function`. It is closed at the block's end."""
+    try:
+        env = _make(name)
+    except Exception as error:
+        raise Refusal(f"Cannot make the environment {name}: {type(error).__name__}: {error}") from error
+    try:
+        yield env
+    finally:
+        if hasattr(env, "close"):
+            env.close()
+
+
+def _make(name: str) -> Any:
+    module_name, _, attribute = name.rpartition(":")
+    if module_name:
+        if os.getcwd() not in sys.path:  # Python adds it for `python -m sb2jvm`, but not for the `sb2jvm` script.
+            sys.path.insert(0, os.getcwd())
+        module = importlib.import_module(module_name.removesuffix(".py"))
+        if hasattr(module, attribute):
+            return getattr(module, attribute)()
+    import gymnasium
+
+    # As in Gymnasium's own `module:ID`, importing the module may have registered the ID.
+    if module_name and attribute.isidentifier() and attribute not in gymnasium.registry:
+        raise AttributeError(f"{module_name} has no function {attribute}")
+    return gymnasium.make(attribute)

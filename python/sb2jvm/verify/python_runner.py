@@ -1,0 +1,122 @@
+"""Plays an export in this process, step by step, as Java's `PolicyRunner` does. It needs no JVM."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.extras import require
+from sb2jvm.formats.exported_graph import read_graph
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.policy.arrays import Array
+from sb2jvm.verify import same_action
+from sb2jvm.verify.numpy_engine import NumpyEngine
+
+_Engine: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
+"""A function from a graph's inputs to its outputs, by name."""
+
+
+class BadStep(Exception):
+    """Java would throw at this step. The message says why."""
+
+
+class PythonRunner:
+    """One agent. Call `reset` before each episode."""
+
+    def __init__(self, export: Path, manifest: Manifest, sample: bool) -> None:
+        self._manifest, self._sample = manifest, sample
+        graph = read_graph(export, manifest)
+        self._engine: _Engine = NumpyEngine(graph).run if graph else _tensorflow_engine(export)
+        fields = manifest.observation.fields
+        self._discrete = np.flatnonzero(~same_action.continuous_entries(manifest.observation))
+        self._low = np.concatenate([np.broadcast_to(field.low, field.size) for field in fields])[self._discrete]
+        self._high = np.concatenate([np.broadcast_to(field.high, field.size) for field in fields])[self._discrete]
+        self.reset(seed=0)
+
+    def reset(self, seed: int) -> None:
+        """Start an episode, whose sampled actions follow from the seed."""
+        self._state = np.zeros((1, self._manifest.state_size), np.float32)
+        self._random = np.random.default_rng(seed)
+
+    def action(self, observation: Array, mask: Array | None, prev_reward: float) -> Array:
+        """Take a step. The observation, the mask and the result are flat."""
+        manifest = self._manifest
+        rounded = observation.astype(np.float32)
+        self._require_valid(rounded)
+        inputs = {"obs": rounded[None]}
+        if manifest.format > 1:
+            inputs["obs_low"] = (observation.astype(np.float64) - rounded).astype(np.float32)[None]
+        if manifest.state_size:
+            inputs["state"] = self._state
+        if manifest.reads_reward:
+            inputs["prev_reward"] = np.array([[prev_reward]], np.float32)
+        if manifest.mask_size:
+            inputs["mask"] = self._mask_input(mask)[None]
+        elif manifest.mask == "observation":
+            self._require_choices(rounded)
+        if manifest.sampling:
+            inputs["noise"] = self._noise()[None]
+
+        outputs = self._engine(inputs)
+        self._state = outputs.get("next_state", self._state)
+        action: Array = outputs["action"][0]
+        if not np.isfinite(action).all():
+            raise BadStep("The policy's action holds a NaN or an infinity, as when an observation is far too large")
+        return action
+
+    def _require_valid(self, observation: Array) -> None:
+        valid = np.isfinite(observation)
+        if self._discrete.size:
+            choices = observation[self._discrete]
+            valid[self._discrete] = choices == np.rint(choices).clip(self._low, self._high)
+        if not valid.all():
+            index = valid.argmin()
+            raise BadStep(f"observation[{index}] is {observation[index]}, which the observation space does not hold")
+
+    def _mask_input(self, mask: Array | None) -> Array:
+        size = self._manifest.mask_size
+        if mask is None:
+            if self._manifest.mask == "required":
+                raise BadStep(
+                    "This policy never acts without a mask, and the environment has neither a method `action_masks` "
+                    "nor `action_mask` in its info"
+                )
+            return np.ones(size, np.float32)
+        if len(mask) != size:
+            raise BadStep(f"The mask has {len(mask)} entries, and the export expects {size}")
+        self._require_choices(mask)
+        return mask.astype(np.float32)
+
+    def _require_choices(self, mask: Array) -> None:
+        for head in self._manifest.mask_heads:
+            if not (mask[head.start : head.stop] > 0).any():
+                raise BadStep("The mask allows no choice")
+
+    def _noise(self) -> Array:
+        """Zero noise gives the deterministic action. NumPy names each distribution as the manifest does."""
+        stretches = []
+        for distribution, count in self._manifest.noise:
+            stretches.append(getattr(self._random, distribution)(size=count) if self._sample else np.zeros(count))
+        return np.concatenate(stretches, dtype=np.float32)
+
+
+def _tensorflow_engine(export: Path) -> _Engine:
+    require("tensorflow", extra="savedmodel", purpose="Playing a SavedModel")
+    import tensorflow as tf
+
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    try:
+        signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(export)).signature_def
+    except (RuntimeError, tf.errors.OpError) as error:
+        raise Refusal(f"TensorFlow cannot load {export}: {error}") from error
+    signature = signatures["wide" if "wide" in signatures else "serving_default"]
+    fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
+
+    def run(inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        feeds = {signature.inputs[name].name: array for name, array in inputs.items()}
+        outputs: Mapping[str, Array] = session.run(fetches, feeds)
+        return outputs
+
+    return run
