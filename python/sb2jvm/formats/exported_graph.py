@@ -12,7 +12,7 @@ from sb2jvm.loading.archives import read_file
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
 
-_DTYPES = {
+_DTYPES: dict[int, str] = {
     pb.TensorProto.FLOAT: "<f4",
     pb.TensorProto.DOUBLE: "<f8",
     pb.TensorProto.INT32: "<i4",
