@@ -16,6 +16,7 @@ _IMPORTED_ON_USE = {
     "JavaParallelEnv": "java.parallel_env",
     "JavaVecEnv": "java.vec_env",
     "Recorder": "recorder",
+    "evaluate": "evaluating",
 }
 """The module of each of these names. Most need a library, such as Gymnasium, that only their users have."""
 
