@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from sb2jvm.cli.evaluate import evaluate_command
 from sb2jvm.cli.export import export_command
 from sb2jvm.cli.inspect import inspect_command
 from sb2jvm.cli.library import library_command
@@ -50,12 +51,12 @@ def _unwind_on_signals() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[export_command, inspect_command, library_command, verify_command],
+    commands=[evaluate_command, export_command, inspect_command, library_command, verify_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def main() -> None:
     """Export a reinforcement-learning policy, and get its actions in Java.
 
-    Exit status: 0 done, 1 verify found a difference, 2 refused.
+    Exit status: 0 done, 1 verify found a difference or evaluate a return below --at-least, 2 refused.
     """
