@@ -303,5 +303,5 @@ REFUSED = {
     ),
     "MatMul does not run": model_of(ROW, "y = MatMul(x, w)", w=(5, 2)),
     "NaN or infinity": model_of(ROW, "y = Mul(x, w)", w=np.nan),
-    "opset 7": model_of(ROW, "y = Tanh(x)", 7),
+    "opset 6": model_of(ROW, "y = Tanh(x)", 6),
 }

@@ -1,4 +1,4 @@
-"""Brings a foreign ONNX network, traced or Unity's, into the operator set as one layer.
+"""Brings a foreign ONNX network (a trace, an actor's file or Unity's model) into the operator set as one layer.
 
 The network is run for a single row. Every shape is then a number, and whatever does not depend on the row folds to a
 constant. Each remaining operator is lowered with a new batch dimension in front, so rows cannot affect one another,
@@ -17,14 +17,15 @@ from onnx import ModelProto
 from sb2jvm import limits
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer import rules  # noqa: F401  (they register themselves)
+from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register themselves.)
 from sb2jvm.graph.importer.checking import check, random_rows
 from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
+from sb2jvm.graph.importer.ties import refuse_open_ties
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
-__all__ = ["compute_tensor", "declared_shape", "import_network"]
+__all__ = ["ForeignModel", "compute_tensor", "declared_shape", "import_model", "import_network"]
 
 
 def compute_tensor(model: ModelProto, inputs: Mapping[str, Array], name: str) -> Array:
@@ -41,22 +42,27 @@ def import_network(
     batch: int = 1,
     probes: Array | None = None,
 ) -> Imported:
-    """The part of `model` that computes `outputs`, as a layer from the flat `inputs` to the flat `outputs`.
+    """Imports a network that a trainer ran in its own framework. `ForeignModel` explains the arguments."""
+    network = ForeignModel(model, inputs, outputs, state or {}, fixed or {}, batch)
+    return import_model(network, probes, stands_for_torch=model.producer_name == "pytorch")
 
-    An output may be any tensor of the graph. `state` maps each input that is memory to the tensor with its next
-    value, and `fixed` gives inputs a constant value. Dimensions that the model leaves open are 1; `batch` is for a
-    model that only runs on that many rows, along the first dimension. The result is checked against the model on
-    `probes`, which are flat rows of inputs, or else on random ones.
+
+def import_model(network: ForeignModel, probes: Array | None = None, stands_for_torch: bool = False) -> Imported:
+    """The network as a layer from its flat inputs to its flat outputs.
+
+    The layer is checked against the network on `probes`, which are flat rows of inputs, or else on random rows.
+    `stands_for_torch` says that torch's results count, and not those that ONNX defines.
     """
     outcome: Future[Imported] = Future()
-    abandoned = threading.Event()
 
     def work() -> None:
         try:
-            network = ForeignModel(model, inputs, outputs, state or {}, fixed or {}, batch, abandoned)
             rows = random_rows(network, probes)
             layer = network.lower(rows[0])
+            network.record(rows[0])
             check(network, layer, rows)
+            if stands_for_torch:
+                refuse_open_ties(network)
             outcome.set_result(layer)
         except BaseException as error:
             outcome.set_exception(error)
@@ -67,5 +73,5 @@ def import_network(
         if not wait([outcome], limits.MAX_IMPORT_SECONDS).done:
             raise Refusal(f"The network takes over {limits.MAX_IMPORT_SECONDS} s to import. No policy needs that long.")
     finally:
-        abandoned.set()
+        network.abandoned.set()
     return outcome.result()

@@ -10,6 +10,12 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.policy.arrays import Array, Shape
 
+MOVING = frozenset(
+    {"Identity", "Dropout", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+    | {"Concat", "Split", "Slice", "Gather", "Expand", "Tile"}
+)
+"""The operators that pass numbers on, in another arrangement or type."""
+
 
 @dataclass(eq=False)
 class Value:
@@ -22,7 +28,9 @@ class Value:
     tensor: Tensor
     sample: Array
     may_be_nan: bool = False
-    """The network tests this tensor with IsNaN, so a NaN in it is no fault."""
+    """Whether the network itself may hold NaN here, as after 0 / 0. A NaN is then a value, and no sign of a fault."""
+    rounded: bool = False
+    """Whether the tensor has a type with more digits than float32, and `tensor` may lack some of them."""
     repeated_axes: frozenset[int] = frozenset()
     """The axes along which an Expand has repeated one number."""
 
@@ -32,7 +40,12 @@ class Value:
 
 
 Operand: TypeAlias = Value | Array
-"""An array is a constant."""
+"""An input of a node: a `Value`, or an array for a constant."""
+
+
+def is_wide(dtype: np.dtype[Any]) -> bool:
+    """Whether the type has numbers that float32 lacks."""
+    return not np.can_cast(dtype, np.float32)
 
 
 def sample_of(operand: Operand) -> Array:
@@ -41,7 +54,7 @@ def sample_of(operand: Operand) -> Array:
 
 @dataclass
 class Call:
-    """`inputs` has None for an optional input that is left out."""
+    """A node that is about to run. `inputs` has None for an optional input that is left out."""
 
     node: NodeProto
     opset: int
@@ -57,6 +70,7 @@ class Call:
 
     @property
     def x(self) -> Operand:
+        """The first operand. `rank` and `dtype` are also its."""
         return self.operands[0]
 
     @property
@@ -76,13 +90,17 @@ class Call:
         return self.inputs[index] if index < len(self.inputs) else None
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        value = next((helper.get_attribute_value(each) for each in self.node.attribute if each.name == name), default)
-        return value.decode() if isinstance(value, bytes) else value
+        for attribute in self.node.attribute:
+            if attribute.name == name:
+                value = helper.get_attribute_value(attribute)
+                return value.decode() if isinstance(value, bytes) else value
+        return default
 
     def axis(self, default: int) -> int:
         return int(self.attribute("axis", default)) % self.rank
 
     def constant(self, index: int, default: Any = None) -> Any:
+        """The array at this input. An input that depends on the row is refused."""
         operand = self.optional(index)
         if isinstance(operand, Value):
             raise self.unsupported(f"an input {index} that depends on the observation")

@@ -19,7 +19,7 @@ _LARGEST_SCALE = 1e6
 
 
 def random_rows(network: ForeignModel, probes: Array | None) -> Array:
-    """Rows of inputs and memory: one from 0 to 1, as images and masks are, and others of both signs."""
+    """Rows of inputs and memory to check on. The first lies from 0 to 1, as images and masks do."""
     random = np.random.default_rng(0)
     rows = random.normal(size=(_ROWS, network.width + network.memory))
     rows[0] = random.random(rows.shape[1])
@@ -31,9 +31,7 @@ def random_rows(network: ForeignModel, probes: Array | None) -> Array:
 
 def check(network: ForeignModel, layer: Imported, rows: Array) -> None:
     """The graph must give the network's result for each row, alone and in a batch."""
-    distinct = {row.tobytes(): row for row in rows}  # A single probe fills every row.
-    computed = {key: network.compute(row) for key, row in distinct.items()}
-    expected = np.array([computed[row.tobytes()] for row in rows])
+    expected = np.array([network.compute(row) for row in rows])
     scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_SCALE)
     model = to_model(layer.graph, {})
 
@@ -46,15 +44,14 @@ def check(network: ForeignModel, layer: Imported, rows: Array) -> None:
         )
 
     foreign = layer.graph.foreign_operators()
-    refusal = Refusal(
-        f"The network uses {foreign} in a way that sb2jvm cannot export for a batch at opset {OPSET}."
-        if foreign
-        else "In sb2jvm's float32 operators the network gives other results than the original, so it is not exported."
-    )
+    cause = "In sb2jvm's float32 operators the network gives other results than the original, so it is not exported."
+    if foreign:
+        cause = f"The network uses {foreign} in a way that sb2jvm cannot export for a batch at opset {OPSET}."
     try:
         checker.check_model(model)
         if agrees(1) and agrees(len(rows)):
             return
-    except (checker.ValidationError, Refusal) as error:
-        raise (refusal if foreign else error) from None
-    raise refusal
+    except (checker.ValidationError, Refusal):
+        if not foreign:
+            raise
+    raise Refusal(cause)

@@ -1,7 +1,8 @@
-"""Runs one node on numbers, once its results are known to be of a bearable size."""
+"""Runs one node on arrays, after checking that its results stay within the limits."""
 
 import math
-from typing import cast
+from collections.abc import Callable
+from typing import TypeAlias, cast
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
@@ -23,41 +24,64 @@ NUMBER_TYPES = (
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 _SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 # ONNX does not always know these operators' shapes beforehand, but they give little more than they take.
-_MODEST = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
-# Older releases of ONNX infer nothing for these.
+_SMALL_RESULTS = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
+# Older releases of ONNX infer no shape for each key here, but do for its value.
 _SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 _LONGEST_SHAPE_INPUT = 1024
+
+Operator: TypeAlias = Callable[[list[Array | None]], list[Array]]
+"""Computes a node's results from its inputs."""
 
 
 def evaluate(call: Call) -> list[Array]:
     """The node's results for its operands' samples."""
-    _refuse_by_name(call)
     if call.op == "Constant" and (value := call.attribute("value")) and value.data_type in NUMBER_TYPES:
         return [numpy_helper.to_array(value)]  # A traced graph is full of these, and the evaluator is slow to start.
-    arrays = [None if operand is None else sample_of(operand) for operand in call.inputs]
-    if call.op == "Concat" and len({each.dtype for each in arrays if each is not None}) > 1:
-        arrays = [np.asarray(each, np.float32) for each in arrays]  # Old releases of torch leave out the cast.
-    feeds = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
-    node = NodeProto(
-        op_type=call.op,
-        attribute=call.node.attribute,
-        input=["" if array is None else f"in{index}" for index, array in enumerate(arrays)],
-        output=[f"out{index}" for index in range(len(call.node.output))],
-    )
-    types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-        for name, array in feeds.items()
-    }
-    dtypes = _result_types(node, call.opset, types, feeds)
-    with np.errstate(all="ignore"):
-        if own := reference.own_operator(call):
-            results = own(Call(call.node, call.opset, list(arrays)))
-        else:
-            inputs = [helper.make_value_info(name, kind) for name, kind in types.items()]
-            outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
-            graph = helper.make_graph([node], "node", inputs, outputs)
-            results = cast(list[Array], ReferenceEvaluator(graph, opsets={"": call.opset}).run(None, feeds))
-        return [np.asarray(result, dtype) for result, dtype in zip(results, dtypes, strict=False)]
+    return operator_for(call)(_samples(call))
+
+
+def operator_for(call: Call) -> Operator:
+    """A function that runs the node on arrays with the shapes and types of the call's operands."""
+    _refuse_by_name(call)
+    samples = _samples(call)
+    # Old releases of torch leave out the casts before a Concat.
+    mixes_types = call.op == "Concat" and len({sample.dtype for sample in samples if sample is not None}) > 1
+    names = ["" if sample is None else f"in{index}" for index, sample in enumerate(samples)]
+
+    def feeds_of(arrays: list[Array | None]) -> dict[str, Array]:
+        dtype = np.float32 if mixes_types else None
+        return {name: np.asarray(array, dtype) for name, array in zip(names, arrays, strict=True) if name}
+
+    output_names = [f"out{index}" for index in range(len(call.node.output))]
+    node = NodeProto(op_type=call.op, attribute=call.node.attribute, input=names, output=output_names)
+    types = {name: type_of(array) for name, array in feeds_of(samples).items()}
+    dtypes = _result_types(node, call.opset, types, feeds_of(samples))
+    own = reference.own_operator(call)
+    evaluator = None if own else _evaluator(node, call.opset, types)
+
+    def run(arrays: list[Array | None]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            if evaluator:
+                results = cast(list[Array], evaluator.run(None, feeds_of(arrays)))
+            elif own:
+                results = own(Call(call.node, call.opset, list(arrays)))
+            return [np.asarray(result, dtype) for result, dtype in zip(results, dtypes, strict=False)]
+
+    return run
+
+
+def type_of(array: Array) -> TypeProto:
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+
+def _samples(call: Call) -> list[Array | None]:
+    return [None if operand is None else sample_of(operand) for operand in call.inputs]
+
+
+def _evaluator(node: NodeProto, opset: int, types: dict[str, TypeProto]) -> ReferenceEvaluator:
+    inputs = [helper.make_value_info(name, kind) for name, kind in types.items()]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+    return ReferenceEvaluator(helper.make_graph([node], "node", inputs, outputs), opsets={"": opset})
 
 
 def _refuse_by_name(call: Call) -> None:
@@ -71,15 +95,19 @@ def _refuse_by_name(call: Call) -> None:
         raise Refusal(f"The network uses {name}, which is no standard ONNX operator, so sb2jvm cannot export it.")
     if any(attribute.type in _SUBGRAPHS for attribute in call.node.attribute):
         raise call.unsupported("a graph of its own")
+    if call.op == "BatchNormalization" and not call.attribute("spatial", 1):
+        raise call.unsupported("statistics for each pixel")
     # Shape inference divides by these in native code.
     if min(call.attribute("strides") or [1]) < 1 or call.attribute("num_outputs", 1) < 1:
         raise call.unsupported("a stride or a count below 1")
 
 
 def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feeds: dict[str, Array]) -> list[str]:
-    data = {
-        name: numpy_helper.from_array(each, name) for name, each in feeds.items() if each.size <= _LONGEST_SHAPE_INPUT
-    }
+    """The type of each result. A result that would be too large, or has no fixed shape, is refused."""
+    data = {}
+    for name, array in feeds.items():
+        if array.size <= _LONGEST_SHAPE_INPUT:
+            data[name] = numpy_helper.from_array(array, name)
     schema = defs.get_schema(_SHAPED_LIKE.get(node.op_type, node.op_type), opset)
     opsets = [helper.make_opsetid("", opset)]
     inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
@@ -89,7 +117,7 @@ def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feed
         result = inferred.get(name, TypeProto()).tensor_type
         if result.HasField("shape") and all(each.HasField("dim_value") for each in result.shape.dim):
             check_size(what, math.prod(each.dim_value for each in result.shape.dim), limit, "numbers")
-        elif node.op_type in _MODEST:
+        elif node.op_type in _SMALL_RESULTS:
             check_size(what, sum(each.size for each in feeds.values()), limit, "numbers")
         elif name == node.output[0]:
             raise Refusal(f"{what} has no fixed shape, so sb2jvm cannot export the network.")

@@ -6,29 +6,39 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto, helper
+from onnx import ModelProto, TensorShapeProto, ValueInfoProto, helper
 
 from sb2jvm.errors import Refusal
+from sb2jvm.graph.builder import Tensor
+from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer.calls import Operand, Value
+from sb2jvm.graph.importer.calls import Operand, Value, is_wide
 from sb2jvm.graph.importer.evaluation import NUMBER_TYPES
 from sb2jvm.graph.importer.interpreter import run_model
+from sb2jvm.graph.importer.number_types import TypedTranslator
+from sb2jvm.graph.importer.program import Program, Step, replay
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.onnx_file import external_tensors
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy.arrays import Array, Shape
+from sb2jvm.policy.layers import RoundToHalf
+
+
+def is_open(dimension: TensorShapeProto.Dimension) -> bool:
+    """Whether the model leaves the dimension's size open. Some exporters write -1 for that."""
+    return not dimension.HasField("dim_value") or dimension.dim_value == -1
 
 
 def declared_shape(tensor: ValueInfoProto) -> Shape:
     """The shape of an input for one row: dimensions that are left open are 1."""
-    shape = tuple(each.dim_value if each.HasField("dim_value") else 1 for each in tensor.type.tensor_type.shape.dim)
+    shape = tuple(1 if is_open(each) else each.dim_value for each in tensor.type.tensor_type.shape.dim)
     if min(shape, default=0) < 0 or not tensor.type.tensor_type.HasField("shape"):
         raise Refusal(f"The network's input {tensor.name!r} has no valid shape.")
     check_size(f"The network's input {tensor.name!r}", math.prod(shape), MAX_SPACE_SIZE, "numbers")
     return shape
 
 
-def _declared_type(tensor: ValueInfoProto) -> np.dtype[Any]:
+def declared_type(tensor: ValueInfoProto) -> np.dtype[Any]:
     kind = tensor.type.tensor_type.elem_type
     if kind not in NUMBER_TYPES:
         raise Refusal(f"The network's input {tensor.name!r} holds no ordinary floats, integers or booleans.")
@@ -36,7 +46,12 @@ def _declared_type(tensor: ValueInfoProto) -> np.dtype[Any]:
 
 
 class ForeignModel:
-    """A row is the inputs and then the memory, side by side. `import_network` explains the arguments."""
+    """The part of `model` that computes `outputs`, which may be any tensors of its graph.
+
+    `state` maps each input that is memory to the tensor with its next value, and `fixed` gives inputs a constant
+    value. Dimensions that the model leaves open are 1. `batch` is for a model that runs only on that many rows, along
+    the first dimension. A row is the `inputs` and then the memory, flat and side by side.
+    """
 
     def __init__(
         self,
@@ -46,47 +61,61 @@ class ForeignModel:
         state: Mapping[str, str],
         fixed: Mapping[str, Array],
         batch: int,
-        abandoned: threading.Event,
     ) -> None:
         for tensor in external_tensors(model):  # The `onnx` package would open whatever file it names.
             raise Refusal(
                 f"The network keeps the tensor {tensor.name!r} in another file, and sb2jvm never opens external data "
                 "for a model in memory. Load the model with its weights, or pass its path."
             )
-        self.abandoned = abandoned
+        self.abandoned = threading.Event()
         self._model, self._outputs, self._state, self._batch = model, outputs, state, batch
         self._fixed = {name: np.asarray(value) for name, value in fixed.items()}
         declared = {tensor.name: tensor for tensor in model.graph.input}
         self._shapes = {name: declared_shape(declared[name]) for name in [*inputs, *state]}
-        self._shapes = {name: (1, *shape[1:]) if batch > 1 else shape for name, shape in self._shapes.items()}
-        self._dtypes = {name: _declared_type(declared[name]) for name in self._shapes}
+        if batch > 1:
+            self._shapes = {name: (1, *shape[1:]) for name, shape in self._shapes.items()}
+        self._dtypes = {name: declared_type(declared[name]) for name in self._shapes}
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         check_size("The network's input", sum(self._sizes), MAX_SPACE_SIZE, "numbers")
         self.width, self.memory = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
         if not self.width:
             raise Refusal("The network's inputs hold no numbers, so it cannot read an observation.")
+        self.program = Program(self.abandoned)
+        self._program_results: list[Operand] = []
 
     @property
     def whole_numbers(self) -> Array:
         """Which entries of a row are integers or booleans."""
         return np.repeat([dtype.kind != "f" for dtype in self._dtypes.values()], self._sizes)
 
-    def compute(self, row: Array) -> Array:
-        """The foreign graph's outputs, and then its next memory."""
-        results = self._run(Translator(self.abandoned), self._feed(row))
-        return np.concatenate([np.ravel(np.asarray(result, np.float32)) for result in results])
+    def record(self, row: Array) -> None:
+        """Prepares `compute`. The row only serves to find the shapes."""
+        samples = self._feed(row)
+        feed = {name: Value(Tensor(f"input {name}", ()), sample) for name, sample in samples.items() if sample.size}
+        self._program_results = self._run(self.program, {**samples, **feed})
+
+    def compute(self, row: Array, steps: Sequence[Step] | None = None) -> Array:
+        """The model's own outputs, and then its next memory. `steps` replace those of the recorded program."""
+        inputs = {f"input {name}": array for name, array in self._feed(row).items()}
+        try:
+            results = replay(self.program.steps if steps is None else steps, inputs, self._program_results)
+        except IndexError:  # The row names an entry beyond a table's end, so the model has no result for it.
+            results = [np.full(result.shape, np.nan) for result in self._program_results]
+        with np.errstate(over="ignore"):
+            return np.concatenate([np.ravel(np.asarray(result, np.float32)) for result in results])
 
     def lower(self, row: Array) -> Imported:
-        """`row` only serves to find the shapes."""
-        translator = Translator(self.abandoned)
+        """The model in the operator set. The row only serves to find the shapes."""
+        translator = TypedTranslator(self.abandoned)
         builder = translator.builder
         count = len(self._sizes) - len(self._state)
         parts = builder.split(builder.input("obs", self.width), self._sizes[:count])
         parts += [builder.recall(size) for size in self._sizes[count:]]
-        feed = {
-            name: Value(part, sample) if sample.size else sample
-            for part, (name, sample) in zip(parts, self._feed(row).items(), strict=True)
-        }
+        feed: dict[str, Operand] = {}
+        for part, (name, sample) in zip(parts, self._feed(row).items(), strict=True):
+            if sample.dtype == np.float16:
+                part = lower_layer(RoundToHalf(), builder, part)
+            feed[name] = Value(part, sample, rounded=is_wide(sample.dtype)) if sample.size else sample
         results = [translator.rows(result, (math.prod(result.shape),)) for result in self._run(translator, feed)]
         outputs = results[: len(self._outputs)]
         builder.output("result", builder.concat(outputs))

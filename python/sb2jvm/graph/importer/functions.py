@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, defs, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, defs
 
 from sb2jvm.graph.importer.calls import Call, sample_of
+from sb2jvm.graph.importer.evaluation import type_of
 
 
 def standard_function(call: Call) -> FunctionProto | None:
@@ -39,7 +40,7 @@ def body_of(function: FunctionProto, call: Call) -> GraphProto:
 def _type_of(call: Call, index: int) -> TypeProto:
     if (operand := call.inputs[index]) is None:
         return TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(sample_of(operand).dtype), operand.shape)
+    return type_of(sample_of(operand))
 
 
 def _bind(node: NodeProto, attributes: Mapping[str, AttributeProto], absent: set[str]) -> None:

@@ -13,7 +13,8 @@ from sb2jvm.graph.importer.calls import Call, Operand, Value
 from sb2jvm.graph.importer.functions import body_of, standard_function
 from sb2jvm.graph.importer.translator import Translator, has_rule
 
-_OLDEST_OPSET = 9
+_OLDEST_OPSET = 7
+"""From this opset on, operators broadcast as NumPy does."""
 
 
 def run_model(
@@ -39,7 +40,7 @@ class Scope(ChainMap[str, Operand]):
 
 @dataclass
 class _Interpreter:
-    """`functions` are the model's own, by domain, name and overload."""
+    """Runs graphs on a translator. `functions` holds the model's own functions, by domain, name and overload."""
 
     translator: Translator
     opset: int
@@ -74,7 +75,7 @@ class _Interpreter:
             raise call.unsupported("a sequence")
         if call.varies and not has_rule(call.op) and (function := standard_function(call)):
             return self._open(function, call)
-        return self.translator.apply(call)
+        return self.translator.apply_node(call)
 
     def _open(self, function: FunctionProto, call: Call) -> list[Operand]:
         opset = _standard_opset(function, self.opset)
@@ -105,6 +106,8 @@ class _Interpreter:
         return [*carried, *self._stacked(turns)]
 
     def _scan(self, call: Call, scope: Scope) -> list[Operand]:
+        if self.opset < 9:
+            raise call.unsupported(f"the batches of opset {self.opset}")
         if any(each.name.startswith("scan_") and any(each.ints) for each in call.node.attribute):
             raise call.unsupported("other axes or directions than the default")
         count = len(call.operands) - call.attribute("num_scan_inputs")
@@ -118,7 +121,7 @@ class _Interpreter:
         return [*carried, *self._stacked(turns)]
 
     def _stacked(self, turns: list[list[Operand]]) -> list[Operand]:
-        """Each result of a loop's body, for all turns."""
+        """Stacks each result of a loop's body over all turns, along a new first axis."""
         op = self.translator.op
         columns = zip(*turns, strict=True)
         return [op("Concat", *(op("Unsqueeze", result, [0]) for result in column), axis=0) for column in columns]

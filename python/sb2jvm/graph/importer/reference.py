@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from sb2jvm.graph.importer.calls import Call
-from sb2jvm.graph.importer.resampling import blends, is_blending
+from sb2jvm.graph.importer.resampling import blends, is_blending, is_resize, keeps_size
 from sb2jvm.graph.importer.windows import taps, window
 from sb2jvm.policy.arrays import Array
 
@@ -82,9 +82,16 @@ def _gather_elements(call: Call) -> list[Array]:
 
 def _top_k(call: Call) -> list[Array]:
     x, axis, count = call.constant(0), call.axis(-1), np.asarray(call.parameter("k", 1)).item()
-    scores = -x.astype(np.float64) if call.attribute("largest", 1) else x
+    scores = np.where(np.isnan(x), np.inf, x.astype(np.float64))
+    if call.attribute("largest", 1):
+        scores = -scores
     best = np.argsort(scores, axis, kind="stable").take(np.arange(count), axis)
     return [np.take_along_axis(x, best, axis), best]
+
+
+def _sign(call: Call) -> list[Array]:
+    """The sign of NaN is 0, as in torch."""
+    return [np.nan_to_num(np.sign(call.constant(0)))]
 
 
 def _lstm(call: Call) -> list[Array]:
@@ -110,6 +117,9 @@ def _blending_resize(call: Call) -> list[Array]:
 
 
 def own_operator(call: Call) -> Callable[[Call], list[Array]] | None:
+    """The function that runs the call here; None if ONNX's reference evaluator runs it."""
+    if is_resize(call) and keeps_size(call):
+        return lambda call: [call.constant(0)]
     return _blending_resize if is_blending(call) else _OPERATORS.get(call.op)
 
 
@@ -125,5 +135,6 @@ _OPERATORS: dict[str, Callable[[Call], list[Array]]] = {
     "Gather": _gather,
     "GatherElements": _gather_elements,
     "TopK": _top_k,
+    "Sign": _sign,
     "LSTM": _lstm,
 }

@@ -21,26 +21,54 @@ class Blend(NamedTuple):
     weights: Array
 
 
+class _Change(NamedTuple):
+    """What a Resize does to one axis."""
+
+    scale: float
+    axis: int
+    size: int
+
+
+def is_resize(call: Call) -> bool:
+    return call.op in ("Resize", "Upsample")
+
+
 def is_blending(call: Call) -> bool:
-    return call.op in ("Resize", "Upsample") and call.attribute("mode", "nearest") != "nearest"
+    return is_resize(call) and call.attribute("mode", "nearest") != "nearest"
+
+
+def keeps_size(call: Call) -> bool:
+    """Whether a Resize's result has the shape of its input, which torch and ONNX Runtime then copy at any scale."""
+    if call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
+        return False
+    changes = _changes(call)
+    kept = [change for change in changes if change.size == call.x.shape[change.axis]]
+    if kept and len(kept) < len(changes):
+        raise call.unsupported(f"a scale of {kept[0].scale:g} that keeps one axis's size, on which runtimes disagree")
+    return len(kept) == len(changes)
 
 
 def blends(call: Call) -> list[Blend]:
-    """One for each axis that changes. Those that shrink most come first, which leaves least work for the others."""
+    """A blend for each axis that changes. Those that shrink most come first, which leaves least work for the rest."""
     if call.dtype.kind != "f":
         raise call.unsupported("a blend of integers")
     if call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise call.unsupported("keep_aspect_ratio_policy")
+    return [_blend(call, change.axis, change.scale, change.size) for change in sorted(_changes(call))]
+
+
+def _changes(call: Call) -> list[_Change]:
+    """The axes whose scale is not 1."""
     axes = [axis % call.rank for axis in call.attribute("axes", range(call.rank))]
     lengths = np.array([call.x.shape[axis] for axis in axes])
     sizes = call.constant(3)
     if sizes is not None and sizes.size:
         scales = sizes / lengths
     else:
-        scales = call.constant(1 if call.opset < 11 else 2)
+        scales = np.asarray(call.parameter("scales", 1 if call.opset < 11 else 2), np.float32)
         sizes = (scales * lengths.astype(np.float32)).astype(np.int64)
-    changes = sorted(zip(scales.tolist(), axes, sizes.tolist(), strict=True))
-    return [_blend(call, axis, scale, size) for scale, axis, size in changes if scale != 1]
+    changes = map(_Change, scales.tolist(), axes, sizes.tolist())
+    return [change for change in changes if change.scale != 1]
 
 
 def _blend(call: Call, axis: int, scale: float, size: int) -> Blend:

@@ -13,7 +13,7 @@ from onnx import helper
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.chain import lower_layer
-from sb2jvm.graph.importer.calls import Call, Operand, Value, sample_of
+from sb2jvm.graph.importer.calls import Call, Operand, Value, is_wide, sample_of
 from sb2jvm.graph.importer.evaluation import evaluate
 from sb2jvm.graph.model import OPSET
 from sb2jvm.limits import MAX_NETWORK_SIZE, MAX_NETWORK_STEPS, check_size
@@ -21,11 +21,12 @@ from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array, Shape
 
 Outcome: TypeAlias = Tensor | Operand
+"""One result of a rule: a tensor that it added to the graph, or an operand that other rules made."""
 Rule: TypeAlias = Callable[["Translator", Call, list[Array]], Outcome | list[Outcome]]
-"""Takes the samples of a call's results, and gives the results, each in any shape of the right size."""
+"""A rule lowers one call. It gets the samples of the results, and may give each result in any shape of its size."""
 
 FOREIGN = "*"
-"""Stands for every operator without a rule of its own."""
+"""The name under which the rule for all other operators is registered."""
 
 _RULES: dict[str, Rule] = {}
 _Rule = TypeVar("_Rule", bound=Rule)
@@ -44,6 +45,8 @@ def has_rule(op: str) -> bool:
 
 
 class Translator:
+    """Builds the imported graph. Another thread sets `abandoned` when the import has run out of time."""
+
     def __init__(self, abandoned: threading.Event) -> None:
         self.builder = Builder()
         self.products: dict[str, tuple[Operand, Array]] = {}
@@ -58,6 +61,10 @@ class Translator:
         check_size("For one row, the network", self._numbers, MAX_NETWORK_SIZE, "numbers or more")
         if self._abandoned.is_set():
             raise Refusal("The import was abandoned.")
+
+    def apply_node(self, call: Call) -> list[Operand]:
+        """Apply a node of the foreign network itself, as opposed to one that a rule adds."""
+        return self.apply(call)
 
     def apply(self, call: Call) -> list[Operand]:
         try:
@@ -75,19 +82,22 @@ class Translator:
         self.count(sum(sample.size for sample in fresh))
         if not call.varies or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
             return list(samples)
+        outcomes = self.lower(call, samples)
+        return [_operand(call, outcome, sample) for outcome, sample in zip(outcomes, samples, strict=False)]
+
+    def lower(self, call: Call, samples: list[Array]) -> list[Outcome]:
         outcome = _RULES.get(call.op, _RULES[FOREIGN])(self, call, samples)
-        outcomes = outcome if isinstance(outcome, list) else [outcome]
-        return [_operand(each, sample) for each, sample in zip(outcomes, samples, strict=False)]
+        return outcome if isinstance(outcome, list) else [outcome]
 
     def op(self, op: str, *operands: Operand | float | Sequence[int], **attributes: Any) -> Operand:
         """Apply an operator of our opset. A bare number takes the other operands' type, and a list is of int64."""
         dtype = next(sample_of(each).dtype for each in reversed(operands) if isinstance(each, Value | np.ndarray))
-        inputs: list[Operand | None] = [
-            each
-            if isinstance(each, Value | np.ndarray)
-            else np.asarray(each, np.int64 if isinstance(each, Sequence) else dtype)
-            for each in operands
-        ]
+        inputs: list[Operand | None] = []
+        for operand in operands:
+            if isinstance(operand, Value | np.ndarray):
+                inputs.append(operand)
+            else:
+                inputs.append(np.asarray(operand, np.int64 if isinstance(operand, Sequence) else dtype))
         return self.apply(Call(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs))[0]
 
     def rows(self, operand: Operand, shape: Shape) -> Tensor:
@@ -111,7 +121,7 @@ class Translator:
         return self.builder.node("Reshape", source, self.builder.ints([-1, *shape]), shape=shape)
 
     def unstacked(self, stack: Tensor, sample: Array) -> Tensor:
-        """Give each row its items back."""
+        """Undoes `stacked`: the result has one row for each row of the batch again."""
         return stack if stack.size == sample.size else self.builder.reshape(stack, (sample.size,))
 
 
@@ -121,13 +131,18 @@ def squeezed(shape: Shape, keep: Sequence[int] = ()) -> list[int]:
 
 
 def sizes(shape: Shape, axes: Sequence[int]) -> Shape:
+    """The shape that these axes alone make up."""
     return tuple(shape[axis] for axis in axes) or (1,)
 
 
-def _operand(outcome: Outcome, sample: Array) -> Operand:
+def _operand(call: Call, outcome: Outcome, sample: Array) -> Operand:
+    """A rule's result as an operand of later nodes. What may be NaN or rounded in the call's operands stays so."""
     if isinstance(outcome, np.ndarray):
         return sample
-    if not isinstance(outcome, Value):
-        return Value(outcome, sample)
-    repeated_axes = outcome.repeated_axes if outcome.shape == sample.shape else frozenset()
-    return Value(outcome.tensor, sample, repeated_axes=repeated_axes)
+    sources = [operand for operand in call.inputs if isinstance(operand, Value)]
+    result = Value(outcome.tensor if isinstance(outcome, Value) else outcome, sample)
+    result.may_be_nan = sample.dtype.kind == "f" and any(source.may_be_nan for source in sources)
+    result.rounded = is_wide(sample.dtype) and any(source.rounded for source in sources)
+    if isinstance(outcome, Value) and outcome.shape == sample.shape:
+        result.repeated_axes = outcome.repeated_axes
+    return result

@@ -5,9 +5,10 @@ from functools import reduce
 import numpy as np
 from onnx import TensorProto
 
+from sb2jvm.graph import remainders
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.chain import lower_layer
-from sb2jvm.graph.importer.calls import Call, Operand, Value, sample_of
+from sb2jvm.graph.importer.calls import Call, Operand, Value, is_wide, sample_of
 from sb2jvm.graph.importer.rules.products import with_bias
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
 from sb2jvm.policy import layers
@@ -21,6 +22,10 @@ def _tensor(translator: Translator, operand: Operand) -> Tensor:
     return operand.tensor if isinstance(operand, Value) else translator.rows(operand, (operand.size,))
 
 
+def _is_constant(operand: Operand, number: float) -> bool:
+    return isinstance(operand, np.ndarray) and operand.ravel().tolist() == [number]
+
+
 def _aligned(translator: Translator, call: Call, result: Array) -> tuple[list[Tensor], Shape]:
     """The operands at one rank, and the shape that they broadcast to."""
     axes = squeezed(result.shape)
@@ -31,11 +36,16 @@ def _aligned(translator: Translator, call: Call, result: Array) -> tuple[list[Te
     return tensors, sizes(result.shape, axes)
 
 
-@rule("Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Erf", "Sin", "Cos")
+@rule("Neg", "Abs", "Floor", "Exp", "Log", "Erf", "Sin", "Cos")
 @rule("Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
 def _function(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     attributes = {each.name: each.f for each in call.node.attribute}
     return translator.builder.node(call.op, _tensor(translator, call.x), shape=None, **attributes)
+
+
+@rule("Sign")
+def _sign(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    return translator.builder.node("Sign", _tensor(translator, without_nan(translator, call.x, 0)))
 
 
 @rule("Sqrt")
@@ -48,16 +58,11 @@ def _square_root(translator: Translator, call: Call, results: list[Array]) -> Ou
 def _arithmetic(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     if call.op == "Add" and (dense := with_bias(translator, call, results[0])):
         return dense
-    if call.op == "Pow" and isinstance(exponent := call.inputs[1], np.ndarray) and exponent.ravel().tolist() == [2]:
+    if call.op == "Pow" and _is_constant(call.operands[1], 2):
         return translator.op("Mul", call.x, call.x)
-    if (
-        call.op == "Div"
-        and isinstance(call.x, np.ndarray)
-        and call.x.ravel().tolist() == [1]
-        and call.dtype.kind == "f"
-    ):
+    if call.op == "Div" and _is_constant(call.x, 1) and call.dtype.kind == "f":
         # ONNX Runtime would turn (1 / a) * b into b / a, which rounds differently.
-        return translator.op("Neg", translator.op("Div", np.asarray(-call.x), call.operands[1]))
+        return translator.op("Neg", translator.op("Div", np.asarray(-call.constant(0)), call.operands[1]))
     tensors, shape = _aligned(translator, call, results[0])
     op = _AS_ARITHMETIC.get(call.op, call.op)
     result = reduce(lambda a, b: translator.builder.node(op, a, b, shape=shape), tensors)
@@ -82,9 +87,16 @@ def _negated_comparison(translator: Translator, call: Call, results: list[Array]
 
 
 def _is_number(translator: Translator, x: Operand) -> Value:
-    """The Java engine's comparisons pass a NaN on, so that an overflow shows. Equal(x, x) is the one that does not."""
+    """1 where `x` is no NaN. The Java engine's other comparisons pass a NaN on, so that an overflow shows."""
     builder, tensor = translator.builder, _tensor(translator, x)
     return Value(builder.to_float(builder.node("Equal", tensor, tensor)), np.asarray(~np.isnan(sample_of(x))))
+
+
+def without_nan(translator: Translator, x: Operand, replacement: float) -> Operand:
+    """`x`, with the replacement wherever the network itself may have put a NaN."""
+    if isinstance(x, Value) and x.may_be_nan:
+        return translator.op("Where", _is_number(translator, x), x, replacement)
+    return x
 
 
 def _false_for_nan(translator: Translator, call: Call, comparison: Operand) -> Operand:
@@ -111,11 +123,14 @@ def _cast(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     source, target = sample_of(call.x).dtype, results[0].dtype
     if target.kind == "b" and source.kind != "b":
         return translator.op("Not", translator.op("Equal", call.x, 0))
-    if target == np.uint8 and not np.can_cast(source, target):
-        return lower_layer(layers.Truncate(256), translator.builder, _tensor(translator, call.x))
-    if target.kind in "iu" and source.kind == "f":
-        return lower_layer(layers.Truncate(), translator.builder, _tensor(translator, call.x))
-    return call.x
+    if np.can_cast(source, target):
+        return call.x
+    builder, x = translator.builder, _tensor(translator, call.x)
+    if target.kind == "f":
+        return lower_layer(layers.RoundToHalf(), builder, x) if target == np.float16 else call.x
+    if source.kind == "f":
+        x = lower_layer(layers.Truncate(), builder, x)
+    return x if is_wide(target) else remainders.wrapped(builder, x, target)
 
 
 @rule("Clip")
@@ -178,22 +193,21 @@ def _is_nan(translator: Translator, call: Call, results: list[Array]) -> Outcome
 
 @rule("Round")
 def _round(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    """A half goes to the even neighbour."""
+    """Rounds a half to the even neighbour, as ONNX and torch do."""
     op, size = translator.op, translator.op("Abs", call.x)
     below = op("Floor", size)
     fraction = op("Sub", size, below)
-    to_even = op("Where", op("Equal", fraction, 0.5), op("Mod", below, 2), 0)
+    is_odd = op("Sub", below, op("Mul", op("Floor", op("Mul", below, 0.5)), 2))
+    to_even = op("Where", op("Equal", fraction, 0.5), is_odd, 0)
     upwards = op("Where", op("Greater", fraction, 0.5), 1, to_even)
     return op("Mul", op("Add", below, upwards), op("Sign", call.x))  # The sign of a zero matters to atan2.
 
 
 @rule("Mod")
 def _remainder(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    (x, divisor), shape = _aligned(translator, call, results[0])
-    builder = translator.builder
-    ratio = builder.node("Div", x, divisor, shape=shape)
-    turns = lower_layer(layers.Truncate(), builder, ratio) if call.attribute("fmod") else builder.node("Floor", ratio)
-    return builder.node("Sub", x, builder.node("Mul", turns, divisor), shape=shape)
+    (x, divisor), _ = _aligned(translator, call, results[0])
+    lowering = remainders.fmod if call.attribute("fmod") else remainders.remainder
+    return lowering(translator.builder, x, divisor)
 
 
 @rule("Mean")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.graph.importer.calls import Call, Operand
-from sb2jvm.graph.importer.resampling import blends, is_blending
+from sb2jvm.graph.importer.resampling import blends, is_blending, keeps_size
 from sb2jvm.graph.importer.rules.layout import rearrange
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule
 from sb2jvm.graph.importer.windows import Axis, window
@@ -90,9 +90,11 @@ def _pool_volume(translator: Translator, call: Call) -> Operand:
 
 @rule("Resize", "Upsample")
 def _resize(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+    if call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
+        raise call.unsupported("cropping")
+    if keeps_size(call):
+        return call.x
     if not is_blending(call):
-        if call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
-            raise call.unsupported("cropping")
         return rearrange(translator, call, results)
     op, x = translator.op, call.x
     for axis, sources, weights in blends(call):
@@ -103,5 +105,5 @@ def _resize(translator: Translator, call: Call, results: list[Array]) -> Outcome
 
 
 def _image(shape: Shape) -> Shape:
-    """Channels, height and width."""
+    """The channels, height and width of a batch of images or of sequences."""
     return (shape[1], *(1, *shape[2:])[-2:])

@@ -9,15 +9,16 @@ from onnx import TensorProto
 
 from sb2jvm.graph.importer.calls import Call, Operand
 from sb2jvm.graph.importer.reference import softmax_axes
+from sb2jvm.graph.importer.rules.elementwise import without_nan
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
 from sb2jvm.policy.arrays import Array
 
 _LOWEST_SCORE = float(np.nextafter(np.finfo(np.float32).min, np.float32(0)))
-"""It beats -infinity, which marks what TopK has taken. TensorFlow's ArgMax overlooks the very lowest float."""
+"""TopK raises scores to this, since -infinity marks those that it has taken. TensorFlow overlooks any lower float."""
 
 
 def reduced(translator: Translator, op: str, x: Operand, axes: Sequence[int]) -> Operand:
-    """The axes stay, with length 1."""
+    """Applies a reduction along the axes, which keep the length 1."""
     if not axes:
         return x
     return translator.op(op, x, axes) if op == "ReduceSum" else translator.op(op, x, axes=axes)
@@ -93,7 +94,8 @@ def _arg_max(translator: Translator, call: Call, results: list[Array]) -> Outcom
         raise call.unsupported("select_last_index")
     axis, builder = call.axis(0), translator.builder
     axes = squeezed(call.x.shape, [axis])
-    x = translator.rows(call.x, sizes(call.x.shape, axes))
+    scores = without_nan(translator, call.x, np.inf if call.op == "ArgMax" else -np.inf)  # In torch, a NaN wins.
+    x = translator.rows(scores, sizes(call.x.shape, axes))
     x = builder.node("Neg", x) if call.op == "ArgMin" else x
     shape = tuple(1 if each == axis else call.x.shape[each] for each in axes)
     return builder.to_float(builder.node("ArgMax", x, shape=shape, axis=axes.index(axis) + 1, keepdims=1))
@@ -128,7 +130,7 @@ def _top_k(translator: Translator, call: Call, results: list[Array]) -> list[Out
     """Takes the best number and strikes it out, k times. The first of equal numbers comes first."""
     op, axis = translator.op, call.axis(-1)
     call.constant(1)
-    scores = op("Cast", call.x, to=TensorProto.FLOAT)
+    scores = without_nan(translator, op("Cast", call.x, to=TensorProto.FLOAT), np.inf)  # torch sorts a NaN last.
     if not call.attribute("largest", 1):
         scores = op("Neg", scores)
     scores = op("Max", scores, _LOWEST_SCORE)
