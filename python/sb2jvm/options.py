@@ -10,6 +10,8 @@ from typing import Any, Literal, TypeAlias, cast, get_args
 import numpy as np
 
 Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
+COMMAND = "sb2jvm export"
+"""A line of a message that starts with this is a command, and keeps its flags for a caller in Python too."""
 
 _ACCEPTED: dict[type, tuple[tuple[type, ...], str]] = {
     bool: ((bool, np.bool_), "True or False"),
@@ -88,6 +90,19 @@ class OptionGroup:
         for name in self.stated():
             object.__setattr__(self, name, declarations[name].checked(name, getattr(self, name)))
 
+    def as_words(self) -> list[tuple[str, ...]]:
+        """Each stated option as the command line writes it: its flag, and its value if it takes one."""
+        words: list[tuple[str, ...]] = []
+        for name, declaration in self.declarations().items():
+            flag, value = self.flags_of(name)[0], getattr(self, name)
+            if name not in self.stated():
+                continue
+            if declaration.kind is bool:
+                words.append((flag,))
+            else:
+                words += [(flag, str(item)) for item in (value if declaration.repeated else [value])]
+        return words
+
     def stated(self) -> set[str]:
         """The names of the fields that the user set."""
         return {each.name for each in fields(self) if getattr(self, each.name) is not each.default}
@@ -146,8 +161,20 @@ class Options(OptionGroup):
     code: Path | None = _option(Path, "With --python: your file that defines the network.", "FILE")
 
 
+_STEPS = {"vec_normalize", "clip_obs", "frame_stack", "frame_axis", "image_layout", "mask", "mask_key"}
+"""The options that state a step between the environment and the network."""
+
+
+def advice_on_unused(names: set[str], way_on: str) -> str:
+    """What to do about options that a route does not take. To drop one that states a real step would be wrong."""
+    if names.isdisjoint(_STEPS):
+        return "Leave it out."
+    return f"If the policy was trained with that step, {way_on}. If it was not, leave the option out."
+
+
 def spelled_as_arguments(message: str) -> str:
     """A message for a caller in Python, where `--image-layout hwc` is `image_layout="hwc"`."""
+    message, marker, command = message.partition(f"\n  {COMMAND} ")
     for group in (Output, Options):
         for name, declaration in group.declarations().items():
             flag = rf"(?<![^\s(]){group.flags_of(name)[0]}(?![\w/-]|\.\w)"
@@ -160,4 +187,4 @@ def spelled_as_arguments(message: str) -> str:
             if declaration.metavar:
                 message = re.sub(rf"{flag} {re.escape(declaration.metavar)}\b", f"{name}=...", message)
             message = re.sub(flag, f"`{name}`", message)
-    return message
+    return message + marker + command

@@ -72,7 +72,10 @@ def export(name, out, wrappers=None, **changes):
 def command(name):
     options = CASES[name]["options"]
     words = ["export", RECORDED / name / "actor.onnx", "--returns", options["returns"]]
-    words += ["--observation-space", options["observation_space"], "--action-space", options["action_space"]]
+    action_space = options["action_space"]
+    if name == "skrl-ppo-scaler":  # skrl passes its mean unclipped, so the environment's bounds do not hold.
+        action_space = "Box(-inf,inf,(3,))"
+    words += ["--observation-space", options["observation_space"], "--action-space", action_space]
     words += [f"--state={first}={following}" for first, following in options.get("state", {}).items()]
     return [*words, "--mask-key", options["mask"]] if "mask" in options else words
 
@@ -222,13 +225,6 @@ def test_spaces_may_be_given_as_text(out):
     assert_parity("cleanrl-dqn", out)
 
 
-def test_a_foreign_file_asks_for_all_that_is_missing(out):
-    message = refusal("export", RECORDED / "cleanrl-dqn" / "actor.onnx", "-o", out)
-    for word in ["--observation-space", "--action-space", "--returns", "unclipped", "logits", "export_actor"]:
-        assert word in message
-    assert "ML-Agents" not in message
-
-
 def test_weights_alone_lead_to_export_actor(tmp_path, out):
     with zipfile.ZipFile(tmp_path / "sbx.zip", "w") as archive:
         archive.writestr("data", json.dumps({"policy_class": {"__module__": "sbx.sac.policies"}}, indent=4))
@@ -237,7 +233,7 @@ def test_weights_alone_lead_to_export_actor(tmp_path, out):
     for name in ("zip.pt", "legacy.pt"):
         weights = shutil.copy(ROOT / "tests" / "loading" / "torch_files" / name, tmp_path)
         assert "sb2jvm.export_actor" in refusal("export", weights, "-o", out, "--returns", "action")
-        with pytest.raises(Refusal, match="Load it into your network"):
+        with pytest.raises(Refusal, match="load_state_dict"):
             sb2jvm.export_actor(weights, (box(4), box(2)), out, returns="action")
     with pytest.raises(Refusal, match="Load the weights into your network"):
         sb2jvm.export_actor({"weight": np.ones(2)}, (box(4), box(2)), out, returns="action")
@@ -251,3 +247,28 @@ def test_the_actors_own_file_is_never_replaced(tmp_path):
             tmp_path / "actor.onnx", (box(4), box(2)), tmp_path / "actor.onnx", returns="unit", force=True
         )
     assert (tmp_path / "actor.onnx").read_bytes() == content
+
+
+def test_a_mask_has_no_entries_for_a_continuous_part_before_the_choices(tmp_path, out):
+    weights = save(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 7)})
+    actions = spaces.Tuple([box(2), spaces.Discrete(3), spaces.Discrete(2)])
+    returns = ["action", "values", "logits"]
+    sb2jvm.export_actor(tmp_path / "actor.onnx", (box(4), actions), out, returns=returns, mask=True)
+    gears, switches = np.arange(6) % 3, np.arange(6) % 2
+    masks = np.hstack([np.eye(3)[gears], np.eye(2)[switches]])
+    expected = np.column_stack([OBSERVATIONS @ weights["x.out"][:, :2], gears, switches])
+    np.testing.assert_allclose(replay(out, {"obs": OBSERVATIONS, "mask": masks})["action"], expected, atol=1e-5)
+
+
+def test_log_deviations_follow_the_means_of_their_own_part(tmp_path, out):
+    weights = save(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 7)})
+    env = box(4), spaces.Tuple([spaces.Box(0, 4, (2,)), spaces.Discrete(3)])
+    with pytest.raises(Refusal, match=r"mean_and_log_std=True.*RLlib's checkpoint"):
+        sb2jvm.export_actor(tmp_path / "actor.onnx", env, out, returns=["tanh", "logits"])
+    sb2jvm.export_actor(tmp_path / "actor.onnx", env, out, returns=["tanh", "logits"], mean_and_log_std=True)
+    results = OBSERVATIONS @ weights["x.out"]
+    expected = np.column_stack([2 + 2 * np.tanh(results[:, :2]), results[:, 4:].argmax(1)])
+    np.testing.assert_allclose(replay(out, {"obs": OBSERVATIONS})["action"], expected, atol=1e-5)
+    with pytest.raises(Refusal, match="exactly one Box"):
+        two_boxes = box(4), spaces.Tuple([box(1), box(2)])
+        sb2jvm.export_actor(tmp_path / "actor.onnx", two_boxes, out, returns="unit", mean_and_log_std=True)

@@ -16,6 +16,7 @@ from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest, SpaceLayout
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.options import Options
+from sb2jvm.trainers.actor.questions import OpenQuestions
 
 
 @dataclass
@@ -35,6 +36,8 @@ class _Report:
     side_files: Sequence[str] = ()
     notes: Sequence[str] = ()
     java_class: str | None = None
+    tensors: Sequence[str] = ()
+    command: str | None = None
 
 
 @click.command("inspect")
@@ -49,6 +52,8 @@ def inspect_command(path: Path, as_json: bool, **arguments: Any) -> None:
         report, lines = _report(manifest), summary.overview(manifest)
     except Undecided as undecided:
         report = _Report(undecided.trainer, undecided.algorithm, undecided.facts)
+        if isinstance(undecided, OpenQuestions):
+            report.tensors, report.command = undecided.tensors, undecided.command
         lines = [summary.trainer_line(report.trainer, report.algorithm)]
     if not say(json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_sections(report)])):
         raise Refusal("The report was not printed.")
@@ -83,7 +88,9 @@ def _sections(report: _Report) -> list[str]:
     sections = {
         "Steps and layers, with the size after each": report.diagram,
         "Side files": report.side_files,
+        "Inputs and outputs": report.tensors,
         "Still missing": [f"{option}: {reason}" for option, reason in report.missing.items()],
+        "Complete this command": [report.command] if report.command else [],
     }
     lines = []
     for title, content in sections.items():

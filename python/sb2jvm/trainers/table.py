@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
-from sb2jvm.options import Options
+from sb2jvm.options import Options, advice_on_unused
 from sb2jvm.trainers.interface import Trainer
 
 _PACKED_CHECKPOINT = re.compile(r"\.(zip|pkl|pt|onnx)$|checkpoint")
@@ -16,7 +16,10 @@ _WHAT_TO_PASS = (
 
 
 def trainers() -> Iterator[Trainer]:
-    """The first that recognises a checkpoint opens it. Imports take most of an export's time, so they wait."""
+    """The trainers, of which the first to recognise a checkpoint opens it.
+
+    Imports take most of an export's time, so a trainer is imported only when those before it have declined.
+    """
     from sb2jvm.trainers.sb3.trainer import SB3
 
     yield SB3
@@ -39,8 +42,9 @@ def trainer_for(source: Source, options: Options) -> Trainer:
     if trainer is None:
         raise _unrecognised(source)
     if unused := options.stated() - trainer.options - {"python", "code"}:
-        flags = Options.listed(unused)
-        raise Refusal(f"{source.path} is from {trainer.name}, where {flags} has no meaning. Leave it out.")
+        way_on = "Java must do it, unless `sb2jvm inspect` shows it in an export made without the option"
+        advice = advice_on_unused(unused, way_on)
+        raise Refusal(f"{source.path} is from {trainer.name}, where {Options.listed(unused)} has no meaning. {advice}")
     return trainer
 
 
@@ -52,7 +56,7 @@ def trainer_named(name: str) -> Trainer:
 
 
 def _unrecognised(source: Source) -> Refusal:
-    from sb2jvm.trainers.actor.trainer import other_trainers_file
+    from sb2jvm.trainers.actor.other_files import other_trainers_file
 
     if refusal := other_trainers_file(source):
         return refusal

@@ -21,7 +21,7 @@ NUMBER_TYPES = (
 )
 """The types of tensor that the importer computes with."""
 
-_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 _SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 # ONNX does not always know these operators' shapes beforehand, but they give little more than they take.
 _SMALL_RESULTS = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
@@ -85,7 +85,7 @@ def _evaluator(node: NodeProto, opset: int, types: dict[str, TypeProto]) -> Refe
 
 
 def _refuse_by_name(call: Call) -> None:
-    if call.op in _RANDOM or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
+    if call.op in RANDOM or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
         raise Refusal(
             f"The network's result is random, since it uses {call.op}. Export the mean or the logits, "
             "with dropout and other noise switched off."

@@ -39,7 +39,8 @@ def is_blending(call: Call) -> bool:
 
 def keeps_size(call: Call) -> bool:
     """Whether a Resize's result has the shape of its input, which torch and ONNX Runtime then copy at any scale."""
-    if call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
+    crops = call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
+    if crops or call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
         return False
     changes = _changes(call)
     kept = [change for change in changes if change.size == call.x.shape[change.axis]]

@@ -1,0 +1,137 @@
+"""Describes an ONNX actor by the options of `export`, or asks at once for all that they and the graph leave open."""
+
+import functools
+import math
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.importer.foreign_model import declared_type
+from sb2jvm.options import COMMAND, Options
+from sb2jvm.policy import spaces
+from sb2jvm.policy.description import Policy
+from sb2jvm.policy.space_syntax import parse_space
+from sb2jvm.trainers.actor.describing import describe_actor
+from sb2jvm.trainers.actor.onnx_actor import open_file
+from sb2jvm.trainers.actor.onnx_inputs import row_shape
+from sb2jvm.trainers.actor.onnx_steps import StatedSteps
+from sb2jvm.trainers.actor.onnx_wiring import ActorFile, Question, Wiring
+from sb2jvm.trainers.actor.questions import OpenQuestions
+from sb2jvm.trainers.actor.results import RETURNS_HELP, Meaning
+from sb2jvm.wrappers.files.from_files import actor_wrappers
+from sb2jvm.wrappers.live import inspect_env
+
+_TRUTH = {"true": "1", "false": "0"}
+_PLACEHOLDERS = {"--vec-normalize": "FILE", "--clip-obs": "X"}
+
+
+def describe_file(path: Path, options: Options) -> Policy:
+    if options.mask and options.mask_key:
+        raise Refusal("The mask comes either from Java (--mask) or from the observation (--mask-key). Choose one.")
+    if options.mask_key and options.frame_stack not in (None, 1):
+        raise Refusal("--frame-stack would stack the mask of --mask-key too. Let Java pass the mask, with --mask.")
+    file = ActorFile(path, _wiring(options))
+    observation_space = _observation_space(file, options)
+    shapes = [row_shape(tensor) for tensor in file.observation_inputs.values()]
+    input_size = math.prod(shapes[0]) if len(shapes) == 1 and shapes[0] else None
+    wrappers, missing = actor_wrappers(path, input_size, options)
+
+    questions = [*_space_questions(file, observation_space, options), *file.questions]
+    questions += [Question(option, _PLACEHOLDERS.get(option, "VALUE"), reason) for option, reason in missing.items()]
+    if questions:
+        raise _asking(file, questions, options)
+    assert observation_space and options.action_space
+
+    action_space = parse_space(options.action_space, "--action-space", need_bounds=options.returns != "action")
+    steps = StatedSteps(file, observation_space, wrappers, options)
+    meaning = Meaning(options.returns, options.mean_and_log_std, within_bounds=True)
+    wrapped = inspect_env((steps.network_space, action_space))
+    policy = describe_actor(functools.partial(open_file, file), wrapped, meaning, options.mask_key or options.mask)
+    return steps.before(policy)
+
+
+def _wiring(options: Options) -> Wiring:
+    fixed = {}
+    for name, text in _pairs("--fixed", options.fixed).items():
+        fixed[name] = [_TRUTH.get(word.lower(), word) for word in text.split(",")]
+    return Wiring(_pairs("--state", options.state), options.output_name or (), fixed, joins_dict=True)
+
+
+def _pairs(option: str, stated: Sequence[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in stated or ():
+        name, equals, value = text.partition("=")
+        if not equals or name in pairs:
+            raise Refusal(f"{option} takes a name, `=` and a value, once for each name. It got {text!r:.100}.")
+        pairs[name] = value
+    return pairs
+
+
+def _observation_space(file: ActorFile, options: Options) -> spaces.Space | None:
+    """The stated space, or else that of the file's only input. None if the graph does not decide it."""
+    if options.observation_space:
+        return parse_space(options.observation_space, "--observation-space")
+    tensor, *others = file.observation_inputs.values()
+    shape = row_shape(tensor)
+    if others or shape is None or declared_type(tensor).kind not in "fu":
+        return None  # Another input may be memory, and signed integers may index a table of unknown length.
+    may_hold_batch = len(shape) > 1 and len(shape) == len(tensor.type.tensor_type.shape.dim)
+    may_be_image = len(shape) > 2 and not options.image_layout
+    if may_hold_batch or may_be_image:
+        return None
+    dtype = declared_type(tensor)
+    if dtype.name == "uint8":
+        return spaces.Box.of(shape, 0, 255, "uint8")
+    return spaces.Box.of(shape, dtype="float64" if dtype.name == "float64" else "float32")
+
+
+def _space_questions(file: ActorFile, observation_space: spaces.Space | None, options: Options) -> list[Question]:
+    questions = []
+    if observation_space is None:
+        questions.append(Question("--observation-space", "SPACE", _observation_question(file)))
+    if not options.action_space:
+        shape = file.output_shape(file.results[0]) if len(file.results) == 1 else None
+        size = math.prod(shape) if shape else 3
+        examples = f"'Discrete({max(size, 2)})' or 'Box(-1,1,({size},))'"
+        questions.append(Question("--action-space", "SPACE", f"the environment's actions, such as {examples}"))
+    if not options.returns:
+        reason = (
+            f"what the actor's result is, in one of these words:{RETURNS_HELP}\n"
+            "    Add --mean-and-log-std if the means are followed by as many log deviations."
+        )
+        questions.append(Question("--returns", "WORD", reason))
+    return questions
+
+
+def _observation_question(file: ActorFile) -> str:
+    shapes = {name: row_shape(tensor) or (4,) for name, tensor in file.observation_inputs.items()}
+    boxes = {name: f"Box(-inf,inf,{shape})".replace(" ", "") for name, shape in shapes.items()}
+    if len(boxes) > 1:
+        fields = ",".join(f"{name}={box}" for name, box in boxes.items())
+        reason = (
+            f"the environment's observations, such as 'Dict({fields:.1000})'. Leave out an input that is memory "
+            "(--state IN=OUT) or a constant (--fixed NAME=VALUE)."
+        )
+    else:
+        reason = f"the environment's observations, such as '{next(iter(boxes.values()))}'."
+    if any(len(shape) == 3 for shape in shapes.values()):
+        reason += (
+            " If the environment's images have their channels last and the network's first, add --image-layout hwc. "
+            "If frames were stacked, state one frame and add --frame-stack N."
+        )
+    return reason
+
+
+def _asking(file: ActorFile, questions: Sequence[Question], options: Options) -> OpenQuestions:
+    facts = {question.option: question.reason for question in questions}
+    words = [str(file.path)]
+    for option, *value in options.as_words():
+        if option != "--output-name" or option not in facts:  # The output that the user named may be the random one.
+            words += [option, *value]
+    for question in questions:
+        words += [question.option, question.placeholder]
+    remarks = ["If the actor played under other wrappers, such as NormalizeObservation, call sb2jvm.export_actor."]
+    if any(name.startswith(("state_in", "default_policy/")) for name in file.inputs):
+        remarks.append("If RLlib wrote this file, export its checkpoint instead, which holds the spaces and filters.")
+    return OpenQuestions(file.path, file.tensor_lines(), facts, remarks, f"{COMMAND} {shlex.join(words)}")

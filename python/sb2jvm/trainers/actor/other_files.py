@@ -1,0 +1,77 @@
+"""Files that hold an actor's weights or code, which only their own framework can load."""
+
+import re
+from typing import NamedTuple
+
+from sb2jvm.errors import Refusal
+from sb2jvm.loading.source import Source
+from sb2jvm.loading.torch import is_torch_file
+
+_EXPORT = 'sb2jvm.export_actor(actor, env, "policy.onnx", returns=WORD)'
+_SAVED_MODULE = re.compile(rb"_parameters.{1,200}_buffers", re.DOTALL)
+
+
+class ActorFormat(NamedTuple):
+    """What a kind of file is, and the Python that loads the file at `{path}` as `actor`."""
+
+    description: str
+    loading: tuple[str, ...]
+    remark: str = ""
+
+
+_TORCHSCRIPT = ActorFormat(
+    "a TorchScript file, which holds code",
+    ("import sb2jvm, torch", 'actor = torch.jit.load({path}, map_location="cpu")'),
+    "For one that keeps its memory in buffers, see docs/onnx-actors.md.",
+)
+_TORCH_MODULE = ActorFormat(
+    "a whole torch module, which needs the code of its class",
+    ("import sb2jvm, torch", 'actor = torch.load({path}, map_location="cpu", weights_only=False)'),
+    "Loading it runs code from the file.",
+)
+_STATE_DICT = ActorFormat(
+    "a torch file of weights, such as a state_dict, and no checkpoint that shows its network",
+    ("import sb2jvm, torch", "actor = YourNetwork()", 'actor.load_state_dict(torch.load({path}, map_location="cpu"))'),
+    "If the weights lie under a key, load that entry. From Stable-Baselines3, pass the model's whole zip instead.",
+)
+_KERAS_MODEL = ActorFormat(
+    "a Keras model", ("import keras, sb2jvm", "actor = keras.models.load_model({path}, compile=False)")
+)
+_KERAS_WEIGHTS = ActorFormat(
+    "an HDF5 file, such as a Keras model's weights without its layers",
+    ("import sb2jvm", "actor = build_your_model()", "actor.load_weights({path})"),
+)
+
+
+def actor_format(source: Source) -> ActorFormat | None:
+    """The kind of actor that the file holds, going by its content."""
+    names = source.archive.names if source.kind == "zip" else []
+    if "constants.pkl" in names:
+        return _TORCHSCRIPT
+    if is_torch_file(source):
+        pickled = source.archive.read("data.pkl") if names else source.head
+        return _TORCH_MODULE if _SAVED_MODULE.search(pickled) else _STATE_DICT
+    if "model.weights.h5" in names:
+        return _KERAS_MODEL
+    if source.head.startswith(b"\x89HDF"):
+        return _KERAS_MODEL if b"model_config" in source.head else _KERAS_WEIGHTS
+    return None
+
+
+def other_trainers_file(source: Source) -> Refusal | None:
+    """The refusal for a file that sb2jvm does not read, but that its owner can load and pass as an actor."""
+    if kind := actor_format(source):
+        lines = [line.format(path=repr(str(source.path))) for line in kind.loading]
+        program = "".join(f"\n    {line}" for line in [*lines, _EXPORT])
+        return Refusal(
+            f"{source.path} is {kind.description}. Export it from Python:{program}\n"
+            "`env` is the environment with its wrappers, or a pair of spaces such as "
+            '("Box(-inf,inf,(4,))", "Discrete(2)"). WORD says what the actor gives: "action", "unclipped", "unit", '
+            f'"tanh", "logits" or "values". docs/actors.md explains both. {kind.remark}'.rstrip()
+        )
+    if source.kind == "zip" and source.holds("data") and b'"__module__": "sbx.' in source.archive.read("data"):
+        return Refusal(
+            f"{source.path} is from SBX, whose networks are JAX code. Load it, convert its actor with jax2onnx, and "
+            "call sb2jvm.export_actor. docs/actors.md shows the lines."
+        )
+    return None
