@@ -8,20 +8,27 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.zip.CRC32;
 
 /**
- * All that a runner carries from one call to the next.
+ * Holds what a runner carries from one call to the next: the network's state, the last reward and
+ * the position in the random stream.
  *
- * <p>The episode's part belongs to the thread between {@link #enter} and {@link #leave}. Without
- * state there is no such part, and those methods write nothing. The random position is atomic,
- * since threads may sample from one stateless runner, and none of them should wait.
+ * <p>The state and the reward belong to one thread between {@link #enter} and {@link #leave}. Those
+ * methods write nothing for a policy without state. The random position is atomic, since threads
+ * may sample from one stateless runner, and none of them should wait.
  */
 final class AgentState {
   private static final int SAVED_FORMAT = 1;
   private static final int CHECKSUM_SIZE = 8;
 
-  /** The format, the model's checksum, the position, the reward, two flags and a CRC-32. */
+  /**
+   * Besides the state, a snapshot holds its format, the model's checksum, the random position, the
+   * reward, two flags and a CRC-32.
+   */
   private static final int SAVED_OVERHEAD = 4 + CHECKSUM_SIZE + 8 + 4 + 2 + 4;
 
-  /** Others only read it, between {@link #enter} and {@link #leave}. */
+  /**
+   * This is the graph's {@code state} input. Other classes only read it, between {@link #enter} and
+   * {@link #leave}.
+   */
   float[] state;
 
   private final Metadata metadata;
@@ -69,7 +76,10 @@ final class AgentState {
     return ordinaryState && !Floats.isHuge(reward);
   }
 
-  /** Ends a step. {@code ordinary} must be false unless the next state is known to be so. */
+  /**
+   * Ends a step by copying the next state. {@code ordinary} must be false unless that state is
+   * known to hold no huge value.
+   */
   void advance(float[] nextState, boolean ordinary) {
     if (metadata.stateful) {
       System.arraycopy(nextState, 0, state, 0, state.length);
@@ -78,7 +88,7 @@ final class AgentState {
   }
 
   /** Does as {@link #advance} without a copy: it keeps the array, and returns its former one. */
-  float[] exchange(float[] nextState, boolean ordinary) {
+  float[] swapState(float[] nextState, boolean ordinary) {
     float[] former = state;
     state = nextState;
     endStep(ordinary);
@@ -100,8 +110,8 @@ final class AgentState {
     return position;
   }
 
-  /** Undoes the draw of a call that failed. If another thread has drawn since, it is skipped. */
-  void takeBack(long draw) {
+  /** Returns a failed call's draw to the random stream, unless another thread has drawn since. */
+  void undoDraw(long draw) {
     randomPosition.compareAndSet(draw + metadata.noise.stride, draw);
   }
 
@@ -165,7 +175,7 @@ final class AgentState {
     ordinaryState = Floats.areOrdinary(state);
   }
 
-  /** Returns the CRC-32 of all but the last four bytes, where it is kept. */
+  /** Returns the CRC-32 of a snapshot, leaving out the last four bytes, which store that CRC. */
   private static int crc(byte[] saved) {
     CRC32 crc = new CRC32();
     crc.update(saved, 0, saved.length - Integer.BYTES);

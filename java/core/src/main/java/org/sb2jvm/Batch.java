@@ -6,11 +6,12 @@ import java.util.Objects;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * Computes many actions in one call: all of them, or none.
+ * Computes the actions for many observations in one call, which either succeeds whole or changes
+ * nothing.
  *
- * <p>Results are staged, and reach the agents and the caller's arrays only after the last row has
- * passed. A lane reuses its batch, so a warm call allocates nothing; between calls, a batch refers
- * to nothing of the caller's.
+ * <p>Results first go to staging arrays, and reach the agents and the caller's arrays only after
+ * the last row has passed its checks. The object is reused, so a warm call allocates nothing.
+ * Between calls it refers to nothing of the caller's.
  */
 final class Batch {
   /** Numbers the calls, so that an agent can tell when one call lists it twice. */
@@ -22,13 +23,16 @@ final class Batch {
 
   private float[][] stagedActions = {};
 
-  // These four have an entry for each agent.
+  // Each of these four arrays has an entry for each agent.
   private PolicyRunner[] agents = {};
   private float[][] stagedStates = {};
   private boolean[] ordinaryStates = {};
   private long[] draws = {};
 
-  /** How many agents this call has entered, and for how many of them it has reserved a draw. */
+  /**
+   * These count the agents that the running call has locked, and those whose noise it has drawn. A
+   * failed call undoes both.
+   */
   private int entered;
 
   private int drawn;
@@ -57,7 +61,7 @@ final class Batch {
     if (runners != null) {
       requireCount("agents", runners.size(), rows);
     }
-    float[][] results = actions == null ? newActions(rows) : stageFor(actions, rows);
+    float[][] results = actions == null ? newActions(rows) : stagingArraysFor(actions, rows);
     try {
       if (runners != null) {
         enter(runners, rows);
@@ -89,8 +93,11 @@ final class Batch {
     return grow(new float[0][], rows, metadata.actionSpace.size());
   }
 
-  /** Checks the caller's arrays, and returns those that stand in for them until the end. */
-  private float[][] stageFor(float[][] actions, int rows) {
+  /**
+   * Checks the caller's action arrays, and returns the staging arrays that take the results until
+   * the call succeeds.
+   */
+  private float[][] stagingArraysFor(float[][] actions, int rows) {
     requireCount("action arrays", actions.length, rows);
     for (int row = 0; row < rows; row++) {
       try {
@@ -103,7 +110,10 @@ final class Batch {
     return stagedActions;
   }
 
-  /** Allocates each row by itself: the JVM makes a whole {@code float[m][n]} far more slowly. */
+  /**
+   * Returns a table with at least that many rows. It allocates row by row, because the JVM makes a
+   * whole {@code float[m][n]} far more slowly.
+   */
   private static float[][] grow(float[][] table, int rows, int width) {
     if (table.length >= rows) {
       return table;
@@ -122,7 +132,7 @@ final class Batch {
       draws = new long[rows];
       agents = new PolicyRunner[rows];
     }
-    // A list of any kind copies itself in linear time, and needs no iterator for it.
+    // toArray takes linear time for a list of any kind, and allocates no iterator.
     runners.toArray(agents);
     long call = CALLS.incrementAndGet();
     for (; entered < rows; entered++) {
@@ -172,16 +182,20 @@ final class Batch {
   private void commit() {
     if (metadata.stateful) {
       for (int row = 0; row < entered; row++) {
-        stagedStates[row] = agents[row].agentState.exchange(stagedStates[row], ordinaryStates[row]);
+        stagedStates[row] =
+            agents[row].agentState.swapState(stagedStates[row], ordinaryStates[row]);
       }
     }
     drawn = 0;
   }
 
-  /** Takes back the draws of a call that failed, and lets go of the agents and the arrays. */
+  /**
+   * Undoes the random draws of a call that failed, unlocks the agents, and drops all references to
+   * the caller's arrays.
+   */
   private void leave(int rows) {
     for (int row = 0; row < drawn; row++) {
-      agents[row].agentState.takeBack(draws[row]);
+      agents[row].agentState.undoDraw(draws[row]);
     }
     for (int row = 0; row < entered; row++) {
       agents[row].agentState.leave();

@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * The rows of a batch that go to the engine at once.
+ * Holds the rows of a batch that go to the engine in one run. A long batch takes several slices.
  *
  * <p>Engines only read their inputs, so the slice borrows a {@code float[]} observation and an
  * agent's state, and copies neither. The rows that it must fill itself are allocated on first use.
@@ -15,10 +15,10 @@ final class BatchSlice {
   private static final int MAX_ROWS = 1024;
   private static final int MAX_NUMBERS = 1 << 20;
 
-  /** Fewer rows are quicker to check one by one. */
+  /** A slice with fewer rows than this is quicker to check row by row than as a whole. */
   private static final int FEWEST_CHECKED_TOGETHER = 4;
 
-  /** The most rows that a slice takes. */
+  /** A slice takes at most this many rows. */
   final int capacity;
 
   final int stateSize;
@@ -31,14 +31,14 @@ final class BatchSlice {
   private final float[][][] inputs;
   private final float[][][] outputs;
 
-  // These tables hold borrowed rows during a call.
+  // During a call, these tables point to rows that the caller, the agents or the batch own.
   private final float[][] observations;
   private final float[][] observationLows;
   private final float[][] states;
   private final float[][] actions;
   private final float[][] nextStates;
 
-  // These tables hold the slice's own rows. The first two are for double[] observations.
+  // These tables hold rows that the slice owns. The first two are for double[] observations.
   private final float[][] roundedObservations;
   private final float[][] roundingErrors;
   private final float[][] masks;
@@ -46,7 +46,10 @@ final class BatchSlice {
   private final float[][] noises;
   private int reserved;
 
-  /** Whether the last run's outputs need no check row by row. */
+  /**
+   * This is true if all outputs of the last run passed a check together, so that no row needs its
+   * own.
+   */
   private boolean ordinaryOutputs;
 
   BatchSlice(Metadata metadata, CallBuffers buffers) {
@@ -88,7 +91,9 @@ final class BatchSlice {
     return selected;
   }
 
-  /** Makes room for that many rows, up to the capacity. */
+  /**
+   * Allocates the masks, rewards and noise for that many rows, which must not pass the capacity.
+   */
   void reserve(int rows) {
     for (; reserved < rows; reserved++) {
       masks[reserved] = newRowLike(buffers.mask);
@@ -144,7 +149,10 @@ final class BatchSlice {
     metadata.maskRule.read(allowed, values, masks[row]);
   }
 
-  /** Takes a row's state and reward, after its observation. */
+  /**
+   * Takes an agent's state and reward as the inputs of a row, whose observation must have been
+   * read.
+   */
   void readState(int row, AgentState agentState) {
     ordinaryInputs[row] &= agentState.readReward(rewards[row]);
     states[row] = agentState.state;
@@ -155,7 +163,10 @@ final class BatchSlice {
     return noises[row];
   }
 
-  /** Computes {@code count} rows, into those of the two tables from {@code first} on. */
+  /**
+   * Runs the engine on {@code count} rows, and writes the results into the two tables from index
+   * {@code first} on.
+   */
   void run(float[][] allActions, float[][] allNextStates, int first, int count) {
     System.arraycopy(allActions, first, actions, 0, count);
     if (stateSize > 0) {
@@ -170,7 +181,8 @@ final class BatchSlice {
 
   /**
    * Throws if a row's result cannot be trusted, and else returns whether it is {@linkplain
-   * Floats#areOrdinary ordinary}. A row with any other number is decided as a single call is.
+   * Floats#areOrdinary ordinary}. A row with a huge or non-finite number runs again as a single
+   * call, so that both kinds of call refuse the same inputs.
    */
   boolean check(int row) {
     boolean ordinary = ordinaryInputs[row];
@@ -190,7 +202,7 @@ final class BatchSlice {
     return ordinary;
   }
 
-  /** Drops what a batch of that many rows has borrowed. */
+  /** Drops the references to other objects' rows, after a batch of that many rows. */
   void forget(int rows) {
     int count = Math.min(rows, capacity);
     Arrays.fill(observations, 0, count, null);

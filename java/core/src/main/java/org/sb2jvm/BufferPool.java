@@ -8,18 +8,21 @@ import java.util.concurrent.locks.LockSupport;
 import org.sb2jvm.spi.Backend;
 
 /**
- * Lends lanes to calls, and owns the backend behind them.
+ * Lends a set of {@link CallBuffers} to each running call, and owns the backend that they use.
  *
- * <p>Scratch memory follows the calls that overlap, not the runners, so a runner is small and has
- * nothing to free. A thread returns to the lane that it last got, so threads soon stop writing to
- * the same memory. Closing takes every lane and keeps it.
+ * <p>Scratch memory belongs to calls and not to runners, so a runner is small and has nothing to
+ * free. A thread first tries the set that it had last, so threads soon stop writing to the same
+ * memory. Closing acquires every set and never releases it.
  *
- * <p>The collector takes idle lanes back. One lane for each processor is held softly, and stays
- * while it is in regular use. Further lanes serve only a burst of threads that were interrupted in
- * mid-call; they are held weakly, and go at the next collection.
+ * <p>The garbage collector takes idle sets back. One set for each processor is held softly, and
+ * stays while it is in regular use. Further sets serve only a burst of threads that were
+ * interrupted in mid-call; they are held weakly, and go at the next collection.
  */
 final class BufferPool {
-  /** The index of each thread's last lane. An {@code int[]} pins no class loader to the thread. */
+  /**
+   * Each thread remembers the index of the slot that it used last. The index is in an {@code
+   * int[]}, because a class of ours would tie its class loader to the thread.
+   */
   private static final ThreadLocal<int[]> LAST_SLOT = new ThreadLocal<>();
 
   private static final Slot[][] NO_SLOTS = new Slot[CallMode.values().length][0];
@@ -30,16 +33,19 @@ final class BufferPool {
   private final boolean isNative;
   private final NativeMemory nativeBackend;
 
-  /** Indexed by mode, and replaced whole on each change. */
+  /**
+   * The slots are indexed by {@link CallMode}. Each change replaces the whole table, so reading it
+   * needs no lock.
+   */
   private volatile Slot[][] slots = NO_SLOTS;
 
   private volatile boolean closed;
 
-  /** A lane's place in the pool. */
+  /** Refers to one set of buffers, without keeping it from the garbage collector. */
   private static final class Slot {
     final Reference<CallBuffers> buffers;
 
-    /** Null on the Java engine. */
+    /** This frees the set's evaluator on a native engine. It is null on the Java engine. */
     final NativeMemory nativeEvaluator;
 
     Slot(Reference<CallBuffers> buffers, NativeMemory nativeEvaluator) {
@@ -47,7 +53,9 @@ final class BufferPool {
       this.nativeEvaluator = nativeEvaluator;
     }
 
-    /** Returns the lane, now held by the caller; null if it is busy or was collected. */
+    /**
+     * Returns the buffers, which the caller now holds, or null if they are busy or were collected.
+     */
     CallBuffers tryAcquire() {
       CallBuffers found = buffers.get();
       return found != null && found.tryAcquire() ? found : null;
@@ -63,7 +71,7 @@ final class BufferPool {
     nativeBackend = isNative ? NativeMemory.of(this, backend::close) : null;
   }
 
-  /** Returns a lane for the caller alone, who must {@link #release} it. */
+  /** Returns buffers for the caller alone, who must {@link #release} them. */
   CallBuffers acquire(CallMode mode) {
     int[] last = LAST_SLOT.get();
     if (last == null) {
@@ -80,8 +88,8 @@ final class BufferPool {
 
   void release(CallBuffers buffers) {
     if (isNative) {
-      // The language keeps an object reachable until it is locked, and the lane refers to this
-      // pool. So neither's native memory is freed under the call.
+      // Java keeps an object reachable until a lock on it is taken, and the buffers refer to this
+      // pool. So the lock keeps the collector from freeing their native memory during the call.
       synchronized (buffers) {
         buffers.release();
       }
@@ -90,7 +98,9 @@ final class BufferPool {
     }
   }
 
-  /** Takes the first idle lane and notes its index in {@code last}; null if there is none. */
+  /**
+   * Acquires the first idle set and notes its index in {@code last}. Returns null if none is idle.
+   */
   private CallBuffers search(CallMode mode, int[] last) {
     Slot[] candidates = slots[mode.ordinal()];
     for (int index = 0; index < candidates.length; index++) {
@@ -103,10 +113,10 @@ final class BufferPool {
     return null;
   }
 
-  /** Adds a lane, which the caller then holds, and notes its index in {@code last}. */
+  /** Adds a set of buffers, which the caller then holds, and notes its index in {@code last}. */
   private synchronized CallBuffers add(CallMode mode, int[] last) {
     requireOpen();
-    // Any number of threads may have waited for this lock, while lanes became idle.
+    // A set may have become idle while this thread waited for the lock.
     CallBuffers idle = search(mode, last);
     if (idle != null) {
       return idle;

@@ -7,8 +7,8 @@ import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
 /**
- * An evaluator with the arrays of one observation, lent to one call at a time. The array of a
- * tensor that the graph or the mode lacks is empty.
+ * Holds an evaluator and the input and output arrays for one observation. One call at a time
+ * borrows it. The array of a tensor that the graph or the {@link CallMode} lacks is empty.
  */
 final class CallBuffers {
   final float[] observation;
@@ -29,10 +29,13 @@ final class CallBuffers {
   final float[][] outputs;
   final Evaluator evaluator;
 
-  /** Keeps a native backend from being freed while a call holds this lane; else null. */
+  /**
+   * This reference keeps a native backend from being freed while a call holds these buffers. It is
+   * null on the Java engine.
+   */
   Object backendOwner;
 
-  // Not an AtomicBoolean, whose VarHandle takes milliseconds to start.
+  // An AtomicBoolean would start a VarHandle, which takes milliseconds.
   private final AtomicInteger busy = new AtomicInteger();
   private final Metadata metadata;
   private SoftReference<Batch> batch;
@@ -83,7 +86,10 @@ final class CallBuffers {
     busy.lazySet(0);
   }
 
-  /** Returns the scratch memory for batches, which the collector takes back once they stop. */
+  /**
+   * Returns the scratch memory for batches. The garbage collector takes it back once batches stop
+   * coming.
+   */
   Batch batch() {
     Batch kept = batch == null ? null : batch.get();
     if (kept == null) {
@@ -118,7 +124,7 @@ final class CallBuffers {
     return ordinaryOutputs;
   }
 
-  /** Refuses an output that overflowed, which no caller could tell from a real one later. */
+  /** Throws if an output holds NaN or infinity, which means that the network overflowed. */
   private static void requireFinite(String tensor, float[] values) {
     int index = Floats.indexOfNonFinite(values);
     if (index >= 0) {

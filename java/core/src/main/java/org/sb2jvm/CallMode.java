@@ -5,7 +5,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 
-/** What a call computes. Each mode evaluates only the part of the graph that it needs. */
+/** Names what a call computes. Each mode evaluates only the part of the graph that it needs. */
 enum CallMode {
   ACT(Metadata.ACTION, Metadata.NEXT_STATE),
   SAMPLE(Metadata.ACTION, Metadata.NEXT_STATE),
@@ -17,7 +17,7 @@ enum CallMode {
     this.outputs = outputs;
   }
 
-  /** Returns the inputs that it feeds, where the graph has them. */
+  /** Returns the inputs that a call in this mode feeds, if the graph has them. */
   List<String> inputs() {
     List<String> inputs = new ArrayList<>();
     Collections.addAll(
@@ -33,7 +33,7 @@ enum CallMode {
     return inputs;
   }
 
-  /** Returns the outputs that it reads, where the graph has them. */
+  /** Returns the outputs that a call in this mode reads, if the graph has them. */
   List<String> outputs() {
     return Arrays.asList(outputs);
   }

@@ -1,11 +1,14 @@
 package org.sb2jvm;
 
-/** What does a policy's arithmetic. All engines give the same actions, up to float rounding. */
+/**
+ * Names the library that does a policy's arithmetic. All engines give the same actions, up to float
+ * rounding.
+ */
 public enum Engine {
-  /** Plain Java, for ONNX files. It needs no other jar and no native library. */
+  /** The Java engine runs ONNX files. It needs no other jar and no native library. */
   JAVA,
-  /** ONNX Runtime, for ONNX files. It needs the artifact {@code sb2jvm-onnxruntime}. */
+  /** ONNX Runtime runs ONNX files. It needs the artifact {@code sb2jvm-onnxruntime}. */
   ONNX_RUNTIME,
-  /** TensorFlow, for SavedModels. It needs the artifact {@code sb2jvm-tensorflow}. */
+  /** TensorFlow runs SavedModels. It needs the artifact {@code sb2jvm-tensorflow}. */
   TENSORFLOW
 }

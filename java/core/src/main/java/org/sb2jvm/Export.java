@@ -11,18 +11,21 @@ import java.util.zip.CRC32;
 import org.sb2jvm.engine.MalformedModelException;
 import org.sb2jvm.engine.OnnxFile;
 
-/** The bytes of an export that is whole, unchanged, and in a format that this library knows. */
+/**
+ * Holds the bytes of an export. The constructor refuses one that is truncated, changed, or in a
+ * format that this library does not know.
+ */
 final class Export {
   private static final int NEWEST_FORMAT = 2;
   private static final int CHECKSUM_DIGITS = 8;
 
-  /** The ONNX file, or {@code saved_model.pb}. */
+  /** These are the bytes of the ONNX file, or of {@code saved_model.pb}. */
   final byte[] model;
 
-  /** A SavedModel's properties file; null for ONNX. */
+  /** These are the bytes of a SavedModel's properties file, or null for an ONNX file. */
   final byte[] properties;
 
-  /** The parsed ONNX file; null for a SavedModel. */
+  /** This is the parsed ONNX file, or null for a SavedModel. */
   final OnnxFile onnx;
 
   final Keys keys;
@@ -100,7 +103,7 @@ final class Export {
     }
     int covered = last.length - CHECKSUM_DIGITS;
     crc.update(last, 0, covered);
-    // The extra bit keeps leading zeros.
+    // Setting a 33rd bit and dropping its digit pads the hexadecimal text with leading zeros.
     String actual = Long.toHexString(crc.getValue() | 1L << Integer.SIZE).substring(1);
     if (!actual.equals(new String(last, covered, CHECKSUM_DIGITS, ISO_8859_1))) {
       throw new PolicyException(

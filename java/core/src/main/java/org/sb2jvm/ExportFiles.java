@@ -8,7 +8,10 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 
-/** Reads exports from where they are kept, and names what was passed by mistake. */
+/**
+ * Reads an export from a path, a stream or a resource. If the file is something else, the refusal
+ * says what.
+ */
 final class ExportFiles {
   static final String EXPORT_FIRST = "export it first, with: python -m sb2jvm export CHECKPOINT";
 
@@ -22,7 +25,7 @@ final class ExportFiles {
   private static final int HEAD_SIZE = 32;
   private static final int CHUNK_SIZE = 1 << 16;
 
-  /** The tag of {@code ir_version}, the first field of an ONNX file. */
+  /** An ONNX file starts with this byte, the protobuf tag of its field {@code ir_version}. */
   private static final byte ONNX_START = 0x08;
 
   private ExportFiles() {}
@@ -71,7 +74,10 @@ final class ExportFiles {
     return whole.toByteArray();
   }
 
-  /** Uses streams only, which also reach into a jar that lies in another jar. */
+  /**
+   * Reads an export from the class path. It uses only streams, because they also reach into a jar
+   * that lies in another jar.
+   */
   static Export readResource(Class<?> owner, String name) throws IOException {
     try (InputStream graph = owner.getResourceAsStream(name.concat("/").concat(GRAPH))) {
       if (graph != null) {

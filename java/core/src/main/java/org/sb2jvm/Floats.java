@@ -2,7 +2,10 @@ package org.sb2jvm;
 
 import java.util.Arrays;
 
-/** Checks of the numbers that go into a graph and come out of it. */
+/**
+ * Checks the numbers that go into a graph and come out of it. A number is <i>ordinary</i> if it is
+ * finite and not huge.
+ */
 final class Floats {
   /**
    * From this magnitude on, a number is huge: a network's sums of it may overflow. The limit leaves
@@ -14,7 +17,8 @@ final class Floats {
 
   /** Returns whether no value is huge, infinite or NaN. */
   static boolean areOrdinary(float[] values) {
-    // A small sum of magnitudes has only small terms, and one test for many numbers is quicker.
+    // If the sum of all magnitudes is below the limit, so is each of them. One test of the sum is
+    // quicker than a test of each number.
     int whole = values.length & -8;
     float sum = 0;
     for (int i = 0; i < whole; i += 8) {
@@ -43,7 +47,7 @@ final class Floats {
     Arrays.fill(sums, 0);
     int last = rows - 1;
     for (int row = 0; row < rows; row += 4) {
-      // The last row stands in for any that are missing.
+      // The loop takes four rows at a time, and repeats the last row if fewer remain.
       float[] first = table[row];
       float[] second = table[Math.min(row + 1, last)];
       float[] third = table[Math.min(row + 2, last)];

@@ -10,7 +10,10 @@ import org.sb2jvm.engine.Workspace;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
-/** The Java engine as a backend. All its evaluators share one copy of the weights. */
+/**
+ * Adapts the Java engine to the {@link Backend} interface. All its evaluators share one copy of the
+ * weights.
+ */
 final class JavaBackend implements Backend {
   private final OnnxFile file;
   private final Map<List<List<String>>, Program> programs = new HashMap<>();

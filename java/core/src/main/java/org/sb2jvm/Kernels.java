@@ -1,11 +1,13 @@
 package org.sb2jvm;
 
-/** The loops that do a policy's arithmetic, as {@link Policy#kernels} reports them. */
+/** Names the loops that do a policy's arithmetic, as {@link Policy#kernels} reports them. */
 public enum Kernels {
-  /** The Java engine's ordinary loops, which run on every JVM. */
+  /** The Java engine uses its plain loops, which run on every JVM. */
   PLAIN,
-  /** The Java engine's faster loops, which need {@code --add-modules jdk.incubator.vector}. */
+  /**
+   * The Java engine uses its faster loops, which need {@code --add-modules jdk.incubator.vector}.
+   */
   VECTOR,
-  /** The native library of ONNX Runtime or TensorFlow. */
+  /** The native library of ONNX Runtime or TensorFlow does the arithmetic. */
   NATIVE
 }

@@ -3,12 +3,12 @@ package org.sb2jvm;
 import java.util.Arrays;
 import java.util.Objects;
 
-/** Whether a policy takes an action mask, and what a valid one is. */
+/** Knows whether a policy takes an action mask, and checks the masks that callers pass. */
 final class MaskRule {
-  /** The metadata's word: none, optional, required or observation. */
+  /** The metadata states the use of masks as none, optional, required or observation. */
   final String usage;
 
-  /** The length of the {@code mask} input; 0 without one. */
+  /** This is the length of the graph's {@code mask} input, or 0 if it has none. */
   final int size;
 
   private final boolean required;
@@ -46,7 +46,7 @@ final class MaskRule {
     return Arrays.toString(headStarts);
   }
 
-  /** Refuses a caller's null, which would else allow every choice without a word. */
+  /** Refuses a null mask from a caller, which would otherwise silently allow every choice. */
   static boolean[] given(boolean[] allowed) {
     return Objects.requireNonNull(allowed, "The mask is null");
   }

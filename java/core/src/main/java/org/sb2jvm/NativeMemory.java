@@ -15,7 +15,10 @@ import java.util.Set;
 final class NativeMemory extends PhantomReference<Object> {
   private static final ReferenceQueue<Object> RELEASED = new ReferenceQueue<>();
 
-  /** The references that the thread still waits for. It is also the lock for itself. */
+  /**
+   * The cleaner thread runs while this set has a reference in it. The set is also the lock that
+   * guards it.
+   */
   private static final Set<NativeMemory> AWAITED = new HashSet<>();
 
   private Runnable release;
@@ -59,7 +62,7 @@ final class NativeMemory extends PhantomReference<Object> {
         }
         memory.free();
       } catch (InterruptedException | PolicyException e) {
-        // No caller is left to tell, and other memory still needs this thread.
+        // The cleaner thread has no caller to report to, and must go on for the other memory.
         continue;
       }
     }

@@ -14,10 +14,10 @@ final class Noise {
     NORMAL
   }
 
-  /** The length of the input; 0 for an export without sampling. */
+  /** This is the length of the {@code noise} input, or 0 for an export without sampling. */
   final int size;
 
-  /** How far one draw of the whole input moves a position. */
+  /** One draw of the whole input moves the position in the random stream this far. */
   final long stride;
 
   private final Kind[] kinds;

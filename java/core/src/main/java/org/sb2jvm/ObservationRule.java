@@ -7,8 +7,9 @@ import java.util.List;
 import java.util.Objects;
 
 /**
- * What an observation must be: of the right length, finite, and within any discrete field's range.
- * A Box's bounds are not enforced, since environments overstep them and trainers accept that.
+ * Checks that an observation has the right length, is finite, and is within each discrete field's
+ * range. A Box's bounds are not enforced, since environments overstep them and trainers accept
+ * that.
  */
 final class ObservationRule {
   private final Space space;

@@ -20,7 +20,7 @@ final class OverflowCheck {
     outputs = buffers.allocate(buffers.outputNames);
   }
 
-  /** Checks the outputs that the lane has just computed. */
+  /** Checks the outputs that the call's buffers have just received. */
   void run() {
     for (int tensor = 0; tensor < inputs.length; tensor++) {
       for (int i = 0; i < inputs[tensor].length; i++) {

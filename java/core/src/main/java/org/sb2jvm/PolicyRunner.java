@@ -225,7 +225,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
       try {
         agentState.advance(buffers.nextState, buffers.run(ordinaryInputs));
       } catch (RuntimeException | Error e) {
-        agentState.takeBack(draw);
+        agentState.undoDraw(draw);
         throw e;
       }
       return buffers.action.clone();
@@ -245,7 +245,10 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     }
   }
 
-  /** Fills the lane's inputs but the noise, and returns whether they are all ordinary. */
+  /**
+   * Fills all the inputs except the noise, and returns whether they are {@linkplain
+   * Floats#areOrdinary ordinary}.
+   */
   private boolean read(CallBuffers buffers, Object observation, boolean[] allowed) {
     Metadata metadata = policy.metadata;
     boolean ordinary =
@@ -258,7 +261,10 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     return ordinary;
   }
 
-  /** Joins the batch with that number, which must then leave this runner's memory. */
+  /**
+   * Locks this agent for the batch with that number. The batch must later call {@link
+   * AgentState#leave}.
+   */
   void enterBatch(Metadata metadata, long batch) {
     if (metadata != policy.metadata) {
       throw new IllegalArgumentException(

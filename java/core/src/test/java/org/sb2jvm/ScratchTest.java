@@ -28,7 +28,9 @@ class ScratchTest {
     }
   }
 
-  /** Holds many lanes at once, as a burst of interrupted threads does, and releases them. */
+  /**
+   * Holds many sets of buffers at once, as a burst of interrupted threads does, and releases them.
+   */
   private static List<WeakReference<CallBuffers>> burst(Policy policy) {
     List<CallBuffers> held = new ArrayList<>();
     while (held.size() < PROCESSORS + SURPLUS) {
@@ -39,21 +41,21 @@ class ScratchTest {
   }
 
   @EachEngine
-  void aBurstLeavesOneLaneForEachProcessor(Engine engine) throws Exception {
+  void aBurstLeavesOneSetOfBuffersForEachProcessor(Engine engine) throws Exception {
     try (Policy policy = FIXTURE.load(engine)) {
-      List<WeakReference<CallBuffers>> pool = burst(policy);
+      List<WeakReference<CallBuffers>> sets = burst(policy);
       collectUntil(
-          () -> pool.stream().filter(buffers -> buffers.get() != null).count() == PROCESSORS);
+          () -> sets.stream().filter(buffers -> buffers.get() != null).count() == PROCESSORS);
       CallBuffers next = policy.pool.acquire(CallMode.ACT);
       policy.pool.release(next);
-      assertSame(pool.get(0).get(), next);
+      assertSame(sets.get(0).get(), next);
       burst(policy);
       FIXTURE.replay(policy.newRunner());
     }
   }
 
   @Test
-  void aNativeEvaluatorIsClosedWithItsLaneOrItsPolicy() throws Exception {
+  void aNativeEvaluatorIsClosedWithItsBuffersOrItsPolicy() throws Exception {
     PausingBackend backend = new PausingBackend(FIXTURE, Engine.ONNX_RUNTIME);
     try (Policy policy = backend.newPolicy()) {
       burst(policy);
@@ -62,7 +64,7 @@ class ScratchTest {
     assertEquals(PROCESSORS + SURPLUS, backend.evaluatorCloses.get());
   }
 
-  /** A thread that waited for its turn would hold a lane all the while. */
+  /** A thread that waited for its turn would hold its buffers all the while. */
   @Test
   void threadsSampleFromOneRunnerWithoutWaiting() throws Exception {
     PausingBackend backend = new PausingBackend(FIXTURE, Engine.JAVA);

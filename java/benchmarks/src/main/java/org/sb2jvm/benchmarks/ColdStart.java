@@ -4,9 +4,12 @@ import java.io.IOException;
 import java.nio.file.Path;
 
 /**
- * Takes a subject, a model's folder and the size of an observation. Prints the milliseconds from
- * load to the first action, and to the thousandth. Then prints the megabytes by which the heap has
- * grown when the kernels are warm, which is all that was allocated if no collector runs.
+ * Measures start-up. The arguments are a {@link Subject}'s name, a model's folder and the size of
+ * an observation.
+ *
+ * <p>It prints the milliseconds from load to the first action, and to the thousandth. Then it
+ * prints the megabytes by which the heap has grown when the kernels are warm, which is all that was
+ * allocated if no collector runs.
  */
 public final class ColdStart {
   private static final int CALLS = 1000;

@@ -5,7 +5,10 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.nio.file.Path;
 
-/** The class of an exported jar, which is on the class path and is named as its model's folder. */
+/**
+ * Runs a policy through the class of an exported jar. The jar is on the class path, and the class
+ * is named as the model's folder.
+ */
 final class GeneratedClass implements Subject {
   private final MethodHandle getActionInto;
   private final int observationSize;

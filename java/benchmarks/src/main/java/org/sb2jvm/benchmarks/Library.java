@@ -8,7 +8,7 @@ import org.sb2jvm.Engine;
 import org.sb2jvm.Policy;
 import org.sb2jvm.PolicyRunner;
 
-/** One of sb2jvm's engines, through the library's public API. */
+/** Runs a policy through the library's public API. */
 final class Library implements Subject {
   final Policy policy;
   private final boolean samples;
@@ -21,7 +21,7 @@ final class Library implements Subject {
     this(Policy.load(file, engine), rows, samples);
   }
 
-  /** Makes more runners of a loaded policy. */
+  /** Makes an agent for each row, on a policy that is already loaded. */
   Library(Policy policy, int rows, boolean samples) {
     this.policy = policy;
     this.samples = samples;

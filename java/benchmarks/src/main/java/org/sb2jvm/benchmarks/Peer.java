@@ -14,8 +14,8 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * ONNX Runtime Java at its best: one thread, reused direct buffers and pinned outputs. It checks no
- * input and no output.
+ * Calls ONNX Runtime Java directly and at its best: one thread, reused direct buffers and pinned
+ * outputs. It checks no input and no output.
  */
 final class Peer implements Subject {
   private final OrtEnvironment environment = OrtEnvironment.getEnvironment();

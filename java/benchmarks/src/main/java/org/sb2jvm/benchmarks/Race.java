@@ -18,7 +18,7 @@ import java.util.function.LongSupplier;
 public final class Race {
   private static final long ROUND_NANOS = 2_000_000;
 
-  /** Native code needs no JIT, so the peer warms up for this share of the time. */
+  /** Native code needs no JIT, so the peer's warm-up is this many times shorter. */
   private static final int PEER_SHARE = 8;
 
   private Race() {}
@@ -49,7 +49,7 @@ public final class Race {
     }
   }
 
-  /** A subject with its observations. */
+  /** Holds a subject, its observations and its fastest round. */
   private static final class Entrant {
     final Subject subject;
     final Runnable pass;
@@ -63,7 +63,7 @@ public final class Race {
       float[][] observations = Observations.read(folder, subject.observationSize());
       float[][][] batches = Observations.batches(observations, rows);
       pass = rows == 1 ? () -> actOnEach(batches) : () -> actOnBatches(batches);
-      // TensorFlow may hand its work to other threads.
+      // TensorFlow may hand its work to other threads, so it is timed by the wall clock.
       clock = entry.startsWith("TENSORFLOW") ? System::nanoTime : Stopwatch::threadNanos;
       rowsInPass = batches.length * rows;
     }

@@ -18,7 +18,8 @@ final class Stopwatch {
     long elapsed = 0;
     int passes = 0;
     while (elapsed < nanos) {
-      // The clock is slower than a short pass, so it is read ever more rarely.
+      // Reading the clock takes longer than a short pass, so ever more passes run between two
+      // readings.
       for (int more = 1 + passes / 8; more > 0; more--) {
         pass.run();
         passes++;
@@ -28,7 +29,7 @@ final class Stopwatch {
     return elapsed / 1e3 / passes;
   }
 
-  /** Waits until the Java engine has changed to the kernels that it keeps. */
+  /** Waits until the JIT has compiled the Vector API's kernels, if this JVM uses them. */
   static void awaitKernels() throws InterruptedException {
     for (Thread thread : Thread.getAllStackTraces().keySet()) {
       if (thread.getName().equals("sb2jvm-warm-up")) {

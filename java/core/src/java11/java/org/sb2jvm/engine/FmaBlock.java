@@ -8,7 +8,7 @@ import static java.lang.Math.fma;
  *
  * <p>Inlining can also keep the loop scalar, which the method's size of over 325 bytes rules out.
  * And a loop that first runs on short arrays is compiled with narrow vectors for good, so callers
- * pass at least {@link FmaKernels#LONG} numbers.
+ * pass at least {@link FmaKernels#LONG_LOOP} numbers.
  */
 final class FmaBlock {
   static final int SIDE = 3;

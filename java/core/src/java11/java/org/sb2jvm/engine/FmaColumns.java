@@ -7,11 +7,11 @@ import java.util.Arrays;
  * convolution do. The loops run along the rows, where they are long enough to vectorise well.
  */
 final class FmaColumns {
-  /** The most columns, whose sums are few enough to stay in the second cache. */
+  /** A product may have at most this many columns here, so that their sums stay in the L2 cache. */
   static final int MAX_WIDTH = 320;
 
-  /** The inputs of one pass over the sums. */
-  private static final int PASS = 48;
+  /** One pass over the sums adds this many inputs. */
+  private static final int INPUTS_PER_PASS = 48;
 
   private static final int MAX_ROWS = 512;
   private static final int SIDE = FmaBlock.SIDE;
@@ -20,10 +20,12 @@ final class FmaColumns {
 
   static void multiply(
       Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
-    int most = Math.max(FmaKernels.LONG, Math.min(product.rows.count(), MAX_ROWS));
+    int most = Math.max(FmaKernels.LONG_LOOP, Math.min(product.rows.count(), MAX_ROWS));
     int capacity = most + most / 4;
-    // The first lines hold the inputs of a pass, and the others the sums of each column.
-    float[][] lines = scratch.table(PASS + product.width + SIDE - 1, capacity);
+    // The first INPUTS_PER_PASS arrays hold the inputs of one pass, and each later array the sums
+    // of one
+    // column.
+    float[][] lines = scratch.table(INPUTS_PER_PASS + product.width + SIDE - 1, capacity);
     int[] starts = scratch.places(most);
     int first = 0;
     for (int blocks = (count + MAX_ROWS - 1) / MAX_ROWS; blocks > 0; blocks--) {
@@ -37,7 +39,7 @@ final class FmaColumns {
       boolean inOneRun = span <= length + length / 4;
       sum(product, x, starts, inOneRun ? span : length, inOneRun, lines, scratch);
       for (int column = 0; column < product.width; column++) {
-        float[] sums = lines[PASS + column];
+        float[] sums = lines[INPUTS_PER_PASS + column];
         if (inOneRun && span > length) {
           closeGaps(sums, starts, length);
         }
@@ -47,7 +49,10 @@ final class FmaColumns {
     }
   }
 
-  /** Takes {@code length} rows, which follow the first one by one if {@code inOneRun}. */
+  /**
+   * Computes every column's sums for {@code length} rows. If {@code inOneRun}, each row starts one
+   * number after the row before it.
+   */
   private static void sum(
       Product product,
       float[] x,
@@ -56,18 +61,19 @@ final class FmaColumns {
       boolean inOneRun,
       float[][] lines,
       Scratch scratch) {
-    // A short block is computed as a long one, so that the JIT sees only long ones.
-    int computed = Math.max(length, FmaKernels.LONG);
+    // A block of few rows is padded to LONG_LOOP, so that the JIT compiles the loop for long
+    // arrays.
+    int computed = Math.max(length, FmaKernels.LONG_LOOP);
     int columns = (product.width + SIDE - 1) / SIDE * SIDE;
     for (int column = 0; column < columns; column++) {
       float bias = column < product.width ? product.bias[column] : 0;
-      Arrays.fill(lines[PASS + column], 0, computed, bias);
+      Arrays.fill(lines[INPUTS_PER_PASS + column], 0, computed, bias);
     }
     int[] offsets = product.rows.offsets;
-    float[] factors = scratch.values(SIDE * PASS);
+    float[] factors = scratch.values(SIDE * INPUTS_PER_PASS);
     float[] zeros = scratch.zeros(computed);
-    for (int input = 0; input < product.depth; input += PASS) {
-      int count = Math.min(PASS, product.depth - input);
+    for (int input = 0; input < product.depth; input += INPUTS_PER_PASS) {
+      int count = Math.min(INPUTS_PER_PASS, product.depth - input);
       if (inOneRun) {
         for (int i = 0; i < count; i++) {
           System.arraycopy(x, starts[0] + offsets[input + i], lines[i], 0, length);
@@ -80,7 +86,14 @@ final class FmaColumns {
       for (int column = 0; column < columns; column += SIDE) {
         copyWeights(product, input, count, column, factors);
         FmaBlock.add(
-            lines, product.everyInput, factors, count, lines, PASS + column, zeros, computed);
+            lines,
+            product.everyInput,
+            factors,
+            count,
+            lines,
+            INPUTS_PER_PASS + column,
+            zeros,
+            computed);
       }
     }
   }
@@ -91,7 +104,10 @@ final class FmaColumns {
     }
   }
 
-  /** Copies three inputs of each row to three lines. Past the last input, it repeats that one. */
+  /**
+   * Copies three inputs of every row into three arrays, one for each input. If fewer than three
+   * inputs remain, the last one is repeated.
+   */
   private static void gather(
       float[] x, int[] starts, int length, int[] offsets, int input, float[][] lines, int line) {
     int last = offsets.length - 1;
@@ -124,7 +140,7 @@ final class FmaColumns {
   private static void store(
       Product product, float[] sums, int column, int[] chosen, int first, int length, float[] out) {
     if (product.relu) {
-      LongLoops.relu(sums, Math.max(length, FmaKernels.LONG));
+      LongLoops.relu(sums, Math.max(length, FmaKernels.LONG_LOOP));
     }
     boolean together = chosen[first + length - 1] - chosen[first] == length - 1;
     int start = product.byColumn ? column * product.rows.count() : column;

@@ -7,10 +7,13 @@ import java.util.Arrays;
  * simple enough for the JIT to vectorise.
  */
 class FmaKernels extends Kernels {
-  /** From this length, a vectorised loop repays the single steps before and after it. */
-  static final int LONG = 96;
+  /** From this array length on, a vectorised loop gains more than its scalar start and end cost. */
+  static final int LONG_LOOP = 96;
 
-  /** Called by name from {@link KernelChoice}. Returns null if these kernels would be slow. */
+  /**
+   * Returns these kernels, or null if the processor has no fused multiply-add. {@link KernelChoice}
+   * calls this by reflection.
+   */
   static Kernels kernels() {
     // Without the instruction, Math.fma computes with BigDecimal and answers any NaN with the
     // standard one, whereas processors hand on the bits of the NaN that they were given.
@@ -31,19 +34,23 @@ class FmaKernels extends Kernels {
 
   @Override
   boolean prefersWider(int rows, int depth, int width, boolean sparse) {
-    return width < LONG && !alongRows(rows, depth, width, sparse);
+    return width < LONG_LOOP && !alongRows(rows, depth, width, sparse);
   }
 
-  /** Loops run along the longer side, but along the rows they cannot skip zeros. */
+  /**
+   * Tells whether the inner loop should run across the rows. It should follow the product's longer
+   * side, but across the rows it cannot skip zero inputs.
+   */
   private static boolean alongRows(int rows, int depth, int width, boolean sparse) {
-    if (2 * rows < Math.max(LONG, 3 * width)) {
+    if (2 * rows < Math.max(LONG_LOOP, 3 * width)) {
       return false;
     }
-    if (width >= LONG) {
-      // With few inputs, turning the results back into rows would cost more than this gains.
-      return !sparse && depth >= FmaRow.USUAL && width <= FmaColumns.MAX_WIDTH;
+    if (width >= LONG_LOOP) {
+      // With few inputs, transposing the results back into rows would cost more than the longer
+      // loop gains.
+      return !sparse && depth >= FmaRow.USUAL_WIDTH && width <= FmaColumns.MAX_WIDTH;
     }
-    return !sparse || width >= Product.NARROW && width < FmaRow.USUAL;
+    return !sparse || width >= Product.NARROW && width < FmaRow.USUAL_WIDTH;
   }
 
   @Override
@@ -52,7 +59,7 @@ class FmaKernels extends Kernels {
       FmaColumns.multiply(product, x, chosen, count, out, scratch);
       return;
     }
-    boolean sharesWork = product.width >= LONG || product.sparse;
+    boolean sharesWork = product.width >= LONG_LOOP || product.sparse;
     int done = 0;
     for (; sharesWork && done + FmaTiles.ROWS <= count; done += FmaTiles.ROWS) {
       FmaTiles.multiply(product, x, chosen, done, out, scratch);
@@ -75,11 +82,11 @@ class FmaKernels extends Kernels {
 
   @Override
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
-    if (size >= LongLoops.LEAST) {
+    if (size >= LongLoops.MIN_LENGTH) {
       LongLoops.tanh(values, scale, shift, out, size);
       return;
     }
-    // Two loops, because one would be too large to vectorise.
+    // The work is split into two loops, because one would be too large to vectorise.
     for (int i = 0; i < size; i++) {
       out[i] = Tanh.limit(scale * values[i]);
     }
@@ -98,7 +105,7 @@ class FmaKernels extends Kernels {
 
   @Override
   void clip(float[] x, float low, float high, float[] out, int size) {
-    if (size >= LongLoops.LEAST) {
+    if (size >= LongLoops.MIN_LENGTH) {
       LongLoops.clip(x, low, high, out, size);
     } else {
       super.clip(x, low, high, out, size);

@@ -9,8 +9,11 @@ import static java.lang.Math.fma;
  * same index, if the loop's body is small: four arrays at a time, on JDK 17.
  */
 final class FmaRow {
-  /** The default width of Stable-Baselines' layers, and of two of the Nature CNN's. */
-  static final int USUAL = 64;
+  /**
+   * This width has a loop of its own. It is the default of Stable-Baselines' layers, and that of
+   * two of the Nature CNN's.
+   */
+  static final int USUAL_WIDTH = 64;
 
   private static final int STRIP = 4;
 
@@ -18,14 +21,15 @@ final class FmaRow {
 
   static void multiply(Product product, float[] x, float[] out, Scratch scratch) {
     int[] inputs = product.sparse ? scratch.indices(product.depth) : product.everyInput;
-    int count = product.sparse ? Rows.listNonZero(x, product.depth, inputs) : product.depth;
+    int count = product.sparse ? RowLayout.listNonZero(x, product.depth, inputs) : product.depth;
     sum(product, x, inputs, count, out);
     product.activate(out, product.width);
   }
 
   /** Computes a row, apart from any relu, from the first {@code count} of the listed inputs. */
   static void sum(Product product, float[] x, int[] inputs, int count, float[] out) {
-    // Panels, which this class reads only while the Vector API warms up, do not vectorise here.
+    // Weights lie in panels only while the Vector API warms up. A plain loop over panels is not
+    // vectorised, so they take the scalar path.
     if (product.width >= Product.NARROW && !product.matrix.inPanels) {
       System.arraycopy(product.bias, 0, out, 0, product.width);
       add(product.matrix.rows, x, inputs, count, out, product.width);
@@ -40,11 +44,11 @@ final class FmaRow {
   private static void add(
       float[][] weights, float[] x, int[] inputs, int count, float[] sums, int width) {
     int i = 0;
-    for (; width == USUAL && i + 8 <= count; i += 8) {
+    for (; width == USUAL_WIDTH && i + 8 <= count; i += 8) {
       addEight(weights, x, inputs, i, sums);
     }
     for (; i + 4 <= count; i += 4) {
-      if (width < FmaKernels.LONG) {
+      if (width < FmaKernels.LONG_LOOP) {
         addShort(weights, x, inputs, i, sums, width);
       } else {
         addLong(weights, x, inputs, i, sums, width);
@@ -59,7 +63,10 @@ final class FmaRow {
     }
   }
 
-  /** In a loop of constant length, JDK 17 vectorises eight terms. */
+  /**
+   * Adds eight inputs at once to a layer of the usual width. JDK 17 vectorises that many terms only
+   * in a loop of constant length.
+   */
   private static void addEight(float[][] weights, float[] x, int[] inputs, int i, float[] sums) {
     float[] a = weights[inputs[i]];
     float[] b = weights[inputs[i + 1]];
@@ -77,7 +84,7 @@ final class FmaRow {
     float u = x[inputs[i + 5]];
     float v = x[inputs[i + 6]];
     float w = x[inputs[i + 7]];
-    for (int j = 0; j < USUAL; j++) {
+    for (int j = 0; j < USUAL_WIDTH; j++) {
       float half = fma(s, d[j], fma(r, c[j], fma(q, b[j], fma(p, a[j], sums[j]))));
       sums[j] = fma(w, h[j], fma(v, g[j], fma(u, f[j], fma(t, e[j], half))));
     }
@@ -98,7 +105,10 @@ final class FmaRow {
     }
   }
 
-  /** A copy, because HotSpot picks a loop's vector width from the mean length that it has seen. */
+  /**
+   * Repeats {@link #addShort} for wide layers. HotSpot picks a loop's vector width from the mean
+   * length that it has seen, so each needs its own loop.
+   */
   private static void addLong(
       float[][] weights, float[] x, int[] inputs, int i, float[] sums, int width) {
     float[] a = weights[inputs[i]];
@@ -114,7 +124,7 @@ final class FmaRow {
     }
   }
 
-  /** Computes four columns, one number at a time. */
+  /** Computes four columns of the row with scalar arithmetic. */
   private static void strip(
       Product product, float[] x, int[] inputs, int count, float[] out, int column) {
     float[][] weights = product.matrix.rows;

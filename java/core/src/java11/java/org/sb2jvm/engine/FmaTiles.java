@@ -9,18 +9,18 @@ final class FmaTiles {
 
   private FmaTiles() {}
 
-  /** Computes the chosen rows from index {@code first}. */
+  /** Computes three rows, whose indices are in {@code chosen} from {@code first} on. */
   static void multiply(
       Product product, float[] x, int[] chosen, int first, float[] out, Scratch scratch) {
     int width = product.width;
-    // The first lines hold the inputs, and the others the sums.
+    // The first three arrays hold the rows' inputs, and the other three their sums.
     float[][] lines = scratch.lines(2 * ROWS, Math.max(product.depth, width));
     for (int row = 0; row < ROWS; row++) {
       product.rows.copy(x, chosen[first + row], lines[row]);
     }
     int[] inputs = product.sparse ? scratch.indices(product.depth) : product.everyInput;
     int count = product.sparse ? listNeeded(lines, product.depth, inputs) : product.depth;
-    if (width < FmaKernels.LONG || !sumTogether(product, lines, inputs, count, scratch)) {
+    if (width < FmaKernels.LONG_LOOP || !sumTogether(product, lines, inputs, count, scratch)) {
       int[] own = scratch.places(count);
       for (int row = 0; row < ROWS; row++) {
         int ownCount = keepNonZero(lines[row], inputs, count, own);
@@ -38,7 +38,7 @@ final class FmaTiles {
       Product product, float[][] lines, int[] inputs, int count, Scratch scratch) {
     float[] factors = scratch.values(ROWS * count);
     int used = interleave(lines, inputs, count, factors);
-    // An input costs a block about 1.3 times what it costs a single row.
+    // Adding an input to all three rows together costs about 1.3 times as much as adding it to one.
     if (product.sparse && 10L * used < 13L * count) {
       return false;
     }
@@ -52,7 +52,8 @@ final class FmaTiles {
   }
 
   /**
-   * Lists the inputs that any of the rows needs. None is negative, so only zeros add up to zero.
+   * Lists the inputs that are not zero in at least one row. No input is negative, so their sum is
+   * zero only if all three are.
    */
   private static int listNeeded(float[][] lines, int depth, int[] inputs) {
     float[] row0 = lines[0];
@@ -62,7 +63,7 @@ final class FmaTiles {
     for (int k = 0; k < depth; k++) {
       totals[k] = row0[k] + row1[k] + row2[k];
     }
-    return Rows.listNonZero(totals, depth, inputs);
+    return RowLayout.listNonZero(totals, depth, inputs);
   }
 
   /**
@@ -80,7 +81,7 @@ final class FmaTiles {
       factors[ROWS * i] = a;
       factors[ROWS * i + 1] = b;
       factors[ROWS * i + 2] = c;
-      used += Rows.isNonZero(a) + Rows.isNonZero(b) + Rows.isNonZero(c);
+      used += RowLayout.isNonZero(a) + RowLayout.isNonZero(b) + RowLayout.isNonZero(c);
     }
     return used;
   }
@@ -89,7 +90,7 @@ final class FmaTiles {
     int keptCount = 0;
     for (int i = 0; i < count; i++) {
       kept[keptCount] = inputs[i];
-      keptCount += Rows.isNonZero(row[inputs[i]]);
+      keptCount += RowLayout.isNonZero(row[inputs[i]]);
     }
     return keptCount;
   }

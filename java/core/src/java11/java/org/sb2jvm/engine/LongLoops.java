@@ -8,8 +8,11 @@ package org.sb2jvm.engine;
  * would do the same to single calls.
  */
 final class LongLoops {
-  /** From this length, the widest vectors repay the single steps before and after them. */
-  static final int LEAST = 256;
+  /**
+   * From this array length on, the widest vectors gain more than the loop's scalar start and end
+   * cost.
+   */
+  static final int MIN_LENGTH = 256;
 
   private LongLoops() {}
 

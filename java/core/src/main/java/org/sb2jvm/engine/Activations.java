@@ -5,10 +5,11 @@ package org.sb2jvm.engine;
  * makes them many times faster than a call of Math.exp for each number.
  */
 final class Activations {
-  /** From here on, erf is 1 in float32. */
+  /** From this input on, erf is 1 in float32. */
   private static final float ERF_LIMIT = 4;
 
-  // A minimax fit of erf(x) = tanh(x E(x^2)) on [0, 4], whose own error is below 1e-7.
+  // These coefficients are a minimax fit of erf(x) = tanh(x E(x^2)) on [0, 4], with an error below
+  // 1e-7.
   private static final float E0 = 1.1283797f;
   private static final float E1 = 0.10276548f;
   private static final float E2 = -0.0001843833f;
@@ -19,22 +20,22 @@ final class Activations {
 
   private Activations() {}
 
-  static void erf(float[] x, float[] out, int size, Frame frame) {
-    float[] argument = frame.scratch.values(size);
-    frame.kernels.clip(x, -ERF_LIMIT, ERF_LIMIT, argument, size);
+  static void erf(float[] x, float[] out, int size, PlanMemory memory) {
+    float[] argument = memory.scratch.values(size);
+    memory.kernels.clip(x, -ERF_LIMIT, ERF_LIMIT, argument, size);
     for (int i = 0; i < size; i++) {
       float s = argument[i] * argument[i];
       argument[i] *= (((((E6 * s + E5) * s + E4) * s + E3) * s + E2) * s + E1) * s + E0;
     }
-    frame.kernels.tanh(argument, 1, 0, out, size);
+    memory.kernels.tanh(argument, 1, 0, out, size);
   }
 
   /** Computes {@code gamma * x} above zero, and {@code gamma * alpha * (exp(x) - 1)} below. */
-  static void elu(float[] x, float alpha, float gamma, float[] out, int size, Frame frame) {
-    float[] negative = frame.scratch.values(size);
-    frame.kernels.clip(x, Float.NEGATIVE_INFINITY, 0, negative, size);
+  static void elu(float[] x, float alpha, float gamma, float[] out, int size, PlanMemory memory) {
+    float[] negative = memory.scratch.values(size);
+    memory.kernels.clip(x, Float.NEGATIVE_INFINITY, 0, negative, size);
     // With h = tanh(x / 2) / 2, exp(x) - 1 is 2 h / (1/2 - h).
-    frame.kernels.tanh(negative, 0.5f, 0, out, size);
+    memory.kernels.tanh(negative, 0.5f, 0, out, size);
     float twoAlphas = 2 * alpha;
     for (int i = 0; i < size; i++) {
       out[i] = gamma * (Math.max(x[i], 0) + twoAlphas * out[i] / (0.5f - out[i]));

@@ -2,7 +2,7 @@ package org.sb2jvm.engine;
 
 /** Combines two tensors number by number, after broadcasting. */
 final class Binary extends Step {
-  /** Named as in ONNX. */
+  /** The constants have the names of ONNX's operators. */
   private enum Operator {
     Add,
     Sub,
@@ -14,7 +14,8 @@ final class Binary extends Step {
     Greater,
     Equal,
     /**
-     * Equal of a tensor with itself, which is how a graph asks for the numbers that are not NaN.
+     * This stands for Equal of a tensor with itself, which is how a graph asks which numbers are
+     * not NaN.
      */
     IsNumber
   }
@@ -52,7 +53,8 @@ final class Binary extends Step {
     if (operator == Operator.Add && (schedule.isAbsent(a) || schedule.isAbsent(b))) {
       return schedule.isAbsent(a) ? b : a;
     }
-    // The result keeps the order of an operand that varies, such as an image's channels last.
+    // The result keeps the memory layout of an operand that is not constant, such as an image with
+    // its channels last.
     Tensor model = schedule.isConstant(a) || left.size < right.size ? b : a;
     if (!model.isPermutation()) {
       model = new Tensor(model.slot, shape, null);
@@ -68,11 +70,11 @@ final class Binary extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] a = frame.buffers[inputs[0]];
-    float[] b = frame.buffers[inputs[1]];
-    float[] out = frame.buffers[output];
-    Kernels kernels = frame.kernels;
+  void run(PlanMemory memory) {
+    float[] a = memory.buffers[inputs[0]];
+    float[] b = memory.buffers[inputs[1]];
+    float[] out = memory.buffers[output];
+    Kernels kernels = memory.kernels;
     switch (operator) {
       case Add:
         kernels.add(a, b, out, size);

@@ -5,10 +5,10 @@ package org.sb2jvm.engine;
  * all of a JVM's memory or time. The exporter applies the same rules to the graph's shapes.
  */
 final class Budget {
-  /** Numbers that the operators may read and write, besides one for each byte of the file. */
+  /** The operators may read and write this many numbers, plus one for each byte of the file. */
   static final long MAX_NUMBERS = 1L << 26;
 
-  /** Multiplications and comparisons that products and pools may take. */
+  /** Products and pools may take this many multiplications and comparisons. */
   static final long MAX_WORK = 1L << 34;
 
   /** A product's weights count as shared if it applies them at this many positions or more. */
@@ -29,7 +29,10 @@ final class Budget {
     numbers += more;
   }
 
-  /** Refuses, before their memory is allocated, numbers that will be counted later. */
+  /**
+   * Throws if that many more numbers would pass the limit, before any memory is allocated for them.
+   * It does not count them.
+   */
   void expect(long more) {
     if (!allows(more)) {
       throw new UnsupportedModelException(

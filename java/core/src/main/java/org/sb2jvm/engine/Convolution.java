@@ -8,7 +8,10 @@ import java.util.List;
  * product gives it, usually channels last, until an operator needs another.
  */
 final class Convolution {
-  /** With fewer multiplications, comparing an image with the last one is not worth it. */
+  /**
+   * A convolution with fewer multiplications than this is not worth comparing its image with the
+   * last one.
+   */
   private static final int LEAST_REUSED_WORK = 1 << 17;
 
   private final Schedule schedule;
@@ -16,7 +19,7 @@ final class Convolution {
   private final Window window;
   private final boolean singleRow;
 
-  /** The count of zeros that have been put around the image. */
+  /** This counts the zeros that planning has put around the image, for the budget. */
   private long padding;
 
   private Convolution(Planner planner, Node node, Window window) {
@@ -70,14 +73,17 @@ final class Convolution {
       schedule.budget.spend(patchCount, (long) depth * channels);
     }
     boolean sparse = schedule.isSparse(image);
-    // With a stride of 1, a loop along the patches reads whole lines of each plane.
+    // With a stride of 1, neighbouring patches start at neighbouring numbers, so a loop across the
+    // patches reads contiguous memory.
     boolean byColumn =
         window.strides[1] == 1
             && schedule.kernels.prefersColumns(patchCount, depth, channels, sparse);
     boolean byCell =
         !byColumn && schedule.kernels.prefersWider(patchCount, depth, channels, sparse);
     int[] cells =
-        byCell ? Cells.divide(schedule.budget, window, image.shape[0], channels) : Cells.WHOLE;
+        byCell
+            ? ConvolutionCells.divide(schedule.budget, window, image.shape[0], channels)
+            : ConvolutionCells.WHOLE;
     Window cell = window.cell(cells);
     int[] places = {image.shape[0], cell.places[0], cell.places[1]};
     int width = cells[0] * cells[1] * channels;
@@ -103,31 +109,33 @@ final class Convolution {
             ? new int[] {image.shape[1], cell.size[0], cell.size[1]}
             : new int[] {cell.size[0], cell.size[1], image.shape[1]};
     int[] starts = Views.offsets(schedule, places, steps, 0);
-    Rows rows = patches(starts, patch, Arrays.copyOfRange(strides, 1, 4));
+    RowLayout rows = patches(starts, patch, Arrays.copyOfRange(strides, 1, 4));
 
     boolean inPanels = schedule.kernels.readsPanels();
     List<?> key = Arrays.asList(kernelName, inPanels, group, groups, planar, cells[0], cells[1]);
     Matrix matrix = schedule.weights.matrices.get(key);
     if (matrix == null) {
-      Tensor filters = Cells.filters(schedule, share(kernel, 0, group, groups), cells, planar);
+      Tensor filters =
+          ConvolutionCells.filters(schedule, share(kernel, 0, group, groups), cells, planar);
       int[] inputs = Shapes.range(filters.shape[0]);
       matrix = new Matrix(filters, schedule.buffer(kernel), inputs, inPanels);
       schedule.weights.matrices.put(key, matrix);
     }
-    Patches reused = null;
+    PatchCoverage reused = null;
     if (reuses(source, rows, width)) {
       int pixelLength = planar ? 1 : image.shape[1];
       reused =
-          new Patches(cell, source.size, source.shape[down], source.shape[across], pixelLength);
+          new PatchCoverage(
+              cell, source.size, source.shape[down], source.shape[across], pixelLength);
     }
-    // The bias goes with the first cell alone.
+    // A result is the sum over several cells, so only the first cell adds the bias.
     Tensor bias = pad(share(biases, 0, group, groups), 0, 0, width - channels);
     Tensor parts = Product.plan(schedule, source, rows, matrix, bias, byColumn, reused);
-    return Cells.sum(schedule, parts.reshape(Shapes.splice(places, 3, 3, width)), cells);
+    return ConvolutionCells.sum(schedule, parts.reshape(Shapes.splice(places, 3, 3, width)), cells);
   }
 
   /** Tells whether to keep the image and the results, so that the next call can reuse them. */
-  private boolean reuses(Tensor source, Rows rows, int width) {
+  private boolean reuses(Tensor source, RowLayout rows, int width) {
     long results = (long) rows.count() * width;
     return singleRow
         && source.shape[0] == 1
@@ -137,14 +145,17 @@ final class Convolution {
         && schedule.mayRemember(source.size + results);
   }
 
-  /** Joins as many of a patch's last dimensions as are contiguous into one run. */
-  private Rows patches(int[] starts, int[] shape, int[] strides) {
+  /**
+   * Describes where each patch lies in the buffer. A patch's last dimensions are joined into one
+   * run as far as they are contiguous.
+   */
+  private RowLayout patches(int[] starts, int[] shape, int[] strides) {
     int runLength = 1;
     int rank = shape.length;
     while (rank > 0 && (strides[rank - 1] == runLength || shape[rank - 1] == 1)) {
       runLength *= shape[--rank];
     }
-    return new Rows(
+    return new RowLayout(
         starts, Views.offsets(schedule, Arrays.copyOf(shape, rank), strides, 0), runLength);
   }
 

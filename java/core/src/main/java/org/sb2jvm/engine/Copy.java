@@ -2,12 +2,15 @@ package org.sb2jvm.engine;
 
 import java.util.Arrays;
 
-/** Fills a buffer with runs of numbers from others. */
+/** Fills a buffer with contiguous runs of numbers from other buffers. */
 final class Copy extends Step {
-  /** Below this mean length of a run, picking single numbers is faster. */
+  /** If the runs are shorter than this on average, copying single numbers is faster. */
   private static final int SHORTEST_MEAN_RUN = 8;
 
-  /** For each run in the output's order: the source's slot, the start there, and the length. */
+  /**
+   * Each run has three entries here, in the output's order: the source's slot, the start in the
+   * source, and the length.
+   */
   private final int[] runs;
 
   private Copy(Tensor output, Tensor[] parts, int[] runs) {
@@ -108,7 +111,10 @@ final class Copy extends Step {
     return runs(new Tensor[] {source}, 1, Math.max(1, source.size / SHORTEST_MEAN_RUN));
   }
 
-  /** Takes a block from each part in turn, or gives null if that needs more than so many runs. */
+  /**
+   * Lists the runs that take one block from each part in turn. Returns null if there would be more
+   * than {@code most} runs.
+   */
   private static int[] runs(Tensor[] parts, int blocks, int most) {
     int[] runs = new int[3];
     int used = 0;
@@ -142,11 +148,11 @@ final class Copy extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] out = frame.buffers[output];
+  void run(PlanMemory memory) {
+    float[] out = memory.buffers[output];
     int filled = 0;
     for (int i = 0; i < runs.length; i += 3) {
-      System.arraycopy(frame.buffers[runs[i]], runs[i + 1], out, filled, runs[i + 2]);
+      System.arraycopy(memory.buffers[runs[i]], runs[i + 1], out, filled, runs[i + 2]);
       filled += runs[i + 2];
     }
   }
@@ -161,9 +167,9 @@ final class Copy extends Step {
     }
 
     @Override
-    void run(Frame frame) {
-      float[] source = frame.buffers[inputs[0]];
-      float[] out = frame.buffers[output];
+    void run(PlanMemory memory) {
+      float[] source = memory.buffers[inputs[0]];
+      float[] out = memory.buffers[output];
       for (int i = 0; i < positions.length; i++) {
         out[i] = source[positions[i]];
       }

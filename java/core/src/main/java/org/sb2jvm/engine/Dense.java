@@ -15,7 +15,10 @@ final class Dense {
     return plan(planner, node, x, planner.input(node, 1).ofRank(2), bias);
   }
 
-  /** Takes the node's second input as {@code weights}. */
+  /**
+   * Plans {@code x W + b}. The {@code weights} must be the node's second input, whose name lets
+   * plans share them.
+   */
   static Tensor plan(Planner planner, Node node, Tensor x, Tensor weights, Tensor bias) {
     Schedule schedule = planner.schedule;
     int last = x.rank() - 1;
@@ -27,17 +30,17 @@ final class Dense {
     int count = x.size / depth;
     int[] shape = Shapes.with(x.shape, last, weights.shape[1]);
     schedule.budget.spendOnProduct(count, weights.size);
-    if (Pieces.reserve(schedule, x, weights)) {
-      return Pieces.plan(schedule, node.inputs.get(1), x, weights, bias).reshape(shape);
+    if (IncrementalDense.reserve(schedule, x, weights)) {
+      return IncrementalDense.plan(schedule, node.inputs.get(1), x, weights, bias).reshape(shape);
     }
     Matrix matrix = schedule.matrix(node.inputs.get(1), weights, Shapes.range(depth));
     boolean byColumn =
         schedule.kernels.prefersColumns(count, depth, matrix.width, schedule.isSparse(x));
     boolean inColumns = byColumn && liesInColumns(x, count, depth);
-    Rows rows =
+    RowLayout rows =
         inColumns
-            ? new Rows(Shapes.range(count), Shapes.multiples(depth, count), 1)
-            : new Rows(Shapes.multiples(count, depth), new int[1], depth);
+            ? new RowLayout(Shapes.range(count), Shapes.multiples(depth, count), 1)
+            : new RowLayout(Shapes.multiples(count, depth), new int[1], depth);
     Tensor source = inColumns ? x : Copy.inOrder(schedule, x);
     return Product.plan(schedule, source, rows, matrix, bias, byColumn, null).reshape(shape);
   }

@@ -17,7 +17,10 @@ final class ExternalData {
   private static final int TENSOR_EXTERNAL_DATA = 13;
   private static final int TENSOR_DATA_LOCATION = 14;
 
-  /** Every way from a model to a tensor: a message, its field, and the message in that field. */
+  /**
+   * These are all the ways from a model to a tensor in onnx.proto. Each row has a message, one of
+   * its fields, and the message in that field.
+   */
   private static final int[][] PATHS = {
     {MODEL, 7, GRAPH},
     {MODEL, 20, TRAINING_INFO},

@@ -80,7 +80,7 @@ final class Initializer {
     return values;
   }
 
-  /** Returns the count of integers, which may be none. */
+  /** Returns the count of elements, which is 0 for an empty list of axes or indices. */
   int count() {
     return shape.length == 1 && shape[0] == 0 ? 0 : Shapes.size(shape);
   }

@@ -2,7 +2,7 @@ package org.sb2jvm.engine;
 
 /** Picks the kernels for this JVM. */
 final class KernelChoice {
-  /** The fastest kernels that this JVM runs well. */
+  /** These are the fastest kernels that this JVM runs well. */
   static final Kernels BEST = choose();
 
   private KernelChoice() {}

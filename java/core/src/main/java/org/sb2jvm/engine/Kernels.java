@@ -8,10 +8,13 @@ package org.sb2jvm.engine;
  * output is never also an input. A NaN in gives a NaN out, and an infinity counts as in IEEE 754.
  */
 class Kernels {
-  /** The most floats that a kernel takes at once. */
+  /** A kernel reads or writes at most this many floats at once. */
   static final int PADDING = 64;
 
-  /** Returns a length at which a kernel may start at any of so many numbers. */
+  /**
+   * Returns the array length that lets a kernel read or write a whole block from any of {@code
+   * length} positions.
+   */
   static int padded(int length) {
     return length + PADDING - 1;
   }
@@ -26,7 +29,7 @@ class Kernels {
     return this;
   }
 
-  /** Returns the counts of rows in which a batch best runs, largest first. */
+  /** Returns the group sizes, in rows, into which a batch is best divided, largest first. */
   int[] groupSizes() {
     return new int[] {16};
   }
@@ -46,7 +49,10 @@ class Kernels {
     return false;
   }
 
-  /** Computes the first {@code count} of the chosen rows of a product, and leaves the others. */
+  /**
+   * Computes the rows of a product whose indices are the first {@code count} entries of {@code
+   * chosen}. The other rows' results stay as they are.
+   */
   void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
     for (int i = 0; i < count; i++) {
       multiplyOne(product, x, chosen[i], out, scratch);
@@ -103,7 +109,10 @@ class Kernels {
     }
   }
 
-  /** Gives 0 for -0, so that all kernels agree on the sign of a zero at a bound. */
+  /**
+   * Clips a number, and turns -0 into 0, so that all kernels agree on the sign of a zero at a
+   * bound.
+   */
   static float clip(float x, float low, float high) {
     return Math.min(Math.max(x, low), high) + 0f;
   }

@@ -7,27 +7,30 @@ import java.util.Arrays;
  * the results of the patches that did not change are still in the convolution's output.
  */
 final class LastImage {
-  /** After so many images in a row that were nearly all new, comparing them is not worth it. */
-  private static final int PATIENCE = 4;
+  /**
+   * Comparing stops for a while after this many images in a row in which nearly every patch
+   * changed.
+   */
+  private static final int MAX_MISSES = 4;
 
-  /** The count of images that then pass without being compared or kept. */
-  private static final int REST = 32;
+  /** When comparing stops, this many images pass without being compared or kept. */
+  private static final int PAUSE_IMAGES = 32;
 
-  /** The indices of the patches that changed, in order. */
+  /** This lists the indices of the patches that changed, in order. */
   final int[] changed;
 
-  private final Patches patches;
+  private final PatchCoverage patches;
   private final float[] image;
   private final boolean[] marks;
 
-  /** Whether the output holds the results for {@link #image}. */
+  /** This is true if the convolution's output holds the results for {@link #image}. */
   private boolean known;
 
   private boolean kept;
   private int misses;
-  private int resting;
+  private int pausedFor;
 
-  LastImage(Patches patches) {
+  LastImage(PatchCoverage patches) {
     this.patches = patches;
     this.image = new float[patches.imageSize];
     this.marks = new boolean[patches.count];
@@ -40,11 +43,11 @@ final class LastImage {
    */
   int replace(float[] next, Kernels kernels) {
     boolean comparable = known;
-    // A call that an error cuts short must not leave results that pass for this image's.
+    // If an error cuts this call short, the next call must not trust the half-written results.
     known = false;
-    kept = resting == 0;
+    kept = pausedFor == 0;
     if (!kept) {
-      resting--;
+      pausedFor--;
       return patches.count;
     }
     if (!comparable) {
@@ -52,9 +55,9 @@ final class LastImage {
       return patches.count;
     }
     int count = compare(next, kernels);
-    misses = 8L * count > 7L * patches.count ? Math.min(misses + 1, PATIENCE) : 0;
-    if (misses == PATIENCE) {
-      resting = REST;
+    misses = 8L * count > 7L * patches.count ? Math.min(misses + 1, MAX_MISSES) : 0;
+    if (misses == MAX_MISSES) {
+      pausedFor = PAUSE_IMAGES;
     }
     return count;
   }

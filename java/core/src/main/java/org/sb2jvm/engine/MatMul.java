@@ -63,13 +63,14 @@ final class MatMul extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] a = frame.buffers[inputs[0]];
-    float[] b = frame.buffers[inputs[1]];
-    float[] out = frame.buffers[output];
+  void run(PlanMemory memory) {
+    float[] a = memory.buffers[inputs[0]];
+    float[] b = memory.buffers[inputs[1]];
+    float[] out = memory.buffers[output];
     for (int row = 0; row < matrices * rows; row++) {
       int matrix = row / rows * depth * columns;
-      // The last strip may spill into the next row, which is written later.
+      // The last eight columns may spill into the next row, which is computed later and overwrites
+      // them.
       for (int column = 0; column < columns; column += STRIP) {
         strip(a, row * depth, b, matrix + column, out, row * columns + column);
       }

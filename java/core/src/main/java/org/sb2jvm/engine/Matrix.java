@@ -11,14 +11,17 @@ import java.util.Arrays;
  * after another.
  */
 final class Matrix {
-  /** The columns in a panel. The last panel may have a half or a quarter of them. */
+  /** A panel has this many columns. The last panel may have a half or a quarter of them. */
   static final int PANEL = 64;
 
   final float[][] rows;
   final int width;
   final boolean inPanels;
 
-  /** Skipping a weight that is not finite would hide the NaN that it gives with zero. */
+  /**
+   * This is true if all weights are finite. Only then may a kernel skip zero inputs, since zero
+   * times infinity is NaN.
+   */
   final boolean finite;
 
   /** Copies the listed rows of a tensor of two dimensions from its buffer. */

@@ -26,12 +26,12 @@ final class Node {
   private static final int TYPE_STRING = 3;
   private static final int TYPE_INTS = 7;
 
-  /** Names of the inputs; an optional input that is left out has an empty name. */
+  /** These are the names of the inputs. An optional input that is left out has an empty name. */
   final List<String> inputs = new ArrayList<>();
 
   final List<String> outputs = new ArrayList<>();
 
-  /** The operator's name, after its domain if that is not the standard one. */
+  /** This is the operator's name, prefixed with its domain if that is not the standard one. */
   final String operator;
 
   private final Map<String, Object> attributes = new HashMap<>();
@@ -111,7 +111,10 @@ final class Node {
     }
   }
 
-  /** Returns the constant named as this operator; {@code valueOf} would start slow reflection. */
+  /**
+   * Returns the enum constant that has this operator's name. It avoids {@code valueOf}, whose
+   * reflection slows start-up.
+   */
   <T extends Enum<T>> T operatorIn(T[] constants) {
     for (T constant : constants) {
       if (constant.name().equals(operator)) {

@@ -4,19 +4,19 @@ package org.sb2jvm.engine;
 final class Plan {
   final int rows;
 
-  /** The work that planning counted. */
+  /** This holds the work that planning counted. */
   final Budget budget;
 
   private final Step[] steps;
   private final float[][] constants;
-  private final Buffers buffers;
+  private final BufferAssignment buffers;
   private final Tensor[] inputs;
   private final Tensor[] outputs;
 
   Plan(
       Step[] steps,
       float[][] constants,
-      Buffers buffers,
+      BufferAssignment buffers,
       Tensor[] inputs,
       Tensor[] outputs,
       Budget budget) {
@@ -29,7 +29,7 @@ final class Plan {
     this.outputs = outputs;
   }
 
-  Frame newFrame(Scratch scratch) {
+  PlanMemory newMemory(Scratch scratch) {
     float[][] slots = constants.clone();
     buffers.allocate(slots);
     LastImage[] lastImages = new LastImage[slots.length];
@@ -38,11 +38,11 @@ final class Plan {
         lastImages[step.output] = new LastImage(step.reusedPatches());
       }
     }
-    return new Frame(slots, lastImages, scratch);
+    return new PlanMemory(slots, lastImages, scratch);
   }
 
-  /** Returns how many numbers a frame's buffers hold, apart from shared constants. */
-  long frameSize() {
+  /** Returns how many numbers one thread's buffers hold, apart from the shared constants. */
+  long memorySize() {
     return buffers.size();
   }
 
@@ -55,24 +55,25 @@ final class Plan {
     return false;
   }
 
-  void write(float[] values, int input, int row, Frame frame) {
+  void write(float[] values, int input, int row, PlanMemory memory) {
     int width = inputs[input].shape[1];
-    System.arraycopy(values, 0, frame.buffers[inputs[input].slot], row * width, width);
+    System.arraycopy(values, 0, memory.buffers[inputs[input].slot], row * width, width);
   }
 
-  void run(Frame frame, Kernels kernels) {
+  void run(PlanMemory memory, Kernels kernels) {
     Kernels current = kernels.current();
-    // Storing a reference costs more than comparing it, because of the collector's barriers.
-    if (frame.kernels != current) {
-      frame.kernels = current;
+    // The kernels rarely change, and storing a reference costs more than comparing it, because of
+    // the garbage collector's barriers.
+    if (memory.kernels != current) {
+      memory.kernels = current;
     }
     for (Step step : steps) {
-      step.run(frame);
+      step.run(memory);
     }
   }
 
-  void read(Frame frame, int output, int row, float[] values) {
+  void read(PlanMemory memory, int output, int row, float[] values) {
     int width = outputs[output].shape[1];
-    System.arraycopy(frame.buffers[outputs[output].slot], row * width, values, 0, width);
+    System.arraycopy(memory.buffers[outputs[output].slot], row * width, values, 0, width);
   }
 }

@@ -19,7 +19,10 @@ final class Planner {
   private final Map<String, Tensor> tensors = new HashMap<>();
   private final Set<String> defined = new HashSet<>();
 
-  /** Booleans and indices are held as floats, which is exact only while no arithmetic sees them. */
+  /**
+   * These tensors hold booleans or indices. They are stored as floats, which is exact only while no
+   * arithmetic sees them.
+   */
   private final Set<String> notFloat = new HashSet<>();
 
   private final Map<String, Node> lastReaders = new HashMap<>();
@@ -79,10 +82,13 @@ final class Planner {
     return nodes;
   }
 
-  /** Counts a node's numbers, and forgets the inputs that no later node reads. */
+  /**
+   * Adds the numbers that a node reads and writes to the budget, and forgets the inputs that no
+   * later node reads.
+   */
   private void account(Node node) {
     long numbers = tensors.get(node.outputs.get(0)).size;
-    // These two read only the numbers that they give.
+    // Slice and Gather read only the numbers that they select, so their source does not count.
     boolean selects = node.operator.equals("Slice") || node.operator.equals("Gather");
     for (String name : node.inputs.subList(selects ? 1 : 0, node.inputs.size())) {
       if (tensors.containsKey(name)) {
@@ -197,7 +203,10 @@ final class Planner {
     return tensor;
   }
 
-  /** An input's initializer is its default. One of zeros is the same as leaving the input out. */
+  /**
+   * Tells whether an input's default value, which is its initializer, is all zeros. That is the
+   * same as leaving the input out.
+   */
   private boolean isZerosByDefault(String name, Initializer initializer) {
     int[] oneRow = {1, file.inputs().getOrDefault(name, -1)};
     return Arrays.equals(initializer.shape, oneRow) && initializer.isZeros();

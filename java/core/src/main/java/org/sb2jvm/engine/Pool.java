@@ -70,11 +70,11 @@ final class Pool extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] x = frame.buffers[inputs[0]];
-    float[] out = frame.buffers[output];
+  void run(PlanMemory memory) {
+    float[] x = memory.buffers[inputs[0]];
+    float[] out = memory.buffers[output];
     int length = (window.pads[1] + width + window.pads[3]) * channels;
-    float[][] lines = frame.scratch.lines(3, length);
+    float[][] lines = memory.scratch.lines(3, length);
     int target = 0;
     for (int image = 0; image < images; image++) {
       for (int down = 0; down < window.places[0]; down++) {
@@ -89,7 +89,7 @@ final class Pool extends Step {
     }
   }
 
-  /** Combines so many lines of the image into one that is padded on both sides. */
+  /** Combines {@code count} lines of the image into one line, which is padded on both sides. */
   private void combineDown(
       float[] x, int first, int count, float[] down, float[] spare, int length) {
     int size = width * channels;
@@ -104,7 +104,9 @@ final class Pool extends Step {
     Arrays.fill(down, left + size, length, neutral);
   }
 
-  /** Combines the window that starts at each pixel, whatever the stride. */
+  /**
+   * Combines the pixels of the window that starts at each pixel of the line, whatever the stride.
+   */
   private void combineAcross(float[] down, float[] spare, float[] across, int length) {
     int size = length - (window.size[1] - 1) * channels;
     System.arraycopy(down, 0, across, 0, size);
@@ -126,7 +128,10 @@ final class Pool extends Step {
     }
   }
 
-  /** Copies the windows that the stride visits, each of which covers so many lines. */
+  /**
+   * Copies the results of the windows that the stride visits to the output. Each window covers
+   * {@code lines} lines of the image.
+   */
   private void pick(float[] across, int lines, float[] out, int target) {
     for (int place = 0; place < window.places[1]; place++) {
       int start = place * window.strides[1];

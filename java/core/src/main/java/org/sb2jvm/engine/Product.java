@@ -12,39 +12,42 @@ final class Product extends Step {
   /** Below this width, a loop along the columns is too short to vectorise. */
   static final int NARROW = 16;
 
-  final Rows rows;
+  final RowLayout rows;
   final int depth;
   final int width;
   final Matrix matrix;
   final float[] bias;
 
-  /** Whether so many inputs will be zero that skipping their weights pays. None is negative. */
+  /**
+   * This is true if so many inputs will be zero that skipping their weights pays. No input is then
+   * negative.
+   */
   final boolean sparse;
 
-  /** Whether the results lie column after column, and not row after row. */
+  /** This is true if the results lie column after column in the output, and not row after row. */
   final boolean byColumn;
 
   final boolean relu;
 
-  /** Whether there is one row, whose numbers are the first of the buffer. */
+  /** This is true if the product has one row, which lies at the start of its buffer. */
   final boolean singleRow;
 
-  /** The indices of all inputs. */
+  /** This lists the indices of all inputs, for kernels that take a list of the inputs to add. */
   final int[] everyInput;
 
   private final Tensor input;
   private final int[] everyRow;
-  private final Patches patches;
+  private final PatchCoverage patches;
 
-  /** Takes the patches of a convolution that reuses its last results, or else null. */
+  /** {@code patches} is null unless this is a convolution that reuses its last results. */
   Product(
       Schedule schedule,
       Tensor x,
-      Rows rows,
+      RowLayout rows,
       Matrix matrix,
       Tensor bias,
       boolean byColumn,
-      Patches patches) {
+      PatchCoverage patches) {
     super(schedule.allocate(rows.count(), matrix.width), x);
     this.input = x;
     this.rows = rows;
@@ -53,7 +56,8 @@ final class Product extends Step {
     this.matrix = matrix;
     this.bias = schedule.values(Views.expand(schedule, bias, 1, width)).clone();
     for (int i = 0; i < width; i++) {
-      // A sum that starts at -0 would tell a skipped zero from an added one.
+      // This turns -0 into 0. A sum that starts at -0 would differ in sign if a zero term is
+      // skipped.
       this.bias[i] += 0f;
     }
     this.sparse = schedule.isSparse(x) && matrix.finite;
@@ -65,7 +69,7 @@ final class Product extends Step {
     this.patches = patches;
   }
 
-  /** The same product, followed by a relu. */
+  /** Copies a product, and adds a relu after it. */
   private Product(Product linear, Tensor result) {
     super(result, linear.input);
     this.input = linear.input;
@@ -87,11 +91,11 @@ final class Product extends Step {
   static Tensor plan(
       Schedule schedule,
       Tensor x,
-      Rows rows,
+      RowLayout rows,
       Matrix matrix,
       Tensor bias,
       boolean byColumn,
-      Patches patches) {
+      PatchCoverage patches) {
     Product product = new Product(schedule, x, rows, matrix, bias, byColumn, patches);
     schedule.add(product);
     if (!product.byColumn) {
@@ -122,19 +126,19 @@ final class Product extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] x = frame.buffers[inputs[0]];
-    float[] out = frame.buffers[output];
-    Kernels kernels = frame.kernels;
+  void run(PlanMemory memory) {
+    float[] x = memory.buffers[inputs[0]];
+    float[] out = memory.buffers[output];
+    Kernels kernels = memory.kernels;
     if (singleRow) {
-      kernels.multiplyRow(this, x, out, frame.scratch);
+      kernels.multiplyRow(this, x, out, memory.scratch);
     } else if (patches == null) {
-      kernels.multiply(this, x, everyRow, everyRow.length, out, frame.scratch);
+      kernels.multiply(this, x, everyRow, everyRow.length, out, memory.scratch);
     } else {
-      LastImage last = frame.lastImages[output];
+      LastImage last = memory.lastImages[output];
       int count = last.replace(x, kernels);
       int[] chosen = count == everyRow.length ? everyRow : last.changed;
-      kernels.multiply(this, x, chosen, count, out, frame.scratch);
+      kernels.multiply(this, x, chosen, count, out, memory.scratch);
       last.confirm();
     }
   }
@@ -145,7 +149,7 @@ final class Product extends Step {
   }
 
   @Override
-  Patches reusedPatches() {
+  PatchCoverage reusedPatches() {
     return patches;
   }
 }

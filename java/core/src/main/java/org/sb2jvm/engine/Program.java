@@ -15,7 +15,7 @@ public final class Program {
   final Kernels kernels;
   final Plan single;
 
-  /** The counts of rows in which batches run, largest first. */
+  /** A batch is divided into groups of these sizes, in rows, largest first. */
   final int[] groupSizes;
 
   private final OnnxFile file;
@@ -84,9 +84,10 @@ public final class Program {
   }
 
   private static int[] sizesThatFit(int[] sizes, Plan single) {
-    // Images that are large enough to be worth remembering gain nothing from a group.
+    // A convolution that is large enough to reuse its last image gains nothing from running several
+    // rows together.
     int first = single.reusesImages() ? sizes.length : 0;
-    while (first < sizes.length && sizes[first] * single.frameSize() > GROUP_NUMBERS) {
+    while (first < sizes.length && sizes[first] * single.memorySize() > GROUP_NUMBERS) {
       first++;
     }
     return Arrays.copyOfRange(sizes, first, sizes.length);
@@ -98,7 +99,8 @@ public final class Program {
       try {
         groups[index] = plan(groupSizes[index]);
       } catch (UnsupportedModelException e) {
-        // The graph is written for one row, or several rows pass a limit that one row keeps.
+        // The graph only works for one row, or a group passes a limit that one row keeps. The batch
+        // then runs row by row.
         groups[index] = single;
       }
     }

@@ -7,7 +7,10 @@ import java.util.List;
 
 /** A cursor over the fields of one protobuf message, which never reads outside that message. */
 final class ProtoReader {
-  /** Each field can become an object, so their count bounds the memory that parsing takes. */
+  /**
+   * A file may have at most this many fields. Each field can become an object, so the limit bounds
+   * the memory that parsing takes.
+   */
   static final int MAX_FIELDS = 1_000_000;
 
   private static final int VARINT = 0;

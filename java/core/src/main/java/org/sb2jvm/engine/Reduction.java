@@ -1,8 +1,11 @@
 package org.sb2jvm.engine;
 
-/** Operators that work along axes. Those are moved to the end, so that each group is one run. */
+/**
+ * Computes the operators that work along axes. Planning moves those axes to the end, so that the
+ * numbers that are combined lie together.
+ */
 final class Reduction extends Step {
-  /** Named as in ONNX. */
+  /** The constants have the names of ONNX's operators. */
   private enum Operator {
     ReduceSum,
     ReduceMean,
@@ -11,7 +14,7 @@ final class Reduction extends Step {
     Softmax
   }
 
-  /** Indices are held as floats, which count exactly up to here. */
+  /** ArgMax's indices are held as floats, which are exact up to this number. */
   private static final int MAX_CHOICES = 1 << 24;
 
   private final Operator operator;
@@ -87,9 +90,9 @@ final class Reduction extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] x = frame.buffers[inputs[0]];
-    float[] out = frame.buffers[output];
+  void run(PlanMemory memory) {
+    float[] x = memory.buffers[inputs[0]];
+    float[] out = memory.buffers[output];
     for (int group = 0; group < groups; group++) {
       int start = group * length;
       switch (operator) {
@@ -113,7 +116,7 @@ final class Reduction extends Step {
   }
 
   private double sum(float[] x, int start) {
-    // Two sums, because each addition to one sum waits for the one before.
+    // Two sums run side by side, because each addition to one sum waits for the one before.
     double even = length % 2 == 0 ? 0 : x[start + length - 1];
     double odd = 0;
     for (int i = start + 1; i < start + length; i += 2) {
@@ -136,7 +139,7 @@ final class Reduction extends Step {
   }
 
   private void normalize(float[] x, float[] out, int start) {
-    // Without a branch, which would often be mispredicted.
+    // Math.max needs no branch, which would often be mispredicted.
     float largest = Float.NEGATIVE_INFINITY;
     for (int i = start; i < start + length; i++) {
       largest = Math.max(largest, x[i]);

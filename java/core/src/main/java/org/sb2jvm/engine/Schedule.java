@@ -9,7 +9,10 @@ import java.util.List;
 
 /** Collects the tensors and steps of a plan, and folds constants. */
 final class Schedule {
-  /** Numbers that a frame may hold so that convolutions can reuse their last results. */
+  /**
+   * One thread may keep at most this many numbers between calls, so that convolutions can reuse
+   * their last results.
+   */
   private static final int MAX_REMEMBERED = 1 << 20;
 
   final Kernels kernels;
@@ -20,7 +23,10 @@ final class Schedule {
   private final BitSet sparse = new BitSet();
   private final BitSet absent = new BitSet();
 
-  /** By slot. An initializer is decoded into {@link #constants} only when a step needs it. */
+  /**
+   * These arrays are indexed by slot. An initializer is decoded into {@link #constants} only when a
+   * step needs it.
+   */
   private Initializer[] initializers = new Initializer[16];
 
   private float[][] constants = new float[16][];
@@ -55,7 +61,8 @@ final class Schedule {
   }
 
   /**
-   * Returns constant zeros that stand for something left out, so that products with them vanish.
+   * Returns constant zeros that stand for an input, bias or padding that is left out. The planner
+   * drops sums and products with them.
    */
   Tensor absent(int... shape) {
     Tensor tensor = allocate(shape);
@@ -110,7 +117,10 @@ final class Schedule {
     return buffer(Copy.inOrder(this, tensor));
   }
 
-  /** Returns null for a slot that is not constant. */
+  /**
+   * Returns a constant's numbers, which it decodes on first use, or null if the slot is not
+   * constant.
+   */
   private float[] decoded(int slot) {
     if (constants[slot] == null && initializers[slot] != null) {
       constants[slot] = initializers[slot].values();
@@ -125,7 +135,9 @@ final class Schedule {
     }
   }
 
-  /** Tells whether a frame has room to keep so many more numbers between calls, and takes it. */
+  /**
+   * Reserves room to keep that many more numbers between calls, and returns false if there is none.
+   */
   boolean mayRemember(long numbers) {
     boolean fits = remembered + numbers <= MAX_REMEMBERED;
     remembered += fits ? numbers : 0;
@@ -145,18 +157,21 @@ final class Schedule {
       }
     }
     constants[step.output] = new float[lengths[step.output]];
-    Frame frame = new Frame(constants, null, new Scratch());
-    frame.kernels = kernels;
-    step.run(frame);
+    PlanMemory memory = new PlanMemory(constants, null, new Scratch());
+    memory.kernels = kernels;
+    step.run(memory);
   }
 
-  /** Returns the latest step with a relu fused in, if it fills {@code x} and can; or else null. */
+  /**
+   * Returns a copy of the latest step that also applies a relu. Returns null unless that step
+   * computes {@code x} and supports this.
+   */
   Step fuseRelu(Tensor x, Tensor result) {
     Step last = steps.isEmpty() ? null : steps.get(steps.size() - 1);
     return last != null && last.output == x.slot ? last.withRelu(result) : null;
   }
 
-  /** Keeps the steps and constants that the outputs need. */
+  /** Returns the plan, with only the steps and constants that the outputs need. */
   Plan finish(Tensor[] inputs, Tensor[] outputs) {
     BitSet needed = new BitSet();
     for (Tensor output : outputs) {
@@ -180,7 +195,8 @@ final class Schedule {
       }
     }
     Step[] ordered = kept.toArray(new Step[0]);
-    Buffers buffers = new Buffers(ordered, Arrays.copyOf(lengths, slots), inputs, outputs);
+    BufferAssignment buffers =
+        new BufferAssignment(ordered, Arrays.copyOf(lengths, slots), inputs, outputs);
     return new Plan(ordered, shared, buffers, inputs, outputs, budget);
   }
 }

@@ -3,11 +3,12 @@ package org.sb2jvm.engine;
 import java.util.Arrays;
 
 /**
- * Room for the kernels, which no step expects to find as it left it. Each array is at least as long
- * as asked, and padded. The arrays grow during the first calls, and later calls allocate nothing.
+ * Lends temporary arrays to the kernels. Their contents do not last from one step to the next. Each
+ * array is at least as long as asked, and padded. The arrays grow during the first calls, and later
+ * calls allocate nothing.
  */
 final class Scratch {
-  // In floats: the size of a cache line, and of an array's header on HotSpot.
+  // These are the sizes, in floats, of a cache line and of an array's header on HotSpot.
   private static final int CACHE_LINE = 16;
   private static final int HEADER = 4;
 
@@ -55,7 +56,10 @@ final class Scratch {
     return zeros;
   }
 
-  /** Returns separate arrays: HotSpot vectorises only loops that use one index for all arrays. */
+  /**
+   * Returns {@code count} separate arrays, since HotSpot vectorises only loops that use the same
+   * index for all arrays.
+   */
   float[][] lines(int count, int length) {
     if (lines.length < count) {
       lines = Arrays.copyOf(lines, count);

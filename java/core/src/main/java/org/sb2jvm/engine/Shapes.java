@@ -43,12 +43,12 @@ final class Shapes {
     return strides;
   }
 
-  /** Returns 0, 1, and so on, up to {@code count}. */
+  /** Returns the integers from 0 up to, but not including, {@code count}. */
   static int[] range(int count) {
     return multiples(count, 1);
   }
 
-  /** Returns so many multiples of a step, from 0. */
+  /** Returns the first {@code count} multiples of a step, starting at 0. */
   static int[] multiples(int count, int step) {
     int[] multiples = new int[count];
     for (int i = 0; i < count; i++) {

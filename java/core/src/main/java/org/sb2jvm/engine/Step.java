@@ -13,7 +13,7 @@ abstract class Step {
     }
   }
 
-  abstract void run(Frame frame);
+  abstract void run(PlanMemory memory);
 
   /** Returns a step that puts the relu of this one's output into {@code result}, or null. */
   Step withRelu(Tensor result) {
@@ -21,7 +21,7 @@ abstract class Step {
   }
 
   /** Returns the patches whose results this step keeps in its output between calls, or null. */
-  Patches reusedPatches() {
+  PatchCoverage reusedPatches() {
     return null;
   }
 }

@@ -5,7 +5,10 @@ package org.sb2jvm.engine;
  * 9] with constant terms of 1. In float32 it is within 4e-7, and unlike Math.tanh it vectorises.
  */
 final class Tanh {
-  /** Inputs are clipped to this, where the ratio is exactly 1 with or without fused rounding. */
+  /**
+   * Inputs are clipped to this magnitude, at which the approximation gives exactly 1 with or
+   * without fused multiply-add.
+   */
   static final float LIMIT = 8.116829f;
 
   static final float P1 = 0.1338398f;

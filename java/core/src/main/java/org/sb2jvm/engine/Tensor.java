@@ -11,7 +11,10 @@ final class Tensor {
   final int[] shape;
   final int size;
 
-  /** Each element's position in the buffer, or null if they lie in order from its start. */
+  /**
+   * This gives each element's position in the buffer. It is null if the elements lie in order from
+   * the buffer's start.
+   */
   final int[] positions;
 
   Tensor(int slot, int[] shape, int[] positions) {

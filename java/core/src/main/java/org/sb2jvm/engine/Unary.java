@@ -2,7 +2,7 @@ package org.sb2jvm.engine;
 
 /** Applies a function to each number. */
 final class Unary extends Step {
-  /** Named as in ONNX. */
+  /** The constants have the names of ONNX's operators. */
   private enum Function {
     Tanh,
     Sigmoid,
@@ -25,7 +25,7 @@ final class Unary extends Step {
     Softsign
   }
 
-  /** Adding this to a number that is not negative gives a whole number. */
+  /** Adding this to a float that is not negative rounds it to a whole number. */
   private static final float ROUNDING = 1 << 23;
 
   private static final float SELU_ALPHA = 1.6732632f;
@@ -34,7 +34,7 @@ final class Unary extends Step {
   private final Function function;
   private final int size;
 
-  /** Clip's bounds, or an activation's alpha and gamma. */
+  /** These two parameters are Clip's bounds, or an activation's alpha and gamma. */
   private final float first;
 
   private final float second;
@@ -55,7 +55,8 @@ final class Unary extends Step {
     Tensor source = Copy.compact(schedule, x);
     boolean relu = function == Function.Relu;
     Tensor result = schedule.allocate(x.shape);
-    // The step that a fused one stands for is dropped in the end, unless another needs its output.
+    // A relu joins a copy of the step before it. The original step is dropped later, unless another
+    // step needs its output.
     Step fused = relu ? schedule.fuseRelu(source, result) : null;
     schedule.add(fused != null ? fused : new Unary(function, result, source, parameters));
     if (relu) {
@@ -96,10 +97,10 @@ final class Unary extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] x = frame.buffers[inputs[0]];
-    float[] out = frame.buffers[output];
-    Kernels kernels = frame.kernels;
+  void run(PlanMemory memory) {
+    float[] x = memory.buffers[inputs[0]];
+    float[] out = memory.buffers[output];
+    Kernels kernels = memory.kernels;
     switch (function) {
       case Tanh:
         kernels.tanh(x, 1, 0, out, size);
@@ -127,14 +128,14 @@ final class Unary extends Step {
         floor(x, out, kernels);
         break;
       case Erf:
-        Activations.erf(x, out, size, frame);
+        Activations.erf(x, out, size, memory);
         break;
       case Elu:
       case Selu:
-        Activations.elu(x, first, second, out, size, frame);
+        Activations.elu(x, first, second, out, size, memory);
         break;
       case LeakyRelu:
-        // Without a branch, which would be mispredicted half the time.
+        // Math.max and Math.min need no branch, which would be mispredicted half the time.
         for (int i = 0; i < size; i++) {
           out[i] = Math.max(x[i], 0) + first * Math.min(x[i], 0);
         }
@@ -146,7 +147,10 @@ final class Unary extends Step {
     }
   }
 
-  /** The JIT does not vectorise Math.floor of floats, but pixels are usually whole already. */
+  /**
+   * Applies Math.floor only from the first number that is not whole. The JIT does not vectorise
+   * that function for floats, and pixels are usually whole already.
+   */
   private void floor(float[] x, float[] out, Kernels kernels) {
     for (int i = 0; i < size; i++) {
       out[i] = Math.abs(x[i]) + ROUNDING - ROUNDING;

@@ -58,7 +58,10 @@ final class Views {
     return select(source, shape, elements);
   }
 
-  /** Reorders a tensor's elements as those of a permutation of its shape lie in their buffer. */
+  /**
+   * Returns a view of {@code source} whose elements come in the order in which those of {@code
+   * permutation} lie in memory.
+   */
   static Tensor inBufferOrder(Tensor source, Tensor permutation) {
     if (permutation.positions == null) {
       return source;

@@ -10,12 +10,15 @@ import java.util.Map;
  * count of rows. A planner holds this object's lock while it works.
  */
 final class Weights {
-  /** By the name of the weights in the graph, followed by anything else that decides the layout. */
+  /**
+   * A matrix's key is the name of its weights in the graph, followed by anything else that decides
+   * its layout.
+   */
   final Map<List<?>, Matrix> matrices = new HashMap<>();
 
   private final Map<Numbers, float[]> constants = new HashMap<>();
 
-  /** Returns the one array that holds these numbers. */
+  /** Returns an array with these numbers, which is the same array for all callers. */
   float[] share(float[] values) {
     float[] known = constants.putIfAbsent(new Numbers(values), values);
     return known == null ? values : known;

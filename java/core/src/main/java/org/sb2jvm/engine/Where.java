@@ -28,11 +28,11 @@ final class Where extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] condition = frame.buffers[inputs[0]];
-    float[] ifTrue = frame.buffers[inputs[1]];
-    float[] ifFalse = frame.buffers[inputs[2]];
-    float[] out = frame.buffers[output];
+  void run(PlanMemory memory) {
+    float[] condition = memory.buffers[inputs[0]];
+    float[] ifTrue = memory.buffers[inputs[1]];
+    float[] ifFalse = memory.buffers[inputs[2]];
+    float[] out = memory.buffers[output];
     for (int i = 0; i < size; i++) {
       float chosen = condition[i] == 0 ? ifFalse[i] : ifTrue[i];
       out[i] = Float.isNaN(condition[i]) ? Float.NaN : chosen;

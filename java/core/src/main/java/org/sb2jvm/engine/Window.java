@@ -1,15 +1,18 @@
 package org.sb2jvm.engine;
 
-/** How a convolution or pool slides over an NCHW image. Axis 0 is down and axis 1 is across. */
+/**
+ * Describes how a convolution or pool slides over an NCHW image. Axis 0 is down and axis 1 is
+ * across.
+ */
 final class Window {
   final int[] size;
   final int[] strides;
   final int[] dilations;
 
-  /** Top, left, bottom, right. */
+  /** The padding is listed as top, left, bottom and right. */
   final int[] pads;
 
-  /** The count of places along each axis. */
+  /** The window takes this many positions along each axis. */
   final int[] places = new int[2];
 
   Window(Node node, Tensor image, int... size) {
@@ -42,7 +45,9 @@ final class Window {
     return new Window(pixels);
   }
 
-  /** The window of one cell of another, which visits every cell that the other covers. */
+  /**
+   * Makes the window of one cell of {@code whole}. It visits every cell that {@code whole} covers.
+   */
   private Window(Window whole, int[] cells) {
     this.size = new int[2];
     this.strides = whole.strides;
@@ -68,7 +73,10 @@ final class Window {
     return cells;
   }
 
-  /** Returns the window of one cell, if this one is divided into so many. */
+  /**
+   * Returns the window of one cell, when this window is divided into that many cells along each
+   * axis.
+   */
   Window cell(int[] cells) {
     return new Window(this, cells);
   }

@@ -12,19 +12,19 @@ public final class Workspace {
   private final Program program;
   private final Plan single;
   private final Scratch scratch = new Scratch();
-  private final Frame singleFrame;
+  private final PlanMemory singleMemory;
 
-  /** By the index of the group's size; null until a batch needs it. */
+  /** There is a plan for each of the program's group sizes. It is null until a batch needs it. */
   private final Plan[] groups;
 
-  private final Frame[] groupFrames;
+  private final PlanMemory[] groupMemories;
 
   Workspace(Program program) {
     this.program = program;
     this.single = program.single;
-    this.singleFrame = single.newFrame(scratch);
+    this.singleMemory = single.newMemory(scratch);
     this.groups = new Plan[program.groupSizes.length];
-    this.groupFrames = new Frame[groups.length];
+    this.groupMemories = new PlanMemory[groups.length];
   }
 
   /**
@@ -35,11 +35,11 @@ public final class Workspace {
    */
   public void run(float[][] inputs, float[][] outputs) {
     for (int i = 0; i < inputs.length; i++) {
-      single.write(inputs[i], i, 0, singleFrame);
+      single.write(inputs[i], i, 0, singleMemory);
     }
-    single.run(singleFrame, program.kernels);
+    single.run(singleMemory, program.kernels);
     for (int i = 0; i < outputs.length; i++) {
-      single.read(singleFrame, i, 0, outputs[i]);
+      single.read(singleMemory, i, 0, outputs[i]);
     }
   }
 
@@ -53,32 +53,34 @@ public final class Workspace {
   public void runBatch(float[][][] inputs, float[][][] outputs, int rows) {
     int done = 0;
     for (int size = 0; size < groups.length; size++) {
-      // A group costs as much when it is not full, so fewer rows are quicker in smaller groups.
+      // A group costs the same when it is not full, so it runs only if it is five sixths full. The
+      // remaining rows go to smaller groups.
       while (6L * (rows - done) >= 5 * program.groupSizes[size]) {
-        if (groupFrames[size] == null) {
+        if (groupMemories[size] == null) {
           groups[size] = program.group(size);
-          groupFrames[size] = groups[size] == single ? singleFrame : groups[size].newFrame(scratch);
+          groupMemories[size] =
+              groups[size] == single ? singleMemory : groups[size].newMemory(scratch);
         }
-        done += runRows(groups[size], groupFrames[size], inputs, outputs, done, rows);
+        done += runRows(groups[size], groupMemories[size], inputs, outputs, done, rows);
       }
     }
     while (done < rows) {
-      done += runRows(single, singleFrame, inputs, outputs, done, rows);
+      done += runRows(single, singleMemory, inputs, outputs, done, rows);
     }
   }
 
   private int runRows(
-      Plan plan, Frame frame, float[][][] inputs, float[][][] outputs, int first, int end) {
+      Plan plan, PlanMemory memory, float[][][] inputs, float[][][] outputs, int first, int end) {
     int count = Math.min(plan.rows, end - first);
     for (int i = 0; i < inputs.length; i++) {
       for (int row = 0; row < count; row++) {
-        plan.write(inputs[i][first + row], i, row, frame);
+        plan.write(inputs[i][first + row], i, row, memory);
       }
     }
-    plan.run(frame, program.kernels);
+    plan.run(memory, program.kernels);
     for (int i = 0; i < outputs.length; i++) {
       for (int row = 0; row < count; row++) {
-        plan.read(frame, i, row, outputs[i][first + row]);
+        plan.read(memory, i, row, outputs[i][first + row]);
       }
     }
     return count;

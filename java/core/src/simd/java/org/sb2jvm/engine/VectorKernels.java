@@ -2,25 +2,26 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
-import static org.sb2jvm.engine.VectorWarmUp.IDLE;
+import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
 
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * Kernels on the Vector API, which give the same bits as {@link VectorStandIn}.
+ * Kernels on the Vector API, which give the same bits as {@link WarmUpKernels}.
  *
  * <p>A vector that crosses a call which the JIT did not inline becomes an object. So each loop is
  * written out in a method of its own, and no helper takes or returns a vector. {@link VectorWarmUp}
  * must list each such method.
  */
-final class VectorKernels extends VectorStandIn {
+final class VectorKernels extends WarmUpKernels {
   static final VectorSpecies<Float> SPECIES = FloatVector.SPECIES_PREFERRED;
   static final int LANES = SPECIES.length();
 
   @Override
   void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
-    // A tile costs as much when it is not full, so the last rows may be quicker one by one.
+    // A tile of rows costs the same when it is not full, so one or two last rows are quicker by
+    // themselves.
     int rest = count % VectorTiles.ROWS;
     int done = rest <= 2 ? count - rest : count;
     VectorTiles.multiply(product, x, chosen, done, out, scratch);
@@ -37,9 +38,11 @@ final class VectorKernels extends VectorStandIn {
     }
   }
 
-  /** As {@link Product#activate}. */
+  /**
+   * Applies a relu to {@code size} sums in place, with the same bits as {@link Product#activate}.
+   */
   static void relu(float[] sums, int first, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     FloatVector zero = broadcast(SPECIES, 0f);
@@ -51,7 +54,7 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     FloatVector high = broadcast(SPECIES, Tanh.LIMIT);
@@ -75,7 +78,7 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void clip(float[] values, float low, float high, float[] out, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     FloatVector lows = broadcast(SPECIES, low);
@@ -90,7 +93,7 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void add(float[] a, float[] b, float[] out, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {
@@ -100,7 +103,7 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void subtract(float[] a, float[] b, float[] out, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {
@@ -110,7 +113,7 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void times(float[] a, float[] b, float[] out, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {
@@ -120,7 +123,7 @@ final class VectorKernels extends VectorStandIn {
 
   @Override
   void divide(float[] a, float[] b, float[] out, int size) {
-    if (size == IDLE) {
+    if (size == EMPTY_CALL) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {

@@ -5,7 +5,7 @@ import static jdk.incubator.vector.FloatVector.fromArray;
 import static org.sb2jvm.engine.Product.NARROW;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
-import static org.sb2jvm.engine.VectorWarmUp.IDLE;
+import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
 
 import jdk.incubator.vector.FloatVector;
 
@@ -16,14 +16,14 @@ final class VectorRow {
   static void multiply(Product product, float[] x, float[] out, Scratch scratch) {
     Matrix matrix = product.matrix;
     float[] weights = matrix.rows[0];
-    if (VectorStandIn.isSplit(product)) {
+    if (WarmUpKernels.isSplit(product)) {
       for (int column = 0; column < product.width; column += LANES) {
         split(weights, product.bias, x, product.depth, out, column);
       }
       return;
     }
     int[] inputs = product.sparse ? scratch.indices(product.depth) : null;
-    int count = product.sparse ? Rows.listNonZero(x, product.depth, inputs) : product.depth;
+    int count = product.sparse ? RowLayout.listNonZero(x, product.depth, inputs) : product.depth;
     int column = 0;
     while (column < product.width) {
       int start = matrix.start(column);
@@ -38,7 +38,10 @@ final class VectorRow {
     }
   }
 
-  /** Takes null for all inputs. Eight vectors of 16 lanes span two panels, which start apart. */
+  /**
+   * Computes eight vectors of columns, from the listed inputs or from all if the list is null. With
+   * 16 lanes, the vectors span two panels, which start at {@code start} and {@code nextStart}.
+   */
   static void eight(
       float[] weights,
       int start,
@@ -49,7 +52,7 @@ final class VectorRow {
       int count,
       float[] out,
       int column) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     FloatVector sum0 = fromArray(SPECIES, bias, column);
@@ -84,7 +87,10 @@ final class VectorRow {
     sum7.intoArray(out, column + 7 * LANES);
   }
 
-  /** In a narrow panel, the surplus vectors read later weights, and their sums go to padding. */
+  /**
+   * Computes four vectors of columns. In a narrow panel, the surplus vectors read later weights,
+   * and their sums land in the padding.
+   */
   static void four(
       float[] weights,
       int start,
@@ -95,7 +101,7 @@ final class VectorRow {
       int count,
       float[] out,
       int column) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     FloatVector sum0 = fromArray(SPECIES, bias, column);
@@ -117,9 +123,9 @@ final class VectorRow {
     sum3.intoArray(out, column + 3 * LANES);
   }
 
-  /** Computes one vector of a product that {@linkplain VectorStandIn#isSplit is split}. */
+  /** Computes one vector of a product that {@linkplain WarmUpKernels#isSplit is split}. */
   static void split(float[] weights, float[] bias, float[] x, int count, float[] out, int column) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     FloatVector sum0 = broadcast(SPECIES, 0f);
@@ -135,7 +141,8 @@ final class VectorRow {
       sum3 = fromArray(SPECIES, weights, at + 3 * NARROW).fma(broadcast(SPECIES, x[k + 3]), sum3);
     }
     sum0.add(sum1).add(sum2.add(sum3)).add(fromArray(SPECIES, bias, column)).intoArray(out, column);
-    // Through memory, because JDK 17 may put a vector that two loops carry on the heap.
+    // The last terms are added through memory, because JDK 17 may move a vector that two loops
+    // carry to the heap.
     for (int k = whole; k < count; k++) {
       fromArray(SPECIES, weights, k * NARROW + column)
           .fma(broadcast(SPECIES, x[k]), fromArray(SPECIES, out, column))

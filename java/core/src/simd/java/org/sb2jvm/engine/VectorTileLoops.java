@@ -5,7 +5,7 @@ import static jdk.incubator.vector.FloatVector.fromArray;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
 import static org.sb2jvm.engine.VectorTiles.LINE;
-import static org.sb2jvm.engine.VectorWarmUp.IDLE;
+import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
 
 import jdk.incubator.vector.FloatVector;
 
@@ -35,7 +35,7 @@ final class VectorTileLoops {
       float[] out,
       int[] targets,
       int column) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     FloatVector a0 = fromArray(SPECIES, initial, origins[0] + column);
@@ -125,7 +125,7 @@ final class VectorTileLoops {
       float[] out,
       int[] targets,
       int column) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     FloatVector a0 = fromArray(SPECIES, initial, origins[0] + column);
@@ -183,7 +183,7 @@ final class VectorTileLoops {
       float[] out,
       int[] targets,
       int column) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     FloatVector a0 = fromArray(SPECIES, initial, origins[0] + column);

@@ -3,7 +3,7 @@ package org.sb2jvm.engine;
 import static jdk.incubator.vector.FloatVector.fromArray;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
-import static org.sb2jvm.engine.VectorWarmUp.IDLE;
+import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
 
 import jdk.incubator.vector.FloatVector;
 
@@ -14,24 +14,28 @@ import jdk.incubator.vector.FloatVector;
  * HotSpot runs out of integer registers, and the loop takes twice as long.
  */
 final class VectorTiles {
-  /** A sixth row would spill from the 16 registers of AVX2. */
+  /** A tile has this many rows. A sixth row would spill from the 16 registers of AVX2. */
   static final int ROWS = 5;
 
-  /** The most inputs of a row that are copied and multiplied at a time. */
+  /** At most this many inputs of a row are copied and multiplied at a time. */
   static final int BLOCK = 576;
 
-  /** The distance between the copies of two rows, which leaves room for a last whole vector. */
+  /** The copies of two rows lie this far apart, which leaves room for a last whole vector. */
   static final int LINE = BLOCK + 16;
 
   /**
-   * Whether {@link VectorTileLoops#four} runs, which needs the vectors and registers of AVX-512.
+   * This is true if {@link VectorTileLoops#four} may run, which needs the vectors and registers of
+   * AVX-512.
    */
   static final boolean WHOLE_PANELS = 4 * LANES == Matrix.PANEL;
 
-  /** After a tile that has too few zeros, so many tiles do not look for any. */
-  private static final int BLIND_TILES = 7;
+  /**
+   * After a tile with too few zero inputs to be worth skipping, this many tiles do not look for
+   * zeros.
+   */
+  private static final int TILES_WITHOUT_SEARCH = 7;
 
-  /** Every row starts from the one array of biases. */
+  /** Every row's sums start from the same array of biases, at offset 0. */
   private static final int[] BIAS_ORIGINS = new int[ROWS];
 
   private VectorTiles() {}
@@ -46,9 +50,10 @@ final class VectorTiles {
     float[] values = scratch.values(ROWS * LINE);
     float[] totals = scratch.lines(1, BLOCK)[0];
     int[] listed = scratch.indices(BLOCK);
-    // Where each row is written, and then where each is read.
+    // The first five entries say where each row's results go, and the next five where its inputs
+    // start.
     int[] places = scratch.places(2 * ROWS);
-    int blind = 0;
+    int tilesUntilSearch = 0;
     for (int first = 0; first < count; first += ROWS) {
       for (int i = 0; i < ROWS; i++) {
         // The last row repeats, to fill the last tile.
@@ -60,10 +65,10 @@ final class VectorTiles {
         int size = Math.min(BLOCK, product.depth - from);
         copyRows(product.rows, x, places, from, size, values);
         int needed = size;
-        if (product.sparse && blind-- == 0) {
+        if (product.sparse && tilesUntilSearch-- == 0) {
           addRows(values, size, totals);
-          needed = Rows.listNonZero(totals, size, listed);
-          blind = listingPays(size, needed, end / LANES) ? 0 : BLIND_TILES;
+          needed = RowLayout.listNonZero(totals, size, listed);
+          tilesUntilSearch = listingPays(size, needed, end / LANES) ? 0 : TILES_WITHOUT_SEARCH;
         }
         multiplyBlock(product, from, needed < size ? listed : null, needed, values, sums, places);
       }
@@ -79,15 +84,16 @@ final class VectorTiles {
   }
 
   /**
-   * Weighs the costs in eighths of one input's work on one vector. A listed input costs an eighth
-   * more, and looking at an input costs a little less than one vector.
+   * Tells whether skipping the zero inputs saves more than finding them costs. Costs are in eighths
+   * of one input's work on one vector: a listed input costs 9, and testing an input for zero costs
+   * 6.
    */
   private static boolean listingPays(int size, int needed, int vectors) {
     return (8L * size - 9L * needed) * vectors > 6L * size;
   }
 
   private static void copyRows(
-      Rows rows, float[] x, int[] places, int from, int size, float[] values) {
+      RowLayout rows, float[] x, int[] places, int from, int size, float[] values) {
     int runEnd = from == 0 ? rows.runLength : rows.runLength - from % rows.runLength;
     for (int done = 0; done < size; done = runEnd, runEnd += rows.runLength) {
       copyRun(x, places, rows.offsets[from + done], values, done, Math.min(runEnd, size) - done);
@@ -96,7 +102,7 @@ final class VectorTiles {
 
   /** Copies a run of each row in whole vectors. The next run writes over any surplus. */
   static void copyRun(float[] x, int[] places, int offset, float[] values, int first, int count) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     for (int k = 0; k < count; k += LANES) {
@@ -108,9 +114,12 @@ final class VectorTiles {
     }
   }
 
-  /** No input of a sparse product is negative, so only zeros add up to zero. */
+  /**
+   * Adds up the five rows, to find the inputs that are zero in all of them. That works because no
+   * input of a sparse product is negative.
+   */
   static void addRows(float[] x, int count, float[] totals) {
-    if (count == IDLE) {
+    if (count == EMPTY_CALL) {
       return;
     }
     for (int k = 0; k < count; k += LANES) {

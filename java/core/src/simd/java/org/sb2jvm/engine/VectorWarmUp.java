@@ -13,32 +13,38 @@ import java.util.function.Consumer;
  * slower than a plain loop. So a short-lived daemon thread calls each vector loop until it stops
  * allocating, and only then do policies use them. Both kinds of kernels give the same bits.
  */
-final class VectorWarmUp extends VectorStandIn implements Runnable {
+final class VectorWarmUp extends WarmUpKernels implements Runnable {
   /**
-   * The count with which a loop's method returns at once. The JIT compiles a method after some
-   * thousands of calls, and these make no garbage. The few real calls give it the loop's profile.
+   * Given this count, a loop's method returns at once. The JIT compiles a method after some
+   * thousands of calls, and such calls make no garbage. A few real calls give the JIT the loop's
+   * profile.
    */
-  static final int IDLE = -1;
+  static final int EMPTY_CALL = -1;
 
-  private static final int IDLE_CALLS_A_ROUND = 500;
+  private static final int EMPTY_CALLS_A_ROUND = 500;
   private static final int QUICK_ROUNDS = 12;
   private static final int FEW_BYTES = 500;
 
   /**
-   * How long to wait for all loops together. Some never stop allocating on JDK 17 if the host has
-   * used vectors of other sizes, and are then still faster than the plain ones.
+   * The warm-up gives up waiting after this long. On JDK 17, some loops never stop allocating if
+   * the application has used vectors of other sizes, and they are then still faster than the plain
+   * ones.
    */
-  private static final long PATIENCE_NANOS = 15_000_000_000L;
+  private static final long TIMEOUT_NANOS = 15_000_000_000L;
 
-  /** The turns of a loop in a real call. */
-  private static final int TURNS = 24;
+  /** A real call during the warm-up runs its loop about this many times. */
+  private static final int ITERATIONS = 24;
 
   private volatile Kernels current = this;
   private volatile boolean failed;
 
-  /** Called by name from {@link KernelChoice}. Returns null on GraalVM. */
+  /**
+   * Starts the warm-up and returns these kernels, or returns null on GraalVM. {@link KernelChoice}
+   * calls this by reflection.
+   */
   static Kernels kernels() {
-    // The full check is slow, and comes after the weights are laid out. This is its commonest no.
+    // The full check in VectorSupport is slow, so it runs only after the weights are laid out. This
+    // quick test catches its commonest failure.
     if (System.getProperty("java.vm.version", "").contains("jvmci")) {
       return null;
     }
@@ -66,7 +72,7 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
     try {
       return VectorSupport.isFast();
     } catch (RuntimeException | LinkageError e) {
-      // This is not HotSpot, or its management module was left out.
+      // The JVM is not HotSpot, or its management module was left out.
       return false;
     }
   }
@@ -88,15 +94,18 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
     }
   }
 
-  /** Returns when a real call makes less garbage than its first few vectors would. */
+  /**
+   * Calls a loop until the JIT has compiled it, which shows in that a real call allocates almost
+   * nothing.
+   */
   private static void compile(Consumer<int[]> loop, ThreadMXBean threads, long start)
       throws InterruptedException {
-    int[] idle = new int[IDLE_CALLS_A_ROUND];
-    Arrays.fill(idle, IDLE);
+    int[] idle = new int[EMPTY_CALLS_A_ROUND];
+    Arrays.fill(idle, EMPTY_CALL);
     for (int round = 0;
-        round < QUICK_ROUNDS || System.nanoTime() - start < PATIENCE_NANOS;
+        round < QUICK_ROUNDS || System.nanoTime() - start < TIMEOUT_NANOS;
         round++) {
-      int[] real = {TURNS + round % 4};
+      int[] real = {ITERATIONS + round % 4};
       long before = threads.getCurrentThreadAllocatedBytes();
       loop.accept(real);
       if (threads.getCurrentThreadAllocatedBytes() - before < FEW_BYTES) {
@@ -108,105 +117,105 @@ final class VectorWarmUp extends VectorStandIn implements Runnable {
   }
 
   /**
-   * Returns a caller of each method that uses the Vector API, which takes the turns of some calls.
-   * Each caller repeats the calls itself, and so stays cold. The JIT would compile a hot caller
-   * with the method inlined, and might never compile the method itself.
+   * Returns a caller for each method that uses the Vector API. A caller takes an array of loop
+   * counts, and makes one call for each. It is itself called rarely, because the JIT would inline
+   * the method into a hot caller and might never compile the method itself.
    */
   private static List<Consumer<int[]>> loops() {
     Kernels kernels = new VectorKernels();
     float[] x = new float[VectorTiles.ROWS * VectorTiles.LINE];
     float[] out = new float[x.length];
-    int[] inputs = Shapes.range(TURNS + 4);
+    int[] inputs = Shapes.range(ITERATIONS + 4);
     int[] places = new int[2 * VectorTiles.ROWS];
     return List.of(
         calls -> {
-          for (int turns : calls) {
-            VectorRow.eight(x, 0, 1, x, x, listOrNull(inputs, turns), turns, out, 0);
+          for (int iterations : calls) {
+            VectorRow.eight(x, 0, 1, x, x, listOrNull(inputs, iterations), iterations, out, 0);
           }
         },
         calls -> {
-          for (int turns : calls) {
-            VectorRow.four(x, 0, 1, x, x, listOrNull(inputs, turns), turns, out, 0);
+          for (int iterations : calls) {
+            VectorRow.four(x, 0, 1, x, x, listOrNull(inputs, iterations), iterations, out, 0);
           }
         },
         calls -> {
-          for (int turns : calls) {
-            VectorRow.split(x, x, x, turns, out, 0);
+          for (int iterations : calls) {
+            VectorRow.split(x, x, x, iterations, out, 0);
           }
         },
         calls -> {
           if (!VectorTiles.WHOLE_PANELS) {
             return;
           }
-          for (int turns : calls) {
+          for (int iterations : calls) {
             VectorTileLoops.four(
-                x, 0, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+                x, 0, listOrNull(inputs, iterations), iterations, x, x, places, out, places, 0);
           }
         },
         calls -> {
-          for (int turns : calls) {
+          for (int iterations : calls) {
             VectorTileLoops.two(
-                x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+                x, 0, 1, listOrNull(inputs, iterations), iterations, x, x, places, out, places, 0);
           }
         },
         calls -> {
-          for (int turns : calls) {
+          for (int iterations : calls) {
             VectorTileLoops.one(
-                x, 0, 1, listOrNull(inputs, turns), turns, x, x, places, out, places, 0);
+                x, 0, 1, listOrNull(inputs, iterations), iterations, x, x, places, out, places, 0);
           }
         },
         calls -> {
-          for (int turns : calls) {
-            VectorTiles.copyRun(x, places, 0, out, 0, size(turns));
+          for (int iterations : calls) {
+            VectorTiles.copyRun(x, places, 0, out, 0, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            VectorTiles.addRows(x, size(turns), out);
+          for (int iterations : calls) {
+            VectorTiles.addRows(x, size(iterations), out);
           }
         },
         calls -> {
-          for (int turns : calls) {
-            VectorKernels.relu(out, 0, size(turns));
+          for (int iterations : calls) {
+            VectorKernels.relu(out, 0, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            kernels.tanh(x, 1, 0, out, size(turns));
+          for (int iterations : calls) {
+            kernels.tanh(x, 1, 0, out, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            kernels.clip(x, 0, 1, out, size(turns));
+          for (int iterations : calls) {
+            kernels.clip(x, 0, 1, out, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            kernels.add(x, x, out, size(turns));
+          for (int iterations : calls) {
+            kernels.add(x, x, out, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            kernels.subtract(x, x, out, size(turns));
+          for (int iterations : calls) {
+            kernels.subtract(x, x, out, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            kernels.times(x, x, out, size(turns));
+          for (int iterations : calls) {
+            kernels.times(x, x, out, size(iterations));
           }
         },
         calls -> {
-          for (int turns : calls) {
-            kernels.divide(x, x, out, size(turns));
+          for (int iterations : calls) {
+            kernels.divide(x, x, out, size(iterations));
           }
         });
   }
 
-  private static int[] listOrNull(int[] inputs, int turns) {
-    return turns % 2 == 0 ? inputs : null;
+  private static int[] listOrNull(int[] inputs, int iterations) {
+    return iterations % 2 == 0 ? inputs : null;
   }
 
-  private static int size(int turns) {
-    return turns == IDLE ? IDLE : turns * VectorKernels.LANES;
+  private static int size(int iterations) {
+    return iterations == EMPTY_CALL ? EMPTY_CALL : iterations * VectorKernels.LANES;
   }
 }

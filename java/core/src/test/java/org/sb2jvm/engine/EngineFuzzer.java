@@ -30,7 +30,7 @@ public final class EngineFuzzer {
     } catch (MalformedModelException | UnsupportedModelException refusal) {
       return;
     }
-    int rows = program.single.frameSize() > MAX_BATCH_WIDTH ? 1 : BATCH_ROWS;
+    int rows = program.single.memorySize() > MAX_BATCH_WIDTH ? 1 : BATCH_ROWS;
     program.newWorkspace().runBatch(zeros(file.inputs(), rows), zeros(file.outputs(), rows), rows);
   }
 

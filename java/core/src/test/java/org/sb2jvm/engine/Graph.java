@@ -21,7 +21,7 @@ final class Graph {
   }
 
   static List<Kernels> kernelSets() {
-    return List.of(new Kernels(), new FmaKernels(), new VectorStandIn(), new VectorKernels());
+    return List.of(new Kernels(), new FmaKernels(), new WarmUpKernels(), new VectorKernels());
   }
 
   String input(String name, int width) {

@@ -61,7 +61,7 @@ class MemoryTest {
 
     Program program = graph.plan(new FmaKernels());
 
-    assertTrue(program.single.frameSize() < 3_000_000, program.single.frameSize() + " numbers");
+    assertTrue(program.single.memorySize() < 3_000_000, program.single.memorySize() + " numbers");
     float[] expected = graph.run(new Kernels(), image);
     assertArrayEquals(expected, graph.run(program.newWorkspace(), image), 1e-4f);
     assertTrue(Math.abs(expected[0]) > 1e-2);

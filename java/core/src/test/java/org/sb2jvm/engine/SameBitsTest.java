@@ -57,7 +57,7 @@ class SameBitsTest {
     float[][] x = new float[rows][];
     Arrays.setAll(x, row -> Graph.numbers(random, width, 1));
     float[][] warm = graph.runBatch(new VectorKernels(), x);
-    assertArrayEquals(warm, graph.runBatch(new VectorStandIn(), x));
-    assertArrayEquals(graph.run(new VectorKernels(), x[0]), graph.run(new VectorStandIn(), x[0]));
+    assertArrayEquals(warm, graph.runBatch(new WarmUpKernels(), x));
+    assertArrayEquals(graph.run(new VectorKernels(), x[0]), graph.run(new WarmUpKernels(), x[0]));
   }
 }

@@ -15,7 +15,7 @@ import java.util.Set;
  * unknown. The core has parsed the file before, so its protobuf is well formed.
  */
 final class InputDefaults {
-  // The numbers of the fields in onnx.proto.
+  // These are the numbers of the fields in onnx.proto.
   private static final int MODEL_GRAPH = 7;
   private static final int GRAPH_INITIALIZER = 5;
   private static final int GRAPH_INPUT = 11;
@@ -23,12 +23,15 @@ final class InputDefaults {
   private static final int TENSOR_NAME = 8;
   private static final int VALUE_INFO_NAME = 1;
 
-  // Protobuf's wire types.
+  // These are protobuf's wire types.
   private static final int VARINT = 0;
   private static final int FIXED_64 = 1;
   private static final int LENGTH_DELIMITED = 2;
 
-  /** A length-delimited protobuf field: where its tag stands, and where its content does. */
+  /**
+   * Locates a length-delimited protobuf field: the position of its tag, and the range of its
+   * content.
+   */
   private static final class Span {
     final int tag;
     final int start;
@@ -54,7 +57,8 @@ final class InputDefaults {
       for (Span initializer : fields(model, graph, GRAPH_INITIALIZER)) {
         if (inputs.contains(text(model, initializer, TENSOR_NAME))) {
           result = result == model ? model.clone() : result;
-          // Parsers skip a field with a reserved number, and no length around it has to change.
+          // Giving the field a reserved number makes parsers skip it, and no length around it has
+          // to change.
           result[initializer.tag] = GRAPH_RESERVED << 3 | LENGTH_DELIMITED;
         }
       }

@@ -16,7 +16,8 @@ import org.sb2jvm.spi.Evaluator;
 
 /** One ONNX Runtime session, which computes on the calling thread and starts none of its own. */
 final class OnnxRuntimeBackend implements Backend {
-  // Any overload with arguments logs a warning if the application made the environment first.
+  // The overloads of getEnvironment with arguments log a warning if the application made the
+  // environment first.
   private final OrtEnvironment environment = OrtEnvironment.getEnvironment();
 
   // The session may use its options until it is closed.

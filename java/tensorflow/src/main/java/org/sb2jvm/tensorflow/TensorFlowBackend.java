@@ -23,7 +23,7 @@ import org.tensorflow.proto.ThreadPoolOptionProto;
 
 /** One SavedModel, run on the CPU. */
 final class TensorFlowBackend implements Backend {
-  /** The signature that a file has beside {@code serving_default} if some input is optional. */
+  /** A file with an optional input has this signature beside {@code serving_default}. */
   private static final String WIDE_KEY = "wide";
 
   private static final ConfigProto CONFIG =

@@ -20,8 +20,8 @@ import org.tensorflow.proto.TensorInfo;
 import org.tensorflow.types.TFloat32;
 
 /**
- * Runs the session itself, since {@code SavedModelBundle.call} would compute every output. It holds
- * no tensor between calls.
+ * Runs a TensorFlow session directly, since {@code SavedModelBundle.call} would compute every
+ * output. It holds no tensor between calls.
  */
 final class TensorFlowEvaluator implements Evaluator {
   private static final RunOptions ON_CALLING_THREAD =

@@ -8,16 +8,16 @@ package org.sb2jvm.engine;
  * of the product, and is multiplied by the weights of all the window's cells, side by side. A
  * result is then the sum of one part from each cell that its window covers.
  */
-final class Cells {
-  /** The division that leaves the window whole. */
+final class ConvolutionCells {
+  /** One cell down and one across leave the window undivided. */
   static final int[] WHOLE = {1, 1};
 
   private static final int MAX_CELLS = 25;
 
-  /** The most parts, which are few enough to stay in the second cache. */
+  /** The product may give at most this many partial results, so that they stay in the L2 cache. */
   private static final int MAX_PARTS = 1 << 17;
 
-  private Cells() {}
+  private ConvolutionCells() {}
 
   /** Returns the count of cells down and across, or {@link #WHOLE} if cells would not pay. */
   static int[] divide(Budget budget, Window window, int images, int channels) {
@@ -25,7 +25,7 @@ final class Cells {
     Window cell = window.cell(cells);
     double count = (double) cells[0] * cells[1];
     double rows = (double) cell.places[0] * cell.places[1];
-    // No result needs some parts of the cells at the image's edges.
+    // Cells at the image's edges give some partial results that no window needs.
     boolean wasteful = rows > 2.0 * window.places[0] * window.places[1];
     boolean large = count > MAX_CELLS || images * rows * count * channels > MAX_PARTS;
     return wasteful || large || !budget.allows(MAX_PARTS) ? WHOLE : cells;

@@ -2,9 +2,9 @@ package org.sb2jvm.engine;
 
 import java.util.Arrays;
 
-/** Which patches of a convolution cover each number of its one, padded image. Immutable. */
-final class Patches {
-  /** The count of numbers in the image. */
+/** Tells which patches of a convolution cover each number of its padded image. It is immutable. */
+final class PatchCoverage {
+  /** The padded image has this many numbers. */
   final int imageSize;
 
   final int count;
@@ -15,8 +15,11 @@ final class Patches {
   private final Axis down;
   private final Axis across;
 
-  /** Takes the count of numbers that lie together for each pixel: 1 if channels come first. */
-  Patches(Window window, int imageSize, int height, int width, int pixelLength) {
+  /**
+   * {@code pixelLength} is the count of numbers that lie together for each pixel, which is 1 if
+   * channels come first.
+   */
+  PatchCoverage(Window window, int imageSize, int height, int width, int pixelLength) {
     this.imageSize = imageSize;
     this.count = window.places[0] * window.places[1];
     this.height = height;
@@ -41,13 +44,13 @@ final class Patches {
     return line * lineLength + across.next[x] * pixelLength;
   }
 
-  /** For each pixel along one axis, the range of the window's places that reach over it. */
+  /** Lists, for each pixel along one axis, the range of window positions that cover it. */
   private static final class Axis {
     final int places;
     final int[] first;
     final int[] end;
 
-    /** The next pixel that has another range. */
+    /** For each pixel, this is the next pixel that other window positions cover. */
     final int[] next;
 
     Axis(Window window, int axis, int pixels) {

@@ -3,15 +3,18 @@ package org.sb2jvm.engine;
 import java.util.Arrays;
 import java.util.BitSet;
 
-/** Assigns a buffer to each slot that varies, and hands it on once no later step reads the slot. */
-final class Buffers {
+/**
+ * Assigns a buffer to each tensor that is not constant. Once no later step reads a tensor, its
+ * buffer goes to another.
+ */
+final class BufferAssignment {
   private static final int NONE = -1;
 
   private final int[] bufferOfSlot;
   private final int[] lengths;
   private int count;
 
-  Buffers(Step[] steps, int[] slotLengths, Tensor[] inputs, Tensor[] outputs) {
+  BufferAssignment(Step[] steps, int[] slotLengths, Tensor[] inputs, Tensor[] outputs) {
     bufferOfSlot = new int[slotLengths.length];
     Arrays.fill(bufferOfSlot, NONE);
     lengths = new int[inputs.length + steps.length];
@@ -21,7 +24,8 @@ final class Buffers {
         lastReader[slot] = i;
       }
     }
-    // The unused rows of a group keep their last inputs, which are ordinary numbers.
+    // Inputs keep their buffers to themselves. The unused rows of a batch's group then hold earlier
+    // inputs, and not intermediate results that could be huge.
     for (Tensor input : inputs) {
       assign(input.slot, count++, slotLengths);
       lastReader[input.slot] = NONE;
@@ -72,7 +76,7 @@ final class Buffers {
     return size;
   }
 
-  /** Puts new buffers into the slots that vary. */
+  /** Allocates the buffers, and puts each into the slots of the tensors that use it. */
   void allocate(float[][] slots) {
     float[][] buffers = new float[count][];
     for (int buffer = 0; buffer < count; buffer++) {

@@ -1,25 +1,25 @@
 package org.sb2jvm.engine;
 
 /**
- * Where the rows of a product lie in a buffer. Each is made of runs of equal length, and rows may
- * overlap, so a convolution reads its patches in place.
+ * Describes where the rows of a product lie in a buffer. A row is made of contiguous runs of equal
+ * length, and rows may overlap, so a convolution reads its patches in place.
  */
-final class Rows {
-  /** Below this length of a run, copying single numbers is faster. */
+final class RowLayout {
+  /** If a run is shorter than this, copying single numbers is faster. */
   private static final int SHORT_RUN = 8;
 
-  /** Where each row starts, in rising order; the first starts at 0. */
+  /** Each row starts at one of these positions in the buffer. They rise from 0. */
   final int[] starts;
 
-  /** Where each run starts, from the start of its row; the first starts at 0. */
+  /** Each run starts at one of these distances from the start of its row. The first is 0. */
   final int[] runs;
 
   final int runLength;
 
-  /** Where each number of a row lies, from the start of that row. */
+  /** Each number of a row lies at one of these distances from the start of that row. */
   final int[] offsets;
 
-  Rows(int[] starts, int[] runs, int runLength) {
+  RowLayout(int[] starts, int[] runs, int runLength) {
     this.starts = starts;
     this.runs = runs;
     this.runLength = runLength;

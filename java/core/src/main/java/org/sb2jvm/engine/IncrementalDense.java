@@ -7,23 +7,27 @@ import java.util.Arrays;
  * few neighbouring inputs. Such a layer waits for its weights to come from memory, and a piece
  * whose inputs are as in the last image needs none of them.
  */
-final class Pieces extends Step {
-  /** The inputs of a piece: the channels of one pixel, in the Nature CNN. */
+final class IncrementalDense extends Step {
+  /** A piece has this many inputs, which in the Nature CNN are the channels of one pixel. */
   private static final int DEPTH = 64;
 
   private static final int LEAST_INPUTS = 16 * DEPTH;
   private static final int LEAST_WEIGHTS = 1 << 18;
 
   private final Product[] products;
-  private final Patches patches;
+  private final PatchCoverage patches;
 
-  private Pieces(Tensor output, Tensor x, Product[] products) {
+  private IncrementalDense(Tensor output, Tensor x, Product[] products) {
     super(output, x);
     this.products = products;
-    this.patches = new Patches(Window.along(products.length), x.size, 1, products.length, DEPTH);
+    this.patches =
+        new PatchCoverage(Window.along(products.length), x.size, 1, products.length, DEPTH);
   }
 
-  /** Takes the room to keep the pieces of a product, or returns false if they would not pay. */
+  /**
+   * Returns whether a product is worth computing in pieces, and if so reserves the memory that
+   * keeps their results.
+   */
   static boolean reserve(Schedule schedule, Tensor x, Tensor weights) {
     return schedule.remembersImages()
         && x.size == weights.shape[0]
@@ -35,13 +39,14 @@ final class Pieces extends Step {
         && schedule.mayRemember(x.size + weights.size / DEPTH);
   }
 
-  /** Takes the name of the weights, and returns the product as one row. */
+  /** Plans the product of one row. {@code name} is the name of the weights in the graph. */
   static Tensor plan(Schedule schedule, String name, Tensor x, Tensor weights, Tensor bias) {
     int count = x.size / DEPTH;
     int width = weights.shape[1];
-    // Pieces follow the buffer, where a pixel's channels lie together however x was flattened.
+    // The pieces follow the order in memory, where a pixel's channels lie together however x was
+    // flattened.
     int[] inputs = x.elementsByPosition();
-    Rows rows = new Rows(Shapes.multiples(count, DEPTH), new int[1], DEPTH);
+    RowLayout rows = new RowLayout(Shapes.multiples(count, DEPTH), new int[1], DEPTH);
     Product[] products = new Product[count];
     for (int piece = 0; piece < count; piece++) {
       int[] own = Arrays.copyOfRange(inputs, piece * DEPTH, (piece + 1) * DEPTH);
@@ -50,7 +55,7 @@ final class Pieces extends Step {
       products[piece] = new Product(schedule, x, rows, matrix, ownBias, false, null);
     }
     Tensor parts = schedule.allocate(count, width);
-    schedule.add(new Pieces(parts, x, products));
+    schedule.add(new IncrementalDense(parts, x, products));
     return sumRows(schedule, parts);
   }
 
@@ -70,19 +75,19 @@ final class Pieces extends Step {
   }
 
   @Override
-  void run(Frame frame) {
-    float[] x = frame.buffers[inputs[0]];
-    LastImage last = frame.lastImages[output];
-    int count = last.replace(x, frame.kernels);
+  void run(PlanMemory memory) {
+    float[] x = memory.buffers[inputs[0]];
+    LastImage last = memory.lastImages[output];
+    int count = last.replace(x, memory.kernels);
     for (int i = 0; i < count; i++) {
       int piece = count == products.length ? i : last.changed[i];
-      frame.kernels.multiplyOne(products[piece], x, piece, frame.buffers[output], frame.scratch);
+      memory.kernels.multiplyOne(products[piece], x, piece, memory.buffers[output], memory.scratch);
     }
     last.confirm();
   }
 
   @Override
-  Patches reusedPatches() {
+  PatchCoverage reusedPatches() {
     return patches;
   }
 }

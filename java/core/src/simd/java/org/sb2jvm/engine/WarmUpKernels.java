@@ -3,10 +3,11 @@ package org.sb2jvm.engine;
 import java.util.Arrays;
 
 /**
- * Lays out weights and groups as {@link VectorKernels} want them, and computes them with plain
- * loops. It does not touch the Vector API, whose classes take longer to load than a policy does.
+ * Computes with plain loops while the Vector API warms up, on weights and groups that are laid out
+ * for {@link VectorKernels}. It does not touch the Vector API, whose classes take longer to load
+ * than a policy does.
  */
-class VectorStandIn extends FmaKernels {
+class WarmUpKernels extends FmaKernels {
   @Override
   int[] groupSizes() {
     return new int[] {65, 30, 10, 5, 4, 3};
@@ -35,8 +36,8 @@ class VectorStandIn extends FmaKernels {
   }
 
   /**
-   * Tells whether a product is one narrow row, where each addition to a sum would wait for the
-   * last.
+   * Tells whether each sum of a product is split into four partial sums. That is done for one
+   * narrow row, where each addition to a single sum would wait for the one before.
    */
   static boolean isSplit(Product product) {
     return product.singleRow && product.width < Product.NARROW;
