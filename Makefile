@@ -13,7 +13,7 @@ export ORT_DISABLE_TELEMETRY := 1
 demo: .venv/base
 	mkdir -p build/demo
 	$(BIN)/python -m sb2jvm export examples/cartpole/model.pkl --format jar -o build/demo/CartPole.jar
-	"$(JDK_BIN)javac" -cp build/demo/CartPole.jar -d build/demo examples/cartpole/*.java
+	"$(JDK_BIN)javac" -cp build/demo/CartPole.jar -sourcepath java/core/src/main/java -d build/demo examples/cartpole/*.java
 	"$(JDK_BIN)java" -cp build/demo/CartPole.jar:build/demo Demo
 	"$(JDK_BIN)java" -cp build/demo/CartPole.jar:build/demo WrongPort
 

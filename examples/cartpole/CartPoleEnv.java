@@ -1,7 +1,10 @@
-import java.util.Random;
+import java.util.SplittableRandom;
+import org.sb2jvm.Space;
+import org.sb2jvm.env.Environment;
+import org.sb2jvm.env.Step;
 
 /** A pole on a cart, with the constants of Gym's CartPole-v1. */
-final class CartPoleEnv {
+public final class CartPoleEnv implements Environment {
   private static final double GRAVITY = 9.8;
   private static final double POLE_MASS = 0.1;
   private static final double TOTAL_MASS = 1.1;
@@ -18,22 +21,35 @@ final class CartPoleEnv {
   private double spin;
   private int steps;
 
+  @Override
+  public Space observationSpace() {
+    double unbounded = Double.POSITIVE_INFINITY;
+    double[] high = {2 * MAX_POSITION, unbounded, 2 * MAX_ANGLE, unbounded};
+    double[] low = {-high[0], -high[1], -high[2], -high[3]};
+    return Space.box(low, high);
+  }
+
+  @Override
+  public Space actionSpace() {
+    return Space.discrete(2);
+  }
+
   /** Starts an episode, nearly at rest. */
-  CartPoleEnv(Random random) {
-    double[] start = random.doubles(4, -0.05, 0.05).toArray();
+  @Override
+  public double[] reset(long seed) {
+    double[] start = new SplittableRandom(seed).doubles(4, -0.05, 0.05).toArray();
     position = start[0];
     velocity = start[1];
     angle = start[2];
     spin = start[3];
+    steps = 0;
+    return start;
   }
 
-  double[] observation() {
-    return new double[] {position, velocity, angle, spin};
-  }
-
-  /** Pushes the cart left for 0 and right for 1, and returns the reward. */
-  int step(int action) {
-    double force = action == 1 ? PUSH : -PUSH;
+  /** Pushes the cart left for 0 and right for 1. Each step earns 1. */
+  @Override
+  public Step step(float[] action) {
+    double force = action[0] == 1 ? PUSH : -PUSH;
     double sin = Math.sin(angle);
     double cos = Math.cos(angle);
     double drive = (force + POLE_MASS * HALF_LENGTH * spin * spin * sin) / TOTAL_MASS;
@@ -45,10 +61,8 @@ final class CartPoleEnv {
     angle += SECONDS_PER_STEP * spin;
     spin += SECONDS_PER_STEP * angularAcceleration;
     steps++;
-    return 1;
-  }
-
-  boolean isOver() {
-    return Math.abs(position) > MAX_POSITION || Math.abs(angle) > MAX_ANGLE || steps == MAX_STEPS;
+    double[] observation = {position, velocity, angle, spin};
+    boolean fell = Math.abs(position) > MAX_POSITION || Math.abs(angle) > MAX_ANGLE;
+    return new Step(observation, 1, fell, steps == MAX_STEPS);
   }
 }

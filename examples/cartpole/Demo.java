@@ -1,4 +1,4 @@
-import java.util.Random;
+import org.sb2jvm.env.Step;
 
 /** Balances a pole with {@code CartPole}, the class that {@code --format jar} generates. */
 public final class Demo {
@@ -9,16 +9,18 @@ public final class Demo {
   /** Prints each episode's return, and their average. */
   public static void main(String[] args) {
     CartPole agent = new CartPole();
-    Random random = new Random(0);
+    CartPoleEnv env = new CartPoleEnv();
     double total = 0;
     for (int episode = 1; episode <= EPISODES; episode++) {
-      CartPoleEnv env = new CartPoleEnv(random);
+      double[] observation = env.reset(episode);
       agent.reset();
       int episodeReturn = 0;
-      while (!env.isOver()) {
-        int action = agent.getDiscreteAction(env.observation());
-        episodeReturn += env.step(action);
-      }
+      Step step;
+      do {
+        step = env.step(agent.getAction(observation));
+        observation = step.observation();
+        episodeReturn += (int) step.reward();
+      } while (!step.done());
       System.out.println("Episode " + episode + ": return " + episodeReturn);
       total += episodeReturn;
     }

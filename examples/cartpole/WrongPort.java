@@ -1,4 +1,4 @@
-import java.util.Random;
+import org.sb2jvm.env.Step;
 
 /** Shows the observation check on a right CartPole, and on one that gives its angle in degrees. */
 public final class WrongPort {
@@ -16,19 +16,21 @@ public final class WrongPort {
   private static void play(String title, boolean inDegrees) {
     CartPole agent = new CartPole();
     CartPole.ObservationCheck check = CartPole.newObservationCheck();
-    Random random = new Random(0);
+    CartPoleEnv env = new CartPoleEnv();
     double total = 0;
     for (int episode = 0; episode < EPISODES; episode++) {
-      CartPoleEnv env = new CartPoleEnv(random);
+      double[] observation = env.reset(episode);
       agent.reset();
-      while (!env.isOver()) {
-        double[] observation = env.observation();
+      Step step;
+      do {
         if (inDegrees) {
           observation[ANGLE] = Math.toDegrees(observation[ANGLE]);
         }
         check.add(observation);
-        total += env.step(agent.getDiscreteAction(observation));
-      }
+        step = env.step(agent.getAction(observation));
+        observation = step.observation();
+        total += step.reward();
+      } while (!step.done());
     }
     System.out.println(title + " has an average return of " + total / EPISODES + ":");
     System.out.println(check);

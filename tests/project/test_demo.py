@@ -15,7 +15,8 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     jar = folder / "CartPole.jar"
     assert run("export", DEMO / "model.pkl", "--format", "jar", "-o", jar).exit_code == 0
-    tool("javac", "-Xlint:all", "-Werror", "-cp", jar, "-d", folder, *DEMO.glob("*.java"))
+    core = ["-sourcepath", ROOT / "java/core/src/main/java"]
+    tool("javac", "-Xlint:all", "-Werror", "-cp", jar, *core, "-d", folder, *DEMO.glob("*.java"))
     return lambda main: tool("java", "-cp", class_path(jar, folder), main).splitlines()
 
 
