@@ -89,8 +89,8 @@ def export(
         if isinstance(checkpoint_or_model, str | os.PathLike):
             if java_replaces is not None:
                 raise Refusal(
-                    "`java_replaces` names a wrapper of a live model, and a file shows none. Leave it out, or load the "
-                    "model with its environment and pass the model."
+                    "`java_replaces` names a wrapper of a live model, and a file shows none. Load the model with its "
+                    "environment and pass the model. Without it, Java must do the work of every Gymnasium wrapper."
                 )
             return export_checkpoint(user_path(checkpoint_or_model), stated, output)
         if rllib_live.is_algorithm(checkpoint_or_model):

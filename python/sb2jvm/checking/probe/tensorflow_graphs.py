@@ -1,5 +1,6 @@
 """Reads a network out of a TensorFlow session, or out of eager code."""
 
+import re
 from pathlib import Path
 from typing import Any, Callable, Dict, List
 
@@ -42,6 +43,7 @@ def trace(example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path)
     traced = []
 
     def function(*inputs: Any) -> Any:
+        _take_any_name(_V1.get_default_graph())
         traced.append(forward(example.with_inputs(inputs)))
         return traced[-1].results()
 
@@ -51,6 +53,12 @@ def trace(example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path)
     frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=False)
     network = traced[-1].with_inputs(frozen.inputs).with_results(frozen.outputs)
     return _save(frozen.graph.as_graph_def(), network, [each.numpy() for each in example.inputs()], {}, folder)
+
+
+def _take_any_name(graph: Any) -> None:
+    """Keras lets a model be named "my actor", and names a scope after it, which a graph would refuse."""
+    open_scope = graph.name_scope
+    graph.name_scope = lambda name: open_scope(name and re.sub(r"^[^A-Za-z0-9]|[^A-Za-z0-9_./-]", ".", name))
 
 
 def one_row(tensor: Any) -> List[int]:

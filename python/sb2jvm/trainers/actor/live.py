@@ -12,7 +12,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.trainers.actor.keras_actor import is_keras_model, open_keras
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
-from sb2jvm.trainers.actor.trainer import other_trainers_file
+from sb2jvm.trainers.actor.other_files import other_trainers_file
 
 Opener: TypeAlias = Callable[[Setting], AbstractContextManager[ActorNetwork]]
 

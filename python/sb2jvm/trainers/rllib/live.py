@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import Refusal, guarded
-from sb2jvm.options import Options
+from sb2jvm.options import Options, advice_on_unused
 from sb2jvm.policy.description import Policy
 
 _OPTIONS = {"policy", "observation_space", "code"}
@@ -38,7 +38,8 @@ def read_algorithm(
 ) -> Policy:
     """The policy as it acts now, checked against its own actions. `describe` reads a checkpoint of any trainer."""
     if unused := options.stated() - _OPTIONS:
-        raise Refusal(f"A live RLlib Algorithm shows what {Options.listed(unused)} would state. Leave it out.")
+        advice = advice_on_unused(unused, "the Algorithm's environment or connectors must have it")
+        raise Refusal(f"A live RLlib Algorithm shows what {Options.listed(unused)} would state. {advice}")
     # These modules import Ray and onnx, which a plain export from files does without.
     from sb2jvm.trainers.rllib import player
 

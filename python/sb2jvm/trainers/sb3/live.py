@@ -7,7 +7,7 @@ from typing import Any
 from sb2jvm.checking.check import checked_policy
 from sb2jvm.errors import Refusal, concerning, guarded
 from sb2jvm.loading.archives import Archive
-from sb2jvm.options import Options
+from sb2jvm.options import Options, advice_on_unused
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.sb3 import normalization, policies
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
@@ -29,7 +29,8 @@ def read_live(model: Any, options: Options, java_replaces: Any = None) -> Policy
             )
     env = model.get_env()
     if unused := options.stated() - (SB3.options if env is None else {"no_vec_normalize"}):
-        raise Refusal(f"{Options.listed(unused)} has no meaning for this live model. Leave it out, or export a file.")
+        advice = advice_on_unused(unused, "the model's environment must have its wrapper, or you must export a file")
+        raise Refusal(f"{Options.listed(unused)} has no meaning for this live model. {advice}")
     if env is None and java_replaces is not None:
         raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
