@@ -49,7 +49,7 @@ def beyond_java_engine(graph: Graph) -> str:
     for node in graph.nodes:
         operands, result = [shapes[name] for name in node.inputs], shapes[node.outputs[0]]
         numbers += math.prod(result) + sum(map(math.prod, _as_read(node, operands, result)))
-        work += math.prod(result) * _work_for_each(node, operands)
+        work += math.prod(result) * work_for_each(node, operands)
         if node.op == "ArgMax":
             choices = max(choices, math.prod(operands[0]))
     measures = [
@@ -86,7 +86,7 @@ def _as_read(node: Node, operands: list[Shape], result: Shape) -> list[Shape]:
     return operands
 
 
-def _work_for_each(node: Node, operands: list[Shape]) -> int:
+def work_for_each(node: Node, operands: list[Shape]) -> int:
     """The operations behind each number of the result."""
     if node.op in ("Gemm", "MatMul"):
         return operands[0][-1]
