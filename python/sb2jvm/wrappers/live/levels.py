@@ -1,27 +1,38 @@
 """Takes a live environment apart into levels: its wrappers, a vector environment, and the environment itself."""
 
-import io
-import linecache
+import inspect
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.copies import Convention, copier, is_environment, spaces_of
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
-from sb2jvm.wrappers.live.source_finding import definition_of, notebook_cells
-from sb2jvm.wrappers.live.source_reading import MOVES, passes_through
+from sb2jvm.wrappers.live.nesting import (
+    Member,
+    convention_of,
+    enclosed,
+    has_agents,
+    has_workers,
+    library_class,
+    members_of,
+    name_of,
+    supersuit_name,
+)
+from sb2jvm.wrappers.live.source_reading import MOVES, Setting, changes_by
+from sb2jvm.wrappers.live.source_values import SIDES, Change, Side, form_of
+from sb2jvm.wrappers.live.workers import WorkerError, in_workers, packed
 
-_IN_PROCESS = ("DummyVecEnv", "SyncVectorEnv")
-_IN_SUBPROCESSES = ("SubprocVecEnv", "AsyncVectorEnv")
+_STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")
 _VECTORIZING = ("VectorizeTransformObservation", "VectorizeTransformAction")
 _NEVER_ACTING = ("render", "close", "close_extras", "save", "seed")
-_VISITOR = "sb2jvm_levels"
 # The environments of a vector are made alike, so a few show whether they are.
 _MOST_ENVIRONMENTS = 16
 
@@ -35,101 +46,186 @@ class Treatment(Enum):
 
 @dataclass(eq=False)
 class EnvLayer:
-    """All that is needed of one level. The spaces are those that it shows outwards, for one environment."""
+    """All that is needed of one level. The spaces are those that it shows outwards, for one environment or agent."""
 
     name: str
     identity: int | None
     observation_space: Any
     action_space: Any
-    treatment: Treatment = Treatment.NEUTRAL
     library_name: str = ""
-    """The library's class that it is, or descends from."""
+    """The library's class that it is, or descends from. For SuperSuit, the function that made it."""
     convention: Convention = Convention.GYMNASIUM
+    agent: Any = None
+    treatment: Treatment = Treatment.NEUTRAL
+    changes: Mapping[Side, Change] = field(default_factory=dict)
+    """Has an entry for the observation, and one for the action, unless the level is known to leave it as it is."""
     copy: Callable[[], Any] | None = None
     casts: bool = False
     """Whether it stores observations in arrays of its space's types."""
-    obstacle: str = ""
-    lacks_source: bool = False
-    hides_more: bool = False
-    """Whether it is an adapter of some other kind, whose environment sb2jvm cannot reach."""
+    played: bool = False
+    """Whether real episodes will judge the export."""
+    hidden: str = ""
+    """Why the levels within this one cannot be seen, if there are such levels."""
     overwritten_images: Sequence[tuple[Any, Any]] = ()
     """The spaces of images that its members emit, each with the space that a VecNormalize put in its place."""
 
 
-def take_apart(env: Any, java_replaces: Any) -> list[list[EnvLayer]]:
-    """The levels from the outermost inwards, for each of a vector environment's first members."""
-    *wrappers, core = _nesting(env)
-    levels = _levels(env)
-    if core is java_replaces or levels[-1].name == java_replaces or any(each is java_replaces for each in wrappers):
-        return [levels]
-    if descends_from(core, *_IN_PROCESS):
-        chosen = [member for member in core.envs if any(each is java_replaces for each in _nesting(member))]
-        members = [take_apart(member, java_replaces)[0] for member in chosen or core.envs[:_MOST_ENVIRONMENTS]]
-    elif descends_from(core, *_IN_SUBPROCESSES):
-        members = _from_subprocesses(core)
+Levels = list[EnvLayer]
+"""The levels of one member, from the outermost inwards."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The levels of an environment in another process."""
+
+    pickled: bytes
+
+
+def snapshot(env: Any) -> Snapshot:
+    """Call this where the environment is. In any process, `inspect_env` then takes the result in its place."""
+    return Snapshot(packed(_for_another_process(env, True)))
+
+
+def take_apart(env: Any, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, Levels]:
+    """The levels of the first members, by their numbers. A member that holds a `chosen` object is among them."""
+    if isinstance(env, Snapshot):
+        return dict(pickle.loads(env.pickled))
+    members = members_of(env)
+    agents = {member.agent for member in members}
+    count = _MOST_ENVIRONMENTS if agents == {None} else len(agents)
+    own_objects = {id(each) for member in members[:count] for each in member.objects}
+    further = {id(each) for each in chosen} - own_objects
+    walk = _Walk(env, with_copies)
+    found = {}
+    for number, member in enumerate(members):
+        if number < count or further.intersection(map(id, member.objects)):
+            found[number] = walk.levels(member)
+    vector = members[0].objects[-1]
+    if not has_workers(vector):
+        return found
+    try:
+        replies = in_workers(vector, _for_another_process, with_copies)[:_MOST_ENVIRONMENTS]
+    except WorkerError as error:
+        found[0][-1].hidden = f"its workers cannot be asked ({error})"
+        return found
+    return {number: found[0] + reply[0] for number, reply in enumerate(replies)}
+
+
+def _for_another_process(env: Any, with_copies: bool) -> dict[int, Levels]:
+    members = take_apart(env, with_copies=with_copies)
+    return {number: [replace(level, identity=None) for level in levels] for number, levels in members.items()}
+
+
+class _Walk:
+    """Makes the level of each object once, although the outer objects belong to every member."""
+
+    def __init__(self, outermost: Any, with_copies: bool) -> None:
+        self._outermost = outermost
+        self._with_copies = with_copies
+        self._levels: dict[tuple[int, Any], EnvLayer] = {}
+
+    def levels(self, member: Member) -> Levels:
+        found = []
+        for depth, env in enumerate(member.objects):
+            agent = member.agent if has_agents(env) else None
+            if (id(env), agent) not in self._levels:
+                self._levels[id(env), agent] = self._level(member.objects[depth:], agent)
+            found.append(self._levels[id(env), agent])
+        return found
+
+    def _level(self, objects: list[Any], agent: Any) -> EnvLayer:
+        """The level of the first of these objects. The others lie within it."""
+        env = objects[0]
+        level = _plain_level(objects, agent)
+        if has_workers(env) or descends_from(env, *_STORING_VECTORS):
+            return _vector_level(objects, level)
+        if len(objects) == 1:
+            return replace(level, hidden=_why_hidden(env))
+        if agent is not None:
+            return self._agents_level(objects, level)
+        return self._wrapper_level(objects, level)
+
+    def _wrapper_level(self, objects: list[Any], level: EnvLayer) -> EnvLayer:
+        """`level` has the wrapper's name and spaces, and gets its treatment here."""
+        wrapper, name = objects[0], level.library_name
+        rule_side = library.side_of_rule(name)
+        is_vectorizing = descends_from(wrapper, *_VECTORIZING)
+        is_known = is_vectorizing or rule_side or name in library.NEUTRAL or name in library.IMPOSSIBLE
+        own = _added_changes(objects, level) if is_known else changes_by(_setting(objects, level))
+        if is_vectorizing and not own:  # It applies one ordinary wrapper to each member.
+            single = replace(
+                level,
+                library_name=library_class(wrapper.wrapper).__name__,
+                convention=Convention.GYMNASIUM,
+                casts=descends_from(wrapper, "VectorizeTransformObservation"),
+            )
+            return self._wrapper_level([wrapper.wrapper, wrapper.wrapper.env], single)
+        if name in library.IMPOSSIBLE:
+            return _impossible(level, own)
+        if not own and (not rule_side or (name == "VecNormalize" and not wrapper.norm_obs)):
+            return level
+        changes = {**own, rule_side: Change()} if rule_side else own
+        if is_vectorizing:
+            changes = dict.fromkeys(SIDES, Change())
+        level = replace(level, treatment=Treatment.RECORDED if own else Treatment.RULE, changes=changes)
+        if self._with_copies:
+            level.copy = copier(wrapper, self._outermost if own else None)
+        return level
+
+    def _agents_level(self, objects: list[Any], level: EnvLayer) -> EnvLayer:
+        """The level of a PettingZoo wrapper, for one agent."""
+        wrapper, name = objects[0], level.library_name
+        is_users = not is_library_code(type(wrapper))
+        if not is_users and name in library.NEUTRAL:
+            return level
+        if not is_users and name in library.IMPOSSIBLE:
+            return _impossible(level, {})
+        if not is_users and (twin := _gymnasium_twin(wrapper, objects[1], level)):
+            return self._wrapper_level([twin, twin.env], level)
+        changes: Mapping[Side, Change]
+        if descends_from(wrapper, "ParallelEnv"):
+            changes = changes_by(_setting(objects, level))
+        else:
+            changes = dict.fromkeys(SIDES, Change("wraps agents that take turns", is_certain=not is_users))
+        return replace(level, treatment=Treatment.IMPOSSIBLE, changes=changes) if changes else level
+
+
+def _plain_level(objects: list[Any], agent: Any) -> EnvLayer:
+    env, convention = objects[0], convention_of(objects)
+    if agent is not None:
+        observation_space, action_space = env.observation_space(agent), env.action_space(agent)
+    elif hasattr(env, "observation_space") and hasattr(env, "action_space"):
+        spaces = spaces_of(env)
+        prefix = "single_" if convention is Convention.VECTOR and "single_action_space" in spaces else ""
+        observation_space, action_space = spaces[prefix + "observation_space"], spaces[prefix + "action_space"]
     else:
-        return [levels]
-    levels[-1] = _vector_level(core, levels[-1])
-    return [levels + member for member in members]
-
-
-def _nesting(env: Any) -> Iterator[Any]:
-    yield env
-    while descends_from(env, "Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper"):
-        env = env.venv if descends_from(env, "VecEnvWrapper") else env.env
-        yield env
-
-
-def _levels(env: Any) -> list[EnvLayer]:
-    *wrappers, core = _nesting(env)
-    if not (hasattr(core, "observation_space") and hasattr(core, "action_space")):
         raise Refusal(
-            f"The environment is a {type(core).__name__}, which has no spaces. Pass a Gymnasium environment, or the "
+            f"The environment is a {type(env).__name__}, which has no spaces. Pass a Gymnasium environment, or the "
             "pair (observation_space, action_space)."
         )
-    convention = _convention(core)
-    innermost = _plain_level(core, convention)
-    innermost.hides_more = not is_environment(core) or core.unwrapped is not core
-    levels = []
-    for wrapper in wrappers:
-        own_convention = Convention.SB3 if descends_from(wrapper, "VecEnvWrapper") else convention
-        levels.append(_wrapper_level(wrapper, _plain_level(wrapper, own_convention)))
-    return [*levels, innermost]
+    library_name = supersuit_name(env) or library_class(env).__name__
+    if library_name == "color_reduction_v0" and enclosed(env.change_observation_fn)["param"] == "full":
+        library_name = "GrayscaleObservation"
+    return EnvLayer(name_of(env), id(env), observation_space, action_space, library_name, convention, agent)
 
 
-def _convention(core: Any) -> Convention:
-    if descends_from(core, "VecEnv"):
-        return Convention.SB3
-    if descends_from(core, "VectorEnv"):
-        return Convention.VECTOR
-    from_gym = any(base.__module__ == "gym.core" for base in type(core).__mro__)
-    if from_gym and int(sys.modules["gym"].__version__.split(".")[1]) < 26:
-        return Convention.OLD_GYM
-    return Convention.GYMNASIUM
+def _why_hidden(core: Any) -> str:
+    if descends_from(core, "ProcConcatVec"):
+        return (
+            "SuperSuit's worker processes do not show their wrappers. Make the environment again with num_cpus=1, "
+            "give that to `model.set_env`, and export then"
+        )
+    if (is_environment(core) or has_agents(core)) and core.unwrapped is core:
+        return ""
+    return "it is no wrapper of Gymnasium's or PettingZoo's. Pass the environment within it"
 
 
-def _plain_level(env: Any, convention: Convention) -> EnvLayer:
-    spaces = spaces_of(env)
-    prefix = "single_" if convention is Convention.VECTOR and "single_action_space" in spaces else ""
-    return EnvLayer(
-        type(env).__name__,
-        id(env),
-        spaces[prefix + "observation_space"],
-        spaces[prefix + "action_space"],
-        library_name=_library_class(env).__name__,
-        convention=convention,
-        overwritten_images=_overwritten_images(env),
-    )
-
-
-def _library_class(env: Any) -> type:
-    return next((base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step")), object)
-
-
-def _vector_level(vector: Any, level: EnvLayer) -> EnvLayer:
-    if not _behaves_as_library_class(vector):
-        return replace(level, treatment=Treatment.IMPOSSIBLE, obstacle="steps its environments in a way of its own")
-    return replace(level, casts=level.library_name != "SubprocVecEnv")
+def _vector_level(objects: list[Any], level: EnvLayer) -> EnvLayer:
+    if _added_changes(objects, level):
+        changes = dict.fromkeys(SIDES, Change("steps its environments in a way of its own"))
+        return replace(level, treatment=Treatment.IMPOSSIBLE, changes=changes)
+    casts = level.library_name in _STORING_VECTORS
+    return replace(level, casts=casts, overwritten_images=_overwritten_images(objects[0]))
 
 
 def _overwritten_images(vector: Any) -> list[tuple[Any, Any]]:
@@ -141,100 +237,73 @@ def _overwritten_images(vector: Any) -> list[tuple[Any, Any]]:
     return pairs
 
 
-def _wrapper_level(wrapper: Any, level: EnvLayer) -> EnvLayer:
-    """`level` has the wrapper's name and spaces, and gets its treatment here."""
-    name, unchanged = level.library_name, _behaves_as_library_class(wrapper)
-    if unchanged and descends_from(wrapper, *_VECTORIZING):  # It applies one ordinary wrapper to each member.
-        single = replace(
-            level,
-            library_name=_library_class(wrapper.wrapper).__name__,
-            convention=Convention.GYMNASIUM,
-            casts=descends_from(wrapper, "VectorizeTransformObservation"),
-        )
-        return _wrapper_level(wrapper.wrapper, single)
-    if name in library.IMPOSSIBLE:
-        return replace(level, treatment=Treatment.IMPOSSIBLE, obstacle=library.IMPOSSIBLE[name])
-    if unchanged and name in library.NEUTRAL:
-        return level
-    has_rule = unchanged and (name in library.OBSERVATION_RULES or name in library.ACTION_RULES)
-    treatment = Treatment.RULE if has_rule else Treatment.RECORDED
-    return replace(level, treatment=treatment, copy=copier(wrapper), lacks_source=_lacks_source(wrapper))
+def _impossible(level: EnvLayer, own: Mapping[Side, Change]) -> EnvLayer:
+    sides, reason = library.IMPOSSIBLE[level.library_name]
+    return replace(level, treatment=Treatment.IMPOSSIBLE, changes={**own, **dict.fromkeys(sides, Change(reason))})
 
 
-def _lacks_source(wrapper: Any) -> bool:
-    methods = [getattr(type(wrapper), name, None) for name in MOVES]
-    own = [method for method in methods if isinstance(method, FunctionType) and not is_library_code(method)]
-    return any(definition_of(method) is None for method in own)
+def _setting(objects: list[Any], level: EnvLayer) -> Setting:
+    """What the reader of a wrapper's source must know of the wrapper's place."""
+    has_inner_spaces = len(objects) > 1 and len(spaces_of(objects[1])) > 1
+    agent = level.agent if has_agents(objects[0]) else None
+    inner = _plain_level(objects[1:], agent) if has_inner_spaces else level
+    observation = form_of(inner.observation_space, level.convention.batched)
+    action = form_of(level.action_space, level.convention.batched)
+    if agent is not None:
+        observation, action = {agent: observation}, {agent: action}
+    return Setting(objects, level.convention, observation, action, inner.observation_space)
 
 
-def _behaves_as_library_class(env: Any) -> bool:
-    """Whether all that a subclass, or a patch of the object, adds leaves observations and actions as they were."""
-    base = _library_class(env)
+def _added_changes(objects: list[Any], level: EnvLayer) -> Mapping[Side, Change]:
+    """What a subclass, or a patch of the object, may change beyond the known work of the library's class."""
+    env, base = objects[0], library_class(objects[0])
     lineage = type(env).__mro__
-    if any(is_library_code(kind) and hasattr(kind, "step") and kind not in base.__mro__ for kind in lineage):
-        return False
-    neutral = base.__name__ in library.NEUTRAL
-    own_classes = [kind for kind in lineage if kind not in base.__mro__ and not is_library_code(kind)]
-    for namespace in (vars(env), *map(vars, own_classes)):
-        for name, function in namespace.items():
-            if name in MOVES:
-                receiver = None if namespace is vars(env) else passes_through(function, name, env)
-                if receiver is None or not (neutral or (receiver == "super" and _keeps_off(function, env))):
-                    return False
-            elif not neutral and _is_acting_method(base, name):
-                return False
-    return True
+    namespaces = [vars(env), *(vars(kind) for kind in lineage if kind not in base.__mro__)]
+    overridden = {name for namespace in namespaces for name in namespace if _is_acting_method(base, name)}
+    if not overridden:
+        return {}
+    setting = _setting(objects, level)
+    if any(kind not in base.__mro__ and vars(kind).keys() & MOVES for kind in lineage[lineage.index(base) :]):
+        return changes_by(setting)  # The library's own `super()` leads to other code here.
+    if level.library_name in library.NEUTRAL:
+        return changes_by(replace(setting, known_class=base))
+    changes = changes_by(replace(setting, known_class=base, needs_known_class=True))
+    if overridden - set(MOVES):
+        rule_side = library.side_of_rule(level.library_name)
+        changes.update(dict.fromkeys([rule_side] if rule_side else SIDES, Change()))
+    return changes
 
 
 def _is_acting_method(base: type, name: str) -> bool:
     return isinstance(getattr(base, name, None), FunctionType) and not name.endswith("__") and name not in _NEVER_ACTING
 
 
-def _keeps_off(function: FunctionType, env: Any) -> bool:
-    """Whether a subclass's method leaves the attributes of the library's class alone."""
-    methods = [each for each in vars(_library_class(env)).values() if isinstance(each, FunctionType)]
-    attributes = {name for method in methods for name in method.__code__.co_names if name in vars(env)}
-    return attributes.intersection(function.__code__.co_names) <= {"env", "venv"}
+def _gymnasium_twin(wrapper: Any, inner: Any, level: EnvLayer) -> Any:
+    """A Gymnasium wrapper that runs the code of one of SuperSuit's for one agent. None if there is no such wrapper."""
+    import gymnasium  # PettingZoo depends on it.
+
+    env: Any = gymnasium.Env()
+    env.observation_space, env.action_space = inner.observation_space(level.agent), inner.action_space(level.agent)
+    kind = type(wrapper)
+    match kind.__name__:
+        case "shared_wrapper_parr":
+            return sys.modules[kind.__module__].shared_wrapper_gym(env, wrapper.modifier_class)
+        case "aec_observation_lambda":
+            function = _for_agent(wrapper.change_observation_fn, env.observation_space, level.agent)
+            return gymnasium.wrappers.TransformObservation(env, function, level.observation_space)
+        case "aec_action_lambda":
+            function = _for_agent(wrapper.change_action_fn, env.action_space, level.agent)
+            return gymnasium.wrappers.TransformAction(env, function, level.action_space)
+        case "ClipOutOfBoundsWrapper" | "_ClipOutOfBoundsParallelWrapper":
+            low, high = env.action_space.low, env.action_space.high
+            return gymnasium.wrappers.TransformAction(env, lambda action: np.clip(action, low, high), None)
+    return None
 
 
-def _from_subprocesses(vector: Any) -> list[list[EnvLayer]]:
-    """A worker only calls its environment's attributes, so it gets a function as one, which removes itself."""
-    if vars(vector).get("waiting") or vector.closed:
-        raise Refusal(
-            f"The {type(vector).__name__} is closed, or in the middle of a step, so its wrappers cannot be read. "
-            f'Export earlier, or pass java_replaces="{type(vector).__name__}" if Java stands in for all of them.'
-        )
-    call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
-    call("__setattr__", _VISITOR, _visit)
-    members = [_Unpickler(io.BytesIO(reply)).load() for reply in call(_VISITOR, notebook_cells())[:_MOST_ENVIRONMENTS]]
-    for member in members:
-        if isinstance(member, str):
-            raise Refusal(
-                f"The wrappers inside the {type(vector).__name__} cannot be read ({member}). "
-                f'Pass java_replaces="{type(vector).__name__}" if Java stands in for all of them.'
-            )
-    return members
-
-
-def _visit(cells: dict[str, Any]) -> Any:
-    """Runs in a worker. An error would end the worker, so its text is the reply."""
-    import cloudpickle
-
+def _for_agent(function: Callable[..., Any], space: Any, agent: Any) -> Callable[[Any], Any]:
+    """SuperSuit passes the agent to a function that takes one."""
     try:
-        worker = sys._getframe(1).f_locals
-        env = next(each for each in worker.values() if _VISITOR in getattr(each, "__dict__", ()))
-        del vars(env)[_VISITOR]
-        linecache.cache.update(cells)
-        return cloudpickle.dumps([replace(level, identity=None) for level in _levels(env)])
-    except Exception as error:
-        return pickle.dumps(f"{type(error).__name__}: {error}")
-
-
-class _Unpickler(pickle.Unpickler):
-    """Makes a new class of each that a worker sent whole. cloudpickle would overwrite this process's own."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name in ("_make_skeleton_class", "_make_skeleton_enum"):
-            return lambda *arguments: found(*arguments[:-2], None, arguments[-1])
-        return found
+        inspect.signature(function).bind(None, space, agent)
+    except TypeError:
+        return lambda value: function(value, space)
+    return lambda value: function(value, space, agent)

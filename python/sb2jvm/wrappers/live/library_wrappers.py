@@ -1,4 +1,4 @@
-"""What the wrappers of Gymnasium 0.29 and 1.x, Stable-Baselines3 and sb3-contrib do, by their names.
+"""What the wrappers of Gymnasium 0.29 and 1.x, Stable-Baselines3, sb3-contrib and SuperSuit do, by their names.
 
 A wrapper that is in none of these tables is recorded like a user's. That serves `ClipAction`, `FilterObservation`,
 `RescaleObservation` and all others that are plain NumPy code.
@@ -6,16 +6,20 @@ A wrapper that is in none of these tables is recorded like a user's. That serves
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.numpy_tracer.terms import Unrecordable
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import FrameStack, StepCount
 from sb2jvm.wrappers import steps
 from sb2jvm.wrappers.live.live_spaces import kind_of
+from sb2jvm.wrappers.live.nesting import enclosed
+from sb2jvm.wrappers.live.source_values import SIDES, Side
 from sb2jvm.wrappers.live.values import (
     arrays_of,
     cast,
@@ -29,25 +33,37 @@ from sb2jvm.wrappers.live.values import (
 )
 
 NEUTRAL = {
-    *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "ActionMasker"),
+    *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "VecRecorder", "ActionMasker"),
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "AutoResetWrapper", "StepAPICompatibility"),
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "DictInfoToList", "VectorListInfo"),
     *("RecordVideo", "VecVideoRecorder", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
     *("RewardWrapper", "VectorRewardWrapper", "VectorizeTransformReward", "TransformReward", "NormalizeReward"),
     *("ClipReward", "ClipRewardEnv", "ArrayConversion", "NumpyToTorch", "JaxToNumpy", "JaxToTorch", "AtariWrapper"),
+    *("SB3VecEnvWrapper", "aec_to_parallel_wrapper", "parallel_to_aec_wrapper", "BaseWrapper", "BaseParallelWrapper"),
+    *("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper", "CaptureStdoutWrapper"),
+    *("aec_reward_lambda", "ClipRewardV1", "black_death_v3", "nan_noop_v0", "nan_zeros_v0", "nan_random_v0"),
 }
-"""These change no observation's and no action's numbers. `AtariWrapper` only holds wrappers that do."""
+"""These change no observation's and no action's numbers.
 
-_SKIPS = "takes several steps for one action"
-_ACTS = "takes steps of its own"
-IMPOSSIBLE = {
+`AtariWrapper` only holds wrappers that do. SuperSuit's `nan_` wrappers change only a NaN, which Java refuses to give.
+"""
+
+_SKIPS = SIDES, "takes several steps for one action"
+_ACTS = SIDES, "takes steps of its own"
+_REPEATS = SIDES[1:], "repeats actions at random"
+_RENDERS = SIDES[:1], "renders the environment"
+_RESIZES = SIDES[:1], "resizes images in native code"
+_GREYS = SIDES[:1], "rounds its greys in a way that float32 cannot"
+IMPOSSIBLE: dict[str, tuple[tuple[Side, ...], str]] = {
     **dict.fromkeys(("AtariPreprocessing", "MaxAndSkipObservation", "MaxAndSkipEnv", "RepeatAction"), _SKIPS),
+    **dict.fromkeys(("frame_skip_par", "frame_skip_aec", "frame_skip_gym"), _SKIPS),
     **dict.fromkeys(("NoopResetEnv", "FireResetEnv", "EpisodicLifeEnv"), _ACTS),
-    **dict.fromkeys(("StickyAction", "StickyActionEnv"), "repeats actions at random"),
-    **dict.fromkeys(("AddRenderObservation", "PixelObservationWrapper"), "renders the environment"),
-    **dict.fromkeys(("ResizeObservation", "WarpFrame"), "resizes images with OpenCV"),
-    **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), "rounds its greys in a way that float32 cannot"),
+    **dict.fromkeys(("StickyAction", "StickyActionEnv", "sticky_actions_v0"), _REPEATS),
+    **dict.fromkeys(("AddRenderObservation", "PixelObservationWrapper"), _RENDERS),
+    **dict.fromkeys(("ResizeObservation", "WarpFrame", "resize_v1"), _RESIZES),
+    **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), _GREYS),
 }
+"""These cannot go inside an export. Each has the sides that it changes, and the reason."""
 
 
 def _flat_leaf(leaf: Any, x: Any) -> Any:
@@ -122,16 +138,33 @@ def _zero(leaf: Any) -> Array:
     return np.asarray(np.zeros(leaf.shape) + getattr(leaf, "start", 0))
 
 
+def _joined_frames(frame: TracedArray, count: int, axis: int, padding: Any = 0.0) -> TracedArray:
+    """The last frames, along one of their own axes."""
+    older = [np.full(frame.shape, -1)] * (count - 1)
+    origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis)
+    return frame.through(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
+
+
 def _vec_frame_stack(wrapper: Any, observation: Any) -> Any:
     def stacked(stack_space: Any, frame: Any) -> Any:
         axis = int(np.argmax(np.not_equal(stack_space.shape, frame.shape)))
-        count = stack_space.shape[axis] // frame.shape[axis]
-        frame = stored(stack_space, frame)
-        older = [np.full(frame.shape, -1)] * (count - 1)
-        origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis).ravel()
-        return frame.through(steps.stacking(count, frame.shape, axis), stack_space.shape, origins)
+        return _joined_frames(stored(stack_space, frame), stack_space.shape[axis] // frame.shape[axis], axis)
 
     return each_leaf(stacked, wrapper.observation_space, observation)
+
+
+def _supersuit_frame_stack(wrapper: Any, frame: TracedArray, padding: Any = 0.0) -> TracedArray:
+    """SuperSuit joins frames along their first or last axis. A frame with two axes gets a third for that."""
+    settings, space = enclosed(wrapper.modifier.modify_obs), wrapper.observation_space
+    axis = settings["stack_dim"]
+    if kind_of(space) != "Box" or (frame.ndim == 2 and axis == 0):
+        raise Unrecordable("stacks discrete values, or two-dimensional frames along their first axis")
+    frame = stored(space, frame[..., None] if frame.ndim == 2 else frame)
+    return _joined_frames(frame, settings["stack_size"], axis % frame.ndim, padding)
+
+
+def _supersuit_delay(wrapper: Any, observation: Any) -> Any:
+    return _stacked(observation, enclosed(wrapper.modifier.reset)["delay"] + 1, 0.0)[0]
 
 
 def _vec_transpose_image(wrapper: Any, observation: Any) -> Any:
@@ -227,9 +260,21 @@ OBSERVATION_RULES: dict[str, Rule] = {
     "VecNormalize": _vec_normalize,
     "VecFrameStack": _vec_frame_stack,
     "VecTransposeImage": _vec_transpose_image,
+    "frame_stack_v1": _supersuit_frame_stack,
+    "frame_stack_v2": partial(_supersuit_frame_stack, padding="first"),
+    "delay_observations_v0": _supersuit_delay,
 }
 ACTION_RULES: dict[str, Rule] = {"DiscretizeAction": _discretize_action, "RescaleAction": _rescale_action}
 REMEMBERING = {
     *("FrameStackObservation", "FrameStack", "VecFrameStack", "DelayObservation"),
-    *("TimeAwareObservation", "TimeFeatureWrapper"),
+    *("TimeAwareObservation", "TimeFeatureWrapper", "frame_stack_v1", "frame_stack_v2", "delay_observations_v0"),
 }
+BY_AGENT = {"agent_indicator_v0", "pad_observations_v0", "pad_action_space_v0"}
+"""These exist to treat the agents of one environment differently."""
+
+
+def side_of_rule(name: str) -> Side | None:
+    """The side that a wrapper changes, if it has a rule."""
+    if name in OBSERVATION_RULES:
+        return "observation"
+    return "action" if name in ACTION_RULES else None

@@ -1,13 +1,14 @@
-"""The classes and spaces of a running Gymnasium, Gym or Stable-Baselines3, known by name so that none is imported."""
+"""The classes and spaces of the running libraries, which are known by name so that none is imported."""
 
+import copy
 from typing import Any
 
-from sb2jvm.loading.gym_spaces import kind_of
+from sb2jvm.loading.gym_spaces import KINDS, kind_of
 from sb2jvm.loading.gym_spaces import read_space as described
 
-__all__ = ["descends_from", "described", "is_library_code", "kind_of"]
+__all__ = ["descends_from", "described", "is_library_code", "kind_of", "numeric"]
 
-_LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "sb3_contrib.", "sb2jvm.")
+_LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "sb3_contrib.", "supersuit.", "pettingzoo.utils.", "sb2jvm.")
 
 
 def is_library_code(definition: Any) -> bool:
@@ -18,3 +19,15 @@ def is_library_code(definition: Any) -> bool:
 def descends_from(value: Any, *names: str) -> bool:
     """`isinstance`, for the libraries' classes of these names."""
     return any(base.__name__ in names and is_library_code(base) for base in type(value).__mro__)
+
+
+def numeric(space: Any) -> Any:
+    """A live observation space without the fields of a Dict that Java cannot pass, such as MiniGrid's mission text."""
+    if kind_of(space) != "Dict":
+        return space
+    kept = {key: numeric(part) for key, part in space.spaces.items() if kind_of(part) in KINDS}
+    if not kept:
+        return space
+    smaller = copy.copy(space)
+    smaller.spaces = kept
+    return smaller

@@ -13,18 +13,19 @@ from sb2jvm.numpy_tracer.terms import same_steps
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Normalize
-from sb2jvm.wrappers.live.levels import EnvLayer, take_apart
-from sb2jvm.wrappers.live.live_spaces import described
+from sb2jvm.wrappers.live import library_wrappers as library
+from sb2jvm.wrappers.live.levels import EnvLayer, Levels, take_apart
+from sb2jvm.wrappers.live.live_spaces import described, numeric
+from sb2jvm.wrappers.live.normalizers import Training, check_statistics, statistics_of
 from sb2jvm.wrappers.live.passage import Blocked, WrapperSteps, pass_through
 from sb2jvm.wrappers.live.playing import Act, play
-
-_LEAST_SEEN = 32
-"""A normaliser that has seen fewer observations than this is not the one that a policy was trained with."""
+from sb2jvm.wrappers.live.replacing import Depths, advice, by_side, chosen_members, depths_in, java_work
+from sb2jvm.wrappers.live.source_values import SIDES
 
 
 def _play_bare(script: Mapping[str, Array], act: Act) -> Array:
     actions = [np.ravel(act(np.array(row, np.float64), index)) for index, row in enumerate(script["obs"])]
-    return np.array(actions, np.float32)
+    return np.array(actions, np.float64)
 
 
 @dataclass(eq=False)
@@ -44,124 +45,148 @@ class Wrapped:
     notes: Sequence[str] = ()
     moments: Moments = field(default_factory=dict)
     play: Callable[[Mapping[str, Array], Act], Array] = _play_bare
-    """The flat action that Java's environment receives for each row of a script's `obs` and `episode_start`."""
+    """Gives the flat action that Java's environment receives, for each row of a script's `obs` and `episode_start`."""
+    java_work: Sequence[str] = ()
+    """A sentence for each wrapper that changes something and that Java replaces."""
+    levels: Levels = field(default_factory=list)
+    depths: Depths = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
+    member: int | None = None
+    """The number of the member whose wrappers were exported, if the other members' wrappers may differ from those."""
 
 
-def inspect_env(env: Any, java_replaces: Any = None, seen_as: Any = None, trained_steps: int | None = None) -> Wrapped:
-    """`env` is an environment, or a pair of spaces: Gymnasium's or sb2jvm's.
+def inspect_env(
+    env: Any,
+    java_replaces: Any = None,
+    seen_as: Any = None,
+    training: Training | int | None = None,
+    played: bool = False,
+) -> Wrapped:
+    """`env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's.
 
-    A model that has an observation space of its own passes it as `seen_as`. `trained_steps` is how many steps it has
-    taken in each environment, and so how many observations its normaliser can have seen.
+    A model that has an observation space of its own passes it as `seen_as`. `played` says that real episodes will
+    judge the export. A wrapper that cannot be shown to be harmless is then taken to be so.
     """
     if isinstance(env, tuple | list):
         if java_replaces is not None:
             raise Refusal("java_replaces names a wrapper, but env is a pair of spaces. Leave it out.")
         observation_space, action_space = map(described, env)
         return Wrapped(observation_space, action_space, observation_space, action_space)
-    if isinstance(java_replaces, type):
-        java_replaces = java_replaces.__name__
-    members = [_up_to(levels, java_replaces) for levels in take_apart(env, java_replaces)]
-    first, *others = (_passage(levels, seen_as) for levels in members)
-    _check_statistics(first, _LEAST_SEEN if trained_steps is None else min(trained_steps, _LEAST_SEEN))
-    _check_alike(first, others)
+    if isinstance(training, int):
+        training = Training(training, is_in_place=True, latest_steps=training)
+    named = by_side(java_replaces)
+    members = take_apart(env, list(named.values()))
+    chosen = chosen_members(members, named)
+    # Members have the same steps if they have the same levels inside the export.
+    passages: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
+    for number, levels in chosen.items():
+        for level in levels:
+            level.played = played
+        depths = depths_in(levels, named)
+        exported = tuple(levels[: max(depths.values()) + 1])
+        if exported not in passages:
+            passages[exported] = number, _passage(levels, depths, seen_as)
+    (number, first), *others = passages.values()
+    for level in first.normalizers:
+        check_statistics(level, training)
+    for other_number, other in others:
+        _check_alike(first, number, other, other_number)
+    has_own_statistics = any(not level.convention.batched for level in first.normalizers)
     return Wrapped(
-        described(first.java.observation_space),
-        described(first.java.action_space),
+        described(numeric(first.observation_space)),
+        described(first.action_space),
         first.actor_observation_space,
-        described(members[0][0].action_space),
+        described(first.levels[0].action_space),
         first.steps,
         first.action_steps,
-        _notes(first, others),
+        _notes(first, number, [other for _, other in others]),
         first.moments,
-        partial(play, first.java, first.playing, first.flatten, members[0][0].action_space),
+        partial(play, first),
+        java_work(first.levels, first.depths),
+        first.levels,
+        first.depths,
+        number if has_own_statistics or len(chosen) < len(members) else None,
     )
 
 
-def _up_to(levels: list[EnvLayer], java_replaces: Any) -> list[EnvLayer]:
-    """The levels from the outermost to the one that Java stands in for."""
-    if java_replaces is None and levels[-1].hides_more:
-        raise Refusal(
-            f"{levels[-1].name} is no Gymnasium wrapper, so sb2jvm cannot see what lies within it. Pass "
-            f'java_replaces="{levels[-1].name}" if Java stands in for all of it, or pass the Gymnasium environment.'
-        )
-    if java_replaces is None:
-        return levels
-    by_name = isinstance(java_replaces, str)
-    matches = [level.name == java_replaces if by_name else level.identity == id(java_replaces) for level in levels]
-    name = java_replaces if by_name else f"this {type(java_replaces).__name__}"
-    if not any(matches):
-        names = ", ".join(level.name for level in levels)
-        raise Refusal(f"java_replaces is {name}, which is no part of the environment. That consists of {names}.")
-    if sum(matches) > 1:
-        raise Refusal(
-            f"The environment has {sum(matches)} wrappers named {name}. Pass the one that Java stands in for as "
-            "java_replaces: the object itself, or the name of a subclass that you give it."
-        )
-    return levels[: matches.index(True) + 1]
-
-
-def _passage(levels: list[EnvLayer], seen_as: Any) -> WrapperSteps:
-    """A refusal names the outermost wrapper that cannot go inside, so that one more attempt is enough."""
-    blocked, remaining = None, levels
+def _passage(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
+    """A refusal goes on to the outermost wrapper that cannot go inside, so that one more attempt is enough."""
+    blocked = None
     while True:
         try:
-            passage = pass_through(remaining[::-1], seen_as)
+            passage = pass_through(levels, depths, seen_as)
             break
         except Blocked as error:
-            blocked, remaining = error, levels[: error.depth + 1]
+            blocked = error
+            depths = {**depths, **dict.fromkeys(error.sides, error.depth)}
     if blocked is None:
         return passage
-    name = remaining[-1].name
-    way_on = f'java_replaces="{name}"'
-    if sum(level.name == name for level in levels) > 1:
-        way_on = f"that {name} object as java_replaces"
-    hint = ""
-    if remaining[-1].lacks_source:
-        hint = " If it changes only rewards, define it in a file: sb2jvm sees that in the source, which it lacks here."
-    raise Refusal(
-        f"The wrapper {name} cannot go inside the export: it {blocked}. Pass {way_on}, and Java stands in for that "
-        "wrapper and all within it: Java passes observations as the wrapper gives them, and gets the actions that "
-        f"the wrapper takes.{hint}"
-    ) from blocked.__cause__
+    level = levels[blocked.depth]
+    sentences = [f"The wrapper {level.name} cannot go inside the export: it {blocked}."]
+    sentences.append(getattr(blocked.__cause__, "way_on", ""))
+    changes = [level.changes[side] for side in blocked.sides if side in level.changes]
+    certain = [change for change in changes if change.is_certain]
+    if certain and certain[0].place and certain[0].place not in str(blocked):
+        sentences.append(f"It {certain[0]}.")
+    if changes and not certain:
+        if str(changes[0]) != str(blocked):
+            sentences.append(f"sb2jvm cannot show that it changes nothing, since it {changes[0]}.")
+        sentences.append("If it changes no observation and no action, pass play=env, and real episodes will show that.")
+    sentences.append(advice(levels, depths))
+    raise Refusal(" ".join(filter(None, sentences))) from blocked.__cause__
 
 
-def _check_statistics(passage: WrapperSteps, least: int) -> None:
-    for level, statistics in passage.normalizers:
-        # Statistics that were assigned, and never updated, have no count.
-        assigned = statistics.count < 1 and (np.any(statistics.mean != 0) or np.any(statistics.var != 1))
-        # An untrained model's own VecNormalize is blank too, and no action depends on a lost one.
-        needed = least if level.library_name == "VecNormalize" else max(least, 1)
-        if statistics.count < needed and not assigned:
-            raise Refusal(
-                f"The wrapper {level.name} has seen only {int(statistics.count)} observations, so it does not hold "
-                "the statistics that the policy was trained with. Export with the environment that trained the "
-                "policy, or give this wrapper the `obs_rms` of that environment."
-            )
-
-
-def _check_alike(first: WrapperSteps, others: Sequence[WrapperSteps]) -> None:
+def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int) -> None:
     def is_statistics(layer: Any) -> bool:
         return isinstance(layer, Normalize) and layer.measured
 
-    for number, other in enumerate(others, 1):
-        if not same_steps([first.steps, first.action_steps], [other.steps, other.action_steps], is_statistics):
-            raise Refusal(
-                f"The wrappers of environment {number} do not compute what those of environment 0 do, and an export "
-                "holds one set. Pass as java_replaces the object that Java stands in for, from the environment "
-                "that you want, or the name of the vector environment's class."
-            )
+    def outline(passage: WrapperSteps) -> list[Any]:
+        java_spaces = described(numeric(passage.observation_space)), described(passage.action_space)
+        return [passage.steps, passage.action_steps, [spaces.flat_size(space) for space in java_spaces]]
+
+    if same_steps(outline(first), outline(other), is_statistics):
+        return
+    agent = first.levels[-1].agent
+    if agent is None:
+        raise Refusal(
+            f"The wrappers of environment {other_number} do not compute what those of environment {first_number} do, "
+            "and an export holds one set. Pass as java_replaces the object that Java stands in for, from the "
+            "environment that you want, or the name of the vector environment's class."
+        )
+    sided = [(depth, level) for depth, level in enumerate(first.levels) if level.library_name in library.BY_AGENT]
+    depths = dict(first.depths) if sided else dict.fromkeys(SIDES, [each.agent for each in first.levels].index(agent))
+    for depth, level in sided:
+        depths.update({side: min(depth, depths[side]) for side in level.changes})
+    raise Refusal(
+        f"The wrappers do not compute for the agent {other.levels[-1].agent} what they do for {agent}, and an export "
+        f'holds one set. Make an export for each agent, as with java_replaces="{agent}". Or make one for all agents: '
+        + advice(first.levels, depths)
+    )
 
 
-def _notes(first: WrapperSteps, others: Sequence[WrapperSteps]) -> list[str]:
-    java = first.java.name
-    if not first.inside:
-        return [f"Java stands in for {java}. No wrapper around it changes observations or actions."]
-    notes = [f"Java stands in for {java}. Inside the export, from there outwards: {', '.join(first.inside)}."]
-    for name, count in {level.name: statistics.count for level, statistics in first.normalizers}.items():
+def _notes(first: WrapperSteps, number: int, others: Sequence[WrapperSteps]) -> list[str]:
+    observed, acting = (first.levels[first.depths[side]] for side in SIDES)
+    java = (
+        observed.name if observed is acting else f"the observations of {observed.name} and the actions of {acting.name}"
+    )
+    if observed.agent is not None:
+        java = f"{'one agent' if others else f'the agent {observed.agent}'} of {java}"
+    inside = ", ".join(level.name for level in first.inside)
+    if inside:
+        notes = [f"Java stands in for {java}. Inside the export, from there outwards: {inside}."]
+    else:
+        notes = [f"Java stands in for {java}. No wrapper around it changes observations or actions."]
+    if first.assumed:
+        names = ", ".join(level.name for level in first.assumed)
+        notes.append(f"Only the episodes that were played show that these wrappers change nothing: {names}.")
+    for level in first.normalizers:
+        count = max((statistics.count for statistics in statistics_of(level)), default=0)
         seen = f"after {int(count)} observations" if count >= 1 else "as they were assigned"
-        notes.append(f"Normalises with the statistics of {name}, {seen}.")
+        notes.append(f"Normalises with the statistics of {level.name}, {seen}.")
     if not all(same_steps(first.steps, other.steps) for other in others):
-        notes.append("Each environment has statistics of its own. The export holds those of environment 0.")
-    if first.remembers:
-        notes.append("The wrappers remember earlier steps: pass one observation a call, and reset for each episode.")
+        notes.append(f"Each environment has statistics of its own. The export holds those of environment {number}.")
+    if any(level.library_name in library.REMEMBERING for level in first.inside):
+        each_agent = "" if observed.agent is None else " Each agent needs a runner of its own."
+        notes.append(
+            f"The wrappers remember earlier steps: pass one observation a call, and reset for each episode.{each_agent}"
+        )
     return notes

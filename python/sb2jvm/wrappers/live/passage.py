@@ -1,8 +1,8 @@
 """Sends a recorded observation out through an environment's levels, and a recorded action back in."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,111 +17,144 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.levels import EnvLayer, Treatment
-from sb2jvm.wrappers.live.live_spaces import described, kind_of
+from sb2jvm.wrappers.live.levels import EnvLayer, Levels, Treatment
+from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
+from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.recording import Effect, record
-from sb2jvm.wrappers.live.values import arrays_of, cast, flattened, recorded_input
+from sb2jvm.wrappers.live.replacing import Depths
+from sb2jvm.wrappers.live.source_values import SIDES, Side
+from sb2jvm.wrappers.live.values import Unread, arrays_of, cast, flattened, recorded_input
 
 
 class Blocked(Exception):
-    """A level cannot go inside the export. `depth` counts the levels around it."""
+    """These sides of a level cannot go inside the export. `depth` counts the levels around it."""
 
-    def __init__(self, reason: str, depth: int) -> None:
+    def __init__(self, reason: str, depth: int, sides: Sequence[Side]) -> None:
         super().__init__(reason)
         self.depth = depth
+        self.sides = sides
 
 
 @dataclass(eq=False)
 class WrapperSteps:
-    """The steps that do the work of the levels around `java`."""
+    """The steps that do the work of the levels around Java's. The two live spaces are Java's."""
 
-    java: EnvLayer
+    levels: Levels
+    depths: Depths
+    observation_space: Any
+    action_space: Any
     actor_observation_space: spaces.Space
     flatten: Callable[[Any], Array]
     """Lays out the outermost level's observation as the actor's space says."""
     steps: Chain
     action_steps: Chain
     moments: Moments
-    playing: list[EnvLayer] = field(default_factory=list)
-    """The levels that take part when a script is played, from Java's outwards."""
-    inside: list[str] = field(default_factory=list)
-    normalizers: list[tuple[EnvLayer, Any]] = field(default_factory=list)
-    remembers: bool = False
+    playing: list[tuple[int, list[Side]]]
+    """The depth and the exported sides of each level that takes part when a script is played, from Java's outwards."""
+    inside: Levels
+    """The levels that change something inside the export, from Java's outwards."""
+    normalizers: Levels
+    assumed: Levels
+    """The levels that are taken to change nothing, which only real play can show."""
 
 
-def pass_through(levels: Sequence[EnvLayer], seen_as: Any) -> WrapperSteps:
-    """`levels` run from Java's outwards."""
-    java = replace(levels[0], observation_space=_own_space(levels))
-    source, observation = recorded_input(java.observation_space)
-    playing, changing, action_effects = [], [], []
-    for index in range(1, len(levels)):
-        level, blocking = levels[index], partial(_blocking, len(levels) - 1 - index)
+def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
+    observation_space = _own_space(levels[depths["observation"] :: -1])
+    action_space = levels[depths["action"]].action_space
+    source, observation = recorded_input(observation_space)
+    playing, inside, normalizers, assumed, action_effects = [], [], [], [], []
+    blaming: Callable[[], AbstractContextManager[None]] = nullcontext
+    for depth in reversed(range(max(depths.values()))):
+        level = levels[depth]
+        sides = [side for side in SIDES if depth < depths[side]]
+        changed = [side for side in sides if side in level.changes]
+        blocking = partial(_blocking, depth, changed or sides)
         with blocking():
-            effect = _effect(level, levels[index - 1], observation)
-            before = observation
-            if effect.on_observation:
+            reaching = observation if "observation" in sides else recorded_input(levels[depth + 1].observation_space)[1]
+            effect = _effect(level, levels[depth + 1], reaching, changed)
+            if effect is None:
+                assumed.append(level)
+                continue
+            if effect.on_observation and "observation" in sides:
                 observation = effect.on_observation(observation)
-            if effect.on_action:
-                action_effects.append((blocking, effect.on_action))
-            changes = observation is not before or effect.on_action is not None
-            if level.casts:
+            changes_observation = "observation" in sides and observation is not reaching
+            if level.casts and "observation" in sides:
                 observation = cast(level.observation_space, observation)
-        if changes:
-            changing.append(level)
-        if level.copy or level.casts:
-            playing.append(level)
+        changes_action = effect.on_action is not None and "action" in sides
+        if changes_observation:
+            blaming = blocking
+            normalizers += [level] if is_normalizer(level) else []
+        if effect.on_action and changes_action:
+            action_effects.append((blocking, effect.on_action))
+        if changes_observation or changes_action:
+            inside.append(level)
+        if changed or level.casts:
+            playing.append((depth, sides))
 
-    action_source, action = recorded_input(levels[-1].action_space, is_action=True)
+    action_source, action = recorded_input(levels[0].action_space, is_action=True)
     for blocking, on_action in reversed(action_effects):
         with blocking():
             action = on_action(action)
-    with _blocking(len(levels) - 1 - max(map(levels.index, changing), default=0), bool(changing)):
-        actor_space, flatten = _actor_view(levels[-1].observation_space, observation, seen_as)
-        result = flatten(observation)
-        received = flattened(leaves(java.action_space, action))
-    java_space = described(java.observation_space)
+    with blaming():
+        actor_space, flatten = _actor_view(numeric(levels[0].observation_space), observation, seen_as)
+        steps = flatten(observation).flat_term().chain_from(source)
+    with action_effects[0][0]() if action_effects else nullcontext():
+        action_steps = flattened(leaves(action_space, action)).flat_term().chain_from(action_source)
+    moments = _moments(described(numeric(observation_space)), arrays_of(observation))
     return WrapperSteps(
-        java,
+        levels,
+        depths,
+        observation_space,
+        action_space,
         actor_space,
         flatten,
-        result.flat_term().chain_from(source),
-        received.flat_term().chain_from(action_source),
-        _moments(java_space, arrays_of(observation)),
+        steps,
+        action_steps,
+        moments,
         playing,
-        [level.name for level in changing],
-        [(level, statistics) for level in changing for statistics in _statistics(level)],
-        any(level.treatment is Treatment.RULE and level.library_name in library.REMEMBERING for level in changing),
+        inside,
+        normalizers,
+        assumed,
     )
 
 
 @contextmanager
-def _blocking(depth: int, blames_wrapper: bool = True) -> Iterator[None]:
+def _blocking(depth: int, sides: Sequence[Side]) -> Iterator[None]:
     try:
         yield
     except Unrecordable as reason:
-        raise Blocked(str(reason), depth) from reason
+        raise Blocked(str(reason), depth, sides) from reason
     except Refusal:
         raise
     except Exception as error:
-        if not blames_wrapper:
-            raise
-        raise Blocked(f"does what sb2jvm cannot record ({type(error).__name__}: {error})", depth) from error
+        raise Blocked(f"does what sb2jvm cannot record ({type(error).__name__}: {error})", depth, sides) from error
 
 
-def _effect(level: EnvLayer, inner: EnvLayer, observation: Any) -> Effect:
-    if level.treatment is Treatment.IMPOSSIBLE:
-        raise Unrecordable(level.obstacle)
-    if level.copy is None:
+def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
+    """What a level does to the `sides` that it may change. None leaves it to real play to show that it does nothing."""
+    if not sides:
         return Effect()
-    if level.treatment is Treatment.RECORDED:
+    if level.treatment is Treatment.RULE and level.copy:
+        if rule := library.OBSERVATION_RULES.get(level.library_name):
+            return Effect(on_observation=partial(rule, level.copy()))
+        return Effect(on_action=partial(library.ACTION_RULES[level.library_name], level.copy()))
+    changes = [level.changes[side] for side in sides]
+    certain = [change for change in changes if change.is_certain]
+    try:
+        if level.treatment is Treatment.IMPOSSIBLE:
+            raise Unrecordable(str((certain or changes)[0]))
         return record(level, inner, observation)
-    if rule := library.OBSERVATION_RULES.get(level.library_name):
-        return Effect(on_observation=partial(rule, level.copy()))
-    return Effect(on_action=partial(library.ACTION_RULES[level.library_name], level.copy()))
+    except Unrecordable:
+        if level.played and not certain:
+            return None
+        raise
 
 
 def _own_space(levels: Sequence[EnvLayer]) -> Any:
-    """Java's observation space. Two wrappers overwrite the space of the environment within, which this undoes."""
+    """The observation space of the first level, which the others wrap.
+
+    TimeFeatureWrapper and VecNormalize overwrite the space of the environment within, which this undoes.
+    """
     space = levels[0].observation_space
     for level in levels:
         if level.library_name == "TimeFeatureWrapper" and level is not levels[0]:
@@ -162,7 +195,8 @@ def _actor_view(declared: Any, observation: Any, seen_as: Any) -> tuple[spaces.S
 
 def _fits(space: Any, value: Any) -> bool:
     if kind_of(space) == "Dict":
-        same_keys = isinstance(value, Mapping) and value.keys() == space.spaces.keys()
+        keys = {key for key in value if not isinstance(value[key], Unread)} if isinstance(value, Mapping) else None
+        same_keys = keys == space.spaces.keys()
         return same_keys and all(_fits(part, value[key]) for key, part in space.spaces.items())
     if kind_of(space) == "Tuple":
         return isinstance(value, tuple | list) and len(value) == len(space) and all(map(_fits, space.spaces, value))
@@ -171,17 +205,10 @@ def _fits(space: Any, value: Any) -> bool:
 
 def _space_of(value: Any) -> spaces.Space:
     if isinstance(value, Mapping):
-        return spaces.Dict({str(key): _space_of(part) for key, part in value.items()})
+        return spaces.Dict({str(key): _space_of(part) for key, part in value.items() if not isinstance(part, Unread)})
     if isinstance(value, tuple):
         return spaces.Tuple(tuple(map(_space_of, value)))
     return spaces.Box.of(as_array(value).shape, dtype=as_array(value).dtype.name)
-
-
-def _statistics(level: EnvLayer) -> list[Any]:
-    if level.library_name not in ("NormalizeObservation", "VecNormalize") or level.copy is None:
-        return []
-    statistics = vars(level.copy()).get("obs_rms", {})
-    return list(statistics.values()) if isinstance(statistics, dict) else [statistics]
 
 
 def _moments(space: spaces.Space, results: list[Any]) -> Moments:

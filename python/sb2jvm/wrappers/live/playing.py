@@ -11,68 +11,109 @@ from sb2jvm.numpy_tracer.terms import Unrecordable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import Player, WrapperRunner
 from sb2jvm.wrappers.live.levels import EnvLayer
-from sb2jvm.wrappers.live.values import cast, flattened, from_row
+from sb2jvm.wrappers.live.passage import WrapperSteps
+from sb2jvm.wrappers.live.source_values import Side
+from sb2jvm.wrappers.live.values import cast, flattened, from_row, zero_value
 
 Act: TypeAlias = Callable[[Array, int], Array]
 """From the actor's flat observation, and the number of the script's row, to the actor's flat action."""
 
 
-def play(
-    java: EnvLayer,
-    wrappers: Sequence[EnvLayer],
-    flatten: Callable[[Any], Array],
-    action_space: Any,
-    script: Mapping[str, Array],
-    act: Act,
-) -> Array:
-    """`wrappers` run from Java's level outwards. `flatten` and `action_space` are the actor's."""
-    scripted = _Scripted(java, script["obs"])
+def play(passage: WrapperSteps, script: Mapping[str, Array], act: Act) -> Array:
+    """The flat action that Java's environment receives for each row."""
+    scripted = _Scripted(passage, script["obs"])
     player: Player = scripted
-    for level in wrappers:
-        player = _Wrapped(level, player)
+    for depth, sides in passage.playing:
+        level = passage.levels[depth]
+        if level.copy:
+            player = _Wrapper(level, passage.levels[depth + 1], sides, player)
+        if level.casts and "observation" in sides:
+            player = _Casting(level, player)
     for row, starts in enumerate(script["episode_start"]):
         if starts or not row:
             observation = player.reset()
-        action = np.ravel(act(flatten(observation).astype(np.float64), row))
-        observation = player.step(from_row(action_space, action, is_action=True))[0]
-    return np.array(scripted.received, np.float32)
+        action = np.ravel(act(passage.flatten(observation).astype(np.float64), row))
+        observation = player.step(from_row(passage.levels[0].action_space, action, is_action=True))[0]
+    return np.array(scripted.received, np.float64)
 
 
 class _Scripted:
     """Emits the script's observations. No episode ends by itself: the next one's reset emits its first row again."""
 
-    def __init__(self, java: EnvLayer, rows: Array) -> None:
+    def __init__(self, passage: WrapperSteps, rows: Array) -> None:
         self.received: list[Array] = []
-        self._java = java
+        self._passage = passage
         self._rows = rows
 
     def reset(self) -> Any:
-        return from_row(self._java.observation_space, self._rows[len(self.received) % len(self._rows)])
+        return from_row(self._passage.observation_space, self._rows[len(self.received) % len(self._rows)])
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        self.received.append(flattened(leaves(self._java.action_space, action)))
+        self.received.append(flattened(leaves(self._passage.action_space, action)))
         return self.reset(), 0.0, False
 
 
-class _Wrapped:
-    """One level around a player."""
+class _Casting:
+    """Stores a player's observations in arrays of a space's types, as a vector environment does."""
 
     def __init__(self, level: EnvLayer, inner: Player) -> None:
-        self._level = level
-        self._wrapper = level.copy() if level.copy else None
-        self._player = WrapperRunner(self._wrapper, level.convention, inner) if level.copy else inner
+        self._space = level.observation_space
+        self._inner = inner
 
     def reset(self) -> Any:
-        return self._stored(self._calling(self._player.reset))
+        return cast(self._space, self._inner.reset())
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        if self._level.library_name == "RescaleAction" and "func" not in vars(self._wrapper):
-            # Gymnasium 0.29 asserts that the action is within its bounds, before it clips.
-            action = np.clip(action, self._level.action_space.low, self._level.action_space.high)
-        return self._stored(self._calling(self._player.step, action)[0]), 0.0, False
+        return cast(self._space, self._inner.step(action)[0]), 0.0, False
 
-    def _stored(self, observation: Any) -> Any:
-        return cast(self._level.observation_space, observation) if self._level.casts else observation
+
+class _Bypass:
+    """Stands within a wrapper of which only some sides are exported. The values of the other side go around it."""
+
+    def __init__(self, inner_level: EnvLayer, sides: Sequence[Side], inner: Player) -> None:
+        self.observation: Any = None
+        self.action: Any = None
+        self._space = inner_level.observation_space
+        self._sides = sides
+        self._inner = inner
+
+    def reset(self) -> Any:
+        return self._shown(self._inner.reset())
+
+    def step(self, action: Any) -> tuple[Any, Any, bool]:
+        observation = self._inner.step(action if "action" in self._sides else self.action)[0]
+        return self._shown(observation), 0.0, False
+
+    def _shown(self, observation: Any) -> Any:
+        self.observation = observation
+        return observation if "observation" in self._sides else zero_value(self._space)
+
+
+class _Wrapper:
+    """A copy of one wrapper around a player."""
+
+    def __init__(self, level: EnvLayer, inner_level: EnvLayer, sides: Sequence[Side], inner: Player) -> None:
+        assert level.copy is not None
+        self._level = level
+        self._sides = sides
+        self._wrapper = level.copy()
+        self._bypass = _Bypass(inner_level, sides, inner)
+        self._runner = WrapperRunner(self._wrapper, level.convention, self._bypass)
+
+    def reset(self) -> Any:
+        return self._given(self._calling(self._runner.reset))
+
+    def step(self, action: Any) -> tuple[Any, Any, bool]:
+        space = self._level.action_space
+        if "action" not in self._sides:
+            self._bypass.action, action = action, zero_value(space, is_action=True)
+        elif self._level.library_name == "RescaleAction" and "func" not in vars(self._wrapper):
+            # Gymnasium 0.29 asserts that the action is within its bounds, before it clips.
+            action = np.clip(action, space.low, space.high)
+        return self._given(self._calling(self._runner.step, action)[0]), 0.0, False
+
+    def _given(self, observation: Any) -> Any:
+        return observation if "observation" in self._sides else self._bypass.observation
 
     def _calling(self, method: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -1,0 +1,108 @@
+"""Finds the objects that a live environment consists of, whichever libraries they come from."""
+
+import inspect
+import sys
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from sb2jvm.wrappers.live.copies import Convention
+from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
+
+# Each of these classes keeps the environment that it wraps in this attribute.
+_INNER = {
+    **dict.fromkeys(("Wrapper", "VectorWrapper", "VectorEnvWrapper"), "env"),
+    **dict.fromkeys(("BaseWrapper", "BaseParallelWrapper", "parallel_to_aec_wrapper"), "env"),
+    "VecEnvWrapper": "venv",
+    "aec_to_parallel_wrapper": "aec_env",
+    "MarkovVectorEnv": "par_env",
+}
+# Each of these classes keeps its members, which run in this process, in this attribute.
+_MEMBERS = {"DummyVecEnv": "envs", "SyncVectorEnv": "envs", "ConcatVecEnv": "vec_envs"}
+
+
+@dataclass(eq=False)
+class Member:
+    """One of the environments that a vector environment plays, or one agent of a PettingZoo environment."""
+
+    objects: list[Any]
+    """The objects that its observations pass, from the outermost inwards, as far as they are in this process."""
+    agent: Any = None
+
+
+def members_of(env: Any, agent: Any = None) -> list[Member]:
+    """The members in the order of a vector environment's rows. Those of worker processes count as one."""
+    if agent is None and has_agents(env):
+        return [member for each in env.possible_agents for member in members_of(env, each)]
+    within = _directly_within(env)
+    if not within:
+        return [Member([env], agent)]
+    return [Member([env, *member.objects], member.agent) for inner in within for member in members_of(inner, agent)]
+
+
+def _directly_within(env: Any) -> list[Any]:
+    for name, attribute in _INNER.items():
+        if descends_from(env, name):
+            return [getattr(env, attribute)]
+    for name, attribute in _MEMBERS.items():
+        if descends_from(env, name):
+            return list(getattr(env, attribute))
+    return []
+
+
+def has_agents(env: Any) -> bool:
+    return descends_from(env, "ParallelEnv", "AECEnv")
+
+
+def has_workers(env: Any) -> bool:
+    """Whether this is a vector environment whose members run in processes that can be asked about them."""
+    return descends_from(env, "SubprocVecEnv", "AsyncVectorEnv")
+
+
+def convention_of(objects: list[Any]) -> Convention:
+    """How the first of these objects is called. The others lie within it."""
+    for env in objects:
+        if descends_from(env, "VecEnv"):
+            return Convention.SB3
+        if descends_from(env, "VectorEnv"):  # Gymnasium 0.29 lets an ordinary wrapper wrap one of these.
+            return Convention.VECTOR
+    from_gym = any(base.__module__ == "gym.core" for base in type(objects[-1]).__mro__)
+    if from_gym and int(sys.modules["gym"].__version__.split(".")[1]) < 26:
+        return Convention.OLD_GYM
+    return Convention.GYMNASIUM
+
+
+def library_class(env: Any) -> type:
+    """The libraries' class that the object is of, or descends from."""
+    return next((base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step")), object)
+
+
+def name_of(env: Any) -> str:
+    """The name by which the user knows a level."""
+    return supersuit_name(env) or type(env).__name__
+
+
+def supersuit_name(env: Any) -> str:
+    """The function that made a wrapper of SuperSuit's, since many of those share one class. Empty for other objects."""
+    kind = type(env)
+    if not kind.__module__.startswith("supersuit."):
+        return ""
+    if kind.__name__.startswith("shared_wrapper"):
+        modifier = vars(env).get("modifier_class") or type(env.modifier)
+        function = next(each for each in vars(modifier).values() if isinstance(each, FunctionType))
+    elif kind.__name__.endswith(("observation_lambda", "action_lambda")):
+        function = vars(env).get("change_observation_fn") or env.change_action_fn
+    else:
+        return {"black_death_par": "black_death_v3"}.get(kind.__name__, "")
+    if not str(getattr(function, "__module__", "")).startswith("supersuit."):
+        return "observation_lambda_v0" if kind.__name__.endswith("observation_lambda") else "action_lambda_v1"
+    maker: str = function.__qualname__.partition(".")[0]
+    if maker != "basic_obs_wrapper":
+        return maker
+    transform = enclosed(function)["module"].__name__.rpartition(".")[2]
+    return "resize_v1" if transform == "resize" else f"{transform}_v0"
+
+
+def enclosed(function: Any) -> dict[str, Any]:
+    """The variables of a function's closure. SuperSuit keeps its wrappers' settings nowhere else."""
+    return dict(inspect.getclosurevars(function).nonlocals)

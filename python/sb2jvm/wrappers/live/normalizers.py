@@ -1,0 +1,120 @@
+"""Tells whether a live normaliser holds the statistics that the model was trained with, and freezes it for play."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from sb2jvm.errors import Refusal
+from sb2jvm.policy.arrays import Array
+from sb2jvm.wrappers.live.levels import EnvLayer
+
+_FEWEST = 32
+"""The fewest observations that count as statistics, where the model's steps say nothing."""
+_SLACK = 0.1
+"""The share by which a count may miss the model's steps. It also counts resets, and may have been saved apart."""
+_STATISTICS = ("obs_rms", "ret_rms", "return_rms")
+_OTHER_STATE = ("returns", "discounted_reward", "accumulated_reward", "old_obs", "old_reward")
+
+
+class RunningMeanStd(Protocol):
+    mean: Array
+    var: Array
+    count: float
+
+
+@dataclass(frozen=True)
+class Training:
+    """How much a model has trained. Its steps are summed over its `environments`."""
+
+    steps: int
+    environments: int = 1
+    latest_steps: int = 0
+    """The steps of the latest call that trained it, which may have resumed with a new normaliser."""
+    is_in_place: bool = False
+    """Whether that call trained it in the very environment that is being exported."""
+
+    @classmethod
+    def of_sb3(cls, model: Any) -> "Training":
+        # `set_env` and `load` clear `_last_obs`, and replace `n_envs`, but leave `_last_episode_starts` as it was.
+        starts = model._last_episode_starts
+        environments = model.n_envs if starts is None else len(starts)
+        latest_steps = model.num_timesteps - model._num_timesteps_at_start
+        return cls(model.num_timesteps, environments, latest_steps, is_in_place=model._last_obs is not None)
+
+
+def is_normalizer(level: EnvLayer) -> bool:
+    return level.library_name in ("NormalizeObservation", "VecNormalize") and "observation" in level.changes
+
+
+def statistics_of(level: EnvLayer) -> list[RunningMeanStd]:
+    """A normaliser has one set of statistics, or one for each field. Any other level has none."""
+    if not is_normalizer(level) or level.copy is None:
+        return []
+    statistics = vars(level.copy()).get("obs_rms", {})
+    return list(statistics.values()) if isinstance(statistics, dict) else [statistics]
+
+
+def check_statistics(level: EnvLayer, training: Training | None) -> None:
+    """Refuses a normaliser that has seen too few observations to be the one that the model trained under."""
+    for statistics in statistics_of(level):
+        count = float(statistics.count)
+        if count < 1 and (np.any(statistics.mean != 0) or np.any(statistics.var != 1)):
+            continue  # These statistics were assigned, and have no count.
+        if _is_enough(count, level, training):
+            continue
+        message = (
+            f"The wrapper {level.name} has seen only {int(count)} observations{_beside(level, training)}, so it does "
+            "not hold the statistics that the policy was trained with. Export with the environment that trained the "
+            "policy, or give this wrapper the `obs_rms` of that environment."
+        )
+        if training and count >= _FEWEST:
+            message += " If training used these very statistics, frozen, set their `count` to the model's steps."
+        raise Refusal(message)
+
+
+def _share(level: EnvLayer, training: Training) -> float:
+    """The share of the model's steps that pass this level. A vector environment's wrapper sees them all."""
+    return 1 if level.convention.batched else 1 / training.environments
+
+
+def _beside(level: EnvLayer, training: Training | None) -> str:
+    if training is None or not training.steps:
+        return ""
+    return f", where training showed it about {round(training.steps * _share(level, training))}"
+
+
+def _is_enough(count: float, level: EnvLayer, training: Training | None) -> bool:
+    if training is None:
+        return count >= _FEWEST
+    steps, latest = training.steps * _share(level, training), training.latest_steps * _share(level, training)
+    if count < 1:  # An untrained model's own VecNormalize is blank too, and no action depends on a lost one.
+        return not steps and level.library_name == "VecNormalize"
+    if training.is_in_place:  # The normaliser may have been frozen for some or all of the training.
+        return count >= min(latest, _FEWEST)
+    resumed_with_it = latest <= count <= latest * (1 + _SLACK) + training.environments
+    return count >= steps * (1 - _SLACK) or (latest > 0 and resumed_with_it)
+
+
+@contextmanager
+def frozen(wrapper: Any) -> Iterator[None]:
+    """Lends a normaliser of observations or rewards statistics that never move, and then gives its own state back."""
+    state = vars(wrapper)
+    is_normalizing = any(name in state for name in _STATISTICS)
+    originals = {name: state[name] for name in (*_STATISTICS, *_OTHER_STATE) if is_normalizing and name in state}
+    try:
+        state.update(copy.deepcopy(originals))
+        for name in originals.keys() & _STATISTICS:
+            for statistics in state[name].values() if isinstance(state[name], dict) else [state[name]]:
+                if hasattr(statistics, "update"):
+                    statistics.update = _ignore  # Gymnasium 0.29 has no switch for this.
+        yield
+    finally:
+        state.update(originals)
+
+
+def _ignore(*observations: Any) -> None:
+    """Takes the place of the method that moves a normaliser's statistics."""

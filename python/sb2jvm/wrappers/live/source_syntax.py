@@ -1,0 +1,488 @@
+"""Walks a function's syntax, and works out the set of values that each expression may stand for."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import sys
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.wrappers.live.source_finding import Definition
+from sb2jvm.wrappers.live.source_values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Heap, Value, Values
+
+_HOLDING_NO_OBJECTS = (np.ndarray, int, float, str, type(None))
+
+
+@dataclass
+class Arguments:
+    positional: list[Values] = field(default_factory=list)
+    keywords: dict[str, Values] = field(default_factory=dict)
+    loose: Values = field(default_factory=set)
+    """The values that `*` and `**` may put anywhere after those."""
+
+    def all(self) -> Values:
+        return self.loose.union(*self.positional, *self.keywords.values())
+
+    def after(self, first: Value) -> Arguments:
+        return Arguments([{first}, *self.positional], self.keywords, self.loose)
+
+    def constant(self, position: int, kind: type = str) -> Any:
+        """The argument, if it is known to be one live object of this kind, and otherwise None."""
+        found = _constant(self.positional[position]) if position < len(self.positional) else None
+        return found if isinstance(found, kind) else None
+
+
+def _constant(values: Values) -> Any:
+    return next(iter(values)).live if len(values) == 1 else NOT_LIVE
+
+
+@dataclass
+class Frame:
+    """One call of a function, or of a function that is defined within that one."""
+
+    function: FunctionType
+    is_installed: bool
+    definition: Definition | None = None
+    node: ast.AST | None = None
+    """The part of the syntax that is being read."""
+    variables: dict[Hashable, Values] = field(default_factory=dict)
+    """The local variables, and under the key (owner, name) the attributes and entries that this call has assigned."""
+    assigned: dict[Hashable, Values] = field(default_factory=dict)
+    """Every value that each of those has had in the present block."""
+    results: Values = field(default_factory=set)
+
+    def free_variable(self, name: str) -> Any:
+        """A variable of the function's closure or module, or else NOT_LIVE."""
+        function = self.function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        with suppress(KeyError, ValueError):
+            return cells[name].cell_contents
+        return function.__globals__.get(name, vars(builtins).get(name, NOT_LIVE))
+
+    def first_argument(self) -> Any:
+        parameters = self.definition.args.args if self.definition else []
+        return _constant(self.variables[parameters[0].arg]) if parameters else NOT_LIVE
+
+
+class SyntaxWalk(ABC):
+    """Takes every branch, and repeats each loop until its variables gain no further value."""
+
+    def __init__(self) -> None:
+        self.heap = Heap()
+        self.info_entry = self.watched("an entry of info", None)
+        """Any entry of an `info` may be the very array that is the observation."""
+        self.info = self.heap.value("info", kind=dict, items={self.info_entry})
+        self.frames: list[Frame] = []
+        self.loops = 0
+        self.last_return = ""
+        """The place of the latest `return` in the user's code."""
+        self._outer_names: dict[str, Values] = {}
+        """What the code assigns to each name that it declares `global` or `nonlocal`."""
+
+    @abstractmethod
+    def call(self, callees: Values, arguments: Arguments) -> Values: ...
+
+    @abstractmethod
+    def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str) -> Values: ...
+
+    @abstractmethod
+    def write(self, value: Value, key: Any = None) -> None:
+        """The code writes into a watched value."""
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def site(self) -> Hashable:
+        return tuple(frame.node for frame in self.frames)
+
+    def place(self) -> str:
+        """The file and line that is being read, in the user's own code if possible."""
+        if not self.frames:
+            return ""
+        frame = next((frame for frame in reversed(self.frames) if not frame.is_installed), self.frames[0])
+        file = frame.function.__code__.co_filename
+        if file.startswith("<"):  # A function that cloudpickle sent to a worker has lost its file's name.
+            file = frame.function.__globals__.get("__file__", file)
+        return f"{file}:{getattr(frame.node, 'lineno', frame.function.__code__.co_firstlineno)}"
+
+    def watched(self, key: Hashable, form: Form) -> Value:
+        value = self.heap.value(key, form=form)
+        value.source = value
+        return value
+
+    def made(self, items: Iterable[Value] = (), kind: type | None = None) -> Value:
+        """The object that the code makes at the present place."""
+        value = self.heap.value((self.site(), kind), kind=kind)
+        self.heap.grow(value.items, items)
+        return value
+
+    def tuple_of(self, parts: Sequence[Values], further: Iterable[Value] = ()) -> Value:
+        value = self.heap.value((self.site(), len(parts)), parts=[set() for _ in parts])
+        for held, part in zip(value.parts or (), parts, strict=True):
+            self.heap.grow(held, part)
+        self.heap.grow(value.items, further)
+        return value
+
+    def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
+        if owner.source:
+            self.write(owner, None if is_attribute else key)
+        elif owner is not PLAIN and type(owner.live) not in _HOLDING_NO_OBJECTS:
+            is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
+            held = owner.attributes.setdefault(key, set()) if is_named else owner.items
+            # The None keeps a stored observation, which may be an earlier one, from counting as the one that was got.
+            self.heap.grow(held, {*values, self.heap.live(None)})
+        for frame in self.frames:
+            for known in (frame.variables, frame.assigned):
+                for name in [name for name in known if isinstance(name, tuple) and name[0] is owner]:
+                    if name[1] == key or not isinstance(key, str):
+                        known[name] = known[name] | values
+
+    # Functions and statements
+
+    def run(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
+        """Reads one call. `outer` is the frame around a nested function, or an empty one."""
+        variables: dict[Hashable, Values] = {
+            name: values for name, values in outer.variables.items() if isinstance(name, str)
+        }
+        frame = Frame(outer.function, outer.is_installed, definition, definition, variables)
+        self.frames.append(frame)
+        self._bind(definition.args, arguments)
+        if isinstance(definition, ast.Lambda):
+            self._statement(ast.copy_location(ast.Return(definition.body), definition))
+        else:
+            self._statements(definition.body)
+        self.frames.pop()
+        return frame.results or {PLAIN}
+
+    def _bind(self, parameters: ast.arguments, arguments: Arguments) -> None:
+        positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
+        given = {**dict(zip(positional, arguments.positional, strict=False)), **arguments.keywords}
+        for name in (*positional, *(each.arg for each in parameters.kwonlyargs)):
+            self._set(name, given.get(name) or {PLAIN, *arguments.loose})
+        if parameters.vararg:
+            self._set(parameters.vararg.arg, {self.tuple_of(arguments.positional[len(positional) :], arguments.loose)})
+        if parameters.kwarg:
+            self._set(parameters.kwarg.arg, {self.made(arguments.loose.union(*arguments.keywords.values()), dict)})
+
+    def _set(self, name: Hashable, values: Values) -> None:
+        self.frame.variables[name] = values
+        self.frame.assigned[name] = self.frame.assigned.get(name, set()) | values
+        if isinstance(name, str) and name in self._outer_names:
+            self.heap.grow(self._outer_names[name], values)
+
+    @contextmanager
+    def _block(self) -> Iterator[None]:
+        """Code that may be skipped or left anywhere. Afterwards a variable may have any value that it had within."""
+        frame = self.frame
+        outer, before = frame.assigned, set(frame.variables)
+        frame.assigned = dict(frame.variables)
+        yield
+        frame.variables = {
+            name: each for name, each in frame.assigned.items() if isinstance(name, str) or name in before
+        }
+        frame.assigned = {**outer, **{name: each | outer.get(name, set()) for name, each in frame.variables.items()}}
+
+    def _repetitions(self) -> Iterator[None]:
+        self.loops += 1
+        earlier = None
+        while earlier != self.frame.variables:
+            earlier = dict(self.frame.variables)
+            with self._block():
+                yield
+        self.loops -= 1
+
+    def _statements(self, statements: Iterable[ast.AST]) -> None:
+        for statement in statements:
+            self._statement(statement)
+
+    def _statement(self, node: ast.AST) -> None:
+        self.frame.node = node
+        match node:
+            case ast.Assign(targets, value):
+                values = self._values(value)
+                for target in targets:
+                    self._assign(target, values)
+            case ast.AnnAssign(target, _, value) if value:
+                self._assign(target, self._values(value))
+            case ast.AugAssign(target, _, value):
+                self._assign(target, self._updated(target, self._values(value)))
+            case ast.Delete(targets):
+                for target in targets:
+                    self._assign(target, {PLAIN})
+            case ast.Return(value):
+                self.frame.results |= self._values(value)
+                self.last_return = self.place() if not self.frame.is_installed else self.last_return
+            case ast.For() | ast.While():
+                looped = self.heap.looped(self._values(node.iter)) if isinstance(node, ast.For) else set()
+                for _ in self._repetitions():
+                    if isinstance(node, ast.For):
+                        self._assign(node.target, looped)
+                    else:
+                        self._values(node.test)
+                    self._statements([*node.body, *node.orelse])
+            case ast.withitem(context, target) if target:
+                self._assign(target, {self.made(self._values(context))})
+            case ast.Match(subject, cases):
+                captured = self._values(subject)
+                captured |= self.heap.watched_within(captured)
+                for pattern in (each for case in cases for each in ast.walk(case.pattern)):
+                    if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
+                        self._set(name, captured | self.heap.elements(captured))
+                self._statements(cases)
+            case ast.FunctionDef(name):
+                self._set(name, self._values(node))
+            case ast.Global(names) | ast.Nonlocal(names):
+                for name in names:
+                    self._outer_names.setdefault(name, {self.heap.live(None)})
+            case ast.Import() | ast.ImportFrom():
+                self._import(node)
+            case ast.expr():
+                self._values(node)
+            case _:
+                for _, child in ast.iter_fields(node):
+                    if isinstance(child, list):
+                        with self._block():
+                            self._statements(each for each in child if isinstance(each, ast.AST))
+                    elif isinstance(child, ast.AST):
+                        self._statement(child)
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        for alias in node.names:
+            name = alias.asname or alias.name.partition(".")[0]
+            found: Any = sys.modules.get(alias.name if alias.asname else name, NOT_LIVE)
+            if isinstance(node, ast.ImportFrom):
+                found = getattr(sys.modules.get(node.module or ""), "__dict__", {}).get(alias.name, NOT_LIVE)
+            self._set(name, {PLAIN if found is NOT_LIVE else self.heap.live(found)})
+
+    def _assign(self, target: ast.expr, values: Values) -> None:
+        match target:
+            case ast.Name(name):
+                self._set(name, values)
+            case ast.Tuple(targets) | ast.List(targets):
+                self._unpack(targets, values)
+            case ast.Attribute(owner) | ast.Subscript(owner):
+                owners, key = self._values(owner), self._key(target)
+                for each in owners:
+                    self.store(each, key, values, isinstance(target, ast.Attribute))
+                if len(owners) == 1 and isinstance(key, str) and key and not owners & {PLAIN}:
+                    self._set((*owners, key), values)
+
+    def _unpack(self, targets: list[ast.expr], values: Values) -> None:
+        star = next((index for index, each in enumerate(targets) if isinstance(each, ast.Starred)), len(targets))
+        found: list[Values] = [set() for _ in targets]
+        for value in values:
+            parts = value.parts or []
+            is_exact = value.parts is not None and not value.items and len(parts) >= len(targets) - 1
+            for index in range(len(targets)):
+                if index < min(star, len(parts)):
+                    found[index] |= parts[index]
+                elif is_exact and index > star:
+                    found[index] |= parts[index - len(targets)]
+                elif is_exact and index == star:
+                    found[index].update(*parts[star : len(parts) - len(targets) + star + 1])
+                elif value.parts is not None:
+                    found[index].update(value.items, *parts[star:])
+                else:
+                    found[index] |= self.heap.looped([value])
+        for target, each in zip(targets, found, strict=True):
+            if isinstance(target, ast.Starred):
+                self._assign(target.value, {self.made(each, list)})
+            else:
+                self._assign(target, each or {PLAIN})
+
+    def _updated(self, target: ast.expr, operand: Values) -> Values:
+        """The result of an operator such as `+=`, which changes arrays and lists in place."""
+        # Sums of rewards and of statistics often start from an entry of `info`, which is then a number.
+        if isinstance(target, ast.Name):
+            is_number = target.id in _names_of_numbers(self.frame.definition)
+        else:
+            is_number = not (isinstance(target, ast.Subscript) and self.info in self._values(target.value))
+        values = {each for each in self._values(target) if not (is_number and each.source is self.info_entry)}
+        for value in values:
+            if value.can_change:
+                self.write(value)
+            elif value.kind in (list, dict) or type(value.live) in (list, dict, deque):
+                self.store(value, None, self.heap.elements(operand))
+        return {PLAIN, *values}
+
+    # Expressions
+
+    def _key(self, node: ast.Attribute | ast.Subscript) -> Any:
+        """The attribute's name or the index, if that is constant. A formatted text counts as the empty text."""
+        if isinstance(node, ast.Attribute):
+            return node.attr
+        values = self._values(node.slice)
+        return "" if isinstance(node.slice, ast.JoinedStr) else _constant(values)
+
+    def _values(self, node: ast.AST | None) -> Values:
+        if node is None:
+            return {PLAIN}
+        around, self.frame.node = self.frame.node, node
+        values = self._evaluate(node)
+        self.frame.node = around
+        return values or {PLAIN}
+
+    def _evaluate(self, node: ast.AST) -> Values:
+        heap = self.heap
+        match node:
+            case ast.Constant(constant):
+                return {heap.live(constant)}
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
+                return {heap.value(("minus", number), live=-number)}
+            case ast.Name(name):
+                free = self.frame.free_variable(name)
+                values = self.frame.variables.get(name) or {PLAIN if free is NOT_LIVE else heap.live(free)}
+                return values | self._outer_names.get(name, set())
+            case ast.Attribute(owner) | ast.Subscript(owner):
+                owners, key = self._values(owner), self._key(node)
+                found: Values = set()
+                for each in owners:
+                    if isinstance(key, str) and (each, key) in self.frame.variables:
+                        found |= self.frame.variables[each, key]
+                    elif isinstance(node, ast.Attribute):
+                        found |= self.attribute(each, key)
+                    else:
+                        found |= self._indexed(each, node.slice, key)
+                return found
+            case ast.Call(ast.Attribute(receiver, name)):
+                return self.call_method(self._values(receiver), name, self._arguments(node))
+            case ast.Call(function):
+                return self.call(self._values(function), self._arguments(node))
+            case ast.Tuple(entries):
+                arguments = self._spread(entries)
+                return {self.tuple_of(arguments.positional, arguments.loose)}
+            case ast.List(entries) | ast.Set(entries):
+                return {self.made(self._spread(entries).all(), list)}
+            case ast.Dict(keys, entries):
+                held = [
+                    self._values(each) if key else heap.elements(self._values(each))
+                    for key, each in zip(keys, entries, strict=True)
+                ]
+                self._statements(filter(None, keys))
+                return {self.made(set().union(*held), dict)}
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return {self._comprehension(node)}
+            case ast.IfExp(test, body, orelse):
+                self._values(test)
+                return self._values(body) | self._values(orelse)
+            case ast.BoolOp(_, operands):
+                return set().union(*map(self._values, operands))
+            case ast.NamedExpr(target, value):
+                self._set(target.id, self._values(value) | self.frame.variables.get(target.id, set()))
+                return self.frame.variables[target.id]
+            case ast.BinOp(left, _, right):  # Arrays give a new array, but lists and tuples hand on their elements.
+                sides = self._values(left) | self._values(right)
+                joined = heap.elements(
+                    each for each in sides if not (each.source and not isinstance(each.form, Mapping))
+                )
+                return {self.made(joined, list) if heap.watched_within(joined) else PLAIN}
+            case ast.Lambda() | ast.FunctionDef():
+                function_value = self.made()
+                function_value.definition = node, self.frame
+                return {function_value}
+            case ast.Yield(value) | ast.YieldFrom(value):
+                yielded = self._values(value)
+                self.frame.results.add(self.made(yielded | heap.elements(yielded)))
+                return {PLAIN}
+        for child in ast.iter_child_nodes(node):
+            self._values(child)
+        return {PLAIN}
+
+    def _indexed(self, owner: Value, index: ast.expr, key: Any) -> Values:
+        parts, form = owner.parts, owner.form
+        if parts is not None and isinstance(key, int) and -len(parts) * (not owner.items) <= key < len(parts):
+            return parts[key]
+        if isinstance(form, Mapping) and isinstance(key, str | int) and key in form:
+            return {self.heap.part_of(owner, form[key])}
+        if not isinstance(form, int):
+            elements = self.heap.elements([owner], key)
+            return {self.made(elements, list)} if isinstance(index, ast.Slice) and not owner.source else elements
+        if isinstance(index, ast.Slice):
+            return {self.heap.part_of(owner, form)}
+        indices = index.elts if isinstance(index, ast.Tuple) else [index]
+        if form == ANY_ARRAY or not all(map(self._picks_or_copies, indices)):
+            return {self.heap.part_of(owner, ANY_ARRAY)}
+        return {self.heap.part_of(owner, form - len(indices)) if form > len(indices) else PLAIN}
+
+    def _picks_or_copies(self, index: ast.expr) -> bool:
+        """Whether an index is a number or an array. Any other may give a view with as many axes as before."""
+        if isinstance(index, ast.Slice):
+            return False
+        picking = int, np.integer, np.ndarray, list
+        return all(each is PLAIN or each.source or issubclass(type(each.live), picking) for each in self._values(index))
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+        own_names = {
+            each.id for part in node.generators for each in ast.walk(part.target) if isinstance(each, ast.Name)
+        }
+        shadowed = {name: values for name, values in self.frame.variables.items() if name in own_names}
+        assigned = {name: values for name, values in self.frame.assigned.items() if name in own_names}
+        self.loops += 1
+        for generator in node.generators:
+            self._assign(generator.target, self.heap.looped(self._values(generator.iter)))
+            self._statements(generator.ifs)
+        if isinstance(node, ast.DictComp):
+            self._values(node.key)
+        held = self._values(node.value if isinstance(node, ast.DictComp) else node.elt)
+        self.loops -= 1
+        self.frame.variables.update(shadowed)
+        self.frame.assigned.update(assigned)
+        return self.made(held, dict if isinstance(node, ast.DictComp) else list)
+
+    def _spread(self, entries: Sequence[ast.expr]) -> Arguments:
+        """The values of a row of expressions. After a `*` of unknown length, their positions are unknown."""
+        spread, is_placed = Arguments(), True
+        for entry in entries:
+            values = self._values(entry.value if isinstance(entry, ast.Starred) else entry)
+            parts = [values]
+            if isinstance(entry, ast.Starred):
+                first = next(iter(values))
+                if len(values) == 1 and first.parts is not None and not first.items:
+                    parts = first.parts
+                else:
+                    parts, is_placed = [self.heap.looped(values)], False
+            if is_placed:
+                spread.positional += parts
+            else:
+                spread.loose.update(*parts)
+        return spread
+
+    def _arguments(self, call: ast.Call) -> Arguments:
+        arguments = self._spread(call.args)
+        for keyword in call.keywords:
+            if keyword.arg:
+                arguments.keywords[keyword.arg] = self._values(keyword.value)
+            else:
+                arguments.loose |= self.heap.elements(self._values(keyword.value)) - {PLAIN}
+        return arguments
+
+
+def _names_of_numbers(definition: Definition | None) -> set[str]:
+    """The variables that add up to a function's result, or to a step's reward, and are never used as arrays."""
+    nodes = list(ast.walk(definition)) if definition else []
+    sums: list[ast.AST] = []
+    for node in nodes:
+        if isinstance(node, ast.Return) and node.value:
+            sums += node.value.elts[1:2] if isinstance(node.value, ast.Tuple) else [node.value]
+    names: set[str] = set()
+    while sums:
+        new = {each.id for each in ast.walk(sums.pop()) if isinstance(each, ast.Name)} - names
+        names |= new
+        for node in nodes:
+            targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
+            if isinstance(node, ast.Assign | ast.AugAssign) and any(getattr(each, "id", "") in new for each in targets):
+                sums.append(node.value)
+    arrays = [node.value for node in nodes if isinstance(node, ast.Subscript | ast.Attribute)]
+    return names - {each.id for each in arrays if isinstance(each, ast.Name)}

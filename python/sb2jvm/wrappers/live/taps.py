@@ -1,0 +1,242 @@
+"""Replaces the `step` and `reset` of live objects for a while, to note what passes them in this process."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.policy.arrays import Array
+from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.nesting import convention_of, members_of, name_of
+from sb2jvm.wrappers.live.normalizers import frozen
+from sb2jvm.wrappers.live.source_values import Side
+from sb2jvm.wrappers.live.values import flattened
+
+
+@dataclass(frozen=True)
+class Place:
+    """A level that is to be tapped. It is found by name, since members may differ in their other wrappers."""
+
+    side: Side
+    name: str
+    namesakes_around: int
+    space: Any
+
+
+@dataclass
+class Entry:
+    """What passed one place in one step. The numbers are the observation that was acted on, or the action."""
+
+    step: int
+    numbers: Array
+    starts_episode: bool = False
+    reward: float = 0.0
+
+
+Log: TypeAlias = dict[tuple[Side, int], list[Entry]]
+"""The entries for each side and member."""
+_Listener: TypeAlias = Callable[[Any], None]
+
+
+class Taps:
+    """Fills `log`, and keeps every normaliser frozen, until `close`."""
+
+    def __init__(self, outermost: Any) -> None:
+        self.log: Log = defaultdict(list)
+        self._outermost = outermost
+        self._undoing = ExitStack()
+        self._step = -1
+        self._emitted: dict[int, Array] = {}
+        self._acted_on: dict[int, Array] = {}
+        self._starting: set[int] = set()
+
+    def close(self) -> None:
+        self._undoing.close()
+
+    def install(self, places: list[Place], resets_take_a_step: bool = False) -> list[Place]:
+        """Gives back the places that are not in this process."""
+        members = members_of(self._outermost)
+        for env in {id(each): each for member in members for each in member.objects}.values():
+            self._undoing.enter_context(frozen(env))
+        elsewhere = []
+        for place in places:
+            found: dict[int, list[Any]] = {}
+            numbers: dict[int, dict[Any, int]] = defaultdict(dict)
+            for number, member in enumerate(members):
+                depths = [depth for depth, each in enumerate(member.objects) if name_of(each) == place.name]
+                if len(depths) > place.namesakes_around:
+                    objects = member.objects[depths[place.namesakes_around] :]
+                    found[id(objects[0])] = objects
+                    numbers[id(objects[0])].setdefault(member.agent, number)
+            for identity, objects in found.items():
+                tap = self._tap_turns if descends_from(objects[0], "AECEnv") else self._tap
+                tap(place, objects, numbers[identity])
+            if not found:
+                elsewhere.append(place)
+        self._count_steps(resets_take_a_step)
+        return elsewhere
+
+    def _count_steps(self, resets_take_a_step: bool) -> None:
+        """An action answers what had been emitted when the outermost step began."""
+        has_ended = False
+
+        def begin_step(action: Any) -> None:
+            self._step += 1
+            self._acted_on = dict(self._emitted)
+
+        def end_step(result: Any) -> None:
+            nonlocal has_ended
+            has_ended = resets_take_a_step and any(result[2:4])
+
+        def end_reset(result: Any) -> None:
+            nonlocal has_ended
+            self._step += has_ended
+            has_ended = False
+
+        self._undoing.enter_context(_listening(self._outermost, begin_step, end_step, end_reset))
+
+    def _note_step(self, place: Place, member: int, action: Callable[[], list[Any]]) -> None:
+        if place.side == "action":
+            entry = Entry(self._step, flattened(action()))
+        else:
+            entry = Entry(self._step, self._acted_on.get(member, np.zeros(0)), member in self._starting)
+            self._starting.discard(member)
+        self.log[place.side, member].append(entry)
+
+    def _note_reward(self, member: int, reward: Any) -> None:
+        entries = self.log["observation", member]
+        if entries and entries[-1].step == self._step:
+            entries[-1].reward += float(np.asarray(reward).sum())
+
+    def _tap(self, place: Place, objects: list[Any], numbers: Mapping[Any, int]) -> None:
+        """Taps the first of the objects. `numbers` are those of the members that pass it, by their agents."""
+        env, convention, first = objects[0], convention_of(objects), min(numbers.values())
+        is_parallel, resets_late = descends_from(env, "ParallelEnv"), resets_in_next_step(env)
+        # Each member finds its part of a value under its key.
+        keys: dict[int, Any] = {first: None}
+        if is_parallel:
+            keys = {member: agent for agent, member in numbers.items()}
+        elif convention.batched:
+            keys = {first + row: row for row in range(env.num_envs)}
+        ended: set[int] = set()
+
+        def present(value: Any) -> list[int]:
+            return [member for member, key in keys.items() if not is_parallel or key in value]
+
+        def parts(value: Any, member: int, space: Any = None) -> list[Any]:
+            if is_parallel:
+                return leaves(space, value[keys[member]])
+            return [part[keys[member]] if convention.batched else part for part in leaves(space, value)]
+
+        def emit(observation: Any) -> None:
+            for member in present(observation) if place.side == "observation" else ():
+                self._emitted[member] = flattened(parts(observation, member, place.space))
+
+        def begin_step(action: Any) -> None:
+            for member in present(action):
+                if not (resets_late and member in ended):
+                    self._note_step(place, member, lambda: parts(action, member, place.space))  # noqa: B023
+
+        def end_step(result: Any) -> None:
+            observation, reward, *ends, _ = result
+            emit(observation)
+            if convention.batched:  # A vector environment resets its members by itself.
+                ended.clear()
+                ended.update(member for member in keys if any(end[keys[member]] for end in ends))
+            if place.side == "observation":
+                self._starting.update(ended)
+                for member in present(reward):
+                    self._note_reward(member, parts(reward, member))
+
+        def end_reset(result: Any) -> None:
+            emit(result[0] if convention.is_modern else result)
+            ended.clear()
+            self._starting.update(keys)
+
+        self._undoing.enter_context(_listening(env, begin_step, end_step, end_reset))
+
+    def _tap_turns(self, place: Place, objects: list[Any], numbers: Mapping[Any, int]) -> None:
+        """Taps a PettingZoo environment whose agents take turns."""
+        env, observe = objects[0], objects[0].observe
+
+        def observing(agent: Any) -> Any:
+            observation = observe(agent)
+            if observation is not None:
+                self._emitted[numbers[agent]] = flattened(leaves(place.space, observation))
+            return observation
+
+        def begin_step(action: Any) -> None:
+            if action is not None:  # None takes an agent out of the episode.
+                self._note_step(place, numbers[env.agent_selection], lambda: leaves(place.space, action))
+
+        def end_step(result: None) -> None:
+            for agent, reward in env.rewards.items() if place.side == "observation" else ():
+                self._note_reward(numbers[agent], reward)
+
+        if place.side == "observation":
+            self._undoing.enter_context(_replaced(env, "observe", observing))
+        self._undoing.enter_context(
+            _listening(env, begin_step, end_step, lambda result: self._starting.update(numbers.values()))
+        )
+
+
+def resets_in_next_step(vector: Any) -> bool:
+    """Whether a vector environment spends the step after an episode's end on the reset, as Gymnasium 1 does."""
+    if not descends_from(vector, "VectorEnv") or not hasattr(vector, "single_action_space"):  # SuperSuit's lack it.
+        return False
+    mode = vector.metadata.get("autoreset_mode")
+    if mode is None:
+        return not descends_from(vector, "Env")  # Before Gymnasium 1, a VectorEnv was an Env.
+    return bool(getattr(mode, "value", mode) == "NextStep")
+
+
+@contextmanager
+def _listening(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: _Listener) -> Iterator[None]:
+    """Tells the listeners of each action and result, once, although a vector's `step` calls its two halves."""
+    is_busy = False
+
+    def tapped(method: Callable[..., Any], before: _Listener | None, after: _Listener | None) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            nonlocal is_busy
+            if is_busy:
+                return method(*arguments, **keywords)
+            if before:
+                before((*arguments, *keywords.values())[0])
+            is_busy = True
+            try:
+                result = method(*arguments, **keywords)
+            finally:
+                is_busy = False
+            if after:
+                after(result)
+            return result
+
+        return call
+
+    listeners: dict[str, tuple[_Listener | None, _Listener | None]] = {
+        "reset": (None, end_reset),
+        "step": (begin_step, end_step),
+        "step_async": (begin_step, None),
+        "step_wait": (None, end_step),
+    }
+    with ExitStack() as stack:
+        for name, (before, after) in listeners.items():
+            if hasattr(type(env), name):
+                stack.enter_context(_replaced(env, name, tapped(getattr(env, name), before, after)))
+        yield
+
+
+@contextmanager
+def _replaced(env: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    earlier = vars(env).get(name)
+    vars(env)[name] = method
+    try:
+        yield
+    finally:
+        del vars(env)[name]
+        if earlier is not None:
+            vars(env)[name] = earlier

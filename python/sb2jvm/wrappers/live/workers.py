@@ -1,0 +1,91 @@
+"""Runs a function on each environment in a vector environment's worker processes, and brings back the results."""
+
+import gc
+import io
+import linecache
+import pickle
+import sys
+from collections.abc import Callable
+from enum import EnumMeta
+from types import GetSetDescriptorType, MemberDescriptorType
+from typing import Any, TypeVar
+
+from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.source_finding import notebook_cells
+
+Result = TypeVar("Result")
+
+_VISITOR = "sb2jvm_visitor"
+_MADE_AT_RUN_TIME = 1 << 9
+"""The flag that a class has unless it is built into Python or into an extension."""
+
+
+class WorkerError(Exception):
+    """The workers cannot be asked, or the function failed in one."""
+
+
+def in_workers(vector: Any, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+    """What `function(env, *arguments)` gives in each worker of a SubprocVecEnv or an AsyncVectorEnv."""
+    state = vars(vector)
+    is_waiting = state.get("waiting") or getattr(state.get("_state"), "value", "default") != "default"
+    if is_waiting or vector.closed:
+        raise WorkerError("it is closed, or in the middle of a step")
+    call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
+    # A worker only calls its environment's attributes. So the visitor becomes one, and then removes itself.
+    call("__setattr__", _VISITOR, _visit)
+    results = [pickle.loads(reply) for reply in call(_VISITOR, notebook_cells(), packed((function, arguments)))]
+    for result in results:
+        if isinstance(result, WorkerError):
+            raise result
+    return results
+
+
+def _visit(cells: dict[str, Any], call: bytes) -> bytes:
+    """Runs in a worker. An error would end the worker, so it becomes the reply."""
+    try:
+        # An attribute is not told whose it is, so the environment is found among the process's objects.
+        kinds = tuple(sys.modules[name].Env for name in ("gymnasium", "gym") if name in sys.modules)
+        env = next(each for each in gc.get_objects() if issubclass(type(each), kinds) and _VISITOR in vars(each))
+        del vars(env)[_VISITOR]
+        linecache.cache.update(cells)
+        function, arguments = pickle.loads(call)
+        return packed(function(env, *arguments))
+    except Exception as error:
+        return pickle.dumps(WorkerError(f"{type(error).__name__}: {error}"))
+
+
+def packed(value: Any) -> bytes:
+    """A pickle for another process, where each class of the user's script arrives as a new class.
+
+    Left to itself, cloudpickle would overwrite the attributes of the class that the receiver once sent.
+    """
+    import cloudpickle  # Gymnasium depends on it, and sb2jvm does not.
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, part: Any) -> Any:
+            if not isinstance(part, type) or isinstance(part, EnumMeta) or _can_be_imported(part):
+                return super().reducer_override(part)
+            names = {"__module__": part.__module__, "__qualname__": part.__qualname__}
+            attributes = {name: each for name, each in vars(part).items() if _is_users_attribute(name, each)}
+            return type(part), (part.__name__, part.__bases__, names), attributes, None, None, _set_attributes
+
+    file = io.BytesIO()
+    Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def _can_be_imported(kind: type) -> bool:
+    found: Any = None if kind.__module__ == "__main__" else sys.modules.get(kind.__module__)
+    for name in kind.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is kind or not kind.__flags__ & _MADE_AT_RUN_TIME
+
+
+def _is_users_attribute(name: str, value: Any) -> bool:
+    """False for the attributes that Python adds when it makes a class."""
+    return name not in ("__slots__", "_abc_impl") and not isinstance(value, GetSetDescriptorType | MemberDescriptorType)
+
+
+def _set_attributes(kind: type, attributes: dict[str, Any]) -> None:
+    for name, value in attributes.items():
+        setattr(kind, name, value)
