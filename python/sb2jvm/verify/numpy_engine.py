@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sb2jvm.graph.model import OPSET, Graph, Node
 from sb2jvm.graph.protobuf import pb, to_model
@@ -48,6 +49,25 @@ def _gemm(a: Array, b: Array, bias: Array) -> Array:
     product: Array = a @ b
     product += bias
     return product
+
+
+def _conv(x: Array, kernels: Array, bias: Array | None = None, group: int = 1, **window: list[int]) -> Array:
+    """Each image becomes a matrix with a column for each place of the kernel, so that one product does the work."""
+    top, left, bottom, right = window.get("pads", [0] * 4)
+    if top or left or bottom or right:
+        x = np.pad(x, [(0, 0), (0, 0), (top, bottom), (left, right)])
+    down, across = window.get("strides", [1, 1])
+    row_gap, column_gap = window.get("dilations", [1, 1])
+    extent = (kernels.shape[2] - 1) * row_gap + 1, (kernels.shape[3] - 1) * column_gap + 1
+    patches = sliding_window_view(x, extent, (2, 3))[:, :, ::down, ::across, ::row_gap, ::column_gap]  # type: ignore[call-overload]
+    weights = kernels.reshape(group, len(kernels) // group, -1)
+    result = np.empty((len(x), len(kernels), *patches.shape[2:4]), x.dtype)
+    for row, image in enumerate(patches):
+        columns = image.transpose(0, 3, 4, 1, 2).reshape(group, weights.shape[2], -1)
+        result[row] = (weights @ columns).reshape(result.shape[1:])
+    if bias is not None:
+        result += bias[:, None, None]
+    return result
 
 
 def _erf(x: Array) -> Array:
@@ -113,6 +133,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "ArgMax": lambda x, axis=0, keepdims=1: x.argmax(axis, keepdims=bool(keepdims)),
     "Gemm": _gemm,
     "MatMul": np.matmul,
+    "Conv": _conv,
     "ReduceSum": partial(_reduce, np.sum),
     "ReduceMean": partial(_reduce, np.mean),
     "ReduceMax": partial(_reduce, np.max),
