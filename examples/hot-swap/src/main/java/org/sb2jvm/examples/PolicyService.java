@@ -1,15 +1,24 @@
 package org.sb2jvm.examples;
 
 import java.nio.file.Path;
+import java.util.Arrays;
 import org.sb2jvm.Policy;
 import org.sb2jvm.PolicyRunner;
+import org.sb2jvm.env.Environment;
+import org.sb2jvm.env.Evaluation;
 
 /** Serves a stateless policy to many threads, and replaces it without failing a request. */
 public final class PolicyService implements AutoCloseable {
+  private static final int TRIAL_EPISODES = 10;
+
+  private final Environment simulator;
+  private final double leastReturn;
   private volatile PolicyRunner current;
 
-  /** Starts with the given export. */
-  public PolicyService(Path export) {
+  /** Starts with the given export. A later one must earn {@code leastReturn} in the simulator. */
+  public PolicyService(Path export, Environment simulator, double leastReturn) {
+    this.simulator = simulator;
+    this.leastReturn = leastReturn;
     current = PolicyRunner.load(export);
   }
 
@@ -38,10 +47,20 @@ public final class PolicyService implements AutoCloseable {
       if (candidate.hasSelfTest()) {
         candidate.selfTest();
       }
+      requireReturn(candidate);
       unused = current;
       current = next;
     } finally {
       unused.close();
+    }
+  }
+
+  private void requireReturn(Policy candidate) {
+    double[] returns = Evaluation.returns(candidate, simulator, TRIAL_EPISODES, 0);
+    double mean = Arrays.stream(returns).sum() / TRIAL_EPISODES;
+    if (mean < leastReturn) {
+      throw new IllegalArgumentException(
+          "The new policy earns " + mean + " in the simulator, expected at least " + leastReturn);
     }
   }
 

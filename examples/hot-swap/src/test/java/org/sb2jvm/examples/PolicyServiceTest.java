@@ -14,8 +14,12 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.sb2jvm.Policy;
 import org.sb2jvm.PolicyException;
 import org.sb2jvm.PolicyRunner;
+import org.sb2jvm.Space;
+import org.sb2jvm.env.Environment;
+import org.sb2jvm.env.Step;
 
 @Timeout(60)
 class PolicyServiceTest {
@@ -42,7 +46,7 @@ class PolicyServiceTest {
     ExecutorService executor = Executors.newCachedThreadPool();
     Set<String> answers = ConcurrentHashMap.newKeySet();
     List<Future<?>> clients = new ArrayList<>();
-    try (PolicyService service = new PolicyService(FIRST)) {
+    try (PolicyService service = new PolicyService(FIRST, new Imitation(), 0)) {
       for (int i = 0; i < 4; i++) {
         clients.add(
             executor.submit(
@@ -67,11 +71,40 @@ class PolicyServiceTest {
 
   @Test
   void aRefusedUpdateLeavesTheOldPolicyServing() {
-    PolicyService service = new PolicyService(FIRST);
+    PolicyService service = new PolicyService(FIRST, new Imitation(), 1);
+    service.update(FIRST);
+    assertThrows(IllegalArgumentException.class, () -> service.update(SECOND));
     assertThrows(IllegalArgumentException.class, () -> service.update(export("categorical")));
     assertThrows(PolicyException.class, () -> service.update(export("absent")));
     assertEquals(actionOf(FIRST), ask(service));
     service.close();
     assertThrows(IllegalStateException.class, () -> ask(service));
+  }
+
+  /** Has one step, which pays 1 for the first policy's action. */
+  private static final class Imitation implements Environment {
+    private final Policy first = Policy.load(FIRST);
+    private final double[] observation = new double[OBSERVATION.length];
+
+    @Override
+    public Space observationSpace() {
+      return first.observationSpace();
+    }
+
+    @Override
+    public Space actionSpace() {
+      return first.actionSpace();
+    }
+
+    @Override
+    public double[] reset(long seed) {
+      return observation;
+    }
+
+    @Override
+    public Step step(float[] action) {
+      boolean same = Arrays.equals(action, first.newRunner().getAction(observation));
+      return new Step(observation, same ? 1 : 0, true, false);
+    }
   }
 }

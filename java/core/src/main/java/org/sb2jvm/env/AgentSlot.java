@@ -105,17 +105,40 @@ final class AgentSlot {
   /** A Box's bounds are not enforced, since environments overstep them and trainers accept that. */
   private void requireValues(String array, double[] values, Space space) {
     for (Field field : space.fields()) {
-      boolean whole = field.kind() != Field.Kind.BOX || "uint8".equals(field.dtype());
-      for (int entry = 0; entry < field.size(); entry++) {
-        double value = values[field.offset() + entry];
-        if (whole) {
-          if (value != (int) value || value < field.low(entry) || value > field.high(entry)) {
-            String range = "from " + (int) field.low(entry) + " to " + (int) field.high(entry);
-            throw wrongValue(array, field, entry, value, "a whole number " + range);
-          }
-        } else if (!Float.isFinite((float) value)) {
-          throw wrongValue(array, field, entry, value, "a finite number in the range of a float");
-        }
+      if (field.kind() != Field.Kind.BOX) {
+        requireChoices(array, values, field);
+      } else if ("uint8".equals(field.dtype())) {
+        requirePixels(array, values, field);
+      } else {
+        requireFinite(array, values, field);
+      }
+    }
+  }
+
+  private void requireChoices(String array, double[] values, Field field) {
+    for (int entry = 0; entry < field.size(); entry++) {
+      double value = values[field.offset() + entry];
+      if (value != (int) value || value < field.low(entry) || value > field.high(entry)) {
+        String range = "from " + (int) field.low(entry) + " to " + (int) field.high(entry);
+        throw wrongValue(array, field, entry, value, "a whole number " + range);
+      }
+    }
+  }
+
+  private void requirePixels(String array, double[] values, Field field) {
+    for (int entry = 0; entry < field.size(); entry++) {
+      double value = values[field.offset() + entry];
+      if (value != ((int) value & 0xFF)) {
+        throw wrongValue(array, field, entry, value, "a whole number from 0 to 255");
+      }
+    }
+  }
+
+  private void requireFinite(String array, double[] values, Field field) {
+    for (int entry = 0; entry < field.size(); entry++) {
+      double value = values[field.offset() + entry];
+      if (!Float.isFinite((float) value)) {
+        throw wrongValue(array, field, entry, value, "a finite number in the range of a float");
       }
     }
   }

@@ -168,8 +168,12 @@ final class Server {
     Policy policy = Policy.load(Paths.get(readText(body)));
     boolean sample = body.getLong() != 0;
     check = policy.newObservationCheck();
-    evaluation =
-        new Evaluation(policy, instances.get(0).environment, sample, body.getLong(), check);
+    long maxSteps = body.getLong();
+    try {
+      evaluation = new Evaluation(policy, instances.get(0).environment, sample, maxSteps, check);
+    } catch (IllegalArgumentException spacesDoNotFit) {
+      throw new ContractException(spacesDoNotFit.getMessage());
+    }
   }
 
   private String findings() {

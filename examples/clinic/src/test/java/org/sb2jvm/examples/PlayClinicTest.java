@@ -1,0 +1,18 @@
+package org.sb2jvm.examples;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import org.junit.jupiter.api.Test;
+
+class PlayClinicTest {
+  /** This is what train.py printed for the stored policy, from the trainer's own actions. */
+  private static final double RETURN_IN_PYTHON = 25.5567;
+
+  @Test
+  void thePolicyEarnsWhatItDidInPythonAndBeatsTheRule() {
+    double earned = PlayClinic.meanOfPolicy();
+    assertEquals(RETURN_IN_PYTHON, earned, 1e-4);
+    assertTrue(earned > 1.25 * PlayClinic.meanOfRule());
+  }
+}

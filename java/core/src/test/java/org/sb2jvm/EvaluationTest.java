@@ -1,0 +1,89 @@
+package org.sb2jvm;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.sb2jvm.env.Agent;
+import org.sb2jvm.env.Evaluation;
+import org.sb2jvm.env.Simulation;
+import org.sb2jvm.env.Step;
+
+class EvaluationTest {
+  /** Shows the rows of a trainer's first episode, and requires the trainer's actions. */
+  private record Replay(Fixture fixture, Space observationSpace, Space actionSpace)
+      implements Simulation {
+    Replay(Fixture fixture, Policy policy) {
+      this(fixture, policy.observationSpace(), policy.actionSpace());
+    }
+
+    @Override
+    public Step run(long seed, Agent agent) {
+      double[] observation = new double[observationSpace.size()];
+      for (int row = 0; row == 0 || continues(row); row++) {
+        for (int i = 0; i < observation.length; i++) {
+          observation[i] = fixture.column("obs")[row][i];
+        }
+        double reward = fixture.has("prev_reward") ? fixture.column("prev_reward")[row][0] : 0;
+        float[] action = agent.decide(observation, reward, mask(row));
+        assertArrayEquals(fixture.column("action")[row], action, 1e-4f);
+      }
+      return new Step(observation, seed, true, false);
+    }
+
+    private boolean continues(int row) {
+      return row < fixture.column("obs").length
+          && !(fixture.has("episode_start") && fixture.column("episode_start")[row][0] == 1);
+    }
+
+    private boolean[] mask(int row) {
+      if (!fixture.has("mask")) {
+        return null;
+      }
+      float[] recorded = fixture.column("mask")[row];
+      boolean[] allowed = new boolean[recorded.length];
+      for (int i = 0; i < allowed.length; i++) {
+        allowed[i] = recorded[i] == 1;
+      }
+      return allowed;
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"CATEGORICAL", "RECURRENT", "REQUIRED_MASK", "REWARDED", "DICT"})
+  void aPolicyDecidesAsItsTrainerDidInEvaluationAndInProduction(Fixture fixture) {
+    Policy policy = fixture.policy(Engine.JAVA);
+    Replay replay = new Replay(fixture, policy);
+    double[] returns = Evaluation.returns(policy, replay, 2, 40);
+    assertEquals(1, returns[1] - returns[0], 1e-9);
+    PolicyRunner runner = policy.newRunner();
+    replay.run(0, Agent.of(runner));
+    replay.run(0, Agent.of(runner));
+  }
+
+  @Test
+  void onlyTheBoundsOfAnObservedBoxMayDiffer() {
+    Policy policy = Fixture.GAUSSIAN.policy(Engine.JAVA);
+    Space box = Space.box(-1234, 1234, policy.observationSpace().size());
+    Replay fitting = new Replay(Fixture.GAUSSIAN, box, policy.actionSpace());
+    assertArrayEquals(new double[] {40, 41}, Evaluation.returns(policy, fitting, 2, 40));
+    Space wider = Space.box(-1234, 1234, policy.actionSpace().size());
+    for (Replay other :
+        List.of(
+            new Replay(null, box, wider),
+            new Replay(null, Space.box(0, 1, 1, box.size()), policy.actionSpace()),
+            new Replay(null, Space.multiBinary(box.size()), policy.actionSpace()),
+            new Replay(null, Space.dict(Map.of("named", box)), policy.actionSpace()))) {
+      Exception refusal =
+          assertThrows(
+              IllegalArgumentException.class, () -> Evaluation.returns(policy, other, 1, 0));
+      assertTrue(refusal.getMessage().contains("but the policy's is"), refusal.getMessage());
+    }
+  }
+}
