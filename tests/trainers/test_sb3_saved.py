@@ -9,7 +9,7 @@ import pytest
 from environments.build import interpreter
 
 TESTS = Path(__file__).parents[1]
-CHECKS = [TESTS / "trainers" / "sb3_saved_checks.py"]
+CHECKS = [TESTS / "trainers" / "sb3_saved_checks.py", TESTS / "wrappers" / "saved_run_checks.py"]
 
 
 @pytest.mark.trainers

@@ -115,7 +115,8 @@ def test_a_best_model_beside_later_statistics_gets_them_only_on_request(lay_out)
 @pytest.mark.parametrize(("saved", "used"), [("first_early.zip", False), ("first.zip", True)])
 def test_a_slightly_later_count_serves_only_a_model_whose_training_ended(lay_out, saved, used):
     lay_out({"v.pkl": "second.pkl"})
-    Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / saved, num_timesteps=1010, _total_timesteps=1000))
+    steps = {"num_timesteps": 970, "_total_timesteps": 970, "_n_updates": 1}
+    Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / saved, **steps))
     assert (run("export", "a.zip").exit_code == 0) == used
 
 

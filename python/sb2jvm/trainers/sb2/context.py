@@ -15,8 +15,8 @@ from sb2jvm.policy.heads import Head
 from sb2jvm.policy.layers import Chain
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
-from sb2jvm.wrappers.files.candidates import Clues
 from sb2jvm.wrappers.files.from_files import find_wrappers
+from sb2jvm.wrappers.files.last_step import SavedModel
 from sb2jvm.wrappers.files.vector import Wrappers
 from sb2jvm.wrappers.steps import cast_to, emitted_as
 
@@ -39,7 +39,7 @@ class PolicyContext:
     def of(cls, checkpoint: Checkpoint, path: Path, options: Options) -> PolicyContext:
         data = checkpoint.data
         model_space, action_space = model_spaces(checkpoint)
-        wrappers, missing = find_wrappers(path, Clues(model_space, action_space), options)
+        wrappers, missing = find_wrappers(path, SavedModel(model_space, action_space), options)
         if missing:
             raise MissingFacts(TRAINER, "", missing)
         observation_space, steps = wrappers.unwrap(model_space)

@@ -17,7 +17,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.torch_weights import TorchWeights
 from sb2jvm.trainers.training_record import mean_return, skipping_damage
-from sb2jvm.wrappers.files.evidence import LastStep
+from sb2jvm.wrappers.files.last_step import LastStep
 
 TRAINER = "Stable-Baselines3"
 

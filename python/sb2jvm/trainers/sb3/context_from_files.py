@@ -21,7 +21,7 @@ from sb2jvm.wrappers.files.vector import Wrappers, frame_of
 
 def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> PolicyContext:
     """Statistics and the zoo's config are looked for around `path`, if there is one."""
-    wrappers, missing = find_wrappers(path, normalization.clues(checkpoint), options)
+    wrappers, missing = find_wrappers(path, normalization.saved_model(checkpoint), options)
     fields = spaces.fields(checkpoint.observation_space)
     if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
         raise Refusal(f"The model's input, {checkpoint.observation_space}, has no image. Leave --image-layout out.")
@@ -30,20 +30,40 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
     images = [field for field in fields if holds_pixels(field, checkpoint, wrappers)]
     movable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
     layout = _layout(movable, wrappers, options)
+    frame_axis = _frame_axis(wrappers, options)
     in_doubt = movable if wrappers.frames == 1 else images
     if in_doubt and not layout:
-        missing["--image-layout"] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
+        if not frame_axis and all(image in movable and _has_one_channel(image, wrappers.frames) for image in in_doubt):
+            layout = "hwc"  # Both layouts list the same numbers in the same order.
+        else:
+            missing["--image-layout"] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
 
     transposed = {image.path for image in movable if layout == "hwc"}
-    stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, options.frame_axis)
+    stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, frame_axis)
     stacks = fields if wrappers.frames > 1 else []
     open_stacks = [field for field in stacks if stacking.is_open(field)]
-    if open_stacks and not options.frame_axis:
+    if open_stacks and not frame_axis:
         missing["--frame-axis"] = _axis_question(open_stacks[0], wrappers.frames)
     if missing:
         raise MissingFacts(TRAINER, "", missing)
     cast = {field.path for field in fields if _is_cast(field, checkpoint)}
     return PolicyContext(wrappers, transposed, stacking.axes(stacks), cast)
+
+
+def _frame_axis(wrappers: Wrappers, options: Options) -> str | None:
+    """VecFrameStack's `channels_order`, where the zoo's config or the user states it."""
+    config = wrappers.config
+    if not (config and config.frame_axis):
+        return options.frame_axis
+    if options.frame_axis not in (None, config.frame_axis):
+        raise Refusal(f"Going by {config.path}, frames lie along the {config.frame_axis} axis. Leave --frame-axis out.")
+    return config.frame_axis
+
+
+def _has_one_channel(image: spaces.Field, frames: int) -> bool:
+    """Whether each frame of the model's CHW image has one channel, and the frames cannot lie along its width."""
+    channels, _, width = image.space.shape
+    return channels == frames and (frames == 1 or width > frames**2)
 
 
 def _is_cast(field: spaces.Field, checkpoint: Checkpoint) -> bool:

@@ -13,18 +13,19 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import encoded_space
-from sb2jvm.wrappers.files.candidates import Clues
-from sb2jvm.wrappers.files.evidence import LastStep
+from sb2jvm.wrappers.files.last_step import LastStep, SavedModel
 
 _USUAL_CLIP = 10
+_BEYOND_ANY_CLIP = 1000
 
 
-def clues(checkpoint: Checkpoint) -> Clues:
+def saved_model(checkpoint: Checkpoint) -> SavedModel:
     last = checkpoint.last_step
-    found = Clues(checkpoint.observation_space, checkpoint.action_space, last)
+    found = SavedModel(checkpoint.observation_space, checkpoint.action_space, last)
     if last.unwrapped:
-        # Before 1.4, a model did not notice a VecNormalize that `set_env` gave it.
-        return replace(found, wrapped=False if checkpoint.release >= (1, 4) else None, normalized=False)
+        # A model notices a new VecNormalize only at a reset, and before 1.4 not at all if `set_env` gave it one.
+        certain = checkpoint.release >= (1, 4) and not last.resumed
+        return replace(found, wrapped=False if certain else None, normalized=False)
     found.wrapped = True if shows_use(checkpoint) else None
     if last.off_policy and any(_is_rescaled(original, seen) for _, original, seen in _pairs(checkpoint)):
         found.normalized = True
@@ -69,6 +70,10 @@ def _is_raw(field: spaces.Field, checkpoint: Checkpoint) -> bool:
         return False
     # From 1.0 on, VecNormalize gives float32. A stack of one frame would store that in the space's type.
     if seen.dtype.kind != "f" or (checkpoint.release >= (1, 0) and (seen.astype(np.float32) != seen).any()):
+        return True
+    # No usual clip lets a value that large through, and the environment's own is as large.
+    large = np.abs(seen.ravel()) > _BEYOND_ANY_CLIP
+    if (np.abs(seen.ravel() - original.ravel()) < 0.9 * np.abs(seen.ravel()))[large].any():
         return True
     return last.off_policy and original.shape == seen.shape and _share_an_entry(original, seen)
 

@@ -1,96 +1,79 @@
 """Weighs whether a file of statistics is a model's own, by what each of the two saved of the last training step."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 from enum import IntEnum
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.files.statistics import Batch, Statistics, as_batch
+from sb2jvm.policy.arrays import Array, Shape
+from sb2jvm.wrappers.files.last_step import LastStep
+from sb2jvm.wrappers.files.statistics import Batch, Statistics
 
 # The trainer rounds to float32, which is off by 1e-7. Other statistics were off by 7e-3 or more in public files.
 _SAME = 1e-4
-# A short evaluation after training adds to the count. The zoo's models have up to 0.9% more than their steps.
-_CLOSE_COUNT = 0.02
-# Each time that training resumes, it resets the environments, and the statistics count that.
-_FEW_RESETS = 5
+_FEW_DOZEN = 60
 # Statistics that went on for a share s of their count move a normalised value by about s * z**2, for z up to 5.
 _DRIFT = 25
+_SECONDS_BETWEEN_SAVES = 5
 
 
-class Strength(IntEnum):
-    AGAINST = 0
-    UNKNOWN = 1
-    CLOSE_STEP = 2
-    SAME_STEP = 3
-    PROOF = 4
+class Match(IntEnum):
+    """How well statistics fit a model, from the worst to the best."""
+
+    IMPOSSIBLE = 0
+    OTHER_SHAPE = 1
+    CONTRADICTED = 2
+    OTHER_STEP = 3
+    UNKNOWN = 4
+    CLOSE_STEP = 5
+    SAME_STEP = 6
+    PROVEN = 7
 
 
-class Evidence(NamedTuple):
-    strength: Strength
-    reason: str
-    """A clause about the statistics, for a refusal's list."""
-
-
-@dataclass(eq=False)
-class LastStep:
-    """What a Stable-Baselines3 model saved of its last training step. Stable-Baselines 2 saves none of this."""
-
-    steps: int = 0
-    environments: int = 1
-    seen: Batch = field(default_factory=dict)
-    """`_last_obs`: what the model saw."""
-    original: Batch = field(default_factory=dict)
-    """`_last_original_obs`. Under VecNormalize it is what that wrapper was given: for `seen` if the model is
-    off-policy, else at the first reset. Without the wrapper, only an off-policy model has it, from the step before."""
-    off_policy: bool = False
-    finished: bool = False
-    """Whether `learn` had returned. A callback saves the model before it takes in the step's observation."""
-    early: bool = False
-    """Whether the model was saved before training reached its end."""
-    unwrapped: bool = False
-    """Whether the model was trained, and `_last_original_obs` was never set."""
-
-    @classmethod
-    def of(cls, data: Mapping[str, Any]) -> LastStep:
-        steps, seen = int(data.get("num_timesteps") or 0), as_batch(data.get("_last_obs"))
-        remaining = data.get("_current_progress_remaining")
-        # ARS does not bring its progress up to date when training ends.
-        unfinished = remaining is not None and remaining > 0 and "n_delta" not in data
-        return cls(
-            steps,
-            int(data.get("n_envs") or 1),
-            seen,
-            as_batch(data.get("_last_original_obs")),
-            off_policy="buffer_size" in data,
-            finished=remaining is not None and remaining <= 0,
-            early=unfinished or steps < (data.get("_total_timesteps") or 0),
-            unwrapped=bool(steps or seen) and data.get("_last_original_obs", "unsaved") is None,
-        )
-
-    def is_twin_of(self, other: LastStep) -> bool:
-        """Whether both models were saved at one step of one run."""
-        if not self.seen or (self.steps, self.seen.keys()) != (other.steps, other.seen.keys()):
-            return False
-        return all(np.array_equal(rows, other.seen[path]) for path, rows in self.seen.items())
-
-
-def weigh(statistics: Statistics, last: LastStep) -> Evidence:
+def weigh(statistics: Statistics, last: LastStep) -> tuple[Match, str]:
+    """How well the statistics fit, and a clause that says why. Counts of steps never overrule the last observation."""
     if statistics.blank:
-        return Evidence(Strength.AGAINST, "blank, since they never saw an observation")
+        return Match.CONTRADICTED, "blank, since they never saw an observation"
     if proven_frames(statistics, last):
-        return Evidence(Strength.PROOF, "they give the model's last observation")
-    if last.unwrapped:
-        return Evidence(Strength.AGAINST, "the model was trained without VecNormalize")
-    if not statistics.moments:
-        return Evidence(Strength.UNKNOWN, "they normalise only rewards")
+        return Match.PROVEN, "they give the model's last observation"
+    if (largest := _largest_input(statistics, last)) > statistics.clip * (1 + _SAME) and not statistics.bare:
+        return Match.IMPOSSIBLE, f"they clip to {statistics.clip:g}, but the model last saw {largest:,.6g}"
+    if last.unwrapped and not last.resumed:
+        return Match.CONTRADICTED, "the model was trained without VecNormalize"
     if not last.steps:
-        return Evidence(Strength.UNKNOWN, "the model's file holds nothing to check them by")
-    return _by_step(statistics, last)
+        return Match.UNKNOWN, "the model's file holds nothing to check them by"
+
+    # The wrapper has counted since the first call of `learn`, since the last one, or since the model's own zero.
+    counts = last.steps, last.learn_steps, last.earlier_steps + last.learn_steps
+    steps = min(counts, key=lambda count: abs(statistics.steps - count))
+    later_by = statistics.steps - steps
+    reason = f"saved after {statistics.count or statistics.steps:,.0f} observations, and the model after {steps:,} steps"
+    before_training = statistics.steps == last.earlier_steps > 0
+    older_file = statistics.saved_at < last.started_at <= last.saved_at
+    # A wrapper that normalises only rewards acts alike at every step of the training that went on under it.
+    if (before_training and statistics.moments) or (older_file and not before_training):
+        return Match.CONTRADICTED, f"{reason}, and before the model's last training began"
+    if later_by == 0 and not before_training and _miss_last_observation(statistics, last):
+        return Match.CONTRADICTED, f"{reason}, but they do not give the model's last observation"
+    if not statistics.moments:
+        return Match.UNKNOWN, "they normalise only rewards"
+    if later_by > 0 and _counted_evaluations(statistics, last, later_by):
+        return Match.CLOSE_STEP, reason
+
+    allowed = max(5 * last.environments, min(_FEW_DOZEN, last.steps // 20))
+    if later_by > 0 and not last.early:  # The wrapper has only played since. The zoo's counts are up to 0.9% higher.
+        allowed = max(allowed, _FEW_DOZEN, last.steps // 50)
+    match = Match.CLOSE_STEP if later_by else Match.SAME_STEP
+    if abs(later_by) > allowed:
+        match = Match.OTHER_STEP
+    if views := _off_policy_views(statistics, last):
+        seen, _, normalized = views
+        reason += f"; they move its last observation by up to {np.abs(normalized - seen).max():.2g} deviations"
+        drift = _DRIFT * (abs(later_by) + 5 * last.environments) / max(steps, 1)
+        moved_too_far = match > Match.OTHER_STEP and not np.allclose(normalized, seen, rtol=drift, atol=drift)
+        if moved_too_far or looks_normalized_by(statistics, last) is False:
+            match = Match.CONTRADICTED
+    return match, reason
 
 
 def proven_frames(statistics: Statistics, last: LastStep) -> int:
@@ -99,69 +82,78 @@ def proven_frames(statistics: Statistics, last: LastStep) -> int:
         return 0
     trials = [(statistics, statistics.last_input)]
     if last.off_policy and statistics.moments:
-        trials += [(statistics, last.original), (_one_step_earlier(statistics), last.original)]
+        trials += [(statistics, last.original), (statistics.one_step_earlier(), last.original)]
     return max(_frames_of_match(version, given, last.seen) for version, given in trials)
 
 
-def resembles(statistics: Statistics, last: LastStep) -> bool | None:
+def looks_normalized_by(statistics: Statistics, last: LastStep) -> bool | None:
     """Whether an off-policy model's last observation looks like one that these statistics normalised.
 
     False means that it looks like the raw observation of the step before. None means that neither is clear.
     """
-    triples = _off_policy_triples(statistics, last)
-    if not triples:
-        return None
-    from_raw = sum(np.abs(seen - raw).sum() for seen, raw, _ in triples)
-    from_normalized = sum(np.abs(seen - normalized).sum() for seen, _, normalized in triples)
-    if 3 * from_normalized < from_raw:
+    if views := _off_policy_views(statistics, last):
+        seen, raw, normalized = views
+        from_raw, from_normalized = np.abs(seen - raw).sum(), np.abs(seen - normalized).sum()
+        if 3 * min(from_raw, from_normalized) < max(from_raw, from_normalized):
+            return bool(from_normalized < from_raw)
+    return None
+
+
+def _counted_evaluations(statistics: Statistics, last: LastStep, later_by: int) -> bool:
+    """Whether the further steps were evaluations on the training environment, and the two files were saved together."""
+    if last.early or statistics.resets < 2 or abs(statistics.saved_at - last.saved_at) > _SECONDS_BETWEEN_SAVES:
+        return False
+    if last.off_policy:  # An evaluation at the last step leaves its own raw observation in the model.
+        return all(np.array_equal(rows, statistics.last_input.get(path, ())) for path, rows in last.original.items())
+    return bool(last.rollout_steps and later_by % last.rollout_steps)  # More training comes in whole rollouts.
+
+
+def _miss_last_observation(statistics: Statistics, last: LastStep) -> bool:
+    """Whether statistics of the model's own step, which are not proven, cannot have given what the model saw."""
+    if not (last.off_policy or last.rollout_steps) or not (last.seen and statistics.last_input and statistics.resets):
+        return False
+    untouched = not last.early and statistics.resets == 1
+    if not (statistics.training or untouched):  # The observation from which to go one step back is lost.
+        return False
+    if (statistics.training and untouched) or _off_policy_views(statistics, last):  # The proof would have held.
         return True
-    return False if 3 * from_raw < from_normalized else None
+    return not (_can_give(statistics, last.seen) or _can_give(statistics.one_step_earlier(), last.seen))
 
 
-def _by_step(statistics: Statistics, last: LastStep) -> Evidence:
-    # The count starts at 1e-4. It includes the first reset, except in early releases.
-    extra = np.floor(statistics.count + 0.5) - last.steps
-    steps = f"saved after {statistics.count:,.0f} observations, and the model after {last.steps:,} steps"
-    # What follows an early save is more training, which only a finished model is sure to have seen.
-    allowed = _FEW_RESETS * last.environments + (0 if last.early else _CLOSE_COUNT * last.steps)
-    if not abs(extra) <= allowed:
-        return Evidence(Strength.AGAINST, steps)
-    same_step = 0 <= extra <= last.environments
-    drift = _DRIFT * (abs(extra) + last.environments) / last.steps
-    missed = Evidence(Strength.AGAINST, f"{steps}, but they do not give the model's last observation")
-    for seen, _, normalized in _off_policy_triples(statistics, last):
-        if same_step or not np.allclose(normalized, seen, rtol=drift, atol=drift):
-            return missed
-    # The wrapper has met nothing since training ended, so its last observation would be the model's.
-    untouched = last.finished and statistics.training and extra == last.environments
-    if untouched and statistics.last_input and last.seen:
-        return missed
-    return Evidence(Strength.SAME_STEP if same_step else Strength.CLOSE_STEP, steps)
+def _can_give(statistics: Statistics, seen: Batch) -> bool:
+    """Whether any observation of the environment's type gives the newest frame in `seen`, to the last digit.
 
-
-def _off_policy_triples(statistics: Statistics, last: LastStep) -> list[tuple[Array, Array, Array]]:
-    """For each normalised field: what the model saw, the raw observation, and what the statistics make of that."""
-    normalized = statistics.normalized(last.original) if last.off_policy else {}
-    return [
-        (last.seen[path].astype(np.float64), last.original[path], normalized[path])
-        for path in statistics.moments
-        if path in normalized and path in last.seen and last.seen[path].shape == normalized[path].shape
-    ]
-
-
-def _one_step_earlier(statistics: Statistics) -> Statistics:
-    """Undoes `RunningMeanStd.update` for the last observations, which a callback's model has not yet taken in."""
-    moments = {}
+    A float32 has few values, so statistics that are slightly off miss most of them.
+    """
     for path, (mean, variance) in statistics.moments.items():
-        rows = statistics.last_input.get(path)
-        if rows is None or rows.shape[1:] != mean.shape or statistics.count <= len(rows):
-            return statistics
-        share = len(rows) / statistics.count
-        with np.errstate(all="ignore"):
-            earlier = (mean - share * rows.mean(0).astype(np.float64)) / (1 - share)
-            spread = variance - share * rows.var(0).astype(np.float64)
-            moments[path] = earlier, spread / (1 - share) - share * (rows.mean(0) - earlier) ** 2
-    return replace(statistics, moments=moments)
+        example, deviation = statistics.last_input.get(path), np.sqrt(variance + statistics.epsilon)
+        if example is None or path not in seen or seen[path].dtype.name not in ("float32", "float64"):
+            continue
+        reached = []
+        for newest in _newest_frames(seen[path], mean.shape):
+            raw = newest * deviation + mean
+            nearest = raw.astype(example.dtype) if example.dtype.kind == "f" else np.rint(raw)
+            rounding = 0.6 * np.spacing(np.abs(newest).astype(np.float32)) + 1e-9
+            clipped = np.abs(newest) >= np.float32(statistics.clip)
+            reached.append((clipped | (np.abs((nearest - mean) / deviation - newest) <= rounding)).all())
+        if reached and not any(reached):
+            return False
+    return True
+
+
+def _largest_input(statistics: Statistics, last: LastStep) -> float:
+    """The largest value that the model last saw in a normalised field. Whole numbers may have wrapped around."""
+    fields = [rows for path, rows in last.seen.items() if path in statistics.moments and rows.dtype.kind == "f"]
+    return max((float(np.abs(rows).max()) for rows in fields), default=0.0)
+
+
+def _off_policy_views(statistics: Statistics, last: LastStep) -> tuple[Array, ...]:
+    """What an off-policy model saw last, the raw observation, and what the statistics make of that, each flat."""
+    normalized = statistics.normalized(last.original) if last.off_policy else {}
+    shared = statistics.moments.keys() & normalized.keys() & last.seen.keys()
+    paths = [path for path in sorted(shared) if last.seen[path].shape == normalized[path].shape]
+    batches = (last.seen, last.original, normalized) if paths else ()
+    return tuple(np.hstack([batch[path].ravel() for path in paths], dtype=np.float64) for batch in batches)
 
 
 def _frames_of_match(statistics: Statistics, given: Batch, seen: Batch) -> int:
@@ -174,18 +166,20 @@ def _frames_of_match(statistics: Statistics, given: Batch, seen: Batch) -> int:
     sizes = np.concatenate([np.abs(normalized[path].astype(np.float64)).ravel() for path in paths])
     if not ((sizes > 100 * _SAME) & (sizes != statistics.clip)).any():
         return 0
-    counts = {next(_matching_counts(normalized[path], seen[path]), 0) for path in paths}
+    counts = set()
+    for path in paths:
+        with np.errstate(all="ignore"):
+            stored = normalized[path].astype(seen[path].dtype)  # VecFrameStack keeps its frames in the space's type.
+        frames = [each for each in _newest_frames(seen[path], stored.shape[1:]) if len(each) == len(stored)]
+        matches = any(each.any() and np.allclose(stored, each, rtol=_SAME, atol=_SAME) for each in frames)
+        counts.add(seen[path].size // stored.size if matches else 0)
     return counts.pop() if len(counts) == 1 else 0
 
 
-def _matching_counts(frames: Array, stacks: Array) -> Iterator[int]:
-    """Tries each way in which VecTransposeImage and VecFrameStack may have stood between the two."""
-    layouts = [frames, frames.transpose(0, 3, 1, 2)] if frames.ndim == 4 else [frames]
-    for layout in layouts:
-        if layout.ndim != stacks.ndim or len(layout) != len(stacks) or stacks.size % layout.size:
-            continue
-        newest = stacks[tuple(slice(-size, None) for size in layout.shape)]
-        with np.errstate(all="ignore"):
-            stored = layout.astype(stacks.dtype)  # VecFrameStack keeps its frames in the space's type.
-        if newest.shape == layout.shape and newest.any() and np.allclose(stored, newest, rtol=_SAME, atol=_SAME):
-            yield stacks.size // layout.size
+def _newest_frames(stacks: Array, frame: Shape) -> Iterator[Array]:
+    """The newest frame of each stack, for each way in which VecTransposeImage and VecFrameStack may have made it."""
+    for layout in [stacks, stacks.transpose(0, 2, 3, 1)] if stacks.ndim == 4 else [stacks]:
+        if layout.ndim == len(frame) + 1 and layout[0].size % np.prod(frame) == 0:
+            newest = layout[(slice(None), *(slice(-size, None) for size in frame))]
+            if newest.shape[1:] == frame:
+                yield newest

@@ -4,169 +4,254 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
-from sb2jvm.errors import Undecided
-from sb2jvm.wrappers.files.candidates import Candidate, Candidates, Clues, distinct
-from sb2jvm.wrappers.files.evidence import Strength, resembles
-from sb2jvm.wrappers.files.folders import NUMBERED, Neighbourhood, Place
-from sb2jvm.wrappers.files.statistics import Statistics
+from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.loading.baselines import Attributes, is_sb3_model
+from sb2jvm.loading.source import Source
+from sb2jvm.wrappers.files.evidence import Match, looks_normalized_by, weigh
+from sb2jvm.wrappers.files.folders import NUMBERED, Folder, NearbyFolders, Place
+from sb2jvm.wrappers.files.last_step import LastStep, SavedModel
+from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
 from sb2jvm.wrappers.files.zoo import BEST_MODEL, ZooConfig
 
-_MOST_LISTED = 10
+OTHER_NORMALIZER = (
+    "If Gymnasium's NormalizeObservation did the normalising, no file holds its statistics and --no-vec-normalize "
+    "gives wrong actions: pass the model with its environment to sb2jvm.export."
+)
 _ADVICE = "Name the right file with --vec-normalize, or pass --no-vec-normalize if observations were not normalised."
+_MOST_LISTED = 10
+_MOST_OPENED = 200
 
 
-class Doubt(Undecided):
+class UndecidedStatistics(Undecided):
     """The files do not decide which statistics are the model's, or whether it had any."""
 
     def __init__(self, cause: str, advice: str = _ADVICE) -> None:
         super().__init__(f"{cause}\n{advice}", {"--vec-normalize": f"{cause}\n  {advice}"})
 
 
-class Search:
-    """Looks for one checkpoint's statistics."""
+class Candidate(NamedTuple):
+    """A file near the checkpoint, and how well it fits. `statistics` is None if the file cannot be read."""
 
-    def __init__(self, around: Neighbourhood, clues: Clues) -> None:
-        self._around, self._clues = around, clues
-        self._candidates = Candidates(around, clues)
+    path: Path
+    folder: Folder
+    statistics: Statistics | None
+    match: Match
+    reason: str
+
+    @property
+    def rewards_only(self) -> bool:
+        return self.statistics is not None and not self.statistics.moments
+
+
+class Search:
+    """Looks for one checkpoint's statistics. Each file is opened once, and only when it is reached."""
+
+    def __init__(self, around: NearbyFolders, model: SavedModel) -> None:
+        self._around, self._model, self._last = around, model, model.last
+        self._opened, self._last_step_of = cache(self._open), cache(_last_step_of)
+        found = (self._opened(path, folder) for folder in around for path in folder.statistics())
+        self._found: Iterator[Candidate] = itertools.islice(found, _MOST_OPENED)
 
     def decide(self, config: ZooConfig | None) -> Statistics | None:
-        """The model's statistics, or None if nothing suggests that it had any. Anything else is a `Doubt`."""
-        clues, suspicion = self._clues, self._clues.suspicion
-        if config:
-            if config.normalize is None:
-                return None
-            if declared := self._declared(config):
-                return declared
+        """The model's statistics, or None if nothing suggests that it had any. Anything else is a question."""
+        model, suspicion = self._model, self._model.suspicion
+        declared = config is not None and config.normalize is not None
+        if not declared and (model.wrapped is False or (config and not model.wrapped)):
+            return None
+        named = self._named(config)
+        if named and named.match >= Match.UNKNOWN:
+            return named.statistics
+        if config and config.normalize is not None:
             if not config.normalize.get("norm_obs", True):
                 return None
             suspicion = f"{config.path} turns normalisation on, but its folder holds no statistics that decide."
-        elif clues.wrapped is False:
-            return None
-        if found := self._named_by_callback() or self.proven() or self._best_claim():
+        if found := self.proven() or (named and named.statistics) or self._best_by_steps():
             return found
-        doubtful = [each for each in self._candidates if self._raises_doubt(each)]
+
+        doubtful = [each for each in self._candidates() if self._raises_doubt(each)]
         if not doubtful and not config and (of_rewards := self._of_rewards()):
             return of_rewards
         if suspicion or doubtful:
-            raise self._doubt(suspicion, doubtful)
+            raise self._question(suspicion, doubtful)
         for folder in (self._around.own.path, self._around.beside.path):
-            if clues.normalized is None and os.path.isfile(folder / "ret_rms.pkl"):
-                raise Doubt(f"{folder} holds ret_rms.pkl, so VecNormalize was used, but no obs_rms.pkl that fits.")
+            if model.normalized is None and os.path.isfile(folder / "ret_rms.pkl"):
+                raise UndecidedStatistics(f"{folder} holds VecNormalize's ret_rms.pkl, but no obs_rms.pkl that fits.")
         return None
 
     def proven(self) -> Statistics | None:
         """The nearest statistics that give the model's last observation."""
-        if not self._clues.last.steps or self._clues.wrapped is False:
+        if not self._last.steps or self._model.wrapped is False:
             return None
-        return next((each.statistics for each in self._candidates if each.strength is Strength.PROOF), None)
+        return next((each.statistics for each in self._candidates() if each.match is Match.PROVEN), None)
 
-    def _declared(self, config: ZooConfig) -> Statistics | None:
-        """The only statistics beside the zoo's config."""
-        folder = next(each for each in self._around.folders() if each.path == config.path.parent)
-        found = distinct([self._candidates.open(path, folder) for path in folder.statistics()])
-        statistics = found[0].statistics if len(found) == 1 else None
-        if statistics is None or statistics.blank or (statistics.moments and self._clues.last.unwrapped):
-            return None
-        return statistics
+    def _candidates(self) -> Iterator[Candidate]:
+        self._found, from_the_start = itertools.tee(self._found)
+        return from_the_start
 
-    def _named_by_callback(self) -> Statistics | None:
-        """CheckpointCallback's name for the statistics, or that of the zoo's SaveVecNormalizeCallback."""
-        numbered, folder, last = NUMBERED.fullmatch(self._around.stem), self._around.beside, self._clues.last
-        if not numbered or last.unwrapped:
-            return None
-        stems = f"{numbered[1]}_vecnormalize_{numbered[2]}_steps", numbered[0]
-        found = distinct([self._candidates.open(path, folder) for path in folder.statistics() if path.stem in stems])
-        statistics = found[0].statistics if len(found) == 1 else None
-        if statistics is None or statistics.blank or not found[0].fits:
-            return None
-        # A later run without VecNormalize replaces the model, and leaves the statistics.
-        replaced = found[0].strength is not Strength.PROOF and resembles(statistics, last) is False
-        return None if replaced else statistics
+    def _open(self, path: Path, folder: Folder) -> Candidate:
+        try:
+            statistics = load_statistics(path)
+        except Refusal as refusal:
+            return Candidate(path, folder, None, Match.UNKNOWN, str(refusal).removeprefix(f"{path} ").rstrip("."))
+        match, reason = weigh(statistics, self._last)
+        ours, theirs = NUMBERED.fullmatch(self._around.stem), NUMBERED.fullmatch(path.stem)
+        unproven_and_apart = match < Match.PROVEN and folder.place > Place.BESIDE
+        if misfit := statistics.misfit(self._model.space, self._last.original):
+            match, reason = Match.OTHER_SHAPE, misfit
+        elif unproven_and_apart and not statistics.may_act_in(self._model.action_space):
+            match, reason = Match.IMPOSSIBLE, "their environment has other actions"
+        elif match is Match.UNKNOWN and ours and theirs and ours[2] != theirs[2]:
+            match, reason = Match.OTHER_STEP, f"named for step {theirs[2]}, and the model for step {ours[2]}"
+        elif match is Match.OTHER_STEP and theirs:
+            saved_with = self._last_step_of(path.with_name(f"{_callbacks_stem(path)}.zip"))
+            if saved_with.is_same_run(self._last) and saved_with.steps == self._last.steps:
+                match = Match.SAME_STEP
+        return Candidate(path, folder, statistics, match, reason)
 
-    def _best_claim(self) -> Statistics | None:
-        """Statistics that nothing speaks against, that no other model claims as well, and that beat all others."""
-        if self._clues.normalized is False:
+    def _named(self, config: ZooConfig | None) -> Candidate | None:
+        """The statistics that the zoo's layout or a callback's name gives the model, unless they are contradicted."""
+        if config and config.normalize is not None:
+            folder = next(each for each in self._around if each.path == config.path.parent)
+            paths = folder.statistics()
+        else:
+            folder = self._around.beside
+            paths = (path for path in folder.statistics() if _callbacks_stem(path) == self._around.stem)
+        only = _only(self._opened(path, folder) for path in paths)
+        return only if only and only.match > Match.CONTRADICTED else None
+
+    def _best_by_steps(self) -> Statistics | None:
+        """The statistics whose step is nearest to the model's, unless another run fits them as well."""
+        if self._model.normalized is False:
             return None
 
         def rank(candidate: Candidate) -> tuple[int, int]:
-            return -candidate.strength, candidate.folder.place
+            return -candidate.match, candidate.folder.place
 
-        eligible = sorted(filter(self._is_eligible, self._candidates), key=rank)
-        for _, equals in itertools.groupby(eligible, rank):
-            if claims := distinct([each for each in equals if not self._candidates.rival(each, each.strength)]):
-                return claims[0].statistics if len(claims) == 1 else None
-        return None
+        eligible = [each for each in self._candidates() if self._lies_near_enough(each)]
+        unrivalled = sorted((each for each in eligible if not self._rival(each, each.match)), key=rank)
+        only = _only(each for each in unrivalled if rank(each) == rank(unrivalled[0]))
+        return only.statistics if only else None
 
-    def _is_eligible(self, candidate: Candidate) -> bool:
+    def _lies_near_enough(self, candidate: Candidate) -> bool:
         """The weaker the evidence, the nearer the statistics must lie."""
-        if candidate.statistics is None or not candidate.fits or not candidate.normalizes:
+        if candidate.statistics is None or candidate.rewards_only:
             return False
-        if candidate.strength is Strength.UNKNOWN:
-            alone = len(distinct([each for each in self._candidates if each.folder is candidate.folder])) == 1
-            return alone and candidate.folder.place <= Place.BESIDE
-        if candidate.strength is Strength.CLOSE_STEP:
-            return not candidate.folder.is_anothers
-        return candidate.strength is Strength.SAME_STEP
+        if candidate.match is Match.UNKNOWN:
+            in_same_folder = (each for each in self._candidates() if each.folder is candidate.folder)
+            return candidate.folder.place <= Place.BESIDE and _only(in_same_folder) is not None
+        if candidate.match is Match.CLOSE_STEP:
+            return not candidate.folder.has_other_owner
+        return candidate.match is Match.SAME_STEP
 
     def _of_rewards(self) -> Statistics | None:
-        """A nearby wrapper that left observations alone. It acts alike at whichever step it was saved."""
-        if self._clues.normalized:
-            return None
-        for each in self._candidates:
-            near = not each.normalizes and not each.folder.is_anothers
-            if near and each.fits and not self._is_of_other_run(each):
+        """A nearby wrapper that left observations alone. It acts alike at whichever step of the run it was saved."""
+        for each in () if self._model.normalized else self._candidates():
+            near = each.rewards_only and each.match > Match.CONTRADICTED and not each.folder.has_other_owner
+            if near and (self._last.early or not self._rival(each, Match.PROVEN)):
                 return each.statistics
         return None
 
-    def _is_of_other_run(self, candidate: Candidate) -> bool:
-        """An earlier save of a run is as good as its last. Two finished models are two runs."""
-        owner = self._candidates.rival(candidate, Strength.PROOF)
-        return bool(owner) and (self._clues.last.finished or not self._clues.last.steps)
-
     def _raises_doubt(self, candidate: Candidate) -> bool:
         """Whether it would be a guess to export without these statistics."""
-        statistics, folder = candidate.statistics, candidate.folder
-        if statistics is None:
-            return not folder.is_anothers
-        if not statistics.moments:
+        folder, ruled_out = candidate.folder, self._model.normalized is False
+        if candidate.statistics is None:
+            return not folder.has_other_owner
+        if candidate.rewards_only or candidate.match is Match.IMPOSSIBLE:
             return False
-        if not candidate.fits:  # It may be a wrapper between the two that changed the shape.
-            unproven = self._clues.normalized is not False
-            return unproven and folder.place <= Place.BESIDE and not any(self._candidates.other_checkpoints(candidate))
-        resemblance = resembles(statistics, self._clues.last)
-        if resemblance or self._clues.normalized is False:
-            return bool(resemblance)
-        if not folder.is_anothers:
-            return resemblance is None or not self._candidates.rival(candidate, Strength.PROOF)
+        if candidate.match is Match.OTHER_SHAPE:  # A wrapper between the two may have changed the shape.
+            return not ruled_out and folder.place <= Place.BESIDE and not any(self._other_checkpoints(folder))
+        if self._last.unwrapped:  # The model may have gained the wrapper on resuming.
+            least = Match.OTHER_STEP if self._last.early and not folder.has_other_owner else Match.CLOSE_STEP
+            return candidate.match >= least and not self._rival(candidate, max(candidate.match, Match.CLOSE_STEP))
+        looks_normalized = looks_normalized_by(candidate.statistics, self._last)
+        if looks_normalized or ruled_out:
+            return bool(looks_normalized)
+        if not folder.has_other_owner:
+            return looks_normalized is None or not self._rival(candidate, Match.PROVEN)
         # A callback's folder often lies beside that of the run's final model. Another run has such a file itself.
-        stem = self._around.stem
-        saved_by_callback = self._clues.last.early or stem == BEST_MODEL or bool(NUMBERED.fullmatch(stem))
         name = self._around.checkpoint.name
-        other_run = any(os.path.exists(each.path / name) for each in (folder, *folder.subfolders))
-        return saved_by_callback and resemblance is None and not other_run
+        of_another_run = any(os.path.exists(each.path / name) for each in (folder, *folder.subfolders))
+        by_callback = self._is_early() or bool(NUMBERED.fullmatch(self._around.stem))
+        return by_callback and looks_normalized is None and not of_another_run
 
-    def _doubt(self, suspicion: str, doubtful: list[Candidate]) -> Doubt:
-        checkpoint, last = self._around.checkpoint, self._clues.last
-        listed = [each for each in doubtful if not each.folder.is_anothers] or doubtful
-        if not listed:
-            fitting = [each for each in self._candidates if each.fits and each.statistics]
-            listed = [each for each in fitting if last.early or not each.folder.is_anothers]
-        if not listed:
-            return Doubt(f"{suspicion} No statistics that may be its own lie around {checkpoint}.")
+    def _is_early(self) -> bool:
+        return self._last.early or self._around.stem == BEST_MODEL
+
+    def _rival(self, candidate: Candidate, match: Match) -> Path | None:
+        """A checkpoint of another run that the statistics fit at least this well."""
+        for index, path in enumerate(self._other_checkpoints(candidate.folder)):
+            if candidate.statistics is None or index == _MOST_OPENED:
+                return path if match < Match.PROVEN else None
+            theirs = self._last_step_of(path)
+            if not theirs.is_same_run(self._last) and weigh(candidate.statistics, theirs)[0] >= match:
+                return path
+        return None
+
+    def _other_checkpoints(self, folder: Folder) -> Iterator[Path]:
+        """The checkpoints that would look for statistics in this folder as readily as the model does."""
+        searched: Iterable[Folder] = self._around
+        if folder.place <= Place.BESIDE:
+            searched = [folder]
+        elif folder.has_other_owner:
+            searched = [folder, *folder.subfolders]
+        checkpoints = (path for each in searched for path in each.checkpoints())
+        return self._around.others(itertools.chain(folder.namesakes, checkpoints))
+
+    def _question(self, suspicion: str, doubtful: list[Candidate]) -> UndecidedStatistics:
+        checkpoint = self._around.checkpoint
+        possible = doubtful or [each for each in self._candidates() if each.match > Match.OTHER_SHAPE]
+        listed = [each for each in possible if not each.folder.has_other_owner]
+        if not listed and (doubtful or self._last.early):
+            listed = possible
         lines = [f"{suspicion} These statistics may or may not belong to {checkpoint}:".lstrip()]
-        lines += [f"    {each.path}: {self._candidates.reason(each)}." for each in listed[:_MOST_LISTED]]
+        if not listed:
+            lines = [f"{suspicion} No statistics that may be its own lie around {checkpoint}."]
+        for each in listed[:_MOST_LISTED]:
+            rival = each.statistics and self._rival(each, each.match if each.match > Match.UNKNOWN else Match.PROVEN)
+            also = f"; they fit {rival} as well" if rival else ""
+            lines.append(f"    {each.path}: {each.reason}{also}.")
         if len(listed) > _MOST_LISTED:
             lines.append(f"    and {len(listed) - _MOST_LISTED} more")
-        counts = {each.path: each.statistics.count for each in listed if each.statistics}
-        later = [path for path, count in counts.items() if count > last.steps + last.environments + 1]
-        if not (later and last.steps and (last.early or self._around.stem == BEST_MODEL)):
-            return Doubt("\n".join(lines))
-        advice = (
-            "The model was saved during training. Statistics from later on make it act otherwise than it did then; "
-            f"to use them anyway, pass --vec-normalize {later[0] if len(later) == 1 else 'FILE'}. "
-            "To keep a best model with its own statistics, call sb2jvm.export in EvalCallback's callback_on_new_best."
-        )
-        if not self._clues.wrapped:
-            advice += " If observations were not normalised, pass --no-vec-normalize."
-        return Doubt("\n".join(lines), advice)
+
+        later = [each.path for each in listed if each.statistics and each.statistics.steps > self._last.steps > 0]
+        advice = f"{_ADVICE} {OTHER_NORMALIZER}" if suspicion else _ADVICE
+        if later and self._is_early():
+            advice = (
+                "The model was saved during training, and later statistics make it act otherwise than it did then. To "
+                f"use them anyway, pass --vec-normalize {later[0] if len(later) == 1 else 'FILE'}. To keep a best "
+                "model with its own statistics, call sb2jvm.export in EvalCallback's callback_on_new_best."
+            )
+            if not self._model.wrapped:
+                advice += " If observations were not normalised, pass --no-vec-normalize."
+        return UndecidedStatistics("\n".join(lines), advice)
+
+
+def _only(candidates: Iterable[Candidate]) -> Candidate | None:
+    """The first candidate, if it can be read and all the others are copies of it."""
+    remaining = iter(candidates)
+    first = next(remaining, None)
+    if first is None or first.statistics is None:
+        return None
+    return first if all(each.statistics and each.statistics.acts_like(first.statistics) for each in remaining) else None
+
+
+def _callbacks_stem(statistics: Path) -> str:
+    """The name that CheckpointCallback, or the zoo's callback, gives the model of these statistics; else empty."""
+    numbered = NUMBERED.fullmatch(statistics.stem)
+    return f"{numbered[1].removesuffix('_vecnormalize')}_{numbered[2]}_steps" if numbered else ""
+
+
+def _last_step_of(checkpoint: Path) -> LastStep:
+    """A neighbour that is damaged or absent proves nothing, and stops nothing."""
+    source = Source(checkpoint)
+    with suppress(Refusal, ValueError, TypeError, LookupError):
+        if is_sb3_model(source):
+            return replace(LastStep.of(Attributes(source.archive)), saved_at=checkpoint.stat().st_mtime)
+    return LastStep()

@@ -13,7 +13,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import each_field
 from sb2jvm.policy.layers import Chain
-from sb2jvm.wrappers.files.pairing import Doubt
+from sb2jvm.wrappers.files.pairing import UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.files.zoo import ZooConfig
 from sb2jvm.wrappers.steps import cast_to, normalizing, stacking
@@ -21,16 +21,13 @@ from sb2jvm.wrappers.steps import cast_to, normalizing, stacking
 
 @dataclass(eq=False)
 class Wrappers:
-    """What stood between the environment and the model. `settled` is false if nothing rules out lost statistics."""
+    """What stood between the environment and the model."""
 
     statistics: Statistics | None
     frames: int
-    settled: bool
     config: ZooConfig | None = None
-    overruled: bool = False
-    """Whether the user ruled statistics out, although the model shows signs of them."""
     remarks: Sequence[str] = ()
-    """Further sentences for the summary."""
+    """Sentences for the summary on what is in doubt about the statistics."""
 
     @property
     def normalizes(self) -> bool:
@@ -50,7 +47,7 @@ class Wrappers:
         moments = self.statistics.moments if self.statistics else {}
         stacks = {field.path: field.space for field in spaces.fields(wrapped)}
         if self.statistics and not moments.keys() <= stacks.keys():
-            raise Doubt(f"The fields in {self.statistics.path} are not those of {wrapped}.")
+            raise UndecidedStatistics(f"The fields in {self.statistics.path} are not those of {wrapped}.")
         axes = {path: (stack_axes or {}).get(path, -1) for path in stacks}
         frames = {path: self._frame(stack, axes[path]) for path, stack in stacks.items()}
 
@@ -62,7 +59,9 @@ class Wrappers:
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
         """What the summary says of the wrappers."""
-        notes = [*self._statistics_notes(), *self.remarks]
+        notes = [*self.remarks]
+        if self.statistics and self.normalizes:
+            notes.insert(0, f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}.")
         if self.frames > 1:
             origin = f" ({self.config.path.name})" if self.config and self.config.frame_stack else ""
             notes.append(f"Stacks {self.frames} frames{origin}: pass one frame a call, and reset for each episode.")
@@ -71,18 +70,6 @@ class Wrappers:
             if "TimeFeatureWrapper" in wrapper:
                 notes.append(_time_feature(observation_space))
         return notes
-
-    def _statistics_notes(self) -> list[str]:
-        if self.statistics and self.normalizes:
-            return [f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}."]
-        if self.overruled:
-            return ["Does not normalise observations (--no-vec-normalize), despite the model's signs of VecNormalize."]
-        if self.settled:
-            return []
-        return [
-            "No VecNormalize statistics were found, so observations go to the model as they are. "
-            "If it was trained with them, export again with --vec-normalize FILE."
-        ]
 
     def _frame(self, stack: spaces.Leaf, axis: int) -> spaces.Leaf:
         if self.frames == 1:
@@ -104,7 +91,7 @@ class Wrappers:
             return [*normalized, *cast_to(stack), *stacked]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
         hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
-        raise Doubt(
+        raise UndecidedStatistics(
             f"The statistics in {self.statistics.path} are shaped {mean.shape}, "
             f"but the model takes {stack.shape}.{hint}"
         )

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +11,24 @@ from typing import Any
 from sb2jvm.errors import Refusal, reading
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_yaml
-from sb2jvm.wrappers.files.folders import Neighbourhood
+from sb2jvm.wrappers.files.folders import NearbyFolders
 
 BEST_MODEL = "best_model"
 """The name under which EvalCallback saves."""
 
 _CONFIG_NAME = "config.yml"
-_KEYS = frozenset({"policy", "n_timesteps", "normalize", "frame_stack", "env_wrapper"})
+_KEYS = frozenset({"policy", "n_timesteps", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper"})
+_FRAME_STACK = re.compile(r"stable_baselines3\.common\.vec_env(\.vec_frame_stack)?\.VecFrameStack")
+_PASSIVE = re.compile(r"stable_baselines3\.common\.vec_env[\w.]*\.Vec(Monitor|CheckNan)\b")
 
 
 @dataclass(eq=False)
 class ZooConfig:
     path: Path
     frame_stack: int | None
+    frame_axis: str | None
     wrappers: list[str]
+    """The wrappers whose work is left to Java."""
     _normalize: Any
 
     @property
@@ -43,7 +48,7 @@ class ZooConfig:
         return {} if value else None
 
 
-def find_config(around: Neighbourhood) -> ZooConfig | None:
+def find_config(around: NearbyFolders) -> ZooConfig | None:
     """The zoo's `X/config.yml`, for `X` or for the `best_model` beside it. On the Hub it lies beside `X` itself."""
     found = [path for path in [around.own.path / _CONFIG_NAME] if os.path.isfile(path)]
     if not found and around.stem == BEST_MODEL:
@@ -65,20 +70,36 @@ def _written_by_zoo(path: Path) -> bool:
 
 
 def _load_config(path: Path) -> ZooConfig | None:
-    """None for the settings of some other program, whose silence on `normalize` means nothing."""
+    """The zoo's settings, or None for those of another program, whose silence on `normalize` means nothing."""
     content = load_yaml(path)
     with reading(path):
         # An OrderedDict is saved as its one argument, a list of pairs.
         settings = dict(content[0] if isinstance(content, list) else content)
         if not isinstance(content, list) and _KEYS.isdisjoint(settings):
             return None
-        wrappers = [settings.get(key) or [] for key in ("env_wrapper", "vec_env_wrapper")]
-        return ZooConfig(
-            path,
-            int(settings.get("frame_stack") or 0) or None,
-            [str(wrapper) for entry in wrappers for wrapper in (entry if isinstance(entry, list) else [entry])],
-            settings.get("normalize"),
-        )
+        vector_wrappers = [each for each in _listed(settings.get("vec_env_wrapper")) if not _PASSIVE.search(str(each))]
+        stacking = {"n_stack": settings.get("frame_stack")}
+        # Only the outermost wrapper can go inside the export, and `frame_stack` lies outside all of them.
+        if vector_wrappers and not stacking["n_stack"] and (arguments := _frame_stack_arguments(vector_wrappers[-1])):
+            stacking, vector_wrappers = arguments, vector_wrappers[:-1]
+        wrappers = [str(each) for each in _listed(settings.get("env_wrapper")) + vector_wrappers]
+        frames = int(stacking["n_stack"] or 0) or None
+        return ZooConfig(path, frames, stacking.get("channels_order"), wrappers, settings.get("normalize"))
+
+
+def _listed(wrappers: Any) -> list[Any]:
+    """The zoo takes one wrapper or a list. Each is a class's name, or a dict from that name to its arguments."""
+    if isinstance(wrappers, list):
+        return wrappers
+    return [wrappers] if wrappers else []
+
+
+def _frame_stack_arguments(wrapper: Any) -> dict[str, Any] | None:
+    """The arguments of the trainer's VecFrameStack, unless they give each field of a Dict an order of its own."""
+    for name, arguments in wrapper.items() if isinstance(wrapper, dict) else ():
+        if _FRAME_STACK.fullmatch(name) and arguments.get("channels_order") in (None, "first", "last"):
+            return dict(arguments)
+    return None
 
 
 def _parse_dict(text: str) -> dict[str, Any]:
