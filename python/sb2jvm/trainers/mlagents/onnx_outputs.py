@@ -123,5 +123,6 @@ def _masking(wiring: Wiring, branch: str) -> NodeProto | None:
 def _unknown(output: str) -> Refusal:
     return Refusal(
         f"The model does not compute {output} as ML-Agents' own do. "
-        "Export the file as the trainer saved it, or its .pt checkpoint."
+        "Export the file as the trainer saved it, or its .pt checkpoint. If it is another trainer's actor under "
+        "Unity's names, name its result with --output-name NAME."
     )

@@ -28,7 +28,9 @@ def checkpoint_in(source: Source, behaviour: str | None) -> Path:
     path = source.path
     if source.kind != "folder":
         if behaviour not in (None, _folder(path).name, path.stem.rpartition("-")[0]):
-            raise Refusal(f"{path} holds one behaviour, and nothing shows that it is {behaviour}. Leave --policy out.")
+            raise Refusal(
+                f"{path} holds one behaviour, and nothing shows that it is {behaviour}. Leave --policy out if it is."
+            )
         return path
     folders = [path] if any(path.glob("*.pt")) else sorted({file.parent for file in path.glob("*/*.pt")})
     found = {Path(os.path.abspath(folder)).name: folder for folder in folders}

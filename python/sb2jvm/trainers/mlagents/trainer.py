@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from sb2jvm.errors import Refusal
 from sb2jvm.graph.onnx_file import read_model
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.torch import is_torch_file
@@ -13,7 +14,8 @@ from sb2jvm.trainers.mlagents import torch_model
 from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, from_tensorflow
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
-_RUN_FILES = ("configuration.yaml", "*.pt", "*/checkpoint.pt", *TENSORFLOW_FILES)
+_RUN_FILES = ("configuration.yaml", *TENSORFLOW_FILES)
+_CHECKPOINT_FILES = ("*.pt", "*/checkpoint.pt")
 _POLICY_KEY = b"\x06\0\0\0Policy"  # As pickled, after its length.
 _ACTION_OUTPUTS = ("action", "continuous_actions", "discrete_actions")
 _BARRACUDA_VERSION = re.compile(rb"[\x01-\x20]\0{7}")
@@ -44,7 +46,18 @@ def _is_checkpoint(source: Source, options: Options) -> bool:
     if is_torch_file(source):
         pickled = source.archive.read("data.pkl") if source.holds("data.pkl") else source.head
         return _POLICY_KEY in pickled
-    return source.is_folder_with(_RUN_FILES) or bool(_tensorflow_kind(source))
+    if source.kind != "folder":
+        return bool(_tensorflow_kind(source))
+    files = (file for pattern in _CHECKPOINT_FILES for file in source.path.glob(pattern) if file.is_file())
+    return source.is_folder_with(_RUN_FILES) or any(_may_be_checkpoint(Source(file), options) for file in files)
+
+
+def _may_be_checkpoint(file: Source, options: Options) -> bool:
+    """Other trainers also name their files `.pt`. A damaged file counts, so that the refusal names its damage."""
+    try:
+        return _is_checkpoint(file, options) or not is_torch_file(file)
+    except Refusal:
+        return True
 
 
 def _open_checkpoint(source: Source, options: Options) -> Opened:
@@ -64,9 +77,13 @@ def _tensorflow_kind(source: Source) -> str:
 
 def _is_unity_model(source: Source, options: Options) -> bool:
     """Every release writes its version and its actions as outputs. tf2onnx may add `:0` to their names."""
-    if source.kind != "onnx":
+    if source.kind != "onnx" or options.output_name:
         return False
-    outputs = {output.name.removesuffix(":0") for output in read_model(source.path).graph.output}
+    graph = read_model(source.path).graph
+    outputs = {output.name.removesuffix(":0") for output in graph.output}
+    # Other trainers' actors take these names to run in Unity. ML-Agents' own always sample a continuous action.
+    if "continuous_actions" in outputs and not any(node.op_type.startswith("Random") for node in graph.node):
+        return False
     return "version_number" in outputs and not outputs.isdisjoint(_ACTION_OUTPUTS)
 
 
