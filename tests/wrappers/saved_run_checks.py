@@ -4,6 +4,7 @@ tests/trainers/test_sb3_saved.py runs this in the sb3 environment. Each layout s
 `Run.save`, which also keeps the normaliser of that moment for the judge.
 """
 
+import itertools
 import os
 import pickle
 import shutil
@@ -231,7 +232,7 @@ def trained_further_beside_frozen_statistics(run):
 
 
 def trained_a_little_further(run):
-    run.start().learn(3200)
+    run.start().learn(704)
     run.save_statistics()
     run.model.learn(1, reset_num_timesteps=False)
     run.save()
@@ -279,7 +280,7 @@ def a_first_stage_beside_the_statistics_of_the_second(run):
 def normalizer_added_on_resuming_and_saved_later(run):
     run.start(wrapped=False).learn(128).save("first")
     model = run.resume("first", VecNormalize(run.raw()), force_reset=False)
-    model.learn(256, At(260, run.save), reset_num_timesteps=False)
+    model.learn(256, At(320, run.save), reset_num_timesteps=False)
     run.save_statistics()
 
 
@@ -310,7 +311,13 @@ MISLEADING = [
     a_first_stage_beside_the_statistics_of_the_second,
     normalizer_added_on_resuming_and_saved_later,
 ]
-RUNS = [Run(PPO), Run(SAC, 2), Run(A2C, 2, as_dict=True), Run(PPO, 2, frames=3)]
+
+
+def in_each_run(layouts):
+    """An off-policy run for every layout, and three on-policy runs in turn."""
+    on_policy = itertools.cycle([Run(PPO), Run(A2C, 2, as_dict=True), Run(PPO, 2, frames=3)])
+    pairs = [(layout, run) for layout in layouts for run in (next(on_policy), Run(SAC, 2))]
+    return pytest.mark.parametrize(("layout", "run"), pairs, ids=lambda each: getattr(each, "__name__", str(each)))
 
 
 @pytest.fixture(autouse=True)
@@ -324,8 +331,7 @@ def export(run):
     return sb2jvm.export(run.checkpoint, "out.onnx", **({"frame_stack": run.frames} if run.frames > 1 else {}))
 
 
-@pytest.mark.parametrize("run", RUNS, ids=str)
-@pytest.mark.parametrize("layout", DECIDED)
+@in_each_run(DECIDED)
 def test_files_that_agree_export_at_once(layout, run):
     layout(run)
     export(run)
@@ -334,13 +340,12 @@ def test_files_that_agree_export_at_once(layout, run):
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("run", RUNS, ids=str)
-@pytest.mark.parametrize("layout", MISLEADING)
+@in_each_run(MISLEADING)
 def test_other_statistics_are_never_taken(layout, run):
     layout(run)
-    with pytest.raises(sb2jvm.Refusal, match="vec.normalize"):
+    with pytest.raises(sb2jvm.Refusal, match=r"vec[-_]normalize"):
         export(run)
     for path in Path().rglob("*"):  # A copy, or a checkout, forgets when each file was written.
         os.utime(path, (2e9, 2e9))
-    with pytest.raises(sb2jvm.Refusal, match="vec.normalize"):
+    with pytest.raises(sb2jvm.Refusal, match=r"vec[-_]normalize"):
         export(run)

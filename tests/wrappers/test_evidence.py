@@ -5,14 +5,18 @@ from a callback (`_early`). PPO is on-policy and DQN off-policy, so they save di
 """
 
 import os
+import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cases import case, refusal, run
 from forgeries import with_attributes
 from onnx_replay import assert_parity
+from sb2jvm.loading.baselines import Attributes
+from sb2jvm.loading.source import Source
 
 RUNS = Path(__file__).parent / "runs"
 ZOO = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 1000]\n  - [normalize, true]\n"
@@ -108,14 +112,56 @@ def test_anything_less_is_a_question(lay_out, layout):
 def test_a_best_model_beside_later_statistics_gets_them_only_on_request(lay_out):
     message = refusal("export", lay_out({"best_model.zip": "first_early.zip", "v.pkl": "first.pkl"}))
     assert all(word in message for word in ["1,026", "400 steps", "--vec-normalize v.pkl", "callback_on_new_best"])
-    assert "Normalises with v.pkl" in summary("best_model.zip", "--vec-normalize", "v.pkl")
+    taken = summary("best_model.zip", "--vec-normalize", "v.pkl")
+    assert "Normalises with v.pkl" in taken
+    assert "may have acted with other statistics than v.pkl: saved after 1,026" in taken
+
+
+@off_policy
+def test_the_summary_says_how_far_later_statistics_move_a_best_models_last_observation(lay_out):
+    lay_out({"best_model.zip": "first_early.zip", "X/config.yml": ZOO, "X/v.pkl": "first.pkl"})
+    data = Attributes(Source(Path("best_model.zip")).archive)
+    moments = Source(Path("X/v.pkl")).pickle.fields["obs_rms"].fields
+    moved = (data["_last_original_obs"] - moments["mean"]) / np.sqrt(moments["var"] + 1e-8) - data["_last_obs"]
+    assert f"move its last observation by up to {np.abs(moved).max():.2g} deviations" in summary("best_model.zip")
+
+
+@on_policy
+def test_a_file_from_before_the_models_training_began_is_not_taken(lay_out):
+    lay_out({"a.zip": "first.zip", "v.pkl": "first_frozen.pkl"})
+    os.utime("a.zip", (4e9, 4e9))
+    os.utime("v.pkl", (1e9, 1e9))
+    assert "before the model's last training began" in refusal("export", "a.zip")
+
+
+@off_policy
+def test_statistics_whose_clip_the_model_exceeded_are_refused_and_raise_no_question(lay_out):
+    lay_out({"v.pkl": "first.pkl"})
+    seen, before = (pickle.dumps(np.float32([[value, 0.5], [-3, 0.25]]) + value) for value in (163573, 7))
+    Path("a.zip").write_bytes(with_attributes(RUNS / "dqn" / "plain.zip", _last_obs=seen, _last_original_obs=before))
+    assert "Normalises" not in summary("a.zip")
+    assert "they clip to 10, but the model last saw 327,146" in refusal("export", "a.zip", "--vec-normalize", "v.pkl")
+
+
+@on_policy
+def test_a_huge_last_input_shows_that_only_rewards_were_normalized(lay_out):
+    lay_out({"v.pkl": "first.pkl"})
+    seen, first = (pickle.dumps(np.float32([[value, 0.5, 1], [3, 2, 1]])) for value in (163573, 100000))
+    Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / "rewards.zip", _last_obs=seen, _last_original_obs=first))
+    assert "Normalises" not in summary("a.zip")
+
+
+@on_policy
+def test_signs_of_a_normalizer_also_name_gymnasiums(lay_out):
+    assert "NormalizeObservation" in refusal("export", lay_out({"a.zip": "first.zip"}))
+    assert "NormalizeObservation" in summary("a.zip", "--no-vec-normalize")
 
 
 @on_policy
 @pytest.mark.parametrize(("saved", "used"), [("first_early.zip", False), ("first.zip", True)])
 def test_a_slightly_later_count_serves_only_a_model_whose_training_ended(lay_out, saved, used):
     lay_out({"v.pkl": "second.pkl"})
-    steps = {"num_timesteps": 970, "_total_timesteps": 970, "_n_updates": 1}
+    steps = {"num_timesteps": 970, "_total_timesteps": 970, "_n_updates": 0}
     Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / saved, **steps))
     assert (run("export", "a.zip").exit_code == 0) == used
 

@@ -1,7 +1,9 @@
 """Statistics, the zoo's config and frame stacking for Stable-Baselines 2, where only names and folders can decide."""
 
+import os
 import pickle
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +167,27 @@ def test_the_option_outranks_the_zoos_config(lay_out, normalize):
 def test_a_link_leads_to_the_statistics_beside_its_target(lay_out):
     Path("latest.zip").symlink_to(lay_out({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
     exported("latest.zip")
+    assert_parity(NORMALIZED, "out.onnx")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"m_9_steps.zip": MODEL, "m_99_steps.zip": MODEL, "m_vecnormalize_9_steps.pkl": STATISTICS},
+        {"best_model.zip": MODEL, "X.zip": MODEL, "X/config.yml": ZOO, "X/v.pkl": STATISTICS},
+        {"pilot.zip": MODEL, "other.zip": MODEL, "pilot/v.pkl": STATISTICS},
+    ],
+)
+def test_a_name_in_another_letter_case_keeps_its_statistics(lay_out, files, monkeypatch):
+    """As on Windows and macOS, the typed name opens the file, and the folder lists only the file's own spelling."""
+    name = lay_out(files)
+    os.link(name, name.upper())
+    listdir, scandir = os.listdir, os.scandir
+    monkeypatch.setattr(os, "listdir", lambda path: [each for each in listdir(path) if each != name.upper()])
+    monkeypatch.setattr(
+        os, "scandir", lambda path: nullcontext([at for at in scandir(path) if at.name != name.upper()])
+    )
+    exported(name.upper())
     assert_parity(NORMALIZED, "out.onnx")
 
 

@@ -47,7 +47,9 @@ def weigh(statistics: Statistics, last: LastStep) -> tuple[Match, str]:
     counts = last.steps, last.learn_steps, last.earlier_steps + last.learn_steps
     steps = min(counts, key=lambda count: abs(statistics.steps - count))
     later_by = statistics.steps - steps
-    reason = f"saved after {statistics.count or statistics.steps:,.0f} observations, and the model after {steps:,} steps"
+    reason = (
+        f"saved after {statistics.count or statistics.steps:,.0f} observations, and the model after {steps:,} steps"
+    )
     before_training = statistics.steps == last.earlier_steps > 0
     older_file = statistics.saved_at < last.started_at <= last.saved_at
     # A wrapper that normalises only rewards acts alike at every step of the training that went on under it.

@@ -91,7 +91,8 @@ def _wrappers_at(checkpoint: Path | None, model: SavedModel, options: Options) -
         match, reason = weigh(statistics, model.last)
         if match is Match.IMPOSSIBLE:
             raise Refusal(f"The statistics in {statistics.path} cannot be the model's: {reason}.")
-        if match < Match.UNKNOWN or (match is Match.CLOSE_STEP and model.last.early):
+        named_for_step = statistics.path.stem.endswith(f"_{model.last.steps}_steps") and match is Match.OTHER_STEP
+        if (match < Match.UNKNOWN and not named_for_step) or (match is Match.CLOSE_STEP and model.last.early):
             remarks.append(f"The model may have acted with other statistics than {statistics.path.name}: {reason}.")
     elif options.no_vec_normalize and model.suspicion:
         remarks.append(f"{_OVERRULED} {OTHER_NORMALIZER}")
