@@ -1,5 +1,6 @@
 """`sb2jvm.Recorder`. Unlike the rest of the package, this module needs Gymnasium."""
 
+import inspect
 import os
 from typing import Any
 
@@ -7,79 +8,92 @@ import gymnasium
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.environments.masks import mask_from_info, mask_from_method
+from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
-from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.live_spaces import described
-from sb2jvm.wrappers.live.values import arrays_of, flattened
-
-_MASK_KEYS = ("action_mask", "action_masks")
+from sb2jvm.wrappers.live.live_spaces import descends_from, described
+from sb2jvm.wrappers.live.values import flattened
 
 
 class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
     """Notes each observation that an environment emits, and the action that it then receives. It changes neither.
 
-    Put it directly around the environment that Java stands in for, with all other wrappers outside it.
+    Put it directly around the environment that Java stands in for, with all other wrappers outside it. It keeps the
+    newest whole episodes that fit into `max_bytes`. Around a Stable-Baselines3 `VecEnv`, it is a `VecEnv` too.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        gymnasium.utils.RecordConstructorArgs.__init__(self)
+    def __new__(cls, env: Any = None, max_bytes: int = MAX_BYTES) -> Any:
+        if descends_from(env, "VecEnv"):
+            from sb2jvm.environments.vec_recorder import VecRecorder
+
+            return VecRecorder(env, max_bytes)
+        return super().__new__(cls)
+
+    def __init__(self, env: Any, max_bytes: int = MAX_BYTES) -> None:
+        if not isinstance(env, gymnasium.Env):
+            raise Refusal(
+                f"Recorder takes a Gymnasium Env or a Stable-Baselines3 VecEnv, and got a {type(env).__name__}. "
+                "In Gymnasium's vector environments, give each environment a Recorder of its own."
+            )
+        gymnasium.utils.RecordConstructorArgs.__init__(self, max_bytes=max_bytes)
         gymnasium.Wrapper.__init__(self, env)
         # Some wrappers overwrite the spaces of the environment within, so these are taken now.
         self._emits, self._receives = env.observation_space, env.action_space
         for space in (self._emits, self._receives):
             described(space)  # Refuses a space that no export takes.
-        self._rows: list[dict[str, Any]] = []
-        self._next_row: dict[str, Any] | None = None
+        self._episodes = RecordedEpisodes(max_bytes)
+        self._mask_source: gymnasium.Env[Any, Any] = env
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
-        self._next_row = self._row(observation, info, episode_start=True, prev_reward=0.0)
+        self._mask_source = _calling_masker(self) or self.env
+        self._episodes.start(0, flattened(leaves(self._emits, observation)), mask_from_info(info))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        row = self._next_row
-        if row is not None:
-            row["action"] = flattened(leaves(self._receives, action))
-            if (mask := self._asked_mask()) is not None:
-                row["mask"] = mask
+        flat_action, mask = flattened(leaves(self._receives, action)), mask_from_method(self._mask_source)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        if row is not None:
-            self._rows.append(row)
-            self._next_row = self._row(
-                observation, info, episode_start=False, prev_reward=float(np.asarray(reward).sum())
-            )
+        self._episodes.add_action(0, flat_action, mask)
+        flat_observation = flattened(leaves(self._emits, observation))
+        self._episodes.add_observation(0, flat_observation, mask_from_info(info), float(np.asarray(reward).sum()))
         return observation, reward, terminated, truncated, info
 
     def clear(self) -> None:
         """Forget the steps so far, such as those of training. Recording starts again at the next `reset`."""
-        self._rows, self._next_row = [], None
+        self._episodes.clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the steps so far as an `.npz` file, for `against` and `sb2jvm verify`."""
-        if not self._rows:
-            raise Refusal("The Recorder has seen no step. Reset the environment, play, and then save.")
-        names = ("obs", "action", "episode_start", "prev_reward")
-        columns: dict[str, Any] = {name: np.array([row[name] for row in self._rows]) for name in names}
-        if masks := [row["mask"] for row in self._rows if "mask" in row]:
-            columns["mask"] = np.array([row.get("mask", np.ones_like(masks[0])) for row in self._rows])
-        with open(path, "wb") as file:  # Given a name, NumPy would add a suffix of its own.
-            np.savez(file, **columns)
+        """Write the steps as an `.npz` file, for `against` and `sb2jvm verify`. It warns if it had to drop some."""
+        self._episodes.save(path)
 
-    def _row(self, observation: Any, info: dict[str, Any], **columns: Any) -> dict[str, Any]:
-        columns["obs"] = flattened(leaves(self._emits, observation))
-        for key in _MASK_KEYS:
-            if info.get(key) is not None:
-                columns["mask"] = _flat_mask(info[key])
-        return columns
+    def __getattr__(self, name: str) -> Any:
+        """Gives the environment's attributes, since outer code, such as a mask function, gets this in its place."""
+        if name.startswith("_") or name == "env":
+            raise AttributeError(f"'Recorder' object has no attribute {name!r}")
+        return getattr(self.env, name)
 
-    def _asked_mask(self) -> Array | None:
-        try:
-            action_masks = self.env.get_wrapper_attr("action_masks")
-        except AttributeError:
-            return None
-        return _flat_mask(action_masks() if callable(action_masks) else action_masks)
+    def set_wrapper_attr(self, name: str, value: Any, **options: Any) -> Any:
+        """Sets the environment's attribute. Gymnasium's own method would take it for one of the recorder's."""
+        return self.env.set_wrapper_attr(name, value, **options)
 
 
-def _flat_mask(mask: Any) -> Array:
-    """A mask may come as one array, or as one for each choice."""
-    return np.asarray(flattened(arrays_of(tuple(mask) if isinstance(mask, list) else mask)) != 0)
+def _calling_masker(recorder: Recorder) -> gymnasium.Env[Any, Any] | None:
+    """The outermost wrapper around the recorder that has a method `action_masks`, as `ActionMasker` does.
+
+    A wrapper has no link to those outside it, but each of them is a caller of its `reset`.
+    """
+    masker, frame = None, inspect.currentframe()
+    while frame:
+        caller = frame.f_locals.get("self") if frame.f_code.co_name in ("reset", "step") else None
+        if hasattr(type(caller), "action_masks") and _wraps(caller, recorder):
+            masker = caller
+        frame = frame.f_back
+    return masker
+
+
+def _wraps(outer: object, inner: Recorder) -> bool:
+    while isinstance(outer, gymnasium.Wrapper):
+        outer = outer.env
+        if outer is inner:
+            return True
+    return False
