@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- After `gradle publishToMavenLocal` in sb2jvm:
+<!-- Install the library with `sb2jvm library`, and then run:
      mvn -q compile exec:java -Dexec.args=0,0,0.1,0
      -Dcheckpoint names your own checkpoint, and -Dpython an interpreter that has sb2jvm. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">

@@ -1,16 +1,19 @@
 """The package as users get it: installed outside the checkout, with only its base dependencies."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import venv
+import zipfile
 
 import pytest
 
 from cases import REFUSED, case
 from java_programs import literal, run_statements
 from jvm_worker import ROOT
+from sb2jvm import __version__
 
 CASE = case("sb2/acer-softsign")
 
@@ -20,6 +23,11 @@ def execute(*command, folder, status=0):
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def names_in(jar):
+    with zipfile.ZipFile(jar) as archive:
+        return {name for name in archive.namelist() if not name.endswith("/")}
 
 
 def built_wheel(folder):
@@ -56,7 +64,24 @@ def test_an_installation_exports_and_writes_a_jar_that_runs(source, tmp_path):
     assert run_statements(statement, tmp_path, "model.jar") == [str(CASE.rows["action"][0, 0])]
     assert jar == CASE.export(tmp_path / "model.jar", "--format", "jar").read_bytes()
 
+    execute(scripts / "sb2jvm", "library", "-o", "libs", folder=tmp_path)
+    published = [
+        path.relative_to(ROOT / "build/repository") for path in ROOT.glob(f"build/repository/**/*{__version__}.jar")
+    ]
+    assert len(published) == 3
+    for path in published:
+        assert names_in(tmp_path / "libs" / path) == names_in(ROOT / "build/repository" / path)
+
     verify = ["verify", "model.onnx", "--against", CASE.folder / "expected.npz"]
     assert "pip install jpype1" in execute(scripts / "sb2jvm", *verify, folder=tmp_path, status=REFUSED)
     execute(scripts / "python", "-m", "pip", "install", "--no-compile", "jpype1", folder=tmp_path)
     assert "all match" in execute(scripts / "sb2jvm", *verify, folder=tmp_path)
+
+
+def test_java_the_examples_and_the_docs_state_this_version():
+    stated = re.compile(r'sb2jvm-\w+(?:[:-]|</artifactId>\s*<version>)(\d+\.\d+\.\d+)|return "(\d+\.\d+\.\d+)"')
+    places = ["README.md", "docs", "examples", "java/*.java", "java/*.gradle", "java/*.xml"]
+    names = execute("git", "grep", "-Il", "sb2jvm", "--", *places, folder=ROOT).splitlines()
+    versions = {name: set(map("".join, stated.findall((ROOT / name).read_text("utf-8")))) for name in names}
+    assert versions["java/core/src/main/java/org/sb2jvm/Version.java"] == {__version__}
+    assert {name: found for name, found in versions.items() if found - {__version__}} == {}

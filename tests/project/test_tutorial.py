@@ -32,7 +32,7 @@ def test_the_tutorial_trains_plays_and_catches_the_mistake(tmp_path):
     assert "normalize, clip" in summary
     assert "all match" in run("verify", folder / "best.onnx", "--against", folder / "rows.npz").stdout
 
-    gradle(ROOT, repository, ":core:publishToMavenLocal")
+    assert run("library", "-o", repository).exit_code == 0
     right = gradle(folder, repository, "run")
     assert [int(total) > 400 for total in re.findall(r"Return: (\d+)", right)] == [True] * 5
     assert "observation[" not in right

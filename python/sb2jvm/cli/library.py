@@ -12,20 +12,20 @@ from sb2jvm.version import __version__
 
 @click.command("library")
 @click.option(
-    "-o", "--out", type=PATH, metavar="FOLDER", help="Write it into a folder, in a Maven repository's layout."
+    "-o", "--output", type=PATH, metavar="FOLDER", help="Write it into a folder, in a Maven repository's layout."
 )
 @click.option("--install", is_flag=True, help="Put it in Maven's local repository, which is Gradle's mavenLocal().")
-def library_command(out: Path | None, install: bool) -> None:
+def library_command(output: Path | None, install: bool) -> None:
     """Build the Java library, for a Maven or Gradle project. This needs JDK 17 or later."""
     # The other commands should not wait for these imports.
     from sb2jvm.formats.maven_repository import local_repository, publish
     from sb2jvm.jvm.jdk import find_jdk
     from sb2jvm.jvm.library import OLDEST_JDK, build_library
 
-    if install == (out is not None):
+    if install == (output is not None):
         raise Refusal("Pass either --install, for Maven's local repository, or -o FOLDER.")
     with guarded("the library"):
-        repository = out or local_repository()
+        repository = output or local_repository()
         artifacts = build_library(find_jdk(OLDEST_JDK))
         for artifact in artifacts:
             publish(artifact, repository)

@@ -15,18 +15,25 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import java.util.zip.ZipFile;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Applications that are built outside the checkout, from the published artifacts alone. */
+/** Applications that are built outside the checkout, from what {@code sb2jvm library} installs. */
 @Tag("published")
 class PublishedTest {
   private static final Path CHECKOUT = Path.of(System.getProperty("checkout"));
   private static final boolean WINDOWS = OS.WINDOWS.isCurrentOs();
   private static final String MAVEN = WINDOWS ? "mvn.cmd" : "mvn";
   private static final String PYTHON = System.getProperty("python");
+
+  private static final String GRADLE =
+      Path.of(System.getProperty("gradleHome"), "bin", WINDOWS ? "gradle.bat" : "gradle")
+          .toString();
+  private static final String QUICK_START =
+      "-Dorg.gradle.jvmargs=-XX:+UseSerialGC -XX:TieredStopAtLevel=1";
 
   /** A policy with VecNormalize statistics beside it. */
   private static final Fixture FIXTURE = Fixture.RECURRENT;
@@ -40,16 +47,19 @@ class PublishedTest {
 
   @TempDir Path folder;
 
+  @BeforeAll
+  static void installLibrary() throws Exception {
+    Host.execute(new ProcessBuilder(PYTHON, "-m", "sb2jvm", "library", "--install"));
+  }
+
   @Test
   void aGradleBuildExportsAgainWhenOnlyTheStatisticsChange() throws Exception {
-    Path gradle =
-        Path.of(System.getProperty("gradleHome"), "bin", WINDOWS ? "gradle.bat" : "gradle");
     String output =
         buildWithBothStatistics(
             "gradle-app",
-            gradle.toString(),
+            GRADLE,
             "--no-daemon",
-            "-Dorg.gradle.jvmargs=-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
+            QUICK_START,
             "-Ppython=" + PYTHON,
             "-Pcheckpoint=" + checkpoint(),
             "run",
@@ -85,6 +95,26 @@ class PublishedTest {
             + File.pathSeparator
             + System.getProperty("java.class.path");
     assertEquals(kernels(unshaded), kernels(jar.toString()));
+  }
+
+  @Test
+  void shadowKeepsTheFastKernelsOfTheLibraryAndOfAGeneratedJar() throws Exception {
+    Path project = copy(Path.of(getClass().getResource("/shadow-app").toURI()), "shadow-app");
+    ProcessBuilder program = new ProcessBuilder().directory(project.toFile());
+    String checkpoint = TRAINED.resolve("model.pkl").toString();
+    Host.execute(
+        program.command(
+            PYTHON,
+            "-m",
+            "sb2jvm",
+            "export",
+            checkpoint,
+            "--format=jar",
+            "--class-name=generated.Agent",
+            "--output=agent.jar"));
+    Host.execute(program.command(GRADLE, "--no-daemon", QUICK_START, "shadowJar"));
+    assertEquals(
+        "VECTOR VECTOR", kernels(project.resolve("build/libs/shadow-app-all.jar").toString()));
   }
 
   private static String kernels(String classPath) throws Exception {
