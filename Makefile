@@ -8,7 +8,7 @@ GRADLE_INSTALL := $(filter .tools/%,$(GRADLE))
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-java test-python test-hosts test-trainers bench
+.PHONY: demo test lint test-java test-python test-hosts test-trainers test-platforms bench
 
 demo: .venv/base
 	mkdir -p build/demo
@@ -31,12 +31,17 @@ test-java: .venv/dev $(GRADLE_INSTALL)
 test-python: .venv/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-# The memory soak, Spark's local cluster, and a Gradle and a Maven project on the published library.
+# The memory soak, Spark's local cluster, and Gradle and Maven projects on the installed library.
 test-hosts: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon --parallel soakTest clusterTest publishedTest
 
 test-trainers: .venv/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "trainers$(if $(TRAINERS), and $(TRAINERS))"
+
+# Windows under Wine, and 64-bit and 32-bit ARM under qemu. This needs Debian's apt-get, but no root.
+test-platforms: .venv/dev $(GRADLE_INSTALL)
+	$(GRADLE) --no-daemon --parallel installLibs
+	$(BIN)/pytest -q -rP --show-capture=stdout -m platforms tests/platforms
 
 bench: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon :benchmarks:install

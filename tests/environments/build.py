@@ -6,7 +6,6 @@ A file of pins is a pip requirements file, installed with --no-deps. Its `# cond
 comes from conda-forge first. Environments live in the user's cache folder, under a hash of the pins.
 """
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -22,32 +21,42 @@ def requirements(pins, marker):
     return [word for line in lines if line.startswith(marker) for word in line.removeprefix(marker).split()]
 
 
-def install(prefix, conda_packages, pins):
+def create_conda_environment(prefix, *arguments):
     conda = shutil.which("micromamba") or shutil.which("conda")
     if conda is None:
-        sys.exit("Building a trainer's environment needs micromamba or conda on the PATH.")
-    shutil.rmtree(prefix, ignore_errors=True)
-    for command in (
-        [conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", "pip", *conda_packages],
-        [prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "-r", pins],
-    ):
-        subprocess.run(command, check=True, stdout=sys.stderr)
+        sys.exit("Building an environment needs micromamba or conda on the PATH.")
+    command = [conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", *arguments]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def built_once(name, packages, install):
+    """A folder in the cache, which `install(folder)` fills once for each list of packages."""
+    import fcntl  # Windows lacks it, and must still be able to collect the tests.
+
+    digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:10]
+    folder = CACHE / f"{name}-{digest}"
+    finished = folder / ".finished"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{folder.name}.lock").open("w") as lock:  # Tests run side by side.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            install(folder)
+            finished.touch()
+    return folder
 
 
 def interpreter(name):
     pins = Path(__file__).with_name(f"{name}.txt")
     conda_packages = requirements(pins, "# conda:")
     pip_packages = [line for line in pins.read_text().splitlines() if line and not line.startswith("#")]
-    digest = hashlib.sha256(" ".join(conda_packages + pip_packages).encode()).hexdigest()[:10]
-    prefix = CACHE / f"{name}-{digest}"
-    python, finished = prefix / "bin" / "python", prefix / ".finished"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{prefix.name}.lock").open("w") as lock:  # Tests run side by side.
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not finished.exists():
-            install(prefix, conda_packages, pins)
-            finished.touch()
-    return python
+
+    def install(prefix):
+        create_conda_environment(prefix, "pip", *conda_packages)
+        pip = [prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+        subprocess.run([*pip, "-r", pins], check=True, stdout=sys.stderr)
+
+    return built_once(name, conda_packages + pip_packages, install) / "bin" / "python"
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import resource
 import struct
 import subprocess
 import sys
@@ -21,6 +20,8 @@ PLAIN = case("sb2/ppo2-zip-named-pkl")
 
 
 def cap():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_DATA, (600 << 20, 600 << 20))
     resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
 
@@ -94,6 +95,7 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("excess", EXCESSES)
+@pytest.mark.posix
 def test_an_excess_is_refused_by_its_limit(excess, tmp_path):
     done = export(tmp_path, EXCESSES[excess]())
     assert done.returncode == REFUSED, done.stderr
@@ -101,10 +103,12 @@ def test_an_excess_is_refused_by_its_limit(excess, tmp_path):
 
 
 @pytest.mark.parametrize("trick", HARMLESS)
+@pytest.mark.posix
 def test_a_trick_that_expands_to_nothing_costs_nothing(trick, tmp_path):
     assert export(tmp_path, HARMLESS[trick]()).returncode == 0
 
 
+@pytest.mark.posix
 def test_a_replay_buffer_beside_the_checkpoint_is_not_read(tmp_path):
     with (tmp_path / "buffer.pkl").open("wb") as buffer:
         buffer.write(instance("stable_baselines3.common.buffers.ReplayBuffer")[:-1])

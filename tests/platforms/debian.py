@@ -6,13 +6,19 @@ import sys
 import tempfile
 from pathlib import Path
 
+from environments.build import built_once
 
-def unpack(packages, root, architecture=None):
-    """With a foreign `architecture`, `root` gets every dependency. Otherwise it gets those that this machine lacks."""
-    with tempfile.TemporaryDirectory() as scratch:
-        for archive in _download(packages, Path(scratch), architecture):
-            subprocess.run(["dpkg-deb", "-x", archive, root], check=True)
-    _point_absolute_links_into(root)
+
+def unpacked(name, packages, architecture=None):
+    """A cached folder with the packages and the dependencies that this machine lacks: all, if they are foreign."""
+
+    def install(root):
+        with tempfile.TemporaryDirectory() as scratch:
+            for archive in _download(packages, Path(scratch), architecture):
+                subprocess.run(["dpkg-deb", "-x", archive, root], check=True)
+        _point_absolute_links_into(root)
+
+    return built_once(name, packages, install)
 
 
 def _download(packages, scratch, architecture):
@@ -23,7 +29,9 @@ def _download(packages, scratch, architecture):
         (scratch / "status").touch()
         settings |= {"APT::Architecture": architecture, "APT::Architectures": architecture}
     settings["Dir::State::status"] = scratch / "status" if architecture else "/var/lib/dpkg/status"
-    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+    # The machine's own hooks would refresh its software catalogue.
+    (scratch / "apt.conf").write_text("#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n")
+    apt = ["apt-get", "-qq", "-c", scratch / "apt.conf", *(f"-o{name}={value}" for name, value in settings.items())]
     # An unrelated source may fail to update. The download fails if that matters.
     subprocess.run([*apt, "update"], stdout=sys.stderr)
     download = ["install", "--download-only", "--reinstall", "--no-install-recommends", *packages]

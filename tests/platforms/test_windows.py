@@ -1,0 +1,41 @@
+"""The tests that Windows can run, in Windows' Python and JDK under Wine."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from jvm_worker import ROOT
+from platforms.wine import Windows, windows_path
+
+pytestmark = pytest.mark.platforms
+
+PYTEST = ["python", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
+WITHOUT_TENSORFLOW = ["-k", "not savedmodel and not tensorflow"]
+
+
+@pytest.fixture(scope="module")
+def windows(tmp_path_factory):
+    with Windows().booted(tmp_path_factory.mktemp("wine")) as booted:
+        yield booted
+
+
+def test_every_test_can_be_collected(windows):
+    assert "tests collected" in windows.run(*PYTEST, "--collect-only", "-m", "trainers or not trainers", folder=ROOT)
+
+
+@pytest.mark.parametrize(
+    ("paths", "fewest"),
+    [
+        pytest.param("platforms/windows_checks.py", 5, id="export-jar-verify"),
+        pytest.param("simulators", 20, id="java-simulators"),
+        pytest.param("cli formats loading policy verify trainers/test_finding.py", 500, id="portable"),
+    ],
+)
+def test_the_tests_pass_and_enough_of_them_ran(paths, fewest, windows, tmp_path):
+    report = tmp_path / "report.xml"
+    tests = [f"tests/{path}" for path in paths.split()]
+    windows.run(*PYTEST, *WITHOUT_TENSORFLOW, f"--junitxml={windows_path(report)}", *tests, folder=ROOT)
+    counts = ElementTree.parse(report).find("testsuite").attrib
+    passed = int(counts["tests"]) - int(counts["skipped"])
+    print(f"{passed} tests passed, and {counts['skipped']} were skipped.")
+    assert passed >= fewest
