@@ -21,11 +21,11 @@ def fmod(builder: Builder, x: Tensor, y: Tensor) -> Tensor:
         return builder.node(op, *operands, shape=shape)
 
     rest, divisor = builder.node("Abs", x), builder.node("Abs", y)
-    divisor_high = _leading_digits(builder, divisor, 12)
+    divisor_high = leading_digits(builder, divisor, 12)
     divisor_low = builder.node("Sub", divisor, divisor_high)
     for _ in range(_ROUNDS):
         nearest = builder.node("Floor", builder.arithmetic("Add", node("Div", rest, divisor), 0.5))
-        turns = _leading_digits(builder, nearest, _DIGITS_A_ROUND)
+        turns = leading_digits(builder, nearest, _DIGITS_A_ROUND)
         # Both products and both differences are exact, since each factor has at most half of a float's digits.
         rest = node("Sub", node("Sub", rest, node("Mul", turns, divisor_high)), node("Mul", turns, divisor_low))
     is_negative = builder.node("Relu", builder.node("Sign", builder.node("Neg", rest)))
@@ -60,7 +60,7 @@ def wrapped(builder: Builder, x: Tensor, dtype: DTypeLike) -> Tensor:
     return builder.node("Sub", unsigned, builder.arithmetic("Mul", sign_bit, modulus))
 
 
-def _leading_digits(builder: Builder, x: Tensor, count: int) -> Tensor:
+def leading_digits(builder: Builder, x: Tensor, count: int) -> Tensor:
     """Rounds to this many binary digits, by Veltkamp's splitting."""
     shifted = builder.node("Add", builder.arithmetic("Mul", x, 2 ** (24 - count)), x)
     return builder.node("Sub", shifted, builder.node("Sub", shifted, x))

@@ -21,7 +21,7 @@ from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register thems
 from sb2jvm.graph.importer.checking import check, random_rows
 from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
-from sb2jvm.graph.importer.ties import refuse_open_ties
+from sb2jvm.graph.importer.torch_traces import refuse_open_ties, restore_log_sigmoids
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
@@ -43,8 +43,11 @@ def import_network(
     probes: Array | None = None,
 ) -> Imported:
     """Imports a network that a trainer ran in its own framework. `ForeignModel` explains the arguments."""
+    stands_for_torch = model.producer_name == "pytorch"
+    if stands_for_torch:
+        restore_log_sigmoids(model.graph)
     network = ForeignModel(model, inputs, outputs, state or {}, fixed or {}, batch)
-    return import_model(network, probes, stands_for_torch=model.producer_name == "pytorch")
+    return import_model(network, probes, stands_for_torch)
 
 
 def import_model(network: ForeignModel, probes: Array | None = None, stands_for_torch: bool = False) -> Imported:

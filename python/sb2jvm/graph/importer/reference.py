@@ -89,6 +89,10 @@ def _top_k(call: Call) -> list[Array]:
     return [np.take_along_axis(x, best, axis), best]
 
 
+def _softplus(call: Call) -> list[Array]:
+    return [np.logaddexp(call.constant(0), 0)]
+
+
 def _sign(call: Call) -> list[Array]:
     """The sign of NaN is 0, as in torch."""
     return [np.nan_to_num(np.sign(call.constant(0)))]
@@ -135,6 +139,7 @@ _OPERATORS: dict[str, Callable[[Call], list[Array]]] = {
     "Gather": _gather,
     "GatherElements": _gather_elements,
     "TopK": _top_k,
+    "Softplus": _softplus,
     "Sign": _sign,
     "LSTM": _lstm,
 }

@@ -44,8 +44,8 @@ def keeps_size(call: Call) -> bool:
         return False
     changes = _changes(call)
     kept = [change for change in changes if change.size == call.x.shape[change.axis]]
-    if kept and len(kept) < len(changes):
-        raise call.unsupported(f"a scale of {kept[0].scale:g} that keeps one axis's size, on which runtimes disagree")
+    if kept and (len(kept) < len(changes) or call.attribute("mode") == "cubic"):
+        raise call.unsupported(f"a scale of {kept[0].scale:g} that keeps an axis's size, where runtimes disagree")
     return len(kept) == len(changes)
 
 

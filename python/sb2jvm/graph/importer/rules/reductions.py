@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from onnx import TensorProto
 
-from sb2jvm.graph.importer.calls import Call, Operand
+from sb2jvm.graph.importer.calls import Call, Operand, Value
 from sb2jvm.graph.importer.reference import softmax_axes
 from sb2jvm.graph.importer.rules.elementwise import without_nan
 from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
@@ -43,7 +43,12 @@ def _reduce(translator: Translator, call: Call, results: list[Array]) -> Outcome
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape, 1))
     if op == "ReduceSum":
         return builder.node(op, x, builder.ints(axes), shape=shape, keepdims=1)
-    return builder.node(op, x, shape=shape, axes=axes, keepdims=1)
+    result = builder.node(op, x, shape=shape, axes=axes, keepdims=1)
+    if op == "ReduceMax" and isinstance(call.x, Value) and call.x.may_be_nan:
+        # ONNX Runtime's maximum passes over a NaN, and torch's does not. This adds it back, or else adds 0.
+        total = builder.node("ReduceSum", builder.node("Tanh", x), builder.ints(axes), shape=shape, keepdims=1)
+        return builder.node("Add", result, builder.node("Sub", total, total))
+    return result
 
 
 @rule("ReduceMin")
