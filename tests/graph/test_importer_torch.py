@@ -11,9 +11,10 @@ from jvm_worker import ROOT
 
 
 @pytest.mark.trainers
-def test_torchs_awkward_functions_match_torch(tmp_path):
+@pytest.mark.parametrize("trainer", ["sb3", "rsl_rl"], ids=["older exporter", "current exporter"])
+def test_torchs_awkward_functions_match_torch(trainer, tmp_path):
     checks = Path(__file__).with_name("importer_torch_checks.py")
-    command = [interpreter("sb3"), "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", checks]
+    command = [interpreter(trainer), "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", checks]
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

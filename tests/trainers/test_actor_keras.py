@@ -5,6 +5,7 @@ import pytest
 from gymnasium import spaces
 
 import sb2jvm
+from cases import refusal
 from onnx_replay import replay
 from sb2jvm import Refusal
 
@@ -50,3 +51,20 @@ def test_a_stateful_layer_is_refused_and_keeps_its_memory(keras, tmp_path):
     with pytest.raises(Refusal, match="keeps a memory"):
         sb2jvm.export_actor(model, (FREE, PUSH), tmp_path / "policy.onnx", returns="action")
     assert not np.any(recurrent.states[0].numpy())
+
+
+@pytest.mark.parametrize("name", ["actor.keras", "actor.h5", "actor.weights.h5"])
+def test_the_printed_lines_export_a_saved_model_with_spaces_in_its_names(keras, name, tmp_path, monkeypatch):
+    def build_your_model():
+        layers = [keras.Input((4,)), keras.layers.Dense(2, name="mean (raw)")]
+        return keras.Sequential(layers, name="my actor")
+
+    monkeypatch.chdir(tmp_path)
+    model = build_your_model()
+    (model.save_weights if "weights" in name else model.save)(name)
+    message = refusal("export", ".")
+    assert "Keras model" in message
+    lines = [line.strip() for line in message.splitlines() if line.startswith("    ")]
+    exec("\n".join(lines), {"env": (FREE, PUSH), "WORD": "unclipped", "build_your_model": build_your_model})
+    expected = np.clip(model(OBSERVATIONS), -1, 1)
+    np.testing.assert_allclose(replay("policy.onnx", {"obs": OBSERVATIONS})["action"], expected, rtol=1e-4, atol=1e-5)

@@ -24,7 +24,7 @@ class LoadedModel(NamedTuple):
 
 
 def read_model(path: Path) -> "pb.ModelProto":
-    """The content of this one file. Its tensors may still point to another."""
+    """The model in this one file. Its tensors may still point to a file of weights."""
     model = _parse(path)
     if not model.graph.output or not model.opset_import:
         raise Refusal(f"{path} is a truncated ONNX file. Copy or save it again.")
@@ -36,7 +36,7 @@ def read_model(path: Path) -> "pb.ModelProto":
 
 
 def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
-    """`search_subfolders` is for a trainer that copies a model up into its run's folder, and leaves the weights."""
+    """The model with all its weights. ML-Agents needs `search_subfolders`: it copies a model without its weights."""
     model = read_model(path)
     by_location: dict[str, list[pb.TensorProto]] = {}
     for tensor in external_tensors(model):
@@ -48,7 +48,7 @@ def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
     for file, tensors in zip(files, by_location.values(), strict=True):
         content = read_file(file)
         for tensor in tensors:
-            data = _stretch(content, tensor, file)
+            data = _bytes_of(content, tensor, file)
             total += len(data)
             check_size(f"With its weights, {path}", total)
             tensor.raw_data = data
@@ -108,7 +108,7 @@ def _weights_file(path: Path, location: str, search_subfolders: bool) -> Path:
 
 
 def _refuse_weights_of_another(path: Path, model: "pb.ModelProto", weights: Path) -> None:
-    """torch saves `NAME.onnx.data` with `NAME.onnx`. A renamed model still names it after a later save replaced it."""
+    """Refuses a `NAME.onnx.data` that a later save of `NAME.onnx` replaced. A renamed model still names that file."""
     owner = weights.with_suffix("")
     if weights.suffix != ".data" or owner.is_symlink() or not owner.is_file() or owner.samefile(path):
         return
@@ -119,7 +119,7 @@ def _refuse_weights_of_another(path: Path, model: "pb.ModelProto", weights: Path
         )
 
 
-def _stretch(content: bytes, tensor: "pb.TensorProto", file: Path) -> bytes:
+def _bytes_of(content: bytes, tensor: "pb.TensorProto", file: Path) -> bytes:
     entries = _entries(tensor)
     with reading(file):
         start = int(entries.get("offset", 0))

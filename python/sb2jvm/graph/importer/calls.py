@@ -99,11 +99,14 @@ class Call:
     def axis(self, default: int) -> int:
         return int(self.attribute("axis", default)) % self.rank
 
-    def constant(self, index: int, default: Any = None) -> Any:
-        """The array at this input. An input that depends on the row is refused."""
-        operand = self.optional(index)
-        if isinstance(operand, Value):
+    def require_constant(self, index: int) -> None:
+        if isinstance(self.optional(index), Value):
             raise self.unsupported(f"an input {index} that depends on the observation")
+
+    def constant(self, index: int, default: Any = None) -> Any:
+        """The array at this input, which must not depend on the row."""
+        self.require_constant(index)
+        operand = self.optional(index)
         return default if operand is None else operand
 
     def parameter(self, name: str, index: int, default: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""Walks a foreign graph: only the nodes that are needed, with branches taken, loops unrolled and functions opened."""
+"""Walks a foreign graph: only the nodes that are needed, with branches taken, loops unrolled and functions inlined."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -66,18 +66,19 @@ class _Interpreter:
 
     def _apply(self, call: Call, scope: Scope) -> list[Operand]:
         if function := self.functions.get((call.node.domain, call.op, call.node.overload)):
-            return self._open(function, call)
-        if control := {"If": self._branch, "Loop": self._loop, "Scan": self._scan}.get(call.op):
-            return control(call, scope)
+            return self._inline(function, call)
+        control_flow = {"If": self._branch, "Loop": self._loop, "Scan": self._scan}
+        if call.op in control_flow:
+            return control_flow[call.op](call, scope)
         if on_sequence := sequences.OPERATORS.get(call.op):
             return [on_sequence(self.translator, call)]
         if any(isinstance(operand, tuple) for operand in call.inputs):
             raise call.unsupported("a sequence")
         if call.varies and not has_rule(call.op) and (function := standard_function(call)):
-            return self._open(function, call)
+            return self._inline(function, call)
         return self.translator.apply_node(call)
 
-    def _open(self, function: FunctionProto, call: Call) -> list[Operand]:
+    def _inline(self, function: FunctionProto, call: Call) -> list[Operand]:
         opset = _standard_opset(function, self.opset)
         given = zip(function.input, call.inputs, strict=False)
         inputs = {name: operand for name, operand in given if operand is not None}
@@ -91,13 +92,13 @@ class _Interpreter:
         return self.run(graph, named, [each.name for each in graph.output], scope)
 
     def _branch(self, call: Call, scope: Scope) -> list[Operand]:
-        return self._run_inner(call.attribute("then_branch" if _holds(call, call.x) else "else_branch"), [], scope)
+        return self._run_inner(call.attribute("then_branch" if _is_true(call, call.x) else "else_branch"), [], scope)
 
     def _loop(self, call: Call, scope: Scope) -> list[Operand]:
-        most, condition = np.asarray(call.constant(0, np.inf)).item(), call.optional(1)
+        most_turns, condition = np.asarray(call.constant(0, np.inf)).item(), call.optional(1)
         carried = [operand for operand in call.inputs[2:] if operand is not None]
         turns: list[list[Operand]] = []
-        while len(turns) < most and (condition is None or _holds(call, condition)):
+        while len(turns) < most_turns and (condition is None or _is_true(call, condition)):
             inputs = [np.asarray(len(turns), np.int64), np.asarray(True), *carried]
             again, *results = self._run_inner(call.attribute("body"), inputs, scope)
             condition = None if condition is None else again
@@ -145,7 +146,7 @@ def _reads(node: NodeProto) -> Iterator[str]:
             yield from _reads(inner)
 
 
-def _holds(call: Call, condition: Operand) -> bool:
+def _is_true(call: Call, condition: Operand) -> bool:
     if isinstance(condition, Value):
         raise call.unsupported("a condition that depends on the observation")
     return bool(condition.item())

@@ -104,12 +104,12 @@ def _lstm(call: Call) -> list[Array]:
     bias = call.constant(3, np.zeros((directions, 2 * gates), x.dtype)).reshape(directions, 2, gates).sum(1)
     hidden, cell = (call.constant(i, np.zeros((directions, x.shape[1], units), x.dtype)).copy() for i in (5, 6))
     sequence = np.zeros((len(x), *hidden.shape), x.dtype)
-    for way in range(directions):
-        for time in time_steps(call, way):
-            total = x[time] @ weights[way].T + hidden[way] @ recurrence[way].T + bias[way]
-            let_in, let_out, keep = np.split(1 / (1 + np.exp(-total[:, : 3 * units])), 3, axis=1)
-            cell[way] = keep * cell[way] + let_in * np.tanh(total[:, 3 * units :])
-            sequence[time, way] = hidden[way] = let_out * np.tanh(cell[way])
+    for direction in range(directions):
+        for time in time_steps(call, direction):
+            total = x[time] @ weights[direction].T + hidden[direction] @ recurrence[direction].T + bias[direction]
+            input_gate, output_gate, forget_gate = np.split(1 / (1 + np.exp(-total[:, : 3 * units])), 3, axis=1)
+            cell[direction] = forget_gate * cell[direction] + input_gate * np.tanh(total[:, 3 * units :])
+            sequence[time, direction] = hidden[direction] = output_gate * np.tanh(cell[direction])
     return [sequence, hidden, cell]
 
 

@@ -107,7 +107,7 @@ class Translator:
         return self.builder.reshape(lower_layer(layers.Constant(operand), self.builder, Tensor("", ())), shape)
 
     def broadcast(self, operand: Operand, shape: Shape) -> Tensor:
-        """Like `rows`, for an operator that broadcasts: a constant needs no batch then."""
+        """The operand in this shape, for an operator that broadcasts. A constant then needs no batch."""
         if isinstance(operand, Value):
             return self.rows(operand, shape)
         return Tensor(self.builder.floats(operand.reshape(shape), infinite=True), shape)

@@ -14,7 +14,10 @@ from sb2jvm.policy.arrays import Array
 
 @dataclass
 class Axis:
-    """`overhang` is how far `ceil_mode` lets the last window reach past the padding."""
+    """How a window slides along one dimension, whose padding is `before` and `after`.
+
+    `overhang` is how far `ceil_mode` lets the last window reach past the padding. `places` is the count of windows.
+    """
 
     kernel: int = 1
     stride: int = 1
@@ -26,7 +29,7 @@ class Axis:
 
 
 def window(call: Call) -> list[Axis]:
-    """One entry for each dimension after the batch and the channels."""
+    """The call's window along each dimension after the batch and the channels."""
     sizes = call.x.shape[2:]
     count = len(sizes)
     kernel = call.operands[1].shape[2:] if call.op == "Conv" else call.attribute("kernel_shape")
@@ -49,7 +52,7 @@ def window(call: Call) -> list[Axis]:
 
 
 def taps(x: Array, axes: list[Axis], padding: float, overhang: float) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Each position within the window, with what it sees at every place."""
+    """Each position within the kernel, with the input's values under that position for every window."""
     padded = [size + axis.before + axis.after + axis.overhang for size, axis in zip(x.shape[2:], axes, strict=True)]
     check_size("A padded image", math.prod([*x.shape[:2], *padded]), MAX_TENSOR_SIZE, "numbers")
     x = np.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)], constant_values=padding)

@@ -45,12 +45,17 @@ def _backend(model: Any) -> str:
 
 def _memories(layer: Any) -> list[Any]:
     """The variables of stateful recurrent layers, which a model does not list among its own."""
-    own = layer.states if getattr(layer, "stateful", False) and hasattr(layer, "states") else None
-    return [*(own or ()), *(memory for inner in getattr(layer, "layers", ()) for memory in _memories(inner))]
+    memories: list[Any] = []
+    if getattr(layer, "stateful", False):
+        memories += getattr(layer, "states", None) or []
+    for inner in getattr(layer, "layers", ()):
+        memories += _memories(inner)
+    return memories
 
 
 @contextlib.contextmanager
 def _values_kept(variables: Sequence[Any]) -> Iterator[None]:
+    """Gives the variables their values back at the end."""
     saved = [variable.numpy().copy() for variable in variables]
     try:
         yield

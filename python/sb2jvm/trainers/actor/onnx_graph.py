@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from onnx import GraphProto, ValueInfoProto
+from onnx import GraphProto, NodeProto, ValueInfoProto
 
 from sb2jvm.graph.importer.calls import MOVING
 from sb2jvm.graph.importer.evaluation import RANDOM
@@ -93,7 +93,7 @@ def sampling_in(graph: GraphProto, output: str) -> Sampling | None:
                 later_operators.append(node.op_type)
         elif node.op_type == "Multinomial":
             samples.update(node.output)
-            sources.append(node.input[0])
+            sources.append(_logits_behind(nodes, node.input[0]))
         elif node.op_type in RANDOM:
             noise.update(node.output)
         elif not noise.isdisjoint(node.input):
@@ -105,3 +105,11 @@ def sampling_in(graph: GraphProto, output: str) -> Sampling | None:
         elif not observed.isdisjoint(node.input):
             observed.update(node.output)
     return Sampling(operator, sources, list(dict.fromkeys(later_operators)))
+
+
+def _logits_behind(nodes: Sequence[NodeProto], name: str) -> str:
+    """The logits behind the log of a softmax, which torch draws from, but which is -infinity for unlikely choices."""
+    makers = {output: node for node in nodes for output in node.output}
+    log = makers.get(name)
+    softmax = makers.get(log.input[0]) if log and log.op_type == "Log" else None
+    return softmax.input[0] if softmax and softmax.op_type == "Softmax" else name

@@ -88,8 +88,15 @@ def _observation_space(file: ActorFile, options: Options) -> spaces.Space | None
 
 def _space_questions(file: ActorFile, observation_space: spaces.Space | None, options: Options) -> list[Question]:
     questions = []
+    asks_for_state = any(question.option == "--state" for question in file.questions)
     if observation_space is None:
         questions.append(Question("--observation-space", "SPACE", _observation_question(file)))
+    elif len(file.observation_inputs) > len(spaces.fields(observation_space)) and not asks_for_state:
+        reason = (
+            f"the value of each constant input. The actor reads {', '.join(file.observation_inputs):.1000}, which is "
+            "more than the observation holds. Name an input that is memory with --state IN=OUT instead."
+        )
+        questions.append(Question("--fixed", "NAME=VALUE", reason))
     if not options.action_space:
         shape = file.output_shape(file.results[0]) if len(file.results) == 1 else None
         size = math.prod(shape) if shape else 3

@@ -169,7 +169,7 @@ class ActorFile:
         if is_ambiguous and (pairs := self._pairs_of_one_shape()):
             reason = (
                 "each input that is memory, with the output that holds its next value. These have the same shape: "
-                f"{', '.join(pairs[:_MOST_LISTED])}. If the actor has no such memory, this is not needed."
+                f"{', '.join(pairs[:_MOST_LISTED])}. Give an input that is constant with --fixed NAME=VALUE instead."
             )
             questions.append(Question("--state", "IN=OUT", reason))
         return questions

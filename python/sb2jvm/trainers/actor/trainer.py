@@ -5,11 +5,8 @@ from pathlib import Path
 
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.actor.other_files import other_trainers_file
 from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
 from sb2jvm.wrappers.files import from_files
-
-__all__ = ["ONNX_ACTOR", "other_trainers_file"]
 
 _OPTIONS = (
     {"observation_space", "action_space", "returns", "mean_and_log_std", "state", "output_name", "fixed"}

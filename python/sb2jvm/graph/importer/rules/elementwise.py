@@ -50,7 +50,7 @@ def _sign(translator: Translator, call: Call, results: list[Array]) -> Outcome:
 
 @rule("Sqrt")
 def _square_root(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    """ONNX Runtime 1.20's Sqrt misses the root of a square by a bit, which a test of a distance would show."""
+    """Uses Pow, since ONNX Runtime 1.20's Sqrt misses the root of a square by a bit, which can turn a comparison."""
     return translator.builder.arithmetic("Pow", _tensor(translator, call.x), 0.5)
 
 

@@ -66,7 +66,7 @@ def _convolve_volume(translator: Translator, call: Call) -> Operand:
     seen = np.arange(along.places)[:, None] * along.stride + np.arange(along.kernel) * along.dilation - along.before
     is_padding = (seen < 0) | (seen >= depth)
     if is_padding.any():
-        blank = op("Clip", op("Slice", x, [0], [1], [2]), 0, 0)  # Zeros that need no room in the file.
+        blank = op("Clip", op("Slice", x, [0], [1], [2]), 0, 0)  # These zeros need no room in the file.
         x = op("Concat", x, blank, axis=2)
     layers = op("Transpose", op("Gather", x, np.where(is_padding, depth, seen), axis=2), perm=[0, 2, 1, 3, 4, 5])
     images = op("Reshape", layers, [-1, channels * along.kernel, height, width])

@@ -17,9 +17,9 @@ from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, s
 from sb2jvm.policy.arrays import Array, Shape
 
 _FEW_COMPARISONS = 1 << 16
-"""For one row. Past this, a product with one-hot rows is much faster, though it turns an infinite entry into NaN."""
+"""Past this many comparisons for one row, a product with one-hot rows is much faster, but makes infinities NaN."""
 _MOST_COMPARISONS = 1 << 22
-"""Past this, an operator that cannot be such a product is left to ONNX Runtime."""
+"""Past this many comparisons, a gather or scatter that cannot be a product is left to ONNX Runtime."""
 _REDUCTIONS = {
     "add": ("ReduceSum", "Add", 0),
     "max": ("ReduceMax", "Max", -np.inf),
@@ -32,7 +32,7 @@ _REDUCTIONS = {
 def _gather(translator: Translator, call: Call, results: list[Array]) -> Outcome:
     (x, indices), axis = call.operands, call.axis(0)
     if isinstance(indices, Value):
-        return _look_up(translator, _around(translator, x, axis), translator.op("Reshape", indices, [1, -1, 1]))
+        return _look_up(translator, _in_three_axes(translator, x, axis), translator.op("Reshape", indices, [1, -1, 1]))
     axes, picked = squeezed(x.shape, [axis]), indices.ravel() % x.shape[axis]
     rows = translator.rows(x, sizes(x.shape, axes))
     if (np.diff(picked) == 1).all():
@@ -49,8 +49,8 @@ def _gather_elements(translator: Translator, call: Call, results: list[Array]) -
     if not isinstance(indices, Value):
         return rearrange(translator, call, results)
     reached = [*indices.shape[:axis], x.shape[axis], *indices.shape[axis + 1 :]]
-    table = _around(translator, translator.op("Slice", x, [0] * call.rank, reached), axis)
-    indices = _indices_around(translator, indices, axis)
+    table = _in_three_axes(translator, translator.op("Slice", x, [0] * call.rank, reached), axis)
+    indices = _indices_in_three_axes(translator, indices, axis)
     if indices.shape[2] == 1:
         return _look_up(translator, table, indices)
     if results[0].size * x.shape[axis] > _MOST_COMPARISONS:
@@ -66,7 +66,9 @@ def _gather_nd(translator: Translator, call: Call, results: list[Array]) -> Outc
     first = call.attribute("batch_dims", 0)
     lengths, batch = x.shape[first : first + indices.shape[-1]], math.prod(x.shape[:first])
     table = translator.op("Reshape", x, [batch, math.prod(lengths), -1])
-    return _look_up(translator, table, translator.op("Reshape", _flat(translator, indices, lengths), [batch, -1, 1]))
+    return _look_up(
+        translator, table, translator.op("Reshape", _flat_indices(translator, indices, lengths), [batch, -1, 1])
+    )
 
 
 @rule("ScatterElements", "ScatterND")
@@ -82,11 +84,11 @@ def _scatter(translator: Translator, call: Call, results: list[Array]) -> Outcom
     if call.op == "ScatterND":
         lengths = data.shape[: indices.shape[-1]]
         data = op("Reshape", data, [1, math.prod(lengths), -1])
-        indices = op("Reshape", _flat(translator, indices, lengths), [1, -1, 1])
+        indices = op("Reshape", _flat_indices(translator, indices, lengths), [1, -1, 1])
         updates = op("Reshape", updates, [1, indices.shape[1], -1])
     else:
-        data, updates = (_around(translator, operand, call.axis(0)) for operand in (data, updates))
-        indices = _indices_around(translator, indices, call.axis(0))
+        data, updates = (_in_three_axes(translator, operand, call.axis(0)) for operand in (data, updates))
+        indices = _indices_in_three_axes(translator, indices, call.axis(0))
     if data.shape[::2] != updates.shape[::2]:  # The updates reach only a part of the other axes.
         return keep(translator, call, results)
     data = _floats(translator, data)
@@ -99,14 +101,14 @@ def _scatter(translator: Translator, call: Call, results: list[Array]) -> Outcom
     return _scatter_by_comparing(translator, reduction, data, indices, updates)
 
 
-def _around(translator: Translator, operand: Operand, axis: int) -> Operand:
+def _in_three_axes(translator: Translator, operand: Operand, axis: int) -> Operand:
     """The operand in three dimensions: all before the axis, the axis, and all after it."""
     return translator.op("Reshape", operand, [math.prod(operand.shape[:axis]), operand.shape[axis], -1])
 
 
-def _indices_around(translator: Translator, indices: Value, axis: int) -> Operand:
-    """Like `_around`. Where torch has repeated each index for a whole vector of features, one copy remains."""
-    arranged = _around(translator, indices, axis)
+def _indices_in_three_axes(translator: Translator, indices: Value, axis: int) -> Operand:
+    """The indices in three dimensions. Where torch repeated each for a whole vector of features, one copy remains."""
+    arranged = _in_three_axes(translator, indices, axis)
     if indices.repeated_axes.issuperset(range(axis + 1, len(indices.shape))):
         return translator.op("Slice", arranged, [0], [1], [2])
     return arranged
@@ -117,38 +119,38 @@ def _floats(translator: Translator, operand: Operand) -> Operand:
 
 
 def _from_start(translator: Translator, indices: Operand, lengths: Array) -> Operand:
-    """A negative index counts from the end."""
+    """The indices counted from the start, since a negative one counts from the end."""
     op, indices = translator.op, translator.op("Cast", indices, to=TensorProto.INT64)
     return op("Where", op("Less", indices, 0), op("Add", indices, lengths), indices)
 
 
-def _flat(translator: Translator, indices: Operand, lengths: Shape) -> Operand:
+def _flat_indices(translator: Translator, indices: Operand, lengths: Shape) -> Operand:
     """One row-major index for each list of coordinates."""
     strides = np.array([math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))], np.int64)
     terms = translator.op("Mul", _from_start(translator, indices, np.array(lengths, np.int64)), strides)
     return translator.op("ReduceSum", terms, [-1])
 
 
-def _hits(translator: Translator, indices: Operand, length: int) -> Operand:
-    """For indices shaped (before, count, after): whether each names each place, along a new last axis."""
+def _matches(translator: Translator, indices: Operand, length: int) -> Operand:
+    """Whether each index names each place, along a new last axis. The indices are shaped (before, count, after)."""
     indices = _from_start(translator, indices, np.asarray(length, np.int64))
     return translator.op("Equal", translator.op("Unsqueeze", indices, [3]), np.arange(length, dtype=np.int64))
 
 
 def _one_hot(translator: Translator, indices: Operand, length: int) -> Operand:
-    """For indices shaped (before, count, 1): floats shaped (before, count, length)."""
-    return _floats(translator, translator.op("Squeeze", _hits(translator, indices, length), [2]))
+    """Encodes indices shaped (before, count, 1) as floats shaped (before, count, length)."""
+    return _floats(translator, translator.op("Squeeze", _matches(translator, indices, length), [2]))
 
 
 def _pick(translator: Translator, table: Operand, indices: Operand) -> Operand:
     """Gathers along the middle of three axes. Unlike a product, this is exact beside an infinite entry."""
     op = translator.op
     candidates = op("Unsqueeze", op("Transpose", _floats(translator, table), perm=[0, 2, 1]), [1])
-    return op("ReduceSum", op("Where", _hits(translator, indices, table.shape[1]), candidates, 0), [3], keepdims=0)
+    return op("ReduceSum", op("Where", _matches(translator, indices, table.shape[1]), candidates, 0), [3], keepdims=0)
 
 
 def _look_up(translator: Translator, table: Operand, indices: Operand) -> Operand:
-    """Like `_pick`, for indices whose last axis has length 1. An embedding or a large table becomes a product."""
+    """Gathers whole rows of the table. An embedding or a large table becomes a product with one-hot rows."""
     is_embedding = isinstance(table, np.ndarray) and np.isfinite(table).all()
     if not is_embedding and math.prod(table.shape) * indices.shape[1] <= _FEW_COMPARISONS:
         return _pick(translator, table, indices)
@@ -159,10 +161,10 @@ def _scatter_by_comparing(
     translator: Translator, reduction: str, data: Operand, indices: Operand, updates: Operand
 ) -> Operand:
     """Scatters along the middle of three axes."""
-    op, hits = translator.op, _hits(translator, indices, data.shape[1])
+    op, matches = translator.op, _matches(translator, indices, data.shape[1])
 
     def at_each_place(along: str, offered: Operand, otherwise: float) -> Operand:
-        merged = reduced(translator, along, op("Where", hits, offered, otherwise), [1])
+        merged = reduced(translator, along, op("Where", matches, offered, otherwise), [1])
         return op("Transpose", op("Squeeze", merged, [1]), perm=[0, 2, 1])
 
     if reduction == "none":  # Of several updates for one place, the last wins.
@@ -173,7 +175,7 @@ def _scatter_by_comparing(
 
 
 def _reduce_at_places(translator: Translator, call: Call) -> Operand:
-    """With constant indices, each place gathers its own updates, as along the edges of a graph network."""
+    """Lowers a reducing scatter with constant indices: each place gathers its own updates, and reduces them."""
     op, (data, indices, updates) = translator.op, call.operands
     size = math.prod(data.shape)
     axis = {"axis": call.axis(0)} if call.op == "ScatterElements" else {}

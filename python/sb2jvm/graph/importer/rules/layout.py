@@ -17,7 +17,7 @@ from sb2jvm.policy.arrays import Array
 
 @rule("Identity", "Dropout", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def _same_numbers(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    call.constant(1)
+    call.require_constant(1)
     return call.x
 
 
@@ -40,7 +40,8 @@ def _concat(translator: Translator, call: Call, results: list[Array]) -> Outcome
 
 @rule("Slice")
 def _slice(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    starts, _ = call.parameter("starts", 1), call.parameter("ends", 2)
+    starts = call.parameter("starts", 1)
+    call.require_constant(2)
     if set(call.parameter("steps", 4, [1])) != {1}:
         return rearrange(translator, call, results)
     axes = squeezed(call.x.shape)
@@ -54,7 +55,7 @@ def _slice(translator: Translator, call: Call, results: list[Array]) -> Outcome:
 
 @rule("Split")
 def _split(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
-    call.constant(1)
+    call.require_constant(1)
     axis = call.axis(0)
     ends = np.cumsum([result.shape[axis] for result in results]).tolist()
     return [
@@ -86,7 +87,7 @@ def rearrange(translator: Translator, call: Call, results: list[Array]) -> Tenso
     if any(isinstance(each, Value) for index, each in enumerate(call.inputs) if index not in moved):
         raise call.unsupported("sizes that depend on the observation")
 
-    # Position 0 is the filling of Pad and Trilu.
+    # Position 0 stands for the number that Pad and Trilu fill in.
     sources: list[Operand] = [np.asarray(call.parameter("value", 2, 0) if call.op == "Pad" else 0).reshape(1)]
     inputs, start = list(call.inputs), 1
     for index in moved:

@@ -21,7 +21,7 @@ def _dense(translator: Translator, x: Operand, weight: Array, bias: Array | None
 
 
 def with_bias(translator: Translator, call: Call, result: Array) -> Tensor | None:
-    """One Gemm for an Add whose operands are a product with constant weights and a constant row."""
+    """Lowers the Add of a constant row to a product with constant weights as one Gemm. None for any other Add."""
     for product, bias in (call.operands, call.operands[::-1]):
         if isinstance(product, Value) and isinstance(bias, np.ndarray) and product.tensor.name in translator.products:
             x, weight = translator.products[product.tensor.name]

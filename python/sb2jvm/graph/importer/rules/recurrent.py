@@ -11,7 +11,7 @@ _ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"ta
 
 
 class _Cell:
-    """One direction's weights. A state is the hidden vector and, in an LSTM, the cell."""
+    """Steps one direction of a recurrent node. Its state is the hidden vector and, in an LSTM, the cell."""
 
     def __init__(self, translator: Translator, call: Call, direction: int) -> None:
         self._op, self._call = translator.op, call
@@ -31,9 +31,9 @@ class _Cell:
 
     def _lstm(self, x: Operand, hidden: Operand, cell: Operand) -> list[Operand]:
         op, total = self._op, self._total(x, hidden)
-        let_in, let_out, keep = (op("Sigmoid", self._block(total, index)) for index in range(3))
-        cell = op("Add", op("Mul", keep, cell), op("Mul", let_in, op("Tanh", self._block(total, 3))))
-        return [op("Mul", let_out, op("Tanh", cell)), cell]
+        input_gate, output_gate, forget_gate = (op("Sigmoid", self._block(total, index)) for index in range(3))
+        cell = op("Add", op("Mul", forget_gate, cell), op("Mul", input_gate, op("Tanh", self._block(total, 3))))
+        return [op("Mul", output_gate, op("Tanh", cell)), cell]
 
     def _gru(self, x: Operand, hidden: Operand) -> list[Operand]:
         op, split = self._op, 2 * self._units

@@ -134,7 +134,7 @@ def _cumulative_sum(translator: Translator, call: Call, results: list[Array]) ->
 def _top_k(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
     """Takes the best number and strikes it out, k times. The first of equal numbers comes first."""
     op, axis = translator.op, call.axis(-1)
-    call.constant(1)
+    call.require_constant(1)
     scores = without_nan(translator, op("Cast", call.x, to=TensorProto.FLOAT), np.inf)  # torch sorts a NaN last.
     if not call.attribute("largest", 1):
         scores = op("Neg", scores)

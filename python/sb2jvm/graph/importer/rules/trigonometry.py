@@ -12,7 +12,7 @@ _ATAN_SERIES = (
     Chebyshev.interpolate(lambda square: np.arctan(np.sqrt(square)) / np.sqrt(square), 8, [0, 1])
     .convert(kind=Polynomial)
     .coef[::-1]
-    .round(9)  # Every machine then writes the same bytes.
+    .round(9)  # Rounding makes every machine write the same bytes.
     .tolist()
 )
 
@@ -58,7 +58,7 @@ def _cosh(translator: Translator, call: Call, results: list[Array]) -> Outcome:
 
 @rule("Sinh")
 def _sinh(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    """A difference of exponentials would lose the digits of a small x."""
+    """Multiplies tanh by cosh, since a difference of exponentials would lose the digits of a small x."""
     return translator.op("Mul", translator.op("Tanh", call.x), translator.op("Cosh", call.x))
 
 

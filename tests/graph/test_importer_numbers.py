@@ -1,0 +1,135 @@
+"""Networks whose own types, NaNs or ties make plain float32 operators go wrong. Each is right, or is refused."""
+
+import numpy as np
+import pytest
+
+from importer_graphs import model_of, policy_of
+from jvm_worker import ENGINES, format_for
+from onnx_replay import session
+from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest import Manifest
+from sb2jvm.formats.table import FORMATS
+from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.protobuf import to_model
+from sb2jvm.verify.replay import verify
+
+X = np.float32([[0, 1, -3, 200, -129, 70000], [5, 0, 0, 1.7e6, -0.3, 127], [2, 3, 128, -40000, 0.6, 255]])
+CONSTANTS = {
+    "half": 0.5,
+    "zero": 0.0,
+    "seven": 7.0,
+    "fifth": 0.2,
+    "large": 1e3,
+    "three": [3],
+    "minus_seven": -7,
+    "hundred": np.uint8(100),
+}
+WHOLE, LONG = "i = Cast<to=7>(x)", X.astype(np.int64)
+RATIO = "r = Div(x, x)"  # It is NaN for each 0, and else 1.
+NAN_TO_SEVEN = "n = IsNaN(s) y = Where(n, seven, s)"
+CASES = {
+    "int8": ("y = Cast<to=3>(x)", LONG.astype(np.int8)),
+    "int16": (f"{WHOLE} y = Cast<to=5>(i)", LONG.astype(np.int16)),
+    "uint8 arithmetic": (f"{WHOLE} b = Cast<to=2>(i) y = Sub(b, hundred)", LONG.astype(np.uint8) - np.uint8(100)),
+    "the size of an int8": ("b = Cast<to=3>(x) y = Abs(b)", np.abs(LONG.astype(np.int8))),
+    "float16": ("c = Min(x, large) m = Neg(c) k = Min(m, large) y = Cast<to=10>(k)", np.float16(-X.clip(-1e3, 1e3))),
+    "a remainder by a fraction": ("y = Mod<fmod=1>(x, fifth)", np.fmod(X, np.float32(0.2))),
+    "a remainder of integers": (f"{WHOLE} y = Mod(i, minus_seven)", LONG % -7),
+    "0 / 0 is not above": (f"{RATIO} y = Greater(r, half)", X != 0),
+    "0 / 0 is not at least": (f"{RATIO} t = Tanh(r) y = GreaterOrEqual(t, half)", X != 0),
+    "0 / 0 is true": (f"{RATIO} y = Cast<to=9>(r)", np.ones_like(X)),
+    "0 / 0 has no sign": (f"{RATIO} y = Sign(r)", X != 0),
+    "0 / 0 wins": (f"{RATIO} y = ArgMax<axis=1>(r)", (X == 0).argmax(1)[:, None]),
+    "0 / 0 is a maximum": (f"{RATIO} s = ReduceMax<axes=[1]>(r) {NAN_TO_SEVEN}", [[7], [7], [1]]),
+    "0 / 0 passes a clip": (f"{RATIO} s = Clip(r, zero, half) {NAN_TO_SEVEN}", np.where(X, 0.5, 7)),
+    "0 / 0 passes a Relu": (f"{RATIO} s = Relu(r) {NAN_TO_SEVEN}", np.where(X, 1, 7)),
+    "0 / 0 passes a Max": (f"{RATIO} s = Max(half, r) {NAN_TO_SEVEN}", np.where(X, 1, 7)),
+    "a large angle": ("a = Mul(x, large) y = Sin(a)", np.sin(np.float64(X * np.float32(1e3)))),
+}
+
+
+def imported(body, opset=16, shape=(1, 6), producer="", **details):
+    model = model_of(shape, body, opset, **{**CONSTANTS, **details})
+    model.producer_name = producer
+    return import_network(model, ["x"], ["y"])
+
+
+def results_of(layer, rows):
+    return session(to_model(layer.graph, {}).SerializeToString()).run(None, {"obs": np.float32(rows)})[0]
+
+
+@pytest.fixture(scope="module")
+def side_by_side():
+    return policy_of(*(imported(body) for body, _ in CASES.values()))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_each_engine_gives_the_networks_own_result(jvm, side_by_side, engine, tmp_path):
+    lowered, results = lower(side_by_side), [np.float32(result) for _, result in CASES.values()]
+    FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(side_by_side, lowered, "graphs"), tmp_path / "export")
+    rows = {"obs": np.tile(X, len(CASES)), "action": np.hstack(results)}
+    actual = jvm(verify, tmp_path / "export", rows, engine).actual
+    right = np.isclose(actual, rows["action"], rtol=0, atol=1e-6).all(axis=0)
+    names = np.repeat(list(CASES), [result.shape[1] for result in results])
+    assert not set(names[~right].tolist())
+
+
+@pytest.mark.parametrize(
+    ("body", "small", "result", "large"),
+    [
+        (f"{WHOLE} s = Mul(i, i) y = Mod(s, minus_seven)", 4095, 4095**2 % -7, 4097),
+        (f"{WHOLE} s = Mul(i, i) t = Transpose(s) y = Cast<to=2>(t)", 4095, 1, 4097),
+        (f"{WHOLE} y = Div(i, three)", 2**24 - 2, (2**24 - 2) // 3, 2**30),
+        ("d = Cast<to=11>(x) s = Mul(d, d) y = Sin(s)", 2, np.sin(4), 100),
+    ],
+)
+def test_digits_that_float32_lacks_give_nan_and_no_wrong_number(body, small, result, large):
+    np.testing.assert_allclose(results_of(imported(body, shape=(1, 1)), [[small], [large]]), [[result], [np.nan]], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (f"{WHOLE} y = Add(i, prime)", "the integer 2654435761"),
+        ("d = Cast<to=11>(x) s = Mul(d, d) y = Mod<fmod=1>(s, d)", "remainder or a floor division in float64"),
+        ("h = Cast<to=10>(x) y = Tanh(h)", "Tanh in float16"),
+    ],
+)
+def test_a_type_that_float32_cannot_follow_is_named(body, cause):
+    with pytest.raises(Refusal, match=cause):
+        imported(body, prime=2654435761)
+
+
+def test_torchs_topk_is_refused_only_where_the_order_of_a_tie_matters():
+    picked = "a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>({}, i)"
+    with pytest.raises(Refusal, match="stable=True"):
+        imported(picked.format("x"), producer="pytorch")
+    np.testing.assert_array_equal(
+        results_of(imported(picked.format("a"), producer="pytorch"), X[:1]), [[7e4, 200, 129]]
+    )
+    np.testing.assert_array_equal(results_of(imported(picked.format("x")), [[1, -2, 2, -1, 0, 0]]), [[-2, 2, 1]])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_whose_scale_keeps_the_size_copies_as_onnx_runtime_does(mode):
+    body, image = f'y = Resize<mode="{mode}">(x, "", s)', np.arange(20, dtype=np.float32).reshape(1, 1, 4, 5)
+    original = session(model_of(image.shape, body, s=[1, 1, 1.2, 1.19]).SerializeToString()).run(None, {"x": image})[0]
+    layer = imported(body, shape=image.shape, s=[1, 1, 1.2, 1.19])
+    np.testing.assert_array_equal(results_of(layer, image.reshape(1, -1)), original.reshape(1, -1))
+    with pytest.raises(Refusal, match="keeps an axis's size"):
+        imported(body, shape=image.shape, s=[1, 1, 2, 1.19])
+
+
+@pytest.mark.parametrize("opset", [7, 8])
+def test_the_operators_of_early_opsets_are_read(opset):
+    body = """
+        centred = Sub(x, m) c = Conv(centred, k) n = BatchNormalization(c, g, b, b, v) r = PRelu(n, m)
+        p = MaxPool<kernel_shape=[2,2]>(r) a = AveragePool<kernel_shape=[1,2]>(p) f = Flatten(a) d = Dropout(f)
+        s = Gemm<transB=1>(d, w, b) l = Clip<max=1.0>(s) t = Tanh(l) y = Softmax(t)
+    """
+    weights = {"m": (1,), "k": (2, 1, 2, 2), "g": (2,), "b": (2,), "v": [1.0, 2.0], "w": (2, 8)}
+    image = np.random.default_rng(1).normal(size=(1, 1, 4, 5)).astype(np.float32)
+    original = session(model_of(image.shape, body, opset, **weights).SerializeToString()).run(None, {"x": image})[0]
+    layer = import_network(model_of(image.shape, body, opset, **weights), ["x"], ["y"])
+    np.testing.assert_allclose(results_of(layer, image.reshape(1, -1)), original, rtol=1e-5)
