@@ -4,7 +4,7 @@ import copy
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
 
 from sb2jvm.checking.agreement import replay
 from sb2jvm.graph.lowering import lower
@@ -68,6 +68,24 @@ def run(env, steps):
         observation, _, terminated, truncated, _ = env.step(action)
         over = terminated or truncated
     return np.array(seen), np.array(done)
+
+
+class Smooth(gym.ActionWrapper):
+    last = 0
+
+    def action(self, action):
+        self.last = (self.last + action) / 2
+        return self.last
+
+
+def doubled(env):
+    return wrappers.TransformAction(env, lambda action: action * 2, None)
+
+
+def normalized(seed=0):
+    env = wrappers.NormalizeReward(wrappers.NormalizeObservation(doubled(Noise(seed=seed))))
+    run(env, 40)
+    return env
 
 
 def as_policy(space, steps, width):

@@ -20,7 +20,7 @@ from sb2jvm.graph.lowering import lower
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Choice, Mask
 from sb2jvm.verify.replay import verify
-from sb2jvm.wrappers.live import inspect_env
+from sb2jvm.wrappers.live import inspect_env, snapshot
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, as_policy, assert_matches, assert_reproduced, flat, run
 
 ROBOT = spaces.Dict(
@@ -291,3 +291,52 @@ def test_a_vector_wrapper_must_keep_the_members_apart():
     envs = vector.TransformObservation(gym.vector.SyncVectorEnv([Noise] * 2), lambda x: x - x.mean(0))
     with pytest.raises(Refusal, match="mixes the values of several environments"):
         inspect_env(envs)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_grid_is_cast_as_the_vector_environment_stores_it(dtype):
+    envs = gym.vector.SyncVectorEnv([partial(Noise, spaces.Box(0, 9, (2, 2), dtype))])
+    rows = {"obs": np.array([[-1, 2.5, 130, -1.5]]), "episode_start": [True], "action": np.ones((1, 3))}
+    assert_matches(inspect_env(envs), rows, rows["obs"].astype(np.int64).astype(dtype), rows["action"])
+
+
+class Mission(Noise):
+    """Emits a text beside its numbers, as MiniGrid does."""
+
+    def __init__(self):
+        super().__init__(spaces.Dict(gear=spaces.Discrete(3), image=PIXELS))
+        self.observation_space = spaces.Dict({**self.observation_space, "mission": spaces.Text(8)})
+
+    def _emit(self):
+        return {**super()._emit(), "mission": "go"}
+
+
+def test_a_text_that_no_wrapper_reads_is_dropped():
+    env = Mission()
+    env = wrappers.TransformObservation(env, lambda x: {**x, "gear": 2 - x["gear"]}, env.observation_space)
+    wrapped = assert_reproduced(wrappers.FlattenObservation(wrappers.FilterObservation(env, ["gear", "image"])))
+    assert list(wrapped.observation_space.spaces) == ["gear", "image"]
+
+
+@pytest.mark.parametrize(
+    "use", [len, lambda text: text == "go", lambda text: text.count("o"), lambda text: "o" in text]
+)
+def test_a_text_that_is_read_is_refused(use):
+    env = wrappers.TransformObservation(Mission(), lambda x: x["image"] * use(x["mission"]), PIXELS)
+    with pytest.raises(Refusal, match=r'reads the field `mission`.*java_replaces="TransformObservation"'):
+        inspect_env(env)
+
+
+def test_a_snapshot_brings_new_classes_and_leaves_ours_alone():
+    class Scaled(gym.ObservationWrapper):
+        factor = 2
+
+        def observation(self, observation):
+            return observation * self.factor
+
+    env = Scaled(Noise())
+    seen, done = run(env, 10)
+    taken, method = snapshot(env), Scaled.observation
+    Scaled.factor = 3
+    assert_matches(inspect_env(taken), env.unwrapped.recorded(), seen, done)
+    assert (Scaled.factor, Scaled.observation) == (3, method)

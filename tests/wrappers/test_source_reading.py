@@ -46,6 +46,7 @@ class Own(Base):
         self.history, self.counts = collections.deque(maxlen=9), collections.defaultdict(int)
         self.rows, self.table, self.total, self.part = collections.defaultdict(list), np.zeros((9, 4)), 0, slice(2)
         self.tracker, self.file, self.previous = Tracker(), io.StringIO(), None
+        self.hook, self.shared = None, env.state[:2]
         self.writer, self.bound = csv.writer(self.file), functools.partial(spoil)
     @property
     def first(self): return self.previous[:2]
@@ -125,6 +126,8 @@ HARMLESS = [
     "try: reward /= obs[0]\nexcept ZeroDivisionError as error: raise ValueError(obs) from error",
     "action = action.copy() | self.obs = obs\nobs = self.obs.copy()",
     "for index in range(4): reward += operator.neg(obs[index])",
+    "top = obs.reshape(2, 2).max(axis=0)\ntop -= 1\nif self.hook: self.hook(obs)",
+    "self.total = info['cost']\nself.total += info['cost']",
     "obs = same(obs)\nreward += np.clip(obs, -1, 1).dot(obs) + obs.clip(0, 1).sum(axis=0)",
 ]
 
@@ -186,6 +189,11 @@ WRITES = [
     "info['mine'] = obs\nspoil(info['mine'])",
     "self.unwrapped.state[0] = 0",
     "self.unwrapped.recentre()",
+    "self.shared[0] = 0",
+    "obs.append(reward)",
+    "list(map(self.bound, [obs]))",
+    "frames = [None] * 2\nframes[0] = obs\nframes[0][0] = 0",
+    "for each, in zip(*[[obs]]): each[0] = 0",
     "setattr(self, 'kept', obs)",
     "if done: obs = obs * 2",
     "obs = obs.copy()\nif done: obs[0] = 0",
@@ -233,6 +241,11 @@ def test_a_further_move_changes_both_sides(code):
 )
 def test_the_fields_of_a_dict_are_followed(code, is_harmless):
     assert changed(code, GOALS) == (set() if is_harmless else {"observation"})
+
+
+def test_a_step_in_each_of_two_branches_is_one_step():
+    assert not changed("if self.total: return self.env.step(action) | pass")
+    assert changed("if self.total: self.env.step(action) | pass")
 
 
 def test_an_unknown_call_is_refused_with_its_line_and_real_play_may_settle_it():

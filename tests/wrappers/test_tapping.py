@@ -10,28 +10,10 @@ from gymnasium import spaces, wrappers
 from sb2jvm import Refusal
 from sb2jvm.wrappers.live import inspect_env
 from sb2jvm.wrappers.live.tapping import tapped
-from scripted_gym import EPISODE, VECTOR, Noise, run
+from scripted_gym import EPISODE, VECTOR, Noise, Smooth, doubled, normalized, run
 
 STEPS = 2 * EPISODE + 3
 WIDE = spaces.Dict(place=spaces.Box(-3, 3, (2,), np.float64), gear=spaces.Discrete(3))
-
-
-class Smooth(gym.ActionWrapper):
-    last = 0
-
-    def action(self, action):
-        self.last = (self.last + action) / 2
-        return self.last
-
-
-def doubled(env):
-    return wrappers.TransformAction(env, lambda action: action * 2, None)
-
-
-def normalized(seed=0):
-    env = wrappers.NormalizeReward(wrappers.NormalizeObservation(doubled(Noise(seed=seed))))
-    run(env, 40)
-    return env
 
 
 def assert_same_rows(rows, expected):

@@ -26,8 +26,8 @@ from sb2jvm.wrappers.live.nesting import (
     name_of,
     supersuit_name,
 )
-from sb2jvm.wrappers.live.source_reading import MOVES, Setting, changes_by
-from sb2jvm.wrappers.live.source_values import SIDES, Change, Side, form_of
+from sb2jvm.wrappers.live.sides import SIDES, Change, Side
+from sb2jvm.wrappers.live.source import MOVES, Setting, changes_by, form_of
 from sb2jvm.wrappers.live.workers import WorkerError, in_workers, packed
 
 _STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")
@@ -62,6 +62,8 @@ class EnvLayer:
     copy: Callable[[], Any] | None = None
     casts: bool = False
     """Whether it stores observations in arrays of its space's types."""
+    is_frozen: bool = False
+    """Whether it is a normaliser that has been told to keep its statistics as they are."""
     played: bool = False
     """Whether real episodes will judge the export."""
     hidden: str = ""
@@ -168,6 +170,7 @@ class _Walk:
         if is_vectorizing:
             changes = dict.fromkeys(SIDES, Change())
         level = replace(level, treatment=Treatment.RECORDED if own else Treatment.RULE, changes=changes)
+        level.is_frozen = not (vars(wrapper).get("training", True) and vars(wrapper).get("_update_running_mean", True))
         if self._with_copies:
             level.copy = copier(wrapper, self._outermost if own else None)
         return level

@@ -19,7 +19,7 @@ from sb2jvm.policy.layers import FrameStack, StepCount
 from sb2jvm.wrappers import steps
 from sb2jvm.wrappers.live.live_spaces import kind_of
 from sb2jvm.wrappers.live.nesting import enclosed
-from sb2jvm.wrappers.live.source_values import SIDES, Side
+from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import (
     arrays_of,
     cast,

@@ -20,7 +20,7 @@ from sb2jvm.wrappers.live.normalizers import Training, check_statistics, statist
 from sb2jvm.wrappers.live.passage import Blocked, WrapperSteps, pass_through
 from sb2jvm.wrappers.live.playing import Act, play
 from sb2jvm.wrappers.live.replacing import Depths, advice, by_side, chosen_members, depths_in, java_work
-from sb2jvm.wrappers.live.source_values import SIDES
+from sb2jvm.wrappers.live.sides import SIDES
 
 
 def _play_bare(script: Mapping[str, Array], act: Act) -> Array:

@@ -93,8 +93,8 @@ def _is_enough(count: float, level: EnvLayer, training: Training | None) -> bool
     steps, latest = training.steps * _share(level, training), training.latest_steps * _share(level, training)
     if count < 1:  # An untrained model's own VecNormalize is blank too, and no action depends on a lost one.
         return not steps and level.library_name == "VecNormalize"
-    if training.is_in_place:  # The normaliser may have been frozen for some or all of the training.
-        return count >= min(latest, _FEWEST)
+    if training.is_in_place:  # A frozen normaliser may have been frozen for some or all of the training.
+        return count >= (min(latest, _FEWEST) if level.is_frozen else latest * (1 - _SLACK))
     resumed_with_it = latest <= count <= latest * (1 + _SLACK) + training.environments
     return count >= steps * (1 - _SLACK) or (latest > 0 and resumed_with_it)
 

@@ -22,7 +22,7 @@ from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
 from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.recording import Effect, record
 from sb2jvm.wrappers.live.replacing import Depths
-from sb2jvm.wrappers.live.source_values import SIDES, Side
+from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import Unread, arrays_of, cast, flattened, recorded_input
 
 

@@ -12,7 +12,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import Player, WrapperRunner
 from sb2jvm.wrappers.live.levels import EnvLayer
 from sb2jvm.wrappers.live.passage import WrapperSteps
-from sb2jvm.wrappers.live.source_values import Side
+from sb2jvm.wrappers.live.sides import Side
 from sb2jvm.wrappers.live.values import cast, flattened, from_row, zero_value
 
 Act: TypeAlias = Callable[[Array, int], Array]

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live.levels import EnvLayer, Levels
 from sb2jvm.wrappers.live.normalizers import is_normalizer
-from sb2jvm.wrappers.live.source_values import SIDES, Side
+from sb2jvm.wrappers.live.sides import SIDES, Side
 
 Depths: TypeAlias = Mapping[Side, int]
 """For each side, how many levels lie around the one that Java stands in for. Those go inside the export."""

@@ -13,7 +13,7 @@ from sb2jvm.wrappers.live.levels import EnvLayer, Levels, take_apart
 from sb2jvm.wrappers.live.live_spaces import described, numeric
 from sb2jvm.wrappers.live.looking import Wrapped
 from sb2jvm.wrappers.live.nesting import Member, convention_of, has_workers, members_of
-from sb2jvm.wrappers.live.source_values import SIDES, Side
+from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.taps import Entry, Log, Place, Taps, resets_in_next_step
 from sb2jvm.wrappers.live.workers import WorkerError, in_workers
 

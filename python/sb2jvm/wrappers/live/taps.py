@@ -13,7 +13,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.live_spaces import descends_from
 from sb2jvm.wrappers.live.nesting import convention_of, members_of, name_of
 from sb2jvm.wrappers.live.normalizers import frozen
-from sb2jvm.wrappers.live.source_values import Side
+from sb2jvm.wrappers.live.sides import Side
 from sb2jvm.wrappers.live.values import flattened
 
 

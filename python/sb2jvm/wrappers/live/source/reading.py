@@ -1,33 +1,31 @@
-"""Shows from its source that a wrapper hands observations and actions on unchanged.
-
-Running the wrapper could not show that, since it may change them only rarely. And one that shapes rewards or writes a
-log uses much that a copy lacks. So the reader follows the observation and the action through the wrapper's methods and
-all that those call. It follows every branch, and runs nothing. Any use that is not a known read counts as a change.
-"""
+"""Follows a wrapper's `reset` and `step` into the code that they call, and notes what may change there."""
 
 import ast
 import inspect
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.wrappers.live import known_calls as known
 from sb2jvm.wrappers.live.copies import Convention
-from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
+from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code, kind_of
+from sb2jvm.wrappers.live.sides import Change, Side
+from sb2jvm.wrappers.live.source.library_calls import LibraryCalls, is_in_tables, package_of
+from sb2jvm.wrappers.live.source.syntax import Arguments, Frame, SyntaxWalk
+from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Value, Values
 from sb2jvm.wrappers.live.source_finding import Definition, definition_of
-from sb2jvm.wrappers.live.source_syntax import Arguments, Frame, SyntaxWalk
-from sb2jvm.wrappers.live.source_values import ANY_ARRAY, NOT_LIVE, PLAIN, Change, Form, Side, Value, Values
 
 MOVES = ("reset", "step", "step_async", "step_wait")
 """The methods through which observations and actions pass."""
 
 _DEEPEST = 16
+_ARRAY_FACTS = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,13 @@ def changes_by(setting: Setting) -> dict[Side, Change]:
     """Has an entry for the observation, and one for the action, unless the source shows that it passes untouched."""
     reader = _Reader(setting)
     size = -1
-    while size < reader.heap.size:  # One method may use what another has stored.
-        size = reader.heap.size
-        for method in MOVES:
-            reader.read(method)
+    try:
+        while size < reader.heap.size:  # One method may use what another has stored.
+            size = reader.heap.size
+            for method in MOVES:
+                reader.read(method)
+    except Exception as error:  # The user's objects can be anything, and recording may still succeed.
+        reader.note_both(f"has code that sb2jvm cannot follow: {error}", is_certain=False)
     return reader.changes()
 
 
@@ -62,8 +63,7 @@ class _Reading:
     """What is known while one of the `MOVES` is read."""
 
     method: str
-    inner_calls: set[Any] = field(default_factory=set)
-    results: dict[CodeType, Values] = field(default_factory=dict)
+    results: dict[FunctionType, Values] = field(default_factory=dict)
     """The results of the functions that were read without a watched argument. Once is enough for those."""
     is_complete: bool = True
 
@@ -79,8 +79,8 @@ class _Reader(SyntaxWalk):
             "observation": self.watched("observation", setting.observation),
             "action": self.watched("action", setting.action),
         }
-        # The environment may keep the array that it hands out as its observation.
-        self._state = self.watched("state", ANY_ARRAY)
+        self._state = self.watched("state", None)
+        """This stands for the arrays that the environment keeps, and that it may hand out as its observation."""
         self._sides: dict[Value, Side] = {self.info_entry: "observation", self._state: "observation"}
         self._sides.update({origin: side for side, origin in self._origins.items()})
         self._originals: dict[Value, Value] = {}
@@ -88,8 +88,9 @@ class _Reader(SyntaxWalk):
         self._definitions: dict[FunctionType, Definition | None] = {}
         self._reading = _Reading("")
         space = setting.observation_space
-        self._shapes = {getattr(leaf, "shape", None) for leaf in leaves(space, space)}
-        self._fields = set(space.spaces) if isinstance(getattr(space, "spaces", None), Mapping) else set()
+        self._fields = set(space.spaces) if kind_of(space) == "Dict" else set()
+        self._library = LibraryCalls(self, bool(self._fields))
+        self._kept = _kept_observations(setting.objects[1:], space)
 
     def changes(self) -> dict[Side, Change]:
         changes: dict[Side, Change] = {}
@@ -109,7 +110,7 @@ class _Reader(SyntaxWalk):
             if source not in self._found or change.is_certain > self._found[source].is_certain:
                 self._found[source] = change
 
-    def _note_both(self, reason: str, is_certain: bool = True) -> None:
+    def note_both(self, reason: str, is_certain: bool = True) -> None:
         self._note(self._origins.values(), reason, is_certain)
 
     # The way in and the way out
@@ -117,7 +118,8 @@ class _Reader(SyntaxWalk):
     def read(self, method: str) -> None:
         wrapper, convention = self._wrapper, self._setting.convention
         function = inspect.getattr_static(wrapper.live, method, None)
-        is_sb3s_step = method == "step" and convention is Convention.SB3 and is_library_code(function)
+        self.last_return, self.moves = "", 0
+        is_sb3s_step = method == "step" and convention is Convention.SB3 and function and is_library_code(function)
         if function is None or is_sb3s_step or self._is_known(function):
             return
         self._reading = _Reading(method)
@@ -125,8 +127,8 @@ class _Reader(SyntaxWalk):
         results = self.call_method({wrapper}, method, arguments)
         if not self._reading.is_complete:
             return
-        if not self._reading.inner_calls:
-            self._note_both(f"has a `{method}` that does not call the environment's")
+        if not self.moves:
+            self.note_both(f"has a `{method}` that does not call the environment's")
         elif method == "reset" and not convention.is_modern:
             self._hand_on("observation", results, self.last_return)
         elif method != "step_async":
@@ -148,14 +150,14 @@ class _Reader(SyntaxWalk):
     def _move(self, method: str, receiver: Value, arguments: Arguments) -> Values:
         """A call of one of the `MOVES` of an environment within, or of the known class."""
         setting, reading = self._setting, self._reading
-        reading.inner_calls.add(self.site())
+        self.moves += 1
         is_next = receiver is self._wrapper or (receiver.live is setting.objects[1] and not setting.needs_known_class)
         # A second reset only picks another first observation.
-        is_repeated = method != "reset" and (self.loops > 0 or len(reading.inner_calls) > 1)
+        is_repeated = method != "reset" and (self.loops > 0 or self.moves > 1)
         if method != reading.method or not is_next or is_repeated:
-            self._note_both(f"calls the environment's `{method}` in a way of its own")
+            self.note_both(f"calls the environment's `{method}` in a way of its own")
         if method in ("step", "step_async"):
-            self._hand_on("action", set().union(*arguments.positional, *arguments.keywords.values(), arguments.loose))
+            self._hand_on("action", arguments.all(), self.last_return if self.users_frame().is_installed else "")
         info = self.info
         if setting.convention is Convention.SB3 or descends_from(self._wrapper.live, "ParallelEnv"):
             info = self.heap.value("the infos of members", kind=list, items={info})
@@ -177,11 +179,11 @@ class _Reader(SyntaxWalk):
 
     def attribute(self, owner: Value, name: str) -> Values:
         if owner.source:
-            if name in known.ARRAY_FACTS:
+            if name in _ARRAY_FACTS:
                 return {PLAIN}
             return {self.heap.part_of(owner, ANY_ARRAY if isinstance(owner.form, int) else None)}
         if owner is self._wrapper and self._setting.needs_known_class and name in self._known_attributes():
-            self._note_both(f"uses `{name}`, on which the work of its base class depends")
+            self.note_both(f"uses `{name}`, on which the work of its base class depends")
         stored = owner.attributes.get(name, set())
         found = self._live_attribute(owner, name) if owner.is_live or owner.kind else None
         if found is None:
@@ -218,13 +220,13 @@ class _Reader(SyntaxWalk):
             )
             if of_class or isinstance(found, staticmethod | classmethod):
                 return self._bound(found, self.heap.live(holder))
-            value = self.heap.live(found)
-            value.is_environments |= owner.is_environments or self._is_within(self.heap.live(holder))
-            is_like_observation = type(found) is np.ndarray and found.shape in self._shapes
-            return {
-                self._state if value.is_environments and is_like_observation and self._reading.inner_calls else value
-            }
+            return {self._state if self.moves and self._is_kept(found) else self.heap.live(found)}
         return None
+
+    def _is_kept(self, live: Any) -> bool:
+        if type(live) is not np.ndarray:
+            return any(live is each for each in self._kept)
+        return any(type(each) is np.ndarray and np.may_share_memory(live, each) for each in self._kept)
 
     def _bound(self, found: Any, owner: Value) -> Values | None:
         """An attribute of a class, as it is seen from an object."""
@@ -243,64 +245,62 @@ class _Reader(SyntaxWalk):
 
     def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values:
         results: Values = set()
-        for receiver in _possible(receivers, lambda value: value.live is not None):
+        for receiver in receivers:
             is_level = receiver is self._wrapper or self._is_within(receiver)
+            is_object = bool(receiver.is_live or receiver.kind)
             if name in MOVES and self._is_within(receiver):
                 results |= self._move(name, receiver, arguments)
             elif is_level and name == "get_wrapper_attr" and (key := arguments.constant(0)):
                 results |= self.attribute(receiver, key)
-            elif receiver.source:
-                results |= self._call_on_watched(receiver, name, arguments)
-            elif name in receiver.attributes or (
-                (receiver.is_live or receiver.kind) and self._live_attribute(receiver, name) is not None
-            ):
+            elif name in receiver.attributes or (is_object and self._live_attribute(receiver, name) is not None):
                 results |= self.call(self.attribute(receiver, name), arguments)
             elif isinstance(receiver.live, ModuleType):
-                results |= self._call_by_name(name, arguments)
-            else:
-                results |= self._call_on_container(receiver, name, arguments)
+                results |= self._library.named(name, arguments)
+            elif receiver.live is not None:
+                results |= self._library.method(receiver, name, arguments)
         return results
 
     def call(self, callees: Values, arguments: Arguments) -> Values:
         results: Values = set()
-        for callee in _possible(callees, lambda value: callable(value.live)):
-            results |= self._call(callee, arguments.after(callee.receiver) if callee.receiver else arguments)
+        for callee in callees:
+            if callee.definition:
+                results |= self._run(*callee.definition, arguments)
+            elif callable(callee.live):
+                results |= self._call_live(
+                    callee.live, arguments.after(callee.receiver) if callee.receiver else arguments
+                )
+            elif callee.kind and not callee.is_container:
+                results |= self.call_method({callee}, "__call__", arguments)
+            elif not callee.is_live:
+                results |= self.call_unknown(arguments.after(callee))
         return results
 
-    def _call(self, callee: Value, arguments: Arguments) -> Values:
-        live = callee.live
-        if callee.definition:
-            return self._run(*callee.definition, arguments)
-        if callee.kind and not callee.is_live and callee.kind not in (list, dict):
-            return self.call_method({callee}, "__call__", arguments)
-        if not callee.is_live:
-            return self._call_unknown(arguments.after(callee))
+    def _call_live(self, live: Any, arguments: Arguments) -> Values:
         if isinstance(live, MethodType):
-            return self._call(self.heap.live(live.__func__), arguments.after(self.heap.live(live.__self__)))
+            return self._call_live(live.__func__, arguments.after(self.heap.live(live.__self__)))
         if isinstance(live, partial):
             keywords = {name: {self.heap.live(each)} for name, each in live.keywords.items()}
             positional = [*({self.heap.live(each)} for each in live.args), *arguments.positional]
-            return self._call(
-                self.heap.live(live.func), Arguments(positional, keywords | arguments.keywords, arguments.loose)
-            )
+            return self._call_live(live.func, Arguments(positional, keywords | arguments.keywords, arguments.loose))
         if isinstance(live, FunctionType):
             return self._call_function(live, arguments)
         if live is super:
-            kind = arguments.constant(0, type) or self.frame.free_variable("__class__")
-            if isinstance(owner := self.frame.first_argument(), kind if isinstance(kind, type) else ()):
+            kind, owner = (
+                arguments.constant(0, type) or self.frame.free_variable("__class__"),
+                self.frame.first_argument(),
+            )
+            if isinstance(kind, type) and isinstance(owner, kind):
                 return {self.heap.value((id(owner), kind), live=owner, kind=kind)}
         if live is getattr and (key := arguments.constant(1)):
             found = [self.attribute(owner, key) for owner in arguments.positional[0]]
             return set().union(*found, *arguments.positional[2:])
+        if live is locals or live is eval or live is exec:
+            self.note_both(f"calls `{live.__name__}`", is_certain=False)
         if isinstance(live, type):
             return self._construct(live, arguments)
         if isinstance(inspect.getattr_static(type(live), "__call__", None), FunctionType):
-            return self.call_method({callee}, "__call__", arguments)
-        if isinstance(live, np.ufunc):
-            return self._call_reading(live.nin, arguments)
-        if getattr(live, "__module__", None) in known.READING_MODULES:
-            return {PLAIN}
-        return self._call_by_name(getattr(live, "__name__", ""), arguments)
+            return self.call_method({self.heap.live(live)}, "__call__", arguments)
+        return self._library.function(live, arguments)
 
     def _construct(self, kind: type, arguments: Arguments) -> Values:
         is_record = hasattr(kind, "__dataclass_fields__") and not hasattr(kind, "__post_init__")
@@ -308,148 +308,72 @@ class _Reader(SyntaxWalk):
             return {self.made(arguments.all(), kind)}
         initializer = inspect.getattr_static(kind, "__init__")
         if not isinstance(initializer, FunctionType) or _is_installed(initializer):
-            return self._call_by_name(kind.__name__, arguments)
+            return self._library.function(kind, arguments)
         instance = self.made((), kind)
         self._call_function(initializer, arguments.after(instance))
         return {instance}
 
     def _call_function(self, function: FunctionType, arguments: Arguments) -> Values:
-        first, name = arguments.positional[:1], function.__name__
-        if name in MOVES and first and len(first[0]) == 1:
-            (receiver,) = first[0]
-            if self._is_within(receiver) or (receiver is self._wrapper and self._is_known(function)):
-                return self._move(
-                    name, receiver, Arguments(arguments.positional[1:], arguments.keywords, arguments.loose)
-                )
-        is_wrappers = first == [{self._wrapper}] and not (is_library_code(function) and name == "render")
-        is_watching = bool(self.heap.watched_within(arguments.all())) or not self.frames
-        if _is_installed(function) and not (is_wrappers and (name in MOVES or not is_library_code(function))):
-            package = str(function.__module__).partition(".")[0]
-            if package in known.READING_MODULES:
-                return {PLAIN}
-            if name in known.ALL or package in sys.stdlib_module_names or package == "numpy" or not is_watching:
-                is_method = "." in function.__qualname__ and first and len(first[0]) == 1
-                if is_method:
-                    rest = Arguments(arguments.positional[1:], arguments.keywords, arguments.loose)
-                    return self._call_on_container(next(iter(first[0])), name, rest)
-                return self._call_by_name(name, arguments)
+        name, firsts = function.__name__, next(iter(arguments.positional), set())
+        first = next(iter(firsts)) if len(firsts) == 1 else PLAIN
+        if name in MOVES and (self._is_within(first) or (first is self._wrapper and self._is_known(function))):
+            return self._move(name, first, arguments.rest())
+        is_own = not self.frames or (first is self._wrapper and (name in MOVES or not is_library_code(function)))
+        is_watching = is_own or bool(self.heap.watched_within(arguments.all()))
+        if _is_installed(function) and not is_own and (is_in_tables(function) or not is_watching):
+            if "." in function.__qualname__ and first.is_live:
+                return self._library.method(first, name, arguments.rest())
+            return self._library.function(function, arguments)
         if function not in self._definitions:
             self._definitions[function] = definition_of(function)
         definition = self._definitions[function]
         if definition is None:
-            reason = f"has no source for `{name}`. If you define it in a file, sb2jvm can read it"
-            if is_wrappers and name in MOVES:
+            reason = f"calls `{name}`, whose source sb2jvm can read only if you define it in a file"
+            if is_own and (name in MOVES or not self.frames):
                 self._reading.is_complete = False
-                self._note_both(reason, is_certain=False)
-            return self._call_unknown(arguments, reason)
-        if is_watching or is_wrappers:
+                self.note_both(reason, is_certain=False)
+            return self.call_unknown(arguments, reason)
+        if is_watching:
             return self._run(definition, Frame(function, _is_installed(function)), arguments)
-        if function.__code__ not in self._reading.results:
-            self._reading.results[function.__code__] = {PLAIN}
-            self._reading.results[function.__code__] = self._run(definition, Frame(function, False), arguments)
-        return self._reading.results[function.__code__]
+        results = self._reading.results
+        if function not in results:
+            results[function] = self._run(definition, Frame(function, False), arguments)
+        return results[function]
 
     def _run(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
         if len(self.frames) > _DEEPEST or any(frame.definition is definition for frame in self.frames):
-            return self._call_unknown(arguments)
+            return self.call_unknown(arguments)
         return self.run(definition, outer, arguments)
 
-    def _call_on_watched(self, receiver: Value, name: str, arguments: Arguments) -> Values:
-        may_be_dict = isinstance(receiver.form, Mapping) or (receiver.form is None and bool(self._fields))
-        if receiver.source is self.info_entry and not (
-            hasattr(np.ndarray, name) or (may_be_dict and hasattr(dict, name))
-        ):
-            return {receiver} | self._call_on_container(self.made(), name, arguments)
-        if name in known.CHANGING_METHODS or name.endswith("_"):
-            self.write(receiver)
-            return {PLAIN}
-        if name == "get" and isinstance(receiver.form, Mapping) and arguments.constant(0) in receiver.form:
-            return {self.heap.part_of(receiver, receiver.form[arguments.constant(0)])}
-        return self._call_by_name(name, arguments.after(receiver))
+    def call_unknown(self, arguments: Arguments, reason: str = "") -> Values:
+        node = self.users_frame().node if self.frames else None
+        called = f"`{ast.unparse(node.func)}`" if isinstance(node, ast.Call) else "a function"
+        reason = reason or f"gives {{}} to {called}, which may write into it"
+        self._note(self.heap.watched_within(arguments.all()), reason, is_certain=False)
+        return {self.made()}
 
-    def _call_on_container(self, receiver: Value, name: str, arguments: Arguments) -> Values:
-        """A method of an object that is not watched, and whose code is not read."""
-        if name in ("get", "pop", "setdefault"):
-            defaults = set().union(*arguments.positional[1:])
-            if name == "setdefault":
-                self.store(receiver, arguments.constant(0), defaults)
-            return self.heap.elements([receiver], arguments.constant(0)) | defaults | {PLAIN}
-        if name not in known.STORES:
-            return self._call_by_name(name, arguments.after(receiver))
-        given = arguments.all()
-        if name in ("extend", "update"):
-            given = self.heap.elements(set().union(*arguments.positional)).union(*arguments.keywords.values())
-        self.store(receiver, None, given)
-        return {PLAIN}
-
-    def _call_by_name(self, name: str, arguments: Arguments) -> Values:
-        """A function or method of a library's. The receiver of a method is its first argument."""
-        given, first = arguments.all(), next(iter(arguments.positional), set())
-        if name in known.SEES_VARIABLES:
-            self._note_both(f"calls `{name}`", is_certain=False)
-        elements = self.heap.elements(given)
-        for function in [
-            value for value in given if value.definition or isinstance(value.live, FunctionType | MethodType)
-        ]:
-            elements |= self.call({function}, Arguments(loose=elements))  # It may be a `key`, or be mapped.
-        self._call_reading(len(arguments.positional), arguments)
-        has_switch = bool(arguments.keywords.keys() & {"copy", "inplace", "overwrite_input"})
-        may_not_copy = has_switch or (name == "nan_to_num" and len(arguments.positional) > 1)
-        if name in known.VIEWS or (name in known.COPIES and may_not_copy):
-            return {self.heap.part_of(each, ANY_ARRAY) for each in self.heap.watched_within(given)} or {PLAIN}
-        if name in known.SAME_ARRAY:
-            return {PLAIN, *(each for each in first if each.can_change)}
-        if name in ("copy", "deepcopy", "array", "int") and len(given) == len(first):
-            return {self._copy(each, name) for each in first} or {PLAIN}
-        if may_not_copy:
-            return self._call_unknown(arguments)
-        if name in ("zip", "enumerate", "items"):
-            columns = [self.heap.looped(each) for each in arguments.positional]
-            rows = {"zip": columns, "enumerate": [{PLAIN}, *columns[:1]], "items": [{PLAIN}, elements]}[name]
-            return {self.made([self.tuple_of(rows)], list)}
-        if name in known.CONTAINERS:
-            return {self.made(elements.union(*arguments.keywords.values()), None if name == "defaultdict" else list)}
-        if name in known.PICKS and not all(isinstance(each.form, int) for each in given):
-            return elements | given
-        if name in known.READS_BEFORE_OUT:
-            return self._call_reading(known.READS_BEFORE_OUT[name], arguments)
-        if name in known.READS or name in known.COPIES or name in known.PICKS:
-            return {PLAIN}
-        return self._call_unknown(arguments)
-
-    def _copy(self, value: Value, name: str) -> Value:
+    def copy_of(self, value: Value) -> Value:
         """An exact copy of the observation or the action may be handed on in its place, unless it was changed."""
-        if name == "copy" and not isinstance(value.form, int) and value is not PLAIN:
-            return self.made(self.heap.elements([value]), dict if value.kind is dict else list)
-        if value not in self._origins.values() or (name == "int" and value.form != 0):
+        if value not in self._origins.values():
             return PLAIN
         copy = self.watched((self.site(), value), value.form)
         self._originals[copy] = value
         return copy
 
-    def _call_reading(self, count: int, arguments: Arguments) -> Values:
-        """A call that reads its first arguments, and writes into a further one or into `out`."""
-        for value in self.heap.watched_within(
-            set().union(*arguments.positional[count:], arguments.keywords.get("out", ()))
-        ):
-            self.write(value)
-        return {PLAIN}
-
-    def _call_unknown(self, arguments: Arguments, reason: str = "") -> Values:
-        called = ast.unparse(self.frame.node.func) if self.frames and isinstance(self.frame.node, ast.Call) else ""
-        reason = reason or f"gives {{}} to `{called or 'a function'}`, which may write into it"
-        self._note(self.heap.watched_within(arguments.all()), reason, is_certain=False)
-        return {self.made()}
-
-
-def _possible(values: Values, can_serve: Any) -> Values:
-    """Leaves out the live values that would only raise an error, unless no other value is left."""
-    return {value for value in values if not value.is_live or can_serve(value)} or {PLAIN}
-
 
 def _is_installed(function: FunctionType) -> bool:
     """Whether a function belongs to Python or to an installed package."""
-    package = str(function.__module__).partition(".")[0]
-    return (
-        package in sys.stdlib_module_names or "-packages" in function.__code__.co_filename or is_library_code(function)
-    )
+    is_pythons = package_of(function) in sys.stdlib_module_names and function.__module__ not in (None, "builtins")
+    return is_pythons or "-packages" in function.__code__.co_filename or is_library_code(function)
+
+
+def _kept_observations(environments: list[Any], space: Any) -> list[Any]:
+    """The arrays and dictionaries that are laid out as the observation is, in attributes or one level below."""
+    kept = [value for env in environments for value in vars(env).values() if not kind_of(value)]
+    for value in list(kept):
+        with suppress(AttributeError):
+            kept += value.values() if type(value) is dict else object.__getattribute__(value, "__dict__").values()
+    shapes = {getattr(leaf, "shape", None) for leaf in leaves(space, space)}
+    fields = space.spaces.keys() if kind_of(space) == "Dict" else None
+    arrays = [each for each in kept if type(each) is np.ndarray and each.shape in shapes]
+    return arrays + [each for each in kept if type(each) is dict and each.keys() == fields]

@@ -6,7 +6,6 @@ import ast
 import builtins
 import sys
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Heap, Value, Values
 from sb2jvm.wrappers.live.source_finding import Definition
-from sb2jvm.wrappers.live.source_values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Heap, Value, Values
 
-_HOLDING_NO_OBJECTS = (np.ndarray, int, float, str, type(None))
+_MOST_EXPRESSIONS = 200_000
 
 
 @dataclass
@@ -33,6 +32,10 @@ class Arguments:
 
     def after(self, first: Value) -> Arguments:
         return Arguments([{first}, *self.positional], self.keywords, self.loose)
+
+    def rest(self) -> Arguments:
+        """The arguments after the first."""
+        return Arguments(self.positional[1:], self.keywords, self.loose)
 
     def constant(self, position: int, kind: type = str) -> Any:
         """The argument, if it is known to be one live object of this kind, and otherwise None."""
@@ -58,6 +61,8 @@ class Frame:
     assigned: dict[Hashable, Values] = field(default_factory=dict)
     """Every value that each of those has had in the present block."""
     results: Values = field(default_factory=set)
+    moves: int = 0
+    """The walk's `moves` on the busiest path that has returned."""
 
     def free_variable(self, name: str) -> Any:
         """A variable of the function's closure or module, or else NOT_LIVE."""
@@ -82,6 +87,9 @@ class SyntaxWalk(ABC):
         self.info = self.heap.value("info", kind=dict, items={self.info_entry})
         self.frames: list[Frame] = []
         self.loops = 0
+        self.moves = 0
+        """How often the environment within may have been stepped or reset on the present path."""
+        self._effort = 0
         self.last_return = ""
         """The place of the latest `return` in the user's code."""
         self._outer_names: dict[str, Values] = {}
@@ -100,6 +108,13 @@ class SyntaxWalk(ABC):
     def write(self, value: Value, key: Any = None) -> None:
         """The code writes into a watched value."""
 
+    @abstractmethod
+    def call_unknown(self, arguments: Arguments) -> Values:
+        """The code calls something that may write into its arguments."""
+
+    @abstractmethod
+    def copy_of(self, value: Value) -> Value: ...
+
     @property
     def frame(self) -> Frame:
         return self.frames[-1]
@@ -107,11 +122,15 @@ class SyntaxWalk(ABC):
     def site(self) -> Hashable:
         return tuple(frame.node for frame in self.frames)
 
+    def users_frame(self) -> Frame:
+        """The innermost frame of the user's own code, or else the outermost of all."""
+        return next((frame for frame in reversed(self.frames) if not frame.is_installed), self.frames[0])
+
     def place(self) -> str:
-        """The file and line that is being read, in the user's own code if possible."""
+        """The file and line that is being read."""
         if not self.frames:
             return ""
-        frame = next((frame for frame in reversed(self.frames) if not frame.is_installed), self.frames[0])
+        frame = self.users_frame()
         file = frame.function.__code__.co_filename
         if file.startswith("<"):  # A function that cloudpickle sent to a worker has lost its file's name.
             file = frame.function.__globals__.get("__file__", file)
@@ -138,7 +157,7 @@ class SyntaxWalk(ABC):
     def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
         if owner.source:
             self.write(owner, None if is_attribute else key)
-        elif owner is not PLAIN and type(owner.live) not in _HOLDING_NO_OBJECTS:
+        elif owner.can_hold:
             is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
             held = owner.attributes.setdefault(key, set()) if is_named else owner.items
             # The None keeps a stored observation, which may be an earlier one, from counting as the one that was got.
@@ -164,6 +183,7 @@ class SyntaxWalk(ABC):
         else:
             self._statements(definition.body)
         self.frames.pop()
+        self.moves = max(self.moves, frame.moves)
         return frame.results or {PLAIN}
 
     def _bind(self, parameters: ast.arguments, arguments: Arguments) -> None:
@@ -223,7 +243,18 @@ class SyntaxWalk(ABC):
                     self._assign(target, {PLAIN})
             case ast.Return(value):
                 self.frame.results |= self._values(value)
+                self.frame.moves = max(self.frame.moves, self.moves)
                 self.last_return = self.place() if not self.frame.is_installed else self.last_return
+            case ast.If(test, body, orelse):
+                self._values(test)
+                before, afterwards = self.moves, []
+                for branch in (body, orelse):
+                    self.moves = before
+                    with self._block():
+                        self._statements(branch)
+                    if not (branch and isinstance(branch[-1], ast.Return)):
+                        afterwards.append(self.moves)
+                self.moves = max(afterwards, default=before)
             case ast.For() | ast.While():
                 looped = self.heap.looped(self._values(node.iter)) if isinstance(node, ast.For) else set()
                 for _ in self._repetitions():
@@ -313,7 +344,7 @@ class SyntaxWalk(ABC):
         for value in values:
             if value.can_change:
                 self.write(value)
-            elif value.kind in (list, dict) or type(value.live) in (list, dict, deque):
+            elif value.is_container:
                 self.store(value, None, self.heap.elements(operand))
         return {PLAIN, *values}
 
@@ -329,6 +360,9 @@ class SyntaxWalk(ABC):
     def _values(self, node: ast.AST | None) -> Values:
         if node is None:
             return {PLAIN}
+        self._effort += 1
+        if self._effort > _MOST_EXPRESSIONS:
+            raise OverflowError("the code is too long to follow")
         around, self.frame.node = self.frame.node, node
         values = self._evaluate(node)
         self.frame.node = around
@@ -383,11 +417,8 @@ class SyntaxWalk(ABC):
                 self._set(target.id, self._values(value) | self.frame.variables.get(target.id, set()))
                 return self.frame.variables[target.id]
             case ast.BinOp(left, _, right):  # Arrays give a new array, but lists and tuples hand on their elements.
-                sides = self._values(left) | self._values(right)
-                joined = heap.elements(
-                    each for each in sides if not (each.source and not isinstance(each.form, Mapping))
-                )
-                return {self.made(joined, list) if heap.watched_within(joined) else PLAIN}
+                containers = [each for each in self._values(left) | self._values(right) if each.is_container]
+                return {self.made(heap.elements(containers), list)} if containers else {PLAIN}
             case ast.Lambda() | ast.FunctionDef():
                 function_value = self.made()
                 function_value.definition = node, self.frame

@@ -1,4 +1,4 @@
-"""What the reader of a wrapper's source knows of the values that the source handles, and what it finds out."""
+"""What the reader of a wrapper's source knows of the values that the source handles."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from sb2jvm.wrappers.live.live_spaces import kind_of
-
-Side: TypeAlias = Literal["observation", "action"]
-SIDES: tuple[Side, ...] = ("observation", "action")
 
 Form: TypeAlias = "int | Mapping[Hashable, Form] | None"
 """The layout of a watched value: an array's number of axes, the forms of a container's parts, or None if unknown."""
@@ -21,20 +20,6 @@ ANY_ARRAY = -1
 NOT_LIVE: Any = object()
 _MOST_ITEMS = 64
 _CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, deque)
-
-
-@dataclass(frozen=True)
-class Change:
-    """Why a wrapper may change one side. The reason ends a sentence whose subject is the wrapper."""
-
-    reason: str = ""
-    place: str = ""
-    """The file and the line."""
-    is_certain: bool = True
-    """False if the code may well only read, so that real play can settle the question."""
-
-    def __str__(self) -> str:
-        return f"{self.reason} ({self.place})" if self.place else self.reason
 
 
 def form_of(space: Any, batched: bool) -> Form:
@@ -71,12 +56,20 @@ class Value:
     """What the code stores under each name: in an object's attribute, or under a text in a dictionary."""
     definition: tuple[Any, Any] | None = None
     """For a function that the code defines, its syntax and the frame around it."""
-    is_environments: bool = False
-    """Whether it was reached through the environment within the wrapper."""
 
     @property
     def is_live(self) -> bool:
         return self.live is not NOT_LIVE
+
+    @property
+    def is_container(self) -> bool:
+        is_made = self.kind in (list, dict) or self.parts is not None
+        return is_made or type(self.live) in _CONTAINERS or isinstance(self.form, Mapping)
+
+    @property
+    def can_hold(self) -> bool:
+        """Whether it can keep an object. An array that is assigned to takes only the numbers."""
+        return self is not PLAIN and type(self.live) not in (np.ndarray, int, float, str, type(None))
 
     @property
     def can_change(self) -> bool:
@@ -131,10 +124,19 @@ class Heap:
             elif value.source:
                 found.add(PLAIN if value.form in (0, 1) else self.part_of(value, value.form))
             elif value.kind is None and value.parts is None and type(value.live) not in _CONTAINERS:
-                found.add(value)  # What it holds may be nested to any depth, so it also stands for its own parts.
+                found.add(self._unknown_part(value))
             items = list(islice(_live_items(value.live), _MOST_ITEMS + 1))
             found.update(map(self.live, items[:_MOST_ITEMS]), [PLAIN] * (len(items) > _MOST_ITEMS))
-        return found or {PLAIN}
+        return found or {self.live(None)}
+
+    def _unknown_part(self, whole: Value) -> Value:
+        """One value stands for all that an unknown container holds, at any depth."""
+        if not whole.can_hold or whole in whole.items:
+            return whole
+        part = self.value((whole, "unknown part"))
+        self.grow(part.items, [part])
+        self.grow(whole.items, [part])
+        return part
 
     def looped(self, values: Iterable[Value]) -> Values:
         """All that a loop over these values may give. A dictionary gives its keys."""

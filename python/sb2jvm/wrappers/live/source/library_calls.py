@@ -1,0 +1,167 @@
+"""What the functions and methods of Python and of well-known libraries do with their arguments, by their names.
+
+A call that is in none of these tables, and whose source cannot be read, may write into whatever it is given.
+"""
+
+import sys
+from collections.abc import Mapping
+from types import FunctionType, MethodType
+from typing import Any, cast
+
+import numpy as np
+
+from sb2jvm.wrappers.live.source.syntax import Arguments, SyntaxWalk
+from sb2jvm.wrappers.live.source.values import ANY_ARRAY, PLAIN, Value, Values
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_PACKAGES = _names("""
+    numpy scipy torch cv2 PIL imageio pandas matplotlib gym gymnasium stable_baselines3 tensorboardX wandb mlflow loguru
+""").union(sys.stdlib_module_names)
+"""The tables hold for these packages. Another package's `clip` may well work in place."""
+_READING_MODULES = _names("math cmath statistics hashlib _hashlib")
+
+_READS = _names("""
+    float int bool abs len str repr hash id type isinstance hasattr callable format range pow divmod bytes
+
+    array astype deepcopy norm where hstack vstack column_stack append delete repeat tile roll pad diff interp digitize
+    searchsorted cross inner vdot average count_nonzero nonzero flatnonzero argwhere argsort sort unique bincount
+    histogram isclose allclose array_equal array_equiv isin isscalar shape ndim size zeros_like ones_like full_like
+    nan_to_num ravel_multi_index unravel_index flatten item tolist tobytes array2string tensor clone euclidean cityblock
+    cosine cdist pdist entropy softmax normal uniform integers randint contains count index
+
+    print pprint debug info warning warn error exception critical log record record_mean log_value log_metric
+    log_metrics add_scalar add_scalars add_histogram add_image add_text write writelines writerow writerows join dump
+    dumps save savez savez_compressed savetxt to_csv imwrite imshow imsave mimsave append_data plot scatter
+""")
+"""These only read, and their results share no memory with their arguments."""
+_READS_BEFORE_OUT = {
+    **dict.fromkeys(_names("max min amax amin nanmax nanmin any all argmax argmin median ptp round around"), 2),
+    **dict.fromkeys(_names("dot outer concatenate stack cvtColor resize"), 2),
+    **dict.fromkeys(_names("sum nansum mean nanmean prod std var cumsum clip take percentile quantile"), 3),
+}
+"""These read this many first arguments. A further argument may be the array that they write into."""
+_VIEWS = _names("""
+    reshape ravel squeeze expand_dims transpose swapaxes moveaxis flip flipud fliplr rot90 view diagonal split
+    array_split atleast_1d atleast_2d broadcast_to as_tensor from_numpy fromarray unsqueeze detach cpu numpy to
+""")
+"""These only read, but their results may share an argument's memory."""
+_SAME_ARRAY = _names("asarray asanyarray ascontiguousarray float16 float32 float64 int8 int32 int64 uint8")
+"""These may return the very array that they are given."""
+_CONTAINERS = _names("""
+    list tuple set frozenset dict deque OrderedDict defaultdict Counter SimpleNamespace DataFrame Series
+    sorted reversed iter filter map chain islice copy values keys
+""")
+"""These make a container that holds the elements of their arguments."""
+_PICKS = _names("get next popleft popitem choice sample")
+"""These may return an argument, or one of its elements."""
+_KNOWN = _READS.union(_READS_BEFORE_OUT, _VIEWS, _SAME_ARRAY, _CONTAINERS, _PICKS)
+
+_STORES = _names("append appendleft add insert extend update put put_nowait clear remove discard")
+"""These methods of Python's containers keep their arguments, or those arguments' elements."""
+_CHANGING_METHODS = _STORES | _names("fill sort resize partition itemset setfield reverse pop popitem setdefault")
+"""These change the array, list or dictionary that they are called on."""
+
+
+def package_of(function: Any) -> str:
+    """A function that is built into an extension may name no module. It counts as one of Python's."""
+    return str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
+
+
+def is_in_tables(function: Any) -> bool:
+    """Whether the tables say all that can be known of a function, so that its source is of no use."""
+    package = package_of(function)
+    is_opaque = package in sys.stdlib_module_names or package == "numpy"
+    return is_opaque or (package in _PACKAGES and function.__name__ in _KNOWN)
+
+
+class LibraryCalls:
+    """Each method gives the values that a call may return, and tells the walk what the call writes and stores."""
+
+    def __init__(self, walk: SyntaxWalk, has_fields: bool) -> None:
+        self._walk = walk
+        self._heap = walk.heap
+        self._has_fields = has_fields
+
+    def function(self, function: Any, arguments: Arguments) -> Values:
+        if isinstance(function, np.ufunc):
+            return self._reading(function.nin, arguments)
+        if function is min or function is max:
+            return self.named("choice", arguments)
+        if function is cast and len(arguments.positional) == 2:
+            return arguments.positional[1]
+        if package_of(function) in _READING_MODULES:
+            return {PLAIN}
+        return self.named(getattr(function, "__name__", "") if package_of(function) in _PACKAGES else "", arguments)
+
+    def method(self, receiver: Value, name: str, arguments: Arguments) -> Values:
+        if receiver.source:
+            return self._method_of_watched(receiver, name, arguments)
+        if name in ("get", "pop", "setdefault"):
+            defaults = Arguments(arguments.positional[1:]).all()
+            if name == "setdefault":
+                self._walk.store(receiver, arguments.constant(0), defaults)
+            return self._heap.elements([receiver], arguments.constant(0)) | defaults | {PLAIN}
+        if name not in _STORES:
+            return self.named(name, arguments.after(receiver))
+        given = arguments.all()
+        if name in ("extend", "update"):
+            given = self._heap.elements(Arguments(arguments.positional).all()).union(*arguments.keywords.values())
+        self._walk.store(receiver, None, given)
+        return {PLAIN}
+
+    def _method_of_watched(self, receiver: Value, name: str, arguments: Arguments) -> Values:
+        form, key = receiver.form, arguments.constant(0)
+        is_observations_method = hasattr(np.ndarray, name) or (self._has_fields and hasattr(dict, name))
+        if receiver.source is self._walk.info_entry and not is_observations_method:
+            return {receiver, self._walk.made(arguments.all())}
+        if name in _CHANGING_METHODS or name.endswith("_"):  # Those of torch that work in place end that way.
+            self._walk.write(receiver)
+            return {PLAIN}
+        if name == "get" and isinstance(form, Mapping) and key in form:
+            return {self._heap.part_of(receiver, form[key])}
+        return self.named("to" if name in ("float", "double") else name, arguments.after(receiver))
+
+    def named(self, name: str, arguments: Arguments) -> Values:
+        """The receiver of a method is its first argument."""
+        walk, heap = self._walk, self._heap
+        given, first = arguments.all(), next(iter(arguments.positional), set())
+        elements = heap.elements(given)
+        callbacks = {each for each in given if each.definition or isinstance(each.live, FunctionType | MethodType)}
+        callbacks |= first if name in ("map", "filter") else arguments.keywords.get("key", set())
+        if callbacks:
+            elements |= walk.call(callbacks, Arguments(loose=elements))
+        self._reading(_READS_BEFORE_OUT.get(name, len(arguments.positional)), arguments)
+        may_skip_copy = bool(arguments.keywords.keys() & {"copy", "inplace", "overwrite_input"})
+        if name in _VIEWS or (name in ("array", "astype") and may_skip_copy):
+            return {heap.part_of(each, ANY_ARRAY) for each in heap.watched_within(given)} or {PLAIN}
+        if name in _SAME_ARRAY:
+            return {PLAIN, *(each for each in first if each.can_change)}
+        if may_skip_copy or (name == "nan_to_num" and len(arguments.positional) > 1):
+            return walk.call_unknown(arguments)
+        if name in ("copy", "deepcopy", "array", "int") and len(arguments.positional) == 1 and not arguments.keywords:
+            return {self._copy(each, name) for each in first}
+        if name in ("zip", "enumerate", "items"):
+            columns = [heap.looped(each) for each in arguments.positional]
+            row = {"zip": columns, "enumerate": [{PLAIN}, *columns[:1]], "items": [{PLAIN}, elements]}[name]
+            return {walk.made([walk.tuple_of(row, heap.elements(arguments.loose) if arguments.loose else ())], list)}
+        if name in _CONTAINERS:
+            return {walk.made(elements.union(*arguments.keywords.values()), None if name == "defaultdict" else list)}
+        if name in _PICKS:
+            return elements | given if len(arguments.positional) > 1 else elements
+        return {PLAIN} if name in _KNOWN else walk.call_unknown(arguments)
+
+    def _copy(self, value: Value, name: str) -> Value:
+        if name == "copy" and not isinstance(value.form, int) and value is not PLAIN:  # It shares its elements.
+            return self._walk.made(self._heap.elements([value]), dict if value.kind is dict else list)
+        return PLAIN if name == "int" and value.form != 0 else self._walk.copy_of(value)
+
+    def _reading(self, count: int, arguments: Arguments) -> Values:
+        """A call that reads its first arguments, and writes into a further one or into its `out`."""
+        targets = [*arguments.positional[count:], *(arguments.keywords.get(name, set()) for name in ("out", "dst"))]
+        for value in self._heap.watched_within(Arguments(targets).all()):
+            self._walk.write(value)
+        return {PLAIN}

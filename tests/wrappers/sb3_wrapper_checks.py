@@ -1,0 +1,106 @@
+"""The walk and the taps on Stable-Baselines3's own classes. test_sb3_wrappers.py runs this in the sb3 environment."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import supersuit as ss
+from stable_baselines3 import PPO
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecMonitor, VecNormalize
+from test_pettingzoo import Together
+
+import sb2jvm
+from onnx_replay import replay
+from sb2jvm.wrappers.live import Training, inspect_env
+from sb2jvm.wrappers.live.tapping import tapped
+from scripted_gym import EPISODE, Noise, doubled
+
+STEPS = 2 * EPISODE + 3
+
+
+def trained(env):
+    model = PPO("MlpPolicy", env, n_steps=32, batch_size=32, n_epochs=1).learn(64)
+    model.policy.action_net.weight.data *= 100
+    return model
+
+
+def played(model, java_replaces=None):
+    """The tapped rows of the last member."""
+    env = model.get_env()
+    with tapped(env, inspect_env(env, java_replaces)) as tap:
+        observations = env.reset()
+        for _ in range(STEPS):
+            observations = env.step(model.predict(observations, deterministic=True)[0])[0]
+        return tap.rows()[-1]
+
+
+def assert_plays_alike(exported, rows):
+    assert len(rows["obs"]) == STEPS and len(np.unique(rows["action"], axis=0)) > 1
+    np.testing.assert_allclose(replay(exported.path, rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
+
+
+class Logged(VecEnvWrapper):
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        observations, rewards, dones, infos = self.venv.step_wait()
+        for index, (observation, info) in enumerate(zip(observations, infos, strict=True)):
+            if dones[index] and observation[0] > 0:
+                rewards[index] += info["level"]
+                info["last"] = observation
+        return observations, rewards, dones, infos
+
+
+@pytest.mark.parametrize("vector_class", [DummyVecEnv, partial(SubprocVecEnv, start_method="fork")])
+def test_the_taps_in_a_vec_env(vector_class, tmp_path):
+    vector = vector_class([lambda: Monitor(doubled(Noise())), lambda: doubled(Noise(seed=1))])
+    env = VecNormalize(Logged(vector))
+    model = trained(env)
+    before = env.obs_rms.count, env.ret_rms.count, env.returns.copy(), env.get_original_obs()
+    for java_replaces, factor in ((None, 1), (type(vector), 2)):
+        rows = played(model, java_replaces)
+        expected = {name: column[-STEPS:] for name, column in vector.env_method("recorded")[1].items()}
+        np.testing.assert_equal(
+            {name: rows[name] for name in expected}, {**expected, "action": expected["action"] / factor}
+        )
+        assert_plays_alike(sb2jvm.export(model, tmp_path / "model.onnx", java_replaces=java_replaces), rows)
+    np.testing.assert_equal((env.obs_rms.count, env.ret_rms.count, env.returns, env.get_original_obs()), before)
+    assert env.training and "TransformAction" in inspect_env(env, type(vector)).java_work[0]
+    env.close()
+
+
+def test_one_agent_of_a_pettingzoo_environment(tmp_path):
+    agents = ss.frame_stack_v1(ss.normalize_obs_v0(ss.scale_actions_v0(Together(), 0.9)), 2)
+    vector = ss.concat_vec_envs_v1(ss.pettingzoo_env_to_vec_env_v1(agents), 2, base_class="stable_baselines3")
+    model = trained(VecNormalize(VecMonitor(vector)))
+    exported = sb2jvm.export(model, tmp_path / "model.onnx")
+    assert "scale_actions_v0, normalize_obs_v0, frame_stack_v1, VecNormalize" in exported.summary
+    rows = played(model)
+    expected = vector.venv.vec_envs[-1].par_env.unwrapped.games["blue_0"].recorded()
+    np.testing.assert_equal(rows["obs"], expected["obs"][-STEPS:])
+    assert_plays_alike(exported, rows)
+    outside = sb2jvm.export(model, tmp_path / "outside.onnx", java_replaces="ConcatVecEnv")
+    assert_plays_alike(outside, played(model, "ConcatVecEnv"))
+
+
+def test_a_normaliser_that_was_rebuilt_for_evaluation_is_refused(tmp_path):
+    def env():
+        return gym.wrappers.NormalizeObservation(Noise())
+
+    def inspect(model):
+        return inspect_env(model.get_env(), training=Training.of_sb3(model))
+
+    model = trained(DummyVecEnv([env] * 4)).learn(512)
+    assert inspect(model).steps
+    model.save(tmp_path / "model.zip")
+    loaded = PPO.load(tmp_path / "model.zip", env())
+    normalizer = loaded.get_env().envs[0].env
+    for _ in range(60):
+        normalizer.reset()
+    with pytest.raises(sb2jvm.Refusal, match="seen only 60 observations, where training showed it about 128"):
+        inspect(loaded)
+    normalizer.obs_rms = model.get_env().envs[0].obs_rms
+    assert inspect(loaded).steps
