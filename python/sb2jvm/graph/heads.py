@@ -15,6 +15,12 @@ def has_distribution(head: Head) -> bool:
     return isinstance(head, Bernoulli) or head.std is not None
 
 
+def with_nan_of(builder: Builder, indices: Tensor, scores: Tensor) -> Tensor:
+    """ArgMax in ONNX Runtime and TensorFlow hides a NaN, which Java must report. This adds it back, or else adds 0."""
+    total = builder.node("ReduceSum", builder.node("Tanh", scores), builder.ints([1]), shape=(1,), keepdims=1)
+    return builder.node("Add", indices, builder.node("Sub", total, total))
+
+
 @dataclass
 class Heads:
     """Lowers one head after another, and collects what they add to the graph's inputs and outputs."""
@@ -60,10 +66,7 @@ class Heads:
             ]
             scores = builder.node("Add", scores, self._noise("gumbel", scores.size))
         best = [builder.node("ArgMax", x, shape=(1,), axis=1, keepdims=1) for x in builder.split(scores, head.sizes)]
-        # ArgMax in ONNX Runtime and TensorFlow hides a NaN, which Java must report. This adds it back, or else adds 0.
-        total = builder.node("ReduceSum", builder.node("Tanh", scores), builder.ints([1]), shape=(1,), keepdims=1)
-        indices = builder.concat([builder.to_float(index) for index in best])
-        return builder.node("Add", indices, builder.node("Sub", total, total))
+        return with_nan_of(builder, builder.concat([builder.to_float(index) for index in best]), scores)
 
     def _bernoulli(self, head: Bernoulli, features: Tensor) -> Tensor:
         builder = self.builder

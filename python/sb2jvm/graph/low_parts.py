@@ -1,4 +1,4 @@
-"""Carries `obs_low`, the digits that float32 loses of a wide observation, along the steps before a normaliser."""
+"""Carries `obs_low`, the digits that float32 loses of a wide observation, along the steps that only move them."""
 
 from dataclasses import replace
 
@@ -25,7 +25,7 @@ class _LowParts:
         self._builder = builder
         self._makers = {name: node for node in builder.graph.nodes for name in node.outputs}
         self._slots = {slot.name: (slot, following) for slot, following in builder.memories()}
-        self._made: dict[str, str] = {}
+        self._made = dict(builder.low_parts)
 
     def is_wide(self, name: str) -> bool:
         pending, seen = [name], set()
@@ -34,6 +34,8 @@ class _LowParts:
             if name in seen:
                 continue
             seen.add(name)
+            if name in self._builder.low_parts:
+                return True
             if (entries := self._observation_entries(name)) is None:
                 pending += self._sources(name)
             elif self._builder.wide_entries[entries].any():

@@ -6,6 +6,8 @@ import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor, misfit
 from sb2jvm.graph.chain import lower_layer
+from sb2jvm.graph.heads import with_nan_of
+from sb2jvm.graph.remainders import leading_digits, wrapped
 from sb2jvm.policy import layers
 
 
@@ -43,10 +45,13 @@ def _truncate(layer: layers.Truncate, builder: Builder, x: Tensor) -> Tensor:
 
 
 @lower_layer.register
+def _overflow(layer: layers.Overflow, builder: Builder, x: Tensor) -> Tensor:
+    return wrapped(builder, x, layer.dtype)
+
+
+@lower_layer.register
 def _round_to_half(layer: layers.RoundToHalf, builder: Builder, x: Tensor) -> Tensor:
-    # Veltkamp's splitting. The product is exact, so an engine that fuses it with the sum gets the same bits.
-    shifted = builder.node("Add", builder.arithmetic("Mul", x, 2**13), x)
-    return builder.node("Sub", shifted, builder.node("Sub", shifted, x))
+    return leading_digits(builder, x, 11)
 
 
 @lower_layer.register
@@ -55,6 +60,9 @@ def _reduce(layer: layers.Reduce, builder: Builder, x: Tensor) -> Tensor:
     runs = builder.reshape(x, (count, layer.length))
     if layer.operator == "Sum":
         return builder.node("ReduceSum", runs, builder.ints([2]), shape=(count,), keepdims=0)
+    if layer.operator == "ArgMax":
+        indices = builder.to_float(builder.node("ArgMax", runs, shape=(count,), axis=2, keepdims=0))
+        return with_nan_of(builder, indices, x)
     return builder.node("ReduceMax", runs, shape=(count,), axes=[2], keepdims=0)
 
 

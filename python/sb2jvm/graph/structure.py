@@ -7,6 +7,7 @@ import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor, misfit
 from sb2jvm.graph.chain import lower_chain, lower_layer, lower_titled
+from sb2jvm.graph.combining import combined, wide_combined
 from sb2jvm.graph.diagram import field_title
 from sb2jvm.policy import layers
 
@@ -35,8 +36,8 @@ def _branches(layer: layers.Branches, builder: Builder, x: Tensor) -> Tensor:
 
 @lower_layer.register
 def _combine(layer: layers.Combine, builder: Builder, x: Tensor) -> Tensor:
-    result = builder.node(layer.operator, *_operands([layer.left, layer.right], builder, x))
-    return builder.to_float(result) if layer.operator in ("Greater", "Equal") else result
+    left, right = _operands([layer.left, layer.right], builder, x)
+    return (wide_combined if layer.wide else combined)(builder, layer.operator, left, right)
 
 
 @lower_layer.register

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from sb2jvm.policy.arrays import Array, Numbers, Shape
 
@@ -41,11 +41,18 @@ class Branches(Layer):
 
 @dataclass(eq=False)
 class Combine(Layer):
-    """Gives both chains the same input, and combines their results entry by entry. A comparison gives 1 or 0."""
+    """Gives both chains the same input, and combines their results entry by entry. A comparison gives 1 or 0.
 
-    operator: Literal["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Greater", "Equal"]
+    `Mod` and `FloorDiv` are Python's `%` and `//`. With `wide`, the operators in `WIDE` also use the digits that
+    float32 loses of a wide observation.
+    """
+
+    WIDE: ClassVar = ("Add", "Sub", "Greater", "Equal", "Mod", "FloorDiv")
+
+    operator: Literal["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Greater", "Equal", "Mod", "FloorDiv"]
     left: Chain
     right: Chain
+    wide: bool = False
 
 
 @dataclass(eq=False)
@@ -154,6 +161,20 @@ class Truncate(Layer):
 
 
 @dataclass(eq=False)
+class Overflow(Layer):
+    """What an integer type of 8 or 16 bits keeps of whole numbers."""
+
+    dtype: str
+
+
+@dataclass(eq=False)
+class WithinPeriod(Layer):
+    """Takes whole periods off each entry until few are left, using all the digits of the entry and of the period."""
+
+    period: Array
+
+
+@dataclass(eq=False)
 class RoundToHalf(Layer):
     """Rounds to the 11 significant bits of float16, but keeps the range of float32."""
 
@@ -165,9 +186,9 @@ class RoundToFloat(Layer):
 
 @dataclass(eq=False)
 class Reduce(Layer):
-    """Splits a flat row into runs of `length` entries, and gives the sum or the greatest of each."""
+    """Splits a flat row into runs of `length` entries, and gives each run's sum, maximum, or first maximum's index."""
 
-    operator: Literal["Sum", "Max"]
+    operator: Literal["Sum", "Max", "ArgMax"]
     length: int
 
 

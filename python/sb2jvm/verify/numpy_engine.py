@@ -59,7 +59,7 @@ def _conv(x: Array, kernels: Array, bias: Array | None = None, group: int = 1, *
     down, across = window.get("strides", [1, 1])
     row_gap, column_gap = window.get("dilations", [1, 1])
     extent = (kernels.shape[2] - 1) * row_gap + 1, (kernels.shape[3] - 1) * column_gap + 1
-    patches = sliding_window_view(x, extent, (2, 3))[:, :, ::down, ::across, ::row_gap, ::column_gap]  # type: ignore[call-overload]
+    patches = sliding_window_view(x, extent, (2, 3))[:, :, ::down, ::across, ::row_gap, ::column_gap]
     weights = kernels.reshape(group, len(kernels) // group, -1)
     result = np.empty((len(x), len(kernels), *patches.shape[2:4]), x.dtype)
     for row, image in enumerate(patches):

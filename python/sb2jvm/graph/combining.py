@@ -1,0 +1,73 @@
+"""Lowers operators on two values, also with the digits that float32 loses of a wide observation."""
+
+import numpy as np
+
+from sb2jvm.graph.builder import Builder, Tensor
+from sb2jvm.graph.chain import lower_layer
+from sb2jvm.graph.low_parts import low_part
+from sb2jvm.graph.remainders import floor_quotient, leading_digits, remainder
+from sb2jvm.policy import layers
+
+_HALF_THE_DIGITS = 12
+"""The product of two numbers with so many binary digits is exact in float32."""
+_FREQUENCY_PIECES = 5
+_PERIODS_KEPT = 4
+
+
+def combined(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
+    if operator in ("Mod", "FloorDiv"):
+        return (remainder if operator == "Mod" else floor_quotient)(builder, left, right)
+    result = builder.node(operator, left, right)
+    return builder.to_float(result) if operator in ("Greater", "Equal") else result
+
+
+def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
+    """Where two float32 parts nearly cancel their difference is exact, so adding the low parts afterwards is enough."""
+    left_low, right_low = low_part(builder, left), low_part(builder, right)
+    if operator in ("Mod", "FloorDiv") and left_low:
+        rest = builder.node("Add", remainder(builder, left, right), left_low)
+        result = combined(builder, operator, rest, right)
+        return result if operator == "Mod" else builder.node("Add", floor_quotient(builder, left, right), result)
+    if operator in ("Mod", "FloorDiv") or not (left_low or right_low):
+        return combined(builder, operator, left, right)
+    if operator != "Add":
+        right, right_low = builder.node("Neg", right), right_low and builder.node("Neg", right_low)
+    first_low, *other_lows = filter(None, (left_low, right_low))
+    lows = builder.node("Add", first_low, *other_lows) if other_lows else first_low
+    highs = builder.node("Add", left, right)
+    result = builder.node("Add", highs, lows)
+    if operator in ("Greater", "Equal"):
+        return builder.to_float(builder.arithmetic(operator, result, 0))
+    lost = builder.node(
+        "Add", _rounding_error(builder, left, right, highs), _rounding_error(builder, highs, lows, result)
+    )
+    builder.low_parts[result.name] = lost.name
+    return result
+
+
+def _rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
+    """What the float32 `total` lacks of `a + b`, by Knuth's two-sum."""
+    share_of_b = builder.node("Sub", total, a)
+    share_of_a = builder.node("Sub", total, share_of_b)
+    return builder.node("Add", builder.node("Sub", a, share_of_a), builder.node("Sub", b, share_of_b))
+
+
+@lower_layer.register
+def _within_period(layer: layers.WithinPeriod, builder: Builder, x: Tensor) -> Tensor:
+    """Splits the value and the frequency into pieces whose products are exact, and drops each one's whole turns."""
+    pieces = []
+    for part in filter(None, (x, low_part(builder, x))):
+        leading = leading_digits(builder, part, _HALF_THE_DIGITS)
+        pieces += [leading, builder.node("Sub", part, leading)]
+    factors, rest = [], 1 / layer.period
+    for _ in range(_FREQUENCY_PIECES):
+        fraction, exponent = np.frexp(rest)
+        factors.append(np.ldexp(np.round(fraction * 2**_HALF_THE_DIGITS), exponent - _HALF_THE_DIGITS))
+        rest = rest - factors[-1]
+    repeated = builder.concat([piece for piece in pieces for _ in factors])
+    turns = builder.arithmetic("Mul", repeated, np.concatenate(factors * len(pieces)))
+    fractions = builder.node("Sub", turns, builder.node("Floor", builder.arithmetic("Add", turns, 0.5)))
+    table = builder.reshape(fractions, (len(pieces) * len(factors), x.size))
+    phase = builder.node("ReduceSum", table, builder.ints([1]), shape=x.shape, keepdims=0)
+    is_large = builder.arithmetic("Greater", builder.node("Abs", x), _PERIODS_KEPT * layer.period)
+    return builder.node("Where", is_large, builder.arithmetic("Mul", phase, layer.period), x)
