@@ -215,20 +215,21 @@ def test_a_wrapper_that_changes_only_rewards_is_never_run(tmp_path):
     assert (wrapped.steps, wrapped.action_steps, (tmp_path / "log").read_text()) == ([], [], "")
 
 
-def test_a_wrapper_without_source_passes_if_it_has_no_branch():
+def test_a_counter_without_source_passes_unless_it_acts():
     source = """
 class Counting(gym.Wrapper):
     steps = 0
     def step(self, action):
         self.steps += 1
         result = self.env.step(action)
-        {}
+        if self.steps > 999:
+            {}
         return result
 """
     scope = {"gym": gym}
-    exec(source.format(""), scope)
+    exec(source.format("print(result)"), scope)
     assert not inspect_env(scope["Counting"](Noise())).steps
-    exec(source.format("if self.steps > 999: result[0][0] = 0"), scope)
+    exec(source.format("result[0][0] = 0"), scope)
     with pytest.raises(Refusal, match="keeps `steps`"):
         inspect_env(scope["Counting"](Noise()))
 
@@ -238,7 +239,7 @@ import gymnasium as gym
 class Shaping(gym.Wrapper):
     def step(self, action):
         observation, reward, *rest = self.env.step(action)
-        return {}observation, reward + (1 if observation[0] > 0 else 0), *rest
+        return {}observation, reward + np.median(observation), *rest
 """
 
 
@@ -425,23 +426,22 @@ def patched(env):
     ("make", "reason"),
     [
         *((each, "keeps `steps`") for each in (Writes, WritesThroughView, WritesInHelper, WritesWithOut, Rebinds)),
-        *((each, "keeps `steps`") for each in (WritesLater, StepsAgain)),
+        (WritesLater, "keeps `steps`"),
+        (StepsAgain, "takes steps of its own"),
         (Skips, "takes steps of its own"),
-        (OnlyInStep, "the same at every step"),
-        (Smooths, "earlier step"),
-        (Stacks, "earlier step"),
-        (Steers, "makes the action depend"),
+        (OnlyInStep, "the same in every call"),
+        (Smooths, "keeps `last`"),
+        (Stacks, "keeps `frames`"),
+        (Steers, "keeps `last`"),
         (ReadsGoal, "uses `goal` of the environment"),
         (ReadsInfo, r"reads info\['level'\]"),
         (Slips, "draws random numbers"),
         (Monitor, "keeps `_elapsed_steps`"),
-        (patched, "the same at every step"),
+        (patched, "draws random numbers"),
         (transformed(counting), "keeps `SEEN`"),
-        (transformed(lambda x: x + np.random.normal(size=4)), "the same at every step"),
-        (transformed(lambda x: x if x[0] > 0 else -x), "np.where"),
-        (transformed(lambda x: np.arctan2(x, x)), "np.arctan2"),
-        (transformed(lambda x: x * float(x[0])), "plain number"),
-        (transformed(lambda x: x * 2 if type(x) is np.ndarray else x), "otherwise on real arrays"),
+        (transformed(lambda x: x + np.random.normal(size=4)), "draws random numbers"),
+        (transformed(np.median), "calls np.median"),
+        (transformed(lambda x: x * 2 if x.__class__ is np.ndarray else x), "otherwise on real arrays"),
         (transformed(lambda x: np.zeros(4)), "does not come from"),
         (lambda env: wrappers.TransformObservation(env, lambda x: x - env.goal, None), "uses `goal`"),
     ],

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.terms import Unrecordable
+from sb2jvm.numpy_tracer.paths import Unrecordable
+from sb2jvm.numpy_tracer.precision import is_wide_input
 from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, joined
 from sb2jvm.policy.layers import Dense, Reduce
 
@@ -15,14 +16,16 @@ _MOVING = (
     *(np.transpose, np.swapaxes, np.moveaxis, np.flip, np.fliplr, np.flipud, np.rot90, np.roll),
     *(np.take, np.delete, np.repeat, np.tile, np.split, np.array_split),
 )
+_ARRAY_ARGUMENTS = ("a", "m", "A", "arr", "ary", "array")
 _JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
-def _move(function: Any, a: Any, *arguments: Any, **options: Any) -> Any:
+def _move(function: Any, *arguments: Any, **options: Any) -> Any:
     """The function runs on the entries' positions."""
+    a, *others = arguments or [options.pop(next(name for name in _ARRAY_ARGUMENTS if name in options))]
     if not isinstance(a, TracedArray):
-        raise Unrecordable("uses a value as an index")
-    return a.moved(lambda positions: function(positions, *arguments, **options))
+        raise Unrecordable("uses a value as an index", "Index with a single number, or use np.where.")
+    return a.moved(lambda positions: function(positions, *others, **options))
 
 
 def _join(function: Any, arrays: Any, *arguments: Any, dtype: Any = None, **options: Any) -> TracedArray:
@@ -34,14 +37,30 @@ def _append(arr: Any, values: Any, axis: int | None = None) -> TracedArray:
     return joined(lambda entries: np.append(entries[0], entries[1], axis), [arr, values])
 
 
-def _filled(value: float, a: TracedArray, dtype: Any = None) -> TracedArray:
+def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> TracedArray:
+    inserted = as_array(values).astype(as_array(arr).dtype)
+    return joined(lambda entries: np.insert(entries[0], obj, entries[1], axis), [arr, inserted])
+
+
+def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+    if mode in ("edge", "reflect", "symmetric", "wrap"):
+        return _move(np.pad, array, pad_width, mode)
+    if mode != "constant":
+        raise Unrecordable(f"pads in the mode {mode!r}, which sb2jvm cannot record")
+    filling = np.asarray(constant_values).astype(array.dtype)
+    return joined(lambda entries: np.pad(entries[0], pad_width, constant_values=entries[1]), [array, filling])
+
+
+def _filled(a: TracedArray, fill_value: Any, dtype: Any = None) -> TracedArray:
     """A recorded array, so that recorded values can be assigned to its entries."""
     filled = a.typed(dtype or a.dtype)
-    filled[...] = value
+    filled[...] = fill_value
     return filled
 
 
-def _reduce(operator: Literal["Sum", "Max"], a: TracedArray, axis: Any = None, keepdims: bool = False) -> TracedArray:
+def _reduce(
+    operator: Literal["Sum", "Max", "ArgMax"], a: TracedArray, axis: Any = None, keepdims: bool = False
+) -> TracedArray:
     axes = [int(each) % a.ndim for each in np.ravel(range(a.ndim) if axis is None else axis)]
     if a.traits.batched and 0 in axes and a.shape[0] == 1:
         raise Unrecordable("mixes the values of several environments")
@@ -49,6 +68,30 @@ def _reduce(operator: Literal["Sum", "Max"], a: TracedArray, axis: Any = None, k
     shape = tuple(1 if each in axes else size for each, size in enumerate(a.shape) if keepdims or each in kept)
     result: TracedArray = a.transpose([*kept, *axes]).through([Reduce(operator, a.size // math.prod(shape))], shape)
     return result.typed(np.ones(1, a.dtype).sum().dtype) if operator == "Sum" else result
+
+
+def _sum(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> TracedArray:
+    total = _reduce("Sum", a if dtype is None else a.astype(dtype), axis, keepdims)
+    return total if dtype is None else total.astype(dtype)
+
+
+def _argmax(a: TracedArray, axis: int | None = None, *, keepdims: bool = False) -> TracedArray:
+    indices = _reduce("ArgMax", a, axis, keepdims)
+    return indices.typed(np.int64).with_traits(from_integers=True).bounded(0, a.size // indices.size - 1)
+
+
+def _prod(a: Any, axis: int | None = None) -> Any:
+    return math.prod(a.ravel() if axis is None else np.moveaxis(a, axis, 0))
+
+
+def _cumsum(a: TracedArray, axis: int | None = None) -> Any:
+    rows = a.ravel() if axis is None else a.swapaxes(axis, -1)
+    sums = np.sum(rows[..., None, :] * np.tri(rows.shape[-1], dtype=rows.dtype), -1)
+    return sums if axis is None else sums.swapaxes(axis, -1)
+
+
+def _diff(a: TracedArray, *, axis: int = -1) -> Any:
+    return np.delete(a, 0, axis) - np.delete(a, -1, axis)
 
 
 def _as_floats(a: TracedArray) -> TracedArray:
@@ -59,13 +102,20 @@ def _min(a: TracedArray, axis: Any = None, keepdims: bool = False) -> Any:
     return np.negative(_reduce("Max", -_as_floats(a), axis, keepdims)).typed(a.dtype)  # type: ignore[attr-defined]
 
 
-def _mean(a: TracedArray, axis: Any = None, keepdims: bool = False) -> Any:
-    total = _reduce("Sum", _as_floats(a), axis, keepdims)
-    return total / (a.size // total.size)
+def _mean(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if not is_wide_input(a) or dtype is not None:
+        total = _sum(_as_floats(a), axis, dtype, keepdims=keepdims)
+        return total / (a.size // total.size)
+    # The distances from the first entry keep their digits, where a sum of positions on a map would not.
+    first = a.moved(lambda positions: positions.min(axis, keepdims=True))
+    distance = _mean(a - first, axis, keepdims=keepdims)
+    return first.reshape(distance.shape) + distance
 
 
-def _variance(a: TracedArray, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _mean(np.square(a - _mean(a, axis, keepdims=True)), axis, keepdims)
+def _variance(a: TracedArray, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    deviations = a - _mean(a, axis, keepdims=True)
+    total = _sum(deviations**2, axis, keepdims=keepdims)
+    return total / (a.size // total.size - ddof)
 
 
 def _norm(x: TracedArray, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -79,13 +129,13 @@ def _norm(x: TracedArray, ord: Any = None, axis: Any = None, keepdims: bool = Fa
 
 def _product(first: Any, second: Any) -> Any:
     a, b = as_array(first), as_array(second)
-    if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2):
-        raise Unrecordable("multiplies arrays that are neither vectors nor matrices")
+    if not (a.ndim >= 1 and 1 <= b.ndim <= 2):
+        raise Unrecordable("multiplies by an array that is neither a vector nor a matrix")
     if isinstance(a, TracedArray) and a.size == len(b) and not isinstance(b, TracedArray):
         product = a.through([Dense(np.array(b, np.float64).reshape(len(b), -1))], (*a.shape[:-1], *b.shape[1:]))
         return product.typed(np.result_type(a.dtype, b.dtype))
     if b.ndim == 1:
-        return _product(b, a.T) if not isinstance(a, TracedArray) else np.sum(a * b, -1)
+        return _product(b, a.T) if not isinstance(a, TracedArray) and a.ndim <= 2 else np.sum(a * b, -1)
     return np.sum(a[..., None] * b, -2)
 
 
@@ -97,10 +147,19 @@ HANDLERS.update(
         np.ndim: lambda a: a.ndim,
         np.size: lambda a: a.size,
         np.append: _append,
-        np.zeros_like: partial(_filled, 0),
-        np.empty_like: partial(_filled, 0),
-        np.ones_like: partial(_filled, 1),
-        np.sum: partial(_reduce, "Sum"),
+        np.insert: _insert,
+        np.pad: _pad,
+        np.full_like: _filled,
+        np.zeros_like: lambda a, dtype=None: _filled(a, 0, dtype),
+        np.empty_like: lambda prototype, dtype=None: _filled(prototype, 0, dtype),
+        np.ones_like: lambda a, dtype=None: _filled(a, 1, dtype),
+        np.sum: _sum,
+        np.prod: _prod,
+        np.cumsum: _cumsum,
+        np.diff: _diff,
+        np.count_nonzero: lambda a, axis=None: _sum(a != 0, axis),
+        np.argmax: _argmax,
+        np.argmin: lambda a, axis=None: _argmax(-_as_floats(a), axis),
         np.max: partial(_reduce, "Max"),
         np.amax: partial(_reduce, "Max"),
         np.min: _min,
@@ -111,6 +170,7 @@ HANDLERS.update(
         np.var: _variance,
         np.std: lambda *arguments, **options: np.sqrt(_variance(*arguments, **options)),
         np.linalg.norm: _norm,
+        np.outer: lambda a, b: as_array(a).reshape(-1, 1) * as_array(b).ravel(),
         np.dot: _product,
         np.matmul: _product,
     }

@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.terms import Term, Unrecordable, merged
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, shared_traits
+from sb2jvm.numpy_tracer import precision
+from sb2jvm.numpy_tracer.paths import Unrecordable
+from sb2jvm.numpy_tracer.precision import LARGEST, paired
+from sb2jvm.numpy_tracer.terms import Term
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, combined, is_python_number
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Combine, Function, Layer, Normalize, Where
+from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Normalize, Where
 
-_LARGEST = float(np.finfo(np.float32).max)
 # Adding more than this to a product cancels digits that float32 needs.
 _LARGE_SHIFT = 100
 
@@ -23,20 +25,8 @@ def _spread(array: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(array, shape)
 
 
-def _combined(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArray:
-    """The operands have one shape, and the last one has the result's type."""
-    parts = [each.flat_term() if isinstance(each, TracedArray) else each.ravel() for each in operands]
-    last = operands[-1]
-    entries = np.arange(last.size).reshape(last.shape)
-    return TracedArray.of(merged(parts, make, last.size), entries, last.dtype, shared_traits(operands))
-
-
-def _pair(operator: Any, a: Any, b: Any) -> TracedArray:
-    return _combined(lambda chains: Combine(operator, *chains), a, b)
-
-
 def _extending(x: TracedArray, kind: type[Layer]) -> tuple[Term, Any] | None:
-    """The term before `x` and the one layer since, if that is of this kind. A next step may then join the layer."""
+    """If one layer of this kind made `x`, gives that layer's input and the layer, which a next step can merge into."""
     term = x.term
     if term.parent and len(term.chain) == 1 and isinstance(term.chain[0], kind) and x.flat_term() is term:
         return term.parent, term.chain[0]
@@ -60,23 +50,23 @@ def _shifted(x: TracedArray, constant: Array) -> TracedArray:
 def _add(a: Any, b: Any) -> TracedArray:
     if not isinstance(a, TracedArray):
         return _shifted(b, a)
-    return _pair("Add", a, b) if isinstance(b, TracedArray) else _shifted(a, b)
+    return precision.summed("Add", a, b) if isinstance(b, TracedArray) else _shifted(a, b)
 
 
 def _subtract(a: Any, b: Any) -> TracedArray:
     if not isinstance(a, TracedArray):
         return _shifted(-b, a)
-    return _pair("Sub", a, b) if isinstance(b, TracedArray) else _shifted(a, -b)
+    return precision.summed("Sub", a, b) if isinstance(b, TracedArray) else _shifted(a, -b)
 
 
 def _multiply(a: Any, b: Any) -> TracedArray:
     x, factor = (a, b) if isinstance(a, TracedArray) else (b, a)
-    return _pair("Mul", a, b) if isinstance(factor, TracedArray) else x.through([Affine(factor.ravel())])
+    return paired("Mul", a, b) if isinstance(factor, TracedArray) else x.through([Affine(factor.ravel())])
 
 
 def _divide(a: Any, b: Any) -> TracedArray:
     if isinstance(b, TracedArray):
-        return _pair("Div", a, b)
+        return paired("Div", a, b)
     x: TracedArray = a
     if not (b.all() and np.isfinite(b).all()):
         raise Unrecordable("divides by zero or by infinity")
@@ -90,7 +80,7 @@ def _divide(a: Any, b: Any) -> TracedArray:
 def _bounded(operator: Literal["Min", "Max"], a: Any, b: Any) -> TracedArray:
     x, bound = (a, b) if isinstance(a, TracedArray) else (b, a)
     if isinstance(bound, TracedArray):
-        return _pair(operator, a, b)
+        return paired(operator, a, b)
     return x.through([Clip(-np.inf, bound.ravel()) if operator == "Min" else Clip(bound.ravel(), np.inf)])
 
 
@@ -98,21 +88,40 @@ def _power(a: Any, b: Any) -> TracedArray:
     for exponent, function in ((2, Function.SQUARE), (0.5, Function.SQRT)):
         if not isinstance(b, TracedArray) and (b == exponent).all():
             return _apply(function, a)
-    return _pair("Pow", a, b)
+    return paired("Pow", a, b)
 
 
 def _apply(function: Function, x: TracedArray) -> TracedArray:
     return x.through([Activation(function)])
 
 
-def _floor_divide(a: Any, b: Any) -> TracedArray:
-    return _apply(Function.FLOOR, _divide(a, b))
+def _rounded(rounding: Callable[[TracedArray], Any], x: TracedArray) -> Any:
+    x.check_rounding()
+    return rounding(x)
+
+
+def _floor(x: TracedArray) -> TracedArray:
+    return _apply(Function.FLOOR, x)
 
 
 def _rint(x: TracedArray) -> Any:
     """A half goes to the even neighbour."""
-    up = (x + 0.5).floored()
-    return np.where((up - x == 0.5) & (up % 2 == 1), up - 1, up)
+    below = _floor(x)
+    is_odd = below - 2 * _floor(below / 2)
+    return below + np.where(x - below == 0.5, is_odd, x - below > 0.5)
+
+
+def _arctan2(y: Any, x: Any) -> Any:
+    """The graph has no arc tangent. A guess within 0.004, and one step of Newton's method, give float32's digits."""
+    longer = np.maximum(abs(x), abs(y))
+    ratio = np.minimum(abs(x), abs(y)) / np.maximum(longer, np.finfo(np.float32).tiny)
+    guess = ratio * (math.pi / 4 + 0.273 - 0.273 * ratio)
+    tangent = np.tan(guess)
+    angle = guess + (ratio - tangent) / (1 + ratio * tangent)
+    angle = abs(angle - (abs(y) > abs(x)).astype(angle.dtype) * (math.pi / 2))
+    with np.errstate(divide="ignore"):  # A reciprocal shows the sign of a zero too.
+        angle = abs(angle - (1 / x < 0).astype(angle.dtype) * math.pi)
+        return angle * np.sign(1 / y)
 
 
 _ARITHMETIC: dict[Any, Callable[..., Any]] = {
@@ -123,8 +132,18 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.minimum: partial(_bounded, "Min"),
     np.maximum: partial(_bounded, "Max"),
     np.power: _power,
-    np.floor_divide: _floor_divide,
-    np.remainder: lambda a, b: a - _floor_divide(a, b) * b,
+    np.floor_divide: precision.floor_quotient,
+    np.remainder: precision.remainder,
+    np.fmod: lambda a, b: np.sign(a) * (abs(a) % abs(b)),
+    np.reciprocal: lambda x: 1 / x,
+    np.copysign: lambda a, b: abs(a) * np.sign(1 / b),
+    np.arctan2: _arctan2,
+    np.arctan: lambda x: np.arctan2(x, 1),
+    np.arcsin: lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))),
+    np.arccos: lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
+    np.arcsinh: lambda x: np.sign(x) * np.log(abs(x) + np.hypot(x, 1)),
+    np.arctanh: lambda x: np.log((1 + x) / (1 - x)) / 2,
+    np.cbrt: lambda x: np.sign(x) * abs(x) ** (1 / 3),
     np.hypot: lambda a, b: np.sqrt(a * a + b * b),
     np.positive: lambda x: x,
     np.negative: lambda x: x.through([Affine(-1.0)]),
@@ -135,8 +154,8 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.sqrt: partial(_apply, Function.SQRT),
     np.exp: partial(_apply, Function.EXP),
     np.log: partial(_apply, Function.LOG),
-    np.sin: partial(_apply, Function.SIN),
-    np.cos: partial(_apply, Function.COS),
+    np.sin: partial(precision.periodic, Function.SIN),
+    np.cos: partial(precision.periodic, Function.COS),
     np.tanh: partial(_apply, Function.TANH),
     np.tan: lambda x: np.sin(x) / np.cos(x),
     np.expm1: lambda x: np.exp(x) - 1,
@@ -147,10 +166,10 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.radians: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.degrees: lambda x: x * (180 / math.pi),
-    np.floor: TracedArray.floored,
-    np.ceil: lambda x: -(-x).floored(),
-    np.trunc: lambda x: np.sign(x) * abs(x).floored(),
-    np.rint: _rint,
+    np.floor: partial(_rounded, _floor),
+    np.ceil: partial(_rounded, lambda x: -_floor(-x)),
+    np.trunc: partial(_rounded, lambda x: np.sign(x) * _floor(abs(x))),
+    np.rint: partial(_rounded, _rint),
 }
 
 
@@ -158,7 +177,9 @@ def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
     """NumPy's own answer, for ones in the place of each array."""
     examples = []
     for operand in operands:
-        if isinstance(operand, TracedArray) or np.ndim(operand):
+        if isinstance(operand, TracedArray) and operand.traits.is_python:
+            operand = operand.example()
+        elif isinstance(operand, TracedArray | list | tuple) or np.ndim(operand):
             operand = np.ones((1,) * min(as_array(operand).ndim, 1), as_array(operand).dtype)
         examples.append(operand)
     with np.errstate(all="ignore"):
@@ -179,6 +200,8 @@ def _stored_as(x: TracedArray, dtype: Any) -> TracedArray:
 
 def _arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
     dtype = _result_type(ufunc, *operands)
+    if dtype.kind == "b" and all(map(is_python_number, operands)):
+        dtype = np.dtype(int)  # Python adds truths as whole numbers.
     return _stored_as(_ARITHMETIC[ufunc](*_aligned(operands, dtype)), dtype)
 
 
@@ -193,24 +216,11 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return x.through([Clip(low.ravel(), high.ravel())]).typed(dtype)
 
 
-def _compared(operator: Literal["Greater", "Equal"], a: Any, b: Any) -> TracedArray:
+def _compared(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> Any:
+    if operator == "Equal" and any(isinstance(each, str | None) for each in (a, b)):
+        return np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b)), bool)[()]
     left, right = _aligned([a, b], _result_type(np.maximum, a, b))
-    if not isinstance(right, TracedArray):
-        right = _threshold(right, as_array(a), -np.inf)
-    if not isinstance(left, TracedArray):
-        left = _threshold(left, as_array(b), np.inf)
-    return _pair(operator, left, right).typed(bool)
-
-
-def _threshold(constant: Array, x: TracedArray, towards: float) -> Array:
-    """The float32 that a float32 `x` passes exactly when it passes the constant, which may have more digits."""
-    constant = np.clip(constant, -_LARGEST, _LARGEST)
-    nearest = constant.astype(np.float32)
-    if x.dtype == np.float64:
-        return nearest
-    overshoots = nearest < constant if towards > 0 else nearest > constant
-    with np.errstate(over="ignore"):
-        return np.where(overshoots, np.nextafter(nearest, np.float32(towards)), nearest)
+    return precision.compared(operator, left, right, or_equal).typed(bool)
 
 
 def _truth(value: Any) -> Any:
@@ -218,7 +228,8 @@ def _truth(value: Any) -> Any:
 
 
 def _not(value: Any) -> Any:
-    return _truth(value).through([Affine(-1.0, 1.0)])
+    truth = _truth(value)
+    return truth.through([Affine(-1.0, 1.0)]) if isinstance(truth, TracedArray) else ~truth
 
 
 def _logical(combine: Any, a: Any, b: Any) -> Any:
@@ -233,16 +244,43 @@ def _on_truths(logical: Any, *operands: Any) -> Any:
 
 def _where(condition: Any, a: Any, b: Any) -> TracedArray:
     dtype = _result_type(np.maximum, a, b)
-    return _combined(lambda chains: Where(*chains), *_aligned([_truth(condition), a, b], dtype)).typed(dtype)
+    return combined(lambda chains: Where(*chains), *_aligned([_truth(condition), a, b], dtype)).typed(dtype)
 
 
-def _nan_to_num(x: TracedArray, nan: float = 0.0, posinf: float = _LARGEST, neginf: float = -_LARGEST) -> Any:
+def _nan_to_num(x: TracedArray, *, nan: float = 0.0, posinf: float = LARGEST, neginf: float = -LARGEST) -> Any:
     numbers = np.where(x == x, x, nan)
-    return np.where(numbers >= _LARGEST, posinf, np.where(numbers <= -_LARGEST, neginf, numbers))
+    return np.where(numbers >= LARGEST, posinf, np.where(numbers <= -LARGEST, neginf, numbers))
 
 
 def _round(a: TracedArray, decimals: int = 0) -> Any:
     return np.rint(a * 10.0**decimals) / 10.0**decimals if a.dtype.kind == "f" or decimals < 0 else a.copy()
+
+
+def _interp(x: TracedArray, xp: Any, fp: Any) -> Any:
+    """Each segment adds its rise, times the share of it that lies below `x`."""
+    xp, fp = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
+    if not (np.diff(xp) > 0).all():
+        raise Unrecordable("calls np.interp with points that do not increase")
+    shares = np.clip((as_array(x).astype(np.float64)[..., None] - xp[:-1]) / np.diff(xp), 0, 1)
+    return np.sum(shares * np.diff(fp), axis=-1) + fp[0]
+
+
+def _digitize(x: TracedArray, bins: Any, right: bool = False) -> Any:
+    edges = np.asarray(bins, np.float64)
+    column = as_array(x)[..., None]
+    if edges[0] <= edges[-1]:
+        passed = column > edges if right else column >= edges
+    else:
+        passed = column <= edges if right else column < edges
+    return np.sum(passed, axis=-1).bounded(0, len(edges))
+
+
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return abs(np.subtract(a, b)) <= atol + rtol * abs(as_array(b))
+
+
+def _array_equal(a1: Any, a2: Any) -> Any:
+    return as_array(a1).shape == as_array(a2).shape and np.all(np.equal(a1, a2))
 
 
 HANDLERS.update({ufunc: partial(_arithmetic, ufunc) for ufunc in _ARITHMETIC})
@@ -250,11 +288,19 @@ HANDLERS.update(
     {
         np.greater: partial(_compared, "Greater"),
         np.less: lambda a, b: _compared("Greater", b, a),
-        np.greater_equal: lambda a, b: _not(_compared("Greater", b, a)),
-        np.less_equal: lambda a, b: _not(_compared("Greater", a, b)),
+        np.greater_equal: lambda a, b: _compared("Greater", a, b, or_equal=True),
+        np.less_equal: lambda a, b: _compared("Greater", b, a, or_equal=True),
         np.equal: partial(_compared, "Equal"),
         np.not_equal: lambda a, b: _not(_compared("Equal", a, b)),
         np.isnan: lambda x: x != x,
+        np.isinf: lambda x: abs(x) > LARGEST,
+        np.isfinite: lambda x: abs(x) * 0 == 0,
+        np.isclose: _isclose,
+        np.allclose: lambda *arguments, **options: np.all(_isclose(*arguments, **options)),
+        np.array_equal: _array_equal,
+        np.interp: _interp,
+        np.digitize: _digitize,
+        np.searchsorted: lambda a, v, side="left": _digitize(v, a, right=side == "left"),
         np.logical_not: _not,
         np.logical_and: partial(_logical, np.minimum),
         np.logical_or: partial(_logical, np.maximum),

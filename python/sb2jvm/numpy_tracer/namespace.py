@@ -1,7 +1,8 @@
-"""A stand-in for the name `np`, since NumPy's constructors do not ask their arguments how to be recorded."""
+"""Stand-ins for the functions and types of Python and NumPy that would not ask a traced array what to do."""
 
-import threading
-from functools import partial
+import math
+from collections.abc import Callable
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,38 +10,147 @@ import numpy as np
 from sb2jvm.numpy_tracer import array_functions, elementwise  # noqa: F401  (they fill the table)
 from sb2jvm.numpy_tracer.terms import Term
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array, holds_recorded
+from sb2jvm.numpy_tracer.unknown import Unknown, first_unknown
 
-_TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
+_SCALAR_TYPES = (
+    *(float, int, bool, np.bool_, np.float16, np.float32, np.float64),
+    *(np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16),
+)
+_MATH_NAMES = {"atan2": "arctan2", "atan": "arctan", "asin": "arcsin", "acos": "arccos", "pow": "power"}
+_MATH_NAMES |= {name: name for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10", "log1p", "sqrt")}
+_MATH_NAMES |= {name: name for name in ("fabs", "fmod", "hypot", "copysign", "degrees", "radians", "isnan", "isinf")}
+_MATH_NAMES |= {name: name for name in ("floor", "ceil", "trunc", "isfinite")}
 
 
-class RecordingNumpy:
-    """NumPy, with constructors that take recorded arrays. Other threads get NumPy as it is.
+@cache
+def stand_ins(traces_blanks: bool) -> dict[int, Any]:
+    """The stand-in for each real object, by that object's `id`.
 
-    With `records_blanks`, the arrays of `np.zeros` and its like are recorded ones, so that code can assign into them.
+    With `traces_blanks`, the arrays of `np.zeros` and its like are traced ones, so that code can assign into them.
     """
+    found: dict[Any, Any] = {
+        isinstance: _isinstance,
+        type: _TypeOf(type),
+        hasattr: partial(_on_example, hasattr),
+        np.isscalar: partial(_on_example, np.isscalar),
+        np.iterable: partial(_on_example, np.iterable),
+        len: lambda value: value.derived() if isinstance(value, Unknown) else len(value),
+        min: partial(_extreme, min, np.minimum),
+        max: partial(_extreme, max, np.maximum),
+        np.r_: _Joining(),
+    }
+    found.update({kind: _ScalarType(kind) for kind in _SCALAR_TYPES})
+    found.update({getattr(math, name): partial(_math, name) for name in _MATH_NAMES})
+    for constructor in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
+        found[constructor] = partial(_construct, constructor)
+    if traces_blanks:
+        found.update({blank: partial(_blank, blank) for blank in (np.zeros, np.ones, np.eye, np.identity)})
+        found[np.empty], found[np.full] = found[np.zeros], _full
+    return {id(real): stand_in for real, stand_in in found.items()}
 
-    def __init__(self, records_blanks: bool = False) -> None:
-        self._records_blanks = records_blanks
-        self._thread = threading.current_thread()
+
+class _Type:
+    """Behaves as a type, except when it is called."""
+
+    def __init__(self, real: Any) -> None:
+        self.real = real
 
     def __getattr__(self, name: str) -> Any:
-        real = getattr(np, name)
-        if threading.current_thread() is not self._thread:
-            return real
-        if name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
-            return partial(_construct, real)
-        if name in ("zeros", "empty", "ones", "full") and self._records_blanks:
-            return partial(_blank, np.zeros if name == "empty" else real)
-        if name == "ndarray":  # For `isinstance`.
-            return np.ndarray | TracedArray
-        return _ScalarType(real) if name in _TYPES else real
+        return getattr(self.real, name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(_real(other) == self.real)
+
+    def __hash__(self) -> int:
+        return hash(self.real)
+
+    def __or__(self, other: Any) -> tuple[Any, Any]:
+        return self.real, type(None) if other is None else other
+
+    __ror__ = __or__
 
 
-def _construct(real: Any, value: Any, dtype: Any = None, **options: Any) -> Any:
-    if not holds_recorded(value):
-        return real(value, dtype, **options)
-    array = as_array(value)
+class _ScalarType(_Type):
+    def __init__(self, real: Any) -> None:
+        super().__init__(real)
+        self.dtype = np.dtype(real)  # NumPy takes any object with a `dtype` for that type.
+
+    def __call__(self, value: Any = 0, *arguments: Any) -> Any:
+        if isinstance(value, Unknown):
+            return value.derived()
+        if self.real in (float, int, bool):
+            return value.as_python(self.real) if isinstance(value, TracedArray) else self.real(value, *arguments)
+        return _construct(np.array, value, self.dtype) if holds_recorded(value) else self.real(value)
+
+
+class _TypeOf(_Type):
+    def __call__(self, value: Any) -> Any:
+        kind = _on_example(type, value)
+        return stand_ins(False).get(id(kind), kind)
+
+
+class _Joining:
+    def __getitem__(self, parts: Any) -> Any:
+        return np.hstack(parts) if holds_recorded(parts) else np.r_[parts]
+
+
+def _real(kind: Any) -> Any:
+    if isinstance(kind, tuple):
+        return tuple(map(_real, kind))
+    return kind.real if isinstance(kind, _Type) else kind
+
+
+def _isinstance(value: Any, kinds: Any) -> Any:
+    """An unknown class is one that sb2jvm does not understand, so no value that is understood belongs to it."""
+    if isinstance(kinds, tuple):
+        return any(_isinstance(value, kind) for kind in kinds)
+    if isinstance(kinds, Unknown) and not isinstance(value, Unknown):
+        return False
+    return _on_example(isinstance, value, _real(kinds))
+
+
+def _on_example(test: Callable[..., Any], value: Any, *arguments: Any) -> Any:
+    """A test of a value's type gets the answer that the real value would get."""
+    if isinstance(value, Unknown):
+        return value.derived()
+    answer = test(value.example() if isinstance(value, TracedArray) else value, *arguments)
+    if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), Unknown):
+        return found
+    return answer
+
+
+def _extreme(real: Any, pairwise: Any, *arguments: Any, **options: Any) -> Any:
+    if len(arguments) == 1 and isinstance(arguments[0], Unknown):
+        return arguments[0].derived()
+    values = list(arguments[0] if len(arguments) == 1 else arguments)
+    are_numbers = all(not isinstance(value, list | tuple) for value in values)
+    if are_numbers and not options and (holds_recorded(values) or first_unknown(values) is not None):
+        return reduce(pairwise, values)
+    return real(values, **options)
+
+
+def _math(name: str, *arguments: Any) -> Any:
+    if (unknown := first_unknown(arguments)) is not None:
+        return unknown.derived()
+    if not holds_recorded(arguments):
+        return getattr(math, name)(*arguments)
+    function = getattr(np, _MATH_NAMES[name])
+    numbers = [as_array(each).astype(np.float64) for each in arguments]
+    if len(numbers) != function.nin:
+        raise TypeError(f"sb2jvm records math.{name} with {function.nin} arguments")
+    result = function(*numbers)
+    return result.typed(np.int64).item() if name in ("floor", "ceil", "trunc") else result.item()
+
+
+def _construct(real: Any, object: Any, dtype: Any = None, **options: Any) -> Any:
+    if (unknown := first_unknown(object)) is not None:
+        return unknown.derived()
+    if not holds_recorded(object):
+        return real(object, dtype, **options)
+    array = as_array(object)
     array = array.astype(array.dtype if dtype is None else dtype, copy=bool(options.get("copy", real is np.array)))
+    if array.traits.is_python:
+        array = array.typed(array.dtype)
     return array.reshape((1,) * (options.get("ndmin", 0) - array.ndim) + array.shape)
 
 
@@ -50,17 +160,7 @@ def _blank(real: Any, *arguments: Any, **options: Any) -> TracedArray:
     return TracedArray.of(Term.constant(values.astype(np.float64).ravel()), entries, values.dtype, Traits())
 
 
-class _ScalarType:
-    """A type such as `np.float32`. NumPy takes any object with a `dtype` for that type."""
-
-    def __init__(self, real: Any) -> None:
-        self.dtype = np.dtype(real)
-
-    def __call__(self, value: Any = 0) -> Any:
-        return as_array(value).astype(self.dtype) if holds_recorded(value) else self.dtype.type(value)
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.dtype == other)
-
-    def __hash__(self) -> int:
-        return hash(self.dtype.type)
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> TracedArray:
+    array = _blank(np.zeros, shape, dtype or as_array(fill_value).dtype)
+    array[...] = fill_value
+    return array

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
+from sb2jvm.numpy_tracer.paths import Unrecordable as Unrecordable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Constant, Layer, Select
 
 _MOST_STEPS = 2000
-
-
-class Unrecordable(BaseException):
-    """The code does something that no graph holds. The message ends a sentence whose subject is the wrapper.
-
-    It is no `Exception`, so that a wrapper's own `except Exception` cannot hide it.
-    """
-
-    way_on = ""
-    """A sentence that says what the user can do about it, if the cause has a remedy of its own."""
 
 
 @dataclass(eq=False)
@@ -39,6 +32,7 @@ class Term:
     """The terms whose chains lie inside this term's layer."""
     bounds: tuple[Array, Array] | None = None
     """The least and the greatest value of each entry, where they are known."""
+    _children: dict[bytes, Term] = field(default_factory=dict)
 
     @classmethod
     def input(cls, size: int, bounds: tuple[Array, Array] | None = None) -> Term:
@@ -55,10 +49,16 @@ class Term:
         return bool(self.lineage()[0].chain)
 
     def then(self, chain: Chain, size: int, origins: Array | None = None, operands: Sequence[Term] = ()) -> Term:
+        """The same steps give the same term each time, so that the paths through a branch share their work."""
         cost = self.cost + len(chain) + sum(operand.cost - self.cost for operand in operands)
         if cost > _MOST_STEPS:
-            raise Unrecordable(f"takes more than {_MOST_STEPS} steps, as a loop over single entries does")
-        return Term(self, chain, size, origins, cost, operands)
+            way_on = "Work on whole arrays in place of single entries."
+            raise Unrecordable(f"takes more than {_MOST_STEPS} steps", way_on)
+        key = io.BytesIO()
+        pickler = pickle.Pickler(key)
+        pickler.fast = True  # Equal values then give equal bytes, whichever objects they share.
+        pickler.dump((chain, size, origins))
+        return self._children.setdefault(key.getvalue(), Term(self, chain, size, origins, cost, operands))
 
     def selected(self, entries: Array) -> Term:
         if np.array_equal(entries, np.arange(self.size)):

@@ -11,17 +11,34 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from sb2jvm.numpy_tracer.terms import Term, Unrecordable, merged
+from sb2jvm.numpy_tracer.paths import PLAY, Unrecordable, assume, decide, needs_proof
+from sb2jvm.numpy_tracer.ranges import History
+from sb2jvm.numpy_tracer.terms import Term, merged
+from sb2jvm.numpy_tracer.unknown import first_unknown, refusal_to_write
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.policy.layers import Activation, Affine, Branches, Chain, Function, RoundToFloat, RoundToHalf, Truncate
+from sb2jvm.policy.layers import (
+    Branches,
+    Chain,
+    Layer,
+    Overflow,
+    RoundToFloat,
+    RoundToHalf,
+    Truncate,
+)
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 """How each of NumPy's functions is recorded. The modules `elementwise` and `array_functions` fill the table."""
 
 _METHODS = {
     *("ravel", "repeat", "squeeze", "swapaxes", "take", "clip", "dot", "round"),
-    *("all", "any", "max", "mean", "min", "std", "sum", "var"),
+    *("all", "any", "max", "mean", "min", "std", "sum", "var", "argmax", "argmin", "cumsum", "prod"),
 }
+_MOST_CHOICES = 64
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+
+
+class WrittenToPlainArray(Unrecordable):
+    """Code stored a traced value in a real array. It may succeed if `np.zeros` and its like give traced arrays."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +52,10 @@ class Traits:
     from_integers: bool = False
     unchecked: bool = False
     """Whether only a space says that its numbers fit its type."""
+    from_float32: bool = False
+    """Whether it is a float32 array that was only cast to a wider type."""
+    is_python: bool = False
+    """Whether it stands for one of Python's own numbers, which takes the type of any array that it meets."""
 
 
 @dataclass(eq=False)
@@ -81,6 +102,15 @@ class TracedArray(NDArrayOperatorsMixin):
     def entries(self) -> Array:
         return np.asarray(self._memory.entries[self._positions])
 
+    @property
+    def history(self) -> History:
+        return History.of(self.term, self.entries.ravel())
+
+    def example(self) -> Any:
+        """A real value of the same type and shape."""
+        ones = np.broadcast_to(np.ones((), self.dtype), self.shape)
+        return ones.item() if self.traits.is_python else ones[()]
+
     def flat_term(self) -> Term:
         """The vector of just this array's entries."""
         return self.term.selected(self.entries.ravel())
@@ -91,7 +121,8 @@ class TracedArray(NDArrayOperatorsMixin):
     def holding(self, term: Term, shape: Shape, dtype: Any = None) -> TracedArray:
         """The whole of a term that was computed from this array."""
         entries = np.arange(term.size).reshape(shape)
-        return TracedArray.of(term, entries, self.dtype if dtype is None else dtype, self.traits)
+        traits = replace(self.traits, from_float32=False, is_python=False)
+        return TracedArray.of(term, entries, self.dtype if dtype is None else dtype, traits)
 
     def through(self, chain: Chain, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
         """The result of steps that take this array flat."""
@@ -100,7 +131,13 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def typed(self, dtype: Any) -> TracedArray:
         """The same numbers under another type, with no cast."""
-        return TracedArray.of(self.term, self.entries, dtype, self.traits)
+        return TracedArray.of(self.term, self.entries, dtype, replace(self.traits, is_python=False))
+
+    def bounded(self, low: int, high: int) -> TracedArray:
+        """The same numbers, which are known to lie within these bounds."""
+        result = self.through([])
+        result.term.bounds = np.full(self.size, low), np.full(self.size, high)
+        return result
 
     def with_traits(self, **traits: Any) -> TracedArray:
         return TracedArray.of(self.term, self.entries, self.dtype, replace(self.traits, **traits))
@@ -117,23 +154,22 @@ class TracedArray(NDArrayOperatorsMixin):
             return TracedArray(self._memory, positions, self.dtype, self.traits)
         return TracedArray.of(self.term, np.asarray(self._memory.entries[positions]), self.dtype, self.traits)
 
-    def floored(self) -> TracedArray:
-        self._check_rounding()
-        return self.through([Activation(Function.FLOOR)])
-
-    def _check_rounding(self) -> None:
-        # Whole numbers, such as pixels, often land exactly on a step, where the last digit decides.
-        if self.dtype == np.float64 and self.traits.from_integers:
+    def check_rounding(self) -> None:
+        """Pixels and round decimals often land exactly on a whole number, where the last digit decides."""
+        history = self.history
+        if self.dtype != np.float64 or history.keeps_whole_numbers:
+            return
+        if self.traits.from_integers:
             raise Unrecordable("rounds a float64 result that comes from whole numbers, which float32 would get wrong")
+        if needs_proof() and history.is_of_observation:
+            raise Unrecordable("rounds a float64 result, which float32 would get wrong for values such as 0.57", PLAY)
 
     def wrapped_into(self, dtype: Any) -> TracedArray:
         """Whole numbers as an integer type stores them. Only the small types ever overflow."""
         target = np.dtype(dtype)
         if target.itemsize > 2:
             return self.typed(target)
-        lowest = int(np.iinfo(target).min)
-        chain = [Affine(1, -lowest), Truncate(256**target.itemsize), Affine(1, lowest)]
-        return self.through(chain if lowest else chain[1:2]).typed(target)
+        return self.through([Overflow(target.name)]).typed(target)
 
     def astype(self, dtype: Any, copy: bool = True) -> TracedArray:
         target = np.dtype(dtype)
@@ -145,7 +181,7 @@ class TracedArray(NDArrayOperatorsMixin):
         if target.kind in "iu":
             if self.dtype.kind != "f":
                 return self.typed(target) if np.can_cast(self.dtype, target) else self.wrapped_into(target)
-            self._check_rounding()
+            self.check_rounding()
             return self.through([Truncate()]).wrapped_into(target)
         if target.kind != "f":
             raise Unrecordable(f"casts to {target}")
@@ -153,10 +189,21 @@ class TracedArray(NDArrayOperatorsMixin):
             return self.through([RoundToHalf()]).typed(target)
         if target == np.float32 and not np.can_cast(self.dtype, target) and (self.origins() >= 0).any():
             return self.through([RoundToFloat()], origins=self.origins()).typed(target)
-        return self.typed(target)
+        return self.typed(target).with_traits(from_float32=self.dtype == np.float32)
 
-    def copy(self) -> TracedArray:
-        return self.typed(self.dtype)
+    def as_python(self, kind: type) -> TracedArray:
+        """What `float`, `int` or `bool` makes of this array's one number."""
+        number: TracedArray = self.reshape(()).astype(kind)
+        return number.with_traits(is_python=True)
+
+    def item(self) -> TracedArray:
+        return self.as_python(_PYTHON_TYPES[self.dtype.kind])
+
+    def tolist(self) -> Any:
+        return [part.tolist() for part in self] if self.ndim else self.item()
+
+    def copy(self, order: Any = None) -> TracedArray:
+        return self.with_traits()
 
     __copy__ = copy
 
@@ -179,7 +226,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
             return partial(getattr(np, name), self)
-        if name.startswith("_") or not hasattr(np.ndarray, name):
+        if name.startswith("_") or not hasattr(self.example(), name):
             raise AttributeError(name)
         raise Unrecordable(f"uses an array's {name}, which sb2jvm cannot record")
 
@@ -190,6 +237,10 @@ class TracedArray(NDArrayOperatorsMixin):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, TracedArray) and key.ndim and key.dtype.kind in "iu":
+            chosen = (key.reshape(-1, 1) % len(self) == np.arange(len(self)))[..., None]
+            rows = np.where(chosen, self.reshape(len(self), -1), 0).sum(axis=1)
+            return rows.reshape(key.shape + self.shape[1:]).typed(self.dtype)
         return self.moved(lambda positions: positions[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -202,37 +253,80 @@ class TracedArray(NDArrayOperatorsMixin):
         memory.entries = entries
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
-        if method != "__call__" or options:
-            raise Unrecordable(f"calls np.{ufunc.__name__} in a way that sb2jvm cannot record")
-        return _stored(_handler(ufunc)(*inputs), out[0])
+        if method != "__call__":
+            raise Unrecordable(f"calls np.{ufunc.__name__}.{method}, which sb2jvm cannot record")
+        condition, dtype = options.pop("where", True), options.pop("dtype", None)
+        if dtype is not None:
+            inputs = tuple(as_array(each).astype(dtype) for each in inputs)
+        result = _handled(ufunc, inputs, options)
+        if condition is not True:
+            result = _handled(np.where, (condition, result, out[0]), {})
+        if isinstance(result, TracedArray) and all(map(is_python_number, inputs)):
+            result = result.with_traits(is_python=True)
+        return _stored(result, out[0])
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         options = {name: value for name, value in keywords.items() if name != "out"}
-        return _stored(_handler(function)(*arguments, **options), keywords.get("out"))
+        return _stored(_handled(function, arguments, options), keywords.get("out"))
 
-    def __bool__(self) -> NoReturn:
-        raise Unrecordable("tests a value with `if`, `min` or `max`, where np.where, np.minimum or np.maximum would do")
+    def __bool__(self) -> bool:
+        truth = self.as_python(bool)
+        return decide(truth, truth.flat_term())
+
+    def __index__(self) -> int:
+        """A whole number with few possible values gets a path for each of them."""
+        if self.ndim or self.dtype.kind == "f":
+            raise TypeError("only a single whole number can be an index")
+        low, high = (0, 1) if self.dtype == bool else (each.item() for each in self.history.bounds())
+        if not high - low < _MOST_CHOICES:
+            way_on = "Clip it to the range that it can have, with np.clip."
+            raise Unrecordable(f"uses as an index or a key a number with more than {_MOST_CHOICES} values", way_on)
+        for choice in range(math.ceil(low), math.floor(high)):
+            if self == choice:
+                return choice
+        assume((self == math.floor(high)).flat_term())
+        return math.floor(high)
+
+    def __hash__(self) -> int:
+        return hash(self.__index__())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        rounded: Any = np.round(self, digits or 0)
+        return rounded.typed(np.int64).as_python(int) if digits is None else rounded
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise Unrecordable("turns a value into a plain number or array, or uses it as an index")
+        raise WrittenToPlainArray(
+            "puts a value into a plain number or array, or passes it to code that sb2jvm cannot record",
+            "Build a new array in each call, with NumPy's own functions.",
+        )
 
-    __float__ = __int__ = __index__ = __array__
+    __float__ = __int__ = __array__
 
     def __format__(self, specification: str) -> str:
         return repr(self)
 
 
-def _handler(function: Any) -> Callable[..., Any]:
+def is_python_number(value: Any) -> bool:
+    return value.traits.is_python if isinstance(value, TracedArray) else type(value) in (bool, int, float)
+
+
+def _handled(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    if (unknown := first_unknown([*arguments, *options.values()])) is not None:
+        return unknown.derived()
     if function not in HANDLERS:
         raise Unrecordable(f"calls np.{function.__name__}, which sb2jvm cannot record")
-    return HANDLERS[function]
+    try:
+        return HANDLERS[function](*arguments, **options)
+    except Exception as error:
+        raise Unrecordable(f"calls np.{function.__name__} in a way that sb2jvm cannot record: {error}") from error
 
 
 def _stored(result: Any, out: Any) -> Any:
     if out is None:
         return result
     if not isinstance(out, TracedArray):
-        raise Unrecordable("writes into an array of its own")
+        way_on = "Make a new array in each call."
+        raise refusal_to_write(out, WrittenToPlainArray("writes into an array of its own", way_on))
     if not out.ndim:  # NumPy's scalars never change: `x += 1` makes a new one.
         return result
     out[...] = result
@@ -258,6 +352,14 @@ def shared_traits(arrays: Sequence[Any]) -> Traits:
         any(each.batched for each in traits),
         all(each.from_integers for each in traits),
     )
+
+
+def combined(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArray:
+    """The result of a layer that holds a chain for each operand. They have one shape, and the last has its type."""
+    parts = [each.flat_term() if isinstance(each, TracedArray) else each.ravel() for each in operands]
+    last = operands[-1]
+    entries = np.arange(last.size).reshape(last.shape)
+    return TracedArray.of(merged(parts, make, last.size), entries, last.dtype, shared_traits(operands))
 
 
 def gathered(arrays: Sequence[Any]) -> tuple[Term, list[Array]]:

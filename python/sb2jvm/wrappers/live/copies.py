@@ -1,24 +1,33 @@
 """Copies of wrappers. A copy shares nothing that can change with its original, and reaches no real environment."""
 
 import io
+import marshal
 import pickle
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NoReturn, Protocol
+from types import CodeType
+from typing import Any, Protocol
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.terms import Unrecordable
+from sb2jvm.numpy_tracer.paths import PLAY, needs_proof
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
+from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.wrappers.live.isolation import Isolating, Isolation
 from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.sharing import is_environment as is_environment
+from sb2jvm.wrappers.live.sharing import packages_of, shared_variables
+from sb2jvm.wrappers.live.understood import IMMUTABLE
 from sb2jvm.wrappers.live.values import mapped
 
 _SPACES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
 _UNNEEDED = ("_saved_kwargs", "_cached_spec", "class_attributes", "old_obs")
 # Wrappers look under these keys for the observation that ends an episode, on which nobody acts.
 _FINAL_KEYS = ("terminal_observation", "final_observation", "final_obs")
+TERMINATED, TRUNCATED = 1, 2
+_LARGEST_PLAIN_ARRAY = 100_000
 
 
 class Convention(Enum):
@@ -50,36 +59,49 @@ class Player(Protocol):
     def reset(self) -> Any:
         """The first observation."""
 
-    def step(self, action: Any) -> tuple[Any, Any, bool]:
-        """The next observation, the reward, and whether the episode is over."""
+    def step(self, action: Any) -> tuple[Any, Any, int]:
+        """The next observation, the reward, and 0 if the episode goes on, or else TERMINATED or TRUNCATED."""
 
 
 class _Info(dict[str, Any]):
-    """An `info` that may be filled, but not asked: Java has none."""
+    """An `info` that may be filled. What it holds besides is unknown, since Java has none."""
 
-    def __missing__(self, key: str) -> NoReturn:
-        raise Unrecordable(f"reads info[{key!r}], which Java does not pass")
+    def __missing__(self, key: str) -> Unknown:
+        return Unknown(f"reads info[{key!r}], which Java does not pass").as_read()
 
     def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) or (key not in _FINAL_KEYS and self[key])
+        return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self[key]))
 
     def get(self, key: str, default: Any = None) -> Any:
-        return default if key in _FINAL_KEYS and key not in self else self[key]
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def pop(self, key: str, default: Any = None) -> Any:
+        return self.get(key, default)
 
     def copy(self) -> "_Info":
         return _Info(self)
 
 
 class EnvStub:
-    """Takes the place of something that a copy must not use. It has only the attributes that it was given."""
+    """Takes the place of an environment. It shows the spaces, and its other attributes are unknown.
 
-    def __init__(self, label: str, attributes: Mapping[str, Any]) -> None:
-        vars(self).update(attributes, _label=label)
+    Where real episodes judge the export, the `plain` attributes are taken as constants.
+    """
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
+    def __init__(self, attributes: Mapping[str, Any], plain: Mapping[str, Any]) -> None:
+        vars(self).update(attributes, _plain=plain)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_plain":
             raise AttributeError(name)
-        raise Unrecordable(f"uses `{name}` of {self._label}")
+        if name in self._plain and not needs_proof():
+            return self._plain[name]
+        way_on = f"If it never does, keep it in the wrapper's `__init__`. Or: {PLAY}" if name in self._plain else ""
+        reason = f"uses `{name}` of the environment, which can change while it runs"
+        return Unknown(reason, way_on, may_act=True).as_read()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What a wrapper tells its environment is no part of the action."""
 
     def get_wrapper_attr(self, name: str) -> Any:
         return getattr(self, name)
@@ -104,7 +126,7 @@ class _Link:
     def step(self, action: Any) -> Any:
         convention = self._convention
         observation, reward, over = self._player.step(_incoming(action, convention))
-        ends = (over, False) if convention.is_modern else (over,)
+        ends = (over == TERMINATED, over == TRUNCATED) if convention.is_modern else (bool(over),)
         info = [_Info()] if convention is Convention.SB3 else _Info()
         return *_outgoing((observation, reward, *ends), convention), info
 
@@ -145,15 +167,23 @@ class WrapperRunner:
         return _incoming(observation, self._convention), 0.0, False
 
 
-def is_environment(value: Any) -> bool:
-    return not isinstance(value, type) and descends_from(value, "Env", "VectorEnv", "VecEnv")
-
-
 def sealed(env: Any) -> EnvStub:
     """An environment that shows only its spaces."""
-    label = "the environment, which can change while it runs"
-    innermost = EnvStub(label, spaces_of(env.unwrapped))
-    return EnvStub(label, {**spaces_of(env), "unwrapped": innermost, "num_envs": 1})
+    plain = _plain_attributes(env.unwrapped)
+    innermost = EnvStub(spaces_of(env.unwrapped), plain)
+    return EnvStub({**spaces_of(env), "unwrapped": innermost, "num_envs": 1}, plain | _plain_attributes(env))
+
+
+def _plain_attributes(env: Any) -> dict[str, Any]:
+    """The numbers and small arrays that an environment, or its class, holds."""
+    plain: dict[str, Any] = {}
+    for owner in (*reversed(type(env).__mro__), env):
+        for name, value in getattr(owner, "__dict__", {}).items():
+            if type(value) is np.ndarray and value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY:
+                plain[name] = value.copy()
+            elif isinstance(value, IMMUTABLE) and not name.startswith("__"):
+                plain[name] = value
+    return plain
 
 
 def spaces_of(env: Any) -> dict[str, Any]:
@@ -181,8 +211,8 @@ class Frozen:
             def persistent_id(self, part: Any) -> Any:
                 if part is owner:
                     return "owner"
-                if isinstance(part, TracedArray) or (isinstance(part, EnvStub) and "step" in vars(part)):
-                    return "changing"
+                if isinstance(part, CodeType):  # cloudpickle would drop the file's name, which refusals give.
+                    return marshal.dumps(part)
                 if not isinstance(part, type):
                     return None
                 # Unpickling a class of the user's script would replace its methods.
@@ -193,7 +223,9 @@ class Frozen:
             def reducer_override(self, part: Any) -> Any:
                 if is_environment(part):
                     attributes = vars(sealed(part))
-                    return EnvStub, (attributes["_label"], attributes)
+                    return EnvStub, (attributes, attributes["_plain"])
+                if isinstance(part, _Uncopyable):
+                    return Unknown, (f"uses its attribute `{part.name}`, which cannot be copied",)
                 return super().reducer_override(part)
 
         file = io.BytesIO()
@@ -206,6 +238,8 @@ class Frozen:
 
         class Unpickler(pickle.Unpickler):
             def persistent_load(self, key: Any) -> Any:
+                if isinstance(key, bytes):
+                    return marshal.loads(key)
                 return owner if key == "owner" else classes[key]
 
         return Unpickler(io.BytesIO(self.pickled)).load()
@@ -219,24 +253,49 @@ def freezable(value: Any, owner: Any) -> Frozen | None:
         return None
 
 
-def copier(wrapper: Any, outermost: Any = None) -> Callable[[], Any]:
-    """A function that makes copies of the wrapper as it is now. It can be sent to another process."""
+@dataclass
+class _Uncopyable:
+    name: str
+
+
+def copier(wrapper: Any, outermost: Any = None) -> "Copier":
+    """Takes the wrapper as it is now. If it holds the user's code, pass the `outermost` environment too."""
     state = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
     frozen = freezable(state, wrapper)
     if frozen is None:
         for name, value in state.items():
             if freezable(value, wrapper) is None:
-                state[name] = EnvStub(f"its attribute {name}, which cannot be copied", {})
+                state[name] = _Uncopyable(name)
         frozen = Frozen.of(state, wrapper)
-    return _Copier(type(wrapper), frozen)
+    if outermost is None:
+        return Copier(type(wrapper), frozen, None, {})
+    return Copier(type(wrapper), frozen, packages_of(wrapper), shared_variables(wrapper, outermost))
 
 
 @dataclass(eq=False)
-class _Copier:
+class Copier:
+    """Makes copies of a wrapper. It can be sent to another process."""
+
     kind: type
     state: Frozen
+    packages: set[str] | None
+    """The packages that hold the wrapper's own code; None if it has none."""
+    shared: dict[str, str]
+    """The labels of the variables that others can change, each with the name of the code that can."""
 
     def __call__(self) -> Any:
+        """A copy that runs on real arrays."""
+        return self._thawed() if self.packages is None else self.isolated({}, {})[0]
+
+    def isolated(self, stand_ins: Mapping[int, Any], unknowns: Mapping[str, Unknown]) -> tuple[Any, Isolation]:
+        def replaced(value: Any) -> EnvStub | None:
+            return sealed(value) if value is not thawed and is_environment(value) else None
+
+        thawed = self._thawed()
+        isolation = Isolation(Isolating(self.packages or (), unknowns, stand_ins, replaced))
+        return isolation.copy(thawed), isolation
+
+    def _thawed(self) -> Any:
         copy: Any = object.__new__(self.kind)
         vars(copy).update(self.state.thawed(copy))
         if descends_from(copy, "VecEnvWrapper"):

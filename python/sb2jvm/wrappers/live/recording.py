@@ -1,9 +1,8 @@
-"""Records a wrapper by running a copy of it, and refuses one whose work is not the same at every step."""
+"""Records what a wrapper does to observations and actions, and refuses one whose work depends on anything else."""
 
 import itertools
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,155 +10,189 @@ import numpy as np
 
 from sb2jvm.checking.agreement import replay
 from sb2jvm.graph.lowering import lower
-from sb2jvm.numpy_tracer.namespace import RecordingNumpy
-from sb2jvm.numpy_tracer.terms import Term, Unrecordable, same_steps
-from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array
+from sb2jvm.numpy_tracer.paths import Decision, Unrecordable
+from sb2jvm.numpy_tracer.terms import Term, same_steps
+from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, WrittenToPlainArray, as_array
+from sb2jvm.numpy_tracer.unknown import Unknown
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
-from sb2jvm.policy.layers import Chain
-from sb2jvm.wrappers.live.copies import Convention
 from sb2jvm.wrappers.live.levels import EnvLayer
 from sb2jvm.wrappers.live.live_spaces import described, kind_of
-from sb2jvm.wrappers.live.running import running
-from sb2jvm.wrappers.live.values import arrays_of, copied, flattened, looked_up, mapped, recorded_input, strides
+from sb2jvm.wrappers.live.running import Outcome, Tracer, run_on_real_arrays
+from sb2jvm.wrappers.live.values import arrays_of, flattened, looked_up, mapped, recorded_input, strides
 
-_STEPS = 8
 _LARGEST_TABLE = 1024
+_MOST_CALLS = 4096
 _TRIAL_TOLERANCE = 1e-3
 
 
 @dataclass(eq=False)
 class Effect:
-    """What a wrapper does to a recorded observation, and to a recorded action. None stands for no change."""
+    """What a wrapper does to a traced observation, and to a traced action. None stands for no change."""
 
     on_observation: Callable[[Any], Any] | None = None
     on_action: Callable[[Any], Any] | None = None
 
 
-def record(level: EnvLayer, inner: EnvLayer, observation: Any, played: bool = False) -> Effect:
-    """`observation` is the recorded value that reaches the wrapper from within."""
+def record(level: EnvLayer, inner: EnvLayer, observation: Any) -> Effect:
+    """`observation` is the traced value that reaches the wrapper from within."""
     action = recorded_input(level.action_space, is_action=True)[1]
-    try:
-        return _record(level, _Steps("observation", observation), _Steps("action", action), RecordingNumpy())
-    except Unrecordable as error:
-        reason = error
     # A function of a discrete value can be any code at all, since a table holds its every result.
-    if _Table.holds(inner.observation_space) or _Table.holds(level.action_space):
-        seen = _side("observation", inner.observation_space, observation)
+    seen_as: list[_Side] = [_Traced("observation", observation), *_Table.of("observation", inner.observation_space)]
+    done_as: list[_Side] = [_Traced("action", action), *_Table.of("action", level.action_space)]
+    for seen, done in itertools.product(seen_as, done_as):
         try:
-            return _record(level, seen, _side("action", level.action_space, action), RecordingNumpy())
-        except Unrecordable as error:
-            reason = error
-    with suppress(Unrecordable):
-        numpy = RecordingNumpy(records_blanks=True)
-        return _record(level, _Steps("observation", observation), _Steps("action", action), numpy)
-    raise reason
+            if seen.count * done.count <= _MOST_CALLS:
+                return _record(level, seen, done)
+        except Unrecordable as refusal:
+            last_refusal = refusal
+    raise last_refusal
 
 
-def _side(role: str, space: Any, example: Any) -> "_Steps | _Table":
-    return _Table(role, space) if _Table.holds(space) else _Steps(role, example)
+def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool = False) -> Effect:
+    tracer = Tracer(level, traces_blanks, _joined_outcomes)
+
+    def trace_every_input() -> None:
+        seen.forget()
+        done.forget()
+        for index in range(seen.count):
+            seen.note(index, tracer.reset(seen.input(index)))
+        for observed, chosen in itertools.product(range(seen.count), range(done.count)):
+            outcome = tracer.step(done.input(chosen), seen.input(observed))
+            seen.note(observed, outcome.observation)
+            done.note(chosen, outcome.action)
+
+    try:
+        tracer.until_settled(trace_every_input)
+    except WrittenToPlainArray:
+        if traces_blanks:
+            raise
+        return _record(level, seen, done, traces_blanks=True)
+    if not _agrees_on_real_arrays(level, seen, done):
+        raise tracer.placed(Unrecordable("acts otherwise on real arrays than on those that sb2jvm traces with"))
+
+    def on_action(action: Any) -> Any:
+        return tracer.step(action, seen.input(0)).action
+
+    return Effect(seen.function(tracer.reset), done.function(on_action))
 
 
-def _record(level: EnvLayer, seen: "_Steps | _Table", done: "_Steps | _Table", numpy: RecordingNumpy) -> Effect:
-    with running(level, numpy) as run:
-        seen.note(run.reset(seen.next_input()))
-        states = []
-        for step in range(max(seen.needed_steps, done.needed_steps)):
-            over = step % 5 == 3
-            observation = seen.next_input()
-            result, received = run.step(done.next_input(), copied(observation), over)
-            done.note(received)
-            if over and level.convention is not Convention.SB3:  # Nobody acts on an episode's last observation.
-                result = run.reset(observation)
-            seen.note(result)
-            if step in (0, _STEPS - 1):
-                states.append(run.state())
-        changed = [name for name, value in states[1].items() if states[0].get(name) != value]
-        if changed and not (seen.is_unchanged and done.is_unchanged and not run.has_branches):
-            raise Unrecordable(f"keeps `{changed[0]}`, which changes from step to step")
-    _try_real_arrays(level, seen, done)
-
-    def on_observation(value: Any) -> Any:
-        with running(level, numpy) as run:
-            return run.reset(copied(value))
-
-    def on_action(value: Any) -> Any:
-        with running(level, numpy) as run:
-            run.reset(seen.next_input())
-            return run.step(value, seen.next_input(), False)[1]
-
-    return Effect(seen.function(on_observation), done.function(on_action))
+def _joined_outcomes(inputs: Outcome, decision: Decision, then: Outcome, otherwise: Outcome) -> Outcome:
+    observation = _joined("observation", decision, then.observation, otherwise.observation, inputs.observation)
+    return Outcome(observation, _joined("action", decision, then.action, otherwise.action, inputs.action))
 
 
-def _try_real_arrays(level: EnvLayer, seen: "_Steps | _Table", done: "_Steps | _Table") -> None:
-    """Code may take another path for a recorded array than for a real one."""
-    random = np.random.default_rng(0)
-    observation, action = seen.real_input(random), done.real_input(random)
-    with running(level) as run, np.errstate(all="ignore"):
-        run.reset(copied(observation))
-        result, received = run.step(copied(action), copied(observation), False)
-    if not (seen.predicts(observation, result) and done.predicts(action, received)):
-        raise Unrecordable("acts otherwise on real arrays than on those that sb2jvm records with")
+def _joined(role: str, decision: Decision, then: Any, otherwise: Any, given: Any) -> Any:
+    """One value that selects between those of a branch's two sides. None stands for a value that nobody uses."""
+    if then is None or otherwise is None:
+        return otherwise if then is None else then
+    if _is_same(then, otherwise):
+        return then
+    condition = decision.condition
+    if isinstance(condition, Unknown):
+        raise condition.refusal(decision.place)
+    if _input_of([condition]) is not _input_of(arrays_of(given)):
+        raise Unrecordable(f"makes the {role} depend on a branch on another value", place=decision.place)
+    if _layout(then, with_types=False) != _layout(otherwise, with_types=False):
+        raise Unrecordable(f"gives the {role} another shape on each side of a branch", place=decision.place)
+    others = iter(arrays_of(otherwise))
+
+    def selected(part: Any) -> Any:
+        other = next(others)
+        return part if _is_same(part, other) else np.where(condition, as_array(part), other)
+
+    return mapped(selected, then)
 
 
-class _Steps:
-    """Gives a wrapper one new recorded observation, or action, after another, and holds that it treats all alike."""
+def _input_of(arrays: list[Any]) -> Term | None:
+    """The input that the first of these arrays comes from, if it is traced."""
+    return arrays[0].term.lineage()[0] if isinstance(arrays[0], TracedArray) else None
 
-    needed_steps = _STEPS
 
-    def __init__(self, role: str, example: Any) -> None:
-        self.is_unchanged = True
+def _is_same(first: Any, second: Any) -> bool:
+    if _layout(first, with_types=False) != _layout(second, with_types=False):
+        return False
+    a, b = flattened(arrays_of(first)), flattened(arrays_of(second))
+    if not (isinstance(a, TracedArray) and isinstance(b, TracedArray)):
+        return type(a) is type(b) and np.array_equal(a, b)
+    has_same_input = _input_of([a]) is _input_of([b]) or (a.term.is_constant and b.term.is_constant)
+    return has_same_input and same_steps(a.flat_term().chain_from(None), b.flat_term().chain_from(None))
+
+
+def _agrees_on_real_arrays(level: EnvLayer, seen: "_Side", done: "_Side") -> bool:
+    """Code may take another path for a traced array than for a real one."""
+    inputs = Outcome(seen.real_input(), done.real_input())
+    try:
+        outcome = run_on_real_arrays(level, inputs)
+    except Exception:  # The wrapper may reject these made-up values. The final check tries many more.
+        return True
+    return seen.predicts(inputs.observation, outcome.observation) and done.predicts(inputs.action, outcome.action)
+
+
+class _Traced:
+    """Gives a wrapper a traced observation, or action, and holds that every call treats it alike."""
+
+    count = 1
+
+    def __init__(self, role: str, like: Any) -> None:
         self._role = role
-        self._example = copied(example)
-        self._input = Term.input(sum(array.size for array in arrays_of(example)))
-        self._chain: Chain | None = None
+        self._result: Any = None
+        flat = flattened(arrays_of(like))
+        bounds = np.hstack([part.history.bounds() for part in arrays_of(like) if isinstance(part, TracedArray)])
+        has_bounds = flat.history.is_of_observation and bounds.shape == (2, flat.size)
+        self._input = Term.input(flat.size, (bounds[0], bounds[1]) if has_bounds else None)
+        self._value = _laid_out(np.arange(flat.size), like, self._traced_part)
 
-    def next_input(self) -> Any:
-        self._input = Term.input(self._input.size)
-        taken = 0
+    def _traced_part(self, entries: Array, like: Any) -> TracedArray:
+        return TracedArray.of(self._input, entries, like.dtype, getattr(like, "traits", Traits()))
 
-        def next_part(like: Any) -> TracedArray:
-            nonlocal taken
-            entries = np.arange(taken, taken + like.size).reshape(like.shape)
-            taken += like.size
-            return TracedArray.of(self._input, entries, like.dtype, getattr(like, "traits", Traits()))
+    def forget(self) -> None:
+        self._result = None
 
-        return mapped(next_part, self._example)
+    def input(self, index: int) -> Any:
+        return self._value
 
-    def note(self, result: Any) -> None:
+    def note(self, index: int, result: Any) -> None:
         flat = flattened(arrays_of(result))
-        if not isinstance(flat, TracedArray):
+        if not isinstance(flat, TracedArray) or flat.term.is_constant:
             raise Unrecordable(f"gives an {self._role} that does not come from the one that it got")
-        if flat.term.lineage()[0] is not self._input:
+        if _input_of([flat]) is not self._input:
             raise _depends_on_more(self._role)
-        chain = flat.flat_term().chain_from(self._input)
-        if self._chain is not None and not same_steps(chain, self._chain):
+        if self._result is not None and not _is_same(result, self._result):
             raise _varies(self._role)
-        self._chain = chain
-        self.is_unchanged &= not chain and _layout(result) == _layout(self._example)
+        self._result = result
 
-    def real_input(self, random: np.random.Generator) -> Any:
-        """Numbers that most spaces hold. Those of an integer type are 0 and 1."""
+    def real_input(self) -> Any:
+        """Numbers that most spaces hold."""
+        numbers = np.random.default_rng(0).uniform(0.1, 0.9, self._input.size)
+        numbers = np.clip(numbers, *self._input.bounds) if self._input.bounds else numbers
 
-        def part(like: Any) -> Any:
-            numbers = random.uniform(0.1, 0.9, like.shape)
-            return np.asarray(numbers if like.dtype.kind == "f" else numbers.round()).astype(like.dtype)[()]
+        def part(values: Array, like: Any) -> Any:
+            return np.asarray(values if like.dtype.kind == "f" else values.round()).astype(like.dtype)[()]
 
-        return mapped(part, self._example)
+        return _laid_out(numbers, self._value, part)
 
     def predicts(self, value: Any, result: Any) -> bool:
         """Whether the recorded steps give the real result."""
         row, expected = flattened(arrays_of(value)), flattened(arrays_of(result)).astype(np.float64)
         taken, given = spaces.Box.of(row.shape), spaces.Box.of(expected.shape)
-        graph = lower(Policy("", "", taken, given, self._chain or [], [], [Continuous([])])).graph
+        chain = flattened(arrays_of(self._result)).flat_term().chain_from(self._input)
+        graph = lower(Policy("", "", taken, given, chain, [], [Continuous([])])).graph
         with np.errstate(all="ignore"):
             actual = replay(graph, {"obs": row[None]}).actions[0]
-        return np.allclose(actual, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE, equal_nan=True)
+        return bool(np.isclose(actual, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE)[np.isfinite(expected)].all())
 
     def function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
-        return None if self.is_unchanged else rerun
+        is_unchanged = _layout(self._result) == _layout(self._value) and _is_same(self._result, self._value)
+        return None if is_unchanged else rerun
+
+
+def _laid_out(row: Array, like: Any, make_part: Callable[[Array, Any], Any]) -> Any:
+    """A value with the structure of `like`, whose parts are made from consecutive stretches of a flat row."""
+    stretches = iter(np.split(row, np.cumsum([part.size for part in arrays_of(like)])))
+    return mapped(lambda part: make_part(next(stretches).reshape(np.shape(part)), as_array(part)), like)
 
 
 class _Table:
@@ -170,42 +203,42 @@ class _Table:
         self._counts = high - self._low + 1
         digits = itertools.product(*map(range, self._counts))
         self._values = [(self._low + each).astype(space.dtype).reshape(space.shape) for each in digits]
-        # Going there and back pairs each value with two different values of the other side.
-        self._order = itertools.cycle([*range(len(self._values)), *reversed(range(len(self._values)))])
-        self._index = 0
         self._results: dict[int, Any] = {}
         self._role = role
-        self.needed_steps = max(_STEPS, 2 * len(self._values))
-        self.is_unchanged = True
+        self.count = len(self._values)
 
-    @staticmethod
-    def holds(space: Any) -> bool:
+    @classmethod
+    def of(cls, role: str, space: Any) -> list["_Table"]:
+        """The table for a space, or none if it has too many values."""
         if kind_of(space) not in ("Discrete", "MultiDiscrete", "MultiBinary"):
-            return False
+            return []
         low, high = _bounds(space)
-        return math.prod((high - low + 1).tolist()) <= _LARGEST_TABLE
+        return [cls(role, space)] if math.prod((high - low + 1).tolist()) <= _LARGEST_TABLE else []
 
-    def next_input(self) -> Any:
-        self._index = next(self._order)
-        return self._values[self._index].copy()[()]
+    def forget(self) -> None:
+        self._results = {}
 
-    def note(self, result: Any) -> None:
-        flat, value = flattened(arrays_of(result)), self._values[self._index]
-        if isinstance(flat, TracedArray):
-            raise _depends_on_more(self._role)
-        earlier = self._results.setdefault(self._index, copied(result))
-        if not np.array_equal(flat, flattened(arrays_of(earlier))):
+    def input(self, index: int) -> Any:
+        return self._values[index][()]
+
+    def note(self, index: int, result: Any) -> None:
+        if isinstance(flat := flattened(arrays_of(result)), TracedArray):
+            if not flat.term.is_constant:
+                raise _depends_on_more(self._role)
+            raise Unrecordable(f"builds the {self._role} in a way that sb2jvm cannot put in a table")
+        if not _is_same(result, self._results.setdefault(index, result)):
             raise _varies(self._role)
-        self.is_unchanged &= _layout(result) == _layout(value) and np.array_equal(flat, value.ravel())
 
-    def real_input(self, random: np.random.Generator) -> Any:
-        return self.next_input()
+    def real_input(self) -> Any:
+        return self.input(0)
 
     def predicts(self, value: Any, result: Any) -> bool:
-        return np.array_equal(flattened(arrays_of(result)), flattened(arrays_of(self._results[self._index])))
+        return _is_same(result, self._results[0])
 
     def function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
-        return None if self.is_unchanged else self._look_up
+        pairs = ((self._results[index], value) for index, value in enumerate(self._values))
+        is_unchanged = all(_layout(result) == _layout(value) and _is_same(result, value) for result, value in pairs)
+        return None if is_unchanged else self._look_up
 
     def _look_up(self, value: Any) -> Any:
         digits = value.ravel() - self._low
@@ -221,18 +254,21 @@ class _Table:
         return mapped(next_part, self._results[0])
 
 
+_Side = _Traced | _Table
+
+
 def _bounds(space: Any) -> tuple[Array, Array]:
     low, high = spaces.bounds(spaces.fields(described(space))[0].space)
     return low.astype(np.int64), high.astype(np.int64)
 
 
-def _layout(value: Any) -> str:
-    return repr(mapped(lambda part: (as_array(part).shape, as_array(part).dtype), value))
+def _layout(value: Any, with_types: bool = True) -> str:
+    return repr(mapped(lambda part: (as_array(part).shape, with_types and as_array(part).dtype), value))
 
 
 def _depends_on_more(role: str) -> Unrecordable:
-    return Unrecordable(f"makes the {role} depend on an earlier step, or on more than the {role}")
+    return Unrecordable(f"makes the {role} depend on the reward, or on more than the {role}")
 
 
 def _varies(role: str) -> Unrecordable:
-    return Unrecordable(f"does not treat the {role} the same at every step")
+    return Unrecordable(f"does not treat the {role} the same in every call of reset and step")

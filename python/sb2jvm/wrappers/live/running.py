@@ -1,149 +1,156 @@
-"""Runs a copy of a wrapper on recorded values, so that nothing of the user's changes."""
+"""Runs an isolated copy of a wrapper on traced values, along every path and from every state that it can have."""
 
 import dis
-import pickle
-import random
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache, partial
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.namespace import RecordingNumpy
-from sb2jvm.numpy_tracer.terms import Term, Unrecordable
+from sb2jvm.numpy_tracer.namespace import stand_ins
+from sb2jvm.numpy_tracer.paths import PLAY, Decision, Unrecordable, explore, place_of
+from sb2jvm.numpy_tracer.terms import Term
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits
-from sb2jvm.wrappers.live.copies import Convention, WrapperRunner, freezable
+from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.wrappers.live.copies import TERMINATED, TRUNCATED, Convention, Copier, WrapperRunner
 from sb2jvm.wrappers.live.levels import EnvLayer
-from sb2jvm.wrappers.live.live_spaces import is_library_code
 from sb2jvm.wrappers.live.source_finding import nested_codes
 from sb2jvm.wrappers.live.values import copied
 
-_FRAMEWORK = ("Env", "Wrapper", "VectorEnv", "VectorWrapper", "VecEnv", "VecEnvWrapper")
+_ENTRY_POINTS = ("observation", "action", "step", "step_wait", "step_async", "reset")
 
 
-class Run:
-    """A wrapper's copy, and the environment within it, which emits what it is told to."""
+@dataclass(eq=False)
+class Outcome:
+    """The observation that a wrapper gave, and the action that it passed on. None is a value that nobody uses."""
 
-    def __init__(self, wrapper: Any, convention: Convention, functions: list[FunctionType]) -> None:
-        self._wrapper = wrapper
-        self._functions = functions
+    observation: Any
+    action: Any
+
+
+Join = Callable[[Outcome, Decision, Outcome, Outcome], Outcome]
+"""From a call's inputs, a decision, and the outcomes on its true and its false side, to one outcome."""
+
+
+class Tracer:
+    def __init__(self, level: EnvLayer, traces_blanks: bool, join: Join) -> None:
+        assert isinstance(level.copy, Copier)
+        self._level = level
+        self._join = join
+        self._shared = {} if level.played else {label: _shared(label, by) for label, by in level.copy.shared.items()}
+        wrapper, self._isolation = level.copy.isolated(stand_ins(traces_blanks), self._shared)
         self._inner = _Inner()
-        self._driven = WrapperRunner(wrapper, convention, self._inner)
+        self._runner = WrapperRunner(wrapper, level.convention, self._inner)
+        self._found_state = False
+        self._places: dict[str, str] = {}
+
+    def until_settled(self, trace: Callable[[], None]) -> None:
+        """Repeat the calls until they leave no new state. Only that last round shows all that the wrapper can do."""
+        while True:
+            self._found_state = False
+            try:
+                trace()
+            except Unrecordable as refusal:
+                if not self._found_state:
+                    raise self.placed(refusal) from refusal.__cause__
+            if not self._found_state:
+                break
+        for label, unknown in self._shared.items():
+            for code in self._codes():
+                if label.rpartition(".")[2] in (*code.co_names, *code.co_freevars):
+                    unknown.refuse_identity_tests(code)
+
+    def placed(self, refusal: Unrecordable) -> Unrecordable:
+        """A refusal of the wrapper's work as a whole points at its method."""
+        codes = sorted(self._codes(), key=lambda code: code.co_name not in _ENTRY_POINTS)
+        if refusal.place or not codes:
+            return refusal
+        return type(refusal)(str(refusal), refusal.way_on, place_of(codes[0].co_filename, codes[0].co_firstlineno))
 
     def reset(self, observation: Any) -> Any:
-        self._inner.prepare(observation, "reset")
-        return self._driven.reset()
+        return self._explore(Outcome(observation, None)).observation
 
-    def step(self, action: Any, observation: Any, over: bool) -> tuple[Any, Any]:
-        """The observation that the wrapper gives, and the action that it passed on."""
-        self._inner.prepare(observation, "step", over)
-        result = self._driven.step(action)[0]
-        if self._inner.expected:
-            raise Unrecordable("does not always step the environment")
-        return result, self._inner.received
+    def step(self, action: Any, observation: Any) -> Outcome:
+        return self._explore(Outcome(observation, action))
 
-    def state(self) -> dict[str, Any]:
-        """All that the wrapper could keep a count or a memory in. Recorded values are followed in another way."""
-        values = {name: scope[name] for scope, name in _global_names(self._functions) if _is_data(scope[name])}
-        for function in self._functions:
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            values.update({name: cell.cell_contents for name, cell in cells})
-        for kind in type(self._wrapper).__mro__[::-1]:
-            if not is_library_code(kind):
-                values.update({name: each for name, each in vars(kind).items() if isinstance(each, int | float)})
-        values.update(vars(self._wrapper))
-        return {name: getattr(freezable(value, self._wrapper), "pickled", None) for name, value in values.items()}
+    def _explore(self, inputs: Outcome) -> Outcome:
+        outcome: Outcome = explore(partial(self._call, inputs), partial(self._join, inputs), self._level.played)
+        return outcome
 
-    @property
-    def has_branches(self) -> bool:
-        codes = [code for each in self._functions if not is_library_code(each) for code in nested_codes(each.__code__)]
-        return any("_IF_" in instruction.opname for code in codes for instruction in dis.get_instructions(code))
+    def _call(self, inputs: Outcome) -> Outcome:
+        is_reset = inputs.action is None
+        for variable in self._isolation.variables():
+            if variable.changes:
+                reason = f"keeps `{variable.name}`, which changes from step to step"
+                variable.restore(is_reset, Unknown(reason, place=self._place_of(variable.name)))
+        try:
+            if is_reset:
+                return Outcome(self._inner.reset_under(self._runner, inputs.observation), None)
+            end = Unknown("acts otherwise at an episode's end")
+            over = 0 if end.derived() else TERMINATED if end.derived() else TRUNCATED
+            reward = TracedArray.of(Term.input(1), np.array(0), np.float64, Traits())
+            outcome = self._inner.step_under(self._runner, inputs, reward, over)
+            if over and self._level.convention is not Convention.SB3:
+                outcome.observation = None  # Nobody acts on an episode's last observation.
+            return outcome
+        finally:
+            for variable in self._isolation.variables():
+                self._found_state |= variable.note()
+
+    def _codes(self) -> list[Any]:
+        return [
+            each for code in self._isolation.users_code if code.co_name != "__init__" for each in nested_codes(code)
+        ]
+
+    def _place_of(self, name: str) -> str:
+        """The first line that reads a variable."""
+        if name not in self._places:
+            self._places[name] = ""
+            for code in self._codes():
+                line, lines = code.co_firstlineno, dict(dis.findlinestarts(code))
+                for instruction in dis.get_instructions(code):
+                    line = lines.get(instruction.offset) or line
+                    if instruction.argval == name and instruction.opname.startswith("LOAD"):
+                        self._places[name] = self._places[name] or place_of(code.co_filename, line)
+        return self._places[name]
+
+
+def _shared(label: str, changer: str) -> Unknown:
+    reason = f"uses `{label.rpartition('.')[2]}`, which {changer} may change while the environment runs"
+    return Unknown(reason, f"If it is in fact constant: {PLAY}", may_act=True)
+
+
+def run_on_real_arrays(level: EnvLayer, inputs: Outcome) -> Outcome:
+    assert level.copy is not None
+    inner = _Inner()
+    runner = WrapperRunner(level.copy(), level.convention, inner)
+    with np.errstate(all="ignore"):
+        inner.reset_under(runner, inputs.observation)
+        return inner.step_under(runner, inputs, 0.0, 0)
 
 
 class _Inner:
-    def prepare(self, observation: Any, expected: str, over: bool = False) -> None:
-        self.expected = expected
-        self._observation = observation
-        self._over = over
+    """The environment within a wrapper's copy. It allows just the call that the wrapper itself gets."""
+
+    def reset_under(self, runner: WrapperRunner, observation: Any) -> Any:
+        self._expected, self._observation = "reset", observation
+        return copied(runner.reset())
+
+    def step_under(self, runner: WrapperRunner, inputs: Outcome, reward: Any, over: int) -> Outcome:
+        self._expected, self._observation, self._rest = "step", inputs.observation, (reward, over)
+        observation = runner.step(copied(inputs.action))[0]
+        if self._expected:
+            raise Unrecordable("does not always step the environment")
+        return Outcome(copied(observation), self._received)
 
     def reset(self) -> Any:
-        if self.expected != "reset":
+        if self._expected != "reset":
             raise Unrecordable("resets the environment by itself")
-        return self._observation
+        return copied(self._observation)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool]:
-        if self.expected != "step":
+    def step(self, action: Any) -> tuple[Any, Any, int]:
+        if self._expected != "step":
             raise Unrecordable("takes steps of its own")
-        self.expected, self.received = "", copied(action)
-        return self._observation, TracedArray.of(Term.input(1), np.array(0), np.float64, Traits()), self._over
-
-
-@contextmanager
-def running(level: EnvLayer, numpy: Any = np) -> Iterator[Run]:
-    """Lends the wrapper's functions copies of their global variables, and `numpy` in the place of NumPy."""
-    assert level.copy is not None
-    wrapper = level.copy()
-    functions = _functions(wrapper)
-    originals = [(scope, name, scope[name]) for scope, name in _global_names(functions)]
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        for scope, name, value in originals:
-            if value is np:
-                scope[name] = numpy
-            elif _is_data(value) and (frozen := freezable(value, wrapper)):
-                scope[name] = frozen.thawed(wrapper)
-        yield Run(wrapper, level.convention, functions)
-        if random.getstate() != python_state or pickle.dumps(np.random.get_state()) != pickle.dumps(numpy_state):
-            raise Unrecordable("draws random numbers")
-    except Exception as error:
-        raise Unrecordable(f"does what sb2jvm cannot record ({type(error).__name__}: {error})") from error
-    finally:
-        for scope, name, value in originals:
-            scope[name] = value
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-
-
-def _is_data(value: Any) -> bool:
-    return not isinstance(value, ModuleType | type | FunctionType | RecordingNumpy | np.ufunc)
-
-
-def _functions(wrapper: Any) -> list[FunctionType]:
-    """The code that a wrapper may run: its methods and attributes, and what those call in their own modules."""
-    lineage = [kind for kind in type(wrapper).__mro__ if kind.__name__ not in _FRAMEWORK or not is_library_code(kind)]
-    pending = [*vars(wrapper).values()]
-    pending += [value for kind in lineage for name, value in vars(kind).items() if not name.endswith("__")]
-    if flattening := sys.modules.get("gymnasium.spaces.utils"):
-        pending.append(flattening.flatten.dispatch(sys.modules["gymnasium.spaces"].Box))
-    found: list[FunctionType] = []
-    while pending:
-        value = pending.pop()
-        value = value.func if isinstance(value, partial) else getattr(value, "__func__", value)
-        if callable(value) and not isinstance(value, FunctionType | type):
-            value = type(value).__call__
-        if isinstance(value, FunctionType) and value not in found:
-            found.append(value)
-            named = [scope[name] for scope, name in _global_names([value])]
-            pending += [each for each in named if getattr(each, "__module__", None) == value.__module__]
-            pending += [cell.cell_contents for cell in value.__closure__ or ()]
-    return found
-
-
-def _global_names(functions: list[FunctionType]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each global variable that the functions use, once, with the dictionary that holds it."""
-    met = set()
-    for function in functions:
-        scope = function.__globals__
-        for name in _globals_used(function.__code__):
-            if name in scope and (id(scope), name) not in met:
-                met.add((id(scope), name))
-                yield scope, name
-
-
-@lru_cache(maxsize=1024)
-def _globals_used(code: CodeType) -> list[str]:
-    instructions = [instruction for each in nested_codes(code) for instruction in dis.get_instructions(each)]
-    return [instruction.argval for instruction in instructions if instruction.opname.endswith("_GLOBAL")]
+        self._expected, self._received = "", copied(action)
+        return copied(self._observation), *self._rest

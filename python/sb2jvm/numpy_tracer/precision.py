@@ -1,0 +1,162 @@
+"""Records the operations whose results hang on digits that float32 lacks, or refuses them."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from sb2jvm.numpy_tracer.paths import PLAY, Unrecordable, needs_proof
+from sb2jvm.numpy_tracer.ranges import is_whole
+from sb2jvm.numpy_tracer.traced_array import TracedArray, combined
+from sb2jvm.policy.arrays import Array
+from sb2jvm.policy.layers import Activation, Combine, Function, WithinPeriod
+
+LARGEST = float(np.finfo(np.float32).max)
+_LARGEST_WHOLE = 2**24
+"""float32 holds every whole number up to this one."""
+_FEW_PERIODS = 8
+_LARGE_THRESHOLD = 1e4
+
+
+def paired(operator: Any, a: Any, b: Any) -> TracedArray:
+    """Combine two arrays of one shape. The graph uses all the digits of those that float32 would round."""
+    wide = operator in Combine.WIDE and any(map(_may_be_wide, (a, b)))
+    return combined(lambda chains: Combine(operator, chains[0], chains[1], wide), a, b)
+
+
+def _may_be_wide(x: Any) -> bool:
+    if not isinstance(x, TracedArray) or x.dtype != np.float64 or x.traits.from_float32:
+        return False
+    return not x.traits.from_integers or bool((x.history.largest() > _LARGEST_WHOLE).any())
+
+
+def summed(operator: Literal["Add", "Sub"], a: TracedArray, b: TracedArray) -> Any:
+    """Two wide values that were scaled alike are subtracted first, while they still have all their digits."""
+    first, second = a.history, b.history
+    left, right = first.line(), second.line()
+    sign = 1 if operator == "Add" else -1
+    if _may_be_wide(a) and (first.steps or second.steps) and left and right and (left[0] == -sign * right[0]).all():
+        return (paired("Sub", _source(a), _source(b)) * left[0] + (left[1] + sign * right[1])).reshape(a.shape)
+    return paired(operator, a, b)
+
+
+def is_wide_input(x: TracedArray) -> bool:
+    return _may_be_wide(x) and x.history.is_of_observation and bool((x.origins() >= 0).all())
+
+
+def _source(x: TracedArray) -> TracedArray:
+    """The entries of the input that `x` was computed from, flat."""
+    history = x.history
+    return TracedArray.of(history.term, history.entries, x.dtype, x.traits)
+
+
+def _within_periods(x: TracedArray, period: Any) -> Any:
+    """A number that differs from `x` by whole periods, and is small enough for float32, as a timestamp is not."""
+    history, period = x.history, np.abs(np.ravel(period))
+    line = history.line()
+    if x.dtype != np.float64 or line is None or (history.largest() <= _FEW_PERIODS * period).all():
+        return x
+    scale, shift = line
+    source, source_period = _source(x), period / np.abs(scale)
+    whole_period = source_period.round()
+    if np.allclose(source_period, whole_period, rtol=1e-15, atol=0) and (whole_period < _LARGEST_WHOLE).all():
+        reduced = paired("Mod", source, whole_period)
+    else:
+        reduced = source.through([WithinPeriod(source_period)])
+    return (reduced * scale + np.fmod(shift, period)).reshape(x.shape)
+
+
+def periodic(function: Function, x: TracedArray) -> Any:
+    return _within_periods(x, 2 * math.pi).through([Activation(function)])
+
+
+def remainder(a: Any, b: Any) -> Any:
+    if _divides_small_whole_numbers(a, b):
+        return a - floor_quotient(a, b) * b
+    if isinstance(a, TracedArray) and not isinstance(b, TracedArray):
+        is_angle = is_whole((b / math.pi * 4).round(12))
+        if not is_angle:
+            _check_divisor(a, b)
+        if a.history.steps or is_angle:
+            a = _within_periods(a, b)
+    return paired("Mod", a, b)
+
+
+def floor_quotient(a: Any, b: Any) -> Any:
+    if _divides_small_whole_numbers(a, b):
+        return (a / b).through([Activation(Function.FLOOR)])
+    if isinstance(a, TracedArray):
+        _check_divisor(a, b)
+        if not a.traits.from_integers:
+            a.check_rounding()
+        if needs_proof() and not isinstance(b, TracedArray) and _is_stated_large(a.history.largest() / abs(b.ravel())):
+            raise Unrecordable("computes whole numbers past 2^24, which float32 does not hold", PLAY)
+        line = a.history.line()
+        if (
+            _may_be_wide(a)
+            and a.history.steps
+            and line
+            and (line[0] == 1).all()
+            and (abs(line[1]) < _LARGEST_WHOLE).all()
+        ):
+            a = paired("Add", _source(a), line[1]).reshape(a.shape)  # This sum keeps the digits of a timestamp.
+    return paired("FloorDiv", a, b)
+
+
+def _is_stated_large(largest: Array) -> bool:
+    """Spaces often state their type's limits, or infinity, for numbers that are in fact small."""
+    return bool(((largest > _LARGEST_WHOLE) & (largest < 2**40)).any())
+
+
+def _divides_small_whole_numbers(a: Any, b: Any) -> bool:
+    if not (isinstance(a, TracedArray) and a.traits.from_integers and not isinstance(b, TracedArray) and is_whole(b)):
+        return False
+    return not (_may_be_wide(a) and a.history.is_of_observation and a.history.starts_at_input)
+
+
+def _check_divisor(a: TracedArray, b: Any) -> None:
+    is_exact = isinstance(b, TracedArray) or np.array_equal(b, b.astype(np.float32))
+    if needs_proof() and not is_exact and a.history.is_of_observation:
+        raise Unrecordable("divides in float64 with // or %, by a number that float32 does not hold", PLAY)
+
+
+def compared(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> TracedArray:
+    """`a > b`, `a >= b` or `a == b`, for arrays of one shape and one float type."""
+    if isinstance(a, TracedArray) and isinstance(b, TracedArray):
+        result = paired(operator, a, b)
+        return np.maximum(result, paired("Equal", a, b)) if or_equal else result  # type: ignore[return-value]
+    x, constant = (a, b) if isinstance(a, TracedArray) else (b, a)
+    if _may_be_wide(x) and (np.abs(constant[np.abs(constant) < LARGEST]) > _LARGE_THRESHOLD).any():
+        shift = np.where(np.abs(constant) < LARGEST, constant, 0)
+        x, constant = x - shift, constant - shift
+    is_above = isinstance(a, TracedArray)
+    threshold = _threshold(constant, x, is_above, or_equal) if operator == "Greater" else _as_float32(constant)
+    return combined(
+        lambda chains: Combine(operator, chains[0], chains[1]), *((x, threshold) if is_above else (threshold, x))
+    )
+
+
+def _as_float32(constant: Array) -> Array:
+    return np.asarray(np.clip(constant, -LARGEST, LARGEST), np.float32)
+
+
+def _threshold(constant: Array, x: TracedArray, is_above: bool, or_equal: bool) -> Array:
+    """The float32 that `x` passes strictly, just when it passes the constant, which may have more digits."""
+    nearest = _as_float32(constant)
+    # When the graph sees the constant's nearest float32, a float64 most likely held the round decimal next to it.
+    tied = _round_decimals(constant) if _may_be_wide(x) else nearest
+    passes: Callable[[Array, Array], Array] = np.greater if is_above else np.less
+    tie_passes = passes(tied, constant) | (or_equal & (tied == constant))
+    with np.errstate(over="ignore"):
+        moved = np.nextafter(nearest, np.float32(-np.inf if is_above else np.inf))
+    # Some engines take numbers below 1e-38 for zero.
+    moved = np.where(nearest == 0, np.sign(moved) * np.finfo(np.float32).tiny, moved)
+    return np.where(tie_passes & np.isfinite(moved), moved, nearest)
+
+
+def _round_decimals(numbers: Array) -> Array:
+    """Each number as the short decimal that it misses by a rounding error, such as 0.3 for 0.1 + 0.2, or as it is."""
+    distinct, positions = np.unique(numbers, return_inverse=True)
+    short = np.array([float(f"{each:.6g}") for each in distinct])
+    return np.where(np.isclose(short, distinct, rtol=1e-14, atol=0), short, distinct)[positions].reshape(numbers.shape)

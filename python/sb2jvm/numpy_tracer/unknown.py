@@ -1,0 +1,157 @@
+"""Values that Java does not have, such as a counter or the time. Code may use them for anything but its result."""
+
+from __future__ import annotations
+
+import dis
+import math
+import sys
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from sb2jvm.numpy_tracer.paths import USERS_CODE, Unrecordable, current_place, decide, is_tracing, place_of
+
+_READING_METHODS = {"copy", "get", "item", "astype", "tolist", "sum", "mean", "min", "max", "any", "all"}
+_LOGGING_METHODS = {
+    *("append", "appendleft", "extend", "add", "write", "writerow", "flush", "record", "add_scalar"),
+    *("log", "debug", "info", "warn", "warning", "error"),
+}
+
+
+class Unknown(NDArrayOperatorsMixin):
+    """Whatever is computed from an unknown value is unknown too, and a branch on one is followed both ways.
+
+    `reason` and `way_on` make the refusal, should the value matter. `may_act` says that a call of one of its methods
+    could step the environment, or change an array that the environment has emitted.
+    """
+
+    def __init__(self, reason: str, way_on: str = "", may_act: bool = False, name: str = "", place: str = "") -> None:
+        vars(self).update(_reason=reason, _way_on=way_on, _may_act=may_act, _name=name, _place=place)
+
+    def refusal(self, place: str = "") -> Unrecordable:
+        return Unrecordable(self._reason, self._way_on, self._place or place)
+
+    def derived(self, name: str = "") -> Unknown:
+        return Unknown(self._reason, self._way_on, self._may_act, name, self._place or current_place())
+
+    def as_read(self, name: str = "") -> Unknown:
+        """The value that the running line gets, which reads it from outside the traced code."""
+        frame = sys._getframe(1)
+        while frame.f_back and str(frame.f_globals.get("__name__")).startswith("sb2jvm."):
+            frame = frame.f_back
+        if is_tracing() and USERS_CODE in frame.f_globals:
+            self.refuse_identity_tests(frame.f_code)
+        return self.derived(name)
+
+    def refuse_identity_tests(self, code: CodeType) -> None:
+        """No object can take part in `x is None`, so only one side of such a branch would be followed."""
+        if line := _identity_test(code):
+            raise self.refusal(place_of(code.co_filename, line))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self.as_read(name) if self._may_act else self.derived(name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.as_read() if self._may_act else self.derived()
+
+    def __call__(self, *arguments: Any, **options: Any) -> Unknown:
+        may_change = self._may_act or not all(map(_cannot_change, [*arguments, *options.values()]))
+        if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
+            self.refusal()  # It counts when the run ends, unless this call only words the message of an error.
+        return self.derived()
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Unknown:
+        if is_tracing() and not _cannot_change(out[0]):
+            raise refusal_to_write(out[0], self.refusal())
+        return self.derived()
+
+    def __bool__(self) -> bool:
+        return is_tracing() and decide(self, _Identity(self))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(self.derived())
+
+    def __format__(self, specification: str) -> str:
+        return "?"
+
+    def _same_again(self, *arguments: Any) -> Unknown:
+        return self.derived()
+
+    def _ignore(self, *arguments: Any) -> None:
+        """A write to an unknown value has no effect, since every later read is unknown anyway."""
+
+    __array_function__ = __round__ = __next__ = __enter__ = __deepcopy__ = __copy__ = _same_again
+    __setattr__ = __setitem__ = __delitem__ = __exit__ = _ignore
+
+    # The final check runs the code on real arrays, after tracing has shown that no result depends on these numbers.
+
+    def __float__(self) -> float:
+        return self._refuse() if is_tracing() else math.nan
+
+    def __index__(self) -> int:
+        return self._refuse() if is_tracing() else 0
+
+    def __array__(self, *arguments: Any, **options: Any) -> Any:
+        return np.array(float(self))
+
+    def __len__(self) -> int:
+        return self.__index__()
+
+    def _refuse(self) -> NoReturn:
+        raise self.refusal()
+
+    __iter__ = __hash__ = _refuse
+
+
+class _Identity:
+    """A dictionary key for an object that cannot be hashed."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other._value is self._value
+
+
+def first_unknown(value: Any) -> Unknown | None:
+    """The value if it is unknown, or else the first unknown one in its lists."""
+    if isinstance(value, list | tuple):
+        return next((found for part in value if (found := first_unknown(part)) is not None), None)
+    return value if isinstance(value, Unknown) else None
+
+
+def refusal_to_write(array: Any, refusal: Unrecordable) -> Unrecordable:
+    """Changes a real array that was about to be written, so that a variable which holds it is seen to change."""
+    if isinstance(array, np.ndarray):
+        array[...] = array == 0
+    return refusal
+
+
+def _cannot_change(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_cannot_change, value))
+    return isinstance(value, Unknown | int | float | str | None) or getattr(value, "shape", None) == ()
+
+
+@lru_cache(maxsize=256)
+def _identity_test(code: CodeType) -> int | None:
+    """The line of a test with `is`, other than that of an argument such as `seed`."""
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "LOAD_CONST"]
+    line = code.co_firstlineno
+    lines = dict(dis.findlinestarts(code))
+    for operand, test in pairwise(instructions):
+        line = lines.get(operand.offset) or line
+        tests_identity = test.opname == "IS_OP" or test.opname.endswith("_NONE")
+        if tests_identity and not (operand.opname.startswith("LOAD_FAST") and operand.argval in arguments):
+            return line
+    return None

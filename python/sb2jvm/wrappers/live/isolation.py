@@ -1,0 +1,322 @@
+"""Copies a wrapper together with its classes, functions, closures and globals, so that running it changes nothing else.
+
+What is not understood, such as a clock, a file or a random generator, is an unknown value in the copy.
+"""
+
+import builtins
+import functools
+import inspect
+from abc import ABC, ABCMeta
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, Generic
+
+import numpy as np
+
+from sb2jvm.numpy_tracer.paths import PLAY, USERS_CODE, needs_proof
+from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_pure, is_users, package_of
+from sb2jvm.wrappers.live.variables import Variable, attributes_of, label_of
+
+_CONTAINERS = (OrderedDict, defaultdict, dict, deque, list, set, frozenset, tuple, SimpleNamespace, object)
+_LEFT_OUT = ("__dict__", "__weakref__", "__slots__", "__init_subclass__", "__del__", "__abstractmethods__", "_abc_impl")
+_CACHED_FUNCTION = type(functools.cache(abs))
+
+
+@dataclass(frozen=True)
+class Isolating:
+    """How a copy is made."""
+
+    packages: Collection[str]
+    """The installed packages that define the wrapper, whose code counts as the user's."""
+    unknowns: Mapping[str, Unknown]
+    """The values that take the place of some variables, by their labels."""
+    stand_ins: Mapping[int, Any]
+    """The objects that take the place of others, by their ids. If there are any, the libraries' code is copied too."""
+    replaced: Callable[[Any], Any]
+    """Gives what takes the place of an environment, and None for any other object."""
+
+
+class Isolation:
+    """Makes the copies. A global is copied when code first reads it."""
+
+    def __init__(self, settings: Isolating) -> None:
+        self._variables: list[Variable] = []
+        self._watched: set[int] = set()
+        """The ids of the objects whose attributes are among the variables."""
+        self.users_code: list[CodeType] = []
+        self._settings = settings
+        self._copies: dict[int, tuple[Any, Any]] = {}
+        self._owners: list[tuple[Any, set[str]]] = []
+        self._builtins = _Scope(self, vars(builtins), is_watched=False)
+        self._builtins.update(print=_print_nothing, __import__=self._import)
+
+    def copy(self, value: Any) -> Any:
+        if id(value) in self._settings.stand_ins:
+            return self._settings.stand_ins[id(value)]
+        if isinstance(value, (*IMMUTABLE, Unknown, MethodDescriptorType)) or value is NotImplemented:
+            return value
+        if id(value) not in self._copies:
+            self._keep(value, self._new_copy(value))
+        return self._copies[id(value)][1]
+
+    def _keep(self, value: Any, copy: Any) -> Any:
+        """The original is kept too, so that no other object gets its id."""
+        return self._copies.setdefault(id(value), (value, copy))[1]
+
+    def _new_copy(self, value: Any) -> Any:
+        if isinstance(value, type):
+            return self._class(value)
+        if isinstance(value, FunctionType) and self._is_copied(value):
+            return self._function(value)
+        if isinstance(value, ModuleType):
+            return self._module(value)
+        if type(value) in (np.ndarray, np.memmap):
+            return np.array(value) if value.dtype != object else _Foreign(self, value)
+        if isinstance(value, staticmethod | classmethod | functools.cached_property):
+            return type(value)(self.copy(value.func if hasattr(value, "func") else value.__func__))
+        if isinstance(value, property):
+            return property(self.copy(value.fget), self.copy(value.fset))
+        if isinstance(value, functools.partial):
+            return functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
+        if isinstance(value, _CACHED_FUNCTION):
+            return self.copy(value.__wrapped__)
+        if isinstance(value, FunctionType) and "dispatch" in vars(value):  # It comes from `singledispatch`.
+            return lambda first, *others: self.copy(vars(value)["dispatch"](self._original(type(first))))(
+                first, *others
+            )
+        if isinstance(value, MappingProxyType):
+            return self.copy(dict(value))
+        if (replacement := self._settings.replaced(value)) is not None:
+            return self.copy(replacement)
+        if type(value).__name__ in ("method", "builtin_function_or_method"):
+            return self._method(value)
+        if isinstance(value, FunctionType | np.ufunc) or type(value) is type(np.sum):
+            return value if self._is_kept(value) else _Foreign(self, value)
+        return self._instance(value)
+
+    def _original(self, copy: Any) -> Any:
+        return next((value for value, each in self._copies.values() if each is copy), copy)
+
+    def _is_copied(self, code: Any) -> bool:
+        if is_of_library(code):  # A library's closure may hold the user's function.
+            is_closure = isinstance(code, FunctionType) and "<locals>" in code.__qualname__
+            return is_closure or (bool(self._settings.stand_ins) and package_of(code) != "sb2jvm")
+        return is_users(code, self._settings.packages)
+
+    def _is_kept(self, code: Any) -> bool:
+        return is_pure(code) or is_of_library(code)
+
+    def _method(self, method: Any) -> Any:
+        if isinstance(method.__self__, ModuleType | None):
+            return method if is_pure(method) else _Foreign(self, method)
+        owner = self.copy(method.__self__)
+        if isinstance(owner, Unknown):
+            return owner.derived(method.__name__)
+        if not hasattr(method, "__func__"):
+            return getattr(owner, method.__name__)
+        return type(method)(self.copy(method.__func__), owner)
+
+    def _module(self, module: ModuleType) -> Any:
+        if not (self._is_copied(module) or is_of_library(module)):
+            return _Foreign(self, module)
+        return _Module(self._scope(vars(module), module))
+
+    def _scope(self, real: dict[str, Any], definition: Any) -> "_Scope":
+        if id(real) not in self._copies:
+            is_own = not is_of_library(definition)
+            scope = self._keep(real, _Scope(self, real, is_own))
+            scope.update(__builtins__=self._builtins, __name__=real.get("__name__", ""))
+            scope["__package__"] = real.get("__package__")
+            if is_own:
+                scope[USERS_CODE] = True
+                scope.known.update(scope)
+                self._owners.append((scope, scope.known))
+        found: _Scope = self._copies[id(real)][1]
+        return found
+
+    def _import(self, *arguments: Any) -> Any:
+        return self.copy(builtins.__import__(*arguments))
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        code, cells = function.__code__, function.__closure__ or ()
+        unfilled = [
+            (name, cell) for name, cell in zip(code.co_freevars, cells, strict=True) if id(cell) not in self._copies
+        ]
+        closure = tuple(self._keep(cell, CellType()) for cell in cells)
+        copy = FunctionType(code, self._scope(function.__globals__, function), function.__name__, None, closure)
+        self._keep(function, copy)
+        for name, cell in unfilled:
+            if cell != CellType():  # An empty cell has no contents to read.
+                self._copies[id(cell)][1].cell_contents = self.variable_copy(name, cell.cell_contents)
+                self.add_variable(self._copies[id(cell)][1], "cell_contents", name)
+        defaults = function.__defaults__ or ()
+        names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+        copy.__defaults__ = tuple(map(self.variable_copy, names, defaults))
+        copy.__kwdefaults__ = {
+            name: self.variable_copy(name, each) for name, each in (function.__kwdefaults__ or {}).items()
+        }
+        if not is_of_library(function):
+            self.users_code.append(code)
+            self.add_variable(copy, "__defaults__", ", ".join(names))
+            self.add_variable(copy, "__kwdefaults__", ", ".join(copy.__kwdefaults__))
+            self._fill(copy, function, vars(function))
+        return copy
+
+    def _class(self, kind: type) -> Any:
+        if issubclass(kind, Enum):
+            return kind
+        if not self._is_copied(kind):
+            return kind if self._is_kept(kind) else _Foreign(self, kind)
+        real_bases = [base for base in kind.__bases__ if base not in (Generic, ABC)]
+        bases = tuple(base if is_pure(base) else self.copy(base) for base in real_bases)
+        if id(kind) in self._copies:  # A base refers to this class.
+            return self._copies[id(kind)][1]
+        is_python = "__module__" in vars(kind) and type(kind) in (type, ABCMeta)
+        if not is_python or any(isinstance(base, Unknown) for base in bases):
+            return _Foreign(self, kind)
+        copy = self._keep(kind, type(kind.__name__, bases, {"__module__": kind.__module__}))
+        copy.__abstractmethods__ = frozenset()
+        for name, value in vars(kind).items():
+            is_code = isinstance(value, FunctionType | staticmethod | classmethod | property)
+            if name in _LEFT_OUT or isinstance(value, MemberDescriptorType):
+                continue
+            if (name.endswith("__") and not is_code) or name in getattr(kind, "_fields", ()):
+                setattr(copy, name, value)
+            else:
+                setattr(copy, name, self.variable_copy(label_of(kind, name), value))
+                if isinstance(value, functools.cached_property):
+                    vars(copy)[name].__set_name__(copy, name)
+        if not is_of_library(kind):
+            self._watch(copy)
+        return copy
+
+    def _instance(self, value: Any) -> Any:
+        real_kind = type(value)
+        if real_kind.__module__ in ("typing", "operator", "types") and real_kind is not SimpleNamespace:
+            return value
+        kind = real_kind if real_kind in _CONTAINERS else self.copy(real_kind)
+        base: Any = next(each for each in real_kind.__mro__ if each in _CONTAINERS or "__module__" not in vars(each))
+        if not isinstance(kind, type) or base not in _CONTAINERS:
+            return _Foreign(self, value)
+        if base in (tuple, frozenset):
+            return base.__new__(kind, map(self.copy, value))
+        copy = self._keep(value, base.__new__(kind))
+        if issubclass(base, dict):
+            for key, part in base.items(value):
+                base.__setitem__(copy, self.copy(key), self.copy(part))
+        elif base in (deque, list, set):
+            base.__init__(copy, map(self.copy, value), *([value.maxlen] if base is deque else []))
+        if base is defaultdict:
+            copy.default_factory = self.copy(value.default_factory)
+        if hasattr(copy, "__dict__") and getattr(value, "__dict__", None) is value:  # Its entries are its attributes.
+            object.__setattr__(copy, "__dict__", copy)
+        elif hasattr(copy, "__dict__"):
+            self._fill(copy, value, attributes_of(value))
+        return copy
+
+    def _fill(self, copy: Any, original: Any, attributes: Mapping[str, Any]) -> None:
+        self._watched.add(id(copy))
+        for name, value in attributes.items():
+            vars(copy)[name] = self.variable_copy(label_of(original, name), value)
+        if package_of(type(copy)) != "sb2jvm":
+            self._watch(copy)
+
+    def variable_copy(self, label: str, value: Any) -> Any:
+        return self._settings.unknowns[label] if label in self._settings.unknowns else self.copy(value)
+
+    def _watch(self, owner: Any) -> None:
+        self._owners.append((owner, set(vars(owner))))
+        for name in vars(owner):
+            if not name.endswith("__"):
+                self.add_variable(owner, name, name)
+
+    def add_variable(self, owner: Any, key: str, name: str) -> None:
+        self._variables.append(Variable(owner, key, name, self._watched))
+
+    def variables(self) -> list[Variable]:
+        """The variables of the copy, with those that its code has added since it was made."""
+        for owner, known in self._owners:
+            for name in sorted((owner if isinstance(owner, _Scope) else vars(owner)).keys() - known):
+                known.add(name)
+                self._variables.append(Variable(owner, name, name, self._watched, is_new=True))
+        return list(self._variables)
+
+
+def _print_nothing(*arguments: Any, **options: Any) -> None:
+    """Takes the place of `print`."""
+
+
+class _Scope(dict[str, Any]):
+    """The globals of copied functions."""
+
+    def __init__(self, isolation: Isolation, real: dict[str, Any], is_watched: bool) -> None:
+        self.known: set[str] = set()
+        self.real = real
+        self._isolation = isolation
+        self._is_watched = is_watched
+
+    def __missing__(self, name: str) -> Any:
+        value = self.real[name]
+        copy = self._isolation.variable_copy(name, value) if self._is_watched else self._isolation.copy(value)
+        self[name] = copy
+        if self._is_watched and name not in self.known:
+            self.known.add(name)
+            self._isolation.add_variable(self, name, name)
+        return copy
+
+
+class _Module:
+    """A module whose attributes are the globals of its copied functions."""
+
+    def __init__(self, scope: _Scope) -> None:
+        vars(self)["_scope"] = scope
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._scope and name not in self._scope.real:
+            raise AttributeError(name)
+        return self._scope[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._scope[name] = value
+
+
+class _Foreign(Unknown):
+    """An object whose code is not understood. Only the data that it holds in plain attributes can be read."""
+
+    def __init__(self, isolation: Isolation, real: Any) -> None:
+        is_code = isinstance(real, type | ModuleType) or inspect.isroutine(real)
+        named = real if is_code else type(real)
+        name = named.__name__ if isinstance(named, ModuleType) else f"{named.__module__}.{named.__name__}"
+        is_random = "rand" in name.lower()
+        if is_random:
+            super().__init__(f"draws random numbers with {name}")
+        else:
+            reason = f"uses {name}, whose results sb2jvm cannot show to be the same at every step"
+            super().__init__(reason)
+        vars(self).update(_isolation=isolation, _real=real, _is_data=not (is_code or is_random))
+
+    def __getattr__(self, name: str) -> Any:
+        is_plain = isinstance(self._real, ModuleType) or name in getattr(self._real, "__dict__", ())
+        if is_plain or (self._is_data and not needs_proof()):
+            return self._isolation.copy(getattr(self._real, name))
+        if self._is_data and not name.startswith("__") and not callable(getattr(type(self._real), name, None)):
+            return Unknown(self._reason, PLAY).as_read(name)
+        return super().__getattr__(name)
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._is_data and not needs_proof():
+            return self._isolation.copy(self._real[key])
+        return Unknown(self._reason, PLAY if self._is_data else "").as_read()

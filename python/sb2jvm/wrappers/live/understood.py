@@ -1,0 +1,68 @@
+"""Says whose code an object is, and lists the code of Python and NumPy that depends on nothing but its arguments."""
+
+import builtins
+import sys
+from collections.abc import Collection
+from enum import Enum
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.wrappers.live.live_spaces import is_library_code
+
+IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...), np.generic, np.dtype, Enum)
+
+_PURE_MODULES = {
+    *("math", "operator", "itertools", "functools", "collections", "copy", "dataclasses", "enum", "abc", "numbers"),
+    *("typing", "types", "bisect", "argparse", "contextlib"),
+}
+_PURE_BUILTINS = {
+    *("abs", "all", "any", "callable", "divmod", "format", "getattr", "hasattr", "isinstance", "issubclass", "iter"),
+    *("len", "max", "min", "next", "pow", "repr", "round", "setattr", "sorted", "sum", "vars", "ord", "chr", "bin"),
+}
+_PURE_NUMPY = {
+    *("array", "asarray", "asanyarray", "ascontiguousarray", "zeros", "ones", "empty", "full", "eye", "identity"),
+    *("tri", "arange", "linspace", "indices", "fromiter", "isscalar", "iterable", "issubdtype", "promote_types"),
+    *("ndarray", "dtype", "finfo", "iinfo", "errstate", "ndindex", "ndenumerate", "broadcast_shapes", "binary_repr"),
+}
+
+
+def package_of(definition: Any) -> str:
+    """The top-level package that defines a function, a class or a module."""
+    if isinstance(definition, FunctionType):
+        name = definition.__globals__.get("__name__")
+    else:
+        name = definition.__name__ if isinstance(definition, ModuleType) else getattr(definition, "__module__", "")
+    if name == "builtins" and isinstance(definition, type) and isinstance(vars(definition).get("__module__"), str):
+        return ""  # `exec` made the class, in a scope that has no name.
+    return str(name or "").partition(".")[0]
+
+
+def is_of_library(definition: Any) -> bool:
+    """Whether a function, a class or a module comes with Gymnasium, Stable-Baselines3 or their like."""
+    return is_library_code(SimpleNamespace(__module__=package_of(definition) + "."))
+
+
+def is_users(definition: Any, packages: Collection[str]) -> bool:
+    """Whether code is the user's own, or comes from one of these installed packages."""
+    package = package_of(definition)
+    if package == "sb2jvm":
+        return False
+    if package == "__main__" or package in packages:
+        return True
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package not in sys.stdlib_module_names and "-packages" not in file
+
+
+def is_pure(code: Any) -> bool:
+    """Whether a function or a class is known to read no clock, file or random generator, and to keep no state."""
+    name, package = getattr(code, "__name__", ""), package_of(code).lstrip("_")
+    if isinstance(code, np.ufunc):
+        return True
+    if package == "numpy":
+        is_array_function = hasattr(code, "_implementation") and not name.startswith("save")
+        return is_array_function or name in _PURE_NUMPY or (isinstance(code, type) and issubclass(code, np.generic))
+    if package == "builtins":
+        return name in _PURE_BUILTINS or (isinstance(code, type) and (name == "NoneType" or hasattr(builtins, name)))
+    return package in _PURE_MODULES or package == "sb2jvm"

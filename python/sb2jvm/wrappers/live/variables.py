@@ -1,0 +1,145 @@
+"""The variables of a wrapper's copy, with all the values that each can have between two calls."""
+
+import functools
+import inspect
+import zlib
+from collections import deque
+from collections.abc import Collection, Hashable
+from enum import Enum
+from types import MemberDescriptorType, MethodType
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.numpy_tracer.traced_array import TracedArray
+from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.wrappers.live.understood import IMMUTABLE, package_of
+
+_ABSENT = object()
+_MOST_FLAGS = 8
+
+
+class _Changing(Exception):
+    """A value comes from an earlier step, or has a state that cannot be seen."""
+
+
+class Variable:
+    """An attribute, a global or a closure's cell. `owner` holds it under `key`, and the code knows it as `name`.
+
+    None, truths and other flags are followed one by one, since `is` can test them. A variable that has had two values
+    of any other kind is unknown from then on, so a counter is caught however late it acts.
+    """
+
+    def __init__(self, owner: Any, key: str, name: str, watched: Collection[int], is_new: bool = False) -> None:
+        self.name = name
+        self._owner, self._key, self._watched = owner, key, watched
+        self._values: dict[Hashable, Any] = {}
+        self._left_by_calls: set[Hashable] = set()
+        self._add(_ABSENT if is_new else self._get())
+
+    @property
+    def changes(self) -> bool:
+        return len(self._values) > 1 or _Changing in self._values
+
+    def note(self) -> bool:
+        """Take in the value that a call has left. Gives whether later calls can now start from one more value."""
+        state = self._add(self._get())
+        is_new = state not in self._left_by_calls
+        self._left_by_calls.add(state)
+        return is_new and self.changes
+
+    def restore(self, before_reset: bool, refusal: Unknown) -> None:
+        """Give the variable each of its values, on a path of its own. Only a reset starts from the first one."""
+        states = [state for state in self._values if before_reset or state in self._left_by_calls]
+        chosen = next((state for state in states[:-1] if refusal.derived()), states[-1])
+        self._set(refusal if chosen is _Changing else self._values[chosen])
+
+    def _add(self, value: Any) -> Hashable:
+        try:
+            state = self._fingerprint(value, ())
+        except _Changing:
+            state = _Changing
+        if state in self._values:
+            return state
+        others = [each for each, held in self._values.items() if each is _Changing or not _is_flag(held)]
+        is_flag = _is_flag(value) and len(self._values) < _MOST_FLAGS
+        if not is_flag and (others or _is_flag(value)):
+            for each in set(others) - {_Changing}:
+                del self._values[each]
+            state = _Changing
+        self._values.setdefault(state, value)
+        return state
+
+    def _fingerprint(self, value: Any, around: tuple[int, ...]) -> Hashable:
+        """Two values have one fingerprint only if code cannot tell them apart."""
+        if isinstance(value, IMMUTABLE):
+            return id(type(value)), repr(value)
+        if isinstance(value, TracedArray):
+            raise _Changing
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            return value.dtype, value.shape, zlib.crc32(np.ascontiguousarray(value).data)
+        if id(value) in around or isinstance(value, Unknown | type):
+            return id(value)
+        if isinstance(value, dict | list | tuple | set | frozenset | deque):
+            parts = [part for pair in dict.items(value) for part in pair] if isinstance(value, dict) else value
+            return type(value), *(self._fingerprint(part, (*around, id(value))) for part in parts)
+        if isinstance(value, functools.partial):
+            return self._fingerprint((value.func, value.args, value.keywords), around)
+        if isinstance(value, MethodType):
+            return id(value.__func__), self._fingerprint(value.__self__, around)
+        if id(value) in self._watched or inspect.isroutine(value) or _is_fixed(value):
+            return id(value)
+        if not hasattr(value, "__dict__"):
+            raise _Changing
+        return id(type(value)), self._fingerprint(vars(value), (*around, id(value)))
+
+    def _get(self) -> Any:
+        if self._is_global:
+            return self._owner.get(self._key, _ABSENT)
+        if self._key in ("cell_contents", "__defaults__", "__kwdefaults__"):
+            return getattr(self._owner, self._key)
+        return vars(self._owner).get(self._key, _ABSENT)
+
+    @property
+    def _is_global(self) -> bool:
+        return isinstance(self._owner, dict) and id(self._owner) not in self._watched
+
+    def _set(self, value: Any) -> None:
+        if self._key in ("__defaults__", "__kwdefaults__") and isinstance(value, Unknown):
+            raise value.refusal()
+        if isinstance(self._owner, type) or self._key in ("cell_contents", "__defaults__", "__kwdefaults__"):
+            if value is not _ABSENT:
+                setattr(self._owner, self._key, value)
+            elif self._key in vars(self._owner):
+                delattr(self._owner, self._key)
+            return
+        store = self._owner if self._is_global else vars(self._owner)
+        if value is _ABSENT:
+            store.pop(self._key, None)
+        else:
+            store[self._key] = value
+
+
+def _is_flag(value: Any) -> bool:
+    return value is _ABSENT or isinstance(value, bool | str | Enum | None)
+
+
+def _is_fixed(value: Any) -> bool:
+    """Whether a value is a marker, a part of a class's definition, or one of sb2jvm's own stand-ins."""
+    is_definition = hasattr(type(value), "__get__") or isinstance(value, np.ufunc)
+    return type(value) is object or is_definition or package_of(type(value)) in ("sb2jvm", "typing", "operator")
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """An object's own attributes, with those that lie in slots."""
+    found = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if isinstance(slot, MemberDescriptorType) and hasattr(value, name):
+                found[name] = getattr(value, name)
+    return found
+
+
+def label_of(owner: Any, name: str) -> str:
+    """The name by which an attribute is known in every process. That of a global or of a cell is its own."""
+    return f"{(owner if isinstance(owner, type) else type(owner)).__name__}.{name}"

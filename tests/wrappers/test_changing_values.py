@@ -1,0 +1,297 @@
+"""A value that can change while the environment runs is no constant, and tracing leaves the user's objects alone."""
+
+import itertools
+import mmap
+import os
+import pickle
+import random
+import time
+from enum import Enum
+from functools import partial
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces, wrappers
+
+from sb2jvm import Refusal
+from sb2jvm.wrappers.live import inspect_env
+from scripted_gym import Noise, assert_reproduced, run
+
+CONFIG = {"scale": 2.0, "offset": np.ones(4)}
+LIVE = {"wind": 0.0}
+WIND = 0.0
+COUNTER = itertools.count()
+
+
+class Mode(Enum):
+    CALM = 1
+    STORM = 2
+
+
+class Board:
+    wind = 0.0
+
+
+class Windy(Noise):
+    """It publishes its wind in every way."""
+
+    def __init__(self):
+        super().__init__()
+        self.data = SimpleNamespace(wind=0.0, mass=3.0, mode=Mode.CALM)
+        self.state = np.zeros(8)
+        self.passed_on = np.zeros(4)
+        self.native = np.frombuffer(mmap.mmap(-1, 32))
+        self.config = CONFIG
+        self.listeners = []
+
+    def step(self, action):
+        global WIND
+        WIND = Board.wind = LIVE["wind"] = self.data.wind = self.time * self.config["scale"]
+        self.data.mode = Mode.STORM
+        self.state += np.sum(self.config["offset"] * 2)
+        integrate(self.passed_on)
+        for listener in self.listeners:
+            listener(WIND)
+        return super().step(action)
+
+
+def integrate(values):
+    values += 1
+
+
+class Holding(gym.ObservationWrapper):
+    def __init__(self, env, pick, read=lambda held: held):
+        super().__init__(env)
+        self.held, self.read = pick(env.unwrapped), read
+
+    def observation(self, observation):
+        return observation - self.read(self.held)
+
+
+class Listening(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.wind = 0.0
+        env.listeners.append(self.on_wind)
+
+    def on_wind(self, wind):
+        self.wind = wind
+
+    def observation(self, observation):
+        return observation - self.wind
+
+
+class Gain(gym.ActionWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.gain, self.offset = 1.0, np.zeros(3)
+
+    def set_gain(self, gain):
+        self.gain = gain
+
+    def action(self, action):
+        return action * self.gain + self.offset
+
+
+def curriculum(change):
+    class Curriculum(gym.Wrapper):
+        def reset(self, **options):
+            change(self)
+            return self.env.reset(**options)
+
+    return lambda env: Curriculum(Gain(env))
+
+
+def assign(outer):
+    outer.env.gain *= 0.9
+
+
+def write(outer):
+    outer.env.offset[0] = 1
+
+
+def through_a_cell(env):
+    wind = 0.0
+
+    def on_wind(value):
+        nonlocal wind
+        wind = value
+
+    env.listeners.append(on_wind)
+    return wrappers.TransformObservation(env, lambda x: x - wind, None)
+
+
+def transformed(function):
+    return lambda env: wrappers.TransformObservation(env, function, None)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (partial(Holding, pick=lambda env: env.data, read=lambda data: data.wind), "wind"),
+        (partial(Holding, pick=lambda env: env.data, read=lambda data: data.mode is Mode.STORM), "mode"),
+        (partial(Holding, pick=lambda env: env.state[4:]), "held"),
+        (partial(Holding, pick=lambda env: [env.passed_on], read=lambda held: held[0]), "held"),
+        (partial(Holding, pick=lambda env: env.native), "held"),
+        (lambda env: transformed(lambda x, state=env.state: x - state[0])(env), "state"),
+        (transformed(lambda x: x - WIND), "WIND"),
+        (transformed(lambda x: x - LIVE["wind"]), "LIVE"),
+        (transformed(lambda x: x - Board.wind), "wind"),
+        (through_a_cell, "wind"),
+        (Listening, "wind"),
+        (curriculum(assign), "gain"),
+        (curriculum(write), "offset"),
+        (curriculum(lambda outer: outer.env.set_gain(2)), "gain"),
+        (curriculum(lambda outer: outer.set_wrapper_attr("gain", 2)), "gain"),
+    ],
+)
+def test_what_others_can_change_needs_real_play(make, name):
+    env = make(Windy())
+    with pytest.raises(Refusal, match=rf"uses `{name}`.* may change .*test_changing_values.py:\d+.*play=env"):
+        inspect_env(env)
+    wrapped = inspect_env(env, played=True)
+    assert wrapped.steps or wrapped.action_steps or wrapped.notes
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(Holding, pick=lambda env: env.data, read=lambda data: data.mass),
+        partial(Holding, pick=lambda env: env.config, read=lambda config: config["offset"] * config["scale"]),
+        partial(Holding, pick=lambda env: env.observation_space.high),
+        partial(Holding, pick=lambda env: env.state.copy()[:4] + 1),
+        partial(Holding, pick=lambda env: pickle.loads(pickle.dumps(np.ones(4), protocol=5))),
+        transformed(lambda x: x * CONFIG["scale"]),
+    ],
+)
+def test_what_others_only_read_is_constant(make):
+    assert_reproduced(make(Windy()))
+
+
+def test_real_play_lets_a_wrapper_read_its_environment():
+    class Reading(gym.ObservationWrapper):
+        def observation(self, observation):
+            return observation / self.unwrapped.goal
+
+    with pytest.raises(Refusal, match=r"uses `goal` of the environment.*play=env"):
+        inspect_env(Reading(Noise()))
+    np.testing.assert_array_equal(inspect_env(Reading(Noise()), played=True).steps[0].std, 1.5)
+
+
+class Unstick(gym.ActionWrapper):
+    last, repeats = None, 0
+
+    def action(self, action):
+        self.repeats = self.repeats + 1 if action == self.last else 0
+        self.last = int(action)
+        return (action + 1) % 4 if self.repeats >= 30 else action
+
+
+class AfterTimeouts(gym.Wrapper):
+    gain = 1.0
+
+    def step(self, action):
+        result = self.env.step(action * self.gain)
+        if result[3]:
+            self.gain /= 2
+        return result
+
+
+class Latched(gym.ActionWrapper):
+    alarm = None
+
+    def action(self, action):
+        if action[0] > 1.99:
+            self.alarm = True
+        return action if self.alarm is None else action * 0
+
+
+class SharedNormaliser(gym.ObservationWrapper):
+    statistics = SimpleNamespace(mean=np.zeros(4), count=0)
+
+    def observation(self, observation):
+        statistics = SharedNormaliser.statistics
+        statistics.count += 1
+        statistics.mean = statistics.mean + (observation - statistics.mean) / statistics.count
+        return observation - statistics.mean
+
+
+def remembering(x, seen=[]):  # noqa: B006
+    seen.append(1)
+    return x * min(len(seen), 1)
+
+
+def hiding(x):
+    try:
+        return x - np.median(x) * (x[0] > 2.9)
+    except:  # noqa: E722
+        return x
+
+
+def timed(x):
+    import datetime
+
+    return x * (datetime.datetime.now().year > 2000)
+
+
+def unwinding(x):
+    while x[0] > 1:
+        x = x - 2
+    return x
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda env: Unstick(Noise(action_space=spaces.Discrete(4))), "keeps `(last|repeats)`"),
+        (AfterTimeouts, "keeps `gain`"),
+        (Latched, "keeps `alarm`"),
+        (SharedNormaliser, "keeps `(mean|count)`"),
+        (transformed(remembering), "keeps `seen`"),
+        (transformed(lambda x: x * (next(COUNTER) < 1000)), "itertools.count"),
+        (transformed(hiding), "np.median"),
+        (transformed(timed), "datetime"),
+        (transformed(unwinding), "branches on values too often"),
+        (transformed(lambda x: x * (time.time() > 0)), "time.time"),
+        (transformed(lambda x: x * os.path.exists("stop")), "exists"),
+        (transformed(lambda x: x * len(open(__file__).read())), "open"),  # noqa: SIM115
+        (transformed(lambda x: x * (np.random.default_rng(0).random() > 1e-9)), "random numbers"),
+        (transformed(lambda x: x[: 2 + (x[0] > 0)]), "another shape"),
+    ],
+)
+def test_hidden_state_is_refused_with_its_line(make, reason):
+    env = make(Noise())
+    for played in (False, True):
+        with pytest.raises(Refusal, match=rf"{reason}.*test_changing_values.py:\d+"):
+            inspect_env(env, played=played)
+    assert SharedNormaliser.statistics.count == 0 and not SharedNormaliser.statistics.mean.any()
+    assert remembering.__defaults__ == ([],) and repr(COUNTER) == "count(0)"
+
+
+def test_neither_tracing_nor_the_check_changes_anything_of_the_users(tmp_path):
+    calls = []
+
+    class Busy(gym.ObservationWrapper):
+        total = 0
+
+        def observation(self, observation):
+            global WIND
+            Busy.total += random.random() + np.random.normal()
+            WIND += 1
+            calls.append(observation)
+            with open(log, "a") as file:
+                file.write("step")
+            return np.array(observation) * 2
+
+    log = str(tmp_path / "log")
+    env = Busy(Noise())
+    run(env, 3)
+
+    def state():
+        return Busy.total, WIND, len(calls), os.path.getsize(log), random.getstate(), np.random.get_state()
+
+    before = state()
+    inspect_env(env).play({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda *_: np.ones(3))
+    np.testing.assert_equal(state(), before)
