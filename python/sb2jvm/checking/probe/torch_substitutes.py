@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 _RELEASE = tuple(int(number) for number in torch.__version__.split(".")[:2])
-_DIVIDE, _FLOOR_DIVIDE, _SORT = torch.div, torch.floor_divide, torch.sort
+_DIVIDE, _FLOOR_DIVIDE, _SORT = torch.div, getattr(torch, "floor_divide", torch.div), torch.sort
 
 
 class _Sorted(NamedTuple):
@@ -103,7 +103,7 @@ def _cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any
 def _as_tensors(x: Any, y: Any) -> Any:
     """Both operands as tensors of their result's type."""
     like = x * y
-    return [each.to(like.dtype) if torch.is_tensor(each) else like.new_full((), each) for each in (x, y)]
+    return [each.to(like.dtype) if torch.is_tensor(each) else like.new_tensor(each) for each in (x, y)]
 
 
 def _remainder(input: Any, other: Any) -> Any:
@@ -151,15 +151,16 @@ def _stable_order(x: Any, dim: int, descending: bool) -> Any:
     return (ranks.unsqueeze(-2) == places.float().unsqueeze(-1)).float().argmax(-1).transpose(dim, -1)
 
 
-def _sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+def _sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False, axis: Any = None) -> Any:
+    dim = dim if axis is None else axis
     if not stable:
         return _SORT(input, dim, descending)
     order = _stable_order(input, dim, descending)
     return _Sorted(input.gather(dim, order), order)
 
 
-def _argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
-    return _sort(input, dim, descending, stable)[1]
+def _argsort(*arguments: Any, **options: Any) -> Any:
+    return _sort(*arguments, **options)[1]
 
 
 def _for_both(name: str, substitute: Callable[..., Any]) -> List[Tuple[Any, str, Any]]:
