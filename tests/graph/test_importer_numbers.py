@@ -88,6 +88,11 @@ def test_digits_that_float32_lacks_give_nan_and_no_wrong_number(body, small, res
     np.testing.assert_allclose(results_of(imported(body, shape=(1, 1)), [[small], [large]]), [[result], [np.nan]], 1e-6)
 
 
+def test_an_input_of_integers_may_have_lost_digits_already():
+    layer = imported("y = Mod(x, three)", shape=(1, 1), kind="int64")
+    np.testing.assert_array_equal(results_of(layer, [[2**24 - 2], [2**24 + 1]]), [[2], [np.nan]])
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
