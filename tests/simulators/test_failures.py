@@ -112,7 +112,7 @@ def test_the_oldest_and_the_newest_java_serve(classes, release, monkeypatch):
 
 
 @pytest.mark.posix
-def test_a_busy_jvm_ends_with_a_killed_python_whose_fork_lives_on(classes):
+def test_a_busy_jvm_ends_with_a_killed_python_whose_fork_lives_on(classes, tmp_path):
     program = f"""
 import os, sys, sb2jvm
 env = sb2jvm.JavaEnv("Unruly", sys.argv[1])
@@ -122,11 +122,13 @@ if os.fork() == 0:
 env.step({SLEEP})
 """
     command = [sys.executable, "-c", program, classes]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as python:
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as python:
         pid = int(python.stdout.readline())
         assert python.stdout.readline() == "sleeping\n"
         python.kill()
         assert ends_soon(pid)
+        assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ The exchange has anonymous pipes of its own. So no port is open, and the simulat
 import io
 import itertools
 import os
+import shutil
 import struct
 import subprocess
 import sys
@@ -64,7 +65,8 @@ class JavaProcess:
         jdk = find_jdk()
         core = pack(Core.shipped().classes(jdk))
         with ExitStack() as cleanup:
-            jar = cleanup.enter_context(scratch_folder()) / "sb2jvm-core.jar"
+            self._folder = cleanup.enter_context(scratch_folder())
+            jar = self._folder / "sb2jvm-core.jar"
             jar.write_bytes(core)
             self._start(launch.command(jdk, jar))
             cleanup.callback(_wait_or_kill, self._process)
@@ -128,6 +130,10 @@ class JavaProcess:
             raise EOFError
         return received
 
+    def remove_files(self) -> None:
+        """Remove the jar that the JVM has opened, so that a kill leaves no file. Windows keeps it until the end."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
     def close(self) -> None:
         """Let the simulators close, and wait for the JVM's end."""
         try:
@@ -162,6 +168,7 @@ def open_simulator(launch: Launch, count: int = 1, threads: int = 1) -> tuple[Ja
         on_failure.callback(process.close)
         description = process.call(Request.OPEN, body)
         on_failure.pop_all()
+    process.remove_files()
     return process, description
 
 

@@ -18,6 +18,9 @@ public final class Field {
     MULTI_BINARY
   }
 
+  /** From this magnitude on, a float no longer tells all whole numbers apart. */
+  private static final int CHOICE_LIMIT = 1 << 24;
+
   /** The field's position in the list of its space's fields. */
   final int index;
 
@@ -101,6 +104,10 @@ public final class Field {
       if (!(low(i) <= high(i))) {
         throw new IllegalArgumentException(
             "Entry " + i + " ranges from " + low(i) + " to " + high(i) + ", which holds no value");
+      }
+      if (kind != Kind.BOX && Math.max(-low(i), high(i)) >= CHOICE_LIMIT) {
+        throw new IllegalArgumentException(
+            "A choice travels as a float, so its magnitude must be below " + CHOICE_LIMIT);
       }
     }
   }

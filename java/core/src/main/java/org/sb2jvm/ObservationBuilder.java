@@ -18,7 +18,7 @@ import java.util.List;
 public final class ObservationBuilder {
   private final Space space;
   private final double[] flat;
-  private final BitSet given = new BitSet();
+  private final BitSet setFields = new BitSet();
 
   ObservationBuilder(Space space) {
     this.space = space;
@@ -47,14 +47,14 @@ public final class ObservationBuilder {
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, double... values) {
-    int offset = claim(field, values.length);
+    int offset = markSet(field, values.length);
     System.arraycopy(values, 0, flat, offset, values.length);
     return this;
   }
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, float[] values) {
-    int offset = claim(field, values.length);
+    int offset = markSet(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i];
     }
@@ -63,7 +63,7 @@ public final class ObservationBuilder {
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, int[] values) {
-    int offset = claim(field, values.length);
+    int offset = markSet(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i];
     }
@@ -75,7 +75,7 @@ public final class ObservationBuilder {
    * 0.
    */
   public ObservationBuilder set(Field field, boolean... values) {
-    int offset = claim(field, values.length);
+    int offset = markSet(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i] ? 1 : 0;
     }
@@ -88,7 +88,7 @@ public final class ObservationBuilder {
    * @throws IllegalStateException if a field was never set
    */
   public double[] build() {
-    int missing = given.nextClearBit(0);
+    int missing = setFields.nextClearBit(0);
     if (missing < space.fields().size()) {
       throw new IllegalStateException(
           "The field " + space.fields().get(missing).name() + " is not set");
@@ -97,7 +97,7 @@ public final class ObservationBuilder {
   }
 
   /** Marks a field as set, and returns its offset. */
-  private int claim(Field field, int length) {
+  private int markSet(Field field, int length) {
     List<Field> fields = space.fields();
     if (field.index >= fields.size() || !fields.get(field.index).equals(field)) {
       throw new IllegalArgumentException("The field " + field + " is no part of " + space);
@@ -111,7 +111,7 @@ public final class ObservationBuilder {
               + " numbers, expected "
               + field.size());
     }
-    given.set(field.index);
+    setFields.set(field.index);
     return field.offset();
   }
 }

@@ -23,10 +23,11 @@ class SpaceFactoriesTest {
   }
 
   @Test
-  void aSpaceThatHoldsNoValueIsRefused() {
+  void anImpossibleSpaceIsRefused() {
     List<Executable> mistakes =
         List.of(
             () -> Space.discrete(0),
+            () -> Space.discrete(20_000_000),
             () -> Space.multiDiscrete(),
             () -> Space.multiDiscrete(2, 0),
             () -> Space.multiBinary(-1),
