@@ -1,6 +1,11 @@
 """The Java environments under Stable-Baselines3 and PettingZoo. test_trainers.py runs this in their interpreter."""
 
+import json
 import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +19,8 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 
 import sb2jvm
 from sb2jvm.environments.java.playing import play_in_jvm
+from sb2jvm.jvm.core import Core
+from sb2jvm.jvm.jdk import find_jdk, unpack
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +144,15 @@ def test_an_export_earns_in_the_jvm_what_the_model_earns_in_python(classes, name
         expected.append(evaluate_policy(model, env, n_eval_episodes=env.num_envs)[0])
     play = play_in_jvm(tmp_path / "model.onnx", name, classes, episodes=5, seed=5, sample=False, max_steps=9)
     assert play.returns == pytest.approx(expected)
+
+
+def test_the_example_of_the_docs_learns(tmp_path, monkeypatch):
+    example, jdk = Path(__file__).parents[2] / "examples/stock", find_jdk()
+    built = tmp_path / "src/main/resources"
+    unpack(Core.shipped().classes(jdk), built)
+    subprocess.run([jdk.javac, "-cp", built, "-d", built, *example.glob("src/main/java/*.java")], check=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["train.py", str(built)])
+    runpy.run_path(str(example / "train.py"))
+    returns = json.loads(subprocess.check_output([jdk.home / "bin/java", "-cp", built, "Main"]))
+    assert np.mean(returns) > 24  # The best constant order, one crate a day, earns 19.
