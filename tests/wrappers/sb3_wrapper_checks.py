@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import supersuit as ss
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecMonitor, VecNormalize
@@ -84,6 +85,30 @@ def test_one_agent_of_a_pettingzoo_environment(tmp_path):
     assert_plays_alike(exported, rows)
     outside = sb2jvm.export(model, tmp_path / "outside.onnx", java_replaces="ConcatVecEnv")
     assert_plays_alike(outside, played(model, "ConcatVecEnv"))
+
+
+class Curious(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward + self.network(torch.as_tensor(observation)[None]).item(), *rest
+
+
+class Network(torch.nn.Module):
+    def __init__(self, *first):
+        super().__init__()
+        self.body = torch.nn.Sequential(*first, torch.nn.Linear(4, 1), torch.nn.ReLU(inplace=True))
+
+    def forward(self, observation):
+        return self.body(observation)
+
+
+def test_a_network_may_read_the_observation_for_a_reward():
+    env = Curious(Noise())
+    env.network = Network(torch.nn.Flatten())
+    assert not inspect_env(env).steps
+    env.network = Network(torch.nn.ReLU(inplace=True))
+    with pytest.raises(sb2jvm.Refusal, match="Curious cannot go inside"):
+        inspect_env(env)
 
 
 def test_a_normaliser_that_was_rebuilt_for_evaluation_is_refused(tmp_path):

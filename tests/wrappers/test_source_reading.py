@@ -4,6 +4,7 @@ import itertools
 import linecache
 import textwrap
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -31,6 +32,7 @@ class Tracker:
     def add(self, row): self.rows.append(row); self.total += row.sum()
     def update(self, row): row -= 1
     def tidy(self): self.rows[-1][0] = 0
+    def __setitem__(self, key, row): row[key] = 0
     def __call__(self, row): return row[0]
 
 class Base(gym.Wrapper):
@@ -50,6 +52,8 @@ class Own(Base):
         self.writer, self.bound = csv.writer(self.file), functools.partial(spoil)
     @property
     def first(self): return self.previous[:2]
+    @first.setter
+    def first(self, row): row[0] = 0
     def reset(self, **options):
         obs, info = super().reset(**options)
         self.start = obs
@@ -128,6 +132,7 @@ HARMLESS = [
     "for index in range(4): reward += operator.neg(obs[index])",
     "top = obs.reshape(2, 2).max(axis=0)\ntop -= 1\nif self.hook: self.hook(obs)",
     "self.total = info['cost']\nself.total += info['cost']",
+    "result = list((obs, reward, done))\nresult[1] += 1\nobs, reward, done = tuple(result)",
     "obs = same(obs)\nreward += np.clip(obs, -1, 1).dot(obs) + obs.clip(0, 1).sum(axis=0)",
 ]
 
@@ -191,6 +196,9 @@ WRITES = [
     "self.unwrapped.recentre()",
     "self.shared[0] = 0",
     "obs.append(reward)",
+    "self.tracker[0] = obs",
+    "self.first = obs",
+    "result = list((obs, reward))\nif done: result[0] = -obs\nobs, reward = result",
     "list(map(self.bound, [obs]))",
     "frames = [None] * 2\nframes[0] = obs\nframes[0][0] = 0",
     "for each, in zip(*[[obs]]): each[0] = 0",
@@ -246,6 +254,15 @@ def test_the_fields_of_a_dict_are_followed(code, is_harmless):
 def test_a_step_in_each_of_two_branches_is_one_step():
     assert not changed("if self.total: return self.env.step(action) | pass")
     assert changed("if self.total: self.env.step(action) | pass")
+
+
+def test_a_reward_wrapper_is_read_too():
+    class Probing(gym.RewardWrapper):
+        def reward(self, reward):
+            return reward + self.env.step(np.zeros(3))[1]
+
+    with pytest.raises(Refusal, match="Probing cannot go inside"):
+        inspect_env(Probing(Noise()))
 
 
 def test_an_unknown_call_is_refused_with_its_line_and_real_play_may_settle_it():

@@ -266,8 +266,11 @@ def _added_changes(objects: list[Any], level: EnvLayer) -> Mapping[Side, Change]
     if not overridden:
         return {}
     setting = _setting(objects, level)
-    if any(kind not in base.__mro__ and vars(kind).keys() & MOVES for kind in lineage[lineage.index(base) :]):
-        return changes_by(setting)  # The library's own `super()` leads to other code here.
+    has_late_mixin = any(
+        kind not in base.__mro__ and vars(kind).keys() & MOVES for kind in lineage[lineage.index(base) :]
+    )
+    if has_late_mixin or base.__name__.endswith("RewardWrapper"):  # The library's methods then call other code.
+        return changes_by(setting)
     if level.library_name in library.NEUTRAL:
         return changes_by(replace(setting, known_class=base))
     changes = changes_by(replace(setting, known_class=base, needs_known_class=True))

@@ -19,7 +19,8 @@ def _names(text: str) -> frozenset[str]:
 
 
 _PACKAGES = _names("""
-    numpy scipy torch cv2 PIL imageio pandas matplotlib gym gymnasium stable_baselines3 tensorboardX wandb mlflow loguru
+    numpy scipy torch cv2 PIL imageio pandas matplotlib gym gymnasium stable_baselines3 tensorboardX wandb mlflow
+    loguru sklearn
 """).union(sys.stdlib_module_names)
 """The tables hold for these packages. Another package's `clip` may well work in place."""
 _READING_MODULES = _names("math cmath statistics hashlib _hashlib")
@@ -31,7 +32,9 @@ _READS = _names("""
     searchsorted cross inner vdot average count_nonzero nonzero flatnonzero argwhere argsort sort unique bincount
     histogram isclose allclose array_equal array_equiv isin isscalar shape ndim size zeros_like ones_like full_like
     nan_to_num ravel_multi_index unravel_index flatten item tolist tobytes array2string tensor clone euclidean cityblock
-    cosine cdist pdist entropy softmax normal uniform integers randint contains count index
+    cosine cdist pdist entropy softmax normal uniform integers randint contains count index asdict astuple
+    predict pdf logpdf det inv trace polyval cov corrcoef gradient trapezoid convolve tensordot kron angle unwrap
+    select full linspace fft rfft from_quat from_euler
 
     print pprint debug info warning warn error exception critical log record record_mean log_value log_metric
     log_metrics add_scalar add_scalars add_histogram add_image add_text write writelines writerow writerows join dump
@@ -47,6 +50,7 @@ _READS_BEFORE_OUT = {
 _VIEWS = _names("""
     reshape ravel squeeze expand_dims transpose swapaxes moveaxis flip flipud fliplr rot90 view diagonal split
     array_split atleast_1d atleast_2d broadcast_to as_tensor from_numpy fromarray unsqueeze detach cpu numpy to
+    diag einsum
 """)
 """These only read, but their results may share an argument's memory."""
 _SAME_ARRAY = _names("asarray asanyarray ascontiguousarray float16 float32 float64 int8 int32 int64 uint8")
@@ -76,6 +80,16 @@ def is_in_tables(function: Any) -> bool:
     package = package_of(function)
     is_opaque = package in sys.stdlib_module_names or package == "numpy"
     return is_opaque or (package in _PACKAGES and function.__name__ in _KNOWN)
+
+
+def copies_before_it_writes(layer: Any) -> bool:
+    """Whether this is one of torch's own layers with weights, or a sequence that only reshapes before such a layer."""
+    if not type(layer).__module__.startswith("torch.nn.modules.") or layer._forward_pre_hooks or layer._forward_hooks:
+        return False
+    if type(layer).__name__ != "Sequential":
+        return bool(layer._parameters)
+    first = next((each for each in layer if type(each).__name__ != "Flatten"), None)
+    return copies_before_it_writes(first)
 
 
 class LibraryCalls:
@@ -148,6 +162,8 @@ class LibraryCalls:
             columns = [heap.looped(each) for each in arguments.positional]
             row = {"zip": columns, "enumerate": [{PLAIN}, *columns[:1]], "items": [{PLAIN}, elements]}[name]
             return {walk.made([walk.tuple_of(row, heap.elements(arguments.loose) if arguments.loose else ())], list)}
+        if name in ("list", "tuple") and len(first) == 1 and (whole := next(iter(first))).parts is not None:
+            return {walk.tuple_of(whole.parts, whole.items)}
         if name in _CONTAINERS:
             return {walk.made(elements.union(*arguments.keywords.values()), None if name == "defaultdict" else list)}
         if name in _PICKS:

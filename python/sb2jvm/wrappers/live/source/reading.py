@@ -16,7 +16,7 @@ from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.wrappers.live.copies import Convention
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code, kind_of
 from sb2jvm.wrappers.live.sides import Change, Side
-from sb2jvm.wrappers.live.source.library_calls import LibraryCalls, is_in_tables, package_of
+from sb2jvm.wrappers.live.source.library_calls import LibraryCalls, copies_before_it_writes, is_in_tables, package_of
 from sb2jvm.wrappers.live.source.syntax import Arguments, Frame, SyntaxWalk
 from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Value, Values
 from sb2jvm.wrappers.live.source_finding import Definition, definition_of
@@ -177,6 +177,14 @@ class _Reader(SyntaxWalk):
         if not isinstance(key, str) or isinstance(value.form, Mapping) or (value.form is None and key in self._fields):
             self._note([value], "writes into {}", True)
 
+    def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
+        super().store(owner, key, values, is_attribute)
+        setter = inspect.getattr_static(type(owner.live), key if is_attribute else "__setitem__", None)
+        if is_attribute:
+            setter = setter.fset if isinstance(setter, property) else None
+        if isinstance(setter, FunctionType) and not _is_installed(setter):
+            self._call_function(setter, Arguments([{owner}, values] if is_attribute else [{owner}, {PLAIN}, values]))
+
     def attribute(self, owner: Value, name: str) -> Values:
         if owner.source:
             if name in _ARRAY_FACTS:
@@ -213,6 +221,8 @@ class _Reader(SyntaxWalk):
         # Many wrappers forward what they lack to the environment within.
         for holder in objects[depths[0] :] if depths else [owner.live]:
             found = inspect.getattr_static(holder, name, NOT_LIVE)
+            if found is NOT_LIVE and _is_torch_module(holder):
+                found = holder._modules.get(name, NOT_LIVE)
             if found is NOT_LIVE:
                 continue
             of_class = (
@@ -298,6 +308,10 @@ class _Reader(SyntaxWalk):
             self.note_both(f"calls `{live.__name__}`", is_certain=False)
         if isinstance(live, type):
             return self._construct(live, arguments)
+        if copies_before_it_writes(live):
+            return {PLAIN}
+        if _is_torch_module(live) and not (live._forward_pre_hooks or live._forward_hooks):
+            return self.call_method({self.heap.live(live)}, "forward", arguments)
         if isinstance(inspect.getattr_static(type(live), "__call__", None), FunctionType):
             return self.call_method({self.heap.live(live)}, "__call__", arguments)
         return self._library.function(live, arguments)
@@ -359,6 +373,10 @@ class _Reader(SyntaxWalk):
         copy = self.watched((self.site(), value), value.form)
         self._originals[copy] = value
         return copy
+
+
+def _is_torch_module(live: Any) -> bool:
+    return any(kind.__module__ == "torch.nn.modules.module" for kind in type(live).__mro__)
 
 
 def _is_installed(function: FunctionType) -> bool:

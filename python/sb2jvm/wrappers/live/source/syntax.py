@@ -157,6 +157,10 @@ class SyntaxWalk(ABC):
     def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
         if owner.source:
             self.write(owner, None if is_attribute else key)
+        elif owner.parts is not None:  # A list that was made from a tuple.
+            for index, part in enumerate(owner.parts):
+                if not isinstance(key, int) or key in (index, index - len(owner.parts)):
+                    self.heap.grow(part, {*values, PLAIN})
         elif owner.can_hold:
             is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
             held = owner.attributes.setdefault(key, set()) if is_named else owner.items
@@ -496,7 +500,7 @@ class SyntaxWalk(ABC):
             if keyword.arg:
                 arguments.keywords[keyword.arg] = self._values(keyword.value)
             else:
-                arguments.loose |= self.heap.elements(self._values(keyword.value)) - {PLAIN}
+                arguments.loose |= self.heap.elements(self._values(keyword.value)) - {PLAIN, self.heap.live(None)}
         return arguments
 
 
