@@ -140,6 +140,21 @@ def test_supersuits_wrappers_of_a_gymnasium_environment():
     assert_reproduced(ss.frame_stack_v2(ss.normalize_obs_v0(ss.clip_actions_v0(Noise()))))
 
 
+def test_agents_that_differ_get_an_export_each_or_leave_the_difference_to_java():
+    def envs():
+        seen, done = (VECTOR, spaces.Box(-3, 3, (2,)), VECTOR), [spaces.Discrete(count) for count in (4, 2, 4)]
+        makers = ss.pad_observations_v0, ss.pad_action_space_v0, ss.agent_indicator_v0, ss.frame_stack_v1
+        return vectorized(Together(seen, done), *makers)
+
+    sides = '{"observation": "agent_indicator_v0", "action": "pad_action_space_v0"}'
+    with pytest.raises(Refusal, match=f'java_replaces="red_0".*java_replaces=({sides}|"agent_indicator_v0")'):
+        inspect_env(envs())
+    assert "the agent red_1" in assert_agent_reproduced(envs(), "red_1").notes[0]
+    wrapped = inspect_env(envs(), "agent_indicator_v0")
+    assert wrapped.notes[0].endswith("outwards: frame_stack_v1.")
+    assert "pad_action_space_v0" in wrapped.java_work[-2] and "agent_indicator_v0" in wrapped.java_work[-1]
+
+
 @pytest.mark.parametrize(
     ("make", "name"),
     [

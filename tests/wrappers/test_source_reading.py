@@ -215,6 +215,13 @@ def test_any_other_use_of_the_observation_counts_as_a_change(code):
     assert "observation" in changed(code)
 
 
+@pytest.mark.parametrize("code", ["info['raw'] *= 2", "self.unwrapped.state[0] = 0", "self.shared[0] = 0"])
+def test_a_write_that_only_the_real_environment_would_show_needs_real_play(code):
+    with pytest.raises(Refusal, match=r"writes into .* that may be the observation \(<own.*play=env"):
+        inspect_env(own(code))
+    assert not inspect_env(own(code), played=True).steps
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -275,7 +282,7 @@ def test_an_unknown_call_is_refused_with_its_line_and_real_play_may_settle_it():
 
 
 def test_real_play_does_not_excuse_a_change_that_the_source_shows():
-    env = own("if self.unwrapped.goal > 9: obs[0] = 0")
+    env = own("if info['level'] > 9: obs[0] = 0")
     with pytest.raises(Refusal, match="Own cannot go inside") as refusal:
         inspect_env(env, played=True)
     assert "play=env" not in str(refusal.value)

@@ -120,19 +120,25 @@ def _passage(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
             depths = {**depths, **dict.fromkeys(error.sides, error.depth)}
     if blocked is None:
         return passage
-    level = levels[blocked.depth]
-    sentences = [f"The wrapper {level.name} cannot go inside the export: it {blocked}."]
-    sentences.append(getattr(blocked.__cause__, "way_on", ""))
+    raise Refusal(f"{_cause(levels[blocked.depth], blocked)} {advice(levels, depths)}") from blocked.__cause__
+
+
+def _cause(level: EnvLayer, blocked: Blocked) -> str:
+    """Why a wrapper cannot be recorded, what its source shows, and any remedy other than `java_replaces`."""
+    way_on = getattr(blocked.__cause__, "way_on", "")
+    sentences = [f"The wrapper {level.name} cannot go inside the export: it {blocked}.", way_on]
     changes = [level.changes[side] for side in blocked.sides if side in level.changes]
     certain = [change for change in changes if change.is_certain]
-    if certain and certain[0].place and certain[0].place not in str(blocked):
+    is_from_source = any(str(change) == str(blocked) for change in changes)
+    has_line = is_from_source or bool(getattr(blocked.__cause__, "place", None))
+    if certain and certain[0].place and not has_line:
         sentences.append(f"It {certain[0]}.")
-    if changes and not certain:
-        if str(changes[0]) != str(blocked):
-            sentences.append(f"sb2jvm cannot show that it changes nothing, since it {changes[0]}.")
-        sentences.append("If it changes no observation and no action, pass play=env, and real episodes will show that.")
-    sentences.append(advice(levels, depths))
-    raise Refusal(" ".join(filter(None, sentences))) from blocked.__cause__
+    if changes and not (certain or is_from_source):
+        sentences.append(f"Nor can sb2jvm show that it changes nothing, since it {changes[0]}.")
+    doubts = [change for change in changes if change.escapes_recording or not certain]
+    if doubts and "play=env" not in way_on:
+        sentences.append("If that code only reads, pass play=env, and real episodes will judge.")
+    return " ".join(filter(None, sentences))
 
 
 def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int) -> None:

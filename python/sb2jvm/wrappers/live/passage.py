@@ -143,6 +143,9 @@ def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side
     try:
         if level.treatment is Treatment.IMPOSSIBLE:
             raise Unrecordable(str((certain or changes)[0]))
+        for change in changes:
+            if change.escapes_recording and not level.played:
+                raise Unrecordable(str(change))
         return record(level, inner, observation)
     except Unrecordable:
         if level.played and not certain:

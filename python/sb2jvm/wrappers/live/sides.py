@@ -16,6 +16,8 @@ class Change:
     """The file and the line."""
     is_certain: bool = True
     """False if the code may well only read, so that real play can settle the question."""
+    escapes_recording: bool = False
+    """Whether it would act through the real environment's memory, which a copy of the wrapper does not share."""
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.place})" if self.place else self.reason

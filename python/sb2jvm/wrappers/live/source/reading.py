@@ -94,21 +94,22 @@ class _Reader(SyntaxWalk):
 
     def changes(self) -> dict[Side, Change]:
         changes: dict[Side, Change] = {}
-        for source, change in self._found.items():
-            side = self._sides.get(source)  # A copy has no side, unless it was handed on.
-            if side and (side not in changes or change.is_certain > changes[side].is_certain):
-                changes[side] = change
+        for source, change in sorted(self._found.items(), key=lambda pair: _weight(pair[1]), reverse=True):
+            if side := self._sides.get(source):  # A copy has no side, unless it was handed on.
+                changes.setdefault(side, change)
         return changes
 
     def _note(self, values: Iterable[Value], reason: str, is_certain: bool, place: str = "") -> None:
         """The `{}` of a reason takes the name of the value."""
-        names = {self.info_entry: "an entry of `info` that may be the observation"}
-        names[self._state] = "an array of the environment's that may be the observation"
+        aliases = {
+            self.info_entry: "an entry of `info` that may be the observation",
+            self._state: "an array of the environment's that may be the observation",
+        }
         for source in {value.source for value in values if value.source}:
-            name = names.get(source) or f"the {self._sides[self._originals.get(source, source)]}"
-            change = Change(reason.replace("{}", name), place or self.place(), is_certain and source not in names)
-            if source not in self._found or change.is_certain > self._found[source].is_certain:
-                self._found[source] = change
+            is_alias = source in aliases
+            name = aliases.get(source) or f"the {self._sides[self._originals.get(source, source)]}"
+            change = Change(reason.replace("{}", name), place or self.place(), is_certain and not is_alias, is_alias)
+            self._found[source] = max(self._found.get(source, change), change, key=_weight)
 
     def note_both(self, reason: str, is_certain: bool = True) -> None:
         self._note(self._origins.values(), reason, is_certain)
@@ -373,6 +374,10 @@ class _Reader(SyntaxWalk):
         copy = self.watched((self.site(), value), value.form)
         self._originals[copy] = value
         return copy
+
+
+def _weight(change: Change) -> tuple[bool, bool]:
+    return change.is_certain, change.escapes_recording
 
 
 def _is_torch_module(live: Any) -> bool:
