@@ -46,7 +46,8 @@ def export_checkpoint(checkpoint: Path, options: Options, output: Output) -> Exp
             policy = replace(policy, java_work=[*policy.java_work, _UNSEEN_IN_FILES])
         inputs = [found, *filter(None, [options.code, options.python])]
         found_checkpoint = None if found == checkpoint else found
-        return write(policy, output, _name_of(found), _default_stem(found, options), inputs, found_checkpoint)
+        stem = _default_stem(found, options)
+        return write(policy, output, _name_of(found), stem, inputs, found_checkpoint, is_live=False)
 
 
 def manifest_of(checkpoint: Path, options: Options) -> Manifest:
@@ -64,6 +65,7 @@ def write(
     stem: str,
     inputs: Sequence[Path],
     found_checkpoint: Path | None = None,
+    is_live: bool = True,
 ) -> Exported:
     """Write a policy in the format that `output` asks for, once it gives the actions of any rows that `output` names.
 
@@ -72,12 +74,13 @@ def write(
         stem: The name of the output, without its suffix, if the user gave none.
         inputs: The files that were read, which the output must never replace.
         found_checkpoint: The checkpoint's path, for the summary, if the user named only its folder or its stem.
+        is_live: Whether the policy comes from a live model or actor, whose wrappers were seen.
     """
     lowered = lower(policy, output.sampling)
     if output.against:
-        policy = _held_to_rows(policy, output.against)
+        policy = _held_to_rows(policy, output.against, is_live)
         inputs = [*inputs, output.against]
-    manifest = Manifest.of(policy, lowered, origin)
+    manifest = replace(Manifest.of(policy, lowered, origin), is_live=is_live)
     if policy.held_to and not manifest.test_rows:
         manifest = replace(manifest, test_rows=generated_test_rows(policy, manifest), test_source="exporter")
     writer = FORMATS[output.format]
@@ -95,12 +98,19 @@ def write(
     return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint))
 
 
-def _held_to_rows(policy: Policy, path: Path) -> Policy:
+def _held_to_rows(policy: Policy, path: Path, is_live: bool) -> Policy:
     """Refuse unless the policy gives the actions of the recorded rows. The result holds their observations."""
     lowered = lower(policy)
-    manifest = Manifest.of(policy, lowered, "")
+    manifest = replace(Manifest.of(policy, lowered, ""), is_live=is_live)
     rows = checked(read_rows(path), manifest)
-    agreed = agreement(lowered, manifest.action, rows, f"the rows in {path}", likely_causes(manifest, rows))
+    try:
+        agreed = agreement(lowered, manifest.action, rows, f"the rows in {path}", causes="")
+    except Refusal as differs:
+        from sb2jvm.checking.diagnosis import Diagnosis  # A right export starts sooner without it.
+
+        diagnosis = Diagnosis(policy, rows)
+        cause = diagnosis.recording_fault() or likely_causes(manifest, rows, diagnosis.stage())
+        raise Refusal(f"{str(differs).strip()}\n{cause}") from None
     observations = rows["obs"]
     if policy.played_observations is not None:
         observations = np.concatenate([policy.played_observations, observations])

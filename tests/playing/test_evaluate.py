@@ -11,6 +11,7 @@ from gymnasium import spaces as gym_spaces
 
 import sb2jvm
 from cases import case, refusal, run
+from java_simulators import compile_into
 from sb2jvm.checking.probe.spaces import from_row
 from sb2jvm.exporting import write
 from sb2jvm.formats.table import read_manifest
@@ -164,6 +165,15 @@ def test_a_users_function_makes_the_environment_and_the_check_finds_its_degrees(
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "observation[2]" in done.stdout and "Degrees in place of radians" in done.stdout
+
+
+def test_a_java_simulator_plays_in_a_jvm(cartpole, tmp_path):
+    command = ["evaluate", cartpole, "--classpath", compile_into(tmp_path / "classes"), "--episodes", 2]
+    result = run(*command, "--java-env", "CartPoleEnv", "--at-least", 501)
+    assert result.exit_code == 1, result.output
+    assert "Episode 2 of 2: return 500 in 500 steps" in result.stderr
+    for words in ["mean return  500", "in training  431.5", "found nothing", "is below 501"]:
+        assert words in result.stdout
 
 
 def test_it_needs_no_jdk(cartpole, monkeypatch, tmp_path):

@@ -7,17 +7,21 @@ from typing import Any
 
 import click
 
+from sb2jvm.checking.agreement import replay
 from sb2jvm.cli.options import PATH, collected, with_options
 from sb2jvm.cli.terminal import say
 from sb2jvm.errors import Refusal, guarded
+from sb2jvm.formats.manifest import Manifest
 from sb2jvm.options import Options
 from sb2jvm.trainers.causes import likely_causes
 from sb2jvm.trainers.describing import trainer_rows
-from sb2jvm.verify.comparison import Tolerance
+from sb2jvm.verify.comparison import Comparison, Tolerance
+from sb2jvm.verify.jvm import Engine
 from sb2jvm.verify.replay import require_export, verify
-from sb2jvm.verify.rows import Rows, read_rows
+from sb2jvm.verify.rows import Rows, checked, read_rows
 
 DIFFERS = 1
+"""The exit status for rows whose actions differ."""
 
 _SHARED_WRAPPERS = (
     "This check shares export's idea of the wrappers (statistics, frame stacking), so it cannot see one that left no "
@@ -42,7 +46,7 @@ def verify_command(
     export: Path,
     against: Path | None,
     checkpoint: Path | None,
-    engine: Any,
+    engine: Engine | None,
     classpath: tuple[str, ...],
     **arguments: Any,
 ) -> None:
@@ -53,12 +57,27 @@ def verify_command(
         limits = {name: arguments[name] for name in ("absolute", "relative") if arguments[name] is not None}
         jars = [Path(entry) for entry in os.pathsep.join(classpath).split(os.pathsep) if entry]
         comparison = verify(export, rows, engine, Tolerance(**limits) if limits else None, jars)
-    say(str(comparison))
-    if checkpoint:
-        say(_SHARED_WRAPPERS)
-    if not comparison.matches:
-        say(likely_causes(manifest, rows))
-        sys.exit(DIFFERS)
+        say(str(comparison))
+        if checkpoint:
+            say(_SHARED_WRAPPERS)
+        if not comparison.matches:
+            say(_cause(export, manifest, checked(rows, manifest), comparison, engine))
+            sys.exit(DIFFERS)
+
+
+def _cause(export: Path, manifest: Manifest, rows: Rows, comparison: Comparison, engine: Engine | None) -> str:
+    # The other commands start sooner without these.
+    from sb2jvm.formats.exported_graph import read_graph
+    from sb2jvm.verify.difference import Difference
+    from sb2jvm.verify.recording_faults import recording_fault
+    from sb2jvm.verify.stages import differing_stage
+
+    difference = Difference(manifest, rows, comparison.actual, lambda rows: verify(export, rows, engine).actual)
+    if not difference.differing.any():
+        return "The actions match by the default rule, which allows more than --atol and --rtol do."
+    graph = read_graph(export, manifest)
+    near_ties = replay(graph, difference.rows).near_ties if graph else None  # Java gives no scores.
+    return recording_fault(difference, near_ties) or likely_causes(manifest, rows, differing_stage(difference))
 
 
 def _rows(against: Path | None, checkpoint: Path | None, options: Options) -> Rows:

@@ -14,7 +14,7 @@ from sb2jvm.formats.manifest import FieldLayout, Manifest, SpaceLayout
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify.python_runner import BadStep
-from sb2jvm.wrappers.live.live_spaces import described
+from sb2jvm.wrappers.live.live_spaces import described, numeric
 
 
 class GymEnv(Protocol):
@@ -44,7 +44,7 @@ class FlatEnv:
                 f"{type(env).__name__} has a space for each agent. Pass a Gymnasium environment of one agent."
             )
         self._env, self._manifest = env, manifest
-        self._observation_space, self._action_space = env.observation_space, env.action_space
+        self._observation_space, self._action_space = numeric(env.observation_space), env.action_space
         self._observation_places = _places("observation", self._observation_space, manifest.observation)
         self._action_places = _places("action", self._action_space, manifest.action)
         self._action_leaves = leaves(self._action_space, self._action_space)

@@ -11,7 +11,7 @@ from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.environments.masks import mask_from_info, mask_from_method
 from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
-from sb2jvm.wrappers.live.live_spaces import descends_from, described
+from sb2jvm.wrappers.live.live_spaces import descends_from, described, numeric
 from sb2jvm.wrappers.live.values import flattened
 
 
@@ -38,7 +38,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         gymnasium.utils.RecordConstructorArgs.__init__(self, max_bytes=max_bytes)
         gymnasium.Wrapper.__init__(self, env)
         # Some wrappers overwrite the spaces of the environment within, so these are taken now.
-        self._emits, self._receives = env.observation_space, env.action_space
+        self._emits, self._receives = numeric(env.observation_space), env.action_space
         for space in (self._emits, self._receives):
             described(space)  # Refuses a space that no export takes.
         self._episodes = RecordedEpisodes(max_bytes)

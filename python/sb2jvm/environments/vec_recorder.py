@@ -9,7 +9,7 @@ from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.environments import masks
 from sb2jvm.environments.recorded_episodes import RecordedEpisodes
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.live_spaces import described
+from sb2jvm.wrappers.live.live_spaces import described, numeric
 from sb2jvm.wrappers.live.values import flattened
 
 
@@ -18,7 +18,7 @@ class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
 
     def __init__(self, venv: VecEnv, max_bytes: int) -> None:
         super().__init__(venv)
-        self._emits, self._receives = venv.observation_space, venv.action_space
+        self._emits, self._receives = numeric(venv.observation_space), venv.action_space
         for space in (self._emits, self._receives):
             described(space)  # Refuses a space that no export takes.
         self._episodes = RecordedEpisodes(max_bytes)

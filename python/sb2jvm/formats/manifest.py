@@ -102,6 +102,8 @@ class Manifest:
     """The statistics for Java's observation check: `training` and `recorded`, where they are known."""
     test_source: str = "trainer"
     """Whose actions `test_rows` holds: the `trainer`'s, or the `exporter`'s from running the graph in NumPy."""
+    is_live: bool = False
+    """Whether the export was made from a live model or actor, and not from a checkpoint's files."""
     java_class: str | None = None
     """The qualified name of a jar's class. The model inside the jar does not carry it."""
 

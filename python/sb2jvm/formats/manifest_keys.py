@@ -32,6 +32,8 @@ def to_keys(manifest: Manifest) -> dict[str, str]:
     keys["algorithm"] = manifest.algorithm
     keys["checkpoint"] = manifest.checkpoint
     keys["exporter"] = manifest.exporter
+    if manifest.is_live:
+        keys["live"] = "true"
     keys["diagram"] = "\n".join(map(str, manifest.diagram))
     keys |= _list_keys("side_file", manifest.side_files)
     keys |= _list_keys("note", manifest.notes)
@@ -81,6 +83,7 @@ def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
             training_return=float(keys["training_return"]) if "training_return" in keys else None,
             held_to=_list(keys, "held_to"),
             java_work=_list(keys, "java_work"),
+            is_live="live" in keys,
             test_source=keys.get("test_source", "trainer"),
             test_rows=_test_rows(keys),
             check_tables=_check_tables(keys),

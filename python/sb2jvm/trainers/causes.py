@@ -4,11 +4,25 @@ from sb2jvm.formats.manifest import Manifest
 from sb2jvm.trainers.table import trainer_named
 from sb2jvm.verify.rows import Rows
 
+_LIVE_CAUSES = (
+    "The Recorder did not lie directly around the environment that Java stands in for.",
+    "The recording had other wrappers than the environment that the export was made with.",
+    "A normaliser was still learning during the recording, or has learnt since.",
+    "The rows hold sampled actions: record deterministic ones, and call `clear` after training.",
+)
 
-def likely_causes(manifest: Manifest, rows: Rows) -> str:
-    causes = [*trainer_named(manifest.trainer).causes, "The rows come from other weights."]
+
+def likely_causes(manifest: Manifest, rows: Rows, stage: str = "") -> str:
+    """A list of causes that fit the export. `stage` tells where the difference begins, if that is known."""
+    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
+
+    trainer = trainer_named(manifest.trainer)
+    # A trainer's own causes are about what its files cannot show.
+    causes = list(_LIVE_CAUSES if manifest.is_live and trainer is not ONNX_ACTOR else trainer.causes)
+    causes.append("The rows come from other weights.")
     if manifest.mask_size and ("mask" not in rows or rows["mask"].all()):
         causes.insert(0, "The policy acted under a mask, and the rows hold none: record the array `mask` too.")
     if manifest.state_size:
         causes.append("The policy has state, and `episode_start` does not mark each row at which that was reset.")
-    return "Likely causes:" + "".join(f"\n  - {cause}" for cause in causes)
+    lines = ["Likely causes:", *(f"  - {cause}" for cause in causes)]
+    return "\n".join([stage, *lines] if stage else lines)

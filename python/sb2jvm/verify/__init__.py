@@ -1,1 +1,1 @@
-"""Recorded rows, the rule for "the same action", and their replay in a JVM."""
+"""Recorded rows, the rule for "the same action", running an export, and the causes of a difference."""

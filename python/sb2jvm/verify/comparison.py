@@ -19,7 +19,7 @@ class Tolerance:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`actual` and `expected` have a row for each step."""
+    """Java's actions, `actual`, and the trainer's, `expected`, with a row for each step."""
 
     engine: str
     space: SpaceLayout

@@ -75,7 +75,7 @@ def steps(runner: Any, rows: Rows) -> Iterator[list[Any]]:
 
 
 def _java_array(observation: Array) -> Any:
-    """A `double[]` where a `float[]` would lose digits."""
+    """The observation as a `float[]`, or as a `double[]` if a `float[]` would lose digits."""
     from jpype import JArray, JDouble, JFloat
 
     if np.can_cast(observation.dtype, np.float32):

@@ -1,6 +1,7 @@
 """Recorded rows: what the environment emitted, and the action that it got from the trainer."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,7 +14,9 @@ from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
 
 Rows: TypeAlias = Mapping[str, Array]
+"""Arrays by name, each with one entry for each step."""
 
+_LONGEST_LIST = 300
 _MEANINGS = {
     "obs": "each observation, as the environment emitted it",
     "action": "each deterministic action, as the environment received it",
@@ -38,11 +41,16 @@ def read_rows(path: Path) -> Rows:
                 raise Refusal(
                     f"`{name}` in {path} is not a plain array ({error}). Save one flat list of numbers for each row."
                 ) from error
+    if "obs" not in rows or "action" not in rows:
+        held = [name.removesuffix(".npy") for name in source.archive.names]
+        listed = textwrap.shorten(", ".join(held), _LONGEST_LIST, placeholder=" ...") or "nothing"
+        missing = _with_meanings(name for name in ("obs", "action") if name not in rows)
+        raise Refusal(f"{path} holds {listed}. Save these arrays in it too, under these names:{missing}")
     return rows
 
 
 def checked(rows: Rows, manifest: Manifest) -> Rows:
-    """The rows as flat tables, once they are known to fit the export."""
+    """Refuse rows that do not fit the export, and give each of their arrays two dimensions."""
     needed = {
         "obs": True,
         "action": True,
@@ -50,10 +58,8 @@ def checked(rows: Rows, manifest: Manifest) -> Rows:
         "prev_reward": manifest.reads_reward,
         "mask": manifest.mask == "required",
     }
-    if missing := [
-        f"\n  {name}: {meaning}" for name, meaning in _MEANINGS.items() if needed[name] and name not in rows
-    ]:
-        raise Refusal(f"The rows lack arrays that this export needs. Record them too:{''.join(missing)}")
+    if missing := [name for name in needed if needed[name] and name not in rows]:
+        raise Refusal(f"The rows lack arrays that this export needs. Record them too:{_with_meanings(missing)}")
     count = len(np.atleast_1d(rows["obs"]))
     if not count:
         raise Refusal("There are no rows, so nothing would be checked. Record some.")
@@ -73,6 +79,10 @@ def checked(rows: Rows, manifest: Manifest) -> Rows:
         tables.setdefault("mask", np.ones((count, manifest.mask_size), bool))
         _refuse_no_choice(tables["mask"], manifest)
     return tables
+
+
+def _with_meanings(names: Iterable[str]) -> str:
+    return "".join(f"\n  {name}: {_MEANINGS[name]}" for name in names)
 
 
 def _refuse_no_choice(masks: Array, manifest: Manifest) -> None:

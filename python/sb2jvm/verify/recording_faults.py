@@ -1,0 +1,66 @@
+"""Tests whether a difference comes from the way in which the rows were recorded, and not from the export."""
+
+import numpy as np
+
+from sb2jvm.policy.arrays import Array
+from sb2jvm.verify.difference import Difference
+from sb2jvm.verify.precision import rounded_actions
+
+# Shifted rows do not match across an episode's end, so this share of matches is enough.
+_LEAST_SHARE_MATCHING = 0.8
+# Shifting an array back may leave this share of the differences, since it cannot restore the first or the last row.
+_MOST_SHARE_LEFT = 0.1
+_FEWEST_CHANGES = 8
+
+_MEANINGS = {
+    "episode_start": "whether its own observation is an episode's first",
+    "prev_reward": "the reward that came with its own observation",
+    "mask": "the mask for its own observation",
+}
+
+
+def recording_fault(difference: Difference, near_ties: Array | None = None) -> str:
+    """The fault and its remedy in words, or "". `near_ties` is true at each row whose best choices score alike."""
+    if near_ties is not None and near_ties[: len(difference.actual)][difference.first_differing].all():
+        return (
+            "Wherever the actions begin to differ, the two best choices score within rounding of each other, so "
+            "either may win. If that is common, the policy may be untrained."
+        )
+    return _shifted_actions(difference) or _shifted_column(difference) or rounded_actions(difference)
+
+
+def _shifted_actions(difference: Difference) -> str:
+    actual, expected = difference.actual, difference.expected
+    # Where an action repeats, it matches its neighbour with or without a shift.
+    changes = ~difference.same(expected[1:], expected[:-1])
+    if changes.sum() < _FEWEST_CHANGES:
+        return ""
+    matches_by_neighbour = {
+        "previous": difference.same(actual[:-1], expected[1:]),
+        "next": difference.same(actual[1:], expected[:-1]),
+    }
+    neighbour, matches = max(matches_by_neighbour.items(), key=lambda item: item[1].sum())
+    fits_better = matches.mean() > 1 - difference.differing.mean()
+    if not fits_better or min(matches.mean(), matches[changes].mean()) < _LEAST_SHARE_MATCHING:
+        return ""
+    return (
+        f"The rows are shifted by one step: {matches.sum():,} of {len(matches):,} hold the export's action for the "
+        f"{neighbour} row. Record each action with the observation that came before it. If you did, a wrapper delays "
+        "the actions or the observations."
+    )
+
+
+def _shifted_column(difference: Difference) -> str:
+    manifest, rows = difference.manifest, difference.rows
+    is_read = {"episode_start": manifest.state_size, "prev_reward": manifest.reads_reward, "mask": manifest.mask_size}
+    for name, meaning in _MEANINGS.items():
+        if not is_read[name] or len(difference.actual) < _FEWEST_CHANGES:
+            continue
+        for shift in (1, -1):
+            shifted = {**rows, name: np.roll(rows[name], shift, axis=0)}
+            if name == "prev_reward":
+                shifted[name] = np.where(rows["episode_start"], 0, shifted[name])
+            wrong = ~difference.same(difference.act(shifted), difference.expected)
+            if wrong.sum() < _MOST_SHARE_LEFT * difference.differing.sum():
+                return f"The array `{name}` is shifted by one step. Each row must hold {meaning}."
+    return ""
