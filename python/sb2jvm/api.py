@@ -1,5 +1,6 @@
 """The functions that Python programs call."""
 
+import operator
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,17 +8,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from sb2jvm.checking.player import PlayRequest
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.options import Format, Options, Output, spelled_as_arguments, user_path
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.results import Meaning, Returns
-from sb2jvm.trainers.describing import describe
 from sb2jvm.trainers.rllib import live as rllib_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_EPISODES = 5
 _ACTOR_SPELLINGS = {
     r"--returns (action|unclipped|unit|tanh|logits|values)\b": r'returns="\1"',
     "--state IN=OUT": 'state={"input": "output"}',
@@ -59,6 +61,8 @@ def export(
     force: bool = False,
     class_name: str | None = None,
     against: PathLike | None = None,
+    play: Any = None,
+    episodes: int = _EPISODES,
     java_replaces: object = None,
     **options: Any,
 ) -> Exported:
@@ -71,8 +75,11 @@ def export(
         out: Where to write. An earlier export there is replaced. The default is the checkpoint's name, or the
             model's class's, in the current folder.
         against: Recorded rows, from `Recorder`. Nothing is written unless the export gives their actions.
+        play: For a live model, an environment that is wrapped as in training. sb2jvm resets it, plays `episodes` real
+            episodes with the model, and writes nothing unless the export gives the same actions.
         java_replaces: For a live model, the wrapper that Java stands in for, with all inside it: the object, or its
-            class's name. The default is the innermost environment, so that every wrapper goes inside the export.
+            class's name. The default is the innermost environment, so that every wrapper goes inside the export. A
+            dict with the key "observation" or "action" moves one side only.
         options: Facts that the files lack, such as `vec_normalize`, `clip_obs` or `policy`.
 
     docs/python-api.md lists the arguments. Most are the command-line options of the same names.
@@ -82,7 +89,7 @@ def export(
         TypeError, ValueError: An argument is of the wrong kind, or out of range.
     """
     output = Output(_path(out), format, class_name, sampling, force, _path(against))
-    stated = Options(**options)
+    stated, request = Options(**options), _play_request(play, episodes)
     with _speaking_python(), ExitStack() as cleanup:
         if rllib_live.is_checkpoint(checkpoint_or_model):
             checkpoint_or_model = cleanup.enter_context(rllib_live.checkpoint_folder(checkpoint_or_model))
@@ -92,13 +99,18 @@ def export(
                     "`java_replaces` names a wrapper of a live model, and a file shows none. Load the model with its "
                     "environment and pass the model. Without it, Java must do the work of every Gymnasium wrapper."
                 )
+            if request:
+                raise Refusal(
+                    "`play` needs the real model, and a file's code is never run. Load the model with its trainer and "
+                    "pass it. To see how well a file's export plays, call sb2jvm.evaluate."
+                )
             return export_checkpoint(user_path(checkpoint_or_model), stated, output)
         if rllib_live.is_algorithm(checkpoint_or_model):
-            policy = rllib_live.read_algorithm(checkpoint_or_model, stated, describe, java_replaces)
+            policy = rllib_live.read_algorithm(checkpoint_or_model, stated, java_replaces, request)
         else:
             from sb2jvm.trainers.sb3.live import read_live  # An export from files starts sooner without it.
 
-            policy = read_live(checkpoint_or_model, stated, java_replaces)
+            policy = read_live(checkpoint_or_model, stated, java_replaces, request)
         name = type(checkpoint_or_model).__name__
         with guarded(f"the {name} model"):
             return write(policy, output, origin=name, stem=name, inputs=[])
@@ -115,6 +127,9 @@ def export_actor(
     mask: bool | str = False,
     output: str | Sequence[str] | None = None,
     fixed: Mapping[str, Any] | None = None,
+    act: Callable[[Any, bool], Any] | None = None,
+    play: Any = None,
+    episodes: int = _EPISODES,
     java_replaces: object = None,
     against: PathLike | None = None,
     format: Format = "onnx",
@@ -124,7 +139,7 @@ def export_actor(
 ) -> Exported:
     """Write an actor from any trainer, with its environment's wrappers, to a file that Java can run.
 
-    The export is checked against the actor before it is written. The actor and the environment are left as they were.
+    The export is checked against the actor before it is written. The actor and `env` are left as they were.
 
     Args:
         actor: A torch module or function, called as `actor(obs, *state)` on a batch of one and giving `result` or
@@ -140,9 +155,8 @@ def export_actor(
         mask: True if Java passes a mask of the allowed choices, or the observation's key that holds one.
         output: For ONNX, the output that is the result, or one for each part of the action.
         fixed: For ONNX, the inputs that have a constant value, with those values.
-        java_replaces: The wrapper that Java stands in for, with all inside it: the object, or its class's name. The
-            default is `env.unwrapped`, so that every wrapper goes inside the export.
-        against: Recorded rows, from `Recorder`. Nothing is written unless the export gives their actions.
+        act: `act(observation, first)` is the trainer's own way to get the action that the outermost wrapper takes.
+            `first` is true at an episode's start. Nothing is written unless the export gives the same actions.
 
     The other arguments are those of `export`. docs/actors.md has an example for each trainer.
 
@@ -159,7 +173,9 @@ def export_actor(
     meaning = Meaning(returns, Options(mean_and_log_std=mean_and_log_std).mean_and_log_std)
     if not isinstance(mask, bool | str):
         raise TypeError(f"mask is {mask!r:.100}, but must be True, False or a key of the observation.")
-    files = []
+    if act is not None and not callable(act):
+        raise TypeError(f"act is {act!r:.100}, but must be a function of an observation and whether it is the first.")
+    request, files = _play_request(play, episodes), []
     if isinstance(actor, str | os.PathLike):
         actor = user_path(actor)
         files.append(actor)
@@ -167,11 +183,20 @@ def export_actor(
     with _speaking_python(_ACTOR_SPELLINGS):
         if isinstance(env, tuple | list):
             env = [parse_space(each, "`env`", need_bounds=True) if isinstance(each, str) else each for each in env]
-        wrapped = inspect_env(env, java_replaces)
+        wrapped = inspect_env(env, java_replaces, played=request is not None)
         with guarded("the actor"):
             with unchanged():
-                policy = describe_actor(opener_for(actor, state, output, fixed), wrapped, meaning, mask, sampling)
+                opener = opener_for(actor, state, output, fixed)
+                policy = describe_actor(opener, wrapped, meaning, mask, sampling, act, request)
             return write(policy, destination, origin, stem="actor-policy", inputs=files)
+
+
+def _play_request(env: Any, episodes: int) -> PlayRequest | None:
+    if operator.index(episodes) < 1:
+        raise ValueError(f"episodes is {episodes}, but must be 1 or more.")
+    if env is not None and not (hasattr(env, "reset") and hasattr(env, "step")):
+        raise TypeError(f"play is {env!r:.100}, but must be an environment that is wrapped as in training.")
+    return None if env is None else PlayRequest(env, episodes)
 
 
 def _path(path: PathLike | None) -> Path | None:

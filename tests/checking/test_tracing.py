@@ -114,7 +114,8 @@ class Fixed(Player):
         self.policy, self.script_plan, self.function = policy, ScriptPlan(policy.observation_space, heads), play
 
     def play(self, script):
-        return Played(*self.function(script))
+        actions, scores = self.function(script)
+        return Played({**script, "action": actions}, scores)
 
     def traced_policy(self):
         return self.policy
@@ -131,8 +132,8 @@ def test_one_other_action_is_refused(tmp_path):
 
     player = Fixed(dqn.stock_policy(), dqn.plan().heads, play)
     assert checked_policy(player).test_rows.keys() == {"obs", "action"}
-    wrong_rows.append(-3)
-    with pytest.raises(Refusal, match="for 1 of 128 observations"):
+    wrong_rows.append(3)
+    with pytest.raises(Refusal, match=r"for 1 of [0-9]+ observations"):
         checked_policy(player)
 
 
@@ -163,10 +164,10 @@ def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
 
     def play(script):
         scores = script["obs"] @ weight + bias
-        scores[-7] += error
+        scores[7] += error
         return np.zeros((len(scores), 1)), scores
 
     assert len(checked_policy(Fixed(policy, [range(2)], play)).test_rows["obs"]) == 8
     error[1] = 0.5
-    with pytest.raises(Refusal, match=r"network's output would differ .* for 1 of 128 observations"):
+    with pytest.raises(Refusal, match=r"network's output would differ .* for 1 of [0-9]+ observations"):
         checked_policy(Fixed(policy, [range(2)], play))

@@ -163,6 +163,64 @@ def test_the_older_exporter_takes_over_where_the_current_one_fails(out):
     assert_gives(out, net(torch.tensor(OBSERVATIONS)))
 
 
+@with_each_exporter
+def test_both_sides_of_a_python_branch_are_exported(out):
+    net = mlp()
+
+    def actor(obs):
+        return net(obs / 255 if obs.max() > 3 else obs)
+
+    sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
+    assert_gives(out, torch.cat([actor(obs[None]) for obs in torch.tensor(OBSERVATIONS)]))
+
+
+def test_a_recurrent_layer_over_the_observation_needs_no_state(out):
+    cell = nn.GRUCell(2, 2)
+
+    def actor(obs):
+        return cell(obs[:, 2:], cell(obs[:, :2]))
+
+    sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
+    assert_gives(out, actor(torch.tensor(OBSERVATIONS)))
+
+
+def test_act_judges_the_word_for_the_result(out):
+    net = mlp()
+
+    def act(observation, first):
+        return torch.tanh(3 * net(torch.tensor(observation))) * torch.tensor([2, 0.5]) + torch.tensor([0, 0.5])
+
+    with pytest.raises(Refusal, match='With returns="tanh", the actor gives the actions of `act`'):
+        sb2jvm.export_actor(lambda obs: 3 * net(obs), (FREE, TORQUES), out, returns="unit", act=act)
+    with pytest.raises(Refusal, match="leaves out something that `act` does"):
+        sb2jvm.export_actor(net, (FREE, TORQUES), out, returns="tanh", act=act)
+    with pytest.raises(Refusal, match=r"`act` failed \(ZeroDivisionError"):
+        sb2jvm.export_actor(net, (FREE, TORQUES), out, returns="tanh", act=lambda observation, first: 1 / 0)
+    with pytest.raises(Refusal, match="`act` returns 4 numbers"):
+        sb2jvm.export_actor(net, (FREE, TORQUES), out, returns="tanh", act=lambda observation, first: observation)
+    assert not out.exists()
+    exported = sb2jvm.export_actor(lambda obs: 3 * net(obs), (FREE, TORQUES), out, returns="tanh", act=act)
+    assert "`act` on" in exported.summary
+    assert_gives(out, torch.stack([act(obs, False) for obs in OBSERVATIONS]))
+
+
+@pytest.mark.parametrize("carries", [False, True])
+def test_act_tells_whether_the_trainer_carries_a_state(carries, out):
+    cell, state = nn.GRUCell(4, 2), None
+
+    def act(observation, first):
+        nonlocal state
+        state = cell(torch.tensor(observation)[None], state if carries and not first else None)
+        return state
+
+    if carries:
+        with pytest.raises(Refusal, match="carrying a memory"):
+            sb2jvm.export_actor(cell, (FREE, TORQUES), out, returns="action", act=act)
+    actor, first_state = (lambda obs, h: (cell(obs, h),) * 2, torch.zeros(1, 2)) if carries else (cell, None)
+    sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action", state=first_state, act=act)
+    assert_gives(out, torch.cat([act(obs, first) for obs, first in zip(OBSERVATIONS, STARTS, strict=True)]))
+
+
 def test_each_part_of_an_action_has_its_own_word(out):
     net = mlp(4, 14)
     parts = {
@@ -273,18 +331,18 @@ def test_a_file_that_lost_its_memory_is_refused(out, tmp_path):
     assert_gives(out, lstm(torch.tensor(windows).transpose(0, 1))[0][-1], windows)
 
 
-NET = mlp()
+NET, LSTM, CELL, SCRIPTED = mlp(), nn.LSTM(4, 4), nn.GRUCell(4, 4), torch.jit.script(mlp())
 MISTAKES = {
     "a sample": (lambda obs: Normal(NET(obs), 1).sample(), "action", "is random"),
     "noise from NumPy": (lambda obs: NET(obs) + np.random.normal(), "action", "is random"),
-    "a frozen NumPy call": (lambda obs: NET(torch.tensor(np.clip(obs.numpy(), -1, 1))), "action", "ignores the obs"),
     "a result of zeros": (lambda obs: NET(obs) * 0, "action", "ignores the observation"),
-    "a rare branch": (lambda obs: NET(obs) if obs[0, 0] < 99 else -NET(obs), "action", r"torch_checks.py, line \d+"),
-    "a frozen number": (lambda obs: NET(obs) * obs[0, 0].item(), "action", "would differ"),
     "an array": (lambda obs: NET(obs).numpy(), "action", "returns a ndarray"),
     "a distribution": (lambda obs: Normal(NET(obs), 1), "action", "returns a Normal"),
     "a value too": (lambda obs: (NET(obs), NET(obs)[:, :1]), "action", "returns 2 tensors"),
     "a deviation too": (lambda obs: NET(obs).repeat(1, 2), "unit", "has 4 numbers"),
+    "a dropped state": (lambda obs: NET(LSTM(obs[None])[0][0]), "action", "LSTM starts afresh at each step"),
+    "a cell's dropped state": (lambda obs: NET(CELL(obs, obs.new_zeros(1, 4))), "action", "GRU starts afresh"),
+    "a number from TorchScript": (lambda obs: NET(obs) / max(SCRIPTED(obs).max().item(), 9), "action", "leaves torch"),
     "other inputs": (mlp(5), "action", r"failed on an observation shaped \(1, 4\)"),
     "NaN": (lambda obs: NET(obs) + (-1 - obs[:, :1].abs()).sqrt(), "action", "NaN"),
     "no word": (NET, None, "(?s)`returns` must say.*action.*unclipped.*unit.*logits.*values"),

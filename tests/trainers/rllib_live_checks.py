@@ -132,18 +132,25 @@ def test_a_policy_that_learns_in_a_thread_is_checked_in_another_process(tmp_path
     case, algorithm = trained_on_old_stack("ray261-ppo-old-stack", tmp_path)
     algorithm._learner_thread = threading.Thread()  # IMPALA's, which would need remote workers here.
     export = sb2jvm.export(algorithm, tmp_path / "live.onnx")
-    assert "the trainer's own action" in export.summary
+    assert "the trainer on" in export.summary
     assert_acts_as_sampler(export, case, algorithm)
+    next(algorithm.get_policy().model.children()).register_forward_hook(lambda *arguments: None)
+    with pytest.raises(sb2jvm.Refusal, match="has a hook"):
+        sb2jvm.export(algorithm, tmp_path / "live.onnx")
 
 
-def test_a_wrapper_that_changes_observations_is_named(tmp_path, monkeypatch):
+def test_a_normaliser_goes_inside_unless_it_did_not_train_the_algorithm(tmp_path, monkeypatch):
     scripted.register_env("wrapped", lambda settings: scripted.gym.wrappers.NormalizeObservation(scripted.ReplayEnv()))
     monkeypatch.setattr(scripted, "ENV_NAME", "wrapped")
-    _, algorithm = trained_on_new_stack("module-dqn-dueling", tmp_path)
-    with pytest.raises(sb2jvm.Refusal, match='java_replaces="NormalizeObservation"'):
+    case, algorithm = trained_on_new_stack("module-ppo-layer-norm", tmp_path)
+    export = sb2jvm.export(algorithm, tmp_path / "live.onnx")
+    assert "from there outwards: NormalizeObservation" in export.summary
+    (env,) = algorithm.env_runner.env.unwrapped.envs
+    env.set_wrapper_attr("update_running_mean", False)
+    assert_acts_as_sampler(export, case, algorithm)
+    env.get_wrapper_attr("obs_rms").count = 3
+    with pytest.raises(sb2jvm.Refusal, match="has seen only 3 observations"):
         sb2jvm.export(algorithm, tmp_path / "live.onnx")
-    export = sb2jvm.export(algorithm, tmp_path / "live.onnx", java_replaces="NormalizeObservation")
-    assert "Java stands in for NormalizeObservation" in export.summary
 
 
 def test_checkpoint_objects_stand_for_their_folders(tmp_path):

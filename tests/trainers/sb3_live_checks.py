@@ -151,11 +151,12 @@ def test_a_replaced_activation_is_traced(built, put):
     assert_same_actions(traced(model), model, env)
 
 
-def test_a_network_that_no_trace_holds_is_refused():
-    model, _ = prepared(PLAIN)
-    model.policy.action_net.register_forward_hook(lambda _, inputs, result: result if result.sum() > 0 else -result)
-    with pytest.raises(sb2jvm.Refusal, match="Python condition"):
-        sb2jvm.export(model)
+def test_a_live_policy_exports_as_its_model_does():
+    for changes in ({}, {"algorithm": SAC}, {"policy_kwargs": {"activation_fn": lambda: nn.LeakyReLU(0.3)}}):
+        model, env = prepared(replace(PLAIN, **changes))
+        exported = sb2jvm.export(model.policy, "policy.onnx")
+        assert "The model has no environment" in exported.summary
+        assert_same_actions(exported, model, env)
 
 
 def test_files_nearby_are_never_read(tmp_path):

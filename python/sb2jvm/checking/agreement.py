@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sb2jvm.checking.rounding import choices_of, near_ties, rounded_otherwise
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.lowering import Lowered
@@ -24,6 +25,12 @@ _BATCH_ROWS = 1024
 _BATCH_NUMBERS = 1 << 19
 # Rounding tips few rows. Where more differ, the scores are close because the export is wrong.
 _MOST_TIPPED = 0.05
+_OTHER_ROUNDINGS = 4
+# A few other roundings show the order of magnitude of what rounding can do, and not its worst.
+_ROUNDING_MARGIN = 8
+_SCORE_TOLERANCE = 1e-4
+# Larger numbers stand for a masked choice, and say nothing of the scale of the others.
+_LARGEST_SCORE = 1e6
 _STORED_ROWS = 8
 _STORED_NUMBERS = 1 << 14
 
@@ -37,6 +44,15 @@ class Replayed:
     """The network's output, where it was asked for."""
     near_ties: Array
     """True where rounding could change one of the graph's discrete choices."""
+
+
+class Differs(Refusal):
+    """The graph gives another action, or other scores, for the rows at which `differing` is true."""
+
+    def __init__(self, message: str, differing: Array, replayed: Replayed) -> None:
+        super().__init__(message)
+        self.differing = differing
+        self.replayed = replayed
 
 
 @dataclass(eq=False)
@@ -56,39 +72,74 @@ def agreement(
     source: str,
     causes: str,
     usable: Array | None = None,
-    with_scores: bool = False,
+    scores: Array | None = None,
 ) -> Agreement:
     """Replay the rows, and refuse a difference. `source` says whose actions they hold, and `causes` what to look for.
 
-    Only the `usable` rows are compared; the default is all.
+    Only the `usable` rows are compared; the default is all. One choice may win whatever the observation, so the
+    network's output must equal the trainer's `scores` too, where those are known. The rows' column `edge` marks edge
+    cases, if there are any.
     """
     expected, graph = rows["action"], lowered.graph
-    replayed = replay(graph, rows, lowered.network_output if with_scores else None)
+    scores_name = None if scores is None else lowered.network_output
+    replayed = replay(graph, rows, scores_name)
     compared = np.ones(len(expected), bool) if usable is None else usable
-    gaps = np.abs(replayed.actions.astype(np.float64) - expected)
-    differing = compared & ~(gaps <= same_action.tolerance(space, expected[compared])).all(axis=1)
+    usual = compared & ~rows["edge"] if "edge" in rows else compared
+    # A huge result in an edge case must not widen the tolerance for the other rows.
+    tolerance_alone = same_action.tolerance(space, expected[None])
+    tolerance = np.fmax(same_action.tolerance(space, expected[usual]), tolerance_alone)
+    theirs = expected
+    if scores is not None:
+        scores = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        theirs, tolerance = np.hstack([expected, scores]), np.hstack([tolerance, _score_tolerance(scores, usual)])
+    ours = _results(replayed)
+    gaps, width = np.abs(ours - theirs), expected.shape[1]
+    differing = compared & ~(gaps <= tolerance).all(axis=1)
 
-    tipped = differing & replayed.near_ties
-    if tipped.sum() <= max(1, _MOST_TIPPED * compared.sum()) and (compared & ~tipped).any():
-        compared = _unbroken(graph, rows, compared & ~tipped)
-    if (compared & differing).any():
-        raise difference("action", compared & differing, compared, replayed.actions, expected, source, causes)
+    if differing.any():
+        others = [replay(rounded_otherwise(lowered, seed), rows, scores_name) for seed in range(_OTHER_ROUNDINGS)]
+        spread = np.max([np.abs(_results(other) - ours) for other in others], axis=0)
+        by_rounding = gaps <= tolerance + _ROUNDING_MARGIN * spread
+        by_rounding[replayed.near_ties, :width] = True
+        tipped = differing & by_rounding.all(axis=1)
+        kept = _unbroken(graph, rows, compared & ~tipped)
+        if "state" in graph.inputs:  # The rows after a tipped one only inherit its difference.
+            tipped &= np.roll(kept, 1) | (rows["episode_start"].ravel() != 0)
+        if (tipped & usual).sum() <= max(1, _MOST_TIPPED * usual.sum()) and (usual & kept).any():
+            compared = kept
+        differing &= compared
+    if differing.any():
+        first = (differing & usual if (differing & usual).any() else differing).argmax()
+        what, columns = "action", slice(width)
+        if (gaps[first, columns] <= tolerance[first, columns]).all():
+            what, columns = "network's output", slice(width, None)
+        raise Differs(
+            f"The {what} would differ from that of {source} for {differing.sum()} of {compared.sum()} observations, so "
+            f"nothing was exported. For number {first}, {_shown(rows['obs'][first])}, the export gives "
+            f"{_shown(ours[first, columns])} in place of {_shown(theirs[first, columns])}. {causes}".strip(),
+            differing,
+            replayed,
+        )
 
     # Java's engines round differently, so a stored row needs room to spare, even if no other row is stored.
-    tolerance_alone = same_action.tolerance(space, expected[None])
-    roomy = compared & ~replayed.near_ties & (gaps <= tolerance_alone / 4).all(axis=1)
+    roomy = compared & usual & ~replayed.near_ties & (gaps[:, :width] <= tolerance_alone / 4).all(axis=1)
     return Agreement(replayed, compared, _test_rows(graph, rows, _unbroken(graph, rows, roomy)))
 
 
-def difference(
-    what: str, differing: Array, compared: Array, actual: Array, expected: Array, source: str, causes: str
-) -> Refusal:
-    first = differing.argmax()
-    ours, theirs = (np.array2string(each[first], threshold=12) for each in (actual, expected))
-    return Refusal(
-        f"The {what} would differ from that of {source} for {differing.sum()} of {compared.sum()} observations, so "
-        f"nothing was exported. For the first, number {first}, the export gives {ours} in place of {theirs}. {causes}"
-    )
+def _results(replayed: Replayed) -> Array:
+    """The action and then the scores of each row."""
+    return np.hstack([replayed.actions, replayed.scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)], dtype=np.float64)
+
+
+def _score_tolerance(scores: Array, usual: Array) -> Array:
+    """A score's rounding follows the largest score of the usual rows, or of its own row if that is larger."""
+    sizes = np.abs(scores)
+    largest = sizes.max(axis=1, keepdims=True, initial=1, where=sizes < _LARGEST_SCORE)
+    return np.asarray(_SCORE_TOLERANCE * (sizes + np.maximum(largest, largest[usual].max())))
+
+
+def _shown(numbers: Array) -> str:
+    return np.array2string(numbers, threshold=12, max_line_width=1000, formatter={"all": "{:.9g}".format})
 
 
 def up_to_first_gap(kept: Array, episode_starts: Array) -> Array:
@@ -98,12 +149,12 @@ def up_to_first_gap(kept: Array, episode_starts: Array) -> Array:
 
 
 def replay(graph: Graph, rows: Rows, scores_name: str | None = None) -> Replayed:
-    choices = _choices(graph)
-    names = {"action", scores_name or "action", *(name for name, _ in choices)}
+    choices = choices_of(graph)
+    names = {"action", scores_name or "action", *(choice.scores for choice in choices)}
     tensors, count = _tensors_by_row(graph, rows, names), len(rows["obs"])
     tied = np.zeros(count, bool)
-    for name, axis in choices:
-        tied |= near_ties(tensors[name], axis)
+    for choice in choices:
+        tied |= near_ties(tensors[choice.scores], choice.axis, with_equal=choice.follows_product)
     scores = tensors[scores_name].reshape(count, -1) if scores_name else np.empty((count, 0))
     return Replayed(tensors["action"], scores, tied)
 
@@ -149,30 +200,6 @@ def _inputs(graph: Graph, rows: Rows, indices: Array) -> dict[str, Array]:
     if "prev_reward" in graph.inputs:
         inputs["prev_reward"] = rows["prev_reward"][indices].reshape(-1, 1).astype(np.float32)
     return inputs
-
-
-def _choices(graph: Graph) -> list[tuple[str, int | None]]:
-    """The tensors of scores that decide a discrete choice, with its axis; None where each score's sign decides."""
-    signs = {node.outputs[0]: node.inputs[0] for node in graph.nodes if node.op == "Sign"}
-    choices: list[tuple[str, int | None]] = []
-    for node in graph.nodes:
-        if node.op == "ArgMax":
-            choices.append((node.inputs[0], node.attributes["axis"]))
-        elif node.op == "Relu" and node.inputs[0] in signs:
-            choices.append((signs[node.inputs[0]], None))
-    return choices
-
-
-def near_ties(scores: Array, axis: int | None) -> Array:
-    """For each row, whether rounding could change the best score along the axis; or a score's sign, for None."""
-    if axis is None:
-        tied = same_action.near_tie(scores, np.zeros(1))
-    elif scores.shape[axis] < 2:
-        tied = np.zeros_like(scores, bool)
-    else:
-        ranked = np.sort(scores, axis)
-        tied = same_action.near_tie(ranked.take(-2, axis), ranked.take(-1, axis))
-    return np.asarray(tied.reshape(len(scores), -1).any(axis=1))
 
 
 def _unbroken(graph: Graph, rows: Rows, kept: Array) -> Array:

@@ -1,68 +1,111 @@
-"""The one path for running code: play a script, take the stock network or trace the real one, and compare."""
+"""The one path for running code: play, take the stock network or trace the real one, and compare."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from sb2jvm.checking.agreement import LEAST_SHARE, agreement, difference, up_to_first_gap
-from sb2jvm.checking.player import TRACE_CAUSES, Played, Player
+from sb2jvm.checking.agreement import LEAST_SHARE, Agreement, Differs, agreement, up_to_first_gap
+from sb2jvm.checking.edge_cases import draw_edge_cases, draw_thresholds, joined
+from sb2jvm.checking.player import Played, Player, PlayFailed, RealPlay
 from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
-from sb2jvm.graph.lowering import lower
-from sb2jvm.policy.arrays import Array
+from sb2jvm.graph.lowering import Lowered, lower
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Bernoulli, Choice, Head
 from sb2jvm.policy.layers import Chain
 from sb2jvm.verify.rows import Rows
 
-_SCORE_TOLERANCE = 1e-4
-# Larger numbers stand for a masked choice, and say nothing of the scale of the others.
-_LARGEST_SCORE = 1e6
+_EDGE_CASES_ALONE = (
+    "The export is right on usual observations, and differs on large, round or tied values that the observation space "
+    "allows, or late in a long episode. It computes in float32 and keeps no count that it was not shown. If your "
+    "environment can emit such values, do that arithmetic in the environment."
+)
 
 
-def checked_policy(player: Player) -> Policy:
-    """The player's policy, once it gives the player's actions, with some of those stored for Java's self-test."""
+def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
+    """The player's policy, once it gives the player's actions on generated observations and in the `real` episodes."""
     stock = player.stock_policy()
-    script = draw_script(player.script_plan)
-    played = player.play(script)
+    usual = draw_script(player.script_plan)
+    edge_cases = draw_edge_cases(player.script_plan, real.played.rows["obs"] if real else None)
+    generated = _played(player, usual, edge_cases)
     if stock is not None:
         try:
-            return _checked(stock, player, script, played, is_stock=True)
+            return _Check(player, stock, is_stock=True).passed(generated, real)
         except Refusal:
             if player.stock_causes:
                 raise
-    return _checked(player.traced_policy(), player, script, played, is_stock=False)
+    return _Check(player, player.traced_policy(), is_stock=False).passed(generated, real)
 
 
-def _checked(policy: Policy, player: Player, script: Rows, played: Played, is_stock: bool) -> Policy:
-    source, causes = player.source, TRACE_CAUSES
-    scored, scores = policy, played.scores
-    if is_stock:
-        causes = player.stock_causes or causes
-        scored, scores = _ending_in_scores(policy) if player.stock_scores else policy, scores[:, : player.stock_scores]
-    lowered = lower(scored)
-    usable = np.asarray(np.isfinite(played.actions).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
-    if "state" in lowered.graph.inputs:
-        usable = up_to_first_gap(usable, script["episode_start"])
-    if usable.mean() < LEAST_SHARE:
-        raise Refusal(
-            f"For {(~usable).sum()} of {len(usable)} observations from the observation space, {source} gives NaN or "
-            "infinity. Check that training did not diverge, and that the space's bounds are right."
-        )
-    rows, space = {**script, "action": played.actions}, SpaceLayout.of(policy.action_space)
-    agreed = agreement(lowered, space, rows, source, causes, usable, with_scores=bool(scores.size))
-    # One choice may win whatever the observation, so the scores must be right too.
-    if scores.size:
-        ours = agreed.replayed.scores
-        differing = agreed.compared & ~_scores_agree(ours, scores)
-        if differing.any():
-            raise difference("network's output", differing, agreed.compared, ours, scores, source, causes)
-    count = agreed.compared.sum()
-    note = f"Gave the action of {source} for all {count} observations that were compared."
-    if player.stock_causes:
-        note = f"Gave the trainer's own action for all {count} observations that were compared (--python)."
-    return replace(policy, notes=[*policy.notes, note], test_rows=agreed.test_rows)
+def _played(player: Player, usual: Rows, edge_cases: Rows) -> Played:
+    """Play the usual rows and the edge cases, without the episodes of those that the user's own code rejects.
+
+    The script ends in a usual row, since a trace takes the last row as its example.
+    """
+    script = joined([usual, edge_cases, {name: column[:1] for name, column in usual.items()}])
+    script["edge"] = np.arange(len(script["obs"])) >= len(usual["obs"])
+    while True:
+        try:
+            return player.play(script)
+        except PlayFailed as failure:
+            episodes = np.cumsum(script["episode_start"])
+            suspects = episodes[max(failure.row - 1, 0) : failure.row + 1]
+            rejected = np.isin(episodes, suspects) & script["edge"] & (episodes < episodes[-1])
+            if not rejected.any():
+                raise
+            script = {name: column[~rejected] for name, column in script.items()}
+
+
+class _Check:
+    """Holds one description to what its player did."""
+
+    def __init__(self, player: Player, policy: Policy, is_stock: bool) -> None:
+        self._player = player
+        self._policy = policy
+        self._is_stock = is_stock
+        self._lowered: Lowered = lower(_ending_in_scores(policy) if is_stock and player.stock_scores else policy)
+
+    def passed(self, generated: Played, real: RealPlay | None) -> Policy:
+        player, policy = self._player, self._policy
+        agreed = self._agreement(generated)
+        count = int(agreed.compared.sum())
+        thresholds = None if real else draw_thresholds(player.script_plan, self._lowered.graph)
+        if thresholds is not None:
+            some_usual = draw_script(player.script_plan, most_rows=8)
+            count += int(self._agreement(_played(player, some_usual, thresholds)).compared.sum())
+        held_to = [f"{player.source} on {count:,} generated observations"]
+        if real:
+            steps = int(self._agreement(real.played).compared.sum())
+            held_to.insert(0, f"{player.source} in {real.episodes_in_words} ({steps:,} steps)")
+            policy = replace(policy, played_observations=real.played.rows["obs"])
+        return replace(policy, held_to=[*policy.held_to, *held_to], test_rows=agreed.test_rows)
+
+    def _agreement(self, played: Played) -> Agreement:
+        player, rows = self._player, played.rows
+        is_real = "edge" not in rows
+        usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
+        usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
+        if "state" in self._lowered.graph.inputs:
+            usable = up_to_first_gap(usable, rows["episode_start"])
+        if usable[usual].mean() < LEAST_SHARE:
+            raise Refusal(
+                f"For {(usual & ~usable).sum()} of {usual.sum()} observations, {player.source} gives NaN or infinity. "
+                "Check that training did not diverge, and that the observation space's bounds are right."
+            )
+        scores = played.scores[:, : player.stock_scores] if self._is_stock else played.scores
+        space = SpaceLayout.of(self._policy.action_space)
+        source = f"{player.source} in real play" if is_real else player.source
+        try:
+            return agreement(self._lowered, space, rows, source, "", usable, scores if scores.size else None)
+        except Differs as difference:
+            if not (difference.differing & usual).any():
+                cause = f"{_EDGE_CASES_ALONE} {player.way_on_from_edge_cases}"
+            elif self._is_stock and player.stock_causes:
+                cause = player.stock_causes
+            else:
+                cause = player.cause_of_difference(self._policy, played)
+            raise Refusal(f"{difference} {cause}") from None
 
 
 def _ending_in_scores(policy: Policy) -> Policy:
@@ -77,9 +120,3 @@ def _ending_in_scores(policy: Policy) -> Policy:
     else:
         scores, without = head.mean, replace(head, mean=(), std=None)
     return replace(policy, network=[*policy.network, *scores], heads=[without])
-
-
-def _scores_agree(actual: Array, expected: Array) -> Array:
-    actual, expected = (np.clip(each, -_LARGEST_SCORE, _LARGEST_SCORE) for each in (actual, expected))
-    scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_SCORE)
-    return np.asarray(np.isclose(actual, expected, rtol=_SCORE_TOLERANCE, atol=_SCORE_TOLERANCE * scale).all(axis=1))

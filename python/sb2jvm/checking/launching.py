@@ -11,6 +11,7 @@ import numpy as np
 
 from sb2jvm.checking import failures
 from sb2jvm.checking.plan import Plan, for_probe
+from sb2jvm.checking.player import PlayFailed
 from sb2jvm.checking.probe_result import ProbeResult
 from sb2jvm.errors import Refusal, reading
 from sb2jvm.jvm.paths import scratch_folder
@@ -112,5 +113,7 @@ def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, A
     with reading("The trainer's report"):
         report: dict[str, Any] = json.loads(answer.read_bytes())
         if "failure" in report:
-            raise failures.failed(python, plan.trainer, report["failure"], options)
+            refusal = failures.failed(python, plan.trainer, report["failure"], options)
+            was_playing = (folder / "row").exists() and not (folder / "action.npy").exists()
+            raise PlayFailed(str(refusal), int((folder / "row").read_text())) if was_playing else refusal
     return report

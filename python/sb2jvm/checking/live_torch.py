@@ -12,8 +12,8 @@ import torch
 
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe.torch_graphs import Tracer
+from sb2jvm.checking.probe.user_code import Unusable
 from sb2jvm.checking.probe_result import Traced
-from sb2jvm.checking.torch_branches import refuse_branches
 from sb2jvm.errors import Refusal
 
 _SHOWN_CHARACTERS = 400
@@ -63,11 +63,16 @@ class EvalMode:
     def add(self, root: Any) -> None:
         if id(root) in self._modules:
             return
-        for module in root.modules():
-            if id(module) not in self._modules:
-                self._modules[id(module)] = module
-                self._keep(module)
-                _make_eager_and_evaluating(module)
+        new = [module for module in root.modules() if id(module) not in self._modules]
+        with_own_train = [module for module in new if _has_own_train(module) and module.training]
+        for module in new:
+            self._modules[id(module)] = module
+            self._keep(module)
+            _make_eager_and_evaluating(module)
+        for module in with_own_train:
+            self._undo.callback(module.train, True)
+            module.training = True
+            module.eval()
 
     def keep_values(self, tensor: Any) -> None:
         """Undo, at the end, whatever is written into this tensor."""
@@ -75,19 +80,24 @@ class EvalMode:
             self._tensors[id(tensor)] = tensor
             self._undo.callback(_restore_values, tensor, tensor.detach().clone())
 
-    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors], quick: bool = False) -> Traced:
+    def trace(
+        self,
+        example: Tensors,
+        forward: Callable[[Tensors], Tensors],
+        quick: bool = False,
+        may_drop_memory: bool = False,
+    ) -> Traced:
         """What `forward` computes from inputs like the example's.
 
         The current exporter takes a second or two for any network, and the older one a few hundredths for a small one.
         `quick` tries the older one first, for a caller that holds up training.
+        `torch_guards` explains `may_drop_memory`.
         """
         # This imports the `onnx` package, which the check of a stock network does without.
         from sb2jvm.checking.networks import first_importable
 
         with _WeightFinder() as finder:
             forward(example.with_inputs([tensor.clone() for tensor in example.inputs()]))
-        with self._attributes_kept():
-            refuse_branches(example, forward)
         scripted = [module for module in self._modules.values() if isinstance(module, torch.jit.ScriptModule)]
         inner = {id(part) for module in scripted for part in module.modules() if part is not module}
         with contextlib.ExitStack() as undo:
@@ -100,7 +110,10 @@ class EvalMode:
             undo.callback(setattr, self, "tracing", False)
             # A frozen module has no mode, and no weights but constants. torch fails to trace it as a submodule.
             outermost = [module for module in scripted if id(module) not in inner and hasattr(module, "training")]
-            tracer = Tracer(outermost, example, forward)
+            try:
+                tracer = Tracer(list(self._modules.values()), outermost, example, forward, may_drop_memory)
+            except Unusable as error:
+                raise Refusal(str(error)) from error
             exporters = [self._refusing(exporter) for exporter in tracer.exporters()]
             return first_importable(exporters[::-1] if quick else exporters, tracer.report)
 
@@ -178,12 +191,17 @@ class _WeightFinder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def _make_eager_and_evaluating(module: Any) -> None:
-    # `module.eval()` may be the user's own method, with effects that could not be undone.
     if hasattr(module, "training"):
         module.training = False
     if "_orig_mod" in module._modules:  # What `torch.compile` returns.
         vars(module)["forward"] = module._orig_mod.__call__
     vars(module).pop("_compiled_call_impl", None)
+
+
+def _has_own_train(module: Any) -> bool:
+    """The user's `train` or `eval` may do more than set a flag, such as switch off noise or merge weights."""
+    methods = (getattr(type(module), name, None) for name in ("train", "eval"))
+    return any(not getattr(method, "__module__", "torch").startswith("torch") for method in methods)
 
 
 def _attributes(module: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sb2jvm.checking.edge_cases import rows_with_layout
 from sb2jvm.checking.script import Moments as Moments
 from sb2jvm.checking.script import ScriptPlan
 from sb2jvm.policy import spaces
+from sb2jvm.policy.arrays import Array
 
 
 @dataclass(eq=False)
@@ -25,10 +27,13 @@ class Plan:
     """Where the scores of each discrete choice lie among the network's outputs."""
     moments: Moments = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
+    held_observations: Sequence[Array | Mapping[str, Array] | None] = ()
+    """Batches of real observations that the checkpoint holds."""
 
     @property
     def script_plan(self) -> ScriptPlan:
-        return ScriptPlan(self.observation_space, self.heads, self.moments)
+        real = rows_with_layout(self.observation_space, self.held_observations)
+        return ScriptPlan(self.observation_space, self.heads, self.moments, real_observations=real)
 
 
 def spans(sizes: Iterable[int]) -> list[range]:

@@ -2,25 +2,59 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 from sb2jvm.checking.script import ScriptPlan
+from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.verify.rows import Rows
 
 TRACE_CAUSES = (
-    "A trace holds only what the framework's tensors compute. Look for an `if`, a loop or NumPy code that depends on "
-    "the observation, for noise or dropout that stays on, and for methods that change the observation or the action "
-    "outside the network."
+    "A trace holds only what the framework's tensors compute. Look for NumPy code or a value from elsewhere that "
+    "changes, for noise or dropout that stays on, and for methods that change the observation or the action outside "
+    "the network."
 )
+
+
+class PlayFailed(Refusal):
+    """The user's code raised an error at this row of the script, or on the way to it from the row before."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 @dataclass(eq=False)
 class Played:
-    """For each row of a script, the flat action that Java's environment received, and the network's output."""
+    """Rows that a player acted on, with the flat `action` that Java's environment received."""
 
-    actions: Array
+    rows: Rows
     scores: Array
+    """The network's output for each row."""
+
+
+@dataclass(frozen=True)
+class PlayRequest:
+    """The user's `play` and `episodes`."""
+
+    env: Any
+    episodes: int
+
+
+@dataclass(eq=False)
+class RealPlay:
+    """What a player did in the user's real environment."""
+
+    played: Played
+    episodes: int
+    """How many episodes ended."""
+
+    @property
+    def episodes_in_words(self) -> str:
+        if self.episodes < 2:
+            return "a real episode" if self.episodes else "the start of a real episode"
+        return f"{self.episodes} real episodes"
 
 
 class Player(ABC):
@@ -33,6 +67,7 @@ class Player(ABC):
     """Why the stock network may differ from the real one. If this is None, such a network is traced instead."""
     stock_scores = 0
     """How many entries at the start of the network's output are the scores of the stock policy's only head."""
+    way_on_from_edge_cases = "If it never does, state narrower bounds for the observation space."
 
     @abstractmethod
     def play(self, script: Rows) -> Played: ...
@@ -44,3 +79,7 @@ class Player(ABC):
     @abstractmethod
     def traced_policy(self) -> Policy:
         """The policy with a trace of the network. It is asked for only after `play`."""
+
+    def cause_of_difference(self, policy: Policy, played: Played) -> str:
+        """What to look for where the policy does not give the actions that were played."""
+        return TRACE_CAUSES

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import LEAST_SHARE, near_ties, up_to_first_gap
+from sb2jvm.checking.agreement import LEAST_SHARE, up_to_first_gap
 from sb2jvm.checking.plan import Plan, spans
+from sb2jvm.checking.rounding import near_ties
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.policy.arrays import Array

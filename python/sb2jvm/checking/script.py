@@ -1,4 +1,4 @@
-"""Draws the script of observations on which an export is checked. The same arguments give the same script."""
+"""Draws the usual observations on which an export is checked. The same arguments give the same script."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MOST_NUMBERS = 1 << 22
 _SPREADS = (0.1, 0.3, 1, 1, 3)
 _SHARE_NEAR_MEAN = 0.8
 _DEVIATIONS_IN_FLOAT32 = 1e4
-# Wider bounds say little of the values that occur, and values that large would only show rounding.
+# Wider bounds say little of the values that usually occur. The edge cases cover their whole range.
 _WIDEST = 256
 _MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
 
@@ -38,6 +38,13 @@ class ScriptPlan:
     moments: Moments = field(default_factory=dict)
     mask_path: tuple[str, ...] | None = None
     """The field that the user named as the mask of the allowed choices."""
+    real_observations: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """Flat observations that the model holds from its training."""
+
+    def is_mask(self, field: spaces.Field) -> bool:
+        low, high = spaces.bounds(field.space)
+        named_like_one = bool(field.path and _MASK_NAME.search(field.path[-1]))
+        return field.path == self.mask_path or bool(named_like_one and (low <= 0).all() and (high >= 1).all())
 
 
 def moments_of(policy: Policy) -> Moments:
@@ -48,34 +55,52 @@ def moments_of(policy: Policy) -> Moments:
 
 
 def draw_script(plan: ScriptPlan, most_rows: int | None = None) -> dict[str, Array]:
-    """Observations in episodes. Masks and rewards are always drawn: only the trainer knows whether it reads them."""
-    space, heads, moments = plan.space, plan.heads, plan.moments
-    random = np.random.default_rng(0)
-    starts = np.concatenate([np.arange(length) == 0 for length in _EPISODES])
-    starts = starts[: max(_MOST_NUMBERS // spaces.flat_size(space), sum(_EPISODES[:3]))][:most_rows]
-    count = len(starts)
-    head_sizes = [len(head) for head in heads]
-    columns = [_field(each, head_sizes, moments, count, random) for each in spaces.fields(space)]
-    masks = _masks(head_sizes or [1], count, random)
-    for index, each in enumerate(spaces.fields(space)):
-        if each.path == plan.mask_path:
-            columns[index] = masks
+    """Observations in episodes. A space of very large observations gets fewer."""
+    starts = episode_starts(_EPISODES)
+    affordable = max(_MOST_NUMBERS // spaces.flat_size(plan.space), sum(_EPISODES[:3]))
+    return usual_rows(plan, starts[:affordable][:most_rows], np.random.default_rng(0))
+
+
+def episode_starts(lengths: Sequence[int]) -> Array:
+    return np.concatenate([np.arange(length) == 0 for length in lengths])
+
+
+def usual_rows(plan: ScriptPlan, starts: Array, random: np.random.Generator) -> dict[str, Array]:
+    """Masks and rewards are always drawn, since only the trainer knows whether it reads them."""
+    count, head_sizes = len(starts), [len(head) for head in plan.heads]
+    columns = []
+    for each in spaces.fields(plan.space):
+        if plan.is_mask(each):
+            columns.append(_masks(head_sizes if sum(head_sizes) == each.size else [each.size], count, random))
+        else:
+            values = fitted(each.space, _usual_values(each, plan.moments, count, random))
+            columns.append(values if _needs_digits(each, plan.moments) else values.astype(np.float32))
     return {
         "obs": np.hstack(columns),
         "episode_start": starts,
-        "mask": masks,
+        "mask": _masks(head_sizes or [1], count, random),
         "prev_reward": np.where(starts, 0, random.uniform(-2, 2, count)).astype(np.float32),
     }
 
 
-def _field(
-    field: spaces.Field, head_sizes: list[int], moments: Moments, count: int, random: np.random.Generator
-) -> Array:
+def fitted(leaf: spaces.Leaf, values: Array) -> Array:
+    """The nearest values that the space holds, as float64. Whole numbers are rounded down."""
+    low, high = (bound.astype(np.float64) for bound in spaces.bounds(leaf))
+    if not holds_fractions(leaf):
+        return np.asarray(np.clip(np.floor(values), low, high))
+    assert isinstance(leaf, spaces.Box)
+    largest = float(np.finfo(leaf.dtype).max)
+    return np.asarray(values.clip(low, high).clip(-largest, largest).astype(leaf.dtype), np.float64)
+
+
+def holds_fractions(leaf: spaces.Leaf) -> bool:
+    return isinstance(leaf, spaces.Box) and "float" in leaf.dtype
+
+
+def _usual_values(field: spaces.Field, moments: Moments, count: int, random: np.random.Generator) -> Array:
     low, high = (bound.astype(np.float64) for bound in spaces.bounds(field.space))
-    if _MASK_NAME.search("".join(field.path[-1:])) and (low <= 0).all() and (high >= 1).all():
-        return _masks(head_sizes if sum(head_sizes) == field.size else [field.size], count, random)
     shape = count, field.size
-    whole = not isinstance(field.space, spaces.Box) or "float" not in field.space.dtype
+    whole = not holds_fractions(field.space)
     narrow = (high / 2 - low / 2 <= _WIDEST / 2) | (not isinstance(field.space, spaces.Box))
     end = high + 1 if whole else high  # Whole numbers are rounded down afterwards.
     values = random.uniform(np.where(narrow, low, 0), np.where(narrow, end, 0), shape)
@@ -89,10 +114,7 @@ def _field(
         values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, near_mean, values)
     elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
         values[::2] = _masks([field.size], count, random)[::2]  # It may be a mask under another name.
-    values = np.clip(np.floor(values) if whole else values, low, high)
-    if isinstance(field.space, spaces.Box) and field.space.dtype == "float16":
-        values = values.astype(np.float16)
-    return np.asarray(values, np.float64 if _needs_digits(field, moments) else np.float32)
+    return np.asarray(values)
 
 
 def _noise(shape: tuple[int, int], random: np.random.Generator) -> Array:

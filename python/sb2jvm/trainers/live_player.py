@@ -1,16 +1,46 @@
 """A policy in the user's own process, behind the wrappers of a live environment."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.player import Played, Player
+from sb2jvm.checking.agreement import Differs, agreement
+from sb2jvm.checking.player import TRACE_CAUSES, Played, Player, PlayFailed
+from sb2jvm.checking.script import ScriptPlan, moments_of
+from sb2jvm.errors import Refusal
+from sb2jvm.formats.manifest import SpaceLayout
+from sb2jvm.graph.lowering import lower
+from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
+from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 from sb2jvm.wrappers.live import Wrapped
+
+_SHOWN_CHARACTERS = 400
+
+
+@dataclass(eq=False)
+class Situation:
+    """All that a policy decides on, in the spaces that the outermost wrapper shows."""
+
+    fields: Sequence[Array]
+    """An array for each field of the observation."""
+    memory: Any
+    """What the last decision remembered, and None at an episode's start."""
+    is_first: bool
+    mask: Array
+    reward: float
+    """The last step's."""
+    is_judged: bool = True
+    """False for an environment that must only be kept going, beside those whose actions are compared."""
+
+    @property
+    def flat(self) -> Array:
+        return np.concatenate([np.ravel(field) for field in self.fields], dtype=np.float64)
 
 
 @dataclass(eq=False)
@@ -22,26 +52,46 @@ class Decision:
     memory: Any = None
 
 
+def played_by(rows: Rows, decisions: Sequence[Decision]) -> Played:
+    """The rows gain the column `own_action`: the policy's action before the wrappers changed it."""
+    own_actions = np.array([decision.action for decision in decisions], np.float64)
+    return Played({**rows, "own_action": own_actions}, np.array([decision.scores for decision in decisions]))
+
+
 class LivePlayer(Player):
     """A route supplies `act` and its descriptions, in the spaces that the outermost wrapper shows."""
+
+    way_on_from_edge_cases = "If it never does, narrow the space's bounds, or let real episodes judge with play=env."
+    reads_mask = False
+    judges_one_environment = False
+    """Whether `act` keeps a memory of its own, so that it can follow only one environment of several."""
 
     def __init__(self, wrapped: Wrapped) -> None:
         self.wrapped = wrapped
 
     @abstractmethod
-    def act(self, observation: Array, memory: Any, mask: Array, reward: float) -> Decision:
-        """Decide on a flat observation. `memory` is None at an episode's start, and `reward` is the last step's."""
+    def act(self, situation: Situation) -> Decision: ...
 
     def play(self, script: Rows) -> Played:
+        fields = spaces.fields(self.wrapped.actor_observation_space)
         decisions: list[Decision] = []
 
-        def act(observation: Array, row: int) -> Array:
-            memory = None if script["episode_start"][row] else decisions[-1].memory
-            decisions.append(self.act(observation, memory, script["mask"][row], float(script["prev_reward"][row])))
+        def act(flat: Array, row: int) -> Array:
+            is_first = bool(script["episode_start"][row])
+            memory = None if is_first else decisions[-1].memory
+            parts = [_as_emitted(field, flat) for field in fields]
+            situation = Situation(parts, memory, is_first, script["mask"][row], float(script["prev_reward"][row]))
+            decisions.append(self.act(situation))
             return decisions[-1].action
 
-        actions = self.wrapped.play(script, act)
-        return Played(actions, np.array([decision.scores for decision in decisions]))
+        try:
+            actions = self.wrapped.play(script, act)
+        except Refusal as refusal:
+            raise PlayFailed(str(refusal), len(decisions)) from refusal
+        except Exception as error:
+            message = f"{self.source} failed on a generated observation ({described_error(error)})."
+            raise PlayFailed(message, len(decisions)) from error
+        return played_by({**script, "action": actions}, decisions)
 
     def behind_wrappers(self, policy: Policy) -> Policy:
         wrapped = self.wrapped
@@ -52,4 +102,72 @@ class LivePlayer(Player):
             steps=[*wrapped.steps, *policy.steps],
             action_steps=wrapped.action_steps,
             notes=[*wrapped.notes, *policy.notes],
+            java_work=wrapped.java_work,
         )
+
+    def cause_of_difference(self, policy: Policy, played: Played) -> str:
+        """Names the first stage that differs. The network has passed the generated rows before real play is judged."""
+        if self._agrees_before_action_wrappers(policy, played):
+            return (
+                "The export and the policy choose the same action, so a wrapper then changes it in another way than "
+                "the export does. Pass that wrapper as java_replaces, and do its work in Java."
+            )
+        if "edge" in played.rows:
+            return TRACE_CAUSES
+        return (
+            "The export is right on generated observations, so the policy gets another observation in real play than "
+            "the export computes. A wrapper may change it in place or read something that changes, a normaliser in "
+            "`play` may hold other statistics, or the environment may reuse its array or emit another type than it "
+            "declares. Mend that, or pass the wrapper as java_replaces and do its work in Java."
+        )
+
+    def _agrees_before_action_wrappers(self, policy: Policy, played: Played) -> bool:
+        own_space = self.wrapped.actor_action_space
+        lowered = lower(replace(policy, action_space=own_space, action_steps=()))
+        rows = {**played.rows, "action": played.rows["own_action"]}
+        try:
+            usable = np.isfinite(rows["action"]).all(axis=1)
+            agreement(lowered, SpaceLayout.of(own_space), rows, self.source, "", np.asarray(usable))
+        except Differs:
+            return False
+        return True
+
+
+class GraphPlayer(LivePlayer):
+    """Puts wrappers around a policy that was checked in another process, by running that policy's own graph."""
+
+    source = "the checked network under the real wrappers"
+
+    def __init__(self, policy: Policy, heads: Sequence[range], wrapped: Wrapped) -> None:
+        super().__init__(wrapped)
+        self._policy = policy
+        graph = lower(policy).graph
+        self._engine = NumpyEngine(graph)
+        self._first_state = np.zeros((1, graph.inputs.get("state", 0)), np.float32)
+        self.script_plan = ScriptPlan(wrapped.observation_space, heads, moments_of(self.traced_policy()))
+
+    def act(self, situation: Situation) -> Decision:
+        observation = situation.flat[None]
+        inputs = {
+            "obs": observation.astype(np.float32),
+            "obs_low": (observation - observation.astype(np.float32)).astype(np.float32),
+            "state": self._first_state if situation.memory is None else situation.memory,
+            "prev_reward": np.full((1, 1), situation.reward, np.float32),
+        }
+        tensors = self._engine.run(inputs)
+        return Decision(tensors["action"][0], np.empty(0), tensors.get("next_state"))
+
+    def traced_policy(self) -> Policy:
+        return self.behind_wrappers(self._policy)
+
+
+def described_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}"
+
+
+def _as_emitted(field: spaces.Field, flat: Array) -> Array:
+    leaf = field.space
+    dtype = leaf.dtype if isinstance(leaf, spaces.Box) else "int64"
+    if dtype == "float16":  # SubprocVecEnv hands on what a wrapper gives, with all its digits.
+        dtype = "float32"
+    return flat[field.offset : field.indices.stop].astype(dtype).reshape(leaf.shape)

@@ -34,7 +34,7 @@ class ProbePlayer(Player):
 
     def play(self, script: Rows) -> Played:
         self._result = run_probe(self._plan, self._options, script, trace=self._stock is None)
-        return Played(self._result.actions, self._result.outputs)
+        return Played({**script, "action": self._result.actions}, self._result.outputs)
 
     def stock_policy(self) -> Policy | None:
         return self._stock

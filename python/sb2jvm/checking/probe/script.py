@@ -41,6 +41,7 @@ class Script:
 
     def step(self, action: Any) -> Any:
         """The next observation, the reward, and whether the episode is over."""
+        (self._folder / "row").write_text(str(len(self._received) + 1))  # If the trainer fails, this tells where.
         self.before_step(bool(self.present("episode_start")))
         self._received.append((spaces.flat(spaces.leaves(self.action_space, action)), spaces.flat(self.outputs)))
         if self._playing and self.finished:

@@ -17,7 +17,9 @@ from typing import Any, Callable, Dict, Iterator, List, Sequence
 import torch
 import torch.onnx.utils
 
+from .patching import replaced
 from .tensors import Tensors
+from .torch_guards import guarded
 from .torch_substitutes import SUBSTITUTES
 
 _TORCHSCRIPT_OPSETS = range(16, 8, -1)
@@ -29,7 +31,7 @@ def arrays(tensors: Any) -> Any:
 
 def trace(owner: Any, example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path) -> Dict[str, Any]:
     """For a probe: save each exporter's graph, numbered from the preferred one. `owner` has the weights."""
-    tracer = Tracer([owner], example, forward)
+    tracer = Tracer([owner], [owner], example, forward)
     failures = []
     # The current exporter runs last, since it may leave tensors without values in the trainer's objects.
     for rank, exporter in reversed(list(enumerate(tracer.exporters()))):
@@ -45,15 +47,25 @@ def trace(owner: Any, example: Tensors, forward: Callable[[Tensors], Tensors], f
 class Tracer:
     """What `forward` computes from inputs like the example's.
 
-    Each weight that it reads must belong to one of the `modules` or need no gradient, and each scripted module that it
-    calls must be among them or within them.
+    `modules` are all that it uses. Each weight that it reads must belong to one of the `owners` or need no gradient,
+    and each scripted module that it calls must be among the owners or within them.
     """
 
-    def __init__(self, modules: Sequence[Any], example: Tensors, forward: Callable[[Tensors], Tensors]) -> None:
+    def __init__(
+        self,
+        modules: Sequence[Any],
+        owners: Sequence[Any],
+        example: Tensors,
+        forward: Callable[[Tensors], Tensors],
+        may_drop_memory: bool = False,
+    ) -> None:
+        with _traceable(), torch.no_grad():
+            forward = guarded(example, forward, modules, may_drop_memory)
+
         class Traced(torch.nn.Module):
             def __init__(self) -> None:
                 super().__init__()
-                self.parts = torch.nn.ModuleList(modules)
+                self.parts = torch.nn.ModuleList(owners)
                 self.training = False
 
             def forward(self, *inputs: Any) -> Any:
@@ -90,7 +102,7 @@ class Tracer:
             for name, module in list(sys.modules.items()):
                 # This last step imports onnx only to add custom operators, which sb2jvm could not run.
                 if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
-                    patches.enter_context(_replaced(module, "_add_onnxscript_fn", lambda model, opsets: model))
+                    patches.enter_context(replaced(module, "_add_onnxscript_fn", lambda model, opsets: model))
             traced = self._module
             if self._scripted:  # The exporter's own tracing fails on a scripted submodule.
                 traced = torch.jit.trace(traced, self._inputs, check_trace=False)
@@ -119,27 +131,10 @@ def _traceable() -> Iterator[None]:
         logging.disable(logging.CRITICAL)
         undo.enter_context(contextlib.redirect_stderr(io.StringIO()))  # A failing exporter prints its graph.
         for owner, name, substitute in SUBSTITUTES:
-            undo.enter_context(_replaced(owner, name, substitute))
+            undo.enter_context(replaced(owner, name, substitute))
         # A distribution checks its arguments with a Python `if`.
-        undo.enter_context(_replaced(torch.distributions.Distribution, "_validate_args", False))
+        undo.enter_context(replaced(torch.distributions.Distribution, "_validate_args", False))
         if hasattr(torch.backends, "mha"):
             undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
             torch.backends.mha.set_fastpath_enabled(False)
         yield
-
-
-@contextlib.contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Old releases of torch lack some of the names, and nothing calls them there."""
-    if not hasattr(owner, name):
-        yield
-        return
-    original, inherited = getattr(owner, name), name not in vars(owner)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if inherited:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, original)

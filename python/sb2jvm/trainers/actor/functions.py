@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+from sb2jvm.trainers.actor.structures import flat_parts, leaves, nested
 
 _SHOWN_CHARACTERS = 400
 
@@ -65,7 +66,7 @@ class _Call:
 
     def returned(self, given: Tensors) -> Any:
         by_path = {field.path: tensor for field, tensor in zip(self.setting.fields, given.observation, strict=True)}
-        observation = given.observation[0] if self.bare else _nested(self.setting.observation_space, by_path)
+        observation = given.observation[0] if self.bare else nested(self.setting.observation_space, by_path)
         return self.function(observation, *given.state)
 
     def forward(self, given: Tensors) -> Tensors:
@@ -76,14 +77,14 @@ class _Call:
         next_state: list[Any] = []
         if count:
             if isinstance(returned, tuple | list) and returned:
-                returned, next_state = returned[0], _leaves(returned[1:])
+                returned, next_state = returned[0], leaves(returned[1:])
             shapes = [_shapes(state) for state in (given.state, next_state)]
             if not all(map(self.framework.is_tensor, next_state)) or shapes[0] != shapes[1]:
                 raise Refusal(
                     f"The actor takes a state shaped {shapes[0]}, so it must return `(result, *state)` with those "
                     f"shapes after the result. It returns {shapes[1] or 'no state'}."
                 )
-        outputs = _leaves(_in_order_of(space, returned))
+        outputs = flat_parts(space, returned)
         for output in outputs:
             if not self.framework.is_tensor(output):
                 raise Refusal(
@@ -183,35 +184,6 @@ def _failed(given: Tensors, error: Exception) -> Refusal:
         "batch of one observation as the outermost wrapper gives it: a tensor, or a dict or tuple of tensors. Check "
         "that the environment has all its wrappers, or pass a function that adapts the call."
     )
-
-
-def _nested(space: spaces.Space, tensors: Mapping[tuple[str, ...], Any], path: tuple[str, ...] = ()) -> Any:
-    """The tensors in the structure of the space, without the fields that have none."""
-    if isinstance(space, spaces.Dict):
-        parts = {key: _nested(part, tensors, (*path, key)) for key, part in space.spaces.items()}
-        return {key: part for key, part in parts.items() if part is not None}
-    if isinstance(space, spaces.Tuple):
-        items = [_nested(part, tensors, (*path, str(index))) for index, part in enumerate(space.spaces)]
-        return tuple(item for item in items if item is not None)
-    return tensors.get(path)
-
-
-def _in_order_of(space: spaces.Space, result: Any) -> Any:
-    """Replace each dict in a result with a list, in the order of the action space's keys."""
-    if isinstance(result, Mapping):
-        if not isinstance(space, spaces.Dict) or set(result.keys()) != space.spaces.keys():
-            raise Refusal(
-                f"The actor returns a dict with the keys {', '.join(map(str, result.keys()))}, which are not those of "
-                f"the action space {space}. Pass a function that returns the tensor that decides the action."
-            )
-        return [_in_order_of(part, result[key]) for key, part in space.spaces.items()]
-    if isinstance(space, spaces.Tuple) and isinstance(result, tuple | list) and len(result) == len(space.spaces):
-        return [_in_order_of(part, each) for part, each in zip(space.spaces, result, strict=True)]
-    return result
-
-
-def _leaves(value: Any) -> list[Any]:
-    return [leaf for part in value for leaf in _leaves(part)] if isinstance(value, tuple | list) else [value]
 
 
 def _shapes(tensors: Sequence[Any]) -> str:

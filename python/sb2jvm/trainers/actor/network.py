@@ -19,6 +19,8 @@ class Setting:
     observation_space: spaces.Space
     action_space: spaces.Space
     mask_path: tuple[str, ...] | None
+    is_judged_by_trainer: bool = False
+    """Whether the trainer's own action call judges the export, and so would show a memory that the actor drops."""
 
     @property
     def fields(self) -> list[spaces.Field]:

@@ -1,7 +1,8 @@
 """An actor as a player: its network, and the heads that its result needs."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,46 +10,98 @@ from sb2jvm.checking.player import TRACE_CAUSES, Played
 from sb2jvm.checking.script import ScriptPlan, moments_of
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.model import Graph
+from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.actor import results
 from sb2jvm.trainers.actor.masking import Masking
 from sb2jvm.trainers.actor.network import TRAINER, ActorNetwork
 from sb2jvm.trainers.actor.results import Part
-from sb2jvm.trainers.live_player import Decision, LivePlayer
+from sb2jvm.trainers.actor.structures import flat_parts, nested
+from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation, described_error
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 from sb2jvm.wrappers.live import Wrapped
 
+Act: TypeAlias = Callable[[Any, bool], Any]
+"""The trainer's own call from an observation, and whether it is an episode's first, to the action."""
+
+_CONTINUOUS_WORDS = ("action", "unclipped", "unit", "tanh")
 _PROBING_SCALES = (0.1, 1, 1, 10, 100, 1e3, 1e4, 1e6)
 _PROBING_STEPS = 3
 
 
 class ActorPlayer(LivePlayer):
-    source = "the actor"
+    """The actions are those of `trainers_act` if the user gave one, and else follow from the word for the result."""
 
-    def __init__(self, network: ActorNetwork, wrapped: Wrapped, parts: Sequence[Part], masking: Masking) -> None:
+    def __init__(
+        self, network: ActorNetwork, wrapped: Wrapped, parts: Sequence[Part], masking: Masking, trainers_act: Act | None
+    ) -> None:
         super().__init__(wrapped)
         layer = network.traced.layer
         results.refuse_other_size(parts, sum(layer.sizes), wrapped.actor_action_space)
         _refuse_constant_result(layer.graph)
+        self.source = "`act`" if trainers_act else "the actor"
+        self.reads_mask = masking.mask is not None and masking.path is None
+        self.judges_one_environment = trainers_act is not None
         self.parts = parts
         self._network = network
         self._masking = masking
+        self._trainers_act = trainers_act
         moments = {**moments_of(self.traced_policy()), **wrapped.moments}
         self.script_plan = ScriptPlan(wrapped.observation_space, masking.heads, moments, masking.path)
 
-    def act(self, observation: Array, memory: Any, mask: Array, reward: float) -> Decision:
-        result, memory = self._network.step(observation, memory)
-        allowed = self._masking.allowed(observation, mask)
+    def act(self, situation: Situation) -> Decision:
+        observation = situation.flat
+        result, memory = self._network.step(observation, situation.memory)
+        if self._trainers_act and situation.is_judged:
+            return Decision(self._trainers_action(self._trainers_act, situation), result, memory)
+        allowed = self._masking.allowed(observation, situation.mask)
         return Decision(np.concatenate([part.action(result, allowed) for part in self.parts]), result, memory)
+
+    def _trainers_action(self, act: Act, situation: Situation) -> Array:
+        observation_space, action_space = self.wrapped.actor_observation_space, self.wrapped.actor_action_space
+        paths = [field.path for field in spaces.fields(observation_space)]
+        by_path = {path: part.copy()[()] for path, part in zip(paths, situation.fields, strict=True)}
+        try:
+            returned = act(nested(observation_space, by_path), situation.is_first)
+            parts = flat_parts(action_space, returned)
+            action = np.concatenate([np.ravel(part.cpu() if hasattr(part, "cpu") else part) for part in parts])
+        except Exception as error:
+            raise Refusal(
+                f"`act` failed ({described_error(error)}). It is called as `act(observation, first)`, with one "
+                "observation as the outermost wrapper gives it, and returns the action that this wrapper takes."
+            ) from error
+        if action.size != spaces.flat_size(action_space):
+            raise Refusal(f"`act` returns {action.size} numbers, which is not one action of {action_space}.")
+        return action
 
     def play(self, script: Rows) -> Played:
         """The results also show whether the user's word for them is right."""
+        if self._trainers_act and self.reads_mask:  # `act` takes no mask, so every choice is allowed.
+            script = {**script, "mask": np.ones_like(script["mask"])}
         played = super().play(script)
         results.refuse_other_meaning(self.parts, played.scores)
         self.parts = [results.with_probabilities_as_values(part, played.scores) for part in self.parts]
         return played
+
+    def cause_of_difference(self, policy: Policy, played: Played) -> str:
+        if not self._trainers_act or self._gives_own_actions(self.parts, played):
+            return super().cause_of_difference(policy, played)
+        for word in _CONTINUOUS_WORDS:
+            reworded = [replace(part, word=word) if isinstance(part.space, spaces.Box) else part for part in self.parts]
+            if self._gives_own_actions(reworded, played):
+                return f"With --returns {word}, the actor gives the actions of `act`."
+        return (
+            "The actor leaves out something that `act` does, such as normalising, clipping, scaling or carrying a "
+            "memory; or `act` samples. Add that step to the actor, or make `act` deterministic."
+        )
+
+    def _gives_own_actions(self, parts: Sequence[Part], played: Played) -> bool:
+        """Whether the actor's results, read as these parts, are the actions of `act`. A mask is not applied."""
+        with np.errstate(all="ignore"):
+            actions = [np.concatenate([part.action(result, None) for part in parts]) for result in played.scores]
+        return bool(np.allclose(actions, played.rows["own_action"], rtol=1e-3, atol=1e-3, equal_nan=True))
 
     def traced_policy(self) -> Policy:
         network, wrapped = self._network, self.wrapped

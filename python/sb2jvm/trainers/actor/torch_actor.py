@@ -27,13 +27,14 @@ def open_torch(kind: str, actor: Callable[..., Any], state: Sequence[Any], setti
         for value in _held_by(actor):
             if isinstance(value, torch.Tensor):
                 eval_mode.keep_values(value)
-        framework = _Torch(eval_mode)
+        framework = _Torch(eval_mode, may_drop_memory=not setting.is_judged_by_trainer)
         first_state = [framework.array(torch.as_tensor(part)) for part in state]
         yield function_network(kind, actor, first_state, framework, setting)
 
 
 class _Torch(Framework):
-    def __init__(self, eval_mode: EvalMode) -> None:
+    def __init__(self, eval_mode: EvalMode, may_drop_memory: bool) -> None:
+        self._may_drop_memory = may_drop_memory
         self._eval_mode = eval_mode
 
     def converters(self) -> Iterator[Callable[[Array], Any]]:
@@ -61,7 +62,7 @@ class _Torch(Framework):
         return random_state_kept()
 
     def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
-        return self._eval_mode.trace(example, forward)
+        return self._eval_mode.trace(example, forward, may_drop_memory=self._may_drop_memory)
 
 
 def _tensor(device: Any, float_type: Any, values: Array) -> Any:

@@ -1,154 +1,124 @@
-"""Saves a live Algorithm, reads that checkpoint, and holds the result to the Algorithm's own actions."""
+"""A live RLlib Algorithm's torch network as a player, between copies of its connectors."""
 
 import copy
-import random
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.live_torch import EvalMode, evaluating
 from sb2jvm.checking.plan import for_probe
-from sb2jvm.checking.player import Played, Player
+from sb2jvm.checking.probe import spaces as gym_values
 from sb2jvm.checking.probe.script import Script
 from sb2jvm.checking.probe.user_code import Loader, Unusable, UserCode
+from sb2jvm.checking.script import ScriptPlan, draw_script
+from sb2jvm.checking.stock_modules import is_as_built
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.source import Source
-from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
+from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
-from sb2jvm.verify.rows import Rows
+from sb2jvm.wrappers.live import Wrapped
 
 _TRACED = "The network was traced from the Algorithm's own code."
 
 
-def checked_algorithm(
-    algorithm: Any, options: Options, scratch: Path, describe: Callable[[Path, Options], Policy]
-) -> Policy:
-    checkpoint = scratch / "checkpoint"
-    _save(algorithm, checkpoint)
-    opened = RllibPolicy(Source(checkpoint), options)
-    if _plays_in_place(algorithm, opened):
-        return _checked_in_place(algorithm, opened, scratch)
-    return describe(checkpoint, replace(options, python=Path(sys.executable)))
-
-
-def _save(algorithm: Any, folder: Path) -> None:
-    """Algorithm.save would also report the checkpoint to Tune."""
-    if offline_ray.RELEASE < (2, 1):
-        raise Refusal("A live Algorithm needs Ray 2.1 or later. Save a checkpoint, and pass its path.")
-    folder.mkdir()
-    with ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
-        if _is_new_stack(algorithm):
-            algorithm.save_to_path(str(folder))
-            return
-        worker = algorithm.env_runner if hasattr(algorithm, "env_runner") else algorithm.workers.local_worker()
-        for each in worker.filters.values():  # Saving empties a filter's buffer of recent observations.
-            undo.callback(vars(each).update, dict(vars(each)))
-        algorithm.save_checkpoint(str(folder))
-
-
-def _is_new_stack(algorithm: Any) -> bool:
-    return getattr(algorithm.config, "enable_env_runner_and_connector_v2", False) is True
-
-
-def _plays_in_place(algorithm: Any, opened: RllibPolicy) -> bool:
-    """Otherwise a new process restores the checkpoint, as with --python.
-
-    TensorFlow counts steps in variables that a copy of the policy would share, and IMPALA's learner thread changes a
-    Policy's weights at any moment.
-    """
-    saved = opened.context.saved
+@contextmanager
+def playing(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path) -> Iterator[LivePlayer]:
+    plan, saved = opened.plan(), opened.context.saved
+    # The probe's watchers take their spaces from a script, and leave the network's output in it.
+    np.savez(scratch / "script.npz", **draw_script(plan.script_plan, most_rows=1))  # type: ignore[arg-type]
+    spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
+    job = {**plan.job, **spaces}
+    script = Script(offline_ray.gym, job, scratch)
+    network = network_of(algorithm, opened)
+    is_stock = is_as_built(network)
     if saved.new_stack:
-        return True
-    learns_in_thread = getattr(algorithm, "_learner_thread", None) is not None
-    model = algorithm.get_policy(saved.policy).model
-    is_plain_model = saved.is_torch and not hasattr(model, "forward_inference")
-    return is_plain_model and saved.connectors is not None and not learns_in_thread
-
-
-def _checked_in_place(algorithm: Any, opened: RllibPolicy, scratch: Path) -> Policy:
-    from sb2jvm.checking.live_torch import evaluating
-
-    saved = opened.context.saved
-    if saved.new_stack:
-        network = algorithm.get_module(saved.policy)
         saved.weights = network.get_state()  # The learner's, which were saved, may be some steps ahead.
-    else:
-        network = algorithm.get_policy(saved.policy).model
-    with evaluating(network) as eval_mode, ExitStack() as cleanup:
-        return checked_policy(_AlgorithmPlayer(algorithm, opened, network, scratch, eval_mode, cleanup))
+    try:
+        with evaluating(network) as eval_mode, _watching(algorithm, opened, job, script) as watcher:
+            yield _AlgorithmPlayer(opened, wrapped, is_stock, eval_mode, script, watcher)
+    except Unusable as error:
+        raise Refusal(str(error)) from error
 
 
-class _AlgorithmPlayer(Player):
+def network_of(algorithm: Any, opened: RllibPolicy) -> Any:
+    saved = opened.context.saved
+    return algorithm.get_module(saved.policy) if saved.new_stack else algorithm.get_policy(saved.policy).model
+
+
+class _AlgorithmPlayer(LivePlayer):
     source = "the Algorithm"
 
     def __init__(
-        self, algorithm: Any, opened: RllibPolicy, network: Any, scratch: Path, eval_mode: Any, cleanup: ExitStack
+        self, opened: RllibPolicy, wrapped: Wrapped, is_stock: bool, eval_mode: EvalMode, script: Script, watcher: Any
     ) -> None:
-        self._plan = opened.plan()
-        self.script_plan = self._plan.script_plan
-        self._algorithm, self._opened, self._network = algorithm, opened, network
-        self._scratch, self._eval_mode, self._cleanup = scratch, eval_mode, cleanup
+        super().__init__(wrapped)
+        plan = opened.plan()
+        moments = wrapped.moments if wrapped.steps else plan.moments
+        self.script_plan = ScriptPlan(wrapped.observation_space, plan.heads, moments)
+        self._opened = opened
+        self._is_stock = is_stock
+        self._eval_mode = eval_mode
+        self._script = script
+        self._watcher = watcher
 
-    def play(self, script: Rows) -> Played:
-        plan = self._plan
-        np.savez(self._scratch / "script.npz", **script)  # type: ignore[arg-type]
-        spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
-        job = {**plan.job, **spaces}
-        scripted = Script(offline_ray.gym, job, self._scratch)
-        self._watcher = self._cleanup.enter_context(
-            _playing(self._algorithm, self._opened, self._network, job, scripted)
-        )
-        return Played(*scripted.recorded())
+    def act(self, situation: Situation) -> Decision:
+        script = self._script
+        observation = gym_values.nested(script.observation_space, (part[()] for part in situation.fields))
+        action, memory = self._watcher.act(observation, situation.memory, situation.reward)
+        script.before_step(situation.is_first)
+        flat_action = gym_values.flat(gym_values.leaves(script.action_space, action))
+        return Decision(flat_action, gym_values.flat(script.outputs), memory)
 
     def stock_policy(self) -> Policy | None:
         try:
-            return self._opened.undoubted_policy()
-        except Refusal:
+            return self.behind_wrappers(self._opened.undoubted_policy()) if self._is_stock else None
+        except Refusal:  # Whatever keeps the files from giving the network, a trace may still give it.
             return None
 
     def traced_policy(self) -> Policy:
         watcher = self._watcher
         traced = self._eval_mode.trace(watcher.example(), watcher.forward, quick=True)
         windows = {} if self._opened.context.saved.new_stack else watcher.windows.report()
-        policy = self._opened.around_trace(traced, watcher.decides, windows)
+        decides = watcher.decides or self._opened.context.family == "DDPG"
+        policy = self.behind_wrappers(self._opened.around_trace(traced, decides, windows))
         return replace(policy, notes=[*policy.notes, _TRACED])
 
 
 @contextmanager
-def _playing(algorithm: Any, opened: RllibPolicy, network: Any, job: dict[str, Any], script: Script) -> Iterator[Any]:
-    """What has played the script, and can run its last step again for a trace."""
-    saved = opened.context.saved
-    try:
-        if saved.new_stack:
-            from sb2jvm.trainers.rllib.probe.module import ModulePlayer
+def _watching(algorithm: Any, opened: RllibPolicy, job: dict[str, Any], script: Script) -> Iterator[Any]:
+    """An object that acts as the Algorithm's sampler does, and can run its last step again for a trace."""
+    network = network_of(algorithm, opened)
+    if opened.context.saved.new_stack:
+        from sb2jvm.trainers.rllib.probe.module import ModulePlayer
 
-            player = ModulePlayer(network, job, script, Loader(UserCode(None)))
-            player.play()
-            yield player
-        else:
-            from sb2jvm.trainers.rllib.probe.policy import has_own_distribution, no_noise
-            from sb2jvm.trainers.rllib.probe.rllib_eager import EagerWatcher
+        yield ModulePlayer(network, job, script, Loader(UserCode(None)))
+        return
+    from ray.rllib.utils.policy import local_policy_inference
 
-            for module in network.modules():
-                if hasattr(module, "_f_epsilon"):
-                    module._f_epsilon = no_noise
-            policy = _twin(algorithm.get_policy(saved.policy))
-            watcher = EagerWatcher(policy, script, has_own_distribution(policy, job))
-            with watcher.watching():
-                _play_with_connectors(policy, script)
-                watcher.decides |= job["family"] == "DDPG"
-                yield watcher
-    except Unusable as error:
-        raise Refusal(str(error)) from error
+    from sb2jvm.trainers.rllib.probe.policy import has_own_distribution, no_noise
+    from sb2jvm.trainers.rllib.probe.rllib_eager import EagerWatcher
+
+    for module in network.modules():
+        if hasattr(module, "_f_epsilon"):
+            module._f_epsilon = no_noise
+    policy, episodes = _twin(algorithm.get_policy(opened.context.saved.policy)), itertools.count()
+
+    class PolicyWatcher(EagerWatcher):
+        def act(self, observation: Any, episode: str | None, reward: float) -> tuple[Any, str]:
+            """The connectors keep the memory, under the episode's name."""
+            episode = episode or str(next(episodes))
+            ((action, _, _),) = local_policy_inference(policy, episode, "agent", observation, reward)
+            return action, episode
+
+    watcher = PolicyWatcher(policy, script, has_own_distribution(policy, job))
+    with watcher.watching():
+        yield watcher
 
 
 def _twin(policy: Any) -> Any:
@@ -161,14 +131,3 @@ def _twin(policy: Any) -> Any:
     twin.action_connectors = restore_connectors_for_policy(twin, policy.action_connectors.to_state())
     twin.config = {**policy.config, "explore": False}
     return twin
-
-
-def _play_with_connectors(policy: Any, script: Script) -> None:
-    from ray.rllib.utils.policy import local_policy_inference
-
-    observation, reward, episode = script.observation(), 0.0, 0
-    while not script.finished:
-        if script.present("episode_start"):
-            episode += 1
-        ((action, _, _),) = local_policy_inference(policy, str(episode), "agent", observation, reward)
-        observation, reward, _ = script.step(action)

@@ -91,6 +91,7 @@ class RllibPolicy(Traceable):
             heads,
             list(dict.fromkeys(notes)),
             saved.side_files,
+            training_return=saved.training_return,
         )
 
 

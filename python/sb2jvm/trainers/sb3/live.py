@@ -1,33 +1,41 @@
-"""A model in this process, with its wrapped environment. It is only read: training can go on afterwards."""
+"""A model or a policy in this process, with its wrapped environment. Training can go on after its export."""
 
 import io
 from dataclasses import replace
 from typing import Any
 
 from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.player import PlayRequest
 from sb2jvm.errors import Refusal, concerning, guarded
 from sb2jvm.loading.archives import Archive
 from sb2jvm.options import Options, advice_on_unused
 from sb2jvm.policy.description import Policy
+from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.trainers.sb3 import normalization, policies
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context_from_files import context_from_files
+from sb2jvm.trainers.sb3.policy_file import policy_checkpoint
 from sb2jvm.trainers.sb3.trainer import SB3
-from sb2jvm.wrappers.live import Wrapped, inspect_env
+from sb2jvm.wrappers.live import Training, Wrapped, inspect_env
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 
+_UNSEEN_WRAPPERS = "The model has no environment, so the work of any Gym wrapper or scaler in training is Java's."
 
-def read_live(model: Any, options: Options, java_replaces: Any = None) -> Policy:
-    """Describe the model behind the wrappers of `model.get_env()`, and check that against `model.predict`."""
-    if not descends_from(model, "BaseAlgorithm"):
+
+def read_live(model: Any, options: Options, java_replaces: Any, play: PlayRequest | None) -> Policy:
+    """Describe the model behind the wrappers of its environment, or else of `play`, and check that against it."""
+    is_algorithm = descends_from(model, "BaseAlgorithm")
+    if not is_algorithm and not descends_from(model, "BasePolicy"):
         raise TypeError(f"Expected a checkpoint's path or a Stable-Baselines3 model, not {type(model).__name__}.")
-    for owner in (model, model.policy):
+    for owner in (model, model.policy) if is_algorithm else (model,):
         if "predict" in vars(owner) or not is_library_code(owner.predict):
             raise Refusal(
                 f"{type(owner).__name__} has a predict of its own, which sb2jvm cannot reproduce. Write its work as a "
                 "torch function, and pass that to export_actor."
             )
-    env = model.get_env()
+    if play:
+        play = replace(play, env=_as_vec_env(play.env))
+    env = (model.get_env() if is_algorithm else None) or (play and play.env)
     if unused := options.stated() - (SB3.options if env is None else {"no_vec_normalize"}):
         advice = advice_on_unused(unused, "the model's environment must have its wrapper, or you must export a file")
         raise Refusal(f"{Options.listed(unused)} has no meaning for this live model. {advice}")
@@ -35,28 +43,57 @@ def read_live(model: Any, options: Options, java_replaces: Any = None) -> Policy
         raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
     with guarded(name), concerning(TRAINER):
-        saved = io.BytesIO()
-        model.save(saved)
-        checkpoint = Checkpoint.of(Archive(saved.getvalue(), name))
+        checkpoint = _saved_model(model, name) if is_algorithm else _saved_policy(model, name)
         if env is None:
             return _without_environment(model, checkpoint, options)
-        _check_vec_normalize(model, checkpoint, options.no_vec_normalize)
-        wrapped = inspect_env(env, java_replaces, model.observation_space, model.num_timesteps // env.num_envs)
+        _check_vec_normalize(env, checkpoint, options.no_vec_normalize)
+        training = Training.of_sb3(model) if is_algorithm else None
+        wrapped = inspect_env(env, java_replaces, model.observation_space, training, played=play is not None)
         notes = [*wrapped.notes, *policies.image_notes(wrapped.observation_space)]
-        return _checked(model, checkpoint, replace(wrapped, notes=notes))
+        return _checked(model, checkpoint, replace(wrapped, notes=notes), play)
+
+
+def _as_vec_env(env: Any) -> Any:
+    """The environment as the trainer would wrap it for training."""
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
+    try:
+        return BaseAlgorithm._wrap_env(env, verbose=0, monitor_wrapper=False)
+    except (AssertionError, AttributeError, ValueError, NotImplementedError) as error:
+        raise Refusal(f"`play` is no environment that Stable-Baselines3 takes: {error}") from error
+
+
+def _saved_model(model: Any, name: str) -> Checkpoint:
+    saved = io.BytesIO()
+    model.save(saved)
+    return Checkpoint.of(Archive(saved.getvalue(), name))
+
+
+def _saved_policy(policy: Any, name: str) -> Checkpoint:
+    """This writes what `policy.save` does, but also takes a lambda or a local class among the arguments."""
+    import cloudpickle
+    import torch
+
+    saved, arguments = io.BytesIO(), policy._get_constructor_parameters()
+    torch.save({"state_dict": policy.state_dict(), "data": arguments}, saved, pickle_module=cloudpickle)
+    return policy_checkpoint(Archive(saved.getvalue(), name))
 
 
 def _without_environment(model: Any, checkpoint: Checkpoint, options: Options) -> Policy:
     """The options tell of the wrappers, as they do for a file. So only the network can be checked."""
     context = context_from_files(checkpoint, None, options)
     bare = inspect_env((checkpoint.observation_space, checkpoint.action_space))
-    policy = _checked(model, checkpoint, bare)
-    surrounded = policies.surrounded(policy, checkpoint, context)
-    return surrounded if len(surrounded.steps) == len(policy.steps) else replace(surrounded, test_rows={})
+    policy = _checked(model, checkpoint, bare, None)
+    surrounded = replace(policies.surrounded(policy, checkpoint, context), java_work=[_UNSEEN_WRAPPERS])
+    if len(surrounded.steps) == len(policy.steps):
+        return surrounded
+    return replace(surrounded, test_rows={}, held_to=[f"{policy.held_to[0]}, for the network alone"])
 
 
-def _check_vec_normalize(model: Any, checkpoint: Checkpoint, unnormalized: bool) -> None:
-    wrapper = model.get_vec_normalize_env()
+def _check_vec_normalize(env: Any, checkpoint: Checkpoint, unnormalized: bool) -> None:
+    from stable_baselines3.common.vec_env import unwrap_vec_normalize
+
+    wrapper = unwrap_vec_normalize(env)
     if wrapper is not None and wrapper.norm_obs and unnormalized:
         raise Refusal("The model's environment normalises observations. Leave --no-vec-normalize out.")
     if wrapper is None and not unnormalized and normalization.shows_use(checkpoint):
@@ -66,8 +103,8 @@ def _check_vec_normalize(model: Any, checkpoint: Checkpoint, unnormalized: bool)
         )
 
 
-def _checked(model: Any, checkpoint: Checkpoint, wrapped: Wrapped) -> Policy:
+def _checked(model: Any, checkpoint: Checkpoint, wrapped: Wrapped, play: PlayRequest | None) -> Policy:
     from sb2jvm.trainers.sb3.player import playing  # It imports torch, which is there only once a model is.
 
     with playing(model, checkpoint, wrapped) as player:
-        return checked_policy(player)
+        return checked_policy(player, play_episodes(player, play))

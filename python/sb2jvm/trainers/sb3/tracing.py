@@ -26,7 +26,8 @@ def plan(checkpoint: Checkpoint, context: PolicyContext) -> Plan:
         "wrappers": _wrappers_job(checkpoint, context, frames),
     }
     files = {name: archive.read(name) for name in ("data", "policy.pth")}
-    return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(context.wrappers, frames), files)
+    held = [checkpoint.data.get(name) for name in ("_last_obs", "_last_original_obs")]
+    return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(context.wrappers, frames), files, held)
 
 
 def _as_emitted(frames: spaces.Space, context: PolicyContext) -> spaces.Space:

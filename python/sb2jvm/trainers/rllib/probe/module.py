@@ -42,27 +42,34 @@ class ModulePlayer:
         self.decides = False
         self._module, self._script = module, script
         self._pipelines = _pipelines(job, script, loader)
+        self._batch_keyword = "data" if "data" in inspect.signature(self._pipelines[0].__call__).parameters else "batch"
         self._batch: Dict[str, Any] = {}
 
     def play(self) -> None:
-        script, (inward, outward) = self._script, self._pipelines
-        batch_keyword = "data" if "data" in inspect.signature(inward.__call__).parameters else "batch"
+        script, memory = self._script, None
         while not script.finished:
-            if script.present("episode_start"):
-                episode = SingleAgentEpisode(
-                    observation_space=script.observation_space, action_space=script.action_space
-                )
-                episode.add_env_reset(script.observation())
-            context = {"episodes": [episode], "rl_module": self._module, "explore": False, "shared_data": {}}
-            self._batch = inward(**context, **{batch_keyword: {}})
-            with torch.no_grad():
-                result = self._module.forward_inference(self._copy_of_batch())
-            script.outputs = torch_graphs.arrays(self._outputs(result))
-            sent = outward(**context, **{batch_keyword: result})
-            columns = {name: _only_row(column) for name, column in sent.items()}
-            action = columns.pop("actions")
-            observation, reward, _ = script.step(columns.pop("actions_for_env", action))
+            memory = None if script.present("episode_start") else memory
+            action, memory = self.act(script.observation(), memory, float(script.present("prev_reward")))
+            script.step(action)
+
+    def act(self, observation: Any, memory: Any, reward: float) -> Tuple[Any, Any]:
+        """The action for the environment, and the next `memory`. That is None at an episode's start."""
+        script, (inward, outward) = self._script, self._pipelines
+        if memory is None:
+            episode = SingleAgentEpisode(observation_space=script.observation_space, action_space=script.action_space)
+            episode.add_env_reset(observation)
+        else:
+            episode, action, columns = memory
             episode.add_env_step(observation, action, reward, extra_model_outputs=columns)
+        context = {"episodes": [episode], "rl_module": self._module, "explore": False, "shared_data": {}}
+        self._batch = inward(**context, **{self._batch_keyword: {}})
+        with torch.no_grad():
+            result = self._module.forward_inference(self._copy_of_batch())
+        script.outputs = torch_graphs.arrays(self._outputs(result))
+        sent = outward(**context, **{self._batch_keyword: result})
+        columns = {name: _only_row(column) for name, column in sent.items()}
+        action = columns.pop("actions")
+        return columns.pop("actions_for_env", action), (episode, action, columns)
 
     def example(self) -> Tensors:
         initial = [torch.as_tensor(part).detach().cpu() for part in tree.flatten(self._module.get_initial_state())]

@@ -1,0 +1,132 @@
+"""Saves a live Algorithm, reads that checkpoint, and holds the result to the Algorithm's own actions."""
+
+import random
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.player import PlayRequest
+from sb2jvm.checking.stock_modules import has_hooks
+from sb2jvm.errors import Refusal
+from sb2jvm.graph.lowering import lower
+from sb2jvm.loading.source import Source
+from sb2jvm.options import Options
+from sb2jvm.policy import spaces
+from sb2jvm.policy.description import Policy
+from sb2jvm.trainers.live_player import GraphPlayer, LivePlayer
+from sb2jvm.trainers.probe_player import ProbePlayer
+from sb2jvm.trainers.real_play import play_episodes
+from sb2jvm.trainers.rllib.probe import offline_ray
+from sb2jvm.trainers.rllib.trainer import RllibPolicy
+from sb2jvm.wrappers.live import Training, Wrapped, inspect_env, snapshot
+
+_UNSEEN_WRAPPERS = "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
+_REWARD = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
+
+
+def checked_algorithm(
+    algorithm: Any, options: Options, java_replaces: object, play: PlayRequest | None, scratch: Path
+) -> Policy:
+    checkpoint = scratch / "checkpoint"
+    _save(algorithm, checkpoint)
+    opened = RllibPolicy(Source(checkpoint), options)
+    wrapped = _wrappers(algorithm, opened, java_replaces, play)
+
+    def checked(player: LivePlayer) -> Policy:
+        return checked_policy(player, play_episodes(player, play))
+
+    if _plays_in_place(algorithm, opened):
+        from sb2jvm.trainers.rllib.player import playing  # It imports torch.
+
+        with playing(algorithm, opened, wrapped, scratch) as player:
+            policy = checked(player)
+    else:
+        _refuse_hooks(algorithm, opened)
+        restored = checked_policy(ProbePlayer(opened, replace(options, python=Path(sys.executable))))
+        policy = checked(GraphPlayer(restored, opened.plan().heads, wrapped))
+    reads_reward = "prev_reward" in lower(policy).graph.inputs
+    return replace(policy, java_work=[*policy.java_work, *[_REWARD] * reads_reward], side_files=())
+
+
+def _wrappers(algorithm: Any, opened: RllibPolicy, java_replaces: object, play: PlayRequest | None) -> Wrapped:
+    """Those of the first environment that a runner has, or else of `play`. Several agents share no one stack."""
+    context, env = opened.context, None
+    if set(algorithm.config["policies"] or ()) <= {"default_policy"}:
+        group = algorithm.env_runner_group if hasattr(algorithm, "env_runner_group") else algorithm.workers
+        each_runner = group.foreach_env_runner if hasattr(group, "foreach_env_runner") else group.foreach_worker
+        found = each_runner(lambda runner: None if getattr(runner, "env", None) is None else snapshot(runner.env))
+        env = next((each for each in found if each is not None), None)
+    if env is None and play is None:
+        bare = inspect_env((context.observation_space, context.action_space), java_replaces)
+        return replace(bare, java_work=[_UNSEEN_WRAPPERS])
+    if env is None and play:
+        env = play.env
+    wrapped = inspect_env(env, java_replaces, training=_training(algorithm), played=play is not None)
+    for shown, expected in (
+        (wrapped.actor_observation_space, context.observation_space),
+        (wrapped.actor_action_space, context.action_space),
+    ):
+        if [field.size for field in spaces.fields(shown)] != [field.size for field in spaces.fields(expected)]:
+            raise Refusal(f"The environment has the space {shown}, but the policy has {expected}.")
+    return wrapped
+
+
+def _training(algorithm: Any) -> Training:
+    config = algorithm.config
+    if _is_new_stack(algorithm):
+        steps = algorithm.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
+    else:
+        steps = algorithm._counters["num_env_steps_sampled"]
+    # Earlier releases of Ray call the runners workers.
+    runners = config.get("num_env_runners") or config.get("num_workers") or 1
+    return Training(int(steps), runners * (config.get("num_envs_per_env_runner") or config["num_envs_per_worker"]))
+
+
+def _refuse_hooks(algorithm: Any, opened: RllibPolicy) -> None:
+    saved = opened.context.saved
+    if saved.is_torch and has_hooks(algorithm.get_policy(saved.policy).model):
+        raise Refusal(
+            "The model has a hook or a replaced method. This Algorithm can be checked only from its checkpoint, which "
+            "lacks those. Move that work into the model's class."
+        )
+
+
+def _save(algorithm: Any, folder: Path) -> None:
+    """Algorithm.save would also report the checkpoint to Tune."""
+    if offline_ray.RELEASE < (2, 1):
+        raise Refusal("A live Algorithm needs Ray 2.1 or later. Save a checkpoint, and pass its path.")
+    folder.mkdir()
+    with ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        if _is_new_stack(algorithm):
+            algorithm.save_to_path(str(folder))
+            return
+        worker = algorithm.env_runner if hasattr(algorithm, "env_runner") else algorithm.workers.local_worker()
+        for each in worker.filters.values():  # Saving empties a filter's buffer of recent observations.
+            undo.callback(vars(each).update, dict(vars(each)))
+        algorithm.save_checkpoint(str(folder))
+
+
+def _is_new_stack(algorithm: Any) -> bool:
+    return getattr(algorithm.config, "enable_env_runner_and_connector_v2", False) is True
+
+
+def _plays_in_place(algorithm: Any, opened: RllibPolicy) -> bool:
+    """Otherwise a new process restores the checkpoint, as with --python.
+
+    TensorFlow counts steps in variables that a copy of the policy would share, and IMPALA's learner thread changes a
+    Policy's weights at any moment.
+    """
+    saved = opened.context.saved
+    if saved.new_stack:
+        return True
+    learns_in_thread = getattr(algorithm, "_learner_thread", None) is not None
+    model = algorithm.get_policy(saved.policy).model
+    is_plain_model = saved.is_torch and not hasattr(model, "forward_inference")
+    return is_plain_model and saved.connectors is not None and not learns_in_thread

@@ -1,0 +1,197 @@
+"""What users' networks and wrappers do that an export could get wrong. hazard_checks.py sends each through each route.
+
+A hazard is the network's first stage, from four numbers to four. Its verdict is RIGHT, or the words of its refusal.
+"""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import nn
+
+RIGHT = None
+LEAVES = r"hazards.py, line \d+, a value .* leaves torch"
+MEMORY = "keeps a memory|different results for the same observation"
+
+
+class Stage(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        self.name, self.calls, self.last, self.noisy = name, 0, torch.zeros(1, 4), True
+        self.register_buffer("peak", torch.zeros(1))
+
+    def forward(self, x):
+        return NETWORKS[self.name][0](self, x)
+
+    def train(self, mode=True):
+        self.noisy = mode
+        return super().train(mode)
+
+
+def rare_branch(self, x):
+    if x.abs().max() > 20:
+        x = x.clamp(-20, 20)
+    return x / 20
+
+
+def scaled_if_large(self, x):
+    return x / 255 if x.max() > 1 else x
+
+
+def nested_branches(self, x):
+    if x[0, 0] > 30 and not (x[0, 1] > 0).item():
+        return -x / 60
+    return x / 60 * int(x[0, 2] > -30)
+
+
+def check_that_raises(self, x):
+    assert x.shape[1] == 4 and x.abs().max() < 1000
+    if x.isnan().any():
+        raise ValueError(f"NaN beside {x.max().item()}")
+    return x / 60
+
+
+def check_that_prints(self, x):
+    if x.abs().max() > 50:
+        print("a large observation:", x)
+    return x / 60
+
+
+def equal_to_its_clip(self, x):
+    return x / 9 if torch.equal(x, x.clamp(-9, 9)) else x.sign()
+
+
+def branch_that_fails_by_chance(self, x):
+    far = x > 50
+    return x / x[far].max() if far.any() else x / 50
+
+
+def loop(self, x):
+    while x.abs().max() > 5:
+        x = x / 2
+    return x
+
+
+def swallowed(self, x):
+    try:
+        return x / max(float(x.abs().max()), 500)
+    except:  # noqa: E722
+        return x / 500
+
+
+def through_a_view(self, x):
+    scratch = torch.zeros(2, 4)
+    scratch[0].copy_(x[0])
+    return x / max(scratch.abs().max().tolist(), 500)
+
+
+def number_of_a_weight(self, x):
+    return x / (60 + self.peak.item()) * (2 if self.peak == 0 else 1)
+
+
+def running_peak(self, x):
+    self.peak.copy_(torch.maximum(self.peak, x.abs().max().detach()))
+    return x / self.peak.clamp(min=1e12) * 1e10
+
+
+def last_observation(self, x):
+    result, self.last = (x - 1e-9 * self.last[:1]) / 60, x.detach()
+    return result
+
+
+def kept_but_not_read(self, x):
+    self.last = x
+    return x / 60
+
+
+def late_counter(self, x):
+    self.calls += 1
+    return x / (60 if self.calls < 10**6 else 30)
+
+
+def nearest_that_tie(self, x):
+    return x.gather(1, x.abs().topk(4, largest=False)[1]) / 60
+
+
+NETWORKS = {
+    "a rare branch": (rare_branch, RIGHT),
+    "scaled if large": (scaled_if_large, RIGHT),
+    "nested branches": (nested_branches, RIGHT),
+    "a check that raises": (check_that_raises, RIGHT),
+    "a check that prints": (check_that_prints, RIGHT),
+    "torch.equal": (equal_to_its_clip, RIGHT),
+    "a weight as a number": (number_of_a_weight, RIGHT),
+    "kept but not read": (kept_but_not_read, RIGHT),
+    "an own train method": (lambda self, x: x / 60 + (torch.randn_like(x) if self.noisy else 0), RIGHT),
+    "a branch that fails by chance": (branch_that_fails_by_chance, r"hazards.py, line \d+, and its other side"),
+    "a loop": (loop, r"hazards.py, line \d+, with more than 8 ways"),
+    "item": (lambda self, x: x / max(x.abs().max().item(), 1e7), LEAVES),
+    "float, with errors swallowed": (swallowed, LEAVES),
+    "tolist, through a view": (through_a_view, LEAVES),
+    "numpy": (lambda self, x: x / max(np.abs(x.detach().numpy()).max(), 1e7), LEAVES),
+    "a tensor from numbers": (lambda self, x: x / torch.tensor([x.abs().max(), 1e7]).max(), LEAVES),
+    "a count of entries": (lambda self, x: x / (60 + len(x[x > 1e7])), LEAVES),
+    "a buffer that changes": (running_peak, MEMORY),
+    "the last observation": (last_observation, MEMORY),
+    "a late counter": (late_counter, "changes `calls` of Stage"),
+    "rare noise from Python": (lambda self, x: x / (30 if random.random() < 1e-9 else 60), "Python's random"),
+    "rare noise from torch": (lambda self, x: x / (30 if torch.rand(1) < 1e-9 else 60), "is random"),
+    "ties in topk": (nearest_that_tie, "tie"),
+}
+
+
+class Drawn(gym.Env):
+    """Emits mostly small numbers. It keeps what it emitted and received, whatever lies around it."""
+
+    def __init__(self, config=None):
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float32)
+        self.action_space = gym.spaces.Box(-9, 9, (2,), np.float32)
+        self.random, self.age, self.rows = np.random.default_rng(1), 0, []
+        self.position = np.zeros(2, np.float32)
+
+    def observe(self):
+        self.seen = (self.random.normal(size=4) * self.random.choice([0.3, 60])).astype(np.float32)
+        self.position[:] = self.seen[:2] / 60
+        return self.seen.copy()
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.rows.append({"obs": self.seen, "action": np.array(action), "episode_start": self.age == 0})
+        self.age += 1
+        return self.observe(), 1.0, False, self.age >= 20, {}
+
+
+class Controller(gym.ActionWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.position = env.unwrapped.position
+
+    def action(self, target):
+        return target - self.position
+
+
+class Relative(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.position = env.unwrapped.position
+
+    def observation(self, observation):
+        return observation / 60 - np.tile(self.position, 2)[::-1]
+
+
+def stacked_and_rescaled(env):
+    env = gym.wrappers.TransformObservation(env, lambda x: np.tanh(x[:2] / 60), gym.spaces.Box(-1, 1, (2,)))
+    env = gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(env, 2))
+    return gym.wrappers.RescaleAction(env, np.float32(-30), np.float32(30))
+
+
+# Each has its verdict without real play, and with it.
+WRAPPERS = {
+    "stacked and rescaled": (stacked_and_rescaled, RIGHT, RIGHT),
+    "a shared array in the action": (Controller, "Controller.*play=", "in real play.*a wrapper then changes it"),
+    "a shared array in the observation": (Relative, "Relative.*play=", "in real play.*gets another observation"),
+}
