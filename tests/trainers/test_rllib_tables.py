@@ -18,7 +18,7 @@ from sb2jvm.policy.heads import Continuous
 from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.filters import filter_steps
-from sb2jvm.trainers.rllib.releases import Release, Trait
+from sb2jvm.trainers.rllib.releases import Difference, Release
 from sb2jvm.trainers.rllib.saved_policy import Filter
 
 RAY = json.loads(Path(__file__).with_name("rllib_tables.json").read_text())
@@ -126,7 +126,7 @@ def test_the_last_possible_release_is_the_one_before_the_end():
 
 def test_every_activation_and_trait_is_compared():
     assert {name.split()[1].lower() for name in RAY["activations"]} == set(models._ACTIVATIONS)
-    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, Trait)}
+    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, Difference)}
 
 
 @pytest.mark.parametrize("name", SOURCE)

@@ -13,7 +13,7 @@ from .user_code import Unusable
 
 
 def main(run: Callable[[Dict[str, Any], Path], Any]) -> None:
-    """`run` imports the trainer too, so that a missing one is reported like any other failure."""
+    """Writes the report of `run`, or its failure. `run` imports the trainer, so a missing one is reported too."""
     folder = Path(sys.argv[1])
     try:
         report = run(json.loads((folder / "job.json").read_text()), folder)

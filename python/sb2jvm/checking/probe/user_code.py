@@ -17,7 +17,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, Dict, Optional, Sequence
 
-# Ray's examples and wrappers hold environments too.
+# The trainers' own modules are always imported, except Ray's examples and wrappers, which hold environments.
 _ALWAYS_IMPORTED = re.compile(r"(ray(?!\.rllib\.(examples|env\.wrappers))|numpy|torch|tensorflow|gym\w*\.spaces)\b")
 
 
@@ -26,7 +26,7 @@ class Unusable(Exception):
 
 
 class UserCode:
-    """The file is run once: under the name that a pickle asks for, or else under its own."""
+    """The file of --code. It is run once: under the name that a pickle asks for, or else under its own."""
 
     def __init__(self, path: Optional[str]) -> None:
         self._path = Path(path) if path else None
@@ -37,7 +37,7 @@ class UserCode:
                 root = root.parent
             self._own_name = ".".join(self._path.relative_to(root).with_suffix("").parts)
             sys.path.append(os.getcwd())
-            if root.name != self._own_name:  # There, utils/utils.py would hide the package utils.
+            if root.name != self._own_name:  # Otherwise a file utils/utils.py would hide the package utils.
                 sys.path.insert(0, str(root))
             sys.dont_write_bytecode = True
             sys.argv = [str(self._path)]  # A training script may parse its arguments when it is imported.
@@ -72,7 +72,7 @@ class UserCode:
 
 
 class Loader:
-    """`foreign` says that another version of Python saved the checkpoint, so that its bytecode must not run.
+    """Unpickles a checkpoint. `foreign` says that another version of Python saved it, so its bytecode must not run.
 
     `imports` lists the modules that the network needs, where a checkpoint also names others, such as the
     environment's. No other is then imported, apart from the trainer's own.
@@ -126,7 +126,7 @@ class Loader:
             return self._stand_in(name, error)
 
     def _module(self, name: str) -> Any:
-        """One that saved code refers to."""
+        """A module that the checkpoint's saved code refers to."""
         try:
             if self.code.is_at(name):
                 return self.code.load(name)
@@ -136,7 +136,7 @@ class Loader:
             return self._stand_in(name, error)
 
     def _require_needed(self, module: str) -> None:
-        """Importing an environment can start a simulator, or fail for the lack of one."""
+        """Raises for a module that the network does not need. Importing an environment can start a simulator."""
         if self._imports is None or module in self._imports or module in sys.modules:
             return
         if not _ALWAYS_IMPORTED.match(module):
@@ -149,7 +149,7 @@ class Loader:
         return found
 
     def _without_bytecode(self, helper: str) -> Any:
-        """A class that was saved with its code is taken from the user's file."""
+        """A replacement for one of cloudpickle's helpers, which takes a saved class from the user's file instead."""
         error = Unusable(
             "Another version of Python saved the checkpoint's code, which cannot run in this one. Pass --python with "
             "the interpreter that trained it, or --code with the file that defines its classes."
@@ -166,7 +166,7 @@ class Loader:
         return helpers.get(helper, self._stand_in(helper, error))
 
     def _stand_in(self, name: str, error: Exception) -> Any:
-        """Accepts whatever a pickle does to a class or its instances, and nothing afterwards."""
+        """A class that accepts whatever a pickle does to it or its instances, and raises `error` when used later."""
 
         def use(*arguments: Any, **keywords: Any) -> None:
             if not self._loading:

@@ -1,4 +1,4 @@
-"""Signs that a MARLlib policy ran changed code. MARLlib registers any model under its own names, so none says so."""
+"""Looks for signs that a MARLlib policy ran changed code. MARLlib saves a user's model under its own names."""
 
 import re
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _GATES = {"gru": 3, "lstm": 4, "mlp": 0}
 
 
 def sign_of_change(saved: SavedPolicy) -> str | None:
-    """Something in the files that MARLlib's own code would not have written."""
+    """A clause on something in the files that MARLlib's own code would not have written, if there is any."""
     assert isinstance(saved.weights, Mapping)
     if unknown := [name for name in saved.weights if not _MODULES.match(name)]:
         return f"The weight {unknown[0]} is in none of MARLlib's models"

@@ -16,13 +16,13 @@ from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, slim_fc
 from sb2jvm.trainers.torch_weights import TorchWeights
 
-# Where each family keeps its model, and in it the encoder and the last layer.
+# Each family of algorithms has its own names for the acting model, for its encoder and for its last layer.
 _PARTS = {
     "actor-critic": ((), "p_encoder", "p_branch"),
     "DQN": ((), "encoder", "q_value"),
     "DDPG": (("policy_model",), "encoder", "out_branch"),
 }
-# MADDPG's actor and critic are of one class.
+# MADDPG's actor is of the same class as its critic, so it has a state encoder that it never uses.
 _CRITIC_ONLY = r"policy_model\.state_encoder"
 
 

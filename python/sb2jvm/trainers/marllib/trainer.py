@@ -27,7 +27,7 @@ class MarllibPolicy(RllibPolicy):
         family = _family(saved)
         context = resolve(saved, self.options, TRAINER, str(name).upper(), family)
         config = context.config
-        if family == "DDPG":  # IDDPG_DEFAULT_CONFIG
+        if family == "DDPG":  # MARLlib's IDDPG_DEFAULT_CONFIG turns rescaling off.
             config = {"normalize_actions": False, **config}
         # QMIX acts for a Tuple of agents, and MARLlib's installer patches Ray's rule for Atari RAM out.
         return replace(context, config=config, acts_for_group=True, scales_atari_ram=False)

@@ -8,7 +8,7 @@ from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Function
 
 
 @dataclass(eq=False)
-class Ending:
+class Squashing:
     """What happens to the Gaussian's value on its way to the environment."""
 
     note: str
@@ -16,14 +16,14 @@ class Ending:
     sample_output: Chain | None = None
 
 
-CLIPPED = Ending("Continuous actions are clipped to 3 and divided by 3.", [Clip(-3, 3), Affine(1 / 3)])
-PLAIN = Ending("Continuous actions are unbounded: ML-Agents before 0.22 neither clips nor scales them.")
-SQUASHED = Ending(
+CLIPPED = Squashing("Continuous actions are clipped to 3 and divided by 3.", [Clip(-3, 3), Affine(1 / 3)])
+PLAIN = Squashing("Continuous actions are unbounded: ML-Agents before 0.22 neither clips nor scales them.")
+SQUASHED = Squashing(
     "Continuous actions are the tanh of the mean: ML-Agents before 0.28 only samples, and this is its zero noise.",
     [Activation(Function.TANH)],
 )
 # TanhGaussianDistInstance overrides sample(), but not deterministic_sample().
-SQUASHED_SAMPLES = Ending(
+SQUASHED_SAMPLES = Squashing(
     "SAC's deterministic actions can leave -1 to 1: ML-Agents since 0.28 applies tanh to samples only.",
     sample_output=[Activation(Function.TANH)],
 )
@@ -34,12 +34,12 @@ class Gaussian:
     size: int
     mean: Chain
     std: Chain
-    ending: Ending
+    squashing: Squashing
 
 
 @dataclass(eq=False)
 class Actions:
-    """`logits` gives those of all branches, side by side."""
+    """An agent's action outputs. The chain `logits` gives the logits of all discrete branches, side by side."""
 
     gaussian: Gaussian | None
     logits: Chain
@@ -49,7 +49,7 @@ class Actions:
     def space(self) -> spaces.Space:
         parts: dict[str, spaces.Space] = {}
         if self.gaussian:
-            bound = 1 if self.gaussian.ending.output else float("inf")
+            bound = 1 if self.gaussian.squashing.output else float("inf")
             parts["continuous"] = spaces.Box.of((self.gaussian.size,), -bound, bound)
         if self.branches:
             is_single = len(self.branches) == 1
@@ -60,14 +60,16 @@ class Actions:
     def heads(self) -> list[Head]:
         heads: list[Head] = []
         if gaussian := self.gaussian:
-            heads.append(Continuous(gaussian.mean, gaussian.std, gaussian.ending.output, gaussian.ending.sample_output))
+            heads.append(
+                Continuous(gaussian.mean, gaussian.std, gaussian.squashing.output, gaussian.squashing.sample_output)
+            )
         if self.branches:
             heads.append(Choice(self.logits, self.branches, mask=Mask("optional")))
         return heads
 
     @property
     def notes(self) -> list[str]:
-        return [self.gaussian.ending.note] if self.gaussian else []
+        return [self.gaussian.squashing.note] if self.gaussian else []
 
 
 def one_or_dict(parts: dict[str, spaces.Space]) -> spaces.Space:

@@ -43,7 +43,7 @@ class Checkpoint:
 
     @property
     def since_0_22(self) -> bool:
-        """0.22 began to scale continuous actions. Its only trace in the file is that steps became integers."""
+        """Whether the release is 0.22 or later, which scales continuous actions and counts its steps in integers."""
         steps = TorchWeights(self._modules.get("global_step", {}))
         return bool(self.actor.at("action_model")) or steps.take(_STEPS).dtype.kind == "i"
 
@@ -62,7 +62,7 @@ class Checkpoint:
 
     @property
     def gaussian(self) -> TorchWeights:
-        """Before 0.23 there were no hybrid actions, and so one distribution."""
+        """The weights of the continuous distribution. Before 0.23 there were no hybrid actions, so it stood alone."""
         single = self.actor.at("distribution")
         return single if single.at("mu") else self.actor.at("action_model", "_continuous_distribution")
 

@@ -29,7 +29,7 @@ _STRIDES: dict[Shape, Shape] = {(): (), (3, 3): (1, 1), (8, 4): (4, 2), (8, 4, 3
 
 
 def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Sensors, Chain]:
-    """`width` is what the body's first layer takes."""
+    """The sensors, and the steps that turn them into the `width` numbers which the body's first layer takes."""
     processors = body.at("observation_encoder", "processors") or body.at("processors")
     images = body.at("visual_processors").numbered() or [each for each in processors.numbered() if each.at("dense")]
     shapes = _shapes(processors, len(images), width, options)
@@ -49,7 +49,7 @@ def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Se
         names = ["vectors"] if entries else []
         names += [".".join(field.path) for field in pictures]
     if len(chains) == 1:
-        return sensors, chains[0][1:]  # Its Select would take the whole observation.
+        return sensors, chains[0][1:]  # A lone sensor needs no Select, which is its chain's first step.
     return sensors, [Branches(chains, names)]
 
 

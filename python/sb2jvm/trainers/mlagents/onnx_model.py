@@ -20,7 +20,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.layers import Chain, Reshape, Select, Transpose
 from sb2jvm.policy.spaces import Field
 from sb2jvm.trainers.mlagents.actions import Actions, Gaussian
-from sb2jvm.trainers.mlagents.onnx_outputs import MASK, Wiring, find_gaussian, find_logits
+from sb2jvm.trainers.mlagents.onnx_outputs import MASK, GraphIndex, find_gaussian, find_logits
 from sb2jvm.trainers.mlagents.runs import from_tensorflow, training_return
 from sb2jvm.trainers.mlagents.sensors import Sensors
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
@@ -33,7 +33,7 @@ def read(source: Source, options: Options) -> Policy:
     model, side_files = load_model(source.path, search_subfolders=True)
     _refuse_tensorflow(source.path, model)
     state = _memory(model)
-    wiring = Wiring(model.graph)
+    graph = GraphIndex(model.graph)
     shapes = _sensor_shapes(source.path, model)
     if options.image_layout == "hwc":
         shapes = {name: (*shape[1:], shape[0]) if len(shape) == 3 else shape for name, shape in shapes.items()}
@@ -45,19 +45,19 @@ def read(source: Source, options: Options) -> Policy:
 
     def arranged(field: Field) -> Chain:
         shape = field.space.shape
-        if len(shape) == 2 and wiring.is_transposed(names[field.offset]):
+        if len(shape) == 2 and graph.is_transposed(names[field.offset]):
             # From 0.25 to 0.30, EntityEmbedding exports a shuffle that undoes the way in which Barracuda reads it.
             return [Reshape(shape[::-1]), Transpose((1, 0))]
         return sensors.to_chw(shape) if len(shape) == 3 else []
 
-    continuous, logits = find_gaussian(wiring), find_logits(wiring)
+    continuous, logits = find_gaussian(graph), find_logits(graph)
     outputs = [*logits, continuous.mean, continuous.deviation] if continuous else logits
     network = import_network(model, list(shapes), outputs, state, fixed=empty)
     branches, gaussian = network.sizes[: len(logits)], None
     if continuous:
         size, start = network.sizes[-1], sum(branches)
         mean, std = Select(range(start, start + size)), Select(range(start + size, start + 2 * size))
-        gaussian = Gaussian(size, [mean], [std], continuous.ending)
+        gaussian = Gaussian(size, [mean], [std], continuous.squashing)
     actions = Actions(gaussian, [Select(range(sum(branches)))], branches)
     return Policy(
         TRAINER,
@@ -87,7 +87,7 @@ def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:
 
 
 def _memory(model: ModelProto) -> dict[str, str]:
-    """The input that is memory, and the tensor with its next value."""
+    """Maps the memory input, if there is one, to the tensor that holds its next value."""
     steps = [node for node in model.graph.node if node.op_type == "LSTM"]
     if len(steps) == 1 and not any(output.name == "recurrent_out" for output in model.graph.output):
         # Before 0.25 the next memory was no output. It is the hidden state and then the cell.

@@ -64,7 +64,7 @@ def training_return(model: Path, steps: int | None = None) -> float | None:
 
 
 def since_0_28(configuration: Path) -> bool:
-    """ML-Agents writes out every setting that it knows, and 0.28 added `deterministic`."""
+    """Whether 0.28 or later wrote these settings. ML-Agents lists all that it knows, and 0.28 added `deterministic`."""
     match load_yaml(configuration):
         case {"behaviors": dict(behaviours)} if behaviours:
             return any("deterministic" in each["network_settings"] for each in behaviours.values())
@@ -79,7 +79,7 @@ def _folder(file: Path) -> Path:
 
 
 def _latest(folder: Path) -> Path:
-    """ML-Agents overwrites `checkpoint.pt` whenever it saves a `<Behavior>-<step>.pt`."""
+    """A behaviour's newest checkpoint. ML-Agents overwrites `checkpoint.pt` with each `<Behavior>-<step>.pt`."""
     files = sorted(folder.glob("*.pt"))
     if folder / "checkpoint.pt" in files:
         return folder / "checkpoint.pt"

@@ -18,7 +18,7 @@ _SIZE = "[1-9][0-9]{0,8}"
 
 @dataclass
 class Sensors:
-    """Shapes are as the caller lays them out: a vector, entities by their size, or an image."""
+    """The shape of each sensor as Java passes it: a vector, a buffer of entities, or an image."""
 
     shapes: dict[str, Shape]
     layout: str | None

@@ -10,7 +10,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.layers import Activation, Chain, Clip, Constant, Dense, Function, Layer
 from sb2jvm.trainers.mlagents import runs
-from sb2jvm.trainers.mlagents.actions import CLIPPED, PLAIN, SQUASHED, SQUASHED_SAMPLES, Actions, Ending, Gaussian
+from sb2jvm.trainers.mlagents.actions import CLIPPED, PLAIN, SQUASHED, SQUASHED_SAMPLES, Actions, Gaussian, Squashing
 from sb2jvm.trainers.mlagents.checkpoint import Checkpoint
 from sb2jvm.trainers.mlagents.encoders import SWISH, encode_sensors
 from sb2jvm.trainers.torch_weights import TorchWeights
@@ -31,9 +31,9 @@ def read(source: Source, options: Options) -> Policy:
 
     gaussian, configuration = None, None
     if weights := checkpoint.gaussian:
-        ending, configuration = _ending(checkpoint)
+        squashing, configuration = _squashing(checkpoint)
         mean = weights.at("mu").dense()
-        gaussian = Gaussian(mean.weight.shape[1], [mean], _deviation(weights), ending)
+        gaussian = Gaussian(mean.weight.shape[1], [mean], _deviation(weights), squashing)
     actions = Actions(gaussian, *_logits(checkpoint.branches))
     checkpoint.refuse_unused()
 
@@ -57,7 +57,7 @@ def read(source: Source, options: Options) -> Policy:
     )
 
 
-def _ending(checkpoint: Checkpoint) -> tuple[Ending, Path | None]:
+def _squashing(checkpoint: Checkpoint) -> tuple[Squashing, Path | None]:
     """What this release does to the Gaussian's value, and the side file that showed it."""
     if "log_sigma" in checkpoint.gaussian:  # SAC alone computes its deviation, and SAC alone squashes.
         return CLIPPED if checkpoint.since_0_22 else PLAIN, None

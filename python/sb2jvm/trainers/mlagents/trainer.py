@@ -16,7 +16,7 @@ from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
 _RUN_FILES = ("configuration.yaml", *TENSORFLOW_FILES)
 _CHECKPOINT_FILES = ("*.pt", "*/checkpoint.pt")
-_POLICY_KEY = b"\x06\0\0\0Policy"  # As pickled, after its length.
+_POLICY_KEY = b"\x06\0\0\0Policy"  # A pickle holds the key `Policy` after its length.
 _ACTION_OUTPUTS = ("action", "continuous_actions", "discrete_actions")
 _BARRACUDA_VERSION = re.compile(rb"[\x01-\x20]\0{7}")
 _FIRST_GRAPH_NODE = re.compile(rb"\n.{1,4}\n", re.DOTALL)
@@ -76,7 +76,7 @@ def _tensorflow_kind(source: Source) -> str:
 
 
 def _is_unity_model(source: Source, options: Options) -> bool:
-    """Every release writes its version and its actions as outputs. tf2onnx may add `:0` to their names."""
+    """Whether an ONNX file has ML-Agents' version and action outputs. tf2onnx may add `:0` to their names."""
     if source.kind != "onnx" or options.output_name:
         return False
     graph = read_model(source.path).graph

@@ -35,7 +35,7 @@ class ActingModel:
 
 
 def output_width(chain: Chain) -> int:
-    """Of a chain whose width is set by a dense layer, a constant, a convolution down to one pixel, or such branches."""
+    """How many numbers a chain gives, going by its last dense layer, constant, convolution or branches."""
     for layer in reversed(chain):
         if isinstance(layer, Branches):
             return sum(map(output_width, layer.chains))
@@ -123,7 +123,7 @@ def _continuous(context: PolicyContext, network: ActingModel, space: Box, start:
         return Continuous(
             mean, [log_std, Clip(-network.log_std_limit, network.log_std_limit), Activation(Function.EXP)], output
         )
-    # The two floors differ only in samples, so the later one serves where the release is unknown.
+    # The least deviation affects only samples, so an unknown release gets that of the latest possible one.
     floor = context.release.latest(releases.SAC_LEAST_LOG_STD)
     std = [log_std, Clip(floor, 2), Activation(Function.EXP)]
     if context.saved.new_stack and context.release[releases.MODULE_SAC_SKIPS_TANH]:

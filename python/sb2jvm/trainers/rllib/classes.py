@@ -12,7 +12,7 @@ _PYTHON_MODULES = ("builtins", "abc", "typing", "copy", "collections", "logging"
 # params.json holds a class as its repr.
 _CLASS_AS_TEXT = re.compile(r"<class '(.*)'>")
 
-# Methods of a Policy, and arguments of the templates that build one.
+# These methods of a Policy, and arguments of the templates that build one, take part in choosing the action.
 _ACTING = (
     "compute_actions",
     "compute_actions_from_input_dict",
@@ -148,6 +148,6 @@ def _own_dicts(record: PickledObject) -> list[dict[str, Any]]:
 
 
 def _template_arguments(built: PickledObject) -> list[dict[str, Any]]:
-    """A class from a template keeps the arguments that built it in the closure of with_updates."""
+    """The arguments of the template that built a policy class, which keeps them in the closure of with_updates."""
     closures = [part.get("with_updates") for part in _own_dicts(built)]
     return [each for each in reachable(closures) if isinstance(each, dict) and "loss_fn" in each]

@@ -39,7 +39,7 @@ _PASSIVE = (
 
 @dataclass(eq=False)
 class Constructor:
-    """How to build a component again, as the component's folder says."""
+    """The class and the arguments that RLlib saves in a component's folder, to build the component again."""
 
     maker: Any
     arguments: tuple[Any, ...]
@@ -83,7 +83,7 @@ def read_pipelines(saved: SavedPolicy, owner: Path, module: str, stated_agent: s
 
 
 def _unlisted_pieces(owner: Path) -> list[Constructor]:
-    """Before Ray 2.40 each piece has only a folder, which holds neither its place nor its arguments.
+    """The connectors of a Ray before 2.40, which saves a folder for each, but neither their order nor arguments.
 
     A filter that came before the flattening shows in its own state, where it matters. The flags of the default
     NormalizeAndClipActions are those of the algorithm.
@@ -132,7 +132,7 @@ def _connectors(pieces: list[Constructor]) -> Connectors:
 
 
 def _looks_one_step_back(keywords: Config) -> bool:
-    """What lies further back is lost wherever the sampler happens to cut an episode."""
+    """Whether PrevActionsPrevRewards reads at most one step. The sampler loses older ones when it cuts an episode."""
     return all(keywords.get(key) in (0, 1) for key in ("n_prev_actions", "n_prev_rewards"))
 
 
@@ -145,7 +145,7 @@ def _read_filter(saved: SavedPolicy, path: Path) -> None:
 
 
 def _agent(saved: SavedPolicy, observations: Dict, actions: Dict, filtered: bool, module: str, stated: str) -> str:
-    """Spaces and filters are saved by agent, and only the user's code maps agents to modules."""
+    """The agent whose spaces and filter the module takes. Only the user's code maps agents to modules."""
     assert saved.observation_space and saved.action_space and saved.connectors
     width = encoded_size(saved.observation_space)
     if saved.connectors.previous_action:

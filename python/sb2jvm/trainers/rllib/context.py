@@ -28,13 +28,13 @@ _ALGORITHMS: dict[str, Family] = {
     "PG": "actor-critic",
 }
 _UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
-_TELLING_WEIGHTS = {
+_TYPICAL_WEIGHTS = {
     "SAC": r"log_alpha|action_model\.|qf_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
     "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
     "SimpleQ": r"^[^/]*/q_hidden_0_1/",
 }
-_TELLING_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
+_TYPICAL_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
 _STOCK_TORCH_MODULES = (
     r"^(_hidden_layers|_logits|_convs|logits_layer|_logits_branch|action_model|policy_model|p_branch|q_value)\."
 )
@@ -57,6 +57,7 @@ class PolicyContext:
     observation_space: Space
     action_space: Space
     order_confirmed: bool
+    """Whether --observation-space has confirmed the order of the saved space's keys."""
     acts_for_group: bool = False
     """Whether the action may be a Tuple with one part for each agent, whatever the algorithm."""
     scales_atari_ram: bool = True
@@ -128,23 +129,25 @@ def _stock_config(activation: str | None, overrides: Config) -> Config | None:
 
 
 def identify(saved: SavedPolicy) -> tuple[str, Family]:
-    """The algorithm and its family. Named weights tell the family best, since users name their classes freely."""
+    """The algorithm and its family. The weights' names outrank those of policy classes, which users choose freely."""
     names = [class_name(each) for each in lineage(saved.maker)]
     for name in names:
         if match := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
             raise unsupported(f"RLlib's {match[1]}")
     names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's example builds on PPO's module.
-    known = [each for name in names for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
+    known = []
+    for name in names:
+        known += [each for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
     if not known and class_name(saved.algorithm_class) in _ALGORITHMS:
         # A user's own RLModule may name its weights like those of any algorithm.
         algorithm = class_name(saved.algorithm_class)
         return algorithm, _ALGORITHMS[algorithm]
-    shown = [each for each, pattern in _TELLING_WEIGHTS.items() if saved.has_weight(pattern)]
+    shown = [each for each, pattern in _TYPICAL_WEIGHTS.items() if saved.has_weight(pattern)]
     if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):
         known = [shown[0]]
     if not known:
         # Eager TensorFlow names no weights, and DQN without a head of its own has those of any other algorithm.
-        known = [family for key, family in _TELLING_SETTINGS.items() if key in (saved.config or {})]
+        known = [family for key, family in _TYPICAL_SETTINGS.items() if key in (saved.config or {})]
     if not known:
         return "actor-critic", "actor-critic"
     twin = known[0] == "DDPG" and (saved.has_weight("twin_q") or (saved.config or {}).get("twin_q"))

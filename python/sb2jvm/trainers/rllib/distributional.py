@@ -7,10 +7,10 @@ from sb2jvm.trainers.rllib.actions import output_width
 
 
 def expected_values(advantage: Chain, value: Chain, atoms: int) -> Chain:
-    """Scores in the order of the Q-values. The atoms are evenly spaced, so v_min and v_max do not affect that."""
+    """Layers whose scores rank the choices as their Q-values do. v_min and v_max do not affect that ranking."""
     choices = output_width(advantage) // atoms
     logits = advantage
-    if value:  # Dueling: value + advantage - the advantages' mean over the choices, for each atom.
+    if value:  # A dueling head adds the value to each atom's advantage, less that atom's mean over the choices.
         centred = np.kron(np.eye(choices) - 1 / choices, np.eye(atoms))
         shared = np.tile(np.eye(atoms) if output_width(value) == atoms else np.ones((1, atoms)), choices)
         logits = [Branches([advantage, value]), Dense(np.vstack([centred, shared]))]

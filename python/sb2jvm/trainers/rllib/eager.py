@@ -10,7 +10,7 @@ from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.trainers.rllib import models
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.models import Ending, setting
+from sb2jvm.trainers.rllib.models import LastLayer, setting
 from sb2jvm.trainers.rllib.saved_policy import Config
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
@@ -18,7 +18,7 @@ _LSTM = ("lstm/lstm_cell/kernel", "lstm/lstm_cell/recurrent_kernel", "lstm/lstm_
 
 
 def name_weights(context: PolicyContext, model: Config, weights: Sequence[Array], branched: bool) -> dict[str, Array]:
-    """The names that graph mode gives. Critics that follow an actor are left out."""
+    """The weights under the names that graph mode gives them. Critics that come after the actor are left out."""
     if context.saved.config is None:
         raise Refusal("Eager TensorFlow saves no names, so the layers need the trial's params.json. Put it back.")
     for names in _layouts(context, model, branched):
@@ -34,58 +34,57 @@ def name_weights(context: PolicyContext, model: Config, weights: Sequence[Array]
 
 
 def _layouts(context: PolicyContext, model: Config, branched: bool) -> list[list[str]]:
-    """Algorithms differ in their default of vf_share_layers, so the count of weights picks one of two layouts."""
+    """The possible lists of weight names. There can be two, since algorithms default vf_share_layers differently."""
     if context.family == "DDPG":
         depth = len(context.config.get("actor_hiddens", [400, 300]))
         return [_variables([*(f"actor_hidden_{index}" for index in range(depth)), "actor_out"])]
-    ending: Ending = "activated" if model.get("no_final_linear") else "linear"
+    last_layer: LastLayer = "activated" if model.get("no_final_linear") else "linear"
     head = []
     if model.get("use_lstm"):
-        ending, head = "features", [*_LSTM, *_variables(["logits", "values"])]
+        last_layer, head = "features", [*_LSTM, *_variables(["logits", "values"])]
     elif context.family == "DQN":
-        ending, head = (
-            "activated" if context.config.get("hiddens", [256]) else ending,
-            _variables(_q_head(context.config)),
-        )
+        head = _variables(_q_head(context.config))
+        if context.config.get("hiddens", [256]):
+            last_layer = "activated"
     if branched:
-        return [_variables(_branches(context, model, ending)) + head]
+        return [_variables(_branches(context, model, last_layer)) + head]
     shape = getattr(context.observation_space, "shape", ())
     free = ["log_std"] if model.get("free_log_std") and len(shape) != 3 else []
     sharing = [model.get("vf_share_layers", True)] if context.family == "SAC" else [True, False]
-    return [free + _variables(_network(model, shape, ending, shared)) + head for shared in sharing]
+    return [free + _variables(_network(model, shape, last_layer, shared)) + head for shared in sharing]
 
 
-def _network(model: Config, shape: Shape, ending: Ending, shared: bool) -> list[str]:
+def _network(model: Config, shape: Shape, last_layer: LastLayer, shared: bool) -> list[str]:
     """The layers of a VisionNetwork or a FullyConnectedNetwork."""
     if len(shape) == 3:
         numbers = range(1, len(models.conv_plan(model, shape)) + 1)
         dense = [f"post_fcnet_{index}" for index in range(len(setting(model, "post_fcnet_hiddens")) + 1)]
         acting = [f"conv{number}" for number in numbers]
         value = [*(f"conv_value_{number}" for number in numbers), "conv_value_out", ""]
-        if ending == "features":
+        if last_layer == "features":
             acting += ["", *dense[:-1]]
-        elif ending == "activated":
+        elif last_layer == "activated":
             acting[-1:] = ["conv_out", *dense[:-1]]
         else:
             acting += ["conv_out", *dense[1:]]
         return [*filter(None, acting), "value_out"] if shared else _by_depth(acting, value)
     numbers = range(1, len(models.mlp_plan(model)[0] or ()) + 1)
     acting = [f"fc_{number}" for number in numbers]
-    if ending != "features":
-        acting = [*(acting[:-1] if ending == "activated" else acting), "fc_out"]
+    if last_layer != "features":
+        acting = [*(acting[:-1] if last_layer == "activated" else acting), "fc_out"]
         acting += [""] if model.get("free_log_std") else []
     return _by_depth(acting, [*(f"fc_value_{number}" for number in numbers if not shared), "value_out"])
 
 
-def _branches(context: PolicyContext, model: Config, ending: Ending) -> list[str]:
-    """ComplexInputNetwork lists its images' networks, then those of choices, then the rest. None shares layers."""
+def _branches(context: PolicyContext, model: Config, last_layer: LastLayer) -> list[str]:
+    """The layers of ComplexInputNetwork: its branches for images, for choices and for the rest, then the trunk."""
     leaves = [field.space for field in sorted_fields(context.observation_space)]
     ranked = sorted(enumerate(leaves), key=lambda each: (len(each[1].shape) != 3, not one_hot(each[1])))
     parts: list[tuple[int, Config, Shape]]
     parts = [(index, {**model, "post_fcnet_hiddens": []}, leaf.shape) for index, leaf in ranked]
     parts.append((len(leaves), models.joint_settings(model), ()))
     names = [f"{name}_{index}" for index, own, shape in parts for name in _network(own, shape, "features", False)]
-    return names if ending == "features" else [*names, "logits", "value_out"]
+    return names if last_layer == "features" else [*names, "logits", "value_out"]
 
 
 def _q_head(config: Config) -> list[str]:
@@ -95,7 +94,7 @@ def _q_head(config: Config) -> list[str]:
 
 
 def _by_depth(acting: list[str], value: list[str]) -> list[str]:
-    """Keras lists the layers that are furthest from an output first. An empty name is a layer without weights."""
+    """Merges two branches as Keras lists them, furthest from the output first. An empty name has no weights."""
     layers = [(index - len(chain), name) for chain in (acting, value) for index, name in enumerate(chain)]
     return [name for _, name in sorted(layers, key=lambda layer: layer[0]) if name]
 

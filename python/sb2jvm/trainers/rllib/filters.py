@@ -16,7 +16,7 @@ _NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
 
 
 def from_object(record: PickledObject | None, origin: str) -> Filter | None:
-    """A worker's pickled filter."""
+    """The filter that a worker pickled, or None if it filters nothing."""
     if record is None or record.path == f"{_STOCK}NoFilter":
         return None
     if record.path not in (f"{_STOCK}MeanStdFilter", f"{_STOCK}ConcurrentMeanStdFilter"):
@@ -28,15 +28,16 @@ def from_object(record: PickledObject | None, origin: str) -> Filter | None:
 
 
 def from_state(state: Config, origin: str) -> Filter:
-    """A connector's state."""
+    """The filter in a connector's saved state."""
     if isinstance(state["shape"], dict) or len(state["running_stats"]) != 1:
         raise unsupported(_NESTED)
     if state["shape"] is None:
         raise unsupported("A MeanStdFilter on a Discrete observation that was not flattened first")
-    statistics = state["running_stats"][0].items()
-    return _filter(
-        state, {key: decode_array(each) if isinstance(each, str) else each for key, each in statistics}, origin
-    )
+    statistics = dict(state["running_stats"][0])
+    for key, value in statistics.items():
+        if isinstance(value, str):
+            statistics[key] = decode_array(value)
+    return _filter(state, statistics, origin)
 
 
 def _filter(settings: Config, statistics: Config, origin: str) -> Filter:
@@ -52,7 +53,7 @@ def _filter(settings: Config, statistics: Config, origin: str) -> Filter:
 
 
 def _any_of(values: Config, *names: str) -> Any:
-    """A field that releases name differently."""
+    """The value of a field, under whichever of these names the release gave it."""
     return values[next((name for name in names if name in values), names[0])]
 
 

@@ -30,7 +30,7 @@ def inferred_settings(saved: SavedPolicy) -> dict[str, Any]:
 
 
 def shares_stock_layers(saved: SavedPolicy) -> bool:
-    """Whether RLlib's own network has no layers apart for its critic. Algorithms differ in their default."""
+    """Whether the stock network's critic shares the actor's layers. Algorithms differ in their default for that."""
     return saved.has_weight(r"^_hidden_layers\.|^[^/]*/fc_1/") and not saved.has_weight(_SEPARATE_CRITIC)
 
 

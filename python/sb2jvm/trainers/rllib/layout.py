@@ -79,7 +79,7 @@ def _is_experiment(folder: Path) -> bool:
 
 
 def _only_trial(experiment: Path) -> Path:
-    """Which trial is best depends on the user's metric, so several are a question."""
+    """The one trial with a checkpoint. Several are refused, since only the user knows which of them is best."""
     checkpoints = experiment.glob("*/checkpoint[-_][0-9]*")
     trials = sorted({checkpoint.parent for checkpoint in checkpoints})
     if not trials:

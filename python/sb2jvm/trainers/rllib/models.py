@@ -10,7 +10,7 @@ from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
 from sb2jvm.trainers.rllib.saved_policy import Config, foreign_settings
 
-Ending: TypeAlias = Literal["linear", "activated", "features"]
+LastLayer: TypeAlias = Literal["linear", "activated", "features"]
 """A model's last layer: the usual one, that of no_final_linear, or none where another model follows."""
 
 TRAINING_ONLY = (
@@ -33,8 +33,8 @@ _ACTIVATIONS = {
     "softsign": Activation(Function.SOFTSIGN),
     "silu": Activation(Function.SWISH),
     "hardswish": Activation(Function.HARD_SWISH),
-    "leaky_relu": Activation(Function.LEAKY_RELU, 0.2),  # tf.nn's name
-    "leakyrelu": Activation(Function.LEAKY_RELU, 0.01),  # torch.nn's name
+    "leaky_relu": Activation(Function.LEAKY_RELU, 0.2),  # This name and slope are TensorFlow's.
+    "leakyrelu": Activation(Function.LEAKY_RELU, 0.01),  # This name and slope are torch's.
 }
 _DEFAULTS = {
     "fcnet_hiddens": [256, 256],
@@ -44,7 +44,7 @@ _DEFAULTS = {
     "post_fcnet_activation": "relu",
     "head_fcnet_activation": "relu",
 }
-# get_filter_config, as kernel and stride by the image's height and width. No release changed those of a size.
+# RLlib's get_filter_config gives these kernels and strides for each image size, in every release that knows it.
 _DEFAULT_FILTERS: dict[Shape, list[tuple[Any, Any]]] = {
     (480, 640): [((24, 32), (14, 18)), (6, 4), (9, 1)],
     (240, 320): [((12, 16), (7, 9)), (6, 4), (9, 1)],
@@ -56,7 +56,7 @@ _DEFAULT_FILTERS: dict[Shape, list[tuple[Any, Any]]] = {
 }
 
 
-class OnlyTraced(CustomNetwork):
+class NeedsTracing(CustomNetwork):
     """One of RLlib's own networks that sb2jvm does not build from the files. Tracing it needs no --code."""
 
     def __init__(self, setting: str) -> None:
@@ -72,11 +72,11 @@ class Models(Protocol):
     """Builds the parts of a Policy's network from one framework's weights."""
 
     def at(self, submodel: str) -> "Models": ...
-    def mlp(self, model: Config, ending: Ending) -> Chain:
-        """FullyConnectedNetwork."""
+    def mlp(self, model: Config, last_layer: LastLayer) -> Chain:
+        """The layers of RLlib's FullyConnectedNetwork."""
 
-    def cnn(self, model: Config, shape: Shape, ending: Ending) -> Chain:
-        """VisionNetwork."""
+    def cnn(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
+        """The layers of RLlib's VisionNetwork."""
 
     def joint_logits(self) -> Dense:
         """ComplexInputNetwork's last layer."""
@@ -85,7 +85,7 @@ class Models(Protocol):
         """LSTMWrapper's cell and logits."""
 
     def q_branch(self, branch: Literal["advantage", "value"]) -> Chain:
-        """Empty where DQN has no head of its own."""
+        """One branch of DQN's dueling head. It is empty where DQN has no head of its own."""
 
     def actor(self, function: object) -> Chain:
         """The plain stack of layers of DDPG and of early SAC; empty if there is none."""
@@ -99,7 +99,7 @@ def setting(model: Config, key: str) -> Any:
 
 
 def activation(name: object) -> Chain:
-    """RLlib's get_activation_fn."""
+    """The layers for the activation that RLlib's get_activation_fn gives for this name."""
     if name is None or str(name).lower() == "linear":
         return []
     if not isinstance(name, str) or name.lower() not in _ACTIVATIONS:
@@ -117,21 +117,21 @@ def mlp_plan(model: Config) -> tuple[list[int] | None, object]:
 
 
 def joint_settings(model: Config) -> Config:
-    """Those of the layers in which ComplexInputNetwork joins its branches."""
+    """The settings of the layers that follow ComplexInputNetwork's joined branches."""
     return {key: setting(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
 
 
-def check_widths(chain: Chain, widths: list[int] | None, ending: Ending) -> Chain:
+def check_widths(chain: Chain, widths: list[int] | None, last_layer: LastLayer) -> Chain:
     """Refuse settings that belong to another checkpoint. The action space, not the settings, sizes the last layer."""
     found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
-    hidden = found if ending == "features" else found[:-1]
-    if widths is not None and hidden != (widths[:-1] if ending == "activated" else widths):
+    hidden = found if last_layer == "features" else found[:-1]
+    if widths is not None and hidden != (widths[:-1] if last_layer == "activated" else widths):
         raise foreign_settings(f"The settings give layers of {widths}, but the weights have {found}")
     return chain
 
 
 def conv_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
-    """Kernel, stride and any padding of each convolution."""
+    """The kernel, the stride and any padding of each convolution."""
     if model.get("conv_filters"):
         return [spec[1:] for spec in model["conv_filters"]]
     if (default := _DEFAULT_FILTERS.get(shape[:2])) is None:
@@ -148,19 +148,19 @@ def convolutions(shape: Shape, layers: Sequence[tuple[Conv, Chain]], plan: list[
     for (conv, function), (kernel, stride, padding) in zip(layers, plan, strict=True):
         conv.strides, conv.pads = _pair(stride), "same" if padding == "same" else (0, 0, 0, 0)
         if crops and padding == "same" and any(k < s for k, s in zip(_pair(kernel), conv.strides, strict=True)):
-            raise OnlyTraced("a stride beyond the kernel in conv_filters")
+            raise NeedsTracing("a stride beyond the kernel in conv_filters")
         chain += [conv, *function]
     return chain
 
 
 def vision_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
-    """VisionNetwork pads every convolution but the last."""
+    """The `conv_plan` of a VisionNetwork, which pads every convolution but the last."""
     plan = conv_plan(model, shape)
     return [(*spec[:2], "same" if index < len(plan) else "valid") for index, spec in enumerate(plan, 1)]
 
 
 def pointwise(conv: Conv) -> Dense:
-    """A 1x1 convolution of a single pixel."""
+    """The dense layer that a 1x1 convolution of a single pixel amounts to."""
     return Dense(conv.kernel.reshape(len(conv.kernel), math.prod(conv.kernel.shape[1:])).T, conv.bias)
 
 

@@ -13,7 +13,7 @@ from sb2jvm.trainers.rllib.releases import Release
 from sb2jvm.trainers.rllib.saved_policy import Config, Connectors, SavedPolicy, missing_weights, settings_of
 
 STATES = ("module_state.pkl", "module_state.pt")
-"""Both are plain pickles. The second is the name that the first releases gave."""
+"""The names of a module's weights file, which is a plain pickle. The first releases used the second name."""
 
 _MODULES = Path("learner_group", "learner", "rl_module")
 
@@ -92,7 +92,7 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
 
 
 def _arguments(module: Constructor) -> Config:
-    """A module took one config object until its constructor got keywords."""
+    """The module's constructor arguments, which early releases passed in one config object."""
     return module.keywords or settings_of(module.arguments[0])
 
 
@@ -101,7 +101,7 @@ def _state_file(folder: Path) -> Path | None:
 
 
 def _owner_of_pipelines(module: Path) -> Path | None:
-    """The local env runner's folder, or the algorithm's where it has no such runner."""
+    """The folder with the module's connectors: the local env runner's, or else the algorithm's own."""
     if module.parent.parts[-len(_MODULES.parts) :] != _MODULES.parts:
         return None
     root = module.parents[len(_MODULES.parts)]

@@ -12,7 +12,7 @@ from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_values
-from sb2jvm.trainers.rllib.models import OnlyTraced, activation, setting
+from sb2jvm.trainers.rllib.models import NeedsTracing, activation, setting
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 from sb2jvm.trainers.torch_weights import TorchWeights
@@ -33,7 +33,7 @@ def module_network(context: PolicyContext, inputs: Inputs, model: Config) -> Act
     parts = {field.path: field for field in fields(context.observation_space)}
     mask, observations = parts.get(("action_mask",)), parts.get(("observations",))
     if mask is None or observations is None:
-        raise OnlyTraced("ActionMaskingTorchRLModule on a nested observation")
+        raise NeedsTracing("ActionMaskingTorchRLModule on a nested observation")
     network = _default_network(context, observations.space, model)
     network.layers = [Select(inputs.places[observations.path]), *network.layers]
     network.masks = [Mask("observation", mask.offset, weighs=True)]
@@ -45,7 +45,7 @@ def _default_network(context: PolicyContext, space: Space, model: Config) -> Act
     if not isinstance(context.saved.weights, Mapping):
         raise unsupported("An RLModule in TensorFlow")
     if model.get("noisy"):
-        raise OnlyTraced("noisy")
+        raise NeedsTracing("noisy")
     weights = TorchWeights(context.saved.weights)
     encoder = next(filter(None, map(weights.at, _ENCODERS)), None)
     head = weights.at("af" if context.family == "DQN" else "pi")
@@ -58,7 +58,7 @@ def _default_network(context: PolicyContext, space: Space, model: Config) -> Act
     scores = _mlp(head, head_activation, activate_last=False)
     if context.family == "DQN" and model.get("num_atoms", 1) > 1:
         if not context.release[releases.MODULE_ATOMS]:
-            raise OnlyTraced("num_atoms")
+            raise NeedsTracing("num_atoms")
         scores = expected_values(scores, [], model["num_atoms"])  # Dueling adds one number to all of a choice's atoms.
     network = ActingModel([*layers, *scores], head.take("log_std") if "log_std" in head else None)
     if "log_std_clip_param_const" in head:
@@ -73,14 +73,14 @@ def _encoder(space: Space, encoder: TorchWeights, model: Config) -> Chain:
     if not (cnn := encoder.at("net", 0, "cnn")) or not isinstance(space, Box):
         return _mlp(encoder, setting(model, "fcnet_activation"), activate_last=True)
     if model.get("conv_use_layernorm"):
-        raise OnlyTraced("conv_use_layernorm")
+        raise NeedsTracing("conv_use_layernorm")
     layers = [(each.conv(), activation(setting(model, "conv_activation"))) for each in cnn.numbered()]
     plan = [(*spec, "same")[:3] for spec in models.conv_plan(model, space.shape)]
     return [*models.convolutions(space.shape, layers, [*plan], crops=True), *flatten_hwc()]
 
 
 def _mlp(weights: TorchWeights, function: object, activate_last: bool) -> Chain:
-    """TorchMLP: each layer may be normalised, before its activation."""
+    """The layers of RLlib's TorchMLP, which may normalise each layer before its activation."""
     blocks: list[list[Layer]] = []
     for each in weights.at("net.mlp").numbered():
         if each.take("weight").ndim == 1:

@@ -22,7 +22,7 @@ _ATARI_RAM = (128,)
 
 @dataclass
 class Inputs:
-    """`steps` give one flat vector, in which `places` locates each leaf of the observation by its path."""
+    """The network's input. `steps` give one flat vector, and `places` says where each field lies in it."""
 
     steps: Chain
     places: dict[tuple[str, ...], range]
@@ -82,7 +82,7 @@ def _join(parts: list[tuple[Field, Chain]]) -> Chain:
 
 
 def _narrowing(context: PolicyContext, preprocessed: bool, flattened: bool) -> Chain:
-    """Flattening gives float32, so the filter then never sees the last digits of a wider Box."""
+    """The rounding that flattening does: it gives float32, so the filter never sees a wider Box's last digits."""
     space = context.observation_space
     boxes = [field.space for field in fields(space) if isinstance(field.space, Box)]
     if all(np.can_cast(box.dtype, np.float32) for box in boxes):
@@ -106,7 +106,7 @@ def _uses_preprocessor(context: PolicyContext) -> bool:
 
 
 def _preprocessor_order(context: PolicyContext) -> list[Field]:
-    """DictFlatteningPreprocessor.write sorts a plain dict's values, but takes an OrderedDict's as they come."""
+    """The fields as DictFlatteningPreprocessor joins them. It sorts a plain dict, but not an OrderedDict."""
     space = context.observation_space
     if not is_sorted(space) and not context.order_confirmed:
         outlines = [[(type(each.space), each.size) for each in walk(space)] for walk in (fields, sorted_fields)]
@@ -133,7 +133,7 @@ def _encode(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> Chain:
 
 
 def _refuse_whole_numbers(context: PolicyContext) -> None:
-    """Later releases cast the filter's result back to the observation's own type."""
+    """Refuses a filter on whole numbers in the releases that cast its result back to the observation's type."""
     space = context.observation_space
     whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
     graph = isinstance(context.saved.weights, Mapping) and not context.saved.is_torch

@@ -104,7 +104,7 @@ def algorithm_state(path: Path) -> Config:
 
 
 def _read_worker(saved: SavedPolicy, config: Config, path: Path, policy: str) -> None:
-    """Without connectors, the worker filters observations and rescales actions."""
+    """Reads the filter and the action settings from the worker, which applies them when there are no connectors."""
     state = algorithm_state(path)
     trainer = settings_of(state["config"])
     saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}

@@ -13,7 +13,7 @@ from sb2jvm.trainers.rllib import eager, previous_step, releases
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_values
-from sb2jvm.trainers.rllib.models import Ending, Models, joint_settings, refuse_unknown, setting
+from sb2jvm.trainers.rllib.models import LastLayer, Models, joint_settings, refuse_unknown, setting
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.saved_policy import Config, foreign_settings
 from sb2jvm.trainers.rllib.spaces import sorted_fields
@@ -45,14 +45,14 @@ def policy_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
             *recurrent,
         ]
     else:
-        layers = _trunk(context, inputs, models, model, _ending(model))
+        layers = _trunk(context, inputs, models, model, _last_layer(model))
     log_std = (models.at("action_model") if context.family == "SAC" else models).log_std()
     refuse_unknown(models.unused())
     return ActingModel(layers) if log_std is None else _with_log_std(context, layers, log_std)
 
 
 def _with_log_std(context: PolicyContext, layers: Chain, log_std: Array) -> ActingModel:
-    """free_log_std gives the second half of the outputs, whatever they mean in the action space."""
+    """Adds the constants of free_log_std, which are the second half of the outputs in any action space."""
     space = context.action_space
     if isinstance(space, Box):
         return ActingModel(layers, log_std)
@@ -70,7 +70,7 @@ def acting_model(context: PolicyContext) -> Config:
         return {"fcnet_activation": "tanh", **inherited, **whole}
     stated = context.config.get("policy_model") or {}
     model = {"fcnet_activation": "relu", "post_fcnet_activation": None, **stated}
-    if isinstance(stated.get("hidden_activation"), str):  # Its first name.
+    if isinstance(stated.get("hidden_activation"), str):  # Early releases called the setting this.
         model["fcnet_activation"] = stated["hidden_activation"]
     return model
 
@@ -84,20 +84,20 @@ def _models(context: PolicyContext, inputs: Inputs, model: Config) -> Models:
     return TfModels(weights, context.release, has_q_networks=context.family != "actor-critic")
 
 
-def _ending(model: Config) -> Ending:
+def _last_layer(model: Config) -> LastLayer:
     return "activated" if model.get("no_final_linear") else "linear"
 
 
-def _trunk(context: PolicyContext, inputs: Inputs, models: Models, model: Config, ending: Ending) -> Chain:
+def _trunk(context: PolicyContext, inputs: Inputs, models: Models, model: Config, last_layer: LastLayer) -> Chain:
     space = context.observation_space
     if isinstance(space, Box) and len(space.shape) == 3:
-        return models.cnn(model, space.shape, ending)
+        return models.cnn(model, space.shape, last_layer)
     if not _has_branches(context, inputs):
-        return models.mlp(model, ending)
+        return models.mlp(model, last_layer)
     if context.saved.config is None:
         raise Refusal(f"The network for {space} has settings that only the trial's params.json gives. Put it back.")
 
-    # ComplexInputNetwork. Its parts get only some of the settings.
+    # RLlib builds a ComplexInputNetwork here, whose branches get only some of the settings.
     branches: list[Chain] = []
     for index, field in enumerate(sorted_fields(space)):
         branch: list[Layer] = [Select(inputs.places[field.path])]
@@ -111,7 +111,7 @@ def _trunk(context: PolicyContext, inputs: Inputs, models: Models, model: Config
         branches.append(branch)
     names = [".".join(field.path) for field in sorted_fields(space)]
     chain = [Branches(branches, names), *models.at("post_fc_stack").mlp(joint_settings(model), "features")]
-    return chain if ending == "features" else [*chain, models.joint_logits()]
+    return chain if last_layer == "features" else [*chain, models.joint_logits()]
 
 
 def _has_branches(context: PolicyContext, inputs: Inputs) -> bool:
@@ -130,7 +130,7 @@ def _has_branches(context: PolicyContext, inputs: Inputs) -> bool:
 
 def _q_network(context: PolicyContext, inputs: Inputs, models: Models) -> Chain:
     advantage = models.q_branch("advantage")
-    trunk = _trunk(context, inputs, models, context.model, "activated" if advantage else _ending(context.model))
+    trunk = _trunk(context, inputs, models, context.model, "activated" if advantage else _last_layer(context.model))
     atoms = context.config.get("num_atoms", 1)
     if atoms == 1 or not advantage:  # Dueling adds one number to every Q-value, which leaves the best one in place.
         return [*trunk, *advantage]
@@ -141,7 +141,7 @@ def _q_network(context: PolicyContext, inputs: Inputs, models: Models) -> Chain:
 
 
 def _check_saved_bounds(context: PolicyContext) -> None:
-    """Torch's DDPG keeps the bounds among its weights, which can contradict a stated space."""
+    """Refuses a stated action space that contradicts the bounds which torch's DDPG keeps among its weights."""
     space, weights = context.action_space, context.saved.weights
     if not isinstance(space, Box) or not isinstance(weights, Mapping):
         return

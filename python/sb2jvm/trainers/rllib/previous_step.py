@@ -14,11 +14,11 @@ from sb2jvm.trainers.rllib.saved_policy import unsupported
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
 Windows: TypeAlias = Mapping[str, Mapping[str, int]]
-"""What a probe measured of the previous actions and rewards; see `probe.memories.Windows`."""
+"""The size and the delay of the windows of previous actions and rewards, as a probe measured them."""
 
 
 def for_lstm(context: PolicyContext) -> Chain:
-    """LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
+    """The step by which LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
     model, connectors = context.model, context.saved.connectors
     both = model.get("lstm_use_prev_action_reward") is True and context.release[releases.READS_PREVIOUS]
     extras: list[Chain] = []
@@ -48,11 +48,11 @@ def _window(window: Mapping[str, int] | None, width: int) -> Chain:
 
 def _encoded_action(context: PolicyContext) -> Chain:
     space, parts = context.action_space, []
-    trait = releases.ONE_HOT_PREVIOUS_PARTS if isinstance(space, Dict | Tuple) else releases.ONE_HOT_PREVIOUS
+    difference = releases.ONE_HOT_PREVIOUS_PARTS if isinstance(space, Dict | Tuple) else releases.ONE_HOT_PREVIOUS
     for field in sorted_fields(space):
         if context.saved.connectors and isinstance(field.space, Box):
             context.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
-        encoded = bool(one_hot(field.space)) and context.release[trait]
+        encoded = bool(one_hot(field.space)) and context.release[difference]
         parts.append([Select(field.indices), *(one_hot(field.space) if encoded else [])])
     return [PreviousAction(flat_size(space)), Branches(parts)]
 

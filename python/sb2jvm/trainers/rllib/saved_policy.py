@@ -19,7 +19,7 @@ Config: TypeAlias = Mapping[str, Any]
 ActionStep: TypeAlias = Literal["clip", "rescale"]
 
 SAMPLER_KEYS = ("normalize_actions", "clip_actions")
-"""Without connectors, the sampler takes these from the trainer, whatever a policy's own settings say."""
+"""Without connectors, the sampler takes these settings from the trainer, whatever a policy's own settings say."""
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Filter:
 
 @dataclass
 class Connectors:
-    """What the saved connectors do. Where there are any, they decide, and the config does not."""
+    """What the saved connectors do. Where a checkpoint has connectors, they outrank its config."""
 
     flatten: bool = False
     action_steps: Sequence[ActionStep] = ()
@@ -48,7 +48,7 @@ class Connectors:
 
 @dataclass
 class SavedPolicy:
-    """None marks what the files do not hold. `maker` is the policy's class or its name, or the RLModule's class."""
+    """One policy's files. None marks what they do not hold. `maker` is the class of the Policy or the RLModule."""
 
     release: Release
     weights: Mapping[str, Any] | Sequence[Array]
@@ -60,12 +60,12 @@ class SavedPolicy:
     connectors: Connectors | None = None
     new_stack: bool = False
     file: Path = Path()
-    """The one that holds the weights."""
+    """The file that holds the weights."""
     policy: str = ""
     overrides: Config = field(default_factory=dict)
     """The policy's own settings, which are saved even where the trainer's are not."""
     agent: str | None = None
-    """Whose spaces and filter a shared RLModule takes."""
+    """The agent whose spaces and filter are taken for an RLModule that several agents share."""
     notes: list[str] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
     training_return: float | None = None
@@ -120,7 +120,7 @@ def plain(value: Any, depth: int = 2) -> Any:
 
 
 def merged(base: Config, overrides: Config) -> Config:
-    """RLlib's merge_dicts."""
+    """The base settings with the overrides, merged at every depth as RLlib's merge_dicts does."""
     nested = {
         key: merged(base[key], value)
         for key, value in overrides.items()

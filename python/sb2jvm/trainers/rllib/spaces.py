@@ -25,7 +25,7 @@ _SERIALISED = {
 
 
 def saved_space(value: Any) -> Space | None:
-    """The environment's own space. JSON keeps only its text, which has lost the bounds."""
+    """The environment's own space. It is None for the text that params.json keeps, which has lost the bounds."""
     if isinstance(value, PickledObject):
         return read_space(value.fields.get("original_space", value))
     if isinstance(value, dict):
@@ -34,7 +34,7 @@ def saved_space(value: Any) -> Space | None:
 
 
 def _serialised_space(value: dict[str, Any]) -> Space:
-    """Undo serialization.space_to_dict."""
+    """The space that RLlib's serialization.space_to_dict turned into this dict."""
     if "original_space" in value or isinstance(value["space"], dict):
         return _serialised_space(value.get("original_space") or value["space"])
     if value["space"] not in _SERIALISED:
@@ -44,7 +44,7 @@ def _serialised_space(value: dict[str, Any]) -> Space:
 
 
 def decode_array(text: str) -> Array:
-    """Undo serialization._serialize_ndarray."""
+    """The array that RLlib's serialization._serialize_ndarray turned into this text."""
     return load_npy(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
 
 

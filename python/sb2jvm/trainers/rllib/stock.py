@@ -9,7 +9,7 @@ from sb2jvm.policy.layers import Activation, Branches, Chain, Function
 from sb2jvm.trainers.rllib.actions import ActingModel
 from sb2jvm.trainers.rllib.classes import acting_override, is_stock
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.models import OnlyTraced, activation
+from sb2jvm.trainers.rllib.models import NeedsTracing, activation
 from sb2jvm.trainers.rllib.module_networks import is_masking_example, module_network
 from sb2jvm.trainers.rllib.observations import Inputs
 from sb2jvm.trainers.rllib.policy_networks import acting_model, policy_network
@@ -20,7 +20,7 @@ _MODULE_SPECS = ("rl_module_spec", "_rl_module_spec")
 
 
 def require_stock_actions(context: PolicyContext) -> None:
-    """Whatever the network, its outputs must become the action in RLlib's own way."""
+    """Refuses a policy whose network's outputs do not become the action in RLlib's own way."""
     if not len(context.saved.weights):
         raise Refusal("This policy has no weights: it is scripted or random. Choose a trained one with --policy.")
     if custom := context.model.get("custom_action_dist"):
@@ -28,7 +28,7 @@ def require_stock_actions(context: PolicyContext) -> None:
 
 
 def stock_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
-    """Raises `CustomNetwork` where the forward pass is in the user's code."""
+    """The network that RLlib itself builds. Raises `CustomNetwork` where the forward pass is in the user's code."""
     if context.saved.new_stack or any(context.config.get(flag) is True for flag in _MODULE_FLAGS):
         return module_network(context, inputs, _module_settings(context))
     _refuse_custom_policy(context)
@@ -45,7 +45,7 @@ def check_activation(network: ActingModel, stated: str | None) -> None:
 
 
 def require_confirmation(doubt: str, activation: str | None) -> None:
-    """Where the files leave a `doubt` that the code is the stock one, --activation is the user's word that it is."""
+    """Refuses a policy that may run the user's code, unless --activation confirms that it acts as the stock one."""
     if activation is None:
         raise CustomNetwork(
             doubt,
@@ -79,11 +79,11 @@ def _refuse_settings(context: PolicyContext) -> None:
         f"use_lstm with {context.algorithm}": context.family != "actor-critic" and model.get("use_lstm"),
     }
     if found := [name for name, used in only_traced.items() if used]:
-        raise OnlyTraced(" and ".join(found))
+        raise NeedsTracing(" and ".join(found))
 
 
 def _is_own_exploration(kind: Any) -> bool:
-    """An Exploration picks the action even when it is turned off. RLlib's own may be named without their module."""
+    """Whether the Exploration class, which picks the action even when it is turned off, is the user's own."""
     if isinstance(kind, str):
         return "." in kind and "ray.rllib." not in kind
     return kind is not None and not is_stock(kind)

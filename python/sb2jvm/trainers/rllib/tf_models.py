@@ -12,10 +12,10 @@ from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import flatten_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
 from sb2jvm.trainers.rllib import models, releases
-from sb2jvm.trainers.rllib.models import Ending, activation, setting
+from sb2jvm.trainers.rllib.models import LastLayer, activation, setting
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 
-# The policy's id, and the scopes that only some releases add.
+# This prefix of a variable's name is dropped: the policy's id, and the scopes that only some releases add.
 _SCOPES = re.compile(
     r"^[^/]*/(default_model/|q_func/action_value/|q_func/(?=state_value)|sequential(_\d+)?/(?=action_))?"
 )
@@ -26,7 +26,7 @@ _OPTIMIZER_SLOT = re.compile(r"/(Adam|RMSProp)(_\d+)?$")  # Some of the first po
 
 
 class TfModels:
-    """Models of one kind share their layers' names, so a name means the first such layer that is not yet taken."""
+    """Builds layers from TensorFlow variables. Models reuse layer names, so a name means the first unused layer."""
 
     def __init__(self, weights: Mapping[str, Any], release: releases.Release, has_q_networks: bool) -> None:
         self._release = release
@@ -40,37 +40,39 @@ class TfModels:
     def at(self, submodel: str) -> "TfModels":
         return self
 
-    def mlp(self, model: Config, ending: Ending) -> Chain:
+    def mlp(self, model: Config, last_layer: LastLayer) -> Chain:
         widths, function = models.mlp_plan(model)
-        stem = "fc" if "fc1/kernel" in self._left else "fc_"  # The former is ModelV1's.
+        stem = "fc" if "fc1/kernel" in self._left else "fc_"  # ModelV1 names its layers without the underscore.
         if widths is None:
             before_output = itertools.takewhile(lambda name: name != "fc_out/kernel", self._left)
             depth = sum(bool(re.fullmatch(rf"{stem}\d+/kernel", name)) for name in before_output)
         else:
-            depth = len(widths[:-1] if ending == "activated" else widths)
+            depth = len(widths[:-1] if last_layer == "activated" else widths)
         chain = self._stack([f"{stem}{index + 1}" for index in range(depth)], function)
-        if ending != "features":
-            chain += self._stack(["fc_out"], function if ending == "activated" else None)
+        if last_layer != "features":
+            chain += self._stack(["fc_out"], function if last_layer == "activated" else None)
         elif stem == "fc":
             self._dense("fc_out")  # ModelV1 builds this layer, and its LSTM then reads the one before.
-        return models.check_widths(chain, widths, ending)
+        return models.check_widths(chain, widths, last_layer)
 
-    def cnn(self, model: Config, shape: Shape, ending: Ending) -> Chain:
+    def cnn(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
         plan, function = models.vision_plan(model, shape), activation(setting(model, "conv_activation"))
         names = [f"conv{index + 1}" for index in range(len(plan))]
-        if ending == "activated":
+        if last_layer == "activated":
             names[-1] = "conv_out"
-        elif "fc1/kernel" in self._left:  # ModelV1, whose LSTM reads this convolution and leaves fc2 unused.
+        elif "fc1/kernel" in self._left:  # ModelV1's LSTM reads the convolution fc1, and leaves fc2 unused.
             names[-1] = "fc1"
             self._dense("fc2")
         layers = [(self._conv(name), function) for name in names]
         chain = [*models.convolutions(shape, layers, plan, crops=False), *flatten_hwc()]
         depth, post = len(setting(model, "post_fcnet_hiddens")), setting(model, "post_fcnet_activation")
         dense = [f"post_fcnet_{index}" for index in range(depth + 1)]
-        if ending != "linear":
+        if last_layer != "linear":
             return [*chain, *self._stack(dense[:-1], post)]
         chain.append(models.pointwise(self._conv("conv_out")))
-        return [*chain, *activation(post), *self._stack(dense[1:-1], post), self._dense(dense[-1])] if depth else chain
+        if depth:
+            chain += [*activation(post), *self._stack(dense[1:-1], post), self._dense(dense[-1])]
+        return chain
 
     def joint_logits(self) -> Dense:
         return self._dense("logits")
@@ -92,14 +94,14 @@ class TfModels:
         return cell, self._dense("logits")
 
     def _first_lstm(self) -> Lstm:
-        """tf.nn.rnn_cell.LSTMCell: one kernel for input and memory, and a forget bias that is added as it runs."""
+        """The layer of tf.nn.rnn_cell.LSTMCell, which has one kernel for input and memory, and adds a forget bias."""
         kernel, bias = self._take("rnn/lstm_cell/kernel"), self._take("rnn/lstm_cell/bias")
         units = len(bias) // 4
         return Lstm(kernel[:-units], kernel[-units:], bias + np.repeat([0, 0, 1, 0], units), gates="igfo")
 
     def q_branch(self, branch: Literal["advantage", "value"]) -> Chain:
-        """The value branch, which has the same depth, is read after the advantage branch."""
-        if "q_out/kernel" in self._left:  # SimpleQModel, which has no value branch.
+        """One branch of the dueling head. The advantage branch must be read first, since both use the same names."""
+        if "q_out/kernel" in self._left:  # This is SimpleQModel, which has no value branch.
             hidden, output = [f"q_hidden_{index}" for index in range(self._count(r"q_hidden_\d+"))], "q_out"
         elif branch == "advantage":
             hidden, output = [f"hidden_{index}" for index in range(self._q_depth)], "dense"
@@ -133,7 +135,7 @@ class TfModels:
         return sum(bool(re.fullmatch(f"{layer}/kernel", name)) for name in self._left)
 
     def _find(self, layer: str) -> str | None:
-        """TensorFlow and Keras number the later layers of one name."""
+        """The first unused layer of this name. TensorFlow and Keras add a number to the names of later ones."""
         found = [match for name in self._left if (match := re.fullmatch(rf"({layer}(?:_(\d+))?)/kernel", name))]
         return min(found, key=lambda match: int(match[2] or 0))[1] if found else None
 

@@ -6,24 +6,24 @@ from sb2jvm.errors import CustomNetwork
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import Activation, Chain, Dense, Function, Layer, Lstm, Reshape
 from sb2jvm.trainers.rllib import models, releases
-from sb2jvm.trainers.rllib.models import Ending, activation, setting
+from sb2jvm.trainers.rllib.models import LastLayer, activation, setting
 from sb2jvm.trainers.rllib.saved_policy import Config
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 SAVED_BOUNDS = r"(policy_model\.action_out_squashed\.)?(low_action|action_range)"
-"""DDPG keeps the action space's bounds as parameters."""
+"""Matches the parameters in which DDPG keeps the action space's bounds."""
 _BRANCH_ALIASES = r"(action_model\.)?(cnns|one_hot|flatten)\.\d"
 
 
 def slim_fc(weights: TorchWeights, function: object = None) -> Chain:
-    """RLlib's SlimFC."""
+    """The dense layer and the activation of RLlib's SlimFC."""
     if "_model.0.weight" not in weights:
         raise CustomNetwork(f"The stock network's layer {weights.prefix.rstrip('.')} is missing")
     return [weights.at("_model", 0).dense(), *_activation(weights.at("_model", 1), function)]
 
 
 def _activation(weights: TorchWeights, function: object) -> Chain:
-    """RLlib's own Swish learns its slope."""
+    """The named activation, with the slope that RLlib's own Swish has learnt."""
     if function == "swish" and "_beta" in weights:
         return [Activation(Function.SWISH, float(weights.take("_beta")))]
     return activation(function)
@@ -37,26 +37,26 @@ class TorchModels:
     def at(self, submodel: str) -> "TorchModels":
         return TorchModels(self._weights.at(submodel), self._release)
 
-    def mlp(self, model: Config, ending: Ending) -> Chain:
+    def mlp(self, model: Config, last_layer: LastLayer) -> Chain:
         widths, function = models.mlp_plan(model)
         chain = [layer for each in self._weights.at("_hidden_layers").numbered() for layer in slim_fc(each, function)]
-        if ending == "linear":
+        if last_layer == "linear":
             chain += slim_fc(self._weights.at("_logits"))
-        return models.check_widths(chain, widths, ending)
+        return models.check_widths(chain, widths, last_layer)
 
-    def cnn(self, model: Config, shape: Shape, ending: Ending) -> Chain:
+    def cnn(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
         plan, function = models.vision_plan(model, shape), setting(model, "conv_activation")
         if function != "relu":
             self._release.require(releases.TORCH_CONV_ACTIVATION)
         blocks = self._weights.at("_convs").numbered()
         layers = []
         for block in blocks[: len(plan)]:
-            position = block.at("_model").indices()[0]  # After the padding, if any.
+            position = block.at("_model").indices()[0]  # The convolution follows any padding module.
             layers.append(
                 (block.at("_model", position).conv(), _activation(block.at("_model", position + 1), function))
             )
         chain: list[Layer] = [*models.convolutions(shape, layers, plan, crops=True), Reshape()]
-        if ending != "linear":
+        if last_layer != "linear":
             return chain
         # VisionNetwork miscounts, and leaves the last of post_fcnet_hiddens without its activation.
         for block in blocks[len(plan) :]:
@@ -79,10 +79,10 @@ class TorchModels:
         if not (output := module.at(letter) or module.at("Q")):
             return []
         # The first releases used torch's Linear, and later ones SlimFC.
-        layers = [
-            (each.at("_model", 0) or each).dense() for each in [*self._series(module, f"dueling_{letter}_"), output]
-        ]
-        return [step for layer in layers for step in (layer, Activation(Function.RELU))][:-1]
+        chain: list[Layer] = []
+        for hidden in self._series(module, f"dueling_{letter}_"):
+            chain += [(hidden.at("_model", 0) or hidden).dense(), Activation(Function.RELU)]
+        return [*chain, (output.at("_model", 0) or output).dense()]
 
     def actor(self, function: object) -> Chain:
         module = self._weights.at("policy_model") or self._weights.at("action_model")

@@ -61,7 +61,7 @@ def load(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
 
 
 def _possible_releases(worker: Config, state: Any, statistics: Any) -> tuple[Version, Version]:
-    """What the layout shows, for a checkpoint that has lost its metadata."""
+    """The first release that saves this layout, and the first later one that does not."""
     if "policy_config" in worker:
         return (2, 0), (2, 1)
     if "policy_specs" not in worker:
@@ -87,7 +87,7 @@ def _weights(state: Any) -> Any:
 
 
 def _array(value: Any) -> Any:
-    """The first torch policies saved tensors, each of which pickles as a small torch file."""
+    """A weight as an array. The first torch policies saved tensors, each of which pickles as a small torch file."""
     if isinstance(value, PickledObject) and value.name == "_rebuild_tensor_v2":
         return Tensor(load_torch(value.args[0].args[0]), *value.args[1:]).array()
     return value
@@ -98,7 +98,7 @@ def _first_file(*paths: Path) -> Path | None:
 
 
 def _params_file(checkpoint: Path, metadata: Path | None) -> Path | None:
-    """The folder above counts only if the checkpoint still lies in a folder of its own."""
+    """Tune's params file. The folder above is searched only if the checkpoint still lies in a folder of its own."""
     folder = checkpoint.absolute().parent
     in_place = folder.name.startswith("checkpoint") or (metadata and (folder / ".is_checkpoint").exists())
     folders = [folder, folder.parent] if in_place else [folder]
@@ -125,7 +125,7 @@ def _declared(config: Config | None, policy: str) -> Any:
 
 
 def _spec(spec: Any) -> Config:
-    """A PolicySpec was a tuple, then a named tuple, then a class that can serialise itself."""
+    """The fields of a PolicySpec, which was a tuple, then a named tuple, then a class that can serialise itself."""
     if isinstance(spec, PickledObject):
         spec = spec.fields or spec.args
     if isinstance(spec, str):

@@ -7,7 +7,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import Global, PickledObject
 from sb2jvm.policy.layers import Activation, Function
 
-_SLOPE = 0.2
+_LEAKY_RELU_SLOPE = 0.2
 NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
 # A pickle names the defining module; a constructor's bytecode names the public one.
 _MODULES = re.compile(
@@ -21,11 +21,11 @@ def named(name: str) -> Activation:
     if name.lower() not in NAMES:
         raise Refusal(f"--activation {name} is not known for Stable-Baselines 2. Choose from {', '.join(NAMES)}.")
     function = Function(name.lower())
-    return Activation(function, _SLOPE) if function is Function.LEAKY_RELU else Activation(function)
+    return Activation(function, _LEAKY_RELU_SLOPE) if function is Function.LEAKY_RELU else Activation(function)
 
 
 def pickled(function: Any) -> Activation | None:
-    """The activation that `act_fun` is, or None if it is the user's own."""
+    """The activation for a pickled `act_fun`, or None if that function is the user's own."""
     if isinstance(function, Global) and _MODULES.fullmatch(function.module):
         name = "linear" if function.name == "identity" else function.name
         return named(name) if name in NAMES else None

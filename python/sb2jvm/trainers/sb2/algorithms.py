@@ -11,11 +11,11 @@ class Algorithm(NamedTuple):
     marker: str
     """An attribute that no algorithm further down the table saves."""
     family: Literal["common", "deepq", "sac", "td3", "ddpg"]
-    """The package of its stock policies."""
+    """The package of Stable-Baselines that holds the algorithm's stock policies."""
     policy: str
     """The model's attribute that holds the acting policy."""
     output: str
-    """That policy's deterministic tensor."""
+    """The acting policy's attribute that holds its deterministic output tensor."""
 
 
 _ALGORITHMS = (
@@ -33,7 +33,7 @@ _ALGORITHMS = (
 
 
 def identify(data: Mapping[str, Any]) -> Algorithm:
-    """The class is not saved, so the attributes tell. For HER this is the algorithm inside."""
+    """The algorithm that saves these attributes, since its class is not saved. For HER it is the one inside."""
     for algorithm in _ALGORITHMS:
         if algorithm.marker in data:
             return algorithm._replace(name="GAIL") if data.get("using_gail") else algorithm

@@ -1,4 +1,4 @@
-"""The shape of a stock network: from the policy's arguments, or every shape that one could have."""
+"""The layout of a stock network's layers, from the policy's arguments or as a list of every possible layout."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ _DEPTHS = range(7)
 
 @dataclass(frozen=True)
 class Architecture:
-    """Counts of hidden layers; their widths are in the weights.
+    """How many hidden layers each part of a network has. The weights show their widths.
 
     Only actor-critics have `shared` and `vf` layers. Their LSTM follows the first `lstm_after` shared layers, or,
     where there is no `net_arch`, all `pi` layers.

@@ -28,8 +28,8 @@ _OPCODES = {
     151: "BUILD_MAP_UNPACK_WITH_CALL",
     156: "BUILD_CONST_KEY_MAP",
     158: "BUILD_TUPLE_UNPACK_WITH_CALL",
-    160: "LOAD_ATTR",  # LOAD_METHOD
-    161: "CALL_FUNCTION",  # CALL_METHOD
+    160: "LOAD_ATTR",  # This is LOAD_METHOD, which acts alike here.
+    161: "CALL_FUNCTION",  # This is CALL_METHOD, which acts alike here.
 }
 _STORE_ATTR = 95
 _HAS_VARARGS, _HAS_VARKEYWORDS = 4, 8
@@ -64,28 +64,30 @@ def forwarded_call(function: PickledObject, owner: PickledObject, base: Any, cal
         raise Unreadable from error
 
 
-class Outline(NamedTuple):
-    """What shows in any constructor's bytecode, whatever it computes."""
+class ConstructorFacts(NamedTuple):
+    """The facts that a constructor's bytecode shows without being interpreted."""
 
     sets_attributes: bool
     names: set[str]
-    """Of the globals and attributes that it reads."""
+    """The names of the globals and attributes that the constructor reads."""
     strings: set[str]
-    """Its constants of text, among which are the names of the keyword arguments that it passes."""
+    """The constructor's string constants, which include the names of the keyword arguments that it passes."""
 
 
-def outline(function: PickledObject) -> Outline:
+def constructor_facts(function: PickledObject) -> ConstructorFacts:
     try:
         code = function.args[0].args
         instructions, constants, names = code[_start_of_instructions(code) :][:3]
         parts = [part for constant in constants for part in (constant if isinstance(constant, tuple) else [constant])]
-        return Outline(_STORE_ATTR in instructions[::2], set(names), {part for part in parts if isinstance(part, str)})
+        return ConstructorFacts(
+            _STORE_ATTR in instructions[::2], set(names), {part for part in parts if isinstance(part, str)}
+        )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise Unreadable from error
 
 
 def _start_of_instructions(code: Sequence[Any]) -> int:
-    """Python 3.8 put one more count before a code object's instructions."""
+    """The position of the instructions among a code object's fields. Python 3.8 put one more field before them."""
     return [type(field) for field in code].index(bytes)
 
 
@@ -104,7 +106,7 @@ class _Function:
         code = function.args[0].args
         start = _start_of_instructions(code)
         instructions, constants, names, variables = code[start : start + 4]
-        if isinstance(function.state, dict):  # cloudpickle before 1.5
+        if isinstance(function.state, dict):  # cloudpickle saved a function's state as a dict before 1.5.
             scope, defaults, cells = (function.state[key] for key in ("globals", "defaults", "closure_values"))
             keyword_defaults = function.state.get("kwdefaults")
         else:
@@ -121,9 +123,9 @@ class _Function:
 def _signature(
     variables: Sequence[str], positional: int, keyword_only: int, flags: int, defaults: Any, keyword_defaults: Any
 ) -> Signature:
-    known = dict(
-        zip(reversed(variables[:positional]), reversed(defaults or ()), strict=False), **keyword_defaults or {}
-    )
+    # The defaults belong to the last positional parameters.
+    known = dict(zip(reversed(variables[:positional]), reversed(defaults or ()), strict=False))
+    known.update(keyword_defaults or {})
     kinds: list[Any] = [Parameter.POSITIONAL_OR_KEYWORD] * min(positional, _MAX_ARGUMENTS)
     kinds += [Parameter.KEYWORD_ONLY] * min(keyword_only, _MAX_ARGUMENTS)
     if flags & _HAS_VARARGS:
@@ -138,6 +140,8 @@ def _signature(
 
 
 class _Frame:
+    """Interprets one constructor, and notes its call of the base class's `__init__`."""
+
     def __init__(self, function: _Function, owner: PickledObject, base: Any) -> None:
         self._function, self._owner, self._base = function, owner, base
         self._instance = object()
@@ -201,7 +205,7 @@ class _Frame:
             case "CALL_FUNCTION_KW":
                 callee, *args, keys = self._take(argument + 2)
                 return self._call(callee, args[: -len(keys)], _keyed(keys, args[-len(keys) :]))
-            case _:  # CALL_FUNCTION_EX
+            case _:  # Only CALL_FUNCTION_EX is left.
                 callee, args, *kwargs = self._take(argument + 2)
                 return self._call(callee, args, kwargs[0] if kwargs else {})
 

@@ -25,10 +25,9 @@ class Checkpoint:
 def load_checkpoint(source: Source) -> Checkpoint:
     if source.kind == "pickle":
         data, weights = source.pickle
-        named = isinstance(weights, dict)
-        return Checkpoint(
-            data, [*map(np.asarray, weights.values() if named else weights)], [*weights] if named else None
-        )
+        if isinstance(weights, dict):
+            return Checkpoint(data, [np.asarray(each) for each in weights.values()], list(weights))
+        return Checkpoint(data, [np.asarray(each) for each in weights], None)
     names = json.loads(source.archive.read("parameter_list"))
     arrays = source.archive.inner("parameters", keep_folders=True)
     return Checkpoint(Attributes(source.archive), [load_npy(arrays.read(f"{name}.npy")) for name in names], names)

@@ -1,4 +1,4 @@
-"""What lies around any network: the spaces, the wrappers, and the steps up to the policy's input placeholder."""
+"""The spaces, the wrappers and the steps up to the input placeholder, which stock and traced networks share."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ TRAINER = "Stable-Baselines 2"
 
 @dataclass(eq=False)
 class PolicyContext:
-    """`steps` lead from the environment's `observation_space` to the `model_space`."""
+    """A model's surroundings. `steps` lead from the environment's `observation_space` to the `model_space`."""
 
     algorithm: algorithms.Algorithm
     her: bool
@@ -51,7 +51,7 @@ class PolicyContext:
         return cls(algorithms.identify(data), her, wrappers, observation_space, model_space, action_space, steps)
 
     def casting(self) -> Chain:
-        """The input placeholder has the space's type."""
+        """The cast that feeding the input placeholder does, since that has the space's type."""
         return cast_to(self.model_space) if self.wrappers.normalizes else emitted_as(self.model_space)
 
     def policy(self, encoding: Chain, network: Chain, head: Head, *notes: str) -> Policy:

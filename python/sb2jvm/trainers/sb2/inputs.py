@@ -23,7 +23,7 @@ def join_goals(data: Mapping[str, Any]) -> tuple[spaces.Space, Chain]:
 
 
 def image_scaling(space: spaces.Leaf) -> Chain:
-    """`observation_input` maps a CNN's input to 0..1 by the saved bounds, if they are finite."""
+    """The step by which the trainer's `observation_input` maps a CNN's input from finite bounds to 0..1."""
     if not isinstance(space, spaces.Box) or not space.bounded:
         return []
     with np.errstate(over="ignore"):
@@ -36,7 +36,7 @@ def image_scaling(space: spaces.Leaf) -> Chain:
 
 
 def ddpg_steps(checkpoint: Checkpoint, shape: Shape) -> Chain:
-    """DDPG has a normaliser of its own, and clips even when that is off."""
+    """The steps of DDPG's own normaliser, which clips even when it does not normalise."""
     clip = Clip(*map(float, checkpoint.data["observation_range"]))
     if not checkpoint.data["normalize_observations"]:
         return [clip]

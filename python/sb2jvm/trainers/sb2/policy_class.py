@@ -8,30 +8,30 @@ from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.baselines import policy_arguments
 from sb2jvm.loading.pickled_objects import Global, PickledObject, full_name
 from sb2jvm.trainers.sb2.algorithms import Algorithm
-from sb2jvm.trainers.sb2.bytecode import Call, Unreadable, forwarded_call, outline
+from sb2jvm.trainers.sb2.bytecode import Call, Unreadable, constructor_facts, forwarded_call
 
 _TRAINER_ARGUMENTS = ("sess", "ob_space", "ac_space", "n_env", "n_steps", "n_batch")
 _ACTOR_CRITIC = re.compile(
     r"(?:(?P<extractor>Mlp|Cnn)(?:(?P<norm>Ln)?(?P<lstm>Lstm))?|FeedForward|(?P<base>Lstm))Policy"
 )
 _OFF_POLICY = re.compile(r"(?:(?P<norm>Ln)?(?P<extractor>Mlp|Cnn)|FeedForward)Policy")
-# Keyword arguments whose effect neither the weights nor --activation can tell. `alpha` is leaky_relu's slope.
+# Neither the weights nor --activation show the effect of these keyword arguments. `alpha` is leaky_relu's slope.
 _BEYOND_LAYERS = {"cnn_extractor", "obs_phs", "pad", "alpha"}
 _MOST_SUBCLASSES = 10
 _BOOKKEEPING = re.compile(r"__(module|doc|slotnames|dict|weakref|abstractmethods)__|_abc_.*|_cloudpickle_.*")
 
 
-class UnreadClass(NamedTuple):
+class OpaqueClass(NamedTuple):
     """A user's class that may only choose the layers of a stock policy, though the file does not show that."""
 
     name: str
     cause: str
-    mentions: frozenset[str] = frozenset()
-    """The globals and attributes that its constructors read, where those are saved."""
+    names_read: frozenset[str] = frozenset()
+    """The names of the globals and attributes that the class's constructors read, where their code is saved."""
 
 
-def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, Any] | UnreadClass:
-    """The stock policy's keyword arguments, with `recurrent` added, where the file shows them."""
+def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, Any] | OpaqueClass:
+    """The keyword arguments that reach the stock policy, plus `recurrent`; or else why the file hides them."""
     # The trainer's own arguments stand in as their names, so that a constructor which tampers with them shows.
     count = 3 if algorithm.family in ("sac", "td3") else len(_TRAINER_ARGUMENTS)
     call = Call([Global("trainer", name) for name in _TRAINER_ARGUMENTS[:count]], policy_arguments(data))
@@ -45,9 +45,9 @@ def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, 
             for constructor, owner, owners_base in constructors:
                 call = forwarded_call(constructor, owner, owners_base, call)
         except Unreadable:
-            mentions = _mentions([constructor for constructor, _, _ in constructors], base, algorithm)
-            return UnreadClass(name, f"The policy class {name} computes what it passes to its base class", mentions)
-        return _bind(base, call, algorithm) or UnreadClass(name, f"Only the name of the policy class {base} is saved")
+            names_read = _names_read([constructor for constructor, _, _ in constructors], base, algorithm)
+            return OpaqueClass(name, f"The policy class {name} computes what it passes to its base class", names_read)
+        return _bind(base, call, algorithm) or OpaqueClass(name, f"Only the name of the policy class {base} is saved")
     except Unreadable:
         raise CustomNetwork(f"The policy class {name} does more than pass constants to a stock policy") from None
 
@@ -68,14 +68,14 @@ def _constructors(policy: Any) -> tuple[list[tuple[PickledObject, PickledObject,
     raise Unreadable
 
 
-def _mentions(constructors: list[PickledObject], base: Global, algorithm: Algorithm) -> frozenset[str]:
-    """What the constructors read, unless they visibly build a network of their own."""
-    outlines = [outline(constructor) for constructor in constructors]
+def _names_read(constructors: list[PickledObject], base: Global, algorithm: Algorithm) -> frozenset[str]:
+    """The names that the constructors read. Raises if they visibly build a network of their own."""
+    facts = [constructor_facts(constructor) for constructor in constructors]
     if base.module.startswith("stable_baselines.") and not _stock_name(base, algorithm):
         raise Unreadable
-    if any(each.sets_attributes or each.strings & _BEYOND_LAYERS for each in outlines):
+    if any(each.sets_attributes or each.strings & _BEYOND_LAYERS for each in facts):
         raise Unreadable
-    return frozenset(name for each in outlines for name in each.names)
+    return frozenset(name for each in facts for name in each.names)
 
 
 def _stock_name(policy: Global, algorithm: Algorithm) -> re.Match[str] | None:
@@ -90,7 +90,7 @@ def _bind(policy: Global, call: Call, algorithm: Algorithm) -> dict[str, Any] | 
         return None
     name = match.groupdict()
     recurrent = bool(name.get("lstm") or name.get("base"))
-    # Later positions differ between releases.
+    # Only these first positional arguments are the same in every release.
     positions = (*_TRAINER_ARGUMENTS, *(["n_lstm"] if recurrent else []), "reuse")
     arguments = {**dict(zip(positions, call.args, strict=False)), **call.kwargs, "recurrent": recurrent}
     if len(call.args) > len(positions) or any(repr(arguments.get(key)) != f"trainer.{key}" for key in positions[:3]):

@@ -12,41 +12,41 @@ from sb2jvm.trainers.sb2 import activations
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.architecture import Architecture, every_architecture, from_arguments, require_nature_cnn
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
-from sb2jvm.trainers.sb2.networks import Interface, build
-from sb2jvm.trainers.sb2.policy_class import UnreadClass, stock_arguments
-from sb2jvm.trainers.sb2.weights import Mismatch, Weights
+from sb2jvm.trainers.sb2.networks import NetworkShapes, build
+from sb2jvm.trainers.sb2.policy_class import OpaqueClass, stock_arguments
+from sb2jvm.trainers.sb2.weights import VariableMismatch, VariableReader
 
 
 def stock_network(
-    checkpoint: Checkpoint, algorithm: Algorithm, interface: Interface, stated: str | None
+    checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkShapes, stated: str | None
 ) -> tuple[Architecture, Network]:
-    """`stated` is the user's word that the network is a stock one with this activation."""
+    """The checkpoint's stock network. `stated` is --activation, by which the user confirms that it is a stock one."""
     arguments = stock_arguments(checkpoint.data, algorithm)
     default = _default_activation(algorithm)
-    if isinstance(arguments, UnreadClass):
+    if isinstance(arguments, OpaqueClass):
         if stated is None:
             raise CustomNetwork(arguments.cause, _state_activation("only sets the layers of a stock policy", default))
         _check_mentioned(arguments, stated)
-        return _from_weights(checkpoint, algorithm, interface, stated, arguments.name)
+        return _from_weights(checkpoint, algorithm, shapes, stated, arguments.name)
     architecture = from_arguments(arguments, algorithm)
     try:
         # Whether the variables fit is asked first, since an edited library may have another default activation too.
-        build(algorithm, architecture, activations.named(default), Weights(checkpoint), interface)
-    except Mismatch as error:
+        build(algorithm, architecture, activations.named(default), VariableReader(checkpoint), shapes)
+    except VariableMismatch as error:
         if stated is None:
             cause = f"The variables are not those of the stock policy ({error})"
             raise CustomNetwork(cause, _state_activation("was edited only in its layers", default)) from error
-        return _from_weights(checkpoint, algorithm, interface, stated, "the edited policy")
+        return _from_weights(checkpoint, algorithm, shapes, stated, "the edited policy")
     activation = _activation(arguments, default, stated)
-    return architecture, build(algorithm, architecture, activation, Weights(checkpoint), interface)
+    return architecture, build(algorithm, architecture, activation, VariableReader(checkpoint), shapes)
 
 
 def _state_activation(condition: str, default: str) -> str:
     return f"If the class {condition}, state its activation with --activation (the default is {default})."
 
 
-def _check_mentioned(policy: UnreadClass, stated: str) -> None:
-    mentioned = sorted(policy.mentions & set(activations.NAMES))
+def _check_mentioned(policy: OpaqueClass, stated: str) -> None:
+    mentioned = sorted(policy.names_read & set(activations.NAMES))
     if mentioned and activations.named(stated).function.value not in mentioned:
         raise Refusal(
             f"The policy class {policy.name} names {' and '.join(mentioned)}, not {stated}. Check --activation."
@@ -71,7 +71,7 @@ def _activation(arguments: Mapping[str, Any], default: str, stated: str | None) 
 
 
 def _from_weights(
-    checkpoint: Checkpoint, algorithm: Algorithm, interface: Interface, stated: str, policy: str
+    checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkShapes, stated: str, policy: str
 ) -> tuple[Architecture, Network]:
     """The one stock network that the variables fit."""
     passed = policy_arguments(checkpoint.data)
@@ -79,8 +79,8 @@ def _from_weights(
     activation = _activation(passed, stated, stated)
     fits: list[tuple[Architecture, Network]] = []
     for architecture in every_architecture(algorithm):
-        with suppress(Mismatch):
-            fits.append((architecture, build(algorithm, architecture, activation, Weights(checkpoint), interface)))
+        with suppress(VariableMismatch):
+            fits.append((architecture, build(algorithm, architecture, activation, VariableReader(checkpoint), shapes)))
     if len({architecture.shared for architecture, _ in fits}) == 1:
         # A list without names cannot show which of equally wide layers are pi's. Stock networks have as many as vf.
         fits = [fit for fit in fits if fit[0].pi == fit[0].vf] or fits

@@ -18,7 +18,7 @@ from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.actions import action_head, decided_head
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
 from sb2jvm.trainers.sb2.context import TRAINER, PolicyContext, model_spaces
-from sb2jvm.trainers.sb2.networks import Interface
+from sb2jvm.trainers.sb2.networks import NetworkShapes
 from sb2jvm.trainers.sb2.stock import stock_network
 from sb2jvm.wrappers import tracing
 from sb2jvm.wrappers.files import from_files
@@ -39,22 +39,22 @@ class Sb2Model(Traceable):
             return PolicyContext.of(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
-        """The network is read first, so that nobody is asked for facts about one that cannot be exported."""
+        """Reads the network first, so that no option is asked for a model that cannot be exported anyway."""
         checkpoint, algorithm, activation = self._checkpoint, self._algorithm, self._options.activation
         model_space, action_space = model_spaces(checkpoint)
         continuous = isinstance(action_space, spaces.Box)
-        interface = Interface(spaces.encoded_shape(model_space), spaces.encoded_size(action_space), continuous)
+        shapes = NetworkShapes(spaces.encoded_shape(model_space), spaces.encoded_size(action_space), continuous)
         with concerning(TRAINER, algorithm.name):
-            architecture, network = stock_network(checkpoint, algorithm, interface, activation)
+            architecture, network = stock_network(checkpoint, algorithm, shapes, activation)
 
         encoding = [*self._context.casting(), *one_hot(model_space)]
         if architecture.cnn:
             encoding += inputs.image_scaling(model_space)
         if algorithm.family == "ddpg":
             encoding += inputs.ddpg_steps(checkpoint, model_space.shape)
-        notes = (
-            [f"Takes the network for one of the trainer's own, with {activation} (--activation)."] if activation else []
-        )
+        notes = []
+        if activation:
+            notes.append(f"Takes the network for one of the trainer's own, with {activation} (--activation).")
         head = action_head(algorithm, action_space, network)
         return self._context.policy(encoding, network.body, head, *notes)
 

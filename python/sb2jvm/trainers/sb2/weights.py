@@ -7,28 +7,29 @@ from sb2jvm.policy.layers import Conv, Dense, LayerNorm, Lstm
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 
 
-class Mismatch(Exception):
+class VariableMismatch(Exception):
     """The next variable is not the one that the architecture creates."""
 
 
-class Weights:
-    """A cursor. Each method checks shapes, and the scope's name (a pattern) where the file has names."""
+class VariableReader:
+    """Reads the variables one after another. It checks their shapes, and their names where the file has those."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self.position = 0
 
     def take(self, name: str, *shape: int | None) -> Array:
-        """The next variable. None in the shape allows any size."""
+        """The next variable, whose name must end in the pattern `name`. None in the shape allows any size."""
         weights, names = self._checkpoint.weights, self._checkpoint.names
         if self.position == len(weights):
-            raise Mismatch(f"the variables end before {name}")
-        array, found = weights[self.position], names[self.position] if names else f"variable {self.position}"
+            raise VariableMismatch(f"the variables end before {name}")
+        array = weights[self.position]
+        found = names[self.position] if names else f"variable {self.position}"
         fits = array.ndim == len(shape) and all(
             size in (None, has) for size, has in zip(shape, array.shape, strict=True)
         )
         if not fits or (names and not re.search(rf"(^|/){name}(:0)?$", found)):
-            raise Mismatch(f"{found}, shaped {array.shape}, stands where {name} belongs")
+            raise VariableMismatch(f"{found}, shaped {array.shape}, stands where {name} belongs")
         self.position += 1
         return array
 

@@ -21,7 +21,7 @@ def _softplus(beta: float = 1.0, threshold: float = 20.0) -> Chain | None:
     return [Activation(Function.SOFTPLUS, beta)] if threshold >= 20 else None
 
 
-# Each function has the signature of the module's constructor.
+# Each function here takes the same arguments as the constructor of the torch module that it stands for.
 _MODULES: dict[str, Callable[..., Chain | None]] = {
     "ReLU": _plain(Function.RELU),
     "ReLU6": _plain(Function.RELU6),

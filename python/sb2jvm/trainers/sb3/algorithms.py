@@ -13,7 +13,7 @@ Family: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn", "ars"]
 _ACTOR_CRITIC = "(MultiInput)?ActorCritic(Cnn)?Policy"
 _STOCK: dict[str, tuple[str, Family]] = {
     rf"stable_baselines3\.common\.policies\.{_ACTOR_CRITIC}": ("A2C", "actor_critic"),
-    r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),  # Release 0.6.
+    r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),  # Release 0.6 kept them there.
     rf"sb3_contrib\.common\.maskable\.policies\.Maskable{_ACTOR_CRITIC}": ("MaskablePPO", "actor_critic"),
     rf"sb3_contrib\.common\.recurrent\.policies\.Recurrent{_ACTOR_CRITIC}": ("RecurrentPPO", "actor_critic"),
     r"stable_baselines3\.sac\.policies\.(SAC|Cnn|MultiInput)Policy": ("SAC", "sac"),
@@ -41,7 +41,7 @@ class Algorithm:
 
 
 def identify(data: Mapping[str, Any]) -> Algorithm | None:
-    """None if the policy's class is the user's own."""
+    """The algorithm behind a stock policy class, or None if the class is the user's own."""
     policy = data["policy_class"]
     path = policy.path if isinstance(policy, Global) else ""
     for pattern, (name, family) in _STOCK.items():

@@ -35,7 +35,7 @@ class Checkpoint:
     observation_space: spaces.Space
     action_space: spaces.Space
     release: tuple[int, ...]
-    """Major and minor; empty before 0.10, which did not save it."""
+    """The major and minor version of the trainer. It is empty before 0.10, which did not save it."""
 
     @classmethod
     def of(cls, archive: Archive) -> Checkpoint:
@@ -58,7 +58,7 @@ class Checkpoint:
 
     @property
     def arguments(self) -> Mapping[str, Any]:
-        """`policy_kwargs`. Where that is no dict, only a trace can export the network."""
+        """The saved `policy_kwargs`. Where those are no dict, only a trace can export the network."""
         saved = self.data["policy_kwargs"]
         return saved if isinstance(saved, dict) else {}
 

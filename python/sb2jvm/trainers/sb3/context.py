@@ -18,18 +18,20 @@ from sb2jvm.wrappers.steps import channels_first, emitted_as
 
 @dataclass(eq=False)
 class PolicyContext:
-    """`transposed` names the images that come as HWC and reach the model as CHW. Axes are the model's."""
+    """The vector wrappers that stood between the environment and a saved model."""
 
     wrappers: Wrappers
     transposed: Collection[FieldPath]
+    """The images that the environment gives as HWC, and that reach the model as CHW."""
     stack_axes: Mapping[FieldPath, int]
+    """For each field, the axis of the model's input along which its frames lie."""
     cast: Collection[FieldPath]
     """The fields that DummyVecEnv stored in their space's type."""
 
     def unwrap(self, checkpoint: Checkpoint) -> tuple[spaces.Space, Chain]:
         """The environment's own space, and the steps from there to the model's.
 
-        Transposing comes first, wherever its wrapper stood: a frame is less to move than a stack.
+        Transposing comes first, wherever its wrapper stood: one frame has fewer numbers to move than a stack.
         """
         fields = spaces.fields(checkpoint.observation_space)
         wrappers = self.wrappers
@@ -43,7 +45,7 @@ class PolicyContext:
         frames, steps = wrappers.unwrap(checkpoint.observation_space, self.stack_axes)
 
         pixels = {field.path for field in fields if holds_pixels(field, checkpoint, wrappers)}
-        leaves = {frame.path: self._own(frame, frame.path in pixels) for frame in spaces.fields(frames)}
+        leaves = {frame.path: self._environments_space(frame, frame.path in pixels) for frame in spaces.fields(frames)}
         space = spaces.with_leaves(frames, leaves)
 
         def first_steps(field: spaces.Field) -> Chain:
@@ -53,14 +55,14 @@ class PolicyContext:
 
         return space, [*each_field(space, first_steps), *steps]
 
-    def _own(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
+    def _environments_space(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
         shape = frame.space.shape
         shape = (*shape[1:], shape[0]) if frame.path in self.transposed else shape
         return spaces.Box.of(shape, 0, 255, "uint8") if pixels or frame.path in self.transposed else frame.space
 
 
 def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers) -> bool:
-    """Whether the environment gives an image here. From 1.7 on, VecNormalize replaces the space of one."""
+    """Whether the environment gives an image in this field. From 1.7 on, VecNormalize replaces an image's space."""
     space, statistics = field.space, wrappers.statistics
     if not (statistics and field.path in statistics.moments and isinstance(space, spaces.Box)):
         return is_image(space)
@@ -70,5 +72,5 @@ def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers
 
 
 def as_chw(moment: Array, image: spaces.Leaf) -> Array:
-    """A transposed image's statistics, which are HWC if VecNormalize stood before VecTransposeImage."""
+    """A transposed image's mean or variance as CHW. It was saved as HWC if VecNormalize came before transposing."""
     return moment.transpose(2, 0, 1) if moment.ndim == 3 and moment.shape[:2] == image.shape[1:] else moment

@@ -20,7 +20,7 @@ from sb2jvm.wrappers.files.vector import Wrappers, frame_of
 
 
 def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> PolicyContext:
-    """Statistics and the zoo's config are looked for around `path`, if there is one."""
+    """The model's wrappers. Statistics and the zoo's config are looked for around `path`, if there is one."""
     wrappers, missing = find_wrappers(path, normalization.saved_model(checkpoint), options)
     fields = spaces.fields(checkpoint.observation_space)
     if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
@@ -28,22 +28,24 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
     if options.frame_axis and wrappers.frames == 1 and not missing:
         raise Refusal("--frame-axis goes with stacked frames. Add --frame-stack N, or leave it out.")
     images = [field for field in fields if holds_pixels(field, checkpoint, wrappers)]
-    movable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
-    layout = _layout(movable, wrappers, options)
+    transposable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
+    layout = _layout(transposable, wrappers, options)
     frame_axis = _frame_axis(wrappers, options)
-    in_doubt = movable if wrappers.frames == 1 else images
+    in_doubt = transposable if wrappers.frames == 1 else images
     if in_doubt and not layout:
-        if not frame_axis and all(image in movable and _has_one_channel(image, wrappers.frames) for image in in_doubt):
+        if not frame_axis and all(
+            image in transposable and _has_one_channel(image, wrappers.frames) for image in in_doubt
+        ):
             layout = "hwc"  # Both layouts list the same numbers in the same order.
         else:
             missing["--image-layout"] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
 
-    transposed = {image.path for image in movable if layout == "hwc"}
+    transposed = {image.path for image in transposable if layout == "hwc"}
     stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, frame_axis)
     stacks = fields if wrappers.frames > 1 else []
-    open_stacks = [field for field in stacks if stacking.is_open(field)]
-    if open_stacks and not frame_axis:
-        missing["--frame-axis"] = _axis_question(open_stacks[0], wrappers.frames)
+    ambiguous_stacks = [field for field in stacks if stacking.is_ambiguous(field)]
+    if ambiguous_stacks and not frame_axis:
+        missing["--frame-axis"] = _axis_question(ambiguous_stacks[0], wrappers.frames)
     if missing:
         raise MissingFacts(TRAINER, "", missing)
     cast = {field.path for field in fields if _is_cast(field, checkpoint)}
@@ -76,17 +78,18 @@ def _is_cast(field: spaces.Field, checkpoint: Checkpoint) -> bool:
 
 
 def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) -> bool:
-    """VecTransposeImage leaves an image alone if its first axis is the shortest, as the earliest releases did not."""
+    """Whether the model's CHW image may have been HWC. Since 0.11, one whose first axis is shortest stays as it is."""
     channels, height, width = image.shape
-    if not is_image(image) and channels > min(height, width):  # VecNormalize hid an HWC image from it.
+    if not is_image(image) and channels > min(height, width):  # VecNormalize hid this image from transposing.
         return False
-    return checkpoint.release < (0, 11) or height > min(width, channels if channels % frames else channels // frames)
+    frame_channels = channels if channels % frames else channels // frames
+    return checkpoint.release < (0, 11) or height > min(width, frame_channels)
 
 
 def _layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) -> str | None:
-    if witness := _witness_of_hwc(images, wrappers):
+    if file := _file_showing_hwc(images, wrappers):
         if options.image_layout == "chw":
-            raise Refusal(f"{witness} shows that the environment's images are HWC. Leave --image-layout out.")
+            raise Refusal(f"{file} shows that the environment's images are HWC. Leave --image-layout out.")
         return "hwc"
     for channels, height, width in (image.space.shape for image in images):
         if options.image_layout == "hwc" and width < min(channels, height):
@@ -98,8 +101,8 @@ def _layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) ->
     return options.image_layout
 
 
-def _witness_of_hwc(images: list[spaces.Field], wrappers: Wrappers) -> Path | None:
-    """No file can prove CHW, since VecNormalize may have wrapped a VecTransposeImage."""
+def _file_showing_hwc(images: list[spaces.Field], wrappers: Wrappers) -> Path | None:
+    """A file that shows the images to be HWC. None can show CHW, since VecNormalize may wrap a VecTransposeImage."""
     if images and wrappers.statistics and wrappers.statistics.observation_space:
         saved = read_space(wrappers.statistics.observation_space)
         shapes = {field.path: field.space.shape for field in spaces.fields(saved)}
@@ -146,13 +149,13 @@ class _Stacking:
     layout: str | None
     stated: str | None
 
-    def is_open(self, field: spaces.Field) -> bool:
+    def is_ambiguous(self, field: spaces.Field) -> bool:
         """Whether both ends of a field fit, and only --frame-axis can choose."""
-        return self._shown(field) is None and self._default(field) is None
+        return self._shown_by_statistics(field) is None and self._default(field) is None
 
     def axes(self, fields: list[spaces.Field]) -> dict[FieldPath, int]:
-        """--frame-axis answers for the open fields. If there are none, it is meant for all that it fits."""
-        answered = [field for field in fields if self.is_open(field)]
+        """Each field's axis. --frame-axis decides the ambiguous fields, or, if there are none, all that it fits."""
+        answered = [field for field in fields if self.is_ambiguous(field)]
         if self.stated and not answered:
             answered = [field for field in fields if self._allows(field, self._stated_axis(field))]
             if not answered:
@@ -162,7 +165,7 @@ class _Stacking:
                 )
         axes = {field.path: self._stated_axis(field) for field in answered}
         for field in fields:
-            choices = (axes.get(field.path), self._shown(field), self._default(field))
+            choices = (axes.get(field.path), self._shown_by_statistics(field), self._default(field))
             axes[field.path] = next(axis for axis in choices if axis is not None)
             if field.path in self.images and not self._fits(field, axes[field.path]):
                 raise Refusal(
@@ -178,7 +181,7 @@ class _Stacking:
         return 0 if self.stated == "first" else -1
 
     def _allows(self, field: spaces.Field, axis: int) -> bool:
-        shown = self._shown(field)
+        shown = self._shown_by_statistics(field)
         if shown is not None and shown != axis % len(field.space.shape):
             return False
         return self._fits(field, axis)
@@ -186,25 +189,27 @@ class _Stacking:
     def _fits(self, field: spaces.Field, axis: int) -> bool:
         return frame_of(field.space, self.wrappers.frames, axis) is not None
 
-    def _shown(self, field: spaces.Field) -> int | None:
+    def _shown_by_statistics(self, field: spaces.Field) -> int | None:
         """The axis along which statistics of one frame are shorter than the stack."""
         statistics, shape = self.wrappers.statistics, field.space.shape
         if not statistics or field.path not in statistics.moments:
             return None
         mean = statistics.moments[field.path][0]
         frame = (as_chw(mean, field.space) if field.path in self.transposed else mean).shape
-        return int(np.argmax(np.not_equal(frame, shape))) if len(frame) == len(shape) and frame != shape else None
+        if len(frame) != len(shape) or frame == shape:
+            return None
+        return int(np.argmax(np.not_equal(frame, shape)))
 
     def _default(self, field: spaces.Field) -> int | None:
-        """The axis if --frame-axis does not speak of this field; None where two fit."""
+        """The field's axis without --frame-axis, or None if both the first and the last axis fit."""
         if field.path in self.images:
             return 0 if field.path in self.transposed or self.layout == "chw" else -1
         config, dimensions = self.wrappers.config, len(field.space.shape)
-        by_zoo = config and config.frame_stack  # The zoo keeps the default.
+        by_zoo = config and config.frame_stack  # The zoo's frames lie along the default axis.
         if dimensions < 2 or by_zoo or not field.size or not self._fits(field, 0):
             return -1
         if not self._fits(field, -1):
             return 0
-        if dimensions == 3 and self.layout and not self.images:  # A real-valued image, stacked on its channels.
+        if dimensions == 3 and self.layout and not self.images:  # An image of real numbers stacks its channels.
             return 0 if self.layout == "chw" else -1
         return None

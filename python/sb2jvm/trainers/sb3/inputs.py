@@ -7,7 +7,7 @@ from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 
 
 def is_image(space: spaces.Leaf) -> bool:
-    """`is_image_space`."""
+    """Whether the trainer's `is_image_space` takes this space for an image."""
     return (
         isinstance(space, spaces.Box)
         and (len(space.shape), space.dtype) == (3, "uint8")
@@ -16,7 +16,7 @@ def is_image(space: spaces.Leaf) -> bool:
 
 
 def encoding(checkpoint: Checkpoint) -> Chain:
-    """`preprocess_obs`, which scales images and makes one-hot blocks."""
+    """The steps of the trainer's `preprocess_obs`, which scales images and makes one-hot blocks."""
     scaling = [Normalize(0, 255, measured=False)] if checkpoint.arguments.get("normalize_images", True) else []
     return each_field(
         checkpoint.observation_space, lambda field: scaling if is_image(field.space) else one_hot(field.space)
@@ -24,7 +24,7 @@ def encoding(checkpoint: Checkpoint) -> Chain:
 
 
 def encoded_space(space: spaces.Space) -> spaces.Space:
-    """The layout of what `encoding` gives."""
+    """The space of the observation after `encoding`, where each choice has become a one-hot block."""
 
     def encoded(leaf: spaces.Leaf) -> spaces.Leaf:
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
@@ -35,7 +35,7 @@ def encoded_space(space: spaces.Space) -> spaces.Space:
 
 
 def counted_from_zero(space: spaces.Space) -> spaces.Space:
-    """The trainer ignores `start`: it takes and gives only the values from 0 to n - 1."""
+    """The space without any `start`, which the trainer ignores: it takes and gives the values from 0 to n - 1."""
 
     def from_zero(leaf: spaces.Leaf) -> spaces.Leaf:
         if isinstance(leaf, spaces.Discrete):

@@ -34,7 +34,7 @@ _ONLY_FOR_TRAINING = (
     "optimizer_class|optimizer_kwargs|ortho_init|log_std_init|n_critics|shared_lstm|enable_critic_lstm|"
     "batch_norm_momentum|renorm_warmup_steps|device"
 )
-# Critics, targets, the other names of a shared extractor, and what only exploration reads.
+# These tensors take no part in the action: critics, targets, a shared extractor's other names, and exploration.
 _NOT_ACTING = (
     r"(critic|value_net|mlp_extractor\.value_net|lstm_critic|\w+_target|(vf_)?features_extractor|"
     r"(actor\.)?sde_features_extractor)\."
@@ -83,7 +83,7 @@ class _Reader:
         body = [
             *self._features(policy.at("pi_features_extractor") or policy.at("features_extractor")),
             *(policy.at("lstm_actor").lstms() if policy.at("lstm_actor") else []),
-            *self._hidden(policy.at("mlp_extractor.shared_net")),  # Before 1.8.
+            *self._hidden(policy.at("mlp_extractor.shared_net")),  # Only releases before 1.8 have shared layers.
             *self._hidden(policy.at("mlp_extractor.policy_net")),
         ]
         head = policy.at("action_net").dense()
@@ -104,7 +104,7 @@ class _Reader:
         return Network(body, output, self._state_dependent_std(actor, head))
 
     def _feed_forward(self, owner: TorchWeights, name: str) -> Network:
-        """One Sequential that ends in the output layer. Before 1.7, ARS's linear policy was that layer alone."""
+        """A network that is one Sequential up to its output layer. Before 1.7, ARS's linear policy had only that."""
         layers = owner.at(name)
         last = max(layers.indices(), default=0)
         head = (layers.at(last) or layers).dense()
@@ -113,7 +113,7 @@ class _Reader:
         return Network([*self._features(owner.at("features_extractor")), *self._hidden(layers, last)], [head])
 
     def _features(self, extractor: TorchWeights) -> Chain:
-        """Only images have weights. Everything else is flat already."""
+        """The features extractor: a CNN for each image. Every other field is flat already, and passes unchanged."""
 
         def features(field: spaces.Field) -> Chain:
             cnn = extractor.at("extractors", *field.path) if field.path else extractor
@@ -125,7 +125,7 @@ class _Reader:
         return layers
 
     def _hidden(self, sequential: TorchWeights, end: int | None = None) -> Chain:
-        """What `create_mlp` makes: linear layers, each followed by the activation, and CrossQ's normalisations."""
+        """The layers of `create_mlp`: linear layers, each followed by the activation, and CrossQ's normalisations."""
         default = stock_activation("Tanh" if self.family == "actor_critic" else "ReLU")
         saved = self.checkpoint.arguments.get("activation_fn", default)
         layers: list[Layer] = []
@@ -140,12 +140,12 @@ class _Reader:
         return layers
 
     def _batch_renorm(self, module: TorchWeights) -> Chain:
-        module.take("steps")  # Only training reads it.
+        module.take("steps")  # Only training reads this counter, so it is merely marked as used.
         std = np.sqrt(module.take("ra_var", 1) + self.checkpoint.arguments.get("batch_norm_eps", 1e-3))
         return [Normalize(module.take("ra_mean", 1), std), Affine(module.take("scale", 1), module.take("bias", 1))]
 
     def _state_dependent_std(self, owner: TorchWeights, head: Dense) -> Chain | None:
-        """`StateDependentNoiseDistribution`. With `sde_net_arch` it read a network of its own, which is left out."""
+        """The deviation of gSDE's distribution; None with `sde_net_arch`, whose extra network is not exported."""
         log_std = owner.take("log_std", 2).astype(np.float64)
         if self.checkpoint.arguments.get("sde_net_arch") is not None:
             return None
@@ -164,7 +164,7 @@ def _nature_cnn(weights: TorchWeights, image: spaces.Leaf) -> Chain:
 
 
 def _mean_of_quantiles(head: Dense, actions: spaces.Space) -> Dense:
-    """The mean is linear, so it is taken of the weights, once."""
+    """A layer that gives the mean of QRDQN's quantiles. A mean is linear, so it is folded into the weights."""
     assert isinstance(actions, spaces.Discrete) and head.bias is not None
     weight = head.weight.reshape(len(head.weight), -1, actions.n).mean(1, np.float64)
     return Dense(weight, head.bias.reshape(-1, actions.n).mean(0, np.float64))

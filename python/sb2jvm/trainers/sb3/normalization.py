@@ -50,7 +50,7 @@ def shows_use(checkpoint: Checkpoint) -> bool:
 
 
 def _pairs(checkpoint: Checkpoint) -> Iterator[tuple[spaces.Box, Array, Array]]:
-    """Each Box, with its part of `_last_original_obs` and of `_last_obs`."""
+    """Yields each Box field's space, with its part of `_last_original_obs` and of `_last_obs`."""
     last = checkpoint.last_step
     for field in spaces.fields(checkpoint.observation_space):
         original, seen = last.original.get(field.path), last.seen.get(field.path)
@@ -71,7 +71,7 @@ def _is_raw(field: spaces.Field, checkpoint: Checkpoint) -> bool:
     # From 1.0 on, VecNormalize gives float32. A stack of one frame would store that in the space's type.
     if seen.dtype.kind != "f" or (checkpoint.release >= (1, 0) and (seen.astype(np.float32) != seen).any()):
         return True
-    # No usual clip lets a value that large through, and the environment's own is as large.
+    # A value that is far beyond any usual clip, and about as large in the raw observation, was not normalised.
     large = np.abs(seen.ravel()) > _BEYOND_ANY_CLIP
     if (np.abs(seen.ravel() - original.ravel()) < 0.9 * np.abs(seen.ravel()))[large].any():
         return True
@@ -79,7 +79,7 @@ def _is_raw(field: spaces.Field, checkpoint: Checkpoint) -> bool:
 
 
 def _share_an_entry(original: Array, seen: Array) -> bool:
-    """Whether a value is the same in both, as no normalised one would be. The largest may be the clip."""
+    """Whether both observations share a value, which normalising would have changed. A clipped one does not count."""
     shared = (original == seen) & (seen != 0)
     only_whole_numbers = (seen == np.round(seen)).all() and (original == np.round(original)).all()
     if not only_whole_numbers:
@@ -88,14 +88,14 @@ def _share_an_entry(original: Array, seen: Array) -> bool:
 
 
 def _cannot_be_successive(space: spaces.Box, original: Array, seen: Array) -> bool:
-    """Whether no environment that keeps to its space could have given one after the other."""
+    """Whether the two observations cannot be successive ones of an environment that keeps to its space."""
     if seen.dtype == np.float32 != original.dtype and original.dtype.name in (space.dtype, "uint8"):
         return True
     return (_within(original, space) and not _within(seen, space)) or _is_rescaled(original, seen)
 
 
 def _within(rows: Array, space: spaces.Box) -> bool:
-    """Zeros always count, since VecFrameStack pads with them."""
+    """Whether the rows keep to the space's bounds. Zeros always do, since VecFrameStack pads with them."""
     return bool((((space.low <= rows) & (rows <= space.high)) | (rows == 0)).all())
 
 
@@ -152,8 +152,11 @@ def _looks_normalized(checkpoint: Checkpoint) -> bool:
 
 
 def _is_saved(field: spaces.Field, last: LastStep) -> bool:
-    shapes = {batch[field.path].shape if field.path in batch else () for batch in (last.original, last.seen)}
-    return len(shapes) == 1 and shapes.pop()[1:] == field.space.shape != ()
+    """Whether both last observations hold this field, in the shape of its space."""
+    original, seen = last.original.get(field.path), last.seen.get(field.path)
+    if original is None or seen is None:
+        return False
+    return original.shape == seen.shape and seen.shape[1:] == field.space.shape != ()
 
 
 def _input_sizes(checkpoint: Checkpoint, width: int) -> Array | None:

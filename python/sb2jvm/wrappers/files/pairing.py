@@ -140,7 +140,7 @@ class Search:
         return only.statistics if only else None
 
     def _lies_near_enough(self, candidate: Candidate) -> bool:
-        """The weaker the evidence, the nearer the statistics must lie."""
+        """Whether the statistics lie near enough to be taken. The weaker their evidence, the nearer that must be."""
         if candidate.statistics is None or candidate.rewards_only:
             return False
         if candidate.match is Match.UNKNOWN:

@@ -59,7 +59,7 @@ class Statistics:
         return bool(self.moments) and self.count < 1 and untouched
 
     def normalized(self, batch: Batch) -> Batch:
-        """What the wrapper makes of observations. Fields of another shape than their moments are left out."""
+        """The observations as the wrapper normalises them. Fields of another shape than their moments are left out."""
         result = {path: rows for path, rows in batch.items() if path not in self.moments}
         for path, (mean, variance) in self.moments.items():
             if path in batch and batch[path].shape[1:] == mean.shape:
@@ -149,7 +149,7 @@ def load_statistics(path: Path) -> Statistics:
 
 
 def as_batch(saved: Any) -> Batch:
-    """A saved observation of a vectorised environment. It is empty if none was saved."""
+    """A saved observation of a vector environment, by field. The result is empty if none was saved."""
     arrays = {path: rows for path, rows in _by_path(saved).items() if isinstance(rows, np.ndarray)}
     return {path: rows for path, rows in arrays.items() if rows.ndim and rows.size and rows.dtype.kind in "biuf"}
 
@@ -171,7 +171,7 @@ def holds_statistics(path: Path) -> bool:
 
 
 def _by_path(value: Any) -> dict[FieldPath, Any]:
-    """For a Dict space, the trainer keeps a dict where it would keep one array or one `RunningMeanStd`."""
+    """An array or a `RunningMeanStd` for each field. The trainer keeps a dict of them for a Dict space."""
     return {(key,): part for key, part in value.items()} if isinstance(value, dict) else {(): value}
 
 

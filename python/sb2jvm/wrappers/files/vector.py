@@ -58,7 +58,7 @@ class Wrappers:
         return space, each_field(space, steps)
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
-        """What the summary says of the wrappers."""
+        """The summary's sentences on the wrappers."""
         notes = [*self.remarks]
         if self.statistics and self.normalizes:
             notes.insert(0, f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}.")

@@ -64,7 +64,7 @@ def find_config(around: NearbyFolders) -> ZooConfig | None:
 
 
 def _written_by_zoo(path: Path) -> bool:
-    """Tells the zoo's file from the many others of that name."""
+    """Whether the zoo wrote this config.yml. Many other programs use that name."""
     head = Source(path).head if os.path.isfile(path) else b""
     return b"collections.OrderedDict" in head and b"n_timesteps" in head
 

@@ -16,7 +16,7 @@ from ....checking.probe.tensors import Tensors
 from ....checking.probe.user_code import Loader, Unusable, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 
-# A recurrent policy's batch is its count of environments. The rest keeps what only training needs small or absent.
+# These settings replace the saved ones. They give a recurrent policy a batch of one, and shrink what only trains.
 _SETTINGS = {
     "n_envs": 1,
     "nminibatches": 1,
@@ -80,7 +80,7 @@ def _load(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
 
 
 def _outputs(model: Any, policy: Any, family: str) -> Tuple[List[Any], bool]:
-    """A stock distribution's parameters where there are any, else the action itself; and which of the two."""
+    """The tensors to trace, and whether they are the action itself rather than a stock distribution's parameters."""
     if family == "deepq":
         return [policy.q_values], False
     if family == "common":
