@@ -127,6 +127,22 @@ def test_the_summary_says_how_far_later_statistics_move_a_best_models_last_obser
 
 
 @on_policy
+def test_a_config_without_normalize_does_not_overrule_the_last_observation(lay_out):
+    lay_out({"X.zip": "first.zip", "X/config.yml": "policy: MlpPolicy", "v.pkl": "first.pkl"})
+    assert "Normalises with v.pkl" in summary("X.zip")
+
+
+@off_policy
+@pytest.mark.parametrize(("moved", "used"), [(1e-3, True), (1e-2, False)])
+def test_statistics_that_barely_move_the_last_observation_need_no_count(lay_out, moved, used):
+    lay_out({"v.pkl": "first_frozen.pkl"})
+    seen = Attributes(Source(RUNS / "dqn" / "first.zip").archive)["_last_obs"] + np.float32(moved)
+    resumed = with_attributes(RUNS / "dqn" / "first.zip", _last_obs=pickle.dumps(seen), num_timesteps=5000)
+    Path("a.zip").write_bytes(resumed)
+    assert (run("export", "a.zip").exit_code == 0) == used
+
+
+@on_policy
 def test_a_file_from_before_the_models_training_began_is_not_taken(lay_out):
     lay_out({"a.zip": "first.zip", "v.pkl": "first_frozen.pkl"})
     os.utime("a.zip", (4e9, 4e9))

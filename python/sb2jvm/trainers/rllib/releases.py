@@ -120,8 +120,8 @@ class Release:
         values = {value for start, value in difference.since.items() if first <= start < self.end}
         if len(values) > 1:
             raise Refusal(
-            raise Refusal(f"For {self}, sb2jvm does not support {difference.subject}, so no export is possible.")
-                "Put back the .tune_metadata or .json file that was saved beside it."
+                f"Ray's releases differ on {difference.subject}, and no file names the release that saved this "
+                "checkpoint. Put back the .tune_metadata or .json file that was saved beside it."
             )
         value = values.pop()
         if value is None:

@@ -10,7 +10,7 @@ from sb2jvm.wrappers.files.last_step import LastStep
 from sb2jvm.wrappers.files.statistics import Batch, Statistics
 
 # The trainer rounds to float32, which is off by 1e-7. Other statistics were off by 7e-3 or more in public files.
-_SAME = 1e-4
+_SAME, _NEARLY_SAME = 1e-4, 2e-3
 _FEW_DOZEN = 60
 # Statistics that went on for a share s of their count move a normalised value by about s * z**2, for z up to 5.
 _DRIFT = 25
@@ -43,13 +43,12 @@ def weigh(statistics: Statistics, last: LastStep) -> tuple[Match, str]:
     if not last.steps:
         return Match.UNKNOWN, "the model's file holds nothing to check them by"
 
-    # The wrapper has counted since the first call of `learn`, since the last one, or since the model's own zero.
+    # The wrapper may have counted the model's own steps, those of its last `learn`, or those of all its training.
     counts = last.steps, last.learn_steps, last.earlier_steps + last.learn_steps
     steps = min(counts, key=lambda count: abs(statistics.steps - count))
     later_by = statistics.steps - steps
-    reason = (
-        f"saved after {statistics.count or statistics.steps:,.0f} observations, and the model after {steps:,} steps"
-    )
+    observations = statistics.count or statistics.steps
+    reason = f"saved after {observations:,.0f} observations, and the model after {steps:,} steps"
     before_training = statistics.steps == last.earlier_steps > 0
     older_file = statistics.saved_at < last.started_at <= last.saved_at
     # A wrapper that normalises only rewards acts alike at every step of the training that went on under it.
@@ -61,21 +60,10 @@ def weigh(statistics: Statistics, last: LastStep) -> tuple[Match, str]:
         return Match.UNKNOWN, "they normalise only rewards"
     if later_by > 0 and _counted_evaluations(statistics, last, later_by):
         return Match.CLOSE_STEP, reason
-
-    allowed = max(5 * last.environments, min(_FEW_DOZEN, last.steps // 20))
-    if later_by > 0 and not last.early:  # The wrapper has only played since. The zoo's counts are up to 0.9% higher.
-        allowed = max(allowed, _FEW_DOZEN, last.steps // 50)
-    match = Match.CLOSE_STEP if later_by else Match.SAME_STEP
-    if abs(later_by) > allowed:
-        match = Match.OTHER_STEP
     if views := _off_policy_views(statistics, last):
         seen, _, normalized = views
         reason += f"; they move its last observation by up to {np.abs(normalized - seen).max():.2g} deviations"
-        drift = _DRIFT * (abs(later_by) + 5 * last.environments) / max(steps, 1)
-        moved_too_far = match > Match.OTHER_STEP and not np.allclose(normalized, seen, rtol=drift, atol=drift)
-        if moved_too_far or looks_normalized_by(statistics, last) is False:
-            match = Match.CONTRADICTED
-    return match, reason
+    return _match_by_distance(statistics, last, later_by), reason
 
 
 def proven_frames(statistics: Statistics, last: LastStep) -> int:
@@ -99,6 +87,25 @@ def looks_normalized_by(statistics: Statistics, last: LastStep) -> bool | None:
         if 3 * min(from_raw, from_normalized) < max(from_raw, from_normalized):
             return bool(from_normalized < from_raw)
     return None
+
+
+def _match_by_distance(statistics: Statistics, last: LastStep, later_by: int) -> Match:
+    """The match by the steps between the two saves, and by how far an off-policy model's last observation moves."""
+    allowed = max(5 * last.environments, min(_FEW_DOZEN, last.steps // 20))
+    if later_by > 0 and not last.early:  # The wrapper has only played since. The zoo's counts are up to 0.9% higher.
+        allowed = max(allowed, _FEW_DOZEN, last.steps // 50)
+    close = abs(later_by) <= allowed
+    if views := _off_policy_views(statistics, last):
+        seen, _, normalized = views
+        drift = _DRIFT * (abs(later_by) + 5 * last.environments) / max(statistics.steps, 1)
+        moved_too_far = close and not np.allclose(normalized, seen, rtol=drift, atol=drift)
+        if moved_too_far or looks_normalized_by(statistics, last) is False:
+            return Match.CONTRADICTED
+        # After resuming, an off-policy model may not show how many steps it has had in all.
+        close = close or np.allclose(normalized, seen, rtol=0, atol=_NEARLY_SAME)
+    if not close:
+        return Match.OTHER_STEP
+    return Match.CLOSE_STEP if later_by else Match.SAME_STEP
 
 
 def _counted_evaluations(statistics: Statistics, last: LastStep, later_by: int) -> bool:

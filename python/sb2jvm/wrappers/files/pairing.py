@@ -62,14 +62,18 @@ class Search:
     def decide(self, config: ZooConfig | None) -> Statistics | None:
         """The model's statistics, or None if nothing suggests that it had any. Anything else is a question."""
         model, suspicion = self._model, self._model.suspicion
-        declared = config is not None and config.normalize is not None
-        if not declared and (model.wrapped is False or (config and not model.wrapped)):
+        # A config without `normalize` rules statistics out, unless the model proves that it had the wrapper.
+        if config and config.normalize is None:
+            if not (model.normalized or (model.wrapped and not self._last.off_policy)):
+                return None
+            config = None
+        if model.wrapped is False and not config:
             return None
         named = self._named(config)
         if named and named.match >= Match.UNKNOWN:
             return named.statistics
-        if config and config.normalize is not None:
-            if not config.normalize.get("norm_obs", True):
+        if config:
+            if not (config.normalize or {}).get("norm_obs", True):
                 return None
             suspicion = f"{config.path} turns normalisation on, but its folder holds no statistics that decide."
         if found := self.proven() or (named and named.statistics) or self._best_by_steps():
@@ -117,7 +121,7 @@ class Search:
 
     def _named(self, config: ZooConfig | None) -> Candidate | None:
         """The statistics that the zoo's layout or a callback's name gives the model, unless they are contradicted."""
-        if config and config.normalize is not None:
+        if config:
             folder = next(each for each in self._around if each.path == config.path.parent)
             paths = folder.statistics()
         else:
@@ -249,7 +253,7 @@ def _callbacks_stem(statistics: Path) -> str:
 
 
 def _last_step_of(checkpoint: Path) -> LastStep:
-    """A neighbour that is damaged or absent proves nothing, and stops nothing."""
+    """Another checkpoint's last step. One that is damaged or absent proves nothing, and stops no export."""
     source = Source(checkpoint)
     with suppress(Refusal, ValueError, TypeError, LookupError):
         if is_sb3_model(source):
