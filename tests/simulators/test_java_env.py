@@ -114,6 +114,15 @@ def test_a_forbidden_action_that_the_simulator_throws_for_ends_the_episode(shop)
     assert data_equivalence(shop.step(observation["open"].argmin()), (observation, 0.0, True, False, {}))
 
 
+def test_an_exception_is_excused_only_for_a_forbidden_action(mirror):
+    allowed = mirror.reset(seed=13)[0] | {"gear": 1}
+    with pytest.raises(sb2jvm.JavaError, match="Unlucky"):
+        mirror.step(allowed)
+    for forbidden in ({"gear": 0}, {"pair": ([1, 3], [0, 0])}):
+        mirror.reset(seed=13)
+        assert mirror.step(allowed | forbidden)[2]
+
+
 def test_a_simulation_is_stepped_from_decision_to_decision(queue):
     queue.reset(seed=1)
     queue.step(1)

@@ -90,7 +90,7 @@ def test_a_vector_environment_plays_as_the_librarys_own_does_in_subprocesses(cla
     def play(env):
         env.seed(11)
         played = [env.reset()]
-        for _ in range(30):
+        for _ in range(200):
             masks = np.stack(env.env_method("action_masks"))
             observations, rewards, dones, infos = env.step(masks.argmax(axis=1))
             ends = [(info["TimeLimit.truncated"], info.get("terminal_observation")) for info in infos]

@@ -1,10 +1,14 @@
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import org.sb2jvm.Space;
 import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
-/** Has every kind of space, and observes its last action. The reward is the seed's lowest bits. */
+/**
+ * Has every kind of space, and observes its last action. The reward is the seed's last digits. With
+ * the seed 13 it has a mask, and throws for every action.
+ */
 public final class Mirror implements Environment {
   private final Space space;
   private long seed;
@@ -42,7 +46,18 @@ public final class Mirror implements Environment {
         .build();
   }
 
+  public boolean[] actionMask() {
+    boolean[] allowed = new boolean[4 + 2 + 5 + 2 * 2];
+    Arrays.fill(allowed, true);
+    allowed[1] = false; // This forbids gear 0.
+    allowed[4 + 2 + 3] = false; // This forbids 3 as the second entry of pair.0.
+    return seed == 13 ? allowed : null;
+  }
+
   public Step step(float[] action) {
+    if (seed == 13) {
+      throw new IllegalStateException("Unlucky");
+    }
     double[] observation = new double[action.length];
     for (int i = 0; i < action.length; i++) {
       observation[i] = action[i];
