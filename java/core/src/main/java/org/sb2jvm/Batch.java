@@ -66,8 +66,9 @@ final class Batch {
       if (runners != null) {
         enter(runners, rows);
       }
-      for (int first = 0; first < rows; first += slice.capacity) {
-        runSlice(observations, allowed, results, first, Math.min(slice.capacity, rows - first));
+      int sliceSize = slice.sizeFor(rows);
+      for (int first = 0; first < rows; first += sliceSize) {
+        runSlice(observations, allowed, results, first, Math.min(sliceSize, rows - first));
       }
       commit();
     } finally {

@@ -13,13 +13,19 @@ import java.util.Map;
  */
 final class BatchSlice {
   private static final int MAX_ROWS = 1024;
+
+  /**
+   * States pass through several arrays, and a smaller slice keeps them in the processor's cache.
+   */
+  private static final int MAX_ROWS_WITH_STATE = 512;
+
   private static final int MAX_NUMBERS = 1 << 20;
 
   /** A slice with fewer rows than this is quicker to check row by row than as a whole. */
   private static final int FEWEST_CHECKED_TOGETHER = 4;
 
   /** A slice takes at most this many rows. */
-  final int capacity;
+  private final int capacity;
 
   final int stateSize;
 
@@ -59,7 +65,8 @@ final class BatchSlice {
     hasMask = !metadata.maskRule.usage.equals("none");
     zeroLow = new float[buffers.observationLow.length];
     int width = buffers.observation.length + stateSize;
-    capacity = Math.max(1, Math.min(MAX_ROWS, MAX_NUMBERS / width));
+    int maxRows = stateSize > 0 ? MAX_ROWS_WITH_STATE : MAX_ROWS;
+    capacity = Math.max(1, Math.min(maxRows, MAX_NUMBERS / width));
     ordinaryInputs = new boolean[capacity];
     roundedObservations = new float[capacity][];
     roundingErrors = new float[capacity][];
@@ -89,6 +96,18 @@ final class BatchSlice {
       selected[i] = tables.get(names.get(i));
     }
     return selected;
+  }
+
+  /**
+   * Returns how many of a batch's rows to take at a time. The slices are as equal as they can be,
+   * because a native engine makes new tensors whenever the count of rows changes.
+   */
+  int sizeFor(int rows) {
+    if (rows <= capacity) {
+      return rows;
+    }
+    int slices = 1 + (rows - 1) / capacity;
+    return 1 + (rows - 1) / slices;
   }
 
   /**

@@ -2,6 +2,7 @@ package org.sb2jvm.onnxruntime;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
+import java.nio.FloatBuffer;
 import org.sb2jvm.spi.Evaluator;
 
 /** Runs a session on tensors that it reuses, with the outputs pinned. */
@@ -32,11 +33,17 @@ final class OnnxRuntimeEvaluator implements Evaluator {
   public void runBatch(float[][][] given, float[][][] results, int rows) {
     resize(rows);
     for (int i = 0; i < given.length; i++) {
-      inputs.write(i, given[i]);
+      FloatBuffer buffer = inputs.buffer(i);
+      for (int row = 0; row < rows; row++) {
+        buffer.put(given[i][row]);
+      }
     }
     runSession();
     for (int i = 0; i < results.length; i++) {
-      outputs.read(i, results[i]);
+      FloatBuffer buffer = outputs.buffer(i);
+      for (int row = 0; row < rows; row++) {
+        buffer.get(results[i][row]);
+      }
     }
   }
 

@@ -14,20 +14,10 @@ import java.util.Map;
  * buffers only grow, because direct memory goes back to the system only after a collection.
  */
 final class Tensors {
-  /**
-   * Each copy to or from a direct buffer has a fixed cost, which is most of the time for a short
-   * row. So short rows pass through an array of this length, which fits the processor's L1 cache.
-   */
-  private static final int STAGING_LENGTH = 2048;
-
-  /** Rows are long, and are copied directly, if fewer than this many fit that array. */
-  private static final int FEWEST_STAGED_ROWS = 32;
-
   private final OrtEnvironment environment;
   private final Map<String, Integer> widths;
   private final FloatBuffer[] buffers;
   private final Map<String, OnnxTensor> byName = new LinkedHashMap<>();
-  private final float[] staging = new float[STAGING_LENGTH];
   private int rows;
 
   Tensors(OrtEnvironment environment, Map<String, Integer> widths) {
@@ -61,46 +51,6 @@ final class Tensors {
     }
     buffers[index].clear().limit(size);
     return buffers[index];
-  }
-
-  /** Fills a tensor from the first rows of a table. */
-  void write(int index, float[][] table) {
-    FloatBuffer buffer = buffer(index);
-    int width = table[0].length;
-    int rowsAtOnce = STAGING_LENGTH / width;
-    if (rowsAtOnce < FEWEST_STAGED_ROWS) {
-      for (int row = 0; row < rows; row++) {
-        buffer.put(table[row]);
-      }
-      return;
-    }
-    for (int first = 0; first < rows; first += rowsAtOnce) {
-      int count = Math.min(rowsAtOnce, rows - first);
-      for (int row = 0; row < count; row++) {
-        System.arraycopy(table[first + row], 0, staging, row * width, width);
-      }
-      buffer.put(staging, 0, count * width);
-    }
-  }
-
-  /** Copies a tensor into the first rows of a table. */
-  void read(int index, float[][] table) {
-    FloatBuffer buffer = buffer(index);
-    int width = table[0].length;
-    int rowsAtOnce = STAGING_LENGTH / width;
-    if (rowsAtOnce < FEWEST_STAGED_ROWS) {
-      for (int row = 0; row < rows; row++) {
-        buffer.get(table[row]);
-      }
-      return;
-    }
-    for (int first = 0; first < rows; first += rowsAtOnce) {
-      int count = Math.min(rowsAtOnce, rows - first);
-      buffer.get(staging, 0, count * width);
-      for (int row = 0; row < count; row++) {
-        System.arraycopy(staging, row * width, table[first + row], 0, width);
-      }
-    }
   }
 
   /** Returns a tensor's values, from the start. */
