@@ -133,7 +133,7 @@ STACKS = {
 def test_supersuits_wrappers_go_inside(names):
     make, *makers = STACKS[names]
     wrapped = assert_agent_reproduced(vectorized(make(), *makers))
-    assert "one agent of" in wrapped.notes[0] and wrapped.notes[0].endswith(f"outwards: {names}.")
+    assert "as any one agent" in wrapped.notes[0] and wrapped.notes[0].endswith(f"outwards: {names}.")
 
 
 def test_supersuits_wrappers_of_a_gymnasium_environment():

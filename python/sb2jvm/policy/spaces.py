@@ -14,7 +14,7 @@ from sb2jvm.policy.arrays import Array, Numbers, Shape
 
 @dataclass(eq=False)
 class Box:
-    """Real numbers. Both bounds have the space's shape."""
+    """An array of real numbers. Both bounds have the space's shape."""
 
     low: Array
     high: Array
@@ -70,7 +70,7 @@ class MultiDiscrete:
 
 @dataclass
 class MultiBinary:
-    """Zeros and ones."""
+    """An array of zeros and ones."""
 
     shape: Shape
 
@@ -80,7 +80,7 @@ class MultiBinary:
 
 @dataclass
 class Tuple:
-    """Spaces side by side."""
+    """Several spaces, whose numbers lie one after another in the flat vector."""
 
     spaces: tuple[Space, ...]
 
@@ -90,7 +90,7 @@ class Tuple:
 
 @dataclass
 class Dict:
-    """Named spaces side by side, in the order of the keys."""
+    """Named spaces, whose numbers lie in the flat vector in the order of the keys."""
 
     spaces: Mapping[str, Space]
 
@@ -155,7 +155,7 @@ def choices(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
 
 
 def encoded_shape(space: Leaf) -> Shape:
-    """The shape once every choice is one-hot."""
+    """The shape of a value after each discrete entry has become a one-hot block."""
     return (sum(choices(space)),) if isinstance(space, Discrete | MultiDiscrete) else space.shape
 
 

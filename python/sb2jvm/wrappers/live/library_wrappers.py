@@ -43,7 +43,7 @@ NEUTRAL = {
     *("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper", "CaptureStdoutWrapper"),
     *("aec_reward_lambda", "ClipRewardV1", "black_death_v3", "nan_noop_v0", "nan_zeros_v0", "nan_random_v0"),
 }
-"""These change no observation's and no action's numbers.
+"""These wrappers change no observation's and no action's numbers.
 
 `AtariWrapper` only holds wrappers that do. SuperSuit's `nan_` wrappers change only a NaN, which Java refuses to give.
 """
@@ -63,11 +63,11 @@ IMPOSSIBLE: dict[str, tuple[tuple[Side, ...], str]] = {
     **dict.fromkeys(("ResizeObservation", "WarpFrame", "resize_v1"), _RESIZES),
     **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), _GREYS),
 }
-"""These cannot go inside an export. Each has the sides that it changes, and the reason."""
+"""These wrappers cannot go inside an export. Each has the sides that it changes, and the reason."""
 
 
 def _flat_leaf(leaf: Any, x: Any) -> Any:
-    """`gymnasium.spaces.flatten`, for one leaf."""
+    """Does the work of `gymnasium.spaces.flatten` for one leaf of a space."""
     if kind_of(leaf) in ("Discrete", "MultiDiscrete"):
         counts = leaf.n if kind_of(leaf) == "Discrete" else leaf.nvec
         return one_hot(x - getattr(leaf, "start", 0), counts).typed(leaf.dtype)
@@ -106,7 +106,7 @@ def _vec_normalize(wrapper: Any, observation: Any) -> Any:
 
 
 def _stacked(x: TracedArray, count: int, padding: Any) -> TracedArray:
-    """The last frames, along a new first axis."""
+    """Joins the last `count` frames along a new first axis."""
     origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
     padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
     return x.through(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
@@ -132,14 +132,14 @@ def _delay(wrapper: Any, observation: Any) -> Any:
 
 
 def _zero(leaf: Any) -> Array:
-    """`create_zero_array`, which moves zero into the bounds."""
+    """Gives what Gymnasium's `create_zero_array` does: zeros, moved into the space's bounds."""
     if kind_of(leaf) == "Box":
         return np.asarray(np.clip(0, leaf.low, leaf.high))
     return np.asarray(np.zeros(leaf.shape) + getattr(leaf, "start", 0))
 
 
 def _joined_frames(frame: TracedArray, count: int, axis: int, padding: Any = 0.0) -> TracedArray:
-    """The last frames, along one of their own axes."""
+    """Joins the last `count` frames along one of their own axes."""
     older = [np.full(frame.shape, -1)] * (count - 1)
     origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis)
     return frame.through(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
@@ -180,7 +180,7 @@ def _channels_first(image: TracedArray) -> Any:
     term = image.flat_term()
     match term.chain:
         case [FrameStack(count, (_, _, depth), 2) as stack] if term.parent and count * depth == channels:
-            # A frame is less to move than a stack.
+            # The frame is transposed before it is stacked, since it has fewer numbers to move.
             frame = _channels_first(image.holding(term.parent, stack.shape))
             return frame.through([replace(stack, shape=frame.shape, axis=0)], (channels, height, width))
     if channels == 1:
@@ -197,14 +197,14 @@ def _step_count(observation: Any) -> TracedArray:
 
 def _time_aware(wrapper: Any, observation: Any) -> Any:
     time: Any = _step_count(observation)
-    if "max_timesteps" not in vars(wrapper):  # Gymnasium 0.29
+    if "max_timesteps" not in vars(wrapper):  # The wrapper of Gymnasium 0.29 has no settings.
         return np.append(observation, time)
     if wrapper.normalize_time:
         time = (time / wrapper.max_timesteps).astype(np.float32)
     timed = wrapper._append_data_func(observation, time)
     if not wrapper.flatten:
         return timed
-    # Only this function's closure holds the space that it flattens.
+    # The wrapper keeps the space that it flattens only in this function's closure.
     return _flat(wrapper._obs_postprocess_func.__closure__[0].cell_contents, timed)
 
 
@@ -245,7 +245,7 @@ def _rescale_action(wrapper: Any, action: Any) -> Any:
 
 
 Rule = Callable[[Any, Any], Any]
-"""From a copy of the wrapper and a recorded value, to the value that the wrapper passes on."""
+"""A rule takes a copy of the wrapper and a traced value, and gives the value that the wrapper passes on."""
 
 OBSERVATION_RULES: dict[str, Rule] = {
     "FlattenObservation": _flatten,
@@ -270,7 +270,7 @@ REMEMBERING = {
     *("TimeAwareObservation", "TimeFeatureWrapper", "frame_stack_v1", "frame_stack_v2", "delay_observations_v0"),
 }
 BY_AGENT = {"agent_indicator_v0", "pad_observations_v0", "pad_action_space_v0"}
-"""These exist to treat the agents of one environment differently."""
+"""These wrappers exist to treat the agents of one environment differently."""
 
 
 def side_of_rule(name: str) -> Side | None:

@@ -49,6 +49,7 @@ class Wrapped:
     java_work: Sequence[str] = ()
     """A sentence for each wrapper that changes something and that Java replaces."""
     levels: Levels = field(default_factory=list)
+    """The levels of the exported member. A pair of spaces has none."""
     depths: Depths = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     member: int | None = None
     """The number of the member whose wrappers were exported, if the other members' wrappers may differ from those."""
@@ -58,11 +59,12 @@ def inspect_env(
     env: Any,
     java_replaces: Any = None,
     seen_as: Any = None,
-    training: Training | int | None = None,
+    training: Training | None = None,
     played: bool = False,
 ) -> Wrapped:
-    """`env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's.
+    """Turns the wrappers around the level that Java replaces into steps, or refuses.
 
+    `env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's.
     A model that has an observation space of its own passes it as `seen_as`. `played` says that real episodes will
     judge the export. A wrapper that cannot be shown to be harmless is then taken to be so.
     """
@@ -71,8 +73,6 @@ def inspect_env(
             raise Refusal("java_replaces names a wrapper, but env is a pair of spaces. Leave it out.")
         observation_space, action_space = map(described, env)
         return Wrapped(observation_space, action_space, observation_space, action_space)
-    if isinstance(training, int):
-        training = Training(training, is_in_place=True, latest_steps=training)
     named = by_side(java_replaces)
     members = take_apart(env, list(named.values()))
     chosen = chosen_members(members, named)
@@ -158,10 +158,13 @@ def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, ot
             "and an export holds one set. Pass as java_replaces the object that Java stands in for, from the "
             "environment that you want, or the name of the vector environment's class."
         )
-    sided = [(depth, level) for depth, level in enumerate(first.levels) if level.library_name in library.BY_AGENT]
-    depths = dict(first.depths) if sided else dict.fromkeys(SIDES, [each.agent for each in first.levels].index(agent))
-    for depth, level in sided:
-        depths.update({side: min(depth, depths[side]) for side in level.changes})
+    # Java takes over SuperSuit's wrappers that tell agents apart, or if there is none, every PettingZoo wrapper.
+    depths = dict(first.depths)
+    for depth, level in enumerate(first.levels):
+        if level.library_name in library.BY_AGENT:
+            depths.update({side: min(depth, depths[side]) for side in level.changes})
+    if depths == first.depths:
+        depths = dict.fromkeys(SIDES, [level.agent for level in first.levels].index(agent))
     raise Refusal(
         f"The wrappers do not compute for the agent {other.levels[-1].agent} what they do for {agent}, and an export "
         f'holds one set. Make an export for each agent, as with java_replaces="{agent}". Or make one for all agents: '
@@ -171,11 +174,11 @@ def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, ot
 
 def _notes(first: WrapperSteps, number: int, others: Sequence[WrapperSteps]) -> list[str]:
     observed, acting = (first.levels[first.depths[side]] for side in SIDES)
-    java = (
-        observed.name if observed is acting else f"the observations of {observed.name} and the actions of {acting.name}"
-    )
+    java = observed.name
+    if observed is not acting:
+        java = f"the observations of {observed.name} and the actions of {acting.name}"
     if observed.agent is not None:
-        java = f"{'one agent' if others else f'the agent {observed.agent}'} of {java}"
+        java += ", as any one agent" if others else f", as the agent {observed.agent}"
     inside = ", ".join(level.name for level in first.inside)
     if inside:
         notes = [f"Java stands in for {java}. Inside the export, from there outwards: {inside}."]

@@ -63,31 +63,31 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
     action_space = levels[depths["action"]].action_space
     source, observation = recorded_input(observation_space)
     playing, inside, normalizers, assumed, action_effects = [], [], [], [], []
-    blaming: Callable[[], AbstractContextManager[None]] = nullcontext
+    last_changing: Callable[[], AbstractContextManager[None]] = nullcontext
     for depth in reversed(range(max(depths.values()))):
         level = levels[depth]
         sides = [side for side in SIDES if depth < depths[side]]
         changed = [side for side in sides if side in level.changes]
         blocking = partial(_blocking, depth, changed or sides)
+        reaching = observation
         with blocking():
-            reaching = observation if "observation" in sides else recorded_input(levels[depth + 1].observation_space)[1]
-            effect = _effect(level, levels[depth + 1], reaching, changed)
-            if effect is None:
-                assumed.append(level)
-                continue
-            if effect.on_observation and "observation" in sides:
+            effect = _exported_effect(level, levels[depth + 1], observation, sides)
+            if effect and effect.on_observation:
                 observation = effect.on_observation(observation)
-            changes_observation = "observation" in sides and observation is not reaching
-            if level.casts and "observation" in sides:
-                observation = cast(level.observation_space, observation)
-        changes_action = effect.on_action is not None and "action" in sides
-        if changes_observation:
-            blaming = blocking
-            normalizers += [level] if is_normalizer(level) else []
-        if effect.on_action and changes_action:
+        if effect is None:
+            assumed.append(level)
+            continue
+        if observation is not reaching:
+            last_changing = blocking
+        if observation is not reaching and is_normalizer(level):
+            normalizers.append(level)
+        if effect.on_action:
             action_effects.append((blocking, effect.on_action))
-        if changes_observation or changes_action:
+        if observation is not reaching or effect.on_action:
             inside.append(level)
+        if level.casts and "observation" in sides:
+            with blocking():
+                observation = cast(level.observation_space, observation)
         if changed or level.casts:
             playing.append((depth, sides))
 
@@ -95,7 +95,7 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
     for blocking, on_action in reversed(action_effects):
         with blocking():
             action = on_action(action)
-    with blaming():
+    with last_changing():  # An observation that fits no space is the fault of the last wrapper that changed it.
         actor_space, flatten = _actor_view(numeric(levels[0].observation_space), observation, seen_as)
         steps = flatten(observation).flat_term().chain_from(source)
     with action_effects[0][0]() if action_effects else nullcontext():
@@ -128,6 +128,18 @@ def _blocking(depth: int, sides: Sequence[Side]) -> Iterator[None]:
         raise
     except Exception as error:
         raise Blocked(f"does what sb2jvm cannot record ({type(error).__name__}: {error})", depth, sides) from error
+
+
+def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
+    """What a level does to the `sides` that go inside the export. Java does its work on the other side."""
+    if "observation" not in sides:
+        observation = recorded_input(inner.observation_space)[1]
+    effect = _effect(level, inner, observation, [side for side in sides if side in level.changes])
+    if effect and "observation" not in sides:
+        effect.on_observation = None
+    if effect and "action" not in sides:
+        effect.on_action = None
+    return effect
 
 
 def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
@@ -215,7 +227,7 @@ def _space_of(value: Any) -> spaces.Space:
 
 
 def _moments(space: spaces.Space, results: list[Any]) -> Moments:
-    """The statistics of the normalisers that read Java's entries as they are."""
+    """The mean and deviation of each field whose entries reach a normaliser just as Java passes them."""
     mean, deviation = np.full((2, spaces.flat_size(space)), np.nan)
     pending = [result.term for result in results if isinstance(result, TracedArray)]
     met: set[Term] = set()

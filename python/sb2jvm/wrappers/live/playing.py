@@ -16,7 +16,7 @@ from sb2jvm.wrappers.live.sides import Side
 from sb2jvm.wrappers.live.values import cast, flattened, from_row, zero_value
 
 Act: TypeAlias = Callable[[Array, int], Array]
-"""From the actor's flat observation, and the number of the script's row, to the actor's flat action."""
+"""Takes the actor's flat observation and the number of the script's row, and gives the actor's flat action."""
 
 
 def play(passage: WrapperSteps, script: Mapping[str, Array], act: Act) -> Array:

@@ -12,12 +12,12 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 _Place: TypeAlias = tuple[str, int]
 """A function's name and first line."""
 
-# These differ when a notebook compiles a function apart from its cell's imports.
+# These instructions differ when a notebook compiles a function apart from its cell's imports.
 _INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 
 
 def definition_of(function: FunctionType) -> Definition | None:
-    """None unless some source compiles to the function's own instructions. A file may have changed since it ran."""
+    """The function's syntax, from a source that compiles to its instructions. A file may have changed since it ran."""
     code = function.__code__
     place = code.co_name, code.co_firstlineno
     for source in _sources(function):
@@ -34,7 +34,7 @@ def notebook_cells() -> dict[str, Any]:
 
 
 def _sources(function: FunctionType) -> Iterator[str]:
-    """A function that cloudpickle sent to a worker has lost its file's name."""
+    """The texts that may define a function. One that cloudpickle sent to a worker has lost its file's name."""
     for name in (function.__code__.co_filename, function.__globals__.get("__file__", ""), *notebook_cells()):
         yield "".join(linecache.getlines(name, function.__globals__))
 

@@ -35,9 +35,11 @@ class Tap:
         A row's `step` counts the calls of the outermost `step` before the one in which the member acted.
         """
         log = self._read()
-        return [
-            self._rows(log.get(("observation", member), []), log.get(("action", member), [])) for member in self.members
-        ]
+        rows = []
+        for member in self.members:
+            seen, done = (log.get((side, member), []) for side in SIDES)
+            rows.append(self._rows(seen, done))
+        return rows
 
     def _rows(self, seen: list[Entry], done: list[Entry]) -> dict[str, Array]:
         steps = [entry.step for entry in seen]
@@ -78,16 +80,16 @@ def tapped(env: Any, wrapped: Wrapped) -> Iterator[Tap]:
         _asking(vector, _install_in_worker, remote_places, resets_in_next_step(vector))
 
         def read() -> Log:
-            logs = enumerate(_asking(vector, _log_in_worker))
-            return {
-                **taps.log,
-                **{(side, number): entries for number, log in logs for (side, _), entries in log.items()},
-            }
+            log = dict(taps.log)
+            for number, workers_log in enumerate(_asking(vector, _log_in_worker)):
+                log.update({(side, number): entries for (side, _), entries in workers_log.items()})
+            return log
 
         yield Tap(judged, wrapped, read)
 
 
 def _judged(members: Sequence[Member], wrapped: Wrapped) -> list[int]:
+    """The numbers of the members whose wrappers must compute what the export does."""
     outermost = members[0].objects[0]
     count = outermost.num_envs if convention_of(members[0].objects).batched else len(members)
     if wrapped.member is None:

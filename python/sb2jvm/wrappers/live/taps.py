@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -200,6 +201,7 @@ def _listening(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: 
     is_busy = False
 
     def tapped(method: Callable[..., Any], before: _Listener | None, after: _Listener | None) -> Callable[..., Any]:
+        @wraps(method)  # Gymnasium's checker reads the signature.
         def call(*arguments: Any, **keywords: Any) -> Any:
             nonlocal is_busy
             if is_busy:

@@ -60,12 +60,12 @@ def each_leaf(function: Callable[[Any, Any], Any], space: Any, value: Any) -> An
 
 
 def cast(space: Any, value: Any) -> Any:
-    """The value after it was stored in arrays of the space's types."""
+    """Casts a value as storing it in arrays of the space's types does."""
     return _with_unread(space, each_leaf(stored, numeric(space), value))
 
 
 def _with_unread(space: Any, value: Any) -> Any:
-    """A value of the whole space, from a value of its numeric fields."""
+    """Adds an `Unread` to a value for each field of the space that the value lacks."""
     if kind_of(space) != "Dict":
         return value
     parts = space.spaces.items()
@@ -85,12 +85,12 @@ def stored(leaf: Any, part: Any) -> Any:
 
 
 def _dtype(leaf: Any, is_action: bool) -> Any:
-    """Actors give floats for a Box, whatever its type."""
+    """The type of a leaf's values. An actor gives floats for a Box, whatever its type."""
     return np.result_type(leaf.dtype, np.float32) if is_action and kind_of(leaf) == "Box" else np.dtype(leaf.dtype)
 
 
 def recorded_input(space: Any, is_action: bool = False) -> tuple[Term, Any]:
-    """A new input, and the value of a live space that consists of it."""
+    """Makes a new input term, and a traced value of the live space whose entries are that term's."""
     kept = space if is_action else numeric(space)
     fields = spaces.fields(described(kept))
     low, high = np.hstack([spaces.bounds(field.space) for field in fields], dtype=np.float64)
@@ -106,7 +106,7 @@ def recorded_input(space: Any, is_action: bool = False) -> tuple[Term, Any]:
 
 
 def flattened(arrays: list[Any]) -> Any:
-    """Arrays side by side. The result is recorded if any of them is."""
+    """Joins arrays into one flat array, which is traced if any of them is."""
     flat = [as_array(array).ravel() for array in arrays]
     return joined(np.concatenate, flat) if any(isinstance(part, TracedArray) for part in flat) else np.concatenate(flat)
 
