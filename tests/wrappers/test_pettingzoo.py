@@ -55,7 +55,8 @@ class InTurns(Agents, AECEnv):
         self.infos = {agent: {} for agent in AGENTS}
 
     def observe(self, agent):
-        return self.latest[agent]
+        """What an agent sees changes as the others move, but the policy acts on what it saw before they did."""
+        return self.latest[agent] + np.float32(AGENTS.index(self.agent_selection))
 
     def step(self, action):
         agent = self.agent_selection

@@ -1,5 +1,6 @@
 """`java_replaces` moves one side or both, and the export says what Java must then do."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
@@ -39,6 +40,22 @@ def test_an_observation_wrapper_leaves_an_action_wrapper_in_the_export():
     wrapped = inspect_env(env, {"observation": env})
     assert_matches(wrapped, {**env.unwrapped.recorded(), "obs": seen}, seen, done)
     assert len(wrapped.java_work) == 1
+
+
+class Mirrored(gym.ObservationWrapper):
+    def observation(self, observation):
+        return -observation
+
+    def step(self, action):
+        return super().step(-action)
+
+
+def test_either_side_of_one_wrapper_goes_inside_alone():
+    env = Mirrored(Noise())
+    seen, done = run(env, 20)
+    rows = env.unwrapped.recorded()
+    assert_matches(inspect_env(env, {"observation": env}), {**rows, "obs": seen}, seen, done)
+    assert_matches(inspect_env(env, {"action": env}), {**rows, "action": done}, seen, done)
 
 
 def test_one_refusal_names_the_wrapper_of_each_side():

@@ -261,6 +261,7 @@ def test_the_fields_of_a_dict_are_followed(code, is_harmless):
 def test_a_step_in_each_of_two_branches_is_one_step():
     assert not changed("if self.total: return self.env.step(action) | pass")
     assert changed("if self.total: self.env.step(action) | pass")
+    assert changed("if self.total: return [self.env.step(action) for _ in range(4)][-1] | pass")
 
 
 def test_a_reward_wrapper_is_read_too():

@@ -108,7 +108,7 @@ def plain_member(seed):
 def test_the_members_of_a_vector_environment(kind, member, judged):
     envs = kind([partial(member, seed) for seed in range(2)])
     actions = np.random.default_rng(0).normal(size=(STEPS, 2, 3)).astype(np.float32)
-    for java_replaces in (None, {"action": envs}):
+    for java_replaces in (None, {"action": envs}, envs) if member is plain_member else (None,):
         with tapped(envs, inspect_env(envs, java_replaces)) as tap:
             envs.reset()
             for each in actions:
