@@ -54,7 +54,7 @@ def arithmetic(obs):
     wrapped %= -0.3
     results = [
         obs % 0.2,
-        obs.view(obs.size(0), obs.size(1) // 4, -1)[:, obs.size(1) % 3] % np.float32([0.1, 0.2, 3, 60]),
+        obs.view(obs.size(0), obs.size(1) // 4, -1)[:, obs.size(1) % 3] % torch.tensor([0.1, 0.2, 3, 60]),
         wrapped,
         7 % (obs.abs() + 0.1),
         obs // 0.2 % 10,

@@ -1,11 +1,15 @@
 """Networks whose own types, NaNs or ties make plain float32 operators go wrong. Each is right, or is refused."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from importer_graphs import model_of, policy_of
 from jvm_worker import ENGINES, format_for
 from onnx_replay import session
+from sb2jvm.checking.ties import rows_with_open_ties
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
@@ -106,14 +110,35 @@ def test_a_type_that_float32_cannot_follow_is_named(body, cause):
         imported(body, prime=2654435761)
 
 
-def test_torchs_topk_is_refused_only_where_the_order_of_a_tie_matters():
-    picked = "a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>({}, i)"
-    with pytest.raises(Refusal, match="stable=True"):
-        imported(picked.format("x"), producer="pytorch")
-    np.testing.assert_array_equal(
-        results_of(imported(picked.format("a"), producer="pytorch"), X[:1]), [[7e4, 200, 129]]
-    )
-    np.testing.assert_array_equal(results_of(imported(picked.format("x")), [[1, -2, 2, -1, 0, 0]]), [[-2, 2, 1]])
+def test_a_trace_of_torchs_topk_has_a_twin_that_breaks_ties_the_other_way():
+    body, row = "a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>(x, i)", [[1, -2, 2, -1, 0, 0]]
+    layer = imported(body, producer="pytorch")
+    np.testing.assert_array_equal(results_of(layer, row), [[-2, 2, 1]])
+    np.testing.assert_array_equal(results_of(layer.with_ties_reversed, row), [[2, -2, -1]])
+    assert imported(body).with_ties_reversed is None
+
+
+@pytest.mark.parametrize(
+    ("held", "edge", "has_real_play", "is_refused"),
+    [
+        ([], [False, True], False, True),
+        ([[0.31234, -1.7654, 2.4321, 0.0123, 5.6789, -0.9876]], [False, True], False, False),
+        ([[0.31234, -1.7654, 2.4321, 0.0123, 5.6789, -0.9876]], [False, False], False, True),
+        ([[0.31234, -1.7654, 2.4321, 0.0123, 5.6789, -0.31234]], [False, True], False, True),
+        ([[3, -1.5, 24, 7, 56, -9]], [False, True], False, True),
+        ([], [False, True], True, False),
+        ([], None, True, True),
+    ],
+    ids=["no evidence", "measurements", "in usual rows", "equal sizes", "round", "real play", "in real play"],
+)
+def test_a_tie_that_matters_is_refused_unless_real_observations_make_it_unlikely(held, edge, has_real_play, is_refused):
+    layer = imported("a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>(x, i)", producer="pytorch")
+    policy = replace(policy_of(layer), network=[layer])
+    rows = {"obs": np.float32([[1, 2, 3, 4, 5, 5], [1, -2, 2, -1, 0, 0]])}
+    if edge:
+        rows["edge"] = np.array(edge)
+    with pytest.raises(Refusal, match="stable=True") if is_refused else nullcontext():
+        assert rows_with_open_ties(policy, rows, np.array(held), has_real_play).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

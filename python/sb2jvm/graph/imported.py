@@ -17,6 +17,8 @@ class Imported(Layer):
 
     graph: Graph
     sizes: tuple[int, ...]
+    with_ties_reversed: "Imported | None" = None
+    """For torch code with `topk` or `sort`: the same network, but with the last of equal numbers taken first."""
 
 
 @lower_layer.register

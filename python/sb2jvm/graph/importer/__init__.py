@@ -21,7 +21,7 @@ from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register thems
 from sb2jvm.graph.importer.checking import check, random_rows
 from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
-from sb2jvm.graph.importer.torch_traces import refuse_open_ties, restore_log_sigmoids
+from sb2jvm.graph.importer.torch_traces import restore_log_sigmoids
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
@@ -64,8 +64,8 @@ def import_model(network: ForeignModel, probes: Array | None = None, stands_for_
             layer = network.lower(rows[0])
             network.record(rows[0])
             check(network, layer, rows)
-            if stands_for_torch:
-                refuse_open_ties(network)
+            if stands_for_torch and network.has_top_k:
+                layer.with_ties_reversed = network.lower(rows[0], last_of_ties_first=True)
             outcome.set_result(layer)
         except BaseException as error:
             outcome.set_exception(error)

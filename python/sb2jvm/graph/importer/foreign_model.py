@@ -16,7 +16,7 @@ from sb2jvm.graph.importer.calls import Operand, Value, is_wide
 from sb2jvm.graph.importer.evaluation import NUMBER_TYPES
 from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.number_types import TypedTranslator
-from sb2jvm.graph.importer.program import Program, Step, replay
+from sb2jvm.graph.importer.program import Program
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.onnx_file import external_tensors
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
@@ -80,7 +80,7 @@ class ForeignModel:
         self.width, self.memory = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
         if not self.width:
             raise Refusal("The network's inputs hold no numbers, so it cannot read an observation.")
-        self.program = Program(self.abandoned)
+        self._program = Program(self.abandoned)
         self._program_results: list[Operand] = []
 
     @property
@@ -88,25 +88,31 @@ class ForeignModel:
         """Which entries of a row are integers or booleans."""
         return np.repeat([dtype.kind != "f" for dtype in self._dtypes.values()], self._sizes)
 
+    @property
+    def has_top_k(self) -> bool:
+        """Whether a TopK depends on the row. `record` must have run."""
+        return any(step.call.op == "TopK" for step in self._program.steps)
+
     def record(self, row: Array) -> None:
         """Prepares `compute`. The row only serves to find the shapes."""
         samples = self._feed(row)
         feed = {name: Value(Tensor(f"input {name}", ()), sample) for name, sample in samples.items() if sample.size}
-        self._program_results = self._run(self.program, {**samples, **feed})
+        self._program_results = self._run(self._program, {**samples, **feed})
 
-    def compute(self, row: Array, steps: Sequence[Step] | None = None) -> Array:
-        """The model's own outputs, and then its next memory. `steps` replace those of the recorded program."""
+    def compute(self, row: Array) -> Array:
+        """The model's own outputs, and then its next memory."""
         inputs = {f"input {name}": array for name, array in self._feed(row).items()}
         try:
-            results = replay(self.program.steps if steps is None else steps, inputs, self._program_results)
+            results = self._program.run(inputs, self._program_results)
         except IndexError:  # The row names an entry beyond a table's end, so the model has no result for it.
             results = [np.full(result.shape, np.nan) for result in self._program_results]
         with np.errstate(over="ignore"):
             return np.concatenate([np.ravel(np.asarray(result, np.float32)) for result in results])
 
-    def lower(self, row: Array) -> Imported:
+    def lower(self, row: Array, last_of_ties_first: bool = False) -> Imported:
         """The model in the operator set. The row only serves to find the shapes."""
         translator = TypedTranslator(self.abandoned)
+        translator.last_of_ties_first = last_of_ties_first
         builder = translator.builder
         count = len(self._sizes) - len(self._state)
         parts = builder.split(builder.input("obs", self.width), self._sizes[:count])

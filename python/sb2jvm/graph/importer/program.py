@@ -31,15 +31,14 @@ class Program(Translator):
         self.steps.append(Step(call, operator_for(call), names))
         return [Tensor(name, ()) for name in names]
 
+    def run(self, inputs: Mapping[str, Array], wanted: Sequence[Operand]) -> list[Array]:
+        """What the wanted operands hold after the steps. `inputs` go by the names of their tensors."""
+        arrays = dict(inputs)
 
-def replay(steps: Sequence[Step], inputs: Mapping[str, Array], wanted: Sequence[Operand]) -> list[Array]:
-    """What the wanted operands hold after a program's steps. `inputs` go by the names of their tensors."""
-    arrays = dict(inputs)
+        def array_of(operand: Operand) -> Array:
+            return arrays[operand.tensor.name] if isinstance(operand, Value) else operand
 
-    def array_of(operand: Operand) -> Array:
-        return arrays[operand.tensor.name] if isinstance(operand, Value) else operand
-
-    for step in steps:
-        results = step.operator([None if operand is None else array_of(operand) for operand in step.call.inputs])
-        arrays.update(zip(step.result_names, results, strict=False))
-    return [array_of(operand) for operand in wanted]
+        for step in self.steps:
+            results = step.operator([None if operand is None else array_of(operand) for operand in step.call.inputs])
+            arrays.update(zip(step.result_names, results, strict=False))
+        return [array_of(operand) for operand in wanted]

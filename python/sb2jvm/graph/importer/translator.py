@@ -51,6 +51,8 @@ class Translator:
         self.builder = Builder()
         self.products: dict[str, tuple[Operand, Array]] = {}
         """The operands behind each product with constant weights, so that a bias can join it."""
+        self.last_of_ties_first = False
+        """Whether TopK breaks ties against ONNX's rule, to show where their order matters."""
         self._abandoned = abandoned
         self._steps = self._numbers = 0
 

@@ -140,9 +140,14 @@ def _top_k(translator: Translator, call: Call, results: list[Array]) -> list[Out
         scores = op("Neg", scores)
     scores = op("Max", scores, _LOWEST_SCORE)
     places = np.arange(call.x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (call.rank - axis - 1))
+    last = call.x.shape[axis] - 1
+    if translator.last_of_ties_first:
+        scores = op("Gather", scores, np.arange(last, -1, -1), axis=axis)
     best = []
     for _ in range(results[0].shape[axis]):
         best.append(op("ArgMax", scores, axis=axis))
         scores = op("Where", op("Equal", best[-1], places), -np.inf, scores)
     indices = op("Concat", *best, axis=axis)
+    if translator.last_of_ties_first:
+        indices = op("Sub", last, indices)
     return [op("GatherElements", call.x, indices, axis=axis), indices]
