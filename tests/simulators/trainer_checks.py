@@ -137,13 +137,17 @@ def test_an_export_earns_in_the_jvm_what_the_model_earns_in_python(classes, name
         policy, env = "MlpPolicy", VecFrameStack(VecNormalize(env), 2)
     model = MaskablePPO(policy, env, n_steps=64, n_epochs=2, learning_rate=0.01, seed=0).learn(64)
     model.get_vec_normalize_env().training = False
-    sb2jvm.export(model, tmp_path / "model.onnx")
+    exported = sb2jvm.export(model, tmp_path / "model.onnx", play=env, episodes=3, sampling=True)
+    assert "real episodes" in str(exported)
     expected = []
     for seed in range(5, 10):
         env.seed(seed)
         expected.append(evaluate_policy(model, env, n_eval_episodes=env.num_envs)[0])
     play = play_in_jvm(tmp_path / "model.onnx", name, classes, episodes=5, seed=5, sample=False, max_steps=9)
     assert play.returns == pytest.approx(expected)
+    if name == "Shop":  # It throws for a drawn action that ignores the mask.
+        drawn = play_in_jvm(tmp_path / "model.onnx", name, classes, episodes=5, seed=5, sample=True, max_steps=9)
+        assert drawn.returns != play.returns
 
 
 def test_the_example_of_the_docs_learns(tmp_path, monkeypatch):
