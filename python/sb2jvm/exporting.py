@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.checking.agreement import agreement
+from sb2jvm.checking.agreement import Differs, agreement
 from sb2jvm.checking.self_test import generated_test_rows
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.formats import summary
@@ -105,12 +105,12 @@ def _held_to_rows(policy: Policy, path: Path, is_live: bool) -> Policy:
     rows = checked(read_rows(path), manifest)
     try:
         agreed = agreement(lowered, manifest.action, rows, f"the rows in {path}", causes="")
-    except Refusal as differs:
+    except Differs as differs:
         from sb2jvm.checking.diagnosis import Diagnosis  # A right export starts sooner without it.
 
         diagnosis = Diagnosis(policy, rows)
         cause = diagnosis.recording_fault() or likely_causes(manifest, rows, diagnosis.stage())
-        raise Refusal(f"{str(differs).strip()}\n{cause}") from None
+        raise Refusal(f"{differs}\n{cause}") from None
     observations = rows["obs"]
     if policy.played_observations is not None:
         observations = np.concatenate([policy.played_observations, observations])

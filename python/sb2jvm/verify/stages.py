@@ -37,7 +37,7 @@ def _after_network(difference: Difference) -> str:
         if not relation:
             return ""
         relations.append(f"the real action[{entry}] is the export's, {relation}")
-    return f"The difference begins after the network: {relations[0]}." if relations else ""
+    return f"The difference seems to begin after the network: {relations[0]}." if relations else ""
 
 
 def _rescaling(ours: Array, theirs: Array, tolerance: float) -> str:
