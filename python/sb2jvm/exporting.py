@@ -18,6 +18,7 @@ from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.engine_limits import refuse_unloadable
+from sb2jvm.graph.engine_rule import speed_advice
 from sb2jvm.graph.lowering import lower
 from sb2jvm.options import Options, Output
 from sb2jvm.policy.description import Policy
@@ -95,7 +96,7 @@ def write(
     refuse_unloadable(lowered.graph, len(keys))
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])
     destination.put(lambda fresh: writer.write(lowered.graph, manifest, fresh))
-    return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint))
+    return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint, speed_advice(lowered.graph)))
 
 
 def _held_to_rows(policy: Policy, path: Path, is_live: bool) -> Policy:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sb2jvm
-from cases import case
+from cases import case, run
 from sb2jvm.exporting import write
 from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest
@@ -68,3 +68,10 @@ def test_java_reads_the_return_of_training(given, stored, jvm, tmp_path):
     exported = write(policy, Output(tmp_path / "model.onnx"), "", "", [])
     assert jvm(provenance, exported.path) == (["one check", "another"], stored)
     assert ("last episodes of training" in exported.summary) == (stored is not None)
+
+
+def test_the_summary_names_the_artifact_only_for_a_network_that_gains_from_it(tmp_path):
+    for name, gains in (("mlagents/ppo-resnet", True), ("mlagents/ppo-visual", False)):
+        result = run("export", case(name).checkpoint, "-o", tmp_path / "model.onnx", *case(name).options)
+        assert result.exit_code == 0
+        assert ("sb2jvm-onnxruntime" in result.output) == gains

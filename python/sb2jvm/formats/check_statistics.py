@@ -34,7 +34,7 @@ def check_tables(policy: Policy) -> dict[str, Array]:
 
 
 def _entries_outside_images(space: spaces.Space) -> Array:
-    """The check judges an image as a whole, by its bounds. `EntryStats.isImage` in Java has the same rule."""
+    """The indices of the entries that are no pixels. Java's `EntryStats.isImage` tells an image by the same rule."""
     entries: list[int] = []
     for field in spaces.fields(space):
         rank = len(field.space.shape)

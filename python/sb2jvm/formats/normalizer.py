@@ -1,8 +1,8 @@
 """The statistics of a policy's normaliser, traced back to the entries of the raw observation.
 
-The trace sends *origins* through the layers in place of values. They are an array with one more axis than a row has,
-in front, and with three items along it: the observation's entry that a value comes from, and the scale and the shift
-that were applied to it since. The entry is NaN for any other value, such as a one-hot bit or an older frame's.
+The trace sends *origins* through the layers in place of values. A value's origin is three numbers: the index of the
+observation's entry that it comes from, and the scale and the shift that were applied to that entry. An array of origins
+holds the three along its first axis. The index is NaN for any other value, such as a one-hot bit or an older frame's.
 """
 
 import math
@@ -16,6 +16,7 @@ from sb2jvm.policy.arrays import Array, Numbers
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.spaces import flat_size
 
+# A normaliser clips at several deviations. A tighter clip shows a fixed scaling to 0..1 or -1..1.
 _FEWEST_DEVIATIONS = 3
 
 
@@ -28,6 +29,8 @@ def training_statistics(policy: Policy) -> tuple[Array, Array]:
 
 
 class _Trace:
+    """Follows layers, and fills `mean` and `std` for each entry of the observation that reaches a normaliser."""
+
     def __init__(self, size: int) -> None:
         self.mean, self.std = np.full(size, np.nan), np.full(size, np.nan)
 
@@ -85,7 +88,7 @@ class _Trace:
         return None
 
     def _follow_graph(self, graph: Graph, origins: Array) -> None:
-        """A network that was imported whole may hold the normaliser, as those of ML-Agents do."""
+        """Look for a normaliser inside a network that was imported whole, as ML-Agents' networks are."""
         known = {"obs": origins}
         makers = {output: node for node in graph.nodes for output in node.outputs}
         for node in graph.nodes:
@@ -97,6 +100,7 @@ class _Trace:
                     self._record(known[raw], mean, std)
 
     def _record(self, origins: Array, mean: Numbers, std: Numbers) -> None:
+        """Store a normaliser's statistics, converted back to the units of the entries that its inputs come from."""
         entry, scale, shift = origins.reshape(3, -1)
         mean, std = np.ravel(mean), np.ravel(std)
         # A normaliser that has seen nothing still has its first mean, 0. One mean for all says nothing of each entry.
@@ -118,12 +122,13 @@ def _scaled(origins: Array, factor: Numbers, addend: Numbers) -> Array:
 
 
 def _joined(parts: list[Array | None]) -> Array | None:
+    """The parts' origins side by side, or None if those of any part are unknown."""
     flat = [part.reshape(3, -1) for part in parts if part is not None]
     return np.concatenate(flat, axis=1) if len(flat) == len(parts) else None
 
 
 def _rearranged(node: Node, known: dict[str, Array], graph: Graph) -> Array | None:
-    """The origins of a node that only cuts or joins flat rows. Their first axis stands where the batch's does."""
+    """The origins of a node's result if it only cuts or joins flat rows, and else None."""
     if node.op == "Concat" and node.attributes["axis"] == 1:
         return _joined([known.get(name) for name in node.inputs])
     if node.op == "Slice" and node.inputs[0] in known:
@@ -135,13 +140,14 @@ def _rearranged(node: Node, known: dict[str, Array], graph: Graph) -> Array | No
 
 
 def _normalizer_ending_in(clip: Node, makers: dict[str, Node], graph: Graph) -> tuple[str, Array, Array] | None:
-    """The input's name, the mean and the deviation of `clip((x - mean) / std, -limit, limit)`.
-
-    A limit of several deviations is what tells statistics from a fixed scaling to 0..1 or -1..1.
-    """
-    division = makers.get(clip.inputs[0]) if clip.op == "Clip" else None
-    subtraction = makers.get(division.inputs[0]) if division and division.op == "Div" else None
-    if not division or not subtraction or subtraction.op != "Sub":
+    """If the node ends `clip((x - mean) / std, -limit, limit)`, this gives the name of `x`, `mean` and `std`."""
+    if clip.op != "Clip":
+        return None
+    division = makers.get(clip.inputs[0])
+    if division is None or division.op != "Div":
+        return None
+    subtraction = makers.get(division.inputs[0])
+    if subtraction is None or subtraction.op != "Sub":
         return None
     names = [subtraction.inputs[1], division.inputs[1], *clip.inputs[1:]]
     if len(names) != 4 or not all(name in graph.constants for name in names):

@@ -13,11 +13,13 @@ _LONGEST_LINE = 400
 _UNCHECKED = "nothing. `sb2jvm evaluate` shows how well it plays."
 
 
-def of_export(path: Path, manifest: Manifest, found_checkpoint: Path | None = None) -> str:
+def of_export(path: Path, manifest: Manifest, found_checkpoint: Path | None = None, speed_advice: str = "") -> str:
     """The summary of a new export. It names `found_checkpoint`, if the user gave only that one's folder or stem."""
     title = f"Exported {path} from {found_checkpoint}" if found_checkpoint else f"Exported {path}"
     shown = replace(manifest, held_to=manifest.held_to or [_UNCHECKED])
     java = [f"  {line}" for line in _java_lines(path, manifest)]
+    if speed_advice:
+        java.append(f"  // {speed_advice}")
     return "\n".join([title, *overview(shown, whole=False), "", "In Java:", *java])
 
 

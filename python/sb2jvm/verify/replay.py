@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from sb2jvm.verify.comparison import Comparison, Tolerance
 from sb2jvm.verify.rows import Rows, checked
 
 _MISSING_ENGINE = "org.sb2jvm.MissingEngineException"
+
+
+class JavaRunner(Protocol):
+    """A `PolicyRunner`, or an instance of a jar's own class."""
+
+    def reset(self) -> None: ...
+
+    def reward(self, reward: float) -> None: ...
+
+    def getAction(self, *arguments: Any) -> Sequence[float]: ...
 
 
 def verify(
@@ -35,14 +45,15 @@ def verify(
 
 
 def require_export(path: Path) -> Manifest:
+    """The manifest of an export. Any other file is refused."""
     if manifest := read_manifest(path):
         return manifest
     raise Source(path).mistake("is not a whole export. Pass what `sb2jvm export` wrote")
 
 
 @contextmanager
-def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) -> Iterator[tuple[Any, str]]:
-    """A `PolicyRunner`, or an instance of a jar's own class, and the name of its engine."""
+def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) -> Iterator[tuple[JavaRunner, str]]:
+    """A runner for the export, and the name of its engine."""
     from jpype import JException
 
     try:
@@ -61,7 +72,7 @@ def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) 
         raise Refusal(f"{reason}.") from error
 
 
-def steps(runner: Any, rows: Rows) -> Iterator[list[Any]]:
+def steps(runner: JavaRunner, rows: Rows) -> Iterator[list[Any]]:
     """Bring the runner to each row in turn, and give the arguments of that row's `getAction`."""
     from jpype import JArray, JBoolean
 
@@ -83,7 +94,7 @@ def _java_array(observation: Array) -> Any:
     return JArray(JDouble)(observation.astype(np.float64))
 
 
-def actions(runner: Any, rows: Rows) -> Array:
+def actions(runner: JavaRunner, rows: Rows) -> Array:
     from jpype import JException
 
     found: list[Array] = []

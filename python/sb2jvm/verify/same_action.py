@@ -24,6 +24,7 @@ def tolerance(space: SpaceLayout, expected: Array) -> Array:
 
 
 def continuous_entries(space: SpaceLayout) -> Array:
+    """True at each entry of the flat vector that belongs to a Box."""
     return np.repeat([field.kind == "box" for field in space.fields], [field.size for field in space.fields])
 
 
