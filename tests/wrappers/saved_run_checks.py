@@ -278,9 +278,9 @@ def a_first_stage_beside_the_statistics_of_the_second(run):
 
 
 def normalizer_added_on_resuming_and_saved_later(run):
-    run.start(wrapped=False).learn(128).save("first")
+    run.start(wrapped=False).learn(256).save("first")
     model = run.resume("first", VecNormalize(run.raw()), force_reset=False)
-    model.learn(256, At(320, run.save), reset_num_timesteps=False)
+    model.learn(256, At(340, run.save), reset_num_timesteps=False)
     run.save_statistics()
 
 

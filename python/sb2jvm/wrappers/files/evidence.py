@@ -49,7 +49,7 @@ def weigh(statistics: Statistics, last: LastStep) -> tuple[Match, str]:
     later_by = statistics.steps - steps
     observations = statistics.count or statistics.steps
     reason = f"saved after {observations:,.0f} observations, and the model after {steps:,} steps"
-    before_training = statistics.steps == last.earlier_steps > 0
+    before_training = statistics.steps == last.earlier_steps > 0 and not last.unwrapped
     older_file = statistics.saved_at < last.started_at <= last.saved_at
     # A wrapper that normalises only rewards acts alike at every step of the training that went on under it.
     if (before_training and statistics.moments) or (older_file and not before_training):
