@@ -230,6 +230,22 @@ def test_a_faulty_environment_is_named(env, expected, cartpole):
         sb2jvm.evaluate(cartpole, env)
 
 
+def test_other_bounds_of_an_action_and_another_image_layout_do_not_fit(tmp_path):
+    model = case("sb2/td3-box")
+    export = model.export(tmp_path / "model.onnx")
+    env = Replay(export, model.rows)
+    low, high = env.action_space.low, env.action_space.high
+    for bounds in [(low - 1, high), (low, high + 1)]:
+        env.action_space = gym_spaces.Box(*bounds, dtype=np.float64)
+        with pytest.raises(sb2jvm.Refusal, match="action space is"):
+            sb2jvm.evaluate(export, env)
+    model = case("sb2/ppo2-cnn")
+    env = Replay(model.export(export), model.rows)
+    env.observation_space = gym_spaces.Box(0, 255, env.observation_space.shape[::-1])
+    with pytest.raises(sb2jvm.Refusal, match="observation space is"):
+        sb2jvm.evaluate(export, env)
+
+
 def test_what_java_would_refuse_is_refused(tmp_path):
     masked, discrete = case("sb3/maskable-ppo-multidiscrete"), case("sb2/ppo2-discrete-obs-multibinary")
     for model, rows, expected in [

@@ -104,7 +104,7 @@ def test_the_first_stage_that_differs_is_named(tmp_path):
     smoothed = np.where(starts, SUMS, (SUMS + np.roll(SUMS, 1)) / 2)
     assert "remembers earlier ones" in live_refusal(ADDER, tmp_path, action=smoothed, episode_start=starts)
     drifting = SUMS + np.linspace(1, 0, 200) * OBSERVATIONS[:, 0]
-    assert "shrinks steadily" in live_refusal(ADDER, tmp_path, action=drifting)
+    assert "in the last rows" in live_refusal(ADDER, tmp_path, action=drifting)
 
 
 def test_lost_digits_are_named(tmp_path):

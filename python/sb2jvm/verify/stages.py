@@ -10,8 +10,10 @@ from sb2jvm.verify.precision import rounded_observations
 # Fewer values than this fit some relation by chance.
 _FEWEST_VALUES = 20
 _MOST_CHANCE = 0.01
-# A drift must show in each of this many stretches of the rows, and change the difference this many times over.
+_FEWEST_EPISODES = 3
+# The rows are cut into stretches. A drift makes the difference in the first or the last several times smaller.
 _STRETCHES = 5
+_DRIFT_FACTOR = 4
 
 
 def differing_stage(difference: Difference) -> str:
@@ -87,14 +89,17 @@ def _after_first_step(difference: Difference) -> str:
 
 
 def _drifting(difference: Difference) -> str:
+    """Statistics that drift equal the exported ones at only one end of the recording."""
     if len(difference.all_gaps) < _STRETCHES * _FEWEST_VALUES:
         return ""
+    if "episode_start" in difference.rows and np.count_nonzero(difference.rows["episode_start"]) < _FEWEST_EPISODES:
+        return ""  # The ends of a single episode differ from its middle anyway.
     stretches = np.array_split(difference.all_gaps.max(axis=1), _STRETCHES)
-    gaps = np.array([np.median(stretch) for stretch in stretches])
-    grows, shrinks = (np.diff(gaps) > 0).all(), (np.diff(gaps) < 0).all()
-    if not (grows or shrinks) or gaps.max() < _STRETCHES * gaps.min():
-        return ""
-    return (
-        f"The difference {'grows' if grows else 'shrinks'} steadily from {gaps[0]:.2g} to {gaps[-1]:.2g}, as when a "
-        "normaliser or the model was still learning."
-    )
+    gaps = [float(np.median(stretch)) for stretch in stretches]
+    for end, gap, others in (("first", gaps[0], gaps[1:]), ("last", gaps[-1], gaps[:-1])):
+        if 0 < gap < min(others) and gap * _DRIFT_FACTOR < np.median(others):
+            return (
+                f"The difference is about {gap:.2g} in the {end} rows and {np.median(others):.2g} elsewhere, as when a "
+                "normaliser or the model was still learning."
+            )
+    return ""
