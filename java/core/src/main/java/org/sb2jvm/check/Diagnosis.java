@@ -239,7 +239,7 @@ final class Diagnosis {
   }
 
   /**
-   * Returns what to say of the cause, after a space. No play leaves the bounds, so values outside
+   * Returns what to say of the cause, after a space. Play keeps to the bounds, so values outside
    * them show a mistake. Within them, other play shifts and scales entries as a mistake does, but
    * it seldom moves one entry far more than all the others.
    */
