@@ -8,6 +8,7 @@ from sb2jvm.checking.agreement import LEAST_SHARE, Agreement, Differs, agreement
 from sb2jvm.checking.edge_cases import draw_edge_cases, draw_thresholds, joined
 from sb2jvm.checking.player import Played, Player, PlayFailed, RealPlay
 from sb2jvm.checking.script import draw_script
+from sb2jvm.checking.ties import rows_with_open_ties
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.lowering import Lowered, lower
@@ -68,24 +69,25 @@ class _Check:
 
     def passed(self, generated: Played, real: RealPlay | None) -> Policy:
         player, policy = self._player, self._policy
-        agreed = self._agreement(generated)
+        agreed = self._agreement(generated, real is not None)
         count = int(agreed.compared.sum())
         thresholds = None if real else draw_thresholds(player.script_plan, self._lowered.graph)
         if thresholds is not None:
             some_usual = draw_script(player.script_plan, most_rows=8)
-            count += int(self._agreement(_played(player, some_usual, thresholds)).compared.sum())
+            count += int(self._agreement(_played(player, some_usual, thresholds), False).compared.sum())
         held_to = [f"{player.source} on {count:,} generated observations"]
         if real:
-            steps = int(self._agreement(real.played).compared.sum())
+            steps = int(self._agreement(real.played, True).compared.sum())
             held_to.insert(0, f"{player.source} in {real.episodes_in_words} ({steps:,} steps)")
             policy = replace(policy, played_observations=real.played.rows["obs"])
         return replace(policy, held_to=[*policy.held_to, *held_to], test_rows=agreed.test_rows)
 
-    def _agreement(self, played: Played) -> Agreement:
+    def _agreement(self, played: Played, has_real_play: bool) -> Agreement:
         player, rows = self._player, played.rows
         is_real = "edge" not in rows
         usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
         usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
+        usable &= ~rows_with_open_ties(self._policy, rows, player.script_plan.real_observations, has_real_play)
         if "state" in self._lowered.graph.inputs:
             usable = up_to_first_gap(usable, rows["episode_start"])
         if usable[usual].mean() < LEAST_SHARE:
