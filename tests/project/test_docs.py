@@ -1,5 +1,6 @@
 """The docs' samples work as they stand. doc_samples.py says what they may assume."""
 
+import json
 import os
 import re
 import subprocess
@@ -79,6 +80,36 @@ def test_a_trainers_lines_export_what_it_played(sample, recorder, name, tmp_path
     run_python(sample.code, tmp_path, sample.tags["trainer"], [ACTOR_RECORDERS / "run_sample.py", recorder, name])
     rows = dict(np.load(tmp_path / name / "expected.npz"))
     np.testing.assert_allclose(replay(tmp_path / "policy.onnx", rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.trainers
+@pytest.mark.other_actors
+@pytest.mark.parametrize(
+    ("name", "settings", "right_word"),
+    [
+        ("rl-games-lstm-rescaled", {"clip_actions": False}, "action"),
+        ("tianshou-ppo-normobs", {"action_bound_method": "tanh"}, "tanh"),
+        ("tianshou-ppo-normobs", {"action_scaling": False}, None),
+        ("tianshou-ppo-normobs", {"action_scaling": False, "action_bound_method": None}, "action"),
+    ],
+)
+def test_a_trainers_lines_are_refused_under_another_setting(name, settings, right_word, tmp_path, monkeypatch):
+    sample, recorder, _ = next(each.values for each in after_each_case() if each.id == name)
+    monkeypatch.setenv("SETTINGS", json.dumps(settings))
+    lines, _, call = sample.code.strip().rpartition("\n")
+    advice = f'With returns="{right_word}"' if right_word else "leaves out something"
+    code = f"""{lines}
+try:
+    {call}
+except sb2jvm.Refusal as refusal:
+    assert {advice!r} in str(refusal), refusal
+else:
+    raise SystemExit("The export was not refused.")
+{call.replace("unit", right_word) if right_word else ""}"""
+    run_python(code, tmp_path, "other_actors", [ACTOR_RECORDERS / "run_sample.py", recorder, name])
+    if right_word:
+        rows = dict(np.load(tmp_path / name / "expected.npz"))
+        np.testing.assert_allclose(replay(tmp_path / "policy.onnx", rows)["action"], rows["action"], 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("sample", EXCERPTS, ids=str)

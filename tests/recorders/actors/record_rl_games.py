@@ -35,17 +35,17 @@ class Batch(IVecEnv):
         return {"observation_space": self.envs[0].observation_space, "action_space": self.envs[0].action_space}
 
 
-def play(settings, algorithm, model, network):
+def play(settings, algorithm, model, network, **other_settings):
     vecenv.register("RIG", lambda _, count, **__: Batch(count, settings))
     env_configurations.register("rig", {"vecenv_type": "RIG"})
-    config = dict(  # noqa: C408
+    config = dict(
         name="rig", env_name="rig", full_experiment_name="rig", device="cpu", device_name="cpu", torch_compile=False,
         reward_shaper={}, normalize_input=True, normalize_value=True, normalize_advantage=True, gamma=0.5, tau=0.9,
         learning_rate=0.01, lr_schedule=None, entropy_coef=0.0, critic_coef=1, e_clip=0.2, clip_value=True,
         grad_norm=1.0, truncate_grads=True, num_actors=8, horizon_length=24, minibatch_size=96, mini_epochs=4,
         seq_length=4, max_epochs=8, bounds_loss_coef=0.0, mixed_precision=False, print_stats=False,
         use_action_masks=settings.get("masked", False),
-        player={"use_vecenv": True, "games_num": 30, "print_stats": False},
+        player={"use_vecenv": True, "games_num": 30, "print_stats": False}, **other_settings,
     )  # fmt: skip
     layers = {"units": [16, 16], "activation": "elu", "initializer": {"name": "default"}}
     network = {"name": "actor_critic", "separate": False, "mlp": layers, **network}
@@ -63,11 +63,11 @@ def play(settings, algorithm, model, network):
     return player
 
 
-def lstm(name):
+def lstm(name, **other_settings):
     start = {"mu_init": {"name": "default"}, "sigma_init": {"name": "const_initializer", "val": 0}}
     space = {"mu_activation": "None", "sigma_activation": "None", "fixed_sigma": True, **start}
     network = {"space": {"continuous": space}, "rnn": {"name": "lstm", "units": 12, "layers": 1, "layer_norm": True}}
-    player = play({}, "a2c_continuous", "continuous_a2c_logstd", network)
+    player = play({}, "a2c_continuous", "continuous_a2c_logstd", network, **other_settings)
     model = player.model
 
     def actor(obs, *state):

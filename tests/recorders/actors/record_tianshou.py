@@ -17,7 +17,7 @@ from torch.distributions import Independent, Normal
 QUIET = {"max_epochs": 1, "verbose": False, "show_progress": False}
 
 
-def ppo(name):
+def ppo(name, **other_settings):
     torch.manual_seed(0)
     np.random.seed(0)
     env, envs = rig.Rig(), VectorEnvNormObs(DummyVectorEnv([rig.Rig]))
@@ -27,6 +27,7 @@ def ppo(name):
         dist_fn=lambda pair: Independent(Normal(*pair), 1),
         action_space=env.action_space,
         deterministic_eval=True,
+        **other_settings,
     )
     critic = ContinuousCritic(preprocess_net=bodies[1])
     algorithm = PPO(policy=policy, critic=critic, optim=AdamOptimizerFactory(lr=0.01), gamma=0.5)
