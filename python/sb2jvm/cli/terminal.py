@@ -11,7 +11,7 @@ import click
 def say(text: str, err: bool = False) -> bool:
     """Print a line, and tell whether that worked. A stream that is full or broken raises nothing."""
     stream = sys.stderr if err else sys.stdout
-    if stream is None:  # Closed by the caller, or absent as under pythonw.
+    if stream is None:  # The caller closed the stream, or there is none, as under pythonw.
         return True
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     encoding = stream.encoding or "utf-8"

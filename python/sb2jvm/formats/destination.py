@@ -47,7 +47,9 @@ class Destination:
             return
         exported = _is_export(target)
         for source in (path.resolve() for path in self.inputs):
-            if target.samefile(source) or target in source.parents or (source in target.parents and not exported):
+            holds_input = target.samefile(source) or target in source.parents
+            lies_in_input = source in target.parents and not exported
+            if holds_input or lies_in_input:
                 raise Refusal(f"{self.path} is part of the input, which is never replaced. Choose another -o.")
         if not exported and not target.is_file():
             kind = "a folder" if target.is_dir() else "no regular file"
@@ -78,7 +80,10 @@ def _created(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
-    """`tempfile` makes a folder that only its owner may read, and on Windows a file made there stays so when moved."""
+    """A folder with ordinary access.
+
+    `tempfile` makes a folder that only its owner may read, and on Windows a file made there stays so when moved.
+    """
     scratch = parent / f".sb2jvm-{os.urandom(8).hex()}"
     try:
         scratch.mkdir()

@@ -39,15 +39,17 @@ def read_manifest(path: Path) -> Manifest | None:
 
 
 def _escaped(text: str) -> str:
-    """Java's `\\uXXXX` for a leading space, a backslash and all but printable ASCII."""
-    return re.sub(
-        r"^ |[^ -\[\]-~]", lambda match: "\\u" + match[0].encode("utf-16-be").hex("-", 2).replace("-", "\\u"), text
-    )
+    """Write a leading space, a backslash and all but printable ASCII as Java's `\\uXXXX`."""
+
+    def escape(match: re.Match[str]) -> str:
+        code_units = match[0].encode("utf-16-be").hex(" ", 2).split()
+        return "".join(f"\\u{unit}" for unit in code_units)
+
+    return re.sub(r"^ |[^ -\[\]-~]", escape, text)
 
 
 def _unescaped(text: str) -> str:
-    return re.sub(
-        r"(\\u[0-9a-f]{4})+",
-        lambda match: bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace"),
-        text,
-    )
+    def unescape(match: re.Match[str]) -> str:
+        return bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace")
+
+    return re.sub(r"(\\u[0-9a-f]{4})+", unescape, text)

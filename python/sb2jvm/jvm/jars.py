@@ -7,7 +7,7 @@ from sb2jvm.jvm.jdk import Files
 
 MANIFEST = "META-INF/MANIFEST.MF"
 
-# Not 1980's first moment, which Java takes to mean "some time before".
+# Every entry gets this date. Java would take the first moment of 1980 to mean "some time before".
 _TIMESTAMP = (1980, 2, 1, 0, 0, 0)
 _UNIX, _READABLE_FILE = 3, 0o100644 << 16
 

@@ -15,7 +15,7 @@ from sb2jvm.jvm.paths import for_java, scratch_folder
 OLDEST = 8
 
 Files: TypeAlias = Mapping[str, bytes]
-"""Contents by relative path, with forward slashes."""
+"""Files in memory. Each key is a relative path with forward slashes."""
 
 _JVM_FLAGS = (
     "-XX:TieredStopAtLevel=1",  # javac finishes before the optimising compiler would pay off.

@@ -33,7 +33,8 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     model = onnx.serialize(graph, to_keys(replace(manifest, java_class=None)))
     stem = manifest.java_class.replace(".", "/")
     # With the checksum in its name, no other model on the class path can stand in for this one.
-    resource = f"{stem}-{model[-len(checksum.PLACEHOLDER) :].decode()}.onnx"
+    model_checksum = model[-len(checksum.PLACEHOLDER) :].decode()
+    resource = f"{stem}-{model_checksum}.onnx"
     # The source goes into the jar too, where IDEs find its Javadoc.
     source = {f"{stem}.java": render(manifest, core.package, resource).encode("ascii")}
     generated = jdk.compile({**source, **core.fast_loops_source}, core.classes)
@@ -47,10 +48,13 @@ def read_manifest(path: Path) -> Manifest | None:
         return None
     try:
         jar = source.archive
-        model = next(filter(None, map(_MODEL.fullmatch, jar.names)), None)
-        if model is None or jar.read(MANIFEST) != _MANIFEST:
+        models = [match for name in jar.names if (match := _MODEL.fullmatch(name))]
+        if not models or jar.read(MANIFEST) != _MANIFEST:
             return None
     except Refusal:
         return None
+    model = models[0]
     manifest = onnx.parse_manifest(jar.read(model[0]), path)
-    return manifest and replace(manifest, java_class=model["class"].replace("/", "."))
+    if manifest is None:
+        return None
+    return replace(manifest, java_class=model["class"].replace("/", "."))

@@ -2,21 +2,20 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from sb2jvm.formats.jar.names import method_names
 from sb2jvm.formats.manifest import Manifest, SpaceLayout
 from sb2jvm.formats.manifest_keys import bound_text
 
 MAX_FIELDS = 10_000
-"""Of a space that gets a builder and a table. A class file holds 65,535 methods and constants."""
+"""A space with more fields gets no builder and no table, since a class file holds only 65,535 constants."""
 
 _LONGEST_TEXT = 500
 
 
 def render(manifest: Manifest, runtime: str, resource: str) -> str:
     """`runtime` is the package of the jar's core, and `resource` the model's path in the jar."""
-    import jinja2  # Reading a jar's metadata needs none.
+    import jinja2  # It is slow to import, and reading a jar's metadata does not need it.
 
     assert manifest.java_class
     package, _, name = manifest.java_class.rpartition(".")
@@ -41,7 +40,8 @@ def render(manifest: Manifest, runtime: str, resource: str) -> str:
     return re.sub(r"[^\x00-\x7f]", lambda match: f"\\u{ord(match[0]):04x}", source)
 
 
-def _fields(space: SpaceLayout) -> list[dict[str, Any]]:
+def _fields(space: SpaceLayout) -> list[dict[str, object]]:
+    """What the templates need to know of each field."""
     fields = space.fields if len(space.fields) <= MAX_FIELDS else []
     methods = method_names([field.name for field in fields])
     return [
@@ -58,8 +58,11 @@ def _fields(space: SpaceLayout) -> list[dict[str, Any]]:
 
 
 def _javadoc_text(text: str) -> str:
-    """As HTML entities, no character can end the comment, or start a tag or a Unicode escape."""
+    """Escape the text, so that no character of it can end the comment, or start a tag or a Unicode escape."""
     shown = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
-    return re.sub(
-        r"[^A-Za-z0-9 _.,:;=+'()\[\]-]", lambda match: f"&#{ord(match[0])};" if match[0].isprintable() else "?", shown
-    )
+    return re.sub(r"[^A-Za-z0-9 _.,:;=+'()\[\]-]", _html_entity, shown)
+
+
+def _html_entity(match: re.Match[str]) -> str:
+    character = match[0]
+    return f"&#{ord(character)};" if character.isprintable() else "?"

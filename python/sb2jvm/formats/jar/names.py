@@ -13,8 +13,8 @@ _KEYWORDS = frozenset(
     private protected public return short static strictfp super switch synchronized this throw throws transient true
     try void volatile while _""".split()  # noqa: SIM905
 )
-# The first five cannot name a type. The rest would hide names that the generated class uses.
-_NO_CLASS = frozenset(
+# Java forbids the first five as a type's name. The rest would hide names that the generated class uses.
+_RESERVED_CLASS_NAMES = frozenset(
     [
         "permits",
         "record",
@@ -31,7 +31,7 @@ _NO_CLASS = frozenset(
 _BUILDER_METHODS = frozenset(
     ["build", "clone", "equals", "finalize", "getClass", "hashCode", "notify", "notifyAll", "toString", "wait"]
 )
-_LONGEST = 100
+_LONGEST_NAME = 100
 
 
 def class_name(stated: str | None, stem: str) -> str:
@@ -40,12 +40,12 @@ def class_name(stated: str | None, stem: str) -> str:
         return _class_name_from(stem)
     parts = stated.split(".")
     for part in parts:
-        if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST}}}", part, re.ASCII) or part in _KEYWORDS:
+        if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST_NAME}}}", part, re.ASCII) or part in _KEYWORDS:
             raise Refusal(
                 f"--class-name {stated}: `{part}` is no Java name. Use ASCII letters, digits and underscores, "
                 "and no keyword, as in com.example.CartPole."
             )
-    if parts[-1] in _NO_CLASS or stated.startswith(("java.", "org.sb2jvm.")):
+    if parts[-1] in _RESERVED_CLASS_NAMES or stated.startswith(("java.", "org.sb2jvm.")):
         raise Refusal(f"--class-name {stated} is reserved, by Java or by the jar itself. Choose another.")
     return stated
 
@@ -64,8 +64,8 @@ def method_names(keys: Sequence[str]) -> list[str]:
 
 def _class_name_from(stem: str) -> str:
     camel_case = _capitalised(_words(stem))
-    name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", camel_case)[:_LONGEST]
-    if name[:1].isalpha() and name not in _NO_CLASS:
+    name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", camel_case)[:_LONGEST_NAME]
+    if name[:1].isalpha() and name not in _RESERVED_CLASS_NAMES:
         return name
     return f"Policy{name}"
 
@@ -75,7 +75,7 @@ def _method_name(key: str) -> str:
     name = _capitalised(words)
     if not name[:1].isalpha():
         name = f"item{name}"
-    return re.sub(r"^[A-Z]", lambda match: match[0].lower(), name)[:_LONGEST]
+    return re.sub(r"^[A-Z]", lambda match: match[0].lower(), name)[:_LONGEST_NAME]
 
 
 def _capitalised(words: Sequence[str]) -> str:
@@ -83,9 +83,11 @@ def _capitalised(words: Sequence[str]) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return "".join(char if _is_letter_or_digit(char) else " " for char in unicodedata.normalize("NFC", text)).split()
+    composed = unicodedata.normalize("NFC", text)
+    spaced = "".join(char if _is_letter_or_digit(char) else " " for char in composed)
+    return spaced.split()
 
 
 def _is_letter_or_digit(char: str) -> bool:
-    """Every JDK knows the letters of Unicode 3.2."""
+    """Only the letters and digits of Unicode 3.2 count, since every JDK knows those."""
     return char.isalnum() and char <= "\uffff" and unicodedata.ucd_3_2_0.category(char) in ("Lu", "Ll", "Lo", "Nd")
