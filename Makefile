@@ -47,6 +47,8 @@ bench: .venv/dev $(GRADLE_INSTALL)
 	$(GRADLE) --no-daemon :benchmarks:install
 	$(BIN)/python -m benchmarks --write
 	$(BIN)/python -m benchmarks.export --write
+	$(BIN)/python -m benchmarks.interfaces --write
+	$(BIN)/python -m benchmarks.environments --write
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

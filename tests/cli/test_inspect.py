@@ -29,6 +29,7 @@ def test_the_diagram_has_each_step_with_its_size():
     assert (report["side_files"], report["state_size"]) == (["vecnormalize.pkl"], 12)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("format", ["onnx", "savedmodel"])
 def test_an_export_reads_like_its_checkpoint(format, tmp_path):
     copy = NORMALIZED.copied_to(tmp_path)

@@ -139,6 +139,16 @@ def test_a_class_says_which_export_it_holds_and_the_jar_has_only_classes_that_it
         assert not [name for name in archive.namelist() if "/env/" in name or name.endswith("/Version.class")]
 
 
+def test_javac_takes_the_compiled_class_and_leaves_the_jar_alone(tmp_path):
+    """Given the class's source, javac would compile that and write the result into the jar."""
+    jar = BOX.export(tmp_path / "Agent.jar", *JAR)
+    before = jar.read_bytes()
+    compile_main("new Agent();", tmp_path, jar.name)
+    assert jar.read_bytes() == before
+    with zipfile.ZipFile(jar) as archive:
+        assert archive.getinfo("Agent.java").date_time < archive.getinfo("Agent.class").date_time
+
+
 def test_only_an_exported_jar_is_replaced(tmp_path):
     jar = BOX.export(tmp_path / "model.jar", *JAR)
     shutil.unpack_archive(jar, tmp_path / "classes", "zip")

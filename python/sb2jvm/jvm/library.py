@@ -1,6 +1,7 @@
 """Builds the Java library's three artifacts as Gradle does, with only a JDK."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,7 +75,9 @@ def build_library(jdk: Jdk) -> list[Artifact]:
             sources={**core.main, **core.optional_sources(jdk)},
             pom=_pom("core", _CORE_DESCRIPTION, {}),
         )
-        return [library, *(_engine_artifact(engine, classes, library.jar, jdk) for engine in _NATIVE_ENGINES)]
+        with ThreadPoolExecutor() as pool:
+            engines = pool.map(lambda engine: _engine_artifact(engine, classes, library.jar, jdk), _NATIVE_ENGINES)
+            return [library, *engines]
 
 
 def _engine_artifact(engine: _NativeEngine, core_classes: Files, core_jar: bytes, jdk: Jdk) -> Artifact:
