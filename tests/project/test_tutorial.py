@@ -30,7 +30,8 @@ def test_the_tutorial_trains_plays_and_catches_the_mistake(tmp_path):
     folder, repository = tmp_path / "tutorial", tmp_path / "maven"
     summary = output_of([interpreter("sb3"), "train.py"], folder, PYTHONPATH=str(ROOT / "python"), OMP_NUM_THREADS="1")
     assert "normalize, clip" in summary
-    assert "all match" in run("verify", folder / "best.onnx", "--against", folder / "rows.npz").stdout
+    assert "in 5 real episodes" in summary
+    assert run("evaluate", folder / "best.onnx", "--env", "CartPole-v1", "--at-least", "400").exit_code == 0
 
     assert run("library", "-o", repository).exit_code == 0
     right = gradle(folder, repository, "run")
