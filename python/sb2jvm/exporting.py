@@ -44,7 +44,7 @@ def export_checkpoint(checkpoint: Path, options: Options, output: Output) -> Exp
         found = find_checkpoint(checkpoint, options)
         policy = describe(found, options)
         if not output.against:  # Recorded rows would show a missing step.
-            policy = replace(policy, java_work=[*policy.java_work, _UNSEEN_IN_FILES])
+            policy = _with_unseen_work(policy)
         inputs = [found, *filter(None, [options.code, options.python])]
         found_checkpoint = None if found == checkpoint else found
         stem = _default_stem(found, options)
@@ -55,7 +55,7 @@ def manifest_of(checkpoint: Path, options: Options) -> Manifest:
     """What an export of the checkpoint would say of itself. Nothing is written."""
     with guarded(checkpoint):
         found = find_checkpoint(checkpoint, options)
-        policy = describe(found, options)
+        policy = _with_unseen_work(describe(found, options))
         return Manifest.of(policy, lower(policy), _name_of(found))
 
 
@@ -97,6 +97,10 @@ def write(
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])
     destination.put(lambda fresh: writer.write(lowered.graph, manifest, fresh))
     return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint, speed_advice(lowered.graph)))
+
+
+def _with_unseen_work(policy: Policy) -> Policy:
+    return replace(policy, java_work=[*policy.java_work, _UNSEEN_IN_FILES])
 
 
 def _held_to_rows(policy: Policy, path: Path, is_live: bool) -> Policy:
