@@ -36,6 +36,9 @@ class _Report:
     side_files: Sequence[str] = ()
     notes: Sequence[str] = ()
     java_class: str | None = None
+    training_return: float | None = None
+    held_to: Sequence[str] = ()
+    java_work: Sequence[str] = ()
     tensors: Sequence[str] = ()
     command: str | None = None
 
@@ -73,6 +76,9 @@ def _report(manifest: Manifest) -> _Report:
         side_files=manifest.side_files,
         notes=manifest.notes,
         java_class=manifest.java_class,
+        training_return=manifest.training_return,
+        held_to=manifest.held_to,
+        java_work=manifest.java_work,
     )
 
 
