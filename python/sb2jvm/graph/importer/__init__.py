@@ -8,8 +8,9 @@ Importing this package imports `onnx`, which is slow, so only the routes that ne
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
+from typing import TypeVar
 
 import numpy as np
 from onnx import ModelProto
@@ -27,10 +28,14 @@ from sb2jvm.policy.arrays import Array
 
 __all__ = ["ForeignModel", "compute_tensor", "declared_shape", "import_model", "import_network"]
 
+_Result = TypeVar("_Result")
+
 
 def compute_tensor(model: ModelProto, inputs: Mapping[str, Array], name: str) -> Array:
     """What one tensor of the model holds for these inputs. The model must hold all its weights."""
-    return np.asarray(run_model(Translator(threading.Event()), model, inputs, [name])[0])
+    abandoned = threading.Event()
+    results = _within_time_limit(lambda: run_model(Translator(abandoned), model, inputs, [name]), abandoned)
+    return np.asarray(results[0])
 
 
 def import_network(
@@ -56,25 +61,33 @@ def import_model(network: ForeignModel, probes: Array | None = None, stands_for_
     The layer is checked against the network on `probes`, which are flat rows of inputs, or else on random rows.
     `stands_for_torch` says that torch's results count, and not those that ONNX defines.
     """
-    outcome: Future[Imported] = Future()
 
-    def work() -> None:
+    def work() -> Imported:
+        rows = random_rows(network, probes)
+        layer = network.lower(rows[0])
+        network.record(rows[0])
+        check(network, layer, rows)
+        if stands_for_torch and network.has_top_k:
+            layer.with_ties_reversed = network.lower(rows[0], last_of_ties_first=True)
+        return layer
+
+    return _within_time_limit(work, network.abandoned)
+
+
+def _within_time_limit(work: Callable[[], _Result], abandoned: threading.Event) -> _Result:
+    """One operator can take any time and cannot be interrupted, so the work runs on a thread of its own."""
+    outcome: Future[_Result] = Future()
+
+    def run() -> None:
         try:
-            rows = random_rows(network, probes)
-            layer = network.lower(rows[0])
-            network.record(rows[0])
-            check(network, layer, rows)
-            if stands_for_torch and network.has_top_k:
-                layer.with_ties_reversed = network.lower(rows[0], last_of_ties_first=True)
-            outcome.set_result(layer)
+            outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 
-    # One operator can take any time and cannot be interrupted, so the limit is kept from outside.
-    threading.Thread(target=work, daemon=True).start()
+    threading.Thread(target=run, daemon=True).start()
     try:
         if not wait([outcome], limits.MAX_IMPORT_SECONDS).done:
             raise Refusal(f"The network takes over {limits.MAX_IMPORT_SECONDS} s to import. No policy needs that long.")
     finally:
-        network.abandoned.set()
+        abandoned.set()
     return outcome.result()
