@@ -4,7 +4,9 @@ import itertools
 import mmap
 import os
 import pickle
+import queue
 import random
+import threading
 import time
 from enum import Enum
 from functools import partial
@@ -45,6 +47,8 @@ class Windy(Noise):
         self.native = np.frombuffer(mmap.mmap(-1, 32))
         self.config = CONFIG
         self.listeners = []
+        self.engine, self.named = queue.Queue(), SimpleNamespace(speed=0.0)
+        self.engine.put(np.zeros(4))
 
     def step(self, action):
         global WIND
@@ -52,9 +56,15 @@ class Windy(Noise):
         self.data.mode = Mode.STORM
         self.state += np.sum(self.config["offset"] * 2)
         integrate(self.passed_on)
+        self.engine.qsize()
         for listener in self.listeners:
             listener(WIND)
+        self.publish(speed=WIND)
         return super().step(action)
+
+    def publish(self, **values):
+        for name, value in values.items():
+            setattr(self.named, name, value)
 
 
 def integrate(values):
@@ -81,6 +91,19 @@ class Listening(gym.ObservationWrapper):
 
     def observation(self, observation):
         return observation - self.wind
+
+
+class Polling(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.latest = 0.0
+        threading.Thread(target=self.poll)
+
+    def poll(self):
+        self.latest = time.time()
+
+    def observation(self, observation):
+        return observation - self.latest
 
 
 class Gain(gym.ActionWrapper):
@@ -141,6 +164,9 @@ def transformed(function):
         (transformed(lambda x: x - Board.wind), "wind"),
         (through_a_cell, "wind"),
         (Listening, "wind"),
+        (Polling, "latest"),
+        (partial(Holding, pick=lambda env: env.engine.queue[0]), "held"),
+        (partial(Holding, pick=lambda env: env.named, read=lambda named: named.speed), "speed"),
         (curriculum(assign), "gain"),
         (curriculum(write), "offset"),
         (curriculum(lambda outer: outer.env.set_gain(2)), "gain"),
@@ -168,6 +194,17 @@ def test_what_others_can_change_needs_real_play(make, name):
 )
 def test_what_others_only_read_is_constant(make):
     assert_reproduced(make(Windy()))
+
+
+def test_bounds_that_the_environment_moves_are_no_constants():
+    class Growing(Noise):
+        def reset(self, **options):
+            self.observation_space.high[:] += 1
+            return super().reset(**options)
+
+    env = Growing(spaces.Box(-1, 1, (4,)))
+    with pytest.raises(Refusal, match=r"uses `high`, which .*Growing.reset may change"):
+        inspect_env(transformed(lambda x: x / env.observation_space.high)(env))
 
 
 def test_real_play_lets_a_wrapper_read_its_environment():
@@ -218,6 +255,25 @@ class SharedNormaliser(gym.ObservationWrapper):
         return observation - statistics.mean
 
 
+class ByClass(gym.ObservationWrapper):
+    def observation(self, observation):
+        return observation * (2 if isinstance(self.unwrapped, Noise) else 1)
+
+
+class InHelper(gym.ObservationWrapper):
+    def observation(self, observation):
+        return self.scaled(observation, self.unwrapped.target)
+
+    def scaled(self, observation, target):
+        return observation * 2 if target is None else observation
+
+
+class InCopyOfInfo(gym.Wrapper):
+    def step(self, action):
+        observation, *rest, info = self.env.step(action)
+        return observation * dict(info).get("level", 1), *rest, info
+
+
 def remembering(x, seen=[]):  # noqa: B006
     seen.append(1)
     return x * min(len(seen), 1)
@@ -248,6 +304,9 @@ def unwinding(x):
         (lambda env: Unstick(Noise(action_space=spaces.Discrete(4))), "keeps `(last|repeats)`"),
         (AfterTimeouts, "keeps `gain`"),
         (Latched, "keeps `alarm`"),
+        (InHelper, "uses `target`.* with `is`"),
+        (InCopyOfInfo, r"reads info\['level'\]"),
+        (ByClass, "tests the class of its environment"),
         (SharedNormaliser, "keeps `(mean|count)`"),
         (transformed(remembering), "keeps `seen`"),
         (transformed(lambda x: x * (next(COUNTER) < 1000)), "itertools.count"),
@@ -295,3 +354,21 @@ def test_neither_tracing_nor_the_check_changes_anything_of_the_users(tmp_path):
     before = state()
     inspect_env(env).play({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda *_: np.ones(3))
     np.testing.assert_equal(state(), before)
+
+
+class Tuned(gym.ObservationWrapper):
+    gain = 1.0
+
+    def __init__(self, env):
+        super().__init__(env)
+        Tuned.gain = 4.0
+
+    def observation(self, observation):
+        return observation * self.gain
+
+
+def test_a_workers_class_attributes_count():
+    envs = gym.vector.AsyncVectorEnv([lambda: Tuned(Noise())], context="fork")
+    Tuned.gain = 1.0
+    np.testing.assert_array_equal(inspect_env(envs).steps[0].scale, 4)
+    envs.close()

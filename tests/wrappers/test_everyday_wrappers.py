@@ -84,6 +84,7 @@ def lazily_imported(x):
 
 OBSERVATIONS = [
     (VECTOR, polar),
+    (VECTOR, lambda x: np.append(np.sort(x.round())[:3], np.take(SCALE, (x > 0) * 3))),
     (VECTOR, checked),
     (VECTOR, unit_length),
     (VECTOR, wrapped_angle),
@@ -126,6 +127,12 @@ def dead_zone(action):
     return np.array([throttle, int(action[1] > 0), round(float(action[2]) * 2) + bool(action[3] > 1)])
 
 
+def filled_in(action):
+    result = np.array([0.0, 0.0, 1.0])
+    result[0], result[1] = action[0], max(action[1], 0)
+    return result
+
+
 def by_name(action):
     return {0: [0, 0, 1], 1: [1, 0, 2], 2: [1, 1, 3]}[int(np.clip(action[0] + 1, 0, 2))]
 
@@ -133,6 +140,7 @@ def by_name(action):
 ACTIONS = [
     (TORQUES, dead_zone),
     (TORQUES, by_name),
+    (TORQUES, filled_in),
     (TORQUES, lambda action: MOVES[np.argmax(action)]),
     (TORQUES, lambda action: MOVES[int(action.argmax())] * action[0]),
     (TORQUES, lambda action: np.exp(action[:3]) / np.exp(action[:3]).sum()),
@@ -147,6 +155,11 @@ def test_an_everyday_action(space, function):
     assert_reproduced(wrappers.TransformAction(Noise(action_space=space), function, VECTOR))
 
 
+def test_a_choice_beside_a_box_is_an_index():
+    space = spaces.Dict(move=spaces.Discrete(4), power=spaces.Box(0, 1, (1,)))
+    assert_reproduced(wrappers.TransformAction(Noise(), lambda action: MOVES[action["move"]] * action["power"], space))
+
+
 class Scaled(gym.Wrapper):
     """Its subclasses also do work that no graph holds, but that changes no observation and no action."""
 
@@ -158,7 +171,7 @@ class Scaled(gym.Wrapper):
     def step(self, action):
         observation, reward, terminated, truncated, info = self.env.step(action)
         reward = self.shaped(observation, action, reward, terminated or truncated, info)
-        return observation / 8, float(reward) / 10, bool(terminated), bool(truncated), info
+        return observation / 8, float(reward) / 10, bool(terminated), bool(truncated), {**info, "raw": observation}
 
     def begin(self, observation):
         self.steps, self.previous, self.start, self.returns = 0, None, time.time(), np.zeros(1)

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
+from test_gymnasium import assert_runs_on_every_engine
 
 from sb2jvm import Refusal
 from sb2jvm.wrappers.live import inspect_env
-from scripted_gym import Noise, assert_reproduced
+from scripted_gym import Noise, as_policy, assert_reproduced, run
 
 DOUBLES = spaces.Box(-np.inf, np.inf, (4,), np.float64)
 FLOATS = spaces.Box(-np.inf, np.inf, (4,), np.float32)
@@ -55,12 +56,21 @@ def without_nan(x):
         (DOUBLES, on_a_map, lambda x: np.array([float(x[2]) - float(x[0]), np.linalg.norm(x[2:] - x[:2])])),
         (DOUBLES, on_a_map, lambda x: x.reshape(2, 2) - x.reshape(2, 2).mean(axis=0)),
         (DOUBLES, on_a_map, lambda x: np.hstack([x[2:] > x[:2], x[1] >= 5.3e6, x[3] < 5300000.1])),
+        (DOUBLES, on_a_map, lambda x: np.clip(x, 6.9e5, 5.3e6)[2:] - x[:2]),
+        (
+            DOUBLES,
+            on_a_map,
+            lambda x: np.hstack([x[2:] / x[:2] - 1, np.diff(np.log(x[::2])), np.log(x[3] / x[1])]) * 1e5,
+        ),
+        (LONGS, lambda: seconds() * 1000 + whole(), lambda x: x // 1000 % 60),
+        (DOUBLES, moments, lambda x: np.array([int(x[0]) % 86400 // 3600, int(x[1]) % 2])),
         (DOUBLES, moments, lambda x: x[:1] + (x[1] - x[2]) * 0.5 - x[3]),
         (DOUBLES, moments, lambda x: np.clip(x[0] - x[1:], -60, 60) / 60),
         (DOUBLES, moments, lambda x: np.hstack([x % 3600 / 3600, x / 3600 % 24 / 24, x // 3600 % 24])),
         (DOUBLES, moments, lambda x: np.hstack([np.sin(2 * np.pi * x / 86400), np.cos(x / 7.3 + 1), np.sin(x)])),
         (DOUBLES, moments, lambda x: ((x + np.pi) % (2 * np.pi) - np.pi) / np.pi),
         (LONGS, seconds, lambda x: np.hstack([x % 3600, x // 3600 % 24, x[1:] - x[0], x[1:] == x[0], (x + 7) % 60])),
+        (DOUBLES, lambda: tenths() / 100, lambda x: np.hstack([x / 3600 % 24, x // 3600 % 24])),
         (LONGS, seconds, lambda x: (x + 7200) // 3600 % 24),
         (FLOATS, whole, lambda x: np.hstack([x // 0.2, x % 0.2, x // -0.3, np.fmod(x, 0.7)])),
         (FLOATS, whole, lambda x: np.hstack([(x * 40).astype(np.int32).astype(np.int8), np.arctan2(x[:2], x[2:])])),
@@ -90,3 +100,16 @@ def test_rounding_that_round_values_would_tip_needs_real_play(space, function, r
     with pytest.raises(Refusal, match=f"{reason}.*play=env"):
         inspect_env(env)
     assert inspect_env(env, played=True).steps
+
+
+def test_every_engine_keeps_the_digits(jvm, tmp_path):
+    def features(x):
+        gaps = x[1:] - x.mean()
+        angles = np.append(np.arctan2(gaps, x[0] - x[1]), np.sin(x / 7.3))
+        return np.hstack([gaps / 100, angles, x % 60 / 60, x // 60 % 7, x[1:] >= x[0], gaps.argmax(), x[0] - x[1] >= 0])
+
+    env = emitting(DOUBLES, moments, features)
+    seen, _ = run(env, 20)
+    wrapped = inspect_env(env)
+    policy = as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])
+    assert_runs_on_every_engine(policy, {**env.unwrapped.recorded(), "action": seen}, jvm, tmp_path)

@@ -15,6 +15,15 @@ def _operator(op: str) -> _Lowering:
     return lambda builder, x, alpha: builder.node(op, x)
 
 
+def _log(builder: Builder, x: Tensor, alpha: float) -> Tensor:
+    """The logarithm of a ratio near 1 hangs on the ratio's low part."""
+    result = builder.node("Log", x)
+    if x.name not in builder.low_parts:
+        return result
+    low = Tensor(builder.low_parts[x.name], x.shape)
+    return builder.node("Add", result, builder.node("Div", low, builder.arithmetic("Max", x, 1e-30)))
+
+
 def _softplus(builder: Builder, x: Tensor, beta: float) -> Tensor:
     return builder.arithmetic("Div", builder.node("Softplus", builder.arithmetic("Mul", x, beta)), beta)
 
@@ -51,7 +60,7 @@ _LOWERINGS: dict[Function, _Lowering] = {
     Function.FLOOR: _operator("Floor"),
     Function.SIN: _operator("Sin"),
     Function.COS: _operator("Cos"),
-    Function.LOG: _operator("Log"),
+    Function.LOG: _log,
     Function.EXP: _operator("Exp"),
     Function.SQRT: _operator("Sqrt"),
     Function.SQUARE: lambda builder, x, alpha: builder.node("Mul", x, x),

@@ -35,7 +35,7 @@ class Builder:
         self.wide_entries: Array = np.zeros(0, bool)
         """True for each entry of the observation whose type has more digits than float32."""
         self.low_parts: dict[str, str] = {}
-        """For each sum of wide values, the tensor that holds the digits which it lacks."""
+        """For each sum or ratio of wide values, the tensor that holds the digits which it lacks."""
         self.previous_actions: list[Tensor] = []
         self._next_state: dict[Tensor, Tensor | None] = {}
 

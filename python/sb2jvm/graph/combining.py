@@ -1,5 +1,7 @@
 """Lowers operators on two values, also with the digits that float32 loses of a wide observation."""
 
+import itertools
+
 import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor
@@ -30,6 +32,8 @@ def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) 
         return result if operator == "Mod" else builder.node("Add", floor_quotient(builder, left, right), result)
     if operator in ("Mod", "FloorDiv") or not (left_low or right_low):
         return combined(builder, operator, left, right)
+    if operator == "Div":
+        return _wide_quotient(builder, left, right, left_low, right_low)
     if operator != "Add":
         right, right_low = builder.node("Neg", right), right_low and builder.node("Neg", right_low)
     first_low, *other_lows = filter(None, (left_low, right_low))
@@ -45,6 +49,24 @@ def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) 
     return result
 
 
+def _wide_quotient(builder: Builder, a: Tensor, b: Tensor, a_low: Tensor | None, b_low: Tensor | None) -> Tensor:
+    """A ratio of prices is near 1, and what matters is how near. Its low part is `(a - ratio * b) / b`."""
+    ratio, rest = builder.node("Div", a, b), a
+    for ratio_piece, b_piece in itertools.product(_halves(builder, ratio), _halves(builder, b)):
+        rest = builder.node("Sub", rest, builder.node("Mul", ratio_piece, b_piece))
+    rest = builder.node("Add", rest, a_low) if a_low else rest
+    rest = builder.node("Sub", rest, builder.node("Mul", ratio, b_low)) if b_low else rest
+    low = builder.node("Div", rest, b)
+    # An infinite ratio has no low part.
+    builder.low_parts[ratio.name] = builder.node("Where", builder.node("Equal", low, low), low, builder.floats(0)).name
+    return ratio
+
+
+def _halves(builder: Builder, x: Tensor) -> list[Tensor]:
+    leading = leading_digits(builder, x, _HALF_THE_DIGITS)
+    return [leading, builder.node("Sub", x, leading)]
+
+
 def _rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
     """What the float32 `total` lacks of `a + b`, by Knuth's two-sum."""
     share_of_b = builder.node("Sub", total, a)
@@ -55,10 +77,7 @@ def _rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Te
 @lower_layer.register
 def _within_period(layer: layers.WithinPeriod, builder: Builder, x: Tensor) -> Tensor:
     """Splits the value and the frequency into pieces whose products are exact, and drops each one's whole turns."""
-    pieces = []
-    for part in filter(None, (x, low_part(builder, x))):
-        leading = leading_digits(builder, part, _HALF_THE_DIGITS)
-        pieces += [leading, builder.node("Sub", part, leading)]
+    pieces = [piece for part in (x, low_part(builder, x)) if part for piece in _halves(builder, part)]
     factors, rest = [], 1 / layer.period
     for _ in range(_FREQUENCY_PIECES):
         fraction, exponent = np.frexp(rest)

@@ -10,6 +10,7 @@ from sb2jvm.graph.model import Node
 OBS_LOW = "obs_low"
 
 _MOVING = ("Slice", "Gather", "Reshape", "Transpose")
+_BOUNDING = ("Clip", "Min", "Max")
 
 
 def low_part(builder: Builder, x: Tensor) -> Tensor | None:
@@ -57,7 +58,7 @@ class _LowParts:
         if name in self._slots:
             return [self._slots[name][1].name]
         match self._makers.get(name):
-            case Node(op, [x, *_]) if op in (*_MOVING, "Abs", "Floor"):
+            case Node(op, [x, *_]) if op in (*_MOVING, "Abs", "Floor", *_BOUNDING):
                 return [x]
             case Node("Concat", parts) | Node("Where", [_, *parts]):
                 return parts
@@ -89,6 +90,11 @@ class _LowParts:
             return self._add(
                 "Where", self._add("Equal", name, x), self._add("Floor", self.of(x)), self._builder.floats(0)
             )
+        if node.op in _BOUNDING:  # The low part may not carry the result past a bound either.
+            low = self._add("Where", self._add("Equal", name, x), self.of(x), self._builder.floats(0))
+            for op, bound in zip(("Max", "Min") if node.op == "Clip" else (node.op,), node.inputs[1:], strict=True):
+                low = self._add(op, low, self._add("Sub", bound, name))
+            return low
         sources = self._sources(name)
         return self._append(replace(node, inputs=[self.of(each) if each in sources else each for each in node.inputs]))
 

@@ -22,7 +22,7 @@ def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
         rounding = np.spacing(np.abs(high)) / 2 / np.abs(layer.std)
     # A trainer whose mean is float32 has rounded the observation too.
     needs_digits = np.asarray(layer.mean).dtype != np.float32 and (rounding > _HARMLESS_ROUNDING).any()
-    low = low_part(builder, x) if needs_digits else None
+    low = low_part(builder, x) if needs_digits or x.name in builder.low_parts else None
     x = builder.arithmetic("Sub", x, high)
     if low:
         x = builder.node("Add", x, low)

@@ -90,6 +90,15 @@ def _cumsum(a: TracedArray, axis: int | None = None) -> Any:
     return sums if axis is None else sums.swapaxes(axis, -1)
 
 
+def _sort(a: Any, axis: int = -1) -> Any:
+    """An entry's rank is the count of those that are less, or equal and earlier."""
+    rows = a.swapaxes(axis, -1)
+    entries, others, count = rows[..., :, None], rows[..., None, :], rows.shape[-1]
+    ranks = np.sum(np.where(np.tri(count, k=-1, dtype=bool), others <= entries, others < entries), -1)
+    chosen: Any = np.where(ranks[..., None, :] == np.arange(count)[:, None], others, 0)
+    return chosen.sum(-1).typed(a.dtype).swapaxes(axis, -1)
+
+
 def _diff(a: TracedArray, *, axis: int = -1) -> Any:
     return np.delete(a, 0, axis) - np.delete(a, -1, axis)
 
@@ -156,6 +165,7 @@ HANDLERS.update(
         np.sum: _sum,
         np.prod: _prod,
         np.cumsum: _cumsum,
+        np.sort: _sort,
         np.diff: _diff,
         np.count_nonzero: lambda a, axis=None: _sum(a != 0, axis),
         np.argmax: _argmax,

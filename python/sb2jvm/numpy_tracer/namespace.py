@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer import array_functions, elementwise  # noqa: F401  (they fill the table)
-from sb2jvm.numpy_tracer.terms import Term
-from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array, holds_recorded
-from sb2jvm.numpy_tracer.unknown import Unknown, first_unknown
+from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array, holds_recorded
+from sb2jvm.numpy_tracer.unknown import Disguised, Unknown, first_unknown
 
 _SCALAR_TYPES = (
     *(float, int, bool, np.bool_, np.float16, np.float32, np.float64),
@@ -38,6 +37,7 @@ def stand_ins(traces_blanks: bool) -> dict[int, Any]:
         min: partial(_extreme, min, np.minimum),
         max: partial(_extreme, max, np.maximum),
         np.r_: _Joining(),
+        np.take: _take,
     }
     found.update({kind: _ScalarType(kind) for kind in _SCALAR_TYPES})
     found.update({getattr(math, name): partial(_math, name) for name in _MATH_NAMES})
@@ -46,6 +46,7 @@ def stand_ins(traces_blanks: bool) -> dict[int, Any]:
     if traces_blanks:
         found.update({blank: partial(_blank, blank) for blank in (np.zeros, np.ones, np.eye, np.identity)})
         found[np.empty], found[np.full] = found[np.zeros], _full
+        found[np.array] = partial(_blank, found[np.array])
     return {id(real): stand_in for real, stand_in in found.items()}
 
 
@@ -101,11 +102,6 @@ def _real(kind: Any) -> Any:
 
 
 def _isinstance(value: Any, kinds: Any) -> Any:
-    """An unknown class is one that sb2jvm does not understand, so no value that is understood belongs to it."""
-    if isinstance(kinds, tuple):
-        return any(_isinstance(value, kind) for kind in kinds)
-    if isinstance(kinds, Unknown) and not isinstance(value, Unknown):
-        return False
     return _on_example(isinstance, value, _real(kinds))
 
 
@@ -113,6 +109,8 @@ def _on_example(test: Callable[..., Any], value: Any, *arguments: Any) -> Any:
     """A test of a value's type gets the answer that the real value would get."""
     if isinstance(value, Unknown):
         return value.derived()
+    if isinstance(value, Disguised) and test is not hasattr:
+        return Unknown("tests the class of its environment", "Do that in the wrapper's `__init__`.").derived()
     answer = test(value.example() if isinstance(value, TracedArray) else value, *arguments)
     if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), Unknown):
         return found
@@ -154,13 +152,23 @@ def _construct(real: Any, object: Any, dtype: Any = None, **options: Any) -> Any
     return array.reshape((1,) * (options.get("ndmin", 0) - array.ndim) + array.shape)
 
 
-def _blank(real: Any, *arguments: Any, **options: Any) -> TracedArray:
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    if not holds_recorded(indices):
+        return np.take(a, indices, axis)
+    if axis not in (None, 0):
+        raise TypeError("sb2jvm records np.take along the first axis")
+    table = as_array(a) if holds_recorded(a) else TracedArray.constant(np.asarray(a))
+    rows = (table.ravel() if axis is None else table)[as_array(indices).ravel()]
+    return rows.reshape(as_array(indices).shape + rows.shape[1:])
+
+
+def _blank(real: Any, *arguments: Any, **options: Any) -> Any:
     values = real(*arguments, **options)
-    entries = np.arange(values.size).reshape(values.shape)
-    return TracedArray.of(Term.constant(values.astype(np.float64).ravel()), entries, values.dtype, Traits())
+    is_plain = isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and np.isfinite(values).all()
+    return TracedArray.constant(values) if is_plain else values
 
 
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> TracedArray:
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     array = _blank(np.zeros, shape, dtype or as_array(fill_value).dtype)
     array[...] = fill_value
     return array

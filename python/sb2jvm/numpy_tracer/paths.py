@@ -43,12 +43,22 @@ class Decision:
     place: str
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What holds for every path."""
+
+    played: bool
+    """Whether real episodes will judge the export."""
+    identity_test: str = ""
+    """The place of a test such as `x is None`, if the code has one. No stand-in for a value can take part in it."""
+
+
 @dataclass(eq=False)
 class _Path:
     """One run. It gives the `planned` answers to its first decisions, and True to the later ones."""
 
     planned: list[bool]
-    played: bool
+    setting: Setting
     decisions: list[Decision] = field(default_factory=list)
     answers: dict[Hashable, bool] = field(default_factory=dict)
     refusals: list[Unrecordable] = field(default_factory=list)
@@ -64,7 +74,12 @@ def is_tracing() -> bool:
 def needs_proof() -> bool:
     """Whether code is being traced for an export that no real episodes will judge."""
     path = _PATH.get()
-    return path is not None and not path.played
+    return path is not None and not path.setting.played
+
+
+def identity_test() -> str:
+    path = _PATH.get()
+    return path.setting.identity_test if path else ""
 
 
 def place_of(file: str, line: int | None) -> str:
@@ -98,9 +113,9 @@ def assume(key: Hashable) -> None:
         path.answers[key] = True
 
 
-def explore(run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], played: bool) -> Result:
+def explore(run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], setting: Setting) -> Result:
     """`join` makes one result of those on the true and on the false side of a decision."""
-    explorer = _Explorer(run, join, played)
+    explorer = _Explorer(run, join, setting)
     result = explorer.follow([])
     if result is None:
         raise explorer.raised[0]
@@ -108,16 +123,16 @@ def explore(run: Callable[[], Result], join: Callable[[Decision, Result, Result]
 
 
 class _Explorer(Generic[Result]):
-    def __init__(self, run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], played: bool):
+    def __init__(self, run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], setting: Setting):
         self.raised: list[Unrecordable] = []
         self._run = run
         self._join = join
-        self._played = played
+        self._setting = setting
         self._count = 0
 
     def follow(self, planned: list[bool]) -> Result | None:
         """The joined result of all paths that begin with these answers, or None if each of them raises an error."""
-        path = _Path(planned, self._played)
+        path = _Path(planned, self._setting)
         result = self._outcome(path)
         self._count += 1
         if self._count > _MOST_PATHS:

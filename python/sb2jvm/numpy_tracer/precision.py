@@ -10,7 +10,7 @@ from sb2jvm.numpy_tracer.paths import PLAY, Unrecordable, needs_proof
 from sb2jvm.numpy_tracer.ranges import is_whole
 from sb2jvm.numpy_tracer.traced_array import TracedArray, combined
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Combine, Function, WithinPeriod
+from sb2jvm.policy.layers import Activation, Combine, Constant, Function, WithinPeriod
 
 LARGEST = float(np.finfo(np.float32).max)
 _LARGEST_WHOLE = 2**24
@@ -38,7 +38,19 @@ def summed(operator: Literal["Add", "Sub"], a: TracedArray, b: TracedArray) -> A
     sign = 1 if operator == "Add" else -1
     if _may_be_wide(a) and (first.steps or second.steps) and left and right and (left[0] == -sign * right[0]).all():
         return (paired("Sub", _source(a), _source(b)) * left[0] + (left[1] + sign * right[1])).reshape(a.shape)
+    if operator == "Sub" and (numerator := _under_log(a)) is not None and (denominator := _under_log(b)) is not None:
+        return np.log(numerator / denominator).reshape(a.shape)
     return paired(operator, a, b)
+
+
+def _under_log(x: TracedArray) -> Any:
+    """The wide entries of the input whose logarithms `x` holds, or None."""
+    history = x.history
+    match history.term.chain:
+        case [Activation(Function.LOG)] if history.term.parent and not history.steps:
+            operand = TracedArray.of(history.term.parent, history.entries, x.dtype, x.traits)
+            return operand if is_wide_input(operand) else None
+    return None
 
 
 def is_wide_input(x: TracedArray) -> bool:
@@ -61,7 +73,8 @@ def _within_periods(x: TracedArray, period: Any) -> Any:
     source, source_period = _source(x), period / np.abs(scale)
     whole_period = source_period.round()
     if np.allclose(source_period, whole_period, rtol=1e-15, atol=0) and (whole_period < _LARGEST_WHOLE).all():
-        reduced = paired("Mod", source, whole_period)
+        # The remainder of a tiny negative number would round to the whole period.
+        reduced: Any = np.where(abs(source) < whole_period, source, paired("Mod", source, whole_period))
     else:
         reduced = source.through([WithinPeriod(source_period)])
     return (reduced * scale + np.fmod(shift, period)).reshape(x.shape)
@@ -72,6 +85,8 @@ def periodic(function: Function, x: TracedArray) -> Any:
 
 
 def remainder(a: Any, b: Any) -> Any:
+    if isinstance(a, TracedArray) and not isinstance(b, TracedArray) and (digit := _digit(a, b.ravel())) is not None:
+        return digit.reshape(a.shape)
     if _divides_small_whole_numbers(a, b):
         return a - floor_quotient(a, b) * b
     if isinstance(a, TracedArray) and not isinstance(b, TracedArray):
@@ -81,6 +96,18 @@ def remainder(a: Any, b: Any) -> Any:
         if a.history.steps or is_angle:
             a = _within_periods(a, b)
     return paired("Mod", a, b)
+
+
+def _digit(quotient: TracedArray, base: Array) -> Any:
+    """`x // unit % base` for a wide `x`, or None. The remainder goes first, since the quotient may pass 2^24."""
+    history = quotient.history
+    match history.term.chain:
+        case [Combine("FloorDiv", _, [Constant(units)], True)] if not history.steps:
+            unit = units[history.entries]
+            if is_whole(base) and (unit > 0).all() and (base > 0).all() and (abs(unit * base) < _LARGEST_WHOLE).all():
+                x = TracedArray.of(history.term.operands[0], history.entries, quotient.dtype, quotient.traits)
+                return np.minimum(paired("FloorDiv", paired("Mod", x, unit * base), unit), base - 1)
+    return None
 
 
 def floor_quotient(a: Any, b: Any) -> Any:

@@ -19,6 +19,8 @@ from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import (
     Branches,
     Chain,
+    Clip,
+    Combine,
     Layer,
     Overflow,
     RoundToFloat,
@@ -80,6 +82,11 @@ class TracedArray(NDArrayOperatorsMixin):
         """The array that holds these entries of the term, in their shape."""
         positions = np.arange(entries.size).reshape(entries.shape)
         return cls(_Memory(term, entries.ravel()), positions, dtype, traits)
+
+    @classmethod
+    def constant(cls, values: Array) -> TracedArray:
+        entries = np.arange(values.size).reshape(values.shape)
+        return cls.of(Term.constant(values.astype(np.float64).ravel()), entries, values.dtype, Traits())
 
     @property
     def shape(self) -> Shape:
@@ -182,14 +189,22 @@ class TracedArray(NDArrayOperatorsMixin):
             if self.dtype.kind != "f":
                 return self.typed(target) if np.can_cast(self.dtype, target) else self.wrapped_into(target)
             self.check_rounding()
-            return self.through([Truncate()]).wrapped_into(target)
+            return self.through([Truncate()]).wrapped_into(target).with_traits(from_integers=True)
         if target.kind != "f":
             raise Unrecordable(f"casts to {target}")
         if target == np.float16:
             return self.through([RoundToHalf()]).typed(target)
-        if target == np.float32 and not np.can_cast(self.dtype, target) and (self.origins() >= 0).any():
+        if target == np.float32 and not np.can_cast(self.dtype, target) and self._has_low_part:
             return self.through([RoundToFloat()], origins=self.origins()).typed(target)
         return self.typed(target).with_traits(from_float32=self.dtype == np.float32)
+
+    @property
+    def _has_low_part(self) -> bool:
+        """Whether the graph may keep more digits of these numbers than float32 has."""
+        history = self.history
+        is_wide_result = any(isinstance(layer, Combine) and layer.wide for layer in history.term.chain)
+        only_clipped = all(isinstance(step, Clip) for step in history.steps)
+        return bool((self.origins() >= 0).any()) or (only_clipped and (is_wide_result or history.starts_at_input))
 
     def as_python(self, kind: type) -> TracedArray:
         """What `float`, `int` or `bool` makes of this array's one number."""
@@ -237,7 +252,9 @@ class TracedArray(NDArrayOperatorsMixin):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, TracedArray) and key.ndim and key.dtype.kind in "iu":
+        if isinstance(key, TracedArray) and key.dtype == bool:
+            raise Unrecordable("picks entries by a mask, so that their count varies", "Use np.where.")
+        if isinstance(key, TracedArray) and key.ndim:
             chosen = (key.reshape(-1, 1) % len(self) == np.arange(len(self)))[..., None]
             rows = np.where(chosen, self.reshape(len(self), -1), 0).sum(axis=1)
             return rows.reshape(key.shape + self.shape[1:]).typed(self.dtype)
@@ -279,7 +296,7 @@ class TracedArray(NDArrayOperatorsMixin):
             raise TypeError("only a single whole number can be an index")
         low, high = (0, 1) if self.dtype == bool else (each.item() for each in self.history.bounds())
         if not high - low < _MOST_CHOICES:
-            way_on = "Clip it to the range that it can have, with np.clip."
+            way_on = "Look values up with np.take, or first clip the number to its range with np.clip."
             raise Unrecordable(f"uses as an index or a key a number with more than {_MOST_CHOICES} values", way_on)
         for choice in range(math.ceil(low), math.floor(high)):
             if self == choice:
@@ -297,7 +314,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise WrittenToPlainArray(
             "puts a value into a plain number or array, or passes it to code that sb2jvm cannot record",
-            "Build a new array in each call, with NumPy's own functions.",
+            "Build a new array in each call, with NumPy's own functions. To look values up in a table, use np.take.",
         )
 
     __float__ = __int__ = __array__

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import dis
 import math
-import sys
-from functools import lru_cache
-from itertools import pairwise
-from types import CodeType
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from sb2jvm.numpy_tracer.paths import USERS_CODE, Unrecordable, current_place, decide, is_tracing, place_of
+from sb2jvm.numpy_tracer.paths import Unrecordable, current_place, decide, identity_test, is_tracing
 
 _READING_METHODS = {"copy", "get", "item", "astype", "tolist", "sum", "mean", "min", "max", "any", "all"}
 _LOGGING_METHODS = {
@@ -40,17 +35,9 @@ class Unknown(NDArrayOperatorsMixin):
 
     def as_read(self, name: str = "") -> Unknown:
         """The value that the running line gets, which reads it from outside the traced code."""
-        frame = sys._getframe(1)
-        while frame.f_back and str(frame.f_globals.get("__name__")).startswith("sb2jvm."):
-            frame = frame.f_back
-        if is_tracing() and USERS_CODE in frame.f_globals:
-            self.refuse_identity_tests(frame.f_code)
+        if identity_test():
+            raise Unrecordable(f"{self._reason}, and may test that with `is`", self._way_on, identity_test())
         return self.derived(name)
-
-    def refuse_identity_tests(self, code: CodeType) -> None:
-        """No object can take part in `x is None`, so only one side of such a branch would be followed."""
-        if line := _identity_test(code):
-            raise self.refusal(place_of(code.co_filename, line))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -58,7 +45,7 @@ class Unknown(NDArrayOperatorsMixin):
         return self.as_read(name) if self._may_act else self.derived(name)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.as_read() if self._may_act else self.derived()
+        return self.as_read()
 
     def __call__(self, *arguments: Any, **options: Any) -> Unknown:
         may_change = self._may_act or not all(map(_cannot_change, [*arguments, *options.values()]))
@@ -109,6 +96,10 @@ class Unknown(NDArrayOperatorsMixin):
     __iter__ = __hash__ = _refuse
 
 
+class Disguised:
+    """The base of an object that stands in for one of another class, so that a test of its class is unknown."""
+
+
 class _Identity:
     """A dictionary key for an object that cannot be hashed."""
 
@@ -140,18 +131,3 @@ def _cannot_change(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_cannot_change, value))
     return isinstance(value, Unknown | int | float | str | None) or getattr(value, "shape", None) == ()
-
-
-@lru_cache(maxsize=256)
-def _identity_test(code: CodeType) -> int | None:
-    """The line of a test with `is`, other than that of an argument such as `seed`."""
-    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "LOAD_CONST"]
-    line = code.co_firstlineno
-    lines = dict(dis.findlinestarts(code))
-    for operand, test in pairwise(instructions):
-        line = lines.get(operand.offset) or line
-        tests_identity = test.opname == "IS_OP" or test.opname.endswith("_NONE")
-        if tests_identity and not (operand.opname.startswith("LOAD_FAST") and operand.argval in arguments):
-            return line
-    return None

@@ -47,7 +47,7 @@ class Combine(Layer):
     float32 loses of a wide observation.
     """
 
-    WIDE: ClassVar = ("Add", "Sub", "Greater", "Equal", "Mod", "FloorDiv")
+    WIDE: ClassVar = ("Add", "Sub", "Div", "Greater", "Equal", "Mod", "FloorDiv")
 
     operator: Literal["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Greater", "Equal", "Mod", "FloorDiv"]
     left: Chain

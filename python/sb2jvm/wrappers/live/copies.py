@@ -4,21 +4,21 @@ import io
 import marshal
 import pickle
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.paths import PLAY, needs_proof
+from sb2jvm.numpy_tracer.paths import needs_proof
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
-from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.numpy_tracer.unknown import Disguised, Unknown
 from sb2jvm.wrappers.live.isolation import Isolating, Isolation
 from sb2jvm.wrappers.live.live_spaces import descends_from
-from sb2jvm.wrappers.live.sharing import is_environment as is_environment
-from sb2jvm.wrappers.live.sharing import packages_of, shared_variables
+from sb2jvm.wrappers.live.sharing import examine, is_environment, packages_of
 from sb2jvm.wrappers.live.understood import IMMUTABLE
 from sb2jvm.wrappers.live.values import mapped
 
@@ -28,6 +28,7 @@ _UNNEEDED = ("_saved_kwargs", "_cached_spec", "class_attributes", "old_obs")
 _FINAL_KEYS = ("terminal_observation", "final_observation", "final_obs")
 TERMINATED, TRUNCATED = 1, 2
 _LARGEST_PLAIN_ARRAY = 100_000
+_MOST_PLAIN_PARTS = 100
 
 
 class Convention(Enum):
@@ -64,7 +65,13 @@ class Player(Protocol):
 
 
 class _Info(dict[str, Any]):
-    """An `info` that may be filled. What it holds besides is unknown, since Java has none."""
+    """An `info` that may be filled. What it holds besides is unknown, since Java has none.
+
+    To code that copies it or loops over it, it shows an unknown value under each of the `likely_keys`.
+    """
+
+    def __init__(self, likely_keys: Callable[[], Collection[str]]) -> None:
+        self._likely_keys = likely_keys
 
     def __missing__(self, key: str) -> Unknown:
         return Unknown(f"reads info[{key!r}], which Java does not pass").as_read()
@@ -72,17 +79,34 @@ class _Info(dict[str, Any]):
     def __contains__(self, key: Any) -> bool:
         return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self[key]))
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted({*super().keys(), *self._likely_keys()} - set(_FINAL_KEYS), key=str))
+
+    def keys(self) -> Any:
+        return list(iter(self))
+
+    def items(self) -> Any:
+        return [(key, self[key]) for key in self]
+
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
     def pop(self, key: str, default: Any = None) -> Any:
         return self.get(key, default)
 
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        return super().setdefault(key, self.get(key, default))
+
+    def __bool__(self) -> bool:
+        return bool(Unknown("reads info, which Java does not pass").derived())
+
     def copy(self) -> "_Info":
-        return _Info(self)
+        copy = _Info(self._likely_keys)
+        copy.update(super().items())
+        return copy
 
 
-class EnvStub:
+class EnvStub(Disguised):
     """Takes the place of an environment. It shows the spaces, and its other attributes are unknown.
 
     Where real episodes judge the export, the `plain` attributes are taken as constants.
@@ -96,7 +120,9 @@ class EnvStub:
             raise AttributeError(name)
         if name in self._plain and not needs_proof():
             return self._plain[name]
-        way_on = f"If it never does, keep it in the wrapper's `__init__`. Or: {PLAY}" if name in self._plain else ""
+        way_on = "If it never does, read it once in the wrapper's `__init__`."
+        if name in self._plain:
+            way_on += " Or pass play=env, and real episodes will judge the export."
         reason = f"uses `{name}` of the environment, which can change while it runs"
         return Unknown(reason, way_on, may_act=True).as_read()
 
@@ -106,28 +132,24 @@ class EnvStub:
     def get_wrapper_attr(self, name: str) -> Any:
         return getattr(self, name)
 
-    def connect(self, player: Player, convention: Convention) -> None:
-        """Let a wrapper step and reset this environment, which the player then plays."""
-        link = _Link(player, convention)
-        vars(self).update(reset=link.reset, step=link.step, step_async=link.step_async, step_wait=link.step_wait)
-
 
 class _Link:
     """Gives a player the methods of a convention."""
 
-    def __init__(self, player: Player, convention: Convention) -> None:
+    def __init__(self, player: Player, convention: Convention, likely_keys: Callable[[], Collection[str]]) -> None:
+        self._new_info = partial(_Info, likely_keys)
         self._player = player
         self._convention = convention
 
     def reset(self, **options: Any) -> Any:
         observation = _outgoing(self._player.reset(), self._convention)
-        return (observation, _Info()) if self._convention.is_modern else observation
+        return (observation, self._new_info()) if self._convention.is_modern else observation
 
     def step(self, action: Any) -> Any:
         convention = self._convention
         observation, reward, over = self._player.step(_incoming(action, convention))
         ends = (over == TERMINATED, over == TRUNCATED) if convention.is_modern else (bool(over),)
-        info = [_Info()] if convention is Convention.SB3 else _Info()
+        info = [self._new_info()] if convention is Convention.SB3 else self._new_info()
         return *_outgoing((observation, reward, *ends), convention), info
 
     def step_async(self, action: Any) -> None:
@@ -153,10 +175,13 @@ def _flagged(array: Any, batched: bool) -> Any:
 class WrapperRunner:
     """A wrapper's copy around one player, as a player itself."""
 
-    def __init__(self, wrapper: Any, convention: Convention, inner: Player) -> None:
+    def __init__(
+        self, wrapper: Any, convention: Convention, inner: Player, likely_keys: Callable[[], Collection[str]] = tuple
+    ) -> None:
         self._wrapper = wrapper
         self._convention = convention
-        vars(wrapper)[convention.inner].connect(inner, convention)
+        link, stub = _Link(inner, convention, likely_keys), vars(wrapper)[convention.inner]
+        vars(stub).update(reset=link.reset, step=link.step, step_async=link.step_async, step_wait=link.step_wait)
 
     def reset(self) -> Any:
         result = self._wrapper.reset()
@@ -175,15 +200,22 @@ def sealed(env: Any) -> EnvStub:
 
 
 def _plain_attributes(env: Any) -> dict[str, Any]:
-    """The numbers and small arrays that an environment, or its class, holds."""
+    """The plain data that an environment, or its class, holds."""
     plain: dict[str, Any] = {}
     for owner in (*reversed(type(env).__mro__), env):
         for name, value in getattr(owner, "__dict__", {}).items():
-            if type(value) is np.ndarray and value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY:
-                plain[name] = value.copy()
-            elif isinstance(value, IMMUTABLE) and not name.startswith("__"):
+            if not name.startswith("__") and _is_plain(value, depth=3):
                 plain[name] = value
     return plain
+
+
+def _is_plain(value: Any, depth: int) -> bool:
+    if type(value) in (dict, list, tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return depth > 0 and len(parts) <= _MOST_PLAIN_PARTS and all(_is_plain(part, depth - 1) for part in parts)
+    if type(value) is np.ndarray:
+        return value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY
+    return isinstance(value, IMMUTABLE)
 
 
 def spaces_of(env: Any) -> dict[str, Any]:
@@ -221,11 +253,11 @@ class Frozen:
                 return classes.index(part)
 
             def reducer_override(self, part: Any) -> Any:
-                if is_environment(part):
+                if is_environment(part) and not _is_spare_normalizer(part, owner):
                     attributes = vars(sealed(part))
                     return EnvStub, (attributes, attributes["_plain"])
                 if isinstance(part, _Uncopyable):
-                    return Unknown, (f"uses its attribute `{part.name}`, which cannot be copied",)
+                    return Unknown, (f"uses `{part.name}`, which cannot be copied",)
                 return super().reducer_override(part)
 
         file = io.BytesIO()
@@ -245,6 +277,11 @@ class Frozen:
         return Unpickler(io.BytesIO(self.pickled)).load()
 
 
+def _is_spare_normalizer(env: Any, wrapper: Any) -> bool:
+    """Whether this is a VecNormalize that the wrapper only holds for its statistics. It pickles without its members."""
+    return descends_from(env, "VecNormalize") and env is not vars(wrapper).get("venv")
+
+
 def freezable(value: Any, owner: Any) -> Frozen | None:
     """None for a value that cannot be copied, such as an open file."""
     try:
@@ -260,16 +297,19 @@ class _Uncopyable:
 
 def copier(wrapper: Any, outermost: Any = None) -> "Copier":
     """Takes the wrapper as it is now. If it holds the user's code, pass the `outermost` environment too."""
-    state = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
-    frozen = freezable(state, wrapper)
+    attributes = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
+    findings = None if outermost is None else examine(wrapper, outermost)
+    outer_values = findings.outer_values if findings else {}
+    frozen = freezable((attributes, outer_values), wrapper)
     if frozen is None:
-        for name, value in state.items():
-            if freezable(value, wrapper) is None:
-                state[name] = _Uncopyable(name)
-        frozen = Frozen.of(state, wrapper)
-    if outermost is None:
+        for values in (attributes, outer_values):
+            for name, value in values.items():
+                if freezable(value, wrapper) is None:
+                    values[name] = _Uncopyable(name)
+        frozen = Frozen.of((attributes, outer_values), wrapper)
+    if findings is None:
         return Copier(type(wrapper), frozen, None, {})
-    return Copier(type(wrapper), frozen, packages_of(wrapper), shared_variables(wrapper, outermost))
+    return Copier(type(wrapper), frozen, packages_of(wrapper), findings.changers)
 
 
 @dataclass(eq=False)
@@ -280,31 +320,33 @@ class Copier:
     state: Frozen
     packages: set[str] | None
     """The packages that hold the wrapper's own code; None if it has none."""
-    shared: dict[str, str]
+    changers: dict[str, str]
     """The labels of the variables that others can change, each with the name of the code that can."""
 
     def __call__(self) -> Any:
         """A copy that runs on real arrays."""
-        return self._thawed() if self.packages is None else self.isolated({}, {})[0]
+        return self._thawed()[0] if self.packages is None else self.isolated({}, {})[0]
 
     def isolated(self, stand_ins: Mapping[int, Any], unknowns: Mapping[str, Unknown]) -> tuple[Any, Isolation]:
         def replaced(value: Any) -> EnvStub | None:
-            return sealed(value) if value is not thawed and is_environment(value) else None
+            is_copy = value is thawed or (descends_from(value, "VecNormalize") and value.venv is None)
+            return sealed(value) if is_environment(value) and not is_copy else None
 
-        thawed = self._thawed()
-        isolation = Isolation(Isolating(self.packages or (), unknowns, stand_ins, replaced))
+        thawed, outer_values = self._thawed()
+        isolation = Isolation(Isolating(self.packages or (), {**outer_values, **unknowns}, stand_ins, replaced))
         return isolation.copy(thawed), isolation
 
-    def _thawed(self) -> Any:
+    def _thawed(self) -> tuple[Any, dict[str, Any]]:
         copy: Any = object.__new__(self.kind)
-        vars(copy).update(self.state.thawed(copy))
+        attributes, outer_values = self.state.thawed(copy)
+        vars(copy).update(attributes)
         if descends_from(copy, "VecEnvWrapper"):
             vars(copy).update(class_attributes={}, num_envs=1)
         if descends_from(copy, "VecNormalize"):
             vars(copy).update(training=False, returns=np.zeros(1))
         elif descends_from(copy, "NormalizeObservation"):
             copy.obs_rms.update = _ignore  # Gymnasium 0.29 has no switch for this.
-        return copy
+        return copy, outer_values
 
 
 def _ignore(observations: Any) -> None:

@@ -27,7 +27,7 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.paths import PLAY, USERS_CODE, needs_proof
 from sb2jvm.numpy_tracer.unknown import Unknown
-from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_pure, is_users, package_of
+from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_of_python, is_pure, is_users, package_of
 from sb2jvm.wrappers.live.variables import Variable, attributes_of, label_of
 
 _CONTAINERS = (OrderedDict, defaultdict, dict, deque, list, set, frozenset, tuple, SimpleNamespace, object)
@@ -40,8 +40,8 @@ class Isolating:
     """How a copy is made."""
 
     packages: Collection[str]
-    """The installed packages that define the wrapper, whose code counts as the user's."""
-    unknowns: Mapping[str, Unknown]
+    """The installed packages that define the wrapper. Refusals point at their lines, as at the user's own."""
+    values: Mapping[str, Any]
     """The values that take the place of some variables, by their labels."""
     stand_ins: Mapping[int, Any]
     """The objects that take the place of others, by their ids. If there are any, the libraries' code is copied too."""
@@ -114,7 +114,8 @@ class Isolation:
         if is_of_library(code):  # A library's closure may hold the user's function.
             is_closure = isinstance(code, FunctionType) and "<locals>" in code.__qualname__
             return is_closure or (bool(self._settings.stand_ins) and package_of(code) != "sb2jvm")
-        return is_users(code, self._settings.packages)
+        # pytest rewrites an `assert` into calls of its own, which reach its whole session.
+        return not is_of_python(code) and package_of(code) != "_pytest"
 
     def _is_kept(self, code: Any) -> bool:
         return is_pure(code) or is_of_library(code)
@@ -141,7 +142,8 @@ class Isolation:
             scope.update(__builtins__=self._builtins, __name__=real.get("__name__", ""))
             scope["__package__"] = real.get("__package__")
             if is_own:
-                scope[USERS_CODE] = True
+                if is_users(definition, self._settings.packages):
+                    scope[USERS_CODE] = True
                 scope.known.update(scope)
                 self._owners.append((scope, scope.known))
         found: _Scope = self._copies[id(real)][1]
@@ -180,12 +182,13 @@ class Isolation:
             return kind
         if not self._is_copied(kind):
             return kind if self._is_kept(kind) else _Foreign(self, kind)
+        if "__module__" not in vars(kind) or type(kind) not in (type, ABCMeta):  # Native code or a metaclass made it.
+            return _Foreign(self, kind)
         real_bases = [base for base in kind.__bases__ if base not in (Generic, ABC)]
         bases = tuple(base if is_pure(base) else self.copy(base) for base in real_bases)
         if id(kind) in self._copies:  # A base refers to this class.
             return self._copies[id(kind)][1]
-        is_python = "__module__" in vars(kind) and type(kind) in (type, ABCMeta)
-        if not is_python or any(isinstance(base, Unknown) for base in bases):
+        if any(isinstance(base, Unknown) for base in bases):
             return _Foreign(self, kind)
         copy = self._keep(kind, type(kind.__name__, bases, {"__module__": kind.__module__}))
         copy.__abstractmethods__ = frozenset()
@@ -235,7 +238,7 @@ class Isolation:
             self._watch(copy)
 
     def variable_copy(self, label: str, value: Any) -> Any:
-        return self._settings.unknowns[label] if label in self._settings.unknowns else self.copy(value)
+        return self.copy(self._settings.values.get(label, value))
 
     def _watch(self, owner: Any) -> None:
         self._owners.append((owner, set(vars(owner))))
@@ -304,8 +307,7 @@ class _Foreign(Unknown):
         if is_random:
             super().__init__(f"draws random numbers with {name}")
         else:
-            reason = f"uses {name}, whose results sb2jvm cannot show to be the same at every step"
-            super().__init__(reason)
+            super().__init__(f"uses {name}, which is outside the Python and NumPy that sb2jvm records")
         vars(self).update(_isolation=isolation, _real=real, _is_data=not (is_code or is_random))
 
     def __getattr__(self, name: str) -> Any:
@@ -315,6 +317,9 @@ class _Foreign(Unknown):
         if self._is_data and not name.startswith("__") and not callable(getattr(type(self._real), name, None)):
             return Unknown(self._reason, PLAY).as_read(name)
         return super().__getattr__(name)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self._real)
 
     def __getitem__(self, key: Any) -> Any:
         if self._is_data and not needs_proof():

@@ -60,7 +60,7 @@ def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool =
         for index in range(seen.count):
             seen.note(index, tracer.reset(seen.input(index)))
         for observed, chosen in itertools.product(range(seen.count), range(done.count)):
-            outcome = tracer.step(done.input(chosen), seen.input(observed))
+            outcome = tracer.step(_with_choices(level.action_space, done.input(chosen)), seen.input(observed))
             seen.note(observed, outcome.observation)
             done.note(chosen, outcome.action)
 
@@ -74,9 +74,20 @@ def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool =
         raise tracer.placed(Unrecordable("acts otherwise on real arrays than on those that sb2jvm traces with"))
 
     def on_action(action: Any) -> Any:
-        return tracer.step(action, seen.input(0)).action
+        return tracer.step(_with_choices(level.action_space, action), seen.input(0)).action
 
     return Effect(seen.function(tracer.reset), done.function(on_action))
+
+
+def _with_choices(space: Any, action: Any) -> Any:
+    """A traced action whose discrete fields have their bounds, so that code can use them as indices."""
+    if kind_of(space) == "Dict" and isinstance(action, dict):
+        return {key: _with_choices(space.spaces.get(key), part) for key, part in action.items()}
+    if kind_of(space) == "Tuple" and isinstance(action, tuple):
+        return tuple(map(_with_choices, space.spaces, action))
+    if kind_of(space) == "Discrete" and isinstance(action, TracedArray):
+        return action.bounded(*(each.item() for each in _bounds(space)))
+    return action
 
 
 def _joined_outcomes(inputs: Outcome, decision: Decision, then: Outcome, otherwise: Outcome) -> Outcome:

@@ -1,15 +1,16 @@
 """Runs an isolated copy of a wrapper on traced values, along every path and from every state that it can have."""
 
 import dis
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from sb2jvm.numpy_tracer.namespace import stand_ins
-from sb2jvm.numpy_tracer.paths import PLAY, Decision, Unrecordable, explore, place_of
+from sb2jvm.numpy_tracer.paths import Decision, Setting, Unrecordable, explore, place_of
 from sb2jvm.numpy_tracer.terms import Term
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits
 from sb2jvm.numpy_tracer.unknown import Unknown
@@ -38,10 +39,10 @@ class Tracer:
         assert isinstance(level.copy, Copier)
         self._level = level
         self._join = join
-        self._shared = {} if level.played else {label: _shared(label, by) for label, by in level.copy.shared.items()}
+        self._shared = {} if level.played else {label: _shared(label, by) for label, by in level.copy.changers.items()}
         wrapper, self._isolation = level.copy.isolated(stand_ins(traces_blanks), self._shared)
         self._inner = _Inner()
-        self._runner = WrapperRunner(wrapper, level.convention, self._inner)
+        self._runner = WrapperRunner(wrapper, level.convention, self._inner, self._texts)
         self._found_state = False
         self._places: dict[str, str] = {}
 
@@ -56,10 +57,10 @@ class Tracer:
                     raise self.placed(refusal) from refusal.__cause__
             if not self._found_state:
                 break
+        names = {name for code in self._codes() for name in (*code.co_names, *code.co_freevars, *code.co_varnames)}
         for label, unknown in self._shared.items():
-            for code in self._codes():
-                if label.rpartition(".")[2] in (*code.co_names, *code.co_freevars):
-                    unknown.refuse_identity_tests(code)
+            if _name_in(label) in names and (place := self._identity_test()):
+                raise unknown.refusal(place)
 
     def placed(self, refusal: Unrecordable) -> Unrecordable:
         """A refusal of the wrapper's work as a whole points at its method."""
@@ -75,7 +76,9 @@ class Tracer:
         return self._explore(Outcome(observation, action))
 
     def _explore(self, inputs: Outcome) -> Outcome:
-        outcome: Outcome = explore(partial(self._call, inputs), partial(self._join, inputs), self._level.played)
+        setting = Setting(self._level.played, self._identity_test())
+        outcome: Outcome = explore(partial(self._call, inputs), partial(self._join, inputs), setting)
+        self._found_state |= self._identity_test() != setting.identity_test  # The call has reached further code.
         return outcome
 
     def _call(self, inputs: Outcome) -> Outcome:
@@ -98,27 +101,65 @@ class Tracer:
             for variable in self._isolation.variables():
                 self._found_state |= variable.note()
 
-    def _codes(self) -> list[Any]:
-        return [
-            each for code in self._isolation.users_code if code.co_name != "__init__" for each in nested_codes(code)
-        ]
+    def _codes(self) -> list[CodeType]:
+        methods = [code for code in self._isolation.users_code if code.co_name != "__init__"]
+        return [code for method in methods for code in nested_codes(method)]
+
+    def _texts(self) -> set[str]:
+        """The strings in the wrapper's code and variables, any of which it may look for in `info`."""
+        constants = [each for code in self._codes() for each in code.co_consts]
+        values = [*constants, *(variable.value for variable in self._isolation.variables())]
+        parts = [part for value in values for part in (value if isinstance(value, tuple | list) else [value])]
+        return {part for part in parts if isinstance(part, str)}
+
+    def _identity_test(self) -> str:
+        """The place of a test with `is`, unless its operand is known: the wrapper's own flag, or reset's argument."""
+        shared = set(map(_name_in, self._shared))
+        for code in self._codes():
+            for place, owner, name in _identity_tests(code):
+                if name in shared or not (owner == "self" or name in ("seed", "options")):
+                    return place
+        return ""
 
     def _place_of(self, name: str) -> str:
-        """The first line that reads a variable."""
+        """The first line that uses a variable."""
         if name not in self._places:
-            self._places[name] = ""
-            for code in self._codes():
-                line, lines = code.co_firstlineno, dict(dis.findlinestarts(code))
-                for instruction in dis.get_instructions(code):
-                    line = lines.get(instruction.offset) or line
-                    if instruction.argval == name and instruction.opname.startswith("LOAD"):
-                        self._places[name] = self._places[name] or place_of(code.co_filename, line)
+            uses = (place for code in self._codes() for place, step in _steps(code) if step.argval == name)
+            self._places[name] = next(uses, "")
         return self._places[name]
 
 
+def _steps(code: CodeType) -> Iterator[tuple[str, dis.Instruction]]:
+    """Each instruction with its place."""
+    line, lines = code.co_firstlineno, dict(dis.findlinestarts(code))
+    for instruction in dis.get_instructions(code):
+        line = lines.get(instruction.offset) or line
+        yield place_of(code.co_filename, line), instruction
+
+
+@lru_cache(maxsize=1024)
+def _identity_tests(code: CodeType) -> list[tuple[str, Any, Any]]:
+    """For each test with `is`, its place and the last two names before it, such as `self` and `previous`."""
+    tests: list[tuple[str, Any, Any]] = []
+    owner, name = None, None
+    for place, step in _steps(code):
+        if step.opname == "IS_OP" or step.opname.endswith("_NONE"):
+            tests.append((place, owner, name))
+        elif step.opname != "LOAD_CONST":
+            owner = name if step.opname == "LOAD_ATTR" else None
+            name = step.argval
+    return tests
+
+
+def _name_in(label: str) -> str:
+    return label.rpartition(".")[2]
+
+
 def _shared(label: str, changer: str) -> Unknown:
-    reason = f"uses `{label.rpartition('.')[2]}`, which {changer} may change while the environment runs"
-    return Unknown(reason, f"If it is in fact constant: {PLAY}", may_act=True)
+    reason = f"uses `{_name_in(label)}`, which {changer} may change while the environment runs"
+    return Unknown(
+        reason, "If it is in fact constant, pass play=env, and real episodes will judge the export.", may_act=True
+    )
 
 
 def run_on_real_arrays(level: EnvLayer, inputs: Outcome) -> Outcome:

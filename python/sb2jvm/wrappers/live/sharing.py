@@ -3,12 +3,14 @@
 import ast
 import dis
 import functools
+import inspect
+import re
 from argparse import Namespace
 from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_users, 
 from sb2jvm.wrappers.live.variables import attributes_of, label_of
 
 _PLAIN_OBJECTS = (SimpleNamespace, Namespace)
+_SPACE = r"[\w.]*\.(observation|action)_space\b"
 _SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
 _READING_ATTRIBUTES = {
     "shape",
@@ -67,22 +70,46 @@ def packages_of(wrapper: Any) -> set[str]:
     return {package_of(each) for each in code} - {"builtins", "typing", "abc", "numpy"}
 
 
-def shared_variables(wrapper: Any, outermost: Any) -> dict[str, str]:
-    """The label of each variable that cannot be shown constant, with the name of the code that may change it."""
+@dataclass(eq=False)
+class Findings:
+    """What only the process that holds the live wrapper can tell. Both dictionaries go by the variables' labels."""
+
+    changers: dict[str, str]
+    """For each variable that cannot be shown constant, the name of the code that may change it."""
+    outer_values: dict[str, Any]
+    """The data in globals and class attributes, which another process may have otherwise."""
+
+
+def examine(wrapper: Any, outermost: Any) -> Findings:
     own = _Reach(wrapper, [wrapper], enters_environments=False)
     others = _Reach(wrapper, [outermost, *_nested(wrapper)[1:2]], enters_environments=True)
     others.add_methods_called_from_outside()
-    found = {}
+    findings = Findings({}, {})
     for slot in own.slots:
         if changer := others.rebinder(slot) or others.writer(slot):
-            found[slot.label] = changer
-    return found
+            findings.changers[slot.label] = changer
+        is_data = isinstance(slot.value, IMMUTABLE) or type(slot.value) in (
+            dict,
+            list,
+            tuple,
+            np.ndarray,
+            *_PLAIN_OBJECTS,
+        )
+        if is_data and isinstance(slot.owner, dict | type):
+            findings.outer_values[slot.label] = slot.value
+    if changer := others.space_changer():
+        findings.changers.update({"Box.low": changer, "Box.high": changer})
+    for slot in own.slots:  # Two variables may have one label.
+        if findings.outer_values.get(slot.label, slot.value) is not slot.value:
+            del findings.outer_values[slot.label]
+    return findings
 
 
 def _nested(env: Any) -> list[Any]:
     """An environment, and those within it."""
-    inner = vars(env).get("env", vars(env).get("venv"))
-    return [env, *_nested(inner)] if is_environment(inner) else [env]
+    attributes = getattr(env, "__dict__", {})
+    inner = attributes.get("env", attributes.get("venv"))
+    return [env] if inner is None or inner is env else [env, *_nested(inner)]
 
 
 @dataclass(eq=False)
@@ -108,6 +135,8 @@ class _Reach:
         self._users: dict[str, list[tuple[FunctionType, Any]]] = defaultdict(list)
         """For each name, the functions that use it, each with the object whose method it is."""
         self._holders: dict[int, list[_Slot]] = defaultdict(list)
+        self._names: dict[int, set[str]] = defaultdict(set)
+        """For the id of each object, the names of the variables that hold it."""
         self._met: dict[Any, Any] = {}
         self._pending: list[tuple[Any, Any]] = [(root, None) for root in roots]
         self._walk()
@@ -123,7 +152,7 @@ class _Reach:
             elif isinstance(value, type):
                 self._add_class(value, instance)
             elif self._is_entered(value):
-                self._packages |= packages_of(value) if is_environment(value) else set()
+                self._packages |= packages_of(value) if hasattr(type(value), "step") else set()
                 self._pending.append((type(value), value))
                 for name, part in attributes_of(value).items():
                     self._add_slot(value, name, label_of(value, name), part)
@@ -184,49 +213,65 @@ class _Reach:
 
     def _add_slot(self, owner: Any, name: str, label: str, value: Any) -> None:
         slot = _Slot(owner, name, label, value, [])
-        self._unpack(value, slot.buffers, set())
+        pending, met = [value], set()
+        while pending:
+            part = pending.pop()
+            if not isinstance(part, (*IMMUTABLE, ModuleType, np.ufunc)) and id(part) not in met:
+                met.add(id(part))
+                pending += self._parts_of(part, slot)
         self.slots.append(slot)
         for each in (owner, *slot.buffers):
             self._holders[id(each)].append(slot)
 
-    def _unpack(self, value: Any, buffers: list[Any], met: set[int]) -> None:
-        """Collects a value's buffers. The objects and functions in it are walked later, for their own variables."""
-        if isinstance(value, (*IMMUTABLE, ModuleType, np.ufunc)) or id(value) in met:
-            return
-        met.add(id(value))
-        parts: Collection[Any] = ()
+    def _parts_of(self, value: Any, slot: _Slot) -> Collection[Any]:
+        """Notes a buffer of the slot, and gives what it holds. Objects with known code have variables of their own."""
         if isinstance(value, FunctionType | type):
             self._pending.append((value, None))
         elif isinstance(value, MethodType):
-            self._pending += [(value.__func__, value.__self__)]
-            parts = [value.__self__]
+            self._pending.append((value.__func__, value.__self__))
+            return [value.__self__]
+        elif isinstance(value, BuiltinMethodType):
+            return [value.__self__]
         elif isinstance(value, functools.partial):
-            parts = [value.func, *value.args, *value.keywords.values()]
+            return [value.func, *value.args, *value.keywords.values()]
         elif isinstance(value, np.ndarray):
-            buffers.append(_memory_of(value))
-        elif isinstance(value, dict | list | set | deque | tuple):
-            parts = list(dict.values(value) if isinstance(value, dict) else value)
-            buffers += [] if isinstance(value, tuple) else [value]
-        elif kind_of(value):  # A space's bounds are constants, and all levels share them.
-            return
+            slot.buffers.append(_memory_of(value))
+        elif isinstance(value, tuple):
+            return value
+        elif isinstance(value, dict | list | set | deque):
+            slot.buffers.append(value)
+            return list(dict.values(value) if isinstance(value, dict) else value)
+        elif kind_of(value):
+            pass  # All levels share a space, and `space_changer` judges it.
         elif is_environment(value) or isinstance(value, _PLAIN_OBJECTS) or self._has_known_code(type(value)):
             self._pending.append((value, None))
-        elif hasattr(value, "__self__") and callable(value):
-            parts = [value.__self__]
-        elif not callable(value):
-            buffers.append(value)
-        for part in parts:
-            self._unpack(part, buffers, met)
+            self._names[id(value)].add(slot.name)
+        elif not inspect.isroutine(value) and type(value) is not type(np.sum):
+            slot.buffers.append(value)
+            return attributes_of(value).values()
+        return ()
 
     def add_methods_called_from_outside(self) -> None:
-        """A method that the wrapper adds to its base's, such as `set_level`, is the others' code if they name it."""
-        bases = [kind for kind in type(self._wrapper).__mro__ if is_of_library(kind)]
-        for kind in type(self._wrapper).__mro__:
+        """A method of the wrapper's own is the others' code if they name it, or if it was handed out as a callback."""
+        lineage = type(self._wrapper).__mro__
+        bases = list(filter(is_of_library, lineage))
+        for kind in filter(self._has_known_code, lineage):
+            callbacks = set() if kind in bases else _handed_out(vars(kind).get("__init__"))
             for name, value in vars(kind).items():
-                callers = self._users.get(name, ()) if not any(hasattr(base, name) for base in bases) else ()
-                if any(not is_of_library(caller) and not isinstance(owner, kind) for caller, owner in callers):
+                callers = () if any(hasattr(base, name) for base in bases) else self._users.get(name, ())
+                is_named = any(not (is_of_library(caller) or isinstance(owner, kind)) for caller, owner in callers)
+                if is_named or name in callbacks:
                     self._pending += [(function, self._wrapper) for function in _functions_in(value)]
         self._walk()
+
+    def space_changer(self) -> str:
+        """The name of a function that assigns to a space or to its bounds, if there is one."""
+        for function, _ in self._users["observation_space"] + self._users["action_space"]:
+            definition = None if is_of_library(function) else definition_of(function)
+            for node in ast.walk(definition) if definition else ():
+                if isinstance(getattr(node, "ctx", None), ast.Store) and re.match(_SPACE, ast.unparse(node)):
+                    return function.__qualname__
+        return ""
 
     def rebinder(self, slot: _Slot) -> str:
         """The name of a function that may assign to a variable, if there is one."""
@@ -235,6 +280,10 @@ class _Reach:
             return ""
         for function, instance in self._users.get(slot.name, ()):
             if (instance is slot.owner or not is_of_library(function)) and _assigns(function, instance, slot):
+                return function.__qualname__
+        for function, instance in self._users["setattr"] + self._users["__dict__"]:
+            names_owner = self._names[id(slot.owner)].intersection(function.__code__.co_names)
+            if not is_of_library(function) and (instance is slot.owner or names_owner):
                 return function.__qualname__
         return ""
 
@@ -275,6 +324,14 @@ def _functions_in(attribute: Any) -> list[FunctionType]:
     else:
         candidates = [attribute.__func__ if isinstance(attribute, staticmethod | classmethod) else attribute]
     return [each for each in candidates if isinstance(each, FunctionType)]
+
+
+def _handed_out(constructor: Any) -> set[str]:
+    """The attributes that a constructor passes to other code, as in `Thread(target=self.poll)`."""
+    definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
+    calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
+    arguments = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
+    return {each.attr for each in arguments if isinstance(each, ast.Attribute)}
 
 
 def _names_in(function: FunctionType) -> set[str]:

@@ -24,7 +24,8 @@ _PURE_BUILTINS = {
 _PURE_NUMPY = {
     *("array", "asarray", "asanyarray", "ascontiguousarray", "zeros", "ones", "empty", "full", "eye", "identity"),
     *("tri", "arange", "linspace", "indices", "fromiter", "isscalar", "iterable", "issubdtype", "promote_types"),
-    *("ndarray", "dtype", "finfo", "iinfo", "errstate", "ndindex", "ndenumerate", "broadcast_shapes", "binary_repr"),
+    *("ndarray", "dtype", "finfo", "iinfo", "errstate", "ndindex", "ndenumerate", "broadcast_shapes"),
+    *("binary_repr", "base_repr"),
 }
 
 
@@ -44,6 +45,12 @@ def is_of_library(definition: Any) -> bool:
     return is_library_code(SimpleNamespace(__module__=package_of(definition) + "."))
 
 
+def is_of_python(definition: Any) -> bool:
+    """Whether code comes with Python or NumPy. Such code is never copied: it is pure, or it is not understood."""
+    package = package_of(definition)
+    return package == "numpy" or (package in sys.stdlib_module_names and package != "__main__")
+
+
 def is_users(definition: Any, packages: Collection[str]) -> bool:
     """Whether code is the user's own, or comes from one of these installed packages."""
     package = package_of(definition)
@@ -52,7 +59,7 @@ def is_users(definition: Any, packages: Collection[str]) -> bool:
     if package == "__main__" or package in packages:
         return True
     file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package not in sys.stdlib_module_names and "-packages" not in file
+    return not is_of_python(definition) and "-packages" not in file
 
 
 def is_pure(code: Any) -> bool:

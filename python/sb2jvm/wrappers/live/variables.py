@@ -35,7 +35,7 @@ class Variable:
         self._owner, self._key, self._watched = owner, key, watched
         self._values: dict[Hashable, Any] = {}
         self._left_by_calls: set[Hashable] = set()
-        self._add(_ABSENT if is_new else self._get())
+        self._add(_ABSENT if is_new else self.value)
 
     @property
     def changes(self) -> bool:
@@ -43,7 +43,7 @@ class Variable:
 
     def note(self) -> bool:
         """Take in the value that a call has left. Gives whether later calls can now start from one more value."""
-        state = self._add(self._get())
+        state = self._add(self.value)
         is_new = state not in self._left_by_calls
         self._left_by_calls.add(state)
         return is_new and self.changes
@@ -93,7 +93,8 @@ class Variable:
             raise _Changing
         return id(type(value)), self._fingerprint(vars(value), (*around, id(value)))
 
-    def _get(self) -> Any:
+    @property
+    def value(self) -> Any:
         if self._is_global:
             return self._owner.get(self._key, _ABSENT)
         if self._key in ("cell_contents", "__defaults__", "__kwdefaults__"):
