@@ -38,8 +38,7 @@ def refused(case, folder, *options):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (FORWARD, f"{FORWARD} * (2 if features[0, -1] > 0 else 1)", "would differ from that of the trainer"),
-        (FORWARD, "return self.actor(torch.as_tensor(features.detach().numpy()))", "ignores the observation"),
+        (FORWARD, "return self.actor(torch.as_tensor(features.detach().numpy()))", "gated_policy.py, line 20, a value"),
         (FORWARD, f"{FORWARD} + torch.randn_like(features[:, :1])", "is random"),
         (
             LAST_LINE,
@@ -49,11 +48,28 @@ def refused(case, folder, *options):
         ),
         ("nn.Linear(features, 16)", "nn.Linear(features, 18)", "size mismatch"),
     ],
-    ids=["branch", "numpy", "noise", "predict", "sizes"],
+    ids=["numpy", "noise", "predict", "sizes"],
 )
 def test_what_a_trace_cannot_hold_is_refused(old, new, words, tmp_path):
     changed = edited(OWN_POLICY, tmp_path, old, new)
     assert words in refused(changed, tmp_path, *with_trainer(changed))
+
+
+@pytest.mark.ray
+def test_an_old_torch_traces_both_sides_of_a_branch_and_refuses_a_number(tmp_path):
+    """Doubling the scores changes no choice, so the recorded actions still hold."""
+    recurrent, code = case("marllib/mappo-gru-mask-state"), tmp_path / "models.py"
+    model = """from marllib.marl.models.zoo.rnn.cc_rnn import CentralizedCriticRNN
+class Own(CentralizedCriticRNN):
+    def forward(self, *arguments):
+        scores, state = super().forward(*arguments)
+        return {}, state
+"""
+    options = ["--python", python_for(recurrent), "--code", code]
+    code.write_text(model.format("scores / max(scores.max().item(), 1e7)"))
+    assert "models.py, line 5, a value" in refused(recurrent, tmp_path, *options)
+    code.write_text(model.format("scores * 2 if state[0].sum() > 0 else scores"))
+    assert_parity(recurrent, recurrent.export(tmp_path / "out.onnx", *options))
 
 
 def test_a_step_of_the_users_own_is_refused(tmp_path):

@@ -93,8 +93,7 @@ class Flow:
             storage = _storage(tensor)
             if storage not in self._labels:
                 # A new tensor of unknown origin may come from TorchScript, whose operations are not seen here.
-                from_numpy = tensor.layout == torch.strided and not tensor.untyped_storage().resizable()
-                self._labels[storage] = {INPUT} if self._calls > 1 and not from_numpy else set()
+                self._labels[storage] = {INPUT} if self._calls > 1 and not _is_from_numpy(tensor) else set()
                 self._held.append(tensor)
         return self._labels[storage]
 
@@ -218,6 +217,12 @@ def _generator_state() -> bytes:
 
 def _storage(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)
+
+
+def _is_from_numpy(tensor: Any) -> bool:
+    """NumPy's memory cannot be resized. torch 2.1 does not tell."""
+    storage = tensor.untyped_storage() if tensor.layout == torch.strided else None
+    return storage is not None and hasattr(storage, "resizable") and not storage.resizable()
 
 
 def _version(tensor: Any) -> int:
