@@ -1,4 +1,4 @@
-"""Times the Java engine against ONNX Runtime Java, and prints the tables of docs/performance.md."""
+"""Times the Java library against ONNX Runtime Java, and prints the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -7,12 +7,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks import calls, chart, costs, models, survey
-from benchmarks.jvm import Jvm, default_home, jar
+from benchmarks import calls, chart, costs, deep_models, models, survey
+from benchmarks.jvm import ROOT, Jvm, default_home, jar
 from benchmarks.page import PAGE, publish
-from sb2jvm.options import Format
 
-_PARTS = ("calls", "batches", "costs", "cases", "traced")
+_PARTS = ("calls", "batches", "costs", "cases")
 
 
 def processor() -> str:
@@ -41,19 +40,21 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def time_calls(jvm: Jvm, titles: dict[str, str], other_jdk: Path | None, write: bool) -> None:
-    timings = calls.measure(jvm)
-    by_version = {jvm.version: timings}
+    results = calls.measure(jvm)
+    machine = f"Measured on: {processor()}, {platform.system()}, JDK {jvm.version}, {jar('onnxruntime').stem}."
+    publish({"speed": f"{calls.readme_table(results)}\n\n{machine}"}, write, ROOT / "README.md")
     if other_jdk:
         other = Jvm(other_jdk, jvm.models)
-        by_version[other.version] = calls.measure(other, forks=1)
+        comparison = calls.compared_with(calls.measure(other, jvms=1), results)
+        machine += f"\nOn JDK {other.version}, the first table's ratios are {comparison}."
     sections = {
-        "speedups": calls.speedups(by_version, titles),
-        "times": calls.times(jvm, timings, titles),
-        "machine": f"Measured on: {processor()}, {platform.system()}, JDK {jvm.version}, {jar('onnxruntime').stem}.",
+        "speedups": calls.speedup_table(results, titles),
+        "named": calls.named_engines(jvm),
+        "machine": machine,
     }
     publish(sections, write)
     if write:
-        PAGE.with_suffix(".svg").write_text(chart.draw(timings, titles), encoding="utf-8")
+        PAGE.with_suffix(".svg").write_text(chart.draw(results, titles), encoding="utf-8")
 
 
 def main() -> None:
@@ -61,18 +62,17 @@ def main() -> None:
     parts, write = arguments.only or _PARTS, arguments.write
     with tempfile.TemporaryDirectory() as scratch:
         jvm = Jvm(default_home(), Path(scratch))
-        formats: list[Format] = ["onnx", "savedmodel"] if "calls" in parts else ["onnx"]
-        titles = models.write_all(jvm.models, arguments.corpus, arguments.observations, formats)
+        titles = models.write_all(jvm.models, arguments.corpus, arguments.observations)
         if "calls" in parts:
+            models.write_saved_model(jvm.models, "tanh", arguments.corpus)
+            titles |= deep_models.write_all(jvm.models)
             time_calls(jvm, titles, arguments.also_jdk, write)
         if "batches" in parts:
-            publish({"batches": calls.small_batches(jvm, titles)}, write)
+            publish({"batches": calls.batch_gains(jvm)}, write)
         if "costs" in parts:
-            publish({"start-up": costs.start_up(jvm, titles), "footprint": costs.footprint(jvm)}, write)
+            publish({"start-up": costs.start_up(jvm), "footprint": costs.footprint(jvm)}, write)
         if "cases" in parts:
             publish({"cases": survey.cases(jvm)}, write)
-        if "traced" in parts:
-            publish({"traced": survey.traced(jvm)}, write)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from benchmarks.jvm import KERNELS, PLAIN, Entrant, Jvm, Race
 from benchmarks.page import figure, table
 
-_FORKS = 3
-_WARM_UP_MS = 600
-_ROUNDS = 9
-_SMALL_BATCHES = (2, 8, 32)
-_SMALL_BATCH_MODELS = ("tanh", "td3", "lstm")
+_JVMS = 3
+_WARM_UP_MS = 400
+_ROUNDS = 7
+_BATCH_SIZES = (2, 8, 32, 256)
+_BATCHED_MODELS = {"tanh": "24-64-64-4", "lstm": "LSTM"}
 
 
 class Workload(NamedTuple):
@@ -27,26 +27,35 @@ WORKLOADS = (
     Workload("lstm"),
     Workload("game"),
     Workload("noise"),
+    Workload("impala"),
+    Workload("resnet"),
+    Workload("transformer"),
     Workload("tanh", 256),
     Workload("sac-noise", 256),
     Workload("td3", 256),
     Workload("lstm", 1000),
 )
 
+_README_TITLES = {
+    Workload("tanh"): "one call of a typical PPO policy, 24-64-64-4",
+    Workload("sac"): "one call of a typical SAC policy, 11-256-256-3",
+    Workload("lstm"): "one call of an LSTM of 64 units",
+    Workload("game"): "one call of a Nature CNN, on a game's frames",
+    Workload("noise"): "the same, on random pixels",
+    Workload("impala"): "one call of IMPALA's residual network",
+    Workload("tanh", 256): "a batch of 256 for that PPO policy",
+    Workload("lstm", 1000): "1,000 agents with that LSTM",
+}
 
-class Timing(NamedTuple):
-    """The microseconds of a whole call on the Java engine, and on ONNX Runtime in the same JVM."""
-
-    ours: float
-    peer: float
-
-    @property
-    def speedup(self) -> float:
-        return self.peer / self.ours
+_SUBJECTS = {"JAVA": "core", "DEFAULT": "with the artifact"}
+"""The core alone always runs the Java engine. With sb2jvm-onnxruntime beside it, the library chooses."""
 
 
-Timings = dict[str, dict[Workload, Timing]]
-"""By the key in `KERNELS`, and then by workload."""
+class Results(NamedTuple):
+    speedups: dict[str, dict[Workload, float]]
+    """For each setup, such as "core, Vector API", how many times faster than ONNX Runtime it runs each workload."""
+    peer_microseconds: dict[Workload, float]
+    """The time that ONNX Runtime takes for one whole call."""
 
 
 def title(workload: Workload, titles: Mapping[str, str]) -> str:
@@ -60,53 +69,69 @@ def _race(workload: Workload, *subjects: str) -> Race:
     return Race(workload.model, tuple(Entrant(subject, workload.rows) for subject in subjects))
 
 
-def measure(jvm: Jvm, forks: int = _FORKS) -> Timings:
-    """For each workload, the timing of the JVM with the median speed-up."""
-    races = [_race(workload, "JAVA", "PEER") for workload in WORKLOADS]
-    timings: Timings = {}
-    for kernels in KERNELS:
-        runs = [jvm.race(races, kernels, _WARM_UP_MS, _ROUNDS) for _ in range(forks)]
-        timings[kernels] = {}
-        for index, workload in enumerate(WORKLOADS):
-            found = [Timing(*(time * workload.rows for time in run[index])) for run in runs]
-            timings[kernels][workload] = sorted(found, key=lambda timing: timing.speedup)[forks // 2]
-    return timings
+def measure(jvm: Jvm, jvms: int = _JVMS) -> Results:
+    """Runs all workloads in several JVMs for each kind of kernels, and takes the medians."""
+    races = [_race(workload, *_SUBJECTS, "PEER") for workload in WORKLOADS]
+    runs = {kernels: [jvm.race(races, kernels, _WARM_UP_MS, _ROUNDS) for _ in range(jvms)] for kernels in KERNELS}
+    results = Results({}, {})
+    for line, workload in enumerate(WORKLOADS):
+        results.peer_microseconds[workload] = workload.rows * statistics.median(run[line][-1] for run in runs[PLAIN])
+        for column, jars in enumerate(_SUBJECTS.values()):
+            for kernels in KERNELS:
+                speedup = statistics.median(run[line][-1] / run[line][column] for run in runs[kernels])
+                results.speedups.setdefault(f"{jars}, {kernels}", {})[workload] = speedup
+    return results
 
 
-def times(jvm: Jvm, timings: Timings, titles: Mapping[str, str]) -> str:
-    """The table of microseconds. The other two engines are timed for it."""
-    races = [_race(workload, "ONNX_RUNTIME", "TENSORFLOW") for workload in WORKLOADS]
-    engines = jvm.race(races, PLAIN, _WARM_UP_MS // 2, _ROUNDS // 3)
+def speedup_table(results: Results, titles: Mapping[str, str]) -> str:
     rows = []
-    for workload, others in zip(WORKLOADS, engines, strict=True):
-        peer = statistics.mean(timings[kernels][workload].peer for kernels in KERNELS)
-        ours = [timings[kernels][workload].ours for kernels in KERNELS]
-        microseconds = [peer, *ours, *(time * workload.rows for time in others)]
-        rows.append([title(workload, titles), *map(figure, microseconds)])
-    return table(["microseconds", "ONNX Runtime", *KERNELS, "`Engine.ONNX_RUNTIME`", "`Engine.TENSORFLOW`"], rows)
+    for workload in WORKLOADS:
+        cells = [figure(column[workload]) for column in results.speedups.values()]
+        rows.append([title(workload, titles), figure(results.peer_microseconds[workload]), *cells])
+    return table(["workload", "ONNX Runtime, µs", *results.speedups], rows)
 
 
-def speedups(by_version: Mapping[str, Timings], titles: Mapping[str, str]) -> str:
-    columns = {
-        f"JDK {version}, {kernels}": timings[kernels] for version, timings in by_version.items() for kernels in KERNELS
-    }
-    rows = [
-        [title(workload, titles), *(figure(column[workload].speedup) for column in columns.values())]
-        for workload in WORKLOADS
-    ]
-    return table(["times faster than ONNX Runtime", *columns], rows)
+def readme_table(results: Results) -> str:
+    rows = []
+    for workload, name in _README_TITLES.items():
+        rows.append([name, *(_rounded(column[workload]) for column in results.speedups.values())])
+    return table(["times faster than ONNX Runtime", *results.speedups], rows)
 
 
-def small_batches(jvm: Jvm, titles: Mapping[str, str]) -> str:
-    """Each model runs its small batches before the large one, so that the JIT meets those first."""
+def _rounded(speedup: float) -> str:
+    """Two significant digits, in bold where the library is clearly slower."""
+    digits = f"{speedup:#.2g}".rstrip(".")
+    return f"**{digits}**" if speedup < 0.9 else digits
+
+
+def compared_with(other: Results, results: Results) -> str:
+    """How the speed-ups on another JDK relate to these, in words that follow "the ratios are"."""
+    ratios = []
+    for setup, column in results.speedups.items():
+        ratios += [other.speedups[setup][workload] / speedup for workload, speedup in column.items()]
+    return f"{min(ratios):.2f} to {max(ratios):.2f} times these, with a median of {statistics.median(ratios):.2f}"
+
+
+def named_engines(jvm: Jvm) -> str:
+    """The table of the two native engines, when a caller names them."""
+    workloads = {Workload("tanh"): "one call", Workload("tanh", 256): "batch of 256"}
+    engines = ("ONNX_RUNTIME", "TENSORFLOW")
+    times = jvm.race([_race(workload, *engines, "PEER") for workload in workloads], PLAIN, _WARM_UP_MS, _ROUNDS)
+    rows = []
+    for column, engine in enumerate(engines):
+        rows.append([f"`Engine.{engine}`", *(figure(line[-1] / line[column]) for line in times)])
+    return table(["24-64-64-4", *workloads.values()], rows)
+
+
+def batch_gains(jvm: Jvm) -> str:
+    """The table of batches against single calls. Small batches run first, so that the JIT meets those first."""
     races = []
-    for model in _SMALL_BATCH_MODELS:
-        races += [Race(model, (Entrant("JAVA", rows), Entrant("JAVA"))) for rows in (*_SMALL_BATCHES, 256)]
+    for model in _BATCHED_MODELS:
+        races += [Race(model, (Entrant("JAVA", rows), Entrant("JAVA"))) for rows in _BATCH_SIZES]
     rows = []
     for kernels in KERNELS:
-        gains: dict[str, list[str]] = {model: [] for model in _SMALL_BATCH_MODELS}
-        for race, (batched, single) in zip(races, jvm.race(races, kernels, _WARM_UP_MS // 2, _ROUNDS), strict=True):
+        gains: dict[str, list[str]] = {model: [] for model in _BATCHED_MODELS}
+        for race, (batched, single) in zip(races, jvm.race(races, kernels, _WARM_UP_MS, _ROUNDS), strict=True):
             gains[race.model].append(figure(single / batched))
-        rows += [[titles[model], kernels, *cells] for model, cells in gains.items()]
-    sizes = [f"{size} rows" for size in (*_SMALL_BATCHES, 256)]
-    return table(["times faster than single calls", "kernels", *sizes], rows)
+        rows += [[f"{_BATCHED_MODELS[model]}, {kernels}", *cells] for model, cells in gains.items()]
+    return table(["rows in a batch", *map(str, _BATCH_SIZES)], rows)

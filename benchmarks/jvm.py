@@ -10,13 +10,13 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[1]
 INSTALL = ROOT / "java/benchmarks/build/install"
 
-PLAIN, VECTOR = "no JVM flags", "Vector API"
+PLAIN, VECTOR = "no flags", "Vector API"
 KERNELS = {PLAIN: [], VECTOR: ["--add-modules=jdk.incubator.vector"]}
 """The two ways to start the Java engine, with their flags."""
 
 
 class Entrant(NamedTuple):
-    """A subject, as Subject.java names them, and the rows that it gets in each call."""
+    """One way to run a policy, by its name in Subject.java, and the rows that it gets in each call."""
 
     subject: str
     rows: int = 1

@@ -1,7 +1,7 @@
 """The policies that are timed. Each becomes a folder with its exports and observations."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -89,7 +89,7 @@ def _noise(random: Random, size: int) -> Array:
     return random.integers(0, 256, (_NOISE_FRAMES, size))
 
 
-def bouncing_ball(random: Random, size: int) -> Array:
+def _bouncing_ball(random: Random, size: int) -> Array:
     """Frames of a ball that crosses a still background."""
     frames = np.repeat(random.integers(0, 256, (1, 84, 84)), _GAME_FRAMES + _STACKED_FRAMES, axis=0)
     for step, frame in enumerate(frames):
@@ -105,10 +105,10 @@ def _stack(frames: Array) -> Array:
 
 @dataclass(frozen=True)
 class Model:
-    """`build` gives seeded random weights, and `generate` gives observations.
+    """A network to time, with trained weights and real observations where those are at hand.
 
-    They stand in for `case`, a corpus case with trained weights of this shape, and for `recorded`, a file of real
-    observations, where those are not at hand.
+    `case` is a corpus case with trained weights, and `recorded` is a file of real observations. Without them, `build`
+    gives seeded random weights, and `generate` gives observations.
     """
 
     network: str
@@ -116,6 +116,9 @@ class Model:
     case: str | None = None
     recorded: str | None = None
     generate: Callable[[Random, int], Array] = _normal
+
+    def trained_case(self, corpus: Path | None) -> Path | None:
+        return corpus / self.case if corpus and self.case else None
 
 
 _SAC = "public/sb3/sac-Hopper-v3"
@@ -128,17 +131,17 @@ _MODELS = {
     ),
     "wide": Model("376-400-300-17 relu", _relu(376, 400, 300, 17)),
     "lstm": Model("LSTM of 64", _lstm),
-    "game": Model("Nature CNN", _nature_cnn, recorded="breakout-frames.npz", generate=bouncing_ball),
+    "game": Model("Nature CNN", _nature_cnn, recorded="breakout-frames.npz", generate=_bouncing_ball),
     "noise": Model("Nature CNN", _nature_cnn, generate=_noise),
 }
 _GENERATED: dict[Callable[[Random, int], Array], str] = {
-    _normal: "random observations",
+    _normal: "random inputs",
     _noise: "random pixels",
-    bouncing_ball: "frames of a bouncing ball",
+    _bouncing_ball: "frames of a bouncing ball",
 }
 
 
-def write_all(root: Path, corpus: Path | None, recordings: Path | None, formats: Iterable[Format]) -> dict[str, str]:
+def write_all(root: Path, corpus: Path | None, recordings: Path | None) -> dict[str, str]:
     """Writes a folder for each model, and returns titles that say which weights and observations each got."""
     titles = {}
     for name, model in _MODELS.items():
@@ -146,19 +149,25 @@ def write_all(root: Path, corpus: Path | None, recordings: Path | None, formats:
         folder.mkdir()
         random = np.random.default_rng(0)
         policy = model.build(random)
-        case = corpus / model.case if corpus and model.case else None
-        for format in formats:
-            _write_policy(policy, case, format, folder / FILE_NAMES[format])
+        case = model.trained_case(corpus)
+        _write_policy(policy, case, "onnx", folder / FILE_NAMES["onnx"])
         if recordings and model.recorded:
             with np.load(recordings / model.recorded) as saved:
                 is_game = "frames" in saved
                 write_observations(_stack(saved["frames"]) if is_game else saved["obs"], folder)
-            observations = "game frames" if is_game else "real observations"
+            observations = "game frames" if is_game else "real inputs"
         else:
             write_observations(model.generate(random, flat_size(policy.observation_space)), folder)
             observations = _GENERATED[model.generate]
         titles[name] = f"{'trained' if case else 'untrained'} {model.network}, {observations}"
     return titles
+
+
+def write_saved_model(root: Path, name: str, corpus: Path | None) -> None:
+    """Adds a SavedModel to the folder that `write_all` made for a model."""
+    model = _MODELS[name]
+    policy = model.build(np.random.default_rng(0))
+    _write_policy(policy, model.trained_case(corpus), "savedmodel", root / name / FILE_NAMES["savedmodel"])
 
 
 def _write_policy(policy: Policy, case: Path | None, format: Format, out: Path) -> None:

@@ -1,6 +1,7 @@
-"""Markdown tables, and their places in docs/performance.md."""
+"""Markdown tables, and their places in the docs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from benchmarks.jvm import ROOT
 
@@ -12,16 +13,16 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def figure(value: float) -> str:
-    """Three significant digits, and no exponent."""
+    """Formats a number with three significant digits, and no exponent."""
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def publish(sections: Mapping[str, str], write: bool) -> None:
+def publish(sections: Mapping[str, str], write: bool, page: Path = PAGE) -> None:
     """Print the sections, and if `write`, put each between `<!-- name -->` and `<!-- end -->` in the page."""
     print(*sections.values(), sep="\n\n")
     if write:
-        text = PAGE.read_text(encoding="utf-8")
+        text = page.read_text(encoding="utf-8")
         for name, section in sections.items():
             before, rest = text.split(f"<!-- {name} -->")
             text = f"{before}<!-- {name} -->\n{section}\n{rest[rest.index('<!-- end -->') :]}"
-        PAGE.write_text(text, encoding="utf-8")
+        page.write_text(text, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Saves untrained Stable-Baselines3 models, most with networks of their own.
+"""Saves untrained Stable-Baselines3 models with networks of their own.
 
 It runs in the trainer's environment, and takes the folder to write into.
 """
@@ -48,11 +48,11 @@ class Transformer(BaseFeaturesExtractor):
         return self.encoder(self.embedding(x)).mean(1)
 
 
-def save(folder, observation_space, action_space, policy="MlpPolicy", **policy_kwargs):
+def save(folder, observation_space, action_space, **policy_kwargs):
     env = gymnasium.Env()
     env.observation_space, env.action_space = observation_space, action_space
     folder.mkdir()
-    PPO(policy, env, n_steps=64, seed=0, policy_kwargs=policy_kwargs).save(folder / "model.zip")
+    PPO("MlpPolicy", env, n_steps=64, seed=0, policy_kwargs=policy_kwargs).save(folder / "model.zip")
 
 
 if __name__ == "__main__":
@@ -60,7 +60,3 @@ if __name__ == "__main__":
     pixels = spaces.Box(0, 255, (64, 64, 3), np.uint8)
     save(models / "impala", pixels, spaces.Discrete(15), features_extractor_class=Impala, net_arch=[])
     save(models / "transformer", spaces.Box(-1, 1, (16, 8)), spaces.Discrete(6), features_extractor_class=Transformer)
-    joints = spaces.Box(-1, 1, (12,))
-    save(models / "elu", spaces.Box(-1, 1, (48,)), joints, net_arch=[512, 256, 128], activation_fn=nn.ELU)
-    for name, shape in ("chw", (4, 84, 84)), ("stack", (84, 84, 4)):
-        save(models / name, spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(6), "CnnPolicy")

@@ -81,6 +81,8 @@ public final class Race {
     }
 
     void runRound() {
+      // An untimed pass refills the caches, so that no subject gains from the one that ran before.
+      pass.run();
       fastest = Math.min(fastest, Stopwatch.time(pass, ROUND_NANOS, clock) / rowsInPass);
     }
   }

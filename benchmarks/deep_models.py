@@ -1,0 +1,34 @@
+"""The deep networks that are timed. Real trainers made them, and each becomes a folder like those of `models`."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.export import CORPUS, trainer
+from benchmarks.models import FILE_NAMES, export, write_case, write_observations
+
+_TITLES = {
+    "impala": "IMPALA's network, 64x64x3 random pixels",
+    "resnet": "ML-Agents' ResNet, small images",
+    "transformer": "Transformer, 2 layers, 16 tokens",
+}
+
+
+def write_all(root: Path) -> dict[str, str]:
+    """Writes a folder for each model, and returns their titles."""
+    if not write_case(CORPUS / "mlagents/ppo-resnet", root / "resnet"):
+        raise RuntimeError("The export of ML-Agents' ResNet was refused.")
+    python = trainer("sb3")
+    subprocess.run([python, Path(__file__).with_name("by_hand") / "custom_networks.py", root], check=True)
+    random = np.random.default_rng(0)
+    traced = (
+        ("impala", ["--image-layout", "hwc"], random.integers(0, 256, (16, 64, 64, 3))),
+        ("transformer", [], random.uniform(-1, 1, (16, 16, 8))),
+    )
+    for name, options, observations in traced:
+        folder = root / name
+        if not export(folder / "model.zip", folder / FILE_NAMES["onnx"], "--python", python, *options):
+            raise RuntimeError(f"The export of {name} was refused.")
+        write_observations(observations, folder)
+    return _TITLES
