@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.export import CORPUS, trainer
 from benchmarks.models import FILE_NAMES, export, write_case, write_observations
+from sb2jvm.policy.arrays import Array
 
 _TITLES = {
     "impala": "IMPALA's network, 64x64x3 random pixels",
@@ -22,7 +23,7 @@ def write_all(root: Path) -> dict[str, str]:
     python = trainer("sb3")
     subprocess.run([python, Path(__file__).with_name("by_hand") / "custom_networks.py", root], check=True)
     random = np.random.default_rng(0)
-    traced = (
+    traced: tuple[tuple[str, list[str], Array], ...] = (
         ("impala", ["--image-layout", "hwc"], random.integers(0, 256, (16, 64, 64, 3))),
         ("transformer", [], random.uniform(-1, 1, (16, 16, 8))),
     )

@@ -64,6 +64,14 @@ class EngineChoiceTest {
     assertEquals(vectorRows, EngineRule.fewestNativeRows(work, sharedWeightWork, true), network);
   }
 
+  /** This network is 4-64-64-2, so a row takes 4,480 multiply-adds. */
+  @Test
+  void aLoadedPolicyAppliesTheRuleToItsOwnWork() {
+    try (Policy policy = loadUnnamed(Fixture.CATEGORICAL)) {
+      assertEquals(policy.kernels() == Kernels.VECTOR ? 469 : 30, largeSize(policy));
+    }
+  }
+
   @ParameterizedTest
   @EnumSource(names = {"RECURRENT", "REWARDED", "STACKED"})
   void agentsMoveBetweenTheEnginesAndGetTheTrainersActions(Fixture fixture) {
