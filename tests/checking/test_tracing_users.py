@@ -57,7 +57,7 @@ def test_what_a_trace_cannot_hold_is_refused(old, new, words, tmp_path):
 
 @pytest.mark.ray
 def test_an_old_torch_traces_both_sides_of_a_branch_and_refuses_a_number(tmp_path):
-    """Doubling the scores changes no choice, so the recorded actions still hold."""
+    """Halving the scores changes no choice, so the recorded actions still hold."""
     recurrent, code = case("marllib/mappo-gru-mask-state"), tmp_path / "models.py"
     model = """from marllib.marl.models.zoo.rnn.cc_rnn import CentralizedCriticRNN
 class Own(CentralizedCriticRNN):
@@ -68,7 +68,7 @@ class Own(CentralizedCriticRNN):
     options = ["--python", python_for(recurrent), "--code", code]
     code.write_text(model.format("scores / max(scores.max().item(), 1e7)"))
     assert "models.py, line 5, a value" in refused(recurrent, tmp_path, *options)
-    code.write_text(model.format("scores * 2 if state[0].sum() > 0 else scores"))
+    code.write_text(model.format("scores / 2 if state[0].sum() > 0 else scores"))
     assert_parity(recurrent, recurrent.export(tmp_path / "out.onnx", *options))
 
 
