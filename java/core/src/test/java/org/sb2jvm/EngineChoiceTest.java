@@ -64,11 +64,11 @@ class EngineChoiceTest {
     assertEquals(vectorRows, EngineRule.fewestNativeRows(work, sharedWeightWork, true), network);
   }
 
-  /** This network is 4-64-64-2, so a row takes 4,480 multiply-adds. */
+  /** This network is 6-64-64-4, so a row takes 4,736 multiply-adds. */
   @Test
   void aLoadedPolicyAppliesTheRuleToItsOwnWork() {
     try (Policy policy = loadUnnamed(Fixture.CATEGORICAL)) {
-      assertEquals(policy.kernels() == Kernels.VECTOR ? 469 : 30, largeSize(policy));
+      assertEquals(policy.kernels() == Kernels.VECTOR ? 443 : 28, largeSize(policy));
     }
   }
 
