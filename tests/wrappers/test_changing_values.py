@@ -106,6 +106,17 @@ class Polling(gym.ObservationWrapper):
         return observation - self.latest
 
 
+class Viewing(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.counts = np.zeros(8)
+        self.recent = self.counts[:4]
+
+    def observation(self, observation):
+        self.counts += 1
+        return observation - self.recent
+
+
 class Gain(gym.ActionWrapper):
     def __init__(self, env):
         super().__init__(env)
@@ -164,6 +175,7 @@ def transformed(function):
         (transformed(lambda x: x - Board.wind), "wind"),
         (through_a_cell, "wind"),
         (Listening, "wind"),
+        (Viewing, "recent"),
         (Polling, "latest"),
         (partial(Holding, pick=lambda env: env.engine.queue[0]), "held"),
         (partial(Holding, pick=lambda env: env.named, read=lambda named: named.speed), "speed"),

@@ -7,7 +7,7 @@ import numpy as np
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.low_parts import low_part
-from sb2jvm.graph.remainders import floor_quotient, leading_digits, remainder
+from sb2jvm.graph.remainders import floor_quotient, fmod, leading_digits, remainder
 from sb2jvm.policy import layers
 
 _HALF_THE_DIGITS = 12
@@ -27,9 +27,12 @@ def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) 
     """Where two float32 parts nearly cancel their difference is exact, so adding the low parts afterwards is enough."""
     left_low, right_low = low_part(builder, left), low_part(builder, right)
     if operator in ("Mod", "FloorDiv") and left_low:
-        rest = builder.node("Add", remainder(builder, left, right), left_low)
-        result = combined(builder, operator, rest, right)
-        return result if operator == "Mod" else builder.node("Add", floor_quotient(builder, left, right), result)
+        rest = fmod(builder, left, right)
+        result = combined(builder, operator, builder.node("Add", rest, left_low), right)
+        if operator == "Mod":
+            return result
+        turns = builder.node("Div", builder.node("Sub", left, rest), right)
+        return builder.node("Add", builder.node("Floor", builder.arithmetic("Add", turns, 0.5)), result)
     if operator in ("Mod", "FloorDiv") or not (left_low or right_low):
         return combined(builder, operator, left, right)
     if operator == "Div":

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from sb2jvm.numpy_tracer.paths import Unrecordable, current_place, decide, identity_test, is_tracing
+
+Option = TypeVar("Option")
 
 _READING_METHODS = {"copy", "get", "item", "astype", "tolist", "sum", "mean", "min", "max", "any", "all"}
 _LOGGING_METHODS = {
@@ -111,6 +114,14 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and other._value is self._value
+
+
+def one_of(options: Sequence[Option], chooser: Unknown) -> Option:
+    """Gives each option on a path of its own. If the paths' results differ, the refusal is that of `chooser`."""
+    for option in options[:-1]:
+        if chooser.derived():
+            return option
+    return options[-1]
 
 
 def first_unknown(value: Any) -> Unknown | None:

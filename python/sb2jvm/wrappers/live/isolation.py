@@ -36,7 +36,7 @@ _CACHED_FUNCTION = type(functools.cache(abs))
 
 
 @dataclass(frozen=True)
-class Isolating:
+class IsolationRules:
     """How a copy is made."""
 
     packages: Collection[str]
@@ -52,20 +52,20 @@ class Isolating:
 class Isolation:
     """Makes the copies. A global is copied when code first reads it."""
 
-    def __init__(self, settings: Isolating) -> None:
+    def __init__(self, rules: IsolationRules) -> None:
         self._variables: list[Variable] = []
         self._watched: set[int] = set()
         """The ids of the objects whose attributes are among the variables."""
         self.users_code: list[CodeType] = []
-        self._settings = settings
+        self._rules = rules
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._owners: list[tuple[Any, set[str]]] = []
         self._builtins = _Scope(self, vars(builtins), is_watched=False)
         self._builtins.update(print=_print_nothing, __import__=self._import)
 
     def copy(self, value: Any) -> Any:
-        if id(value) in self._settings.stand_ins:
-            return self._settings.stand_ins[id(value)]
+        if id(value) in self._rules.stand_ins:
+            return self._rules.stand_ins[id(value)]
         if isinstance(value, (*IMMUTABLE, Unknown, MethodDescriptorType)) or value is NotImplemented:
             return value
         if id(value) not in self._copies:
@@ -94,12 +94,10 @@ class Isolation:
         if isinstance(value, _CACHED_FUNCTION):
             return self.copy(value.__wrapped__)
         if isinstance(value, FunctionType) and "dispatch" in vars(value):  # It comes from `singledispatch`.
-            return lambda first, *others: self.copy(vars(value)["dispatch"](self._original(type(first))))(
-                first, *others
-            )
+            return functools.partial(self._dispatch, vars(value)["dispatch"])
         if isinstance(value, MappingProxyType):
             return self.copy(dict(value))
-        if (replacement := self._settings.replaced(value)) is not None:
+        if (replacement := self._rules.replaced(value)) is not None:
             return self.copy(replacement)
         if type(value).__name__ in ("method", "builtin_function_or_method"):
             return self._method(value)
@@ -107,13 +105,15 @@ class Isolation:
             return value if self._is_kept(value) else _Foreign(self, value)
         return self._instance(value)
 
-    def _original(self, copy: Any) -> Any:
-        return next((value for value, each in self._copies.values() if each is copy), copy)
+    def _dispatch(self, choose: Callable[[type], Any], first: Any, *others: Any) -> Any:
+        """Calls a copy of the function that is registered for the original of the first argument's class."""
+        originals = (value for value, copy in self._copies.values() if copy is type(first))
+        return self.copy(choose(next(originals, type(first))))(first, *others)
 
     def _is_copied(self, code: Any) -> bool:
         if is_of_library(code):  # A library's closure may hold the user's function.
             is_closure = isinstance(code, FunctionType) and "<locals>" in code.__qualname__
-            return is_closure or (bool(self._settings.stand_ins) and package_of(code) != "sb2jvm")
+            return is_closure or (bool(self._rules.stand_ins) and package_of(code) != "sb2jvm")
         # pytest rewrites an `assert` into calls of its own, which reach its whole session.
         return not is_of_python(code) and package_of(code) != "_pytest"
 
@@ -142,7 +142,7 @@ class Isolation:
             scope.update(__builtins__=self._builtins, __name__=real.get("__name__", ""))
             scope["__package__"] = real.get("__package__")
             if is_own:
-                if is_users(definition, self._settings.packages):
+                if is_users(definition, self._rules.packages):
                     scope[USERS_CODE] = True
                 scope.known.update(scope)
                 self._owners.append((scope, scope.known))
@@ -154,16 +154,14 @@ class Isolation:
 
     def _function(self, function: FunctionType) -> FunctionType:
         code, cells = function.__code__, function.__closure__ or ()
-        unfilled = [
-            (name, cell) for name, cell in zip(code.co_freevars, cells, strict=True) if id(cell) not in self._copies
-        ]
+        new_cells = [cell for cell in cells if id(cell) not in self._copies]
         closure = tuple(self._keep(cell, CellType()) for cell in cells)
         copy = FunctionType(code, self._scope(function.__globals__, function), function.__name__, None, closure)
-        self._keep(function, copy)
-        for name, cell in unfilled:
-            if cell != CellType():  # An empty cell has no contents to read.
-                self._copies[id(cell)][1].cell_contents = self.variable_copy(name, cell.cell_contents)
-                self.add_variable(self._copies[id(cell)][1], "cell_contents", name)
+        self._keep(function, copy)  # A cell may hold the function itself.
+        for name, cell, cell_copy in zip(code.co_freevars, cells, closure, strict=True):
+            if any(cell is each for each in new_cells) and cell != CellType():  # An empty cell cannot be read.
+                cell_copy.cell_contents = self.variable_copy(name, cell.cell_contents)
+                self.add_variable(cell_copy, "cell_contents", name)
         defaults = function.__defaults__ or ()
         names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
         copy.__defaults__ = tuple(map(self.variable_copy, names, defaults))
@@ -172,8 +170,10 @@ class Isolation:
         }
         if not is_of_library(function):
             self.users_code.append(code)
-            self.add_variable(copy, "__defaults__", ", ".join(names))
-            self.add_variable(copy, "__kwdefaults__", ", ".join(copy.__kwdefaults__))
+            if defaults:
+                self.add_variable(copy, "__defaults__", ", ".join(names))
+            if copy.__kwdefaults__:
+                self.add_variable(copy, "__kwdefaults__", ", ".join(copy.__kwdefaults__))
             self._fill(copy, function, vars(function))
         return copy
 
@@ -238,7 +238,7 @@ class Isolation:
             self._watch(copy)
 
     def variable_copy(self, label: str, value: Any) -> Any:
-        return self.copy(self._settings.values.get(label, value))
+        return self.copy(self._rules.values.get(label, value))
 
     def _watch(self, owner: Any) -> None:
         self._owners.append((owner, set(vars(owner))))

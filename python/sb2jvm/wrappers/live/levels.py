@@ -13,7 +13,7 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.copies import Convention, copier, spaces_of
+from sb2jvm.wrappers.live.copies import Convention, copier
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 from sb2jvm.wrappers.live.nesting import (
     Member,
@@ -29,6 +29,7 @@ from sb2jvm.wrappers.live.nesting import (
 from sb2jvm.wrappers.live.sharing import is_environment
 from sb2jvm.wrappers.live.sides import SIDES, Change, Side
 from sb2jvm.wrappers.live.source import MOVES, Setting, changes_by, form_of
+from sb2jvm.wrappers.live.stubs import spaces_of
 from sb2jvm.wrappers.live.workers import WorkerError, in_workers, packed
 
 _STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")

@@ -13,7 +13,7 @@ from sb2jvm.numpy_tracer.namespace import stand_ins
 from sb2jvm.numpy_tracer.paths import Decision, Setting, Unrecordable, explore, place_of
 from sb2jvm.numpy_tracer.terms import Term
 from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits
-from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.numpy_tracer.unknown import Unknown, one_of
 from sb2jvm.wrappers.live.copies import TERMINATED, TRUNCATED, Convention, Copier, WrapperRunner
 from sb2jvm.wrappers.live.levels import EnvLayer
 from sb2jvm.wrappers.live.source_finding import nested_codes
@@ -35,6 +35,8 @@ Join = Callable[[Outcome, Decision, Outcome, Outcome], Outcome]
 
 
 class Tracer:
+    """Calls `reset` and `step` of one copy. With `traces_blanks`, `np.zeros` and its like give traced arrays."""
+
     def __init__(self, level: EnvLayer, traces_blanks: bool, join: Join) -> None:
         assert isinstance(level.copy, Copier)
         self._level = level
@@ -91,7 +93,7 @@ class Tracer:
             if is_reset:
                 return Outcome(self._inner.reset_under(self._runner, inputs.observation), None)
             end = Unknown("acts otherwise at an episode's end")
-            over = 0 if end.derived() else TERMINATED if end.derived() else TRUNCATED
+            over = one_of([0, TERMINATED, TRUNCATED], end)
             reward = TracedArray.of(Term.input(1), np.array(0), np.float64, Traits())
             outcome = self._inner.step_under(self._runner, inputs, reward, over)
             if over and self._level.convention is not Convention.SB3:

@@ -1,61 +1,23 @@
 """Finds the variables of a wrapper that the environment, or another wrapper, can change."""
 
-import ast
-import dis
 import functools
 import inspect
-import re
 from argparse import Namespace
 from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import pairwise
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from sb2jvm.wrappers.live.live_spaces import descends_from, kind_of
-from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes
 from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_users, package_of
 from sb2jvm.wrappers.live.variables import attributes_of, label_of
+from sb2jvm.wrappers.live.writes import Slot, assigns, assigns_to_space, handed_out, names_in, only_reads
 
 _PLAIN_OBJECTS = (SimpleNamespace, Namespace)
-_SPACE = r"[\w.]*\.(observation|action)_space\b"
-_SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
-_READING_ATTRIBUTES = {
-    "shape",
-    "dtype",
-    "size",
-    "ndim",
-    "keys",
-    "copy",
-    "astype",
-    "tolist",
-    "sum",
-    "mean",
-    "min",
-    "max",
-}
-_READING_CALLS = {
-    *(
-        "len",
-        "print",
-        "min",
-        "max",
-        "sum",
-        "abs",
-        "array",
-        "clip",
-        "where",
-        "minimum",
-        "maximum",
-        "dot",
-        "mean",
-        "norm",
-    ),
-    *("concatenate", "append", "interp", "digitize", "zeros_like", "ones_like", "uniform", "normal", "deepcopy"),
-}
+_DATA = (dict, list, tuple, np.ndarray, *_PLAIN_OBJECTS)
 
 
 def is_environment(value: Any) -> bool:
@@ -86,15 +48,9 @@ def examine(wrapper: Any, outermost: Any) -> Findings:
     others.add_methods_called_from_outside()
     findings = Findings({}, {})
     for slot in own.slots:
-        if changer := others.rebinder(slot) or others.writer(slot):
+        if changer := others.rebinder(slot) or others.writer(slot) or own.writer_of_view(slot):
             findings.changers[slot.label] = changer
-        is_data = isinstance(slot.value, IMMUTABLE) or type(slot.value) in (
-            dict,
-            list,
-            tuple,
-            np.ndarray,
-            *_PLAIN_OBJECTS,
-        )
+        is_data = isinstance(slot.value, IMMUTABLE) or type(slot.value) in _DATA
         if is_data and isinstance(slot.owner, dict | type):
             findings.outer_values[slot.label] = slot.value
     if changer := others.space_changer():
@@ -112,29 +68,20 @@ def _nested(env: Any) -> list[Any]:
     return [env] if inner is None or inner is env else [env, *_nested(inner)]
 
 
-@dataclass(eq=False)
-class _Slot:
-    """A variable: an attribute of an object, a class or a module, or a closure's cell."""
-
-    owner: Any
-    name: str
-    label: str
-    value: Any
-    buffers: list[Any]
-    """The lists, dictionaries, arrays and opaque objects in the value. They change without any assignment."""
-
-
 class _Reach:
-    """The variables and the code that can be reached from some objects."""
+    """The variables and the code that can be reached from some objects.
+
+    The wrapper's own reach stops at environments. That of the others enters them, and stops at the wrapper.
+    """
 
     def __init__(self, wrapper: Any, roots: list[Any], enters_environments: bool) -> None:
-        self.slots: list[_Slot] = []
+        self.slots: list[Slot] = []
         self._wrapper = wrapper
         self._enters_environments = enters_environments
         self._packages = packages_of(wrapper)
         self._users: dict[str, list[tuple[FunctionType, Any]]] = defaultdict(list)
         """For each name, the functions that use it, each with the object whose method it is."""
-        self._holders: dict[int, list[_Slot]] = defaultdict(list)
+        self._holders: dict[int, list[Slot]] = defaultdict(list)
         self._names: dict[int, set[str]] = defaultdict(set)
         """For the id of each object, the names of the variables that hold it."""
         self._met: dict[Any, Any] = {}
@@ -144,9 +91,8 @@ class _Reach:
     def _walk(self) -> None:
         while self._pending:
             value, instance = self._pending.pop()
-            if (id(value), id(instance)) in self._met:
+            if not self._is_new(value, id(instance)):
                 continue
-            self._met[id(value), id(instance)] = value
             if isinstance(value, FunctionType):
                 self._add_function(value, instance)
             elif isinstance(value, type):
@@ -158,42 +104,48 @@ class _Reach:
                     self._add_slot(value, name, label_of(value, name), part)
 
     def _is_entered(self, value: Any) -> bool:
-        if value is self._wrapper or not is_environment(value):
-            return value is not self._wrapper or not self._enters_environments
-        # The same wrapper of another member of a vector runs the same code, which is judged where it is traced.
-        is_twin = type(value) is type(self._wrapper) and not (
-            any(each is value for each in _nested(self._wrapper))
-            or any(each is self._wrapper for each in _nested(value))
-        )
-        return self._enters_environments and not is_twin
+        if value is self._wrapper:
+            return not self._enters_environments
+        return not is_environment(value) or (self._enters_environments and not self._is_twin(value))
+
+    def _is_twin(self, env: Any) -> bool:
+        """Whether this is the wrapper of another member of a vector. Its code is the code that will be traced."""
+        is_within = any(each is env for each in _nested(self._wrapper))
+        is_around = any(each is self._wrapper for each in _nested(env))
+        return type(env) is type(self._wrapper) and not (is_within or is_around)
 
     def _has_known_code(self, definition: Any) -> bool:
-        return is_users(definition, self._packages) or (
-            is_of_library(definition) and package_of(definition) != "sb2jvm"
-        )
+        if is_of_library(definition):
+            return package_of(definition) != "sb2jvm"
+        return is_users(definition, self._packages)
 
     def _add_class(self, kind: type, instance: Any) -> None:
-        runs_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
+        """The constructor has had its turn, and naming the wrapper's class does not run the wrapper."""
+        only_names_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
         for base in filter(self._has_known_code, kind.__mro__):
+            has_new_variables = not is_of_library(base) and self._is_new(base, "variables")
             for name, value in vars(base).items():
                 functions = _functions_in(value)
-                if functions and name not in ("__init__", "__post_init__") and not runs_wrapper:
+                if name not in ("__init__", "__post_init__") and not only_names_wrapper:
                     self._pending += [(function, instance) for function in functions]
-                elif (
-                    not (functions or name.endswith("__") or is_of_library(base)) and (id(base), name) not in self._met
-                ):
-                    self._met[id(base), name] = base
+                if has_new_variables and not functions and not name.endswith("__"):
                     self._add_slot(base, name, label_of(base, name), value)
+
+    def _is_new(self, value: Any, role: Any) -> bool:
+        """Whether a value is met in this role for the first time. It is kept, so that no other object gets its id."""
+        key = id(value), role
+        is_new = key not in self._met
+        self._met[key] = value
+        return is_new
 
     def _add_function(self, function: FunctionType, instance: Any) -> None:
         if not (self._has_known_code(function) or is_of_library(function)):
             return
-        code, names = function.__code__, _names_in(function)
+        code, names = function.__code__, names_in(function)
         for name in names:
             self._users[name].append((function, instance))
-        if (id(function), "variables") in self._met:
+        if not self._is_new(function, "variables"):
             return
-        self._met[id(function), "variables"] = function
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if cell != CellType() and name != "__class__":
                 self._add_slot(cell, name, name, cell.cell_contents)
@@ -212,7 +164,7 @@ class _Reach:
         return isinstance(value, ModuleType) and is_users(value, self._packages) and not is_of_library(value)
 
     def _add_slot(self, owner: Any, name: str, label: str, value: Any) -> None:
-        slot = _Slot(owner, name, label, value, [])
+        slot = Slot(owner, name, label, value, [])
         pending, met = [value], set()
         while pending:
             part = pending.pop()
@@ -223,7 +175,7 @@ class _Reach:
         for each in (owner, *slot.buffers):
             self._holders[id(each)].append(slot)
 
-    def _parts_of(self, value: Any, slot: _Slot) -> Collection[Any]:
+    def _parts_of(self, value: Any, slot: Slot) -> Collection[Any]:
         """Notes a buffer of the slot, and gives what it holds. Objects with known code have variables of their own."""
         if isinstance(value, FunctionType | type):
             self._pending.append((value, None))
@@ -256,7 +208,7 @@ class _Reach:
         lineage = type(self._wrapper).__mro__
         bases = list(filter(is_of_library, lineage))
         for kind in filter(self._has_known_code, lineage):
-            callbacks = set() if kind in bases else _handed_out(vars(kind).get("__init__"))
+            callbacks = set() if kind in bases else handed_out(vars(kind).get("__init__"))
             for name, value in vars(kind).items():
                 callers = () if any(hasattr(base, name) for base in bases) else self._users.get(name, ())
                 is_named = any(not (is_of_library(caller) or isinstance(owner, kind)) for caller, owner in callers)
@@ -267,19 +219,17 @@ class _Reach:
     def space_changer(self) -> str:
         """The name of a function that assigns to a space or to its bounds, if there is one."""
         for function, _ in self._users["observation_space"] + self._users["action_space"]:
-            definition = None if is_of_library(function) else definition_of(function)
-            for node in ast.walk(definition) if definition else ():
-                if isinstance(getattr(node, "ctx", None), ast.Store) and re.match(_SPACE, ast.unparse(node)):
-                    return function.__qualname__
+            if not is_of_library(function) and assigns_to_space(function):
+                return function.__qualname__
         return ""
 
-    def rebinder(self, slot: _Slot) -> str:
+    def rebinder(self, slot: Slot) -> str:
         """The name of a function that may assign to a variable, if there is one."""
         is_reached = id(slot.owner) in self._holders or slot.owner is self._wrapper or isinstance(slot.owner, type)
         if slot.owner is None or not is_reached:
             return ""
         for function, instance in self._users.get(slot.name, ()):
-            if (instance is slot.owner or not is_of_library(function)) and _assigns(function, instance, slot):
+            if (instance is slot.owner or not is_of_library(function)) and assigns(function, instance, slot):
                 return function.__qualname__
         for function, instance in self._users["setattr"] + self._users["__dict__"]:
             names_owner = self._names[id(slot.owner)].intersection(function.__code__.co_names)
@@ -287,19 +237,33 @@ class _Reach:
                 return function.__qualname__
         return ""
 
-    def writer(self, slot: _Slot) -> str:
+    def writer(self, slot: Slot) -> str:
         """The name of a function that does more than read one of a variable's buffers, if there is one."""
         if any(isinstance(buffer, _OutsideMemory) for buffer in slot.buffers):
             return "the owner of its memory"
         aliases = [alias for buffer in slot.buffers for alias in self._holders.get(id(buffer), ())]
-        for alias in aliases:
-            for function, _ in self._users.get(alias.name, ()):
-                if not _only_reads(function, alias, ("",)):
-                    return function.__qualname__
+        if changer := self._writer_of(aliases):
+            return changer
         if slot.owner is self._wrapper and slot.buffers:
             for function, instance in self._users.get(slot.name, ()):
                 receivers = ("self",) if instance is slot.owner else ("env", "wrapper")
-                if not is_of_library(function) and not _only_reads(function, slot, receivers):
+                if not is_of_library(function) and not only_reads(function, slot, receivers):
+                    return function.__qualname__
+        return ""
+
+    def writer_of_view(self, slot: Slot) -> str:
+        """The name of a function that may write an array through another view of it, which a copy would not show."""
+        if not isinstance(slot.value, np.ndarray):
+            return ""
+        holders = self._holders[id(slot.buffers[0])]
+        return self._writer_of(
+            [each for each in holders if isinstance(each.value, np.ndarray) and each.value is not slot.value]
+        )
+
+    def _writer_of(self, slots: list[Slot]) -> str:
+        for slot in slots:
+            for function, _ in self._users.get(slot.name, ()):
+                if not only_reads(function, slot, ("",)):
                     return function.__qualname__
         return ""
 
@@ -324,113 +288,3 @@ def _functions_in(attribute: Any) -> list[FunctionType]:
     else:
         candidates = [attribute.__func__ if isinstance(attribute, staticmethod | classmethod) else attribute]
     return [each for each in candidates if isinstance(each, FunctionType)]
-
-
-def _handed_out(constructor: Any) -> set[str]:
-    """The attributes that a constructor passes to other code, as in `Thread(target=self.poll)`."""
-    definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
-    calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
-    arguments = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
-    return {each.attr for each in arguments if isinstance(each, ast.Attribute)}
-
-
-def _names_in(function: FunctionType) -> set[str]:
-    names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
-    for code in nested_codes(function.__code__):
-        names.update(code.co_names)
-        if _SETTERS.intersection(code.co_names):
-            names.update(each for each in code.co_consts if isinstance(each, str))
-    return names
-
-
-def _assigns(function: FunctionType, instance: Any, slot: _Slot) -> bool:
-    """Reads the instructions, since a function may have no source."""
-    for code in nested_codes(function.__code__):
-        if slot.name in code.co_consts and _SETTERS.intersection(code.co_names):
-            return True
-        instructions = [each for each in dis.get_instructions(code) if each.opname not in ("COPY", "DUP_TOP")]
-        is_on_self = False
-        for before, instruction in pairwise(instructions):
-            if instruction.argval != slot.name:
-                continue
-            if not before.opname.startswith(("SWAP", "ROT")):  # These stand before the store of `self.x += 1`.
-                is_on_self = (
-                    before.argval[-1:] == ("self",) if isinstance(before.argval, tuple) else before.argval == "self"
-                )
-            if instruction.opname == "STORE_ATTR" and not isinstance(slot.owner, CellType):
-                if instance is slot.owner or not is_on_self:
-                    return True
-            elif (instruction.opname == "STORE_GLOBAL" and function.__globals__ is slot.owner) or (
-                instruction.opname == "STORE_DEREF" and any(cell is slot.owner for cell in function.__closure__ or ())
-            ):
-                return True
-    return False
-
-
-def _only_reads(function: FunctionType, slot: _Slot, receivers: tuple[str, ...]) -> bool:
-    """Whether every use of a variable in a function is known to leave its buffers as they are.
-
-    An attribute counts as the variable if the expression before its dot ends with one of the `receivers`.
-    """
-    definition = definition_of(function)
-    if definition is None:
-        return False
-    parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
-    is_bare = slot.owner is None or isinstance(slot.owner, CellType) or slot.owner is function.__globals__
-    for node in ast.walk(definition):
-        if is_bare:
-            is_use = isinstance(node, ast.Name) and node.id == slot.name
-        else:
-            is_named = isinstance(node, ast.Attribute) and node.attr == slot.name
-            is_use = is_named and ast.unparse(node).rpartition(".")[0].endswith(receivers)
-        if is_use and not _is_read(node, slot.value, parents, is_variable=True):
-            return False
-    return True
-
-
-def _is_read(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is_variable: bool = False) -> bool:
-    """Whether the expression around `node`, which stands for `value`, neither changes that value nor keeps it."""
-    parent = parents[node]
-    if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
-        return is_variable and not isinstance(parent, ast.AugAssign)
-    if isinstance(value, IMMUTABLE):
-        return True
-    match parent:
-        case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.If() | ast.FormattedValue():
-            return True
-        case ast.Subscript(container, key) if container is node:
-            return all(_is_read(parent, part, parents) for part in _parts(value, key))
-        case ast.Subscript():
-            return True
-        case ast.Attribute(_, "get") if isinstance(call := parents[parent], ast.Call) and call.args:
-            return all(_is_read(call, part, parents) for part in _parts(value, call.args[0]))
-        case ast.Attribute(_, name) if isinstance(value, dict) and name in value:
-            return _is_read(parent, value[name], parents)
-        case ast.Attribute(_, name):
-            return name in _READING_ATTRIBUTES and isinstance(parent.ctx, ast.Load)
-        case ast.For() | ast.comprehension() | ast.Starred() | ast.Assign([ast.Tuple()]):
-            return all(isinstance(part, IMMUTABLE) for part in _parts(value, None))
-        case ast.keyword(name):
-            return name != "out" and _is_reading_call(parents[parent], None)
-    return _is_reading_call(parent, node)
-
-
-def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
-    if not isinstance(call, ast.Call) or (argument is not None and argument not in call.args[:3]):
-        return False
-    owner, _, name = ast.unparse(call.func).rpartition(".")
-    return name in _READING_CALLS and (
-        owner in ("", "np", "numpy", "np.linalg", "copy") or owner.endswith(("random", "rng"))
-    )
-
-
-def _parts(value: Any, key: ast.AST | None) -> list[Any]:
-    """What indexing a value may give."""
-    if isinstance(value, np.ndarray):
-        is_number = value.ndim == len(getattr(key, "elts", [key])) and not (key and ":" in ast.unparse(key))
-        return [0 if is_number else value]
-    if isinstance(value, dict) and isinstance(key, ast.Constant) and key.value in value:
-        return [value[key.value]]
-    if isinstance(value, dict | list | tuple | set | deque):
-        return [*(value.values() if isinstance(value, dict) else value)] or [0]
-    return [value]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer.traced_array import TracedArray
-from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.numpy_tracer.unknown import Unknown, one_of
 from sb2jvm.wrappers.live.understood import IMMUTABLE, package_of
 
 _ABSENT = object()
@@ -51,7 +51,7 @@ class Variable:
     def restore(self, before_reset: bool, refusal: Unknown) -> None:
         """Give the variable each of its values, on a path of its own. Only a reset starts from the first one."""
         states = [state for state in self._values if before_reset or state in self._left_by_calls]
-        chosen = next((state for state in states[:-1] if refusal.derived()), states[-1])
+        chosen = one_of(states, refusal)
         self._set(refusal if chosen is _Changing else self._values[chosen])
 
     def _add(self, value: Any) -> Hashable:

@@ -1,0 +1,120 @@
+"""What a wrapper's copy sees in place of its environment, and of that environment's `info`."""
+
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.numpy_tracer.paths import needs_proof
+from sb2jvm.numpy_tracer.unknown import Disguised, Unknown
+from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.understood import IMMUTABLE
+
+_SPACES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
+# Wrappers look under these keys for the observation that ends an episode, on which nobody acts.
+_FINAL_KEYS = ("terminal_observation", "final_observation", "final_obs")
+_LARGEST_PLAIN_ARRAY = 100_000
+_MOST_PLAIN_PARTS = 100
+
+
+class InfoStub(dict[str, Any]):
+    """An `info` that may be filled. What it holds besides is unknown, since Java has none.
+
+    To code that copies it or loops over it, it shows an unknown value under each of the `likely_keys`.
+    """
+
+    def __init__(self, likely_keys: Callable[[], Collection[str]]) -> None:
+        self._likely_keys = likely_keys
+
+    def __missing__(self, key: str) -> Unknown:
+        return Unknown(f"reads info[{key!r}], which Java does not pass").as_read()
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self[key]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted({*super().keys(), *self._likely_keys()} - set(_FINAL_KEYS), key=str))
+
+    def keys(self) -> Any:
+        return list(iter(self))
+
+    def items(self) -> Any:
+        return [(key, self[key]) for key in self]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def pop(self, key: str, default: Any = None) -> Any:
+        return self.get(key, default)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        return super().setdefault(key, self.get(key, default))
+
+    def __bool__(self) -> bool:
+        return bool(Unknown("reads info, which Java does not pass").derived())
+
+    def copy(self) -> "InfoStub":
+        copy = InfoStub(self._likely_keys)
+        copy.update(super().items())
+        return copy
+
+
+class EnvStub(Disguised):
+    """Takes the place of an environment. It shows the spaces, and its other attributes are unknown.
+
+    Where real episodes judge the export, the `plain` attributes are taken as constants.
+    """
+
+    def __init__(self, attributes: Mapping[str, Any], plain: Mapping[str, Any]) -> None:
+        vars(self).update(attributes, _plain=plain)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_plain":
+            raise AttributeError(name)
+        if name in self._plain and not needs_proof():
+            return self._plain[name]
+        way_on = "If it never does, read it once in the wrapper's `__init__`."
+        if name in self._plain:
+            way_on += " Or pass play=env, and real episodes will judge the export."
+        reason = f"uses `{name}` of the environment, which can change while it runs"
+        return Unknown(reason, way_on, may_act=True).as_read()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What a wrapper tells its environment is no part of the action."""
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self, name)
+
+
+def sealed(env: Any) -> EnvStub:
+    """An environment that shows only its spaces."""
+    plain = _plain_attributes(env.unwrapped)
+    innermost = EnvStub(spaces_of(env.unwrapped), plain)
+    return EnvStub({**spaces_of(env), "unwrapped": innermost, "num_envs": 1}, plain | _plain_attributes(env))
+
+
+def _plain_attributes(env: Any) -> dict[str, Any]:
+    """The plain data that an environment, or its class, holds."""
+    plain: dict[str, Any] = {}
+    for owner in (*reversed(type(env).__mro__), env):
+        for name, value in getattr(owner, "__dict__", {}).items():
+            if not name.startswith("__") and _is_plain(value, depth=3):
+                plain[name] = value
+    return plain
+
+
+def _is_plain(value: Any, depth: int) -> bool:
+    if type(value) in (dict, list, tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return depth > 0 and len(parts) <= _MOST_PLAIN_PARTS and all(_is_plain(part, depth - 1) for part in parts)
+    if type(value) is np.ndarray:
+        return value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY
+    return isinstance(value, IMMUTABLE)
+
+
+def spaces_of(env: Any) -> dict[str, Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Gymnasium 0.29 warns when a wrapper forwards an attribute.
+        names = _SPACES if descends_from(getattr(env, "unwrapped", env), "VectorEnv") else _SPACES[:2]
+        return {name: getattr(env, name) for name in names if hasattr(env, name)}

@@ -1,0 +1,156 @@
+"""Reads whether a function can change a variable, or the lists and arrays that the variable holds."""
+
+import ast
+import dis
+import re
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes
+from sb2jvm.wrappers.live.understood import IMMUTABLE
+
+_SPACE = r"[\w.]*\.(observation|action)_space\b"
+_SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
+_READING_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
+_READING_CALLS = {
+    *("len", "print", "min", "max", "sum", "abs", "array", "clip", "where", "minimum", "maximum", "dot", "mean"),
+    *("norm", "concatenate", "append", "interp", "digitize", "zeros_like", "uniform", "normal", "deepcopy"),
+}
+
+
+@dataclass(eq=False)
+class Slot:
+    """A variable: an attribute of an object, a class or a module, or a closure's cell."""
+
+    owner: Any
+    name: str
+    label: str
+    value: Any
+    buffers: list[Any]
+    """The lists, dictionaries, arrays and opaque objects in the value. They change without any assignment."""
+
+
+def handed_out(constructor: Any) -> set[str]:
+    """The attributes that a constructor passes to other code, as in `Thread(target=self.poll)`."""
+    definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
+    calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
+    arguments = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
+    return {each.attr for each in arguments if isinstance(each, ast.Attribute)}
+
+
+def names_in(function: FunctionType) -> set[str]:
+    names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
+    for code in nested_codes(function.__code__):
+        names.update(code.co_names)
+        if _SETTERS.intersection(code.co_names):
+            names.update(each for each in code.co_consts if isinstance(each, str))
+    return names
+
+
+def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
+    """Reads the instructions, since a function may have no source."""
+    for code in nested_codes(function.__code__):
+        if slot.name in code.co_consts and _SETTERS.intersection(code.co_names):
+            return True
+        instructions = [each for each in dis.get_instructions(code) if each.opname not in ("COPY", "DUP_TOP")]
+        is_on_self = False
+        for before, instruction in pairwise(instructions):
+            if instruction.argval != slot.name:
+                continue
+            if not before.opname.startswith(("SWAP", "ROT")):  # These stand before the store of `self.x += 1`.
+                is_on_self = (
+                    before.argval[-1:] == ("self",) if isinstance(before.argval, tuple) else before.argval == "self"
+                )
+            if instruction.opname == "STORE_ATTR" and not isinstance(slot.owner, CellType):
+                if instance is slot.owner or not is_on_self:
+                    return True
+            elif (instruction.opname == "STORE_GLOBAL" and function.__globals__ is slot.owner) or (
+                instruction.opname == "STORE_DEREF" and any(cell is slot.owner for cell in function.__closure__ or ())
+            ):
+                return True
+    return False
+
+
+def only_reads(function: FunctionType, slot: Slot, receivers: tuple[str, ...]) -> bool:
+    """Whether every use of a variable in a function is known to leave its buffers as they are.
+
+    An attribute counts as the variable if the expression before its dot ends with one of the `receivers`.
+    """
+    definition = definition_of(function)
+    if definition is None:
+        return False
+    parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
+    is_bare = slot.owner is None or isinstance(slot.owner, CellType) or slot.owner is function.__globals__
+    for node in ast.walk(definition):
+        if is_bare:
+            is_use = isinstance(node, ast.Name) and node.id == slot.name
+        else:
+            is_named = isinstance(node, ast.Attribute) and node.attr == slot.name
+            is_use = is_named and ast.unparse(node).rpartition(".")[0].endswith(receivers)
+        if is_use and not _is_read(node, slot.value, parents, is_variable=True):
+            return False
+    return True
+
+
+def _is_read(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is_variable: bool = False) -> bool:
+    """Whether the expression around `node`, which stands for `value`, neither changes that value nor keeps it."""
+    parent = parents[node]
+    if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        return is_variable and not isinstance(parent, ast.AugAssign)
+    if isinstance(value, IMMUTABLE):
+        return True
+    match parent:
+        case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.If() | ast.FormattedValue():
+            return True
+        case ast.Subscript(container, key) if container is node:
+            return all(_is_read(parent, part, parents) for part in _parts(value, key))
+        case ast.Subscript():
+            return True
+        case ast.Attribute(_, "get") if isinstance(call := parents[parent], ast.Call) and call.args:
+            return all(_is_read(call, part, parents) for part in _parts(value, call.args[0]))
+        case ast.Attribute(_, name) if isinstance(value, dict) and name in value:
+            return _is_read(parent, value[name], parents)
+        case ast.Attribute(_, name):
+            return name in _READING_ATTRIBUTES and isinstance(parent.ctx, ast.Load)
+        case ast.For() | ast.comprehension() | ast.Starred() | ast.Assign([ast.Tuple()]):
+            return all(isinstance(part, IMMUTABLE) for part in _parts(value, None))
+        case ast.keyword(name):
+            return name != "out" and _is_reading_call(parents[parent], None)
+    return _is_reading_call(parent, node)
+
+
+def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
+    if not isinstance(call, ast.Call) or (argument is not None and argument not in call.args[:3]):
+        return False
+    owner, _, name = ast.unparse(call.func).rpartition(".")
+    return name in _READING_CALLS and (
+        owner in ("", "np", "numpy", "np.linalg", "copy") or owner.endswith(("random", "rng"))
+    )
+
+
+def _parts(value: Any, key: ast.AST | None) -> list[Any]:
+    """What indexing a value may give."""
+    if isinstance(value, np.ndarray):
+        is_number = value.ndim == len(getattr(key, "elts", [key])) and not (key and ":" in ast.unparse(key))
+        return [0 if is_number else value]
+    if isinstance(value, dict) and isinstance(key, ast.Constant) and key.value in value:
+        return [value[key.value]]
+    if isinstance(value, dict | list | tuple | set | deque):
+        return [*(value.values() if isinstance(value, dict) else value)] or [0]
+    return [value]
+
+
+def assigns_to_space(function: FunctionType) -> bool:
+    """Whether a function assigns to an environment's space, or to its bounds."""
+    definition = definition_of(function)
+    stores = [node for node in ast.walk(definition) if _is_store(node)] if definition else []
+    return any(re.match(_SPACE, ast.unparse(node)) for node in stores)
+
+
+def _is_store(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
