@@ -67,7 +67,7 @@ def test_the_input_is_never_replaced(out, folder):
     assert_parity(copy, copy.export("out.onnx"))
 
 
-def test_a_folder_that_is_not_just_an_export_is_never_replaced():
+def test_a_folder_that_is_not_just_a_savedmodel_is_never_replaced():
     FIRST.export("exported", "--format", "savedmodel")
     for name in ("mine", "exported"):
         Path(name).mkdir(exist_ok=True)

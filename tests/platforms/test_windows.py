@@ -11,6 +11,11 @@ pytestmark = pytest.mark.platforms
 
 PYTEST = ["python", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
 WITHOUT_TENSORFLOW = ["-k", "not savedmodel and not tensorflow"]
+# These tests deal with files, paths and processes, which is where Windows differs.
+PORTABLE = """
+    cli loading policy formats/test_library.py formats/test_output.py formats/test_summary.py
+    trainers/test_finding.py verify/test_verify.py wrappers/test_wrappers.py
+"""
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +32,9 @@ def test_every_test_can_be_collected(windows):
     ("paths", "fewest"),
     [
         pytest.param("platforms/windows_checks.py", 5, id="export-jar-verify"),
-        pytest.param("simulators", 20, id="java-simulators"),
-        pytest.param("cli formats loading policy verify trainers/test_finding.py", 500, id="portable"),
+        pytest.param("simulators", 36, id="java-simulators"),
+        pytest.param("parity/test_parity.py", 3 * 282, id="parity"),
+        pytest.param(PORTABLE, 500, id="portable"),
     ],
 )
 def test_the_tests_pass_and_enough_of_them_ran(paths, fewest, windows, tmp_path):

@@ -45,9 +45,10 @@ def test_a_folder_of_logs_gives_its_only_checkpoint_or_a_list():
     put("logs/ppo/run_1/._best_model.zip", APPLE_DOUBLE)
     put("logs/ppo/run_1/evaluations.npz", (SB3.folder / "expected.npz").read_bytes())
     put("logs/progress.csv", b"step,reward\n")
-    assert "from logs/ppo/run_1/best_model.zip" in summary_of(SB3, "logs")
+    best, final = Path("logs/ppo/run_1/best_model.zip"), Path("logs/ppo/run_2/final.zip")
+    assert f"from {best}" in summary_of(SB3, "logs")
     put("logs/ppo/run_2/final.zip", SB3.checkpoint.read_bytes()[:-50])
-    assert ":\n  logs/ppo/run_1/best_model.zip\n  logs/ppo/run_2/final.zip\n" in refusal("export", "logs")
+    assert f":\n  {best}\n  {final}\n" in refusal("export", "logs")
 
 
 @pytest.mark.parametrize("name", ["rllib/ray29-ppo-connector-filter", "mlagents/ppo-continuous"])

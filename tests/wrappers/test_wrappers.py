@@ -164,6 +164,7 @@ def test_the_option_outranks_the_zoos_config(lay_out, normalize):
     assert_parity(NORMALIZED, "out.onnx")
 
 
+@pytest.mark.posix
 def test_a_link_leads_to_the_statistics_beside_its_target(lay_out):
     Path("latest.zip").symlink_to(lay_out({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
     exported("latest.zip")
@@ -181,7 +182,8 @@ def test_a_link_leads_to_the_statistics_beside_its_target(lay_out):
 def test_a_name_in_another_letter_case_keeps_its_statistics(lay_out, files, monkeypatch):
     """As on Windows and macOS, the typed name opens the file, and the folder lists only the file's own spelling."""
     name = lay_out(files)
-    os.link(name, name.upper())
+    if not Path(name.upper()).exists():
+        os.link(name, name.upper())
     listdir, scandir = os.listdir, os.scandir
     monkeypatch.setattr(os, "listdir", lambda path: [each for each in listdir(path) if each != name.upper()])
     monkeypatch.setattr(
