@@ -2,17 +2,16 @@
 
 import operator
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Option, Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
-from sb2jvm.options import Format, Options, Output, spelled_as_arguments, user_path
+from sb2jvm.options import Format, Options, Output, options_as_arguments, user_path
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.results import Meaning, Returns
 from sb2jvm.trainers.rllib import live as rllib_live
@@ -20,13 +19,13 @@ from sb2jvm.trainers.rllib import live as rllib_live
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _EPISODES = 5
-_ACTOR_SPELLINGS = {
-    r"--returns (action|unclipped|unit|tanh|logits|values)\b": r'returns="\1"',
-    "--state IN=OUT": 'state={"input": "output"}',
-    "--fixed NAME=VALUE": 'fixed={"input": value}',
-    "--output-name NAME": 'output="name"',
-    "--output-name": "`output`",
+_ACTOR_ARGUMENTS = {
+    Option("state", "IN=OUT"): 'state={"input": "output"}',
+    Option("fixed", "NAME=VALUE"): 'fixed={"input": value}',
+    Option("output_name", "NAME"): 'output="name"',
+    Option("output_name"): "`output`",
 }
+"""The options that `export_actor` takes in another way than `export` does."""
 
 
 class LiveModel(Protocol):
@@ -90,7 +89,7 @@ def export(
     """
     output = Output(_path(out), format, class_name, sampling, force, _path(against))
     stated, request = Options(**options), _play_request(play, episodes)
-    with _speaking_python(), ExitStack() as cleanup:
+    with options_as_arguments(), ExitStack() as cleanup:
         if rllib_live.is_checkpoint(checkpoint_or_model):
             checkpoint_or_model = cleanup.enter_context(rllib_live.checkpoint_folder(checkpoint_or_model))
         if isinstance(checkpoint_or_model, str | os.PathLike):
@@ -180,7 +179,7 @@ def export_actor(
         actor = user_path(actor)
         files.append(actor)
     origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
-    with _speaking_python(_ACTOR_SPELLINGS):
+    with options_as_arguments(_ACTOR_ARGUMENTS):
         if isinstance(env, tuple | list):
             env = [parse_space(each, "`env`", need_bounds=True) if isinstance(each, str) else each for each in env]
         wrapped = inspect_env(env, java_replaces, played=request is not None)
@@ -201,16 +200,3 @@ def _play_request(env: Any, episodes: int) -> PlayRequest | None:
 
 def _path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
-
-
-@contextmanager
-def _speaking_python(spellings: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Spell the options in a refusal as arguments. `spellings` are for those that a function takes in its own way."""
-    try:
-        yield
-    except Refusal as refusal:
-        message = str(refusal)
-        for pattern, spelling in (spellings or {}).items():
-            message = re.sub(pattern, spelling, message)
-        refusal.args = (spelled_as_arguments(message),)
-        raise

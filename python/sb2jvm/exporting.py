@@ -10,7 +10,7 @@ import numpy as np
 
 from sb2jvm.checking.agreement import Differs, agreement
 from sb2jvm.checking.self_test import generated_test_rows
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Message, Refusal, guarded
 from sb2jvm.formats import summary
 from sb2jvm.formats.destination import Destination
 from sb2jvm.formats.jar.names import class_name
@@ -89,9 +89,15 @@ def write(
     if output.format == "jar":
         manifest = replace(manifest, java_class=class_name(output.class_name, path.stem))
     elif output.class_name is not None:
-        raise Refusal("--class-name names the class in a jar. Add --format jar, or leave it out.")
+        raise Refusal(Message("{--class-name} names the class in a jar. Add {--format jar}, or leave it out."))
     elif path.suffix.lower() == ".jar":
-        raise Refusal(f"{path} is named like a jar, but the format is {output.format}. Add --format jar, or change -o.")
+        raise Refusal(
+            Message(
+                "{path} is named like a jar, but the format is {format}. Add {--format jar}, or change {-o}.",
+                path=path,
+                format=output.format,
+            )
+        )
     keys = to_keys(manifest)
     refuse_unloadable(lowered.graph, len(keys))
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])

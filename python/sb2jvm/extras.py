@@ -12,7 +12,7 @@ def require(module: str, extra: str, purpose: str) -> None:
     """Refuse unless `module` is installed, and keep it quiet and offline once it is imported."""
     if importlib.util.find_spec(module) is None:
         package = _PACKAGES.get(module, module)
-        raise Refusal(f"{purpose} needs {package}. Run `pip install {package}`, or install sb2jvm's `{extra}` extra.")
+        raise Refusal(purpose + f" needs {package}. Run `pip install {package}`, or install sb2jvm's `{extra}` extra.")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Otherwise TensorFlow prints a notice at any log level.

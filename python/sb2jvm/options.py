@@ -1,17 +1,19 @@
 """What a user can tell an export. Each option is declared here, for the command line and the Python API alike."""
 
+import json
 import numbers
 import os
-import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
+from sb2jvm.errors import Message, Option, Refusal
+
 Format: TypeAlias = Literal["onnx", "savedmodel", "jar"]
-COMMAND = "sb2jvm export"
-"""A line of a message that starts with this is a command, and keeps its flags for a caller in Python too."""
 
 _ACCEPTED: dict[type, tuple[tuple[type, ...], str]] = {
     bool: ((bool, np.bool_), "True or False"),
@@ -35,8 +37,8 @@ class Declaration:
     kind: type | tuple[str, ...]
     help: str
     metavar: str | None = None
-    flags: tuple[str, ...] = ()
-    """The spellings on the command line, where they do not follow from the name."""
+    aliases: tuple[str, ...] = ()
+    """Further flags for the option, beside the one that follows from its name."""
     repeated: bool = False
     """Whether the option may be given several times. Its value is then a tuple."""
 
@@ -78,30 +80,32 @@ class OptionGroup:
 
     @classmethod
     def flags_of(cls, name: str) -> tuple[str, ...]:
-        return cls.declarations()[name].flags or ("--" + name.replace("_", "-"),)
+        return (Option(name).flag, *cls.declarations()[name].aliases)
 
-    @classmethod
-    def listed(cls, names: set[str]) -> str:
-        """The flags of these options, listed for a message."""
-        return ", ".join(cls.flags_of(name)[0] for name in sorted(names))
+    @staticmethod
+    def listed(names: set[str]) -> Message:
+        """These options, listed for a message."""
+        return Message(", ").join(Option(name) for name in sorted(names))
 
     def __post_init__(self) -> None:
         declarations = self.declarations()
         for name in self.stated():
             object.__setattr__(self, name, declarations[name].checked(name, getattr(self, name)))
 
-    def as_words(self) -> list[tuple[str, ...]]:
-        """Each stated option as the command line writes it: its flag, and its value if it takes one."""
-        words: list[tuple[str, ...]] = []
+    def as_given(self) -> list[Option]:
+        """Each stated option with its value. A repeated option appears once for each of its values."""
+        given = []
         for name, declaration in self.declarations().items():
-            flag, value = self.flags_of(name)[0], getattr(self, name)
             if name not in self.stated():
                 continue
+            value = getattr(self, name)
             if declaration.kind is bool:
-                words.append((flag,))
+                given.append(Option(name))
+            elif declaration.repeated:
+                given += [Option(name, item) for item in value]
             else:
-                words += [(flag, str(item)) for item in (value if declaration.repeated else [value])]
-        return words
+                given.append(Option(name, str(value)))
+        return given
 
     def stated(self) -> set[str]:
         """The names of the fields that the user set."""
@@ -113,7 +117,7 @@ class Output(OptionGroup):
     """What to write, where, and which recorded rows it must match."""
 
     out: Path | None = _option(
-        Path, "The default is the checkpoint's name, in the current folder.", flags=("-o", "--output")
+        Path, "The default is the checkpoint's name, in the current folder.", aliases=("--output",)
     )
     format: Format = _option(get_args(Format), "The default is onnx.", default="onnx")
     class_name: str | None = _option(str, "The class in a jar. The default comes from the output's name.", "a.b.Name")
@@ -172,19 +176,29 @@ def advice_on_unused(names: set[str], way_on: str) -> str:
     return f"If the policy was trained with that step, {way_on}. If it was not, leave the option out."
 
 
-def spelled_as_arguments(message: str) -> str:
-    """A message for a caller in Python, where `--image-layout hwc` is `image_layout="hwc"`."""
-    message, marker, command = message.partition(f"\n  {COMMAND} ")
-    for group in (Output, Options):
-        for name, declaration in group.declarations().items():
-            flag = rf"(?<![^\s(]){group.flags_of(name)[0]}(?![\w/-]|\.\w)"
-            if declaration.kind is bool:
-                message = re.sub(flag, f"{name}=True", message)
-            elif declaration.kind in (int, float):
-                message = re.sub(rf"{flag} (\d+(\.\d+)?)\b", rf"{name}=\1", message)
-            elif isinstance(declaration.kind, tuple):
-                message = re.sub(rf"{flag} ({'|'.join(declaration.kind)})\b", rf'{name}="\1"', message)
-            if declaration.metavar:
-                message = re.sub(rf"{flag} {re.escape(declaration.metavar)}\b", f"{name}=...", message)
-            message = re.sub(flag, f"`{name}`", message)
-    return message + marker + command
+@contextmanager
+def options_as_arguments(own_spellings: Mapping[Option, str] | None = None) -> Iterator[None]:
+    """Let a refusal that is raised inside spell its options as Python arguments.
+
+    `own_spellings` is for the options that a function takes in another way than `export` does.
+    """
+    spellings = own_spellings or {}
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.args = (refusal.message.spelled(lambda option: spellings.get(option) or _as_argument(option)),)
+        raise
+
+
+def _as_argument(option: Option) -> str:
+    """The option as a caller of `export` writes it: `--image-layout hwc` is `image_layout="hwc"`."""
+    declaration = (Output.declarations() | Options.declarations()).get(option.name)
+    if declaration and declaration.kind is bool:
+        return f"{option.name}=True"
+    if declaration is None or option.value is None:
+        return f"`{option.name}`"
+    if option.value == declaration.metavar:
+        return f"{option.name}=..."
+    if declaration.kind in (int, float):
+        return f"{option.name}={option.value}"
+    return f"{option.name}={json.dumps(option.value, ensure_ascii=False)}"

@@ -1,28 +1,81 @@
-"""A message spells an option as its caller would."""
+"""A refusal carries the options that it names, and spells them as its caller would."""
+
+import copy
+import re
+import shutil
+from pathlib import Path
 
 import pytest
 
 import sb2jvm
 from cases import case, refusal
-from sb2jvm.options import spelled_as_arguments
+from sb2jvm.cli import main
+from sb2jvm.errors import Message, Option
+from sb2jvm.options import options_as_arguments
+
+PACKAGE = Path(sb2jvm.__file__).parent
+FLAGS = {flag for command in main.commands.values() for each in command.params for flag in each.opts if flag[0] == "-"}
 
 
-def test_one_refusal_has_flags_on_the_command_line_and_arguments_in_python(tmp_path):
-    checkpoint, out = case("sb3/ppo-image-hwc").checkpoint, tmp_path / "out.onnx"
-    assert "--image-layout" in refusal("export", checkpoint, "-o", out)
-    with pytest.raises(sb2jvm.Refusal, match="`image_layout`") as raised:
-        sb2jvm.export(checkpoint, out)
-    assert "--" not in str(raised.value)
+def flags_in(text):
+    return FLAGS.intersection(re.findall(r"(?<![\w-])-[\w-]+", text))
+
+
+def in_python(message):
+    with pytest.raises(sb2jvm.Refusal) as raised, options_as_arguments():
+        raise sb2jvm.Refusal(message)
+    return str(raised.value)
 
 
 @pytest.mark.parametrize(
-    ("message", "in_python"),
+    ("name", "options", "named"),
     [
-        ("Pass --no-vec-normalize.", "Pass no_vec_normalize=True."),
-        ("Pass --vec-normalize FILE, or --frame-stack 4.", "Pass vec_normalize=..., or frame_stack=4."),
-        ("Add --format jar, or change -o.", 'Add format="jar", or change `out`.'),
-        ("runs/--policy/model-o.zip is empty.", "runs/--policy/model-o.zip is empty."),
+        ("sb3/ppo-image-hwc", {}, "image_layout"),
+        ("sb3/ppo-custom-residual", {}, "python"),
+        ("sb2/ppo2-subclass-branching", {}, "activation"),
+        ("sb2/ppo2-normalize-then-stack", {"no_vec_normalize": True, "clip_obs": 3}, "vec_normalize"),
+        ("sb2/ppo2-normalize-then-stack", {"no_connectors": True}, "no_connectors"),
+        ("sb3/ppo-image-hwc", {"image_layout": "hwc", "class_name": "Pilot"}, "format"),
     ],
 )
-def test_only_options_are_spelled_anew(message, in_python):
-    assert spelled_as_arguments(message) == in_python
+def test_one_refusal_has_flags_on_the_command_line_and_arguments_in_python(name, options, named, tmp_path):
+    checkpoint, out = case(name).checkpoint, tmp_path / "out.onnx"
+    words = [Option(key).flag + ("" if value is True else f"={value}") for key, value in options.items()]
+    printed = refusal("export", checkpoint, "-o", out, *words)
+    with pytest.raises(sb2jvm.Refusal, match=named) as raised:
+        sb2jvm.export(checkpoint, out, **options)
+    assert named in [option.name for option in raised.value.options]
+    assert {option.flag for option in raised.value.options} == flags_in(printed)
+    assert not flags_in(str(raised.value))
+
+
+def test_a_path_that_looks_like_a_flag_or_a_template_stays_as_it_is(tmp_path):
+    statistics = tmp_path / "run --force {--mask} {x}.pkl"
+    shutil.copy(case("sb2/ppo2-normalize-then-stack").folder / "vecnormalize.pkl", statistics)
+    with pytest.raises(sb2jvm.Refusal) as raised:
+        sb2jvm.export(statistics, tmp_path / "out.onnx")
+    assert str(raised.value).startswith(f"{statistics} holds VecNormalize statistics")
+    assert str(raised.value).endswith("with `vec_normalize`.")
+    assert raised.value.options == (Option("vec_normalize"),)
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("Pass {--no-vec-normalize}.", "Pass no_vec_normalize=True."),
+        ("Pass {--vec-normalize FILE}, or {--frame-stack 4}.", "Pass vec_normalize=..., or frame_stack=4."),
+        ("Add {--format jar}, or change {-o}.", 'Add format="jar", or change `out`.'),
+    ],
+)
+def test_each_kind_of_option_has_both_spellings(template, expected):
+    assert Message(template) == template.replace("{", "").replace("}", "")
+    assert in_python(Message(template)) == expected
+
+
+def test_a_message_keeps_its_options_when_it_is_composed_or_copied():
+    force = Message("{--force}")
+    composed = Message(", ").join(
+        ["--force " + force, force + " --force", Message("{a} {b!r:.4}", a=force, b=str(force))]
+    )
+    assert in_python(copy.deepcopy(composed)) == "--force force=True, force=True --force, force=True '--f"
+    assert sb2jvm.Refusal(composed).options == (Option("force"),)

@@ -44,7 +44,8 @@ def evaluate_command(
     max_steps: int,
 ) -> None:
     """Play an export in an environment, and show its returns."""
-    from sb2jvm.environments.evaluating import evaluate, evaluate_in_java  # The other commands start sooner without it.
+    # The other commands start sooner without these.
+    from sb2jvm.environments.evaluating import evaluate_in_java, evaluate_in_python
 
     numbers = itertools.count(1)
 
@@ -55,7 +56,7 @@ def evaluate_command(
         if env and not java_env:
             if classpath or config:
                 raise Refusal("--classpath and --config belong to --java-env. Leave them out with --env.")
-            evaluation = evaluate(export, env, episodes, seed, sample, max_steps=max_steps, on_episode=show_episode)
+            evaluation = evaluate_in_python(export, env, episodes, seed, sample, max_steps, show_episode)
         elif java_env and not env:
             settings = _settings(config)
             evaluation = evaluate_in_java(

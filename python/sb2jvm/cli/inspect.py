@@ -54,7 +54,8 @@ def inspect_command(path: Path, as_json: bool, **arguments: Any) -> None:
             manifest = read_manifest(path) or manifest_of(path, collected(Options, arguments))
         report, lines = _report(manifest), summary.overview(manifest)
     except Undecided as undecided:
-        report = _Report(undecided.trainer, undecided.algorithm, undecided.facts)
+        missing = {option.flag: str(reason) for option, reason in undecided.facts.items()}
+        report = _Report(undecided.trainer, undecided.algorithm, missing)
         if isinstance(undecided, OpenQuestions):
             report.tensors, report.command = undecided.tensors, undecided.command
         lines = [summary.trainer_line(report.trainer, report.algorithm)]

@@ -11,9 +11,10 @@ from typing import Protocol, TypeAlias
 
 from sb2jvm.environments.flat_env import FlatEnv, GymEnv
 from sb2jvm.environments.making import named_env
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Message, Option, Refusal, guarded
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.limits import MAX_EPISODE_STEPS
+from sb2jvm.options import options_as_arguments
 from sb2jvm.progress import progress
 from sb2jvm.verify.observation_check import KeptObservations
 from sb2jvm.verify.python_runner import BadStep, PythonRunner
@@ -93,6 +94,14 @@ def evaluate(
     if episodes < 1 or max_steps < 1 or seed < 0:
         raise ValueError("`episodes` and `max_steps` must be at least 1, and `seed` at least 0.")
     path = Path(export) if isinstance(export, str | os.PathLike) else export.path
+    with options_as_arguments({Option("sample"): "sample=True"}):
+        return evaluate_in_python(path, env, episodes, seed, sample, max_steps, on_episode)
+
+
+def evaluate_in_python(
+    path: Path, env: GymEnv | str, episodes: int, seed: int, sample: bool, max_steps: int, on_episode: OnEpisode | None
+) -> Evaluation:
+    """Play an export in a Gymnasium environment, in this process."""
     with guarded(path):
         manifest = _playable(path, sample)
         runner = PythonRunner(path, manifest, sample)
@@ -142,9 +151,14 @@ def _playable(export: Path, sample: bool) -> Manifest:
     """The export's manifest, once the export is known to give the kind of action that was asked for."""
     manifest = require_export(export)
     if sample and not manifest.has_distribution:
-        raise Refusal(f"This {manifest.algorithm} policy has no distribution to sample from. Leave --sample out.")
+        raise Refusal(
+            Message(
+                "This {algorithm} policy has no distribution to sample from. Leave {--sample} out.",
+                algorithm=manifest.algorithm,
+            )
+        )
     if sample and not manifest.sampling:
-        raise Refusal(f"{export} cannot sample. Export it again with --sampling.")
+        raise Refusal(Message("{export} cannot sample. Export it again with {--sampling}.", export=export))
     return manifest
 
 
@@ -159,8 +173,12 @@ def _play(
         while not env.is_over:
             if length == max_steps:
                 raise Refusal(
-                    f"The episode with the seed {seed} has not ended after {max_steps:,} steps. Give the environment "
-                    "a time limit, as gymnasium.wrappers.TimeLimit does, or raise --max-steps."
+                    Message(
+                        "The episode with the seed {seed} has not ended after {max_steps:,} steps. Give the "
+                        "environment a time limit, as gymnasium.wrappers.TimeLimit does, or raise {--max-steps}.",
+                        seed=seed,
+                        max_steps=max_steps,
+                    )
                 )
             observations.add(env.observation)
             env.step(runner.action(env.observation, env.mask(), env.reward))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from sb2jvm.errors import Option
 from sb2jvm.formats.manifest import FieldLayout, Manifest
 from sb2jvm.graph.diagram import outline
 
@@ -76,7 +77,7 @@ def _field_line(field: FieldLayout) -> str:
 
 def _java_lines(path: Path, manifest: Manifest) -> list[str]:
     if name := manifest.java_class:
-        hint = "" if "." in name else "  // for code in a package, export with --class-name a.b.Name"
+        hint = "" if "." in name else f"  // for code in a package, export with {Option('class_name', 'a.b.Name')}"
         lines = [f"{name} runner = new {name}();{hint}"]
     else:
         # A JSON string is a Java string too.
@@ -88,7 +89,9 @@ def _java_lines(path: Path, manifest: Manifest) -> list[str]:
     if manifest.sampling:
         lines.append(f"// To draw actions as in training, call runner.sampleAction({arguments}).")
     elif manifest.has_distribution:
-        lines.append("// getAction is deterministic. To draw actions as in training, export with --sampling.")
+        lines.append(
+            f"// getAction is deterministic. To draw actions as in training, export with {Option('sampling')}."
+        )
     if manifest.state_size:
         lines.append("runner.reset();  // before each new episode")
     return lines

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.policy.arrays import Array
 
@@ -23,7 +23,9 @@ It multiplies by a divisor's reciprocal, regroups sums and products, and takes a
 def serialize(graph: Graph) -> bytes:
     """The content of `saved_model.pb`. The weights are constants in it."""
     if foreign := graph.foreign_operators():
-        raise Refusal(f"The network uses {foreign}, which only ONNX Runtime runs. Use --format onnx.")
+        raise Refusal(
+            Message("The network uses {foreign}, which only ONNX Runtime runs. Use {--format onnx}.", foreign=foreign)
+        )
     with tf.Graph().as_default():
         inputs = {name: _placeholder(name, width, graph.constants.get(name)) for name, width in graph.inputs.items()}
         values = {**graph.constants, **inputs}

@@ -92,4 +92,4 @@ class Source:
     def mistake(self, otherwise: str) -> Refusal:
         """The refusal for a file that is not what it should be, naming a common accident where it shows."""
         causes = (cause for pattern, cause in _MISTAKES.items() if self.kind is None and re.match(pattern, self.head))
-        return Refusal(f"{self.path} {next(causes, otherwise)}.")
+        return Refusal(f"{self.path} " + next(causes, otherwise) + ".")

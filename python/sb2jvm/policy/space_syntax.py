@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
@@ -17,17 +17,18 @@ _CLOSING = {"(": ")", "[": "]"}
 _EXAMPLES = "Box(-1,1,(4,)), Box([-1,0],[2,3]), Discrete(3), MultiDiscrete([2,3]), Tuple(A,B) or Dict(a=A,b=B)"
 
 
-def parse_space(text: str, option: str, need_bounds: bool = False) -> Space:
-    """`option` is for messages. Early Gym prints a Box without its bounds, which `need_bounds` refuses."""
+def parse_space(text: str, option: Option | str, need_bounds: bool = False) -> Space:
+    """Read a space that was given to `option`. Early Gym prints a Box without bounds, which `need_bounds` refuses."""
     try:
         parser = _Parser(text, need_bounds)
         space = _space(parser.value())
         if parser.tokens:
             raise ValueError(f"{parser.tokens[0]!r} follows the space")
     except IndexError as error:
-        raise Refusal(f"{option} {text!r:.200} ends too soon. Write it like {_EXAMPLES}.") from error
+        raise Refusal(Message.of(option, f" {text!r:.200} ends too soon. Write it like {_EXAMPLES}.")) from error
     except (ValueError, RecursionError) as error:
-        raise Refusal(f"{option} {text!r:.200} is no space: {error}. Write it like {_EXAMPLES}.") from error
+        problem = f" {text!r:.200} is no space: {error}. Write it like {_EXAMPLES}."
+        raise Refusal(Message.of(option, problem)) from error
     return space
 
 

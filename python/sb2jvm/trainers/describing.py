@@ -5,7 +5,7 @@ from pathlib import Path
 from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.launching import run_probe
 from sb2jvm.checking.script import draw_script
-from sb2jvm.errors import Refusal, concerning
+from sb2jvm.errors import Message, Refusal, concerning
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
@@ -38,11 +38,19 @@ def trainer_rows(checkpoint: Path, options: Options) -> Rows:
 def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
     """The trainer's name, and what it opened."""
     if options.code and not options.python:
-        raise Refusal("--code is run by the real trainer. Add --python with the interpreter that trained the model.")
+        raise Refusal(
+            Message("{--code} is run by the real trainer. Add {--python} with the interpreter that trained the model.")
+        )
     source = Source(checkpoint)
     trainer = trainer_for(source, options)
     with concerning(trainer.name):
         opened = trainer.open(source, options)
     if options.python and not isinstance(opened, Traceable):
-        raise Refusal(f"{checkpoint} is from {trainer.name}, which is read without --python. Leave it out.")
+        raise Refusal(
+            Message(
+                "{checkpoint} is from {name}, which is read without {--python}. Leave it out.",
+                checkpoint=checkpoint,
+                name=trainer.name,
+            )
+        )
     return trainer.name, opened

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sb2jvm.checking.plan import Plan
 from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.errors import Message, Option, Refusal, Undecided
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
@@ -61,8 +61,21 @@ def choose_policy(
         raise Refusal(f"{checkpoint} holds no {one}, so it is incomplete. Copy or save it again.")
     listed = ", ".join(names)
     if stated is None and len(names) > 1:
-        message = f"{checkpoint} holds several {several}. Choose one with --policy: {listed}."
-        raise Undecided(message, {"--policy": listed})
+        message = Message(
+            "{checkpoint} holds several {several}. Choose one with {--policy}: {listed}.",
+            checkpoint=checkpoint,
+            several=several,
+            listed=listed,
+        )
+        raise Undecided(message, {Option("policy"): listed})
     if stated is not None and stated not in names:
-        raise Refusal(f"{checkpoint} holds no {one} named {stated!r}. Choose one with --policy: {listed}.")
+        raise Refusal(
+            Message(
+                "{checkpoint} holds no {one} named {stated!r}. Choose one with {--policy}: {listed}.",
+                checkpoint=checkpoint,
+                one=one,
+                stated=stated,
+                listed=listed,
+            )
+        )
     return stated or names[0]

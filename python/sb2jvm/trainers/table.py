@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options, advice_on_unused
 from sb2jvm.trainers.interface import Trainer
@@ -44,7 +44,15 @@ def trainer_for(source: Source, options: Options) -> Trainer:
     if unused := options.stated() - trainer.options - {"python", "code"}:
         way_on = "Java must do it, unless `sb2jvm inspect` shows it in an export made without the option"
         advice = advice_on_unused(unused, way_on)
-        raise Refusal(f"{source.path} is from {trainer.name}, where {Options.listed(unused)} has no meaning. {advice}")
+        raise Refusal(
+            Message(
+                "{path} is from {trainer}, where {unused} has no meaning. {advice}",
+                path=source.path,
+                trainer=trainer.name,
+                unused=Options.listed(unused),
+                advice=advice,
+            )
+        )
     return trainer
 
 
@@ -67,7 +75,7 @@ def _unrecognised(source: Source) -> Refusal:
     name = source.first_class
     if name in ("VecNormalize", "RunningMeanStd"):
         return source.mistake(
-            "holds VecNormalize statistics, not a model. Pass the model, and this file with --vec-normalize"
+            Message("holds VecNormalize statistics, not a model. Pass the model, and this file with {--vec-normalize}")
         )
     if name.endswith("Buffer"):
         return source.mistake(f"is a replay buffer ({name}), not a model. Pass the model that was saved with it")

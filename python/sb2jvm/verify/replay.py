@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.loading.source import Source
@@ -64,11 +64,13 @@ def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) 
             with jvm.open_jar(export) as loader:
                 yield loader.loadClass(jar_class).getConstructor().newInstance(), "JAVA"
         else:
-            raise Refusal(f"{export} is a jar, which runs on its own Java engine. Leave --engine out.")
+            raise Refusal(
+                Message("{export} is a jar, which runs on its own Java engine. Leave {--engine} out.", export=export)
+            )
     except JException as error:
         reason = error.getMessage() or str(error.getCause() or error)
         if error.getClass().getName() == _MISSING_ENGINE:
-            raise Refusal(f"{reason}. Name its jars with --classpath.") from error
+            raise Refusal(Message("{reason}. Name its jars with {--classpath}.", reason=reason)) from error
         raise Refusal(f"{reason}.") from error
 
 

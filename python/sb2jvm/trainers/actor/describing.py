@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.actor import results
 from sb2jvm.trainers.actor.masking import Masking
@@ -34,7 +34,9 @@ def describe_actor(
         policy = checked_policy(player, play_episodes(player, play))
     if sampling and any(part.word != "logits" for part in player.parts):
         raise Refusal(
-            "Java samples an actor's action only from logits: not from values, probabilities or a continuous action. "
-            "Return the logits and say --returns logits, or export without --sampling."
+            Message(
+                "Java samples an actor's action only from logits: not from values, probabilities or a continuous "
+                "action. Return the logits and say {--returns logits}, or export without {--sampling}."
+            )
         )
     return policy

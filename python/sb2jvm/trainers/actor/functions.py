@@ -12,7 +12,7 @@ import numpy as np
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe_result import Traced
 from sb2jvm.checking.script import ScriptPlan, draw_script
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
@@ -93,8 +93,12 @@ class _Call:
                 )
         if len(outputs) != 1 and not isinstance(space, spaces.Tuple | spaces.Dict | spaces.MultiDiscrete):
             raise Refusal(
-                f"The actor returns {len(outputs)} tensors, shaped {_shapes(outputs)}. Pass a function that returns "
-                "the one that decides the action. If the others are its memory, give their first values with --state."
+                Message(
+                    "The actor returns {count} tensors, shaped {shapes}. Pass a function that returns the one that "
+                    "decides the action. If the others are its memory, give their first values with {--state}.",
+                    count=len(outputs),
+                    shapes=_shapes(outputs),
+                )
             )
         return given._replace(outputs=outputs, next_state=next_state)
 
@@ -164,15 +168,19 @@ def _refuse_unsteady(call: _Call, observation: Array, others: Sequence[Array]) -
             call.step(other, None)
         if differ(first, result_with_the_same_random_numbers()):
             raise Refusal(
-                "The actor gives different results for the same observation. If it keeps a memory in a buffer or an "
-                "attribute, an export would lose that: pass a function `actor(obs, *state)` that returns "
-                "`(result, *state)`, and give the first values with --state. If it updates statistics or adds noise, "
-                "switch that off."
+                Message(
+                    "The actor gives different results for the same observation. If it keeps a memory in a buffer or "
+                    "an attribute, an export would lose that: pass a function `actor(obs, *state)` that returns "
+                    "`(result, *state)`, and give the first values with {--state}. If it updates statistics or adds "
+                    "noise, switch that off."
+                )
             )
     if any(differ(first, call.step(observation, None)[0]) for _ in range(4)):
         raise Refusal(
-            "The actor's result is random. Return the mean or the logits in place of a sample, with dropout and other "
-            "noise switched off. With --returns logits and --sampling, Java can draw the samples."
+            Message(
+                "The actor's result is random. Return the mean or the logits in place of a sample, with dropout and "
+                "other noise switched off. With {--returns logits} and {--sampling}, Java can draw the samples."
+            )
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sb2jvm.checking.plan import spans
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.heads import Mask
@@ -23,8 +23,10 @@ class Masking:
             return
         if not self.heads:
             raise Refusal(
-                "A mask rules out discrete choices by their scores, so it needs a Discrete or MultiDiscrete action, "
-                "with --returns logits or --returns values."
+                Message(
+                    "A mask rules out discrete choices by their scores, so it needs a Discrete or MultiDiscrete "
+                    "action, with {--returns logits} or {--returns values}."
+                )
             )
         if not isinstance(stated, str):
             self.mask = Mask("required")
@@ -33,8 +35,12 @@ class Masking:
         self._at_actor = _field_named(stated, wrapped.actor_observation_space)
         if self._in_java is None:
             raise Refusal(
-                f"The observation that Java passes, {wrapped.observation_space}, has no key {stated!r}. If the mask is "
-                "no part of it, say --mask, and Java passes the mask beside it."
+                Message(
+                    "The observation that Java passes, {observation_space}, has no key {stated!r}. "
+                    "If the mask is no part of it, say {--mask}, and Java passes the mask beside it.",
+                    observation_space=wrapped.observation_space,
+                    stated=stated,
+                )
             )
         for field in filter(None, (self._in_java, self._at_actor)):
             if field.size != self.heads[-1].stop:

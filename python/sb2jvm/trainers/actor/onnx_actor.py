@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, fact_lines
 from sb2jvm.graph.importer import ForeignModel, declared_shape, import_model
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -22,8 +22,8 @@ def open_onnx(path: Path, wiring: Wiring, setting: Setting) -> contextlib.Abstra
     file = ActorFile(path, wiring)
     if file.questions:
         tensors = "".join(f"\n  {line}" for line in file.tensor_lines())
-        asked = "".join(f"\n  {each.option} {each.placeholder}: {each.reason}" for each in file.questions)
-        raise Refusal(f"{path} has these tensors:{tensors}\nState what is missing:{asked}")
+        asked = fact_lines({question.option: question.reason for question in file.questions})
+        raise Refusal(f"{path} has these tensors:{tensors}\nState what is missing:" + asked)
     return open_file(file, setting)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ValueInfoProto
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.importer import declared_shape
 from sb2jvm.graph.importer.foreign_model import is_open
 from sb2jvm.policy import spaces
@@ -95,15 +95,20 @@ def fields_by_input(shapes: Mapping[str, Shape], setting: Setting, joins_dict: b
 def _misfit(shapes: Mapping[str, Shape], space: spaces.Space) -> Refusal:
     listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     if len(shapes) == 1:
-        advice = (
-            "Check the space, and that the environment has all the wrappers that the actor played under. On the "
-            "command line, --frame-stack stands for VecFrameStack."
+        advice = Message(
+            "Check the space, and that the environment has all the wrappers that the actor played under. "
+            "On the command line, {flag} stands for VecFrameStack.",
+            flag=Option("frame_stack").flag,
         )
     elif isinstance(space, spaces.Dict):
-        advice = "An input takes the key of its own name. Name memory with --state IN=OUT, and constants with --fixed."
+        advice = Message(
+            "An input takes the key of its own name. Name memory with {--state IN=OUT}, and constants with {--fixed}."
+        )
     else:
-        advice = "Name each input that is memory with --state IN=OUT, and each constant with --fixed NAME=VALUE."
-    return Refusal(f"The actor reads {listed}, which does not fit the observation {space}. {advice}")
+        advice = Message(
+            "Name each input that is memory with {--state IN=OUT}, and each constant with {--fixed NAME=VALUE}."
+        )
+    return Refusal(f"The actor reads {listed}, which does not fit the observation {space}. " + advice)
 
 
 def _refuse_other_layout(name: str, shape: Shape, field: spaces.Field) -> None:
@@ -112,7 +117,13 @@ def _refuse_other_layout(name: str, shape: Shape, field: spaces.Field) -> None:
     given = [size for size in field.space.shape if size != 1]
     if len(taken) > 1 and len(given) > 1 and taken != given:
         raise Refusal(
-            f"The input {name!r} is shaped {shape}, and the observation {field.space.shape}. If the trainer moves the "
-            "axes, put that step into the actor or into a wrapper. On the command line, --image-layout moves an "
-            "image's channels from last to first."
+            Message(
+                "The input {name!r} is shaped {shape}, and the observation {given}. If the trainer moves the axes, put "
+                "that step into the actor or into a wrapper. On the command line, {flag} moves an image's channels "
+                "from last to first.",
+                name=name,
+                shape=shape,
+                given=field.space.shape,
+                flag=Option("image_layout").flag,
+            )
         )

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.importer.foreign_model import declared_type
-from sb2jvm.options import COMMAND, Options
+from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.space_syntax import parse_space
@@ -23,14 +23,17 @@ from sb2jvm.wrappers.files.from_files import actor_wrappers
 from sb2jvm.wrappers.live import inspect_env
 
 _TRUTH = {"true": "1", "false": "0"}
-_PLACEHOLDERS = {"--vec-normalize": "FILE", "--clip-obs": "X"}
 
 
 def describe_file(path: Path, options: Options) -> Policy:
     if options.mask and options.mask_key:
-        raise Refusal("The mask comes either from Java (--mask) or from the observation (--mask-key). Choose one.")
+        raise Refusal(
+            Message("The mask comes either from Java ({--mask}) or from the observation ({--mask-key}). Choose one.")
+        )
     if options.mask_key and options.frame_stack not in (None, 1):
-        raise Refusal("--frame-stack would stack the mask of --mask-key too. Let Java pass the mask, with --mask.")
+        raise Refusal(
+            Message("{--frame-stack} would stack the mask of {--mask-key} too. Let Java pass the mask, with {--mask}.")
+        )
     file = ActorFile(path, _wiring(options))
     observation_space = _observation_space(file, options)
     shapes = [row_shape(tensor) for tensor in file.observation_inputs.values()]
@@ -38,12 +41,14 @@ def describe_file(path: Path, options: Options) -> Policy:
     wrappers, missing = actor_wrappers(path, input_size, options)
 
     questions = [*_space_questions(file, observation_space, options), *file.questions]
-    questions += [Question(option, _PLACEHOLDERS.get(option, "VALUE"), reason) for option, reason in missing.items()]
+    for option, reason in missing.items():
+        placeholder = Options.declarations()[option.name].metavar
+        questions.append(Question(Option(option.name, placeholder), reason))
     if questions:
         raise _asking(file, questions, options)
     assert observation_space and options.action_space
 
-    action_space = parse_space(options.action_space, "--action-space", need_bounds=options.returns != "action")
+    action_space = parse_space(options.action_space, Option("action_space"), need_bounds=options.returns != "action")
     steps = StatedSteps(file, observation_space, wrappers, options)
     meaning = Meaning(options.returns, options.mean_and_log_std, within_bounds=True)
     wrapped = inspect_env((steps.network_space, action_space))
@@ -53,17 +58,18 @@ def describe_file(path: Path, options: Options) -> Policy:
 
 def _wiring(options: Options) -> Wiring:
     fixed = {}
-    for name, text in _pairs("--fixed", options.fixed).items():
+    for name, text in _pairs(Option("fixed"), options.fixed).items():
         fixed[name] = [_TRUTH.get(word.lower(), word) for word in text.split(",")]
-    return Wiring(_pairs("--state", options.state), options.output_name or (), fixed, joins_dict=True)
+    return Wiring(_pairs(Option("state"), options.state), options.output_name or (), fixed, joins_dict=True)
 
 
-def _pairs(option: str, stated: Sequence[str] | None) -> dict[str, str]:
+def _pairs(option: Option, stated: Sequence[str] | None) -> dict[str, str]:
     pairs = {}
     for text in stated or ():
         name, equals, value = text.partition("=")
         if not equals or name in pairs:
-            raise Refusal(f"{option} takes a name, `=` and a value, once for each name. It got {text!r:.100}.")
+            problem = f" takes a name, `=` and a value, once for each name. It got {text!r:.100}."
+            raise Refusal(Message.of(option, problem))
         pairs[name] = value
     return pairs
 
@@ -71,7 +77,7 @@ def _pairs(option: str, stated: Sequence[str] | None) -> dict[str, str]:
 def _observation_space(file: ActorFile, options: Options) -> spaces.Space | None:
     """The stated space, or else that of the file's only input. None if the graph does not decide it."""
     if options.observation_space:
-        return parse_space(options.observation_space, "--observation-space")
+        return parse_space(options.observation_space, Option("observation_space"))
     tensor, *others = file.observation_inputs.values()
     shape = row_shape(tensor)
     if others or shape is None or declared_type(tensor).kind not in "fu":
@@ -88,57 +94,63 @@ def _observation_space(file: ActorFile, options: Options) -> spaces.Space | None
 
 def _space_questions(file: ActorFile, observation_space: spaces.Space | None, options: Options) -> list[Question]:
     questions = []
-    asks_for_state = any(question.option == "--state" for question in file.questions)
+    asks_for_state = any(question.option.name == "state" for question in file.questions)
     if observation_space is None:
-        questions.append(Question("--observation-space", "SPACE", _observation_question(file)))
+        questions.append(Question(Option("observation_space", "SPACE"), _observation_question(file)))
     elif len(file.observation_inputs) > len(spaces.fields(observation_space)) and not asks_for_state:
-        reason = (
-            f"the value of each constant input. The actor reads {', '.join(file.observation_inputs):.1000}, which is "
-            "more than the observation holds. Name an input that is memory with --state IN=OUT instead."
+        reason = Message(
+            "the value of each constant input. The actor reads {observation_inputs:.1000}, which is more than the "
+            "observation holds. Name an input that is memory with {--state IN=OUT} instead.",
+            observation_inputs=", ".join(file.observation_inputs),
         )
-        questions.append(Question("--fixed", "NAME=VALUE", reason))
+        questions.append(Question(Option("fixed", "NAME=VALUE"), reason))
     if not options.action_space:
         shape = file.output_shape(file.results[0]) if len(file.results) == 1 else None
         size = math.prod(shape) if shape else 3
         examples = f"'Discrete({max(size, 2)})' or 'Box(-1,1,({size},))'"
-        questions.append(Question("--action-space", "SPACE", f"the environment's actions, such as {examples}"))
+        questions.append(Question(Option("action_space", "SPACE"), f"the environment's actions, such as {examples}"))
     if not options.returns:
-        reason = (
-            f"what the actor's result is, in one of these words:{RETURNS_HELP}\n"
-            "    Add --mean-and-log-std if the means are followed by as many log deviations."
+        reason = Message(
+            "what the actor's result is, in one of these words:{returns_help}\n    Add {--mean-and-log-std} if the "
+            "means are followed by as many log deviations.",
+            returns_help=RETURNS_HELP,
         )
-        questions.append(Question("--returns", "WORD", reason))
+        questions.append(Question(Option("returns", "WORD"), reason))
     return questions
 
 
 def _observation_question(file: ActorFile) -> str:
     shapes = {name: row_shape(tensor) or (4,) for name, tensor in file.observation_inputs.items()}
     boxes = {name: f"Box(-inf,inf,{shape})".replace(" ", "") for name, shape in shapes.items()}
+    reason: str
     if len(boxes) > 1:
         fields = ",".join(f"{name}={box}" for name, box in boxes.items())
-        reason = (
-            f"the environment's observations, such as 'Dict({fields:.1000})'. Leave out an input that is memory "
-            "(--state IN=OUT) or a constant (--fixed NAME=VALUE)."
+        reason = Message(
+            "the environment's observations, such as 'Dict({fields:.1000})'. Leave out an input that is memory "
+            "({--state IN=OUT}) or a constant ({--fixed NAME=VALUE}).",
+            fields=fields,
         )
     else:
         reason = f"the environment's observations, such as '{next(iter(boxes.values()))}'."
     if any(len(shape) == 3 for shape in shapes.values()):
-        reason += (
-            " If the environment's images have their channels last and the network's first, add --image-layout hwc. "
-            "If frames were stacked, state one frame and add --frame-stack N."
+        reason += Message(
+            " If the environment's images have their channels last and the network's first, add {--image-layout hwc}. "
+            "If frames were stacked, state one frame and add {--frame-stack N}."
         )
     return reason
 
 
 def _asking(file: ActorFile, questions: Sequence[Question], options: Options) -> OpenQuestions:
-    facts = {question.option: question.reason for question in questions}
-    words = [str(file.path)]
-    for option, *value in options.as_words():
-        if option != "--output-name" or option not in facts:  # The output that the user named may be the random one.
-            words += [option, *value]
-    for question in questions:
-        words += [question.option, question.placeholder]
+    facts = {Option(question.option.name): question.reason for question in questions}
+    answers = options.as_given()
+    if Option("output_name") in facts:  # The output that the user named may be the random one.
+        answers = [option for option in answers if option.name != "output_name"]
+    words = ["sb2jvm", "export", str(file.path)]
+    for option in [*answers, *(question.option for question in questions)]:
+        words.append(option.flag)
+        if option.value is not None:
+            words.append(option.value)
     remarks = ["If the actor played under other wrappers, such as NormalizeObservation, call sb2jvm.export_actor."]
     if any(name.startswith(("state_in", "default_policy/")) for name in file.inputs):
         remarks.append("If RLlib wrote this file, export its checkpoint instead, which holds the spaces and filters.")
-    return OpenQuestions(file.path, file.tensor_lines(), facts, remarks, f"{COMMAND} {shlex.join(words)}")
+    return OpenQuestions(file.path, file.tensor_lines(), facts, remarks, shlex.join(words))

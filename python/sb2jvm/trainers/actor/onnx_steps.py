@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array, Shape
@@ -43,12 +43,15 @@ class StatedSteps:
 
     def __init__(self, file: ActorFile, space: spaces.Space, wrappers: Wrappers, options: Options) -> None:
         if options.frame_axis and wrappers.frames == 1:
-            raise Refusal("--frame-axis goes with stacked frames. Add --frame-stack N, or leave it out.")
+            raise Refusal(Message("{--frame-axis} goes with stacked frames. Add {--frame-stack N}, or leave it out."))
         fields = spaces.fields(space)
         if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
             raise Refusal(
-                f"--image-layout is for a Box of three dimensions, and the observation is {space}. State an image "
-                "with its height, width and channels in --observation-space."
+                Message(
+                    "{--image-layout} is for a Box of three dimensions, and the observation is {space}. "
+                    "State an image with its height, width and channels in {--observation-space}.",
+                    space=space,
+                )
             )
         leaves = {field.path: field.space for field in fields}
         self._transposed: set[tuple[str, ...]] = set()
@@ -107,8 +110,11 @@ def _input_shape(file: ActorFile, field: spaces.Field, space: spaces.Space) -> S
                 shape = shape[1:]
             return shape
     raise Refusal(
-        f"--frame-stack and --image-layout need an input of a fixed shape for each field of {space}, named as its key. "
-        "Pass the file and the wrapped environment to sb2jvm.export_actor."
+        Message(
+            "{--frame-stack} and {--image-layout} need an input of a fixed shape for each field of {space}, named as "
+            "its key. Pass the file and the wrapped environment to sb2jvm.export_actor.",
+            space=space,
+        )
     )
 
 
@@ -125,15 +131,24 @@ def _layout(stated: Shape, taken: Shape, frames: int, options: Options) -> _Layo
     if not layouts or (not fitting and stated != taken):
         steps = f"{frames} frames" if frames > 1 else "images"
         raise Refusal(
-            f"The network takes {taken}, and {steps} shaped {stated} do not give that. Check --observation-space, "
-            "--frame-stack and --image-layout. --frame-stack stands for VecFrameStack, which adds no axis. For "
-            "another wrapper, pass the file and the wrapped environment to sb2jvm.export_actor."
+            Message(
+                "The network takes {taken}, and {steps} shaped {stated} do not give that. Check {--observation-space}, "
+                "{--frame-stack} and {--image-layout}. {--frame-stack} stands for VecFrameStack, which adds no axis. "
+                "For another wrapper, pass the file and the wrapped environment to sb2jvm.export_actor.",
+                taken=taken,
+                steps=steps,
+                stated=stated,
+            )
         )
     shapes = " or ".join(dict.fromkeys(str(layout.frame) for layout in layouts))
     raise Refusal(
-        f"The network takes {taken}, and the options do not decide how the environment's frames become that. Give "
-        f"--observation-space the shape of one frame: {shapes}. If the environment gives what the network takes, "
-        "leave --image-layout out. Or pass the file and the wrapped environment to sb2jvm.export_actor."
+        Message(
+            "The network takes {taken}, and the options do not decide how the environment's frames become that. Give "
+            "{--observation-space} the shape of one frame: {shapes}. If the environment gives what the network takes, "
+            "leave {--image-layout} out. Or pass the file and the wrapped environment to sb2jvm.export_actor.",
+            taken=taken,
+            shapes=shapes,
+        )
     )
 
 

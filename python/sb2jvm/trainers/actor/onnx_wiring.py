@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import ValueInfoProto
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.importer import compute_tensor, declared_shape
 from sb2jvm.graph.importer.foreign_model import declared_type, is_open
 from sb2jvm.graph.importer.interpreter import needed_by
@@ -34,10 +34,9 @@ class Wiring:
 
 
 class Question(NamedTuple):
-    """An option that the user must still give, the placeholder for its value, and what it is to state."""
+    """An option that the user must still give, with a placeholder as its value, and what it is to state."""
 
-    option: str
-    placeholder: str
+    option: Option
     reason: str
 
 
@@ -98,9 +97,13 @@ class ActorFile:
             if not starts_from.isdisjoint(self.state):
                 if steps > 1:
                     raise Refusal(
-                        f"The file's {node.op_type} reads {steps} steps at once, so its memory may or may not pass to "
-                        "the next call. If it does, name it with --state IN=OUT. If each call starts from zeros, give "
-                        "those with --fixed NAME=VALUE."
+                        Message(
+                            "The file's {op_type} reads {steps} steps at once, so its memory may or may not pass to "
+                            "the next call. If it does, name it with {--state IN=OUT}. If each call starts from zeros, "
+                            "give those with {--fixed NAME=VALUE}.",
+                            op_type=node.op_type,
+                            steps=steps,
+                        )
                     )
             elif steps == 1 and (not start or np.array_equal(self._value_of(start, 0), self._value_of(start, 1))):
                 raise Refusal(
@@ -116,11 +119,15 @@ class ActorFile:
 
     def _refuse_unknown_names(self) -> None:
         wiring, outputs = self.wiring, list(self._outputs)
-        _refuse_unknown("--state", wiring.state, "input", list(self.inputs))
-        _refuse_unknown("--fixed", wiring.fixed, "input", [name for name in self.inputs if name not in wiring.state])
-        _refuse_unknown("--state", wiring.state.values(), "output", outputs)
+        _refuse_unknown(Option("state"), wiring.state, "input", list(self.inputs))
+        _refuse_unknown(
+            Option("fixed"), wiring.fixed, "input", [name for name in self.inputs if name not in wiring.state]
+        )
+        _refuse_unknown(Option("state"), wiring.state.values(), "output", outputs)
         inner = {name for node in self.model.graph.node for name in node.output}
-        _refuse_unknown("--output-name", [name for name in wiring.outputs if name not in inner], "output", outputs)
+        _refuse_unknown(
+            Option("output_name"), [name for name in wiring.outputs if name not in inner], "output", outputs
+        )
 
     def _memory_in_graph(self) -> dict[str, str]:
         """The inputs that recurrent nodes show to be memory, each with the output that holds its next value."""
@@ -131,8 +138,13 @@ class ActorFile:
             stated = self.wiring.state.get(name)
             if fitting and stated and stated not in fitting:
                 raise Refusal(
-                    f"--state feeds the input {name!r} from {stated!r}, but the file's recurrent node gives that "
-                    f"input's next value as {fitting[0]!r}. Leave --state out for it, and the graph decides."
+                    Message(
+                        "{--state} feeds the input {name!r} from {stated!r}, but the file's recurrent node gives that "
+                        "input's next value as {fitting!r}. Leave {--state} out for it, and the graph decides.",
+                        name=name,
+                        stated=stated,
+                        fitting=fitting[0],
+                    )
                 )
             if fitting and name not in self.wiring.fixed:
                 memory[name] = fitting[0]
@@ -165,13 +177,14 @@ class ActorFile:
             listed = ", ".join(f"{name:.100}" for name in self.results[:_MOST_LISTED])
             reasons.append(f"which output is the actor's result: {listed}. Repeat it for an action in several parts.")
         reasons += filter(None, map(self._advice_on_sampling, self.results[:_MOST_LISTED]))
-        questions = [Question("--output-name", "NAME", "\n    ".join(reasons))] if reasons else []
+        questions = [Question(Option("output_name", "NAME"), Message("\n    ").join(reasons))] if reasons else []
         if is_ambiguous and (pairs := self._pairs_of_one_shape()):
-            reason = (
+            reason = Message(
                 "each input that is memory, with the output that holds its next value. These have the same shape: "
-                f"{', '.join(pairs[:_MOST_LISTED])}. Give an input that is constant with --fixed NAME=VALUE instead."
+                "{pairs}. Give an input that is constant with {--fixed NAME=VALUE} instead.",
+                pairs=", ".join(pairs[:_MOST_LISTED]),
             )
-            questions.append(Question("--state", "IN=OUT", reason))
+            questions.append(Question(Option("state", "IN=OUT"), reason))
         return questions
 
     def _advice_on_sampling(self, result: str) -> str:
@@ -184,7 +197,9 @@ class ActorFile:
         advice = f"{cause} Take the inner tensor that it is drawn from: {', '.join(map(repr, sampling.sources)):.400}."
         if sampling.later_operators:
             later = ", ".join(sampling.later_operators)
-            advice += f" The file then applies {later}, and the word for --returns must stand for that."
+            advice += Message(
+                " The file then applies {later}, and the word for {--returns} must stand for that.", later=later
+            )
         return advice
 
     def _pairs_of_one_shape(self) -> list[str]:
@@ -205,10 +220,11 @@ def _written_shape(tensor: ValueInfoProto) -> str:
     return f"[{', '.join(sizes)}]"
 
 
-def _refuse_unknown(option: str, stated: Iterable[str], role: str, known: Sequence[str]) -> None:
+def _refuse_unknown(option: Option, stated: Iterable[str], role: str, known: Sequence[str]) -> None:
     for name in stated:
         if name not in known:
-            raise Refusal(f"{option} names the {role} {name!r:.100}, but the file's are: {', '.join(known):.1000}.")
+            problem = f" names the {role} {name!r:.100}, but the file's are: {', '.join(known):.1000}."
+            raise Refusal(Message.of(option, problem))
 
 
 def _constant(declared: ValueInfoProto, value: ArrayLike) -> Array:
@@ -218,6 +234,11 @@ def _constant(declared: ValueInfoProto, value: ArrayLike) -> Array:
         values = np.full(shape, values.item()) if values.size == 1 else values.reshape(shape)
     except (TypeError, ValueError) as error:
         raise Refusal(
-            f"--fixed gives {value!r:.100} for {declared.name!r}, which takes one number, or {math.prod(shape)}."
+            Message(
+                "{--fixed} gives {value!r:.100} for {name!r}, which takes one number, or {size}.",
+                value=value,
+                name=declared.name,
+                size=math.prod(shape),
+            )
         ) from error
     return values.astype(declared_type(declared))

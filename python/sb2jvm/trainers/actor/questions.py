@@ -3,19 +3,18 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sb2jvm.errors import Undecided
+from sb2jvm.errors import Message, Option, Undecided, fact_lines
 
 
 class OpenQuestions(Undecided):
     """`tensors` has a line for each input and output of the file. `command` has a placeholder for each answer."""
 
     def __init__(
-        self, path: Path, tensors: Sequence[str], facts: Mapping[str, str], remarks: Sequence[str], command: str
+        self, path: Path, tensors: Sequence[str], facts: Mapping[Option, str], remarks: Sequence[str], command: str
     ) -> None:
-        lines = [f"{path} holds a bare network:", *(f"  {line}" for line in tensors)]
-        lines.append("To export it as an actor, state what is missing:")
-        lines += [f"  {option}: {reason}" for option, reason in facts.items()]
-        lines += [*remarks, "Complete this command:", f"  {command}"]
-        super().__init__("\n".join(lines), facts)
+        opening = [f"{path} holds a bare network:", *(f"  {line}" for line in tensors)]
+        question = "To export it as an actor, state what is missing:" + fact_lines(facts)
+        closing = [*remarks, "Complete this command:", f"  {command}"]
+        super().__init__(Message("\n").join([*opening, question, *closing]), facts)
         self.tensors = tensors
         self.command = command

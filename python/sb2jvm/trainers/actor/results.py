@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import clip_to, rescale_to
@@ -109,12 +109,20 @@ class Part:
 def parts_of(returns: Meaning | Returns | None, space: spaces.Space) -> list[Part]:
     meaning = returns if isinstance(returns, Meaning) else Meaning(returns)
     if meaning.words is None:
-        raise Refusal(f"Trainers differ in what an actor's result is, so --returns must say it:{RETURNS_HELP}")
+        raise Refusal(
+            Message(
+                "Trainers differ in what an actor's result is, so {--returns} must say it:{returns_help}",
+                returns_help=RETURNS_HELP,
+            )
+        )
     fields = spaces.fields(space)
     if meaning.mean_and_log_std and sum(isinstance(field.space, spaces.Box) for field in fields) != 1:
         raise Refusal(
-            f"--mean-and-log-std is for an action space with exactly one Box, and this is {space}. Pass an actor that "
-            "gives no deviations, or export RLlib's checkpoint if the actor is from RLlib."
+            Message(
+                "{--mean-and-log-std} is for an action space with exactly one Box, and this is {space}. "
+                "Pass an actor that gives no deviations, or export RLlib's checkpoint if the actor is from RLlib.",
+                space=space,
+            )
         )
     parts: list[Part] = []
     start = mask_start = 0
@@ -136,21 +144,24 @@ def refuse_other_size(parts: Sequence[Part], size: int, space: spaces.Space) -> 
         return
     words = ", ".join(dict.fromkeys(part.word for part in parts))
     means = sum(len(part.entries) for part in parts if isinstance(part.space, spaces.Box))
+    advice: str
     if any(part.log_std_count for part in parts):
-        advice = f"With --mean-and-log-std, that counts a log deviation for each of the {means} means."
+        advice = Message(
+            "With {--mean-and-log-std}, that counts a log deviation for each of the {means} means.", means=means
+        )
     elif size == spaces.flat_size(space):
-        advice = "If the result is the action itself, say --returns action."
+        advice = Message("If the result is the action itself, say {--returns action}.")
     elif size == spaces.encoded_size(space):
-        advice = "If it holds a score for each choice, say --returns logits or --returns values."
+        advice = Message("If it holds a score for each choice, say {--returns logits} or {--returns values}.")
     elif size == needed + means:
-        advice = (
-            "If the means are followed by their log deviations, add --mean-and-log-std. RLlib's own ONNX export is "
+        advice = Message(
+            "If the means are followed by their log deviations, add {--mean-and-log-std}. RLlib's own ONNX export is "
             "like that, but lacks RLlib's filters, so export RLlib's checkpoint if you have it."
         )
     else:
         advice = "Check the spaces. The result must hold nothing else, such as a critic's value."
     raise Refusal(
-        f"The actor's result has {size} numbers, but the action space {space} takes {needed} as {words}. {advice}"
+        f"The actor's result has {size} numbers, but the action space {space} takes {needed} as {words}. " + advice
     )
 
 
@@ -168,8 +179,12 @@ def refuse_other_meaning(parts: Sequence[Part], results: Array) -> None:
             low, high = spaces.bounds(part.space)
             if (outside := (own != own.round()) | (own < low) | (own > high)).any():
                 raise Refusal(
-                    f"The actor's result holds {own[outside][0]:g}, which is not in {part.space}, so it is not the "
-                    "action itself. For scores, say --returns logits or --returns values."
+                    Message(
+                        "The actor's result holds {value:g}, which is not in {space}, so it is not the action itself. "
+                        "For scores, say {--returns logits} or {--returns values}.",
+                        value=own[outside][0],
+                        space=part.space,
+                    )
                 )
         elif part.word == "logits" and isinstance(part.space, spaces.MultiBinary) and ((own >= 0) & (own <= 1)).all():
             raise Refusal(
@@ -183,9 +198,13 @@ def _refuse_out_of_bounds(space: spaces.Box, actions: Array) -> None:
     outside = ~np.isclose(actions, np.clip(actions, low, high), rtol=_BOUNDS_TOLERANCE, atol=_BOUNDS_TOLERANCE)
     if outside.any():
         raise Refusal(
-            f"The actor's result holds {actions[outside][0]:g}, which is outside the action space {space}, so it is "
-            "not the action itself. If the environment got the result clipped to the bounds, as Godot's do, say "
-            "--returns unclipped. If it got the result as it is, state the Box with the bounds -inf and inf."
+            Message(
+                "The actor's result holds {value:g}, which is outside the action space {space}, so it is not the "
+                "action itself. If the environment got the result clipped to the bounds, as Godot's do, say "
+                "{--returns unclipped}. If it got the result as it is, state the Box with the bounds -inf and inf.",
+                value=actions[outside][0],
+                space=space,
+            )
         )
 
 
@@ -212,20 +231,35 @@ def _words(returns: Returns, space: spaces.Space) -> list[str]:
         if isinstance(space, spaces.Tuple) and len(returns) == len(space.spaces):
             return [word for each, part in zip(returns, space.spaces, strict=True) for word in _words(each, part)]
     raise Refusal(
-        f"--returns is {returns!r:.200}, but takes one word, or one for each part of the action space {space}. "
-        f"The words are:{RETURNS_HELP}"
+        Message(
+            "{--returns} is {returns!r:.200}, but takes one word, or one for each part of the action space {space}. "
+            "The words are:{returns_help}",
+            returns=returns,
+            space=space,
+            returns_help=RETURNS_HELP,
+        )
     )
 
 
 def _refuse_misfit(word: str, field: spaces.Field) -> None:
     if word not in _MEANINGS:
-        raise Refusal(f"--returns has no word {word!r:.50}. The words are:{RETURNS_HELP}")
+        raise Refusal(
+            Message(
+                "{--returns} has no word {word!r:.50}. The words are:{returns_help}",
+                word=word,
+                returns_help=RETURNS_HELP,
+            )
+        )
     if not isinstance(field.space, _SPACES[word]):
         fitting = ", ".join(each for each, kinds in _SPACES.items() if isinstance(field.space, kinds))
-        each_part = " --returns also takes a list, with a word for each part." if field.path else ""
-        raise Refusal(f"The word {word} does not fit an action in {field.space}. These do: {fitting}.{each_part}")
+        each_part = Message(" {--returns} also takes a list, with a word for each part.") if field.path else ""
+        raise Refusal(f"The word {word} does not fit an action in {field.space}. These do: {fitting}." + each_part)
     if word in ("unit", "tanh") and isinstance(field.space, spaces.Box) and not field.space.bounded:
         raise Refusal(
-            f"The word {word} maps the result onto the bounds of {field.space}, and those are infinite. If a wrapper "
-            "such as ClipAction or RescaleAction bounds the action, say --returns action."
+            Message(
+                "The word {word} maps the result onto the bounds of {space}, and those are infinite. "
+                "If a wrapper such as ClipAction or RescaleAction bounds the action, say {--returns action}.",
+                word=word,
+                space=field.space,
+            )
         )

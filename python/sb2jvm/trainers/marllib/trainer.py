@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from sb2jvm.checking.plan import Plan
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
@@ -35,7 +35,7 @@ class MarllibPolicy(RllibPolicy):
     def stock_network(self, inputs: Inputs) -> ActingModel:
         # MARLlib registers every model under its own names, so only --code can say that one is the user's.
         if self.options.code:
-            raise CustomNetwork("--code defines the model")
+            raise CustomNetwork(Message("{--code} defines the model"))
         if override := classes.acting_override(self.context.saved.maker):
             raise CustomNetwork(f"The policy class {class_name(self.context.saved.maker)} has its own {override}")
         return marllib_network(self.context, inputs)
@@ -46,13 +46,18 @@ class MarllibPolicy(RllibPolicy):
     def plan(self) -> Plan:
         if self.context.family != "actor-critic":
             raise Refusal(
-                f"--python cannot trace MARLlib's {self.context.algorithm}. Leave it out if the model is "
-                "MARLlib's own. Pass a model of your own to sb2jvm.export_actor."
+                Message(
+                    "{--python} cannot trace MARLlib's {algorithm}. Leave it out if the model is MARLlib's own. "
+                    "Pass a model of your own to sb2jvm.export_actor.",
+                    algorithm=self.context.algorithm,
+                )
             )
         if not self.options.code:
             raise Refusal(
-                "MARLlib does not save which model it ran. Pass the file of your own model with --code, or leave "
-                "--python out if the model is MARLlib's own."
+                Message(
+                    "MARLlib does not save which model it ran. Pass the file of your own model with {--code}, or leave "
+                    "{--python} out if the model is MARLlib's own."
+                )
             )
         return tracing.plan(self.context, algorithms=["PPO"])
 

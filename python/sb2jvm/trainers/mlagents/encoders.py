@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.errors import Message, Option, Refusal, Undecided
 from sb2jvm.options import Options
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.policy.layers import (
@@ -62,9 +62,12 @@ def _shapes(processors: TorchWeights, images: int, width: int, options: Options)
             return list(saved.values()) or [(width,)]
         reason = "every sensor in order, such as 3x84x84,8, since a .pt does not hold an image's size"
         raise Undecided(
-            f"The checkpoint has a visual sensor. State --sensor-shapes: {reason}. "
-            "The .onnx file that ML-Agents saved with it needs no option.",
-            {"--sensor-shapes": reason},
+            Message(
+                "The checkpoint has a visual sensor. State {--sensor-shapes}: {reason}. The .onnx file that ML-Agents "
+                "saved with it needs no option.",
+                reason=reason,
+            ),
+            {Option("sensor_shapes"): reason},
         )
     shapes = parse_shapes(options.sensor_shapes)
     for index, shape in saved.items():
@@ -73,8 +76,13 @@ def _shapes(processors: TorchWeights, images: int, width: int, options: Options)
     least = max(processors.indices(), default=0) + 1
     if sum(len(shape) == 3 for shape in shapes) != images or len(shapes) < least:
         raise Refusal(
-            f"--sensor-shapes {options.sensor_shapes} does not list the checkpoint's sensors: it has "
-            f"{images} image(s), and at least {least} sensor(s) in all. List a sensor of size 0 as 0."
+            Message(
+                "{--sensor-shapes} {sensor_shapes} does not list the checkpoint's sensors: it has {images} image(s), "
+                "and at least {least} sensor(s) in all. List a sensor of size 0 as 0.",
+                sensor_shapes=options.sensor_shapes,
+                images=images,
+                least=least,
+            )
         )
     return shapes
 
@@ -89,8 +97,13 @@ def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
         if weights.at("dense"):
             found = "an image"
         raise Refusal(
-            f"--sensor-shapes gives {'x'.join(map(str, shape))} where the checkpoint has {found} "
-            f"({weights.prefix[:-1]}). List the sensors in Unity's order, which is by name."
+            Message(
+                "{--sensor-shapes} gives {stated} where the checkpoint has {found} ({prefix}). List the sensors in "
+                "Unity's order, which is by name.",
+                stated="x".join(map(str, shape)),
+                found=found,
+                prefix=weights.prefix[:-1],
+            )
         )
     return [Select(field.indices), *_vector(weights)]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.trainers.mlagents.actions import CLIPPED, PLAIN, SQUASHED, SQUASHED_SAMPLES, Squashing
 
 MASK = "action_masks"
@@ -122,7 +122,10 @@ def _masking(graph: GraphIndex, branch: str) -> NodeProto | None:
 
 def _unknown(output: str) -> Refusal:
     return Refusal(
-        f"The model does not compute {output} as ML-Agents' own do. "
-        "Export the file as the trainer saved it, or its .pt checkpoint. If it is another trainer's actor under "
-        "Unity's names, name its result with --output-name NAME."
+        Message(
+            "The model does not compute {output} as ML-Agents' own do. Export the file as the trainer saved it, or its "
+            ".pt checkpoint. If it is another trainer's actor under Unity's names, name its result with "
+            "{--output-name NAME}.",
+            output=output,
+        )
     )

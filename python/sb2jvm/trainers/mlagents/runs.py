@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json, load_yaml
 from sb2jvm.trainers.interface import choose_policy
@@ -29,7 +29,12 @@ def checkpoint_in(source: Source, behaviour: str | None) -> Path:
     if source.kind != "folder":
         if behaviour not in (None, _folder(path).name, path.stem.rpartition("-")[0]):
             raise Refusal(
-                f"{path} holds one behaviour, and nothing shows that it is {behaviour}. Leave --policy out if it is."
+                Message(
+                    "{path} holds one behaviour, and nothing shows that it is {behaviour}. Leave {--policy} out if it "
+                    "is.",
+                    path=path,
+                    behaviour=behaviour,
+                )
             )
         return path
     folders = [path] if any(path.glob("*.pt")) else sorted({file.parent for file in path.glob("*/*.pt")})

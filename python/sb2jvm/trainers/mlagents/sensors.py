@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
@@ -28,7 +28,9 @@ class Sensors:
             raise Refusal("Every sensor of the behaviour has size 0, so its action depends on nothing.")
         check_size("The observation", sum(map(math.prod, self.shapes.values())), MAX_SPACE_SIZE, "numbers")
         if self.layout and not self._has_images:
-            raise Refusal("The behaviour has no visual sensor, so --image-layout has no meaning. Leave it out.")
+            raise Refusal(
+                Message("The behaviour has no visual sensor, so {--image-layout} has no meaning. Leave it out.")
+            )
 
     @property
     def space(self) -> spaces.Space:
@@ -40,7 +42,9 @@ class Sensors:
 
     @property
     def notes(self) -> list[str]:
-        order = "height, width, channels (--image-layout)" if self.layout == "hwc" else "channels, height, width"
+        order = (
+            f"height, width, channels ({Option('image_layout')})" if self.layout == "hwc" else "channels, height, width"
+        )
         notes = [f"Images are ordered {order}; a camera's pixels run from 0 to 1."] if self._has_images else []
         if any(len(shape) == 2 for shape in self.shapes.values()):
             notes.append("A buffer sensor is one entity after another, with zeros for those that are absent.")
@@ -58,7 +62,10 @@ def parse_shapes(text: str) -> list[Shape]:
     words = [word.strip() for word in text.lower().split(",")]
     if not all(re.fullmatch(f"0|{_SIZE}(x{_SIZE}x{_SIZE})?", word) for word in words):
         raise Refusal(
-            f"--sensor-shapes {text!r} is not a list of sensors. Give a vector's size, or an image's channels, "
-            "height and width, with commas between the sensors: 3x84x84,8."
+            Message(
+                "{--sensor-shapes} {text!r} is not a list of sensors. Give a vector's size, or an image's channels, "
+                "height and width, with commas between the sensors: 3x84x84,8.",
+                text=text,
+            )
         )
     return [tuple(map(int, word.split("x"))) for word in words]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.loading.pickled_objects import Global, class_name
 from sb2jvm.loading.source import Source
@@ -165,6 +165,9 @@ def _agent(saved: SavedPolicy, observations: Dict, actions: Dict, filtered: bool
         if len(fitting) == 1 or (alike and not filtered):
             return fitting[0]
     raise Refusal(
-        "The agents differ in their spaces or filters, and the files do not say which one this module serves. "
-        f"Name one as --policy MODULE@AGENT; these fit: {', '.join(fitting) or 'none'}."
+        Message(
+            "The agents differ in their spaces or filters, and the files do not say which one this module serves. "
+            "Name one as {--policy} MODULE@AGENT; these fit: {fitting}.",
+            fitting=", ".join(fitting) or "none",
+        )
     )

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sb2jvm.errors import MissingFacts, Refusal
+from sb2jvm.errors import Message, MissingFacts, Option, Refusal
 from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.options import Options
 from sb2jvm.policy.space_syntax import parse_space
@@ -73,22 +73,28 @@ class PolicyContext:
 
 
 def resolve(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: Family) -> PolicyContext:
-    observations = _space(saved.observation_space, options.observation_space, "--observation-space")
-    actions = _space(saved.action_space, options.action_space, "--action-space")
+    observations = _space(saved.observation_space, options.observation_space, Option("observation_space"))
+    actions = _space(saved.action_space, options.action_space, Option("action_space"))
     config = saved.config if saved.config is not None else _stock_config(options.activation, saved.overrides)
     if observations is None or actions is None or config is None:
         facts = {}
         if observations is None:
-            facts["--observation-space"] = "this release does not save it; write it like 'Box(-1,1,(4,))'"
+            facts[Option("observation_space")] = "this release does not save it; write it like 'Box(-1,1,(4,))'"
         if actions is None:
-            facts["--action-space"] = "this release does not save it; write it like 'Discrete(3)' or 'Box([0],[2])'"
+            facts[Option("action_space")] = (
+                "this release does not save it; write it like 'Discrete(3)' or 'Box([0],[2])'"
+            )
         if config is None:
-            facts["--activation"] = _NO_SETTINGS
+            facts[Option("activation")] = _NO_SETTINGS
             if reason := doubt(saved.maker):
-                facts["--activation"] += f". {reason}; naming the activation also says that it changes only training"
+                facts[Option("activation")] += (
+                    f". {reason}; naming the activation also says that it changes only training"
+                )
             if not options.python and _nests_a_model(saved):
-                facts["--python"] = "the weights are those of a custom model; pass the interpreter that trained it"
-                facts["--code"] = "your file that defines that model"
+                facts[Option("python")] = (
+                    "the weights are those of a custom model; pass the interpreter that trained it"
+                )
+                facts[Option("code")] = "your file that defines that model"
         raise MissingFacts(trainer, algorithm, facts)
     confirmed = bool(saved.observation_space and options.observation_space)
     return PolicyContext(saved, trainer, algorithm, family, plain(config), observations, actions, confirmed)
@@ -99,23 +105,29 @@ def _nests_a_model(saved: SavedPolicy) -> bool:
     return saved.is_torch and not saved.has_weight(_STOCK_TORCH_MODULES)
 
 
-def _space(saved: Space | None, text: str | None, option: str) -> Space | None:
-    space = saved if text is None else parse_space(text, option, need_bounds=option == "--action-space")
+def _space(saved: Space | None, text: str | None, option: Option) -> Space | None:
+    is_action = option.name == "action_space"
+    space = saved if text is None else parse_space(text, option, need_bounds=is_action)
     if space is None:
         return None
     if text is not None and saved is None and not is_sorted(space):
         raise Refusal(
-            f"The keys in {option} are not sorted. Gym sorts a Dict's keys, so state them in that order; "
-            "if the environment kept another, with an OrderedDict, state its parts as a Tuple."
+            Message(
+                "The keys in {option} are not sorted. Gym sorts a Dict's keys, so state them in that order; if the "
+                "environment kept another, with an OrderedDict, state its parts as a Tuple.",
+                option=option,
+            )
         )
     if text is not None and saved is not None:
-        if not same_space(space, saved, with_bounds=option == "--action-space"):
-            raise Refusal(f"{option} states {space}, but the checkpoint's is {saved}. Leave the option out.")
+        if not same_space(space, saved, with_bounds=is_action):
+            raise Refusal(
+                Message.of(option, f" states {space}, but the checkpoint's is {saved}. Leave the option out.")
+            )
         space = saved if is_sorted(saved) else space
     for field in fields(space):
         if isinstance(field.space, Discrete | MultiDiscrete) and field.space.start:
             raise unsupported(f"{field.space}, where RLlib's releases disagree on a start other than 0,")
-        if option == "--action-space" and isinstance(field.space, Box) and "float" not in field.space.dtype:
+        if is_action and isinstance(field.space, Box) and "float" not in field.space.dtype:
             raise unsupported(f"The action space {field.space}, a Box of whole numbers,")
     return space
 

@@ -37,7 +37,7 @@ def read_algorithm(algorithm: Any, options: Options, java_replaces: object, play
     """The policy as it acts now, behind its environment's wrappers, and checked against its own actions."""
     if unused := options.stated() - _OPTIONS:
         advice = advice_on_unused(unused, "the Algorithm's environment or connectors must have it")
-        raise Refusal(f"A live RLlib Algorithm shows what {Options.listed(unused)} would state. {advice}")
+        raise Refusal("A live RLlib Algorithm shows what " + Options.listed(unused) + f" would state. {advice}")
     # This imports Ray, which a plain export from files does without.
     from sb2jvm.trainers.rllib.algorithm import checked_algorithm
 

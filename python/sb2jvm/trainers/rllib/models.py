@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
-from sb2jvm.errors import CustomNetwork, Refusal, Undecided
+from sb2jvm.errors import CustomNetwork, Message, Option, Refusal, Undecided
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
@@ -63,8 +63,11 @@ class NeedsTracing(CustomNetwork):
         cause = f"This policy was trained with {setting}, whose network only the real trainer builds."
         Undecided.__init__(
             self,
-            f"{cause} Pass --python with the interpreter that trained it. That route runs the checkpoint's code.",
-            {"--python": cause},
+            Message(
+                "{cause} Pass {--python} with the interpreter that trained it. That route runs the checkpoint's code.",
+                cause=cause,
+            ),
+            {Option("python"): cause},
         )
 
 

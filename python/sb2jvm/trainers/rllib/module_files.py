@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sb2jvm.errors import MissingFacts, Refusal
+from sb2jvm.errors import Message, MissingFacts, Option, Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
@@ -31,19 +31,23 @@ def load(path: Path, options: Options) -> SavedPolicy:
     saved = _read_module(modules[name], name)
     if owner := _owner_of_pipelines(modules[name].absolute()):
         if options.no_connectors:
-            raise Refusal(f"The connectors of {path} are saved with it. Leave --no-connectors out.")
+            raise Refusal(
+                Message("The connectors of {path} are saved with it. Leave {--no-connectors} out.", path=path)
+            )
         read_pipelines(saved, owner, name, agent)
         root = modules[name].absolute().parents[len(_MODULES.parts)]
         if is_checkpoint(root):
             saved.algorithm_class = Constructor.of(root).maker
     elif options.no_connectors:
-        saved.notes.append("Takes the module to have run with no filter, flattening or rescaling (--no-connectors).")
+        saved.notes.append(
+            f"Takes the module to have run with no filter, flattening or rescaling ({Option('no_connectors')})."
+        )
     else:
         reason = (
             "an RLModule's folder holds no filter, flattening or action rescaling. Pass the algorithm's whole "
             "checkpoint; or, if the module ran without all three, say so with this option"
         )
-        raise MissingFacts("RLlib", "RLModule", {"--no-connectors": reason})
+        raise MissingFacts("RLlib", "RLModule", {Option("no_connectors"): reason})
     return saved
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Affine, Branches, Chain, RoundToFloat, Select, Truncate
 from sb2jvm.policy.spaces import Box, Dict, Field, Leaf, MultiBinary, MultiDiscrete, Tuple, encoded_size, fields
@@ -112,9 +112,12 @@ def _preprocessor_order(context: PolicyContext) -> list[Field]:
         outlines = [[(type(each.space), each.size) for each in walk(space)] for walk in (fields, sorted_fields)]
         if outlines[0] == outlines[1]:  # Otherwise a plain dict would have made the trainer fail.
             raise Refusal(
-                f"The keys of {space} are not sorted, so the network's input depends on the environment. State the "
-                "space with --observation-space: with sorted keys if the environment returns a plain dict, and in "
-                "its own order if it returns an OrderedDict."
+                Message(
+                    "The keys of {space} are not sorted, so the network's input depends on the environment. State the "
+                    "space with {--observation-space}: with sorted keys if the environment returns a plain dict, and "
+                    "in its own order if it returns an OrderedDict.",
+                    space=space,
+                )
             )
     return fields(space)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.pickled_objects import PickledObject, class_name
 from sb2jvm.policy.layers import Activation, Branches, Chain, Function
 from sb2jvm.trainers.rllib.actions import ActingModel
@@ -22,7 +22,9 @@ _MODULE_SPECS = ("rl_module_spec", "_rl_module_spec")
 def require_stock_actions(context: PolicyContext) -> None:
     """Refuses a policy whose network's outputs do not become the action in RLlib's own way."""
     if not len(context.saved.weights):
-        raise Refusal("This policy has no weights: it is scripted or random. Choose a trained one with --policy.")
+        raise Refusal(
+            Message("This policy has no weights: it is scripted or random. Choose a trained one with {--policy}.")
+        )
     if custom := context.model.get("custom_action_dist"):
         raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
 
@@ -41,7 +43,13 @@ def check_activation(network: ActingModel, stated: str | None) -> None:
         return
     found = _first_activation(network.layers)
     if found is not _first_activation(activation(stated)):
-        raise Refusal(f"The checkpoint's activation is {found.value}, not {stated}. Change --activation.")
+        raise Refusal(
+            Message(
+                "The checkpoint's activation is {value}, not {stated}. Change {--activation}.",
+                value=found.value,
+                stated=stated,
+            )
+        )
 
 
 def require_confirmation(doubt: str, activation: str | None) -> None:
@@ -49,8 +57,10 @@ def require_confirmation(doubt: str, activation: str | None) -> None:
     if activation is None:
         raise CustomNetwork(
             doubt,
-            "If your code changes only training, say so by naming the network's activation with --activation "
-            "(by default tanh, but relu for SAC, DDPG, TD3 and convolutions).",
+            Message(
+                "If your code changes only training, say so by naming the network's activation with {--activation} (by "
+                "default tanh, but relu for SAC, DDPG, TD3 and convolutions)."
+            ),
         )
 
 

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from sb2jvm.checking.plan import Plan
 from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import CustomNetwork, Refusal, concerning
+from sb2jvm.errors import CustomNetwork, Message, Option, Refusal, concerning
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
@@ -28,7 +28,12 @@ class RllibPolicy(Traceable):
     def __init__(self, source: Source, options: Options) -> None:
         saved = saved_policy(source, options)
         if options.no_connectors and not saved.new_stack:
-            raise Refusal(f"{source.path} is no RLModule's folder, so --no-connectors has no meaning. Leave it out.")
+            raise Refusal(
+                Message(
+                    "{path} is no RLModule's folder, so {--no-connectors} has no meaning. Leave it out.",
+                    path=source.path,
+                )
+            )
         self.options = options
         self.context = self.context_of(saved)
 
@@ -48,7 +53,9 @@ class RllibPolicy(Traceable):
             if doubt is None:
                 return policy
             stock.require_confirmation(doubt, self.options.activation)
-        return replace(policy, notes=[*policy.notes, f"{doubt}. Takes it to act as the stock one (--activation)."])
+        return replace(
+            policy, notes=[*policy.notes, f"{doubt}. Takes it to act as the stock one ({Option('activation')})."]
+        )
 
     def undoubted_policy(self) -> Policy:
         """The stock policy, for a caller that settles any `doubt` itself."""
@@ -56,7 +63,7 @@ class RllibPolicy(Traceable):
         inputs = network_inputs(context)
         stock.require_stock_actions(context)
         if self.options.code and context.saved.config is None:
-            raise CustomNetwork("--code defines the model")
+            raise CustomNetwork(Message("{--code} defines the model"))
         network = self.stock_network(inputs)
         stock.check_activation(network, self.options.activation)
         return self._policy(inputs, network, [])
@@ -80,7 +87,9 @@ class RllibPolicy(Traceable):
         heads, action_notes = action_heads(context, network)
         notes = [_release_note(saved.release), *saved.notes, *inputs.notes, *action_notes, *remarks]
         if saved.config is None:
-            notes.append(f"Takes the settings for the defaults, with {self.options.activation} (--activation).")
+            notes.append(
+                f"Takes the settings for the defaults, with {self.options.activation} ({Option('activation')})."
+            )
         return Policy(
             context.trainer,
             context.algorithm,

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.pickled_objects import Global, PickledObject
 from sb2jvm.policy.layers import Activation, Function
 
@@ -19,7 +19,13 @@ _MODULES = re.compile(
 
 def named(name: str) -> Activation:
     if name.lower() not in NAMES:
-        raise Refusal(f"--activation {name} is not known for Stable-Baselines 2. Choose from {', '.join(NAMES)}.")
+        raise Refusal(
+            Message(
+                "{--activation} {name} is not known for Stable-Baselines 2. Choose from {names}.",
+                name=name,
+                names=", ".join(NAMES),
+            )
+        )
     function = Function(name.lower())
     return Activation(function, _LEAKY_RELU_SLOPE) if function is Function.LEAKY_RELU else Activation(function)
 

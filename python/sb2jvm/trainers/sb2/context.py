@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import MissingFacts, Refusal
+from sb2jvm.errors import Message, MissingFacts, Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
@@ -45,7 +45,9 @@ class PolicyContext:
         observation_space, steps = wrappers.unwrap(model_space)
         if her := algorithms.uses_her(data):
             if wrappers.frames > 1:
-                raise Refusal("Stable-Baselines 2 cannot stack the frames of a HER model. Leave --frame-stack out.")
+                raise Refusal(
+                    Message("Stable-Baselines 2 cannot stack the frames of a HER model. Leave {--frame-stack} out.")
+                )
             observation_space, joining = inputs.join_goals(data)
             steps = [*joining, *steps]
         return cls(algorithms.identify(data), her, wrappers, observation_space, model_space, action_space, steps)

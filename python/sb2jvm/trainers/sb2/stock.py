@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from sb2jvm.errors import CustomNetwork, Refusal
+from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.baselines import policy_arguments
 from sb2jvm.policy.description import Network
 from sb2jvm.policy.layers import Activation, Dense
@@ -42,14 +42,23 @@ def stock_network(
 
 
 def _state_activation(condition: str, default: str) -> str:
-    return f"If the class {condition}, state its activation with --activation (the default is {default})."
+    return Message(
+        "If the class {condition}, state its activation with {--activation} (the default is {default}).",
+        condition=condition,
+        default=default,
+    )
 
 
 def _check_mentioned(policy: OpaqueClass, stated: str) -> None:
     mentioned = sorted(policy.names_read & set(activations.NAMES))
     if mentioned and activations.named(stated).function.value not in mentioned:
         raise Refusal(
-            f"The policy class {policy.name} names {' and '.join(mentioned)}, not {stated}. Check --activation."
+            Message(
+                "The policy class {name} names {mentioned}, not {stated}. Check {--activation}.",
+                name=policy.name,
+                mentioned=" and ".join(mentioned),
+                stated=stated,
+            )
         )
 
 
@@ -62,11 +71,18 @@ def _activation(arguments: Mapping[str, Any], default: str, stated: str | None) 
     if saved is None:
         if stated is None:
             raise CustomNetwork(
-                f"The activation is {arguments['act_fun']!r}", "If it equals a stock one, name that with --activation."
+                f"The activation is {arguments['act_fun']!r}",
+                Message("If it equals a stock one, name that with {--activation}."),
             )
         return activations.named(stated)
     if stated is not None and activations.named(stated).function is not saved.function:
-        raise Refusal(f"The checkpoint's activation is {saved.function.value}, not {stated}. Leave --activation out.")
+        raise Refusal(
+            Message(
+                "The checkpoint's activation is {value}, not {stated}. Leave {--activation} out.",
+                value=saved.function.value,
+                stated=stated,
+            )
+        )
     return saved
 
 

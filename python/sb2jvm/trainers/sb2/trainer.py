@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sb2jvm.checking.plan import Plan
 from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import concerning
+from sb2jvm.errors import Option, concerning
 from sb2jvm.loading.baselines import is_sb2_model
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
@@ -54,7 +54,7 @@ class Sb2Model(Traceable):
             encoding += inputs.ddpg_steps(checkpoint, model_space.shape)
         notes = []
         if activation:
-            notes.append(f"Takes the network for one of the trainer's own, with {activation} (--activation).")
+            notes.append(f"Takes the network for one of the trainer's own, with {activation} ({Option('activation')}).")
         head = action_head(algorithm, action_space, network)
         return self._context.policy(encoding, network.body, head, *notes)
 

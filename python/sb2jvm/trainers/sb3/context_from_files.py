@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.errors import MissingFacts, Refusal
+from sb2jvm.errors import Message, MissingFacts, Option, Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
@@ -24,9 +24,14 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
     wrappers, missing = find_wrappers(path, normalization.saved_model(checkpoint), options)
     fields = spaces.fields(checkpoint.observation_space)
     if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
-        raise Refusal(f"The model's input, {checkpoint.observation_space}, has no image. Leave --image-layout out.")
+        raise Refusal(
+            Message(
+                "The model's input, {observation_space}, has no image. Leave {--image-layout} out.",
+                observation_space=checkpoint.observation_space,
+            )
+        )
     if options.frame_axis and wrappers.frames == 1 and not missing:
-        raise Refusal("--frame-axis goes with stacked frames. Add --frame-stack N, or leave it out.")
+        raise Refusal(Message("{--frame-axis} goes with stacked frames. Add {--frame-stack N}, or leave it out."))
     images = [field for field in fields if holds_pixels(field, checkpoint, wrappers)]
     transposable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
     layout = _layout(transposable, wrappers, options)
@@ -38,14 +43,14 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
         ):
             layout = "hwc"  # Both layouts list the same numbers in the same order.
         else:
-            missing["--image-layout"] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
+            missing[Option("image_layout")] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
 
     transposed = {image.path for image in transposable if layout == "hwc"}
     stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, frame_axis)
     stacks = fields if wrappers.frames > 1 else []
     ambiguous_stacks = [field for field in stacks if stacking.is_ambiguous(field)]
     if ambiguous_stacks and not frame_axis:
-        missing["--frame-axis"] = _axis_question(ambiguous_stacks[0], wrappers.frames)
+        missing[Option("frame_axis")] = _axis_question(ambiguous_stacks[0], wrappers.frames)
     if missing:
         raise MissingFacts(TRAINER, "", missing)
     cast = {field.path for field in fields if _is_cast(field, checkpoint)}
@@ -58,7 +63,13 @@ def _frame_axis(wrappers: Wrappers, options: Options) -> str | None:
     if not (config and config.frame_axis):
         return options.frame_axis
     if options.frame_axis not in (None, config.frame_axis):
-        raise Refusal(f"Going by {config.path}, frames lie along the {config.frame_axis} axis. Leave --frame-axis out.")
+        raise Refusal(
+            Message(
+                "Going by {path}, frames lie along the {frame_axis} axis. Leave {--frame-axis} out.",
+                path=config.path,
+                frame_axis=config.frame_axis,
+            )
+        )
     return config.frame_axis
 
 
@@ -89,14 +100,21 @@ def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) 
 def _layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) -> str | None:
     if file := _file_showing_hwc(images, wrappers):
         if options.image_layout == "chw":
-            raise Refusal(f"{file} shows that the environment's images are HWC. Leave --image-layout out.")
+            raise Refusal(
+                Message("{file} shows that the environment's images are HWC. Leave {--image-layout} out.", file=file)
+            )
         return "hwc"
     for channels, height, width in (image.space.shape for image in images):
         if options.image_layout == "hwc" and width < min(channels, height):
             raise Refusal(
-                f"The model takes {channels}x{height}x{width} images. They may be HWC as they are, or transposed from "
-                f"{height}x{width}x{channels}. In the first case pass --image-layout chw, which transposes nothing; "
-                "in the second, export the live model from Python."
+                Message(
+                    "The model takes {channels}x{height}x{width} images. They may be HWC as they are, or transposed "
+                    "from {height}x{width}x{channels}. In the first case pass {--image-layout chw}, which transposes "
+                    "nothing; in the second, export the live model from Python.",
+                    channels=channels,
+                    height=height,
+                    width=width,
+                )
             )
     return options.image_layout
 
@@ -160,8 +178,11 @@ class _Stacking:
             answered = [field for field in fields if self._allows(field, self._stated_axis(field))]
             if not answered:
                 raise Refusal(
-                    f"The model's {self.wrappers.frames} frames do not lie along their {self.stated} axis. "
-                    "Leave --frame-axis out."
+                    Message(
+                        "The model's {frames} frames do not lie along their {stated} axis. Leave {--frame-axis} out.",
+                        frames=self.wrappers.frames,
+                        stated=self.stated,
+                    )
                 )
         axes = {field.path: self._stated_axis(field) for field in answered}
         for field in fields:
@@ -169,9 +190,13 @@ class _Stacking:
             axes[field.path] = next(axis for axis in choices if axis is not None)
             if field.path in self.images and not self._fits(field, axes[field.path]):
                 raise Refusal(
-                    f"The channels of the model's input, {field.space}, are no stack of {self.wrappers.frames} frames. "
-                    "Check --frame-stack and --image-layout. If you gave VecFrameStack a channels_order, pass that "
-                    "as --frame-axis."
+                    Message(
+                        "The channels of the model's input, {space}, are no stack of {frames} frames. Check "
+                        "{--frame-stack} and {--image-layout}. If you gave VecFrameStack a channels_order, pass that "
+                        "as {--frame-axis}.",
+                        space=field.space,
+                        frames=self.wrappers.frames,
+                    )
                 )
         return axes
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Refusal, concerning, guarded
+from sb2jvm.errors import Message, Refusal, concerning, guarded
 from sb2jvm.loading.archives import Archive
 from sb2jvm.options import Options, advice_on_unused
 from sb2jvm.policy.description import Policy
@@ -38,7 +38,7 @@ def read_live(model: Any, options: Options, java_replaces: Any, play: PlayReques
     env = (model.get_env() if is_algorithm else None) or (play and play.env)
     if unused := options.stated() - (SB3.options if env is None else {"no_vec_normalize"}):
         advice = advice_on_unused(unused, "the model's environment must have its wrapper, or you must export a file")
-        raise Refusal(f"{Options.listed(unused)} has no meaning for this live model. {advice}")
+        raise Refusal(Options.listed(unused) + f" has no meaning for this live model. {advice}")
     if env is None and java_replaces is not None:
         raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
@@ -95,11 +95,13 @@ def _check_vec_normalize(env: Any, checkpoint: Checkpoint, unnormalized: bool) -
 
     wrapper = unwrap_vec_normalize(env)
     if wrapper is not None and wrapper.norm_obs and unnormalized:
-        raise Refusal("The model's environment normalises observations. Leave --no-vec-normalize out.")
+        raise Refusal(Message("The model's environment normalises observations. Leave {--no-vec-normalize} out."))
     if wrapper is None and not unnormalized and normalization.shows_use(checkpoint):
         raise Refusal(
-            "The model was trained under VecNormalize, but its present environment has none. Wrap that with "
-            "VecNormalize.load, or pass --no-vec-normalize if only rewards were normalised."
+            Message(
+                "The model was trained under VecNormalize, but its present environment has none. "
+                "Wrap that with VecNormalize.load, or pass {--no-vec-normalize} if only rewards were normalised."
+            )
         )
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sb2jvm.checking.plan import Plan
 from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import CustomNetwork, Refusal, concerning
+from sb2jvm.errors import CustomNetwork, Option, Refusal, concerning
 from sb2jvm.loading.baselines import is_sb3_model, is_sb3_policy
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
@@ -64,7 +64,7 @@ class Sb3Policy(Opened):
         try:
             policy = policies.stock_policy(self._checkpoint)
         except CustomNetwork as custom:
-            raise Refusal(f"{custom.facts['--python']} {_LOAD_POLICY}") from custom
+            raise Refusal(custom.facts[Option("python")] + " " + _LOAD_POLICY) from custom
         if policy.algorithm == "ARS" and isinstance(policy.action_space, spaces.Box):
             raise Refusal(f"{self._path} does not say whether ARS squashed its actions. {_LOAD_POLICY}")
         policy = replace(policy, notes=[*policy.notes, _CLASS_UNKNOWN])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.options import Options
 from sb2jvm.policy.spaces import Box
 from sb2jvm.wrappers.files.evidence import Match, proven_frames, weigh
@@ -25,15 +25,17 @@ CAUSES = (
 
 _NONE_FOUND = (
     "No VecNormalize statistics were found, so observations go to the model as they are. "
-    "If it was trained with them, export again with --vec-normalize FILE."
+    f"If it was trained with them, export again with {Option('vec_normalize', 'FILE')}."
 )
-_OVERRULED = "Does not normalise observations (--no-vec-normalize), despite the model's signs of VecNormalize."
+_OVERRULED = (
+    f"Does not normalise observations ({Option('no_vec_normalize')}), despite the model's signs of VecNormalize."
+)
 
 
-def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[str, str]]:
+def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
     """The wrappers, and a question for each option that is still needed. With no path, only the options count."""
     if options.vec_normalize and options.no_vec_normalize:
-        raise Refusal("--vec-normalize and --no-vec-normalize contradict each other. Pass one of them.")
+        raise Refusal(Message("{--vec-normalize} and {--no-vec-normalize} contradict each other. Pass one of them."))
     if checkpoint:
         checkpoint = Path(os.path.abspath(checkpoint)) if checkpoint.name in ("", "..") else checkpoint
         model = replace(model, last=replace(model.last, saved_at=checkpoint.stat().st_mtime))
@@ -43,11 +45,13 @@ def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) 
         if at_target.side_files or missing_at_target:
             wrappers, missing = at_target, missing_at_target
     if options.clip_obs is not None and not wrappers.normalizes and not missing:
-        raise Refusal("--clip-obs goes with statistics, and there are none. Name them with --vec-normalize.")
+        raise Refusal(
+            Message("{--clip-obs} goes with statistics, and there are none. Name them with {--vec-normalize}.")
+        )
     return wrappers, missing
 
 
-def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[Wrappers, dict[str, str]]:
+def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[Wrappers, dict[Option, str]]:
     """The same for another trainer's actor, whose file shows nothing of training: statistics near it are a question.
 
     `input_size` is the count of numbers in the actor's observation, where that is known.
@@ -70,10 +74,10 @@ def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tup
     return wrappers, missing
 
 
-def _wrappers_at(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[str, str]]:
+def _wrappers_at(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
     around = NearbyFolders(checkpoint, model.last.steps) if checkpoint else None
     config = find_config(around) if around else None
-    missing: dict[str, str] = {}
+    missing: dict[Option, str] = {}
     try:
         statistics = _statistics(Search(around, model) if around else None, config, model, options)
     except UndecidedStatistics as undecided:
@@ -84,7 +88,7 @@ def _wrappers_at(checkpoint: Path | None, model: SavedModel, options: Options) -
         in_zoo_layout = bool(config or (around and statistics.path.resolve().parent == around.own.path.resolve()))
         statistics = _with_settings(statistics, config, options.clip_obs)
         if statistics.bare and not in_zoo_layout:
-            missing["--clip-obs"] = (
+            missing[Option("clip_obs")] = (
                 f"{statistics.path} holds a mean and a variance, but not the clip_obs that VecNormalize was given. "
                 "Its default is 10."
             )
@@ -107,33 +111,43 @@ def _statistics(
     """The statistics that the options state, unless the files prove that wrong; or else those that the files give."""
     if not (options.vec_normalize or options.no_vec_normalize):
         if model.suspicion and not search:
-            raise UndecidedStatistics(f"{model.suspicion} {OTHER_NORMALIZER}")
+            raise UndecidedStatistics(f"{model.suspicion} " + OTHER_NORMALIZER)
         return search.decide(config) if search else None
 
     stated = load_statistics(options.vec_normalize) if options.vec_normalize else None
     if stated and stated.blank:
         raise Refusal(
-            f"The statistics in {stated.path} are blank: they never saw an observation. They were saved from a new "
-            "VecNormalize, not from the one that trained the model. Pass that one's file, or --no-vec-normalize if "
-            "observations were not normalised. If the trained statistics were never saved, no right export is possible."
+            Message(
+                "The statistics in {path} are blank: they never saw an observation. They were saved from a new "
+                "VecNormalize, not from the one that trained the model. Pass that one's file, or {--no-vec-normalize} "
+                "if observations were not normalised. If the trained statistics were never saved, no right export is "
+                "possible.",
+                path=stated.path,
+            )
         )
     if stated and proven_frames(stated, model.last):
         return stated
     if stated and stated.moments and model.wrapped is False:
         raise Refusal(
-            f"The model was trained without VecNormalize, so the statistics in {stated.path} are not its own. "
-            "Leave --vec-normalize out."
+            Message(
+                "The model was trained without VecNormalize, so the statistics in {path} are not its own. "
+                "Leave {--vec-normalize} out.",
+                path=stated.path,
+            )
         )
     proven = search.proven() if search else None
     if proven and (not proven.acts_like(stated) if stated else proven.moments):
         raise Refusal(
             f"The statistics in {proven.path} give the model's last observation, so it was trained with them. "
-            f"Leave {'--vec-normalize' if stated else '--no-vec-normalize'} out."
+            + Message("Leave {option} out.", option=Option("vec_normalize" if stated else "no_vec_normalize"))
         )
     if model.normalized and not stated:
         raise Refusal(
-            "The model's last observations are a rescaling of the environment's, so it was trained with statistics. "
-            "Pass --vec-normalize FILE in place of --no-vec-normalize. Without that file, no right export is possible."
+            Message(
+                "The model's last observations are a rescaling of the environment's, so it was trained with "
+                "statistics. Pass {--vec-normalize FILE} in place of {--no-vec-normalize}. Without that file, no right "
+                "export is possible."
+            )
         )
     return stated
 
@@ -141,7 +155,7 @@ def _statistics(
 def _with_settings(statistics: Statistics, config: ZooConfig | None, clip: float | None) -> Statistics:
     """A bare `RunningMeanStd` takes its settings from the zoo's config, or else its clip from --clip-obs."""
     if clip is not None and not clip > 0:
-        raise Refusal(f"--clip-obs is {clip:g}, but must be above 0.")
+        raise Refusal(Message("{--clip-obs} is {clip:g}, but must be above 0.", clip=clip))
     source = statistics.path
     if statistics.bare and config and (settings := config.normalize) is not None:
         source = config.path
@@ -153,7 +167,14 @@ def _with_settings(statistics: Statistics, config: ZooConfig | None, clip: float
             bare=False,
         )
     if clip not in (None, statistics.clip) and not statistics.bare:
-        raise Refusal(f"Going by {source}, clip_obs is {statistics.clip:g}, not {clip:g}. Leave --clip-obs out.")
+        raise Refusal(
+            Message(
+                "Going by {source}, clip_obs is {clip:g}, not {clip2:g}. Leave {--clip-obs} out.",
+                source=source,
+                clip=statistics.clip,
+                clip2=clip,
+            )
+        )
     return statistics if clip is None else replace(statistics, clip=clip, bare=False)
 
 
@@ -167,6 +188,11 @@ def _frames(statistics: Statistics | None, config: ZooConfig | None, model: Save
         return options.frame_stack or 1
     if options.frame_stack not in (None, shown):
         raise Refusal(
-            f"Going by {source}, the model stacks {shown} frames, not {options.frame_stack}. Leave --frame-stack out."
+            Message(
+                "Going by {source}, the model stacks {shown} frames, not {frame_stack}. Leave {--frame-stack} out.",
+                source=source,
+                shown=shown,
+                frame_stack=options.frame_stack,
+            )
         )
     return shown

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from sb2jvm.errors import Refusal, Undecided
+from sb2jvm.errors import Message, Option, Refusal, Undecided
 from sb2jvm.loading.baselines import Attributes, is_sb3_model
 from sb2jvm.loading.source import Source
 from sb2jvm.wrappers.files.evidence import Match, looks_normalized_by, weigh
@@ -20,11 +20,13 @@ from sb2jvm.wrappers.files.last_step import LastStep, SavedModel
 from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
 from sb2jvm.wrappers.files.zoo import BEST_MODEL, ZooConfig
 
-OTHER_NORMALIZER = (
-    "If Gymnasium's NormalizeObservation did the normalising, no file holds its statistics and --no-vec-normalize "
+OTHER_NORMALIZER = Message(
+    "If Gymnasium's NormalizeObservation did the normalising, no file holds its statistics and {--no-vec-normalize} "
     "gives wrong actions: pass the model with its environment to sb2jvm.export."
 )
-_ADVICE = "Name the right file with --vec-normalize, or pass --no-vec-normalize if observations were not normalised."
+_ADVICE = Message(
+    "Name the right file with {--vec-normalize}, or pass {--no-vec-normalize} if observations were not normalised."
+)
 _MOST_LISTED = 10
 _MOST_OPENED = 200
 
@@ -33,7 +35,7 @@ class UndecidedStatistics(Undecided):
     """The files do not decide which statistics are the model's, or whether it had any."""
 
     def __init__(self, cause: str, advice: str = _ADVICE) -> None:
-        super().__init__(f"{cause}\n{advice}", {"--vec-normalize": f"{cause}\n  {advice}"})
+        super().__init__(cause + "\n" + advice, {Option("vec_normalize"): cause + "\n  " + advice})
 
 
 class Candidate(NamedTuple):
@@ -225,15 +227,16 @@ class Search:
             lines.append(f"    and {len(listed) - _MOST_LISTED} more")
 
         later = [each.path for each in listed if each.statistics and each.statistics.steps > self._last.steps > 0]
-        advice = f"{_ADVICE} {OTHER_NORMALIZER}" if suspicion else _ADVICE
+        advice = _ADVICE + " " + OTHER_NORMALIZER if suspicion else _ADVICE
         if later and self._is_early():
-            advice = (
+            advice = Message(
                 "The model was saved during training, and later statistics make it act otherwise than it did then. To "
-                f"use them anyway, pass --vec-normalize {later[0] if len(later) == 1 else 'FILE'}. To keep a best "
-                "model with its own statistics, call sb2jvm.export in EvalCallback's callback_on_new_best."
+                "use them anyway, pass {option}. To keep a best model with its own statistics, call sb2jvm.export in "
+                "EvalCallback's callback_on_new_best.",
+                option=Option("vec_normalize", str(later[0]) if len(later) == 1 else "FILE"),
             )
             if not self._model.wrapped:
-                advice += " If observations were not normalised, pass --no-vec-normalize."
+                advice += Message(" If observations were not normalised, pass {--no-vec-normalize}.")
         return UndecidedStatistics("\n".join(lines), advice)
 
 

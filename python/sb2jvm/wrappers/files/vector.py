@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.chains import each_field
@@ -76,7 +76,13 @@ class Wrappers:
             return stack
         if frame := frame_of(stack, self.frames, axis):
             return frame
-        raise Refusal(f"The model's input, {stack}, is no stack of {self.frames} frames. Check --frame-stack.")
+        raise Refusal(
+            Message(
+                "The model's input, {stack}, is no stack of {frames} frames. Check {--frame-stack}.",
+                stack=stack,
+                frames=self.frames,
+            )
+        )
 
     def _steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
         stacked = stacking(self.frames, frame.space.shape, axis)
@@ -90,11 +96,11 @@ class Wrappers:
             # VecFrameStack keeps its frames in an array of the space's type.
             return [*normalized, *cast_to(stack), *stacked]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
-        hint = f" If {count} frames were stacked, pass --frame-stack {count}." if count > 1 and not remainder else ""
-        raise UndecidedStatistics(
-            f"The statistics in {self.statistics.path} are shaped {mean.shape}, "
-            f"but the model takes {stack.shape}.{hint}"
-        )
+        cause = f"The statistics in {self.statistics.path} are shaped {mean.shape}, but the model takes {stack.shape}."
+        if count > 1 and not remainder:
+            option = Option("frame_stack", str(count))
+            cause += Message(" If {count} frames were stacked, pass {option}.", count=count, option=option)
+        raise UndecidedStatistics(cause)
 
 
 def frame_of(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
