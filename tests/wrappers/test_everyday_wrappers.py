@@ -15,6 +15,8 @@ import pytest
 from gymnasium import spaces, wrappers
 from numpy import array, ndarray
 
+from sb2jvm import Refusal
+from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import TORQUES, VECTOR, Noise, assert_reproduced
 
 CONFIG = {"scale": 2.0, "limits": [-1.0, 1.0]}
@@ -53,6 +55,20 @@ def one_hot_heading(x):
     return np.concatenate([x["goal"] - x["place"], heading])
 
 
+def one_hot_cells(grid):
+    cells = np.empty((3, 3, 5), "uint8")
+    cells.fill(0)
+    for row, column in np.ndindex(3, 3):
+        cells[row, column, 1 + grid[row, column]] = 1
+    return cells
+
+
+def scaled_where_bounded(x):
+    low, high = np.float32([-3, -np.inf, -4, 0]), np.float32([3, np.inf, np.inf, 0])
+    with np.errstate(all="ignore"):
+        return np.where(np.isfinite(high) & (high > low), (x - low) / (high - low), x)
+
+
 def checked(x):
     assert x.shape == (4,) and VECTOR.contains(x)
     if np.isnan(x).any() or not np.all(np.isfinite(x)):
@@ -84,6 +100,13 @@ def lazily_imported(x):
 
 OBSERVATIONS = [
     (VECTOR, polar),
+    (VECTOR, scaled_where_bounded),
+    (
+        VECTOR,
+        lambda x: np.concatenate([[np.linalg.norm([x[0], x[1]])], np.abs([x[2], -1]), np.cross(x[:3], [1, 2, 3])]),
+    ),
+    (VECTOR, lambda x: np.append(np.select([x > 1, x > 0], [x, -x], 5), np.logaddexp(x, 0) + np.ptp(x))),
+    (GRID, one_hot_cells),
     (VECTOR, lambda x: np.append(np.sort(x.round())[:3], np.take(SCALE, (x > 0) * 3))),
     (VECTOR, checked),
     (VECTOR, unit_length),
@@ -158,6 +181,24 @@ def test_an_everyday_action(space, function):
 def test_a_choice_beside_a_box_is_an_index():
     space = spaces.Dict(move=spaces.Discrete(4), power=spaces.Box(0, 1, (1,)))
     assert_reproduced(wrappers.TransformAction(Noise(), lambda action: MOVES[action["move"]] * action["power"], space))
+
+
+class Tabled(gym.ActionWrapper):
+    def __init__(self, env, wears_out):
+        super().__init__(env)
+        self.action_space, self.wears_out = spaces.Discrete(200), wears_out
+        self.moves = [[each / 200, 0, 1] for each in range(200)]
+
+    def action(self, action):
+        if self.wears_out and action == 199:
+            self.moves[199][1] += 1
+        return np.array(self.moves[action])
+
+
+def test_a_large_table_is_constant_unless_the_wrapper_changes_it():
+    assert_reproduced(Tabled(Noise(), wears_out=False))
+    with pytest.raises(Refusal, match="keeps `moves`"):
+        inspect_env(Tabled(Noise(), wears_out=True))
 
 
 class Scaled(gym.Wrapper):

@@ -17,7 +17,7 @@ _MOVING = (
     *(np.take, np.delete, np.repeat, np.tile, np.split, np.array_split),
 )
 _ARRAY_ARGUMENTS = ("a", "m", "A", "arr", "ary", "array")
-_JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
+JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
 def _move(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -99,6 +99,13 @@ def _sort(a: Any, axis: int = -1) -> Any:
     return chosen.sum(-1).typed(a.dtype).swapaxes(axis, -1)
 
 
+def _cross(a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError("both vectors must have three entries")
+    return np.roll(a, -1, -1) * np.roll(b, 1, -1) - np.roll(a, 1, -1) * np.roll(b, -1, -1)
+
+
 def _diff(a: TracedArray, *, axis: int = -1) -> Any:
     return np.delete(a, 0, axis) - np.delete(a, -1, axis)
 
@@ -149,7 +156,7 @@ def _product(first: Any, second: Any) -> Any:
 
 
 HANDLERS.update({function: partial(_move, function) for function in _MOVING})
-HANDLERS.update({function: partial(_join, function) for function in _JOINING})
+HANDLERS.update({function: partial(_join, function) for function in JOINING})
 HANDLERS.update(
     {
         np.shape: lambda a: a.shape,
@@ -165,6 +172,8 @@ HANDLERS.update(
         np.sum: _sum,
         np.prod: _prod,
         np.cumsum: _cumsum,
+        np.cross: _cross,
+        np.ptp: lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
         np.sort: _sort,
         np.diff: _diff,
         np.count_nonzero: lambda a, axis=None: _sum(a != 0, axis),

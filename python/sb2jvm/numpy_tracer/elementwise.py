@@ -68,8 +68,8 @@ def _divide(a: Any, b: Any) -> TracedArray:
     if isinstance(b, TracedArray):
         return paired("Div", a, b)
     x: TracedArray = a
-    if not (b.all() and np.isfinite(b).all()):
-        raise Unrecordable("divides by zero or by infinity")
+    if not b.all():
+        return paired("Div", a, b)
     if before := _extending(x, Normalize):
         parent, difference = before
         if np.all(difference.std == 1) and not difference.measured:
@@ -143,6 +143,7 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.arccos: lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
     np.arcsinh: lambda x: np.sign(x) * np.log(abs(x) + np.hypot(x, 1)),
     np.arctanh: lambda x: np.log((1 + x) / (1 - x)) / 2,
+    np.logaddexp: lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
     np.cbrt: lambda x: np.sign(x) * abs(x) ** (1 / 3),
     np.hypot: lambda a, b: np.sqrt(a * a + b * b),
     np.positive: lambda x: x,
@@ -202,7 +203,18 @@ def _arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
     dtype = _result_type(ufunc, *operands)
     if dtype.kind == "b" and all(map(is_python_number, operands)):
         dtype = np.dtype(int)  # Python adds truths as whole numbers.
-    return _stored_as(_ARITHMETIC[ufunc](*_aligned(operands, dtype)), dtype)
+    arrays = _aligned(operands, dtype)
+    if ufunc not in (np.minimum, np.maximum):
+        arrays = list(map(_with_infinities, arrays))
+    return _stored_as(_ARITHMETIC[ufunc](*arrays), dtype)
+
+
+def _with_infinities(x: Any) -> Any:
+    """The graph's constants are finite, so an infinite bound, which np.where may later leave out, becomes 1 / 0."""
+    if isinstance(x, TracedArray) or (is_finite := np.isfinite(x)).all():
+        return x
+    numerators = np.where(is_finite, x, np.sign(np.nan_to_num(x)))
+    return paired("Div", TracedArray.constant(numerators), is_finite.astype(x.dtype))
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -245,6 +257,12 @@ def _on_truths(logical: Any, *operands: Any) -> Any:
 def _where(condition: Any, a: Any, b: Any) -> TracedArray:
     dtype = _result_type(np.maximum, a, b)
     return combined(lambda chains: Where(*chains), *_aligned([_truth(condition), a, b], dtype)).typed(dtype)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = np.where(condition, choice, default)
+    return default
 
 
 def _nan_to_num(x: TracedArray, *, nan: float = 0.0, posinf: float = LARGEST, neginf: float = -LARGEST) -> Any:
@@ -309,6 +327,7 @@ HANDLERS.update(
         np.bitwise_or: partial(_on_truths, np.logical_or),
         np.clip: _clip,
         np.where: _where,
+        np.select: _select,
         np.nan_to_num: _nan_to_num,
         np.round: _round,
         np.around: _round,

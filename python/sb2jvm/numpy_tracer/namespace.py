@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer import array_functions, elementwise  # noqa: F401  (they fill the table)
-from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array, holds_recorded
+from sb2jvm.numpy_tracer import array_functions, elementwise  # noqa: F401  (both fill the table of handlers)
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, holds_recorded
 from sb2jvm.numpy_tracer.unknown import Disguised, Unknown, first_unknown
 
 _SCALAR_TYPES = (
@@ -27,7 +27,8 @@ def stand_ins(traces_blanks: bool) -> dict[int, Any]:
 
     With `traces_blanks`, the arrays of `np.zeros` and its like are traced ones, so that code can assign into them.
     """
-    found: dict[Any, Any] = {
+    found: dict[Any, Any] = {function: _TakingLists(function) for function in HANDLERS}
+    found |= {
         isinstance: _isinstance,
         type: _TypeOf(type),
         hasattr: partial(_on_example, hasattr),
@@ -50,8 +51,8 @@ def stand_ins(traces_blanks: bool) -> dict[int, Any]:
     return {id(real): stand_in for real, stand_in in found.items()}
 
 
-class _Type:
-    """Behaves as a type, except when it is called."""
+class _Proxy:
+    """Behaves as the real type or function, except when it is called."""
 
     def __init__(self, real: Any) -> None:
         self.real = real
@@ -71,7 +72,7 @@ class _Type:
     __ror__ = __or__
 
 
-class _ScalarType(_Type):
+class _ScalarType(_Proxy):
     def __init__(self, real: Any) -> None:
         super().__init__(real)
         self.dtype = np.dtype(real)  # NumPy takes any object with a `dtype` for that type.
@@ -84,10 +85,20 @@ class _ScalarType(_Type):
         return _construct(np.array, value, self.dtype) if holds_recorded(value) else self.real(value)
 
 
-class _TypeOf(_Type):
+class _TypeOf(_Proxy):
     def __call__(self, value: Any) -> Any:
         kind = _on_example(type, value)
         return stand_ins(False).get(id(kind), kind)
+
+
+class _TakingLists(_Proxy):
+    """NumPy would turn a list such as that in `np.linalg.norm([dx, dy])` into plain numbers."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if self.real in (*array_functions.JOINING, np.select) and arguments and holds_recorded(arguments[0]):
+            parts = [as_array(part) if holds_recorded(part) else part for part in arguments[0]]
+            return self.real(parts, *arguments[1:], **options)
+        return self.real(*(as_array(each) if holds_recorded(each) else each for each in arguments), **options)
 
 
 class _Joining:
@@ -98,7 +109,7 @@ class _Joining:
 def _real(kind: Any) -> Any:
     if isinstance(kind, tuple):
         return tuple(map(_real, kind))
-    return kind.real if isinstance(kind, _Type) else kind
+    return kind.real if isinstance(kind, _Proxy) else kind
 
 
 def _isinstance(value: Any, kinds: Any) -> Any:

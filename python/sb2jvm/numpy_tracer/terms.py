@@ -14,7 +14,7 @@ from sb2jvm.numpy_tracer.paths import Unrecordable as Unrecordable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Constant, Layer, Select
 
-_MOST_STEPS = 2000
+_MOST_STEPS = 3000
 
 
 @dataclass(eq=False)

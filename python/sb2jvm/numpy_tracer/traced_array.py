@@ -62,9 +62,13 @@ class Traits:
 
 @dataclass(eq=False)
 class _Memory:
-    """Which entry of the term lies at each position. An array shares it with its views, as in NumPy."""
+    """Which entry of which term lies at each position. An array shares it with its views, as in NumPy.
 
-    term: Term
+    Each assignment adds a term. They are joined only when they are read, so a loop that fills an array stays short.
+    """
+
+    terms: list[Term]
+    owners: Array
     entries: Array
 
 
@@ -81,7 +85,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def of(cls, term: Term, entries: Array, dtype: Any, traits: Traits) -> TracedArray:
         """The array that holds these entries of the term, in their shape."""
         positions = np.arange(entries.size).reshape(entries.shape)
-        return cls(_Memory(term, entries.ravel()), positions, dtype, traits)
+        return cls(_Memory([term], np.zeros(entries.size, int), entries.ravel()), positions, dtype, traits)
 
     @classmethod
     def constant(cls, values: Array) -> TracedArray:
@@ -103,11 +107,28 @@ class TracedArray(NDArrayOperatorsMixin):
     @property
     def term(self) -> Term:
         """The vector that the entries lie in, among others."""
-        return self._memory.term
+        return self._read(self._positions)[0]
 
     @property
     def entries(self) -> Array:
-        return np.asarray(self._memory.entries[self._positions])
+        return self._read(self._positions)[1]
+
+    def _read(self, positions: Any) -> tuple[Term, Array]:
+        """One term that holds the numbers at these positions, and their entries in it."""
+        memory = self._memory
+        entries = np.array(memory.entries[positions])
+        if len(memory.terms) == 1 or not entries.size:
+            return memory.terms[0], entries
+        owners = np.asarray(memory.owners[positions])
+        places = {owner: owners == owner for owner in np.unique(owners)}
+        parts = [
+            TracedArray.of(memory.terms[owner], entries[where], self.dtype, self.traits)
+            for owner, where in places.items()
+        ]
+        term, joined_entries = gathered(parts)
+        for where, part in zip(places.values(), joined_entries, strict=True):
+            entries[where] = part
+        return term, entries
 
     @property
     def history(self) -> History:
@@ -120,7 +141,8 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def flat_term(self) -> Term:
         """The vector of just this array's entries."""
-        return self.term.selected(self.entries.ravel())
+        term, entries = self._read(self._positions)
+        return term.selected(entries.ravel())
 
     def origins(self) -> Array:
         return self.term.origins_of(self.entries.ravel())
@@ -159,7 +181,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def _at(self, positions: Any) -> TracedArray:
         if isinstance(positions, np.ndarray) and np.may_share_memory(positions, self._positions):
             return TracedArray(self._memory, positions, self.dtype, self.traits)
-        return TracedArray.of(self.term, np.asarray(self._memory.entries[positions]), self.dtype, self.traits)
+        return TracedArray.of(*self._read(positions), self.dtype, self.traits)
 
     def check_rounding(self) -> None:
         """Pixels and round decimals often land exactly on a whole number, where the last digit decides."""
@@ -178,7 +200,7 @@ class TracedArray(NDArrayOperatorsMixin):
             return self.typed(target)
         return self.through([Overflow(target.name)]).typed(target)
 
-    def astype(self, dtype: Any, copy: bool = True) -> TracedArray:
+    def astype(self, dtype: Any, order: Any = None, *, copy: bool = True) -> TracedArray:
         target = np.dtype(dtype)
         if target == self.dtype:
             return self.copy() if copy else self
@@ -225,6 +247,9 @@ class TracedArray(NDArrayOperatorsMixin):
     def __deepcopy__(self, memo: Any) -> TracedArray:
         return self.copy()
 
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
     def flatten(self, order: Any = "C") -> Any:
         return self.moved(lambda positions: positions.flatten(order))
 
@@ -255,7 +280,7 @@ class TracedArray(NDArrayOperatorsMixin):
         if isinstance(key, TracedArray) and key.dtype == bool:
             raise Unrecordable("picks entries by a mask, so that their count varies", "Use np.where.")
         if isinstance(key, TracedArray) and key.ndim:
-            chosen = (key.reshape(-1, 1) % len(self) == np.arange(len(self)))[..., None]
+            chosen = _one_hot(key.ravel(), len(self))[..., None]
             rows = np.where(chosen, self.reshape(len(self), -1), 0).sum(axis=1)
             return rows.reshape(key.shape + self.shape[1:]).typed(self.dtype)
         return self.moved(lambda positions: positions[key])
@@ -263,11 +288,19 @@ class TracedArray(NDArrayOperatorsMixin):
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, TracedArray) and key.dtype == bool and key.shape == self.shape and np.ndim(value) == 0:
             key, value = ..., np.where(key, value, self)
-        memory = self._memory
-        everything = TracedArray.of(memory.term, memory.entries, self.dtype, self.traits)
-        memory.term, (entries, fresh) = gathered([everything, as_array(value).astype(self.dtype)])
-        entries[self._positions[key]] = fresh
-        memory.entries = entries
+        keys = key if isinstance(key, tuple) else (key,)
+        if len(keys) == self.ndim and _is_choice(keys[-1]) and all(isinstance(each, int) for each in keys[:-1]):
+            # One selection along the last axis sets a one-hot entry, where an index would need a path for each value.
+            key = (*keys[:-1], slice(None))
+            value = np.where(_one_hot(keys[-1], self.shape[-1]), value, self[key])
+        fresh = as_array(value).astype(self.dtype)
+        if not isinstance(fresh, TracedArray):
+            fresh = TracedArray.constant(fresh)
+        memory, positions = self._memory, self._positions[key]
+        term, entries = fresh.term, fresh.entries
+        memory.entries = memory.entries.copy()  # Copies of this array may share the old one.
+        memory.entries[positions], memory.owners[positions] = entries, len(memory.terms)
+        memory.terms.append(term)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
         if method != "__call__":
@@ -321,6 +354,17 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __format__(self, specification: str) -> str:
         return repr(self)
+
+
+def _one_hot(indices: TracedArray, count: int) -> Any:
+    """Truths along a new last axis. A negative index counts from the end."""
+    if indices.dtype.kind != "u" and (indices.history.bounds()[0] < 0).any():
+        indices = indices % count
+    return indices[..., None] == np.arange(count)
+
+
+def _is_choice(key: Any) -> bool:
+    return isinstance(key, TracedArray) and not key.ndim and key.dtype.kind in "iu"
 
 
 def is_python_number(value: Any) -> bool:

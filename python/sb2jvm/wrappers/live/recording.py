@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,13 +46,25 @@ def record(level: EnvLayer, inner: EnvLayer, observation: Any) -> Effect:
     for seen, done in itertools.product(seen_as, done_as):
         try:
             if seen.count * done.count <= _MOST_CALLS:
-                return _record(level, seen, done)
+                return _record_either_way(level, seen, done)
         except Unrecordable as refusal:
             last_refusal = refusal
     raise last_refusal
 
 
-def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool = False) -> Effect:
+def _record_either_way(level: EnvLayer, seen: "_Side", done: "_Side") -> Effect:
+    """Code that fills the result of `np.zeros` needs a traced array there, and other code may need a real one."""
+    try:
+        return _record(level, seen, done, traces_blanks=False)
+    except WrittenToPlainArray:
+        return _record(level, seen, done, traces_blanks=True)
+    except Unrecordable:
+        with suppress(Unrecordable):
+            return _record(level, seen, done, traces_blanks=True)
+        raise
+
+
+def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool) -> Effect:
     tracer = Tracer(level, traces_blanks, _joined_outcomes)
 
     def trace_every_input() -> None:
@@ -64,12 +77,7 @@ def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool =
             seen.note(observed, outcome.observation)
             done.note(chosen, outcome.action)
 
-    try:
-        tracer.until_settled(trace_every_input)
-    except WrittenToPlainArray:
-        if traces_blanks:
-            raise
-        return _record(level, seen, done, traces_blanks=True)
+    tracer.until_settled(trace_every_input)
     if not _agrees_on_real_arrays(level, seen, done):
         raise tracer.placed(Unrecordable("acts otherwise on real arrays than on those that sb2jvm traces with"))
 

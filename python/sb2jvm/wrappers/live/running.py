@@ -54,7 +54,9 @@ class Tracer:
             self._found_state = False
             try:
                 trace()
+                self._note_state(is_last=True)
             except Unrecordable as refusal:
+                self._note_state(is_last=True)
                 if not self._found_state:
                     raise self.placed(refusal) from refusal.__cause__
             if not self._found_state:
@@ -100,8 +102,11 @@ class Tracer:
                 outcome.observation = None  # Nobody acts on an episode's last observation.
             return outcome
         finally:
-            for variable in self._isolation.variables():
-                self._found_state |= variable.note()
+            self._note_state(is_last=False)
+
+    def _note_state(self, is_last: bool) -> None:
+        for variable in self._isolation.variables():
+            self._found_state |= variable.note(is_last)
 
     def _codes(self) -> list[CodeType]:
         methods = [code for code in self._isolation.users_code if code.co_name != "__init__"]

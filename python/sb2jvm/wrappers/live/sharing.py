@@ -17,6 +17,8 @@ from sb2jvm.wrappers.live.variables import attributes_of, label_of
 from sb2jvm.wrappers.live.writes import Slot, assigns, assigns_to_space, handed_out, names_in, only_reads
 
 _PLAIN_OBJECTS = (SimpleNamespace, Namespace)
+# A constructor has had its turn. A dataclass makes the others, which have no source.
+_HARMLESS_METHODS = ("__init__", "__post_init__", "__eq__", "__hash__", "__repr__")
 _DATA = (dict, list, tuple, np.ndarray, *_PLAIN_OBJECTS)
 
 
@@ -120,13 +122,13 @@ class _Reach:
         return is_users(definition, self._packages)
 
     def _add_class(self, kind: type, instance: Any) -> None:
-        """The constructor has had its turn, and naming the wrapper's class does not run the wrapper."""
+        """Code that only names the wrapper's class does not run the wrapper."""
         only_names_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
         for base in filter(self._has_known_code, kind.__mro__):
             has_new_variables = not is_of_library(base) and self._is_new(base, "variables")
             for name, value in vars(base).items():
                 functions = _functions_in(value)
-                if name not in ("__init__", "__post_init__") and not only_names_wrapper:
+                if name not in _HARMLESS_METHODS and not only_names_wrapper:
                     self._pending += [(function, instance) for function in functions]
                 if has_new_variables and not functions and not name.endswith("__"):
                     self._add_slot(base, name, label_of(base, name), value)

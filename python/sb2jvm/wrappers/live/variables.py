@@ -17,6 +17,7 @@ from sb2jvm.wrappers.live.understood import IMMUTABLE, package_of
 
 _ABSENT = object()
 _MOST_FLAGS = 8
+_ROWS_A_CALL = 10
 
 
 class _Changing(Exception):
@@ -35,14 +36,22 @@ class Variable:
         self._owner, self._key, self._watched = owner, key, watched
         self._values: dict[Hashable, Any] = {}
         self._left_by_calls: set[Hashable] = set()
-        self._add(_ABSENT if is_new else self.value)
+        self._calls_to_skip = 0
+        self._first = _ABSENT if is_new else self.value
+        self._add(self._first)
 
     @property
     def changes(self) -> bool:
         return len(self._values) > 1 or _Changing in self._values
 
-    def note(self) -> bool:
-        """Take in the value that a call has left. Gives whether later calls can now start from one more value."""
+    def note(self, is_last: bool) -> bool:
+        """Take in the value that a call has left. Gives whether later calls can now start from one more value.
+
+        A large table that has never changed is compared only every so many calls, and after the last one.
+        """
+        self._calls_to_skip -= 1
+        if self._calls_to_skip > 0 and not (is_last or self.changes) and self.value is self._first:
+            return False
         state = self._add(self.value)
         is_new = state not in self._left_by_calls
         self._left_by_calls.add(state)
@@ -55,6 +64,8 @@ class Variable:
         self._set(refusal if chosen is _Changing else self._values[chosen])
 
     def _add(self, value: Any) -> Hashable:
+        if type(value) in (list, tuple, dict, np.ndarray) and getattr(value, "shape", None) != ():
+            self._calls_to_skip = len(value) // _ROWS_A_CALL
         try:
             state = self._fingerprint(value, ())
         except _Changing:

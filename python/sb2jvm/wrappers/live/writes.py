@@ -18,7 +18,7 @@ _SPACE = r"[\w.]*\.(observation|action)_space\b"
 _SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
 _READING_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
 _READING_CALLS = {
-    *("len", "print", "min", "max", "sum", "abs", "array", "clip", "where", "minimum", "maximum", "dot", "mean"),
+    *("len", "print", "min", "max", "sum", "abs", "array", "clip", "where", "dot", "mean"),
     *("norm", "concatenate", "append", "interp", "digitize", "zeros_like", "uniform", "normal", "deepcopy"),
 }
 
@@ -128,6 +128,8 @@ def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
     if not isinstance(call, ast.Call) or (argument is not None and argument not in call.args[:3]):
         return False
     owner, _, name = ast.unparse(call.func).rpartition(".")
+    if owner in ("np", "numpy") and isinstance(ufunc := vars(np).get(name), np.ufunc):
+        return argument is None or argument in call.args[: ufunc.nin]
     return name in _READING_CALLS and (
         owner in ("", "np", "numpy", "np.linalg", "copy") or owner.endswith(("random", "rng"))
     )
