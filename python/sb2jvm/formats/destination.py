@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.formats.table import read_manifest
 
 # Windows gives ERROR_ACCESS_DENIED or ERROR_SHARING_VIOLATION for replacing a file that is open.
@@ -50,17 +50,32 @@ class Destination:
             holds_input = target.samefile(source) or target in source.parents
             lies_in_input = source in target.parents and not exported
             if holds_input or lies_in_input:
-                raise Refusal(f"{self.path} is part of the input, which is never replaced. Choose another -o.")
+                raise Refusal(
+                    Message(
+                        "{path} is part of the input, which is never replaced. Choose another {-o}.", path=self.path
+                    )
+                )
         if not exported and not target.is_file():
             kind = "a folder" if target.is_dir() else "no regular file"
-            raise Refusal(f"{self.path} is {kind}, and is never replaced. Give -o the path of the export itself.")
+            raise Refusal(
+                Message(
+                    "{path} is {kind}, and is never replaced. Give {-o} the path of the export itself.",
+                    path=self.path,
+                    kind=kind,
+                )
+            )
         if not exported and not self.force:
-            raise Refusal(f"{self.path} exists and is not an export. Choose another -o, or pass --force to replace it.")
+            raise Refusal(
+                Message(
+                    "{path} exists and is not an export. Choose another {-o}, or pass {--force} to replace it.",
+                    path=self.path,
+                )
+            )
 
     def _check_unchanged_default(self, target: Path, fresh: Path) -> None:
         """A path that the user did not name may be replaced only by the same export."""
         if target.exists() and not (self.chosen or self.force) and _contents(target) != _contents(fresh):
-            raise Refusal(f"{self.path} holds a different export. To replace it, name it with -o.")
+            raise Refusal(Message("{path} holds a different export. To replace it, name it with {-o}.", path=self.path))
 
 
 @contextmanager
@@ -134,7 +149,12 @@ def _move(fresh: Path, target: Path, aside: Path) -> None:
         return
     # No system swaps a folder in one step.
     if foreign := _foreign_file(target):
-        raise Refusal(f"{foreign} is no part of an export, and would be lost. Move it, or choose another -o.")
+        raise Refusal(
+            Message(
+                "{foreign} is no part of an export, and would be lost. Move it, or choose another {-o}.",
+                foreign=foreign,
+            )
+        )
     target.replace(aside)
     try:
         fresh.replace(target)

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Message, Refusal, reading
 from sb2jvm.formats.destination import Destination
 from sb2jvm.jvm.library import Artifact
 from sb2jvm.version import __version__
@@ -51,7 +51,13 @@ def _with_properties(text: str, settings: Path) -> str:
 
     def value(mention: re.Match[str]) -> str:
         if mention[1] not in properties:
-            raise Refusal(f"The localRepository in {settings} uses {mention[0]}. Name that repository with -o.")
+            raise Refusal(
+                Message(
+                    "The localRepository in {settings} uses {mention}. Name that repository with {-o}.",
+                    settings=settings,
+                    mention=mention[0],
+                )
+            )
         return properties[mention[1]]
 
     return re.sub(r"\$\{(.*?)\}", value, text)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from sb2jvm.errors import Message
 from sb2jvm.extras import require
 from sb2jvm.formats import checksum
 from sb2jvm.formats.manifest import Manifest
@@ -17,7 +18,7 @@ _PROPERTIES = "assets.extra/sb2jvm.properties"
 
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     with progress("Writing with TensorFlow"):
-        require("tensorflow", extra="savedmodel", purpose="--format savedmodel")
+        require("tensorflow", extra="savedmodel", purpose=Message("{--format savedmodel}"))
         from sb2jvm.formats.tensorflow_graph import serialize
 
         model = serialize(graph)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.formats import checksum, onnx
 from sb2jvm.formats.jar.embedded_core import EmbeddedCore
 from sb2jvm.formats.jar.java_class import render
@@ -24,8 +24,11 @@ _MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     if reason := beyond_java_engine(graph):
         raise Refusal(
-            f"The network {reason}, so a jar's Java engine cannot run it. "
-            "Export with --format onnx, and run that on ONNX Runtime."
+            Message(
+                "The network {reason}, so a jar's Java engine cannot run it. Export with {--format onnx}, and run that "
+                "on ONNX Runtime.",
+                reason=reason,
+            )
         )
     assert manifest.java_class
     jdk = find_jdk()

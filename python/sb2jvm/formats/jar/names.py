@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 
 _KEYWORDS = frozenset(
     """abstract assert boolean break byte case catch char class const continue default do double else enum extends
@@ -42,11 +42,17 @@ def class_name(stated: str | None, stem: str) -> str:
     for part in parts:
         if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST_NAME}}}", part, re.ASCII) or part in _KEYWORDS:
             raise Refusal(
-                f"--class-name {stated}: `{part}` is no Java name. Use ASCII letters, digits and underscores, "
-                "and no keyword, as in com.example.CartPole."
+                Message(
+                    "{--class-name} {stated}: `{part}` is no Java name. Use ASCII letters, digits and underscores, and "
+                    "no keyword, as in com.example.CartPole.",
+                    stated=stated,
+                    part=part,
+                )
             )
     if parts[-1] in _RESERVED_CLASS_NAMES or stated.startswith(("java.", "org.sb2jvm.")):
-        raise Refusal(f"--class-name {stated} is reserved, by Java or by the jar itself. Choose another.")
+        raise Refusal(
+            Message("{--class-name} {stated} is reserved, by Java or by the jar itself. Choose another.", stated=stated)
+        )
     return stated
 
 
