@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.options import user_path
 from sb2jvm.policy.arrays import Array
 
 MAX_BYTES = 100_000_000
@@ -103,7 +104,7 @@ class RecordedEpisodes:
         if masks := [row.mask for row in rows if row.mask is not None]:
             all_allowed = np.ones_like(masks[0])
             columns["mask"] = np.array([all_allowed if row.mask is None else row.mask for row in rows])
-        with open(path, "wb") as file:  # Given a name, NumPy would add a suffix of its own.
+        with open(user_path(path), "wb") as file:  # Given a name, NumPy would add a suffix of its own.
             np.savez(file, **columns)
         if len(rows) < self._steps_seen:
             warnings.warn(

@@ -15,11 +15,11 @@ from sb2jvm.loading.archives import Archive
 def cached(name: str, make: Callable[[], Files]) -> Files:
     """A damaged entry is made again. A user who has no home, or cannot write there, loses only time."""
     with suppress(Refusal, RuntimeError):
-        entry = Archive(_cache_folder() / name, name, keep_folders=True)
+        entry = Archive(cache_folder() / name, name, keep_folders=True)
         return {member: entry.read(member) for member in entry.names}
     files = make()
     with suppress(OSError, RuntimeError):
-        folder = _cache_folder()
+        folder = cache_folder()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             Path(scratch, name).write_bytes(pack(files))
@@ -27,5 +27,5 @@ def cached(name: str, make: Callable[[], Files]) -> Files:
     return files
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache", "sb2jvm")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
+from sb2jvm.options import user_path
 
 _OTHER_TMPDIR = "Set TMPDIR to a folder that has free space and a plain name."
 
@@ -44,6 +45,7 @@ def current_folder() -> Path:
 
 def for_java(path: Path) -> str:
     """The absolute path as text, which is the only form in which Java takes a path."""
+    path = user_path(path)  # No shell expands the `~` in a quoted class path such as '~/libs/*'.
     absolute = str(path if path.is_absolute() else current_folder() / path)
     if not _is_text(absolute):
         raise Refusal(

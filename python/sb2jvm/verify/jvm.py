@@ -42,10 +42,10 @@ def start(classpath: Sequence[Path] = ()) -> None:
 
 
 def _class_path_entry(entry: Path) -> str:
-    entry = Path(os.path.expanduser(entry))  # No shell expands the `~` in a quoted '~/libs/*'.
-    if not (entry.parent if entry.name == "*" else entry).exists():
+    absolute = for_java(entry)
+    if not os.path.exists(absolute.removesuffix("*")):
         raise Refusal(f"{entry}, on the class path, does not exist.")
-    return for_java(entry)
+    return absolute
 
 
 def _jvm_library(home: Path) -> Path:
