@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Refusal
 from sb2jvm.graph import activations, imported, networks, normalizing, steps, structure  # noqa: F401  (they register the layers)
 from sb2jvm.graph.builder import Builder, misfit
 from sb2jvm.graph.chain import lower_chain
@@ -31,7 +31,10 @@ class Lowered:
 def lower(policy: Policy, sampling: bool = False) -> Lowered:
     if sampling and not all(map(has_distribution, policy.heads)):
         raise Refusal(
-            f"This {policy.algorithm} policy has no distribution to sample from. Export it without --sampling."
+            Message(
+                "This {algorithm} policy has no distribution to sample from. Export it without {--sampling}.",
+                algorithm=policy.algorithm,
+            )
         )
     builder = Builder()
     observation = builder.input("obs", flat_size(policy.observation_space))
