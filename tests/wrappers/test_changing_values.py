@@ -298,6 +298,13 @@ def hiding(x):
         return x
 
 
+def rewording(x):
+    try:
+        return x - np.median(x) if x[0] > 2.9 else x
+    except BaseException as error:
+        raise ValueError("bad observation") from error
+
+
 def timed(x):
     import datetime
 
@@ -323,6 +330,7 @@ def unwinding(x):
         (transformed(remembering), "keeps `seen`"),
         (transformed(lambda x: x * (next(COUNTER) < 1000)), "itertools.count"),
         (transformed(hiding), "np.median"),
+        (transformed(rewording), "np.median"),
         (transformed(timed), "datetime"),
         (transformed(unwinding), "branches on values too often"),
         (transformed(lambda x: x * (time.time() > 0)), "time.time"),
