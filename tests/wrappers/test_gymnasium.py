@@ -109,7 +109,14 @@ def test_the_steps_do_what_the_wrappers_do(name):
 def test_each_new_step_runs_on_every_engine(jvm, tmp_path):
     def features(x):
         x = x.reshape(2, -1)
-        parts = [np.where(x > 0.5, x**3, np.sin(x)), x.max(0), x.sum(1), x // 0.75, np.log(abs(x) + 1), x[0] == x[1]]
+        parts = [
+            np.where(x > 0.5, x**3, np.sin(x)),
+            x.max(0),
+            x.sum(1),
+            np.float32(x) // 0.7,
+            np.log(abs(x) + 1),
+            x[0] == x[1],
+        ]
         return np.concatenate([part.ravel() for part in [*parts, np.minimum(x[0], x[1]) / (np.cos(x[0]) + 2)]])
 
     env = stack(3)(wrappers.DelayObservation(timed(Noise(ROBOT), normalize_time=True), 2))
