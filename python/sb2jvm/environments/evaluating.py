@@ -14,7 +14,7 @@ from sb2jvm.environments.making import named_env
 from sb2jvm.errors import Message, Option, Refusal, guarded
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.limits import MAX_EPISODE_STEPS
-from sb2jvm.options import options_as_arguments
+from sb2jvm.options import options_as_arguments, user_path
 from sb2jvm.progress import progress
 from sb2jvm.verify.observation_check import KeptObservations
 from sb2jvm.verify.python_runner import BadStep, PythonRunner
@@ -93,7 +93,7 @@ def evaluate(
     """
     if episodes < 1 or max_steps < 1 or seed < 0:
         raise ValueError("`episodes` and `max_steps` must be at least 1, and `seed` at least 0.")
-    path = Path(export) if isinstance(export, str | os.PathLike) else export.path
+    path = user_path(export) if isinstance(export, str | os.PathLike) else export.path
     with options_as_arguments({Option("sample"): "sample=True"}):
         return evaluate_in_python(path, env, episodes, seed, sample, max_steps, on_episode)
 
