@@ -107,7 +107,7 @@ class _Check:
                 cause = player.stock_causes
             else:
                 cause = player.cause_of_difference(self._policy, played)
-            raise Refusal(f"{difference} {cause}") from None
+            raise Refusal(f"{difference} " + cause) from None
 
 
 def _ending_in_scores(policy: Policy) -> Policy:

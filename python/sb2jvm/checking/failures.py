@@ -3,34 +3,41 @@
 import os
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.options import Options
 
 _SHOWN_LINES = 8
 _SHOWN_FRAMES = 3
 _FRAMEWORKS = {"gym", "gymnasium", "numpy", "ray", "sb3_contrib", "stable_baselines", "stable_baselines3"}
 _FRAMEWORKS |= {"cloudpickle", "tensorflow", "torch"}
-_WITH_CODE = "Pass --code with the file that defines or registers the network."
-_OTHER_CODE = "Check that --code is the file that was used in training, with the same sizes and arguments."
+_WITH_CODE = Message("Pass {--code} with the file that defines or registers the network.")
+_OTHER_CODE = Message("Check that {--code} is the file that was used in training, with the same sizes and arguments.")
 _CAUSES = {
     r"Can't get attribute|Registry value for|Unknown (custom )?model": _WITH_CODE,
     r"state_dict|size mismatch|Cannot feed value|did not contain all variables": _OTHER_CODE,
     r"(?i)onnx": "torch cannot trace this network. Replace that operation with plainer ones that give the same result.",
-    r"SystemExit": "The file of --code seems to run as a script. Put that part under `if __name__ == '__main__':`.",
+    r"SystemExit": Message(
+        "The file of {--code} seems to run as a script. Put that part under `if __name__ == '__main__':`."
+    ),
 }
 
 
 def failed(python: str, trainer: str, failure: Mapping[str, Any], options: Options) -> Refusal:
     if failure["explanation"]:
-        return Refusal(failure["explanation"])
+        return explained(failure["explanation"])
     lines = [*failure["frames"][-_SHOWN_FRAMES:], *failure["error"].splitlines()[:_SHOWN_LINES]]
     if failure["consequence"]:
         lines.append(f"That led to {failure['consequence'].splitlines()[0]}")
-    return Refusal(f"{trainer} failed in {python}:\n{_quoted(lines)}\n{_likely_cause(trainer, failure, options)}")
+    return Refusal(f"{trainer} failed in {python}:\n{_quoted(lines)}\n" + _likely_cause(trainer, failure, options))
+
+
+def explained(pieces: Iterable[tuple[str, bool]]) -> Refusal:
+    """The refusal for a failure whose cause the probe knows. `pieces` is what `Unusable.pieces` gives."""
+    return Refusal(Message.of(*(Option.from_flag(text) if is_flag else text for text, is_flag in pieces)))
 
 
 def crashed(python: str, status: int, log: str) -> Refusal:
@@ -43,16 +50,22 @@ def crashed(python: str, status: int, log: str) -> Refusal:
 
 def _likely_cause(trainer: str, failure: Mapping[str, Any], options: Options) -> str:
     if options.code and (package_file := _failed_package_file(options.code, failure["frames"])):
-        return (
-            f"Python runs {package_file} when the trainer imports the file of --code. Make that work in this "
-            "interpreter, or pass --code with a copy of the file that lies outside the package."
+        return Message(
+            "Python runs {package_file} when the trainer imports the file of {--code}. Make that work in this "
+            "interpreter, or pass {--code} with a copy of the file that lies outside the package.",
+            package_file=package_file,
         )
     if module := failure["module"]:
         if module.partition(".")[0] in _FRAMEWORKS:
-            return f"That interpreter lacks {module}. Pass --python with the one that trained the model."
+            return Message(
+                "That interpreter lacks {module}. Pass {--python} with the one that trained the model.", module=module
+            )
         if options.code:
             return f"Install {module} for that interpreter, or put its folder on the PYTHONPATH."
-        return f"If {module} is your own module, pass its file with --code. Otherwise install it for that interpreter."
+        return Message(
+            "If {module} is your own module, pass its file with {--code}. Otherwise install it for that interpreter.",
+            module=module,
+        )
     for pattern, cause in _CAUSES.items():
         if re.search(pattern, failure["error"] + failure["consequence"]):
             return cause

@@ -13,7 +13,7 @@ from sb2jvm.checking import failures
 from sb2jvm.checking.plan import Plan, for_probe
 from sb2jvm.checking.player import PlayFailed
 from sb2jvm.checking.probe_result import ProbeResult
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Message, Refusal, reading
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.options import Options
@@ -49,7 +49,12 @@ _ENVIRONMENT = {
 def run_probe(plan: Plan, options: Options, script: Rows, trace: bool) -> ProbeResult:
     python = _interpreter(options.python)
     if options.code and not options.code.is_file():
-        raise Refusal(f"--code names {options.code}, which is no file. Pass the Python file that defines the network.")
+        raise Refusal(
+            Message(
+                "{--code} names {code}, which is no file. Pass the Python file that defines the network.",
+                code=options.code,
+            )
+        )
     job = {
         **plan.job,
         "observation_space": for_probe(plan.observation_space),
@@ -87,8 +92,11 @@ def _interpreter(python: Path | None) -> str:
     found = shutil.which(str(python)) or shutil.which(os.path.abspath(str(python)))
     if found is None:
         raise Refusal(
-            f"--python names {python}, which is no program here or on the PATH. Pass the interpreter that trained "
-            "the model, which `import sys; print(sys.executable)` shows."
+            Message(
+                "{--python} names {python}, which is no program here or on the PATH. Pass the interpreter that trained "
+                "the model, which `import sys; print(sys.executable)` shows.",
+                python=python,
+            )
         )
     return os.path.abspath(found)
 
@@ -107,7 +115,13 @@ def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, A
                 stderr=output,
             ).returncode
     except OSError as error:
-        raise Refusal(f"Cannot start {python}: {error.strerror}. Pass a Python interpreter with --python.") from error
+        raise Refusal(
+            Message(
+                "Cannot start {python}: {strerror}. Pass a Python interpreter with {--python}.",
+                python=python,
+                strerror=error.strerror,
+            )
+        ) from error
     if not answer.exists():
         raise failures.crashed(python, status, log.read_text("utf-8", "replace"))
     with reading("The trainer's report"):
@@ -115,5 +129,5 @@ def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, A
         if "failure" in report:
             refusal = failures.failed(python, plan.trainer, report["failure"], options)
             was_playing = (folder / "row").exists() and not (folder / "action.npy").exists()
-            raise PlayFailed(str(refusal), int((folder / "row").read_text())) if was_playing else refusal
+            raise PlayFailed(refusal.message, int((folder / "row").read_text())) if was_playing else refusal
     return report

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from sb2jvm.checking.failures import explained
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe.torch_graphs import Tracer
 from sb2jvm.checking.probe.user_code import Unusable
@@ -113,7 +114,7 @@ class EvalMode:
             try:
                 tracer = Tracer(list(self._modules.values()), outermost, example, forward, may_drop_memory)
             except Unusable as error:
-                raise Refusal(str(error)) from error
+                raise explained(error.pieces()) from error
             exporters = [self._refusing(exporter) for exporter in tracer.exporters()]
             return first_importable(exporters[::-1] if quick else exporters, tracer.report)
 

@@ -87,7 +87,7 @@ class LivePlayer(Player):
         try:
             actions = self.wrapped.play(script, act)
         except Refusal as refusal:
-            raise PlayFailed(str(refusal), len(decisions)) from refusal
+            raise PlayFailed(refusal.message, len(decisions)) from refusal
         except Exception as error:
             message = f"{self.source} failed on a generated observation ({described_error(error)})."
             raise PlayFailed(message, len(decisions)) from error

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 from sb2jvm.checking.launching import run_probe
 from sb2jvm.checking.player import Played, Player
-from sb2jvm.errors import CustomNetwork
+from sb2jvm.errors import CustomNetwork, Message, Option
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.progress import progress
 from sb2jvm.trainers.interface import Traceable
 from sb2jvm.verify.rows import Rows
 
-_TRACED = "The network was traced from the checkpoint's own code (--python)."
+_TRACED = f"The network was traced from the checkpoint's own code ({Option('python')})."
 
 
 class ProbePlayer(Player):
     source = "the trainer"
-    stock_causes = (
-        "Check the options that state facts, such as --activation, and that the interpreter has the release that "
+    stock_causes = Message(
+        "Check the options that state facts, such as {--activation}, and that the interpreter has the release that "
         "trained the model, unpatched."
     )
 

@@ -50,7 +50,7 @@ def _failure(error: BaseException) -> Dict[str, Any]:
         "consequence": "" if cause is error else _as_text(error),
         "frames": [f"{frame.filename}, line {frame.lineno}, in {frame.name}" for frame in frames],
         "module": cause.name if isinstance(cause, ImportError) else None,
-        "explanation": str(cause) if isinstance(cause, Unusable) else None,
+        "explanation": cause.pieces() if isinstance(cause, Unusable) else None,
     }
 
 

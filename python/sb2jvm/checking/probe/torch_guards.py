@@ -11,7 +11,7 @@ import torch
 from .tensors import Tensors
 from .torch_conditions import Condition, Key, answering
 from .torch_flow import EARLIER, new_flow
-from .user_code import Unusable
+from .user_code import STATE, Unusable
 
 Forward = Callable[[Tensors], Tensors]
 
@@ -55,8 +55,9 @@ def guarded(example: Tensors, forward: Forward, modules: Sequence[Any], may_drop
         if kind and may_drop_memory:
             raise Unusable(
                 f"The actor's {kind} starts afresh at each step, so the export would have no memory. Pass a function "
-                "`actor(obs, *state)` that returns `(result, *state)`, and give the first values with --state. If the "
-                "trainer carries no state either, pass its own action call as `act`."
+                "`actor(obs, *state)` that returns `(result, *state)`, and give the first values with ",
+                STATE,
+                ". If the trainer carries no state either, pass its own action call as `act`.",
             )
     return _choosing(forward, branches) if branches[0].conditions else forward
 
@@ -111,8 +112,9 @@ class _Calls:
             raise Unusable(
                 "The network keeps a memory in a buffer or an attribute, and an export would lose it. Make that tensor "
                 "a part of the state: for export_actor, pass a function `actor(obs, *state)` that returns "
-                "`(result, *state)`, and give the first values with --state. If it holds running statistics, update "
-                "them in training mode only."
+                "`(result, *state)`, and give the first values with ",
+                STATE,
+                ". If it holds running statistics, update them in training mode only.",
             )
         return _Branch(asked, [*flow.operations, flow.describe(results)], [result.shape for result in results])
 

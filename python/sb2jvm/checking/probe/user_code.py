@@ -15,14 +15,28 @@ import sys
 import types
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import Any, Dict, Optional, Sequence
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 # The trainers' own modules are always imported, except Ray's examples and wrappers, which hold environments.
 _ALWAYS_IMPORTED = re.compile(r"(ray(?!\.rllib\.(examples|env\.wrappers))|numpy|torch|tensorflow|gym\w*\.spaces)\b")
 
 
+class Flag(str):
+    """A flag in the message of an `Unusable`. sb2jvm turns it into an `Option`, which a probe cannot import."""
+
+
+CODE, PYTHON, STATE = Flag("--code"), Flag("--python"), Flag("--state")
+
+
 class Unusable(Exception):
-    """A failure whose cause the probe knows. The message gives it, and the next step."""
+    """A failure whose cause the probe knows. The arguments are the message's pieces: the cause and the next step."""
+
+    def __str__(self) -> str:
+        return "".join(self.args)
+
+    def pieces(self) -> List[Tuple[str, bool]]:
+        """Each piece of the message, and whether it is a flag. Unlike the arguments, this survives JSON."""
+        return [(piece, isinstance(piece, Flag)) for piece in self.args]
 
 
 class UserCode:
@@ -151,8 +165,11 @@ class Loader:
     def _without_bytecode(self, helper: str) -> Any:
         """A replacement for one of cloudpickle's helpers, which takes a saved class from the user's file instead."""
         error = Unusable(
-            "Another version of Python saved the checkpoint's code, which cannot run in this one. Pass --python with "
-            "the interpreter that trained it, or --code with the file that defines its classes."
+            "Another version of Python saved the checkpoint's code, which cannot run in this one. Pass ",
+            PYTHON,
+            " with the interpreter that trained it, or ",
+            CODE,
+            " with the file that defines its classes.",
         )
 
         def named(name: str) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sb2jvm.checking.player import TRACE_CAUSES, Played
 from sb2jvm.checking.script import ScriptPlan, moments_of
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -91,7 +91,7 @@ class ActorPlayer(LivePlayer):
         for word in _CONTINUOUS_WORDS:
             reworded = [replace(part, word=word) if isinstance(part.space, spaces.Box) else part for part in self.parts]
             if self._gives_own_actions(reworded, played):
-                return f"With --returns {word}, the actor gives the actions of `act`."
+                return Message("With {returns}, the actor gives the actions of `act`.", returns=Option("returns", word))
         return (
             "The actor leaves out something that `act` does, such as normalising, clipping, scaling or carrying a "
             "memory; or `act` samples. Add that step to the actor, or make `act` deterministic."

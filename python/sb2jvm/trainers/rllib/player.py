@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.failures import explained
 from sb2jvm.checking.live_torch import EvalMode, evaluating
 from sb2jvm.checking.plan import for_probe
 from sb2jvm.checking.probe import spaces as gym_values
@@ -43,7 +44,7 @@ def playing(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path
         with evaluating(network) as eval_mode, _watching(algorithm, opened, job, script) as watcher:
             yield _AlgorithmPlayer(opened, wrapped, is_stock, eval_mode, script, watcher)
     except Unusable as error:
-        raise Refusal(str(error)) from error
+        raise explained(error.pieces()) from error
 
 
 def network_of(algorithm: Any, opened: RllibPolicy) -> Any:

@@ -15,7 +15,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ....checking.probe import spaces, torch_graphs
 from ....checking.probe.script import Script
 from ....checking.probe.tensors import Tensors
-from ....checking.probe.user_code import Loader, Unusable, UserCode
+from ....checking.probe.user_code import CODE, Loader, Unusable, UserCode
 from . import offline_ray
 
 _ARGUMENTS = "class_and_ctor_args.pkl"
@@ -135,7 +135,9 @@ def _module(state: Path, loader: Loader) -> Any:
     weights = loader.loads(state.read_bytes())
     missing = sorted(module.state_dict().keys() - weights.keys())
     if missing:  # set_state would leave them random.
-        raise Unusable(f"The checkpoint has no weight {missing[0]}. Check that --code is the file used in training.")
+        raise Unusable(
+            f"The checkpoint has no weight {missing[0]}. Check that ", CODE, " is the file used in training."
+        )
     module.set_state(weights)
     return module.eval()
 

@@ -12,7 +12,7 @@ from ray.rllib.utils import merge_dicts
 from ray.tune import logger, registry, trainable
 
 from ....checking.probe.script import Script
-from ....checking.probe.user_code import Loader, Unusable
+from ....checking.probe.user_code import CODE, Loader, Unusable
 from .offline_ray import RELEASE
 from .settings import IDLE
 
@@ -68,7 +68,8 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
     except Exception as error:
         if not job["settings"]:
             raise
-        raise Unusable(f"The default settings do not build the saved network: {error} {_WRITE_PARAMS}") from error
+        cause = error.args if isinstance(error, Unusable) else (str(error),)
+        raise Unusable("The default settings do not build the saved network: ", *cause, f" {_WRITE_PARAMS}") from error
 
     worker = trainer.env_runner if hasattr(trainer, "env_runner") else trainer.workers.local_worker()
     if isinstance(state, dict) and state.get("connector_configs"):
@@ -138,7 +139,9 @@ def _named_class(name: str, code: Any, is_users: bool) -> Any:
     """A policy class of which the files hold only the name; None stands for the trainer's default."""
     bare = name.rstrip("'>").rpartition(".")[2]
     if is_users and not hasattr(code, bare):
-        raise Unusable(f"Only the name of the policy class {bare} is saved. Pass --code with the file that defines it.")
+        raise Unusable(
+            f"Only the name of the policy class {bare} is saved. Pass ", CODE, " with the file that defines it."
+        )
     return getattr(code, bare, None)
 
 
@@ -160,11 +163,13 @@ def _find_models(config: Dict[str, Any], code: Any) -> None:
             # params.json holds a class as its repr.
             fitting = [each for each in models if name.endswith(f".{each.__name__}'>")] or models
             if len(fitting) != 1 and name == _UNNAMED_MODEL:
-                raise Unusable(f"--code defines several models, and no file says which was used. {_WRITE_PARAMS}")
+                raise Unusable(CODE, f" defines several models, and no file says which was used. {_WRITE_PARAMS}")
             if len(fitting) != 1:
                 raise Unusable(
-                    f"No model is registered as {name!r}. Pass --code with a file that calls "
-                    "ModelCatalog.register_custom_model for it when it is imported, or that defines only that model."
+                    f"No model is registered as {name!r}. Pass ",
+                    CODE,
+                    " with a file that calls "
+                    "ModelCatalog.register_custom_model for it when it is imported, or that defines only that model.",
                 )
             ModelCatalog.register_custom_model(name, fitting[0])
 
@@ -212,6 +217,7 @@ def _set_weights(policy: Any, names: Any, folder: Path) -> None:
 
 def _misfit(detail: Any) -> Unusable:
     return Unusable(
-        f"The saved weights are not those of the network that the code builds ({detail}). Check that --code is the "
-        "file that was used in training, and that the spaces are right."
+        f"The saved weights are not those of the network that the code builds ({detail}). Check that ",
+        CODE,
+        " is the file that was used in training, and that the spaces are right.",
     )
