@@ -16,9 +16,12 @@ MEMORY = "keeps a memory|different results for the same observation"
 
 
 class Stage(nn.Module):
+    all_calls = 0
+
     def __init__(self, name):
         super().__init__()
         self.name, self.calls, self.last, self.noisy = name, 0, torch.zeros(1, 4), True
+        self.schedule = {"calls": 0}
         self.register_buffer("peak", torch.zeros(1))
 
     def forward(self, x):
@@ -110,6 +113,16 @@ def late_counter(self, x):
     return x / (60 if self.calls < 10**6 else 30)
 
 
+def counter_in_a_dict(self, x):
+    self.schedule["calls"] += 1
+    return x / (60 if self.schedule["calls"] < 10**6 else 30)
+
+
+def counter_in_the_class(self, x):
+    Stage.all_calls += 1
+    return x / (60 if Stage.all_calls < 10**6 else 30)
+
+
 def nearest_that_tie(self, x):
     return x.gather(1, x.abs().topk(4, largest=False)[1]) / 60
 
@@ -135,6 +148,8 @@ NETWORKS = {
     "a buffer that changes": (running_peak, MEMORY),
     "the last observation": (last_observation, MEMORY),
     "a late counter": (late_counter, "changes `calls` of Stage"),
+    "a counter in a dict": (counter_in_a_dict, "changes `schedule.calls` of Stage"),
+    "a counter in the class": (counter_in_the_class, "changes `all_calls` of Stage"),
     "rare noise from Python": (lambda self, x: x / (30 if random.random() < 1e-9 else 60), "Python's random"),
     "rare noise from torch": (lambda self, x: x / (30 if torch.rand(1) < 1e-9 else 60), "is random"),
     "ties in topk": (nearest_that_tie, "tie"),

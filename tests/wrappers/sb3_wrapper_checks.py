@@ -9,6 +9,7 @@ import supersuit as ss
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecMonitor, VecNormalize
 from test_pettingzoo import Together
 
@@ -129,3 +130,97 @@ def test_a_normaliser_that_was_rebuilt_for_evaluation_is_refused(tmp_path):
         inspect(loaded)
     normalizer.obs_rms = model.get_env().envs[0].obs_rms
     assert inspect(loaded).steps
+
+
+class Mapping(VecEnvWrapper):
+    """Applies a function to each batch of observations, and keeps a return for each environment."""
+
+    def __init__(self, venv, function):
+        super().__init__(venv)
+        self.function, self.returns, self.episodes = function, np.zeros(venv.num_envs), 0
+
+    def reset(self):
+        return self.function(self, self.venv.reset())
+
+    def step_wait(self):
+        observations, rewards, dones, infos = self.venv.step_wait()
+        self.returns = self.returns + rewards
+        self.returns[dones] = 0
+        self.episodes += sum("terminal_observation" in info for info in infos)
+        return self.function(self, observations), rewards, dones, infos
+
+
+def test_a_vector_wrapper_may_keep_a_number_for_each_environment():
+    wrapped = inspect_env(Mapping(DummyVecEnv([Noise] * 3), lambda self, batch: batch / 2))
+    seen = []
+    script = {"obs": np.arange(8.0).reshape(2, 4) / 4, "episode_start": np.array([True, False])}
+    wrapped.play(script, lambda observation, row: seen.append(observation) or np.ones(3))
+    np.testing.assert_array_equal(seen, script["obs"] / 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda self, batch: batch - np.roll(batch, 1, axis=0) / 2, "mixes its environments' values"),
+        (lambda self, batch: batch + np.arange(self.num_envs)[:, None], "treats them differently"),
+        (lambda self, batch: batch / (1 + self.episodes), "keeps `episodes`"),
+    ],
+)
+def test_a_vector_wrapper_that_needs_more_than_one_environments_step_is_refused(function, cause):
+    with pytest.raises(sb2jvm.Refusal, match=cause):
+        inspect_env(Mapping(DummyVecEnv([Noise] * 3), function))
+
+
+def test_a_step_that_an_outer_wrapper_bypasses_is_refused():
+    class Halving(Mapping):
+        def step(self, actions):
+            return super().step(actions / 2)
+
+    env = Halving(DummyVecEnv([Noise]), lambda self, batch: batch)
+    assert inspect_env(env).action_steps
+    with pytest.raises(sb2jvm.Refusal, match="bypass"):
+        inspect_env(VecMonitor(env))
+
+
+class Moving(Noise):
+    def __init__(self):
+        super().__init__()
+        self.offset, self.limits = np.zeros(4, np.float32), np.ones(4, np.float32)
+
+    def reset(self, **options):
+        self.offset[:] = self.emitting.sample()
+        return super().reset(**options)
+
+
+class Extractor(BaseFeaturesExtractor):
+    def __init__(self, space, function):
+        super().__init__(space, 4)
+        self.function = function
+
+    def forward(self, observations):
+        return self.function(observations)
+
+
+def export_with(env, function, out):
+    settings = {"features_extractor_class": Extractor, "features_extractor_kwargs": {"function": function}}
+    model = PPO("MlpPolicy", env, policy_kwargs=settings, seed=0)
+    model.policy.action_net.weight.data *= 100
+    return sb2jvm.export(model, out)
+
+
+def test_a_network_may_read_only_what_the_environment_leaves_constant(tmp_path):
+    env, out = Moving(), tmp_path / "policy.onnx"
+    offset = env.offset
+    for function in (lambda x: x - torch.tensor(env.offset), lambda x: x - torch.tensor(offset)):
+        with pytest.raises(sb2jvm.Refusal, match=r"uses `offset`, which Moving\.reset may change"):
+            export_with(env, function, out)
+    assert export_with(env, lambda x: x / torch.tensor(env.limits), out).path.exists()
+
+
+def test_a_network_that_mixes_its_batch_is_refused_with_several_environments(tmp_path):
+    def centred(x):
+        return x - x.mean(0) / 2
+
+    with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
+        export_with(DummyVecEnv([Noise] * 2), centred, tmp_path / "policy.onnx")
+    assert export_with(Noise(), centred, tmp_path / "policy.onnx").path.exists()

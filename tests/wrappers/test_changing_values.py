@@ -118,6 +118,8 @@ class Viewing(gym.ObservationWrapper):
 
 
 class Gain(gym.ActionWrapper):
+    shift = 0.0
+
     def __init__(self, env):
         super().__init__(env)
         self.gain, self.offset = 1.0, np.zeros(3)
@@ -126,7 +128,10 @@ class Gain(gym.ActionWrapper):
         self.gain = gain
 
     def action(self, action):
-        return action * self.gain + self.offset
+        return action * self.gain + self.offset + self.shift
+
+    def set_shift(self, shift):
+        self.shift = shift
 
 
 def curriculum(change):
@@ -183,6 +188,8 @@ def transformed(function):
         (curriculum(write), "offset"),
         (curriculum(lambda outer: outer.env.set_gain(2)), "gain"),
         (curriculum(lambda outer: outer.set_wrapper_attr("gain", 2)), "gain"),
+        (curriculum(lambda outer: outer.get_wrapper_attr("set_gain")(2)), "gain"),
+        (curriculum(lambda outer: outer.env.set_shift(2)), "shift"),
     ],
 )
 def test_what_others_can_change_needs_real_play(make, name):

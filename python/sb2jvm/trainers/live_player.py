@@ -117,8 +117,8 @@ class LivePlayer(Player):
         return (
             "The export is right on generated observations, so the policy gets another observation in real play than "
             "the export computes. A wrapper may change it in place or read something that changes, a normaliser in "
-            "`play` may hold other statistics, or the environment may reuse its array or emit another type than it "
-            "declares. Mend that, or pass the wrapper as java_replaces and do its work in Java."
+            "`play` may hold other statistics, or the environment may reuse its array, or emit another type or order "
+            "of keys than it declares. Mend that, or pass the wrapper as java_replaces and do its work in Java."
         )
 
     def _agrees_before_action_wrappers(self, policy: Policy, played: Played) -> bool:

@@ -3,7 +3,8 @@
 import dis
 import pickle
 import random
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
+import types
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ Forward = Callable[[Tensors], Tensors]
 # Each branch that is kept adds a copy of what follows it to the export.
 _MOST_BRANCHES = 8
 _MOST_CALLS = 64
+_STATE_DEPTH = 2
 _PLAIN_STATE = (int, float, np.generic, np.ndarray, np.random.RandomState, random.Random)
 _USE_WHERE = "Compute both sides, and choose between them with torch.where."
 
@@ -181,7 +183,17 @@ def _plain_state(modules: Sequence[Any]) -> Dict[str, bytes]:
     """The numbers, arrays and random generators that a call could change, by their names for a message."""
     state = {"the state of Python's random numbers": random.getstate(), "the state of NumPy's": np.random.get_state()}
     for index, module in enumerate(part for root in modules for part in root.modules()):
-        for name, value in vars(module).items():
-            if isinstance(value, _PLAIN_STATE) or type(value).__name__ == "Generator":
-                state[f"`{name}` of {type(module).__name__} (module {index})"] = getattr(value, "bit_generator", value)
+        for name, value in _plain_values({**vars(type(module)), **vars(module)}, _STATE_DEPTH):
+            state[f"`{name}` of {type(module).__name__} (module {index})"] = getattr(value, "bit_generator", value)
     return {name: pickle.dumps(value) for name, value in state.items()}
+
+
+def _plain_values(holder: Dict[Any, Any], depth: int) -> Iterator[Tuple[str, Any]]:
+    """Those in these variables, and within the dictionaries, lists and objects that they hold, such as a schedule."""
+    for name, value in holder.items():
+        if isinstance(value, _PLAIN_STATE) or type(value).__name__ == "Generator":
+            yield str(name), value
+        elif depth and not isinstance(value, (torch.nn.Module, type, types.ModuleType)):
+            parts = dict(enumerate(value)) if type(value) is list else getattr(value, "__dict__", value)
+            if isinstance(parts, dict):
+                yield from ((f"{name}.{key}", part) for key, part in _plain_values(parts, depth - 1))

@@ -1,6 +1,7 @@
 """A Stable-Baselines3 model in this process, as a player."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,7 @@ from sb2jvm.trainers.sb3.probe.outputs import Outputs
 from sb2jvm.wrappers.live import Wrapped
 from sb2jvm.wrappers.tracing import heads
 
+_BATCH_TOLERANCE = 1e-3
 _TRACED = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
 
 
@@ -33,6 +35,8 @@ def playing(model: Any, checkpoint: Checkpoint, wrapped: Wrapped) -> Iterator[Li
     policy = getattr(model, "policy", model)
     network = getattr(policy, "_orig_mod", policy)  # A compiled policy holds the real one.
     is_stock = is_as_built(network, _own_activations(network))
+    if not is_stock:
+        wrapped.refuse_changing_input(network)
     wrapped = replace(
         wrapped,
         observation_space=_as_counted(wrapped.observation_space, checkpoint.observation_space),
@@ -65,17 +69,39 @@ class _Sb3Player(LivePlayer):
         self._eval_mode = eval_mode
         self._outputs = outputs
         self._last_memory: Any = None
+        self._last_situations: deque[Situation] = deque(maxlen=2)
 
     def act(self, situation: Situation) -> Decision:
-        space = self._model.observation_space
-        shapes = [leaf.shape for leaf in leaves(space, space)]
-        batch = nested(space, (part.reshape(1, *shape) for part, shape in zip(situation.fields, shapes, strict=True)))
+        self._last_situations.append(situation)
+        batch = self._batch([situation])
         masks = {"action_masks": situation.mask[None] > 0} if self.reads_mask else {}
         starts = np.array([situation.is_first])
         action, self._last_memory = self._model.predict(batch, situation.memory, starts, True, **masks)
         outputs = [tensor.detach().cpu().numpy().ravel() for tensor in self._outputs.tensors]
         self.stock_scores = 0 if self._outputs.decides else len(outputs[0])
         return Decision(np.ravel(action), np.concatenate(outputs), self._last_memory)
+
+    def _batch(self, situations: Sequence[Situation]) -> Any:
+        space = self._model.observation_space
+        columns = zip(*(situation.fields for situation in situations), strict=True)
+        pairs = zip(columns, leaves(space, space), strict=True)
+        return nested(space, (np.reshape(column, (len(situations), *leaf.shape)) for column, leaf in pairs))
+
+    def _refuse_mixed_environments(self) -> None:
+        """Training calls the network with a row for each environment, and Java with one row."""
+        if not self.wrapped.levels or getattr(self._model, "n_envs", 1) == 1:
+            return
+        other, first = self._last_situations
+        results = []
+        for situations in ([first], [first] + [other] * (self._model.n_envs - 1)):
+            self._model.predict(self._batch(situations), deterministic=True)
+            results.append(self._outputs.tensors[0][0].cpu().numpy())
+        if np.abs(results[0] - results[1]).max() > _BATCH_TOLERANCE * max(np.abs(results[0]).max(), 1):
+            raise Refusal(
+                "The network's result for one environment depends on the others in its batch, as that of attention "
+                "without batch_first=True does. So no export gives the actions of training. If you want those of "
+                "`predict` on a single observation, load the model with one environment."
+            )
 
     def stock_policy(self) -> Policy | None:
         try:
@@ -85,6 +111,7 @@ class _Sb3Player(LivePlayer):
 
     def traced_policy(self) -> Policy:
         traced = self._eval_mode.trace(*self._outputs.to_trace(self._last_memory), quick=True)
+        self._refuse_mixed_environments()
         policy = self.behind_wrappers(policies.traced_policy(self._checkpoint, traced, self._outputs.report))
         return replace(policy, notes=[*policy.notes, _TRACED])
 

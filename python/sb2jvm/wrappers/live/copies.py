@@ -18,7 +18,7 @@ from sb2jvm.wrappers.live.isolation import Isolation, IsolationRules
 from sb2jvm.wrappers.live.live_spaces import descends_from
 from sb2jvm.wrappers.live.sharing import examine, is_environment, packages_of
 from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, sealed
-from sb2jvm.wrappers.live.values import mapped
+from sb2jvm.wrappers.live.values import copied, mapped
 
 _UNNEEDED = ("_saved_kwargs", "_cached_spec", "class_attributes", "old_obs")
 TERMINATED, TRUNCATED = 1, 2
@@ -57,63 +57,71 @@ class Player(Protocol):
         """The next observation, the reward, and 0 if the episode goes on, or else TERMINATED or TRUNCATED."""
 
 
-class _Link:
-    """Gives a player the methods of a convention."""
-
-    def __init__(self, player: Player, convention: Convention, likely_keys: Callable[[], Collection[str]]) -> None:
-        self._new_info = partial(InfoStub, likely_keys)
-        self._player = player
-        self._convention = convention
-
-    def reset(self, **options: Any) -> Any:
-        observation = _outgoing(self._player.reset(), self._convention)
-        return (observation, self._new_info()) if self._convention.is_modern else observation
-
-    def step(self, action: Any) -> Any:
-        convention = self._convention
-        observation, reward, over = self._player.step(_incoming(action, convention))
-        ends = (over == TERMINATED, over == TRUNCATED) if convention.is_modern else (bool(over),)
-        info = [self._new_info()] if convention is Convention.SB3 else self._new_info()
-        return *_outgoing((observation, reward, *ends), convention), info
-
-    def step_async(self, action: Any) -> None:
-        self._action = action
-
-    def step_wait(self) -> Any:
-        return self.step(self._action)
-
-
-def _outgoing(value: Any, convention: Convention) -> Any:
-    """One environment's value, as a batch of one where the convention has batches."""
-    return mapped(lambda part: _flagged(as_array(part), True)[None], value) if convention.batched else value
-
-
-def _incoming(value: Any, convention: Convention) -> Any:
-    return mapped(lambda part: _flagged(as_array(part)[0], False), value) if convention.batched else value
-
-
-def _flagged(array: Any, batched: bool) -> Any:
-    return array.with_traits(batched=batched) if isinstance(array, TracedArray) else array
-
-
 class WrapperRunner:
-    """A wrapper's copy around one player, as a player itself."""
+    """A wrapper's copy around one player, as a player itself.
+
+    In a vector wrapper's batch, every row holds the player's value. If a `member` is given, the other rows are zeros.
+    """
 
     def __init__(
-        self, wrapper: Any, convention: Convention, inner: Player, likely_keys: Callable[[], Collection[str]] = tuple
+        self,
+        wrapper: Any,
+        convention: Convention,
+        inner: Player,
+        likely_keys: Callable[[], Collection[str]] = tuple,
+        member: int | None = None,
     ) -> None:
         self._wrapper = wrapper
         self._convention = convention
-        link, stub = _Link(inner, convention, likely_keys), vars(wrapper)[convention.inner]
-        vars(stub).update(reset=link.reset, step=link.step, step_async=link.step_async, step_wait=link.step_wait)
+        self._inner = inner
+        self._new_info = partial(InfoStub, likely_keys)
+        self._member = member
+        self._actions: list[Any] = []
+        stub = vars(vars(wrapper)[convention.inner])
+        self._batch_size = stub.get("num_envs", 1)
+        stub.update(reset=self._reset_inner, step=self._step_inner, step_async=self._actions.append)
+        stub.update(step_wait=lambda: self._step_inner(self._actions.pop()))
 
     def reset(self) -> Any:
         result = self._wrapper.reset()
-        return _incoming(result[0] if self._convention.is_modern else result, self._convention)
+        return self._unbatched(result[0] if self._convention.is_modern else result)
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        observation = self._wrapper.step(_outgoing(action, self._convention))[0]
-        return _incoming(observation, self._convention), 0.0, False
+        observation = self._wrapper.step(self._batched(action))[0]
+        return self._unbatched(observation), 0.0, False
+
+    def _reset_inner(self, **options: Any) -> Any:
+        observation = self._batched(self._inner.reset())
+        return (observation, self._new_info()) if self._convention.is_modern else observation
+
+    def _step_inner(self, action: Any) -> Any:
+        observation, reward, over = self._inner.step(self._unbatched(action))
+        ends = (over == TERMINATED, over == TRUNCATED) if self._convention.is_modern else (bool(over),)
+        results = self._batched((observation, reward, *ends))
+        if self._convention is not Convention.SB3:
+            return *results, self._new_info()
+        infos = [self._new_info() for _ in range(self._batch_size)]
+        if over:
+            infos[0]["terminal_observation"] = copied(observation)
+        return *results, infos
+
+    def _batched(self, value: Any) -> Any:
+        def batch_of(part: Any) -> Any:
+            if isinstance(part, TracedArray):
+                return part.with_traits(batched=True)[None]
+            batch = np.repeat(np.asarray(part)[None], self._batch_size, axis=0)
+            if self._member is not None:
+                batch[np.arange(self._batch_size) != self._member] = 0
+            return batch
+
+        return mapped(batch_of, value) if self._convention.batched else value
+
+    def _unbatched(self, value: Any) -> Any:
+        def row_of(part: Any) -> Any:
+            row = as_array(part)[self._member or 0]
+            return row.with_traits(batched=False) if isinstance(row, TracedArray) else row
+
+        return mapped(row_of, value) if self._convention.batched else value
 
 
 @dataclass(eq=False)
@@ -200,7 +208,8 @@ def copier(wrapper: Any, outermost: Any = None) -> "Copier":
         frozen = Frozen.of((attributes, outer_values), wrapper)
     if findings is None:
         return Copier(type(wrapper), frozen, None, {})
-    return Copier(type(wrapper), frozen, packages_of(wrapper), findings.changers)
+    batch_size = wrapper.num_envs if descends_from(wrapper, "VecEnv", "VectorEnv") else 1
+    return Copier(type(wrapper), frozen, packages_of(wrapper), findings.changers, batch_size)
 
 
 @dataclass(eq=False)
@@ -213,10 +222,18 @@ class Copier:
     """The packages that hold the wrapper's own code; None if it has none."""
     changers: dict[str, str]
     """The labels of the variables that others can change, each with the name of the code that can."""
+    batch_size: int = 1
+    """The number of environments in a call on real arrays. A trace has one."""
 
     def __call__(self) -> Any:
         """A copy that runs on real arrays."""
-        return self._thawed()[0] if self.packages is None else self.isolated({}, {})[0]
+        copy = self._thawed()[0] if self.packages is None else self.isolated({}, {})[0]
+        if self.batch_size > 1:
+            inner = vars(copy)["venv" if "venv" in vars(copy) else "env"]
+            vars(copy)["num_envs"] = vars(inner)["num_envs"] = self.batch_size
+            if descends_from(copy, "VecNormalize"):
+                copy.returns = np.zeros(self.batch_size)
+        return copy
 
     def isolated(self, stand_ins: Mapping[int, Any], unknowns: Mapping[str, Unknown]) -> tuple[Any, Isolation]:
         def replaced(value: Any) -> EnvStub | None:

@@ -156,6 +156,14 @@ class _Walk:
         is_vectorizing = descends_from(wrapper, *_VECTORIZING)
         is_known = is_vectorizing or rule_side or name in library.NEUTRAL or name in library.IMPOSSIBLE
         own = _added_changes(objects, level) if is_known else changes_by(_setting(objects, level))
+        if (
+            own
+            and wrapper is not self._outermost
+            and level.convention is Convention.SB3
+            and not is_library_code(wrapper.step)
+        ):
+            bypassed = Change("has a `step` of its own, which the wrappers around it bypass if they call `step_async`")
+            return replace(level, treatment=Treatment.IMPOSSIBLE, changes=dict.fromkeys(own, bypassed))
         if is_vectorizing and not own:  # It applies one ordinary wrapper to each member.
             single = replace(
                 level,

@@ -14,12 +14,13 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.levels import EnvLayer, Levels, take_apart
+from sb2jvm.wrappers.live.levels import EnvLayer, Levels, Snapshot, take_apart
 from sb2jvm.wrappers.live.live_spaces import described, numeric
 from sb2jvm.wrappers.live.normalizers import Training, check_statistics, statistics_of
 from sb2jvm.wrappers.live.passage import Blocked, WrapperSteps, pass_through
 from sb2jvm.wrappers.live.playing import Act, play
 from sb2jvm.wrappers.live.replacing import Depths, advice, by_side, chosen_members, depths_in, java_work
+from sb2jvm.wrappers.live.sharing import changing_input
 from sb2jvm.wrappers.live.sides import SIDES
 
 
@@ -53,6 +54,19 @@ class Wrapped:
     depths: Depths = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     member: int | None = None
     """The number of the member whose wrappers were exported, if the other members' wrappers may differ from those."""
+    has_known_order: bool = False
+    """Whether a Dict reaches the actor with its keys in its space's order."""
+    unplayed_env: Any = None
+    """The environment, if it is in this process and no real episodes will judge the export."""
+
+    def refuse_changing_input(self, network: Any) -> None:
+        """A network may read the environment's state past the observation, and a trace would freeze that."""
+        if self.unplayed_env is not None and (found := changing_input(network, self.unplayed_env)):
+            raise Refusal(
+                f"The network uses `{found[0]}`, which {found[1]} may change while the environment runs, and an export "
+                "would keep one value of it. Put it into the observation. If it is in fact constant, pass play=env, "
+                "and real episodes will judge the export."
+            )
 
 
 def inspect_env(
@@ -105,11 +119,13 @@ def inspect_env(
         first.levels,
         first.depths,
         number if has_own_statistics or len(chosen) < len(members) else None,
+        first.has_known_order,
+        None if played or isinstance(env, Snapshot) else env,
     )
 
 
 def _passage(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
-    """A refusal goes on to the outermost wrapper that cannot go inside, so that one more attempt is enough."""
+    """The wrappers' steps. A refusal names the outermost wrapper that cannot go inside, so that one retry is enough."""
     blocked = None
     while True:
         try:

@@ -20,7 +20,7 @@ from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.levels import EnvLayer, Levels, Treatment
 from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
 from sb2jvm.wrappers.live.normalizers import is_normalizer
-from sb2jvm.wrappers.live.recording import Effect, record
+from sb2jvm.wrappers.live.recording import Effect, record, sets_key_order
 from sb2jvm.wrappers.live.replacing import Depths
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import Unread, arrays_of, cast, flattened, recorded_input
@@ -56,6 +56,8 @@ class WrapperSteps:
     normalizers: Levels
     assumed: Levels
     """The levels that are taken to change nothing, which only real play can show."""
+    has_known_order: bool
+    """False while a dictionary has the order in which the environment fills it. Its space may have another."""
 
 
 def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
@@ -64,6 +66,7 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
     source, observation = recorded_input(observation_space)
     playing, inside, normalizers, assumed, action_effects = [], [], [], [], []
     last_changing: Callable[[], AbstractContextManager[None]] = nullcontext
+    has_known_order = levels[depths["observation"]].casts
     for depth in reversed(range(max(depths.values()))):
         level = levels[depth]
         sides = [side for side in SIDES if depth < depths[side]]
@@ -74,6 +77,7 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
             effect = _exported_effect(level, levels[depth + 1], observation, sides)
             if effect and effect.on_observation:
                 observation = effect.on_observation(observation)
+                has_known_order = has_known_order or sets_key_order(level, effect.on_observation, reaching, observation)
         if effect is None:
             assumed.append(level)
             continue
@@ -88,6 +92,7 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
         if level.casts and "observation" in sides:
             with blocking():
                 observation = cast(level.observation_space, observation)
+            has_known_order = True
         if changed or level.casts:
             playing.append((depth, sides))
 
@@ -115,6 +120,7 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
         inside,
         normalizers,
         assumed,
+        has_known_order,
     )
 
 
@@ -143,7 +149,7 @@ def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: 
 
 
 def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
-    """What a level does to the `sides` that it may change. None leaves it to real play to show that it does nothing."""
+    """What a level does to the `sides` that it may change, or None if only real play can show that it does nothing."""
     if not sides:
         return Effect()
     if level.treatment is Treatment.RULE and level.copy:

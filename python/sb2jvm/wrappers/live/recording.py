@@ -19,10 +19,19 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
+from sb2jvm.wrappers.live.copies import Copier
 from sb2jvm.wrappers.live.levels import EnvLayer
 from sb2jvm.wrappers.live.live_spaces import described, kind_of
 from sb2jvm.wrappers.live.running import Outcome, Tracer, run_on_real_arrays
-from sb2jvm.wrappers.live.values import arrays_of, flattened, looked_up, mapped, recorded_input, strides
+from sb2jvm.wrappers.live.values import (
+    arrays_of,
+    flattened,
+    looked_up,
+    mapped,
+    recorded_input,
+    strides,
+    with_keys_in_order,
+)
 
 _LARGEST_TABLE = 1024
 _MOST_CALLS = 4096
@@ -78,13 +87,33 @@ def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool) 
             done.note(chosen, outcome.action)
 
     tracer.until_settled(trace_every_input)
-    if not _agrees_on_real_arrays(level, seen, done):
-        raise tracer.placed(Unrecordable("acts otherwise on real arrays than on those that sb2jvm traces with"))
+    # A trace has a batch of one. The real calls have the whole batch, and show its first and its last member.
+    assert isinstance(level.copy, Copier)
+    last_member = level.copy.batch_size - 1
+    if not all(_agrees_on_real_arrays(level, seen, done, member) for member in {0, last_member}):
+        reason = "acts otherwise on real arrays than on those that sb2jvm traces with"
+        if last_member:
+            reason = f"mixes its environments' values, treats them differently, or {reason}"
+        raise tracer.placed(Unrecordable(reason))
 
     def on_action(action: Any) -> Any:
         return tracer.step(_with_choices(level.action_space, action), seen.input(0)).action
 
     return Effect(seen.function(tracer.reset), done.function(on_action))
+
+
+def sets_key_order(level: EnvLayer, on_observation: Callable[[Any], Any], given: Any, result: Any) -> bool:
+    """Whether the result's keys have one order for any order of the given ones. Its numbers must not depend on that."""
+    reordered = with_keys_in_order(reversed, given)
+    if _layout(reordered) == _layout(given):
+        return True
+    other = on_observation(reordered)
+    if not (level.played or _is_same(with_keys_in_order(sorted, result), with_keys_in_order(sorted, other))):
+        raise Unrecordable(
+            "depends on the order of the observation's keys, which the environment decides, and not its space",
+            "Loop over a list of the keys, in the environment's order. If that is the space's order, pass play=env.",
+        )
+    return _layout(other) == _layout(result)
 
 
 def _with_choices(space: Any, action: Any) -> Any:
@@ -140,11 +169,11 @@ def _is_same(first: Any, second: Any) -> bool:
     return has_same_input and same_steps(a.flat_term().chain_from(None), b.flat_term().chain_from(None))
 
 
-def _agrees_on_real_arrays(level: EnvLayer, seen: "_Side", done: "_Side") -> bool:
+def _agrees_on_real_arrays(level: EnvLayer, seen: "_Side", done: "_Side", member: int) -> bool:
     """Code may take another path for a traced array than for a real one."""
     inputs = Outcome(seen.real_input(), done.real_input())
     try:
-        outcome = run_on_real_arrays(level, inputs)
+        outcome = run_on_real_arrays(level, inputs, member)
     except Exception:  # The wrapper may reject these made-up values. The final check tries many more.
         return True
     return seen.predicts(inputs.observation, outcome.observation) and done.predicts(inputs.action, outcome.action)

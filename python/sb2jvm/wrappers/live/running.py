@@ -169,10 +169,10 @@ def _shared(label: str, changer: str) -> Unknown:
     )
 
 
-def run_on_real_arrays(level: EnvLayer, inputs: Outcome) -> Outcome:
+def run_on_real_arrays(level: EnvLayer, inputs: Outcome, member: int) -> Outcome:
     assert level.copy is not None
     inner = _Inner()
-    runner = WrapperRunner(level.copy(), level.convention, inner)
+    runner = WrapperRunner(level.copy(), level.convention, inner, member=member)
     with np.errstate(all="ignore"):
         inner.reset_under(runner, inputs.observation)
         return inner.step_under(runner, inputs, 0.0, 0)

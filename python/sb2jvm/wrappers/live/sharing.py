@@ -1,4 +1,4 @@
-"""Finds the variables of a wrapper that the environment, or another wrapper, can change."""
+"""Finds the variables of a wrapper or a network that the environment, or another wrapper, can change."""
 
 import functools
 import inspect
@@ -14,11 +14,12 @@ import numpy as np
 from sb2jvm.wrappers.live.live_spaces import descends_from, kind_of
 from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_users, package_of
 from sb2jvm.wrappers.live.variables import attributes_of, label_of
-from sb2jvm.wrappers.live.writes import Slot, assigns, assigns_to_space, handed_out, names_in, only_reads
+from sb2jvm.wrappers.live.writes import Slot, assigns, assigns_to_space, handed_out, names_in, only_reads, sets_by_name
 
 _PLAIN_OBJECTS = (SimpleNamespace, Namespace)
 # A constructor has had its turn. A dataclass makes the others, which have no source.
 _HARMLESS_METHODS = ("__init__", "__post_init__", "__eq__", "__hash__", "__repr__")
+_ENTRY_POINTS = ("forward", "__call__", "_predict", "extract_features", "get_distribution")
 _DATA = (dict, list, tuple, np.ndarray, *_PLAIN_OBJECTS)
 
 
@@ -63,6 +64,33 @@ def examine(wrapper: Any, outermost: Any) -> Findings:
     return findings
 
 
+def changing_input(network: Any, env: Any) -> tuple[str, str] | None:
+    """A variable that a network's code reads and the environment may change, and the name of the code that may."""
+    holder = SimpleNamespace(_root=network)
+    own = _Reach(holder, [holder], enters_environments=False)
+    others = _Reach(holder, [env], enters_environments=True)
+    running = {each for each in own.functions() if each.__name__ in (*_ENTRY_POINTS, getattr(network, "__name__", ""))}
+    names: set[str] = set()
+    while new_names := {name for function in running for name in names_in(function)} - names:
+        names |= new_names
+        running |= {each for each in own.functions() | others.functions() if each.__name__ in names}
+        running |= {slot.value for slot in own.slots if slot.name in names and isinstance(slot.value, FunctionType)}
+    others.leave_out(running & own.functions())  # An environment for self-play reaches the network's own code.
+    slots = [slot for slot in own.slots if slot.name in names and not _is_part_of_network(slot.value)]
+    if any(is_environment(slot.value) for slot in slots):
+        attributes = {name for function in running for name in function.__code__.co_names}
+        slots += [slot for slot in others.slots if slot.name in attributes and not _is_part_of_network(slot.value)]
+    for slot in slots:
+        if changer := others.rebinder(slot) or others.writer(slot):
+            return slot.name, changer
+    return None
+
+
+def _is_part_of_network(value: Any) -> bool:
+    """Whether this is a layer, a function, a weight or a device. A plain tensor may be an environment's state."""
+    return callable(value) or (package_of(type(value)) == "torch" and type(value).__name__ != "Tensor")
+
+
 def _nested(env: Any) -> list[Any]:
     """An environment, and those within it."""
     attributes = getattr(env, "__dict__", {})
@@ -102,7 +130,9 @@ class _Reach:
             elif self._is_entered(value):
                 self._packages |= packages_of(value) if hasattr(type(value), "step") else set()
                 self._pending.append((type(value), value))
-                for name, part in attributes_of(value).items():
+                attributes = attributes_of(value)
+                torch_buffers = attributes.get("_buffers", {}) if "_modules" in attributes else {}
+                for name, part in {**attributes, **torch_buffers}.items():
                     self._add_slot(value, name, label_of(value, name), part)
 
     def _is_entered(self, value: Any) -> bool:
@@ -205,6 +235,14 @@ class _Reach:
             return attributes_of(value).values()
         return ()
 
+    def functions(self) -> set[FunctionType]:
+        """The user's own functions."""
+        return {function for users in self._users.values() for function, _ in users if not is_of_library(function)}
+
+    def leave_out(self, functions: Collection[FunctionType]) -> None:
+        for users in self._users.values():
+            users[:] = [user for user in users if user[0] not in functions]
+
     def add_methods_called_from_outside(self) -> None:
         """A method of the wrapper's own is the others' code if they name it, or if it was handed out as a callback."""
         lineage = type(self._wrapper).__mro__
@@ -214,7 +252,7 @@ class _Reach:
             for name, value in vars(kind).items():
                 callers = () if any(hasattr(base, name) for base in bases) else self._users.get(name, ())
                 is_named = any(not (is_of_library(caller) or isinstance(owner, kind)) for caller, owner in callers)
-                if is_named or name in callbacks:
+                if is_named or name in callbacks or name == "action_masks":  # MaskablePPO calls that one.
                     self._pending += [(function, self._wrapper) for function in _functions_in(value)]
         self._walk()
 
@@ -234,8 +272,8 @@ class _Reach:
             if (instance is slot.owner or not is_of_library(function)) and assigns(function, instance, slot):
                 return function.__qualname__
         for function, instance in self._users["setattr"] + self._users["__dict__"]:
-            names_owner = self._names[id(slot.owner)].intersection(function.__code__.co_names)
-            if not is_of_library(function) and (instance is slot.owner or names_owner):
+            holders = self._names[id(slot.owner)]
+            if not is_of_library(function) and (instance is slot.owner or sets_by_name(function, holders)):
                 return function.__qualname__
         return ""
 

@@ -1,12 +1,13 @@
 """What a wrapper's copy sees in place of its environment, and of that environment's `info`."""
 
+import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.paths import needs_proof
+from sb2jvm.numpy_tracer.paths import USERS_CODE, Unrecordable, is_tracing, needs_proof
 from sb2jvm.numpy_tracer.unknown import Disguised, Unknown
 from sb2jvm.wrappers.live.live_spaces import descends_from
 from sb2jvm.wrappers.live.understood import IMMUTABLE
@@ -82,6 +83,17 @@ class EnvStub(Disguised):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """What a wrapper tells its environment is no part of the action."""
+
+    def __repr__(self) -> str:
+        if is_tracing():  # The refusal counts when the run ends, unless this text only words an error.
+            Unrecordable("uses its environment's name", "Do that in the wrapper's `__init__`.")
+        return "<environment>"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        if is_tracing() and USERS_CODE in sys._getframe(1).f_globals:
+            repr(self)
+        return type(self)
 
     def get_wrapper_attr(self, name: str) -> Any:
         return getattr(self, name)

@@ -1,7 +1,7 @@
 """Observations and actions as environments pass them: an array, or dictionaries and tuples of arrays."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,6 +41,15 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(mapped(function, part) for part in value)
     return value if isinstance(value, Unread) else function(value)
+
+
+def with_keys_in_order(order: Callable[[list[Any]], Iterable[Any]], value: Any) -> Any:
+    """The same value, where `order` has rearranged the keys of each dictionary."""
+    if isinstance(value, Mapping):
+        return {key: with_keys_in_order(order, value[key]) for key in order(list(value))}
+    if isinstance(value, tuple):
+        return tuple(with_keys_in_order(order, part) for part in value)
+    return value
 
 
 def arrays_of(value: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from sb2jvm.wrappers.live.understood import IMMUTABLE
 
 _SPACE = r"[\w.]*\.(observation|action)_space\b"
 _SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
+_CALLERS = {"env_method", "call", "get_wrapper_attr", "getattr"}
 _READING_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
 _READING_CALLS = {
     *("len", "print", "min", "max", "sum", "abs", "array", "clip", "where", "dot", "mean"),
@@ -44,12 +45,21 @@ def handed_out(constructor: Any) -> set[str]:
 
 
 def names_in(function: FunctionType) -> set[str]:
+    """The names that a function uses, also in a text that it may pass to `setattr`, `env_method` or their like."""
     names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
     for code in nested_codes(function.__code__):
         names.update(code.co_names)
-        if _SETTERS.intersection(code.co_names):
+        if (_SETTERS | _CALLERS).intersection(code.co_names):
             names.update(each for each in code.co_consts if isinstance(each, str))
     return names
+
+
+def sets_by_name(function: FunctionType, holders: set[str]) -> bool:
+    """Whether a function that uses `setattr` or `__dict__` may apply it to an object in one of these variables."""
+    named = holders.intersection(function.__code__.co_names)
+    if named == {"env"} and (definition := definition_of(function)):  # Any wrapper names its `env`, for `step`.
+        return bool(re.search(r"\benv(,|\.__dict__|$)", ast.unparse(definition), re.MULTILINE))
+    return bool(named)
 
 
 def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
@@ -67,7 +77,8 @@ def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
                     before.argval[-1:] == ("self",) if isinstance(before.argval, tuple) else before.argval == "self"
                 )
             if instruction.opname == "STORE_ATTR" and not isinstance(slot.owner, CellType):
-                if instance is slot.owner or not is_on_self:
+                hides_class_attribute = isinstance(slot.owner, type) and isinstance(instance, slot.owner)
+                if instance is slot.owner or hides_class_attribute or not is_on_self:
                     return True
             elif (instruction.opname == "STORE_GLOBAL" and function.__globals__ is slot.owner) or (
                 instruction.opname == "STORE_DEREF" and any(cell is slot.owner for cell in function.__closure__ or ())

@@ -46,11 +46,11 @@ _READS_BEFORE_OUT = {
     **dict.fromkeys(_names("dot outer concatenate stack cvtColor resize"), 2),
     **dict.fromkeys(_names("sum nansum mean nanmean prod std var cumsum clip take percentile quantile"), 3),
 }
-"""These read this many first arguments. A further argument may be the array that they write into."""
+"""Each of these only reads its first arguments, as many as its number says. A further one may be its `out`."""
 _VIEWS = _names("""
     reshape ravel squeeze expand_dims transpose swapaxes moveaxis flip flipud fliplr rot90 view diagonal split
     array_split atleast_1d atleast_2d broadcast_to as_tensor from_numpy fromarray unsqueeze detach cpu numpy to
-    diag einsum
+    diag einsum Tensor FloatTensor DoubleTensor LongTensor
 """)
 """These only read, but their results may share an argument's memory."""
 _SAME_ARRAY = _names("asarray asanyarray ascontiguousarray float16 float32 float64 int8 int32 int64 uint8")
@@ -132,7 +132,7 @@ class LibraryCalls:
         is_observations_method = hasattr(np.ndarray, name) or (self._has_fields and hasattr(dict, name))
         if receiver.source is self._walk.info_entry and not is_observations_method:
             return {receiver, self._walk.made(arguments.all())}
-        if name in _CHANGING_METHODS or name.endswith("_"):  # Those of torch that work in place end that way.
+        if name in _CHANGING_METHODS or name.endswith("_"):  # torch's in-place methods end with an underscore.
             self._walk.write(receiver)
             return {PLAIN}
         if name == "get" and isinstance(form, Mapping) and key in form:

@@ -64,7 +64,7 @@ class _Reading:
 
     method: str
     results: dict[FunctionType, Values] = field(default_factory=dict)
-    """The results of the functions that were read without a watched argument. Once is enough for those."""
+    """The results of the functions that got no watched argument. Each of those is read only once."""
     is_complete: bool = True
 
 
@@ -81,6 +81,8 @@ class _Reader(SyntaxWalk):
         }
         self._state = self.watched("state", None)
         """This stands for the arrays that the environment keeps, and that it may hand out as its observation."""
+        self._unset = self.heap.value("an attribute that the environment has not set yet")
+        """Before an environment's first reset, nothing shows that its state is such an array."""
         self._sides: dict[Value, Side] = {self.info_entry: "observation", self._state: "observation"}
         self._sides.update({origin: side for side, origin in self._origins.items()})
         self._originals: dict[Value, Value] = {}
@@ -95,7 +97,7 @@ class _Reader(SyntaxWalk):
     def changes(self) -> dict[Side, Change]:
         changes: dict[Side, Change] = {}
         for source, change in sorted(self._found.items(), key=lambda pair: _weight(pair[1]), reverse=True):
-            if side := self._sides.get(source):  # A copy has no side, unless it was handed on.
+            if side := self._sides.get(source):  # A change of a copy counts only if the copy was handed on.
                 changes.setdefault(side, change)
         return changes
 
@@ -114,7 +116,7 @@ class _Reader(SyntaxWalk):
     def note_both(self, reason: str, is_certain: bool = True) -> None:
         self._note(self._origins.values(), reason, is_certain)
 
-    # The way in and the way out
+    # What the wrapper gets, and what it hands on
 
     def read(self, method: str) -> None:
         wrapper, convention = self._wrapper, self._setting.convention
@@ -174,12 +176,14 @@ class _Reader(SyntaxWalk):
     # Writes and attributes
 
     def write(self, value: Value, key: Any = None) -> None:
-        # A text as the key shows a dictionary, and that is the observation only if the key is one of its fields.
+        # Only a dictionary takes a string as its key, and one that lacks the observation's fields is another value.
         if not isinstance(key, str) or isinstance(value.form, Mapping) or (value.form is None and key in self._fields):
             self._note([value], "writes into {}", True)
 
     def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
         super().store(owner, key, values, is_attribute)
+        if owner is self._unset and not is_attribute:
+            self.write(self._state, key)
         setter = inspect.getattr_static(type(owner.live), key if is_attribute else "__setitem__", None)
         if is_attribute:
             setter = setter.fset if isinstance(setter, property) else None
@@ -193,7 +197,11 @@ class _Reader(SyntaxWalk):
             return {self.heap.part_of(owner, ANY_ARRAY if isinstance(owner.form, int) else None)}
         if owner is self._wrapper and self._setting.needs_known_class and name in self._known_attributes():
             self.note_both(f"uses `{name}`, on which the work of its base class depends")
+        if name == "__dict__":
+            self.note_both("uses `__dict__`", is_certain=False)
         stored = owner.attributes.get(name, set())
+        if self.moves and self._is_within(owner) and inspect.getattr_static(owner.live, name, None) is None:
+            stored = {*stored, self._unset}
         found = self._live_attribute(owner, name) if owner.is_live or owner.kind else None
         if found is None:
             stand_in = owner if owner is PLAIN else self.heap.value((owner, "unknown attributes"))
@@ -305,7 +313,7 @@ class _Reader(SyntaxWalk):
         if live is getattr and (key := arguments.constant(1)):
             found = [self.attribute(owner, key) for owner in arguments.positional[0]]
             return set().union(*found, *arguments.positional[2:])
-        if live is locals or live is eval or live is exec:
+        if any(live is each for each in (locals, vars, globals, eval, exec)):
             self.note_both(f"calls `{live.__name__}`", is_certain=False)
         if isinstance(live, type):
             return self._construct(live, arguments)
@@ -319,9 +327,10 @@ class _Reader(SyntaxWalk):
 
     def _construct(self, kind: type, arguments: Arguments) -> Values:
         is_record = hasattr(kind, "__dataclass_fields__") and not hasattr(kind, "__post_init__")
-        if is_record or hasattr(kind, "_fields") or issubclass(kind, BaseException):
-            return {self.made(arguments.all(), kind)}
         initializer = inspect.getattr_static(kind, "__init__")
+        is_bare = initializer is object.__init__ and not arguments.all()
+        if is_record or hasattr(kind, "_fields") or issubclass(kind, BaseException) or is_bare:
+            return {self.made(arguments.all(), kind)}
         if not isinstance(initializer, FunctionType) or _is_installed(initializer):
             return self._library.function(kind, arguments)
         instance = self.made((), kind)
@@ -366,6 +375,12 @@ class _Reader(SyntaxWalk):
         reason = reason or f"gives {{}} to {called}, which may write into it"
         self._note(self.heap.watched_within(arguments.all()), reason, is_certain=False)
         return {self.made()}
+
+    def operate(self, operands: Values) -> None:
+        kinds = [each.kind or type(each.live) for each in operands]
+        methods = [method for kind in kinds for base in kind.__mro__ for method in vars(base).values()]
+        if any(isinstance(method, FunctionType) and not _is_installed(method) for method in methods):
+            self.call_unknown(Arguments([operands]), "gives {} to an operator of its own, which may write into it")
 
     def copy_of(self, value: Value) -> Value:
         """An exact copy of the observation or the action may be handed on in its place, unless it was changed."""

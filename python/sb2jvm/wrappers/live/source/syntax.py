@@ -62,7 +62,7 @@ class Frame:
     """Every value that each of those has had in the present block."""
     results: Values = field(default_factory=set)
     moves: int = 0
-    """The walk's `moves` on the busiest path that has returned."""
+    """The most calls of the environment's `step` or `reset` that came before any `return` of this function."""
 
     def free_variable(self, name: str) -> Any:
         """A variable of the function's closure or module, or else NOT_LIVE."""
@@ -111,6 +111,10 @@ class SyntaxWalk(ABC):
     @abstractmethod
     def call_unknown(self, arguments: Arguments) -> Values:
         """The code calls something that may write into its arguments."""
+
+    @abstractmethod
+    def operate(self, operands: Values) -> None:
+        """The code applies an operator, which the user's own class may define."""
 
     @abstractmethod
     def copy_of(self, value: Value) -> Value: ...
@@ -164,7 +168,7 @@ class SyntaxWalk(ABC):
         elif owner.can_hold:
             is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
             held = owner.attributes.setdefault(key, set()) if is_named else owner.items
-            # The None keeps a stored observation, which may be an earlier one, from counting as the one that was got.
+            # A stored observation may be that of an earlier step. The None makes handing it on count as a change.
             self.heap.grow(held, {*values, self.heap.live(None)})
         for frame in self.frames:
             for known in (frame.variables, frame.assigned):
@@ -339,12 +343,13 @@ class SyntaxWalk(ABC):
 
     def _updated(self, target: ast.expr, operand: Values) -> Values:
         """The result of an operator such as `+=`, which changes arrays and lists in place."""
-        # Sums of rewards and of statistics often start from an entry of `info`, which is then a number.
+        # An entry of `info` may be the observation. But one that is summed into a reward or a statistic is a number.
         if isinstance(target, ast.Name):
             is_number = target.id in _names_of_numbers(self.frame.definition)
         else:
             is_number = not (isinstance(target, ast.Subscript) and self.info in self._values(target.value))
         values = {each for each in self._values(target) if not (is_number and each.source is self.info_entry)}
+        self.operate(values | operand)
         for value in values:
             if value.can_change:
                 self.write(value)
@@ -355,7 +360,7 @@ class SyntaxWalk(ABC):
     # Expressions
 
     def _key(self, node: ast.Attribute | ast.Subscript) -> Any:
-        """The attribute's name or the index, if that is constant. A formatted text counts as the empty text."""
+        """The attribute's name, or the index if that is constant. An f-string gives "", which stands for any string."""
         if isinstance(node, ast.Attribute):
             return node.attr
         values = self._values(node.slice)
@@ -421,7 +426,9 @@ class SyntaxWalk(ABC):
                 self._set(target.id, self._values(value) | self.frame.variables.get(target.id, set()))
                 return self.frame.variables[target.id]
             case ast.BinOp(left, _, right):  # Arrays give a new array, but lists and tuples hand on their elements.
-                containers = [each for each in self._values(left) | self._values(right) if each.is_container]
+                values = self._values(left) | self._values(right)
+                self.operate(values)
+                containers = [each for each in values if each.is_container]
                 return {self.made(heap.elements(containers), list)} if containers else {PLAIN}
             case ast.Lambda() | ast.FunctionDef():
                 function_value = self.made()
@@ -505,7 +512,7 @@ class SyntaxWalk(ABC):
 
 
 def _names_of_numbers(definition: Definition | None) -> set[str]:
-    """The variables that add up to a function's result, or to a step's reward, and are never used as arrays."""
+    """The variables that a function's result or a step's reward is computed from, and that are never indexed."""
     nodes = list(ast.walk(definition)) if definition else []
     sums: list[ast.AST] = []
     for node in nodes:
