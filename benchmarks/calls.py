@@ -99,7 +99,7 @@ def readme_table(results: Results) -> str:
 
 
 def _rounded(speedup: float) -> str:
-    """Two significant digits, in bold where the library is clearly slower."""
+    """Formats a speed-up with two significant digits, in bold where the library is clearly slower."""
     digits = f"{speedup:#.2g}".rstrip(".")
     return f"**{digits}**" if speedup < 0.9 else digits
 

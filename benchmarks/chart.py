@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md: bars that start at ONNX Runtime's speed, on a logarithmic scale."""
+"""Draws the chart of docs/performance.md: bars that start at ONNX Runtime's speed, on a logarithmic scale."""
 
 import math
 from collections.abc import Mapping

@@ -18,7 +18,7 @@ SB2, SB3 = CORPUS / "sb2/ppo2-zip-named-pkl/ppo2_best_model.pkl", CORPUS / "sb3/
 SB2JVM = (sys.executable, "-m", "sb2jvm")
 RUNS = 3
 
-# Saves an untrained PPO model, 376-N-N-17, with the real trainer, and 64 rows of its actions.
+# This program saves an untrained PPO model, 376-N-N-17, with the real trainer, and 64 rows of its actions.
 SAVE_SB3 = """
 import sys, gymnasium, numpy, stable_baselines3
 env = gymnasium.Env()
@@ -54,7 +54,7 @@ def run_once(command: list[str | Path]) -> Cost:
 
 
 def measure(*command: str | Path) -> Cost:
-    """The medians of several runs, which leave out a first run that is slow from cold caches."""
+    """A command's median cost over several runs. The median leaves out a first run that is slow from cold caches."""
     runs = [run_once(list(command)) for _ in range(RUNS)]
     return Cost(*map(statistics.median, zip(*runs, strict=True)))
 

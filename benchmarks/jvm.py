@@ -41,7 +41,7 @@ class Jvm:
     def numbers(
         self, program: str, arguments: Sequence[str], flags: Sequence[str] = (), jars: Sequence[Path] = ()
     ) -> list[list[float]]:
-        """The lines of numbers that a program prints. It gets all jars, unless `jars` names some."""
+        """Runs a Java program, and returns the lines of numbers that it prints. It gets `jars`, or else all."""
         classpath = os.pathsep.join(map(str, jars or [INSTALL / "*", self.models / "*"]))
         printed = self._run(*flags, "-cp", classpath, f"org.sb2jvm.benchmarks.{program}", *arguments)
         return [[float(word) for word in line.split()] for line in printed.splitlines()]

@@ -46,7 +46,7 @@ def _mlp(random: Random, sizes: Sequence[int], activation: str) -> layers.Chain:
 
 
 def _continuous(random: Random, sizes: Sequence[int], activation: str, steps: layers.Chain = ()) -> Policy:
-    """Clips as PPO does after tanh layers, and squashes as SAC and TD3 do after relu layers."""
+    """A policy for Box actions. It clips them after tanh layers, like PPO, and squashes them after relu, like SAC."""
     actions = Box.of((sizes[-1],), -1, 1)
     output = chains.clip_to(actions) if activation == "tanh" else [layers.Activation(layers.Function.TANH)]
     head = Continuous([_dense(random, *sizes[-2:])], output=output)
@@ -90,7 +90,7 @@ def _noise(random: Random, size: int) -> Array:
 
 
 def _bouncing_ball(random: Random, size: int) -> Array:
-    """Frames of a ball that crosses a still background."""
+    """Generates frames of a ball that crosses a still background."""
     frames = np.repeat(random.integers(0, 256, (1, 84, 84)), _GAME_FRAMES + _STACKED_FRAMES, axis=0)
     for step, frame in enumerate(frames):
         top, left = abs(3 * step % 160 - 80), abs(5 * step % 160 - 80)

@@ -1,4 +1,4 @@
-"""Markdown tables, and their places in the docs."""
+"""Formats Markdown tables, and writes them into the docs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

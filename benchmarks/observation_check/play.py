@@ -151,7 +151,7 @@ def _step_limit(name: str) -> int:
 
 
 def _wrong_ports(observations: Array) -> list[Port]:
-    """Each mistake, in random entries. An entry that is constant in the real environment is never picked."""
+    """Ports that make each kind of mistake in random entries. An entry that never changes is not picked."""
     varying = np.flatnonzero(np.ptp(observations, axis=0)).tolist()
     random = np.random.default_rng(len(observations))
     ports = []

@@ -42,6 +42,6 @@ def with_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
 
 
 def collected(group: type[Group], arguments: Mapping[str, Any]) -> Group:
-    """The group's options, out of all that click passed to a command."""
+    """Build the group from those of a command's arguments that belong to it and that the user gave."""
     given = {name: arguments[name] for name in group.declarations() if arguments[name] not in (None, ())}
     return group(**given)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,21 +49,34 @@ def verify_command(
     checkpoint: Path | None,
     engine: Engine | None,
     classpath: tuple[str, ...],
+    absolute: float | None,
+    relative: float | None,
     **arguments: Any,
 ) -> None:
     """Run an export in a JVM, and compare its actions with the trainer's."""
     with guarded(export):
         manifest = require_export(export)  # A wrong path should not wait for the trainer to start.
         rows = _rows(against, checkpoint, collected(Options, arguments))
-        limits = {name: arguments[name] for name in ("absolute", "relative") if arguments[name] is not None}
         jars = [Path(entry) for entry in os.pathsep.join(classpath).split(os.pathsep) if entry]
-        comparison = verify(export, rows, engine, Tolerance(**limits) if limits else None, jars)
+        comparison = verify(export, rows, engine, _tolerance(absolute, relative), jars)
         say(str(comparison))
         if checkpoint:
             say(_SHARED_WRAPPERS)
         if not comparison.matches:
             say(_cause(export, manifest, checked(rows, manifest), comparison, engine))
             sys.exit(DIFFERS)
+
+
+def _tolerance(absolute: float | None, relative: float | None) -> Tolerance | None:
+    """The tolerance that --atol and --rtol state, or None for the default rule."""
+    if absolute is None and relative is None:
+        return None
+    tolerance = Tolerance()
+    if absolute is not None:
+        tolerance = replace(tolerance, absolute=absolute)
+    if relative is not None:
+        tolerance = replace(tolerance, relative=relative)
+    return tolerance
 
 
 def _cause(export: Path, manifest: Manifest, rows: Rows, comparison: Comparison, engine: Engine | None) -> str:
@@ -76,7 +90,7 @@ def _cause(export: Path, manifest: Manifest, rows: Rows, comparison: Comparison,
     if not difference.differing.any():
         return "The actions match by the default rule, which allows more than --atol and --rtol do."
     graph = read_graph(export, manifest)
-    near_ties = replay(graph, difference.rows).near_ties if graph else None  # Java gives no scores.
+    near_ties = replay(graph, difference.rows).near_ties if graph else None  # Java does not give the scores.
     return recording_fault(difference, near_ties) or likely_causes(manifest, rows, differing_stage(difference))
 
 

@@ -1,4 +1,4 @@
-"""The checksum that ends an export."""
+"""Writes and checks the CRC-32 that ends an export."""
 
 import zlib
 

@@ -1,4 +1,4 @@
-"""The ONNX file."""
+"""Writes an export as an ONNX file, and reads its manifest back."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -13,11 +13,11 @@ from sb2jvm.options import Format
 @dataclass(frozen=True)
 class Writer:
     suffix: str
-    """Follows the stem in the default output's name."""
+    """The default output's name is the checkpoint's stem and this suffix."""
     write: Callable[[Graph, Manifest, Path], None]
-    """Creates the path, which lies in a scratch folder under the output's own name."""
+    """This function writes the export. Its path lies in a scratch folder, and already has the output's final name."""
     read_manifest: Callable[[Path], Manifest | None]
-    """Gives None for anything but an export in this format, and refuses a damaged one."""
+    """This function gives None for anything but an export in this format, and refuses a damaged export."""
 
 
 FORMATS: dict[Format, Writer] = {

@@ -14,9 +14,10 @@ from sb2jvm.policy.arrays import Array
 Tensor: TypeAlias = Any
 
 _REWRITTEN = ("Add", "Sub", "Mul", "Div", "Pow", "ArgMax")
-"""TensorFlow's optimiser changes the last bit of these, which a later Floor or comparison turns into another action.
+"""The operators that TensorFlow's optimiser would rewrite, so that the last bit and with it the action may change.
 
-It multiplies by a divisor's reciprocal, regroups sums and products, and takes an ArgMax before the function that ties.
+The optimiser multiplies by a divisor's reciprocal, and regroups sums and products. It also moves an ArgMax in front of
+a monotonic function, whose rounding may have tied two scores.
 """
 
 
@@ -97,15 +98,17 @@ def _slice(x: Tensor, starts: Array, ends: Array, axes: Array | None = None, ste
 
 
 def _gather(x: Tensor, indices: Array, axis: int = 0) -> Tensor:
-    return tf.gather(
-        x, np.where(indices < 0, indices + x.shape[axis], indices) if indices.min() < 0 else indices, axis=axis
-    )
+    if indices.min() < 0:  # Unlike ONNX, TensorFlow does not count negative indices from the end.
+        indices = np.where(indices < 0, indices + x.shape[axis], indices)
+    return tf.gather(x, indices, axis=axis)
 
 
 def _padded_nhwc(x: Tensor, pads: list[int], value: float = 0) -> Tensor:
-    """TensorFlow's CPU kernels take channels last."""
+    """Pad an image and move its channels last, where TensorFlow's CPU kernels need them."""
     x = tf.transpose(x, [0, 2, 3, 1])
-    return tf.pad(x, [[0, 0], pads[0::2], pads[1::2], [0, 0]], constant_values=value) if any(pads) else x
+    if not any(pads):
+        return x
+    return tf.pad(x, [[0, 0], pads[0::2], pads[1::2], [0, 0]], constant_values=value)
 
 
 def _nchw(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A zip's members by name, whether it is still a zip, was unpacked, or was zipped again."""
+"""Reads a zip's members by name, whether it is still a zip, was unpacked, or was zipped again."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from sb2jvm.loading.changes import open_watched
 
 _CLUTTER = ("__MACOSX", ".DS_Store")
 _LOCAL_HEADER = struct.Struct("<26xHH")
-"""What precedes a member's data in a zip. It ends with the lengths of the name and of the extra field that follow."""
+"""The header before a member's data. It ends with the lengths of the name and of the extra field that follow it."""
 
 
-class _Stretch(io.RawIOBase):
-    """Part of a file on disk. The file is open only during a read, so nothing has to close it."""
+class _FileSlice(io.RawIOBase):
+    """A range of bytes of a file on disk. The file is open only during a read, so nothing has to close it."""
 
     def __init__(self, path: Path, start: int, size: int) -> None:
         self._path, self._start, self._size = path, start, size
         self._position = 0
 
-    def part(self, start: int, size: int) -> _Stretch:
-        return _Stretch(self._path, self._start + start, min(size, self._size - start))
+    def part(self, start: int, size: int) -> _FileSlice:
+        return _FileSlice(self._path, self._start + start, min(size, self._size - start))
 
     def seekable(self) -> bool:
         return True
@@ -45,9 +45,9 @@ class _Stretch(io.RawIOBase):
 
 
 class Archive:
-    """Members are read into memory on demand, and never written anywhere."""
+    """A zip, or a folder that it was unpacked to. Members are read into memory on demand, and never written to disk."""
 
-    def __init__(self, source: Path | bytes | _Stretch, name: object, keep_folders: bool = False) -> None:
+    def __init__(self, source: Path | bytes | _FileSlice, name: object, keep_folders: bool = False) -> None:
         self.name = name
         self._source = source
         self._zip: zipfile.ZipFile | None = None
@@ -57,11 +57,7 @@ class Archive:
             else:
                 self._zip = _open_zip(source)
                 listed = [member for member in self._zip.namelist() if not member.endswith("/")]
-        members = {member: member.replace("\\", "/") for member in listed}
-        members = {member: path for member, path in members.items() if not is_clutter(path)}
-        while not keep_folders and _under_one_folder(members.values()):
-            members = {member: path.partition("/")[2] for member, path in members.items()}
-        self._members = {path: member for member, path in members.items()}
+        self._members = _members_by_path(listed, keep_folders)
 
     @property
     def names(self) -> list[str]:
@@ -90,13 +86,13 @@ class Archive:
                 return stream.read(2) == b"PK"
 
     def inner(self, name: str, keep_folders: bool = False) -> Archive:
-        """A member that is itself a zip. Where it lies uncompressed on disk, only what is asked of it gets read."""
+        """Open a member that is itself a zip. An uncompressed one is read in place, and not copied into memory."""
         content, label = self._content(name), f"{name} in {self.name}"
         if isinstance(content, Path):
             return Archive(content, label, keep_folders)
         assert self._zip
         file = self._zip.fp
-        if content.compress_type != zipfile.ZIP_STORED or not isinstance(file, _Stretch):
+        if content.compress_type != zipfile.ZIP_STORED or not isinstance(file, _FileSlice):
             return Archive(self.read(name), label, keep_folders)
         with reading(self.name):
             lengths = _LOCAL_HEADER.unpack(file.part(content.header_offset, _LOCAL_HEADER.size).read())
@@ -116,7 +112,7 @@ class Archive:
 
 
 def is_clutter(path: str) -> bool:
-    """What macOS adds to folders and zips: among others, a `._` twin of each file."""
+    """Whether the path is one of the files that macOS adds to folders and zips, such as a `._` twin of each file."""
     return any(part in _CLUTTER or part.startswith("._") for part in PurePosixPath(path).parts)
 
 
@@ -127,14 +123,26 @@ def read_file(path: Path) -> bytes:
             return file.read()
 
 
-def _open_zip(source: Path | bytes | _Stretch) -> zipfile.ZipFile:
+def _open_zip(source: Path | bytes | _FileSlice) -> zipfile.ZipFile:
     if isinstance(source, Path):
-        source = _Stretch(source, 0, source.stat().st_size)
+        source = _FileSlice(source, 0, source.stat().st_size)
     archive = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
-    # Cut short, a zip can pass for the zip that it holds.
+    # When a zip is truncated, zipfile may find the table of contents of an inner zip, and take it for the outer one's.
     if min((member.header_offset for member in archive.infolist()), default=0):
         raise zipfile.BadZipFile("its table of contents is missing")
     return archive
+
+
+def _members_by_path(listed: list[str], keep_folders: bool) -> dict[str, str]:
+    """Map each member's plain path to its listed name. A path leaves out the folders that enclose all the members."""
+    members = {}
+    for member in listed:
+        path = member.replace("\\", "/")
+        if not is_clutter(path):
+            members[path] = member
+    while not keep_folders and _under_one_folder(members):
+        members = {path.partition("/")[2]: member for path, member in members.items()}
+    return members
 
 
 def _under_one_folder(paths: Collection[str]) -> bool:

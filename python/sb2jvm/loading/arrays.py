@@ -1,6 +1,6 @@
 """Rebuilds NumPy arrays from pickled parts and from `.npy` data.
 
-A file never gets hold of a real dtype or constructor: through those it could pass off bytes as object pointers.
+A pickle is never given a real dtype or array constructor, with which it could make NumPy read bytes as object pointers.
 """
 
 import io
@@ -17,22 +17,26 @@ from sb2jvm.policy.arrays import Array
 
 def dtype(record: PickledObject) -> np.dtype[Any]:
     """The type that a pickled `numpy.dtype` stands for. Structured types become opaque bytes."""
-    code, order = record.args[0], record.state[1] if record.state else "="
+    code = record.args[0]
+    order = record.state[1] if record.state else "="
     if record.path != "numpy.dtype" or not re.fullmatch(r"[<>|=][biufcSUVOMm]\d{1,6}", order + code):
         raise ValueError(f"{record} is no array type")
     return np.dtype(object if code[0] == "O" else order + code)
 
 
 def empty(*_: object) -> Array:
-    """The array that `fill` completes, once the pickle gives its state."""
+    """Make the empty array that a pickle starts with. `fill` completes it, once the pickle gives its state."""
     return np.empty(0)
 
 
 def fill(array: Array, state: tuple[Any, ...]) -> None:
     shape, saved_type, fortran, data = state[-4:]
     kind = dtype(saved_type)
-    expected = (list, math.prod(shape)) if kind.hasobject else (bytes, math.prod(shape) * kind.itemsize)
-    if array.size or array.base is not None or (type(data), len(data)) != expected:
+    if kind.hasobject:
+        data_fits = type(data) is list and len(data) == math.prod(shape)
+    else:
+        data_fits = type(data) is bytes and len(data) == math.prod(shape) * kind.itemsize
+    if array.size or array.base is not None or not data_fits:
         raise ValueError("an array's data does not fit its shape")
     array.__setstate__((1, shape, kind, bool(fortran), data))  # type: ignore[arg-type]
 
@@ -43,19 +47,24 @@ def from_buffer(
     if not isinstance(data, bytes | bytearray):
         raise ValueError("an array's data is no buffer")
     flat = np.frombuffer(data, dtype(saved_type))
-    return flat.reshape(shape).transpose(axes[0]) if order == "K" and axes else flat.reshape(shape, order=order)
+    if order == "K" and axes:
+        return flat.reshape(shape).transpose(axes[0])
+    return flat.reshape(shape, order=order)
 
 
 def scalar(saved_type: PickledObject, data: Any) -> Any:
     """A NumPy scalar, as the Python number of the same value."""
-    return data if dtype(saved_type).hasobject else from_buffer(data, saved_type, (), "C").item()
+    if dtype(saved_type).hasobject:
+        return data
+    return from_buffer(data, saved_type, (), "C").item()
 
 
 def load_npy(data: bytes) -> Array:
     """Read an `.npy` file. Object arrays are refused, and the header cannot claim more than the file holds."""
     stream = io.BytesIO(data)
-    modern = np.lib.format.read_magic(stream) != (1, 0)
-    header = np.lib.format.read_array_header_2_0 if modern else np.lib.format.read_array_header_1_0
-    shape, fortran, kind = header(stream)
+    if np.lib.format.read_magic(stream) == (1, 0):
+        shape, fortran, kind = np.lib.format.read_array_header_1_0(stream)
+    else:
+        shape, fortran, kind = np.lib.format.read_array_header_2_0(stream)
     check_size("An array", math.prod(shape) * kind.itemsize)
     return np.frombuffer(data, kind, offset=stream.tell()).reshape(shape, order="F" if fortran else "C")

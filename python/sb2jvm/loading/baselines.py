@@ -1,4 +1,4 @@
-"""The files of Stable-Baselines 2 and 3: how to tell them, and the attributes in a zip's `data` member."""
+"""Recognises the files of Stable-Baselines 2 and 3, and reads the model's attributes from a zip's `data` member."""
 
 import base64
 import json
@@ -39,14 +39,14 @@ def is_sb2_model(source: Source) -> bool:
 
 
 def is_model(source: Source) -> bool:
-    """Cheap enough to ask of every file in a folder."""
+    """Whether either Stable-Baselines saved this model. The test is cheap enough to run on every file in a folder."""
     return is_sb3_model(source) or is_sb2_model(source)
 
 
 def policy_arguments(data: Mapping[str, Any]) -> dict[str, Any]:
-    """`policy_kwargs`. An empty instance of a subclass of dict is unpickled as a record without state."""
+    """The model's `policy_kwargs` as a dict."""
     saved = data.get("policy_kwargs") or {}
-    if isinstance(saved, PickledObject):
+    if isinstance(saved, PickledObject):  # An empty instance of a subclass of dict is unpickled as one of these.
         if saved.state or saved.args:
             raise CustomNetwork(f"The policy's arguments are kept in {saved!r}, which is no dict")
         return {}
@@ -54,7 +54,7 @@ def policy_arguments(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Attributes(Mapping[str, Any]):
-    """Values that JSON could not hold are pickles, and only those that a reader asks for are opened."""
+    """A saved model's attributes. Those that JSON could not hold are pickles, which are opened only when asked for."""
 
     def __init__(self, archive: Archive) -> None:
         self._name = archive.name

@@ -14,7 +14,7 @@ _WATCHED: ContextVar[dict[Path, _Stamp]] = ContextVar("watched")
 
 
 def open_watched(path: Path) -> BinaryIO:
-    """Open a file whose content goes into the result."""
+    """Open a file for reading, and let any enclosing `unchanged` block check that the file stays the same."""
     watched = _WATCHED.get({})
     if path not in watched:
         watched[path] = _stamp(path)
@@ -23,7 +23,10 @@ def open_watched(path: Path) -> BinaryIO:
 
 @contextmanager
 def unchanged() -> Iterator[None]:
-    """Refuse if a file that `open_watched` opened in the block has changed since. That explains any other error too."""
+    """Refuse if a file that `open_watched` opened in the block has changed since.
+
+    This refusal replaces any other error from the block, since the change is the likely cause of that error.
+    """
     watched: dict[Path, _Stamp] = {}
     token = _WATCHED.set(watched)
     try:

@@ -1,4 +1,4 @@
-"""The inert stand-ins for whatever a pickle asks to import or to build."""
+"""Plain data that stands for the classes that a pickle asks to import, and for the objects that it asks to build."""
 
 from __future__ import annotations
 
@@ -42,20 +42,20 @@ class PickledObject:
         """The object's attributes."""
         return self.state if isinstance(self.state, dict) else {}
 
-    def add(self, value: Any) -> None:
-        """A subclass of set is filled through this. Nothing that acts is kept in one."""
+    def add(self, value: object) -> None:
+        """Drop the value. Pickle fills a subclass of set through this method, and no action depends on such a set."""
 
     def __repr__(self) -> str:
         return f"{self.path or 'an object pickled by value'}(...)"
 
 
-def class_name(saved: Any) -> str:
+def class_name(saved: object) -> str:
     """The bare name of a class or function, whether it was pickled by reference, with its code, or as text."""
     if isinstance(saved, PickledObject):
         return next((argument for argument in saved.args if isinstance(argument, str)), "(saved with its code)")
     return saved.name if isinstance(saved, Global) else str(saved or "")
 
 
-def full_name(saved: Any) -> str:
-    """`class_name`, with the module where the pickle has it."""
+def full_name(saved: object) -> str:
+    """The name of a class or function, with its module if the pickle names one."""
     return saved.path if isinstance(saved, Global) else class_name(saved)

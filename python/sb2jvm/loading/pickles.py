@@ -1,4 +1,4 @@
-"""The one unpickler. It rebuilds arrays and containers, and turns every other global into an inert record."""
+"""Reads a pickle without running its code. Arrays and containers are rebuilt; any other object is a `PickledObject`."""
 
 import io
 import pickle
@@ -14,7 +14,7 @@ from sb2jvm.loading import arrays
 from sb2jvm.loading.pickled_objects import Global, PickledObject
 
 
-def _attach_state(skeleton: PickledObject, *state: Any) -> PickledObject:
+def _attach_state(skeleton: PickledObject, *state: object) -> PickledObject:
     """cloudpickle completes a class or function in a second call, whose result it may throw away."""
     skeleton.state = state[0] if len(state) == 1 else state
     return skeleton
@@ -30,7 +30,7 @@ def _mapping(pairs: Any = ()) -> dict[Any, Any]:
     return dict(pairs)
 
 
-def _reconstruct(cls: Global | PickledObject, base: Any, content: Any) -> Any:
+def _reconstruct(cls: Global | PickledObject, base: object, content: object) -> object:
     """Pickle's first protocols pass a container's content along with its subclass."""
     return content if isinstance(content, dict | list) else PickledObject(cls)
 
@@ -58,18 +58,21 @@ _LONG_VALUE = 1 << 20
 _TUPLES = frozenset(pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
 
 
-def _family(maker: Global) -> str:
+def _stable_name(maker: Global) -> str:
     """A global's name without the inner modules that NumPy and cloudpickle keep renaming."""
     packages = maker.module.split(".")
-    package = "cloudpickle" if "cloudpickle" in packages else "numpy" if packages[0] == "numpy" else maker.module
-    return f"{package}.{maker.name}"
+    if "cloudpickle" in packages:
+        return f"cloudpickle.{maker.name}"
+    if packages[0] == "numpy":
+        return f"numpy.{maker.name}"
+    return maker.path
 
 
 class InertUnpickler(pickle._Unpickler):
     """Python's own pickle machine, with every instruction that would call something replaced.
 
-    It is the pure-Python one, since the C one can neither be told so nor bounded in memory. Subclasses add
-    `builders` (trusted functions by dotted name) and `persistent_load`.
+    It builds on the pure-Python unpickler, since the C one allows neither replacing instructions nor bounding memory.
+    Subclasses add `builders` (trusted functions by dotted name) and `persistent_load`.
     """
 
     builders: ClassVar[Mapping[str, Callable[..., Any]]] = {}
@@ -81,8 +84,8 @@ class InertUnpickler(pickle._Unpickler):
     def __init__(self, file: IO[bytes], name: object, limit: int = MAX_VALUES) -> None:
         super().__init__(file)
         self._file, self._name, self._limit = file, name, limit
-        self._stand_ins: dict[PickledObject, Any] = {}
-        self._records: list[PickledObject] = []
+        self._containers: dict[PickledObject, Any] = {}
+        self._objects: list[PickledObject] = []
         self._array_states: list[object] = []
         self._copied = 0
 
@@ -91,7 +94,7 @@ class InertUnpickler(pickle._Unpickler):
         self.read, self.readline = self._read, lambda: self._file.readline(1 << 20)
         self.stack, self.metastack, self.proto = [], [], 0
         self.append = self.stack.append
-        tuples = Nesting(self._name)  # Hashing a tuple walks all of it, so these cannot wait for the end.
+        tuples = Nesting(self._name)  # A tuple's depth is checked at once, since hashing it recurses through it.
         read, dispatch = self._file.read, self.dispatch
         with reading(self._name):
             for count in range(self._limit):
@@ -112,17 +115,17 @@ class InertUnpickler(pickle._Unpickler):
         return Global(_PYTHON_2_MODULES.get(module, module), name)
 
     def _checked(self, result: Any, instructions: int) -> Any:
-        # A pickle may hold its tables a few times over, as RLlib's hold their settings.
+        # The limit grows with the pickle, which may refer to one value several times, as RLlib's do to their settings.
         nesting = Nesting(self._name, MAX_VALUES + 8 * instructions)
         nesting.check(result)
         nesting.check(self._array_states)
-        for record in self._records:
-            for part in (record.args, record.kwargs, record.state):
+        for each in self._objects:
+            for part in (each.args, each.kwargs, each.state):
                 nesting.check(part)
         return result
 
     def _read(self, size: int) -> bytes:
-        if size > _LONG_VALUE:  # Python sets the memory aside before it reads.
+        if size > _LONG_VALUE:  # Python allocates the whole size before it reads, so the size is checked first.
             check_size(f"A value in {self._name}", size, MAX_PICKLED_BYTES)
             position = self._file.tell()
             if position + size > self._file.seek(0, io.SEEK_END):
@@ -133,17 +136,17 @@ class InertUnpickler(pickle._Unpickler):
             raise EOFError("the pickle ends too soon")
         return data
 
-    def _call(self, maker: Any, args: Any, kwargs: Any = None) -> Any:
+    def _call(self, maker: object, args: object, kwargs: Any = None) -> Any:
         if not isinstance(maker, Global | PickledObject) or not isinstance(args, tuple):
             raise pickle.UnpicklingError("the pickle calls something that is no class or function")
-        builder = isinstance(maker, Global) and (self.builders.get(maker.path) or _BUILDERS.get(_family(maker)))
+        builder = isinstance(maker, Global) and (self.builders.get(maker.path) or _BUILDERS.get(_stable_name(maker)))
         result = builder(*self._to_copy(args)) if builder else PickledObject(maker, args, kwargs)
         if isinstance(result, PickledObject):
-            self._records.append(result)
+            self._objects.append(result)
         return result
 
     def _to_copy(self, parts: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Count what is about to be copied, since a pickle can name one large value again and again."""
+        """Count these parts toward the limit on copied data, since a pickle can refer to one large value many times."""
         self._copied += sum(len(part) for part in parts if isinstance(part, str | bytes | list | tuple | dict))
         check_size(f"Unpacked, {self._name}", self._copied, 4 * self._file.tell() + (1 << 20))
         return parts
@@ -155,7 +158,7 @@ class InertUnpickler(pickle._Unpickler):
         self._set(self.pop_mark())
 
     def _set(self, items: list[Any]) -> None:
-        # Anything but a dict is an error.
+        # Calling `dict.update` itself raises a TypeError if the target is no dict.
         dict.update(self._container({}), zip(items[::2], items[1::2], strict=True))
 
     def _append(self) -> None:
@@ -167,19 +170,22 @@ class InertUnpickler(pickle._Unpickler):
         list.extend(self._container([]), items)
 
     def _container(self, empty: Any) -> Any:
-        """What is being filled. Only this shows that a class derives from dict or list, so its record gives way."""
+        """The dict or list that the pickle is filling.
+
+        A `PickledObject` that gets items is of a subclass of dict or list, so the plain container `empty` replaces it.
+        """
         target = self.stack[-1]
         if not isinstance(target, PickledObject):
             return target
-        self.stack[-1] = self._stand_ins.setdefault(target, empty)
+        self.stack[-1] = self._containers.setdefault(target, empty)
         return self.stack[-1]
 
     def _get(self, load: Callable[[Any], None]) -> None:
         load(self)
         if isinstance(self.stack[-1], PickledObject):
-            self.stack[-1] = self._stand_ins.get(self.stack[-1], self.stack[-1])
+            self.stack[-1] = self._containers.get(self.stack[-1], self.stack[-1])
 
-    def _instantiate(self, maker: Any, args: list[Any]) -> None:
+    def _instantiate(self, maker: object, args: list[object]) -> None:
         self.append(self._call(maker, tuple(args)))
 
     def _reduce(self) -> None:
@@ -203,7 +209,7 @@ class InertUnpickler(pickle._Unpickler):
         self.append(bytearray(self._read(int.from_bytes(self._read(8), "little"))))
 
     def _frame(self) -> None:
-        self._read(8)  # Frames only serve buffering.
+        self._read(8)  # A frame's length only helps to buffer reads, so it is skipped.
 
     dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = _reduce
     dispatch[pickle.NEWOBJ_EX[0]] = _reduce_with_keywords
@@ -222,5 +228,5 @@ class InertUnpickler(pickle._Unpickler):
 
 
 def unpickle(data: bytes, name: object, limit: int = MAX_VALUES) -> Any:
-    """The inert content of a pickle; `name` is for messages."""
+    """Read a pickle without running its code. Messages call it `name`."""
     return InertUnpickler(io.BytesIO(data), name, limit).load()

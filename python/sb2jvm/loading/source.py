@@ -1,4 +1,4 @@
-"""A file or folder that a user named, known by its content."""
+"""Reads a file or folder that a user named, and tells its kind from its content."""
 
 import re
 from collections.abc import Container, Iterable
@@ -22,12 +22,12 @@ _MISTAKES = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "is an HTML page. Download the raw file instead",
     rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!": "is a compressed archive. Unpack it first",
 }
-# The first global of a pickle that holds one object.
+# This pattern captures the class's name at the start of a pickle that holds one object.
 _FIRST_CLASS = re.compile(rb"\x80.(?:\x95.{8})?(?:c[\w.]+\n(\w+)\n|\x8c.[\w.]+\x94\x8c.(\w+))", re.DOTALL)
 
 
 class Source:
-    """Each view of the content is read once, when first asked for."""
+    """A file or folder that a user named. Its first bytes, its archive and its pickle are each read once, on demand."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -54,7 +54,10 @@ class Source:
     def kind(self) -> Kind | None:
         if not self.head and self.path.is_dir():
             return "folder"
-        return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, self.head)), None)
+        for kind, signature in _SIGNATURES.items():
+            if re.match(signature, self.head):
+                return kind
+        return None
 
     @property
     def first_class(self) -> str:
@@ -64,7 +67,7 @@ class Source:
 
     @cached_property
     def archive(self) -> Archive:
-        """A zip that holds nothing but another zip stands for that one."""
+        """The members of the zip or folder. If a zip holds nothing but another zip, they are those of the inner one."""
         archive = Archive(self.path, self.path)
         if self.kind == "zip" and len(archive.names) == 1 and archive.is_zip(archive.names[0]):
             return archive.inner(archive.names[0])
@@ -75,7 +78,7 @@ class Source:
         return self.unpickle()
 
     def unpickle(self, before: Container[str] = ()) -> Any:
-        """Read the file as a pickle; see `InertUnpickler.load`."""
+        """Read the file as a pickle. A dict is read only up to the first of its keys that is in `before`."""
         if self.kind != "pickle":
             raise self.mistake("is not a pickle")
         with reading(self.path), open_watched(self.path) as file:
@@ -90,6 +93,9 @@ class Source:
         return self.kind == "folder" and any(any(self.path.glob(pattern)) for pattern in patterns)
 
     def mistake(self, otherwise: str) -> Refusal:
-        """The refusal for a file that is not what it should be, naming a common accident where it shows."""
-        causes = (cause for pattern, cause in _MISTAKES.items() if self.kind is None and re.match(pattern, self.head))
-        return Refusal(f"{self.path} " + next(causes, otherwise) + ".")
+        """The refusal for a file of the wrong kind. It says `otherwise`, unless the file shows a common accident."""
+        if self.kind is None:
+            for pattern, cause in _MISTAKES.items():
+                if re.match(pattern, self.head):
+                    return Refusal(f"{self.path} {cause}.")
+        return Refusal(f"{self.path} " + otherwise + ".")

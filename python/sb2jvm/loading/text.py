@@ -1,4 +1,4 @@
-"""JSON and YAML side files."""
+"""Reads the JSON and YAML files that trainers save beside a checkpoint."""
 
 import json
 from pathlib import Path
@@ -18,14 +18,16 @@ def load_json(path: Path) -> Any:
 
 
 def load_yaml(path: Path) -> Any:
-    """A node under a Python tag, such as the zoo's OrderedDict, is read as if it had no tag."""
-    import yaml  # Most exports meet no YAML.
+    """Read a YAML file without building Python objects. A Python tag, such as the zoo's OrderedDict, is ignored."""
+    import yaml  # Most exports read no YAML, and start sooner without this import.
 
     class Loader(yaml.SafeLoader):
         def untagged(self, tag: str, node: yaml.Node) -> Any:
             if isinstance(node, yaml.SequenceNode):
                 return self.construct_sequence(node, deep=True)
-            return self.construct_mapping(node, deep=True) if isinstance(node, yaml.MappingNode) else node.value or tag
+            if isinstance(node, yaml.MappingNode):
+                return self.construct_mapping(node, deep=True)
+            return node.value or tag
 
     Loader.add_multi_constructor("tag:yaml.org,2002:python/", Loader.untagged)
     with reading(path):

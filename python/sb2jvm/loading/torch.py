@@ -1,4 +1,4 @@
-"""What `torch.save` writes, in its zip and legacy formats, without torch."""
+"""Reads the files of `torch.save`, in its zip and legacy formats, without importing torch."""
 
 import io
 import math
@@ -54,7 +54,9 @@ class _Storage:
         values = np.frombuffer(data, _TYPES[self.kind])
         if self.kind == "BFloat16Storage":
             return (values.astype(np.uint32) << 16).view(np.float32)
-        return values.astype(np.float32) if self.kind == "HalfStorage" else values
+        if self.kind == "HalfStorage":
+            return values.astype(np.float32)
+        return values
 
 
 class Tensor:
@@ -89,7 +91,7 @@ class _TorchUnpickler(InertUnpickler):
         self.storages: dict[str, _Storage] = {}
         self._read_storage = read_storage
 
-    def persistent_load(self, pid: Any) -> _Storage:
+    def persistent_load(self, pid: object) -> _Storage:
         match pid:
             case ("storage", Global() as kind, str(key), _, int(count), *view) if view in ([], [None]):
                 storage = _Storage(kind.name, _natural(count), partial(self._read_storage, key), self._name)
@@ -104,7 +106,7 @@ def is_torch_file(source: Source) -> bool:
 
 
 def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
-    """The inert content of a torch file, with a `Tensor` for each tensor. `name` stands for bytes in messages."""
+    """Read a torch file, with a `Tensor` for each of its tensors. If `data` is bytes, messages call it `name`."""
     if isinstance(data, Source):
         with reading(data.path):
             if data.kind == "zip":
@@ -117,14 +119,14 @@ def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
 
 
 def load_torch_member(archive: Archive, member: str) -> Any:
-    """A torch file inside an archive. Of torch's zip format, only the tensors that are asked for get read."""
+    """Read a torch file inside an archive. If it is in torch's zip format, each tensor is read only when asked for."""
     if not archive.is_zip(member):
         return load_torch(archive.read(member), f"{member} in {archive.name}")
     return load_torch_archive(archive.inner(member))
 
 
 def load_torch_archive(archive: Archive) -> Any:
-    """A file in the zip format that torch has written since 1.6."""
+    """Read a file in the zip format that torch has written since 1.6."""
     with reading(archive.name):
         if "byteorder" in archive and archive.read("byteorder") != b"little":
             raise ValueError("it was saved on a big-endian machine")
@@ -133,7 +135,7 @@ def load_torch_archive(archive: Archive) -> Any:
 
 
 def _load_legacy(reopen: Callable[[], IO[bytes]], name: object) -> Any:
-    """Five pickles in a row, and then each storage's length and bytes."""
+    """Read the format of torch before 1.6: five pickles in a row, and then each storage's length and bytes."""
     positions: dict[str, int] = {}
 
     def read_storage(key: str) -> bytes:

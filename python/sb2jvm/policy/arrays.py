@@ -1,4 +1,4 @@
-"""Names for the values that descriptions are made of."""
+"""The type aliases for the arrays and shapes in a policy's description."""
 
 from typing import Any, TypeAlias
 

@@ -1,4 +1,4 @@
-"""Action heads. Every head's chains start from the network's result; the action is the heads side by side."""
+"""The action heads. Each head turns the network's result into a part of the action, and the parts are concatenated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from sb2jvm.policy.layers import Chain
 
 @dataclass(eq=False)
 class Mask:
-    """Where a head's mask starts: in the caller's mask (`optional` or `required`), or in the observation."""
+    """A head's action mask, at `offset` in the caller's mask (`optional` or `required`) or in the observation."""
 
     source: Literal["optional", "required", "observation"]
     offset: int = 0
@@ -19,7 +19,10 @@ class Mask:
 
 @dataclass(eq=False)
 class Choice:
-    """The best of each block of scores. They are logits if `stochastic`, else values with no distribution."""
+    """A discrete head. It splits the scores into blocks of the `sizes`, and picks the highest score in each block.
+
+    The scores are logits if `stochastic` is true. Otherwise they are values, such as Q-values, with no distribution.
+    """
 
     scores: Chain
     sizes: Sequence[int]
@@ -30,7 +33,7 @@ class Choice:
 
 @dataclass(eq=False)
 class Bernoulli:
-    """1 for each positive logit, else 0."""
+    """A head for MultiBinary actions. It gives 1 for each positive logit, and 0 for the others."""
 
     logits: Chain
     output: Chain = ()
@@ -38,9 +41,10 @@ class Bernoulli:
 
 @dataclass(eq=False)
 class Continuous:
-    """The mean, or with `std` a Gaussian sample, passed through `output`: squashing, rescaling, clipping.
+    """A head for Box actions. It gives the mean, or a Gaussian sample with the deviation `std`.
 
-    `sample_output` replaces `output` for samples, where a trainer treats the two differently.
+    `output` then squashes, rescales or clips that. `sample_output` replaces `output` for samples, where a trainer
+    treats the two differently.
     """
 
     mean: Chain

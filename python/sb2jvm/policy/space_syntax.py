@@ -3,6 +3,7 @@
 import math
 import re
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class _Parser:
         self._need_bounds = need_bounds
 
     def value(self) -> Any:
-        """A space, a list of values, or a word."""
+        """Read the next value from the tokens: a space, a list of values, or a word."""
         token = self.tokens.popleft()
         if token in _CLOSING:
             return self._arguments(_CLOSING[token])[0]
@@ -75,7 +76,7 @@ class _Parser:
         return values, named
 
 
-def _space(value: Any) -> Space:
+def _space(value: object) -> Space:
     if not isinstance(value, Space):
         raise ValueError(f"{value!r:.50} stands where a space belongs")
     return value
@@ -106,16 +107,17 @@ def _box(low: Any, high: Any, shape: Any = None, dtype: str = "float32") -> Box:
     return Box.of(size, low, high, name[1])
 
 
-def _tuple(*parts: Any) -> Tuple:
-    inner = parts[0] if len(parts) == 1 and isinstance(parts[0], list) else parts
-    return Tuple(tuple(map(_space, inner)))
+def _tuple(*parts: object) -> Tuple:
+    if len(parts) == 1 and isinstance(parts[0], list):  # Python code writes Tuple((A, B)), and Gym prints Tuple(A, B).
+        parts = tuple(parts[0])
+    return Tuple(tuple(map(_space, parts)))
 
 
-def _dict(**parts: Any) -> Dict:
+def _dict(**parts: object) -> Dict:
     return Dict({key: _space(part) for key, part in parts.items()})
 
 
-_MAKERS: dict[str, Any] = {
+_MAKERS: dict[str, Callable[..., Space]] = {
     "Box": _box,
     "Discrete": lambda n, start=0: Discrete(_counts([n])[0], int(start)),
     "MultiDiscrete": lambda nvec, start=(): MultiDiscrete(_counts(nvec), tuple(map(int, start))),

@@ -1,4 +1,4 @@
-"""What every trainer provides."""
+"""The interface through which sb2jvm reads each trainer's checkpoints."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -19,43 +19,46 @@ WRAPPER_FOR_JAVA = (
 
 
 class Opened(ABC):
-    """A policy that a trainer has opened."""
+    """A policy in a checkpoint that one of the `Trainer` readers has opened."""
 
     @abstractmethod
     def stock_policy(self) -> Policy:
-        """The description that the files give. Raises `CustomNetwork` where the network is in the user's code."""
+        """Describe the policy from its files alone. Raise `CustomNetwork` if the network is in the user's code."""
 
 
 class Traceable(Opened):
-    """An opened policy that the real trainer can play, and trace."""
+    """An opened policy that the real trainer can load and play, so that a probe can trace its network."""
 
     @abstractmethod
     def plan(self) -> Plan:
-        """How a probe loads and plays this policy."""
+        """The instructions by which a probe loads and plays this policy."""
 
     @abstractmethod
     def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
-        """The trainer's steps and heads, around a traced network."""
+        """Describe the policy as the traced network between the trainer's observation steps and action heads."""
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """A row of the table of trainers."""
+    """The reader for one trainer's checkpoints. table.py lists them all."""
 
     name: str
     options: frozenset[str]
-    """The fields of `Options` that have a meaning for this trainer, `python` and `code` aside."""
+    """The fields of `Options` that have a meaning for this trainer. `python` and `code` need not be listed."""
     recognises: Callable[[Source, Options], bool]
-    """Tells this trainer's files by their content."""
+    """This function tells from a file's content whether this trainer saved it."""
     open: Callable[[Source, Options], Opened]
     causes: Sequence[str]
-    """Why an export of this trainer may differ from recorded rows, likeliest first."""
+    """The reasons why an export of this trainer may differ from recorded rows, with the likeliest first."""
 
 
 def choose_policy(
     available: Iterable[str], stated: str | None, checkpoint: Path, words: tuple[str, str] = ("policy", "policies")
 ) -> str:
-    """The one policy that a checkpoint holds, or that --policy names. `words` are the trainer's for one and several."""
+    """The name of the checkpoint's only policy, or of the one that --policy names.
+
+    `words` is the trainer's own term for a policy, in the singular and the plural.
+    """
     names, (one, several) = sorted(available), words
     if not names:
         raise Refusal(f"{checkpoint} holds no {one}, so it is incomplete. Copy or save it again.")

@@ -1,4 +1,4 @@
-"""An actor that is Python code: how it is called, and the checks that torch and Keras share."""
+"""Calls an actor that is Python code, and makes the checks that torch and TensorFlow actors share."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -22,11 +22,11 @@ _SHOWN_CHARACTERS = 400
 
 
 class Framework(ABC):
-    """What torch and TensorFlow do differently."""
+    """The operations on tensors that differ between torch and TensorFlow."""
 
     @abstractmethod
     def converters(self) -> Iterator[Callable[[Array], Any]]:
-        """Ways to make a tensor that the actor may take, such as one for each device. The likeliest comes first."""
+        """Functions that turn an array into a tensor for the actor, such as one for each device, likeliest first."""
 
     @abstractmethod
     def is_tensor(self, value: object) -> bool: ...
@@ -43,7 +43,7 @@ class Framework(ABC):
 
 @dataclass(frozen=True)
 class _Call:
-    """A way to call the actor. A `bare` observation is its only field, outside its Dict."""
+    """One way to call the actor. If `bare` is true, it gets a Dict's only field in place of the Dict."""
 
     function: Callable[..., Any]
     framework: Framework
@@ -78,11 +78,11 @@ class _Call:
         if count:
             if isinstance(returned, tuple | list) and returned:
                 returned, next_state = returned[0], leaves(returned[1:])
-            shapes = [_shapes(state) for state in (given.state, next_state)]
-            if not all(map(self.framework.is_tensor, next_state)) or shapes[0] != shapes[1]:
+            shapes_in, shapes_out = _shapes(given.state), _shapes(next_state)
+            if not all(map(self.framework.is_tensor, next_state)) or shapes_in != shapes_out:
                 raise Refusal(
-                    f"The actor takes a state shaped {shapes[0]}, so it must return `(result, *state)` with those "
-                    f"shapes after the result. It returns {shapes[1] or 'no state'}."
+                    f"The actor takes a state shaped {shapes_in}, so it must return `(result, *state)` with those "
+                    f"shapes after the result. It returns {shapes_out or 'no state'}."
                 )
         outputs = flat_parts(space, returned)
         for output in outputs:
@@ -116,12 +116,12 @@ class _Call:
 def function_network(
     kind: str, function: Callable[..., Any], state: Sequence[Array], framework: Framework, setting: Setting
 ) -> ActorNetwork:
-    """`state` holds the first value of each tensor of the actor's memory."""
+    """Check and trace an actor that is a function. `state` holds the first value of each tensor of its memory."""
     if not setting.fields:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
     first, *others = draw_script(ScriptPlan(setting.observation_space), most_rows=4)["obs"]
     call = _working_call(function, framework, setting, state, first)
-    _refuse_unsteady(call, first, others)
+    _refuse_nondeterministic(call, first, others)
     traced = framework.trace(call.inputs(first, None), call.forward)
     entries = [index for field in setting.fields for index in field.indices]
     if traced.used is not None:
@@ -134,13 +134,14 @@ def function_network(
 def _working_call(
     function: Callable[..., Any], framework: Framework, setting: Setting, state: Sequence[Array], observation: Array
 ) -> _Call:
-    """The first way of calling that the actor takes. An embedding needs integers, say, and a linear layer floats."""
+    """Try ways of calling the actor until one works. An embedding needs integers, say, and a linear layer floats."""
     has_choices = any(isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete) for field in setting.fields)
     lone_field = len(setting.fields) == 1 and setting.fields[0].path
-    forms = list(itertools.product([False, True] if lone_field else [False], [True, False] if has_choices else [True]))
+    bare_or_not = [False, True] if lone_field else [False]
+    integers_or_not = [True, False] if has_choices else [True]
     failures = []
     for convert in framework.converters():
-        for bare, choices_as_integers in forms:
+        for bare, choices_as_integers in itertools.product(bare_or_not, integers_or_not):
             call = _Call(function, framework, setting, state, convert, bare, choices_as_integers)
             given = call.inputs(observation, None)
             try:
@@ -152,8 +153,8 @@ def _working_call(
     raise _failed(*failures[0]) from failures[0][1]
 
 
-def _refuse_unsteady(call: _Call, observation: Array, others: Sequence[Array]) -> None:
-    """The same observation and state must give the same result, whatever was asked in between."""
+def _refuse_nondeterministic(call: _Call, observation: Array, others: Sequence[Array]) -> None:
+    """Refuse an actor whose result for one observation is random, or depends on the calls that came before."""
 
     def differ(first: Array, second: Array) -> bool:
         return not np.allclose(first, second, rtol=1e-6, atol=1e-7, equal_nan=True)
@@ -194,5 +195,5 @@ def _failed(given: Tensors, error: Exception) -> Refusal:
     )
 
 
-def _shapes(tensors: Sequence[Any]) -> str:
+def _shapes(tensors: Sequence[object]) -> str:
     return ", ".join(str(tuple(map(int, getattr(tensor, "shape", ())))) for tensor in tensors)

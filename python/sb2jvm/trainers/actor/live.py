@@ -1,4 +1,4 @@
-"""Tells the kinds of actor that `export_actor` takes apart. Each kind's framework is imported only when it is met."""
+"""Chooses how to open the actor that `export_actor` was given. A framework is imported only if the actor uses it."""
 
 import functools
 import os

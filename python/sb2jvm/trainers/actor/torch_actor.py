@@ -1,4 +1,4 @@
-"""A torch module or function, or a TorchScript module, in this process."""
+"""Opens an actor that is a torch module, a function or a TorchScript module, and traces it in this process."""
 
 import contextlib
 import functools
@@ -38,24 +38,30 @@ class _Torch(Framework):
         self._eval_mode = eval_mode
 
     def converters(self) -> Iterator[Callable[[Array], Any]]:
-        """One for each device and type of the weights. A call that fails may bring more modules to light."""
+        """A converter for each device and type of the weights. The list grows if a failed call reveals a module."""
         tried = []
         while placement := next((each for each in self._placements() if each not in tried), None):
             tried.append(placement)
             yield functools.partial(_tensor, *placement)
 
     def _placements(self) -> list[tuple[Any, Any]]:
+        """The pairs of a device and a type of float that the actor may take, likeliest first."""
         floats = [tensor for tensor in self._eval_mode.tensors if tensor.is_floating_point()]
         weights = [tensor for tensor in floats if isinstance(tensor, torch.nn.Parameter)] or floats
         devices = [*(tensor.device for tensor in weights), torch.device("cpu")]
         # Environments' observations reach an actor as float32, unless it takes nothing else.
-        return [*((device, torch.float32) for device in devices), *((each.device, each.dtype) for each in weights)]
+        in_float32 = [(device, torch.float32) for device in devices]
+        like_weights = [(tensor.device, tensor.dtype) for tensor in weights]
+        return in_float32 + like_weights
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
     def array(self, tensor: Any) -> Array:
-        values: Array = tensor.detach().cpu().to(torch.float64 if tensor.is_floating_point() else tensor.dtype).numpy()
+        tensor = tensor.detach().cpu()
+        if tensor.is_floating_point():
+            tensor = tensor.to(torch.float64)
+        values: Array = tensor.numpy()
         return values.copy()
 
     def random_state_kept(self) -> AbstractContextManager[None]:
@@ -69,31 +75,36 @@ def _tensor(device: Any, float_type: Any, values: Array) -> Any:
     return torch.tensor(values, device=device, dtype=float_type if values.dtype.kind == "f" else None)
 
 
-def _modules_near(actor: object) -> list[Any]:
-    """The modules that the actor is, or holds at a few removes.
+def _modules_near(actor: object) -> list[object]:
+    """The torch modules that can be reached from the actor within a few attributes, items or closure variables.
 
-    `evaluating` meets each module that is called. These may be used through other methods, such as `agent.policy.act`.
+    `evaluating` notices a module that is called, but not one that is used by another method, as in `agent.policy.act`.
     """
     modules, level = [], [actor]
     seen: set[int] = set()
     for _ in range(_SEARCH_DEPTH):
         unseen = {id(value): value for value in level if id(value) not in seen}
         seen.update(unseen)
-        modules += [value for value in unseen.values() if _is_module(value)]
-        level = [held for value in unseen.values() if not _is_module(value) for held in _held_by(value)]
+        level = []
+        for value in unseen.values():
+            if _is_module(value):
+                modules.append(value)
+            else:
+                level += _held_by(value)
     return modules
 
 
 def _is_module(value: object) -> bool:
-    return issubclass(type(value), torch.nn.Module)  # `isinstance` would wake lazy proxies.
+    return issubclass(type(value), torch.nn.Module)  # `isinstance` would make a lazy proxy load its object.
 
 
-def _held_by(value: Any) -> list[Any]:
+def _held_by(value: Any) -> list[object]:
+    """The objects that a value refers to directly. Finding them runs none of the user's code."""
     kind = type(value)
     if kind is types.FunctionType:
         try:
             variables = inspect.getclosurevars(value)
-        except ValueError:  # One of its variables has no value yet.
+        except ValueError:  # One of the function's variables has no value yet.
             return []
         return [*variables.nonlocals.values(), *variables.globals.values(), *(value.__defaults__ or ())]
     if kind is types.MethodType:

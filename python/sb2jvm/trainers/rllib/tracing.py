@@ -1,4 +1,4 @@
-"""What the probes for RLlib are told."""
+"""Makes the plan by which a probe loads and plays an RLlib checkpoint."""
 
 import io
 import os
@@ -39,7 +39,7 @@ def algorithms_for(context: PolicyContext) -> list[str]:
 
 
 def plan(context: PolicyContext, algorithms: list[str]) -> Plan:
-    """`algorithms` name RLlib's trainers that may have built a Policy."""
+    """The probe's plan for this policy. `algorithms` are the names of RLlib's trainers that may have built it."""
     saved = context.saved
     files: dict[str, bytes] = {}
     if saved.new_stack:
@@ -86,7 +86,10 @@ def _policy_job(context: PolicyContext, algorithms: list[str]) -> tuple[dict[str
     np.savez(weights, *named.values())
 
     def side_file(*names: str) -> str | None:
-        return next((os.path.abspath(path) for path in saved.side_files if Path(path).name in names), None)
+        for path in saved.side_files:
+            if Path(path).name in names:
+                return os.path.abspath(path)
+        return None
 
     job = {
         "policy": saved.policy,
@@ -107,13 +110,14 @@ def _policy_job(context: PolicyContext, algorithms: list[str]) -> tuple[dict[str
 
 
 def _stated_settings(context: PolicyContext) -> Config:
-    """Those that --activation stands for, with the sizes that the weights show."""
+    """Settings for a checkpoint that saved none: the activation that the user stated, and the weights' layer sizes."""
     model = {key: context.model[key] for key in ("fcnet_activation", "conv_activation")}
     stated = {"model": model, "actor_hidden_activation": context.config["actor_hidden_activation"]}
     return merged(inferred_settings(context.saved), stated)
 
 
 def _heads(context: PolicyContext) -> list[range]:
+    """The range of the network's outputs that holds the scores of each discrete choice."""
     heads = []
     leaves = [field.space for field in sorted_fields(context.action_space)]
     for leaf, place in zip(leaves, spans(output_size(context, leaf) for leaf in leaves), strict=True):
@@ -123,8 +127,13 @@ def _heads(context: PolicyContext) -> list[range]:
 
 
 def _moments(context: PolicyContext, inputs: Inputs) -> Moments:
+    """The observation filter's mean and deviation for each Box of the observation."""
     if not (saved := context.saved.filter):
         return {}
     deviation = np.sqrt(np.abs(saved.squares) / saved.count)
-    boxes = [field.path for field in spaces.fields(context.observation_space) if isinstance(field.space, spaces.Box)]
-    return {path: (saved.mean[inputs.places[path]], deviation[inputs.places[path]]) for path in boxes}
+    moments = {}
+    for field in spaces.fields(context.observation_space):
+        if isinstance(field.space, spaces.Box):
+            entries = inputs.places[field.path]
+            moments[field.path] = (saved.mean[entries], deviation[entries])
+    return moments

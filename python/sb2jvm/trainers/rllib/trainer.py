@@ -1,4 +1,7 @@
-"""Opens an RLlib policy. A trace runs from the model's input, flattened and filtered, to the distribution's inputs."""
+"""Opens an RLlib policy.
+
+A traced network starts at the flattened and filtered observation, and ends at the inputs of the action distribution.
+"""
 
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -23,7 +26,7 @@ _LOADED: WeakKeyDictionary[Source, SavedPolicy] = WeakKeyDictionary()
 
 
 class RllibPolicy(Traceable):
-    """A trainer that builds on RLlib overrides the methods without an underscore."""
+    """A policy in an RLlib checkpoint. The reader for MARLlib overrides some of its public methods."""
 
     def __init__(self, source: Source, options: Options) -> None:
         saved = saved_policy(source, options)
@@ -44,7 +47,7 @@ class RllibPolicy(Traceable):
         return stock.stock_network(self.context, inputs)
 
     def doubt(self) -> str | None:
-        """Why the policy may have run other code than the stock one, where the files cannot tell."""
+        """The reason to suspect that the policy ran the user's own code, or None if the files give no such reason."""
         return None if self.context.saved.new_stack else classes.doubt(self.context.saved.maker)
 
     def stock_policy(self) -> Policy:
@@ -53,12 +56,11 @@ class RllibPolicy(Traceable):
             if doubt is None:
                 return policy
             stock.require_confirmation(doubt, self.options.activation)
-        return replace(
-            policy, notes=[*policy.notes, f"{doubt}. Takes it to act as the stock one ({Option('activation')})."]
-        )
+        note = f"{doubt}. Takes it to act as the stock one ({Option('activation')})."
+        return replace(policy, notes=[*policy.notes, note])
 
     def undoubted_policy(self) -> Policy:
-        """The stock policy, for a caller that settles any `doubt` itself."""
+        """Describe the policy as RLlib's own, ignoring `doubt`. The caller must rule out the user's code itself."""
         context = self.context
         inputs = network_inputs(context)
         stock.require_stock_actions(context)
@@ -76,13 +78,14 @@ class RllibPolicy(Traceable):
 
     def around_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
         layers = traced.chain(previous_step.for_trace(self.context, windows))
-        noisy = self.context.config.get("noisy")
-        remarks = ["Leaves out the noise of the noisy layers, which RLlib adds even with exploration off."]
+        remarks = []
+        if self.context.config.get("noisy"):
+            remarks.append("Leaves out the noise of the noisy layers, which RLlib adds even with exploration off.")
         inputs = network_inputs(self.context, traced=True)
-        return self._policy(inputs, ActingModel(layers, decides=decides), remarks if noisy else [])
+        return self._policy(inputs, ActingModel(layers, decides=decides), remarks)
 
     def _policy(self, inputs: Inputs, network: ActingModel, remarks: list[str]) -> Policy:
-        """A stock or a traced network, between the observation's steps and the action's heads."""
+        """Describe the policy as this network between the observation's steps and the action's heads."""
         context, saved = self.context, self.context.saved
         heads, action_notes = action_heads(context, network)
         notes = [_release_note(saved.release), *saved.notes, *inputs.notes, *action_notes, *remarks]
@@ -105,7 +108,7 @@ class RllibPolicy(Traceable):
 
 
 def saved_policy(source: Source, options: Options) -> SavedPolicy:
-    """It is loaded once, though a trainer that builds on RLlib must look into it to recognise its own."""
+    """Load the checkpoint's policy. The result is cached, since MARLlib's reader loads it to recognise its files."""
     if source not in _LOADED:
         with concerning(TRAINER):
             _LOADED[source] = layout.load(source.path, options)

@@ -1,4 +1,4 @@
-"""What a policy gets from earlier steps, in torch or in TensorFlow: its memories, actions and rewards."""
+"""Handles the inputs that a policy gets from earlier steps: its recurrent state, and previous actions and rewards."""
 
 import importlib
 from typing import Any, Callable, Dict, List, Sequence
@@ -9,7 +9,7 @@ from ....checking.probe.script import Script
 
 
 class Windows:
-    """Measures the windows of previous actions and rewards, while a script plays. `read` gives the present ones.
+    """Measures the windows of previous actions and rewards, during play. `read` gives the current windows.
 
     With connectors, attention's windows end one step early: the newest entry is that of two steps ago.
     """
@@ -22,11 +22,12 @@ class Windows:
         script.before_step = self._note
 
     def report(self) -> Dict[str, Dict[str, int]]:
-        """For the `action` and the `reward`: how many numbers the window has, and by how many steps it is late."""
-        return {
-            role: {"size": size, "delay": 1 if self._first_filled.get(role, 0) > 1 else 0}
-            for role, size in self._sizes.items()
-        }
+        """The size of the window of actions and of that of rewards, and the number of steps by which each lags."""
+        windows = {}
+        for role, size in self._sizes.items():
+            lags = self._first_filled.get(role, 0) > 1
+            windows[role] = {"size": size, "delay": int(lags)}
+        return windows
 
     def _note(self, episode_start: bool) -> None:
         self._step = 0 if episode_start else self._step + 1
@@ -37,12 +38,17 @@ class Windows:
                 self._first_filled[role] = min(self._step, self._first_filled.get(role, self._step))
 
 
-def following(state: Sequence[Any], given: Sequence[Any]) -> List[Any]:
-    """`given` is what the model gave. Attention gives one step, which the sampler adds to a window of the last few."""
-    return [_slid(old, new) if len(old.shape) > len(new.shape) else new for old, new in zip(state, given)]
+def next_state(state: Sequence[Any], returned: Sequence[Any]) -> List[Any]:
+    """The state that the sampler passes at the next step, after the model took `state` and `returned` its own."""
+    tensors = []
+    for old, new in zip(state, returned):
+        if len(old.shape) > len(new.shape):  # An attention model returns one step of a window of the last few.
+            new = _slide(old, new)
+        tensors.append(new)
+    return tensors
 
 
-def _slid(window: Any, newest: Any) -> Any:
+def _slide(window: Any, newest: Any) -> Any:
     parts = [window[:, 1:], newest[:, None]]
     if hasattr(window, "detach"):
         return importlib.import_module("torch").cat(parts, 1)

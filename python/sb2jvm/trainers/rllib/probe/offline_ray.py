@@ -1,4 +1,4 @@
-"""Ray with no cluster and no socket: answers the few calls that a trainer without remote workers still makes."""
+"""Lets RLlib run with no cluster and no socket, by stubbing the calls to Ray that a trainer makes even then."""
 
 import importlib
 import re
@@ -23,5 +23,5 @@ def disconnect() -> None:
 
 
 def freeze_filters() -> None:
-    """A sampler goes on updating a filter's statistics, and an export holds the saved ones."""
+    """Stop the sampler from updating the observation filter's statistics, since an export holds the saved ones."""
     importlib.import_module("ray.rllib.utils.filter").RunningStat.push = lambda *arguments: None

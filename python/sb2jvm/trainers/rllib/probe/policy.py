@@ -15,7 +15,7 @@ from . import offline_ray, rllib_trainer
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     offline_ray.disconnect()
-    if job["eager"]:  # This cannot wait for the trainer, since unpickling may make a tensor.
+    if job["eager"]:  # Eager mode must be on before unpickling, which may make a tensor.
         importlib.import_module("tensorflow").compat.v1.enable_eager_execution()
     script = Script(offline_ray.gym, job, folder)
     distributions = _sample_modes() if offline_ray.RELEASE < (0, 8, 2) else []
@@ -24,7 +24,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
         _silence_noisy_layers()
     worker, policy = rllib_trainer.restore(job, folder, script, loader)
     offline_ray.freeze_filters()
-    # Only learning needs this, and a centralised critic would ask for the other agents.
+    # Only learning needs the postprocessing, and a centralised critic would ask for the other agents.
     policy.postprocess_trajectory = lambda batch, *arguments, **keywords: batch
     if hasattr(policy, "set_epsilon") and offline_ray.RELEASE < (0, 8, 2):
         policy.set_epsilon(0.0)
@@ -43,7 +43,9 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
             watching.enter_context(watcher.watching())
         script.play(worker.sample)
         report = {"decides": watcher.decides or job["family"] == "DDPG", "windows": watcher.windows.report()}
-        return {**report, "network": watcher.trace(folder)} if job["trace"] else report
+        if job["trace"]:
+            report["network"] = watcher.trace(folder)
+        return report
 
 
 def has_own_distribution(policy: Any, job: Dict[str, Any]) -> bool:
@@ -61,12 +63,12 @@ def has_own_distribution(policy: Any, job: Dict[str, Any]) -> bool:
 
 
 def _class_of(distribution: Any) -> Any:
-    """The catalog binds arguments to some of its classes."""
+    """The distribution's class. RLlib's catalog wraps some of them in `functools.partial`."""
     return getattr(distribution, "func", distribution)
 
 
 def _silence_noisy_layers() -> None:
-    """RLlib draws their noise even with exploration off. Without it, they compute with their mean weights."""
+    """Make noisy layers use their mean weights. RLlib would add their noise even with exploration off."""
     for name in ("ray.rllib.models.torch.modules.noisy_layer", "ray.rllib.models.tf.layers.noisy_layer"):
         with contextlib.suppress(ImportError):
             importlib.import_module(name).NoisyLayer._f_epsilon = staticmethod(no_noise)
@@ -80,7 +82,7 @@ def no_noise(noise: Any) -> Any:
 def _sample_modes() -> List[Any]:
     """The first releases cannot turn exploration off, so their distributions are made to give their modes.
 
-    The list fills with the inputs of TensorFlow's distributions, which those releases do not keep.
+    The returned list later gets the inputs of each TensorFlow distribution, which those releases do not keep.
     """
     from ray.rllib.models.tf import tf_action_dist as graphs
     from ray.rllib.models.torch import torch_action_dist as eager
@@ -101,7 +103,7 @@ def _give_mode(kind: Any, mode: Any) -> None:
     construct = kind.__init__
 
     def with_base(self: Any, inputs: Any, model: Any) -> None:
-        super(kind, self).__init__(inputs, model)  # These classes skip it, and the watcher waits there.
+        super(kind, self).__init__(inputs, model)  # These classes skip this call, which the watcher hooks.
         construct(self, inputs, model)
 
     kind.__init__, kind.sample = with_base, mode

@@ -24,11 +24,14 @@ _PREVIOUS = {"action": "prev_actions", "reward": "prev_rewards"}
 
 
 class _Reached(BaseException):
-    pass
+    """Ends a traced call once it has reached the action distribution."""
 
 
 class EagerWatcher:
-    """With a distribution of the user's own, the network `decides`: it ends in the deterministic action."""
+    """Keeps the tensors that enter and leave a policy's model, and can repeat the last call on traced tensors.
+
+    `decides` is true for a distribution of the user's own. The traced network then ends in the deterministic action.
+    """
 
     def __init__(self, policy: Any, script: Script, decides: bool) -> None:
         self.decides = decides
@@ -36,7 +39,7 @@ class EagerWatcher:
         self._last_call: Callable[[], Any] = list
         self._given: Optional[Tensors] = None
         self._seen = Tensors([])
-        self._stage = "idle"
+        self._stage = "idle"  # During a call, the stage is "model", then "within" the model, then "distribution".
         self.windows = memories.Windows(script, lambda: self._seen.previous)
         for name in ("compute_actions", "compute_actions_from_input_dict"):
             if hasattr(policy, name):
@@ -84,7 +87,7 @@ class EagerWatcher:
         self._given = given
         with contextlib.suppress(_Reached):
             self._last_call()
-        next_state = memories.following(given.state, self._seen.next_state)
+        next_state = memories.next_state(given.state, self._seen.next_state)
         return given._replace(outputs=self._seen.outputs, next_state=next_state)
 
     def _compute(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -97,21 +100,21 @@ class EagerWatcher:
         return method(*arguments, **keywords)
 
     def _model(self, call: Any, model: Any, input_dict: Any, state: Any = None, seq_lens: Any = None) -> Any:
-        if self._stage != "model":  # A model within the policy's, or the critic.
+        if self._stage != "model":  # This call is to a model inside the policy's model, or to the critic.
             return call(model, input_dict, state, seq_lens)
         self._stage = "within"
-        state_keys = [key for key in (f"state_in_{index}" for index in range(len(input_dict))) if key in input_dict]
+        state_keys = [f"state_in_{index}" for index in range(len(input_dict)) if f"state_in_{index}" in input_dict]
         if self._given:
             state = list(self._given.state)
             self._exchange(input_dict, self._given, state_keys)
+        previous = {}
+        for role, key in _PREVIOUS.items():
+            if key in input_dict and hasattr(input_dict[key], "shape"):
+                previous[role] = input_dict[key]
         self._seen = Tensors(
             spaces.tensors(self._script.observation_space, input_dict["obs"]),
             state=state or [input_dict[key] for key in state_keys],
-            previous={
-                role: input_dict[key]
-                for role, key in _PREVIOUS.items()
-                if key in input_dict and hasattr(input_dict[key], "shape")
-            },
+            previous=previous,
         )
         result = call(model, input_dict, state, seq_lens)
         self._seen, self._stage = self._seen._replace(next_state=result[1]), "distribution"

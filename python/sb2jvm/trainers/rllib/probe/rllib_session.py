@@ -12,22 +12,20 @@ from . import memories
 
 
 class SessionWatcher:
-    """`distributions` and `width` locate the network's outputs in the releases that do not name them."""
+    """Finds the network's tensors in a policy's graph, and keeps the values that the session feeds them."""
 
     def __init__(
         self, policy: Any, script: Script, own_distribution: bool, distributions: List[Any], width: int
     ) -> None:
         self._policy = policy
-        named = [getattr(policy, name, None) for name in ("_dist_inputs", "q_values")]
-        ends = np.cumsum([tensorflow_graphs.one_row(tensor)[-1] for tensor in distributions])
-        outputs = [tensor for tensor in named if tensor is not None][:1] or distributions[: int(np.sum(ends <= width))]
+        outputs = _scores(policy, distributions, width)
         self.decides = own_distribution or not outputs
         if own_distribution:
             with policy._sess.graph.as_default():
                 action = policy.dist_class(policy._dist_inputs, policy.model).deterministic_sample()
             outputs = spaces.tensors(script.action_space, action)
         with policy._sess.graph.as_default():
-            next_state = memories.following(policy._state_inputs, policy._state_outputs)
+            next_state = memories.next_state(policy._state_inputs, policy._state_outputs)
         previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
         self._network = Tensors(
             spaces.tensors(script.observation_space, policy._obs_input),
@@ -52,3 +50,17 @@ class SessionWatcher:
         if self._policy._seq_lens is not None:
             fixed[self._policy._seq_lens.op.name] = [1]
         return tensorflow_graphs.freeze(self._policy._sess, self._network, self._feed, fixed, folder)
+
+
+def _scores(policy: Any, distributions: List[Any], width: int) -> List[Any]:
+    """The tensors that hold the inputs of the action distribution, or the Q-values.
+
+    Early releases do not keep them on the policy. There they are the first `width` numbers of the `distributions`,
+    which are the inputs of every distribution that the graph has built.
+    """
+    for name in ("_dist_inputs", "q_values"):
+        tensor = getattr(policy, name, None)
+        if tensor is not None:
+            return [tensor]
+    ends = np.cumsum([tensorflow_graphs.one_row(tensor)[-1] for tensor in distributions])
+    return distributions[: int(np.sum(ends <= width))]

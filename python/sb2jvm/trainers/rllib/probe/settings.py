@@ -1,4 +1,4 @@
-"""Which of a checkpoint's settings a probe hands to the trainer. sb2jvm's own process reads this too."""
+"""Names the settings of a checkpoint that a probe leaves out. sb2jvm's own process imports this module too."""
 
 import re
 
@@ -9,4 +9,4 @@ IDLE = re.compile(
     r"(soft_)?horizon|no_done_at_end|rollout_fragment_length|sample_batch_size|batch_mode|algo_class|"
     r"(local_)?tf_session_args|replay_buffer_config|buffer_size|simple_optimizer|torch_compile.*"
 )
-"""These concern the environment, other policies, machines or logs, and are left at their defaults."""
+"""These settings concern the environment, other policies, machines or logs. A probe leaves them at their defaults."""

@@ -16,7 +16,7 @@ from ....checking.probe.tensors import Tensors
 from ....checking.probe.user_code import Loader, Unusable, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 
-# These settings replace the saved ones. They give a recurrent policy a batch of one, and shrink what only trains.
+# These settings replace the saved ones. They give a recurrent policy a batch of one, and shrink training's buffers.
 _SETTINGS = {
     "n_envs": 1,
     "nminibatches": 1,
@@ -69,7 +69,8 @@ def _load(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
     def read_for_acting(*arguments: Any, **keywords: Any) -> Any:
         data, weights = read(*arguments, **keywords)
         loader.code.load()
-        return {**data, **{key: value for key, value in _SETTINGS.items() if key in data}}, weights
+        replaced = {key: value for key, value in _SETTINGS.items() if key in data}
+        return {**data, **replaced}, weights
 
     BaseRLModel._load_from_file = staticmethod(read_for_acting)
     cloudpickle.load, cloudpickle.loads = loader.load, loader.loads
@@ -87,11 +88,14 @@ def _outputs(model: Any, policy: Any, family: str) -> Tuple[List[Any], bool]:
         distribution = policy.proba_distribution
         if not type(distribution).__module__.startswith("stable_baselines."):
             return [policy.deterministic_action], True
-        gaussian = isinstance(model.action_space, gym.spaces.Box)
-        return [distribution.mean, distribution.std] if gaussian else [distribution.flatparam()], False
+        if isinstance(model.action_space, gym.spaces.Box):
+            return [distribution.mean, distribution.std], False
+        return [distribution.flatparam()], False
     if family == "sac":
         action = policy.deterministic_policy
         if action.op.type == "Tanh" and action.op.inputs[0] is policy.act_mu and policy.std is not None:
             return [policy.act_mu, policy.std], False
         return [action], True
-    return [model.actor_tf if family == "ddpg" else policy.policy], True
+    if family == "ddpg":
+        return [model.actor_tf], True
+    return [policy.policy], True

@@ -10,10 +10,10 @@ _STOCK = ("stable_baselines3.", "sb3_contrib.")
 
 
 class Outputs:
-    """After each `_predict`, `tensors` are the Q-values or a stock distribution's parameters.
+    """Watches a policy's `_predict`, until the end of the `with` block, and keeps the network's outputs.
 
-    Where the action does not come straight from those, they are the action itself, and the network `decides`.
-    The policy is watched until the end of the `with` block.
+    After each call, `tensors` holds the Q-values or the parameters of one of the trainer's own distributions. If the
+    action does not come straight from those, `tensors` holds the action itself, and `decides` is true.
     """
 
     def __init__(self, policy: Any) -> None:
@@ -22,7 +22,7 @@ class Outputs:
         self.decides = self.tanh = False
         self.masked = "action_masks" in inspect.signature(policy.predict).parameters
         self._own_predict = policy._predict
-        self._originals: List[Tuple[Any, Dict[str, Any]]] = []
+        self._originals: List[Tuple[object, Dict[str, object]]] = []
         self._policy = policy
         self._seen: Dict[str, Any] = {}
         self._distribution = getattr(getattr(policy, "actor", policy), "action_dist", None)
@@ -38,7 +38,7 @@ class Outputs:
     def __enter__(self) -> "Outputs":
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *error: object) -> None:
         for owner, attributes in reversed(self._originals):
             vars(owner).clear()
             vars(owner).update(attributes)
@@ -49,7 +49,7 @@ class Outputs:
         return {"decides": self.decides, "masked": self.masked, "tanh": self.tanh, "rescales": rescales}
 
     def to_trace(self, state: Any) -> Tuple[Tensors, Callable[[Tensors], Tensors]]:
-        """Inputs like those of the last `predict`, which gave this `state`, and the function to trace on them."""
+        """Example inputs, and the function to trace on them. `state` is what the last `predict` returned."""
         space = self._policy.observation_space
         observation = spaces.leaves(space, self.observation)
         recurrent = "lstm_states" in inspect.signature(self._own_predict).parameters
@@ -67,16 +67,19 @@ class Outputs:
 
         return example, forward
 
-    def _patch(self, owner: Any, name: str, method: Any) -> None:
+    def _patch(self, owner: object, name: str, method: object) -> None:
         self._originals.append((owner, dict(vars(owner))))
         setattr(owner, name, method)
 
-    def _watch(self, owner: Any, name: str) -> None:
+    def _watch(self, owner: object, name: str) -> None:
         method = getattr(owner, name)
 
         def watched(*arguments: Any, **keywords: Any) -> Any:
             result = method(*arguments, **keywords)
-            self._seen[name] = [*arguments, *keywords.values()][0] if name == "proba_distribution" else result
+            if name == "proba_distribution":  # Its first argument holds the logits.
+                self._seen[name] = [*arguments, *keywords.values()][0]
+            else:
+                self._seen[name] = result
             return result
 
         self._patch(owner, name, watched)
@@ -91,10 +94,13 @@ class Outputs:
         self.tensors, self.decides = parameters or [action], not parameters
         return result
 
-    def _parameters(self, action: Any) -> List[Any]:
+    def _parameters(self, action: object) -> List[Any]:
+        """The Q-values or the distribution's parameters that gave this action. The list is empty if neither did."""
         if "forward" in self._seen:
             values = self._seen["forward"]
-            return [values.mean(1) if hasattr(self._policy, "quantile_net") else values]
+            if hasattr(self._policy, "quantile_net"):
+                values = values.mean(1)
+            return [values]
         if self._seen.get("mode") is not action:
             return []
         gaussian: Any = getattr(self._distribution, "distribution", None)
@@ -105,5 +111,5 @@ class Outputs:
         return [gaussian.loc, gaussian.scale]
 
 
-def _is_stock(definition: Any) -> bool:
+def _is_stock(definition: object) -> bool:
     return str(definition.__module__).startswith(_STOCK)

@@ -49,14 +49,15 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
 
 def _load(folder: Path, loader: Loader, observation_space: Any, action_space: Any) -> Any:
     data = json.loads((folder / "data").read_text())
-    policy_class, arguments = (_attribute(data[key], loader) for key in ("policy_class", "policy_kwargs"))
+    policy_class = _attribute(data["policy_class"], loader)
+    arguments = _attribute(data["policy_kwargs"], loader)
     loader.code.load()
     # BaseAlgorithm.load mends old arguments in the same ways.
     arguments.pop("device", None)
     layers = arguments.get("net_arch")
     if isinstance(layers, list) and layers and isinstance(layers[0], dict) and _RELEASE >= (1, 8):
         arguments["net_arch"] = layers[0]
-    schedule = [] if "n_delta" in data else [lambda progress: 0.0]  # ARS has no optimiser.
+    schedule = [] if "n_delta" in data else [lambda progress: 0.0]  # ARS's policy takes no learning rate.
     maskable = any(kind.__module__.startswith("sb3_contrib.common.maskable") for kind in policy_class.__mro__)
     if "gae_lambda" in data and not maskable:
         arguments["use_sde"] = data["use_sde"]
@@ -72,5 +73,6 @@ def _load(folder: Path, loader: Loader, observation_space: Any, action_space: An
 
 
 def _attribute(value: Any, loader: Loader) -> Any:
-    pickled = isinstance(value, dict) and ":serialized:" in value
-    return loader.loads(base64.b64decode(value[":serialized:"])) if pickled else value
+    if isinstance(value, dict) and ":serialized:" in value:
+        return loader.loads(base64.b64decode(value[":serialized:"]))
+    return value
