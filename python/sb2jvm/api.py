@@ -184,6 +184,7 @@ def export_actor(
             env = [parse_space(each, "`env`", need_bounds=True) if isinstance(each, str) else each for each in env]
         wrapped = inspect_env(env, java_replaces, played=request is not None)
         with guarded("the actor"):
+            wrapped.refuse_changing_input(actor)
             with unchanged():
                 opener = opener_for(actor, state, output, fixed)
                 policy = describe_actor(opener, wrapped, meaning, mask, sampling, act, request)

@@ -21,6 +21,8 @@ class Setting:
     mask_path: tuple[str, ...] | None
     is_judged_by_trainer: bool = False
     """Whether the trainer's own action call judges the export, and so would show a memory that the actor drops."""
+    has_known_order: bool = False
+    """Whether the actor got a Dict's keys in its space's order, as a vector environment gives them."""
 
     @property
     def fields(self) -> list[spaces.Field]:
