@@ -1,14 +1,18 @@
 """A refusal carries the options that it names, and spells them as its caller would."""
 
+import ast
 import copy
 import re
 import shutil
+import string
 from pathlib import Path
 
 import pytest
 
 import sb2jvm
 from cases import case, refusal
+from sb2jvm.checking.failures import explained
+from sb2jvm.checking.probe.user_code import CODE, Unusable
 from sb2jvm.cli import main
 from sb2jvm.errors import Message, Option
 from sb2jvm.options import options_as_arguments
@@ -79,3 +83,73 @@ def test_a_message_keeps_its_options_when_it_is_composed_or_copied():
     )
     assert in_python(copy.deepcopy(composed)) == "--force force=True, force=True --force, force=True '--f"
     assert sb2jvm.Refusal(composed).options == (Option("force"),)
+
+
+def test_a_probes_flag_becomes_an_option():
+    error = Unusable("The class --mask is missing. Pass ", CODE, ".")
+    assert str(error) == "The class --mask is missing. Pass --code."
+    assert in_python(explained(error.pieces()).message) == "The class --mask is missing. Pass `code`."
+
+
+def is_call(node, *names):
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in names
+
+
+def faults(node):
+    """What is wrong with the way in which the code under `node` names options."""
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return  # A docstring may name any flag.
+    if is_call(node, "Message"):
+        yield from template_faults(node)
+        children = node.keywords
+    elif is_call(node, "Option", "Flag") and isinstance(node.args[0], ast.Constant):
+        text = node.args[0].value
+        if (text if is_call(node, "Flag") else Option(text).flag) not in FLAGS:
+            yield f"line {node.lineno}: there is no option {text}"
+        children = []
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str) and flags_in(node.value):
+        yield f"line {node.lineno}: a flag is plain text"
+    elif isinstance(node, ast.Raise):
+        for field in ast.walk(node):
+            if isinstance(field, ast.FormattedValue) and is_call(field.value, "Option", "Message"):
+                yield f"line {node.lineno}: an f-string makes an option plain text"
+    for child in children:
+        yield from faults(child)
+
+
+def template_faults(call):
+    if not isinstance(call.args[0], ast.Constant):
+        yield f"line {call.lineno}: the template is no literal"
+        return
+    values = {keyword.arg for keyword in call.keywords}
+    for text, field, _, _ in string.Formatter().parse(call.args[0].value):
+        if flags_in(text):
+            yield f"line {call.lineno}: a flag is plain text"
+        if field is not None and field not in values and field.partition(" ")[0] not in FLAGS:
+            yield f"line {call.lineno}: there is no option or value {field}"
+
+
+def test_the_source_names_only_real_options_and_never_as_plain_text():
+    found = []
+    for path in sorted(PACKAGE.rglob("*.py")):
+        name = path.relative_to(PACKAGE).as_posix()
+        if not name.startswith("cli/") and name not in ("errors.py", "options.py"):  # These define the flags.
+            found += [f"{name}, {fault}" for fault in faults(ast.parse(path.read_text("utf-8")))]
+    assert found == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'Refusal("Pass --force.")',
+        'Message("Pass --force or {-o}.")',
+        'Message("Pass {--frames 4}.")',
+        'Message("{path} is empty.")',
+        'Message(f"{path} is empty.")',
+        'Option("frames")',
+        """raise Refusal(f"Pass {Option('force')}.")""",
+    ],
+)
+def test_each_wrong_way_to_name_an_option_is_found(code):
+    assert len(list(faults(ast.parse(code)))) == 1
