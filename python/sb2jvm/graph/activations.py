@@ -16,7 +16,7 @@ def _operator(op: str) -> _Lowering:
 
 
 def _log(builder: Builder, x: Tensor, alpha: float) -> Tensor:
-    """The logarithm of a ratio near 1 hangs on the ratio's low part."""
+    """Take the logarithm, and correct it by the low part of `x`, which matters much for a ratio near 1."""
     result = builder.node("Log", x)
     if x.name not in builder.low_parts:
         return result

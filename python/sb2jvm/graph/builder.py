@@ -14,6 +14,8 @@ from sb2jvm.graph.model import Graph, Node
 from sb2jvm.policy.arrays import Array, Numbers, Shape
 
 _FLOAT = 1  # TensorProto.FLOAT
+_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Max": -np.inf, "Min": np.inf}
+"""For each operator, the constant with which it changes nothing."""
 
 
 class Tensor(NamedTuple):
@@ -35,7 +37,7 @@ class Builder:
         self.wide_entries: Array = np.zeros(0, bool)
         """True for each entry of the observation whose type has more digits than float32."""
         self.low_parts: dict[str, str] = {}
-        """For each sum or ratio of wide values, the tensor that holds the digits which it lacks."""
+        """For each sum or ratio of wide values, the name of the tensor with the digits that float32 lost of it."""
         self.previous_actions: list[Tensor] = []
         self._next_state: dict[Tensor, Tensor | None] = {}
 
@@ -54,7 +56,7 @@ class Builder:
         return name
 
     def floats(self, value: Numbers, infinite: bool = False) -> str:
-        """A float32 constant, which must be finite unless it is a bound."""
+        """Add a float32 constant. NaN is refused, and so is infinity unless `infinite` allows it, as for a bound."""
         with np.errstate(over="ignore"):
             array = np.asarray(value, np.float32)
         if np.isnan(array).any() or not (infinite or np.isfinite(array).all()):
@@ -70,22 +72,22 @@ class Builder:
     def node(self, op: str, x: Tensor, *others: Tensor | str, shape: Shape | None = None, **attributes: Any) -> Tensor:
         """Add a node. Its result has the shape of `x`, unless told otherwise."""
         name = f"t{len(self.graph.nodes)}"
-        inputs = [x.name, *(other if isinstance(other, str) else other.name for other in others)]
+        inputs = [x.name]
+        for other in others:
+            inputs.append(other if isinstance(other, str) else other.name)
         self.graph.nodes.append(Node(op, inputs, [name], attributes))
         return Tensor(name, x.shape if shape is None else shape)
 
     def arithmetic(self, op: str, x: Tensor, value: Numbers, infinite: bool = False) -> Tensor:
         """Combine `x` with a constant that broadcasts to its shape."""
         array = np.asarray(value)
-        if array.ndim > len(x.shape) or any(
-            a not in (1, b) for a, b in zip(array.shape[::-1], x.shape[::-1], strict=False)
-        ):
+        if not _broadcasts(array.shape, x.shape):
             raise misfit(f"A step has numbers shaped {array.shape}", x)
         if not x.size:
             return x
         if (array == array.flat[0]).all():
             array = np.asarray(array.flat[0])
-            if array == {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Max": -np.inf, "Min": np.inf}.get(op):
+            if array == _NEUTRAL.get(op):
                 return x
         return self.node(op, x, self.floats(array, infinite))
 
@@ -93,7 +95,9 @@ class Builder:
         return self.node("Cast", x, to=_FLOAT)
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
-        return x if shape == x.shape else self.node("Reshape", x, self.ints([-1, *shape]), shape=shape)
+        if shape == x.shape:
+            return x
+        return self.node("Reshape", x, self.ints([-1, *shape]), shape=shape)
 
     def slice(self, x: Tensor, start: int, size: int, axis: int = 0) -> Tensor:
         if start + size > x.shape[axis]:
@@ -101,7 +105,7 @@ class Builder:
         return x if size == x.shape[axis] else self._slice(x, start, size, axis)
 
     def part(self, name: str, start: int, size: int) -> Tensor:
-        """A stretch of an input whose whole width is not known yet."""
+        """Read a slice of an input whose whole width is not known yet, and widen the input to hold it."""
         return self._slice(self.input(name, start + size), start, size, 0)
 
     def split(self, x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
@@ -116,7 +120,7 @@ class Builder:
         return self.node("Concat", *parts, shape=shape, axis=axis + 1)
 
     def recall(self, size: int) -> Tensor:
-        """Claim a stretch of the state vector and read it. `remember` must give its next value."""
+        """Reserve a slot in the state vector and read it. `remember` must later give the slot's next value."""
         slot = self.part("state", self.graph.inputs.get("state", 0), size)
         self._next_state[slot] = None
         return slot
@@ -127,12 +131,12 @@ class Builder:
         self._next_state[slot] = value
 
     def memories(self) -> list[tuple[Tensor, Tensor]]:
-        """Each stretch of the state whose next value is known so far, with that value."""
+        """Each slot of the state whose next value is known so far, with that value."""
         return [(slot, value) for slot, value in self._next_state.items() if value is not None]
 
     def next_state(self) -> Tensor | None:
         values = [value for _, value in self.memories()]
-        assert len(values) == len(self._next_state), "a stretch of the state was never given its next value"
+        assert len(values) == len(self._next_state), "a slot of the state was never given its next value"
         return self.concat(values) if values else None
 
     def _slice(self, x: Tensor, start: int, size: int, axis: int) -> Tensor:
@@ -141,11 +145,17 @@ class Builder:
 
 
 def misfit(expectation: str, x: Tensor) -> Refusal:
-    """The refusal for a layer that does not fit what reaches it."""
+    """The refusal for a layer whose input `x` has another shape than the layer expects."""
     return Refusal(
         f"The weights do not fit the spaces. {expectation}, but gets {'x'.join(map(str, x.shape))}. "
         "Check the options that you stated, and that the side files belong to this checkpoint."
     )
+
+
+def _broadcasts(shape: Shape, target: Shape) -> bool:
+    if len(shape) > len(target):
+        return False
+    return all(size in (1, wanted) for size, wanted in zip(reversed(shape), reversed(target), strict=False))
 
 
 def _with(shape: Shape, axis: int, size: int) -> Shape:

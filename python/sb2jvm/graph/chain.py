@@ -27,7 +27,7 @@ def lower_titled(title: str, chain: Chain, builder: Builder, x: Tensor) -> Tenso
 
 
 def _listed(words: str, builder: Builder, lower: Callable[[], Tensor]) -> Tensor:
-    """The line stands above those that `lower` adds, but its shape is known only afterwards."""
+    """Call `lower`, and put these words and its result's shape into the diagram, above any lines that it adds."""
     line = len(builder.diagram)
     builder.depth += 1
     result = lower()

@@ -24,7 +24,10 @@ def combined(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Te
 
 
 def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
-    """Where two float32 parts nearly cancel their difference is exact, so adding the low parts afterwards is enough."""
+    """Apply an operator to two values and their low parts.
+
+    Where two float32 values nearly cancel, their difference is exact, so the low parts can be added afterwards.
+    """
     left_low, right_low = low_part(builder, left), low_part(builder, right)
     if operator in ("Mod", "FloorDiv") and left_low:
         rest = fmod(builder, left, right)
@@ -53,7 +56,7 @@ def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) 
 
 
 def _wide_quotient(builder: Builder, a: Tensor, b: Tensor, a_low: Tensor | None, b_low: Tensor | None) -> Tensor:
-    """A ratio of prices is near 1, and what matters is how near. Its low part is `(a - ratio * b) / b`."""
+    """Divide, and keep the ratio's low part, `(a - ratio * b) / b`. It matters near 1, as in a ratio of prices."""
     ratio, rest = builder.node("Div", a, b), a
     for ratio_piece, b_piece in itertools.product(_halves(builder, ratio), _halves(builder, b)):
         rest = builder.node("Sub", rest, builder.node("Mul", ratio_piece, b_piece))
@@ -71,7 +74,7 @@ def _halves(builder: Builder, x: Tensor) -> list[Tensor]:
 
 
 def _rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
-    """What the float32 `total` lacks of `a + b`, by Knuth's two-sum."""
+    """The exact `a + b` minus its float32 `total`, by Knuth's two-sum."""
     share_of_b = builder.node("Sub", total, a)
     share_of_a = builder.node("Sub", total, share_of_b)
     return builder.node("Add", builder.node("Sub", a, share_of_a), builder.node("Sub", b, share_of_b))

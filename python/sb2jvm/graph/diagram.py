@@ -1,4 +1,4 @@
-"""A policy's steps and layers, drawn for people."""
+"""Formats the diagram that lists a policy's steps and layers for people."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,12 +7,12 @@ from sb2jvm.policy.arrays import Shape
 
 INDENT = "  "
 
-_PLUMBING = ("observation", "branch", "field", "operand", "select", "reshape", "transpose", "mean")
+_NOT_IN_OUTLINE = ("observation", "branch", "field", "operand", "select", "reshape", "transpose", "mean")
 _SIZED = ("dense", "conv", "lstm", "gru")
 
 
 class Line(NamedTuple):
-    """One layer, or the title of the deeper lines below it, with the shape of its result."""
+    """A line of the diagram: a layer, or the title of the deeper lines below it, with the shape of its result."""
 
     depth: int
     words: str
@@ -27,16 +27,18 @@ class Line(NamedTuple):
 
 
 def field_title(name: str) -> str:
-    """The words above one field's steps. They stay on one line, whatever the name holds."""
-    return f"field {name if name.isprintable() and name == name.strip() else ascii(name)}"
+    """The title of one field's steps. An unusual name is quoted and escaped, so that the title stays on one line."""
+    if not name.isprintable() or name != name.strip():
+        name = ascii(name)
+    return f"field {name}"
 
 
 def outline(diagram: Sequence[Line]) -> str:
-    """The diagram on one line, without its plumbing."""
+    """The diagram on one line, without the titles and the layers that only rearrange numbers."""
     shown: list[str] = []
     choice: list[str] = []  # "argmax of" stands above its layers, but runs after them.
     for line in diagram:
-        if line.words.startswith(_PLUMBING):
+        if line.words.startswith(_NOT_IN_OUTLINE):
             continue
         if line.words.endswith(" of"):
             choice = [line.words.removesuffix(" of")]

@@ -1,4 +1,4 @@
-"""What the Java side will load, so that an export learns it before the file is written.
+"""Checks a graph against the Java library's limits, so that a file which Java would reject is never written.
 
 The constants and the rules are those of `Budget`, `Shapes`, `Reduction` and `ProtoReader` in `org.sb2jvm.engine`.
 """
@@ -11,18 +11,18 @@ from sb2jvm.graph.shapes import WINDOWED, padded_shape, tensor_shapes
 from sb2jvm.policy.arrays import Shape
 
 MAX_NUMBERS = 1 << 26
-"""Numbers that the operators read and write for one row, besides one for each byte of the file."""
+"""The most numbers that the operators may read and write for one row, besides one for each byte of the file."""
 MAX_WORK = 1 << 34
-"""Multiplications and comparisons in products and pools, for one row."""
+"""The most multiplications and comparisons that products and pools may take for one row."""
 MAX_SIZE = 1 << 28
 MAX_RANK = 16
 MAX_CHOICES = 1 << 24
-"""Numbers that an ArgMax reads."""
+"""The most numbers that an ArgMax may read."""
 MAX_FIELDS = 1_000_000
-"""Protobuf fields in the file."""
+"""The most protobuf fields that a file may have."""
 
 _MOST_WEIGHT_BYTES = (1 << 31) - (1 << 26)
-"""Protobuf and a Java array both end at 2 GiB. The rest is for the nodes and the metadata."""
+"""A protobuf message and a Java array both hold at most 2 GiB. This limit leaves room for nodes and metadata."""
 _FIELDS_BESIDE_THE_GRAPH = 200
 
 
@@ -70,9 +70,11 @@ def _weight_bytes(graph: Graph) -> int:
 
 
 def _node_fields(node: Node) -> int:
-    """A node and an attribute are each one field, with a name and a type inside."""
-    values = (len(value) if isinstance(value, list) else 1 for value in node.attributes.values())
-    return 3 + len(node.inputs) + len(node.outputs) + sum(3 + count for count in values)
+    """Count a node's protobuf fields. The node and each attribute take three: itself, its name and its type."""
+    count = 3 + len(node.inputs) + len(node.outputs)
+    for value in node.attributes.values():
+        count += 3 + (len(value) if isinstance(value, list) else 1)
+    return count
 
 
 def _as_read(node: Node, operands: list[Shape], result: Shape) -> list[Shape]:
@@ -87,9 +89,11 @@ def _as_read(node: Node, operands: list[Shape], result: Shape) -> list[Shape]:
 
 
 def work_for_each(node: Node, operands: list[Shape]) -> int:
-    """The operations behind each number of the result."""
+    """The count of multiplications or comparisons that the node takes for each number of its result."""
     if node.op in ("Gemm", "MatMul"):
         return operands[0][-1]
     if node.op == "Conv":
         return math.prod(operands[1][1:])
-    return math.prod(node.attributes["kernel_shape"]) if node.op in WINDOWED else 0
+    if node.op in WINDOWED:
+        return math.prod(node.attributes["kernel_shape"])
+    return 0

@@ -16,7 +16,7 @@ def has_distribution(head: Head) -> bool:
 
 
 def with_nan_of(builder: Builder, indices: Tensor, scores: Tensor) -> Tensor:
-    """ArgMax in ONNX Runtime and TensorFlow hides a NaN, which Java must report. This adds it back, or else adds 0."""
+    """Make the indices NaN if a score is, so that Java can report it. The native engines' ArgMax would hide it."""
     total = builder.node("ReduceSum", builder.node("Tanh", scores), builder.ints([1]), shape=(1,), keepdims=1)
     return builder.node("Add", indices, builder.node("Sub", total, total))
 
@@ -61,9 +61,8 @@ class Heads:
                 scores = builder.node("Add", scores, builder.node("Log", mask))
             scores = builder.node("Where", builder.arithmetic("Greater", mask, 0), scores, builder.floats(_MASKED))
         if self.sampling:
-            self.distribution["probs"] += [
-                builder.node("Softmax", x, axis=1) for x in builder.split(scores, head.sizes)
-            ]
+            for logits in builder.split(scores, head.sizes):
+                self.distribution["probs"].append(builder.node("Softmax", logits, axis=1))
             scores = builder.node("Add", scores, self._noise("gumbel", scores.size))
         best = [builder.node("ArgMax", x, shape=(1,), axis=1, keepdims=1) for x in builder.split(scores, head.sizes)]
         return with_nan_of(builder, builder.concat([builder.to_float(index) for index in best]), scores)
@@ -76,7 +75,7 @@ class Heads:
             pairs = builder.node("Sigmoid", builder.concat([builder.node("Neg", column), column], axis=1))
             self.distribution["probs"].append(builder.reshape(pairs, (pairs.size,)))
             logits = builder.node("Add", logits, self._noise("logistic", logits.size))
-        # Unlike a comparison, this keeps a NaN, which Java then reports.
+        # Unlike a comparison, Sign and Relu keep a NaN, which Java then reports.
         return builder.node("Relu", builder.node("Sign", logits))
 
     def _continuous(self, head: Continuous, features: Tensor) -> None:

@@ -17,15 +17,15 @@ _INPUT_ORDER = ("obs", "obs_low", "state", "mask", "prev_reward", "noise")
 
 @dataclass
 class Lowered:
-    """A graph, with the kind and length of each run of its noise, and its layers drawn for people."""
+    """A policy's graph and its diagram. `noise` has the distribution and length of each part of the input `noise`."""
 
     graph: Graph
     noise: list[tuple[str, int]]
     diagram: list[Line]
     network_input: str
-    """The tensor that the steps before the network end in."""
+    """The name of the tensor that the network takes, after the observation's steps."""
     network_output: str
-    """The tensor that the heads start from."""
+    """The name of the tensor that the network gives to the heads."""
 
 
 def lower(policy: Policy, sampling: bool = False) -> Lowered:

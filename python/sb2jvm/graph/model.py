@@ -8,7 +8,7 @@ from sb2jvm.policy.arrays import Array
 OPSET = 16
 IR_VERSION = 8
 
-# What all three engines run. docs/format.md gives each operator's limits.
+# All three engines run these operators. docs/format.md gives each operator's limits.
 OPERATORS = frozenset(
     {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"}
     | {"Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos", "Clip", "Identity"}
@@ -22,7 +22,7 @@ OPERATORS = frozenset(
 
 @dataclass
 class Node:
-    """Attributes are ints, floats, strings, lists of ints or floats, or ready `AttributeProto`s."""
+    """An ONNX operator. Its attributes are ints, floats, strings, lists of ints or floats, or `AttributeProto`s."""
 
     op: str
     inputs: list[str]
@@ -32,7 +32,10 @@ class Node:
 
 @dataclass
 class Graph:
-    """Nodes are in order of execution. Inputs and outputs are float32 `[batch, width]`, given as name to width."""
+    """An ONNX graph, with its nodes in order of execution.
+
+    `inputs` and `outputs` map each name to a width. Every such tensor is float32, and shaped `[batch, width]`.
+    """
 
     inputs: dict[str, int] = field(default_factory=dict)
     outputs: dict[str, int] = field(default_factory=dict)

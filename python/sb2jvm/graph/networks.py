@@ -37,12 +37,12 @@ def _conv(layer: layers.Conv, builder: Builder, x: Tensor) -> Tensor:
         raise misfit(f"A convolution takes {inputs} channels", x)
     pads = _same_pads(x, tuple(window), layer.strides) if layer.pads == "same" else layer.pads
     weights = builder.floats(layer.kernel), builder.floats(layer.bias.reshape(outputs))
-    return _slide("Conv", builder, x, weights, outputs, tuple(window), layer.strides, pads)
+    return _windowed("Conv", builder, x, weights, outputs, tuple(window), layer.strides, pads)
 
 
 @lower_layer.register
 def _max_pool(layer: layers.MaxPool, builder: Builder, x: Tensor) -> Tensor:
-    return _slide("MaxPool", builder, x, (), x.shape[0], layer.window, layer.strides, layer.pads)
+    return _windowed("MaxPool", builder, x, (), x.shape[0], layer.window, layer.strides, layer.pads)
 
 
 @lower_layer.register
@@ -51,15 +51,17 @@ def _channel_means(layer: layers.ChannelMeans, builder: Builder, x: Tensor) -> T
 
 
 def _same_pads(x: Tensor, window: Shape, strides: Shape) -> Shape:
-    """TensorFlow's "same": the odd pixel goes to the bottom and the right."""
-    totals = [
-        max((math.ceil(size / stride) - 1) * stride + extent - size, 0)
-        for size, extent, stride in zip(x.shape[1:], window, strides, strict=True)
-    ]
-    return (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
+    """The pads of TensorFlow's "same" padding, which puts an odd pixel at the bottom and on the right."""
+    before, after = [], []
+    for size, extent, stride in zip(x.shape[1:], window, strides, strict=True):
+        positions = math.ceil(size / stride)
+        total = max((positions - 1) * stride + extent - size, 0)
+        before.append(total // 2)
+        after.append(total - total // 2)
+    return (*before, *after)
 
 
-def _slide(
+def _windowed(
     op: str,
     builder: Builder,
     x: Tensor,

@@ -13,8 +13,8 @@ _HARMLESS_ROUNDING = 1e-5
 
 @lower_layer.register
 def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
-    # Trainers subtract in float64. The mean's float32 part goes first, which is exact near the mean, and its
-    # remainder after the division, where no optimiser can merge the two.
+    # Trainers subtract the mean in float64. Here its float32 part is subtracted first, which is exact near the mean.
+    # Its remainder is subtracted after the division, so that no engine's optimiser can merge the two subtractions.
     mean = np.asarray(layer.mean, np.float64)
     with np.errstate(all="ignore"):
         high = mean.astype(np.float32)
@@ -32,5 +32,5 @@ def _normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Tensor:
 
 @lower_layer.register
 def _round_to_float(layer: layers.RoundToFloat, builder: Builder, x: Tensor) -> Tensor:
-    # No low part passes this node.
+    # `low_part` does not follow an Identity, so later steps get only the float32 value.
     return builder.node("Identity", x) if builder.wide_entries.any() else x

@@ -34,7 +34,7 @@ class _LoadedAlready:
         return self._module
 
     def exec_module(self, module: ModuleType) -> None:
-        """The module has run already."""
+        """Do nothing, since the module has run already."""
 
 
 def _generated_module() -> ModuleType:
@@ -78,7 +78,7 @@ def to_model(graph: Graph, metadata: Mapping[str, str]) -> "pb.ModelProto":
             tensor_type.shape.dim.add(dim_value=width)
     for node in graph.nodes:
         attributes = [_attribute(name, value) for name, value in node.attributes.items()]
-        # ONNX Runtime names fused nodes after the originals, and refuses the twins that nameless ones give.
+        # Nodes need names: ONNX Runtime names fused nodes after the originals, and rejects two of the same name.
         name = f"{node.op}_{len(model.graph.node)}"
         model.graph.node.add(name=name, op_type=node.op, input=node.inputs, output=node.outputs, attribute=attributes)
     for name, value in graph.constants.items():

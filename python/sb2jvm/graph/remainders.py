@@ -49,7 +49,7 @@ def floor_quotient(builder: Builder, x: Tensor, y: Tensor) -> Tensor:
 
 
 def wrapped(builder: Builder, x: Tensor, dtype: DTypeLike) -> Tensor:
-    """What an integer type of 8 or 16 bits keeps of whole numbers. Steps by powers of two are exact."""
+    """Wrap whole numbers around, as an integer type of 8 or 16 bits does. Scaling by powers of two keeps this exact."""
     kind = np.dtype(dtype)
     modulus = 256**kind.itemsize
     turns = builder.node("Floor", builder.arithmetic("Div", x, modulus))
@@ -67,6 +67,6 @@ def leading_digits(builder: Builder, x: Tensor, count: int) -> Tensor:
 
 
 def _signs_differ(builder: Builder, rest: Tensor, y: Tensor) -> Tensor:
-    """1 where the remainder and the divisor have opposite signs, and else 0."""
+    """A tensor that is 1 where the remainder and the divisor have opposite signs, and 0 elsewhere."""
     product = builder.node("Mul", builder.node("Sign", rest), builder.node("Sign", y))
     return builder.node("Relu", builder.node("Neg", product))

@@ -1,4 +1,4 @@
-"""The shape of every tensor in a graph of the operator set, for a batch of one row."""
+"""Infers the shape of every tensor in a graph that the Java engine can run, for a batch of one row."""
 
 import math
 
@@ -37,7 +37,8 @@ def _result_shape(graph: Graph, node: Node, operands: list[Shape]) -> Shape:
         case "Gemm" | "MatMul":
             return (*np.broadcast_shapes(x[:-2], operands[1][:-2]), x[-2], operands[1][-1])
         case op if op in WINDOWED:
-            return (x[0], operands[1][0] if op == "Conv" else x[1], *_places(node, x))
+            channels = operands[1][0] if op == "Conv" else x[1]
+            return (x[0], channels, *_result_sizes(node, x))
         case "ReduceSum":
             return _reduced(node, x, integers(1))
         case "ReduceMean" | "ReduceMax":
@@ -60,7 +61,8 @@ def _result_shape(graph: Graph, node: Node, operands: list[Shape]) -> Shape:
     return x
 
 
-def _places(node: Node, image: Shape) -> list[int]:
+def _result_sizes(node: Node, image: Shape) -> list[int]:
+    """The height and the width of a convolution's or a pool's result."""
     attributes = node.attributes
     windows = attributes["kernel_shape"], attributes.get("dilations", [1, 1]), attributes["strides"]
     axes = zip(padded_shape(node, image)[2:], *windows, strict=True)

@@ -85,7 +85,7 @@ def _frame_stack(layer: layers.FrameStack, builder: Builder, x: Tensor) -> Tenso
 
 
 def _padded(layer: layers.FrameStack, builder: Builder, older: Tensor, newest: Tensor) -> Tensor:
-    """The older frames. They are zeros at an episode's start, as all state is, and the padding then replaces them."""
+    """The stack's older frames. At an episode's start the state holds zeros, and the layer's padding replaces them."""
     padding: Tensor | str
     if isinstance(layer.padding, str):
         padding = builder.concat([newest] * (layer.count - 1), len(newest.shape) - 1)

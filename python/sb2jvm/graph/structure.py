@@ -1,4 +1,4 @@
-"""Lowers the layers that route and rearrange values, and the sources of new ones."""
+"""Lowers the layers that route and rearrange values, and those that ignore their input, such as constants."""
 
 import math
 from collections.abc import Sequence
@@ -37,7 +37,9 @@ def _branches(layer: layers.Branches, builder: Builder, x: Tensor) -> Tensor:
 @lower_layer.register
 def _combine(layer: layers.Combine, builder: Builder, x: Tensor) -> Tensor:
     left, right = _operands([layer.left, layer.right], builder, x)
-    return (wide_combined if layer.wide else combined)(builder, layer.operator, left, right)
+    if layer.wide:
+        return wide_combined(builder, layer.operator, left, right)
+    return combined(builder, layer.operator, left, right)
 
 
 @lower_layer.register

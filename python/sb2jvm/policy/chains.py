@@ -21,17 +21,17 @@ def each_field(space: Space, chain_for: Callable[[Field], Chain]) -> Chain:
 
 
 def one_hot(space: Leaf) -> Chain:
-    """One-hot blocks for Discrete and MultiDiscrete; other spaces pass unchanged."""
+    """Encode a Discrete or MultiDiscrete value as one-hot blocks. Values of other spaces pass unchanged."""
     return [OneHot(choices(space))] if isinstance(space, Discrete | MultiDiscrete) else []
 
 
 def from_hwc(shape: tuple[int, ...]) -> Chain:
-    """A flat image of this height, width and channels, as the CHW row that convolutions take."""
+    """Turn a flat image of this height, width and channels into the CHW image that convolutions take."""
     return [Reshape(shape), Transpose((2, 0, 1))]
 
 
 def flatten_hwc() -> Chain:
-    """A CHW row, flat in the order height, width, channels."""
+    """Flatten a CHW image in the order height, width, channels."""
     return [Transpose((1, 2, 0)), Reshape()]
 
 

@@ -73,7 +73,7 @@ class Residual(Layer):
 
 @dataclass(eq=False)
 class Reshape(Layer):
-    """Row-major; one dimension may be -1, and the default flattens."""
+    """Reshapes a row in row-major order. One dimension may be -1, so the default flattens the row."""
 
     shape: Shape = (-1,)
 
@@ -93,7 +93,7 @@ class Constant(Layer):
 
 @dataclass(eq=False)
 class PreviousAction(Layer):
-    """The heads' last result, before their `output` chains; zeros at an episode's start."""
+    """Gives the heads' result of the last step, before their `output` chains. At an episode's start it gives zeros."""
 
     size: int
 
@@ -105,12 +105,12 @@ class PreviousReward(Layer):
 
 @dataclass(eq=False)
 class StepCount(Layer):
-    """How many steps the episode has had before this one."""
+    """Gives the number of steps that the episode has had before this one."""
 
 
 @dataclass(eq=False)
 class MaskValues(Layer):
-    """The caller's whole mask, for a network that reads it."""
+    """Gives the caller's whole mask, for a network that reads it."""
 
     size: int
 
@@ -147,7 +147,7 @@ class Affine(Layer):
 
 @dataclass(eq=False)
 class Clip(Layer):
-    """Bounds may be infinite."""
+    """Limits each entry to the bounds, which may be infinite."""
 
     low: Numbers
     high: Numbers
@@ -162,7 +162,7 @@ class Truncate(Layer):
 
 @dataclass(eq=False)
 class Overflow(Layer):
-    """What an integer type of 8 or 16 bits keeps of whole numbers."""
+    """Wraps whole numbers around, as an integer type of 8 or 16 bits does when it overflows."""
 
     dtype: str
 
@@ -260,7 +260,7 @@ class Activation(Layer):
 
 @dataclass(eq=False)
 class Softmax(Layer):
-    """Over the last dimension."""
+    """Takes the softmax over the last dimension."""
 
 
 @dataclass(eq=False)
@@ -272,7 +272,10 @@ class LayerNorm(Layer):
 
 @dataclass(eq=False)
 class Conv(Layer):
-    """On CHW rows. The kernel is outputs, inputs, height, width; pads are top, left, bottom, right."""
+    """A convolution of a CHW image.
+
+    The kernel's axes are outputs, inputs, height and width. The pads are top, left, bottom and right.
+    """
 
     kernel: Array
     bias: Array
@@ -282,7 +285,7 @@ class Conv(Layer):
 
 @dataclass(eq=False)
 class MaxPool(Layer):
-    """On CHW rows."""
+    """Takes the maximum of each window of a CHW image."""
 
     window: tuple[int, int]
     strides: tuple[int, int]
@@ -291,7 +294,7 @@ class MaxPool(Layer):
 
 @dataclass(eq=False)
 class ChannelMeans(Layer):
-    """From a CHW row to the mean of each channel."""
+    """Gives the mean of each channel of a CHW image."""
 
 
 @dataclass(eq=False)

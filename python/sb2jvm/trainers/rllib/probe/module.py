@@ -53,8 +53,9 @@ class ModulePlayer:
             script.step(action)
 
     def act(self, observation: Any, memory: Any, reward: float) -> Tuple[Any, Any]:
-        """The action for the environment, and the next `memory`. That is None at an episode's start."""
-        script, (inward, outward) = self._script, self._pipelines
+        """The action for the environment, and the next `memory`. The argument is None at an episode's start."""
+        script = self._script
+        env_to_module, module_to_env = self._pipelines
         if memory is None:
             episode = SingleAgentEpisode(observation_space=script.observation_space, action_space=script.action_space)
             episode.add_env_reset(observation)
@@ -62,11 +63,11 @@ class ModulePlayer:
             episode, action, columns = memory
             episode.add_env_step(observation, action, reward, extra_model_outputs=columns)
         context = {"episodes": [episode], "rl_module": self._module, "explore": False, "shared_data": {}}
-        self._batch = inward(**context, **{self._batch_keyword: {}})
+        self._batch = env_to_module(**context, **{self._batch_keyword: {}})
         with torch.no_grad():
             result = self._module.forward_inference(self._copy_of_batch())
         script.outputs = torch_graphs.arrays(self._outputs(result))
-        sent = outward(**context, **{self._batch_keyword: result})
+        sent = module_to_env(**context, **{self._batch_keyword: result})
         columns = {name: _only_row(column) for name, column in sent.items()}
         action = columns.pop("actions")
         return columns.pop("actions_for_env", action), (episode, action, columns)
@@ -86,11 +87,11 @@ class ModulePlayer:
         return given._replace(outputs=self._outputs(result), next_state=tree.flatten(result.get("state_out", [])))
 
     def _copy_of_batch(self) -> Dict[str, Any]:
-        """A module may take entries out of the dicts that it is given."""
+        """Copy the batch's dicts, since a module may remove entries from those that it is given."""
         return dict(tree.map_structure(lambda tensor: tensor, self._batch))
 
     def _outputs(self, result: Dict[str, Any]) -> List[Any]:
-        """The inputs of one of RLlib's own distributions; or else the action itself, and the module `decides`."""
+        """The inputs of the action distribution, if it is RLlib's own. Else set `decides`, and give the action."""
         if "actions" in result:
             action = result["actions"]
         else:
@@ -104,7 +105,7 @@ class ModulePlayer:
 
 @contextlib.contextmanager
 def _plain_dueling_mean() -> Iterator[None]:
-    """DQN's dueling head skips infinities by way of NaN, which has no ONNX form.
+    """Let DQN's dueling head take a plain mean. It skips infinities by way of NaN, which ONNX cannot express.
 
     Where a network has infinities, the plain mean differs, and the export is refused.
     """
@@ -118,7 +119,7 @@ def _plain_dueling_mean() -> Iterator[None]:
 
 
 def _only_row(column: Any) -> Any:
-    """A column is a list of rows, or a Tuple or Dict of arrays."""
+    """The first row of a batch's column, which is a list of rows, or a Tuple or Dict of arrays."""
     return column[0] if isinstance(column, list) else tree.map_structure(lambda part: part[0], column)
 
 
@@ -143,7 +144,7 @@ def _module(state: Path, loader: Loader) -> Any:
 
 
 def _pipelines(job: Dict[str, Any], script: Script, loader: Loader) -> List[Any]:
-    """Pipelines for several agents are rebuilt for the chosen one alone."""
+    """Build the connector pipelines to and from the module. Those for several agents are built for the chosen one."""
     folders = [Path(folder) for folder in job["pipelines"]]
     constructors = [_constructor(folder, loader) for folder in folders]
     if constructors and "connectors" in constructors[0][2]:
@@ -153,22 +154,25 @@ def _pipelines(job: Dict[str, Any], script: Script, loader: Loader) -> List[Any]
     for piece in pipelines[0].connectors:
         if type(piece).__name__ == "MeanStdFilter":
             states = loader.loads((folders[0] / "MeanStdFilter" / "state.pkl").read_bytes())
-            piece.set_state({None: {str(agent): state for agent, state in states.items()}[str(job["agent"])]})
+            by_agent = {str(agent): state for agent, state in states.items()}
+            piece.set_state({None: by_agent[str(job["agent"])]})
             piece._update_stats = False  # An export holds the saved statistics.
     return pipelines
 
 
 def _listed_pipeline(kind: Any, listed: List[Any], script: Script) -> Any:
-    pieces = [
-        (piece, arguments, {key: False if key == "multi_agent" else value for key, value in settings.items()})
-        for piece, arguments, settings in listed
-        if piece.__name__ not in _AGENT_MAPPINGS
-    ]
+    pieces = []
+    for piece, arguments, settings in listed:
+        if piece.__name__ in _AGENT_MAPPINGS:
+            continue
+        if "multi_agent" in settings:
+            settings = {**settings, "multi_agent": False}
+        pieces.append((piece, arguments, settings))
     return kind(script.observation_space, script.action_space, connectors=pieces)
 
 
 def _default_pipelines(job: Dict[str, Any], script: Script) -> List[Any]:
-    """For a module without saved connectors, or from a release that does not list them."""
+    """Build RLlib's default pipelines, for a module whose connectors are not saved, or are saved without a list."""
     from ray.rllib.connectors import env_to_module
 
     config = AlgorithmConfig().environment(

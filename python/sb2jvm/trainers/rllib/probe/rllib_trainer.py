@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, Iterable, List, Tuple
 
 import numpy as np
 from ray.rllib.models import ModelCatalog
@@ -25,7 +25,7 @@ _FORCED = {
     "eager_tracing": False,
     "disable_env_checking": True,
 }
-# The sampler takes these from the trainer, whatever a policy's own settings say.
+# The sampler takes these settings from the trainer, whatever a policy's own settings say.
 _SAMPLER_KEYS = ("normalize_actions", "clip_actions")
 _UNNAMED_MODEL = "the model of a checkpoint without settings"
 _WRITE_PARAMS = (
@@ -43,13 +43,13 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
     code = loader.code.load()
     if job["settings"] and _models_in(code):
         config["model"].setdefault("custom_model", _UNNAMED_MODEL)
-    _find_models(config, code)
+    _register_models(config, code)
     if isinstance(policy_class, str):
         policy_class = _named_class(policy_class, code, job["own_class"])
     elif not job["own_class"]:
         policy_class = None
 
-    trainer_class, config = _fitted(job["algorithms"], config)
+    trainer_class, config = _best_trainer(job["algorithms"], config)
     if job["shares_layers"] and len(job["algorithms"]) > 1:  # The trainer may be another than in training.
         config.setdefault("model", {}).setdefault("vf_share_layers", True)
     config["env"] = _ENVIRONMENT
@@ -79,13 +79,13 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
     return worker, policy
 
 
-def _environment(settings: Any) -> Any:
-    """Ray's registry pickles this function, so a closure would play a copy of the script."""
+def _environment(settings: object) -> Any:
+    """Make the test environment. This is no closure, since Ray's registry would pickle it and play a copy."""
     return _SCRIPTS[0].environment()
 
 
 def _logging_to(folder: Path) -> Dict[str, Any]:
-    """Keeps a trainer out of ~/ray_results."""
+    """Make a trainer log to this folder, and not to ~/ray_results. The result holds its constructor's keywords."""
     if hasattr(logger, "NoopLogger"):
         return {"logger_creator": lambda settings: logger.NoopLogger(settings, str(folder))}
     trainable.trainable.DEFAULT_STORAGE_PATH = str(folder)
@@ -117,7 +117,7 @@ def _read(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any
 
 
 def _from_json(content: bytes) -> Dict[str, Any]:
-    """The settings in params.json. One that JSON could hold only as text is left at its default."""
+    """Read the settings in params.json. A setting that JSON could hold only as text is left at its default."""
 
     def restored(settings: Dict[str, Any]) -> Dict[str, Any]:
         kept: Dict[str, Any] = {}
@@ -136,7 +136,7 @@ def _from_json(content: bytes) -> Dict[str, Any]:
 
 
 def _named_class(name: str, code: Any, is_users: bool) -> Any:
-    """A policy class of which the files hold only the name; None stands for the trainer's default."""
+    """Find a policy class, of which the files hold only the name, in the user's code. None means the default class."""
     bare = name.rstrip("'>").rpartition(".")[2]
     if is_users and not hasattr(code, bare):
         raise Unusable(
@@ -146,16 +146,25 @@ def _named_class(name: str, code: Any, is_users: bool) -> Any:
 
 
 def _merged(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
-    return merge_dicts(*({key: each[key] for key in each if not IDLE.fullmatch(key)} for each in (base, overrides)))
+    return merge_dicts(_without_idle(base), _without_idle(overrides))
+
+
+def _without_idle(settings: Dict[str, Any]) -> Dict[str, Any]:
+    return {key: settings[key] for key in settings if not IDLE.fullmatch(key)}
 
 
 def _models_in(code: Any) -> List[Any]:
-    defined = [each for each in vars(code).values() if isinstance(each, type)] if code else []
+    if not code:
+        return []
+    defined = [each for each in vars(code).values() if isinstance(each, type)]
     return [each for each in defined if issubclass(each, ModelV2) and each.__module__ == code.__name__]
 
 
-def _find_models(config: Dict[str, Any], code: Any) -> None:
-    """Training scripts often register a model that another file defines. If that file has only one, it is meant."""
+def _register_models(config: Dict[str, Any], code: Any) -> None:
+    """Register each custom model that the settings name, which often only the training script did.
+
+    The model is the class of that name in the user's file, or else the file's only model.
+    """
     models = _models_in(code)
     for settings in config.values():
         name = settings.get("custom_model") if isinstance(settings, dict) else None
@@ -174,7 +183,7 @@ def _find_models(config: Dict[str, Any], code: Any) -> None:
             ModelCatalog.register_custom_model(name, fitting[0])
 
 
-def _fitted(algorithms: Any, config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any]]:
+def _best_trainer(algorithms: List[str], config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any]]:
     """The first of the possible trainers that knows the most of these settings, and the settings that it knows."""
     candidates = []
     for algorithm in algorithms:
@@ -192,10 +201,10 @@ def _fitted(algorithms: Any, config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any
     return trainer_class, {key: value for key, value in _merged(config, _FORCED).items() if key in known}
 
 
-def _set_weights(policy: Any, names: Any, folder: Path) -> None:
-    """RLlib skips TensorFlow weights whose names it does not know, so the two sets are matched here.
+def _set_weights(policy: Any, names: List[str], folder: Path) -> None:
+    """Match the saved weights to the built ones, and set them. RLlib itself would skip any with an unknown name.
 
-    Their names start with the policy's id, and Keras numbers its layers across all policies.
+    The names of TensorFlow's weights start with the policy's id, and Keras numbers its layers across all policies.
     """
     with np.load(str(folder / "weights.npz")) as file:
         saved = [file[f"arr_{index}"] for index in range(len(file.files))]
@@ -205,7 +214,7 @@ def _set_weights(policy: Any, names: Any, folder: Path) -> None:
         by_name = dict(zip((name.split("/", 1)[-1] for name in names), saved))
         if set(own) == set(by_name) and len(by_name) == len(saved):
             saved = [by_name[name] for name in own]
-        elif [re.sub(r"_\d+\b", "", name) for name in own] != [re.sub(r"_\d+\b", "", name) for name in by_name]:
+        elif _without_layer_numbers(own) != _without_layer_numbers(by_name):
             raise _misfit(sorted(set(own) ^ set(by_name))[:4])
     fresh = list(built.values() if isinstance(built, dict) else built)
     if [tuple(np.shape(each)) for each in fresh] != [each.shape for each in saved]:
@@ -215,7 +224,11 @@ def _set_weights(policy: Any, names: Any, folder: Path) -> None:
     policy.set_weights(dict(zip(built, saved)) if isinstance(built, dict) else saved)
 
 
-def _misfit(detail: Any) -> Unusable:
+def _without_layer_numbers(names: Iterable[str]) -> List[str]:
+    return [re.sub(r"_\d+\b", "", name) for name in names]
+
+
+def _misfit(detail: object) -> Unusable:
     return Unusable(
         f"The saved weights are not those of the network that the code builds ({detail}). Check that ",
         CODE,
