@@ -28,7 +28,8 @@ def describe_actor(
     """`mask` is true for a mask that Java passes, or the key of the observation that holds one."""
     parts = results.parts_of(returns, wrapped.actor_action_space)
     masking = Masking(mask, wrapped, parts)
-    setting = Setting(wrapped.actor_observation_space, wrapped.actor_action_space, masking.path, act is not None)
+    actors_spaces = wrapped.actor_observation_space, wrapped.actor_action_space
+    setting = Setting(*actors_spaces, masking.path, act is not None, wrapped.has_known_order)
     with open_actor(setting) as network:
         player = ActorPlayer(network, wrapped, parts, masking, act)
         policy = checked_policy(player, play_episodes(player, play))

@@ -4,7 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 from sb2jvm.trainers.actor.structures import flat_parts, leaves, nested
+from sb2jvm.wrappers.live.values import with_keys_in_order
 
 _SHOWN_CHARACTERS = 400
 
@@ -122,6 +123,8 @@ def function_network(
     first, *others = draw_script(ScriptPlan(setting.observation_space), most_rows=4)["obs"]
     call = _working_call(function, framework, setting, state, first)
     _refuse_nondeterministic(call, first, others)
+    if not setting.has_known_order and len(setting.fields) > 1:
+        _refuse_reliance_on_order(call, first)
     traced = framework.trace(call.inputs(first, None), call.forward)
     entries = [index for field in setting.fields for index in field.indices]
     if traced.used is not None:
@@ -182,6 +185,20 @@ def _refuse_nondeterministic(call: _Call, observation: Array, others: Sequence[A
                 "The actor's result is random. Return the mean or the logits in place of a sample, with dropout and "
                 "other noise switched off. With {--returns logits} and {--sampling}, Java can draw the samples."
             )
+        )
+
+
+def _refuse_reliance_on_order(call: _Call, observation: Array) -> None:
+    def reordered(given: Any, *state: Any) -> Any:
+        return call.function(with_keys_in_order(reversed, given), *state)
+
+    result = call.step(observation, None)[0]
+    other = replace(call, function=reordered).step(observation, None)[0]
+    if not np.allclose(result, other, rtol=1e-4, atol=1e-5, equal_nan=True):
+        raise Refusal(
+            "The actor depends on the order of the observation's keys, which the environment decides, and not its "
+            "space. Pass a function that lists them in the order of training, as in "
+            '`lambda obs: actor({key: obs[key] for key in ["position", "goal"]})`.'
         )
 
 
