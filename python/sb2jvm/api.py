@@ -4,14 +4,15 @@ import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Option, Refusal, guarded
+from sb2jvm.errors import Message, Option, Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
-from sb2jvm.options import Format, Options, Output, options_as_arguments, user_path
+from sb2jvm.options import Format, Options, Output, as_argument, options_as_arguments, user_path
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.results import Meaning, Returns
 from sb2jvm.trainers.rllib import live as rllib_live
@@ -103,7 +104,7 @@ def export(
                     "`play` needs the real model, and a file's code is never run. Load the model with its trainer and "
                     "pass it. To see how well a file's export plays, call sb2jvm.evaluate."
                 )
-            return export_checkpoint(user_path(checkpoint_or_model), stated, output)
+            return _for_python(export_checkpoint(user_path(checkpoint_or_model), stated, output))
         if rllib_live.is_algorithm(checkpoint_or_model):
             policy = rllib_live.read_algorithm(checkpoint_or_model, stated, java_replaces, request)
         else:
@@ -112,7 +113,7 @@ def export(
             policy = read_live(checkpoint_or_model, stated, java_replaces, request)
         name = type(checkpoint_or_model).__name__
         with guarded(f"the {name} model"):
-            return write(policy, output, origin=name, stem=name, inputs=[])
+            return _for_python(write(policy, output, origin=name, stem=name, inputs=[]))
 
 
 def export_actor(
@@ -188,7 +189,12 @@ def export_actor(
             with unchanged():
                 opener = opener_for(actor, state, output, fixed)
                 policy = describe_actor(opener, wrapped, meaning, mask, sampling, act, request)
-            return write(policy, destination, origin, stem="actor-policy", inputs=files)
+            return _for_python(write(policy, destination, origin, stem="actor-policy", inputs=files))
+
+
+def _for_python(exported: Exported) -> Exported:
+    """The result, with the options that its summary suggests spelled as arguments."""
+    return replace(exported, summary=Message.of(exported.summary).spelled(as_argument))
 
 
 def _play_request(env: Any, episodes: int) -> PlayRequest | None:

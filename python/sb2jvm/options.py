@@ -186,11 +186,11 @@ def options_as_arguments(own_spellings: Mapping[Option, str] | None = None) -> I
     try:
         yield
     except Refusal as refusal:
-        refusal.args = (refusal.message.spelled(lambda option: spellings.get(option) or _as_argument(option)),)
+        refusal.args = (refusal.message.spelled(lambda option: spellings.get(option) or as_argument(option)),)
         raise
 
 
-def _as_argument(option: Option) -> str:
+def as_argument(option: Option) -> str:
     """The option as a caller of `export` writes it: `--image-layout hwc` is `image_layout="hwc"`."""
     declaration = (Output.declarations() | Options.declarations()).get(option.name)
     if declaration and declaration.kind is bool:

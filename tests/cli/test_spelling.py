@@ -53,6 +53,20 @@ def test_one_refusal_has_flags_on_the_command_line_and_arguments_in_python(name,
     assert not flags_in(str(raised.value))
 
 
+def test_the_summary_suggests_an_argument_to_a_caller_in_python(tmp_path):
+    exported = sb2jvm.export(case("sb3/a2c-multibinary").checkpoint, tmp_path / "out.onnx")
+    assert "export with sampling=True." in exported.summary
+
+
+def test_evaluate_names_its_own_arguments(tmp_path):
+    exported = sb2jvm.export(case("sb3/a2c-multibinary").checkpoint, tmp_path / "plain.onnx")
+    with pytest.raises(sb2jvm.Refusal, match="Export it again with sampling=True"):
+        sb2jvm.evaluate(exported, "CartPole-v1", sample=True)
+    exported = sb2jvm.export(case("sb3/qrdqn-box").checkpoint, tmp_path / "values.onnx", no_vec_normalize=True)
+    with pytest.raises(sb2jvm.Refusal, match="Leave sample=True out"):
+        sb2jvm.evaluate(exported, "CartPole-v1", sample=True)
+
+
 def test_a_path_that_looks_like_a_flag_or_a_template_stays_as_it_is(tmp_path):
     statistics = tmp_path / "run --force {--mask} {x}.pkl"
     shutil.copy(case("sb2/ppo2-normalize-then-stack").folder / "vecnormalize.pkl", statistics)

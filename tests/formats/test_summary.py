@@ -49,7 +49,7 @@ def test_the_summary_says_what_was_checked_and_what_java_must_do(tmp_path):
     plain = sb2jvm.export(model.checkpoint, tmp_path / "model.onnx").summary
     assert re.search(r"held to +nothing", plain)
     assert re.search(r"Java's work +Any Gym wrapper or scaler", plain)
-    assert "export with --sampling" in plain
+    assert "export with sampling=True" in plain
     rows = model.folder / "expected.npz"
     held = sb2jvm.export(model.checkpoint, tmp_path / "model.onnx", against=rows, sampling=True).summary
     assert re.search(r"held to +the recorded actions in 64 rows of expected.npz", held)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sb2jvm.errors import Option
+from sb2jvm.errors import Message
 from sb2jvm.formats.manifest import FieldLayout, Manifest
 from sb2jvm.graph.diagram import outline
 
@@ -18,10 +18,10 @@ def of_export(path: Path, manifest: Manifest, found_checkpoint: Path | None = No
     """The summary of a new export. It names `found_checkpoint`, if the user gave only that one's folder or stem."""
     title = f"Exported {path} from {found_checkpoint}" if found_checkpoint else f"Exported {path}"
     shown = replace(manifest, held_to=manifest.held_to or [_UNCHECKED])
-    java = [f"  {line}" for line in _java_lines(path, manifest)]
+    java = ["  " + line for line in _java_lines(path, manifest)]
     if speed_advice:
         java.append(f"  // {speed_advice}")
-    return "\n".join([title, *overview(shown, whole=False), "", "In Java:", *java])
+    return Message("\n").join([title, *overview(shown, whole=False), "", "In Java:", *java])
 
 
 def overview(manifest: Manifest, whole: bool = True) -> list[str]:
@@ -77,8 +77,9 @@ def _field_line(field: FieldLayout) -> str:
 
 def _java_lines(path: Path, manifest: Manifest) -> list[str]:
     if name := manifest.java_class:
-        hint = "" if "." in name else f"  // for code in a package, export with {Option('class_name', 'a.b.Name')}"
-        lines = [f"{name} runner = new {name}();{hint}"]
+        lines = [f"{name} runner = new {name}();"]
+        if "." not in name:
+            lines[0] += Message("  // for code in a package, export with {--class-name a.b.Name}")
     else:
         # A JSON string is a Java string too.
         lines = [f"PolicyRunner runner = PolicyRunner.load(Paths.get({json.dumps(path.as_posix())}));"]
@@ -90,7 +91,7 @@ def _java_lines(path: Path, manifest: Manifest) -> list[str]:
         lines.append(f"// To draw actions as in training, call runner.sampleAction({arguments}).")
     elif manifest.has_distribution:
         lines.append(
-            f"// getAction is deterministic. To draw actions as in training, export with {Option('sampling')}."
+            Message("// getAction is deterministic. To draw actions as in training, export with {--sampling}.")
         )
     if manifest.state_size:
         lines.append("runner.reset();  // before each new episode")
