@@ -47,7 +47,8 @@ class Launch:
     def missing_class(self) -> str:
         """Absent entries are named only here, since Gradle lists folders that it never makes."""
         lines = [
-            f"The class {self.class_name} is not on the class path. Compile it, and give its name with its package."
+            f"The class {self.class_name} is not on the class path. Compile it, and give its name with its package. "
+            "Gradle compiles into build/classes/java/main, and Maven into target/classes."
         ]
         for entry in self.classpath:
             exists = os.path.exists(entry.removesuffix("*"))

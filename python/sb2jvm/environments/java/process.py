@@ -115,7 +115,8 @@ class JavaProcess:
         if kind == _CLASS_NOT_FOUND and request == Request.OPEN:
             raise JavaError(self._launch.missing_class())
         if kind != _DONE:
-            raise JavaError(f"{self._launch.class_name}: {reply.decode()}")
+            # A terminal would get the tabs of a stack trace escaped.
+            raise JavaError(f"{self._launch.class_name}: {reply.decode().expandtabs(4)}")
         return reply
 
     def _exchange(self, request: Request, body: bytes) -> tuple[int, bytes]:

@@ -85,7 +85,7 @@ final class Metadata {
     if (noise.size == 0) {
       throw new UnsupportedOperationException(
           hasDistribution
-              ? "This export has no sampling. Export the checkpoint again with --sampling"
+              ? "This export has no sampling. Export it again with --sampling, or sampling=True"
               : "This "
                   + provenance.algorithm()
                   + " policy has no distribution to sample from. Use getAction");

@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
@@ -65,6 +66,36 @@ class EvaluationTest {
     PolicyRunner runner = policy.newRunner();
     replay.run(0, Agent.of(runner));
     replay.run(0, Agent.of(runner));
+  }
+
+  @Test
+  void aPolicyThatIgnoresTheMaskIsNamedAsTheCause() {
+    Policy policy = Fixture.CATEGORICAL.policy(Engine.JAVA);
+    double[] zeros = new double[policy.observationSpace().size()];
+    boolean[] allowed = new boolean[(int) policy.actionSpace().fields().get(0).high(0) + 1];
+    Arrays.fill(allowed, true);
+    allowed[(int) policy.newRunner().getAction(zeros)[0]] = false;
+    Simulation strict =
+        new Simulation() {
+          @Override
+          public Space observationSpace() {
+            return policy.observationSpace();
+          }
+
+          @Override
+          public Space actionSpace() {
+            return policy.actionSpace();
+          }
+
+          @Override
+          public Step run(long seed, Agent agent) {
+            agent.decide(zeros, 0, allowed);
+            throw new IllegalArgumentException("The lane is full");
+          }
+        };
+    Exception failure =
+        assertThrows(IllegalStateException.class, () -> Evaluation.returns(policy, strict, 1, 0));
+    assertTrue(failure.getMessage().contains("ignores the simulator's mask"), failure.getMessage());
   }
 
   @Test

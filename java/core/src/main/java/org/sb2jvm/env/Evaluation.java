@@ -88,6 +88,7 @@ public final class Evaluation {
             "The episode with the seed " + seed + " has not ended after " + maxSteps + " steps");
       }
       Map<String, float[]> actions = new LinkedHashMap<>();
+      boolean allowed = true;
       for (AgentSlot slot : environment.slots) {
         if (slot.isInPlay()) {
           if (!agents.containsKey(slot.name)) {
@@ -95,12 +96,28 @@ public final class Evaluation {
             PolicyRunner runner = policy.newRunner(seed + ((long) agents.size() << 32));
             agents.put(slot.name, new PolicyAgent(runner, sample));
           }
-          actions.put(slot.name, decide(agents.get(slot.name), slot));
+          float[] action = decide(agents.get(slot.name), slot);
+          actions.put(slot.name, action);
+          allowed &= slot.allows(action);
         }
       }
-      total += environment.step(actions);
+      total += step(actions, allowed);
     }
     return new Episode(total / agents.size(), steps);
+  }
+
+  private double step(Map<String, float[]> actions, boolean allowed) {
+    try {
+      return environment.step(actions);
+    } catch (RuntimeException e) {
+      if (allowed) {
+        throw e;
+      }
+      throw new IllegalStateException(
+          "The policy ignores the simulator's mask, and chose a forbidden action."
+              + " Train it with an algorithm that reads masks, such as MaskablePPO",
+          e);
+    }
   }
 
   private float[] decide(Agent agent, AgentSlot slot) {
