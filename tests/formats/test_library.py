@@ -1,6 +1,7 @@
 """`sb2jvm library` gives the library that Gradle builds."""
 
 import hashlib
+import shutil
 import zipfile
 from xml.etree import ElementTree
 
@@ -99,6 +100,15 @@ def test_mavens_settings_may_move_the_local_repository(namespace, home, monkeypa
     assert local_repository() == home / "big"
     settings.write_text(f"<settings{namespace}><!-- {moved} --></settings>")
     assert local_repository() == home / ".m2" / "repository"
+
+
+def test_the_installations_settings_count_where_the_users_name_no_repository(home, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: home / "maven" / "bin" / name)
+    (home / "maven" / "conf").mkdir(parents=True)
+    for folder, repository in [("maven/conf", "shared"), (".m2", "mine")]:
+        settings = f"<settings><localRepository>{home / repository}</localRepository></settings>"
+        (home / folder / "settings.xml").write_text(settings)
+        assert local_repository() == home / repository
 
 
 @pytest.mark.parametrize(

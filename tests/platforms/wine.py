@@ -13,7 +13,9 @@ from platforms import debian
 PYTHON = "3.11"
 CONDA_PACKAGES = [f"python={PYTHON}", "openjdk=17"]
 # pip reads a dependency's markers for this machine, so it would leave out colorama.
-PIP_PACKAGES = "click colorama gymnasium hypothesis jinja2 jpype1 numpy onnx onnxruntime pettingzoo pytest pyyaml"
+PIP_PACKAGES = (
+    "click colorama gymnasium hypothesis jinja2 jpype1 numpy onnx onnxruntime pettingzoo pytest pyyaml supersuit"
+)
 
 
 def windows_path(path):

@@ -1,5 +1,6 @@
 """`evaluate` plays an export in a Gymnasium environment."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,6 +16,7 @@ from java_simulators import compile_into
 from sb2jvm.checking.probe.spaces import from_row
 from sb2jvm.exporting import write
 from sb2jvm.formats.table import read_manifest
+from sb2jvm.jvm.cache import cache_folder
 from sb2jvm.options import Output
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
@@ -174,6 +176,20 @@ def test_a_java_simulator_plays_in_a_jvm(cartpole, tmp_path):
     assert "Episode 2 of 2: return 500 in 500 steps" in result.stderr
     for words in ["mean return  500", "in training  431.5", "found nothing", "is below 501"]:
         assert words in result.stdout
+
+
+def test_a_tilde_is_the_home_folder(cartpole, tmp_path, monkeypatch):
+    compile_into(tmp_path / "classes")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder().parent))
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    shutil.copy(cartpole, tmp_path / "policy.onnx")
+    recorder = sb2jvm.Recorder(gym.make("CartPole-v1"))
+    assert list(sb2jvm.evaluate("~/policy.onnx", recorder, episodes=1).returns) == [500]
+    recorder.save("~/rows.npz")
+    assert (tmp_path / "rows.npz").is_file()
+    result = run("evaluate", "~/policy.onnx", "--java-env=CartPoleEnv", "--classpath=~/classes", "--episodes=1")
+    assert "mean return  500" in result.stdout, result.output
 
 
 def test_it_needs_no_jdk(cartpole, monkeypatch, tmp_path):
