@@ -17,7 +17,7 @@ import sb2jvm
 from onnx_replay import replay
 from sb2jvm.wrappers.live import Training, inspect_env
 from sb2jvm.wrappers.live.tapping import tapped
-from scripted_gym import EPISODE, Noise, doubled
+from scripted_gym import EPISODE, VECTOR, Noise, doubled
 
 STEPS = 2 * EPISODE + 3
 
@@ -209,11 +209,13 @@ def export_with(env, function, out):
 
 
 def test_a_network_may_read_only_what_the_environment_leaves_constant(tmp_path):
-    env, out = Moving(), tmp_path / "policy.onnx"
+    env, out, layer = Moving(), tmp_path / "policy.onnx", torch.nn.Linear(4, 3)
     offset = env.offset
     for function in (lambda x: x - torch.tensor(env.offset), lambda x: x - torch.tensor(offset)):
         with pytest.raises(sb2jvm.Refusal, match=r"uses `offset`, which Moving\.reset may change"):
             export_with(env, function, out)
+    with pytest.raises(sb2jvm.Refusal, match="uses `offset`"):
+        sb2jvm.export_actor(lambda x: layer(x - torch.tensor(env.offset)), env, out, returns="action")
     assert export_with(env, lambda x: x / torch.tensor(env.limits), out).path.exists()
 
 
@@ -224,3 +226,17 @@ def test_a_network_that_mixes_its_batch_is_refused_with_several_environments(tmp
     with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
         export_with(DummyVecEnv([Noise] * 2), centred, tmp_path / "policy.onnx")
     assert export_with(Noise(), centred, tmp_path / "policy.onnx").path.exists()
+
+
+def test_an_actor_may_rely_on_the_order_of_keys_only_under_a_vector_environment(tmp_path):
+    space, layer = gym.spaces.Dict(goal=VECTOR, place=VECTOR), torch.nn.Linear(8, 3)
+
+    def export(env):
+        def actor(parts):
+            return layer(torch.cat(list(parts.values()), 1))
+
+        return sb2jvm.export_actor(actor, env, tmp_path / "policy.onnx", returns="action")
+
+    with pytest.raises(sb2jvm.Refusal, match="order of the observation's keys"):
+        export(Noise(space))
+    assert export(DummyVecEnv([partial(Noise, space)])).path.exists()
