@@ -240,3 +240,22 @@ def test_an_actor_may_rely_on_the_order_of_keys_only_under_a_vector_environment(
     with pytest.raises(sb2jvm.Refusal, match="order of the observation's keys"):
         export(Noise(space))
     assert export(DummyVecEnv([partial(Noise, space)])).path.exists()
+
+
+def test_real_play_alone_judges_a_wrapper_that_takes_less_than_its_space_allows(tmp_path):
+    def strict(observation):
+        assert observation.max() <= 3
+        return observation / 3
+
+    loose = Noise()
+    loose.observation_space = gym.spaces.Box(-99, 99, (4,))
+    env, out = gym.wrappers.TransformObservation(loose, strict, None), tmp_path / "policy.onnx"
+    settings = {"features_extractor_class": Extractor, "features_extractor_kwargs": {"function": torch.sin}}
+    model = PPO("MlpPolicy", env, policy_kwargs=settings, seed=0)
+    model.policy.action_net.weight.data *= 100
+    with pytest.raises(sb2jvm.Refusal, match=r"made-up observations.*play=env"):
+        sb2jvm.export(model, out)
+    summary = str(sb2jvm.export(model, out, play=env).summary)
+    assert "generated" not in summary
+    rows = loose.recorded()
+    np.testing.assert_allclose(replay(out, rows)["action"], rows["action"], rtol=1e-4, atol=1e-4)

@@ -79,7 +79,7 @@ def test_another_environment_may_differ_in_its_monitors():
 @pytest.mark.parametrize(
     ("env", "reason"),
     [
-        (Noise(), "are none in `play`, and TransformAction in that"),
+        (Noise(), "`play` has none, and the exported environment has TransformAction"),
         (doubled(Smooth(Noise())), "are TransformAction, Smooth in `play`"),
         (doubled(Noise(spaces.Box(-3, 3, (5,)))), r"observation space of its Noise is Box\(-3, 3, \(5,\)\)"),
         (doubled(Noise(VECTOR, spaces.Box(-1, 1, (3,)))), "action space"),

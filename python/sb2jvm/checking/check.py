@@ -29,7 +29,15 @@ def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
     stock = player.stock_policy()
     usual = draw_script(player.script_plan)
     edge_cases = draw_edge_cases(player.script_plan, real.played.rows["obs"] if real else None)
-    generated = _played(player, usual, edge_cases)
+    try:
+        generated = _played(player, usual, edge_cases)
+    except PlayFailed:
+        if real is None:
+            raise
+        # The space allows more than the user's code takes, so real episodes are the only judge.
+        generated = None
+        # A trace takes the last row that was played as its example.
+        player.play({name: real.played.rows[name][: len(column)] for name, column in usual.items()})
     if stock is not None:
         try:
             return _Check(player, stock, is_stock=True).passed(generated, real)
@@ -67,20 +75,29 @@ class _Check:
         self._is_stock = is_stock
         self._lowered: Lowered = lower(_ending_in_scores(policy) if is_stock and player.stock_scores else policy)
 
-    def passed(self, generated: Played, real: RealPlay | None) -> Policy:
-        player, policy = self._player, self._policy
-        agreed = self._agreement(generated, real is not None)
-        count = int(agreed.compared.sum())
-        thresholds = None if real else draw_thresholds(player.script_plan, self._lowered.graph)
-        if thresholds is not None:
-            some_usual = draw_script(player.script_plan, most_rows=8)
-            count += int(self._agreement(_played(player, some_usual, thresholds), False).compared.sum())
-        held_to = [f"{player.source} on {count:,} generated observations"]
+    def passed(self, generated: Played | None, real: RealPlay | None) -> Policy:
+        policy, held_to = self._policy, []
+        if generated:
+            agreed = self._agreement(generated, real is not None)
+            count = int(agreed.compared.sum()) + (0 if real else self._count_at_thresholds())
+            held_to.append(f"{self._player.source} on {count:,} generated observations")
         if real:
-            steps = int(self._agreement(real.played, True).compared.sum())
-            held_to.insert(0, f"{player.source} in {real.episodes_in_words} ({steps:,} steps)")
+            in_play = self._agreement(real.played, True)
+            steps = int(in_play.compared.sum())
+            held_to.insert(0, f"{self._player.source} in {real.episodes_in_words} ({steps:,} steps)")
             policy = replace(policy, played_observations=real.played.rows["obs"])
-        return replace(policy, held_to=[*policy.held_to, *held_to], test_rows=agreed.test_rows)
+        return replace(
+            policy, held_to=[*policy.held_to, *held_to], test_rows=(agreed if generated else in_play).test_rows
+        )
+
+    def _count_at_thresholds(self) -> int:
+        """Compares on the numbers with which the graph compares, and gives the count of those observations."""
+        player = self._player
+        thresholds = draw_thresholds(player.script_plan, self._lowered.graph)
+        if thresholds is None:
+            return 0
+        some_usual = draw_script(player.script_plan, most_rows=8)
+        return int(self._agreement(_played(player, some_usual, thresholds), False).compared.sum())
 
     def _agreement(self, played: Played, has_real_play: bool) -> Agreement:
         player, rows = self._player, played.rows

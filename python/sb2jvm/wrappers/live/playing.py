@@ -125,5 +125,6 @@ class _Wrapper:
             name = self._level.name
             raise Refusal(
                 f"A copy of the wrapper {name} failed on made-up observations ({type(error).__name__}: {error}), so "
-                f'the export cannot be checked. Pass java_replaces="{name}" if Java stands in for that wrapper.'
+                "the export cannot be checked. If the environment never emits such values, pass play=env, and real "
+                f'episodes will judge. Or pass java_replaces="{name}" if Java stands in for that wrapper.'
             ) from error

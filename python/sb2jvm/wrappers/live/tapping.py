@@ -110,8 +110,8 @@ def _places(levels: Levels, wrapped: Wrapped) -> list[Place]:
     if wrapped.levels and names(levels) != names(wrapped.levels):
         own, wanted = (", ".join(names(each)) or "none" for each in (levels, wrapped.levels))
         raise Refusal(
-            "`play` is not wrapped as the exported environment is. The wrappers that may change observations or "
-            f"actions, from the outermost on, are {own} in `play`, and {wanted} in that. Wrap both alike."
+            "`play` is not wrapped as the exported environment is. Of the wrappers that may change observations or "
+            f"actions, `play` has {own}, and the exported environment has {wanted}. Wrap both alike."
         )
     places = []
     for side, expected in zip(SIDES, (wrapped.observation_space, wrapped.action_space), strict=True):
