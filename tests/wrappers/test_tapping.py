@@ -80,7 +80,7 @@ def test_another_environment_may_differ_in_its_monitors():
     ("env", "reason"),
     [
         (Noise(), "`play` has none, and the exported environment has TransformAction"),
-        (doubled(Smooth(Noise())), "are TransformAction, Smooth in `play`"),
+        (doubled(Smooth(Noise())), "`play` has TransformAction, Smooth,"),
         (doubled(Noise(spaces.Box(-3, 3, (5,)))), r"observation space of its Noise is Box\(-3, 3, \(5,\)\)"),
         (doubled(Noise(VECTOR, spaces.Box(-1, 1, (3,)))), "action space"),
     ],
