@@ -15,10 +15,10 @@ from cases import all_cases, case, refusal
 from onnx_replay import replay
 from sb2jvm import Refusal
 from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
 from sb2jvm.checking.plan import spans
 from sb2jvm.checking.player import Played, Player
 from sb2jvm.checking.probe_result import ProbeResult
-from sb2jvm.checking.script import ScriptPlan, draw_script
 from sb2jvm.graph.importer import import_network
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
@@ -94,7 +94,7 @@ def test_observations_keep_to_their_space():
         "pixels": spaces.Box.of((2, 2, 1), 0, 255, "uint8"),
     }
     space, heads = spaces.Dict(parts), spans([3, 2, 4])
-    rows = draw_script(ScriptPlan(space, heads))["obs"]
+    rows = draw_test_episodes(EpisodePlan(space, heads))["obs"]
     columns = {field.path[0]: rows[:, field.indices] for field in spaces.fields(space)}
     for name, values in columns.items():
         low, high = spaces.bounds(parts[name])
@@ -106,16 +106,16 @@ def test_observations_keep_to_their_space():
 
 
 class Fixed(Player):
-    """A player whose actions and scores are a function of the script."""
+    """A player whose actions and scores are a function of the test episodes."""
 
     source = "the trainer"
 
     def __init__(self, policy, heads, play):
-        self.policy, self.script_plan, self.function = policy, ScriptPlan(policy.observation_space, heads), play
+        self.policy, self.episode_plan, self.function = policy, EpisodePlan(policy.observation_space, heads), play
 
-    def play(self, script):
-        actions, scores = self.function(script)
-        return Played({**script, "action": actions}, scores)
+    def play(self, episodes):
+        actions, scores = self.function(episodes)
+        return Played({**episodes, "action": actions}, scores)
 
     def traced_policy(self):
         return self.policy
@@ -125,8 +125,8 @@ def test_one_other_action_is_refused(tmp_path):
     dqn, export = opened("sb3/dqn-box"), case("sb3/dqn-box").export(tmp_path / "model.onnx")
     wrong_rows = []
 
-    def play(script):
-        actions = replay(export, script)["action"]
+    def play(episodes):
+        actions = replay(export, episodes)["action"]
         actions[wrong_rows] = (actions[wrong_rows] + 1) % dqn.plan().action_space.n
         return actions, np.zeros((len(actions), 0))
 
@@ -139,11 +139,11 @@ def test_one_other_action_is_refused(tmp_path):
 
 def test_verify_leaves_out_near_ties_and_refuses_too_few_clear_rows():
     plan = opened("sb3/dqn-box").plan()
-    script = draw_script(plan.script_plan)
+    episodes = draw_test_episodes(plan.episode_plan)
     choices = np.arange(128) % plan.action_space.n
-    result = ProbeResult(plan, script, choices[:, None], np.eye(plan.action_space.n)[choices], {"decides": False}, [])
+    result = ProbeResult(plan, episodes, choices[:, None], np.eye(plan.action_space.n)[choices], {"decides": False}, [])
     result.outputs[4] *= 1e-5
-    np.testing.assert_array_equal(result.clear_rows()["obs"], np.delete(script["obs"], 4, axis=0))
+    np.testing.assert_array_equal(result.clear_rows()["obs"], np.delete(episodes["obs"], 4, axis=0))
     result.outputs[10:] = 0
     with pytest.raises(Refusal, match="only 9 of 128 observations"):
         result.clear_rows()
@@ -162,8 +162,8 @@ def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
     policy = Policy("", "", spaces.Box.of((2,), -1, 1), spaces.Discrete(2), [], [layer], [Choice([], [2])])
     error = np.zeros(2)
 
-    def play(script):
-        scores = script["obs"] @ weight + bias
+    def play(episodes):
+        scores = episodes["obs"] @ weight + bias
         scores[7] += error
         return np.zeros((len(scores), 1)), scores
 

@@ -32,8 +32,8 @@ def one_probe(monkeypatch):
     """A trainer takes seconds to start, so a test's exports share one recording, which includes a trace."""
     recordings, run_probe = [], probe_player.run_probe
 
-    def once(plan, options, script, trace):
-        recordings.append(recordings[0] if recordings else run_probe(plan, options, script, trace=True))
+    def once(plan, options, episodes, trace):
+        recordings.append(recordings[0] if recordings else run_probe(plan, options, episodes, trace=True))
         return recordings[0]
 
     monkeypatch.setattr(probe_player, "run_probe", once)

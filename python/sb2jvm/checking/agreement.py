@@ -19,7 +19,7 @@ from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 
 LEAST_SHARE = 0.25
-"""A check counts only if it could compare this share of a script's rows."""
+"""A check counts only if it could compare this share of the test episodes' rows."""
 
 _BATCH_ROWS = 1024
 _BATCH_NUMBERS = 1 << 19

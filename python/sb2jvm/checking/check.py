@@ -6,8 +6,8 @@ import numpy as np
 
 from sb2jvm.checking.agreement import LEAST_SHARE, Agreement, Differs, agreement, up_to_first_gap
 from sb2jvm.checking.edge_cases import draw_edge_cases, draw_thresholds, joined
+from sb2jvm.checking.episodes import draw_test_episodes
 from sb2jvm.checking.player import Played, Player, PlayFailed, RealPlay
-from sb2jvm.checking.script import draw_script
 from sb2jvm.checking.ties import rows_with_open_ties
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
@@ -27,8 +27,8 @@ _EDGE_CASES_ALONE = (
 def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
     """The player's policy, once it gives the player's actions on generated observations and in the `real` episodes."""
     stock = player.stock_policy()
-    usual = draw_script(player.script_plan)
-    edge_cases = draw_edge_cases(player.script_plan, real.played.rows["obs"] if real else None)
+    usual = draw_test_episodes(player.episode_plan)
+    edge_cases = draw_edge_cases(player.episode_plan, real.played.rows["obs"] if real else None)
     try:
         generated = _played(player, usual, edge_cases)
     except PlayFailed:
@@ -50,20 +50,20 @@ def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
 def _played(player: Player, usual: Rows, edge_cases: Rows) -> Played:
     """Play the usual rows and the edge cases, without the episodes of those that the user's own code rejects.
 
-    The script ends in a usual row, since a trace takes the last row as its example.
+    The last row is a usual one, since a trace takes that row as its example.
     """
-    script = joined([usual, edge_cases, {name: column[:1] for name, column in usual.items()}])
-    script["edge"] = np.arange(len(script["obs"])) >= len(usual["obs"])
+    episodes = joined([usual, edge_cases, {name: column[:1] for name, column in usual.items()}])
+    episodes["edge"] = np.arange(len(episodes["obs"])) >= len(usual["obs"])
     while True:
         try:
-            return player.play(script)
+            return player.play(episodes)
         except PlayFailed as failure:
-            episodes = np.cumsum(script["episode_start"])
-            suspects = episodes[max(failure.row - 1, 0) : failure.row + 1]
-            rejected = np.isin(episodes, suspects) & script["edge"] & (episodes < episodes[-1])
+            numbers = np.cumsum(episodes["episode_start"])
+            suspects = numbers[max(failure.row - 1, 0) : failure.row + 1]
+            rejected = np.isin(numbers, suspects) & episodes["edge"] & (numbers < numbers[-1])
             if not rejected.any():
                 raise
-            script = {name: column[~rejected] for name, column in script.items()}
+            episodes = {name: column[~rejected] for name, column in episodes.items()}
 
 
 class _Check:
@@ -93,10 +93,10 @@ class _Check:
     def _count_at_thresholds(self) -> int:
         """Compares on the numbers with which the graph compares, and gives the count of those observations."""
         player = self._player
-        thresholds = draw_thresholds(player.script_plan, self._lowered.graph)
+        thresholds = draw_thresholds(player.episode_plan, self._lowered.graph)
         if thresholds is None:
             return 0
-        some_usual = draw_script(player.script_plan, most_rows=8)
+        some_usual = draw_test_episodes(player.episode_plan, most_rows=8)
         return int(self._agreement(_played(player, some_usual, thresholds), False).compared.sum())
 
     def _agreement(self, played: Played, has_real_play: bool) -> Agreement:
@@ -104,7 +104,7 @@ class _Check:
         is_real = "edge" not in rows
         usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
         usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
-        usable &= ~rows_with_open_ties(self._policy, rows, player.script_plan.real_observations, has_real_play)
+        usable &= ~rows_with_open_ties(self._policy, rows, player.episode_plan.real_observations, has_real_play)
         if "state" in self._lowered.graph.inputs:
             usable = up_to_first_gap(usable, rows["episode_start"])
         if usable[usual].mean() < LEAST_SHARE:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from sb2jvm.checking.script import ScriptPlan, episode_starts, fitted, holds_fractions, usual_rows
+from sb2jvm.checking.episodes import EpisodePlan, episode_starts, fitted, holds_fractions, usual_rows
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -22,7 +22,7 @@ _LARGEST_FLOAT32, _LARGEST_WIDE = 1e5, 2e9
 _MARGIN_OVER_REAL_PLAY = 100
 
 
-def draw_edge_cases(plan: ScriptPlan, played: Array | None = None) -> Rows:
+def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
     """`played` holds the observations of real episodes, if there are any.
 
     Those show how large the environment's values are, and whether they are ever round or equal.
@@ -38,7 +38,7 @@ def draw_edge_cases(plan: ScriptPlan, played: Array | None = None) -> Rows:
     return joined(episodes)
 
 
-def draw_thresholds(plan: ScriptPlan, graph: Graph) -> Rows | None:
+def draw_thresholds(plan: EpisodePlan, graph: Graph) -> Rows | None:
     """An episode of the numbers with which the graph compares, if it has any but 0."""
     operands = [name for node in graph.nodes if node.op == "Greater" for name in node.inputs]
     constants = [graph.constants[name].ravel() for name in operands if name in graph.constants]
@@ -70,14 +70,14 @@ def rows_with_layout(space: spaces.Space, batches: Iterable[Array | Mapping[str,
     return np.asarray(rows[np.isfinite(rows).all(axis=1)])
 
 
-def joined(scripts: Sequence[Rows]) -> dict[str, Array]:
-    return {name: np.concatenate([script[name] for script in scripts]) for name in scripts[0]}
+def joined(parts: Sequence[Rows]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class _Draws:
     """Each kind of edge case is a method from usual observations to as many others."""
 
-    def __init__(self, plan: ScriptPlan, played: Array | None) -> None:
+    def __init__(self, plan: EpisodePlan, played: Array | None) -> None:
         self.random = np.random.default_rng(1)
         self._plan = plan
         fields = spaces.fields(plan.space)

@@ -46,7 +46,7 @@ _ENVIRONMENT = {
 }
 
 
-def run_probe(plan: Plan, options: Options, script: Rows, trace: bool) -> ProbeResult:
+def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> ProbeResult:
     python = _interpreter(options.python)
     if options.code and not options.code.is_file():
         raise Refusal(
@@ -65,7 +65,7 @@ def run_probe(plan: Plan, options: Options, script: Rows, trace: bool) -> ProbeR
     with scratch_folder() as folder:
         _install(plan.probe, folder)
         (folder / "job.json").write_text(json.dumps(job))
-        np.savez(folder / "script.npz", **script)  # type: ignore[arg-type]
+        np.savez(folder / "episodes.npz", **episodes)  # type: ignore[arg-type]
         for name, content in plan.files.items():
             (folder / name).write_bytes(content)
         with progress(f"Running {plan.trainer}"):
@@ -73,7 +73,7 @@ def run_probe(plan: Plan, options: Options, script: Rows, trace: bool) -> ProbeR
         with reading("What the trainer recorded"):
             actions, outputs = (load_npy((folder / f"{name}.npy").read_bytes()) for name in ("action", "outputs"))
             graphs = [path.read_bytes() for path in sorted(folder.glob("network.*"))]
-            return ProbeResult(plan, script, actions, outputs, report, graphs)
+            return ProbeResult(plan, episodes, actions, outputs, report, graphs)
 
 
 def _install(probe: Path, folder: Path) -> None:

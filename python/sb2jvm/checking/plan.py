@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.checking.edge_cases import rows_with_layout
-from sb2jvm.checking.script import Moments as Moments
-from sb2jvm.checking.script import ScriptPlan
+from sb2jvm.checking.episodes import EpisodePlan
+from sb2jvm.checking.episodes import Moments as Moments
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 
@@ -19,7 +19,7 @@ class Plan:
 
     trainer: str
     probe: Path
-    """The file, in a folder named `probe`, whose `run(job, folder)` plays the script in the user's interpreter."""
+    """The file, in a folder named `probe`, whose `run(job, folder)` plays test episodes in the user's interpreter."""
     observation_space: spaces.Space
     action_space: spaces.Space
     job: Mapping[str, Any]
@@ -31,9 +31,9 @@ class Plan:
     """Batches of real observations that the checkpoint holds."""
 
     @property
-    def script_plan(self) -> ScriptPlan:
+    def episode_plan(self) -> EpisodePlan:
         real = rows_with_layout(self.observation_space, self.held_observations)
-        return ScriptPlan(self.observation_space, self.heads, self.moments, real_observations=real)
+        return EpisodePlan(self.observation_space, self.heads, self.moments, real_observations=real)
 
 
 def spans(sizes: Iterable[int]) -> list[range]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from sb2jvm.checking.script import ScriptPlan
+from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
@@ -18,7 +18,7 @@ TRACE_CAUSES = (
 
 
 class PlayFailed(Refusal):
-    """The user's code raised an error at this row of the script, or on the way to it from the row before."""
+    """The user's code raised an error at this row of the test episodes, or on the way there from the row before."""
 
     def __init__(self, message: str, row: int) -> None:
         super().__init__(message)
@@ -62,7 +62,7 @@ class Player(ABC):
 
     source: str
     """Whose actions these are, for messages: "model.predict", say."""
-    script_plan: ScriptPlan
+    episode_plan: EpisodePlan
     stock_causes: str | None = None
     """Why the stock network may differ from the real one. If this is None, such a network is traced instead."""
     stock_scores = 0
@@ -70,7 +70,7 @@ class Player(ABC):
     way_on_from_edge_cases = "If it never does, state narrower bounds for the observation space."
 
     @abstractmethod
-    def play(self, script: Rows) -> Played: ...
+    def play(self, episodes: Rows) -> Played: ...
 
     def stock_policy(self) -> Policy | None:
         """The policy with the network that the trainer builds, unless the user's code or changes are in that."""

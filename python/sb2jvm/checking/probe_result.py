@@ -18,10 +18,10 @@ from sb2jvm.policy.spaces import MultiBinary
 
 @dataclass(eq=False)
 class ProbeResult:
-    """For each row of the script, the action that the environment received and what the network gave for it."""
+    """For each row of the test episodes, the action that the environment received and what the network gave for it."""
 
     plan: Plan
-    script: Mapping[str, Array]
+    episodes: Mapping[str, Array]
     actions: Array
     outputs: Array
     report: Mapping[str, Any]
@@ -40,14 +40,14 @@ class ProbeResult:
     def clear_rows(self) -> dict[str, Array]:
         """The rows whose action rounding cannot change. An episode ends at its first other row."""
         kept = np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._near_ties()
-        kept = up_to_first_gap(kept, self.script["episode_start"])
+        kept = up_to_first_gap(kept, self.episodes["episode_start"])
         if kept.mean() < LEAST_SHARE:
             raise Refusal(
                 f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
                 "an export. For the others its best choices are tied, or its network gives NaN. Check that the "
                 "checkpoint is a trained one, and that training did not diverge."
             )
-        columns = {**self.script, "action": self.actions}
+        columns = {**self.episodes, "action": self.actions}
         return {name: column[kept] for name, column in columns.items() if name != "mask" or self.masked}
 
     def _near_ties(self) -> Array:
@@ -56,7 +56,7 @@ class ProbeResult:
             return tied
         if isinstance(self.plan.action_space, MultiBinary) and not self.masked:
             return near_ties(self.outputs, axis=None)
-        scores = np.where(self.script["mask"], self.outputs, -np.inf) if self.masked else self.outputs
+        scores = np.where(self.episodes["mask"], self.outputs, -np.inf) if self.masked else self.outputs
         for head in self.plan.heads:
             tied |= near_ties(scores[:, head], axis=1)
         return tied

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sb2jvm.checking.agreement import agreement, replay, up_to_first_gap
-from sb2jvm.checking.script import ScriptPlan, draw_script, moments_of
+from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes, moments_of
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.graph.lowering import lower
 from sb2jvm.policy.arrays import Array
@@ -16,15 +16,19 @@ _DRAWN_ROWS = 33
 def generated_test_rows(policy: Policy, manifest: Manifest) -> dict[str, Array]:
     """Generated observations, with the actions that the policy's own graph gives for them in NumPy."""
     lowered = lower(policy)
-    script = draw_script(ScriptPlan(policy.observation_space, manifest.mask_heads, moments_of(policy)), _DRAWN_ROWS)
+    episodes = draw_test_episodes(
+        EpisodePlan(policy.observation_space, manifest.mask_heads, moments_of(policy)), _DRAWN_ROWS
+    )
     if manifest.mask == "observation":
         for head in manifest.mask_heads:
-            script["obs"][~script["obs"][:, head].any(axis=1), head.start] = 1  # Java refuses a mask with no choice.
-    actions = replay(lowered.graph, script).actions
+            episodes["obs"][~episodes["obs"][:, head].any(axis=1), head.start] = (
+                1  # Java refuses a mask with no choice.
+            )
+    actions = replay(lowered.graph, episodes).actions
     usable = np.asarray(np.isfinite(actions).all(axis=1))
     if manifest.state_size:
-        usable = up_to_first_gap(usable, script["episode_start"])
+        usable = up_to_first_gap(usable, episodes["episode_start"])
     if not usable.any():
         return {}
-    rows = agreement(lowered, manifest.action, {**script, "action": actions}, "the export", "", usable).test_rows
+    rows = agreement(lowered, manifest.action, {**episodes, "action": actions}, "the export", "", usable).test_rows
     return rows if len(rows["obs"]) else {}

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.episodes import draw_test_episodes
 from sb2jvm.checking.launching import run_probe
-from sb2jvm.checking.script import draw_script
 from sb2jvm.errors import Message, Refusal, concerning
 from sb2jvm.loading.changes import unchanged
 from sb2jvm.loading.source import Source
@@ -32,7 +32,7 @@ def trainer_rows(checkpoint: Path, options: Options) -> Rows:
         opened = open_checkpoint(find_checkpoint(checkpoint, options), options)[1]
         assert isinstance(opened, Traceable)
         plan = opened.plan()
-        return run_probe(plan, options, draw_script(plan.script_plan), trace=False).clear_rows()
+        return run_probe(plan, options, draw_test_episodes(plan.episode_plan), trace=False).clear_rows()
 
 
 def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:

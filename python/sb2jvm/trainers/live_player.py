@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.agreement import Differs, agreement
+from sb2jvm.checking.episodes import EpisodePlan, moments_of
 from sb2jvm.checking.player import TRACE_CAUSES, Played, Player, PlayFailed
-from sb2jvm.checking.script import ScriptPlan, moments_of
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.lowering import lower
@@ -72,26 +72,26 @@ class LivePlayer(Player):
     @abstractmethod
     def act(self, situation: Situation) -> Decision: ...
 
-    def play(self, script: Rows) -> Played:
+    def play(self, episodes: Rows) -> Played:
         fields = spaces.fields(self.wrapped.actor_observation_space)
         decisions: list[Decision] = []
 
         def act(flat: Array, row: int) -> Array:
-            is_first = bool(script["episode_start"][row])
+            is_first = bool(episodes["episode_start"][row])
             memory = None if is_first else decisions[-1].memory
             parts = [_as_emitted(field, flat) for field in fields]
-            situation = Situation(parts, memory, is_first, script["mask"][row], float(script["prev_reward"][row]))
+            situation = Situation(parts, memory, is_first, episodes["mask"][row], float(episodes["prev_reward"][row]))
             decisions.append(self.act(situation))
             return decisions[-1].action
 
         try:
-            actions = self.wrapped.play(script, act)
+            actions = self.wrapped.play(episodes, act)
         except Refusal as refusal:
             raise PlayFailed(refusal.message, len(decisions)) from refusal
         except Exception as error:
             message = f"{self.source} failed on a generated observation ({described_error(error)})."
             raise PlayFailed(message, len(decisions)) from error
-        return played_by({**script, "action": actions}, decisions)
+        return played_by({**episodes, "action": actions}, decisions)
 
     def behind_wrappers(self, policy: Policy) -> Policy:
         wrapped = self.wrapped
@@ -144,7 +144,7 @@ class GraphPlayer(LivePlayer):
         graph = lower(policy).graph
         self._engine = NumpyEngine(graph)
         self._first_state = np.zeros((1, graph.inputs.get("state", 0)), np.float32)
-        self.script_plan = ScriptPlan(wrapped.observation_space, heads, moments_of(self.traced_policy()))
+        self.episode_plan = EpisodePlan(wrapped.observation_space, heads, moments_of(self.traced_policy()))
 
     def act(self, situation: Situation) -> Decision:
         observation = situation.flat[None]

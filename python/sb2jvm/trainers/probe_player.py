@@ -25,16 +25,16 @@ class ProbePlayer(Player):
         self._opened = opened
         self._options = options
         self._plan = opened.plan()
-        self.script_plan = self._plan.script_plan
+        self.episode_plan = self._plan.episode_plan
         self._stock: Policy | None
         try:
             self._stock = opened.stock_policy()
         except CustomNetwork:
             self._stock = None
 
-    def play(self, script: Rows) -> Played:
-        self._result = run_probe(self._plan, self._options, script, trace=self._stock is None)
-        return Played({**script, "action": self._result.actions}, self._result.outputs)
+    def play(self, episodes: Rows) -> Played:
+        self._result = run_probe(self._plan, self._options, episodes, trace=self._stock is None)
+        return Played({**episodes, "action": self._result.actions}, self._result.outputs)
 
     def stock_policy(self) -> Policy | None:
         return self._stock

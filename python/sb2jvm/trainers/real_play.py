@@ -47,7 +47,7 @@ def play_episodes(player: LivePlayer, request: PlayRequest | None) -> RealPlay |
 
 def _play(player: LivePlayer, env: Lockstep, judged: list[int], episodes: int) -> tuple[list[list[_Step]], int]:
     """Each step of each environment, and how many episodes ended in those that are judged."""
-    choices = sum(map(len, player.script_plan.heads))
+    choices = sum(map(len, player.episode_plan.heads))
     numbers_in_a_step = spaces.flat_size(player.wrapped.observation_space) * env.count
     affordable_steps = max(_MOST_NUMBERS // numbers_in_a_step, 2)
     steps: list[list[_Step]] = []

@@ -7,13 +7,13 @@ from typing import Any, Callable, Dict, List
 import numpy as np
 import tensorflow as tf
 
-from .script import Script
+from .episodes import TestEpisodes
 from .tensors import Tensors
 
 _V1 = tf.compat.v1 if hasattr(tf.compat, "v1") else tf
 
 
-def watch(session: Any, network: Tensors, script: Script) -> Dict[str, Any]:
+def watch(session: Any, network: Tensors, episodes: TestEpisodes) -> Dict[str, Any]:
     """Note the network's outputs whenever the trainer feeds it. The result fills with what was fed, by name."""
     run, fed = session.run, {}
 
@@ -21,7 +21,7 @@ def watch(session: Any, network: Tensors, script: Script) -> Dict[str, Any]:
         if not any(tensor is network.observation[0] for tensor in feed_dict or ()):
             return run(fetches, feed_dict, **keywords)
         fed.update({tensor.op.name: value for tensor, value in feed_dict.items() if hasattr(tensor, "op")})
-        result, script.outputs = run([fetches, list(network.outputs)], feed_dict, **keywords)
+        result, episodes.outputs = run([fetches, list(network.outputs)], feed_dict, **keywords)
         return result
 
     session.run = watched

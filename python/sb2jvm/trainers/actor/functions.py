@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe_result import Traced
-from sb2jvm.checking.script import ScriptPlan, draw_script
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -120,7 +120,7 @@ def function_network(
     """Check and trace an actor that is a function. `state` holds the first value of each tensor of its memory."""
     if not setting.fields:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
-    first, *others = draw_script(ScriptPlan(setting.observation_space), most_rows=4)["obs"]
+    first, *others = draw_test_episodes(EpisodePlan(setting.observation_space), most_rows=4)["obs"]
     call = _working_call(function, framework, setting, state, first)
     _refuse_nondeterministic(call, first, others)
     if not setting.has_known_order and len(setting.fields) > 1:

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sb2jvm.checking.episodes import EpisodePlan, moments_of
 from sb2jvm.checking.player import TRACE_CAUSES, Played
-from sb2jvm.checking.script import ScriptPlan, moments_of
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
@@ -49,7 +49,7 @@ class ActorPlayer(LivePlayer):
         self._masking = masking
         self._trainers_act = trainers_act
         moments = {**moments_of(self.traced_policy()), **wrapped.moments}
-        self.script_plan = ScriptPlan(wrapped.observation_space, masking.heads, moments, masking.path)
+        self.episode_plan = EpisodePlan(wrapped.observation_space, masking.heads, moments, masking.path)
 
     def act(self, situation: Situation) -> Decision:
         observation = situation.flat
@@ -76,11 +76,11 @@ class ActorPlayer(LivePlayer):
             raise Refusal(f"`act` returns {action.size} numbers, which is not one action of {action_space}.")
         return action
 
-    def play(self, script: Rows) -> Played:
+    def play(self, episodes: Rows) -> Played:
         """The results also show whether the user's word for them is right."""
         if self._trainers_act and self.reads_mask:  # `act` takes no mask, so every choice is allowed.
-            script = {**script, "mask": np.ones_like(script["mask"])}
-        played = super().play(script)
+            episodes = {**episodes, "mask": np.ones_like(episodes["mask"])}
+        played = super().play(episodes)
         results.refuse_other_meaning(self.parts, played.scores)
         self.parts = [results.with_probabilities_as_values(part, played.scores) for part in self.parts]
         return played

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
 from sb2jvm.checking.failures import explained
 from sb2jvm.checking.live_torch import EvalMode, evaluating
 from sb2jvm.checking.plan import for_probe
 from sb2jvm.checking.probe import spaces as gym_values
-from sb2jvm.checking.probe.script import Script
+from sb2jvm.checking.probe.episodes import TestEpisodes
 from sb2jvm.checking.probe.user_code import Loader, Unusable, UserCode
-from sb2jvm.checking.script import ScriptPlan, draw_script
 from sb2jvm.checking.stock_modules import is_as_built
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.description import Policy
@@ -31,18 +31,18 @@ _TRACED = "The network was traced from the Algorithm's own code."
 @contextmanager
 def playing(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path) -> Iterator[LivePlayer]:
     plan, saved = opened.plan(), opened.context.saved
-    # The probe's watchers take their spaces from a script, and leave the network's output in it.
-    np.savez(scratch / "script.npz", **draw_script(plan.script_plan, most_rows=1))  # type: ignore[arg-type]
+    # The probe's watchers take their spaces from test episodes, and leave the network's output there.
+    np.savez(scratch / "episodes.npz", **draw_test_episodes(plan.episode_plan, most_rows=1))  # type: ignore[arg-type]
     spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
     job = {**plan.job, **spaces}
-    script = Script(offline_ray.gym, job, scratch)
+    episodes = TestEpisodes(offline_ray.gym, job, scratch)
     network = network_of(algorithm, opened)
     is_stock = is_as_built(network)
     if saved.new_stack:
         saved.weights = network.get_state()  # The learner's, which were saved, may be some steps ahead.
     try:
-        with evaluating(network) as eval_mode, _watching(algorithm, opened, job, script) as watcher:
-            yield _AlgorithmPlayer(opened, wrapped, is_stock, eval_mode, script, watcher)
+        with evaluating(network) as eval_mode, _watching(algorithm, opened, job, episodes) as watcher:
+            yield _AlgorithmPlayer(opened, wrapped, is_stock, eval_mode, episodes, watcher)
     except Unusable as error:
         raise explained(error.pieces()) from error
 
@@ -56,25 +56,31 @@ class _AlgorithmPlayer(LivePlayer):
     source = "the Algorithm"
 
     def __init__(
-        self, opened: RllibPolicy, wrapped: Wrapped, is_stock: bool, eval_mode: EvalMode, script: Script, watcher: Any
+        self,
+        opened: RllibPolicy,
+        wrapped: Wrapped,
+        is_stock: bool,
+        eval_mode: EvalMode,
+        episodes: TestEpisodes,
+        watcher: Any,
     ) -> None:
         super().__init__(wrapped)
         plan = opened.plan()
         moments = wrapped.moments if wrapped.steps else plan.moments
-        self.script_plan = ScriptPlan(wrapped.observation_space, plan.heads, moments)
+        self.episode_plan = EpisodePlan(wrapped.observation_space, plan.heads, moments)
         self._opened = opened
         self._is_stock = is_stock
         self._eval_mode = eval_mode
-        self._script = script
+        self._episodes = episodes
         self._watcher = watcher
 
     def act(self, situation: Situation) -> Decision:
-        script = self._script
-        observation = gym_values.nested(script.observation_space, (part[()] for part in situation.fields))
+        episodes = self._episodes
+        observation = gym_values.nested(episodes.observation_space, (part[()] for part in situation.fields))
         action, memory = self._watcher.act(observation, situation.memory, situation.reward)
-        script.before_step(situation.is_first)
-        flat_action = gym_values.flat(gym_values.leaves(script.action_space, action))
-        return Decision(flat_action, gym_values.flat(script.outputs), memory)
+        episodes.before_step(situation.is_first)
+        flat_action = gym_values.flat(gym_values.leaves(episodes.action_space, action))
+        return Decision(flat_action, gym_values.flat(episodes.outputs), memory)
 
     def stock_policy(self) -> Policy | None:
         try:
@@ -92,13 +98,13 @@ class _AlgorithmPlayer(LivePlayer):
 
 
 @contextmanager
-def _watching(algorithm: Any, opened: RllibPolicy, job: dict[str, Any], script: Script) -> Iterator[Any]:
+def _watching(algorithm: Any, opened: RllibPolicy, job: dict[str, Any], episodes: TestEpisodes) -> Iterator[Any]:
     """An object that acts as the Algorithm's sampler does, and can run its last step again for a trace."""
     network = network_of(algorithm, opened)
     if opened.context.saved.new_stack:
         from sb2jvm.trainers.rllib.probe.module import ModulePlayer
 
-        yield ModulePlayer(network, job, script, Loader(UserCode(None)))
+        yield ModulePlayer(network, job, episodes, Loader(UserCode(None)))
         return
     from ray.rllib.utils.policy import local_policy_inference
 
@@ -108,16 +114,16 @@ def _watching(algorithm: Any, opened: RllibPolicy, job: dict[str, Any], script: 
     for module in network.modules():
         if hasattr(module, "_f_epsilon"):
             module._f_epsilon = no_noise
-    policy, episodes = _twin(algorithm.get_policy(opened.context.saved.policy)), itertools.count()
+    policy, episode_numbers = _twin(algorithm.get_policy(opened.context.saved.policy)), itertools.count()
 
     class PolicyWatcher(EagerWatcher):
         def act(self, observation: Any, episode: str | None, reward: float) -> tuple[Any, str]:
             """The connectors keep the memory, under the episode's name."""
-            episode = episode or str(next(episodes))
+            episode = episode or str(next(episode_numbers))
             ((action, _, _),) = local_policy_inference(policy, episode, "agent", observation, reward)
             return action, episode
 
-    watcher = PolicyWatcher(policy, script, has_own_distribution(policy, job))
+    watcher = PolicyWatcher(policy, episodes, has_own_distribution(policy, job))
     with watcher.watching():
         yield watcher
 

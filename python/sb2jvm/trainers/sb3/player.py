@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.edge_cases import rows_with_layout
+from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.live_torch import EvalMode, evaluating
 from sb2jvm.checking.probe.spaces import leaves, nested
-from sb2jvm.checking.script import ScriptPlan
 from sb2jvm.checking.stock_modules import is_as_built
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
@@ -61,7 +61,7 @@ class _Sb3Player(LivePlayer):
         super().__init__(wrapped)
         space = wrapped.observation_space
         held = _held_observations(model, space)
-        self.script_plan = ScriptPlan(space, heads(checkpoint.action_space), wrapped.moments, real_observations=held)
+        self.episode_plan = EpisodePlan(space, heads(checkpoint.action_space), wrapped.moments, real_observations=held)
         self.reads_mask = outputs.masked
         self._model = model
         self._checkpoint = checkpoint

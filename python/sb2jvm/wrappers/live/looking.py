@@ -24,8 +24,8 @@ from sb2jvm.wrappers.live.sharing import changing_input
 from sb2jvm.wrappers.live.sides import SIDES
 
 
-def _play_bare(script: Mapping[str, Array], act: Act) -> Array:
-    actions = [np.ravel(act(np.array(row, np.float64), index)) for index, row in enumerate(script["obs"])]
+def _play_bare(episodes: Mapping[str, Array], act: Act) -> Array:
+    actions = [np.ravel(act(np.array(row, np.float64), index)) for index, row in enumerate(episodes["obs"])]
     return np.array(actions, np.float64)
 
 
@@ -46,7 +46,7 @@ class Wrapped:
     notes: Sequence[str] = ()
     moments: Moments = field(default_factory=dict)
     play: Callable[[Mapping[str, Array], Act], Array] = _play_bare
-    """Gives the flat action that Java's environment receives, for each row of a script's `obs` and `episode_start`."""
+    """Gives the flat action that Java's environment receives, for each row's `obs` and `episode_start`."""
     java_work: Sequence[str] = ()
     """A sentence for each wrapper that changes something and that Java replaces."""
     levels: Levels = field(default_factory=list)

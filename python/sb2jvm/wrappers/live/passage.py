@@ -50,7 +50,7 @@ class WrapperSteps:
     action_steps: Chain
     moments: Moments
     playing: list[tuple[int, list[Side]]]
-    """The depth and the exported sides of each level that takes part when a script is played, from Java's outwards."""
+    """The depth and the exported sides of each level that takes part in test episodes, from Java's outwards."""
     inside: Levels
     """The levels that change something inside the export, from Java's outwards."""
     normalizers: Levels

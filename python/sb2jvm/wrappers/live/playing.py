@@ -1,4 +1,4 @@
-"""Plays a script under copies of the real wrappers."""
+"""Plays test episodes under copies of the real wrappers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -16,29 +16,29 @@ from sb2jvm.wrappers.live.sides import Side
 from sb2jvm.wrappers.live.values import cast, flattened, from_row, zero_value
 
 Act: TypeAlias = Callable[[Array, int], Array]
-"""Takes the actor's flat observation and the number of the script's row, and gives the actor's flat action."""
+"""Takes the actor's flat observation and the number of the test row, and gives the actor's flat action."""
 
 
-def play(passage: WrapperSteps, script: Mapping[str, Array], act: Act) -> Array:
+def play(passage: WrapperSteps, episodes: Mapping[str, Array], act: Act) -> Array:
     """The flat action that Java's environment receives for each row."""
-    scripted = _Scripted(passage, script["obs"])
-    player: Player = scripted
+    test_env = _TestEnv(passage, episodes["obs"])
+    player: Player = test_env
     for depth, sides in passage.playing:
         level = passage.levels[depth]
         if level.copy:
             player = _Wrapper(level, passage.levels[depth + 1], sides, player)
         if level.casts and "observation" in sides:
             player = _Casting(level, player)
-    for row, starts in enumerate(script["episode_start"]):
+    for row, starts in enumerate(episodes["episode_start"]):
         if starts or not row:
             observation = player.reset()
         action = np.ravel(act(passage.flatten(observation).astype(np.float64), row))
         observation = player.step(from_row(passage.levels[0].action_space, action, is_action=True))[0]
-    return np.array(scripted.received, np.float64)
+    return np.array(test_env.received, np.float64)
 
 
-class _Scripted:
-    """Emits the script's observations. No episode ends by itself: the next one's reset emits its first row again."""
+class _TestEnv:
+    """Emits the test observations. No episode ends by itself: the next one's reset emits its first row again."""
 
     def __init__(self, passage: WrapperSteps, rows: Array) -> None:
         self.received: list[Array] = []

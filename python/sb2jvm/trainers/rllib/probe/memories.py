@@ -5,7 +5,7 @@ from typing import Any, Callable, Dict, List, Sequence
 
 import numpy as np
 
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 
 
 class Windows:
@@ -14,12 +14,12 @@ class Windows:
     With connectors, attention's windows end one step early: the newest entry is that of two steps ago.
     """
 
-    def __init__(self, script: Script, read: Callable[[], Dict[str, Any]]) -> None:
+    def __init__(self, episodes: TestEpisodes, read: Callable[[], Dict[str, Any]]) -> None:
         self._read = read
         self._step = 0
         self._sizes: Dict[str, int] = {}
         self._first_filled: Dict[str, int] = {}
-        script.before_step = self._note
+        episodes.before_step = self._note
 
     def report(self) -> Dict[str, Dict[str, int]]:
         """The size of the window of actions and of that of rewards, and the number of steps by which each lags."""

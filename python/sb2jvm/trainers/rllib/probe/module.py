@@ -1,4 +1,4 @@
-"""The probe for RLlib's new API stack: the saved connectors and the RLModule play the script, as an EnvRunner would."""
+"""The probe for RLlib's new API stack: its connectors and RLModule play the test episodes, as an EnvRunner would."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from ....checking.probe import spaces, torch_graphs
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.tensors import Tensors
 from ....checking.probe.user_code import CODE, Loader, Unusable, UserCode
 from . import offline_ray
@@ -24,11 +24,11 @@ _AGENT_MAPPINGS = ("AgentToModuleMapping", "ModuleToAgentUnmapping")
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     offline_ray.disconnect()
-    script, loader = Script(offline_ray.gym, job, folder), Loader(UserCode(job["code"]), imports=job["imports"])
+    episodes, loader = TestEpisodes(offline_ray.gym, job, folder), Loader(UserCode(job["code"]), imports=job["imports"])
     module = _module(Path(job["checkpoint"]), loader)
-    player = ModulePlayer(module, job, script, loader)
+    player = ModulePlayer(module, job, episodes, loader)
     player.play()
-    script.save()
+    episodes.save()
     report: Dict[str, Any] = {"decides": player.decides}
     if job["trace"]:
         report["network"] = torch_graphs.trace(module, player.example(), player.forward, folder)
@@ -36,28 +36,30 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
 
 
 class ModulePlayer:
-    """Plays a script with a module, between new connectors like the saved ones. The module can then be traced."""
+    """Plays test episodes with a module, between new connectors like the saved ones. It can then be traced."""
 
-    def __init__(self, module: Any, job: Dict[str, Any], script: Script, loader: Loader) -> None:
+    def __init__(self, module: Any, job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> None:
         self.decides = False
-        self._module, self._script = module, script
-        self._pipelines = _pipelines(job, script, loader)
+        self._module, self._episodes = module, episodes
+        self._pipelines = _pipelines(job, episodes, loader)
         self._batch_keyword = "data" if "data" in inspect.signature(self._pipelines[0].__call__).parameters else "batch"
         self._batch: Dict[str, Any] = {}
 
     def play(self) -> None:
-        script, memory = self._script, None
-        while not script.finished:
-            memory = None if script.present("episode_start") else memory
-            action, memory = self.act(script.observation(), memory, float(script.present("prev_reward")))
-            script.step(action)
+        episodes, memory = self._episodes, None
+        while not episodes.finished:
+            memory = None if episodes.present("episode_start") else memory
+            action, memory = self.act(episodes.observation(), memory, float(episodes.present("prev_reward")))
+            episodes.step(action)
 
     def act(self, observation: Any, memory: Any, reward: float) -> Tuple[Any, Any]:
         """The action for the environment, and the next `memory`. The argument is None at an episode's start."""
-        script = self._script
+        episodes = self._episodes
         env_to_module, module_to_env = self._pipelines
         if memory is None:
-            episode = SingleAgentEpisode(observation_space=script.observation_space, action_space=script.action_space)
+            episode = SingleAgentEpisode(
+                observation_space=episodes.observation_space, action_space=episodes.action_space
+            )
             episode.add_env_reset(observation)
         else:
             episode, action, columns = memory
@@ -66,7 +68,7 @@ class ModulePlayer:
         self._batch = env_to_module(**context, **{self._batch_keyword: {}})
         with torch.no_grad():
             result = self._module.forward_inference(self._copy_of_batch())
-        script.outputs = torch_graphs.arrays(self._outputs(result))
+        episodes.outputs = torch_graphs.arrays(self._outputs(result))
         sent = module_to_env(**context, **{self._batch_keyword: result})
         columns = {name: _only_row(column) for name, column in sent.items()}
         action = columns.pop("actions")
@@ -74,12 +76,12 @@ class ModulePlayer:
 
     def example(self) -> Tensors:
         initial = [torch.as_tensor(part).detach().cpu() for part in tree.flatten(self._module.get_initial_state())]
-        observation = spaces.tensors(self._script.observation_space, self._batch["obs"])
+        observation = spaces.tensors(self._episodes.observation_space, self._batch["obs"])
         return Tensors(observation, state=tree.flatten(self._batch.get("state_in", [])), initial_state=initial)
 
     def forward(self, given: Tensors) -> Tensors:
         inputs = self._copy_of_batch()
-        inputs["obs"] = spaces.like(self._script.observation_space, inputs["obs"], given.observation)
+        inputs["obs"] = spaces.like(self._episodes.observation_space, inputs["obs"], given.observation)
         if given.state:
             inputs["state_in"] = tree.unflatten_as(inputs["state_in"], given.state)
         with _plain_dueling_mean():
@@ -100,7 +102,7 @@ class ModulePlayer:
                 return [inputs]
             action = kind.from_logits(inputs).to_deterministic().sample()
         self.decides = True
-        return spaces.tensors(self._script.action_space, action)
+        return spaces.tensors(self._episodes.action_space, action)
 
 
 @contextlib.contextmanager
@@ -143,14 +145,14 @@ def _module(state: Path, loader: Loader) -> Any:
     return module.eval()
 
 
-def _pipelines(job: Dict[str, Any], script: Script, loader: Loader) -> List[Any]:
+def _pipelines(job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> List[Any]:
     """Build the connector pipelines to and from the module. Those for several agents are built for the chosen one."""
     folders = [Path(folder) for folder in job["pipelines"]]
     constructors = [_constructor(folder, loader) for folder in folders]
     if constructors and "connectors" in constructors[0][2]:
-        pipelines = [_listed_pipeline(kind, keywords["connectors"], script) for kind, _, keywords in constructors]
+        pipelines = [_listed_pipeline(kind, keywords["connectors"], episodes) for kind, _, keywords in constructors]
     else:
-        pipelines = _default_pipelines(job, script)
+        pipelines = _default_pipelines(job, episodes)
     for piece in pipelines[0].connectors:
         if type(piece).__name__ == "MeanStdFilter":
             states = loader.loads((folders[0] / "MeanStdFilter" / "state.pkl").read_bytes())
@@ -160,7 +162,7 @@ def _pipelines(job: Dict[str, Any], script: Script, loader: Loader) -> List[Any]
     return pipelines
 
 
-def _listed_pipeline(kind: Any, listed: List[Any], script: Script) -> Any:
+def _listed_pipeline(kind: Any, listed: List[Any], episodes: TestEpisodes) -> Any:
     pieces = []
     for piece, arguments, settings in listed:
         if piece.__name__ in _AGENT_MAPPINGS:
@@ -168,10 +170,10 @@ def _listed_pipeline(kind: Any, listed: List[Any], script: Script) -> Any:
         if "multi_agent" in settings:
             settings = {**settings, "multi_agent": False}
         pieces.append((piece, arguments, settings))
-    return kind(script.observation_space, script.action_space, connectors=pieces)
+    return kind(episodes.observation_space, episodes.action_space, connectors=pieces)
 
 
-def _default_pipelines(job: Dict[str, Any], script: Script) -> List[Any]:
+def _default_pipelines(job: Dict[str, Any], episodes: TestEpisodes) -> List[Any]:
     """Build RLlib's default pipelines, for a module whose connectors are not saved, or are saved without a list."""
     from ray.rllib.connectors import env_to_module
 
@@ -180,5 +182,5 @@ def _default_pipelines(job: Dict[str, Any], script: Script) -> List[Any]:
     )
     pieces = [getattr(env_to_module, name)() for name in job["observation_steps"]]
     config.env_runners(env_to_module_connector=lambda *arguments, **keywords: pieces)
-    environment = offline_ray.gym.vector.SyncVectorEnv([script.environment])
+    environment = offline_ray.gym.vector.SyncVectorEnv([episodes.environment])
     return [config.build_env_to_module_connector(environment), config.build_module_to_env_connector(environment)]

@@ -1,4 +1,4 @@
-"""The probe for RLlib's Policy API: the real sampler plays the script, with exploration off."""
+"""The probe for RLlib's Policy API: the real sampler plays the test episodes, with exploration off."""
 
 import contextlib
 import importlib
@@ -8,7 +8,7 @@ from typing import Any, Dict, List
 import numpy as np
 from ray.rllib.models import ModelCatalog
 
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.user_code import Loader, UserCode
 from . import offline_ray, rllib_trainer
 
@@ -17,12 +17,12 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     offline_ray.disconnect()
     if job["eager"]:  # Eager mode must be on before unpickling, which may make a tensor.
         importlib.import_module("tensorflow").compat.v1.enable_eager_execution()
-    script = Script(offline_ray.gym, job, folder)
+    episodes = TestEpisodes(offline_ray.gym, job, folder)
     distributions = _sample_modes() if offline_ray.RELEASE < (0, 8, 2) else []
     loader = Loader(UserCode(job["code"]), imports=job["imports"])
     if job["noisy"]:
         _silence_noisy_layers()
-    worker, policy = rllib_trainer.restore(job, folder, script, loader)
+    worker, policy = rllib_trainer.restore(job, folder, episodes, loader)
     offline_ray.freeze_filters()
     # Only learning needs the postprocessing, and a centralised critic would ask for the other agents.
     policy.postprocess_trajectory = lambda batch, *arguments, **keywords: batch
@@ -35,13 +35,13 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
         if getattr(policy, "_sess", None) is not None:
             from .rllib_session import SessionWatcher
 
-            watcher = SessionWatcher(policy, script, own_distribution, distributions, job["width"])
+            watcher = SessionWatcher(policy, episodes, own_distribution, distributions, job["width"])
         else:
             from .rllib_eager import EagerWatcher
 
-            watcher = EagerWatcher(policy, script, own_distribution)
+            watcher = EagerWatcher(policy, episodes, own_distribution)
             watching.enter_context(watcher.watching())
-        script.play(worker.sample)
+        episodes.play(worker.sample)
         report = {"decides": watcher.decides or job["family"] == "DDPG", "windows": watcher.windows.report()}
         if job["trace"]:
             report["network"] = watcher.trace(folder)

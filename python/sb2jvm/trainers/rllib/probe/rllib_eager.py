@@ -15,7 +15,7 @@ from ray.rllib.models.action_dist import ActionDistribution
 from ray.rllib.models.modelv2 import ModelV2
 
 from ....checking.probe import spaces
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.tensors import Tensors
 from ....checking.probe.user_code import Unusable
 from . import memories
@@ -33,14 +33,14 @@ class EagerWatcher:
     `decides` is true for a distribution of the user's own. The traced network then ends in the deterministic action.
     """
 
-    def __init__(self, policy: Any, script: Script, decides: bool) -> None:
+    def __init__(self, policy: Any, episodes: TestEpisodes, decides: bool) -> None:
         self.decides = decides
-        self._policy, self._script = policy, script
+        self._policy, self._episodes = policy, episodes
         self._last_call: Callable[[], Any] = list
         self._given: Optional[Tensors] = None
         self._seen = Tensors([])
         self._stage = "idle"  # During a call, the stage is "model", then "within" the model, then "distribution".
-        self.windows = memories.Windows(script, lambda: self._seen.previous)
+        self.windows = memories.Windows(episodes, lambda: self._seen.previous)
         for name in ("compute_actions", "compute_actions_from_input_dict"):
             if hasattr(policy, name):
                 setattr(policy, name, functools.partial(self._compute, getattr(policy, name)))
@@ -112,7 +112,7 @@ class EagerWatcher:
             if key in input_dict and hasattr(input_dict[key], "shape"):
                 previous[role] = input_dict[key]
         self._seen = Tensors(
-            spaces.tensors(self._script.observation_space, input_dict["obs"]),
+            spaces.tensors(self._episodes.observation_space, input_dict["obs"]),
             state=state or [input_dict[key] for key in state_keys],
             previous=previous,
         )
@@ -122,7 +122,7 @@ class EagerWatcher:
 
     def _exchange(self, input_dict: Any, given: Tensors, state_keys: List[str]) -> None:
         tensors = {
-            "obs": spaces.like(self._script.observation_space, input_dict["obs"], given.observation),
+            "obs": spaces.like(self._episodes.observation_space, input_dict["obs"], given.observation),
             **{_PREVIOUS[role]: tensor for role, tensor in given.previous.items()},
             **dict(zip(state_keys, given.state)),
         }
@@ -136,11 +136,11 @@ class EagerWatcher:
 
     def _explore(self, method: Any, **keywords: Any) -> Any:
         action = keywords["action_distribution"].deterministic_sample()
-        self._reach(spaces.tensors(self._script.action_space, action))
+        self._reach(spaces.tensors(self._episodes.action_space, action))
         return method(**keywords)
 
     def _reach(self, outputs: List[Any]) -> None:
         self._seen, self._stage = self._seen._replace(outputs=outputs), "idle"
         if self._given:
             raise _Reached
-        self._script.outputs = [(each.cpu() if hasattr(each, "detach") else each).numpy() for each in outputs]
+        self._episodes.outputs = [(each.cpu() if hasattr(each, "detach") else each).numpy() for each in outputs]

@@ -6,7 +6,7 @@ from typing import Any, Dict, List
 import numpy as np
 
 from ....checking.probe import spaces, tensorflow_graphs
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.tensors import Tensors
 from . import memories
 
@@ -15,7 +15,7 @@ class SessionWatcher:
     """Finds the network's tensors in a policy's graph, and keeps the values that the session feeds them."""
 
     def __init__(
-        self, policy: Any, script: Script, own_distribution: bool, distributions: List[Any], width: int
+        self, policy: Any, episodes: TestEpisodes, own_distribution: bool, distributions: List[Any], width: int
     ) -> None:
         self._policy = policy
         outputs = _scores(policy, distributions, width)
@@ -23,12 +23,12 @@ class SessionWatcher:
         if own_distribution:
             with policy._sess.graph.as_default():
                 action = policy.dist_class(policy._dist_inputs, policy.model).deterministic_sample()
-            outputs = spaces.tensors(script.action_space, action)
+            outputs = spaces.tensors(episodes.action_space, action)
         with policy._sess.graph.as_default():
             next_state = memories.next_state(policy._state_inputs, policy._state_outputs)
         previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
         self._network = Tensors(
-            spaces.tensors(script.observation_space, policy._obs_input),
+            spaces.tensors(episodes.observation_space, policy._obs_input),
             outputs or [policy._sampler if hasattr(policy, "_sampler") else policy._sampled_action],
             policy._state_inputs,
             next_state,
@@ -38,8 +38,8 @@ class SessionWatcher:
         if hasattr(policy, "stochastic"):
             feed = {**policy.extra_compute_action_feed_dict(), policy.stochastic: False}
             policy.extra_compute_action_feed_dict = lambda: feed
-        self._feed = tensorflow_graphs.watch(policy._sess, self._network, script)
-        self.windows = memories.Windows(script, self._previous)
+        self._feed = tensorflow_graphs.watch(policy._sess, self._network, episodes)
+        self.windows = memories.Windows(episodes, self._previous)
 
     def _previous(self) -> Dict[str, Any]:
         names = {role: tensor.op.name for role, tensor in self._network.previous.items()}

@@ -1,4 +1,4 @@
-"""Builds an RLlib trainer around one saved policy, on the scripted environment and with no remote workers."""
+"""Builds an RLlib trainer around one saved policy, on the test environment and with no remote workers."""
 
 import json
 import re
@@ -11,13 +11,13 @@ from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils import merge_dicts
 from ray.tune import logger, registry, trainable
 
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.user_code import CODE, Loader, Unusable
 from .offline_ray import RELEASE
 from .settings import IDLE
 
 _POLICY = "default_policy"
-_ENVIRONMENT = "sb2jvm_script"
+_ENVIRONMENT = "sb2jvm_episodes"
 _FORCED = {
     "explore": False,
     "num_workers": 0,
@@ -34,10 +34,10 @@ _WRITE_PARAMS = (
 )
 # params.json holds a class or a function as its repr.
 _AS_TEXT = re.compile(r"<class '(.*)'>|<function .*>")
-_SCRIPTS: List[Script] = []
+_EPISODES: List[TestEpisodes] = []
 
 
-def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -> Tuple[Any, Any]:
+def restore(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: Loader) -> Tuple[Any, Any]:
     """The trainer's local worker, and its policy with the saved weights, filter and connectors."""
     policy_class, config, state, filters = _read(job, loader)
     code = loader.code.load()
@@ -55,9 +55,9 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
     config["env"] = _ENVIRONMENT
     if policy_class is not None:
         config["multiagent"] = {
-            "policies": {_POLICY: (policy_class, script.observation_space, script.action_space, {})}
+            "policies": {_POLICY: (policy_class, episodes.observation_space, episodes.action_space, {})}
         }
-    _SCRIPTS.append(script)
+    _EPISODES.append(episodes)
     registry.register_env(_ENVIRONMENT, _environment)
     if RELEASE >= (2, 2):
         config = trainer_class.get_default_config().update_from_dict(config)
@@ -81,7 +81,7 @@ def restore(job: Dict[str, Any], folder: Path, script: Script, loader: Loader) -
 
 def _environment(settings: object) -> Any:
     """Make the test environment. This is no closure, since Ray's registry would pickle it and play a copy."""
-    return _SCRIPTS[0].environment()
+    return _EPISODES[0].environment()
 
 
 def _logging_to(folder: Path) -> Dict[str, Any]:

@@ -11,7 +11,7 @@ from stable_baselines.common import vec_env
 from stable_baselines.common.base_class import BaseRLModel
 
 from ....checking.probe import tensorflow_graphs
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.tensors import Tensors
 from ....checking.probe.user_code import Loader, Unusable, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
@@ -32,22 +32,22 @@ _SETTINGS = {
 
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
-    loader, script = Loader(UserCode(job["code"])), Script(gym, job, folder)
+    loader, episodes = Loader(UserCode(job["code"])), TestEpisodes(gym, job, folder)
     model = _load(job, folder, loader)
     policy = getattr(model, job["policy"])
     outputs, decides = _outputs(model, policy, job["family"])
     network = Tensors([policy.obs_ph], outputs)
-    fed = tensorflow_graphs.watch(model.sess, network, script)
+    fed = tensorflow_graphs.watch(model.sess, network, episodes)
 
-    environment = script.environment()
+    environment = episodes.environment()
     if job["her"]:
         environment = stable_baselines.her.HERGoalEnvWrapper(environment)
     environment = wrap(vec_env, environment, job["wrappers"], loader)
     observation, state = environment.reset(), None
-    while not script.finished:
-        action, state = model.predict(observation, state, [script.present("episode_start")], deterministic=True)
+    while not episodes.finished:
+        action, state = model.predict(observation, state, [episodes.present("episode_start")], deterministic=True)
         observation = environment.step(action)[0]
-    script.save()
+    episodes.save()
 
     report: Dict[str, Any] = {"decides": decides}
     if job["trace"]:

@@ -16,7 +16,7 @@ import torch
 from stable_baselines3.common import vec_env
 
 from ....checking.probe import spaces, torch_graphs
-from ....checking.probe.script import Script
+from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.user_code import Loader, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 from .outputs import Outputs
@@ -27,19 +27,19 @@ _RELEASE = tuple(map(int, re.findall(r"\d+", stable_baselines3.__version__)[:2])
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     gym = sys.modules["gymnasium" if _RELEASE >= (2,) else "gym"]
     loader = Loader(UserCode(job["code"]), foreign=job["python"] not in (None, list(sys.version_info[:2])))
-    script = Script(gym, job, folder)
-    policy = _load(folder, loader, spaces.build(gym, job["model_space"]), script.action_space)
+    episodes = TestEpisodes(gym, job, folder)
+    policy = _load(folder, loader, spaces.build(gym, job["model_space"]), episodes.action_space)
     outputs = Outputs(policy)
 
-    environment = wrap(vec_env, script.environment(), job["wrappers"], loader)
+    environment = wrap(vec_env, episodes.environment(), job["wrappers"], loader)
     observation, state = environment.reset(), None
-    while not script.finished:
-        mask = {"action_masks": script.present("mask")[None] > 0} if outputs.masked else {}
-        starts = np.array([script.present("episode_start")])
+    while not episodes.finished:
+        mask = {"action_masks": episodes.present("mask")[None] > 0} if outputs.masked else {}
+        starts = np.array([episodes.present("episode_start")])
         action, state = policy.predict(observation, state, starts, deterministic=True, **mask)
-        script.outputs = torch_graphs.arrays(outputs.tensors)
+        episodes.outputs = torch_graphs.arrays(outputs.tensors)
         observation = environment.step(action)[0]
-    script.save()
+    episodes.save()
 
     report = outputs.report
     if job["trace"]:

@@ -13,8 +13,8 @@ class _Finished(BaseException):
     pass
 
 
-class Script:
-    """After its last row the script starts again."""
+class TestEpisodes:
+    """Plays generated observations to a trainer, and keeps its actions. After the last row it starts again."""
 
     def __init__(self, gym: Any, job: Dict[str, Any], folder: Path) -> None:
         self.gym = gym
@@ -24,7 +24,7 @@ class Script:
         """What the network gave for the present row. The probe keeps it up to date."""
         self.before_step: Callable[[bool], None] = lambda episode_start: None
         self._folder = folder
-        self._rows = dict(np.load(str(folder / "script.npz")))
+        self._rows = dict(np.load(str(folder / "episodes.npz")))
         self._count = len(self._rows["obs"])
         self._received: List[Any] = []
         self._playing = False
@@ -67,15 +67,15 @@ class Script:
             np.save(str(self._folder / name), column)
 
     def environment(self) -> Any:
-        script, modern = self, self.gym.__name__ == "gymnasium"
+        episodes, modern = self, self.gym.__name__ == "gymnasium"
 
-        class Scripted(script.gym.Env):  # type: ignore[name-defined]
-            observation_space, action_space = script.observation_space, script.action_space
+        class TestEnv(episodes.gym.Env):  # type: ignore[name-defined]
+            observation_space, action_space = episodes.observation_space, episodes.action_space
 
             def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-                return (script.observation(), {}) if modern else script.observation()
+                return (episodes.observation(), {}) if modern else episodes.observation()
 
             def step(self, action: Any) -> Any:
-                return (*script.step(action), False, {}) if modern else (*script.step(action), {})
+                return (*episodes.step(action), False, {}) if modern else (*episodes.step(action), {})
 
-        return Scripted()
+        return TestEnv()

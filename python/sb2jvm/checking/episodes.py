@@ -1,4 +1,4 @@
-"""Draws the usual observations on which an export is checked. The same arguments give the same script."""
+"""Draws the usual observations on which an export is checked. The same arguments give the same episodes."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
 
 
 @dataclass(eq=False)
-class ScriptPlan:
+class EpisodePlan:
     """What is known of the observations that a policy gets."""
 
     space: spaces.Space
@@ -48,13 +48,13 @@ class ScriptPlan:
 
 
 def moments_of(policy: Policy) -> Moments:
-    """A policy's normaliser shows where its observations lay. Far from there, a script would meet only the clip."""
+    """A policy's normaliser shows where its observations lay. Far from there, a test would meet only the clip."""
     mean, deviation = training_statistics(policy)
     known = [each for each in spaces.fields(policy.observation_space) if np.isfinite(mean[each.indices]).all()]
     return {each.path: (mean[each.indices], deviation[each.indices]) for each in known}
 
 
-def draw_script(plan: ScriptPlan, most_rows: int | None = None) -> dict[str, Array]:
+def draw_test_episodes(plan: EpisodePlan, most_rows: int | None = None) -> dict[str, Array]:
     """Observations in episodes. A space of very large observations gets fewer."""
     starts = episode_starts(_EPISODES)
     affordable = max(_MOST_NUMBERS // spaces.flat_size(plan.space), sum(_EPISODES[:3]))
@@ -65,7 +65,7 @@ def episode_starts(lengths: Sequence[int]) -> Array:
     return np.concatenate([np.arange(length) == 0 for length in lengths])
 
 
-def usual_rows(plan: ScriptPlan, starts: Array, random: np.random.Generator) -> dict[str, Array]:
+def usual_rows(plan: EpisodePlan, starts: Array, random: np.random.Generator) -> dict[str, Array]:
     """Masks and rewards are always drawn, since only the trainer knows whether it reads them."""
     count, head_sizes = len(starts), [len(head) for head in plan.heads]
     columns = []
