@@ -53,6 +53,12 @@ def test_one_refusal_has_flags_on_the_command_line_and_arguments_in_python(name,
     assert not flags_in(str(raised.value))
 
 
+def test_the_reason_for_a_missing_fact_spells_its_options_as_arguments_too(tmp_path):
+    with pytest.raises(sb2jvm.Refusal, match=r"`vec_normalize`: (?s:.*) or pass no_vec_normalize=True") as raised:
+        sb2jvm.export(case("sb3/qrdqn-box").checkpoint, tmp_path / "out.onnx")
+    assert raised.value.options == (Option("vec_normalize"), Option("no_vec_normalize"))
+
+
 def test_the_summary_suggests_an_argument_to_a_caller_in_python(tmp_path):
     exported = sb2jvm.export(case("sb3/a2c-multibinary").checkpoint, tmp_path / "out.onnx")
     assert "export with sampling=True." in exported.summary
