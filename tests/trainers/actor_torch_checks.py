@@ -254,7 +254,7 @@ def test_a_dict_observation_arrives_as_a_dict_without_its_mask(out):
     parts = {"free": spaces.MultiBinary(3), "gear": spaces.Discrete(3), "idle": FREE, "x": FREE}
 
     def actor(obs):
-        assert list(obs) == ["gear", "idle", "x"]
+        assert sorted(obs) == ["gear", "idle", "x"]
         return net(torch.cat([table(obs["gear"]), obs["x"]], 1))
 
     sb2jvm.export_actor(actor, (spaces.Dict(parts), spaces.Discrete(3)), out, returns="values", mask="free")
@@ -262,6 +262,17 @@ def test_a_dict_observation_arrives_as_a_dict_without_its_mask(out):
     values = actor({"gear": torch.tensor(gears), "idle": None, "x": torch.tensor(OBSERVATIONS)}).detach().numpy()
     rows = np.column_stack([masks, gears, -OBSERVATIONS, OBSERVATIONS])
     assert_gives(out, np.where(masks, values, -np.inf).argmax(1), rows)
+
+
+def test_an_actor_that_fails_on_another_order_of_keys_is_told_so(out):
+    net, space = mlp(5, 3), spaces.Dict({"a": FREE, "b": spaces.Box(-1, 1, (1,))})
+
+    def actor(obs):
+        first, second = obs.values()
+        return net(torch.cat([first.reshape(1, 4), second], 1))
+
+    with pytest.raises(sb2jvm.Refusal, match="depends on the order of the observation's keys"):
+        sb2jvm.export_actor(actor, (space, spaces.Discrete(3)), out, returns="values")
 
 
 def test_a_lone_field_may_arrive_bare_and_choices_as_floats(out):

@@ -193,8 +193,11 @@ def _refuse_reliance_on_order(call: _Call, observation: Array) -> None:
         return call.function(with_keys_in_order(reversed, given), *state)
 
     result = call.step(observation, None)[0]
-    other = replace(call, function=reordered).step(observation, None)[0]
-    if not np.allclose(result, other, rtol=1e-4, atol=1e-5, equal_nan=True):
+    try:
+        other = replace(call, function=reordered).step(observation, None)[0]
+    except Refusal:  # The actor took the same observation in the first order, so only the order made it fail.
+        other = None
+    if other is None or not np.allclose(result, other, rtol=1e-4, atol=1e-5, equal_nan=True):
         raise Refusal(
             "The actor depends on the order of the observation's keys, which the environment decides, and not its "
             "space. Pass a function that lists them in the order of training, as in "
