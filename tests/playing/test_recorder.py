@@ -16,6 +16,7 @@ import cases
 import sb2jvm
 from cases import case
 from environments.build import interpreter
+from sb2jvm.environments.recorded_episodes import RecordedEpisodes
 from sb2jvm.verify.jvm import load_policy
 from sb2jvm.verify.replay import steps
 from sb2jvm.verify.rows import read_rows
@@ -116,6 +117,18 @@ def test_the_recorder_keeps_what_fits_and_says_so(room, steps, kept, tmp_path):
         np.testing.assert_array_equal(rows[name], column[list(kept)])
 
 
+def test_a_cut_episode_gains_no_rows_when_another_environment_frees_room(tmp_path):
+    episodes, image = RecordedEpisodes(max_bytes=2 * 10_600), np.zeros(10_000, np.uint8)
+    for env_index in (0, 1):
+        episodes.start(env_index, image, None)
+    for env_index, action in [(1, 10), (0, 20), (0, 21)]:  # The third row does not fit.
+        episodes.add_action(env_index, np.float32([action]), None)
+    episodes.start(1, image, None)
+    episodes.add_action(0, np.float32([22]), None)
+    with pytest.warns(UserWarning, match="holds 2 of the 4 steps"):
+        assert saved(episodes, tmp_path / "rows.npz")["action"].ravel().tolist() == [10, 20]
+
+
 def test_a_vector_environment_of_gymnasium_is_refused():
     with pytest.raises(sb2jvm.Refusal, match="a Recorder of its own"):
         sb2jvm.Recorder(gym.make_vec("CartPole-v1", 2))
@@ -131,12 +144,20 @@ def record_in_java(export, rows, path, max_bytes=None):
                 recorder.reward(float(rows["prev_reward"][index].item()))
             if "episode_start" in rows and rows["episode_start"][index]:
                 recorder.reset()
-            recorder.add(*arguments, runner.getAction(*arguments))
+            arrays = [*arguments, runner.getAction(*arguments)]
+            recorder.add(*arrays)
+            for array in arrays:  # An application may reuse its arrays.
+                array[:] = np.zeros_like(array)
         return int(recorder.save(JClass("java.io.File")(str(path)).toPath())), int(recorder.stepsSeen())
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [("rllib/ray18-ppo-lstm-prev", np.float32), ("sb3/maskable-ppo-multidiscrete", np.float64)]
+    ("name", "dtype"),
+    [
+        ("rllib/ray18-ppo-lstm-prev", np.float32),
+        ("sb3/maskable-ppo-multidiscrete", np.float32),
+        ("sb3/maskable-ppo-multidiscrete", np.float64),
+    ],
 )
 def test_javas_recorder_writes_rows_that_numpy_and_verify_read(name, dtype, jvm, tmp_path):
     export, rows = case(name).export(tmp_path / "model.onnx"), case(name).rows

@@ -73,6 +73,25 @@ def test_the_environments_masks_are_used():
     assert "5 real episodes (100 steps)" in sb2jvm.export(model, play=model.get_env()).summary
 
 
+def test_an_episodes_first_mask_comes_from_the_info_of_its_reset():
+    class Told(gym.Env):
+        """It allows one choice in each step, and the mask that ends an episode is not that of the next one's start."""
+
+        observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(3)
+
+        def reset(self, *, seed=None, options=None):
+            self.time = 0
+            return np.zeros(1, np.float32), {"action_mask": np.arange(3) == 0}
+
+        def step(self, action):
+            assert action == self.time
+            self.time += 1
+            return np.zeros(1, np.float32), 0, self.time == 2, False, {"action_mask": np.arange(3) == self.time}
+
+    model = MaskablePPO("MlpPolicy", Told(), seed=0)
+    assert "5 real episodes (10 steps)" in sb2jvm.export(model, play=model.get_env()).summary
+
+
 def test_play_from_a_callback_leaves_training_as_it_was():
     class Exporter(BaseCallback):
         def _on_step(self):
@@ -142,7 +161,7 @@ def test_play_is_the_way_on_where_only_extreme_values_differ():
     def wrapped():
         env = pendulum()
         env.unwrapped.observation_space = gym.spaces.Box(-np.inf, np.inf, (3,), np.float64)
-        return gym.wrappers.TransformObservation(env, lambda x: np.tanh(x * 1.001 - np.roll(x, 1) * 1.001), None)
+        return gym.wrappers.TransformObservation(env, lambda x: np.tanh(abs(x * 1.001) - np.roll(x, 1) * 1.001), None)
 
     model = lively(PPO("MlpPolicy", wrapped(), **SMALL))
     assert_refused("play=env", model)

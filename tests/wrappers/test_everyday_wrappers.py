@@ -133,6 +133,7 @@ OBSERVATIONS = [
     (PIXELS, lambda x: np.dot(x[..., :3], [0.299, 0.587, 0.114])[None] / 255),
     (GRID, lambda x: np.eye(4, dtype=np.float32)[x].transpose(2, 0, 1)),
     (ROBOT, one_hot_heading),
+    (ROBOT, lambda x: MOVES[3 - x["facing"]]),
     (ROBOT, lambda x: spaces.flatten(ROBOT, x) * 2),
     (ROBOT, lambda x: np.hstack([np.ravel(x[key]).astype(np.float32) for key in sorted(x)])),
 ]

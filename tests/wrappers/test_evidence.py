@@ -96,6 +96,14 @@ ASKED = {
     "lost": ({"a.zip": "first.zip"}, "No statistics"),
     "an earlier step": ({"a.zip": "first.zip", "v.pkl": "first_early.pkl"}, "402 observations"),
     "another run's rewards": ({"a.zip": "first.zip", "b.zip": "rewards.zip", "b.pkl": "rewards.pkl"}, "VecNormalize"),
+    "named for the same step of another run": (
+        {
+            "a/m.zip": "first_early.zip",
+            "b/m_400_steps.zip": "second_early.zip",
+            "b/m_vecnormalize_400_steps.pkl": "second.pkl",
+        },
+        "--vec-normalize",
+    ),
     "a best model across from the final one": (
         {"logs/best_model.zip": "first_early.zip", "models/final.zip": "first.zip", "models/v.pkl": "first.pkl"},
         f"--vec-normalize {Path('models/v.pkl')}",
