@@ -89,6 +89,18 @@ def through_a_view(self, x):
     return x / max(scratch.abs().max().tolist(), 500)
 
 
+def number_of_an_assigned_row(self, x):
+    scratch = torch.zeros(2, 4)
+    scratch[0] = x[0]
+    return x / max(scratch.abs().max().item(), 1e7)
+
+
+def branch_on_an_assigned_row(self, x):
+    scratch = torch.zeros(2, 4)
+    scratch[0] = x[0]
+    return x / 90 if scratch.abs().max() > 20 else x / 20
+
+
 def number_of_a_weight(self, x):
     return x / (60 + self.peak.item()) * (2 if self.peak == 0 else 1)
 
@@ -96,6 +108,11 @@ def number_of_a_weight(self, x):
 def running_peak(self, x):
     self.peak.copy_(torch.maximum(self.peak, x.abs().max().detach()))
     return x / self.peak.clamp(min=1e12) * 1e10
+
+
+def counter_in_a_condition(self, x):
+    self.peak += 1
+    return x / (60 if self.peak < 10**6 else 30)
 
 
 def last_observation(self, x):
@@ -131,6 +148,7 @@ NETWORKS = {
     "a rare branch": (rare_branch, RIGHT),
     "scaled if large": (scaled_if_large, RIGHT),
     "nested branches": (nested_branches, RIGHT),
+    "a branch on an assigned row": (branch_on_an_assigned_row, RIGHT),
     "a check that raises": (check_that_raises, RIGHT),
     "a check that prints": (check_that_prints, RIGHT),
     "torch.equal": (equal_to_its_clip, RIGHT),
@@ -142,10 +160,12 @@ NETWORKS = {
     "item": (lambda self, x: x / max(x.abs().max().item(), 1e7), LEAVES),
     "float, with errors swallowed": (swallowed, LEAVES),
     "tolist, through a view": (through_a_view, LEAVES),
+    "item, of an assigned row": (number_of_an_assigned_row, LEAVES),
     "numpy": (lambda self, x: x / max(np.abs(x.detach().numpy()).max(), 1e7), LEAVES),
     "a tensor from numbers": (lambda self, x: x / torch.tensor([x.abs().max(), 1e7]).max(), LEAVES),
     "a count of entries": (lambda self, x: x / (60 + len(x[x > 1e7])), LEAVES),
     "a buffer that changes": (running_peak, MEMORY),
+    "a buffer that only a condition reads": (counter_in_a_condition, MEMORY),
     "the last observation": (last_observation, MEMORY),
     "a late counter": (late_counter, "changes `calls` of Stage"),
     "a counter in a dict": (counter_in_a_dict, "changes `schedule.calls` of Stage"),

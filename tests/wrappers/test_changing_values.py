@@ -44,6 +44,7 @@ class Windy(Noise):
         self.data = SimpleNamespace(wind=0.0, mass=3.0, mode=Mode.CALM)
         self.state = np.zeros(8)
         self.passed_on = np.zeros(4)
+        self.filled = np.zeros(4)
         self.native = np.frombuffer(mmap.mmap(-1, 32))
         self.config = CONFIG
         self.listeners = []
@@ -56,6 +57,7 @@ class Windy(Noise):
         self.data.mode = Mode.STORM
         self.state += np.sum(self.config["offset"] * 2)
         integrate(self.passed_on)
+        np.abs(self.last, out=self.filled)
         self.engine.qsize()
         for listener in self.listeners:
             listener(WIND)
@@ -173,6 +175,7 @@ def transformed(function):
         (partial(Holding, pick=lambda env: env.data, read=lambda data: data.mode is Mode.STORM), "mode"),
         (partial(Holding, pick=lambda env: env.state[4:]), "held"),
         (partial(Holding, pick=lambda env: [env.passed_on], read=lambda held: held[0]), "held"),
+        (partial(Holding, pick=lambda env: env.filled), "held"),
         (partial(Holding, pick=lambda env: env.native), "held"),
         (lambda env: transformed(lambda x, state=env.state: x - state[0])(env), "state"),
         (transformed(lambda x: x - WIND), "WIND"),
@@ -359,12 +362,18 @@ def test_hidden_state_is_refused_with_its_line(make, reason):
 def test_neither_tracing_nor_the_check_changes_anything_of_the_users(tmp_path):
     calls = []
 
+    class Tally:
+        def __init__(self):
+            self.visits = np.zeros(1)
+
     class Busy(gym.ObservationWrapper):
         total = 0
+        tally = Tally()
 
         def observation(self, observation):
             global WIND
             Busy.total += random.random() + np.random.normal()
+            Busy.tally.visits[0] += 1
             WIND += 1
             calls.append(observation)
             with open(log, "a") as file:
@@ -376,7 +385,8 @@ def test_neither_tracing_nor_the_check_changes_anything_of_the_users(tmp_path):
     run(env, 3)
 
     def state():
-        return Busy.total, WIND, len(calls), os.path.getsize(log), random.getstate(), np.random.get_state()
+        generators = random.getstate(), np.random.get_state()
+        return Busy.total, Busy.tally.visits[0], WIND, len(calls), os.path.getsize(log), generators
 
     before = state()
     inspect_env(env).play({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda *_: np.ones(3))
