@@ -1,5 +1,6 @@
 """The walk and the taps on Stable-Baselines3's own classes. test_sb3_wrappers.py runs this in the sb3 environment."""
 
+import base64
 from functools import partial
 
 import gymnasium as gym
@@ -255,7 +256,9 @@ def test_real_play_alone_judges_a_wrapper_that_takes_less_than_its_space_allows(
     model.policy.action_net.weight.data *= 100
     with pytest.raises(sb2jvm.Refusal, match=r"made-up observations.*play=env"):
         sb2jvm.export(model, out)
-    summary = str(sb2jvm.export(model, out, play=env).summary)
-    assert "generated" not in summary
+    exported = sb2jvm.export(model, out, play=env)
+    assert "generated" not in exported.summary
     rows = loose.recorded()
+    stored = np.frombuffer(base64.b64decode(exported.metadata["sb2jvm.test.obs"]), np.float32)
+    assert not np.isin(stored, rows["obs"].astype(np.float32)).any()
     np.testing.assert_allclose(replay(out, rows)["action"], rows["action"], rtol=1e-4, atol=1e-4)

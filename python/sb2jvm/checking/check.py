@@ -76,19 +76,18 @@ class _Check:
         self._lowered: Lowered = lower(_ending_in_scores(policy) if is_stock and player.stock_scores else policy)
 
     def passed(self, generated: Played | None, real: RealPlay | None) -> Policy:
-        policy, held_to = self._policy, []
+        """Only generated observations are stored for Java's self-test, since real ones are the user's data."""
+        policy, held_to, test_rows = self._policy, [], {}
         if generated:
             agreed = self._agreement(generated, real is not None)
+            test_rows = agreed.test_rows
             count = int(agreed.compared.sum()) + (0 if real else self._count_at_thresholds())
             held_to.append(f"{self._player.source} on {count:,} generated observations")
         if real:
-            in_play = self._agreement(real.played, True)
-            steps = int(in_play.compared.sum())
+            steps = int(self._agreement(real.played, True).compared.sum())
             held_to.insert(0, f"{self._player.source} in {real.episodes_in_words} ({steps:,} steps)")
             policy = replace(policy, played_observations=real.played.rows["obs"])
-        return replace(
-            policy, held_to=[*policy.held_to, *held_to], test_rows=(agreed if generated else in_play).test_rows
-        )
+        return replace(policy, held_to=[*policy.held_to, *held_to], test_rows=test_rows)
 
     def _count_at_thresholds(self) -> int:
         """Compares on the numbers with which the graph compares, and gives the count of those observations."""
