@@ -82,11 +82,15 @@ def test_each_file_has_its_checksum(ours):
 
 
 def test_install_replaces_the_copy_in_the_local_repository(home, monkeypatch):
+    origin = published(home / ".m2" / "repository", "core", ".jar").with_name("_remote.repositories")
+    origin.parent.mkdir(parents=True)
+    origin.write_text("sb2jvm-core.jar>libs=")
     for jar in (b"first", b"second"):
         artifacts = [library.Artifact("sb2jvm-core", jar, b"", b"")]
         monkeypatch.setattr(library, "build_library", lambda jdk, artifacts=artifacts: artifacts)
         assert str(home / ".m2" / "repository") in run("library", "--install").stdout
         assert published(home / ".m2" / "repository", "core", ".jar").read_bytes() == jar
+    assert not origin.exists()
     assert run("library", "-o", "~/libs").exit_code == 0
     assert published(home / "libs", "core", ".jar").is_file()
 

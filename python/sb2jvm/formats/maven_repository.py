@@ -21,6 +21,8 @@ def publish(artifact: Artifact, repository: Path) -> None:
         name = f"{artifact.name}-{__version__}{suffix}"
         _put(folder / name, content)
         _put(folder / f"{name}.sha1", hashlib.sha1(content, usedforsecurity=False).hexdigest().encode())
+    # Maven notes here which repository an earlier copy came from, and then hides the artifact from other projects.
+    (folder / "_remote.repositories").unlink(missing_ok=True)
 
 
 def _put(path: Path, content: bytes) -> None:
