@@ -29,12 +29,14 @@ STOCK = """
 
 @pytest.fixture(autouse=True)
 def one_probe(monkeypatch):
-    """A trainer takes seconds to start, so a test's exports share one recording, which includes a trace."""
-    recordings, run_probe = [], probe_player.run_probe
+    """A trainer takes seconds to start, so a test's exports share the result for the same episodes, with its trace."""
+    results, run_probe = {}, probe_player.run_probe
 
     def once(plan, options, episodes, trace):
-        recordings.append(recordings[0] if recordings else run_probe(plan, options, episodes, trace=True))
-        return recordings[0]
+        key = episodes["obs"].tobytes()
+        if key not in results:
+            results[key] = run_probe(plan, options, episodes, trace=True)
+        return results[key]
 
     monkeypatch.setattr(probe_player, "run_probe", once)
 

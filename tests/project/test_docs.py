@@ -54,6 +54,7 @@ def run_python(code, folder, trainer, runner=()):
     (folder / "sample.py").write_text(code, "utf-8")
     python = interpreter(trainer) if trainer else sys.executable
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "CASES": str(folder), "OMP_NUM_THREADS": "1"}
+    environment.pop("TF2_BEHAVIOR", None)  # Another test's TensorFlow 2 sets this, and it breaks TensorFlow 1.
     done = subprocess.run([python, *runner, "sample.py"], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -31,9 +31,10 @@ class ProbePlayer(Player):
             self._stock = opened.stock_policy()
         except CustomNetwork:
             self._stock = None
+        self._needs_trace = self._stock is None
 
     def play(self, episodes: Rows) -> Played:
-        self._result = run_probe(self._plan, self._options, episodes, trace=self._stock is None)
+        self._result = run_probe(self._plan, self._options, episodes, trace=self._needs_trace)
         return Played({**episodes, "action": self._result.actions}, self._result.outputs)
 
     def stock_policy(self) -> Policy | None:
@@ -43,6 +44,7 @@ class ProbePlayer(Player):
         # This imports the `onnx` package, which takes longer than a whole export from files.
         from sb2jvm.checking.networks import import_traced
 
+        self._needs_trace = False
         with progress("Reading the traced network"):
             policy = self._opened.traced_policy(import_traced(self._result), self._result)
         return replace(policy, notes=[*policy.notes, _TRACED])
