@@ -5,12 +5,13 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.ObjectInputStream;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 
 /**
  * What earlier releases wrote still opens. The files in the resources' format folders are never
  * written again: they stand for those that users have deployed. {@link WideObservationTest} runs
- * those of format 2.
+ * the exports of format 2.
  */
 class ReleasedFilesTest {
   private static final Fixture RECURRENT = Fixture.RECURRENT;
@@ -42,6 +43,25 @@ class ReleasedFilesTest {
     try (ObjectInputStream stream =
         new ObjectInputStream(getClass().getResourceAsStream("/format-1/runner.ser"))) {
       assertGoesOn((PolicyRunner) stream.readObject());
+    }
+  }
+
+  /** The saved runner had the seed 7 and had drawn one sample. It went on to draw these. */
+  @Test
+  void aSnapshotAndASerializedRunnerOfFormatTwoGoOn() throws Exception {
+    float[] samples = {1.0f, 0.560802f, 0.10512054f, 1.0f, 1.0f, 0.8899368f};
+    double[] observation = Csv.resource("/format-2/obs.csv")[0];
+    try (Policy policy = load("/format-2", Engine.JAVA);
+        InputStream snapshot = getClass().getResourceAsStream("/format-2/snapshot.bin");
+        ObjectInputStream stream =
+            new ObjectInputStream(getClass().getResourceAsStream("/format-2/runner.ser"))) {
+      PolicyRunner restored = policy.newRunner();
+      restored.restoreState(snapshot.readAllBytes());
+      for (PolicyRunner runner : List.of(restored, (PolicyRunner) stream.readObject())) {
+        for (float sample : samples) {
+          assertArrayEquals(new float[] {sample}, runner.sampleAction(observation), 1e-5f);
+        }
+      }
     }
   }
 
