@@ -82,7 +82,7 @@ def test_each_file_has_its_checksum(ours):
 
 
 def test_install_replaces_the_copy_in_the_local_repository(home, monkeypatch):
-    origin = published(home / ".m2" / "repository", "core", ".jar").with_name("_remote.repositories")
+    origin = home / ".m2/repository/org/sb2jvm/sb2jvm-core" / __version__ / "_remote.repositories"
     origin.parent.mkdir(parents=True)
     origin.write_text("sb2jvm-core.jar>libs=")
     for jar in (b"first", b"second"):
