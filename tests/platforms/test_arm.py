@@ -51,7 +51,8 @@ def test_every_case_gives_the_trainers_actions(architecture, processor, flags, k
     qemu = debian.unpacked("qemu", ["qemu-user-static"]) / f"usr/bin/qemu-{QEMU_NAMES[architecture]}-static"
     root = debian.unpacked(architecture, ["openjdk-17-jre-headless"], architecture)
     java = [root / f"usr/lib/jvm/java-17-openjdk-{architecture}/bin/java", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
-    program = [*flags, "-cp", class_path(".", library("core")), "Replay", str(len(CASES))]
+    # The default heap can leave an emulated 32-bit JVM too few addresses for its compiler.
+    program = ["-Xmx256m", *flags, "-cp", class_path(".", library("core")), "Replay", str(len(CASES))]
     command = [qemu, "-cpu", processor, "-L", root, *java, *program]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
