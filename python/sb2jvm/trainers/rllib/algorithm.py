@@ -47,8 +47,8 @@ def checked_algorithm(
             policy = checked(player)
     else:
         _refuse_hooks(algorithm, opened)
-        restored = checked_policy(ProbePlayer(opened, replace(options, python=Path(sys.executable))))
-        policy = checked(GraphPlayer(restored, opened.plan().heads, wrapped))
+        probe = ProbePlayer(opened, replace(options, python=Path(sys.executable)))
+        policy = checked(GraphPlayer(checked_policy(probe), probe.episode_plan.heads, wrapped))
     reads_reward = "prev_reward" in lower(policy).graph.inputs
     return replace(policy, java_work=[*policy.java_work, *[_REWARD] * reads_reward], side_files=())
 

@@ -13,7 +13,7 @@ import numpy as np
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
 from sb2jvm.checking.failures import explained
 from sb2jvm.checking.live_torch import EvalMode, evaluating
-from sb2jvm.checking.plan import for_probe
+from sb2jvm.checking.plan import Plan, for_probe
 from sb2jvm.checking.probe import spaces as gym_values
 from sb2jvm.checking.probe.episodes import TestEpisodes
 from sb2jvm.checking.probe.user_code import Loader, Unusable, UserCode
@@ -42,7 +42,7 @@ def playing(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path
         saved.weights = network.get_state()  # The learner's, which were saved, may be some steps ahead.
     try:
         with evaluating(network) as eval_mode, _watching(algorithm, opened, job, episodes) as watcher:
-            yield _AlgorithmPlayer(opened, wrapped, is_stock, eval_mode, episodes, watcher)
+            yield _AlgorithmPlayer(opened, plan, wrapped, is_stock, eval_mode, episodes, watcher)
     except Unusable as error:
         raise explained(error.pieces()) from error
 
@@ -58,6 +58,7 @@ class _AlgorithmPlayer(LivePlayer):
     def __init__(
         self,
         opened: RllibPolicy,
+        plan: Plan,
         wrapped: Wrapped,
         is_stock: bool,
         eval_mode: EvalMode,
@@ -65,7 +66,6 @@ class _AlgorithmPlayer(LivePlayer):
         watcher: Any,
     ) -> None:
         super().__init__(wrapped)
-        plan = opened.plan()
         moments = wrapped.moments if wrapped.steps else plan.moments
         self.episode_plan = EpisodePlan(wrapped.observation_space, plan.heads, moments)
         self._opened = opened
