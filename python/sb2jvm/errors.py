@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 DEBUG = "SB2JVM_DEBUG"
 """The environment variable that makes the command line show the traceback of a refusal."""
+_SHOWN_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,11 @@ class CustomNetwork(Undecided):
         super().__init__(cause + advice, {Option("python"): cause})
 
 
+def described_error(error: BaseException) -> str:
+    """Gives an error's class and the start of its text, for a refusal to quote."""
+    return f"{type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}"
+
+
 @contextmanager
 def concerning(trainer: str, algorithm: str = "") -> Iterator[None]:
     """Add the trainer and the algorithm to any `Undecided` that is raised inside, for `inspect` to show."""
@@ -198,4 +204,4 @@ def _refusing(name: object, message: Callable[[str], str]) -> Iterator[None]:
     except MemoryError as error:
         raise Refusal(f"There is too little memory for {name}.") from error
     except Exception as error:
-        raise Refusal(message(f"{type(error).__name__}: {str(error)[:200]}")) from error
+        raise Refusal(message(described_error(error))) from error

@@ -1,13 +1,10 @@
 """Runs the checks that need a real trainer, in that trainer's interpreter."""
 
-import os
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from environments.build import interpreter
-from java_simulators import ROOT
+from interpreters import run_checks
 
 
 @pytest.mark.trainers
@@ -19,13 +16,4 @@ from java_simulators import ROOT
     ],
 )
 def test_java_environments_serve_the_trainer(trainer, checks, classes, tmp_path):
-    command = [interpreter(trainer), "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider"]
-    variables = {"PYTHONPATH": str(ROOT / "python"), "SIMULATORS": str(classes), "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [*command, Path(__file__).with_name(checks)],
-        cwd=tmp_path,
-        env={**os.environ, **variables},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_checks(trainer, Path(__file__).with_name(checks), folder=tmp_path, SIMULATORS=str(classes))

@@ -1,10 +1,15 @@
-"""Which real trainer's environment loads each case."""
+"""Picks the real trainer's environment that loads each case, and runs tests in such an environment."""
 
 import functools
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from environments.build import interpreter
+
+_TESTS = Path(__file__).parents[1]
 
 # By the first word of a case's name. Any other case has its family's environment.
 _ENVIRONMENTS = {"py36": "sb2_py36", "v1": "sb3_legacy", "ray18": "marllib", "module": "ray261"}
@@ -38,3 +43,14 @@ def each(cases):
         return [pytest.mark.trainers, pytest.mark.ray, *current]
 
     return pytest.mark.parametrize("case", [pytest.param(case, id=case.name, marks=marks(case)) for case in cases])
+
+
+def run_checks(environment, *files, folder, recorders=None, **variables):
+    """Runs test files with pytest in a trainer's interpreter. They may import that family's `recorders`."""
+    imported = [_TESTS.parent / "python", _TESTS / "support"]
+    if recorders:
+        imported.append(_TESTS / "recorders" / recorders)
+    variables.update(PYTHONPATH=os.pathsep.join(map(str, imported)), OMP_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
+    command = [interpreter(environment), "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", *files]
+    done = subprocess.run(command, cwd=folder, env={**os.environ, **variables}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

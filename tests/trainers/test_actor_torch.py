@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from environments.build import interpreter
+from interpreters import run_checks
 from java_programs import class_path, tool
 from jvm_worker import ROOT
 
@@ -21,8 +22,7 @@ def python_with_torch(*words, folder):
 
 @pytest.mark.trainers
 def test_torch_actors_are_exported_or_refused(tmp_path):
-    checks = ROOT / "tests" / "trainers" / "actor_torch_checks.py"
-    python_with_torch("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", checks, folder=tmp_path)
+    run_checks("rsl_rl", ROOT / "tests" / "trainers" / "actor_torch_checks.py", folder=tmp_path)
 
 
 @pytest.mark.trainers

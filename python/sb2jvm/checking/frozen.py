@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnx import ModelProto
 
 from sb2jvm import extras
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.graph.model import OPSET
 
 
@@ -30,7 +30,7 @@ def to_onnx(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> Mo
         model: ModelProto = tf2onnx.convert.from_graph_def(graph, None, present, list(outputs), OPSET)[0]
     except Exception as error:
         raise Refusal(
-            f"tf2onnx cannot convert the network ({type(error).__name__}: {str(error)[:400]}). "
+            f"tf2onnx cannot convert the network ({described_error(error)}). "
             "Replace that operation with plainer ones that give the same result."
         ) from error
     return model

@@ -15,9 +15,7 @@ from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe.torch_graphs import Tracer
 from sb2jvm.checking.probe.user_code import Unusable
 from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import Refusal
-
-_SHOWN_CHARACTERS = 400
+from sb2jvm.errors import Refusal, described_error
 
 
 @contextlib.contextmanager
@@ -126,7 +124,7 @@ class EvalMode:
                     return exporter()
                 except Exception as error:
                     raise Refusal(
-                        f"torch cannot trace the network ({type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}). "
+                        f"torch cannot trace the network ({described_error(error)}). "
                         "Replace that operation with plainer ones that give the same result."
                     ) from error
 

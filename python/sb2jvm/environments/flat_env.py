@@ -9,7 +9,7 @@ import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves, nested
 from sb2jvm.environments.masks import mask_from_info, mask_from_method
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.formats.manifest import FieldLayout, Manifest, SpaceLayout
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -106,7 +106,7 @@ def _user_code(method: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise BadStep(f"The environment's {method} raised {type(error).__name__}: {error}") from error
+        raise BadStep(f"The environment's {method} raised {described_error(error)}") from error
 
 
 def _places(role: str, live_space: Any, expected: SpaceLayout) -> list[slice]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def named_env(name: str) -> Iterator[Any]:
     try:
         env = _make(name)
     except Exception as error:
-        raise Refusal(f"Cannot make the environment {name}: {type(error).__name__}: {error}") from error
+        raise Refusal(f"Cannot make the environment {name}: {described_error(error)}") from error
     try:
         yield env
     finally:

@@ -10,7 +10,7 @@ import numpy as np
 from sb2jvm.checking.agreement import Differs, agreement
 from sb2jvm.checking.episodes import EpisodePlan, moments_of
 from sb2jvm.checking.player import TRACE_CAUSES, Played, Player, PlayFailed
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.lowering import lower
 from sb2jvm.policy import spaces
@@ -19,8 +19,6 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 from sb2jvm.wrappers.live import Wrapped
-
-_SHOWN_CHARACTERS = 400
 
 
 @dataclass(eq=False)
@@ -159,10 +157,6 @@ class GraphPlayer(LivePlayer):
 
     def traced_policy(self) -> Policy:
         return self.behind_wrappers(self._policy)
-
-
-def described_error(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}"
 
 
 def _as_emitted(field: spaces.Field, flat: Array) -> Array:

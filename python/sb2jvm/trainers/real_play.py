@@ -8,10 +8,10 @@ import numpy as np
 
 from sb2jvm.checking.player import PlayRequest, RealPlay
 from sb2jvm.environments.lockstep import Lockstep
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation, described_error, played_by
+from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation, played_by
 from sb2jvm.wrappers.live.tapping import tapped
 
 _MOST_STEPS = 10_000

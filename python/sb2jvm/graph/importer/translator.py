@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from onnx import helper
 
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.importer.calls import Call, Operand, Value, is_wide, sample_of
@@ -75,7 +75,7 @@ class Translator:
             raise
         except Exception as error:
             raise Refusal(
-                f"The network's {call.op} does not run on one row ({type(error).__name__}: {str(error)[:200]}). "
+                f"The network's {call.op} does not run on one row ({described_error(error)}). "
                 "The file is damaged, or the network needs a batch of a fixed size."
             ) from error
         sources = [sample_of(operand) for operand in call.operands[:1]]

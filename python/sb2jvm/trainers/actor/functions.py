@@ -12,14 +12,12 @@ import numpy as np
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import Message, Refusal
+from sb2jvm.errors import Message, Refusal, described_error
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorNetwork, Setting
 from sb2jvm.trainers.actor.structures import flat_parts, leaves, nested
 from sb2jvm.wrappers.live.values import with_keys_in_order
-
-_SHOWN_CHARACTERS = 400
 
 
 class Framework(ABC):
@@ -209,7 +207,7 @@ def _failed(given: Tensors, error: Exception) -> Refusal:
     state = f" and a state shaped {_shapes(given.state)}" if given.state else ""
     return Refusal(
         f"The actor failed on an observation shaped {_shapes(given.observation)}{state} "
-        f"({type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}). It is called as `actor(obs, *state)`, with a "
+        f"({described_error(error)}). It is called as `actor(obs, *state)`, with a "
         "batch of one observation as the outermost wrapper gives it: a tensor, or a dict or tuple of tensors. Check "
         "that the environment has all its wrappers, or pass a function that adapts the call."
     )

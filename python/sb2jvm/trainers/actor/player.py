@@ -8,7 +8,7 @@ import numpy as np
 
 from sb2jvm.checking.episodes import EpisodePlan, moments_of
 from sb2jvm.checking.player import TRACE_CAUSES, Played
-from sb2jvm.errors import Message, Option, Refusal
+from sb2jvm.errors import Message, Option, Refusal, described_error
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -18,7 +18,7 @@ from sb2jvm.trainers.actor.masking import Masking
 from sb2jvm.trainers.actor.network import TRAINER, ActorNetwork
 from sb2jvm.trainers.actor.results import Part
 from sb2jvm.trainers.actor.structures import flat_parts, nested
-from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation, described_error
+from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 from sb2jvm.wrappers.live import Wrapped

@@ -10,7 +10,7 @@ import numpy as np
 
 from sb2jvm.checking.plan import Moments
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.numpy_tracer.terms import Term, Unrecordable
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.policy import spaces
@@ -133,7 +133,7 @@ def _blocking(depth: int, sides: Sequence[Side]) -> Iterator[None]:
     except Refusal:
         raise
     except Exception as error:
-        raise Blocked(f"does what sb2jvm cannot record ({type(error).__name__}: {error})", depth, sides) from error
+        raise Blocked(f"does what sb2jvm cannot record ({described_error(error)})", depth, sides) from error
 
 
 def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.errors import Refusal
+from sb2jvm.errors import Refusal, described_error
 from sb2jvm.numpy_tracer.terms import Unrecordable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import Player, WrapperRunner
@@ -124,7 +124,7 @@ class _Wrapper:
         except (Exception, Unrecordable) as error:
             name = self._level.name
             raise Refusal(
-                f"A copy of the wrapper {name} failed on made-up observations ({type(error).__name__}: {error}), so "
+                f"A copy of the wrapper {name} failed on made-up observations ({described_error(error)}), so "
                 "the export cannot be checked. If the environment never emits such values, pass play=env, and real "
                 f'episodes will judge. Or pass java_replaces="{name}" if Java stands in for that wrapper.'
             ) from error
