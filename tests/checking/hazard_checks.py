@@ -1,4 +1,4 @@
-"""Every hazard through every route to running code. test_hazards.py runs this file in the trainers' interpreters."""
+"""Exports each risky network and wrapper in every way. test_hazards.py runs this file in the trainers' interpreters."""
 
 import importlib.util
 import os
@@ -23,9 +23,9 @@ else:
 
 @pytest.fixture(autouse=True)
 def forked_probe(tmp_path, monkeypatch):
-    """A fork of this process runs the probe, since a new interpreter takes seconds to import the trainer."""
+    """Runs the `--python` script in a fork of this process, since a new interpreter takes seconds to import torch."""
 
-    def run(words, stdout, **settings):
+    def run_in_fork(words, stdout, **settings):
         if (child := os.fork()) == 0:
             try:
                 sys.argv = [str(word) for word in words[1:]]
@@ -35,12 +35,12 @@ def forked_probe(tmp_path, monkeypatch):
                 os._exit(1)
         return subprocess.CompletedProcess(words, os.waitpid(child, 0)[1])
 
-    monkeypatch.setattr(launching, "subprocess", type("Forking", (), {"run": run, "DEVNULL": None}))
+    monkeypatch.setattr(launching, "subprocess", type("Forking", (), {"run": run_in_fork, "DEVNULL": None}))
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
 
 
-def assert_verdict(route, verdict, **arguments):
+def assert_right_or_refused(route, verdict, **arguments):
     if verdict is not RIGHT:
         with pytest.raises(sb2jvm.Refusal, match=verdict):
             route.export("policy.onnx", **arguments)
@@ -61,14 +61,14 @@ def assert_verdict(route, verdict, **arguments):
 @pytest.mark.parametrize("route", [*LIVE_ROUTES, *PROBE_ROUTES])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network(name, route):
-    assert_verdict(route(stage=name), NETWORKS[name][1])
+    assert_right_or_refused(route(stage=name), NETWORKS[name][1])
 
 
 @pytest.mark.parametrize("route", LIVE_ROUTES)
 def test_a_hook_that_clamps_only_rare_values_is_traced(route):
     stock = route()
     stock.first_layer.register_forward_pre_hook(lambda layer, inputs: inputs[0].clamp(-90, 90))
-    assert_verdict(stock, RIGHT)
+    assert_right_or_refused(stock, RIGHT)
 
 
 @pytest.mark.parametrize("route", LIVE_ROUTES)
@@ -76,5 +76,5 @@ def test_a_hook_that_clamps_only_rare_values_is_traced(route):
 def test_a_wrapper(name, route):
     wrap, alone, in_play = WRAPPERS[name]
     wrapped = route(wrap=wrap)
-    assert_verdict(wrapped, in_play, play=wrap(Drawn()), episodes=2)
-    assert_verdict(wrapped, alone)
+    assert_right_or_refused(wrapped, in_play, play=wrap(Drawn()), episodes=2)
+    assert_right_or_refused(wrapped, alone)

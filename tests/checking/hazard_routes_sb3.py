@@ -1,4 +1,4 @@
-"""The routes that need Stable-Baselines3 or plain torch: a live model, `--python`, and an actor."""
+"""Exports a test network in three ways: as a live Stable-Baselines3 model, with `--python`, and as a torch actor."""
 
 import sys
 
@@ -11,7 +11,7 @@ from torch import nn
 import sb2jvm
 
 
-class Extractor(BaseFeaturesExtractor):
+class StageExtractor(BaseFeaturesExtractor):
     def __init__(self, space, stage):
         super().__init__(space, 4)
         self.stage = Stage(stage)
@@ -22,7 +22,9 @@ class Extractor(BaseFeaturesExtractor):
 
 class LiveSb3:
     def __init__(self, stage=None, wrap=lambda env: env):
-        own = {"features_extractor_class": Extractor, "features_extractor_kwargs": {"stage": stage}} if stage else {}
+        own = (
+            {"features_extractor_class": StageExtractor, "features_extractor_kwargs": {"stage": stage}} if stage else {}
+        )
         self.wrap, self.model = wrap, PPO("MlpPolicy", wrap(Drawn()), seed=0, policy_kwargs={"net_arch": [8], **own})
         self.model.policy.action_net.weight.data *= 100
         self.first_layer = self.model.policy.mlp_extractor.policy_net[0]
@@ -34,13 +36,13 @@ class LiveSb3:
         return self.model.predict(observation, deterministic=True)[0]
 
 
-class ProbedSb3(LiveSb3):
+class Sb3CheckpointWithPython(LiveSb3):
     def export(self, out):
         self.model.save("model.zip")
         return sb2jvm.export("model.zip", out, python=sys.executable)
 
 
-class Actor:
+class TorchActor:
     def __init__(self, stage=None, wrap=lambda env: env):
         self.wrap, self.first_layer = wrap, nn.Linear(4, 8)
         self.network = nn.Sequential(
@@ -54,4 +56,4 @@ class Actor:
         return self.network.eval()(torch.tensor(observation)[None])[0].detach().numpy()
 
 
-LIVE_ROUTES, PROBE_ROUTES = [LiveSb3, Actor], [ProbedSb3]
+LIVE_ROUTES, PROBE_ROUTES = [LiveSb3, TorchActor], [Sb3CheckpointWithPython]

@@ -1,6 +1,7 @@
-"""What users' networks and wrappers do that an export could get wrong. hazard_checks.py sends each through each route.
+"""Lists code in users' networks and wrappers that an export could get wrong. hazard_checks.py exports each entry.
 
-A hazard is the network's first stage, from four numbers to four. Its verdict is RIGHT, or the words of its refusal.
+Each network entry is a function that runs before the first layer, and maps four numbers to four. Its expected result is
+RIGHT if the export must give the right actions, and otherwise a pattern that the refusal must match.
 """
 
 import random
@@ -11,7 +12,7 @@ import torch
 from torch import nn
 
 RIGHT = None
-LEAVES = r"hazards.py, line \d+, a value .* leaves torch"
+LEAVES_TORCH = r"hazards.py, line \d+, a value .* leaves torch"
 MEMORY = "keeps a memory|different results for the same observation"
 
 
@@ -61,7 +62,7 @@ def check_that_prints(self, x):
     return x / 60
 
 
-def equal_to_its_clip(self, x):
+def branch_on_torch_equal(self, x):
     return x / 9 if torch.equal(x, x.clamp(-9, 9)) else x.sign()
 
 
@@ -70,26 +71,26 @@ def branch_that_fails_by_chance(self, x):
     return x / x[far].max() if far.any() else x / 50
 
 
-def loop(self, x):
+def loop_on_the_observation(self, x):
     while x.abs().max() > 5:
         x = x / 2
     return x
 
 
-def swallowed(self, x):
+def float_with_errors_swallowed(self, x):
     try:
         return x / max(float(x.abs().max()), 500)
     except:  # noqa: E722
         return x / 500
 
 
-def through_a_view(self, x):
+def tolist_through_a_view(self, x):
     scratch = torch.zeros(2, 4)
     scratch[0].copy_(x[0])
     return x / max(scratch.abs().max().tolist(), 500)
 
 
-def number_of_an_assigned_row(self, x):
+def item_of_an_assigned_row(self, x):
     scratch = torch.zeros(2, 4)
     scratch[0] = x[0]
     return x / max(scratch.abs().max().item(), 1e7)
@@ -101,11 +102,11 @@ def branch_on_an_assigned_row(self, x):
     return x / 90 if scratch.abs().max() > 20 else x / 20
 
 
-def number_of_a_weight(self, x):
+def item_of_a_constant_buffer(self, x):
     return x / (60 + self.peak.item()) * (2 if self.peak == 0 else 1)
 
 
-def running_peak(self, x):
+def running_maximum_in_a_buffer(self, x):
     self.peak.copy_(torch.maximum(self.peak, x.abs().max().detach()))
     return x / self.peak.clamp(min=1e12) * 1e10
 
@@ -115,17 +116,17 @@ def counter_in_a_condition(self, x):
     return x / (60 if self.peak < 10**6 else 30)
 
 
-def last_observation(self, x):
+def remembers_last_observation(self, x):
     result, self.last = (x - 1e-9 * self.last[:1]) / 60, x.detach()
     return result
 
 
-def kept_but_not_read(self, x):
+def observation_stored_but_not_read(self, x):
     self.last = x
     return x / 60
 
 
-def late_counter(self, x):
+def counter_that_matters_late(self, x):
     self.calls += 1
     return x / (60 if self.calls < 10**6 else 30)
 
@@ -140,7 +141,7 @@ def counter_in_the_class(self, x):
     return x / (60 if Stage.all_calls < 10**6 else 30)
 
 
-def nearest_that_tie(self, x):
+def topk_with_ties(self, x):
     return x.gather(1, x.abs().topk(4, largest=False)[1]) / 60
 
 
@@ -151,33 +152,33 @@ NETWORKS = {
     "a branch on an assigned row": (branch_on_an_assigned_row, RIGHT),
     "a check that raises": (check_that_raises, RIGHT),
     "a check that prints": (check_that_prints, RIGHT),
-    "torch.equal": (equal_to_its_clip, RIGHT),
-    "a weight as a number": (number_of_a_weight, RIGHT),
-    "kept but not read": (kept_but_not_read, RIGHT),
+    "torch.equal": (branch_on_torch_equal, RIGHT),
+    "a weight as a number": (item_of_a_constant_buffer, RIGHT),
+    "kept but not read": (observation_stored_but_not_read, RIGHT),
     "an own train method": (lambda self, x: x / 60 + (torch.randn_like(x) if self.noisy else 0), RIGHT),
     "a branch that fails by chance": (branch_that_fails_by_chance, r"hazards.py, line \d+, and its other side"),
-    "a loop": (loop, r"hazards.py, line \d+, with more than 8 ways"),
-    "item": (lambda self, x: x / max(x.abs().max().item(), 1e7), LEAVES),
-    "float, with errors swallowed": (swallowed, LEAVES),
-    "tolist, through a view": (through_a_view, LEAVES),
-    "item, of an assigned row": (number_of_an_assigned_row, LEAVES),
-    "numpy": (lambda self, x: x / max(np.abs(x.detach().numpy()).max(), 1e7), LEAVES),
-    "a tensor from numbers": (lambda self, x: x / torch.tensor([x.abs().max(), 1e7]).max(), LEAVES),
-    "a count of entries": (lambda self, x: x / (60 + len(x[x > 1e7])), LEAVES),
-    "a buffer that changes": (running_peak, MEMORY),
+    "a loop": (loop_on_the_observation, r"hazards.py, line \d+, with more than 8 ways"),
+    "item": (lambda self, x: x / max(x.abs().max().item(), 1e7), LEAVES_TORCH),
+    "float, with errors swallowed": (float_with_errors_swallowed, LEAVES_TORCH),
+    "tolist, through a view": (tolist_through_a_view, LEAVES_TORCH),
+    "item, of an assigned row": (item_of_an_assigned_row, LEAVES_TORCH),
+    "numpy": (lambda self, x: x / max(np.abs(x.detach().numpy()).max(), 1e7), LEAVES_TORCH),
+    "a tensor from numbers": (lambda self, x: x / torch.tensor([x.abs().max(), 1e7]).max(), LEAVES_TORCH),
+    "a count of entries": (lambda self, x: x / (60 + len(x[x > 1e7])), LEAVES_TORCH),
+    "a buffer that changes": (running_maximum_in_a_buffer, MEMORY),
     "a buffer that only a condition reads": (counter_in_a_condition, MEMORY),
-    "the last observation": (last_observation, MEMORY),
-    "a late counter": (late_counter, "changes `calls` of Stage"),
+    "the last observation": (remembers_last_observation, MEMORY),
+    "a late counter": (counter_that_matters_late, "changes `calls` of Stage"),
     "a counter in a dict": (counter_in_a_dict, "changes `schedule.calls` of Stage"),
     "a counter in the class": (counter_in_the_class, "changes `all_calls` of Stage"),
     "rare noise from Python": (lambda self, x: x / (30 if random.random() < 1e-9 else 60), "Python's random"),
     "rare noise from torch": (lambda self, x: x / (30 if torch.rand(1) < 1e-9 else 60), "is random"),
-    "ties in topk": (nearest_that_tie, "tie"),
+    "ties in topk": (topk_with_ties, "tie"),
 }
 
 
 class Drawn(gym.Env):
-    """Emits mostly small numbers. It keeps what it emitted and received, whatever lies around it."""
+    """Emits random observations, and records each with the action that arrives through the wrappers."""
 
     def __init__(self, config=None):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float32)
@@ -200,7 +201,7 @@ class Drawn(gym.Env):
         return self.observe(), 1.0, False, self.age >= 20, {}
 
 
-class Controller(gym.ActionWrapper):
+class SubtractSharedPosition(gym.ActionWrapper):
     def __init__(self, env):
         super().__init__(env)
         self.position = env.unwrapped.position
@@ -209,7 +210,7 @@ class Controller(gym.ActionWrapper):
         return target - self.position
 
 
-class Relative(gym.ObservationWrapper):
+class ObserveSharedPosition(gym.ObservationWrapper):
     def __init__(self, env):
         super().__init__(env)
         self.position = env.unwrapped.position
@@ -224,9 +225,17 @@ def stacked_and_rescaled(env):
     return gym.wrappers.RescaleAction(env, np.float32(-30), np.float32(30))
 
 
-# Each has its verdict without real play, and with it.
+# Each entry holds a wrapper, its expected result without `play=`, and its expected result with `play=`.
 WRAPPERS = {
     "stacked and rescaled": (stacked_and_rescaled, RIGHT, RIGHT),
-    "a shared array in the action": (Controller, "Controller.*play=", "in real play.*a wrapper then changes it"),
-    "a shared array in the observation": (Relative, "Relative.*play=", "in real play.*gets another observation"),
+    "a shared array in the action": (
+        SubtractSharedPosition,
+        "SubtractSharedPosition.*play=",
+        "in real play.*a wrapper then changes it",
+    ),
+    "a shared array in the observation": (
+        ObserveSharedPosition,
+        "ObserveSharedPosition.*play=",
+        "in real play.*gets another observation",
+    ),
 }

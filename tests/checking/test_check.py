@@ -1,4 +1,4 @@
-"""The check of running code, on players that need no trainer."""
+"""Tests the comparison of an export with a running policy, using fake policies that need no trainer."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from test_tracing import Fixed
+from test_tracing import FunctionPlayer
 
 from importer_graphs import model_of, policy_of
 from sb2jvm import Refusal
@@ -25,8 +25,8 @@ UNCHANGED = as_policy(FLOATS, [layers.Affine()], 2)
 
 
 def player_of(policy, function):
-    """A player that acts by the function, and describes itself as the policy."""
-    return Fixed(policy, [], lambda script: (function(script["obs"]), np.empty((len(script["obs"]), 0))))
+    """Returns a player whose actions come from `function`, and whose export is `policy`."""
+    return FunctionPlayer(policy, [], lambda script: (function(script["obs"]), np.empty((len(script["obs"]), 0))))
 
 
 def test_a_difference_at_a_networks_own_threshold_is_found():
@@ -62,7 +62,7 @@ def test_rounding_is_excused_in_the_network_but_not_in_the_steps_before_it():
 
 
 class RewardEcho(LivePlayer):
-    """Its action is the reward that it was told of."""
+    """Returns the previous reward as its action."""
 
     source = "the echo"
 

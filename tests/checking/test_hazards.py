@@ -1,4 +1,4 @@
-"""Runs the table of hazards in the interpreter of each trainer."""
+"""Runs hazard_checks.py, which exports risky networks and wrappers, in the interpreter of each trainer."""
 
 from pathlib import Path
 

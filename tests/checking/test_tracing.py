@@ -1,4 +1,4 @@
-"""What `--python` does on sb2jvm's side, which needs no trainer."""
+"""Tests the parts of `--python` that run in sb2jvm's own process and need no trainer."""
 
 import ast
 import subprocess
@@ -81,7 +81,7 @@ def test_probes_keep_to_python_3_6():
         assert not {name.partition(".")[0] for name in imported} & {"__future__", "dataclasses", "onnx", "sb2jvm"}
 
 
-def opened(name):
+def open_case(name):
     return open_checkpoint(case(name).checkpoint, Options(python=Path(sys.executable), no_vec_normalize=True))[1]
 
 
@@ -105,8 +105,8 @@ def test_observations_keep_to_their_space():
     assert all(columns["action_mask"][:, head].any(axis=1).all() for head in heads)
 
 
-class Fixed(Player):
-    """A player whose actions and scores are a function of the test episodes."""
+class FunctionPlayer(Player):
+    """Acts as a player whose actions and network outputs are computed by a given function of the test episodes."""
 
     source = "the trainer"
 
@@ -122,7 +122,7 @@ class Fixed(Player):
 
 
 def test_one_other_action_is_refused(tmp_path):
-    dqn, export = opened("sb3/dqn-box"), case("sb3/dqn-box").export(tmp_path / "model.onnx")
+    dqn, export = open_case("sb3/dqn-box"), case("sb3/dqn-box").export(tmp_path / "model.onnx")
     wrong_rows = []
 
     def play(episodes):
@@ -130,7 +130,7 @@ def test_one_other_action_is_refused(tmp_path):
         actions[wrong_rows] = (actions[wrong_rows] + 1) % dqn.plan().action_space.n
         return actions, np.zeros((len(actions), 0))
 
-    player = Fixed(dqn.stock_policy(), dqn.plan().heads, play)
+    player = FunctionPlayer(dqn.stock_policy(), dqn.plan().heads, play)
     assert checked_policy(player).test_rows.keys() == {"obs", "action"}
     wrong_rows.append(3)
     with pytest.raises(Refusal, match=r"for 1 of [0-9]+ observations"):
@@ -138,15 +138,15 @@ def test_one_other_action_is_refused(tmp_path):
 
 
 def test_verify_leaves_out_near_ties_and_refuses_too_few_clear_rows():
-    plan = opened("sb3/dqn-box").plan()
+    plan = open_case("sb3/dqn-box").plan()
     episodes = draw_test_episodes(plan.episode_plan)
     choices = np.arange(128) % plan.action_space.n
     result = ProbeResult(plan, episodes, choices[:, None], np.eye(plan.action_space.n)[choices], {"decides": False}, [])
     result.outputs[4] *= 1e-5
-    np.testing.assert_array_equal(result.clear_rows()["obs"], np.delete(episodes["obs"], 4, axis=0))
+    np.testing.assert_array_equal(result.rows_without_near_ties()["obs"], np.delete(episodes["obs"], 4, axis=0))
     result.outputs[10:] = 0
     with pytest.raises(Refusal, match="only 9 of 128 observations"):
-        result.clear_rows()
+        result.rows_without_near_ties()
 
 
 def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
@@ -167,7 +167,7 @@ def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
         scores[7] += error
         return np.zeros((len(scores), 1)), scores
 
-    assert len(checked_policy(Fixed(policy, [range(2)], play)).test_rows["obs"]) == 8
+    assert len(checked_policy(FunctionPlayer(policy, [range(2)], play)).test_rows["obs"]) == 8
     error[1] = 0.5
     with pytest.raises(Refusal, match=r"network's output would differ .* for 1 of [0-9]+ observations"):
-        checked_policy(Fixed(policy, [range(2)], play))
+        checked_policy(FunctionPlayer(policy, [range(2)], play))

@@ -1,4 +1,4 @@
-"""Traced networks against rows that the trainer gave independently of any probe."""
+"""Compares traced networks with actions that were recorded from the trainer, without any of sb2jvm's code."""
 
 import numpy as np
 import onnx
@@ -14,7 +14,7 @@ from sb2jvm.verify.comparison import Tolerance
 from sb2jvm.verify.jvm import load_policy
 from sb2jvm.verify.replay import verify
 
-# Every algorithm of Stable-Baselines 2, and each way to wrap, to remember and to act in the other trainers.
+# These cases cover every Stable-Baselines 2 algorithm, and the other trainers' wrappers, memories and actions.
 STOCK = """
     sb2/ppo2-lstm-4envs sb2/a2c-lnlstm-box sb2/a2c-stack-then-normalize sb2/ppo1-multibinary-obs sb2/acer-softsign
     sb2/acktr-box sb2/trpo-pickle-softplus sb2/gail-box sb2/dqn-layer-norm-param-noise sb2/sac-layer-norm-vecnormalize
@@ -28,26 +28,26 @@ STOCK = """
 
 
 @pytest.fixture(autouse=True)
-def one_probe(monkeypatch):
-    """A trainer takes seconds to start, so a test's exports share the result for the same episodes, with its trace."""
+def cached_probe(monkeypatch):
+    """Caches the trainer's result for equal episodes within a test, since a trainer takes seconds to start."""
     results, run_probe = {}, probe_player.run_probe
 
-    def once(plan, options, episodes, trace):
+    def run_probe_once(plan, options, episodes, trace):
         key = episodes["obs"].tobytes()
         if key not in results:
             results[key] = run_probe(plan, options, episodes, trace=True)
         return results[key]
 
-    monkeypatch.setattr(probe_player, "run_probe", once)
+    monkeypatch.setattr(probe_player, "run_probe", run_probe_once)
 
 
-def self_test(export, engine):
+def run_java_self_test(export, engine):
     with load_policy(export, engine) as policy:
         return int(policy.selfTest())
 
 
-def assert_free_batch(case, model):
-    """All episodes side by side, each with its own state."""
+def assert_right_as_one_batch(case, model):
+    """Asserts that the model gives the recorded actions when all rows run as one batch, each with its own state."""
     runner, rows = session(model), case.rows
     widths = {tensor.name: tensor.shape[1] for tensor in runner.get_inputs()}
     count = len(rows["obs"])
@@ -73,7 +73,7 @@ def test_a_custom_network_gives_the_trainers_actions_everywhere(jvm, case, tmp_p
         export = exports[format_for(engine)]
         comparison = jvm(verify, export, case.rows, engine, Tolerance(case.facts.get("atol", Tolerance.absolute)))
         assert comparison.matches, str(comparison)
-        assert jvm(self_test, export, engine) >= 2
+        assert jvm(run_java_self_test, export, engine) >= 2
 
 
 @each(map(cases.case, STOCK.split()))
@@ -84,4 +84,4 @@ def test_the_readers_graph_and_the_traced_one_both_match_the_trainer(case, tmp_p
     assert [b"was traced" in model.read_bytes() for model in (read, traced)] == [False, True]
     for model in (read, traced):
         assert_parity(case, model)
-        assert_free_batch(case, model)
+        assert_right_as_one_batch(case, model)

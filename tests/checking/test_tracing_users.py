@@ -1,4 +1,4 @@
-"""`--python` with real trainers, as users meet it: their files, their mistakes, and `verify`."""
+"""Tests `--python` with real trainers as users meet it: with their own files, their mistakes, and `verify`."""
 
 import json
 import subprocess
@@ -19,8 +19,8 @@ LAST_LINE = "        self.mlp_extractor = Gated(self.features_dim)\n"
 FORWARD = "return self.actor(features)"
 
 
-def edited(name, folder, old, new):
-    """A copy of a case whose class is saved by name, with a change in its code."""
+def case_with_edited_code(name, folder, old, new):
+    """Returns a copy of a corpus case, with `old` replaced by `new` in the file that defines its network."""
     copy = case(name).copied_to(folder / name)
     code = copy.folder / copy.facts["code"]
     assert old in code.read_text()
@@ -28,7 +28,7 @@ def edited(name, folder, old, new):
     return copy
 
 
-def refused(case, folder, *options):
+def export_refusal(case, folder, *options):
     message = refusal("export", case.checkpoint, "-o", folder / "out.onnx", *case.options, *options)
     assert not (folder / "out.onnx").exists()
     assert "Traceback" not in message
@@ -51,13 +51,13 @@ def refused(case, folder, *options):
     ids=["numpy", "noise", "predict", "sizes"],
 )
 def test_what_a_trace_cannot_hold_is_refused(old, new, words, tmp_path):
-    changed = edited(OWN_POLICY, tmp_path, old, new)
-    assert words in refused(changed, tmp_path, *with_trainer(changed))
+    changed = case_with_edited_code(OWN_POLICY, tmp_path, old, new)
+    assert words in export_refusal(changed, tmp_path, *with_trainer(changed))
 
 
 @pytest.mark.ray
 def test_an_old_torch_traces_both_sides_of_a_branch_and_refuses_a_number(tmp_path):
-    """Halving the scores changes no choice, so the recorded actions still hold."""
+    """The test's branch halves the logits, which changes no argmax, so the recorded actions still apply."""
     recurrent, code = case("marllib/mappo-gru-mask-state"), tmp_path / "models.py"
     model = """from marllib.marl.models.zoo.rnn.cc_rnn import CentralizedCriticRNN
 class Own(CentralizedCriticRNN):
@@ -67,7 +67,7 @@ class Own(CentralizedCriticRNN):
 """
     options = ["--python", python_for(recurrent), "--code", code]
     code.write_text(model.format("scores / max(scores.max().item(), 1e7)"))
-    assert "models.py, line 5, a value" in refused(recurrent, tmp_path, *options)
+    assert "models.py, line 5, a value" in export_refusal(recurrent, tmp_path, *options)
     code.write_text(model.format("scores / 2 if state[0].sum() > 0 else scores"))
     assert_parity(recurrent, recurrent.export(tmp_path / "out.onnx", *options))
 
@@ -76,20 +76,20 @@ def test_a_step_of_the_users_own_is_refused(tmp_path):
     own_step = "proba_step, value = LstmPolicy.proba_step, LstmPolicy.value\n\n"
     own_step += "    def step(self, obs, *rest, **named):\n        return LstmPolicy.step(self, -obs, *rest, **named)"
     old = "step, proba_step, value = LstmPolicy.step, LstmPolicy.proba_step, LstmPolicy.value"
-    changed = edited("sb2/ppo2-custom-gru", tmp_path, old, own_step)
-    assert "would differ from that of the trainer" in refused(changed, tmp_path, *with_trainer(changed))
+    changed = case_with_edited_code("sb2/ppo2-custom-gru", tmp_path, old, own_step)
+    assert "would differ from that of the trainer" in export_refusal(changed, tmp_path, *with_trainer(changed))
 
 
 def test_an_operator_beyond_the_set_is_named(tmp_path):
     transposed = "return torch.conv_transpose1d(self.actor(features)[:, None], torch.full((1, 1, 1), 0.5))[:, 0]"
-    changed = edited(OWN_POLICY, tmp_path, FORWARD, transposed)
+    changed = case_with_edited_code(OWN_POLICY, tmp_path, FORWARD, transposed)
     result = run("export", changed.checkpoint, "-o", tmp_path / "out.onnx", *changed.options, *with_trainer(changed))
     assert "uses ConvTranspose, so this file runs on ONNX Runtime only" in result.output
 
 
 def test_a_missing_module_asks_for_the_code(tmp_path):
     own = case(OWN_POLICY)
-    message = refused(own, tmp_path, "--python", python_for(own))
+    message = export_refusal(own, tmp_path, "--python", python_for(own))
     assert "No module named 'gated_policy'" in message
     assert "pass its file with --code" in message
 
@@ -121,7 +121,7 @@ def test_code_in_a_package_gets_the_name_that_the_pickle_uses(tmp_path):
 
 def test_bytecode_of_another_python_gives_way_to_the_code(tmp_path):
     by_value, older = case("sb3/sac-custom-attention"), interpreter("sb3_legacy")
-    assert "Another version of Python" in refused(by_value, tmp_path, "--python", older)
+    assert "Another version of Python" in export_refusal(by_value, tmp_path, "--python", older)
     code = tmp_path / "attention.py"
     code.write_text((by_value.folder / by_value.facts["code"]).read_text().replace("gymnasium", "gym"))
     assert_parity(by_value, by_value.export(tmp_path / "out.onnx", "--python", older, "--code", code))
@@ -164,15 +164,19 @@ def test_verify_asks_the_trainer_without_loading_tensorflow(tmp_path):
 @pytest.mark.ray
 def test_a_model_that_the_training_script_registers_is_found_in_the_code(tmp_path):
     registration = 'ModelCatalog.register_custom_model("masked_policy", MaskedPolicy)'
-    changed = edited("rllib/ray18-ppo-custom-mask", tmp_path, registration, "")
-    assert "No model is registered as 'masked_policy'" in refused(changed, tmp_path, "--python", python_for(changed))
+    changed = case_with_edited_code("rllib/ray18-ppo-custom-mask", tmp_path, registration, "")
+    assert "No model is registered as 'masked_policy'" in export_refusal(
+        changed, tmp_path, "--python", python_for(changed)
+    )
     assert_parity(changed, changed.export(tmp_path / "out.onnx", *with_trainer(changed)))
 
 
 @pytest.mark.ray
 def test_weights_that_the_code_does_not_build_are_refused(tmp_path):
-    changed = edited("rllib/ray086-ppo-custom-mask", tmp_path, 'activation="elu"', 'activation="elu", use_bias=False')
-    assert "not those of the network that the code builds" in refused(changed, tmp_path, *with_trainer(changed))
+    changed = case_with_edited_code(
+        "rllib/ray086-ppo-custom-mask", tmp_path, 'activation="elu"', 'activation="elu", use_bias=False'
+    )
+    assert "not those of the network that the code builds" in export_refusal(changed, tmp_path, *with_trainer(changed))
 
 
 @pytest.mark.ray
@@ -189,7 +193,7 @@ def test_the_users_environment_is_never_imported(tmp_path, monkeypatch):
 def test_a_package_that_cannot_be_imported_is_named_as_the_cause(tmp_path):
     own = case("rllib/ray253-custom-model-imports-env").copied_to(tmp_path / "rllib" / "ray253-copy")
     (own.folder / "game" / "__init__.py").write_text("import absent_simulator\n")
-    message = refused(own, tmp_path, *with_trainer(own))
+    message = export_refusal(own, tmp_path, *with_trainer(own))
     assert "No module named 'absent_simulator'" in message
     assert "outside the package" in message
     assert "release of RLlib" not in message
@@ -198,8 +202,10 @@ def test_a_package_that_cannot_be_imported_is_named_as_the_cause(tmp_path):
 @pytest.mark.ray
 def test_a_model_whose_arguments_were_not_saved_leads_to_params_json(tmp_path):
     constructor = "def __init__(self, *arguments):"
-    changed = edited("rllib/ray110-custom-model-no-params", tmp_path, constructor, constructor[:-2] + ", width):")
-    assert "to a params.json beside the checkpoint" in refused(changed, tmp_path, *with_trainer(changed))
+    changed = case_with_edited_code(
+        "rllib/ray110-custom-model-no-params", tmp_path, constructor, constructor[:-2] + ", width):"
+    )
+    assert "to a params.json beside the checkpoint" in export_refusal(changed, tmp_path, *with_trainer(changed))
     model = {"custom_model": "handover", "custom_model_config": {"width": 3}, "fcnet_hiddens": [12, 10]}
     changed.checkpoint.with_name("params.json").write_text(json.dumps({"framework": "torch", "model": model}))
     assert_parity(changed, changed.export(tmp_path / "out.onnx", *with_trainer(changed)))

@@ -1,4 +1,4 @@
-"""`sb2jvm.export` against the real trainer's `predict`. test_sb3_live.py runs this in the sb3 environment."""
+"""Compares exports of live models with the trainer's `predict`. test_sb3_live.py runs this in the sb3 environment."""
 
 import zlib
 from dataclasses import replace
@@ -49,7 +49,7 @@ ACTIVATIONS = [
 ]
 CAMERA = spaces.Dict({"camera": pixels(36, 40, 3), "gear": spaces.Discrete(3)})
 UNSCALED = {**SMALL_CNN, "normalize_images": False}
-# Too large to keep as files, or not decided by files.
+# These cases are not in the corpus, since they are too large or their files alone do not determine the policy.
 UNRECORDED = (
     Case("td3-dict-image", TD3, CAMERA, TORQUES, "", "MultiInputPolicy"),
     Case("sac-shared-cnn", SAC, pixels(36, 40, 3), TORQUES, "", "CnnPolicy", {"share_features_extractor": True}),
@@ -73,8 +73,8 @@ def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def prepared(case):
-    """A model with random weights and statistics, and its innermost environment."""
+def random_model(case):
+    """Returns a model with random weights and normaliser statistics, and its innermost environment."""
     rng = np.random.default_rng(zlib.crc32(case.name.encode()))
     env = ReplayEnv(case, draw_script(case, ROWS, rng))
     model = build(case, wrap(case, env), seed=0)
@@ -94,7 +94,7 @@ def assert_same_actions(exported, model, env):
 
 @pytest.mark.parametrize("case", [case for case in (*CASES, *UNRECORDED) if not case.code], ids=lambda case: case.name)
 def test_a_live_model_needs_no_options(case):
-    model, env = prepared(case)
+    model, env = random_model(case)
     exported = sb2jvm.export(model, "model.onnx")
     assert "traced" not in exported.summary and "sb2jvm.test.action" in exported.metadata
     assert_same_actions(exported, model, env)
@@ -102,7 +102,7 @@ def test_a_live_model_needs_no_options(case):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
 def test_each_activation(activation):
-    model, env = prepared(replace(PLAIN, policy_kwargs={"activation_fn": activation}))
+    model, env = random_model(replace(PLAIN, policy_kwargs={"activation_fn": activation}))
     assert_same_actions(sb2jvm.export(model, "model.onnx"), model, env)
 
 
@@ -116,17 +116,17 @@ def test_each_activation(activation):
     ids=str,
 )
 def test_the_users_own_code_is_traced(changes):
-    model, env = prepared(replace(PLAIN, **changes))
-    assert_same_actions(traced(model), model, env)
+    model, env = random_model(replace(PLAIN, **changes))
+    assert_same_actions(export_by_tracing(model), model, env)
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.code and "custom" in case.name], ids=lambda c: c.name)
 def test_a_custom_network_is_traced_in_place(case):
-    model, env = prepared(case)
-    assert_same_actions(traced(model), model, env)
+    model, env = random_model(case)
+    assert_same_actions(export_by_tracing(model), model, env)
 
 
-def traced(model):
+def export_by_tracing(model):
     exported = sb2jvm.export(model, "model.onnx")
     assert "traced as it runs" in exported.summary
     return exported
@@ -137,31 +137,31 @@ CHANGED = ["ppo-normalize-frame-stack", "sac-gsde", "crossq-box", "recurrent-cnn
 
 @pytest.mark.parametrize("case", [case for case in (*CASES, *UNRECORDED) if case.name in CHANGED], ids=lambda c: c.name)
 def test_a_forward_hook_is_traced(case):
-    model, env = prepared(case)
+    model, env = random_model(case)
     for module in model.policy.modules():
         if isinstance(module, nn.Linear):
             module.register_forward_hook(lambda module, inputs, result: result * 0.9 + 0.05)
-    assert_same_actions(traced(model), model, env)
+    assert_same_actions(export_by_tracing(model), model, env)
 
 
 @pytest.mark.parametrize(("built", "put"), [(nn.Tanh, nn.ReLU), (nn.ReLU, partial(nn.Hardtanh, 0, 1e4))])
 def test_a_replaced_activation_is_traced(built, put):
-    model, env = prepared(replace(PLAIN, action_space=spaces.Discrete(3), policy_kwargs={"activation_fn": built}))
+    model, env = random_model(replace(PLAIN, action_space=spaces.Discrete(3), policy_kwargs={"activation_fn": built}))
     model.policy.mlp_extractor.policy_net[1] = put()
-    assert_same_actions(traced(model), model, env)
+    assert_same_actions(export_by_tracing(model), model, env)
 
 
 def test_a_live_policy_exports_as_its_model_does():
     for changes in ({}, {"algorithm": SAC}, {"policy_kwargs": {"activation_fn": lambda: nn.LeakyReLU(0.3)}}):
-        model, env = prepared(replace(PLAIN, **changes))
+        model, env = random_model(replace(PLAIN, **changes))
         exported = sb2jvm.export(model.policy, "policy.onnx")
         assert "The model has no environment" in exported.summary
         assert_same_actions(exported, model, env)
 
 
 def test_files_nearby_are_never_read(tmp_path):
-    prepared(NORMALIZED)[0].get_env().save("vecnormalize.pkl")
-    model, env = prepared(PLAIN)
+    random_model(NORMALIZED)[0].get_env().save("vecnormalize.pkl")
+    model, env = random_model(PLAIN)
     model.save("PPO.zip")
     for each in (model, PPO.load("PPO.zip")):
         assert_same_actions(sb2jvm.export(each, "PPO.onnx"), model, env)
@@ -169,7 +169,7 @@ def test_files_nearby_are_never_read(tmp_path):
 
 
 def test_a_loaded_model_is_not_exported_without_its_statistics():
-    model, env = prepared(NORMALIZED)
+    model, env = random_model(NORMALIZED)
     model.learn(16).save("model.zip")
     model.get_env().save("statistics")
     for loaded in (PPO.load("model.zip"), PPO.load("model.zip", env=wrap(PLAIN, env))):
@@ -181,16 +181,16 @@ def test_a_loaded_model_is_not_exported_without_its_statistics():
 @pytest.mark.parametrize("options", [{"frame_stack": 2}, {"no_vec_normalize": True}, {"python": "python"}], ids=str)
 def test_options_cannot_override_the_environment(options):
     with pytest.raises(sb2jvm.Refusal, match=next(iter(options))):
-        sb2jvm.export(prepared(NORMALIZED)[0], **options)
+        sb2jvm.export(random_model(NORMALIZED)[0], **options)
 
 
 def test_wrappers_that_only_watch_are_passed():
-    model, env = prepared(NORMALIZED)
+    model, env = random_model(NORMALIZED)
     model.set_env(VecMonitor(VecCheckNan(model.get_env())))
     assert_same_actions(sb2jvm.export(model), model, env)
 
 
-class Mirror(VecEnvWrapper):
+class NegateObservations(VecEnvWrapper):
     def reset(self):
         return -self.venv.reset()
 
@@ -199,17 +199,17 @@ class Mirror(VecEnvWrapper):
         return -observations, *rest
 
 
-@pytest.mark.parametrize("wrapper", [Mirror, type("VecMonitor", (VecNormalize,), {}), VecNormalize])
+@pytest.mark.parametrize("wrapper", [NegateObservations, type("VecMonitor", (VecNormalize,), {}), VecNormalize])
 def test_any_vector_wrapper_goes_inside(wrapper):
-    model, env = prepared(NORMALIZED)
+    model, env = random_model(NORMALIZED)
     model.get_env().training = False
     model.set_env(wrapper(model.get_env()))
     model.learn(16)
     assert_same_actions(sb2jvm.export(model), model, env)
 
 
-def played(model, env, rows="rows.npz", steps=60):
-    """Play under the real wrappers, with their statistics frozen, and save what the first Recorder saw."""
+def play_and_record(model, env, rows="rows.npz", steps=60):
+    """Plays the model under its real wrappers, and returns the rows that the first environment's Recorder saved."""
     env.env_method("clear")
     observation, state, starts = env.reset(), None, None
     for _ in range(steps):
@@ -220,18 +220,20 @@ def played(model, env, rows="rows.npz", steps=60):
     return dict(np.load(rows))
 
 
-def assert_replays(exported, rows):
+def assert_gives_recorded_actions(exported, rows):
     assert len(np.unique(rows["action"], axis=0)) > 1
     np.testing.assert_allclose(replay(exported.path, rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
 
 
 def pendulum():
-    class Slowed(gym.ObservationWrapper):
+    class ScaleVelocity(gym.ObservationWrapper):
         def observation(self, observation):
             return observation / np.float32([1, 1, 8])
 
     env = Monitor(sb2jvm.Recorder(gym.make("Pendulum-v1", max_episode_steps=25)), "monitor.csv")
-    env = gym.wrappers.NormalizeObservation(gym.wrappers.RescaleAction(Slowed(env), np.float32(-1), np.float32(1)))
+    env = gym.wrappers.NormalizeObservation(
+        gym.wrappers.RescaleAction(ScaleVelocity(env), np.float32(-1), np.float32(1))
+    )
     env = gym.wrappers.TransformObservation(env, lambda x: np.clip(x, -2, 2), None)
     return TimeFeatureWrapper(gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(env, 2)))
 
@@ -244,8 +246,8 @@ def test_gymnasiums_wrappers_go_inside(vector_class):
     env.training = False
     env.env_method("set_wrapper_attr", "update_running_mean", False)
     exported = sb2jvm.export(model)
-    assert_replays(exported, played(model, env))
-    assert "Slowed, RescaleAction, NormalizeObservation" in exported.summary
+    assert_gives_recorded_actions(exported, play_and_record(model, env))
+    assert "ScaleVelocity, RescaleAction, NormalizeObservation" in exported.summary
     assert sb2jvm.export(model, "held.onnx", against="rows.npz").path.exists()
     outside = sb2jvm.export(model, "outside.onnx", java_replaces=vector_class.__name__)
     assert "Box(-1, 1, (1,))" in outside.summary and "float[7]" in outside.summary
@@ -261,11 +263,11 @@ def test_a_loaded_model_under_a_new_normaliser_is_refused():
 def test_a_mask_is_recorded_and_passed():
     env = DummyVecEnv([lambda: sb2jvm.Recorder(InvalidActionEnvDiscrete(6, 20, 3))])
     model = MaskablePPO("MlpPolicy", env, seed=0)
-    assert_replays(sb2jvm.export(model), played(model, env))
+    assert_gives_recorded_actions(sb2jvm.export(model), play_and_record(model, env))
 
 
 def test_a_subclass_may_change_training_but_not_predict():
-    model, env = prepared(replace(PLAIN, algorithm=type("Idle", (PPO,), {"train": lambda self: None})))
+    model, env = random_model(replace(PLAIN, algorithm=type("Idle", (PPO,), {"train": lambda self: None})))
     assert_same_actions(sb2jvm.export(model), model, env)
     type(model).predict = lambda self, *args, **kwargs: (0, None)
     with pytest.raises(sb2jvm.Refusal, match="predict of its own"):
@@ -273,21 +275,21 @@ def test_a_subclass_may_change_training_but_not_predict():
 
 
 def test_a_layer_added_afterwards_is_traced():
-    model, env = prepared(PLAIN)
+    model, env = random_model(PLAIN)
     model.policy.action_net.gate = nn.Linear(3, 3)
     model.policy.action_net.register_forward_hook(lambda layer, inputs, result: layer.gate(result))
-    assert_same_actions(traced(model), model, env)
+    assert_same_actions(export_by_tracing(model), model, env)
 
 
 def test_a_compiled_policy_exports():
-    model, env = prepared(PLAIN)
+    model, env = random_model(PLAIN)
     model.policy = torch.compile(model.policy)
     exported = sb2jvm.export(model)
     model.policy = model.policy._orig_mod
     assert_same_actions(exported, model, env)
 
 
-class Exporter(BaseCallback):
+class ExportingCallback(BaseCallback):
     def _on_step(self):
         if self.n_calls % 8 == 0:
             sb2jvm.export(self.model, "latest.onnx", sampling=True)
@@ -297,24 +299,28 @@ class Exporter(BaseCallback):
 @pytest.mark.parametrize("hooked", [False, True])
 @pytest.mark.parametrize("name", ["ppo-normalize-frame-stack", "crossq-box", "sac-gsde"])
 def test_exporting_from_a_callback_leaves_training_as_it_was(name, hooked, tmp_path):
-    def trained(callback):
-        model, _ = prepared(next(case for case in CASES if case.name == name))
+    def weights_after_training(callback):
+        model, _ = random_model(next(case for case in CASES if case.name == name))
         if hooked:
             model.policy.register_forward_hook(lambda *arguments: None)
         return model.learn(32, callback).policy.state_dict()
 
-    torch.testing.assert_close(trained(Exporter()), trained(None), rtol=0, atol=0)
+    torch.testing.assert_close(
+        weights_after_training(ExportingCallback()), weights_after_training(None), rtol=0, atol=0
+    )
     assert (tmp_path / "latest.onnx").exists()
 
 
 def test_a_callback_leaves_gymnasiums_wrappers_as_they_were():
-    def trained(callback):
+    def weights_after_training(callback):
         return PPO("MlpPolicy", pendulum(), n_steps=16, batch_size=16, seed=0).learn(32, callback).policy.state_dict()
 
-    torch.testing.assert_close(trained(Exporter()), trained(None), rtol=0, atol=0)
+    torch.testing.assert_close(
+        weights_after_training(ExportingCallback()), weights_after_training(None), rtol=0, atol=0
+    )
 
 
-def off_policy_zip(env):
+def save_sac_model(env):
     SAC("MlpPolicy", env, buffer_size=100, policy_kwargs={"net_arch": [4]}, seed=0).learn(40).save("sac.zip")
     return "sac.zip"
 
@@ -324,6 +330,6 @@ def test_an_off_policy_zip_is_refused_only_if_it_had_statistics(count):
     def pendulum():
         return make_vec_env("Pendulum-v1", count, seed=0)
 
-    assert sb2jvm.export(off_policy_zip(pendulum())).path.exists()
+    assert sb2jvm.export(save_sac_model(pendulum())).path.exists()
     with pytest.raises(sb2jvm.Refusal, match="`vec_normalize`: The model was trained"):
-        sb2jvm.export(off_policy_zip(VecNormalize(pendulum())))
+        sb2jvm.export(save_sac_model(VecNormalize(pendulum())))

@@ -1,4 +1,4 @@
-"""`play=`, against what real environments receive. test_sb3_live.py runs this in the sb3 environment."""
+"""Tests `play=` with real environments. test_sb3_live.py runs this file in the sb3 environment."""
 
 import os
 import pickle
@@ -30,7 +30,7 @@ def pendulum(steps=20):
     return gym.make("Pendulum-v1", max_episode_steps=steps)
 
 
-def lively(model):
+def with_large_actions(model):
     model.policy.action_net.weight.data *= 100
     return model
 
@@ -42,7 +42,7 @@ def assert_refused(words, *arguments, **keywords):
 
 
 def test_a_plain_environment_judges_a_model_with_or_without_its_own():
-    model = lively(PPO("MlpPolicy", pendulum(), **SMALL))
+    model = with_large_actions(PPO("MlpPolicy", pendulum(), **SMALL))
     model.save("model.zip")
     for each in (model, PPO.load("model.zip"), model.policy):
         exported = sb2jvm.export(each, "policy.onnx", play=pendulum(), episodes=3)
@@ -55,7 +55,7 @@ def test_memory_and_frames_follow_each_environment_and_the_normaliser_is_left_as
     makers = [lambda steps=steps: pendulum(steps) for steps in (7, 12, 30)]
     vector = SubprocVecEnv(makers, "fork") if vector_class else make_vec_env(lambda: makers.pop()(), 3)
     normalizer = VecNormalize(vector)
-    model = lively(RecurrentPPO("MlpLstmPolicy", VecFrameStack(normalizer, 2), **SMALL).learn(48))
+    model = with_large_actions(RecurrentPPO("MlpLstmPolicy", VecFrameStack(normalizer, 2), **SMALL).learn(48))
     before = pickle.dumps([normalizer.obs_rms, normalizer.ret_rms, normalizer.training])
     summary = sb2jvm.export(model, play=model.get_env()).summary
     assert "in 5 real episodes (72 steps)" in summary
@@ -64,18 +64,18 @@ def test_memory_and_frames_follow_each_environment_and_the_normaliser_is_left_as
 
 
 def test_the_environments_masks_are_used():
-    class Strict(InvalidActionEnvDiscrete):
+    class MaskAssertingEnv(InvalidActionEnvDiscrete):
         def step(self, action):
             assert self.action_masks()[action]
             return super().step(action)
 
-    model = MaskablePPO("MlpPolicy", Strict(6, 20, 3), seed=0)
+    model = MaskablePPO("MlpPolicy", MaskAssertingEnv(6, 20, 3), seed=0)
     assert "5 real episodes (100 steps)" in sb2jvm.export(model, play=model.get_env()).summary
 
 
 def test_an_episodes_first_mask_comes_from_the_info_of_its_reset():
-    class Told(gym.Env):
-        """It allows one choice in each step, and the mask that ends an episode is not that of the next one's start."""
+    class MaskInInfoEnv(gym.Env):
+        """Allows one action in each step. An episode's last mask differs from the first mask of the next episode."""
 
         observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(3)
 
@@ -88,26 +88,28 @@ def test_an_episodes_first_mask_comes_from_the_info_of_its_reset():
             self.time += 1
             return np.zeros(1, np.float32), 0, self.time == 2, False, {"action_mask": np.arange(3) == self.time}
 
-    model = MaskablePPO("MlpPolicy", Told(), seed=0)
+    model = MaskablePPO("MlpPolicy", MaskInInfoEnv(), seed=0)
     assert "5 real episodes (10 steps)" in sb2jvm.export(model, play=model.get_env()).summary
 
 
 def test_play_from_a_callback_leaves_training_as_it_was():
-    class Exporter(BaseCallback):
+    class ExportingCallback(BaseCallback):
         def _on_step(self):
             if self.n_calls == 20:
                 sb2jvm.export(self.model, "latest.onnx", play=pendulum(), episodes=1)
             return True
 
-    def trained(callback):
+    def weights_after_training(callback):
         return PPO("MlpPolicy", pendulum(), **SMALL).learn(48, callback).policy.state_dict()
 
-    torch.testing.assert_close(trained(Exporter()), trained(None), rtol=0, atol=0)
+    torch.testing.assert_close(
+        weights_after_training(ExportingCallback()), weights_after_training(None), rtol=0, atol=0
+    )
     assert os.path.exists("latest.onnx")
 
 
 def test_other_statistics_in_play_are_a_difference():
-    model = lively(PPO("MlpPolicy", VecNormalize(make_vec_env(pendulum)), **SMALL).learn(48))
+    model = with_large_actions(PPO("MlpPolicy", VecNormalize(make_vec_env(pendulum)), **SMALL).learn(48))
     assert_refused("in real play.*may hold other statistics", model, play=VecNormalize(make_vec_env(pendulum)))
 
 
@@ -151,7 +153,7 @@ def test_an_actor_with_memory_plays_gymnasiums_environments(mode):
 
 
 def test_real_observations_feed_the_check_but_are_not_stored():
-    model, env = lively(PPO("MlpPolicy", pendulum(), **SMALL)), pendulum(200)
+    model, env = with_large_actions(PPO("MlpPolicy", pendulum(), **SMALL)), pendulum(200)
     plain, played = (sb2jvm.export(model, "policy.onnx", **given).metadata for given in ({}, {"play": env}))
     assert played["sb2jvm.test.obs"] == plain["sb2jvm.test.obs"]
     assert {key for key in played.keys() - plain.keys() if key.startswith("sb2jvm.check")}
@@ -163,6 +165,6 @@ def test_play_is_the_way_on_where_only_extreme_values_differ():
         env.unwrapped.observation_space = gym.spaces.Box(-np.inf, np.inf, (3,), np.float64)
         return gym.wrappers.TransformObservation(env, lambda x: np.tanh(abs(x * 1.001) - np.roll(x, 1) * 1.001), None)
 
-    model = lively(PPO("MlpPolicy", wrapped(), **SMALL))
+    model = with_large_actions(PPO("MlpPolicy", wrapped(), **SMALL))
     assert_refused("play=env", model)
     assert "5 real episodes" in sb2jvm.export(model, play=wrapped()).summary

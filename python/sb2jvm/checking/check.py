@@ -1,11 +1,11 @@
-"""The one path for running code: play, take the stock network or trace the real one, and compare."""
+"""Runs the user's real policy on test observations, and accepts an export only if it gives the same actions."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from sb2jvm.checking.agreement import LEAST_SHARE, Agreement, Differs, agreement, up_to_first_gap
-from sb2jvm.checking.edge_cases import draw_edge_cases, draw_thresholds, joined
+from sb2jvm.checking.agreement import LEAST_COMPARED_SHARE, Agreement, Differs, agreement, rows_before_first_gap
+from sb2jvm.checking.edge_cases import concatenate_rows, draw_edge_cases, draw_threshold_episode
 from sb2jvm.checking.episodes import draw_test_episodes
 from sb2jvm.checking.player import Played, Player, PlayFailed, RealPlay
 from sb2jvm.checking.ties import rows_with_open_ties
@@ -17,7 +17,7 @@ from sb2jvm.policy.heads import Bernoulli, Choice, Head
 from sb2jvm.policy.layers import Chain
 from sb2jvm.verify.rows import Rows
 
-_EDGE_CASES_ALONE = (
+_ONLY_EDGE_CASES_DIFFER = (
     "The export is right on usual observations, and differs on large, round or tied values that the observation space "
     "allows, or late in a long episode. It computes in float32 and keeps no count that it was not shown. If your "
     "environment can emit such values, do that arithmetic in the environment."
@@ -25,109 +25,124 @@ _EDGE_CASES_ALONE = (
 
 
 def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
-    """The player's policy, once it gives the player's actions on generated observations and in the `real` episodes."""
+    """Returns the description of the player's policy, or raises `Refusal` if its graph would give other actions.
+
+    The graph is compared with the player on generated observations, and on the `real` episodes if there are any.
+    """
     stock = player.stock_policy()
     usual = draw_test_episodes(player.episode_plan)
     edge_cases = draw_edge_cases(player.episode_plan, real.played.rows["obs"] if real else None)
     try:
-        generated = _played(player, usual, edge_cases)
+        generated = _play_generated_episodes(player, usual, edge_cases)
     except PlayFailed:
         if real is None:
             raise
-        # The space allows more than the user's code takes, so real episodes are the only judge.
+        # The user's code rejects observations that its space allows, so only the real episodes can be compared.
         generated = None
-        # A trace takes the last row that was played as its example.
+        # Playing some real rows gives the trace its example input, which is the last row that was played.
         player.play({name: real.played.rows[name][: len(column)] for name, column in usual.items()})
     if stock is not None:
         try:
-            return _Check(player, stock, is_stock=True).passed(generated, real)
+            return _PolicyCheck(player, stock, is_stock=True).require_same_actions(generated, real)
         except Refusal:
-            if player.stock_causes:
+            if player.stock_difference_causes:  # Without this advice, the network is traced instead.
                 raise
-    return _Check(player, player.traced_policy(), is_stock=False).passed(generated, real)
+    return _PolicyCheck(player, player.traced_policy(), is_stock=False).require_same_actions(generated, real)
 
 
-def _played(player: Player, usual: Rows, edge_cases: Rows) -> Played:
-    """Play the usual rows and the edge cases, without the episodes of those that the user's own code rejects.
+def _play_generated_episodes(player: Player, usual: Rows, edge_cases: Rows) -> Played:
+    """Lets the player act on usual observations and edge cases, and drops edge cases that the user's code rejects.
 
-    The last row is a usual one, since a trace takes that row as its example.
+    The column `edge` marks the edge cases. A usual row is repeated last, since a trace takes the last row as its
+    example input.
     """
-    episodes = joined([usual, edge_cases, {name: column[:1] for name, column in usual.items()}])
+    first_usual_row = {name: column[:1] for name, column in usual.items()}
+    episodes = concatenate_rows([usual, edge_cases, first_usual_row])
     episodes["edge"] = np.arange(len(episodes["obs"])) >= len(usual["obs"])
     while True:
         try:
             return player.play(episodes)
         except PlayFailed as failure:
-            numbers = np.cumsum(episodes["episode_start"])
-            suspects = numbers[max(failure.row - 1, 0) : failure.row + 1]
-            rejected = np.isin(numbers, suspects) & episodes["edge"] & (numbers < numbers[-1])
+            episode_of_row = np.cumsum(episodes["episode_start"])
+            suspects = episode_of_row[max(failure.row - 1, 0) : failure.row + 1]
+            rejected = np.isin(episode_of_row, suspects) & episodes["edge"] & (episode_of_row < episode_of_row[-1])
             if not rejected.any():
                 raise
             episodes = {name: column[~rejected] for name, column in episodes.items()}
 
 
-class _Check:
-    """Holds one description to what its player did."""
+class _PolicyCheck:
+    """Compares the graph of one policy description with the actions that the real policy gave."""
 
     def __init__(self, player: Player, policy: Policy, is_stock: bool) -> None:
         self._player = player
         self._policy = policy
         self._is_stock = is_stock
-        self._lowered: Lowered = lower(_ending_in_scores(policy) if is_stock and player.stock_scores else policy)
+        self._lowered: Lowered = lower(
+            _with_scores_as_network_output(policy) if is_stock and player.stock_score_count else policy
+        )
 
-    def passed(self, generated: Played | None, real: RealPlay | None) -> Policy:
-        """Only generated observations are stored for Java's self-test, since real ones are the user's data."""
-        policy, held_to, test_rows = self._policy, [], {}
+    def require_same_actions(self, generated: Played | None, real: RealPlay | None) -> Policy:
+        """Returns the policy with a record of what was compared, or raises `Refusal` if an action differs.
+
+        Only generated observations are stored for Java's self-test, since real observations are the user's data.
+        """
+        policy, source = self._policy, self._player.source
+        comparisons, test_rows = [], {}
         if generated:
-            agreed = self._agreement(generated, real is not None)
+            agreed = self._compare_with_player(generated, has_real_play=real is not None)
             test_rows = agreed.test_rows
-            count = int(agreed.compared.sum()) + (0 if real else self._count_at_thresholds())
-            held_to.append(f"{self._player.source} on {count:,} generated observations")
+            count = int(agreed.compared.sum())
+            if not real:
+                count += self._compare_at_thresholds()
+            comparisons.append(f"{source} on {count:,} generated observations")
         if real:
-            steps = int(self._agreement(real.played, True).compared.sum())
-            held_to.insert(0, f"{self._player.source} in {real.episodes_in_words} ({steps:,} steps)")
+            steps = int(self._compare_with_player(real.played, has_real_play=True).compared.sum())
+            comparisons.insert(0, f"{source} in {real.episodes_in_words} ({steps:,} steps)")
             policy = replace(policy, played_observations=real.played.rows["obs"])
-        return replace(policy, held_to=[*policy.held_to, *held_to], test_rows=test_rows)
+        return replace(policy, held_to=[*policy.held_to, *comparisons], test_rows=test_rows)
 
-    def _count_at_thresholds(self) -> int:
-        """Compares on the numbers with which the graph compares, and gives the count of those observations."""
+    def _compare_at_thresholds(self) -> int:
+        """Compares actions on observations that equal the graph's thresholds, and returns how many were compared."""
         player = self._player
-        thresholds = draw_thresholds(player.episode_plan, self._lowered.graph)
+        thresholds = draw_threshold_episode(player.episode_plan, self._lowered.graph)
         if thresholds is None:
             return 0
         some_usual = draw_test_episodes(player.episode_plan, most_rows=8)
-        return int(self._agreement(_played(player, some_usual, thresholds), False).compared.sum())
+        played = _play_generated_episodes(player, some_usual, thresholds)
+        return int(self._compare_with_player(played, has_real_play=False).compared.sum())
 
-    def _agreement(self, played: Played, has_real_play: bool) -> Agreement:
+    def _compare_with_player(self, played: Played, has_real_play: bool) -> Agreement:
+        """Replays the played rows through the graph, and raises `Refusal` with the likely cause of a difference."""
         player, rows = self._player, played.rows
         is_real = "edge" not in rows
         usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
         usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
         usable &= ~rows_with_open_ties(self._policy, rows, player.episode_plan.real_observations, has_real_play)
         if "state" in self._lowered.graph.inputs:
-            usable = up_to_first_gap(usable, rows["episode_start"])
-        if usable[usual].mean() < LEAST_SHARE:
+            usable = rows_before_first_gap(usable, rows["episode_start"])
+        if usable[usual].mean() < LEAST_COMPARED_SHARE:
             raise Refusal(
                 f"For {(usual & ~usable).sum()} of {usual.sum()} observations, {player.source} gives NaN or infinity. "
                 "Check that training did not diverge, and that the observation space's bounds are right."
             )
-        scores = played.scores[:, : player.stock_scores] if self._is_stock else played.scores
+        scores = played.scores[:, : player.stock_score_count] if self._is_stock else played.scores
         space = SpaceLayout.of(self._policy.action_space)
         source = f"{player.source} in real play" if is_real else player.source
         try:
             return agreement(self._lowered, space, rows, source, "", usable, scores if scores.size else None)
         except Differs as difference:
             if not (difference.differing & usual).any():
-                cause = f"{_EDGE_CASES_ALONE} {player.way_on_from_edge_cases}"
-            elif self._is_stock and player.stock_causes:
-                cause = player.stock_causes
+                cause = f"{_ONLY_EDGE_CASES_DIFFER} {player.edge_case_advice}"
+            elif self._is_stock and player.stock_difference_causes:
+                cause = player.stock_difference_causes
             else:
                 cause = player.cause_of_difference(self._policy, played)
             raise Refusal(f"{difference} " + cause) from None
 
 
-def _ending_in_scores(policy: Policy) -> Policy:
-    """The same policy, but with its logits, values or mean at the network's end, where the check compares them."""
+def _with_scores_as_network_output(policy: Policy) -> Policy:
+    """Returns the policy with its logits, Q-values or mean moved from the head into the network, to be compared."""
     head = policy.heads[0]
     scores: Chain
     without: Head

@@ -1,4 +1,4 @@
-"""Looks for the cause of a difference between a policy's description and rows of real play."""
+"""Looks for the reason why an export's actions differ from those that were recorded in real episodes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +18,7 @@ _MOST_STEPS_LEFT_OUT = 6
 
 
 class Diagnosis:
-    """Each method gives a few sentences, or "" if the rows show nothing of its kind."""
+    """Explains why an export differs from recorded rows. Each method returns "" if it finds no cause."""
 
     def __init__(self, policy: Policy, rows: Rows) -> None:
         self._policy, self._lowered = policy, lower(policy)
@@ -28,21 +28,21 @@ class Diagnosis:
         self._difference = Difference(manifest, rows, self._replayed.actions, lambda rows: replay(graph, rows).actions)
 
     def recording_fault(self) -> str:
-        """A fault of the rows themselves, such as a shift by one step."""
+        """Describes a mistake in how the rows were recorded, such as actions that are shifted by one step."""
         return recording_fault(self._difference, self._replayed.near_ties)
 
     def stage(self) -> str:
-        """The first stage of the export that differs from the real play."""
+        """Describes the first stage of the export, such as normalising, that differs from the recording."""
         if not self._difference.differing.any():
             return ""
-        return self._needless_steps() or differing_stage(self._difference)
+        return self._describe_steps_absent_from_recording() or differing_stage(self._difference)
 
-    def _needless_steps(self) -> str:
+    def _describe_steps_absent_from_recording(self) -> str:
         diagram, difference = self._lowered.diagram, self._difference
-        for side, shortened in self._without_outer_steps():
+        for side, shortened in self._policies_without_outer_steps():
             try:
                 lowered = lower(shortened)
-            except Refusal:  # The steps that are left do not fit together.
+            except Refusal:  # The remaining steps do not fit each other's shapes.
                 continue
             if not difference.same(replay(lowered.graph, difference.rows).actions, difference.expected).all():
                 continue
@@ -54,8 +54,8 @@ class Diagnosis:
             )
         return ""
 
-    def _without_outer_steps(self) -> Iterator[tuple[str, Policy]]:
-        """The policy without the steps that lie nearest to the environment: first one, then two, and so on."""
+    def _policies_without_outer_steps(self) -> Iterator[tuple[str, Policy]]:
+        """Yields the policy without the 1, 2, ... observation or action steps that are nearest to the environment."""
         policy = self._policy
         for count in range(1, _MOST_STEPS_LEFT_OUT + 1):
             if count <= len(policy.steps):

@@ -1,10 +1,10 @@
-"""Draws the observations on which an export is likeliest to fail. Each kind is one episode."""
+"""Generates the observations on which an export is likeliest to fail, as one episode for each kind of edge case."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from sb2jvm.checking.episodes import EpisodePlan, episode_starts, fitted, holds_fractions, usual_rows
+from sb2jvm.checking.episodes import EpisodePlan, draw_usual_rows, episode_start_flags, fit_to_space, is_float_space
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -14,47 +14,63 @@ _ROWS_OF_A_KIND = 24
 _LONG_EPISODE = 300
 _NUMBERS_OF_A_KIND = 1 << 17
 _FEWEST_ROWS = 3
-# Gymnasium writes "no bound" as the type's largest number, too.
+# A bound beyond this size counts as no bound, since spaces often use the type's largest number for infinity.
 _NO_BOUND = 1e15
 _USUAL_RANGE = 100
-# Timestamps and map coordinates come in types that are wider than float32.
+# Unbounded entries are tested up to these sizes. Types wider than float32 may hold timestamps or map coordinates.
 _LARGEST_FLOAT32, _LARGEST_WIDE = 1e5, 2e9
 _MARGIN_OVER_REAL_PLAY = 100
 
 
 def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
-    """`played` holds the observations of real episodes, if there are any.
+    """Returns episodes of extreme, round and tied observations.
 
-    Those show how large the environment's values are, and whether they are ever round or equal.
+    `played` holds the observations of real episodes, if there are any. Real observations limit the size of the
+    generated values, and replace the round and tied ones.
     """
-    draws = _Draws(plan, played)
-    kinds = [draws.whole_range, draws.unrounded, draws.large, draws.large_and_close]
+    generator = _EdgeCaseGenerator(plan, played)
+    kinds = [
+        generator.values_across_range,
+        generator.unrounded_values,
+        generator.large_values,
+        generator.large_and_close_values,
+    ]
     if played is None:
-        kinds += [draws.bounds, draws.zeros, draws.ties, draws.whole_numbers, draws.round_decimals]
-    episodes = [draws.episode(kind) for kind in kinds]
-    episodes.append(draws.episode(draws.slow_drift, _LONG_EPISODE))
-    if len(real := plan.real_observations):
-        episodes.append(draws.episode(lambda usual: real[-len(usual) :], len(real)))
-    return joined(episodes)
+        kinds += [
+            generator.values_at_bounds,
+            generator.values_with_zeros,
+            generator.tied_values,
+            generator.whole_number_values,
+            generator.values_with_few_decimals,
+        ]
+    episodes = [generator.draw_episode(kind) for kind in kinds]
+    episodes.append(generator.draw_episode(generator.slowly_drifting_values, _LONG_EPISODE))
+    real = plan.real_observations
+    if len(real):
+        episodes.append(generator.draw_episode(lambda usual: real[-len(usual) :], len(real)))
+    return concatenate_rows(episodes)
 
 
-def draw_thresholds(plan: EpisodePlan, graph: Graph) -> Rows | None:
-    """An episode of the numbers with which the graph compares, if it has any but 0."""
+def draw_threshold_episode(plan: EpisodePlan, graph: Graph) -> Rows | None:
+    """Returns an episode made of the constants that the graph compares with, or None if 0 is the only one."""
     operands = [name for node in graph.nodes if node.op == "Greater" for name in node.inputs]
     constants = [graph.constants[name].ravel() for name in operands if name in graph.constants]
     numbers = np.unique(np.concatenate([np.zeros(1, np.float32), *constants]))
     numbers = numbers[(numbers != 0) & (np.abs(numbers) < _NO_BOUND)]
     if not numbers.size:
         return None
-    draws = _Draws(plan, None)
-    as_written = numbers.astype(str).astype(np.float64)  # The user's code says 0.1, and not 0.10000000149.
-    return draws.episode(lambda usual: draws.sprinkled(usual, draws.random.choice(as_written, usual.shape)))
+    generator = _EdgeCaseGenerator(plan, None)
+    # A float32 threshold is converted through text, to get the 0.1 that the user wrote and not 0.10000000149.
+    as_written = numbers.astype(str).astype(np.float64)
+    return generator.draw_episode(
+        lambda usual: generator.mix_in_special_values(usual, generator.random.choice(as_written, usual.shape))
+    )
 
 
-def rows_with_layout(space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]) -> Array:
-    """The last observations of each batch that has the space's fields and shapes, as flat rows.
+def flat_observations_matching(space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]) -> Array:
+    """Returns the last observations of each batch that matches the space's fields and shapes, as flat rows.
 
-    A batch has an axis for the environments, and may have one for the steps before that.
+    Each batch has an axis for the environments, and may have an axis for the steps before that axis.
     """
     fields, found = spaces.fields(space), []
     for batch in batches:
@@ -70,12 +86,12 @@ def rows_with_layout(space: spaces.Space, batches: Iterable[Array | Mapping[str,
     return np.asarray(rows[np.isfinite(rows).all(axis=1)])
 
 
-def joined(parts: Sequence[Rows]) -> dict[str, Array]:
+def concatenate_rows(parts: Sequence[Rows]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-class _Draws:
-    """Each kind of edge case is a method from usual observations to as many others."""
+class _EdgeCaseGenerator:
+    """Generates edge cases. The method for each kind turns an array of usual observations into edge cases."""
 
     def __init__(self, plan: EpisodePlan, played: Array | None) -> None:
         self.random = np.random.default_rng(1)
@@ -94,60 +110,62 @@ class _Draws:
             self._largest = np.minimum(self._largest, limit)
             self._low, self._high = self._low.clip(-limit, limit), self._high.clip(-limit, limit)
 
-    def episode(self, kind: Callable[[Array], Array], length: int = _ROWS_OF_A_KIND) -> Rows:
-        """Masks and discrete fields keep their usual values, which already cover them."""
+    def draw_episode(self, kind: Callable[[Array], Array], length: int = _ROWS_OF_A_KIND) -> Rows:
+        """Returns an episode of one kind of edge case. Action masks and discrete fields keep their usual values."""
         affordable = max(_NUMBERS_OF_A_KIND // len(self._low), _FEWEST_ROWS)
-        rows = usual_rows(self._plan, episode_starts([min(length, affordable)]), self.random)
+        rows = draw_usual_rows(self._plan, episode_start_flags([min(length, affordable)]), self.random)
         rows["obs"] = rows["obs"].astype(np.float64)
         values = kind(rows["obs"])
         for box in self._boxes:
             columns = slice(box.offset, box.indices.stop)
             part = values[:, columns]
-            rows["obs"][:, columns] = fitted(box.space, part if holds_fractions(box.space) else part.round())
+            rows["obs"][:, columns] = fit_to_space(box.space, part if is_float_space(box.space) else part.round())
         return rows
 
-    def sprinkled(self, usual: Array, special: Array) -> Array:
-        """The rows take turns to have all, half and a few of their entries special."""
+    def mix_in_special_values(self, usual: Array, special: Array) -> Array:
+        """Returns the usual observations with all, half or a fifth of each row's entries replaced by special values."""
         shares = np.resize([1, 0.5, 0.2], (len(usual), 1))
         return np.where(self.random.random(usual.shape) < shares, special, usual)
 
-    def whole_range(self, usual: Array) -> Array:
+    def values_across_range(self, usual: Array) -> Array:
         return self.random.uniform(self._low, self._high, usual.shape)
 
-    def unrounded(self, usual: Array) -> Array:
+    def unrounded_values(self, usual: Array) -> Array:
         return usual * self.random.uniform(0.999, 1.001, usual.shape)
 
-    def large(self, usual: Array) -> Array:
-        return self.sprinkled(usual, self._growing(len(usual)) * self.random.uniform(-1, 1, usual.shape))
+    def large_values(self, usual: Array) -> Array:
+        return self.mix_in_special_values(
+            usual, self._growing_magnitudes(len(usual)) * self.random.uniform(-1, 1, usual.shape)
+        )
 
-    def large_and_close(self, usual: Array) -> Array:
-        """The differences between these entries are small, as those between a position and a goal on a map."""
-        return np.asarray(self._growing(len(usual)) * 0.9 + self.random.normal(size=usual.shape))
+    def large_and_close_values(self, usual: Array) -> Array:
+        """Returns large entries with small differences between them, like a position and a goal on a large map."""
+        return np.asarray(self._growing_magnitudes(len(usual)) * 0.9 + self.random.normal(size=usual.shape))
 
-    def _growing(self, count: int) -> Array:
-        """Magnitudes that grow from row to row, up to each entry's largest."""
+    def _growing_magnitudes(self, count: int) -> Array:
+        """Returns magnitudes that grow from row to row, up to the largest value that is tested for each entry."""
         return np.asarray(self._largest ** np.linspace(0.2, 1, count)[:, None])
 
-    def bounds(self, usual: Array) -> Array:
+    def values_at_bounds(self, usual: Array) -> Array:
         corners = np.where(self.random.random(usual.shape) < 0.5, self._low, self._high)
         corners[:2] = self._low, self._high
         return corners
 
-    def zeros(self, usual: Array) -> Array:
-        return self.sprinkled(usual, np.zeros(1))
+    def values_with_zeros(self, usual: Array) -> Array:
+        return self.mix_in_special_values(usual, np.zeros(1))
 
-    def ties(self, usual: Array) -> Array:
+    def tied_values(self, usual: Array) -> Array:
         widest = np.resize([1, 2, 4], (len(usual), 1))
         return self.random.integers(-widest, widest + 1, usual.shape).astype(np.float64)
 
-    def whole_numbers(self, usual: Array) -> Array:
-        return self.sprinkled(usual * 3, self.whole_range(usual)).round()
+    def whole_number_values(self, usual: Array) -> Array:
+        return self.mix_in_special_values(usual * 3, self.values_across_range(usual)).round()
 
-    def round_decimals(self, usual: Array) -> Array:
+    def values_with_few_decimals(self, usual: Array) -> Array:
         steps = np.resize([10, 20, 100], (len(usual), 1))
         return np.asarray((usual * steps).round() / steps)
 
-    def slow_drift(self, usual: Array) -> Array:
-        """The observation holds still and then moves slowly, so that actions repeat and counters run up."""
+    def slowly_drifting_values(self, usual: Array) -> Array:
+        """Returns observations that stay constant and then move slowly, so that actions repeat and counters grow."""
         progress = np.linspace(-1, 1, len(usual)).clip(0)[:, None]
         return np.asarray(usual[0] + progress * (usual[1] - usual[0]))

@@ -1,11 +1,11 @@
-"""Turns a probe's failure into the trainer's own error, with the likely cause."""
+"""Turns an error in the user's interpreter into a refusal that quotes the error and names its likely cause."""
 
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.options import Options
@@ -14,11 +14,13 @@ _SHOWN_LINES = 8
 _SHOWN_FRAMES = 3
 _FRAMEWORKS = {"gym", "gymnasium", "numpy", "ray", "sb3_contrib", "stable_baselines", "stable_baselines3"}
 _FRAMEWORKS |= {"cloudpickle", "tensorflow", "torch"}
-_WITH_CODE = Message("Pass {--code} with the file that defines or registers the network.")
-_OTHER_CODE = Message("Check that {--code} is the file that was used in training, with the same sizes and arguments.")
+_PASS_CODE_ADVICE = Message("Pass {--code} with the file that defines or registers the network.")
+_WRONG_CODE_ADVICE = Message(
+    "Check that {--code} is the file that was used in training, with the same sizes and arguments."
+)
 _CAUSES = {
-    r"Can't get attribute|Registry value for|Unknown (custom )?model": _WITH_CODE,
-    r"state_dict|size mismatch|Cannot feed value|did not contain all variables": _OTHER_CODE,
+    r"Can't get attribute|Registry value for|Unknown (custom )?model": _PASS_CODE_ADVICE,
+    r"state_dict|size mismatch|Cannot feed value|did not contain all variables": _WRONG_CODE_ADVICE,
     r"(?i)onnx": "torch cannot trace this network. Replace that operation with plainer ones that give the same result.",
     r"SystemExit": Message(
         "The file of {--code} seems to run as a script. Put that part under `if __name__ == '__main__':`."
@@ -26,29 +28,41 @@ _CAUSES = {
 }
 
 
-def failed(python: str, trainer: str, failure: Mapping[str, Any], options: Options) -> Refusal:
+class _Failure(TypedDict):
+    """Describes an error in the user's interpreter, as `probe/main.py` reports it."""
+
+    error: str
+    consequence: str
+    frames: list[str]
+    module: str | None
+    explanation: list[tuple[str, bool]] | None
+
+
+def refusal_for_error(python: str, trainer: str, failure: _Failure, options: Options) -> Refusal:
     if failure["explanation"]:
         return explained(failure["explanation"])
     lines = [*failure["frames"][-_SHOWN_FRAMES:], *failure["error"].splitlines()[:_SHOWN_LINES]]
     if failure["consequence"]:
         lines.append(f"That led to {failure['consequence'].splitlines()[0]}")
-    return Refusal(f"{trainer} failed in {python}:\n{_quoted(lines)}\n" + _likely_cause(trainer, failure, options))
+    return Refusal(
+        f"{trainer} failed in {python}:\n{_indent_as_quote(lines)}\n" + _likely_cause(trainer, failure, options)
+    )
 
 
 def explained(pieces: Iterable[tuple[str, bool]]) -> Refusal:
-    """The refusal for a failure whose cause the probe knows. `pieces` is what `Unusable.pieces` gives."""
+    """Returns the refusal for an `Unusable` error, given the message pieces that `Unusable.pieces` returns."""
     return Refusal(Message.of(*(Option.from_flag(text) if is_flag else text for text, is_flag in pieces)))
 
 
-def crashed(python: str, status: int, log: str) -> Refusal:
+def refusal_for_crash(python: str, status: int, log: str) -> Refusal:
     lines = log.splitlines()[-_SHOWN_LINES:]
     return Refusal(
-        f"{python} ended with status {status} before it gave a result:\n{_quoted(lines or ['(no output)'])}\n"
+        f"{python} ended with status {status} before it gave a result:\n{_indent_as_quote(lines or ['(no output)'])}\n"
         "Check that it is the Python that trained the model, 3.6 or later: another version can crash on saved code."
     )
 
 
-def _likely_cause(trainer: str, failure: Mapping[str, Any], options: Options) -> str:
+def _likely_cause(trainer: str, failure: _Failure, options: Options) -> str:
     if options.code and (package_file := _failed_package_file(options.code, failure["frames"])):
         return Message(
             "Python runs {package_file} when the trainer imports the file of {--code}. Make that work in this "
@@ -73,7 +87,7 @@ def _likely_cause(trainer: str, failure: Mapping[str, Any], options: Options) ->
 
 
 def _failed_package_file(code: Path, frames: list[str]) -> Path | None:
-    """The `__init__.py` of a package around the user's file, if the error arose while that ran."""
+    """Returns the `__init__.py` of a package around the user's file, if the error arose while importing it."""
     for folder in Path(os.path.abspath(code)).parents:
         package_file = folder / "__init__.py"
         if any(frame.startswith(f"{package_file}, ") and frame.endswith("<module>") for frame in frames):
@@ -81,5 +95,5 @@ def _failed_package_file(code: Path, frames: list[str]) -> Path | None:
     return None
 
 
-def _quoted(lines: list[str]) -> str:
+def _indent_as_quote(lines: list[str]) -> str:
     return textwrap.indent("\n".join(line[:400] for line in lines), "  ")

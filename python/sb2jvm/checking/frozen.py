@@ -1,4 +1,4 @@
-"""Converts a frozen TensorFlow graph to ONNX. Only this needs TensorFlow and tf2onnx on sb2jvm's side."""
+"""Converts a frozen TensorFlow graph to ONNX. This step needs TensorFlow and tf2onnx in sb2jvm's own interpreter."""
 
 import logging
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from sb2jvm.errors import Refusal, described_error
 from sb2jvm.graph.model import OPSET
 
 
-def to_onnx(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
-    """Tensors keep their names. Inputs that the graph does not have are left out."""
+def frozen_graph_to_onnx(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
+    """Returns the frozen graph as an ONNX model with the same tensor names, without inputs that the graph lacks."""
     for module in ("tensorflow", "tf2onnx"):
         extras.require(module, "tracing", "Tracing a TensorFlow network")
     for name in ("tensorflow", "tf2onnx"):

@@ -1,4 +1,7 @@
-"""Runs a probe in the user's interpreter. What comes back is only ever read as JSON, arrays and a graph."""
+"""Runs a probe, a script that loads and plays a checkpoint, in the interpreter that `--python` names.
+
+The probe's results are read only as JSON, arrays and a graph, and are never unpickled.
+"""
 
 import json
 import os
@@ -20,10 +23,10 @@ from sb2jvm.options import Options
 from sb2jvm.progress import progress
 from sb2jvm.verify.rows import Rows
 
-# Under a name of their own, the probes' modules cannot hide the user's.
+# The probes are copied into a package of this name, so that their modules cannot shadow the user's modules.
 _PACKAGE = "sb2jvm_probes"
 _ROOT = Path(__file__).parents[1]
-_START = """from {package}.checking.probe.main import main
+_START_SCRIPT = """from {package}.checking.probe.main import main
 
 
 def run(job, folder):
@@ -36,7 +39,7 @@ main(run)
 """
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",
-    "OMP_NUM_THREADS": "1",  # The order of sums, and so the stored actions, must not depend on the count of cores.
+    "OMP_NUM_THREADS": "1",  # One thread keeps the rounding of sums the same on every machine.
     "PYTHONHASHSEED": "0",
     "PYTHONIOENCODING": "utf-8",
     "PYTHONWARNINGS": "ignore",
@@ -47,7 +50,7 @@ _ENVIRONMENT = {
 
 
 def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> ProbeResult:
-    python = _interpreter(options.python)
+    python = _find_interpreter(options.python)
     if options.code and not options.code.is_file():
         raise Refusal(
             Message(
@@ -63,32 +66,32 @@ def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> Prob
         "trace": trace,
     }
     with scratch_folder() as folder:
-        _install(plan.probe, folder)
+        _copy_probes(plan.probe, folder)
         (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "episodes.npz", **episodes)  # type: ignore[arg-type]
         for name, content in plan.files.items():
             (folder / name).write_bytes(content)
         with progress(f"Running {plan.trainer}"):
-            report = _run(python, folder, plan, options)
+            report = _run_and_read_report(python, folder, plan, options)
         with reading("What the trainer recorded"):
             actions, outputs = (load_npy((folder / f"{name}.npy").read_bytes()) for name in ("action", "outputs"))
             graphs = [path.read_bytes() for path in sorted(folder.glob("network.*"))]
             return ProbeResult(plan, episodes, actions, outputs, report, graphs)
 
 
-def _install(probe: Path, folder: Path) -> None:
-    """Copy the package's `probe` folders and nothing else of it, and write the script that starts this probe."""
+def _copy_probes(probe: Path, folder: Path) -> None:
+    """Copies sb2jvm's `probe` folders into the scratch folder, and writes the script that starts the given probe."""
     for source in _ROOT.glob("**/probe"):
         copy = folder / _PACKAGE / source.relative_to(_ROOT)
         copy.mkdir(parents=True)
         for file in source.glob("*.py"):
             shutil.copyfile(file, copy / file.name)
     module = ".".join(probe.relative_to(_ROOT).with_suffix("").parts)
-    (folder / "start.py").write_text(_START.format(package=_PACKAGE, module=module))
+    (folder / "start.py").write_text(_START_SCRIPT.format(package=_PACKAGE, module=module))
 
 
-def _interpreter(python: Path | None) -> str:
-    """Links are not followed: a virtual environment's interpreter is one, and its place selects the packages."""
+def _find_interpreter(python: Path | None) -> str:
+    """Returns the interpreter's absolute path. Symbolic links are kept, since a virtual environment relies on them."""
     found = shutil.which(str(python)) or shutil.which(os.path.abspath(str(python)))
     if found is None:
         raise Refusal(
@@ -101,9 +104,9 @@ def _interpreter(python: Path | None) -> str:
     return os.path.abspath(found)
 
 
-def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, Any]:
+def _run_and_read_report(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, Any]:
     log, answer = folder / "log.txt", folder / "report.json"
-    # TensorFlow 2 sets this when sb2jvm imports it, and it would change how a trainer's TensorFlow 1 works.
+    # Importing TensorFlow 2 sets TF2_BEHAVIOR, which would change how the trainer's TensorFlow 1 works.
     inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
     try:
         with log.open("wb") as output:
@@ -123,11 +126,13 @@ def _run(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, A
             )
         ) from error
     if not answer.exists():
-        raise failures.crashed(python, status, log.read_text("utf-8", "replace"))
+        raise failures.refusal_for_crash(python, status, log.read_text("utf-8", "replace"))
     with reading("The trainer's report"):
         report: dict[str, Any] = json.loads(answer.read_bytes())
         if "failure" in report:
-            refusal = failures.failed(python, plan.trainer, report["failure"], options)
+            refusal = failures.refusal_for_error(python, plan.trainer, report["failure"], options)
             was_playing = (folder / "row").exists() and not (folder / "action.npy").exists()
-            raise PlayFailed(refusal.message, int((folder / "row").read_text())) if was_playing else refusal
+            if was_playing:
+                raise PlayFailed(refusal.message, int((folder / "row").read_text()))
+            raise refusal
     return report

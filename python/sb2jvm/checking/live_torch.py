@@ -1,4 +1,4 @@
-"""Calls and traces torch code in the user's own process, and leaves that process as it was."""
+"""Calls and traces torch code in the user's own process, and afterwards restores everything that this changed."""
 
 import contextlib
 import random
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import Module
 
 from sb2jvm.checking.failures import explained
 from sb2jvm.checking.probe.tensors import Tensors
@@ -19,18 +21,18 @@ from sb2jvm.errors import Refusal, described_error
 
 
 @contextlib.contextmanager
-def evaluating(*modules: Any) -> Iterator["EvalMode"]:
-    """Within the block, these modules and every other that this thread calls are in evaluation mode.
+def evaluating(*modules: Module) -> Iterator["EvalMode"]:
+    """Puts the given modules, and any other module that this thread calls within the block, in evaluation mode.
 
-    Afterwards each has the mode, attributes, weights and buffers that it had, and so have the random generators.
+    On exit, each module's mode, attributes, weights and buffers are restored, as are the global random generators.
     """
     thread = threading.get_ident()
     with contextlib.ExitStack() as undo:
         eval_mode = EvalMode(undo)
 
-        def before_call(module: Any, inputs: Any) -> None:
+        def add_called_module(module: Module, inputs: object) -> None:
             if threading.get_ident() == thread and not eval_mode.tracing:
-                eval_mode.add(module)
+                eval_mode.add_module(module)
 
         undo.enter_context(random_state_kept())
         undo.enter_context(torch.inference_mode(False))
@@ -40,41 +42,41 @@ def evaluating(*modules: Any) -> Iterator["EvalMode"]:
         if torch.cuda.is_initialized():
             undo.enter_context(_full_precision_on_gpu())
         for module in modules:
-            eval_mode.add(module)
-        undo.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(before_call))
+            eval_mode.add_module(module)
+        undo.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(add_called_module))
         yield eval_mode
 
 
 class EvalMode:
-    """The modules that `evaluating` has met."""
+    """Keeps torch modules in evaluation mode until an `evaluating` block ends, and traces code that uses them."""
 
     def __init__(self, undo: contextlib.ExitStack) -> None:
         self.tracing = False
         self._undo = undo
-        self._modules: dict[int, Any] = {}
-        self._tensors: dict[int, Any] = {}
+        self._modules: dict[int, Module] = {}
+        self._tensors: dict[int, Tensor] = {}
 
     @property
-    def tensors(self) -> list[Any]:
-        """The weights and buffers of the modules, and the other tensors that they hold."""
+    def tensors(self) -> list[Tensor]:
+        """Returns the weights, buffers and other tensors of all the modules that were put in evaluation mode."""
         return list(self._tensors.values())
 
-    def add(self, root: Any) -> None:
+    def add_module(self, root: Module) -> None:
         if id(root) in self._modules:
             return
         new = [module for module in root.modules() if id(module) not in self._modules]
-        with_own_train = [module for module in new if _has_own_train(module) and module.training]
+        with_own_train = [module for module in new if _overrides_train_or_eval(module) and module.training]
         for module in new:
             self._modules[id(module)] = module
-            self._keep(module)
-            _make_eager_and_evaluating(module)
+            self._save_module_state(module)
+            _set_eval_mode_and_skip_compilation(module)
         for module in with_own_train:
             self._undo.callback(module.train, True)
             module.training = True
             module.eval()
 
-    def keep_values(self, tensor: Any) -> None:
-        """Undo, at the end, whatever is written into this tensor."""
+    def keep_values(self, tensor: Tensor) -> None:
+        """Saves the tensor's values, so that they are restored when the `evaluating` block ends."""
         if id(tensor) not in self._tensors and not torch.nn.parameter.is_lazy(tensor):
             self._tensors[id(tensor)] = tensor
             self._undo.callback(_restore_values, tensor, tensor.detach().clone())
@@ -86,13 +88,13 @@ class EvalMode:
         quick: bool = False,
         may_drop_memory: bool = False,
     ) -> Traced:
-        """What `forward` computes from inputs like the example's.
+        """Traces `forward` on the example inputs, and returns the imported network.
 
-        The current exporter takes a second or two for any network, and the older one a few hundredths for a small one.
-        `quick` tries the older one first, for a caller that holds up training.
-        `torch_guards` explains `may_drop_memory`.
+        torch's dynamo exporter takes a second or two for any network, and its TorchScript exporter a few hundredths for
+        a small one. `quick` tries TorchScript first, for a caller that holds up training. `may_drop_memory` refuses a
+        recurrent layer whose state `forward` does not pass on.
         """
-        # This imports the `onnx` package, which the check of a stock network does without.
+        # The import is late because it loads the `onnx` package, which the check of a built-in network does not need.
         from sb2jvm.checking.networks import first_importable
 
         with _WeightFinder() as finder:
@@ -100,26 +102,26 @@ class EvalMode:
         scripted = [module for module in self._modules.values() if isinstance(module, torch.jit.ScriptModule)]
         inner = {id(part) for module in scripted for part in module.modules() if part is not module}
         with contextlib.ExitStack() as undo:
-            # An exporter takes a weight that belongs to no module of its own only as a constant, without a gradient.
+            # torch's exporters accept a weight from outside the traced module only if the weight needs no gradient.
             for weight in [*finder.weights, *self.tensors]:
                 if weight.requires_grad and weight.is_leaf and not weight.is_inference():
                     undo.callback(weight.requires_grad_, True)
                     weight.requires_grad_(False)
             self.tracing = True
             undo.callback(setattr, self, "tracing", False)
-            # A frozen module has no mode, and no weights but constants. torch fails to trace it as a submodule.
+            # torch cannot trace a frozen TorchScript module, which lacks `training`, as a submodule.
             outermost = [module for module in scripted if id(module) not in inner and hasattr(module, "training")]
             try:
                 tracer = Tracer(list(self._modules.values()), outermost, example, forward, may_drop_memory)
             except Unusable as error:
                 raise explained(error.pieces()) from error
-            exporters = [self._refusing(exporter) for exporter in tracer.exporters()]
+            exporters = [self._with_failure_as_refusal(exporter) for exporter in tracer.exporters()]
             return first_importable(exporters[::-1] if quick else exporters, tracer.report)
 
-    def _refusing(self, exporter: Callable[[], bytes]) -> Callable[[], bytes]:
-        def export() -> bytes:
-            # The current exporter leaves tensors without values in the attributes that the code sets.
-            with self._attributes_kept():
+    def _with_failure_as_refusal(self, exporter: Callable[[], bytes]) -> Callable[[], bytes]:
+        def export_or_refuse() -> bytes:
+            # The dynamo exporter leaves fake tensors in any attribute that the user's `forward` sets.
+            with self._restoring_attributes():
                 try:
                     return exporter()
                 except Exception as error:
@@ -128,19 +130,19 @@ class EvalMode:
                         "Replace that operation with plainer ones that give the same result."
                     ) from error
 
-        return export
+        return export_or_refuse
 
     @contextlib.contextmanager
-    def _attributes_kept(self) -> Iterator[None]:
+    def _restoring_attributes(self) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
             for module in self._modules.values():
-                undo.callback(_restore_attributes, module, _attributes(module))
+                undo.callback(_restore_attributes, module, _copy_attributes(module))
             yield
 
-    def _keep(self, module: Any) -> None:
-        if hasattr(module, "training"):  # A frozen TorchScript module has no mode.
+    def _save_module_state(self, module: Module) -> None:
+        if hasattr(module, "training"):  # A frozen TorchScript module has no `training` flag.
             self._undo.callback(setattr, module, "training", module.training)
-        self._undo.callback(_restore_attributes, module, _attributes(module))
+        self._undo.callback(_restore_attributes, module, _copy_attributes(module))
         loose = [value for value in vars(module).values() if isinstance(value, torch.Tensor)]
         for tensor in [*module.parameters(recurse=False), *module.buffers(recurse=False), *loose]:
             self.keep_values(tensor)
@@ -148,7 +150,7 @@ class EvalMode:
 
 @contextlib.contextmanager
 def random_state_kept() -> Iterator[None]:
-    """Put the global generators of torch, NumPy and Python back afterwards."""
+    """Restores the global random generators of torch, NumPy and Python when the block ends."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     try:
@@ -161,9 +163,9 @@ def random_state_kept() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _full_precision_on_gpu() -> Iterator[None]:
-    """A GPU may multiply with 10 bits of each number (TF32), which no export would match."""
+    """Switches off TF32 within the block. With TF32 a GPU multiplies with 10-bit precision, unlike any export."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    settings: list[tuple[Any, str, object]]
+    settings: list[tuple[object, str, object]]
     if hasattr(matmul, "fp32_precision"):
         settings = [(each, "fp32_precision", "ieee") for each in (matmul, cudnn.conv, cudnn.rnn)]
     else:
@@ -176,38 +178,38 @@ def _full_precision_on_gpu() -> Iterator[None]:
 
 
 class _WeightFinder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Collects the tensors with a gradient that torch's functions are given, whoever holds them."""
+    """Collects every tensor that needs a gradient and is passed to a torch function, even from outside a module."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.weights: list[Any] = []
+        self.weights: list[Tensor] = []
 
-    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+    def __torch_function__(self, function: Any, types: object, arguments: Any = (), keywords: Any = None) -> Any:
         for argument in [*arguments, *(keywords or {}).values()]:
             parts = argument if isinstance(argument, list | tuple) else [argument]
             self.weights += [part for part in parts if isinstance(part, torch.Tensor) and part.requires_grad]
         return function(*arguments, **(keywords or {}))
 
 
-def _make_eager_and_evaluating(module: Any) -> None:
+def _set_eval_mode_and_skip_compilation(module: Module) -> None:
     if hasattr(module, "training"):
         module.training = False
-    if "_orig_mod" in module._modules:  # What `torch.compile` returns.
+    if "_orig_mod" in module._modules:  # `torch.compile` keeps the original module in `_orig_mod`.
         vars(module)["forward"] = module._orig_mod.__call__
     vars(module).pop("_compiled_call_impl", None)
 
 
-def _has_own_train(module: Any) -> bool:
-    """The user's `train` or `eval` may do more than set a flag, such as switch off noise or merge weights."""
+def _overrides_train_or_eval(module: Module) -> bool:
+    """Returns whether the user overrides `train` or `eval`, which may then switch off noise or merge weights."""
     methods = (getattr(type(module), name, None) for name in ("train", "eval"))
     return any(not getattr(method, "__module__", "torch").startswith("torch") for method in methods)
 
 
-def _attributes(module: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def _copy_attributes(module: Module) -> tuple[dict[str, object], dict[str, Tensor]]:
     return dict(vars(module)), dict(module.named_buffers(recurse=False))
 
 
-def _restore_attributes(module: Any, saved: tuple[dict[str, Any], dict[str, Any]]) -> None:
+def _restore_attributes(module: Module, saved: tuple[dict[str, object], dict[str, Tensor]]) -> None:
     attributes, buffers = saved
     for name in vars(module).keys() - attributes.keys():
         del vars(module)[name]
@@ -216,8 +218,8 @@ def _restore_attributes(module: Any, saved: tuple[dict[str, Any], dict[str, Any]
         module._buffers[name] = buffer
 
 
-def _restore_values(tensor: Any, values: Any) -> None:
+def _restore_values(tensor: Tensor, values: Tensor) -> None:
     if not torch.equal(tensor, values):
-        # Writing through `data` spares the version counter, which a backward pass under way would check.
+        # Writing through `data` leaves the tensor's version counter alone, which a pending backward pass would check.
         with torch.inference_mode(tensor.is_inference()):
             tensor.data.copy_(values)

@@ -1,4 +1,4 @@
-"""Brings a traced network into the description."""
+"""Converts the graph that a framework's exporter traced into a layer of the policy description."""
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
-from sb2jvm.checking.frozen import to_onnx
+from sb2jvm.checking.frozen import frozen_graph_to_onnx
 from sb2jvm.checking.plan import spans
 from sb2jvm.checking.player import TRACE_CAUSES
 from sb2jvm.checking.probe_result import ProbeResult, Traced
@@ -17,20 +17,20 @@ from sb2jvm.graph.importer import declared_shape, import_network
 from sb2jvm.graph.importer.interpreter import needed_by
 
 
-def import_traced(recording: ProbeResult) -> Traced:
-    return first_importable([partial(bytes, graph) for graph in recording.graphs], recording.report["network"])
+def import_probe_network(result: ProbeResult) -> Traced:
+    return first_importable([partial(bytes, graph) for graph in result.graphs], result.report["network"])
 
 
 def first_importable(exporters: Iterable[Callable[[], bytes]], names: Mapping[str, Any]) -> Traced:
-    """The first exporter's graph that every engine can run, else the first that imports at all.
+    """Returns the first exporter's network that every Java engine can run, or else the first that imports at all.
 
-    `names` is what `Tensors.report` gives.
+    `names` is the result of `Tensors.report`, which names the graph's inputs and outputs.
     """
     foreign: list[Traced] = []
     refusals: list[Refusal] = []
     for exporter in exporters:
         try:
-            traced = _imported(exporter(), names)
+            traced = _import_graph(exporter(), names)
         except Refusal as refusal:
             refusals.append(refusal)
             continue
@@ -42,18 +42,18 @@ def first_importable(exporters: Iterable[Callable[[], bytes]], names: Mapping[st
     raise refusals[-1]
 
 
-def _imported(graph: bytes, names: Mapping[str, Any]) -> Traced:
+def _import_graph(graph: bytes, names: Mapping[str, Any]) -> Traced:
     inputs = [*names["values"]]
     results = names["outputs"] + [following for _, following, _ in names["state"]]
     frozen = names["framework"] == "tensorflow"
-    model = to_onnx(graph, inputs, results) if frozen else ModelProto.FromString(graph)
+    model = frozen_graph_to_onnx(graph, inputs, results) if frozen else ModelProto.FromString(graph)
 
-    # Trainers offer inputs that a network may ignore, and the caller should not have to supply those.
+    # Inputs that the network never reads are dropped, so that Java need not supply them.
     present = needed_by(model.graph, results)[1]
     places = zip(names["observation"], spans(len(names["values"][name]) for name in names["observation"]), strict=True)
     observation = {name: span for name, span in places if name in present}
     previous = {role: name for role, name in names["previous"].items() if name in present}
-    state = dict(_from_zero(model, *memory) for memory in names["state"] if memory[0] in present)
+    state = dict(_make_state_start_at_zero(model, *memory) for memory in names["state"] if memory[0] in present)
     read = [*observation, *previous.values()]
     if not read:
         raise Refusal(f"The traced network ignores the observation. {TRACE_CAUSES}")
@@ -63,8 +63,11 @@ def _imported(graph: bytes, names: Mapping[str, Any]) -> Traced:
     return Traced(layer, None if whole else [*itertools.chain(*observation.values())], [*previous])
 
 
-def _from_zero(model: ModelProto, name: str, following: str, initial: Any) -> tuple[str, str]:
-    """An export's state starts at zero, so a memory that does not is kept as its distance from the start."""
+def _make_state_start_at_zero(model: ModelProto, name: str, following: str, initial: Any) -> tuple[str, str]:
+    """Rewrites a recurrent state as its offset from its initial value, since an export's state starts at zero.
+
+    Returns the names of the state's input and output in the rewritten model.
+    """
     if not np.any(initial):
         return name, following
     graph = model.graph

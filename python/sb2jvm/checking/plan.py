@@ -1,12 +1,11 @@
-"""What a trainer tells the probe that it brings."""
+"""Describes the job that a probe must do in the user's interpreter under `--python`."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from sb2jvm.checking.edge_cases import rows_with_layout
+from sb2jvm.checking.edge_cases import flat_observations_matching
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.episodes import Moments as Moments
 from sb2jvm.policy import spaces
@@ -15,39 +14,44 @@ from sb2jvm.policy.arrays import Array
 
 @dataclass(eq=False)
 class Plan:
-    """The spaces are the environment's. `job` and `files` go to the probe."""
+    """Tells how to run one checkpoint in the user's interpreter.
+
+    The spaces are those of the environment. The settings in `job` and the `files` are passed to the probe script.
+    """
 
     trainer: str
     probe: Path
-    """The file, in a folder named `probe`, whose `run(job, folder)` plays test episodes in the user's interpreter."""
+    """This is the script whose `run(job, folder)` plays the test episodes. It must lie in a folder named `probe`."""
     observation_space: spaces.Space
     action_space: spaces.Space
-    job: Mapping[str, Any]
+    job: Mapping[str, object]
     heads: Sequence[range]
-    """Where the scores of each discrete choice lie among the network's outputs."""
+    """Each range gives the positions of one discrete action's logits among the network's outputs."""
     moments: Moments = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     held_observations: Sequence[Array | Mapping[str, Array] | None] = ()
-    """Batches of real observations that the checkpoint holds."""
+    """These are batches of real observations from training, which the checkpoint contains."""
 
     @property
     def episode_plan(self) -> EpisodePlan:
-        real = rows_with_layout(self.observation_space, self.held_observations)
+        real = flat_observations_matching(self.observation_space, self.held_observations)
         return EpisodePlan(self.observation_space, self.heads, self.moments, real_observations=real)
 
 
 def spans(sizes: Iterable[int]) -> list[range]:
-    """Where blocks of these sizes lie, side by side."""
+    """Returns the index range of each block when blocks of these sizes are laid end to end."""
     return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
-def for_probe(space: spaces.Space) -> dict[str, Any]:
-    """A space as `probe.spaces.build` takes it."""
-    details: dict[str, Any]
+def for_probe(space: spaces.Space) -> dict[str, object]:
+    """Returns a description of the space as JSON data, from which a probe rebuilds the Gym space."""
+    details: dict[str, object]
     match space:
         case spaces.Box():
-            low, high = (bound[: 1 if (bound == bound[0]).all() else None].tolist() for bound in spaces.bounds(space))
-            details = {"low": low, "high": high, "shape": space.shape, "dtype": space.dtype}
+            details = {"shape": space.shape, "dtype": space.dtype}
+            for name, bound in zip(("low", "high"), spaces.bounds(space), strict=True):
+                is_uniform = (bound == bound[0]).all()
+                details[name] = (bound[:1] if is_uniform else bound).tolist()
         case spaces.Discrete():
             details = {"size": space.n}
         case spaces.MultiDiscrete():

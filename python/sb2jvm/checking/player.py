@@ -1,4 +1,4 @@
-"""What a route to running code supplies."""
+"""Defines `Player`, the interface through which the check runs a user's real policy."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ TRACE_CAUSES = (
 
 
 class PlayFailed(Refusal):
-    """The user's code raised an error at this row of the test episodes, or on the way there from the row before."""
+    """Reports that the user's code raised an error at this row of the test episodes, or just before that row."""
 
     def __init__(self, message: str, row: int) -> None:
         super().__init__(message)
@@ -27,16 +27,16 @@ class PlayFailed(Refusal):
 
 @dataclass(eq=False)
 class Played:
-    """Rows that a player acted on, with the flat `action` that Java's environment received."""
+    """Holds the observations that a policy acted on, and the flat actions that came out of its action wrappers."""
 
     rows: Rows
     scores: Array
-    """The network's output for each row."""
+    """This is the network's output for each row, such as logits, Q-values or a mean."""
 
 
 @dataclass(frozen=True)
 class PlayRequest:
-    """The user's `play` and `episodes`."""
+    """Holds the user's `play` and `episodes` arguments: an environment, and how many episodes to play in it."""
 
     env: Any
     episodes: int
@@ -44,11 +44,11 @@ class PlayRequest:
 
 @dataclass(eq=False)
 class RealPlay:
-    """What a player did in the user's real environment."""
+    """Holds the observations and actions of a policy's episodes in the user's real environment."""
 
     played: Played
     episodes: int
-    """How many episodes ended."""
+    """This is the number of episodes that were played to their end."""
 
     @property
     def episodes_in_words(self) -> str:
@@ -58,28 +58,28 @@ class RealPlay:
 
 
 class Player(ABC):
-    """The user's real policy, which acts on given observations and offers a description of itself."""
+    """Runs the user's real policy on given observations, and describes that policy for export."""
 
     source: str
-    """Whose actions these are, for messages: "model.predict", say."""
+    """Messages use this name for the origin of the expected actions, such as "model.predict"."""
     episode_plan: EpisodePlan
-    stock_causes: str | None = None
-    """Why the stock network may differ from the real one. If this is None, such a network is traced instead."""
-    stock_scores = 0
-    """How many entries at the start of the network's output are the scores of the stock policy's only head."""
-    way_on_from_edge_cases = "If it never does, state narrower bounds for the observation space."
+    stock_difference_causes: str | None = None
+    """This advice is shown if the trainer's built-in network differs. With None, the network is traced instead."""
+    stock_score_count = 0
+    """This many of the network's first outputs are the logits, Q-values or mean of a built-in policy."""
+    edge_case_advice = "If it never does, state narrower bounds for the observation space."
 
     @abstractmethod
     def play(self, episodes: Rows) -> Played: ...
 
     def stock_policy(self) -> Policy | None:
-        """The policy with the network that the trainer builds, unless the user's code or changes are in that."""
+        """Returns the policy as read from its weights, or None if the network is not the trainer's built-in one."""
         return None
 
     @abstractmethod
     def traced_policy(self) -> Policy:
-        """The policy with a trace of the network. It is asked for only after `play`."""
+        """Returns the policy with a traced network. `play` must run first, to give the trace an example input."""
 
     def cause_of_difference(self, policy: Policy, played: Played) -> str:
-        """What to look for where the policy does not give the actions that were played."""
+        """Returns advice on what to look for when the exported policy does not give the actions that were played."""
         return TRACE_CAUSES

@@ -1,4 +1,4 @@
-"""What came back from a probe: the trainer's actions, and the traced network."""
+"""Holds what a probe returns from the user's interpreter: the trainer's actions and the traced network."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import LEAST_SHARE, up_to_first_gap
+from sb2jvm.checking.agreement import LEAST_COMPARED_SHARE, rows_before_first_gap
 from sb2jvm.checking.plan import Plan, spans
 from sb2jvm.checking.rounding import near_ties
 from sb2jvm.errors import Refusal
@@ -18,7 +18,7 @@ from sb2jvm.policy.spaces import MultiBinary
 
 @dataclass(eq=False)
 class ProbeResult:
-    """For each row of the test episodes, the action that the environment received and what the network gave for it."""
+    """Holds the trainer's action and the network's output for each observation of the test episodes."""
 
     plan: Plan
     episodes: Mapping[str, Array]
@@ -26,22 +26,24 @@ class ProbeResult:
     outputs: Array
     report: Mapping[str, Any]
     graphs: Sequence[bytes]
-    """The traced network from each exporter, the preferred one first: ONNX, or a frozen TensorFlow graph."""
+    """These are the traced networks, as ONNX or frozen TensorFlow graphs, with the preferred exporter's first."""
 
     @property
     def decides(self) -> bool:
-        """Whether the outputs are the action itself, before clipping or rescaling, and not scores or parameters."""
+        """Returns whether the network outputs the action itself, before clipping or rescaling, and not logits."""
         return bool(self.report["decides"])
 
     @property
     def masked(self) -> bool:
         return bool(self.report.get("masked"))
 
-    def clear_rows(self) -> dict[str, Array]:
-        """The rows whose action rounding cannot change. An episode ends at its first other row."""
-        kept = np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._near_ties()
-        kept = up_to_first_gap(kept, self.episodes["episode_start"])
-        if kept.mean() < LEAST_SHARE:
+    def rows_without_near_ties(self) -> dict[str, Array]:
+        """Returns each episode's rows up to the first whose action is not finite or could be changed by rounding."""
+        kept = (
+            np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._rows_with_near_ties()
+        )
+        kept = rows_before_first_gap(kept, self.episodes["episode_start"])
+        if kept.mean() < LEAST_COMPARED_SHARE:
             raise Refusal(
                 f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
                 "an export. For the others its best choices are tied, or its network gives NaN. Check that the "
@@ -50,7 +52,7 @@ class ProbeResult:
         columns = {**self.episodes, "action": self.actions}
         return {name: column[kept] for name, column in columns.items() if name != "mask" or self.masked}
 
-    def _near_ties(self) -> Array:
+    def _rows_with_near_ties(self) -> Array:
         tied = np.zeros(len(self.actions), bool)
         if self.decides or not self.outputs.size:
             return tied
@@ -64,19 +66,23 @@ class ProbeResult:
 
 @dataclass(eq=False)
 class Traced:
-    """`layer` takes the entries `used` of the observation, and then the `previous` action or reward that it reads."""
+    """Holds a traced network as one layer.
+
+    The layer's input is the observation's entries at the indices `used` (all, for None), followed by the previous
+    action or reward if `previous` names them.
+    """
 
     layer: Imported
     used: list[int] | None
     previous: list[str]
 
     def chain(self, sources: Mapping[str, Chain] | None = None) -> Chain:
-        """`sources` give the previous `action` and `reward`."""
+        """Returns layers that gather the network's inputs and run it. `sources` give the previous action and reward."""
         observation = [] if self.used is None else [Select(self.used)]
         extras = [(sources or {})[name] for name in self.previous]
         return [Branches([observation, *extras]), self.layer] if extras else [*observation, self.layer]
 
     @property
     def parts(self) -> list[Chain]:
-        """A chain for each output, that picks it from the layer's result."""
+        """Returns, for each output of the network, the layers that select this output from the concatenated result."""
         return [[Select(span)] for span in spans(self.layer.sizes)] if len(self.layer.sizes) > 1 else [[]]

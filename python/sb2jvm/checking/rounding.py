@@ -1,4 +1,4 @@
-"""Tells what rounding can do to a network, whose sums each engine and trainer adds up in its own order."""
+"""Estimates how far rounding can change a network's result, since each engine adds up sums in its own order."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,23 +12,24 @@ from sb2jvm.verify import same_action
 
 _PRODUCTS = ("Gemm", "MatMul", "Conv")
 _SUMS = (*_PRODUCTS, "ReduceSum", "ReduceMean", "AveragePool")
-# This is two steps of a float32's last digit.
+# This relative change is about two units in the last place of a float32.
 _NUDGE = 2.0**-22
 
 
-class GraphChoice(NamedTuple):
-    """A tensor of scores that decides a discrete choice."""
+class DiscreteChoice(NamedTuple):
+    """Names a tensor of the graph whose argmax or signs decide a discrete choice."""
 
     scores: str
     axis: int | None
-    """The axis along which the best score wins, or None where each score's sign decides."""
+    """This is the axis of the argmax, or None if the sign of each entry decides."""
     follows_product: bool
 
 
 def near_ties(scores: Array, axis: int | None, with_equal: bool = True) -> Array:
-    """For each row, whether rounding could change the best score along the axis; or a score's sign, for None.
+    """Returns, for each row, whether rounding could change the argmax along `axis`, or a sign if `axis` is None.
 
-    Scores that no product made are equal for the trainer too, so `with_equal` is false for those.
+    Exactly equal scores count only with `with_equal`. Scores that come from no matrix product are exactly equal in the
+    trainer too, so rounding cannot separate them.
     """
     if axis is None:
         second, best = scores, np.zeros(1)
@@ -41,26 +42,28 @@ def near_ties(scores: Array, axis: int | None, with_equal: bool = True) -> Array
     return np.asarray(tied.reshape(len(scores), -1).any(axis=1))
 
 
-def choices_of(graph: Graph) -> list[GraphChoice]:
+def find_discrete_choices(graph: Graph) -> list[DiscreteChoice]:
     after_products: set[str] = set()
     signs: dict[str, str] = {}
     choices = []
     for node in graph.nodes:
-        if follows_product := node.op in _PRODUCTS or not after_products.isdisjoint(node.inputs):
+        follows_product = node.op in _PRODUCTS or not after_products.isdisjoint(node.inputs)
+        if follows_product:
             after_products.update(node.outputs)
         if node.op == "Sign":
             signs[node.outputs[0]] = node.inputs[0]
         elif node.op == "ArgMax":
-            choices.append(GraphChoice(node.inputs[0], node.attributes["axis"], follows_product))
+            choices.append(DiscreteChoice(node.inputs[0], node.attributes["axis"], follows_product))
         elif node.op == "Relu" and node.inputs[0] in signs:
-            choices.append(GraphChoice(signs[node.inputs[0]], None, follows_product))
+            choices.append(DiscreteChoice(signs[node.inputs[0]], None, follows_product))
     return choices
 
 
-def rounded_otherwise(lowered: Lowered, seed: int) -> Graph:
-    """The graph with each of the network's sums changed in its last digits.
+def with_perturbed_sums(lowered: Lowered, seed: int) -> Graph:
+    """Returns the graph with each of the network's sums randomly changed in its last digits.
 
-    The steps before the network stay as they are. The trainer computes those in float64, so their rounding is a fault.
+    The preprocessing before the network is not perturbed. The trainer computes it in float64, so a rounding error there
+    is a fault of the export.
     """
     graph, random = lowered.graph, np.random.default_rng(seed)
     steps = replace(graph, outputs={lowered.network_input: 0}).pruned().nodes

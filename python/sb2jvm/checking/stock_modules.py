@@ -1,17 +1,20 @@
-"""Tells whether a live torch network is still as its trainer built it."""
+"""Tells whether a live torch network is still exactly what its trainer built, so that it need not be traced."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 _LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.", "ray.rllib.")
-# Any of these in the place of another changes the actions on usual observations, so the check sees that.
+# These modules have no weights. Swapping one for another changes typical actions, which the check would notice.
 _PLAIN_MODULES = ("ReLU()", "Tanh()", "SiLU()", "Flatten(", "Identity(", "ZeroPad2d(", "Sequential()", "ModuleDict()")
 
 
-def is_as_built(network: Any, activations: Iterable[str] = ()) -> bool:
-    """False for a hook, a replaced method or an unknown module, whose effect may show only for rare observations.
+def is_as_built(network: "Module", activations: Iterable[str] = ()) -> bool:
+    """Returns whether the network has no hook, replaced method or unknown module, any of which may act only rarely.
 
-    `activations` are further modules without weights that the trainer's settings name, as torch prints them.
+    `activations` lists further modules without weights that the trainer's settings name, as torch prints them.
     """
     expected = (*_PLAIN_MODULES, *activations)
     for module in network.modules():
@@ -24,8 +27,8 @@ def is_as_built(network: Any, activations: Iterable[str] = ()) -> bool:
     return not has_hooks(network)
 
 
-def has_hooks(network: Any) -> bool:
-    """Whether a module has a hook or a replaced method, which no checkpoint holds."""
+def has_hooks(network: "Module") -> bool:
+    """Returns whether any module has a forward hook or a replaced method, neither of which a checkpoint saves."""
     for module in network.modules():
         is_patched = any(callable(value) and hasattr(type(module), name) for name, value in vars(module).items())
         if is_patched or module._forward_hooks or module._forward_pre_hooks:

@@ -21,31 +21,32 @@ _MOST_ROUND = 0.05
 
 
 def rows_with_open_ties(policy: Policy, rows: Rows, held: Array, has_real_play: bool) -> Array:
-    """True for each generated row that cannot be compared. Refuses unless real observations show that it is unlikely.
+    """Returns a mask of the generated rows whose result may depend on how `topk` or `sort` orders equal numbers.
 
-    `held` are the real observations that the model holds. Rows of real play have no column `edge`.
+    Raises `Refusal` unless real observations show that such ties are unlikely. `held` are the observations that the
+    model kept from training. Rows from real episodes have no column `edge`.
     """
-    tied = _depends_on_ties(policy, rows)
+    tied = _rows_changed_by_tie_order(policy, rows)
     if not tied.any():
         return tied
     if "edge" not in rows:
         are_unlikely = False
     elif has_real_play:
-        are_unlikely = True  # The real rows come here too.
+        are_unlikely = True  # The rows of the real episodes are checked by another call of this function.
     else:
-        are_unlikely = _never_tie(held) and not (tied & ~rows["edge"]).any()
+        are_unlikely = _look_like_measurements(held) and not (tied & ~rows["edge"]).any()
     if not are_unlikely:
-        way_on = "" if has_real_play else " If the numbers never tie, pass a live model and play=env to show that."
+        advice = "" if has_real_play else " If the numbers never tie, pass a live model and play=env to show that."
         raise Refusal(
             "The network's result depends on which of several equal numbers `topk` or `sort` takes first, and torch "
             "has no rule for such a tie. Sort with stable=True: for `x.topk(k).indices`, write "
-            f"`x.argsort(dim=-1, descending=True, stable=True)[..., :k]`.{way_on}"
+            f"`x.argsort(dim=-1, descending=True, stable=True)[..., :k]`.{advice}"
         )
-    # Of three equal numbers torch may take the middle one, which neither of the two orders here shows.
-    return np.asarray(tied | (rows["edge"] & _have_equal_sizes(rows["obs"])))
+    # Of three equal numbers torch may take the middle one, which reversing the order of ties does not reveal.
+    return np.asarray(tied | (rows["edge"] & _have_equal_magnitudes(rows["obs"])))
 
 
-def _depends_on_ties(policy: Policy, rows: Rows) -> Array:
+def _rows_changed_by_tie_order(policy: Policy, rows: Rows) -> Array:
     twin = list(policy.network)
     for place, layer in enumerate(twin):
         if isinstance(layer, Imported) and layer.with_ties_reversed:
@@ -58,15 +59,15 @@ def _depends_on_ties(policy: Policy, rows: Rows) -> Array:
     return np.asarray(~np.isclose(scores[0], scores[1], rtol=1e-4, atol=1e-5, equal_nan=True).all(axis=1))
 
 
-def _never_tie(observations: Array) -> bool:
-    """Whether observations hold only measurements: no two numbers of one size, and few that are round."""
+def _look_like_measurements(observations: Array) -> bool:
+    """Returns whether observations look like measurements: no row repeats a magnitude, and few numbers are round."""
     if not observations.size:
         return False
     sizes = np.abs(observations)
     is_round = sizes.astype(np.float32) == sizes.round(_ROUND_DECIMALS).astype(np.float32)
-    return not _have_equal_sizes(observations).any() and is_round.mean() < _MOST_ROUND
+    return not _have_equal_magnitudes(observations).any() and is_round.mean() < _MOST_ROUND
 
 
-def _have_equal_sizes(observations: Array) -> Array:
-    """True for each observation that holds two numbers of one size."""
+def _have_equal_magnitudes(observations: Array) -> Array:
+    """Returns, for each observation, whether two of its entries have the same absolute value."""
     return np.asarray((np.diff(np.sort(np.abs(observations), axis=1)) == 0).any(axis=1))

@@ -1,4 +1,4 @@
-"""From a checkpoint of any trainer to its description: from the files alone, or with the real trainer."""
+"""Turns a checkpoint of any trainer into a policy description, from its files alone or by running the trainer."""
 
 from pathlib import Path
 
@@ -27,16 +27,16 @@ def describe(checkpoint: Path, options: Options) -> Policy:
 
 
 def trainer_rows(checkpoint: Path, options: Options) -> Rows:
-    """The trainer's own actions on varied observations, without near ties. `options` must name an interpreter."""
+    """Returns generated observations with the real trainer's actions, without near ties. It needs `options.python`."""
     with unchanged():
         opened = open_checkpoint(find_checkpoint(checkpoint, options), options)[1]
         assert isinstance(opened, Traceable)
         plan = opened.plan()
-        return run_probe(plan, options, draw_test_episodes(plan.episode_plan), trace=False).clear_rows()
+        return run_probe(plan, options, draw_test_episodes(plan.episode_plan), trace=False).rows_without_near_ties()
 
 
 def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, Opened]:
-    """The trainer's name, and what it opened."""
+    """Returns the name of the trainer that wrote the checkpoint, and the opened checkpoint."""
     if options.code and not options.python:
         raise Refusal(
             Message("{--code} is run by the real trainer. Add {--python} with the interpreter that trained the model.")

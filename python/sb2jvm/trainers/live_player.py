@@ -1,4 +1,4 @@
-"""A policy in the user's own process, behind the wrappers of a live environment."""
+"""Runs a policy in the user's own process, behind the wrappers of a live environment, so that it can be checked."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -23,18 +23,18 @@ from sb2jvm.wrappers.live import Wrapped
 
 @dataclass(eq=False)
 class Situation:
-    """All that a policy decides on, in the spaces that the outermost wrapper shows."""
+    """Holds everything that a policy receives in one step, after all the environment's wrappers have run."""
 
     fields: Sequence[Array]
-    """An array for each field of the observation."""
+    """This holds one array for each field of the observation."""
     memory: Any
-    """What the last decision remembered, and None at an episode's start."""
+    """This is the recurrent state that the previous step returned, or None at the start of an episode."""
     is_first: bool
     mask: Array
     reward: float
-    """The last step's."""
+    """This is the reward of the previous step."""
     is_judged: bool = True
-    """False for an environment that must only be kept going, beside those whose actions are compared."""
+    """This is false for a member of a vector environment that must be stepped, but whose actions are not compared."""
 
     @property
     def flat(self) -> Array:
@@ -43,26 +43,26 @@ class Situation:
 
 @dataclass(eq=False)
 class Decision:
-    """One step of a policy: its flat action, its network's output, and what it remembers for the next step."""
+    """Holds the result of one policy step: the flat action, the network's output, and the next recurrent state."""
 
     action: Array
     scores: Array
     memory: Any = None
 
 
-def played_by(rows: Rows, decisions: Sequence[Decision]) -> Played:
-    """The rows gain the column `own_action`: the policy's action before the wrappers changed it."""
+def rows_with_decisions(rows: Rows, decisions: Sequence[Decision]) -> Played:
+    """Returns the rows with the network's outputs, and with the column `own_action`: the action before any wrapper."""
     own_actions = np.array([decision.action for decision in decisions], np.float64)
     return Played({**rows, "own_action": own_actions}, np.array([decision.scores for decision in decisions]))
 
 
 class LivePlayer(Player):
-    """A route supplies `act` and its descriptions, in the spaces that the outermost wrapper shows."""
+    """Runs a policy behind live wrappers. Subclasses act and describe the policy in the outermost wrapper's spaces."""
 
-    way_on_from_edge_cases = "If it never does, narrow the space's bounds, or let real episodes judge with play=env."
+    edge_case_advice = "If it never does, narrow the space's bounds, or let real episodes judge with play=env."
     reads_mask = False
     judges_one_environment = False
-    """Whether `act` keeps a memory of its own, so that it can follow only one environment of several."""
+    """This is true if `act` keeps its own recurrent state, and so can follow only one environment of a vector."""
 
     def __init__(self, wrapped: Wrapped) -> None:
         self.wrapped = wrapped
@@ -74,22 +74,22 @@ class LivePlayer(Player):
         fields = spaces.fields(self.wrapped.actor_observation_space)
         decisions: list[Decision] = []
 
-        def act(flat: Array, row: int) -> Array:
+        def act_on_row(flat: Array, row: int) -> Array:
             is_first = bool(episodes["episode_start"][row])
             memory = None if is_first else decisions[-1].memory
-            parts = [_as_emitted(field, flat) for field in fields]
+            parts = [_extract_field(field, flat) for field in fields]
             situation = Situation(parts, memory, is_first, episodes["mask"][row], float(episodes["prev_reward"][row]))
             decisions.append(self.act(situation))
             return decisions[-1].action
 
         try:
-            actions = self.wrapped.play(episodes, act)
+            actions = self.wrapped.play(episodes, act_on_row)
         except Refusal as refusal:
             raise PlayFailed(refusal.message, len(decisions)) from refusal
         except Exception as error:
             message = f"{self.source} failed on a generated observation ({described_error(error)})."
             raise PlayFailed(message, len(decisions)) from error
-        return played_by({**episodes, "action": actions}, decisions)
+        return rows_with_decisions({**episodes, "action": actions}, decisions)
 
     def behind_wrappers(self, policy: Policy) -> Policy:
         wrapped = self.wrapped
@@ -104,7 +104,7 @@ class LivePlayer(Player):
         )
 
     def cause_of_difference(self, policy: Policy, played: Played) -> str:
-        """Names the first stage that differs. The network has passed the generated rows before real play is judged."""
+        """Returns advice that names the likely place of a difference: the action wrappers, network or observation."""
         if self._agrees_before_action_wrappers(policy, played):
             return (
                 "The export and the policy choose the same action, so a wrapper then changes it in another way than "
@@ -132,7 +132,7 @@ class LivePlayer(Player):
 
 
 class GraphPlayer(LivePlayer):
-    """Puts wrappers around a policy that was checked in another process, by running that policy's own graph."""
+    """Runs the graph of a policy that was already checked in another process, so that its wrappers can be checked."""
 
     source = "the checked network under the real wrappers"
 
@@ -159,9 +159,9 @@ class GraphPlayer(LivePlayer):
         return self.behind_wrappers(self._policy)
 
 
-def _as_emitted(field: spaces.Field, flat: Array) -> Array:
+def _extract_field(field: spaces.Field, flat: Array) -> Array:
     leaf = field.space
     dtype = leaf.dtype if isinstance(leaf, spaces.Box) else "int64"
-    if dtype == "float16":  # SubprocVecEnv hands on what a wrapper gives, with all its digits.
+    if dtype == "float16":  # SubprocVecEnv does not round a wrapper's observation to the declared float16.
         dtype = "float32"
     return flat[field.offset : field.indices.stop].astype(dtype).reshape(leaf.shape)

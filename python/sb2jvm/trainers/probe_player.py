@@ -1,4 +1,4 @@
-"""A checkpoint that the real trainer plays in the interpreter that `--python` names."""
+"""Runs a checkpoint with its real trainer, in the interpreter that `--python` names, so that it can be checked."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ _TRACED = f"The network was traced from the checkpoint's own code ({Option('pyth
 
 class ProbePlayer(Player):
     source = "the trainer"
-    stock_causes = Message(
+    stock_difference_causes = Message(
         "Check the options that state facts, such as {--activation}, and that the interpreter has the release that "
         "trained the model, unpatched."
     )
@@ -41,10 +41,10 @@ class ProbePlayer(Player):
         return self._stock
 
     def traced_policy(self) -> Policy:
-        # This imports the `onnx` package, which takes longer than a whole export from files.
-        from sb2jvm.checking.networks import import_traced
+        # The import is late because it loads the `onnx` package, which takes longer than a whole export from files.
+        from sb2jvm.checking.networks import import_probe_network
 
         self._needs_trace = False
         with progress("Reading the traced network"):
-            policy = self._opened.traced_policy(import_traced(self._result), self._result)
+            policy = self._opened.traced_policy(import_probe_network(self._result), self._result)
         return replace(policy, notes=[*policy.notes, _TRACED])

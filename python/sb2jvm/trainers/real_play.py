@@ -1,4 +1,4 @@
-"""`play=`: the real policy plays real episodes through the real wrappers."""
+"""Implements `play=`: the user's policy plays episodes in the real environment, and each step is recorded."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,18 +11,18 @@ from sb2jvm.environments.lockstep import Lockstep
 from sb2jvm.errors import Refusal, described_error
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation, played_by
+from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation, rows_with_decisions
 from sb2jvm.wrappers.live.tapping import tapped
 
 _MOST_STEPS = 10_000
-"""Play stops after this many steps of each environment."""
+"""Playing stops after this many steps in each environment."""
 _MOST_NUMBERS = 1 << 26
-"""Play also stops once the observations hold this many numbers, which take 512 MB."""
+"""Playing also stops once the recorded observations hold this many numbers, which take 512 MB."""
 
 
 @dataclass(eq=False)
-class _Step:
-    """What one environment's policy was told beside the observation, and what it decided."""
+class _StepRecord:
+    """Holds the action mask and previous reward that the policy got in one step, and what the policy returned."""
 
     mask: Array
     reward: float
@@ -34,37 +34,41 @@ def play_episodes(player: LivePlayer, request: PlayRequest | None) -> RealPlay |
         return None
     with tapped(request.env, player.wrapped) as tap:
         judged = tap.members[:1] if player.judges_one_environment else tap.members
-        steps, episodes = _play(player, Lockstep(request.env), judged, request.episodes)
+        steps, episodes = _step_environments(player, Lockstep(request.env), judged, request.episodes)
         tapped_rows = tap.rows()[: len(judged)]
-    taken = [steps[step][member] for member, rows in zip(judged, tapped_rows, strict=True) for step in rows["step"]]
+    taken: list[_StepRecord] = []
+    for member, member_rows in zip(judged, tapped_rows, strict=True):
+        taken += [steps[step][member] for step in member_rows["step"]]
     if not taken:
         raise Refusal("In `play`, no action reached the environment that Java stands in for.")
     rows = {name: np.concatenate([each[name] for each in tapped_rows]) for name in ("obs", "action", "episode_start")}
     rows["mask"] = np.array([step.mask for step in taken])
     rows["prev_reward"] = np.array([step.reward for step in taken], np.float32)
-    return RealPlay(played_by(rows, [step.decision for step in taken]), episodes)
+    return RealPlay(rows_with_decisions(rows, [step.decision for step in taken]), episodes)
 
 
-def _play(player: LivePlayer, env: Lockstep, judged: list[int], episodes: int) -> tuple[list[list[_Step]], int]:
-    """Each step of each environment, and how many episodes ended in those that are judged."""
+def _step_environments(
+    player: LivePlayer, env: Lockstep, judged: list[int], episodes: int
+) -> tuple[list[list[_StepRecord]], int]:
+    """Returns each environment's record for every step, and the number of episodes that ended in those `judged`."""
     choices = sum(map(len, player.episode_plan.heads))
     numbers_in_a_step = spaces.flat_size(player.wrapped.observation_space) * env.count
     affordable_steps = max(_MOST_NUMBERS // numbers_in_a_step, 2)
-    steps: list[list[_Step]] = []
+    steps: list[list[_StepRecord]] = []
     ended = 0
-    with _blaming("The environment"):
+    with _report_errors_as_failure_of("The environment"):
         env.reset()
     while ended < episodes and len(steps) < min(_MOST_STEPS, affordable_steps):
-        with _blaming("The environment"):
+        with _report_errors_as_failure_of("The environment"):
             masks = env.masks(choices) if player.reads_mask else np.ones((env.count, choices), np.float32)
         steps.append([])
         for member, is_first in enumerate(env.starts):
             memory = None if is_first else steps[-2][member].decision.memory
             reward = 0.0 if is_first else float(env.rewards[member])
             situation = Situation(env.fields(member), memory, is_first, masks[member], reward, member in judged)
-            with _blaming(player.source):
-                steps[-1].append(_Step(masks[member], reward, player.act(situation)))
-        with _blaming("The environment"):
+            with _report_errors_as_failure_of(player.source):
+                steps[-1].append(_StepRecord(masks[member], reward, player.act(situation)))
+        with _report_errors_as_failure_of("The environment"):
             ended += int(env.step([step.decision.action for step in steps[-1]])[judged].sum())
     if not ended and len(steps) == _MOST_STEPS:
         raise Refusal(
@@ -75,7 +79,7 @@ def _play(player: LivePlayer, env: Lockstep, judged: list[int], episodes: int) -
 
 
 @contextmanager
-def _blaming(culprit: str) -> Iterator[None]:
+def _report_errors_as_failure_of(culprit: str) -> Iterator[None]:
     try:
         yield
     except Refusal:

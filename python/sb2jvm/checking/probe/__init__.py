@@ -1,5 +1,5 @@
-"""What runs in the user's interpreter, which may be Python 3.6 and has only the trainer installed.
+"""Holds the code that runs in the user's interpreter, which may be Python 3.6 with only the trainer installed.
 
-A probe loads the checkpoint, lets the trainer play test episodes, and traces the network if asked to.
-It speaks to sb2jvm through files in one folder: JSON, arrays and a graph.
+A probe is a script that loads a checkpoint, lets the trainer play test episodes, and traces the network if asked. It
+exchanges JSON, arrays and a graph with sb2jvm through files in one folder.
 """

@@ -1,4 +1,4 @@
-"""Runs a probe, and reports how it went."""
+"""Runs a probe in the user's interpreter, and writes its result or its error to `report.json`."""
 
 import json
 import os
@@ -12,26 +12,26 @@ from typing import Any, Callable, Dict
 from .user_code import Unusable
 
 
-def main(run: Callable[[Dict[str, Any], Path], Any]) -> None:
-    """Writes the report of `run`, or its failure. `run` imports the trainer, so a missing one is reported too."""
+def main(run: Callable[[Dict[str, Any], Path], object]) -> None:
+    """Writes the result of `run`, or its error. `run` imports the trainer, so a missing trainer is reported too."""
     folder = Path(sys.argv[1])
     try:
         report = run(json.loads((folder / "job.json").read_text()), folder)
-    except BaseException as error:  # The user's file may well call sys.exit.
-        report = {"failure": _failure(error)}
+    except BaseException as error:  # The user's file may call sys.exit, which raises no ordinary Exception.
+        report = {"failure": _describe_failure(error)}
     (folder / "report.json").write_text(json.dumps(report))
     os._exit(0)  # Trainers leave threads behind that would keep the interpreter alive.
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    """The error that began a chain of them. An `Unusable` already explains what led to it."""
+    """Returns the first error in a chain of exceptions, but stops at an `Unusable`, which explains its own cause."""
     if isinstance(error, Unusable):
         return error
     reworded = error.__context__ if type(error.__context__) is type(error) else None
     cause = error.__cause__ or reworded
     if cause is not None:
         return _root_cause(cause)
-    # Pickling a class imports its module, and drops the error if that fails. Importing it again brings that back.
+    # pickle hides the error when it fails to import a class's module. Importing the module again reveals that error.
     failed_import = re.search(r"import of module '(.+)' failed", str(error))
     if isinstance(error, pickle.PicklingError) and failed_import:
         try:
@@ -41,18 +41,20 @@ def _root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _failure(error: BaseException) -> Dict[str, Any]:
+def _describe_failure(error: BaseException) -> Dict[str, object]:
     cause = _root_cause(error)
-    ours = str(Path(__file__).parents[3])  # The folder with the probes and the script that starts them.
-    frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if not frame.filename.startswith(ours)]
+    probe_folder = str(Path(__file__).parents[3])  # This folder holds the probes and their start script.
+    frames = [
+        frame for frame in traceback.extract_tb(cause.__traceback__) if not frame.filename.startswith(probe_folder)
+    ]
     return {
-        "error": _as_text(cause),
-        "consequence": "" if cause is error else _as_text(error),
+        "error": _format_error(cause),
+        "consequence": "" if cause is error else _format_error(error),
         "frames": [f"{frame.filename}, line {frame.lineno}, in {frame.name}" for frame in frames],
         "module": cause.name if isinstance(cause, ImportError) else None,
         "explanation": cause.pieces() if isinstance(cause, Unusable) else None,
     }
 
 
-def _as_text(error: BaseException) -> str:
+def _format_error(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(type(error), error)).strip()

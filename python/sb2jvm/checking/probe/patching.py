@@ -1,12 +1,12 @@
-"""Replaces an attribute of a library for a while."""
+"""Temporarily replaces an attribute of a library."""
 
 import contextlib
-from typing import Any, Iterator
+from typing import Iterator
 
 
 @contextlib.contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Old releases of torch lack some of the names, and nothing calls them there."""
+def patch_attribute(owner: object, name: str, value: object) -> Iterator[None]:
+    """Sets an attribute for the duration of the block. A missing attribute, as in an old torch, is left missing."""
     if not hasattr(owner, name):
         yield
         return

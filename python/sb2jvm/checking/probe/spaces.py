@@ -1,4 +1,4 @@
-"""Gym's spaces from sb2jvm's descriptions of them, and their values as flat rows."""
+"""Builds Gym spaces from sb2jvm's descriptions, and converts between their nested values and flat rows."""
 
 from collections import OrderedDict
 from typing import Any, Dict, Iterator, List, Sequence
@@ -19,8 +19,8 @@ def build(gym: Any, description: Dict[str, Any]) -> Any:
     return getattr(spaces, kind)(description["size"])
 
 
-def leaves(space: Any, value: Any) -> List[Any]:
-    """The parts of a value, in the order of its space."""
+def leaves(space: object, value: Any) -> List[Any]:
+    """Returns the parts of a value of a Dict or Tuple space as a flat list, in the order of the space."""
     parts = getattr(space, "spaces", None)
     if parts is None:
         return [value]
@@ -28,8 +28,8 @@ def leaves(space: Any, value: Any) -> List[Any]:
     return [leaf for key in keys for leaf in leaves(parts[key], value[key])]
 
 
-def nested(space: Any, values: Iterator[Any]) -> Any:
-    """The reverse of `leaves`."""
+def nested(space: object, values: Iterator[object]) -> Any:
+    """Assembles a value of a Dict or Tuple space from its parts, which come in the order of the space."""
     parts = getattr(space, "spaces", None)
     if parts is None:
         return next(values)
@@ -38,13 +38,13 @@ def nested(space: Any, values: Iterator[Any]) -> Any:
     return tuple(nested(part, values) for part in parts)
 
 
-def tensors(space: Any, value: Any) -> List[Any]:
-    """Like `leaves`, for a batch that may have been flattened."""
+def tensors(space: object, value: object) -> List[Any]:
+    """Returns the tensors of a batch of observations, which is either nested like the space or already one tensor."""
     return leaves(space, value) if isinstance(value, (dict, tuple, list)) else [value]
 
 
-def like(space: Any, value: Any, parts: Sequence[Any]) -> Any:
-    """The reverse of `tensors`."""
+def like(space: object, value: object, parts: Sequence[object]) -> Any:
+    """Arranges the tensors in `parts` in the same structure as `value`: nested like the space, or as one tensor."""
     return nested(space, iter(parts)) if isinstance(value, (dict, tuple, list)) else parts[0]
 
 
@@ -52,8 +52,8 @@ def flat(parts: List[Any]) -> Any:
     return np.concatenate([np.ravel(part) for part in parts]).astype(np.float32)
 
 
-def from_row(space: Any, row: Any) -> Any:
-    """A value as an environment emits it."""
+def from_row(space: object, row: Any) -> Any:
+    """Converts a flat row of numbers to a value of the space, with the types and nesting that an environment emits."""
     values = []
     for leaf in leaves(space, space):
         numbers, row = np.split(row, [int(np.prod(leaf.shape))])

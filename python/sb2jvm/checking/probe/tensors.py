@@ -1,4 +1,4 @@
-"""A network's inputs and results, as tensors of either framework."""
+"""Groups a network's input and output tensors, for torch and TensorFlow alike."""
 
 from itertools import islice
 from typing import Any, Dict, List, NamedTuple, Sequence
@@ -7,14 +7,14 @@ import numpy as np
 
 
 class Tensors(NamedTuple):
-    """`previous` holds the `action` and the `reward` of the step before, where the trainer offers them."""
+    """Holds a network's inputs and outputs. `previous` has the last `action` and `reward`, if the trainer has them."""
 
     observation: Sequence[Any]
     outputs: Sequence[Any] = ()
     state: Sequence[Any] = ()
     next_state: Sequence[Any] = ()
     initial_state: Sequence[Any] = ()
-    previous: Dict[str, Any] = {}  # noqa: RUF012 - Nothing changes it.
+    previous: Dict[str, Any] = {}  # noqa: RUF012 - The shared default is never changed.
 
     def inputs(self) -> List[Any]:
         return [*self.observation, *self.state, *self.previous.values()]
@@ -31,7 +31,7 @@ class Tensors(NamedTuple):
         return self._replace(outputs=results[: len(self.outputs)], next_state=results[len(self.outputs) :])
 
     def report(self, framework: str, inputs: List[str], results: List[str], values: List[Any]) -> Dict[str, Any]:
-        """For sb2jvm: the tensors by their names in the saved graph, and values that the inputs have had."""
+        """Returns JSON data with the name of each input and output in the saved graph, and an example of each input."""
         names = self.with_inputs(inputs).with_results(results)
         initial = [np.ravel(each).tolist() for each in self.initial_state] or [[0.0]] * len(self.state)
         return {

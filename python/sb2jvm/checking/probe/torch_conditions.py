@@ -1,4 +1,4 @@
-"""Answers the conditions that Python code asks of tensors, so that each branch of a network can be run."""
+"""Intercepts `bool(tensor)`, so that each branch of a Python `if` in a network can be forced to run."""
 
 import collections
 import contextlib
@@ -6,37 +6,44 @@ import functools
 import io
 import sys
 import threading
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Tuple
+from types import CodeType
+from typing import Callable, Dict, Iterator, List, NamedTuple, Tuple
 
 import torch
+from torch import Tensor
 
-from .patching import replaced
-from .torch_flow import calling_frame, place_of
+from .patching import patch_attribute
+from .torch_flow import calling_frame, file_and_line
 
-Key = Tuple[Any, int, int]
-"""A condition is known by its function, its instruction, and how often that was reached before."""
+ConditionKey = Tuple[CodeType, int, int]
+"""A key identifies a condition by its code object, its bytecode offset, and how often that offset ran before."""
 
 _CONVERSIONS = {"item": bool, "is_nonzero": bool, "__int__": int, "__float__": float}
 
 
 class Condition(NamedTuple):
-    key: Key
+    key: ConditionKey
     place: str
-    truth: Any
-    """A tensor of one entry: 1 where the condition holds, and else 0."""
+    truth: Tensor
+    """This one-element tensor is 1 if the condition is true for the current input, and 0 otherwise."""
     answer: bool
 
 
 @contextlib.contextmanager
-def answering(answers: Dict[Key, bool], varies: Callable[[Any], bool]) -> Iterator[List[Condition]]:
-    """The conditions in `answers` get those answers. The yielded list gains them, and others that vary."""
-    asked: List[Condition] = []
-    reached: Dict[Any, int] = collections.Counter()
-    thread, true_answer = threading.get_ident(), torch.Tensor.__bool__
+def forcing_conditions(
+    answers: Dict[ConditionKey, bool], varies: Callable[[Tensor], bool]
+) -> Iterator[List[Condition]]:
+    """Forces each condition in `answers` to the given truth value within the block.
 
-    def answer(tensor: Any) -> bool:
+    The yielded list collects the forced conditions, and all others on a tensor for which `varies` is true.
+    """
+    asked: List[Condition] = []
+    reached: Dict[object, int] = collections.Counter()
+    thread, original_bool = threading.get_ident(), torch.Tensor.__bool__
+
+    def evaluate_condition(tensor: Tensor) -> bool:
         if threading.get_ident() != thread:
-            return bool(true_answer(tensor))
+            return bool(original_bool(tensor))
         frame = calling_frame()
         site = frame.f_code, frame.f_lasti
         key = (*site, reached[site])
@@ -45,38 +52,46 @@ def answering(answers: Dict[Key, bool], varies: Callable[[Any], bool]) -> Iterat
             result = answers[key]
         else:
             with getattr(torch._C, "DisableTorchFunction", contextlib.ExitStack)():
-                result = bool(true_answer(tensor))
+                result = bool(original_bool(tensor))
             if not varies(tensor):
                 return result
-        asked.append(Condition(key, place_of(frame), (tensor.reshape(1).float().abs() > 0).float(), result))
+        asked.append(Condition(key, file_and_line(frame), (tensor.reshape(1).float().abs() > 0).float(), result))
         return result
 
     with contextlib.ExitStack() as undo:
-        undo.enter_context(replaced(torch.Tensor, "__bool__", answer))
+        undo.enter_context(patch_attribute(torch.Tensor, "__bool__", evaluate_condition))
         for name, convert in _CONVERSIONS.items():
-            undo.enter_context(replaced(torch.Tensor, name, _as_condition(getattr(torch.Tensor, name), convert)))
+            undo.enter_context(
+                patch_attribute(
+                    torch.Tensor, name, _treat_bool_conversion_as_condition(getattr(torch.Tensor, name), convert)
+                )
+            )
         for owner in (torch, torch.Tensor):
-            undo.enter_context(replaced(owner, "equal", _equal))
-            undo.enter_context(replaced(owner, "allclose", _allclose))
+            undo.enter_context(patch_attribute(owner, "equal", _equal_as_condition))
+            undo.enter_context(patch_attribute(owner, "allclose", _allclose_as_condition))
         # A branch that real observations never take may print a warning, or wait for a debugger's commands.
         undo.enter_context(contextlib.redirect_stdout(io.StringIO()))
-        undo.enter_context(replaced(sys, "stdin", io.StringIO()))
+        undo.enter_context(patch_attribute(sys, "stdin", io.StringIO()))
         yield asked
 
 
-def _as_condition(original: Any, convert: Callable[[bool], Any]) -> Any:
-    """Making a Python number of a truth value, as `int(x > 0)` does, is a condition too."""
+def _treat_bool_conversion_as_condition(
+    original: Callable[[Tensor], object], convert: type
+) -> Callable[[Tensor], object]:
+    """Wraps a method such as `item`, so that converting a bool tensor, as in `int(x > 0)`, counts as a condition."""
 
     @functools.wraps(original)
-    def method(tensor: Any) -> Any:
+    def convert_tensor(tensor: Tensor) -> object:
         return convert(bool(tensor)) if str(tensor.dtype) == "torch.bool" else original(tensor)
 
-    return method
+    return convert_tensor
 
 
-def _equal(first: Any, second: Any) -> bool:
+def _equal_as_condition(first: Tensor, second: Tensor) -> bool:
     return list(map(int, first.shape)) == list(map(int, second.shape)) and not (first != second).any()
 
 
-def _allclose(first: Any, second: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+def _allclose_as_condition(
+    first: Tensor, second: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
     return bool(torch.isclose(first, second, rtol, atol, equal_nan).all())

@@ -1,4 +1,4 @@
-"""Follows what a network computes from its inputs, and notes where such a value leaves torch for Python."""
+"""Tracks which tensors depend on a network's inputs, and records where such a tensor becomes a Python value."""
 
 import contextlib
 import functools
@@ -6,26 +6,27 @@ import os
 import sys
 import threading
 from types import FrameType
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Set
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from .patching import replaced
+from .patching import patch_attribute
 
 INPUT = "input"
-"""The label of a tensor that depends on the observation or the given state."""
-EARLIER = "earlier"
-"""The label of a tensor that depends on one that an earlier call made or changed."""
+"""This label marks a tensor that depends on the observation or on the recurrent state that was passed in."""
+EARLIER_CALL = "earlier"
+"""This label marks a tensor that depends on one that an earlier call of the network created or changed."""
 _RANDOM = "random"
-_RAGGED = "ragged"  # The tensor's shape depends on values.
+_VARIABLE_SHAPE = "ragged"  # This label marks a tensor whose shape depends on values, such as `x[x > 0]`.
 
-# These say nothing of a tensor's values. Any other function that gives Python something but tensors lets values out.
+# These functions read only a tensor's metadata. Any other function that returns no tensor reveals its values.
 _SHAPE_READS = {"shape", "size", "numel", "nelement", "__len__"}
 _OTHER_READS = {"dim", "ndim", "ndimension", "dtype", "device", "get_device", "layout", "type", "result_type", "names"}
 _OTHER_READS |= {"requires_grad", "grad_fn", "stride", "storage_offset", "element_size", "data_ptr", "_version"}
 _OTHER_READS |= {"__repr__", "__format__", "__hash__", "__dir__"}
-# These take only a shape or a type from their first operand, or from the others.
+# Functions in _LIKE_FIRST use only the shape or type of their first operand, and _LIKE_OTHERS of the others.
 _LIKE_FIRST = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_empty"}
 _LIKE_FIRST |= {"new_tensor", "new"}
 _LIKE_OTHERS = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
@@ -33,13 +34,13 @@ _FROM_NUMBERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _SELECTIONS = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
-_EXITS = ("item", "tolist", "numpy", "__float__", "__int__", "__index__")
+_CONVERSION_METHODS = ("item", "tolist", "numpy", "__float__", "__int__", "__index__")
 _LIBRARIES = ("torch", "numpy", "ray", "stable_baselines3", "sb3_contrib")
 _HERE = os.path.dirname(__file__)
 
 
 def calling_frame() -> FrameType:
-    """The innermost frame outside the probe and outside torch's dispatch of methods."""
+    """Returns the innermost stack frame that belongs neither to this folder nor to torch's dispatch of methods."""
     frame = sys._getframe(1)
     while frame.f_back and (
         os.path.dirname(frame.f_code.co_filename) == _HERE
@@ -49,193 +50,206 @@ def calling_frame() -> FrameType:
     return frame
 
 
-def place_of(frame: FrameType) -> str:
+def file_and_line(frame: FrameType) -> str:
     return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
 
 
-class Flow:
-    """Labels tensors by what they depend on, over several calls of a network.
+class DependencyTracker:
+    """Labels each tensor with what it depends on, across several calls of a network.
 
-    The attributes tell of the last call. A label belongs to a tensor's storage, so that its views share it.
+    The public attributes describe the latest call. A label belongs to a tensor's storage, so views share the label.
     """
 
     def __init__(self) -> None:
-        self.exits: List[str] = []
-        """Where a labelled value left torch."""
-        self.operations: List[Any] = []
-        """Two calls with equal lists computed the same."""
-        self.single_steps: Dict[int, Optional[str]] = {}
-        """For each recurrent layer, its kind if it made one step from a constant state, and else None."""
+        self.python_conversions: List[str] = []
+        """This lists each file and line where a varying tensor was converted to a Python or NumPy value."""
+        self.operations: List[object] = []
+        """This lists the torch calls and their operands. Two runs with equal lists computed the same function."""
+        self.stateless_recurrent_layers: Dict[int, Optional[str]] = {}
+        """This maps each recurrent layer to its kind if it ran one step from a constant state, and else to None."""
         self._labels: Dict[int, Set[str]] = {}
         self._written: Set[int] = set()
-        self._numbers: Dict[int, int] = {}
-        self._held: List[Any] = []  # Holding the tensors keeps their addresses from being reused.
+        self._serial_numbers: Dict[int, int] = {}
+        self._kept_alive: List[Tensor] = []  # Keeping the tensors alive stops their addresses from being reused.
         self._calls = 0
 
     @contextlib.contextmanager
-    def following(self, inputs: Sequence[Any]) -> Iterator[None]:
+    def tracking_call(self, inputs: Sequence[Tensor]) -> Iterator[None]:
         self._calls += 1
-        self.exits, self.operations, self.single_steps, self._numbers = [], [], {}, {}
-        self._labels.update({storage: {EARLIER} for storage in self._written})
+        self.python_conversions, self.operations, self.stateless_recurrent_layers, self._serial_numbers = [], [], {}, {}
+        self._labels.update({storage: {EARLIER_CALL} for storage in self._written})
         flow = self
 
-        class Mode(torch.overrides.TorchFunctionMode):
-            def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-                return flow._call(function, arguments, keywords or {})
+        class InterceptTorchCalls(torch.overrides.TorchFunctionMode):
+            def __torch_function__(
+                self, function: Any, types: object, arguments: Any = (), keywords: Any = None
+            ) -> Any:
+                return flow._call_and_propagate_labels(function, arguments, keywords or {})
 
         for tensor in inputs:
-            self._made(tensor, {INPUT})
-        with Mode():
+            self._label_written_tensor(tensor, {INPUT})
+        with InterceptTorchCalls():
             yield
 
-    def labels_of(self, tensor: Any) -> Set[str]:
+    def labels_of(self, tensor: Tensor) -> Set[str]:
         with torch._C.DisableTorchFunction():
-            storage = _storage(tensor)
+            storage = _storage_id(tensor)
             if storage not in self._labels:
-                # A new tensor of unknown origin may come from TorchScript, whose operations are not seen here.
+                # A tensor of unknown origin may come from TorchScript, whose operations cannot be observed.
                 self._labels[storage] = {INPUT} if self._calls > 1 and not _is_from_numpy(tensor) else set()
-                self._held.append(tensor)
+                self._kept_alive.append(tensor)
         return self._labels[storage]
 
-    def varies(self, tensor: Any) -> bool:
-        """Printing a tensor asks many conditions of it, and none of those reaches the network's result."""
+    def varies_between_steps(self, tensor: Tensor) -> bool:
+        """Returns whether the tensor can change between steps, but false while torch is printing a tensor."""
         return calling_frame().f_globals.get("__name__") != "torch._tensor_str" and bool(self.labels_of(tensor))
 
-    def describe(self, value: Any) -> Any:
-        """An operand, in a form that is equal for the same operand of another call."""
+    def describe_operand(self, value: object) -> object:
+        """Returns a description of an operand that compares equal to that of the same operand in another run."""
         if isinstance(value, torch.Tensor):
-            return "tensor", self._numbers.get(id(value), id(value))
+            return "tensor", self._serial_numbers.get(id(value), id(value))
         if isinstance(value, (list, tuple)):
-            return [self.describe(part) for part in value]
+            return [self.describe_operand(part) for part in value]
         return value.tobytes() if isinstance(value, np.ndarray) else repr(value)
 
-    def _call(self, function: Any, arguments: Sequence[Any], keywords: Dict[str, Any]) -> Any:
+    def _call_and_propagate_labels(
+        self, function: Any, arguments: Sequence[Any], keywords: Dict[str, object]
+    ) -> object:
         name = getattr(function, "__name__", "")
         if name == "__get__":
             name = getattr(function.__self__, "__name__", name)
         given = [*arguments, *keywords.values()]
-        operands = _tensors(given)
-        sources = operands[1:] if name in _LIKE_FIRST else operands[:1] if name in _LIKE_OTHERS else operands
-        labels = {label for tensor in sources for label in self.labels_of(tensor)}
-        versions, generator = [_version(tensor) for tensor in operands], _generator_state()
+        operands = _find_tensors(given)
+        sources = operands
+        if name in _LIKE_FIRST:
+            sources = operands[1:]
+        elif name in _LIKE_OTHERS:
+            sources = operands[:1]
+        labels: Set[str] = set().union(*map(self.labels_of, sources))
+        versions, generator = [_version_counter(tensor) for tensor in operands], _torch_random_state()
         result = function(*arguments, **keywords)
-        if "rand" in name or generator != _generator_state():
+        if "rand" in name or generator != _torch_random_state():
             labels.add(_RANDOM)
-        results = _tensors([result])
-        changed = [tensor for tensor, version in zip(operands, versions) if _version(tensor) != version]
+        results = _find_tensors([result])
+        changed = [tensor for tensor, version in zip(operands, versions) if _version_counter(tensor) != version]
 
-        if labels and _lets_values_out(name, given, result, labels):
-            self.exits.append(place_of(calling_frame()))
-        if labels and _selects(name, operands, results):
-            labels.add(_RAGGED)
+        if labels and _converts_values_to_python(name, given, result, labels):
+            self.python_conversions.append(file_and_line(calling_frame()))
+        if labels and _has_value_dependent_shape(name, operands, results):
+            labels.add(_VARIABLE_SHAPE)
         if name.replace("_cell", "") in _RECURRENT:
-            self._note_recurrent(name, arguments)
+            self._record_recurrent_call(name, arguments)
         if results or changed:
-            self.operations.append([name, list(keywords), self.describe(given)])
+            self.operations.append([name, list(keywords), self.describe_operand(given)])
         for tensor in changed:
-            self._made(tensor, labels)
-        shared = {_storage(tensor) for tensor in operands}
+            self._label_written_tensor(tensor, labels)
+        shared = {_storage_id(tensor) for tensor in operands}
         for tensor in results:
-            if _storage(tensor) in shared:
-                self._number(tensor)
+            if _storage_id(tensor) in shared:
+                self._assign_serial_number(tensor)
                 self.labels_of(tensor)
             else:
-                self._made(tensor, labels)
+                self._label_written_tensor(tensor, labels)
         return result
 
-    def _made(self, tensor: Any, labels: Set[str]) -> None:
-        self._labels[_storage(tensor)] = set(labels)
-        self._written.add(_storage(tensor))
-        self._number(tensor)
+    def _label_written_tensor(self, tensor: Tensor, labels: Set[str]) -> None:
+        self._labels[_storage_id(tensor)] = set(labels)
+        self._written.add(_storage_id(tensor))
+        self._assign_serial_number(tensor)
 
-    def _number(self, tensor: Any) -> None:
-        self._numbers.setdefault(id(tensor), len(self._numbers))
-        self._held.append(tensor)
+    def _assign_serial_number(self, tensor: Tensor) -> None:
+        self._serial_numbers.setdefault(id(tensor), len(self._serial_numbers))
+        self._kept_alive.append(tensor)
 
-    def _note_recurrent(self, name: str, arguments: Sequence[Any]) -> None:
-        """The arguments are the input, the state and the weights; a layer's last says whether the batch comes first."""
+    def _record_recurrent_call(self, name: str, arguments: Sequence[Any]) -> None:
+        """Records whether a recurrent layer ran a single step from a constant state, which suggests lost memory.
+
+        torch passes the input, the state and the weights first. A layer's last argument is `batch_first`.
+        """
         sequence, state, weights = arguments[:3]
         if not name.endswith("_cell") and isinstance(arguments[3], (list, tuple)):
-            return  # The sequence is packed, so it is a sequence within the observation.
+            return  # A packed sequence lies within one observation, so the layer needs no memory.
         steps = 1 if name.endswith("_cell") else sequence.shape[int(arguments[-1])]
-        is_carried = any(INPUT in self.labels_of(tensor) for tensor in _tensors([state]))
-        layer = _storage(_tensors([weights])[0])
-        is_single = steps == 1 and not is_carried and layer not in self.single_steps
-        self.single_steps[layer] = name.partition("_")[0].upper() if is_single else None
+        is_carried = any(INPUT in self.labels_of(tensor) for tensor in _find_tensors([state]))
+        layer = _storage_id(_find_tensors([weights])[0])
+        is_single = steps == 1 and not is_carried and layer not in self.stateless_recurrent_layers
+        self.stateless_recurrent_layers[layer] = name.partition("_")[0].upper() if is_single else None
 
 
-class CoarseFlow(Flow):
-    """torch before 2.0 cannot show its calls, so each tensor that the user's code asks about counts as varying."""
+class LegacyTorchTracker(DependencyTracker):
+    """Serves torch before 2.0, whose calls cannot be observed, by treating every tensor in user code as varying."""
 
     @contextlib.contextmanager
-    def following(self, inputs: Sequence[Any]) -> Iterator[None]:
-        self.exits, self.operations, thread = [], [object()], threading.get_ident()
+    def tracking_call(self, inputs: Sequence[Tensor]) -> Iterator[None]:
+        self.python_conversions, self.operations, thread = [], [object()], threading.get_ident()
 
-        def watched(original: Any) -> Any:
+        def recording_conversion(original: Callable[..., object]) -> Callable[..., object]:
             @functools.wraps(original)
-            def method(tensor: Any, *arguments: Any) -> Any:
+            def record_and_convert(tensor: Tensor, *arguments: object) -> object:
                 if threading.get_ident() == thread and self.labels_of(tensor):
-                    self.exits.append(place_of(calling_frame()))
+                    self.python_conversions.append(file_and_line(calling_frame()))
                 return original(tensor, *arguments)
 
-            return method
+            return record_and_convert
 
         with contextlib.ExitStack() as undo:
-            for name in _EXITS:
-                undo.enter_context(replaced(torch.Tensor, name, watched(getattr(torch.Tensor, name))))
+            for name in _CONVERSION_METHODS:
+                undo.enter_context(
+                    patch_attribute(torch.Tensor, name, recording_conversion(getattr(torch.Tensor, name)))
+                )
             yield
 
-    def labels_of(self, tensor: Any) -> Set[str]:
+    def labels_of(self, tensor: Tensor) -> Set[str]:
         package = calling_frame().f_globals.get("__name__", "").partition(".")[0]
         return set() if package in _LIBRARIES else {INPUT}
 
 
-def new_flow() -> Flow:
-    return Flow() if hasattr(torch.Tensor, "untyped_storage") else CoarseFlow()
+def new_dependency_tracker() -> DependencyTracker:
+    return DependencyTracker() if hasattr(torch.Tensor, "untyped_storage") else LegacyTorchTracker()
 
 
-def _lets_values_out(name: str, given: Sequence[Any], result: Any, labels: Set[str]) -> bool:
+def _converts_values_to_python(name: str, given: Sequence[object], result: object, labels: Set[str]) -> bool:
     if name in _SHAPE_READS or name == "unbind":
-        return _RAGGED in labels
-    if name in _FROM_NUMBERS:  # These read the tensors in a list as Python's numbers.
-        return any(isinstance(value, (list, tuple)) and _tensors(value) for value in given)
+        return _VARIABLE_SHAPE in labels
+    if name in _FROM_NUMBERS:  # `torch.tensor([a, b])` reads the tensors in the list as Python numbers.
+        return any(isinstance(value, (list, tuple)) and _find_tensors(value) for value in given)
     if name in _OTHER_READS or (name.startswith(("is_", "_is_")) and name != "is_nonzero"):
         return False
-    return result is not None and not _tensors([result])
+    return result is not None and not _find_tensors([result])
 
 
-def _selects(name: str, operands: Sequence[Any], results: Sequence[Any]) -> bool:
-    """Whether the count of the results' entries depends on values."""
+def _has_value_dependent_shape(name: str, operands: Sequence[Tensor], results: Sequence[Tensor]) -> bool:
+    """Returns whether the size of the call's result depends on tensor values, as with a boolean index."""
     if name == "__getitem__":
         return any(index.dtype == torch.bool for index in operands[1:])
     return name in _SELECTIONS or (name == "where" and len(operands) == 1 and results[0].dim() == 1)
 
 
-def _generator_state() -> bytes:
+def _torch_random_state() -> bytes:
     return bytes(torch.get_rng_state().numpy())
 
 
-def _storage(tensor: Any) -> int:
+def _storage_id(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)
 
 
-def _is_from_numpy(tensor: Any) -> bool:
-    """NumPy's memory cannot be resized. torch 2.1 does not tell."""
+def _is_from_numpy(tensor: Tensor) -> bool:
+    """Returns whether the tensor uses NumPy's memory, which is not resizable. Under torch 2.1 this is always false."""
     storage = tensor.untyped_storage() if tensor.layout == torch.strided else None
     return storage is not None and hasattr(storage, "resizable") and not storage.resizable()
 
 
-def _version(tensor: Any) -> int:
+def _version_counter(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
-def _tensors(values: Any) -> List[Any]:
+def _find_tensors(values: Sequence[object]) -> List[Tensor]:
     found = []
     for value in values:
         if isinstance(value, torch.Tensor):
             found.append(value)
         elif isinstance(value, (list, tuple)):
-            found += _tensors(value)
+            found += _find_tensors(value)
         elif isinstance(value, slice):
-            found += _tensors([value.start, value.stop])
+            found += _find_tensors([value.start, value.stop])
     return found

@@ -1,7 +1,7 @@
-"""Traces torch code into ONNX, for the probes and for a live model or actor alike.
+"""Traces torch code into ONNX, under `--python` and for a live model or actor alike.
 
-torch has two exporters. The current one needs the package onnxscript, and fails on scripted modules and on some Python.
-The older one, built on TorchScript, is deprecated. sb2jvm takes the current one's graph where that serves.
+torch has two exporters. The dynamo exporter needs the package onnxscript, and fails on scripted modules and on some
+Python code. The TorchScript exporter is deprecated. sb2jvm prefers the dynamo exporter's graph if that is usable.
 """
 
 import contextlib
@@ -12,28 +12,30 @@ import logging
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List, Sequence
+from typing import Any, Callable, Dict, Iterator, List, Sequence, Tuple
 
 import torch
 import torch.onnx.utils
+from torch import Tensor
+from torch.nn import Module
 
-from .patching import replaced
+from .patching import patch_attribute
 from .tensors import Tensors
-from .torch_guards import guarded
+from .torch_guards import make_safe_to_trace
 from .torch_substitutes import SUBSTITUTES
 
 _TORCHSCRIPT_OPSETS = range(16, 8, -1)
 
 
-def arrays(tensors: Any) -> Any:
+def arrays(tensors: Sequence[Tensor]) -> List[Any]:
     return [tensor.detach().cpu().numpy() for tensor in tensors]
 
 
-def trace(owner: Any, example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path) -> Dict[str, Any]:
-    """For a probe: save each exporter's graph, numbered from the preferred one. `owner` has the weights."""
+def trace(owner: Module, example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path) -> Dict[str, Any]:
+    """Saves each exporter's ONNX graph in the folder, numbered by preference. `owner` holds the weights."""
     tracer = Tracer([owner], [owner], example, forward)
     failures = []
-    # The current exporter runs last, since it may leave tensors without values in the trainer's objects.
+    # The dynamo exporter runs last, since it may leave fake tensors in the trainer's objects.
     for rank, exporter in reversed(list(enumerate(tracer.exporters()))):
         try:
             (folder / f"network.{rank}.onnx").write_bytes(exporter())
@@ -45,37 +47,37 @@ def trace(owner: Any, example: Tensors, forward: Callable[[Tensors], Tensors], f
 
 
 class Tracer:
-    """What `forward` computes from inputs like the example's.
+    """Checks that `forward` can be traced faithfully, and exports it to ONNX on the example inputs.
 
-    `modules` are all that it uses. Each weight that it reads must belong to one of the `owners` or need no gradient,
-    and each scripted module that it calls must be among the owners or within them.
+    `modules` lists every module that `forward` uses. Each weight that `forward` reads must belong to one of the
+    `owners` or need no gradient, and each scripted module that it calls must be among the owners or within them.
     """
 
     def __init__(
         self,
-        modules: Sequence[Any],
-        owners: Sequence[Any],
+        modules: Sequence[Module],
+        owners: Sequence[Module],
         example: Tensors,
         forward: Callable[[Tensors], Tensors],
         may_drop_memory: bool = False,
     ) -> None:
-        with _traceable(), torch.no_grad():
-            forward = guarded(example, forward, modules, may_drop_memory)
+        with _patched_for_tracing(), torch.no_grad():
+            forward = make_safe_to_trace(example, forward, modules, may_drop_memory)
 
-        class Traced(torch.nn.Module):
+        class ForwardAsModule(torch.nn.Module):
             def __init__(self) -> None:
                 super().__init__()
                 self.parts = torch.nn.ModuleList(owners)
                 self.training = False
 
-            def forward(self, *inputs: Any) -> Any:
-                # The copies keep the inputs as they are, for code that normalises in place.
+            def forward(self, *inputs: Tensor) -> Tuple[Tensor, ...]:
+                # The inputs are cloned because the user's code may normalise them in place.
                 given = example.with_inputs([tensor.clone() for tensor in inputs])
                 return tuple(result.float() for result in forward(given).results())
 
-        self._module = Traced()
+        self._module = ForwardAsModule()
         self._scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self._module.modules())
-        # The tracer tells inputs apart by identity, and an LSTM's two states may start as one tensor.
+        # Each input is cloned because torch tells inputs apart by identity, and an LSTM's two states may be one tensor.
         self._inputs = tuple(tensor.detach().clone() for tensor in example.inputs())
         network = forward(example)
         input_names = [f"input_{index}" for index in range(len(self._inputs))]
@@ -84,27 +86,28 @@ class Tracer:
         self.report = network.report("torch", input_names, result_names, arrays(self._inputs))
 
     def exporters(self) -> List[Callable[[], bytes]]:
-        """Those that may work here, the preferred one first. Each gives a serialised ONNX model."""
-        if _has_current_exporter() and importlib.util.find_spec("onnxscript") and not self._scripted:
+        """Returns the exporters that may work, the preferred one first. Each returns a serialised ONNX model."""
+        if _has_dynamo_exporter() and importlib.util.find_spec("onnxscript") and not self._scripted:
             return [self.by_current_exporter, self.by_torchscript]
         return [self.by_torchscript]
 
     def by_current_exporter(self) -> bytes:
-        with _traceable():
+        with _patched_for_tracing():
             program = torch.export.export(self._module, self._inputs, strict=False)
-            # sb2jvm's importer folds constants by itself.
+            # torch's optimiser is not needed, since sb2jvm's importer folds constants.
             exported = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False, **self._names)
         return bytes(exported.model_proto.SerializeToString())
 
     def by_torchscript(self) -> bytes:
-        options = {"dynamo": False} if _has_current_exporter() else {}
-        with _traceable(), contextlib.ExitStack() as patches:
+        options = {"dynamo": False} if _has_dynamo_exporter() else {}
+        with _patched_for_tracing(), contextlib.ExitStack() as patches:
             for name, module in list(sys.modules.items()):
-                # This last step imports onnx only to add custom operators, which sb2jvm could not run.
+                # torch's `_add_onnxscript_fn` needs the onnx package only to add custom operators, which sb2jvm cannot
+                # run.
                 if name.startswith("torch.onnx.") and "_add_onnxscript_fn" in vars(module):
-                    patches.enter_context(replaced(module, "_add_onnxscript_fn", lambda model, opsets: model))
+                    patches.enter_context(patch_attribute(module, "_add_onnxscript_fn", lambda model, opsets: model))
             traced = self._module
-            if self._scripted:  # The exporter's own tracing fails on a scripted submodule.
+            if self._scripted:  # The ONNX exporter cannot itself trace a module with a scripted submodule.
                 traced = torch.jit.trace(traced, self._inputs, check_trace=False)
             for opset in _TORCHSCRIPT_OPSETS:
                 saved = io.BytesIO()
@@ -117,23 +120,23 @@ class Tracer:
         return saved.getvalue()
 
 
-def _has_current_exporter() -> bool:
+def _has_dynamo_exporter() -> bool:
     return "dynamo" in inspect.signature(torch.onnx.export).parameters
 
 
 @contextlib.contextmanager
-def _traceable() -> Iterator[None]:
-    """For a while, keep torch quiet and away from what has no ONNX form."""
+def _patched_for_tracing() -> Iterator[None]:
+    """Silences torch within the block, and replaces the torch functions that would not export to ONNX correctly."""
     with contextlib.ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
         undo.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
-        undo.enter_context(contextlib.redirect_stderr(io.StringIO()))  # A failing exporter prints its graph.
+        undo.enter_context(contextlib.redirect_stderr(io.StringIO()))  # A failing exporter prints its whole graph.
         for owner, name, substitute in SUBSTITUTES:
-            undo.enter_context(replaced(owner, name, substitute))
-        # A distribution checks its arguments with a Python `if`.
-        undo.enter_context(replaced(torch.distributions.Distribution, "_validate_args", False))
+            undo.enter_context(patch_attribute(owner, name, substitute))
+        # A torch distribution validates its arguments with a Python `if`, which a trace cannot record.
+        undo.enter_context(patch_attribute(torch.distributions.Distribution, "_validate_args", False))
         if hasattr(torch.backends, "mha"):
             undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
             torch.backends.mha.set_fastpath_enabled(False)

@@ -1,4 +1,4 @@
-"""Refuses the torch code that a trace would get wrong, and turns its Python branches into a choice among tensors."""
+"""Refuses torch code that a trace would get wrong, and rewrites its Python branches as `torch.where`."""
 
 import dis
 import pickle
@@ -10,50 +10,52 @@ import numpy as np
 import torch
 
 from .tensors import Tensors
-from .torch_conditions import Condition, Key, answering
-from .torch_flow import EARLIER, new_flow
+from .torch_conditions import Condition, ConditionKey, forcing_conditions
+from .torch_flow import EARLIER_CALL, new_dependency_tracker
 from .user_code import STATE, Unusable
 
 Forward = Callable[[Tensors], Tensors]
 
-# Each branch that is kept adds a copy of what follows it to the export.
+# The number of branches is limited because each adds a copy of the later layers to the export.
 _MOST_BRANCHES = 8
 _MOST_CALLS = 64
 _STATE_DEPTH = 2
-_PLAIN_STATE = (int, float, np.generic, np.ndarray, np.random.RandomState, random.Random)
+_PYTHON_STATE_TYPES = (int, float, np.generic, np.ndarray, np.random.RandomState, random.Random)
 _USE_WHERE = "Compute both sides, and choose between them with torch.where."
 
 
 class _Branch(NamedTuple):
-    """One way through the network's conditions."""
+    """Records one path through the network's Python conditions, and the operations on that path."""
 
     conditions: List[Condition]
-    operations: List[Any]
-    shapes: List[Any]
+    operations: List[object]
+    shapes: List[torch.Size]
 
-    def answers(self) -> Dict[Key, bool]:
+    def answers(self) -> Dict[ConditionKey, bool]:
         return {condition.key: condition.answer for condition in self.conditions}
 
 
-def guarded(example: Tensors, forward: Forward, modules: Sequence[Any], may_drop_memory: bool) -> Forward:
-    """A function that computes what `forward` does, and that a trace holds whole.
+def make_safe_to_trace(
+    example: Tensors, forward: Forward, modules: Sequence[torch.nn.Module], may_drop_memory: bool
+) -> Forward:
+    """Returns a function that computes what `forward` does and is safe to trace, or raises `Unusable`.
 
-    `modules` are the network's. `may_drop_memory` says that no trainer's own call judges the export, so that the
-    user's function may have left out a recurrent layer's state.
+    `modules` are the network's modules. `may_drop_memory` says that the export is not compared with the trainer's own
+    action call, so nothing else would notice that the user's function leaves out a recurrent layer's state.
     """
-    calls = _Calls(example, forward)
-    calls.run({}, checked=False)  # The first call tells the tensors that last from those that each call makes.
-    before = _plain_state(modules)
-    branches = calls.branches({})
-    calls.run({})
-    after = _plain_state(modules)
+    explorer = _BranchExplorer(example, forward)
+    explorer.run_with_answers({}, checked=False)  # A first call shows which tensors persist between calls.
+    before = _snapshot_python_state(modules)
+    branches = explorer.find_branches({})
+    explorer.run_with_answers({})
+    after = _snapshot_python_state(modules)
     for name in before:
         if before[name] != after.get(name):
             raise Unusable(
                 f"Each call of the network changes {name}, and a trace would keep one value of it for ever. Switch "
                 "off the counting or the noise that does so, or make it a tensor of the network's state."
             )
-    for kind in calls.flow.single_steps.values():
+    for kind in explorer.flow.stateless_recurrent_layers.values():
         if kind and may_drop_memory:
             raise Unusable(
                 f"The actor's {kind} starts afresh at each step, so the export would have no memory. Pass a function "
@@ -61,56 +63,59 @@ def guarded(example: Tensors, forward: Forward, modules: Sequence[Any], may_drop
                 STATE,
                 ". If the trainer carries no state either, pass its own action call as `act`.",
             )
-    return _choosing(forward, branches) if branches[0].conditions else forward
+    return _merge_branches_with_where(forward, branches) if branches[0].conditions else forward
 
 
-class _Calls:
+class _BranchExplorer:
     def __init__(self, example: Tensors, forward: Forward) -> None:
-        self.flow = new_flow()
+        self.flow = new_dependency_tracker()
         self._example = example
         self._forward = forward
         self._count = 0
 
-    def branches(self, answers: Dict[Key, bool]) -> List[_Branch]:
-        """Each way through the conditions that starts with these answers, but for those that only raise."""
+    def find_branches(self, answers: Dict[ConditionKey, bool]) -> List[_Branch]:
+        """Returns each path through the conditions that starts with these answers, except for paths that raise."""
         conditions: List[Condition] = []
-        branch = self.run(answers, conditions=conditions)
+        branch = self.run_with_answers(answers, conditions=conditions)
         found = [branch] if branch else []
         answers = dict(answers)
         for condition in conditions[len(answers) :]:
             self._count += 1
             if self._count > _MOST_CALLS or len(conditions) > _MOST_CALLS:
-                raise _too_many(condition)
-            found += self.branches({**answers, condition.key: not condition.answer})
+                raise _too_many_branches_error(condition)
+            found += self.find_branches({**answers, condition.key: not condition.answer})
             answers[condition.key] = condition.answer
         return found
 
-    def run(
-        self, answers: Dict[Key, bool], checked: bool = True, conditions: Optional[List[Condition]] = None
+    def run_with_answers(
+        self, answers: Dict[ConditionKey, bool], checked: bool = True, conditions: Optional[List[Condition]] = None
     ) -> Optional[_Branch]:
-        """The result is None if the answers lead to a `raise`. `conditions` gains those that were asked either way."""
+        """Runs the network with its conditions forced to `answers`, and returns the path taken, or None if it raises.
+
+        The conditions that were met are appended to `conditions` in both cases.
+        """
         flow, inputs = self.flow, [tensor.clone() for tensor in self._example.inputs()]
-        with answering(answers, flow.varies) as asked:
+        with forcing_conditions(answers, flow.varies_between_steps) as asked:
             try:
-                with flow.following(inputs):
+                with flow.tracking_call(inputs):
                     results = self._forward(self._example.with_inputs(inputs)).results()
             except (Exception, SystemExit) as error:
                 if not answers:
                     raise
-                _refuse_unless_meant(error, asked[: len(answers)][-1], asked)
+                _refuse_unless_deliberate_raise(error, asked[: len(answers)][-1], asked)
                 return None
             finally:
                 if conditions is not None:
                     conditions += asked
-        if checked and flow.exits:
+        if checked and flow.python_conversions:
             raise Unusable(
-                f"In {flow.exits[0]}, a value that changes from step to step leaves torch for Python or NumPy, and a "
-                "trace would keep one value of it for ever. Compute with tensors there: for example, use torch.clamp "
-                "in place of `max(x.item(), 1)`, and torch.stack in place of `torch.tensor([a, b])`. If the line only "
-                "logs, remove it."
+                f"In {flow.python_conversions[0]}, a value that changes from step to step leaves torch for Python or "
+                "NumPy, and a trace would keep one value of it for ever. Compute with tensors there: for example, use "
+                "torch.clamp in place of `max(x.item(), 1)`, and torch.stack in place of `torch.tensor([a, b])`. If "
+                "the line only logs, remove it."
             )
         deciding = [*results, *(condition.truth for condition in asked)]
-        if checked and any(EARLIER in flow.labels_of(tensor) for tensor in deciding):
+        if checked and any(EARLIER_CALL in flow.labels_of(tensor) for tensor in deciding):
             raise Unusable(
                 "The network keeps a memory in a buffer or an attribute, and an export would lose it. Make that tensor "
                 "a part of the state: for export_actor, pass a function `actor(obs, *state)` that returns "
@@ -118,82 +123,83 @@ class _Calls:
                 STATE,
                 ". If it holds running statistics, update them in training mode only.",
             )
-        return _Branch(asked, [*flow.operations, flow.describe(results)], [result.shape for result in results])
+        return _Branch(asked, [*flow.operations, flow.describe_operand(results)], [result.shape for result in results])
 
 
-def _refuse_unless_meant(error: BaseException, condition: Condition, asked: Sequence[Condition]) -> None:
-    """A branch may also fail only because the example does not suit it. So a `raise` beside a condition is needed."""
+def _refuse_unless_deliberate_raise(error: BaseException, condition: Condition, asked: Sequence[Condition]) -> None:
+    """Raises `Unusable` unless the error is an exit, or comes from a `raise` in a file that has a condition.
+
+    Any other error in a forced branch may only mean that the example input does not suit that branch.
+    """
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
     assert last is not None
     code = last.tb_frame.f_code
     is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    if not (
-        isinstance(error, SystemExit)
-        or (is_raise and any(code.co_filename == each.key[0].co_filename for each in asked))
-    ):
+    is_beside_condition = any(code.co_filename == each.key[0].co_filename for each in asked)
+    if not isinstance(error, SystemExit) and not (is_raise and is_beside_condition):
         raise Unusable(
             f"The network has a Python condition on the observation in {condition.place}, and its other side cannot "
             f"be traced ({type(error).__name__}: {str(error)[:200]}). {_USE_WHERE}"
         ) from error
 
 
-def _too_many(condition: Condition) -> Unusable:
+def _too_many_branches_error(condition: Condition) -> Unusable:
     return Unusable(
         f"The network has Python conditions on the observation, such as that in {condition.place}, with more than "
         f"{_MOST_BRANCHES} ways through them. {_USE_WHERE}"
     )
 
 
-def _choosing(forward: Forward, branches: List[_Branch]) -> Forward:
-    """A function that runs each branch, and takes the results of the one whose conditions hold."""
+def _merge_branches_with_where(forward: Forward, branches: List[_Branch]) -> Forward:
+    """Returns a function that runs every branch, and selects the results of the branch whose conditions are true."""
     first = branches[0]
     others = [branch for branch in branches[1:] if branch.operations != first.operations]
     if len(others) >= _MOST_BRANCHES:
-        raise _too_many(first.conditions[0])
+        raise _too_many_branches_error(first.conditions[0])
     if any(branch.shapes != first.shapes for branch in others):
         raise Unusable(
             f"The shape of the network's result depends on a Python condition in {first.conditions[0].place}. "
             f"{_USE_WHERE}"
         )
 
-    def run(branch: _Branch, given: Tensors) -> Any:
+    def run_branch(branch: _Branch, given: Tensors) -> Tuple[Tensors, List[Condition]]:
         inputs = [tensor.clone() for tensor in given.inputs()]
-        with answering(branch.answers(), lambda tensor: False) as asked:
+        with forcing_conditions(branch.answers(), lambda tensor: False) as asked:
             network = forward(given.with_inputs(inputs))
         if [condition.key for condition in asked] != list(branch.answers()):
             raise Unusable(f"The condition in {branch.conditions[0].place} is not asked in a trace. {_USE_WHERE}")
         return network, asked
 
-    def choosing(given: Tensors) -> Tensors:
-        network: Tensors = run(first, given)[0]
+    def run_all_branches(given: Tensors) -> Tensors:
+        network = run_branch(first, given)[0]
         results = network.results()
         for branch in others:
-            other, asked = run(branch, given)
+            other, asked = run_branch(branch, given)
             truths = [condition.truth if condition.answer else 1 - condition.truth for condition in asked]
             is_taken = torch.cat(truths).sum() > len(truths) - 0.5
             results = [torch.where(is_taken, *pair) for pair in zip(other.results(), results)]
         return network.with_results(results)
 
-    return choosing
+    return run_all_branches
 
 
-def _plain_state(modules: Sequence[Any]) -> Dict[str, bytes]:
-    """The numbers, arrays and random generators that a call could change, by their names for a message."""
+def _snapshot_python_state(modules: Sequence[torch.nn.Module]) -> Dict[str, bytes]:
+    """Returns a snapshot of the Python numbers, arrays and random generators that calling the modules could change."""
     state = {"the state of Python's random numbers": random.getstate(), "the state of NumPy's": np.random.get_state()}
     for index, module in enumerate(part for root in modules for part in root.modules()):
-        for name, value in _plain_values({**vars(type(module)), **vars(module)}, _STATE_DEPTH):
+        for name, value in _find_python_state({**vars(type(module)), **vars(module)}, _STATE_DEPTH):
             state[f"`{name}` of {type(module).__name__} (module {index})"] = getattr(value, "bit_generator", value)
     return {name: pickle.dumps(value) for name, value in state.items()}
 
 
-def _plain_values(holder: Dict[Any, Any], depth: int) -> Iterator[Tuple[str, Any]]:
-    """Those in these variables, and within the dictionaries, lists and objects that they hold, such as a schedule."""
+def _find_python_state(holder: Dict[Any, Any], depth: int) -> Iterator[Tuple[str, Any]]:
+    """Yields the numbers, arrays and generators in these variables, and in the dicts, lists and objects within."""
     for name, value in holder.items():
-        if isinstance(value, _PLAIN_STATE) or type(value).__name__ == "Generator":
+        if isinstance(value, _PYTHON_STATE_TYPES) or type(value).__name__ == "Generator":
             yield str(name), value
         elif depth and not isinstance(value, (torch.nn.Module, type, types.ModuleType)):
             parts = dict(enumerate(value)) if type(value) is list else getattr(value, "__dict__", value)
             if isinstance(parts, dict):
-                yield from ((f"{name}.{key}", part) for key, part in _plain_values(parts, depth - 1))
+                yield from ((f"{name}.{key}", part) for key, part in _find_python_state(parts, depth - 1))

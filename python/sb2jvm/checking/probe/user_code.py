@@ -1,7 +1,7 @@
-"""The user's file, and unpickling that finds its definitions.
+"""Imports the user's `--code` file, and unpickles checkpoints that refer to the classes in that file.
 
-Checkpoints also hold things that play no part in acting, and that may not load here: the environment's class, say,
-or a schedule in another Python's bytecode. Each of those becomes a stand-in, which raises its error if it is used.
+A checkpoint also holds objects that acting does not need and that may not load, such as the environment's class, or a
+schedule in another Python's bytecode. Each becomes a placeholder, which raises the load error only if it is used.
 """
 
 import abc
@@ -15,32 +15,32 @@ import sys
 import types
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, BinaryIO, Callable, Dict, List, Optional, Sequence, Tuple
 
-# The trainers' own modules are always imported, except Ray's examples and wrappers, which hold environments.
+# The trainers' own modules are always imported, except Ray's examples and wrappers, which contain environments.
 _ALWAYS_IMPORTED = re.compile(r"(ray(?!\.rllib\.(examples|env\.wrappers))|numpy|torch|tensorflow|gym\w*\.spaces)\b")
 
 
 class Flag(str):
-    """A flag in the message of an `Unusable`. sb2jvm turns it into an `Option`, which a probe cannot import."""
+    """Marks a command-line flag in an error message, so that sb2jvm can spell it as a Python argument instead."""
 
 
 CODE, PYTHON, STATE = Flag("--code"), Flag("--python"), Flag("--state")
 
 
 class Unusable(Exception):
-    """A failure whose cause the probe knows. The arguments are the message's pieces: the cause and the next step."""
+    """Reports a failure whose cause is known. The arguments are the pieces of a message with the cause and the fix."""
 
     def __str__(self) -> str:
         return "".join(self.args)
 
     def pieces(self) -> List[Tuple[str, bool]]:
-        """Each piece of the message, and whether it is a flag. Unlike the arguments, this survives JSON."""
+        """Returns each piece of the message and whether the piece is a flag, in a form that can be sent as JSON."""
         return [(piece, isinstance(piece, Flag)) for piece in self.args]
 
 
 class UserCode:
-    """The file of --code. It is run once: under the name that a pickle asks for, or else under its own."""
+    """Imports the `--code` file once, under the module name that a pickle asks for or else under its own name."""
 
     def __init__(self, path: Optional[str]) -> None:
         self._path = Path(path) if path else None
@@ -51,19 +51,19 @@ class UserCode:
                 root = root.parent
             self._own_name = ".".join(self._path.relative_to(root).with_suffix("").parts)
             sys.path.append(os.getcwd())
-            if root.name != self._own_name:  # Otherwise a file utils/utils.py would hide the package utils.
+            if root.name != self._own_name:  # On the path, the folder of utils/utils.py would hide the package utils.
                 sys.path.insert(0, str(root))
             sys.dont_write_bytecode = True
             sys.argv = [str(self._path)]  # A training script may parse its arguments when it is imported.
 
     def load(self, name: Optional[str] = None) -> Any:
-        """The file's module, or None without a file."""
+        """Returns the module of the `--code` file, importing it on first use. Returns None if no file was given."""
         if self._path and self._module is None:
-            self._module = self._import(self._path, name or self._own_name)
+            self._module = self._import_file_as(self._path, name or self._own_name)
         return self._module
 
-    def is_at(self, module: str) -> bool:
-        """Whether the file's path ends in this module's name."""
+    def matches_module_name(self, module: str) -> bool:
+        """Returns whether the file's path ends in the dotted module name, as `a/b.py` does for `a.b`."""
         parts = tuple(module.split("."))
         return self._path is not None and self._path.with_suffix("").parts[-len(parts) :] == parts
 
@@ -71,11 +71,12 @@ class UserCode:
         pattern = rb"(?m)^(class +|def +|from .* import .*)?\b%s\b" % re.escape(name.split(".")[0]).encode()
         return self._path is not None and bool(re.search(pattern, self._path.read_bytes()))
 
-    def _import(self, path: Path, name: str) -> types.ModuleType:
-        if self.is_at(name):
+    def _import_file_as(self, path: Path, name: str) -> types.ModuleType:
+        if self.matches_module_name(name):
             sys.path.insert(0, str(path.parents[name.count(".")]))
         loaded = sys.modules.get(name)
-        if getattr(loaded, "__file__", None) == str(path):  # Another of the user's modules imported it.
+        # Another of the user's modules has already imported the file.
+        if getattr(loaded, "__file__", None) == str(path):
             return sys.modules[name]
         loader = SourceFileLoader(name, str(path))
         spec = importlib.util.spec_from_loader(name, loader)
@@ -88,8 +89,8 @@ class UserCode:
 class Loader:
     """Unpickles a checkpoint. `foreign` says that another version of Python saved it, so its bytecode must not run.
 
-    `imports` lists the modules that the network needs, where a checkpoint also names others, such as the
-    environment's. No other is then imported, apart from the trainer's own.
+    If `imports` is given, only the listed modules and the trainer's own are imported. Other modules that the checkpoint
+    names, such as the environment's, are replaced by placeholders.
     """
 
     def __init__(self, code: UserCode, foreign: bool = False, imports: Optional[Sequence[str]] = None) -> None:
@@ -98,7 +99,7 @@ class Loader:
         self._foreign = foreign
         self._loading = False
 
-    def load(self, file: Any) -> Any:
+    def load(self, file: BinaryIO) -> Any:
         return self.loads(file.read())
 
     def loads(self, content: bytes) -> Any:
@@ -114,56 +115,56 @@ class Loader:
         finally:
             self._loading = False
 
-    def _unpickle(self, content: bytes, foreign: bool) -> Any:
-        find = self._find
-        base: Any = sys.modules.get("pickle5", pickle)  # Ray brings protocol 5 to older Pythons with it.
+    def _unpickle(self, content: bytes, foreign: bool) -> object:
+        find = self._resolve_global
+        base: Any = sys.modules.get("pickle5", pickle)  # Ray uses pickle5 for protocol 5 on older Pythons.
 
         class Unpickler(base.Unpickler):
-            def find_class(self, module: str, name: str) -> Any:
+            def find_class(self, module: str, name: str) -> object:
                 return find(module, name, super().find_class, foreign)
 
         return Unpickler(io.BytesIO(content)).load()
 
-    def _find(self, module: str, name: str, usual: Any, foreign: bool) -> Any:
+    def _resolve_global(self, module: str, name: str, usual: Callable[[str, str], object], foreign: bool) -> object:
         if foreign and "cloudpickle" in module:
-            return self._without_bytecode(name)
+            return self._replace_cloudpickle_helper(name)
         if "cloudpickle" in module and name == "subimport":
-            return self._module
-        if self.code.is_at(module) and self.code.defines(name):
-            return self._defined(module, name)
+            return self._import_or_placeholder
+        if self.code.matches_module_name(module) and self.code.defines(name):
+            return self._get_from_user_file(module, name)
         try:
-            self._require_needed(module)
+            self._raise_if_module_is_unneeded(module)
             return usual(module, name)
         except (ImportError, AttributeError) as error:
             if self.code.defines(name):
-                return self._defined(None if module == "__main__" else module, name)
-            return self._stand_in(name, error)
+                return self._get_from_user_file(None if module == "__main__" else module, name)
+            return self._make_placeholder(name, error)
 
-    def _module(self, name: str) -> Any:
-        """A module that the checkpoint's saved code refers to."""
+    def _import_or_placeholder(self, name: str) -> object:
+        """Imports a module that the checkpoint's pickled code refers to, or returns a placeholder if that fails."""
         try:
-            if self.code.is_at(name):
+            if self.code.matches_module_name(name):
                 return self.code.load(name)
-            self._require_needed(name)
+            self._raise_if_module_is_unneeded(name)
             return importlib.import_module(name)
         except ImportError as error:
-            return self._stand_in(name, error)
+            return self._make_placeholder(name, error)
 
-    def _require_needed(self, module: str) -> None:
-        """Raises for a module that the network does not need. Importing an environment can start a simulator."""
+    def _raise_if_module_is_unneeded(self, module: str) -> None:
+        """Raises ImportError for a module that acting does not need, since importing it could start a simulator."""
         if self._imports is None or module in self._imports or module in sys.modules:
             return
         if not _ALWAYS_IMPORTED.match(module):
             raise ImportError(f"{module} was not imported, since only settings that do not act name it", name=module)
 
-    def _defined(self, module: Optional[str], name: str) -> Any:
+    def _get_from_user_file(self, module: Optional[str], name: str) -> object:
         found = self.code.load(module)
         for part in name.split("."):
             found = getattr(found, part)
         return found
 
-    def _without_bytecode(self, helper: str) -> Any:
-        """A replacement for one of cloudpickle's helpers, which takes a saved class from the user's file instead."""
+    def _replace_cloudpickle_helper(self, helper: str) -> object:
+        """Returns a replacement for a cloudpickle helper, which takes a pickled class from the user's file instead."""
         error = Unusable(
             "Another version of Python saved the checkpoint's code, which cannot run in this one. Pass ",
             PYTHON,
@@ -172,34 +173,36 @@ class Loader:
             " with the file that defines its classes.",
         )
 
-        def named(name: str) -> Any:
-            return self._defined(None, name) if self.code.defines(name) else self._stand_in(name, error)
+        def class_from_user_file(name: str) -> object:
+            return (
+                self._get_from_user_file(None, name) if self.code.defines(name) else self._make_placeholder(name, error)
+            )
 
-        helpers: Dict[str, Any] = {
-            "_make_skeleton_class": lambda kind, name, *rest: named(name),
-            "_rehydrate_skeleton_class": lambda skeleton, members: named(skeleton.__name__),
-            "_builtin_type": lambda name: type if name == "ClassType" else self._stand_in(name, error),
+        helpers: Dict[str, object] = {
+            "_make_skeleton_class": lambda kind, name, *rest: class_from_user_file(name),
+            "_rehydrate_skeleton_class": lambda skeleton, members: class_from_user_file(skeleton.__name__),
+            "_builtin_type": lambda name: type if name == "ClassType" else self._make_placeholder(name, error),
         }
-        return helpers.get(helper, self._stand_in(helper, error))
+        return helpers.get(helper, self._make_placeholder(helper, error))
 
-    def _stand_in(self, name: str, error: Exception) -> Any:
-        """A class that accepts whatever a pickle does to it or its instances, and raises `error` when used later."""
+    def _make_placeholder(self, name: str, error: Exception) -> object:
+        """Returns a placeholder class that tolerates unpickling, and raises `error` when it is used afterwards."""
 
-        def use(*arguments: Any, **keywords: Any) -> None:
+        def raise_unless_loading(*arguments: object, **keywords: object) -> None:
             if not self._loading:
                 raise error
 
-        def attribute(owner: Any, key: str) -> Any:
+        def get_any_attribute(owner: object, key: str) -> object:
             if key.startswith("_"):
                 raise AttributeError(key)
-            use()
+            raise_unless_loading()
             return owner
 
         uses = ("__init__", "__call__", "__eq__", "__bool__", "__setstate__", "__setitem__", "append", "extend")
         members = {
-            **dict.fromkeys(uses, use),
+            **dict.fromkeys(uses, raise_unless_loading),
             "__hash__": object.__hash__,
-            "__getattr__": attribute,
+            "__getattr__": get_any_attribute,
             "__deepcopy__": lambda self, memo: self,
         }
-        return type("StandIn", (abc.ABCMeta,), {"__getattr__": attribute})(name, (), members)
+        return type("StandIn", (abc.ABCMeta,), {"__getattr__": get_any_attribute})(name, (), members)

@@ -1,4 +1,4 @@
-"""A model or a policy in this process, with its wrapped environment. Training can go on after its export."""
+"""Exports a Stable-Baselines3 model or policy that lives in this process, without disturbing its training."""
 
 import io
 from dataclasses import replace
@@ -22,8 +22,8 @@ from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 _UNSEEN_WRAPPERS = "The model has no environment, so the work of any Gym wrapper or scaler in training is Java's."
 
 
-def read_live(model: Any, options: Options, java_replaces: Any, play: PlayRequest | None) -> Policy:
-    """Describe the model behind the wrappers of its environment, or else of `play`, and check that against it."""
+def read_live(model: Any, options: Options, java_replaces: object, play: PlayRequest | None) -> Policy:
+    """Returns the checked description of a live model, with the wrappers of its environment or else of `play`."""
     is_algorithm = descends_from(model, "BaseAlgorithm")
     if not is_algorithm and not descends_from(model, "BasePolicy"):
         raise TypeError(f"Expected a checkpoint's path or a Stable-Baselines3 model, not {type(model).__name__}.")
@@ -35,26 +35,29 @@ def read_live(model: Any, options: Options, java_replaces: Any, play: PlayReques
             )
     if play:
         play = replace(play, env=_as_vec_env(play.env))
-    env = (model.get_env() if is_algorithm else None) or (play and play.env)
-    if unused := options.stated() - (SB3.options if env is None else {"no_vec_normalize"}):
+    env = model.get_env() if is_algorithm else None
+    if env is None and play:
+        env = play.env
+    meaningful = SB3.options if env is None else {"no_vec_normalize"}
+    if unused := options.stated() - meaningful:
         advice = advice_on_unused(unused, "the model's environment must have its wrapper, or you must export a file")
         raise Refusal(Options.listed(unused) + f" has no meaning for this live model. {advice}")
     if env is None and java_replaces is not None:
         raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
     with guarded(name), concerning(TRAINER):
-        checkpoint = _saved_model(model, name) if is_algorithm else _saved_policy(model, name)
+        checkpoint = _model_as_checkpoint(model, name) if is_algorithm else _policy_as_checkpoint(model, name)
         if env is None:
-            return _without_environment(model, checkpoint, options)
+            return _describe_without_environment(model, checkpoint, options)
         _check_vec_normalize(env, checkpoint, options.no_vec_normalize)
         training = Training.of_sb3(model) if is_algorithm else None
         wrapped = inspect_env(env, java_replaces, model.observation_space, training, played=play is not None)
         notes = [*wrapped.notes, *policies.image_notes(wrapped.observation_space)]
-        return _checked(model, checkpoint, replace(wrapped, notes=notes), play)
+        return _describe_and_check(model, checkpoint, replace(wrapped, notes=notes), play)
 
 
-def _as_vec_env(env: Any) -> Any:
-    """The environment as the trainer would wrap it for training."""
+def _as_vec_env(env: object) -> object:
+    """Returns the environment wrapped as Stable-Baselines3 would wrap it for training."""
     from stable_baselines3.common.base_class import BaseAlgorithm
 
     try:
@@ -63,14 +66,14 @@ def _as_vec_env(env: Any) -> Any:
         raise Refusal(f"`play` is no environment that Stable-Baselines3 takes: {error}") from error
 
 
-def _saved_model(model: Any, name: str) -> Checkpoint:
+def _model_as_checkpoint(model: Any, name: str) -> Checkpoint:
     saved = io.BytesIO()
     model.save(saved)
     return Checkpoint.of(Archive(saved.getvalue(), name))
 
 
-def _saved_policy(policy: Any, name: str) -> Checkpoint:
-    """This writes what `policy.save` does, but also takes a lambda or a local class among the arguments."""
+def _policy_as_checkpoint(policy: Any, name: str) -> Checkpoint:
+    """Saves the policy in memory as `policy.save` would, but also accepts lambdas and local classes as arguments."""
     import cloudpickle
     import torch
 
@@ -79,18 +82,18 @@ def _saved_policy(policy: Any, name: str) -> Checkpoint:
     return policy_checkpoint(Archive(saved.getvalue(), name))
 
 
-def _without_environment(model: Any, checkpoint: Checkpoint, options: Options) -> Policy:
-    """The options tell of the wrappers, as they do for a file. So only the network can be checked."""
+def _describe_without_environment(model: object, checkpoint: Checkpoint, options: Options) -> Policy:
+    """Describes a model that has no environment. The options state its wrappers, so only the network is checked."""
     context = context_from_files(checkpoint, None, options)
     bare = inspect_env((checkpoint.observation_space, checkpoint.action_space))
-    policy = _checked(model, checkpoint, bare, None)
+    policy = _describe_and_check(model, checkpoint, bare, None)
     surrounded = replace(policies.surrounded(policy, checkpoint, context), java_work=[_UNSEEN_WRAPPERS])
     if len(surrounded.steps) == len(policy.steps):
         return surrounded
     return replace(surrounded, test_rows={}, held_to=[f"{policy.held_to[0]}, for the network alone"])
 
 
-def _check_vec_normalize(env: Any, checkpoint: Checkpoint, unnormalized: bool) -> None:
+def _check_vec_normalize(env: object, checkpoint: Checkpoint, unnormalized: bool) -> None:
     from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
     wrapper = unwrap_vec_normalize(env)
@@ -105,8 +108,8 @@ def _check_vec_normalize(env: Any, checkpoint: Checkpoint, unnormalized: bool) -
         )
 
 
-def _checked(model: Any, checkpoint: Checkpoint, wrapped: Wrapped, play: PlayRequest | None) -> Policy:
-    from sb2jvm.trainers.sb3.player import playing  # It imports torch, which is there only once a model is.
+def _describe_and_check(model: object, checkpoint: Checkpoint, wrapped: Wrapped, play: PlayRequest | None) -> Policy:
+    from sb2jvm.trainers.sb3.player import open_player  # The import is late because torch is optional.
 
-    with playing(model, checkpoint, wrapped) as player:
+    with open_player(model, checkpoint, wrapped) as player:
         return checked_policy(player, play_episodes(player, play))

@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 model in this process, as a player."""
+"""Runs a live Stable-Baselines3 model through `model.predict`, so that its export can be checked."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from torch.nn import Module
 
-from sb2jvm.checking.edge_cases import rows_with_layout
+from sb2jvm.checking.edge_cases import flat_observations_matching
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.live_torch import EvalMode, evaluating
 from sb2jvm.checking.probe.spaces import leaves, nested
@@ -21,7 +22,7 @@ from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
 from sb2jvm.trainers.sb3 import policies
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import counted_from_zero
-from sb2jvm.trainers.sb3.probe.outputs import Outputs
+from sb2jvm.trainers.sb3.probe.outputs import OutputRecorder
 from sb2jvm.wrappers.live import Wrapped
 from sb2jvm.wrappers.tracing import heads
 
@@ -30,19 +31,19 @@ _TRACED = "The network is not the one that the trainer builds from its settings,
 
 
 @contextmanager
-def playing(model: Any, checkpoint: Checkpoint, wrapped: Wrapped) -> Iterator[LivePlayer]:
-    """`model` is an algorithm, or a policy alone."""
-    policy = getattr(model, "policy", model)
-    network = getattr(policy, "_orig_mod", policy)  # A compiled policy holds the real one.
-    is_stock = is_as_built(network, _own_activations(network))
+def open_player(model: object, checkpoint: Checkpoint, wrapped: Wrapped) -> Iterator[LivePlayer]:
+    """Yields a player for an algorithm or a bare policy, which stays in evaluation mode until the block ends."""
+    policy: Module = getattr(model, "policy", model)
+    network = getattr(policy, "_orig_mod", policy)  # `torch.compile` keeps the original policy in `_orig_mod`.
+    is_stock = is_as_built(network, _configured_activations(network))
     if not is_stock:
         wrapped.refuse_changing_input(network)
     wrapped = replace(
         wrapped,
-        observation_space=_as_counted(wrapped.observation_space, checkpoint.observation_space),
-        action_space=_as_counted(wrapped.action_space, checkpoint.action_space),
+        observation_space=_with_discrete_fields_from_zero(wrapped.observation_space, checkpoint.observation_space),
+        action_space=_with_discrete_fields_from_zero(wrapped.action_space, checkpoint.action_space),
     )
-    with evaluating(policy) as eval_mode, Outputs(network) as outputs:
+    with evaluating(policy) as eval_mode, OutputRecorder(network) as outputs:
         yield _Sb3Player(model, checkpoint, wrapped, is_stock, eval_mode, outputs)
 
 
@@ -56,11 +57,11 @@ class _Sb3Player(LivePlayer):
         wrapped: Wrapped,
         is_stock: bool,
         eval_mode: EvalMode,
-        outputs: Outputs,
+        outputs: OutputRecorder,
     ) -> None:
         super().__init__(wrapped)
         space = wrapped.observation_space
-        held = _held_observations(model, space)
+        held = _observations_in_buffers(model, space)
         self.episode_plan = EpisodePlan(space, heads(checkpoint.action_space), wrapped.moments, real_observations=held)
         self.reads_mask = outputs.masked
         self._model = model
@@ -68,33 +69,33 @@ class _Sb3Player(LivePlayer):
         self._is_stock = is_stock
         self._eval_mode = eval_mode
         self._outputs = outputs
-        self._last_memory: Any = None
+        self._last_memory: Sequence[Array] | None = None
         self._last_situations: deque[Situation] = deque(maxlen=2)
 
     def act(self, situation: Situation) -> Decision:
         self._last_situations.append(situation)
-        batch = self._batch([situation])
+        batch = self._stack_observations([situation])
         masks = {"action_masks": situation.mask[None] > 0} if self.reads_mask else {}
         starts = np.array([situation.is_first])
         action, self._last_memory = self._model.predict(batch, situation.memory, starts, True, **masks)
         outputs = [tensor.detach().cpu().numpy().ravel() for tensor in self._outputs.tensors]
-        self.stock_scores = 0 if self._outputs.decides else len(outputs[0])
+        self.stock_score_count = 0 if self._outputs.decides else len(outputs[0])
         return Decision(np.ravel(action), np.concatenate(outputs), self._last_memory)
 
-    def _batch(self, situations: Sequence[Situation]) -> Any:
+    def _stack_observations(self, situations: Sequence[Situation]) -> object:
         space = self._model.observation_space
         columns = zip(*(situation.fields for situation in situations), strict=True)
         pairs = zip(columns, leaves(space, space), strict=True)
         return nested(space, (np.reshape(column, (len(situations), *leaf.shape)) for column, leaf in pairs))
 
-    def _refuse_mixed_environments(self) -> None:
-        """Training calls the network with a row for each environment, and Java with one row."""
+    def _refuse_dependence_on_batch(self) -> None:
+        """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
         if not self.wrapped.levels or getattr(self._model, "n_envs", 1) == 1:
             return
         other, first = self._last_situations
         results = []
         for situations in ([first], [first] + [other] * (self._model.n_envs - 1)):
-            self._model.predict(self._batch(situations), deterministic=True)
+            self._model.predict(self._stack_observations(situations), deterministic=True)
             results.append(self._outputs.tensors[0][0].cpu().numpy())
         if np.abs(results[0] - results[1]).max() > _BATCH_TOLERANCE * max(np.abs(results[0]).max(), 1):
             raise Refusal(
@@ -106,45 +107,46 @@ class _Sb3Player(LivePlayer):
     def stock_policy(self) -> Policy | None:
         try:
             return self.behind_wrappers(policies.stock_policy(self._checkpoint)) if self._is_stock else None
-        except Refusal:  # Whatever keeps the files from giving the network, a trace may still give it.
+        except Refusal:  # A network that cannot be read from its weights may still be traced.
             return None
 
     def traced_policy(self) -> Policy:
-        traced = self._eval_mode.trace(*self._outputs.to_trace(self._last_memory), quick=True)
-        self._refuse_mixed_environments()
+        traced = self._eval_mode.trace(*self._outputs.example_and_forward(self._last_memory), quick=True)
+        self._refuse_dependence_on_batch()
         policy = self.behind_wrappers(policies.traced_policy(self._checkpoint, traced, self._outputs.report))
         return replace(policy, notes=[*policy.notes, _TRACED])
 
 
-def _own_activations(network: Any) -> list[str]:
-    """The modules without weights that the policy's settings put into it, as torch prints them."""
+def _configured_activations(network: Module) -> list[str]:
+    """Returns the activation modules that the policy's settings name, as torch prints them."""
     found = []
     with suppress(AttributeError, TypeError):
         found.append(repr(network.activation_fn()))
-    if limit := getattr(getattr(network, "actor", None), "clip_mean", None):  # It bounds the mean under gSDE.
+    if limit := getattr(getattr(network, "actor", None), "clip_mean", None):  # `clip_mean` bounds the mean under gSDE.
         found.append(f"Hardtanh(min_val={-limit}, max_val={limit})")
     return found
 
 
-def _held_observations(model: Any, space: spaces.Space) -> Array:
-    """The observations in the model's buffers that have Java's layout. Wrappers may have changed their values."""
+def _observations_in_buffers(model: object, space: spaces.Space) -> Array:
+    """Returns observations from the model's buffers that fit the space. Wrappers may have changed their values."""
     vec_env = model.get_env() if hasattr(model, "get_env") else None
     batches = [getattr(model, "_last_obs", None), getattr(model, "_last_original_obs", None)]
     for name in ("rollout_buffer", "replay_buffer"):
         if (buffer := getattr(model, name, None)) is not None:
             filled = slice(None if buffer.full else buffer.pos)
             stored = buffer.observations
-            batches.append(
-                {key: part[filled] for key, part in stored.items()} if isinstance(stored, dict) else stored[filled]
-            )
-    if vec_env is not None:  # DummyVecEnv keeps the last observations from before the vector wrappers.
+            if isinstance(stored, dict):
+                batches.append({key: part[filled] for key, part in stored.items()})
+            else:
+                batches.append(stored[filled])
+    if vec_env is not None:  # DummyVecEnv keeps the last observations as they were before any vector wrapper.
         stored = vars(vec_env.unwrapped).get("buf_obs", {})
         batches.append(stored.get(None, stored))
-    return rows_with_layout(space, batches)
+    return flat_observations_matching(space, batches)
 
 
-def _as_counted(java: spaces.Space, model: spaces.Space) -> spaces.Space:
-    """Java's space, where each choice that reaches the trainer as it is counts from 0, as the trainer counts."""
+def _with_discrete_fields_from_zero(java: spaces.Space, model: spaces.Space) -> spaces.Space:
+    """Returns Java's space, with each discrete field that no wrapper changes starting at 0, as the trainer assumes."""
     own = {field.path: str(field.space) for field in spaces.fields(model)}
     counted = {field.path: field.space for field in spaces.fields(counted_from_zero(java))}
     kept = {field.path: field.space for field in spaces.fields(java) if own.get(field.path) != str(field.space)}

@@ -1,9 +1,8 @@
-"""What the probe for Stable-Baselines3 is told."""
+"""Prepares the settings and files with which a Stable-Baselines3 checkpoint runs under `--python`."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from sb2jvm.checking.plan import Plan, for_probe
 from sb2jvm.loading.archives import Archive
@@ -19,19 +18,19 @@ _SYSTEM = "system_info.txt"
 
 def plan(checkpoint: Checkpoint, context: PolicyContext) -> Plan:
     archive, actions = checkpoint.archive, checkpoint.action_space
-    frames = _as_emitted(counted_from_zero(context.unwrap(checkpoint)[0]), context)
+    frames = _with_uncast_fields_as_float32(counted_from_zero(context.unwrap(checkpoint)[0]), context)
     job = {
         "model_space": for_probe(checkpoint.observation_space),
-        "python": _saving_python(archive),
-        "wrappers": _wrappers_job(checkpoint, context, frames),
+        "python": _python_version_of_checkpoint(archive),
+        "wrappers": _wrapper_settings_for_probe(checkpoint, context, frames),
     }
     files = {name: archive.read(name) for name in ("data", "policy.pth")}
     held = [checkpoint.data.get(name) for name in ("_last_obs", "_last_original_obs")]
     return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(context.wrappers, frames), files, held)
 
 
-def _as_emitted(frames: spaces.Space, context: PolicyContext) -> spaces.Space:
-    """The probe's DummyVecEnv casts to its environment's space, so a field that training did not cast is real there."""
+def _with_uncast_fields_as_float32(frames: spaces.Space, context: PolicyContext) -> spaces.Space:
+    """Returns the space with float32 for each Box that training did not cast, since the probe's DummyVecEnv casts."""
     leaves = {}
     for field in spaces.fields(frames):
         leaf = field.space
@@ -41,12 +40,14 @@ def _as_emitted(frames: spaces.Space, context: PolicyContext) -> spaces.Space:
     return spaces.with_leaves(frames, leaves)
 
 
-def _saving_python(archive: Archive) -> list[int] | None:
+def _python_version_of_checkpoint(archive: Archive) -> list[int] | None:
     found = _SYSTEM in archive and re.search(rb"Python: (\d+)\.(\d+)", archive.read(_SYSTEM))
     return [int(number) for number in found.groups()] if found else None
 
 
-def _wrappers_job(checkpoint: Checkpoint, context: PolicyContext, frames: spaces.Space) -> dict[str, Any]:
+def _wrapper_settings_for_probe(
+    checkpoint: Checkpoint, context: PolicyContext, frames: spaces.Space
+) -> dict[str, object]:
     wrappers, transposed = context.wrappers, context.transposed
     job = wrappers_job(wrappers, frames)
     saved = wrappers.statistics.moments if wrappers.statistics else {}
@@ -55,13 +56,14 @@ def _wrappers_job(checkpoint: Checkpoint, context: PolicyContext, frames: spaces
         for field in spaces.fields(checkpoint.observation_space)
         if field.path in transposed and field.path in saved
     }
-    # Transposing comes last, as the trainer adds it, unless the statistics are those of transposed images.
-    early = any(as_chw(mean, image) is mean for image, mean in means.items())
+    # Images are transposed last, as the trainer does, unless the normaliser's statistics are of transposed images.
+    transposes_first = any(as_chw(mean, image) is mean for image, mean in means.items())
     if transposed:
-        job["order"].insert(0 if early else len(job["order"]), "transpose")
+        job["order"].insert(0 if transposes_first else len(job["order"]), "transpose")
     orders = {}
     for path, axis in context.stack_axes.items():
-        first_axis = 1 if path in transposed and not early else 0  # An HWC image's height is the model's second axis.
+        # After transposing, an image's height is the second axis.
+        first_axis = 1 if path in transposed and not transposes_first else 0
         orders[path] = "first" if axis == first_axis else "last"
     job["channels_order"] = [orders[()] if () in orders else {path[0]: order for path, order in orders.items()}]
     return job

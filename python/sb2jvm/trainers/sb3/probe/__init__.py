@@ -1,1 +1,1 @@
-"""The probe for Stable-Baselines3. It runs in the user's interpreter."""
+"""Holds the code that runs a Stable-Baselines3 checkpoint in the user's interpreter."""

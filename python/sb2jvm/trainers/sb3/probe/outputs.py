@@ -1,7 +1,9 @@
-"""Finds where a Stable-Baselines3 policy's network ends, by watching it act."""
+"""Captures the logits, Q-values or Gaussian parameters that a Stable-Baselines3 policy computes as it acts."""
 
 import inspect
 from typing import Any, Callable, Dict, List, Tuple
+
+from torch import Tensor
 
 from ....checking.probe import spaces
 from ....checking.probe.tensors import Tensors
@@ -9,33 +11,37 @@ from ....checking.probe.tensors import Tensors
 _STOCK = ("stable_baselines3.", "sb3_contrib.")
 
 
-class Outputs:
-    """Watches a policy's `_predict`, until the end of the `with` block, and keeps the network's outputs.
+class OutputRecorder:
+    """Patches a policy's `_predict` to record the network's outputs, until the `with` block ends.
 
-    After each call, `tensors` holds the Q-values or the parameters of one of the trainer's own distributions. If the
-    action does not come straight from those, `tensors` holds the action itself, and `decides` is true.
+    After each call, `tensors` holds the Q-values, or the parameters of one of the trainer's built-in distributions. If
+    the action does not come straight from either, `tensors` holds the action itself, and `decides` is true.
     """
 
     def __init__(self, policy: Any) -> None:
-        self.observation: Any = None
-        self.tensors: List[Any] = []
+        self.observation: object = None
+        self.tensors: List[Tensor] = []
         self.decides = self.tanh = False
         self.masked = "action_masks" in inspect.signature(policy.predict).parameters
         self._own_predict = policy._predict
         self._originals: List[Tuple[object, Dict[str, object]]] = []
         self._policy = policy
-        self._seen: Dict[str, Any] = {}
+        self._recorded: Dict[str, Any] = {}
         self._distribution = getattr(getattr(policy, "actor", policy), "action_dist", None)
-        if _is_stock(type(self._distribution)):
-            self._watch(self._distribution, "proba_distribution")
-            self._watch(self._distribution, "mode")
+        if _is_defined_by_trainer(type(self._distribution)):
+            self._record_calls_of(self._distribution, "proba_distribution")
+            self._record_calls_of(self._distribution, "mode")
         for name in ("q_net", "quantile_net"):
             values = getattr(policy, name, None)
-            if values is not None and _is_stock(self._own_predict) and _is_stock(values._predict):
-                self._watch(values, "forward")
-        self._patch(policy, "_predict", self._predict)
+            if (
+                values is not None
+                and _is_defined_by_trainer(self._own_predict)
+                and _is_defined_by_trainer(values._predict)
+            ):
+                self._record_calls_of(values, "forward")
+        self._patch_method(policy, "_predict", self._predict_and_record)
 
-    def __enter__(self) -> "Outputs":
+    def __enter__(self) -> "OutputRecorder":
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -44,12 +50,12 @@ class Outputs:
             vars(owner).update(attributes)
 
     @property
-    def report(self) -> Dict[str, Any]:
+    def report(self) -> Dict[str, object]:
         rescales = self._policy.squash_output
         return {"decides": self.decides, "masked": self.masked, "tanh": self.tanh, "rescales": rescales}
 
-    def to_trace(self, state: Any) -> Tuple[Tensors, Callable[[Tensors], Tensors]]:
-        """Example inputs, and the function to trace on them. `state` is what the last `predict` returned."""
+    def example_and_forward(self, state: Any) -> Tuple[Tensors, Callable[[Tensors], Tensors]]:
+        """Returns example inputs and the function to trace. `state` is the recurrent state from the last `predict`."""
         space = self._policy.observation_space
         observation = spaces.leaves(space, self.observation)
         recurrent = "lstm_states" in inspect.signature(self._own_predict).parameters
@@ -60,56 +66,56 @@ class Outputs:
             nested = spaces.nested(space, iter(given.observation))
             if recurrent:
                 memory = {"lstm_states": tuple(given.state), "episode_starts": zero}
-                given = given._replace(next_state=self._predict(nested, deterministic=True, **memory)[1])
+                given = given._replace(next_state=self._predict_and_record(nested, deterministic=True, **memory)[1])
             else:
-                self._predict(nested, deterministic=True)
+                self._predict_and_record(nested, deterministic=True)
             return given._replace(outputs=self.tensors)
 
         return example, forward
 
-    def _patch(self, owner: object, name: str, method: object) -> None:
+    def _patch_method(self, owner: object, name: str, method: object) -> None:
         self._originals.append((owner, dict(vars(owner))))
         setattr(owner, name, method)
 
-    def _watch(self, owner: object, name: str) -> None:
+    def _record_calls_of(self, owner: object, name: str) -> None:
         method = getattr(owner, name)
 
-        def watched(*arguments: Any, **keywords: Any) -> Any:
+        def call_and_record(*arguments: object, **keywords: object) -> object:
             result = method(*arguments, **keywords)
-            if name == "proba_distribution":  # Its first argument holds the logits.
-                self._seen[name] = [*arguments, *keywords.values()][0]
+            if name == "proba_distribution":  # The first argument of `proba_distribution` holds the logits.
+                self._recorded[name] = [*arguments, *keywords.values()][0]
             else:
-                self._seen[name] = result
+                self._recorded[name] = result
             return result
 
-        self._patch(owner, name, watched)
+        self._patch_method(owner, name, call_and_record)
 
-    def _predict(self, observation: Any, *arguments: Any, **keywords: Any) -> Any:
-        self._seen.clear()
-        # A features extractor may change a Dict in place.
+    def _predict_and_record(self, observation: object, *arguments: object, **keywords: object) -> Any:
+        self._recorded.clear()
+        # The dict is copied because a features extractor may change it in place.
         self.observation = dict(observation) if isinstance(observation, dict) else observation
         result = self._own_predict(observation, *arguments, **keywords)
         action = result[0] if isinstance(result, tuple) else result
-        parameters = self._parameters(action)
+        parameters = self._outputs_behind_action(action)
         self.tensors, self.decides = parameters or [action], not parameters
         return result
 
-    def _parameters(self, action: object) -> List[Any]:
-        """The Q-values or the distribution's parameters that gave this action. The list is empty if neither did."""
-        if "forward" in self._seen:
-            values = self._seen["forward"]
+    def _outputs_behind_action(self, action: object) -> List[Tensor]:
+        """Returns the Q-values or distribution parameters that gave this action, or an empty list if neither did."""
+        if "forward" in self._recorded:
+            values = self._recorded["forward"]
             if hasattr(self._policy, "quantile_net"):
                 values = values.mean(1)
             return [values]
-        if self._seen.get("mode") is not action:
+        if self._recorded.get("mode") is not action:
             return []
         gaussian: Any = getattr(self._distribution, "distribution", None)
         if not hasattr(gaussian, "scale"):
-            return [self._seen["proba_distribution"]]
+            return [self._recorded["proba_distribution"]]
         squashed = type(self._distribution).__name__.startswith("Squashed")
         self.tanh = squashed or getattr(self._distribution, "bijector", None) is not None
         return [gaussian.loc, gaussian.scale]
 
 
-def _is_stock(definition: object) -> bool:
+def _is_defined_by_trainer(definition: object) -> bool:
     return str(definition.__module__).startswith(_STOCK)

@@ -1,4 +1,4 @@
-"""The probe for Stable-Baselines3 and sb3-contrib.
+"""Loads, plays and traces a Stable-Baselines3 or sb3-contrib checkpoint in the user's interpreter.
 
 Only the policy is built. An algorithm's `predict` adds nothing to a deterministic action, and its class is not saved.
 """
@@ -19,17 +19,17 @@ from ....checking.probe import spaces, torch_graphs
 from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.user_code import Loader, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
-from .outputs import Outputs
+from .outputs import OutputRecorder
 
 _RELEASE = tuple(map(int, re.findall(r"\d+", stable_baselines3.__version__)[:2]))
 
 
-def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
+def run(job: Dict[str, Any], folder: Path) -> Dict[str, object]:
     gym = sys.modules["gymnasium" if _RELEASE >= (2,) else "gym"]
     loader = Loader(UserCode(job["code"]), foreign=job["python"] not in (None, list(sys.version_info[:2])))
     episodes = TestEpisodes(gym, job, folder)
-    policy = _load(folder, loader, spaces.build(gym, job["model_space"]), episodes.action_space)
-    outputs = Outputs(policy)
+    policy = _load_policy(folder, loader, spaces.build(gym, job["model_space"]), episodes.action_space)
+    outputs = OutputRecorder(policy)
 
     environment = wrap(vec_env, episodes.environment(), job["wrappers"], loader)
     observation, state = environment.reset(), None
@@ -43,16 +43,16 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
 
     report = outputs.report
     if job["trace"]:
-        report["network"] = torch_graphs.trace(policy, *outputs.to_trace(state), folder)
+        report["network"] = torch_graphs.trace(policy, *outputs.example_and_forward(state), folder)
     return report
 
 
-def _load(folder: Path, loader: Loader, observation_space: Any, action_space: Any) -> Any:
+def _load_policy(folder: Path, loader: Loader, observation_space: object, action_space: object) -> Any:
     data = json.loads((folder / "data").read_text())
-    policy_class = _attribute(data["policy_class"], loader)
-    arguments = _attribute(data["policy_kwargs"], loader)
+    policy_class = _unpickle_if_serialized(data["policy_class"], loader)
+    arguments = _unpickle_if_serialized(data["policy_kwargs"], loader)
     loader.code.load()
-    # BaseAlgorithm.load mends old arguments in the same ways.
+    # `BaseAlgorithm.load` updates the `device` and `net_arch` of old checkpoints in the same way.
     arguments.pop("device", None)
     layers = arguments.get("net_arch")
     if isinstance(layers, list) and layers and isinstance(layers[0], dict) and _RELEASE >= (1, 8):
@@ -67,12 +67,12 @@ def _load(folder: Path, loader: Loader, observation_space: Any, action_space: An
     weights = {name.replace("_orig_mod.", ""): tensor for name, tensor in saved.items()}
     for name in policy.state_dict().keys() - weights.keys():
         if name.startswith(("pi_features_extractor.", "vf_features_extractor.")) and name[3:] in weights:
-            weights[name] = weights[name[3:]]  # Before 1.7 the shared extractor had one name.
+            weights[name] = weights[name[3:]]  # Before SB3 1.7, a shared extractor was saved only once.
     policy.load_state_dict(weights)
     return policy.eval()
 
 
-def _attribute(value: Any, loader: Loader) -> Any:
+def _unpickle_if_serialized(value: object, loader: Loader) -> Any:
     if isinstance(value, dict) and ":serialized:" in value:
         return loader.loads(base64.b64decode(value[":serialized:"]))
     return value
