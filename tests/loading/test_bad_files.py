@@ -1,4 +1,4 @@
-"""Files that are no checkpoint, are damaged, or try to run code."""
+"""Tests the handling of files that are no checkpoint, are damaged, or try to run code."""
 
 import gzip
 import io
@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def flipped(content, index):
+def with_flipped_bit(content, index):
     return content[:index] + bytes([content[index] ^ 1]) + content[index + 1 :]
 
 
@@ -43,7 +43,7 @@ BAD_FILES = {
     "--vec-normalize": (case("sb2/ppo2-vecnormalize-clip").folder / "vecnormalize.pkl").read_bytes(),
     "truncated": ZIP.checkpoint.read_bytes()[:-100],
     "ends too soon": PICKLE.checkpoint.read_bytes()[:-100],
-    "Bad CRC": flipped(ZIP.checkpoint.read_bytes(), 20_000),
+    "Bad CRC": with_flipped_bit(ZIP.checkpoint.read_bytes(), 20_000),
     "has no member parameter_list": zipped({"data": "{}", "parameters": ""}),
     "diverged": with_variable(ZIP.checkpoint, WEIGHT, npy(np.full((6, 64), np.nan, np.float32))),
     "NaN or infinity": with_variable(ZIP.checkpoint, WEIGHT, npy(np.full((6, 64), 1e300))),
@@ -69,7 +69,7 @@ def test_a_truncated_checkpoint_is_refused(each, folder):
     assert "truncated" in refusal("export", copy.checkpoint, "-o", "out.onnx", *copy.options)
 
 
-class Maker:
+class FileCreatingPickle:
     """Creates the file `made` when a real unpickler loads it."""
 
     def __reduce__(self):
@@ -77,9 +77,9 @@ class Maker:
 
 
 CALLS = [
-    pickle.dumps(Maker()),
+    pickle.dumps(FileCreatingPickle()),
     call("builtins.exec", "open('made', 'w')"),
-    call("pickle.loads", pickle.dumps(Maker())),
+    call("pickle.loads", pickle.dumps(FileCreatingPickle())),
     call("numpy.load", "made"),
     call("importlib.import_module", "wave"),
     b"\x80\x02(Vmade\nVw\nibuiltins\nopen\n.",
@@ -96,20 +96,20 @@ def test_a_pickle_runs_and_imports_nothing(payload, folder):
     for attribute in ("policy", "policy_kwargs", "observation_space"):
         (folder / "model").write_bytes(with_attributes(ZIP.checkpoint, **{attribute: payload}))
         refusal("export", "model", "-o", "model.onnx")
-    refusal("export", ZIP.checkpoint, "--vec-normalize", write(folder / "statistics", payload))
+    refusal("export", ZIP.checkpoint, "--vec-normalize", write_file(folder / "statistics", payload))
     assert not (folder / "made").exists()
     assert "wave" not in sys.modules
 
 
-def write(path, content):
+def write_file(path, content):
     path.write_bytes(content)
     return path
 
 
 def test_object_arrays_stay_inert(folder):
-    array = np.array([Maker()], object)
+    array = np.array([FileCreatingPickle()], object)
     assert isinstance(unpickle(pickle.dumps(array), "array")[0], PickledObject)
-    refusal("export", write(folder / "model", with_variable(ZIP.checkpoint, WEIGHT, npy(array))))
+    refusal("export", write_file(folder / "model", with_variable(ZIP.checkpoint, WEIGHT, npy(array))))
     assert not (folder / "made").exists()
 
 
@@ -131,37 +131,37 @@ def test_arrays_and_containers_come_back_as_they_were(protocol):
 
 def test_yaml_tags_run_nothing(folder):
     text = b"a: !!python/object/apply:builtins.open [made, w]\nb: !!python/module:wave\n"
-    assert load_yaml(write(folder / "config.yml", text)) == {"a": ["made", "w"], "b": "module:wave"}
+    assert load_yaml(write_file(folder / "config.yml", text)) == {"a": ["made", "w"], "b": "module:wave"}
     assert not (folder / "made").exists()
 
 
 def test_zip_member_paths_reach_no_file(folder):
     inner = folder / "inner"
     inner.mkdir()
-    write(inner / "model", zipped({**members(ZIP.checkpoint), "../made": "x", str(folder / "made"): "x"}))
+    write_file(inner / "model", zipped({**members(ZIP.checkpoint), "../made": "x", str(folder / "made"): "x"}))
     assert run("export", inner / "model").exit_code == 0
     assert not (folder / "made").exists()
 
-    write(folder / "outside.npy", members(io.BytesIO(members(ZIP.checkpoint)["parameters"]))[f"{WEIGHT}.npy"])
-    write(inner / "model", zipped({**members(ZIP.checkpoint), "parameter_list": '["../outside"]'}))
+    write_file(folder / "outside.npy", members(io.BytesIO(members(ZIP.checkpoint)["parameters"]))[f"{WEIGHT}.npy"])
+    write_file(inner / "model", zipped({**members(ZIP.checkpoint), "parameter_list": '["../outside"]'}))
     assert "no member ../outside.npy" in refusal("export", inner / "model", "-o", "model.onnx")
 
 
 def test_an_unusual_compression_is_named(folder):
-    assert "Unpack it" in refusal("export", write(folder / "m", zipped(members(ZIP.checkpoint), zipfile.ZIP_LZMA)))
+    assert "Unpack it" in refusal("export", write_file(folder / "m", zipped(members(ZIP.checkpoint), zipfile.ZIP_LZMA)))
 
 
-class Settings(dict):
+class DictSubclass(dict):
     pass
 
 
-class Sizes(list):
+class ListSubclass(list):
     pass
 
 
 @pytest.mark.parametrize("protocol", [1, 2, 4])
 def test_a_subclass_of_a_container_comes_back_as_that_container(protocol):
-    settings = Settings(hiddens=Sizes([64, 32]), one=Sizes([1]), counts=defaultdict(int, a=1))
+    settings = DictSubclass(hiddens=ListSubclass([64, 32]), one=ListSubclass([1]), counts=defaultdict(int, a=1))
     expected = {"hiddens": [64, 32], "one": [1], "counts": {"a": 1}}
     assert unpickle(pickle.dumps([settings, settings], protocol), "settings") == [expected, expected]
 
@@ -169,4 +169,4 @@ def test_a_subclass_of_a_container_comes_back_as_that_container(protocol):
 @pytest.mark.parametrize(("load", "text"), [(load_yaml, "a: 1\nb: 2\nc: d: e\n"), (load_json, '{\n"a": 1,\n"b" 2}')])
 def test_a_syntax_error_is_named_with_its_line(load, text, folder):
     with pytest.raises(Refusal, match="settings has a syntax error in line 3"):
-        load(write(folder / "settings", text.encode()))
+        load(write_file(folder / "settings", text.encode()))

@@ -1,4 +1,4 @@
-"""A trainer that saves again while its checkpoint is being exported."""
+"""Tests an export during which the trainer saves the checkpoint again."""
 
 import shutil
 
@@ -10,7 +10,7 @@ from sb2jvm.loading import arrays, torch
 SB2, SB3 = case("sb2/dqn-plain-pickle"), case("sb3/ppo-box")
 
 
-@pytest.mark.parametrize(("each", "module", "name"), [(SB2, arrays, "fill"), (SB3, torch.Tensor, "array")])
+@pytest.mark.parametrize(("each", "module", "name"), [(SB2, arrays, "fill_array"), (SB3, torch.Tensor, "array")])
 def test_a_checkpoint_that_changes_while_it_is_read_is_refused(each, module, name, tmp_path, monkeypatch):
     checkpoint, read = shutil.copy(each.checkpoint, tmp_path), getattr(module, name)
 

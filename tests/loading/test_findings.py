@@ -1,4 +1,4 @@
-"""What fuzzing has found stays fixed, and every fuzz target still reaches its parser."""
+"""Checks that the inputs that fuzzing found stay refused, and that every fuzz target still reaches its parser."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""torch's files and state dicts, read without torch. tests/recorders/torch_files.py wrote the two files."""
+"""Tests reading torch files and state dicts without torch. tests/recorders/torch_files.py wrote the two files."""
 
 from pathlib import Path
 
@@ -22,14 +22,15 @@ EXPECTED = {
 }
 
 
-def forged(offset, shape, strides, count=24, key="0"):
-    """The zip, holding one tensor that views the grid's storage as told."""
+def zip_with_tensor_view(offset, shape, strides, count=24, key="0"):
+    """Returns a torch zip with one tensor, which views the test grid's storage at this offset, shape and strides."""
 
-    def numbers(values):
+    def int_opcodes(values):
         return "".join(f"I{value}\n" for value in values)
 
     storage = f"(Vstorage\nctorch\nFloatStorage\nV{key}\nVcpu\nI{count}\ntQ"
-    tensor = f"ctorch._utils\n_rebuild_tensor_v2\n({storage}I{offset}\n({numbers(shape)}t({numbers(strides)}ttR."
+    view = f"I{offset}\n({int_opcodes(shape)}t({int_opcodes(strides)}t"
+    tensor = f"ctorch._utils\n_rebuild_tensor_v2\n({storage}{view}tR."
     return zipped({**members(ZIP), "zip/data.pkl": tensor})
 
 
@@ -44,7 +45,7 @@ def test_tensors_come_back_as_they_were(path, opened):
 
 
 def test_a_view_may_end_on_the_last_number():
-    np.testing.assert_array_equal(load_torch(forged(17, [2], [6])).array(), [12, 18])
+    np.testing.assert_array_equal(load_torch(zip_with_tensor_view(17, [2], [6])).array(), [12, 18])
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_a_view_may_end_on_the_last_number():
 )
 def test_a_tensor_cannot_reach_past_its_bytes_or_the_limit(view, words):
     with pytest.raises(Refusal, match=words):
-        load_torch(forged(*view)).array()
+        load_torch(zip_with_tensor_view(*view)).array()
 
 
 def test_a_storage_is_not_read_until_it_is_needed():

@@ -1,4 +1,4 @@
-"""Write tests/loading/torch_files, in the sb3 environment: `python torch_files.py OUTPUT_FOLDER`."""
+"""Writes tests/loading/torch_files. Run `python torch_files.py OUTPUT_FOLDER` in the sb3 environment."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Files that the real trainer has just saved. test_sb3_saved.py runs this in the sb3 environment."""
+"""Tests files that the real Stable-Baselines3 has just saved. test_sb3_saved.py runs this in the sb3 environment."""
 
 import gymnasium as gym
 import numpy as np
@@ -30,18 +30,18 @@ POLICIES = [
 ]
 
 
-def built(algorithm, env, arguments=None, **policy_kwargs):
+def build_model(algorithm, env, arguments=None, **policy_kwargs):
     name = "MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy"
     return algorithm(name, env, policy_kwargs={"net_arch": [8], **policy_kwargs}, seed=0, **arguments or {})
 
 
-def metadata(path):
+def metadata_text(path):
     return " ".join(f"{entry.key}={entry.value}" for entry in onnx.load(path).metadata_props)
 
 
 @pytest.mark.parametrize(("algorithm", "env", "arguments", "policy_kwargs"), POLICIES)
 def test_the_file_of_policy_save_gives_the_models_actions(algorithm, env, arguments, policy_kwargs, tmp_path):
-    model = built(algorithm, env, arguments, **policy_kwargs)
+    model = build_model(algorithm, env, arguments, **policy_kwargs)
     for parameter in model.policy.parameters():
         parameter.data.normal_(0, 0.5)
     model.policy.save(tmp_path / "policy")
@@ -55,7 +55,7 @@ def test_the_file_of_policy_save_gives_the_models_actions(algorithm, env, argume
     assert len(np.unique(expected)) > 1
     actual = replay(tmp_path / "out.onnx", {"obs": observations, "episode_start": np.arange(24) == 0})["action"]
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
-    assert ("MaskablePPO" in metadata(tmp_path / "out.onnx")) == (algorithm is MaskablePPO)
+    assert ("MaskablePPO" in metadata_text(tmp_path / "out.onnx")) == (algorithm is MaskablePPO)
 
 
 class OwnExtractor(FlattenExtractor):
@@ -65,9 +65,12 @@ class OwnExtractor(FlattenExtractor):
 @pytest.mark.parametrize(
     ("network", "words"),
     [
-        (lambda: built(ARS, BOX).policy, "whether ARS squashed"),
-        (lambda: built(PPO, BOX, features_extractor_class=OwnExtractor).policy, "load this policy with its own class"),
-        (lambda: built(SAC, BOX, {"buffer_size": 9}).actor, "one network of a policy"),
+        (lambda: build_model(ARS, BOX).policy, "whether ARS squashed"),
+        (
+            lambda: build_model(PPO, BOX, features_extractor_class=OwnExtractor).policy,
+            "load this policy with its own class",
+        ),
+        (lambda: build_model(SAC, BOX, {"buffer_size": 9}).actor, "one network of a policy"),
     ],
 )
 def test_a_policy_file_that_does_not_decide_the_action_is_refused(network, words, tmp_path):
@@ -77,13 +80,13 @@ def test_a_policy_file_that_does_not_decide_the_action_is_refused(network, words
 
 
 def test_a_live_model_gives_the_return_that_training_logged(tmp_path):
-    model = built(PPO, gym.make("CartPole-v1"), {"n_steps": 128, "n_epochs": 1})
+    model = build_model(PPO, gym.make("CartPole-v1"), {"n_steps": 128, "n_epochs": 1})
     sb2jvm.export(model, tmp_path / "new.onnx")
-    assert "never trained" in metadata(tmp_path / "new.onnx")
-    assert "training_return" not in metadata(tmp_path / "new.onnx")
+    assert "never trained" in metadata_text(tmp_path / "new.onnx")
+    assert "training_return" not in metadata_text(tmp_path / "new.onnx")
 
     sb2jvm.export(model.learn(128), tmp_path / "trained.onnx")
     keys = {entry.key: entry.value for entry in onnx.load(tmp_path / "trained.onnx").metadata_props}
     logged = np.mean(model.get_env().env_method("get_episode_rewards")[0])
     assert float(keys["sb2jvm.training_return"]) == pytest.approx(logged)
-    assert "never trained" not in metadata(tmp_path / "trained.onnx")
+    assert "never trained" not in metadata_text(tmp_path / "trained.onnx")

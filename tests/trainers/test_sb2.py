@@ -1,4 +1,4 @@
-"""What is particular to Stable-Baselines 2 and not shown by a parity case."""
+"""Tests the behaviour of the Stable-Baselines 2 reader that the recorded cases' action checks do not cover."""
 
 import pickle
 import zipfile
@@ -15,18 +15,18 @@ from sb2jvm.loading.source import Source
 from sb2jvm.options import Output
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.spaces import Box
-from sb2jvm.trainers.sb2.actions import decided_head
+from sb2jvm.trainers.sb2.actions import head_for_traced_action
 from sb2jvm.trainers.sb2.algorithms import identify
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
-from sb2jvm.trainers.sb2.context import model_spaces
+from sb2jvm.trainers.sb2.context import read_model_spaces
 
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 ACTIVATIONS = np.load(Path(__file__).with_name("sb2_activations.npz"))
 BY_NAME = reference("utils.CustomPolicy")
 
 
-def by_name(name, folder):
-    """A case whose policy class is saved by name alone, with no arguments."""
+def with_policy_saved_by_name(name, folder):
+    """Returns a copy of a test case whose policy class is saved by name alone, with no arguments."""
     copy = case(f"sb2/{name}").copied_to(folder)
     if zipfile.is_zipfile(copy.checkpoint):
         copy.checkpoint.write_bytes(with_attributes(copy.checkpoint, policy=BY_NAME, policy_kwargs={}))
@@ -56,7 +56,7 @@ def by_name(name, folder):
     ],
 )
 def test_a_class_saved_by_name_needs_its_activation(name, activation, tmp_path):
-    copy = by_name(name, tmp_path)
+    copy = with_policy_saved_by_name(name, tmp_path)
     message = refusal("export", copy.checkpoint)
     assert "--activation" in message
     assert "--python" in message
@@ -65,7 +65,7 @@ def test_a_class_saved_by_name_needs_its_activation(name, activation, tmp_path):
 
 @pytest.mark.parametrize("name", [key.removesuffix("/action") for key in ACTIVATIONS if key.endswith("/action")])
 def test_each_activation_gives_the_trainers_actions(name, tmp_path):
-    """tests/recorders/sb2/record_activations.py recorded them."""
+    """Compares the export with the actions that tests/recorders/sb2/record_activations.py recorded."""
     copy = case("sb2/ppo2-shared-relu-box").copied_to(tmp_path)
     arguments = ACTIVATIONS[f"{name}/arguments"].tobytes()
     copy.checkpoint.write_bytes(with_attributes(copy.checkpoint, policy_kwargs=arguments))
@@ -91,11 +91,11 @@ def test_an_activation_serves_a_constructor_that_branches_if_the_code_names_it(t
 
 
 def test_a_traced_actors_result_is_clipped_and_rescaled_as_ddpg_does(tmp_path):
-    """tests/recorders/sb2/record_unsquashed.py recorded the actions."""
+    """Compares the export with the actions that tests/recorders/sb2/record_unsquashed.py recorded."""
     rows = dict(np.load(Path(__file__).with_name("sb2_unsquashed.npz")))
     checkpoint = load_checkpoint(Source(case("sb2/ddpg-clipped-obs").checkpoint))
-    actions = model_spaces(checkpoint)[1]
-    head = decided_head(identify(checkpoint.data), actions)
+    actions = read_model_spaces(checkpoint)[1]
+    head = head_for_traced_action(identify(checkpoint.data), actions)
     policy = Policy("Stable-Baselines 2", "DDPG", Box.of(actions.shape), actions, [], [], [head])
     export = write(policy, Output(tmp_path / "out.onnx"), "actor", "actor", []).path
     np.testing.assert_allclose(replay(export, {"obs": rows["obs"]})["action"], rows["action"], rtol=1e-4, atol=1e-5)
@@ -107,7 +107,7 @@ def test_pixels_lose_their_fractions(tmp_path):
 
 
 def test_nameless_weights_that_fit_several_networks_are_refused(tmp_path):
-    copy = by_name("ppo2-list-net-arch", tmp_path)
+    copy = with_policy_saved_by_name("ppo2-list-net-arch", tmp_path)
     assert "several stock networks" in refusal("export", copy.checkpoint, "--activation", "relu")
 
 

@@ -1,7 +1,7 @@
-"""The folders that real training leaves, exported and held to the model's actions at the moment when it was saved.
+"""Exports the folders that real training leaves, and compares with the model's actions at the time of saving.
 
 tests/trainers/test_sb3_saved.py runs this in the sb3 environment. Each layout saves the model under test with
-`Run.save`, which also keeps the normaliser of that moment for the judge.
+`TrainingRun.save`, which also keeps that moment's VecNormalize to compute the expected actions.
 """
 
 import itertools
@@ -31,8 +31,8 @@ ARGUMENTS = {
 }
 
 
-class Drifting(gym.Env):
-    """Readings that wander around their usual values, in episodes of 45 steps."""
+class DriftingEnv(gym.Env):
+    """Emits sensor readings that wander around their usual values, in episodes of 45 steps."""
 
     USUAL = np.array([5, -30, 0.1, 200, 0, 1])
 
@@ -57,8 +57,8 @@ class Drifting(gym.Env):
         return self.observe(), self.np_random.normal(), False, self.age == 45, {}
 
 
-class At(BaseCallback):
-    """Calls a function in the middle of one step, as the trainer's own callbacks save."""
+class CallAtStep(BaseCallback):
+    """Calls a function in the middle of one training step, which is when the trainer's own callbacks save."""
 
     def __init__(self, step, function):
         super().__init__()
@@ -71,7 +71,7 @@ class At(BaseCallback):
 
 
 @dataclass
-class Run:
+class TrainingRun:
     algorithm: type
     environments: int = 1
     frames: int = 1
@@ -80,22 +80,25 @@ class Run:
     def __str__(self):
         return f"{self.algorithm.__name__}-{self.environments}-{self.frames}-{'dict' if self.as_dict else 'box'}"
 
-    def raw(self, count=None):
-        return DummyVecEnv([lambda: Drifting(self.algorithm is DQN, self.as_dict)] * (count or self.environments))
+    def make_raw_env(self, count=None):
+        return DummyVecEnv([lambda: DriftingEnv(self.algorithm is DQN, self.as_dict)] * (count or self.environments))
 
-    def stacked(self, env):
+    def with_frame_stack(self, env):
         return VecFrameStack(env, self.frames) if self.frames > 1 else env
 
-    def start(self, seed=0, wrapped=True, **normalize):
-        time.sleep(0.01)  # A file's time is coarser than the trainer's clock.
-        self.normalizer = VecNormalize(self.raw(), **normalize) if wrapped else None
-        policy, env = "MultiInputPolicy" if self.as_dict else "MlpPolicy", self.stacked(self.normalizer or self.raw())
+    def create_model(self, seed=0, wrapped=True, **normalize):
+        time.sleep(0.01)  # The pause separates runs in time, since file times are coarser than the trainer's clock.
+        self.normalizer = VecNormalize(self.make_raw_env(), **normalize) if wrapped else None
+        policy, env = (
+            "MultiInputPolicy" if self.as_dict else "MlpPolicy",
+            self.with_frame_stack(self.normalizer or self.make_raw_env()),
+        )
         sizes = {"net_arch": [8]}
         self.model = self.algorithm(policy, env, policy_kwargs=sizes, seed=seed, **ARGUMENTS[self.algorithm])
         return self.model
 
     def resume(self, path, normalizer, **arguments):
-        self.normalizer, env = normalizer, self.stacked(normalizer or self.raw())
+        self.normalizer, env = normalizer, self.with_frame_stack(normalizer or self.make_raw_env())
         if not arguments.get("force_reset", True):
             env.reset()
         self.model = self.algorithm.load(path, env, **arguments)
@@ -108,21 +111,21 @@ class Run:
     def save_statistics(self, path="statistics.pkl"):
         self.normalizer.save(path)
 
-    def save_both(self):
+    def save_model_and_statistics(self):
         self.save()
         self.save_statistics()
 
     def loaded_statistics(self):
-        return VecNormalize.load("statistics.pkl", self.raw())
+        return VecNormalize.load("statistics.pkl", self.make_raw_env())
 
-    def real_play(self):
-        """Raw observations, and the saved model's actions for them behind the normaliser that it had when saved."""
-        raw, normalizer, rows = self.raw(1), pickle.loads(self.truth), []
+    def play_saved_model(self):
+        """Returns raw observations, and the saved model's actions for them behind its VecNormalize as saved."""
+        raw, normalizer, rows = self.make_raw_env(1), pickle.loads(self.truth), []
         raw.seed(9)
         if normalizer:
             normalizer.set_venv(raw)
             normalizer.training = False
-        env, model = self.stacked(normalizer or raw), self.algorithm.load(self.checkpoint)
+        env, model = self.with_frame_stack(normalizer or raw), self.algorithm.load(self.checkpoint)
         observation = env.reset()
         for _ in range(40):
             action = model.predict(observation, deterministic=True)[0]
@@ -131,98 +134,102 @@ class Run:
         return map(np.array, zip(*rows, strict=True))
 
 
-# These layouts must export with no question.
+# Each function below trains and saves files that must export without asking for an option.
 
 
 def saved_at_the_end(run):
-    run.start().learn(256)
-    run.save_both()
+    run.create_model().learn(256)
+    run.save_model_and_statistics()
 
 
 def saved_in_a_callback(run):
-    run.start().learn(256, At(100, run.save_both))
+    run.create_model().learn(256, CallAtStep(100, run.save_model_and_statistics))
 
 
 def saved_in_a_callback_at_the_last_step_beside_the_final_model(run):
-    run.start().learn(256, At(256, run.save)).save("final")
+    run.create_model().learn(256, CallAtStep(256, run.save)).save("final")
     run.save_statistics()
 
 
 def saved_in_a_callback_of_a_second_learn(run):
-    run.start().learn(256).learn(256, At(140, run.save_both))
+    run.create_model().learn(256).learn(256, CallAtStep(140, run.save_model_and_statistics))
 
 
 def saved_in_a_callback_after_loading(run):
-    run.start().learn(256).save("model")
+    run.create_model().learn(256).save("model")
     run.save_statistics()
-    run.resume("model", run.loaded_statistics()).learn(128, At(300, run.save_both), reset_num_timesteps=False)
+    run.resume("model", run.loaded_statistics()).learn(
+        128, CallAtStep(300, run.save_model_and_statistics), reset_num_timesteps=False
+    )
 
 
 def saved_in_a_callback_under_a_new_normalizer(run):
-    run.start().learn(256).save("model")
-    run.resume("model", VecNormalize(run.raw())).learn(128, At(340, run.save_both), reset_num_timesteps=False)
+    run.create_model().learn(256).save("model")
+    run.resume("model", VecNormalize(run.make_raw_env())).learn(
+        128, CallAtStep(340, run.save_model_and_statistics), reset_num_timesteps=False
+    )
 
 
 def saved_after_a_reset_and_a_few_dozen_steps(run):
-    model = run.start().learn(256)
+    model = run.create_model().learn(256)
     model.env.reset()
     for _ in range(36 // run.environments):
         model.env.step([model.action_space.sample() for _ in range(run.environments)])
-    run.save_both()
+    run.save_model_and_statistics()
 
 
 def frozen_and_evaluated(run):
-    model = run.start().learn(256)
+    model = run.create_model().learn(256)
     run.normalizer.training = False
     evaluate_policy(model, model.env, 1, warn=False)
-    run.save_both()
+    run.save_model_and_statistics()
 
 
 def evaluated_on_the_training_environment(run):
-    model = run.start()
+    model = run.create_model()
     model.learn(256, EvalCallback(model.env, eval_freq=128 // run.environments, n_eval_episodes=1, warn=False))
-    run.save_both()
+    run.save_model_and_statistics()
 
 
 def a_copy_of_the_callbacks_own_file(run):
-    model = run.start()
+    model = run.create_model()
     evaluating = EvalCallback(model.env, eval_freq=50 // run.environments, n_eval_episodes=1, warn=False)
     saving = CheckpointCallback(120 // run.environments, "logs", save_vecnormalize=True)
-    model.learn(256, [evaluating, saving, At(120, run.save)])
+    model.learn(256, [evaluating, saving, CallAtStep(120, run.save)])
     shutil.copyfile("logs/rl_model_120_steps.zip", "model.zip")
     shutil.copyfile("logs/rl_model_vecnormalize_120_steps.pkl", "statistics.pkl")
 
 
 def the_callbacks_own_file(run):
     saving = CheckpointCallback(40 // run.environments, ".", save_vecnormalize=True)
-    run.start().learn(128).learn(256, [saving, At(120, lambda: run.save("rl_model_120_steps.zip"))])
+    run.create_model().learn(128).learn(256, [saving, CallAtStep(120, lambda: run.save("rl_model_120_steps.zip"))])
 
 
 def normalizer_added_on_resuming(run):
-    run.start(wrapped=False).learn(128).save("first")
-    run.resume("first", VecNormalize(run.raw()), force_reset=False).learn(256, reset_num_timesteps=False)
-    run.save_both()
+    run.create_model(wrapped=False).learn(128).save("first")
+    run.resume("first", VecNormalize(run.make_raw_env()), force_reset=False).learn(256, reset_num_timesteps=False)
+    run.save_model_and_statistics()
 
 
 def only_rewards_normalized_and_trained_further(run):
-    run.start(norm_obs=False).learn(128)
+    run.create_model(norm_obs=False).learn(128)
     run.save_statistics()
     run.model.learn(128)
     run.save()
 
 
 def resumed_without_a_normalizer_beside_another_run(run):
-    run.start(1).learn(256).save("other")
+    run.create_model(1).learn(256).save("other")
     run.save_statistics()
-    run.start(wrapped=False).learn(128).learn(128, reset_num_timesteps=False)
+    run.create_model(wrapped=False).learn(128).learn(128, reset_num_timesteps=False)
     run.save()
 
 
-# In these layouts, the statistics in the folder are not those that the model acted with.
+# Each function below leaves statistics in the folder that are not the ones that the model acted with.
 
 
 def trained_further_beside_frozen_statistics(run):
-    run.start().learn(256).save("model")
+    run.create_model().learn(256).save("model")
     run.normalizer.training = False
     run.save_statistics()
     normalizer = run.loaded_statistics()
@@ -232,55 +239,55 @@ def trained_further_beside_frozen_statistics(run):
 
 
 def trained_a_little_further(run):
-    run.start().learn(704)
+    run.create_model().learn(704)
     run.save_statistics()
     run.model.learn(1, reset_num_timesteps=False)
     run.save()
 
 
 def overwritten_by_a_second_run(run):
-    run.start(1).learn(256)
+    run.create_model(1).learn(256)
     run.normalizer.training = False
-    run.save_both()
-    run.start(2).learn(256)
+    run.save_model_and_statistics()
+    run.create_model(2).learn(256)
     run.save()
 
 
 def overwritten_by_a_shorter_run(run):
-    run.start(1).learn(256).learn(256)
-    run.save_both()
-    run.start(2).learn(256)
+    run.create_model(1).learn(256).learn(256)
+    run.save_model_and_statistics()
+    run.create_model(2).learn(256)
     run.save()
 
 
 def overwritten_by_a_run_that_normalizes_observations_too(run):
-    run.start(1, norm_obs=False).learn(256)
-    run.save_both()
-    run.start(2).learn(256)
+    run.create_model(1, norm_obs=False).learn(256)
+    run.save_model_and_statistics()
+    run.create_model(2).learn(256)
     run.save()
 
 
 def a_callbacks_file_overwritten_by_a_second_run(run):
-    run.start(1).learn(128, CheckpointCallback(100 // run.environments, ".", save_vecnormalize=True))
-    run.start(2).learn(128, At(100, lambda: run.save("rl_model_100_steps.zip")))
+    run.create_model(1).learn(128, CheckpointCallback(100 // run.environments, ".", save_vecnormalize=True))
+    run.create_model(2).learn(128, CallAtStep(100, lambda: run.save("rl_model_100_steps.zip")))
 
 
 def a_best_model_beside_the_final_statistics(run):
-    run.start().learn(256, At(200, lambda: run.save("best_model.zip")))
+    run.create_model().learn(256, CallAtStep(200, lambda: run.save("best_model.zip")))
     run.save_statistics()
 
 
 def a_first_stage_beside_the_statistics_of_the_second(run):
-    run.start().learn(256)
+    run.create_model().learn(256)
     run.save()
     run.model.learn(128)
     run.save_statistics()
 
 
 def normalizer_added_on_resuming_and_saved_later(run):
-    run.start(wrapped=False).learn(256).save("first")
-    model = run.resume("first", VecNormalize(run.raw()), force_reset=False)
-    model.learn(256, At(340, run.save), reset_num_timesteps=False)
+    run.create_model(wrapped=False).learn(256).save("first")
+    model = run.resume("first", VecNormalize(run.make_raw_env()), force_reset=False)
+    model.learn(256, CallAtStep(340, run.save), reset_num_timesteps=False)
     run.save_statistics()
 
 
@@ -313,15 +320,15 @@ MISLEADING = [
 ]
 
 
-def in_each_run(layouts):
-    """An off-policy run for every layout, and three on-policy runs in turn."""
-    on_policy = itertools.cycle([Run(PPO), Run(A2C, 2, as_dict=True), Run(PPO, 2, frames=3)])
-    pairs = [(layout, run) for layout in layouts for run in (next(on_policy), Run(SAC, 2))]
+def parametrize_layouts(layouts):
+    """Parametrises a test with each file layout, under SAC and under one of three on-policy runs in turn."""
+    on_policy = itertools.cycle([TrainingRun(PPO), TrainingRun(A2C, 2, as_dict=True), TrainingRun(PPO, 2, frames=3)])
+    pairs = [(layout, run) for layout in layouts for run in (next(on_policy), TrainingRun(SAC, 2))]
     return pytest.mark.parametrize(("layout", "run"), pairs, ids=lambda each: getattr(each, "__name__", str(each)))
 
 
 @pytest.fixture(autouse=True)
-def _alone(tmp_path, monkeypatch):
+def _isolated_working_folder(tmp_path, monkeypatch):
     project = tmp_path / "home" / "me" / "project"
     project.mkdir(parents=True)
     monkeypatch.chdir(project)
@@ -331,21 +338,21 @@ def export(run):
     return sb2jvm.export(run.checkpoint, "out.onnx", **({"frame_stack": run.frames} if run.frames > 1 else {}))
 
 
-@in_each_run(DECIDED)
+@parametrize_layouts(DECIDED)
 def test_files_that_agree_export_at_once(layout, run):
     layout(run)
     export(run)
-    observations, expected = run.real_play()
+    observations, expected = run.play_saved_model()
     actual = replay("out.onnx", {"obs": observations, "episode_start": np.arange(len(expected)) == 0})["action"]
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-6)
 
 
-@in_each_run(MISLEADING)
+@parametrize_layouts(MISLEADING)
 def test_other_statistics_are_never_taken(layout, run):
     layout(run)
     with pytest.raises(sb2jvm.Refusal, match=r"vec[-_]normalize"):
         export(run)
-    for path in Path().rglob("*"):  # A copy, or a checkout, forgets when each file was written.
+    for path in Path().rglob("*"):  # Copying or checking out files erases their times, so the test does too.
         os.utime(path, (2e9, 2e9))
     with pytest.raises(sb2jvm.Refusal, match=r"vec[-_]normalize"):
         export(run)

@@ -1,4 +1,4 @@
-"""Which statistics a Stable-Baselines3 model gets, in the folders that real training runs leave.
+"""Tests which VecNormalize statistics a Stable-Baselines3 model gets, in the folders that real training runs leave.
 
 tests/recorders/sb3/record_runs.py wrote the files in `runs`: for each run a model and its statistics, at the end and
 from a callback (`_early`). PPO is on-policy and DQN off-policy, so they save different evidence.
@@ -15,7 +15,7 @@ import pytest
 from cases import case, refusal, run
 from forgeries import with_attributes
 from onnx_replay import assert_parity
-from sb2jvm.loading.baselines import Attributes
+from sb2jvm.loading.baselines import ModelAttributes
 from sb2jvm.loading.source import Source
 
 RUNS = Path(__file__).parent / "runs"
@@ -23,13 +23,13 @@ ZOO = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 1000]\n 
 
 
 @pytest.fixture(params=["ppo", "dqn"])
-def lay_out(request, tmp_path, monkeypatch):
-    """Fills a project's folder from a dict of names to recorded files or text, and gives the first name."""
+def write_files(request, tmp_path, monkeypatch):
+    """Returns a function that fills a project folder from a dict of names to contents, and returns the first name."""
     project = tmp_path / "home" / "me" / "project"
     project.mkdir(parents=True)
     monkeypatch.chdir(project)
 
-    def fill(files):
+    def write_to_project(files):
         for name, content in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             if content.endswith((".zip", ".pkl")):
@@ -38,14 +38,14 @@ def lay_out(request, tmp_path, monkeypatch):
                 Path(name).write_text(content)
         return next(iter(files))
 
-    return fill
+    return write_to_project
 
 
-on_policy = pytest.mark.parametrize("lay_out", ["ppo"], indirect=True)
-off_policy = pytest.mark.parametrize("lay_out", ["dqn"], indirect=True)
+on_policy = pytest.mark.parametrize("write_files", ["ppo"], indirect=True)
+off_policy = pytest.mark.parametrize("write_files", ["dqn"], indirect=True)
 
 
-def summary(checkpoint, *options):
+def export_summary(checkpoint, *options):
     result = run("export", checkpoint, "-o", "out.onnx", *options)
     assert result.exit_code == 0, result.output
     return " ".join(result.stdout.split())
@@ -86,8 +86,8 @@ FOUND = {
 
 
 @pytest.mark.parametrize("layout", FOUND)
-def test_the_models_own_statistics_are_used(lay_out, layout):
-    assert "Normalises with right" in summary(lay_out(FOUND[layout]))
+def test_the_models_own_statistics_are_used(write_files, layout):
+    assert "Normalises with right" in export_summary(write_files(FOUND[layout]))
 
 
 ASKED = {
@@ -112,100 +112,102 @@ ASKED = {
 
 
 @pytest.mark.parametrize("layout", ASKED)
-def test_anything_less_is_a_question(lay_out, layout):
+def test_anything_less_is_a_question(write_files, layout):
     files, words = ASKED[layout]
-    assert words in refusal("export", lay_out(files))
+    assert words in refusal("export", write_files(files))
 
 
-def test_a_best_model_beside_later_statistics_gets_them_only_on_request(lay_out):
-    message = refusal("export", lay_out({"best_model.zip": "first_early.zip", "v.pkl": "first.pkl"}))
+def test_a_best_model_beside_later_statistics_gets_them_only_on_request(write_files):
+    message = refusal("export", write_files({"best_model.zip": "first_early.zip", "v.pkl": "first.pkl"}))
     assert all(word in message for word in ["1,026", "400 steps", "--vec-normalize v.pkl", "callback_on_new_best"])
-    taken = summary("best_model.zip", "--vec-normalize", "v.pkl")
+    taken = export_summary("best_model.zip", "--vec-normalize", "v.pkl")
     assert "Normalises with v.pkl" in taken
     assert "may have acted with other statistics than v.pkl: saved after 1,026" in taken
 
 
 @off_policy
-def test_the_summary_says_how_far_later_statistics_move_a_best_models_last_observation(lay_out):
-    lay_out({"best_model.zip": "first_early.zip", "X/config.yml": ZOO, "X/v.pkl": "first.pkl"})
-    data = Attributes(Source(Path("best_model.zip")).archive)
+def test_the_summary_says_how_far_later_statistics_move_a_best_models_last_observation(write_files):
+    write_files({"best_model.zip": "first_early.zip", "X/config.yml": ZOO, "X/v.pkl": "first.pkl"})
+    data = ModelAttributes(Source(Path("best_model.zip")).archive)
     moments = Source(Path("X/v.pkl")).pickle.fields["obs_rms"].fields
     moved = (data["_last_original_obs"] - moments["mean"]) / np.sqrt(moments["var"] + 1e-8) - data["_last_obs"]
-    assert f"move its last observation by up to {np.abs(moved).max():.2g} deviations" in summary("best_model.zip")
+    assert f"move its last observation by up to {np.abs(moved).max():.2g} deviations" in export_summary(
+        "best_model.zip"
+    )
 
 
 @on_policy
-def test_a_config_without_normalize_does_not_overrule_the_last_observation(lay_out):
-    lay_out({"X.zip": "first.zip", "X/config.yml": "policy: MlpPolicy", "v.pkl": "first.pkl"})
-    assert "Normalises with v.pkl" in summary("X.zip")
+def test_a_config_without_normalize_does_not_overrule_the_last_observation(write_files):
+    write_files({"X.zip": "first.zip", "X/config.yml": "policy: MlpPolicy", "v.pkl": "first.pkl"})
+    assert "Normalises with v.pkl" in export_summary("X.zip")
 
 
 @off_policy
 @pytest.mark.parametrize(("moved", "used"), [(1e-3, True), (1e-2, False)])
-def test_statistics_that_barely_move_the_last_observation_need_no_count(lay_out, moved, used):
-    lay_out({"v.pkl": "first_frozen.pkl"})
-    seen = Attributes(Source(RUNS / "dqn" / "first.zip").archive)["_last_obs"] + np.float32(moved)
+def test_statistics_that_barely_move_the_last_observation_need_no_count(write_files, moved, used):
+    write_files({"v.pkl": "first_frozen.pkl"})
+    seen = ModelAttributes(Source(RUNS / "dqn" / "first.zip").archive)["_last_obs"] + np.float32(moved)
     resumed = with_attributes(RUNS / "dqn" / "first.zip", _last_obs=pickle.dumps(seen), num_timesteps=5000)
     Path("a.zip").write_bytes(resumed)
     assert (run("export", "a.zip").exit_code == 0) == used
 
 
 @on_policy
-def test_a_file_from_before_the_models_training_began_is_not_taken(lay_out):
-    lay_out({"a.zip": "first.zip", "v.pkl": "first_frozen.pkl"})
+def test_a_file_from_before_the_models_training_began_is_not_taken(write_files):
+    write_files({"a.zip": "first.zip", "v.pkl": "first_frozen.pkl"})
     os.utime("a.zip", (4e9, 4e9))
     os.utime("v.pkl", (1e9, 1e9))
     assert "before the model's last training began" in refusal("export", "a.zip")
 
 
 @off_policy
-def test_statistics_whose_clip_the_model_exceeded_are_refused_and_raise_no_question(lay_out):
-    lay_out({"v.pkl": "first.pkl"})
+def test_statistics_whose_clip_the_model_exceeded_are_refused_and_raise_no_question(write_files):
+    write_files({"v.pkl": "first.pkl"})
     seen, before = (pickle.dumps(np.float32([[value, 0.5], [-3, 0.25]]) + value) for value in (163573, 7))
     Path("a.zip").write_bytes(with_attributes(RUNS / "dqn" / "plain.zip", _last_obs=seen, _last_original_obs=before))
-    assert "Normalises" not in summary("a.zip")
+    assert "Normalises" not in export_summary("a.zip")
     assert "they clip to 10, but the model last saw 327,146" in refusal("export", "a.zip", "--vec-normalize", "v.pkl")
 
 
 @on_policy
-def test_a_huge_last_input_shows_that_only_rewards_were_normalized(lay_out):
-    lay_out({"v.pkl": "first.pkl"})
+def test_a_huge_last_input_shows_that_only_rewards_were_normalized(write_files):
+    write_files({"v.pkl": "first.pkl"})
     seen, first = (pickle.dumps(np.float32([[value, 0.5, 1], [3, 2, 1]])) for value in (163573, 100000))
     Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / "rewards.zip", _last_obs=seen, _last_original_obs=first))
-    assert "Normalises" not in summary("a.zip")
+    assert "Normalises" not in export_summary("a.zip")
 
 
 @on_policy
-def test_signs_of_a_normalizer_also_name_gymnasiums(lay_out):
-    assert "NormalizeObservation" in refusal("export", lay_out({"a.zip": "first.zip"}))
-    assert "NormalizeObservation" in summary("a.zip", "--no-vec-normalize")
+def test_signs_of_a_normalizer_also_name_gymnasiums(write_files):
+    assert "NormalizeObservation" in refusal("export", write_files({"a.zip": "first.zip"}))
+    assert "NormalizeObservation" in export_summary("a.zip", "--no-vec-normalize")
 
 
 @on_policy
 @pytest.mark.parametrize(("saved", "used"), [("first_early.zip", False), ("first.zip", True)])
-def test_a_slightly_later_count_serves_only_a_model_whose_training_ended(lay_out, saved, used):
-    lay_out({"v.pkl": "second.pkl"})
+def test_a_slightly_later_count_serves_only_a_model_whose_training_ended(write_files, saved, used):
+    write_files({"v.pkl": "second.pkl"})
     steps = {"num_timesteps": 970, "_total_timesteps": 970, "_n_updates": 0}
     Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / saved, **steps))
     assert (run("export", "a.zip").exit_code == 0) == used
 
 
 @on_policy
-def test_a_step_count_does_not_choose_between_two_runs(lay_out):
+def test_a_step_count_does_not_choose_between_two_runs(write_files):
     files = {"a/m.zip": "first_early.zip", "b/m.zip": "second_early.zip", "v.pkl": "second_early.pkl"}
-    assert f"they fit {Path('b/m.zip')} as well" in refusal("export", lay_out(files))
+    assert f"they fit {Path('b/m.zip')} as well" in refusal("export", write_files(files))
 
 
 @off_policy
-def test_a_callbacks_save_is_proven_by_undoing_the_statistics_last_step(lay_out):
+def test_a_callbacks_save_is_proven_by_undoing_the_statistics_last_step(write_files):
     files = {"a.zip": "first_early.zip", "b.zip": "second_early.zip", "a": "second_early.pkl", "b": "first_early.pkl"}
-    assert "Normalises with b," in summary(lay_out(files))
+    assert "Normalises with b," in export_summary(write_files(files))
 
 
 @off_policy
-def test_a_callbacks_name_does_not_outlive_its_model(lay_out):
+def test_a_callbacks_name_does_not_outlive_its_model(write_files):
     files = {"m_9_steps.zip": "plain.zip", "m_vecnormalize_9_steps.pkl": "first.pkl"}
-    assert "m_vecnormalize_9_steps.pkl" in refusal("export", lay_out(files))
+    assert "m_vecnormalize_9_steps.pkl" in refusal("export", write_files(files))
 
 
 @pytest.mark.parametrize(
@@ -218,41 +220,41 @@ def test_a_callbacks_name_does_not_outlive_its_model(lay_out):
     ],
     ids=["beside another run", "across from another run", "rewards only", "an earlier step of rewards only"],
 )
-def test_a_model_that_saw_raw_observations_gets_no_statistics(lay_out, files):
-    assert "Normalises" not in summary(lay_out(files))
+def test_a_model_that_saw_raw_observations_gets_no_statistics(write_files, files):
+    assert "Normalises" not in export_summary(write_files(files))
 
 
 @pytest.mark.parametrize(
-    ("lay_out", "model", "remark"),
+    ("write_files", "model", "remark"),
     [("ppo", "plain.zip", False), ("dqn", "rewards.zip", False), ("dqn", "plain.zip", True)],
-    indirect=["lay_out"],
+    indirect=["write_files"],
 )
-def test_only_a_model_that_proves_nothing_gets_a_remark(lay_out, model, remark):
-    assert ("VecNormalize" in summary(lay_out({"a.zip": model}))) == remark
+def test_only_a_model_that_proves_nothing_gets_a_remark(write_files, model, remark):
+    assert ("VecNormalize" in export_summary(write_files({"a.zip": model}))) == remark
 
 
 @pytest.mark.parametrize("options", [["--vec-normalize", "wrong.pkl"], ["--no-vec-normalize"]], ids=str)
-def test_an_option_that_another_file_disproves_is_refused(lay_out, options):
-    lay_out({"a.zip": "first.zip", "right.pkl": "first.pkl", "wrong.pkl": "second.pkl"})
+def test_an_option_that_another_file_disproves_is_refused(write_files, options):
+    write_files({"a.zip": "first.zip", "right.pkl": "first.pkl", "wrong.pkl": "second.pkl"})
     assert "right.pkl give the model's last observation" in refusal("export", "a.zip", *options)
 
 
-def test_the_option_may_name_a_copy_of_the_proven_statistics(lay_out):
-    lay_out({"a.zip": "first.zip", "right.pkl": "first.pkl", "copy.pkl": "first_frozen.pkl"})
-    assert "Normalises with copy.pkl" in summary("a.zip", "--vec-normalize", "copy.pkl")
+def test_the_option_may_name_a_copy_of_the_proven_statistics(write_files):
+    write_files({"a.zip": "first.zip", "right.pkl": "first.pkl", "copy.pkl": "first_frozen.pkl"})
+    assert "Normalises with copy.pkl" in export_summary("a.zip", "--vec-normalize", "copy.pkl")
 
 
 @on_policy
-def test_statistics_are_refused_for_a_model_that_had_none(lay_out):
-    lay_out({"a.zip": "plain.zip", "v.pkl": "first.pkl"})
+def test_statistics_are_refused_for_a_model_that_had_none(write_files):
+    write_files({"a.zip": "plain.zip", "v.pkl": "first.pkl"})
     assert "trained without VecNormalize" in refusal("export", "a.zip", "--vec-normalize", "v.pkl")
 
 
 @on_policy
-def test_a_model_that_missed_its_wrapper_still_gets_proven_statistics(lay_out):
+def test_a_model_that_missed_its_wrapper_still_gets_proven_statistics(write_files):
     Path("a.zip").write_bytes(with_attributes(RUNS / "ppo" / "first.zip", _last_original_obs=None))
-    lay_out({"v.pkl": "first.pkl"})
-    assert "Normalises with v.pkl" in summary("a.zip", "--vec-normalize", "v.pkl")
+    write_files({"v.pkl": "first.pkl"})
+    assert "Normalises with v.pkl" in export_summary("a.zip", "--vec-normalize", "v.pkl")
 
 
 def test_blank_statistics_and_a_disproved_denial_are_refused_as_options():
@@ -270,15 +272,15 @@ def test_statistics_of_one_frame_prove_the_count_of_frames(tmp_path):
 
 
 @on_policy
-def test_only_a_few_of_a_callbacks_many_files_are_opened(lay_out, monkeypatch):
-    lay_out({"best_model.zip": "first_early.zip", "m_vecnormalize_400_steps.pkl": "first_early.pkl"})
-    lay_out({"final.pkl": "first.pkl", "final.zip": "first.zip"})
+def test_only_a_few_of_a_callbacks_many_files_are_opened(write_files, monkeypatch):
+    write_files({"best_model.zip": "first_early.zip", "m_vecnormalize_400_steps.pkl": "first_early.pkl"})
+    write_files({"final.pkl": "first.pkl", "final.zip": "first.zip"})
     for step in range(1000, 2000):
         os.link("final.pkl", f"m_vecnormalize_{step}_steps.pkl")
         os.link("final.zip", f"m_{step}_steps.zip")
     opened, real = set(), Path.open
     monkeypatch.setattr(Path, "open", lambda path, *rest, **named: opened.add(path) or real(path, *rest, **named))
-    assert "Normalises with m_vecnormalize_400_steps.pkl" in summary("best_model.zip")
+    assert "Normalises with m_vecnormalize_400_steps.pkl" in export_summary("best_model.zip")
     assert len(opened) < 20
 
 

@@ -1,4 +1,4 @@
-"""Statistics, the zoo's config and frame stacking for Stable-Baselines 2, where only names and folders can decide."""
+"""Tests statistics, the RL Zoo's config and frame stacking for Stable-Baselines 2, where only paths can decide."""
 
 import os
 import pickle
@@ -18,7 +18,7 @@ NORMALIZED = case("sb2/ppo2-vecnormalize-clip")
 STACKED = case("sb2/ppo2-normalize-then-stack")
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 MODEL, STATISTICS = NORMALIZED.checkpoint, NORMALIZED.folder / "vecnormalize.pkl"
-STALE = case("sb2/a2c-lnlstm-box").folder / "vecnormalize.pkl"  # Of the same shape.
+STALE = case("sb2/a2c-lnlstm-box").folder / "vecnormalize.pkl"  # These wrong statistics have the right shape.
 SUBCLASS = STATISTICS.read_bytes().replace(
     b"stable_baselines.common.vec_env.vec_normalize\nVecNormalize", b"the_users_package.wrappers\nScaler"
 )
@@ -27,13 +27,13 @@ ZOO = ORDERED.format("true") + "  - [n_timesteps, 100000.0]\n"
 
 
 @pytest.fixture
-def lay_out(tmp_path, monkeypatch):
-    """Fills the working folder from a dict of names to files, bytes or text."""
-    project = tmp_path / "home" / "me" / "project"  # Out of reach of other tests' folders.
+def write_files(tmp_path, monkeypatch):
+    """Returns a function that fills the working folder from a dict of names to files, bytes or text."""
+    project = tmp_path / "home" / "me" / "project"  # Deep nesting hides other tests' folders from the export.
     project.mkdir(parents=True)
     monkeypatch.chdir(project)
 
-    def fill(files):
+    def write_to_project(files):
         for name, content in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, str | bytes):
@@ -42,16 +42,16 @@ def lay_out(tmp_path, monkeypatch):
                 shutil.copyfile(content, name)
         return next(iter(files))
 
-    return fill
+    return write_to_project
 
 
-def exported(checkpoint, *options):
+def export_summary(checkpoint, *options):
     result = run("export", checkpoint, "-o", "out.onnx", *options)
     assert result.exit_code == 0, result.output
     return result.stdout
 
 
-def unpacked(folder):
+def unpacked_model_files(folder):
     return {f"{folder}/{name}": content for name, content in members(MODEL).items()}
 
 
@@ -60,7 +60,7 @@ def running_mean_std(mean, var):
 
 
 def bare_statistics():
-    """The moments in STATISTICS, as `save_running_average` writes them."""
+    """Returns the mean and variance in STATISTICS, pickled as `save_running_average` writes them."""
     fields = unpickle(STATISTICS.read_bytes(), "statistics").fields["obs_rms"].fields
     return running_mean_std(fields["mean"], fields["var"])
 
@@ -86,7 +86,7 @@ def bare_statistics():
         {"best_model.zip": MODEL, "v.pkl": STATISTICS, "settings/config.yml": "learning_rate: 0.1"},
         {"X.zip": MODEL, "v.pkl": STATISTICS, "config.yml": "learning_rate: 0.1"},
         {"X.zip": MODEL, "X/v.pkl": STATISTICS, "X/config.yml": "use_vec_normalize: true"},
-        {"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked("X")},
+        {"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked_model_files("X")},
         {"best_model.zip": MODEL, "v.pkl": STATISTICS, "Y/Y.zip": MODEL, "Y/config.yml": ZOO, "Y/v.pkl": STALE},
     ],
     ids=[
@@ -95,8 +95,8 @@ def bare_statistics():
         *("own unpacked copy", "other repository"),
     ],
 )
-def test_the_right_statistics_are_found(lay_out, files):
-    assert "Normalises with" in exported(lay_out(files))
+def test_the_right_statistics_are_found(write_files, files):
+    assert "Normalises with" in export_summary(write_files(files))
     assert_parity(NORMALIZED, "out.onnx")
 
 
@@ -122,7 +122,7 @@ def test_the_right_statistics_are_found(lay_out, files):
         ({"m_9_steps.zip": MODEL, "m_vecnormalize_99_steps.pkl": STALE}, ["99_steps.pkl"]),
         ({"best_model.zip": MODEL, "X.zip": MODEL, "X/v.pkl": STATISTICS}, ["v.pkl"]),
         ({"best_model.zip": MODEL, "X/config.yml": ZOO, "X/v.pkl": STALE, "Y/config.yml": ZOO}, ["v.pkl"]),
-        ({"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked("Y")}, ["v.pkl"]),
+        ({"X.zip": MODEL, "v.pkl": STATISTICS, **unpacked_model_files("Y")}, ["v.pkl"]),
         ({"X.zip": MODEL, "config.yml": ZOO}, ["config.yml", "no statistics"]),
         ({"a/b/X.zip": MODEL, "v.pkl": STATISTICS}, ["v.pkl"]),
         ({"models/X.zip": MODEL, "envs/v.pkl": STATISTICS}, ["v.pkl"]),
@@ -130,8 +130,8 @@ def test_the_right_statistics_are_found(lay_out, files):
         ({"X.zip": MODEL, "X/config.yml": "policy: MlpPolicy\nnormalize: [true\n"}, ["config.yml", "line 2"]),
     ],
 )
-def test_doubt_is_refused(lay_out, files, words):
-    message = refusal("export", lay_out(files), "-o", "out.onnx")
+def test_doubt_is_refused(write_files, files, words):
+    message = refusal("export", write_files(files), "-o", "out.onnx")
     assert all(word in message for word in words), message
     assert not Path("out.onnx").exists()
     assert not Path("made").exists()
@@ -147,27 +147,27 @@ def test_doubt_is_refused(lay_out, files, words):
         ({"v.pkl": STALE}, ["--no-vec-normalize"], None),
         ({"other/Y.zip": MODEL, "other/obs_rms.pkl": bare_statistics()}, [], "were found"),
         ({"other/models/Y.zip": MODEL, "other/obs_rms.pkl": bare_statistics()}, [], "were found"),
-        ({"other/v.pkl": STATISTICS}, [], "were found"),  # Their environment has other actions.
+        ({"other/v.pkl": STATISTICS}, [], "were found"),  # These statistics have another action space.
         ({"other/v.pkl": STACKED.folder / "vecnormalize.pkl"}, [], "were found"),
     ],
 )
-def test_statistics_that_are_not_the_models_are_left_alone(lay_out, files, options, words):
-    summary = exported(lay_out({"X.zip": PLAIN.checkpoint, **files}), *options)
+def test_statistics_that_are_not_the_models_are_left_alone(write_files, files, options, words):
+    summary = export_summary(write_files({"X.zip": PLAIN.checkpoint, **files}), *options)
     assert words in summary if words else "statistics" not in summary
     assert_parity(PLAIN, "out.onnx")
 
 
 @pytest.mark.parametrize("normalize", ["true", "false", "dict(clip_obs=np.inf)"])
-def test_the_option_outranks_the_zoos_config(lay_out, normalize):
-    lay_out({"X.zip": MODEL, "X/config.yml": f"normalize: {normalize}", "X/v.pkl": STALE, "far/away": STATISTICS})
-    exported("X.zip", "--vec-normalize", "far/away")
+def test_the_option_outranks_the_zoos_config(write_files, normalize):
+    write_files({"X.zip": MODEL, "X/config.yml": f"normalize: {normalize}", "X/v.pkl": STALE, "far/away": STATISTICS})
+    export_summary("X.zip", "--vec-normalize", "far/away")
     assert_parity(NORMALIZED, "out.onnx")
 
 
 @pytest.mark.posix
-def test_a_link_leads_to_the_statistics_beside_its_target(lay_out):
-    Path("latest.zip").symlink_to(lay_out({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
-    exported("latest.zip")
+def test_a_link_leads_to_the_statistics_beside_its_target(write_files):
+    Path("latest.zip").symlink_to(write_files({"run/X.zip": MODEL, "run/v.pkl": STATISTICS}))
+    export_summary("latest.zip")
     assert_parity(NORMALIZED, "out.onnx")
 
 
@@ -179,9 +179,9 @@ def test_a_link_leads_to_the_statistics_beside_its_target(lay_out):
         {"pilot.zip": MODEL, "other.zip": MODEL, "pilot/v.pkl": STATISTICS},
     ],
 )
-def test_a_name_in_another_letter_case_keeps_its_statistics(lay_out, files, monkeypatch):
-    """As on Windows and macOS, the typed name opens the file, and the folder lists only the file's own spelling."""
-    name = lay_out(files)
+def test_a_name_in_another_letter_case_keeps_its_statistics(write_files, files, monkeypatch):
+    """Mimics Windows and macOS, where any letter case opens a file but the folder lists only one spelling."""
+    name = write_files(files)
     if not Path(name.upper()).exists():
         os.link(name, name.upper())
     listdir, scandir = os.listdir, os.scandir
@@ -189,28 +189,29 @@ def test_a_name_in_another_letter_case_keeps_its_statistics(lay_out, files, monk
     monkeypatch.setattr(
         os, "scandir", lambda path: nullcontext([at for at in scandir(path) if at.name != name.upper()])
     )
-    exported(name.upper())
+    export_summary(name.upper())
     assert_parity(NORMALIZED, "out.onnx")
 
 
-def test_a_neighbour_that_may_not_be_read_counts_only_under_a_usual_name(lay_out, monkeypatch):
-    def open_unless_private(path, *args, real=Path.open, **kwargs):  # File modes would not hold for root.
+def test_a_neighbour_that_may_not_be_read_counts_only_under_a_usual_name(write_files, monkeypatch):
+    # Opening is patched, since file permissions do not stop root.
+    def open_unless_private(path, *args, real=Path.open, **kwargs):
         if path.name.startswith("private"):
             raise PermissionError("Permission denied")
         return real(path, *args, **kwargs)
 
     monkeypatch.setattr(Path, "open", open_unless_private)
-    assert "were found" in exported(lay_out({"X.zip": PLAIN.checkpoint, "private": STALE}))
-    lay_out({"private_vecnormalize.pkl": STALE})
+    assert "were found" in export_summary(write_files({"X.zip": PLAIN.checkpoint, "private": STALE}))
+    write_files({"private_vecnormalize.pkl": STALE})
     assert "private_vecnormalize.pkl" in refusal("export", "X.zip")
 
 
-def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(lay_out):
+def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(write_files):
     files = {"X.zip": MODEL, "X/obs_rms.pkl": bare_statistics(), "X/ret_rms.pkl": running_mean_std(0.0, 1.0)}
-    exported(lay_out(files))
+    export_summary(write_files(files))
     assert not np.allclose(replay("out.onnx", NORMALIZED.rows)["action"], NORMALIZED.rows["action"], atol=1e-3)
-    lay_out({"X/config.yml": "normalize: \"{'clip_obs': 2.5, 'epsilon': 1e-2}\""})
-    exported("X.zip")
+    write_files({"X/config.yml": "normalize: \"{'clip_obs': 2.5, 'epsilon': 1e-2}\""})
+    export_summary("X.zip")
     assert_parity(NORMALIZED, "out.onnx")
 
 
@@ -224,16 +225,16 @@ def test_bare_statistics_take_their_clip_and_epsilon_from_the_config(lay_out):
         ({}, "5", "there are none"),
     ],
 )
-def test_a_clip_that_cannot_hold_is_refused(lay_out, files, clip, words):
-    assert words in refusal("export", lay_out({"X.zip": MODEL, **files}), "--clip-obs", clip)
+def test_a_clip_that_cannot_hold_is_refused(write_files, files, clip, words):
+    assert words in refusal("export", write_files({"X.zip": MODEL, **files}), "--clip-obs", clip)
 
 
 @pytest.mark.parametrize("folder", ["X", "."], ids=["zoo", "hub"])
-def test_the_zoos_frame_count_and_wrappers_are_used(lay_out, folder):
+def test_the_zoos_frame_count_and_wrappers_are_used(write_files, folder):
     config = ZOO + "  - [frame_stack, 4]\n  - [env_wrapper, utils.wrappers.TimeFeatureWrapper]"
     statistics = STACKED.folder / "vecnormalize.pkl"
-    lay_out({"X.zip": STACKED.checkpoint, f"{folder}/config.yml": config, f"{folder}/v.pkl": statistics})
-    summary = exported("X.zip")
+    write_files({"X.zip": STACKED.checkpoint, f"{folder}/config.yml": config, f"{folder}/v.pkl": statistics})
+    summary = export_summary("X.zip")
     assert "Stacks 4 frames (config.yml)" in summary
     assert "Entry 3 of the observation is the time feature" in summary
     assert_parity(STACKED, "out.onnx")
@@ -249,5 +250,5 @@ def test_the_zoos_frame_count_and_wrappers_are_used(lay_out, folder):
         (["--vec-normalize", "X.zip", "--no-vec-normalize"], "contradict"),
     ],
 )
-def test_options_that_cannot_hold_are_refused(lay_out, options, words):
-    assert words in refusal("export", lay_out({"X.zip": PLAIN.checkpoint}), *options)
+def test_options_that_cannot_hold_are_refused(write_files, options, words):
+    assert words in refusal("export", write_files({"X.zip": PLAIN.checkpoint}), *options)

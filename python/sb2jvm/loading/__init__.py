@@ -1,1 +1,1 @@
-"""Turns files into inert data. Nothing here runs code from a file, or opens a file that another names."""
+"""Reads files as plain data. This package never runs a file's code, or opens a path that a file names."""

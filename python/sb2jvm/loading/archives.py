@@ -1,4 +1,4 @@
-"""Reads a zip's members by name, whether it is still a zip, was unpacked, or was zipped again."""
+"""Reads a zip's members by name, whether the zip is intact, was unpacked to a folder, or was zipped again."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ from sb2jvm.errors import Refusal, reading
 from sb2jvm.limits import check_size
 from sb2jvm.loading.changes import open_watched
 
-_CLUTTER = ("__MACOSX", ".DS_Store")
+_MACOS_METADATA = ("__MACOSX", ".DS_Store")
 _LOCAL_HEADER = struct.Struct("<26xHH")
-"""The header before a member's data. It ends with the lengths of the name and of the extra field that follow it."""
+"""This is the zip header before a member's data. It ends with the lengths of the name and of the extra field."""
 
 
 class _FileSlice(io.RawIOBase):
-    """A range of bytes of a file on disk. The file is open only during a read, so nothing has to close it."""
+    """Reads a range of bytes of a file on disk. The file is open only during a read, so nothing has to close it."""
 
     def __init__(self, path: Path, start: int, size: int) -> None:
         self._path, self._start, self._size = path, start, size
         self._position = 0
 
-    def part(self, start: int, size: int) -> _FileSlice:
+    def sub_slice(self, start: int, size: int) -> _FileSlice:
         return _FileSlice(self._path, self._start + start, min(size, self._size - start))
 
     def seekable(self) -> bool:
@@ -45,7 +45,7 @@ class _FileSlice(io.RawIOBase):
 
 
 class Archive:
-    """A zip, or a folder that it was unpacked to. Members are read into memory on demand, and never written to disk."""
+    """Reads the members of a zip, or of an unpacked zip's folder, into memory on demand. Nothing is written to disk."""
 
     def __init__(self, source: Path | bytes | _FileSlice, name: object, keep_folders: bool = False) -> None:
         self.name = name
@@ -53,7 +53,7 @@ class Archive:
         self._zip: zipfile.ZipFile | None = None
         with reading(name):
             if isinstance(source, Path) and source.is_dir():
-                listed = _listing(source)
+                listed = _list_files(source)
             else:
                 self._zip = _open_zip(source)
                 listed = [member for member in self._zip.namelist() if not member.endswith("/")]
@@ -67,7 +67,7 @@ class Archive:
         return name in self._members
 
     def read(self, name: str) -> bytes:
-        content = self._content(name)
+        content = self._locate_member(name)
         if isinstance(content, Path):
             return read_file(content)
         assert self._zip
@@ -76,7 +76,7 @@ class Archive:
             return stream.read(content.file_size + 1)
 
     def is_zip(self, name: str) -> bool:
-        content = self._content(name)
+        content = self._locate_member(name)
         with reading(self.name):
             if isinstance(content, Path):
                 with content.open("rb") as file:
@@ -85,9 +85,9 @@ class Archive:
             with self._zip.open(content) as stream:
                 return stream.read(2) == b"PK"
 
-    def inner(self, name: str, keep_folders: bool = False) -> Archive:
-        """Open a member that is itself a zip. An uncompressed one is read in place, and not copied into memory."""
-        content, label = self._content(name), f"{name} in {self.name}"
+    def open_inner_zip(self, name: str, keep_folders: bool = False) -> Archive:
+        """Opens a member that is itself a zip. An uncompressed member is read in place, not copied into memory."""
+        content, label = self._locate_member(name), f"{name} in {self.name}"
         if isinstance(content, Path):
             return Archive(content, label, keep_folders)
         assert self._zip
@@ -95,11 +95,11 @@ class Archive:
         if content.compress_type != zipfile.ZIP_STORED or not isinstance(file, _FileSlice):
             return Archive(self.read(name), label, keep_folders)
         with reading(self.name):
-            lengths = _LOCAL_HEADER.unpack(file.part(content.header_offset, _LOCAL_HEADER.size).read())
+            lengths = _LOCAL_HEADER.unpack(file.sub_slice(content.header_offset, _LOCAL_HEADER.size).read())
         start = content.header_offset + _LOCAL_HEADER.size + sum(lengths)
-        return Archive(file.part(start, content.file_size), label, keep_folders)
+        return Archive(file.sub_slice(start, content.file_size), label, keep_folders)
 
-    def _content(self, name: str) -> Path | zipfile.ZipInfo:
+    def _locate_member(self, name: str) -> Path | zipfile.ZipInfo:
         if name not in self._members:
             raise Refusal(f"{self.name} has no member {name}, so it is incomplete. Copy or save it again.")
         if self._zip is None:
@@ -111,9 +111,9 @@ class Archive:
         return member
 
 
-def is_clutter(path: str) -> bool:
-    """Whether the path is one of the files that macOS adds to folders and zips, such as a `._` twin of each file."""
-    return any(part in _CLUTTER or part.startswith("._") for part in PurePosixPath(path).parts)
+def is_macos_metadata(path: str) -> bool:
+    """Returns whether macOS added this file to a folder or zip, as it adds a `._` file for each real file."""
+    return any(part in _MACOS_METADATA or part.startswith("._") for part in PurePosixPath(path).parts)
 
 
 def read_file(path: Path) -> bytes:
@@ -134,24 +134,24 @@ def _open_zip(source: Path | bytes | _FileSlice) -> zipfile.ZipFile:
 
 
 def _members_by_path(listed: list[str], keep_folders: bool) -> dict[str, str]:
-    """Map each member's plain path to its listed name. A path leaves out the folders that enclose all the members."""
+    """Maps each member's normalised path, without the folders that enclose all members, to its name in the zip."""
     members = {}
     for member in listed:
         path = member.replace("\\", "/")
-        if not is_clutter(path):
+        if not is_macos_metadata(path):
             members[path] = member
-    while not keep_folders and _under_one_folder(members):
+    while not keep_folders and _share_one_top_folder(members):
         members = {path.partition("/")[2]: member for path, member in members.items()}
     return members
 
 
-def _under_one_folder(paths: Collection[str]) -> bool:
+def _share_one_top_folder(paths: Collection[str]) -> bool:
     return all("/" in path for path in paths) and len({path.partition("/")[0] for path in paths}) == 1
 
 
-def _listing(folder: Path) -> list[str]:
-    """The files in a folder, or in the one folder that it holds."""
-    entries = sorted(entry for entry in folder.iterdir() if not is_clutter(entry.name))
+def _list_files(folder: Path) -> list[str]:
+    """Lists the names of the files in a folder. If the folder holds only one subfolder, lists that subfolder."""
+    entries = sorted(entry for entry in folder.iterdir() if not is_macos_metadata(entry.name))
     if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
-        return [f"{entries[0].name}/{name}" for name in _listing(entries[0])]
+        return [f"{entries[0].name}/{name}" for name in _list_files(entries[0])]
     return [entry.name for entry in entries if entry.is_file()]

@@ -15,23 +15,23 @@ from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 
 
-def dtype(record: PickledObject) -> np.dtype[Any]:
-    """The type that a pickled `numpy.dtype` stands for. Structured types become opaque bytes."""
-    code = record.args[0]
-    order = record.state[1] if record.state else "="
-    if record.path != "numpy.dtype" or not re.fullmatch(r"[<>|=][biufcSUVOMm]\d{1,6}", order + code):
-        raise ValueError(f"{record} is no array type")
+def rebuild_dtype(pickled: PickledObject) -> np.dtype[Any]:
+    """Returns the real dtype for a pickled `numpy.dtype`. Structured types become opaque bytes."""
+    code = pickled.args[0]
+    order = pickled.state[1] if pickled.state else "="
+    if pickled.path != "numpy.dtype" or not re.fullmatch(r"[<>|=][biufcSUVOMm]\d{1,6}", order + code):
+        raise ValueError(f"{pickled} is no array type")
     return np.dtype(object if code[0] == "O" else order + code)
 
 
-def empty(*_: object) -> Array:
-    """Make the empty array that a pickle starts with. `fill` completes it, once the pickle gives its state."""
+def empty_array(*_: object) -> Array:
+    """Returns the empty array that unpickling an array starts with. `fill_array` adds the saved data later."""
     return np.empty(0)
 
 
-def fill(array: Array, state: tuple[Any, ...]) -> None:
+def fill_array(array: Array, state: tuple[Any, ...]) -> None:
     shape, saved_type, fortran, data = state[-4:]
-    kind = dtype(saved_type)
+    kind = rebuild_dtype(saved_type)
     if kind.hasobject:
         data_fits = type(data) is list and len(data) == math.prod(shape)
     else:
@@ -41,26 +41,26 @@ def fill(array: Array, state: tuple[Any, ...]) -> None:
     array.__setstate__((1, shape, kind, bool(fortran), data))  # type: ignore[arg-type]
 
 
-def from_buffer(
-    data: bytes | bytearray, saved_type: PickledObject, shape: tuple[int, ...], order: Any, *axes: Any
+def array_from_buffer(
+    data: bytes | bytearray, saved_type: PickledObject, shape: tuple[int, ...], order: Any, *axes: tuple[int, ...]
 ) -> Array:
     if not isinstance(data, bytes | bytearray):
         raise ValueError("an array's data is no buffer")
-    flat = np.frombuffer(data, dtype(saved_type))
+    flat = np.frombuffer(data, rebuild_dtype(saved_type))
     if order == "K" and axes:
         return flat.reshape(shape).transpose(axes[0])
     return flat.reshape(shape, order=order)
 
 
-def scalar(saved_type: PickledObject, data: Any) -> Any:
-    """A NumPy scalar, as the Python number of the same value."""
-    if dtype(saved_type).hasobject:
+def rebuild_scalar(saved_type: PickledObject, data: bytes) -> object:
+    """Returns the Python number that has the value of a pickled NumPy scalar."""
+    if rebuild_dtype(saved_type).hasobject:
         return data
-    return from_buffer(data, saved_type, (), "C").item()
+    return array_from_buffer(data, saved_type, (), "C").item()
 
 
 def load_npy(data: bytes) -> Array:
-    """Read an `.npy` file. Object arrays are refused, and the header cannot claim more than the file holds."""
+    """Reads an `.npy` file. Refuses object arrays, and a header that claims more data than the file holds."""
     stream = io.BytesIO(data)
     if np.lib.format.read_magic(stream) == (1, 0):
         shape, fortran, kind = np.lib.format.read_array_header_1_0(stream)

@@ -15,7 +15,7 @@ from sb2jvm.loading.source import Source
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
 _STARTS_WITH_DICT = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
 _IS_PAIR = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
-# A Stable-Baselines3 policy pickles {"state_dict": ..., "data": {"observation_space": ...}}, in torch's protocol 2.
+# SB3's `policy.save` pickles {"state_dict": ..., "data": {"observation_space": ...}}, with pickle protocol 2.
 _STARTS_WITH_STATE_DICT = re.compile(rb"\x80\x02}q\0\(X\n\0\0\0state_dict")
 _POLICY_ARGUMENTS = re.compile(rb"X\x04\0\0\0data.{3,12}X\x11\0\0\0observation_space", re.DOTALL)
 
@@ -25,7 +25,7 @@ def is_sb3_model(source: Source) -> bool:
 
 
 def is_sb3_policy(source: Source) -> bool:
-    """Whether `policy.save` wrote this file."""
+    """Returns whether Stable-Baselines3's `policy.save` wrote this file."""
     if source.kind != "zip" or not source.holds("data.pkl"):
         return False
     pickled = source.archive.read("data.pkl")
@@ -35,26 +35,26 @@ def is_sb3_policy(source: Source) -> bool:
 def is_sb2_model(source: Source) -> bool:
     if source.holds("data", "parameters"):
         return True
-    return bool(_STARTS_WITH_DICT.match(source.head) and _IS_PAIR.search(source.tail))
+    return bool(_STARTS_WITH_DICT.match(source.head) and _IS_PAIR.search(source.last_bytes))
 
 
-def is_model(source: Source) -> bool:
-    """Whether either Stable-Baselines saved this model. The test is cheap enough to run on every file in a folder."""
+def is_baselines_model(source: Source) -> bool:
+    """Returns whether Stable-Baselines 2 or 3 saved this model. The test is cheap enough for every file in a folder."""
     return is_sb3_model(source) or is_sb2_model(source)
 
 
-def policy_arguments(data: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's `policy_kwargs` as a dict."""
+def read_policy_kwargs(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the model's `policy_kwargs` as a dict."""
     saved = data.get("policy_kwargs") or {}
-    if isinstance(saved, PickledObject):  # An empty instance of a subclass of dict is unpickled as one of these.
+    if isinstance(saved, PickledObject):  # An empty instance of a dict subclass is unpickled as a `PickledObject`.
         if saved.state or saved.args:
             raise CustomNetwork(f"The policy's arguments are kept in {saved!r}, which is no dict")
         return {}
     return dict(saved)
 
 
-class Attributes(Mapping[str, Any]):
-    """A saved model's attributes. Those that JSON could not hold are pickles, which are opened only when asked for."""
+class ModelAttributes(Mapping[str, Any]):
+    """Maps a saved model's attribute names to values. A value that JSON could not hold is unpickled on first use."""
 
     def __init__(self, archive: Archive) -> None:
         self._name = archive.name

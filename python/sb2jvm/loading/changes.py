@@ -8,47 +8,47 @@ from typing import BinaryIO, TypeAlias
 
 from sb2jvm.errors import Refusal
 
-_Stamp: TypeAlias = tuple[int, int, int] | None
+_Fingerprint: TypeAlias = tuple[int, int, int] | None
 
-_WATCHED: ContextVar[dict[Path, _Stamp]] = ContextVar("watched")
+_WATCHED: ContextVar[dict[Path, _Fingerprint]] = ContextVar("watched")
 
 
 def open_watched(path: Path) -> BinaryIO:
-    """Open a file for reading, and let any enclosing `unchanged` block check that the file stays the same."""
+    """Opens a file for reading, and registers it so that an enclosing block can check that it was not modified."""
     watched = _WATCHED.get({})
     if path not in watched:
-        watched[path] = _stamp(path)
+        watched[path] = _file_fingerprint(path)
     return path.open("rb")
 
 
 @contextmanager
 def unchanged() -> Iterator[None]:
-    """Refuse if a file that `open_watched` opened in the block has changed since.
+    """Raises a refusal if a file that `open_watched` opened inside the block has been modified since.
 
     This refusal replaces any other error from the block, since the change is the likely cause of that error.
     """
-    watched: dict[Path, _Stamp] = {}
+    watched: dict[Path, _Fingerprint] = {}
     token = _WATCHED.set(watched)
     try:
         yield
     except Exception:
-        _refuse_changes(watched)
+        _refuse_if_modified(watched)
         raise
     finally:
         _WATCHED.reset(token)
-    _refuse_changes(watched)
+    _refuse_if_modified(watched)
 
 
-def _refuse_changes(watched: dict[Path, _Stamp]) -> None:
-    for path, stamp in watched.items():
-        if _stamp(path) != stamp:
+def _refuse_if_modified(watched: dict[Path, _Fingerprint]) -> None:
+    for path, fingerprint in watched.items():
+        if _file_fingerprint(path) != fingerprint:
             raise Refusal(
                 f"{path} changed while it was read, so its parts may come from different saves. "
                 "Export again once the trainer has finished saving, or export a copy."
             )
 
 
-def _stamp(path: Path) -> _Stamp:
+def _file_fingerprint(path: Path) -> _Fingerprint:
     try:
         status = path.stat()
     except OSError:

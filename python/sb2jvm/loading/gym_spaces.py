@@ -1,10 +1,11 @@
 """Reads the spaces of Gym and Gymnasium: live ones, pickled ones, and those that a trainer wrote out as fields."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sb2jvm.errors import Refusal
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
@@ -15,8 +16,8 @@ KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
 _GYM_MODULES = ("gym.spaces.", "gymnasium.spaces.")
 
 
-def read_space(space: Any) -> spaces.Space:
-    """Convert a live or a pickled space, or refuse it by name. One of sb2jvm's own is given back as it is."""
+def read_space(space: object) -> spaces.Space:
+    """Converts a live or pickled Gym space to sb2jvm's space type, and refuses an unsupported one by name."""
     if isinstance(space, spaces.Space):
         return space
     kind = kind_of(space)
@@ -31,37 +32,38 @@ def read_space(space: Any) -> spaces.Space:
 def space_of(
     kind: str, fields: Mapping[str, Any], read_part: Callable[[Any], spaces.Space] = read_space
 ) -> spaces.Space:
-    """The space of one of the `KINDS`, from the attributes that Gym's class has."""
+    """Builds a space from the name of a Gym space class, such as "Box", and the attributes of that class."""
     match kind:
         case "Box":
-            return _box(fields)
+            return _read_box(fields)
         case "Discrete":
-            return spaces.Discrete(_counts(fields["n"])[0], int(fields.get("start", 0)))
+            return spaces.Discrete(_checked_choice_counts(fields["n"])[0], int(fields.get("start", 0)))
         case "MultiDiscrete":
             start = np.ravel(fields.get("start", 0))
-            return spaces.MultiDiscrete(_counts(fields["nvec"]), tuple(map(int, start)) if start.any() else ())
+            offsets = tuple(map(int, start)) if start.any() else ()
+            return spaces.MultiDiscrete(_checked_choice_counts(fields["nvec"]), offsets)
         case "MultiBinary":
-            return spaces.MultiBinary(_shape(np.ravel(fields["n"])))
+            return spaces.MultiBinary(_checked_shape(np.ravel(fields["n"])))
         case "Tuple":
             return spaces.Tuple(tuple(map(read_part, fields["spaces"])))
     return spaces.Dict({str(key): read_part(part) for key, part in fields["spaces"].items()})
 
 
-def kind_of(space: Any) -> str | None:
-    """The name of Gym's class, also for a subclass."""
+def kind_of(space: object) -> str | None:
+    """Returns the name of the Gym space class that a space is or derives from, or None for any other object."""
     if isinstance(space, PickledObject):
-        return _pickled_kind(space)
+        return _pickled_space_class_name(space)
     for base in type(space).__mro__:
         if base.__module__.startswith(_GYM_MODULES):
             return base.__name__
     return None
 
 
-def _pickled_kind(record: PickledObject) -> str | None:
-    """Trainers treat a subclass as its base. A pickle shows that base only by the attributes."""
-    if record.path.startswith(_GYM_MODULES):
-        return record.name
-    fields = record.fields
+def _pickled_space_class_name(pickled: PickledObject) -> str | None:
+    """Returns the Gym class name of a pickled space. A subclass counts as its base, which only its attributes show."""
+    if pickled.path.startswith(_GYM_MODULES):
+        return pickled.name
+    fields = pickled.fields
     if {"low", "high"} <= fields.keys():
         return "Box"
     if "n" in fields and fields.get("_shape", fields.get("shape")) == ():
@@ -69,7 +71,7 @@ def _pickled_kind(record: PickledObject) -> str | None:
     return "MultiDiscrete" if "nvec" in fields else None
 
 
-def _box(fields: Mapping[str, Any]) -> spaces.Box:
+def _read_box(fields: Mapping[str, Any]) -> spaces.Box:
     low, high = np.array(fields["low"]), np.array(fields["high"])
     saved_type = fields.get("dtype")
     dtype = np.dtype(saved_type.args[0] if isinstance(saved_type, PickledObject) else low.dtype).name
@@ -79,7 +81,7 @@ def _box(fields: Mapping[str, Any]) -> spaces.Box:
     return spaces.Box.of(low.shape, low, high, dtype)
 
 
-def _shape(sizes: Any) -> tuple[int, ...]:
+def _checked_shape(sizes: Iterable[int]) -> tuple[int, ...]:
     shape = tuple(int(size) for size in sizes)
     if min(shape, default=0) < 0:
         raise ValueError("a space has a negative size")
@@ -87,7 +89,7 @@ def _shape(sizes: Any) -> tuple[int, ...]:
     return shape
 
 
-def _counts(values: Any) -> tuple[int, ...]:
+def _checked_choice_counts(values: ArrayLike) -> tuple[int, ...]:
     counts = tuple(int(value) for value in np.ravel(values))
     if min(counts, default=1) < 1:
         raise Refusal("A space has an entry with no value to choose from, so no policy can use it.")

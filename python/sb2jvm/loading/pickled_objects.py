@@ -1,4 +1,4 @@
-"""Plain data that stands for the classes that a pickle asks to import, and for the objects that it asks to build."""
+"""Defines the plain data that replaces the classes that a pickle would import and the objects that it would build."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Global:
-    """A class or function that a pickle names. It is never imported."""
+    """Holds the name of a class or function that a pickle refers to. The class or function is never imported."""
 
     def __init__(self, module: str, name: str) -> None:
         self.module = module
@@ -18,7 +18,7 @@ class Global:
 
 
 class PickledObject:
-    """A call that a pickle asked for, with the state that it then gave the result. The call is never made."""
+    """Records a call that a pickle asked for, and the state that the pickle gave its result. The call is never made."""
 
     def __init__(
         self, maker: Global | PickledObject, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -30,7 +30,7 @@ class PickledObject:
 
     @property
     def path(self) -> str:
-        """The dotted name of the class or function that was called; empty if that was itself pickled by value."""
+        """Returns the dotted name of the called class or function, or "" if that was pickled with its code."""
         return self.maker.path if isinstance(self.maker, Global) else ""
 
     @property
@@ -39,23 +39,23 @@ class PickledObject:
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The object's attributes."""
+        """Returns the attributes of the pickled object, by name."""
         return self.state if isinstance(self.state, dict) else {}
 
     def add(self, value: object) -> None:
-        """Drop the value. Pickle fills a subclass of set through this method, and no action depends on such a set."""
+        """Discards the value. Pickle calls this method to fill a subclass of set, and no action depends on one."""
 
     def __repr__(self) -> str:
         return f"{self.path or 'an object pickled by value'}(...)"
 
 
 def class_name(saved: object) -> str:
-    """The bare name of a class or function, whether it was pickled by reference, with its code, or as text."""
+    """Returns the bare name of a class or function, whether it was pickled by reference, with its code, or as text."""
     if isinstance(saved, PickledObject):
         return next((argument for argument in saved.args if isinstance(argument, str)), "(saved with its code)")
     return saved.name if isinstance(saved, Global) else str(saved or "")
 
 
 def full_name(saved: object) -> str:
-    """The name of a class or function, with its module if the pickle names one."""
+    """Returns the name of a class or function, with its module if the pickle names one."""
     return saved.path if isinstance(saved, Global) else class_name(saved)

@@ -16,7 +16,7 @@ Kind: TypeAlias = Literal["folder", "zip", "pickle", "onnx"]
 
 _HEAD_BYTES = 1 << 16
 _SIGNATURES: dict[Kind, bytes] = {"zip": rb"PK", "pickle": rb"\x80[\x02-\x05]", "onnx": rb"\x08[\x03-\x20][\x12-\x42]"}
-_MISTAKES = {
+_COMMON_WRONG_FILES = {
     rb"\Z": "is empty. Copy or save it again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "is an HTML page. Download the raw file instead",
@@ -27,14 +27,14 @@ _FIRST_CLASS = re.compile(rb"\x80.(?:\x95.{8})?(?:c[\w.]+\n(\w+)\n|\x8c.[\w.]+\x
 
 
 class Source:
-    """A file or folder that a user named. Its first bytes, its archive and its pickle are each read once, on demand."""
+    """Represents a file or folder that a user named, and reads its first bytes, archive and pickle once, on demand."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @cached_property
     def head(self) -> bytes:
-        """The file's first bytes; none for a folder."""
+        """Returns the first bytes of the file, or no bytes for a folder."""
         with reading(self.path):
             if self.path.is_dir():
                 return b""
@@ -44,8 +44,8 @@ class Source:
                 return file.read(_HEAD_BYTES)
 
     @cached_property
-    def tail(self) -> bytes:
-        """The file's last few bytes."""
+    def last_bytes(self) -> bytes:
+        """Returns the last 16 bytes of the file."""
         with reading(self.path), self.path.open("rb") as file:
             file.seek(max(self.path.stat().st_size - 16, 0))
             return file.read()
@@ -61,16 +61,16 @@ class Source:
 
     @property
     def first_class(self) -> str:
-        """The name of the pickled object's class, read from the first bytes alone; empty for anything else."""
+        """Returns the class name of the pickled object, read from the file's first bytes; or "" for other files."""
         match = _FIRST_CLASS.match(self.head)
         return (match[1] or match[2]).decode() if match else ""
 
     @cached_property
     def archive(self) -> Archive:
-        """The members of the zip or folder. If a zip holds nothing but another zip, they are those of the inner one."""
+        """Opens the zip or folder. If a zip holds nothing but another zip, opens the inner zip."""
         archive = Archive(self.path, self.path)
         if self.kind == "zip" and len(archive.names) == 1 and archive.is_zip(archive.names[0]):
-            return archive.inner(archive.names[0])
+            return archive.open_inner_zip(archive.names[0])
         return archive
 
     @cached_property
@@ -78,24 +78,24 @@ class Source:
         return self.unpickle()
 
     def unpickle(self, before: Container[str] = ()) -> Any:
-        """Read the file as a pickle. A dict is read only up to the first of its keys that is in `before`."""
+        """Reads the file as a pickle. Reading a pickled dict stops at the first key that is in `before`."""
         if self.kind != "pickle":
             raise self.mistake("is not a pickle")
         with reading(self.path), open_watched(self.path) as file:
             return InertUnpickler(file, self.path, MAX_FILE_VALUES).load(before)
 
     def holds(self, *members: str) -> bool:
-        """Whether this is a zip, or an unpacked one, with all of these members."""
+        """Returns whether the path is a zip, or an unpacked zip, that has all of these members."""
         return self.kind in ("zip", "folder") and all(member in self.archive for member in members)
 
     def is_folder_with(self, patterns: Iterable[str]) -> bool:
-        """Whether this is a folder in which one of these glob patterns matches."""
+        """Returns whether the path is a folder in which one of these glob patterns matches."""
         return self.kind == "folder" and any(any(self.path.glob(pattern)) for pattern in patterns)
 
     def mistake(self, otherwise: str) -> Refusal:
-        """The refusal for a file of the wrong kind. It says `otherwise`, unless the file shows a common accident."""
+        """Returns the refusal for a file of the wrong kind. It names a common accident, or else says `otherwise`."""
         if self.kind is None:
-            for pattern, cause in _MISTAKES.items():
+            for pattern, cause in _COMMON_WRONG_FILES.items():
                 if re.match(pattern, self.head):
                     return Refusal(f"{self.path} {cause}.")
         return Refusal(f"{self.path} " + otherwise + ".")

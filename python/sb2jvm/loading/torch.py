@@ -20,11 +20,11 @@ from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array, Shape
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
-_TYPES = {
+_STORAGE_DTYPES = {
     "FloatStorage": "<f4",
     "DoubleStorage": "<f8",
     "HalfStorage": "<f2",
-    "BFloat16Storage": "<u2",  # NumPy has no such type. It is the upper half of a float32.
+    "BFloat16Storage": "<u2",  # NumPy has no bfloat16, which is the upper half of a float32.
     "LongStorage": "<i8",
     "IntStorage": "<i4",
     "ShortStorage": "<i2",
@@ -35,7 +35,7 @@ _TYPES = {
 
 
 class _Storage:
-    """The numbers that one or more tensors view."""
+    """Represents a torch storage: the flat array of numbers that one or more tensors view."""
 
     def __init__(self, kind: str, count: int, read: Callable[[], bytes], name: object) -> None:
         self.kind, self.count, self.name = kind, count, name
@@ -43,7 +43,7 @@ class _Storage:
 
     @property
     def byte_count(self) -> int:
-        return self.count * np.dtype(_TYPES[self.kind]).itemsize
+        return self.count * np.dtype(_STORAGE_DTYPES[self.kind]).itemsize
 
     @cached_property
     def values(self) -> Array:
@@ -51,7 +51,7 @@ class _Storage:
         data = self._read()
         if len(data) != self.byte_count:
             raise ValueError(f"a tensor has {len(data)} bytes, not {self.byte_count}")
-        values = np.frombuffer(data, _TYPES[self.kind])
+        values = np.frombuffer(data, _STORAGE_DTYPES[self.kind])
         if self.kind == "BFloat16Storage":
             return (values.astype(np.uint32) << 16).view(np.float32)
         if self.kind == "HalfStorage":
@@ -60,19 +60,20 @@ class _Storage:
 
 
 class Tensor:
-    """A saved tensor. Its numbers stay in the file until `array` asks for them."""
+    """Represents a tensor in a torch file. Its numbers stay in the file until `array` reads them."""
 
     def __init__(self, storage: _Storage, offset: int, shape: Shape, strides: Shape, *_: object) -> None:
         if not isinstance(storage, _Storage) or not len(shape) == len(strides) <= 32:
             raise ValueError("a tensor is malformed")
-        self.shape: Shape = tuple(map(_natural, shape))
-        self._storage, self._offset, self._strides = storage, _natural(offset), tuple(map(_natural, strides))
+        self.shape: Shape = tuple(map(_checked_index, shape))
+        self._strides = tuple(map(_checked_index, strides))
+        self._storage, self._offset = storage, _checked_index(offset)
         last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         if all(shape) and last >= storage.count:
             raise ValueError("a tensor reaches beyond its storage")
 
     def array(self) -> Array:
-        """A copy of the numbers. Half-precision ones are widened to float32."""
+        """Returns a copy of the tensor as a NumPy array. Half-precision numbers are widened to float32."""
         with reading(self._storage.name):
             values = self._storage.values
             check_size(f"A tensor in {self._storage.name}", math.prod(self.shape) * values.itemsize)
@@ -81,7 +82,7 @@ class Tensor:
 
 
 class _TorchUnpickler(InertUnpickler):
-    builders: ClassVar[Mapping[str, Callable[..., Any]]] = {
+    builders: ClassVar[Mapping[str, Callable[..., object]]] = {
         "torch._utils._rebuild_tensor_v2": Tensor,
         "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
     }
@@ -94,7 +95,7 @@ class _TorchUnpickler(InertUnpickler):
     def persistent_load(self, pid: object) -> _Storage:
         match pid:
             case ("storage", Global() as kind, str(key), _, int(count), *view) if view in ([], [None]):
-                storage = _Storage(kind.name, _natural(count), partial(self._read_storage, key), self._name)
+                storage = _Storage(kind.name, _checked_index(count), partial(self._read_storage, key), self._name)
                 return self.storages.setdefault(key, storage)
         raise ValueError("the pickle refers to something that is no tensor storage")
 
@@ -106,27 +107,27 @@ def is_torch_file(source: Source) -> bool:
 
 
 def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
-    """Read a torch file, with a `Tensor` for each of its tensors. If `data` is bytes, messages call it `name`."""
+    """Reads a torch file, with a `Tensor` for each of its tensors. `name` identifies bytes in error messages."""
     if isinstance(data, Source):
         with reading(data.path):
             if data.kind == "zip":
                 return load_torch_archive(data.archive)
-            return _load_legacy(lambda: open_watched(data.path), data.path)
+            return _load_legacy_format(lambda: open_watched(data.path), data.path)
     with reading(name):
         if data.startswith(b"PK"):
             return load_torch_archive(Archive(data, name))
-        return _load_legacy(lambda: io.BytesIO(data), name)
+        return _load_legacy_format(lambda: io.BytesIO(data), name)
 
 
 def load_torch_member(archive: Archive, member: str) -> Any:
-    """Read a torch file inside an archive. If it is in torch's zip format, each tensor is read only when asked for."""
+    """Reads a torch file inside an archive. In torch's zip format, each tensor is read only on demand."""
     if not archive.is_zip(member):
         return load_torch(archive.read(member), f"{member} in {archive.name}")
-    return load_torch_archive(archive.inner(member))
+    return load_torch_archive(archive.open_inner_zip(member))
 
 
 def load_torch_archive(archive: Archive) -> Any:
-    """Read a file in the zip format that torch has written since 1.6."""
+    """Reads a file in the zip format that torch has written since 1.6."""
     with reading(archive.name):
         if "byteorder" in archive and archive.read("byteorder") != b"little":
             raise ValueError("it was saved on a big-endian machine")
@@ -134,8 +135,8 @@ def load_torch_archive(archive: Archive) -> Any:
         return _TorchUnpickler(pickled, archive.name, lambda key: archive.read(f"data/{key}")).load()
 
 
-def _load_legacy(reopen: Callable[[], IO[bytes]], name: object) -> Any:
-    """Read the format of torch before 1.6: five pickles in a row, and then each storage's length and bytes."""
+def _load_legacy_format(reopen: Callable[[], IO[bytes]], name: object) -> Any:
+    """Reads the format of torch before 1.6: five pickles in a row, and then each storage's length and bytes."""
     positions: dict[str, int] = {}
 
     def read_storage(key: str) -> bytes:
@@ -158,7 +159,7 @@ def _load_legacy(reopen: Callable[[], IO[bytes]], name: object) -> Any:
     return content
 
 
-def _natural(value: int) -> int:
+def _checked_index(value: int) -> int:
     if not 0 <= operator.index(value) < 1 << 48:
         raise ValueError("a tensor's offset, size or stride is out of range")
     return value

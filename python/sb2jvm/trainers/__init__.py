@@ -1,1 +1,1 @@
-"""Each trainer turns its own files into a description. `interface` says how, and `table` lists the trainers."""
+"""Turns each RL trainer's files into a `Policy`. `interface` defines the readers, and `table` lists them."""

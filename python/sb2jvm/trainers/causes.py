@@ -1,4 +1,4 @@
-"""Why an export's actions may differ from recorded ones."""
+"""Explains why the actions of an exported policy may differ from the actions that the user recorded."""
 
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.trainers.table import trainer_named
@@ -13,16 +13,17 @@ _LIVE_CAUSES = (
 
 
 def likely_causes(manifest: Manifest, rows: Rows, stage: str = "") -> str:
-    """A list of causes that fit the export. `stage` tells where the difference begins, if that is known."""
+    """Returns a list of likely causes for a mismatch in actions. `stage` says where the mismatch begins, if known."""
     from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
 
     trainer = trainer_named(manifest.trainer)
-    # A trainer's own causes are about what its files cannot show.
+    # The causes that a trainer lists concern facts missing from its files, so they do not fit a live export.
     causes = list(_LIVE_CAUSES if manifest.is_live and trainer is not ONNX_ACTOR else trainer.causes)
     causes.append("The rows come from other weights.")
     if manifest.mask_size and ("mask" not in rows or rows["mask"].all()):
         causes.insert(0, "The policy acted under a mask, and the rows hold none: record the array `mask` too.")
     if manifest.state_size:
         causes.append("The policy has state, and `episode_start` does not mark each row at which that was reset.")
-    lines = ["Likely causes:", *(f"  - {cause}" for cause in causes)]
-    return "\n".join([stage, *lines] if stage else lines)
+    lines = [stage] if stage else []
+    lines.append("Likely causes:")
+    return "\n".join(lines + [f"  - {cause}" for cause in causes])

@@ -1,4 +1,4 @@
-"""The interface through which sb2jvm reads each trainer's checkpoints."""
+"""Defines the interface through which sb2jvm reads each trainer's checkpoints."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -19,43 +19,43 @@ WRAPPER_FOR_JAVA = (
 
 
 class Opened(ABC):
-    """A policy in a checkpoint that one of the `Trainer` readers has opened."""
+    """Represents one policy in a checkpoint that a trainer's reader has opened."""
 
     @abstractmethod
     def stock_policy(self) -> Policy:
-        """Describe the policy from its files alone. Raise `CustomNetwork` if the network is in the user's code."""
+        """Describes the policy from its files alone. Raises `CustomNetwork` if the network is in the user's code."""
 
 
 class Traceable(Opened):
-    """An opened policy that the real trainer can load and play, so that a probe can trace its network."""
+    """Represents an opened policy that the real trainer can load and run, so that its network can be traced."""
 
     @abstractmethod
     def plan(self) -> Plan:
-        """The instructions by which a probe loads and plays this policy."""
+        """Returns the instructions for loading and running this policy in the user's Python interpreter."""
 
     @abstractmethod
     def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
-        """Describe the policy as the traced network between the trainer's observation steps and action heads."""
+        """Describes the policy as the traced network plus the trainer's preprocessing and action decoding."""
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """The reader for one trainer's checkpoints. table.py lists them all."""
+    """Describes how to recognise and open one trainer's checkpoints. table.py lists all trainers."""
 
     name: str
     options: frozenset[str]
-    """The fields of `Options` that have a meaning for this trainer. `python` and `code` need not be listed."""
+    """These are the fields of `Options` that apply to this trainer. `python` and `code` need not be listed."""
     recognises: Callable[[Source, Options], bool]
     """This function tells from a file's content whether this trainer saved it."""
     open: Callable[[Source, Options], Opened]
     causes: Sequence[str]
-    """The reasons why an export of this trainer may differ from recorded rows, with the likeliest first."""
+    """These are the reasons why an export's actions may differ from recorded ones, with the likeliest first."""
 
 
 def choose_policy(
     available: Iterable[str], stated: str | None, checkpoint: Path, words: tuple[str, str] = ("policy", "policies")
 ) -> str:
-    """The name of the checkpoint's only policy, or of the one that --policy names.
+    """Returns the name of the checkpoint's only policy, or of the policy that --policy names.
 
     `words` is the trainer's own term for a policy, in the singular and the plural.
     """

@@ -1,4 +1,4 @@
-"""The table of trainers."""
+"""Lists the supported trainers, and picks the one that saved a checkpoint."""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ _WHAT_TO_PASS = (
 )
 
 
-def trainers() -> Iterator[Trainer]:
-    """The trainers, of which the first to recognise a checkpoint opens it.
+def all_trainers() -> Iterator[Trainer]:
+    """Yields the supported trainers in order. The first trainer that recognises a checkpoint opens it.
 
-    Imports take most of an export's time, so a trainer is imported only when those before it have declined.
+    Imports take most of an export's time, so a trainer is imported only when the earlier ones did not match.
     """
     from sb2jvm.trainers.sb3.trainer import SB3
 
@@ -37,13 +37,13 @@ def trainers() -> Iterator[Trainer]:
 
 
 def trainer_for(source: Source, options: Options) -> Trainer:
-    """The checkpoint's trainer, once every stated option is known to have a meaning for it."""
-    trainer = next((each for each in trainers() if each.recognises(source, options)), None)
+    """Returns the trainer that saved the checkpoint, and refuses any option that does not apply to that trainer."""
+    trainer = next((each for each in all_trainers() if each.recognises(source, options)), None)
     if trainer is None:
-        raise _unrecognised(source)
+        raise _unrecognised_file_refusal(source)
     if unused := options.stated() - trainer.options - {"python", "code"}:
-        way_on = "Java must do it, unless `sb2jvm inspect` shows it in an export made without the option"
-        advice = advice_on_unused(unused, way_on)
+        remedy = "Java must do it, unless `sb2jvm inspect` shows it in an export made without the option"
+        advice = advice_on_unused(unused, remedy)
         raise Refusal(
             Message(
                 "{path} is from {trainer}, where {unused} has no meaning. {advice}",
@@ -57,13 +57,13 @@ def trainer_for(source: Source, options: Options) -> Trainer:
 
 
 def trainer_named(name: str) -> Trainer:
-    """The row for an export's trainer. An export of any trainer without a row was made from its actor."""
+    """Returns the trainer with this name. An export from an unlisted trainer was made from its bare actor network."""
     from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
 
-    return next((each for each in trainers() if each.name == name), ONNX_ACTOR)
+    return next((each for each in all_trainers() if each.name == name), ONNX_ACTOR)
 
 
-def _unrecognised(source: Source) -> Refusal:
+def _unrecognised_file_refusal(source: Source) -> Refusal:
     from sb2jvm.trainers.actor.other_files import other_trainers_file
 
     if refusal := other_trainers_file(source):

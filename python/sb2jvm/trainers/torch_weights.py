@@ -14,52 +14,54 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Conv, Dense, Gru, LayerNorm, Lstm
 
 _LONGEST_PREFIX = 300
-"""No stock module has so long a name, and indexing a name takes the square of its length."""
+"""Longer module names are not indexed: no built-in one is so long, and indexing time is quadratic in the length."""
 
 
 class TorchWeights:
-    """A view on the tensors under one module. `weights.at("actor", 0).dense()` reads `actor.0.weight` and its bias.
+    """Views the tensors under one torch module. `weights.at("actor", 0).dense()` reads `actor.0.weight` and its bias.
 
-    A view is true if there is any tensor under it. All views of one state dict share the record of what was used.
+    A view is true if it has any tensor. All views of one state dict share the record of which tensors were used.
     """
 
     def __init__(self, tensors: Mapping[str, Tensor | Array]) -> None:
         self._tensors = tensors
         self._used: set[str] = set()
         self.prefix = ""
-        # The full names of the tensors under each module, such as "" and "actor.", so that no view scans them all.
-        self._under: dict[str, list[str]] = {}
+        # This index lists the tensor names under each module prefix, such as "actor.", so that no view scans them all.
+        self._names_by_prefix: dict[str, list[str]] = {}
         for name in tensors:
-            for end in [0, *(dot.end() for dot in re.finditer(r"\.", name[:_LONGEST_PREFIX]))]:
-                self._under.setdefault(name[:end], []).append(name)
+            self._names_by_prefix.setdefault("", []).append(name)
+            for dot in re.finditer(r"\.", name[:_LONGEST_PREFIX]):
+                self._names_by_prefix.setdefault(name[: dot.end()], []).append(name)
 
     def at(self, *path: str | int) -> TorchWeights:
-        """The view on a submodule."""
+        """Returns a view of the tensors under a submodule."""
         view = copy.copy(self)
         view.prefix += "".join(f"{part}." for part in path)
         return view
 
     @property
     def names(self) -> list[str]:
-        """The tensors under this module, without its prefix."""
-        return [name.removeprefix(self.prefix) for name in self._under.get(self.prefix, [])]
+        """Returns the names of the tensors under this module, without the module's prefix."""
+        return [name.removeprefix(self.prefix) for name in self._names_by_prefix.get(self.prefix, [])]
 
     def __bool__(self) -> bool:
-        return self.prefix in self._under
+        return self.prefix in self._names_by_prefix
 
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self._tensors
 
     def indices(self) -> list[int]:
-        """The positions in a Sequential or ModuleList that have tensors, in numeric order."""
-        return sorted({int(match[1]) for name in self.names if (match := re.match(r"([0-9]+)\.", name))})
+        """Returns the positions in a Sequential or ModuleList that have tensors, in numeric order."""
+        matches = (re.match(r"([0-9]+)\.", name) for name in self.names)
+        return sorted({int(match[1]) for match in matches if match})
 
     def numbered(self) -> list[TorchWeights]:
-        """The views on those positions."""
+        """Returns a view of each submodule of a Sequential or ModuleList that has tensors, in numeric order."""
         return [self.at(index) for index in self.indices()]
 
     def take(self, name: str, dimensions: int | None = None) -> Array:
-        """A tensor's numbers, which then count as used."""
+        """Returns the named tensor as an array, and marks it as used."""
         name = self.prefix + name
         tensor = self._tensors.get(name)
         if not isinstance(tensor, Tensor | np.ndarray):
@@ -70,7 +72,7 @@ class TorchWeights:
         return tensor.array() if isinstance(tensor, Tensor) else tensor
 
     def unused(self, ignoring: str = "(?!)") -> list[str]:
-        """The full names of the tensors under this module that nothing took, but for those that start as `ignoring`."""
+        """Returns the full names of this module's unused tensors, except those that match the pattern `ignoring`."""
         names = (self.prefix + name for name in self.names if not re.match(ignoring, name))
         return [name for name in names if name not in self._used]
 
@@ -80,31 +82,33 @@ class TorchWeights:
     def conv(self, stride: int | tuple[int, int] = 1, pad: int = 0) -> Conv:
         kernel = self.take("weight", 4)
         strides = (stride, stride) if isinstance(stride, int) else stride
-        return Conv(kernel, self._bias("bias", len(kernel)), strides, (pad, pad, pad, pad))
+        return Conv(kernel, self._bias_or_zeros("bias", len(kernel)), strides, (pad, pad, pad, pad))
 
     def layer_norm(self, epsilon: float = 1e-5) -> LayerNorm:
         return LayerNorm(self.take("weight", 1), self.take("bias", 1), epsilon)
 
     def lstms(self) -> list[Lstm]:
-        """The layers of an `nn.LSTM`, in order."""
-        return [Lstm(ih, hh, ih_bias + hh_bias) for ih, hh, ih_bias, hh_bias in self._recurrent_layers()]
+        """Returns the layers of an `nn.LSTM`, in order."""
+        return [Lstm(ih, hh, ih_bias + hh_bias) for ih, hh, ih_bias, hh_bias in self._recurrent_layer_weights()]
 
     def grus(self) -> list[Gru]:
-        """The layers of an `nn.GRU`, in order."""
-        return [Gru(*layer) for layer in self._recurrent_layers()]
+        """Returns the layers of an `nn.GRU`, in order."""
+        return [Gru(*layer) for layer in self._recurrent_layer_weights()]
 
     def gru_cell(self) -> Gru:
-        """An `nn.GRUCell`."""
-        from_input, from_hidden = (self.take(f"weight_{of}", 2).T for of in ("ih", "hh"))
+        """Returns the layer for an `nn.GRUCell`."""
+        from_input, from_hidden = self.take("weight_ih", 2).T, self.take("weight_hh", 2).T
         return Gru(from_input, from_hidden, self.take("bias_ih", 1), self.take("bias_hh", 1))
 
-    def _recurrent_layers(self) -> list[tuple[Array, Array, Array, Array]]:
+    def _recurrent_layer_weights(self) -> list[tuple[Array, Array, Array, Array]]:
         layers: list[tuple[Array, Array, Array, Array]] = []
         while not layers or f"weight_ih_l{len(layers)}" in self:
-            from_input, from_hidden = (self.take(f"weight_{of}_l{len(layers)}", 2) for of in ("ih", "hh"))
-            input_bias, hidden_bias = (self._bias(f"bias_{of}_l{len(layers)}", len(from_input)) for of in ("ih", "hh"))
+            suffix = f"l{len(layers)}"
+            from_input, from_hidden = self.take(f"weight_ih_{suffix}", 2), self.take(f"weight_hh_{suffix}", 2)
+            input_bias = self._bias_or_zeros(f"bias_ih_{suffix}", len(from_input))
+            hidden_bias = self._bias_or_zeros(f"bias_hh_{suffix}", len(from_input))
             layers.append((from_input.T, from_hidden.T, input_bias, hidden_bias))
         return layers
 
-    def _bias(self, name: str, size: int) -> Array:
+    def _bias_or_zeros(self, name: str, size: int) -> Array:
         return self.take(name, 1) if name in self else np.zeros(size, np.float32)

@@ -1,4 +1,4 @@
-"""What a trainer recorded of how training went. None of it decides an action, so a damaged record stops no export."""
+"""Helps to read a trainer's record of training progress. No action depends on it, so damage there stops no export."""
 
 import math
 from collections.abc import Iterable
@@ -13,11 +13,11 @@ NEVER_TRAINED = (
 
 
 def skipping_damage() -> suppress:
-    """Leaves a block that meets an unreadable record, or one in an unknown layout."""
+    """Returns a context manager that suppresses the errors from an unreadable or unfamiliar training record."""
     return suppress(Refusal, OSError, ValueError, TypeError, LookupError, AttributeError)
 
 
 def mean_return(returns: Iterable[object]) -> float | None:
-    """The mean of the finite numbers among the returns, or None if there are none."""
+    """Returns the mean of the finite episode returns, or None if there are none."""
     finite = [float(each) for each in returns if isinstance(each, Real) and math.isfinite(each)]
     return sum(finite) / len(finite) if finite else None

@@ -1,1 +1,1 @@
-"""What stands between an environment and a model, as steps of the description."""
+"""Converts the wrappers between an environment and a model into steps of the exported policy."""

@@ -1,4 +1,4 @@
-"""Casting, normalising, stacking and transposing, for wrappers that come from files and for live ones alike."""
+"""Builds the steps that cast, normalise, stack and transpose observations, for saved and live wrappers alike."""
 
 from typing import Literal
 
@@ -22,26 +22,26 @@ from sb2jvm.policy.layers import (
 )
 
 _SMALLEST_PICTURE = 36 * 36
-"""The trainers' CNN needs this many pixels. A smaller uint8 grid may hold -1 for a mark, which wraps to 255."""
+"""The trainers' CNN needs at least this many pixels. A smaller uint8 grid may mark cells with -1, which becomes 255."""
 
 
 def emitted_as(space: spaces.Leaf) -> Chain:
-    """What becomes of an environment's real numbers when a trainer stores them in the Box's type."""
+    """Returns the steps that reproduce a trainer's storing of an environment's real numbers in the Box's dtype."""
     if not isinstance(space, spaces.Box):
         return []
     dtype = np.dtype(space.dtype)
     if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _SMALLEST_PICTURE:
-        # For pixels from 0 to 255 this is the whole cast, in one pass over the image.
+        # For pixels from 0 to 255, flooring equals the cast to uint8 and takes only one pass over the image.
         return [Activation(Function.FLOOR)]
     if dtype.kind == "b":
         return [Activation(Function.SIGN), Activation(Function.SQUARE)]
     if dtype.name in ("uint32", "uint64"):
         return [Truncate()]
-    return cast_to(space)
+    return dtype_cast_steps(space)
 
 
-def cast_to(space: spaces.Leaf) -> Chain:
-    """What storing a real number in an array of the space's type does to it."""
+def dtype_cast_steps(space: spaces.Leaf) -> Chain:
+    """Returns the steps that reproduce NumPy's cast of a real number to the space's dtype."""
     dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
     if dtype.kind == "f":
         return [RoundToHalf()] if dtype.name == "float16" else []
@@ -56,7 +56,7 @@ def cast_to(space: spaces.Leaf) -> Chain:
 
 
 def normalizing(mean: Array, variance: Array, epsilon: float, clip: float | None = None) -> Chain:
-    """The work of VecNormalize, or without a `clip` that of Gymnasium's NormalizeObservation."""
+    """Returns the steps of VecNormalize, or without a `clip` the steps of Gymnasium's NormalizeObservation."""
     with np.errstate(invalid="ignore"):
         deviation = np.sqrt(variance + epsilon)
     normalize = Normalize(mean.ravel(), deviation.ravel())
@@ -64,10 +64,10 @@ def normalizing(mean: Array, variance: Array, epsilon: float, clip: float | None
 
 
 def stacking(count: int, frame: Shape, axis: int, padding: Numbers | Literal["first"] = 0.0) -> Chain:
-    """Joins the last `count` frames along an axis of theirs."""
+    """Returns the step that concatenates the last `count` frames along one of the frame's axes."""
     return [FrameStack(count, frame, axis, padding)] if count > 1 else []
 
 
 def channels_first(image: Shape) -> Chain:
-    """The work of VecTransposeImage on a flat image of this height, width and channels."""
+    """Returns the steps of VecTransposeImage for a flattened image of this height, width and number of channels."""
     return [*from_hwc(image), Reshape()] if image[-1] > 1 else []

@@ -1,4 +1,4 @@
-"""The parts of a probe's plan that Stable-Baselines 2 and 3 share."""
+"""Builds the parts of the tracing instructions that Stable-Baselines 2 and 3 share."""
 
 import os
 from typing import Any
@@ -11,13 +11,14 @@ from sb2jvm.wrappers.files.vector import Wrappers
 
 
 def wrappers_job(wrappers: Wrappers, frames: spaces.Space) -> dict[str, Any]:
-    """The settings from which `probe.vector_wrappers` builds the wrappers. `order` runs from the inside out."""
+    """Returns the settings from which the user's interpreter rebuilds the wrappers. `order` is innermost first."""
     order = ["stack"] if wrappers.frames > 1 else []
     job: dict[str, Any] = {"order": order, "frames": wrappers.frames, "channels_order": []}
-    if statistics := wrappers.normalizes and wrappers.statistics:
+    statistics = wrappers.statistics
+    if statistics and wrappers.normalizes:
         normalized_size = sum(mean.size for mean, _ in statistics.moments.values())
         frame_size = sum(field.size for field in spaces.fields(frames) if field.path in statistics.moments)
-        if normalized_size > frame_size:  # The statistics are those of whole stacks.
+        if normalized_size > frame_size:  # The statistics cover whole stacks, so normalising follows stacking.
             order.append("normalize")
         else:
             order.insert(0, "normalize")
@@ -26,7 +27,7 @@ def wrappers_job(wrappers: Wrappers, frames: spaces.Space) -> dict[str, Any]:
 
 
 def moments(wrappers: Wrappers, frames: spaces.Space) -> Moments:
-    """The mean and deviation of each field that is a vector. Statistics of a stack give those of its newest frame."""
+    """Returns the mean and standard deviation of each vector field. For a stack, returns those of its newest frame."""
     saved = wrappers.statistics.moments if wrappers.statistics else {}
     found = {}
     for field in spaces.fields(frames):
@@ -37,8 +38,8 @@ def moments(wrappers: Wrappers, frames: spaces.Space) -> Moments:
 
 
 def heads(space: spaces.Space) -> list[range]:
-    """The range of the network's outputs that holds the scores of each discrete choice."""
-    if isinstance(space, spaces.MultiBinary):  # MaskablePPO has two scores for each entry.
+    """Returns, for each discrete action, the range of the network's outputs that holds its logits or Q-values."""
+    if isinstance(space, spaces.MultiBinary):  # MaskablePPO has two logits for each MultiBinary entry.
         return spans([2] * spaces.flat_size(space))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return spans(spaces.choices(space))

@@ -1,4 +1,4 @@
-"""What a case states, and the spaces and arguments that many share."""
+"""Defines a Stable-Baselines 2 test case, and the spaces and arguments that many cases share."""
 
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
@@ -10,7 +10,7 @@ from user_code import UserCode
 
 
 class Case(NamedTuple):
-    """One row of the table. `policy` and `policy_kwargs` may name definitions of `code` with `Own`."""
+    """Describes one model to record. `policy` and `policy_kwargs` may use `Own` to name definitions in `code`."""
 
     name: str
     algorithm: str

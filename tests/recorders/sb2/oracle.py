@@ -14,7 +14,7 @@ MIN_MARGIN = 1e-3
 
 
 class Head(NamedTuple):
-    """The acting policy, its last linear output, and the variables of that last layer."""
+    """Holds the acting policy, its last linear layer's output, and the names of that layer's variables."""
 
     policy: Any
     output: tf.Tensor
@@ -44,14 +44,14 @@ def find_head(model: Any) -> Head:
 
 
 def run(model: Any, inputs: Sequence[Any], starts: np.ndarray) -> Arrays:
-    """Call `predict` row by row; also read the head's output and the distribution for the same row."""
+    """Calls `predict` on each observation, and also reads the last layer's output and the action distribution."""
     inner, head = learner(model), find_head(model)
     policy = head.policy
     columns: Dict[str, List[np.ndarray]] = {}
     state = policy.initial_state
     for observation, start in zip(inputs, starts):
         if policy.recurrent:
-            # The graph's batch size is the number of training environments: fill it with copies.
+            # The graph's batch size is the number of training environments, so the batch repeats the observation.
             batch, mask = np.stack([observation] * inner.n_envs), [start] * inner.n_envs
             feed = {policy.obs_ph: batch, policy.states_ph: state, policy.dones_ph: mask}
             actions, state = model.predict(batch, state=state, mask=mask, deterministic=True)
@@ -80,7 +80,7 @@ def distribution(space: gym.Space, proba: Any) -> Arrays:
 
 
 def decisive(space: gym.Space, head: np.ndarray) -> np.ndarray:
-    """Mark the rows in which no discrete choice is a near tie."""
+    """Marks the rows in which no discrete choice is a near tie."""
     if isinstance(space, Box):
         return np.ones(len(head), bool)
     if isinstance(space, MultiBinary):
@@ -91,7 +91,7 @@ def decisive(space: gym.Space, head: np.ndarray) -> np.ndarray:
 
 
 def expected_arrays(model: Any, env: Replay, wrap: Callable[[VecEnv], VecEnv], stateful: bool) -> Arrays:
-    """Build the contents of expected.npz. A near tie drops its row; with state, the episode's rest too."""
+    """Builds the arrays of expected.npz. Drops each near tie, and for a stateful policy the rest of its episode."""
     arrays = run(model, policy_inputs(env, wrap), env.starts)
     keep = decisive(env.action_space, arrays.pop("head"))
     arrays["obs"] = env.rows

@@ -1,4 +1,4 @@
-"""Record the Stable-Baselines 2 cases, in the sb2 or the sb2_py36 environment.
+"""Records the Stable-Baselines 2 cases, in the sb2 or the sb2_py36 environment.
 
     python record.py OUTPUT_FOLDER SEED [CASE ...]
 
@@ -28,7 +28,7 @@ VECTOR_EPISODES = (24, 9, 31)
 IMAGE_EPISODES = (10, 5, 9)
 STATISTICS_FILE = "vecnormalize.pkl"
 
-# Constructor arguments that keep the training graph small. They do not touch the policy.
+# These constructor arguments keep the training graph small, and do not affect the policy.
 SMALL: Dict[str, Dict[str, Any]] = {
     "PPO2": {"n_steps": 2, "nminibatches": 1},
     "A2C": {"n_steps": 2},
@@ -56,7 +56,7 @@ def build(case: Case, env: Any) -> Any:
 
 
 def wrappers(case: Case, folder: Path, rng: Random) -> Callable[[VecEnv], VecEnv]:
-    """Return the case's wrapper stack. Its first use saves random statistics; every use loads them."""
+    """Returns the case's wrapper stack. Its first use saves random statistics; every use loads them."""
     path = folder / STATISTICS_FILE
 
     def wrap(env: VecEnv) -> VecEnv:
@@ -105,7 +105,7 @@ def record(case: Case, output: Path, seed: int) -> Arrays:
     calibrate(model, policy_inputs(replay(), wrap), starts, rng)
     save(model, case, str(folder / case.checkpoint))
 
-    # A checkpoint that must be refused cannot be loaded again; its rows come from the live model.
+    # A checkpoint that the export must refuse cannot be loaded again, so the live model gives its actions.
     if case.expect != "refuse":
         learner(model).sess.close()
         model = type(model).load(str(folder / case.checkpoint), env=replay() if her else None)

@@ -1,4 +1,4 @@
-"""Record the actions of the case ppo2-shared-relu-box under each of TensorFlow's activations.
+"""Records the actions of the case ppo2-shared-relu-box under each of TensorFlow's activations.
 
     python record_activations.py tests/trainers/sb2_activations.npz
 
@@ -15,7 +15,7 @@ import tensorflow as tf
 from stable_baselines import PPO2
 
 CASE = Path(__file__).resolve().parents[2] / "corpus" / "sb2" / "ppo2-shared-relu-box"
-SCALE = 3  # Reaches the bend of relu6.
+SCALE = 3  # Observations are scaled by this factor so that they reach the upper bend of relu6.
 PLAIN = "tanh relu sigmoid elu selu softplus softsign leaky_relu relu6"
 ACTIVATIONS = {
     **{name: getattr(tf.nn, name) for name in PLAIN.split()},

@@ -1,4 +1,4 @@
-"""Record what DDPG's `predict` makes of an actor whose output leaves -1..1, as a user's own may.
+"""Records the actions of DDPG's `predict` for an actor whose output leaves -1..1, as a custom actor's may.
 
     python record_unsquashed.py tests/trainers/sb2_unsquashed.npz
 

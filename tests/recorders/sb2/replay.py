@@ -1,4 +1,4 @@
-"""An environment that emits given observations."""
+"""Defines an environment that replays a fixed list of observations."""
 
 from typing import Any, Callable, Dict, List, Sequence, Tuple
 
@@ -18,7 +18,7 @@ def flat_size(space: gym.Space) -> int:
 
 
 def unflatten(space: gym.Space, row: np.ndarray) -> Any:
-    """Turn a flat row of `obs` into what the environment emits."""
+    """Turns a flat row of `obs` into what the environment emits."""
     if isinstance(space, gym.spaces.Dict):
         ends = np.cumsum([flat_size(part) for part in space.spaces.values()])
         pieces = np.split(row, ends[:-1])
@@ -31,7 +31,7 @@ def is_image(space: gym.Space) -> bool:
 
 
 def draw(space: gym.Space, count: int, rng: Random) -> np.ndarray:
-    """Draw flat observations. Unbounded boxes get a few rows far enough out to meet every clip."""
+    """Draws flat observations. Unbounded boxes get a few rows far enough out to meet every clip."""
     size = flat_size(space)
     if isinstance(space, gym.spaces.Dict):
         return np.hstack([draw(part, count, rng) for part in space.spaces.values()])
@@ -60,7 +60,7 @@ def episode_starts(lengths: Sequence[int]) -> np.ndarray:
 
 
 class Replay(gym.GoalEnv):
-    """Emits the given rows in order and ends an episode before each start."""
+    """Emits a fixed list of observations in order, and ends an episode before each one that is marked as a start."""
 
     def __init__(self, observation_space: gym.Space, action_space: gym.Space, rows: np.ndarray, starts: np.ndarray):
         self.observation_space = observation_space
@@ -80,7 +80,7 @@ class Replay(gym.GoalEnv):
 
 
 def policy_inputs(env: Replay, wrap: Callable[[VecEnv], VecEnv]) -> List[Any]:
-    """Pass the environment's rows through the real wrappers and return what reaches the model."""
+    """Passes the environment's rows through the real wrappers and return what reaches the model."""
     if isinstance(env.observation_space, gym.spaces.Dict):
         return [unflatten(env.observation_space, row) for row in env.rows]
     wrapped = wrap(DummyVecEnv([lambda: env]))

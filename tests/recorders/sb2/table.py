@@ -1,4 +1,4 @@
-"""The cases."""
+"""Lists the Stable-Baselines 2 models to record as test cases."""
 
 from functools import partial
 
@@ -27,7 +27,7 @@ def demonstrations(observation_size: int, action_size: int) -> ExpertDataset:
 
 # fmt: off
 CASES = [
-    # Actor-critic policies
+    # These cases cover actor-critic policies.
     Case("ppo2-zip-named-pkl", "PPO2", "MlpPolicy", vector(6), Discrete(4),
          "a zip under a .pkl name; default 64x64 tanh network; a schedule pickled by value must not stop the export",
          model_kwargs={"learning_rate": Own("decay")}, code=SCHEDULE, checkpoint="ppo2_best_model.pkl"),
@@ -70,7 +70,7 @@ CASES = [
     Case("gail-box", "GAIL", "MlpPolicy", vector(5), TWO,
          "GAIL saves its discriminator and its expert data set; relu6", {**SPLIT, "act_fun": tf.nn.relu6},
          {"hidden_size_adversary": 8, "expert_dataset": demonstrations(5, 2)}),
-    # Recurrent and image policies
+    # These cases cover recurrent and image policies.
     Case("ppo2-lstm-4envs", "PPO2", "MlpLstmPolicy", vector(5), Discrete(4),
          "LSTM after the pi_fc layers; trained with 4 environments, which fixes the graph's batch size",
          {"layers": [20, 16], "n_lstm": 12}, n_envs=4),
@@ -86,7 +86,7 @@ CASES = [
     Case("a2c-cnn-frame-stack", "A2C", "CnnPolicy", image(36, 36, 1), TWO,
          "frames stack on the channel axis, newest last", frame_stack=4),
     Case("ppo2-cnn-lstm", "PPO2", "CnnLstmPolicy", image(36, 44, 1), Discrete(3), "CNN, then LSTM", {"n_lstm": 12}),
-    # Off-policy algorithms
+    # These cases cover off-policy algorithms.
     Case("dqn-dueling", "DQN", "MlpPolicy", vector(6), Discrete(5),
          "dueling is on by default; the target network must be ignored", LAYERS),
     Case("dqn-plain-pickle", "DQN", "MlpPolicy", Discrete(17), Discrete(4),
@@ -116,7 +116,7 @@ CASES = [
          LAYERS, {"model_class": sb.SAC}),
     Case("her-dqn-bits", "HER", "MlpPolicy", goal(MultiBinary(5), MultiBinary(5)), Discrete(5),
          "HER around DQN, with MultiBinary parts of equal size", LAYERS, {"model_class": sb.DQN}, **PICKLE),
-    # Nameless weight lists, for networks that no public case has in that layout
+    # These cases save weights as an unnamed list, for networks that no public checkpoint has in that layout.
     Case("ppo2-list-net-arch", "PPO2", "MlpPolicy", vector(16), TWO,
          "a nameless list in which every hidden layer is 16x16: only net_arch tells shared, pi and vf apart",
          {"net_arch": [16, {"pi": [16], "vf": [16, 16]}], "act_fun": tf.nn.relu}, old_layout=nameless, **PICKLE),
@@ -131,7 +131,7 @@ CASES = [
     Case("ddpg-list-lost-statistics", "DDPG", "MlpPolicy", vector(4), bounded((-2.0, 2.0)),
          "normalize_observations is on, but DDPG did not save the statistics before 2.5",
          LAYERS, {"normalize_observations": True}, old_layout=ddpg_before_2_5, expect="refuse", **PICKLE),
-    # Integer spaces, whose type truncates what VecNormalize gives
+    # These cases have integer or float16 spaces, whose dtype truncates or rounds the observations.
     Case("ppo2-cnn-vecnormalize", "PPO2", "CnnPolicy", image(36, 36, 1), TWO,
          "normalised pixels are truncated, and negative ones wrap, in the uint8 placeholder",
          normalize={"clip_obs": 99.0}),
@@ -141,7 +141,7 @@ CASES = [
          "an environment that declares integers and emits fractions", SPLIT),
     Case("a2c-float16-box", "A2C", "MlpPolicy", Box(-3, 3, (5,), np.float16), TWO,
          "the float16 placeholder rounds what the environment emits", SPLIT),
-    # Rarer arguments
+    # These cases cover rarer policy arguments.
     Case("a2c-swish", "A2C", "MlpPolicy", vector(5), TWO,
          "an activation from nn_impl", {**SPLIT, "act_fun": tf.nn.swish}),
     Case("ppo2-partial-leaky-relu", "PPO2", "MlpPolicy", vector(5), TWO,
@@ -155,7 +155,7 @@ CASES = [
          LAYERS, {"model_class": sb.DDPG, "normalize_observations": True}),
     Case("her-dqn-discrete", "HER", "MlpPolicy", goal(Discrete(7), Discrete(5)), Discrete(4),
          "Discrete parts become one MultiDiscrete, in HER's order", LAYERS, {"model_class": sb.DQN}),
-    # The user's own code
+    # These cases cover the user's own policy code.
     Case("ppo2-subclass-lstm", "PPO2", Own("Memory"), vector(5), Discrete(4),
          "the LSTM subclass that the trainer's docs teach, with named and default arguments", code=DOCUMENTED),
     Case("ppo2-subclass-twice", "PPO2", Own("Child"), vector(16), TWO,

@@ -1,4 +1,4 @@
-"""The cases of the sb2_py36 environment, which has no MPI."""
+"""Lists the cases to record in the sb2_py36 environment, which has no MPI."""
 
 from case import PICKLE, TWO, Case, vector
 from gym.spaces import Discrete

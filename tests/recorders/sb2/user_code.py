@@ -1,4 +1,4 @@
-"""Files that a user might have trained with."""
+"""Holds Python files that a user might have trained with."""
 
 import sys
 import types
@@ -7,7 +7,7 @@ from typing import Any, Dict, NamedTuple
 
 
 class UserCode(NamedTuple):
-    """A user's Python file. Run as a script, its definitions are pickled by value, else by name."""
+    """Holds a user's Python file. Its definitions are pickled by value if it runs as a script, and else by name."""
 
     module: str
     source: str
@@ -15,13 +15,13 @@ class UserCode(NamedTuple):
 
 
 class Own(NamedTuple):
-    """Stands for a definition in the case's user code."""
+    """Refers by name to a class or function in a test case's user code."""
 
     name: str
 
 
 def of_case(name: str, as_script: bool) -> UserCode:
-    """A file that the tests need too, and that therefore lies in its case's folder."""
+    """Loads a user's Python file from its test case's folder, where it lies because the tests need it too."""
     path = Path(__file__).resolve().parents[2] / "corpus" / "sb2" / name
     return UserCode(path.stem, path.read_text(), as_script)
 

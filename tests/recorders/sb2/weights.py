@@ -1,4 +1,4 @@
-"""Random weights, under which a wrong layer or a missing step changes the actions."""
+"""Draws random weights, under which a wrong layer or a missing step changes the actions."""
 
 from typing import Any, List, Sequence, Tuple
 
@@ -21,14 +21,14 @@ def random_variable(name: str, shape: Tuple[int, ...], rng: Random) -> np.ndarra
 
 
 def random_moments(shape: Tuple[int, ...], rng: Random) -> Tuple[np.ndarray, np.ndarray]:
-    """A mean and a variance. The first variance is below DDPG's floor of 0.01."""
+    """Returns a random mean and variance. The first variance is below DDPG's floor of 0.01."""
     variance = rng.uniform(0.4, 3.0, shape)
     variance.flat[0] = 0.004
     return rng.normal(0, 0.6, shape), variance
 
 
 def randomise(model: Any, rng: Random) -> None:
-    """Replace every saved variable, so that target and value networks differ from the actor."""
+    """Replaces every saved variable, so that target and value networks differ from the actor."""
     values = {name: random_variable(name, old.shape, rng) for name, old in model.get_parameters().items()}
     for scope in [name[: -len("count:0")] for name in values if name.endswith("/count:0")]:
         count = rng.uniform(500, 5000)
@@ -40,7 +40,7 @@ def randomise(model: Any, rng: Random) -> None:
 
 
 def calibrate(model: Any, inputs: Sequence[Any], starts: np.ndarray, rng: Random) -> None:
-    """Shift and scale the last layer: choices vary, and Gaussian means now and then leave the bounds."""
+    """Shifts and scales the last layer so that discrete actions vary and Gaussian means sometimes leave the bounds."""
     inner, head = learner(model), find_head(model)
     output = run(model, inputs, starts)["head"]
     space = inner.action_space
@@ -59,10 +59,10 @@ def calibrate(model: Any, inputs: Sequence[Any], starts: np.ndarray, rng: Random
 
 
 def nameless(weights: Arrays) -> List[np.ndarray]:
-    """The layout before 2.6: the same order, without names."""
+    """Returns the weights as releases before 2.6 saved them: in the same order, without names."""
     return list(weights.values())
 
 
 def ddpg_before_2_5(weights: Arrays) -> List[np.ndarray]:
-    """What DDPG saved before 2.5: its networks twice over, and no statistics."""
+    """Returns the weights as DDPG saved them before 2.5: its networks twice over, and no statistics."""
     return [value for name, value in weights.items() if "_rms/" not in name] * 2

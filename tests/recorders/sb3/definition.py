@@ -1,4 +1,4 @@
-"""What a case is made of, in the sb3 and the sb3_legacy environment alike."""
+"""Defines a Stable-Baselines3 test case, for both the sb3 and the sb3_legacy environment."""
 
 from __future__ import annotations
 
@@ -19,18 +19,18 @@ spaces = gym.spaces
 
 HWC, CHW = ("--image-layout", "hwc"), ("--image-layout", "chw")
 UNNORMALIZED = ("--no-vec-normalize",)
-"""To an off-policy model's last observations, independent noise looks like lost statistics."""
+"""Off-policy cases need this option, since their random observations look as if statistics had been lost."""
 NORMALIZE = ("normalize",)
 
 
 class UserCode:
-    """A features extractor or a policy class from the user's own file, which lies in its case's folder."""
+    """Names a features extractor or a policy class in a user's file, which lies in its test case's folder."""
 
     def __init__(self, name: str, class_name: str, by_value: bool = False) -> None:
         self.path = Path(__file__).resolve().parents[2] / "corpus" / "sb3" / name
         self.source = self.path.read_text()
         self.class_name = class_name
-        self.by_value = by_value  # pickled with its bytecode, as a class in the training script is
+        self.by_value = by_value  # If true, the class is pickled with its bytecode, as one in a training script is.
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Case:
     policy: str = "MlpPolicy"
     policy_kwargs: dict[str, Any] = field(default_factory=dict)
     model_kwargs: dict[str, Any] = field(default_factory=dict)
-    wrappers: tuple[Literal["normalize", "stack", "transpose"], ...] = ()  # innermost first
+    wrappers: tuple[Literal["normalize", "stack", "transpose"], ...] = ()  # The innermost wrapper comes first.
     normalize_kwargs: dict[str, Any] = field(default_factory=dict)
     frames: int = 4
     channels_order: str | dict[str, str] | None = None
-    fractions: bool = False  # The environment emits real numbers, whatever its space's type is.
+    fractions: bool = False  # If true, the environment emits real numbers, whatever its space's dtype is.
     subprocess: bool = False
     layout: Literal["plain", "callback", "statistics-lost"] = "plain"
     options: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The cases of release 1.6, for what later releases no longer do."""
+"""Lists the cases to record with Stable-Baselines3 1.6, for behaviour that later releases dropped."""
 
 from definition import HWC, NORMALIZE, TORQUES, Case, pixels, vector
 from gym.spaces import Discrete

@@ -53,7 +53,7 @@ def build(case: Case, vec_env: VecEnv, seed: int) -> BaseAlgorithm:
 
 
 def sweep(vec_env: VecEnv, count: int) -> Observation:
-    """Return the next `count` observations of an environment as one batch."""
+    """Returns the next `count` observations of an environment as one batch."""
     seen = [vec_env.reset()]
     idle = np.zeros((1, *vec_env.action_space.shape))
     seen += [vec_env.step(idle)[0] for _ in range(count)]
@@ -75,14 +75,14 @@ def randomise_statistics(normaliser: VecNormalize, count: int, rng: Rng) -> None
 
 
 def refresh_statistics(model: BaseAlgorithm, count: int, rng: Rng) -> Observation:
-    """Draw the statistics anew, if there are any, and return a batch of what the model then sees."""
+    """Draws the statistics anew, if there are any, and return a batch of what the model then sees."""
     if model.get_vec_normalize_env():
         randomise_statistics(model.get_vec_normalize_env(), count, rng)
     return sweep(model.get_env(), count)
 
 
 def output_layer(policy: nn.Module) -> nn.Linear:
-    """Return the last linear layer on the path from the observation to the action."""
+    """Returns the last linear layer on the path from the observation to the action."""
     modules = dict(policy.named_modules())
     name = next(name for name in ("action_net", "actor.mu", "q_net", "quantile_net") if name in modules)
     return [module for module in modules[name].modules() if isinstance(module, nn.Linear)][-1]
@@ -90,7 +90,7 @@ def output_layer(policy: nn.Module) -> nn.Linear:
 
 @torch.no_grad()
 def randomise_weights(model: BaseAlgorithm, batch: Observation, rng: Rng) -> None:
-    """Draw every weight, then scale the layers on `batch` so that the actions vary."""
+    """Draws every weight, then scale the layers on `batch` so that the actions vary."""
     policy = model.policy
     for name, tensor in [*policy.named_parameters(), *policy.named_buffers()]:
         if not tensor.is_floating_point():

@@ -1,4 +1,4 @@
-"""Record what SB3 does with float32's largest number as an observation's "no reading", in the sb3 environment.
+"""Records SB3's actions when float32's largest number marks a missing sensor reading. Runs in the sb3 environment.
 
     python no_reading.py CASE_FOLDER OUTPUT.csv
 

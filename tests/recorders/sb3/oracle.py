@@ -1,4 +1,4 @@
-"""Writes down what the real `predict` makes the environment receive."""
+"""Records the actions that the environment receives from the real trainer's `predict`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def gap(scores: torch.Tensor) -> float:
 
 
 def last_decision(model: BaseAlgorithm, output: torch.Tensor) -> tuple[float, Arrays]:
-    """Return the distance from a tie of the latest `predict`, and its distribution."""
+    """Returns how far the latest `predict` was from a tie between actions, and its action distribution."""
     holder = getattr(getattr(model.policy, "actor", model.policy), "action_dist", None)
     if holder is None:
         if isinstance(model.action_space, spaces.Box):
@@ -38,7 +38,7 @@ def last_decision(model: BaseAlgorithm, output: torch.Tensor) -> tuple[float, Ar
 
 @torch.no_grad()
 def play(model: BaseAlgorithm, env: ReplayEnv) -> tuple[Arrays, np.ndarray]:
-    """Play the script once. Return the arrays of expected.npz, and which rows are free of ties."""
+    """Plays the fixed observations once. Returns the arrays of expected.npz, and which steps are free of ties."""
     outputs: list[torch.Tensor] = []
     hook = output_layer(model.policy).register_forward_hook(lambda _, __, output: outputs.append(output))
     vec_env, script, decisions = model.get_env(), env.script, []

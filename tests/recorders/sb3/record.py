@@ -1,4 +1,4 @@
-"""Record the Stable-Baselines3 and sb3-contrib cases, in the sb3 or the sb3_legacy environment.
+"""Records the Stable-Baselines3 and sb3-contrib cases, in the sb3 or the sb3_legacy environment.
 
     python record.py OUTPUT_FOLDER SEED [CASE ...]
 
@@ -33,7 +33,7 @@ ATTEMPTS = 20
 
 
 def save(case: Case, script: Script, folder: Path, rng: Rng) -> tuple[Path, Path]:
-    """Write the checkpoint. Return its path and that of the normaliser's statistics."""
+    """Writes the checkpoint, and returns its path and the path of its VecNormalize statistics."""
     vec_env = wrap(case, ReplayEnv(case, script))
     normaliser, count = unwrap_vec_normalize(vec_env), len(script.observations)
     model = build(case, vec_env, int(rng.integers(2**31)))
@@ -47,22 +47,25 @@ def save(case: Case, script: Script, folder: Path, rng: Rng) -> tuple[Path, Path
         return folder / f"rl_model_{suffix}.zip", folder / f"rl_model_vecnormalize_{suffix}.pkl"
 
     batch = refresh_statistics(model, count, rng)
-    # Optimiser state would triple the size of a convolutional network.
+    # Image models skip training, since optimiser state would triple the size of their files.
     model.learn(0 if any(map(is_image, leaves(case.observation_space).values())) else ROLLOUT)
     randomise_weights(model, batch, rng)
-    if LEGACY:  # Its schedules are pickled as bytecode, with the path of the installation. Loading rebuilds them.
+    # Release 1.6 pickles schedules as bytecode with the installation's path, so they are replaced. Loading rebuilds
+    # them.
+    if LEGACY:
         for name in {"clip_range", "delta_std_schedule"} & vars(model).keys():
             setattr(model, name, 0.2)
     model.save(folder / "model.zip", exclude=["lr_schedule"] if LEGACY else None)
     if normaliser:
-        if case.algorithm.__name__ == "ARS":  # It saves no last observation, so only the count ties the two files.
+        # ARS saves no last observation, so only the step count ties its statistics to the model.
+        if case.algorithm.__name__ == "ARS":
             normaliser.obs_rms.count = model.num_timesteps
         normaliser.save(str(folder / "vecnormalize.pkl"))
     return folder / "model.zip", folder / "vecnormalize.pkl"
 
 
 def is_lively(actions: np.ndarray) -> bool:
-    """Whether no entry of the action keeps one value on three rows out of four."""
+    """Returns whether no entry of the action keeps one value on three rows out of four."""
     return all(np.unique(column, return_counts=True)[1].max() < 0.75 * len(column) for column in actions.T)
 
 

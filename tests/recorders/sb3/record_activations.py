@@ -1,4 +1,4 @@
-"""Record the actions of the case ppo-box under each of torch's activations.
+"""Records the actions of the case ppo-box under each of torch's activations.
 
     python record_activations.py tests/trainers/sb3_activations.npz
 
@@ -15,7 +15,7 @@ from stable_baselines3 import PPO
 from torch import nn
 
 CASE = Path(__file__).resolve().parents[2] / "corpus" / "sb3" / "ppo-box"
-SCALE = 3  # Reaches the bends of ReLU6 and Hardswish.
+SCALE = 3  # Observations are scaled by this factor so that they reach the bends of ReLU6 and Hardswish.
 PLAIN = """ReLU ReLU6 Tanh Sigmoid SELU SiLU Mish Softsign Hardswish Hardsigmoid LogSigmoid Softplus Identity ELU CELU
     GELU LeakyReLU RReLU Hardtanh Softshrink Tanhshrink"""
 ACTIVATIONS = {

@@ -1,4 +1,4 @@
-"""Record short real training runs, with the files that the trainer's callbacks leave.
+"""Records short real training runs, with the files that the trainer's callbacks leave.
 
     python record_runs.py tests/wrappers/runs
 
@@ -24,7 +24,7 @@ SETTINGS = {
 
 
 class SaveOnce(BaseCallback):
-    """Saves in the middle of a step, as CheckpointCallback and EvalCallback do."""
+    """Saves the model and its statistics in the middle of a step, as CheckpointCallback and EvalCallback do."""
 
     def __init__(self, stem):
         super().__init__()
@@ -58,7 +58,7 @@ def record(algorithm, folder):
     train(algorithm, folder / "rewards", 3, SaveOnce(folder / "rewards"), norm_obs=False)
     train(algorithm, folder / "plain", 4, wrapped=False)
 
-    # As for the Hugging Face Hub: the frozen statistics play an episode, and are saved again.
+    # Frozen statistics play an episode and are saved again, as happens on upload to the Hugging Face Hub.
     frozen = VecNormalize.load(str(folder / "first.pkl"), make_vec_env(SETTINGS[algorithm][0]))
     frozen.training = False
     evaluate_policy(model, frozen, 1)

@@ -1,4 +1,4 @@
-"""An environment that emits drawn observations and keeps the actions, behind the real wrappers."""
+"""Defines an environment that replays random observations and records the actions, and puts real wrappers on it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def flatten(space: spaces.Space, observation: Observation) -> np.ndarray:
 
 
 def draw_image(space: spaces.Box, rng: Rng) -> np.ndarray:
-    """Draw a few rectangles on a plain ground: rows differ strongly, and they compress well."""
+    """Draws a few rectangles on a plain ground, so that images differ strongly and still compress well."""
     image = np.full(space.shape, rng.integers(256))
     for _ in range(14):
         corners = [sorted(rng.choice(size + 1, 2, replace=False)) for size in space.shape]
@@ -57,14 +57,14 @@ def draw_leaf(space: spaces.Space, count: int, rng: Rng, off_centre: bool) -> np
     if space.dtype == np.uint8:
         return rng.integers(256, size=(count, *space.shape), dtype=np.uint8)
     values = rng.normal(size=(count, *space.shape))
-    values[5::16] *= 4  # outliers, to reach the normaliser's clip
+    values[5::16] *= 4  # These outliers make observations reach VecNormalize's clip.
     if off_centre:
         values = (values + rng.normal(0, 2, space.shape)) * np.exp(rng.uniform(-2, 2, space.shape))
     return values.astype(np.float32).astype(space.dtype)
 
 
 def draw_fractions(space: spaces.Box, count: int, rng: Rng) -> np.ndarray:
-    """Real numbers that the space's type cannot hold. Some are exactly zero."""
+    """Draws real numbers that the space's dtype cannot hold. Some are exactly zero."""
     shape = (count, *space.shape)
     values = rng.uniform(0, 4, shape) if space.dtype.kind == "u" else rng.normal(0, 2, shape)
     return (values * (rng.random(shape) < 0.7)).astype(np.float32)
@@ -99,7 +99,7 @@ def draw_masks(space: spaces.Space, count: int, rng: Rng) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Script:
-    """What the environment emits, row by row."""
+    """Holds the observations, episode starts and action masks that the environment emits, step by step."""
 
     observations: list[Observation]
     starts: np.ndarray
@@ -112,11 +112,11 @@ def draw_script(case: Case, count: int, rng: Rng) -> Script:
 
 
 class ReplayEnv(gym.Env):
-    """Emits a script in a loop and keeps the actions that it receives."""
+    """Emits a fixed list of observations in a loop, and records the actions that it receives."""
 
     def __init__(self, case: Case, script: Script) -> None:
         self.own_space = case.observation_space
-        self.observation_space = deepcopy(case.observation_space)  # VecNormalize changes a Dict in place.
+        self.observation_space = deepcopy(case.observation_space)  # VecNormalize changes a Dict space in place.
         self.action_space = case.action_space
         self.script = script
         self.row = 0

@@ -1,4 +1,4 @@
-"""The cases of the current release."""
+"""Lists the cases to record with the current release of Stable-Baselines3."""
 
 from functools import partial
 

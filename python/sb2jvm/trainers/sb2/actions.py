@@ -1,4 +1,4 @@
-"""How each algorithm turns its network's output into the environment's action."""
+"""Describes how each Stable-Baselines 2 algorithm turns its network's output into the environment's action."""
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
@@ -17,18 +17,18 @@ def action_head(algorithm: Algorithm, space: spaces.Space, network: Network) -> 
             return Bernoulli(network.output)
         case spaces.Box():
             squash = [] if algorithm.family == "common" else [Activation(Function.TANH)]
-            return Continuous(network.output, network.std, [*squash, *_to_bounds(algorithm, space)])
+            return Continuous(network.output, network.std, [*squash, *_clip_or_rescale_to_bounds(algorithm, space)])
     raise Refusal(f"Stable-Baselines 2 cannot act in {space}.")
 
 
-def decided_head(algorithm: Algorithm, space: spaces.Space) -> Head:
-    """What `predict` does to the action of a traced policy that picks its own."""
+def head_for_traced_action(algorithm: Algorithm, space: spaces.Space) -> Head:
+    """Returns the clipping and rescaling that `predict` applies when a traced network outputs the action itself."""
     if not isinstance(space, spaces.Box):
         return Continuous([])
     clip = [Clip(-1, 1)] if algorithm.family == "ddpg" else []
-    return Continuous([], None, [*clip, *_to_bounds(algorithm, space)])
+    return Continuous([], None, [*clip, *_clip_or_rescale_to_bounds(algorithm, space)])
 
 
-def _to_bounds(algorithm: Algorithm, space: spaces.Box) -> Chain:
-    """The on-policy algorithms clip an action. SAC, TD3 and DDPG map it from -1..1 onto the bounds."""
+def _clip_or_rescale_to_bounds(algorithm: Algorithm, space: spaces.Box) -> Chain:
+    """Returns the layers that bound an action: on-policy algorithms clip, and SAC, TD3 and DDPG rescale from -1..1."""
     return clip_to(space) if algorithm.family == "common" else rescale_to(space)

@@ -1,7 +1,6 @@
-"""TensorFlow 1's activation functions, by the names that a checkpoint or a user gives them."""
+"""Looks up TensorFlow 1's activation functions by the names that a checkpoint or a user gives them."""
 
 import re
-from typing import Any
 
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.pickled_objects import Global, PickledObject
@@ -9,15 +8,15 @@ from sb2jvm.policy.layers import Activation, Function
 
 _LEAKY_RELU_SLOPE = 0.2
 NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
-# A pickle names the defining module; a constructor's bytecode names the public one.
-_MODULES = re.compile(
+# A pickle names the TensorFlow module that defines a function, while a constructor's bytecode names the public one.
+_TENSORFLOW_MODULES = re.compile(
     r"tensorflow(_core)?(\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl)"
     r"|\.python\.keras\.activations"
     r"|(\._api\.v1)?(\.compat\.v1)?(\.nn|\.math|\.keras\.activations)?)"
 )
 
 
-def named(name: str) -> Activation:
+def activation_from_name(name: str) -> Activation:
     if name.lower() not in NAMES:
         raise Refusal(
             Message(
@@ -30,14 +29,14 @@ def named(name: str) -> Activation:
     return Activation(function, _LEAKY_RELU_SLOPE) if function is Function.LEAKY_RELU else Activation(function)
 
 
-def pickled(function: Any) -> Activation | None:
-    """The activation for a pickled `act_fun`, or None if that function is the user's own."""
-    if isinstance(function, Global) and _MODULES.fullmatch(function.module):
+def activation_from_pickle(function: object) -> Activation | None:
+    """Returns the activation for a pickled `act_fun`, or None if that function is the user's own."""
+    if isinstance(function, Global) and _TENSORFLOW_MODULES.fullmatch(function.module):
         name = "linear" if function.name == "identity" else function.name
-        return named(name) if name in NAMES else None
+        return activation_from_name(name) if name in NAMES else None
     if isinstance(function, PickledObject) and function.path == "functools.partial":
         inner, args, kwargs, _ = function.state
-        activation = pickled(inner)
+        activation = activation_from_pickle(inner)
         if activation and activation.function is Function.LEAKY_RELU and not args and set(kwargs) == {"alpha"}:
             return Activation(Function.LEAKY_RELU, float(kwargs["alpha"]))
     return None

@@ -1,7 +1,7 @@
-"""Which algorithm saved a file, and where it keeps its acting policy."""
+"""Works out which Stable-Baselines 2 algorithm saved a file, and where that algorithm keeps its acting policy."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from sb2jvm.errors import Refusal
 
@@ -9,13 +9,13 @@ from sb2jvm.errors import Refusal
 class Algorithm(NamedTuple):
     name: str
     marker: str
-    """An attribute that no algorithm further down the table saves."""
+    """This saved attribute identifies the algorithm: no algorithm further down the table saves it."""
     family: Literal["common", "deepq", "sac", "td3", "ddpg"]
-    """The package of Stable-Baselines that holds the algorithm's stock policies."""
+    """This is the package of Stable-Baselines that holds the algorithm's built-in policies."""
     policy: str
-    """The model's attribute that holds the acting policy."""
+    """This is the name of the model's attribute that holds the acting policy."""
     output: str
-    """The acting policy's attribute that holds its deterministic output tensor."""
+    """This is the name of the acting policy's attribute that holds its deterministic output tensor."""
 
 
 _ALGORITHMS = (
@@ -32,19 +32,19 @@ _ALGORITHMS = (
 )
 
 
-def identify(data: Mapping[str, Any]) -> Algorithm:
-    """The algorithm that saves these attributes, since its class is not saved. For HER it is the one inside."""
+def identify(data: Mapping[str, object]) -> Algorithm:
+    """Infers the algorithm from the saved attributes, since its class is not saved. For HER, returns the inner one."""
     for algorithm in _ALGORITHMS:
         if algorithm.marker in data:
             return algorithm._replace(name="GAIL") if data.get("using_gail") else algorithm
     raise Refusal("The file's attributes are not those of any Stable-Baselines 2 algorithm.")
 
 
-def uses_her(data: Mapping[str, Any]) -> bool:
+def uses_her(data: Mapping[str, object]) -> bool:
     return "model_class" in data
 
 
-def tensors_note(algorithm: Algorithm, her: bool) -> str:
+def describe_io_tensors(algorithm: Algorithm, her: bool) -> str:
     policy = f"{'model.' if her else ''}model.{algorithm.policy}"
     return (
         f"In Python, the input tensor is {policy}.obs_ph and the deterministic output is {policy}.{algorithm.output}. "

@@ -1,8 +1,8 @@
-"""The layout of a stock network's layers, from the policy's arguments or as a list of every possible layout."""
+"""Describes the layer layout of a built-in network, from the policy's arguments or by listing every possible one."""
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork
@@ -16,7 +16,7 @@ _DEPTHS = range(7)
 
 @dataclass(frozen=True)
 class Architecture:
-    """How many hidden layers each part of a network has. The weights show their widths.
+    """Holds the number of hidden layers in each part of a network. The saved weights show their widths.
 
     Only actor-critics have `shared` and `vf` layers. Their LSTM follows the first `lstm_after` shared layers, or,
     where there is no `net_arch`, all `pi` layers.
@@ -32,8 +32,8 @@ class Architecture:
     layer_norm: bool = False
 
 
-def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
-    """What the stock `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
+def layout_from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
+    """Returns the layout that the built-in `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
     if unknown := sorted(arguments.keys() - _UNDERSTOOD - _NO_EFFECT):
         raise CustomNetwork(f"sb2jvm does not know the effect of the policy argument {', '.join(unknown)}")
     cnn = arguments.get("feature_extraction", "cnn") == "cnn"
@@ -43,35 +43,31 @@ def from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Archit
     depth = 2 if arguments.get("layers") is None else len(arguments["layers"])
     if cnn and algorithm.family in ("common", "deepq"):
         depth = 0
-    common = {
-        "cnn": cnn,
-        "same_padding": arguments.get("pad", "VALID").upper() == "SAME",
-        "recurrent": recurrent,
-        "layer_norm": bool(arguments.get("layer_norm")),
-    }
+    same_padding = arguments.get("pad", "VALID").upper() == "SAME"
+    base = Architecture(cnn, same_padding, recurrent=recurrent, layer_norm=bool(arguments.get("layer_norm")))
     if algorithm.family != "common" or cnn or net_arch is None:
         has_vf_layers = algorithm.family == "common" and not recurrent
-        return Architecture(pi=depth, vf=depth if has_vf_layers else 0, **common)
+        return replace(base, pi=depth, vf=depth if has_vf_layers else 0)
     shared = list(itertools.takewhile(lambda entry: not isinstance(entry, dict), net_arch))
     split = net_arch[len(shared)] if len(shared) < len(net_arch) else {}
-    return Architecture(
+    return replace(
+        base,
         shared=len(shared) - shared.count("lstm"),
         pi=len(split.get("pi", ())),
         vf=len(split.get("vf", ())),
         lstm_after=shared.index("lstm") if recurrent else None,
-        **common,
     )
 
 
-def require_nature_cnn(arguments: Mapping[str, Any]) -> None:
+def require_nature_cnn(arguments: Mapping[str, object]) -> None:
     extractor = arguments.get("cnn_extractor")
     stock = isinstance(extractor, Global) and extractor.path == "stable_baselines.common.policies.nature_cnn"
     if extractor is not None and not stock:
         raise CustomNetwork(f"The cnn_extractor is {extractor!r}")
 
 
-def every_architecture(algorithm: Algorithm) -> Iterator[Architecture]:
-    """The stock networks of up to six layers in each part."""
+def all_stock_layouts(algorithm: Algorithm) -> Iterator[Architecture]:
+    """Yields the layout of every built-in network with up to six layers in each part."""
     for cnn, depth, layer_norm in itertools.product((False, True), _DEPTHS, (False, True)):
         if algorithm.family != "common" and not (cnn and depth and algorithm.family == "deepq"):
             yield Architecture(cnn=cnn, pi=depth, layer_norm=layer_norm)

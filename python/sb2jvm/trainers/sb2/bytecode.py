@@ -1,6 +1,6 @@
 """Reads a constructor that only passes constants on to its base class, from its Python 3.6 to 3.8 bytecode.
 
-The instructions are interpreted here, on inert values. Any that is not in the short list below is refused.
+This module interprets the bytecode on placeholder values, and refuses any instruction outside a short list.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,8 +28,8 @@ _OPCODES = {
     151: "BUILD_MAP_UNPACK_WITH_CALL",
     156: "BUILD_CONST_KEY_MAP",
     158: "BUILD_TUPLE_UNPACK_WITH_CALL",
-    160: "LOAD_ATTR",  # This is LOAD_METHOD, which acts alike here.
-    161: "CALL_FUNCTION",  # This is CALL_METHOD, which acts alike here.
+    160: "LOAD_ATTR",  # The interpreter treats LOAD_METHOD as LOAD_ATTR.
+    161: "CALL_FUNCTION",  # The interpreter treats CALL_METHOD as CALL_FUNCTION.
 }
 _STORE_ATTR = 95
 _HAS_VARARGS, _HAS_VARKEYWORDS = 4, 8
@@ -37,72 +37,75 @@ _MAX_CODE_BYTES = 1000
 _MAX_ARGUMENTS = 100
 
 
-class Unreadable(Exception):
-    """The constructor does more than pass constants on."""
+class UnsupportedConstructor(Exception):
+    """Signals that a policy's constructor does more than pass constants to its base class."""
 
 
-class Call(NamedTuple):
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
+class CallArguments(NamedTuple):
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
 
 
-class _Method(NamedTuple):
-    """`__init__` of the base class, with the arguments that are already bound to it."""
+class _BaseInit(NamedTuple):
+    """Represents the base class's `__init__`, with the arguments that are already bound to it."""
 
-    bound: tuple[Any, ...]
-
-
-class _Super(NamedTuple):
-    instance: Any
+    bound: tuple[object, ...]
 
 
-def forwarded_call(function: PickledObject, owner: PickledObject, base: Any, call: Call) -> Call:
-    """The arguments that `function`, the `__init__` of `owner`, gives to the `__init__` of `base`."""
+class _SuperProxy(NamedTuple):
+    instance: object
+
+
+def base_init_arguments(
+    function: PickledObject, owner: PickledObject, base: object, call: CallArguments
+) -> CallArguments:
+    """Returns the arguments that `function`, the `__init__` of class `owner`, passes to the `__init__` of `base`."""
     try:
-        return _Frame(_Function.of(function), owner, base).run(call)
+        return _ConstructorInterpreter(_PickledFunction.from_pickle(function), owner, base).run_until_return(call)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Unreadable from error
+        raise UnsupportedConstructor from error
 
 
 class ConstructorFacts(NamedTuple):
-    """The facts that a constructor's bytecode shows without being interpreted."""
+    """Holds the facts that a constructor's bytecode shows without being interpreted."""
 
     sets_attributes: bool
     names: set[str]
-    """The names of the globals and attributes that the constructor reads."""
+    """These are the names of the globals and attributes that the constructor reads."""
     strings: set[str]
-    """The constructor's string constants, which include the names of the keyword arguments that it passes."""
+    """These are the constructor's string constants, including the names of the keyword arguments that it passes."""
 
 
 def constructor_facts(function: PickledObject) -> ConstructorFacts:
     try:
         code = function.args[0].args
         instructions, constants, names = code[_start_of_instructions(code) :][:3]
-        parts = [part for constant in constants for part in (constant if isinstance(constant, tuple) else [constant])]
-        return ConstructorFacts(
-            _STORE_ATTR in instructions[::2], set(names), {part for part in parts if isinstance(part, str)}
-        )
+        strings = set()
+        for constant in constants:
+            parts = constant if isinstance(constant, tuple) else [constant]
+            strings |= {part for part in parts if isinstance(part, str)}
+        return ConstructorFacts(_STORE_ATTR in instructions[::2], set(names), strings)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Unreadable from error
+        raise UnsupportedConstructor from error
 
 
-def _start_of_instructions(code: Sequence[Any]) -> int:
-    """The position of the instructions among a code object's fields. Python 3.8 put one more field before them."""
+def _start_of_instructions(code: Sequence[object]) -> int:
+    """Returns the index of the bytecode among a pickled code object's fields, which Python 3.8 moved by one."""
     return [type(field) for field in code].index(bytes)
 
 
 @dataclass
-class _Function:
+class _PickledFunction:
     instructions: bytes
-    constants: Sequence[Any]
+    constants: Sequence[object]
     names: Sequence[str]
     variables: Sequence[str]
     signature: Signature
-    scope: Mapping[str, Any]
-    cells: Sequence[Any]
+    scope: Mapping[str, object]
+    cells: Sequence[object]
 
     @classmethod
-    def of(cls, function: PickledObject) -> "_Function":
+    def from_pickle(cls, function: PickledObject) -> "_PickledFunction":
         code = function.args[0].args
         start = _start_of_instructions(code)
         instructions, constants, names, variables = code[start : start + 4]
@@ -115,15 +118,15 @@ class _Function:
             cells = [cell.args[0] for cell in slots["__closure__"] or ()]
         shared_with_inner_functions = code[-1]
         if shared_with_inner_functions or len(instructions) > _MAX_CODE_BYTES:
-            raise Unreadable
-        signature = _signature(variables, code[0], code[start - 4], code[start - 1], defaults, keyword_defaults)
+            raise UnsupportedConstructor
+        signature = _build_signature(variables, code[0], code[start - 4], code[start - 1], defaults, keyword_defaults)
         return cls(instructions, constants, names, variables, signature, scope, cells or ())
 
 
-def _signature(
+def _build_signature(
     variables: Sequence[str], positional: int, keyword_only: int, flags: int, defaults: Any, keyword_defaults: Any
 ) -> Signature:
-    # The defaults belong to the last positional parameters.
+    # A function's default values belong to its last positional parameters.
     known = dict(zip(reversed(variables[:positional]), reversed(defaults or ()), strict=False))
     known.update(keyword_defaults or {})
     kinds: list[Any] = [Parameter.POSITIONAL_OR_KEYWORD] * min(positional, _MAX_ARGUMENTS)
@@ -139,21 +142,21 @@ def _signature(
     return Signature(sorted(parameters, key=lambda parameter: parameter.kind))
 
 
-class _Frame:
-    """Interprets one constructor, and notes its call of the base class's `__init__`."""
+class _ConstructorInterpreter:
+    """Interprets one constructor's bytecode, and records its call of the base class's `__init__`."""
 
-    def __init__(self, function: _Function, owner: PickledObject, base: Any) -> None:
+    def __init__(self, function: _PickledFunction, owner: PickledObject, base: object) -> None:
         self._function, self._owner, self._base = function, owner, base
         self._instance = object()
         self._stack: list[Any] = []
-        self._locals: dict[str, Any] = {}
-        self._forwarded: list[Call] = []
+        self._locals: dict[str, object] = {}
+        self._forwarded: list[CallArguments] = []
 
-    def run(self, call: Call) -> Call:
+    def run_until_return(self, call: CallArguments) -> CallArguments:
         bound = self._function.signature.bind(self._instance, *call.args, **call.kwargs)
         bound.apply_defaults()
         self._locals = dict(bound.arguments)
-        for name, argument in self._instructions():
+        for name, argument in self._decode_instructions():
             if name == "RETURN_VALUE":
                 (forwarded,) = self._forwarded
                 return forwarded
@@ -162,17 +165,17 @@ class _Frame:
             elif name == "STORE_FAST":
                 self._locals[self._function.variables[argument]] = self._stack.pop()
             else:
-                self._stack.append(self._value(name, argument))
-        raise Unreadable
+                self._stack.append(self._evaluate_instruction(name, argument))
+        raise UnsupportedConstructor
 
-    def _instructions(self) -> Iterator[tuple[str, int]]:
+    def _decode_instructions(self) -> Iterator[tuple[str, int]]:
         code = self._function.instructions
         return ((_OPCODES[opcode], argument) for opcode, argument in zip(code[::2], code[1::2], strict=True))
 
-    def _take(self, count: int) -> list[Any]:
+    def _pop_values(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
 
-    def _value(self, name: str, argument: int) -> Any:
+    def _evaluate_instruction(self, name: str, argument: int) -> object:
         function = self._function
         match name:
             case "LOAD_CONST":
@@ -184,68 +187,68 @@ class _Frame:
             case "LOAD_GLOBAL":
                 return function.scope.get(function.names[argument], Global("builtins", function.names[argument]))
             case "LOAD_ATTR":
-                return self._attribute(self._stack.pop(), function.names[argument])
+                return self._evaluate_attribute(self._stack.pop(), function.names[argument])
             case "BUILD_TUPLE":
-                return tuple(self._take(argument))
+                return tuple(self._pop_values(argument))
             case "BUILD_LIST":
-                return self._take(argument)
+                return self._pop_values(argument)
             case "BUILD_MAP":
-                items = self._take(2 * argument)
-                return _keyed(items[::2], items[1::2])
+                items = self._pop_values(2 * argument)
+                return _dict_with_string_keys(items[::2], items[1::2])
             case "BUILD_CONST_KEY_MAP":
-                *values, keys = self._take(argument + 1)
-                return _keyed(keys, values)
+                *values, keys = self._pop_values(argument + 1)
+                return _dict_with_string_keys(keys, values)
             case "BUILD_TUPLE_UNPACK_WITH_CALL":
-                return tuple(item for part in self._take(argument) for item in part[:_MAX_ARGUMENTS])
+                return tuple(item for part in self._pop_values(argument) for item in part[:_MAX_ARGUMENTS])
             case "BUILD_MAP_UNPACK_WITH_CALL":
-                return {key: value for part in self._take(argument) for key, value in part.items()}
+                return {key: value for part in self._pop_values(argument) for key, value in part.items()}
             case "CALL_FUNCTION":
-                callee, *args = self._take(argument + 1)
-                return self._call(callee, args, {})
+                callee, *args = self._pop_values(argument + 1)
+                return self._evaluate_call(callee, args, {})
             case "CALL_FUNCTION_KW":
-                callee, *args, keys = self._take(argument + 2)
-                return self._call(callee, args[: -len(keys)], _keyed(keys, args[-len(keys) :]))
-            case _:  # Only CALL_FUNCTION_EX is left.
-                callee, args, *kwargs = self._take(argument + 2)
-                return self._call(callee, args, kwargs[0] if kwargs else {})
+                callee, *args, keys = self._pop_values(argument + 2)
+                return self._evaluate_call(callee, args[: -len(keys)], _dict_with_string_keys(keys, args[-len(keys) :]))
+            case _:  # The default case handles the CALL_FUNCTION_EX instruction.
+                callee, args, *kwargs = self._pop_values(argument + 2)
+                return self._evaluate_call(callee, args, kwargs[0] if kwargs else {})
 
-    def _attribute(self, owner: Any, name: str) -> Any:
-        if name == "__init__" and isinstance(owner, _Super):
-            return _Method((owner.instance,))
-        if name == "__init__" and _same(owner, self._base):
-            return _Method(())
+    def _evaluate_attribute(self, owner: object, name: str) -> object:
+        if name == "__init__" and isinstance(owner, _SuperProxy):
+            return _BaseInit((owner.instance,))
+        if name == "__init__" and _is_same_class(owner, self._base):
+            return _BaseInit(())
         return Global(_module_path(owner), name)
 
-    def _call(self, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _evaluate_call(self, callee: object, args: Sequence[object], kwargs: dict[str, object]) -> object:
         builtin = callee.path if isinstance(callee, Global) else None
         if builtin == "builtins.dict" and all(isinstance(argument, dict) for argument in args):
             return dict(*args, **kwargs)
         if builtin == "builtins.super" and (not args or (args[0] is self._owner and args[1] is self._instance)):
-            return _Super(self._instance)
-        if isinstance(callee, _Method):
+            return _SuperProxy(self._instance)
+        if isinstance(callee, _BaseInit):
             instance, *rest = *callee.bound, *args
             if instance is self._instance:
-                self._forwarded.append(Call(rest, kwargs))
+                self._forwarded.append(CallArguments(rest, kwargs))
                 return None
-        raise Unreadable
+        raise UnsupportedConstructor
 
 
-def _keyed(keys: Sequence[Any], values: Sequence[Any]) -> dict[str, Any]:
+def _dict_with_string_keys(keys: Sequence[Any], values: Sequence[object]) -> dict[str, object]:
     if not all(isinstance(key, str) for key in keys):
-        raise Unreadable
+        raise UnsupportedConstructor
     return dict(zip(keys, values, strict=True))
 
 
-def _same(first: Any, second: Any) -> bool:
+def _is_same_class(first: object, second: object) -> bool:
     return first is second or (isinstance(first, Global) and isinstance(second, Global) and first.path == second.path)
 
 
-def _module_path(value: Any) -> str:
-    """The dotted name of a module that was pickled by name, or of an attribute of one."""
+def _module_path(value: object) -> str:
+    """Returns the dotted name of a module that was pickled by name, or of an attribute of one."""
     if isinstance(value, Global):
         return value.path
     if isinstance(value, PickledObject) and value.name in ("subimport", "import_module"):
         return str(value.args[0])
     if isinstance(value, PickledObject) and value.name in ("TFModuleWrapper", "DeprecationWrapper"):
         return str(value.state)
-    raise Unreadable
+    raise UnsupportedConstructor

@@ -1,4 +1,4 @@
-"""The three layouts of a Stable-Baselines 2 file."""
+"""Loads a Stable-Baselines 2 file in any of its three layouts: a zip, or a pickle with named or unnamed weights."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.loading.arrays import load_npy
-from sb2jvm.loading.baselines import Attributes
+from sb2jvm.loading.baselines import ModelAttributes
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
 
 
 @dataclass(eq=False)
 class Checkpoint:
-    """The model's attributes, and its variables in order of creation. Files from before 2.6 have no names."""
+    """Holds a model's attributes, and its variables in order of creation. Files from before 2.6 do not name them."""
 
     data: Mapping[str, Any]
     weights: Sequence[Array]
@@ -29,5 +29,5 @@ def load_checkpoint(source: Source) -> Checkpoint:
             return Checkpoint(data, [np.asarray(each) for each in weights.values()], list(weights))
         return Checkpoint(data, [np.asarray(each) for each in weights], None)
     names = json.loads(source.archive.read("parameter_list"))
-    arrays = source.archive.inner("parameters", keep_folders=True)
-    return Checkpoint(Attributes(source.archive), [load_npy(arrays.read(f"{name}.npy")) for name in names], names)
+    arrays = source.archive.open_inner_zip("parameters", keep_folders=True)
+    return Checkpoint(ModelAttributes(source.archive), [load_npy(arrays.read(f"{name}.npy")) for name in names], names)

@@ -1,7 +1,6 @@
-"""The steps that Stable-Baselines 2 itself applies to an observation."""
+"""Builds the preprocessing that Stable-Baselines 2 itself applies to an observation."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -15,15 +14,18 @@ from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 _GOAL_ORDER = ("observation", "achieved_goal", "desired_goal")
 
 
-def join_goals(data: Mapping[str, Any]) -> tuple[spaces.Space, Chain]:
-    """HER's Dict space, and the step that puts its parts in the order of `HERGoalEnvWrapper`."""
+def join_her_goals(data: Mapping[str, object]) -> tuple[spaces.Space, Chain]:
+    """Returns HER's Dict space, and the step that puts its parts in the order that `HERGoalEnvWrapper` uses."""
     space = read_space(data["her_obs_space"])
     indices = {field.path: field.indices for field in spaces.fields(space)}
-    return space, [Select([index for key in _GOAL_ORDER for index in indices[(key,)]])]
+    order: list[int] = []
+    for key in _GOAL_ORDER:
+        order += indices[(key,)]
+    return space, [Select(order)]
 
 
-def image_scaling(space: spaces.Leaf) -> Chain:
-    """The step by which the trainer's `observation_input` maps a CNN's input from finite bounds to 0..1."""
+def image_scaling_steps(space: spaces.Leaf) -> Chain:
+    """Returns the step by which the trainer's `observation_input` maps a CNN's input from finite bounds to 0..1."""
     if not isinstance(space, spaces.Box) or not space.bounded:
         return []
     with np.errstate(over="ignore"):
@@ -35,13 +37,13 @@ def image_scaling(space: spaces.Leaf) -> Chain:
     return [Normalize(space.low.ravel(), span, measured=False)]
 
 
-def ddpg_steps(checkpoint: Checkpoint, shape: Shape) -> Chain:
-    """The steps of DDPG's own normaliser, which clips even when it does not normalise."""
+def ddpg_normalization_steps(checkpoint: Checkpoint, shape: Shape) -> Chain:
+    """Returns the steps of DDPG's own observation normaliser, which clips even when it does not normalise."""
     clip = Clip(*map(float, checkpoint.data["observation_range"]))
     if not checkpoint.data["normalize_observations"]:
         return [clip]
     end = len(checkpoint.weights)
-    if checkpoint.data["normalize_returns"]:  # The three sums of the returns come last.
+    if checkpoint.data["normalize_returns"]:  # The return normaliser's three variables come last in the file.
         end -= 3
     saved = checkpoint.weights[end - 3 : end]
     if [(array.shape, array.dtype) for array in saved] != [(shape, np.float64), (shape, np.float64), ((), np.float64)]:
@@ -50,7 +52,7 @@ def ddpg_steps(checkpoint: Checkpoint, shape: Shape) -> Chain:
             "No tool can recover its actions: train it again with a later release."
         )
     total, squares, count = saved
-    # mpi_running_mean_std.RunningMeanStd narrows to float32 before it subtracts.
+    # The trainer's mpi_running_mean_std.RunningMeanStd casts to float32 before it subtracts the squared mean.
     mean = (total / count).astype(np.float32)
     std = np.sqrt(np.maximum((squares / count).astype(np.float32) - mean**2, np.float32(0.01)))
     return [Normalize(mean.ravel(), std.ravel()), clip]

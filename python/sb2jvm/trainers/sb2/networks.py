@@ -1,4 +1,4 @@
-"""Builds the acting part of a stock network, from the encoded observation to the distribution's parameters."""
+"""Builds the acting part of a built-in network, from the encoded observation to the distribution's parameters."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ _NATURE_CNN = (("c1", 8, 4), ("c2", 4, 2), ("c3", 3, 1))
 
 @dataclass(eq=False)
 class NetworkShapes:
-    """What a network must fit: the encoded observation's shape, and the width of the output."""
+    """Holds the sizes that a network must fit: the encoded observation's shape, and the width of the output."""
 
     shape: Shape
     outputs: int
@@ -25,86 +25,89 @@ class NetworkShapes:
 
 
 @dataclass(eq=False)
-class _Branch:
-    """Collects the layers of one branch of the network, and keeps the width of the last."""
+class _BranchBuilder:
+    """Collects the layers of one branch of the network, and tracks the width of the last layer."""
 
     weights: VariableReader
     activation: Activation
     width: int
     layers: list[Layer] = field(default_factory=list)
 
-    def hidden(self, scope: str, layer_norm: bool = False) -> None:
-        dense = self.weights.dense(scope, self.width)
+    def add_hidden_layer(self, scope: str, layer_norm: bool = False) -> None:
+        dense = self.weights.read_dense(scope, self.width)
         self.width = dense.weight.shape[1]
         self.layers.append(dense)
         if layer_norm:
-            self.layers.append(self.weights.layer_norm(self.width))
+            self.layers.append(self.weights.read_layer_norm(self.width))
         self.layers.append(self.activation)
 
-    def lstm(self, layer_norm: bool) -> None:
-        lstm = self.weights.lstm(self.width, layer_norm)
+    def add_lstm(self, layer_norm: bool) -> None:
+        lstm = self.weights.read_lstm(self.width, layer_norm)
         self.width = len(lstm.hidden_weight)
         self.layers.append(lstm)
 
-    def nature_cnn(self, shape: Shape, same_padding: bool) -> None:
-        relu = Activation(Function.RELU)  # nature_cnn ignores act_fun.
+    def add_nature_cnn(self, shape: Shape, same_padding: bool) -> None:
+        relu = Activation(Function.RELU)  # The trainer's nature_cnn always uses ReLU, whatever act_fun says.
         self.layers += from_hwc(shape)
         for scope, window, stride in _NATURE_CNN:
-            self.layers += [self.weights.conv(scope, window, stride, same_padding), relu]
-        dense = self.weights.dense("fc1", None)
+            self.layers += [self.weights.read_conv(scope, window, stride, same_padding), relu]
+        dense = self.weights.read_dense("fc1", None)
         self.width = dense.weight.shape[1]
         self.layers += [*flatten_hwc(), dense, relu]
 
-    def head(self, scope: str, outputs: int) -> Dense:
-        return self.weights.dense(scope, self.width, outputs)
+    def read_output_layer(self, scope: str, outputs: int) -> Dense:
+        return self.weights.read_dense(scope, self.width, outputs)
 
 
-def build(
+def build_network(
     algorithm: Algorithm,
     architecture: Architecture,
     activation: Activation,
     weights: VariableReader,
     shapes: NetworkShapes,
 ) -> Network:
-    """The network of this architecture. Raises `VariableMismatch` if the saved variables are not its own."""
+    """Builds the network of this layout from the saved variables. Raises `VariableMismatch` if they do not fit it."""
     if algorithm.family == "deepq":
-        weights.take("eps")
-    branch = _Branch(weights, activation, int(np.prod(shapes.shape)))
+        weights.read_variable("eps")
+    branch = _BranchBuilder(weights, activation, int(np.prod(shapes.shape)))
     if architecture.cnn:
-        branch.nature_cnn(shapes.shape, architecture.same_padding)
+        branch.add_nature_cnn(shapes.shape, architecture.same_padding)
     if algorithm.family == "common":
-        return _actor_critic(branch, architecture, shapes)
+        return _build_actor_critic(branch, architecture, shapes)
     q_layer = r"action_value/fully_connected(_\d+)?"
     for index in range(architecture.pi):
-        branch.hidden(q_layer if algorithm.family == "deepq" else rf"pi/fc{index}(_\d+)?", architecture.layer_norm)
-    # Dueling adds the same number to every Q-value, so the action stream alone decides.
-    output = branch.head({"deepq": q_layer, "ddpg": "pi/pi"}.get(algorithm.family, "pi/dense"), shapes.outputs)
+        scope = q_layer if algorithm.family == "deepq" else rf"pi/fc{index}(_\d+)?"
+        branch.add_hidden_layer(scope, architecture.layer_norm)
+    # A dueling DQN adds the same state value to every Q-value, so the advantage stream alone decides the action.
+    output_scope = {"deepq": q_layer, "ddpg": "pi/pi"}.get(algorithm.family, "pi/dense")
+    output = branch.read_output_layer(output_scope, shapes.outputs)
     if algorithm.family != "sac":
         return Network(branch.layers, [output])
-    log_std = branch.head("pi/dense_1", shapes.outputs)
+    log_std = branch.read_output_layer("pi/dense_1", shapes.outputs)
     return Network(branch.layers, [output], [log_std, Clip(-20, 2), Activation(Function.EXP)])
 
 
-def _actor_critic(pi: _Branch, architecture: Architecture, shapes: NetworkShapes) -> Network:
+def _build_actor_critic(pi: _BranchBuilder, architecture: Architecture, shapes: NetworkShapes) -> Network:
     lstm_among_shared = architecture.lstm_after is not None
     for index in range(architecture.shared + 1 if lstm_among_shared else architecture.shared):
         if index == architecture.lstm_after:
-            pi.lstm(architecture.layer_norm)
+            pi.add_lstm(architecture.layer_norm)
         else:
-            pi.hidden(f"shared_fc{index}")
-    vf = _Branch(pi.weights, pi.activation, pi.width)
+            pi.add_hidden_layer(f"shared_fc{index}")
+    vf = _BranchBuilder(pi.weights, pi.activation, pi.width)
     order = [("pi", index) for index in range(architecture.pi)] + [("vf", index) for index in range(architecture.vf)]
-    if not architecture.recurrent:  # mlp_extractor creates the two parts' layers in turns.
+    if not architecture.recurrent:  # mlp_extractor alternates between creating policy layers and value layers.
         order.sort(key=lambda layer: layer[1])
     for part, index in order:
-        (pi if part == "pi" else vf).hidden(f"{part}_fc{index}")
+        branch = pi if part == "pi" else vf
+        branch.add_hidden_layer(f"{part}_fc{index}")
     if architecture.recurrent and not lstm_among_shared:
-        pi.lstm(architecture.layer_norm)
+        pi.add_lstm(architecture.layer_norm)
         vf = pi
-    vf.head("vf", 1)
-    output = pi.head("pi", shapes.outputs)
+    vf.read_output_layer("vf", 1)
+    output = pi.read_output_layer("pi", shapes.outputs)
     if not shapes.gaussian:
         return Network(pi.layers, [output])
     with np.errstate(over="ignore"):
-        std = np.exp(pi.weights.take("pi/logstd", 1, shapes.outputs))
+        std = np.exp(pi.weights.read_variable("pi/logstd", 1, shapes.outputs))
     return Network(pi.layers, [output], [Constant(std)])

@@ -1,47 +1,46 @@
-"""Decides which stock network a checkpoint holds, or refuses it as the user's own."""
+"""Decides which built-in network a checkpoint holds, or refuses the network as a custom one."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from sb2jvm.errors import CustomNetwork, Message, Refusal
-from sb2jvm.loading.baselines import policy_arguments
+from sb2jvm.loading.baselines import read_policy_kwargs
 from sb2jvm.policy.description import Network
 from sb2jvm.policy.layers import Activation, Dense
-from sb2jvm.trainers.sb2 import activations
+from sb2jvm.trainers.sb2.activations import NAMES, activation_from_name, activation_from_pickle
 from sb2jvm.trainers.sb2.algorithms import Algorithm
-from sb2jvm.trainers.sb2.architecture import Architecture, every_architecture, from_arguments, require_nature_cnn
+from sb2jvm.trainers.sb2.architecture import Architecture, all_stock_layouts, layout_from_arguments, require_nature_cnn
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
-from sb2jvm.trainers.sb2.networks import NetworkShapes, build
-from sb2jvm.trainers.sb2.policy_class import OpaqueClass, stock_arguments
+from sb2jvm.trainers.sb2.networks import NetworkShapes, build_network
+from sb2jvm.trainers.sb2.policy_class import UnverifiedPolicy, stock_arguments
 from sb2jvm.trainers.sb2.weights import VariableMismatch, VariableReader
 
 
 def stock_network(
     checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkShapes, stated: str | None
 ) -> tuple[Architecture, Network]:
-    """The checkpoint's stock network. `stated` is --activation, by which the user confirms that it is a stock one."""
+    """Returns the checkpoint's built-in network. By stating --activation, the user confirms that it is built in."""
     arguments = stock_arguments(checkpoint.data, algorithm)
     default = _default_activation(algorithm)
-    if isinstance(arguments, OpaqueClass):
+    if isinstance(arguments, UnverifiedPolicy):
         if stated is None:
-            raise CustomNetwork(arguments.cause, _state_activation("only sets the layers of a stock policy", default))
-        _check_mentioned(arguments, stated)
-        return _from_weights(checkpoint, algorithm, shapes, stated, arguments.name)
-    architecture = from_arguments(arguments, algorithm)
+            raise CustomNetwork(arguments.cause, _activation_advice("only sets the layers of a stock policy", default))
+        _check_activation_against_class(arguments, stated)
+        return _infer_network_from_weights(checkpoint, algorithm, shapes, stated, arguments.name)
+    architecture = layout_from_arguments(arguments, algorithm)
     try:
-        # Whether the variables fit is asked first, since an edited library may have another default activation too.
-        build(algorithm, architecture, activations.named(default), VariableReader(checkpoint), shapes)
+        # The variables are checked before the activation, since an edited library may have another default too.
+        build_network(algorithm, architecture, activation_from_name(default), VariableReader(checkpoint), shapes)
     except VariableMismatch as error:
         if stated is None:
             cause = f"The variables are not those of the stock policy ({error})"
-            raise CustomNetwork(cause, _state_activation("was edited only in its layers", default)) from error
-        return _from_weights(checkpoint, algorithm, shapes, stated, "the edited policy")
-    activation = _activation(arguments, default, stated)
-    return architecture, build(algorithm, architecture, activation, VariableReader(checkpoint), shapes)
+            raise CustomNetwork(cause, _activation_advice("was edited only in its layers", default)) from error
+        return _infer_network_from_weights(checkpoint, algorithm, shapes, stated, "the edited policy")
+    activation = _choose_activation(arguments, default, stated)
+    return architecture, build_network(algorithm, architecture, activation, VariableReader(checkpoint), shapes)
 
 
-def _state_activation(condition: str, default: str) -> str:
+def _activation_advice(condition: str, default: str) -> str:
     return Message(
         "If the class {condition}, state its activation with {--activation} (the default is {default}).",
         condition=condition,
@@ -49,9 +48,9 @@ def _state_activation(condition: str, default: str) -> str:
     )
 
 
-def _check_mentioned(policy: OpaqueClass, stated: str) -> None:
-    mentioned = sorted(policy.names_read & set(activations.NAMES))
-    if mentioned and activations.named(stated).function.value not in mentioned:
+def _check_activation_against_class(policy: UnverifiedPolicy, stated: str) -> None:
+    mentioned = sorted(policy.names_read & set(NAMES))
+    if mentioned and activation_from_name(stated).function.value not in mentioned:
         raise Refusal(
             Message(
                 "The policy class {name} names {mentioned}, not {stated}. Check {--activation}.",
@@ -66,16 +65,16 @@ def _default_activation(algorithm: Algorithm) -> str:
     return "tanh" if algorithm.family == "common" else "relu"
 
 
-def _activation(arguments: Mapping[str, Any], default: str, stated: str | None) -> Activation:
-    saved = activations.pickled(arguments["act_fun"]) if "act_fun" in arguments else activations.named(default)
+def _choose_activation(arguments: Mapping[str, object], default: str, stated: str | None) -> Activation:
+    saved = activation_from_pickle(arguments["act_fun"]) if "act_fun" in arguments else activation_from_name(default)
     if saved is None:
         if stated is None:
             raise CustomNetwork(
                 f"The activation is {arguments['act_fun']!r}",
                 Message("If it equals a stock one, name that with {--activation}."),
             )
-        return activations.named(stated)
-    if stated is not None and activations.named(stated).function is not saved.function:
+        return activation_from_name(stated)
+    if stated is not None and activation_from_name(stated).function is not saved.function:
         raise Refusal(
             Message(
                 "The checkpoint's activation is {value}, not {stated}. Leave {--activation} out.",
@@ -86,22 +85,25 @@ def _activation(arguments: Mapping[str, Any], default: str, stated: str | None) 
     return saved
 
 
-def _from_weights(
+def _infer_network_from_weights(
     checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkShapes, stated: str, policy: str
 ) -> tuple[Architecture, Network]:
-    """The one stock network that the variables fit."""
-    passed = policy_arguments(checkpoint.data)
+    """Returns the only built-in network that the saved variables fit, and refuses if none or several do."""
+    passed = read_policy_kwargs(checkpoint.data)
     require_nature_cnn(passed)
-    activation = _activation(passed, stated, stated)
+    activation = _choose_activation(passed, stated, stated)
     fits: list[tuple[Architecture, Network]] = []
-    for architecture in every_architecture(algorithm):
+    for architecture in all_stock_layouts(algorithm):
         with suppress(VariableMismatch):
-            fits.append((architecture, build(algorithm, architecture, activation, VariableReader(checkpoint), shapes)))
+            network = build_network(algorithm, architecture, activation, VariableReader(checkpoint), shapes)
+            fits.append((architecture, network))
     if len({architecture.shared for architecture, _ in fits}) == 1:
-        # A list without names cannot show which of equally wide layers are pi's. Stock networks have as many as vf.
+        # Unnamed weights cannot tell policy layers from equally wide value layers, so equal depths are preferred.
         fits = [fit for fit in fits if fit[0].pi == fit[0].vf] or fits
-    # Different arguments can build the same acting network.
-    distinct = {tuple(id(layer.weight) for layer in network.body if isinstance(layer, Dense)) for _, network in fits}
+    # Different layouts can give the same acting network, so networks are compared by the weights that they use.
+    distinct = set()
+    for _, network in fits:
+        distinct.add(tuple(id(layer.weight) for layer in network.body if isinstance(layer, Dense)))
     if len(distinct) != 1:
         raise CustomNetwork(f"The variables of {policy} fit {'several stock networks' if fits else 'no stock network'}")
     return fits[0]

@@ -1,4 +1,4 @@
-"""Opens a Stable-Baselines 2 model. A trace starts at the policy's placeholder, before its encoding and scaling."""
+"""Opens a Stable-Baselines 2 model. Tracing starts at the observation placeholder, before encoding and scaling."""
 
 import os
 from functools import cached_property
@@ -15,9 +15,9 @@ from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.description import Network, Policy
 from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
 from sb2jvm.trainers.sb2 import algorithms, inputs
-from sb2jvm.trainers.sb2.actions import action_head, decided_head
+from sb2jvm.trainers.sb2.actions import action_head, head_for_traced_action
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
-from sb2jvm.trainers.sb2.context import TRAINER, PolicyContext, model_spaces
+from sb2jvm.trainers.sb2.context import TRAINER, PolicyContext, read_model_spaces
 from sb2jvm.trainers.sb2.networks import NetworkShapes
 from sb2jvm.trainers.sb2.stock import stock_network
 from sb2jvm.wrappers import tracing
@@ -34,32 +34,32 @@ class Sb2Model(Traceable):
         self._algorithm = algorithms.identify(self._checkpoint.data)
 
     @cached_property
-    def _context(self) -> PolicyContext:
+    def _policy_context(self) -> PolicyContext:
         with concerning(TRAINER, self._algorithm.name):
-            return PolicyContext.of(self._checkpoint, self._path, self._options)
+            return PolicyContext.from_checkpoint(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
-        """Reads the network first, so that no option is asked for a model that cannot be exported anyway."""
+        """Describes the policy. The network is read first, so a model that cannot be exported asks for no options."""
         checkpoint, algorithm, activation = self._checkpoint, self._algorithm, self._options.activation
-        model_space, action_space = model_spaces(checkpoint)
+        model_space, action_space = read_model_spaces(checkpoint)
         continuous = isinstance(action_space, spaces.Box)
         shapes = NetworkShapes(spaces.encoded_shape(model_space), spaces.encoded_size(action_space), continuous)
         with concerning(TRAINER, algorithm.name):
             architecture, network = stock_network(checkpoint, algorithm, shapes, activation)
 
-        encoding = [*self._context.casting(), *one_hot(model_space)]
+        encoding = [*self._policy_context.placeholder_cast_steps(), *one_hot(model_space)]
         if architecture.cnn:
-            encoding += inputs.image_scaling(model_space)
+            encoding += inputs.image_scaling_steps(model_space)
         if algorithm.family == "ddpg":
-            encoding += inputs.ddpg_steps(checkpoint, model_space.shape)
+            encoding += inputs.ddpg_normalization_steps(checkpoint, model_space.shape)
         notes = []
         if activation:
             notes.append(f"Takes the network for one of the trainer's own, with {activation} ({Option('activation')}).")
         head = action_head(algorithm, action_space, network)
-        return self._context.policy(encoding, network.body, head, *notes)
+        return self._policy_context.build_policy(encoding, network.body, head, *notes)
 
     def plan(self) -> Plan:
-        context, algorithm = self._context, self._algorithm
+        context, algorithm = self._policy_context, self._algorithm
         observations, actions = context.observation_space, context.action_space
         job = {
             "checkpoint": os.path.abspath(self._path),
@@ -73,12 +73,12 @@ class Sb2Model(Traceable):
         return Plan(TRAINER, _PROBE, observations, actions, job, tracing.heads(actions), moments)
 
     def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
-        context = self._context
+        context = self._policy_context
         if recording.decides:
-            head = decided_head(self._algorithm, context.action_space)
+            head = head_for_traced_action(self._algorithm, context.action_space)
         else:
             head = action_head(self._algorithm, context.action_space, Network([], *traced.parts))
-        return context.policy(context.casting(), traced.chain(), head)
+        return context.build_policy(context.placeholder_cast_steps(), traced.chain(), head)
 
 
 SB2 = Trainer(

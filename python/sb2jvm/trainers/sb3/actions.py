@@ -1,4 +1,4 @@
-"""How each algorithm turns its network's output into the environment's action."""
+"""Describes how each Stable-Baselines3 algorithm turns its network's output into the environment's action."""
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import class_name
@@ -22,24 +22,25 @@ def action_head(checkpoint: Checkpoint, algorithm: Algorithm, network: Network) 
         case spaces.MultiBinary():
             return Bernoulli(network.output)
         case spaces.Box():
-            return box_head(space, network, *_squashing(checkpoint, algorithm))
+            return box_action_head(space, network, *_tanh_and_rescale_flags(checkpoint, algorithm))
     raise Refusal(f"{TRAINER} cannot act in {space}.")
 
 
-def box_head(space: spaces.Box, network: Network, tanh: bool, rescaled: bool) -> Head:
+def box_action_head(space: spaces.Box, network: Network, tanh: bool, rescaled: bool) -> Head:
     squash: Chain = [Activation(Function.TANH)] if tanh else []
-    return Continuous(network.output, network.std, [*squash, *(rescale_to if rescaled else clip_to)(space)])
+    to_bounds = rescale_to(space) if rescaled else clip_to(space)
+    return Continuous(network.output, network.std, [*squash, *to_bounds])
 
 
-def _squashing(checkpoint: Checkpoint, algorithm: Algorithm) -> tuple[bool, bool]:
-    """Whether the output passes tanh, and whether `predict` then rescales it rather than clips it."""
+def _tanh_and_rescale_flags(checkpoint: Checkpoint, algorithm: Algorithm) -> tuple[bool, bool]:
+    """Returns whether the output goes through tanh, and whether `predict` then rescales it rather than clips it."""
     if algorithm.family == "actor_critic":
-        # Before 2.2, squash_output was allowed without gSDE, whose distribution is the one that has the tanh.
-        rescaled = bool(checkpoint.arguments.get("squash_output"))
+        # Only gSDE's distribution applies tanh, but releases before 2.2 allowed squash_output without gSDE.
+        rescaled = bool(checkpoint.policy_kwargs.get("squash_output"))
         return rescaled and bool(checkpoint.data.get("use_sde")), rescaled
     if algorithm.family == "ars":
         mlp = class_name(checkpoint.data["policy_class"]) == "ARSPolicy"
-        rescaled = bool(checkpoint.arguments.get("squash_output", mlp))
+        rescaled = bool(checkpoint.policy_kwargs.get("squash_output", mlp))
         # Before 1.7, ARSPolicy ended in tanh whatever squash_output said.
         return rescaled or (mlp and checkpoint.release < (1, 7)), rescaled
     return True, True

@@ -1,8 +1,7 @@
-"""torch's activation modules, as `activation_fn` names them."""
+"""Converts the torch activation module that a policy's `activation_fn` names into layers."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,30 +11,30 @@ from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Function, Resi
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 
-def _plain(function: Function, alpha: float = 1.0) -> Callable[..., Chain]:
+def _constructor_without_settings(function: Function, alpha: float = 1.0) -> Callable[..., Chain]:
     return lambda inplace=False: [Activation(function, alpha)]
 
 
-def _softplus(beta: float = 1.0, threshold: float = 20.0) -> Chain | None:
-    # torch turns linear past the threshold, which float32 cannot tell from the curve only if that is far out.
+def _softplus_layers(beta: float = 1.0, threshold: float = 20.0) -> Chain | None:
+    # torch's Softplus is linear past the threshold. That equals the plain curve in float32 only for a high threshold.
     return [Activation(Function.SOFTPLUS, beta)] if threshold >= 20 else None
 
 
-# Each function here takes the same arguments as the constructor of the torch module that it stands for.
-_MODULES: dict[str, Callable[..., Chain | None]] = {
-    "ReLU": _plain(Function.RELU),
-    "ReLU6": _plain(Function.RELU6),
-    "Tanh": _plain(Function.TANH),
-    "Sigmoid": _plain(Function.SIGMOID),
-    "SELU": _plain(Function.SELU),
-    "SiLU": _plain(Function.SWISH),
-    "Mish": _plain(Function.MISH),
-    "Softsign": _plain(Function.SOFTSIGN),
-    "Hardswish": _plain(Function.HARD_SWISH),
-    "Hardsigmoid": _plain(Function.HARD_SIGMOID, 1 / 6),
-    "LogSigmoid": _plain(Function.SOFTPLUS, -1),
-    "Softplus": _softplus,
-    "Identity": _plain(Function.LINEAR),
+# Each function in this table takes the same arguments as the constructor of the torch module that it is named for.
+_TORCH_ACTIVATIONS: dict[str, Callable[..., Chain | None]] = {
+    "ReLU": _constructor_without_settings(Function.RELU),
+    "ReLU6": _constructor_without_settings(Function.RELU6),
+    "Tanh": _constructor_without_settings(Function.TANH),
+    "Sigmoid": _constructor_without_settings(Function.SIGMOID),
+    "SELU": _constructor_without_settings(Function.SELU),
+    "SiLU": _constructor_without_settings(Function.SWISH),
+    "Mish": _constructor_without_settings(Function.MISH),
+    "Softsign": _constructor_without_settings(Function.SOFTSIGN),
+    "Hardswish": _constructor_without_settings(Function.HARD_SWISH),
+    "Hardsigmoid": _constructor_without_settings(Function.HARD_SIGMOID, 1 / 6),
+    "LogSigmoid": _constructor_without_settings(Function.SOFTPLUS, -1),
+    "Softplus": _softplus_layers,
+    "Identity": _constructor_without_settings(Function.LINEAR),
     "ELU": lambda alpha=1.0, inplace=False: [Activation(Function.ELU, alpha)],
     "CELU": lambda alpha=1.0, inplace=False: [Affine(1 / alpha), Activation(Function.ELU), Affine(alpha)],
     "GELU": lambda approximate="none": [Activation(Function.GELU_TANH if approximate == "tanh" else Function.GELU)],
@@ -47,33 +46,33 @@ _MODULES: dict[str, Callable[..., Chain | None]] = {
 }
 
 
-def stock_activation(name: str) -> Global:
+def torch_activation_class(name: str) -> Global:
     return Global("torch.nn.modules.activation", name)
 
 
-def activation(saved: Any, weights: TorchWeights) -> Chain:
-    """The layers for a pickled `activation_fn`, in the mode that `predict` sets. `weights` are the module's own."""
+def activation(saved: object, weights: TorchWeights) -> Chain:
+    """Returns the layers for a pickled `activation_fn` in evaluation mode. `weights` are the activation's own."""
     module, args, kwargs = saved, (), None
     if isinstance(saved, PickledObject) and saved.path == "functools.partial":
         module, args, kwargs, _ = saved.state
     name = module.name if isinstance(module, Global) and module.module.startswith("torch.nn.modules.") else None
     if name == "PReLU":
-        return _prelu(weights)
-    if name in _MODULES and _accepts(_MODULES[name], args, kwargs or {}):
-        layers = _MODULES[name](*args, **kwargs or {})
+        return _prelu_layers(weights)
+    if name in _TORCH_ACTIVATIONS and _accepts_arguments(_TORCH_ACTIVATIONS[name], args, kwargs or {}):
+        layers = _TORCH_ACTIVATIONS[name](*args, **kwargs or {})
         if layers is not None:
             return layers
     raise CustomNetwork(f"sb2jvm does not know the activation {full_name(module)}, or its arguments")
 
 
-def _prelu(weights: TorchWeights) -> Chain:
+def _prelu_layers(weights: TorchWeights) -> Chain:
     slopes = weights.take("weight", 1)
     if slopes.size == 1:
         return [Activation(Function.LEAKY_RELU, slopes.item())]
     return [Residual([Clip(-np.inf, 0), Affine(slopes - 1)])]
 
 
-def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _accepts_arguments(function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError:

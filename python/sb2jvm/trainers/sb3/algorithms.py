@@ -1,19 +1,20 @@
-"""Works out the algorithm, which no file names. The policy's class decides the network, and attributes the name."""
+"""Works out a saved model's algorithm, which no file names, from its policy class and its attributes."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from sb2jvm.loading.pickled_objects import Global, class_name
 
 Family: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn", "ars"]
-"""Algorithms of one family have the same acting network."""
+"""A family groups the algorithms that have the same acting network."""
 
 _ACTOR_CRITIC = "(MultiInput)?ActorCritic(Cnn)?Policy"
-_STOCK: dict[str, tuple[str, Family]] = {
+_STOCK_POLICY_CLASSES: dict[str, tuple[str, Family]] = {
     rf"stable_baselines3\.common\.policies\.{_ACTOR_CRITIC}": ("A2C", "actor_critic"),
-    r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),  # Release 0.6 kept them there.
+    # Release 0.6 kept the actor-critic policies in its ppo package.
+    r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),
     rf"sb3_contrib\.common\.maskable\.policies\.Maskable{_ACTOR_CRITIC}": ("MaskablePPO", "actor_critic"),
     rf"sb3_contrib\.common\.recurrent\.policies\.Recurrent{_ACTOR_CRITIC}": ("RecurrentPPO", "actor_critic"),
     r"stable_baselines3\.sac\.policies\.(SAC|Cnn|MultiInput)Policy": ("SAC", "sac"),
@@ -24,7 +25,7 @@ _STOCK: dict[str, tuple[str, Family]] = {
     r"sb3_contrib\.qrdqn\.policies\.(QRDQN|Cnn|MultiInput)Policy": ("QRDQN", "qrdqn"),
     r"sb3_contrib\.ars\.policies\.ARS(Linear)?Policy": ("ARS", "ars"),
 }
-_MARKERS: dict[str, tuple[str, Family]] = {
+_IDENTIFYING_ATTRIBUTES: dict[str, tuple[str, Family]] = {
     "top_quantiles_to_drop_per_net": ("TQC", "sac"),
     "target_entropy": ("SAC", "sac"),
     "policy_delay": ("TD3", "td3"),
@@ -40,25 +41,27 @@ class Algorithm:
     family: Family
 
 
-def identify(data: Mapping[str, Any]) -> Algorithm | None:
-    """The algorithm behind a stock policy class, or None if the class is the user's own."""
+def stock_algorithm_of(data: Mapping[str, object]) -> Algorithm | None:
+    """Returns the algorithm of a model with a built-in policy class, or None if the class is the user's own."""
     policy = data["policy_class"]
     path = policy.path if isinstance(policy, Global) else ""
-    for pattern, (name, family) in _STOCK.items():
+    for pattern, (name, family) in _STOCK_POLICY_CLASSES.items():
         if re.fullmatch(pattern, path):
-            return Algorithm(_exact_name(name, data), family)
+            return Algorithm(_refine_algorithm_name(name, data), family)
     return None
 
 
-def by_attributes(data: Mapping[str, Any], masked: bool, recurrent: bool) -> Algorithm:
-    """The algorithm behind a policy class of the user's own, given what that class was seen to do."""
+def algorithm_from_attributes(data: Mapping[str, object], masked: bool, recurrent: bool) -> Algorithm:
+    """Infers the algorithm of a custom policy class from the model's attributes and its use of masks or state."""
     if masked or recurrent:
         return Algorithm("MaskablePPO" if masked else "RecurrentPPO", "actor_critic")
-    name, family = next((found for marker, found in _MARKERS.items() if marker in data), ("A2C", "actor_critic"))
-    return Algorithm(_exact_name(name, data), family)
+    for marker, (name, family) in _IDENTIFYING_ATTRIBUTES.items():
+        if marker in data:
+            return Algorithm(_refine_algorithm_name(name, data), family)
+    return Algorithm(_refine_algorithm_name("A2C", data), "actor_critic")
 
 
-def _exact_name(name: str, data: Mapping[str, Any]) -> str:
+def _refine_algorithm_name(name: str, data: Mapping[str, object]) -> str:
     if name == "A2C":
         if "gae_lambda" not in data:  # The file of `policy.save` holds no setting of the algorithm.
             return "actor-critic"

@@ -1,4 +1,4 @@
-"""What lies between the environment's observation and the model's: VecNormalize, VecFrameStack, VecTransposeImage."""
+"""Describes the VecNormalize, VecFrameStack and VecTransposeImage between an environment and a saved model."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -18,18 +18,18 @@ from sb2jvm.wrappers.steps import channels_first, emitted_as
 
 @dataclass(eq=False)
 class PolicyContext:
-    """The vector wrappers that stood between the environment and a saved model."""
+    """Describes the vector wrappers that stood between the environment and a saved model."""
 
     wrappers: Wrappers
     transposed: Collection[FieldPath]
-    """The images that the environment gives as HWC, and that reach the model as CHW."""
+    """These are the image fields that the environment emits as HWC, and that reach the model as CHW."""
     stack_axes: Mapping[FieldPath, int]
-    """For each field, the axis of the model's input along which its frames lie."""
+    """This maps each observation field to the axis of the model's input along which its frames are stacked."""
     cast: Collection[FieldPath]
-    """The fields that DummyVecEnv stored in their space's type."""
+    """These are the observation fields that DummyVecEnv cast to their space's dtype."""
 
     def unwrap(self, checkpoint: Checkpoint) -> tuple[spaces.Space, Chain]:
-        """The environment's own space, and the steps from there to the model's.
+        """Returns the environment's observation space, and the steps that turn its observations into the model's.
 
         Transposing comes first, wherever its wrapper stood: one frame has fewer numbers to move than a stack.
         """
@@ -44,25 +44,26 @@ class PolicyContext:
             wrappers = replace(wrappers, statistics=replace(wrappers.statistics, moments=moments))
         frames, steps = wrappers.unwrap(checkpoint.observation_space, self.stack_axes)
 
-        pixels = {field.path for field in fields if holds_pixels(field, checkpoint, wrappers)}
-        leaves = {frame.path: self._environments_space(frame, frame.path in pixels) for frame in spaces.fields(frames)}
+        pixels = {field.path for field in fields if field_is_image(field, checkpoint, wrappers)}
+        leaves = {frame.path: self._env_field_space(frame, frame.path in pixels) for frame in spaces.fields(frames)}
         space = spaces.with_leaves(frames, leaves)
 
-        def first_steps(field: spaces.Field) -> Chain:
+        def cast_and_transpose(field: spaces.Field) -> Chain:
             casting = emitted_as(field.space) if field.path in self.cast else []
             transposing = channels_first(field.space.shape) if field.path in self.transposed else []
             return [*casting, *transposing]
 
-        return space, [*each_field(space, first_steps), *steps]
+        return space, [*each_field(space, cast_and_transpose), *steps]
 
-    def _environments_space(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
+    def _env_field_space(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
         shape = frame.space.shape
-        shape = (*shape[1:], shape[0]) if frame.path in self.transposed else shape
-        return spaces.Box.of(shape, 0, 255, "uint8") if pixels or frame.path in self.transposed else frame.space
+        if frame.path in self.transposed:
+            return spaces.Box.of((*shape[1:], shape[0]), 0, 255, "uint8")
+        return spaces.Box.of(shape, 0, 255, "uint8") if pixels else frame.space
 
 
-def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers) -> bool:
-    """Whether the environment gives an image in this field. From 1.7 on, VecNormalize replaces an image's space."""
+def field_is_image(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers) -> bool:
+    """Returns whether the environment emits an image in this field, even if VecNormalize (1.7+) replaced its space."""
     space, statistics = field.space, wrappers.statistics
     if not (statistics and field.path in statistics.moments and isinstance(space, spaces.Box)):
         return is_image(space)
@@ -72,5 +73,5 @@ def holds_pixels(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers
 
 
 def as_chw(moment: Array, image: spaces.Leaf) -> Array:
-    """A transposed image's mean or variance as CHW. It was saved as HWC if VecNormalize came before transposing."""
+    """Returns an image's mean or variance in CHW order. It is saved as HWC if VecNormalize came before transposing."""
     return moment.transpose(2, 0, 1) if moment.ndim == 3 and moment.shape[:2] == image.shape[1:] else moment

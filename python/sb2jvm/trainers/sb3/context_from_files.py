@@ -1,4 +1,4 @@
-"""Works out a saved model's environment from the files around it and the user's options."""
+"""Works out a saved model's wrappers and image layout from the files around it and the user's options."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,16 +12,16 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.trainers.sb3 import normalization
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
-from sb2jvm.trainers.sb3.context import PolicyContext, as_chw, holds_pixels
+from sb2jvm.trainers.sb3.context import PolicyContext, as_chw, field_is_image
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.wrappers.files.from_files import find_wrappers
 from sb2jvm.wrappers.files.statistics import FieldPath
-from sb2jvm.wrappers.files.vector import Wrappers, frame_of
+from sb2jvm.wrappers.files.vector import Wrappers, single_frame_space
 
 
 def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> PolicyContext:
-    """The model's wrappers. Statistics and the zoo's config are looked for around `path`, if there is one."""
-    wrappers, missing = find_wrappers(path, normalization.saved_model(checkpoint), options)
+    """Returns the model's wrappers. Statistics and the RL Zoo's config are searched for around `path`, if given."""
+    wrappers, missing = find_wrappers(path, normalization.infer_vec_normalize_use(checkpoint), options)
     fields = spaces.fields(checkpoint.observation_space)
     if options.image_layout and not any(len(field.space.shape) == 3 for field in fields):
         raise Refusal(
@@ -32,33 +32,32 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
         )
     if options.frame_axis and wrappers.frames == 1 and not missing:
         raise Refusal(Message("{--frame-axis} goes with stacked frames. Add {--frame-stack N}, or leave it out."))
-    images = [field for field in fields if holds_pixels(field, checkpoint, wrappers)]
+    images = [field for field in fields if field_is_image(field, checkpoint, wrappers)]
     transposable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
-    layout = _layout(transposable, wrappers, options)
-    frame_axis = _frame_axis(wrappers, options)
+    layout = _decide_image_layout(transposable, wrappers, options)
+    frame_axis = _stated_frame_axis(wrappers, options)
     in_doubt = transposable if wrappers.frames == 1 else images
     if in_doubt and not layout:
-        if not frame_axis and all(
-            image in transposable and _has_one_channel(image, wrappers.frames) for image in in_doubt
-        ):
-            layout = "hwc"  # Both layouts list the same numbers in the same order.
+        single_channel = all(image in transposable and _has_one_channel(image, wrappers.frames) for image in in_doubt)
+        if single_channel and not frame_axis:
+            layout = "hwc"  # With one channel, HWC and CHW list the same numbers in the same order.
         else:
-            missing[Option("image_layout")] = _layout_question(in_doubt[0].space.shape, wrappers.frames)
+            missing[Option("image_layout")] = _image_layout_question(in_doubt[0].space.shape, wrappers.frames)
 
     transposed = {image.path for image in transposable if layout == "hwc"}
-    stacking = _Stacking(wrappers, {image.path for image in images}, transposed, layout, frame_axis)
+    stacking = _FrameAxisFinder(wrappers, {image.path for image in images}, transposed, layout, frame_axis)
     stacks = fields if wrappers.frames > 1 else []
-    ambiguous_stacks = [field for field in stacks if stacking.is_ambiguous(field)]
+    ambiguous_stacks = [field for field in stacks if stacking.is_frame_axis_ambiguous(field)]
     if ambiguous_stacks and not frame_axis:
-        missing[Option("frame_axis")] = _axis_question(ambiguous_stacks[0], wrappers.frames)
+        missing[Option("frame_axis")] = _frame_axis_question(ambiguous_stacks[0], wrappers.frames)
     if missing:
         raise MissingFacts(TRAINER, "", missing)
-    cast = {field.path for field in fields if _is_cast(field, checkpoint)}
-    return PolicyContext(wrappers, transposed, stacking.axes(stacks), cast)
+    cast = {field.path for field in fields if _was_cast_to_space_dtype(field, checkpoint)}
+    return PolicyContext(wrappers, transposed, stacking.frame_axes(stacks), cast)
 
 
-def _frame_axis(wrappers: Wrappers, options: Options) -> str | None:
-    """VecFrameStack's `channels_order`, where the zoo's config or the user states it."""
+def _stated_frame_axis(wrappers: Wrappers, options: Options) -> str | None:
+    """Returns VecFrameStack's `channels_order`, if the RL Zoo's config or the user states it."""
     config = wrappers.config
     if not (config and config.frame_axis):
         return options.frame_axis
@@ -74,30 +73,30 @@ def _frame_axis(wrappers: Wrappers, options: Options) -> str | None:
 
 
 def _has_one_channel(image: spaces.Field, frames: int) -> bool:
-    """Whether each frame of the model's CHW image has one channel, and the frames cannot lie along its width."""
+    """Returns whether each frame of a CHW image has one channel, and the frames cannot be stacked along its width."""
     channels, _, width = image.space.shape
     return channels == frames and (frames == 1 or width > frames**2)
 
 
-def _is_cast(field: spaces.Field, checkpoint: Checkpoint) -> bool:
-    """Whether observations had the space's type, as the default DummyVecEnv gives them and SubprocVecEnv need not."""
+def _was_cast_to_space_dtype(field: spaces.Field, checkpoint: Checkpoint) -> bool:
+    """Returns whether training cast a field to its space's dtype. DummyVecEnv casts, and SubprocVecEnv need not."""
     last = checkpoint.last_step
     saved = (last.original or last.seen).get(field.path)
     if saved is None or not isinstance(field.space, spaces.Box):
         return True
-    return saved.dtype.name in (field.space.dtype, "uint8")  # VecNormalize gives an image's space another type.
+    return saved.dtype.name in (field.space.dtype, "uint8")  # VecNormalize changes the dtype of a uint8 image's space.
 
 
 def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) -> bool:
-    """Whether the model's CHW image may have been HWC. Since 0.11, one whose first axis is shortest stays as it is."""
+    """Returns whether a CHW image may have been HWC. Since 0.11, SB3 transposes none whose first axis is shortest."""
     channels, height, width = image.shape
-    if not is_image(image) and channels > min(height, width):  # VecNormalize hid this image from transposing.
+    if not is_image(image) and channels > min(height, width):  # VecNormalize kept SB3 from transposing this image.
         return False
     frame_channels = channels if channels % frames else channels // frames
     return checkpoint.release < (0, 11) or height > min(width, frame_channels)
 
 
-def _layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) -> str | None:
+def _decide_image_layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) -> str | None:
     if file := _file_showing_hwc(images, wrappers):
         if options.image_layout == "chw":
             raise Refusal(
@@ -120,7 +119,7 @@ def _layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) ->
 
 
 def _file_showing_hwc(images: list[spaces.Field], wrappers: Wrappers) -> Path | None:
-    """A file that shows the images to be HWC. None can show CHW, since VecNormalize may wrap a VecTransposeImage."""
+    """Returns a file that shows the images to be HWC. None can show CHW, as VecNormalize may wrap VecTransposeImage."""
     if images and wrappers.statistics and wrappers.statistics.observation_space:
         saved = read_space(wrappers.statistics.observation_space)
         shapes = {field.path: field.space.shape for field in spaces.fields(saved)}
@@ -128,13 +127,13 @@ def _file_showing_hwc(images: list[spaces.Field], wrappers: Wrappers) -> Path | 
             inner, outer = shapes.get(image.path, ()), image.space.shape
             if inner[:2] == outer[1:] and inner[1:] != outer[1:] and inner[:2] != outer[:2]:
                 return wrappers.statistics.path
-    declared = wrappers.config.wrappers if wrappers.config else []
-    if images and wrappers.config and declared and "atari_wrappers.AtariWrapper" in declared[-1]:
-        return wrappers.config.path
+    config = wrappers.config
+    if images and config and config.wrappers and "atari_wrappers.AtariWrapper" in config.wrappers[-1]:
+        return config.path
     return None
 
 
-def _layout_question(shape: Shape, frames: int) -> str:
+def _image_layout_question(shape: Shape, frames: int) -> str:
     channels, height, width = shape
     if frames > 1:
         return "hwc if the environment's frames have their channels last, or chw if first."
@@ -144,8 +143,8 @@ def _layout_question(shape: Shape, frames: int) -> str:
     )
 
 
-def _axis_question(field: spaces.Field, frames: int) -> str:
-    first, last = (frame_of(field.space, frames, axis) for axis in (0, -1))
+def _frame_axis_question(field: spaces.Field, frames: int) -> str:
+    first, last = (single_frame_space(field.space, frames, axis) for axis in (0, -1))
     assert first and last
     subject = f"the frames of {field.path[0]}" if field.path else "the environment's frames"
     return (
@@ -155,8 +154,8 @@ def _axis_question(field: spaces.Field, frames: int) -> str:
 
 
 @dataclass(eq=False)
-class _Stacking:
-    """Finds the model's axis along which each field's frames lie, since `channels_order` is not saved.
+class _FrameAxisFinder:
+    """Finds the axis along which each observation field's frames are stacked, since `channels_order` is not saved.
 
     By default, VecFrameStack takes the channels of an image, and the last axis of any other Box.
     """
@@ -167,15 +166,15 @@ class _Stacking:
     layout: str | None
     stated: str | None
 
-    def is_ambiguous(self, field: spaces.Field) -> bool:
-        """Whether both ends of a field fit, and only --frame-axis can choose."""
-        return self._shown_by_statistics(field) is None and self._default(field) is None
+    def is_frame_axis_ambiguous(self, field: spaces.Field) -> bool:
+        """Returns whether a field's frames may lie along its first or last axis, so that --frame-axis must choose."""
+        return self._axis_from_statistics(field) is None and self._default_frame_axis(field) is None
 
-    def axes(self, fields: list[spaces.Field]) -> dict[FieldPath, int]:
-        """Each field's axis. --frame-axis decides the ambiguous fields, or, if there are none, all that it fits."""
-        answered = [field for field in fields if self.is_ambiguous(field)]
+    def frame_axes(self, fields: list[spaces.Field]) -> dict[FieldPath, int]:
+        """Returns each field's frame axis. --frame-axis sets the ambiguous fields, or else every field it fits."""
+        answered = [field for field in fields if self.is_frame_axis_ambiguous(field)]
         if self.stated and not answered:
-            answered = [field for field in fields if self._allows(field, self._stated_axis(field))]
+            answered = [field for field in fields if self._is_possible_frame_axis(field, self._axis_from_option(field))]
             if not answered:
                 raise Refusal(
                     Message(
@@ -184,11 +183,11 @@ class _Stacking:
                         stated=self.stated,
                     )
                 )
-        axes = {field.path: self._stated_axis(field) for field in answered}
+        axes = {field.path: self._axis_from_option(field) for field in answered}
         for field in fields:
-            choices = (axes.get(field.path), self._shown_by_statistics(field), self._default(field))
+            choices = (axes.get(field.path), self._axis_from_statistics(field), self._default_frame_axis(field))
             axes[field.path] = next(axis for axis in choices if axis is not None)
-            if field.path in self.images and not self._fits(field, axes[field.path]):
+            if field.path in self.images and not self._splits_into_frames(field, axes[field.path]):
                 raise Refusal(
                     Message(
                         "The channels of the model's input, {space}, are no stack of {frames} frames. Check "
@@ -200,22 +199,22 @@ class _Stacking:
                 )
         return axes
 
-    def _stated_axis(self, field: spaces.Field) -> int:
-        if field.path in self.transposed:  # The environment's HWC is the model's CHW.
+    def _axis_from_option(self, field: spaces.Field) -> int:
+        if field.path in self.transposed:  # The environment's first and last HWC axes are the model's axes 1 and 0.
             return 1 if self.stated == "first" else 0
         return 0 if self.stated == "first" else -1
 
-    def _allows(self, field: spaces.Field, axis: int) -> bool:
-        shown = self._shown_by_statistics(field)
+    def _is_possible_frame_axis(self, field: spaces.Field, axis: int) -> bool:
+        shown = self._axis_from_statistics(field)
         if shown is not None and shown != axis % len(field.space.shape):
             return False
-        return self._fits(field, axis)
+        return self._splits_into_frames(field, axis)
 
-    def _fits(self, field: spaces.Field, axis: int) -> bool:
-        return frame_of(field.space, self.wrappers.frames, axis) is not None
+    def _splits_into_frames(self, field: spaces.Field, axis: int) -> bool:
+        return single_frame_space(field.space, self.wrappers.frames, axis) is not None
 
-    def _shown_by_statistics(self, field: spaces.Field) -> int | None:
-        """The axis along which statistics of one frame are shorter than the stack."""
+    def _axis_from_statistics(self, field: spaces.Field) -> int | None:
+        """Returns the frame axis if the statistics cover one frame, and so are shorter than the stack on that axis."""
         statistics, shape = self.wrappers.statistics, field.space.shape
         if not statistics or field.path not in statistics.moments:
             return None
@@ -225,16 +224,16 @@ class _Stacking:
             return None
         return int(np.argmax(np.not_equal(frame, shape)))
 
-    def _default(self, field: spaces.Field) -> int | None:
-        """The field's axis without --frame-axis, or None if both the first and the last axis fit."""
+    def _default_frame_axis(self, field: spaces.Field) -> int | None:
+        """Returns a field's frame axis in the absence of --frame-axis, or None if the first and last axes both fit."""
         if field.path in self.images:
             return 0 if field.path in self.transposed or self.layout == "chw" else -1
         config, dimensions = self.wrappers.config, len(field.space.shape)
-        by_zoo = config and config.frame_stack  # The zoo's frames lie along the default axis.
-        if dimensions < 2 or by_zoo or not field.size or not self._fits(field, 0):
+        by_zoo = config and config.frame_stack  # The RL Zoo stacks frames along VecFrameStack's default axis.
+        if dimensions < 2 or by_zoo or not field.size or not self._splits_into_frames(field, 0):
             return -1
-        if not self._fits(field, -1):
+        if not self._splits_into_frames(field, -1):
             return 0
-        if dimensions == 3 and self.layout and not self.images:  # An image of real numbers stacks its channels.
+        if dimensions == 3 and self.layout and not self.images:  # A float image is stacked along its channels.
             return 0 if self.layout == "chw" else -1
         return None

@@ -1,4 +1,4 @@
-"""What the trainer does to every observation before a features extractor gets it."""
+"""Builds the preprocessing that Stable-Baselines3 applies to every observation before the features extractor."""
 
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import each_field, one_hot
@@ -7,7 +7,7 @@ from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 
 
 def is_image(space: spaces.Leaf) -> bool:
-    """Whether the trainer's `is_image_space` takes this space for an image."""
+    """Returns whether the trainer's `is_image_space` takes this space for an image."""
     return (
         isinstance(space, spaces.Box)
         and (len(space.shape), space.dtype) == (3, "uint8")
@@ -15,31 +15,31 @@ def is_image(space: spaces.Leaf) -> bool:
     )
 
 
-def encoding(checkpoint: Checkpoint) -> Chain:
-    """The steps of the trainer's `preprocess_obs`, which scales images and makes one-hot blocks."""
-    scaling = [Normalize(0, 255, measured=False)] if checkpoint.arguments.get("normalize_images", True) else []
+def preprocessing_steps(checkpoint: Checkpoint) -> Chain:
+    """Returns the steps of the trainer's `preprocess_obs`, which scales images and one-hot encodes discrete fields."""
+    scaling = [Normalize(0, 255, measured=False)] if checkpoint.policy_kwargs.get("normalize_images", True) else []
     return each_field(
         checkpoint.observation_space, lambda field: scaling if is_image(field.space) else one_hot(field.space)
     )
 
 
-def encoded_space(space: spaces.Space) -> spaces.Space:
-    """The space of the observation after `encoding`, where each choice has become a one-hot block."""
+def preprocessed_space(space: spaces.Space) -> spaces.Space:
+    """Returns the observation space after preprocessing, in which each discrete field has become a one-hot block."""
 
-    def encoded(leaf: spaces.Leaf) -> spaces.Leaf:
+    def as_one_hot_space(leaf: spaces.Leaf) -> spaces.Leaf:
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             return spaces.MultiBinary(spaces.encoded_shape(leaf))
         return leaf
 
-    return spaces.with_leaves(space, {field.path: encoded(field.space) for field in spaces.fields(space)})
+    return spaces.with_leaves(space, {field.path: as_one_hot_space(field.space) for field in spaces.fields(space)})
 
 
 def counted_from_zero(space: spaces.Space) -> spaces.Space:
-    """The space without any `start`, which the trainer ignores: it takes and gives the values from 0 to n - 1."""
+    """Returns the space without any `start` offset. The trainer ignores `start`, and uses the values 0 to n - 1."""
 
-    def from_zero(leaf: spaces.Leaf) -> spaces.Leaf:
+    def without_start(leaf: spaces.Leaf) -> spaces.Leaf:
         if isinstance(leaf, spaces.Discrete):
             return spaces.Discrete(leaf.n)
         return spaces.MultiDiscrete(leaf.nvec) if isinstance(leaf, spaces.MultiDiscrete) else leaf
 
-    return spaces.with_leaves(space, {field.path: from_zero(field.space) for field in spaces.fields(space)})
+    return spaces.with_leaves(space, {field.path: without_start(field.space) for field in spaces.fields(space)})

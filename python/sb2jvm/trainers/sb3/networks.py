@@ -1,4 +1,4 @@
-"""The stock networks, from the encoded observation to the logits, values or mean.
+"""Builds Stable-Baselines3's built-in networks, from the preprocessed observation to the logits, Q-values or mean.
 
 Layers come from the tensors, since `net_arch` has had four spellings and is often left to its default.
 """
@@ -9,16 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from sb2jvm.errors import CustomNetwork, Refusal
-from sb2jvm.loading.baselines import policy_arguments
+from sb2jvm.loading.baselines import read_policy_kwargs
 from sb2jvm.loading.pickled_objects import Global, full_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.chains import each_field
 from sb2jvm.policy.description import Network
 from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Constant, Dense, Function, Layer, Normalize, Reshape
-from sb2jvm.trainers.sb3.activations import activation, stock_activation
+from sb2jvm.trainers.sb3.activations import activation, torch_activation_class
 from sb2jvm.trainers.sb3.algorithms import Family
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
-from sb2jvm.trainers.sb3.inputs import encoded_space
+from sb2jvm.trainers.sb3.inputs import preprocessed_space
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 _EXTRACTORS = r"stable_baselines3\.common\.(torch_layers|policies)\.(FlattenExtractor|NatureCNN|CombinedExtractor)"
@@ -34,7 +34,7 @@ _ONLY_FOR_TRAINING = (
     "optimizer_class|optimizer_kwargs|ortho_init|log_std_init|n_critics|shared_lstm|enable_critic_lstm|"
     "batch_norm_momentum|renorm_warmup_steps|device"
 )
-# These tensors take no part in the action: critics, targets, a shared extractor's other names, and exploration.
+# These tensors do not affect the action: critics, target networks, aliases of a shared extractor, and exploration.
 _NOT_ACTING = (
     r"(critic|value_net|mlp_extractor\.value_net|lstm_critic|\w+_target|(vf_)?features_extractor|"
     r"(actor\.)?sde_features_extractor)\."
@@ -42,14 +42,14 @@ _NOT_ACTING = (
 
 
 def stock_network(checkpoint: Checkpoint, family: Family) -> Network:
-    """The acting network. Anything in the checkpoint that could change it, and is not understood, is refused."""
-    for name in policy_arguments(checkpoint.data):
+    """Returns the acting network. Refuses any setting or tensor that could change the action and is not understood."""
+    for name in read_policy_kwargs(checkpoint.data):
         if not re.fullmatch(f"{_READ_ARGUMENTS}|{_SHOWN_BY_TENSORS}|{_ONLY_FOR_TRAINING}", name):
             raise CustomNetwork(f"No release of the trainer that sb2jvm knows has the policy argument {name}")
-    extractor = checkpoint.arguments.get("features_extractor_class")
+    extractor = checkpoint.policy_kwargs.get("features_extractor_class")
     if extractor and not (isinstance(extractor, Global) and re.fullmatch(_EXTRACTORS, extractor.path)):
         raise CustomNetwork(f"The features extractor {full_name(extractor)} is your own")
-    network = _Reader(checkpoint, family).network()
+    network = _NetworkBuilder(checkpoint, family).build_network()
     if unused := checkpoint.weights.unused(_NOT_ACTING):
         raise Refusal(
             f"The policy has tensors that its class does not make, such as {unused[0]}. It was changed after it was "
@@ -59,33 +59,32 @@ def stock_network(checkpoint: Checkpoint, family: Family) -> Network:
 
 
 @dataclass
-class _Reader:
+class _NetworkBuilder:
     checkpoint: Checkpoint
     family: Family
 
-    def network(self) -> Network:
+    def build_network(self) -> Network:
         weights = self.checkpoint.weights
         match self.family:
             case "actor_critic":
-                return self._actor_critic(weights)
+                return self._build_actor_critic(weights)
             case "sac":
-                return self._sac(weights.at("actor"))
+                return self._build_sac_actor(weights.at("actor"))
             case "td3":
-                return self._feed_forward(weights.at("actor"), "mu")
+                return self._build_feed_forward(weights.at("actor"), "mu")
             case "dqn":
-                return self._feed_forward(weights.at("q_net"), "q_net")
+                return self._build_feed_forward(weights.at("q_net"), "q_net")
             case "qrdqn":
-                return self._feed_forward(weights.at("quantile_net"), "quantile_net")
+                return self._build_feed_forward(weights.at("quantile_net"), "quantile_net")
             case "ars":
-                return self._feed_forward(weights, "action_net")
+                return self._build_feed_forward(weights, "action_net")
 
-    def _actor_critic(self, policy: TorchWeights) -> Network:
-        body = [
-            *self._features(policy.at("pi_features_extractor") or policy.at("features_extractor")),
-            *(policy.at("lstm_actor").lstms() if policy.at("lstm_actor") else []),
-            *self._hidden(policy.at("mlp_extractor.shared_net")),  # Only releases before 1.8 have shared layers.
-            *self._hidden(policy.at("mlp_extractor.policy_net")),
-        ]
+    def _build_actor_critic(self, policy: TorchWeights) -> Network:
+        body = list(self._extractor_layers(policy.at("pi_features_extractor") or policy.at("features_extractor")))
+        if policy.at("lstm_actor"):
+            body += policy.at("lstm_actor").lstms()
+        body += self._hidden_layers(policy.at("mlp_extractor.shared_net"))  # Only releases before 1.8 share layers.
+        body += self._hidden_layers(policy.at("mlp_extractor.policy_net"))
         head = policy.at("action_net").dense()
         if "log_std" not in policy:
             return Network(body, [head])
@@ -93,70 +92,73 @@ class _Reader:
             return Network(body, [head], self._state_dependent_std(policy, head))
         return Network(body, [head], [Constant(np.exp(policy.take("log_std", 1)))])
 
-    def _sac(self, actor: TorchWeights) -> Network:
-        body = [*self._features(actor.at("features_extractor")), *self._hidden(actor.at("latent_pi"))]
+    def _build_sac_actor(self, actor: TorchWeights) -> Network:
+        body = [*self._extractor_layers(actor.at("features_extractor")), *self._hidden_layers(actor.at("latent_pi"))]
         if "log_std" not in actor:
             std = [actor.at("log_std").dense(), Clip(-20, 2), Activation(Function.EXP)]
             return Network(body, [actor.at("mu").dense()], std)
-        limit = float(self.checkpoint.arguments.get("clip_mean", 2))
-        head = (actor.at("mu", 0) if limit > 0 else actor.at("mu")).dense()
+        limit = float(self.checkpoint.policy_kwargs.get("clip_mean", 2))
+        head = actor.at("mu", 0).dense() if limit > 0 else actor.at("mu").dense()
         output = [head, Clip(-limit, limit)] if limit > 0 else [head]
         return Network(body, output, self._state_dependent_std(actor, head))
 
-    def _feed_forward(self, owner: TorchWeights, name: str) -> Network:
-        """A network that is one Sequential up to its output layer. Before 1.7, ARS's linear policy had only that."""
+    def _build_feed_forward(self, owner: TorchWeights, name: str) -> Network:
+        """Builds a network that is one Sequential, or a single Linear as in ARS's linear policy before 1.7."""
         layers = owner.at(name)
         last = max(layers.indices(), default=0)
         head = (layers.at(last) or layers).dense()
         if self.family == "qrdqn":
             head = _mean_of_quantiles(head, self.checkpoint.action_space)
-        return Network([*self._features(owner.at("features_extractor")), *self._hidden(layers, last)], [head])
+        return Network(
+            [*self._extractor_layers(owner.at("features_extractor")), *self._hidden_layers(layers, last)], [head]
+        )
 
-    def _features(self, extractor: TorchWeights) -> Chain:
-        """The features extractor: a CNN for each image. Every other field is flat already, and passes unchanged."""
+    def _extractor_layers(self, extractor: TorchWeights) -> Chain:
+        """Builds the features extractor: a CNN for each image, while the other fields are flat and pass unchanged."""
 
-        def features(field: spaces.Field) -> Chain:
+        def field_extractor_layers(field: spaces.Field) -> Chain:
             cnn = extractor.at("extractors", *field.path) if field.path else extractor
-            return _nature_cnn(cnn, field.space) if cnn else []
+            return _build_nature_cnn(cnn, field.space) if cnn else []
 
-        layers = each_field(encoded_space(self.checkpoint.observation_space), features)
+        layers = each_field(preprocessed_space(self.checkpoint.observation_space), field_extractor_layers)
         if unused := extractor.unused():
             raise CustomNetwork(f"The features extractor has {unused[0]}, which no stock one has")
         return layers
 
-    def _hidden(self, sequential: TorchWeights, end: int | None = None) -> Chain:
-        """The layers of `create_mlp`: linear layers, each followed by the activation, and CrossQ's normalisations."""
-        default = stock_activation("Tanh" if self.family == "actor_critic" else "ReLU")
-        saved = self.checkpoint.arguments.get("activation_fn", default)
+    def _hidden_layers(self, sequential: TorchWeights, end: int | None = None) -> Chain:
+        """Builds the layers of `create_mlp`: linear layers, their activations, and CrossQ's batch renormalisation."""
+        default = torch_activation_class("Tanh" if self.family == "actor_critic" else "ReLU")
+        saved = self.checkpoint.policy_kwargs.get("activation_fn", default)
         layers: list[Layer] = []
         position = 0
-        while position != end and (module := sequential.at(position)):
+        while position != end and sequential.at(position):
+            module = sequential.at(position)
             if "ra_mean" in module:
-                layers += self._batch_renorm(module)
+                layers += self._build_batch_renorm(module)
                 position += 1
             else:
                 layers += [module.dense(), *activation(saved, sequential.at(position + 1))]
                 position += 2
         return layers
 
-    def _batch_renorm(self, module: TorchWeights) -> Chain:
+    def _build_batch_renorm(self, module: TorchWeights) -> Chain:
         module.take("steps")  # Only training reads this counter, so it is merely marked as used.
-        std = np.sqrt(module.take("ra_var", 1) + self.checkpoint.arguments.get("batch_norm_eps", 1e-3))
+        std = np.sqrt(module.take("ra_var", 1) + self.checkpoint.policy_kwargs.get("batch_norm_eps", 1e-3))
         return [Normalize(module.take("ra_mean", 1), std), Affine(module.take("scale", 1), module.take("bias", 1))]
 
     def _state_dependent_std(self, owner: TorchWeights, head: Dense) -> Chain | None:
-        """The deviation of gSDE's distribution; None with `sde_net_arch`, whose extra network is not exported."""
+        """Builds gSDE's standard deviation. Returns None with `sde_net_arch`, whose extra network is not exported."""
         log_std = owner.take("log_std", 2).astype(np.float64)
-        if self.checkpoint.arguments.get("sde_net_arch") is not None:
+        if self.checkpoint.policy_kwargs.get("sde_net_arch") is not None:
             return None
         std = np.exp(log_std)
-        if self.checkpoint.arguments.get("use_expln"):
+        if self.checkpoint.policy_kwargs.get("use_expln"):
             std = np.where(log_std > 0, 1 + np.log1p(np.abs(log_std) + 1e-6), std)
         variance = Dense(np.broadcast_to(std**2, head.weight.shape), np.full(head.weight.shape[1], 1e-6))
         return [Activation(Function.SQUARE), variance, Activation(Function.SQRT)]
 
 
-def _nature_cnn(weights: TorchWeights, image: spaces.Leaf) -> Chain:
+def _build_nature_cnn(weights: TorchWeights, image: spaces.Leaf) -> Chain:
     layers: list[Layer] = [Reshape(image.shape)]
     for position, stride in ((0, 4), (2, 2), (4, 1)):
         layers += [weights.at("cnn", position).conv(stride), Activation(Function.RELU)]
@@ -164,7 +166,7 @@ def _nature_cnn(weights: TorchWeights, image: spaces.Leaf) -> Chain:
 
 
 def _mean_of_quantiles(head: Dense, actions: spaces.Space) -> Dense:
-    """A layer that gives the mean of QRDQN's quantiles. A mean is linear, so it is folded into the weights."""
+    """Returns a layer that gives the mean of QRDQN's quantiles, by averaging the output layer's weights."""
     assert isinstance(actions, spaces.Discrete) and head.bias is not None
     weight = head.weight.reshape(len(head.weight), -1, actions.n).mean(1, np.float64)
     return Dense(weight, head.bias.reshape(-1, actions.n).mean(0, np.float64))

@@ -1,4 +1,4 @@
-"""Describes a model's policy: first in the model's own spaces, and then behind its environment's wrappers."""
+"""Describes a model's policy in the model's own spaces, and adds the wrappers of its environment."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +12,7 @@ from sb2jvm.policy.description import Network, Policy
 from sb2jvm.policy.heads import Continuous, Head
 from sb2jvm.policy.layers import Chain
 from sb2jvm.trainers.sb3 import algorithms, inputs
-from sb2jvm.trainers.sb3.actions import action_head, box_head
+from sb2jvm.trainers.sb3.actions import action_head, box_action_head
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context import PolicyContext
 from sb2jvm.trainers.sb3.networks import stock_network
@@ -20,33 +20,34 @@ from sb2jvm.trainers.training_record import NEVER_TRAINED
 
 
 def stock_policy(checkpoint: Checkpoint) -> Policy:
-    """The policy with the network that the trainer builds from the saved settings."""
-    algorithm = algorithms.identify(checkpoint.data)
+    """Describes the policy with the built-in network that the trainer builds from the saved settings."""
+    algorithm = algorithms.stock_algorithm_of(checkpoint.data)
     if algorithm is None:
         raise CustomNetwork(f"The policy class {full_name(checkpoint.data['policy_class'])} is your own")
     with concerning(TRAINER, algorithm.name):
         network = stock_network(checkpoint, algorithm.family)
         head = action_head(checkpoint, algorithm, network)
-        return _policy(checkpoint, algorithm, inputs.encoding(checkpoint), network.body, head)
+        return _assemble_policy(checkpoint, algorithm, inputs.preprocessing_steps(checkpoint), network.body, head)
 
 
 def traced_policy(checkpoint: Checkpoint, traced: Traced, report: Mapping[str, Any]) -> Policy:
-    """`report` is that of `probe.outputs.Outputs`, which watched the policy act."""
-    algorithm = algorithms.identify(checkpoint.data) or algorithms.by_attributes(
-        checkpoint.data, report["masked"], recurrent="state" in traced.layer.graph.inputs
-    )
+    """Describes the policy with a traced network. `report` says how the policy turned its outputs into actions."""
+    algorithm = algorithms.stock_algorithm_of(checkpoint.data)
+    if algorithm is None:
+        recurrent = "state" in traced.layer.graph.inputs
+        algorithm = algorithms.algorithm_from_attributes(checkpoint.data, report["masked"], recurrent)
     network, space = Network([], *traced.parts), checkpoint.action_space
     head: Head
     if isinstance(space, spaces.Box):
-        head = box_head(space, network, report["tanh"], report["rescales"])
+        head = box_action_head(space, network, report["tanh"], report["rescales"])
     elif report["decides"]:
         head = Continuous([])
     else:
         head = action_head(checkpoint, algorithm, network)
-    return _policy(checkpoint, algorithm, [], traced.chain(), head)
+    return _assemble_policy(checkpoint, algorithm, [], traced.chain(), head)
 
 
-def _policy(
+def _assemble_policy(
     checkpoint: Checkpoint, algorithm: algorithms.Algorithm, encoding: Chain, network: Chain, head: Head
 ) -> Policy:
     notes = [NEVER_TRAINED] if checkpoint.never_trained else []
@@ -54,7 +55,7 @@ def _policy(
     for saved in own_spaces:
         if str(saved) != str(inputs.counted_from_zero(saved)):
             notes.append(f"The trainer ignores the start of {saved} and counts from 0, and so does the export.")
-    if checkpoint.arguments.get("sde_net_arch") is not None:
+    if checkpoint.policy_kwargs.get("sde_net_arch") is not None:
         notes.append("Cannot sample, since the exploration network of sde_net_arch is not exported.")
     observation_space, action_space = map(inputs.counted_from_zero, own_spaces)
     policy = Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
@@ -62,7 +63,7 @@ def _policy(
 
 
 def surrounded(policy: Policy, checkpoint: Checkpoint, context: PolicyContext) -> Policy:
-    """The policy behind the wrappers that were found in the files or stated by options."""
+    """Returns the policy with the steps of the wrappers that nearby files show, or that the user's options state."""
     own_space, unwrapping = context.unwrap(checkpoint)
     space, wrappers = inputs.counted_from_zero(own_space), context.wrappers
     return replace(

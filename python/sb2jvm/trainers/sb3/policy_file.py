@@ -1,29 +1,28 @@
 """Reads what `policy.save` writes: a policy's weights and its constructor's arguments, without its class."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from sb2jvm.errors import Refusal, reading
 from sb2jvm.loading.archives import Archive
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.loading.pickled_objects import Global
 from sb2jvm.loading.torch import load_torch_archive
-from sb2jvm.trainers.sb3.checkpoint import Checkpoint, uncompiled
+from sb2jvm.trainers.sb3.checkpoint import Checkpoint, without_compile_prefix
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 _NOT_POLICY_KWARGS = ("observation_space", "action_space", "lr_schedule")
 _EARLIEST_RELEASE = (1, 0)
-"""The file names no release. Only the zips of earlier ones need rules of their own."""
+"""A policy file names no release, so 1.0 is assumed. Only the zips of earlier releases need special rules."""
 
 
 def policy_checkpoint(archive: Archive) -> Checkpoint:
-    """The checkpoint of a model that has this policy, and that saved nothing of its training."""
+    """Loads a file from `policy.save` as the checkpoint of a model that saved nothing about its training."""
     saved = load_torch_archive(archive)
     with reading(archive.name):
-        arguments, weights = saved["data"], uncompiled(saved["state_dict"])
+        arguments, weights = saved["data"], without_compile_prefix(saved["state_dict"])
         if "features_dim" in arguments:
             raise Refusal(f"{archive.name} holds one network of a policy. Save the whole with model.policy.save.")
-        module, _, name = _stock_class(arguments, weights).rpartition(".")
+        module, _, name = _infer_policy_class(arguments, weights).rpartition(".")
         data = {
             "policy_class": Global(module, name),
             "policy_kwargs": {key: value for key, value in arguments.items() if key not in _NOT_POLICY_KWARGS},
@@ -33,8 +32,8 @@ def policy_checkpoint(archive: Archive) -> Checkpoint:
     return Checkpoint(archive, data, weights, observation_space, action_space, _EARLIEST_RELEASE)
 
 
-def _stock_class(arguments: Mapping[str, Any], weights: TorchWeights) -> str:
-    """The trainer's own class that saves these arguments and has these modules."""
+def _infer_policy_class(arguments: Mapping[str, object], weights: TorchWeights) -> str:
+    """Returns the dotted name of the built-in policy class that saves these arguments and has these modules."""
     if weights.at("q_net"):
         return "stable_baselines3.dqn.policies.DQNPolicy"
     if weights.at("quantile_net"):

@@ -1,4 +1,4 @@
-"""Opens a Stable-Baselines3 model. A trace starts at the tensor that `_predict` gets, before `preprocess_obs`."""
+"""Opens a Stable-Baselines3 model. Tracing starts at the tensor that `_predict` receives, before `preprocess_obs`."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +27,7 @@ _CLASS_UNKNOWN = (
 
 
 class Sb3Model(Traceable):
-    """What `model.save` wrote."""
+    """Reads a zip that `model.save` wrote."""
 
     def __init__(self, source: Source, options: Options) -> None:
         self._path = source.path
@@ -35,25 +35,25 @@ class Sb3Model(Traceable):
         self._checkpoint = Checkpoint.of(source.archive)
 
     @cached_property
-    def _context(self) -> PolicyContext:
+    def _policy_context(self) -> PolicyContext:
         return context_from_files(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
-        """The network is read first, so that nobody is asked for facts about one that cannot be exported."""
+        """Describes the policy. The network is read first, so a model that cannot be exported asks for no options."""
         policy = policies.stock_policy(self._checkpoint)
         with concerning(TRAINER, policy.algorithm):
-            return policies.surrounded(policy, self._checkpoint, self._context)
+            return policies.surrounded(policy, self._checkpoint, self._policy_context)
 
     def plan(self) -> Plan:
-        return tracing.plan(self._checkpoint, self._context)
+        return tracing.plan(self._checkpoint, self._policy_context)
 
     def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
         policy = policies.traced_policy(self._checkpoint, traced, recording.report)
-        return policies.surrounded(policy, self._checkpoint, self._context)
+        return policies.surrounded(policy, self._checkpoint, self._policy_context)
 
 
-class Sb3Policy(Opened):
-    """What `policy.save` wrote. It names no class, so the real trainer cannot load it from the file alone."""
+class Sb3PolicyFile(Opened):
+    """Reads a file that `policy.save` wrote. The file names no class, so the trainer cannot load it for tracing."""
 
     def __init__(self, source: Source, options: Options) -> None:
         self._path = source.path
@@ -73,12 +73,12 @@ class Sb3Policy(Opened):
             return policies.surrounded(policy, self._checkpoint, context)
 
 
-def _recognises(source: Source, options: Options) -> bool:
+def _is_sb3_file(source: Source, options: Options) -> bool:
     return is_sb3_model(source) or is_sb3_policy(source)
 
 
-def _open(source: Source, options: Options) -> Opened:
-    return Sb3Model(source, options) if is_sb3_model(source) else Sb3Policy(source, options)
+def _open_sb3_file(source: Source, options: Options) -> Opened:
+    return Sb3Model(source, options) if is_sb3_model(source) else Sb3PolicyFile(source, options)
 
 
 _OPTIONS = from_files.OPTIONS | {"image_layout", "frame_axis"}
@@ -88,4 +88,4 @@ _CAUSES = (
     *from_files.CAUSES,
 )
 
-SB3 = Trainer(TRAINER, _OPTIONS, _recognises, _open, _CAUSES)
+SB3 = Trainer(TRAINER, _OPTIONS, _is_sb3_file, _open_sb3_file, _CAUSES)

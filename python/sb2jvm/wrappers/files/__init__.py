@@ -1,1 +1,1 @@
-"""VecNormalize and VecFrameStack, from the files beside a checkpoint."""
+"""Recovers a model's VecNormalize and VecFrameStack wrappers from the files beside its checkpoint."""

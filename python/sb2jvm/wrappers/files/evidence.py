@@ -1,4 +1,4 @@
-"""Weighs whether a file of statistics is a model's own, by what each of the two saved of the last training step."""
+"""Judges whether a VecNormalize file belongs to a model, by comparing what each saved of the last training step."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -6,19 +6,19 @@ from enum import IntEnum
 import numpy as np
 
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.wrappers.files.last_step import LastStep
+from sb2jvm.wrappers.files.last_step import LastTrainingStep
 from sb2jvm.wrappers.files.statistics import Batch, Statistics
 
-# The trainer rounds to float32, which is off by 1e-7. Other statistics were off by 7e-3 or more in public files.
-_SAME, _NEARLY_SAME = 1e-4, 2e-3
-_FEW_DOZEN = 60
-# Statistics that went on for a share s of their count move a normalised value by about s * z**2, for z up to 5.
-_DRIFT = 25
+# These tolerances lie between float32's rounding (1e-7) and the error of wrong statistics in public files (7e-3 up).
+_TOLERANCE, _CLOSE_TOLERANCE = 1e-4, 2e-3
+_CLOSE_STEPS = 60
+# Updating statistics for a further share s of their count moves a normalised value z by about s * z**2, with z <= 5.
+_DRIFT_FACTOR = 25
 _SECONDS_BETWEEN_SAVES = 5
 
 
-class Match(IntEnum):
-    """How well statistics fit a model, from the worst to the best."""
+class StatisticsFit(IntEnum):
+    """Ranks how well a file of VecNormalize statistics fits a model, from the worst fit to the best."""
 
     IMPOSSIBLE = 0
     OTHER_SHAPE = 1
@@ -27,61 +27,62 @@ class Match(IntEnum):
     UNKNOWN = 4
     CLOSE_STEP = 5
     SAME_STEP = 6
-    PROVEN = 7
+    EXACT = 7
 
 
-def weigh(statistics: Statistics, last: LastStep) -> tuple[Match, str]:
-    """How well the statistics fit, and a clause that says why. Counts of steps never overrule the last observation."""
-    if statistics.blank:
-        return Match.CONTRADICTED, "blank, since they never saw an observation"
-    if proven_frames(statistics, last):
-        return Match.PROVEN, "they give the model's last observation"
-    if (largest := _largest_input(statistics, last)) > statistics.clip * (1 + _SAME) and not statistics.bare:
-        return Match.IMPOSSIBLE, f"they clip to {statistics.clip:g}, but the model last saw {largest:,.6g}"
-    if last.unwrapped and not last.resumed:
-        return Match.CONTRADICTED, "the model was trained without VecNormalize"
+def rate_statistics(statistics: Statistics, last: LastTrainingStep) -> tuple[StatisticsFit, str]:
+    """Returns how well the statistics fit the model, and why. The last observation outweighs the step counts."""
+    if statistics.is_blank:
+        return StatisticsFit.CONTRADICTED, "blank, since they never saw an observation"
+    if reproduced_frame_count(statistics, last):
+        return StatisticsFit.EXACT, "they give the model's last observation"
+    largest = _largest_normalized_input(statistics, last)
+    if largest > statistics.clip * (1 + _TOLERANCE) and not statistics.bare:
+        return StatisticsFit.IMPOSSIBLE, f"they clip to {statistics.clip:g}, but the model last saw {largest:,.6g}"
+    if last.had_no_vec_normalize and not last.resumed_without_reset:
+        return StatisticsFit.CONTRADICTED, "the model was trained without VecNormalize"
     if not last.steps:
-        return Match.UNKNOWN, "the model's file holds nothing to check them by"
+        return StatisticsFit.UNKNOWN, "the model's file holds nothing to check them by"
 
-    # The wrapper may have counted the model's own steps, those of its last `learn`, or those of all its training.
+    # VecNormalize may have counted the model's `num_timesteps`, the steps of its last `learn`, or of all its training.
     counts = last.steps, last.learn_steps, last.earlier_steps + last.learn_steps
     steps = min(counts, key=lambda count: abs(statistics.steps - count))
     later_by = statistics.steps - steps
     observations = statistics.count or statistics.steps
     reason = f"saved after {observations:,.0f} observations, and the model after {steps:,} steps"
-    before_training = statistics.steps == last.earlier_steps > 0 and not last.unwrapped
+    before_training = statistics.steps == last.earlier_steps > 0 and not last.had_no_vec_normalize
     older_file = statistics.saved_at < last.started_at <= last.saved_at
-    # A wrapper that normalises only rewards acts alike at every step of the training that went on under it.
+    # A VecNormalize that normalises only rewards affects no action, so it may have been saved when training began.
     if (before_training and statistics.moments) or (older_file and not before_training):
-        return Match.CONTRADICTED, f"{reason}, and before the model's last training began"
-    if later_by == 0 and not before_training and _miss_last_observation(statistics, last):
-        return Match.CONTRADICTED, f"{reason}, but they do not give the model's last observation"
+        return StatisticsFit.CONTRADICTED, f"{reason}, and before the model's last training began"
+    if later_by == 0 and not before_training and _cannot_produce_last_observation(statistics, last):
+        return StatisticsFit.CONTRADICTED, f"{reason}, but they do not give the model's last observation"
     if not statistics.moments:
-        return Match.UNKNOWN, "they normalise only rewards"
-    if later_by > 0 and _counted_evaluations(statistics, last, later_by):
-        return Match.CLOSE_STEP, reason
-    if views := _off_policy_views(statistics, last):
+        return StatisticsFit.UNKNOWN, "they normalise only rewards"
+    if later_by > 0 and _extra_steps_were_evaluations(statistics, last, later_by):
+        return StatisticsFit.CLOSE_STEP, reason
+    if views := _off_policy_observations(statistics, last):
         seen, _, normalized = views
         reason += f"; they move its last observation by up to {np.abs(normalized - seen).max():.2g} deviations"
-    return _match_by_distance(statistics, last, later_by), reason
+    return _fit_by_step_distance(statistics, last, later_by), reason
 
 
-def proven_frames(statistics: Statistics, last: LastStep) -> int:
-    """If the statistics give the model's last observation, how many frames that stacks; else 0."""
-    if not last.steps:  # Any two runs with one seed start alike.
+def reproduced_frame_count(statistics: Statistics, last: LastTrainingStep) -> int:
+    """Returns how many frames the model's last observation stacks if the statistics reproduce it, and otherwise 0."""
+    if not last.steps:  # An untrained model proves nothing, since any two runs with one seed start alike.
         return 0
     trials = [(statistics, statistics.last_input)]
     if last.off_policy and statistics.moments:
-        trials += [(statistics, last.original), (statistics.one_step_earlier(), last.original)]
-    return max(_frames_of_match(version, given, last.seen) for version, given in trials)
+        trials += [(statistics, last.original), (statistics.before_last_update(), last.original)]
+    return max(_matching_frame_count(version, raw, last.seen) for version, raw in trials)
 
 
-def looks_normalized_by(statistics: Statistics, last: LastStep) -> bool | None:
-    """Whether an off-policy model's last observation looks like one that these statistics normalised.
+def looks_normalized_by(statistics: Statistics, last: LastTrainingStep) -> bool | None:
+    """Returns whether an off-policy model's last observation looks like one that these statistics normalised.
 
-    False means that it looks like the raw observation of the step before. None means that neither is clear.
+    False means that it looks like a raw observation, one step after the saved original. None means neither is clear.
     """
-    if views := _off_policy_views(statistics, last):
+    if views := _off_policy_observations(statistics, last):
         seen, raw, normalized = views
         from_raw, from_normalized = np.abs(seen - raw).sum(), np.abs(seen - normalized).sum()
         if 3 * min(from_raw, from_normalized) < max(from_raw, from_normalized):
@@ -89,48 +90,51 @@ def looks_normalized_by(statistics: Statistics, last: LastStep) -> bool | None:
     return None
 
 
-def _match_by_distance(statistics: Statistics, last: LastStep, later_by: int) -> Match:
-    """The match by the steps between the two saves, and by how far an off-policy model's last observation moves."""
-    allowed = max(5 * last.environments, min(_FEW_DOZEN, last.steps // 20))
-    if later_by > 0 and not last.early:  # The wrapper has only played since. The zoo's counts are up to 0.9% higher.
-        allowed = max(allowed, _FEW_DOZEN, last.steps // 50)
+def _fit_by_step_distance(statistics: Statistics, last: LastTrainingStep, later_by: int) -> StatisticsFit:
+    """Rates the fit by the steps between the two saves, and by the change to an off-policy model's last observation."""
+    allowed = max(5 * last.environments, min(_CLOSE_STEPS, last.steps // 20))
+    # After training ended, VecNormalize may have counted evaluation steps. The RL Zoo's counts are up to 0.9% higher.
+    if later_by > 0 and not last.saved_mid_training:
+        allowed = max(allowed, _CLOSE_STEPS, last.steps // 50)
     close = abs(later_by) <= allowed
-    if views := _off_policy_views(statistics, last):
+    if views := _off_policy_observations(statistics, last):
         seen, _, normalized = views
-        drift = _DRIFT * (abs(later_by) + 5 * last.environments) / max(statistics.steps, 1)
+        drift = _DRIFT_FACTOR * (abs(later_by) + 5 * last.environments) / max(statistics.steps, 1)
         moved_too_far = close and not np.allclose(normalized, seen, rtol=drift, atol=drift)
         if moved_too_far or looks_normalized_by(statistics, last) is False:
-            return Match.CONTRADICTED
-        # After resuming, an off-policy model may not show how many steps it has had in all.
-        close = close or np.allclose(normalized, seen, rtol=0, atol=_NEARLY_SAME)
+            return StatisticsFit.CONTRADICTED
+        # The observation can outweigh the count, since a resumed off-policy model may not show its total steps.
+        close = close or np.allclose(normalized, seen, rtol=0, atol=_CLOSE_TOLERANCE)
     if not close:
-        return Match.OTHER_STEP
-    return Match.CLOSE_STEP if later_by else Match.SAME_STEP
+        return StatisticsFit.OTHER_STEP
+    return StatisticsFit.CLOSE_STEP if later_by else StatisticsFit.SAME_STEP
 
 
-def _counted_evaluations(statistics: Statistics, last: LastStep, later_by: int) -> bool:
-    """Whether the further steps were evaluations on the training environment, and the two files were saved together."""
-    if last.early or statistics.resets < 2 or abs(statistics.saved_at - last.saved_at) > _SECONDS_BETWEEN_SAVES:
+def _extra_steps_were_evaluations(statistics: Statistics, last: LastTrainingStep, later_by: int) -> bool:
+    """Returns whether the statistics' extra steps were evaluations, and the statistics were saved with the model."""
+    saved_apart = abs(statistics.saved_at - last.saved_at) > _SECONDS_BETWEEN_SAVES
+    if last.saved_mid_training or statistics.resets < 2 or saved_apart:
         return False
     if last.off_policy:  # An evaluation at the last step leaves its own raw observation in the model.
         return all(np.array_equal(rows, statistics.last_input.get(path, ())) for path, rows in last.original.items())
-    return bool(last.rollout_steps and later_by % last.rollout_steps)  # More training comes in whole rollouts.
+    return bool(last.rollout_steps and later_by % last.rollout_steps)  # Further training would add whole rollouts.
 
 
-def _miss_last_observation(statistics: Statistics, last: LastStep) -> bool:
-    """Whether statistics of the model's own step, which are not proven, cannot have given what the model saw."""
+def _cannot_produce_last_observation(statistics: Statistics, last: LastTrainingStep) -> bool:
+    """Returns whether statistics with the model's step count cannot have produced the model's last observation."""
     if not (last.off_policy or last.rollout_steps) or not (last.seen and statistics.last_input and statistics.resets):
         return False
-    untouched = not last.early and statistics.resets == 1
-    if not (statistics.training or untouched):  # The observation from which to go one step back is lost.
+    untouched = not last.saved_mid_training and statistics.resets == 1
+    if not (statistics.training or untouched):  # Frozen statistics lost the observation of their last update.
         return False
-    if (statistics.training and untouched) or _off_policy_views(statistics, last):  # The proof would have held.
+    # The right statistics would match exactly if they were unused since training, or if the model is off-policy.
+    if (statistics.training and untouched) or _off_policy_observations(statistics, last):
         return True
-    return not (_can_give(statistics, last.seen) or _can_give(statistics.one_step_earlier(), last.seen))
+    return not any(_can_output_frame(each, last.seen) for each in (statistics, statistics.before_last_update()))
 
 
-def _can_give(statistics: Statistics, seen: Batch) -> bool:
-    """Whether any observation of the environment's type gives the newest frame in `seen`, to the last digit.
+def _can_output_frame(statistics: Statistics, seen: Batch) -> bool:
+    """Returns whether any raw observation of the environment's dtype normalises to exactly the newest frame in `seen`.
 
     A float32 has few values, so statistics that are slightly off miss most of them.
     """
@@ -150,44 +154,50 @@ def _can_give(statistics: Statistics, seen: Batch) -> bool:
     return True
 
 
-def _largest_input(statistics: Statistics, last: LastStep) -> float:
-    """The largest value that the model last saw in a normalised field. Whole numbers may have wrapped around."""
+def _largest_normalized_input(statistics: Statistics, last: LastTrainingStep) -> float:
+    """Returns the largest normalised float in the model's last observation. Integers may have wrapped around."""
     fields = [rows for path, rows in last.seen.items() if path in statistics.moments and rows.dtype.kind == "f"]
     return max((float(np.abs(rows).max()) for rows in fields), default=0.0)
 
 
-def _off_policy_views(statistics: Statistics, last: LastStep) -> tuple[Array, ...]:
-    """What an off-policy model saw last, the raw observation, and what the statistics make of that, each flat."""
-    normalized = statistics.normalized(last.original) if last.off_policy else {}
+def _off_policy_observations(statistics: Statistics, last: LastTrainingStep) -> tuple[Array, Array, Array] | None:
+    """Returns an off-policy model's `_last_obs`, its raw original, and that original normalised, as flat arrays."""
+    normalized = statistics.normalize(last.original) if last.off_policy else {}
     shared = statistics.moments.keys() & normalized.keys() & last.seen.keys()
     paths = [path for path in sorted(shared) if last.seen[path].shape == normalized[path].shape]
-    batches = (last.seen, last.original, normalized) if paths else ()
-    return tuple(np.hstack([batch[path].ravel() for path in paths], dtype=np.float64) for batch in batches)
+    if not paths:
+        return None
+
+    def flatten_fields(batch: Batch) -> Array:
+        return np.hstack([batch[path].ravel() for path in paths], dtype=np.float64)
+
+    return flatten_fields(last.seen), flatten_fields(last.original), flatten_fields(normalized)
 
 
-def _frames_of_match(statistics: Statistics, given: Batch, seen: Batch) -> int:
-    """The count of frames in `seen`, if the newest is `given` once normalised; else 0."""
-    normalized = statistics.normalized(given)
+def _matching_frame_count(statistics: Statistics, raw: Batch, seen: Batch) -> int:
+    """Returns the number of frames in `seen` if its newest frame equals the normalised `raw`, and otherwise 0."""
+    normalized = statistics.normalize(raw)
     paths = statistics.moments.keys() or seen.keys()
     if not paths or not paths <= normalized.keys() & seen.keys():
         return 0
-    # Any statistics give zero for an entry that never changes, and the clip for one that is far out.
+    # Zeros and clipped values prove nothing: any statistics give them for a constant or an extreme entry.
     sizes = np.concatenate([np.abs(normalized[path].astype(np.float64)).ravel() for path in paths])
-    if not ((sizes > 100 * _SAME) & (sizes != statistics.clip)).any():
+    if not ((sizes > 100 * _TOLERANCE) & (sizes != statistics.clip)).any():
         return 0
     counts = set()
     for path in paths:
         with np.errstate(all="ignore"):
             stored = normalized[path].astype(seen[path].dtype)  # VecFrameStack keeps its frames in the space's type.
         frames = [each for each in _newest_frames(seen[path], stored.shape[1:]) if len(each) == len(stored)]
-        matches = any(each.any() and np.allclose(stored, each, rtol=_SAME, atol=_SAME) for each in frames)
+        matches = any(each.any() and np.allclose(stored, each, rtol=_TOLERANCE, atol=_TOLERANCE) for each in frames)
         counts.add(seen[path].size // stored.size if matches else 0)
     return counts.pop() if len(counts) == 1 else 0
 
 
 def _newest_frames(stacks: Array, frame: Shape) -> Iterator[Array]:
-    """The newest frame of each stack, for each way in which VecTransposeImage and VecFrameStack may have made it."""
-    for layout in [stacks, stacks.transpose(0, 2, 3, 1)] if stacks.ndim == 4 else [stacks]:
+    """Yields the newest frame of each stack, for each layout that VecTransposeImage and VecFrameStack can produce."""
+    layouts = [stacks, stacks.transpose(0, 2, 3, 1)] if stacks.ndim == 4 else [stacks]
+    for layout in layouts:
         if layout.ndim == len(frame) + 1 and layout[0].size % np.prod(frame) == 0:
             newest = layout[(slice(None), *(slice(-size, None) for size in frame))]
             if newest.shape[1:] == frame:

@@ -8,20 +8,20 @@ from pathlib import Path
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.options import Options
 from sb2jvm.policy.spaces import Box
-from sb2jvm.wrappers.files.evidence import Match, proven_frames, weigh
-from sb2jvm.wrappers.files.folders import NearbyFolders, Place
+from sb2jvm.wrappers.files.evidence import StatisticsFit, rate_statistics, reproduced_frame_count
+from sb2jvm.wrappers.files.folders import FolderDistance, NearbyFolders
 from sb2jvm.wrappers.files.last_step import SavedModel
-from sb2jvm.wrappers.files.pairing import OTHER_NORMALIZER, Search, UndecidedStatistics
+from sb2jvm.wrappers.files.pairing import GYMNASIUM_NORMALIZER_WARNING, StatisticsSearch, UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
 from sb2jvm.wrappers.files.vector import Wrappers
-from sb2jvm.wrappers.files.zoo import ZooConfig, find_config
+from sb2jvm.wrappers.files.zoo import ZooConfig, find_zoo_config
 
 OPTIONS = frozenset({"vec_normalize", "no_vec_normalize", "clip_obs", "frame_stack"})
 CAUSES = (
     "The VecNormalize statistics are missing, are other ones, or were still learning during the recording.",
     "The rows hold sampled actions: record with deterministic=True.",
 )
-"""Why an export of either Stable-Baselines may differ from recorded rows."""
+"""These are the reasons why a Stable-Baselines 2 or 3 export may give other actions than the recorded ones."""
 
 _NONE_FOUND = (
     "No VecNormalize statistics were found, so observations go to the model as they are. "
@@ -33,15 +33,15 @@ _OVERRULED = (
 
 
 def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
-    """The wrappers, and a question for each option that is still needed. With no path, only the options count."""
+    """Returns a model's wrappers, and a question for each option still needed. Without a path, only options count."""
     if options.vec_normalize and options.no_vec_normalize:
         raise Refusal(Message("{--vec-normalize} and {--no-vec-normalize} contradict each other. Pass one of them."))
     if checkpoint:
         checkpoint = Path(os.path.abspath(checkpoint)) if checkpoint.name in ("", "..") else checkpoint
         model = replace(model, last=replace(model.last, saved_at=checkpoint.stat().st_mtime))
-    wrappers, missing = _wrappers_at(checkpoint, model, options)
+    wrappers, missing = _wrappers_near(checkpoint, model, options)
     if checkpoint and checkpoint.is_symlink() and not wrappers.side_files:
-        at_target, missing_at_target = _wrappers_at(checkpoint.resolve(), model, options)
+        at_target, missing_at_target = _wrappers_near(checkpoint.resolve(), model, options)
         if at_target.side_files or missing_at_target:
             wrappers, missing = at_target, missing_at_target
     if options.clip_obs is not None and not wrappers.normalizes and not missing:
@@ -52,7 +52,7 @@ def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) 
 
 
 def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[Wrappers, dict[Option, str]]:
-    """The same for another trainer's actor, whose file shows nothing of training: statistics near it are a question.
+    """Returns the wrappers of an ONNX actor. Its file shows nothing of training, so nearby statistics raise a question.
 
     `input_size` is the count of numbers in the actor's observation, where that is known.
     """
@@ -61,9 +61,9 @@ def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tup
         return wrappers, missing
     around, nearby = NearbyFolders(actor, 0), []
     for folder in around:
-        across = folder.place is Place.NEIGHBOUR and folder.parent is not around.beside
-        for path in folder.statistics():
-            if across and (folder.has_other_owner or any(folder.path.glob("*.onnx"))):
+        across = folder.place is FolderDistance.NEIGHBOUR and folder.parent is not around.beside
+        for path in folder.statistics_paths():
+            if across and (folder.has_other_checkpoint or any(folder.path.glob("*.onnx"))):
                 break
             with suppress(Refusal):
                 size = sum(mean.size for mean, _ in load_statistics(path).moments.values())
@@ -74,48 +74,49 @@ def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tup
     return wrappers, missing
 
 
-def _wrappers_at(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
+def _wrappers_near(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
     around = NearbyFolders(checkpoint, model.last.steps) if checkpoint else None
-    config = find_config(around) if around else None
+    config = find_zoo_config(around) if around else None
     missing: dict[Option, str] = {}
     try:
-        statistics = _statistics(Search(around, model) if around else None, config, model, options)
+        statistics = _choose_statistics(StatisticsSearch(around, model) if around else None, config, model, options)
     except UndecidedStatistics as undecided:
         statistics, missing = None, undecided.facts
 
     remarks = []
     if statistics and statistics.moments:
         in_zoo_layout = bool(config or (around and statistics.path.resolve().parent == around.own.path.resolve()))
-        statistics = _with_settings(statistics, config, options.clip_obs)
+        statistics = _with_clip_and_epsilon(statistics, config, options.clip_obs)
         if statistics.bare and not in_zoo_layout:
             missing[Option("clip_obs")] = (
                 f"{statistics.path} holds a mean and a variance, but not the clip_obs that VecNormalize was given. "
                 "Its default is 10."
             )
-        match, reason = weigh(statistics, model.last)
-        if match is Match.IMPOSSIBLE:
+        match, reason = rate_statistics(statistics, model.last)
+        if match is StatisticsFit.IMPOSSIBLE:
             raise Refusal(f"The statistics in {statistics.path} cannot be the model's: {reason}.")
-        named_for_step = statistics.path.stem.endswith(f"_{model.last.steps}_steps") and match is Match.OTHER_STEP
-        if (match < Match.UNKNOWN and not named_for_step) or (match is Match.CLOSE_STEP and model.last.early):
+        named_for_step = statistics.path.stem.endswith(f"_{model.last.steps}_steps")
+        doubtful = match < StatisticsFit.UNKNOWN and not (named_for_step and match is StatisticsFit.OTHER_STEP)
+        if doubtful or (match is StatisticsFit.CLOSE_STEP and model.last.saved_mid_training):
             remarks.append(f"The model may have acted with other statistics than {statistics.path.name}: {reason}.")
-    elif options.no_vec_normalize and model.suspicion:
-        remarks.append(f"{_OVERRULED} {OTHER_NORMALIZER}")
+    elif options.no_vec_normalize and model.vec_normalize_sign:
+        remarks.append(f"{_OVERRULED} {GYMNASIUM_NORMALIZER_WARNING}")
     elif not (options.no_vec_normalize or config or statistics or model.normalized is False):
         remarks.append(_NONE_FOUND)
-    return Wrappers(statistics, _frames(statistics, config, model, options), config, remarks), missing
+    return Wrappers(statistics, _count_frames(statistics, config, model, options), config, remarks), missing
 
 
-def _statistics(
-    search: Search | None, config: ZooConfig | None, model: SavedModel, options: Options
+def _choose_statistics(
+    search: StatisticsSearch | None, config: ZooConfig | None, model: SavedModel, options: Options
 ) -> Statistics | None:
-    """The statistics that the options state, unless the files prove that wrong; or else those that the files give."""
+    """Returns the statistics that the options name, unless the files disprove them; or else those the search finds."""
     if not (options.vec_normalize or options.no_vec_normalize):
-        if model.suspicion and not search:
-            raise UndecidedStatistics(f"{model.suspicion} " + OTHER_NORMALIZER)
-        return search.decide(config) if search else None
+        if model.vec_normalize_sign and not search:
+            raise UndecidedStatistics(f"{model.vec_normalize_sign} " + GYMNASIUM_NORMALIZER_WARNING)
+        return search.find_statistics(config) if search else None
 
     stated = load_statistics(options.vec_normalize) if options.vec_normalize else None
-    if stated and stated.blank:
+    if stated and stated.is_blank:
         raise Refusal(
             Message(
                 "The statistics in {path} are blank: they never saw an observation. They were saved from a new "
@@ -125,7 +126,7 @@ def _statistics(
                 path=stated.path,
             )
         )
-    if stated and proven_frames(stated, model.last):
+    if stated and reproduced_frame_count(stated, model.last):
         return stated
     if stated and stated.moments and model.wrapped is False:
         raise Refusal(
@@ -135,12 +136,14 @@ def _statistics(
                 path=stated.path,
             )
         )
-    proven = search.proven() if search else None
-    if proven and (not proven.acts_like(stated) if stated else proven.moments):
-        raise Refusal(
-            f"The statistics in {proven.path} give the model's last observation, so it was trained with them. "
-            + Message("Leave {option} out.", option=Option("vec_normalize" if stated else "no_vec_normalize"))
-        )
+    proven = search.find_by_last_observation() if search else None
+    if proven:
+        contradicts_options = not proven.normalizes_like(stated) if stated else bool(proven.moments)
+        if contradicts_options:
+            raise Refusal(
+                f"The statistics in {proven.path} give the model's last observation, so it was trained with them. "
+                + Message("Leave {option} out.", option=Option("vec_normalize" if stated else "no_vec_normalize"))
+            )
     if model.normalized and not stated:
         raise Refusal(
             Message(
@@ -152,12 +155,12 @@ def _statistics(
     return stated
 
 
-def _with_settings(statistics: Statistics, config: ZooConfig | None, clip: float | None) -> Statistics:
-    """A bare `RunningMeanStd` takes its settings from the zoo's config, or else its clip from --clip-obs."""
+def _with_clip_and_epsilon(statistics: Statistics, config: ZooConfig | None, clip: float | None) -> Statistics:
+    """Completes a bare `RunningMeanStd` with the settings in the RL Zoo's config, or with the clip from --clip-obs."""
     if clip is not None and not clip > 0:
         raise Refusal(Message("{--clip-obs} is {clip:g}, but must be above 0.", clip=clip))
     source = statistics.path
-    if statistics.bare and config and (settings := config.normalize) is not None:
+    if statistics.bare and config and (settings := config.normalize_kwargs) is not None:
         source = config.path
         statistics = replace(
             statistics,
@@ -169,20 +172,20 @@ def _with_settings(statistics: Statistics, config: ZooConfig | None, clip: float
     if clip not in (None, statistics.clip) and not statistics.bare:
         raise Refusal(
             Message(
-                "Going by {source}, clip_obs is {clip:g}, not {clip2:g}. Leave {--clip-obs} out.",
+                "Going by {source}, clip_obs is {saved:g}, not {stated:g}. Leave {--clip-obs} out.",
                 source=source,
-                clip=statistics.clip,
-                clip2=clip,
+                saved=statistics.clip,
+                stated=clip,
             )
         )
     return statistics if clip is None else replace(statistics, clip=clip, bare=False)
 
 
-def _frames(statistics: Statistics | None, config: ZooConfig | None, model: SavedModel, options: Options) -> int:
-    """The count of stacked frames. Statistics show it if they give only the newest part of the last observation."""
+def _count_frames(statistics: Statistics | None, config: ZooConfig | None, model: SavedModel, options: Options) -> int:
+    """Returns the number of stacked frames, from the RL Zoo's config, statistics of one frame, or --frame-stack."""
     if config and config.frame_stack:
         shown, source = config.frame_stack, config.path
-    elif statistics and statistics.moments and (count := proven_frames(statistics, model.last)) > 1:
+    elif statistics and statistics.moments and (count := reproduced_frame_count(statistics, model.last)) > 1:
         shown, source = count, statistics.path
     else:
         return options.frame_stack or 1

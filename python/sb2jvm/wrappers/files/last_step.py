@@ -1,4 +1,4 @@
-"""What a model's own file shows of the wrappers that it was trained under."""
+"""Reads what a model's own file shows of its last training step and of the wrappers that it was trained under."""
 
 from __future__ import annotations
 
@@ -7,83 +7,84 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sb2jvm.policy.spaces import Space
-from sb2jvm.wrappers.files.statistics import Batch, as_batch
+from sb2jvm.wrappers.files.statistics import Batch, observations_by_field
 
 
 @dataclass(eq=False)
-class LastStep:
-    """What a Stable-Baselines3 model saved of its last training step. Any other file gives the defaults."""
+class LastTrainingStep:
+    """Holds what a Stable-Baselines3 model saved of its last training step. Other kinds of file get the defaults."""
 
     steps: int = 0
     environments: int = 1
     seen: Batch = field(default_factory=dict)
-    """`_last_obs`, the observation that the model saw last. In a callback it is the one before the newest."""
+    """This is `_last_obs`, the model's last input. A model that a callback saved is one step behind its environment."""
     original: Batch = field(default_factory=dict)
-    """`_last_original_obs`. Under VecNormalize it is the raw form of `seen` for an off-policy model, and of the first
-    reset for any other. Without the wrapper only an off-policy model has it, and it is the step before `seen`."""
+    """This is `_last_original_obs`. With VecNormalize, it is the raw `_last_obs` of an off-policy model, or the raw
+    first reset of any other. Without VecNormalize, only off-policy models save it: the step before `_last_obs`."""
     off_policy: bool = False
     rollout_steps: int = 0
-    """The steps between two updates of PPO, A2C or TRPO."""
+    """This is the number of environment steps between two updates of PPO, A2C or TRPO."""
     learn_steps: int = 0
-    """The steps of the last call of `learn`."""
+    """This is the number of environment steps in the last call of `learn`."""
     earlier_steps: int = 0
-    """The steps of all calls of `learn` before that one, as far as the file shows them."""
-    early: bool = False
-    """Whether the model was saved before `learn` reached its end."""
-    unwrapped: bool = False
-    """Whether the model was trained, and met no VecNormalize when it last reset its environments."""
+    """This is the number of steps in all calls of `learn` before the last, as far as the file shows them."""
+    saved_mid_training: bool = False
+    """This is true if the model was saved before `learn` reached its end."""
+    had_no_vec_normalize: bool = False
+    """This is true if the model was trained, and had no VecNormalize when it last reset its environments."""
     started_at: float = 0.0
-    """When the last call of `learn` began, in Unix seconds. This also tells one run from another."""
+    """This is the time when the last call of `learn` began, in Unix seconds. It also identifies the training run."""
     saved_at: float = 0.0
-    """When the model's file was last written."""
+    """This is the time when the model's file was last written, in Unix seconds."""
 
     @classmethod
-    def of(cls, data: Mapping[str, Any]) -> LastStep:
+    def from_attributes(cls, data: Mapping[str, Any]) -> LastTrainingStep:
         steps, environments = int(data.get("num_timesteps") or 0), int(data.get("n_envs") or 1)
         first_step, total = int(data.get("_num_timesteps_at_start") or 0), int(data.get("_total_timesteps") or 0)
         # ARS keeps neither its progress nor its last observation up to date.
         remaining = 0 if "n_delta" in data else data.get("_current_progress_remaining") or 0
         rollout_steps = int(data["n_steps"]) * environments if "gae_lambda" in data else 0
 
-        # `learn` counts its steps from zero again by default, but never its updates.
+        # By default each call of `learn` restarts the step count, but never the update count.
         rollouts = int(data.get("_n_updates") or 0) // int(data.get("n_epochs") or 1)
         last_update = round((1 - remaining) * total)
         updated_steps = last_update - first_step if first_step < last_update <= steps else 0
         started_at = float(data.get("start_time") or 0)
-        seen = as_batch(data.get("_last_obs"))
+        seen = observations_by_field(data.get("_last_obs"))
         return cls(
             steps,
             environments,
             seen,
-            as_batch(data.get("_last_original_obs")),
+            observations_by_field(data.get("_last_original_obs")),
             off_policy="buffer_size" in data,
             rollout_steps=rollout_steps,
             learn_steps=steps - first_step,
             earlier_steps=max(first_step, rollouts * rollout_steps - updated_steps),
-            early=remaining > 0 or steps < total,
-            unwrapped=bool(steps or seen) and data.get("_last_original_obs", "unsaved") is None,
-            started_at=started_at / 1e9 if started_at > 1e12 else started_at,  # Later releases save nanoseconds.
+            saved_mid_training=remaining > 0 or steps < total,
+            had_no_vec_normalize=bool(steps or seen) and data.get("_last_original_obs", "unsaved") is None,
+            # Later releases save the start time in nanoseconds.
+            started_at=started_at / 1e9 if started_at > 1e12 else started_at,
         )
 
     @property
-    def resumed(self) -> bool:
-        """Whether `learn` went on without a reset, in which case `unwrapped` speaks only of the earlier training."""
+    def resumed_without_reset(self) -> bool:
+        """Returns whether the last `learn` resumed training without a reset, and so may have missed a VecNormalize."""
         return self.learn_steps < self.steps
 
-    def is_same_run(self, other: LastStep) -> bool:
+    def is_same_run(self, other: LastTrainingStep) -> bool:
         return self.started_at == other.started_at != 0
 
 
 @dataclass(eq=False)
 class SavedModel:
-    """A model's spaces and last step, and what follows from them alone."""
+    """Holds a model's spaces and last training step, and what they alone show about its use of VecNormalize."""
 
     space: Space
     action_space: Space
-    last: LastStep = field(default_factory=LastStep)
+    last: LastTrainingStep = field(default_factory=LastTrainingStep)
     wrapped: bool | None = None
-    """Whether there was a VecNormalize, if only for rewards. None if that is not certain."""
+    """This says whether the model had a VecNormalize, even one only for rewards. None means that this is uncertain."""
     normalized: bool | None = None
-    """Whether observations were normalised. None if that is not certain."""
-    suspicion: str = ""
-    """A sentence that names a sign of VecNormalize."""
+    """This says whether the model's observations were normalised. None means that this is uncertain."""
+    vec_normalize_sign: str = ""
+    """This is a sentence for the user that names the model's sign of VecNormalize, or "" if there is no sign."""

@@ -1,4 +1,4 @@
-"""Decides which VecNormalize statistics are a checkpoint's own. docs/wrappers.md gives the procedure."""
+"""Decides which VecNormalize statistics belong to a checkpoint. docs/wrappers.md describes the procedure."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sb2jvm.errors import Message, Option, Refusal, Undecided
-from sb2jvm.loading.baselines import Attributes, is_sb3_model
+from sb2jvm.loading.baselines import ModelAttributes, is_sb3_model
 from sb2jvm.loading.source import Source
-from sb2jvm.wrappers.files.evidence import Match, looks_normalized_by, weigh
-from sb2jvm.wrappers.files.folders import NUMBERED, Folder, NearbyFolders, Place
-from sb2jvm.wrappers.files.last_step import LastStep, SavedModel
+from sb2jvm.wrappers.files.evidence import StatisticsFit, looks_normalized_by, rate_statistics
+from sb2jvm.wrappers.files.folders import STEP_NUMBERED_NAME, FolderDistance, NearbyFolder, NearbyFolders
+from sb2jvm.wrappers.files.last_step import LastTrainingStep, SavedModel
 from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
 from sb2jvm.wrappers.files.zoo import BEST_MODEL, ZooConfig
 
-OTHER_NORMALIZER = Message(
+GYMNASIUM_NORMALIZER_WARNING = Message(
     "If Gymnasium's NormalizeObservation did the normalising, no file holds its statistics and {--no-vec-normalize} "
     "gives wrong actions: pass the model with its environment to sb2jvm.export."
 )
@@ -32,203 +32,215 @@ _MOST_OPENED = 200
 
 
 class UndecidedStatistics(Undecided):
-    """The files do not decide which statistics are the model's, or whether it had any."""
+    """Signals that the files do not show which VecNormalize statistics are the model's, or whether it had any."""
 
     def __init__(self, cause: str, advice: str = _ADVICE) -> None:
         super().__init__(cause + "\n" + advice, {Option("vec_normalize"): cause + "\n  " + advice})
 
 
-class Candidate(NamedTuple):
-    """A file near the checkpoint, and how well it fits. `statistics` is None if the file cannot be read."""
+class StatisticsCandidate(NamedTuple):
+    """Describes a statistics file near the checkpoint, and its fit. `statistics` is None for an unreadable file."""
 
     path: Path
-    folder: Folder
+    folder: NearbyFolder
     statistics: Statistics | None
-    match: Match
+    match: StatisticsFit
     reason: str
 
     @property
-    def rewards_only(self) -> bool:
+    def normalizes_only_rewards(self) -> bool:
         return self.statistics is not None and not self.statistics.moments
 
 
-class Search:
-    """Looks for one checkpoint's statistics. Each file is opened once, and only when it is reached."""
+class StatisticsSearch:
+    """Searches for one checkpoint's VecNormalize statistics. Each file is opened at most once, on demand."""
 
     def __init__(self, around: NearbyFolders, model: SavedModel) -> None:
         self._around, self._model, self._last = around, model, model.last
-        self._opened, self._last_step_of = cache(self._open), cache(_last_step_of)
-        found = (self._opened(path, folder) for folder in around for path in folder.statistics())
-        self._found: Iterator[Candidate] = itertools.islice(found, _MOST_OPENED)
+        self._opened, self._load_last_step = cache(self._load_and_rate), cache(_load_last_step)
+        self._found: Iterator[StatisticsCandidate] = itertools.islice(self._open_nearby_files(), _MOST_OPENED)
 
-    def decide(self, config: ZooConfig | None) -> Statistics | None:
-        """The model's statistics, or None if nothing suggests that it had any. Anything else is a question."""
-        model, suspicion = self._model, self._model.suspicion
-        # A config without `normalize` rules statistics out, unless the model proves that it had the wrapper.
-        if config and config.normalize is None:
+    def find_statistics(self, config: ZooConfig | None) -> Statistics | None:
+        """Returns the model's statistics, or None if nothing suggests it had any. Raises an error in case of doubt."""
+        model, suspicion = self._model, self._model.vec_normalize_sign
+        # An RL Zoo config without `normalize` rules statistics out, unless the model proves that it had VecNormalize.
+        if config and config.normalize_kwargs is None:
             if not (model.normalized or (model.wrapped and not self._last.off_policy)):
                 return None
             config = None
         if model.wrapped is False and not config:
             return None
-        named = self._named(config)
-        if named and named.match >= Match.UNKNOWN:
+        named = self._find_by_file_name(config)
+        if named and named.match >= StatisticsFit.UNKNOWN:
             return named.statistics
         if config:
-            if not (config.normalize or {}).get("norm_obs", True):
+            if not (config.normalize_kwargs or {}).get("norm_obs", True):
                 return None
             suspicion = f"{config.path} turns normalisation on, but its folder holds no statistics that decide."
-        if found := self.proven() or (named and named.statistics) or self._best_by_steps():
+        named_statistics = named.statistics if named else None
+        found = self.find_by_last_observation() or named_statistics or self._find_by_step_count()
+        if found:
             return found
 
-        doubtful = [each for each in self._candidates() if self._raises_doubt(each)]
-        if not doubtful and not config and (of_rewards := self._of_rewards()):
-            return of_rewards
+        doubtful = [each for each in self._all_candidates() if self._may_belong_to_model(each)]
+        if not doubtful and not config and (rewards_only := self._find_reward_only_statistics()):
+            return rewards_only
         if suspicion or doubtful:
-            raise self._question(suspicion, doubtful)
+            raise self._undecided_statistics_error(suspicion, doubtful)
         for folder in (self._around.own.path, self._around.beside.path):
             if model.normalized is None and os.path.isfile(folder / "ret_rms.pkl"):
                 raise UndecidedStatistics(f"{folder} holds VecNormalize's ret_rms.pkl, but no obs_rms.pkl that fits.")
         return None
 
-    def proven(self) -> Statistics | None:
-        """The nearest statistics that give the model's last observation."""
+    def find_by_last_observation(self) -> Statistics | None:
+        """Returns the nearest statistics that reproduce the model's last observation, if there are any."""
         if not self._last.steps or self._model.wrapped is False:
             return None
-        return next((each.statistics for each in self._candidates() if each.match is Match.PROVEN), None)
+        return next((each.statistics for each in self._all_candidates() if each.match is StatisticsFit.EXACT), None)
 
-    def _candidates(self) -> Iterator[Candidate]:
+    def _all_candidates(self) -> Iterator[StatisticsCandidate]:
         self._found, from_the_start = itertools.tee(self._found)
         return from_the_start
 
-    def _open(self, path: Path, folder: Folder) -> Candidate:
+    def _open_nearby_files(self) -> Iterator[StatisticsCandidate]:
+        for folder in self._around:
+            for path in folder.statistics_paths():
+                yield self._opened(path, folder)
+
+    def _load_and_rate(self, path: Path, folder: NearbyFolder) -> StatisticsCandidate:
         try:
             statistics = load_statistics(path)
         except Refusal as refusal:
-            return Candidate(path, folder, None, Match.UNKNOWN, str(refusal).removeprefix(f"{path} ").rstrip("."))
-        match, reason = weigh(statistics, self._last)
-        ours, theirs = NUMBERED.fullmatch(self._around.stem), NUMBERED.fullmatch(path.stem)
-        unproven_and_apart = match < Match.PROVEN and folder.place > Place.BESIDE
-        if misfit := statistics.misfit(self._model.space, self._last.original):
-            match, reason = Match.OTHER_SHAPE, misfit
-        elif unproven_and_apart and not statistics.may_act_in(self._model.action_space):
-            match, reason = Match.IMPOSSIBLE, "their environment has other actions"
-        elif match is Match.UNKNOWN and ours and theirs and ours[2] != theirs[2]:
-            match, reason = Match.OTHER_STEP, f"named for step {theirs[2]}, and the model for step {ours[2]}"
-        elif match is Match.OTHER_STEP and theirs:
-            saved_with = self._last_step_of(path.with_name(f"{_callbacks_stem(path)}.zip"))
+            reason = str(refusal).removeprefix(f"{path} ").rstrip(".")
+            return StatisticsCandidate(path, folder, None, StatisticsFit.UNKNOWN, reason)
+        match, reason = rate_statistics(statistics, self._last)
+        ours, theirs = STEP_NUMBERED_NAME.fullmatch(self._around.stem), STEP_NUMBERED_NAME.fullmatch(path.stem)
+        unproven_and_apart = match < StatisticsFit.EXACT and folder.place > FolderDistance.BESIDE
+        if misfit := statistics.describe_shape_mismatch(self._model.space, self._last.original):
+            match, reason = StatisticsFit.OTHER_SHAPE, misfit
+        elif unproven_and_apart and not statistics.may_have_action_space(self._model.action_space):
+            match, reason = StatisticsFit.IMPOSSIBLE, "their environment has other actions"
+        elif match is StatisticsFit.UNKNOWN and ours and theirs and ours[2] != theirs[2]:
+            match, reason = StatisticsFit.OTHER_STEP, f"named for step {theirs[2]}, and the model for step {ours[2]}"
+        elif match is StatisticsFit.OTHER_STEP and theirs:
+            saved_with = self._load_last_step(path.with_name(f"{_paired_model_name(path)}.zip"))
             if saved_with.is_same_run(self._last) and saved_with.steps == self._last.steps:
-                match = Match.SAME_STEP
-        return Candidate(path, folder, statistics, match, reason)
+                match = StatisticsFit.SAME_STEP
+        return StatisticsCandidate(path, folder, statistics, match, reason)
 
-    def _named(self, config: ZooConfig | None) -> Candidate | None:
-        """The statistics that the zoo's layout or a callback's name gives the model, unless they are contradicted."""
+    def _find_by_file_name(self, config: ZooConfig | None) -> StatisticsCandidate | None:
+        """Returns the statistics that the RL Zoo's layout or a callback's file name assigns, unless contradicted."""
         if config:
             folder = next(each for each in self._around if each.path == config.path.parent)
-            paths = folder.statistics()
+            paths = folder.statistics_paths()
         else:
             folder = self._around.beside
-            paths = (path for path in folder.statistics() if _callbacks_stem(path) == self._around.stem)
-        only = _only(self._opened(path, folder) for path in paths)
-        return only if only and only.match > Match.CONTRADICTED else None
+            paths = (path for path in folder.statistics_paths() if _paired_model_name(path) == self._around.stem)
+        only = _unique_candidate(self._opened(path, folder) for path in paths)
+        return only if only and only.match > StatisticsFit.CONTRADICTED else None
 
-    def _best_by_steps(self) -> Statistics | None:
-        """The statistics whose step is nearest to the model's, unless another run fits them as well."""
+    def _find_by_step_count(self) -> Statistics | None:
+        """Returns the statistics whose step count is nearest to the model's, unless they fit another run as well."""
         if self._model.normalized is False:
             return None
 
-        def rank(candidate: Candidate) -> tuple[int, int]:
-            return -candidate.match, candidate.folder.place
+        by_rank: dict[tuple[int, int], list[StatisticsCandidate]] = {}
+        for each in self._all_candidates():
+            if self._lies_near_enough(each) and not self._rival_checkpoint(each, each.match):
+                by_rank.setdefault((-each.match, each.folder.place), []).append(each)
+        best = _unique_candidate(by_rank[min(by_rank)]) if by_rank else None
+        return best.statistics if best else None
 
-        eligible = [each for each in self._candidates() if self._lies_near_enough(each)]
-        unrivalled = sorted((each for each in eligible if not self._rival(each, each.match)), key=rank)
-        only = _only(each for each in unrivalled if rank(each) == rank(unrivalled[0]))
-        return only.statistics if only else None
-
-    def _lies_near_enough(self, candidate: Candidate) -> bool:
-        """Whether the statistics lie near enough to be taken. The weaker their evidence, the nearer that must be."""
-        if candidate.statistics is None or candidate.rewards_only:
+    def _lies_near_enough(self, candidate: StatisticsCandidate) -> bool:
+        """Returns whether the statistics' folder is near enough to use them. Weaker evidence needs a nearer folder."""
+        if candidate.statistics is None or candidate.normalizes_only_rewards:
             return False
-        if candidate.match is Match.UNKNOWN:
-            in_same_folder = (each for each in self._candidates() if each.folder is candidate.folder)
-            return candidate.folder.place <= Place.BESIDE and _only(in_same_folder) is not None
-        if candidate.match is Match.CLOSE_STEP:
-            return not candidate.folder.has_other_owner
-        return candidate.match is Match.SAME_STEP
+        if candidate.match is StatisticsFit.UNKNOWN:
+            in_same_folder = (each for each in self._all_candidates() if each.folder is candidate.folder)
+            return candidate.folder.place <= FolderDistance.BESIDE and _unique_candidate(in_same_folder) is not None
+        if candidate.match is StatisticsFit.CLOSE_STEP:
+            return not candidate.folder.has_other_checkpoint
+        return candidate.match is StatisticsFit.SAME_STEP
 
-    def _of_rewards(self) -> Statistics | None:
-        """A nearby wrapper that left observations alone. It acts alike at whichever step of the run it was saved."""
-        for each in () if self._model.normalized else self._candidates():
-            near = each.rewards_only and each.match > Match.CONTRADICTED and not each.folder.has_other_owner
-            if near and (self._last.early or not self._rival(each, Match.PROVEN)):
+    def _find_reward_only_statistics(self) -> Statistics | None:
+        """Returns a nearby VecNormalize that normalised only rewards, saved at any step of the model's run."""
+        if self._model.normalized:
+            return None
+        for each in self._all_candidates():
+            possible = each.match > StatisticsFit.CONTRADICTED
+            near = each.normalizes_only_rewards and possible and not each.folder.has_other_checkpoint
+            if near and (self._last.saved_mid_training or not self._rival_checkpoint(each, StatisticsFit.EXACT)):
                 return each.statistics
         return None
 
-    def _raises_doubt(self, candidate: Candidate) -> bool:
-        """Whether it would be a guess to export without these statistics."""
+    def _may_belong_to_model(self, candidate: StatisticsCandidate) -> bool:
+        """Returns whether these statistics may be the model's, so that exporting without them would be a guess."""
         folder, ruled_out = candidate.folder, self._model.normalized is False
         if candidate.statistics is None:
-            return not folder.has_other_owner
-        if candidate.rewards_only or candidate.match is Match.IMPOSSIBLE:
+            return not folder.has_other_checkpoint
+        if candidate.normalizes_only_rewards or candidate.match is StatisticsFit.IMPOSSIBLE:
             return False
-        if candidate.match is Match.OTHER_SHAPE:  # A wrapper between the two may have changed the shape.
-            return not ruled_out and folder.place <= Place.BESIDE and not any(self._other_checkpoints(folder))
-        if self._last.unwrapped:  # The model may have gained the wrapper on resuming.
-            least = Match.OTHER_STEP if self._last.early and not folder.has_other_owner else Match.CLOSE_STEP
-            return candidate.match >= least and not self._rival(candidate, max(candidate.match, Match.CLOSE_STEP))
+        if candidate.match is StatisticsFit.OTHER_SHAPE:  # A wrapper outside VecNormalize may have changed the shape.
+            return not ruled_out and folder.place <= FolderDistance.BESIDE and not any(self._other_checkpoints(folder))
+        if self._last.had_no_vec_normalize:  # The model may have gained a VecNormalize when training was resumed.
+            lenient = self._last.saved_mid_training and not folder.has_other_checkpoint
+            least = StatisticsFit.OTHER_STEP if lenient else StatisticsFit.CLOSE_STEP
+            rival_match = max(candidate.match, StatisticsFit.CLOSE_STEP)
+            return candidate.match >= least and not self._rival_checkpoint(candidate, rival_match)
         looks_normalized = looks_normalized_by(candidate.statistics, self._last)
         if looks_normalized or ruled_out:
             return bool(looks_normalized)
-        if not folder.has_other_owner:
-            return looks_normalized is None or not self._rival(candidate, Match.PROVEN)
-        # A callback's folder often lies beside that of the run's final model. Another run has such a file itself.
+        if not folder.has_other_checkpoint:
+            return looks_normalized is None or not self._rival_checkpoint(candidate, StatisticsFit.EXACT)
+        # A callback's model may own the statistics beside the final model, unless that folder has its own such file.
         name = self._around.checkpoint.name
         of_another_run = any(os.path.exists(each.path / name) for each in (folder, *folder.subfolders))
-        by_callback = self._is_early() or bool(NUMBERED.fullmatch(self._around.stem))
+        by_callback = self._was_saved_mid_training() or bool(STEP_NUMBERED_NAME.fullmatch(self._around.stem))
         return by_callback and looks_normalized is None and not of_another_run
 
-    def _is_early(self) -> bool:
-        return self._last.early or self._around.stem == BEST_MODEL
+    def _was_saved_mid_training(self) -> bool:
+        return self._last.saved_mid_training or self._around.stem == BEST_MODEL
 
-    def _rival(self, candidate: Candidate, match: Match) -> Path | None:
-        """A checkpoint of another run that the statistics fit at least this well."""
+    def _rival_checkpoint(self, candidate: StatisticsCandidate, match: StatisticsFit) -> Path | None:
+        """Returns a checkpoint of another training run that the statistics fit at least as well as `match`."""
         for index, path in enumerate(self._other_checkpoints(candidate.folder)):
             if candidate.statistics is None or index == _MOST_OPENED:
-                return path if match < Match.PROVEN else None
-            theirs = self._last_step_of(path)
-            if not theirs.is_same_run(self._last) and weigh(candidate.statistics, theirs)[0] >= match:
+                return path if match < StatisticsFit.EXACT else None
+            theirs = self._load_last_step(path)
+            if not theirs.is_same_run(self._last) and rate_statistics(candidate.statistics, theirs)[0] >= match:
                 return path
         return None
 
-    def _other_checkpoints(self, folder: Folder) -> Iterator[Path]:
-        """The checkpoints that would look for statistics in this folder as readily as the model does."""
-        searched: Iterable[Folder] = self._around
-        if folder.place <= Place.BESIDE:
+    def _other_checkpoints(self, folder: NearbyFolder) -> Iterator[Path]:
+        """Yields the other checkpoints that have as good a claim to this folder's statistics as the exported model."""
+        searched: Iterable[NearbyFolder] = self._around
+        if folder.place <= FolderDistance.BESIDE:
             searched = [folder]
-        elif folder.has_other_owner:
+        elif folder.has_other_checkpoint:
             searched = [folder, *folder.subfolders]
-        checkpoints = (path for each in searched for path in each.checkpoints())
-        return self._around.others(itertools.chain(folder.namesakes, checkpoints))
+        checkpoints = itertools.chain.from_iterable(each.checkpoint_paths() for each in searched)
+        return self._around.other_checkpoints(itertools.chain(folder.checkpoints_with_same_name, checkpoints))
 
-    def _question(self, suspicion: str, doubtful: list[Candidate]) -> UndecidedStatistics:
+    def _undecided_statistics_error(self, suspicion: str, doubtful: list[StatisticsCandidate]) -> UndecidedStatistics:
         checkpoint = self._around.checkpoint
-        possible = doubtful or [each for each in self._candidates() if each.match > Match.OTHER_SHAPE]
-        listed = [each for each in possible if not each.folder.has_other_owner]
-        if not listed and (doubtful or self._last.early):
+        possible = doubtful or [each for each in self._all_candidates() if each.match > StatisticsFit.OTHER_SHAPE]
+        listed = [each for each in possible if not each.folder.has_other_checkpoint]
+        if not listed and (doubtful or self._last.saved_mid_training):
             listed = possible
         lines = [f"{suspicion} These statistics may or may not belong to {checkpoint}:".lstrip()]
         if not listed:
             lines = [f"{suspicion} No statistics that may be its own lie around {checkpoint}."]
         for each in listed[:_MOST_LISTED]:
-            rival = each.statistics and self._rival(each, each.match if each.match > Match.UNKNOWN else Match.PROVEN)
+            least_match = each.match if each.match > StatisticsFit.UNKNOWN else StatisticsFit.EXACT
+            rival = self._rival_checkpoint(each, least_match) if each.statistics else None
             also = f"; they fit {rival} as well" if rival else ""
             lines.append(f"    {each.path}: {each.reason}{also}.")
         if len(listed) > _MOST_LISTED:
             lines.append(f"    and {len(listed) - _MOST_LISTED} more")
 
         later = [each.path for each in listed if each.statistics and each.statistics.steps > self._last.steps > 0]
-        advice = _ADVICE + " " + OTHER_NORMALIZER if suspicion else _ADVICE
-        if later and self._is_early():
+        advice = _ADVICE + " " + GYMNASIUM_NORMALIZER_WARNING if suspicion else _ADVICE
+        if later and self._was_saved_mid_training():
             advice = Message(
                 "The model was saved during training, and later statistics make it act otherwise than it did then. To "
                 "use them anyway, pass {option}. To keep a best model with its own statistics, call sb2jvm.export in "
@@ -240,25 +252,27 @@ class Search:
         return UndecidedStatistics("\n".join(lines), advice)
 
 
-def _only(candidates: Iterable[Candidate]) -> Candidate | None:
-    """The first candidate, if it can be read and all the others are copies of it."""
+def _unique_candidate(candidates: Iterable[StatisticsCandidate]) -> StatisticsCandidate | None:
+    """Returns the first candidate if it is readable and all the other candidates normalise alike; otherwise None."""
     remaining = iter(candidates)
     first = next(remaining, None)
     if first is None or first.statistics is None:
         return None
-    return first if all(each.statistics and each.statistics.acts_like(first.statistics) for each in remaining) else None
+    alike = all(each.statistics and each.statistics.normalizes_like(first.statistics) for each in remaining)
+    return first if alike else None
 
 
-def _callbacks_stem(statistics: Path) -> str:
-    """The name that CheckpointCallback, or the zoo's callback, gives the model of these statistics; else empty."""
-    numbered = NUMBERED.fullmatch(statistics.stem)
+def _paired_model_name(statistics: Path) -> str:
+    """Returns the model name that a checkpoint callback pairs with this statistics file, or "" if there is none."""
+    numbered = STEP_NUMBERED_NAME.fullmatch(statistics.stem)
     return f"{numbered[1].removesuffix('_vecnormalize')}_{numbered[2]}_steps" if numbered else ""
 
 
-def _last_step_of(checkpoint: Path) -> LastStep:
-    """Another checkpoint's last step. One that is damaged or absent proves nothing, and stops no export."""
+def _load_last_step(checkpoint: Path) -> LastTrainingStep:
+    """Returns another checkpoint's last training step, or the defaults if that checkpoint is damaged or absent."""
     source = Source(checkpoint)
     with suppress(Refusal, ValueError, TypeError, LookupError):
         if is_sb3_model(source):
-            return replace(LastStep.of(Attributes(source.archive)), saved_at=checkpoint.stat().st_mtime)
-    return LastStep()
+            last = LastTrainingStep.from_attributes(ModelAttributes(source.archive))
+            return replace(last, saved_at=checkpoint.stat().st_mtime)
+    return LastTrainingStep()

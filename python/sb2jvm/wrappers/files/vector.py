@@ -1,4 +1,4 @@
-"""VecNormalize and VecFrameStack, as steps before the network."""
+"""Converts VecNormalize and VecFrameStack into steps that run before the network."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ from sb2jvm.policy.layers import Chain
 from sb2jvm.wrappers.files.pairing import UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.files.zoo import ZooConfig
-from sb2jvm.wrappers.steps import cast_to, normalizing, stacking
+from sb2jvm.wrappers.steps import dtype_cast_steps, normalizing, stacking
 
 
 @dataclass(eq=False)
 class Wrappers:
-    """What stood between the environment and the model."""
+    """Describes the VecNormalize and VecFrameStack that stood between the environment and the model."""
 
     statistics: Statistics | None
     frames: int
     config: ZooConfig | None = None
     remarks: Sequence[str] = ()
-    """Sentences for the summary on what is in doubt about the statistics."""
+    """These are sentences for the export's summary about any doubt over the VecNormalize statistics."""
 
     @property
     def normalizes(self) -> bool:
@@ -40,7 +40,7 @@ class Wrappers:
     def unwrap(
         self, wrapped: spaces.Space, stack_axes: Mapping[FieldPath, int] | None = None
     ) -> tuple[spaces.Space, Chain]:
-        """The environment's own space, and the steps from there to the space that the wrappers show.
+        """Returns the environment's observation space, and the steps that the wrappers apply to its observations.
 
         A field's frames lie along its last axis, unless `stack_axes` has its path.
         """
@@ -49,32 +49,33 @@ class Wrappers:
         if self.statistics and not moments.keys() <= stacks.keys():
             raise UndecidedStatistics(f"The fields in {self.statistics.path} are not those of {wrapped}.")
         axes = {path: (stack_axes or {}).get(path, -1) for path in stacks}
-        frames = {path: self._frame(stack, axes[path]) for path, stack in stacks.items()}
+        frames = {path: self._require_frame_space(stack, axes[path]) for path, stack in stacks.items()}
 
-        def steps(field: spaces.Field) -> Chain:
-            return self._steps(field, stacks[field.path], axes[field.path])
+        def field_steps(field: spaces.Field) -> Chain:
+            return self._normalize_and_stack_steps(field, stacks[field.path], axes[field.path])
 
         space = spaces.with_leaves(wrapped, frames)
-        return space, each_field(space, steps)
+        return space, each_field(space, field_steps)
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
-        """The summary's sentences on the wrappers."""
+        """Returns the sentences about the wrappers for the export's summary."""
         notes = [*self.remarks]
         if self.statistics and self.normalizes:
             notes.insert(0, f"Normalises with {self.statistics.path.name}, and clips to {self.statistics.clip:g}.")
         if self.frames > 1:
             origin = f" ({self.config.path.name})" if self.config and self.config.frame_stack else ""
             notes.append(f"Stacks {self.frames} frames{origin}: pass one frame a call, and reset for each episode.")
-        for wrapper in self.config.wrappers if self.config else ():
+        declared = self.config.wrappers if self.config else []
+        for wrapper in declared:
             notes.append(f"The zoo's config declares the wrapper {wrapper}: pass observations as it gave them.")
             if "TimeFeatureWrapper" in wrapper:
-                notes.append(_time_feature(observation_space))
+                notes.append(_time_feature_note(observation_space))
         return notes
 
-    def _frame(self, stack: spaces.Leaf, axis: int) -> spaces.Leaf:
+    def _require_frame_space(self, stack: spaces.Leaf, axis: int) -> spaces.Leaf:
         if self.frames == 1:
             return stack
-        if frame := frame_of(stack, self.frames, axis):
+        if frame := single_frame_space(stack, self.frames, axis):
             return frame
         raise Refusal(
             Message(
@@ -84,7 +85,7 @@ class Wrappers:
             )
         )
 
-    def _steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
+    def _normalize_and_stack_steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
         stacked = stacking(self.frames, frame.space.shape, axis)
         if not self.statistics or frame.path not in self.statistics.moments:
             return stacked
@@ -94,7 +95,7 @@ class Wrappers:
             return [*stacked, *normalized]
         if mean.shape == frame.space.shape:
             # VecFrameStack keeps its frames in an array of the space's type.
-            return [*normalized, *cast_to(stack), *stacked]
+            return [*normalized, *dtype_cast_steps(stack), *stacked]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
         cause = f"The statistics in {self.statistics.path} are shaped {mean.shape}, but the model takes {stack.shape}."
         if count > 1 and not remainder:
@@ -103,16 +104,16 @@ class Wrappers:
         raise UndecidedStatistics(cause)
 
 
-def frame_of(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
-    """One frame's space, if the shape and the bounds are those of `count` frames along the axis."""
+def single_frame_space(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
+    """Returns one frame's space, or None unless the shape and bounds are those of `count` frames along the axis."""
     if not isinstance(stack, spaces.Box) or not stack.shape or stack.shape[axis] % count:
         return None
-    low, high = (_unstacked(bound, count, axis) for bound in (stack.low, stack.high))
+    low, high = (_single_frame_bound(bound, count, axis) for bound in (stack.low, stack.high))
     return None if low is None or high is None else spaces.Box(low, high, stack.dtype)
 
 
-def _unstacked(bound: Array, count: int, axis: int) -> Array | None:
-    """One frame's bound. VecFrameStack repeats each entry in place; other stackers repeat the whole frame."""
+def _single_frame_bound(bound: Array, count: int, axis: int) -> Array | None:
+    """Returns one frame's part of a stack's bound. VecFrameStack repeats each entry; others repeat whole frames."""
     repeated = np.take(bound, range(0, bound.shape[axis], count), axis)
     if np.array_equal(np.repeat(repeated, count, axis), bound):
         return repeated
@@ -120,7 +121,7 @@ def _unstacked(bound: Array, count: int, axis: int) -> Array | None:
     return parts[0] if all(np.array_equal(part, parts[0]) for part in parts) else None
 
 
-def _time_feature(space: spaces.Space) -> str:
+def _time_feature_note(space: spaces.Space) -> str:
     fields = spaces.fields(space)
     field = next((field for field in fields if field.path == ("observation",)), fields[-1])
     return (

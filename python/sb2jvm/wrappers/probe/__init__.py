@@ -1,1 +1,1 @@
-"""The wrappers' part of a probe. It runs in the user's interpreter."""
+"""Holds the code that rebuilds a model's wrappers in the user's Python interpreter."""

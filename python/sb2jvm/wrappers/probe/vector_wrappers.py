@@ -1,12 +1,13 @@
 """Puts the wrappers of Stable-Baselines 2 or 3 around an environment."""
 
+from types import ModuleType
 from typing import Any, Dict
 
 from ...checking.probe.user_code import Loader
 
 
-def wrap(vec_env: Any, environment: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:
-    """`vec_env` is the trainer's module of that name."""
+def wrap(vec_env: ModuleType, environment: object, wrappers: Dict[str, Any], loader: Loader) -> Any:
+    """Wraps the environment in a DummyVecEnv and the listed wrappers, from the trainer's module `vec_env`."""
     wrapped = vec_env.DummyVecEnv([lambda: environment])
     for index, name in enumerate(wrappers["order"]):
         if name == "stack":
@@ -15,16 +16,17 @@ def wrap(vec_env: Any, environment: Any, wrappers: Dict[str, Any], loader: Loade
             wrapped = vec_env.VecTransposeImage(wrapped)
         else:
             own_space = wrapped.observation_space
-            wrapped = _normalized(vec_env, wrapped, wrappers, loader)
-            if "transpose" in wrappers["order"][index:]:  # As in the releases that allowed this order.
+            wrapped = _wrap_in_vec_normalize(vec_env, wrapped, wrappers, loader)
+            # The releases that allowed transposing after VecNormalize left the image's space unchanged.
+            if "transpose" in wrappers["order"][index:]:
                 wrapped.observation_space = own_space
     return wrapped
 
 
-def _normalized(vec_env: Any, wrapped: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:
+def _wrap_in_vec_normalize(vec_env: ModuleType, wrapped: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:
     with open(wrappers["statistics"], "rb") as file:
         saved = loader.load(file)
-    # A bare RunningMeanStd holds no settings.
+    # A bare RunningMeanStd holds no settings, so the export's own clip and epsilon fill in.
     settings = {key: vars(saved).get(key, wrappers[key]) for key in ("clip_obs", "epsilon")}
     statistics = vars(saved).get("obs_rms", saved)
     if isinstance(statistics, dict) and len(statistics) < len(wrapped.observation_space.spaces):

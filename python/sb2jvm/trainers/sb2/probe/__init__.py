@@ -1,1 +1,1 @@
-"""The probe for Stable-Baselines 2. It runs in the user's interpreter."""
+"""Holds the code that runs a Stable-Baselines 2 model in the user's Python interpreter."""

@@ -1,4 +1,4 @@
-"""The probe for Stable-Baselines 2."""
+"""Loads a Stable-Baselines 2 model in the user's interpreter, runs it on test episodes, and traces its network."""
 
 import shutil
 from pathlib import Path
@@ -16,8 +16,8 @@ from ....checking.probe.tensors import Tensors
 from ....checking.probe.user_code import Loader, Unusable, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 
-# These settings replace the saved ones. They give a recurrent policy a batch of one, and shrink training's buffers.
-_SETTINGS = {
+# These settings replace the saved ones on loading, to give a recurrent policy a batch of one and shrink buffers.
+_INFERENCE_SETTINGS = {
     "n_envs": 1,
     "nminibatches": 1,
     "n_steps": 2,
@@ -33,9 +33,9 @@ _SETTINGS = {
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     loader, episodes = Loader(UserCode(job["code"])), TestEpisodes(gym, job, folder)
-    model = _load(job, folder, loader)
+    model = _load_model(job, folder, loader)
     policy = getattr(model, job["policy"])
-    outputs, decides = _outputs(model, policy, job["family"])
+    outputs, decides = _output_tensors(model, policy, job["family"])
     network = Tensors([policy.obs_ph], outputs)
     fed = tensorflow_graphs.watch(model.sess, network, episodes)
 
@@ -61,18 +61,18 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     return report
 
 
-def _load(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
+def _load_model(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
     if not hasattr(stable_baselines, job["algorithm"]):
         raise Unusable(f"This Stable-Baselines has no {job['algorithm']}. Install mpi4py beside it.")
     read = BaseRLModel._load_from_file
 
-    def read_for_acting(*arguments: Any, **keywords: Any) -> Any:
+    def load_with_inference_settings(*arguments: object, **keywords: object) -> Tuple[Dict[str, object], object]:
         data, weights = read(*arguments, **keywords)
         loader.code.load()
-        replaced = {key: value for key, value in _SETTINGS.items() if key in data}
+        replaced = {key: value for key, value in _INFERENCE_SETTINGS.items() if key in data}
         return {**data, **replaced}, weights
 
-    BaseRLModel._load_from_file = staticmethod(read_for_acting)
+    BaseRLModel._load_from_file = staticmethod(load_with_inference_settings)
     cloudpickle.load, cloudpickle.loads = loader.load, loader.loads
     path = job["checkpoint"]
     if Path(path).is_dir():
@@ -80,8 +80,8 @@ def _load(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
     return getattr(stable_baselines, job["algorithm"]).load(path)
 
 
-def _outputs(model: Any, policy: Any, family: str) -> Tuple[List[Any], bool]:
-    """The tensors to trace, and whether they are the action itself rather than a stock distribution's parameters."""
+def _output_tensors(model: Any, policy: Any, family: str) -> Tuple[List[Any], bool]:
+    """Returns the tensors to trace, and whether they are the action itself rather than a distribution's parameters."""
     if family == "deepq":
         return [policy.q_values], False
     if family == "common":
