@@ -49,7 +49,7 @@ _BUILDERS: dict[str, Callable[..., object]] = {
     "numpy._reconstruct": arrays.empty_array,
     "numpy._frombuffer": arrays.array_from_buffer,
     "numpy.scalar": arrays.rebuild_scalar,
-    "cloudpickle._numpy_frombuffer": arrays.array_from_buffer,  # Ray's copy of cloudpickle has this, around Ray 1.0.
+    "cloudpickle._numpy_frombuffer": arrays.array_from_buffer,  # Ray 1.0's copy of cloudpickle pickles arrays this way.
     "cloudpickle._class_setstate": _attach_state,
     "cloudpickle._function_setstate": _attach_state,
     "cloudpickle._fill_function": _attach_state,
@@ -162,7 +162,7 @@ class InertUnpickler(pickle._Unpickler):
         self._update_dict(self.pop_mark())
 
     def _update_dict(self, items: list[object]) -> None:
-        # Calling `dict.update` itself raises a TypeError if the target is no dict.
+        # The unbound `dict.update` raises a TypeError if the pickle tries to set items on anything but a dict.
         dict.update(self._container_being_filled({}), zip(items[::2], items[1::2], strict=True))
 
     def _load_append(self) -> None:
@@ -213,7 +213,7 @@ class InertUnpickler(pickle._Unpickler):
         self.append(bytearray(self._read_exactly(int.from_bytes(self._read_exactly(8), "little"))))
 
     def _skip_frame_header(self) -> None:
-        self._read_exactly(8)  # A frame's length only helps to buffer reads, so it is skipped.
+        self._read_exactly(8)  # A pickle frame's length only helps to buffer reads, so it is skipped.
 
     dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = _load_reduce
     dispatch[pickle.NEWOBJ_EX[0]] = _load_reduce_with_keywords

@@ -83,7 +83,7 @@ class _NetworkBuilder:
         body = list(self._extractor_layers(policy.at("pi_features_extractor") or policy.at("features_extractor")))
         if policy.at("lstm_actor"):
             body += policy.at("lstm_actor").lstms()
-        body += self._hidden_layers(policy.at("mlp_extractor.shared_net"))  # Only releases before 1.8 share layers.
+        body += self._hidden_layers(policy.at("mlp_extractor.shared_net"))  # SB3 dropped shared layers in 1.8.
         body += self._hidden_layers(policy.at("mlp_extractor.policy_net"))
         head = policy.at("action_net").dense()
         if "log_std" not in policy:
@@ -142,7 +142,7 @@ class _NetworkBuilder:
         return layers
 
     def _build_batch_renorm(self, module: TorchWeights) -> Chain:
-        module.take("steps")  # Only training reads this counter, so it is merely marked as used.
+        module.take("steps")  # Only training reads the `steps` counter, so it is merely marked as used.
         std = np.sqrt(module.take("ra_var", 1) + self.checkpoint.policy_kwargs.get("batch_norm_eps", 1e-3))
         return [Normalize(module.take("ra_mean", 1), std), Affine(module.take("scale", 1), module.take("bias", 1))]
 

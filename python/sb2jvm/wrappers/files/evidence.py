@@ -115,7 +115,7 @@ def _extra_steps_were_evaluations(statistics: Statistics, last: LastTrainingStep
     saved_apart = abs(statistics.saved_at - last.saved_at) > _SECONDS_BETWEEN_SAVES
     if last.saved_mid_training or statistics.resets < 2 or saved_apart:
         return False
-    if last.off_policy:  # An evaluation at the last step leaves its own raw observation in the model.
+    if last.off_policy:  # An evaluation at the last training step leaves its last raw observation in the model.
         return all(np.array_equal(rows, statistics.last_input.get(path, ())) for path, rows in last.original.items())
     return bool(last.rollout_steps and later_by % last.rollout_steps)  # Further training would add whole rollouts.
 
@@ -125,7 +125,7 @@ def _cannot_produce_last_observation(statistics: Statistics, last: LastTrainingS
     if not (last.off_policy or last.rollout_steps) or not (last.seen and statistics.last_input and statistics.resets):
         return False
     untouched = not last.saved_mid_training and statistics.resets == 1
-    if not (statistics.training or untouched):  # Frozen statistics lost the observation of their last update.
+    if not (statistics.training or untouched):  # A frozen VecNormalize's last update cannot be undone.
         return False
     # The right statistics would match exactly if they were unused since training, or if the model is off-policy.
     if (statistics.training and untouched) or _off_policy_observations(statistics, last):

@@ -192,7 +192,8 @@ class StatisticsSearch:
             return bool(looks_normalized)
         if not folder.has_other_checkpoint:
             return looks_normalized is None or not self._rival_checkpoint(candidate, StatisticsFit.EXACT)
-        # A callback's model may own the statistics beside the final model, unless that folder has its own such file.
+        # Statistics beside a run's final model may also belong to a model that a callback saved in another folder.
+        # If their folder has a file with this model's name, though, they are from another run.
         name = self._around.checkpoint.name
         of_another_run = any(os.path.exists(each.path / name) for each in (folder, *folder.subfolders))
         by_callback = self._was_saved_mid_training() or bool(STEP_NUMBERED_NAME.fullmatch(self._around.stem))
