@@ -1,1 +1,1 @@
-"""Records what NumPy code computes, as a chain of steps."""
+"""Traces NumPy code: runs it on arrays without numbers, and records its operations as steps of the export."""

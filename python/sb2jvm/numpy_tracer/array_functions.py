@@ -1,4 +1,4 @@
-"""Records NumPy's functions that move, join or reduce an array's entries."""
+"""Traces NumPy's functions that rearrange, join or reduce an array's entries."""
 
 import math
 from functools import partial
@@ -21,7 +21,7 @@ JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_
 
 
 def _move(function: Any, *arguments: Any, **options: Any) -> Any:
-    """The function runs on the entries' positions."""
+    """Traces a function that only rearranges entries, by running it on an array of the entries' positions."""
     a, *others = arguments or [options.pop(next(name for name in _ARRAY_ARGUMENTS if name in options))]
     if not isinstance(a, TracedArray):
         raise Unrecordable("uses a value as an index", "Index with a single number, or use np.where.")
@@ -52,7 +52,7 @@ def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_va
 
 
 def _filled(a: TracedArray, fill_value: Any, dtype: Any = None) -> TracedArray:
-    """A recorded array, so that recorded values can be assigned to its entries."""
+    """Traces `np.full_like`. The result is a traced array, so that code can assign traced values to its entries."""
     filled = a.typed(dtype or a.dtype)
     filled[...] = fill_value
     return filled
@@ -91,7 +91,7 @@ def _cumsum(a: TracedArray, axis: int | None = None) -> Any:
 
 
 def _sort(a: Any, axis: int = -1) -> Any:
-    """An entry's rank is the count of those that are less, or equal and earlier."""
+    """Sorts by ranks. An entry's rank is the number of entries that are less than it, or equal to it and earlier."""
     rows = a.swapaxes(axis, -1)
     entries, others, count = rows[..., :, None], rows[..., None, :], rows.shape[-1]
     ranks = np.sum(np.where(np.tri(count, k=-1, dtype=bool), others <= entries, others < entries), -1)
@@ -122,7 +122,7 @@ def _mean(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool
     if not is_wide_input(a) or dtype is not None:
         total = _sum(_as_floats(a), axis, dtype, keepdims=keepdims)
         return total / (a.size // total.size)
-    # The distances from the first entry keep their digits, where a sum of positions on a map would not.
+    # Averaging the offsets from the first entry keeps digits that a float32 sum of map coordinates would lose.
     first = a.moved(lambda positions: positions.min(axis, keepdims=True))
     distance = _mean(a - first, axis, keepdims=keepdims)
     return first.reshape(distance.shape) + distance

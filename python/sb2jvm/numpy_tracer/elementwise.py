@@ -1,4 +1,4 @@
-"""Records NumPy's functions that work entry by entry."""
+"""Traces NumPy's functions that work entry by entry."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, co
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Normalize, Where
 
-# Adding more than this to a product cancels digits that float32 needs.
+# In `x * a + b`, a `b` above this size can cancel digits that float32 needs, so the sum is rewritten.
 _LARGE_SHIFT = 100
 
 
@@ -26,7 +26,8 @@ def _spread(array: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _extending(x: TracedArray, kind: type[Layer]) -> tuple[Term, Any] | None:
-    """If one layer of this kind made `x`, gives that layer's input and the layer, which a next step can merge into."""
+    """Returns the input and the step that made `x`, if that was one step of this `kind`, so the next can merge with it.
+    """
     term = x.term
     if term.parent and len(term.chain) == 1 and isinstance(term.chain[0], kind) and x.flat_term() is term:
         return term.parent, term.chain[0]
@@ -34,7 +35,7 @@ def _extending(x: TracedArray, kind: type[Layer]) -> tuple[Term, Any] | None:
 
 
 def _shifted(x: TracedArray, constant: Array) -> TracedArray:
-    """`Normalize` subtracts with the precision of its mean, which a sum in float32 would lose."""
+    """Adds a constant to `x`. The `Normalize` step is used because it keeps digits that a float32 sum would lose."""
     shift = constant.ravel()
     if not shift.any():
         return x
@@ -105,21 +106,22 @@ def _floor(x: TracedArray) -> TracedArray:
 
 
 def _rint(x: TracedArray) -> Any:
-    """A half goes to the even neighbour."""
+    """Rounds to the nearest whole number. A half goes to the even neighbour, as in NumPy."""
     below = _floor(x)
     is_odd = below - 2 * _floor(below / 2)
     return below + np.where(x - below == 0.5, is_odd, x - below > 0.5)
 
 
 def _arctan2(y: Any, x: Any) -> Any:
-    """The graph has no arc tangent. A guess within 0.004, and one step of Newton's method, give float32's digits."""
+    """Computes arctan2, which the export has no operator for, from a rough guess and one step of Newton's method."""
     longer = np.maximum(abs(x), abs(y))
     ratio = np.minimum(abs(x), abs(y)) / np.maximum(longer, np.finfo(np.float32).tiny)
     guess = ratio * (math.pi / 4 + 0.273 - 0.273 * ratio)
     tangent = np.tan(guess)
     angle = guess + (ratio - tangent) / (1 + ratio * tangent)
     angle = abs(angle - (abs(y) > abs(x)).astype(angle.dtype) * (math.pi / 2))
-    with np.errstate(divide="ignore"):  # A reciprocal shows the sign of a zero too.
+    # Taking the reciprocal shows the sign of a zero too, which decides between pi and -pi.
+    with np.errstate(divide="ignore"):
         angle = abs(angle - (1 / x < 0).astype(angle.dtype) * math.pi)
         return angle * np.sign(1 / y)
 
@@ -175,7 +177,7 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
 
 
 def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
-    """NumPy's own answer, for ones in the place of each array."""
+    """Returns the dtype that NumPy gives for these operands, by running the function on small arrays of ones."""
     examples = []
     for operand in operands:
         if isinstance(operand, TracedArray) and operand.traits.is_python:
@@ -188,7 +190,7 @@ def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _aligned(operands: Any, dtype: Any) -> list[Any]:
-    """The operands in one shape, and in the float type whose precision matches `dtype`."""
+    """Broadcasts the operands to one shape, and casts them to a float type that can hold `dtype`."""
     working = np.result_type(dtype, np.float32)
     arrays = [as_array(operand) for operand in operands]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
@@ -202,7 +204,7 @@ def _stored_as(x: TracedArray, dtype: Any) -> TracedArray:
 def _arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
     dtype = _result_type(ufunc, *operands)
     if dtype.kind == "b" and all(map(is_python_number, operands)):
-        dtype = np.dtype(int)  # Python adds truths as whole numbers.
+        dtype = np.dtype(int)  # Python adds booleans as integers, where NumPy would keep them boolean.
     arrays = _aligned(operands, dtype)
     if ufunc not in (np.minimum, np.maximum):
         arrays = list(map(_with_infinities, arrays))
@@ -210,7 +212,7 @@ def _arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
 
 
 def _with_infinities(x: Any) -> Any:
-    """The graph's constants are finite, so an infinite bound, which np.where may later leave out, becomes 1 / 0."""
+    """Rewrites infinite entries of a constant as 1 / 0, since the export's constants must be finite."""
     if isinstance(x, TracedArray) or (is_finite := np.isfinite(x)).all():
         return x
     numerators = np.where(is_finite, x, np.sign(np.nan_to_num(x)))
@@ -275,7 +277,7 @@ def _round(a: TracedArray, decimals: int = 0) -> Any:
 
 
 def _interp(x: TracedArray, xp: Any, fp: Any) -> Any:
-    """Each segment adds its rise, times the share of it that lies below `x`."""
+    """Traces `np.interp` as a sum: each segment adds its rise, times the share of the segment that lies below `x`."""
     xp, fp = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if not (np.diff(xp) > 0).all():
         raise Unrecordable("calls np.interp with points that do not increase")

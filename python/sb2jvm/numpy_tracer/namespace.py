@@ -1,4 +1,4 @@
-"""Stand-ins for the functions and types of Python and NumPy that would not ask a traced array what to do."""
+"""Replaces the functions and types of Python and NumPy that a traced array cannot intercept, such as `float`."""
 
 import math
 from collections.abc import Callable
@@ -23,9 +23,9 @@ _MATH_NAMES |= {name: name for name in ("floor", "ceil", "trunc", "isfinite")}
 
 @cache
 def stand_ins(traces_blanks: bool) -> dict[int, Any]:
-    """The stand-in for each real object, by that object's `id`.
+    """Returns the replacement that traced code gets for each real function or type, keyed by the real one's `id`.
 
-    With `traces_blanks`, the arrays of `np.zeros` and its like are traced ones, so that code can assign into them.
+    With `traces_blanks`, `np.zeros` and its like return traced arrays, so that code can assign into them.
     """
     found: dict[Any, Any] = {function: _TakingLists(function) for function in HANDLERS}
     found |= {
@@ -52,7 +52,7 @@ def stand_ins(traces_blanks: bool) -> dict[int, Any]:
 
 
 class _Proxy:
-    """Behaves as the real type or function, except when it is called."""
+    """Behaves like a real type or function in every way, except that subclasses change what a call does."""
 
     def __init__(self, real: Any) -> None:
         self.real = real
@@ -75,7 +75,8 @@ class _Proxy:
 class _ScalarType(_Proxy):
     def __init__(self, real: Any) -> None:
         super().__init__(real)
-        self.dtype = np.dtype(real)  # NumPy takes any object with a `dtype` for that type.
+        # NumPy accepts any object that has a `dtype` attribute as that dtype, so `astype(float)` still works.
+        self.dtype = np.dtype(real)
 
     def __call__(self, value: Any = 0, *arguments: Any) -> Any:
         if isinstance(value, Unknown):
@@ -92,7 +93,7 @@ class _TypeOf(_Proxy):
 
 
 class _TakingLists(_Proxy):
-    """NumPy would turn a list such as that in `np.linalg.norm([dx, dy])` into plain numbers."""
+    """Wraps a NumPy function so that it accepts lists of traced values, as in `np.linalg.norm([dx, dy])`."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if self.real in (*array_functions.JOINING, np.select) and arguments and holds_recorded(arguments[0]):
@@ -117,7 +118,7 @@ def _isinstance(value: Any, kinds: Any) -> Any:
 
 
 def _on_example(test: Callable[..., Any], value: Any, *arguments: Any) -> Any:
-    """A test of a value's type gets the answer that the real value would get."""
+    """Answers a type test, such as `isinstance`, on a traced value as the real array would answer it."""
     if isinstance(value, Unknown):
         return value.derived()
     if isinstance(value, Disguised) and test is not hasattr:

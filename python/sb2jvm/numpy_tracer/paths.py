@@ -1,4 +1,4 @@
-"""Runs code once for each way that its branches can go, and joins the results."""
+"""Runs code once for each way that its `if` statements can go, and merges the results."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 Result = TypeVar("Result")
 
 USERS_CODE = "__sb2jvm_users_code__"
-"""A function's globals hold this name if refusals should point at its lines."""
+"""A function's globals hold this name if the function is the user's, so that refusals point at its lines."""
 PLAY = "Pass play=env, and real episodes will judge the export."
 
 _MOST_DECISIONS = 80
@@ -21,10 +21,11 @@ _MOST_PATHS = 600
 
 
 class Unrecordable(BaseException):
-    """The code does something that no graph holds. The message ends a sentence whose subject is the wrapper.
+    """Says that traced code does something that an export cannot do. `reason` ends a sentence that starts "The
+    wrapper".
 
-    `way_on` is a sentence that gives the remedy, if the cause has one of its own. `place` is the file and the line,
-    and defaults to those that are running.
+    `way_on` is a sentence that tells the user what to do, if the cause has its own remedy. `place` is the file and the
+    line, and defaults to the user's line that is running.
     """
 
     def __init__(self, reason: str, way_on: str = "", place: str = "") -> None:
@@ -32,12 +33,13 @@ class Unrecordable(BaseException):
         self.place = place or current_place()
         super().__init__(f"{reason} ({self.place})" if self.place else reason)
         if path := _PATH.get():
-            path.refusals.append(self)  # The code's own `except` must not hide the refusal.
+            # The refusal is also stored, so that an `except` in the user's code cannot hide it.
+            path.refusals.append(self)
 
 
 @dataclass(eq=False)
 class Decision:
-    """A branch on a value that the run does not know."""
+    """Describes a branch in the traced code whose condition is unknown during tracing."""
 
     condition: Any
     place: str
@@ -45,17 +47,17 @@ class Decision:
 
 @dataclass(frozen=True)
 class Setting:
-    """What holds for every path."""
+    """Holds the settings that apply to every run of the traced code."""
 
     played: bool
-    """Whether real episodes will judge the export."""
+    """This is true if the user passed `play=`, so that real episodes will judge the export."""
     identity_test: str = ""
-    """The place of a test such as `x is None`, if the code has one. No stand-in for a value can take part in it."""
+    """This is the file and line of any test such as `x is None` in the code. An `Unknown` cannot intercept `is`."""
 
 
 @dataclass(eq=False)
 class _Path:
-    """One run. It gives the `planned` answers to its first decisions, and True to the later ones."""
+    """Holds one run of the traced code, whose first branches go as `planned` and whose later ones are taken as true."""
 
     planned: list[bool]
     setting: Setting
@@ -72,7 +74,7 @@ def is_tracing() -> bool:
 
 
 def needs_proof() -> bool:
-    """Whether code is being traced for an export that no real episodes will judge."""
+    """Returns whether code is being traced without `play=`, so that no real episodes can catch a wrong assumption."""
     path = _PATH.get()
     return path is not None and not path.setting.played
 
@@ -94,7 +96,7 @@ def current_place() -> str:
 
 
 def decide(condition: Any, key: Hashable) -> bool:
-    """The truth of a condition on this path. Conditions with one key get one answer."""
+    """Returns whether an unknown condition counts as true in this run. Conditions with the same key get one answer."""
     path = _PATH.get()
     if path is None:
         raise Unrecordable("branches on a value")
@@ -108,13 +110,13 @@ def decide(condition: Any, key: Hashable) -> bool:
 
 
 def assume(key: Hashable) -> None:
-    """Take a condition as true on this path, because every other case has a path of its own."""
+    """Takes a condition as true in this run, because other runs already cover the cases in which it is false."""
     if path := _PATH.get():
         path.answers[key] = True
 
 
 def explore(run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], setting: Setting) -> Result:
-    """`join` makes one result of those on the true and on the false side of a decision."""
+    """Calls `run` once for each way through its branches. `join` merges the results of a branch's two sides."""
     explorer = _Explorer(run, join, setting)
     result = explorer.follow([])
     if result is None:
@@ -131,7 +133,8 @@ class _Explorer(Generic[Result]):
         self._count = 0
 
     def follow(self, planned: list[bool]) -> Result | None:
-        """The joined result of all paths that begin with these answers, or None if each of them raises an error."""
+        """Returns the merged result of all runs whose first branches go as `planned`, or None if every such run raises.
+        """
         path = _Path(planned, self._setting)
         result = self._outcome(path)
         self._count += 1
@@ -167,7 +170,7 @@ class _Explorer(Generic[Result]):
 
 
 def _origin(error: BaseException) -> tuple[str, bool]:
-    """The user's last line before an error, and whether that line is a `raise` or an `assert`."""
+    """Returns the user's last line before an error, and whether that line is a `raise` or an `assert`."""
     place, is_deliberate = "", False
     entry = error.__traceback__
     while entry:
@@ -178,7 +181,7 @@ def _origin(error: BaseException) -> tuple[str, bool]:
         else:
             is_deliberate = is_raise and isinstance(error, AssertionError)
         entry = entry.tb_next
-    # An error that is raised in answer to another one may only mean that tracing went wrong.
+    # An error that the user's code raises inside an `except` is not deliberate: it may only mean that tracing failed.
     return place, is_deliberate and error.__context__ is sys.exc_info()[1]
 
 

@@ -1,4 +1,4 @@
-"""Records the operations whose results hang on digits that float32 lacks, or refuses them."""
+"""Traces the operations whose results depend on digits that float32 lacks, or refuses them."""
 
 import math
 from collections.abc import Callable
@@ -14,13 +14,13 @@ from sb2jvm.policy.layers import Activation, Combine, Constant, Function, Within
 
 LARGEST = float(np.finfo(np.float32).max)
 _LARGEST_WHOLE = 2**24
-"""float32 holds every whole number up to this one."""
+"""float32 holds every whole number up to this one exactly."""
 _FEW_PERIODS = 8
 _LARGE_THRESHOLD = 1e4
 
 
 def paired(operator: Any, a: Any, b: Any) -> TracedArray:
-    """Combine two arrays of one shape. The graph uses all the digits of those that float32 would round."""
+    """Applies a binary operator to two arrays of one shape. Operands that float32 would round keep all their digits."""
     wide = operator in Combine.WIDE and any(map(_may_be_wide, (a, b)))
     return combined(lambda chains: Combine(operator, chains[0], chains[1], wide), a, b)
 
@@ -32,7 +32,7 @@ def _may_be_wide(x: Any) -> bool:
 
 
 def summed(operator: Literal["Add", "Sub"], a: TracedArray, b: TracedArray) -> Any:
-    """Two wide values that were scaled alike are subtracted first, while they still have all their digits."""
+    """Adds or subtracts. Two float64 inputs with the same scale are subtracted before scaling, to keep their digits."""
     first, second = a.history, b.history
     left, right = first.line(), second.line()
     sign = 1 if operator == "Add" else -1
@@ -44,7 +44,7 @@ def summed(operator: Literal["Add", "Sub"], a: TracedArray, b: TracedArray) -> A
 
 
 def _under_log(x: TracedArray) -> Any:
-    """The wide entries of the input whose logarithms `x` holds, or None."""
+    """Returns the float64 observation entries of which `x` is the logarithm, or None if `x` is something else."""
     history = x.history
     match history.term.chain:
         case [Activation(Function.LOG)] if history.term.parent and not history.steps:
@@ -58,13 +58,13 @@ def is_wide_input(x: TracedArray) -> bool:
 
 
 def _source(x: TracedArray) -> TracedArray:
-    """The entries of the input that `x` was computed from, flat."""
+    """Returns, as a flat array, the values from which elementwise steps computed `x`."""
     history = x.history
     return TracedArray.of(history.term, history.entries, x.dtype, x.traits)
 
 
 def _within_periods(x: TracedArray, period: Any) -> Any:
-    """A number that differs from `x` by whole periods, and is small enough for float32, as a timestamp is not."""
+    """Removes whole periods from `x`, so that a large value such as a timestamp becomes small enough for float32."""
     history, period = x.history, np.abs(np.ravel(period))
     line = history.line()
     if x.dtype != np.float64 or line is None or (history.largest() <= _FEW_PERIODS * period).all():
@@ -73,7 +73,7 @@ def _within_periods(x: TracedArray, period: Any) -> Any:
     source, source_period = _source(x), period / np.abs(scale)
     whole_period = source_period.round()
     if np.allclose(source_period, whole_period, rtol=1e-15, atol=0) and (whole_period < _LARGEST_WHOLE).all():
-        # The remainder of a tiny negative number would round to the whole period.
+        # Values within one period stay as they are, since a tiny negative number's remainder would round to the period.
         reduced: Any = np.where(abs(source) < whole_period, source, paired("Mod", source, whole_period))
     else:
         reduced = source.through([WithinPeriod(source_period)])
@@ -99,7 +99,10 @@ def remainder(a: Any, b: Any) -> Any:
 
 
 def _digit(quotient: TracedArray, base: Array) -> Any:
-    """`x // unit % base` for a wide `x`, or None. The remainder goes first, since the quotient may pass 2^24."""
+    """Traces `x // unit % base` for a float64 `x`, or returns None for any other pattern.
+
+    The remainder is taken first, since the quotient may be too large for float32.
+    """
     history = quotient.history
     match history.term.chain:
         case [Combine("FloorDiv", _, [Constant(units)], True)] if not history.steps:
@@ -127,12 +130,16 @@ def floor_quotient(a: Any, b: Any) -> Any:
             and (line[0] == 1).all()
             and (abs(line[1]) < _LARGEST_WHOLE).all()
         ):
-            a = paired("Add", _source(a), line[1]).reshape(a.shape)  # This sum keeps the digits of a timestamp.
+            # Adding the shift as a float64 operand keeps the digits of a timestamp.
+            a = paired("Add", _source(a), line[1]).reshape(a.shape)
     return paired("FloorDiv", a, b)
 
 
 def _is_stated_large(largest: Array) -> bool:
-    """Spaces often state their type's limits, or infinity, for numbers that are in fact small."""
+    """Returns whether a bound lies past 2^24 and looks deliberate.
+
+    Spaces often state infinity or their dtype's limit.
+    """
     return bool(((largest > _LARGEST_WHOLE) & (largest < 2**40)).any())
 
 
@@ -149,7 +156,7 @@ def _check_divisor(a: TracedArray, b: Any) -> None:
 
 
 def compared(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> TracedArray:
-    """`a > b`, `a >= b` or `a == b`, for arrays of one shape and one float type."""
+    """Traces `a > b`, `a >= b` or `a == b`, for arrays of one shape and one float type."""
     if isinstance(a, TracedArray) and isinstance(b, TracedArray):
         result = paired(operator, a, b)
         return np.maximum(result, paired("Equal", a, b)) if or_equal else result  # type: ignore[return-value]
@@ -169,21 +176,21 @@ def _as_float32(constant: Array) -> Array:
 
 
 def _threshold(constant: Array, x: TracedArray, is_above: bool, or_equal: bool) -> Array:
-    """The float32 that `x` passes strictly, just when it passes the constant, which may have more digits."""
+    """Returns the float32 threshold for which a strict comparison with `x` agrees with the one against `constant`."""
     nearest = _as_float32(constant)
-    # When the graph sees the constant's nearest float32, a float64 most likely held the round decimal next to it.
+    # If an input rounds to the constant's float32, the real float64 was most likely the short decimal, such as 0.3.
     tied = _round_decimals(constant) if _may_be_wide(x) else nearest
     passes: Callable[[Array, Array], Array] = np.greater if is_above else np.less
     tie_passes = passes(tied, constant) | (or_equal & (tied == constant))
     with np.errstate(over="ignore"):
         moved = np.nextafter(nearest, np.float32(-np.inf if is_above else np.inf))
-    # Some engines take numbers below 1e-38 for zero.
+    # Some engines treat numbers below 1e-38 as zero, so the smallest normal float32 is used next to zero.
     moved = np.where(nearest == 0, np.sign(moved) * np.finfo(np.float32).tiny, moved)
     return np.where(tie_passes & np.isfinite(moved), moved, nearest)
 
 
 def _round_decimals(numbers: Array) -> Array:
-    """Each number as the short decimal that it misses by a rounding error, such as 0.3 for 0.1 + 0.2, or as it is."""
+    """Replaces each number that misses a short decimal by a rounding error, such as 0.1 + 0.2, with that decimal."""
     distinct, positions = np.unique(numbers, return_inverse=True)
     short = np.array([float(f"{each:.6g}") for each in distinct])
     return np.where(np.isclose(short, distinct, rtol=1e-14, atol=0), short, distinct)[positions].reshape(numbers.shape)

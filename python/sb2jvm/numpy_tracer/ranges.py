@@ -1,4 +1,4 @@
-"""What is known of traced numbers from the steps that made them: their bounds, and how exact float32 keeps them."""
+"""Works out the bounds of traced numbers, and how exactly float32 keeps them, from the steps that made them."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -12,7 +12,7 @@ from sb2jvm.policy.layers import Activation, Affine, Clip, Combine, Function, La
 
 @dataclass(eq=False)
 class History:
-    """Some `entries` of a term, and the elementwise `steps` that were applied to them since."""
+    """Describes a traced array as some `entries` of an earlier vector, and the elementwise `steps` applied since."""
 
     term: Term
     entries: Array
@@ -20,7 +20,7 @@ class History:
 
     @classmethod
     def of(cls, term: Term, entries: Array) -> "History":
-        """Goes back as far as the input, or else as far as the steps work entry by entry."""
+        """Follows a vector's entries back to the input, or to the latest step that is not elementwise."""
         steps: list[Layer] = []
         while term.parent and term.bounds is None and (term.origins_of(entries) < 0).any():
             match term.chain:
@@ -41,7 +41,10 @@ class History:
 
     @property
     def is_of_observation(self) -> bool:
-        """Only an observation's input states bounds. An action holds a network's results, which are never round."""
+        """Returns whether the values come from an observation, and not an action.
+
+        Only an observation's input has bounds.
+        """
         return self.term.lineage()[0].bounds is not None
 
     def bounds(self) -> tuple[Array, Array]:
@@ -64,7 +67,9 @@ class History:
         return np.asarray(np.abs(self.bounds()).max(axis=0))
 
     def line(self) -> tuple[Array, Array] | None:
-        """The scale and the shift that lead here from the input, if nothing else was done."""
+        """Returns the scale and shift that turn the input into these values, or None if any other operation was
+        applied.
+        """
         scale, shift = np.ones(len(self.entries)), np.zeros(len(self.entries))
         for step in self.steps:
             if not isinstance(step, Affine | Normalize):
@@ -75,7 +80,9 @@ class History:
 
     @property
     def keeps_whole_numbers(self) -> bool:
-        """Whether float32 gives a whole number for just those round inputs for which float64 does."""
+        """Returns whether float32 and float64 agree on which round inputs give a whole number, so that flooring is
+        safe.
+        """
         return self.starts_at_input and all(map(_keeps_whole_numbers, self.steps))
 
 

@@ -1,4 +1,4 @@
-"""Flat vectors that are known by the steps that compute them."""
+"""Represents flat vectors by the steps that compute them, and not by their numbers."""
 
 from __future__ import annotations
 
@@ -19,19 +19,22 @@ _MOST_STEPS = 3000
 
 @dataclass(eq=False)
 class Term:
-    """The vector that `chain` computes from `parent`. A term with no parent is an input, or with a chain a constant."""
+    """Stands for the flat vector that `chain` computes from `parent`.
+
+    A vector with no parent is an input if it has no steps, and otherwise a constant.
+    """
 
     parent: Term | None
     chain: Chain
     size: int
     origins: Array | None = None
-    """For each entry that is still an entry of the input, its index there; -1 for the others."""
+    """This gives each entry's index in the input if the entry is an unchanged input entry, and -1 otherwise."""
     cost: int = 0
-    """How many steps lead here from the input."""
+    """This counts the steps that compute this vector from the input."""
     operands: Sequence[Term] = ()
-    """The terms whose chains lie inside this term's layer."""
+    """If this vector's step combines several vectors, as a sum does, these are those vectors."""
     bounds: tuple[Array, Array] | None = None
-    """The least and the greatest value of each entry, where they are known."""
+    """These are the least and the greatest value of each entry, if they are known."""
     _children: dict[bytes, Term] = field(default_factory=dict)
 
     @classmethod
@@ -49,14 +52,18 @@ class Term:
         return bool(self.lineage()[0].chain)
 
     def then(self, chain: Chain, size: int, origins: Array | None = None, operands: Sequence[Term] = ()) -> Term:
-        """The same steps give the same term each time, so that the paths through a branch share their work."""
+        """Returns the vector that further steps compute from this one.
+
+        Equal steps give the same object, to share work.
+        """
         cost = self.cost + len(chain) + sum(operand.cost - self.cost for operand in operands)
         if cost > _MOST_STEPS:
             way_on = "Work on whole arrays in place of single entries."
             raise Unrecordable(f"takes more than {_MOST_STEPS} steps", way_on)
         key = io.BytesIO()
         pickler = pickle.Pickler(key)
-        pickler.fast = True  # Equal values then give equal bytes, whichever objects they share.
+        # Fast mode writes no back-references, so equal values give equal bytes whichever objects they share.
+        pickler.fast = True
         pickler.dump((chain, size, origins))
         return self._children.setdefault(key.getvalue(), Term(self, chain, size, origins, cost, operands))
 
@@ -69,14 +76,14 @@ class Term:
         return np.full(len(entries), -1) if self.origins is None else self.origins[entries]
 
     def lineage(self) -> list[Term]:
-        """The terms from the input to this one."""
+        """Returns the vectors that lead from the input to this vector, in that order."""
         terms = [self]
         while (parent := terms[-1].parent) is not None:
             terms.append(parent)
         return terms[::-1]
 
     def chain_from(self, ancestor: Term | None) -> Chain:
-        """A constant's chain ignores its input, so it may start anywhere."""
+        """Returns the steps that compute this vector from `ancestor`. A constant's steps ignore their input."""
         lineage = self.lineage()
         if ancestor is not None and not self.is_constant:
             lineage = lineage[lineage.index(ancestor) + 1 :]
@@ -86,21 +93,24 @@ class Term:
 def merged(
     parts: Sequence[Term | Array], make: Callable[[list[Chain]], Layer], size: int, origins: Array | None = None
 ) -> Term:
-    """A layer that holds a chain for each part. The chains start at the last term that all the parts share."""
+    """Returns the vector that one step makes from several parts, such as a sum or a concatenation.
+
+    The step holds the steps of each part, starting from the latest vector that all parts come from.
+    """
     terms = [part if isinstance(part, Term) else Term.constant(part) for part in parts]
     varying = [term for term in terms if not term.is_constant]
     if not varying:
         return Term(None, [make([term.chain_from(None) for term in terms])], size)
     generations = zip(*(term.lineage() for term in varying), strict=False)
     shared = [generation[0] for generation in generations if len(set(generation)) == 1]
-    if not shared:  # A mix of inputs is harmless, unless it reaches an observation or an action.
+    if not shared:  # Mixing different inputs gives a new unrelated input, which is refused only if it reaches a result.
         return Term(None, [], size)
     fork: Term = shared[-1]
     return fork.then([make([term.chain_from(fork) for term in terms])], size, origins, varying)
 
 
 def same_steps(first: Any, second: Any, ignored: Callable[[Any], bool] = lambda layer: False) -> bool:
-    """Whether two chains, or parts of chains, are equal. `ignored` layers need only be of the same class."""
+    """Returns whether two lists of steps are equal. Steps for which `ignored` is true need only have the same class."""
     if type(first) is not type(second):
         return False
     if is_dataclass(first):

@@ -1,4 +1,4 @@
-"""An array that holds no numbers, and notes what is done to it."""
+"""Defines an array that holds no numbers, and records the NumPy operations that are applied to it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from sb2jvm.policy.layers import (
 )
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
-"""How each of NumPy's functions is recorded. The modules `elementwise` and `array_functions` fill the table."""
+"""This table gives the function that traces each NumPy function. `elementwise` and `array_functions` fill it."""
 
 _METHODS = {
     *("ravel", "repeat", "squeeze", "swapaxes", "take", "clip", "dot", "round"),
@@ -40,31 +40,31 @@ _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
 
 
 class WrittenToPlainArray(Unrecordable):
-    """Code stored a traced value in a real array. It may succeed if `np.zeros` and its like give traced arrays."""
+    """Says that code stored a traced value in a real array. Tracing may succeed if `np.zeros` returns traced arrays."""
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What an array hands down to those that are computed from it."""
+    """Holds the facts that a traced array passes on to the arrays that are computed from it."""
 
     name: str = ""
-    """The field that it comes from, for the diagram."""
+    """This is the name of the observation field that the array comes from, which the summary's diagram shows."""
     batched: bool = False
-    """Whether its first axis runs over the environments of a vector environment."""
+    """This is true if the array's first axis runs over the sub-environments of a vector environment."""
     from_integers: bool = False
     unchecked: bool = False
-    """Whether only a space says that its numbers fit its type."""
+    """This is true if only the space declares the dtype, so that the environment may really emit other numbers."""
     from_float32: bool = False
-    """Whether it is a float32 array that was only cast to a wider type."""
+    """This is true for a float32 array that was cast to a wider type, and so has no extra digits."""
     is_python: bool = False
-    """Whether it stands for one of Python's own numbers, which takes the type of any array that it meets."""
+    """This is true for a Python number, which takes the dtype of any array that it is combined with."""
 
 
 @dataclass(eq=False)
 class _Memory:
-    """Which entry of which term lies at each position. An array shares it with its views, as in NumPy.
+    """Maps each position of a traced array to an entry of a traced vector. Views share this memory, as in NumPy.
 
-    Each assignment adds a term. They are joined only when they are read, so a loop that fills an array stays short.
+    Each assignment adds a vector. The vectors are joined only when read, so a loop that fills an array adds few steps.
     """
 
     terms: list[Term]
@@ -73,7 +73,10 @@ class _Memory:
 
 
 class TracedArray(NDArrayOperatorsMixin):
-    """It is no `ndarray`, so whatever it cannot follow raises an error, where a subclass would freeze a value."""
+    """Imitates a NumPy array, and records the operations on it.
+
+    It is no subclass of `ndarray`, so an operation that it cannot follow raises an error, and never freezes a value.
+    """
 
     def __init__(self, memory: _Memory, positions: Array, dtype: Any, traits: Traits) -> None:
         self._memory = memory
@@ -83,7 +86,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     @classmethod
     def of(cls, term: Term, entries: Array, dtype: Any, traits: Traits) -> TracedArray:
-        """The array that holds these entries of the term, in their shape."""
+        """Returns the traced array that holds these entries of a traced vector, in the shape of `entries`."""
         positions = np.arange(entries.size).reshape(entries.shape)
         return cls(_Memory([term], np.zeros(entries.size, int), entries.ravel()), positions, dtype, traits)
 
@@ -106,7 +109,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     @property
     def term(self) -> Term:
-        """The vector that the entries lie in, among others."""
+        """Returns a traced vector that contains this array's entries, and perhaps others."""
         return self._read(self._positions)[0]
 
     @property
@@ -114,7 +117,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return self._read(self._positions)[1]
 
     def _read(self, positions: Any) -> tuple[Term, Array]:
-        """One term that holds the numbers at these positions, and their entries in it."""
+        """Returns one traced vector that holds the numbers at these positions, and their indices in that vector."""
         memory = self._memory
         entries = np.array(memory.entries[positions])
         if len(memory.terms) == 1 or not entries.size:
@@ -135,12 +138,12 @@ class TracedArray(NDArrayOperatorsMixin):
         return History.of(self.term, self.entries.ravel())
 
     def example(self) -> Any:
-        """A real value of the same type and shape."""
+        """Returns a real array or number that has this traced array's dtype and shape."""
         ones = np.broadcast_to(np.ones((), self.dtype), self.shape)
         return ones.item() if self.traits.is_python else ones[()]
 
     def flat_term(self) -> Term:
-        """The vector of just this array's entries."""
+        """Returns the traced vector that holds exactly this array's entries, in order."""
         term, entries = self._read(self._positions)
         return term.selected(entries.ravel())
 
@@ -148,22 +151,22 @@ class TracedArray(NDArrayOperatorsMixin):
         return self.term.origins_of(self.entries.ravel())
 
     def holding(self, term: Term, shape: Shape, dtype: Any = None) -> TracedArray:
-        """The whole of a term that was computed from this array."""
+        """Returns a traced array that holds a whole vector which was computed from this array, and keeps the traits."""
         entries = np.arange(term.size).reshape(shape)
         traits = replace(self.traits, from_float32=False, is_python=False)
         return TracedArray.of(term, entries, self.dtype if dtype is None else dtype, traits)
 
     def through(self, chain: Chain, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
-        """The result of steps that take this array flat."""
+        """Flattens this array, applies the steps, and returns the result in the given shape."""
         shape = self.shape if shape is None else shape
         return self.holding(self.flat_term().then(chain, math.prod(shape), origins), shape)
 
     def typed(self, dtype: Any) -> TracedArray:
-        """The same numbers under another type, with no cast."""
+        """Returns the same numbers labelled with another dtype, without casting them."""
         return TracedArray.of(self.term, self.entries, dtype, replace(self.traits, is_python=False))
 
     def bounded(self, low: int, high: int) -> TracedArray:
-        """The same numbers, which are known to lie within these bounds."""
+        """Returns the same numbers, marked as known to lie between `low` and `high`."""
         result = self.through([])
         result.term.bounds = np.full(self.size, low), np.full(self.size, high)
         return result
@@ -172,7 +175,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return TracedArray.of(self.term, self.entries, self.dtype, replace(self.traits, **traits))
 
     def moved(self, move: Callable[[Array], Any]) -> Any:
-        """Apply a function that only rearranges numbers. The result is a view wherever NumPy's would be."""
+        """Applies a function that only rearranges entries. The result is a view wherever NumPy's would be."""
         moved = move(self._positions)
         if isinstance(moved, list | tuple):
             return [self._at(part) for part in moved]
@@ -184,7 +187,9 @@ class TracedArray(NDArrayOperatorsMixin):
         return TracedArray.of(*self._read(positions), self.dtype, self.traits)
 
     def check_rounding(self) -> None:
-        """Pixels and round decimals often land exactly on a whole number, where the last digit decides."""
+        """Refuses to round a float64 value that may land exactly on a whole number, where float32 could round
+        otherwise.
+        """
         history = self.history
         if self.dtype != np.float64 or history.keeps_whole_numbers:
             return
@@ -194,7 +199,7 @@ class TracedArray(NDArrayOperatorsMixin):
             raise Unrecordable("rounds a float64 result, which float32 would get wrong for values such as 0.57", PLAY)
 
     def wrapped_into(self, dtype: Any) -> TracedArray:
-        """Whole numbers as an integer type stores them. Only the small types ever overflow."""
+        """Wraps whole numbers around as an integer dtype does. Only types of one or two bytes are taken to overflow."""
         target = np.dtype(dtype)
         if target.itemsize > 2:
             return self.typed(target)
@@ -222,14 +227,14 @@ class TracedArray(NDArrayOperatorsMixin):
 
     @property
     def _has_low_part(self) -> bool:
-        """Whether the graph may keep more digits of these numbers than float32 has."""
+        """Returns whether the export may hold these numbers with more digits than float32 has."""
         history = self.history
         is_wide_result = any(isinstance(layer, Combine) and layer.wide for layer in history.term.chain)
         only_clipped = all(isinstance(step, Clip) for step in history.steps)
         return bool((self.origins() >= 0).any()) or (only_clipped and (is_wide_result or history.starts_at_input))
 
     def as_python(self, kind: type) -> TracedArray:
-        """What `float`, `int` or `bool` makes of this array's one number."""
+        """Traces `float(x)`, `int(x)` or `bool(x)` for an array of one number."""
         number: TracedArray = self.reshape(()).astype(kind)
         return number.with_traits(is_python=True)
 
@@ -290,7 +295,8 @@ class TracedArray(NDArrayOperatorsMixin):
             key, value = ..., np.where(key, value, self)
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) == self.ndim and _is_choice(keys[-1]) and all(isinstance(each, int) for each in keys[:-1]):
-            # One selection along the last axis sets a one-hot entry, where an index would need a path for each value.
+            # An assignment at a traced index becomes one `np.where`, since a real index would need a run for each
+            # value.
             key = (*keys[:-1], slice(None))
             value = np.where(_one_hot(keys[-1], self.shape[-1]), value, self[key])
         fresh = as_array(value).astype(self.dtype)
@@ -298,7 +304,8 @@ class TracedArray(NDArrayOperatorsMixin):
             fresh = TracedArray.constant(fresh)
         memory, positions = self._memory, self._positions[key]
         term, entries = fresh.term, fresh.entries
-        memory.entries = memory.entries.copy()  # Copies of this array may share the old one.
+        # The table of entries is copied before the write, because copies of this array may share it.
+        memory.entries = memory.entries.copy()
         memory.entries[positions], memory.owners[positions] = entries, len(memory.terms)
         memory.terms.append(term)
 
@@ -324,7 +331,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return decide(truth, truth.flat_term())
 
     def __index__(self) -> int:
-        """A whole number with few possible values gets a path for each of them."""
+        """Lets a whole number with few possible values serve as an index, by running the code once for each value."""
         if self.ndim or self.dtype.kind == "f":
             raise TypeError("only a single whole number can be an index")
         low, high = (0, 1) if self.dtype == bool else (each.item() for each in self.history.bounds())
@@ -357,7 +364,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
 
 def _one_hot(indices: TracedArray, count: int) -> Any:
-    """Truths along a new last axis. A negative index counts from the end."""
+    """Returns booleans along a new last axis that are true at each index. A negative index counts from the end."""
     if indices.dtype.kind != "u" and (indices.history.bounds()[0] < 0).any():
         indices = indices % count
     return indices[..., None] == np.arange(count)
@@ -388,7 +395,7 @@ def _stored(result: Any, out: Any) -> Any:
     if not isinstance(out, TracedArray):
         way_on = "Make a new array in each call."
         raise refusal_to_write(out, WrittenToPlainArray("writes into an array of its own", way_on))
-    if not out.ndim:  # NumPy's scalars never change: `x += 1` makes a new one.
+    if not out.ndim:  # NumPy's scalars are immutable, so `x += 1` makes a new scalar.
         return result
     out[...] = result
     return out
@@ -399,7 +406,7 @@ def holds_recorded(value: Any) -> bool:
 
 
 def as_array(value: Any) -> Any:
-    """`np.asarray`, also for a recorded array and for lists that hold some."""
+    """Works like `np.asarray`, but also accepts a traced array and lists that hold traced arrays."""
     if isinstance(value, TracedArray):
         return value
     return joined(np.stack, value) if holds_recorded(value) else np.asarray(value)
@@ -416,7 +423,7 @@ def shared_traits(arrays: Sequence[Any]) -> Traits:
 
 
 def combined(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArray:
-    """The result of a layer that holds a chain for each operand. They have one shape, and the last has its type."""
+    """Returns the result of one step that combines operands of the same shape. The last operand gives the dtype."""
     parts = [each.flat_term() if isinstance(each, TracedArray) else each.ravel() for each in operands]
     last = operands[-1]
     entries = np.arange(last.size).reshape(last.shape)
@@ -424,7 +431,7 @@ def combined(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArra
 
 
 def gathered(arrays: Sequence[Any]) -> tuple[Term, list[Array]]:
-    """One term that holds all these arrays, plain or recorded, and each array's entries in it."""
+    """Concatenates real and traced arrays into one traced vector, and returns it with each array's indices in it."""
     terms = {array.term if isinstance(array, TracedArray) else None for array in arrays}
     if len(terms) == 1:
         return arrays[0].term, [array.entries for array in arrays]
@@ -444,7 +451,7 @@ def gathered(arrays: Sequence[Any]) -> tuple[Term, list[Array]]:
 
 
 def joined(join: Callable[[list[Array]], Array], values: Sequence[Any]) -> TracedArray:
-    """Apply a function such as `np.concatenate` to arrays of which some are recorded."""
+    """Applies a function such as `np.concatenate` to arrays of which some are traced."""
     arrays = [as_array(value) for value in values]
     term, entries = gathered(arrays)
     return TracedArray.of(

@@ -1,4 +1,4 @@
-"""Values that Java does not have, such as a counter or the time. Code may use them for anything but its result."""
+"""Stands in for values that Java does not have, such as a counter or the time, which must not affect a result."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ _LOGGING_METHODS = {
 
 
 class Unknown(NDArrayOperatorsMixin):
-    """Whatever is computed from an unknown value is unknown too, and a branch on one is followed both ways.
+    """Stands for a value that tracing cannot know. What is computed from it is unknown, and branches go both ways.
 
-    `reason` and `way_on` make the refusal, should the value matter. `may_act` says that a call of one of its methods
-    could step the environment, or change an array that the environment has emitted.
+    `reason` and `way_on` word the refusal, should the value affect a result. `may_act` says that calling one of its
+    methods could step the environment, or change an array that the environment has emitted.
     """
 
     def __init__(self, reason: str, way_on: str = "", may_act: bool = False, name: str = "", place: str = "") -> None:
@@ -37,7 +37,10 @@ class Unknown(NDArrayOperatorsMixin):
         return Unknown(self._reason, self._way_on, self._may_act, name, self._place or current_place())
 
     def as_read(self, name: str = "") -> Unknown:
-        """The value that the running line gets, which reads it from outside the traced code."""
+        """Returns the unknown value that the traced code reads from outside.
+
+        Refuses if the code may test it with `is`.
+        """
         if identity_test():
             raise Unrecordable(f"{self._reason}, and may test that with `is`", self._way_on, identity_test())
         return self.derived(name)
@@ -53,7 +56,8 @@ class Unknown(NDArrayOperatorsMixin):
     def __call__(self, *arguments: Any, **options: Any) -> Unknown:
         may_change = self._may_act or not all(map(_cannot_change, [*arguments, *options.values()]))
         if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
-            self.refusal()  # It counts when the run ends, unless this call only words the message of an error.
+            # Creating the refusal makes tracing fail at its end, unless this call only builds an error's message.
+            self.refusal()
         return self.derived()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Unknown:
@@ -74,12 +78,13 @@ class Unknown(NDArrayOperatorsMixin):
         return self.derived()
 
     def _ignore(self, *arguments: Any) -> None:
-        """A write to an unknown value has no effect, since every later read is unknown anyway."""
+        """Ignores a write to an unknown value, since every later read is unknown anyway."""
 
     __array_function__ = __round__ = __next__ = __enter__ = __deepcopy__ = __copy__ = _same_again
     __setattr__ = __setitem__ = __delitem__ = __exit__ = _ignore
 
-    # The final check runs the code on real arrays, after tracing has shown that no result depends on these numbers.
+    # Outside tracing, an unknown value converts to NaN or 0. The check's runs on real arrays need a number, and tracing
+    # has shown that no result depends on it.
 
     def __float__(self) -> float:
         return self._refuse() if is_tracing() else math.nan
@@ -100,11 +105,12 @@ class Unknown(NDArrayOperatorsMixin):
 
 
 class Disguised:
-    """The base of an object that stands in for one of another class, so that a test of its class is unknown."""
+    """Marks a stub that replaces an object of another class, so that `isinstance` on the stub gives an unknown answer.
+    """
 
 
 class _Identity:
-    """A dictionary key for an object that cannot be hashed."""
+    """Wraps an object that cannot be hashed, so that it can be a dictionary key by its identity."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -117,7 +123,7 @@ class _Identity:
 
 
 def one_of(options: Sequence[Option], chooser: Unknown) -> Option:
-    """Gives each option on a path of its own. If the paths' results differ, the refusal is that of `chooser`."""
+    """Returns each option in a run of its own. If the runs' results differ, `chooser` words the refusal."""
     for option in options[:-1]:
         if chooser.derived():
             return option
@@ -125,14 +131,16 @@ def one_of(options: Sequence[Option], chooser: Unknown) -> Option:
 
 
 def first_unknown(value: Any) -> Unknown | None:
-    """The value if it is unknown, or else the first unknown one in its lists."""
+    """Returns the first `Unknown` in a value or in its nested lists, or None if there is none."""
     if isinstance(value, list | tuple):
         return next((found for part in value if (found := first_unknown(part)) is not None), None)
     return value if isinstance(value, Unknown) else None
 
 
 def refusal_to_write(array: Any, refusal: Unrecordable) -> Unrecordable:
-    """Changes a real array that was about to be written, so that a variable which holds it is seen to change."""
+    """Returns the refusal of a write into a real array, after altering that array so that its variable is seen to
+    change.
+    """
     if isinstance(array, np.ndarray):
         array[...] = array == 0
     return refusal

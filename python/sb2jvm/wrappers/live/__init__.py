@@ -1,4 +1,4 @@
-"""The wrappers of a live environment, as steps before and after the network."""
+"""Turns the wrappers of a live environment into steps that the export runs before and after the network."""
 
 from sb2jvm.wrappers.live.levels import snapshot
 from sb2jvm.wrappers.live.looking import Wrapped, inspect_env

@@ -1,4 +1,4 @@
-"""Copies of wrappers. A copy shares nothing that can change with its original, and reaches no real environment."""
+"""Copies wrappers. A copy shares no changeable object with its original, and cannot reach a real environment."""
 
 import io
 import marshal
@@ -25,7 +25,7 @@ TERMINATED, TRUNCATED = 1, 2
 
 
 class Convention(Enum):
-    """How an environment is called."""
+    """Names the library whose signatures of `reset` and `step` an environment follows."""
 
     GYMNASIUM = "gymnasium"
     OLD_GYM = "gym before 0.26"
@@ -38,29 +38,30 @@ class Convention(Enum):
 
     @property
     def is_modern(self) -> bool:
-        """Whether `reset` also gives an `info`, and `step` tells termination from truncation."""
+        """Returns whether `reset` also gives an `info`, and `step` tells termination from truncation."""
         return self in (Convention.GYMNASIUM, Convention.VECTOR)
 
     @property
     def inner(self) -> str:
-        """The wrapper's attribute that holds the environment within."""
+        """Returns the name of the attribute in which a wrapper keeps the environment that it wraps."""
         return "venv" if self is Convention.SB3 else "env"
 
 
 class Player(Protocol):
-    """One environment, whatever its convention."""
+    """Gives single environments of every library the same `reset` and `step`."""
 
     def reset(self) -> Any:
-        """The first observation."""
+        """Starts an episode, and returns its first observation."""
 
     def step(self, action: Any) -> tuple[Any, Any, int]:
-        """The next observation, the reward, and 0 if the episode goes on, or else TERMINATED or TRUNCATED."""
+        """Returns the next observation, the reward, and TERMINATED, TRUNCATED or 0 for an episode that goes on."""
 
 
 class WrapperRunner:
-    """A wrapper's copy around one player, as a player itself.
+    """Calls a wrapper's copy, which wraps the `inner` environment, with one observation and one action at a time.
 
-    In a vector wrapper's batch, every row holds the player's value. If a `member` is given, the other rows are zeros.
+    A vector wrapper gets a batch in which every row holds the same value. If the number of a sub-environment is given
+    as `member`, the other rows are zeros.
     """
 
     def __init__(
@@ -126,15 +127,16 @@ class WrapperRunner:
 
 @dataclass(eq=False)
 class Frozen:
-    """A value as it was at one moment. Functions are kept with their closures, and environments are sealed."""
+    """Keeps a value as a pickle. Functions keep their closures, and environments are replaced by stubs."""
 
     pickled: bytes
     classes: list[type]
 
     @classmethod
     def of(cls, value: Any, owner: Any) -> "Frozen":
-        """Wherever the value refers to `owner`, a thawed one refers to the new owner."""
-        import cloudpickle  # Gymnasium depends on it, and sb2jvm does not.
+        """Pickles a value. References to `owner` are left open, so that unpickling can point them at a new owner."""
+        # cloudpickle is imported late, because it comes with Gymnasium and sb2jvm does not require it.
+        import cloudpickle
 
         classes: list[type] = []
 
@@ -142,11 +144,13 @@ class Frozen:
             def persistent_id(self, part: Any) -> Any:
                 if part is owner:
                     return "owner"
-                if isinstance(part, CodeType):  # cloudpickle would drop the file's name, which refusals give.
+                # cloudpickle would drop the source file's name from a code object, and refusals need that name.
+                if isinstance(part, CodeType):
                     return marshal.dumps(part)
                 if not isinstance(part, type):
                     return None
-                # Unpickling a class of the user's script would replace its methods.
+                # Classes stay outside the pickle, because unpickling a class of the user's script would replace its
+                # methods.
                 if part not in classes:
                     classes.append(part)
                 return classes.index(part)
@@ -177,12 +181,15 @@ class Frozen:
 
 
 def _is_spare_normalizer(env: Any, wrapper: Any) -> bool:
-    """Whether this is a VecNormalize that the wrapper only holds for its statistics. It pickles without its members."""
+    """Returns whether `env` is a VecNormalize that the wrapper holds only for its statistics, and does not wrap.
+
+    Such a VecNormalize can be pickled, because its pickle leaves out its environments.
+    """
     return descends_from(env, "VecNormalize") and env is not vars(wrapper).get("venv")
 
 
 def freezable(value: Any, owner: Any) -> Frozen | None:
-    """None for a value that cannot be copied, such as an open file."""
+    """Pickles a value, or returns None if the value cannot be pickled, as an open file cannot."""
     try:
         return Frozen.of(value, owner)
     except Exception:
@@ -195,7 +202,10 @@ class _Uncopyable:
 
 
 def copier(wrapper: Any, outermost: Any = None) -> "Copier":
-    """Takes the wrapper as it is now. If it holds the user's code, pass the `outermost` environment too."""
+    """Saves a wrapper's present state, and returns the `Copier` that makes copies from that state.
+
+    For a wrapper with the user's own code, pass the `outermost` environment, so that shared variables are found.
+    """
     attributes = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
     findings = None if outermost is None else examine(wrapper, outermost)
     outer_values = findings.outer_values if findings else {}
@@ -214,19 +224,19 @@ def copier(wrapper: Any, outermost: Any = None) -> "Copier":
 
 @dataclass(eq=False)
 class Copier:
-    """Makes copies of a wrapper. It can be sent to another process."""
+    """Makes copies of a wrapper. A `Copier` can be pickled and sent to another process."""
 
     kind: type
     state: Frozen
     packages: set[str] | None
-    """The packages that hold the wrapper's own code; None if it has none."""
+    """These are the packages that define the wrapper's own code. The value is None for a library's wrapper."""
     changers: dict[str, str]
-    """The labels of the variables that others can change, each with the name of the code that can."""
+    """This maps each variable that other code can change to the name of that code."""
     batch_size: int = 1
-    """The number of environments in a call on real arrays. A trace has one."""
+    """This is the number of sub-environments that the copy runs on real arrays. Tracing always uses one."""
 
     def __call__(self) -> Any:
-        """A copy that runs on real arrays."""
+        """Returns a copy of the wrapper that runs on real arrays."""
         copy = self._thawed()[0] if self.packages is None else self.isolated({}, {})[0]
         if self.batch_size > 1:
             inner = vars(copy)["venv" if "venv" in vars(copy) else "env"]
@@ -253,9 +263,9 @@ class Copier:
         if descends_from(copy, "VecNormalize"):
             vars(copy).update(training=False, returns=np.zeros(1))
         elif descends_from(copy, "NormalizeObservation"):
-            copy.obs_rms.update = _ignore  # Gymnasium 0.29 has no switch for this.
+            copy.obs_rms.update = _ignore  # Gymnasium 0.29 has no switch that freezes a normaliser's statistics.
         return copy, outer_values
 
 
 def _ignore(observations: Any) -> None:
-    """Takes the place of the method that moves a normaliser's statistics."""
+    """Does nothing, in place of the method that updates a normaliser's statistics."""

@@ -1,6 +1,6 @@
-"""Copies a wrapper together with its classes, functions, closures and globals, so that running it changes nothing else.
+"""Copies a wrapper with its classes, functions, closures and globals, so that running the copy changes no original.
 
-What is not understood, such as a clock, a file or a random generator, is an unknown value in the copy.
+An object that sb2jvm does not understand, such as a clock, a file or a random generator, becomes an `Unknown`.
 """
 
 import builtins
@@ -37,25 +37,25 @@ _CACHED_FUNCTION = type(functools.cache(abs))
 
 @dataclass(frozen=True)
 class IsolationRules:
-    """How a copy is made."""
+    """Says which objects an isolated copy of a wrapper gets in place of the real ones."""
 
     packages: Collection[str]
-    """The installed packages that define the wrapper. Refusals point at their lines, as at the user's own."""
+    """These installed packages define the wrapper. Refusals point at their lines, as they do at the user's own."""
     values: Mapping[str, Any]
-    """The values that take the place of some variables, by their labels."""
+    """This maps a variable's label, such as `Class.attribute`, to the value that the copy gets for it."""
     stand_ins: Mapping[int, Any]
-    """The objects that take the place of others, by their ids. If there are any, the libraries' code is copied too."""
+    """This maps an object's id to the object that replaces it. With any entry, library code is copied too."""
     replaced: Callable[[Any], Any]
-    """Gives what takes the place of an environment, and None for any other object."""
+    """This function returns the stub that replaces an environment, and None for any other object."""
 
 
 class Isolation:
-    """Makes the copies. A global is copied when code first reads it."""
+    """Makes deep copies of objects and of their code. A global is copied when the copied code first reads it."""
 
     def __init__(self, rules: IsolationRules) -> None:
         self._variables: list[Variable] = []
         self._watched: set[int] = set()
-        """The ids of the objects whose attributes are among the variables."""
+        """This set holds the ids of the copied objects whose attributes are tracked as variables."""
         self.users_code: list[CodeType] = []
         self._rules = rules
         self._copies: dict[int, tuple[Any, Any]] = {}
@@ -73,7 +73,7 @@ class Isolation:
         return self._copies[id(value)][1]
 
     def _keep(self, value: Any, copy: Any) -> Any:
-        """The original is kept too, so that no other object gets its id."""
+        """Remembers and returns a value's copy. The original is kept alive too, so that its id is not reused."""
         return self._copies.setdefault(id(value), (value, copy))[1]
 
     def _new_copy(self, value: Any) -> Any:
@@ -93,7 +93,8 @@ class Isolation:
             return functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
         if isinstance(value, _CACHED_FUNCTION):
             return self.copy(value.__wrapped__)
-        if isinstance(value, FunctionType) and "dispatch" in vars(value):  # It comes from `singledispatch`.
+        # A function with a `dispatch` attribute was made by `functools.singledispatch`.
+        if isinstance(value, FunctionType) and "dispatch" in vars(value):
             return functools.partial(self._dispatch, vars(value)["dispatch"])
         if isinstance(value, MappingProxyType):
             return self.copy(dict(value))
@@ -106,15 +107,15 @@ class Isolation:
         return self._instance(value)
 
     def _dispatch(self, choose: Callable[[type], Any], first: Any, *others: Any) -> Any:
-        """Calls a copy of the function that is registered for the original of the first argument's class."""
+        """Calls a copy of the `singledispatch` overload that is registered for the first argument's original class."""
         originals = (value for value, copy in self._copies.values() if copy is type(first))
         return self.copy(choose(next(originals, type(first))))(first, *others)
 
     def _is_copied(self, code: Any) -> bool:
-        if is_of_library(code):  # A library's closure may hold the user's function.
+        if is_of_library(code):  # A library's closure is always copied, since it may hold the user's function.
             is_closure = isinstance(code, FunctionType) and "<locals>" in code.__qualname__
             return is_closure or (bool(self._rules.stand_ins) and package_of(code) != "sb2jvm")
-        # pytest rewrites an `assert` into calls of its own, which reach its whole session.
+        # pytest's code is not copied: it rewrites `assert` into calls that would lead to its whole session.
         return not is_of_python(code) and package_of(code) != "_pytest"
 
     def _is_kept(self, code: Any) -> bool:
@@ -157,9 +158,11 @@ class Isolation:
         new_cells = [cell for cell in cells if id(cell) not in self._copies]
         closure = tuple(self._keep(cell, CellType()) for cell in cells)
         copy = FunctionType(code, self._scope(function.__globals__, function), function.__name__, None, closure)
-        self._keep(function, copy)  # A cell may hold the function itself.
+        # The copy is remembered before its closure is filled, since a recursive function's closure holds the function.
+        self._keep(function, copy)
         for name, cell, cell_copy in zip(code.co_freevars, cells, closure, strict=True):
-            if any(cell is each for each in new_cells) and cell != CellType():  # An empty cell cannot be read.
+            # Reading an empty closure cell would raise an error.
+            if any(cell is each for each in new_cells) and cell != CellType():
                 cell_copy.cell_contents = self.variable_copy(name, cell.cell_contents)
                 self.add_variable(cell_copy, "cell_contents", name)
         defaults = function.__defaults__ or ()
@@ -182,11 +185,12 @@ class Isolation:
             return kind
         if not self._is_copied(kind):
             return kind if self._is_kept(kind) else _Foreign(self, kind)
-        if "__module__" not in vars(kind) or type(kind) not in (type, ABCMeta):  # Native code or a metaclass made it.
+        # A class that native code or a metaclass made cannot be rebuilt from its attributes.
+        if "__module__" not in vars(kind) or type(kind) not in (type, ABCMeta):
             return _Foreign(self, kind)
         real_bases = [base for base in kind.__bases__ if base not in (Generic, ABC)]
         bases = tuple(base if is_pure(base) else self.copy(base) for base in real_bases)
-        if id(kind) in self._copies:  # A base refers to this class.
+        if id(kind) in self._copies:  # Copying a base class has already copied this class, since the base refers to it.
             return self._copies[id(kind)][1]
         if any(isinstance(base, Unknown) for base in bases):
             return _Foreign(self, kind)
@@ -224,7 +228,8 @@ class Isolation:
             base.__init__(copy, map(self.copy, value), *([value.maxlen] if base is deque else []))
         if base is defaultdict:
             copy.default_factory = self.copy(value.default_factory)
-        if hasattr(copy, "__dict__") and getattr(value, "__dict__", None) is value:  # Its entries are its attributes.
+        # An attribute dictionary, such as EasyDict, uses itself as its `__dict__`.
+        if hasattr(copy, "__dict__") and getattr(value, "__dict__", None) is value:
             object.__setattr__(copy, "__dict__", copy)
         elif hasattr(copy, "__dict__"):
             self._fill(copy, value, attributes_of(value))
@@ -250,7 +255,7 @@ class Isolation:
         self._variables.append(Variable(owner, key, name, self._watched))
 
     def variables(self) -> list[Variable]:
-        """The variables of the copy, with those that its code has added since it was made."""
+        """Returns the variables of the copy, including attributes and globals that its code has created since."""
         for owner, known in self._owners:
             for name in sorted((owner if isinstance(owner, _Scope) else vars(owner)).keys() - known):
                 known.add(name)
@@ -259,11 +264,11 @@ class Isolation:
 
 
 def _print_nothing(*arguments: Any, **options: Any) -> None:
-    """Takes the place of `print`."""
+    """Does nothing, in place of `print`, so that a copied wrapper stays silent."""
 
 
 class _Scope(dict[str, Any]):
-    """The globals of copied functions."""
+    """Holds the globals of copied functions, and copies each real global when it is first read."""
 
     def __init__(self, isolation: Isolation, real: dict[str, Any], is_watched: bool) -> None:
         self.known: set[str] = set()
@@ -282,7 +287,7 @@ class _Scope(dict[str, Any]):
 
 
 class _Module:
-    """A module whose attributes are the globals of its copied functions."""
+    """Replaces a module in copied code. Its attributes are the copied globals of the real module."""
 
     def __init__(self, scope: _Scope) -> None:
         vars(self)["_scope"] = scope
@@ -297,7 +302,7 @@ class _Module:
 
 
 class _Foreign(Unknown):
-    """An object whose code is not understood. Only the data that it holds in plain attributes can be read."""
+    """Replaces an object whose code sb2jvm does not understand. Only its plain data attributes can be read."""
 
     def __init__(self, isolation: Isolation, real: Any) -> None:
         is_code = isinstance(real, type | ModuleType) or inspect.isroutine(real)

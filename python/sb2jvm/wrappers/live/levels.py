@@ -1,4 +1,4 @@
-"""Takes a live environment apart into levels: its wrappers, a vector environment, and the environment itself."""
+"""Takes a live environment apart into its wrappers, any vector environment, and the innermost environment."""
 
 import inspect
 import pickle
@@ -35,7 +35,7 @@ from sb2jvm.wrappers.live.workers import WorkerError, in_workers, packed
 _STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")
 _VECTORIZING = ("VectorizeTransformObservation", "VectorizeTransformAction")
 _NEVER_ACTING = ("render", "close", "close_extras", "save", "seed")
-# The environments of a vector are made alike, so a few show whether they are.
+# The sub-environments of a vector environment are usually built alike, so only this many are compared.
 _MOST_ENVIRONMENTS = 16
 
 
@@ -48,50 +48,56 @@ class Treatment(Enum):
 
 @dataclass(eq=False)
 class EnvLayer:
-    """All that is needed of one level. The spaces are those that it shows outwards, for one environment or agent."""
+    """Describes one wrapper, vector environment or innermost environment.
+
+    The spaces are those that the object shows to the code around it, for one sub-environment or agent.
+    """
 
     name: str
     identity: int | None
     observation_space: Any
     action_space: Any
     library_name: str = ""
-    """The library's class that it is, or descends from. For SuperSuit, the function that made it."""
+    """This names the library class that the object is or descends from, or the SuperSuit function that made it."""
     convention: Convention = Convention.GYMNASIUM
     agent: Any = None
     treatment: Treatment = Treatment.NEUTRAL
     changes: Mapping[Side, Change] = field(default_factory=dict)
-    """Has an entry for the observation, and one for the action, unless the level is known to leave it as it is."""
+    """This says why the wrapper may change the observation or the action. What passes unchanged has no entry."""
     copy: Callable[[], Any] | None = None
     casts: bool = False
-    """Whether it stores observations in arrays of its space's types."""
+    """This is true if the object stores observations in arrays of its space's dtype, which casts them."""
     is_frozen: bool = False
-    """Whether it is a normaliser that has been told to keep its statistics as they are."""
+    """This is true for a normaliser whose statistics the user has frozen."""
     played: bool = False
-    """Whether real episodes will judge the export."""
+    """This is true if the user passed `play=`, so that real episodes will judge the export."""
     hidden: str = ""
-    """Why the levels within this one cannot be seen, if there are such levels."""
+    """This says why the wrappers inside this object cannot be inspected. It is empty if they can."""
     overwritten_images: Sequence[tuple[Any, Any]] = ()
-    """The spaces of images that its members emit, each with the space that a VecNormalize put in its place."""
+    """Each pair holds a sub-environment's image space, and the space that VecNormalize wrote over it."""
 
 
 Levels = list[EnvLayer]
-"""The levels of one member, from the outermost inwards."""
+"""This type lists the wrappers of one sub-environment or agent, outermost first, and then its environment."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The levels of an environment in another process."""
+    """Carries the description of an environment's wrappers from the environment's process to another one."""
 
     pickled: bytes
 
 
 def snapshot(env: Any) -> Snapshot:
-    """Call this where the environment is. In any process, `inspect_env` then takes the result in its place."""
+    """Describes an environment in its own process. `inspect_env` accepts the result in any other process."""
     return Snapshot(packed(_for_another_process(env, True)))
 
 
 def take_apart(env: Any, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, Levels]:
-    """The levels of the first members, by their numbers. A member that holds a `chosen` object is among them."""
+    """Returns the wrappers of the first few sub-environments or agents, by their row in the vector environment.
+
+    A later sub-environment is included if it holds one of the `chosen` objects.
+    """
     if isinstance(env, Snapshot):
         return dict(pickle.loads(env.pickled))
     members = members_of(env)
@@ -121,7 +127,7 @@ def _for_another_process(env: Any, with_copies: bool) -> dict[int, Levels]:
 
 
 class _Walk:
-    """Makes the level of each object once, although the outer objects belong to every member."""
+    """Describes each wrapper only once, although all sub-environments share the wrappers outside the vector."""
 
     def __init__(self, outermost: Any, with_copies: bool) -> None:
         self._outermost = outermost
@@ -138,7 +144,7 @@ class _Walk:
         return found
 
     def _level(self, objects: list[Any], agent: Any) -> EnvLayer:
-        """The level of the first of these objects. The others lie within it."""
+        """Describes `objects[0]`, which wraps the other objects."""
         env = objects[0]
         level = _plain_level(objects, agent)
         if has_workers(env) or descends_from(env, *_STORING_VECTORS):
@@ -150,7 +156,7 @@ class _Walk:
         return self._wrapper_level(objects, level)
 
     def _wrapper_level(self, objects: list[Any], level: EnvLayer) -> EnvLayer:
-        """`level` has the wrapper's name and spaces, and gets its treatment here."""
+        """Decides how a wrapper enters the export, and returns its description with that treatment filled in."""
         wrapper, name = objects[0], level.library_name
         rule_side = library.side_of_rule(name)
         is_vectorizing = descends_from(wrapper, *_VECTORIZING)
@@ -164,7 +170,8 @@ class _Walk:
         ):
             bypassed = Change("has a `step` of its own, which the wrappers around it bypass if they call `step_async`")
             return replace(level, treatment=Treatment.IMPOSSIBLE, changes=dict.fromkeys(own, bypassed))
-        if is_vectorizing and not own:  # It applies one ordinary wrapper to each member.
+        # A vectorising wrapper applies one ordinary wrapper to each sub-environment, so that wrapper is described.
+        if is_vectorizing and not own:
             single = replace(
                 level,
                 library_name=library_class(wrapper.wrapper).__name__,
@@ -186,7 +193,7 @@ class _Walk:
         return level
 
     def _agents_level(self, objects: list[Any], level: EnvLayer) -> EnvLayer:
-        """The level of a PettingZoo wrapper, for one agent."""
+        """Describes what a PettingZoo wrapper does for one agent."""
         wrapper, name = objects[0], level.library_name
         is_users = not is_library_code(type(wrapper))
         if not is_users and name in library.NEUTRAL:
@@ -242,7 +249,10 @@ def _vector_level(objects: list[Any], level: EnvLayer) -> EnvLayer:
 
 
 def _overwritten_images(vector: Any) -> list[tuple[Any, Any]]:
-    """VecNormalize changes a Dict's image spaces in place, but DummyVecEnv's buffers still have their type."""
+    """Returns the original and the present form of each image space that VecNormalize has overwritten in a Dict.
+
+    DummyVecEnv's buffers still have the original dtype.
+    """
     pairs = []
     for key, buffer in vars(vector).get("buf_obs", {}).items():
         if key is not None and buffer.dtype != (space := vector.observation_space[key]).dtype:
@@ -256,7 +266,7 @@ def _impossible(level: EnvLayer, own: Mapping[Side, Change]) -> EnvLayer:
 
 
 def _setting(objects: list[Any], level: EnvLayer) -> Setting:
-    """What the reader of a wrapper's source must know of the wrapper's place."""
+    """Collects what the reader of a wrapper's source must know: the inner environments and the values' layouts."""
     has_inner_spaces = len(objects) > 1 and len(spaces_of(objects[1])) > 1
     agent = level.agent if has_agents(objects[0]) else None
     inner = _plain_level(objects[1:], agent) if has_inner_spaces else level
@@ -268,7 +278,7 @@ def _setting(objects: list[Any], level: EnvLayer) -> Setting:
 
 
 def _added_changes(objects: list[Any], level: EnvLayer) -> Mapping[Side, Change]:
-    """What a subclass, or a patch of the object, may change beyond the known work of the library's class."""
+    """Returns what a subclass or a patched method may change, beyond the known work of the library's wrapper."""
     env, base = objects[0], library_class(objects[0])
     lineage = type(env).__mro__
     namespaces = [vars(env), *(vars(kind) for kind in lineage if kind not in base.__mro__)]
@@ -279,7 +289,8 @@ def _added_changes(objects: list[Any], level: EnvLayer) -> Mapping[Side, Change]
     has_late_mixin = any(
         kind not in base.__mro__ and vars(kind).keys() & MOVES for kind in lineage[lineage.index(base) :]
     )
-    if has_late_mixin or base.__name__.endswith("RewardWrapper"):  # The library's methods then call other code.
+    # In both cases the library's own methods call the user's code, so all methods are read.
+    if has_late_mixin or base.__name__.endswith("RewardWrapper"):
         return changes_by(setting)
     if level.library_name in library.NEUTRAL:
         return changes_by(replace(setting, known_class=base))
@@ -295,8 +306,8 @@ def _is_acting_method(base: type, name: str) -> bool:
 
 
 def _gymnasium_twin(wrapper: Any, inner: Any, level: EnvLayer) -> Any:
-    """A Gymnasium wrapper that runs the code of one of SuperSuit's for one agent. None if there is no such wrapper."""
-    import gymnasium  # PettingZoo depends on it.
+    """Returns a Gymnasium wrapper that does a SuperSuit wrapper's work for one agent, or None if there is none."""
+    import gymnasium  # Gymnasium is imported late, because it comes with PettingZoo and sb2jvm does not require it.
 
     env: Any = gymnasium.Env()
     env.observation_space, env.action_space = inner.observation_space(level.agent), inner.action_space(level.agent)
@@ -317,7 +328,7 @@ def _gymnasium_twin(wrapper: Any, inner: Any, level: EnvLayer) -> Any:
 
 
 def _for_agent(function: Callable[..., Any], space: Any, agent: Any) -> Callable[[Any], Any]:
-    """SuperSuit passes the agent to a function that takes one."""
+    """Binds the space to a SuperSuit lambda, and also the agent if the lambda takes one, as SuperSuit does."""
     try:
         inspect.signature(function).bind(None, space, agent)
     except TypeError:

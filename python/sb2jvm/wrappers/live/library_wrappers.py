@@ -1,7 +1,7 @@
-"""What the wrappers of Gymnasium 0.29 and 1.x, Stable-Baselines3, sb3-contrib and SuperSuit do, by their names.
+"""Lists what the wrappers of Gymnasium 0.29 and 1.x, Stable-Baselines3, sb3-contrib and SuperSuit do, by name.
 
-A wrapper that is in none of these tables is recorded like a user's. That serves `ClipAction`, `FilterObservation`,
-`RescaleObservation` and all others that are plain NumPy code.
+A wrapper that is in none of these tables is traced like a user's. Tracing serves `ClipAction`, `FilterObservation`,
+`RescaleObservation` and all other wrappers that are plain NumPy code.
 """
 
 from collections.abc import Callable
@@ -43,9 +43,10 @@ NEUTRAL = {
     *("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper", "CaptureStdoutWrapper"),
     *("aec_reward_lambda", "ClipRewardV1", "black_death_v3", "nan_noop_v0", "nan_zeros_v0", "nan_random_v0"),
 }
-"""These wrappers change no observation's and no action's numbers.
+"""These wrappers change the numbers of neither observations nor actions.
 
-`AtariWrapper` only holds wrappers that do. SuperSuit's `nan_` wrappers change only a NaN, which Java refuses to give.
+`AtariWrapper` only holds other wrappers, which are judged on their own. SuperSuit's `nan_` wrappers change only an
+action of NaN, which Java never returns.
 """
 
 _SKIPS = SIDES, "takes several steps for one action"
@@ -63,11 +64,11 @@ IMPOSSIBLE: dict[str, tuple[tuple[Side, ...], str]] = {
     **dict.fromkeys(("ResizeObservation", "WarpFrame", "resize_v1"), _RESIZES),
     **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), _GREYS),
 }
-"""These wrappers cannot go inside an export. Each has the sides that it changes, and the reason."""
+"""These wrappers cannot go inside an export. Each entry says what the wrapper changes, and gives the reason."""
 
 
 def _flat_leaf(leaf: Any, x: Any) -> Any:
-    """Does the work of `gymnasium.spaces.flatten` for one leaf of a space."""
+    """Does the work of `gymnasium.spaces.flatten` for one space that is no Dict or Tuple."""
     if kind_of(leaf) in ("Discrete", "MultiDiscrete"):
         counts = leaf.n if kind_of(leaf) == "Discrete" else leaf.nvec
         return one_hot(x - getattr(leaf, "start", 0), counts).typed(leaf.dtype)
@@ -106,7 +107,7 @@ def _vec_normalize(wrapper: Any, observation: Any) -> Any:
 
 
 def _stacked(x: TracedArray, count: int, padding: Any) -> TracedArray:
-    """Joins the last `count` frames along a new first axis."""
+    """Stacks the last `count` frames along a new first axis."""
     origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
     padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
     return x.through(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
@@ -132,14 +133,14 @@ def _delay(wrapper: Any, observation: Any) -> Any:
 
 
 def _zero(leaf: Any) -> Array:
-    """Gives what Gymnasium's `create_zero_array` does: zeros, moved into the space's bounds."""
+    """Returns what Gymnasium's `create_zero_array` does: zeros, clipped to the space's bounds."""
     if kind_of(leaf) == "Box":
         return np.asarray(np.clip(0, leaf.low, leaf.high))
     return np.asarray(np.zeros(leaf.shape) + getattr(leaf, "start", 0))
 
 
 def _joined_frames(frame: TracedArray, count: int, axis: int, padding: Any = 0.0) -> TracedArray:
-    """Joins the last `count` frames along one of their own axes."""
+    """Concatenates the last `count` frames along an axis that the frames already have."""
     older = [np.full(frame.shape, -1)] * (count - 1)
     origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis)
     return frame.through(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
@@ -154,7 +155,7 @@ def _vec_frame_stack(wrapper: Any, observation: Any) -> Any:
 
 
 def _supersuit_frame_stack(wrapper: Any, frame: TracedArray, padding: Any = 0.0) -> TracedArray:
-    """SuperSuit joins frames along their first or last axis. A frame with two axes gets a third for that."""
+    """Stacks frames as SuperSuit does, along their first or last axis. A frame with two axes first gets a third."""
     settings, space = enclosed(wrapper.modifier.modify_obs), wrapper.observation_space
     axis = settings["stack_dim"]
     if kind_of(space) != "Box" or (frame.ndim == 2 and axis == 0):
@@ -180,7 +181,7 @@ def _channels_first(image: TracedArray) -> Any:
     term = image.flat_term()
     match term.chain:
         case [FrameStack(count, (_, _, depth), 2) as stack] if term.parent and count * depth == channels:
-            # The frame is transposed before it is stacked, since it has fewer numbers to move.
+            # Transposing one frame before stacking moves fewer numbers than transposing the whole stack.
             frame = _channels_first(image.holding(term.parent, stack.shape))
             return frame.through([replace(stack, shape=frame.shape, axis=0)], (channels, height, width))
     if channels == 1:
@@ -197,14 +198,15 @@ def _step_count(observation: Any) -> TracedArray:
 
 def _time_aware(wrapper: Any, observation: Any) -> Any:
     time: Any = _step_count(observation)
-    if "max_timesteps" not in vars(wrapper):  # The wrapper of Gymnasium 0.29 has no settings.
+    # Gymnasium 0.29's TimeAwareObservation has no settings, and appends the step count.
+    if "max_timesteps" not in vars(wrapper):
         return np.append(observation, time)
     if wrapper.normalize_time:
         time = (time / wrapper.max_timesteps).astype(np.float32)
     timed = wrapper._append_data_func(observation, time)
     if not wrapper.flatten:
         return timed
-    # The wrapper keeps the space that it flattens only in this function's closure.
+    # TimeAwareObservation keeps the space that it flattens only in the closure of `_obs_postprocess_func`.
     return _flat(wrapper._obs_postprocess_func.__closure__[0].cell_contents, timed)
 
 
@@ -217,7 +219,7 @@ def _time_feature(wrapper: Any, observation: Any) -> Any:
 
 
 def _discretize_observation(wrapper: Any, observation: Any) -> Any:
-    """An entry's bin is the number of its inner edges that it has reached."""
+    """Bins an observation as DiscretizeObservation does, by counting the inner bin edges that each entry reaches."""
     owners = np.repeat(np.arange(wrapper.n_dims), wrapper.bins - 1)
     reached = observation.ravel()[owners] >= np.concatenate(wrapper.bin_edges)
     weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else strides(wrapper.bins)
@@ -227,7 +229,7 @@ def _discretize_observation(wrapper: Any, observation: Any) -> Any:
 def _discretize_action(wrapper: Any, action: Any) -> Any:
     counts, space = wrapper.bins, wrapper.env.action_space
     if not wrapper.multidiscrete:
-        # The half keeps each quotient away from a whole number, so that rounding cannot tip it.
+        # Adding 0.5 keeps each quotient away from a whole number, so that float32 rounding cannot change its floor.
         above = (action + 0.5) // (strides(counts) * counts)
         action = (action + 0.5) // strides(counts) - above * counts
     centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
@@ -238,14 +240,14 @@ def _discretize_action(wrapper: Any, action: Any) -> Any:
 def _rescale_action(wrapper: Any, action: Any) -> Any:
     if "func" in vars(wrapper):
         return wrapper.func(action)
-    # Gymnasium 0.29 clips the result.
+    # Gymnasium 0.29's RescaleAction has no `func`, and clips the rescaled action.
     low, high = wrapper.env.action_space.low, wrapper.env.action_space.high
     share = (action - wrapper.min_action) / (wrapper.max_action - wrapper.min_action)
     return np.clip(low + (high - low) * share, low, high)
 
 
 Rule = Callable[[Any, Any], Any]
-"""A rule takes a copy of the wrapper and a traced value, and gives the value that the wrapper passes on."""
+"""A rule takes a copy of a wrapper and a traced observation or action, and returns what the wrapper passes on."""
 
 OBSERVATION_RULES: dict[str, Rule] = {
     "FlattenObservation": _flatten,
@@ -274,7 +276,7 @@ BY_AGENT = {"agent_indicator_v0", "pad_observations_v0", "pad_action_space_v0"}
 
 
 def side_of_rule(name: str) -> Side | None:
-    """The side that a wrapper changes, if it has a rule."""
+    """Returns "observation" or "action" for a wrapper that has a hand-written rule, and None for any other."""
     if name in OBSERVATION_RULES:
         return "observation"
     return "action" if name in ACTION_RULES else None

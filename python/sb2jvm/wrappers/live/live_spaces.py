@@ -1,4 +1,4 @@
-"""The classes and spaces of the running libraries, which are known by name so that none is imported."""
+"""Recognises the classes and spaces of Gymnasium and similar libraries by name, so that none must be imported."""
 
 import copy
 from typing import Any
@@ -12,17 +12,17 @@ _LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "sb3_contrib.", "super
 
 
 def is_library_code(definition: Any) -> bool:
-    """Whether a class or a function comes with the libraries, and is not the user's."""
+    """Returns whether a class or a function comes from Gymnasium or a similar library, and not from the user."""
     return str(definition.__module__).startswith(_LIBRARIES)
 
 
 def descends_from(value: Any, *names: str) -> bool:
-    """`isinstance`, for the libraries' classes of these names."""
+    """Works like `isinstance`, for library classes that are given by name."""
     return any(base.__name__ in names and is_library_code(base) for base in type(value).__mro__)
 
 
 def numeric(space: Any) -> Any:
-    """A live observation space without the fields of a Dict that Java cannot pass, such as MiniGrid's mission text."""
+    """Returns an observation space without the Dict fields that Java cannot pass, such as MiniGrid's mission text."""
     if kind_of(space) != "Dict":
         return space
     kept = {key: numeric(part) for key, part in space.spaces.items() if kind_of(part) in KINDS}

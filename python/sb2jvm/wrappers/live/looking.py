@@ -1,4 +1,4 @@
-"""Reads a live environment, without stepping, resetting or changing it."""
+"""Works out what a live environment's wrappers compute, without stepping, resetting or changing the environment."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,10 +31,11 @@ def _play_bare(episodes: Mapping[str, Array], act: Act) -> Array:
 
 @dataclass(eq=False)
 class Wrapped:
-    """What lies between the environment that Java stands in for and the actor.
+    """Describes the wrappers between the policy and the environment that the Java program replaces.
 
-    `steps` lead from `observation_space` to `actor_observation_space`, and `action_steps` from `actor_action_space`
-    to `action_space`. `moments` say where Java's observations usually lie, if a normaliser shows that.
+    `steps` convert from `observation_space` to `actor_observation_space`, and `action_steps` convert from
+    `actor_action_space` to `action_space`. `moments` hold the observations' means and deviations, if a normaliser has
+    them.
     """
 
     observation_space: spaces.Space
@@ -46,21 +47,21 @@ class Wrapped:
     notes: Sequence[str] = ()
     moments: Moments = field(default_factory=dict)
     play: Callable[[Mapping[str, Array], Act], Array] = _play_bare
-    """Gives the flat action that Java's environment receives, for each row's `obs` and `episode_start`."""
+    """This function runs generated episodes under copies of the wrappers, and returns the environment's actions."""
     java_work: Sequence[str] = ()
-    """A sentence for each wrapper that changes something and that Java replaces."""
+    """Each sentence tells the user about a wrapper whose work is not exported, and must be done in Java."""
     levels: Levels = field(default_factory=list)
-    """The levels of the exported member. A pair of spaces has none."""
+    """These are the wrappers and the environment that were exported. The list is empty if only spaces were given."""
     depths: Depths = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     member: int | None = None
-    """The number of the member whose wrappers were exported, if the other members' wrappers may differ from those."""
+    """This is the number of the exported sub-environment, if the others may have other wrappers or statistics."""
     has_known_order: bool = False
-    """Whether a Dict reaches the actor with its keys in its space's order."""
+    """This is true if a Dict observation is known to reach the policy with its keys in the space's order."""
     unplayed_env: Any = None
-    """The environment, if it is in this process and no real episodes will judge the export."""
+    """This is the environment itself, if it lives in this process and the user did not pass `play=`."""
 
     def refuse_changing_input(self, network: Any) -> None:
-        """A network may read the environment's state past the observation, and a trace would freeze that."""
+        """Refuses a network that reads the environment's changing state directly, since a trace would freeze it."""
         if self.unplayed_env is not None and (found := changing_input(network, self.unplayed_env)):
             raise Refusal(
                 f"The network uses `{found[0]}`, which {found[1]} may change while the environment runs, and an export "
@@ -76,11 +77,11 @@ def inspect_env(
     training: Training | None = None,
     played: bool = False,
 ) -> Wrapped:
-    """Turns the wrappers around the level that Java replaces into steps, or refuses.
+    """Turns an environment's wrappers into steps of the export, or refuses.
 
-    `env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's.
-    A model that has an observation space of its own passes it as `seen_as`. `played` says that real episodes will
-    judge the export. A wrapper that cannot be shown to be harmless is then taken to be so.
+    `env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's. A model that has its own
+    observation space passes it as `seen_as`. `played` says that real episodes will judge the export, so that a wrapper
+    which cannot be shown to be harmless is assumed to be harmless.
     """
     if isinstance(env, tuple | list):
         if java_replaces is not None:
@@ -90,7 +91,7 @@ def inspect_env(
     named = by_side(java_replaces)
     members = take_apart(env, list(named.values()))
     chosen = chosen_members(members, named)
-    # Members have the same steps if they have the same levels inside the export.
+    # Sub-environments that share all their exported wrappers have the same steps, so those are traced once.
     passages: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
     for number, levels in chosen.items():
         for level in levels:
@@ -125,7 +126,7 @@ def inspect_env(
 
 
 def _passage(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
-    """The wrappers' steps. A refusal names the outermost wrapper that cannot go inside, so that one retry is enough."""
+    """Traces the wrappers. A refusal names the outermost wrapper that cannot be exported, so one retry is enough."""
     blocked = None
     while True:
         try:
@@ -140,7 +141,7 @@ def _passage(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
 
 
 def _cause(level: EnvLayer, blocked: Blocked) -> str:
-    """Why a wrapper cannot be recorded, what its source shows, and any remedy other than `java_replaces`."""
+    """Words why a wrapper cannot be exported, with what its source shows and any remedy other than `java_replaces`."""
     way_on = getattr(blocked.__cause__, "way_on", "")
     sentences = [f"The wrapper {level.name} cannot go inside the export: it {blocked}.", way_on]
     changes = [level.changes[side] for side in blocked.sides if side in level.changes]
@@ -174,7 +175,7 @@ def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, ot
             "and an export holds one set. Pass as java_replaces the object that Java stands in for, from the "
             "environment that you want, or the name of the vector environment's class."
         )
-    # Java takes over SuperSuit's wrappers that tell agents apart, or if there is none, every PettingZoo wrapper.
+    # The advice gives Java SuperSuit's wrappers that treat agents differently, or else every PettingZoo wrapper.
     depths = dict(first.depths)
     for depth, level in enumerate(first.levels):
         if level.library_name in library.BY_AGENT:

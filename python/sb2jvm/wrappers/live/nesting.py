@@ -1,4 +1,4 @@
-"""Finds the objects that a live environment consists of, whichever libraries they come from."""
+"""Finds the wrappers and sub-environments that a live environment consists of, whichever library made them."""
 
 import inspect
 import sys
@@ -9,7 +9,7 @@ from typing import Any
 from sb2jvm.wrappers.live.copies import Convention
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 
-# Each of these classes keeps the environment that it wraps in this attribute.
+# This table names the attribute in which each wrapper class keeps the environment that it wraps.
 _INNER = {
     **dict.fromkeys(("Wrapper", "VectorWrapper", "VectorEnvWrapper"), "env"),
     **dict.fromkeys(("BaseWrapper", "BaseParallelWrapper", "parallel_to_aec_wrapper"), "env"),
@@ -17,21 +17,21 @@ _INNER = {
     "aec_to_parallel_wrapper": "aec_env",
     "MarkovVectorEnv": "par_env",
 }
-# Each of these classes keeps its members, which run in this process, in this attribute.
+# This table names the attribute in which each in-process vector environment keeps its sub-environments.
 _MEMBERS = {"DummyVecEnv": "envs", "SyncVectorEnv": "envs", "ConcatVecEnv": "vec_envs"}
 
 
 @dataclass(eq=False)
 class Member:
-    """One of the environments that a vector environment plays, or one agent of a PettingZoo environment."""
+    """Describes one sub-environment of a vector environment, or one agent of a PettingZoo environment."""
 
     objects: list[Any]
-    """The objects that its observations pass, from the outermost inwards, as far as they are in this process."""
+    """These are the wrappers and the environment, outermost first, as far as they live in this process."""
     agent: Any = None
 
 
 def members_of(env: Any, agent: Any = None) -> list[Member]:
-    """The members in the order of a vector environment's rows. Those of worker processes count as one."""
+    """Returns the sub-environments or agents in the order of the batch's rows. Worker processes count as one."""
     if agent is None and has_agents(env):
         return [member for each in env.possible_agents for member in members_of(env, each)]
     within = _directly_within(env)
@@ -55,16 +55,18 @@ def has_agents(env: Any) -> bool:
 
 
 def has_workers(env: Any) -> bool:
-    """Whether this is a vector environment whose members run in processes that can be asked about them."""
+    """Returns whether `env` is a vector environment whose sub-environments run in worker processes that answer calls.
+    """
     return descends_from(env, "SubprocVecEnv", "AsyncVectorEnv")
 
 
 def convention_of(objects: list[Any]) -> Convention:
-    """How the first of these objects is called. The others lie within it."""
+    """Returns the library whose signatures of `reset` and `step` apply to `objects[0]`, which wraps the others."""
     for env in objects:
         if descends_from(env, "VecEnv"):
             return Convention.SB3
-        if descends_from(env, "VectorEnv"):  # Gymnasium 0.29 lets an ordinary wrapper wrap one of these.
+        # Inner objects count too, because Gymnasium 0.29 lets an ordinary wrapper wrap a VectorEnv.
+        if descends_from(env, "VectorEnv"):
             return Convention.VECTOR
     from_gym = any(base.__module__ == "gym.core" for base in type(objects[-1]).__mro__)
     if from_gym and int(sys.modules["gym"].__version__.split(".")[1]) < 26:
@@ -73,17 +75,20 @@ def convention_of(objects: list[Any]) -> Convention:
 
 
 def library_class(env: Any) -> type:
-    """The libraries' class that the object is of, or descends from."""
+    """Returns the nearest base class of an environment or wrapper that comes from a library, such as `Wrapper`."""
     return next((base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step")), object)
 
 
 def name_of(env: Any) -> str:
-    """The name by which the user knows a level."""
+    """Returns the name by which the user knows a wrapper or an environment."""
     return supersuit_name(env) or type(env).__name__
 
 
 def supersuit_name(env: Any) -> str:
-    """The function that made a wrapper of SuperSuit's, since many of those share one class. Empty for other objects."""
+    """Returns the name of the SuperSuit function that made a wrapper, or "" for any other object.
+
+    The class's name would not do, since many of SuperSuit's wrappers share one class.
+    """
     kind = type(env)
     if not kind.__module__.startswith("supersuit."):
         return ""
@@ -104,5 +109,5 @@ def supersuit_name(env: Any) -> str:
 
 
 def enclosed(function: Any) -> dict[str, Any]:
-    """The variables of a function's closure. SuperSuit keeps its wrappers' settings nowhere else."""
+    """Returns the variables of a function's closure, which is the only place where SuperSuit keeps its settings."""
     return dict(inspect.getclosurevars(function).nonlocals)

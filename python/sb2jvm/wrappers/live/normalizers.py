@@ -1,4 +1,4 @@
-"""Tells whether a live normaliser holds the statistics that the model was trained with, and freezes it for play."""
+"""Checks that a live normaliser holds the statistics that the model trained with, and freezes it during play."""
 
 import copy
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.levels import EnvLayer
 
 _FEWEST = 32
-"""The fewest observations that count as statistics, where the model's steps say nothing."""
+"""A normaliser must have seen this many observations when the model's number of steps is unknown."""
 _SLACK = 0.1
-"""The share by which a count may miss the model's steps. It also counts resets, and may have been saved apart."""
+"""A normaliser's count may miss the model's steps by this share, since it counts resets and may be saved apart."""
 _STATISTICS = ("obs_rms", "ret_rms", "return_rms")
 _OTHER_STATE = ("returns", "discounted_reward", "accumulated_reward", "old_obs", "old_reward")
 
@@ -28,14 +28,14 @@ class RunningMeanStd(Protocol):
 
 @dataclass(frozen=True)
 class Training:
-    """How much a model has trained. Its steps are summed over its `environments`."""
+    """Says how much a model has trained. `steps` is the sum over all its parallel `environments`."""
 
     steps: int
     environments: int = 1
     latest_steps: int = 0
-    """The steps of the latest call that trained it, which may have resumed with a new normaliser."""
+    """This counts the steps of the latest training call, which may have resumed with a new normaliser."""
     is_in_place: bool = False
-    """Whether that call trained it in the very environment that is being exported."""
+    """This is true if the latest training call used the very environment that is being exported."""
 
     @classmethod
     def of_sb3(cls, model: Any) -> "Training":
@@ -51,7 +51,7 @@ def is_normalizer(level: EnvLayer) -> bool:
 
 
 def statistics_of(level: EnvLayer) -> list[RunningMeanStd]:
-    """A normaliser has one set of statistics, or one for each field. Any other level has none."""
+    """Returns a normaliser's running statistics, one set for each normalised field. Other wrappers have none."""
     if not is_normalizer(level) or level.copy is None:
         return []
     statistics = vars(level.copy()).get("obs_rms", {})
@@ -63,7 +63,7 @@ def check_statistics(level: EnvLayer, training: Training | None) -> None:
     for statistics in statistics_of(level):
         count = float(statistics.count)
         if count < 1 and (np.any(statistics.mean != 0) or np.any(statistics.var != 1)):
-            continue  # These statistics were assigned, and have no count.
+            continue  # A count of zero beside changed values means that the user assigned these statistics.
         if _is_enough(count, level, training):
             continue
         message = (
@@ -77,7 +77,8 @@ def check_statistics(level: EnvLayer, training: Training | None) -> None:
 
 
 def _share(level: EnvLayer, training: Training) -> float:
-    """The share of the model's steps that pass this level. A vector environment's wrapper sees them all."""
+    """Returns the share of the model's steps that a normaliser sees: all in a vector wrapper, else one environment's.
+    """
     return 1 if level.convention.batched else 1 / training.environments
 
 
@@ -91,7 +92,7 @@ def _is_enough(count: float, level: EnvLayer, training: Training | None) -> bool
     if training is None:
         return count >= _FEWEST
     steps, latest = training.steps * _share(level, training), training.latest_steps * _share(level, training)
-    if count < 1:  # An untrained model's own VecNormalize is blank too, and no action depends on a lost one.
+    if count < 1:  # A blank VecNormalize is right only for an untrained model, which has no statistics to lose.
         return not steps and level.library_name == "VecNormalize"
     if training.is_in_place:  # A frozen normaliser may have been frozen for some or all of the training.
         return count >= (min(latest, _FEWEST) if level.is_frozen else latest * (1 - _SLACK))
@@ -101,7 +102,7 @@ def _is_enough(count: float, level: EnvLayer, training: Training | None) -> bool
 
 @contextmanager
 def frozen(wrapper: Any) -> Iterator[None]:
-    """Lends a normaliser of observations or rewards statistics that never move, and then gives its own state back."""
+    """Gives a normaliser frozen copies of its statistics during a `with` block, and then restores its own state."""
     state = vars(wrapper)
     is_normalizing = any(name in state for name in _STATISTICS)
     originals = {name: state[name] for name in (*_STATISTICS, *_OTHER_STATE) if is_normalizing and name in state}
@@ -110,11 +111,11 @@ def frozen(wrapper: Any) -> Iterator[None]:
         for name in originals.keys() & _STATISTICS:
             for statistics in state[name].values() if isinstance(state[name], dict) else [state[name]]:
                 if hasattr(statistics, "update"):
-                    statistics.update = _ignore  # Gymnasium 0.29 has no switch for this.
+                    statistics.update = _ignore  # Gymnasium 0.29 has no switch that freezes a normaliser's statistics.
         yield
     finally:
         state.update(originals)
 
 
 def _ignore(*observations: Any) -> None:
-    """Takes the place of the method that moves a normaliser's statistics."""
+    """Does nothing, in place of the method that updates a normaliser's statistics."""

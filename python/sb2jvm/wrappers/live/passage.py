@@ -1,4 +1,4 @@
-"""Sends a recorded observation out through an environment's levels, and a recorded action back in."""
+"""Sends a traced observation outwards through an environment's wrappers, and a traced action back inwards."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -27,7 +27,10 @@ from sb2jvm.wrappers.live.values import Unread, arrays_of, cast, flattened, reco
 
 
 class Blocked(Exception):
-    """These sides of a level cannot go inside the export. `depth` counts the levels around it."""
+    """Says that a wrapper's work on observations or actions cannot be exported.
+
+    `depth` counts the wrappers outside it.
+    """
 
     def __init__(self, reason: str, depth: int, sides: Sequence[Side]) -> None:
         super().__init__(reason)
@@ -37,7 +40,7 @@ class Blocked(Exception):
 
 @dataclass(eq=False)
 class WrapperSteps:
-    """The steps that do the work of the levels around Java's. The two live spaces are Java's."""
+    """Holds the steps that do the exported wrappers' work, and the Gymnasium spaces that the Java program uses."""
 
     levels: Levels
     depths: Depths
@@ -45,19 +48,19 @@ class WrapperSteps:
     action_space: Any
     actor_observation_space: spaces.Space
     flatten: Callable[[Any], Array]
-    """Lays out the outermost level's observation as the actor's space says."""
+    """This function flattens the outermost wrapper's observation in the order of the policy's space."""
     steps: Chain
     action_steps: Chain
     moments: Moments
     playing: list[tuple[int, list[Side]]]
-    """The depth and the exported sides of each level that takes part in test episodes, from Java's outwards."""
+    """These are the wrappers that run in the check, innermost first. Each has its depth, and what of it is exported."""
     inside: Levels
-    """The levels that change something inside the export, from Java's outwards."""
+    """These are the exported wrappers that change an observation or an action, innermost first."""
     normalizers: Levels
     assumed: Levels
-    """The levels that are taken to change nothing, which only real play can show."""
+    """These wrappers are assumed to change nothing, which only real episodes can confirm."""
     has_known_order: bool
-    """False while a dictionary has the order in which the environment fills it. Its space may have another."""
+    """This is false if a Dict observation still has the environment's own key order, which may not be its space's."""
 
 
 def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
@@ -100,7 +103,8 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
     for blocking, on_action in reversed(action_effects):
         with blocking():
             action = on_action(action)
-    with last_changing():  # An observation that fits no space is the fault of the last wrapper that changed it.
+    # If the final observation fits no space, the refusal blames the last wrapper that changed the observation.
+    with last_changing():
         actor_space, flatten = _actor_view(numeric(levels[0].observation_space), observation, seen_as)
         steps = flatten(observation).flat_term().chain_from(source)
     with action_effects[0][0]() if action_effects else nullcontext():
@@ -137,7 +141,7 @@ def _blocking(depth: int, sides: Sequence[Side]) -> Iterator[None]:
 
 
 def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
-    """What a level does to the `sides` that go inside the export. Java does its work on the other side."""
+    """Returns a wrapper's effect on the exported `sides` only. The Java program does the wrapper's other work."""
     if "observation" not in sides:
         observation = recorded_input(inner.observation_space)[1]
     effect = _effect(level, inner, observation, [side for side in sides if side in level.changes])
@@ -149,7 +153,7 @@ def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: 
 
 
 def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
-    """What a level does to the `sides` that it may change, or None if only real play can show that it does nothing."""
+    """Returns a wrapper's effect on observations and actions, or None if only real play can show that it has none."""
     if not sides:
         return Effect()
     if level.treatment is Treatment.RULE and level.copy:
@@ -172,9 +176,9 @@ def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side
 
 
 def _own_space(levels: Sequence[EnvLayer]) -> Any:
-    """The observation space of the first level, which the others wrap.
+    """Returns the original observation space of the first environment in the list, which the later entries wrap.
 
-    TimeFeatureWrapper and VecNormalize overwrite the space of the environment within, which this undoes.
+    TimeFeatureWrapper and VecNormalize overwrite the space of the environment inside them, and this undoes that.
     """
     space = levels[0].observation_space
     for level in levels:
@@ -194,9 +198,10 @@ def _replaced(space: Any, old: Any, new: Any) -> Any:
 
 
 def _actor_view(declared: Any, observation: Any, seen_as: Any) -> tuple[spaces.Space, Callable[[Any], Any]]:
-    """The actor's observation space, and the function that flattens its values.
+    """Returns the policy's observation space, and the function that flattens an observation of that space.
 
-    A wrapper need not declare the space that it gives, so the values count where they differ from the declared one.
+    A wrapper need not declare the space that it emits, so the traced values win where they differ from the declared
+    space.
     """
     space = declared if seen_as is None else seen_as
     if not _fits(space, observation):
@@ -233,7 +238,7 @@ def _space_of(value: Any) -> spaces.Space:
 
 
 def _moments(space: spaces.Space, results: list[Any]) -> Moments:
-    """The mean and deviation of each field whose entries reach a normaliser just as Java passes them."""
+    """Returns the mean and deviation of each observation field that reaches a normaliser unchanged."""
     mean, deviation = np.full((2, spaces.flat_size(space)), np.nan)
     pending = [result.term for result in results if isinstance(result, TracedArray)]
     met: set[Term] = set()

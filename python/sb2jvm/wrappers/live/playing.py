@@ -1,4 +1,4 @@
-"""Plays test episodes under copies of the real wrappers."""
+"""Plays generated episodes under copies of the user's real wrappers, to get the actions that the check expects."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -16,11 +16,12 @@ from sb2jvm.wrappers.live.sides import Side
 from sb2jvm.wrappers.live.values import cast, flattened, from_row, zero_value
 
 Act: TypeAlias = Callable[[Array, int], Array]
-"""Takes the actor's flat observation and the number of the test row, and gives the actor's flat action."""
+"""This function takes the policy's flat observation and the number of the step, and returns the policy's flat action.
+"""
 
 
 def play(passage: WrapperSteps, episodes: Mapping[str, Array], act: Act) -> Array:
-    """The flat action that Java's environment receives for each row."""
+    """Returns the flat action that the innermost environment receives for each generated observation."""
     test_env = _TestEnv(passage, episodes["obs"])
     player: Player = test_env
     for depth, sides in passage.playing:
@@ -38,7 +39,10 @@ def play(passage: WrapperSteps, episodes: Mapping[str, Array], act: Act) -> Arra
 
 
 class _TestEnv:
-    """Emits the test observations. No episode ends by itself: the next one's reset emits its first row again."""
+    """Emits the generated observations in order, and keeps the actions that it receives.
+
+    No episode ends by itself. The caller resets, and the reset emits the current observation again.
+    """
 
     def __init__(self, passage: WrapperSteps, rows: Array) -> None:
         self.received: list[Array] = []
@@ -54,7 +58,7 @@ class _TestEnv:
 
 
 class _Casting:
-    """Stores a player's observations in arrays of a space's types, as a vector environment does."""
+    """Casts an inner environment's observations to its space's dtype, as a vector environment's buffer does."""
 
     def __init__(self, level: EnvLayer, inner: Player) -> None:
         self._space = level.observation_space
@@ -68,7 +72,10 @@ class _Casting:
 
 
 class _Bypass:
-    """Stands within a wrapper of which only some sides are exported. The values of the other side go around it."""
+    """Sits inside a wrapper of which only the observation work, or only the action work, is exported.
+
+    The value that is not exported goes around the wrapper, which gets zeros in its place.
+    """
 
     def __init__(self, inner_level: EnvLayer, sides: Sequence[Side], inner: Player) -> None:
         self.observation: Any = None
@@ -90,7 +97,7 @@ class _Bypass:
 
 
 class _Wrapper:
-    """A copy of one wrapper around a player."""
+    """Runs a copy of one wrapper around an inner environment."""
 
     def __init__(self, level: EnvLayer, inner_level: EnvLayer, sides: Sequence[Side], inner: Player) -> None:
         assert level.copy is not None
@@ -108,7 +115,8 @@ class _Wrapper:
         if "action" not in self._sides:
             self._bypass.action, action = action, zero_value(space, is_action=True)
         elif self._level.library_name == "RescaleAction" and "func" not in vars(self._wrapper):
-            # Gymnasium 0.29 asserts that the action is within its bounds, before it clips.
+            # Gymnasium 0.29's RescaleAction asserts that the action is within its bounds, so the action is clipped
+            # first.
             action = np.clip(action, space.low, space.high)
         return self._given(self._calling(self._runner.step, action)[0]), 0.0, False
 

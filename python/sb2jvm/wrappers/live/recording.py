@@ -1,4 +1,4 @@
-"""Records what a wrapper does to observations and actions, and refuses one whose work depends on anything else."""
+"""Traces what a wrapper does to observations and actions, and refuses a wrapper whose work depends on anything else."""
 
 import itertools
 import math
@@ -40,16 +40,16 @@ _TRIAL_TOLERANCE = 1e-3
 
 @dataclass(eq=False)
 class Effect:
-    """What a wrapper does to a traced observation, and to a traced action. None stands for no change."""
+    """Holds functions that do a wrapper's work on a traced observation and a traced action. None means no change."""
 
     on_observation: Callable[[Any], Any] | None = None
     on_action: Callable[[Any], Any] | None = None
 
 
 def record(level: EnvLayer, inner: EnvLayer, observation: Any) -> Effect:
-    """`observation` is the traced value that reaches the wrapper from within."""
+    """Traces one wrapper. `observation` is the traced value that the environment inside the wrapper emits."""
     action = recorded_input(level.action_space, is_action=True)[1]
-    # A function of a discrete value can be any code at all, since a table holds its every result.
+    # If tracing fails, a discrete observation or action can be tabulated, which works for any code at all.
     seen_as: list[_Side] = [_Traced("observation", observation), *_Table.of("observation", inner.observation_space)]
     done_as: list[_Side] = [_Traced("action", action), *_Table.of("action", level.action_space)]
     for seen, done in itertools.product(seen_as, done_as):
@@ -62,7 +62,7 @@ def record(level: EnvLayer, inner: EnvLayer, observation: Any) -> Effect:
 
 
 def _record_either_way(level: EnvLayer, seen: "_Side", done: "_Side") -> Effect:
-    """Code that fills the result of `np.zeros` needs a traced array there, and other code may need a real one."""
+    """Traces a wrapper, and on failure retries with traced results of `np.zeros`, which code may want to fill."""
     try:
         return _record(level, seen, done, traces_blanks=False)
     except WrittenToPlainArray:
@@ -87,7 +87,7 @@ def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool) 
             done.note(chosen, outcome.action)
 
     tracer.until_settled(trace_every_input)
-    # A trace has a batch of one. The real calls have the whole batch, and show its first and its last member.
+    # Tracing uses a batch of one, so the whole batch is tried on real arrays, for its first and its last row.
     assert isinstance(level.copy, Copier)
     last_member = level.copy.batch_size - 1
     if not all(_agrees_on_real_arrays(level, seen, done, member) for member in {0, last_member}):
@@ -103,7 +103,10 @@ def _record(level: EnvLayer, seen: "_Side", done: "_Side", traces_blanks: bool) 
 
 
 def sets_key_order(level: EnvLayer, on_observation: Callable[[Any], Any], given: Any, result: Any) -> bool:
-    """Whether the result's keys have one order for any order of the given ones. Its numbers must not depend on that."""
+    """Returns whether a wrapper fixes the order of a Dict observation's keys, whatever order it receives.
+
+    Refuses a wrapper whose numbers depend on the order that it receives.
+    """
     reordered = with_keys_in_order(reversed, given)
     if _layout(reordered) == _layout(given):
         return True
@@ -117,7 +120,7 @@ def sets_key_order(level: EnvLayer, on_observation: Callable[[Any], Any], given:
 
 
 def _with_choices(space: Any, action: Any) -> Any:
-    """A traced action whose discrete fields have their bounds, so that code can use them as indices."""
+    """Gives the discrete fields of a traced action their bounds, so that code can use them as indices."""
     if kind_of(space) == "Dict" and isinstance(action, dict):
         return {key: _with_choices(space.spaces.get(key), part) for key, part in action.items()}
     if kind_of(space) == "Tuple" and isinstance(action, tuple):
@@ -133,7 +136,7 @@ def _joined_outcomes(inputs: Outcome, decision: Decision, then: Outcome, otherwi
 
 
 def _joined(role: str, decision: Decision, then: Any, otherwise: Any, given: Any) -> Any:
-    """One value that selects between those of a branch's two sides. None stands for a value that nobody uses."""
+    """Merges the results of an `if`'s two branches with `np.where`. None stands for a result that nobody uses."""
     if then is None or otherwise is None:
         return otherwise if then is None else then
     if _is_same(then, otherwise):
@@ -155,7 +158,7 @@ def _joined(role: str, decision: Decision, then: Any, otherwise: Any, given: Any
 
 
 def _input_of(arrays: list[Any]) -> Term | None:
-    """The input that the first of these arrays comes from, if it is traced."""
+    """Returns the traced input from which the first array was computed, or None if that array is a real one."""
     return arrays[0].term.lineage()[0] if isinstance(arrays[0], TracedArray) else None
 
 
@@ -170,17 +173,17 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _agrees_on_real_arrays(level: EnvLayer, seen: "_Side", done: "_Side", member: int) -> bool:
-    """Code may take another path for a traced array than for a real one."""
+    """Returns whether a wrapper gives the traced result on real arrays too, since code may tell the two apart."""
     inputs = Outcome(seen.real_input(), done.real_input())
     try:
         outcome = run_on_real_arrays(level, inputs, member)
-    except Exception:  # The wrapper may reject these made-up values. The final check tries many more.
+    except Exception:  # The wrapper may reject these made-up values. The export's final check tries many more.
         return True
     return seen.predicts(inputs.observation, outcome.observation) and done.predicts(inputs.action, outcome.action)
 
 
 class _Traced:
-    """Gives a wrapper a traced observation, or action, and holds that every call treats it alike."""
+    """Gives a wrapper a traced observation or action, and requires that every call treats it in the same way."""
 
     count = 1
 
@@ -213,7 +216,7 @@ class _Traced:
         self._result = result
 
     def real_input(self) -> Any:
-        """Numbers that most spaces hold."""
+        """Returns a real value with numbers between 0.1 and 0.9, moved into the space's bounds."""
         numbers = np.random.default_rng(0).uniform(0.1, 0.9, self._input.size)
         numbers = np.clip(numbers, *self._input.bounds) if self._input.bounds else numbers
 
@@ -223,7 +226,7 @@ class _Traced:
         return _laid_out(numbers, self._value, part)
 
     def predicts(self, value: Any, result: Any) -> bool:
-        """Whether the recorded steps give the real result."""
+        """Returns whether the traced steps, run on the real `value`, give the wrapper's real `result`."""
         row, expected = flattened(arrays_of(value)), flattened(arrays_of(result)).astype(np.float64)
         taken, given = spaces.Box.of(row.shape), spaces.Box.of(expected.shape)
         chain = flattened(arrays_of(self._result)).flat_term().chain_from(self._input)
@@ -238,13 +241,13 @@ class _Traced:
 
 
 def _laid_out(row: Array, like: Any, make_part: Callable[[Array, Any], Any]) -> Any:
-    """A value with the structure of `like`, whose parts are made from consecutive stretches of a flat row."""
+    """Splits a flat row into a dictionary, tuple or array that has the structure of `like`."""
     stretches = iter(np.split(row, np.cumsum([part.size for part in arrays_of(like)])))
     return mapped(lambda part: make_part(next(stretches).reshape(np.shape(part)), as_array(part)), like)
 
 
 class _Table:
-    """Gives a wrapper each value of a discrete space in turn, and keeps the results."""
+    """Gives a wrapper each value of a discrete space in turn, and keeps the results as a look-up table."""
 
     def __init__(self, role: str, space: Any) -> None:
         self._low, high = _bounds(space)
@@ -257,7 +260,7 @@ class _Table:
 
     @classmethod
     def of(cls, role: str, space: Any) -> list["_Table"]:
-        """The table for a space, or none if it has too many values."""
+        """Returns a list with the table for a small discrete space, or an empty list for any other space."""
         if kind_of(space) not in ("Discrete", "MultiDiscrete", "MultiBinary"):
             return []
         low, high = _bounds(space)

@@ -1,4 +1,4 @@
-"""Finds the levels that `java_replaces` names, and says what Java must then do itself."""
+"""Finds the wrappers that the option `java_replaces` names, and words the work that Java must then do itself."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -9,11 +9,11 @@ from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.sides import SIDES, Side
 
 Depths: TypeAlias = Mapping[Side, int]
-"""For each side, how many levels lie around the one that Java stands in for. Those go inside the export."""
+"""This type says how many of the outer wrappers are exported, separately for observations and for actions."""
 
 
 def by_side(java_replaces: Any) -> dict[Side, Any]:
-    """The name or the object that the user gave for each side. A side that has none is left out."""
+    """Splits `java_replaces` into the wrapper for observations and the one for actions, as far as each was given."""
     given = java_replaces if isinstance(java_replaces, Mapping) else dict.fromkeys(SIDES, java_replaces)
     if unknown := [key for key in given if key not in SIDES]:
         raise Refusal(f'java_replaces has the key {unknown[0]!r}. Its keys are "observation" and "action".')
@@ -21,7 +21,7 @@ def by_side(java_replaces: Any) -> dict[Side, Any]:
 
 
 def chosen_members(members: Mapping[int, Levels], named: Mapping[Side, Any]) -> dict[int, Levels]:
-    """The members that have all of the named levels. An object or an agent's name thus picks one member."""
+    """Returns the sub-environments or agents that contain every wrapper or agent that `java_replaces` names."""
     chosen = dict(members)
     for wanted in named.values():
         having = {number: levels for number, levels in chosen.items() if _positions(levels, wanted)}
@@ -64,7 +64,7 @@ def depths_in(levels: Levels, named: Mapping[Side, Any]) -> Depths:
 
 
 def advice(levels: Levels, depths: Depths) -> str:
-    """Tells the user to give Java these levels. It moves one side alone only where that keeps work in the export."""
+    """Words the `java_replaces` argument to pass. It names only one side if that keeps more work in the export."""
     outer = min(depths.values())
     keeps_work = any(side in level.changes for side in SIDES for level in levels[outer : depths[side]])
     if not keeps_work:
@@ -91,7 +91,7 @@ def _as_argument(levels: Levels, depths: Depths) -> str:
 
 
 def java_work(levels: Levels, depths: Depths) -> list[str]:
-    """A sentence for each level that Java replaces and that changes something, from the innermost outwards."""
+    """Returns a sentence for each wrapper whose work Java must do itself, from the innermost wrapper outwards."""
     sentences = []
     if levels[-1].hidden:
         sentences.append(f"Do the work of any wrapper within {levels[-1].name}, which sb2jvm cannot see into.")

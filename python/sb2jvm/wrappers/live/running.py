@@ -1,4 +1,4 @@
-"""Runs an isolated copy of a wrapper on traced values, along every path and from every state that it can have."""
+"""Runs an isolated copy of a wrapper on traced values, through every branch and from every state that it can have."""
 
 import dis
 from collections.abc import Callable, Iterator
@@ -24,18 +24,21 @@ _ENTRY_POINTS = ("observation", "action", "step", "step_wait", "step_async", "re
 
 @dataclass(eq=False)
 class Outcome:
-    """The observation that a wrapper gave, and the action that it passed on. None is a value that nobody uses."""
+    """Holds the observation and the action that enter or leave a wrapper. None stands for a value that nobody uses."""
 
     observation: Any
     action: Any
 
 
 Join = Callable[[Outcome, Decision, Outcome, Outcome], Outcome]
-"""From a call's inputs, a decision, and the outcomes on its true and its false side, to one outcome."""
+"""This function merges the outcomes of an `if`'s two branches. It also gets the call's inputs and the condition."""
 
 
 class Tracer:
-    """Calls `reset` and `step` of one copy. With `traces_blanks`, `np.zeros` and its like give traced arrays."""
+    """Calls `reset` and `step` of a wrapper's copy.
+
+    With `traces_blanks`, `np.zeros` and its like give traced arrays.
+    """
 
     def __init__(self, level: EnvLayer, traces_blanks: bool, join: Join) -> None:
         assert isinstance(level.copy, Copier)
@@ -49,7 +52,8 @@ class Tracer:
         self._places: dict[str, str] = {}
 
     def until_settled(self, trace: Callable[[], None]) -> None:
-        """Repeat the calls until they leave no new state. Only that last round shows all that the wrapper can do."""
+        """Repeats `trace` until the wrapper reaches no new state, since only that last round shows all that it can do.
+        """
         while True:
             self._found_state = False
             try:
@@ -67,7 +71,7 @@ class Tracer:
                 raise unknown.refusal(place)
 
     def placed(self, refusal: Unrecordable) -> Unrecordable:
-        """A refusal of the wrapper's work as a whole points at its method."""
+        """Gives a refusal that has no file and line those of the wrapper's main method."""
         codes = sorted(self._codes(), key=lambda code: code.co_name not in _ENTRY_POINTS)
         if refusal.place or not codes:
             return refusal
@@ -82,7 +86,8 @@ class Tracer:
     def _explore(self, inputs: Outcome) -> Outcome:
         setting = Setting(self._level.played, self._identity_test())
         outcome: Outcome = explore(partial(self._call, inputs), partial(self._join, inputs), setting)
-        self._found_state |= self._identity_test() != setting.identity_test  # The call has reached further code.
+        # A newly found `is` test means that the call reached more code, so another round is needed.
+        self._found_state |= self._identity_test() != setting.identity_test
         return outcome
 
     def _call(self, inputs: Outcome) -> Outcome:
@@ -99,7 +104,8 @@ class Tracer:
             reward = TracedArray.of(Term.input(1), np.array(0), np.float64, Traits())
             outcome = self._inner.step_under(self._runner, inputs, reward, over)
             if over and self._level.convention is not Convention.SB3:
-                outcome.observation = None  # Nobody acts on an episode's last observation.
+                # No policy acts on an episode's last observation, so that observation does not matter.
+                outcome.observation = None
             return outcome
         finally:
             self._note_state(is_last=False)
@@ -113,14 +119,18 @@ class Tracer:
         return [code for method in methods for code in nested_codes(method)]
 
     def _texts(self) -> set[str]:
-        """The strings in the wrapper's code and variables, any of which it may look for in `info`."""
+        """Returns the strings in the wrapper's code and variables, any of which the wrapper may use as a key of `info`.
+        """
         constants = [each for code in self._codes() for each in code.co_consts]
         values = [*constants, *(variable.value for variable in self._isolation.variables())]
         parts = [part for value in values for part in (value if isinstance(value, tuple | list) else [value])]
         return {part for part in parts if isinstance(part, str)}
 
     def _identity_test(self) -> str:
-        """The place of a test with `is`, unless its operand is known: the wrapper's own flag, or reset's argument."""
+        """Returns the file and line of an `is` test on a value that tracing may not know, or "" if there is none.
+
+        The wrapper's own attributes and the arguments of `reset` are known.
+        """
         shared = set(map(_name_in, self._shared))
         for code in self._codes():
             for place, owner, name in _identity_tests(code):
@@ -129,7 +139,7 @@ class Tracer:
         return ""
 
     def _place_of(self, name: str) -> str:
-        """The first line that uses a variable."""
+        """Returns the file and line at which the wrapper's code first uses a variable."""
         if name not in self._places:
             uses = (place for code in self._codes() for place, step in _steps(code) if step.argval == name)
             self._places[name] = next(uses, "")
@@ -137,7 +147,7 @@ class Tracer:
 
 
 def _steps(code: CodeType) -> Iterator[tuple[str, dis.Instruction]]:
-    """Each instruction with its place."""
+    """Yields each bytecode instruction of a function, with its file and line."""
     line, lines = code.co_firstlineno, dict(dis.findlinestarts(code))
     for instruction in dis.get_instructions(code):
         line = lines.get(instruction.offset) or line
@@ -146,7 +156,7 @@ def _steps(code: CodeType) -> Iterator[tuple[str, dis.Instruction]]:
 
 @lru_cache(maxsize=1024)
 def _identity_tests(code: CodeType) -> list[tuple[str, Any, Any]]:
-    """For each test with `is`, its place and the last two names before it, such as `self` and `previous`."""
+    """Returns the file and line of each `is` test, with the last two names before it, such as `self` and `previous`."""
     tests: list[tuple[str, Any, Any]] = []
     owner, name = None, None
     for place, step in _steps(code):
@@ -179,7 +189,7 @@ def run_on_real_arrays(level: EnvLayer, inputs: Outcome, member: int) -> Outcome
 
 
 class _Inner:
-    """The environment within a wrapper's copy. It allows just the call that the wrapper itself gets."""
+    """Plays the environment inside a wrapper's copy. Refuses any `reset` or `step` that the wrapper adds or skips."""
 
     def reset_under(self, runner: WrapperRunner, observation: Any) -> Any:
         self._expected, self._observation = "reset", observation

@@ -17,7 +17,7 @@ from sb2jvm.wrappers.live.variables import attributes_of, label_of
 from sb2jvm.wrappers.live.writes import Slot, assigns, assigns_to_space, handed_out, names_in, only_reads, sets_by_name
 
 _PLAIN_OBJECTS = (SimpleNamespace, Namespace)
-# A constructor has had its turn. A dataclass makes the others, which have no source.
+# These methods cannot change a variable later: constructors have already run, and dataclasses generate the rest.
 _HARMLESS_METHODS = ("__init__", "__post_init__", "__eq__", "__hash__", "__repr__")
 _ENTRY_POINTS = ("forward", "__call__", "_predict", "extract_features", "get_distribution")
 _DATA = (dict, list, tuple, np.ndarray, *_PLAIN_OBJECTS)
@@ -28,7 +28,7 @@ def is_environment(value: Any) -> bool:
 
 
 def packages_of(wrapper: Any) -> set[str]:
-    """The packages that define a wrapper's classes, and a function that it was given."""
+    """Returns the packages that define a wrapper's classes, and the function that a Transform wrapper was given."""
     function = vars(wrapper).get("func", vars(wrapper).get("f"))
     function = getattr(function, "func", function)
     code = [*type(wrapper).__mro__, *([function] if isinstance(function, FunctionType) else [])]
@@ -37,12 +37,12 @@ def packages_of(wrapper: Any) -> set[str]:
 
 @dataclass(eq=False)
 class Findings:
-    """What only the process that holds the live wrapper can tell. Both dictionaries go by the variables' labels."""
+    """Holds what can be learnt about a wrapper's variables only in the process where the live wrapper runs."""
 
     changers: dict[str, str]
-    """For each variable that cannot be shown constant, the name of the code that may change it."""
+    """This maps each variable that cannot be shown to be constant to the name of the code that may change it."""
     outer_values: dict[str, Any]
-    """The data in globals and class attributes, which another process may have otherwise."""
+    """This holds the values of the globals and class attributes, which may differ in another process."""
 
 
 def examine(wrapper: Any, outermost: Any) -> Findings:
@@ -58,14 +58,14 @@ def examine(wrapper: Any, outermost: Any) -> Findings:
             findings.outer_values[slot.label] = slot.value
     if changer := others.space_changer():
         findings.changers.update({"Box.low": changer, "Box.high": changer})
-    for slot in own.slots:  # Two variables may have one label.
+    for slot in own.slots:  # Two variables with different values may share a label, and then neither value is kept.
         if findings.outer_values.get(slot.label, slot.value) is not slot.value:
             del findings.outer_values[slot.label]
     return findings
 
 
 def changing_input(network: Any, env: Any) -> tuple[str, str] | None:
-    """A variable that a network's code reads and the environment may change, and the name of the code that may."""
+    """Returns a variable that the network reads and the environment may change, with the code that may change it."""
     holder = SimpleNamespace(_root=network)
     own = _Reach(holder, [holder], enters_environments=False)
     others = _Reach(holder, [env], enters_environments=True)
@@ -75,7 +75,8 @@ def changing_input(network: Any, env: Any) -> tuple[str, str] | None:
         names |= new_names
         running |= {each for each in own.functions() | others.functions() if each.__name__ in names}
         running |= {slot.value for slot in own.slots if slot.name in names and isinstance(slot.value, FunctionType)}
-    others.leave_out(running & own.functions())  # An environment for self-play reaches the network's own code.
+    # A self-play environment holds the network, whose own functions must not count as the environment's.
+    others.leave_out(running & own.functions())
     slots = [slot for slot in own.slots if slot.name in names and not _is_part_of_network(slot.value)]
     if any(is_environment(slot.value) for slot in slots):
         attributes = {name for function in running for name in function.__code__.co_names}
@@ -87,21 +88,22 @@ def changing_input(network: Any, env: Any) -> tuple[str, str] | None:
 
 
 def _is_part_of_network(value: Any) -> bool:
-    """Whether this is a layer, a function, a weight or a device. A plain tensor may be an environment's state."""
+    """Returns whether a value is a layer, a function, a weight or a device. A plain tensor may be shared state."""
     return callable(value) or (package_of(type(value)) == "torch" and type(value).__name__ != "Tensor")
 
 
 def _nested(env: Any) -> list[Any]:
-    """An environment, and those within it."""
+    """Returns an environment, followed by the environments that it wraps."""
     attributes = getattr(env, "__dict__", {})
     inner = attributes.get("env", attributes.get("venv"))
     return [env] if inner is None or inner is env else [env, *_nested(inner)]
 
 
 class _Reach:
-    """The variables and the code that can be reached from some objects.
+    """Collects the variables and the functions that can be reached from some root objects.
 
-    The wrapper's own reach stops at environments. That of the others enters them, and stops at the wrapper.
+    A search from the wrapper stops at environments. A search from the environment enters them, and stops at the
+    wrapper.
     """
 
     def __init__(self, wrapper: Any, roots: list[Any], enters_environments: bool) -> None:
@@ -110,10 +112,10 @@ class _Reach:
         self._enters_environments = enters_environments
         self._packages = packages_of(wrapper)
         self._users: dict[str, list[tuple[FunctionType, Any]]] = defaultdict(list)
-        """For each name, the functions that use it, each with the object whose method it is."""
+        """This maps a name to the functions that use it, each with the object whose method the function is."""
         self._holders: dict[int, list[Slot]] = defaultdict(list)
         self._names: dict[int, set[str]] = defaultdict(set)
-        """For the id of each object, the names of the variables that hold it."""
+        """This maps an object's id to the names of the variables that hold the object."""
         self._met: dict[Any, Any] = {}
         self._pending: list[tuple[Any, Any]] = [(root, None) for root in roots]
         self._walk()
@@ -141,7 +143,7 @@ class _Reach:
         return not is_environment(value) or (self._enters_environments and not self._is_twin(value))
 
     def _is_twin(self, env: Any) -> bool:
-        """Whether this is the wrapper of another member of a vector. Its code is the code that will be traced."""
+        """Returns whether `env` is the same kind of wrapper in another sub-environment, which runs the same code."""
         is_within = any(each is env for each in _nested(self._wrapper))
         is_around = any(each is self._wrapper for each in _nested(env))
         return type(env) is type(self._wrapper) and not (is_within or is_around)
@@ -152,7 +154,10 @@ class _Reach:
         return is_users(definition, self._packages)
 
     def _add_class(self, kind: type, instance: Any) -> None:
-        """Code that only names the wrapper's class does not run the wrapper."""
+        """Collects a class's methods and attributes.
+
+        The wrapper's methods are left out if code only names its class.
+        """
         only_names_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
         for base in filter(self._has_known_code, kind.__mro__):
             has_new_variables = not is_of_library(base) and self._is_new(base, "variables")
@@ -164,7 +169,9 @@ class _Reach:
                     self._add_slot(base, name, label_of(base, name), value)
 
     def _is_new(self, value: Any, role: Any) -> bool:
-        """Whether a value is met in this role for the first time. It is kept, so that no other object gets its id."""
+        """Returns whether the search meets a value in this role for the first time, and keeps it so its id stays
+        unique.
+        """
         key = id(value), role
         is_new = key not in self._met
         self._met[key] = value
@@ -208,7 +215,10 @@ class _Reach:
             self._holders[id(each)].append(slot)
 
     def _parts_of(self, value: Any, slot: Slot) -> Collection[Any]:
-        """Notes a buffer of the slot, and gives what it holds. Objects with known code have variables of their own."""
+        """Returns the objects inside a variable's value, and notes the value if it can be changed in place.
+
+        An object of the user's own class is queued instead, since its attributes are variables in their own right.
+        """
         if isinstance(value, FunctionType | type):
             self._pending.append((value, None))
         elif isinstance(value, MethodType):
@@ -226,7 +236,8 @@ class _Reach:
             slot.buffers.append(value)
             return list(dict.values(value) if isinstance(value, dict) else value)
         elif kind_of(value):
-            pass  # All levels share a space, and `space_changer` judges it.
+            # All wrappers share their spaces, so changes to a space are looked for separately, by `space_changer`.
+            pass
         elif is_environment(value) or isinstance(value, _PLAIN_OBJECTS) or self._has_known_code(type(value)):
             self._pending.append((value, None))
             self._names[id(value)].add(slot.name)
@@ -236,7 +247,7 @@ class _Reach:
         return ()
 
     def functions(self) -> set[FunctionType]:
-        """The user's own functions."""
+        """Returns the reachable functions that the user wrote."""
         return {function for users in self._users.values() for function, _ in users if not is_of_library(function)}
 
     def leave_out(self, functions: Collection[FunctionType]) -> None:
@@ -244,7 +255,8 @@ class _Reach:
             users[:] = [user for user in users if user[0] not in functions]
 
     def add_methods_called_from_outside(self) -> None:
-        """A method of the wrapper's own is the others' code if they name it, or if it was handed out as a callback."""
+        """Adds the wrapper's own methods that outside code calls by name, or that the wrapper passed out as callbacks.
+        """
         lineage = type(self._wrapper).__mro__
         bases = list(filter(is_of_library, lineage))
         for kind in filter(self._has_known_code, lineage):
@@ -252,19 +264,20 @@ class _Reach:
             for name, value in vars(kind).items():
                 callers = () if any(hasattr(base, name) for base in bases) else self._users.get(name, ())
                 is_named = any(not (is_of_library(caller) or isinstance(owner, kind)) for caller, owner in callers)
-                if is_named or name in callbacks or name == "action_masks":  # MaskablePPO calls that one.
+                # MaskablePPO calls `action_masks` from outside.
+                if is_named or name in callbacks or name == "action_masks":
                     self._pending += [(function, self._wrapper) for function in _functions_in(value)]
         self._walk()
 
     def space_changer(self) -> str:
-        """The name of a function that assigns to a space or to its bounds, if there is one."""
+        """Returns the name of a function that assigns to a space or to its bounds, or "" if there is none."""
         for function, _ in self._users["observation_space"] + self._users["action_space"]:
             if not is_of_library(function) and assigns_to_space(function):
                 return function.__qualname__
         return ""
 
     def rebinder(self, slot: Slot) -> str:
-        """The name of a function that may assign to a variable, if there is one."""
+        """Returns the name of a function that may assign a new value to a variable, or "" if there is none."""
         is_reached = id(slot.owner) in self._holders or slot.owner is self._wrapper or isinstance(slot.owner, type)
         if slot.owner is None or not is_reached:
             return ""
@@ -278,7 +291,7 @@ class _Reach:
         return ""
 
     def writer(self, slot: Slot) -> str:
-        """The name of a function that does more than read one of a variable's buffers, if there is one."""
+        """Returns the name of a function that may change a variable's array or container in place, or ""."""
         if any(isinstance(buffer, _OutsideMemory) for buffer in slot.buffers):
             return "the owner of its memory"
         aliases = [alias for buffer in slot.buffers for alias in self._holders.get(id(buffer), ())]
@@ -292,7 +305,8 @@ class _Reach:
         return ""
 
     def writer_of_view(self, slot: Slot) -> str:
-        """The name of a function that may write an array through another view of it, which a copy would not show."""
+        """Returns the name of a function that may write an array through another view, which a copy would miss, or "".
+        """
         if not isinstance(slot.value, np.ndarray):
             return ""
         holders = self._holders[id(slot.buffers[0])]
@@ -309,11 +323,11 @@ class _Reach:
 
 
 class _OutsideMemory:
-    """The memory of an array that only views what native code holds, as MuJoCo's `qpos` does."""
+    """Marks an array whose memory belongs to native code, as that of MuJoCo's `qpos` does."""
 
 
 def _memory_of(array: Any) -> Any:
-    """The object that owns an array's numbers. Unpickled arrays lie in bytes, and those of `.numpy()` in a tensor."""
+    """Returns the object that owns an array's memory: an array, the bytes of a pickle, or a torch tensor."""
     owner = array
     while isinstance(owner, memoryview) or (type(owner) is np.ndarray and owner.base is not None):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
@@ -322,7 +336,7 @@ def _memory_of(array: Any) -> Any:
 
 
 def _functions_in(attribute: Any) -> list[FunctionType]:
-    """The functions that a class's attribute runs."""
+    """Returns the functions behind a class's attribute, such as a property's getter and setter."""
     if isinstance(attribute, property):
         candidates = [attribute.fget, attribute.fset]
     else:

@@ -1,4 +1,4 @@
-"""The two sides of a wrapper: the observation that goes out through it, and the action that comes in."""
+"""Defines a wrapper's two sides: the observation that goes out through it, and the action that comes in."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -9,15 +9,18 @@ SIDES: tuple[Side, ...] = ("observation", "action")
 
 @dataclass(frozen=True)
 class Change:
-    """Why a wrapper may change one side. The reason ends a sentence whose subject is the wrapper."""
+    """Says why a wrapper may change the observation or the action.
+
+    `reason` ends a sentence that starts "The wrapper".
+    """
 
     reason: str = ""
     place: str = ""
-    """The file and the line."""
+    """This is the file and the line of the code that may make the change."""
     is_certain: bool = True
-    """False if the code may well only read, so that real play can settle the question."""
+    """This is false if the code may well only read the value, so that real episodes can settle the question."""
     escapes_recording: bool = False
-    """Whether it would act through the real environment's memory, which a copy of the wrapper does not share."""
+    """This is true if the change would go through the real environment's memory, where tracing a copy cannot see it."""
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.place})" if self.place else self.reason

@@ -1,4 +1,4 @@
-"""Finds the syntax of a running function, in its file or in a notebook's cell."""
+"""Finds the syntax tree of a loaded function, in its file or in a notebook's cell."""
 
 import ast
 import dis
@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 _Place: TypeAlias = tuple[str, int]
-"""A function's name and first line."""
+"""This type identifies a function in a file by its name and its first line."""
 
-# These instructions differ when a notebook compiles a function apart from its cell's imports.
+# These bytecode instructions are ignored, since they differ when a notebook compiles a function on its own.
 _INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 
 
 def definition_of(function: FunctionType) -> Definition | None:
-    """The function's syntax, from a source that compiles to its instructions. A file may have changed since it ran."""
+    """Returns a function's syntax tree, or None if no source compiles to its bytecode, as after an edit of the file."""
     code = function.__code__
     place = code.co_name, code.co_firstlineno
     for source in _sources(function):
@@ -29,12 +29,12 @@ def definition_of(function: FunctionType) -> Definition | None:
 
 
 def notebook_cells() -> dict[str, Any]:
-    """The entries of `linecache` that no file holds."""
+    """Returns the source of a notebook's cells, which `linecache` holds without a file."""
     return {name: entry for name, entry in list(linecache.cache.items()) if len(entry) > 1 and entry[1] is None}
 
 
 def _sources(function: FunctionType) -> Iterator[str]:
-    """The texts that may define a function. One that cloudpickle sent to a worker has lost its file's name."""
+    """Yields the source texts that may define a function. A function that cloudpickle sent has lost its file's name."""
     for name in (function.__code__.co_filename, function.__globals__.get("__file__", ""), *notebook_cells()):
         yield "".join(linecache.getlines(name, function.__globals__))
 
@@ -57,7 +57,7 @@ def _parsed(source: str) -> tuple[dict[_Place, list[Definition]], dict[_Place, C
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:
-    """The code, and that of every function that it defines."""
+    """Yields a code object, and the code objects of all functions that are defined inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -1,4 +1,4 @@
-"""What a wrapper's copy sees in place of its environment, and of that environment's `info`."""
+"""Defines the stubs that a wrapper's copy gets in place of its environment, and of that environment's `info`."""
 
 import sys
 import warnings
@@ -13,16 +13,17 @@ from sb2jvm.wrappers.live.live_spaces import descends_from
 from sb2jvm.wrappers.live.understood import IMMUTABLE
 
 _SPACES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
-# Wrappers look under these keys for the observation that ends an episode, on which nobody acts.
+# These keys of `info` hold an episode's last observation, on which no policy acts.
 _FINAL_KEYS = ("terminal_observation", "final_observation", "final_obs")
 _LARGEST_PLAIN_ARRAY = 100_000
 _MOST_PLAIN_PARTS = 100
 
 
 class InfoStub(dict[str, Any]):
-    """An `info` that may be filled. What it holds besides is unknown, since Java has none.
+    """Replaces the `info` of a step. A wrapper may add entries, but any other entry is `Unknown`, since Java has no
+    info.
 
-    To code that copies it or loops over it, it shows an unknown value under each of the `likely_keys`.
+    Code that copies the stub or loops over it sees an unknown value under each of the `likely_keys`.
     """
 
     def __init__(self, likely_keys: Callable[[], Collection[str]]) -> None:
@@ -62,9 +63,9 @@ class InfoStub(dict[str, Any]):
 
 
 class EnvStub(Disguised):
-    """Takes the place of an environment. It shows the spaces, and its other attributes are unknown.
+    """Replaces the environment inside a wrapper's copy. It has the real spaces, and its other attributes are `Unknown`.
 
-    Where real episodes judge the export, the `plain` attributes are taken as constants.
+    If real episodes judge the export, the `plain` data attributes keep their real values as constants.
     """
 
     def __init__(self, attributes: Mapping[str, Any], plain: Mapping[str, Any]) -> None:
@@ -82,10 +83,11 @@ class EnvStub(Disguised):
         return Unknown(reason, way_on, may_act=True).as_read()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """What a wrapper tells its environment is no part of the action."""
+        """Ignores the assignment, since what a wrapper sets on its environment is no part of the action."""
 
     def __repr__(self) -> str:
-        if is_tracing():  # The refusal counts when the run ends, unless this text only words an error.
+        # Creating the refusal makes tracing fail at its end, unless the name was only wanted for an error message.
+        if is_tracing():
             Unrecordable("uses its environment's name", "Do that in the wrapper's `__init__`.")
         return "<environment>"
 
@@ -100,14 +102,15 @@ class EnvStub(Disguised):
 
 
 def sealed(env: Any) -> EnvStub:
-    """An environment that shows only its spaces."""
+    """Returns a stub of an environment, which shows the spaces and hides the changing state."""
     plain = _plain_attributes(env.unwrapped)
     innermost = EnvStub(spaces_of(env.unwrapped), plain)
     return EnvStub({**spaces_of(env), "unwrapped": innermost, "num_envs": 1}, plain | _plain_attributes(env))
 
 
 def _plain_attributes(env: Any) -> dict[str, Any]:
-    """The plain data that an environment, or its class, holds."""
+    """Returns the numbers, strings, small arrays and containers that an environment or its class holds as attributes.
+    """
     plain: dict[str, Any] = {}
     for owner in (*reversed(type(env).__mro__), env):
         for name, value in getattr(owner, "__dict__", {}).items():
@@ -127,6 +130,6 @@ def _is_plain(value: Any, depth: int) -> bool:
 
 def spaces_of(env: Any) -> dict[str, Any]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Gymnasium 0.29 warns when a wrapper forwards an attribute.
+        warnings.simplefilter("ignore")  # Gymnasium 0.29 warns when a wrapper forwards an attribute to its environment.
         names = _SPACES if descends_from(getattr(env, "unwrapped", env), "VectorEnv") else _SPACES[:2]
         return {name: getattr(env, name) for name in names if hasattr(env, name)}

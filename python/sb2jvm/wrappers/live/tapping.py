@@ -1,4 +1,4 @@
-"""Notes what the levels that Java replaces emit and receive, while someone plays the real environment."""
+"""Records the observations and actions of the environment that Java replaces, while real episodes are played."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,11 +18,11 @@ from sb2jvm.wrappers.live.taps import Entry, Log, Place, Taps, resets_in_next_st
 from sb2jvm.wrappers.live.workers import WorkerError, in_workers
 
 _IN_WORKER = "sb2jvm_taps"
-"""The attribute in which a worker's environment keeps its taps."""
+"""An environment in a worker process keeps its recording hooks in the attribute of this name."""
 
 
 class Tap:
-    """Gives the rows that have been played. Only the sub-environments in `members` judge the export."""
+    """Gives the steps that were recorded in real play. Only the sub-environments in `members` judge the export."""
 
     def __init__(self, members: list[int], wrapped: Wrapped, read: Callable[[], Log]) -> None:
         self.members = members
@@ -30,9 +30,9 @@ class Tap:
         self._read = read
 
     def rows(self) -> list[dict[str, Array]]:
-        """The columns `obs`, `action`, `episode_start`, `reward` and `step`, for each of `members`.
+        """Returns the columns `obs`, `action`, `episode_start`, `reward` and `step`, for each judging sub-environment.
 
-        A row's `step` counts the calls of the outermost `step` before the one in which the member acted.
+        A row's `step` counts the calls of the outermost `step` method before the call in which the action was taken.
         """
         log = self._read()
         rows = []
@@ -63,7 +63,10 @@ class Tap:
 
 @contextmanager
 def tapped(env: Any, wrapped: Wrapped) -> Iterator[Tap]:
-    """Taps an environment that is wrapped as the inspected one was. Its normalisers are frozen meanwhile."""
+    """Records real play during a `with` block, with normalisers frozen.
+
+    `env` must be wrapped as the exported one is.
+    """
     members = members_of(env)
     levels = take_apart(env, with_copies=False)
     judged = _judged(members, wrapped)
@@ -89,7 +92,7 @@ def tapped(env: Any, wrapped: Wrapped) -> Iterator[Tap]:
 
 
 def _judged(members: Sequence[Member], wrapped: Wrapped) -> list[int]:
-    """The numbers of the members whose wrappers must compute what the export does."""
+    """Returns the numbers of the sub-environments whose wrappers must compute the same as the export."""
     outermost = members[0].objects[0]
     count = outermost.num_envs if convention_of(members[0].objects).batched else len(members)
     if wrapped.member is None:
@@ -100,8 +103,10 @@ def _judged(members: Sequence[Member], wrapped: Wrapped) -> list[int]:
 
 
 def _places(levels: Levels, wrapped: Wrapped) -> list[Place]:
-    """Where Java's levels lie in the environment that is played, which may have other monitors and vector classes."""
-    # Stable-Baselines3 adds VecTransposeImage by itself, and `predict` transposes where it is missing.
+    """Finds where to record observations and actions in the played environment, whose monitors and vector class may
+    differ.
+    """
+    # VecTransposeImage is ignored: Stable-Baselines3 adds it by itself, and `predict` transposes where it is missing.
     changing = {level.name for level in (*levels, *wrapped.levels) if level.changes} - {"VecTransposeImage"}
 
     def names(some_levels: Levels) -> list[str]:
@@ -156,5 +161,6 @@ def _remove_in_worker(env: Any) -> None:
 
 
 def _close_in_workers(vector: Any) -> None:
-    with suppress(WorkerError, EOFError, OSError):  # An environment that raised has ended its worker.
+    # The errors are ignored because an environment that raised an exception has already ended its worker process.
+    with suppress(WorkerError, EOFError, OSError):
         in_workers(vector, _remove_in_worker)

@@ -1,4 +1,4 @@
-"""Replaces the `step` and `reset` of live objects for a while, to note what passes them in this process."""
+"""Temporarily hooks the `step` and `reset` of live environments in this process, to record observations and actions."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,10 @@ from sb2jvm.wrappers.live.values import flattened
 
 @dataclass(frozen=True)
 class Place:
-    """A level that is to be tapped. It is found by name, since members may differ in their other wrappers."""
+    """Names the wrapper or environment to record at.
+
+    It is found by name, since sub-environments may nest differently.
+    """
 
     side: Side
     name: str
@@ -30,7 +33,7 @@ class Place:
 
 @dataclass
 class Entry:
-    """What passed one place in one step. The numbers are the observation that was acted on, or the action."""
+    """Holds the observation that was acted on, or the action, for one sub-environment in one step."""
 
     step: int
     numbers: Array
@@ -39,12 +42,12 @@ class Entry:
 
 
 Log: TypeAlias = dict[tuple[Side, int], list[Entry]]
-"""The entries for each side and member."""
+"""This type holds the recorded observations and actions of each sub-environment."""
 _Listener: TypeAlias = Callable[[Any], None]
 
 
 class Taps:
-    """Fills `log`, and keeps every normaliser frozen, until `close`."""
+    """Records observations and actions into `log`, and keeps every normaliser frozen, until `close` is called."""
 
     def __init__(self, outermost: Any) -> None:
         self.log: Log = defaultdict(list)
@@ -59,7 +62,7 @@ class Taps:
         self._undoing.close()
 
     def install(self, places: list[Place], resets_take_a_step: bool = False) -> list[Place]:
-        """Gives back the places that are not in this process."""
+        """Hooks the given wrappers, and returns those that were not found because they live in a worker process."""
         members = members_of(self._outermost)
         for env in {id(each): each for member in members for each in member.objects}.values():
             self._undoing.enter_context(frozen(env))
@@ -82,7 +85,7 @@ class Taps:
         return elsewhere
 
     def _count_steps(self, resets_take_a_step: bool) -> None:
-        """An action answers what had been emitted when the outermost step began."""
+        """Numbers the outermost steps, and pairs each action with the observation emitted before that step began."""
         has_ended = False
 
         def begin_step(action: Any) -> None:
@@ -114,10 +117,10 @@ class Taps:
             entries[-1].reward += float(np.asarray(reward).sum())
 
     def _tap(self, place: Place, objects: list[Any], numbers: Mapping[Any, int]) -> None:
-        """Taps the first of the objects. `numbers` are those of the members that pass it, by their agents."""
+        """Hooks `objects[0]`. `numbers` maps each agent, or None, to the number of its sub-environment."""
         env, convention, first = objects[0], convention_of(objects), min(numbers.values())
         is_parallel, resets_late = descends_from(env, "ParallelEnv"), resets_in_next_step(env)
-        # Each member finds its part of a value under its key.
+        # `keys` says where a sub-environment's part of a value lies: under an agent's name, or in a row of the batch.
         keys: dict[int, Any] = {first: None}
         if is_parallel:
             keys = {member: agent for agent, member in numbers.items()}
@@ -145,7 +148,9 @@ class Taps:
         def end_step(result: Any) -> None:
             observation, reward, *ends, _ = result
             emit(observation)
-            if convention.batched:  # A vector environment resets its members by itself.
+            # A vector environment resets a finished sub-environment by itself, so no `reset` call marks the new
+            # episode.
+            if convention.batched:
                 ended.clear()
                 ended.update(member for member in keys if any(end[keys[member]] for end in ends))
             if place.side == "observation":
@@ -161,7 +166,7 @@ class Taps:
         self._undoing.enter_context(_listening(env, begin_step, end_step, end_reset))
 
     def _tap_turns(self, place: Place, objects: list[Any], numbers: Mapping[Any, int]) -> None:
-        """Taps a PettingZoo environment whose agents take turns."""
+        """Hooks a PettingZoo environment whose agents take turns."""
         env, observe = objects[0], objects[0].observe
 
         def observing(agent: Any) -> Any:
@@ -171,7 +176,7 @@ class Taps:
             return observation
 
         def begin_step(action: Any) -> None:
-            if action is not None:  # None takes an agent out of the episode.
+            if action is not None:  # PettingZoo steps a finished agent with the action None, which is no real action.
                 self._note_step(place, numbers[env.agent_selection], lambda: leaves(place.space, action))
 
         def end_step(result: None) -> None:
@@ -186,22 +191,24 @@ class Taps:
 
 
 def resets_in_next_step(vector: Any) -> bool:
-    """Whether a vector environment spends the step after an episode's end on the reset, as Gymnasium 1 does."""
-    if not descends_from(vector, "VectorEnv") or not hasattr(vector, "single_action_space"):  # SuperSuit's lack it.
+    """Returns whether a vector environment spends the step after an episode's end on the reset, as Gymnasium 1 does."""
+    # SuperSuit's vector environments have no `single_action_space`, and reset in the same step.
+    if not descends_from(vector, "VectorEnv") or not hasattr(vector, "single_action_space"):
         return False
     mode = vector.metadata.get("autoreset_mode")
     if mode is None:
-        return not descends_from(vector, "Env")  # Before Gymnasium 1, a VectorEnv was an Env.
+        # Before Gymnasium 1, VectorEnv descended from Env and reset in the same step.
+        return not descends_from(vector, "Env")
     return bool(getattr(mode, "value", mode) == "NextStep")
 
 
 @contextmanager
 def _listening(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: _Listener) -> Iterator[None]:
-    """Tells the listeners of each action and result, once, although a vector's `step` calls its two halves."""
+    """Calls the listeners once for each step and reset, even where `step` itself calls `step_async` and `step_wait`."""
     is_busy = False
 
     def tapped(method: Callable[..., Any], before: _Listener | None, after: _Listener | None) -> Callable[..., Any]:
-        @wraps(method)  # Gymnasium's checker reads the signature.
+        @wraps(method)  # `wraps` keeps the method's signature, which Gymnasium's environment checker reads.
         def call(*arguments: Any, **keywords: Any) -> Any:
             nonlocal is_busy
             if is_busy:

@@ -1,4 +1,4 @@
-"""Says whose code an object is, and lists the code of Python and NumPy that depends on nothing but its arguments."""
+"""Tells the user's code from library code, and lists the functions of Python and NumPy that are pure."""
 
 import builtins
 import sys
@@ -30,29 +30,30 @@ _PURE_NUMPY = {
 
 
 def package_of(definition: Any) -> str:
-    """The top-level package that defines a function, a class or a module."""
+    """Returns the top-level package that defines a function, a class or a module."""
     if isinstance(definition, FunctionType):
         name = definition.__globals__.get("__name__")
     else:
         name = definition.__name__ if isinstance(definition, ModuleType) else getattr(definition, "__module__", "")
     if name == "builtins" and isinstance(definition, type) and isinstance(vars(definition).get("__module__"), str):
-        return ""  # `exec` made the class, in a scope that has no name.
+        # A class that `exec` made in a scope without `__name__` claims to be built in, but belongs to no package.
+        return ""
     return str(name or "").partition(".")[0]
 
 
 def is_of_library(definition: Any) -> bool:
-    """Whether a function, a class or a module comes with Gymnasium, Stable-Baselines3 or their like."""
+    """Returns whether a function, a class or a module comes from Gymnasium, Stable-Baselines3 or a similar library."""
     return is_library_code(SimpleNamespace(__module__=package_of(definition) + "."))
 
 
 def is_of_python(definition: Any) -> bool:
-    """Whether code comes with Python or NumPy. Such code is never copied: it is pure, or it is not understood."""
+    """Returns whether a function, a class or a module comes from Python's standard library or from NumPy."""
     package = package_of(definition)
     return package == "numpy" or (package in sys.stdlib_module_names and package != "__main__")
 
 
 def is_users(definition: Any, packages: Collection[str]) -> bool:
-    """Whether code is the user's own, or comes from one of these installed packages."""
+    """Returns whether code is the user's own, or comes from one of the installed `packages`."""
     package = package_of(definition)
     if package == "sb2jvm":
         return False
@@ -63,7 +64,8 @@ def is_users(definition: Any, packages: Collection[str]) -> bool:
 
 
 def is_pure(code: Any) -> bool:
-    """Whether a function or a class is known to read no clock, file or random generator, and to keep no state."""
+    """Returns whether a function or a class is known to read no clock, file or random generator, and to keep no state.
+    """
     name, package = getattr(code, "__name__", ""), package_of(code).lstrip("_")
     if isinstance(code, np.ufunc):
         return True

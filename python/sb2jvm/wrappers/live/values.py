@@ -1,4 +1,4 @@
-"""Observations and actions as environments pass them: an array, or dictionaries and tuples of arrays."""
+"""Handles observations and actions as environments pass them: an array, or nested dictionaries and tuples of arrays."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +17,10 @@ from sb2jvm.wrappers.steps import emitted_as
 
 
 class Unread:
-    """Stands for a field that Java cannot pass, such as text. A wrapper may drop it or hand it on, but not read it."""
+    """Replaces a field that Java cannot pass, such as text.
+
+    A wrapper may drop the field or pass it on, but not read it.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -35,7 +38,7 @@ class Unread:
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Apply a function to each array of a value."""
+    """Applies a function to each array in a nested observation or action, and keeps the structure."""
     if isinstance(value, Mapping):
         return {key: mapped(function, part) for key, part in value.items()}
     if isinstance(value, tuple):
@@ -44,7 +47,7 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def with_keys_in_order(order: Callable[[list[Any]], Iterable[Any]], value: Any) -> Any:
-    """The same value, where `order` has rearranged the keys of each dictionary."""
+    """Returns a nested value in which the function `order` has rearranged the keys of each dictionary."""
     if isinstance(value, Mapping):
         return {key: with_keys_in_order(order, value[key]) for key in order(list(value))}
     if isinstance(value, tuple):
@@ -63,18 +66,18 @@ def copied(value: Any) -> Any:
 
 
 def each_leaf(function: Callable[[Any, Any], Any], space: Any, value: Any) -> Any:
-    """Apply a function to each leaf of a live space, and the value's array for it."""
+    """Calls `function(subspace, array)` for each array of a nested value, and keeps the structure."""
     pairs = zip(leaves(space, space), leaves(space, value), strict=True)
     return nested(space, (function(leaf, as_array(part)) for leaf, part in pairs))
 
 
 def cast(space: Any, value: Any) -> Any:
-    """Casts a value as storing it in arrays of the space's types does."""
+    """Casts a nested value to its space's dtypes, as storing it in a vector environment's buffers does."""
     return _with_unread(space, each_leaf(stored, numeric(space), value))
 
 
 def _with_unread(space: Any, value: Any) -> Any:
-    """Adds an `Unread` to a value for each field of the space that the value lacks."""
+    """Adds an `Unread` placeholder to a Dict value for each field of the space that the value lacks."""
     if kind_of(space) != "Dict":
         return value
     parts = space.spaces.items()
@@ -82,7 +85,7 @@ def _with_unread(space: Any, value: Any) -> Any:
 
 
 def stored(leaf: Any, part: Any) -> Any:
-    """Casts an array to its space's type. An environment may emit fractions although its Box says whole numbers."""
+    """Casts an array to its space's dtype. An environment may emit fractions although its Box says whole numbers."""
     if not (isinstance(part, TracedArray) and part.traits.unchecked and part.dtype == leaf.dtype):
         return part.astype(leaf.dtype)
     origins = part.origins()
@@ -94,12 +97,12 @@ def stored(leaf: Any, part: Any) -> Any:
 
 
 def _dtype(leaf: Any, is_action: bool) -> Any:
-    """The type of a leaf's values. An actor gives floats for a Box, whatever its type."""
+    """Returns the dtype of a space's values. A policy gives floats for a Box of actions, whatever the Box's dtype."""
     return np.result_type(leaf.dtype, np.float32) if is_action and kind_of(leaf) == "Box" else np.dtype(leaf.dtype)
 
 
 def recorded_input(space: Any, is_action: bool = False) -> tuple[Term, Any]:
-    """Makes a new input term, and a traced value of the live space whose entries are that term's."""
+    """Returns a new flat input for tracing, and a traced observation or action of the space that is made from it."""
     kept = space if is_action else numeric(space)
     fields = spaces.fields(described(kept))
     low, high = np.hstack([spaces.bounds(field.space) for field in fields], dtype=np.float64)
@@ -115,7 +118,7 @@ def recorded_input(space: Any, is_action: bool = False) -> tuple[Term, Any]:
 
 
 def flattened(arrays: list[Any]) -> Any:
-    """Joins arrays into one flat array, which is traced if any of them is."""
+    """Concatenates arrays into one flat array, which is traced if any of the arrays is."""
     flat = [as_array(array).ravel() for array in arrays]
     return joined(np.concatenate, flat) if any(isinstance(part, TracedArray) for part in flat) else np.concatenate(flat)
 
@@ -126,32 +129,32 @@ def one_hot(choices: TracedArray, counts: Any) -> TracedArray:
 
 
 def looked_up(choices: TracedArray, counts: Any, table: Array) -> Any:
-    """The sum of the table's rows that the choices pick."""
+    """Returns the sum of the table's rows that the discrete choices pick, as a one-hot product."""
     rows = one_hot(choices, counts).typed(np.float32).through([Dense(table)], table.shape[1:])
-    # A one-hot block hides a NaN, which Java must report. This adds it back, or else adds 0.
+    # One-hot encoding hides a NaN, which Java must report. `first - first` is NaN for a NaN, and 0 otherwise.
     first = choices.ravel()[0].typed(np.float32)
     return rows + (first - first)
 
 
 def strides(counts: Array) -> Array:
-    """What each digit of a number is worth, where the digits have these bases and the last one varies fastest."""
+    """Returns the place value of each digit in a number whose digits have these bases, the last varying fastest."""
     return np.asarray(np.prod(counts) // np.cumprod(counts))
 
 
 def from_row(space: Any, row: Array, is_action: bool = False) -> Any:
-    """The value of a live space that a flat row holds."""
+    """Turns a flat row of numbers into an observation or an action of a Gymnasium space."""
     kept, parts = numeric(space), []
     for leaf in leaves(kept, kept):
         numbers, row = np.split(row, [math.prod(leaf.shape)])
         with np.errstate(invalid="ignore"):
             typed = numbers.astype(_dtype(leaf, is_action))
-        # An environment may emit numbers that its Box's integer type cannot hold. Only a real wrapper may cast those.
+        # Numbers that the Box's integer dtype cannot hold stay uncast, since an environment may really emit them.
         is_misfit = kind_of(leaf) == "Box" and typed.dtype.kind != "f" and not np.array_equal(typed, numbers)
         parts.append((numbers if is_misfit else typed).reshape(leaf.shape)[()])
     return _with_unread(space, nested(kept, iter(parts)))
 
 
 def zero_value(space: Any, is_action: bool = False) -> Any:
-    """The value of a live space that lies nearest to zero."""
+    """Returns the value of a Gymnasium space that lies nearest to zero."""
     bounds = [spaces.bounds(field.space) for field in spaces.fields(described(numeric(space)))]
     return from_row(space, np.clip(0, *np.hstack(bounds, dtype=np.float64)), is_action)

@@ -1,4 +1,4 @@
-"""The variables of a wrapper's copy, with all the values that each can have between two calls."""
+"""Tracks the variables of a wrapper's copy, with all the values that each can have between two calls."""
 
 import functools
 import inspect
@@ -21,14 +21,14 @@ _ROWS_A_CALL = 10
 
 
 class _Changing(Exception):
-    """A value comes from an earlier step, or has a state that cannot be seen."""
+    """Says that a variable holds data from an earlier step, or an object whose state cannot be compared."""
 
 
 class Variable:
-    """An attribute, a global or a closure's cell. `owner` holds it under `key`, and the code knows it as `name`.
+    """Tracks one attribute, global or closure variable. `owner` holds it under `key`, and the code calls it `name`.
 
-    None, truths and other flags are followed one by one, since `is` can test them. A variable that has had two values
-    of any other kind is unknown from then on, so a counter is caught however late it acts.
+    None, booleans and other flags are followed value by value, since `is` can test them. A variable that has had two
+    values of any other kind is `Unknown` from then on, so a counter is caught however late it acts.
     """
 
     def __init__(self, owner: Any, key: str, name: str, watched: Collection[int], is_new: bool = False) -> None:
@@ -45,7 +45,7 @@ class Variable:
         return len(self._values) > 1 or _Changing in self._values
 
     def note(self, is_last: bool) -> bool:
-        """Take in the value that a call has left. Gives whether later calls can now start from one more value.
+        """Notes the value that a call has left in the variable, and returns whether that is a new state to trace from.
 
         A large table that has never changed is compared only every so many calls, and after the last one.
         """
@@ -58,7 +58,10 @@ class Variable:
         return is_new and self.changes
 
     def restore(self, before_reset: bool, refusal: Unknown) -> None:
-        """Give the variable each of its values, on a path of its own. Only a reset starts from the first one."""
+        """Sets the variable to each of its known values, in a run of its own.
+
+        Only `reset` starts from the initial value.
+        """
         states = [state for state in self._values if before_reset or state in self._left_by_calls]
         chosen = one_of(states, refusal)
         self._set(refusal if chosen is _Changing else self._values[chosen])
@@ -82,7 +85,7 @@ class Variable:
         return state
 
     def _fingerprint(self, value: Any, around: tuple[int, ...]) -> Hashable:
-        """Two values have one fingerprint only if code cannot tell them apart."""
+        """Returns a key that is equal for two values only if the wrapper's code cannot tell the values apart."""
         if isinstance(value, IMMUTABLE):
             return id(type(value)), repr(value)
         if isinstance(value, TracedArray):
@@ -137,13 +140,13 @@ def _is_flag(value: Any) -> bool:
 
 
 def _is_fixed(value: Any) -> bool:
-    """Whether a value is a marker, a part of a class's definition, or one of sb2jvm's own stand-ins."""
+    """Returns whether a value has no state to track: a sentinel, a descriptor, or one of sb2jvm's own stubs."""
     is_definition = hasattr(type(value), "__get__") or isinstance(value, np.ufunc)
     return type(value) is object or is_definition or package_of(type(value)) in ("sb2jvm", "typing", "operator")
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    """An object's own attributes, with those that lie in slots."""
+    """Returns an object's own attributes, including those in `__slots__`."""
     found = dict(getattr(value, "__dict__", {}))
     for kind in type(value).__mro__:
         for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
@@ -153,5 +156,5 @@ def attributes_of(value: Any) -> dict[str, Any]:
 
 
 def label_of(owner: Any, name: str) -> str:
-    """The name by which an attribute is known in every process. That of a global or of a cell is its own."""
+    """Returns an attribute's label, `Class.name`, which identifies it in any process. A global's label is its name."""
     return f"{(owner if isinstance(owner, type) else type(owner)).__name__}.{name}"

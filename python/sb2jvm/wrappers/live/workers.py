@@ -17,15 +17,15 @@ Result = TypeVar("Result")
 
 _VISITOR = "sb2jvm_visitor"
 _MADE_AT_RUN_TIME = 1 << 9
-"""The flag that a class has unless it is built into Python or into an extension."""
+"""This is Py_TPFLAGS_HEAPTYPE, which every class has unless it is built into Python or into an extension."""
 
 
 class WorkerError(Exception):
-    """The workers cannot be asked, or the function failed in one."""
+    """Says that the worker processes cannot be called now, or that the function failed in one of them."""
 
 
 def in_workers(vector: Any, function: Callable[..., Result], *arguments: Any) -> list[Result]:
-    """What `function(env, *arguments)` gives in each worker of a SubprocVecEnv or an AsyncVectorEnv."""
+    """Returns the result of `function(env, *arguments)` from each worker of a SubprocVecEnv or an AsyncVectorEnv."""
     state = vars(vector)
     is_waiting = state.get("waiting") or getattr(state.get("_state"), "value", "default") != "default"
     if is_waiting or vector.closed:
@@ -55,11 +55,11 @@ def _visit(cells: dict[str, Any], call: bytes) -> bytes:
 
 
 def packed(value: Any) -> bytes:
-    """A pickle for another process, where each class of the user's script arrives as a new class.
+    """Pickles a value for another process, where each class of the user's script arrives as a new class.
 
-    Left to itself, cloudpickle would overwrite the attributes of the class that the receiver once sent.
+    Plain cloudpickle would overwrite the attributes of the original class, if the receiver once sent that class.
     """
-    import cloudpickle  # Gymnasium depends on it, and sb2jvm does not.
+    import cloudpickle  # cloudpickle is imported late, because it comes with Gymnasium and sb2jvm does not require it.
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, part: Any) -> Any:
@@ -82,7 +82,7 @@ def _can_be_imported(kind: type) -> bool:
 
 
 def _is_users_attribute(name: str, value: Any) -> bool:
-    """False for the attributes that Python adds when it makes a class."""
+    """Returns false for the attributes that Python itself adds when it creates a class."""
     return name not in ("__slots__", "_abc_impl") and not isinstance(value, GetSetDescriptorType | MemberDescriptorType)
 
 

@@ -26,18 +26,18 @@ _READING_CALLS = {
 
 @dataclass(eq=False)
 class Slot:
-    """A variable: an attribute of an object, a class or a module, or a closure's cell."""
+    """Describes a variable: an attribute of an object, a class or a module, or a variable of a closure."""
 
     owner: Any
     name: str
     label: str
     value: Any
     buffers: list[Any]
-    """The lists, dictionaries, arrays and opaque objects in the value. They change without any assignment."""
+    """These are the lists, dictionaries, arrays and opaque objects in the value, which can all change in place."""
 
 
 def handed_out(constructor: Any) -> set[str]:
-    """The attributes that a constructor passes to other code, as in `Thread(target=self.poll)`."""
+    """Returns the attributes that a constructor passes to other code, such as `poll` in `Thread(target=self.poll)`."""
     definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
     calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
     arguments = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
@@ -45,7 +45,7 @@ def handed_out(constructor: Any) -> set[str]:
 
 
 def names_in(function: FunctionType) -> set[str]:
-    """The names that a function uses, also in a text that it may pass to `setattr`, `env_method` or their like."""
+    """Returns the names that a function uses, including strings that it may pass to `setattr` or `env_method`."""
     names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
     for code in nested_codes(function.__code__):
         names.update(code.co_names)
@@ -55,15 +55,16 @@ def names_in(function: FunctionType) -> set[str]:
 
 
 def sets_by_name(function: FunctionType, holders: set[str]) -> bool:
-    """Whether a function that uses `setattr` or `__dict__` may apply it to an object in one of these variables."""
+    """Returns whether a function that uses `setattr` or `__dict__` may apply it to one of the variables `holders`."""
     named = holders.intersection(function.__code__.co_names)
-    if named == {"env"} and (definition := definition_of(function)):  # Any wrapper names its `env`, for `step`.
+    # Every wrapper mentions `env` in order to step it, so only passing `env` or using its `__dict__` counts.
+    if named == {"env"} and (definition := definition_of(function)):
         return bool(re.search(r"\benv(,|\.__dict__|$)", ast.unparse(definition), re.MULTILINE))
     return bool(named)
 
 
 def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
-    """Reads the instructions, since a function may have no source."""
+    """Returns whether a function may assign to a variable. The bytecode is read, since there may be no source."""
     for code in nested_codes(function.__code__):
         if slot.name in code.co_consts and _SETTERS.intersection(code.co_names):
             return True
@@ -72,7 +73,8 @@ def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
         for before, instruction in pairwise(instructions):
             if instruction.argval != slot.name:
                 continue
-            if not before.opname.startswith(("SWAP", "ROT")):  # These stand before the store of `self.x += 1`.
+            # In `self.x += 1`, a SWAP or ROT stands before the store, so the owner is the one seen at the load.
+            if not before.opname.startswith(("SWAP", "ROT")):
                 is_on_self = (
                     before.argval[-1:] == ("self",) if isinstance(before.argval, tuple) else before.argval == "self"
                 )
@@ -88,7 +90,7 @@ def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
 
 
 def only_reads(function: FunctionType, slot: Slot, receivers: tuple[str, ...]) -> bool:
-    """Whether every use of a variable in a function is known to leave its buffers as they are.
+    """Returns whether every use of a variable in a function is known to leave its arrays and containers unchanged.
 
     An attribute counts as the variable if the expression before its dot ends with one of the `receivers`.
     """
@@ -109,7 +111,7 @@ def only_reads(function: FunctionType, slot: Slot, receivers: tuple[str, ...]) -
 
 
 def _is_read(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is_variable: bool = False) -> bool:
-    """Whether the expression around `node`, which stands for `value`, neither changes that value nor keeps it."""
+    """Returns whether the expression around `node`, which evaluates to `value`, neither changes nor keeps the value."""
     parent = parents[node]
     if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
         return is_variable and not isinstance(parent, ast.AugAssign)
@@ -147,7 +149,7 @@ def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
 
 
 def _parts(value: Any, key: ast.AST | None) -> list[Any]:
-    """What indexing a value may give."""
+    """Returns the objects that indexing a value may give. The number 0 stands for any immutable element."""
     if isinstance(value, np.ndarray):
         is_number = value.ndim == len(getattr(key, "elts", [key])) and not (key and ":" in ast.unparse(key))
         return [0 if is_number else value]
@@ -159,7 +161,7 @@ def _parts(value: Any, key: ast.AST | None) -> list[Any]:
 
 
 def assigns_to_space(function: FunctionType) -> bool:
-    """Whether a function assigns to an environment's space, or to its bounds."""
+    """Returns whether a function assigns to an environment's space, or to a space's bounds."""
     definition = definition_of(function)
     stores = [node for node in ast.walk(definition) if _is_store(node)] if definition else []
     return any(re.match(_SPACE, ast.unparse(node)) for node in stores)

@@ -1,6 +1,6 @@
-"""What the functions and methods of Python and of well-known libraries do with their arguments, by their names.
+"""Lists by name what the functions and methods of Python and of well-known libraries do with their arguments.
 
-A call that is in none of these tables, and whose source cannot be read, may write into whatever it is given.
+A call that is in none of these tables, and whose source cannot be read, may write into any of its arguments.
 """
 
 import sys
@@ -22,7 +22,7 @@ _PACKAGES = _names("""
     numpy scipy torch cv2 PIL imageio pandas matplotlib gym gymnasium stable_baselines3 tensorboardX wandb mlflow
     loguru sklearn
 """).union(sys.stdlib_module_names)
-"""The tables hold for these packages. Another package's `clip` may well work in place."""
+"""The tables of function names apply only to these packages. Another package's `clip` may well work in place."""
 _READING_MODULES = _names("math cmath statistics hashlib _hashlib")
 
 _READS = _names("""
@@ -40,50 +40,53 @@ _READS = _names("""
     log_metrics add_scalar add_scalars add_histogram add_image add_text write writelines writerow writerows join dump
     dumps save savez savez_compressed savetxt to_csv imwrite imshow imsave mimsave append_data plot scatter
 """)
-"""These only read, and their results share no memory with their arguments."""
+"""These functions only read their arguments, and their results share no memory with the arguments."""
 _READS_BEFORE_OUT = {
     **dict.fromkeys(_names("max min amax amin nanmax nanmin any all argmax argmin median ptp round around"), 2),
     **dict.fromkeys(_names("dot outer concatenate stack cvtColor resize"), 2),
     **dict.fromkeys(_names("sum nansum mean nanmean prod std var cumsum clip take percentile quantile"), 3),
 }
-"""Each of these only reads its first arguments, as many as its number says. A further one may be its `out`."""
+"""Each function here only reads as many leading arguments as its number says. A further one may be its `out`."""
 _VIEWS = _names("""
     reshape ravel squeeze expand_dims transpose swapaxes moveaxis flip flipud fliplr rot90 view diagonal split
     array_split atleast_1d atleast_2d broadcast_to as_tensor from_numpy fromarray unsqueeze detach cpu numpy to
     diag einsum Tensor FloatTensor DoubleTensor LongTensor
 """)
-"""These only read, but their results may share an argument's memory."""
+"""These functions only read their arguments, but may return a view that shares an argument's memory."""
 _SAME_ARRAY = _names("asarray asanyarray ascontiguousarray float16 float32 float64 int8 int32 int64 uint8")
-"""These may return the very array that they are given."""
+"""These functions may return the very array that they are given."""
 _CONTAINERS = _names("""
     list tuple set frozenset dict deque OrderedDict defaultdict Counter SimpleNamespace DataFrame Series
     sorted reversed iter filter map chain islice copy values keys
 """)
-"""These make a container that holds the elements of their arguments."""
+"""These functions make a container that holds the elements of their arguments."""
 _PICKS = _names("get next popleft popitem choice sample")
-"""These may return an argument, or one of its elements."""
+"""These functions may return an argument, or one of an argument's elements."""
 _KNOWN = _READS.union(_READS_BEFORE_OUT, _VIEWS, _SAME_ARRAY, _CONTAINERS, _PICKS)
 
 _STORES = _names("append appendleft add insert extend update put put_nowait clear remove discard")
-"""These methods of Python's containers keep their arguments, or those arguments' elements."""
+"""These methods of Python's containers keep their arguments, or the elements of their arguments."""
 _CHANGING_METHODS = _STORES | _names("fill sort resize partition itemset setfield reverse pop popitem setdefault")
-"""These change the array, list or dictionary that they are called on."""
+"""These methods change the array, list or dictionary that they are called on."""
 
 
 def package_of(function: Any) -> str:
-    """A function that is built into an extension may name no module. It counts as one of Python's."""
+    """Returns a function's top-level package. A native function that names no module counts as a built-in."""
     return str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
 
 
 def is_in_tables(function: Any) -> bool:
-    """Whether the tables say all that can be known of a function, so that its source is of no use."""
+    """Returns whether a function is judged by this module's tables of names, so that its source need not be read."""
     package = package_of(function)
     is_opaque = package in sys.stdlib_module_names or package == "numpy"
     return is_opaque or (package in _PACKAGES and function.__name__ in _KNOWN)
 
 
 def copies_before_it_writes(layer: Any) -> bool:
-    """Whether this is one of torch's own layers with weights, or a sequence that only reshapes before such a layer."""
+    """Returns whether a torch module is sure to leave its input unchanged.
+
+    That holds for torch's own layers with weights, and for a Sequential that only flattens before such a layer.
+    """
     if not type(layer).__module__.startswith("torch.nn.modules.") or layer._forward_pre_hooks or layer._forward_hooks:
         return False
     if type(layer).__name__ != "Sequential":
@@ -93,7 +96,7 @@ def copies_before_it_writes(layer: Any) -> bool:
 
 
 class LibraryCalls:
-    """Each method gives the values that a call may return, and tells the walk what the call writes and stores."""
+    """Models calls of library code. Each method returns what a call may return, and reports what the call writes."""
 
     def __init__(self, walk: SyntaxWalk, has_fields: bool) -> None:
         self._walk = walk
@@ -132,7 +135,8 @@ class LibraryCalls:
         is_observations_method = hasattr(np.ndarray, name) or (self._has_fields and hasattr(dict, name))
         if receiver.source is self._walk.info_entry and not is_observations_method:
             return {receiver, self._walk.made(arguments.all())}
-        if name in _CHANGING_METHODS or name.endswith("_"):  # torch's in-place methods end with an underscore.
+        # The names of torch's in-place methods end with an underscore.
+        if name in _CHANGING_METHODS or name.endswith("_"):
             self._walk.write(receiver)
             return {PLAIN}
         if name == "get" and isinstance(form, Mapping) and key in form:
@@ -140,7 +144,7 @@ class LibraryCalls:
         return self.named("to" if name in ("float", "double") else name, arguments.after(receiver))
 
     def named(self, name: str, arguments: Arguments) -> Values:
-        """The receiver of a method is its first argument."""
+        """Models a library call by its name. For a method, the first argument is the object that it is called on."""
         walk, heap = self._walk, self._heap
         given, first = arguments.all(), next(iter(arguments.positional), set())
         elements = heap.elements(given)
@@ -171,12 +175,13 @@ class LibraryCalls:
         return {PLAIN} if name in _KNOWN else walk.call_unknown(arguments)
 
     def _copy(self, value: Value, name: str) -> Value:
-        if name == "copy" and not isinstance(value.form, int) and value is not PLAIN:  # It shares its elements.
+        # A shallow copy of a list or a dictionary shares its elements with the original.
+        if name == "copy" and not isinstance(value.form, int) and value is not PLAIN:
             return self._walk.made(self._heap.elements([value]), dict if value.kind is dict else list)
         return PLAIN if name == "int" and value.form != 0 else self._walk.copy_of(value)
 
     def _reading(self, count: int, arguments: Arguments) -> Values:
-        """A call that reads its first arguments, and writes into a further one or into its `out`."""
+        """Models a call that reads its first `count` arguments, and writes into any further one and into its `out`."""
         targets = [*arguments.positional[count:], *(arguments.keywords.get(name, set()) for name in ("out", "dst"))]
         for value in self._heap.watched_within(Arguments(targets).all()):
             self._walk.write(value)

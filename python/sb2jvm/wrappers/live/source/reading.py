@@ -1,4 +1,4 @@
-"""Follows a wrapper's `reset` and `step` into the code that they call, and notes what may change there."""
+"""Follows a wrapper's `reset` and `step` into the code that they call, and notes what that code may change."""
 
 import ast
 import inspect
@@ -22,7 +22,7 @@ from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, Form,
 from sb2jvm.wrappers.live.source_finding import Definition, definition_of
 
 MOVES = ("reset", "step", "step_async", "step_wait")
-"""The methods through which observations and actions pass."""
+"""Observations and actions pass through a wrapper in these methods."""
 
 _DEEPEST = 16
 _ARRAY_FACTS = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
@@ -30,46 +30,49 @@ _ARRAY_FACTS = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
 
 @dataclass(frozen=True)
 class Setting:
-    """A wrapper, and what the reader must know of its place."""
+    """Holds a wrapper whose source is to be read, with its inner environments and the layout of their values."""
 
     objects: list[Any]
-    """The wrapper, and the environments within it."""
+    """This list holds the wrapper, followed by the environments inside it."""
     convention: Convention
     observation: Form
     action: Form
     observation_space: Any
     known_class: type | None = None
-    """A library's class that the wrapper descends from. Its methods are not read, since their work is known."""
+    """This is a library class that the wrapper descends from. Its work is known, so its methods are not read."""
     needs_known_class: bool = False
-    """Whether it is a change to bypass that class, or to touch its attributes."""
+    """If this is true, bypassing the library base class or using its attributes counts as a change."""
 
 
 def changes_by(setting: Setting) -> dict[Side, Change]:
-    """Has an entry for the observation, and one for the action, unless the source shows that it passes untouched."""
+    """Returns why a wrapper may change the observation or the action. A value that passes untouched has no entry."""
     reader = _Reader(setting)
     size = -1
     try:
-        while size < reader.heap.size:  # One method may use what another has stored.
+        # The methods are read again until nothing new is stored, since one method may use what another has stored.
+        while size < reader.heap.size:
             size = reader.heap.size
             for method in MOVES:
                 reader.read(method)
-    except Exception as error:  # The user's objects can be anything, and recording may still succeed.
+    # The user's objects can raise anything while they are inspected, and tracing the wrapper may still succeed.
+    except Exception as error:
         reader.note_both(f"has code that sb2jvm cannot follow: {error}", is_certain=False)
     return reader.changes()
 
 
 @dataclass
 class _Reading:
-    """What is known while one of the `MOVES` is read."""
+    """Holds the reader's state while it reads one of the wrapper's `reset` and `step` methods."""
 
     method: str
     results: dict[FunctionType, Values] = field(default_factory=dict)
-    """The results of the functions that got no watched argument. Each of those is read only once."""
+    """This caches the results of functions that got neither observation nor action, so that each is read only once."""
     is_complete: bool = True
 
 
 class _Reader(SyntaxWalk):
-    """Knows what calls, attributes and writes mean. `SyntaxWalk` does the rest."""
+    """Decides whether the calls, attribute reads and writes in a wrapper's source change an observation or an action.
+    """
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
@@ -80,9 +83,11 @@ class _Reader(SyntaxWalk):
             "action": self.watched("action", setting.action),
         }
         self._state = self.watched("state", None)
-        """This stands for the arrays that the environment keeps, and that it may hand out as its observation."""
+        """This value stands for the arrays that the environment keeps, and that it may emit as its observation."""
         self._unset = self.heap.value("an attribute that the environment has not set yet")
-        """Before an environment's first reset, nothing shows that its state is such an array."""
+        """This value stands for an attribute that the environment will set at its first reset, perhaps to its
+        observation.
+        """
         self._sides: dict[Value, Side] = {self.info_entry: "observation", self._state: "observation"}
         self._sides.update({origin: side for side, origin in self._origins.items()})
         self._originals: dict[Value, Value] = {}
@@ -97,12 +102,13 @@ class _Reader(SyntaxWalk):
     def changes(self) -> dict[Side, Change]:
         changes: dict[Side, Change] = {}
         for source, change in sorted(self._found.items(), key=lambda pair: _weight(pair[1]), reverse=True):
-            if side := self._sides.get(source):  # A change of a copy counts only if the copy was handed on.
+            # A change to a copy of the observation or the action counts only if the wrapper passes that copy on.
+            if side := self._sides.get(source):
                 changes.setdefault(side, change)
         return changes
 
     def _note(self, values: Iterable[Value], reason: str, is_certain: bool, place: str = "") -> None:
-        """The `{}` of a reason takes the name of the value."""
+        """Notes that these values may be changed. A `{}` in `reason` is replaced by a description of the value."""
         aliases = {
             self.info_entry: "an entry of `info` that may be the observation",
             self._state: "an array of the environment's that may be the observation",
@@ -116,7 +122,6 @@ class _Reader(SyntaxWalk):
     def note_both(self, reason: str, is_certain: bool = True) -> None:
         self._note(self._origins.values(), reason, is_certain)
 
-    # What the wrapper gets, and what it hands on
 
     def read(self, method: str) -> None:
         wrapper, convention = self._wrapper, self._setting.convention
@@ -151,11 +156,11 @@ class _Reader(SyntaxWalk):
         return any(vars(kind).get(name) is function for kind in lineage for name in MOVES)
 
     def _move(self, method: str, receiver: Value, arguments: Arguments) -> Values:
-        """A call of one of the `MOVES` of an environment within, or of the known class."""
+        """Models a call of `reset` or `step` on an inner environment, or on the wrapper's library base class."""
         setting, reading = self._setting, self._reading
         self.moves += 1
         is_next = receiver is self._wrapper or (receiver.live is setting.objects[1] and not setting.needs_known_class)
-        # A second reset only picks another first observation.
+        # A repeated `reset` is harmless, since it only picks another first observation.
         is_repeated = method != "reset" and (self.loops > 0 or self.moves > 1)
         if method != reading.method or not is_next or is_repeated:
             self.note_both(f"calls the environment's `{method}` in a way of its own")
@@ -173,10 +178,10 @@ class _Reader(SyntaxWalk):
     def _is_within(self, value: Value) -> bool:
         return any(value.live is each for each in self._setting.objects[1:])
 
-    # Writes and attributes
 
     def write(self, value: Value, key: Any = None) -> None:
-        # Only a dictionary takes a string as its key, and one that lacks the observation's fields is another value.
+        # A write under a string key cannot hit an array, so it matters only if the key is a field of a Dict
+        # observation.
         if not isinstance(key, str) or isinstance(value.form, Mapping) or (value.form is None and key in self._fields):
             self._note([value], "writes into {}", True)
 
@@ -214,12 +219,15 @@ class _Reader(SyntaxWalk):
         return names.intersection(vars(self._wrapper.live)) - {"env", "venv", "num_envs"}
 
     def _live_attribute(self, owner: Value, name: str) -> Values | None:
-        """Looks an attribute up as Python would, but runs no code. None if it cannot be found that way."""
+        """Looks an attribute up as Python would, but runs no code.
+
+        Returns None if the attribute cannot be found that way.
+        """
         objects = self._setting.objects
         depths = [depth for depth, each in enumerate(objects) if each is owner.live]
         if depths and name == "unwrapped":
             return {self.heap.live(objects[-1])}
-        if owner.kind and owner.is_live:  # This is the result of `super()`.
+        if owner.kind and owner.is_live:  # A value that has both a live object and a class is the result of `super()`.
             lineage = type(owner.live).__mro__
             classes = lineage[lineage.index(owner.kind) + 1 :]
             found = next((vars(kind)[name] for kind in classes if name in vars(kind)), NOT_LIVE)
@@ -227,7 +235,7 @@ class _Reader(SyntaxWalk):
         if not owner.is_live:
             found = inspect.getattr_static(owner.kind, name, NOT_LIVE)
             return self._bound(found, owner) if isinstance(found, FunctionType | property) else None
-        # Many wrappers forward what they lack to the environment within.
+        # Many wrappers forward the attributes that they lack to the environment inside, so that one is searched too.
         for holder in objects[depths[0] :] if depths else [owner.live]:
             found = inspect.getattr_static(holder, name, NOT_LIVE)
             if found is NOT_LIVE and _is_torch_module(holder):
@@ -248,7 +256,7 @@ class _Reader(SyntaxWalk):
         return any(type(each) is np.ndarray and np.may_share_memory(live, each) for each in self._kept)
 
     def _bound(self, found: Any, owner: Value) -> Values | None:
-        """An attribute of a class, as it is seen from an object."""
+        """Returns a class's attribute as an instance sees it: a method is bound, and a property is read."""
         if isinstance(found, staticmethod):
             return {self.heap.live(found.__func__)}
         if isinstance(found, classmethod):
@@ -260,7 +268,6 @@ class _Reader(SyntaxWalk):
             return self._call_function(found.fget, Arguments([{owner}]))
         return None if hasattr(type(found), "__get__") else {self.heap.live(found)}
 
-    # Calls
 
     def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values:
         results: Values = set()
@@ -383,7 +390,9 @@ class _Reader(SyntaxWalk):
             self.call_unknown(Arguments([operands]), "gives {} to an operator of its own, which may write into it")
 
     def copy_of(self, value: Value) -> Value:
-        """An exact copy of the observation or the action may be handed on in its place, unless it was changed."""
+        """Tracks an exact copy of the observation or the action, which the wrapper may pass on if it leaves it
+        unchanged.
+        """
         if value not in self._origins.values():
             return PLAIN
         copy = self.watched((self.site(), value), value.form)
@@ -400,13 +409,16 @@ def _is_torch_module(live: Any) -> bool:
 
 
 def _is_installed(function: FunctionType) -> bool:
-    """Whether a function belongs to Python or to an installed package."""
+    """Returns whether a function belongs to Python or to an installed package, and not to the user's own files."""
     is_pythons = package_of(function) in sys.stdlib_module_names and function.__module__ not in (None, "builtins")
     return is_pythons or "-packages" in function.__code__.co_filename or is_library_code(function)
 
 
 def _kept_observations(environments: list[Any], space: Any) -> list[Any]:
-    """The arrays and dictionaries that are laid out as the observation is, in attributes or one level below."""
+    """Returns the arrays and dictionaries that the environments keep and that have the observation's shape or keys.
+
+    The search covers the environments' attributes, and the attributes and entries of those.
+    """
     kept = [value for env in environments for value in vars(env).values() if not kind_of(value)]
     for value in list(kept):
         with suppress(AttributeError):

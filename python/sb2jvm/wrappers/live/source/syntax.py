@@ -1,4 +1,4 @@
-"""Walks a function's syntax, and works out the set of values that each expression may stand for."""
+"""Walks a function's syntax tree, and works out the set of values that each expression may have."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Arguments:
     positional: list[Values] = field(default_factory=list)
     keywords: dict[str, Values] = field(default_factory=dict)
     loose: Values = field(default_factory=set)
-    """The values that `*` and `**` may put anywhere after those."""
+    """These values come from `*args` or `**kwargs`, so they may fill any parameter that has no other argument."""
 
     def all(self) -> Values:
         return self.loose.union(*self.positional, *self.keywords.values())
@@ -34,11 +34,12 @@ class Arguments:
         return Arguments([{first}, *self.positional], self.keywords, self.loose)
 
     def rest(self) -> Arguments:
-        """The arguments after the first."""
+        """Returns the arguments without the first positional one."""
         return Arguments(self.positional[1:], self.keywords, self.loose)
 
     def constant(self, position: int, kind: type = str) -> Any:
-        """The argument, if it is known to be one live object of this kind, and otherwise None."""
+        """Returns the positional argument if it is known to be one existing object of this `kind`, and otherwise None.
+        """
         found = _constant(self.positional[position]) if position < len(self.positional) else None
         return found if isinstance(found, kind) else None
 
@@ -49,23 +50,25 @@ def _constant(values: Values) -> Any:
 
 @dataclass
 class Frame:
-    """One call of a function, or of a function that is defined within that one."""
+    """Holds the state of one function call while the function's source is read."""
 
     function: FunctionType
     is_installed: bool
     definition: Definition | None = None
     node: ast.AST | None = None
-    """The part of the syntax that is being read."""
+    """This is the statement or expression that is being read."""
     variables: dict[Hashable, Values] = field(default_factory=dict)
-    """The local variables, and under the key (owner, name) the attributes and entries that this call has assigned."""
+    """This holds the local variables by name, and the attributes and entries that the call assigned by (owner, name).
+    """
     assigned: dict[Hashable, Values] = field(default_factory=dict)
-    """Every value that each of those has had in the present block."""
+    """This holds every value that each variable has had in the current block of statements."""
     results: Values = field(default_factory=set)
     moves: int = 0
-    """The most calls of the environment's `step` or `reset` that came before any `return` of this function."""
+    """This is the highest number of calls to the environment's `step` or `reset` before any `return` so far."""
 
     def free_variable(self, name: str) -> Any:
-        """A variable of the function's closure or module, or else NOT_LIVE."""
+        """Returns a variable of the function's closure, module or built-ins, or NOT_LIVE if there is no such variable.
+        """
         function = self.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         with suppress(KeyError, ValueError):
@@ -78,22 +81,22 @@ class Frame:
 
 
 class SyntaxWalk(ABC):
-    """Takes every branch, and repeats each loop until its variables gain no further value."""
+    """Reads source code through every branch, and repeats each loop until its variables gain no further value."""
 
     def __init__(self) -> None:
         self.heap = Heap()
         self.info_entry = self.watched("an entry of info", None)
-        """Any entry of an `info` may be the very array that is the observation."""
+        """This value stands for any entry of `info`, which may be the very array that is the observation."""
         self.info = self.heap.value("info", kind=dict, items={self.info_entry})
         self.frames: list[Frame] = []
         self.loops = 0
         self.moves = 0
-        """How often the environment within may have been stepped or reset on the present path."""
+        """This counts how often the inner environment may have been stepped or reset on the current path."""
         self._effort = 0
         self.last_return = ""
-        """The place of the latest `return` in the user's code."""
+        """This is the file and line of the latest `return` in the user's code."""
         self._outer_names: dict[str, Values] = {}
-        """What the code assigns to each name that it declares `global` or `nonlocal`."""
+        """This holds the values that the code assigns to each name that it declares `global` or `nonlocal`."""
 
     @abstractmethod
     def call(self, callees: Values, arguments: Arguments) -> Values: ...
@@ -106,15 +109,15 @@ class SyntaxWalk(ABC):
 
     @abstractmethod
     def write(self, value: Value, key: Any = None) -> None:
-        """The code writes into a watched value."""
+        """Handles code that writes into the observation, the action or a value that shares their memory."""
 
     @abstractmethod
     def call_unknown(self, arguments: Arguments) -> Values:
-        """The code calls something that may write into its arguments."""
+        """Handles a call of unknown code, which may write into its arguments."""
 
     @abstractmethod
     def operate(self, operands: Values) -> None:
-        """The code applies an operator, which the user's own class may define."""
+        """Handles an arithmetic operator, which the user's own class may define so that it writes into an operand."""
 
     @abstractmethod
     def copy_of(self, value: Value) -> Value: ...
@@ -127,16 +130,17 @@ class SyntaxWalk(ABC):
         return tuple(frame.node for frame in self.frames)
 
     def users_frame(self) -> Frame:
-        """The innermost frame of the user's own code, or else the outermost of all."""
+        """Returns the innermost call in the user's own code, or the outermost call if none is the user's."""
         return next((frame for frame in reversed(self.frames) if not frame.is_installed), self.frames[0])
 
     def place(self) -> str:
-        """The file and line that is being read."""
+        """Returns the file and line that is being read."""
         if not self.frames:
             return ""
         frame = self.users_frame()
         file = frame.function.__code__.co_filename
-        if file.startswith("<"):  # A function that cloudpickle sent to a worker has lost its file's name.
+        # A function that cloudpickle sent to a worker process has lost its file's name, but its globals still hold it.
+        if file.startswith("<"):
             file = frame.function.__globals__.get("__file__", file)
         return f"{file}:{getattr(frame.node, 'lineno', frame.function.__code__.co_firstlineno)}"
 
@@ -146,7 +150,7 @@ class SyntaxWalk(ABC):
         return value
 
     def made(self, items: Iterable[Value] = (), kind: type | None = None) -> Value:
-        """The object that the code makes at the present place."""
+        """Returns the value that stands for the list, dictionary or object which the current expression creates."""
         value = self.heap.value((self.site(), kind), kind=kind)
         self.heap.grow(value.items, items)
         return value
@@ -161,14 +165,15 @@ class SyntaxWalk(ABC):
     def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
         if owner.source:
             self.write(owner, None if is_attribute else key)
-        elif owner.parts is not None:  # A list that was made from a tuple.
+        # Only a list that was made from a tuple both has numbered parts and can be assigned to.
+        elif owner.parts is not None:
             for index, part in enumerate(owner.parts):
                 if not isinstance(key, int) or key in (index, index - len(owner.parts)):
                     self.heap.grow(part, {*values, PLAIN})
         elif owner.can_hold:
             is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
             held = owner.attributes.setdefault(key, set()) if is_named else owner.items
-            # A stored observation may be that of an earlier step. The None makes handing it on count as a change.
+            # A stored observation may come from an earlier step. Adding None makes returning it count as a change.
             self.heap.grow(held, {*values, self.heap.live(None)})
         for frame in self.frames:
             for known in (frame.variables, frame.assigned):
@@ -176,10 +181,12 @@ class SyntaxWalk(ABC):
                     if name[1] == key or not isinstance(key, str):
                         known[name] = known[name] | values
 
-    # Functions and statements
 
     def run(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
-        """Reads one call. `outer` is the frame around a nested function, or an empty one."""
+        """Reads one call of a function, and returns its possible results.
+
+        A nested function sees the variables of `outer`.
+        """
         variables: dict[Hashable, Values] = {
             name: values for name, values in outer.variables.items() if isinstance(name, str)
         }
@@ -212,7 +219,10 @@ class SyntaxWalk(ABC):
 
     @contextmanager
     def _block(self) -> Iterator[None]:
-        """Code that may be skipped or left anywhere. Afterwards a variable may have any value that it had within."""
+        """Surrounds code that may be skipped or left early.
+
+        Afterwards a variable may have any value that it had inside.
+        """
         frame = self.frame
         outer, before = frame.assigned, set(frame.variables)
         frame.assigned = dict(frame.variables)
@@ -342,8 +352,9 @@ class SyntaxWalk(ABC):
                 self._assign(target, each or {PLAIN})
 
     def _updated(self, target: ast.expr, operand: Values) -> Values:
-        """The result of an operator such as `+=`, which changes arrays and lists in place."""
-        # An entry of `info` may be the observation. But one that is summed into a reward or a statistic is a number.
+        """Returns the result of an operator such as `+=`, and notes that it changes arrays and lists in place."""
+        # An entry of `info` may be the observation, but an entry that is summed into a reward or a statistic is a
+        # number.
         if isinstance(target, ast.Name):
             is_number = target.id in _names_of_numbers(self.frame.definition)
         else:
@@ -357,10 +368,9 @@ class SyntaxWalk(ABC):
                 self.store(value, None, self.heap.elements(operand))
         return {PLAIN, *values}
 
-    # Expressions
 
     def _key(self, node: ast.Attribute | ast.Subscript) -> Any:
-        """The attribute's name, or the index if that is constant. An f-string gives "", which stands for any string."""
+        """Returns an attribute's name or a constant index. An f-string index gives "", which stands for any string."""
         if isinstance(node, ast.Attribute):
             return node.attr
         values = self._values(node.slice)
@@ -425,7 +435,8 @@ class SyntaxWalk(ABC):
             case ast.NamedExpr(target, value):
                 self._set(target.id, self._values(value) | self.frame.variables.get(target.id, set()))
                 return self.frame.variables[target.id]
-            case ast.BinOp(left, _, right):  # Arrays give a new array, but lists and tuples hand on their elements.
+            # An operator on arrays gives a new array, but on lists and tuples the result shares their elements.
+            case ast.BinOp(left, _, right):
                 values = self._values(left) | self._values(right)
                 self.operate(values)
                 containers = [each for each in values if each.is_container]
@@ -459,7 +470,7 @@ class SyntaxWalk(ABC):
         return {self.heap.part_of(owner, form - len(indices)) if form > len(indices) else PLAIN}
 
     def _picks_or_copies(self, index: ast.expr) -> bool:
-        """Whether an index is a number or an array. Any other may give a view with as many axes as before."""
+        """Returns whether an index is a number or an array. Any other index may give a view that keeps all its axes."""
         if isinstance(index, ast.Slice):
             return False
         picking = int, np.integer, np.ndarray, list
@@ -484,7 +495,7 @@ class SyntaxWalk(ABC):
         return self.made(held, dict if isinstance(node, ast.DictComp) else list)
 
     def _spread(self, entries: Sequence[ast.expr]) -> Arguments:
-        """The values of a row of expressions. After a `*` of unknown length, their positions are unknown."""
+        """Evaluates a sequence of arguments or entries. Positions after a `*` of unknown length are unknown."""
         spread, is_placed = Arguments(), True
         for entry in entries:
             values = self._values(entry.value if isinstance(entry, ast.Starred) else entry)
@@ -512,7 +523,7 @@ class SyntaxWalk(ABC):
 
 
 def _names_of_numbers(definition: Definition | None) -> set[str]:
-    """The variables that a function's result or a step's reward is computed from, and that are never indexed."""
+    """Returns the variables that are taken for plain numbers: they feed a result or a reward, and are never indexed."""
     nodes = list(ast.walk(definition)) if definition else []
     sums: list[ast.AST] = []
     for node in nodes:

@@ -1,4 +1,4 @@
-"""What the reader of a wrapper's source knows of the values that the source handles."""
+"""Models the values that a wrapper's source code handles, as far as reading the source can tell."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ import numpy as np
 from sb2jvm.wrappers.live.live_spaces import kind_of
 
 Form: TypeAlias = "int | Mapping[Hashable, Form] | None"
-"""The layout of a watched value: an array's number of axes, the forms of a container's parts, or None if unknown."""
+"""This type gives the layout of an observation or action: a number of axes, a layout for each key, or None if unknown.
+"""
 ANY_ARRAY = -1
-"""The form of an array whose number of axes is unknown."""
+"""This layout stands for an array whose number of axes is unknown."""
 
 NOT_LIVE: Any = object()
 _MOST_ITEMS = 64
@@ -36,26 +37,27 @@ def form_of(space: Any, batched: bool) -> Form:
 
 @dataclass(eq=False)
 class Value:
-    """One thing that an expression may stand for.
+    """Describes one thing that an expression may evaluate to.
 
-    A watched value has a `source`. A live value is an object that exists now. Any other is made when the code runs.
+    A value with a `source` may share memory with the observation or the action. A `live` value is an object that exists
+    now. Any other value is created when the wrapper runs.
     """
 
     live: Any = NOT_LIVE
     source: Value | None = None
-    """The observation, the action, or a copy of either, whose memory this value may share."""
+    """This is the observation, the action, or a copy of either, whose memory this value may share."""
     form: Form = None
     receiver: Value | None = None
-    """The object that a method is bound to."""
+    """For a bound method, this is the object that the method is bound to."""
     kind: type | None = None
-    """The class of an object that the code makes."""
+    """For an object that the wrapper's code creates, this is the object's class."""
     parts: list[set[Value]] | None = None
-    """The first entries of a tuple. They are all of them, unless it also has `items`."""
+    """For a tuple, these are the values of its first entries. Any further entries are in `items`."""
     items: set[Value] = field(default_factory=set)
     attributes: dict[str, set[Value]] = field(default_factory=dict)
-    """What the code stores under each name: in an object's attribute, or under a text in a dictionary."""
+    """This holds what the code stores under each name, as an object's attribute or a dictionary's string key."""
     definition: tuple[Any, Any] | None = None
-    """For a function that the code defines, its syntax and the frame around it."""
+    """For a lambda or a nested function, this holds its syntax tree and the call in which it was defined."""
 
     @property
     def is_live(self) -> bool:
@@ -68,27 +70,33 @@ class Value:
 
     @property
     def can_hold(self) -> bool:
-        """Whether it can keep an object. An array that is assigned to takes only the numbers."""
+        """Returns whether this value can keep a reference to an object.
+
+        An array cannot: assignment copies the numbers.
+        """
         return self is not PLAIN and type(self.live) not in (np.ndarray, int, float, str, type(None))
 
     @property
     def can_change(self) -> bool:
-        """Whether this is watched, and is more than a single number."""
+        """Returns whether a write to this value could change the observation or the action.
+
+        A single number is immutable.
+        """
         return self.source is not None and self.form != 0
 
 
 Values: TypeAlias = set[Value]
 
 PLAIN = Value()
-"""A number, a text or a new array. It shares no memory with a watched value, and holds none."""
+"""This value stands for a number, a string or a new array, which shares no memory with an observation or action."""
 
 
 class Heap:
-    """Makes each value once, so that what is stored in it is found again by any route. Nothing is ever removed."""
+    """Keeps one `Value` for each object, so that what the code stores through one name is found through any other."""
 
     def __init__(self) -> None:
         self.size = 0
-        """This grows with everything that is stored. The reading is complete once it stays the same."""
+        """This count grows whenever a value is stored. The source is read again until the count stays the same."""
         self._values: dict[Hashable, Value] = {}
 
     def value(self, key: Hashable, **fields: Any) -> Value:
@@ -100,7 +108,7 @@ class Heap:
         return self.value((id(live), receiver), live=live, receiver=receiver)
 
     def part_of(self, whole: Value, form: Form) -> Value:
-        """A value that shares the memory of a watched one."""
+        """Returns a value that shares its memory with the observation or action `whole`, as a slice does."""
         key = id(form) if isinstance(form, Mapping) else form
         return self.value((whole.source, key, "part"), source=whole.source, form=form)
 
@@ -110,7 +118,7 @@ class Heap:
         self.size += len(held) - before
 
     def elements(self, values: Iterable[Value], key: Any = None) -> Values:
-        """All that indexing these values with single keys may give, or with this `key` if it is a known text."""
+        """Returns all that indexing these containers may give. A string `key` narrows that down for dictionaries."""
         found: Values = set()
         for value in values:
             found.update(value.items, *(value.parts or ()))
@@ -130,7 +138,7 @@ class Heap:
         return found or {self.live(None)}
 
     def _unknown_part(self, whole: Value) -> Value:
-        """One value stands for all that an unknown container holds, at any depth."""
+        """Returns the one value that stands for everything inside a container of unknown type, at any depth."""
         if not whole.can_hold or whole in whole.items:
             return whole
         part = self.value((whole, "unknown part"))
@@ -139,7 +147,7 @@ class Heap:
         return part
 
     def looped(self, values: Iterable[Value]) -> Values:
-        """All that a loop over these values may give. A dictionary gives its keys."""
+        """Returns all that a `for` loop over these values may give. A dictionary gives only its keys."""
         found: Values = set()
         for value in values:
             has_keys = isinstance(value.form, Mapping) and 0 not in value.form
@@ -148,7 +156,7 @@ class Heap:
         return found
 
     def watched_within(self, values: Iterable[Value]) -> Values:
-        """The watched values that code could change if it were given these."""
+        """Returns the observations and actions that a function could change if it were given these values."""
         met, pending = set(), list(values)
         while pending:
             value = pending.pop()
@@ -160,7 +168,10 @@ class Heap:
 
 
 def _live_items(live: Any) -> Iterator[Any]:
-    """The objects in one of Python's own containers. Looping over any other object would run its code."""
+    """Iterates over one of Python's own containers.
+
+    Any other object yields nothing, since looping would run its code.
+    """
     for kind in _CONTAINERS:
         if issubclass(type(live), kind):
             return iter(dict.values(live)) if kind is dict else iter(kind.__iter__(live))
