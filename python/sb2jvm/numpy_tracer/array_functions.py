@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.paths import Unrecordable
-from sb2jvm.numpy_tracer.precision import is_wide_input
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, joined
+from sb2jvm.numpy_tracer.branches import Untraceable
+from sb2jvm.numpy_tracer.precision import is_float64_observation
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, join_arrays
 from sb2jvm.policy.layers import Dense, Reduce
 
 _MOVING = (
@@ -20,40 +20,40 @@ _ARRAY_ARGUMENTS = ("a", "m", "A", "arr", "ary", "array")
 JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
-def _move(function: Any, *arguments: Any, **options: Any) -> Any:
+def _trace_rearranging(function: Any, *arguments: Any, **options: Any) -> Any:
     """Traces a function that only rearranges entries, by running it on an array of the entries' positions."""
     a, *others = arguments or [options.pop(next(name for name in _ARRAY_ARGUMENTS if name in options))]
     if not isinstance(a, TracedArray):
-        raise Unrecordable("uses a value as an index", "Index with a single number, or use np.where.")
-    return a.moved(lambda positions: function(positions, *others, **options))
+        raise Untraceable("uses a value as an index", "Index with a single number, or use np.where.")
+    return a.rearranged(lambda positions: function(positions, *others, **options))
 
 
-def _join(function: Any, arrays: Any, *arguments: Any, dtype: Any = None, **options: Any) -> TracedArray:
-    result = joined(lambda entries: function(entries, *arguments, **options), list(arrays))
+def _trace_joining(function: Any, arrays: Any, *arguments: Any, dtype: Any = None, **options: Any) -> TracedArray:
+    result = join_arrays(lambda entries: function(entries, *arguments, **options), list(arrays))
     return result if dtype is None else result.astype(dtype)
 
 
 def _append(arr: Any, values: Any, axis: int | None = None) -> TracedArray:
-    return joined(lambda entries: np.append(entries[0], entries[1], axis), [arr, values])
+    return join_arrays(lambda entries: np.append(entries[0], entries[1], axis), [arr, values])
 
 
 def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> TracedArray:
     inserted = as_array(values).astype(as_array(arr).dtype)
-    return joined(lambda entries: np.insert(entries[0], obj, entries[1], axis), [arr, inserted])
+    return join_arrays(lambda entries: np.insert(entries[0], obj, entries[1], axis), [arr, inserted])
 
 
 def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
     if mode in ("edge", "reflect", "symmetric", "wrap"):
-        return _move(np.pad, array, pad_width, mode)
+        return _trace_rearranging(np.pad, array, pad_width, mode)
     if mode != "constant":
-        raise Unrecordable(f"pads in the mode {mode!r}, which sb2jvm cannot record")
+        raise Untraceable(f"pads in the mode {mode!r}, which sb2jvm cannot record")
     filling = np.asarray(constant_values).astype(array.dtype)
-    return joined(lambda entries: np.pad(entries[0], pad_width, constant_values=entries[1]), [array, filling])
+    return join_arrays(lambda entries: np.pad(entries[0], pad_width, constant_values=entries[1]), [array, filling])
 
 
-def _filled(a: TracedArray, fill_value: Any, dtype: Any = None) -> TracedArray:
+def _full_like(a: TracedArray, fill_value: Any, dtype: Any = None) -> TracedArray:
     """Traces `np.full_like`. The result is a traced array, so that code can assign traced values to its entries."""
-    filled = a.typed(dtype or a.dtype)
+    filled = a.relabelled_as(dtype or a.dtype)
     filled[...] = fill_value
     return filled
 
@@ -63,11 +63,11 @@ def _reduce(
 ) -> TracedArray:
     axes = [int(each) % a.ndim for each in np.ravel(range(a.ndim) if axis is None else axis)]
     if a.traits.batched and 0 in axes and a.shape[0] == 1:
-        raise Unrecordable("mixes the values of several environments")
+        raise Untraceable("mixes the values of several environments")
     kept = [each for each in range(a.ndim) if each not in axes]
     shape = tuple(1 if each in axes else size for each, size in enumerate(a.shape) if keepdims or each in kept)
-    result: TracedArray = a.transpose([*kept, *axes]).through([Reduce(operator, a.size // math.prod(shape))], shape)
-    return result.typed(np.ones(1, a.dtype).sum().dtype) if operator == "Sum" else result
+    result: TracedArray = a.transpose([*kept, *axes]).apply_steps([Reduce(operator, a.size // math.prod(shape))], shape)
+    return result.relabelled_as(np.ones(1, a.dtype).sum().dtype) if operator == "Sum" else result
 
 
 def _sum(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> TracedArray:
@@ -77,7 +77,7 @@ def _sum(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool 
 
 def _argmax(a: TracedArray, axis: int | None = None, *, keepdims: bool = False) -> TracedArray:
     indices = _reduce("ArgMax", a, axis, keepdims)
-    return indices.typed(np.int64).with_traits(from_integers=True).bounded(0, a.size // indices.size - 1)
+    return indices.relabelled_as(np.int64).with_traits(from_integers=True).with_bounds(0, a.size // indices.size - 1)
 
 
 def _prod(a: Any, axis: int | None = None) -> Any:
@@ -96,7 +96,7 @@ def _sort(a: Any, axis: int = -1) -> Any:
     entries, others, count = rows[..., :, None], rows[..., None, :], rows.shape[-1]
     ranks = np.sum(np.where(np.tri(count, k=-1, dtype=bool), others <= entries, others < entries), -1)
     chosen: Any = np.where(ranks[..., None, :] == np.arange(count)[:, None], others, 0)
-    return chosen.sum(-1).typed(a.dtype).swapaxes(axis, -1)
+    return chosen.sum(-1).relabelled_as(a.dtype).swapaxes(axis, -1)
 
 
 def _cross(a: Any, b: Any) -> Any:
@@ -115,15 +115,15 @@ def _as_floats(a: TracedArray) -> TracedArray:
 
 
 def _min(a: TracedArray, axis: Any = None, keepdims: bool = False) -> Any:
-    return np.negative(_reduce("Max", -_as_floats(a), axis, keepdims)).typed(a.dtype)  # type: ignore[attr-defined]
+    return np.negative(_reduce("Max", -_as_floats(a), axis, keepdims)).relabelled_as(a.dtype)  # type: ignore[attr-defined]
 
 
 def _mean(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if not is_wide_input(a) or dtype is not None:
+    if not is_float64_observation(a) or dtype is not None:
         total = _sum(_as_floats(a), axis, dtype, keepdims=keepdims)
         return total / (a.size // total.size)
     # Averaging the offsets from the first entry keeps digits that a float32 sum of map coordinates would lose.
-    first = a.moved(lambda positions: positions.min(axis, keepdims=True))
+    first = a.rearranged(lambda positions: positions.min(axis, keepdims=True))
     distance = _mean(a - first, axis, keepdims=keepdims)
     return first.reshape(distance.shape) + distance
 
@@ -140,23 +140,23 @@ def _norm(x: TracedArray, ord: Any = None, axis: Any = None, keepdims: bool = Fa
         return np.sqrt(_reduce("Sum", _as_floats(x) ** 2, axis, keepdims))
     if ord in (1, np.inf) and of_vectors:
         return _reduce("Sum" if ord == 1 else "Max", abs(_as_floats(x)), axis, keepdims)
-    raise Unrecordable(f"takes a norm of order {ord}, which sb2jvm cannot record")
+    raise Untraceable(f"takes a norm of order {ord}, which sb2jvm cannot record")
 
 
-def _product(first: Any, second: Any) -> Any:
+def _matrix_product(first: Any, second: Any) -> Any:
     a, b = as_array(first), as_array(second)
     if not (a.ndim >= 1 and 1 <= b.ndim <= 2):
-        raise Unrecordable("multiplies by an array that is neither a vector nor a matrix")
+        raise Untraceable("multiplies by an array that is neither a vector nor a matrix")
     if isinstance(a, TracedArray) and a.size == len(b) and not isinstance(b, TracedArray):
-        product = a.through([Dense(np.array(b, np.float64).reshape(len(b), -1))], (*a.shape[:-1], *b.shape[1:]))
-        return product.typed(np.result_type(a.dtype, b.dtype))
+        product = a.apply_steps([Dense(np.array(b, np.float64).reshape(len(b), -1))], (*a.shape[:-1], *b.shape[1:]))
+        return product.relabelled_as(np.result_type(a.dtype, b.dtype))
     if b.ndim == 1:
-        return _product(b, a.T) if not isinstance(a, TracedArray) and a.ndim <= 2 else np.sum(a * b, -1)
+        return _matrix_product(b, a.T) if not isinstance(a, TracedArray) and a.ndim <= 2 else np.sum(a * b, -1)
     return np.sum(a[..., None] * b, -2)
 
 
-HANDLERS.update({function: partial(_move, function) for function in _MOVING})
-HANDLERS.update({function: partial(_join, function) for function in JOINING})
+HANDLERS.update({function: partial(_trace_rearranging, function) for function in _MOVING})
+HANDLERS.update({function: partial(_trace_joining, function) for function in JOINING})
 HANDLERS.update(
     {
         np.shape: lambda a: a.shape,
@@ -165,10 +165,10 @@ HANDLERS.update(
         np.append: _append,
         np.insert: _insert,
         np.pad: _pad,
-        np.full_like: _filled,
-        np.zeros_like: lambda a, dtype=None: _filled(a, 0, dtype),
-        np.empty_like: lambda prototype, dtype=None: _filled(prototype, 0, dtype),
-        np.ones_like: lambda a, dtype=None: _filled(a, 1, dtype),
+        np.full_like: _full_like,
+        np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
+        np.empty_like: lambda prototype, dtype=None: _full_like(prototype, 0, dtype),
+        np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
         np.sum: _sum,
         np.prod: _prod,
         np.cumsum: _cumsum,
@@ -190,7 +190,7 @@ HANDLERS.update(
         np.std: lambda *arguments, **options: np.sqrt(_variance(*arguments, **options)),
         np.linalg.norm: _norm,
         np.outer: lambda a, b: as_array(a).reshape(-1, 1) * as_array(b).ravel(),
-        np.dot: _product,
-        np.matmul: _product,
+        np.dot: _matrix_product,
+        np.matmul: _matrix_product,
     }
 )

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from sb2jvm.numpy_tracer import precision
-from sb2jvm.numpy_tracer.paths import Unrecordable
-from sb2jvm.numpy_tracer.precision import LARGEST, paired
-from sb2jvm.numpy_tracer.terms import Term
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, combined, is_python_number
+from sb2jvm.numpy_tracer.branches import Untraceable
+from sb2jvm.numpy_tracer.precision import LARGEST, apply_binary
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, combine_arrays, is_python_number
+from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Normalize, Where
 
@@ -19,90 +19,91 @@ from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Norm
 _LARGE_SHIFT = 100
 
 
-def _spread(array: Any, shape: tuple[int, ...]) -> Any:
+def _broadcast(array: Any, shape: tuple[int, ...]) -> Any:
     if isinstance(array, TracedArray):
-        return array.moved(lambda positions: np.broadcast_to(positions, shape))
+        return array.rearranged(lambda positions: np.broadcast_to(positions, shape))
     return np.broadcast_to(array, shape)
 
 
-def _extending(x: TracedArray, kind: type[Layer]) -> tuple[Term, Any] | None:
-    """Returns the input and the step that made `x`, if that was one step of this `kind`, so the next can merge with it.
-    """
-    term = x.term
-    if term.parent and len(term.chain) == 1 and isinstance(term.chain[0], kind) and x.flat_term() is term:
-        return term.parent, term.chain[0]
+def _mergeable_last_step(x: TracedArray, kind: type[Layer]) -> tuple[TracedVector, Any] | None:
+    """Returns the input and the step that made `x`, if one step of this `kind` did. A next step can merge with it."""
+    vector = x.vector
+    if vector.parent and len(vector.steps) == 1 and isinstance(vector.steps[0], kind) and x.flat_vector() is vector:
+        return vector.parent, vector.steps[0]
     return None
 
 
-def _shifted(x: TracedArray, constant: Array) -> TracedArray:
+def _add_constant(x: TracedArray, constant: Array) -> TracedArray:
     """Adds a constant to `x`. The `Normalize` step is used because it keeps digits that a float32 sum would lose."""
     shift = constant.ravel()
     if not shift.any():
         return x
-    if before := _extending(x, Affine):
+    if before := _mergeable_last_step(x, Affine):
         parent, product = before
         if x.dtype == np.float64 and np.abs(shift).max() > _LARGE_SHIFT and np.all(product.scale):
             step = Normalize(-(shift + product.shift) / product.scale, 1 / product.scale, measured=False)
-            return x.holding(parent.then([step], x.size), x.shape)
-        return x.through([Affine(1, shift)])
-    return x.through([Normalize(-shift, 1, measured=False)])
+            return x.with_vector(parent.followed_by([step], x.size), x.shape)
+        return x.apply_steps([Affine(1, shift)])
+    return x.apply_steps([Normalize(-shift, 1, measured=False)])
 
 
 def _add(a: Any, b: Any) -> TracedArray:
     if not isinstance(a, TracedArray):
-        return _shifted(b, a)
-    return precision.summed("Add", a, b) if isinstance(b, TracedArray) else _shifted(a, b)
+        return _add_constant(b, a)
+    return precision.add_or_subtract("Add", a, b) if isinstance(b, TracedArray) else _add_constant(a, b)
 
 
 def _subtract(a: Any, b: Any) -> TracedArray:
     if not isinstance(a, TracedArray):
-        return _shifted(-b, a)
-    return precision.summed("Sub", a, b) if isinstance(b, TracedArray) else _shifted(a, -b)
+        return _add_constant(-b, a)
+    return precision.add_or_subtract("Sub", a, b) if isinstance(b, TracedArray) else _add_constant(a, -b)
 
 
 def _multiply(a: Any, b: Any) -> TracedArray:
     x, factor = (a, b) if isinstance(a, TracedArray) else (b, a)
-    return paired("Mul", a, b) if isinstance(factor, TracedArray) else x.through([Affine(factor.ravel())])
+    return apply_binary("Mul", a, b) if isinstance(factor, TracedArray) else x.apply_steps([Affine(factor.ravel())])
 
 
 def _divide(a: Any, b: Any) -> TracedArray:
     if isinstance(b, TracedArray):
-        return paired("Div", a, b)
+        return apply_binary("Div", a, b)
     x: TracedArray = a
     if not b.all():
-        return paired("Div", a, b)
-    if before := _extending(x, Normalize):
+        return apply_binary("Div", a, b)
+    if before := _mergeable_last_step(x, Normalize):
         parent, difference = before
         if np.all(difference.std == 1) and not difference.measured:
-            return x.holding(parent.then([Normalize(difference.mean, b.ravel(), measured=False)], x.size), x.shape)
-    return x.through([Normalize(0, b.ravel(), measured=False)])
+            return x.with_vector(
+                parent.followed_by([Normalize(difference.mean, b.ravel(), measured=False)], x.size), x.shape
+            )
+    return x.apply_steps([Normalize(0, b.ravel(), measured=False)])
 
 
-def _bounded(operator: Literal["Min", "Max"], a: Any, b: Any) -> TracedArray:
+def _minimum_or_maximum(operator: Literal["Min", "Max"], a: Any, b: Any) -> TracedArray:
     x, bound = (a, b) if isinstance(a, TracedArray) else (b, a)
     if isinstance(bound, TracedArray):
-        return paired(operator, a, b)
-    return x.through([Clip(-np.inf, bound.ravel()) if operator == "Min" else Clip(bound.ravel(), np.inf)])
+        return apply_binary(operator, a, b)
+    return x.apply_steps([Clip(-np.inf, bound.ravel()) if operator == "Min" else Clip(bound.ravel(), np.inf)])
 
 
 def _power(a: Any, b: Any) -> TracedArray:
     for exponent, function in ((2, Function.SQUARE), (0.5, Function.SQRT)):
         if not isinstance(b, TracedArray) and (b == exponent).all():
-            return _apply(function, a)
-    return paired("Pow", a, b)
+            return _apply_activation(function, a)
+    return apply_binary("Pow", a, b)
 
 
-def _apply(function: Function, x: TracedArray) -> TracedArray:
-    return x.through([Activation(function)])
+def _apply_activation(function: Function, x: TracedArray) -> TracedArray:
+    return x.apply_steps([Activation(function)])
 
 
-def _rounded(rounding: Callable[[TracedArray], Any], x: TracedArray) -> Any:
+def _round_if_safe(rounding: Callable[[TracedArray], Any], x: TracedArray) -> Any:
     x.check_rounding()
     return rounding(x)
 
 
 def _floor(x: TracedArray) -> TracedArray:
-    return _apply(Function.FLOOR, x)
+    return _apply_activation(Function.FLOOR, x)
 
 
 def _rint(x: TracedArray) -> Any:
@@ -131,8 +132,8 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.subtract: _subtract,
     np.multiply: _multiply,
     np.true_divide: _divide,
-    np.minimum: partial(_bounded, "Min"),
-    np.maximum: partial(_bounded, "Max"),
+    np.minimum: partial(_minimum_or_maximum, "Min"),
+    np.maximum: partial(_minimum_or_maximum, "Max"),
     np.power: _power,
     np.floor_divide: precision.floor_quotient,
     np.remainder: precision.remainder,
@@ -149,17 +150,17 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.cbrt: lambda x: np.sign(x) * abs(x) ** (1 / 3),
     np.hypot: lambda a, b: np.sqrt(a * a + b * b),
     np.positive: lambda x: x,
-    np.negative: lambda x: x.through([Affine(-1.0)]),
-    np.absolute: partial(_apply, Function.ABS),
-    np.fabs: partial(_apply, Function.ABS),
-    np.sign: partial(_apply, Function.SIGN),
-    np.square: partial(_apply, Function.SQUARE),
-    np.sqrt: partial(_apply, Function.SQRT),
-    np.exp: partial(_apply, Function.EXP),
-    np.log: partial(_apply, Function.LOG),
-    np.sin: partial(precision.periodic, Function.SIN),
-    np.cos: partial(precision.periodic, Function.COS),
-    np.tanh: partial(_apply, Function.TANH),
+    np.negative: lambda x: x.apply_steps([Affine(-1.0)]),
+    np.absolute: partial(_apply_activation, Function.ABS),
+    np.fabs: partial(_apply_activation, Function.ABS),
+    np.sign: partial(_apply_activation, Function.SIGN),
+    np.square: partial(_apply_activation, Function.SQUARE),
+    np.sqrt: partial(_apply_activation, Function.SQRT),
+    np.exp: partial(_apply_activation, Function.EXP),
+    np.log: partial(_apply_activation, Function.LOG),
+    np.sin: partial(precision.sine_or_cosine, Function.SIN),
+    np.cos: partial(precision.sine_or_cosine, Function.COS),
+    np.tanh: partial(_apply_activation, Function.TANH),
     np.tan: lambda x: np.sin(x) / np.cos(x),
     np.expm1: lambda x: np.exp(x) - 1,
     np.log1p: lambda x: np.log(x + 1),
@@ -169,10 +170,10 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.radians: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.degrees: lambda x: x * (180 / math.pi),
-    np.floor: partial(_rounded, _floor),
-    np.ceil: partial(_rounded, lambda x: -_floor(-x)),
-    np.trunc: partial(_rounded, lambda x: np.sign(x) * _floor(abs(x))),
-    np.rint: partial(_rounded, _rint),
+    np.floor: partial(_round_if_safe, _floor),
+    np.ceil: partial(_round_if_safe, lambda x: -_floor(-x)),
+    np.trunc: partial(_round_if_safe, lambda x: np.sign(x) * _floor(abs(x))),
+    np.rint: partial(_round_if_safe, _rint),
 }
 
 
@@ -181,7 +182,7 @@ def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
     examples = []
     for operand in operands:
         if isinstance(operand, TracedArray) and operand.traits.is_python:
-            operand = operand.example()
+            operand = operand.real_example()
         elif isinstance(operand, TracedArray | list | tuple) or np.ndim(operand):
             operand = np.ones((1,) * min(as_array(operand).ndim, 1), as_array(operand).dtype)
         examples.append(operand)
@@ -189,34 +190,34 @@ def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
         return np.asarray(function(*examples)).dtype
 
 
-def _aligned(operands: Any, dtype: Any) -> list[Any]:
+def _broadcast_as_floats(operands: Any, dtype: Any) -> list[Any]:
     """Broadcasts the operands to one shape, and casts them to a float type that can hold `dtype`."""
     working = np.result_type(dtype, np.float32)
     arrays = [as_array(operand) for operand in operands]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    return [_spread(array.astype(working), shape) for array in arrays]
+    return [_broadcast(array.astype(working), shape) for array in arrays]
 
 
-def _stored_as(x: TracedArray, dtype: Any) -> TracedArray:
-    return x.wrapped_into(dtype) if dtype.kind in "iu" else x.astype(dtype)
+def _cast_result(x: TracedArray, dtype: Any) -> TracedArray:
+    return x.wrapped_around_as(dtype) if dtype.kind in "iu" else x.astype(dtype)
 
 
-def _arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
+def _trace_arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
     dtype = _result_type(ufunc, *operands)
     if dtype.kind == "b" and all(map(is_python_number, operands)):
         dtype = np.dtype(int)  # Python adds booleans as integers, where NumPy would keep them boolean.
-    arrays = _aligned(operands, dtype)
+    arrays = _broadcast_as_floats(operands, dtype)
     if ufunc not in (np.minimum, np.maximum):
-        arrays = list(map(_with_infinities, arrays))
-    return _stored_as(_ARITHMETIC[ufunc](*arrays), dtype)
+        arrays = list(map(_infinities_as_divisions, arrays))
+    return _cast_result(_ARITHMETIC[ufunc](*arrays), dtype)
 
 
-def _with_infinities(x: Any) -> Any:
+def _infinities_as_divisions(x: Any) -> Any:
     """Rewrites infinite entries of a constant as 1 / 0, since the export's constants must be finite."""
     if isinstance(x, TracedArray) or (is_finite := np.isfinite(x)).all():
         return x
     numerators = np.where(is_finite, x, np.sign(np.nan_to_num(x)))
-    return paired("Div", TracedArray.constant(numerators), is_finite.astype(x.dtype))
+    return apply_binary("Div", TracedArray.constant(numerators), is_finite.astype(x.dtype))
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -224,41 +225,43 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     if low is None or high is None:
         return np.minimum(a, high) if low is None else np.maximum(a, low)
     dtype = _result_type(np.clip, a, low, high)
-    x, low, high = _aligned([a, low, high], dtype)
+    x, low, high = _broadcast_as_floats([a, low, high], dtype)
     if isinstance(low, TracedArray) or isinstance(high, TracedArray):
-        return np.minimum(np.maximum(x, low), high).typed(dtype)
-    return x.through([Clip(low.ravel(), high.ravel())]).typed(dtype)
+        return np.minimum(np.maximum(x, low), high).relabelled_as(dtype)
+    return x.apply_steps([Clip(low.ravel(), high.ravel())]).relabelled_as(dtype)
 
 
-def _compared(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> Any:
+def _trace_comparison(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> Any:
     if operator == "Equal" and any(isinstance(each, str | None) for each in (a, b)):
         return np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b)), bool)[()]
-    left, right = _aligned([a, b], _result_type(np.maximum, a, b))
-    return precision.compared(operator, left, right, or_equal).typed(bool)
+    left, right = _broadcast_as_floats([a, b], _result_type(np.maximum, a, b))
+    return precision.compare(operator, left, right, or_equal).relabelled_as(bool)
 
 
-def _truth(value: Any) -> Any:
+def _as_booleans(value: Any) -> Any:
     return as_array(value).astype(bool)
 
 
-def _not(value: Any) -> Any:
-    truth = _truth(value)
-    return truth.through([Affine(-1.0, 1.0)]) if isinstance(truth, TracedArray) else ~truth
+def _logical_not(value: Any) -> Any:
+    truth = _as_booleans(value)
+    return truth.apply_steps([Affine(-1.0, 1.0)]) if isinstance(truth, TracedArray) else ~truth
 
 
-def _logical(combine: Any, a: Any, b: Any) -> Any:
-    return combine(_truth(a), _truth(b).astype(np.float32)).typed(bool)
+def _logical_and_or(combine: Any, a: Any, b: Any) -> Any:
+    return combine(_as_booleans(a), _as_booleans(b).astype(np.float32)).relabelled_as(bool)
 
 
-def _on_truths(logical: Any, *operands: Any) -> Any:
+def _bitwise_on_booleans(logical: Any, *operands: Any) -> Any:
     if any(as_array(operand).dtype != bool for operand in operands):
-        raise Unrecordable("works on the bits of whole numbers")
+        raise Untraceable("works on the bits of whole numbers")
     return logical(*operands)
 
 
 def _where(condition: Any, a: Any, b: Any) -> TracedArray:
     dtype = _result_type(np.maximum, a, b)
-    return combined(lambda chains: Where(*chains), *_aligned([_truth(condition), a, b], dtype)).typed(dtype)
+    return combine_arrays(
+        lambda operand_steps: Where(*operand_steps), *_broadcast_as_floats([_as_booleans(condition), a, b], dtype)
+    ).relabelled_as(dtype)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
@@ -280,7 +283,7 @@ def _interp(x: TracedArray, xp: Any, fp: Any) -> Any:
     """Traces `np.interp` as a sum: each segment adds its rise, times the share of the segment that lies below `x`."""
     xp, fp = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if not (np.diff(xp) > 0).all():
-        raise Unrecordable("calls np.interp with points that do not increase")
+        raise Untraceable("calls np.interp with points that do not increase")
     shares = np.clip((as_array(x).astype(np.float64)[..., None] - xp[:-1]) / np.diff(xp), 0, 1)
     return np.sum(shares * np.diff(fp), axis=-1) + fp[0]
 
@@ -292,7 +295,7 @@ def _digitize(x: TracedArray, bins: Any, right: bool = False) -> Any:
         passed = column > edges if right else column >= edges
     else:
         passed = column <= edges if right else column < edges
-    return np.sum(passed, axis=-1).bounded(0, len(edges))
+    return np.sum(passed, axis=-1).with_bounds(0, len(edges))
 
 
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
@@ -303,15 +306,15 @@ def _array_equal(a1: Any, a2: Any) -> Any:
     return as_array(a1).shape == as_array(a2).shape and np.all(np.equal(a1, a2))
 
 
-HANDLERS.update({ufunc: partial(_arithmetic, ufunc) for ufunc in _ARITHMETIC})
+HANDLERS.update({ufunc: partial(_trace_arithmetic, ufunc) for ufunc in _ARITHMETIC})
 HANDLERS.update(
     {
-        np.greater: partial(_compared, "Greater"),
-        np.less: lambda a, b: _compared("Greater", b, a),
-        np.greater_equal: lambda a, b: _compared("Greater", a, b, or_equal=True),
-        np.less_equal: lambda a, b: _compared("Greater", b, a, or_equal=True),
-        np.equal: partial(_compared, "Equal"),
-        np.not_equal: lambda a, b: _not(_compared("Equal", a, b)),
+        np.greater: partial(_trace_comparison, "Greater"),
+        np.less: lambda a, b: _trace_comparison("Greater", b, a),
+        np.greater_equal: lambda a, b: _trace_comparison("Greater", a, b, or_equal=True),
+        np.less_equal: lambda a, b: _trace_comparison("Greater", b, a, or_equal=True),
+        np.equal: partial(_trace_comparison, "Equal"),
+        np.not_equal: lambda a, b: _logical_not(_trace_comparison("Equal", a, b)),
         np.isnan: lambda x: x != x,
         np.isinf: lambda x: abs(x) > LARGEST,
         np.isfinite: lambda x: abs(x) * 0 == 0,
@@ -321,12 +324,12 @@ HANDLERS.update(
         np.interp: _interp,
         np.digitize: _digitize,
         np.searchsorted: lambda a, v, side="left": _digitize(v, a, right=side == "left"),
-        np.logical_not: _not,
-        np.logical_and: partial(_logical, np.minimum),
-        np.logical_or: partial(_logical, np.maximum),
-        np.invert: partial(_on_truths, np.logical_not),
-        np.bitwise_and: partial(_on_truths, np.logical_and),
-        np.bitwise_or: partial(_on_truths, np.logical_or),
+        np.logical_not: _logical_not,
+        np.logical_and: partial(_logical_and_or, np.minimum),
+        np.logical_or: partial(_logical_and_or, np.maximum),
+        np.invert: partial(_bitwise_on_booleans, np.logical_not),
+        np.bitwise_and: partial(_bitwise_on_booleans, np.logical_and),
+        np.bitwise_or: partial(_bitwise_on_booleans, np.logical_or),
         np.clip: _clip,
         np.where: _where,
         np.select: _select,

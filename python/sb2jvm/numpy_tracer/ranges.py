@@ -5,39 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.terms import Term
+from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, Affine, Clip, Combine, Function, Layer, Normalize, Select, Truncate
 
 
 @dataclass(eq=False)
-class History:
+class ElementwiseHistory:
     """Describes a traced array as some `entries` of an earlier vector, and the elementwise `steps` applied since."""
 
-    term: Term
+    vector: TracedVector
     entries: Array
     steps: list[Layer]
 
     @classmethod
-    def of(cls, term: Term, entries: Array) -> "History":
+    def trace_back(cls, vector: TracedVector, entries: Array) -> "ElementwiseHistory":
         """Follows a vector's entries back to the input, or to the latest step that is not elementwise."""
         steps: list[Layer] = []
-        while term.parent and term.bounds is None and (term.origins_of(entries) < 0).any():
-            match term.chain:
+        while vector.parent and vector.bounds is None and (vector.origins_of(entries) < 0).any():
+            match vector.steps:
                 case [Select(indices)]:
                     entries = np.asarray(indices)[entries]
                 case [Affine() | Normalize() | Clip() as step]:
-                    steps.insert(0, _for_entries(step, term.size, entries))
+                    steps.insert(0, _step_for_entries(step, vector.size, entries))
                 case [Truncate(None) | Activation(Function.FLOOR) as step]:
                     steps.insert(0, step)
                 case _:
                     break
-            term = term.parent
-        return cls(term, entries, steps)
+            vector = vector.parent
+        return cls(vector, entries, steps)
 
     @property
     def starts_at_input(self) -> bool:
-        return bool((self.term.origins_of(self.entries) >= 0).all())
+        return bool((self.vector.origins_of(self.entries) >= 0).all())
 
     @property
     def is_of_observation(self) -> bool:
@@ -45,28 +45,28 @@ class History:
 
         Only an observation's input has bounds.
         """
-        return self.term.lineage()[0].bounds is not None
+        return self.vector.ancestry()[0].bounds is not None
 
     def bounds(self) -> tuple[Array, Array]:
-        term, entries = self.term, self.entries
-        if term.bounds is None and self.starts_at_input:
-            term, entries = term.lineage()[0], term.origins_of(entries)
-        if term.bounds:
-            ends = np.array(term.bounds, np.float64)[:, entries]
+        vector, entries = self.vector, self.entries
+        if vector.bounds is None and self.starts_at_input:
+            vector, entries = vector.ancestry()[0], vector.origins_of(entries)
+        if vector.bounds:
+            ends = np.array(vector.bounds, np.float64)[:, entries]
         else:
             is_truth = any(
-                isinstance(layer, Combine) and layer.operator in ("Greater", "Equal") for layer in term.chain
+                isinstance(layer, Combine) and layer.operator in ("Greater", "Equal") for layer in vector.steps
             )
             ends = np.outer((0, 1) if is_truth else (-np.inf, np.inf), np.ones(len(entries)))
         with np.errstate(all="ignore"):
             for step in self.steps:
-                ends = np.sort(np.nan_to_num(_applied(step, ends), posinf=np.inf, neginf=-np.inf), axis=0)
+                ends = np.sort(np.nan_to_num(_apply_step(step, ends), posinf=np.inf, neginf=-np.inf), axis=0)
         return ends[0], ends[1]
 
-    def largest(self) -> Array:
+    def largest_magnitude(self) -> Array:
         return np.asarray(np.abs(self.bounds()).max(axis=0))
 
-    def line(self) -> tuple[Array, Array] | None:
+    def scale_and_shift(self) -> tuple[Array, Array] | None:
         """Returns the scale and shift that turn the input into these values, or None if any other operation was
         applied.
         """
@@ -75,7 +75,7 @@ class History:
             if not isinstance(step, Affine | Normalize):
                 return None
             scale = scale * step.scale if isinstance(step, Affine) else scale / step.std
-            shift = _applied(step, shift)
+            shift = _apply_step(step, shift)
         return (scale, shift) if self.starts_at_input and scale.all() else None
 
     @property
@@ -97,12 +97,12 @@ def _keeps_whole_numbers(step: Layer) -> bool:
     return not isinstance(step, Normalize) or (is_whole(step.mean * 2) and is_whole(step.std))
 
 
-def _for_entries(step: Any, size: int, entries: Array) -> Any:
+def _step_for_entries(step: Any, size: int, entries: Array) -> Any:
     names = [each.name for each in fields(step) if each.name != "measured"]
     return replace(step, **{name: np.broadcast_to(getattr(step, name), size)[entries] for name in names})
 
 
-def _applied(step: Layer, x: Array) -> Any:
+def _apply_step(step: Layer, x: Array) -> Any:
     match step:
         case Affine(scale, shift):
             return x * scale + shift

@@ -6,15 +6,15 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from sb2jvm.numpy_tracer.paths import PLAY, Unrecordable, assume, decide, needs_proof
-from sb2jvm.numpy_tracer.ranges import History
-from sb2jvm.numpy_tracer.terms import Term, merged
-from sb2jvm.numpy_tracer.unknown import first_unknown, refusal_to_write
+from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, assume_true, decide_branch, is_tracing_without_play
+from sb2jvm.numpy_tracer.ranges import ElementwiseHistory
+from sb2jvm.numpy_tracer.unknown import find_unknown, refusal_to_write
+from sb2jvm.numpy_tracer.vectors import TracedVector, combine_vectors
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import (
     Branches,
@@ -39,12 +39,12 @@ _MOST_CHOICES = 64
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
 
 
-class WrittenToPlainArray(Unrecordable):
+class WrittenToPlainArray(Untraceable):
     """Says that code stored a traced value in a real array. Tracing may succeed if `np.zeros` returns traced arrays."""
 
 
 @dataclass(frozen=True)
-class Traits:
+class ArrayTraits:
     """Holds the facts that a traced array passes on to the arrays that are computed from it."""
 
     name: str = ""
@@ -61,13 +61,13 @@ class Traits:
 
 
 @dataclass(eq=False)
-class _Memory:
+class _SharedMemory:
     """Maps each position of a traced array to an entry of a traced vector. Views share this memory, as in NumPy.
 
     Each assignment adds a vector. The vectors are joined only when read, so a loop that fills an array adds few steps.
     """
 
-    terms: list[Term]
+    vectors: list[TracedVector]
     owners: Array
     entries: Array
 
@@ -78,22 +78,24 @@ class TracedArray(NDArrayOperatorsMixin):
     It is no subclass of `ndarray`, so an operation that it cannot follow raises an error, and never freezes a value.
     """
 
-    def __init__(self, memory: _Memory, positions: Array, dtype: Any, traits: Traits) -> None:
+    def __init__(self, memory: _SharedMemory, positions: Array, dtype: Any, traits: ArrayTraits) -> None:
         self._memory = memory
         self._positions = positions
         self.dtype = np.dtype(dtype)
         self.traits = traits
 
     @classmethod
-    def of(cls, term: Term, entries: Array, dtype: Any, traits: Traits) -> TracedArray:
+    def from_vector(cls, vector: TracedVector, entries: Array, dtype: Any, traits: ArrayTraits) -> TracedArray:
         """Returns the traced array that holds these entries of a traced vector, in the shape of `entries`."""
         positions = np.arange(entries.size).reshape(entries.shape)
-        return cls(_Memory([term], np.zeros(entries.size, int), entries.ravel()), positions, dtype, traits)
+        return cls(_SharedMemory([vector], np.zeros(entries.size, int), entries.ravel()), positions, dtype, traits)
 
     @classmethod
     def constant(cls, values: Array) -> TracedArray:
         entries = np.arange(values.size).reshape(values.shape)
-        return cls.of(Term.constant(values.astype(np.float64).ravel()), entries, values.dtype, Traits())
+        return cls.from_vector(
+            TracedVector.constant(values.astype(np.float64).ravel()), entries, values.dtype, ArrayTraits()
+        )
 
     @property
     def shape(self) -> Shape:
@@ -108,83 +110,83 @@ class TracedArray(NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     @property
-    def term(self) -> Term:
+    def vector(self) -> TracedVector:
         """Returns a traced vector that contains this array's entries, and perhaps others."""
-        return self._read(self._positions)[0]
+        return self._vector_at(self._positions)[0]
 
     @property
     def entries(self) -> Array:
-        return self._read(self._positions)[1]
+        return self._vector_at(self._positions)[1]
 
-    def _read(self, positions: Any) -> tuple[Term, Array]:
+    def _vector_at(self, positions: Any) -> tuple[TracedVector, Array]:
         """Returns one traced vector that holds the numbers at these positions, and their indices in that vector."""
         memory = self._memory
         entries = np.array(memory.entries[positions])
-        if len(memory.terms) == 1 or not entries.size:
-            return memory.terms[0], entries
+        if len(memory.vectors) == 1 or not entries.size:
+            return memory.vectors[0], entries
         owners = np.asarray(memory.owners[positions])
         places = {owner: owners == owner for owner in np.unique(owners)}
         parts = [
-            TracedArray.of(memory.terms[owner], entries[where], self.dtype, self.traits)
+            TracedArray.from_vector(memory.vectors[owner], entries[where], self.dtype, self.traits)
             for owner, where in places.items()
         ]
-        term, joined_entries = gathered(parts)
+        vector, joined_entries = gather_into_one_vector(parts)
         for where, part in zip(places.values(), joined_entries, strict=True):
             entries[where] = part
-        return term, entries
+        return vector, entries
 
     @property
-    def history(self) -> History:
-        return History.of(self.term, self.entries.ravel())
+    def history(self) -> ElementwiseHistory:
+        return ElementwiseHistory.trace_back(self.vector, self.entries.ravel())
 
-    def example(self) -> Any:
+    def real_example(self) -> Any:
         """Returns a real array or number that has this traced array's dtype and shape."""
         ones = np.broadcast_to(np.ones((), self.dtype), self.shape)
         return ones.item() if self.traits.is_python else ones[()]
 
-    def flat_term(self) -> Term:
+    def flat_vector(self) -> TracedVector:
         """Returns the traced vector that holds exactly this array's entries, in order."""
-        term, entries = self._read(self._positions)
-        return term.selected(entries.ravel())
+        vector, entries = self._vector_at(self._positions)
+        return vector.selected(entries.ravel())
 
     def origins(self) -> Array:
-        return self.term.origins_of(self.entries.ravel())
+        return self.vector.origins_of(self.entries.ravel())
 
-    def holding(self, term: Term, shape: Shape, dtype: Any = None) -> TracedArray:
+    def with_vector(self, vector: TracedVector, shape: Shape, dtype: Any = None) -> TracedArray:
         """Returns a traced array that holds a whole vector which was computed from this array, and keeps the traits."""
-        entries = np.arange(term.size).reshape(shape)
+        entries = np.arange(vector.size).reshape(shape)
         traits = replace(self.traits, from_float32=False, is_python=False)
-        return TracedArray.of(term, entries, self.dtype if dtype is None else dtype, traits)
+        return TracedArray.from_vector(vector, entries, self.dtype if dtype is None else dtype, traits)
 
-    def through(self, chain: Chain, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
+    def apply_steps(self, steps: Chain, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
         """Flattens this array, applies the steps, and returns the result in the given shape."""
         shape = self.shape if shape is None else shape
-        return self.holding(self.flat_term().then(chain, math.prod(shape), origins), shape)
+        return self.with_vector(self.flat_vector().followed_by(steps, math.prod(shape), origins), shape)
 
-    def typed(self, dtype: Any) -> TracedArray:
+    def relabelled_as(self, dtype: Any) -> TracedArray:
         """Returns the same numbers labelled with another dtype, without casting them."""
-        return TracedArray.of(self.term, self.entries, dtype, replace(self.traits, is_python=False))
+        return TracedArray.from_vector(self.vector, self.entries, dtype, replace(self.traits, is_python=False))
 
-    def bounded(self, low: int, high: int) -> TracedArray:
+    def with_bounds(self, low: int, high: int) -> TracedArray:
         """Returns the same numbers, marked as known to lie between `low` and `high`."""
-        result = self.through([])
-        result.term.bounds = np.full(self.size, low), np.full(self.size, high)
+        result = self.apply_steps([])
+        result.vector.bounds = np.full(self.size, low), np.full(self.size, high)
         return result
 
     def with_traits(self, **traits: Any) -> TracedArray:
-        return TracedArray.of(self.term, self.entries, self.dtype, replace(self.traits, **traits))
+        return TracedArray.from_vector(self.vector, self.entries, self.dtype, replace(self.traits, **traits))
 
-    def moved(self, move: Callable[[Array], Any]) -> Any:
+    def rearranged(self, move: Callable[[Array], Any]) -> Any:
         """Applies a function that only rearranges entries. The result is a view wherever NumPy's would be."""
         moved = move(self._positions)
         if isinstance(moved, list | tuple):
-            return [self._at(part) for part in moved]
-        return self._at(moved)
+            return [self._array_at(part) for part in moved]
+        return self._array_at(moved)
 
-    def _at(self, positions: Any) -> TracedArray:
+    def _array_at(self, positions: Any) -> TracedArray:
         if isinstance(positions, np.ndarray) and np.may_share_memory(positions, self._positions):
             return TracedArray(self._memory, positions, self.dtype, self.traits)
-        return TracedArray.of(*self._read(positions), self.dtype, self.traits)
+        return TracedArray.from_vector(*self._vector_at(positions), self.dtype, self.traits)
 
     def check_rounding(self) -> None:
         """Refuses to round a float64 value that may land exactly on a whole number, where float32 could round
@@ -194,16 +196,18 @@ class TracedArray(NDArrayOperatorsMixin):
         if self.dtype != np.float64 or history.keeps_whole_numbers:
             return
         if self.traits.from_integers:
-            raise Unrecordable("rounds a float64 result that comes from whole numbers, which float32 would get wrong")
-        if needs_proof() and history.is_of_observation:
-            raise Unrecordable("rounds a float64 result, which float32 would get wrong for values such as 0.57", PLAY)
+            raise Untraceable("rounds a float64 result that comes from whole numbers, which float32 would get wrong")
+        if is_tracing_without_play() and history.is_of_observation:
+            raise Untraceable(
+                "rounds a float64 result, which float32 would get wrong for values such as 0.57", PLAY_REMEDY
+            )
 
-    def wrapped_into(self, dtype: Any) -> TracedArray:
+    def wrapped_around_as(self, dtype: Any) -> TracedArray:
         """Wraps whole numbers around as an integer dtype does. Only types of one or two bytes are taken to overflow."""
         target = np.dtype(dtype)
         if target.itemsize > 2:
-            return self.typed(target)
-        return self.through([Overflow(target.name)]).typed(target)
+            return self.relabelled_as(target)
+        return self.apply_steps([Overflow(target.name)]).relabelled_as(target)
 
     def astype(self, dtype: Any, order: Any = None, *, copy: bool = True) -> TracedArray:
         target = np.dtype(dtype)
@@ -214,32 +218,32 @@ class TracedArray(NDArrayOperatorsMixin):
             return nonzero
         if target.kind in "iu":
             if self.dtype.kind != "f":
-                return self.typed(target) if np.can_cast(self.dtype, target) else self.wrapped_into(target)
+                return self.relabelled_as(target) if np.can_cast(self.dtype, target) else self.wrapped_around_as(target)
             self.check_rounding()
-            return self.through([Truncate()]).wrapped_into(target).with_traits(from_integers=True)
+            return self.apply_steps([Truncate()]).wrapped_around_as(target).with_traits(from_integers=True)
         if target.kind != "f":
-            raise Unrecordable(f"casts to {target}")
+            raise Untraceable(f"casts to {target}")
         if target == np.float16:
-            return self.through([RoundToHalf()]).typed(target)
-        if target == np.float32 and not np.can_cast(self.dtype, target) and self._has_low_part:
-            return self.through([RoundToFloat()], origins=self.origins()).typed(target)
-        return self.typed(target).with_traits(from_float32=self.dtype == np.float32)
+            return self.apply_steps([RoundToHalf()]).relabelled_as(target)
+        if target == np.float32 and not np.can_cast(self.dtype, target) and self._has_extra_digits:
+            return self.apply_steps([RoundToFloat()], origins=self.origins()).relabelled_as(target)
+        return self.relabelled_as(target).with_traits(from_float32=self.dtype == np.float32)
 
     @property
-    def _has_low_part(self) -> bool:
+    def _has_extra_digits(self) -> bool:
         """Returns whether the export may hold these numbers with more digits than float32 has."""
         history = self.history
-        is_wide_result = any(isinstance(layer, Combine) and layer.wide for layer in history.term.chain)
+        is_wide_result = any(isinstance(layer, Combine) and layer.wide for layer in history.vector.steps)
         only_clipped = all(isinstance(step, Clip) for step in history.steps)
         return bool((self.origins() >= 0).any()) or (only_clipped and (is_wide_result or history.starts_at_input))
 
-    def as_python(self, kind: type) -> TracedArray:
+    def as_python_number(self, kind: type) -> TracedArray:
         """Traces `float(x)`, `int(x)` or `bool(x)` for an array of one number."""
         number: TracedArray = self.reshape(()).astype(kind)
         return number.with_traits(is_python=True)
 
     def item(self) -> TracedArray:
-        return self.as_python(_PYTHON_TYPES[self.dtype.kind])
+        return self.as_python_number(_PYTHON_TYPES[self.dtype.kind])
 
     def tolist(self) -> Any:
         return [part.tolist() for part in self] if self.ndim else self.item()
@@ -256,13 +260,13 @@ class TracedArray(NDArrayOperatorsMixin):
         self[...] = value
 
     def flatten(self, order: Any = "C") -> Any:
-        return self.moved(lambda positions: positions.flatten(order))
+        return self.rearranged(lambda positions: positions.flatten(order))
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
-        return self.moved(lambda positions: positions.reshape(*shape, **options))
+        return self.rearranged(lambda positions: positions.reshape(*shape, **options))
 
     def transpose(self, *axes: Any) -> Any:
-        return self.moved(lambda positions: positions.transpose(*axes))
+        return self.rearranged(lambda positions: positions.transpose(*axes))
 
     @property
     def T(self) -> Any:
@@ -271,9 +275,9 @@ class TracedArray(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
             return partial(getattr(np, name), self)
-        if name.startswith("_") or not hasattr(self.example(), name):
+        if name.startswith("_") or not hasattr(self.real_example(), name):
             raise AttributeError(name)
-        raise Unrecordable(f"uses an array's {name}, which sb2jvm cannot record")
+        raise Untraceable(f"uses an array's {name}, which sb2jvm cannot record")
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -283,18 +287,18 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, TracedArray) and key.dtype == bool:
-            raise Unrecordable("picks entries by a mask, so that their count varies", "Use np.where.")
+            raise Untraceable("picks entries by a mask, so that their count varies", "Use np.where.")
         if isinstance(key, TracedArray) and key.ndim:
             chosen = _one_hot(key.ravel(), len(self))[..., None]
             rows = np.where(chosen, self.reshape(len(self), -1), 0).sum(axis=1)
-            return rows.reshape(key.shape + self.shape[1:]).typed(self.dtype)
-        return self.moved(lambda positions: positions[key])
+            return rows.reshape(key.shape + self.shape[1:]).relabelled_as(self.dtype)
+        return self.rearranged(lambda positions: positions[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, TracedArray) and key.dtype == bool and key.shape == self.shape and np.ndim(value) == 0:
             key, value = ..., np.where(key, value, self)
         keys = key if isinstance(key, tuple) else (key,)
-        if len(keys) == self.ndim and _is_choice(keys[-1]) and all(isinstance(each, int) for each in keys[:-1]):
+        if len(keys) == self.ndim and _is_traced_index(keys[-1]) and all(isinstance(each, int) for each in keys[:-1]):
             # An assignment at a traced index becomes one `np.where`, since a real index would need a run for each
             # value.
             key = (*keys[:-1], slice(None))
@@ -303,32 +307,32 @@ class TracedArray(NDArrayOperatorsMixin):
         if not isinstance(fresh, TracedArray):
             fresh = TracedArray.constant(fresh)
         memory, positions = self._memory, self._positions[key]
-        term, entries = fresh.term, fresh.entries
+        vector, entries = fresh.vector, fresh.entries
         # The table of entries is copied before the write, because copies of this array may share it.
         memory.entries = memory.entries.copy()
-        memory.entries[positions], memory.owners[positions] = entries, len(memory.terms)
-        memory.terms.append(term)
+        memory.entries[positions], memory.owners[positions] = entries, len(memory.vectors)
+        memory.vectors.append(vector)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
         if method != "__call__":
-            raise Unrecordable(f"calls np.{ufunc.__name__}.{method}, which sb2jvm cannot record")
+            raise Untraceable(f"calls np.{ufunc.__name__}.{method}, which sb2jvm cannot record")
         condition, dtype = options.pop("where", True), options.pop("dtype", None)
         if dtype is not None:
             inputs = tuple(as_array(each).astype(dtype) for each in inputs)
-        result = _handled(ufunc, inputs, options)
+        result = _call_handler(ufunc, inputs, options)
         if condition is not True:
-            result = _handled(np.where, (condition, result, out[0]), {})
+            result = _call_handler(np.where, (condition, result, out[0]), {})
         if isinstance(result, TracedArray) and all(map(is_python_number, inputs)):
             result = result.with_traits(is_python=True)
-        return _stored(result, out[0])
+        return _store_in_out(result, out[0])
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         options = {name: value for name, value in keywords.items() if name != "out"}
-        return _stored(_handled(function, arguments, options), keywords.get("out"))
+        return _store_in_out(_call_handler(function, arguments, options), keywords.get("out"))
 
     def __bool__(self) -> bool:
-        truth = self.as_python(bool)
-        return decide(truth, truth.flat_term())
+        truth = self.as_python_number(bool)
+        return decide_branch(truth, truth.flat_vector())
 
     def __index__(self) -> int:
         """Lets a whole number with few possible values serve as an index, by running the code once for each value."""
@@ -336,12 +340,12 @@ class TracedArray(NDArrayOperatorsMixin):
             raise TypeError("only a single whole number can be an index")
         low, high = (0, 1) if self.dtype == bool else (each.item() for each in self.history.bounds())
         if not high - low < _MOST_CHOICES:
-            way_on = "Look values up with np.take, or first clip the number to its range with np.clip."
-            raise Unrecordable(f"uses as an index or a key a number with more than {_MOST_CHOICES} values", way_on)
+            remedy = "Look values up with np.take, or first clip the number to its range with np.clip."
+            raise Untraceable(f"uses as an index or a key a number with more than {_MOST_CHOICES} values", remedy)
         for choice in range(math.ceil(low), math.floor(high)):
             if self == choice:
                 return choice
-        assume((self == math.floor(high)).flat_term())
+        assume_true((self == math.floor(high)).flat_vector())
         return math.floor(high)
 
     def __hash__(self) -> int:
@@ -349,7 +353,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __round__(self, digits: int | None = None) -> Any:
         rounded: Any = np.round(self, digits or 0)
-        return rounded.typed(np.int64).as_python(int) if digits is None else rounded
+        return rounded.relabelled_as(np.int64).as_python_number(int) if digits is None else rounded
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise WrittenToPlainArray(
@@ -363,6 +367,10 @@ class TracedArray(NDArrayOperatorsMixin):
         return repr(self)
 
 
+Operand: TypeAlias = TracedArray | Array
+"""This type covers the operands of a traced operation, of which some may be real arrays."""
+
+
 def _one_hot(indices: TracedArray, count: int) -> Any:
     """Returns booleans along a new last axis that are true at each index. A negative index counts from the end."""
     if indices.dtype.kind != "u" and (indices.history.bounds()[0] < 0).any():
@@ -370,7 +378,7 @@ def _one_hot(indices: TracedArray, count: int) -> Any:
     return indices[..., None] == np.arange(count)
 
 
-def _is_choice(key: Any) -> bool:
+def _is_traced_index(key: Any) -> bool:
     return isinstance(key, TracedArray) and not key.ndim and key.dtype.kind in "iu"
 
 
@@ -378,82 +386,86 @@ def is_python_number(value: Any) -> bool:
     return value.traits.is_python if isinstance(value, TracedArray) else type(value) in (bool, int, float)
 
 
-def _handled(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-    if (unknown := first_unknown([*arguments, *options.values()])) is not None:
+def _call_handler(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    if (unknown := find_unknown([*arguments, *options.values()])) is not None:
         return unknown.derived()
     if function not in HANDLERS:
-        raise Unrecordable(f"calls np.{function.__name__}, which sb2jvm cannot record")
+        raise Untraceable(f"calls np.{function.__name__}, which sb2jvm cannot record")
     try:
         return HANDLERS[function](*arguments, **options)
     except Exception as error:
-        raise Unrecordable(f"calls np.{function.__name__} in a way that sb2jvm cannot record: {error}") from error
+        raise Untraceable(f"calls np.{function.__name__} in a way that sb2jvm cannot record: {error}") from error
 
 
-def _stored(result: Any, out: Any) -> Any:
+def _store_in_out(result: Any, out: Any) -> Any:
     if out is None:
         return result
     if not isinstance(out, TracedArray):
-        way_on = "Make a new array in each call."
-        raise refusal_to_write(out, WrittenToPlainArray("writes into an array of its own", way_on))
+        remedy = "Make a new array in each call."
+        raise refusal_to_write(out, WrittenToPlainArray("writes into an array of its own", remedy))
     if not out.ndim:  # NumPy's scalars are immutable, so `x += 1` makes a new scalar.
         return result
     out[...] = result
     return out
 
 
-def holds_recorded(value: Any) -> bool:
-    return any(map(holds_recorded, value)) if isinstance(value, list | tuple) else isinstance(value, TracedArray)
+def contains_traced(value: Any) -> bool:
+    return any(map(contains_traced, value)) if isinstance(value, list | tuple) else isinstance(value, TracedArray)
 
 
 def as_array(value: Any) -> Any:
     """Works like `np.asarray`, but also accepts a traced array and lists that hold traced arrays."""
     if isinstance(value, TracedArray):
         return value
-    return joined(np.stack, value) if holds_recorded(value) else np.asarray(value)
+    return join_arrays(np.stack, value) if contains_traced(value) else np.asarray(value)
 
 
-def shared_traits(arrays: Sequence[Any]) -> Traits:
+def shared_traits(arrays: Sequence[Any]) -> ArrayTraits:
     traits = [array.traits for array in arrays if isinstance(array, TracedArray)]
     names = {each.name for each in traits}
-    return Traits(
+    return ArrayTraits(
         names.pop() if len(names) == 1 else "",
         any(each.batched for each in traits),
         all(each.from_integers for each in traits),
     )
 
 
-def combined(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArray:
+def combine_arrays(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArray:
     """Returns the result of one step that combines operands of the same shape. The last operand gives the dtype."""
-    parts = [each.flat_term() if isinstance(each, TracedArray) else each.ravel() for each in operands]
+    parts = [each.flat_vector() if isinstance(each, TracedArray) else each.ravel() for each in operands]
     last = operands[-1]
     entries = np.arange(last.size).reshape(last.shape)
-    return TracedArray.of(merged(parts, make, last.size), entries, last.dtype, shared_traits(operands))
+    return TracedArray.from_vector(
+        combine_vectors(parts, make, last.size), entries, last.dtype, shared_traits(operands)
+    )
 
 
-def gathered(arrays: Sequence[Any]) -> tuple[Term, list[Array]]:
+def gather_into_one_vector(arrays: Sequence[Any]) -> tuple[TracedVector, list[Array]]:
     """Concatenates real and traced arrays into one traced vector, and returns it with each array's indices in it."""
-    terms = {array.term if isinstance(array, TracedArray) else None for array in arrays}
-    if len(terms) == 1:
-        return arrays[0].term, [array.entries for array in arrays]
+    vectors = {array.vector if isinstance(array, TracedArray) else None for array in arrays}
+    if len(vectors) == 1:
+        return arrays[0].vector, [array.entries for array in arrays]
     parts, names, origins, entries, size = [], [], [], [], 0
     for array in arrays:
         entries.append(np.arange(size, size + array.size).reshape(array.shape))
         size += array.size
         if isinstance(array, TracedArray) and array.size:
-            parts.append(array.flat_term())
+            parts.append(array.flat_vector())
             names.append(array.traits.name)
             origins.append(array.origins())
         elif array.size:
             parts.append(array.astype(np.float64).ravel())
             names.append("")
             origins.append(np.full(array.size, -1))
-    return merged(parts, lambda chains: Branches(chains, names), size, np.concatenate(origins)), entries
+    return combine_vectors(
+        parts, lambda operand_steps: Branches(operand_steps, names), size, np.concatenate(origins)
+    ), entries
 
 
-def joined(join: Callable[[list[Array]], Array], values: Sequence[Any]) -> TracedArray:
+def join_arrays(join: Callable[[list[Array]], Array], values: Sequence[Any]) -> TracedArray:
     """Applies a function such as `np.concatenate` to arrays of which some are traced."""
     arrays = [as_array(value) for value in values]
-    term, entries = gathered(arrays)
-    return TracedArray.of(
-        term, join(entries), np.result_type(*(array.dtype for array in arrays)), shared_traits(arrays)
+    vector, entries = gather_into_one_vector(arrays)
+    return TracedArray.from_vector(
+        vector, join(entries), np.result_type(*(array.dtype for array in arrays)), shared_traits(arrays)
     )

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from sb2jvm.numpy_tracer.paths import Unrecordable, current_place, decide, identity_test, is_tracing
+from sb2jvm.numpy_tracer.branches import Untraceable, current_user_line, decide_branch, identity_test, is_tracing
 
 Option = TypeVar("Option")
 
@@ -23,50 +23,50 @@ _LOGGING_METHODS = {
 class Unknown(NDArrayOperatorsMixin):
     """Stands for a value that tracing cannot know. What is computed from it is unknown, and branches go both ways.
 
-    `reason` and `way_on` word the refusal, should the value affect a result. `may_act` says that calling one of its
+    `reason` and `remedy` word the refusal, should the value affect a result. `may_act` says that calling one of its
     methods could step the environment, or change an array that the environment has emitted.
     """
 
-    def __init__(self, reason: str, way_on: str = "", may_act: bool = False, name: str = "", place: str = "") -> None:
-        vars(self).update(_reason=reason, _way_on=way_on, _may_act=may_act, _name=name, _place=place)
+    def __init__(self, reason: str, remedy: str = "", may_act: bool = False, name: str = "", place: str = "") -> None:
+        vars(self).update(_reason=reason, _remedy=remedy, _may_act=may_act, _name=name, _place=place)
 
-    def refusal(self, place: str = "") -> Unrecordable:
-        return Unrecordable(self._reason, self._way_on, self._place or place)
+    def refusal(self, place: str = "") -> Untraceable:
+        return Untraceable(self._reason, self._remedy, self._place or place)
 
     def derived(self, name: str = "") -> Unknown:
-        return Unknown(self._reason, self._way_on, self._may_act, name, self._place or current_place())
+        return Unknown(self._reason, self._remedy, self._may_act, name, self._place or current_user_line())
 
-    def as_read(self, name: str = "") -> Unknown:
+    def read_from_outside(self, name: str = "") -> Unknown:
         """Returns the unknown value that the traced code reads from outside.
 
         Refuses if the code may test it with `is`.
         """
         if identity_test():
-            raise Unrecordable(f"{self._reason}, and may test that with `is`", self._way_on, identity_test())
+            raise Untraceable(f"{self._reason}, and may test that with `is`", self._remedy, identity_test())
         return self.derived(name)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self.as_read(name) if self._may_act else self.derived(name)
+        return self.read_from_outside(name) if self._may_act else self.derived(name)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.as_read()
+        return self.read_from_outside()
 
     def __call__(self, *arguments: Any, **options: Any) -> Unknown:
-        may_change = self._may_act or not all(map(_cannot_change, [*arguments, *options.values()]))
+        may_change = self._may_act or not all(map(_is_immutable, [*arguments, *options.values()]))
         if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
             # Creating the refusal makes tracing fail at its end, unless this call only builds an error's message.
             self.refusal()
         return self.derived()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Unknown:
-        if is_tracing() and not _cannot_change(out[0]):
+        if is_tracing() and not _is_immutable(out[0]):
             raise refusal_to_write(out[0], self.refusal())
         return self.derived()
 
     def __bool__(self) -> bool:
-        return is_tracing() and decide(self, _Identity(self))
+        return is_tracing() and decide_branch(self, _IdentityKey(self))
 
     def __contains__(self, item: Any) -> bool:
         return bool(self.derived())
@@ -74,14 +74,14 @@ class Unknown(NDArrayOperatorsMixin):
     def __format__(self, specification: str) -> str:
         return "?"
 
-    def _same_again(self, *arguments: Any) -> Unknown:
+    def _return_unknown(self, *arguments: Any) -> Unknown:
         return self.derived()
 
-    def _ignore(self, *arguments: Any) -> None:
+    def _ignore_write(self, *arguments: Any) -> None:
         """Ignores a write to an unknown value, since every later read is unknown anyway."""
 
-    __array_function__ = __round__ = __next__ = __enter__ = __deepcopy__ = __copy__ = _same_again
-    __setattr__ = __setitem__ = __delitem__ = __exit__ = _ignore
+    __array_function__ = __round__ = __next__ = __enter__ = __deepcopy__ = __copy__ = _return_unknown
+    __setattr__ = __setitem__ = __delitem__ = __exit__ = _ignore_write
 
     # Outside tracing, an unknown value converts to NaN or 0. The check's runs on real arrays need a number, and tracing
     # has shown that no result depends on it.
@@ -104,12 +104,11 @@ class Unknown(NDArrayOperatorsMixin):
     __iter__ = __hash__ = _refuse
 
 
-class Disguised:
-    """Marks a stub that replaces an object of another class, so that `isinstance` on the stub gives an unknown answer.
-    """
+class TypeHidingStub:
+    """Marks a stub that replaces an object of another class, so that `isinstance` gives an unknown answer for it."""
 
 
-class _Identity:
+class _IdentityKey:
     """Wraps an object that cannot be hashed, so that it can be a dictionary key by its identity."""
 
     def __init__(self, value: Any) -> None:
@@ -119,10 +118,10 @@ class _Identity:
         return id(self._value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._value is self._value
+        return isinstance(other, _IdentityKey) and other._value is self._value
 
 
-def one_of(options: Sequence[Option], chooser: Unknown) -> Option:
+def each_in_its_own_run(options: Sequence[Option], chooser: Unknown) -> Option:
     """Returns each option in a run of its own. If the runs' results differ, `chooser` words the refusal."""
     for option in options[:-1]:
         if chooser.derived():
@@ -130,14 +129,14 @@ def one_of(options: Sequence[Option], chooser: Unknown) -> Option:
     return options[-1]
 
 
-def first_unknown(value: Any) -> Unknown | None:
+def find_unknown(value: Any) -> Unknown | None:
     """Returns the first `Unknown` in a value or in its nested lists, or None if there is none."""
     if isinstance(value, list | tuple):
-        return next((found for part in value if (found := first_unknown(part)) is not None), None)
+        return next((found for part in value if (found := find_unknown(part)) is not None), None)
     return value if isinstance(value, Unknown) else None
 
 
-def refusal_to_write(array: Any, refusal: Unrecordable) -> Unrecordable:
+def refusal_to_write(array: Any, refusal: Untraceable) -> Untraceable:
     """Returns the refusal of a write into a real array, after altering that array so that its variable is seen to
     change.
     """
@@ -146,7 +145,7 @@ def refusal_to_write(array: Any, refusal: Unrecordable) -> Unrecordable:
     return refusal
 
 
-def _cannot_change(value: Any) -> bool:
+def _is_immutable(value: Any) -> bool:
     if isinstance(value, tuple):
-        return all(map(_cannot_change, value))
+        return all(map(_is_immutable, value))
     return isinstance(value, Unknown | int | float | str | None) or getattr(value, "shape", None) == ()

@@ -90,7 +90,7 @@ class _Sb3Player(LivePlayer):
 
     def _refuse_dependence_on_batch(self) -> None:
         """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
-        if not self.wrapped.levels or getattr(self._model, "n_envs", 1) == 1:
+        if not self.wrapped.layers or getattr(self._model, "n_envs", 1) == 1:
             return
         other, first = self._last_situations
         results = []

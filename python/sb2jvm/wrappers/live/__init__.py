@@ -1,7 +1,7 @@
 """Turns the wrappers of a live environment into steps that the export runs before and after the network."""
 
-from sb2jvm.wrappers.live.levels import snapshot
-from sb2jvm.wrappers.live.looking import Wrapped, inspect_env
+from sb2jvm.wrappers.live.env_layers import snapshot
+from sb2jvm.wrappers.live.inspection import Wrapped, inspect_env
 from sb2jvm.wrappers.live.normalizers import Training
 
 __all__ = ["Training", "Wrapped", "inspect_env", "snapshot"]

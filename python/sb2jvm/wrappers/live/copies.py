@@ -14,17 +14,17 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.unknown import Unknown
-from sb2jvm.wrappers.live.isolation import Isolation, IsolationRules
+from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules
 from sb2jvm.wrappers.live.live_spaces import descends_from
-from sb2jvm.wrappers.live.sharing import examine, is_environment, packages_of
-from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, sealed
-from sb2jvm.wrappers.live.values import copied, mapped
+from sb2jvm.wrappers.live.shared_variables import find_shared_variables, is_environment, packages_of
+from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, stub_of
+from sb2jvm.wrappers.live.values import copy_arrays, map_arrays
 
 _UNNEEDED = ("_saved_kwargs", "_cached_spec", "class_attributes", "old_obs")
 TERMINATED, TRUNCATED = 1, 2
 
 
-class Convention(Enum):
+class EnvApi(Enum):
     """Names the library whose signatures of `reset` and `step` an environment follows."""
 
     GYMNASIUM = "gymnasium"
@@ -34,20 +34,20 @@ class Convention(Enum):
 
     @property
     def batched(self) -> bool:
-        return self in (Convention.VECTOR, Convention.SB3)
+        return self in (EnvApi.VECTOR, EnvApi.SB3)
 
     @property
-    def is_modern(self) -> bool:
+    def has_gymnasium_signatures(self) -> bool:
         """Returns whether `reset` also gives an `info`, and `step` tells termination from truncation."""
-        return self in (Convention.GYMNASIUM, Convention.VECTOR)
+        return self in (EnvApi.GYMNASIUM, EnvApi.VECTOR)
 
     @property
     def inner(self) -> str:
         """Returns the name of the attribute in which a wrapper keeps the environment that it wraps."""
-        return "venv" if self is Convention.SB3 else "env"
+        return "venv" if self is EnvApi.SB3 else "env"
 
 
-class Player(Protocol):
+class SingleEnv(Protocol):
     """Gives single environments of every library the same `reset` and `step`."""
 
     def reset(self) -> Any:
@@ -67,46 +67,46 @@ class WrapperRunner:
     def __init__(
         self,
         wrapper: Any,
-        convention: Convention,
-        inner: Player,
+        api: EnvApi,
+        inner: SingleEnv,
         likely_keys: Callable[[], Collection[str]] = tuple,
         member: int | None = None,
     ) -> None:
         self._wrapper = wrapper
-        self._convention = convention
+        self._convention = api
         self._inner = inner
         self._new_info = partial(InfoStub, likely_keys)
         self._member = member
         self._actions: list[Any] = []
-        stub = vars(vars(wrapper)[convention.inner])
+        stub = vars(vars(wrapper)[api.inner])
         self._batch_size = stub.get("num_envs", 1)
         stub.update(reset=self._reset_inner, step=self._step_inner, step_async=self._actions.append)
         stub.update(step_wait=lambda: self._step_inner(self._actions.pop()))
 
     def reset(self) -> Any:
         result = self._wrapper.reset()
-        return self._unbatched(result[0] if self._convention.is_modern else result)
+        return self._from_batch(result[0] if self._convention.has_gymnasium_signatures else result)
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        observation = self._wrapper.step(self._batched(action))[0]
-        return self._unbatched(observation), 0.0, False
+        observation = self._wrapper.step(self._to_batch(action))[0]
+        return self._from_batch(observation), 0.0, False
 
     def _reset_inner(self, **options: Any) -> Any:
-        observation = self._batched(self._inner.reset())
-        return (observation, self._new_info()) if self._convention.is_modern else observation
+        observation = self._to_batch(self._inner.reset())
+        return (observation, self._new_info()) if self._convention.has_gymnasium_signatures else observation
 
     def _step_inner(self, action: Any) -> Any:
-        observation, reward, over = self._inner.step(self._unbatched(action))
-        ends = (over == TERMINATED, over == TRUNCATED) if self._convention.is_modern else (bool(over),)
-        results = self._batched((observation, reward, *ends))
-        if self._convention is not Convention.SB3:
+        observation, reward, over = self._inner.step(self._from_batch(action))
+        ends = (over == TERMINATED, over == TRUNCATED) if self._convention.has_gymnasium_signatures else (bool(over),)
+        results = self._to_batch((observation, reward, *ends))
+        if self._convention is not EnvApi.SB3:
             return *results, self._new_info()
         infos = [self._new_info() for _ in range(self._batch_size)]
         if over:
-            infos[0]["terminal_observation"] = copied(observation)
+            infos[0]["terminal_observation"] = copy_arrays(observation)
         return *results, infos
 
-    def _batched(self, value: Any) -> Any:
+    def _to_batch(self, value: Any) -> Any:
         def batch_of(part: Any) -> Any:
             if isinstance(part, TracedArray):
                 return part.with_traits(batched=True)[None]
@@ -115,25 +115,25 @@ class WrapperRunner:
                 batch[np.arange(self._batch_size) != self._member] = 0
             return batch
 
-        return mapped(batch_of, value) if self._convention.batched else value
+        return map_arrays(batch_of, value) if self._convention.batched else value
 
-    def _unbatched(self, value: Any) -> Any:
+    def _from_batch(self, value: Any) -> Any:
         def row_of(part: Any) -> Any:
             row = as_array(part)[self._member or 0]
             return row.with_traits(batched=False) if isinstance(row, TracedArray) else row
 
-        return mapped(row_of, value) if self._convention.batched else value
+        return map_arrays(row_of, value) if self._convention.batched else value
 
 
 @dataclass(eq=False)
-class Frozen:
+class PickledState:
     """Keeps a value as a pickle. Functions keep their closures, and environments are replaced by stubs."""
 
     pickled: bytes
     classes: list[type]
 
     @classmethod
-    def of(cls, value: Any, owner: Any) -> "Frozen":
+    def from_value(cls, value: Any, owner: Any) -> "PickledState":
         """Pickles a value. References to `owner` are left open, so that unpickling can point them at a new owner."""
         # cloudpickle is imported late, because it comes with Gymnasium and sb2jvm does not require it.
         import cloudpickle
@@ -156,10 +156,10 @@ class Frozen:
                 return classes.index(part)
 
             def reducer_override(self, part: Any) -> Any:
-                if is_environment(part) and not _is_spare_normalizer(part, owner):
-                    attributes = vars(sealed(part))
+                if is_environment(part) and not _is_held_only_for_statistics(part, owner):
+                    attributes = vars(stub_of(part))
                     return EnvStub, (attributes, attributes["_plain"])
-                if isinstance(part, _Uncopyable):
+                if isinstance(part, _UncopyableAttribute):
                     return Unknown, (f"uses `{part.name}`, which cannot be copied",)
                 return super().reducer_override(part)
 
@@ -168,7 +168,7 @@ class Frozen:
         pickler.dump(value)
         return cls(file.getvalue(), classes)
 
-    def thawed(self, owner: Any) -> Any:
+    def unpickled(self, owner: Any) -> Any:
         classes = self.classes
 
         class Unpickler(pickle.Unpickler):
@@ -180,7 +180,7 @@ class Frozen:
         return Unpickler(io.BytesIO(self.pickled)).load()
 
 
-def _is_spare_normalizer(env: Any, wrapper: Any) -> bool:
+def _is_held_only_for_statistics(env: Any, wrapper: Any) -> bool:
     """Returns whether `env` is a VecNormalize that the wrapper holds only for its statistics, and does not wrap.
 
     Such a VecNormalize can be pickled, because its pickle leaves out its environments.
@@ -188,46 +188,46 @@ def _is_spare_normalizer(env: Any, wrapper: Any) -> bool:
     return descends_from(env, "VecNormalize") and env is not vars(wrapper).get("venv")
 
 
-def freezable(value: Any, owner: Any) -> Frozen | None:
+def try_pickling(value: Any, owner: Any) -> PickledState | None:
     """Pickles a value, or returns None if the value cannot be pickled, as an open file cannot."""
     try:
-        return Frozen.of(value, owner)
+        return PickledState.from_value(value, owner)
     except Exception:
         return None
 
 
 @dataclass
-class _Uncopyable:
+class _UncopyableAttribute:
     name: str
 
 
-def copier(wrapper: Any, outermost: Any = None) -> "Copier":
-    """Saves a wrapper's present state, and returns the `Copier` that makes copies from that state.
+def make_copier(wrapper: Any, outermost: Any = None) -> "WrapperCopier":
+    """Saves a wrapper's present state, and returns the `WrapperCopier` that makes copies from that state.
 
     For a wrapper with the user's own code, pass the `outermost` environment, so that shared variables are found.
     """
     attributes = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
-    findings = None if outermost is None else examine(wrapper, outermost)
+    findings = None if outermost is None else find_shared_variables(wrapper, outermost)
     outer_values = findings.outer_values if findings else {}
-    frozen = freezable((attributes, outer_values), wrapper)
-    if frozen is None:
+    pickled_state = try_pickling((attributes, outer_values), wrapper)
+    if pickled_state is None:
         for values in (attributes, outer_values):
             for name, value in values.items():
-                if freezable(value, wrapper) is None:
-                    values[name] = _Uncopyable(name)
-        frozen = Frozen.of((attributes, outer_values), wrapper)
+                if try_pickling(value, wrapper) is None:
+                    values[name] = _UncopyableAttribute(name)
+        pickled_state = PickledState.from_value((attributes, outer_values), wrapper)
     if findings is None:
-        return Copier(type(wrapper), frozen, None, {})
+        return WrapperCopier(type(wrapper), pickled_state, None, {})
     batch_size = wrapper.num_envs if descends_from(wrapper, "VecEnv", "VectorEnv") else 1
-    return Copier(type(wrapper), frozen, packages_of(wrapper), findings.changers, batch_size)
+    return WrapperCopier(type(wrapper), pickled_state, packages_of(wrapper), findings.changers, batch_size)
 
 
 @dataclass(eq=False)
-class Copier:
-    """Makes copies of a wrapper. A `Copier` can be pickled and sent to another process."""
+class WrapperCopier:
+    """Makes copies of a wrapper. A `WrapperCopier` can be pickled and sent to another process."""
 
     kind: type
-    state: Frozen
+    state: PickledState
     packages: set[str] | None
     """These are the packages that define the wrapper's own code. The value is None for a library's wrapper."""
     changers: dict[str, str]
@@ -237,7 +237,7 @@ class Copier:
 
     def __call__(self) -> Any:
         """Returns a copy of the wrapper that runs on real arrays."""
-        copy = self._thawed()[0] if self.packages is None else self.isolated({}, {})[0]
+        copy = self._unpickled_wrapper()[0] if self.packages is None else self.isolated_copy({}, {})[0]
         if self.batch_size > 1:
             inner = vars(copy)["venv" if "venv" in vars(copy) else "env"]
             vars(copy)["num_envs"] = vars(inner)["num_envs"] = self.batch_size
@@ -245,27 +245,31 @@ class Copier:
                 copy.returns = np.zeros(self.batch_size)
         return copy
 
-    def isolated(self, stand_ins: Mapping[int, Any], unknowns: Mapping[str, Unknown]) -> tuple[Any, Isolation]:
+    def isolated_copy(
+        self, replacements: Mapping[int, Any], unknowns: Mapping[str, Unknown]
+    ) -> tuple[Any, IsolatingCopier]:
         def replaced(value: Any) -> EnvStub | None:
-            is_copy = value is thawed or (descends_from(value, "VecNormalize") and value.venv is None)
-            return sealed(value) if is_environment(value) and not is_copy else None
+            is_copy = value is unpickled or (descends_from(value, "VecNormalize") and value.venv is None)
+            return stub_of(value) if is_environment(value) and not is_copy else None
 
-        thawed, outer_values = self._thawed()
-        isolation = Isolation(IsolationRules(self.packages or (), {**outer_values, **unknowns}, stand_ins, replaced))
-        return isolation.copy(thawed), isolation
+        unpickled, outer_values = self._unpickled_wrapper()
+        isolation = IsolatingCopier(
+            IsolationRules(self.packages or (), {**outer_values, **unknowns}, replacements, replaced)
+        )
+        return isolation.copy(unpickled), isolation
 
-    def _thawed(self) -> tuple[Any, dict[str, Any]]:
+    def _unpickled_wrapper(self) -> tuple[Any, dict[str, Any]]:
         copy: Any = object.__new__(self.kind)
-        attributes, outer_values = self.state.thawed(copy)
+        attributes, outer_values = self.state.unpickled(copy)
         vars(copy).update(attributes)
         if descends_from(copy, "VecEnvWrapper"):
             vars(copy).update(class_attributes={}, num_envs=1)
         if descends_from(copy, "VecNormalize"):
             vars(copy).update(training=False, returns=np.zeros(1))
         elif descends_from(copy, "NormalizeObservation"):
-            copy.obs_rms.update = _ignore  # Gymnasium 0.29 has no switch that freezes a normaliser's statistics.
+            copy.obs_rms.update = _skip_update  # Gymnasium 0.29 has no switch that freezes a normaliser's statistics.
         return copy, outer_values
 
 
-def _ignore(observations: Any) -> None:
+def _skip_update(observations: Any) -> None:
     """Does nothing, in place of the method that updates a normaliser's statistics."""

@@ -25,9 +25,16 @@ from typing import Any, Generic
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.paths import PLAY, USERS_CODE, needs_proof
+from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, USERS_CODE, is_tracing_without_play
 from sb2jvm.numpy_tracer.unknown import Unknown
-from sb2jvm.wrappers.live.understood import IMMUTABLE, is_of_library, is_of_python, is_pure, is_users, package_of
+from sb2jvm.wrappers.live.known_code import (
+    IMMUTABLE,
+    comes_from_python_or_numpy,
+    comes_from_rl_library,
+    is_pure,
+    is_users_code,
+    package_of,
+)
 from sb2jvm.wrappers.live.variables import Variable, attributes_of, label_of
 
 _CONTAINERS = (OrderedDict, defaultdict, dict, deque, list, set, frozenset, tuple, SimpleNamespace, object)
@@ -43,48 +50,48 @@ class IsolationRules:
     """These installed packages define the wrapper. Refusals point at their lines, as they do at the user's own."""
     values: Mapping[str, Any]
     """This maps a variable's label, such as `Class.attribute`, to the value that the copy gets for it."""
-    stand_ins: Mapping[int, Any]
+    replacements: Mapping[int, Any]
     """This maps an object's id to the object that replaces it. With any entry, library code is copied too."""
     replaced: Callable[[Any], Any]
     """This function returns the stub that replaces an environment, and None for any other object."""
 
 
-class Isolation:
+class IsolatingCopier:
     """Makes deep copies of objects and of their code. A global is copied when the copied code first reads it."""
 
     def __init__(self, rules: IsolationRules) -> None:
         self._variables: list[Variable] = []
-        self._watched: set[int] = set()
+        self._tracked: set[int] = set()
         """This set holds the ids of the copied objects whose attributes are tracked as variables."""
         self.users_code: list[CodeType] = []
         self._rules = rules
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._owners: list[tuple[Any, set[str]]] = []
-        self._builtins = _Scope(self, vars(builtins), is_watched=False)
-        self._builtins.update(print=_print_nothing, __import__=self._import)
+        self._builtins = _CopiedGlobals(self, vars(builtins), is_tracked=False)
+        self._builtins.update(print=_print_nothing, __import__=self._import_copy)
 
     def copy(self, value: Any) -> Any:
-        if id(value) in self._rules.stand_ins:
-            return self._rules.stand_ins[id(value)]
+        if id(value) in self._rules.replacements:
+            return self._rules.replacements[id(value)]
         if isinstance(value, (*IMMUTABLE, Unknown, MethodDescriptorType)) or value is NotImplemented:
             return value
         if id(value) not in self._copies:
-            self._keep(value, self._new_copy(value))
+            self._remember_copy(value, self._new_copy(value))
         return self._copies[id(value)][1]
 
-    def _keep(self, value: Any, copy: Any) -> Any:
+    def _remember_copy(self, value: Any, copy: Any) -> Any:
         """Remembers and returns a value's copy. The original is kept alive too, so that its id is not reused."""
         return self._copies.setdefault(id(value), (value, copy))[1]
 
     def _new_copy(self, value: Any) -> Any:
         if isinstance(value, type):
-            return self._class(value)
-        if isinstance(value, FunctionType) and self._is_copied(value):
-            return self._function(value)
+            return self._copy_class(value)
+        if isinstance(value, FunctionType) and self._needs_copy(value):
+            return self._copy_function(value)
         if isinstance(value, ModuleType):
-            return self._module(value)
+            return self._copy_module(value)
         if type(value) in (np.ndarray, np.memmap):
-            return np.array(value) if value.dtype != object else _Foreign(self, value)
+            return np.array(value) if value.dtype != object else _OpaqueObject(self, value)
         if isinstance(value, staticmethod | classmethod | functools.cached_property):
             return type(value)(self.copy(value.func if hasattr(value, "func") else value.__func__))
         if isinstance(value, property):
@@ -95,35 +102,35 @@ class Isolation:
             return self.copy(value.__wrapped__)
         # A function with a `dispatch` attribute was made by `functools.singledispatch`.
         if isinstance(value, FunctionType) and "dispatch" in vars(value):
-            return functools.partial(self._dispatch, vars(value)["dispatch"])
+            return functools.partial(self._call_copied_overload, vars(value)["dispatch"])
         if isinstance(value, MappingProxyType):
             return self.copy(dict(value))
         if (replacement := self._rules.replaced(value)) is not None:
             return self.copy(replacement)
         if type(value).__name__ in ("method", "builtin_function_or_method"):
-            return self._method(value)
+            return self._copy_method(value)
         if isinstance(value, FunctionType | np.ufunc) or type(value) is type(np.sum):
-            return value if self._is_kept(value) else _Foreign(self, value)
-        return self._instance(value)
+            return value if self._is_safe_to_share(value) else _OpaqueObject(self, value)
+        return self._copy_instance(value)
 
-    def _dispatch(self, choose: Callable[[type], Any], first: Any, *others: Any) -> Any:
+    def _call_copied_overload(self, choose: Callable[[type], Any], first: Any, *others: Any) -> Any:
         """Calls a copy of the `singledispatch` overload that is registered for the first argument's original class."""
         originals = (value for value, copy in self._copies.values() if copy is type(first))
         return self.copy(choose(next(originals, type(first))))(first, *others)
 
-    def _is_copied(self, code: Any) -> bool:
-        if is_of_library(code):  # A library's closure is always copied, since it may hold the user's function.
+    def _needs_copy(self, code: Any) -> bool:
+        if comes_from_rl_library(code):  # A library's closure is always copied, since it may hold the user's function.
             is_closure = isinstance(code, FunctionType) and "<locals>" in code.__qualname__
-            return is_closure or (bool(self._rules.stand_ins) and package_of(code) != "sb2jvm")
+            return is_closure or (bool(self._rules.replacements) and package_of(code) != "sb2jvm")
         # pytest's code is not copied: it rewrites `assert` into calls that would lead to its whole session.
-        return not is_of_python(code) and package_of(code) != "_pytest"
+        return not comes_from_python_or_numpy(code) and package_of(code) != "_pytest"
 
-    def _is_kept(self, code: Any) -> bool:
-        return is_pure(code) or is_of_library(code)
+    def _is_safe_to_share(self, code: Any) -> bool:
+        return is_pure(code) or comes_from_rl_library(code)
 
-    def _method(self, method: Any) -> Any:
+    def _copy_method(self, method: Any) -> Any:
         if isinstance(method.__self__, ModuleType | None):
-            return method if is_pure(method) else _Foreign(self, method)
+            return method if is_pure(method) else _OpaqueObject(self, method)
         owner = self.copy(method.__self__)
         if isinstance(owner, Unknown):
             return owner.derived(method.__name__)
@@ -131,70 +138,70 @@ class Isolation:
             return getattr(owner, method.__name__)
         return type(method)(self.copy(method.__func__), owner)
 
-    def _module(self, module: ModuleType) -> Any:
-        if not (self._is_copied(module) or is_of_library(module)):
-            return _Foreign(self, module)
-        return _Module(self._scope(vars(module), module))
+    def _copy_module(self, module: ModuleType) -> Any:
+        if not (self._needs_copy(module) or comes_from_rl_library(module)):
+            return _OpaqueObject(self, module)
+        return _CopiedModule(self._copy_globals(vars(module), module))
 
-    def _scope(self, real: dict[str, Any], definition: Any) -> "_Scope":
+    def _copy_globals(self, real: dict[str, Any], definition: Any) -> "_CopiedGlobals":
         if id(real) not in self._copies:
-            is_own = not is_of_library(definition)
-            scope = self._keep(real, _Scope(self, real, is_own))
+            is_own = not comes_from_rl_library(definition)
+            scope = self._remember_copy(real, _CopiedGlobals(self, real, is_own))
             scope.update(__builtins__=self._builtins, __name__=real.get("__name__", ""))
             scope["__package__"] = real.get("__package__")
             if is_own:
-                if is_users(definition, self._rules.packages):
+                if is_users_code(definition, self._rules.packages):
                     scope[USERS_CODE] = True
                 scope.known.update(scope)
                 self._owners.append((scope, scope.known))
-        found: _Scope = self._copies[id(real)][1]
+        found: _CopiedGlobals = self._copies[id(real)][1]
         return found
 
-    def _import(self, *arguments: Any) -> Any:
+    def _import_copy(self, *arguments: Any) -> Any:
         return self.copy(builtins.__import__(*arguments))
 
-    def _function(self, function: FunctionType) -> FunctionType:
+    def _copy_function(self, function: FunctionType) -> FunctionType:
         code, cells = function.__code__, function.__closure__ or ()
         new_cells = [cell for cell in cells if id(cell) not in self._copies]
-        closure = tuple(self._keep(cell, CellType()) for cell in cells)
-        copy = FunctionType(code, self._scope(function.__globals__, function), function.__name__, None, closure)
+        closure = tuple(self._remember_copy(cell, CellType()) for cell in cells)
+        copy = FunctionType(code, self._copy_globals(function.__globals__, function), function.__name__, None, closure)
         # The copy is remembered before its closure is filled, since a recursive function's closure holds the function.
-        self._keep(function, copy)
+        self._remember_copy(function, copy)
         for name, cell, cell_copy in zip(code.co_freevars, cells, closure, strict=True):
             # Reading an empty closure cell would raise an error.
             if any(cell is each for each in new_cells) and cell != CellType():
-                cell_copy.cell_contents = self.variable_copy(name, cell.cell_contents)
+                cell_copy.cell_contents = self.copy_variable_value(name, cell.cell_contents)
                 self.add_variable(cell_copy, "cell_contents", name)
         defaults = function.__defaults__ or ()
         names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
-        copy.__defaults__ = tuple(map(self.variable_copy, names, defaults))
+        copy.__defaults__ = tuple(map(self.copy_variable_value, names, defaults))
         copy.__kwdefaults__ = {
-            name: self.variable_copy(name, each) for name, each in (function.__kwdefaults__ or {}).items()
+            name: self.copy_variable_value(name, each) for name, each in (function.__kwdefaults__ or {}).items()
         }
-        if not is_of_library(function):
+        if not comes_from_rl_library(function):
             self.users_code.append(code)
             if defaults:
                 self.add_variable(copy, "__defaults__", ", ".join(names))
             if copy.__kwdefaults__:
                 self.add_variable(copy, "__kwdefaults__", ", ".join(copy.__kwdefaults__))
-            self._fill(copy, function, vars(function))
+            self._copy_attributes(copy, function, vars(function))
         return copy
 
-    def _class(self, kind: type) -> Any:
+    def _copy_class(self, kind: type) -> Any:
         if issubclass(kind, Enum):
             return kind
-        if not self._is_copied(kind):
-            return kind if self._is_kept(kind) else _Foreign(self, kind)
+        if not self._needs_copy(kind):
+            return kind if self._is_safe_to_share(kind) else _OpaqueObject(self, kind)
         # A class that native code or a metaclass made cannot be rebuilt from its attributes.
         if "__module__" not in vars(kind) or type(kind) not in (type, ABCMeta):
-            return _Foreign(self, kind)
+            return _OpaqueObject(self, kind)
         real_bases = [base for base in kind.__bases__ if base not in (Generic, ABC)]
         bases = tuple(base if is_pure(base) else self.copy(base) for base in real_bases)
         if id(kind) in self._copies:  # Copying a base class has already copied this class, since the base refers to it.
             return self._copies[id(kind)][1]
         if any(isinstance(base, Unknown) for base in bases):
-            return _Foreign(self, kind)
-        copy = self._keep(kind, type(kind.__name__, bases, {"__module__": kind.__module__}))
+            return _OpaqueObject(self, kind)
+        copy = self._remember_copy(kind, type(kind.__name__, bases, {"__module__": kind.__module__}))
         copy.__abstractmethods__ = frozenset()
         for name, value in vars(kind).items():
             is_code = isinstance(value, FunctionType | staticmethod | classmethod | property)
@@ -203,24 +210,24 @@ class Isolation:
             if (name.endswith("__") and not is_code) or name in getattr(kind, "_fields", ()):
                 setattr(copy, name, value)
             else:
-                setattr(copy, name, self.variable_copy(label_of(kind, name), value))
+                setattr(copy, name, self.copy_variable_value(label_of(kind, name), value))
                 if isinstance(value, functools.cached_property):
                     vars(copy)[name].__set_name__(copy, name)
-        if not is_of_library(kind):
-            self._watch(copy)
+        if not comes_from_rl_library(kind):
+            self._track_attributes(copy)
         return copy
 
-    def _instance(self, value: Any) -> Any:
+    def _copy_instance(self, value: Any) -> Any:
         real_kind = type(value)
         if real_kind.__module__ in ("typing", "operator", "types") and real_kind is not SimpleNamespace:
             return value
         kind = real_kind if real_kind in _CONTAINERS else self.copy(real_kind)
         base: Any = next(each for each in real_kind.__mro__ if each in _CONTAINERS or "__module__" not in vars(each))
         if not isinstance(kind, type) or base not in _CONTAINERS:
-            return _Foreign(self, value)
+            return _OpaqueObject(self, value)
         if base in (tuple, frozenset):
             return base.__new__(kind, map(self.copy, value))
-        copy = self._keep(value, base.__new__(kind))
+        copy = self._remember_copy(value, base.__new__(kind))
         if issubclass(base, dict):
             for key, part in base.items(value):
                 base.__setitem__(copy, self.copy(key), self.copy(part))
@@ -232,34 +239,34 @@ class Isolation:
         if hasattr(copy, "__dict__") and getattr(value, "__dict__", None) is value:
             object.__setattr__(copy, "__dict__", copy)
         elif hasattr(copy, "__dict__"):
-            self._fill(copy, value, attributes_of(value))
+            self._copy_attributes(copy, value, attributes_of(value))
         return copy
 
-    def _fill(self, copy: Any, original: Any, attributes: Mapping[str, Any]) -> None:
-        self._watched.add(id(copy))
+    def _copy_attributes(self, copy: Any, original: Any, attributes: Mapping[str, Any]) -> None:
+        self._tracked.add(id(copy))
         for name, value in attributes.items():
-            vars(copy)[name] = self.variable_copy(label_of(original, name), value)
+            vars(copy)[name] = self.copy_variable_value(label_of(original, name), value)
         if package_of(type(copy)) != "sb2jvm":
-            self._watch(copy)
+            self._track_attributes(copy)
 
-    def variable_copy(self, label: str, value: Any) -> Any:
+    def copy_variable_value(self, label: str, value: Any) -> Any:
         return self.copy(self._rules.values.get(label, value))
 
-    def _watch(self, owner: Any) -> None:
+    def _track_attributes(self, owner: Any) -> None:
         self._owners.append((owner, set(vars(owner))))
         for name in vars(owner):
             if not name.endswith("__"):
                 self.add_variable(owner, name, name)
 
     def add_variable(self, owner: Any, key: str, name: str) -> None:
-        self._variables.append(Variable(owner, key, name, self._watched))
+        self._variables.append(Variable(owner, key, name, self._tracked))
 
     def variables(self) -> list[Variable]:
         """Returns the variables of the copy, including attributes and globals that its code has created since."""
         for owner, known in self._owners:
-            for name in sorted((owner if isinstance(owner, _Scope) else vars(owner)).keys() - known):
+            for name in sorted((owner if isinstance(owner, _CopiedGlobals) else vars(owner)).keys() - known):
                 known.add(name)
-                self._variables.append(Variable(owner, name, name, self._watched, is_new=True))
+                self._variables.append(Variable(owner, name, name, self._tracked, is_new=True))
         return list(self._variables)
 
 
@@ -267,44 +274,44 @@ def _print_nothing(*arguments: Any, **options: Any) -> None:
     """Does nothing, in place of `print`, so that a copied wrapper stays silent."""
 
 
-class _Scope(dict[str, Any]):
+class _CopiedGlobals(dict[str, Any]):
     """Holds the globals of copied functions, and copies each real global when it is first read."""
 
-    def __init__(self, isolation: Isolation, real: dict[str, Any], is_watched: bool) -> None:
+    def __init__(self, isolation: IsolatingCopier, real: dict[str, Any], is_tracked: bool) -> None:
         self.known: set[str] = set()
         self.real = real
         self._isolation = isolation
-        self._is_watched = is_watched
+        self._is_tracked = is_tracked
 
     def __missing__(self, name: str) -> Any:
         value = self.real[name]
-        copy = self._isolation.variable_copy(name, value) if self._is_watched else self._isolation.copy(value)
+        copy = self._isolation.copy_variable_value(name, value) if self._is_tracked else self._isolation.copy(value)
         self[name] = copy
-        if self._is_watched and name not in self.known:
+        if self._is_tracked and name not in self.known:
             self.known.add(name)
             self._isolation.add_variable(self, name, name)
         return copy
 
 
-class _Module:
+class _CopiedModule:
     """Replaces a module in copied code. Its attributes are the copied globals of the real module."""
 
-    def __init__(self, scope: _Scope) -> None:
-        vars(self)["_scope"] = scope
+    def __init__(self, scope: _CopiedGlobals) -> None:
+        vars(self)["_copy_globals"] = scope
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._scope and name not in self._scope.real:
+        if name not in self._copy_globals and name not in self._copy_globals.real:
             raise AttributeError(name)
-        return self._scope[name]
+        return self._copy_globals[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._scope[name] = value
+        self._copy_globals[name] = value
 
 
-class _Foreign(Unknown):
+class _OpaqueObject(Unknown):
     """Replaces an object whose code sb2jvm does not understand. Only its plain data attributes can be read."""
 
-    def __init__(self, isolation: Isolation, real: Any) -> None:
+    def __init__(self, isolation: IsolatingCopier, real: Any) -> None:
         is_code = isinstance(real, type | ModuleType) or inspect.isroutine(real)
         named = real if is_code else type(real)
         name = named.__name__ if isinstance(named, ModuleType) else f"{named.__module__}.{named.__name__}"
@@ -317,16 +324,16 @@ class _Foreign(Unknown):
 
     def __getattr__(self, name: str) -> Any:
         is_plain = isinstance(self._real, ModuleType) or name in getattr(self._real, "__dict__", ())
-        if is_plain or (self._is_data and not needs_proof()):
+        if is_plain or (self._is_data and not is_tracing_without_play()):
             return self._isolation.copy(getattr(self._real, name))
         if self._is_data and not name.startswith("__") and not callable(getattr(type(self._real), name, None)):
-            return Unknown(self._reason, PLAY).as_read(name)
+            return Unknown(self._reason, PLAY_REMEDY).read_from_outside(name)
         return super().__getattr__(name)
 
     def __instancecheck__(self, value: Any) -> bool:
         return isinstance(value, self._real)
 
     def __getitem__(self, key: Any) -> Any:
-        if self._is_data and not needs_proof():
+        if self._is_data and not is_tracing_without_play():
             return self._isolation.copy(self._real[key])
-        return Unknown(self._reason, PLAY if self._is_data else "").as_read()
+        return Unknown(self._reason, PLAY_REMEDY if self._is_data else "").read_from_outside()

@@ -12,24 +12,24 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves, nested
-from sb2jvm.numpy_tracer.terms import Unrecordable
-from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array
+from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array
+from sb2jvm.numpy_tracer.vectors import Untraceable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import FrameStack, StepCount
 from sb2jvm.wrappers import steps
 from sb2jvm.wrappers.live.live_spaces import kind_of
-from sb2jvm.wrappers.live.nesting import enclosed
+from sb2jvm.wrappers.live.nesting import closure_variables
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import (
     arrays_of,
-    cast,
-    each_leaf,
+    cast_array,
+    cast_to_space,
     flattened,
-    looked_up,
-    mapped,
+    look_up_rows,
+    map_arrays,
+    map_leaves,
     one_hot,
-    stored,
-    strides,
+    place_values,
 )
 
 NEUTRAL = {
@@ -67,55 +67,57 @@ IMPOSSIBLE: dict[str, tuple[tuple[Side, ...], str]] = {
 """These wrappers cannot go inside an export. Each entry says what the wrapper changes, and gives the reason."""
 
 
-def _flat_leaf(leaf: Any, x: Any) -> Any:
+def _flatten_leaf_space(leaf: Any, x: Any) -> Any:
     """Does the work of `gymnasium.spaces.flatten` for one space that is no Dict or Tuple."""
     if kind_of(leaf) in ("Discrete", "MultiDiscrete"):
         counts = leaf.n if kind_of(leaf) == "Discrete" else leaf.nvec
-        return one_hot(x - getattr(leaf, "start", 0), counts).typed(leaf.dtype)
-    return stored(leaf, x).ravel()
+        return one_hot(x - getattr(leaf, "start", 0), counts).relabelled_as(leaf.dtype)
+    return cast_array(leaf, x).ravel()
 
 
-def _flat(space: Any, observation: Any) -> Any:
-    return flattened(leaves(space, each_leaf(_flat_leaf, space, observation)))
+def _flatten_value(space: Any, observation: Any) -> Any:
+    return flattened(leaves(space, map_leaves(_flatten_leaf_space, space, observation)))
 
 
-def _flatten(wrapper: Any, observation: Any) -> Any:
-    return _flat(wrapper.env.observation_space, observation)
+def _flatten_observation(wrapper: Any, observation: Any) -> Any:
+    return _flatten_value(wrapper.env.observation_space, observation)
 
 
-def _normalized(x: TracedArray, statistics: Any, epsilon: float, clip: float | None = None) -> TracedArray:
+def _normalize_array(x: TracedArray, statistics: Any, epsilon: float, clip: float | None = None) -> TracedArray:
     mean, variance = (np.broadcast_to(each, x.shape).astype(np.float64) for each in (statistics.mean, statistics.var))
     return (
-        x.through(steps.normalizing(mean, variance, epsilon, clip)).typed(np.float32).with_traits(from_integers=False)
+        x.apply_steps(steps.normalizing(mean, variance, epsilon, clip))
+        .relabelled_as(np.float32)
+        .with_traits(from_integers=False)
     )
 
 
-def _normalize(wrapper: Any, observation: Any) -> Any:
-    return _normalized(observation, wrapper.obs_rms, wrapper.epsilon)
+def _normalize_observation(wrapper: Any, observation: Any) -> Any:
+    return _normalize_array(observation, wrapper.obs_rms, wrapper.epsilon)
 
 
 def _vec_normalize(wrapper: Any, observation: Any) -> Any:
-    def normalized(x: TracedArray, statistics: Any) -> TracedArray:
-        return _normalized(x, statistics, wrapper.epsilon, wrapper.clip_obs)
+    def normalize_field(x: TracedArray, statistics: Any) -> TracedArray:
+        return _normalize_array(x, statistics, wrapper.epsilon, wrapper.clip_obs)
 
     if not wrapper.norm_obs:
         return observation
     if not isinstance(wrapper.obs_rms, dict):
-        return normalized(observation, wrapper.obs_rms)
+        return normalize_field(observation, wrapper.obs_rms)
     keys = vars(wrapper).get("norm_obs_keys") or wrapper.obs_rms
-    return {key: normalized(x, wrapper.obs_rms[key]) if key in keys else x for key, x in observation.items()}
+    return {key: normalize_field(x, wrapper.obs_rms[key]) if key in keys else x for key, x in observation.items()}
 
 
-def _stacked(x: TracedArray, count: int, padding: Any) -> TracedArray:
+def _stack_frames(x: TracedArray, count: int, padding: Any) -> TracedArray:
     """Stacks the last `count` frames along a new first axis."""
     origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
     padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
-    return x.through(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
+    return x.apply_steps(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
 
 
-def _each_stacked(space: Any, observation: Any, count: int, paddings: list[Any]) -> Any:
+def _stack_each_field(space: Any, observation: Any, count: int, paddings: list[Any]) -> Any:
     pairs = zip(leaves(space, observation), paddings, strict=True)
-    return nested(space, (_stacked(as_array(x), count, padding) for x, padding in pairs))
+    return nested(space, (_stack_frames(as_array(x), count, padding) for x, padding in pairs))
 
 
 def _frame_stack_observation(wrapper: Any, observation: Any) -> Any:
@@ -123,81 +125,83 @@ def _frame_stack_observation(wrapper: Any, observation: Any) -> Any:
     paddings = leaves(space, wrapper.padding_value)
     if wrapper.padding_type == "reset":
         paddings = ["first"] * len(paddings)
-    return _each_stacked(space, cast(space, observation), wrapper.stack_size, paddings)
+    return _stack_each_field(space, cast_to_space(space, observation), wrapper.stack_size, paddings)
 
 
-def _delay(wrapper: Any, observation: Any) -> Any:
+def _delay_observation(wrapper: Any, observation: Any) -> Any:
     space = wrapper.observation_space
-    stacks = _each_stacked(space, observation, wrapper.delay + 1, list(map(_zero, leaves(space, space))))
-    return mapped(lambda stack: stack[0], stacks)
+    stacks = _stack_each_field(
+        space, observation, wrapper.delay + 1, list(map(_zeros_within_bounds, leaves(space, space)))
+    )
+    return map_arrays(lambda stack: stack[0], stacks)
 
 
-def _zero(leaf: Any) -> Array:
+def _zeros_within_bounds(leaf: Any) -> Array:
     """Returns what Gymnasium's `create_zero_array` does: zeros, clipped to the space's bounds."""
     if kind_of(leaf) == "Box":
         return np.asarray(np.clip(0, leaf.low, leaf.high))
     return np.asarray(np.zeros(leaf.shape) + getattr(leaf, "start", 0))
 
 
-def _joined_frames(frame: TracedArray, count: int, axis: int, padding: Any = 0.0) -> TracedArray:
+def _concatenate_frames(frame: TracedArray, count: int, axis: int, padding: Any = 0.0) -> TracedArray:
     """Concatenates the last `count` frames along an axis that the frames already have."""
     older = [np.full(frame.shape, -1)] * (count - 1)
     origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis)
-    return frame.through(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
+    return frame.apply_steps(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
 
 
 def _vec_frame_stack(wrapper: Any, observation: Any) -> Any:
-    def stacked(stack_space: Any, frame: Any) -> Any:
+    def stack_field(stack_space: Any, frame: Any) -> Any:
         axis = int(np.argmax(np.not_equal(stack_space.shape, frame.shape)))
-        return _joined_frames(stored(stack_space, frame), stack_space.shape[axis] // frame.shape[axis], axis)
+        return _concatenate_frames(cast_array(stack_space, frame), stack_space.shape[axis] // frame.shape[axis], axis)
 
-    return each_leaf(stacked, wrapper.observation_space, observation)
+    return map_leaves(stack_field, wrapper.observation_space, observation)
 
 
 def _supersuit_frame_stack(wrapper: Any, frame: TracedArray, padding: Any = 0.0) -> TracedArray:
     """Stacks frames as SuperSuit does, along their first or last axis. A frame with two axes first gets a third."""
-    settings, space = enclosed(wrapper.modifier.modify_obs), wrapper.observation_space
+    settings, space = closure_variables(wrapper.modifier.modify_obs), wrapper.observation_space
     axis = settings["stack_dim"]
     if kind_of(space) != "Box" or (frame.ndim == 2 and axis == 0):
-        raise Unrecordable("stacks discrete values, or two-dimensional frames along their first axis")
-    frame = stored(space, frame[..., None] if frame.ndim == 2 else frame)
-    return _joined_frames(frame, settings["stack_size"], axis % frame.ndim, padding)
+        raise Untraceable("stacks discrete values, or two-dimensional frames along their first axis")
+    frame = cast_array(space, frame[..., None] if frame.ndim == 2 else frame)
+    return _concatenate_frames(frame, settings["stack_size"], axis % frame.ndim, padding)
 
 
 def _supersuit_delay(wrapper: Any, observation: Any) -> Any:
-    return _stacked(observation, enclosed(wrapper.modifier.reset)["delay"] + 1, 0.0)[0]
+    return _stack_frames(observation, closure_variables(wrapper.modifier.reset)["delay"] + 1, 0.0)[0]
 
 
 def _vec_transpose_image(wrapper: Any, observation: Any) -> Any:
     if vars(wrapper).get("skip"):
         return observation
     if not isinstance(observation, dict):
-        return _channels_first(observation)
-    return {key: _channels_first(x) if key in wrapper.image_space_keys else x for key, x in observation.items()}
+        return _to_channels_first(observation)
+    return {key: _to_channels_first(x) if key in wrapper.image_space_keys else x for key, x in observation.items()}
 
 
-def _channels_first(image: TracedArray) -> Any:
+def _to_channels_first(image: TracedArray) -> Any:
     height, width, channels = image.shape
-    term = image.flat_term()
-    match term.chain:
-        case [FrameStack(count, (_, _, depth), 2) as stack] if term.parent and count * depth == channels:
+    vector = image.flat_vector()
+    match vector.steps:
+        case [FrameStack(count, (_, _, depth), 2) as stack] if vector.parent and count * depth == channels:
             # Transposing one frame before stacking moves fewer numbers than transposing the whole stack.
-            frame = _channels_first(image.holding(term.parent, stack.shape))
-            return frame.through([replace(stack, shape=frame.shape, axis=0)], (channels, height, width))
+            frame = _to_channels_first(image.with_vector(vector.parent, stack.shape))
+            return frame.apply_steps([replace(stack, shape=frame.shape, axis=0)], (channels, height, width))
     if channels == 1:
         return image.reshape(channels, height, width)
     origins = image.transpose(2, 0, 1).origins()
-    return image.through(steps.channels_first(image.shape), (channels, height, width), origins)
+    return image.apply_steps(steps.channels_first(image.shape), (channels, height, width), origins)
 
 
-def _step_count(observation: Any) -> TracedArray:
+def _traced_step_count(observation: Any) -> TracedArray:
     anchor: TracedArray = arrays_of(observation)[0]
-    term = anchor.term.lineage()[0].then([StepCount()], 1)
-    return TracedArray.of(term, np.arange(1), np.int32, Traits("time"))
+    vector = anchor.vector.ancestry()[0].followed_by([StepCount()], 1)
+    return TracedArray.from_vector(vector, np.arange(1), np.int32, ArrayTraits("time"))
 
 
-def _time_aware(wrapper: Any, observation: Any) -> Any:
-    time: Any = _step_count(observation)
+def _time_aware_observation(wrapper: Any, observation: Any) -> Any:
+    time: Any = _traced_step_count(observation)
     # Gymnasium 0.29's TimeAwareObservation has no settings, and appends the step count.
     if "max_timesteps" not in vars(wrapper):
         return np.append(observation, time)
@@ -207,11 +211,11 @@ def _time_aware(wrapper: Any, observation: Any) -> Any:
     if not wrapper.flatten:
         return timed
     # TimeAwareObservation keeps the space that it flattens only in the closure of `_obs_postprocess_func`.
-    return _flat(wrapper._obs_postprocess_func.__closure__[0].cell_contents, timed)
+    return _flatten_value(wrapper._obs_postprocess_func.__closure__[0].cell_contents, timed)
 
 
-def _time_feature(wrapper: Any, observation: Any) -> Any:
-    remaining = np.ones(1) if wrapper._test_mode else 1 - _step_count(observation) / wrapper._max_steps
+def _append_time_feature(wrapper: Any, observation: Any) -> Any:
+    remaining = np.ones(1) if wrapper._test_mode else 1 - _traced_step_count(observation) / wrapper._max_steps
     remaining = remaining.astype(wrapper.dtype)
     if isinstance(observation, dict):
         return {**observation, "observation": np.append(observation["observation"], remaining)}
@@ -222,19 +226,19 @@ def _discretize_observation(wrapper: Any, observation: Any) -> Any:
     """Bins an observation as DiscretizeObservation does, by counting the inner bin edges that each entry reaches."""
     owners = np.repeat(np.arange(wrapper.n_dims), wrapper.bins - 1)
     reached = observation.ravel()[owners] >= np.concatenate(wrapper.bin_edges)
-    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else strides(wrapper.bins)
-    return (reached @ weights[owners]).typed(np.int64)
+    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else place_values(wrapper.bins)
+    return (reached @ weights[owners]).relabelled_as(np.int64)
 
 
 def _discretize_action(wrapper: Any, action: Any) -> Any:
     counts, space = wrapper.bins, wrapper.env.action_space
     if not wrapper.multidiscrete:
         # Adding 0.5 keeps each quotient away from a whole number, so that float32 rounding cannot change its floor.
-        above = (action + 0.5) // (strides(counts) * counts)
-        action = (action + 0.5) // strides(counts) - above * counts
+        above = (action + 0.5) // (place_values(counts) * counts)
+        action = (action + 0.5) // place_values(counts) - above * counts
     centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
     centres *= np.concatenate(wrapper.bin_centers).astype(space.dtype)[:, None]
-    return looked_up(action, counts, centres).reshape(space.shape).typed(space.dtype)
+    return look_up_rows(action, counts, centres).reshape(space.shape).relabelled_as(space.dtype)
 
 
 def _rescale_action(wrapper: Any, action: Any) -> Any:
@@ -250,14 +254,14 @@ Rule = Callable[[Any, Any], Any]
 """A rule takes a copy of a wrapper and a traced observation or action, and returns what the wrapper passes on."""
 
 OBSERVATION_RULES: dict[str, Rule] = {
-    "FlattenObservation": _flatten,
+    "FlattenObservation": _flatten_observation,
     "DtypeObservation": lambda wrapper, observation: observation.astype(wrapper.dtype),
-    "NormalizeObservation": _normalize,
+    "NormalizeObservation": _normalize_observation,
     "FrameStackObservation": _frame_stack_observation,
-    "FrameStack": lambda wrapper, observation: _stacked(observation, wrapper.num_stack, "first"),
-    "DelayObservation": _delay,
-    "TimeAwareObservation": _time_aware,
-    "TimeFeatureWrapper": _time_feature,
+    "FrameStack": lambda wrapper, observation: _stack_frames(observation, wrapper.num_stack, "first"),
+    "DelayObservation": _delay_observation,
+    "TimeAwareObservation": _time_aware_observation,
+    "TimeFeatureWrapper": _append_time_feature,
     "DiscretizeObservation": _discretize_observation,
     "VecNormalize": _vec_normalize,
     "VecFrameStack": _vec_frame_stack,

@@ -1,14 +1,36 @@
 """Recognises the classes and spaces of Gymnasium and similar libraries by name, so that none must be imported."""
 
 import copy
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from sb2jvm.loading.gym_spaces import KINDS, kind_of
 from sb2jvm.loading.gym_spaces import read_space as described
+from sb2jvm.policy.arrays import Array, Shape
 
-__all__ = ["descends_from", "described", "is_library_code", "kind_of", "numeric"]
+__all__ = ["GymEnv", "GymSpace", "descends_from", "described", "is_library_code", "kind_of", "numeric"]
 
 _LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "sb3_contrib.", "supersuit.", "pettingzoo.utils.", "sb2jvm.")
+
+
+class GymSpace(Protocol):
+    """Types a space of Gym or Gymnasium. Only a Box has bounds, and only a Dict or a Tuple has `spaces`."""
+
+    shape: Shape
+    dtype: np.dtype[np.generic]
+    low: Array
+    high: Array
+    spaces: Any
+
+
+class GymEnv(Protocol):
+    """Types an environment or a wrapper of any supported library. Only a vector environment has `num_envs`."""
+
+    observation_space: GymSpace
+    action_space: GymSpace
+    unwrapped: "GymEnv"
+    num_envs: int
 
 
 def is_library_code(definition: Any) -> bool:

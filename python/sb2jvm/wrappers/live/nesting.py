@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from sb2jvm.wrappers.live.copies import Convention
+from sb2jvm.wrappers.live.copies import EnvApi
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 
 # This table names the attribute in which each wrapper class keeps the environment that it wraps.
@@ -22,7 +22,7 @@ _MEMBERS = {"DummyVecEnv": "envs", "SyncVectorEnv": "envs", "ConcatVecEnv": "vec
 
 
 @dataclass(eq=False)
-class Member:
+class SubEnvironment:
     """Describes one sub-environment of a vector environment, or one agent of a PettingZoo environment."""
 
     objects: list[Any]
@@ -30,14 +30,16 @@ class Member:
     agent: Any = None
 
 
-def members_of(env: Any, agent: Any = None) -> list[Member]:
+def members_of(env: Any, agent: Any = None) -> list[SubEnvironment]:
     """Returns the sub-environments or agents in the order of the batch's rows. Worker processes count as one."""
     if agent is None and has_agents(env):
         return [member for each in env.possible_agents for member in members_of(env, each)]
     within = _directly_within(env)
     if not within:
-        return [Member([env], agent)]
-    return [Member([env, *member.objects], member.agent) for inner in within for member in members_of(inner, agent)]
+        return [SubEnvironment([env], agent)]
+    return [
+        SubEnvironment([env, *member.objects], member.agent) for inner in within for member in members_of(inner, agent)
+    ]
 
 
 def _directly_within(env: Any) -> list[Any]:
@@ -55,23 +57,22 @@ def has_agents(env: Any) -> bool:
 
 
 def has_workers(env: Any) -> bool:
-    """Returns whether `env` is a vector environment whose sub-environments run in worker processes that answer calls.
-    """
+    """Returns whether `env` is a vector environment whose sub-environments run in callable worker processes."""
     return descends_from(env, "SubprocVecEnv", "AsyncVectorEnv")
 
 
-def convention_of(objects: list[Any]) -> Convention:
+def env_api_of(objects: list[Any]) -> EnvApi:
     """Returns the library whose signatures of `reset` and `step` apply to `objects[0]`, which wraps the others."""
     for env in objects:
         if descends_from(env, "VecEnv"):
-            return Convention.SB3
+            return EnvApi.SB3
         # Inner objects count too, because Gymnasium 0.29 lets an ordinary wrapper wrap a VectorEnv.
         if descends_from(env, "VectorEnv"):
-            return Convention.VECTOR
+            return EnvApi.VECTOR
     from_gym = any(base.__module__ == "gym.core" for base in type(objects[-1]).__mro__)
     if from_gym and int(sys.modules["gym"].__version__.split(".")[1]) < 26:
-        return Convention.OLD_GYM
-    return Convention.GYMNASIUM
+        return EnvApi.OLD_GYM
+    return EnvApi.GYMNASIUM
 
 
 def library_class(env: Any) -> type:
@@ -104,10 +105,10 @@ def supersuit_name(env: Any) -> str:
     maker: str = function.__qualname__.partition(".")[0]
     if maker != "basic_obs_wrapper":
         return maker
-    transform = enclosed(function)["module"].__name__.rpartition(".")[2]
+    transform = closure_variables(function)["module"].__name__.rpartition(".")[2]
     return "resize_v1" if transform == "resize" else f"{transform}_v0"
 
 
-def enclosed(function: Any) -> dict[str, Any]:
+def closure_variables(function: Any) -> dict[str, Any]:
     """Returns the variables of a function's closure, which is the only place where SuperSuit keeps its settings."""
     return dict(inspect.getclosurevars(function).nonlocals)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.levels import EnvLayer
+from sb2jvm.wrappers.live.env_layers import EnvLayer
 
 _FEWEST = 32
 """A normaliser must have seen this many observations when the model's number of steps is unknown."""
@@ -46,28 +46,29 @@ class Training:
         return cls(model.num_timesteps, environments, latest_steps, is_in_place=model._last_obs is not None)
 
 
-def is_normalizer(level: EnvLayer) -> bool:
-    return level.library_name in ("NormalizeObservation", "VecNormalize") and "observation" in level.changes
+def is_normalizer(layer: EnvLayer) -> bool:
+    return layer.library_name in ("NormalizeObservation", "VecNormalize") and "observation" in layer.changes
 
 
-def statistics_of(level: EnvLayer) -> list[RunningMeanStd]:
+def statistics_of(layer: EnvLayer) -> list[RunningMeanStd]:
     """Returns a normaliser's running statistics, one set for each normalised field. Other wrappers have none."""
-    if not is_normalizer(level) or level.copy is None:
+    if not is_normalizer(layer) or layer.copy is None:
         return []
-    statistics = vars(level.copy()).get("obs_rms", {})
+    statistics = vars(layer.copy()).get("obs_rms", {})
     return list(statistics.values()) if isinstance(statistics, dict) else [statistics]
 
 
-def check_statistics(level: EnvLayer, training: Training | None) -> None:
+def check_statistics(layer: EnvLayer, training: Training | None) -> None:
     """Refuses a normaliser that has seen too few observations to be the one that the model trained under."""
-    for statistics in statistics_of(level):
+    for statistics in statistics_of(layer):
         count = float(statistics.count)
         if count < 1 and (np.any(statistics.mean != 0) or np.any(statistics.var != 1)):
             continue  # A count of zero beside changed values means that the user assigned these statistics.
-        if _is_enough(count, level, training):
+        if _has_seen_enough(count, layer, training):
             continue
+        expected = _expected_count_clause(layer, training)
         message = (
-            f"The wrapper {level.name} has seen only {int(count)} observations{_beside(level, training)}, so it does "
+            f"The wrapper {layer.name} has seen only {int(count)} observations{expected}, so it does "
             "not hold the statistics that the policy was trained with. Export with the environment that trained the "
             "policy, or give this wrapper the `obs_rms` of that environment."
         )
@@ -76,32 +77,34 @@ def check_statistics(level: EnvLayer, training: Training | None) -> None:
         raise Refusal(message)
 
 
-def _share(level: EnvLayer, training: Training) -> float:
-    """Returns the share of the model's steps that a normaliser sees: all in a vector wrapper, else one environment's.
-    """
-    return 1 if level.convention.batched else 1 / training.environments
+def _share_of_steps_seen(layer: EnvLayer, training: Training) -> float:
+    """Returns the share of the model's steps that a normaliser sees: all of them only if it wraps the whole vector."""
+    return 1 if layer.api.batched else 1 / training.environments
 
 
-def _beside(level: EnvLayer, training: Training | None) -> str:
+def _expected_count_clause(layer: EnvLayer, training: Training | None) -> str:
     if training is None or not training.steps:
         return ""
-    return f", where training showed it about {round(training.steps * _share(level, training))}"
+    return f", where training showed it about {round(training.steps * _share_of_steps_seen(layer, training))}"
 
 
-def _is_enough(count: float, level: EnvLayer, training: Training | None) -> bool:
+def _has_seen_enough(count: float, layer: EnvLayer, training: Training | None) -> bool:
     if training is None:
         return count >= _FEWEST
-    steps, latest = training.steps * _share(level, training), training.latest_steps * _share(level, training)
+    steps, latest = (
+        training.steps * _share_of_steps_seen(layer, training),
+        training.latest_steps * _share_of_steps_seen(layer, training),
+    )
     if count < 1:  # A blank VecNormalize is right only for an untrained model, which has no statistics to lose.
-        return not steps and level.library_name == "VecNormalize"
+        return not steps and layer.library_name == "VecNormalize"
     if training.is_in_place:  # A frozen normaliser may have been frozen for some or all of the training.
-        return count >= (min(latest, _FEWEST) if level.is_frozen else latest * (1 - _SLACK))
+        return count >= (min(latest, _FEWEST) if layer.is_frozen else latest * (1 - _SLACK))
     resumed_with_it = latest <= count <= latest * (1 + _SLACK) + training.environments
     return count >= steps * (1 - _SLACK) or (latest > 0 and resumed_with_it)
 
 
 @contextmanager
-def frozen(wrapper: Any) -> Iterator[None]:
+def statistics_frozen(wrapper: Any) -> Iterator[None]:
     """Gives a normaliser frozen copies of its statistics during a `with` block, and then restores its own state."""
     state = vars(wrapper)
     is_normalizing = any(name in state for name in _STATISTICS)
@@ -111,11 +114,13 @@ def frozen(wrapper: Any) -> Iterator[None]:
         for name in originals.keys() & _STATISTICS:
             for statistics in state[name].values() if isinstance(state[name], dict) else [state[name]]:
                 if hasattr(statistics, "update"):
-                    statistics.update = _ignore  # Gymnasium 0.29 has no switch that freezes a normaliser's statistics.
+                    statistics.update = (
+                        _skip_update  # Gymnasium 0.29 has no switch that freezes a normaliser's statistics.
+                    )
         yield
     finally:
         state.update(originals)
 
 
-def _ignore(*observations: Any) -> None:
+def _skip_update(*observations: Any) -> None:
     """Does nothing, in place of the method that updates a normaliser's statistics."""

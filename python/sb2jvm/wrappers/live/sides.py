@@ -8,7 +8,7 @@ SIDES: tuple[Side, ...] = ("observation", "action")
 
 
 @dataclass(frozen=True)
-class Change:
+class PossibleChange:
     """Says why a wrapper may change the observation or the action.
 
     `reason` ends a sentence that starts "The wrapper".
@@ -19,7 +19,7 @@ class Change:
     """This is the file and the line of the code that may make the change."""
     is_certain: bool = True
     """This is false if the code may well only read the value, so that real episodes can settle the question."""
-    escapes_recording: bool = False
+    escapes_tracing: bool = False
     """This is true if the change would go through the real environment's memory, where tracing a copy cannot see it."""
 
     def __str__(self) -> str:

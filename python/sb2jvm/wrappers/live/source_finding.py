@@ -20,10 +20,14 @@ def definition_of(function: FunctionType) -> Definition | None:
     """Returns a function's syntax tree, or None if no source compiles to its bytecode, as after an edit of the file."""
     code = function.__code__
     place = code.co_name, code.co_firstlineno
-    for source in _sources(function):
-        definitions, codes = _parsed(source)
+    for source in _candidate_sources(function):
+        definitions, codes = _index_functions(source)
         found = definitions.get(place, [])
-        if len(found) == 1 and place in codes and _instructions(codes[place]) == _instructions(code):
+        if (
+            len(found) == 1
+            and place in codes
+            and _comparable_instructions(codes[place]) == _comparable_instructions(code)
+        ):
             return found[0]
     return None
 
@@ -33,14 +37,14 @@ def notebook_cells() -> dict[str, Any]:
     return {name: entry for name, entry in list(linecache.cache.items()) if len(entry) > 1 and entry[1] is None}
 
 
-def _sources(function: FunctionType) -> Iterator[str]:
+def _candidate_sources(function: FunctionType) -> Iterator[str]:
     """Yields the source texts that may define a function. A function that cloudpickle sent has lost its file's name."""
     for name in (function.__code__.co_filename, function.__globals__.get("__file__", ""), *notebook_cells()):
         yield "".join(linecache.getlines(name, function.__globals__))
 
 
 @lru_cache(maxsize=16)
-def _parsed(source: str) -> tuple[dict[_Place, list[Definition]], dict[_Place, CodeType]]:
+def _index_functions(source: str) -> tuple[dict[_Place, list[Definition]], dict[_Place, CodeType]]:
     try:
         tree = ast.parse(source)
         module = compile(tree, "", "exec", dont_inherit=True)
@@ -64,7 +68,7 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
             yield from nested_codes(constant)
 
 
-def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+def _comparable_instructions(code: CodeType) -> list[tuple[str, Any]]:
     found = []
     for instruction in (each for part in nested_codes(code) for each in dis.get_instructions(part)):
         if instruction.opname not in _INCIDENTAL:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.paths import USERS_CODE, Unrecordable, is_tracing, needs_proof
-from sb2jvm.numpy_tracer.unknown import Disguised, Unknown
+from sb2jvm.numpy_tracer.branches import USERS_CODE, Untraceable, is_tracing, is_tracing_without_play
+from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown
+from sb2jvm.wrappers.live.known_code import IMMUTABLE
 from sb2jvm.wrappers.live.live_spaces import descends_from
-from sb2jvm.wrappers.live.understood import IMMUTABLE
 
 _SPACES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
 # These keys of `info` hold an episode's last observation, on which no policy acts.
@@ -30,7 +30,7 @@ class InfoStub(dict[str, Any]):
         self._likely_keys = likely_keys
 
     def __missing__(self, key: str) -> Unknown:
-        return Unknown(f"reads info[{key!r}], which Java does not pass").as_read()
+        return Unknown(f"reads info[{key!r}], which Java does not pass").read_from_outside()
 
     def __contains__(self, key: Any) -> bool:
         return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self[key]))
@@ -62,7 +62,7 @@ class InfoStub(dict[str, Any]):
         return copy
 
 
-class EnvStub(Disguised):
+class EnvStub(TypeHidingStub):
     """Replaces the environment inside a wrapper's copy. It has the real spaces, and its other attributes are `Unknown`.
 
     If real episodes judge the export, the `plain` data attributes keep their real values as constants.
@@ -74,13 +74,13 @@ class EnvStub(Disguised):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_plain":
             raise AttributeError(name)
-        if name in self._plain and not needs_proof():
+        if name in self._plain and not is_tracing_without_play():
             return self._plain[name]
-        way_on = "If it never does, read it once in the wrapper's `__init__`."
+        remedy = "If it never does, read it once in the wrapper's `__init__`."
         if name in self._plain:
-            way_on += " Or pass play=env, and real episodes will judge the export."
+            remedy += " Or pass play=env, and real episodes will judge the export."
         reason = f"uses `{name}` of the environment, which can change while it runs"
-        return Unknown(reason, way_on, may_act=True).as_read()
+        return Unknown(reason, remedy, may_act=True).read_from_outside()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Ignores the assignment, since what a wrapper sets on its environment is no part of the action."""
@@ -88,7 +88,7 @@ class EnvStub(Disguised):
     def __repr__(self) -> str:
         # Creating the refusal makes tracing fail at its end, unless the name was only wanted for an error message.
         if is_tracing():
-            Unrecordable("uses its environment's name", "Do that in the wrapper's `__init__`.")
+            Untraceable("uses its environment's name", "Do that in the wrapper's `__init__`.")
         return "<environment>"
 
     @property  # type: ignore[misc]
@@ -101,7 +101,7 @@ class EnvStub(Disguised):
         return getattr(self, name)
 
 
-def sealed(env: Any) -> EnvStub:
+def stub_of(env: Any) -> EnvStub:
     """Returns a stub of an environment, which shows the spaces and hides the changing state."""
     plain = _plain_attributes(env.unwrapped)
     innermost = EnvStub(spaces_of(env.unwrapped), plain)
@@ -109,20 +109,19 @@ def sealed(env: Any) -> EnvStub:
 
 
 def _plain_attributes(env: Any) -> dict[str, Any]:
-    """Returns the numbers, strings, small arrays and containers that an environment or its class holds as attributes.
-    """
+    """Returns the numbers, strings, small arrays and containers among the attributes of an environment and its class."""
     plain: dict[str, Any] = {}
     for owner in (*reversed(type(env).__mro__), env):
         for name, value in getattr(owner, "__dict__", {}).items():
-            if not name.startswith("__") and _is_plain(value, depth=3):
+            if not name.startswith("__") and _is_plain_data(value, depth=3):
                 plain[name] = value
     return plain
 
 
-def _is_plain(value: Any, depth: int) -> bool:
+def _is_plain_data(value: Any, depth: int) -> bool:
     if type(value) in (dict, list, tuple):
         parts = value.values() if isinstance(value, dict) else value
-        return depth > 0 and len(parts) <= _MOST_PLAIN_PARTS and all(_is_plain(part, depth - 1) for part in parts)
+        return depth > 0 and len(parts) <= _MOST_PLAIN_PARTS and all(_is_plain_data(part, depth - 1) for part in parts)
     if type(value) is np.ndarray:
         return value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY
     return isinstance(value, IMMUTABLE)

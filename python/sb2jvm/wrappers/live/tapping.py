@@ -9,39 +9,39 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.levels import EnvLayer, Levels, take_apart
+from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, layers_by_member
+from sb2jvm.wrappers.live.inspection import Wrapped
 from sb2jvm.wrappers.live.live_spaces import described, numeric
-from sb2jvm.wrappers.live.looking import Wrapped
-from sb2jvm.wrappers.live.nesting import Member, convention_of, has_workers, members_of
+from sb2jvm.wrappers.live.nesting import SubEnvironment, env_api_of, has_workers, members_of
 from sb2jvm.wrappers.live.sides import SIDES, Side
-from sb2jvm.wrappers.live.taps import Entry, Log, Place, Taps, resets_in_next_step
-from sb2jvm.wrappers.live.workers import WorkerError, in_workers
+from sb2jvm.wrappers.live.taps import Log, RecordedValue, TapPoint, Taps, resets_in_next_step
+from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers
 
 _IN_WORKER = "sb2jvm_taps"
 """An environment in a worker process keeps its recording hooks in the attribute of this name."""
 
 
-class Tap:
+class PlayRecording:
     """Gives the steps that were recorded in real play. Only the sub-environments in `members` judge the export."""
 
-    def __init__(self, members: list[int], wrapped: Wrapped, read: Callable[[], Log]) -> None:
+    def __init__(self, members: list[int], wrapped: Wrapped, read_log: Callable[[], Log]) -> None:
         self.members = members
         self._widths = spaces.flat_size(wrapped.observation_space), spaces.flat_size(wrapped.action_space)
-        self._read = read
+        self._read_log = read_log
 
     def rows(self) -> list[dict[str, Array]]:
         """Returns the columns `obs`, `action`, `episode_start`, `reward` and `step`, for each judging sub-environment.
 
         A row's `step` counts the calls of the outermost `step` method before the call in which the action was taken.
         """
-        log = self._read()
+        log = self._read_log()
         rows = []
         for member in self.members:
             seen, done = (log.get((side, member), []) for side in SIDES)
-            rows.append(self._rows(seen, done))
+            rows.append(self._columns_of(seen, done))
         return rows
 
-    def _rows(self, seen: list[Entry], done: list[Entry]) -> dict[str, Array]:
+    def _columns_of(self, seen: list[RecordedValue], done: list[RecordedValue]) -> dict[str, Array]:
         steps = [entry.step for entry in seen]
         if len(set(steps)) < len(steps) or steps != [entry.step for entry in done]:
             raise Refusal(
@@ -62,58 +62,58 @@ class Tap:
 
 
 @contextmanager
-def tapped(env: Any, wrapped: Wrapped) -> Iterator[Tap]:
+def tapped(env: Any, wrapped: Wrapped) -> Iterator[PlayRecording]:
     """Records real play during a `with` block, with normalisers frozen.
 
     `env` must be wrapped as the exported one is.
     """
     members = members_of(env)
-    levels = take_apart(env, with_copies=False)
-    judged = _judged(members, wrapped)
-    places = _places(levels.get(judged[0], levels[0]), wrapped)
+    layers = layers_by_member(env, with_copies=False)
+    judged = _judging_members(members, wrapped)
+    places = _find_tap_points(layers.get(judged[0], layers[0]), wrapped)
     vector = members[0].objects[-1]
     with ExitStack() as stack:
         taps = Taps(env)
         stack.callback(taps.close)
         remote_places = taps.install(places)
-        if not has_workers(vector) or levels[0][-1].hidden:
-            yield Tap(judged, wrapped, lambda: taps.log)
+        if not has_workers(vector) or layers[0][-1].hidden:
+            yield PlayRecording(judged, wrapped, lambda: taps.log)
             return
         stack.callback(_close_in_workers, vector)
-        _asking(vector, _install_in_worker, remote_places, resets_in_next_step(vector))
+        _call_workers_or_refuse(vector, _install_in_worker, remote_places, resets_in_next_step(vector))
 
-        def read() -> Log:
+        def read_log() -> Log:
             log = dict(taps.log)
-            for number, workers_log in enumerate(_asking(vector, _log_in_worker)):
+            for number, workers_log in enumerate(_call_workers_or_refuse(vector, _log_in_worker)):
                 log.update({(side, number): entries for (side, _), entries in workers_log.items()})
             return log
 
-        yield Tap(judged, wrapped, read)
+        yield PlayRecording(judged, wrapped, read_log)
 
 
-def _judged(members: Sequence[Member], wrapped: Wrapped) -> list[int]:
+def _judging_members(members: Sequence[SubEnvironment], wrapped: Wrapped) -> list[int]:
     """Returns the numbers of the sub-environments whose wrappers must compute the same as the export."""
     outermost = members[0].objects[0]
-    count = outermost.num_envs if convention_of(members[0].objects).batched else len(members)
+    count = outermost.num_envs if env_api_of(members[0].objects).batched else len(members)
     if wrapped.member is None:
         return list(range(count))
-    agent = wrapped.levels[-1].agent
+    agent = wrapped.layers[-1].agent
     alike = [number for number, member in enumerate(members) if agent is not None and member.agent == agent]
     return alike or [wrapped.member if wrapped.member < count else 0]
 
 
-def _places(levels: Levels, wrapped: Wrapped) -> list[Place]:
+def _find_tap_points(layers: EnvLayers, wrapped: Wrapped) -> list[TapPoint]:
     """Finds where to record observations and actions in the played environment, whose monitors and vector class may
     differ.
     """
     # VecTransposeImage is ignored: Stable-Baselines3 adds it by itself, and `predict` transposes where it is missing.
-    changing = {level.name for level in (*levels, *wrapped.levels) if level.changes} - {"VecTransposeImage"}
+    changing = {layer.name for layer in (*layers, *wrapped.layers) if layer.changes} - {"VecTransposeImage"}
 
-    def names(some_levels: Levels) -> list[str]:
-        return [level.name for level in some_levels if level.name in changing]
+    def changing_names(some_layers: EnvLayers) -> list[str]:
+        return [layer.name for layer in some_layers if layer.name in changing]
 
-    if wrapped.levels and names(levels) != names(wrapped.levels):
-        own, wanted = (", ".join(names(each)) or "none" for each in (levels, wrapped.levels))
+    if wrapped.layers and changing_names(layers) != changing_names(wrapped.layers):
+        own, wanted = (", ".join(changing_names(each)) or "none" for each in (layers, wrapped.layers))
         raise Refusal(
             "`play` is not wrapped as the exported environment is. Of the wrappers that may change observations or "
             f"actions, `play` has {own}, and the exported environment has {wanted}. Wrap both alike."
@@ -121,32 +121,37 @@ def _places(levels: Levels, wrapped: Wrapped) -> list[Place]:
     places = []
     for side, expected in zip(SIDES, (wrapped.observation_space, wrapped.action_space), strict=True):
         depth = 0
-        if wrapped.levels:
-            replaced, around = wrapped.levels[wrapped.depths[side]], names(wrapped.levels[: wrapped.depths[side]])
-            expected = described(_space_of(replaced, side))
+        if wrapped.layers:
+            replaced, around = (
+                wrapped.layers[wrapped.depths[side]],
+                changing_names(wrapped.layers[: wrapped.depths[side]]),
+            )
+            expected = described(_space_on_side(replaced, side))
             ends = {replaced.name, *changing}
-            while depth < len(levels) - 1 and not (names(levels[:depth]) == around and levels[depth].name in ends):
+            while depth < len(layers) - 1 and not (
+                changing_names(layers[:depth]) == around and layers[depth].name in ends
+            ):
                 depth += 1
-        level = levels[depth]
-        if str(found := described(_space_of(level, side))) != str(expected):
-            raise Refusal(f"`play` does not fit: the {side} space of its {level.name} is {found}, and not {expected}.")
-        namesakes = [each.name for each in levels[:depth]].count(level.name)
-        places.append(Place(side, level.name, namesakes, _space_of(level, side)))
+        layer = layers[depth]
+        if str(found := described(_space_on_side(layer, side))) != str(expected):
+            raise Refusal(f"`play` does not fit: the {side} space of its {layer.name} is {found}, and not {expected}.")
+        namesakes = [each.name for each in layers[:depth]].count(layer.name)
+        places.append(TapPoint(side, layer.name, namesakes, _space_on_side(layer, side)))
     return places
 
 
-def _space_of(level: EnvLayer, side: Side) -> Any:
-    return numeric(level.observation_space) if side == "observation" else level.action_space
+def _space_on_side(layer: EnvLayer, side: Side) -> Any:
+    return numeric(layer.observation_space) if side == "observation" else layer.action_space
 
 
-def _asking(vector: Any, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+def _call_workers_or_refuse(vector: Any, function: Callable[..., Any], *arguments: Any) -> list[Any]:
     try:
-        return in_workers(vector, function, *arguments)
+        return call_in_workers(vector, function, *arguments)
     except WorkerError as error:
         raise Refusal(f"The workers of `play` cannot be asked ({error}). Pass another environment.") from error
 
 
-def _install_in_worker(env: Any, places: list[Place], resets_take_a_step: bool) -> None:
+def _install_in_worker(env: Any, places: list[TapPoint], resets_take_a_step: bool) -> None:
     taps = vars(env)[_IN_WORKER] = Taps(env)
     taps.install(places, resets_take_a_step)
 
@@ -163,4 +168,4 @@ def _remove_in_worker(env: Any) -> None:
 def _close_in_workers(vector: Any) -> None:
     # The errors are ignored because an environment that raised an exception has already ended its worker process.
     with suppress(WorkerError, EOFError, OSError):
-        in_workers(vector, _remove_in_worker)
+        call_in_workers(vector, _remove_in_worker)

@@ -12,14 +12,14 @@ import numpy as np
 from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.live_spaces import descends_from
-from sb2jvm.wrappers.live.nesting import convention_of, members_of, name_of
-from sb2jvm.wrappers.live.normalizers import frozen
+from sb2jvm.wrappers.live.nesting import env_api_of, members_of, name_of
+from sb2jvm.wrappers.live.normalizers import statistics_frozen
 from sb2jvm.wrappers.live.sides import Side
 from sb2jvm.wrappers.live.values import flattened
 
 
 @dataclass(frozen=True)
-class Place:
+class TapPoint:
     """Names the wrapper or environment to record at.
 
     It is found by name, since sub-environments may nest differently.
@@ -32,7 +32,7 @@ class Place:
 
 
 @dataclass
-class Entry:
+class RecordedValue:
     """Holds the observation that was acted on, or the action, for one sub-environment in one step."""
 
     step: int
@@ -41,7 +41,7 @@ class Entry:
     reward: float = 0.0
 
 
-Log: TypeAlias = dict[tuple[Side, int], list[Entry]]
+Log: TypeAlias = dict[tuple[Side, int], list[RecordedValue]]
 """This type holds the recorded observations and actions of each sub-environment."""
 _Listener: TypeAlias = Callable[[Any], None]
 
@@ -61,11 +61,11 @@ class Taps:
     def close(self) -> None:
         self._undoing.close()
 
-    def install(self, places: list[Place], resets_take_a_step: bool = False) -> list[Place]:
+    def install(self, places: list[TapPoint], resets_take_a_step: bool = False) -> list[TapPoint]:
         """Hooks the given wrappers, and returns those that were not found because they live in a worker process."""
         members = members_of(self._outermost)
         for env in {id(each): each for member in members for each in member.objects}.values():
-            self._undoing.enter_context(frozen(env))
+            self._undoing.enter_context(statistics_frozen(env))
         elsewhere = []
         for place in places:
             found: dict[int, list[Any]] = {}
@@ -77,7 +77,7 @@ class Taps:
                     found[id(objects[0])] = objects
                     numbers[id(objects[0])].setdefault(member.agent, number)
             for identity, objects in found.items():
-                tap = self._tap_turns if descends_from(objects[0], "AECEnv") else self._tap
+                tap = self._hook_turn_based_env if descends_from(objects[0], "AECEnv") else self._hook_env
                 tap(place, objects, numbers[identity])
             if not found:
                 elsewhere.append(place)
@@ -101,13 +101,13 @@ class Taps:
             self._step += has_ended
             has_ended = False
 
-        self._undoing.enter_context(_listening(self._outermost, begin_step, end_step, end_reset))
+        self._undoing.enter_context(_listeners_attached(self._outermost, begin_step, end_step, end_reset))
 
-    def _note_step(self, place: Place, member: int, action: Callable[[], list[Any]]) -> None:
+    def _note_step(self, place: TapPoint, member: int, action: Callable[[], list[Any]]) -> None:
         if place.side == "action":
-            entry = Entry(self._step, flattened(action()))
+            entry = RecordedValue(self._step, flattened(action()))
         else:
-            entry = Entry(self._step, self._acted_on.get(member, np.zeros(0)), member in self._starting)
+            entry = RecordedValue(self._step, self._acted_on.get(member, np.zeros(0)), member in self._starting)
             self._starting.discard(member)
         self.log[place.side, member].append(entry)
 
@@ -116,60 +116,60 @@ class Taps:
         if entries and entries[-1].step == self._step:
             entries[-1].reward += float(np.asarray(reward).sum())
 
-    def _tap(self, place: Place, objects: list[Any], numbers: Mapping[Any, int]) -> None:
+    def _hook_env(self, place: TapPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
         """Hooks `objects[0]`. `numbers` maps each agent, or None, to the number of its sub-environment."""
-        env, convention, first = objects[0], convention_of(objects), min(numbers.values())
+        env, api, first = objects[0], env_api_of(objects), min(numbers.values())
         is_parallel, resets_late = descends_from(env, "ParallelEnv"), resets_in_next_step(env)
         # `keys` says where a sub-environment's part of a value lies: under an agent's name, or in a row of the batch.
         keys: dict[int, Any] = {first: None}
         if is_parallel:
             keys = {member: agent for agent, member in numbers.items()}
-        elif convention.batched:
+        elif api.batched:
             keys = {first + row: row for row in range(env.num_envs)}
         ended: set[int] = set()
 
-        def present(value: Any) -> list[int]:
+        def active_members(value: Any) -> list[int]:
             return [member for member, key in keys.items() if not is_parallel or key in value]
 
-        def parts(value: Any, member: int, space: Any = None) -> list[Any]:
+        def arrays_for_member(value: Any, member: int, space: Any = None) -> list[Any]:
             if is_parallel:
                 return leaves(space, value[keys[member]])
-            return [part[keys[member]] if convention.batched else part for part in leaves(space, value)]
+            return [part[keys[member]] if api.batched else part for part in leaves(space, value)]
 
-        def emit(observation: Any) -> None:
-            for member in present(observation) if place.side == "observation" else ():
-                self._emitted[member] = flattened(parts(observation, member, place.space))
+        def note_observation(observation: Any) -> None:
+            for member in active_members(observation) if place.side == "observation" else ():
+                self._emitted[member] = flattened(arrays_for_member(observation, member, place.space))
 
         def begin_step(action: Any) -> None:
-            for member in present(action):
+            for member in active_members(action):
                 if not (resets_late and member in ended):
-                    self._note_step(place, member, lambda: parts(action, member, place.space))  # noqa: B023
+                    self._note_step(place, member, lambda: arrays_for_member(action, member, place.space))  # noqa: B023
 
         def end_step(result: Any) -> None:
             observation, reward, *ends, _ = result
-            emit(observation)
+            note_observation(observation)
             # A vector environment resets a finished sub-environment by itself, so no `reset` call marks the new
             # episode.
-            if convention.batched:
+            if api.batched:
                 ended.clear()
                 ended.update(member for member in keys if any(end[keys[member]] for end in ends))
             if place.side == "observation":
                 self._starting.update(ended)
-                for member in present(reward):
-                    self._note_reward(member, parts(reward, member))
+                for member in active_members(reward):
+                    self._note_reward(member, arrays_for_member(reward, member))
 
         def end_reset(result: Any) -> None:
-            emit(result[0] if convention.is_modern else result)
+            note_observation(result[0] if api.has_gymnasium_signatures else result)
             ended.clear()
             self._starting.update(keys)
 
-        self._undoing.enter_context(_listening(env, begin_step, end_step, end_reset))
+        self._undoing.enter_context(_listeners_attached(env, begin_step, end_step, end_reset))
 
-    def _tap_turns(self, place: Place, objects: list[Any], numbers: Mapping[Any, int]) -> None:
+    def _hook_turn_based_env(self, place: TapPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
         """Hooks a PettingZoo environment whose agents take turns."""
         env, observe = objects[0], objects[0].observe
 
-        def observing(agent: Any) -> Any:
+        def observe_and_note(agent: Any) -> Any:
             observation = observe(agent)
             if observation is not None:
                 self._emitted[numbers[agent]] = flattened(leaves(place.space, observation))
@@ -184,9 +184,9 @@ class Taps:
                 self._note_reward(numbers[agent], reward)
 
         if place.side == "observation":
-            self._undoing.enter_context(_replaced(env, "observe", observing))
+            self._undoing.enter_context(_method_replaced(env, "observe", observe_and_note))
         self._undoing.enter_context(
-            _listening(env, begin_step, end_step, lambda result: self._starting.update(numbers.values()))
+            _listeners_attached(env, begin_step, end_step, lambda result: self._starting.update(numbers.values()))
         )
 
 
@@ -203,11 +203,13 @@ def resets_in_next_step(vector: Any) -> bool:
 
 
 @contextmanager
-def _listening(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: _Listener) -> Iterator[None]:
+def _listeners_attached(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: _Listener) -> Iterator[None]:
     """Calls the listeners once for each step and reset, even where `step` itself calls `step_async` and `step_wait`."""
     is_busy = False
 
-    def tapped(method: Callable[..., Any], before: _Listener | None, after: _Listener | None) -> Callable[..., Any]:
+    def with_listeners(
+        method: Callable[..., Any], before: _Listener | None, after: _Listener | None
+    ) -> Callable[..., Any]:
         @wraps(method)  # `wraps` keeps the method's signature, which Gymnasium's environment checker reads.
         def call(*arguments: Any, **keywords: Any) -> Any:
             nonlocal is_busy
@@ -235,12 +237,12 @@ def _listening(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: 
     with ExitStack() as stack:
         for name, (before, after) in listeners.items():
             if hasattr(type(env), name):
-                stack.enter_context(_replaced(env, name, tapped(getattr(env, name), before, after)))
+                stack.enter_context(_method_replaced(env, name, with_listeners(getattr(env, name), before, after)))
         yield
 
 
 @contextmanager
-def _replaced(env: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+def _method_replaced(env: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
     earlier = vars(env).get(name)
     vars(env)[name] = method
     try:

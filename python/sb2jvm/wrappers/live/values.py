@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves, nested
-from sb2jvm.numpy_tracer.terms import Term, Unrecordable
-from sb2jvm.numpy_tracer.traced_array import TracedArray, Traits, as_array, joined
+from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array, join_arrays
+from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Dense, OneHot
@@ -16,7 +16,7 @@ from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
 from sb2jvm.wrappers.steps import emitted_as
 
 
-class Unread:
+class UnpassableField:
     """Replaces a field that Java cannot pass, such as text.
 
     A wrapper may drop the field or pass it on, but not read it.
@@ -26,7 +26,7 @@ class Unread:
         self._name = name
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise Unrecordable(f"reads the field `{self._name}`, which holds no fixed count of numbers for Java to pass")
+        raise Untraceable(f"reads the field `{self._name}`, which holds no fixed count of numbers for Java to pass")
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
@@ -37,13 +37,13 @@ class Unread:
     __str__ = __format__ = __add__ = __radd__ = _refuse
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     """Applies a function to each array in a nested observation or action, and keeps the structure."""
     if isinstance(value, Mapping):
-        return {key: mapped(function, part) for key, part in value.items()}
+        return {key: map_arrays(function, part) for key, part in value.items()}
     if isinstance(value, tuple):
-        return tuple(mapped(function, part) for part in value)
-    return value if isinstance(value, Unread) else function(value)
+        return tuple(map_arrays(function, part) for part in value)
+    return value if isinstance(value, UnpassableField) else function(value)
 
 
 def with_keys_in_order(order: Callable[[list[Any]], Iterable[Any]], value: Any) -> Any:
@@ -57,86 +57,93 @@ def with_keys_in_order(order: Callable[[list[Any]], Iterable[Any]], value: Any) 
 
 def arrays_of(value: Any) -> list[Any]:
     found: list[Any] = []
-    mapped(lambda part: found.append(as_array(part)), value)
+    map_arrays(lambda part: found.append(as_array(part)), value)
     return found
 
 
-def copied(value: Any) -> Any:
-    return mapped(lambda part: as_array(part).copy(), value)
+def copy_arrays(value: Any) -> Any:
+    return map_arrays(lambda part: as_array(part).copy(), value)
 
 
-def each_leaf(function: Callable[[Any, Any], Any], space: Any, value: Any) -> Any:
+def map_leaves(function: Callable[[Any, Any], Any], space: Any, value: Any) -> Any:
     """Calls `function(subspace, array)` for each array of a nested value, and keeps the structure."""
     pairs = zip(leaves(space, space), leaves(space, value), strict=True)
     return nested(space, (function(leaf, as_array(part)) for leaf, part in pairs))
 
 
-def cast(space: Any, value: Any) -> Any:
+def cast_to_space(space: Any, value: Any) -> Any:
     """Casts a nested value to its space's dtypes, as storing it in a vector environment's buffers does."""
-    return _with_unread(space, each_leaf(stored, numeric(space), value))
+    return _with_unpassable_fields(space, map_leaves(cast_array, numeric(space), value))
 
 
-def _with_unread(space: Any, value: Any) -> Any:
-    """Adds an `Unread` placeholder to a Dict value for each field of the space that the value lacks."""
+def _with_unpassable_fields(space: Any, value: Any) -> Any:
+    """Adds an `UnpassableField` placeholder to a Dict value for each field of the space that the value lacks."""
     if kind_of(space) != "Dict":
         return value
     parts = space.spaces.items()
-    return type(value)((key, _with_unread(part, value[key]) if key in value else Unread(key)) for key, part in parts)
+    return type(value)(
+        (key, _with_unpassable_fields(part, value[key]) if key in value else UnpassableField(key))
+        for key, part in parts
+    )
 
 
-def stored(leaf: Any, part: Any) -> Any:
+def cast_array(leaf: Any, part: Any) -> Any:
     """Casts an array to its space's dtype. An environment may emit fractions although its Box says whole numbers."""
     if not (isinstance(part, TracedArray) and part.traits.unchecked and part.dtype == leaf.dtype):
         return part.astype(leaf.dtype)
     origins = part.origins()
     if (origins < 0).any():
         return part
-    return part.through(emitted_as(spaces.fields(described(leaf))[0].space), origins=origins).with_traits(
+    return part.apply_steps(emitted_as(spaces.fields(described(leaf))[0].space), origins=origins).with_traits(
         unchecked=False
     )
 
 
-def _dtype(leaf: Any, is_action: bool) -> Any:
+def _value_dtype(leaf: Any, is_action: bool) -> Any:
     """Returns the dtype of a space's values. A policy gives floats for a Box of actions, whatever the Box's dtype."""
     return np.result_type(leaf.dtype, np.float32) if is_action and kind_of(leaf) == "Box" else np.dtype(leaf.dtype)
 
 
-def recorded_input(space: Any, is_action: bool = False) -> tuple[Term, Any]:
+def traced_input(space: Any, is_action: bool = False) -> tuple[TracedVector, Any]:
     """Returns a new flat input for tracing, and a traced observation or action of the space that is made from it."""
     kept = space if is_action else numeric(space)
     fields = spaces.fields(described(kept))
     low, high = np.hstack([spaces.bounds(field.space) for field in fields], dtype=np.float64)
-    term = Term.input(len(low), None if is_action else (low, high))
+    vector = TracedVector.input(len(low), None if is_action else (low, high))
     parts = []
     for field, leaf in zip(fields, leaves(kept, kept), strict=True):
-        dtype = _dtype(leaf, is_action)
+        dtype = _value_dtype(leaf, is_action)
         unchecked = kind_of(leaf) == "Box" and dtype not in (np.float32, np.float64)
-        traits = Traits(".".join(field.path), from_integers=dtype.kind != "f", unchecked=unchecked)
+        traits = ArrayTraits(".".join(field.path), from_integers=dtype.kind != "f", unchecked=unchecked)
         entries = np.arange(field.offset, field.offset + field.size).reshape(leaf.shape)
-        parts.append(TracedArray.of(term, entries, dtype, traits))
-    return term, _with_unread(space, nested(kept, iter(parts)))
+        parts.append(TracedArray.from_vector(vector, entries, dtype, traits))
+    return vector, _with_unpassable_fields(space, nested(kept, iter(parts)))
 
 
 def flattened(arrays: list[Any]) -> Any:
     """Concatenates arrays into one flat array, which is traced if any of the arrays is."""
     flat = [as_array(array).ravel() for array in arrays]
-    return joined(np.concatenate, flat) if any(isinstance(part, TracedArray) for part in flat) else np.concatenate(flat)
+    return (
+        join_arrays(np.concatenate, flat)
+        if any(isinstance(part, TracedArray) for part in flat)
+        else np.concatenate(flat)
+    )
 
 
 def one_hot(choices: TracedArray, counts: Any) -> TracedArray:
     sizes = np.ravel(counts).tolist()
-    return choices.through([OneHot(sizes)], (sum(sizes),))
+    return choices.apply_steps([OneHot(sizes)], (sum(sizes),))
 
 
-def looked_up(choices: TracedArray, counts: Any, table: Array) -> Any:
+def look_up_rows(choices: TracedArray, counts: Any, table: Array) -> Any:
     """Returns the sum of the table's rows that the discrete choices pick, as a one-hot product."""
-    rows = one_hot(choices, counts).typed(np.float32).through([Dense(table)], table.shape[1:])
+    rows = one_hot(choices, counts).relabelled_as(np.float32).apply_steps([Dense(table)], table.shape[1:])
     # One-hot encoding hides a NaN, which Java must report. `first - first` is NaN for a NaN, and 0 otherwise.
-    first = choices.ravel()[0].typed(np.float32)
+    first = choices.ravel()[0].relabelled_as(np.float32)
     return rows + (first - first)
 
 
-def strides(counts: Array) -> Array:
+def place_values(counts: Array) -> Array:
     """Returns the place value of each digit in a number whose digits have these bases, the last varying fastest."""
     return np.asarray(np.prod(counts) // np.cumprod(counts))
 
@@ -147,11 +154,11 @@ def from_row(space: Any, row: Array, is_action: bool = False) -> Any:
     for leaf in leaves(kept, kept):
         numbers, row = np.split(row, [math.prod(leaf.shape)])
         with np.errstate(invalid="ignore"):
-            typed = numbers.astype(_dtype(leaf, is_action))
+            typed = numbers.astype(_value_dtype(leaf, is_action))
         # Numbers that the Box's integer dtype cannot hold stay uncast, since an environment may really emit them.
         is_misfit = kind_of(leaf) == "Box" and typed.dtype.kind != "f" and not np.array_equal(typed, numbers)
         parts.append((numbers if is_misfit else typed).reshape(leaf.shape)[()])
-    return _with_unread(space, nested(kept, iter(parts)))
+    return _with_unpassable_fields(space, nested(kept, iter(parts)))
 
 
 def zero_value(space: Any, is_action: bool = False) -> Any:

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer.traced_array import TracedArray
-from sb2jvm.numpy_tracer.unknown import Unknown, one_of
-from sb2jvm.wrappers.live.understood import IMMUTABLE, package_of
+from sb2jvm.numpy_tracer.unknown import Unknown, each_in_its_own_run
+from sb2jvm.wrappers.live.known_code import IMMUTABLE, package_of
 
 _ABSENT = object()
 _MOST_FLAGS = 8
 _ROWS_A_CALL = 10
 
 
-class _Changing(Exception):
+class _UnknownState(Exception):
     """Says that a variable holds data from an earlier step, or an object whose state cannot be compared."""
 
 
@@ -31,20 +31,20 @@ class Variable:
     values of any other kind is `Unknown` from then on, so a counter is caught however late it acts.
     """
 
-    def __init__(self, owner: Any, key: str, name: str, watched: Collection[int], is_new: bool = False) -> None:
+    def __init__(self, owner: Any, key: str, name: str, tracked: Collection[int], is_new: bool = False) -> None:
         self.name = name
-        self._owner, self._key, self._watched = owner, key, watched
+        self._owner, self._key, self._tracked = owner, key, tracked
         self._values: dict[Hashable, Any] = {}
         self._left_by_calls: set[Hashable] = set()
         self._calls_to_skip = 0
         self._first = _ABSENT if is_new else self.value
-        self._add(self._first)
+        self._add_state(self._first)
 
     @property
     def changes(self) -> bool:
-        return len(self._values) > 1 or _Changing in self._values
+        return len(self._values) > 1 or _UnknownState in self._values
 
-    def note(self, is_last: bool) -> bool:
+    def note_value(self, is_last: bool) -> bool:
         """Notes the value that a call has left in the variable, and returns whether that is a new state to trace from.
 
         A large table that has never changed is compared only every so many calls, and after the last one.
@@ -52,35 +52,35 @@ class Variable:
         self._calls_to_skip -= 1
         if self._calls_to_skip > 0 and not (is_last or self.changes) and self.value is self._first:
             return False
-        state = self._add(self.value)
+        state = self._add_state(self.value)
         is_new = state not in self._left_by_calls
         self._left_by_calls.add(state)
         return is_new and self.changes
 
-    def restore(self, before_reset: bool, refusal: Unknown) -> None:
+    def set_to_each_value(self, before_reset: bool, refusal: Unknown) -> None:
         """Sets the variable to each of its known values, in a run of its own.
 
         Only `reset` starts from the initial value.
         """
         states = [state for state in self._values if before_reset or state in self._left_by_calls]
-        chosen = one_of(states, refusal)
-        self._set(refusal if chosen is _Changing else self._values[chosen])
+        chosen = each_in_its_own_run(states, refusal)
+        self._assign(refusal if chosen is _UnknownState else self._values[chosen])
 
-    def _add(self, value: Any) -> Hashable:
+    def _add_state(self, value: Any) -> Hashable:
         if type(value) in (list, tuple, dict, np.ndarray) and getattr(value, "shape", None) != ():
             self._calls_to_skip = len(value) // _ROWS_A_CALL
         try:
             state = self._fingerprint(value, ())
-        except _Changing:
-            state = _Changing
+        except _UnknownState:
+            state = _UnknownState
         if state in self._values:
             return state
-        others = [each for each, held in self._values.items() if each is _Changing or not _is_flag(held)]
+        others = [each for each, held in self._values.items() if each is _UnknownState or not _is_flag(held)]
         is_flag = _is_flag(value) and len(self._values) < _MOST_FLAGS
         if not is_flag and (others or _is_flag(value)):
-            for each in set(others) - {_Changing}:
+            for each in set(others) - {_UnknownState}:
                 del self._values[each]
-            state = _Changing
+            state = _UnknownState
         self._values.setdefault(state, value)
         return state
 
@@ -89,7 +89,7 @@ class Variable:
         if isinstance(value, IMMUTABLE):
             return id(type(value)), repr(value)
         if isinstance(value, TracedArray):
-            raise _Changing
+            raise _UnknownState
         if isinstance(value, np.ndarray) and value.dtype != object:
             return value.dtype, value.shape, zlib.crc32(np.ascontiguousarray(value).data)
         if id(value) in around or isinstance(value, Unknown | type):
@@ -101,10 +101,10 @@ class Variable:
             return self._fingerprint((value.func, value.args, value.keywords), around)
         if isinstance(value, MethodType):
             return id(value.__func__), self._fingerprint(value.__self__, around)
-        if id(value) in self._watched or inspect.isroutine(value) or _is_fixed(value):
+        if id(value) in self._tracked or inspect.isroutine(value) or _is_stateless(value):
             return id(value)
         if not hasattr(value, "__dict__"):
-            raise _Changing
+            raise _UnknownState
         return id(type(value)), self._fingerprint(vars(value), (*around, id(value)))
 
     @property
@@ -117,9 +117,9 @@ class Variable:
 
     @property
     def _is_global(self) -> bool:
-        return isinstance(self._owner, dict) and id(self._owner) not in self._watched
+        return isinstance(self._owner, dict) and id(self._owner) not in self._tracked
 
-    def _set(self, value: Any) -> None:
+    def _assign(self, value: Any) -> None:
         if self._key in ("__defaults__", "__kwdefaults__") and isinstance(value, Unknown):
             raise value.refusal()
         if isinstance(self._owner, type) or self._key in ("cell_contents", "__defaults__", "__kwdefaults__"):
@@ -139,7 +139,7 @@ def _is_flag(value: Any) -> bool:
     return value is _ABSENT or isinstance(value, bool | str | Enum | None)
 
 
-def _is_fixed(value: Any) -> bool:
+def _is_stateless(value: Any) -> bool:
     """Returns whether a value has no state to track: a sentinel, a descriptor, or one of sb2jvm's own stubs."""
     is_definition = hasattr(type(value), "__get__") or isinstance(value, np.ufunc)
     return type(value) is object or is_definition or package_of(type(value)) in ("sb2jvm", "typing", "operator")

@@ -24,37 +24,40 @@ class WorkerError(Exception):
     """Says that the worker processes cannot be called now, or that the function failed in one of them."""
 
 
-def in_workers(vector: Any, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+def call_in_workers(vector: Any, function: Callable[..., Result], *arguments: Any) -> list[Result]:
     """Returns the result of `function(env, *arguments)` from each worker of a SubprocVecEnv or an AsyncVectorEnv."""
     state = vars(vector)
     is_waiting = state.get("waiting") or getattr(state.get("_state"), "value", "default") != "default"
     if is_waiting or vector.closed:
         raise WorkerError("it is closed, or in the middle of a step")
     call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
-    # A worker only calls its environment's attributes. So the visitor becomes one, and then removes itself.
-    call("__setattr__", _VISITOR, _visit)
-    results = [pickle.loads(reply) for reply in call(_VISITOR, notebook_cells(), packed((function, arguments)))]
+    # A worker can only call attributes of its environment, so `_call_in_worker` is set as a temporary attribute.
+    call("__setattr__", _VISITOR, _call_in_worker)
+    results = [
+        pickle.loads(reply)
+        for reply in call(_VISITOR, notebook_cells(), pickled_for_another_process((function, arguments)))
+    ]
     for result in results:
         if isinstance(result, WorkerError):
             raise result
     return results
 
 
-def _visit(cells: dict[str, Any], call: bytes) -> bytes:
-    """Runs in a worker. An error would end the worker, so it becomes the reply."""
+def _call_in_worker(cells: dict[str, Any], call: bytes) -> bytes:
+    """Runs the pickled call in a worker process. An error is returned, since raising it would end the worker."""
     try:
-        # An attribute is not told whose it is, so the environment is found among the process's objects.
+        # A function in an instance's attribute gets no `self`, so the environment is found by that attribute.
         kinds = tuple(sys.modules[name].Env for name in ("gymnasium", "gym") if name in sys.modules)
         env = next(each for each in gc.get_objects() if issubclass(type(each), kinds) and _VISITOR in vars(each))
         del vars(env)[_VISITOR]
         linecache.cache.update(cells)
         function, arguments = pickle.loads(call)
-        return packed(function(env, *arguments))
+        return pickled_for_another_process(function(env, *arguments))
     except Exception as error:
         return pickle.dumps(WorkerError(f"{type(error).__name__}: {error}"))
 
 
-def packed(value: Any) -> bytes:
+def pickled_for_another_process(value: Any) -> bytes:
     """Pickles a value for another process, where each class of the user's script arrives as a new class.
 
     Plain cloudpickle would overwrite the attributes of the original class, if the receiver once sent that class.

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from sb2jvm.wrappers.live.known_code import IMMUTABLE
 from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes
-from sb2jvm.wrappers.live.understood import IMMUTABLE
 
 _SPACE = r"[\w.]*\.(observation|action)_space\b"
 _SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
@@ -25,7 +25,7 @@ _READING_CALLS = {
 
 
 @dataclass(eq=False)
-class Slot:
+class ReachedVariable:
     """Describes a variable: an attribute of an object, a class or a module, or a variable of a closure."""
 
     owner: Any
@@ -36,7 +36,7 @@ class Slot:
     """These are the lists, dictionaries, arrays and opaque objects in the value, which can all change in place."""
 
 
-def handed_out(constructor: Any) -> set[str]:
+def callbacks_passed_out(constructor: Any) -> set[str]:
     """Returns the attributes that a constructor passes to other code, such as `poll` in `Thread(target=self.poll)`."""
     definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
     calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
@@ -44,7 +44,7 @@ def handed_out(constructor: Any) -> set[str]:
     return {each.attr for each in arguments if isinstance(each, ast.Attribute)}
 
 
-def names_in(function: FunctionType) -> set[str]:
+def names_used_by(function: FunctionType) -> set[str]:
     """Returns the names that a function uses, including strings that it may pass to `setattr` or `env_method`."""
     names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
     for code in nested_codes(function.__code__):
@@ -54,7 +54,7 @@ def names_in(function: FunctionType) -> set[str]:
     return names
 
 
-def sets_by_name(function: FunctionType, holders: set[str]) -> bool:
+def may_set_by_name(function: FunctionType, holders: set[str]) -> bool:
     """Returns whether a function that uses `setattr` or `__dict__` may apply it to one of the variables `holders`."""
     named = holders.intersection(function.__code__.co_names)
     # Every wrapper mentions `env` in order to step it, so only passing `env` or using its `__dict__` counts.
@@ -63,33 +63,34 @@ def sets_by_name(function: FunctionType, holders: set[str]) -> bool:
     return bool(named)
 
 
-def assigns(function: FunctionType, instance: Any, slot: Slot) -> bool:
+def may_assign(function: FunctionType, instance: Any, variable: ReachedVariable) -> bool:
     """Returns whether a function may assign to a variable. The bytecode is read, since there may be no source."""
     for code in nested_codes(function.__code__):
-        if slot.name in code.co_consts and _SETTERS.intersection(code.co_names):
+        if variable.name in code.co_consts and _SETTERS.intersection(code.co_names):
             return True
         instructions = [each for each in dis.get_instructions(code) if each.opname not in ("COPY", "DUP_TOP")]
         is_on_self = False
         for before, instruction in pairwise(instructions):
-            if instruction.argval != slot.name:
+            if instruction.argval != variable.name:
                 continue
             # In `self.x += 1`, a SWAP or ROT stands before the store, so the owner is the one seen at the load.
             if not before.opname.startswith(("SWAP", "ROT")):
                 is_on_self = (
                     before.argval[-1:] == ("self",) if isinstance(before.argval, tuple) else before.argval == "self"
                 )
-            if instruction.opname == "STORE_ATTR" and not isinstance(slot.owner, CellType):
-                hides_class_attribute = isinstance(slot.owner, type) and isinstance(instance, slot.owner)
-                if instance is slot.owner or hides_class_attribute or not is_on_self:
+            if instruction.opname == "STORE_ATTR" and not isinstance(variable.owner, CellType):
+                hides_class_attribute = isinstance(variable.owner, type) and isinstance(instance, variable.owner)
+                if instance is variable.owner or hides_class_attribute or not is_on_self:
                     return True
-            elif (instruction.opname == "STORE_GLOBAL" and function.__globals__ is slot.owner) or (
-                instruction.opname == "STORE_DEREF" and any(cell is slot.owner for cell in function.__closure__ or ())
+            elif (instruction.opname == "STORE_GLOBAL" and function.__globals__ is variable.owner) or (
+                instruction.opname == "STORE_DEREF"
+                and any(cell is variable.owner for cell in function.__closure__ or ())
             ):
                 return True
     return False
 
 
-def only_reads(function: FunctionType, slot: Slot, receivers: tuple[str, ...]) -> bool:
+def only_reads(function: FunctionType, variable: ReachedVariable, receivers: tuple[str, ...]) -> bool:
     """Returns whether every use of a variable in a function is known to leave its arrays and containers unchanged.
 
     An attribute counts as the variable if the expression before its dot ends with one of the `receivers`.
@@ -98,19 +99,19 @@ def only_reads(function: FunctionType, slot: Slot, receivers: tuple[str, ...]) -
     if definition is None:
         return False
     parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
-    is_bare = slot.owner is None or isinstance(slot.owner, CellType) or slot.owner is function.__globals__
+    is_bare = variable.owner is None or isinstance(variable.owner, CellType) or variable.owner is function.__globals__
     for node in ast.walk(definition):
         if is_bare:
-            is_use = isinstance(node, ast.Name) and node.id == slot.name
+            is_use = isinstance(node, ast.Name) and node.id == variable.name
         else:
-            is_named = isinstance(node, ast.Attribute) and node.attr == slot.name
+            is_named = isinstance(node, ast.Attribute) and node.attr == variable.name
             is_use = is_named and ast.unparse(node).rpartition(".")[0].endswith(receivers)
-        if is_use and not _is_read(node, slot.value, parents, is_variable=True):
+        if is_use and not _is_read_only_use(node, variable.value, parents, is_variable=True):
             return False
     return True
 
 
-def _is_read(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is_variable: bool = False) -> bool:
+def _is_read_only_use(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is_variable: bool = False) -> bool:
     """Returns whether the expression around `node`, which evaluates to `value`, neither changes nor keeps the value."""
     parent = parents[node]
     if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
@@ -121,17 +122,17 @@ def _is_read(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is_variable
         case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.If() | ast.FormattedValue():
             return True
         case ast.Subscript(container, key) if container is node:
-            return all(_is_read(parent, part, parents) for part in _parts(value, key))
+            return all(_is_read_only_use(parent, part, parents) for part in _possible_elements(value, key))
         case ast.Subscript():
             return True
         case ast.Attribute(_, "get") if isinstance(call := parents[parent], ast.Call) and call.args:
-            return all(_is_read(call, part, parents) for part in _parts(value, call.args[0]))
+            return all(_is_read_only_use(call, part, parents) for part in _possible_elements(value, call.args[0]))
         case ast.Attribute(_, name) if isinstance(value, dict) and name in value:
-            return _is_read(parent, value[name], parents)
+            return _is_read_only_use(parent, value[name], parents)
         case ast.Attribute(_, name):
             return name in _READING_ATTRIBUTES and isinstance(parent.ctx, ast.Load)
         case ast.For() | ast.comprehension() | ast.Starred() | ast.Assign([ast.Tuple()]):
-            return all(isinstance(part, IMMUTABLE) for part in _parts(value, None))
+            return all(isinstance(part, IMMUTABLE) for part in _possible_elements(value, None))
         case ast.keyword(name):
             return name != "out" and _is_reading_call(parents[parent], None)
     return _is_reading_call(parent, node)
@@ -148,7 +149,7 @@ def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
     )
 
 
-def _parts(value: Any, key: ast.AST | None) -> list[Any]:
+def _possible_elements(value: Any, key: ast.AST | None) -> list[Any]:
     """Returns the objects that indexing a value may give. The number 0 stands for any immutable element."""
     if isinstance(value, np.ndarray):
         is_number = value.ndim == len(getattr(key, "elts", [key])) and not (key and ":" in ast.unparse(key))

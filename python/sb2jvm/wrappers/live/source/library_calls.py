@@ -11,21 +11,21 @@ from typing import Any, cast
 import numpy as np
 
 from sb2jvm.wrappers.live.source.syntax import Arguments, SyntaxWalk
-from sb2jvm.wrappers.live.source.values import ANY_ARRAY, PLAIN, Value, Values
+from sb2jvm.wrappers.live.source.values import ANY_ARRAY, PLAIN, AbstractValue, Values
 
 
-def _names(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_PACKAGES = _names("""
+_PACKAGES = _word_set("""
     numpy scipy torch cv2 PIL imageio pandas matplotlib gym gymnasium stable_baselines3 tensorboardX wandb mlflow
     loguru sklearn
 """).union(sys.stdlib_module_names)
 """The tables of function names apply only to these packages. Another package's `clip` may well work in place."""
-_READING_MODULES = _names("math cmath statistics hashlib _hashlib")
+_READING_MODULES = _word_set("math cmath statistics hashlib _hashlib")
 
-_READS = _names("""
+_READS = _word_set("""
     float int bool abs len str repr hash id type isinstance hasattr callable format range pow divmod bytes
 
     array astype deepcopy norm where hstack vstack column_stack append delete repeat tile roll pad diff interp digitize
@@ -42,31 +42,31 @@ _READS = _names("""
 """)
 """These functions only read their arguments, and their results share no memory with the arguments."""
 _READS_BEFORE_OUT = {
-    **dict.fromkeys(_names("max min amax amin nanmax nanmin any all argmax argmin median ptp round around"), 2),
-    **dict.fromkeys(_names("dot outer concatenate stack cvtColor resize"), 2),
-    **dict.fromkeys(_names("sum nansum mean nanmean prod std var cumsum clip take percentile quantile"), 3),
+    **dict.fromkeys(_word_set("max min amax amin nanmax nanmin any all argmax argmin median ptp round around"), 2),
+    **dict.fromkeys(_word_set("dot outer concatenate stack cvtColor resize"), 2),
+    **dict.fromkeys(_word_set("sum nansum mean nanmean prod std var cumsum clip take percentile quantile"), 3),
 }
 """Each function here only reads as many leading arguments as its number says. A further one may be its `out`."""
-_VIEWS = _names("""
+_VIEWS = _word_set("""
     reshape ravel squeeze expand_dims transpose swapaxes moveaxis flip flipud fliplr rot90 view diagonal split
     array_split atleast_1d atleast_2d broadcast_to as_tensor from_numpy fromarray unsqueeze detach cpu numpy to
     diag einsum Tensor FloatTensor DoubleTensor LongTensor
 """)
 """These functions only read their arguments, but may return a view that shares an argument's memory."""
-_SAME_ARRAY = _names("asarray asanyarray ascontiguousarray float16 float32 float64 int8 int32 int64 uint8")
+_SAME_ARRAY = _word_set("asarray asanyarray ascontiguousarray float16 float32 float64 int8 int32 int64 uint8")
 """These functions may return the very array that they are given."""
-_CONTAINERS = _names("""
+_CONTAINERS = _word_set("""
     list tuple set frozenset dict deque OrderedDict defaultdict Counter SimpleNamespace DataFrame Series
     sorted reversed iter filter map chain islice copy values keys
 """)
 """These functions make a container that holds the elements of their arguments."""
-_PICKS = _names("get next popleft popitem choice sample")
+_PICKS = _word_set("get next popleft popitem choice sample")
 """These functions may return an argument, or one of an argument's elements."""
 _KNOWN = _READS.union(_READS_BEFORE_OUT, _VIEWS, _SAME_ARRAY, _CONTAINERS, _PICKS)
 
-_STORES = _names("append appendleft add insert extend update put put_nowait clear remove discard")
+_STORES = _word_set("append appendleft add insert extend update put put_nowait clear remove discard")
 """These methods of Python's containers keep their arguments, or the elements of their arguments."""
-_CHANGING_METHODS = _STORES | _names("fill sort resize partition itemset setfield reverse pop popitem setdefault")
+_CHANGING_METHODS = _STORES | _word_set("fill sort resize partition itemset setfield reverse pop popitem setdefault")
 """These methods change the array, list or dictionary that they are called on."""
 
 
@@ -75,14 +75,14 @@ def package_of(function: Any) -> str:
     return str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
 
 
-def is_in_tables(function: Any) -> bool:
+def is_judged_by_name(function: Any) -> bool:
     """Returns whether a function is judged by this module's tables of names, so that its source need not be read."""
     package = package_of(function)
     is_opaque = package in sys.stdlib_module_names or package == "numpy"
     return is_opaque or (package in _PACKAGES and function.__name__ in _KNOWN)
 
 
-def copies_before_it_writes(layer: Any) -> bool:
+def leaves_input_unchanged(layer: Any) -> bool:
     """Returns whether a torch module is sure to leave its input unchanged.
 
     That holds for torch's own layers with weights, and for a Sequential that only flattens before such a layer.
@@ -92,7 +92,7 @@ def copies_before_it_writes(layer: Any) -> bool:
     if type(layer).__name__ != "Sequential":
         return bool(layer._parameters)
     first = next((each for each in layer if type(each).__name__ != "Flatten"), None)
-    return copies_before_it_writes(first)
+    return leaves_input_unchanged(first)
 
 
 class LibraryCalls:
@@ -107,46 +107,50 @@ class LibraryCalls:
         if isinstance(function, np.ufunc):
             return self._reading(function.nin, arguments)
         if function is min or function is max:
-            return self.named("choice", arguments)
+            return self.call_by_name("choice", arguments)
         if function is cast and len(arguments.positional) == 2:
             return arguments.positional[1]
         if package_of(function) in _READING_MODULES:
             return {PLAIN}
-        return self.named(getattr(function, "__name__", "") if package_of(function) in _PACKAGES else "", arguments)
+        return self.call_by_name(
+            getattr(function, "__name__", "") if package_of(function) in _PACKAGES else "", arguments
+        )
 
-    def method(self, receiver: Value, name: str, arguments: Arguments) -> Values:
+    def method(self, receiver: AbstractValue, name: str, arguments: Arguments) -> Values:
         if receiver.source:
-            return self._method_of_watched(receiver, name, arguments)
+            return self._call_method_of_tracked(receiver, name, arguments)
         if name in ("get", "pop", "setdefault"):
-            defaults = Arguments(arguments.positional[1:]).all()
+            defaults = Arguments(arguments.positional[1:]).all_values()
             if name == "setdefault":
-                self._walk.store(receiver, arguments.constant(0), defaults)
-            return self._heap.elements([receiver], arguments.constant(0)) | defaults | {PLAIN}
+                self._walk.store_into(receiver, arguments.constant_at(0), defaults)
+            return self._heap.elements([receiver], arguments.constant_at(0)) | defaults | {PLAIN}
         if name not in _STORES:
-            return self.named(name, arguments.after(receiver))
-        given = arguments.all()
+            return self.call_by_name(name, arguments.with_first(receiver))
+        given = arguments.all_values()
         if name in ("extend", "update"):
-            given = self._heap.elements(Arguments(arguments.positional).all()).union(*arguments.keywords.values())
-        self._walk.store(receiver, None, given)
+            given = self._heap.elements(Arguments(arguments.positional).all_values()).union(
+                *arguments.keywords.values()
+            )
+        self._walk.store_into(receiver, None, given)
         return {PLAIN}
 
-    def _method_of_watched(self, receiver: Value, name: str, arguments: Arguments) -> Values:
-        form, key = receiver.form, arguments.constant(0)
+    def _call_method_of_tracked(self, receiver: AbstractValue, name: str, arguments: Arguments) -> Values:
+        layout, key = receiver.layout, arguments.constant_at(0)
         is_observations_method = hasattr(np.ndarray, name) or (self._has_fields and hasattr(dict, name))
         if receiver.source is self._walk.info_entry and not is_observations_method:
-            return {receiver, self._walk.made(arguments.all())}
+            return {receiver, self._walk.new_object(arguments.all_values())}
         # The names of torch's in-place methods end with an underscore.
         if name in _CHANGING_METHODS or name.endswith("_"):
-            self._walk.write(receiver)
+            self._walk.note_write(receiver)
             return {PLAIN}
-        if name == "get" and isinstance(form, Mapping) and key in form:
-            return {self._heap.part_of(receiver, form[key])}
-        return self.named("to" if name in ("float", "double") else name, arguments.after(receiver))
+        if name == "get" and isinstance(layout, Mapping) and key in layout:
+            return {self._heap.view_of(receiver, layout[key])}
+        return self.call_by_name("to" if name in ("float", "double") else name, arguments.with_first(receiver))
 
-    def named(self, name: str, arguments: Arguments) -> Values:
+    def call_by_name(self, name: str, arguments: Arguments) -> Values:
         """Models a library call by its name. For a method, the first argument is the object that it is called on."""
         walk, heap = self._walk, self._heap
-        given, first = arguments.all(), next(iter(arguments.positional), set())
+        given, first = arguments.all_values(), next(iter(arguments.positional), set())
         elements = heap.elements(given)
         callbacks = {each for each in given if each.definition or isinstance(each.live, FunctionType | MethodType)}
         callbacks |= first if name in ("map", "filter") else arguments.keywords.get("key", set())
@@ -155,34 +159,38 @@ class LibraryCalls:
         self._reading(_READS_BEFORE_OUT.get(name, len(arguments.positional)), arguments)
         may_skip_copy = bool(arguments.keywords.keys() & {"copy", "inplace", "overwrite_input"})
         if name in _VIEWS or (name in ("array", "astype") and may_skip_copy):
-            return {heap.part_of(each, ANY_ARRAY) for each in heap.watched_within(given)} or {PLAIN}
+            return {heap.view_of(each, ANY_ARRAY) for each in heap.tracked_values_within(given)} or {PLAIN}
         if name in _SAME_ARRAY:
-            return {PLAIN, *(each for each in first if each.can_change)}
+            return {PLAIN, *(each for each in first if each.is_mutable_tracked)}
         if may_skip_copy or (name == "nan_to_num" and len(arguments.positional) > 1):
             return walk.call_unknown(arguments)
         if name in ("copy", "deepcopy", "array", "int") and len(arguments.positional) == 1 and not arguments.keywords:
-            return {self._copy(each, name) for each in first}
+            return {self._copy_result(each, name) for each in first}
         if name in ("zip", "enumerate", "items"):
-            columns = [heap.looped(each) for each in arguments.positional]
+            columns = [heap.loop_elements(each) for each in arguments.positional]
             row = {"zip": columns, "enumerate": [{PLAIN}, *columns[:1]], "items": [{PLAIN}, elements]}[name]
-            return {walk.made([walk.tuple_of(row, heap.elements(arguments.loose) if arguments.loose else ())], list)}
+            return {
+                walk.new_object([walk.new_tuple(row, heap.elements(arguments.loose) if arguments.loose else ())], list)
+            }
         if name in ("list", "tuple") and len(first) == 1 and (whole := next(iter(first))).parts is not None:
-            return {walk.tuple_of(whole.parts, whole.items)}
+            return {walk.new_tuple(whole.parts, whole.items)}
         if name in _CONTAINERS:
-            return {walk.made(elements.union(*arguments.keywords.values()), None if name == "defaultdict" else list)}
+            return {
+                walk.new_object(elements.union(*arguments.keywords.values()), None if name == "defaultdict" else list)
+            }
         if name in _PICKS:
             return elements | given if len(arguments.positional) > 1 else elements
         return {PLAIN} if name in _KNOWN else walk.call_unknown(arguments)
 
-    def _copy(self, value: Value, name: str) -> Value:
+    def _copy_result(self, value: AbstractValue, name: str) -> AbstractValue:
         # A shallow copy of a list or a dictionary shares its elements with the original.
-        if name == "copy" and not isinstance(value.form, int) and value is not PLAIN:
-            return self._walk.made(self._heap.elements([value]), dict if value.kind is dict else list)
-        return PLAIN if name == "int" and value.form != 0 else self._walk.copy_of(value)
+        if name == "copy" and not isinstance(value.layout, int) and value is not PLAIN:
+            return self._walk.new_object(self._heap.elements([value]), dict if value.kind is dict else list)
+        return PLAIN if name == "int" and value.layout != 0 else self._walk.tracked_copy_of(value)
 
     def _reading(self, count: int, arguments: Arguments) -> Values:
         """Models a call that reads its first `count` arguments, and writes into any further one and into its `out`."""
         targets = [*arguments.positional[count:], *(arguments.keywords.get(name, set()) for name in ("out", "dst"))]
-        for value in self._heap.watched_within(Arguments(targets).all()):
-            self._walk.write(value)
+        for value in self._heap.tracked_values_within(Arguments(targets).all_values()):
+            self._walk.note_write(value)
         return {PLAIN}

@@ -13,15 +13,20 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.wrappers.live.copies import Convention
+from sb2jvm.wrappers.live.copies import EnvApi
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code, kind_of
-from sb2jvm.wrappers.live.sides import Change, Side
-from sb2jvm.wrappers.live.source.library_calls import LibraryCalls, copies_before_it_writes, is_in_tables, package_of
+from sb2jvm.wrappers.live.sides import PossibleChange, Side
+from sb2jvm.wrappers.live.source.library_calls import (
+    LibraryCalls,
+    is_judged_by_name,
+    leaves_input_unchanged,
+    package_of,
+)
 from sb2jvm.wrappers.live.source.syntax import Arguments, Frame, SyntaxWalk
-from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Value, Values
+from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, AbstractValue, Layout, Values
 from sb2jvm.wrappers.live.source_finding import Definition, definition_of
 
-MOVES = ("reset", "step", "step_async", "step_wait")
+STEP_METHODS = ("reset", "step", "step_async", "step_wait")
 """Observations and actions pass through a wrapper in these methods."""
 
 _DEEPEST = 16
@@ -29,14 +34,14 @@ _ARRAY_FACTS = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
 
 
 @dataclass(frozen=True)
-class Setting:
+class WrapperContext:
     """Holds a wrapper whose source is to be read, with its inner environments and the layout of their values."""
 
     objects: list[Any]
     """This list holds the wrapper, followed by the environments inside it."""
-    convention: Convention
-    observation: Form
-    action: Form
+    api: EnvApi
+    observation: Layout
+    action: Layout
     observation_space: Any
     known_class: type | None = None
     """This is a library class that the wrapper descends from. Its work is known, so its methods are not read."""
@@ -44,24 +49,24 @@ class Setting:
     """If this is true, bypassing the library base class or using its attributes counts as a change."""
 
 
-def changes_by(setting: Setting) -> dict[Side, Change]:
+def changes_in_source(context: WrapperContext) -> dict[Side, PossibleChange]:
     """Returns why a wrapper may change the observation or the action. A value that passes untouched has no entry."""
-    reader = _Reader(setting)
+    reader = _WrapperSourceReader(context)
     size = -1
     try:
         # The methods are read again until nothing new is stored, since one method may use what another has stored.
         while size < reader.heap.size:
             size = reader.heap.size
-            for method in MOVES:
-                reader.read(method)
+            for method in STEP_METHODS:
+                reader.read_method(method)
     # The user's objects can raise anything while they are inspected, and tracing the wrapper may still succeed.
     except Exception as error:
-        reader.note_both(f"has code that sb2jvm cannot follow: {error}", is_certain=False)
+        reader.note_change_of_both_sides(f"has code that sb2jvm cannot follow: {error}", is_certain=False)
     return reader.changes()
 
 
 @dataclass
-class _Reading:
+class _MethodState:
     """Holds the reader's state while it reads one of the wrapper's `reset` and `step` methods."""
 
     method: str
@@ -70,44 +75,43 @@ class _Reading:
     is_complete: bool = True
 
 
-class _Reader(SyntaxWalk):
-    """Decides whether the calls, attribute reads and writes in a wrapper's source change an observation or an action.
-    """
+class _WrapperSourceReader(SyntaxWalk):
+    """Decides whether the calls and writes in a wrapper's source change an observation or an action."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, context: WrapperContext) -> None:
         super().__init__()
-        self._setting = setting
-        self._wrapper = self.heap.live(setting.objects[0])
-        self._origins: dict[Side, Value] = {
-            "observation": self.watched("observation", setting.observation),
-            "action": self.watched("action", setting.action),
+        self._context = context
+        self._wrapper = self.heap.live(context.objects[0])
+        self._origins: dict[Side, AbstractValue] = {
+            "observation": self.new_tracked_value("observation", context.observation),
+            "action": self.new_tracked_value("action", context.action),
         }
-        self._state = self.watched("state", None)
+        self._state = self.new_tracked_value("state", None)
         """This value stands for the arrays that the environment keeps, and that it may emit as its observation."""
         self._unset = self.heap.value("an attribute that the environment has not set yet")
         """This value stands for an attribute that the environment will set at its first reset, perhaps to its
         observation.
         """
-        self._sides: dict[Value, Side] = {self.info_entry: "observation", self._state: "observation"}
+        self._sides: dict[AbstractValue, Side] = {self.info_entry: "observation", self._state: "observation"}
         self._sides.update({origin: side for side, origin in self._origins.items()})
-        self._originals: dict[Value, Value] = {}
-        self._found: dict[Value, Change] = {}
+        self._originals: dict[AbstractValue, AbstractValue] = {}
+        self._found: dict[AbstractValue, PossibleChange] = {}
         self._definitions: dict[FunctionType, Definition | None] = {}
-        self._reading = _Reading("")
-        space = setting.observation_space
+        self._reading = _MethodState("")
+        space = context.observation_space
         self._fields = set(space.spaces) if kind_of(space) == "Dict" else set()
         self._library = LibraryCalls(self, bool(self._fields))
-        self._kept = _kept_observations(setting.objects[1:], space)
+        self._kept = _possible_kept_observations(context.objects[1:], space)
 
-    def changes(self) -> dict[Side, Change]:
-        changes: dict[Side, Change] = {}
-        for source, change in sorted(self._found.items(), key=lambda pair: _weight(pair[1]), reverse=True):
+    def changes(self) -> dict[Side, PossibleChange]:
+        changes: dict[Side, PossibleChange] = {}
+        for source, change in sorted(self._found.items(), key=lambda pair: _severity(pair[1]), reverse=True):
             # A change to a copy of the observation or the action counts only if the wrapper passes that copy on.
             if side := self._sides.get(source):
                 changes.setdefault(side, change)
         return changes
 
-    def _note(self, values: Iterable[Value], reason: str, is_certain: bool, place: str = "") -> None:
+    def _note_change(self, values: Iterable[AbstractValue], reason: str, is_certain: bool, place: str = "") -> None:
         """Notes that these values may be changed. A `{}` in `reason` is replaced by a description of the value."""
         aliases = {
             self.info_entry: "an entry of `info` that may be the observation",
@@ -116,114 +120,120 @@ class _Reader(SyntaxWalk):
         for source in {value.source for value in values if value.source}:
             is_alias = source in aliases
             name = aliases.get(source) or f"the {self._sides[self._originals.get(source, source)]}"
-            change = Change(reason.replace("{}", name), place or self.place(), is_certain and not is_alias, is_alias)
-            self._found[source] = max(self._found.get(source, change), change, key=_weight)
+            change = PossibleChange(
+                reason.replace("{}", name), place or self.current_line(), is_certain and not is_alias, is_alias
+            )
+            self._found[source] = max(self._found.get(source, change), change, key=_severity)
 
-    def note_both(self, reason: str, is_certain: bool = True) -> None:
-        self._note(self._origins.values(), reason, is_certain)
+    def note_change_of_both_sides(self, reason: str, is_certain: bool = True) -> None:
+        self._note_change(self._origins.values(), reason, is_certain)
 
-
-    def read(self, method: str) -> None:
-        wrapper, convention = self._wrapper, self._setting.convention
+    def read_method(self, method: str) -> None:
+        wrapper, api = self._wrapper, self._context.api
         function = inspect.getattr_static(wrapper.live, method, None)
-        self.last_return, self.moves = "", 0
-        is_sb3s_step = method == "step" and convention is Convention.SB3 and function and is_library_code(function)
-        if function is None or is_sb3s_step or self._is_known(function):
+        self.last_return, self.env_calls = "", 0
+        is_sb3s_step = method == "step" and api is EnvApi.SB3 and function and is_library_code(function)
+        if function is None or is_sb3s_step or self._is_base_class_method(function):
             return
-        self._reading = _Reading(method)
+        self._reading = _MethodState(method)
         arguments = Arguments([{self._origins["action"]}] if method in ("step", "step_async") else [])
         results = self.call_method({wrapper}, method, arguments)
         if not self._reading.is_complete:
             return
-        if not self.moves:
-            self.note_both(f"has a `{method}` that does not call the environment's")
-        elif method == "reset" and not convention.is_modern:
-            self._hand_on("observation", results, self.last_return)
+        if not self.env_calls:
+            self.note_change_of_both_sides(f"has a `{method}` that does not call the environment's")
+        elif method == "reset" and not api.has_gymnasium_signatures:
+            self._check_passed_unchanged("observation", results, self.last_return)
         elif method != "step_async":
             firsts = [result.parts[0] if result.parts else {PLAIN} for result in results]
-            self._hand_on("observation", set().union(*firsts), self.last_return)
+            self._check_passed_unchanged("observation", set().union(*firsts), self.last_return)
 
-    def _hand_on(self, side: Side, values: Values, place: str = "") -> None:
+    def _check_passed_unchanged(self, side: Side, values: Values, place: str = "") -> None:
         origin = self._origins[side]
         for value in values:
             if self._originals.get(value) is origin:
                 self._sides[value] = side
             elif value is not origin:
-                self._note([origin], f"hands on another {side} than it got", True, place)
+                self._note_change([origin], f"hands on another {side} than it got", True, place)
 
-    def _is_known(self, function: Any) -> bool:
-        lineage = self._setting.known_class.__mro__ if self._setting.known_class else ()
-        return any(vars(kind).get(name) is function for kind in lineage for name in MOVES)
+    def _is_base_class_method(self, function: Any) -> bool:
+        lineage = self._context.known_class.__mro__ if self._context.known_class else ()
+        return any(vars(kind).get(name) is function for kind in lineage for name in STEP_METHODS)
 
-    def _move(self, method: str, receiver: Value, arguments: Arguments) -> Values:
+    def _call_inner_env(self, method: str, receiver: AbstractValue, arguments: Arguments) -> Values:
         """Models a call of `reset` or `step` on an inner environment, or on the wrapper's library base class."""
-        setting, reading = self._setting, self._reading
-        self.moves += 1
-        is_next = receiver is self._wrapper or (receiver.live is setting.objects[1] and not setting.needs_known_class)
+        context, reading = self._context, self._reading
+        self.env_calls += 1
+        is_next = receiver is self._wrapper or (receiver.live is context.objects[1] and not context.needs_known_class)
         # A repeated `reset` is harmless, since it only picks another first observation.
-        is_repeated = method != "reset" and (self.loops > 0 or self.moves > 1)
+        is_repeated = method != "reset" and (self.loops > 0 or self.env_calls > 1)
         if method != reading.method or not is_next or is_repeated:
-            self.note_both(f"calls the environment's `{method}` in a way of its own")
+            self.note_change_of_both_sides(f"calls the environment's `{method}` in a way of its own")
         if method in ("step", "step_async"):
-            self._hand_on("action", arguments.all(), self.last_return if self.users_frame().is_installed else "")
+            self._check_passed_unchanged(
+                "action", arguments.all_values(), self.last_return if self.users_frame().is_installed else ""
+            )
         info = self.info
-        if setting.convention is Convention.SB3 or descends_from(self._wrapper.live, "ParallelEnv"):
+        if context.api is EnvApi.SB3 or descends_from(self._wrapper.live, "ParallelEnv"):
             info = self.heap.value("the infos of members", kind=list, items={info})
         observation = {self._origins["observation"]}
         if method == "reset":
-            return {self.tuple_of([observation, {info}])} if setting.convention.is_modern else observation
-        ends = [{PLAIN}, {PLAIN}] if setting.convention.is_modern else [{PLAIN}]
-        return {self.tuple_of([observation, {PLAIN}, *ends, {info}])}
+            return {self.new_tuple([observation, {info}])} if context.api.has_gymnasium_signatures else observation
+        ends = [{PLAIN}, {PLAIN}] if context.api.has_gymnasium_signatures else [{PLAIN}]
+        return {self.new_tuple([observation, {PLAIN}, *ends, {info}])}
 
-    def _is_within(self, value: Value) -> bool:
-        return any(value.live is each for each in self._setting.objects[1:])
+    def _is_inner_env(self, value: AbstractValue) -> bool:
+        return any(value.live is each for each in self._context.objects[1:])
 
-
-    def write(self, value: Value, key: Any = None) -> None:
+    def note_write(self, value: AbstractValue, key: Any = None) -> None:
         # A write under a string key cannot hit an array, so it matters only if the key is a field of a Dict
         # observation.
-        if not isinstance(key, str) or isinstance(value.form, Mapping) or (value.form is None and key in self._fields):
-            self._note([value], "writes into {}", True)
+        if (
+            not isinstance(key, str)
+            or isinstance(value.layout, Mapping)
+            or (value.layout is None and key in self._fields)
+        ):
+            self._note_change([value], "writes into {}", True)
 
-    def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
-        super().store(owner, key, values, is_attribute)
+    def store_into(self, owner: AbstractValue, key: Any, values: Values, is_attribute: bool = False) -> None:
+        super().store_into(owner, key, values, is_attribute)
         if owner is self._unset and not is_attribute:
-            self.write(self._state, key)
+            self.note_write(self._state, key)
         setter = inspect.getattr_static(type(owner.live), key if is_attribute else "__setitem__", None)
         if is_attribute:
             setter = setter.fset if isinstance(setter, property) else None
         if isinstance(setter, FunctionType) and not _is_installed(setter):
             self._call_function(setter, Arguments([{owner}, values] if is_attribute else [{owner}, {PLAIN}, values]))
 
-    def attribute(self, owner: Value, name: str) -> Values:
+    def attribute_values(self, owner: AbstractValue, name: str) -> Values:
         if owner.source:
             if name in _ARRAY_FACTS:
                 return {PLAIN}
-            return {self.heap.part_of(owner, ANY_ARRAY if isinstance(owner.form, int) else None)}
-        if owner is self._wrapper and self._setting.needs_known_class and name in self._known_attributes():
-            self.note_both(f"uses `{name}`, on which the work of its base class depends")
+            return {self.heap.view_of(owner, ANY_ARRAY if isinstance(owner.layout, int) else None)}
+        if owner is self._wrapper and self._context.needs_known_class and name in self._base_class_attributes():
+            self.note_change_of_both_sides(f"uses `{name}`, on which the work of its base class depends")
         if name == "__dict__":
-            self.note_both("uses `__dict__`", is_certain=False)
+            self.note_change_of_both_sides("uses `__dict__`", is_certain=False)
         stored = owner.attributes.get(name, set())
-        if self.moves and self._is_within(owner) and inspect.getattr_static(owner.live, name, None) is None:
+        if self.env_calls and self._is_inner_env(owner) and inspect.getattr_static(owner.live, name, None) is None:
             stored = {*stored, self._unset}
         found = self._live_attribute(owner, name) if owner.is_live or owner.kind else None
         if found is None:
-            stand_in = owner if owner is PLAIN else self.heap.value((owner, "unknown attributes"))
-            found = {stand_in, *owner.items, *(value for part in owner.parts or () for value in part)}
+            replacement = owner if owner is PLAIN else self.heap.value((owner, "unknown attributes"))
+            found = {replacement, *owner.items, *(value for part in owner.parts or () for value in part)}
         return found | stored
 
-    def _known_attributes(self) -> set[str]:
-        methods = [each for each in vars(self._setting.known_class).values() if isinstance(each, FunctionType)]
+    def _base_class_attributes(self) -> set[str]:
+        methods = [each for each in vars(self._context.known_class).values() if isinstance(each, FunctionType)]
         names = {name for method in methods for name in method.__code__.co_names}
         return names.intersection(vars(self._wrapper.live)) - {"env", "venv", "num_envs"}
 
-    def _live_attribute(self, owner: Value, name: str) -> Values | None:
+    def _live_attribute(self, owner: AbstractValue, name: str) -> Values | None:
         """Looks an attribute up as Python would, but runs no code.
 
         Returns None if the attribute cannot be found that way.
         """
-        objects = self._setting.objects
+        objects = self._context.objects
         depths = [depth for depth, each in enumerate(objects) if each is owner.live]
         if depths and name == "unwrapped":
             return {self.heap.live(objects[-1])}
@@ -231,10 +241,10 @@ class _Reader(SyntaxWalk):
             lineage = type(owner.live).__mro__
             classes = lineage[lineage.index(owner.kind) + 1 :]
             found = next((vars(kind)[name] for kind in classes if name in vars(kind)), NOT_LIVE)
-            return None if found is NOT_LIVE else self._bound(found, self.heap.live(owner.live))
+            return None if found is NOT_LIVE else self._bind_to_instance(found, self.heap.live(owner.live))
         if not owner.is_live:
             found = inspect.getattr_static(owner.kind, name, NOT_LIVE)
-            return self._bound(found, owner) if isinstance(found, FunctionType | property) else None
+            return self._bind_to_instance(found, owner) if isinstance(found, FunctionType | property) else None
         # Many wrappers forward the attributes that they lack to the environment inside, so that one is searched too.
         for holder in objects[depths[0] :] if depths else [owner.live]:
             found = inspect.getattr_static(holder, name, NOT_LIVE)
@@ -246,16 +256,16 @@ class _Reader(SyntaxWalk):
                 not isinstance(holder, type | ModuleType) and inspect.getattr_static(type(holder), name, 0) is found
             )
             if of_class or isinstance(found, staticmethod | classmethod):
-                return self._bound(found, self.heap.live(holder))
-            return {self._state if self.moves and self._is_kept(found) else self.heap.live(found)}
+                return self._bind_to_instance(found, self.heap.live(holder))
+            return {self._state if self.env_calls and self._may_be_kept_observation(found) else self.heap.live(found)}
         return None
 
-    def _is_kept(self, live: Any) -> bool:
+    def _may_be_kept_observation(self, live: Any) -> bool:
         if type(live) is not np.ndarray:
             return any(live is each for each in self._kept)
         return any(type(each) is np.ndarray and np.may_share_memory(live, each) for each in self._kept)
 
-    def _bound(self, found: Any, owner: Value) -> Values | None:
+    def _bind_to_instance(self, found: Any, owner: AbstractValue) -> Values | None:
         """Returns a class's attribute as an instance sees it: a method is bound, and a property is read."""
         if isinstance(found, staticmethod):
             return {self.heap.live(found.__func__)}
@@ -268,20 +278,19 @@ class _Reader(SyntaxWalk):
             return self._call_function(found.fget, Arguments([{owner}]))
         return None if hasattr(type(found), "__get__") else {self.heap.live(found)}
 
-
     def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values:
         results: Values = set()
         for receiver in receivers:
-            is_level = receiver is self._wrapper or self._is_within(receiver)
+            is_level = receiver is self._wrapper or self._is_inner_env(receiver)
             is_object = bool(receiver.is_live or receiver.kind)
-            if name in MOVES and self._is_within(receiver):
-                results |= self._move(name, receiver, arguments)
-            elif is_level and name == "get_wrapper_attr" and (key := arguments.constant(0)):
-                results |= self.attribute(receiver, key)
+            if name in STEP_METHODS and self._is_inner_env(receiver):
+                results |= self._call_inner_env(name, receiver, arguments)
+            elif is_level and name == "get_wrapper_attr" and (key := arguments.constant_at(0)):
+                results |= self.attribute_values(receiver, key)
             elif name in receiver.attributes or (is_object and self._live_attribute(receiver, name) is not None):
-                results |= self.call(self.attribute(receiver, name), arguments)
+                results |= self.call(self.attribute_values(receiver, name), arguments)
             elif isinstance(receiver.live, ModuleType):
-                results |= self._library.named(name, arguments)
+                results |= self._library.call_by_name(name, arguments)
             elif receiver.live is not None:
                 results |= self._library.method(receiver, name, arguments)
         return results
@@ -290,41 +299,43 @@ class _Reader(SyntaxWalk):
         results: Values = set()
         for callee in callees:
             if callee.definition:
-                results |= self._run(*callee.definition, arguments)
+                results |= self._read_body(*callee.definition, arguments)
             elif callable(callee.live):
-                results |= self._call_live(
-                    callee.live, arguments.after(callee.receiver) if callee.receiver else arguments
+                results |= self._call_existing_object(
+                    callee.live, arguments.with_first(callee.receiver) if callee.receiver else arguments
                 )
             elif callee.kind and not callee.is_container:
                 results |= self.call_method({callee}, "__call__", arguments)
             elif not callee.is_live:
-                results |= self.call_unknown(arguments.after(callee))
+                results |= self.call_unknown(arguments.with_first(callee))
         return results
 
-    def _call_live(self, live: Any, arguments: Arguments) -> Values:
+    def _call_existing_object(self, live: Any, arguments: Arguments) -> Values:
         if isinstance(live, MethodType):
-            return self._call_live(live.__func__, arguments.after(self.heap.live(live.__self__)))
+            return self._call_existing_object(live.__func__, arguments.with_first(self.heap.live(live.__self__)))
         if isinstance(live, partial):
             keywords = {name: {self.heap.live(each)} for name, each in live.keywords.items()}
             positional = [*({self.heap.live(each)} for each in live.args), *arguments.positional]
-            return self._call_live(live.func, Arguments(positional, keywords | arguments.keywords, arguments.loose))
+            return self._call_existing_object(
+                live.func, Arguments(positional, keywords | arguments.keywords, arguments.loose)
+            )
         if isinstance(live, FunctionType):
             return self._call_function(live, arguments)
         if live is super:
             kind, owner = (
-                arguments.constant(0, type) or self.frame.free_variable("__class__"),
+                arguments.constant_at(0, type) or self.frame.free_variable("__class__"),
                 self.frame.first_argument(),
             )
             if isinstance(kind, type) and isinstance(owner, kind):
                 return {self.heap.value((id(owner), kind), live=owner, kind=kind)}
-        if live is getattr and (key := arguments.constant(1)):
-            found = [self.attribute(owner, key) for owner in arguments.positional[0]]
+        if live is getattr and (key := arguments.constant_at(1)):
+            found = [self.attribute_values(owner, key) for owner in arguments.positional[0]]
             return set().union(*found, *arguments.positional[2:])
         if any(live is each for each in (locals, vars, globals, eval, exec)):
-            self.note_both(f"calls `{live.__name__}`", is_certain=False)
+            self.note_change_of_both_sides(f"calls `{live.__name__}`", is_certain=False)
         if isinstance(live, type):
-            return self._construct(live, arguments)
-        if copies_before_it_writes(live):
+            return self._call_constructor(live, arguments)
+        if leaves_input_unchanged(live):
             return {PLAIN}
         if _is_torch_module(live) and not (live._forward_pre_hooks or live._forward_hooks):
             return self.call_method({self.heap.live(live)}, "forward", arguments)
@@ -332,76 +343,78 @@ class _Reader(SyntaxWalk):
             return self.call_method({self.heap.live(live)}, "__call__", arguments)
         return self._library.function(live, arguments)
 
-    def _construct(self, kind: type, arguments: Arguments) -> Values:
+    def _call_constructor(self, kind: type, arguments: Arguments) -> Values:
         is_record = hasattr(kind, "__dataclass_fields__") and not hasattr(kind, "__post_init__")
         initializer = inspect.getattr_static(kind, "__init__")
-        is_bare = initializer is object.__init__ and not arguments.all()
+        is_bare = initializer is object.__init__ and not arguments.all_values()
         if is_record or hasattr(kind, "_fields") or issubclass(kind, BaseException) or is_bare:
-            return {self.made(arguments.all(), kind)}
+            return {self.new_object(arguments.all_values(), kind)}
         if not isinstance(initializer, FunctionType) or _is_installed(initializer):
             return self._library.function(kind, arguments)
-        instance = self.made((), kind)
-        self._call_function(initializer, arguments.after(instance))
+        instance = self.new_object((), kind)
+        self._call_function(initializer, arguments.with_first(instance))
         return {instance}
 
     def _call_function(self, function: FunctionType, arguments: Arguments) -> Values:
         name, firsts = function.__name__, next(iter(arguments.positional), set())
         first = next(iter(firsts)) if len(firsts) == 1 else PLAIN
-        if name in MOVES and (self._is_within(first) or (first is self._wrapper and self._is_known(function))):
-            return self._move(name, first, arguments.rest())
-        is_own = not self.frames or (first is self._wrapper and (name in MOVES or not is_library_code(function)))
-        is_watching = is_own or bool(self.heap.watched_within(arguments.all()))
-        if _is_installed(function) and not is_own and (is_in_tables(function) or not is_watching):
+        if name in STEP_METHODS and (
+            self._is_inner_env(first) or (first is self._wrapper and self._is_base_class_method(function))
+        ):
+            return self._call_inner_env(name, first, arguments.without_first())
+        is_own = not self.frames or (first is self._wrapper and (name in STEP_METHODS or not is_library_code(function)))
+        gets_tracked_value = is_own or bool(self.heap.tracked_values_within(arguments.all_values()))
+        if _is_installed(function) and not is_own and (is_judged_by_name(function) or not gets_tracked_value):
             if "." in function.__qualname__ and first.is_live:
-                return self._library.method(first, name, arguments.rest())
+                return self._library.method(first, name, arguments.without_first())
             return self._library.function(function, arguments)
         if function not in self._definitions:
             self._definitions[function] = definition_of(function)
         definition = self._definitions[function]
         if definition is None:
             reason = f"calls `{name}`, whose source sb2jvm can read only if you define it in a file"
-            if is_own and (name in MOVES or not self.frames):
+            if is_own and (name in STEP_METHODS or not self.frames):
                 self._reading.is_complete = False
-                self.note_both(reason, is_certain=False)
+                self.note_change_of_both_sides(reason, is_certain=False)
             return self.call_unknown(arguments, reason)
-        if is_watching:
-            return self._run(definition, Frame(function, _is_installed(function)), arguments)
+        if gets_tracked_value:
+            return self._read_body(definition, Frame(function, _is_installed(function)), arguments)
         results = self._reading.results
         if function not in results:
-            results[function] = self._run(definition, Frame(function, False), arguments)
+            results[function] = self._read_body(definition, Frame(function, False), arguments)
         return results[function]
 
-    def _run(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
+    def _read_body(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
         if len(self.frames) > _DEEPEST or any(frame.definition is definition for frame in self.frames):
             return self.call_unknown(arguments)
-        return self.run(definition, outer, arguments)
+        return self.read_call(definition, outer, arguments)
 
     def call_unknown(self, arguments: Arguments, reason: str = "") -> Values:
         node = self.users_frame().node if self.frames else None
         called = f"`{ast.unparse(node.func)}`" if isinstance(node, ast.Call) else "a function"
         reason = reason or f"gives {{}} to {called}, which may write into it"
-        self._note(self.heap.watched_within(arguments.all()), reason, is_certain=False)
-        return {self.made()}
+        self._note_change(self.heap.tracked_values_within(arguments.all_values()), reason, is_certain=False)
+        return {self.new_object()}
 
-    def operate(self, operands: Values) -> None:
+    def apply_operator(self, operands: Values) -> None:
         kinds = [each.kind or type(each.live) for each in operands]
         methods = [method for kind in kinds for base in kind.__mro__ for method in vars(base).values()]
         if any(isinstance(method, FunctionType) and not _is_installed(method) for method in methods):
             self.call_unknown(Arguments([operands]), "gives {} to an operator of its own, which may write into it")
 
-    def copy_of(self, value: Value) -> Value:
+    def tracked_copy_of(self, value: AbstractValue) -> AbstractValue:
         """Tracks an exact copy of the observation or the action, which the wrapper may pass on if it leaves it
         unchanged.
         """
         if value not in self._origins.values():
             return PLAIN
-        copy = self.watched((self.site(), value), value.form)
+        copy = self.new_tracked_value((self.call_site(), value), value.layout)
         self._originals[copy] = value
         return copy
 
 
-def _weight(change: Change) -> tuple[bool, bool]:
-    return change.is_certain, change.escapes_recording
+def _severity(change: PossibleChange) -> tuple[bool, bool]:
+    return change.is_certain, change.escapes_tracing
 
 
 def _is_torch_module(live: Any) -> bool:
@@ -414,7 +427,7 @@ def _is_installed(function: FunctionType) -> bool:
     return is_pythons or "-packages" in function.__code__.co_filename or is_library_code(function)
 
 
-def _kept_observations(environments: list[Any], space: Any) -> list[Any]:
+def _possible_kept_observations(environments: list[Any], space: Any) -> list[Any]:
     """Returns the arrays and dictionaries that the environments keep and that have the observation's shape or keys.
 
     The search covers the environments' attributes, and the attributes and entries of those.

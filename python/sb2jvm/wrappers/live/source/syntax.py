@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, Form, Heap, Value, Values
+from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, AbstractHeap, AbstractValue, Layout, Values
 from sb2jvm.wrappers.live.source_finding import Definition
 
 _MOST_EXPRESSIONS = 200_000
@@ -27,24 +27,23 @@ class Arguments:
     loose: Values = field(default_factory=set)
     """These values come from `*args` or `**kwargs`, so they may fill any parameter that has no other argument."""
 
-    def all(self) -> Values:
+    def all_values(self) -> Values:
         return self.loose.union(*self.positional, *self.keywords.values())
 
-    def after(self, first: Value) -> Arguments:
+    def with_first(self, first: AbstractValue) -> Arguments:
         return Arguments([{first}, *self.positional], self.keywords, self.loose)
 
-    def rest(self) -> Arguments:
+    def without_first(self) -> Arguments:
         """Returns the arguments without the first positional one."""
         return Arguments(self.positional[1:], self.keywords, self.loose)
 
-    def constant(self, position: int, kind: type = str) -> Any:
-        """Returns the positional argument if it is known to be one existing object of this `kind`, and otherwise None.
-        """
-        found = _constant(self.positional[position]) if position < len(self.positional) else None
+    def constant_at(self, position: int, kind: type = str) -> Any:
+        """Returns the positional argument if it is known to be one existing object of this `kind`, or else None."""
+        found = _single_known_object(self.positional[position]) if position < len(self.positional) else None
         return found if isinstance(found, kind) else None
 
 
-def _constant(values: Values) -> Any:
+def _single_known_object(values: Values) -> Any:
     return next(iter(values)).live if len(values) == 1 else NOT_LIVE
 
 
@@ -63,12 +62,11 @@ class Frame:
     assigned: dict[Hashable, Values] = field(default_factory=dict)
     """This holds every value that each variable has had in the current block of statements."""
     results: Values = field(default_factory=set)
-    moves: int = 0
+    env_calls: int = 0
     """This is the highest number of calls to the environment's `step` or `reset` before any `return` so far."""
 
     def free_variable(self, name: str) -> Any:
-        """Returns a variable of the function's closure, module or built-ins, or NOT_LIVE if there is no such variable.
-        """
+        """Returns a variable of the function's closure, module or built-ins, or NOT_LIVE if there is none."""
         function = self.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         with suppress(KeyError, ValueError):
@@ -77,20 +75,20 @@ class Frame:
 
     def first_argument(self) -> Any:
         parameters = self.definition.args.args if self.definition else []
-        return _constant(self.variables[parameters[0].arg]) if parameters else NOT_LIVE
+        return _single_known_object(self.variables[parameters[0].arg]) if parameters else NOT_LIVE
 
 
 class SyntaxWalk(ABC):
     """Reads source code through every branch, and repeats each loop until its variables gain no further value."""
 
     def __init__(self) -> None:
-        self.heap = Heap()
-        self.info_entry = self.watched("an entry of info", None)
+        self.heap = AbstractHeap()
+        self.info_entry = self.new_tracked_value("an entry of info", None)
         """This value stands for any entry of `info`, which may be the very array that is the observation."""
         self.info = self.heap.value("info", kind=dict, items={self.info_entry})
         self.frames: list[Frame] = []
         self.loops = 0
-        self.moves = 0
+        self.env_calls = 0
         """This counts how often the inner environment may have been stepped or reset on the current path."""
         self._effort = 0
         self.last_return = ""
@@ -105,10 +103,10 @@ class SyntaxWalk(ABC):
     def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values: ...
 
     @abstractmethod
-    def attribute(self, owner: Value, name: str) -> Values: ...
+    def attribute_values(self, owner: AbstractValue, name: str) -> Values: ...
 
     @abstractmethod
-    def write(self, value: Value, key: Any = None) -> None:
+    def note_write(self, value: AbstractValue, key: Any = None) -> None:
         """Handles code that writes into the observation, the action or a value that shares their memory."""
 
     @abstractmethod
@@ -116,24 +114,24 @@ class SyntaxWalk(ABC):
         """Handles a call of unknown code, which may write into its arguments."""
 
     @abstractmethod
-    def operate(self, operands: Values) -> None:
+    def apply_operator(self, operands: Values) -> None:
         """Handles an arithmetic operator, which the user's own class may define so that it writes into an operand."""
 
     @abstractmethod
-    def copy_of(self, value: Value) -> Value: ...
+    def tracked_copy_of(self, value: AbstractValue) -> AbstractValue: ...
 
     @property
     def frame(self) -> Frame:
         return self.frames[-1]
 
-    def site(self) -> Hashable:
+    def call_site(self) -> Hashable:
         return tuple(frame.node for frame in self.frames)
 
     def users_frame(self) -> Frame:
         """Returns the innermost call in the user's own code, or the outermost call if none is the user's."""
         return next((frame for frame in reversed(self.frames) if not frame.is_installed), self.frames[0])
 
-    def place(self) -> str:
+    def current_line(self) -> str:
         """Returns the file and line that is being read."""
         if not self.frames:
             return ""
@@ -144,45 +142,44 @@ class SyntaxWalk(ABC):
             file = frame.function.__globals__.get("__file__", file)
         return f"{file}:{getattr(frame.node, 'lineno', frame.function.__code__.co_firstlineno)}"
 
-    def watched(self, key: Hashable, form: Form) -> Value:
-        value = self.heap.value(key, form=form)
+    def new_tracked_value(self, key: Hashable, layout: Layout) -> AbstractValue:
+        value = self.heap.value(key, layout=layout)
         value.source = value
         return value
 
-    def made(self, items: Iterable[Value] = (), kind: type | None = None) -> Value:
+    def new_object(self, items: Iterable[AbstractValue] = (), kind: type | None = None) -> AbstractValue:
         """Returns the value that stands for the list, dictionary or object which the current expression creates."""
-        value = self.heap.value((self.site(), kind), kind=kind)
-        self.heap.grow(value.items, items)
+        value = self.heap.value((self.call_site(), kind), kind=kind)
+        self.heap.add_values(value.items, items)
         return value
 
-    def tuple_of(self, parts: Sequence[Values], further: Iterable[Value] = ()) -> Value:
-        value = self.heap.value((self.site(), len(parts)), parts=[set() for _ in parts])
+    def new_tuple(self, parts: Sequence[Values], further: Iterable[AbstractValue] = ()) -> AbstractValue:
+        value = self.heap.value((self.call_site(), len(parts)), parts=[set() for _ in parts])
         for held, part in zip(value.parts or (), parts, strict=True):
-            self.heap.grow(held, part)
-        self.heap.grow(value.items, further)
+            self.heap.add_values(held, part)
+        self.heap.add_values(value.items, further)
         return value
 
-    def store(self, owner: Value, key: Any, values: Values, is_attribute: bool = False) -> None:
+    def store_into(self, owner: AbstractValue, key: Any, values: Values, is_attribute: bool = False) -> None:
         if owner.source:
-            self.write(owner, None if is_attribute else key)
+            self.note_write(owner, None if is_attribute else key)
         # Only a list that was made from a tuple both has numbered parts and can be assigned to.
         elif owner.parts is not None:
             for index, part in enumerate(owner.parts):
                 if not isinstance(key, int) or key in (index, index - len(owner.parts)):
-                    self.heap.grow(part, {*values, PLAIN})
-        elif owner.can_hold:
+                    self.heap.add_values(part, {*values, PLAIN})
+        elif owner.can_hold_references:
             is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
             held = owner.attributes.setdefault(key, set()) if is_named else owner.items
             # A stored observation may come from an earlier step. Adding None makes returning it count as a change.
-            self.heap.grow(held, {*values, self.heap.live(None)})
+            self.heap.add_values(held, {*values, self.heap.live(None)})
         for frame in self.frames:
             for known in (frame.variables, frame.assigned):
                 for name in [name for name in known if isinstance(name, tuple) and name[0] is owner]:
                     if name[1] == key or not isinstance(key, str):
                         known[name] = known[name] | values
 
-
-    def run(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
+    def read_call(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
         """Reads one call of a function, and returns its possible results.
 
         A nested function sees the variables of `outer`.
@@ -192,33 +189,37 @@ class SyntaxWalk(ABC):
         }
         frame = Frame(outer.function, outer.is_installed, definition, definition, variables)
         self.frames.append(frame)
-        self._bind(definition.args, arguments)
+        self._bind_parameters(definition.args, arguments)
         if isinstance(definition, ast.Lambda):
-            self._statement(ast.copy_location(ast.Return(definition.body), definition))
+            self._read_statement(ast.copy_location(ast.Return(definition.body), definition))
         else:
-            self._statements(definition.body)
+            self._read_statements(definition.body)
         self.frames.pop()
-        self.moves = max(self.moves, frame.moves)
+        self.env_calls = max(self.env_calls, frame.env_calls)
         return frame.results or {PLAIN}
 
-    def _bind(self, parameters: ast.arguments, arguments: Arguments) -> None:
+    def _bind_parameters(self, parameters: ast.arguments, arguments: Arguments) -> None:
         positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
         given = {**dict(zip(positional, arguments.positional, strict=False)), **arguments.keywords}
         for name in (*positional, *(each.arg for each in parameters.kwonlyargs)):
-            self._set(name, given.get(name) or {PLAIN, *arguments.loose})
+            self._set_variable(name, given.get(name) or {PLAIN, *arguments.loose})
         if parameters.vararg:
-            self._set(parameters.vararg.arg, {self.tuple_of(arguments.positional[len(positional) :], arguments.loose)})
+            self._set_variable(
+                parameters.vararg.arg, {self.new_tuple(arguments.positional[len(positional) :], arguments.loose)}
+            )
         if parameters.kwarg:
-            self._set(parameters.kwarg.arg, {self.made(arguments.loose.union(*arguments.keywords.values()), dict)})
+            self._set_variable(
+                parameters.kwarg.arg, {self.new_object(arguments.loose.union(*arguments.keywords.values()), dict)}
+            )
 
-    def _set(self, name: Hashable, values: Values) -> None:
+    def _set_variable(self, name: Hashable, values: Values) -> None:
         self.frame.variables[name] = values
         self.frame.assigned[name] = self.frame.assigned.get(name, set()) | values
         if isinstance(name, str) and name in self._outer_names:
-            self.heap.grow(self._outer_names[name], values)
+            self.heap.add_values(self._outer_names[name], values)
 
     @contextmanager
-    def _block(self) -> Iterator[None]:
+    def _optional_block(self) -> Iterator[None]:
         """Surrounds code that may be skipped or left early.
 
         Afterwards a variable may have any value that it had inside.
@@ -232,103 +233,105 @@ class SyntaxWalk(ABC):
         }
         frame.assigned = {**outer, **{name: each | outer.get(name, set()) for name, each in frame.variables.items()}}
 
-    def _repetitions(self) -> Iterator[None]:
+    def _loop_until_stable(self) -> Iterator[None]:
         self.loops += 1
         earlier = None
         while earlier != self.frame.variables:
             earlier = dict(self.frame.variables)
-            with self._block():
+            with self._optional_block():
                 yield
         self.loops -= 1
 
-    def _statements(self, statements: Iterable[ast.AST]) -> None:
+    def _read_statements(self, statements: Iterable[ast.AST]) -> None:
         for statement in statements:
-            self._statement(statement)
+            self._read_statement(statement)
 
-    def _statement(self, node: ast.AST) -> None:
+    def _read_statement(self, node: ast.AST) -> None:
         self.frame.node = node
         match node:
             case ast.Assign(targets, value):
-                values = self._values(value)
+                values = self._possible_values(value)
                 for target in targets:
-                    self._assign(target, values)
+                    self._assign_target(target, values)
             case ast.AnnAssign(target, _, value) if value:
-                self._assign(target, self._values(value))
+                self._assign_target(target, self._possible_values(value))
             case ast.AugAssign(target, _, value):
-                self._assign(target, self._updated(target, self._values(value)))
+                self._assign_target(target, self._augmented_result(target, self._possible_values(value)))
             case ast.Delete(targets):
                 for target in targets:
-                    self._assign(target, {PLAIN})
+                    self._assign_target(target, {PLAIN})
             case ast.Return(value):
-                self.frame.results |= self._values(value)
-                self.frame.moves = max(self.frame.moves, self.moves)
-                self.last_return = self.place() if not self.frame.is_installed else self.last_return
+                self.frame.results |= self._possible_values(value)
+                self.frame.env_calls = max(self.frame.env_calls, self.env_calls)
+                self.last_return = self.current_line() if not self.frame.is_installed else self.last_return
             case ast.If(test, body, orelse):
-                self._values(test)
-                before, afterwards = self.moves, []
+                self._possible_values(test)
+                before, afterwards = self.env_calls, []
                 for branch in (body, orelse):
-                    self.moves = before
-                    with self._block():
-                        self._statements(branch)
+                    self.env_calls = before
+                    with self._optional_block():
+                        self._read_statements(branch)
                     if not (branch and isinstance(branch[-1], ast.Return)):
-                        afterwards.append(self.moves)
-                self.moves = max(afterwards, default=before)
+                        afterwards.append(self.env_calls)
+                self.env_calls = max(afterwards, default=before)
             case ast.For() | ast.While():
-                looped = self.heap.looped(self._values(node.iter)) if isinstance(node, ast.For) else set()
-                for _ in self._repetitions():
+                looped = (
+                    self.heap.loop_elements(self._possible_values(node.iter)) if isinstance(node, ast.For) else set()
+                )
+                for _ in self._loop_until_stable():
                     if isinstance(node, ast.For):
-                        self._assign(node.target, looped)
+                        self._assign_target(node.target, looped)
                     else:
-                        self._values(node.test)
-                    self._statements([*node.body, *node.orelse])
+                        self._possible_values(node.test)
+                    self._read_statements([*node.body, *node.orelse])
             case ast.withitem(context, target) if target:
-                self._assign(target, {self.made(self._values(context))})
+                self._assign_target(target, {self.new_object(self._possible_values(context))})
             case ast.Match(subject, cases):
-                captured = self._values(subject)
-                captured |= self.heap.watched_within(captured)
+                captured = self._possible_values(subject)
+                captured |= self.heap.tracked_values_within(captured)
                 for pattern in (each for case in cases for each in ast.walk(case.pattern)):
                     if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
-                        self._set(name, captured | self.heap.elements(captured))
-                self._statements(cases)
+                        self._set_variable(name, captured | self.heap.elements(captured))
+                self._read_statements(cases)
             case ast.FunctionDef(name):
-                self._set(name, self._values(node))
+                self._set_variable(name, self._possible_values(node))
             case ast.Global(names) | ast.Nonlocal(names):
                 for name in names:
                     self._outer_names.setdefault(name, {self.heap.live(None)})
             case ast.Import() | ast.ImportFrom():
-                self._import(node)
+                self._read_import(node)
             case ast.expr():
-                self._values(node)
+                self._possible_values(node)
             case _:
                 for _, child in ast.iter_fields(node):
                     if isinstance(child, list):
-                        with self._block():
-                            self._statements(each for each in child if isinstance(each, ast.AST))
+                        with self._optional_block():
+                            self._read_statements(each for each in child if isinstance(each, ast.AST))
                     elif isinstance(child, ast.AST):
-                        self._statement(child)
+                        self._read_statement(child)
 
-    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+    def _read_import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             name = alias.asname or alias.name.partition(".")[0]
             found: Any = sys.modules.get(alias.name if alias.asname else name, NOT_LIVE)
             if isinstance(node, ast.ImportFrom):
                 found = getattr(sys.modules.get(node.module or ""), "__dict__", {}).get(alias.name, NOT_LIVE)
-            self._set(name, {PLAIN if found is NOT_LIVE else self.heap.live(found)})
+            self._set_variable(name, {PLAIN if found is NOT_LIVE else self.heap.live(found)})
 
-    def _assign(self, target: ast.expr, values: Values) -> None:
+    def _assign_target(self, target: ast.expr, values: Values) -> None:
         match target:
             case ast.Name(name):
-                self._set(name, values)
+                self._set_variable(name, values)
             case ast.Tuple(targets) | ast.List(targets):
-                self._unpack(targets, values)
+                self._unpack_targets(targets, values)
             case ast.Attribute(owner) | ast.Subscript(owner):
-                owners, key = self._values(owner), self._key(target)
+                owners, key = self._possible_values(owner), self._constant_key(target)
                 for each in owners:
-                    self.store(each, key, values, isinstance(target, ast.Attribute))
+                    self.store_into(each, key, values, isinstance(target, ast.Attribute))
                 if len(owners) == 1 and isinstance(key, str) and key and not owners & {PLAIN}:
-                    self._set((*owners, key), values)
+                    self._set_variable((*owners, key), values)
 
-    def _unpack(self, targets: list[ast.expr], values: Values) -> None:
+    def _unpack_targets(self, targets: list[ast.expr], values: Values) -> None:
         star = next((index for index, each in enumerate(targets) if isinstance(each, ast.Starred)), len(targets))
         found: list[Values] = [set() for _ in targets]
         for value in values:
@@ -344,39 +347,38 @@ class SyntaxWalk(ABC):
                 elif value.parts is not None:
                     found[index].update(value.items, *parts[star:])
                 else:
-                    found[index] |= self.heap.looped([value])
+                    found[index] |= self.heap.loop_elements([value])
         for target, each in zip(targets, found, strict=True):
             if isinstance(target, ast.Starred):
-                self._assign(target.value, {self.made(each, list)})
+                self._assign_target(target.value, {self.new_object(each, list)})
             else:
-                self._assign(target, each or {PLAIN})
+                self._assign_target(target, each or {PLAIN})
 
-    def _updated(self, target: ast.expr, operand: Values) -> Values:
+    def _augmented_result(self, target: ast.expr, operand: Values) -> Values:
         """Returns the result of an operator such as `+=`, and notes that it changes arrays and lists in place."""
         # An entry of `info` may be the observation, but an entry that is summed into a reward or a statistic is a
         # number.
         if isinstance(target, ast.Name):
-            is_number = target.id in _names_of_numbers(self.frame.definition)
+            is_number = target.id in _variables_holding_numbers(self.frame.definition)
         else:
-            is_number = not (isinstance(target, ast.Subscript) and self.info in self._values(target.value))
-        values = {each for each in self._values(target) if not (is_number and each.source is self.info_entry)}
-        self.operate(values | operand)
+            is_number = not (isinstance(target, ast.Subscript) and self.info in self._possible_values(target.value))
+        values = {each for each in self._possible_values(target) if not (is_number and each.source is self.info_entry)}
+        self.apply_operator(values | operand)
         for value in values:
-            if value.can_change:
-                self.write(value)
+            if value.is_mutable_tracked:
+                self.note_write(value)
             elif value.is_container:
-                self.store(value, None, self.heap.elements(operand))
+                self.store_into(value, None, self.heap.elements(operand))
         return {PLAIN, *values}
 
-
-    def _key(self, node: ast.Attribute | ast.Subscript) -> Any:
+    def _constant_key(self, node: ast.Attribute | ast.Subscript) -> Any:
         """Returns an attribute's name or a constant index. An f-string index gives "", which stands for any string."""
         if isinstance(node, ast.Attribute):
             return node.attr
-        values = self._values(node.slice)
-        return "" if isinstance(node.slice, ast.JoinedStr) else _constant(values)
+        values = self._possible_values(node.slice)
+        return "" if isinstance(node.slice, ast.JoinedStr) else _single_known_object(values)
 
-    def _values(self, node: ast.AST | None) -> Values:
+    def _possible_values(self, node: ast.AST | None) -> Values:
         if node is None:
             return {PLAIN}
         self._effort += 1
@@ -399,84 +401,87 @@ class SyntaxWalk(ABC):
                 values = self.frame.variables.get(name) or {PLAIN if free is NOT_LIVE else heap.live(free)}
                 return values | self._outer_names.get(name, set())
             case ast.Attribute(owner) | ast.Subscript(owner):
-                owners, key = self._values(owner), self._key(node)
+                owners, key = self._possible_values(owner), self._constant_key(node)
                 found: Values = set()
                 for each in owners:
                     if isinstance(key, str) and (each, key) in self.frame.variables:
                         found |= self.frame.variables[each, key]
                     elif isinstance(node, ast.Attribute):
-                        found |= self.attribute(each, key)
+                        found |= self.attribute_values(each, key)
                     else:
-                        found |= self._indexed(each, node.slice, key)
+                        found |= self._index_result(each, node.slice, key)
                 return found
             case ast.Call(ast.Attribute(receiver, name)):
-                return self.call_method(self._values(receiver), name, self._arguments(node))
+                return self.call_method(self._possible_values(receiver), name, self._call_arguments(node))
             case ast.Call(function):
-                return self.call(self._values(function), self._arguments(node))
+                return self.call(self._possible_values(function), self._call_arguments(node))
             case ast.Tuple(entries):
-                arguments = self._spread(entries)
-                return {self.tuple_of(arguments.positional, arguments.loose)}
+                arguments = self._expand_starred(entries)
+                return {self.new_tuple(arguments.positional, arguments.loose)}
             case ast.List(entries) | ast.Set(entries):
-                return {self.made(self._spread(entries).all(), list)}
+                return {self.new_object(self._expand_starred(entries).all_values(), list)}
             case ast.Dict(keys, entries):
                 held = [
-                    self._values(each) if key else heap.elements(self._values(each))
+                    self._possible_values(each) if key else heap.elements(self._possible_values(each))
                     for key, each in zip(keys, entries, strict=True)
                 ]
-                self._statements(filter(None, keys))
-                return {self.made(set().union(*held), dict)}
+                self._read_statements(filter(None, keys))
+                return {self.new_object(set().union(*held), dict)}
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
-                return {self._comprehension(node)}
+                return {self._read_comprehension(node)}
             case ast.IfExp(test, body, orelse):
-                self._values(test)
-                return self._values(body) | self._values(orelse)
+                self._possible_values(test)
+                return self._possible_values(body) | self._possible_values(orelse)
             case ast.BoolOp(_, operands):
-                return set().union(*map(self._values, operands))
+                return set().union(*map(self._possible_values, operands))
             case ast.NamedExpr(target, value):
-                self._set(target.id, self._values(value) | self.frame.variables.get(target.id, set()))
+                self._set_variable(target.id, self._possible_values(value) | self.frame.variables.get(target.id, set()))
                 return self.frame.variables[target.id]
             # An operator on arrays gives a new array, but on lists and tuples the result shares their elements.
             case ast.BinOp(left, _, right):
-                values = self._values(left) | self._values(right)
-                self.operate(values)
+                values = self._possible_values(left) | self._possible_values(right)
+                self.apply_operator(values)
                 containers = [each for each in values if each.is_container]
-                return {self.made(heap.elements(containers), list)} if containers else {PLAIN}
+                return {self.new_object(heap.elements(containers), list)} if containers else {PLAIN}
             case ast.Lambda() | ast.FunctionDef():
-                function_value = self.made()
+                function_value = self.new_object()
                 function_value.definition = node, self.frame
                 return {function_value}
             case ast.Yield(value) | ast.YieldFrom(value):
-                yielded = self._values(value)
-                self.frame.results.add(self.made(yielded | heap.elements(yielded)))
+                yielded = self._possible_values(value)
+                self.frame.results.add(self.new_object(yielded | heap.elements(yielded)))
                 return {PLAIN}
         for child in ast.iter_child_nodes(node):
-            self._values(child)
+            self._possible_values(child)
         return {PLAIN}
 
-    def _indexed(self, owner: Value, index: ast.expr, key: Any) -> Values:
-        parts, form = owner.parts, owner.form
+    def _index_result(self, owner: AbstractValue, index: ast.expr, key: Any) -> Values:
+        parts, layout = owner.parts, owner.layout
         if parts is not None and isinstance(key, int) and -len(parts) * (not owner.items) <= key < len(parts):
             return parts[key]
-        if isinstance(form, Mapping) and isinstance(key, str | int) and key in form:
-            return {self.heap.part_of(owner, form[key])}
-        if not isinstance(form, int):
+        if isinstance(layout, Mapping) and isinstance(key, str | int) and key in layout:
+            return {self.heap.view_of(owner, layout[key])}
+        if not isinstance(layout, int):
             elements = self.heap.elements([owner], key)
-            return {self.made(elements, list)} if isinstance(index, ast.Slice) and not owner.source else elements
+            return {self.new_object(elements, list)} if isinstance(index, ast.Slice) and not owner.source else elements
         if isinstance(index, ast.Slice):
-            return {self.heap.part_of(owner, form)}
+            return {self.heap.view_of(owner, layout)}
         indices = index.elts if isinstance(index, ast.Tuple) else [index]
-        if form == ANY_ARRAY or not all(map(self._picks_or_copies, indices)):
-            return {self.heap.part_of(owner, ANY_ARRAY)}
-        return {self.heap.part_of(owner, form - len(indices)) if form > len(indices) else PLAIN}
+        if layout == ANY_ARRAY or not all(map(self._is_number_or_array_index, indices)):
+            return {self.heap.view_of(owner, ANY_ARRAY)}
+        return {self.heap.view_of(owner, layout - len(indices)) if layout > len(indices) else PLAIN}
 
-    def _picks_or_copies(self, index: ast.expr) -> bool:
+    def _is_number_or_array_index(self, index: ast.expr) -> bool:
         """Returns whether an index is a number or an array. Any other index may give a view that keeps all its axes."""
         if isinstance(index, ast.Slice):
             return False
         picking = int, np.integer, np.ndarray, list
-        return all(each is PLAIN or each.source or issubclass(type(each.live), picking) for each in self._values(index))
+        return all(
+            each is PLAIN or each.source or issubclass(type(each.live), picking)
+            for each in self._possible_values(index)
+        )
 
-    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+    def _read_comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> AbstractValue:
         own_names = {
             each.id for part in node.generators for each in ast.walk(part.target) if isinstance(each, ast.Name)
         }
@@ -484,45 +489,48 @@ class SyntaxWalk(ABC):
         assigned = {name: values for name, values in self.frame.assigned.items() if name in own_names}
         self.loops += 1
         for generator in node.generators:
-            self._assign(generator.target, self.heap.looped(self._values(generator.iter)))
-            self._statements(generator.ifs)
+            self._assign_target(generator.target, self.heap.loop_elements(self._possible_values(generator.iter)))
+            self._read_statements(generator.ifs)
         if isinstance(node, ast.DictComp):
-            self._values(node.key)
-        held = self._values(node.value if isinstance(node, ast.DictComp) else node.elt)
+            self._possible_values(node.key)
+        held = self._possible_values(node.value if isinstance(node, ast.DictComp) else node.elt)
         self.loops -= 1
         self.frame.variables.update(shadowed)
         self.frame.assigned.update(assigned)
-        return self.made(held, dict if isinstance(node, ast.DictComp) else list)
+        return self.new_object(held, dict if isinstance(node, ast.DictComp) else list)
 
-    def _spread(self, entries: Sequence[ast.expr]) -> Arguments:
+    def _expand_starred(self, entries: Sequence[ast.expr]) -> Arguments:
         """Evaluates a sequence of arguments or entries. Positions after a `*` of unknown length are unknown."""
         spread, is_placed = Arguments(), True
         for entry in entries:
-            values = self._values(entry.value if isinstance(entry, ast.Starred) else entry)
+            values = self._possible_values(entry.value if isinstance(entry, ast.Starred) else entry)
             parts = [values]
             if isinstance(entry, ast.Starred):
                 first = next(iter(values))
                 if len(values) == 1 and first.parts is not None and not first.items:
                     parts = first.parts
                 else:
-                    parts, is_placed = [self.heap.looped(values)], False
+                    parts, is_placed = [self.heap.loop_elements(values)], False
             if is_placed:
                 spread.positional += parts
             else:
                 spread.loose.update(*parts)
         return spread
 
-    def _arguments(self, call: ast.Call) -> Arguments:
-        arguments = self._spread(call.args)
+    def _call_arguments(self, call: ast.Call) -> Arguments:
+        arguments = self._expand_starred(call.args)
         for keyword in call.keywords:
             if keyword.arg:
-                arguments.keywords[keyword.arg] = self._values(keyword.value)
+                arguments.keywords[keyword.arg] = self._possible_values(keyword.value)
             else:
-                arguments.loose |= self.heap.elements(self._values(keyword.value)) - {PLAIN, self.heap.live(None)}
+                arguments.loose |= self.heap.elements(self._possible_values(keyword.value)) - {
+                    PLAIN,
+                    self.heap.live(None),
+                }
         return arguments
 
 
-def _names_of_numbers(definition: Definition | None) -> set[str]:
+def _variables_holding_numbers(definition: Definition | None) -> set[str]:
     """Returns the variables that are taken for plain numbers: they feed a result or a reward, and are never indexed."""
     nodes = list(ast.walk(definition)) if definition else []
     sums: list[ast.AST] = []

@@ -12,7 +12,7 @@ import numpy as np
 
 from sb2jvm.wrappers.live.live_spaces import kind_of
 
-Form: TypeAlias = "int | Mapping[Hashable, Form] | None"
+Layout: TypeAlias = "int | Mapping[Hashable, Layout] | None"
 """This type gives the layout of an observation or action: a number of axes, a layout for each key, or None if unknown.
 """
 ANY_ARRAY = -1
@@ -23,10 +23,10 @@ _MOST_ITEMS = 64
 _CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, deque)
 
 
-def form_of(space: Any, batched: bool) -> Form:
+def layout_of(space: Any, batched: bool) -> Layout:
     if kind_of(space) in ("Dict", "Tuple"):
         parts = space.spaces.items() if kind_of(space) == "Dict" else enumerate(space.spaces)
-        return {key: form_of(part, batched) for key, part in parts}
+        return {key: layout_of(part, batched) for key, part in parts}
     if kind_of(space) == "Box" and not space.shape:
         return ANY_ARRAY
     if kind_of(space) in ("Box", "Discrete", "MultiDiscrete", "MultiBinary"):
@@ -36,7 +36,7 @@ def form_of(space: Any, batched: bool) -> Form:
 
 
 @dataclass(eq=False)
-class Value:
+class AbstractValue:
     """Describes one thing that an expression may evaluate to.
 
     A value with a `source` may share memory with the observation or the action. A `live` value is an object that exists
@@ -44,17 +44,17 @@ class Value:
     """
 
     live: Any = NOT_LIVE
-    source: Value | None = None
+    source: AbstractValue | None = None
     """This is the observation, the action, or a copy of either, whose memory this value may share."""
-    form: Form = None
-    receiver: Value | None = None
+    layout: Layout = None
+    receiver: AbstractValue | None = None
     """For a bound method, this is the object that the method is bound to."""
     kind: type | None = None
     """For an object that the wrapper's code creates, this is the object's class."""
-    parts: list[set[Value]] | None = None
+    parts: list[set[AbstractValue]] | None = None
     """For a tuple, these are the values of its first entries. Any further entries are in `items`."""
-    items: set[Value] = field(default_factory=set)
-    attributes: dict[str, set[Value]] = field(default_factory=dict)
+    items: set[AbstractValue] = field(default_factory=set)
+    attributes: dict[str, set[AbstractValue]] = field(default_factory=dict)
     """This holds what the code stores under each name, as an object's attribute or a dictionary's string key."""
     definition: tuple[Any, Any] | None = None
     """For a lambda or a nested function, this holds its syntax tree and the call in which it was defined."""
@@ -66,10 +66,10 @@ class Value:
     @property
     def is_container(self) -> bool:
         is_made = self.kind in (list, dict) or self.parts is not None
-        return is_made or type(self.live) in _CONTAINERS or isinstance(self.form, Mapping)
+        return is_made or type(self.live) in _CONTAINERS or isinstance(self.layout, Mapping)
 
     @property
-    def can_hold(self) -> bool:
+    def can_hold_references(self) -> bool:
         """Returns whether this value can keep a reference to an object.
 
         An array cannot: assignment copies the numbers.
@@ -77,47 +77,47 @@ class Value:
         return self is not PLAIN and type(self.live) not in (np.ndarray, int, float, str, type(None))
 
     @property
-    def can_change(self) -> bool:
+    def is_mutable_tracked(self) -> bool:
         """Returns whether a write to this value could change the observation or the action.
 
         A single number is immutable.
         """
-        return self.source is not None and self.form != 0
+        return self.source is not None and self.layout != 0
 
 
-Values: TypeAlias = set[Value]
+Values: TypeAlias = set[AbstractValue]
 
-PLAIN = Value()
+PLAIN = AbstractValue()
 """This value stands for a number, a string or a new array, which shares no memory with an observation or action."""
 
 
-class Heap:
-    """Keeps one `Value` for each object, so that what the code stores through one name is found through any other."""
+class AbstractHeap:
+    """Keeps one `AbstractValue` for each object, so that a value stored through one name is found through any other."""
 
     def __init__(self) -> None:
         self.size = 0
         """This count grows whenever a value is stored. The source is read again until the count stays the same."""
-        self._values: dict[Hashable, Value] = {}
+        self._possible_values: dict[Hashable, AbstractValue] = {}
 
-    def value(self, key: Hashable, **fields: Any) -> Value:
-        if key not in self._values:
-            self._values[key] = Value(**fields)
-        return self._values[key]
+    def value(self, key: Hashable, **fields: Any) -> AbstractValue:
+        if key not in self._possible_values:
+            self._possible_values[key] = AbstractValue(**fields)
+        return self._possible_values[key]
 
-    def live(self, live: Any, receiver: Value | None = None) -> Value:
+    def live(self, live: Any, receiver: AbstractValue | None = None) -> AbstractValue:
         return self.value((id(live), receiver), live=live, receiver=receiver)
 
-    def part_of(self, whole: Value, form: Form) -> Value:
+    def view_of(self, whole: AbstractValue, layout: Layout) -> AbstractValue:
         """Returns a value that shares its memory with the observation or action `whole`, as a slice does."""
-        key = id(form) if isinstance(form, Mapping) else form
-        return self.value((whole.source, key, "part"), source=whole.source, form=form)
+        key = id(layout) if isinstance(layout, Mapping) else layout
+        return self.value((whole.source, key, "part"), source=whole.source, layout=layout)
 
-    def grow(self, held: Values, more: Iterable[Value]) -> None:
+    def add_values(self, held: Values, more: Iterable[AbstractValue]) -> None:
         before = len(held)
         held.update(more)
         self.size += len(held) - before
 
-    def elements(self, values: Iterable[Value], key: Any = None) -> Values:
+    def elements(self, values: Iterable[AbstractValue], key: Any = None) -> Values:
         """Returns all that indexing these containers may give. A string `key` narrows that down for dictionaries."""
         found: Values = set()
         for value in values:
@@ -125,37 +125,37 @@ class Heap:
             if value.kind is dict:
                 is_any = not (isinstance(key, str) and key)
                 found.update(*(held for name, held in value.attributes.items() if is_any or name == key))
-            elif isinstance(value.form, Mapping):
-                found.update(self.part_of(value, form) for form in value.form.values())
-            elif value.form is not None and value.form > 1:
-                found.add(self.part_of(value, value.form - 1))
+            elif isinstance(value.layout, Mapping):
+                found.update(self.view_of(value, layout) for layout in value.layout.values())
+            elif value.layout is not None and value.layout > 1:
+                found.add(self.view_of(value, value.layout - 1))
             elif value.source:
-                found.add(PLAIN if value.form in (0, 1) else self.part_of(value, value.form))
+                found.add(PLAIN if value.layout in (0, 1) else self.view_of(value, value.layout))
             elif value.kind is None and value.parts is None and type(value.live) not in _CONTAINERS:
                 found.add(self._unknown_part(value))
-            items = list(islice(_live_items(value.live), _MOST_ITEMS + 1))
+            items = list(islice(_container_items(value.live), _MOST_ITEMS + 1))
             found.update(map(self.live, items[:_MOST_ITEMS]), [PLAIN] * (len(items) > _MOST_ITEMS))
         return found or {self.live(None)}
 
-    def _unknown_part(self, whole: Value) -> Value:
+    def _unknown_part(self, whole: AbstractValue) -> AbstractValue:
         """Returns the one value that stands for everything inside a container of unknown type, at any depth."""
-        if not whole.can_hold or whole in whole.items:
+        if not whole.can_hold_references or whole in whole.items:
             return whole
         part = self.value((whole, "unknown part"))
-        self.grow(part.items, [part])
-        self.grow(whole.items, [part])
+        self.add_values(part.items, [part])
+        self.add_values(whole.items, [part])
         return part
 
-    def looped(self, values: Iterable[Value]) -> Values:
+    def loop_elements(self, values: Iterable[AbstractValue]) -> Values:
         """Returns all that a `for` loop over these values may give. A dictionary gives only its keys."""
         found: Values = set()
         for value in values:
-            has_keys = isinstance(value.form, Mapping) and 0 not in value.form
+            has_keys = isinstance(value.layout, Mapping) and 0 not in value.layout
             is_dict = has_keys or value.kind is dict or issubclass(type(value.live), dict)
             found |= {PLAIN} if is_dict else self.elements([value])
         return found
 
-    def watched_within(self, values: Iterable[Value]) -> Values:
+    def tracked_values_within(self, values: Iterable[AbstractValue]) -> Values:
         """Returns the observations and actions that a function could change if it were given these values."""
         met, pending = set(), list(values)
         while pending:
@@ -164,10 +164,10 @@ class Heap:
                 met.add(value)
                 pending += value.items.union(*(value.parts or ()), *value.attributes.values())
                 pending += [value.receiver] if value.receiver else []
-        return {value for value in met if value.can_change}
+        return {value for value in met if value.is_mutable_tracked}
 
 
-def _live_items(live: Any) -> Iterator[Any]:
+def _container_items(live: Any) -> Iterator[Any]:
     """Iterates over one of Python's own containers.
 
     Any other object yields nothing, since looping would run its code.

@@ -11,22 +11,22 @@ import numpy as np
 from sb2jvm.checking.plan import Moments
 from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.errors import Refusal, described_error
-from sb2jvm.numpy_tracer.terms import Term, Unrecordable
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
+from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.levels import EnvLayer, Levels, Treatment
+from sb2jvm.wrappers.live.effects import WrapperEffect, sets_key_order, trace_effect
+from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, ExportTreatment
+from sb2jvm.wrappers.live.java_replaces import Depths
 from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
 from sb2jvm.wrappers.live.normalizers import is_normalizer
-from sb2jvm.wrappers.live.recording import Effect, record, sets_key_order
-from sb2jvm.wrappers.live.replacing import Depths
 from sb2jvm.wrappers.live.sides import SIDES, Side
-from sb2jvm.wrappers.live.values import Unread, arrays_of, cast, flattened, recorded_input
+from sb2jvm.wrappers.live.values import UnpassableField, arrays_of, cast_to_space, flattened, traced_input
 
 
-class Blocked(Exception):
+class UnexportableWrapper(Exception):
     """Says that a wrapper's work on observations or actions cannot be exported.
 
     `depth` counts the wrappers outside it.
@@ -42,7 +42,7 @@ class Blocked(Exception):
 class WrapperSteps:
     """Holds the steps that do the exported wrappers' work, and the Gymnasium spaces that the Java program uses."""
 
-    levels: Levels
+    layers: EnvLayers
     depths: Depths
     observation_space: Any
     action_space: Any
@@ -54,64 +54,64 @@ class WrapperSteps:
     moments: Moments
     playing: list[tuple[int, list[Side]]]
     """These are the wrappers that run in the check, innermost first. Each has its depth, and what of it is exported."""
-    inside: Levels
+    inside: EnvLayers
     """These are the exported wrappers that change an observation or an action, innermost first."""
-    normalizers: Levels
-    assumed: Levels
+    normalizers: EnvLayers
+    assumed: EnvLayers
     """These wrappers are assumed to change nothing, which only real episodes can confirm."""
     has_known_order: bool
     """This is false if a Dict observation still has the environment's own key order, which may not be its space's."""
 
 
-def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
-    observation_space = _own_space(levels[depths["observation"] :: -1])
-    action_space = levels[depths["action"]].action_space
-    source, observation = recorded_input(observation_space)
+def trace_wrappers(layers: EnvLayers, depths: Depths, seen_as: Any) -> WrapperSteps:
+    observation_space = _original_observation_space(layers[depths["observation"] :: -1])
+    action_space = layers[depths["action"]].action_space
+    source, observation = traced_input(observation_space)
     playing, inside, normalizers, assumed, action_effects = [], [], [], [], []
-    last_changing: Callable[[], AbstractContextManager[None]] = nullcontext
-    has_known_order = levels[depths["observation"]].casts
+    blame_last_change: Callable[[], AbstractContextManager[None]] = nullcontext
+    has_known_order = layers[depths["observation"]].casts
     for depth in reversed(range(max(depths.values()))):
-        level = levels[depth]
+        layer = layers[depth]
         sides = [side for side in SIDES if depth < depths[side]]
-        changed = [side for side in sides if side in level.changes]
-        blocking = partial(_blocking, depth, changed or sides)
+        changed = [side for side in sides if side in layer.changes]
+        blame = partial(_blaming_wrapper, depth, changed or sides)
         reaching = observation
-        with blocking():
-            effect = _exported_effect(level, levels[depth + 1], observation, sides)
+        with blame():
+            effect = _exported_effect(layer, layers[depth + 1], observation, sides)
             if effect and effect.on_observation:
                 observation = effect.on_observation(observation)
-                has_known_order = has_known_order or sets_key_order(level, effect.on_observation, reaching, observation)
+                has_known_order = has_known_order or sets_key_order(layer, effect.on_observation, reaching, observation)
         if effect is None:
-            assumed.append(level)
+            assumed.append(layer)
             continue
         if observation is not reaching:
-            last_changing = blocking
-        if observation is not reaching and is_normalizer(level):
-            normalizers.append(level)
+            blame_last_change = blame
+        if observation is not reaching and is_normalizer(layer):
+            normalizers.append(layer)
         if effect.on_action:
-            action_effects.append((blocking, effect.on_action))
+            action_effects.append((blame, effect.on_action))
         if observation is not reaching or effect.on_action:
-            inside.append(level)
-        if level.casts and "observation" in sides:
-            with blocking():
-                observation = cast(level.observation_space, observation)
+            inside.append(layer)
+        if layer.casts and "observation" in sides:
+            with blame():
+                observation = cast_to_space(layer.observation_space, observation)
             has_known_order = True
-        if changed or level.casts:
+        if changed or layer.casts:
             playing.append((depth, sides))
 
-    action_source, action = recorded_input(levels[0].action_space, is_action=True)
-    for blocking, on_action in reversed(action_effects):
-        with blocking():
+    action_source, action = traced_input(layers[0].action_space, is_action=True)
+    for blame, on_action in reversed(action_effects):
+        with blame():
             action = on_action(action)
     # If the final observation fits no space, the refusal blames the last wrapper that changed the observation.
-    with last_changing():
-        actor_space, flatten = _actor_view(numeric(levels[0].observation_space), observation, seen_as)
-        steps = flatten(observation).flat_term().chain_from(source)
+    with blame_last_change():
+        actor_space, flatten = _policy_space_and_flattener(numeric(layers[0].observation_space), observation, seen_as)
+        steps = flatten(observation).flat_vector().steps_from(source)
     with action_effects[0][0]() if action_effects else nullcontext():
-        action_steps = flattened(leaves(action_space, action)).flat_term().chain_from(action_source)
-    moments = _moments(described(numeric(observation_space)), arrays_of(observation))
+        action_steps = flattened(leaves(action_space, action)).flat_vector().steps_from(action_source)
+    moments = _normalizer_moments(described(numeric(observation_space)), arrays_of(observation))
     return WrapperSteps(
-        levels,
+        layers,
         depths,
         observation_space,
         action_space,
@@ -129,22 +129,22 @@ def pass_through(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
 
 
 @contextmanager
-def _blocking(depth: int, sides: Sequence[Side]) -> Iterator[None]:
+def _blaming_wrapper(depth: int, sides: Sequence[Side]) -> Iterator[None]:
     try:
         yield
-    except Unrecordable as reason:
-        raise Blocked(str(reason), depth, sides) from reason
+    except Untraceable as reason:
+        raise UnexportableWrapper(str(reason), depth, sides) from reason
     except Refusal:
         raise
     except Exception as error:
-        raise Blocked(f"does what sb2jvm cannot record ({described_error(error)})", depth, sides) from error
+        raise UnexportableWrapper(f"does what sb2jvm cannot record ({described_error(error)})", depth, sides) from error
 
 
-def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
+def _exported_effect(layer: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> WrapperEffect | None:
     """Returns a wrapper's effect on the exported `sides` only. The Java program does the wrapper's other work."""
     if "observation" not in sides:
-        observation = recorded_input(inner.observation_space)[1]
-    effect = _effect(level, inner, observation, [side for side in sides if side in level.changes])
+        observation = traced_input(inner.observation_space)[1]
+    effect = _wrapper_effect(layer, inner, observation, [side for side in sides if side in layer.changes])
     if effect and "observation" not in sides:
         effect.on_observation = None
     if effect and "action" not in sides:
@@ -152,107 +152,119 @@ def _exported_effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: 
     return effect
 
 
-def _effect(level: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> Effect | None:
+def _wrapper_effect(layer: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> WrapperEffect | None:
     """Returns a wrapper's effect on observations and actions, or None if only real play can show that it has none."""
     if not sides:
-        return Effect()
-    if level.treatment is Treatment.RULE and level.copy:
-        if rule := library.OBSERVATION_RULES.get(level.library_name):
-            return Effect(on_observation=partial(rule, level.copy()))
-        return Effect(on_action=partial(library.ACTION_RULES[level.library_name], level.copy()))
-    changes = [level.changes[side] for side in sides]
+        return WrapperEffect()
+    if layer.treatment is ExportTreatment.RULE and layer.copy:
+        if rule := library.OBSERVATION_RULES.get(layer.library_name):
+            return WrapperEffect(on_observation=partial(rule, layer.copy()))
+        return WrapperEffect(on_action=partial(library.ACTION_RULES[layer.library_name], layer.copy()))
+    changes = [layer.changes[side] for side in sides]
     certain = [change for change in changes if change.is_certain]
     try:
-        if level.treatment is Treatment.IMPOSSIBLE:
-            raise Unrecordable(str((certain or changes)[0]))
+        if layer.treatment is ExportTreatment.IMPOSSIBLE:
+            raise Untraceable(str((certain or changes)[0]))
         for change in changes:
-            if change.escapes_recording and not level.played:
-                raise Unrecordable(str(change))
-        return record(level, inner, observation)
-    except Unrecordable:
-        if level.played and not certain:
+            if change.escapes_tracing and not layer.played:
+                raise Untraceable(str(change))
+        return trace_effect(layer, inner, observation)
+    except Untraceable:
+        if layer.played and not certain:
             return None
         raise
 
 
-def _own_space(levels: Sequence[EnvLayer]) -> Any:
+def _original_observation_space(layers: Sequence[EnvLayer]) -> Any:
     """Returns the original observation space of the first environment in the list, which the later entries wrap.
 
     TimeFeatureWrapper and VecNormalize overwrite the space of the environment inside them, and this undoes that.
     """
-    space = levels[0].observation_space
-    for level in levels:
-        if level.library_name == "TimeFeatureWrapper" and level is not levels[0]:
-            timed = level.observation_space
+    space = layers[0].observation_space
+    for layer in layers:
+        if layer.library_name == "TimeFeatureWrapper" and layer is not layers[0]:
+            timed = layer.observation_space
             timed = timed["observation"] if kind_of(timed) == "Dict" else timed
-            space = _replaced(space, timed, type(timed)(timed.low[:-1], timed.high[:-1], dtype=timed.dtype))
-        for image, normalised in level.overwritten_images:
-            space = _replaced(space, normalised, image)
+            space = _with_subspace_replaced(
+                space, timed, type(timed)(timed.low[:-1], timed.high[:-1], dtype=timed.dtype)
+            )
+        for image, normalised in layer.overwritten_images:
+            space = _with_subspace_replaced(space, normalised, image)
     return space
 
 
-def _replaced(space: Any, old: Any, new: Any) -> Any:
+def _with_subspace_replaced(space: Any, old: Any, new: Any) -> Any:
     if kind_of(space) == "Dict":
         return type(space)([(key, new if part is old else part) for key, part in space.spaces.items()])
     return new if space is old else space
 
 
-def _actor_view(declared: Any, observation: Any, seen_as: Any) -> tuple[spaces.Space, Callable[[Any], Any]]:
+def _policy_space_and_flattener(
+    declared: Any, observation: Any, seen_as: Any
+) -> tuple[spaces.Space, Callable[[Any], Any]]:
     """Returns the policy's observation space, and the function that flattens an observation of that space.
 
     A wrapper need not declare the space that it emits, so the traced values win where they differ from the declared
     space.
     """
     space = declared if seen_as is None else seen_as
-    if not _fits(space, observation):
+    if not _fits_space(space, observation):
         if seen_as is not None:
             raise Refusal(
-                f"The model takes {described(seen_as)}, but its environment gives {_space_of(observation)}. "
+                f"The model takes {described(seen_as)}, but its environment gives {_infer_space(observation)}. "
                 "Give the model the environment that it was trained in."
             )
-        return _space_of(observation), lambda value: flattened(arrays_of(value))
+        return _infer_space(observation), lambda value: flattened(arrays_of(value))
     actor_space = described(space)
     own = {}
     for each, part in zip(spaces.fields(actor_space), map(as_array, leaves(space, observation)), strict=True):
         declares_floats = isinstance(each.space, spaces.Box) and np.dtype(each.space.dtype).kind == "f"
-        own[each.path] = _space_of(part) if part.dtype.kind == "f" and not declares_floats else each.space
+        own[each.path] = _infer_space(part) if part.dtype.kind == "f" and not declares_floats else each.space
     return spaces.with_leaves(actor_space, own), lambda value: flattened(leaves(space, value))  # type: ignore[arg-type]
 
 
-def _fits(space: Any, value: Any) -> bool:
+def _fits_space(space: Any, value: Any) -> bool:
     if kind_of(space) == "Dict":
-        keys = {key for key in value if not isinstance(value[key], Unread)} if isinstance(value, Mapping) else None
+        keys = (
+            {key for key in value if not isinstance(value[key], UnpassableField)}
+            if isinstance(value, Mapping)
+            else None
+        )
         same_keys = keys == space.spaces.keys()
-        return same_keys and all(_fits(part, value[key]) for key, part in space.spaces.items())
+        return same_keys and all(_fits_space(part, value[key]) for key, part in space.spaces.items())
     if kind_of(space) == "Tuple":
-        return isinstance(value, tuple | list) and len(value) == len(space) and all(map(_fits, space.spaces, value))
+        return (
+            isinstance(value, tuple | list) and len(value) == len(space) and all(map(_fits_space, space.spaces, value))
+        )
     return not isinstance(value, Mapping | tuple) and as_array(value).shape == tuple(space.shape)
 
 
-def _space_of(value: Any) -> spaces.Space:
+def _infer_space(value: Any) -> spaces.Space:
     if isinstance(value, Mapping):
-        return spaces.Dict({str(key): _space_of(part) for key, part in value.items() if not isinstance(part, Unread)})
+        return spaces.Dict(
+            {str(key): _infer_space(part) for key, part in value.items() if not isinstance(part, UnpassableField)}
+        )
     if isinstance(value, tuple):
-        return spaces.Tuple(tuple(map(_space_of, value)))
+        return spaces.Tuple(tuple(map(_infer_space, value)))
     return spaces.Box.of(as_array(value).shape, dtype=as_array(value).dtype.name)
 
 
-def _moments(space: spaces.Space, results: list[Any]) -> Moments:
+def _normalizer_moments(space: spaces.Space, results: list[Any]) -> Moments:
     """Returns the mean and deviation of each observation field that reaches a normaliser unchanged."""
     mean, deviation = np.full((2, spaces.flat_size(space)), np.nan)
-    pending = [result.term for result in results if isinstance(result, TracedArray)]
-    met: set[Term] = set()
+    pending = [result.vector for result in results if isinstance(result, TracedArray)]
+    met: set[TracedVector] = set()
     while pending:
-        term = pending.pop()
-        if term in met or term.parent is None:
+        vector = pending.pop()
+        if vector in met or vector.parent is None:
             continue
-        met.add(term)
-        pending += [term.parent, *term.operands]
-        step, origins = next(iter(term.chain), None), term.parent.origins
+        met.add(vector)
+        pending += [vector.parent, *vector.operands]
+        step, origins = next(iter(vector.steps), None), vector.parent.origins
         if isinstance(step, Normalize) and origins is not None and (step.measured or np.any(step.mean)):
             known = origins >= 0
-            mean[origins[known]] = np.broadcast_to(step.mean, term.size)[known]
-            deviation[origins[known]] = np.abs(np.broadcast_to(step.std, term.size))[known]
+            mean[origins[known]] = np.broadcast_to(step.mean, vector.size)[known]
+            deviation[origins[known]] = np.abs(np.broadcast_to(step.std, vector.size))[known]
     return {
         each.path: (mean[each.indices], deviation[each.indices])
         for each in spaces.fields(space)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.paths import Unrecordable as Unrecordable
+from sb2jvm.numpy_tracer.branches import Untraceable as Untraceable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Constant, Layer, Select
 
@@ -18,95 +18,97 @@ _MOST_STEPS = 3000
 
 
 @dataclass(eq=False)
-class Term:
-    """Stands for the flat vector that `chain` computes from `parent`.
+class TracedVector:
+    """Stands for the flat vector that `steps` computes from `parent`.
 
     A vector with no parent is an input if it has no steps, and otherwise a constant.
     """
 
-    parent: Term | None
-    chain: Chain
+    parent: TracedVector | None
+    steps: Chain
     size: int
     origins: Array | None = None
     """This gives each entry's index in the input if the entry is an unchanged input entry, and -1 otherwise."""
     cost: int = 0
     """This counts the steps that compute this vector from the input."""
-    operands: Sequence[Term] = ()
+    operands: Sequence[TracedVector] = ()
     """If this vector's step combines several vectors, as a sum does, these are those vectors."""
     bounds: tuple[Array, Array] | None = None
     """These are the least and the greatest value of each entry, if they are known."""
-    _children: dict[bytes, Term] = field(default_factory=dict)
+    _children: dict[bytes, TracedVector] = field(default_factory=dict)
 
     @classmethod
-    def input(cls, size: int, bounds: tuple[Array, Array] | None = None) -> Term:
+    def input(cls, size: int, bounds: tuple[Array, Array] | None = None) -> TracedVector:
         return cls(None, [], size, np.arange(size), bounds=bounds)
 
     @classmethod
-    def constant(cls, values: Array) -> Term:
+    def constant(cls, values: Array) -> TracedVector:
         if not np.isfinite(values).all():
-            raise Unrecordable("gives NaN or infinity")
+            raise Untraceable("gives NaN or infinity")
         return cls(None, [Constant(values)], values.size)
 
     @property
     def is_constant(self) -> bool:
-        return bool(self.lineage()[0].chain)
+        return bool(self.ancestry()[0].steps)
 
-    def then(self, chain: Chain, size: int, origins: Array | None = None, operands: Sequence[Term] = ()) -> Term:
+    def followed_by(
+        self, steps: Chain, size: int, origins: Array | None = None, operands: Sequence[TracedVector] = ()
+    ) -> TracedVector:
         """Returns the vector that further steps compute from this one.
 
         Equal steps give the same object, to share work.
         """
-        cost = self.cost + len(chain) + sum(operand.cost - self.cost for operand in operands)
+        cost = self.cost + len(steps) + sum(operand.cost - self.cost for operand in operands)
         if cost > _MOST_STEPS:
-            way_on = "Work on whole arrays in place of single entries."
-            raise Unrecordable(f"takes more than {_MOST_STEPS} steps", way_on)
+            remedy = "Work on whole arrays in place of single entries."
+            raise Untraceable(f"takes more than {_MOST_STEPS} steps", remedy)
         key = io.BytesIO()
         pickler = pickle.Pickler(key)
         # Fast mode writes no back-references, so equal values give equal bytes whichever objects they share.
         pickler.fast = True
-        pickler.dump((chain, size, origins))
-        return self._children.setdefault(key.getvalue(), Term(self, chain, size, origins, cost, operands))
+        pickler.dump((steps, size, origins))
+        return self._children.setdefault(key.getvalue(), TracedVector(self, steps, size, origins, cost, operands))
 
-    def selected(self, entries: Array) -> Term:
+    def selected(self, entries: Array) -> TracedVector:
         if np.array_equal(entries, np.arange(self.size)):
             return self
-        return self.then([Select(entries.tolist())], len(entries), self.origins_of(entries))
+        return self.followed_by([Select(entries.tolist())], len(entries), self.origins_of(entries))
 
     def origins_of(self, entries: Array) -> Array:
         return np.full(len(entries), -1) if self.origins is None else self.origins[entries]
 
-    def lineage(self) -> list[Term]:
+    def ancestry(self) -> list[TracedVector]:
         """Returns the vectors that lead from the input to this vector, in that order."""
-        terms = [self]
-        while (parent := terms[-1].parent) is not None:
-            terms.append(parent)
-        return terms[::-1]
+        vectors = [self]
+        while (parent := vectors[-1].parent) is not None:
+            vectors.append(parent)
+        return vectors[::-1]
 
-    def chain_from(self, ancestor: Term | None) -> Chain:
+    def steps_from(self, ancestor: TracedVector | None) -> Chain:
         """Returns the steps that compute this vector from `ancestor`. A constant's steps ignore their input."""
-        lineage = self.lineage()
+        lineage = self.ancestry()
         if ancestor is not None and not self.is_constant:
             lineage = lineage[lineage.index(ancestor) + 1 :]
-        return [layer for term in lineage for layer in term.chain]
+        return [layer for vector in lineage for layer in vector.steps]
 
 
-def merged(
-    parts: Sequence[Term | Array], make: Callable[[list[Chain]], Layer], size: int, origins: Array | None = None
-) -> Term:
+def combine_vectors(
+    parts: Sequence[TracedVector | Array], make: Callable[[list[Chain]], Layer], size: int, origins: Array | None = None
+) -> TracedVector:
     """Returns the vector that one step makes from several parts, such as a sum or a concatenation.
 
     The step holds the steps of each part, starting from the latest vector that all parts come from.
     """
-    terms = [part if isinstance(part, Term) else Term.constant(part) for part in parts]
-    varying = [term for term in terms if not term.is_constant]
+    vectors = [part if isinstance(part, TracedVector) else TracedVector.constant(part) for part in parts]
+    varying = [vector for vector in vectors if not vector.is_constant]
     if not varying:
-        return Term(None, [make([term.chain_from(None) for term in terms])], size)
-    generations = zip(*(term.lineage() for term in varying), strict=False)
+        return TracedVector(None, [make([vector.steps_from(None) for vector in vectors])], size)
+    generations = zip(*(vector.ancestry() for vector in varying), strict=False)
     shared = [generation[0] for generation in generations if len(set(generation)) == 1]
     if not shared:  # Mixing different inputs gives a new unrelated input, which is refused only if it reaches a result.
-        return Term(None, [], size)
-    fork: Term = shared[-1]
-    return fork.then([make([term.chain_from(fork) for term in terms])], size, origins, varying)
+        return TracedVector(None, [], size)
+    fork: TracedVector = shared[-1]
+    return fork.followed_by([make([vector.steps_from(fork) for vector in vectors])], size, origins, varying)
 
 
 def same_steps(first: Any, second: Any, ignored: Callable[[Any], bool] = lambda layer: False) -> bool:

@@ -13,12 +13,12 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.copies import Convention, copier
+from sb2jvm.wrappers.live.copies import EnvApi, make_copier
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 from sb2jvm.wrappers.live.nesting import (
-    Member,
-    convention_of,
-    enclosed,
+    SubEnvironment,
+    closure_variables,
+    env_api_of,
     has_agents,
     has_workers,
     library_class,
@@ -26,11 +26,11 @@ from sb2jvm.wrappers.live.nesting import (
     name_of,
     supersuit_name,
 )
-from sb2jvm.wrappers.live.sharing import is_environment
-from sb2jvm.wrappers.live.sides import SIDES, Change, Side
-from sb2jvm.wrappers.live.source import MOVES, Setting, changes_by, form_of
+from sb2jvm.wrappers.live.shared_variables import is_environment
+from sb2jvm.wrappers.live.sides import SIDES, PossibleChange, Side
+from sb2jvm.wrappers.live.source import STEP_METHODS, WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
-from sb2jvm.wrappers.live.workers import WorkerError, in_workers, packed
+from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers, pickled_for_another_process
 
 _STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")
 _VECTORIZING = ("VectorizeTransformObservation", "VectorizeTransformAction")
@@ -39,10 +39,10 @@ _NEVER_ACTING = ("render", "close", "close_extras", "save", "seed")
 _MOST_ENVIRONMENTS = 16
 
 
-class Treatment(Enum):
+class ExportTreatment(Enum):
     NEUTRAL = "changes nothing"
     RULE = "has a rule in library_wrappers"
-    RECORDED = "is recorded as it runs"
+    TRACED = "is recorded as it runs"
     IMPOSSIBLE = "cannot go inside an export"
 
 
@@ -59,10 +59,10 @@ class EnvLayer:
     action_space: Any
     library_name: str = ""
     """This names the library class that the object is or descends from, or the SuperSuit function that made it."""
-    convention: Convention = Convention.GYMNASIUM
+    api: EnvApi = EnvApi.GYMNASIUM
     agent: Any = None
-    treatment: Treatment = Treatment.NEUTRAL
-    changes: Mapping[Side, Change] = field(default_factory=dict)
+    treatment: ExportTreatment = ExportTreatment.NEUTRAL
+    changes: Mapping[Side, PossibleChange] = field(default_factory=dict)
     """This says why the wrapper may change the observation or the action. What passes unchanged has no entry."""
     copy: Callable[[], Any] | None = None
     casts: bool = False
@@ -77,56 +77,56 @@ class EnvLayer:
     """Each pair holds a sub-environment's image space, and the space that VecNormalize wrote over it."""
 
 
-Levels = list[EnvLayer]
+EnvLayers = list[EnvLayer]
 """This type lists the wrappers of one sub-environment or agent, outermost first, and then its environment."""
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class EnvSnapshot:
     """Carries the description of an environment's wrappers from the environment's process to another one."""
 
     pickled: bytes
 
 
-def snapshot(env: Any) -> Snapshot:
+def snapshot(env: Any) -> EnvSnapshot:
     """Describes an environment in its own process. `inspect_env` accepts the result in any other process."""
-    return Snapshot(packed(_for_another_process(env, True)))
+    return EnvSnapshot(pickled_for_another_process(_picklable_layers(env, True)))
 
 
-def take_apart(env: Any, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, Levels]:
+def layers_by_member(env: Any, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, EnvLayers]:
     """Returns the wrappers of the first few sub-environments or agents, by their row in the vector environment.
 
     A later sub-environment is included if it holds one of the `chosen` objects.
     """
-    if isinstance(env, Snapshot):
+    if isinstance(env, EnvSnapshot):
         return dict(pickle.loads(env.pickled))
     members = members_of(env)
     agents = {member.agent for member in members}
     count = _MOST_ENVIRONMENTS if agents == {None} else len(agents)
     own_objects = {id(each) for member in members[:count] for each in member.objects}
     further = {id(each) for each in chosen} - own_objects
-    walk = _Walk(env, with_copies)
+    finder = _LayerFinder(env, with_copies)
     found = {}
     for number, member in enumerate(members):
         if number < count or further.intersection(map(id, member.objects)):
-            found[number] = walk.levels(member)
+            found[number] = finder.layers(member)
     vector = members[0].objects[-1]
     if not has_workers(vector):
         return found
     try:
-        replies = in_workers(vector, _for_another_process, with_copies)[:_MOST_ENVIRONMENTS]
+        replies = call_in_workers(vector, _picklable_layers, with_copies)[:_MOST_ENVIRONMENTS]
     except WorkerError as error:
         found[0][-1].hidden = f"its workers cannot be asked ({error})"
         return found
     return {number: found[0] + reply[0] for number, reply in enumerate(replies)}
 
 
-def _for_another_process(env: Any, with_copies: bool) -> dict[int, Levels]:
-    members = take_apart(env, with_copies=with_copies)
-    return {number: [replace(level, identity=None) for level in levels] for number, levels in members.items()}
+def _picklable_layers(env: Any, with_copies: bool) -> dict[int, EnvLayers]:
+    members = layers_by_member(env, with_copies=with_copies)
+    return {number: [replace(layer, identity=None) for layer in layers] for number, layers in members.items()}
 
 
-class _Walk:
+class _LayerFinder:
     """Describes each wrapper only once, although all sub-environments share the wrappers outside the vector."""
 
     def __init__(self, outermost: Any, with_copies: bool) -> None:
@@ -134,89 +134,86 @@ class _Walk:
         self._with_copies = with_copies
         self._levels: dict[tuple[int, Any], EnvLayer] = {}
 
-    def levels(self, member: Member) -> Levels:
+    def layers(self, member: SubEnvironment) -> EnvLayers:
         found = []
         for depth, env in enumerate(member.objects):
             agent = member.agent if has_agents(env) else None
             if (id(env), agent) not in self._levels:
-                self._levels[id(env), agent] = self._level(member.objects[depth:], agent)
+                self._levels[id(env), agent] = self._describe_layer(member.objects[depth:], agent)
             found.append(self._levels[id(env), agent])
         return found
 
-    def _level(self, objects: list[Any], agent: Any) -> EnvLayer:
+    def _describe_layer(self, objects: list[Any], agent: Any) -> EnvLayer:
         """Describes `objects[0]`, which wraps the other objects."""
         env = objects[0]
-        level = _plain_level(objects, agent)
+        layer = _describe_name_and_spaces(objects, agent)
         if has_workers(env) or descends_from(env, *_STORING_VECTORS):
-            return _vector_level(objects, level)
+            return _describe_vector_env(objects, layer)
         if len(objects) == 1:
-            return replace(level, hidden=_why_hidden(env))
+            return replace(layer, hidden=_why_inside_is_hidden(env))
         if agent is not None:
-            return self._agents_level(objects, level)
-        return self._wrapper_level(objects, level)
+            return self._describe_pettingzoo_wrapper(objects, layer)
+        return self._describe_wrapper(objects, layer)
 
-    def _wrapper_level(self, objects: list[Any], level: EnvLayer) -> EnvLayer:
+    def _describe_wrapper(self, objects: list[Any], layer: EnvLayer) -> EnvLayer:
         """Decides how a wrapper enters the export, and returns its description with that treatment filled in."""
-        wrapper, name = objects[0], level.library_name
+        wrapper, name = objects[0], layer.library_name
         rule_side = library.side_of_rule(name)
         is_vectorizing = descends_from(wrapper, *_VECTORIZING)
         is_known = is_vectorizing or rule_side or name in library.NEUTRAL or name in library.IMPOSSIBLE
-        own = _added_changes(objects, level) if is_known else changes_by(_setting(objects, level))
-        if (
-            own
-            and wrapper is not self._outermost
-            and level.convention is Convention.SB3
-            and not is_library_code(wrapper.step)
-        ):
-            bypassed = Change("has a `step` of its own, which the wrappers around it bypass if they call `step_async`")
-            return replace(level, treatment=Treatment.IMPOSSIBLE, changes=dict.fromkeys(own, bypassed))
+        own = _changes_by_subclass(objects, layer) if is_known else changes_in_source(_source_context(objects, layer))
+        if own and wrapper is not self._outermost and layer.api is EnvApi.SB3 and not is_library_code(wrapper.step):
+            bypassed = PossibleChange(
+                "has a `step` of its own, which the wrappers around it bypass if they call `step_async`"
+            )
+            return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=dict.fromkeys(own, bypassed))
         # A vectorising wrapper applies one ordinary wrapper to each sub-environment, so that wrapper is described.
         if is_vectorizing and not own:
             single = replace(
-                level,
+                layer,
                 library_name=library_class(wrapper.wrapper).__name__,
-                convention=Convention.GYMNASIUM,
+                api=EnvApi.GYMNASIUM,
                 casts=descends_from(wrapper, "VectorizeTransformObservation"),
             )
-            return self._wrapper_level([wrapper.wrapper, wrapper.wrapper.env], single)
+            return self._describe_wrapper([wrapper.wrapper, wrapper.wrapper.env], single)
         if name in library.IMPOSSIBLE:
-            return _impossible(level, own)
+            return _mark_unexportable(layer, own)
         if not own and (not rule_side or (name == "VecNormalize" and not wrapper.norm_obs)):
-            return level
-        changes = {**own, rule_side: Change()} if rule_side else own
+            return layer
+        changes = {**own, rule_side: PossibleChange()} if rule_side else own
         if is_vectorizing:
-            changes = dict.fromkeys(SIDES, Change())
-        level = replace(level, treatment=Treatment.RECORDED if own else Treatment.RULE, changes=changes)
-        level.is_frozen = not (vars(wrapper).get("training", True) and vars(wrapper).get("_update_running_mean", True))
+            changes = dict.fromkeys(SIDES, PossibleChange())
+        layer = replace(layer, treatment=ExportTreatment.TRACED if own else ExportTreatment.RULE, changes=changes)
+        layer.is_frozen = not (vars(wrapper).get("training", True) and vars(wrapper).get("_update_running_mean", True))
         if self._with_copies:
-            level.copy = copier(wrapper, self._outermost if own else None)
-        return level
+            layer.copy = make_copier(wrapper, self._outermost if own else None)
+        return layer
 
-    def _agents_level(self, objects: list[Any], level: EnvLayer) -> EnvLayer:
+    def _describe_pettingzoo_wrapper(self, objects: list[Any], layer: EnvLayer) -> EnvLayer:
         """Describes what a PettingZoo wrapper does for one agent."""
-        wrapper, name = objects[0], level.library_name
-        is_users = not is_library_code(type(wrapper))
-        if not is_users and name in library.NEUTRAL:
-            return level
-        if not is_users and name in library.IMPOSSIBLE:
-            return _impossible(level, {})
-        if not is_users and (twin := _gymnasium_twin(wrapper, objects[1], level)):
-            return self._wrapper_level([twin, twin.env], level)
-        changes: Mapping[Side, Change]
+        wrapper, name = objects[0], layer.library_name
+        is_users_code = not is_library_code(type(wrapper))
+        if not is_users_code and name in library.NEUTRAL:
+            return layer
+        if not is_users_code and name in library.IMPOSSIBLE:
+            return _mark_unexportable(layer, {})
+        if not is_users_code and (equivalent := _equivalent_gymnasium_wrapper(wrapper, objects[1], layer)):
+            return self._describe_wrapper([equivalent, equivalent.env], layer)
+        changes: Mapping[Side, PossibleChange]
         if descends_from(wrapper, "ParallelEnv"):
-            changes = changes_by(_setting(objects, level))
+            changes = changes_in_source(_source_context(objects, layer))
         else:
-            changes = dict.fromkeys(SIDES, Change("wraps agents that take turns", is_certain=not is_users))
-        return replace(level, treatment=Treatment.IMPOSSIBLE, changes=changes) if changes else level
+            changes = dict.fromkeys(SIDES, PossibleChange("wraps agents that take turns", is_certain=not is_users_code))
+        return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=changes) if changes else layer
 
 
-def _plain_level(objects: list[Any], agent: Any) -> EnvLayer:
-    env, convention = objects[0], convention_of(objects)
+def _describe_name_and_spaces(objects: list[Any], agent: Any) -> EnvLayer:
+    env, api = objects[0], env_api_of(objects)
     if agent is not None:
         observation_space, action_space = env.observation_space(agent), env.action_space(agent)
     elif hasattr(env, "observation_space") and hasattr(env, "action_space"):
         spaces = spaces_of(env)
-        prefix = "single_" if convention is Convention.VECTOR and "single_action_space" in spaces else ""
+        prefix = "single_" if api is EnvApi.VECTOR and "single_action_space" in spaces else ""
         observation_space, action_space = spaces[prefix + "observation_space"], spaces[prefix + "action_space"]
     else:
         raise Refusal(
@@ -224,12 +221,12 @@ def _plain_level(objects: list[Any], agent: Any) -> EnvLayer:
             "pair (observation_space, action_space)."
         )
     library_name = supersuit_name(env) or library_class(env).__name__
-    if library_name == "color_reduction_v0" and enclosed(env.change_observation_fn)["param"] == "full":
+    if library_name == "color_reduction_v0" and closure_variables(env.change_observation_fn)["param"] == "full":
         library_name = "GrayscaleObservation"
-    return EnvLayer(name_of(env), id(env), observation_space, action_space, library_name, convention, agent)
+    return EnvLayer(name_of(env), id(env), observation_space, action_space, library_name, api, agent)
 
 
-def _why_hidden(core: Any) -> str:
+def _why_inside_is_hidden(core: Any) -> str:
     if descends_from(core, "ProcConcatVec"):
         return (
             "SuperSuit's worker processes do not show their wrappers. Make the environment again with num_cpus=1, "
@@ -240,15 +237,15 @@ def _why_hidden(core: Any) -> str:
     return "it is no wrapper of Gymnasium's or PettingZoo's. Pass the environment within it"
 
 
-def _vector_level(objects: list[Any], level: EnvLayer) -> EnvLayer:
-    if _added_changes(objects, level):
-        changes = dict.fromkeys(SIDES, Change("steps its environments in a way of its own"))
-        return replace(level, treatment=Treatment.IMPOSSIBLE, changes=changes)
-    casts = level.library_name in _STORING_VECTORS
-    return replace(level, casts=casts, overwritten_images=_overwritten_images(objects[0]))
+def _describe_vector_env(objects: list[Any], layer: EnvLayer) -> EnvLayer:
+    if _changes_by_subclass(objects, layer):
+        changes = dict.fromkeys(SIDES, PossibleChange("steps its environments in a way of its own"))
+        return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=changes)
+    casts = layer.library_name in _STORING_VECTORS
+    return replace(layer, casts=casts, overwritten_images=_overwritten_image_spaces(objects[0]))
 
 
-def _overwritten_images(vector: Any) -> list[tuple[Any, Any]]:
+def _overwritten_image_spaces(vector: Any) -> list[tuple[Any, Any]]:
     """Returns the original and the present form of each image space that VecNormalize has overwritten in a Dict.
 
     DummyVecEnv's buffers still have the original dtype.
@@ -260,74 +257,76 @@ def _overwritten_images(vector: Any) -> list[tuple[Any, Any]]:
     return pairs
 
 
-def _impossible(level: EnvLayer, own: Mapping[Side, Change]) -> EnvLayer:
-    sides, reason = library.IMPOSSIBLE[level.library_name]
-    return replace(level, treatment=Treatment.IMPOSSIBLE, changes={**own, **dict.fromkeys(sides, Change(reason))})
+def _mark_unexportable(layer: EnvLayer, own: Mapping[Side, PossibleChange]) -> EnvLayer:
+    sides, reason = library.IMPOSSIBLE[layer.library_name]
+    return replace(
+        layer, treatment=ExportTreatment.IMPOSSIBLE, changes={**own, **dict.fromkeys(sides, PossibleChange(reason))}
+    )
 
 
-def _setting(objects: list[Any], level: EnvLayer) -> Setting:
+def _source_context(objects: list[Any], layer: EnvLayer) -> WrapperContext:
     """Collects what the reader of a wrapper's source must know: the inner environments and the values' layouts."""
     has_inner_spaces = len(objects) > 1 and len(spaces_of(objects[1])) > 1
-    agent = level.agent if has_agents(objects[0]) else None
-    inner = _plain_level(objects[1:], agent) if has_inner_spaces else level
-    observation = form_of(inner.observation_space, level.convention.batched)
-    action = form_of(level.action_space, level.convention.batched)
+    agent = layer.agent if has_agents(objects[0]) else None
+    inner = _describe_name_and_spaces(objects[1:], agent) if has_inner_spaces else layer
+    observation = layout_of(inner.observation_space, layer.api.batched)
+    action = layout_of(layer.action_space, layer.api.batched)
     if agent is not None:
         observation, action = {agent: observation}, {agent: action}
-    return Setting(objects, level.convention, observation, action, inner.observation_space)
+    return WrapperContext(objects, layer.api, observation, action, inner.observation_space)
 
 
-def _added_changes(objects: list[Any], level: EnvLayer) -> Mapping[Side, Change]:
+def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, PossibleChange]:
     """Returns what a subclass or a patched method may change, beyond the known work of the library's wrapper."""
     env, base = objects[0], library_class(objects[0])
     lineage = type(env).__mro__
     namespaces = [vars(env), *(vars(kind) for kind in lineage if kind not in base.__mro__)]
-    overridden = {name for namespace in namespaces for name in namespace if _is_acting_method(base, name)}
+    overridden = {name for namespace in namespaces for name in namespace if _can_affect_steps(base, name)}
     if not overridden:
         return {}
-    setting = _setting(objects, level)
+    context = _source_context(objects, layer)
     has_late_mixin = any(
-        kind not in base.__mro__ and vars(kind).keys() & MOVES for kind in lineage[lineage.index(base) :]
+        kind not in base.__mro__ and vars(kind).keys() & STEP_METHODS for kind in lineage[lineage.index(base) :]
     )
     # In both cases the library's own methods call the user's code, so all methods are read.
     if has_late_mixin or base.__name__.endswith("RewardWrapper"):
-        return changes_by(setting)
-    if level.library_name in library.NEUTRAL:
-        return changes_by(replace(setting, known_class=base))
-    changes = changes_by(replace(setting, known_class=base, needs_known_class=True))
-    if overridden - set(MOVES):
-        rule_side = library.side_of_rule(level.library_name)
-        changes.update(dict.fromkeys([rule_side] if rule_side else SIDES, Change()))
+        return changes_in_source(context)
+    if layer.library_name in library.NEUTRAL:
+        return changes_in_source(replace(context, known_class=base))
+    changes = changes_in_source(replace(context, known_class=base, needs_known_class=True))
+    if overridden - set(STEP_METHODS):
+        rule_side = library.side_of_rule(layer.library_name)
+        changes.update(dict.fromkeys([rule_side] if rule_side else SIDES, PossibleChange()))
     return changes
 
 
-def _is_acting_method(base: type, name: str) -> bool:
+def _can_affect_steps(base: type, name: str) -> bool:
     return isinstance(getattr(base, name, None), FunctionType) and not name.endswith("__") and name not in _NEVER_ACTING
 
 
-def _gymnasium_twin(wrapper: Any, inner: Any, level: EnvLayer) -> Any:
+def _equivalent_gymnasium_wrapper(wrapper: Any, inner: Any, layer: EnvLayer) -> Any:
     """Returns a Gymnasium wrapper that does a SuperSuit wrapper's work for one agent, or None if there is none."""
     import gymnasium  # Gymnasium is imported late, because it comes with PettingZoo and sb2jvm does not require it.
 
     env: Any = gymnasium.Env()
-    env.observation_space, env.action_space = inner.observation_space(level.agent), inner.action_space(level.agent)
+    env.observation_space, env.action_space = inner.observation_space(layer.agent), inner.action_space(layer.agent)
     kind = type(wrapper)
     match kind.__name__:
         case "shared_wrapper_parr":
             return sys.modules[kind.__module__].shared_wrapper_gym(env, wrapper.modifier_class)
         case "aec_observation_lambda":
-            function = _for_agent(wrapper.change_observation_fn, env.observation_space, level.agent)
-            return gymnasium.wrappers.TransformObservation(env, function, level.observation_space)
+            function = _bind_space_and_agent(wrapper.change_observation_fn, env.observation_space, layer.agent)
+            return gymnasium.wrappers.TransformObservation(env, function, layer.observation_space)
         case "aec_action_lambda":
-            function = _for_agent(wrapper.change_action_fn, env.action_space, level.agent)
-            return gymnasium.wrappers.TransformAction(env, function, level.action_space)
+            function = _bind_space_and_agent(wrapper.change_action_fn, env.action_space, layer.agent)
+            return gymnasium.wrappers.TransformAction(env, function, layer.action_space)
         case "ClipOutOfBoundsWrapper" | "_ClipOutOfBoundsParallelWrapper":
             low, high = env.action_space.low, env.action_space.high
             return gymnasium.wrappers.TransformAction(env, lambda action: np.clip(action, low, high), None)
     return None
 
 
-def _for_agent(function: Callable[..., Any], space: Any, agent: Any) -> Callable[[Any], Any]:
+def _bind_space_and_agent(function: Callable[..., Any], space: Any, agent: Any) -> Callable[[Any], Any]:
     """Binds the space to a SuperSuit lambda, and also the agent if the lambda takes one, as SuperSuit does."""
     try:
         inspect.signature(function).bind(None, space, agent)

@@ -14,31 +14,31 @@ Result = TypeVar("Result")
 
 USERS_CODE = "__sb2jvm_users_code__"
 """A function's globals hold this name if the function is the user's, so that refusals point at its lines."""
-PLAY = "Pass play=env, and real episodes will judge the export."
+PLAY_REMEDY = "Pass play=env, and real episodes will judge the export."
 
 _MOST_DECISIONS = 80
 _MOST_PATHS = 600
 
 
-class Unrecordable(BaseException):
+class Untraceable(BaseException):
     """Says that traced code does something that an export cannot do. `reason` ends a sentence that starts "The
     wrapper".
 
-    `way_on` is a sentence that tells the user what to do, if the cause has its own remedy. `place` is the file and the
+    `remedy` is a sentence that tells the user what to do, if the cause has its own remedy. `place` is the file and the
     line, and defaults to the user's line that is running.
     """
 
-    def __init__(self, reason: str, way_on: str = "", place: str = "") -> None:
-        self.way_on = way_on
-        self.place = place or current_place()
+    def __init__(self, reason: str, remedy: str = "", place: str = "") -> None:
+        self.remedy = remedy
+        self.place = place or current_user_line()
         super().__init__(f"{reason} ({self.place})" if self.place else reason)
-        if path := _PATH.get():
+        if path := _CURRENT_RUN.get():
             # The refusal is also stored, so that an `except` in the user's code cannot hide it.
             path.refusals.append(self)
 
 
 @dataclass(eq=False)
-class Decision:
+class BranchCondition:
     """Describes a branch in the traced code whose condition is unknown during tracing."""
 
     condition: Any
@@ -46,7 +46,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Setting:
+class TraceSettings:
     """Holds the settings that apply to every run of the traced code."""
 
     played: bool
@@ -56,120 +56,126 @@ class Setting:
 
 
 @dataclass(eq=False)
-class _Path:
+class _Run:
     """Holds one run of the traced code, whose first branches go as `planned` and whose later ones are taken as true."""
 
     planned: list[bool]
-    setting: Setting
-    decisions: list[Decision] = field(default_factory=list)
+    setting: TraceSettings
+    decisions: list[BranchCondition] = field(default_factory=list)
     answers: dict[Hashable, bool] = field(default_factory=dict)
-    refusals: list[Unrecordable] = field(default_factory=list)
+    refusals: list[Untraceable] = field(default_factory=list)
 
 
-_PATH: ContextVar[_Path | None] = ContextVar("path", default=None)
+_CURRENT_RUN: ContextVar[_Run | None] = ContextVar("path", default=None)
 
 
 def is_tracing() -> bool:
-    return _PATH.get() is not None
+    return _CURRENT_RUN.get() is not None
 
 
-def needs_proof() -> bool:
+def is_tracing_without_play() -> bool:
     """Returns whether code is being traced without `play=`, so that no real episodes can catch a wrong assumption."""
-    path = _PATH.get()
+    path = _CURRENT_RUN.get()
     return path is not None and not path.setting.played
 
 
 def identity_test() -> str:
-    path = _PATH.get()
+    path = _CURRENT_RUN.get()
     return path.setting.identity_test if path else ""
 
 
-def place_of(file: str, line: int | None) -> str:
+def file_and_line(file: str, line: int | None) -> str:
     return f"{file}:{line}"
 
 
-def current_place() -> str:
+def current_user_line() -> str:
     frame: FrameType | None = sys._getframe()
     while frame and USERS_CODE not in frame.f_globals:
         frame = frame.f_back
-    return place_of(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+    return file_and_line(frame.f_code.co_filename, frame.f_lineno) if frame else ""
 
 
-def decide(condition: Any, key: Hashable) -> bool:
+def decide_branch(condition: Any, key: Hashable) -> bool:
     """Returns whether an unknown condition counts as true in this run. Conditions with the same key get one answer."""
-    path = _PATH.get()
+    path = _CURRENT_RUN.get()
     if path is None:
-        raise Unrecordable("branches on a value")
+        raise Untraceable("branches on a value")
     if key not in path.answers:
         depth = len(path.decisions)
         if depth == _MOST_DECISIONS:
-            raise _too_many_branches(current_place())
-        path.decisions.append(Decision(condition, current_place()))
+            raise _refusal_for_too_many_branches(current_user_line())
+        path.decisions.append(BranchCondition(condition, current_user_line()))
         path.answers[key] = path.planned[depth] if depth < len(path.planned) else True
     return path.answers[key]
 
 
-def assume(key: Hashable) -> None:
+def assume_true(key: Hashable) -> None:
     """Takes a condition as true in this run, because other runs already cover the cases in which it is false."""
-    if path := _PATH.get():
+    if path := _CURRENT_RUN.get():
         path.answers[key] = True
 
 
-def explore(run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], setting: Setting) -> Result:
+def trace_all_branches(
+    run: Callable[[], Result], join: Callable[[BranchCondition, Result, Result], Result], setting: TraceSettings
+) -> Result:
     """Calls `run` once for each way through its branches. `join` merges the results of a branch's two sides."""
-    explorer = _Explorer(run, join, setting)
-    result = explorer.follow([])
+    explorer = _BranchExplorer(run, join, setting)
+    result = explorer.merged_result([])
     if result is None:
         raise explorer.raised[0]
     return result
 
 
-class _Explorer(Generic[Result]):
-    def __init__(self, run: Callable[[], Result], join: Callable[[Decision, Result, Result], Result], setting: Setting):
-        self.raised: list[Unrecordable] = []
+class _BranchExplorer(Generic[Result]):
+    def __init__(
+        self,
+        run: Callable[[], Result],
+        join: Callable[[BranchCondition, Result, Result], Result],
+        setting: TraceSettings,
+    ):
+        self.raised: list[Untraceable] = []
         self._run = run
         self._join = join
         self._setting = setting
         self._count = 0
 
-    def follow(self, planned: list[bool]) -> Result | None:
-        """Returns the merged result of all runs whose first branches go as `planned`, or None if every such run raises.
-        """
-        path = _Path(planned, self._setting)
-        result = self._outcome(path)
+    def merged_result(self, planned: list[bool]) -> Result | None:
+        """Returns the merged result of all runs whose first branches go as `planned`, or None if each raises."""
+        path = _Run(planned, self._setting)
+        result = self._run_once(path)
         self._count += 1
         if self._count > _MOST_PATHS:
-            raise _too_many_branches(path.decisions[-1].place)
+            raise _refusal_for_too_many_branches(path.decisions[-1].place)
         answers = planned + [True] * (len(path.decisions) - len(planned))
         for depth in reversed(range(len(planned), len(answers))):
-            otherwise = self.follow([*answers[:depth], False])
+            otherwise = self.merged_result([*answers[:depth], False])
             if result is None:
                 result = otherwise
             elif otherwise is not None:
                 result = self._join(path.decisions[depth], result, otherwise)
         return result
 
-    def _outcome(self, path: _Path) -> Result | None:
-        token = _PATH.set(path)
+    def _run_once(self, path: _Run) -> Result | None:
+        token = _CURRENT_RUN.set(path)
         result, failure = None, None
         try:
             result = self._run()
-        except (Exception, Unrecordable) as error:
+        except (Exception, Untraceable) as error:
             failure = error
         finally:
-            _PATH.reset(token)
-        place, is_deliberate = _origin(failure) if isinstance(failure, Exception) else ("", False)
+            _CURRENT_RUN.reset(token)
+        place, is_deliberate = _error_origin(failure) if isinstance(failure, Exception) else ("", False)
         if path.refusals and not is_deliberate:
             raise path.refusals[0]
         if failure is not None:
-            refusal = Unrecordable(f"fails on traced arrays with {type(failure).__name__}: {failure}", place=place)
+            refusal = Untraceable(f"fails on traced arrays with {type(failure).__name__}: {failure}", place=place)
             if not is_deliberate:
                 raise refusal from failure
             self.raised.append(refusal)
         return result
 
 
-def _origin(error: BaseException) -> tuple[str, bool]:
+def _error_origin(error: BaseException) -> tuple[str, bool]:
     """Returns the user's last line before an error, and whether that line is a `raise` or an `assert`."""
     place, is_deliberate = "", False
     entry = error.__traceback__
@@ -177,7 +183,7 @@ def _origin(error: BaseException) -> tuple[str, bool]:
         frame = entry.tb_frame
         is_raise = dis.opname[frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
         if USERS_CODE in frame.f_globals:
-            place, is_deliberate = place_of(frame.f_code.co_filename, entry.tb_lineno), is_raise
+            place, is_deliberate = file_and_line(frame.f_code.co_filename, entry.tb_lineno), is_raise
         else:
             is_deliberate = is_raise and isinstance(error, AssertionError)
         entry = entry.tb_next
@@ -185,6 +191,6 @@ def _origin(error: BaseException) -> tuple[str, bool]:
     return place, is_deliberate and error.__context__ is sys.exc_info()[1]
 
 
-def _too_many_branches(place: str) -> Unrecordable:
-    way_on = "Work on whole arrays, with np.where, np.clip or % in place of the loop."
-    return Unrecordable("branches on values too often, as a `while` or a loop over entries does", way_on, place)
+def _refusal_for_too_many_branches(place: str) -> Untraceable:
+    remedy = "Work on whole arrays, with np.where, np.clip or % in place of the loop."
+    return Untraceable("branches on values too often, as a `while` or a loop over entries does", remedy, place)

@@ -41,18 +41,18 @@ def package_of(definition: Any) -> str:
     return str(name or "").partition(".")[0]
 
 
-def is_of_library(definition: Any) -> bool:
+def comes_from_rl_library(definition: Any) -> bool:
     """Returns whether a function, a class or a module comes from Gymnasium, Stable-Baselines3 or a similar library."""
     return is_library_code(SimpleNamespace(__module__=package_of(definition) + "."))
 
 
-def is_of_python(definition: Any) -> bool:
+def comes_from_python_or_numpy(definition: Any) -> bool:
     """Returns whether a function, a class or a module comes from Python's standard library or from NumPy."""
     package = package_of(definition)
     return package == "numpy" or (package in sys.stdlib_module_names and package != "__main__")
 
 
-def is_users(definition: Any, packages: Collection[str]) -> bool:
+def is_users_code(definition: Any, packages: Collection[str]) -> bool:
     """Returns whether code is the user's own, or comes from one of the installed `packages`."""
     package = package_of(definition)
     if package == "sb2jvm":
@@ -60,12 +60,11 @@ def is_users(definition: Any, packages: Collection[str]) -> bool:
     if package == "__main__" or package in packages:
         return True
     file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return not is_of_python(definition) and "-packages" not in file
+    return not comes_from_python_or_numpy(definition) and "-packages" not in file
 
 
 def is_pure(code: Any) -> bool:
-    """Returns whether a function or a class is known to read no clock, file or random generator, and to keep no state.
-    """
+    """Returns whether a function or class is known to keep no state, and to read no clock, file or random numbers."""
     name, package = getattr(code, "__name__", ""), package_of(code).lstrip("_")
     if isinstance(code, np.ufunc):
         return True

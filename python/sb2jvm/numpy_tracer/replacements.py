@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer import array_functions, elementwise  # noqa: F401  (both fill the table of handlers)
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, holds_recorded
-from sb2jvm.numpy_tracer.unknown import Disguised, Unknown, first_unknown
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, contains_traced
+from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown, find_unknown
 
 _SCALAR_TYPES = (
     *(float, int, bool, np.bool_, np.float16, np.float32, np.float64),
@@ -22,36 +22,38 @@ _MATH_NAMES |= {name: name for name in ("floor", "ceil", "trunc", "isfinite")}
 
 
 @cache
-def stand_ins(traces_blanks: bool) -> dict[int, Any]:
+def replacements(traces_new_arrays: bool) -> dict[int, Any]:
     """Returns the replacement that traced code gets for each real function or type, keyed by the real one's `id`.
 
-    With `traces_blanks`, `np.zeros` and its like return traced arrays, so that code can assign into them.
+    With `traces_new_arrays`, `np.zeros` and its like return traced arrays, so that code can assign into them.
     """
-    found: dict[Any, Any] = {function: _TakingLists(function) for function in HANDLERS}
+    found: dict[Any, Any] = {function: _ListAcceptingProxy(function) for function in HANDLERS}
     found |= {
         isinstance: _isinstance,
-        type: _TypeOf(type),
-        hasattr: partial(_on_example, hasattr),
-        np.isscalar: partial(_on_example, np.isscalar),
-        np.iterable: partial(_on_example, np.iterable),
+        type: _TypeFunctionProxy(type),
+        hasattr: partial(_answer_type_test, hasattr),
+        np.isscalar: partial(_answer_type_test, np.isscalar),
+        np.iterable: partial(_answer_type_test, np.iterable),
         len: lambda value: value.derived() if isinstance(value, Unknown) else len(value),
-        min: partial(_extreme, min, np.minimum),
-        max: partial(_extreme, max, np.maximum),
-        np.r_: _Joining(),
+        min: partial(_builtin_min_or_max, min, np.minimum),
+        max: partial(_builtin_min_or_max, max, np.maximum),
+        np.r_: _RowConcatenatorProxy(),
         np.take: _take,
     }
-    found.update({kind: _ScalarType(kind) for kind in _SCALAR_TYPES})
-    found.update({getattr(math, name): partial(_math, name) for name in _MATH_NAMES})
+    found.update({kind: _ScalarTypeProxy(kind) for kind in _SCALAR_TYPES})
+    found.update({getattr(math, name): partial(_call_math_function, name) for name in _MATH_NAMES})
     for constructor in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
-        found[constructor] = partial(_construct, constructor)
-    if traces_blanks:
-        found.update({blank: partial(_blank, blank) for blank in (np.zeros, np.ones, np.eye, np.identity)})
+        found[constructor] = partial(_make_array, constructor)
+    if traces_new_arrays:
+        found.update(
+            {blank: partial(_make_traced_constant, blank) for blank in (np.zeros, np.ones, np.eye, np.identity)}
+        )
         found[np.empty], found[np.full] = found[np.zeros], _full
-        found[np.array] = partial(_blank, found[np.array])
-    return {id(real): stand_in for real, stand_in in found.items()}
+        found[np.array] = partial(_make_traced_constant, found[np.array])
+    return {id(real): replacement for real, replacement in found.items()}
 
 
-class _Proxy:
+class _CallableProxy:
     """Behaves like a real type or function in every way, except that subclasses change what a call does."""
 
     def __init__(self, real: Any) -> None:
@@ -61,7 +63,7 @@ class _Proxy:
         return getattr(self.real, name)
 
     def __eq__(self, other: object) -> bool:
-        return bool(_real(other) == self.real)
+        return bool(_unwrap_proxies(other) == self.real)
 
     def __hash__(self) -> int:
         return hash(self.real)
@@ -72,7 +74,7 @@ class _Proxy:
     __ror__ = __or__
 
 
-class _ScalarType(_Proxy):
+class _ScalarTypeProxy(_CallableProxy):
     def __init__(self, real: Any) -> None:
         super().__init__(real)
         # NumPy accepts any object that has a `dtype` attribute as that dtype, so `astype(float)` still works.
@@ -82,105 +84,105 @@ class _ScalarType(_Proxy):
         if isinstance(value, Unknown):
             return value.derived()
         if self.real in (float, int, bool):
-            return value.as_python(self.real) if isinstance(value, TracedArray) else self.real(value, *arguments)
-        return _construct(np.array, value, self.dtype) if holds_recorded(value) else self.real(value)
+            return value.as_python_number(self.real) if isinstance(value, TracedArray) else self.real(value, *arguments)
+        return _make_array(np.array, value, self.dtype) if contains_traced(value) else self.real(value)
 
 
-class _TypeOf(_Proxy):
+class _TypeFunctionProxy(_CallableProxy):
     def __call__(self, value: Any) -> Any:
-        kind = _on_example(type, value)
-        return stand_ins(False).get(id(kind), kind)
+        kind = _answer_type_test(type, value)
+        return replacements(False).get(id(kind), kind)
 
 
-class _TakingLists(_Proxy):
+class _ListAcceptingProxy(_CallableProxy):
     """Wraps a NumPy function so that it accepts lists of traced values, as in `np.linalg.norm([dx, dy])`."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if self.real in (*array_functions.JOINING, np.select) and arguments and holds_recorded(arguments[0]):
-            parts = [as_array(part) if holds_recorded(part) else part for part in arguments[0]]
+        if self.real in (*array_functions.JOINING, np.select) and arguments and contains_traced(arguments[0]):
+            parts = [as_array(part) if contains_traced(part) else part for part in arguments[0]]
             return self.real(parts, *arguments[1:], **options)
-        return self.real(*(as_array(each) if holds_recorded(each) else each for each in arguments), **options)
+        return self.real(*(as_array(each) if contains_traced(each) else each for each in arguments), **options)
 
 
-class _Joining:
+class _RowConcatenatorProxy:
     def __getitem__(self, parts: Any) -> Any:
-        return np.hstack(parts) if holds_recorded(parts) else np.r_[parts]
+        return np.hstack(parts) if contains_traced(parts) else np.r_[parts]
 
 
-def _real(kind: Any) -> Any:
+def _unwrap_proxies(kind: Any) -> Any:
     if isinstance(kind, tuple):
-        return tuple(map(_real, kind))
-    return kind.real if isinstance(kind, _Proxy) else kind
+        return tuple(map(_unwrap_proxies, kind))
+    return kind.real if isinstance(kind, _CallableProxy) else kind
 
 
 def _isinstance(value: Any, kinds: Any) -> Any:
-    return _on_example(isinstance, value, _real(kinds))
+    return _answer_type_test(isinstance, value, _unwrap_proxies(kinds))
 
 
-def _on_example(test: Callable[..., Any], value: Any, *arguments: Any) -> Any:
+def _answer_type_test(test: Callable[..., Any], value: Any, *arguments: Any) -> Any:
     """Answers a type test, such as `isinstance`, on a traced value as the real array would answer it."""
     if isinstance(value, Unknown):
         return value.derived()
-    if isinstance(value, Disguised) and test is not hasattr:
+    if isinstance(value, TypeHidingStub) and test is not hasattr:
         return Unknown("tests the class of its environment", "Do that in the wrapper's `__init__`.").derived()
-    answer = test(value.example() if isinstance(value, TracedArray) else value, *arguments)
+    answer = test(value.real_example() if isinstance(value, TracedArray) else value, *arguments)
     if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), Unknown):
         return found
     return answer
 
 
-def _extreme(real: Any, pairwise: Any, *arguments: Any, **options: Any) -> Any:
+def _builtin_min_or_max(real: Any, pairwise: Any, *arguments: Any, **options: Any) -> Any:
     if len(arguments) == 1 and isinstance(arguments[0], Unknown):
         return arguments[0].derived()
     values = list(arguments[0] if len(arguments) == 1 else arguments)
     are_numbers = all(not isinstance(value, list | tuple) for value in values)
-    if are_numbers and not options and (holds_recorded(values) or first_unknown(values) is not None):
+    if are_numbers and not options and (contains_traced(values) or find_unknown(values) is not None):
         return reduce(pairwise, values)
     return real(values, **options)
 
 
-def _math(name: str, *arguments: Any) -> Any:
-    if (unknown := first_unknown(arguments)) is not None:
+def _call_math_function(name: str, *arguments: Any) -> Any:
+    if (unknown := find_unknown(arguments)) is not None:
         return unknown.derived()
-    if not holds_recorded(arguments):
+    if not contains_traced(arguments):
         return getattr(math, name)(*arguments)
     function = getattr(np, _MATH_NAMES[name])
     numbers = [as_array(each).astype(np.float64) for each in arguments]
     if len(numbers) != function.nin:
         raise TypeError(f"sb2jvm records math.{name} with {function.nin} arguments")
     result = function(*numbers)
-    return result.typed(np.int64).item() if name in ("floor", "ceil", "trunc") else result.item()
+    return result.relabelled_as(np.int64).item() if name in ("floor", "ceil", "trunc") else result.item()
 
 
-def _construct(real: Any, object: Any, dtype: Any = None, **options: Any) -> Any:
-    if (unknown := first_unknown(object)) is not None:
+def _make_array(real: Any, object: Any, dtype: Any = None, **options: Any) -> Any:
+    if (unknown := find_unknown(object)) is not None:
         return unknown.derived()
-    if not holds_recorded(object):
+    if not contains_traced(object):
         return real(object, dtype, **options)
     array = as_array(object)
     array = array.astype(array.dtype if dtype is None else dtype, copy=bool(options.get("copy", real is np.array)))
     if array.traits.is_python:
-        array = array.typed(array.dtype)
+        array = array.relabelled_as(array.dtype)
     return array.reshape((1,) * (options.get("ndmin", 0) - array.ndim) + array.shape)
 
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    if not holds_recorded(indices):
+    if not contains_traced(indices):
         return np.take(a, indices, axis)
     if axis not in (None, 0):
         raise TypeError("sb2jvm records np.take along the first axis")
-    table = as_array(a) if holds_recorded(a) else TracedArray.constant(np.asarray(a))
+    table = as_array(a) if contains_traced(a) else TracedArray.constant(np.asarray(a))
     rows = (table.ravel() if axis is None else table)[as_array(indices).ravel()]
     return rows.reshape(as_array(indices).shape + rows.shape[1:])
 
 
-def _blank(real: Any, *arguments: Any, **options: Any) -> Any:
+def _make_traced_constant(real: Any, *arguments: Any, **options: Any) -> Any:
     values = real(*arguments, **options)
     is_plain = isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and np.isfinite(values).all()
     return TracedArray.constant(values) if is_plain else values
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    array = _blank(np.zeros, shape, dtype or as_array(fill_value).dtype)
+    array = _make_traced_constant(np.zeros, shape, dtype or as_array(fill_value).dtype)
     array[...] = fill_value
     return array

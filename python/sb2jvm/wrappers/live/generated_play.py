@@ -7,46 +7,46 @@ import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.errors import Refusal, described_error
-from sb2jvm.numpy_tracer.terms import Unrecordable
+from sb2jvm.numpy_tracer.vectors import Untraceable
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.copies import Player, WrapperRunner
-from sb2jvm.wrappers.live.levels import EnvLayer
-from sb2jvm.wrappers.live.passage import WrapperSteps
+from sb2jvm.wrappers.live.copies import SingleEnv, WrapperRunner
+from sb2jvm.wrappers.live.env_layers import EnvLayer
 from sb2jvm.wrappers.live.sides import Side
-from sb2jvm.wrappers.live.values import cast, flattened, from_row, zero_value
+from sb2jvm.wrappers.live.values import cast_to_space, flattened, from_row, zero_value
+from sb2jvm.wrappers.live.wrapper_steps import WrapperSteps
 
 Act: TypeAlias = Callable[[Array, int], Array]
 """This function takes the policy's flat observation and the number of the step, and returns the policy's flat action.
 """
 
 
-def play(passage: WrapperSteps, episodes: Mapping[str, Array], act: Act) -> Array:
+def play(traced: WrapperSteps, episodes: Mapping[str, Array], act: Act) -> Array:
     """Returns the flat action that the innermost environment receives for each generated observation."""
-    test_env = _TestEnv(passage, episodes["obs"])
-    player: Player = test_env
-    for depth, sides in passage.playing:
-        level = passage.levels[depth]
-        if level.copy:
-            player = _Wrapper(level, passage.levels[depth + 1], sides, player)
-        if level.casts and "observation" in sides:
-            player = _Casting(level, player)
+    generated_env = _GeneratedEnv(traced, episodes["obs"])
+    env: SingleEnv = generated_env
+    for depth, sides in traced.playing:
+        layer = traced.layers[depth]
+        if layer.copy:
+            env = _WrapperCopyEnv(layer, traced.layers[depth + 1], sides, env)
+        if layer.casts and "observation" in sides:
+            env = _CastingEnv(layer, env)
     for row, starts in enumerate(episodes["episode_start"]):
         if starts or not row:
-            observation = player.reset()
-        action = np.ravel(act(passage.flatten(observation).astype(np.float64), row))
-        observation = player.step(from_row(passage.levels[0].action_space, action, is_action=True))[0]
-    return np.array(test_env.received, np.float64)
+            observation = env.reset()
+        action = np.ravel(act(traced.flatten(observation).astype(np.float64), row))
+        observation = env.step(from_row(traced.layers[0].action_space, action, is_action=True))[0]
+    return np.array(generated_env.received, np.float64)
 
 
-class _TestEnv:
+class _GeneratedEnv:
     """Emits the generated observations in order, and keeps the actions that it receives.
 
     No episode ends by itself. The caller resets, and the reset emits the current observation again.
     """
 
-    def __init__(self, passage: WrapperSteps, rows: Array) -> None:
+    def __init__(self, traced: WrapperSteps, rows: Array) -> None:
         self.received: list[Array] = []
-        self._passage = passage
+        self._passage = traced
         self._rows = rows
 
     def reset(self) -> Any:
@@ -57,58 +57,58 @@ class _TestEnv:
         return self.reset(), 0.0, False
 
 
-class _Casting:
+class _CastingEnv:
     """Casts an inner environment's observations to its space's dtype, as a vector environment's buffer does."""
 
-    def __init__(self, level: EnvLayer, inner: Player) -> None:
-        self._space = level.observation_space
+    def __init__(self, layer: EnvLayer, inner: SingleEnv) -> None:
+        self._space = layer.observation_space
         self._inner = inner
 
     def reset(self) -> Any:
-        return cast(self._space, self._inner.reset())
+        return cast_to_space(self._space, self._inner.reset())
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        return cast(self._space, self._inner.step(action)[0]), 0.0, False
+        return cast_to_space(self._space, self._inner.step(action)[0]), 0.0, False
 
 
-class _Bypass:
+class _UnexportedSideBypass:
     """Sits inside a wrapper of which only the observation work, or only the action work, is exported.
 
     The value that is not exported goes around the wrapper, which gets zeros in its place.
     """
 
-    def __init__(self, inner_level: EnvLayer, sides: Sequence[Side], inner: Player) -> None:
+    def __init__(self, inner_layer: EnvLayer, sides: Sequence[Side], inner: SingleEnv) -> None:
         self.observation: Any = None
         self.action: Any = None
-        self._space = inner_level.observation_space
+        self._space = inner_layer.observation_space
         self._sides = sides
         self._inner = inner
 
     def reset(self) -> Any:
-        return self._shown(self._inner.reset())
+        return self._observation_for_wrapper(self._inner.reset())
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
         observation = self._inner.step(action if "action" in self._sides else self.action)[0]
-        return self._shown(observation), 0.0, False
+        return self._observation_for_wrapper(observation), 0.0, False
 
-    def _shown(self, observation: Any) -> Any:
+    def _observation_for_wrapper(self, observation: Any) -> Any:
         self.observation = observation
         return observation if "observation" in self._sides else zero_value(self._space)
 
 
-class _Wrapper:
+class _WrapperCopyEnv:
     """Runs a copy of one wrapper around an inner environment."""
 
-    def __init__(self, level: EnvLayer, inner_level: EnvLayer, sides: Sequence[Side], inner: Player) -> None:
-        assert level.copy is not None
-        self._level = level
+    def __init__(self, layer: EnvLayer, inner_layer: EnvLayer, sides: Sequence[Side], inner: SingleEnv) -> None:
+        assert layer.copy is not None
+        self._level = layer
         self._sides = sides
-        self._wrapper = level.copy()
-        self._bypass = _Bypass(inner_level, sides, inner)
-        self._runner = WrapperRunner(self._wrapper, level.convention, self._bypass)
+        self._wrapper = layer.copy()
+        self._bypass = _UnexportedSideBypass(inner_layer, sides, inner)
+        self._runner = WrapperRunner(self._wrapper, layer.api, self._bypass)
 
     def reset(self) -> Any:
-        return self._given(self._calling(self._runner.reset))
+        return self._outgoing_observation(self._call_or_refuse(self._runner.reset))
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
         space = self._level.action_space
@@ -118,18 +118,18 @@ class _Wrapper:
             # Gymnasium 0.29's RescaleAction asserts that the action is within its bounds, so the action is clipped
             # first.
             action = np.clip(action, space.low, space.high)
-        return self._given(self._calling(self._runner.step, action)[0]), 0.0, False
+        return self._outgoing_observation(self._call_or_refuse(self._runner.step, action)[0]), 0.0, False
 
-    def _given(self, observation: Any) -> Any:
+    def _outgoing_observation(self, observation: Any) -> Any:
         return observation if "observation" in self._sides else self._bypass.observation
 
-    def _calling(self, method: Callable[..., Any], *arguments: Any) -> Any:
+    def _call_or_refuse(self, method: Callable[..., Any], *arguments: Any) -> Any:
         try:
             with np.errstate(all="ignore"):
                 return method(*arguments)
         except Refusal:
             raise
-        except (Exception, Unrecordable) as error:
+        except (Exception, Untraceable) as error:
             name = self._level.name
             raise Refusal(
                 f"A copy of the wrapper {name} failed on made-up observations ({described_error(error)}), so "

@@ -9,22 +9,29 @@ import numpy as np
 
 from sb2jvm.checking.plan import Moments
 from sb2jvm.errors import Refusal
-from sb2jvm.numpy_tracer.terms import same_steps
+from sb2jvm.numpy_tracer.vectors import Untraceable, same_steps
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.levels import EnvLayer, Levels, Snapshot, take_apart
+from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, EnvSnapshot, layers_by_member
+from sb2jvm.wrappers.live.generated_play import Act, play
+from sb2jvm.wrappers.live.java_replaces import (
+    Depths,
+    chosen_members,
+    exported_depths,
+    java_replaces_advice,
+    java_work,
+    replaced_by_side,
+)
 from sb2jvm.wrappers.live.live_spaces import described, numeric
 from sb2jvm.wrappers.live.normalizers import Training, check_statistics, statistics_of
-from sb2jvm.wrappers.live.passage import Blocked, WrapperSteps, pass_through
-from sb2jvm.wrappers.live.playing import Act, play
-from sb2jvm.wrappers.live.replacing import Depths, advice, by_side, chosen_members, depths_in, java_work
-from sb2jvm.wrappers.live.sharing import changing_input
+from sb2jvm.wrappers.live.shared_variables import find_shared_input
 from sb2jvm.wrappers.live.sides import SIDES
+from sb2jvm.wrappers.live.wrapper_steps import UnexportableWrapper, WrapperSteps, trace_wrappers
 
 
-def _play_bare(episodes: Mapping[str, Array], act: Act) -> Array:
+def _play_without_wrappers(episodes: Mapping[str, Array], act: Act) -> Array:
     actions = [np.ravel(act(np.array(row, np.float64), index)) for index, row in enumerate(episodes["obs"])]
     return np.array(actions, np.float64)
 
@@ -46,11 +53,11 @@ class Wrapped:
     action_steps: Chain = ()
     notes: Sequence[str] = ()
     moments: Moments = field(default_factory=dict)
-    play: Callable[[Mapping[str, Array], Act], Array] = _play_bare
+    play: Callable[[Mapping[str, Array], Act], Array] = _play_without_wrappers
     """This function runs generated episodes under copies of the wrappers, and returns the environment's actions."""
     java_work: Sequence[str] = ()
     """Each sentence tells the user about a wrapper whose work is not exported, and must be done in Java."""
-    levels: Levels = field(default_factory=list)
+    layers: EnvLayers = field(default_factory=list)
     """These are the wrappers and the environment that were exported. The list is empty if only spaces were given."""
     depths: Depths = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     member: int | None = None
@@ -62,7 +69,7 @@ class Wrapped:
 
     def refuse_changing_input(self, network: Any) -> None:
         """Refuses a network that reads the environment's changing state directly, since a trace would freeze it."""
-        if self.unplayed_env is not None and (found := changing_input(network, self.unplayed_env)):
+        if self.unplayed_env is not None and (found := find_shared_input(network, self.unplayed_env)):
             raise Refusal(
                 f"The network uses `{found[0]}`, which {found[1]} may change while the environment runs, and an export "
                 "would keep one value of it. Put it into the observation. If it is in fact constant, pass play=env, "
@@ -88,87 +95,90 @@ def inspect_env(
             raise Refusal("java_replaces names a wrapper, but env is a pair of spaces. Leave it out.")
         observation_space, action_space = map(described, env)
         return Wrapped(observation_space, action_space, observation_space, action_space)
-    named = by_side(java_replaces)
-    members = take_apart(env, list(named.values()))
+    named = replaced_by_side(java_replaces)
+    members = layers_by_member(env, list(named.values()))
     chosen = chosen_members(members, named)
     # Sub-environments that share all their exported wrappers have the same steps, so those are traced once.
-    passages: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
-    for number, levels in chosen.items():
-        for level in levels:
-            level.played = played
-        depths = depths_in(levels, named)
-        exported = tuple(levels[: max(depths.values()) + 1])
-        if exported not in passages:
-            passages[exported] = number, _passage(levels, depths, seen_as)
-    (number, first), *others = passages.values()
-    for level in first.normalizers:
-        check_statistics(level, training)
+    traced_stacks: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
+    for number, layers in chosen.items():
+        for layer in layers:
+            layer.played = played
+        depths = exported_depths(layers, named)
+        exported = tuple(layers[: max(depths.values()) + 1])
+        if exported not in traced_stacks:
+            traced_stacks[exported] = number, _trace_or_refuse(layers, depths, seen_as)
+    (number, first), *others = traced_stacks.values()
+    for layer in first.normalizers:
+        check_statistics(layer, training)
     for other_number, other in others:
-        _check_alike(first, number, other, other_number)
-    has_own_statistics = any(not level.convention.batched for level in first.normalizers)
+        _refuse_differing_members(first, number, other, other_number)
+    has_own_statistics = any(not layer.api.batched for layer in first.normalizers)
     return Wrapped(
         described(numeric(first.observation_space)),
         described(first.action_space),
         first.actor_observation_space,
-        described(first.levels[0].action_space),
+        described(first.layers[0].action_space),
         first.steps,
         first.action_steps,
-        _notes(first, number, [other for _, other in others]),
+        _summary_notes(first, number, [other for _, other in others]),
         first.moments,
         partial(play, first),
-        java_work(first.levels, first.depths),
-        first.levels,
+        java_work(first.layers, first.depths),
+        first.layers,
         first.depths,
         number if has_own_statistics or len(chosen) < len(members) else None,
         first.has_known_order,
-        None if played or isinstance(env, Snapshot) else env,
+        None if played or isinstance(env, EnvSnapshot) else env,
     )
 
 
-def _passage(levels: Levels, depths: Depths, seen_as: Any) -> WrapperSteps:
+def _trace_or_refuse(layers: EnvLayers, depths: Depths, seen_as: Any) -> WrapperSteps:
     """Traces the wrappers. A refusal names the outermost wrapper that cannot be exported, so one retry is enough."""
     blocked = None
     while True:
         try:
-            passage = pass_through(levels, depths, seen_as)
+            traced = trace_wrappers(layers, depths, seen_as)
             break
-        except Blocked as error:
+        except UnexportableWrapper as error:
             blocked = error
             depths = {**depths, **dict.fromkeys(error.sides, error.depth)}
     if blocked is None:
-        return passage
-    raise Refusal(f"{_cause(levels[blocked.depth], blocked)} {advice(levels, depths)}") from blocked.__cause__
+        return traced
+    raise Refusal(
+        f"{_explain_refusal(layers[blocked.depth], blocked)} {java_replaces_advice(layers, depths)}"
+    ) from blocked.__cause__
 
 
-def _cause(level: EnvLayer, blocked: Blocked) -> str:
+def _explain_refusal(layer: EnvLayer, blocked: UnexportableWrapper) -> str:
     """Words why a wrapper cannot be exported, with what its source shows and any remedy other than `java_replaces`."""
-    way_on = getattr(blocked.__cause__, "way_on", "")
-    sentences = [f"The wrapper {level.name} cannot go inside the export: it {blocked}.", way_on]
-    changes = [level.changes[side] for side in blocked.sides if side in level.changes]
+    cause = blocked.__cause__
+    remedy, place = (cause.remedy, cause.place) if isinstance(cause, Untraceable) else ("", "")
+    sentences = [f"The wrapper {layer.name} cannot go inside the export: it {blocked}.", remedy]
+    changes = [layer.changes[side] for side in blocked.sides if side in layer.changes]
     certain = [change for change in changes if change.is_certain]
     is_from_source = any(str(change) == str(blocked) for change in changes)
-    has_line = is_from_source or bool(getattr(blocked.__cause__, "place", None))
+    has_line = is_from_source or bool(place)
     if certain and certain[0].place and not has_line:
         sentences.append(f"It {certain[0]}.")
     if changes and not (certain or is_from_source):
         sentences.append(f"Nor can sb2jvm show that it changes nothing, since it {changes[0]}.")
-    doubts = [change for change in changes if change.escapes_recording or not certain]
-    if doubts and "play=env" not in way_on:
+    doubts = [change for change in changes if change.escapes_tracing or not certain]
+    if doubts and "play=env" not in remedy:
         sentences.append("If that code only reads, pass play=env, and real episodes will judge.")
     return " ".join(filter(None, sentences))
 
 
-def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int) -> None:
+def _refuse_differing_members(first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int) -> None:
     def is_statistics(layer: Any) -> bool:
         return isinstance(layer, Normalize) and layer.measured
 
-    def outline(passage: WrapperSteps) -> list[Any]:
-        java_spaces = described(numeric(passage.observation_space)), described(passage.action_space)
-        return [passage.steps, passage.action_steps, [spaces.flat_size(space) for space in java_spaces]]
+    def steps_and_sizes(traced: WrapperSteps) -> list[Any]:
+        java_spaces = described(numeric(traced.observation_space)), described(traced.action_space)
+        return [traced.steps, traced.action_steps, [spaces.flat_size(space) for space in java_spaces]]
 
-    if same_steps(outline(first), outline(other), is_statistics):
+    if same_steps(steps_and_sizes(first), steps_and_sizes(other), is_statistics):
         return
-    agent = first.levels[-1].agent
+    agent = first.layers[-1].agent
     if agent is None:
         raise Refusal(
             f"The wrappers of environment {other_number} do not compute what those of environment {first_number} do, "
@@ -177,40 +187,40 @@ def _check_alike(first: WrapperSteps, first_number: int, other: WrapperSteps, ot
         )
     # The advice gives Java SuperSuit's wrappers that treat agents differently, or else every PettingZoo wrapper.
     depths = dict(first.depths)
-    for depth, level in enumerate(first.levels):
-        if level.library_name in library.BY_AGENT:
-            depths.update({side: min(depth, depths[side]) for side in level.changes})
+    for depth, layer in enumerate(first.layers):
+        if layer.library_name in library.BY_AGENT:
+            depths.update({side: min(depth, depths[side]) for side in layer.changes})
     if depths == first.depths:
-        depths = dict.fromkeys(SIDES, [level.agent for level in first.levels].index(agent))
+        depths = dict.fromkeys(SIDES, [layer.agent for layer in first.layers].index(agent))
     raise Refusal(
-        f"The wrappers do not compute for the agent {other.levels[-1].agent} what they do for {agent}, and an export "
+        f"The wrappers do not compute for the agent {other.layers[-1].agent} what they do for {agent}, and an export "
         f'holds one set. Make an export for each agent, as with java_replaces="{agent}". Or make one for all agents: '
-        + advice(first.levels, depths)
+        + java_replaces_advice(first.layers, depths)
     )
 
 
-def _notes(first: WrapperSteps, number: int, others: Sequence[WrapperSteps]) -> list[str]:
-    observed, acting = (first.levels[first.depths[side]] for side in SIDES)
+def _summary_notes(first: WrapperSteps, number: int, others: Sequence[WrapperSteps]) -> list[str]:
+    observed, acting = (first.layers[first.depths[side]] for side in SIDES)
     java = observed.name
     if observed is not acting:
         java = f"the observations of {observed.name} and the actions of {acting.name}"
     if observed.agent is not None:
         java += ", as any one agent" if others else f", as the agent {observed.agent}"
-    inside = ", ".join(level.name for level in first.inside)
+    inside = ", ".join(layer.name for layer in first.inside)
     if inside:
         notes = [f"Java stands in for {java}. Inside the export, from there outwards: {inside}."]
     else:
         notes = [f"Java stands in for {java}. No wrapper around it changes observations or actions."]
     if first.assumed:
-        names = ", ".join(level.name for level in first.assumed)
+        names = ", ".join(layer.name for layer in first.assumed)
         notes.append(f"Only the episodes that were played show that these wrappers change nothing: {names}.")
-    for level in first.normalizers:
-        count = max((statistics.count for statistics in statistics_of(level)), default=0)
+    for layer in first.normalizers:
+        count = max((statistics.count for statistics in statistics_of(layer)), default=0)
         seen = f"after {int(count)} observations" if count >= 1 else "as they were assigned"
-        notes.append(f"Normalises with the statistics of {level.name}, {seen}.")
+        notes.append(f"Normalises with the statistics of {layer.name}, {seen}.")
     if not all(same_steps(first.steps, other.steps) for other in others):
         notes.append(f"Each environment has statistics of its own. The export holds those of environment {number}.")
-    if any(level.library_name in library.REMEMBERING for level in first.inside):
+    if any(layer.library_name in library.REMEMBERING for layer in first.inside):
         each_agent = "" if observed.agent is None else " Each agent needs a runner of its own."
         notes.append(
             f"The wrappers remember earlier steps: pass one observation a call, and reset for each episode.{each_agent}"
