@@ -8,7 +8,8 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.branches import Untraceable
 from sb2jvm.numpy_tracer.precision import is_float64_observation
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, join_arrays
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, Operand, TracedArray, as_array, join_arrays
+from sb2jvm.policy.arrays import Shape
 from sb2jvm.policy.layers import Dense, Reduce
 
 _MOVING = (
@@ -20,7 +21,7 @@ _ARRAY_ARGUMENTS = ("a", "m", "A", "arr", "ary", "array")
 JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
-def _trace_rearranging(function: Any, *arguments: Any, **options: Any) -> Any:
+def _trace_rearranging(function: Any, *arguments: object, **options: Any) -> Any:
     """Traces a function that only rearranges entries, by running it on an array of the entries' positions."""
     a, *others = arguments or [options.pop(next(name for name in _ARRAY_ARGUMENTS if name in options))]
     if not isinstance(a, TracedArray):
@@ -33,11 +34,11 @@ def _trace_joining(function: Any, arrays: Any, *arguments: Any, dtype: Any = Non
     return result if dtype is None else result.astype(dtype)
 
 
-def _append(arr: Any, values: Any, axis: int | None = None) -> TracedArray:
+def _append(arr: object, values: object, axis: int | None = None) -> TracedArray:
     return join_arrays(lambda entries: np.append(entries[0], entries[1], axis), [arr, values])
 
 
-def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> TracedArray:
+def _insert(arr: Any, obj: Any, values: object, axis: int | None = None) -> TracedArray:
     inserted = as_array(values).astype(as_array(arr).dtype)
     return join_arrays(lambda entries: np.insert(entries[0], obj, entries[1], axis), [arr, inserted])
 
@@ -51,7 +52,7 @@ def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_va
     return join_arrays(lambda entries: np.pad(entries[0], pad_width, constant_values=entries[1]), [array, filling])
 
 
-def _full_like(a: TracedArray, fill_value: Any, dtype: Any = None) -> TracedArray:
+def _full_like(a: TracedArray, fill_value: object, dtype: Any = None) -> TracedArray:
     """Traces `np.full_like`. The result is a traced array, so that code can assign traced values to its entries."""
     filled = a.relabelled_as(dtype or a.dtype)
     filled[...] = fill_value
@@ -59,7 +60,7 @@ def _full_like(a: TracedArray, fill_value: Any, dtype: Any = None) -> TracedArra
 
 
 def _reduce(
-    operator: Literal["Sum", "Max", "ArgMax"], a: TracedArray, axis: Any = None, keepdims: bool = False
+    operator: Literal["Sum", "Max", "ArgMax"], a: TracedArray, axis: int | Shape | None = None, keepdims: bool = False
 ) -> TracedArray:
     axes = [int(each) % a.ndim for each in np.ravel(range(a.ndim) if axis is None else axis)]
     if a.traits.batched and 0 in axes and a.shape[0] == 1:
@@ -90,7 +91,7 @@ def _cumsum(a: TracedArray, axis: int | None = None) -> Any:
     return sums if axis is None else sums.swapaxes(axis, -1)
 
 
-def _sort(a: Any, axis: int = -1) -> Any:
+def _sort(a: Operand, axis: int = -1) -> Any:
     """Sorts by ranks. An entry's rank is the number of entries that are less than it, or equal to it and earlier."""
     rows = a.swapaxes(axis, -1)
     entries, others, count = rows[..., :, None], rows[..., None, :], rows.shape[-1]
@@ -99,7 +100,7 @@ def _sort(a: Any, axis: int = -1) -> Any:
     return chosen.sum(-1).relabelled_as(a.dtype).swapaxes(axis, -1)
 
 
-def _cross(a: Any, b: Any) -> Any:
+def _cross(a: Operand, b: Operand) -> Any:
     a, b = as_array(a), as_array(b)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError("both vectors must have three entries")
@@ -114,7 +115,7 @@ def _as_floats(a: TracedArray) -> TracedArray:
     return a if a.dtype.kind == "f" else a.astype(np.float64)
 
 
-def _min(a: TracedArray, axis: Any = None, keepdims: bool = False) -> Any:
+def _min(a: TracedArray, axis: int | Shape | None = None, keepdims: bool = False) -> Any:
     return np.negative(_reduce("Max", -_as_floats(a), axis, keepdims)).relabelled_as(a.dtype)  # type: ignore[attr-defined]
 
 
@@ -128,13 +129,13 @@ def _mean(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool
     return first.reshape(distance.shape) + distance
 
 
-def _variance(a: TracedArray, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _variance(a: TracedArray, axis: int | Shape | None = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     deviations = a - _mean(a, axis, keepdims=True)
     total = _sum(deviations**2, axis, keepdims=keepdims)
     return total / (a.size // total.size - ddof)
 
 
-def _norm(x: TracedArray, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: TracedArray, ord: object = None, axis: int | Shape | None = None, keepdims: bool = False) -> Any:
     of_vectors = x.ndim == 1 or isinstance(axis, int)
     if ord is None or (ord == 2 and of_vectors):
         return np.sqrt(_reduce("Sum", _as_floats(x) ** 2, axis, keepdims))
@@ -143,7 +144,7 @@ def _norm(x: TracedArray, ord: Any = None, axis: Any = None, keepdims: bool = Fa
     raise Untraceable(f"takes a norm of order {ord}, which sb2jvm cannot record")
 
 
-def _matrix_product(first: Any, second: Any) -> Any:
+def _matrix_product(first: object, second: object) -> Any:
     a, b = as_array(first), as_array(second)
     if not (a.ndim >= 1 and 1 <= b.ndim <= 2):
         raise Untraceable("multiplies by an array that is neither a vector nor a matrix")

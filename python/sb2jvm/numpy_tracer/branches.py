@@ -95,7 +95,7 @@ def current_user_line() -> str:
     return file_and_line(frame.f_code.co_filename, frame.f_lineno) if frame else ""
 
 
-def decide_branch(condition: Any, key: Hashable) -> bool:
+def decide_branch(condition: object, key: Hashable) -> bool:
     """Returns whether an unknown condition counts as true in this run. Conditions with the same key get one answer."""
     path = _CURRENT_RUN.get()
     if path is None:

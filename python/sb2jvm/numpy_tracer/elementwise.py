@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sb2jvm.numpy_tracer import precision
 from sb2jvm.numpy_tracer.branches import Untraceable
 from sb2jvm.numpy_tracer.precision import LARGEST, apply_binary
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, combine_arrays, is_python_number
+from sb2jvm.numpy_tracer.traced_array import HANDLERS, Operand, TracedArray, as_array, combine_arrays, is_python_number
 from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Normalize, Where
@@ -19,7 +20,7 @@ from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Norm
 _LARGE_SHIFT = 100
 
 
-def _broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+def _broadcast(array: Operand, shape: tuple[int, ...]) -> Any:
     if isinstance(array, TracedArray):
         return array.rearranged(lambda positions: np.broadcast_to(positions, shape))
     return np.broadcast_to(array, shape)
@@ -64,7 +65,7 @@ def _multiply(a: Any, b: Any) -> TracedArray:
     return apply_binary("Mul", a, b) if isinstance(factor, TracedArray) else x.apply_steps([Affine(factor.ravel())])
 
 
-def _divide(a: Any, b: Any) -> TracedArray:
+def _divide(a: Any, b: Operand) -> TracedArray:
     if isinstance(b, TracedArray):
         return apply_binary("Div", a, b)
     x: TracedArray = a
@@ -86,7 +87,7 @@ def _minimum_or_maximum(operator: Literal["Min", "Max"], a: Any, b: Any) -> Trac
     return x.apply_steps([Clip(-np.inf, bound.ravel()) if operator == "Min" else Clip(bound.ravel(), np.inf)])
 
 
-def _power(a: Any, b: Any) -> TracedArray:
+def _power(a: Any, b: Operand) -> TracedArray:
     for exponent, function in ((2, Function.SQUARE), (0.5, Function.SQRT)):
         if not isinstance(b, TracedArray) and (b == exponent).all():
             return _apply_activation(function, a)
@@ -113,7 +114,7 @@ def _rint(x: TracedArray) -> Any:
     return below + np.where(x - below == 0.5, is_odd, x - below > 0.5)
 
 
-def _arctan2(y: Any, x: Any) -> Any:
+def _arctan2(y: Operand, x: Operand) -> Any:
     """Computes arctan2, which the export has no operator for, from a rough guess and one step of Newton's method."""
     longer = np.maximum(abs(x), abs(y))
     ratio = np.minimum(abs(x), abs(y)) / np.maximum(longer, np.finfo(np.float32).tiny)
@@ -190,7 +191,7 @@ def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
         return np.asarray(function(*examples)).dtype
 
 
-def _broadcast_as_floats(operands: Any, dtype: Any) -> list[Any]:
+def _broadcast_as_floats(operands: Any, dtype: DTypeLike) -> list[Any]:
     """Broadcasts the operands to one shape, and casts them to a float type that can hold `dtype`."""
     working = np.result_type(dtype, np.float32)
     arrays = [as_array(operand) for operand in operands]
@@ -212,7 +213,7 @@ def _trace_arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
     return _cast_result(_ARITHMETIC[ufunc](*arrays), dtype)
 
 
-def _infinities_as_divisions(x: Any) -> Any:
+def _infinities_as_divisions(x: Operand) -> Any:
     """Rewrites infinite entries of a constant as 1 / 0, since the export's constants must be finite."""
     if isinstance(x, TracedArray) or (is_finite := np.isfinite(x)).all():
         return x
@@ -220,7 +221,7 @@ def _infinities_as_divisions(x: Any) -> Any:
     return apply_binary("Div", TracedArray.constant(numerators), is_finite.astype(x.dtype))
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(a: Operand, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if low is None or high is None:
         return np.minimum(a, high) if low is None else np.maximum(a, low)
@@ -231,23 +232,23 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return x.apply_steps([Clip(low.ravel(), high.ravel())]).relabelled_as(dtype)
 
 
-def _trace_comparison(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> Any:
+def _trace_comparison(operator: Literal["Greater", "Equal"], a: Operand, b: Operand, or_equal: bool = False) -> Any:
     if operator == "Equal" and any(isinstance(each, str | None) for each in (a, b)):
         return np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b)), bool)[()]
     left, right = _broadcast_as_floats([a, b], _result_type(np.maximum, a, b))
     return precision.compare(operator, left, right, or_equal).relabelled_as(bool)
 
 
-def _as_booleans(value: Any) -> Any:
+def _as_booleans(value: object) -> Any:
     return as_array(value).astype(bool)
 
 
-def _logical_not(value: Any) -> Any:
+def _logical_not(value: object) -> Any:
     truth = _as_booleans(value)
     return truth.apply_steps([Affine(-1.0, 1.0)]) if isinstance(truth, TracedArray) else ~truth
 
 
-def _logical_and_or(combine: Any, a: Any, b: Any) -> Any:
+def _logical_and_or(combine: Any, a: Operand, b: Operand) -> Any:
     return combine(_as_booleans(a), _as_booleans(b).astype(np.float32)).relabelled_as(bool)
 
 
@@ -257,7 +258,7 @@ def _bitwise_on_booleans(logical: Any, *operands: Any) -> Any:
     return logical(*operands)
 
 
-def _where(condition: Any, a: Any, b: Any) -> TracedArray:
+def _where(condition: object, a: Operand, b: Operand) -> TracedArray:
     dtype = _result_type(np.maximum, a, b)
     return combine_arrays(
         lambda operand_steps: Where(*operand_steps), *_broadcast_as_floats([_as_booleans(condition), a, b], dtype)
@@ -279,7 +280,7 @@ def _round(a: TracedArray, decimals: int = 0) -> Any:
     return np.rint(a * 10.0**decimals) / 10.0**decimals if a.dtype.kind == "f" or decimals < 0 else a.copy()
 
 
-def _interp(x: TracedArray, xp: Any, fp: Any) -> Any:
+def _interp(x: TracedArray, xp: object, fp: object) -> Any:
     """Traces `np.interp` as a sum: each segment adds its rise, times the share of the segment that lies below `x`."""
     xp, fp = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if not (np.diff(xp) > 0).all():
@@ -288,7 +289,7 @@ def _interp(x: TracedArray, xp: Any, fp: Any) -> Any:
     return np.sum(shares * np.diff(fp), axis=-1) + fp[0]
 
 
-def _digitize(x: TracedArray, bins: Any, right: bool = False) -> Any:
+def _digitize(x: TracedArray, bins: object, right: bool = False) -> Any:
     edges = np.asarray(bins, np.float64)
     column = as_array(x)[..., None]
     if edges[0] <= edges[-1]:
@@ -298,7 +299,7 @@ def _digitize(x: TracedArray, bins: Any, right: bool = False) -> Any:
     return np.sum(passed, axis=-1).with_bounds(0, len(edges))
 
 
-def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+def _isclose(a: Operand, b: Operand, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     return abs(np.subtract(a, b)) <= atol + rtol * abs(as_array(b))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, is_tracing_without_play
 from sb2jvm.numpy_tracer.ranges import is_whole
-from sb2jvm.numpy_tracer.traced_array import TracedArray, combine_arrays
+from sb2jvm.numpy_tracer.traced_array import Operand, TracedArray, combine_arrays
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, Combine, Constant, Function, WithinPeriod
 
@@ -19,13 +19,13 @@ _FEW_PERIODS = 8
 _LARGE_THRESHOLD = 1e4
 
 
-def apply_binary(operator: Any, a: Any, b: Any) -> TracedArray:
+def apply_binary(operator: Any, a: Operand, b: Operand) -> TracedArray:
     """Applies a binary operator to two arrays of one shape. Operands that float32 would round keep all their digits."""
     wide = operator in Combine.WIDE and any(map(_may_need_float64, (a, b)))
     return combine_arrays(lambda operand_steps: Combine(operator, operand_steps[0], operand_steps[1], wide), a, b)
 
 
-def _may_need_float64(x: Any) -> bool:
+def _may_need_float64(x: Operand) -> bool:
     if not isinstance(x, TracedArray) or x.dtype != np.float64 or x.traits.from_float32:
         return False
     return not x.traits.from_integers or bool((x.history.largest_magnitude() > _LARGEST_WHOLE).any())
@@ -97,7 +97,7 @@ def sine_or_cosine(function: Function, x: TracedArray) -> Any:
     return _remove_whole_periods(x, 2 * math.pi).apply_steps([Activation(function)])
 
 
-def remainder(a: Any, b: Any) -> Any:
+def remainder(a: Operand, b: Operand) -> Any:
     if (
         isinstance(a, TracedArray)
         and not isinstance(b, TracedArray)
@@ -166,13 +166,13 @@ def _is_deliberately_large_bound(largest: Array) -> bool:
     return bool(((largest > _LARGEST_WHOLE) & (largest < 2**40)).any())
 
 
-def _divides_small_whole_numbers(a: Any, b: Any) -> bool:
+def _divides_small_whole_numbers(a: Operand, b: Operand) -> bool:
     if not (isinstance(a, TracedArray) and a.traits.from_integers and not isinstance(b, TracedArray) and is_whole(b)):
         return False
     return not (_may_need_float64(a) and a.history.is_of_observation and a.history.starts_at_input)
 
 
-def _check_divisor(a: TracedArray, b: Any) -> None:
+def _check_divisor(a: TracedArray, b: Operand) -> None:
     is_exact = isinstance(b, TracedArray) or np.array_equal(b, b.astype(np.float32))
     if is_tracing_without_play() and not is_exact and a.history.is_of_observation:
         raise Untraceable("divides in float64 with // or %, by a number that float32 does not hold", PLAY_REMEDY)

@@ -68,7 +68,7 @@ class _CallableProxy:
     def __hash__(self) -> int:
         return hash(self.real)
 
-    def __or__(self, other: Any) -> tuple[Any, Any]:
+    def __or__(self, other: object) -> tuple[Any, Any]:
         return self.real, type(None) if other is None else other
 
     __ror__ = __or__
@@ -89,7 +89,7 @@ class _ScalarTypeProxy(_CallableProxy):
 
 
 class _TypeFunctionProxy(_CallableProxy):
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         kind = _answer_type_test(type, value)
         return replacements(False).get(id(kind), kind)
 
@@ -109,13 +109,13 @@ class _RowConcatenatorProxy:
         return np.hstack(parts) if contains_traced(parts) else np.r_[parts]
 
 
-def _unwrap_proxies(kind: Any) -> Any:
+def _unwrap_proxies(kind: object) -> Any:
     if isinstance(kind, tuple):
         return tuple(map(_unwrap_proxies, kind))
     return kind.real if isinstance(kind, _CallableProxy) else kind
 
 
-def _isinstance(value: Any, kinds: Any) -> Any:
+def _isinstance(value: object, kinds: object) -> Any:
     return _answer_type_test(isinstance, value, _unwrap_proxies(kinds))
 
 
@@ -141,7 +141,7 @@ def _builtin_min_or_max(real: Any, pairwise: Any, *arguments: Any, **options: An
     return real(values, **options)
 
 
-def _call_math_function(name: str, *arguments: Any) -> Any:
+def _call_math_function(name: str, *arguments: object) -> Any:
     if (unknown := find_unknown(arguments)) is not None:
         return unknown.derived()
     if not contains_traced(arguments):
@@ -182,7 +182,7 @@ def _make_traced_constant(real: Any, *arguments: Any, **options: Any) -> Any:
     return TracedArray.constant(values) if is_plain else values
 
 
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def _full(shape: object, fill_value: object, dtype: Any = None) -> Any:
     array = _make_traced_constant(np.zeros, shape, dtype or as_array(fill_value).dtype)
     array[...] = fill_value
     return array

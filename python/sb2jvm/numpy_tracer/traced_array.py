@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
 
 from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, assume_true, decide_branch, is_tracing_without_play
 from sb2jvm.numpy_tracer.ranges import ElementwiseHistory
@@ -78,14 +79,14 @@ class TracedArray(NDArrayOperatorsMixin):
     It is no subclass of `ndarray`, so an operation that it cannot follow raises an error, and never freezes a value.
     """
 
-    def __init__(self, memory: _SharedMemory, positions: Array, dtype: Any, traits: ArrayTraits) -> None:
+    def __init__(self, memory: _SharedMemory, positions: Array, dtype: DTypeLike, traits: ArrayTraits) -> None:
         self._memory = memory
         self._positions = positions
         self.dtype = np.dtype(dtype)
         self.traits = traits
 
     @classmethod
-    def from_vector(cls, vector: TracedVector, entries: Array, dtype: Any, traits: ArrayTraits) -> TracedArray:
+    def from_vector(cls, vector: TracedVector, entries: Array, dtype: DTypeLike, traits: ArrayTraits) -> TracedArray:
         """Returns the traced array that holds these entries of a traced vector, in the shape of `entries`."""
         positions = np.arange(entries.size).reshape(entries.shape)
         return cls(_SharedMemory([vector], np.zeros(entries.size, int), entries.ravel()), positions, dtype, traits)
@@ -163,7 +164,7 @@ class TracedArray(NDArrayOperatorsMixin):
         shape = self.shape if shape is None else shape
         return self.with_vector(self.flat_vector().followed_by(steps, math.prod(shape), origins), shape)
 
-    def relabelled_as(self, dtype: Any) -> TracedArray:
+    def relabelled_as(self, dtype: DTypeLike) -> TracedArray:
         """Returns the same numbers labelled with another dtype, without casting them."""
         return TracedArray.from_vector(self.vector, self.entries, dtype, replace(self.traits, is_python=False))
 
@@ -183,7 +184,7 @@ class TracedArray(NDArrayOperatorsMixin):
             return [self._array_at(part) for part in moved]
         return self._array_at(moved)
 
-    def _array_at(self, positions: Any) -> TracedArray:
+    def _array_at(self, positions: object) -> TracedArray:
         if isinstance(positions, np.ndarray) and np.may_share_memory(positions, self._positions):
             return TracedArray(self._memory, positions, self.dtype, self.traits)
         return TracedArray.from_vector(*self._vector_at(positions), self.dtype, self.traits)
@@ -202,14 +203,14 @@ class TracedArray(NDArrayOperatorsMixin):
                 "rounds a float64 result, which float32 would get wrong for values such as 0.57", PLAY_REMEDY
             )
 
-    def wrapped_around_as(self, dtype: Any) -> TracedArray:
+    def wrapped_around_as(self, dtype: DTypeLike) -> TracedArray:
         """Wraps whole numbers around as an integer dtype does. Only types of one or two bytes are taken to overflow."""
         target = np.dtype(dtype)
         if target.itemsize > 2:
             return self.relabelled_as(target)
         return self.apply_steps([Overflow(target.name)]).relabelled_as(target)
 
-    def astype(self, dtype: Any, order: Any = None, *, copy: bool = True) -> TracedArray:
+    def astype(self, dtype: DTypeLike, order: object = None, *, copy: bool = True) -> TracedArray:
         target = np.dtype(dtype)
         if target == self.dtype:
             return self.copy() if copy else self
@@ -248,15 +249,15 @@ class TracedArray(NDArrayOperatorsMixin):
     def tolist(self) -> Any:
         return [part.tolist() for part in self] if self.ndim else self.item()
 
-    def copy(self, order: Any = None) -> TracedArray:
+    def copy(self, order: object = None) -> TracedArray:
         return self.with_traits()
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: Any) -> TracedArray:
+    def __deepcopy__(self, memo: object) -> TracedArray:
         return self.copy()
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: object) -> None:
         self[...] = value
 
     def flatten(self, order: Any = "C") -> Any:
@@ -326,7 +327,7 @@ class TracedArray(NDArrayOperatorsMixin):
             result = result.with_traits(is_python=True)
         return _store_in_out(result, out[0])
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    def __array_function__(self, function: Any, types: object, arguments: Any, keywords: dict[str, Any]) -> Any:
         options = {name: value for name, value in keywords.items() if name != "out"}
         return _store_in_out(_call_handler(function, arguments, options), keywords.get("out"))
 
@@ -355,7 +356,7 @@ class TracedArray(NDArrayOperatorsMixin):
         rounded: Any = np.round(self, digits or 0)
         return rounded.relabelled_as(np.int64).as_python_number(int) if digits is None else rounded
 
-    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise WrittenToPlainArray(
             "puts a value into a plain number or array, or passes it to code that sb2jvm cannot record",
             "Build a new array in each call, with NumPy's own functions. To look values up in a table, use np.take.",
@@ -378,11 +379,11 @@ def _one_hot(indices: TracedArray, count: int) -> Any:
     return indices[..., None] == np.arange(count)
 
 
-def _is_traced_index(key: Any) -> bool:
+def _is_traced_index(key: object) -> bool:
     return isinstance(key, TracedArray) and not key.ndim and key.dtype.kind in "iu"
 
 
-def is_python_number(value: Any) -> bool:
+def is_python_number(value: object) -> bool:
     return value.traits.is_python if isinstance(value, TracedArray) else type(value) in (bool, int, float)
 
 
@@ -397,7 +398,7 @@ def _call_handler(function: Any, arguments: Sequence[Any], options: dict[str, An
         raise Untraceable(f"calls np.{function.__name__} in a way that sb2jvm cannot record: {error}") from error
 
 
-def _store_in_out(result: Any, out: Any) -> Any:
+def _store_in_out(result: object, out: object) -> Any:
     if out is None:
         return result
     if not isinstance(out, TracedArray):
@@ -409,7 +410,7 @@ def _store_in_out(result: Any, out: Any) -> Any:
     return out
 
 
-def contains_traced(value: Any) -> bool:
+def contains_traced(value: object) -> bool:
     return any(map(contains_traced, value)) if isinstance(value, list | tuple) else isinstance(value, TracedArray)
 
 

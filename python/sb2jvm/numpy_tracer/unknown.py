@@ -50,10 +50,10 @@ class Unknown(NDArrayOperatorsMixin):
             raise AttributeError(name)
         return self.read_from_outside(name) if self._may_act else self.derived(name)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self.read_from_outside()
 
-    def __call__(self, *arguments: Any, **options: Any) -> Unknown:
+    def __call__(self, *arguments: object, **options: object) -> Unknown:
         may_change = self._may_act or not all(map(_is_immutable, [*arguments, *options.values()]))
         if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
             # Creating the refusal makes tracing fail at its end, unless this call only builds an error's message.
@@ -68,16 +68,16 @@ class Unknown(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         return is_tracing() and decide_branch(self, _IdentityKey(self))
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return bool(self.derived())
 
     def __format__(self, specification: str) -> str:
         return "?"
 
-    def _return_unknown(self, *arguments: Any) -> Unknown:
+    def _return_unknown(self, *arguments: object) -> Unknown:
         return self.derived()
 
-    def _ignore_write(self, *arguments: Any) -> None:
+    def _ignore_write(self, *arguments: object) -> None:
         """Ignores a write to an unknown value, since every later read is unknown anyway."""
 
     __array_function__ = __round__ = __next__ = __enter__ = __deepcopy__ = __copy__ = _return_unknown
@@ -92,7 +92,7 @@ class Unknown(NDArrayOperatorsMixin):
     def __index__(self) -> int:
         return self._refuse() if is_tracing() else 0
 
-    def __array__(self, *arguments: Any, **options: Any) -> Any:
+    def __array__(self, *arguments: object, **options: object) -> Any:
         return np.array(float(self))
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ class TypeHidingStub:
 class _IdentityKey:
     """Wraps an object that cannot be hashed, so that it can be a dictionary key by its identity."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self._value = value
 
     def __hash__(self) -> int:
@@ -129,14 +129,14 @@ def each_in_its_own_run(options: Sequence[Option], chooser: Unknown) -> Option:
     return options[-1]
 
 
-def find_unknown(value: Any) -> Unknown | None:
+def find_unknown(value: object) -> Unknown | None:
     """Returns the first `Unknown` in a value or in its nested lists, or None if there is none."""
     if isinstance(value, list | tuple):
         return next((found for part in value if (found := find_unknown(part)) is not None), None)
     return value if isinstance(value, Unknown) else None
 
 
-def refusal_to_write(array: Any, refusal: Untraceable) -> Untraceable:
+def refusal_to_write(array: object, refusal: Untraceable) -> Untraceable:
     """Returns the refusal of a write into a real array, after altering that array so that its variable is seen to
     change.
     """
@@ -145,7 +145,7 @@ def refusal_to_write(array: Any, refusal: Untraceable) -> Untraceable:
     return refusal
 
 
-def _is_immutable(value: Any) -> bool:
+def _is_immutable(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_immutable, value))
     return isinstance(value, Unknown | int | float | str | None) or getattr(value, "shape", None) == ()

@@ -15,7 +15,7 @@ import numpy as np
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.unknown import Unknown
 from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules
-from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 from sb2jvm.wrappers.live.shared_variables import find_shared_variables, is_environment, packages_of
 from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, stub_of
 from sb2jvm.wrappers.live.values import copy_arrays, map_arrays
@@ -53,7 +53,7 @@ class SingleEnv(Protocol):
     def reset(self) -> Any:
         """Starts an episode, and returns its first observation."""
 
-    def step(self, action: Any) -> tuple[Any, Any, int]:
+    def step(self, action: object) -> tuple[Any, Any, int]:
         """Returns the next observation, the reward, and TERMINATED, TRUNCATED or 0 for an episode that goes on."""
 
 
@@ -91,11 +91,11 @@ class WrapperRunner:
         observation = self._wrapper.step(self._to_batch(action))[0]
         return self._from_batch(observation), 0.0, False
 
-    def _reset_inner(self, **options: Any) -> Any:
+    def _reset_inner(self, **options: object) -> Any:
         observation = self._to_batch(self._inner.reset())
         return (observation, self._new_info()) if self._convention.has_gymnasium_signatures else observation
 
-    def _step_inner(self, action: Any) -> Any:
+    def _step_inner(self, action: object) -> Any:
         observation, reward, over = self._inner.step(self._from_batch(action))
         ends = (over == TERMINATED, over == TRUNCATED) if self._convention.has_gymnasium_signatures else (bool(over),)
         results = self._to_batch((observation, reward, *ends))
@@ -106,8 +106,8 @@ class WrapperRunner:
             infos[0]["terminal_observation"] = copy_arrays(observation)
         return *results, infos
 
-    def _to_batch(self, value: Any) -> Any:
-        def batch_of(part: Any) -> Any:
+    def _to_batch(self, value: object) -> Any:
+        def batch_of(part: object) -> Any:
             if isinstance(part, TracedArray):
                 return part.with_traits(batched=True)[None]
             batch = np.repeat(np.asarray(part)[None], self._batch_size, axis=0)
@@ -117,8 +117,8 @@ class WrapperRunner:
 
         return map_arrays(batch_of, value) if self._convention.batched else value
 
-    def _from_batch(self, value: Any) -> Any:
-        def row_of(part: Any) -> Any:
+    def _from_batch(self, value: object) -> Any:
+        def row_of(part: object) -> Any:
             row = as_array(part)[self._member or 0]
             return row.with_traits(batched=False) if isinstance(row, TracedArray) else row
 
@@ -141,7 +141,7 @@ class PickledState:
         classes: list[type] = []
 
         class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-            def persistent_id(self, part: Any) -> Any:
+            def persistent_id(self, part: object) -> Any:
                 if part is owner:
                     return "owner"
                 # cloudpickle would drop the source file's name from a code object, and refusals need that name.
@@ -180,7 +180,7 @@ class PickledState:
         return Unpickler(io.BytesIO(self.pickled)).load()
 
 
-def _is_held_only_for_statistics(env: Any, wrapper: Any) -> bool:
+def _is_held_only_for_statistics(env: GymEnv, wrapper: GymEnv) -> bool:
     """Returns whether `env` is a VecNormalize that the wrapper holds only for its statistics, and does not wrap.
 
     Such a VecNormalize can be pickled, because its pickle leaves out its environments.
@@ -188,7 +188,7 @@ def _is_held_only_for_statistics(env: Any, wrapper: Any) -> bool:
     return descends_from(env, "VecNormalize") and env is not vars(wrapper).get("venv")
 
 
-def try_pickling(value: Any, owner: Any) -> PickledState | None:
+def try_pickling(value: object, owner: object) -> PickledState | None:
     """Pickles a value, or returns None if the value cannot be pickled, as an open file cannot."""
     try:
         return PickledState.from_value(value, owner)
@@ -271,5 +271,5 @@ class WrapperCopier:
         return copy, outer_values
 
 
-def _skip_update(observations: Any) -> None:
+def _skip_update(observations: object) -> None:
     """Does nothing, in place of the method that updates a normaliser's statistics."""

@@ -21,7 +21,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Continuous
 from sb2jvm.wrappers.live.copies import WrapperCopier
 from sb2jvm.wrappers.live.env_layers import EnvLayer
-from sb2jvm.wrappers.live.live_spaces import described, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, kind_of
 from sb2jvm.wrappers.live.values import (
     arrays_of,
     flattened,
@@ -46,7 +46,7 @@ class WrapperEffect:
     on_action: Callable[[Any], Any] | None = None
 
 
-def trace_effect(layer: EnvLayer, inner: EnvLayer, observation: Any) -> WrapperEffect:
+def trace_effect(layer: EnvLayer, inner: EnvLayer, observation: object) -> WrapperEffect:
     """Traces one wrapper. `observation` is the traced value that the environment inside the wrapper emits."""
     action = traced_input(layer.action_space, is_action=True)[1]
     # If tracing fails, a discrete observation or action can be tabulated, which works for any code at all.
@@ -106,13 +106,13 @@ def _trace_and_verify(
             reason = f"mixes its environments' values, treats them differently, or {reason}"
         raise tracer.with_source_line(Untraceable(reason))
 
-    def on_action(action: Any) -> Any:
+    def on_action(action: object) -> Any:
         return tracer.step(_with_discrete_bounds(layer.action_space, action), observations.input(0)).action
 
     return WrapperEffect(observations.exported_function(tracer.reset), actions.exported_function(on_action))
 
 
-def sets_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given: Any, result: Any) -> bool:
+def sets_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given: object, result: object) -> bool:
     """Returns whether a wrapper fixes the order of a Dict observation's keys, whatever order it receives.
 
     Refuses a wrapper whose numbers depend on the order that it receives.
@@ -129,7 +129,7 @@ def sets_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given:
     return _describe_structure(other) == _describe_structure(result)
 
 
-def _with_discrete_bounds(space: Any, action: Any) -> Any:
+def _with_discrete_bounds(space: GymSpace, action: object) -> Any:
     """Gives the discrete fields of a traced action their bounds, so that code can use them as indices."""
     if kind_of(space) == "Dict" and isinstance(action, dict):
         return {key: _with_discrete_bounds(space.spaces.get(key), part) for key, part in action.items()}
@@ -151,7 +151,7 @@ def _merge_branch_outcomes(
     )
 
 
-def _merge_branch_values(role: str, decision: BranchCondition, then: Any, otherwise: Any, given: Any) -> Any:
+def _merge_branch_values(role: str, decision: BranchCondition, then: object, otherwise: object, given: object) -> Any:
     """Merges the results of an `if`'s two branches with `np.where`. None stands for a result that nobody uses."""
     if then is None or otherwise is None:
         return otherwise if then is None else then
@@ -166,7 +166,7 @@ def _merge_branch_values(role: str, decision: BranchCondition, then: Any, otherw
         raise Untraceable(f"gives the {role} another shape on each side of a branch", place=decision.place)
     others = iter(arrays_of(otherwise))
 
-    def select_by_condition(part: Any) -> Any:
+    def select_by_condition(part: object) -> Any:
         other = next(others)
         return part if _compute_the_same(part, other) else np.where(condition, as_array(part), other)
 
@@ -178,7 +178,7 @@ def _traced_input_of(arrays: list[Any]) -> TracedVector | None:
     return arrays[0].vector.ancestry()[0] if isinstance(arrays[0], TracedArray) else None
 
 
-def _compute_the_same(first: Any, second: Any) -> bool:
+def _compute_the_same(first: object, second: object) -> bool:
     if _describe_structure(first, with_types=False) != _describe_structure(second, with_types=False):
         return False
     a, b = flattened(arrays_of(first)), flattened(arrays_of(second))
@@ -205,7 +205,7 @@ class _TracedInput:
 
     count = 1
 
-    def __init__(self, role: str, like: Any) -> None:
+    def __init__(self, role: str, like: object) -> None:
         self._role = role
         self._result: Any = None
         flat = flattened(arrays_of(like))
@@ -223,7 +223,7 @@ class _TracedInput:
     def input(self, index: int) -> Any:
         return self._value
 
-    def note_result(self, index: int, result: Any) -> None:
+    def note_result(self, index: int, result: object) -> None:
         flat = flattened(arrays_of(result))
         if not isinstance(flat, TracedArray) or flat.vector.is_constant:
             raise Untraceable(f"gives an {self._role} that does not come from the one that it got")
@@ -243,7 +243,7 @@ class _TracedInput:
 
         return _unflatten(numbers, self._value, part)
 
-    def matches_real_result(self, value: Any, result: Any) -> bool:
+    def matches_real_result(self, value: object, result: object) -> bool:
         """Returns whether the traced steps, run on the real `value`, give the wrapper's real `result`."""
         row, expected = flattened(arrays_of(value)), flattened(arrays_of(result)).astype(np.float64)
         taken, given = spaces.Box.of(row.shape), spaces.Box.of(expected.shape)
@@ -260,7 +260,7 @@ class _TracedInput:
         return None if is_unchanged else rerun
 
 
-def _unflatten(row: Array, like: Any, make_part: Callable[[Array, Any], Any]) -> Any:
+def _unflatten(row: Array, like: object, make_part: Callable[[Array, Any], Any]) -> Any:
     """Splits a flat row into a dictionary, tuple or array that has the structure of `like`."""
     stretches = iter(np.split(row, np.cumsum([part.size for part in arrays_of(like)])))
     return map_arrays(lambda part: make_part(next(stretches).reshape(np.shape(part)), as_array(part)), like)
@@ -269,7 +269,7 @@ def _unflatten(row: Array, like: Any, make_part: Callable[[Array, Any], Any]) ->
 class _TabulatedInput:
     """Gives a wrapper each value of a discrete space in turn, and keeps the results as a look-up table."""
 
-    def __init__(self, role: str, space: Any) -> None:
+    def __init__(self, role: str, space: GymSpace) -> None:
         self._low, high = _discrete_bounds(space)
         self._counts = high - self._low + 1
         digits = itertools.product(*map(range, self._counts))
@@ -279,7 +279,7 @@ class _TabulatedInput:
         self.count = len(self._values)
 
     @classmethod
-    def if_small(cls, role: str, space: Any) -> list["_TabulatedInput"]:
+    def if_small(cls, role: str, space: GymSpace) -> list["_TabulatedInput"]:
         """Returns a list with the table for a small discrete space, or an empty list for any other space."""
         if kind_of(space) not in ("Discrete", "MultiDiscrete", "MultiBinary"):
             return []
@@ -292,7 +292,7 @@ class _TabulatedInput:
     def input(self, index: int) -> Any:
         return self._values[index][()]
 
-    def note_result(self, index: int, result: Any) -> None:
+    def note_result(self, index: int, result: object) -> None:
         if isinstance(flat := flattened(arrays_of(result)), TracedArray):
             if not flat.vector.is_constant:
                 raise _refusal_for_other_inputs(self._role)
@@ -303,7 +303,7 @@ class _TabulatedInput:
     def real_input(self) -> Any:
         return self.input(0)
 
-    def matches_real_result(self, value: Any, result: Any) -> bool:
+    def matches_real_result(self, value: object, result: object) -> bool:
         return _compute_the_same(result, self._results[0])
 
     def exported_function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
@@ -331,12 +331,12 @@ class _TabulatedInput:
 _InputProbe = _TracedInput | _TabulatedInput
 
 
-def _discrete_bounds(space: Any) -> tuple[Array, Array]:
+def _discrete_bounds(space: GymSpace) -> tuple[Array, Array]:
     low, high = spaces.bounds(spaces.fields(described(space))[0].space)
     return low.astype(np.int64), high.astype(np.int64)
 
 
-def _describe_structure(value: Any, with_types: bool = True) -> str:
+def _describe_structure(value: object, with_types: bool = True) -> str:
     return repr(map_arrays(lambda part: (as_array(part).shape, with_types and as_array(part).dtype), value))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.copies import EnvApi, make_copier
-from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
+from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, descends_from, is_library_code
 from sb2jvm.wrappers.live.nesting import (
     SubEnvironment,
     closure_variables,
@@ -93,7 +93,7 @@ def snapshot(env: Any) -> EnvSnapshot:
     return EnvSnapshot(pickled_for_another_process(_picklable_layers(env, True)))
 
 
-def layers_by_member(env: Any, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, EnvLayers]:
+def layers_by_member(env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, EnvLayers]:
     """Returns the wrappers of the first few sub-environments or agents, by their row in the vector environment.
 
     A later sub-environment is included if it holds one of the `chosen` objects.
@@ -121,7 +121,7 @@ def layers_by_member(env: Any, chosen: Sequence[Any] = (), with_copies: bool = T
     return {number: found[0] + reply[0] for number, reply in enumerate(replies)}
 
 
-def _picklable_layers(env: Any, with_copies: bool) -> dict[int, EnvLayers]:
+def _picklable_layers(env: GymEnv, with_copies: bool) -> dict[int, EnvLayers]:
     members = layers_by_member(env, with_copies=with_copies)
     return {number: [replace(layer, identity=None) for layer in layers] for number, layers in members.items()}
 
@@ -129,7 +129,7 @@ def _picklable_layers(env: Any, with_copies: bool) -> dict[int, EnvLayers]:
 class _LayerFinder:
     """Describes each wrapper only once, although all sub-environments share the wrappers outside the vector."""
 
-    def __init__(self, outermost: Any, with_copies: bool) -> None:
+    def __init__(self, outermost: GymEnv, with_copies: bool) -> None:
         self._outermost = outermost
         self._with_copies = with_copies
         self._levels: dict[tuple[int, Any], EnvLayer] = {}
@@ -143,7 +143,7 @@ class _LayerFinder:
             found.append(self._levels[id(env), agent])
         return found
 
-    def _describe_layer(self, objects: list[Any], agent: Any) -> EnvLayer:
+    def _describe_layer(self, objects: list[Any], agent: object) -> EnvLayer:
         """Describes `objects[0]`, which wraps the other objects."""
         env = objects[0]
         layer = _describe_name_and_spaces(objects, agent)
@@ -207,7 +207,7 @@ class _LayerFinder:
         return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=changes) if changes else layer
 
 
-def _describe_name_and_spaces(objects: list[Any], agent: Any) -> EnvLayer:
+def _describe_name_and_spaces(objects: list[Any], agent: object) -> EnvLayer:
     env, api = objects[0], env_api_of(objects)
     if agent is not None:
         observation_space, action_space = env.observation_space(agent), env.action_space(agent)
@@ -226,7 +226,7 @@ def _describe_name_and_spaces(objects: list[Any], agent: Any) -> EnvLayer:
     return EnvLayer(name_of(env), id(env), observation_space, action_space, library_name, api, agent)
 
 
-def _why_inside_is_hidden(core: Any) -> str:
+def _why_inside_is_hidden(core: GymEnv) -> str:
     if descends_from(core, "ProcConcatVec"):
         return (
             "SuperSuit's worker processes do not show their wrappers. Make the environment again with num_cpus=1, "
@@ -326,7 +326,7 @@ def _equivalent_gymnasium_wrapper(wrapper: Any, inner: Any, layer: EnvLayer) -> 
     return None
 
 
-def _bind_space_and_agent(function: Callable[..., Any], space: Any, agent: Any) -> Callable[[Any], Any]:
+def _bind_space_and_agent(function: Callable[..., Any], space: GymSpace, agent: object) -> Callable[[Any], Any]:
     """Binds the space to a SuperSuit lambda, and also the agent if the lambda takes one, as SuperSuit does."""
     try:
         inspect.signature(function).bind(None, space, agent)

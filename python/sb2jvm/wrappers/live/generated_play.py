@@ -52,7 +52,7 @@ class _GeneratedEnv:
     def reset(self) -> Any:
         return from_row(self._passage.observation_space, self._rows[len(self.received) % len(self._rows)])
 
-    def step(self, action: Any) -> tuple[Any, Any, bool]:
+    def step(self, action: object) -> tuple[Any, Any, bool]:
         self.received.append(flattened(leaves(self._passage.action_space, action)))
         return self.reset(), 0.0, False
 
@@ -67,7 +67,7 @@ class _CastingEnv:
     def reset(self) -> Any:
         return cast_to_space(self._space, self._inner.reset())
 
-    def step(self, action: Any) -> tuple[Any, Any, bool]:
+    def step(self, action: object) -> tuple[Any, Any, bool]:
         return cast_to_space(self._space, self._inner.step(action)[0]), 0.0, False
 
 
@@ -87,11 +87,11 @@ class _UnexportedSideBypass:
     def reset(self) -> Any:
         return self._observation_for_wrapper(self._inner.reset())
 
-    def step(self, action: Any) -> tuple[Any, Any, bool]:
+    def step(self, action: object) -> tuple[Any, Any, bool]:
         observation = self._inner.step(action if "action" in self._sides else self.action)[0]
         return self._observation_for_wrapper(observation), 0.0, False
 
-    def _observation_for_wrapper(self, observation: Any) -> Any:
+    def _observation_for_wrapper(self, observation: object) -> Any:
         self.observation = observation
         return observation if "observation" in self._sides else zero_value(self._space)
 
@@ -120,10 +120,10 @@ class _WrapperCopyEnv:
             action = np.clip(action, space.low, space.high)
         return self._outgoing_observation(self._call_or_refuse(self._runner.step, action)[0]), 0.0, False
 
-    def _outgoing_observation(self, observation: Any) -> Any:
+    def _outgoing_observation(self, observation: object) -> Any:
         return observation if "observation" in self._sides else self._bypass.observation
 
-    def _call_or_refuse(self, method: Callable[..., Any], *arguments: Any) -> Any:
+    def _call_or_refuse(self, method: Callable[..., Any], *arguments: object) -> Any:
         try:
             with np.errstate(all="ignore"):
                 return method(*arguments)

@@ -24,7 +24,7 @@ from sb2jvm.wrappers.live.java_replaces import (
     java_work,
     replaced_by_side,
 )
-from sb2jvm.wrappers.live.live_spaces import described, numeric
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, numeric
 from sb2jvm.wrappers.live.normalizers import Training, check_statistics, statistics_of
 from sb2jvm.wrappers.live.shared_variables import find_shared_input
 from sb2jvm.wrappers.live.sides import SIDES
@@ -67,7 +67,7 @@ class Wrapped:
     unplayed_env: Any = None
     """This is the environment itself, if it lives in this process and the user did not pass `play=`."""
 
-    def refuse_changing_input(self, network: Any) -> None:
+    def refuse_changing_input(self, network: object) -> None:
         """Refuses a network that reads the environment's changing state directly, since a trace would freeze it."""
         if self.unplayed_env is not None and (found := find_shared_input(network, self.unplayed_env)):
             raise Refusal(
@@ -132,7 +132,7 @@ def inspect_env(
     )
 
 
-def _trace_or_refuse(layers: EnvLayers, depths: Depths, seen_as: Any) -> WrapperSteps:
+def _trace_or_refuse(layers: EnvLayers, depths: Depths, seen_as: GymSpace) -> WrapperSteps:
     """Traces the wrappers. A refusal names the outermost wrapper that cannot be exported, so one retry is enough."""
     blocked = None
     while True:
@@ -169,7 +169,7 @@ def _explain_refusal(layer: EnvLayer, blocked: UnexportableWrapper) -> str:
 
 
 def _refuse_differing_members(first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int) -> None:
-    def is_statistics(layer: Any) -> bool:
+    def is_statistics(layer: object) -> bool:
         return isinstance(layer, Normalize) and layer.measured
 
     def steps_and_sizes(traced: WrapperSteps) -> list[Any]:

@@ -70,7 +70,7 @@ class IsolatingCopier:
         self._builtins = _CopiedGlobals(self, vars(builtins), is_tracked=False)
         self._builtins.update(print=_print_nothing, __import__=self._import_copy)
 
-    def copy(self, value: Any) -> Any:
+    def copy(self, value: object) -> Any:
         if id(value) in self._rules.replacements:
             return self._rules.replacements[id(value)]
         if isinstance(value, (*IMMUTABLE, Unknown, MethodDescriptorType)) or value is NotImplemented:
@@ -79,7 +79,7 @@ class IsolatingCopier:
             self._remember_copy(value, self._new_copy(value))
         return self._copies[id(value)][1]
 
-    def _remember_copy(self, value: Any, copy: Any) -> Any:
+    def _remember_copy(self, value: object, copy: object) -> Any:
         """Remembers and returns a value's copy. The original is kept alive too, so that its id is not reused."""
         return self._copies.setdefault(id(value), (value, copy))[1]
 
@@ -113,19 +113,19 @@ class IsolatingCopier:
             return value if self._is_safe_to_share(value) else _OpaqueObject(self, value)
         return self._copy_instance(value)
 
-    def _call_copied_overload(self, choose: Callable[[type], Any], first: Any, *others: Any) -> Any:
+    def _call_copied_overload(self, choose: Callable[[type], Any], first: object, *others: object) -> Any:
         """Calls a copy of the `singledispatch` overload that is registered for the first argument's original class."""
         originals = (value for value, copy in self._copies.values() if copy is type(first))
         return self.copy(choose(next(originals, type(first))))(first, *others)
 
-    def _needs_copy(self, code: Any) -> bool:
+    def _needs_copy(self, code: object) -> bool:
         if comes_from_rl_library(code):  # A library's closure is always copied, since it may hold the user's function.
             is_closure = isinstance(code, FunctionType) and "<locals>" in code.__qualname__
             return is_closure or (bool(self._rules.replacements) and package_of(code) != "sb2jvm")
         # pytest's code is not copied: it rewrites `assert` into calls that would lead to its whole session.
         return not comes_from_python_or_numpy(code) and package_of(code) != "_pytest"
 
-    def _is_safe_to_share(self, code: Any) -> bool:
+    def _is_safe_to_share(self, code: object) -> bool:
         return is_pure(code) or comes_from_rl_library(code)
 
     def _copy_method(self, method: Any) -> Any:
@@ -143,7 +143,7 @@ class IsolatingCopier:
             return _OpaqueObject(self, module)
         return _CopiedModule(self._copy_globals(vars(module), module))
 
-    def _copy_globals(self, real: dict[str, Any], definition: Any) -> "_CopiedGlobals":
+    def _copy_globals(self, real: dict[str, Any], definition: object) -> "_CopiedGlobals":
         if id(real) not in self._copies:
             is_own = not comes_from_rl_library(definition)
             scope = self._remember_copy(real, _CopiedGlobals(self, real, is_own))
@@ -242,23 +242,23 @@ class IsolatingCopier:
             self._copy_attributes(copy, value, attributes_of(value))
         return copy
 
-    def _copy_attributes(self, copy: Any, original: Any, attributes: Mapping[str, Any]) -> None:
+    def _copy_attributes(self, copy: object, original: object, attributes: Mapping[str, Any]) -> None:
         self._tracked.add(id(copy))
         for name, value in attributes.items():
             vars(copy)[name] = self.copy_variable_value(label_of(original, name), value)
         if package_of(type(copy)) != "sb2jvm":
             self._track_attributes(copy)
 
-    def copy_variable_value(self, label: str, value: Any) -> Any:
+    def copy_variable_value(self, label: str, value: object) -> Any:
         return self.copy(self._rules.values.get(label, value))
 
-    def _track_attributes(self, owner: Any) -> None:
+    def _track_attributes(self, owner: object) -> None:
         self._owners.append((owner, set(vars(owner))))
         for name in vars(owner):
             if not name.endswith("__"):
                 self.add_variable(owner, name, name)
 
-    def add_variable(self, owner: Any, key: str, name: str) -> None:
+    def add_variable(self, owner: object, key: str, name: str) -> None:
         self._variables.append(Variable(owner, key, name, self._tracked))
 
     def variables(self) -> list[Variable]:
@@ -270,7 +270,7 @@ class IsolatingCopier:
         return list(self._variables)
 
 
-def _print_nothing(*arguments: Any, **options: Any) -> None:
+def _print_nothing(*arguments: object, **options: object) -> None:
     """Does nothing, in place of `print`, so that a copied wrapper stays silent."""
 
 
@@ -304,7 +304,7 @@ class _CopiedModule:
             raise AttributeError(name)
         return self._copy_globals[name]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._copy_globals[name] = value
 
 
@@ -330,10 +330,10 @@ class _OpaqueObject(Unknown):
             return Unknown(self._reason, PLAY_REMEDY).read_from_outside(name)
         return super().__getattr__(name)
 
-    def __instancecheck__(self, value: Any) -> bool:
+    def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, self._real)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         if self._is_data and not is_tracing_without_play():
             return self._isolation.copy(self._real[key])
         return Unknown(self._reason, PLAY_REMEDY if self._is_data else "").read_from_outside()

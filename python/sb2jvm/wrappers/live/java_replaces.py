@@ -12,7 +12,7 @@ Depths: TypeAlias = Mapping[Side, int]
 """This type says how many of the outer wrappers are exported, separately for observations and for actions."""
 
 
-def replaced_by_side(java_replaces: Any) -> dict[Side, Any]:
+def replaced_by_side(java_replaces: object) -> dict[Side, Any]:
     """Splits `java_replaces` into the wrapper for observations and the one for actions, as far as each was given."""
     given = java_replaces if isinstance(java_replaces, Mapping) else dict.fromkeys(SIDES, java_replaces)
     if unknown := [key for key in given if key not in SIDES]:
@@ -37,7 +37,7 @@ def chosen_members(members: Mapping[int, EnvLayers], named: Mapping[Side, Any]) 
     return chosen
 
 
-def _depths_matching(layers: EnvLayers, wanted: Any) -> list[int]:
+def _depths_matching(layers: EnvLayers, wanted: object) -> list[int]:
     if not isinstance(wanted, str):
         return [depth for depth, layer in enumerate(layers) if layer.identity == id(wanted)]
     if layers[-1].agent is not None and str(layers[-1].agent) == wanted:

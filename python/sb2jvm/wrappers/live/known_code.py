@@ -5,7 +5,6 @@ import sys
 from collections.abc import Collection
 from enum import Enum
 from types import FunctionType, ModuleType, SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _PURE_NUMPY = {
 }
 
 
-def package_of(definition: Any) -> str:
+def package_of(definition: object) -> str:
     """Returns the top-level package that defines a function, a class or a module."""
     if isinstance(definition, FunctionType):
         name = definition.__globals__.get("__name__")
@@ -41,18 +40,18 @@ def package_of(definition: Any) -> str:
     return str(name or "").partition(".")[0]
 
 
-def comes_from_rl_library(definition: Any) -> bool:
+def comes_from_rl_library(definition: object) -> bool:
     """Returns whether a function, a class or a module comes from Gymnasium, Stable-Baselines3 or a similar library."""
     return is_library_code(SimpleNamespace(__module__=package_of(definition) + "."))
 
 
-def comes_from_python_or_numpy(definition: Any) -> bool:
+def comes_from_python_or_numpy(definition: object) -> bool:
     """Returns whether a function, a class or a module comes from Python's standard library or from NumPy."""
     package = package_of(definition)
     return package == "numpy" or (package in sys.stdlib_module_names and package != "__main__")
 
 
-def is_users_code(definition: Any, packages: Collection[str]) -> bool:
+def is_users_code(definition: object, packages: Collection[str]) -> bool:
     """Returns whether code is the user's own, or comes from one of the installed `packages`."""
     package = package_of(definition)
     if package == "sb2jvm":
@@ -63,7 +62,7 @@ def is_users_code(definition: Any, packages: Collection[str]) -> bool:
     return not comes_from_python_or_numpy(definition) and "-packages" not in file
 
 
-def is_pure(code: Any) -> bool:
+def is_pure(code: object) -> bool:
     """Returns whether a function or class is known to keep no state, and to read no clock, file or random numbers."""
     name, package = getattr(code, "__name__", ""), package_of(code).lstrip("_")
     if isinstance(code, np.ufunc):

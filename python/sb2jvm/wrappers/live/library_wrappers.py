@@ -17,7 +17,7 @@ from sb2jvm.numpy_tracer.vectors import Untraceable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import FrameStack, StepCount
 from sb2jvm.wrappers import steps
-from sb2jvm.wrappers.live.live_spaces import kind_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, kind_of
 from sb2jvm.wrappers.live.nesting import closure_variables
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import (
@@ -75,7 +75,7 @@ def _flatten_leaf_space(leaf: Any, x: Any) -> Any:
     return cast_array(leaf, x).ravel()
 
 
-def _flatten_value(space: Any, observation: Any) -> Any:
+def _flatten_value(space: GymSpace, observation: object) -> Any:
     return flattened(leaves(space, map_leaves(_flatten_leaf_space, space, observation)))
 
 
@@ -115,7 +115,7 @@ def _stack_frames(x: TracedArray, count: int, padding: Any) -> TracedArray:
     return x.apply_steps(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
 
 
-def _stack_each_field(space: Any, observation: Any, count: int, paddings: list[Any]) -> Any:
+def _stack_each_field(space: GymSpace, observation: object, count: int, paddings: list[Any]) -> Any:
     pairs = zip(leaves(space, observation), paddings, strict=True)
     return nested(space, (_stack_frames(as_array(x), count, padding) for x, padding in pairs))
 
@@ -136,7 +136,7 @@ def _delay_observation(wrapper: Any, observation: Any) -> Any:
     return map_arrays(lambda stack: stack[0], stacks)
 
 
-def _zeros_within_bounds(leaf: Any) -> Array:
+def _zeros_within_bounds(leaf: GymSpace) -> Array:
     """Returns what Gymnasium's `create_zero_array` does: zeros, clipped to the space's bounds."""
     if kind_of(leaf) == "Box":
         return np.asarray(np.clip(0, leaf.low, leaf.high))
@@ -150,8 +150,8 @@ def _concatenate_frames(frame: TracedArray, count: int, axis: int, padding: Any 
     return frame.apply_steps(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
 
 
-def _vec_frame_stack(wrapper: Any, observation: Any) -> Any:
-    def stack_field(stack_space: Any, frame: Any) -> Any:
+def _vec_frame_stack(wrapper: GymEnv, observation: Any) -> Any:
+    def stack_field(stack_space: GymSpace, frame: Any) -> Any:
         axis = int(np.argmax(np.not_equal(stack_space.shape, frame.shape)))
         return _concatenate_frames(cast_array(stack_space, frame), stack_space.shape[axis] // frame.shape[axis], axis)
 
@@ -194,7 +194,7 @@ def _to_channels_first(image: TracedArray) -> Any:
     return image.apply_steps(steps.channels_first(image.shape), (channels, height, width), origins)
 
 
-def _traced_step_count(observation: Any) -> TracedArray:
+def _traced_step_count(observation: object) -> TracedArray:
     anchor: TracedArray = arrays_of(observation)[0]
     vector = anchor.vector.ancestry()[0].followed_by([StepCount()], 1)
     return TracedArray.from_vector(vector, np.arange(1), np.int32, ArrayTraits("time"))

@@ -33,12 +33,12 @@ class GymEnv(Protocol):
     num_envs: int
 
 
-def is_library_code(definition: Any) -> bool:
+def is_library_code(definition: object) -> bool:
     """Returns whether a class or a function comes from Gymnasium or a similar library, and not from the user."""
     return str(definition.__module__).startswith(_LIBRARIES)
 
 
-def descends_from(value: Any, *names: str) -> bool:
+def descends_from(value: object, *names: str) -> bool:
     """Works like `isinstance`, for library classes that are given by name."""
     return any(base.__name__ in names and is_library_code(base) for base in type(value).__mro__)
 

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from sb2jvm.wrappers.live.copies import EnvApi
-from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, is_library_code
 
 # This table names the attribute in which each wrapper class keeps the environment that it wraps.
 _INNER = {
@@ -42,7 +42,7 @@ def members_of(env: Any, agent: Any = None) -> list[SubEnvironment]:
     ]
 
 
-def _directly_within(env: Any) -> list[Any]:
+def _directly_within(env: GymEnv) -> list[Any]:
     for name, attribute in _INNER.items():
         if descends_from(env, name):
             return [getattr(env, attribute)]
@@ -52,11 +52,11 @@ def _directly_within(env: Any) -> list[Any]:
     return []
 
 
-def has_agents(env: Any) -> bool:
+def has_agents(env: GymEnv) -> bool:
     return descends_from(env, "ParallelEnv", "AECEnv")
 
 
-def has_workers(env: Any) -> bool:
+def has_workers(env: GymEnv) -> bool:
     """Returns whether `env` is a vector environment whose sub-environments run in callable worker processes."""
     return descends_from(env, "SubprocVecEnv", "AsyncVectorEnv")
 
@@ -75,12 +75,12 @@ def env_api_of(objects: list[Any]) -> EnvApi:
     return EnvApi.GYMNASIUM
 
 
-def library_class(env: Any) -> type:
+def library_class(env: GymEnv) -> type:
     """Returns the nearest base class of an environment or wrapper that comes from a library, such as `Wrapper`."""
     return next((base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step")), object)
 
 
-def name_of(env: Any) -> str:
+def name_of(env: GymEnv) -> str:
     """Returns the name by which the user knows a wrapper or an environment."""
     return supersuit_name(env) or type(env).__name__
 

@@ -11,6 +11,7 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.env_layers import EnvLayer
+from sb2jvm.wrappers.live.live_spaces import GymEnv
 
 _FEWEST = 32
 """A normaliser must have seen this many observations when the model's number of steps is unknown."""
@@ -104,7 +105,7 @@ def _has_seen_enough(count: float, layer: EnvLayer, training: Training | None) -
 
 
 @contextmanager
-def statistics_frozen(wrapper: Any) -> Iterator[None]:
+def statistics_frozen(wrapper: GymEnv) -> Iterator[None]:
     """Gives a normaliser frozen copies of its statistics during a `with` block, and then restores its own state."""
     state = vars(wrapper)
     is_normalizing = any(name in state for name in _STATISTICS)
@@ -122,5 +123,5 @@ def statistics_frozen(wrapper: Any) -> Iterator[None]:
         state.update(originals)
 
 
-def _skip_update(*observations: Any) -> None:
+def _skip_update(*observations: object) -> None:
     """Does nothing, in place of the method that updates a normaliser's statistics."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.wrappers.live.known_code import IMMUTABLE, comes_from_rl_library, is_users_code, package_of
-from sb2jvm.wrappers.live.live_spaces import descends_from, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, kind_of
 from sb2jvm.wrappers.live.variables import attributes_of, label_of
 from sb2jvm.wrappers.live.writes import (
     ReachedVariable,
@@ -31,11 +31,11 @@ _ENTRY_POINTS = ("forward", "__call__", "_predict", "extract_features", "get_dis
 _DATA = (dict, list, tuple, np.ndarray, *_PLAIN_OBJECTS)
 
 
-def is_environment(value: Any) -> bool:
+def is_environment(value: object) -> bool:
     return not isinstance(value, type) and descends_from(value, "Env", "VectorEnv", "VecEnv", "ParallelEnv", "AECEnv")
 
 
-def packages_of(wrapper: Any) -> set[str]:
+def packages_of(wrapper: GymEnv) -> set[str]:
     """Returns the packages that define a wrapper's classes, and the function that a Transform wrapper was given."""
     function = vars(wrapper).get("func", vars(wrapper).get("f"))
     function = getattr(function, "func", function)
@@ -53,7 +53,7 @@ class SharedVariables:
     """This holds the values of the globals and class attributes, which may differ in another process."""
 
 
-def find_shared_variables(wrapper: Any, outermost: Any) -> SharedVariables:
+def find_shared_variables(wrapper: GymEnv, outermost: GymEnv) -> SharedVariables:
     own = _ReachableCode(wrapper, [wrapper], enters_environments=False)
     others = _ReachableCode(wrapper, [outermost, *_with_inner_envs(wrapper)[1:2]], enters_environments=True)
     others.add_methods_called_from_outside()
@@ -78,7 +78,7 @@ def find_shared_variables(wrapper: Any, outermost: Any) -> SharedVariables:
     return findings
 
 
-def find_shared_input(network: Any, env: Any) -> tuple[str, str] | None:
+def find_shared_input(network: object, env: GymEnv) -> tuple[str, str] | None:
     """Returns a variable that the network reads and the environment may change, with the code that may change it."""
     holder = SimpleNamespace(_root=network)
     own = _ReachableCode(holder, [holder], enters_environments=False)
@@ -113,12 +113,12 @@ def find_shared_input(network: Any, env: Any) -> tuple[str, str] | None:
     return None
 
 
-def _is_part_of_network(value: Any) -> bool:
+def _is_part_of_network(value: object) -> bool:
     """Returns whether a value is a layer, a function, a weight or a device. A plain tensor may be shared state."""
     return callable(value) or (package_of(type(value)) == "torch" and type(value).__name__ != "Tensor")
 
 
-def _with_inner_envs(env: Any) -> list[Any]:
+def _with_inner_envs(env: GymEnv) -> list[Any]:
     """Returns an environment, followed by the environments that it wraps."""
     attributes = getattr(env, "__dict__", {})
     inner = attributes.get("env", attributes.get("venv"))
@@ -132,7 +132,7 @@ class _ReachableCode:
     wrapper.
     """
 
-    def __init__(self, wrapper: Any, roots: list[Any], enters_environments: bool) -> None:
+    def __init__(self, wrapper: GymEnv, roots: list[Any], enters_environments: bool) -> None:
         self.variables: list[ReachedVariable] = []
         self._wrapper = wrapper
         self._enters_environments = enters_environments
@@ -168,18 +168,18 @@ class _ReachableCode:
             return not self._enters_environments
         return not is_environment(value) or (self._enters_environments and not self._is_same_wrapper_elsewhere(value))
 
-    def _is_same_wrapper_elsewhere(self, env: Any) -> bool:
+    def _is_same_wrapper_elsewhere(self, env: GymEnv) -> bool:
         """Returns whether `env` is the same kind of wrapper in another sub-environment, which runs the same code."""
         is_within = any(each is env for each in _with_inner_envs(self._wrapper))
         is_around = any(each is self._wrapper for each in _with_inner_envs(env))
         return type(env) is type(self._wrapper) and not (is_within or is_around)
 
-    def _has_known_code(self, definition: Any) -> bool:
+    def _has_known_code(self, definition: object) -> bool:
         if comes_from_rl_library(definition):
             return package_of(definition) != "sb2jvm"
         return is_users_code(definition, self._packages)
 
-    def _add_class(self, kind: type, instance: Any) -> None:
+    def _add_class(self, kind: type, instance: object) -> None:
         """Collects a class's methods and attributes.
 
         The wrapper's methods are left out if code only names its class.
@@ -194,7 +194,7 @@ class _ReachableCode:
                 if has_new_variables and not functions and not name.endswith("__"):
                     self._add_variable(base, name, label_of(base, name), value)
 
-    def _is_first_visit(self, value: Any, role: Any) -> bool:
+    def _is_first_visit(self, value: object, role: object) -> bool:
         """Returns whether the search meets a value in this role for the first time, and keeps it so its id stays
         unique.
         """
@@ -203,7 +203,7 @@ class _ReachableCode:
         self._met[key] = value
         return is_new
 
-    def _add_function(self, function: FunctionType, instance: Any) -> None:
+    def _add_function(self, function: FunctionType, instance: object) -> None:
         if not (self._has_known_code(function) or comes_from_rl_library(function)):
             return
         code, names = function.__code__, names_used_by(function)
@@ -225,12 +225,12 @@ class _ReachableCode:
                 if self._is_users_module(value) and all(vars(value) is not each for each in scopes):
                     scopes.append(vars(value))
 
-    def _is_users_module(self, value: Any) -> bool:
+    def _is_users_module(self, value: object) -> bool:
         return (
             isinstance(value, ModuleType) and is_users_code(value, self._packages) and not comes_from_rl_library(value)
         )
 
-    def _add_variable(self, owner: Any, name: str, label: str, value: Any) -> None:
+    def _add_variable(self, owner: object, name: str, label: str, value: object) -> None:
         variable = ReachedVariable(owner, name, label, value, [])
         pending, met = [value], set()
         while pending:
@@ -242,7 +242,7 @@ class _ReachableCode:
         for each in (owner, *variable.buffers):
             self._holders[id(each)].append(variable)
 
-    def _contents_of(self, value: Any, variable: ReachedVariable) -> Collection[Any]:
+    def _contents_of(self, value: object, variable: ReachedVariable) -> Collection[Any]:
         """Returns the objects inside a variable's value, and notes the value if it can be changed in place.
 
         An object of the user's own class is queued instead, since its attributes are variables in their own right.
@@ -362,7 +362,7 @@ class _NativeMemory:
     """Marks an array whose memory belongs to native code, as that of MuJoCo's `qpos` does."""
 
 
-def _memory_owner(array: Any) -> Any:
+def _memory_owner(array: object) -> Any:
     """Returns the object that owns an array's memory: an array, the bytes of a pickle, or a torch tensor."""
     owner = array
     while isinstance(owner, memoryview) or (type(owner) is np.ndarray and owner.base is not None):

@@ -10,7 +10,7 @@ import numpy as np
 from sb2jvm.numpy_tracer.branches import USERS_CODE, Untraceable, is_tracing, is_tracing_without_play
 from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown
 from sb2jvm.wrappers.live.known_code import IMMUTABLE
-from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 
 _SPACES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
 # These keys of `info` hold an episode's last observation, on which no policy acts.
@@ -44,13 +44,13 @@ class InfoStub(dict[str, Any]):
     def items(self) -> Any:
         return [(key, self[key]) for key in self]
 
-    def get(self, key: str, default: Any = None) -> Any:
+    def get(self, key: str, default: object = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
-    def pop(self, key: str, default: Any = None) -> Any:
+    def pop(self, key: str, default: object = None) -> Any:
         return self.get(key, default)
 
-    def setdefault(self, key: str, default: Any = None) -> Any:
+    def setdefault(self, key: str, default: object = None) -> Any:
         return super().setdefault(key, self.get(key, default))
 
     def __bool__(self) -> bool:
@@ -82,7 +82,7 @@ class EnvStub(TypeHidingStub):
         reason = f"uses `{name}` of the environment, which can change while it runs"
         return Unknown(reason, remedy, may_act=True).read_from_outside()
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """Ignores the assignment, since what a wrapper sets on its environment is no part of the action."""
 
     def __repr__(self) -> str:
@@ -101,15 +101,15 @@ class EnvStub(TypeHidingStub):
         return getattr(self, name)
 
 
-def stub_of(env: Any) -> EnvStub:
+def stub_of(env: GymEnv) -> EnvStub:
     """Returns a stub of an environment, which shows the spaces and hides the changing state."""
     plain = _plain_attributes(env.unwrapped)
     innermost = EnvStub(spaces_of(env.unwrapped), plain)
     return EnvStub({**spaces_of(env), "unwrapped": innermost, "num_envs": 1}, plain | _plain_attributes(env))
 
 
-def _plain_attributes(env: Any) -> dict[str, Any]:
-    """Returns the numbers, strings, small arrays and containers among the attributes of an environment and its class."""
+def _plain_attributes(env: GymEnv) -> dict[str, Any]:
+    """Returns the numbers, strings, small arrays and containers that an environment or its class holds."""
     plain: dict[str, Any] = {}
     for owner in (*reversed(type(env).__mro__), env):
         for name, value in getattr(owner, "__dict__", {}).items():
@@ -127,7 +127,7 @@ def _is_plain_data(value: Any, depth: int) -> bool:
     return isinstance(value, IMMUTABLE)
 
 
-def spaces_of(env: Any) -> dict[str, Any]:
+def spaces_of(env: GymEnv) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Gymnasium 0.29 warns when a wrapper forwards an attribute to its environment.
         names = _SPACES if descends_from(getattr(env, "unwrapped", env), "VectorEnv") else _SPACES[:2]

@@ -11,7 +11,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, layers_by_member
 from sb2jvm.wrappers.live.inspection import Wrapped
-from sb2jvm.wrappers.live.live_spaces import described, numeric
+from sb2jvm.wrappers.live.live_spaces import GymEnv, described, numeric
 from sb2jvm.wrappers.live.nesting import SubEnvironment, env_api_of, has_workers, members_of
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.taps import Log, RecordedValue, TapPoint, Taps, resets_in_next_step
@@ -144,28 +144,28 @@ def _space_on_side(layer: EnvLayer, side: Side) -> Any:
     return numeric(layer.observation_space) if side == "observation" else layer.action_space
 
 
-def _call_workers_or_refuse(vector: Any, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+def _call_workers_or_refuse(vector: GymEnv, function: Callable[..., Any], *arguments: object) -> list[Any]:
     try:
         return call_in_workers(vector, function, *arguments)
     except WorkerError as error:
         raise Refusal(f"The workers of `play` cannot be asked ({error}). Pass another environment.") from error
 
 
-def _install_in_worker(env: Any, places: list[TapPoint], resets_take_a_step: bool) -> None:
+def _install_in_worker(env: GymEnv, places: list[TapPoint], resets_take_a_step: bool) -> None:
     taps = vars(env)[_IN_WORKER] = Taps(env)
     taps.install(places, resets_take_a_step)
 
 
-def _log_in_worker(env: Any) -> Log:
+def _log_in_worker(env: GymEnv) -> Log:
     return dict(vars(env)[_IN_WORKER].log)
 
 
-def _remove_in_worker(env: Any) -> None:
+def _remove_in_worker(env: GymEnv) -> None:
     if taps := vars(env).pop(_IN_WORKER, None):
         taps.close()
 
 
-def _close_in_workers(vector: Any) -> None:
+def _close_in_workers(vector: GymEnv) -> None:
     # The errors are ignored because an environment that raised an exception has already ended its worker process.
     with suppress(WorkerError, EOFError, OSError):
         call_in_workers(vector, _remove_in_worker)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.live_spaces import descends_from
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 from sb2jvm.wrappers.live.nesting import env_api_of, members_of, name_of
 from sb2jvm.wrappers.live.normalizers import statistics_frozen
 from sb2jvm.wrappers.live.sides import Side
@@ -49,7 +49,7 @@ _Listener: TypeAlias = Callable[[Any], None]
 class Taps:
     """Records observations and actions into `log`, and keeps every normaliser frozen, until `close` is called."""
 
-    def __init__(self, outermost: Any) -> None:
+    def __init__(self, outermost: GymEnv) -> None:
         self.log: Log = defaultdict(list)
         self._outermost = outermost
         self._undoing = ExitStack()
@@ -88,7 +88,7 @@ class Taps:
         """Numbers the outermost steps, and pairs each action with the observation emitted before that step began."""
         has_ended = False
 
-        def begin_step(action: Any) -> None:
+        def begin_step(action: object) -> None:
             self._step += 1
             self._acted_on = dict(self._emitted)
 
@@ -96,7 +96,7 @@ class Taps:
             nonlocal has_ended
             has_ended = resets_take_a_step and any(result[2:4])
 
-        def end_reset(result: Any) -> None:
+        def end_reset(result: object) -> None:
             nonlocal has_ended
             self._step += has_ended
             has_ended = False
@@ -111,7 +111,7 @@ class Taps:
             self._starting.discard(member)
         self.log[place.side, member].append(entry)
 
-    def _note_reward(self, member: int, reward: Any) -> None:
+    def _note_reward(self, member: int, reward: object) -> None:
         entries = self.log["observation", member]
         if entries and entries[-1].step == self._step:
             entries[-1].reward += float(np.asarray(reward).sum())
@@ -136,11 +136,11 @@ class Taps:
                 return leaves(space, value[keys[member]])
             return [part[keys[member]] if api.batched else part for part in leaves(space, value)]
 
-        def note_observation(observation: Any) -> None:
+        def note_observation(observation: object) -> None:
             for member in active_members(observation) if place.side == "observation" else ():
                 self._emitted[member] = flattened(arrays_for_member(observation, member, place.space))
 
-        def begin_step(action: Any) -> None:
+        def begin_step(action: object) -> None:
             for member in active_members(action):
                 if not (resets_late and member in ended):
                     self._note_step(place, member, lambda: arrays_for_member(action, member, place.space))  # noqa: B023
@@ -169,13 +169,13 @@ class Taps:
         """Hooks a PettingZoo environment whose agents take turns."""
         env, observe = objects[0], objects[0].observe
 
-        def observe_and_note(agent: Any) -> Any:
+        def observe_and_note(agent: object) -> Any:
             observation = observe(agent)
             if observation is not None:
                 self._emitted[numbers[agent]] = flattened(leaves(place.space, observation))
             return observation
 
-        def begin_step(action: Any) -> None:
+        def begin_step(action: object) -> None:
             if action is not None:  # PettingZoo steps a finished agent with the action None, which is no real action.
                 self._note_step(place, numbers[env.agent_selection], lambda: leaves(place.space, action))
 
@@ -203,7 +203,9 @@ def resets_in_next_step(vector: Any) -> bool:
 
 
 @contextmanager
-def _listeners_attached(env: Any, begin_step: _Listener, end_step: _Listener, end_reset: _Listener) -> Iterator[None]:
+def _listeners_attached(
+    env: GymEnv, begin_step: _Listener, end_step: _Listener, end_reset: _Listener
+) -> Iterator[None]:
     """Calls the listeners once for each step and reset, even where `step` itself calls `step_async` and `step_wait`."""
     is_busy = False
 
@@ -211,7 +213,7 @@ def _listeners_attached(env: Any, begin_step: _Listener, end_step: _Listener, en
         method: Callable[..., Any], before: _Listener | None, after: _Listener | None
     ) -> Callable[..., Any]:
         @wraps(method)  # `wraps` keeps the method's signature, which Gymnasium's environment checker reads.
-        def call(*arguments: Any, **keywords: Any) -> Any:
+        def call(*arguments: object, **keywords: object) -> Any:
             nonlocal is_busy
             if is_busy:
                 return method(*arguments, **keywords)
@@ -242,7 +244,7 @@ def _listeners_attached(env: Any, begin_step: _Listener, end_step: _Listener, en
 
 
 @contextmanager
-def _method_replaced(env: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+def _method_replaced(env: GymEnv, name: str, method: Callable[..., Any]) -> Iterator[None]:
     earlier = vars(env).get(name)
     vars(env)[name] = method
     try:

@@ -12,7 +12,7 @@ from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Dense, OneHot
-from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, kind_of, numeric
 from sb2jvm.wrappers.steps import emitted_as
 
 
@@ -25,7 +25,7 @@ class UnpassableField:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise Untraceable(f"reads the field `{self._name}`, which holds no fixed count of numbers for Java to pass")
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -37,7 +37,7 @@ class UnpassableField:
     __str__ = __format__ = __add__ = __radd__ = _refuse
 
 
-def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+def map_arrays(function: Callable[[Any], Any], value: object) -> Any:
     """Applies a function to each array in a nested observation or action, and keeps the structure."""
     if isinstance(value, Mapping):
         return {key: map_arrays(function, part) for key, part in value.items()}
@@ -55,28 +55,28 @@ def with_keys_in_order(order: Callable[[list[Any]], Iterable[Any]], value: Any) 
     return value
 
 
-def arrays_of(value: Any) -> list[Any]:
+def arrays_of(value: object) -> list[Any]:
     found: list[Any] = []
     map_arrays(lambda part: found.append(as_array(part)), value)
     return found
 
 
-def copy_arrays(value: Any) -> Any:
+def copy_arrays(value: object) -> Any:
     return map_arrays(lambda part: as_array(part).copy(), value)
 
 
-def map_leaves(function: Callable[[Any, Any], Any], space: Any, value: Any) -> Any:
+def map_leaves(function: Callable[[Any, Any], Any], space: GymSpace, value: object) -> Any:
     """Calls `function(subspace, array)` for each array of a nested value, and keeps the structure."""
     pairs = zip(leaves(space, space), leaves(space, value), strict=True)
     return nested(space, (function(leaf, as_array(part)) for leaf, part in pairs))
 
 
-def cast_to_space(space: Any, value: Any) -> Any:
+def cast_to_space(space: GymSpace, value: object) -> Any:
     """Casts a nested value to its space's dtypes, as storing it in a vector environment's buffers does."""
     return _with_unpassable_fields(space, map_leaves(cast_array, numeric(space), value))
 
 
-def _with_unpassable_fields(space: Any, value: Any) -> Any:
+def _with_unpassable_fields(space: GymSpace, value: Any) -> Any:
     """Adds an `UnpassableField` placeholder to a Dict value for each field of the space that the value lacks."""
     if kind_of(space) != "Dict":
         return value
@@ -87,7 +87,7 @@ def _with_unpassable_fields(space: Any, value: Any) -> Any:
     )
 
 
-def cast_array(leaf: Any, part: Any) -> Any:
+def cast_array(leaf: GymSpace, part: Any) -> Any:
     """Casts an array to its space's dtype. An environment may emit fractions although its Box says whole numbers."""
     if not (isinstance(part, TracedArray) and part.traits.unchecked and part.dtype == leaf.dtype):
         return part.astype(leaf.dtype)
@@ -99,12 +99,12 @@ def cast_array(leaf: Any, part: Any) -> Any:
     )
 
 
-def _value_dtype(leaf: Any, is_action: bool) -> Any:
+def _value_dtype(leaf: GymSpace, is_action: bool) -> Any:
     """Returns the dtype of a space's values. A policy gives floats for a Box of actions, whatever the Box's dtype."""
     return np.result_type(leaf.dtype, np.float32) if is_action and kind_of(leaf) == "Box" else np.dtype(leaf.dtype)
 
 
-def traced_input(space: Any, is_action: bool = False) -> tuple[TracedVector, Any]:
+def traced_input(space: GymSpace, is_action: bool = False) -> tuple[TracedVector, Any]:
     """Returns a new flat input for tracing, and a traced observation or action of the space that is made from it."""
     kept = space if is_action else numeric(space)
     fields = spaces.fields(described(kept))
@@ -135,7 +135,7 @@ def one_hot(choices: TracedArray, counts: Any) -> TracedArray:
     return choices.apply_steps([OneHot(sizes)], (sum(sizes),))
 
 
-def look_up_rows(choices: TracedArray, counts: Any, table: Array) -> Any:
+def look_up_rows(choices: TracedArray, counts: object, table: Array) -> Any:
     """Returns the sum of the table's rows that the discrete choices pick, as a one-hot product."""
     rows = one_hot(choices, counts).relabelled_as(np.float32).apply_steps([Dense(table)], table.shape[1:])
     # One-hot encoding hides a NaN, which Java must report. `first - first` is NaN for a NaN, and 0 otherwise.
@@ -161,7 +161,7 @@ def from_row(space: Any, row: Array, is_action: bool = False) -> Any:
     return _with_unpassable_fields(space, nested(kept, iter(parts)))
 
 
-def zero_value(space: Any, is_action: bool = False) -> Any:
+def zero_value(space: GymSpace, is_action: bool = False) -> Any:
     """Returns the value of a Gymnasium space that lies nearest to zero."""
     bounds = [spaces.bounds(field.space) for field in spaces.fields(described(numeric(space)))]
     return from_row(space, np.clip(0, *np.hstack(bounds, dtype=np.float64)), is_action)

@@ -84,7 +84,7 @@ class Variable:
         self._values.setdefault(state, value)
         return state
 
-    def _fingerprint(self, value: Any, around: tuple[int, ...]) -> Hashable:
+    def _fingerprint(self, value: object, around: tuple[int, ...]) -> Hashable:
         """Returns a key that is equal for two values only if the wrapper's code cannot tell the values apart."""
         if isinstance(value, IMMUTABLE):
             return id(type(value)), repr(value)
@@ -135,17 +135,17 @@ class Variable:
             store[self._key] = value
 
 
-def _is_flag(value: Any) -> bool:
+def _is_flag(value: object) -> bool:
     return value is _ABSENT or isinstance(value, bool | str | Enum | None)
 
 
-def _is_stateless(value: Any) -> bool:
+def _is_stateless(value: object) -> bool:
     """Returns whether a value has no state to track: a sentinel, a descriptor, or one of sb2jvm's own stubs."""
     is_definition = hasattr(type(value), "__get__") or isinstance(value, np.ufunc)
     return type(value) is object or is_definition or package_of(type(value)) in ("sb2jvm", "typing", "operator")
 
 
-def attributes_of(value: Any) -> dict[str, Any]:
+def attributes_of(value: object) -> dict[str, Any]:
     """Returns an object's own attributes, including those in `__slots__`."""
     found = dict(getattr(value, "__dict__", {}))
     for kind in type(value).__mro__:
@@ -155,6 +155,6 @@ def attributes_of(value: Any) -> dict[str, Any]:
     return found
 
 
-def label_of(owner: Any, name: str) -> str:
+def label_of(owner: object, name: str) -> str:
     """Returns an attribute's label, `Class.name`, which identifies it in any process. A global's label is its name."""
     return f"{(owner if isinstance(owner, type) else type(owner)).__name__}.{name}"

@@ -57,7 +57,7 @@ def _call_in_worker(cells: dict[str, Any], call: bytes) -> bytes:
         return pickle.dumps(WorkerError(f"{type(error).__name__}: {error}"))
 
 
-def pickled_for_another_process(value: Any) -> bytes:
+def pickled_for_another_process(value: object) -> bytes:
     """Pickles a value for another process, where each class of the user's script arrives as a new class.
 
     Plain cloudpickle would overwrite the attributes of the original class, if the receiver once sent that class.
@@ -65,7 +65,7 @@ def pickled_for_another_process(value: Any) -> bytes:
     import cloudpickle  # cloudpickle is imported late, because it comes with Gymnasium and sb2jvm does not require it.
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, part: Any) -> Any:
+        def reducer_override(self, part: object) -> Any:
             if not isinstance(part, type) or isinstance(part, EnumMeta) or _can_be_imported(part):
                 return super().reducer_override(part)
             names = {"__module__": part.__module__, "__qualname__": part.__qualname__}
@@ -84,7 +84,7 @@ def _can_be_imported(kind: type) -> bool:
     return found is kind or not kind.__flags__ & _MADE_AT_RUN_TIME
 
 
-def _is_users_attribute(name: str, value: Any) -> bool:
+def _is_users_attribute(name: str, value: object) -> bool:
     """Returns false for the attributes that Python itself adds when it creates a class."""
     return name not in ("__slots__", "_abc_impl") and not isinstance(value, GetSetDescriptorType | MemberDescriptorType)
 

@@ -20,7 +20,7 @@ from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.effects import WrapperEffect, sets_key_order, trace_effect
 from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, ExportTreatment
 from sb2jvm.wrappers.live.java_replaces import Depths
-from sb2jvm.wrappers.live.live_spaces import described, kind_of, numeric
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, kind_of, numeric
 from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import UnpassableField, arrays_of, cast_to_space, flattened, traced_input
@@ -63,7 +63,7 @@ class WrapperSteps:
     """This is false if a Dict observation still has the environment's own key order, which may not be its space's."""
 
 
-def trace_wrappers(layers: EnvLayers, depths: Depths, seen_as: Any) -> WrapperSteps:
+def trace_wrappers(layers: EnvLayers, depths: Depths, seen_as: GymSpace) -> WrapperSteps:
     observation_space = _original_observation_space(layers[depths["observation"] :: -1])
     action_space = layers[depths["action"]].action_space
     source, observation = traced_input(observation_space)
@@ -140,7 +140,7 @@ def _blaming_wrapper(depth: int, sides: Sequence[Side]) -> Iterator[None]:
         raise UnexportableWrapper(f"does what sb2jvm cannot record ({described_error(error)})", depth, sides) from error
 
 
-def _exported_effect(layer: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> WrapperEffect | None:
+def _exported_effect(layer: EnvLayer, inner: EnvLayer, observation: object, sides: list[Side]) -> WrapperEffect | None:
     """Returns a wrapper's effect on the exported `sides` only. The Java program does the wrapper's other work."""
     if "observation" not in sides:
         observation = traced_input(inner.observation_space)[1]
@@ -152,7 +152,7 @@ def _exported_effect(layer: EnvLayer, inner: EnvLayer, observation: Any, sides: 
     return effect
 
 
-def _wrapper_effect(layer: EnvLayer, inner: EnvLayer, observation: Any, sides: list[Side]) -> WrapperEffect | None:
+def _wrapper_effect(layer: EnvLayer, inner: EnvLayer, observation: object, sides: list[Side]) -> WrapperEffect | None:
     """Returns a wrapper's effect on observations and actions, or None if only real play can show that it has none."""
     if not sides:
         return WrapperEffect()
@@ -193,14 +193,14 @@ def _original_observation_space(layers: Sequence[EnvLayer]) -> Any:
     return space
 
 
-def _with_subspace_replaced(space: Any, old: Any, new: Any) -> Any:
+def _with_subspace_replaced(space: Any, old: object, new: object) -> Any:
     if kind_of(space) == "Dict":
         return type(space)([(key, new if part is old else part) for key, part in space.spaces.items()])
     return new if space is old else space
 
 
 def _policy_space_and_flattener(
-    declared: Any, observation: Any, seen_as: Any
+    declared: GymSpace, observation: object, seen_as: GymSpace
 ) -> tuple[spaces.Space, Callable[[Any], Any]]:
     """Returns the policy's observation space, and the function that flattens an observation of that space.
 
@@ -239,7 +239,7 @@ def _fits_space(space: Any, value: Any) -> bool:
     return not isinstance(value, Mapping | tuple) and as_array(value).shape == tuple(space.shape)
 
 
-def _infer_space(value: Any) -> spaces.Space:
+def _infer_space(value: object) -> spaces.Space:
     if isinstance(value, Mapping):
         return spaces.Dict(
             {str(key): _infer_space(part) for key, part in value.items() if not isinstance(part, UnpassableField)}

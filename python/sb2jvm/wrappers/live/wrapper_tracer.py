@@ -80,10 +80,10 @@ class WrapperTracer:
             return refusal
         return type(refusal)(str(refusal), refusal.remedy, file_and_line(codes[0].co_filename, codes[0].co_firstlineno))
 
-    def reset(self, observation: Any) -> Any:
+    def reset(self, observation: object) -> Any:
         return self._trace_all_branches(CallValues(observation, None)).observation
 
-    def step(self, action: Any, observation: Any) -> CallValues:
+    def step(self, action: object, observation: object) -> CallValues:
         return self._trace_all_branches(CallValues(observation, action))
 
     def _trace_all_branches(self, inputs: CallValues) -> CallValues:
@@ -200,11 +200,11 @@ def run_on_real_arrays(layer: EnvLayer, inputs: CallValues, member: int) -> Call
 class _InnerEnvStub:
     """Plays the environment inside a wrapper's copy. Refuses any `reset` or `step` that the wrapper adds or skips."""
 
-    def reset_wrapper(self, runner: WrapperRunner, observation: Any) -> Any:
+    def reset_wrapper(self, runner: WrapperRunner, observation: object) -> Any:
         self._expected, self._observation = "reset", observation
         return copy_arrays(runner.reset())
 
-    def step_wrapper(self, runner: WrapperRunner, inputs: CallValues, reward: Any, over: int) -> CallValues:
+    def step_wrapper(self, runner: WrapperRunner, inputs: CallValues, reward: object, over: int) -> CallValues:
         self._expected, self._observation, self._rest = "step", inputs.observation, (reward, over)
         observation = runner.step(copy_arrays(inputs.action))[0]
         if self._expected:
@@ -216,7 +216,7 @@ class _InnerEnvStub:
             raise Untraceable("resets the environment by itself")
         return copy_arrays(self._observation)
 
-    def step(self, action: Any) -> tuple[Any, Any, int]:
+    def step(self, action: object) -> tuple[Any, Any, int]:
         if self._expected != "step":
             raise Untraceable("takes steps of its own")
         self._expected, self._received = "", copy_arrays(action)

@@ -36,7 +36,7 @@ class ReachedVariable:
     """These are the lists, dictionaries, arrays and opaque objects in the value, which can all change in place."""
 
 
-def callbacks_passed_out(constructor: Any) -> set[str]:
+def callbacks_passed_out(constructor: object) -> set[str]:
     """Returns the attributes that a constructor passes to other code, such as `poll` in `Thread(target=self.poll)`."""
     definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
     calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
@@ -63,7 +63,7 @@ def may_set_by_name(function: FunctionType, holders: set[str]) -> bool:
     return bool(named)
 
 
-def may_assign(function: FunctionType, instance: Any, variable: ReachedVariable) -> bool:
+def may_assign(function: FunctionType, instance: object, variable: ReachedVariable) -> bool:
     """Returns whether a function may assign to a variable. The bytecode is read, since there may be no source."""
     for code in nested_codes(function.__code__):
         if variable.name in code.co_consts and _SETTERS.intersection(code.co_names):
@@ -149,7 +149,7 @@ def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
     )
 
 
-def _possible_elements(value: Any, key: ast.AST | None) -> list[Any]:
+def _possible_elements(value: object, key: ast.AST | None) -> list[Any]:
     """Returns the objects that indexing a value may give. The number 0 stands for any immutable element."""
     if isinstance(value, np.ndarray):
         is_number = value.ndim == len(getattr(key, "elts", [key])) and not (key and ":" in ast.unparse(key))

@@ -70,7 +70,7 @@ _CHANGING_METHODS = _STORES | _word_set("fill sort resize partition itemset setf
 """These methods change the array, list or dictionary that they are called on."""
 
 
-def package_of(function: Any) -> str:
+def package_of(function: object) -> str:
     """Returns a function's top-level package. A native function that names no module counts as a built-in."""
     return str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
 
@@ -103,7 +103,7 @@ class LibraryCalls:
         self._heap = walk.heap
         self._has_fields = has_fields
 
-    def function(self, function: Any, arguments: Arguments) -> Values:
+    def function(self, function: object, arguments: Arguments) -> Values:
         if isinstance(function, np.ufunc):
             return self._reading(function.nin, arguments)
         if function is min or function is max:

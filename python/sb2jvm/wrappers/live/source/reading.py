@@ -14,7 +14,7 @@ import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
 from sb2jvm.wrappers.live.copies import EnvApi
-from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, descends_from, is_library_code, kind_of
 from sb2jvm.wrappers.live.sides import PossibleChange, Side
 from sb2jvm.wrappers.live.source.library_calls import (
     LibraryCalls,
@@ -156,7 +156,7 @@ class _WrapperSourceReader(SyntaxWalk):
             elif value is not origin:
                 self._note_change([origin], f"hands on another {side} than it got", True, place)
 
-    def _is_base_class_method(self, function: Any) -> bool:
+    def _is_base_class_method(self, function: object) -> bool:
         lineage = self._context.known_class.__mro__ if self._context.known_class else ()
         return any(vars(kind).get(name) is function for kind in lineage for name in STEP_METHODS)
 
@@ -185,7 +185,7 @@ class _WrapperSourceReader(SyntaxWalk):
     def _is_inner_env(self, value: AbstractValue) -> bool:
         return any(value.live is each for each in self._context.objects[1:])
 
-    def note_write(self, value: AbstractValue, key: Any = None) -> None:
+    def note_write(self, value: AbstractValue, key: object = None) -> None:
         # A write under a string key cannot hit an array, so it matters only if the key is a field of a Dict
         # observation.
         if (
@@ -260,12 +260,12 @@ class _WrapperSourceReader(SyntaxWalk):
             return {self._state if self.env_calls and self._may_be_kept_observation(found) else self.heap.live(found)}
         return None
 
-    def _may_be_kept_observation(self, live: Any) -> bool:
+    def _may_be_kept_observation(self, live: object) -> bool:
         if type(live) is not np.ndarray:
             return any(live is each for each in self._kept)
         return any(type(each) is np.ndarray and np.may_share_memory(live, each) for each in self._kept)
 
-    def _bind_to_instance(self, found: Any, owner: AbstractValue) -> Values | None:
+    def _bind_to_instance(self, found: object, owner: AbstractValue) -> Values | None:
         """Returns a class's attribute as an instance sees it: a method is bound, and a property is read."""
         if isinstance(found, staticmethod):
             return {self.heap.live(found.__func__)}
@@ -417,7 +417,7 @@ def _severity(change: PossibleChange) -> tuple[bool, bool]:
     return change.is_certain, change.escapes_tracing
 
 
-def _is_torch_module(live: Any) -> bool:
+def _is_torch_module(live: object) -> bool:
     return any(kind.__module__ == "torch.nn.modules.module" for kind in type(live).__mro__)
 
 
@@ -427,7 +427,7 @@ def _is_installed(function: FunctionType) -> bool:
     return is_pythons or "-packages" in function.__code__.co_filename or is_library_code(function)
 
 
-def _possible_kept_observations(environments: list[Any], space: Any) -> list[Any]:
+def _possible_kept_observations(environments: list[Any], space: GymSpace) -> list[Any]:
     """Returns the arrays and dictionaries that the environments keep and that have the observation's shape or keys.
 
     The search covers the environments' attributes, and the attributes and entries of those.

@@ -106,7 +106,7 @@ class SyntaxWalk(ABC):
     def attribute_values(self, owner: AbstractValue, name: str) -> Values: ...
 
     @abstractmethod
-    def note_write(self, value: AbstractValue, key: Any = None) -> None:
+    def note_write(self, value: AbstractValue, key: object = None) -> None:
         """Handles code that writes into the observation, the action or a value that shares their memory."""
 
     @abstractmethod
@@ -455,7 +455,7 @@ class SyntaxWalk(ABC):
             self._possible_values(child)
         return {PLAIN}
 
-    def _index_result(self, owner: AbstractValue, index: ast.expr, key: Any) -> Values:
+    def _index_result(self, owner: AbstractValue, index: ast.expr, key: object) -> Values:
         parts, layout = owner.parts, owner.layout
         if parts is not None and isinstance(key, int) and -len(parts) * (not owner.items) <= key < len(parts):
             return parts[key]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sb2jvm.wrappers.live.live_spaces import kind_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, kind_of
 
 Layout: TypeAlias = "int | Mapping[Hashable, Layout] | None"
 """This type gives the layout of an observation or action: a number of axes, a layout for each key, or None if unknown.
@@ -23,7 +23,7 @@ _MOST_ITEMS = 64
 _CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, deque)
 
 
-def layout_of(space: Any, batched: bool) -> Layout:
+def layout_of(space: GymSpace, batched: bool) -> Layout:
     if kind_of(space) in ("Dict", "Tuple"):
         parts = space.spaces.items() if kind_of(space) == "Dict" else enumerate(space.spaces)
         return {key: layout_of(part, batched) for key, part in parts}
@@ -104,7 +104,7 @@ class AbstractHeap:
             self._possible_values[key] = AbstractValue(**fields)
         return self._possible_values[key]
 
-    def live(self, live: Any, receiver: AbstractValue | None = None) -> AbstractValue:
+    def live(self, live: object, receiver: AbstractValue | None = None) -> AbstractValue:
         return self.value((id(live), receiver), live=live, receiver=receiver)
 
     def view_of(self, whole: AbstractValue, layout: Layout) -> AbstractValue:
@@ -117,7 +117,7 @@ class AbstractHeap:
         held.update(more)
         self.size += len(held) - before
 
-    def elements(self, values: Iterable[AbstractValue], key: Any = None) -> Values:
+    def elements(self, values: Iterable[AbstractValue], key: object = None) -> Values:
         """Returns all that indexing these containers may give. A string `key` narrows that down for dictionaries."""
         found: Values = set()
         for value in values:
