@@ -1,4 +1,4 @@
-"""The routes that need RLlib: a live Algorithm, and `--python`."""
+"""Lets the tests of risky user code export through RLlib: from a live Algorithm, and with `--python`."""
 
 import offline_ray  # noqa: F401
 
@@ -17,7 +17,7 @@ from ray.tune.trainable import trainable
 import sb2jvm
 
 
-class Staged(DefaultPPOTorchRLModule):
+class ModuleWithCustomStage(DefaultPPOTorchRLModule):
     def setup(self):
         super().setup()
         self.stage = Stage(self.model_config["stage"])
@@ -30,7 +30,9 @@ class LiveRllib:
     def __init__(self, stage=None, wrap=lambda env: env):
         trainable.DEFAULT_STORAGE_PATH = os.getcwd()
         register_env("drawn", lambda settings: wrap(Drawn()))
-        spec = RLModuleSpec(Staged if stage else None, model_config={"fcnet_hiddens": [8], "stage": stage})
+        spec = RLModuleSpec(
+            ModuleWithCustomStage if stage else None, model_config={"fcnet_hiddens": [8], "stage": stage}
+        )
         config = PPOConfig().environment("drawn", normalize_actions=False, disable_env_checking=True)
         self.wrap = wrap
         self.algorithm = (

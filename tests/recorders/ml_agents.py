@@ -1,4 +1,4 @@
-"""Record Unity ML-Agents cases, for any release from 0.20 on. Unity itself is not needed.
+"""Records Unity ML-Agents test cases, for any release from 0.20 on. Unity itself is not needed.
 
     $(python tests/environments/build.py mlagents) ml_agents.py OUTPUT_FOLDER SEED [CASE ...]
 
@@ -37,7 +37,7 @@ def draw_sensor(shape, rng, off_centre):
                 image[tuple(slice(*pair) for pair in corners)] = rng.integers(256) / 255
         return images.astype(np.float32)
     values = rng.normal(size=(ROWS, *shape))
-    values[OUTLIERS] *= 6  # These reach the normaliser's clip.
+    values[OUTLIERS] *= 6  # These outliers reach the normaliser's clipping limit.
     if len(shape) == 2:
         present = np.arange(shape[0]) < rng.integers(1, shape[0] + 1, (ROWS, 1))
         values *= present[:, :, None]
@@ -55,7 +55,7 @@ def draw_masks(branches, rng):
 
 
 def randomise(agent, sensors, masks, rng):
-    """Draw the actor's weights and statistics, then scale the heads so that the actions vary."""
+    """Draws the actor's weights and statistics, then scales the heads so that the actions vary."""
     for name, array in agent.weights():
         matrix = array.ndim > 1 and not name.endswith("log_sigma")
         array[:] = rng.normal(0, 1.6 / np.sqrt(array[0].size) if matrix else 0.3, array.shape)
@@ -71,7 +71,7 @@ def randomise(agent, sensors, masks, rng):
 
 
 def play(agent, sensors, masks):
-    """Each episode is a new agent, whose memory the policy keeps."""
+    """Runs the policy on the episodes. Each episode has a new agent id, under which the policy keeps its memory."""
     steps = []
     for row in range(ROWS):
         episode = np.searchsorted(EPISODE_STARTS, row, "right")
@@ -80,7 +80,7 @@ def play(agent, sensors, masks):
 
 
 def is_lively(actions):
-    """Whether no entry of the action keeps one value on three rows out of four."""
+    """Returns whether the actions vary enough: no entry keeps one value on three rows out of four."""
     return all(np.unique(column, return_counts=True)[1].max() < 0.75 * len(column) for column in actions.T)
 
 

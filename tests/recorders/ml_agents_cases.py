@@ -1,4 +1,4 @@
-"""The ML-Agents cases."""
+"""Lists the ML-Agents configurations that are recorded as test cases."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 @dataclass(frozen=True)
 class Case:
     name: str
-    sensors: tuple  # Each is (size,), (entities, size) or (channels, height, width).
+    sensors: tuple  # Each sensor's shape is (size,), (entities, size) or (channels, height, width).
     covers: str
     continuous: int = 0
     branches: tuple = ()
     network: dict = field(default_factory=dict)
     hyperparameters: dict = field(default_factory=dict)
-    goal: int = -1  # The sensor that is a goal signal.
+    goal: int = -1  # This is the index of the sensor that is a goal signal.
     release: str = "1.1.0"
     onnx: bool = False
     expect: str = "parity"

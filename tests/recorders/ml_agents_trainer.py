@@ -1,4 +1,4 @@
-"""A real ML-Agents trainer and its policy, behind one face for all releases."""
+"""Wraps a real ML-Agents trainer and its policy in one interface for all releases."""
 
 import importlib
 from contextlib import ExitStack
@@ -90,14 +90,14 @@ class Agent:
             if isinstance(module, (distributions.GaussianDistribution, distributions.MultiCategoricalDistribution))
         ]
         if RELEASE >= (0, 28):
-            self._actor.action_model._deterministic = True  # What --deterministic sets.
+            self._actor.action_model._deterministic = True  # ML-Agents' option --deterministic sets this field.
 
     def save(self):
         self._trainer.save_model()
         learn.write_run_options(str(self._run), self._options)
 
     def weights(self):
-        """Names and writable arrays. Parameters outside any module are constants for Unity."""
+        """Returns the weights' names and writable arrays. Parameters outside any module are constants for Unity."""
         return [(name, tensor.detach().numpy()) for name, tensor in self._actor.named_parameters() if "." in name]
 
     def heads(self):
@@ -106,13 +106,13 @@ class Agent:
         return [(name, layer.weight.detach().numpy(), layer.bias.detach().numpy()) for name, layer in linear]
 
     def normalizers(self, sensors):
-        """Each with the values that it sees."""
+        """Returns each observation normaliser with the values that it receives."""
         vectors = [values for values in sensors if values.ndim == 2]
         found = [module for module in self._actor.network_body.modules() if hasattr(module, "running_mean")]
         return zip(found, [np.hstack(vectors)] if found and RELEASE < (0, 24) else vectors)
 
     def act(self, sensors, masks, agents):
-        """One decision for each agent, with the distributions behind it."""
+        """Returns one action for each agent, with the distributions that the actions came from."""
         emitted = [values.transpose(0, *as_emitted(range(1, values.ndim))) for values in sensors]
         agents, zeros = np.array(agents), np.zeros(len(agents))
         groups = [zeros, zeros] if RELEASE >= (0, 25) else []

@@ -27,7 +27,7 @@ class Trial:
                 path.unlink()
 
     def configure(self, model=(), **settings):
-        """Change params.json, which counts once params.pkl is gone."""
+        """Changes params.json, which the export reads only if params.pkl is gone."""
         self.remove("params.pkl")
         config = json.loads(self.find("params.json").read_text())
         self.find("params.json").write_text(
@@ -38,7 +38,7 @@ class Trial:
         self.find("*.tune_metadata").write_bytes(pickle.dumps({"ray_version": name}))
 
     def swap(self, pattern, one, other):
-        """Exchange two words of one length inside a pickle."""
+        """Replaces a word inside a pickle with another of the same length."""
         path = self.find(pattern)
         parts = path.read_bytes().split(one.encode())
         assert len(one) == len(other)
@@ -46,7 +46,7 @@ class Trial:
         path.write_bytes(other.encode().join(part.replace(other.encode(), one.encode()) for part in parts))
 
     def exports(self, *options, path=None):
-        """Export, compare with the trainer's actions, and return the summary on one line."""
+        """Exports the checkpoint, compares it with the trainer's actions, and returns the summary on one line."""
         result = run("export", path or self.checkpoint, "-o", self.out, *options)
         assert result.exit_code == 0, result.output
         assert_parity(self.case, self.out)

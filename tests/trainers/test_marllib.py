@@ -1,4 +1,4 @@
-"""MARLlib's files and settings. Parity is in test_onnx_file.py."""
+"""Tests how MARLlib's files and settings affect an export. test_onnx_file.py compares the actions."""
 
 import json
 

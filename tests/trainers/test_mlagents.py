@@ -1,4 +1,4 @@
-"""ML-Agents' checkpoints and run folders. Their actions are checked with every other case."""
+"""Tests reading ML-Agents' checkpoints and run folders. The parity tests compare their actions."""
 
 import json
 import shutil
@@ -18,12 +18,12 @@ def exported(tmp_path, *words):
     return tmp_path / "model.onnx"
 
 
-def refused(tmp_path, *words):
+def assert_refused(tmp_path, *words):
     return refusal("export", *words, "-o", tmp_path / "model.onnx")
 
 
-def renamed_in(checkpoint, old, new):
-    """Change a name in the checkpoint's pickle to another of the same length."""
+def rename_in_pickle(checkpoint, old, new):
+    """Changes a name in the checkpoint's pickle to another of the same length."""
     content = {name: data.replace(old, new) for name, data in members(checkpoint).items()}
     checkpoint.write_bytes(zipped(content))
 
@@ -48,7 +48,7 @@ def test_the_highest_step_stands_in_for_a_missing_checkpoint(continuous, tmp_pat
     shutil.copy(case("mlagents/sac-continuous").checkpoint, folder / "Agent-9000.pt")
     assert_parity(continuous, exported(tmp_path, folder))
     shutil.copy(folder / "Agent-9000.pt", folder / "best.pt")
-    assert "several checkpoints" in refused(tmp_path, folder)
+    assert "several checkpoints" in assert_refused(tmp_path, folder)
 
 
 def test_a_folder_with_one_checkpoint_or_the_latest_needs_no_choice(continuous, tmp_path):
@@ -68,16 +68,16 @@ def test_a_files_name_shows_its_behaviour(continuous, tmp_path):
 def test_policy_picks_a_behaviour(continuous, tmp_path):
     other, folder = case("mlagents/poca-hybrid"), continuous.checkpoint.parents[1]
     shutil.copytree(other.checkpoint.parent, folder / "Goalie")
-    assert "--policy: Agent, Goalie" in refused(tmp_path, folder)
-    assert "no behaviour named 'Striker'" in refused(tmp_path, folder, "--policy", "Striker")
-    assert "Leave --policy out" in refused(tmp_path, continuous.checkpoint, "--policy", "Goalie")
+    assert "--policy: Agent, Goalie" in assert_refused(tmp_path, folder)
+    assert "no behaviour named 'Striker'" in assert_refused(tmp_path, folder, "--policy", "Striker")
+    assert "Leave --policy out" in assert_refused(tmp_path, continuous.checkpoint, "--policy", "Goalie")
     assert_parity(other, exported(tmp_path, folder, "--policy", "Goalie"))
     assert_parity(continuous, exported(tmp_path, continuous.checkpoint, "--policy", "Agent"))
 
 
 def test_a_run_without_torch_checkpoints_is_refused(continuous, tmp_path):
     continuous.checkpoint.unlink()
-    assert "no behaviour with a .pt" in refused(tmp_path, continuous.checkpoint.parents[1])
+    assert "no behaviour with a .pt" in assert_refused(tmp_path, continuous.checkpoint.parents[1])
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_tensorflow_trainers_files_are_named(name, cause, tmp_path):
     path = case("mlagents/ppo-tensorflow-0.20-nn").checkpoint.parent / name
     if path.is_file():
         path = shutil.copy(path, tmp_path / "renamed")
-    message = refused(tmp_path, path)
+    message = assert_refused(tmp_path, path)
     assert cause in message
     assert "TensorFlow trainer" in message
 
@@ -164,7 +164,7 @@ def test_inspect_names_the_missing_shapes():
     ],
 )
 def test_shapes_that_contradict_the_weights_are_refused(name, shapes, message, tmp_path):
-    assert message in refused(tmp_path, case(f"mlagents/{name}").checkpoint, "--sensor-shapes", shapes)
+    assert message in assert_refused(tmp_path, case(f"mlagents/{name}").checkpoint, "--sensor-shapes", shapes)
 
 
 def test_stated_shapes_divide_plain_vectors_into_fields(tmp_path):
@@ -187,12 +187,12 @@ def test_images_can_be_fed_channels_last(name, shapes, tmp_path):
 
 
 def test_a_layout_without_an_image_is_refused(continuous, tmp_path):
-    assert "no visual sensor" in refused(tmp_path, continuous.checkpoint, "--image-layout", "hwc")
+    assert "no visual sensor" in assert_refused(tmp_path, continuous.checkpoint, "--image-layout", "hwc")
 
 
 @pytest.mark.parametrize(("name", "feature"), [("ppo-goal", "goal conditioning"), ("ppo-buffer-0.24", "buffer sensor")])
 def test_what_only_the_onnx_file_gives_is_refused_by_name(name, feature, tmp_path):
-    message = refused(tmp_path, case(f"mlagents/{name}").checkpoint)
+    message = assert_refused(tmp_path, case(f"mlagents/{name}").checkpoint)
     assert feature in message
     assert ".onnx" in message
 
@@ -207,8 +207,8 @@ def test_what_only_the_onnx_file_gives_is_refused_by_name(name, feature, tmp_pat
 )
 def test_other_weights_are_refused_by_name(old, new, message, tmp_path):
     checkpoint = case("mlagents/ppo-memory").copied_to(tmp_path / "case").checkpoint
-    renamed_in(checkpoint, old, new)
-    assert message in refused(tmp_path, checkpoint)
+    rename_in_pickle(checkpoint, old, new)
+    assert message in assert_refused(tmp_path, checkpoint)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -222,14 +222,14 @@ def test_a_configuration_saved_on_windows_still_tells_the_release(encoding, tmp_
 def test_an_emptied_configuration_is_refused_where_it_decides(tmp_path):
     old = case("mlagents/sac-continuous-0.27").copied_to(tmp_path / "case")
     (old.checkpoint.parents[1] / "configuration.yaml").write_text("")
-    assert "configuration.yaml lists no behaviours" in refused(tmp_path, old.checkpoint)
+    assert "configuration.yaml lists no behaviours" in assert_refused(tmp_path, old.checkpoint)
 
 
 def test_sac_outside_its_run_exports_only_if_the_release_shows(tmp_path):
     old, new = case("mlagents/sac-continuous-0.27"), case("mlagents/sac-continuous")
     moved = tmp_path / "moved.pt"
     moved.write_bytes(old.checkpoint.read_bytes())
-    assert "configuration.yaml" in refused(tmp_path, moved)
+    assert "configuration.yaml" in assert_refused(tmp_path, moved)
     moved.write_bytes(new.checkpoint.read_bytes())
     assert_parity(new, exported(tmp_path, moved))
 

@@ -1,4 +1,4 @@
-"""What RLlib's settings, releases and the user's statements do to an export. Parity is in test_onnx_file.py."""
+"""Tests how RLlib's settings and releases, and the user's options, affect an export. test_onnx_file.py has parity."""
 
 import pickle
 
@@ -10,8 +10,8 @@ from onnx_replay import replay
 from rllib_files import Trial
 from sb2jvm.errors import Refusal
 from sb2jvm.trainers.rllib import releases
-from sb2jvm.trainers.rllib.releases import Release
-from sb2jvm.trainers.rllib.tf_models import TfModels
+from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.tf_models import TfLayerReader
 
 
 @pytest.fixture
@@ -308,7 +308,8 @@ def test_ddpg_does_not_squash_an_unbounded_action(trial):
     spaces = ("--observation-space", "Box(5,)", "--action-space", "Box(-inf,inf,(2,))")
     assert run("export", files.checkpoint, "-o", files.out, *spaces).exit_code == 0
     unsquashed = replay(files.out, files.case.rows)["action"]
-    files.case.assert_actions([-1, 0] + 3 / (1 + np.exp(-2 * unsquashed)))  # What DDPGTFModel does within bounds.
+    # DDPGTFModel squashes a bounded action like this.
+    files.case.assert_actions([-1, 0] + 3 / (1 + np.exp(-2 * unsquashed)))
 
 
 def test_atari_ram_wraps_around_in_bytes_before_ray_1_3(trial):
@@ -326,7 +327,7 @@ def test_only_ray_1_7_drops_the_preprocessor_for_a_preference_of_none(trial):
     files.exports()
     files.out.unlink()
     files.set_release("1.7.0")
-    files.refuses()  # That release would have built a ComplexInputNetwork, and these are not its weights.
+    files.refuses()  # Ray 1.7 would have built a ComplexInputNetwork, whose weights this checkpoint lacks.
 
 
 def test_ray_0_8_5_ignores_use_lstm(trial):
@@ -338,12 +339,14 @@ def test_ray_0_8_5_ignores_use_lstm(trial):
 
 def test_an_optimisers_variables_are_no_unknown_weights():
     weights = dict.fromkeys(["car/policy/dense/kernel/Adam_1", "car/embedding/kernel"], np.ones((2, 2)))
-    assert TfModels(weights, Release.of("0.8.4", (0, 8), (1, 5)), True).unused() == ["embedding/kernel"]
+    assert TfLayerReader(weights, RayRelease.from_version("0.8.4", (0, 8), (1, 5)), True).unused_weight_names() == [
+        "embedding/kernel"
+    ]
 
 
 def test_a_trait_is_known_where_all_possible_releases_agree():
-    assert Release.of("1.9.2", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-8
-    assert Release.of("1.10.0rc0", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-6
-    assert Release((1, 6), (1, 10))[releases.FILTER_EPSILON] == 1e-8
+    assert RayRelease.from_version("1.9.2", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-8
+    assert RayRelease.from_version("1.10.0rc0", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-6
+    assert RayRelease((1, 6), (1, 10))[releases.FILTER_EPSILON] == 1e-8
     with pytest.raises(Refusal, match="epsilon"):
-        Release((1, 6), (2, 0))[releases.FILTER_EPSILON]
+        RayRelease((1, 6), (2, 0))[releases.FILTER_EPSILON]

@@ -1,4 +1,4 @@
-"""Connectors and windows in arrangements that no recorded case has."""
+"""Tests RLlib's connectors and histories of previous actions, in arrangements that no recorded checkpoint has."""
 
 from types import SimpleNamespace
 
@@ -15,37 +15,42 @@ from sb2jvm.policy.heads import Continuous
 from sb2jvm.policy.layers import Branches, Clip, Select
 from sb2jvm.policy.spaces import Box, Dict, Discrete
 from sb2jvm.trainers.rllib import connector_files, previous_step
-from sb2jvm.trainers.rllib.connector_files import Constructor
-from sb2jvm.trainers.rllib.context import identify
+from sb2jvm.trainers.rllib.connector_files import SavedConstructor
+from sb2jvm.trainers.rllib.context import identify_algorithm
 from sb2jvm.trainers.rllib.saved_policy import Connectors, SavedPolicy
 
 
-def piece(name, module="ray.rllib.connectors.env_to_module", **keywords):
-    return Constructor(Global(module, name), (), keywords)
+def make_connector(name, module="ray.rllib.connectors.env_to_module", **keywords):
+    return SavedConstructor(Global(module, name), (), keywords)
 
 
 @pytest.mark.parametrize(
     "pieces",
     [
-        [piece("MeanStdFilter", module="my_connectors")],
-        [piece("MeanStdFilter"), piece("MeanStdFilter")],
-        [piece("MeanStdFilter"), piece("FlattenObservations")],
-        [piece("PrevActionsPrevRewards", n_prev_actions=2, n_prev_rewards=0)],
-        [piece("FlattenObservations"), piece("PrevActionsPrevRewards", n_prev_actions=1, n_prev_rewards=0)],
-        [piece("FrameStacking")],
+        [make_connector("MeanStdFilter", module="my_connectors")],
+        [make_connector("MeanStdFilter"), make_connector("MeanStdFilter")],
+        [make_connector("MeanStdFilter"), make_connector("FlattenObservations")],
+        [make_connector("PrevActionsPrevRewards", n_prev_actions=2, n_prev_rewards=0)],
+        [
+            make_connector("FlattenObservations"),
+            make_connector("PrevActionsPrevRewards", n_prev_actions=1, n_prev_rewards=0),
+        ],
+        [make_connector("FrameStacking")],
     ],
 )
 def test_a_pipeline_that_would_act_otherwise_is_refused(pieces):
     with pytest.raises(Refusal, match=f"The connector {pieces[-1].maker.name}"):
-        connector_files._connectors(pieces)
+        connector_files._summarize_connectors(pieces)
 
 
 def test_a_shared_module_serves_the_agent_whose_spaces_both_fit():
-    connectors = connector_files._connectors([piece("PrevActionsPrevRewards", n_prev_actions=0, n_prev_rewards=1)])
+    connectors = connector_files._summarize_connectors(
+        [make_connector("PrevActionsPrevRewards", n_prev_actions=0, n_prev_rewards=1)]
+    )
     module = SimpleNamespace(observation_space=Box.of((4,)), action_space=Discrete(2), connectors=connectors)
     observations = Dict({"bus": Box.of((3,)), "car": Box.of((2,)), "van": Box.of((3,))})
     actions = Dict({"bus": Discrete(5), "car": Discrete(2), "van": Discrete(2)})
-    assert connector_files._agent(module, observations, actions, True, "shared", "") == "van"
+    assert connector_files._choose_agent(module, observations, actions, True, "shared", "") == "van"
 
 
 @pytest.mark.parametrize(
@@ -58,11 +63,11 @@ def test_a_shared_module_serves_the_agent_whose_spaces_both_fit():
     ],
 )
 def test_attention_gets_the_last_steps_oldest_first(role, delay, expected, tmp_path):
-    """The policy's action is its observation, and then the window."""
+    """Uses a test policy that outputs its observation, followed by the history of recent steps."""
     saved = SimpleNamespace(connectors=Connectors(reward=[Clip(-6.5, 6.5)]))
     context = SimpleNamespace(saved=saved, action_space=Box.of((3,)))
     width = 3 if role == "action" else 1
-    window = previous_step.for_trace(context, {role: {"size": 2 * width, "delay": delay}})[role]
+    window = previous_step.inputs_of_traced_network(context, {role: {"size": 2 * width, "delay": delay}})[role]
     network = [Branches([[], [*window, Select([0, width])]])]
     policy = Policy("RLlib", "PPO", Box.of((1,)), Box.of((3,)), [], network, [Continuous([])])
     export = write(policy, Output(tmp_path / "model.onnx"), "test", "test", [])
@@ -82,4 +87,4 @@ def test_attention_gets_the_last_steps_oldest_first(role, delay, expected, tmp_p
 def test_a_users_module_belongs_to_the_algorithm_that_trained_it(weights, algorithm_class, expected):
     module = Global("mine", "Module")
     saved = SavedPolicy(None, dict.fromkeys(weights), {}, module, algorithm_class=algorithm_class)
-    assert identify(saved)[0] == expected
+    assert identify_algorithm(saved)[0] == expected

@@ -1,4 +1,4 @@
-"""RLlib's files as users have them: any level of folder, moved, renamed, incomplete or bulky."""
+"""Tests RLlib's files as users have them: any level of folder, moved, renamed, incomplete or very large."""
 
 import json
 import pickle
@@ -96,7 +96,7 @@ def test_a_moved_file_has_its_activation_stated(trial, tmp_path):
     message = files.refuses(path=moved)
     assert "--activation" in message
     assert "--observation-space" not in message
-    # Whether an infinite Box is rescaled depends on the release.
+    # Ray's releases differ on rescaling a Box with infinite bounds.
     assert ".tune_metadata" in files.refuses("--activation", "swish", path=moved)
     files.find("*.tune_metadata").rename(tmp_path / "best model.bin.tune_metadata")
     files.exports("--activation", "swish", path=moved)

@@ -1,4 +1,4 @@
-"""The tables of RLlib's activations, defaults and releases, against Ray itself.
+"""Checks sb2jvm's tables of RLlib's activations, defaults and release differences against Ray itself.
 
 rllib_tables.json is what Ray 2.9.3 gave; tests/recorders/rllib/record_tables.py wrote it.
 """
@@ -18,12 +18,12 @@ from sb2jvm.policy.heads import Continuous
 from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.filters import filter_steps
-from sb2jvm.trainers.rllib.releases import Difference, Release
-from sb2jvm.trainers.rllib.saved_policy import Filter
+from sb2jvm.trainers.rllib.releases import RayBehavior, RayRelease
+from sb2jvm.trainers.rllib.saved_policy import FilterStatistics
 
 RAY = json.loads(Path(__file__).with_name("rllib_tables.json").read_text())
 
-# What Ray's source does, on both sides of each change. None is a release that sb2jvm must refuse for that trait.
+# This table gives Ray's behaviour just before and after each change. None means that sb2jvm must refuse.
 SOURCE = {
     "NORMALIZE_BY_DEFAULT": {"1.4.1": False, "1.5.0": True},
     "CLIP_BY_DEFAULT": {"1.4.1": True, "1.5.0": False},
@@ -65,7 +65,7 @@ SOURCE = {
 }
 
 
-def applied(layers, inputs, folder):
+def run_layers(layers, inputs, folder):
     space = Box.of((len(inputs),))
     policy = Policy("RLlib", "PPO", space, space, [], layers, [Continuous([])])
     export = write(policy, Output(folder / "model.onnx"), "test", "test", [])
@@ -74,7 +74,7 @@ def applied(layers, inputs, folder):
 
 @pytest.mark.parametrize("name", RAY["activations"])
 def test_an_activation_is_rays(name, tmp_path):
-    actual = applied(models.activation(name.split()[1]), RAY["inputs"], tmp_path)
+    actual = run_layers(models.activation_layers(name.split()[1]), RAY["inputs"], tmp_path)
     np.testing.assert_allclose(actual, RAY["activations"][name], rtol=1e-4, atol=1e-5)
 
 
@@ -89,9 +89,9 @@ def test_an_activation_is_rays(name, tmp_path):
 )
 def test_each_flag_of_a_filter_counts(demean, destd, clip, expected, tmp_path):
     """MeanStdFilter.__call__, with means of 1 and 3, and deviations of 2 and 3."""
-    saved = Filter(5, np.array([1.0, 3.0]), np.array([16.0, 36.0]), demean, destd, clip, "a test")
-    steps = filter_steps(saved, Release((2, 9), (2, 10)))
-    np.testing.assert_allclose(applied(steps, [5, -6], tmp_path), expected, rtol=1e-4)
+    saved = FilterStatistics(5, np.array([1.0, 3.0]), np.array([16.0, 36.0]), demean, destd, clip, "a test")
+    steps = filter_steps(saved, RayRelease((2, 9), (2, 10)))
+    np.testing.assert_allclose(run_layers(steps, [5, -6], tmp_path), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("size", RAY["conv_filters"])
@@ -99,17 +99,17 @@ def test_the_default_convolutions_are_rays(size):
     def in_pairs(plan):
         return [np.broadcast_to(value, 2).tolist() for layer in plan for value in layer]
 
-    plan = models.conv_plan({}, (*map(int, size.split()), 3))
+    plan = models.conv_specs({}, (*map(int, size.split()), 3))
     assert in_pairs(plan) == in_pairs(layer[1:] for layer in RAY["conv_filters"][size])
 
 
 def test_the_default_settings_are_rays():
-    assert {key: models.setting({}, key) for key in RAY["model"]} == RAY["model"]
+    assert {key: models.setting_or_default({}, key) for key in RAY["model"]} == RAY["model"]
 
 
 @pytest.mark.parametrize("name", [None, "linear"])
 def test_no_activation_is_no_layer(name):
-    assert models.activation(name) == []
+    assert models.activation_layers(name) == []
 
 
 @pytest.mark.parametrize(
@@ -117,23 +117,25 @@ def test_no_activation_is_no_layer(name):
     [("0.9.0.dev0", "ONE_HOT_PREVIOUS", False), ("1.1.0.dev0", "ONE_HOT_MULTI_DISCRETE", False)],
 )
 def test_an_early_nightly_build_lies_before_the_next_release(nightly, trait, value):
-    assert Release.of(nightly, releases.FIRST, (1, 5))[getattr(releases, trait)] is value
+    assert RayRelease.from_version(nightly, releases.FIRST, (1, 5))[getattr(releases, trait)] is value
 
 
 def test_the_last_possible_release_is_the_one_before_the_end():
-    assert [Release(releases.FIRST, end).latest(releases.SAC_LEAST_LOG_STD) for end in ((1, 4), (1, 5))] == [-20, -5]
+    assert [
+        RayRelease(releases.FIRST, end).value_in_newest(releases.SAC_LEAST_LOG_STD) for end in ((1, 4), (1, 5))
+    ] == [-20, -5]
 
 
 def test_every_activation_and_trait_is_compared():
     assert {name.split()[1].lower() for name in RAY["activations"]} == set(models._ACTIVATIONS)
-    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, Difference)}
+    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, RayBehavior)}
 
 
 @pytest.mark.parametrize("name", SOURCE)
 def test_a_trait_changes_in_the_release_that_changed_it(name):
     def value_in(version):
         try:
-            return Release.of(version, releases.FIRST, (99,))[getattr(releases, name)]
+            return RayRelease.from_version(version, releases.FIRST, (99,))[getattr(releases, name)]
         except Refusal:
             return None
 

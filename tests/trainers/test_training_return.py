@@ -1,4 +1,4 @@
-"""The return of training, from each trainer's files."""
+"""Tests that the mean return reached in training is read from each trainer's files."""
 
 import json
 from pathlib import Path
@@ -36,7 +36,8 @@ def test_a_model_without_an_update_is_noted(tmp_path):
     ("name", "options", "expected"),
     [
         ("ray244-module-dqn-atoms", {}, -1.8654739),
-        ("module-ppo-multi-agent-filter", {"policy": "blue"}, -1.8255217),  # Both agents together got twice that.
+        # The return summed over both agents is twice as large.
+        ("module-ppo-multi-agent-filter", {"policy": "blue"}, -1.8255217),
         ("ray234-module-multi-agent", {"policy": "blue"}, -0.5135503),
     ],
 )

@@ -1,4 +1,4 @@
-"""Unity's own ONNX models as input. Their actions are checked with every other case."""
+"""Tests reading the ONNX models that ML-Agents exports for Unity. The parity tests compare their actions."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ from importer_graphs import ROW, model_of
 HYBRID = case("mlagents/ppo-hybrid-normalize-onnx")
 
 
-def refused(model, tmp_path):
+def assert_refused(model, tmp_path):
     (tmp_path / "Agent.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     return refusal("export", tmp_path / "Agent.onnx", "-o", tmp_path / "model.onnx")
 
@@ -28,22 +28,22 @@ def model():
 
 
 def test_an_export_is_no_input(tmp_path):
-    assert "already an sb2jvm export" in refused(HYBRID.export(tmp_path / "first.onnx").read_bytes(), tmp_path)
+    assert "already an sb2jvm export" in assert_refused(HYBRID.export(tmp_path / "first.onnx").read_bytes(), tmp_path)
 
 
 def test_a_bare_network_is_not_taken_for_unitys(tmp_path):
-    assert "is from ML-Agents" not in refused(model_of(ROW, "y = Tanh(x)"), tmp_path)
+    assert "is from ML-Agents" not in assert_refused(model_of(ROW, "y = Tanh(x)"), tmp_path)
 
 
 def test_a_model_of_the_tensorflow_trainer_is_refused_by_name(model, tmp_path):
     for output in model.graph.output:
         output.name += ":0"
-    assert "TensorFlow trainer" in refused(model, tmp_path)
+    assert "TensorFlow trainer" in assert_refused(model, tmp_path)
 
 
 def test_an_unknown_input_is_refused_by_name(model, tmp_path):
     model.graph.input.append(helper.make_tensor_value_info("prev_action", onnx.TensorProto.FLOAT, [1, 2]))
-    assert "the input prev_action" in refused(model, tmp_path)
+    assert "the input prev_action" in assert_refused(model, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -52,24 +52,24 @@ def test_an_unknown_input_is_refused_by_name(model, tmp_path):
 )
 def test_an_altered_head_is_refused(model, op, other, output, tmp_path):
     first(model, op).op_type = other
-    assert f"{output} as ML-Agents' own do" in refused(model, tmp_path)
+    assert f"{output} as ML-Agents' own do" in assert_refused(model, tmp_path)
 
 
 def test_another_clip_is_not_taken_for_unitys(model, tmp_path):
     last = [node for node in model.graph.node if node.op_type == "Clip"][-1]
     last.attribute[0].f = 2
-    assert "deterministic_continuous_actions" in refused(model, tmp_path)
+    assert "deterministic_continuous_actions" in assert_refused(model, tmp_path)
 
 
 def test_a_deterministic_action_that_is_not_the_mean_is_refused(model, tmp_path):
     last = [node for node in model.graph.node if node.op_type == "Clip"][-1]
     last.input[0] = first(model, "Exp").output[0]
-    assert "deterministic_continuous_actions" in refused(model, tmp_path)
+    assert "deterministic_continuous_actions" in assert_refused(model, tmp_path)
 
 
 @pytest.mark.parametrize("length", [20, 5000, -4])
 def test_a_truncated_model_is_refused(length, tmp_path):
-    assert "truncated" in refused(HYBRID.checkpoint.read_bytes()[:length], tmp_path)
+    assert "truncated" in assert_refused(HYBRID.checkpoint.read_bytes()[:length], tmp_path)
 
 
 def test_the_same_model_gives_the_same_bytes(tmp_path):

@@ -1,4 +1,4 @@
-"""Import this module before RLlib: it stands in for MARLlib's add_patch.py."""
+"""Applies MARLlib's patches to RLlib, as its add_patch.py would. Import this module before RLlib."""
 
 import importlib.util
 import sys
@@ -14,7 +14,7 @@ PATCHED = (
 
 
 class PatchFinder:
-    """Load the RLlib files that MARLlib's installer replaces, without editing the environment."""
+    """Loads the RLlib files that MARLlib's installer replaces, without editing the installed Ray."""
 
     root = Path(importlib.util.find_spec("marllib").origin).parent / "patch" / "rllib"
 

@@ -18,7 +18,7 @@ GYMNASIUM = RAY >= (2, 3)
 
 
 def run_without_cluster():
-    """Stand in for the few Ray calls that a trainer with no remote workers still makes."""
+    """Stubs the few Ray calls that a trainer with no remote workers still makes."""
 
     def loopback(*args, **kwargs):
         return "127.0.0.1"

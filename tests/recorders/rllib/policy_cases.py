@@ -1,4 +1,4 @@
-"""The cases that record_policy.py records."""
+"""Lists the RLlib Policy API configurations that record_policy.py records as test cases."""
 
 from dataclasses import dataclass, field
 
@@ -17,12 +17,12 @@ class Case:
     # "tune": a trial folder. "results": trainer.save() with a full config. "bare": no params
     # files. "policy": one policy's folder from a Ray 2 checkpoint.
     layout: str = "tune"
-    policies: tuple = ()  # policy ids; the second is recorded
-    overrides: dict = field(default_factory=dict)  # each of those policies' own settings
-    code: str = None  # a file in the folder of the case
-    traced: bool = False  # whether a stock network needs --python
+    policies: tuple = ()  # Of these policy ids, the second is recorded.
+    overrides: dict = field(default_factory=dict)  # These are each policy's own settings.
+    code: str = None  # This file of user code lies in the case's folder.
+    traced: bool = False  # This is true if a built-in network needs --python.
     options: tuple = ()
-    subclass: object = None  # makes the policies' class from the stock one
+    subclass: object = None  # This function derives a policy class from RLlib's own.
 
 
 def net(*hiddens, **model):
@@ -30,7 +30,7 @@ def net(*hiddens, **model):
 
 
 OBS = "Box(-2,2,(5,))"
-WIDE = "Box([-50,0,100,-8,0],[150,2,400,3,0.001])"  # the last one exposes the filter's epsilon
+WIDE = "Box([-50,0,100,-8,0],[150,2,400,3,0.001])"  # The last entry's tiny range makes the filter's epsilon matter.
 ACT = "Box([-1,-0.6],[2,0.9])"
 FAR = "Box([-1,0],[2,3])"
 FILTER = {"observation_filter": "MeanStdFilter"}

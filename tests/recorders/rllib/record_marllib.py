@@ -1,4 +1,4 @@
-"""Record MARLlib checkpoints, built by MARLlib's own scripts, trainers and model classes."""
+"""Records MARLlib checkpoints, built by MARLlib's own scripts, trainers and model classes."""
 
 import copy
 from dataclasses import dataclass, field
@@ -106,7 +106,7 @@ tune.register_env("replay_script", lambda config: Environment())
 
 
 def experiment(case):
-    """Run MARLlib's `fit` up to its call of Tune, and return what it hands over."""
+    """Runs MARLlib's `fit` up to its call of Tune, and returns the arguments of that call."""
     env = Environment()
     keys = env.observation_space.spaces
     env_config = marl.set_ray({
@@ -126,7 +126,7 @@ def experiment(case):
 
 
 def replay(trainer, script, policy_id, agent, head):
-    """Play the script and return the expected arrays with the spaces that they belong to."""
+    """Plays the scripted episodes, and returns the expected arrays with their spaces."""
     policy, outputs = trainer.get_policy(policy_id), []
     choose = policy.exploration.get_exploration_action
 
@@ -138,7 +138,7 @@ def replay(trainer, script, policy_id, agent, head):
     worker = trainer.workers.local_worker()
     script.play(worker.sample)
     steps, pair = script.received[:ROWS], script.agents[agent]
-    if head == "q":  # the agents are grouped, in order, into one Tuple
+    if head == "q":  # MARLlib groups the agents, in order, into one Tuple.
         pair = [spaces.Tuple([space] * len(script.agents)) for space in pair]
         obs = list(zip(*script.obs.values()))
         actions = [np.concatenate([step[name] for name in script.agents]) for step in steps]
@@ -154,7 +154,7 @@ def replay(trainer, script, policy_id, agent, head):
 def serves(worker, agent):
     try:
         return worker.policy_mapping_fn(agent, None)
-    except TypeError:  # MARLlib's mapping functions take one argument or two
+    except TypeError:  # MARLlib's mapping functions take one argument or two.
         return worker.policy_mapping_fn(agent)
 
 
@@ -170,7 +170,7 @@ def record(case, folder, rng, origin):
     with recording.scratch() as logs:
         trainer = cls(config=copy.deepcopy(config), logger_creator=recording.quiet_logger(logs))
         trainer.config["timesteps_per_iteration"] = trainer.config["min_iter_time_s"] = 0
-        trainer.train()  # fills the optimiser's state
+        trainer.train()  # Training fills the optimiser's state.
         for policy_id in sorted(trainer.workers.local_worker().policy_map.keys()):
             policy = trainer.get_policy(policy_id)
             recurrent = case.model["core_arch"] != "mlp"

@@ -1,4 +1,4 @@
-"""Record RLlib checkpoints of the new API stack (RLModule and ConnectorV2)."""
+"""Records RLlib checkpoints of the new API stack (RLModule and ConnectorV2)."""
 
 import runpy
 import shutil
@@ -31,18 +31,18 @@ class Case:
     model: dict
     config: dict = field(default_factory=dict)
     flatten: bool = False
-    filter: dict = None  # arguments of the MeanStdFilter connector
-    previous: dict = None  # arguments of the PrevActionsPrevRewards connector
-    layout: str = "tune"  # "tune", "bare" (no params files) or "module" (one RLModule's folder)
-    policies: tuple = ()  # module ids; the second is recorded
-    code: str = None  # a file in the folder of the case, which defines UserModule
-    batch_first: bool = False  # whether AddObservationsFromEpisodesToBatch is listed before the other connectors
-    masking: bool = False  # whether the module is Ray's ActionMaskingTorchRLModule
+    filter: dict = None  # These are the MeanStdFilter connector's arguments.
+    previous: dict = None  # These are the PrevActionsPrevRewards connector's arguments.
+    layout: str = "tune"  # The layout is "tune", "bare" (no params files) or "module" (one RLModule's folder).
+    policies: tuple = ()  # Of these RLModule ids, the second is recorded.
+    code: str = None  # This file in the case's folder defines UserModule.
+    batch_first: bool = False  # If this is true, AddObservationsFromEpisodesToBatch comes before the other connectors.
+    masking: bool = False  # If this is true, the module is Ray's ActionMaskingTorchRLModule.
     ray: str = "2.61.0"
 
 
 OBS = "Box(-2,2,(5,))"
-WIDE = "Box([-50,0,100,-8,0],[150,2,400,3,0.001])"  # the last one exposes the filter's epsilon
+WIDE = "Box([-50,0,100,-8,0],[150,2,400,3,0.001])"  # The last entry's tiny range makes the filter's epsilon matter.
 FAR = "Box([-1,0],[2,3])"
 
 # fmt: off
@@ -110,7 +110,7 @@ CASES = [
 # fmt: on
 
 HEADS = {"DQN": "q", "SAC": "squashed"}
-ASYNCHRONOUS = ("APPO", "IMPALA")  # these sample once but do not learn
+ASYNCHRONOUS = ("APPO", "IMPALA")  # These algorithms sample once but do not learn.
 
 
 def make_config(case, folder):
@@ -214,7 +214,7 @@ def record(case, folder, rng, origin):
         if case.algorithm in ASYNCHRONOUS:
             algorithm.env_runner.sample(num_timesteps=32)
         else:
-            algorithm.train()  # fills the filters and the optimiser's state
+            algorithm.train()  # Training fills the filters and the optimiser's state.
         randomise(algorithm, rng)
         saved = checkpoint = trial / "checkpoint_000000"
         algorithm.save_to_path(saved)

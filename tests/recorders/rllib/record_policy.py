@@ -1,4 +1,4 @@
-"""Record RLlib checkpoints of the Policy API: Ray 0.8 and 1.x, and the old stack of Ray 2.x.
+"""Records RLlib checkpoints of the Policy API: Ray 0.8 and 1.x, and the old stack of Ray 2.x.
 
 Run it once in each pinned environment; it records the cases for the Ray that it finds.
 """
@@ -21,7 +21,7 @@ FIRST_RAY = ray.__version__ == "0.8.0"
 
 
 HEADS = {"DQN": "q", "R2D2": "q", "SimpleQ": "q", "SAC": "squashed", "DDPG": "deterministic", "TD3": "deterministic"}
-NEEDS_REMOTE_WORKERS = ("A3C", "IMPALA", "APPO")  # these sample once but do not learn
+NEEDS_REMOTE_WORKERS = ("A3C", "IMPALA", "APPO")  # These algorithms sample once but do not learn.
 
 
 def trainer_class(algorithm):
@@ -31,7 +31,7 @@ def trainer_class(algorithm):
 
 
 def user_config(case, agents):
-    """The config as a user would hand it to Tune, sized for one very short iteration."""
+    """Returns the config as a user would pass it to Tune, sized for one very short iteration."""
     config = {"env": scripted.ENV_NAME, "num_workers": 0, "num_gpus": 0, "train_batch_size": 32}
     config["sample_batch_size" if FIRST_RAY else "rollout_fragment_length"] = 32
     if case.algorithm == "PPO" and RAY >= (2, 40):
@@ -84,12 +84,12 @@ def local_worker(trainer):
 
 
 def sample_modes():
-    """Ray 0.8.0 has no explore=False, so make its distributions give their mode."""
+    """Makes the action distributions return their mode, since Ray 0.8.0 has no explore=False."""
     from ray.rllib.models.tf import tf_action_dist as dists
     from ray.rllib.models.torch.torch_action_dist import TorchDiagGaussian
 
     def tagged(mode, distribution):
-        mode.distribution_inputs = distribution.inputs  # for `watch`
+        mode.distribution_inputs = distribution.inputs  # The function `watch` finds the distribution's inputs here.
         return mode
 
     dists.Categorical._build_sample_op = lambda self: tagged(dists.tf.argmax(self.inputs, 1), self)
@@ -98,7 +98,7 @@ def sample_modes():
 
 
 def watch(policy):
-    """Turn exploration off, and return a list that fills with the distribution's inputs."""
+    """Turns exploration off, and returns a list that fills with the action distribution's inputs."""
     seen, forced = [], {"explore": False}
     if FIRST_RAY:
         forced = {}
@@ -121,15 +121,16 @@ def watch(policy):
 
     setattr(policy, method, watched)
     if hasattr(getattr(policy, "model", None), "forward_inference"):
-        # Without exploration an RLModule gives no values, which only post-processing misses.
+        # Without exploration an RLModule gives no value estimates, so trajectory postprocessing must be skipped.
         policy.postprocess_trajectory = lambda batch, *args, **kwargs: batch
     return seen
 
 
 def replay(trainer, script, agent, policy_id, head):
-    """Play the script with a restored trainer and return the expected arrays."""
+    """Plays the scripted episodes with a restored trainer, and returns the expected arrays."""
     policy = trainer.get_policy(policy_id)
-    if policy.config.get("noisy"):  # The noise stays on without exploration, unless its scales are zero.
+    # Noisy layers add noise even without exploration, unless their noise scales are zero.
+    if policy.config.get("noisy"):
         weights = policy.get_weights()
         policy.set_weights({name: 0 * value if "sigma" in name else value for name, value in weights.items()})
     outputs = watch(policy)
@@ -146,7 +147,7 @@ def replay(trainer, script, agent, policy_id, head):
     )
     flag = "lstm_use_prev_action_reward" if RAY < (1, 1) else "lstm_use_prev_reward"
     reads_reward = model[flag] or model.get("attention_use_n_prev_rewards")
-    if reads_reward and ray.__version__ != "0.8.6":  # that release ignores the flag
+    if reads_reward and ray.__version__ != "0.8.6":  # This Ray release ignores the flag.
         arrays["prev_reward"] = np.roll(script.reward, 1) * ~script.start
     return arrays
 
@@ -173,7 +174,7 @@ def record(case, folder, rng, origin):
         if case.algorithm in NEEDS_REMOTE_WORKERS:
             local_worker(trainer).sample()
         else:
-            trainer.train()  # fills the filters and the optimiser's state
+            trainer.train()  # Training fills the filters and the optimiser's state.
         for name in agents:
             policy = trainer.get_policy(name)
             weights = lively.random_weights(
@@ -184,9 +185,9 @@ def record(case, folder, rng, origin):
                 recurrent=bool(policy.get_initial_state()),
             )
             policy.set_weights(weights)
-            if getattr(trainer, "learner_group", None):  # restoring prefers the learner's copy
+            if getattr(trainer, "learner_group", None):  # Restoring prefers the learner's copy of the weights.
                 trainer.learner_group.set_weights({name: weights})
-        if RAY < (2, 7):  # these releases make the checkpoint's own folder
+        if RAY < (2, 7):  # These Ray releases create the checkpoint's folder themselves.
             saved = checkpoint = trainer.save(str(trial))
         else:
             saved = checkpoint = (logs if case.layout == "policy" else trial) / "checkpoint_000000"

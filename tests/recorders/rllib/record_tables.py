@@ -1,4 +1,4 @@
-"""Record what Ray gives for the names in sb2jvm's tables: its activations, and its default settings.
+"""Records Ray's activations and default settings, against which sb2jvm's tables are tested.
 
 python record_tables.py tests/trainers/rllib_tables.json    # in the environment ray29
 """
@@ -16,7 +16,7 @@ from ray.rllib.models import MODEL_DEFAULTS
 from ray.rllib.models.utils import get_activation_fn, get_filter_config
 
 INPUTS = [-7.0, -2.5, -0.5, 0.0, 0.75, 2.0, 6.5]
-# RLlib looks a name up in torch.nn or in tf.nn.
+# RLlib looks an activation's name up in torch.nn or in tf.nn.
 TORCH = "tanh relu elu swish silu ReLU6 SELU GELU Mish Sigmoid Softplus Softsign Hardswish LeakyReLU"
 TF = "tanh relu relu6 elu selu gelu swish silu sigmoid softplus softsign leaky_relu"
 IMAGES = [(480, 640), (240, 320), (96, 96), (84, 84), (64, 64), (42, 42), (10, 10)]

@@ -28,11 +28,11 @@ ATTEMPTS = 30
 
 
 class Dull(Exception):
-    """These random weights would make a weak test."""
+    """Signals that the random weights give actions too uniform for a good test."""
 
 
 def expected_arrays(obs_space, act_space, obs, actions, outputs, head, start=None):
-    """The arrays of `expected.npz`.
+    """Returns the arrays that a test case stores in `expected.npz`.
 
     `outputs` holds the action distribution's inputs and `head` says how to read them: "policy",
     "squashed" (SAC), "q" or "deterministic". `start` is given for recurrent cases.
@@ -51,7 +51,7 @@ def expected_arrays(obs_space, act_space, obs, actions, outputs, head, start=Non
     parts = leaves(act_space)
     columns = np.cumsum([0] + [int(np.prod(leaf.shape)) for _, leaf in parts])
     at = 0
-    for (_, leaf), column in sorted(zip(parts, columns)):  # the network's outputs go by sorted keys
+    for (_, leaf), column in sorted(zip(parts, columns)):  # RLlib orders the network's outputs by sorted keys.
         if isinstance(leaf, spaces.Box):
             size = leaf.low.size
             values = arrays["action"][:, column : column + size]
@@ -88,7 +88,7 @@ def expected_arrays(obs_space, act_space, obs, actions, outputs, head, start=Non
 
 
 def write_params(trial, config):
-    """Write params.json and params.pkl with Tune's own logger."""
+    """Writes params.json and params.pkl with Tune's own logger."""
     from ray.tune import logger
 
     trial.mkdir(parents=True, exist_ok=True)
@@ -107,7 +107,7 @@ def quiet_logger(folder):
 
 
 def write_case(folder, arrays, checkpoint, obs_space, act_space, origin, code=None, traced=False, **facts):
-    """`code` is the user's file, which lies in the case's folder."""
+    """Writes a test case to its folder. `code` names the file of user code in that folder."""
     case = dict(facts, checkpoint=Path(checkpoint).relative_to(folder).as_posix())
     case["expect"] = "needs-framework" if code or traced else "parity"
     if code:
@@ -129,7 +129,7 @@ def scratch():
 
 
 def main(cases, record):
-    """Record the cases of a table that belong to the installed Ray."""
+    """Records those test cases of a table that belong to the installed Ray release."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("output", type=Path, help="the family's folder")
     parser.add_argument("seed", type=int)
@@ -144,7 +144,7 @@ def main(cases, record):
         if args.names and case.name not in args.names:
             continue
         folder = args.output.resolve() / case.name
-        # The one copy of a user's file lies in its case.
+        # A file of user code exists only in its case's folder.
         code = getattr(case, "code", None) and (CORPUS / case.name / case.code).read_bytes()
         for attempt in range(ATTEMPTS):
             shutil.rmtree(str(folder), ignore_errors=True)

@@ -1,4 +1,4 @@
-"""An environment that emits given observations, and keeps every action that it is handed."""
+"""Defines an environment that emits given observations, and records every action that it receives."""
 
 from collections import OrderedDict
 
@@ -20,11 +20,9 @@ ENV_NAME = "replay_env"
 EPISODE_LENGTHS = (25, 1, 7, 19, 12)
 ROWS = sum(EPISODE_LENGTHS)
 
-# Spaces
-
 
 def parse_space(text):
-    """Build a space from the spelling used in `options`. `Image` is a uint8 Box, and `Box64` a float64 one."""
+    """Builds a space from the spelling used in `options`. `Image` is a uint8 Box, and `Box64` a float64 one."""
 
     def box(low, high, shape=None):
         if shape is None:
@@ -41,11 +39,11 @@ def parse_space(text):
         "Tuple": lambda *parts: spaces.Tuple(parts),
         "Dict": lambda **parts: spaces.Dict(OrderedDict(parts)),
     }
-    return eval(text, {"__builtins__": {}}, names)  # the text comes from the recorders' tables
+    return eval(text, {"__builtins__": {}}, names)  # The text comes from the recorders' own tables.
 
 
 def leaves(space, path=()):
-    """Each leaf with its keys, in the space's own order."""
+    """Returns each leaf of a nested space with its keys, in the space's own order."""
     if not isinstance(space, (spaces.Dict, spaces.Tuple)):
         return [(path, space)]
     parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
@@ -53,7 +51,7 @@ def leaves(space, path=()):
 
 
 def flatten(space, value):
-    """One observation or action in the corpus's flat form."""
+    """Returns one observation or action as the flat vector that test cases store."""
     if isinstance(space, spaces.Dict):
         return np.concatenate([flatten(part, value[key]) for key, part in space.spaces.items()])
     if isinstance(space, spaces.Tuple):
@@ -62,7 +60,7 @@ def flatten(space, value):
 
 
 def draw(space, rng, narrow=False, outlier=False, key=None):
-    """A random observation. Narrow ones need a filter; an outlier is over 10 deviations out.
+    """Draws a random observation. `narrow` ones need a filter, and an `outlier` is over 10 deviations out.
 
     A mask whose space reaches past 1 holds fractions.
     """
@@ -88,16 +86,13 @@ def draw(space, rng, narrow=False, outlier=False, key=None):
     return (space.low + share * (space.high - space.low)).astype(space.dtype)
 
 
-# The scripted environment
-
-
 class Script:
-    """What the environment will emit, and the actions it has received so far."""
+    """Holds the observations that the environment will emit, and the actions it has received so far."""
 
     current = None
 
     def __init__(self, agents, rng, narrow=False, outliers=False):
-        self.agents = agents  # agent id -> (observation space, action space)
+        self.agents = agents  # This maps each agent's id to its observation and action spaces.
         self.obs = {
             agent: [draw(pair[0], rng, narrow, outliers and row % 9 == 4) for row in range(ROWS)]
             for agent, pair in agents.items()
@@ -118,7 +113,7 @@ class Script:
         return self.observe(), reward, bool(self.start[len(self.received) % ROWS])
 
     def play(self, sample):
-        """Call `sample` until every row is answered, with filter statistics held still."""
+        """Calls `sample` until every observation has got an action, with the filter's statistics frozen."""
         self.received = []
         push, RunningStat.push = RunningStat.push, lambda *args: None
         try:
@@ -154,7 +149,7 @@ class ReplayMultiAgentEnv(MultiAgentEnv):
             self.action_spaces = {agent: pair[1] for agent, pair in agents.items()}
         else:
             self.observation_space, self.action_space = agents[self.agents[0]]
-        if (2, 33) <= RAY < (2, 40):  # The new stack of these releases takes spaces by agent only in this form.
+        if (2, 33) <= RAY < (2, 40):  # In Ray 2.33 to 2.39, the new stack takes per-agent spaces only as a Dict.
             self.observation_space = spaces.Dict({agent: pair[0] for agent, pair in agents.items()})
             self.action_space = spaces.Dict({agent: pair[1] for agent, pair in agents.items()})
         super().__init__()
@@ -179,7 +174,7 @@ def make_env(config):
 
 
 def policy_of(agent, *args, **kwargs):
-    """Agents are named after their policies."""
+    """Returns the id of an agent's policy, which is the agent's own name."""
     return agent
 
 

@@ -1,4 +1,4 @@
-"""Policy classes that change only training. They are local, so Ray pickles them by value."""
+"""Defines policy classes that change only training. They are local classes, so Ray pickles them by value."""
 
 
 def with_own_methods(stock):

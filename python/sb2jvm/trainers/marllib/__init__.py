@@ -1,1 +1,1 @@
-"""MARLlib, which trains through RLlib and saves RLlib's checkpoints."""
+"""Reads the policies of MARLlib, which trains through RLlib and saves RLlib's checkpoints."""

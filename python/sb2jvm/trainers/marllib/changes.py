@@ -23,8 +23,8 @@ _ENCODER_WEIGHT = re.compile(r"(p_encoder|encoder|policy_model\.encoder)(\.encod
 _GATES = {"gru": 3, "lstm": 4, "mlp": 0}
 
 
-def sign_of_change(saved: SavedPolicy) -> str | None:
-    """A clause on something in the files that MARLlib's own code would not have written, if there is any."""
+def evidence_of_modified_code(saved: SavedPolicy) -> str | None:
+    """Describes something in the checkpoint that unmodified MARLlib would not have written, or returns None."""
     assert isinstance(saved.weights, Mapping)
     if unknown := [name for name in saved.weights if not _MODULES.match(name)]:
         return f"The weight {unknown[0]} is in none of MARLlib's models"
@@ -39,10 +39,10 @@ def sign_of_change(saved: SavedPolicy) -> str | None:
     arguments = settings["model_arch_args"]
     if unknown := [key for key in arguments if not _MODEL_ARGUMENTS.fullmatch(str(key))]:
         return f"None of MARLlib's models reads the argument {unknown[0]}"
-    return _other_core(saved.weights, arguments) or _other_encoder(saved.weights, arguments)
+    return _core_arch_mismatch(saved.weights, arguments) or _encoder_width_mismatch(saved.weights, arguments)
 
 
-def _other_core(weights: Config, arguments: Config) -> str | None:
+def _core_arch_mismatch(weights: Config, arguments: Config) -> str | None:
     core = arguments.get("core_arch")
     shapes = [value.shape for name, value in weights.items() if re.search(r"\brnn\.weight_hh", name)]
     gates = shapes[0][0] // shapes[0][1] if shapes else 0
@@ -51,7 +51,7 @@ def _other_core(weights: Config, arguments: Config) -> str | None:
     return None
 
 
-def _other_encoder(weights: Config, arguments: Config) -> str | None:
+def _encoder_width_mismatch(weights: Config, arguments: Config) -> str | None:
     if "fc_layer" not in arguments:
         return None
     if "encode_layer" in arguments:

@@ -1,4 +1,4 @@
-"""MARLlib's own models. Only the entry `obs` of an agent's observation reaches its actor."""
+"""Builds MARLlib's built-in models from their weights. Only the entry `obs` of an observation reaches the actor."""
 
 from collections.abc import Mapping
 
@@ -9,11 +9,11 @@ from sb2jvm.policy.heads import Mask
 from sb2jvm.policy.layers import Activation, Branches, Chain, ChannelMeans, Function, Layer, MaxPool, Select
 from sb2jvm.policy.spaces import Tuple, fields
 from sb2jvm.trainers.rllib import models
-from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.observations import NetworkInputs
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
-from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, slim_fc
+from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, read_slim_fc
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 # Each family of algorithms has its own names for the acting model, for its encoder and for its last layer.
@@ -26,7 +26,7 @@ _PARTS = {
 _CRITIC_ONLY = r"policy_model\.state_encoder"
 
 
-def marllib_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
+def build_marllib_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
     assert isinstance(context.saved.weights, Mapping)
     weights, space = TorchWeights(context.saved.weights), context.observation_space
     if context.saved.filter:
@@ -38,57 +38,62 @@ def marllib_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
     if (*agents[0], "obs") not in entries:
         raise CustomNetwork(f"MARLlib's models read the entry obs of a Dict, and {space} has none")
 
-    actor = _actor(context, weights, entries[(*agents[0], "obs")].space.shape)
-    models.refuse_unknown(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))
+    actor = _actor_layers(context, weights, entries[(*agents[0], "obs")].space.shape)
+    models.refuse_unknown_weights(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))
     chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
-    network = ActingModel(chains[0] if len(chains) == 1 else [Branches(chains)])
-    masks = [entries[path] for agent in agents if (path := (*agent, "action_mask")) in entries]
-    if masks and (joint or _obeys_mask(context)):
-        # MARLlib's actors add the mask's logarithm to their logits. Its Q-learners only rule out the zeros.
+    network = ActorNetwork(chains[0] if len(chains) == 1 else [Branches(chains)])
+    mask_paths = [(*agent, "action_mask") for agent in agents]
+    masks = [entries[path] for path in mask_paths if path in entries]
+    if masks and (joint or _uses_action_mask(context)):
+        # MARLlib's actors add the action mask's logarithm to their logits. Its Q-learners only exclude masked actions.
         network.masks = [Mask("observation", mask.offset, weighs=not joint) for mask in masks]
     return network
 
 
-def _settings(context: PolicyContext, need: str) -> Config:
+def _marllib_config(context: PolicyContext, need: str) -> Config:
     if context.saved.config is None:
         raise Refusal(f"Only the trial's params.json says {need}. Put it back beside the checkpoint.")
-    settings: Config = context.model["custom_model_config"]
+    settings: Config = context.model_config["custom_model_config"]
     return settings
 
 
-def _obeys_mask(context: PolicyContext) -> bool:
-    return context.family != "DDPG" and bool(_settings(context, "whether the policy obeys action_mask")["mask_flag"])
+def _uses_action_mask(context: PolicyContext) -> bool:
+    return context.family != "DDPG" and bool(
+        _marllib_config(context, "whether the policy obeys action_mask")["mask_flag"]
+    )
 
 
-def _actor(context: PolicyContext, weights: TorchWeights, shape: Shape) -> Chain:
+def _actor_layers(context: PolicyContext, weights: TorchWeights, shape: Shape) -> Chain:
     owner, encoder_name, head_name = _PARTS[context.family]
     model = weights.at(*owner)
     encoder, head = model.at(encoder_name), model.at(head_name)
     if not encoder or not head:
         raise CustomNetwork("The weights are not those of MARLlib's own models")
-    blocks = (encoder.at("encoder") or encoder).numbered()  # Early releases have no module around the layers.
-    # The DDPG family builds its actor from empty settings, so its encoder is linear, and one relu follows.
-    function = None if context.family == "DDPG" else models.setting(context.model, "fcnet_activation")
+    blocks = (encoder.at("encoder") or encoder).numbered()  # Early MARLlib has no inner `encoder` module.
+    # MARLlib builds DDPG's actor from empty settings, so its encoder has no activation, and one relu follows it.
+    function = None if context.family == "DDPG" else models.setting_or_default(context.model_config, "fcnet_activation")
     if len(shape) == 3:
-        chain = _convolutions(blocks, function, shape, _settings(context, "the strides")["model_arch_args"])
+        chain = _conv_encoder_layers(
+            blocks, function, shape, _marllib_config(context, "the strides")["model_arch_args"]
+        )
     else:
-        chain = [layer for block in blocks for layer in slim_fc(block, function)]
+        chain = [layer for block in blocks for layer in read_slim_fc(block, function)]
     if context.family == "DDPG":
         chain.append(Activation(Function.RELU))
     # HAPPO replaces a recurrent model's last SlimFC with torch's Linear.
-    return [*chain, *_core(model), (head.at("_model", 0) or head).dense()]
+    return [*chain, *_rnn_or_mlp_layers(model), (head.at("_model", 0) or head).dense()]
 
 
-def _convolutions(blocks: list[TorchWeights], function: object, shape: Shape, sizes: Config) -> list[Layer]:
+def _conv_encoder_layers(blocks: list[TorchWeights], function: object, shape: Shape, sizes: Config) -> list[Layer]:
     chain = [*from_hwc(shape)]
     for index, block in enumerate(blocks):
         stride, padding, pool = (sizes[f"{key}_layer_{index}"] for key in ("stride", "padding", "pool_size"))
         conv = block.at("_model").numbered()[0].conv(stride, padding)
-        chain += [conv, *models.activation(function), MaxPool((pool, pool), (pool, pool))]
+        chain += [conv, *models.activation_layers(function), MaxPool((pool, pool), (pool, pool))]
     return [*chain, ChannelMeans()]
 
 
-def _core(model: TorchWeights) -> Chain:
+def _rnn_or_mlp_layers(model: TorchWeights) -> Chain:
     rnn = model.at("rnn")
     if "weight_hh" in rnn:
         return [rnn.gru_cell()]

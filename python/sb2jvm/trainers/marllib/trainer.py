@@ -9,39 +9,39 @@ from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import Trainer
-from sb2jvm.trainers.marllib.changes import sign_of_change
-from sb2jvm.trainers.marllib.networks import marllib_network
+from sb2jvm.trainers.marllib.changes import evidence_of_modified_code
+from sb2jvm.trainers.marllib.networks import build_marllib_network
 from sb2jvm.trainers.rllib import classes, tracing
-from sb2jvm.trainers.rllib.actions import ActingModel
-from sb2jvm.trainers.rllib.context import Family, PolicyContext, resolve
-from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.actions import ActorNetwork
+from sb2jvm.trainers.rllib.context import Family, PolicyContext, build_context
+from sb2jvm.trainers.rllib.observations import NetworkInputs
 from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
-from sb2jvm.trainers.rllib.trainer import RLLIB, RllibPolicy, saved_policy
+from sb2jvm.trainers.rllib.trainer import RLLIB, RllibPolicy, load_saved_policy
 
 TRAINER = "MARLlib"
 
 
 class MarllibPolicy(RllibPolicy):
-    def context_of(self, saved: SavedPolicy) -> PolicyContext:
-        name = _settings(saved).get("algorithm") or re.sub("(Torch)?Policy", "", class_name(saved.maker))
-        family = _family(saved)
-        context = resolve(saved, self.options, TRAINER, str(name).upper(), family)
+    def make_context(self, saved: SavedPolicy) -> PolicyContext:
+        name = _custom_model_config(saved).get("algorithm") or re.sub("(Torch)?Policy", "", class_name(saved.maker))
+        family = _algorithm_family(saved)
+        context = build_context(saved, self.options, TRAINER, str(name).upper(), family)
         config = context.config
         if family == "DDPG":  # MARLlib's IDDPG_DEFAULT_CONFIG turns rescaling off.
             config = {"normalize_actions": False, **config}
-        # QMIX acts for a Tuple of agents, and MARLlib's installer patches Ray's rule for Atari RAM out.
+        # QMIX acts for a Tuple of agents, and MARLlib's installer removes Ray's Atari RAM preprocessing.
         return replace(context, config=config, acts_for_group=True, scales_atari_ram=False)
 
-    def stock_network(self, inputs: Inputs) -> ActingModel:
-        # MARLlib registers every model under its own names, so only --code can say that one is the user's.
+    def build_builtin_network(self, inputs: NetworkInputs) -> ActorNetwork:
+        # MARLlib saves every model under its built-in names, so only --code can show that a model is the user's.
         if self.options.code:
             raise CustomNetwork(Message("{--code} defines the model"))
-        if override := classes.acting_override(self.context.saved.maker):
+        if override := classes.user_acting_method(self.context.saved.maker):
             raise CustomNetwork(f"The policy class {class_name(self.context.saved.maker)} has its own {override}")
-        return marllib_network(self.context, inputs)
+        return build_marllib_network(self.context, inputs)
 
-    def doubt(self) -> str | None:
-        return super().doubt() or sign_of_change(self.context.saved)
+    def reason_to_suspect_user_code(self) -> str | None:
+        return super().reason_to_suspect_user_code() or evidence_of_modified_code(self.context.saved)
 
     def plan(self) -> Plan:
         if self.context.family != "actor-critic":
@@ -59,30 +59,30 @@ class MarllibPolicy(RllibPolicy):
                     "{--python} out if the model is MARLlib's own."
                 )
             )
-        return tracing.plan(self.context, algorithms=["PPO"])
+        return tracing.make_tracing_plan(self.context, algorithms=["PPO"])
 
 
-def _recognises(source: Source, options: Options) -> bool:
+def _is_marllib_checkpoint(source: Source, options: Options) -> bool:
     if not RLLIB.recognises(source, options):
         return False
     try:
-        saved = saved_policy(source, options)
-    except Refusal:  # RLlib's trainer will recognise the files, and give this refusal when it opens them.
+        saved = load_saved_policy(source, options)
+    except Refusal:  # The reader for plain RLlib will report this error when it opens the files.
         return False
     if saved.config is None:
         return saved.has_weight(r"^(p_branch|q_value|policy_model\.out_branch)\.")
-    return "model_arch_args" in _settings(saved)
+    return "model_arch_args" in _custom_model_config(saved)
 
 
-def _settings(saved: SavedPolicy) -> Config:
+def _custom_model_config(saved: SavedPolicy) -> Config:
     model = (saved.config or {}).get("model") or {}
     return model.get("custom_model_config") or {}
 
 
-def _family(saved: SavedPolicy) -> Family:
+def _algorithm_family(saved: SavedPolicy) -> Family:
     if saved.has_weight(r"^q_value\."):
         return "DQN"
     return "DDPG" if saved.has_weight(r"^policy_model\.") else "actor-critic"
 
 
-MARLLIB = Trainer(TRAINER, RLLIB.options, _recognises, MarllibPolicy, RLLIB.causes)
+MARLLIB = Trainer(TRAINER, RLLIB.options, _is_marllib_checkpoint, MarllibPolicy, RLLIB.causes)

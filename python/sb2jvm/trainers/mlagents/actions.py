@@ -1,4 +1,4 @@
-"""ML-Agents' actions: continuous ones first, then one choice for each discrete branch."""
+"""Describes ML-Agents' actions: the continuous ones first, then one choice for each discrete branch."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from sb2jvm.policy.layers import Activation, Affine, Chain, Clip, Function
 
 @dataclass(eq=False)
 class Squashing:
-    """What happens to the Gaussian's value on its way to the environment."""
+    """Describes how ML-Agents clips or squashes a continuous action before the environment receives it."""
 
     note: str
     output: Chain = ()
@@ -22,7 +22,7 @@ SQUASHED = Squashing(
     "Continuous actions are the tanh of the mean: ML-Agents before 0.28 only samples, and this is its zero noise.",
     [Activation(Function.TANH)],
 )
-# TanhGaussianDistInstance overrides sample(), but not deterministic_sample().
+# ML-Agents' TanhGaussianDistInstance applies tanh in sample(), but not in deterministic_sample().
 SQUASHED_SAMPLES = Squashing(
     "SAC's deterministic actions can leave -1 to 1: ML-Agents since 0.28 applies tanh to samples only.",
     sample_output=[Activation(Function.TANH)],
@@ -39,7 +39,7 @@ class Gaussian:
 
 @dataclass(eq=False)
 class Actions:
-    """An agent's action outputs. The chain `logits` gives the logits of all discrete branches, side by side."""
+    """Describes an agent's action outputs. The layers in `logits` compute those of all discrete branches at once."""
 
     gaussian: Gaussian | None
     logits: Chain
@@ -54,7 +54,7 @@ class Actions:
         if self.branches:
             is_single = len(self.branches) == 1
             parts["discrete"] = spaces.Discrete(self.branches[0]) if is_single else spaces.MultiDiscrete(self.branches)
-        return one_or_dict(parts)
+        return single_space_or_dict(parts)
 
     @property
     def heads(self) -> list[Head]:
@@ -72,5 +72,5 @@ class Actions:
         return [self.gaussian.squashing.note] if self.gaussian else []
 
 
-def one_or_dict(parts: dict[str, spaces.Space]) -> spaces.Space:
+def single_space_or_dict(parts: dict[str, spaces.Space]) -> spaces.Space:
     return spaces.Dict(parts) if len(parts) > 1 else next(iter(parts.values()))

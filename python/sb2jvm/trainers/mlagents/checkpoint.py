@@ -1,4 +1,4 @@
-"""What a `.pt` file holds, and where each release keeps it."""
+"""Finds the actor's weights in an ML-Agents `.pt` file, wherever each release keeps them."""
 
 import re
 from collections.abc import Mapping
@@ -29,50 +29,51 @@ class Checkpoint:
         self.actor = TorchWeights(self._modules["Policy"])
         self.algorithm = next((name for key, name in _ALGORITHMS.items() if key in self._modules), "PPO")
         for pattern, feature in _ONLY_AS_ONNX.items():
-            if name := next((name for name in self.actor.names if re.search(pattern, name)), None):
-                raise Refusal(f"{path} uses {feature} ({name}), which sb2jvm does not read from a .pt. {_USE_ONNX}")
-        if not self.hidden_layers or not (self.gaussian or self.branches):
-            self.refuse_unused()
+            for name in self.actor.names:
+                if re.search(pattern, name):
+                    raise Refusal(f"{path} uses {feature} ({name}), which sb2jvm does not read from a .pt. {_USE_ONNX}")
+        if not self.hidden_layers or not (self.gaussian_weights or self.discrete_branches):
+            self.refuse_unused_weights()
             raise Refusal(f"{path} holds no actor. {_USE_ONNX}")
 
     @property
     def steps(self) -> int | None:
-        """How many steps training had taken, where the file has kept that."""
+        """Returns the number of training steps, or None if the checkpoint does not record it."""
         counter = TorchWeights(self._modules.get("global_step", {}))
         return int(counter.take(_STEPS).item()) if _STEPS in counter else None
 
     @property
-    def since_0_22(self) -> bool:
-        """Whether the release is 0.22 or later, which scales continuous actions and counts its steps in integers."""
+    def is_from_0_22_or_later(self) -> bool:
+        """Returns whether ML-Agents 0.22 or later saved the file. Such a release counts its steps in integers."""
         steps = TorchWeights(self._modules.get("global_step", {}))
         return bool(self.actor.at("action_model")) or steps.take(_STEPS).dtype.kind == "i"
 
     @property
-    def since_0_26(self) -> bool:
-        return bool(self.actor.at("network_body", "_body_endoder"))  # ML-Agents spells it so.
+    def is_from_0_26_or_later(self) -> bool:
+        return bool(self.actor.at("network_body", "_body_endoder"))  # ML-Agents misspells "encoder" in this key.
 
     @property
-    def since_torch_2_1(self) -> bool:
+    def is_from_torch_2_1_or_later(self) -> bool:
         return self._source.holds("byteorder")
 
     @property
     def hidden_layers(self) -> list[TorchWeights]:
-        encoder = "_body_endoder" if self.since_0_26 else "linear_encoder"
+        encoder = "_body_endoder" if self.is_from_0_26_or_later else "linear_encoder"
         return self.actor.at("network_body", encoder, "seq_layers").numbered()
 
     @property
-    def gaussian(self) -> TorchWeights:
-        """The weights of the continuous distribution. Before 0.23 there were no hybrid actions, so it stood alone."""
+    def gaussian_weights(self) -> TorchWeights:
+        """Returns the continuous action distribution's weights, which ML-Agents before 0.23 calls `distribution`."""
         single = self.actor.at("distribution")
         return single if single.at("mu") else self.actor.at("action_model", "_continuous_distribution")
 
     @property
-    def branches(self) -> list[TorchWeights]:
+    def discrete_branches(self) -> list[TorchWeights]:
         distribution = self.actor.at("distribution") or self.actor.at("action_model", "_discrete_distribution")
         return distribution.at("branches").numbered()
 
-    def refuse_unused(self) -> None:
-        # Since 0.25 every sensor's tensors are there under two names.
+    def refuse_unused_weights(self) -> None:
+        # Since ML-Agents 0.25, the checkpoint holds every sensor's tensors under two names.
         twins = r"|network_body\.processors\." if self.actor.at("network_body", "observation_encoder") else ""
         if unused := self.actor.unused(_NOT_THE_ACTORS + twins):
             listed = ", ".join(unused[:5]) + (", ..." if unused[5:] else "")

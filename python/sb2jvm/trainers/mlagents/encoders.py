@@ -1,4 +1,4 @@
-"""What turns each sensor into numbers for the network's body."""
+"""Builds the layers with which ML-Agents encodes each sensor's observation for the network's body."""
 
 import numpy as np
 
@@ -24,39 +24,45 @@ from sb2jvm.trainers.torch_weights import TorchWeights
 
 SWISH = Activation(Function.SWISH)
 _LEAKY = Activation(Function.LEAKY_RELU, 0.01)
-# The kernels' sizes tell the encoder, and so the strides: fully_connected, match3, simple and nature_cnn.
+# The kernel sizes identify the visual encoder (fully_connected, match3, simple or nature_cnn), and thus its strides.
 _STRIDES: dict[Shape, Shape] = {(): (), (3, 3): (1, 1), (8, 4): (4, 2), (8, 4, 3): (4, 2, 1)}
 
 
 def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Sensors, Chain]:
-    """The sensors, and the steps that turn them into the `width` numbers which the body's first layer takes."""
+    """Returns the sensors, and the layers that encode them as the `width` inputs of the first hidden layer."""
     processors = body.at("observation_encoder", "processors") or body.at("processors")
     images = body.at("visual_processors").numbered() or [each for each in processors.numbered() if each.at("dense")]
-    shapes = _shapes(processors, len(images), width, options)
-    # A sensor of size 0 keeps its number, and has no field in the export.
+    shapes = _sensor_shapes(processors, len(images), width, options)
+    # A sensor of size 0 still counts in the sensors' numbering, but is left out of the exported observation.
     present = {index: shape for index, shape in enumerate(shapes) if all(shape)}
     sensors = Sensors({f"obs_{index}": shape for index, shape in present.items()}, options.image_layout)
     if processors:
         numbered = zip(present, sensors.fields, strict=True)
-        chains = [_sensor(processors.at(index), field, sensors) for index, field in numbered]
+        chains = [_sensor_layers(processors.at(index), field, sensors) for index, field in numbered]
         names = list(sensors.shapes)
     else:
-        # Before 0.24 all vectors were joined first, for one processor, and the images came after them.
+        # Before 0.24, ML-Agents concatenated all vector sensors for one processor, and put the images after them.
         pictures = [field for field in sensors.fields if len(field.space.shape) == 3]
-        entries = [index for field in sensors.fields if field not in pictures for index in field.indices]
-        chains = [[Select(entries), *_vector(body.at("vector_processors", 0))]] if entries else []
-        chains += [_sensor(weights, field, sensors) for weights, field in zip(images, pictures, strict=True)]
-        names = ["vectors"] if entries else []
-        names += [".".join(field.path) for field in pictures]
+        entries: list[int] = []
+        for field in sensors.fields:
+            if field not in pictures:
+                entries += field.indices
+        chains, names = [], []
+        if entries:
+            chains.append([Select(entries), *_vector_sensor_layers(body.at("vector_processors", 0))])
+            names.append("vectors")
+        for weights, field in zip(images, pictures, strict=True):
+            chains.append(_sensor_layers(weights, field, sensors))
+            names.append(".".join(field.path))
     if len(chains) == 1:
-        return sensors, chains[0][1:]  # A lone sensor needs no Select, which is its chain's first step.
+        return sensors, chains[0][1:]  # A single sensor does not need the first layer, which selects its inputs.
     return sensors, [Branches(chains, names)]
 
 
-def _shapes(processors: TorchWeights, images: int, width: int, options: Options) -> list[Shape]:
-    """The shape of every sensor, in order. Only a normalised vector sensor leaves its size in the checkpoint."""
+def _sensor_shapes(processors: TorchWeights, images: int, width: int, options: Options) -> list[Shape]:
+    """Returns the shape of every sensor, in order. A checkpoint records only the sizes of normalised vectors."""
     normalizers = {index: processors.at(index, "normalizer") for index in processors.indices()}
-    saved = {index: np.shape(_normalize(each).mean) for index, each in normalizers.items() if each}
+    saved = {index: np.shape(_normalization_layer(each).mean) for index, each in normalizers.items() if each}
     if options.sensor_shapes is None:
         if not images:
             return list(saved.values()) or [(width,)]
@@ -71,7 +77,7 @@ def _shapes(processors: TorchWeights, images: int, width: int, options: Options)
         )
     shapes = parse_shapes(options.sensor_shapes)
     for index, shape in saved.items():
-        if shape == (0,) and shapes[index : index + 1] != [shape]:  # The user may leave an empty sensor out.
+        if shape == (0,) and shapes[index : index + 1] != [shape]:  # --sensor-shapes may omit a sensor of size 0.
             shapes.insert(index, shape)
     least = max(processors.indices(), default=0) + 1
     if sum(len(shape) == 3 for shape in shapes) != images or len(shapes) < least:
@@ -87,10 +93,10 @@ def _shapes(processors: TorchWeights, images: int, width: int, options: Options)
     return shapes
 
 
-def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
+def _sensor_layers(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
     shape = field.space.shape
     if weights.at("dense") and len(shape) == 3:
-        return [Select(field.indices), *sensors.to_chw(shape), *_image(weights)]
+        return [Select(field.indices), *sensors.to_chw(shape), *_visual_encoder_layers(weights)]
     saved = weights.take("normalizer.running_mean").shape if weights.at("normalizer") else (field.size,)
     if weights.at("dense") or shape != saved:
         found = f"a vector of {saved[0]}" if weights else "a vector"
@@ -105,33 +111,34 @@ def _sensor(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
                 prefix=weights.prefix[:-1],
             )
         )
-    return [Select(field.indices), *_vector(weights)]
+    return [Select(field.indices), *_vector_sensor_layers(weights)]
 
 
-def _vector(weights: TorchWeights) -> Chain:
+def _vector_sensor_layers(weights: TorchWeights) -> Chain:
     normalizer = weights.at("normalizer")
-    return [_normalize(normalizer), Clip(-5, 5)] if normalizer else []
+    return [_normalization_layer(normalizer), Clip(-5, 5)] if normalizer else []
 
 
-def _normalize(normalizer: TorchWeights) -> Normalize:
-    # Normalizer's "variance" is a sum of squares, and it has no epsilon.
+def _normalization_layer(normalizer: TorchWeights) -> Normalize:
+    # The running_variance of ML-Agents' Normalizer is a sum of squares, and no epsilon is added to it.
     variance = normalizer.take("running_variance", 1).astype(np.float64) / normalizer.take("normalization_steps", 0)
     return Normalize(normalizer.take("running_mean", 1), np.sqrt(variance))
 
 
-def _image(weights: TorchWeights) -> Chain:
+def _visual_encoder_layers(weights: TorchWeights) -> Chain:
     if stages := weights.at("sequential"):
-        return [*_resnet(stages), SWISH, Reshape(), weights.at("dense").dense(), Activation(Function.RELU)]
+        return [*_resnet_layers(stages), SWISH, Reshape(), weights.at("dense").dense(), Activation(Function.RELU)]
     convolutions = weights.at("conv_layers").numbered()
     kernels = tuple(each.take("weight", 4).shape[-1] for each in convolutions)
     if kernels not in _STRIDES:
         raise Refusal(f"{weights.prefix}conv_layers has kernels of {kernels}, as none of ML-Agents' encoders does.")
-    strided = zip(convolutions, _STRIDES[kernels], strict=True)
-    chain = [layer for each, stride in strided for layer in (each.conv(stride), _LEAKY)]
+    chain: list[Layer] = []
+    for each, stride in zip(convolutions, _STRIDES[kernels], strict=True):
+        chain += [each.conv(stride), _LEAKY]
     return [*chain, Reshape(), weights.at("dense", 0).dense(), _LEAKY]
 
 
-def _resnet(stages: TorchWeights) -> Chain:
+def _resnet_layers(stages: TorchWeights) -> Chain:
     chain: list[Layer] = []
     for stage in stages.numbered():
         if block := stage.at("layers"):

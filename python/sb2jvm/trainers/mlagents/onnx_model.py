@@ -1,4 +1,4 @@
-"""The ONNX models that ML-Agents exports for Unity, from 0.20 to 1.1.
+"""Reads the ONNX models that ML-Agents 0.20 to 1.1 exports for Unity.
 
 The network is imported up to its mean, deviation and logits. Our own heads replace Unity's masking and sampling.
 """
@@ -21,7 +21,7 @@ from sb2jvm.policy.layers import Chain, Reshape, Select, Transpose
 from sb2jvm.policy.spaces import Field
 from sb2jvm.trainers.mlagents.actions import Actions, Gaussian
 from sb2jvm.trainers.mlagents.onnx_outputs import MASK, GraphIndex, find_gaussian, find_logits
-from sb2jvm.trainers.mlagents.runs import from_tensorflow, training_return
+from sb2jvm.trainers.mlagents.runs import tensorflow_trainer_error, training_return
 from sb2jvm.trainers.mlagents.sensors import Sensors
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
@@ -29,24 +29,24 @@ _SENSOR = re.compile(r"vector_observation|(obs|visual_observation)_[0-9]+")
 _MEMORY = ("recurrent_in", "memories")
 
 
-def read(source: Source, options: Options) -> Policy:
+def read_policy(source: Source, options: Options) -> Policy:
     model, side_files = load_model(source.path, search_subfolders=True)
     _refuse_tensorflow(source.path, model)
-    state = _memory(model)
+    state = _recurrent_input_to_output(model)
     graph = GraphIndex(model.graph)
     shapes = _sensor_shapes(source.path, model)
     if options.image_layout == "hwc":
         shapes = {name: (*shape[1:], shape[0]) if len(shape) == 3 else shape for name, shape in shapes.items()}
-    # A sensor of size 0 has no field in the export, but the network still reads it.
+    # A sensor of size 0 is left out of the exported observation, but the network still needs an empty input for it.
     empty = {name: np.zeros((1, *shape), np.float32) for name, shape in shapes.items() if not all(shape)}
     shapes = {name: shape for name, shape in shapes.items() if name not in empty}
     sensors = Sensors(shapes, options.image_layout)
     names = {field.offset: name for field, name in zip(sensors.fields, shapes, strict=True)}
 
-    def arranged(field: Field) -> Chain:
+    def reorder_sensor(field: Field) -> Chain:
         shape = field.space.shape
         if len(shape) == 2 and graph.is_transposed(names[field.offset]):
-            # From 0.25 to 0.30, EntityEmbedding exports a shuffle that undoes the way in which Barracuda reads it.
+            # From 0.25 to 0.30, ML-Agents exports a transpose of buffer sensors for Barracuda, which these layers undo.
             return [Reshape(shape[::-1]), Transpose((1, 0))]
         return sensors.to_chw(shape) if len(shape) == 3 else []
 
@@ -64,7 +64,7 @@ def read(source: Source, options: Options) -> Policy:
         "Unity's ONNX model",
         sensors.space,
         actions.space,
-        each_field(sensors.space, arranged),
+        each_field(sensors.space, reorder_sensor),
         [network],
         actions.heads,
         [*sensors.notes, *actions.notes],
@@ -75,7 +75,7 @@ def read(source: Source, options: Options) -> Policy:
 
 def _refuse_tensorflow(path: Path, model: ModelProto) -> None:
     if model.producer_name == "tf2onnx" or any(output.name == "version_number:0" for output in model.graph.output):
-        raise from_tensorflow(path, "an ONNX model")
+        raise tensorflow_trainer_error(path, "an ONNX model")
 
 
 def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:
@@ -86,11 +86,11 @@ def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:
     return shapes
 
 
-def _memory(model: ModelProto) -> dict[str, str]:
-    """Maps the memory input, if there is one, to the tensor that holds its next value."""
+def _recurrent_input_to_output(model: ModelProto) -> dict[str, str]:
+    """Maps the name of the model's recurrent input, if there is one, to the tensor that holds its next value."""
     steps = [node for node in model.graph.node if node.op_type == "LSTM"]
     if len(steps) == 1 and not any(output.name == "recurrent_out" for output in model.graph.output):
-        # Before 0.25 the next memory was no output. It is the hidden state and then the cell.
+        # Before 0.25, ML-Agents exported no next memory, so it is built from the LSTM's hidden and cell states.
         model.graph.node.append(helper.make_node("Concat", steps[0].output[1:], ["recurrent_out"], axis=2))
     inputs = (each for each in model.graph.input if each.name in _MEMORY)
     return {each.name: "recurrent_out" for each in inputs if all(declared_shape(each))}

@@ -10,7 +10,7 @@ from sb2jvm.trainers.mlagents.actions import CLIPPED, PLAIN, SQUASHED, SQUASHED_
 
 MASK = "action_masks"
 
-# These operators follow the masking. Each keeps the ranking of its first input's entries, or picks by it.
+# These operators may follow the action masking. Each keeps the ranking of its first input, or picks an action by it.
 _AFTER_MASKING = ("Multinomial", "ArgMax", "Cast", "Log", "LogSoftmax", "Softmax", "Div", "Add", "Sub")
 
 
@@ -25,13 +25,13 @@ class GraphIndex:
             {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
         )
 
-    def output(self, name: str) -> str | None:
-        """The given name if the model has such an output, and else None."""
+    def find_output(self, name: str) -> str | None:
+        """Returns the given name if the ONNX model has an output of that name, and otherwise None."""
         return name if any(each.name == name for each in self._graph.output) else None
 
-    def before(self, name: str, ops: Collection[str] = ()) -> str:
-        """The tensor that `name` comes from, following first inputs back through `ops` and any identity."""
-        for _ in self._graph.node:  # A damaged graph may have a cycle.
+    def trace_back(self, name: str, ops: Collection[str] = ()) -> str:
+        """Returns the tensor that `name` comes from, following first inputs back through `ops` and identities."""
+        for _ in self._graph.node:  # The loop is bounded, since a damaged graph may have a cycle.
             node = self._producers.get(name, NodeProto())
             if node.op_type not in ("Identity", "Unsqueeze", *ops) and (node.op_type, len(node.input)) != ("Concat", 1):
                 break
@@ -39,12 +39,12 @@ class GraphIndex:
         return name
 
     def producer(self, name: str, op: str) -> NodeProto | None:
-        node = self._producers.get(self.before(name))
+        node = self._producers.get(self.trace_back(name))
         return node if node is not None and node.op_type == op else None
 
-    def numbers(self, node: NodeProto) -> list[float]:
-        """A node's attributes and constant inputs, sorted."""
-        constants = (self._constants.get(self.before(name)) for name in node.input)
+    def constant_values(self, node: NodeProto) -> list[float]:
+        """Returns the values of an ONNX node's attributes and constant inputs, sorted."""
+        constants = (self._constants.get(self.trace_back(name)) for name in node.input)
         values = [numpy_helper.to_array(each).item() for each in constants if each is not None]
         return sorted([*values, *map(helper.get_attribute_value, node.attribute)])
 
@@ -53,7 +53,7 @@ class GraphIndex:
 
 
 class GaussianTensors(NamedTuple):
-    """The names of the tensors that hold the mean and the deviation, and what the model does to a sample."""
+    """Names the tensors with the Gaussian's mean and standard deviation, and says how samples are squashed."""
 
     mean: str
     deviation: str
@@ -61,66 +61,68 @@ class GaussianTensors(NamedTuple):
 
 
 def find_gaussian(graph: GraphIndex) -> GaussianTensors | None:
-    sampled, deterministic = _sampled_outputs(graph)[0], graph.output("deterministic_continuous_actions")
+    sampled, deterministic = _action_output_names(graph)[0], graph.find_output("deterministic_continuous_actions")
     if not sampled:
         if deterministic:
-            raise _unknown("continuous_actions")
+            raise _unrecognised_output_error("continuous_actions")
         return None
-    sample, squashing = _without_squashing(graph, sampled)
+    sample, squashing = _tensor_before_squashing(graph, sampled)
     total = graph.producer(sample, "Add")
     noise = graph.producer(total.input[1], "Mul") if total else None
     if not total or not noise or not graph.producer(noise.input[0], "RandomNormalLike"):
-        raise _unknown(sampled)
+        raise _unrecognised_output_error(sampled)
     if deterministic:
-        mean, own = _without_squashing(graph, deterministic)
-        if mean != graph.before(total.input[0]) or (own, squashing) not in ((squashing, squashing), (PLAIN, SQUASHED)):
-            raise _unknown(deterministic)
-        squashing = squashing if own is squashing else SQUASHED_SAMPLES
+        mean, own = _tensor_before_squashing(graph, deterministic)
+        squashes_samples_only = own is PLAIN and squashing is SQUASHED
+        if mean != graph.trace_back(total.input[0]) or not (own is squashing or squashes_samples_only):
+            raise _unrecognised_output_error(deterministic)
+        squashing = SQUASHED_SAMPLES if squashes_samples_only else squashing
     return GaussianTensors(total.input[0], noise.input[1], squashing)
 
 
 def find_logits(graph: GraphIndex) -> list[str]:
-    """The tensor of logits for each discrete branch. In a model of `version_number` 2, only these show the sizes."""
-    output = graph.output("deterministic_discrete_actions") or _sampled_outputs(graph)[1]
+    """Returns each discrete branch's logits tensor. In a model of `version_number` 2, only these give the sizes."""
+    output = graph.find_output("deterministic_discrete_actions") or _action_output_names(graph)[1]
     if not output:
         return []
-    products = [_masking(graph, branch) for branch in _branches(graph, output)]
+    products = [_find_mask_multiplication(graph, branch) for branch in _discrete_branch_tensors(graph, output)]
     if not all(products):
-        raise _unknown(output)
-    # Before 0.22 it was the probabilities that were masked.
-    return [graph.before(product.input[0], ["Softmax"]) for product in products if product]
+        raise _unrecognised_output_error(output)
+    # Before 0.22, ML-Agents masked the probabilities, so a Softmax lies between the logits and the mask.
+    return [graph.trace_back(product.input[0], ["Softmax"]) for product in products if product]
 
 
-def _sampled_outputs(graph: GraphIndex) -> tuple[str | None, str | None]:
-    """The names of the continuous and the discrete output. Before 0.23 there was only `action`, of either kind."""
-    outputs = graph.output("continuous_actions"), graph.output("discrete_actions")
-    if any(outputs) or not graph.output("action"):
+def _action_output_names(graph: GraphIndex) -> tuple[str | None, str | None]:
+    """Returns the names of the continuous and the discrete output. Before 0.23, either one was called `action`."""
+    outputs = graph.find_output("continuous_actions"), graph.find_output("discrete_actions")
+    if any(outputs) or not graph.find_output("action"):
         return outputs
-    return (None, "action") if _masking(graph, _branches(graph, "action")[0]) else ("action", None)
+    is_discrete = _find_mask_multiplication(graph, _discrete_branch_tensors(graph, "action")[0])
+    return (None, "action") if is_discrete else ("action", None)
 
 
-def _without_squashing(graph: GraphIndex, name: str) -> tuple[str, Squashing]:
+def _tensor_before_squashing(graph: GraphIndex, name: str) -> tuple[str, Squashing]:
     if squash := graph.producer(name, "Tanh"):
-        return graph.before(squash.input[0]), SQUASHED
+        return graph.trace_back(squash.input[0]), SQUASHED
     scale = graph.producer(name, "Div")
     clip = graph.producer(scale.input[0], "Clip") if scale else None
-    if scale and clip and graph.numbers(scale) == [3] and graph.numbers(clip) == [-3, 3]:
-        return graph.before(clip.input[0]), CLIPPED
-    return graph.before(name), PLAIN
+    if scale and clip and graph.constant_values(scale) == [3] and graph.constant_values(clip) == [-3, 3]:
+        return graph.trace_back(clip.input[0]), CLIPPED
+    return graph.trace_back(name), PLAIN
 
 
-def _branches(graph: GraphIndex, output: str) -> list[str]:
-    joined = graph.producer(graph.before(output, ["Cast"]), "Concat")
+def _discrete_branch_tensors(graph: GraphIndex, output: str) -> list[str]:
+    joined = graph.producer(graph.trace_back(output, ["Cast"]), "Concat")
     return list(joined.input) if joined else [output]
 
 
-def _masking(graph: GraphIndex, branch: str) -> NodeProto | None:
-    """The product of a branch's logits and its part of the mask."""
-    product = graph.producer(graph.before(branch, _AFTER_MASKING), "Mul")
-    return product if product and graph.before(product.input[1], ["Slice"]) == MASK else None
+def _find_mask_multiplication(graph: GraphIndex, branch: str) -> NodeProto | None:
+    """Returns the node that multiplies a discrete branch's logits by its action mask, or None if there is none."""
+    product = graph.producer(graph.trace_back(branch, _AFTER_MASKING), "Mul")
+    return product if product and graph.trace_back(product.input[1], ["Slice"]) == MASK else None
 
 
-def _unknown(output: str) -> Refusal:
+def _unrecognised_output_error(output: str) -> Refusal:
     return Refusal(
         Message(
             "The model does not compute {output} as ML-Agents' own do. Export the file as the trainer saved it, or its "

@@ -1,4 +1,4 @@
-"""A run's folder: `results/<run>/<Behavior>/checkpoint.pt`, with `configuration.yaml` beside the behaviours."""
+"""Reads an ML-Agents run: `results/<run>/<Behavior>/checkpoint.pt`, and `configuration.yaml` in the run's folder."""
 
 import os
 import re
@@ -15,19 +15,19 @@ TENSORFLOW_FILES = ("*.nn", "frozen_graph_def.pb", "*/frozen_graph_def.pb")
 _STATUS = Path("run_logs", "training_status.json")
 
 
-def from_tensorflow(path: Path, kind: str) -> Refusal:
-    """The refusal for anything that the TensorFlow trainer saved. `kind` says what the path is."""
+def tensorflow_trainer_error(path: Path, kind: str) -> Refusal:
+    """Returns the error for a file that ML-Agents' TensorFlow trainer saved. `kind` says what the path is."""
     return Refusal(
         f"{path} is {kind} from ML-Agents' TensorFlow trainer, the default before 0.22. sb2jvm reads only the torch "
         "trainer's .onnx and .pt files, so no export is possible. Train the behaviour again with a later release."
     )
 
 
-def checkpoint_in(source: Source, behaviour: str | None) -> Path:
-    """The `.pt` file that a run's folder, a behaviour's folder or a file stands for."""
+def find_checkpoint(source: Source, behaviour: str | None) -> Path:
+    """Returns the `.pt` file to export, given a run's folder, a behaviour's folder or the file itself."""
     path = source.path
     if source.kind != "folder":
-        if behaviour not in (None, _folder(path).name, path.stem.rpartition("-")[0]):
+        if behaviour not in (None, _parent_folder(path).name, path.stem.rpartition("-")[0]):
             raise Refusal(
                 Message(
                     "{path} holds one behaviour, and nothing shows that it is {behaviour}. Leave {--policy} out if it "
@@ -40,24 +40,24 @@ def checkpoint_in(source: Source, behaviour: str | None) -> Path:
     folders = [path] if any(path.glob("*.pt")) else sorted({file.parent for file in path.glob("*/*.pt")})
     found = {Path(os.path.abspath(folder)).name: folder for folder in folders}
     if not found and source.is_folder_with(TENSORFLOW_FILES):
-        raise from_tensorflow(path, "a folder with Barracuda's .nn files or frozen graphs")
+        raise tensorflow_trainer_error(path, "a folder with Barracuda's .nn files or frozen graphs")
     if not found:
         raise Refusal(f"{path} has no behaviour with a .pt checkpoint. Pass a behaviour's .onnx file instead.")
-    return _latest(found[choose_policy(found, behaviour, path, ("behaviour", "behaviours"))])
+    return _latest_checkpoint(found[choose_policy(found, behaviour, path, ("behaviour", "behaviours"))])
 
 
-def configuration_of(checkpoint: Path) -> Path | None:
-    """The run's settings, if the checkpoint still lies in its run."""
-    path = _folder(checkpoint).parent / "configuration.yaml"
+def find_run_configuration(checkpoint: Path) -> Path | None:
+    """Returns the path of the run's configuration.yaml, or None if the checkpoint was moved out of its run."""
+    path = _parent_folder(checkpoint).parent / "configuration.yaml"
     return path if path.is_file() else None
 
 
 def training_return(model: Path, steps: int | None = None) -> float | None:
-    """The mean reward that the run's training_status.json lists for a .pt or .onnx file that still lies in its run.
+    """Returns the mean reward that the run's training_status.json lists for a .pt or .onnx file in that run.
 
     The list is by behaviour and by step. The behaviour's final .onnx file lies in the run's own folder.
     """
-    folder = _folder(model)
+    folder = _parent_folder(model)
     with skipping_damage():
         if (folder / _STATUS).is_file():
             return mean_return([load_json(folder / _STATUS)[model.stem]["final_checkpoint"]["reward"]])
@@ -68,8 +68,8 @@ def training_return(model: Path, steps: int | None = None) -> float | None:
     return None
 
 
-def since_0_28(configuration: Path) -> bool:
-    """Whether 0.28 or later wrote these settings. ML-Agents lists all that it knows, and 0.28 added `deterministic`."""
+def is_from_0_28_or_later(configuration: Path) -> bool:
+    """Returns whether ML-Agents 0.28 or later wrote this configuration, which then always lists `deterministic`."""
     match load_yaml(configuration):
         case {"behaviors": dict(behaviours)} if behaviours:
             return any("deterministic" in each["network_settings"] for each in behaviours.values())
@@ -79,18 +79,21 @@ def since_0_28(configuration: Path) -> bool:
     )
 
 
-def _folder(file: Path) -> Path:
+def _parent_folder(file: Path) -> Path:
     return Path(os.path.abspath(file)).parent
 
 
-def _latest(folder: Path) -> Path:
-    """A behaviour's newest checkpoint. ML-Agents overwrites `checkpoint.pt` with each `<Behavior>-<step>.pt`."""
+def _latest_checkpoint(folder: Path) -> Path:
+    """Returns a behaviour's newest checkpoint. ML-Agents keeps `checkpoint.pt` equal to the last numbered one."""
     files = sorted(folder.glob("*.pt"))
     if folder / "checkpoint.pt" in files:
         return folder / "checkpoint.pt"
     if len(files) == 1:
         return files[0]
-    numbered = {file: match for file in files if (match := re.fullmatch(r"(.*)-([0-9]+)", file.stem))}
+    numbered = {}
+    for file in files:
+        if match := re.fullmatch(r"(.*)-([0-9]+)", file.stem):
+            numbered[file] = match
     behaviours = {match[1] for match in numbered.values()}
     if len(numbered) < len(files) or len(behaviours) > 1:
         raise Refusal(f"{folder} holds several checkpoints: {', '.join(file.name for file in files)}. Pass one.")

@@ -1,4 +1,4 @@
-"""An agent's sensors, and where each lies in the flat observation."""
+"""Describes an ML-Agents agent's sensors, and where each lies in the flat observation."""
 
 import math
 import re
@@ -11,14 +11,14 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.layers import Chain, Reshape
-from sb2jvm.trainers.mlagents.actions import one_or_dict
+from sb2jvm.trainers.mlagents.actions import single_space_or_dict
 
 _SIZE = "[1-9][0-9]{0,8}"
 
 
 @dataclass
 class Sensors:
-    """The shape of each sensor as Java passes it: a vector, a buffer of entities, or an image."""
+    """Holds the shape of each sensor as Java passes it: a vector, a buffer of entities, or an image."""
 
     shapes: dict[str, Shape]
     layout: str | None
@@ -34,7 +34,7 @@ class Sensors:
 
     @property
     def space(self) -> spaces.Space:
-        return one_or_dict({name: spaces.Box.of(shape) for name, shape in self.shapes.items()})
+        return single_space_or_dict({name: spaces.Box.of(shape) for name, shape in self.shapes.items()})
 
     @cached_property
     def fields(self) -> list[spaces.Field]:
@@ -42,9 +42,9 @@ class Sensors:
 
     @property
     def notes(self) -> list[str]:
-        order = (
-            f"height, width, channels ({Option('image_layout')})" if self.layout == "hwc" else "channels, height, width"
-        )
+        order = "channels, height, width"
+        if self.layout == "hwc":
+            order = f"height, width, channels ({Option('image_layout')})"
         notes = [f"Images are ordered {order}; a camera's pixels run from 0 to 1."] if self._has_images else []
         if any(len(shape) == 2 for shape in self.shapes.values()):
             notes.append("A buffer sensor is one entity after another, with zeros for those that are absent.")

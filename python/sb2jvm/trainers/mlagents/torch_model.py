@@ -1,4 +1,4 @@
-"""Unity ML-Agents' torch checkpoints, from 0.20 to 1.1."""
+"""Describes the policy in a torch checkpoint of Unity ML-Agents 0.20 to 1.1."""
 
 from pathlib import Path
 
@@ -19,8 +19,8 @@ from sb2jvm.trainers.training_record import NEVER_TRAINED
 TRAINER = "ML-Agents"
 
 
-def read(source: Source, options: Options) -> Policy:
-    checkpoint = Checkpoint(runs.checkpoint_in(source, options.policy))
+def read_policy(source: Source, options: Options) -> Policy:
+    checkpoint = Checkpoint(runs.find_checkpoint(source, options.policy))
     body = checkpoint.actor.at("network_body")
     hidden = [each.dense() for each in checkpoint.hidden_layers]
     network: list[Layer] = [layer for dense in hidden for layer in (dense, SWISH)]
@@ -30,12 +30,12 @@ def read(source: Source, options: Options) -> Policy:
         sensors, steps = encode_sensors(body, len(hidden[0].weight), options)
 
     gaussian, configuration = None, None
-    if weights := checkpoint.gaussian:
-        squashing, configuration = _squashing(checkpoint)
+    if weights := checkpoint.gaussian_weights:
+        squashing, configuration = _action_squashing(checkpoint)
         mean = weights.at("mu").dense()
-        gaussian = Gaussian(mean.weight.shape[1], [mean], _deviation(weights), squashing)
-    actions = Actions(gaussian, *_logits(checkpoint.branches))
-    checkpoint.refuse_unused()
+        gaussian = Gaussian(mean.weight.shape[1], [mean], _std_layers(weights), squashing)
+    actions = Actions(gaussian, *_logit_layer_and_sizes(checkpoint.discrete_branches))
+    checkpoint.refuse_unused_weights()
 
     side_files = [checkpoint.path] if checkpoint.path != source.path else []
     if configuration:
@@ -57,16 +57,16 @@ def read(source: Source, options: Options) -> Policy:
     )
 
 
-def _squashing(checkpoint: Checkpoint) -> tuple[Squashing, Path | None]:
-    """What this release does to the Gaussian's value, and the side file that showed it."""
-    if "log_sigma" in checkpoint.gaussian:  # SAC alone computes its deviation, and SAC alone squashes.
-        return CLIPPED if checkpoint.since_0_22 else PLAIN, None
-    if not checkpoint.since_0_26:
+def _action_squashing(checkpoint: Checkpoint) -> tuple[Squashing, Path | None]:
+    """Returns how the checkpoint's release squashes continuous actions, and the configuration file that showed it."""
+    if "log_sigma" in checkpoint.gaussian_weights:  # Only SAC applies tanh, and SAC has no constant log_sigma.
+        return CLIPPED if checkpoint.is_from_0_22_or_later else PLAIN, None
+    if not checkpoint.is_from_0_26_or_later:
         return SQUASHED, None
-    # Deterministic actions came with 0.28, which changed nothing in the checkpoint.
-    if path := runs.configuration_of(checkpoint.path):
-        return SQUASHED_SAMPLES if runs.since_0_28(path) else SQUASHED, path
-    if checkpoint.since_torch_2_1:  # Earlier releases need an older torch.
+    # ML-Agents 0.28 added deterministic actions, but only the run's configuration shows that release.
+    if path := runs.find_run_configuration(checkpoint.path):
+        return SQUASHED_SAMPLES if runs.is_from_0_28_or_later(path) else SQUASHED, path
+    if checkpoint.is_from_torch_2_1_or_later:  # ML-Agents before 0.28 cannot run with torch 2.1.
         return SQUASHED_SAMPLES, None
     raise Refusal(
         f"SAC's action changed in ML-Agents 0.28, and {checkpoint.path} does not show which release saved it. "
@@ -74,13 +74,15 @@ def _squashing(checkpoint: Checkpoint) -> tuple[Squashing, Path | None]:
     )
 
 
-def _deviation(gaussian: TorchWeights) -> Chain:
+def _std_layers(gaussian: TorchWeights) -> Chain:
     if "log_sigma" in gaussian:
         return [Constant(np.exp(gaussian.take("log_sigma", 2)))]
     return [gaussian.at("log_sigma").dense(), Clip(-20, 2), Activation(Function.EXP)]
 
 
-def _logits(branches: list[TorchWeights]) -> tuple[Chain, tuple[int, ...]]:
-    """One dense layer for all branches, and their sizes."""
+def _logit_layer_and_sizes(branches: list[TorchWeights]) -> tuple[Chain, tuple[int, ...]]:
+    """Returns one dense layer that computes the logits of all discrete branches, and the branches' sizes."""
     weights, biases = [each.take("weight", 2) for each in branches], [each.take("bias", 1) for each in branches]
-    return [Dense(np.vstack(weights).T, np.hstack(biases))] if branches else [], tuple(map(len, weights))
+    if not branches:
+        return [], ()
+    return [Dense(np.vstack(weights).T, np.hstack(biases))], tuple(map(len, weights))

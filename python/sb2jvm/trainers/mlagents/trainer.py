@@ -1,4 +1,4 @@
-"""Opens ML-Agents' two kinds of file. Both define their network, so neither is ever traced."""
+"""Opens ML-Agents' `.pt` and `.onnx` files. Both fully define their network, so neither needs tracing."""
 
 import re
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
 from sb2jvm.trainers.mlagents import torch_model
-from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, from_tensorflow
+from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, tensorflow_trainer_error
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
 _RUN_FILES = ("configuration.yaml", *TENSORFLOW_FILES)
 _CHECKPOINT_FILES = ("*.pt", "*/checkpoint.pt")
-_POLICY_KEY = b"\x06\0\0\0Policy"  # A pickle holds the key `Policy` after its length.
+_POLICY_KEY = b"\x06\0\0\0Policy"  # Pickle writes the dict key "Policy" after its length, 6.
 _ACTION_OUTPUTS = ("action", "continuous_actions", "discrete_actions")
 _BARRACUDA_VERSION = re.compile(rb"[\x01-\x20]\0{7}")
 _FIRST_GRAPH_NODE = re.compile(rb"\n.{1,4}\n", re.DOTALL)
@@ -28,7 +28,7 @@ class _TorchCheckpoint(Opened):
     options: Options
 
     def stock_policy(self) -> Policy:
-        return torch_model.read(self.source, self.options)
+        return torch_model.read_policy(self.source, self.options)
 
 
 @dataclass
@@ -37,9 +37,9 @@ class _UnityModel(Opened):
     options: Options
 
     def stock_policy(self) -> Policy:
-        from sb2jvm.trainers.mlagents import onnx_model  # It imports the `onnx` package, which is slow.
+        from sb2jvm.trainers.mlagents import onnx_model  # This module imports `onnx`, which is slow.
 
-        return onnx_model.read(self.source, self.options)
+        return onnx_model.read_policy(self.source, self.options)
 
 
 def _is_checkpoint(source: Source, options: Options) -> bool:
@@ -47,13 +47,13 @@ def _is_checkpoint(source: Source, options: Options) -> bool:
         pickled = source.archive.read("data.pkl") if source.holds("data.pkl") else source.head
         return _POLICY_KEY in pickled
     if source.kind != "folder":
-        return bool(_tensorflow_kind(source))
+        return bool(_describe_tensorflow_file(source))
     files = (file for pattern in _CHECKPOINT_FILES for file in source.path.glob(pattern) if file.is_file())
     return source.is_folder_with(_RUN_FILES) or any(_may_be_checkpoint(Source(file), options) for file in files)
 
 
 def _may_be_checkpoint(file: Source, options: Options) -> bool:
-    """Other trainers also name their files `.pt`. A damaged file counts, so that the refusal names its damage."""
+    """Returns whether a `.pt` file is ML-Agents' or is damaged, so that the error can name the damage."""
     try:
         return _is_checkpoint(file, options) or not is_torch_file(file)
     except Refusal:
@@ -61,13 +61,13 @@ def _may_be_checkpoint(file: Source, options: Options) -> bool:
 
 
 def _open_checkpoint(source: Source, options: Options) -> Opened:
-    if kind := _tensorflow_kind(source):
-        raise from_tensorflow(source.path, kind)
+    if kind := _describe_tensorflow_file(source):
+        raise tensorflow_trainer_error(source.path, kind)
     return _TorchCheckpoint(source, options)
 
 
-def _tensorflow_kind(source: Source) -> str:
-    """Which file of the TensorFlow trainer this is, in words; empty for any other file."""
+def _describe_tensorflow_file(source: Source) -> str:
+    """Describes which kind of file from ML-Agents' TensorFlow trainer this is, or returns "" for any other file."""
     if source.kind is not None or not re.search(rb"vector_observation|visual_observation_0", source.head):
         return ""
     if _BARRACUDA_VERSION.match(source.head):
@@ -76,12 +76,12 @@ def _tensorflow_kind(source: Source) -> str:
 
 
 def _is_unity_model(source: Source, options: Options) -> bool:
-    """Whether an ONNX file has ML-Agents' version and action outputs. tf2onnx may add `:0` to their names."""
+    """Returns whether an ONNX file has ML-Agents' version and action outputs. tf2onnx may add `:0` to their names."""
     if source.kind != "onnx" or options.output_name:
         return False
     graph = read_model(source.path).graph
     outputs = {output.name.removesuffix(":0") for output in graph.output}
-    # Other trainers' actors take these names to run in Unity. ML-Agents' own always sample a continuous action.
+    # Other trainers copy these output names to run in Unity, but only ML-Agents always samples continuous actions.
     if "continuous_actions" in outputs and not any(node.op_type.startswith("Random") for node in graph.node):
         return False
     return "version_number" in outputs and not outputs.isdisjoint(_ACTION_OUTPUTS)

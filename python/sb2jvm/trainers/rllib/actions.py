@@ -1,4 +1,4 @@
-"""From the network's outputs to the action that the environment receives."""
+"""Describes the steps from an RLlib network's outputs to the action that the environment receives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +15,16 @@ from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choice
 from sb2jvm.trainers.rllib import releases
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.saved_policy import ActionStep, unsupported
-from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
+from sb2jvm.trainers.rllib.spaces import has_sorted_keys, sorted_fields
 
 _TANH = Activation(Function.TANH)
 
 
 @dataclass
-class ActingModel:
-    """Layers that end in the action distribution's inputs. With `log_std`, they give only a Box's means.
+class ActorNetwork:
+    """Holds the layers that compute the action distribution's inputs, or only a Box's means if `log_std` is set.
 
-    A traced network that `decides` gives the action itself, before the sampler clips or rescales it.
+    `decides` is true for a traced network that outputs the action itself, before RLlib clips or rescales it.
     """
 
     layers: Chain
@@ -35,7 +35,7 @@ class ActingModel:
 
 
 def output_width(chain: Chain) -> int:
-    """How many numbers a chain gives, going by its last dense layer, constant, convolution or branches."""
+    """Returns how many numbers the layers output, going by the last layer whose output size is known."""
     for layer in reversed(chain):
         if isinstance(layer, Branches):
             return sum(map(output_width, layer.chains))
@@ -43,51 +43,51 @@ def output_width(chain: Chain) -> int:
             return sum(layer.sizes)
         if isinstance(layer, Constant):
             return layer.values.size
-        if isinstance(layer, Dense | Conv):
-            return int(layer.weight.shape[1] if isinstance(layer, Dense) else len(layer.kernel))
+        if isinstance(layer, Dense):
+            return int(layer.weight.shape[1])
+        if isinstance(layer, Conv):
+            return len(layer.kernel)
     return 0
 
 
-def output_size(context: PolicyContext, leaf: Leaf) -> int:
-    """How many of the distribution's inputs belong to one leaf of the action space."""
+def distribution_input_count(context: PolicyContext, leaf: Leaf) -> int:
+    """Returns how many of the action distribution's inputs belong to one part of the action space."""
     has_deviations = isinstance(leaf, Box) and context.family != "DDPG"
     return 2 * encoded_size(leaf) if has_deviations else encoded_size(leaf)
 
 
-def action_heads(context: PolicyContext, network: ActingModel) -> tuple[list[Head], list[str]]:
-    """The heads, in the order of the action space, and notes for the summary."""
+def action_heads(context: PolicyContext, network: ActorNetwork) -> tuple[list[Head], list[str]]:
+    """Returns an output head for each part of the action space, in order, and notes for the export's summary."""
     space = context.action_space
     if network.decides:
-        return [_decided(context, field) for field in fields(space)], []
-    _check(context, network)
+        return [_head_for_computed_action(context, field) for field in fields(space)], []
+    _check_network_fits_action_space(context, network)
     heads: dict[tuple[str, ...], Head] = {}
     notes: list[str] = []
     start = 0
     for index, field in enumerate(sorted_fields(space)):
         if isinstance(field.space, Box):
-            heads[field.path] = _continuous(context, network, field.space, start, notes)
+            heads[field.path] = _box_action_head(context, network, field.space, start, notes)
         else:
             assert not isinstance(field.space, MultiBinary)
             scores = [Select(range(start, start + encoded_size(field.space)))]
             mask = network.masks[index] if network.masks else None
             heads[field.path] = Choice(scores, choices(field.space), context.family != "DQN", mask)
-        start += output_size(context, field.space)
+        start += distribution_input_count(context, field.space)
     return [heads[field.path] for field in fields(space)], notes
 
 
-def _decided(context: PolicyContext, field: Field) -> Head:
-    space, output = field.space, []
-    if isinstance(space, Box):
-        output = [layer for step in _steps(context, space) for layer in _bound(context, step, space)]
+def _head_for_computed_action(context: PolicyContext, field: Field) -> Head:
+    output = _bounding_layers(context, field.space) if isinstance(field.space, Box) else []
     return Continuous([Select(field.indices)], None, output)
 
 
-def _check(context: PolicyContext, network: ActingModel) -> None:
+def _check_network_fits_action_space(context: PolicyContext, network: ActorNetwork) -> None:
     space = context.action_space
     if context.config.get("_use_beta_distribution"):
         raise unsupported("SAC's _use_beta_distribution")
-    if not is_sorted(space):
-        context.release.require(releases.SORTS_ACTION_KEYS)
+    if not has_sorted_keys(space):
+        context.release.require_supported(releases.SORTS_ACTION_KEYS)
     allowed = {"DQN": (Discrete,), "SAC": (Discrete, Box), "DDPG": (Box,)}.get(context.family, (object,))
     leaves = [field.space for field in fields(space)]
     whole = leaves[0] if context.acts_for_group else space
@@ -95,7 +95,7 @@ def _check(context: PolicyContext, network: ActingModel) -> None:
         raise Refusal(f"These weights are those of a {context.algorithm} policy, which cannot act in {space}.")
     if network.masks and (len(network.masks) != len(leaves) or any(isinstance(leaf, Box) for leaf in leaves)):
         raise unsupported(f"An action mask with the action space {space}")
-    needed = sum(output_size(context, leaf) for leaf in leaves)
+    needed = sum(distribution_input_count(context, leaf) for leaf in leaves)
     found = output_width(network.layers) + (0 if network.log_std is None else network.log_std.size)
     if found != needed:
         raise Refusal(
@@ -103,12 +103,15 @@ def _check(context: PolicyContext, network: ActingModel) -> None:
         )
 
 
-def _continuous(context: PolicyContext, network: ActingModel, space: Box, start: int, notes: list[str]) -> Continuous:
+def _box_action_head(
+    context: PolicyContext, network: ActorNetwork, space: Box, start: int, notes: list[str]
+) -> Continuous:
     size = space.low.size
-    mean, steps = [Select(range(start, start + size))], _steps(context, space)
-    output = [layer for step in steps for layer in _bound(context, step, space)]
+    mean, steps = [Select(range(start, start + size))], _clip_and_rescale_steps(context, space)
+    output = _bounding_layers(context, space)
     if output:
-        notes.append(f"{' and then '.join(f'{step}s' for step in steps).capitalize()} Box actions to their bounds.")
+        verbs = " and then ".join(f"{step}s" for step in steps)
+        notes.append(f"{verbs.capitalize()} Box actions to their bounds.")
     unit = bool(np.all(space.low == -1) and np.all(space.high == 1))
     if context.family == "DDPG":
         has_bounded_entry = bool(np.any(np.isfinite(space.low) & np.isfinite(space.high)))
@@ -119,12 +122,12 @@ def _continuous(context: PolicyContext, network: ActingModel, space: Box, start:
         return Continuous(mean, None, [_TANH, *rescale_to(space), *output])
 
     log_std = Select(range(start + size, start + 2 * size)) if network.log_std is None else Constant(network.log_std)
-    if context.family != "SAC" or not (context.saved.new_stack or _normalizes(context)):
+    if context.family != "SAC" or not (context.saved.new_stack or _normalizes_actions(context)):
         return Continuous(
             mean, [log_std, Clip(-network.log_std_limit, network.log_std_limit), Activation(Function.EXP)], output
         )
-    # The least deviation affects only samples, so an unknown release gets that of the latest possible one.
-    floor = context.release.latest(releases.SAC_LEAST_LOG_STD)
+    # SAC's minimum log std affects only sampling, so an unknown Ray release gets the latest possible value.
+    floor = context.release.value_in_newest(releases.SAC_LEAST_LOG_STD)
     std = [log_std, Clip(floor, 2), Activation(Function.EXP)]
     if context.saved.new_stack and context.release[releases.MODULE_SAC_SKIPS_TANH]:
         notes.append("Leaves tanh out of the deterministic action, as this release's SAC does.")
@@ -134,28 +137,31 @@ def _continuous(context: PolicyContext, network: ActingModel, space: Box, start:
     return Continuous(mean, std, [_TANH, *output])
 
 
-def _normalizes(context: PolicyContext) -> bool:
+def _normalizes_actions(context: PolicyContext) -> bool:
     if "normalize_actions" in context.config:
         return bool(context.config["normalize_actions"])
     return context.family == "SAC" or context.release[releases.NORMALIZE_BY_DEFAULT]
 
 
-def _steps(context: PolicyContext, space: Box) -> Sequence[ActionStep]:
+def _clip_and_rescale_steps(context: PolicyContext, space: Box) -> Sequence[ActionStep]:
     if context.saved.connectors is not None:
         return context.saved.connectors.action_steps
     clips = context.config.get("clip_actions", context.release[releases.CLIP_BY_DEFAULT])
     clip: list[ActionStep] = ["clip"] if clips else []
-    if not _normalizes(context):
+    if not _normalizes_actions(context):
         return clip
     if not context.release[releases.WRAPPER_RESCALES]:
         return ["rescale"]
-    # The sampler clips first, and the wrapper then rescales, but only an action space that is one Box.
+    # RLlib's sampler clips first. NormalizeActionWrapper then rescales, but only if the action space is one Box.
     return [*clip, "rescale"] if space is context.action_space else clip
 
 
-def _bound(context: PolicyContext, step: ActionStep, space: Box) -> Sequence[Layer]:
-    if step == "clip":
-        return clip_to(space)
-    if not space.bounded and context.release[releases.SKIPS_UNBOUNDED]:
-        return []
-    return [*rescale_to(space), *clip_to(space)]
+def _bounding_layers(context: PolicyContext, space: Box) -> list[Layer]:
+    """Returns the layers that clip or rescale a Box action to its bounds."""
+    layers: list[Layer] = []
+    for step in _clip_and_rescale_steps(context, space):
+        if step == "clip":
+            layers += clip_to(space)
+        elif space.bounded or not context.release[releases.SKIPS_UNBOUNDED]:
+            layers += [*rescale_to(space), *clip_to(space)]
+    return layers

@@ -1,4 +1,4 @@
-"""Saves a live Algorithm, reads that checkpoint, and holds the result to the Algorithm's own actions."""
+"""Exports a live RLlib Algorithm: saves a checkpoint, reads it, and checks the export against the Algorithm."""
 
 import random
 import sys
@@ -26,35 +26,38 @@ from sb2jvm.trainers.rllib.trainer import RllibPolicy
 from sb2jvm.wrappers.live import Training, Wrapped, inspect_env, snapshot
 
 _UNSEEN_WRAPPERS = "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
-_REWARD = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
+_REWARD_NOTE = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
 
 
-def checked_algorithm(
+def describe_and_check_algorithm(
     algorithm: Any, options: Options, java_replaces: object, play: PlayRequest | None, scratch: Path
 ) -> Policy:
     checkpoint = scratch / "checkpoint"
-    _save(algorithm, checkpoint)
+    _save_checkpoint(algorithm, checkpoint)
     opened = RllibPolicy(Source(checkpoint), options)
-    wrapped = _wrappers(algorithm, opened, java_replaces, play)
+    wrapped = _inspect_env_wrappers(algorithm, opened, java_replaces, play)
 
-    def checked(player: LivePlayer) -> Policy:
+    def check_against(player: LivePlayer) -> Policy:
         return checked_policy(player, play_episodes(player, play))
 
-    if _plays_in_place(algorithm, opened):
-        from sb2jvm.trainers.rllib.player import playing  # It imports torch.
+    if _can_check_in_this_process(algorithm, opened):
+        from sb2jvm.trainers.rllib.player import open_algorithm_player  # This module imports torch.
 
-        with playing(algorithm, opened, wrapped, scratch) as player:
-            policy = checked(player)
+        with open_algorithm_player(algorithm, opened, wrapped, scratch) as player:
+            policy = check_against(player)
     else:
         _refuse_hooks(algorithm, opened)
         probe = ProbePlayer(opened, replace(options, python=Path(sys.executable)))
-        policy = checked(GraphPlayer(checked_policy(probe), probe.episode_plan.heads, wrapped))
-    reads_reward = "prev_reward" in lower(policy).graph.inputs
-    return replace(policy, java_work=[*policy.java_work, *[_REWARD] * reads_reward], side_files=())
+        policy = check_against(GraphPlayer(checked_policy(probe), probe.episode_plan.heads, wrapped))
+    if "prev_reward" in lower(policy).graph.inputs:
+        policy = replace(policy, java_work=[*policy.java_work, _REWARD_NOTE])
+    return replace(policy, side_files=())
 
 
-def _wrappers(algorithm: Any, opened: RllibPolicy, java_replaces: object, play: PlayRequest | None) -> Wrapped:
-    """Those of the first environment that a runner has, or else of `play`. Several agents share no one stack."""
+def _inspect_env_wrappers(
+    algorithm: Any, opened: RllibPolicy, java_replaces: object, play: PlayRequest | None
+) -> Wrapped:
+    """Inspects the wrappers of the first env runner's environment, or else those of the `play` environment."""
     context, env = opened.context, None
     if set(algorithm.config["policies"] or ()) <= {"default_policy"}:
         group = algorithm.env_runner_group if hasattr(algorithm, "env_runner_group") else algorithm.workers
@@ -66,7 +69,7 @@ def _wrappers(algorithm: Any, opened: RllibPolicy, java_replaces: object, play: 
         return replace(bare, java_work=[_UNSEEN_WRAPPERS])
     if env is None and play:
         env = play.env
-    wrapped = inspect_env(env, java_replaces, training=_training(algorithm), played=play is not None)
+    wrapped = inspect_env(env, java_replaces, training=_training_progress(algorithm), played=play is not None)
     for shown, expected in (
         (wrapped.actor_observation_space, context.observation_space),
         (wrapped.actor_action_space, context.action_space),
@@ -76,13 +79,13 @@ def _wrappers(algorithm: Any, opened: RllibPolicy, java_replaces: object, play: 
     return wrapped
 
 
-def _training(algorithm: Any) -> Training:
+def _training_progress(algorithm: Any) -> Training:
     config = algorithm.config
-    if _is_new_stack(algorithm):
+    if _uses_new_api_stack(algorithm):
         steps = algorithm.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
     else:
         steps = algorithm._counters["num_env_steps_sampled"]
-    # Earlier releases of Ray call the runners workers.
+    # Earlier releases of Ray call the env runners "workers".
     runners = config.get("num_env_runners") or config.get("num_workers") or 1
     return Training(int(steps), runners * (config.get("num_envs_per_env_runner") or config["num_envs_per_worker"]))
 
@@ -96,29 +99,29 @@ def _refuse_hooks(algorithm: Any, opened: RllibPolicy) -> None:
         )
 
 
-def _save(algorithm: Any, folder: Path) -> None:
-    """Algorithm.save would also report the checkpoint to Tune."""
+def _save_checkpoint(algorithm: Any, folder: Path) -> None:
+    """Saves a checkpoint of the Algorithm. It avoids Algorithm.save, which would also report that to Tune."""
     if offline_ray.RELEASE < (2, 1):
         raise Refusal("A live Algorithm needs Ray 2.1 or later. Save a checkpoint, and pass its path.")
     folder.mkdir()
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
-        if _is_new_stack(algorithm):
+        if _uses_new_api_stack(algorithm):
             algorithm.save_to_path(str(folder))
             return
         worker = algorithm.env_runner if hasattr(algorithm, "env_runner") else algorithm.workers.local_worker()
-        for each in worker.filters.values():  # Saving empties a filter's buffer of recent observations.
+        for each in worker.filters.values():  # Saving a checkpoint empties each filter's buffer of observations.
             undo.callback(vars(each).update, dict(vars(each)))
         algorithm.save_checkpoint(str(folder))
 
 
-def _is_new_stack(algorithm: Any) -> bool:
+def _uses_new_api_stack(algorithm: Any) -> bool:
     return getattr(algorithm.config, "enable_env_runner_and_connector_v2", False) is True
 
 
-def _plays_in_place(algorithm: Any, opened: RllibPolicy) -> bool:
-    """Otherwise a new process restores the checkpoint, as with --python.
+def _can_check_in_this_process(algorithm: Any, opened: RllibPolicy) -> bool:
+    """Returns whether the policy can be checked in this process, and need not be restored in a new one.
 
     TensorFlow counts steps in variables that a copy of the policy would share, and IMPALA's learner thread changes a
     Policy's weights at any moment.

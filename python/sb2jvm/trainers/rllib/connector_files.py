@@ -1,4 +1,4 @@
-"""The connectors of the new API stack: what lies between the environment and an RLModule."""
+"""Reads the saved connectors of RLlib's new API stack, which run between the environment and an RLModule."""
 
 import itertools
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from sb2jvm.loading.pickled_objects import Global, class_name
 from sb2jvm.loading.source import Source
 from sb2jvm.policy.spaces import Dict, encoded_size
 from sb2jvm.trainers.rllib import filters
-from sb2jvm.trainers.rllib.classes import reachable
+from sb2jvm.trainers.rllib.classes import walk_pickled_values
 from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, Config, Connectors, SavedPolicy, settings_of, unsupported
 from sb2jvm.trainers.rllib.spaces import same_space
 
@@ -21,7 +21,7 @@ PIPELINES = ("env_to_module_connector", "module_to_env_connector")
 _PARTIAL_FLATTENING = ("agent_ids", "keys_to_remove")
 _BATCHING = "AddObservationsFromEpisodesToBatch"
 _CHANGING_OBSERVATIONS = ("FlattenObservations", "MeanStdFilter", "PrevActionsPrevRewards")
-_PASSIVE = (
+_HARMLESS_CONNECTORS = (
     _BATCHING,
     "AddStatesFromEpisodesToBatch",
     "AddTimeDimToBatchAndZeroPad",
@@ -38,82 +38,87 @@ _PASSIVE = (
 
 
 @dataclass(eq=False)
-class Constructor:
-    """The class and the arguments that RLlib saves in a component's folder, to build the component again."""
+class SavedConstructor:
+    """Holds the class and the arguments that RLlib saves in a component's folder, to build the component again."""
 
-    maker: Any
+    maker: object
     arguments: tuple[Any, ...]
     keywords: Config
 
     @classmethod
-    def of(cls, folder: Path) -> "Constructor":
+    def from_folder(cls, folder: Path) -> "SavedConstructor":
         content = Source(folder / ARGUMENTS).pickle
         return cls(content["class"], *content["ctor_args_and_kwargs"])
 
     @property
-    def stock_name(self) -> str:
-        """The name of the class if it is RLlib's own, and else empty."""
-        stock = isinstance(self.maker, Global) and self.maker.module.startswith("ray.rllib.connectors.")
-        return self.maker.name if stock else ""
+    def rllib_name(self) -> str:
+        """Returns the connector's class name if the class is RLlib's own, and otherwise an empty string."""
+        if isinstance(self.maker, Global) and self.maker.module.startswith("ray.rllib.connectors."):
+            return self.maker.name
+        return ""
 
 
-def read_pipelines(saved: SavedPolicy, owner: Path, module: str, stated_agent: str) -> None:
-    """Add both pipelines in the folder `owner` to the saved policy, with the environment's own spaces."""
-    inward, outward = (Constructor.of(owner / name) for name in PIPELINES)
+def read_connector_pipelines(saved: SavedPolicy, owner: Path, module: str, stated_agent: str) -> None:
+    """Adds both connector pipelines in the folder `owner`, and the environment's spaces, to the saved policy."""
+    inward, outward = (SavedConstructor.from_folder(owner / name) for name in PIPELINES)
     saved.side_files += [owner / name / ARGUMENTS for name in PIPELINES]
     if "connectors" in inward.keywords:
-        pieces = [Constructor(*piece) for pipeline in (inward, outward) for piece in pipeline.keywords["connectors"]]
+        entries = [*inward.keywords["connectors"], *outward.keywords["connectors"]]
+        pieces = [SavedConstructor(*entry) for entry in entries]
     else:
-        pieces = _unlisted_pieces(owner)
-    if unseen := _unseen_pieces(pieces):
-        listed = " and ".join(piece.stock_name for piece in unseen)
+        pieces = _read_connectors_before_2_40(owner)
+    if unseen := _connectors_without_effect(pieces):
+        listed = " and ".join(piece.rllib_name for piece in unseen)
         saved.notes.append(f"Leaves out {listed}, whose result the module never gets: it comes after {_BATCHING}.")
         pieces = [piece for piece in pieces if piece not in unseen]
-    saved.connectors = _connectors(pieces)
+    saved.connectors = _summarize_connectors(pieces)
 
-    names = [piece.stock_name for piece in pieces]
+    names = [piece.rllib_name for piece in pieces]
     observations, actions = map(read_space, inward.arguments)
     if "AgentToModuleMapping" in names:
         assert isinstance(observations, Dict) and isinstance(actions, Dict)
-        agent = saved.agent = _agent(saved, observations, actions, "MeanStdFilter" in names, module, stated_agent)
-        observations, actions = observations.spaces[agent], actions.spaces[agent]
+        saved.agent = _choose_agent(saved, observations, actions, "MeanStdFilter" in names, module, stated_agent)
+        observations, actions = observations.spaces[saved.agent], actions.spaces[saved.agent]
     saved.observation_space, saved.action_space = observations, actions
     if "MeanStdFilter" in names:
-        _read_filter(saved, owner / PIPELINES[0] / "MeanStdFilter" / "state.pkl")
+        _read_mean_std_filter(saved, owner / PIPELINES[0] / "MeanStdFilter" / "state.pkl")
 
 
-def _unlisted_pieces(owner: Path) -> list[Constructor]:
-    """The connectors of a Ray before 2.40, which saves a folder for each, but neither their order nor arguments.
+def _read_connectors_before_2_40(owner: Path) -> list[SavedConstructor]:
+    """Reads the connectors of a Ray before 2.40, which saves a folder for each but not their order or arguments.
 
     A filter that came before the flattening shows in its own state, where it matters. The flags of the default
     NormalizeAndClipActions are those of the algorithm.
     """
-    config = settings_of(Constructor.of(owner).keywords["config"])
+    config = settings_of(SavedConstructor.from_folder(owner).keywords["config"])
     if config["_module_to_env_connector"] is not None:
         raise unsupported("A module_to_env_connector from before Ray 2.40, whose arguments are not saved,")
-    pieces = [Constructor.of(file.parent) for name in PIPELINES for file in (owner / name).glob(f"*/{ARGUMENTS}")]
-    names = {piece.stock_name for piece in pieces}
-    lacks_added = config["_env_to_module_connector"] is not None and names <= {*_PASSIVE, "NormalizeAndClipActions"}
+    pieces = []
+    for name in PIPELINES:
+        pieces += [SavedConstructor.from_folder(file.parent) for file in (owner / name).glob(f"*/{ARGUMENTS}")]
+    names = {piece.rllib_name for piece in pieces}
+    added_by_user = config["_env_to_module_connector"]
+    lacks_added = added_by_user is not None and names <= {*_HARMLESS_CONNECTORS, "NormalizeAndClipActions"}
     if lacks_added or "NormalizeAndClipActions" not in names:
         raise Refusal(f"{owner} lacks the folders of some connectors. Copy the whole checkpoint again.")
-    names_batching = any(class_name(each) == _BATCHING for each in reachable(config["_env_to_module_connector"]))
+    names_batching = any(class_name(each) == _BATCHING for each in walk_pickled_values(added_by_user))
     if names_batching and names & {*_CHANGING_OBSERVATIONS}:
         raise unsupported(f"A listed {_BATCHING}, whose place Ray does not save before 2.40,")
     for piece in pieces:
         piece.keywords = {key: config[key] for key in SAMPLER_KEYS}
-    return sorted(pieces, key=lambda piece: (piece.stock_name not in _CHANGING_OBSERVATIONS, piece.stock_name))
+    return sorted(pieces, key=lambda piece: (piece.rllib_name not in _CHANGING_OBSERVATIONS, piece.rllib_name))
 
 
-def _unseen_pieces(pieces: list[Constructor]) -> list[Constructor]:
-    """The pieces that change an episode's observation only after the module's batch has taken it."""
-    later = itertools.dropwhile(lambda piece: piece.stock_name != _BATCHING, pieces)
-    return [piece for piece in later if piece.stock_name in _CHANGING_OBSERVATIONS]
+def _connectors_without_effect(pieces: list[SavedConstructor]) -> list[SavedConstructor]:
+    """Returns the connectors that change an observation only after it was copied into the RLModule's batch."""
+    later = itertools.dropwhile(lambda piece: piece.rllib_name != _BATCHING, pieces)
+    return [piece for piece in later if piece.rllib_name in _CHANGING_OBSERVATIONS]
 
 
-def _connectors(pieces: list[Constructor]) -> Connectors:
+def _summarize_connectors(pieces: list[SavedConstructor]) -> Connectors:
     connectors, filtered = Connectors(), False
     for piece in pieces:
-        name, keywords = piece.stock_name, piece.keywords
+        name, keywords = piece.rllib_name, piece.keywords
         if name == "FlattenObservations" and not filtered and not any(map(keywords.get, _PARTIAL_FLATTENING)):
             connectors.flatten = True
         elif name == "PrevActionsPrevRewards" and piece is pieces[0] and _looks_one_step_back(keywords):
@@ -126,37 +131,38 @@ def _connectors(pieces: list[Constructor]) -> Connectors:
                 connectors.action_steps = ["rescale"]
             elif keywords["clip_actions"]:
                 connectors.action_steps = ["clip"]
-        elif name not in _PASSIVE:
+        elif name not in _HARMLESS_CONNECTORS:
             raise unsupported(f"The connector {class_name(piece.maker)}, which may change the action as it is set,")
     return connectors
 
 
 def _looks_one_step_back(keywords: Config) -> bool:
-    """Whether PrevActionsPrevRewards reads at most one step. The sampler loses older ones when it cuts an episode."""
+    """Returns whether PrevActionsPrevRewards reads at most one step. RLlib loses older ones when it cuts an episode."""
     return all(keywords.get(key) in (0, 1) for key in ("n_prev_actions", "n_prev_rewards"))
 
 
-def _read_filter(saved: SavedPolicy, path: Path) -> None:
+def _read_mean_std_filter(saved: SavedPolicy, path: Path) -> None:
     by_agent = {str(agent): state for agent, state in Source(path).pickle.items()}
-    saved.filter = filters.from_state(by_agent[str(saved.agent)], "the MeanStdFilter connector")
+    saved.filter = filters.read_connector_filter(by_agent[str(saved.agent)], "the MeanStdFilter connector")
     saved.side_files.append(path)
     if saved.agent:
         saved.notes.append(f"Takes the filter of the agent {saved.agent}.")
 
 
-def _agent(saved: SavedPolicy, observations: Dict, actions: Dict, filtered: bool, module: str, stated: str) -> str:
-    """The agent whose spaces and filter the module takes. Only the user's code maps agents to modules."""
+def _choose_agent(
+    saved: SavedPolicy, observations: Dict, actions: Dict, filtered: bool, module: str, stated: str
+) -> str:
+    """Returns the agent whose spaces and filter the RLModule uses. The files do not map agents to modules."""
     assert saved.observation_space and saved.action_space and saved.connectors
     width = encoded_size(saved.observation_space)
     if saved.connectors.previous_action:
         width -= encoded_size(saved.action_space)
     if saved.connectors.previous_reward:
         width -= 1
-    fitting = [
-        agent
-        for agent, space in observations.spaces.items()
-        if encoded_size(space) == width and same_space(actions.spaces[agent], saved.action_space)
-    ]
+    fitting = []
+    for agent, space in observations.spaces.items():
+        if encoded_size(space) == width and same_space(actions.spaces[agent], saved.action_space):
+            fitting.append(agent)
     if (stated or module) in fitting:
         return stated or module
     if fitting and not stated:

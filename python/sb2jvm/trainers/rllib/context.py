@@ -1,4 +1,4 @@
-"""Joins what the files hold with what the user states, and refuses what neither decides."""
+"""Combines an RLlib checkpoint's contents with the user's options, and refuses if a needed fact is in neither."""
 
 import re
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.options import Options
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.policy.spaces import Box, Discrete, MultiDiscrete, Space, fields
-from sb2jvm.trainers.rllib.classes import doubt, lineage
-from sb2jvm.trainers.rllib.releases import Release
-from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy, merged, plain, unsupported
-from sb2jvm.trainers.rllib.spaces import is_sorted, same_space
+from sb2jvm.trainers.rllib.classes import class_and_bases, reason_to_suspect_user_code
+from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy, merge_configs, to_python_types, unsupported
+from sb2jvm.trainers.rllib.spaces import has_sorted_keys, same_space
 
 Family: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
 
@@ -47,7 +47,7 @@ _NO_SETTINGS = (
 
 @dataclass
 class PolicyContext:
-    """Everything that decides one policy's action, apart from the layers of its network."""
+    """Holds everything that determines one RLlib policy's action, apart from the layers of its network."""
 
     saved: SavedPolicy
     trainer: str
@@ -57,25 +57,25 @@ class PolicyContext:
     observation_space: Space
     action_space: Space
     order_confirmed: bool
-    """Whether --observation-space has confirmed the order of the saved space's keys."""
+    """This is true if --observation-space has confirmed the order of the saved Dict space's keys."""
     acts_for_group: bool = False
-    """Whether the action may be a Tuple with one part for each agent, whatever the algorithm."""
+    """This is true if the action may be a Tuple with one part for each agent, whatever the algorithm."""
     scales_atari_ram: bool = True
-    """Whether the preprocessor takes any 128 numbers for Atari RAM."""
+    """This is true if RLlib's preprocessor treats any observation of 128 numbers as Atari RAM."""
 
     @property
-    def release(self) -> Release:
+    def release(self) -> RayRelease:
         return self.saved.release
 
     @property
-    def model(self) -> Config:
+    def model_config(self) -> Config:
         return self.config.get("model") or {}
 
 
-def resolve(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: Family) -> PolicyContext:
-    observations = _space(saved.observation_space, options.observation_space, Option("observation_space"))
-    actions = _space(saved.action_space, options.action_space, Option("action_space"))
-    config = saved.config if saved.config is not None else _stock_config(options.activation, saved.overrides)
+def build_context(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: Family) -> PolicyContext:
+    observations = _resolve_space(saved.observation_space, options.observation_space, Option("observation_space"))
+    actions = _resolve_space(saved.action_space, options.action_space, Option("action_space"))
+    config = saved.config if saved.config is not None else _default_config(options.activation, saved.overrides)
     if observations is None or actions is None or config is None:
         facts = {}
         if observations is None:
@@ -86,31 +86,31 @@ def resolve(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, 
             )
         if config is None:
             facts[Option("activation")] = _NO_SETTINGS
-            if reason := doubt(saved.maker):
+            if reason := reason_to_suspect_user_code(saved.maker):
                 facts[Option("activation")] += (
                     f". {reason}; naming the activation also says that it changes only training"
                 )
-            if not options.python and _nests_a_model(saved):
+            if not options.python and _has_custom_torch_model(saved):
                 facts[Option("python")] = (
                     "the weights are those of a custom model; pass the interpreter that trained it"
                 )
                 facts[Option("code")] = "your file that defines that model"
         raise MissingFacts(trainer, algorithm, facts)
     confirmed = bool(saved.observation_space and options.observation_space)
-    return PolicyContext(saved, trainer, algorithm, family, plain(config), observations, actions, confirmed)
+    return PolicyContext(saved, trainer, algorithm, family, to_python_types(config), observations, actions, confirmed)
 
 
-def _nests_a_model(saved: SavedPolicy) -> bool:
-    """Whether torch's weights lie under a name that no stock model of RLlib or MARLlib has."""
+def _has_custom_torch_model(saved: SavedPolicy) -> bool:
+    """Returns whether the torch weights lack every module name that RLlib's and MARLlib's own models use."""
     return saved.is_torch and not saved.has_weight(_STOCK_TORCH_MODULES)
 
 
-def _space(saved: Space | None, text: str | None, option: Option) -> Space | None:
+def _resolve_space(saved: Space | None, text: str | None, option: Option) -> Space | None:
     is_action = option.name == "action_space"
     space = saved if text is None else parse_space(text, option, need_bounds=is_action)
     if space is None:
         return None
-    if text is not None and saved is None and not is_sorted(space):
+    if text is not None and saved is None and not has_sorted_keys(space):
         raise Refusal(
             Message(
                 "The keys in {option} are not sorted. Gym sorts a Dict's keys, so state them in that order; if the "
@@ -123,7 +123,7 @@ def _space(saved: Space | None, text: str | None, option: Option) -> Space | Non
             raise Refusal(
                 Message.of(option, f" states {space}, but the checkpoint's is {saved}. Leave the option out.")
             )
-        space = saved if is_sorted(saved) else space
+        space = saved if has_sorted_keys(saved) else space
     for field in fields(space):
         if isinstance(field.space, Discrete | MultiDiscrete) and field.space.start:
             raise unsupported(f"{field.space}, where RLlib's releases disagree on a start other than 0,")
@@ -132,33 +132,33 @@ def _space(saved: Space | None, text: str | None, option: Option) -> Space | Non
     return space
 
 
-def _stock_config(activation: str | None, overrides: Config) -> Config | None:
-    """The settings that --activation stands for. Layer sizes are left to the weights."""
+def _default_config(activation: str | None, overrides: Config) -> Config | None:
+    """Returns the default config with the activation that the user stated. The weights give the layer sizes."""
     if activation is None:
         return None
     model = {"fcnet_activation": activation, "conv_activation": activation, "fcnet_hiddens": None}
-    return merged({"model": model, "policy_model": model, "actor_hidden_activation": activation}, overrides)
+    return merge_configs({"model": model, "policy_model": model, "actor_hidden_activation": activation}, overrides)
 
 
-def identify(saved: SavedPolicy) -> tuple[str, Family]:
-    """The algorithm and its family. The weights' names outrank those of policy classes, which users choose freely."""
-    names = [class_name(each) for each in lineage(saved.maker)]
+def identify_algorithm(saved: SavedPolicy) -> tuple[str, Family]:
+    """Returns the algorithm and its family. Weight names outrank policy class names, which users choose freely."""
+    names = [class_name(each) for each in class_and_bases(saved.maker)]
     for name in names:
         if match := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
             raise unsupported(f"RLlib's {match[1]}")
-    names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's example builds on PPO's module.
+    names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's masking example subclasses PPO's module.
     known = []
     for name in names:
         known += [each for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
     if not known and class_name(saved.algorithm_class) in _ALGORITHMS:
-        # A user's own RLModule may name its weights like those of any algorithm.
+        # The Algorithm's class decides, since a custom RLModule may name its weights like any other algorithm's.
         algorithm = class_name(saved.algorithm_class)
         return algorithm, _ALGORITHMS[algorithm]
     shown = [each for each, pattern in _TYPICAL_WEIGHTS.items() if saved.has_weight(pattern)]
     if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):
         known = [shown[0]]
     if not known:
-        # Eager TensorFlow names no weights, and DQN without a head of its own has those of any other algorithm.
+        # The settings decide, since eager TensorFlow saves no weight names and DQN may have no typical weights.
         known = [family for key, family in _TYPICAL_SETTINGS.items() if key in (saved.config or {})]
     if not known:
         return "actor-critic", "actor-critic"

@@ -1,4 +1,4 @@
-"""Distributional DQN: each choice's Q-value is the mean of a distribution over atoms."""
+"""Describes distributional DQN, in which each action's Q-value is the mean of a distribution over atoms."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from sb2jvm.policy.layers import Branches, Chain, Dense, Reshape, Softmax
 from sb2jvm.trainers.rllib.actions import output_width
 
 
-def expected_values(advantage: Chain, value: Chain, atoms: int) -> Chain:
-    """Layers whose scores rank the choices as their Q-values do. v_min and v_max do not affect that ranking."""
+def expected_q_value_layers(advantage: Chain, value: Chain, atoms: int) -> Chain:
+    """Returns layers whose scores rank the actions as their Q-values do. v_min and v_max do not affect the ranking."""
     choices = output_width(advantage) // atoms
     logits = advantage
     if value:  # A dueling head adds the value to each atom's advantage, less that atom's mean over the choices.

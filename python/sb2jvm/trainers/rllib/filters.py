@@ -1,4 +1,4 @@
-"""MeanStdFilter: its saved forms, and what it does."""
+"""Reads RLlib's MeanStdFilter from each of its saved forms, and describes it as layers."""
 
 from typing import Any
 
@@ -8,27 +8,27 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import PickledObject, class_name
 from sb2jvm.policy.layers import Chain, Clip, Normalize
 from sb2jvm.trainers.rllib import releases
-from sb2jvm.trainers.rllib.saved_policy import Config, Filter, unsupported
+from sb2jvm.trainers.rllib.saved_policy import Config, FilterStatistics, unsupported
 from sb2jvm.trainers.rllib.spaces import decode_array
 
 _STOCK = "ray.rllib.utils.filter."
 _NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
 
 
-def from_object(record: PickledObject | None, origin: str) -> Filter | None:
-    """The filter that a worker pickled, or None if it filters nothing."""
+def read_pickled_filter(record: PickledObject | None, origin: str) -> FilterStatistics | None:
+    """Reads the observation filter that a rollout worker pickled. Returns None if the worker filters nothing."""
     if record is None or record.path == f"{_STOCK}NoFilter":
         return None
     if record.path not in (f"{_STOCK}MeanStdFilter", f"{_STOCK}ConcurrentMeanStdFilter"):
         raise unsupported(f"The observation_filter {class_name(record.maker)}")
-    statistics = _any_of(record.fields, "rs", "running_stats")
+    statistics = _first_present_field(record.fields, "rs", "running_stats")
     if not isinstance(statistics, PickledObject):
         raise unsupported(_NESTED)
-    return _filter(record.fields, statistics.fields, origin)
+    return _build_filter(record.fields, statistics.fields, origin)
 
 
-def from_state(state: Config, origin: str) -> Filter:
-    """The filter in a connector's saved state."""
+def read_connector_filter(state: Config, origin: str) -> FilterStatistics:
+    """Reads the observation filter from a connector's saved state."""
     if isinstance(state["shape"], dict) or len(state["running_stats"]) != 1:
         raise unsupported(_NESTED)
     if state["shape"] is None:
@@ -37,27 +37,27 @@ def from_state(state: Config, origin: str) -> Filter:
     for key, value in statistics.items():
         if isinstance(value, str):
             statistics[key] = decode_array(value)
-    return _filter(state, statistics, origin)
+    return _build_filter(state, statistics, origin)
 
 
-def _filter(settings: Config, statistics: Config, origin: str) -> Filter:
-    return Filter(
-        int(_any_of(statistics, "_n", "num_pushes")),
-        np.asarray(_any_of(statistics, "_M", "mean_array"), np.float64).ravel(),
-        np.asarray(_any_of(statistics, "_S", "sum_sq_diff_array", "std_array"), np.float64).ravel(),
-        _any_of(settings, "demean", "de_mean_to_zero"),
-        _any_of(settings, "destd", "de_std_to_one"),
-        _any_of(settings, "clip", "clip_by_value"),
+def _build_filter(settings: Config, statistics: Config, origin: str) -> FilterStatistics:
+    return FilterStatistics(
+        int(_first_present_field(statistics, "_n", "num_pushes")),
+        np.asarray(_first_present_field(statistics, "_M", "mean_array"), np.float64).ravel(),
+        np.asarray(_first_present_field(statistics, "_S", "sum_sq_diff_array", "std_array"), np.float64).ravel(),
+        _first_present_field(settings, "demean", "de_mean_to_zero"),
+        _first_present_field(settings, "destd", "de_std_to_one"),
+        _first_present_field(settings, "clip", "clip_by_value"),
         origin,
     )
 
 
-def _any_of(values: Config, *names: str) -> Any:
-    """The value of a field, under whichever of these names the release gave it."""
+def _first_present_field(values: Config, *names: str) -> Any:
+    """Returns the value of a field that Ray's releases save under different names."""
     return values[next((name for name in names if name in values), names[0])]
 
 
-def filter_steps(saved: Filter, release: releases.Release) -> Chain:
+def filter_steps(saved: FilterStatistics, release: releases.RayRelease) -> Chain:
     if saved.count < 2:
         raise Refusal(
             f"The observation filter in {saved.origin} has seen {saved.count} observations, so it has no statistics. "

@@ -1,9 +1,9 @@
-"""The settings that weights reveal, for building a network again when no params file was saved."""
+"""Infers RLlib's model settings from the weights, to rebuild a network whose params file was not saved."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
+from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
 
 _TORCH_HIDDEN = re.compile(r"(.*)_hidden_layers\.\d+\._model\.0\.bias")
@@ -12,30 +12,30 @@ _SEPARATE_CRITIC = r"_value_branch_separate|fc_value_|conv_value_"
 _HEAD_HIDDEN = re.compile(r"(advantage_module\.)dueling_A_\d+\..*bias|(.*/)hidden_\d+/bias")
 
 
-def inferred_settings(saved: SavedPolicy) -> dict[str, Any]:
-    """The sizes of RLlib's own layers, wherever a custom model keeps them. A probe refuses sizes that do not fit."""
+def inferred_settings(saved: SavedPolicy) -> dict[str, object]:
+    """Returns the framework and layer sizes that the weights show. Restoring later refuses sizes that do not fit."""
     if not isinstance(saved.weights, Mapping):
         return {"framework": "tf2"}
-    model: dict[str, Any] = {
+    model: dict[str, object] = {
         "vf_share_layers": not saved.has_weight(_SEPARATE_CRITIC),
         "free_log_std": saved.has_weight(r"_append_free_log_std|/log_std$"),
     }
-    if widths := _widths(saved.weights, _TORCH_HIDDEN if saved.is_torch else _TF_HIDDEN):
+    if widths := _layer_widths(saved.weights, _TORCH_HIDDEN if saved.is_torch else _TF_HIDDEN):
         model["fcnet_hiddens"] = widths
-    settings: dict[str, Any]
+    settings: dict[str, object]
     settings = {"framework": "torch" if saved.is_torch else "tf", "use_pytorch": saved.is_torch, "model": model}
-    if widths := _widths(saved.weights, _HEAD_HIDDEN):
+    if widths := _layer_widths(saved.weights, _HEAD_HIDDEN):
         settings["hiddens"] = widths
     return settings
 
 
-def shares_stock_layers(saved: SavedPolicy) -> bool:
-    """Whether the stock network's critic shares the actor's layers. Algorithms differ in their default for that."""
+def critic_shares_layers(saved: SavedPolicy) -> bool:
+    """Returns whether the critic of RLlib's default network shares the actor's layers. Defaults differ by algorithm."""
     return saved.has_weight(r"^_hidden_layers\.|^[^/]*/fc_1/") and not saved.has_weight(_SEPARATE_CRITIC)
 
 
-def _widths(weights: Mapping[str, Any], bias: re.Pattern[str]) -> list[int]:
-    """The widths of the first stack of layers whose biases match. The pattern's groups name a layer's stack."""
+def _layer_widths(weights: Mapping[str, Array], bias: re.Pattern[str]) -> list[int]:
+    """Returns the widths of the first stack of layers whose bias names match. The pattern's groups name the stack."""
     stacks: dict[tuple[str, ...], list[int]] = {}
     for name, value in weights.items():
         if match := bias.fullmatch(name):

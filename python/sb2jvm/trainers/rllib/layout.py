@@ -1,4 +1,4 @@
-"""Finds the checkpoint that a user's path means, and reads it in the way of its generation."""
+"""Finds the RLlib checkpoint that a user's path refers to, and picks the reader for its file layout."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import module_files, policy_files, worker_files
-from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights, unsupported
+from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights_error, unsupported
 from sb2jvm.trainers.rllib.training_return import add_training_return
 
 _NUMBERED = re.compile(r"checkpoint[-_]\d[\d_.-]*")
@@ -27,49 +27,49 @@ _MOST_LISTED = 20
 
 
 def is_checkpoint(source: Source) -> bool:
-    """A folder with any of RLlib's files, a Tune experiment's folder, or a pickled dict."""
+    """Returns whether the path is a folder with any of RLlib's files, a Tune experiment or a pickled dict."""
     if source.kind == "pickle":
         return source.first_class in ("", "OrderedDict") and not is_torch_file(source)
-    return source.is_folder_with(_FILES) or (source.kind == "folder" and _is_experiment(source.path))
+    return source.is_folder_with(_FILES) or (source.kind == "folder" and _is_tune_experiment(source.path))
 
 
-def load(path: Path, options: Options) -> SavedPolicy:
-    saved = _load(path, options)
+def load_policy(path: Path, options: Options) -> SavedPolicy:
+    saved = _find_and_load_policy(path, options)
     add_training_return(saved)
     return saved
 
 
-def _load(path: Path, options: Options) -> SavedPolicy:
+def _find_and_load_policy(path: Path, options: Options) -> SavedPolicy:
     if not path.is_dir():
-        return _load_file(path, options)
+        return _load_checkpoint_file(path, options)
     if any(path.glob("*.msgp*ck")):
         raise Refusal(f"{path} is a msgpack checkpoint, which lacks the settings. Export the pickled one.")
     if module_files.is_checkpoint(path):
-        return module_files.load(path, options)
+        return module_files.load_policy(path, options)
     if (path / policy_files.STATE).is_file():
-        return _load_file(path / policy_files.STATE, options)
+        return _load_checkpoint_file(path / policy_files.STATE, options)
     if (path / "learner").is_dir() and not (path / "policies").is_dir():
         raise unsupported(f"{path} has the first layout of the new API stack, which")
     if policies := policy_files.listed_policies(path):
         policy = choose_policy(policies, options.policy, path)
         state = path / "policies" / policy / policy_files.STATE
         if not state.is_file():
-            raise missing_weights(policy, state)
-        return _load_file(state, options)
-    if _is_experiment(path):
-        trial = _only_trial(path)
-        saved = _load(trial, options)
+            raise missing_weights_error(policy, state)
+        return _load_checkpoint_file(state, options)
+    if _is_tune_experiment(path):
+        trial = _only_trial_with_checkpoint(path)
+        saved = _find_and_load_policy(trial, options)
         saved.notes.insert(0, f"Takes {trial.name}, the experiment's only trial with a checkpoint.")
         return saved
-    candidates = _candidates(path)
-    saved = _load(candidates[-1], options)
+    candidates = _checkpoints_in(path)
+    saved = _find_and_load_policy(candidates[-1], options)
     if candidates[-1].is_dir() or len(candidates) > 1:
         saved.notes.insert(0, f"Takes {candidates[-1].name}, the latest checkpoint in the folder.")
     return saved
 
 
-def _is_experiment(folder: Path) -> bool:
-    """Whether a folder has Tune's files for a whole experiment, or holds nothing but trials."""
+def _is_tune_experiment(folder: Path) -> bool:
+    """Returns whether a folder has Tune's files for a whole experiment, or holds nothing but trials."""
     if Source(folder).is_folder_with(_EXPERIMENT_FILES):
         return True
     if not any(folder.glob("[!.]*")):
@@ -78,8 +78,8 @@ def _is_experiment(folder: Path) -> bool:
     return all(not _NUMBERED.fullmatch(entry.name) and (entry / "params.json").is_file() for entry in entries)
 
 
-def _only_trial(experiment: Path) -> Path:
-    """The one trial with a checkpoint. Several are refused, since only the user knows which of them is best."""
+def _only_trial_with_checkpoint(experiment: Path) -> Path:
+    """Returns the only Tune trial with a checkpoint. Several are refused, since only the user knows the best one."""
     checkpoints = experiment.glob("*/checkpoint[-_][0-9]*")
     trials = sorted({checkpoint.parent for checkpoint in checkpoints})
     if not trials:
@@ -91,8 +91,8 @@ def _only_trial(experiment: Path) -> Path:
     return trials[0]
 
 
-def _candidates(folder: Path) -> list[Path]:
-    """The checkpoints in a folder, oldest first."""
+def _checkpoints_in(folder: Path) -> list[Path]:
+    """Returns the checkpoints in a folder, oldest first."""
     numbered = [entry for entry in folder.iterdir() if _NUMBERED.fullmatch(entry.name)]
     if numbered:
         return sorted(numbered, key=lambda entry: [int(number) for number in re.findall(r"\d+", entry.name)])
@@ -102,15 +102,15 @@ def _candidates(folder: Path) -> list[Path]:
     return renamed
 
 
-def _load_file(path: Path, options: Options) -> SavedPolicy:
+def _load_checkpoint_file(path: Path, options: Options) -> SavedPolicy:
     if path.name == policy_files.ALGORITHM_STATE or path.name in module_files.STATES:
-        return _load(path.parent, options)
+        return _find_and_load_policy(path.parent, options)
     content = Source(path).unpickle(before=_BULKY)
     keys = content.keys() if isinstance(content, dict) else ()
     if "policy_spec" in keys:
-        return policy_files.load(path, content, options)
+        return policy_files.load_policy(path, content, options)
     if "worker" in keys and isinstance(content["worker"], bytes):
-        return worker_files.load(path, content["worker"], options)
+        return worker_files.load_policy(path, content["worker"], options)
     if "worker" in keys:
         raise Refusal(f"{path} is an algorithm's state, which holds no weights. Pass the checkpoint's folder.")
     if "evaluator" in keys:

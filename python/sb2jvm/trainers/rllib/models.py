@@ -1,4 +1,4 @@
-"""What RLlib's stock models have in common, whichever framework names their weights."""
+"""Holds the parts of RLlib's default models that are the same in torch and in TensorFlow."""
 
 import math
 from collections.abc import Sequence
@@ -8,16 +8,16 @@ from sb2jvm.errors import CustomNetwork, Message, Option, Refusal, Undecided
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import from_hwc
 from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
-from sb2jvm.trainers.rllib.saved_policy import Config, foreign_settings
+from sb2jvm.trainers.rllib.saved_policy import Config, wrong_params_error
 
 LastLayer: TypeAlias = Literal["linear", "activated", "features"]
-"""A model's last layer: the usual one, that of no_final_linear, or none where another model follows."""
+"""A model ends in a linear layer, in an activated one (no_final_linear), or in features that another model reads."""
 
 TRAINING_ONLY = (
     r"(.*[/._])?((?<!action_)values?|critic|target|vf|qf|q_net|q_model|q_hidden|q_out|mixer|log_alpha|curiosity)"
     r"([/._]|$)"
 )
-"""Matches the start of the names of critics, target networks and exploration models."""
+"""This pattern matches the start of the weight names of critics, target networks and exploration models."""
 
 _ACTIVATIONS = {
     "tanh": Activation(Function.TANH),
@@ -33,8 +33,8 @@ _ACTIVATIONS = {
     "softsign": Activation(Function.SOFTSIGN),
     "silu": Activation(Function.SWISH),
     "hardswish": Activation(Function.HARD_SWISH),
-    "leaky_relu": Activation(Function.LEAKY_RELU, 0.2),  # This name and slope are TensorFlow's.
-    "leakyrelu": Activation(Function.LEAKY_RELU, 0.01),  # This name and slope are torch's.
+    "leaky_relu": Activation(Function.LEAKY_RELU, 0.2),  # TensorFlow's leaky_relu has a slope of 0.2.
+    "leakyrelu": Activation(Function.LEAKY_RELU, 0.01),  # Torch's LeakyReLU has a slope of 0.01.
 }
 _DEFAULTS = {
     "fcnet_hiddens": [256, 256],
@@ -45,7 +45,7 @@ _DEFAULTS = {
     "head_fcnet_activation": "relu",
 }
 # RLlib's get_filter_config gives these kernels and strides for each image size, in every release that knows it.
-_DEFAULT_FILTERS: dict[Shape, list[tuple[Any, Any]]] = {
+_DEFAULT_FILTERS: dict[Shape, list[tuple[int | Shape, int | Shape]]] = {
     (480, 640): [((24, 32), (14, 18)), (6, 4), (9, 1)],
     (240, 320): [((12, 16), (7, 9)), (6, 4), (9, 1)],
     (96, 96): [(8, 4), (4, 2), (11, 2)],
@@ -57,7 +57,7 @@ _DEFAULT_FILTERS: dict[Shape, list[tuple[Any, Any]]] = {
 
 
 class NeedsTracing(CustomNetwork):
-    """One of RLlib's own networks that sb2jvm does not build from the files. Tracing it needs no --code."""
+    """Refuses one of RLlib's own networks that can only be exported by tracing it with --python."""
 
     def __init__(self, setting: str) -> None:
         cause = f"This policy was trained with {setting}, whose network only the real trainer builds."
@@ -71,38 +71,38 @@ class NeedsTracing(CustomNetwork):
         )
 
 
-class Models(Protocol):
+class LayerReader(Protocol):
     """Builds the parts of a Policy's network from one framework's weights."""
 
-    def at(self, submodel: str) -> "Models": ...
-    def mlp(self, model: Config, last_layer: LastLayer) -> Chain:
-        """The layers of RLlib's FullyConnectedNetwork."""
+    def submodel(self, name: str) -> "LayerReader": ...
+    def mlp_layers(self, model: Config, last_layer: LastLayer) -> Chain:
+        """Returns the layers of RLlib's FullyConnectedNetwork."""
 
-    def cnn(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
-        """The layers of RLlib's VisionNetwork."""
+    def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
+        """Returns the layers of RLlib's VisionNetwork."""
 
-    def joint_logits(self) -> Dense:
-        """ComplexInputNetwork's last layer."""
+    def complex_input_logits(self) -> Dense:
+        """Returns the last layer of RLlib's ComplexInputNetwork."""
 
     def lstm(self) -> tuple[Lstm, Dense] | None:
-        """LSTMWrapper's cell and logits."""
+        """Returns the LSTM and the logits layer of RLlib's LSTMWrapper, or None if the model has no LSTM."""
 
-    def q_branch(self, branch: Literal["advantage", "value"]) -> Chain:
-        """One branch of DQN's dueling head. It is empty where DQN has no head of its own."""
+    def dueling_branch(self, branch: Literal["advantage", "value"]) -> Chain:
+        """Returns the layers of one branch of DQN's dueling head, or no layers if DQN has no head of its own."""
 
-    def actor(self, function: object) -> Chain:
-        """The plain stack of layers of DDPG and of early SAC; empty if there is none."""
+    def dense_actor_layers(self, function: object) -> Chain:
+        """Returns the dense layers of a DDPG actor or an early SAC actor, or no layers if the weights have neither."""
 
     def log_std(self) -> Array | None: ...
-    def unused(self) -> list[str]: ...
+    def unused_weight_names(self) -> list[str]: ...
 
 
-def setting(model: Config, key: str) -> Any:
+def setting_or_default(model: Config, key: str) -> Any:
     return model.get(key, _DEFAULTS[key])
 
 
-def activation(name: object) -> Chain:
-    """The layers for the activation that RLlib's get_activation_fn gives for this name."""
+def activation_layers(name: object) -> Chain:
+    """Returns the layers for the activation that RLlib's get_activation_fn gives for this name."""
     if name is None or str(name).lower() == "linear":
         return []
     if not isinstance(name, str) or name.lower() not in _ACTIVATIONS:
@@ -110,31 +110,31 @@ def activation(name: object) -> Chain:
     return [_ACTIVATIONS[name.lower()]]
 
 
-def mlp_plan(model: Config) -> tuple[list[int] | None, object]:
-    """FullyConnectedNetwork's widths, where the settings give them, and its activation."""
-    hiddens = setting(model, "fcnet_hiddens")
+def mlp_widths_and_activation(model: Config) -> tuple[list[int] | None, object]:
+    """Returns FullyConnectedNetwork's layer widths, if the settings give them, and its activation."""
+    hiddens = setting_or_default(model, "fcnet_hiddens")
     if hiddens is None:
-        return None, setting(model, "fcnet_activation")
-    function = setting(model, "fcnet_activation" if hiddens else "post_fcnet_activation")
-    return [*hiddens, *setting(model, "post_fcnet_hiddens")], function
+        return None, setting_or_default(model, "fcnet_activation")
+    function = setting_or_default(model, "fcnet_activation" if hiddens else "post_fcnet_activation")
+    return [*hiddens, *setting_or_default(model, "post_fcnet_hiddens")], function
 
 
-def joint_settings(model: Config) -> Config:
-    """The settings of the layers that follow ComplexInputNetwork's joined branches."""
-    return {key: setting(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
+def fc_stack_config(model: Config) -> Config:
+    """Returns the settings of the layers that follow the concatenated branches of ComplexInputNetwork."""
+    return {key: setting_or_default(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
 
 
 def check_widths(chain: Chain, widths: list[int] | None, last_layer: LastLayer) -> Chain:
-    """Refuse settings that belong to another checkpoint. The action space, not the settings, sizes the last layer."""
+    """Returns the layers, but refuses if their hidden widths differ from those in the settings."""
     found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
     hidden = found if last_layer == "features" else found[:-1]
     if widths is not None and hidden != (widths[:-1] if last_layer == "activated" else widths):
-        raise foreign_settings(f"The settings give layers of {widths}, but the weights have {found}")
+        raise wrong_params_error(f"The settings give layers of {widths}, but the weights have {found}")
     return chain
 
 
-def conv_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
-    """The kernel, the stride and any padding of each convolution."""
+def conv_specs(model: Config, shape: Shape) -> list[Sequence[Any]]:
+    """Returns the kernel size, the stride and any padding of each convolution in the model's settings."""
     if model.get("conv_filters"):
         return [spec[1:] for spec in model["conv_filters"]]
     if (default := _DEFAULT_FILTERS.get(shape[:2])) is None:
@@ -142,37 +142,38 @@ def conv_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
     return [*default]
 
 
-def convolutions(shape: Shape, layers: Sequence[tuple[Conv, Chain]], plan: list[Sequence[Any]], crops: bool) -> Chain:
-    """Each convolution with its activation, from a flat HWC image to a CHW one. `plan` ends in "same" or "valid"."""
+def conv_layers(shape: Shape, layers: Sequence[tuple[Conv, Chain]], plan: list[Sequence[Any]], crops: bool) -> Chain:
+    """Returns the convolutions with their activations, which take a flat HWC image and give a CHW one."""
     windows = [conv.kernel.shape[2:] for conv, _ in layers]
-    if windows != [_pair(kernel) for kernel, *_ in plan]:
+    if windows != [_height_and_width(kernel) for kernel, *_ in plan]:
         raise Refusal(f"The kernels {windows} are not those of conv_filters. Put back the trial's own params.json.")
     chain: list[Layer] = [*from_hwc(shape)]
     for (conv, function), (kernel, stride, padding) in zip(layers, plan, strict=True):
-        conv.strides, conv.pads = _pair(stride), "same" if padding == "same" else (0, 0, 0, 0)
-        if crops and padding == "same" and any(k < s for k, s in zip(_pair(kernel), conv.strides, strict=True)):
+        conv.strides, conv.pads = _height_and_width(stride), "same" if padding == "same" else (0, 0, 0, 0)
+        skips_pixels = any(size < step for size, step in zip(_height_and_width(kernel), conv.strides, strict=True))
+        if crops and padding == "same" and skips_pixels:
             raise NeedsTracing("a stride beyond the kernel in conv_filters")
         chain += [conv, *function]
     return chain
 
 
-def vision_plan(model: Config, shape: Shape) -> list[Sequence[Any]]:
-    """The `conv_plan` of a VisionNetwork, which pads every convolution but the last."""
-    plan = conv_plan(model, shape)
+def vision_network_conv_specs(model: Config, shape: Shape) -> list[Sequence[Any]]:
+    """Returns the kernel, stride and padding of each convolution of VisionNetwork, which pads all but the last."""
+    plan = conv_specs(model, shape)
     return [(*spec[:2], "same" if index < len(plan) else "valid") for index, spec in enumerate(plan, 1)]
 
 
-def pointwise(conv: Conv) -> Dense:
-    """The dense layer that a 1x1 convolution of a single pixel amounts to."""
+def dense_from_1x1_conv(conv: Conv) -> Dense:
+    """Returns the dense layer that equals a 1x1 convolution of a single pixel."""
     return Dense(conv.kernel.reshape(len(conv.kernel), math.prod(conv.kernel.shape[1:])).T, conv.bias)
 
 
-def refuse_unknown(names: Sequence[str]) -> None:
+def refuse_unknown_weights(names: Sequence[str]) -> None:
     if names:
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         raise CustomNetwork(f"The weights {', '.join(names[:3])}{more} belong to no stock network")
 
 
-def _pair(value: Any) -> tuple[int, int]:
+def _height_and_width(value: int | list[int] | Shape) -> tuple[int, int]:
     height, width = value if isinstance(value, list | tuple) else (value, value)
     return int(height), int(width)

@@ -1,4 +1,4 @@
-"""The new API stack: a folder for each RLModule, beside the folders of its connectors."""
+"""Reads checkpoints of RLlib's new API stack, which have a folder for each RLModule and for each connector."""
 
 from pathlib import Path
 
@@ -8,36 +8,36 @@ from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
-from sb2jvm.trainers.rllib.connector_files import ARGUMENTS, PIPELINES, Constructor, read_pipelines
-from sb2jvm.trainers.rllib.releases import Release
-from sb2jvm.trainers.rllib.saved_policy import Config, Connectors, SavedPolicy, missing_weights, settings_of
+from sb2jvm.trainers.rllib.connector_files import ARGUMENTS, PIPELINES, SavedConstructor, read_connector_pipelines
+from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.saved_policy import Config, Connectors, SavedPolicy, missing_weights_error, settings_of
 
 STATES = ("module_state.pkl", "module_state.pt")
-"""The names of a module's weights file, which is a plain pickle. The first releases used the second name."""
+"""An RLModule's weights file, a plain pickle, has one of these names. The first releases used the second name."""
 
 _MODULES = Path("learner_group", "learner", "rl_module")
 
 
 def is_checkpoint(folder: Path) -> bool:
-    """Whether this is an algorithm's checkpoint on the new stack, or one of the folders inside it."""
+    """Returns whether a folder is an Algorithm's checkpoint on RLlib's new API stack, or a folder inside one."""
     return (folder / ARGUMENTS).is_file()
 
 
-def load(path: Path, options: Options) -> SavedPolicy:
-    # MODULE@AGENT picks one of the agents that share a module.
+def load_policy(path: Path, options: Options) -> SavedPolicy:
+    # The option --policy MODULE@AGENT picks one of the agents that share an RLModule.
     stated, _, agent = (options.policy or "").partition("@")
-    modules = _modules(path)
+    modules = _module_folders(path)
     name = choose_policy(modules, stated or None, path)
     saved = _read_module(modules[name], name)
-    if owner := _owner_of_pipelines(modules[name].absolute()):
+    if owner := _folder_with_connectors(modules[name].absolute()):
         if options.no_connectors:
             raise Refusal(
                 Message("The connectors of {path} are saved with it. Leave {--no-connectors} out.", path=path)
             )
-        read_pipelines(saved, owner, name, agent)
+        read_connector_pipelines(saved, owner, name, agent)
         root = modules[name].absolute().parents[len(_MODULES.parts)]
         if is_checkpoint(root):
-            saved.algorithm_class = Constructor.of(root).maker
+            saved.algorithm_class = SavedConstructor.from_folder(root).maker
     elif options.no_connectors:
         saved.notes.append(
             f"Takes the module to have run with no filter, flattening or rescaling ({Option('no_connectors')})."
@@ -51,33 +51,33 @@ def load(path: Path, options: Options) -> SavedPolicy:
     return saved
 
 
-def _modules(path: Path) -> dict[str, Path]:
-    """The folders of the single modules at or below any level of a checkpoint, with those that have been lost."""
+def _module_folders(path: Path) -> dict[str, Path]:
+    """Returns each RLModule's folder by name, including folders that the checkpoint lists but has lost."""
     levels = [path.joinpath(*_MODULES.parts[start:]) for start in range(len(_MODULES.parts) + 1)]
-    folder = next((level for level in levels if _state_file(level) or any(level.glob("*/module_state.p*"))), None)
+    folder = next((level for level in levels if _weights_file(level) or any(level.glob("*/module_state.p*"))), None)
     if folder is None:
         raise Refusal(f"{path} lacks the folder {_MODULES}, which holds the weights. Copy the whole checkpoint again.")
     names = {file.parent.name for file in folder.glob(f"*/{ARGUMENTS}")}
     if is_checkpoint(folder):
-        arguments = _arguments(Constructor.of(folder))
+        arguments = _constructor_arguments(SavedConstructor.from_folder(folder))
         names.update(arguments.get("rl_module_specs") or arguments.get("modules") or ())
     return {name: folder / name for name in names} or {folder.absolute().name: folder}
 
 
 def _read_module(folder: Path, name: str) -> SavedPolicy:
-    state = _state_file(folder)
+    state = _weights_file(folder)
     if state is None:
-        raise missing_weights(name, folder / STATES[0])
-    constructor = Constructor.of(folder)
+        raise missing_weights_error(name, folder / STATES[0])
+    constructor = SavedConstructor.from_folder(folder)
     metadata = folder / "metadata.json"
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
     if not constructor.arguments:
-        release = Release.of(version, (2, 38), (99,))
+        release = RayRelease.from_version(version, (2, 38), (99,))
     elif constructor.keywords:
-        release = Release.of(version, (2, 38), (2, 40))
+        release = RayRelease.from_version(version, (2, 38), (2, 40))
     else:
-        release = Release.of(version, (2, 30), (2, 38))
-    arguments = _arguments(constructor)
+        release = RayRelease.from_version(version, (2, 30), (2, 38))
+    arguments = _constructor_arguments(constructor)
     model = arguments.get("model_config", arguments.get("model_config_dict"))
     return SavedPolicy(
         release,
@@ -95,17 +95,17 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
     )
 
 
-def _arguments(module: Constructor) -> Config:
-    """The module's constructor arguments, which early releases passed in one config object."""
+def _constructor_arguments(module: SavedConstructor) -> Config:
+    """Returns an RLModule's constructor arguments, which early releases passed in one config object."""
     return module.keywords or settings_of(module.arguments[0])
 
 
-def _state_file(folder: Path) -> Path | None:
+def _weights_file(folder: Path) -> Path | None:
     return next((folder / name for name in STATES if (folder / name).is_file()), None)
 
 
-def _owner_of_pipelines(module: Path) -> Path | None:
-    """The folder with the module's connectors: the local env runner's, or else the algorithm's own."""
+def _folder_with_connectors(module: Path) -> Path | None:
+    """Returns the folder with the RLModule's connectors: the local env runner's, or else the Algorithm's."""
     if module.parent.parts[-len(_MODULES.parts) :] != _MODULES.parts:
         return None
     root = module.parents[len(_MODULES.parts)]

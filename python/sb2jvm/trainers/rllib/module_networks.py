@@ -1,4 +1,4 @@
-"""The default RLModules: an encoder and a head, as the catalogs build them."""
+"""Builds the layers of RLlib's default RLModules, each an encoder and a head, from their saved weights."""
 
 from collections.abc import Mapping
 
@@ -9,11 +9,11 @@ from sb2jvm.policy.heads import Mask
 from sb2jvm.policy.layers import Chain, Layer, Select
 from sb2jvm.policy.spaces import Box, Space, fields
 from sb2jvm.trainers.rllib import models, releases
-from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.distributional import expected_values
-from sb2jvm.trainers.rllib.models import NeedsTracing, activation, setting
-from sb2jvm.trainers.rllib.observations import Inputs
+from sb2jvm.trainers.rllib.distributional import expected_q_value_layers
+from sb2jvm.trainers.rllib.models import NeedsTracing, activation_layers, setting_or_default
+from sb2jvm.trainers.rllib.observations import NetworkInputs
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
 from sb2jvm.trainers.torch_weights import TorchWeights
 
@@ -22,13 +22,13 @@ _LAYER_NORM_EPSILON = 1e-3
 _MASKING_EXAMPLE = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
 
 
-def is_masking_example(module: object) -> bool:
-    """Whether this is the class that Ray ships for masking actions: the default PPO module, with a mask added."""
+def is_action_masking_module(module: object) -> bool:
+    """Returns whether a class is Ray's example for action masking, which adds a mask to the default PPO module."""
     return isinstance(module, Global) and module.path == _MASKING_EXAMPLE
 
 
-def module_network(context: PolicyContext, inputs: Inputs, model: Config) -> ActingModel:
-    if not is_masking_example(context.saved.maker):
+def build_module_network(context: PolicyContext, inputs: NetworkInputs, model: Config) -> ActorNetwork:
+    if not is_action_masking_module(context.saved.maker):
         return _default_network(context, context.observation_space, model)
     parts = {field.path: field for field in fields(context.observation_space)}
     mask, observations = parts.get(("action_mask",)), parts.get(("observations",))
@@ -40,8 +40,8 @@ def module_network(context: PolicyContext, inputs: Inputs, model: Config) -> Act
     return network
 
 
-def _default_network(context: PolicyContext, space: Space, model: Config) -> ActingModel:
-    head_activation = setting(model, context.release[releases.MODULE_HEAD_ACTIVATION])
+def _default_network(context: PolicyContext, space: Space, model: Config) -> ActorNetwork:
+    head_activation = setting_or_default(model, context.release[releases.MODULE_HEAD_ACTIVATION])
     if not isinstance(context.saved.weights, Mapping):
         raise unsupported("An RLModule in TensorFlow")
     if model.get("noisy"):
@@ -52,35 +52,36 @@ def _default_network(context: PolicyContext, space: Space, model: Config) -> Act
     if encoder is None or not head:
         raise CustomNetwork("The module has no default encoder and head")
 
-    layers = [*_encoder(space, encoder.at("tokenizer") or encoder, model)]
+    layers = [*_encoder_layers(space, encoder.at("tokenizer") or encoder, model)]
     if encoder.at("lstm"):
         layers += encoder.at("lstm").lstms()
-    scores = _mlp(head, head_activation, activate_last=False)
+    scores = _mlp_layers(head, head_activation, activate_last=False)
     if context.family == "DQN" and model.get("num_atoms", 1) > 1:
         if not context.release[releases.MODULE_ATOMS]:
             raise NeedsTracing("num_atoms")
-        scores = expected_values(scores, [], model["num_atoms"])  # Dueling adds one number to all of a choice's atoms.
-    network = ActingModel([*layers, *scores], head.take("log_std") if "log_std" in head else None)
+        # The value branch is left out, since dueling adds the same number to all atoms of an action.
+        scores = expected_q_value_layers(scores, [], model["num_atoms"])
+    network = ActorNetwork([*layers, *scores], head.take("log_std") if "log_std" in head else None)
     if "log_std_clip_param_const" in head:
         limit = head.take("log_std_clip_param_const").item()
         if isinstance(context.action_space, Box):
             network.log_std_limit = limit
-    models.refuse_unknown(weights.unused(rf"{models.TRAINING_ONLY}|_?old_"))
+    models.refuse_unknown_weights(weights.unused(rf"{models.TRAINING_ONLY}|_?old_"))
     return network
 
 
-def _encoder(space: Space, encoder: TorchWeights, model: Config) -> Chain:
+def _encoder_layers(space: Space, encoder: TorchWeights, model: Config) -> Chain:
     if not (cnn := encoder.at("net", 0, "cnn")) or not isinstance(space, Box):
-        return _mlp(encoder, setting(model, "fcnet_activation"), activate_last=True)
+        return _mlp_layers(encoder, setting_or_default(model, "fcnet_activation"), activate_last=True)
     if model.get("conv_use_layernorm"):
         raise NeedsTracing("conv_use_layernorm")
-    layers = [(each.conv(), activation(setting(model, "conv_activation"))) for each in cnn.numbered()]
-    plan = [(*spec, "same")[:3] for spec in models.conv_plan(model, space.shape)]
-    return [*models.convolutions(space.shape, layers, [*plan], crops=True), *flatten_hwc()]
+    layers = [(each.conv(), activation_layers(setting_or_default(model, "conv_activation"))) for each in cnn.numbered()]
+    plan = [(*spec, "same")[:3] for spec in models.conv_specs(model, space.shape)]
+    return [*models.conv_layers(space.shape, layers, [*plan], crops=True), *flatten_hwc()]
 
 
-def _mlp(weights: TorchWeights, function: object, activate_last: bool) -> Chain:
-    """The layers of RLlib's TorchMLP, which may normalise each layer before its activation."""
+def _mlp_layers(weights: TorchWeights, function: object, activate_last: bool) -> Chain:
+    """Returns the layers of RLlib's TorchMLP, which may have a layer norm before each activation."""
     blocks: list[list[Layer]] = []
     for each in weights.at("net.mlp").numbered():
         if each.take("weight").ndim == 1:
@@ -88,5 +89,5 @@ def _mlp(weights: TorchWeights, function: object, activate_last: bool) -> Chain:
         else:
             blocks.append([each.dense()])
     for block in blocks if activate_last else blocks[:-1]:
-        block += activation(function)
+        block += activation_layers(function)
     return [layer for block in blocks for layer in block]

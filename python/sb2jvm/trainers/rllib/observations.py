@@ -1,4 +1,4 @@
-"""From the environment's observation to the network's input: flattening, then the filter."""
+"""Describes how RLlib turns an observation into the network's input: by flattening, and then by its filter."""
 
 import re
 from collections.abc import Mapping
@@ -14,15 +14,15 @@ from sb2jvm.trainers.rllib import previous_step, releases
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.filters import filter_steps
 from sb2jvm.trainers.rllib.saved_policy import unsupported
-from sb2jvm.trainers.rllib.spaces import is_sorted, sorted_fields
+from sb2jvm.trainers.rllib.spaces import has_sorted_keys, sorted_fields
 
 _ATARI_SCREEN = (210, 160, 3)
 _ATARI_RAM = (128,)
 
 
 @dataclass
-class Inputs:
-    """The network's input. `steps` give one flat vector, and `places` says where each field lies in it."""
+class NetworkInputs:
+    """Describes the network's input: `steps` compute one flat vector, and `places` locate each observation field."""
 
     steps: Chain
     places: dict[tuple[str, ...], range]
@@ -30,15 +30,15 @@ class Inputs:
     notes: list[str]
 
 
-def network_inputs(context: PolicyContext, traced: bool = False) -> Inputs:
+def network_inputs(context: PolicyContext, traced: bool = False) -> NetworkInputs:
     saved, space = context.saved, context.observation_space
-    _refuse_hidden_steps(context)
+    _refuse_custom_preprocessing(context)
     preprocessed = _uses_preprocessor(context)
     flattened = preprocessed or (saved.connectors is not None and saved.connectors.flatten)
-    # A stock ModelV2 encodes what the preprocessor did not. An RLModule or a traced model takes it as it is.
+    # RLlib's default ModelV2 one-hot encodes an unpreprocessed observation, but an RLModule or traced model does not.
     encoded = flattened or not (saved.new_stack or traced)
     if preprocessed:
-        order = _preprocessor_order(context)
+        order = _fields_in_preprocessor_order(context)
     elif encoded:
         order = sorted_fields(space)
     else:
@@ -46,15 +46,15 @@ def network_inputs(context: PolicyContext, traced: bool = False) -> Inputs:
 
     parts, places, notes, size = [], {}, [], 0
     for field in order:
-        chain = _encode(context, field.space, preprocessed) if encoded else []
+        chain = _encode_field(context, field.space, preprocessed) if encoded else []
         width = encoded_size(field.space) if chain else field.size
         parts.append((field, chain))
         places[field.path], size = range(size, size + width), size + width
         if chain and not one_hot(field.space):
             notes.append("Maps 128 inputs to (x - 128) / 128, as RLlib does: it takes them for Atari RAM.")
 
-    steps = _join(parts)
-    if extras := previous_step.from_connector(context):
+    steps = _concatenate_fields(parts)
+    if extras := previous_step.inputs_added_by_connector(context):
         if not flattened:
             raise unsupported("The connector PrevActionsPrevRewards without FlattenObservations")
         steps = [Branches([steps, *(chain for chain, _ in extras)])]
@@ -65,13 +65,13 @@ def network_inputs(context: PolicyContext, traced: bool = False) -> Inputs:
         filtering = filter_steps(saved.filter, context.release)
         made_floats = bool(steps) or (saved.new_stack and flattened)
         if not made_floats:
-            _refuse_whole_numbers(context)
-        steps = [*steps, *_narrowing(context, preprocessed, flattened), *filtering]
+            _refuse_filter_on_integers(context)
+        steps = [*steps, *_float32_rounding(context, preprocessed, flattened), *filtering]
         notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
-    return Inputs(steps, places, preprocessed, notes)
+    return NetworkInputs(steps, places, preprocessed, notes)
 
 
-def _join(parts: list[tuple[Field, Chain]]) -> Chain:
+def _concatenate_fields(parts: list[tuple[Field, Chain]]) -> Chain:
     if len(parts) == 1:
         return parts[0][1]
     if any(chain for _, chain in parts):
@@ -81,8 +81,8 @@ def _join(parts: list[tuple[Field, Chain]]) -> Chain:
     return [] if indices == sorted(indices) else [Select(indices)]
 
 
-def _narrowing(context: PolicyContext, preprocessed: bool, flattened: bool) -> Chain:
-    """The rounding that flattening does: it gives float32, so the filter never sees a wider Box's last digits."""
+def _float32_rounding(context: PolicyContext, preprocessed: bool, flattened: bool) -> Chain:
+    """Returns a step that rounds to float32 if RLlib's flattening does so before the filter sees a wider Box."""
     space = context.observation_space
     boxes = [field.space for field in fields(space) if isinstance(field.space, Box)]
     if all(np.can_cast(box.dtype, np.float32) for box in boxes):
@@ -105,12 +105,13 @@ def _uses_preprocessor(context: PolicyContext) -> bool:
     return not (context.algorithm == "PG" and context.release[releases.PG_SKIPS_PREPROCESSOR])
 
 
-def _preprocessor_order(context: PolicyContext) -> list[Field]:
-    """The fields as DictFlatteningPreprocessor joins them. It sorts a plain dict, but not an OrderedDict."""
+def _fields_in_preprocessor_order(context: PolicyContext) -> list[Field]:
+    """Returns the fields in DictFlatteningPreprocessor's order, which sorts a plain dict but not an OrderedDict."""
     space = context.observation_space
-    if not is_sorted(space) and not context.order_confirmed:
-        outlines = [[(type(each.space), each.size) for each in walk(space)] for walk in (fields, sorted_fields)]
-        if outlines[0] == outlines[1]:  # Otherwise a plain dict would have made the trainer fail.
+    if not has_sorted_keys(space) and not context.order_confirmed:
+        as_saved = [(type(each.space), each.size) for each in fields(space)]
+        as_sorted = [(type(each.space), each.size) for each in sorted_fields(space)]
+        if as_saved == as_sorted:  # If the two orders had different shapes, a plain dict would have crashed training.
             raise Refusal(
                 Message(
                     "The keys of {space} are not sorted, so the network's input depends on the environment. State the "
@@ -122,7 +123,7 @@ def _preprocessor_order(context: PolicyContext) -> list[Field]:
     return fields(space)
 
 
-def _encode(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> Chain:
+def _encode_field(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> Chain:
     raw = preprocessed and isinstance(leaf, MultiDiscrete) and not context.release[releases.ONE_HOT_MULTI_DISCRETE]
     if one_hot(leaf) and not raw:
         return one_hot(leaf)
@@ -135,8 +136,8 @@ def _encode(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> Chain:
     return [Affine(1 / 128, -1)]
 
 
-def _refuse_whole_numbers(context: PolicyContext) -> None:
-    """Refuses a filter on whole numbers in the releases that cast its result back to the observation's type."""
+def _refuse_filter_on_integers(context: PolicyContext) -> None:
+    """Refuses a filter on integer observations in the Ray releases that cast its result back to integers."""
     space = context.observation_space
     whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
     graph = isinstance(context.saved.weights, Mapping) and not context.saved.is_torch
@@ -144,14 +145,14 @@ def _refuse_whole_numbers(context: PolicyContext) -> None:
         raise unsupported(f"MeanStdFilter on {space}, where RLlib rounds its result off,")
 
 
-def _refuse_hidden_steps(context: PolicyContext) -> None:
+def _refuse_custom_preprocessing(context: PolicyContext) -> None:
     config, space = context.config, context.observation_space
-    if context.model.get("custom_preprocessor"):
-        raise unsupported(f"The custom_preprocessor {context.model['custom_preprocessor']}")
+    if context.model_config.get("custom_preprocessor"):
+        raise unsupported(f"The custom_preprocessor {context.model_config['custom_preprocessor']}")
     if config.get("observation_fn") or (config.get("multiagent") or {}).get("observation_fn"):
         raise unsupported("An observation_fn, which changes what the policy sees,")
     named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
     atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
-    screen = isinstance(space, Box) and space.shape[:2] == (context.model.get("dim", 84),) * 2
+    screen = isinstance(space, Box) and space.shape[:2] == (context.model_config.get("dim", 84),) * 2
     if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
         raise unsupported(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which")

@@ -1,4 +1,4 @@
-"""A live RLlib Algorithm's torch network as a player, between copies of its connectors."""
+"""Runs a live RLlib Algorithm's torch network between copies of its connectors, to trace and check the export."""
 
 import copy
 import itertools
@@ -25,29 +25,29 @@ from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
 from sb2jvm.wrappers.live import Wrapped
 
-_TRACED = "The network was traced from the Algorithm's own code."
+_TRACED_NOTE = "The network was traced from the Algorithm's own code."
 
 
 @contextmanager
-def playing(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path) -> Iterator[LivePlayer]:
+def open_algorithm_player(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path) -> Iterator[LivePlayer]:
     plan, saved = opened.plan(), opened.context.saved
-    # The probe's watchers take their spaces from test episodes, and leave the network's output there.
+    # The code that records the network's output reads its spaces from a file of test episodes, so one is written.
     np.savez(scratch / "episodes.npz", **draw_test_episodes(plan.episode_plan, most_rows=1))  # type: ignore[arg-type]
     spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
     job = {**plan.job, **spaces}
     episodes = TestEpisodes(offline_ray.gym, job, scratch)
-    network = network_of(algorithm, opened)
+    network = _torch_network(algorithm, opened)
     is_stock = is_as_built(network)
     if saved.new_stack:
-        saved.weights = network.get_state()  # The learner's, which were saved, may be some steps ahead.
+        saved.weights = network.get_state()  # The saved weights are the learner's, which may be newer.
     try:
-        with evaluating(network) as eval_mode, _watching(algorithm, opened, job, episodes) as watcher:
-            yield _AlgorithmPlayer(opened, plan, wrapped, is_stock, eval_mode, episodes, watcher)
+        with evaluating(network) as eval_mode, _open_policy_recorder(algorithm, opened, job, episodes) as recorder:
+            yield _AlgorithmPlayer(opened, plan, wrapped, is_stock, eval_mode, episodes, recorder)
     except Unusable as error:
         raise explained(error.pieces()) from error
 
 
-def network_of(algorithm: Any, opened: RllibPolicy) -> Any:
+def _torch_network(algorithm: Any, opened: RllibPolicy) -> Any:
     saved = opened.context.saved
     return algorithm.get_module(saved.policy) if saved.new_stack else algorithm.get_policy(saved.policy).model
 
@@ -63,7 +63,7 @@ class _AlgorithmPlayer(LivePlayer):
         is_stock: bool,
         eval_mode: EvalMode,
         episodes: TestEpisodes,
-        watcher: Any,
+        recorder: Any,
     ) -> None:
         super().__init__(wrapped)
         moments = wrapped.moments if wrapped.steps else plan.moments
@@ -72,35 +72,37 @@ class _AlgorithmPlayer(LivePlayer):
         self._is_stock = is_stock
         self._eval_mode = eval_mode
         self._episodes = episodes
-        self._watcher = watcher
+        self._recorder = recorder
 
     def act(self, situation: Situation) -> Decision:
         episodes = self._episodes
         observation = gym_values.nested(episodes.observation_space, (part[()] for part in situation.fields))
-        action, memory = self._watcher.act(observation, situation.memory, situation.reward)
+        action, memory = self._recorder.act(observation, situation.memory, situation.reward)
         episodes.before_step(situation.is_first)
         flat_action = gym_values.flat(gym_values.leaves(episodes.action_space, action))
         return Decision(flat_action, gym_values.flat(episodes.outputs), memory)
 
     def stock_policy(self) -> Policy | None:
         try:
-            return self.behind_wrappers(self._opened.undoubted_policy()) if self._is_stock else None
-        except Refusal:  # Whatever keeps the files from giving the network, a trace may still give it.
+            return self.behind_wrappers(self._opened.policy_assuming_no_user_code()) if self._is_stock else None
+        except Refusal:  # Tracing may still work for a network that cannot be built from the checkpoint.
             return None
 
     def traced_policy(self) -> Policy:
-        watcher = self._watcher
-        traced = self._eval_mode.trace(watcher.example(), watcher.forward, quick=True)
-        windows = {} if self._opened.context.saved.new_stack else watcher.windows.report()
-        decides = watcher.decides or self._opened.context.family == "DDPG"
-        policy = self.behind_wrappers(self._opened.around_trace(traced, decides, windows))
-        return replace(policy, notes=[*policy.notes, _TRACED])
+        recorder = self._recorder
+        traced = self._eval_mode.trace(recorder.example_tensors(), recorder.forward, quick=True)
+        windows = {} if self._opened.context.saved.new_stack else recorder.windows.report()
+        decides = recorder.decides or self._opened.context.family == "DDPG"
+        policy = self.behind_wrappers(self._opened.policy_from_trace(traced, decides, windows))
+        return replace(policy, notes=[*policy.notes, _TRACED_NOTE])
 
 
 @contextmanager
-def _watching(algorithm: Any, opened: RllibPolicy, job: dict[str, Any], episodes: TestEpisodes) -> Iterator[Any]:
-    """An object that acts as the Algorithm's sampler does, and can run its last step again for a trace."""
-    network = network_of(algorithm, opened)
+def _open_policy_recorder(
+    algorithm: Any, opened: RllibPolicy, job: dict[str, Any], episodes: TestEpisodes
+) -> Iterator[Any]:
+    """Yields an object that acts as the Algorithm's sampler does, and can repeat its last step for tracing."""
+    network = _torch_network(algorithm, opened)
     if opened.context.saved.new_stack:
         from sb2jvm.trainers.rllib.probe.module import ModulePlayer
 
@@ -108,28 +110,28 @@ def _watching(algorithm: Any, opened: RllibPolicy, job: dict[str, Any], episodes
         return
     from ray.rllib.utils.policy import local_policy_inference
 
-    from sb2jvm.trainers.rllib.probe.policy import has_own_distribution, no_noise
-    from sb2jvm.trainers.rllib.probe.rllib_eager import EagerWatcher
+    from sb2jvm.trainers.rllib.probe.policy import has_custom_distribution, zero_noise
+    from sb2jvm.trainers.rllib.probe.rllib_eager import EagerPolicyRecorder
 
     for module in network.modules():
         if hasattr(module, "_f_epsilon"):
-            module._f_epsilon = no_noise
-    policy, episode_numbers = _twin(algorithm.get_policy(opened.context.saved.policy)), itertools.count()
+            module._f_epsilon = zero_noise
+    policy, episode_numbers = _copy_sharing_model(algorithm.get_policy(opened.context.saved.policy)), itertools.count()
 
-    class PolicyWatcher(EagerWatcher):
-        def act(self, observation: Any, episode: str | None, reward: float) -> tuple[Any, str]:
-            """The connectors keep the memory, under the episode's name."""
+    class ConnectorPolicyRecorder(EagerPolicyRecorder):
+        def act(self, observation: object, episode: str | None, reward: float) -> tuple[object, str]:
+            """Returns the action and the episode's id, under which the connectors keep the recurrent state."""
             episode = episode or str(next(episode_numbers))
             ((action, _, _),) = local_policy_inference(policy, episode, "agent", observation, reward)
             return action, episode
 
-    watcher = PolicyWatcher(policy, episodes, has_own_distribution(policy, job))
-    with watcher.watching():
-        yield watcher
+    recorder = ConnectorPolicyRecorder(policy, episodes, has_custom_distribution(policy, job))
+    with recorder.intercept_model_calls():
+        yield recorder
 
 
-def _twin(policy: Any) -> Any:
-    """A policy with the same model, whose counters, exploration and connectors are its own."""
+def _copy_sharing_model(policy: Any) -> Any:
+    """Returns a copy of the policy that shares its model, but has its own counters, exploration and connectors."""
     from ray.rllib.connectors.util import restore_connectors_for_policy
 
     twin = copy.copy(policy)

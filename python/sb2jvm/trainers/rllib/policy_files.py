@@ -1,4 +1,4 @@
-"""Ray 2.1 and later, on the Policy API: one folder for each policy, with its settings and connectors."""
+"""Reads Policy API checkpoints of Ray 2.1 and later, which have a folder for each policy."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy.layers import Activation, Clip, Function
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import filters
-from sb2jvm.trainers.rllib.releases import Release
+from sb2jvm.trainers.rllib.releases import RayRelease
 from sb2jvm.trainers.rllib.saved_policy import (
     SAMPLER_KEYS,
     ActionStep,
@@ -28,7 +28,7 @@ ALGORITHM_STATE = "algorithm_state.pkl"
 
 _METADATA = "rllib_checkpoint.json"
 _ACTION_STEPS: dict[str, ActionStep] = {"NormalizeActionsConnector": "rescale", "ClipActionsConnector": "clip"}
-_PASSIVE = (
+_HARMLESS_CONNECTORS = (
     "StateBufferConnector",
     "ViewRequirementAgentConnector",
     "ConvertToNumpyConnector",
@@ -37,17 +37,17 @@ _PASSIVE = (
 
 
 def listed_policies(algorithm: Path) -> set[str]:
-    """The policies that an algorithm's checkpoint was saved with, also those whose folders have been lost."""
+    """Returns the ids of the policies in an Algorithm's checkpoint, including those whose folders have been lost."""
     present = {folder.name for folder in algorithm.glob("policies/[!.]*") if folder.is_dir()}
     metadata = algorithm / _METADATA
     if metadata.is_file() and "policy_ids" in (content := load_json(metadata)):
         return present | set(content["policy_ids"])
     if (algorithm / ALGORITHM_STATE).is_file():
-        return present | set(algorithm_state(algorithm / ALGORITHM_STATE).get("worker", {}).get("policy_ids", ()))
+        return present | set(read_algorithm_state(algorithm / ALGORITHM_STATE).get("worker", {}).get("policy_ids", ()))
     return present
 
 
-def load(path: Path, state: Config, options: Options) -> SavedPolicy:
+def load_policy(path: Path, state: Config, options: Options) -> SavedPolicy:
     folder, spec = path.absolute().parent, state["policy_spec"]
     config = settings_of(spec["config"])
     algorithm = folder.parent.parent if folder.parent.name == "policies" else None
@@ -56,8 +56,9 @@ def load(path: Path, state: Config, options: Options) -> SavedPolicy:
 
     metadata = folder / _METADATA
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
-    earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Narrows the release where no file names it.
-    saved = SavedPolicy(Release.of(version, earliest, (99,)), state["weights"], config, spec["policy_class"])
+    earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Only Ray 2.4 and later save local_gpu_idx.
+    release = RayRelease.from_version(version, earliest, (99,))
+    saved = SavedPolicy(release, state["weights"], config, spec["policy_class"])
     saved.file, saved.policy = path, policy
     if isinstance(spec["config"], PickledObject):
         saved.built_from.append(spec["config"].maker)
@@ -67,7 +68,7 @@ def load(path: Path, state: Config, options: Options) -> SavedPolicy:
     read_connectors(saved, state, path)
     if saved.connectors is None:
         if algorithm and (algorithm / ALGORITHM_STATE).is_file():
-            _read_worker(saved, config, algorithm / ALGORITHM_STATE, policy)
+            _read_worker_settings(saved, config, algorithm / ALGORITHM_STATE, policy)
         if saved.filter is None and config.get("observation_filter", "NoFilter") != "NoFilter":
             raise Refusal(
                 f"This policy filters its observations, and the statistics are in {ALGORITHM_STATE}. "
@@ -86,7 +87,7 @@ def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
         if name == "ObsPreprocessorConnector" and saved.filter is None:
             connectors.flatten = True
         elif name.endswith("MeanStdObservationFilterAgentConnector") and saved.filter is None:
-            saved.filter = filters.from_state(settings, path.name)
+            saved.filter = filters.read_connector_filter(settings, path.name)
         elif name == "ClipRewardAgentConnector":
             if settings["sign"]:
                 connectors.reward = [Activation(Function.SIGN)]
@@ -94,19 +95,19 @@ def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
                 connectors.reward = [Clip(-settings["limit"], settings["limit"])]
         elif name in _ACTION_STEPS:
             connectors.action_steps = [*connectors.action_steps, _ACTION_STEPS[name]]
-        elif name not in _PASSIVE:
+        elif name not in _HARMLESS_CONNECTORS:
             raise unsupported(f"The connector {name}, which may change the action where it stands,")
 
 
-def algorithm_state(path: Path) -> Config:
+def read_algorithm_state(path: Path) -> Config:
     state: Config = Source(path).unpickle(before=["local_replay_buffer"])
     return state
 
 
-def _read_worker(saved: SavedPolicy, config: Config, path: Path, policy: str) -> None:
-    """Reads the filter and the action settings from the worker, which applies them when there are no connectors."""
-    state = algorithm_state(path)
+def _read_worker_settings(saved: SavedPolicy, config: Config, path: Path, policy: str) -> None:
+    """Reads the filter and the action settings from the rollout worker, which applies them if no connector does."""
+    state = read_algorithm_state(path)
     trainer = settings_of(state["config"])
     saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}
-    saved.filter = filters.from_object(state["worker"]["filters"].get(policy), path.name)
+    saved.filter = filters.read_pickled_filter(state["worker"]["filters"].get(policy), path.name)
     saved.side_files.append(path)

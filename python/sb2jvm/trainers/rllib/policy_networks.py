@@ -1,4 +1,4 @@
-"""The stock networks of the Policy API: what ModelCatalog and each algorithm build from the settings."""
+"""Builds the default networks of RLlib's Policy API from saved weights, as ModelCatalog and each algorithm do."""
 
 from collections.abc import Mapping
 
@@ -10,112 +10,124 @@ from sb2jvm.policy.chains import one_hot
 from sb2jvm.policy.layers import Branches, Chain, Constant, Layer, Select
 from sb2jvm.policy.spaces import Box, Dict, Tuple, fields
 from sb2jvm.trainers.rllib import eager, previous_step, releases
-from sb2jvm.trainers.rllib.actions import ActingModel
+from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.distributional import expected_values
-from sb2jvm.trainers.rllib.models import LastLayer, Models, joint_settings, refuse_unknown, setting
-from sb2jvm.trainers.rllib.observations import Inputs
-from sb2jvm.trainers.rllib.saved_policy import Config, foreign_settings
+from sb2jvm.trainers.rllib.distributional import expected_q_value_layers
+from sb2jvm.trainers.rllib.models import (
+    LastLayer,
+    LayerReader,
+    fc_stack_config,
+    refuse_unknown_weights,
+    setting_or_default,
+)
+from sb2jvm.trainers.rllib.observations import NetworkInputs
+from sb2jvm.trainers.rllib.saved_policy import Config, wrong_params_error
 from sb2jvm.trainers.rllib.spaces import sorted_fields
-from sb2jvm.trainers.rllib.tf_models import TfModels
-from sb2jvm.trainers.rllib.torch_models import TorchModels
+from sb2jvm.trainers.rllib.tf_models import TfLayerReader
+from sb2jvm.trainers.rllib.torch_models import TorchLayerReader
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 
-def policy_network(context: PolicyContext, inputs: Inputs) -> ActingModel:
-    model = acting_model(context)
-    models = _models(context, inputs, model)
+def build_policy_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
+    model = actor_model_config(context)
+    models = _layer_reader(context, inputs, model)
     recurrent = models.lstm()
     differs = context.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm"))
     if differs and context.release[releases.BUILDS_LSTM]:
-        raise foreign_settings(f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm")
+        raise wrong_params_error(f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm")
     if context.family == "DQN":
-        layers = _q_network(context, inputs, models)
+        layers = _q_network_layers(context, inputs, models)
     elif context.family == "DDPG":
-        layers = models.actor(context.config.get("actor_hidden_activation", "relu"))
-        _check_saved_bounds(context)
-    elif context.family == "SAC" and (actor := models.actor(model["fcnet_activation"])):
+        layers = models.dense_actor_layers(context.config.get("actor_hidden_activation", "relu"))
+        _check_saved_action_bounds(context)
+    elif context.family == "SAC" and (actor := models.dense_actor_layers(model["fcnet_activation"])):
         layers = actor
     elif context.family == "SAC":
-        layers = _trunk(context, inputs, models.at("action_model"), model, "linear")
+        layers = _base_model_layers(context, inputs, models.submodel("action_model"), model, "linear")
     elif recurrent:
         layers = [
-            *_trunk(context, inputs, models, model, "features"),
-            *previous_step.for_lstm(context),
+            *_base_model_layers(context, inputs, models, model, "features"),
+            *previous_step.append_to_lstm_input(context),
             *recurrent,
         ]
     else:
-        layers = _trunk(context, inputs, models, model, _last_layer(model))
-    log_std = (models.at("action_model") if context.family == "SAC" else models).log_std()
-    refuse_unknown(models.unused())
-    return ActingModel(layers) if log_std is None else _with_log_std(context, layers, log_std)
+        layers = _base_model_layers(context, inputs, models, model, _last_layer_kind(model))
+    log_std = (models.submodel("action_model") if context.family == "SAC" else models).log_std()
+    refuse_unknown_weights(models.unused_weight_names())
+    return ActorNetwork(layers) if log_std is None else _append_free_log_std(context, layers, log_std)
 
 
-def _with_log_std(context: PolicyContext, layers: Chain, log_std: Array) -> ActingModel:
-    """Adds the constants of free_log_std, which are the second half of the outputs in any action space."""
+def _append_free_log_std(context: PolicyContext, layers: Chain, log_std: Array) -> ActorNetwork:
+    """Appends the constants of free_log_std, which form the second half of the outputs in any action space."""
     space = context.action_space
     if isinstance(space, Box):
-        return ActingModel(layers, log_std)
+        return ActorNetwork(layers, log_std)
     if context.saved.action_space is None and not any(isinstance(field.space, Box) for field in fields(space)):
         raise Refusal(f"The weights have a free_log_std, but {space} has no Box. Check the space.")
-    return ActingModel([Branches([layers, [Constant(log_std)]])])
+    return ActorNetwork([Branches([layers, [Constant(log_std)]])])
 
 
-def acting_model(context: PolicyContext) -> Config:
-    """The `model` settings of the network that acts. SAC's actor has its own."""
+def actor_model_config(context: PolicyContext) -> Config:
+    """Returns the `model` settings of the network that chooses actions. SAC's actor has settings of its own."""
     if context.family != "SAC" or context.saved.new_stack:
-        return context.model
+        return context.model_config
     if isinstance(whole := context.config.get("policy_model_config"), dict):
-        inherited = context.model if context.release[releases.SAC_INHERITS_MODEL] else {}
+        inherited = context.model_config if context.release[releases.SAC_INHERITS_MODEL] else {}
         return {"fcnet_activation": "tanh", **inherited, **whole}
     stated = context.config.get("policy_model") or {}
     model = {"fcnet_activation": "relu", "post_fcnet_activation": None, **stated}
-    if isinstance(stated.get("hidden_activation"), str):  # Early releases called the setting this.
+    if isinstance(stated.get("hidden_activation"), str):  # Early SAC called its activation hidden_activation.
         model["fcnet_activation"] = stated["hidden_activation"]
     return model
 
 
-def _models(context: PolicyContext, inputs: Inputs, model: Config) -> Models:
+def _layer_reader(context: PolicyContext, inputs: NetworkInputs, model: Config) -> LayerReader:
     weights = context.saved.weights
     if not isinstance(weights, Mapping):
-        weights = eager.name_weights(context, model, weights, _has_branches(context, inputs))
+        weights = eager.name_weights(context, model, weights, _uses_complex_input_network(context, inputs))
     if context.saved.is_torch:
-        return TorchModels(TorchWeights(weights), context.release)
-    return TfModels(weights, context.release, has_q_networks=context.family != "actor-critic")
+        return TorchLayerReader(TorchWeights(weights), context.release)
+    return TfLayerReader(weights, context.release, has_q_networks=context.family != "actor-critic")
 
 
-def _last_layer(model: Config) -> LastLayer:
+def _last_layer_kind(model: Config) -> LastLayer:
     return "activated" if model.get("no_final_linear") else "linear"
 
 
-def _trunk(context: PolicyContext, inputs: Inputs, models: Models, model: Config, last_layer: LastLayer) -> Chain:
+def _base_model_layers(
+    context: PolicyContext, inputs: NetworkInputs, models: LayerReader, model: Config, last_layer: LastLayer
+) -> Chain:
     space = context.observation_space
     if isinstance(space, Box) and len(space.shape) == 3:
-        return models.cnn(model, space.shape, last_layer)
-    if not _has_branches(context, inputs):
-        return models.mlp(model, last_layer)
+        return models.cnn_layers(model, space.shape, last_layer)
+    if not _uses_complex_input_network(context, inputs):
+        return models.mlp_layers(model, last_layer)
     if context.saved.config is None:
         raise Refusal(f"The network for {space} has settings that only the trial's params.json gives. Put it back.")
 
-    # RLlib builds a ComplexInputNetwork here, whose branches get only some of the settings.
+    # RLlib builds a ComplexInputNetwork for this space, and passes only some of the settings to its branches.
     branches: list[Chain] = []
+    branch_config = {**model, "post_fcnet_hiddens": []}
     for index, field in enumerate(sorted_fields(space)):
         branch: list[Layer] = [Select(inputs.places[field.path])]
         if len(field.space.shape) == 3:
-            branch += models.at(f"cnn_{index}").cnn({**model, "post_fcnet_hiddens": []}, field.space.shape, "features")
-        elif context.release[releases.BRANCHES_ARE_NETWORKS] and setting(model, "fcnet_hiddens"):
-            if isinstance(models, TorchModels):
-                context.release.require(releases.TORCH_SAVES_BRANCHES)
+            branch += models.submodel(f"cnn_{index}").cnn_layers(branch_config, field.space.shape, "features")
+        elif context.release[releases.BRANCHES_ARE_NETWORKS] and setting_or_default(model, "fcnet_hiddens"):
+            if isinstance(models, TorchLayerReader):
+                context.release.require_supported(releases.TORCH_SAVES_BRANCHES)
             name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
-            branch += models.at(name).mlp({**model, "post_fcnet_hiddens": []}, "features")
+            branch += models.submodel(name).mlp_layers(branch_config, "features")
         branches.append(branch)
     names = [".".join(field.path) for field in sorted_fields(space)]
-    chain = [Branches(branches, names), *models.at("post_fc_stack").mlp(joint_settings(model), "features")]
-    return chain if last_layer == "features" else [*chain, models.joint_logits()]
+    chain = [
+        Branches(branches, names),
+        *models.submodel("post_fc_stack").mlp_layers(fc_stack_config(model), "features"),
+    ]
+    return chain if last_layer == "features" else [*chain, models.complex_input_logits()]
 
 
-def _has_branches(context: PolicyContext, inputs: Inputs) -> bool:
-    """Whether ModelCatalog._get_v2_model_class picks ComplexInputNetwork."""
+def _uses_complex_input_network(context: PolicyContext, inputs: NetworkInputs) -> bool:
+    """Returns whether RLlib's ModelCatalog picks ComplexInputNetwork for the observation space."""
     space, release = context.observation_space, context.release
     if not isinstance(space, Dict | Tuple):
         plain = len(space.shape) in (1, 3) if isinstance(space, Box) else inputs.preprocessed
@@ -128,19 +140,20 @@ def _has_branches(context: PolicyContext, inputs: Inputs) -> bool:
     return release[releases.BRANCHES_FOR_TUPLES if isinstance(space, Tuple) else releases.BRANCHES_FOR_DICTS]
 
 
-def _q_network(context: PolicyContext, inputs: Inputs, models: Models) -> Chain:
-    advantage = models.q_branch("advantage")
-    trunk = _trunk(context, inputs, models, context.model, "activated" if advantage else _last_layer(context.model))
+def _q_network_layers(context: PolicyContext, inputs: NetworkInputs, models: LayerReader) -> Chain:
+    advantage = models.dueling_branch("advantage")
+    last_layer: LastLayer = "activated" if advantage else _last_layer_kind(context.model_config)
+    trunk = _base_model_layers(context, inputs, models, context.model_config, last_layer)
     atoms = context.config.get("num_atoms", 1)
-    if atoms == 1 or not advantage:  # Dueling adds one number to every Q-value, which leaves the best one in place.
+    if atoms == 1 or not advantage:  # The value branch is not needed, since it adds the same number to every Q-value.
         return [*trunk, *advantage]
     dueling = context.config.get("dueling", True)
-    if dueling and isinstance(models, TorchModels):
-        context.release.require(releases.TORCH_ATOMS)
-    return [*trunk, *expected_values(advantage, models.q_branch("value") if dueling else [], atoms)]
+    if dueling and isinstance(models, TorchLayerReader):
+        context.release.require_supported(releases.TORCH_ATOMS)
+    return [*trunk, *expected_q_value_layers(advantage, models.dueling_branch("value") if dueling else [], atoms)]
 
 
-def _check_saved_bounds(context: PolicyContext) -> None:
+def _check_saved_action_bounds(context: PolicyContext) -> None:
     """Refuses a stated action space that contradicts the bounds which torch's DDPG keeps among its weights."""
     space, weights = context.action_space, context.saved.weights
     if not isinstance(space, Box) or not isinstance(weights, Mapping):

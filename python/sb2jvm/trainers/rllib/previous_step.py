@@ -1,4 +1,4 @@
-"""The previous action and reward, as each API stack hands them to the network."""
+"""Describes how each of RLlib's API stacks feeds the previous action and reward to the network."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
@@ -14,57 +14,62 @@ from sb2jvm.trainers.rllib.saved_policy import unsupported
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
 Windows: TypeAlias = Mapping[str, Mapping[str, int]]
-"""The size and the delay of the windows of previous actions and rewards, as a probe measured them."""
+"""This holds the measured size and delay of a model's inputs of recent actions and recent rewards."""
 
 
-def for_lstm(context: PolicyContext) -> Chain:
-    """The step by which LSTMWrapper appends the previous action, as the network gave it, and the previous reward."""
-    model, connectors = context.model, context.saved.connectors
+def append_to_lstm_input(context: PolicyContext) -> Chain:
+    """Returns the step in which LSTMWrapper appends the previous unscaled action and reward to its input."""
+    model = context.model_config
     both = model.get("lstm_use_prev_action_reward") is True and context.release[releases.READS_PREVIOUS]
     extras: list[Chain] = []
     if both or model.get("lstm_use_prev_action"):
-        extras.append(_encoded_action(context))
+        extras.append(_encode_previous_action(context))
     if both or model.get("lstm_use_prev_reward"):
-        # Without connectors, clip_rewards affects only the batches for learning.
-        extras.append([PreviousReward(), *(connectors.reward if connectors else [])])
+        extras.append(_previous_reward(context))
     return [Branches([[], *extras])] if extras else []
 
 
-def for_trace(context: PolicyContext, windows: Windows) -> dict[str, Chain]:
-    """The previous `action` and `reward` for a traced network. Attention reads several steps of each."""
-    connectors, width = context.saved.connectors, flat_size(context.action_space)
+def inputs_of_traced_network(context: PolicyContext, windows: Windows) -> dict[str, Chain]:
+    """Returns the layers that give a traced network its previous `action` and `reward`, of one or several steps."""
+    width = flat_size(context.action_space)
     return {
-        "action": [PreviousAction(width), *_window(windows.get("action"), width)],
-        "reward": [PreviousReward(), *(connectors.reward if connectors else []), *_window(windows.get("reward"), 1)],
+        "action": [PreviousAction(width), *_stack_recent_steps(windows.get("action"), width)],
+        "reward": [*_previous_reward(context), *_stack_recent_steps(windows.get("reward"), 1)],
     }
 
 
-def _window(window: Mapping[str, int] | None, width: int) -> Chain:
+def _previous_reward(context: PolicyContext) -> Chain:
+    connectors = context.saved.connectors  # Without connectors, clip_rewards affects only the batches for learning.
+    return [PreviousReward(), *connectors.reward] if connectors else [PreviousReward()]
+
+
+def _stack_recent_steps(window: Mapping[str, int] | None, width: int) -> Chain:
     if window is None:
         return []
     steps = window["size"] // width + window["delay"]
     return [FrameStack(steps, (width,)), Select(range(window["size"]))] if steps > 1 else []
 
 
-def _encoded_action(context: PolicyContext) -> Chain:
+def _encode_previous_action(context: PolicyContext) -> Chain:
     space, parts = context.action_space, []
     difference = releases.ONE_HOT_PREVIOUS_PARTS if isinstance(space, Dict | Tuple) else releases.ONE_HOT_PREVIOUS
     for field in sorted_fields(space):
         if context.saved.connectors and isinstance(field.space, Box):
-            context.release.require(releases.CONNECTORS_KEEP_RAW_ACTION)
-        encoded = bool(one_hot(field.space)) and context.release[difference]
-        parts.append([Select(field.indices), *(one_hot(field.space) if encoded else [])])
+            context.release.require_supported(releases.CONNECTORS_KEEP_RAW_ACTION)
+        is_encoded = bool(one_hot(field.space)) and context.release[difference]
+        encoding = one_hot(field.space) if is_encoded else []
+        parts.append([Select(field.indices), *encoding])
     return [PreviousAction(flat_size(space)), Branches(parts)]
 
 
-def from_connector(context: PolicyContext) -> list[tuple[Chain, int]]:
-    """What PrevActionsPrevRewards adds to the observation, with the width of each part."""
+def inputs_added_by_connector(context: PolicyContext) -> list[tuple[Chain, int]]:
+    """Returns the layers and the width of each input that the connector PrevActionsPrevRewards appends."""
     connectors, space = context.saved.connectors, context.action_space
     extras: list[tuple[Chain, int]] = []
     if connectors and connectors.previous_action:
         if not isinstance(space, Discrete):
             raise unsupported(f"The connector PrevActionsPrevRewards with the action space {space}")
-        # An episode starts with no choice at all, so the one-hot of choice 0 is taken back in the first step.
+        # RLlib feeds all zeros at an episode's first step, so the one-hot of action 0 is subtracted there.
         first_step = [Constant(np.ones(1)), FrameStack(2, (1,)), Dense(np.array([[-1.0], [1.0]]))]
         both = Branches([[PreviousAction(1), *one_hot(space)], first_step])
         extras.append(([both, Dense(np.vstack([np.eye(space.n), -np.eye(1, space.n)]))], space.n))

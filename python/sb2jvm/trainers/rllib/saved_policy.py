@@ -1,4 +1,4 @@
-"""What the files hold about one policy, in the same form for every generation of checkpoint."""
+"""Holds what an RLlib checkpoint says about one policy, in the same form for every checkpoint layout."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain
 from sb2jvm.policy.spaces import Space
-from sb2jvm.trainers.rllib.releases import Release
+from sb2jvm.trainers.rllib.releases import RayRelease
 
 Config: TypeAlias = Mapping[str, Any]
 ActionStep: TypeAlias = Literal["clip", "rescale"]
@@ -23,8 +23,8 @@ SAMPLER_KEYS = ("normalize_actions", "clip_actions")
 
 
 @dataclass
-class Filter:
-    """A MeanStdFilter. `squares` is the sum of squared differences from the mean."""
+class FilterStatistics:
+    """Holds the state of RLlib's MeanStdFilter. `squares` is the sum of squared differences from the mean."""
 
     count: int
     mean: Array
@@ -37,7 +37,7 @@ class Filter:
 
 @dataclass
 class Connectors:
-    """What the saved connectors do. Where a checkpoint has connectors, they outrank its config."""
+    """Summarises what a checkpoint's connectors do. Saved connectors take precedence over the saved config."""
 
     flatten: bool = False
     action_steps: Sequence[ActionStep] = ()
@@ -48,31 +48,31 @@ class Connectors:
 
 @dataclass
 class SavedPolicy:
-    """One policy's files. None marks what they do not hold. `maker` is the class of the Policy or the RLModule."""
+    """Holds one policy's saved data, with None for what is missing. `maker` is the Policy's or RLModule's class."""
 
-    release: Release
+    release: RayRelease
     weights: Mapping[str, Any] | Sequence[Array]
     config: Config | None
-    maker: Any = None
+    maker: object = None
     observation_space: Space | None = None
     action_space: Space | None = None
-    filter: Filter | None = None
+    filter: FilterStatistics | None = None
     connectors: Connectors | None = None
     new_stack: bool = False
     file: Path = Path()
-    """The file that holds the weights."""
+    """This is the file that holds the policy's weights."""
     policy: str = ""
     overrides: Config = field(default_factory=dict)
-    """The policy's own settings, which are saved even where the trainer's are not."""
+    """These are the policy's own settings, which RLlib saves even when it does not save the trainer's."""
     agent: str | None = None
-    """The agent whose spaces and filter are taken for an RLModule that several agents share."""
+    """If several agents share the RLModule, this is the agent whose spaces and filter are exported."""
     notes: list[str] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
     training_return: float | None = None
-    algorithm_class: Any = None
-    """The class of the Algorithm that trained an RLModule, where the whole checkpoint is there."""
-    built_from: list[Any] = field(default_factory=list)
-    """Pickled values, beside `maker` and `config`, that the real trainer needs in order to build the network."""
+    algorithm_class: object = None
+    """This is the class of the Algorithm that trained an RLModule. Only a whole checkpoint records it."""
+    built_from: list[object] = field(default_factory=list)
+    """RLlib needs these pickled values, besides the policy's class and config, to build the network."""
 
     def has_weight(self, pattern: str) -> bool:
         return isinstance(self.weights, dict) and any(re.search(pattern, str(name)) for name in self.weights)
@@ -82,11 +82,11 @@ class SavedPolicy:
         return isinstance(self.weights, Mapping) and any(name.endswith(".weight") for name in self.weights)
 
 
-def foreign_settings(finding: str) -> Refusal:
+def wrong_params_error(finding: str) -> Refusal:
     return Refusal(f"{finding}. Check that params.json and params.pkl belong to this checkpoint.")
 
 
-def missing_weights(policy: str, path: Path) -> Refusal:
+def missing_weights_error(policy: str, path: Path) -> Refusal:
     return Refusal(
         f"The checkpoint lists the policy {policy}, but {path}, which holds its weights, is missing. "
         "Copy the whole checkpoint again."
@@ -94,7 +94,7 @@ def missing_weights(policy: str, path: Path) -> Refusal:
 
 
 def unsupported(what: str) -> Refusal:
-    """The refusal for something that no option and no further file would cure."""
+    """Returns the error for an unsupported RLlib feature, which no option or further file would fix."""
     return Refusal(
         f"{what} is not supported, so these files cannot be exported. For a torch policy, restore it in Ray and pass "
         "a function that gives its action to sb2jvm.export_actor."
@@ -102,16 +102,16 @@ def unsupported(what: str) -> Refusal:
 
 
 def settings_of(value: Any) -> Config:
-    """A dict as it is, or the attributes of a config object."""
+    """Returns the settings in a dict, or in the attributes of a pickled config object."""
     if isinstance(value, PickledObject):
         return value.fields
     return value or {}
 
 
-def plain(value: Any, depth: int = 2) -> Any:
-    """Settings in Python's own types. Tune's searches give NumPy values, and params.json holds such a bool as text."""
+def to_python_types(value: Any, depth: int = 2) -> Any:
+    """Converts settings to Python's types. Tune's searches give NumPy values, whose bools params.json holds as text."""
     if isinstance(value, dict) and depth:
-        return {key: plain(each, depth - 1) for key, each in value.items() if key != "env_config"}
+        return {key: to_python_types(each, depth - 1) for key, each in value.items() if key != "env_config"}
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, str) and value in ("True", "False"):
@@ -119,11 +119,10 @@ def plain(value: Any, depth: int = 2) -> Any:
     return value
 
 
-def merged(base: Config, overrides: Config) -> Config:
-    """The base settings with the overrides, merged at every depth as RLlib's merge_dicts does."""
-    nested = {
-        key: merged(base[key], value)
-        for key, value in overrides.items()
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-    }
-    return {**base, **overrides, **nested}
+def merge_configs(base: Config, overrides: Config) -> Config:
+    """Returns the base settings with the overrides, merged at every depth as RLlib's merge_dicts does."""
+    result = {**base, **overrides}
+    for key, value in overrides.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            result[key] = merge_configs(base[key], value)
+    return result

@@ -1,4 +1,4 @@
-"""RLlib's saved spaces, and the orders in which it walks them."""
+"""Reads the spaces that RLlib saved, and orders their fields as RLlib does."""
 
 import base64
 import zlib
@@ -24,55 +24,57 @@ _SERIALISED = {
 }
 
 
-def saved_space(value: Any) -> Space | None:
-    """The environment's own space. It is None for the text that params.json keeps, which has lost the bounds."""
+def saved_space(value: object) -> Space | None:
+    """Returns the environment's space before preprocessing, or None for params.json's text, which lacks the bounds."""
     if isinstance(value, PickledObject):
         return read_space(value.fields.get("original_space", value))
     if isinstance(value, dict):
-        return _serialised_space(value)
+        return _space_from_dict(value)
     return None
 
 
-def _serialised_space(value: dict[str, Any]) -> Space:
-    """The space that RLlib's serialization.space_to_dict turned into this dict."""
+def _space_from_dict(value: dict[str, Any]) -> Space:
+    """Returns the space that RLlib's serialization.space_to_dict turned into this dict."""
     if "original_space" in value or isinstance(value["space"], dict):
-        return _serialised_space(value.get("original_space") or value["space"])
+        return _space_from_dict(value.get("original_space") or value["space"])
     if value["space"] not in _SERIALISED:
         raise unsupported(f"The space {value['space']!r}")
     arrays: dict[str, Array] = {key: decode_array(value[key]) for key in ("low", "high", "nvec") if key in value}
-    return space_of(_SERIALISED[value["space"]], {**value, **arrays}, _serialised_space)
+    return space_of(_SERIALISED[value["space"]], {**value, **arrays}, _space_from_dict)
 
 
 def decode_array(text: str) -> Array:
-    """The array that RLlib's serialization._serialize_ndarray turned into this text."""
+    """Returns the array that RLlib's serialization._serialize_ndarray turned into this text."""
     return load_npy(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
 
 
 def sorted_fields(space: Space) -> list[Field]:
-    """The leaves in the order of the tree library, which sorts every Dict by its keys."""
+    """Returns a space's fields in the order of the dm-tree library, which sorts every Dict by its keys."""
     by_path = {field.path: field for field in fields(space)}
-    return [by_path[field.path] for field in fields(_sorted(space))]
+    return [by_path[field.path] for field in fields(_with_sorted_keys(space))]
 
 
-def _sorted(space: Space) -> Space:
+def _with_sorted_keys(space: Space) -> Space:
     if isinstance(space, Dict):
-        return Dict({key: _sorted(space.spaces[key]) for key in sorted(space.spaces)})
-    return Tuple(tuple(map(_sorted, space.spaces))) if isinstance(space, Tuple) else space
+        return Dict({key: _with_sorted_keys(space.spaces[key]) for key in sorted(space.spaces)})
+    return Tuple(tuple(map(_with_sorted_keys, space.spaces))) if isinstance(space, Tuple) else space
 
 
-def is_sorted(space: Space) -> bool:
+def has_sorted_keys(space: Space) -> bool:
     return [field.path for field in sorted_fields(space)] == [field.path for field in fields(space)]
 
 
 def same_space(one: Space, other: Space, with_bounds: bool = True) -> bool:
-    """Whether the leaves have the same names, kinds and sizes, in any order of keys."""
+    """Returns whether two spaces have fields of the same names, kinds and sizes, in any order of keys."""
 
-    def outline(space: Space) -> list[object]:
+    def names_kinds_and_sizes(space: Space) -> list[object]:
         return [
             (leaf.path, type(leaf.space), leaf.space.shape, encoded_size(leaf.space)) for leaf in sorted_fields(space)
         ]
 
-    def limits(space: Space) -> Array:
+    def flat_bounds(space: Space) -> Array:
         return np.hstack([bounds(leaf.space) for leaf in sorted_fields(space)])
 
-    return outline(one) == outline(other) and (not with_bounds or np.allclose(limits(one), limits(other)))
+    if names_kinds_and_sizes(one) != names_kinds_and_sizes(other):
+        return False
+    return not with_bounds or np.allclose(flat_bounds(one), flat_bounds(other))

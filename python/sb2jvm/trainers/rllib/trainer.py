@@ -14,9 +14,9 @@ from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
 from sb2jvm.trainers.rllib import classes, layout, previous_step, releases, stock, tracing
-from sb2jvm.trainers.rllib.actions import ActingModel, action_heads
-from sb2jvm.trainers.rllib.context import PolicyContext, identify, resolve
-from sb2jvm.trainers.rllib.observations import Inputs, network_inputs
+from sb2jvm.trainers.rllib.actions import ActorNetwork, action_heads
+from sb2jvm.trainers.rllib.context import PolicyContext, build_context, identify_algorithm
+from sb2jvm.trainers.rllib.observations import NetworkInputs, network_inputs
 from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
 
 TRAINER = "RLlib"
@@ -26,10 +26,10 @@ _LOADED: WeakKeyDictionary[Source, SavedPolicy] = WeakKeyDictionary()
 
 
 class RllibPolicy(Traceable):
-    """A policy in an RLlib checkpoint. The reader for MARLlib overrides some of its public methods."""
+    """Reads one policy from an RLlib checkpoint. The reader for MARLlib overrides some of the public methods."""
 
     def __init__(self, source: Source, options: Options) -> None:
-        saved = saved_policy(source, options)
+        saved = load_saved_policy(source, options)
         if options.no_connectors and not saved.new_stack:
             raise Refusal(
                 Message(
@@ -38,57 +38,57 @@ class RllibPolicy(Traceable):
                 )
             )
         self.options = options
-        self.context = self.context_of(saved)
+        self.context = self.make_context(saved)
 
-    def context_of(self, saved: SavedPolicy) -> PolicyContext:
-        return resolve(saved, self.options, TRAINER, *identify(saved))
+    def make_context(self, saved: SavedPolicy) -> PolicyContext:
+        return build_context(saved, self.options, TRAINER, *identify_algorithm(saved))
 
-    def stock_network(self, inputs: Inputs) -> ActingModel:
-        return stock.stock_network(self.context, inputs)
+    def build_builtin_network(self, inputs: NetworkInputs) -> ActorNetwork:
+        return stock.build_builtin_network(self.context, inputs)
 
-    def doubt(self) -> str | None:
-        """The reason to suspect that the policy ran the user's own code, or None if the files give no such reason."""
-        return None if self.context.saved.new_stack else classes.doubt(self.context.saved.maker)
+    def reason_to_suspect_user_code(self) -> str | None:
+        """Returns a reason to suspect that the policy ran the user's own code, or None if the files show none."""
+        return None if self.context.saved.new_stack else classes.reason_to_suspect_user_code(self.context.saved.maker)
 
     def stock_policy(self) -> Policy:
         with concerning(self.context.trainer, self.context.algorithm):
-            policy, doubt = self.undoubted_policy(), self.doubt()
+            policy, doubt = self.policy_assuming_no_user_code(), self.reason_to_suspect_user_code()
             if doubt is None:
                 return policy
             stock.require_confirmation(doubt, self.options.activation)
         note = f"{doubt}. Takes it to act as the stock one ({Option('activation')})."
         return replace(policy, notes=[*policy.notes, note])
 
-    def undoubted_policy(self) -> Policy:
-        """Describe the policy as RLlib's own, ignoring `doubt`. The caller must rule out the user's code itself."""
+    def policy_assuming_no_user_code(self) -> Policy:
+        """Describes the policy as if it ran only RLlib's code. The caller must rule out the user's code itself."""
         context = self.context
         inputs = network_inputs(context)
-        stock.require_stock_actions(context)
+        stock.require_builtin_action_distribution(context)
         if self.options.code and context.saved.config is None:
             raise CustomNetwork(Message("{--code} defines the model"))
-        network = self.stock_network(inputs)
-        stock.check_activation(network, self.options.activation)
-        return self._policy(inputs, network, [])
+        network = self.build_builtin_network(inputs)
+        stock.check_stated_activation(network, self.options.activation)
+        return self._assemble_policy(inputs, network, [])
 
     def plan(self) -> Plan:
-        return tracing.plan(self.context, tracing.algorithms_for(self.context))
+        return tracing.make_tracing_plan(self.context, tracing.candidate_algorithms(self.context))
 
     def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
-        return self.around_trace(traced, recording.decides, recording.report.get("windows", {}))
+        return self.policy_from_trace(traced, recording.decides, recording.report.get("windows", {}))
 
-    def around_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
-        layers = traced.chain(previous_step.for_trace(self.context, windows))
+    def policy_from_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
+        layers = traced.chain(previous_step.inputs_of_traced_network(self.context, windows))
         remarks = []
         if self.context.config.get("noisy"):
             remarks.append("Leaves out the noise of the noisy layers, which RLlib adds even with exploration off.")
         inputs = network_inputs(self.context, traced=True)
-        return self._policy(inputs, ActingModel(layers, decides=decides), remarks)
+        return self._assemble_policy(inputs, ActorNetwork(layers, decides=decides), remarks)
 
-    def _policy(self, inputs: Inputs, network: ActingModel, remarks: list[str]) -> Policy:
-        """Describe the policy as this network between the observation's steps and the action's heads."""
+    def _assemble_policy(self, inputs: NetworkInputs, network: ActorNetwork, remarks: list[str]) -> Policy:
+        """Describes the whole policy: the observation's preprocessing, the given network, and the action heads."""
         context, saved = self.context, self.context.saved
         heads, action_notes = action_heads(context, network)
-        notes = [_release_note(saved.release), *saved.notes, *inputs.notes, *action_notes, *remarks]
+        notes = [_note_on_ray_release(saved.release), *saved.notes, *inputs.notes, *action_notes, *remarks]
         if saved.config is None:
             notes.append(
                 f"Takes the settings for the defaults, with {self.options.activation} ({Option('activation')})."
@@ -107,15 +107,15 @@ class RllibPolicy(Traceable):
         )
 
 
-def saved_policy(source: Source, options: Options) -> SavedPolicy:
-    """Load the checkpoint's policy. The result is cached, since MARLlib's reader loads it to recognise its files."""
+def load_saved_policy(source: Source, options: Options) -> SavedPolicy:
+    """Loads the checkpoint's policy. The result is cached, since MARLlib's reader loads it to recognise its files."""
     if source not in _LOADED:
         with concerning(TRAINER):
-            _LOADED[source] = layout.load(source.path, options)
+            _LOADED[source] = layout.load_policy(source.path, options)
     return _LOADED[source]
 
 
-def _release_note(release: releases.Release) -> str:
+def _note_on_ray_release(release: releases.RayRelease) -> str:
     if not release.name:
         return "No file names the release of Ray. All that can have saved this layout give the same action."
     if release.earliest >= releases.UNREAD:

@@ -1,4 +1,4 @@
-"""Ray 0.8 to 2.0: one file holds the whole worker, and the settings are in Tune's params files."""
+"""Reads checkpoints of Ray 0.8 to 2.0, where one file holds the whole worker and Tune's params files the settings."""
 
 from pathlib import Path
 from typing import Any
@@ -15,53 +15,54 @@ from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import filters, policy_files
-from sb2jvm.trainers.rllib.releases import FIRST, Release, Version
+from sb2jvm.trainers.rllib.releases import FIRST, RayRelease, Version
 from sb2jvm.trainers.rllib.saved_policy import (
     SAMPLER_KEYS,
     Config,
     SavedPolicy,
-    foreign_settings,
-    merged,
+    merge_configs,
     settings_of,
     unsupported,
+    wrong_params_error,
 )
 from sb2jvm.trainers.rllib.spaces import saved_space
 
 _SPEC = ("policy_class", "observation_space", "action_space", "config")
 
 
-def load(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
+def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     worker = unpickle(pickled, path, MAX_FILE_VALUES)
     policy = choose_policy(worker["state"], options.policy, path)
     state, statistics = worker["state"][policy], worker["filters"].get(policy)
-    metadata = _first_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
+    metadata = _first_existing_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
     version = Source(metadata).pickle.get("ray_version") if metadata else None
-    saved = SavedPolicy(Release.of(version, *_possible_releases(worker, state, statistics)), _weights(state), None)
+    release = RayRelease.from_version(version, *_possible_releases(worker, state, statistics))
+    saved = SavedPolicy(release, _weights_in_state(state), None)
     saved.file, saved.policy = path, policy
-    saved.filter = filters.from_object(statistics, path.name)
+    saved.filter = filters.read_pickled_filter(statistics, path.name)
 
     params = None if "policy_config" in worker else _params_file(path, metadata)
     config = settings_of(worker["policy_config"]) if "policy_config" in worker else None
     if params:
         config = _read_params(params)
-        _check_filter(config, saved)
+        _check_filter_matches_config(config, saved)
         saved.notes.append(f"Takes the settings from {params.name}, and the release's defaults for the rest.")
     saved.side_files += filter(None, [metadata, params])
 
-    spec = _spec(worker.get("policy_specs", {}).get(policy) or _declared(config, policy))
+    spec = _policy_spec_fields(worker.get("policy_specs", {}).get(policy) or _multiagent_policy_spec(config, policy))
     saved.maker = spec["policy_class"]
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
     saved.overrides = {key: value for key, value in settings_of(spec["config"]).items() if key not in SAMPLER_KEYS}
     if config is not None:
-        saved.config = merged(config, saved.overrides)
+        saved.config = merge_configs(config, saved.overrides)
     if isinstance(state, dict):
         policy_files.read_connectors(saved, state, path)
     return saved
 
 
-def _possible_releases(worker: Config, state: Any, statistics: Any) -> tuple[Version, Version]:
-    """The first release that saves this layout, and the first later one that does not."""
+def _possible_releases(worker: Config, state: object, statistics: object) -> tuple[Version, Version]:
+    """Returns the first Ray release that saves a worker in this layout, and the first later one that does not."""
     if "policy_config" in worker:
         return (2, 0), (2, 1)
     if "policy_specs" not in worker:
@@ -73,12 +74,13 @@ def _possible_releases(worker: Config, state: Any, statistics: Any) -> tuple[Ver
     return (1, 6), (2, 0)
 
 
-def _weights(state: Any) -> Any:
-    if isinstance(state, dict):  # Eager TensorFlow used "_state", and QMIX has "model" beside its mixer.
-        inner = [state[key] for key in ("weights", "_state", "model") if key in state]
-        named = {name: _array(value) for name, value in state.items() if name != "_optimizer_variables"}
-        return inner[0] if inner else named
-    # The first DQN and DDPG save their exploration's state after the weights.
+def _weights_in_state(state: Any) -> Any:
+    if isinstance(state, dict):  # Eager TensorFlow saves its weights under "_state", and QMIX under "model".
+        for key in ("weights", "_state", "model"):
+            if key in state:
+                return state[key]
+        return {name: _weight_as_array(value) for name, value in state.items() if name != "_optimizer_variables"}
+    # Early releases of DQN and DDPG save their exploration's state after the weights.
     if isinstance(state, list) and state and not isinstance(state[-1], np.ndarray):
         state = state[0]
     if isinstance(state, np.ndarray):
@@ -86,23 +88,23 @@ def _weights(state: Any) -> Any:
     return state or {}
 
 
-def _array(value: Any) -> Any:
-    """A weight as an array. The first torch policies saved tensors, each of which pickles as a small torch file."""
+def _weight_as_array(value: object) -> object:
+    """Returns a weight as an array. Early torch policies saved tensors, each pickled as a small torch file."""
     if isinstance(value, PickledObject) and value.name == "_rebuild_tensor_v2":
         return Tensor(load_torch(value.args[0].args[0]), *value.args[1:]).array()
     return value
 
 
-def _first_file(*paths: Path) -> Path | None:
+def _first_existing_file(*paths: Path) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
 def _params_file(checkpoint: Path, metadata: Path | None) -> Path | None:
-    """Tune's params file. The folder above is searched only if the checkpoint still lies in a folder of its own."""
+    """Returns Tune's params file. The parent folder is searched only if the checkpoint is still in its own folder."""
     folder = checkpoint.absolute().parent
     in_place = folder.name.startswith("checkpoint") or (metadata and (folder / ".is_checkpoint").exists())
     folders = [folder, folder.parent] if in_place else [folder]
-    return _first_file(*(each / name for each in folders for name in ("params.pkl", "params.json")))
+    return _first_existing_file(*(each / name for each in folders for name in ("params.pkl", "params.json")))
 
 
 def _read_params(path: Path) -> Config:
@@ -112,20 +114,20 @@ def _read_params(path: Path) -> Config:
     return config
 
 
-def _check_filter(config: Any, saved: SavedPolicy) -> None:
+def _check_filter_matches_config(config: Config, saved: SavedPolicy) -> None:
     named = config.get("observation_filter")
     if named == ("NoFilter" if saved.filter else "MeanStdFilter"):
-        raise foreign_settings(f"The checkpoint's observation_filter is not the {named} that the settings name")
+        raise wrong_params_error(f"The checkpoint's observation_filter is not the {named} that the settings name")
 
 
-def _declared(config: Config | None, policy: str) -> Any:
-    """The policy's entry among the multi-agent settings."""
+def _multiagent_policy_spec(config: Config | None, policy: str) -> object:
+    """Returns the policy's entry in the `multiagent` settings, or None if there is none."""
     policies = ((config or {}).get("multiagent") or {}).get("policies")
     return policies.get(policy) if isinstance(policies, dict) else None
 
 
-def _spec(spec: Any) -> Config:
-    """The fields of a PolicySpec, which was a tuple, then a named tuple, then a class that can serialise itself."""
+def _policy_spec_fields(spec: Any) -> Config:
+    """Returns the fields of a PolicySpec, which Ray's releases save as a tuple, a named tuple, an object or a dict."""
     if isinstance(spec, PickledObject):
         spec = spec.fields or spec.args
     if isinstance(spec, str):

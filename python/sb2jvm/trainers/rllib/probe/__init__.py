@@ -1,1 +1,1 @@
-"""The probe for RLlib. It runs in the user's interpreter."""
+"""Restores, runs and traces RLlib policies in the user's own Python interpreter."""

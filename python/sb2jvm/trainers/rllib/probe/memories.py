@@ -8,8 +8,8 @@ import numpy as np
 from ....checking.probe.episodes import TestEpisodes
 
 
-class Windows:
-    """Measures the windows of previous actions and rewards, during play. `read` gives the current windows.
+class HistoryWindowMeter:
+    """Measures a model's inputs of recent actions and rewards during test episodes. `read` returns those inputs.
 
     With connectors, attention's windows end one step early: the newest entry is that of two steps ago.
     """
@@ -19,17 +19,17 @@ class Windows:
         self._step = 0
         self._sizes: Dict[str, int] = {}
         self._first_filled: Dict[str, int] = {}
-        episodes.before_step = self._note
+        episodes.before_step = self._measure_step
 
     def report(self) -> Dict[str, Dict[str, int]]:
-        """The size of the window of actions and of that of rewards, and the number of steps by which each lags."""
+        """Returns the size of the model's inputs of recent actions and rewards, and the steps by which each lags."""
         windows = {}
         for role, size in self._sizes.items():
             lags = self._first_filled.get(role, 0) > 1
             windows[role] = {"size": size, "delay": int(lags)}
         return windows
 
-    def _note(self, episode_start: bool) -> None:
+    def _measure_step(self, episode_start: bool) -> None:
         self._step = 0 if episode_start else self._step + 1
         for role, window in self._read().items():
             values = np.asarray(window.cpu() if hasattr(window, "detach") else window)
@@ -39,16 +39,16 @@ class Windows:
 
 
 def next_state(state: Sequence[Any], returned: Sequence[Any]) -> List[Any]:
-    """The state that the sampler passes at the next step, after the model took `state` and `returned` its own."""
+    """Returns the recurrent state for the next step, from the model's input `state` and the state it `returned`."""
     tensors = []
     for old, new in zip(state, returned):
-        if len(old.shape) > len(new.shape):  # An attention model returns one step of a window of the last few.
-            new = _slide(old, new)
+        if len(old.shape) > len(new.shape):  # An attention model returns only the newest step of its memory.
+            new = _append_to_window(old, new)
         tensors.append(new)
     return tensors
 
 
-def _slide(window: Any, newest: Any) -> Any:
+def _append_to_window(window: Any, newest: Any) -> Any:
     parts = [window[:, 1:], newest[:, None]]
     if hasattr(window, "detach"):
         return importlib.import_module("torch").cat(parts, 1)

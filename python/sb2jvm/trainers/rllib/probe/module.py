@@ -1,10 +1,10 @@
-"""The probe for RLlib's new API stack: its connectors and RLModule play the test episodes, as an EnvRunner would."""
+"""Runs an RLModule and its connectors on test episodes in the user's interpreter, as RLlib's EnvRunner would."""
 
 import contextlib
 import functools
 import inspect
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Tuple
 from unittest import mock
 
 import torch
@@ -25,23 +25,23 @@ _AGENT_MAPPINGS = ("AgentToModuleMapping", "ModuleToAgentUnmapping")
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     offline_ray.disconnect()
     episodes, loader = TestEpisodes(offline_ray.gym, job, folder), Loader(UserCode(job["code"]), imports=job["imports"])
-    module = _module(Path(job["checkpoint"]), loader)
+    module = _restore_module(Path(job["checkpoint"]), loader)
     player = ModulePlayer(module, job, episodes, loader)
     player.play()
     episodes.save()
     report: Dict[str, Any] = {"decides": player.decides}
     if job["trace"]:
-        report["network"] = torch_graphs.trace(module, player.example(), player.forward, folder)
+        report["network"] = torch_graphs.trace(module, player.example_tensors(), player.forward, folder)
     return report
 
 
 class ModulePlayer:
-    """Plays test episodes with a module, between new connectors like the saved ones. It can then be traced."""
+    """Runs an RLModule on test episodes, between fresh copies of the saved connectors. It can then be traced."""
 
     def __init__(self, module: Any, job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> None:
         self.decides = False
         self._module, self._episodes = module, episodes
-        self._pipelines = _pipelines(job, episodes, loader)
+        self._pipelines = _build_connector_pipelines(job, episodes, loader)
         self._batch_keyword = "data" if "data" in inspect.signature(self._pipelines[0].__call__).parameters else "batch"
         self._batch: Dict[str, Any] = {}
 
@@ -52,8 +52,8 @@ class ModulePlayer:
             action, memory = self.act(episodes.observation(), memory, float(episodes.present("prev_reward")))
             episodes.step(action)
 
-    def act(self, observation: Any, memory: Any, reward: float) -> Tuple[Any, Any]:
-        """The action for the environment, and the next `memory`. The argument is None at an episode's start."""
+    def act(self, observation: object, memory: Any, reward: float) -> Tuple[object, object]:
+        """Returns the action for the environment, and the next `memory`. Pass None as `memory` to start an episode."""
         episodes = self._episodes
         env_to_module, module_to_env = self._pipelines
         if memory is None:
@@ -68,13 +68,13 @@ class ModulePlayer:
         self._batch = env_to_module(**context, **{self._batch_keyword: {}})
         with torch.no_grad():
             result = self._module.forward_inference(self._copy_of_batch())
-        episodes.outputs = torch_graphs.arrays(self._outputs(result))
+        episodes.outputs = torch_graphs.arrays(self._logits_or_action(result))
         sent = module_to_env(**context, **{self._batch_keyword: result})
-        columns = {name: _only_row(column) for name, column in sent.items()}
+        columns = {name: _first_row(column) for name, column in sent.items()}
         action = columns.pop("actions")
         return columns.pop("actions_for_env", action), (episode, action, columns)
 
-    def example(self) -> Tensors:
+    def example_tensors(self) -> Tensors:
         initial = [torch.as_tensor(part).detach().cpu() for part in tree.flatten(self._module.get_initial_state())]
         observation = spaces.tensors(self._episodes.observation_space, self._batch["obs"])
         return Tensors(observation, state=tree.flatten(self._batch.get("state_in", [])), initial_state=initial)
@@ -84,16 +84,17 @@ class ModulePlayer:
         inputs["obs"] = spaces.like(self._episodes.observation_space, inputs["obs"], given.observation)
         if given.state:
             inputs["state_in"] = tree.unflatten_as(inputs["state_in"], given.state)
-        with _plain_dueling_mean():
+        with _patch_dueling_mean():
             result = self._module.forward_inference(inputs)
-        return given._replace(outputs=self._outputs(result), next_state=tree.flatten(result.get("state_out", [])))
+        next_state = tree.flatten(result.get("state_out", []))
+        return given._replace(outputs=self._logits_or_action(result), next_state=next_state)
 
     def _copy_of_batch(self) -> Dict[str, Any]:
-        """Copy the batch's dicts, since a module may remove entries from those that it is given."""
+        """Copies the batch's dicts, since an RLModule may remove entries from its input."""
         return dict(tree.map_structure(lambda tensor: tensor, self._batch))
 
-    def _outputs(self, result: Dict[str, Any]) -> List[Any]:
-        """The inputs of the action distribution, if it is RLlib's own. Else set `decides`, and give the action."""
+    def _logits_or_action(self, result: Dict[str, Any]) -> List[Any]:
+        """Returns the inputs of the action distribution if that is RLlib's own. Otherwise returns the action itself."""
         if "actions" in result:
             action = result["actions"]
         else:
@@ -106,38 +107,38 @@ class ModulePlayer:
 
 
 @contextlib.contextmanager
-def _plain_dueling_mean() -> Iterator[None]:
-    """Let DQN's dueling head take a plain mean. It skips infinities by way of NaN, which ONNX cannot express.
+def _patch_dueling_mean() -> Iterator[None]:
+    """Makes DQN's dueling head take a plain mean. RLlib skips infinities by way of NaN, which ONNX cannot express.
 
     Where a network has infinities, the plain mean differs, and the export is refused.
     """
 
-    def keeping_infinities(original: Any, x: Any, *rest: Any, **named: Any) -> Any:
+    def keep_infinities(original: Callable[..., object], x: object, *rest: object, **named: object) -> object:
         return x if named.get("neginf") is torch.nan else original(x, *rest, **named)
 
-    nan_to_num = functools.partial(keeping_infinities, torch.nan_to_num)
+    nan_to_num = functools.partial(keep_infinities, torch.nan_to_num)
     with mock.patch("torch.nan_to_num", nan_to_num), mock.patch("torch.Tensor.nanmean", torch.Tensor.mean):
         yield
 
 
-def _only_row(column: Any) -> Any:
-    """The first row of a batch's column, which is a list of rows, or a Tuple or Dict of arrays."""
+def _first_row(column: object) -> object:
+    """Returns the first row of a batch's column, which is a list of rows, or a Tuple or Dict of arrays."""
     return column[0] if isinstance(column, list) else tree.map_structure(lambda part: part[0], column)
 
 
-def _constructor(folder: Path, loader: Loader) -> Tuple[Any, Any, Dict[str, Any]]:
+def _load_class_and_arguments(folder: Path, loader: Loader) -> Tuple[Any, Any, Dict[str, Any]]:
     saved = loader.loads((folder / _ARGUMENTS).read_bytes())
     return (saved["class"], *saved["ctor_args_and_kwargs"])
 
 
-def _module(state: Path, loader: Loader) -> Any:
-    kind, arguments, keywords = _constructor(state.parent, loader)
+def _restore_module(state: Path, loader: Loader) -> Any:
+    kind, arguments, keywords = _load_class_and_arguments(state.parent, loader)
     loader.code.load()
-    # Some releases save the deprecated config object beside the keywords that replace it.
+    # Some Ray releases save a deprecated config object beside the keywords that replace it, so the keywords win.
     module = kind(**keywords) if keywords else kind(*arguments)
     weights = loader.loads(state.read_bytes())
     missing = sorted(module.state_dict().keys() - weights.keys())
-    if missing:  # set_state would leave them random.
+    if missing:  # RLModule.set_state would silently leave missing weights random.
         raise Unusable(
             f"The checkpoint has no weight {missing[0]}. Check that ", CODE, " is the file used in training."
         )
@@ -145,24 +146,24 @@ def _module(state: Path, loader: Loader) -> Any:
     return module.eval()
 
 
-def _pipelines(job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> List[Any]:
-    """Build the connector pipelines to and from the module. Those for several agents are built for the chosen one."""
+def _build_connector_pipelines(job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> List[Any]:
+    """Builds the connector pipelines to and from the RLModule. Multi-agent ones are built for the chosen agent only."""
     folders = [Path(folder) for folder in job["pipelines"]]
-    constructors = [_constructor(folder, loader) for folder in folders]
+    constructors = [_load_class_and_arguments(folder, loader) for folder in folders]
     if constructors and "connectors" in constructors[0][2]:
-        pipelines = [_listed_pipeline(kind, keywords["connectors"], episodes) for kind, _, keywords in constructors]
+        pipelines = [_rebuild_pipeline(kind, keywords["connectors"], episodes) for kind, _, keywords in constructors]
     else:
-        pipelines = _default_pipelines(job, episodes)
+        pipelines = _build_default_pipelines(job, episodes)
     for piece in pipelines[0].connectors:
         if type(piece).__name__ == "MeanStdFilter":
             states = loader.loads((folders[0] / "MeanStdFilter" / "state.pkl").read_bytes())
             by_agent = {str(agent): state for agent, state in states.items()}
             piece.set_state({None: by_agent[str(job["agent"])]})
-            piece._update_stats = False  # An export holds the saved statistics.
+            piece._update_stats = False  # The export uses the saved statistics, so they must not change.
     return pipelines
 
 
-def _listed_pipeline(kind: Any, listed: List[Any], episodes: TestEpisodes) -> Any:
+def _rebuild_pipeline(kind: Any, listed: List[Any], episodes: TestEpisodes) -> Any:
     pieces = []
     for piece, arguments, settings in listed:
         if piece.__name__ in _AGENT_MAPPINGS:
@@ -173,8 +174,8 @@ def _listed_pipeline(kind: Any, listed: List[Any], episodes: TestEpisodes) -> An
     return kind(episodes.observation_space, episodes.action_space, connectors=pieces)
 
 
-def _default_pipelines(job: Dict[str, Any], episodes: TestEpisodes) -> List[Any]:
-    """Build RLlib's default pipelines, for a module whose connectors are not saved, or are saved without a list."""
+def _build_default_pipelines(job: Dict[str, Any], episodes: TestEpisodes) -> List[Any]:
+    """Builds RLlib's default connector pipelines, for a checkpoint that does not list its connectors."""
     from ray.rllib.connectors import env_to_module
 
     config = AlgorithmConfig().environment(

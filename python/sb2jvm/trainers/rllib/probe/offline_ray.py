@@ -23,5 +23,5 @@ def disconnect() -> None:
 
 
 def freeze_filters() -> None:
-    """Stop the sampler from updating the observation filter's statistics, since an export holds the saved ones."""
+    """Stops RLlib from updating the observation filter's statistics, since an export uses the saved ones."""
     importlib.import_module("ray.rllib.utils.filter").RunningStat.push = lambda *arguments: None

@@ -1,4 +1,4 @@
-"""Watches an RLlib policy that runs in a TensorFlow session."""
+"""Records the inputs and outputs of an RLlib policy that runs in a TensorFlow session."""
 
 from pathlib import Path
 from typing import Any, Dict, List
@@ -11,14 +11,14 @@ from ....checking.probe.tensors import Tensors
 from . import memories
 
 
-class SessionWatcher:
+class SessionPolicyRecorder:
     """Finds the network's tensors in a policy's graph, and keeps the values that the session feeds them."""
 
     def __init__(
         self, policy: Any, episodes: TestEpisodes, own_distribution: bool, distributions: List[Any], width: int
     ) -> None:
         self._policy = policy
-        outputs = _scores(policy, distributions, width)
+        outputs = _logit_tensors(policy, distributions, width)
         self.decides = own_distribution or not outputs
         if own_distribution:
             with policy._sess.graph.as_default():
@@ -39,9 +39,9 @@ class SessionWatcher:
             feed = {**policy.extra_compute_action_feed_dict(), policy.stochastic: False}
             policy.extra_compute_action_feed_dict = lambda: feed
         self._feed = tensorflow_graphs.watch(policy._sess, self._network, episodes)
-        self.windows = memories.Windows(episodes, self._previous)
+        self.windows = memories.HistoryWindowMeter(episodes, self._fed_previous_action_and_reward)
 
-    def _previous(self) -> Dict[str, Any]:
+    def _fed_previous_action_and_reward(self) -> Dict[str, Any]:
         names = {role: tensor.op.name for role, tensor in self._network.previous.items()}
         return {role: self._feed[name] for role, name in names.items() if name in self._feed}
 
@@ -52,8 +52,8 @@ class SessionWatcher:
         return tensorflow_graphs.freeze(self._policy._sess, self._network, self._feed, fixed, folder)
 
 
-def _scores(policy: Any, distributions: List[Any], width: int) -> List[Any]:
-    """The tensors that hold the inputs of the action distribution, or the Q-values.
+def _logit_tensors(policy: Any, distributions: List[Any], width: int) -> List[Any]:
+    """Returns the tensors that hold the inputs of the action distribution, or the Q-values.
 
     Early releases do not keep them on the policy. There they are the first `width` numbers of the `distributions`,
     which are the inputs of every distribution that the graph has built.

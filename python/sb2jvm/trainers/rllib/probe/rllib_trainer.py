@@ -3,7 +3,8 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, Dict, Iterable, List, Tuple
+from types import ModuleType
+from typing import Any, Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
 from ray.rllib.models import ModelCatalog
@@ -14,7 +15,7 @@ from ray.tune import logger, registry, trainable
 from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.user_code import CODE, Loader, Unusable
 from .offline_ray import RELEASE
-from .settings import IDLE
+from .settings import IGNORED_SETTINGS
 
 _POLICY = "default_policy"
 _ENVIRONMENT = "sb2jvm_episodes"
@@ -25,32 +26,33 @@ _FORCED = {
     "eager_tracing": False,
     "disable_env_checking": True,
 }
-# The sampler takes these settings from the trainer, whatever a policy's own settings say.
+# RLlib's sampler takes these settings from the trainer, whatever a policy's own settings say.
 _SAMPLER_KEYS = ("normalize_actions", "clip_actions")
 _UNNAMED_MODEL = "the model of a checkpoint without settings"
 _WRITE_PARAMS = (
     "Write the config that you trained with to a params.json beside the checkpoint, such as "
     '{"framework": "torch", "model": {"custom_model": "mine", "custom_model_config": {"width": 64}}}.'
 )
-# params.json holds a class or a function as its repr.
+# Tune's params.json stores a class or a function as its repr.
 _AS_TEXT = re.compile(r"<class '(.*)'>|<function .*>")
 _EPISODES: List[TestEpisodes] = []
 
 
-def restore(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: Loader) -> Tuple[Any, Any]:
-    """The trainer's local worker, and its policy with the saved weights, filter and connectors."""
-    policy_class, config, state, filters = _read(job, loader)
+def restore_policy(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: Loader) -> Tuple[Any, Any]:
+    """Builds a trainer, and returns its local worker and its policy with the saved weights, filter and connectors."""
+    policy_class, config, state, filters = _read_checkpoint(job, loader)
     code = loader.code.load()
-    if job["settings"] and _models_in(code):
+    if job["settings"] and _model_classes_in(code):
         config["model"].setdefault("custom_model", _UNNAMED_MODEL)
     _register_models(config, code)
     if isinstance(policy_class, str):
-        policy_class = _named_class(policy_class, code, job["own_class"])
+        policy_class = _find_policy_class(policy_class, code, job["own_class"])
     elif not job["own_class"]:
         policy_class = None
 
-    trainer_class, config = _best_trainer(job["algorithms"], config)
-    if job["shares_layers"] and len(job["algorithms"]) > 1:  # The trainer may be another than in training.
+    trainer_class, config = _best_matching_trainer(job["algorithms"], config)
+    # This trainer's default may differ from that in training.
+    if job["shares_layers"] and len(job["algorithms"]) > 1:
         config.setdefault("model", {}).setdefault("vf_share_layers", True)
     config["env"] = _ENVIRONMENT
     if policy_class is not None:
@@ -58,11 +60,11 @@ def restore(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: L
             "policies": {_POLICY: (policy_class, episodes.observation_space, episodes.action_space, {})}
         }
     _EPISODES.append(episodes)
-    registry.register_env(_ENVIRONMENT, _environment)
+    registry.register_env(_ENVIRONMENT, _make_test_environment)
     if RELEASE >= (2, 2):
         config = trainer_class.get_default_config().update_from_dict(config)
     try:
-        trainer = trainer_class(config=config, **_logging_to(folder))
+        trainer = trainer_class(config=config, **_logger_keywords(folder))
         policy = trainer.get_policy(_POLICY)
         _set_weights(policy, job["weights"], folder)
     except Exception as error:
@@ -79,48 +81,49 @@ def restore(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: L
     return worker, policy
 
 
-def _environment(settings: object) -> Any:
-    """Make the test environment. This is no closure, since Ray's registry would pickle it and play a copy."""
+def _make_test_environment(settings: object) -> object:
+    """Makes the test environment. This must not be a closure, which Ray's registry would copy by pickling."""
     return _EPISODES[0].environment()
 
 
-def _logging_to(folder: Path) -> Dict[str, Any]:
-    """Make a trainer log to this folder, and not to ~/ray_results. The result holds its constructor's keywords."""
+def _logger_keywords(folder: Path) -> Dict[str, object]:
+    """Returns the constructor keywords that make a trainer log to this folder, and not to ~/ray_results."""
     if hasattr(logger, "NoopLogger"):
         return {"logger_creator": lambda settings: logger.NoopLogger(settings, str(folder))}
     trainable.trainable.DEFAULT_STORAGE_PATH = str(folder)
     return {}
 
 
-def _read(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any, Dict[str, Any]]:
-    """The policy's class, settings and state, and the worker's filters."""
+def _read_checkpoint(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any, Dict[str, Any]]:
+    """Returns the saved policy's class, settings and state, and the worker's observation filters."""
 
-    def load(path: str) -> Any:
+    def load_file(path: str) -> Any:
         content = Path(path).read_bytes()
-        return _from_json(content) if path.endswith(".json") else loader.loads(content)
+        return _parse_params_json(content) if path.endswith(".json") else loader.loads(content)
 
-    saved = load(job["checkpoint"])
+    saved = load_file(job["checkpoint"])
     if "policy_spec" in saved:
         spec = saved["policy_spec"]
         config = spec["config"] if isinstance(spec["config"], dict) else spec["config"].to_dict()
-        filters = load(job["filters"])["worker"]["filters"] if job["filters"] else {}
+        filters = load_file(job["filters"])["worker"]["filters"] if job["filters"] else {}
         return spec["policy_class"], config, saved, filters
     worker = loader.loads(saved["worker"])
-    config = load(job["params"]) if job["params"] else job["settings"] or worker["policy_config"]
+    config = load_file(job["params"]) if job["params"] else job["settings"] or worker["policy_config"]
     declared = (config.get("multiagent") or {}).get("policies")
     specs = worker.get("policy_specs") or (declared if isinstance(declared, dict) else {})
     spec = specs.get(job["policy"]) or [None] * 4
-    if not isinstance(spec, (tuple, list)):  # A PolicySpec was a tuple at first.
-        spec = [(spec if isinstance(spec, dict) else vars(spec))[key] for key in ("policy_class", "config")]
+    if not isinstance(spec, (tuple, list)):  # Early releases save a PolicySpec as a tuple.
+        attributes = spec if isinstance(spec, dict) else vars(spec)
+        spec = [attributes["policy_class"], attributes["config"]]
     own = {key: value for key, value in (spec[-1] or {}).items() if key not in _SAMPLER_KEYS}
-    return spec[0], _merged(config, own), worker["state"][job["policy"]], worker["filters"]
+    return spec[0], _merge_used_settings(config, own), worker["state"][job["policy"]], worker["filters"]
 
 
-def _from_json(content: bytes) -> Dict[str, Any]:
-    """Read the settings in params.json. A setting that JSON could hold only as text is left at its default."""
+def _parse_params_json(content: bytes) -> Dict[str, Any]:
+    """Reads the settings in params.json. A setting that JSON could hold only as text is left at its default."""
 
-    def restored(settings: Dict[str, Any]) -> Dict[str, Any]:
-        kept: Dict[str, Any] = {}
+    def restore_values(settings: Dict[str, object]) -> Dict[str, object]:
+        kept: Dict[str, object] = {}
         for key, value in settings.items():
             as_text = _AS_TEXT.fullmatch(value) if isinstance(value, str) else None
             if value in ("True", "False"):
@@ -131,12 +134,12 @@ def _from_json(content: bytes) -> Dict[str, Any]:
                 kept[key] = as_text.group(1)
         return kept
 
-    config: Dict[str, Any] = json.loads(content, object_hook=restored)
+    config: Dict[str, Any] = json.loads(content, object_hook=restore_values)
     return config
 
 
-def _named_class(name: str, code: Any, is_users: bool) -> Any:
-    """Find a policy class, of which the files hold only the name, in the user's code. None means the default class."""
+def _find_policy_class(name: str, code: Optional[ModuleType], is_users: bool) -> object:
+    """Finds a policy class that was saved only by name in the user's code. Returns None to use the default class."""
     bare = name.rstrip("'>").rpartition(".")[2]
     if is_users and not hasattr(code, bare):
         raise Unusable(
@@ -145,31 +148,31 @@ def _named_class(name: str, code: Any, is_users: bool) -> Any:
     return getattr(code, bare, None)
 
 
-def _merged(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
-    return merge_dicts(_without_idle(base), _without_idle(overrides))
+def _merge_used_settings(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
+    return merge_dicts(_without_ignored_settings(base), _without_ignored_settings(overrides))
 
 
-def _without_idle(settings: Dict[str, Any]) -> Dict[str, Any]:
-    return {key: settings[key] for key in settings if not IDLE.fullmatch(key)}
+def _without_ignored_settings(settings: Dict[str, Any]) -> Dict[str, Any]:
+    return {key: settings[key] for key in settings if not IGNORED_SETTINGS.fullmatch(key)}
 
 
-def _models_in(code: Any) -> List[Any]:
+def _model_classes_in(code: Optional[ModuleType]) -> List[type]:
     if not code:
         return []
     defined = [each for each in vars(code).values() if isinstance(each, type)]
     return [each for each in defined if issubclass(each, ModelV2) and each.__module__ == code.__name__]
 
 
-def _register_models(config: Dict[str, Any], code: Any) -> None:
-    """Register each custom model that the settings name, which often only the training script did.
+def _register_models(config: Dict[str, Any], code: Optional[ModuleType]) -> None:
+    """Registers each custom model that the settings name, which often only the training script did.
 
     The model is the class of that name in the user's file, or else the file's only model.
     """
-    models = _models_in(code)
+    models = _model_classes_in(code)
     for settings in config.values():
         name = settings.get("custom_model") if isinstance(settings, dict) else None
         if isinstance(name, str) and not registry._global_registry.contains(registry.RLLIB_MODEL, name):
-            # params.json holds a class as its repr.
+            # Tune's params.json stores a class as its repr.
             fitting = [each for each in models if name.endswith(f".{each.__name__}'>")] or models
             if len(fitting) != 1 and name == _UNNAMED_MODEL:
                 raise Unusable(CODE, f" defines several models, and no file says which was used. {_WRITE_PARAMS}")
@@ -183,26 +186,27 @@ def _register_models(config: Dict[str, Any], code: Any) -> None:
             ModelCatalog.register_custom_model(name, fitting[0])
 
 
-def _best_trainer(algorithms: List[str], config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any]]:
-    """The first of the possible trainers that knows the most of these settings, and the settings that it knows."""
+def _best_matching_trainer(algorithms: List[str], config: Dict[str, Any]) -> Tuple[Any, Dict[str, Any]]:
+    """Returns the candidate trainer class that knows the most of these settings, and the settings that it knows."""
     candidates = []
     for algorithm in algorithms:
         try:
             trainer_class = registry.get_trainable_cls(algorithm)
             defaults = trainer_class.get_default_config() if RELEASE >= (1, 10) else trainer_class._default_config
-        except Exception:  # Releases add and remove algorithms.
+        except Exception:  # This Ray release may lack one of the candidate algorithms.
             if algorithm == algorithms[0]:
                 raise
             continue
         candidates.append((trainer_class, set(defaults if isinstance(defaults, dict) else defaults.to_dict())))
     trainer_class, known = max(candidates, key=lambda candidate: len(candidate[1] & set(config)))
-    if "sgd_minibatch_size" in known - set(config):  # PPO may stand in for an algorithm with smaller batches.
+    # PPO rejects the smaller train_batch_size that another algorithm may have saved.
+    if "sgd_minibatch_size" in known - set(config):
         known.discard("train_batch_size")
-    return trainer_class, {key: value for key, value in _merged(config, _FORCED).items() if key in known}
+    return trainer_class, {key: value for key, value in _merge_used_settings(config, _FORCED).items() if key in known}
 
 
 def _set_weights(policy: Any, names: List[str], folder: Path) -> None:
-    """Match the saved weights to the built ones, and set them. RLlib itself would skip any with an unknown name.
+    """Matches the saved weights to the built ones, and sets them. RLlib itself would skip any with an unknown name.
 
     The names of TensorFlow's weights start with the policy's id, and Keras numbers its layers across all policies.
     """
@@ -215,11 +219,11 @@ def _set_weights(policy: Any, names: List[str], folder: Path) -> None:
         if set(own) == set(by_name) and len(by_name) == len(saved):
             saved = [by_name[name] for name in own]
         elif _without_layer_numbers(own) != _without_layer_numbers(by_name):
-            raise _misfit(sorted(set(own) ^ set(by_name))[:4])
+            raise _weight_mismatch_error(sorted(set(own) ^ set(by_name))[:4])
     fresh = list(built.values() if isinstance(built, dict) else built)
     if [tuple(np.shape(each)) for each in fresh] != [each.shape for each in saved]:
-        raise _misfit("their shapes differ")
-    # The first torch policies take tensors.
+        raise _weight_mismatch_error("their shapes differ")
+    # The set_weights of early torch policies takes tensors, not arrays.
     saved = [old.new_tensor(new) if hasattr(old, "new_tensor") else new for old, new in zip(fresh, saved)]
     policy.set_weights(dict(zip(built, saved)) if isinstance(built, dict) else saved)
 
@@ -228,7 +232,7 @@ def _without_layer_numbers(names: Iterable[str]) -> List[str]:
     return [re.sub(r"_\d+\b", "", name) for name in names]
 
 
-def _misfit(detail: object) -> Unusable:
+def _weight_mismatch_error(detail: object) -> Unusable:
     return Unusable(
         f"The saved weights are not those of the network that the code builds ({detail}). Check that ",
         CODE,
