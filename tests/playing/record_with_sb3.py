@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.envs import InvalidActionEnvDiscrete
 from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_masked
@@ -48,8 +49,17 @@ class Doors(gym.Env):
 
 
 single = sb2jvm.Recorder(Doors())
+masker = ActionMasker(single, lambda env: env.open_doors())
+model = MaskablePPO("MlpPolicy", masker, seed=0)
+evaluate_masked(model, masker, 1, warn=False)
+with pytest.raises(sb2jvm.Refusal, match="take_masks_from"):
+    held_to_rows(model, single)
+single.clear()
+single.take_masks_from(masker)
+
+around_masker = sb2jvm.Recorder(ActionMasker(Doors(), lambda env: env.open_doors()))
 vector = sb2jvm.Recorder(make_vec_env(lambda: InvalidActionEnvDiscrete(5, 10, 2), 2, seed=0))
-for recorder, env in [(single, ActionMasker(single, lambda env: env.open_doors())), (vector, vector)]:
+for recorder, env in [(single, masker), (around_masker, around_masker), (vector, vector)]:
     model = MaskablePPO("MlpPolicy", env, seed=0)
     evaluate_masked(model, env, 2, warn=False)
     assert not held_to_rows(model, recorder)["mask"].all()

@@ -14,11 +14,18 @@ METHOD = "action_masks"
 _INFO_KEYS = ("action_masks", "action_mask")
 
 
-def mask_from_method(env: Any) -> Array | None:
-    """The result of `action_masks` of the environment, or of the outermost wrapper that has it; else None."""
+def mask_method(env: Any) -> object:
+    """Returns `action_masks` of the outermost wrapper or environment that has that attribute, or None."""
     try:
-        method = env.get_wrapper_attr(METHOD)
+        return env.get_wrapper_attr(METHOD)
     except AttributeError:
+        return None
+
+
+def mask_from_method(env: object) -> Array | None:
+    """Returns the mask that the environment's `action_masks` gives, or None if there is no such method."""
+    method = mask_method(env)
+    if method is None:
         return None
     return flat_mask(method() if callable(method) else method)
 

@@ -1,6 +1,5 @@
 """`sb2jvm.Recorder`. Unlike the rest of the package, this module needs Gymnasium."""
 
-import inspect
 import os
 from typing import Any
 
@@ -8,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.environments.masks import mask_from_info, mask_from_method
+from sb2jvm.environments.masks import mask_from_info, mask_from_method, mask_method
 from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live.live_spaces import descends_from, described, numeric
@@ -46,7 +45,6 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
-        self._mask_source = _calling_masker(self) or self.env
         self._episodes.start(0, flattened(leaves(self._emits, observation)), mask_from_info(info))
         return observation, info
 
@@ -57,6 +55,18 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         flat_observation = flattened(leaves(self._emits, observation))
         self._episodes.add_observation(0, flat_observation, mask_from_info(info), float(np.asarray(reward).sum()))
         return observation, reward, terminated, truncated, info
+
+    def take_masks_from(self, env: gymnasium.Env[Any, Any]) -> None:
+        """Records the masks of `env`, a wrapper outside the recorder, such as sb3-contrib's `ActionMasker`.
+
+        A wrapper cannot see the wrappers around it, so by default the recorder asks only the environment within.
+        """
+        if not isinstance(env, gymnasium.Env) or mask_method(env) is None:
+            raise Refusal(
+                f"take_masks_from needs a Gymnasium environment with a method `action_masks`, and got a "
+                f"{type(env).__name__}. Pass the ActionMasker, or a wrapper around it."
+            )
+        self._mask_source = env
 
     def clear(self) -> None:
         """Forget the steps so far, such as those of training. Recording starts again at the next `reset`."""
@@ -75,25 +85,3 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
     def set_wrapper_attr(self, name: str, value: Any, **options: Any) -> Any:
         """Sets the environment's attribute. Gymnasium's own method would take it for one of the recorder's."""
         return self.env.set_wrapper_attr(name, value, **options)
-
-
-def _calling_masker(recorder: Recorder) -> gymnasium.Env[Any, Any] | None:
-    """The outermost wrapper around the recorder that has a method `action_masks`, as `ActionMasker` does.
-
-    A wrapper has no link to those outside it, but each of them is a caller of its `reset`.
-    """
-    masker, frame = None, inspect.currentframe()
-    while frame:
-        caller = frame.f_locals.get("self") if frame.f_code.co_name in ("reset", "step") else None
-        if hasattr(type(caller), "action_masks") and _wraps(caller, recorder):
-            masker = caller
-        frame = frame.f_back
-    return masker
-
-
-def _wraps(outer: object, inner: Recorder) -> bool:
-    while isinstance(outer, gymnasium.Wrapper):
-        outer = outer.env
-        if outer is inner:
-            return True
-    return False

@@ -58,11 +58,15 @@ class JavaVecEnv(VecEnv):
         self._lengths = np.zeros(rows, np.int64)
         self._started = time.time()
         self._actions = b""
+        self._next_seeds: Sequence[int | None] = [None] * rows
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self._next_seeds = super().seed(seed)
+        return self._next_seeds
 
     def reset(self) -> Any:
-        reply = self._simulator.reset(self._seeds[: self._instances])
-        self._reset_seeds()
-        self._reset_options()
+        reply = self._simulator.reset(self._next_seeds[: self._instances])
+        self._next_seeds = [None] * self.num_envs
         self._records = np.frombuffer(reply, self._agent.record)
         self._returns[:] = 0
         self._lengths[:] = 0
@@ -110,16 +114,21 @@ class JavaVecEnv(VecEnv):
         if method_name != "action_masks":
             raise AttributeError(f"A Java simulator offers Python only the method action_masks, not {method_name}.")
         masks = self.action_masks()
-        return [masks[row] for row in self._get_indices(indices)]
+        return [masks[row] for row in self._selected_rows(indices)]
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+        return [getattr(self, attr_name) for _ in self._selected_rows(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         raise AttributeError(f"Python cannot set {attr_name} on a Java simulator. Pass it in the config.")
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+        return [wrapper_class is Monitor for _ in self._selected_rows(indices)]
 
     def close(self) -> None:
         self._simulator.close()
+
+    def _selected_rows(self, indices: Indices) -> Iterable[int]:
+        if indices is None:
+            return range(self.num_envs)
+        return [indices] if isinstance(indices, int) else indices
