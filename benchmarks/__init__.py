@@ -1,1 +1,1 @@
-"""The benchmarks behind docs/performance.md."""
+"""This package holds the benchmarks that produce the figures in docs/performance.md."""

@@ -48,14 +48,14 @@ _README_TITLES = {
 }
 
 _SUBJECTS = {"JAVA": "core", "DEFAULT": "with the artifact"}
-"""The core alone always runs the Java engine. With sb2jvm-onnxruntime beside it, the library chooses."""
+"""With only sb2jvm-core, the Java engine always runs. With sb2jvm-onnxruntime too, the library picks the engine."""
 
 
 class Results(NamedTuple):
     speedups: dict[str, dict[Workload, float]]
-    """For each setup, such as "core, Vector API", how many times faster than ONNX Runtime it runs each workload."""
+    """This maps each setup, such as "core, Vector API", to its speed-up over ONNX Runtime on each workload."""
     peer_microseconds: dict[Workload, float]
-    """The time that ONNX Runtime takes for one whole call."""
+    """This holds the time that ONNX Runtime takes for one whole call of each workload."""
 
 
 def title(workload: Workload, titles: Mapping[str, str]) -> str:
@@ -105,7 +105,7 @@ def _rounded(speedup: float) -> str:
 
 
 def compared_with(other: Results, results: Results) -> str:
-    """How the speed-ups on another JDK relate to these, in words that follow "the ratios are"."""
+    """Describes how the speed-ups on another JDK compare with this JDK's, in words that follow "the ratios are"."""
     ratios = []
     for setup, column in results.speedups.items():
         ratios += [other.speedups[setup][workload] / speedup for workload, speedup in column.items()]
@@ -113,7 +113,7 @@ def compared_with(other: Results, results: Results) -> str:
 
 
 def named_engines(jvm: Jvm) -> str:
-    """The table of the two native engines, when a caller names them."""
+    """Returns the table of timings for ONNX Runtime and TensorFlow when a caller selects them explicitly."""
     workloads = {Workload("tanh"): "one call", Workload("tanh", 256): "batch of 256"}
     engines = ("ONNX_RUNTIME", "TENSORFLOW")
     times = jvm.race([_race(workload, *engines, "PEER") for workload in workloads], PLAIN, _WARM_UP_MS, _ROUNDS)
@@ -124,7 +124,7 @@ def named_engines(jvm: Jvm) -> str:
 
 
 def batch_gains(jvm: Jvm) -> str:
-    """The table of batches against single calls. Small batches run first, so that the JIT meets those first."""
+    """Returns the table that compares batches with single calls. Small batches run first, to reach the JIT first."""
     races = []
     for model in _BATCHED_MODELS:
         races += [Race(model, (Entrant("JAVA", rows), Entrant("JAVA"))) for rows in _BATCH_SIZES]

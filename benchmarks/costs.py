@@ -1,4 +1,4 @@
-"""Measures start-up, memory and threads."""
+"""This module measures the Java library's start-up time, memory use and scaling over threads."""
 
 import statistics
 
@@ -8,9 +8,9 @@ from benchmarks.jvm import KERNELS, Jvm, jar
 from benchmarks.page import figure, table
 
 _STARTS = {"tanh": ("24-64-64-4", 5), "game": ("Nature CNN", 3)}
-"""The models that are started, each with its title and its count of starts."""
+"""This lists the models whose start-up is timed, each with its title and how many times it is started."""
 
-# Without a collector or buffers for each thread, the heap grows by exactly what is allocated.
+# Without a garbage collector or thread-local buffers, the JVM's heap grows by exactly what is allocated.
 _COUNTING_FLAGS = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UseEpsilonGC", "-XX:-UseTLAB", "-Xlog:disable"]
 
 

@@ -1,4 +1,4 @@
-"""The deep networks that are timed. Real trainers made them, and each becomes a folder like those of `models`."""
+"""This module exports the deep networks that are timed, which real trainers made, each into its own folder."""
 
 import subprocess
 from pathlib import Path

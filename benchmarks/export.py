@@ -40,7 +40,7 @@ def trainer(name: str) -> str:
 
 
 def run_once(command: list[str | Path]) -> Cost:
-    # An installed package has its bytecode cached.
+    # Bytecode caching is left on for the timed command, since an installed package has its bytecode cached.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
@@ -54,7 +54,7 @@ def run_once(command: list[str | Path]) -> Cost:
 
 
 def measure(*command: str | Path) -> Cost:
-    """A command's median cost over several runs. The median leaves out a first run that is slow from cold caches."""
+    """Returns a command's median cost over several runs, which ignores a first run slowed by cold caches."""
     runs = [run_once(list(command)) for _ in range(RUNS)]
     return Cost(*map(statistics.median, zip(*runs, strict=True)))
 

@@ -12,11 +12,11 @@ INSTALL = ROOT / "java/benchmarks/build/install"
 
 PLAIN, VECTOR = "no flags", "Vector API"
 KERNELS = {PLAIN: [], VECTOR: ["--add-modules=jdk.incubator.vector"]}
-"""The two ways to start the Java engine, with their flags."""
+"""These are the two ways to start the Java engine, with the JVM flags of each."""
 
 
 class Entrant(NamedTuple):
-    """One way to run a policy, by its name in Subject.java, and the rows that it gets in each call."""
+    """This is one way to run a policy: its name in Subject.java, and the number of observations in each call."""
 
     subject: str
     rows: int = 1
@@ -29,7 +29,7 @@ class Race(NamedTuple):
 
 @dataclass(frozen=True)
 class Jvm:
-    """A JDK, and the folder of models that it runs in."""
+    """This is a JDK to run benchmarks on, with the folder of models that they use."""
 
     home: Path | None
     models: Path
@@ -41,13 +41,13 @@ class Jvm:
     def numbers(
         self, program: str, arguments: Sequence[str], flags: Sequence[str] = (), jars: Sequence[Path] = ()
     ) -> list[list[float]]:
-        """Runs a Java program, and returns the lines of numbers that it prints. It gets `jars`, or else all."""
+        """Runs a Java program with `jars`, or else all jars, and returns the lines of numbers that it prints."""
         classpath = os.pathsep.join(map(str, jars or [INSTALL / "*", self.models / "*"]))
         printed = self._run(*flags, "-cp", classpath, f"org.sb2jvm.benchmarks.{program}", *arguments)
         return [[float(word) for word in line.split()] for line in printed.splitlines()]
 
     def race(self, races: Sequence[Race], kernels: str, warm_up_ms: int, rounds: int) -> list[list[float]]:
-        """Runs the races one after another in one JVM, and gives each entrant's microseconds for one row."""
+        """Runs the timed comparisons in turn in one JVM, and returns each contestant's microseconds per observation."""
         words = []
         for model, entrants in races:
             words.append(f"{model}:" + ",".join(f"{subject}/{rows}" for subject, rows in entrants))

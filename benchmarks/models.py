@@ -1,4 +1,4 @@
-"""The policies that are timed. Each becomes a folder with its exports and observations."""
+"""This module builds the policies that are timed, and writes each one's exports and observations to a folder."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -46,7 +46,7 @@ def _mlp(random: Random, sizes: Sequence[int], activation: str) -> layers.Chain:
 
 
 def _continuous(random: Random, sizes: Sequence[int], activation: str, steps: layers.Chain = ()) -> Policy:
-    """A policy for Box actions. It clips them after tanh layers, like PPO, and squashes them after relu, like SAC."""
+    """Returns a policy for Box actions. It clips them after tanh layers, like PPO, or squashes after relu, like SAC."""
     actions = Box.of((sizes[-1],), -1, 1)
     output = chains.clip_to(actions) if activation == "tanh" else [layers.Activation(layers.Function.TANH)]
     head = Continuous([_dense(random, *sizes[-2:])], output=output)
@@ -72,7 +72,7 @@ def _nature_cnn(random: Random) -> Policy:
         network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation(layers.Function.RELU)]
     network += [*chains.flatten_hwc(), *_mlp(random, (3136, 512), "relu")]
     image = Box.of((84, 84, 4), 0, 255, "uint8")
-    # A real export first drops any fraction of a pixel, as the trainer's cast to bytes does.
+    # The pixels are rounded down first, since a real export does that to match the trainer's cast to bytes.
     steps = [layers.Activation(layers.Function.FLOOR), layers.Affine(1 / 255), *chains.from_hwc(image.shape)]
     return Policy("none", "random", image, Discrete(6), steps, network, [Choice([_dense(random, 512, 6)], [6])])
 
@@ -105,7 +105,7 @@ def _stack(frames: Array) -> Array:
 
 @dataclass(frozen=True)
 class Model:
-    """A network to time, with trained weights and real observations where those are at hand.
+    """This is a network to time, with trained weights and real observations where those are available.
 
     `case` is a corpus case with trained weights, and `recorded` is a file of real observations. Without them, `build`
     gives seeded random weights, and `generate` gives observations.

@@ -18,7 +18,7 @@ def figure(value: float) -> str:
 
 
 def publish(sections: Mapping[str, str], write: bool, page: Path = PAGE) -> None:
-    """Print the sections, and if `write`, put each between `<!-- name -->` and `<!-- end -->` in the page."""
+    """Prints the sections. With `write`, also puts each between `<!-- name -->` and `<!-- end -->` in the page."""
     print(*sections.values(), sep="\n\n")
     if write:
         text = page.read_text(encoding="utf-8")

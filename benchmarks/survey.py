@@ -15,7 +15,7 @@ _CORPUS = ROOT / "tests/corpus"
 _WARM_UP_MS = 8
 _ROUNDS = 3
 _JAR_EVERY = 30
-"""A jar takes a compiler run, so only one case in so many gets one."""
+"""Only one test case in this many is also timed as a jar, since each jar needs a compiler run."""
 
 _TITLES = {
     "JAVA": "`getActionInto`",

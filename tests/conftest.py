@@ -26,7 +26,7 @@ def simd_jvm():
 
 @pytest.fixture
 def tmp_path(tmp_path):
-    """An export looks for statistics up to two folders above a checkpoint, so each test lies deeper than that."""
+    """Gives each test a deeper folder, since an export looks for statistics up to two folders above a checkpoint."""
     folder = tmp_path / "a" / "b"
     folder.mkdir(parents=True)
     return folder

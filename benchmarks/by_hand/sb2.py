@@ -1,4 +1,4 @@
-"""The by-hand route from a PPO2 checkpoint to a SavedModel and ONNX, kept as a baseline to compare with.
+"""This script converts a PPO2 checkpoint to a SavedModel and ONNX without sb2jvm, as a baseline to compare with.
 
 Usage: python sb2.py CHECKPOINT OUTPUT_FOLDER     (in the sb2 environment)
 

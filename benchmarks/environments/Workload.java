@@ -5,7 +5,7 @@ import org.sb2jvm.Space;
 import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
-/** A simulator with a Dict, with an image, or with steps that keep a core busy for 1 ms. */
+/** This benchmark simulator has a Dict observation, an image, or steps that each take 1 ms. */
 public final class Workload implements Environment {
   private static final int EPISODE_STEPS = 200;
 
@@ -14,7 +14,7 @@ public final class Workload implements Environment {
   private final long nanosecondsPerStep;
   private int steps;
 
-  /** Takes the config's {@code kind}: Dict, image or slow. */
+  /** Makes the simulator that the config's {@code kind} names: Dict, image or slow. */
   public Workload(Map<String, String> config) {
     Map<String, Space> parts = new HashMap<>();
     parts.put("position", Space.box(0, 1, 2));

@@ -1,1 +1,1 @@
-"""Times the Java environments beside hand-written bridges, and beside Gymnasium's own CartPole."""
+"""This package times sb2jvm's Java environments against hand-written bridges to Java, and Gymnasium's CartPole."""

@@ -23,7 +23,7 @@ ROWS = {
     "JavaVecEnv": ("`JavaVecEnv` of 32", SIMULATORS),
     "JavaVecEnv-threads": ("the same, `threads=2`", ("image", "slow")),
 }
-"""For each bridge, its title and the simulators that it is timed on."""
+"""This gives each Python-to-Java bridge its title and the simulators that it is timed on."""
 
 
 def compile_simulators(folder: Path) -> None:

@@ -19,7 +19,7 @@ WARM_UP_SECONDS, ROUNDS, SECONDS_PER_ROUND = 3.0, 40, 0.1
 
 
 class HandWritten(gymnasium.Env[Any, Any]):
-    """What a user writes around a proxy of the simulator. It reads each field of a step with one call."""
+    """This is the environment that a user would write around a Java proxy, with one call for each field of a step."""
 
     def __init__(self, proxy: Any, java_floats: Callable[[Any], Any], to_numpy: Callable[[Any], Any]) -> None:
         self.proxy, self.java_floats, self.to_numpy = proxy, java_floats, to_numpy
@@ -72,7 +72,7 @@ def with_py4j(class_name: str, classpath: str, config: dict[str, str]) -> HandWr
 
 
 def single(env: gymnasium.Env[Any, Any]) -> Callable[[], int]:
-    """A function that takes random steps, and returns how many."""
+    """Returns a function that takes random steps in one environment, and returns how many it took."""
     actions = itertools.cycle(np.random.default_rng(0).integers(2, size=1000))
     env.reset(seed=0)
 

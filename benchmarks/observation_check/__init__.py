@@ -1,1 +1,4 @@
-"""Measures the observation check's false alarms and catches. docs/observation-check.md gives the method."""
+"""This package measures how often the observation check finds a real mistake, and how often it raises a false alarm.
+
+docs/observation-check.md gives the method.
+"""

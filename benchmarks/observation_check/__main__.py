@@ -20,7 +20,7 @@ from benchmarks.observation_check.play import ENVIRONMENTS, MISTAKES, Trial, pla
 from sb2jvm.verify import jvm
 
 TUNED_ON = {"Ant", "BipedalWalker", "CartPole", "HalfCheetah", "Humanoid", "LunarLander", "MountainCar", "Pendulum"}
-"""The check's thresholds were chosen on these environments alone."""
+"""The observation check's thresholds were tuned on these environments alone."""
 
 _REFERENCES = ("bounds", "normaliser", "recorded")
 _CAUSES = {
@@ -31,13 +31,13 @@ _CAUSES = {
     "wrong sign": "wrong sign",
     "two neighbours swapped": "swapped with",
 }
-"""The words in which a finding names each mistake."""
+"""These are the words with which the observation check's warnings name each kind of mistake."""
 _WORK = Path("build", "observation-check")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the check said of one trial. `mistake` is empty for a right port."""
+    """This holds the observation check's warnings for one trial. `mistake` is empty for a correct Java port."""
 
     policy: str
     reference: str
@@ -46,7 +46,7 @@ class Outcome:
     harmful: bool
     findings: list[str]
     on_wrong_entry: list[bool]
-    """For each finding, whether it is about an entry that the port got wrong."""
+    """Returns, for each warning, whether it is about an observation entry that the port got wrong."""
 
     @property
     def caught(self) -> bool:
@@ -54,7 +54,7 @@ class Outcome:
 
     @property
     def causes(self) -> list[bool]:
-        """For each finding that names a cause, whether that is the port's mistake."""
+        """Returns, for each warning that names a cause, whether that cause is the port's real mistake."""
         true_cause = _CAUSES.get(self.mistake, "no cause is true")
         pairs = zip(self.findings, self.on_wrong_entry, strict=True)
         return [wrong_entry and true_cause in text for text, wrong_entry in pairs if "t looks " in text]
@@ -116,7 +116,7 @@ def _measure(checkpoint: Path, environment: str, explain: bool) -> list[Outcome]
 
 
 def _trials(checkpoint: Path, export: Path, environment: str) -> tuple[Trial, list[Trial]]:
-    """Play the trials, or read those of an earlier run. Delete the work folder after a change to play.py."""
+    """Plays the trials, or reads those of an earlier run. Delete the work folder after a change to play.py."""
     kept = _WORK / f"{hashlib.sha256(checkpoint.read_bytes()).hexdigest()[:12]}.pickle"
     if not kept.exists():
         kept.write_bytes(pickle.dumps(play_trials(export, environment)))

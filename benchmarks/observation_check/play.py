@@ -1,4 +1,4 @@
-"""Plays an export in a Gymnasium environment, through a right port and through wrong ones."""
+"""This module plays an export in Gymnasium, with correct observations and with the mistakes of a faulty Java port."""
 
 import functools
 import math
@@ -38,13 +38,13 @@ ENVIRONMENTS = {
     "Pendulum": "Pendulum-v1",
     "Walker2d": "Walker2d-v4",
 }
-"""Today's version of each environment, by the name that the policies were trained under."""
+"""This maps the name of each environment that a policy was trained in to its current Gymnasium version."""
 
 _APPENDED: dict[str, Callable[[int], Array]] = {
-    "Ant": lambda step: np.zeros(84),  # The contact forces, which the MuJoCo of Ant-v3 gave as zeros.
-    "Walker2d": lambda step: np.array([1 - step / 1000]),  # The zoo's time feature.
+    "Ant": lambda step: np.zeros(84),  # Ant-v3 had contact forces, which its MuJoCo gave as zeros.
+    "Walker2d": lambda step: np.array([1 - step / 1000]),  # RL Zoo's TimeFeatureWrapper appended the remaining time.
 }
-"""For each environment whose observation was longer in training, a function from the step to the missing entries."""
+"""This maps each environment whose observation was longer in training to a function that gives the missing entries."""
 
 SWAP = "two neighbours swapped"
 CHANGES: dict[str, Callable[[float], float]] = {
@@ -60,7 +60,7 @@ MISTAKES = [*CHANGES, SWAP]
 
 @dataclass(frozen=True)
 class Port:
-    """A port of an environment to Java that makes `mistake` in the observation's `entries`, or by default none."""
+    """This imitates a Java port of an environment that makes `mistake`, if any, in the observation's `entries`."""
 
     mistake: str = ""
     entries: tuple[int, ...] = ()
@@ -76,7 +76,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Trial:
-    """What the policy saw and did in a few episodes."""
+    """This holds the observations and actions of a few episodes."""
 
     port: Port
     observations: Array
@@ -102,7 +102,7 @@ class _Appending(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def play_trials(export: Path, environment: str) -> tuple[Trial, list[Trial]]:
-    """The episodes to give to `--against`, and the trials to check. No two episodes share a seed."""
+    """Returns the episodes to record for `--against`, and the trials to check. No two episodes share a seed."""
     env = _make(environment)
     with jvm.load_policy(export) as policy:
         runner = policy.newRunner()
@@ -117,7 +117,7 @@ def play_trials(export: Path, environment: str) -> tuple[Trial, list[Trial]]:
 
 @functools.cache
 def play_at_random(environment: str) -> list[Trial]:
-    """Trials of a right port in which no policy acts, as in a first test of a new simulator."""
+    """Returns trials of a correct port with random actions, as in a first test of a new simulator."""
     env = _make(environment)
     env.action_space.seed(0)
     runner = _RandomRunner(env.action_space)
@@ -126,7 +126,7 @@ def play_at_random(environment: str) -> list[Trial]:
 
 
 class _RandomRunner:
-    """Stands in for Java's `PolicyRunner`, and draws each action from the action space."""
+    """This replaces Java's `PolicyRunner` with one that draws each action from the action space."""
 
     def __init__(self, space: gymnasium.Space[Any]) -> None:
         self._space = space
@@ -141,7 +141,8 @@ class _RandomRunner:
 def _make(environment: str) -> gymnasium.Env[Any, Any]:
     name = ENVIRONMENTS[environment]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Gymnasium advises its newest versions, whose observations differ.
+        # Gymnasium warns in favour of its newest environment versions, but their observations differ from training's.
+        warnings.simplefilter("ignore")
         env = gymnasium.make(name, max_episode_steps=_step_limit(name), disable_env_checker=True)
     return _Appending(env, _APPENDED[environment]) if environment in _APPENDED else env
 
@@ -151,7 +152,7 @@ def _step_limit(name: str) -> int:
 
 
 def _wrong_ports(observations: Array) -> list[Port]:
-    """Ports that make each kind of mistake in random entries. An entry that never changes is not picked."""
+    """Returns ports that make each kind of mistake in random observation entries, but never in a constant one."""
     varying = np.flatnonzero(np.ptp(observations, axis=0)).tolist()
     random = np.random.default_rng(len(observations))
     ports = []

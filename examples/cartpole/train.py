@@ -22,6 +22,7 @@ model = PPO2(
 )
 model.learn(total_timesteps=100_000)
 
-# These two are functions by now, and a pickled function holds the path of its file.
+# Training turns the learning rate and the clip range into functions. They are saved as numbers, since a pickled
+# function holds the path of its file.
 model.learning_rate, model.cliprange = model.learning_rate(1), model.cliprange(1)
 model.save("model.pkl")

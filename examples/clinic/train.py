@@ -11,6 +11,7 @@ env = sb2jvm.JavaVecEnv("org.sb2jvm.examples.Clinic", 100, classpath=sys.argv[1]
 model = PPO("MlpPolicy", env, n_steps=64, batch_size=640, n_epochs=5, learning_rate=2e-3, seed=0).learn(300_000)
 sb2jvm.export(model, "src/main/resources/clinic.onnx")
 
-env.seed(0)  # Instance k starts with the seed k, so these are the days that PlayClinic plays.
+# Simulator instance k starts with the seed k, so Python evaluates the same days that PlayClinic plays in Java.
+env.seed(0)
 mean, _ = evaluate_policy(model, env, n_eval_episodes=env.num_envs)
 print(f"The policy earns {mean:.4f}")

@@ -14,7 +14,8 @@ model = MaskablePPO("MultiInputPolicy", env, n_steps=64, batch_size=512, n_epoch
 model.learn(400_000)
 sb2jvm.export(model, "src/main/resources/couriers.onnx")
 
-# These are the shifts that PlayCouriers plays: instance k starts with the seed k, and has three rows.
+# Python evaluates the same shifts that PlayCouriers plays in Java: simulator instance k starts with the seed k, and has
+# a row for each of its three couriers.
 shifts = VecNormalize(sb2jvm.JavaVecEnv("org.sb2jvm.examples.Couriers", 100, classpath=sys.argv[1]), training=False)
 shifts.obs_rms = env.obs_rms
 shifts.seed(0)

@@ -19,7 +19,10 @@ STEPS = 40
 
 
 class Docking(gym.Env):
-    """Observes the ship's position in metres and its speed. The action is its acceleration. Dock.java is its twin."""
+    """This environment observes a ship's position in metres and its speed, and takes its acceleration as the action.
+
+    Dock.java is the same environment in Java.
+    """
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float32)
     action_space = gym.spaces.Box(-2, 2, (1,), np.float32)
@@ -43,7 +46,7 @@ def wrapped(env):
 
 
 def play(env, choose):
-    """One episode: each observation, each action, and the discounted return that followed."""
+    """Plays one episode, and returns each observation, each action, and the discounted return that followed."""
     steps, obs = [], env.reset()[0]
     for _ in range(STEPS):
         obs = torch.tensor(obs, dtype=torch.float32)
@@ -58,7 +61,7 @@ def play(env, choose):
 
 
 def train(env, actor):
-    """PPO, cut down to its clipped objective and a critic."""
+    """Trains the actor with a PPO that is cut down to its clipped objective and a critic."""
     critic = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 1))
     optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()], 0.01)
 

@@ -18,7 +18,7 @@ _IMPORTED_ON_USE = {
     "Recorder": "recorder",
     "evaluate": "evaluating",
 }
-"""The module of each of these names. Most need a library, such as Gymnasium, that only their users have."""
+"""These public names are imported on first use, since most need an optional library such as Gymnasium."""
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The functions that Python programs call."""
+"""This module holds `export` and `export_actor`, the functions that Python programs call."""
 
 import operator
 import os
@@ -8,48 +8,50 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from numpy.typing import ArrayLike
+
 from sb2jvm.checking.player import PlayRequest
 from sb2jvm.errors import Message, Option, Refusal, guarded
 from sb2jvm.exporting import Exported, export_checkpoint, write
 from sb2jvm.loading.changes import unchanged
-from sb2jvm.options import Format, Options, Output, as_argument, options_as_arguments, user_path
+from sb2jvm.options import Format, Options, Output, as_python_argument, options_as_arguments, user_path
 from sb2jvm.policy.space_syntax import parse_space
-from sb2jvm.trainers.actor.results import Meaning, Returns
+from sb2jvm.trainers.actor.results import ResultMeaning, Returns
 from sb2jvm.trainers.rllib import live as rllib_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_EPISODES = 5
+_DEFAULT_EPISODES = 5
 _ACTOR_ARGUMENTS = {
     Option("state", "IN=OUT"): 'state={"input": "output"}',
     Option("fixed", "NAME=VALUE"): 'fixed={"input": value}',
     Option("output_name", "NAME"): 'output="name"',
     Option("output_name"): "`output`",
 }
-"""The options that `export_actor` takes in another way than `export` does."""
+"""This maps an option to its spelling in `export_actor`, where that differs from its spelling in `export`."""
 
 
 class LiveModel(Protocol):
-    """A Stable-Baselines3 or sb3-contrib algorithm, typed without importing the trainer."""
+    """This protocol types a Stable-Baselines3 or sb3-contrib algorithm without importing the trainer."""
 
-    def get_env(self) -> Any: ...
+    def get_env(self) -> object: ...
 
 
 class RayAlgorithm(Protocol):
-    def get_policy(self) -> Any: ...
+    def get_policy(self) -> object: ...
 
 
 class RayCheckpoint(Protocol):
-    def as_directory(self) -> Any: ...
+    def as_directory(self) -> object: ...
 
 
 class RayResult(Protocol):
     @property
-    def checkpoint(self) -> Any: ...
+    def checkpoint(self) -> object: ...
 
 
 RayObject: TypeAlias = RayAlgorithm | RayCheckpoint | RayResult
-"""An RLlib Algorithm, a Checkpoint, or a result that holds one, typed without importing Ray."""
+"""This alias types an RLlib Algorithm, a Checkpoint, or a result that holds one, without importing Ray."""
 
 
 def export(
@@ -61,8 +63,8 @@ def export(
     force: bool = False,
     class_name: str | None = None,
     against: PathLike | None = None,
-    play: Any = None,
-    episodes: int = _EPISODES,
+    play: object = None,
+    episodes: int = _DEFAULT_EPISODES,
     java_replaces: object = None,
     **options: Any,
 ) -> Exported:
@@ -88,8 +90,8 @@ def export(
         Refusal: No right export can be made. The message gives the cause and the next step; nothing is written.
         TypeError, ValueError: An argument is of the wrong kind, or out of range.
     """
-    output = Output(_path(out), format, class_name, sampling, force, _path(against))
-    stated, request = Options(**options), _play_request(play, episodes)
+    output = Output(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
+    stated_options, request = Options(**options), _validated_play_request(play, episodes)
     with options_as_arguments(), ExitStack() as cleanup:
         if rllib_live.is_checkpoint(checkpoint_or_model):
             checkpoint_or_model = cleanup.enter_context(rllib_live.checkpoint_folder(checkpoint_or_model))
@@ -104,32 +106,33 @@ def export(
                     "`play` needs the real model, and a file's code is never run. Load the model with its trainer and "
                     "pass it. To see how well a file's export plays, call sb2jvm.evaluate."
                 )
-            return _for_python(export_checkpoint(user_path(checkpoint_or_model), stated, output))
+            return _with_python_spelling(export_checkpoint(user_path(checkpoint_or_model), stated_options, output))
         if rllib_live.is_algorithm(checkpoint_or_model):
-            policy = rllib_live.read_algorithm(checkpoint_or_model, stated, java_replaces, request)
+            policy = rllib_live.read_algorithm(checkpoint_or_model, stated_options, java_replaces, request)
         else:
-            from sb2jvm.trainers.sb3.live import read_live  # An export from files starts sooner without it.
+            # Importing the live-model reader late lets an export from files start sooner.
+            from sb2jvm.trainers.sb3.live import read_live
 
-            policy = read_live(checkpoint_or_model, stated, java_replaces, request)
+            policy = read_live(checkpoint_or_model, stated_options, java_replaces, request)
         name = type(checkpoint_or_model).__name__
         with guarded(f"the {name} model"):
-            return _for_python(write(policy, output, origin=name, stem=name, inputs=[]))
+            return _with_python_spelling(write(policy, output, origin=name, stem=name, inputs=[]))
 
 
 def export_actor(
-    actor: Callable[..., Any] | PathLike,
-    env: Any,
+    actor: Callable[..., object] | PathLike,
+    env: object,
     out: PathLike | None = None,
     *,
     returns: Returns | None = None,
     mean_and_log_std: bool = False,
-    state: Any = None,
+    state: object = None,
     mask: bool | str = False,
     output: str | Sequence[str] | None = None,
-    fixed: Mapping[str, Any] | None = None,
-    act: Callable[[Any, bool], Any] | None = None,
-    play: Any = None,
-    episodes: int = _EPISODES,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    act: Callable[[Any, bool], object] | None = None,
+    play: object = None,
+    episodes: int = _DEFAULT_EPISODES,
     java_replaces: object = None,
     against: PathLike | None = None,
     format: Format = "onnx",
@@ -164,40 +167,44 @@ def export_actor(
         Refusal: No right export can be made. The message gives the cause and the next step; nothing is written.
         TypeError, ValueError: An argument is of the wrong kind, or out of range.
     """
-    # An export from files starts faster without these.
+    # Importing the actor modules late lets an export from files start sooner.
     from sb2jvm.trainers.actor.describing import describe_actor
-    from sb2jvm.trainers.actor.live import opener_for
+    from sb2jvm.trainers.actor.live import choose_actor_opener
     from sb2jvm.wrappers.live import inspect_env
 
-    destination = Output(_path(out), format, class_name, sampling, force, _path(against))
-    meaning = Meaning(returns, Options(mean_and_log_std=mean_and_log_std).mean_and_log_std)
+    destination = Output(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
+    meaning = ResultMeaning(returns, Options(mean_and_log_std=mean_and_log_std).mean_and_log_std)
     if not isinstance(mask, bool | str):
         raise TypeError(f"mask is {mask!r:.100}, but must be True, False or a key of the observation.")
     if act is not None and not callable(act):
         raise TypeError(f"act is {act!r:.100}, but must be a function of an observation and whether it is the first.")
-    request, files = _play_request(play, episodes), []
+    request, files = _validated_play_request(play, episodes), []
     if isinstance(actor, str | os.PathLike):
         actor = user_path(actor)
         files.append(actor)
     origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
     with options_as_arguments(_ACTOR_ARGUMENTS):
         if isinstance(env, tuple | list):
-            env = [parse_space(each, "`env`", need_bounds=True) if isinstance(each, str) else each for each in env]
+            env = [_parse_if_text(space) for space in env]
         wrapped = inspect_env(env, java_replaces, played=request is not None)
         with guarded("the actor"):
             wrapped.refuse_changing_input(actor)
             with unchanged():
-                opener = opener_for(actor, state, output, fixed)
+                opener = choose_actor_opener(actor, state, output, fixed)
                 policy = describe_actor(opener, wrapped, meaning, mask, sampling, act, request)
-            return _for_python(write(policy, destination, origin, stem="actor-policy", inputs=files))
+            return _with_python_spelling(write(policy, destination, origin, stem="actor-policy", inputs=files))
 
 
-def _for_python(exported: Exported) -> Exported:
-    """The result, with the options that its summary suggests spelled as arguments."""
-    return replace(exported, summary=Message.of(exported.summary).spelled(as_argument))
+def _with_python_spelling(exported: Exported) -> Exported:
+    """Returns the export's result, with each option in its summary spelled as a Python argument instead of a flag."""
+    return replace(exported, summary=Message.of(exported.summary).spelled(as_python_argument))
 
 
-def _play_request(env: Any, episodes: int) -> PlayRequest | None:
+def _parse_if_text(space: object) -> object:
+    return parse_space(space, "`env`", need_bounds=True) if isinstance(space, str) else space
+
+
+def _validated_play_request(env: object, episodes: int) -> PlayRequest | None:
     if operator.index(episodes) < 1:
         raise ValueError(f"episodes is {episodes}, but must be 1 or more.")
     if env is not None and not (hasattr(env, "reset") and hasattr(env, "step")):
@@ -205,5 +212,5 @@ def _play_request(env: Any, episodes: int) -> PlayRequest | None:
     return None if env is None else PlayRequest(env, episodes)
 
 
-def _path(path: PathLike | None) -> Path | None:
+def _optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)

@@ -1,18 +1,18 @@
-"""The ways in which sb2jvm says no, and how a refusal names the options that would help."""
+"""This module defines the exceptions with which sb2jvm refuses an input, and the messages that name options."""
 
 import string
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-DEBUG = "SB2JVM_DEBUG"
-"""The environment variable that makes the command line show the traceback of a refusal."""
+DEBUG_VARIABLE = "SB2JVM_DEBUG"
+"""Setting this environment variable makes the command line show the traceback of a refusal."""
 _SHOWN_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
 class Option:
-    """An option that a message names, with the value to give it, or a placeholder such as FILE.
+    """This is an option that an error message names, with the value to give it or a placeholder such as FILE.
 
     `name` is the argument's name in Python. `str` gives the option as it is typed on the command line.
     """
@@ -22,7 +22,7 @@ class Option:
 
     @classmethod
     def from_flag(cls, text: str) -> "Option":
-        """The option for a text such as `--frame-stack 4`."""
+        """Parses a command-line text such as `--frame-stack 4` into an option."""
         flag, _, value = text.partition(" ")
         name = "out" if flag == "-o" else flag.removeprefix("--").replace("-", "_")
         return cls(name, value or None)
@@ -36,7 +36,7 @@ class Option:
 
 
 class Message(str):
-    """A text that keeps the options it names apart from its other words. As a string, it spells them as flags.
+    """This string remembers which options it names, so that they can be shown as flags or as Python arguments.
 
     The template is a literal for `str.format`, in which a field that is a flag becomes an `Option`:
 
@@ -64,7 +64,7 @@ class Message(str):
 
     @classmethod
     def of(cls, *pieces: str | Option) -> "Message":
-        """The pieces, one after the other. None of them is read as a template."""
+        """Concatenates strings and options into one message, without reading any string as a template."""
         parts: list[str | Option] = []
         for piece in pieces:
             parts += piece.parts if isinstance(piece, Message) else [piece]
@@ -88,12 +88,12 @@ class Message(str):
         return Message.of(*separated[1:])
 
     def spelled(self, spell: Callable[[Option], str]) -> str:
-        """The text, with each option as `spell` writes it."""
+        """Returns the message's text, with each option formatted by the function `spell`."""
         return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
 
 
 class Refusal(Exception):
-    """No right export can be made. The message gives the cause and the next step."""
+    """This error means that no correct export can be made. Its message gives the cause and the next step."""
 
     def __init__(self, message: str) -> None:
         super().__init__(str(message))
@@ -101,12 +101,12 @@ class Refusal(Exception):
 
     @property
     def options(self) -> tuple[Option, ...]:
-        """The options that the message names, each once and in their order."""
+        """Returns the options that the error message names, in order and without repeats."""
         return tuple(dict.fromkeys(part for part in self.message.parts if isinstance(part, Option)))
 
 
 class Undecided(Refusal):
-    """The files do not decide the action, but options would. `facts` maps each of those options to the reason."""
+    """This refusal means that the user must pass more options. `facts` maps each needed option to the reason."""
 
     trainer = ""
     algorithm = ""
@@ -117,13 +117,13 @@ class Undecided(Refusal):
 
 
 def fact_lines(facts: Mapping[Option, str]) -> Message:
-    """An indented line for each option and its reason. Each line starts with a line break."""
+    """Formats each missing option and its reason as an indented line that starts with a line break."""
     lines = [Message("\n  {option}: {reason}", option=option, reason=reason) for option, reason in facts.items()]
     return Message.of(*lines)
 
 
 class MissingFacts(Undecided):
-    """A refusal that names every fact that the files lack, so that one more attempt is enough."""
+    """This refusal names every fact that the checkpoint's files lack, so that one more attempt is enough."""
 
     def __init__(self, trainer: str, algorithm: str, facts: Mapping[Option, str]) -> None:
         cause = f"The files do not decide this {trainer} policy's action. State what is missing:"
@@ -133,7 +133,7 @@ class MissingFacts(Undecided):
 
 
 class CustomNetwork(Undecided):
-    """The forward pass is in the user's own code, so only tracing can export it."""
+    """This refusal means that the network's forward pass is the user's own code, which only tracing can export."""
 
     def __init__(self, reason: str, alternative: str = "") -> None:
         cause = reason + ", so the files do not define the network."
@@ -153,7 +153,7 @@ def described_error(error: BaseException) -> str:
 
 @contextmanager
 def concerning(trainer: str, algorithm: str = "") -> Iterator[None]:
-    """Add the trainer and the algorithm to any `Undecided` that is raised inside, for `inspect` to show."""
+    """Adds the trainer's and the algorithm's names to any `Undecided` raised in the block, for `inspect` to show."""
     try:
         yield
     except Undecided as undecided:
@@ -164,33 +164,33 @@ def concerning(trainer: str, algorithm: str = "") -> Iterator[None]:
 
 @contextmanager
 def reading(name: object) -> Iterator[None]:
-    """Turn whatever malformed bytes cause into a refusal that names the file. Only parsing belongs inside."""
+    """Turns an error in the block into a refusal that calls the file corrupt. Only parsing belongs in the block."""
 
-    def message(failure: str) -> str:
+    def corrupt_file_message(failure: str) -> str:
         return (
             f"{name} is corrupt, truncated or in a layout that sb2jvm does not know ({failure}). Copy or save it again."
         )
 
-    with _refusing(name, message):
+    with _errors_as_refusals(name, corrupt_file_message):
         yield
 
 
 @contextmanager
 def guarded(name: object) -> Iterator[None]:
-    """Turn an error that nothing foresaw into a refusal, which does not blame the user's file."""
+    """Turns an unexpected error in the block into a refusal that suggests a bug in sb2jvm, not a bad file."""
 
-    def message(failure: str) -> str:
+    def possible_bug_message(failure: str) -> str:
         return (
             f"sb2jvm failed on {name} ({failure}). This may be a bug in sb2jvm, or content that it does not know. "
-            f"Please report it, with the traceback that {DEBUG}=1 shows."
+            f"Please report it, with the traceback that {DEBUG_VARIABLE}=1 shows."
         )
 
-    with _refusing(name, message):
+    with _errors_as_refusals(name, possible_bug_message):
         yield
 
 
 @contextmanager
-def _refusing(name: object, message: Callable[[str], str]) -> Iterator[None]:
+def _errors_as_refusals(name: object, message: Callable[[str], str]) -> Iterator[None]:
     try:
         yield
     except Refusal:
@@ -198,7 +198,8 @@ def _refusing(name: object, message: Callable[[str], str]) -> Iterator[None]:
     except RecursionError as error:
         raise Refusal(f"{name} is nested past the limit, so it cannot be read.") from error
     except OSError as error:
-        if isinstance(error, FileNotFoundError) and error.filename is None:  # Only getcwd names no file.
+        # Only os.getcwd raises FileNotFoundError without a file name.
+        if isinstance(error, FileNotFoundError) and error.filename is None:
             raise Refusal("The current folder was deleted. Change to one that exists.") from error
         raise Refusal(f"Cannot read {error.filename or name}: {error.strerror or error}.") from error
     except MemoryError as error:

@@ -1,4 +1,4 @@
-"""The main path: open a checkpoint, describe its policy, lower the description, and write the graph."""
+"""This module runs an export: it opens a checkpoint, describes its policy, builds the graph and writes the file."""
 
 import os
 import re
@@ -25,14 +25,14 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.causes import likely_causes
 from sb2jvm.trainers.describing import describe
 from sb2jvm.trainers.finding import find_checkpoint
-from sb2jvm.verify.rows import checked, read_rows
+from sb2jvm.verify.rows import read_rows, validate_rows
 
-_UNSEEN_IN_FILES = "Any Gym wrapper or scaler of training that `steps` does not list, since no file shows it."
+_UNSEEN_WRAPPER_WARNING = "Any Gym wrapper or scaler of training that `steps` does not list, since no file shows it."
 
 
 @dataclass(frozen=True)
 class Exported:
-    """Where an export was written, the `sb2jvm.*` keys that it carries, and the summary for people."""
+    """This is the result of an export: the file's path, its `sb2jvm.*` metadata keys, and a readable summary."""
 
     path: Path
     metadata: Mapping[str, str]
@@ -43,20 +43,21 @@ def export_checkpoint(checkpoint: Path, options: Options, output: Output) -> Exp
     with guarded(checkpoint):
         found = find_checkpoint(checkpoint, options)
         policy = describe(found, options)
-        if not output.against:  # Recorded rows would show a missing step.
-            policy = _with_unseen_work(policy)
-        inputs = [found, *filter(None, [options.code, options.python])]
+        # A check against recorded steps would reveal a missing wrapper, so only an export without one gets the warning.
+        if not output.against:
+            policy = _with_unseen_wrapper_warning(policy)
+        inputs = [path for path in (found, options.code, options.python) if path]
         found_checkpoint = None if found == checkpoint else found
-        stem = _default_stem(found, options)
-        return write(policy, output, _name_of(found), stem, inputs, found_checkpoint, is_live=False)
+        stem = _default_output_stem(found, options)
+        return write(policy, output, _last_path_part(found), stem, inputs, found_checkpoint, is_live=False)
 
 
-def manifest_of(checkpoint: Path, options: Options) -> Manifest:
-    """What an export of the checkpoint would say of itself. Nothing is written."""
+def manifest_for_checkpoint(checkpoint: Path, options: Options) -> Manifest:
+    """Returns the metadata that an export of the checkpoint would carry, without writing anything."""
     with guarded(checkpoint):
         found = find_checkpoint(checkpoint, options)
-        policy = _with_unseen_work(describe(found, options))
-        return Manifest.of(policy, lower(policy), _name_of(found))
+        policy = _with_unseen_wrapper_warning(describe(found, options))
+        return Manifest.of(policy, lower(policy), _last_path_part(found))
 
 
 def write(
@@ -68,7 +69,7 @@ def write(
     found_checkpoint: Path | None = None,
     is_live: bool = True,
 ) -> Exported:
-    """Write a policy in the format that `output` asks for, once it gives the actions of any rows that `output` names.
+    """Writes a policy in the format that `output` asks for, after checking it against any recording in `output`.
 
     Args:
         origin: The name of the checkpoint or model, for the metadata.
@@ -79,7 +80,7 @@ def write(
     """
     lowered = lower(policy, output.sampling)
     if output.against:
-        policy = _held_to_rows(policy, output.against, is_live)
+        policy = _check_against_recording(policy, output.against, is_live)
         inputs = [*inputs, output.against]
     manifest = replace(Manifest.of(policy, lowered, origin), is_live=is_live)
     if policy.held_to and not manifest.test_rows:
@@ -105,19 +106,20 @@ def write(
     return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint, speed_advice(lowered.graph)))
 
 
-def _with_unseen_work(policy: Policy) -> Policy:
-    return replace(policy, java_work=[*policy.java_work, _UNSEEN_IN_FILES])
+def _with_unseen_wrapper_warning(policy: Policy) -> Policy:
+    return replace(policy, java_work=[*policy.java_work, _UNSEEN_WRAPPER_WARNING])
 
 
-def _held_to_rows(policy: Policy, path: Path, is_live: bool) -> Policy:
-    """Refuse unless the policy gives the actions of the recorded rows. The result holds their observations."""
+def _check_against_recording(policy: Policy, path: Path, is_live: bool) -> Policy:
+    """Raises `Refusal` unless the policy gives the recorded actions. Returns it with the recorded observations."""
     lowered = lower(policy)
     manifest = replace(Manifest.of(policy, lowered, ""), is_live=is_live)
-    rows = checked(read_rows(path), manifest)
+    rows = validate_rows(read_rows(path), manifest)
     try:
         agreed = agreement(lowered, manifest.action, rows, f"the rows in {path}", causes="")
     except Differs as differs:
-        from sb2jvm.checking.diagnosis import Diagnosis  # A right export starts sooner without it.
+        # Importing the diagnosis late lets a successful export start sooner.
+        from sb2jvm.checking.diagnosis import Diagnosis
 
         diagnosis = Diagnosis(policy, rows)
         cause = diagnosis.recording_fault() or likely_causes(manifest, rows, diagnosis.stage())
@@ -129,13 +131,13 @@ def _held_to_rows(policy: Policy, path: Path, is_live: bool) -> Policy:
     return replace(policy, held_to=[*policy.held_to, phrase], played_observations=observations)
 
 
-def _default_stem(checkpoint: Path, options: Options) -> str:
-    stem = _name_of(checkpoint) if checkpoint.is_dir() else checkpoint.stem
+def _default_output_stem(checkpoint: Path, options: Options) -> str:
+    stem = _last_path_part(checkpoint) if checkpoint.is_dir() else checkpoint.stem
     if options.policy:
         return f"{stem}-{re.sub(r'[^A-Za-z0-9_.-]', '_', options.policy)}"
     return f"{stem}-policy" if checkpoint.suffix.lower() == ".onnx" else stem
 
 
-def _name_of(path: Path) -> str:
-    """The last part of a path. Unlike `Path.name`, it gives `.` and `..` their folder's name."""
+def _last_path_part(path: Path) -> str:
+    """Returns the last part of a path. Unlike `Path.name`, it gives the folder's real name for `.` and `..`."""
     return Path(os.path.abspath(path)).name

@@ -1,4 +1,4 @@
-"""Shows on a terminal that a slow step is under way."""
+"""This module shows on a terminal that a slow step is under way."""
 
 import sys
 import threading
@@ -9,13 +9,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(label: str) -> Iterator[None]:
-    """Count the seconds on one line of stderr, which is wiped at the end. Logs and pipes get nothing."""
+    """Shows the elapsed seconds on one line of stderr while the block runs. Logs and pipes get nothing."""
     if sys.stderr is None or not sys.stderr.isatty():
         yield
         return
     started, finished = time.monotonic(), threading.Event()
 
-    def count() -> None:
+    def show_elapsed_seconds() -> None:
         line = f"{label}..."
         while not finished.is_set():
             print(f"\r{line}", end="", file=sys.stderr, flush=True)
@@ -23,7 +23,7 @@ def progress(label: str) -> Iterator[None]:
             line = f"{label}... {time.monotonic() - started:.0f} s"
         print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
 
-    counter = threading.Thread(target=count, daemon=True)
+    counter = threading.Thread(target=show_elapsed_seconds, daemon=True)
     counter.start()
     try:
         yield

@@ -1,4 +1,4 @@
-"""The command line on a host that is in some way out of order. Exit status 1 is kept for "differs"."""
+"""These tests run the command line on a faulty host. It must not exit with 1, which means that actions differ."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def command(*words, **settings):
+def run_in_subprocess(*words, **settings):
     settings = {"stdout": subprocess.PIPE, **settings}
     done = subprocess.run([sys.executable, "-m", "sb2jvm", *words], stderr=subprocess.PIPE, text=True, **settings)
     assert "Traceback" not in done.stderr
@@ -38,7 +38,7 @@ def command(*words, **settings):
 @pytest.mark.posix
 def test_a_full_stdout_is_named(words, status):
     with open("/dev/full", "w") as full:
-        done = command(*words, stdout=full)
+        done = run_in_subprocess(*words, stdout=full)
     assert done.returncode == status
     assert "Cannot write to stdout: No space left" in done.stderr
 
@@ -46,7 +46,7 @@ def test_a_full_stdout_is_named(words, status):
 def test_a_reader_that_has_left_is_no_fault():
     reading, writing = os.pipe()
     os.close(reading)
-    done = command("inspect", PLAIN.checkpoint, stdout=writing)
+    done = run_in_subprocess("inspect", PLAIN.checkpoint, stdout=writing)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, "")
 
@@ -56,17 +56,17 @@ def test_a_deleted_current_folder_matters_only_to_relative_paths(folder):
     Path("gone").mkdir()
     os.chdir("gone")
     (folder / "gone").rmdir()
-    done = command("export", PLAIN.checkpoint)
+    done = run_in_subprocess("export", PLAIN.checkpoint)
     assert (done.returncode, "current folder was deleted" in done.stderr) == (REFUSED, True)
-    assert command("export", PLAIN.checkpoint, "-o", folder / "out.onnx").returncode == 0
+    assert run_in_subprocess("export", PLAIN.checkpoint, "-o", folder / "out.onnx").returncode == 0
 
 
 @pytest.mark.posix
 def test_a_path_that_is_not_utf_8_exports():
     name = os.fsdecode(b"mod\xe8le")
     shutil.copyfile(PLAIN.checkpoint, f"{name}.zip")
-    assert command("export", f"{name}.zip").returncode == 0
-    assert command("inspect", f"{name}.onnx").returncode == 0
+    assert run_in_subprocess("export", f"{name}.zip").returncode == 0
+    assert run_in_subprocess("inspect", f"{name}.onnx").returncode == 0
     assert_parity(PLAIN, Path(f"{name}.onnx").read_bytes())
 
 

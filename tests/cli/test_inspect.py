@@ -8,14 +8,14 @@ HER = case("sb2/her-sac")
 NORMALIZED = case("sb2/ppo2-normalize-then-stack")
 
 
-def as_json(*words):
+def inspect_as_json(*words):
     result = run("inspect", "--json", *words)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
 
 
 def test_fields_have_their_offsets():
-    report = as_json(HER.checkpoint)
+    report = inspect_as_json(HER.checkpoint)
     assert (report["trainer"], report["algorithm"]) == ("Stable-Baselines 2", "HER with SAC")
     fields = [(field["name"], field["offset"], field["size"]) for field in report["observation"]["fields"]]
     assert fields == [("achieved_goal", 0, 3), ("desired_goal", 3, 3), ("observation", 6, 5)]
@@ -23,7 +23,7 @@ def test_fields_have_their_offsets():
 
 
 def test_the_diagram_has_each_step_with_its_size():
-    report = as_json(NORMALIZED.checkpoint, *NORMALIZED.options)
+    report = inspect_as_json(NORMALIZED.checkpoint, *NORMALIZED.options)
     lines = [" ".join(line.split()) for line in report["diagram"]]
     assert lines[:6] == ["observation 4", "normalize 4", "clip 4", "frame stack 16", "dense 20", "tanh 20"]
     assert (report["side_files"], report["state_size"]) == (["vecnormalize.pkl"], 12)
@@ -35,17 +35,17 @@ def test_an_export_reads_like_its_checkpoint(format, tmp_path):
     copy = NORMALIZED.copied_to(tmp_path)
     (tmp_path / "vecnormalize.pkl").rename(tmp_path / " é\\u0041 😀.pkl")
     exported = copy.export(tmp_path / "out", "--format", format)
-    assert as_json(exported) == as_json(copy.checkpoint, *copy.options)
+    assert inspect_as_json(exported) == inspect_as_json(copy.checkpoint, *copy.options)
 
 
 def test_missing_facts_are_listed():
-    report = as_json(case("rllib/ray080-ppo-default").checkpoint)
+    report = inspect_as_json(case("rllib/ray080-ppo-default").checkpoint)
     assert report["trainer"] == "RLlib"
     assert {"--observation-space", "--action-space"} <= report["missing"].keys()
 
 
 def test_several_policies_are_listed():
-    report = as_json(case("rllib/ray086-ppo-multi-agent").checkpoint)
+    report = inspect_as_json(case("rllib/ray086-ppo-multi-agent").checkpoint)
     assert (report["trainer"], report["missing"]) == ("RLlib", {"--policy": "bus, car, truck"})
 
 
@@ -65,7 +65,7 @@ def test_the_steps_are_in_the_order_that_they_run(name, steps):
     ("name", "option"), [("ppo2-custom-policy", "--python"), ("ppo2-normalize-then-stack", "--vec-normalize")]
 )
 def test_a_checkpoint_that_needs_more_still_shows_its_trainer(name, option):
-    report = as_json(case(f"sb2/{name}").checkpoint)
+    report = inspect_as_json(case(f"sb2/{name}").checkpoint)
     assert (report["trainer"], report["algorithm"]) == ("Stable-Baselines 2", "PPO2")
     assert option in report["missing"]
 

@@ -1,4 +1,4 @@
-"""An option takes only values of its kind, and a path may start with `~`."""
+"""These tests check that an option takes only values of its type, and that a path may start with `~`."""
 
 import shutil
 

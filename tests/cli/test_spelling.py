@@ -1,4 +1,4 @@
-"""A refusal carries the options that it names, and spells them as its caller would."""
+"""These tests check that a refusal shows options as flags on the command line, and as arguments in Python."""
 
 import ast
 import copy
@@ -25,7 +25,7 @@ def flags_in(text):
     return FLAGS.intersection(re.findall(r"(?<![\w-])-[\w-]+", text))
 
 
-def in_python(message):
+def refusal_text_in_python(message):
     with pytest.raises(sb2jvm.Refusal) as raised, options_as_arguments():
         raise sb2jvm.Refusal(message)
     return str(raised.value)
@@ -93,7 +93,7 @@ def test_a_path_that_looks_like_a_flag_or_a_template_stays_as_it_is(tmp_path):
 )
 def test_each_kind_of_option_has_both_spellings(template, expected):
     assert Message(template) == template.replace("{", "").replace("}", "")
-    assert in_python(Message(template)) == expected
+    assert refusal_text_in_python(Message(template)) == expected
 
 
 def test_a_message_keeps_its_options_when_it_is_composed_or_copied():
@@ -101,44 +101,44 @@ def test_a_message_keeps_its_options_when_it_is_composed_or_copied():
     composed = Message(", ").join(
         ["--force " + force, force + " --force", Message("{a} {b!r:.4}", a=force, b=str(force))]
     )
-    assert in_python(copy.deepcopy(composed)) == "--force force=True, force=True --force, force=True '--f"
+    assert refusal_text_in_python(copy.deepcopy(composed)) == "--force force=True, force=True --force, force=True '--f"
     assert sb2jvm.Refusal(composed).options == (Option("force"),)
 
 
 def test_a_probes_flag_becomes_an_option():
     error = Unusable("The class --mask is missing. Pass ", CODE, ".")
     assert str(error) == "The class --mask is missing. Pass --code."
-    assert in_python(explained(error.pieces()).message) == "The class --mask is missing. Pass `code`."
+    assert refusal_text_in_python(explained(error.pieces()).message) == "The class --mask is missing. Pass `code`."
 
 
-def is_call(node, *names):
+def is_call_to(node, *names):
     return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in names
 
 
-def faults(node):
-    """What is wrong with the way in which the code under `node` names options."""
+def option_naming_faults(node):
+    """Yields each place in a syntax tree where the code names an unknown option, or names one as plain text."""
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
         return  # A docstring may name any flag.
-    if is_call(node, "Message"):
-        yield from template_faults(node)
+    if is_call_to(node, "Message"):
+        yield from message_template_faults(node)
         children = node.keywords
-    elif is_call(node, "Option", "Flag") and isinstance(node.args[0], ast.Constant):
+    elif is_call_to(node, "Option", "Flag") and isinstance(node.args[0], ast.Constant):
         text = node.args[0].value
-        if (text if is_call(node, "Flag") else Option(text).flag) not in FLAGS:
+        if (text if is_call_to(node, "Flag") else Option(text).flag) not in FLAGS:
             yield f"line {node.lineno}: there is no option {text}"
         children = []
     elif isinstance(node, ast.Constant) and isinstance(node.value, str) and flags_in(node.value):
         yield f"line {node.lineno}: a flag is plain text"
     elif isinstance(node, ast.Raise):
         for field in ast.walk(node):
-            if isinstance(field, ast.FormattedValue) and is_call(field.value, "Option", "Message"):
+            if isinstance(field, ast.FormattedValue) and is_call_to(field.value, "Option", "Message"):
                 yield f"line {node.lineno}: an f-string makes an option plain text"
     for child in children:
-        yield from faults(child)
+        yield from option_naming_faults(child)
 
 
-def template_faults(call):
+def message_template_faults(call):
     if not isinstance(call.args[0], ast.Constant):
         yield f"line {call.lineno}: the template is no literal"
         return
@@ -154,8 +154,9 @@ def test_the_source_names_only_real_options_and_never_as_plain_text():
     found = []
     for path in sorted(PACKAGE.rglob("*.py")):
         name = path.relative_to(PACKAGE).as_posix()
-        if not name.startswith("cli/") and name not in ("errors.py", "options.py"):  # These define the flags.
-            found += [f"{name}, {fault}" for fault in faults(ast.parse(path.read_text("utf-8")))]
+        # The command line, errors.py and options.py define the flags, so they may write flags as plain text.
+        if not name.startswith("cli/") and name not in ("errors.py", "options.py"):
+            found += [f"{name}, {fault}" for fault in option_naming_faults(ast.parse(path.read_text("utf-8")))]
     assert found == []
 
 
@@ -172,4 +173,4 @@ def test_the_source_names_only_real_options_and_never_as_plain_text():
     ],
 )
 def test_each_wrong_way_to_name_an_option_is_found(code):
-    assert len(list(faults(ast.parse(code)))) == 1
+    assert len(list(option_naming_faults(ast.parse(code)))) == 1

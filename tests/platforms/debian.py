@@ -1,4 +1,4 @@
-"""Unpacks Debian's packages into a folder. It needs no root, and changes nothing on the machine."""
+"""This module unpacks Debian packages into a folder. It needs no root, and changes nothing on the machine."""
 
 import os
 import subprocess
@@ -9,19 +9,19 @@ from pathlib import Path
 from environments.build import built_once
 
 
-def unpacked(name, packages, architecture=None):
-    """A cached folder with the packages and the dependencies that this machine lacks: all, if they are foreign."""
+def unpack_packages(name, packages, architecture=None):
+    """Returns a cached folder with the packages and their missing dependencies: all, for another architecture."""
 
-    def install(root):
+    def unpack_into(root):
         with tempfile.TemporaryDirectory() as scratch:
-            for archive in _download(packages, Path(scratch), architecture):
+            for archive in _download_packages(packages, Path(scratch), architecture):
                 subprocess.run(["dpkg-deb", "-x", archive, root], check=True)
         _point_absolute_links_into(root)
 
-    return built_once(name, packages, install)
+    return built_once(name, packages, unpack_into)
 
 
-def _download(packages, scratch, architecture):
+def _download_packages(packages, scratch, architecture):
     for folder in ("lists/partial", "archives/partial"):
         (scratch / folder).mkdir(parents=True)
     settings = {"Dir::State": scratch, "Dir::Cache": scratch, "Debug::NoLocking": "true"}
@@ -29,10 +29,10 @@ def _download(packages, scratch, architecture):
         (scratch / "status").touch()
         settings |= {"APT::Architecture": architecture, "APT::Architectures": architecture}
     settings["Dir::State::status"] = scratch / "status" if architecture else "/var/lib/dpkg/status"
-    # The machine's own hooks would refresh its software catalogue.
+    # apt's hooks are cleared, since they would refresh the machine's own software catalogue.
     (scratch / "apt.conf").write_text("#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n")
     apt = ["apt-get", "-qq", "-c", scratch / "apt.conf", *(f"-o{name}={value}" for name, value in settings.items())]
-    # An unrelated source may fail to update. The download fails if that matters.
+    # A failed `apt-get update` is ignored, since an unrelated source may cause it. The download fails if it matters.
     subprocess.run([*apt, "update"], stdout=sys.stderr)
     download = ["install", "--download-only", "--reinstall", "--no-install-recommends", *packages]
     subprocess.run([*apt, *download], check=True, stdout=sys.stderr)

@@ -1,4 +1,4 @@
-"""Every parity case on Debian's Java for ARM, under qemu. The exports and the library are made on this machine."""
+"""These tests replay every recorded case on Debian's Java for ARM, under qemu. The host makes the exports."""
 
 import json
 import subprocess
@@ -18,7 +18,7 @@ QEMU_NAMES = {"arm64": "aarch64", "armhf": "arm"}
 
 
 def rows_as_text(rows):
-    """The form that Replay.java reads."""
+    """Formats recorded steps as the text that Replay.java reads."""
     lines = []
     for index in range(len(rows["obs"])):
         parts = []
@@ -48,8 +48,8 @@ def folder(tmp_path_factory):
     ],
 )
 def test_every_case_gives_the_trainers_actions(architecture, processor, flags, kernels, folder):
-    qemu = debian.unpacked("qemu", ["qemu-user-static"]) / f"usr/bin/qemu-{QEMU_NAMES[architecture]}-static"
-    root = debian.unpacked(architecture, ["openjdk-17-jre-headless"], architecture)
+    qemu = debian.unpack_packages("qemu", ["qemu-user-static"]) / f"usr/bin/qemu-{QEMU_NAMES[architecture]}-static"
+    root = debian.unpack_packages(architecture, ["openjdk-17-jre-headless"], architecture)
     java = [root / f"usr/lib/jvm/java-17-openjdk-{architecture}/bin/java", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
     # The default heap can leave an emulated 32-bit JVM too few addresses for its compiler.
     program = ["-Xmx256m", *flags, "-cp", class_path(".", library("core")), "Replay", str(len(CASES))]

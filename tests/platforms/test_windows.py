@@ -1,11 +1,11 @@
-"""The tests that Windows can run, in Windows' Python and JDK under Wine."""
+"""These tests run the portable part of the suite in Windows' Python and JDK under Wine."""
 
 from xml.etree import ElementTree
 
 import pytest
 
 from jvm_worker import ROOT
-from platforms.wine import Windows, windows_path
+from platforms.wine import WineWindows, windows_path
 
 pytestmark = pytest.mark.platforms
 
@@ -20,7 +20,7 @@ PORTABLE = """
 
 @pytest.fixture(scope="module")
 def windows(tmp_path_factory):
-    with Windows().booted(tmp_path_factory.mktemp("wine")) as booted:
+    with WineWindows().booted(tmp_path_factory.mktemp("wine")) as booted:
         yield booted
 
 

@@ -1,4 +1,4 @@
-"""What only Windows shows. test_windows.py runs this file in Windows' Python."""
+"""These tests cover behaviour that only Windows has. test_windows.py runs them in Windows' Python."""
 
 import os
 import subprocess

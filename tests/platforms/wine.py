@@ -1,4 +1,4 @@
-"""conda-forge's Python and JDK for Windows, under Debian's Wine."""
+"""This module installs conda-forge's Python and JDK for Windows, and runs them under Debian's Wine."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from platforms import debian
 
 PYTHON = "3.11"
 CONDA_PACKAGES = [f"python={PYTHON}", "openjdk=17"]
-# pip reads a dependency's markers for this machine, so it would leave out colorama.
+# colorama is listed since pip evaluates dependency markers for the Linux host, and would leave it out.
 PIP_PACKAGES = (
     "click colorama gymnasium hypothesis jinja2 jpype1 numpy onnx onnxruntime pettingzoo pytest pyyaml supersuit"
 )
@@ -22,12 +22,12 @@ def windows_path(path):
     return "Z:" + str(path).replace("/", "\\")
 
 
-class Windows:
-    """Runs Windows programs. The JDK is on their PATH, and their Python imports the checkout's sb2jvm."""
+class WineWindows:
+    """This runs Windows programs under Wine, with a JDK on the PATH and a Python that imports this checkout."""
 
     def __init__(self):
-        self.root = debian.unpacked("wine", ["wine", "wine64", "libwine", "libz-mingw-w64"])
-        self.tools = built_once("windows", [*CONDA_PACKAGES, PIP_PACKAGES], _install_tools)
+        self.root = debian.unpack_packages("wine", ["wine", "wine64", "libwine", "libz-mingw-w64"])
+        self.tools = built_once("windows", [*CONDA_PACKAGES, PIP_PACKAGES], _install_python_and_jdk)
         self.loader = self.root / "usr/lib/wine/wine64"
         # Debian's own `wineserver` is a script that looks in /usr.
         self.server = self.root / "usr/lib/wine/wineserver"
@@ -49,7 +49,7 @@ class Windows:
         }
 
     def run(self, *words, folder=None):
-        """What the program printed. It must succeed."""
+        """Runs a Windows program, asserts that it succeeds, and returns what it printed."""
         command = [self.loader, *words]
         done = subprocess.run(command, cwd=folder, env=self.environment, input=b"", capture_output=True)
         output = done.stdout.decode(errors="replace").replace("\r\n", "\n")
@@ -58,37 +58,37 @@ class Windows:
 
     @contextmanager
     def booted(self, prefix):
-        """Make a new Windows in the folder `prefix`, and shut it down afterwards."""
+        """Creates a fresh Wine installation in the folder `prefix`, and shuts it down after the block."""
         self.environment["WINEPREFIX"] = str(prefix)
-        # Debian's installation script would give Wine this library.
+        # zlib1.dll is copied by hand, since Debian's installation script, which gives it to Wine, does not run.
         system = prefix / "drive_c/windows/system32"
         system.mkdir(parents=True)
         shutil.copy(self.root / "usr/x86_64-w64-mingw32/lib/zlib1.dll", system)
         try:
-            self._start("wineboot", "-i").wait()
-            self._start("winecfg", "-v", "win10").wait()
-            self._start("reg", "add", r"HKCU\Software\Wine\Drivers", "/v", "Graphics", "/d", "null").wait()
-            self._control_server("-k")
-            self._control_server("-w")
+            self._start_silently("wineboot", "-i").wait()
+            self._start_silently("winecfg", "-v", "win10").wait()
+            self._start_silently("reg", "add", r"HKCU\Software\Wine\Drivers", "/v", "Graphics", "/d", "null").wait()
+            self._run_wineserver("-k")
+            self._run_wineserver("-w")
             # An idle program starts Wine's desktop process, which would otherwise hold javac's pipes for ever.
-            self._start("notepad")
-            self._start("wineboot").wait()
+            self._start_silently("notepad")
+            self._start_silently("wineboot").wait()
             yield self
         finally:
-            self._control_server("-k")
-            self._control_server("-w")
+            self._run_wineserver("-k")
+            self._run_wineserver("-w")
             shutil.rmtree(prefix)
 
-    def _start(self, *words):
+    def _start_silently(self, *words):
         nothing = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         return subprocess.Popen([self.loader, *words], env=self.environment, **nothing)
 
-    def _control_server(self, flag):
-        """`-k` ends the programs of this prefix alone, and `-w` waits for that."""
+    def _run_wineserver(self, flag):
+        """Runs wineserver: the flag `-k` ends the programs of this Wine prefix alone, and `-w` waits for that."""
         subprocess.run([self.server, flag], env=self.environment)
 
 
-def _install_tools(prefix):
+def _install_python_and_jdk(prefix):
     create_conda_environment(prefix, "--platform", "win-64", *CONDA_PACKAGES)
     target = ["--platform", "win_amd64", "--python-version", PYTHON, "--target", prefix / "Lib/site-packages"]
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary", ":all:", "--upgrade"]

@@ -1,4 +1,4 @@
-"""Records real play of Stable-Baselines3 models, and holds their exports to it. It needs the trainer."""
+"""This script records Stable-Baselines3 models at play, and checks their exports against the recordings."""
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 import sb2jvm
 
 
-def held_to_rows(model, recorder):
+def export_against_recording(model, recorder):
     recorder.save("rows.npz")
     sb2jvm.export(model, "policy.onnx", against="rows.npz")
     return np.load("rows.npz")
@@ -27,12 +27,12 @@ model = PPO("MlpPolicy", env, n_steps=32, batch_size=96, n_epochs=1, seed=0).lea
 env.training = False
 recorder.clear()
 _, lengths = evaluate_policy(model, env, 6, return_episode_rewards=True)
-rows = held_to_rows(model, recorder)
+rows = export_against_recording(model, recorder)
 assert rows["episode_start"].sum() >= 6 and len(rows["obs"]) >= sum(lengths)
 assert (rows["prev_reward"] == ~rows["episode_start"]).all()
 
 
-class Doors(gym.Env):
+class RotatingDoorsEnv(gym.Env):
     observation_space, action_space = gym.spaces.Box(-1, 1, (3,)), gym.spaces.Discrete(3)
 
     def reset(self, *, seed=None, options=None):
@@ -48,18 +48,18 @@ class Doors(gym.Env):
         return np.arange(3) != self.time % 3
 
 
-single = sb2jvm.Recorder(Doors())
+single = sb2jvm.Recorder(RotatingDoorsEnv())
 masker = ActionMasker(single, lambda env: env.open_doors())
 model = MaskablePPO("MlpPolicy", masker, seed=0)
 evaluate_masked(model, masker, 1, warn=False)
 with pytest.raises(sb2jvm.Refusal, match="take_masks_from"):
-    held_to_rows(model, single)
+    export_against_recording(model, single)
 single.clear()
 single.take_masks_from(masker)
 
-around_masker = sb2jvm.Recorder(ActionMasker(Doors(), lambda env: env.open_doors()))
+around_masker = sb2jvm.Recorder(ActionMasker(RotatingDoorsEnv(), lambda env: env.open_doors()))
 vector = sb2jvm.Recorder(make_vec_env(lambda: InvalidActionEnvDiscrete(5, 10, 2), 2, seed=0))
 for recorder, env in [(single, masker), (around_masker, around_masker), (vector, vector)]:
     model = MaskablePPO("MlpPolicy", env, seed=0)
     evaluate_masked(model, env, 2, warn=False)
-    assert not held_to_rows(model, recorder)["mask"].all()
+    assert not export_against_recording(model, recorder)["mask"].all()

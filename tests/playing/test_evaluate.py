@@ -1,4 +1,4 @@
-"""`evaluate` plays an export in a Gymnasium environment."""
+"""These tests check that `evaluate` plays an export in a Gymnasium environment."""
 
 import shutil
 import subprocess
@@ -12,7 +12,7 @@ from gymnasium import spaces as gym_spaces
 
 import sb2jvm
 from cases import case, refusal, run
-from java_simulators import compile_into
+from java_simulators import compile_simulators_into
 from sb2jvm.checking.probe.spaces import from_row
 from sb2jvm.exporting import write
 from sb2jvm.formats.table import read_manifest
@@ -33,8 +33,10 @@ def leaf_space(kind, low, high):
     return gym_spaces.MultiBinary(low.shape) if kind == "multi_binary" else gym_spaces.MultiDiscrete(high - low + 1)
 
 
-def gym_space(layout):
-    """The export's space, and the same with a Dict's keys reversed, since an environment may have any order."""
+def gym_space_in_both_key_orders(layout):
+    """Returns the export's space in Gymnasium twice: as it is, and with a Dict's keys reversed, as an env may have
+    them.
+    """
     parts = []
     for field in layout.fields:
         low, high = (np.broadcast_to(bound, field.size).reshape(field.shape) for bound in (field.low, field.high))
@@ -44,28 +46,28 @@ def gym_space(layout):
     return gym_spaces.Dict(parts), gym_spaces.Dict(parts[::-1])
 
 
-class Replay(gym.Env):
-    """Emits the observations, rewards and masks of a trainer's recorded rows, and notes the actions that it gets."""
+class RecordedRowsEnv(gym.Env):
+    """This environment replays recorded observations, rewards and masks, and stores the actions that it gets."""
 
     def __init__(self, export, rows):
         manifest = read_manifest(export)
-        self.flat_observations, self.observation_space = gym_space(manifest.observation)
-        self.flat_actions, self.action_space = gym_space(manifest.action)
+        self.flat_observations, self.observation_space = gym_space_in_both_key_orders(manifest.observation)
+        self.flat_actions, self.action_space = gym_space_in_both_key_orders(manifest.action)
         self.rows, self.actions, self.seeds = rows, [], []
         self.starts = [*rows.get("episode_start", np.arange(len(rows["obs"])) == 0), True]
         self.rewards = [*np.ravel(rows.get("prev_reward", np.ones(len(rows["obs"])))), 1]
 
     def reset(self, *, seed=None, options=None):
         self.seeds.append(seed)
-        return self.emit()
+        return self.next_observation_and_info()
 
     def step(self, action):
         self.actions.append(flat(self.flat_actions, action))
         row = len(self.actions)
-        observation, info = self.emit()
+        observation, info = self.next_observation_and_info()
         return observation, self.rewards[row], False, self.starts[row], info
 
-    def emit(self):
+    def next_observation_and_info(self):
         row = len(self.actions) % len(self.rows["obs"])
         info = {"action_mask": self.rows["mask"][row]} if "mask" in self.rows else {}
         return from_row(self.flat_observations, self.rows["obs"][row]), info
@@ -88,7 +90,7 @@ class Replay(gym.Env):
 )
 def test_the_environment_gets_the_trainers_actions(name, words, tmp_path):
     export = case(name).export(tmp_path / "renamed", *words)
-    env = Replay(export, case(name).rows)
+    env = RecordedRowsEnv(export, case(name).rows)
     episodes = sum(env.starts[:-1])
     evaluation = sb2jvm.evaluate(export, env, episodes, seed=7)
     case(name).assert_actions(env.actions)
@@ -103,7 +105,7 @@ def test_digits_beyond_a_float_reach_the_policy(tmp_path):
     steps = [layers.Normalize(np.full(2, now), np.ones(2))]
     policy = Policy("", "", space, spaces.Discrete(2), steps, [], [Choice([], [2])])
     export = write(policy, Output(tmp_path / "model.onnx"), "", "", [])
-    env = Replay(export.path, {"obs": now + np.array([[1.0, 2], [2, 1]])})
+    env = RecordedRowsEnv(export.path, {"obs": now + np.array([[1.0, 2], [2, 1]])})
     sb2jvm.evaluate(export, env, 1)
     assert np.ravel(env.actions).tolist() == [1, 0]
 
@@ -113,18 +115,18 @@ def test_samples_follow_the_trainers_probabilities_and_the_seed(tmp_path):
     export = model.export(tmp_path / "model.onnx", "--sampling")
     row = model.rows["probs"].max(axis=1).argmin()
 
-    def drawn(seed):
-        env = Replay(export, {"obs": np.tile(model.rows["obs"][row], (1500, 1))})
+    def sampled_actions(seed):
+        env = RecordedRowsEnv(export, {"obs": np.tile(model.rows["obs"][row], (1500, 1))})
         sb2jvm.evaluate(export, env, 1, seed, sample=True)
         return np.ravel(env.actions).astype(int)
 
-    probabilities, first = model.rows["probs"][row], drawn(0)
+    probabilities, first = model.rows["probs"][row], sampled_actions(0)
     np.testing.assert_allclose(np.bincount(first, minlength=len(probabilities)) / 1500, probabilities, atol=0.04)
-    assert (drawn(0) == first).all() and (drawn(1) != first).any()
+    assert (sampled_actions(0) == first).all() and (sampled_actions(1) != first).any()
 
 
-def balancer(steps=()):
-    """A CartPole policy that pushes towards the side to which the pole falls."""
+def cartpole_balancing_policy(steps=()):
+    """Returns a CartPole policy that pushes the cart towards the side to which the pole falls."""
     space = described(gym.make("CartPole-v1").observation_space)
     lean = np.float32([0.1, 0.5, 10, 2])
     network = [layers.Dense(np.column_stack([-lean, lean]), np.zeros(2, np.float32))]
@@ -133,7 +135,7 @@ def balancer(steps=()):
 
 @pytest.fixture
 def cartpole(tmp_path):
-    return write(balancer(), Output(tmp_path / "cartpole.onnx"), "", "", []).path
+    return write(cartpole_balancing_policy(), Output(tmp_path / "cartpole.onnx"), "", "", []).path
 
 
 def test_at_least_gates_on_the_mean_return(cartpole, tmp_path):
@@ -142,7 +144,7 @@ def test_at_least_gates_on_the_mean_return(cartpole, tmp_path):
     assert "Episode 2 of 2: return 500 in 500 steps" in result.stderr
     for words in ["mean return  500", "431.5, over its last episodes, with sampled actions", "found nothing"]:
         assert words in result.stdout
-    blind = replace(balancer([layers.Affine(1, 1)]), training_return=None)
+    blind = replace(cartpole_balancing_policy([layers.Affine(1, 1)]), training_return=None)
     export = write(blind, Output(tmp_path / "blind.onnx"), "", "", []).path
     result = run("evaluate", export, "--env", "CartPole-v1", "--at-least", 100)
     assert result.exit_code == 1
@@ -150,7 +152,7 @@ def test_at_least_gates_on_the_mean_return(cartpole, tmp_path):
 
 
 def test_the_mean_and_the_spread_are_those_of_the_returns(tmp_path):
-    export = write(balancer([layers.Affine(1, 1)]), Output(tmp_path / "blind.onnx"), "", "", [])
+    export = write(cartpole_balancing_policy([layers.Affine(1, 1)]), Output(tmp_path / "blind.onnx"), "", "", [])
     evaluation = sb2jvm.evaluate(export, "CartPole-v1")
     assert len(evaluation.returns) == 10 and evaluation.std > 0
     assert (evaluation.mean, evaluation.std) == pytest.approx((np.mean(evaluation.returns), np.std(evaluation.returns)))
@@ -170,7 +172,7 @@ def test_a_users_function_makes_the_environment_and_the_check_finds_its_degrees(
 
 
 def test_a_java_simulator_plays_in_a_jvm(cartpole, tmp_path):
-    command = ["evaluate", cartpole, "--classpath", compile_into(tmp_path / "classes"), "--episodes", 2]
+    command = ["evaluate", cartpole, "--classpath", compile_simulators_into(tmp_path / "classes"), "--episodes", 2]
     result = run(*command, "--java-env", "CartPoleEnv", "--at-least", 501)
     assert result.exit_code == 1, result.output
     assert "Episode 2 of 2: return 500 in 500 steps" in result.stderr
@@ -179,7 +181,7 @@ def test_a_java_simulator_plays_in_a_jvm(cartpole, tmp_path):
 
 
 def test_a_tilde_is_the_home_folder(cartpole, tmp_path, monkeypatch):
-    compile_into(tmp_path / "classes")
+    compile_simulators_into(tmp_path / "classes")
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder().parent))
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
@@ -217,8 +219,8 @@ def test_a_mistake_in_the_command_is_named(words, expected, cartpole):
     assert expected in refusal("evaluate", cartpole, *words)
 
 
-class Faulty(Noise):
-    """Its third step gives what `fault` makes of the right result."""
+class FaultyThirdStepEnv(Noise):
+    """This environment corrupts its third step, by passing that step's result through the function `fault`."""
 
     def __init__(self, fault=None, action_space=None):
         super().__init__(action_space=action_space or gym_spaces.Discrete(2))
@@ -232,12 +234,15 @@ class Faulty(Noise):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        (Faulty(lambda *result: 1 / 0), "after 2 steps of the episode with the seed 0.*step raised ZeroDivisionError"),
-        (Faulty(lambda obs, *rest: (obs * [1, np.nan, 1, 1], *rest)), r"observation\[1\] is nan"),
-        (Faulty(lambda obs, *rest: (obs[:1], *rest)), "does not fit the environment's own space"),
-        (Faulty(lambda obs, reward, *rest: (obs, None, *rest)), "reward is None"),
-        (Faulty(lambda *result: result[:4]), "five values"),
-        (Faulty(action_space=gym_spaces.Discrete(3)), r"action space is Discrete\(3\)"),
+        (
+            FaultyThirdStepEnv(lambda *result: 1 / 0),
+            "after 2 steps of the episode with the seed 0.*step raised ZeroDivisionError",
+        ),
+        (FaultyThirdStepEnv(lambda obs, *rest: (obs * [1, np.nan, 1, 1], *rest)), r"observation\[1\] is nan"),
+        (FaultyThirdStepEnv(lambda obs, *rest: (obs[:1], *rest)), "does not fit the environment's own space"),
+        (FaultyThirdStepEnv(lambda obs, reward, *rest: (obs, None, *rest)), "reward is None"),
+        (FaultyThirdStepEnv(lambda *result: result[:4]), "five values"),
+        (FaultyThirdStepEnv(action_space=gym_spaces.Discrete(3)), r"action space is Discrete\(3\)"),
         (gym.make_vec("CartPole-v1", 2), "Expected one Gymnasium environment"),
     ],
 )
@@ -249,14 +254,14 @@ def test_a_faulty_environment_is_named(env, expected, cartpole):
 def test_other_bounds_of_an_action_and_another_image_layout_do_not_fit(tmp_path):
     model = case("sb2/td3-box")
     export = model.export(tmp_path / "model.onnx")
-    env = Replay(export, model.rows)
+    env = RecordedRowsEnv(export, model.rows)
     low, high = env.action_space.low, env.action_space.high
     for bounds in [(low - 1, high), (low, high + 1)]:
         env.action_space = gym_spaces.Box(*bounds, dtype=np.float64)
         with pytest.raises(sb2jvm.Refusal, match="action space is"):
             sb2jvm.evaluate(export, env)
     model = case("sb2/ppo2-cnn")
-    env = Replay(model.export(export), model.rows)
+    env = RecordedRowsEnv(model.export(export), model.rows)
     env.observation_space = gym_spaces.Box(0, 255, env.observation_space.shape[::-1])
     with pytest.raises(sb2jvm.Refusal, match="observation space is"):
         sb2jvm.evaluate(export, env)
@@ -272,4 +277,4 @@ def test_what_java_would_refuse_is_refused(tmp_path):
     ]:
         export = model.export(tmp_path / "model.onnx")
         with pytest.raises(sb2jvm.Refusal, match=expected):
-            sb2jvm.evaluate(export, Replay(export, rows))
+            sb2jvm.evaluate(export, RecordedRowsEnv(export, rows))

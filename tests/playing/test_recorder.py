@@ -1,4 +1,4 @@
-"""Python's and Java's `Recorder` save what the environment emitted and received."""
+"""These tests check that Python's and Java's `Recorder` save what the environment emitted and received."""
 
 import copy
 import os
@@ -26,7 +26,7 @@ from scripted_gym import VECTOR, Noise, run
 CHOICES = spaces.MultiDiscrete([2, 3])
 
 
-def saved(recorder, path):
+def save_and_read_rows(recorder, path):
     recorder.save(path)
     return read_rows(path)
 
@@ -44,7 +44,7 @@ def saved(recorder, path):
 def test_the_rows_are_what_the_environment_saw(space, tmp_path):
     recorder = sb2jvm.Recorder(Noise(space, spaces.Dict(move=VECTOR, press=CHOICES)))
     run(wrappers.FlattenObservation(recorder), 17)
-    rows, expected = saved(recorder, tmp_path / "rows.any"), recorder.unwrapped.recorded()
+    rows, expected = save_and_read_rows(recorder, tmp_path / "rows.any"), recorder.unwrapped.recorded()
     assert rows.keys() == {*expected, "prev_reward"}
     for name in expected:
         np.testing.assert_array_equal(rows[name], expected[name])
@@ -52,12 +52,12 @@ def test_the_rows_are_what_the_environment_saw(space, tmp_path):
     assert not inspect_env(recorder).steps
 
 
-class Asked(Noise):
+class EnvWithMaskMethod(Noise):
     def action_masks(self):
         return [np.arange(2) == self.time % 2, np.ones(3)]
 
 
-class Told(Noise):
+class EnvWithMaskInInfo(Noise):
     def reset(self, **options):
         return super().reset()[0], {"action_mask": (np.int8([1, 0]), np.ones(3, np.int8))}
 
@@ -65,11 +65,11 @@ class Told(Noise):
         return *super().step(action)[:4], {"action_mask": (np.arange(2) == self.time % 2, np.ones(3))}
 
 
-@pytest.mark.parametrize("kind", [Asked, Told])
+@pytest.mark.parametrize("kind", [EnvWithMaskMethod, EnvWithMaskInInfo])
 def test_each_row_has_the_mask_of_its_observation(kind, tmp_path):
     recorder = sb2jvm.Recorder(kind(VECTOR, CHOICES))
     run(recorder, 3)
-    masks = saved(recorder, tmp_path / "rows.npz")["mask"]
+    masks = save_and_read_rows(recorder, tmp_path / "rows.npz")["mask"]
     np.testing.assert_array_equal(masks, [[1, 0, 1, 1, 1], [0, 1, 1, 1, 1], [1, 0, 1, 1, 1]])
 
 
@@ -81,11 +81,11 @@ def test_after_clear_the_rows_start_with_an_episode(tmp_path):
     with pytest.raises(sb2jvm.Refusal, match="has seen no step"):
         recorder.save(tmp_path / "rows.npz")
     run(recorder, 2)
-    assert saved(recorder, tmp_path / "rows.npz")["episode_start"].tolist() == [True, False]
+    assert save_and_read_rows(recorder, tmp_path / "rows.npz")["episode_start"].tolist() == [True, False]
 
 
-class Masker(gym.Wrapper):
-    """Works as sb3-contrib's ActionMasker does: its function gets the environment within."""
+class MaskingWrapper(gym.Wrapper):
+    """This wrapper works like sb3-contrib's ActionMasker: it computes the mask from the environment that it wraps."""
 
     def action_masks(self):
         return [np.arange(2) == self.env.time % 2, np.ones(3)]
@@ -99,10 +99,10 @@ def test_a_source_of_masks_that_has_none_is_refused():
 
 def test_the_mask_of_a_wrapper_outside_is_recorded_on_request(tmp_path):
     recorder = sb2jvm.Recorder(Noise(VECTOR, CHOICES))
-    env = wrappers.RecordEpisodeStatistics(Masker(recorder))
+    env = wrappers.RecordEpisodeStatistics(MaskingWrapper(recorder))
     recorder.take_masks_from(env)
     run(env, 3)
-    assert saved(recorder, tmp_path / "rows.npz")["mask"][:, 0].tolist() == [True, False, True]
+    assert save_and_read_rows(recorder, tmp_path / "rows.npz")["mask"][:, 0].tolist() == [True, False, True]
     env.set_wrapper_attr("goal", 4)
     assert recorder.unwrapped.goal == copy.deepcopy(recorder).goal == 4
 
@@ -119,7 +119,7 @@ def test_the_recorder_keeps_what_fits_and_says_so(room, steps, kept, tmp_path):
     recorder = sb2jvm.Recorder(Noise(IMAGE), max_bytes=room * 10_600)
     run(recorder, steps)
     with pytest.warns(UserWarning, match=f"holds {len(kept)} of the {steps} steps"):
-        rows = saved(recorder, tmp_path / "rows.npz")
+        rows = save_and_read_rows(recorder, tmp_path / "rows.npz")
     for name, column in recorder.unwrapped.recorded().items():
         np.testing.assert_array_equal(rows[name], column[list(kept)])
 
@@ -127,13 +127,13 @@ def test_the_recorder_keeps_what_fits_and_says_so(room, steps, kept, tmp_path):
 def test_a_cut_episode_gains_no_rows_when_another_environment_frees_room(tmp_path):
     episodes, image = RecordedEpisodes(max_bytes=2 * 10_600), np.zeros(10_000, np.uint8)
     for env_index in (0, 1):
-        episodes.start(env_index, image, None)
-    for env_index, action in [(1, 10), (0, 20), (0, 21)]:  # The third row does not fit.
+        episodes.start_episode(env_index, image, None)
+    for env_index, action in [(1, 10), (0, 20), (0, 21)]:  # The third step does not fit into the memory limit.
         episodes.add_action(env_index, np.float32([action]), None)
-    episodes.start(1, image, None)
+    episodes.start_episode(1, image, None)
     episodes.add_action(0, np.float32([22]), None)
     with pytest.warns(UserWarning, match="holds 2 of the 4 steps"):
-        assert saved(episodes, tmp_path / "rows.npz")["action"].ravel().tolist() == [10, 20]
+        assert save_and_read_rows(episodes, tmp_path / "rows.npz")["action"].ravel().tolist() == [10, 20]
 
 
 def test_a_vector_environment_of_gymnasium_is_refused():
@@ -142,7 +142,7 @@ def test_a_vector_environment_of_gymnasium_is_refused():
 
 
 def record_in_java(export, rows, path, max_bytes=None):
-    """Plays the rows in Java as an application would. Gives the counts of steps saved and seen."""
+    """Records the given steps in Java as an application would. Returns how many steps were saved and seen."""
     with load_policy(export) as policy:
         recorder = JClass("org.sb2jvm.Recorder")(*([max_bytes] if max_bytes else []))
         runner = policy.newRunner()
@@ -153,7 +153,7 @@ def record_in_java(export, rows, path, max_bytes=None):
                 recorder.reset()
             arrays = [*arguments, runner.getAction(*arguments)]
             recorder.add(*arrays)
-            for array in arrays:  # An application may reuse its arrays.
+            for array in arrays:  # The arrays are zeroed, since an application may reuse them after recording.
                 array[:] = np.zeros_like(array)
         return int(recorder.save(JClass("java.io.File")(str(path)).toPath())), int(recorder.stepsSeen())
 

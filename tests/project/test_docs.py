@@ -1,4 +1,4 @@
-"""The docs' samples work as they stand. doc_samples.py says what they may assume."""
+"""These tests run the code samples in the docs as they stand. doc_samples.py says what a sample may assume."""
 
 import json
 import os
@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 
 from cases import run
-from doc_samples import samples
+from doc_samples import find_doc_samples
 from environments.build import interpreter
 from java_programs import run_statements
 from jvm_worker import LIBRARIES, ROOT
 from onnx_replay import replay
 
-EXCERPTS = [sample for sample in samples() if "excerpt" in sample.tags]
-PROGRAMS = [sample for sample in samples() if not sample.tags.keys() & {"excerpt", "after"}]
+EXCERPTS = [sample for sample in find_doc_samples() if "excerpt" in sample.tags]
+PROGRAMS = [sample for sample in find_doc_samples() if not sample.tags.keys() & {"excerpt", "after"}]
 ACTOR_RECORDERS = ROOT / "tests" / "recorders" / "actors"
 TRAINERS_IN_CI = ("cleanrl", "rsl_rl")
 IMPORT = re.compile(r"^import .*;", re.MULTILINE)
-# Fields, so that a sample may declare the same names.
+# These variables are declared as Java fields, so that a sample may declare local variables of the same names.
 PREDEFINED = """
     static Policy policy = Policy.load(Path.of("model.onnx"));
     static PolicyRunner runner = policy.newRunner(), agent = policy.newRunner();
@@ -32,16 +32,17 @@ PREDEFINED = """
 """
 
 
-def written_in(language):
-    return [
-        pytest.param(sample, id=sample.place, marks=[pytest.mark.trainers] * ("trainer" in sample.tags))
-        for sample in PROGRAMS
-        if sample.language == language
-    ]
+def samples_written_in(language):
+    parameters = []
+    for sample in PROGRAMS:
+        if sample.language == language:
+            marks = [pytest.mark.trainers] if "trainer" in sample.tags else []
+            parameters.append(pytest.param(sample, id=sample.place, marks=marks))
+    return parameters
 
 
-def after_each_case():
-    for sample in samples():
+def samples_that_follow_training():
+    for sample in find_doc_samples():
         if "after" in sample.tags:
             recorder, names = sample.tags["after"].split(":")
             marks = [pytest.mark.trainers]
@@ -50,18 +51,19 @@ def after_each_case():
             yield from (pytest.param(sample, recorder, name, id=name, marks=marks) for name in names.split(","))
 
 
-def run_python(code, folder, trainer, runner=()):
+def run_python_sample(code, folder, trainer, runner=()):
     (folder / "sample.py").write_text(code, "utf-8")
     python = interpreter(trainer) if trainer else sys.executable
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "CASES": str(folder), "OMP_NUM_THREADS": "1"}
-    environment.pop("TF2_BEHAVIOR", None)  # Another test's TensorFlow 2 sets this, and it breaks TensorFlow 1.
+    # TensorFlow 2 in another test sets the variable TF2_BEHAVIOR, which breaks TensorFlow 1.
+    environment.pop("TF2_BEHAVIOR", None)
     done = subprocess.run([python, *runner, "sample.py"], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("sample", written_in("java"))
+@pytest.mark.parametrize("sample", samples_written_in("java"))
 def test_a_java_sample_compiles_and_runs(sample, tmp_path):
-    sample.prepare(tmp_path)
+    sample.write_files_for_sample(tmp_path)
     header = "".join(["import org.sb2jvm.*;", *IMPORT.findall(sample.code)])
     statements = IMPORT.sub("", sample.code) + 'System.out.println("finished");'
     lines = run_statements(
@@ -70,15 +72,17 @@ def test_a_java_sample_compiles_and_runs(sample, tmp_path):
     assert lines[-1].endswith("finished")
 
 
-@pytest.mark.parametrize("sample", written_in("python"))
+@pytest.mark.parametrize("sample", samples_written_in("python"))
 def test_a_python_sample_runs(sample, tmp_path):
-    sample.prepare(tmp_path)
-    run_python(sample.code, tmp_path, sample.tags.get("trainer"))
+    sample.write_files_for_sample(tmp_path)
+    run_python_sample(sample.code, tmp_path, sample.tags.get("trainer"))
 
 
-@pytest.mark.parametrize(("sample", "recorder", "name"), list(after_each_case()))
+@pytest.mark.parametrize(("sample", "recorder", "name"), list(samples_that_follow_training()))
 def test_a_trainers_lines_export_what_it_played(sample, recorder, name, tmp_path):
-    run_python(sample.code, tmp_path, sample.tags["trainer"], [ACTOR_RECORDERS / "run_sample.py", recorder, name])
+    run_python_sample(
+        sample.code, tmp_path, sample.tags["trainer"], [ACTOR_RECORDERS / "run_sample.py", recorder, name]
+    )
     rows = dict(np.load(tmp_path / name / "expected.npz"))
     np.testing.assert_allclose(replay(tmp_path / "policy.onnx", rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
 
@@ -95,7 +99,7 @@ def test_a_trainers_lines_export_what_it_played(sample, recorder, name, tmp_path
     ],
 )
 def test_a_trainers_lines_are_refused_under_another_setting(name, settings, right_word, tmp_path, monkeypatch):
-    sample, recorder, _ = next(each.values for each in after_each_case() if each.id == name)
+    sample, recorder, _ = next(each.values for each in samples_that_follow_training() if each.id == name)
     monkeypatch.setenv("SETTINGS", json.dumps(settings))
     lines, _, call = sample.code.strip().rpartition("\n")
     advice = f'With returns="{right_word}"' if right_word else "leaves out something"
@@ -107,7 +111,7 @@ except sb2jvm.Refusal as refusal:
 else:
     raise SystemExit("The export was not refused.")
 {call.replace("unit", right_word) if right_word else ""}"""
-    run_python(code, tmp_path, "other_actors", [ACTOR_RECORDERS / "run_sample.py", recorder, name])
+    run_python_sample(code, tmp_path, "other_actors", [ACTOR_RECORDERS / "run_sample.py", recorder, name])
     if right_word:
         rows = dict(np.load(tmp_path / name / "expected.npz"))
         np.testing.assert_allclose(replay(tmp_path / "policy.onnx", rows)["action"], rows["action"], 1e-4, 1e-5)
@@ -123,7 +127,7 @@ def test_an_excerpt_stands_in_its_file(sample):
 def test_rows_recorded_on_python_36_as_the_docs_say_pass_verify(tmp_path):
     (recorder,) = (sample for sample in PROGRAMS if "class Recorder" in sample.code)
     training = 'from stable_baselines import PPO2; PPO2("MlpPolicy", "CartPole-v1", seed=0).save("model.pkl")'
-    run_python(f"{training}\n{recorder.code}", tmp_path, "sb2_py36")
+    run_python_sample(f"{training}\n{recorder.code}", tmp_path, "sb2_py36")
     assert run("export", tmp_path / "model.pkl", "-o", tmp_path / "model.onnx").exit_code == 0
     result = run("verify", tmp_path / "model.onnx", "--against", tmp_path / "rows.npz")
     assert result.exit_code == 0, result.output

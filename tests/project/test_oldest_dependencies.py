@@ -1,4 +1,4 @@
-"""Exports run on the oldest Python and the oldest dependencies that pyproject.toml allows."""
+"""These tests check that exports run on the oldest Python and dependencies that pyproject.toml allows."""
 
 import json
 import os
@@ -31,7 +31,7 @@ for words in json.loads(sys.argv[1]):
 """
 
 
-def run_commands(folder, *commands):
+def run_commands_on_oldest_versions(folder, *commands):
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
     words = [interpreter("oldest"), "-c", RUN_COMMANDS, json.dumps(commands, default=str)]
     done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
@@ -51,7 +51,9 @@ def test_the_pins_are_the_projects_floors():
 def test_a_checkpoint_of_each_trainer_is_exported(tmp_path):
     cases = {tmp_path / f"{index}.onnx": case(name) for index, name in enumerate(CASES)}
     commands = [["export", each.checkpoint, *each.options, "-o", out] for out, each in cases.items()]
-    run_commands(tmp_path, *commands, ["inspect", "0.onnx"], ["export", case(CASES[1]).checkpoint, "--format", "jar"])
+    run_commands_on_oldest_versions(
+        tmp_path, *commands, ["inspect", "0.onnx"], ["export", case(CASES[1]).checkpoint, "--format", "jar"]
+    )
     for out, each in cases.items():
         assert_parity(each, out)
 
@@ -64,6 +66,8 @@ def test_an_actor_takes_the_weights_beside_it_and_not_those_in_the_current_folde
         model = model_of([1, 4], "y = MatMul(x, w)", w=own)
         onnx.save(model, path, save_as_external_data=True, location="actor.onnx.data", size_threshold=0)
     spaces = ["--observation-space", "Box(-9,9,(4,))", "--action-space", "Box(-inf,inf,(2,))"]
-    run_commands(tmp_path, ["export", "best/actor.onnx", *spaces, "--returns", "action", "-o", "out.onnx"])
+    run_commands_on_oldest_versions(
+        tmp_path, ["export", "best/actor.onnx", *spaces, "--returns", "action", "-o", "out.onnx"]
+    )
     rows = np.eye(4, dtype=np.float32)
     np.testing.assert_allclose(replay(tmp_path / "out.onnx", {"obs": rows})["action"], weights[0], rtol=1e-6)

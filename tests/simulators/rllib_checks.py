@@ -1,4 +1,4 @@
-"""JavaEnv in RLlib's env runner, which a worker process builds from a pickled config. No cluster is started."""
+"""This test runs JavaEnv in RLlib's env runner, built from a pickled config in a worker process, with no cluster."""
 
 import multiprocessing
 import os

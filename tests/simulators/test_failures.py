@@ -1,4 +1,4 @@
-"""Whatever goes wrong in the JVM reaches Python as a plain error, and no JVM is left behind."""
+"""These tests check that any failure in the JVM reaches Python as a plain error, and leaves no JVM behind."""
 
 import os
 import signal
@@ -19,17 +19,17 @@ BEHAVE, PRINT, THROW, EXIT, SLEEP = 0, 1, 2, 6, 7
 
 
 @pytest.fixture(scope="module")
-def unruly(classes):
+def misbehaving_env(classes):
     with sb2jvm.JavaEnv("Unruly", classes) as env:
         yield env
 
 
-def process_of(env):
+def reset_and_get_jvm_pid(env):
     return int(env.reset()[0][0])
 
 
-def ends_soon(pid):
-    """A process whose parent has died may stay a zombie."""
+def process_ends_soon(pid):
+    """Returns whether the process ends within 20 s. A zombie counts as ended, since an orphan may stay one."""
     for _ in range(200):
         state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
         if state.strip()[:1] in ("", "Z"):
@@ -52,55 +52,57 @@ def ends_soon(pid):
         (float("nan"), r"action\[0\] is NaN"),
     ],
 )
-def test_a_failed_step_says_why_and_needs_a_reset(unruly, action, message):
-    before = process_of(unruly)
+def test_a_failed_step_says_why_and_needs_a_reset(misbehaving_env, action, message):
+    before = reset_and_get_jvm_pid(misbehaving_env)
     with pytest.raises(sb2jvm.JavaError, match=message):
-        unruly.step(action)
+        misbehaving_env.step(action)
     with pytest.raises(sb2jvm.JavaError, match="Call reset"):
-        unruly.step(BEHAVE)
-    assert process_of(unruly) == before
+        misbehaving_env.step(BEHAVE)
+    assert reset_and_get_jvm_pid(misbehaving_env) == before
 
 
-def test_an_action_of_the_wrong_length_costs_no_episode(unruly):
-    unruly.reset()
+def test_an_action_of_the_wrong_length_costs_no_episode(misbehaving_env):
+    misbehaving_env.reset()
     with pytest.raises(ValueError, match=r"Expected an action of Discrete\(12\), found \[0, 0\]"):
-        unruly.step([0, 0])
-    assert unruly.step(BEHAVE)[1] == 0
+        misbehaving_env.step([0, 0])
+    assert misbehaving_env.step(BEHAVE)[1] == 0
 
 
 @pytest.mark.posix
-def test_a_jvm_that_ends_is_named_and_replaced_at_the_next_reset(unruly):
-    unruly.reset()
+def test_a_jvm_that_ends_is_named_and_replaced_at_the_next_reset(misbehaving_env):
+    misbehaving_env.reset()
     with pytest.raises(sb2jvm.JavaError, match=r"exited with status 3.*System.exit"):
-        unruly.step(EXIT)
-    os.kill(process_of(unruly), signal.SIGKILL)
+        misbehaving_env.step(EXIT)
+    os.kill(reset_and_get_jvm_pid(misbehaving_env), signal.SIGKILL)
     with pytest.raises(sb2jvm.JavaError, match="ended by signal 9"):
-        unruly.step(BEHAVE)
+        misbehaving_env.step(BEHAVE)
 
 
 @pytest.mark.posix
-def test_ctrl_c_ends_a_slow_step(unruly):
-    pid = process_of(unruly)
+def test_ctrl_c_ends_a_slow_step(misbehaving_env):
+    pid = reset_and_get_jvm_pid(misbehaving_env)
     threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores SIGINT.
+    # The SIGINT handler is set explicitly, since a test run in the background ignores that signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            unruly.step(SLEEP)
+            misbehaving_env.step(SLEEP)
     finally:
         signal.signal(signal.SIGINT, handler)
-    assert ends_soon(pid)
-    assert process_of(unruly) != pid
+    assert process_ends_soon(pid)
+    assert reset_and_get_jvm_pid(misbehaving_env) != pid
 
 
 @pytest.mark.posix
 def test_the_standard_streams_are_the_simulators_own(classes, capfd):
     with sb2jvm.JavaEnv("Unruly", classes, jvm_options=["-verbose:gc"]) as env:
-        pid = process_of(env)
-        assert env.step(PRINT)[1] == -2  # Both reads of the input found its end.
+        pid = reset_and_get_jvm_pid(env)
+        # The reward of -2 means that both of the simulator's reads of standard input found its end.
+        assert env.step(PRINT)[1] == -2
     printed = capfd.readouterr()
     assert printed.out.endswith("to System.out\nto the descriptor\nclosed\n")
     assert "to System.err" in printed.err
-    assert ends_soon(pid)
+    assert process_ends_soon(pid)
 
 
 @pytest.mark.trainers
@@ -127,7 +129,7 @@ env.step({SLEEP})
         pid = int(python.stdout.readline())
         assert python.stdout.readline() == "sleeping\n"
         python.kill()
-        assert ends_soon(pid)
+        assert process_ends_soon(pid)
         assert not list(tmp_path.iterdir())
 
 

@@ -1,4 +1,4 @@
-"""An export plays wholly in the JVM."""
+"""These tests play an export in a Java simulator, with both in one JVM."""
 
 import pytest
 
@@ -9,16 +9,18 @@ from sb2jvm.environments.java.playing import play_in_jvm
 
 
 @pytest.fixture(scope="module")
-def export(tmp_path_factory):
+def cartpole_jar(tmp_path_factory):
     jar = tmp_path_factory.mktemp("export") / "CartPole.jar"
     assert run("export", ROOT / "examples/cartpole/model.pkl", "--format", "jar", "-o", jar).exit_code == 0
     return jar
 
 
-def test_each_episode_is_reported_as_it_ends(export, classes):
+def test_each_episode_is_reported_as_it_ends(cartpole_jar, classes):
     seen = []
     settings = {"episodes": 2, "seed": 0, "sample": False, "max_steps": 500}
-    play = play_in_jvm(export, "CartPoleEnv", classes, **settings, on_episode=lambda *episode: seen.append(episode))
+    play = play_in_jvm(
+        cartpole_jar, "CartPoleEnv", classes, **settings, on_episode=lambda *episode: seen.append(episode)
+    )
     assert seen == list(zip(play.returns, play.lengths, strict=True)) == [(500, 500)] * 2
     assert play.findings == []
 
@@ -30,6 +32,6 @@ def test_each_episode_is_reported_as_it_ends(export, classes):
         ("Queue", r"^Queue: The simulator's observation space is Box.*, but the policy's is Box"),
     ],
 )
-def test_an_endless_episode_or_another_space_is_refused(export, classes, name, message):
+def test_an_endless_episode_or_another_space_is_refused(cartpole_jar, classes, name, message):
     with pytest.raises(sb2jvm.Refusal, match=message):
-        play_in_jvm(export, name, classes, episodes=1, seed=3, sample=False, max_steps=499)
+        play_in_jvm(cartpole_jar, name, classes, episodes=1, seed=3, sample=False, max_steps=499)

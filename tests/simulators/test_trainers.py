@@ -1,4 +1,4 @@
-"""Runs the checks that need a real trainer, in that trainer's interpreter."""
+"""This test runs the Java environments' checks that need a real trainer, in that trainer's interpreter."""
 
 from pathlib import Path
 

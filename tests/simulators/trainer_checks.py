@@ -1,4 +1,4 @@
-"""The Java environments under Stable-Baselines3 and PettingZoo. test_trainers.py runs this in their interpreter."""
+"""These tests use the Java environments with Stable-Baselines3 and PettingZoo. test_trainers.py runs them."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def classes():
 
 
 @pytest.fixture(scope="module")
-def relay(classes):
+def relay_env(classes):
     return sb2jvm.JavaParallelEnv("Relay", classes)
 
 
@@ -39,22 +39,22 @@ def test_the_checker_of_stable_baselines_passes(classes, name):
         check_env(env)
 
 
-def test_the_checker_of_pettingzoo_passes(relay):
-    parallel_api_test(relay, num_cycles=10)
+def test_the_checker_of_pettingzoo_passes(relay_env):
+    parallel_api_test(relay_env, num_cycles=10)
 
 
-def test_agents_join_and_leave(relay):
-    observations, infos = relay.reset(seed=7)
+def test_agents_join_and_leave(relay_env):
+    observations, infos = relay_env.reset(seed=7)
     assert {name: each.tolist() for name, each in observations.items()} == {"a": [0, 0, 7], "b": [0, 1, 7]}
-    assert infos["b"]["action_mask"].tolist() == relay.action_masks()["b"].tolist() == [1, 0, 1]
+    assert infos["b"]["action_mask"].tolist() == relay_env.action_masks()["b"].tolist() == [1, 0, 1]
     with pytest.raises(ValueError, match=r"none for \['b'\]"):
-        relay.step({"a": 1})
+        relay_env.step({"a": 1})
     played = []
-    while relay.agents:
-        observations, rewards, terminations, truncations, _ = relay.step({"a": 1, "b": 2, "c": 0})
+    while relay_env.agents:
+        observations, rewards, terminations, truncations, _ = relay_env.step({"a": 1, "b": 2, "c": 0})
         assert [each[1] for each in observations.values()] == ["abc".index(name) for name in rewards]
         ended = [[name for name in flags if flags[name]] for flags in (terminations, truncations)]
-        played.append((rewards, *ended, relay.agents))
+        played.append((rewards, *ended, relay_env.agents))
     assert played == [
         ({"a": 1, "b": 12, "c": 0}, [], [], ["a", "b", "c"]),
         ({"a": 1, "b": 12, "c": 20}, ["a"], [], ["b", "c"]),
@@ -145,7 +145,7 @@ def test_an_export_earns_in_the_jvm_what_the_model_earns_in_python(classes, name
         expected.append(evaluate_policy(model, env, n_eval_episodes=env.num_envs)[0])
     play = play_in_jvm(tmp_path / "model.onnx", name, classes, episodes=5, seed=5, sample=False, max_steps=9)
     assert play.returns == pytest.approx(expected)
-    if name == "Shop":  # It throws for a drawn action that ignores the mask.
+    if name == "Shop":  # The Shop simulator throws an exception if a sampled action ignores the mask.
         drawn = play_in_jvm(tmp_path / "model.onnx", name, classes, episodes=5, seed=5, sample=True, max_steps=9)
         assert drawn.returns != play.returns
 

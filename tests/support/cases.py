@@ -1,4 +1,4 @@
-"""The parity cases: real checkpoints, each with the actions that the real trainer gave.
+"""This module loads the test cases: real checkpoints, each with the actions that the real trainer gave.
 
 `tests/corpus` is always there. If SB2JVM_CORPUS names another folder of cases, those that it adds are used too.
 """
@@ -18,12 +18,12 @@ REFUSED = 2
 
 
 def run(*words):
-    """Run the command line in this process. An exception that escapes it fails the test."""
+    """Runs the sb2jvm command line in this process. An exception that escapes it fails the test."""
     return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
 
 
 def refusal(*words):
-    """The message of a command that must be refused."""
+    """Runs a command, asserts that sb2jvm refuses it, and returns the error message."""
     result = run(*words)
     assert result.exit_code == REFUSED, result.output
     return result.stderr
@@ -46,7 +46,7 @@ class Case:
         return dict(np.load(self.folder / "expected.npz"))
 
     def copied_to(self, folder):
-        """The same case in a folder where a test may rename, move and damage its files."""
+        """Returns a copy of the test case in a folder where a test may rename, move and damage its files."""
         shutil.copytree(self.folder, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
         return Case(folder)
 

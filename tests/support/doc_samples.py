@@ -1,4 +1,4 @@
-"""The Java and Python samples in README.md and docs/, and the folders that they run in.
+"""This module finds the Java and Python samples in README.md and docs/, and prepares the folders that they run in.
 
 Each sample runs on its own, beside the demo's model.pkl, its exports model.onnx and model-savedmodel, and CartPole.jar.
 Words after a fence's language change that:
@@ -23,7 +23,7 @@ _FENCE = re.compile(r"^ *```(java|python)\b(.*)\n((?s:.*?))^ *```", re.MULTILINE
 
 
 @dataclass
-class Sample:
+class DocSample:
     place: str
     language: str
     tags: dict
@@ -32,7 +32,7 @@ class Sample:
     def __repr__(self):
         return self.place
 
-    def prepare(self, folder):
+    def write_files_for_sample(self, folder):
         if "case" in self.tags:
             copy = case(self.tags["case"]).copied_to(folder)
             source, sampling = [copy.checkpoint, *copy.options], bool(copy.rows.keys() & {"probs", "mean"})
@@ -45,14 +45,15 @@ class Sample:
             ("jar", f"{name}.jar", name),
         ):
             if mention in self.code and not (folder / out).exists():
-                result = run("export", *source, "--format", format, "-o", folder / out, *["--sampling"] * sampling)
+                flags = ["--sampling"] if sampling else []
+                result = run("export", *source, "--format", format, "-o", folder / out, *flags)
                 assert result.exit_code == 0, result.output
 
 
-def samples():
+def find_doc_samples():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         text = page.read_text("utf-8")
         for fence in _FENCE.finditer(text):
             line = text.count("\n", 0, fence.start()) + 1
             tags = dict(word.split("=") for word in fence[2].split())
-            yield Sample(f"{page.name}:{line}", fence[1], tags, textwrap.dedent(fence[3]))
+            yield DocSample(f"{page.name}:{line}", fence[1], tags, textwrap.dedent(fence[3]))

@@ -1,4 +1,4 @@
-"""Builds pickles that name any global, and checkpoints with one part changed."""
+"""This module builds pickles that name any Python global, and checkpoints with one part changed."""
 
 import base64
 import io
@@ -9,28 +9,28 @@ import zipfile
 import numpy as np
 
 
-def _body(value):
+def _pickle_opcodes_of(value):
     return pickle.dumps(value, protocol=3)[2:-1]
 
 
-def _global(path):
+def _global_opcode(path):
     module, _, name = path.rpartition(".")
     return f"c{module}\n{name}\n".encode()
 
 
 def reference(path):
-    """A pickle of the global itself."""
-    return b"\x80\x03" + _global(path) + b"."
+    """Returns a pickle that refers to the Python global with the dotted name `path`."""
+    return b"\x80\x03" + _global_opcode(path) + b"."
 
 
 def call(path, *args):
-    """A pickle that calls the global."""
-    return b"\x80\x03" + _global(path) + _body(args) + b"R."
+    """Returns a pickle that calls the Python global with the dotted name `path`."""
+    return b"\x80\x03" + _global_opcode(path) + _pickle_opcodes_of(args) + b"R."
 
 
 def instance(path, **fields):
-    """A pickle of an object of that class."""
-    return b"\x80\x03" + _global(path) + b")\x81" + _body(fields) + b"b."
+    """Returns a pickle of an object with the given fields, whose class has the dotted name `path`."""
+    return b"\x80\x03" + _global_opcode(path) + b")\x81" + _pickle_opcodes_of(fields) + b"b."
 
 
 def members(archive):
@@ -53,7 +53,7 @@ def npy(array):
 
 
 def with_attributes(checkpoint, **attributes):
-    """A Stable-Baselines zip with some attributes replaced. Bytes are pickles."""
+    """Returns a Stable-Baselines zip with some attributes replaced. A value in bytes is stored as a pickle."""
     content = members(checkpoint)
     data = json.loads(content["data"])
     for key, value in attributes.items():
@@ -62,7 +62,7 @@ def with_attributes(checkpoint, **attributes):
 
 
 def with_variable(checkpoint, name, data):
-    """A Stable-Baselines 2 zip with one variable's `.npy` file replaced."""
+    """Returns a Stable-Baselines 2 zip with one variable's `.npy` file replaced."""
     content = members(checkpoint)
     variables = members(io.BytesIO(content["parameters"]))
     return zipped({**content, "parameters": zipped({**variables, f"{name}.npy": data})})

@@ -1,4 +1,4 @@
-"""Fuzzes one of the parsers with atheris. Any outcome but a result or a refusal is a finding.
+"""This script fuzzes one of sb2jvm's parsers with atheris. Any outcome but a result or a refusal is a bug.
 
     pip install atheris
     python tests/support/fuzz.py pickle -max_total_time=600
@@ -16,7 +16,7 @@ MAX_SEED_BYTES = 60_000
 
 
 def main(target, *flags):
-    # Some modules are imported when first used, so the hook stays on throughout.
+    # atheris instruments imports for the whole run, since sb2jvm imports some modules only on first use.
     with atheris.instrument_imports(include=["sb2jvm", "pickle"]), tempfile.TemporaryDirectory() as folder:
         from fuzz_targets import attempt, seeds
 

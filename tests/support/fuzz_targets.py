@@ -1,4 +1,4 @@
-"""The parsers that fuzz.py tries, with real inputs to start from."""
+"""This module lists the parsers that fuzz.py tests, and real inputs for the fuzzer to start from."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ import numpy as np
 from cases import all_cases, case
 from forgeries import members, zipped
 from sb2jvm.errors import Refusal, reading
-from sb2jvm.exporting import manifest_of
+from sb2jvm.exporting import manifest_for_checkpoint
 from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
@@ -32,7 +32,7 @@ def fuzz_pickle(data):
 
 
 def fuzz_torch(data):
-    """The input is a legacy file, or else the pickle inside a zip, whose CRC would turn every change away."""
+    """Loads the input as a legacy torch file, or else as the pickle in a zip, since a fuzzed zip would fail its CRC."""
     legacy = data.startswith(LEGACY_MAGIC)
     loaded = load_torch(data if legacy else zipped({**TORCH_MEMBERS, TORCH_PICKLE: data}, zipfile.ZIP_STORED))
     for value in loaded.values() if isinstance(loaded, dict) else ():
@@ -52,7 +52,7 @@ def fuzz_space(data):
 def fuzz_checkpoint(data):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "input").write_bytes(data)
-        manifest_of(Path(folder, "input"), Options())
+        manifest_for_checkpoint(Path(folder, "input"), Options())
 
 
 TARGETS = {
@@ -65,7 +65,7 @@ TARGETS = {
 
 
 def attempt(target, data):
-    """Whether the parser took the data."""
+    """Runs the named parser on the data, and returns whether it accepted the data."""
     with suppress(Refusal):
         TARGETS[target](data)
         return True

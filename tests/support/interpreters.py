@@ -1,4 +1,4 @@
-"""Picks the real trainer's environment that loads each case, and runs tests in such an environment."""
+"""This module picks the Python environment whose trainer loads each test case, and runs tests in such environments."""
 
 import functools
 import os
@@ -11,42 +11,44 @@ from environments.build import interpreter
 
 _TESTS = Path(__file__).parents[1]
 
-# By the first word of a case's name. Any other case has its family's environment.
+# This maps the first word of a case's name to a Python environment. Other cases use that of their trainer.
 _ENVIRONMENTS = {"py36": "sb2_py36", "v1": "sb3_legacy", "ray18": "marllib", "module": "ray261"}
-# These releases have no environment of their own, and a later one loads their cases.
+# Ray 1.10 and 2.53 have no Python environment of their own, so a later Ray loads their cases.
 _ENVIRONMENTS |= {"ray110": "ray113", "ray253": "ray261"}
 
 
-def environment_of(case):
+def environment_name_for(case):
     family, first_word = case.folder.parent.name, case.folder.name.partition("-")[0]
     return _ENVIRONMENTS.get(first_word, first_word if family == "rllib" else family)
 
 
 @functools.cache
 def python_for(case):
-    return interpreter(environment_of(case))
+    return interpreter(environment_name_for(case))
 
 
 def with_trainer(case):
-    """The options that load a case with its trainer."""
+    """Returns the command-line options that load a test case with its real trainer."""
     code = ["--code", case.folder / case.facts["code"]] if "code" in case.facts else []
     return ["--python", python_for(case), *code]
 
 
 def each(cases):
-    """Parametrises a test by cases, with the markers of the environments that they need."""
+    """Parametrises a test by cases, each with the pytest markers of the trainer that it needs."""
 
-    def marks(case):
+    def markers_for(case):
         if case.folder.parent.name != "rllib":
             return [pytest.mark.trainers]
-        current = [pytest.mark.current_ray] if environment_of(case) == "ray261" else []
+        current = [pytest.mark.current_ray] if environment_name_for(case) == "ray261" else []
         return [pytest.mark.trainers, pytest.mark.ray, *current]
 
-    return pytest.mark.parametrize("case", [pytest.param(case, id=case.name, marks=marks(case)) for case in cases])
+    return pytest.mark.parametrize(
+        "case", [pytest.param(case, id=case.name, marks=markers_for(case)) for case in cases]
+    )
 
 
 def run_checks(environment, *files, folder, recorders=None, **variables):
-    """Runs test files with pytest in a trainer's interpreter. They may import that family's `recorders`."""
+    """Runs test files with pytest in a trainer's interpreter. They may import from the folder named `recorders`."""
     imported = [_TESTS.parent / "python", _TESTS / "support"]
     if recorders:
         imported.append(_TESTS / "recorders" / recorders)

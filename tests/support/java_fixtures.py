@@ -1,4 +1,4 @@
-"""Export the cases that the JUnit tests use. Gradle runs this: `java_fixtures.py FOLDER`.
+"""This script exports the cases that the JUnit tests use. Gradle runs it as `java_fixtures.py FOLDER`.
 
 Each fixture holds its exports in both formats, and the trainer's recorded rows as CSV.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from cases import case
 
-# The names are those of the enum in Fixture.java.
+# The fixtures' names match the constants of the enum in Fixture.java.
 FIXTURES = {
     "categorical": "sb2/ppo2-zip-named-pkl",
     "bernoulli": "sb2/ppo2-discrete-obs-multibinary",

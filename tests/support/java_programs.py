@@ -1,4 +1,4 @@
-"""Compiles and runs Java with plain `javac` and `java`, as a user without a build tool does."""
+"""This module compiles and runs Java with plain `javac` and `java`, as a user without a build tool does."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ IMPORTS = "".join(
 
 
 def tool(name, *words, folder=None, home=None):
-    """What a JDK's tool prints. It must succeed."""
+    """Runs a JDK tool such as `javac`, asserts that it succeeds, and returns what it printed."""
     command = [(home or find_jdk().home) / "bin" / name, *words]
     done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -21,13 +21,13 @@ def tool(name, *words, folder=None, home=None):
 
 
 def pinned_jdk(release):
-    """The home of conda-forge's JDK, which is installed on first use."""
+    """Returns the home folder of conda-forge's JDK of the given release, which is installed on first use."""
     prefix = interpreter(f"jdk{release}").parents[1]
     return prefix if release == 8 else prefix / "lib" / "jvm"
 
 
 def library(name):
-    """One of the three jars that Gradle built."""
+    """Returns the path of one of the three library jars that Gradle built."""
     return next(LIBRARIES.glob(f"sb2jvm-{name}-*.jar"))
 
 
@@ -46,7 +46,7 @@ def run_main(folder, *jars, home=None, flags=()):
 
 
 def run_statements(statements, folder, *jars, **parts):
-    """The lines that these statements print."""
+    """Compiles and runs Java statements as a main method, and returns the lines that they print."""
     compile_main(statements, folder, *jars, **parts)
     return run_main(folder, *jars, home=parts.get("home"))
 

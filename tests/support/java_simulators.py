@@ -1,4 +1,4 @@
-"""The Java simulators of tests/simulators, compiled as a user would: against the core, which stays off their path."""
+"""This module compiles the test simulators as a user would: against sb2jvm-core, without putting it in the output."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from sb2jvm.jvm.jdk import find_jdk, unpack
 ROOT = Path(__file__).parents[2]
 
 
-def compile_into(folder):
+def compile_simulators_into(folder):
     sources = [*(ROOT / "tests/simulators/java").glob("*.java"), ROOT / "examples/cartpole/CartPoleEnv.java"]
     jdk = find_jdk()
     unpack(jdk.compile({file.name: file.read_bytes() for file in sources}, Core.shipped().classes(jdk)), folder)

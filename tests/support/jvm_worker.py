@@ -1,4 +1,4 @@
-"""A JVM with all three engines, in a process of its own.
+"""This module runs a JVM with the Java, ONNX Runtime and TensorFlow engines in a separate process.
 
 A process gets one JVM with one set of flags, and cannot hold both Python's TensorFlow and Java's.
 """
@@ -22,22 +22,22 @@ def format_for(engine):
     return "savedmodel" if engine == "TENSORFLOW" else "onnx"
 
 
-def _start(flags):
+def _start_jvm_with_flags(flags):
     os.environ["JAVA_TOOL_OPTIONS"] = flags
     start([LIBRARIES / "*"])
 
 
-def _call(function, *arguments):
+def _call_reporting_java_errors(function, *arguments):
     try:
         return function(*arguments)
-    except JException as error:  # It cannot be pickled.
+    except JException as error:  # A Java exception cannot be pickled, so its stack trace is sent to the test as text.
         raise AssertionError(error.stacktrace()) from None
 
 
 @contextmanager
 def worker(flags):
-    """Gives `call(function, *arguments)`, which runs a module-level function beside the JVM."""
+    """Yields `call(function, *arguments)`, which runs a module-level function in the process that has the JVM."""
     assert any(LIBRARIES.glob("sb2jvm-core-*.jar")), f"{LIBRARIES} is missing. Run `gradle installLibs`."
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(_start, flags).result()
-        yield lambda function, *arguments: pool.submit(_call, function, *arguments).result()
+        pool.submit(_start_jvm_with_flags, flags).result()
+        yield lambda function, *arguments: pool.submit(_call_reporting_java_errors, function, *arguments).result()

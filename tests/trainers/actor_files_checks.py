@@ -1,4 +1,4 @@
-"""The lines that refusals and the docs give for torch's files. This runs in a trainer's Python."""
+"""These tests run the code that refusals and the docs suggest for torch files. They need a trainer's Python."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,8 @@ import sb2jvm
 from onnx_replay import replay
 
 
-class Remembering(torch.nn.Module):
-    """It keeps its memory in buffers, as Unitree's and legged_gym's TorchScript files do."""
+class LstmWithStateInBuffers(torch.nn.Module):
+    """This module keeps its LSTM state in buffers, as Unitree's and legged_gym's TorchScript files do."""
 
     def __init__(self):
         super().__init__()
@@ -25,7 +25,7 @@ class Remembering(torch.nn.Module):
         return self.actor(out.squeeze(0))
 
 
-def network():
+def small_mlp():
     return torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 2))
 
 
@@ -47,18 +47,18 @@ def assert_plays_like(module):
 @pytest.mark.parametrize("kind", SAVERS)
 def test_the_lines_that_a_refusal_prints_export_the_file(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    module = network()
+    module = small_mlp()
     SAVERS[kind](module, "it's mine.pt")
     with pytest.raises(sb2jvm.Refusal, match=kind) as raised:
         sb2jvm.export(".")
     lines = [line.strip() for line in str(raised.value).splitlines() if line.startswith("    ")]
-    exec("\n".join(lines), {"env": ENV, "WORD": "action", "YourNetwork": network})
+    exec("\n".join(lines), {"env": ENV, "WORD": "action", "YourNetwork": small_mlp})
     assert_plays_like(module)
 
 
 def test_the_docs_pass_the_memory_in_a_torchscript_files_buffers_as_state(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    original, env = Remembering(), ENV
+    original, env = LstmWithStateInBuffers(), ENV
     torch.jit.script(original).save("policy.pt")
 
     module = torch.jit.load("policy.pt")

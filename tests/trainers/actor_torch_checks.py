@@ -1,4 +1,4 @@
-"""`export_actor` on torch code. test_actor_torch.py runs this file in an interpreter that has torch."""
+"""These tests call `export_actor` on torch code. test_actor_torch.py runs them in an interpreter that has torch."""
 
 import copy
 import logging
@@ -26,7 +26,7 @@ STARTS = np.arange(24) % 9 == 0
 
 @pytest.fixture(autouse=True)
 def exporter(request, monkeypatch):
-    """The current exporter takes a second for any network, so only the tests that are about it may use it."""
+    """Selects torch's TorchScript ONNX exporter by default, since the newer one takes a second for any network."""
     torch.manual_seed(0)
     name = getattr(request, "param", "by_torchscript")
     if name != "either":
@@ -46,14 +46,14 @@ def mlp(inputs=4, outputs=2):
     return nn.Sequential(nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, outputs))
 
 
-def assert_gives(out, expected, obs=OBSERVATIONS, **rows):
+def assert_export_gives(out, expected, obs=OBSERVATIONS, **rows):
     actions = replay(out, {"obs": obs, "episode_start": STARTS, **rows})["action"]
     expected = expected.detach().numpy() if isinstance(expected, torch.Tensor) else expected
     np.testing.assert_allclose(actions, np.reshape(expected, actions.shape), rtol=1e-4, atol=1e-5)
 
 
-class Counting(nn.Module):
-    """A normaliser that learns whenever it is used in training mode, and not through `forward`."""
+class LearningNormalizer(nn.Module):
+    """This normaliser updates its mean whenever it is used in training mode, and is not called through `forward`."""
 
     def __init__(self):
         super().__init__()
@@ -66,9 +66,9 @@ class Counting(nn.Module):
         return obs - self.mean
 
 
-class Agent:
+class AgentInTraining:
     def __init__(self):
-        self.normalizer = Counting()
+        self.normalizer = LearningNormalizer()
         self.net = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 2))
         self.log_std = nn.Parameter(torch.zeros(2))
         self.gain = nn.Parameter(torch.tensor([1.5, -0.5]))
@@ -78,7 +78,7 @@ class Agent:
         return distribution.sample(), distribution.mean
 
 
-def process_state():
+def snapshot_global_state():
     return (
         torch.get_rng_state().tolist(),
         np.random.get_state()[1].tolist(),
@@ -96,22 +96,22 @@ def process_state():
 
 @with_each_exporter
 def test_an_agent_in_training_is_exported_and_left_as_it_was(out, capfd):
-    agent = Agent()
+    agent = AgentInTraining()
     agent.net[0].eval()
     modes, weights = [part.training for part in agent.net.modules()], copy.deepcopy(agent.net.state_dict())
-    pending_loss, before = (agent.net[0](torch.ones(1, 4)).sum() * agent.gain).sum(), process_state()
+    pending_loss, before = (agent.net[0](torch.ones(1, 4)).sum() * agent.gain).sum(), snapshot_global_state()
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         sb2jvm.export_actor(lambda obs: agent.act(obs)[1], (FREE, TORQUES), out, returns="action")
 
-    assert process_state() == before
+    assert snapshot_global_state() == before
     assert capfd.readouterr() == ("", "")
     assert [part.training for part in agent.net.modules()] == modes
     assert all(torch.equal(value, weights[name]) for name, value in agent.net.state_dict().items())
     assert agent.normalizer.training and (agent.normalizer.mean == 1).all() and not hasattr(agent.normalizer, "last")
     pending_loss.backward()
     assert agent.gain.grad is not None and all(weight.requires_grad for weight in agent.net.parameters())
-    assert_gives(out, agent.net.eval()(torch.tensor(OBSERVATIONS) - 1) * agent.gain)
+    assert_export_gives(out, agent.net.eval()(torch.tensor(OBSERVATIONS) - 1) * agent.gain)
 
 
 @with_each_exporter
@@ -127,7 +127,7 @@ def test_memory_is_carried_from_its_first_value(out):
     for obs, start in zip(torch.tensor(OBSERVATIONS), STARTS, strict=True):
         result, state = actor(obs[None], *(first if start else state))
         expected.append(result)
-    assert_gives(out, torch.cat(expected))
+    assert_export_gives(out, torch.cat(expected))
 
 
 @with_either_exporter
@@ -146,7 +146,7 @@ def test_each_kind_of_module_is_exported(kind, out):
     }[kind]()
     with torch.inference_mode(kind == "inference"):
         sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
-    assert_gives(out, expected)
+    assert_export_gives(out, expected)
 
 
 @with_either_exporter
@@ -160,7 +160,7 @@ def test_the_older_exporter_takes_over_where_the_current_one_fails(out):
         return net(obs)
 
     sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
-    assert_gives(out, net(torch.tensor(OBSERVATIONS)))
+    assert_export_gives(out, net(torch.tensor(OBSERVATIONS)))
 
 
 @with_each_exporter
@@ -171,7 +171,7 @@ def test_both_sides_of_a_python_branch_are_exported(out):
         return net(obs / 255 if obs.max() > 3 else obs)
 
     sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
-    assert_gives(out, torch.cat([actor(obs[None]) for obs in torch.tensor(OBSERVATIONS)]))
+    assert_export_gives(out, torch.cat([actor(obs[None]) for obs in torch.tensor(OBSERVATIONS)]))
 
 
 def test_a_recurrent_layer_over_the_observation_needs_no_state(out):
@@ -181,7 +181,7 @@ def test_a_recurrent_layer_over_the_observation_needs_no_state(out):
         return cell(obs[:, 2:], cell(obs[:, :2]))
 
     sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
-    assert_gives(out, actor(torch.tensor(OBSERVATIONS)))
+    assert_export_gives(out, actor(torch.tensor(OBSERVATIONS)))
 
 
 def test_act_judges_the_word_for_the_result(out):
@@ -201,7 +201,7 @@ def test_act_judges_the_word_for_the_result(out):
     assert not out.exists()
     exported = sb2jvm.export_actor(lambda obs: 3 * net(obs), (FREE, TORQUES), out, returns="tanh", act=act)
     assert "`act` on" in exported.summary
-    assert_gives(out, torch.stack([act(obs, False) for obs in OBSERVATIONS]))
+    assert_export_gives(out, torch.stack([act(obs, False) for obs in OBSERVATIONS]))
 
 
 @pytest.mark.parametrize("carries", [False, True])
@@ -218,7 +218,7 @@ def test_act_tells_whether_the_trainer_carries_a_state(carries, out):
             sb2jvm.export_actor(cell, (FREE, TORQUES), out, returns="action", act=act)
     actor, first_state = (lambda obs, h: (cell(obs, h),) * 2, torch.zeros(1, 2)) if carries else (cell, None)
     sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action", state=first_state, act=act)
-    assert_gives(out, torch.cat([act(obs, first) for obs, first in zip(OBSERVATIONS, STARTS, strict=True)]))
+    assert_export_gives(out, torch.cat([act(obs, first) for obs, first in zip(OBSERVATIONS, STARTS, strict=True)]))
 
 
 def test_each_part_of_an_action_has_its_own_word(out):
@@ -246,7 +246,7 @@ def test_each_part_of_an_action_has_its_own_word(out):
         result["pair"][:, :2].argmax(1),
         result["pair"][:, 2:].argmax(1),
     ]
-    assert_gives(out, np.column_stack(expected))
+    assert_export_gives(out, np.column_stack(expected))
 
 
 def test_a_dict_observation_arrives_as_a_dict_without_its_mask(out):
@@ -261,7 +261,7 @@ def test_a_dict_observation_arrives_as_a_dict_without_its_mask(out):
     gears, masks = np.arange(24) % 3, 1 - np.eye(3)[np.arange(24) // 8]
     values = actor({"gear": torch.tensor(gears), "idle": None, "x": torch.tensor(OBSERVATIONS)}).detach().numpy()
     rows = np.column_stack([masks, gears, -OBSERVATIONS, OBSERVATIONS])
-    assert_gives(out, np.where(masks, values, -np.inf).argmax(1), rows)
+    assert_export_gives(out, np.where(masks, values, -np.inf).argmax(1), rows)
 
 
 def test_an_actor_that_fails_on_another_order_of_keys_is_told_so(out):
@@ -279,7 +279,7 @@ def test_a_lone_field_may_arrive_bare_and_choices_as_floats(out):
     net, space = mlp(2, 3), spaces.Dict({"mask": spaces.MultiBinary(3), "obs": spaces.MultiDiscrete([6, 4])})
     sb2jvm.export_actor(net, (space, spaces.Discrete(3)), out, returns="values", mask="mask")
     grid = np.float32([divmod(index, 4) for index in range(24)])
-    assert_gives(out, net(torch.tensor(grid)).argmax(1), np.column_stack([np.ones((24, 3)), grid]))
+    assert_export_gives(out, net(torch.tensor(grid)).argmax(1), np.column_stack([np.ones((24, 3)), grid]))
 
 
 def test_logits_give_their_distribution_under_javas_mask(out):
@@ -297,12 +297,12 @@ def test_an_image_arrives_unscaled_in_its_own_layout(out):
         lambda obs: net(obs.permute(0, 3, 1, 2) / 255), (space, TORQUES), out, returns="action"
     )
     images = np.random.default_rng(0).integers(0, 256, (24, 5, 6, 3))
-    assert_gives(out, net(torch.tensor(images).permute(0, 3, 1, 2) / 255), images)
+    assert_export_gives(out, net(torch.tensor(images).permute(0, 3, 1, 2) / 255), images)
     assert exported.metadata["sb2jvm.test.rows"] == "8"
     onnx.checker.check_model(out, full_check=True)
 
 
-class Remembering(nn.Module):
+class GruWithStateInBuffer(nn.Module):
     def __init__(self):
         super().__init__()
         self.cell = nn.GRUCell(4, 2)
@@ -315,7 +315,7 @@ class Remembering(nn.Module):
 
 @pytest.mark.parametrize("prepare", [lambda module: module, torch.jit.script], ids=["eager", "scripted"])
 def test_memory_in_a_buffer_is_refused_and_put_back(prepare, out):
-    actor = prepare(Remembering())
+    actor = prepare(GruWithStateInBuffer())
     with pytest.raises(Refusal, match=r"memory in a buffer.*`state`"):
         sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns="action")
     assert not actor.memory.any() and actor.training
@@ -324,7 +324,7 @@ def test_memory_in_a_buffer_is_refused_and_put_back(prepare, out):
 def test_a_file_that_lost_its_memory_is_refused(out, tmp_path):
     lstm = nn.LSTM(4, 2)
 
-    class Forgetful(nn.Module):
+    class LstmThatDropsState(nn.Module):
         def __init__(self):
             super().__init__()
             self.lstm = lstm
@@ -333,13 +333,13 @@ def test_a_file_that_lost_its_memory_is_refused(out, tmp_path):
         def forward(self, obs):
             return self.lstm(obs.reshape(-1, 1, 4), (self.memory, self.memory))[0][-1]
 
-    torch.onnx.export(Forgetful(), (torch.zeros(1, 4),), tmp_path / "step.onnx", dynamo=False)
+    torch.onnx.export(LstmThatDropsState(), (torch.zeros(1, 4),), tmp_path / "step.onnx", dynamo=False)
     with pytest.raises(Refusal, match="has lost its memory"):
         sb2jvm.export_actor(tmp_path / "step.onnx", (FREE, TORQUES), out, returns="action")
-    torch.onnx.export(Forgetful(), (torch.zeros(1, 3, 4),), tmp_path / "window.onnx", dynamo=False)
+    torch.onnx.export(LstmThatDropsState(), (torch.zeros(1, 3, 4),), tmp_path / "window.onnx", dynamo=False)
     sb2jvm.export_actor(tmp_path / "window.onnx", (spaces.Box(-9, 9, (3, 4)), TORQUES), out, returns="action")
     windows = OBSERVATIONS.reshape(8, 3, 4)
-    assert_gives(out, lstm(torch.tensor(windows).transpose(0, 1))[0][-1], windows)
+    assert_export_gives(out, lstm(torch.tensor(windows).transpose(0, 1))[0][-1], windows)
 
 
 NET, LSTM, CELL, SCRIPTED = mlp(), nn.LSTM(4, 4), nn.GRUCell(4, 4), torch.jit.script(mlp())
@@ -364,10 +364,10 @@ MISTAKES = {
 @pytest.mark.parametrize("name", MISTAKES)
 def test_what_would_be_wrong_is_refused(name, out):
     actor, returns, words = MISTAKES[name]
-    before = process_state()
+    before = snapshot_global_state()
     with pytest.raises(Refusal, match=words):
         sb2jvm.export_actor(actor, (FREE, TORQUES), out, returns=returns)
-    assert process_state() == before
+    assert snapshot_global_state() == before
     assert not out.exists()
 
 

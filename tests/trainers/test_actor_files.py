@@ -1,4 +1,4 @@
-"""Runs the checks of torch's own files, which need torch in the same process as sb2jvm."""
+"""This test runs actor_files_checks.py, which needs torch in the same process as sb2jvm."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`export_actor` on Keras models that run on TensorFlow. The docs' sample covers Keras on torch."""
+"""These tests export Keras models that run on TensorFlow. A sample in the docs covers Keras on torch."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Actors in ONNX files, in Python and on the command line. recorded_actors/ holds those of real trainers."""
+"""These tests export ONNX actors from Python and the command line. recorded_actors/ has those of real trainers."""
 
 import json
 import shutil
@@ -31,8 +31,8 @@ SPACES = {
 }
 
 
-class Untouched(gym.Env):
-    """Has the spaces, and fails if an export plays it."""
+class UnplayableEnv(gym.Env):
+    """This environment has only spaces, and fails the test if an export resets or steps it."""
 
     def __init__(self, observation_space, action_space):
         self.observation_space, self.action_space = eval(observation_space, SPACES), eval(action_space, SPACES)
@@ -44,7 +44,7 @@ class Untouched(gym.Env):
         raise AssertionError("The export stepped the environment")
 
 
-def wrap(env, settings):
+def apply_recorded_wrapper(env, settings):
     settings = dict(settings)
     kind = settings.pop("class")
     if kind == "NormalizeObservation":
@@ -61,35 +61,36 @@ def wrap(env, settings):
     return getattr(gym.wrappers, kind)(env, **settings)
 
 
-def export(name, out, wrappers=None, **changes):
+def export_recorded_actor(name, out, wrappers=None, **changes):
     arguments = {**CASES[name]["options"], **changes}
-    env = Untouched(arguments.pop("observation_space"), arguments.pop("action_space"))
+    env = UnplayableEnv(arguments.pop("observation_space"), arguments.pop("action_space"))
     for settings in CASES[name]["wrappers"] if wrappers is None else wrappers:
-        env = wrap(env, settings)
+        env = apply_recorded_wrapper(env, settings)
     return sb2jvm.export_actor(RECORDED / name / "actor.onnx", env, out, **arguments)
 
 
-def command(name):
+def export_command_for(name):
     options = CASES[name]["options"]
     words = ["export", RECORDED / name / "actor.onnx", "--returns", options["returns"]]
     action_space = options["action_space"]
-    if name == "skrl-ppo-scaler":  # skrl passes its mean unclipped, so the environment's bounds do not hold.
+    # skrl passes its mean action unclipped, so the action may lie outside the environment's bounds.
+    if name == "skrl-ppo-scaler":
         action_space = "Box(-inf,inf,(3,))"
     words += ["--observation-space", options["observation_space"], "--action-space", action_space]
     words += [f"--state={first}={following}" for first, following in options.get("state", {}).items()]
     return [*words, "--mask-key", options["mask"]] if "mask" in options else words
 
 
-def rows_of(name):
+def recorded_rows_of(name):
     return dict(np.load(RECORDED / name / "expected.npz"))
 
 
 def assert_parity(name, out):
-    rows = rows_of(name)
+    rows = recorded_rows_of(name)
     np.testing.assert_allclose(replay(out, rows)["action"], rows["action"], rtol=1e-4, atol=1e-5)
 
 
-def self_test(export, engine):
+def run_java_self_test(export, engine):
     with load_policy(export, engine) as policy:
         return int(policy.selfTest())
 
@@ -101,24 +102,24 @@ def out(tmp_path):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_recorded_actor_gives_its_trainers_actions(name, jvm, out):
-    export(name, out)
+    export_recorded_actor(name, out)
     assert_parity(name, out)
-    comparison = jvm(verify, out, rows_of(name), "JAVA")
+    comparison = jvm(verify, out, recorded_rows_of(name), "JAVA")
     assert comparison.matches, str(comparison)
-    assert jvm(self_test, out, "JAVA") >= 2
+    assert jvm(run_java_self_test, out, "JAVA") >= 2
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case["wrappers"]])
 def test_the_command_line_takes_an_actor_without_wrappers(name, out):
-    result = run(*command(name), "-o", out)
+    result = run(*export_command_for(name), "-o", out)
     assert result.exit_code == 0, result.output
     assert_parity(name, out)
 
 
 @pytest.mark.parametrize(("format", "engine"), [*((format_for(each), each) for each in ENGINES[1:]), ("jar", None)])
 def test_each_format_takes_an_actor(format, engine, jvm, tmp_path):
-    path = export("rl-games-lstm-rescaled", tmp_path / "Actor", format=format).path
-    assert jvm(verify, path, rows_of("rl-games-lstm-rescaled"), engine).matches
+    path = export_recorded_actor("rl-games-lstm-rescaled", tmp_path / "Actor", format=format).path
+    assert jvm(verify, path, recorded_rows_of("rl-games-lstm-rescaled"), engine).matches
 
 
 @pytest.mark.parametrize(
@@ -133,13 +134,13 @@ def test_each_format_takes_an_actor(format, engine, jvm, tmp_path):
 def test_recorded_rows_show_a_wrong_word_or_a_missing_wrapper(name, changes, out):
     rows = RECORDED / name / "expected.npz"
     with pytest.raises(Refusal, match=r"(?s)would differ from that of the rows.*wrapper.*word for its result"):
-        export(name, out, against=rows, **changes)
+        export_recorded_actor(name, out, against=rows, **changes)
     assert not out.exists()
-    assert "in 160 rows of expected.npz" in export(name, out, against=rows).summary
+    assert "in 160 rows of expected.npz" in export_recorded_actor(name, out, against=rows).summary
 
 
-def save(path, inputs, outputs):
-    """A network in which each output is the sum of some inputs' products with weights. It gives those weights."""
+def save_linear_network(path, inputs, outputs):
+    """Writes an ONNX network in which each output is a linear function of some inputs, and returns its weights."""
     random, nodes, weights = np.random.default_rng(0), [], {}
     for output, (sources, size) in outputs.items():
         for source in sources:
@@ -178,7 +179,7 @@ OBSERVATIONS = np.random.default_rng(1).normal(size=(6, 4)).astype(np.float32)
     ids=["by name", "by size", "in order", "one key", "a fixed batch"],
 )
 def test_each_input_takes_its_part_of_the_observation(inputs, space, entries, tmp_path, out):
-    weights = save(tmp_path / "actor.onnx", inputs, {"out": (list(inputs), 2)})
+    weights = save_linear_network(tmp_path / "actor.onnx", inputs, {"out": (list(inputs), 2)})
     sb2jvm.export_actor(tmp_path / "actor.onnx", (space, box(2)), out, returns="action")
     expected = sum(OBSERVATIONS[:, own] @ weights[f"{name}.out"] for name, own in zip(inputs, entries, strict=True))
     np.testing.assert_allclose(replay(out, {"obs": OBSERVATIONS})["action"], expected, atol=1e-5)
@@ -195,14 +196,14 @@ def test_each_input_takes_its_part_of_the_observation(inputs, space, entries, tm
     ],
 )
 def test_inputs_are_not_guessed(inputs, space, words, tmp_path, out):
-    save(tmp_path / "actor.onnx", inputs, {"out": (list(inputs), 2)})
+    save_linear_network(tmp_path / "actor.onnx", inputs, {"out": (list(inputs), 2)})
     with pytest.raises(Refusal, match=words):
         sb2jvm.export_actor(tmp_path / "actor.onnx", (space, box(2)), out, returns="action")
 
 
 def test_outputs_constants_and_a_mask_are_named_on_the_command_line(tmp_path, out):
     outputs = {"value": (["x"], 1), "push": (["x", "goal"], 2), "gear": (["x"], 3)}
-    weights = save(tmp_path / "actor.onnx", {"x": [1, 4], "goal": [1, 2]}, outputs)
+    weights = save_linear_network(tmp_path / "actor.onnx", {"x": [1, 4], "goal": [1, 2]}, outputs)
     words = ["export", tmp_path / "actor.onnx", "-o", out, "--observation-space", "Box(-9,9,(4,))", "--mask"]
     words += ["--action-space", "Tuple(Discrete(3),Box(-1,1,(2,)))", "--returns", "values,unclipped"]
     assert "--output-name NAME" in refusal(*words)
@@ -240,7 +241,7 @@ def test_weights_alone_lead_to_export_actor(tmp_path, out):
 
 
 def test_the_actors_own_file_is_never_replaced(tmp_path):
-    save(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 2)})
+    save_linear_network(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 2)})
     content = (tmp_path / "actor.onnx").read_bytes()
     with pytest.raises(Refusal):
         sb2jvm.export_actor(
@@ -250,7 +251,7 @@ def test_the_actors_own_file_is_never_replaced(tmp_path):
 
 
 def test_a_mask_has_no_entries_for_a_continuous_part_before_the_choices(tmp_path, out):
-    weights = save(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 7)})
+    weights = save_linear_network(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 7)})
     actions = spaces.Tuple([box(2), spaces.Discrete(3), spaces.Discrete(2)])
     returns = ["action", "values", "logits"]
     sb2jvm.export_actor(tmp_path / "actor.onnx", (box(4), actions), out, returns=returns, mask=True)
@@ -261,7 +262,7 @@ def test_a_mask_has_no_entries_for_a_continuous_part_before_the_choices(tmp_path
 
 
 def test_log_deviations_follow_the_means_of_their_own_part(tmp_path, out):
-    weights = save(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 7)})
+    weights = save_linear_network(tmp_path / "actor.onnx", {"x": [1, 4]}, {"out": (["x"], 7)})
     env = box(4), spaces.Tuple([spaces.Box(0, 4, (2,)), spaces.Discrete(3)])
     with pytest.raises(Refusal, match=r"mean_and_log_std=True.*RLlib's checkpoint"):
         sb2jvm.export_actor(tmp_path / "actor.onnx", env, out, returns=["tanh", "logits"])

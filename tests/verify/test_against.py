@@ -1,4 +1,4 @@
-"""`--against` holds an export to recorded rows. It runs the graph in NumPy, so these tests cover that engine too."""
+"""These tests check exports against recordings with `--against`, which also tests the NumPy engine."""
 
 import subprocess
 import sys
@@ -22,44 +22,46 @@ from sb2jvm.verify.jvm import load_policy
 BOX = case("sb2/ppo2-vecnormalize-clip")
 
 
-def against(case):
+def against_flag_for(case):
     return ["--against", case.folder / "expected.npz"]
 
 
-def self_test(export):
+def run_java_self_test(export):
     with load_policy(export, "JAVA") as policy:
         return int(policy.selfTest())
 
 
 @pytest.mark.parametrize("case", [each for each in all_cases("parity") if CORPUS in each.folder.parents], ids=str)
 def test_a_right_export_passes_and_stores_generated_rows_that_pass_in_java(case, jvm, tmp_path):
-    export = case.export(tmp_path / "model.onnx", *against(case))
+    export = case.export(tmp_path / "model.onnx", *against_flag_for(case))
     manifest = read_manifest(export)
-    assert jvm(self_test, export) == len(manifest.test_rows["obs"]) > 0
+    assert jvm(run_java_self_test, export) == len(manifest.test_rows["obs"]) > 0
     assert manifest.test_source == "exporter"
 
 
 def test_no_recorded_observation_is_in_the_file(tmp_path):
-    export = BOX.export(tmp_path / "model.onnx", *against(BOX))
+    export = BOX.export(tmp_path / "model.onnx", *against_flag_for(BOX))
     manifest = read_manifest(export)
     for table in [manifest.test_rows["obs"], manifest.check_tables["recorded"]]:
         assert not np.isin(table[table != 0], BOX.rows["obs"]).any()
 
 
-def without_each_layer(policy):
-    def shortened(chain):
+def policies_missing_one_step(policy):
+    def copies_missing_one_item(chain):
         return [[*chain[:index], *chain[index + 1 :]] for index in range(len(chain))]
 
     (head,) = policy.heads
-    yield from (replace(policy, steps=steps) for steps in shortened(policy.steps))
-    yield from (replace(policy, heads=[replace(head, output=output)]) for output in shortened(head.output))
+    yield from (replace(policy, steps=steps) for steps in copies_missing_one_item(policy.steps))
+    yield from (
+        replace(policy, heads=[replace(head, output=output)]) for output in copies_missing_one_item(head.output)
+    )
 
 
 def test_a_long_recording_passes_a_right_export_and_none_with_a_step_left_out(tmp_path):
     np.savez(tmp_path / "rows.npz", **{name: np.concatenate([column] * 100) for name, column in BOX.rows.items()})
     policy, output = describe(BOX.checkpoint, Options()), Output(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
-    faulty = list(without_each_layer(policy))
-    assert len(faulty) == 3  # The normaliser, its clip, and the clip of the action.
+    faulty = list(policies_missing_one_step(policy))
+    assert len(faulty) == 3  # The three steps to leave out are the normaliser, its clip, and the clip of the action.
     for each in faulty:
         with pytest.raises(Refusal, match="would differ from that of the rows"):
             write(each, output, "", "", [])
@@ -69,7 +71,9 @@ def test_a_long_recording_passes_a_right_export_and_none_with_a_step_left_out(tm
 
 
 def test_the_refusal_gives_causes_that_fit_the_trainer(tmp_path):
-    message = refusal("export", BOX.checkpoint, "--no-vec-normalize", "-o", tmp_path / "model.onnx", *against(BOX))
+    message = refusal(
+        "export", BOX.checkpoint, "--no-vec-normalize", "-o", tmp_path / "model.onnx", *against_flag_for(BOX)
+    )
     assert all(words in message for words in ["wrapper", "VecNormalize", "deterministic=True"])
     other = case("rllib/ray29-ppo-connector-filter")
     np.savez(tmp_path / "rows.npz", **{**other.rows, "action": other.rows["action"][::-1]})
@@ -94,7 +98,10 @@ def test_only_a_few_near_ties_are_excused(tipped, gap, passes, tmp_path):
 
 def test_the_rows_are_never_replaced(tmp_path):
     copy = BOX.copied_to(tmp_path)
-    assert run("export", copy.checkpoint, *against(copy), "-o", tmp_path / "expected.npz", "--force").exit_code == 2
+    assert (
+        run("export", copy.checkpoint, *against_flag_for(copy), "-o", tmp_path / "expected.npz", "--force").exit_code
+        == 2
+    )
     assert len(copy.rows["obs"]) == 64
 
 
@@ -105,5 +112,5 @@ sb2jvm.export(sys.argv[1], sys.argv[2], against=sys.argv[3])
 assert not {"gymnasium", "jpype", "onnx", "onnxruntime"} & sys.modules.keys()
 """
     subprocess.run(
-        [sys.executable, "-c", program, BOX.checkpoint, tmp_path / "model.onnx", against(BOX)[1]], check=True
+        [sys.executable, "-c", program, BOX.checkpoint, tmp_path / "model.onnx", against_flag_for(BOX)[1]], check=True
     )

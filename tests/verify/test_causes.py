@@ -1,4 +1,4 @@
-"""A difference from recorded rows names its cause, both at export and in `verify`."""
+"""These tests check that `export` and `verify` name the cause when the actions differ from a recording."""
 
 from dataclasses import replace
 
@@ -18,18 +18,18 @@ RECURRENT, REWARDED = case("sb2/a2c-lnlstm-box"), case("rllib/ray18-ppo-lstm-pre
 MASKED = case("sb3/maskable-ppo-multidiscrete")
 
 
-def shifted(by):
+def row_shifter(by):
     return lambda column: np.roll(column, by, axis=0)
 
 
 @pytest.mark.parametrize(
     ("model", "name", "change", "expected"),
     [
-        (BOX, "action", shifted(1), "shifted by one step: 63 of 63 hold the export's action for the previous row"),
-        (DISCRETE, "action", shifted(-1), "the export's action for the next row"),
-        (RECURRENT, "episode_start", shifted(-1), "`episode_start` is shifted by one step"),
-        (REWARDED, "prev_reward", shifted(-1), "`prev_reward` is shifted by one step"),
-        (MASKED, "mask", shifted(-1), "`mask` is shifted by one step"),
+        (BOX, "action", row_shifter(1), "shifted by one step: 63 of 63 hold the export's action for the previous row"),
+        (DISCRETE, "action", row_shifter(-1), "the export's action for the next row"),
+        (RECURRENT, "episode_start", row_shifter(-1), "`episode_start` is shifted by one step"),
+        (REWARDED, "prev_reward", row_shifter(-1), "`prev_reward` is shifted by one step"),
+        (MASKED, "mask", row_shifter(-1), "`mask` is shifted by one step"),
         (BOX, "action", lambda column: column.round(3), "actions are the export's, rounded to 3 decimal places"),
         (BOX, "action", lambda column: column.astype(np.float16), "actions are the export's, rounded to float16"),
         (BOX, "obs", lambda column: column.round(2), "observations look rounded to 2 decimal places"),
@@ -75,7 +75,7 @@ ADDER = Policy(
 )
 
 
-def live_refusal(policy, folder, **rows):
+def refusal_of_live_export(policy, folder, **rows):
     np.savez(folder / "rows.npz", **{"obs": OBSERVATIONS, "action": SUMS, **rows})
     with pytest.raises(Refusal) as raised:
         write(policy, Output(folder / "model.onnx", against=folder / "rows.npz"), "PPO", "PPO", [])
@@ -83,7 +83,7 @@ def live_refusal(policy, folder, **rows):
 
 
 def test_the_owner_of_a_live_model_is_not_told_to_load_it(tmp_path):
-    message = live_refusal(ADDER, tmp_path, action=SUMS[::-1])
+    message = refusal_of_live_export(ADDER, tmp_path, action=SUMS[::-1])
     export = write(ADDER, Output(tmp_path / "model.onnx"), "PPO", "PPO", []).path
     for text in [message, run("verify", export, "--against", tmp_path / "rows.npz").stdout]:
         assert "The Recorder did not lie" in text and "load the model" not in text
@@ -96,23 +96,23 @@ def test_the_owner_of_a_live_model_is_not_told_to_load_it(tmp_path):
 
 def test_the_first_stage_that_differs_is_named(tmp_path):
     normalised = replace(ADDER, steps=[layers.Normalize(np.array([1.0, 2]), np.array([3.0, 5])), layers.Clip(-9, 9)])
-    assert "observation's steps: without `normalize`," in live_refusal(normalised, tmp_path)
+    assert "observation's steps: without `normalize`," in refusal_of_live_export(normalised, tmp_path)
     rescaled = replace(ADDER, action_steps=[layers.Clip(-9, 9), layers.Affine(2, 0)])
-    assert "action's steps: without `rescale`," in live_refusal(rescaled, tmp_path)
-    assert "clipped to -1..1" in live_refusal(ADDER, tmp_path, action=SUMS.clip(-1, 1))
+    assert "action's steps: without `rescale`," in refusal_of_live_export(rescaled, tmp_path)
+    assert "clipped to -1..1" in refusal_of_live_export(ADDER, tmp_path, action=SUMS.clip(-1, 1))
     starts = np.arange(200) % 50 == 0
     smoothed = np.where(starts, SUMS, (SUMS + np.roll(SUMS, 1)) / 2)
-    assert "remembers earlier ones" in live_refusal(ADDER, tmp_path, action=smoothed, episode_start=starts)
+    assert "remembers earlier ones" in refusal_of_live_export(ADDER, tmp_path, action=smoothed, episode_start=starts)
     drifting = SUMS + np.linspace(1, 0, 200) * OBSERVATIONS[:, 0]
-    assert "in the last rows" in live_refusal(ADDER, tmp_path, action=drifting)
+    assert "in the last rows" in refusal_of_live_export(ADDER, tmp_path, action=drifting)
 
 
 def test_lost_digits_are_named(tmp_path):
     times = 1.7e9 + 100 * OBSERVATIONS.astype(np.float64)
     steps = [layers.Normalize(np.full(2, 1.7e9), np.full(2, 100.0))]
     wide = replace(ADDER, observation_space=spaces.Box.of((2,), dtype="float64"), steps=steps)
-    assert "were saved as float32" in live_refusal(wide, tmp_path, obs=times.astype(np.float32))
-    assert "digits that float32 lacks" in live_refusal(replace(ADDER, steps=steps), tmp_path, obs=times)
+    assert "were saved as float32" in refusal_of_live_export(wide, tmp_path, obs=times.astype(np.float32))
+    assert "digits that float32 lacks" in refusal_of_live_export(replace(ADDER, steps=steps), tmp_path, obs=times)
 
 
 def test_verify_names_a_tie(tmp_path):

@@ -1,4 +1,4 @@
-"""The NumPy engine, on which every check at export runs, gives what the original graphs give."""
+"""This test checks that the NumPy engine, which runs every check at export, matches the original ONNX graphs."""
 
 import numpy as np
 import pytest

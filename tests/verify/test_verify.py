@@ -1,4 +1,4 @@
-"""`sb2jvm verify`. The parity matrix runs its replay on every case."""
+"""These tests cover `sb2jvm verify`. The parity tests also run its replay on every recorded case."""
 
 import os
 import subprocess
@@ -22,8 +22,8 @@ def model(tmp_path):
     return BOX.export(tmp_path / "model.onnx")
 
 
-def saved(folder, case, **changes):
-    """A case's rows with some arrays replaced, or dropped if None."""
+def save_changed_rows(folder, case, **changes):
+    """Saves a case's recording with some arrays replaced, or dropped if None, and returns the file's path."""
     np.savez(folder / "rows.npz", **{name: array for name, array in (case.rows | changes).items() if array is not None})
     return folder / "rows.npz"
 
@@ -47,7 +47,12 @@ def test_a_right_export_passes(format, tmp_path):
     [("onnx", ["--engine", "onnx_runtime"], "ONNX_RUNTIME"), ("savedmodel", [], "TENSORFLOW")],
 )
 def test_the_class_path_reaches_the_other_engines(format, words, engine, tmp_path):
-    command = [BOX.export(tmp_path / "model", "--format", format), "--against", saved(tmp_path, BOX), *words]
+    command = [
+        BOX.export(tmp_path / "model", "--format", format),
+        "--against",
+        save_changed_rows(tmp_path, BOX),
+        *words,
+    ]
     done = verify_in_new_process(*command, "--classpath", LIBRARIES / "*")
     assert done.returncode == 0, done.stderr
     assert f"on the {engine} engine: all match" in done.stdout
@@ -57,7 +62,7 @@ def test_the_class_path_reaches_the_other_engines(format, words, engine, tmp_pat
 def test_a_missing_entry_of_any_class_path_is_named(model, tmp_path):
     first = os.pathsep.join([str(LIBRARIES / "*"), "typo.jar"])
     done = verify_in_new_process(
-        model, "--against", saved(tmp_path, BOX), "--classpath", first, "--classpath", tmp_path
+        model, "--against", save_changed_rows(tmp_path, BOX), "--classpath", first, "--classpath", tmp_path
     )
     assert (done.returncode, done.stderr) == (2, "sb2jvm: typo.jar, on the class path, does not exist.\n")
 
@@ -75,7 +80,7 @@ def test_the_report_gives_the_count_the_worst_and_the_first(model, tmp_path):
     actions = BOX.rows["action"]
     actions[5, 1] += 0.01
     actions[9, 0] -= 0.25
-    command = ["verify", model, "--against", saved(tmp_path, BOX, action=actions)]
+    command = ["verify", model, "--against", save_changed_rows(tmp_path, BOX, action=actions)]
     result = run(*command)
     assert result.exit_code == DIFFERS
     assert result.stdout.splitlines()[:3] == [
@@ -90,7 +95,7 @@ def test_the_report_gives_the_count_the_worst_and_the_first(model, tmp_path):
 def test_no_tolerance_excuses_a_discrete_entry(tmp_path):
     actions = DISCRETE.rows["action"]
     actions[3] += 1
-    rows = saved(tmp_path, DISCRETE, action=actions)
+    rows = save_changed_rows(tmp_path, DISCRETE, action=actions)
     result = run("verify", DISCRETE.export(tmp_path / "model.onnx"), "--against", rows, "--atol", "9", "--rtol", "9")
     assert result.exit_code == DIFFERS
     assert "first differing row  3" in result.stdout
@@ -98,7 +103,9 @@ def test_no_tolerance_excuses_a_discrete_entry(tmp_path):
 
 def test_rows_may_keep_their_own_shapes_and_types(tmp_path):
     rows = DISCRETE.rows
-    path = saved(tmp_path, DISCRETE, obs=rows["obs"][:, None].astype(">f8"), action=rows["action"][:, 0].astype(int))
+    path = save_changed_rows(
+        tmp_path, DISCRETE, obs=rows["obs"][:, None].astype(">f8"), action=rows["action"][:, 0].astype(int)
+    )
     assert run("verify", DISCRETE.export(tmp_path / "model.onnx"), "--against", path).exit_code == 0
 
 
@@ -117,41 +124,41 @@ def test_rows_may_keep_their_own_shapes_and_types(tmp_path):
 )
 def test_rows_that_do_not_fit_are_refused(changes, expected, tmp_path):
     model = RECURRENT.export(tmp_path / "model.onnx")
-    assert expected in refusal("verify", model, "--against", saved(tmp_path, RECURRENT, **changes))
+    assert expected in refusal("verify", model, "--against", save_changed_rows(tmp_path, RECURRENT, **changes))
 
 
 @pytest.mark.parametrize("format", ["onnx", "jar"])
 def test_a_missing_or_unfit_mask_is_named(format, tmp_path):
     export = MASKED.export(tmp_path / "Masked", "--format", format)
-    result = run("verify", export, "--against", saved(tmp_path, MASKED, mask=None))
+    result = run("verify", export, "--against", save_changed_rows(tmp_path, MASKED, mask=None))
     assert result.exit_code == DIFFERS
     assert "record the array `mask` too" in result.stdout
     for mask, words in [(MASKED.rows["mask"][:, 1:], "`mask` has"), (MASKED.rows["mask"] * 0, "no choice in row 0")]:
-        assert words in refusal("verify", export, "--against", saved(tmp_path, MASKED, mask=mask))
+        assert words in refusal("verify", export, "--against", save_changed_rows(tmp_path, MASKED, mask=mask))
 
 
 def test_rows_without_a_required_mask_are_refused(tmp_path):
-    export, rows = ALWAYS_MASKED.export(tmp_path / "model.onnx"), saved(tmp_path, ALWAYS_MASKED, mask=None)
+    export, rows = ALWAYS_MASKED.export(tmp_path / "model.onnx"), save_changed_rows(tmp_path, ALWAYS_MASKED, mask=None)
     message = refusal("verify", export, "--against", rows)
     assert "mask: 1 for each allowed choice" in message and "take_masks_from(env)" in message
 
 
 def test_a_mask_that_the_policy_does_not_take_is_passed_over(model, tmp_path):
-    assert run("verify", model, "--against", saved(tmp_path, BOX, mask=np.ones((64, 4)))).exit_code == 0
+    assert run("verify", model, "--against", save_changed_rows(tmp_path, BOX, mask=np.ones((64, 4)))).exit_code == 0
 
 
 def test_rows_are_never_unpickled(model, tmp_path):
-    class MakesFolder:
+    class MakesFolderWhenUnpickled:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    rows = saved(tmp_path, BOX, obs=np.array([MakesFolder()] * 64))
+    rows = save_changed_rows(tmp_path, BOX, obs=np.array([MakesFolderWhenUnpickled()] * 64))
     assert "`obs`" in refusal("verify", model, "--against", rows)
     assert not (tmp_path / "ran").exists()
 
 
 def test_wrong_files_are_named(model, tmp_path):
-    rows = saved(tmp_path, BOX)
+    rows = save_changed_rows(tmp_path, BOX)
     assert "is not a whole export" in refusal("verify", BOX.checkpoint, "--against", rows)
     assert "is not an .npz file" in refusal("verify", model, "--against", model)
     assert "absent.onnx" in refusal("verify", tmp_path / "absent.onnx", "--against", rows)
@@ -175,4 +182,6 @@ def test_the_source_of_the_rows_must_be_clear(words, expected, model):
 
 def test_a_jar_has_only_the_java_engine(tmp_path):
     jar = BOX.export(tmp_path / "model.jar", "--format", "jar")
-    assert "Leave --engine out" in refusal("verify", jar, "--against", saved(tmp_path, BOX), "--engine", "TENSORFLOW")
+    assert "Leave --engine out" in refusal(
+        "verify", jar, "--against", save_changed_rows(tmp_path, BOX), "--engine", "TENSORFLOW"
+    )

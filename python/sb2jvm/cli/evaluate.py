@@ -1,4 +1,4 @@
-"""`sb2jvm evaluate`."""
+"""This module defines the command `sb2jvm evaluate`."""
 
 import itertools
 import sys
@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 
 from sb2jvm.cli.options import PATH
-from sb2jvm.cli.terminal import say
+from sb2jvm.cli.terminal import print_line
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.limits import MAX_EPISODE_STEPS
 
-BELOW = 1
-"""The exit status for a mean return below --at-least."""
+EXIT_RETURN_TOO_LOW = 1
+"""This is the exit status when the mean return is below --at-least."""
 
-_MOST_FINDINGS = 5
+_MAX_FINDINGS_SHOWN = 5
 
 
 @click.command("evaluate")
@@ -44,13 +44,13 @@ def evaluate_command(
     max_steps: int,
 ) -> None:
     """Play an export in an environment, and show its returns."""
-    # The other commands start sooner without these.
+    # Importing the evaluation code late lets the other commands start sooner.
     from sb2jvm.environments.evaluating import evaluate_in_java, evaluate_in_python
 
     numbers = itertools.count(1)
 
     def show_episode(episode_return: float, length: int) -> None:
-        say(f"Episode {next(numbers)} of {episodes}: return {episode_return:.6g} in {length:,} steps", err=True)
+        print_line(f"Episode {next(numbers)} of {episodes}: return {episode_return:.6g} in {length:,} steps", err=True)
 
     with guarded(export):
         if env and not java_env:
@@ -58,20 +58,20 @@ def evaluate_command(
                 raise Refusal("--classpath and --config belong to --java-env. Leave them out with --env.")
             evaluation = evaluate_in_python(export, env, episodes, seed, sample, max_steps, show_episode)
         elif java_env and not env:
-            settings = _settings(config)
+            settings = _parse_config(config)
             evaluation = evaluate_in_java(
                 export, java_env, classpath, settings, episodes, seed, sample, max_steps, show_episode
             )
         else:
             raise Refusal("Pass either --env with a Gymnasium ID or module:function, or --java-env with a class.")
-        say(str(evaluation))
-        say(_findings_in_words(evaluation.findings))
+        print_line(str(evaluation))
+        print_line(_format_findings(evaluation.findings))
     if at_least is not None and not evaluation.mean >= at_least:
-        say(f"The mean return, {evaluation.mean:.9g}, is below {at_least:.9g}.")
-        sys.exit(BELOW)
+        print_line(f"The mean return, {evaluation.mean:.9g}, is below {at_least:.9g}.")
+        sys.exit(EXIT_RETURN_TOO_LOW)
 
 
-def _settings(config: Sequence[str]) -> dict[str, str]:
+def _parse_config(config: Sequence[str]) -> dict[str, str]:
     settings = {}
     for setting in config:
         key, equals, value = setting.partition("=")
@@ -81,12 +81,12 @@ def _settings(config: Sequence[str]) -> dict[str, str]:
     return settings
 
 
-def _findings_in_words(findings: Sequence[str] | None) -> str:
+def _format_findings(findings: Sequence[str] | None) -> str:
     if findings is None:
         return "The observation check did not run, since it needs a JDK."
     if not findings:
         return "The observation check found nothing."
-    lines = ["The observation check found:", *(f"  - {finding}" for finding in findings[:_MOST_FINDINGS])]
-    if len(findings) > _MOST_FINDINGS:
-        lines.append(f"  and {len(findings) - _MOST_FINDINGS} weaker findings")
+    lines = ["The observation check found:", *(f"  - {finding}" for finding in findings[:_MAX_FINDINGS_SHOWN])]
+    if len(findings) > _MAX_FINDINGS_SHOWN:
+        lines.append(f"  and {len(findings) - _MAX_FINDINGS_SHOWN} weaker findings")
     return "\n".join(lines)

@@ -1,33 +1,32 @@
-"""`sb2jvm inspect`."""
+"""This module defines the command `sb2jvm inspect`."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import click
 
-from sb2jvm.cli.options import PATH, collected, with_options
-from sb2jvm.cli.terminal import say
+from sb2jvm.cli.options import PATH, add_click_options, options_from_arguments
+from sb2jvm.cli.terminal import print_line
 from sb2jvm.errors import Refusal, Undecided, guarded
-from sb2jvm.exporting import manifest_of
+from sb2jvm.exporting import manifest_for_checkpoint
 from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest, SpaceLayout
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.options import Options
-from sb2jvm.trainers.actor.questions import OpenQuestions
+from sb2jvm.trainers.actor.questions import MissingActorOptions
 
 
 @dataclass
-class _Report:
-    """The object that `--json` prints. While facts are `missing`, only the trainer and the algorithm may be known."""
+class _InspectReport:
+    """This is the report that `--json` prints. If facts are `missing`, only the trainer and algorithm may be known."""
 
     trainer: str
     algorithm: str
     missing: dict[str, str] = field(default_factory=dict)
-    observation: dict[str, Any] | None = None
-    action: dict[str, Any] | None = None
+    observation: dict[str, object] | None = None
+    action: dict[str, object] | None = None
     state_size: int = 0
     mask: str = "none"
     reads_reward: bool = False
@@ -46,29 +45,30 @@ class _Report:
 @click.command("inspect")
 @click.argument("path", metavar="CHECKPOINT_OR_EXPORT", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-@with_options(Options)
-def inspect_command(path: Path, as_json: bool, **arguments: Any) -> None:
+@add_click_options(Options)
+def inspect_command(path: Path, as_json: bool, **arguments: object) -> None:
     """Show a policy's spaces, steps and layers, and any facts that an export would still need."""
     try:
         with guarded(path):
-            manifest = read_manifest(path) or manifest_of(path, collected(Options, arguments))
-        report, lines = _report(manifest), summary.overview(manifest)
+            manifest = read_manifest(path) or manifest_for_checkpoint(path, options_from_arguments(Options, arguments))
+        report, lines = _report_from_manifest(manifest), summary.overview(manifest)
     except Undecided as undecided:
         missing = {option.flag: str(reason) for option, reason in undecided.facts.items()}
-        report = _Report(undecided.trainer, undecided.algorithm, missing)
-        if isinstance(undecided, OpenQuestions):
+        report = _InspectReport(undecided.trainer, undecided.algorithm, missing)
+        if isinstance(undecided, MissingActorOptions):
             report.tensors, report.command = undecided.tensors, undecided.command
         lines = [summary.trainer_line(report.trainer, report.algorithm)]
-    if not say(json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_sections(report)])):
+    text = json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_format_report_sections(report)])
+    if not print_line(text):
         raise Refusal("The report was not printed.")
 
 
-def _report(manifest: Manifest) -> _Report:
-    return _Report(
+def _report_from_manifest(manifest: Manifest) -> _InspectReport:
+    return _InspectReport(
         trainer=manifest.trainer,
         algorithm=manifest.algorithm,
-        observation=_space(manifest.observation),
-        action=_space(manifest.action),
+        observation=_space_as_json(manifest.observation),
+        action=_space_as_json(manifest.action),
         state_size=manifest.state_size,
         mask=manifest.mask,
         reads_reward=manifest.reads_reward,
@@ -83,7 +83,7 @@ def _report(manifest: Manifest) -> _Report:
     )
 
 
-def _space(space: SpaceLayout) -> dict[str, Any]:
+def _space_as_json(space: SpaceLayout) -> dict[str, object]:
     fields = [
         {"name": each.name, "kind": each.kind, "offset": each.offset, "size": each.size, "shape": each.shape}
         for each in space.fields
@@ -91,7 +91,7 @@ def _space(space: SpaceLayout) -> dict[str, Any]:
     return {"space": space.words, "size": space.size, "fields": fields}
 
 
-def _sections(report: _Report) -> list[str]:
+def _format_report_sections(report: _InspectReport) -> list[str]:
     sections = {
         "Steps and layers, with the size after each": report.diagram,
         "Side files": report.side_files,

@@ -1,11 +1,11 @@
-"""`sb2jvm library`."""
+"""This module defines the command `sb2jvm library`."""
 
 from pathlib import Path
 
 import click
 
 from sb2jvm.cli.options import PATH
-from sb2jvm.cli.terminal import say
+from sb2jvm.cli.terminal import print_line
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.version import __version__
 
@@ -17,7 +17,7 @@ from sb2jvm.version import __version__
 @click.option("--install", is_flag=True, help="Put it in Maven's local repository, which is Gradle's mavenLocal().")
 def library_command(output: Path | None, install: bool) -> None:
     """Build the Java library, for a Maven or Gradle project. This needs JDK 17 or later."""
-    # The other commands should not wait for these imports.
+    # Importing the Java build code late lets the other commands start sooner.
     from sb2jvm.formats.maven_repository import local_repository, publish
     from sb2jvm.jvm.jdk import find_jdk
     from sb2jvm.jvm.library import OLDEST_JDK, build_library
@@ -30,4 +30,5 @@ def library_command(output: Path | None, install: bool) -> None:
         for artifact in artifacts:
             publish(artifact, repository)
     coordinates = "".join(f"\n  org.sb2jvm:{artifact.name}:{__version__}" for artifact in artifacts)
-    say(f"The repository {repository} now has:{coordinates}\nDepend on the core. The other two add a native engine.")
+    print_line(f"The repository {repository} now has:{coordinates}")
+    print_line("Depend on the core. The other two add a native engine.")

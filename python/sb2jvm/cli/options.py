@@ -1,4 +1,4 @@
-"""Makes click's options from the declarations in `sb2jvm.options`."""
+"""This module makes click's options from the declarations in `sb2jvm.options`."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,24 +8,24 @@ import click
 
 from sb2jvm.options import OptionGroup, user_path
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Command = TypeVar("Command", bound=Callable[..., object])
 Group = TypeVar("Group", bound=OptionGroup)
 
 
-class _UserPath(click.Path):
+class _TildeExpandingPath(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return super().convert(user_path(value), param, ctx)
 
 
-PATH = _UserPath(path_type=Path)
+PATH = _TildeExpandingPath(path_type=Path)
 
-_TYPES: dict[type, Any] = {Path: PATH, int: click.IntRange(1), float: click.FLOAT, str: click.STRING}
+_CLICK_TYPES: dict[type, object] = {Path: PATH, int: click.IntRange(1), float: click.FLOAT, str: click.STRING}
 
 
-def with_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
-    """Give a command an option for each field of the group."""
+def add_click_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
+    """Returns a decorator that gives a click command one option for each field of an options dataclass."""
 
-    def decorate(command: Command) -> Command:
+    def add_options_to_command(command: Command) -> Command:
         for name, declaration in reversed(group.declarations().items()):
             details: dict[str, Any] = {"help": declaration.help, "metavar": declaration.metavar}
             details["multiple"] = declaration.repeated
@@ -34,14 +34,14 @@ def with_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
             elif isinstance(declaration.kind, tuple):
                 details["type"] = click.Choice(declaration.kind)
             else:
-                details["type"] = _TYPES[declaration.kind]
-            command = click.option(*group.flags_of(name), name, **details)(command)
+                details["type"] = _CLICK_TYPES[declaration.kind]
+            command = click.option(*group.command_line_flags(name), name, **details)(command)
         return command
 
-    return decorate
+    return add_options_to_command
 
 
-def collected(group: type[Group], arguments: Mapping[str, Any]) -> Group:
-    """Build the group from those of a command's arguments that belong to it and that the user gave."""
+def options_from_arguments(group: type[Group], arguments: Mapping[str, object]) -> Group:
+    """Builds an options dataclass from the command-line arguments that belong to it and that the user gave."""
     given = {name: arguments[name] for name in group.declarations() if arguments[name] not in (None, ())}
     return group(**given)

@@ -1,4 +1,4 @@
-"""Printing. Text from a checkpoint may hold anything, so it is escaped on its way to a terminal."""
+"""This module prints to the terminal. It escapes control characters, since text from a checkpoint may hold anything."""
 
 import errno
 import os
@@ -8,28 +8,28 @@ from typing import TextIO
 import click
 
 
-def say(text: str, err: bool = False) -> bool:
-    """Print a line, and tell whether that worked. A stream that is full or broken raises nothing."""
+def print_line(text: str, err: bool = False) -> bool:
+    """Prints a line and returns whether that worked. A full or broken output stream raises no error."""
     stream = sys.stderr if err else sys.stdout
-    if stream is None:  # The caller closed the stream, or there is none, as under pythonw.
+    if stream is None:  # Python has no such stream if the parent process closed it, or under pythonw.
         return True
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     encoding = stream.encoding or "utf-8"
     try:
         click.echo(shown.encode(encoding, "backslashreplace").decode(encoding), err=err)
     except OSError as error:
-        give_up_on(stream, error)
-        return _is_closed_pipe(error)  # The reader has seen all that it wanted.
+        discard_broken_stream(stream, error)
+        return _is_closed_pipe(error)  # A closed pipe counts as success, since its reader has seen all that it wanted.
     return True
 
 
-def give_up_on(stream: TextIO, error: OSError) -> None:
-    """Discard what the stream still holds, or Python would fail again as it exits."""
+def discard_broken_stream(stream: TextIO, error: OSError) -> None:
+    """Redirects a failed output stream to the null device, so that Python does not fail again as it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     if stream is sys.stdout and not _is_closed_pipe(error):
-        say(f"sb2jvm: Cannot write to stdout: {error.strerror}.", err=True)
+        print_line(f"sb2jvm: Cannot write to stdout: {error.strerror}.", err=True)
 
 
 def _is_closed_pipe(error: OSError) -> bool:
-    """Windows reports a write to a closed pipe as EINVAL."""
+    """Returns whether the error comes from writing to a closed pipe, which Windows reports as EINVAL."""
     return isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)

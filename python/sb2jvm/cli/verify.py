@@ -1,16 +1,15 @@
-"""`sb2jvm verify`."""
+"""This module defines the command `sb2jvm verify`."""
 
 import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
 from sb2jvm.checking.agreement import replay
-from sb2jvm.cli.options import PATH, collected, with_options
-from sb2jvm.cli.terminal import say
+from sb2jvm.cli.options import PATH, add_click_options, options_from_arguments
+from sb2jvm.cli.terminal import print_line
 from sb2jvm.errors import Refusal, guarded
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.options import Options
@@ -18,13 +17,13 @@ from sb2jvm.trainers.causes import likely_causes
 from sb2jvm.trainers.describing import trainer_rows
 from sb2jvm.verify.comparison import Comparison, Tolerance
 from sb2jvm.verify.jvm import Engine
-from sb2jvm.verify.replay import require_export, verify
-from sb2jvm.verify.rows import Rows, checked, read_rows
+from sb2jvm.verify.replay import read_export_manifest, verify
+from sb2jvm.verify.rows import Rows, read_rows, validate_rows
 
-DIFFERS = 1
-"""The exit status for rows whose actions differ."""
+EXIT_ACTIONS_DIFFER = 1
+"""This is the exit status when the export's actions differ from the expected ones."""
 
-_SHARED_WRAPPERS = (
+_UNSEEN_WRAPPER_CAVEAT = (
     "This check shares export's idea of the wrappers (statistics, frame stacking), so it cannot see one that left no "
     "trace in the files. Rows from your real environment, with --against, can."
 )
@@ -42,7 +41,7 @@ _SHARED_WRAPPERS = (
 @click.option("--classpath", multiple=True, metavar="PATH", help="The jars of ONNX Runtime or TensorFlow, as 'libs/*'.")
 @click.option("--atol", "absolute", type=click.FloatRange(0), help="Allow ATOL + RTOL * |action|. Alone, RTOL is 1e-4.")
 @click.option("--rtol", "relative", type=click.FloatRange(0), help="Allow ATOL + RTOL * |action|. Alone, ATOL is 1e-5.")
-@with_options(Options)
+@add_click_options(Options)
 def verify_command(
     export: Path,
     against: Path | None,
@@ -51,24 +50,25 @@ def verify_command(
     classpath: tuple[str, ...],
     absolute: float | None,
     relative: float | None,
-    **arguments: Any,
+    **arguments: object,
 ) -> None:
     """Run an export in a JVM, and compare its actions with the trainer's."""
     with guarded(export):
-        manifest = require_export(export)  # A wrong path should not wait for the trainer to start.
-        rows = _rows(against, checkpoint, collected(Options, arguments))
+        # The export is read first, so that a wrong path is reported before the slow trainer starts.
+        manifest = read_export_manifest(export)
+        rows = _load_expected_rows(against, checkpoint, options_from_arguments(Options, arguments))
         jars = [Path(entry) for entry in os.pathsep.join(classpath).split(os.pathsep) if entry]
-        comparison = verify(export, rows, engine, _tolerance(absolute, relative), jars)
-        say(str(comparison))
+        comparison = verify(export, rows, engine, _tolerance_from_flags(absolute, relative), jars)
+        print_line(str(comparison))
         if checkpoint:
-            say(_SHARED_WRAPPERS)
+            print_line(_UNSEEN_WRAPPER_CAVEAT)
         if not comparison.matches:
-            say(_cause(export, manifest, checked(rows, manifest), comparison, engine))
-            sys.exit(DIFFERS)
+            print_line(_explain_mismatch(export, manifest, validate_rows(rows, manifest), comparison, engine))
+            sys.exit(EXIT_ACTIONS_DIFFER)
 
 
-def _tolerance(absolute: float | None, relative: float | None) -> Tolerance | None:
-    """The tolerance that --atol and --rtol state, or None for the default rule."""
+def _tolerance_from_flags(absolute: float | None, relative: float | None) -> Tolerance | None:
+    """Returns the tolerance that --atol and --rtol state, or None if the default tolerance applies."""
     if absolute is None and relative is None:
         return None
     tolerance = Tolerance()
@@ -79,8 +79,10 @@ def _tolerance(absolute: float | None, relative: float | None) -> Tolerance | No
     return tolerance
 
 
-def _cause(export: Path, manifest: Manifest, rows: Rows, comparison: Comparison, engine: Engine | None) -> str:
-    # The other commands start sooner without these.
+def _explain_mismatch(
+    export: Path, manifest: Manifest, rows: Rows, comparison: Comparison, engine: Engine | None
+) -> str:
+    # Importing the diagnosis code late lets the other commands start sooner.
     from sb2jvm.formats.exported_graph import read_graph
     from sb2jvm.verify.difference import Difference
     from sb2jvm.verify.recording_faults import recording_fault
@@ -90,11 +92,12 @@ def _cause(export: Path, manifest: Manifest, rows: Rows, comparison: Comparison,
     if not difference.differing.any():
         return "The actions match by the default rule, which allows more than --atol and --rtol do."
     graph = read_graph(export, manifest)
-    near_ties = replay(graph, difference.rows).near_ties if graph else None  # Java does not give the scores.
+    # Java does not return the action scores, so near ties are found by running the graph in NumPy.
+    near_ties = replay(graph, difference.rows).near_ties if graph else None
     return recording_fault(difference, near_ties) or likely_causes(manifest, rows, differing_stage(difference))
 
 
-def _rows(against: Path | None, checkpoint: Path | None, options: Options) -> Rows:
+def _load_expected_rows(against: Path | None, checkpoint: Path | None, options: Options) -> Rows:
     if against and not checkpoint:
         if stated := options.stated():
             raise Refusal(f"Only --checkpoint takes {Options.listed(stated)}. The rows of --against need no options.")

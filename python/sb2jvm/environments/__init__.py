@@ -1,1 +1,1 @@
-"""Playing episodes, and a Java simulator as a Python environment."""
+"""This package plays and records episodes, and presents a Java simulator as a Python environment."""

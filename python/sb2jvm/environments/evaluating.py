@@ -1,4 +1,4 @@
-"""`evaluate`: plays an export for some episodes, with no trainer, and reports the returns."""
+"""This module provides `evaluate`, which plays an export without a trainer and reports the episodes' returns."""
 
 import os
 import statistics
@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from sb2jvm.environments.flat_env import FlatEnv, GymEnv
-from sb2jvm.environments.making import named_env
+from sb2jvm.environments.making import open_env_by_name
 from sb2jvm.errors import Message, Option, Refusal, guarded
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.limits import MAX_EPISODE_STEPS
 from sb2jvm.options import options_as_arguments, user_path
 from sb2jvm.progress import progress
-from sb2jvm.verify.observation_check import KeptObservations
-from sb2jvm.verify.python_runner import BadStep, PythonRunner
-from sb2jvm.verify.replay import require_export
+from sb2jvm.verify.observation_check import ObservationSample
+from sb2jvm.verify.python_runner import InvalidStep, PythonRunner
+from sb2jvm.verify.replay import read_export_manifest
 
-OnEpisode: TypeAlias = Callable[[float, int], None]
-"""A function that gets each episode's return and length as soon as the episode ends."""
+EpisodeCallback: TypeAlias = Callable[[float, int], None]
+"""This callback gets each episode's return and length as soon as the episode ends."""
 
 
-class _HasPath(Protocol):
-    """The result of `sb2jvm.export`."""
+class _ExportResult(Protocol):
+    """This protocol types the result of `sb2jvm.export`, of which only the path is needed."""
 
     @property
     def path(self) -> Path: ...
@@ -33,7 +33,7 @@ class _HasPath(Protocol):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The return and the length of each episode, and the mean return at the end of training if the export has it."""
+    """This result holds each episode's return and length, and training's final mean return if the export has it."""
 
     returns: list[float]
     lengths: list[int]
@@ -47,12 +47,12 @@ class Evaluation:
 
     @property
     def std(self) -> float:
-        """The standard deviation of the returns, as `numpy.std` gives it."""
+        """Returns the standard deviation of the episode returns, as `numpy.std` computes it."""
         return statistics.pstdev(self.returns)
 
     @cached_property
     def findings(self) -> Sequence[str] | None:
-        """The observation check's findings, or None if there is no JDK to run it. The first use starts a JVM."""
+        """Returns warnings about implausible observations, or None without a JDK. The first use starts a JVM."""
         return self._check_observations()
 
     def __str__(self) -> str:
@@ -69,14 +69,14 @@ class Evaluation:
 
 
 def evaluate(
-    export: str | os.PathLike[str] | _HasPath,
+    export: str | os.PathLike[str] | _ExportResult,
     env: GymEnv | str,
     episodes: int = 10,
     seed: int = 0,
     sample: bool = False,
     *,
     max_steps: int = MAX_EPISODE_STEPS,
-    on_episode: OnEpisode | None = None,
+    on_episode: EpisodeCallback | None = None,
 ) -> Evaluation:
     """Play an export in a Gymnasium environment. It needs neither the trainer nor a JVM.
 
@@ -99,18 +99,24 @@ def evaluate(
 
 
 def evaluate_in_python(
-    path: Path, env: GymEnv | str, episodes: int, seed: int, sample: bool, max_steps: int, on_episode: OnEpisode | None
+    path: Path,
+    env: GymEnv | str,
+    episodes: int,
+    seed: int,
+    sample: bool,
+    max_steps: int,
+    on_episode: EpisodeCallback | None,
 ) -> Evaluation:
     """Play an export in a Gymnasium environment, in this process."""
     with guarded(path):
-        manifest = _playable(path, sample)
+        manifest = _read_playable_manifest(path, sample)
         runner = PythonRunner(path, manifest, sample)
-    returns, lengths, observations = [], [], KeptObservations(manifest)
+    returns, lengths, observations = [], [], ObservationSample(manifest)
     with ExitStack() as cleanup:
-        flat_env = FlatEnv(cleanup.enter_context(named_env(env)) if isinstance(env, str) else env, manifest)
+        flat_env = FlatEnv(cleanup.enter_context(open_env_by_name(env)) if isinstance(env, str) else env, manifest)
         for episode in range(episodes):
             with progress(f"Playing episode {episode + 1} of {episodes}"):
-                episode_return, length = _play(runner, flat_env, seed + episode, max_steps, observations)
+                episode_return, length = _play_episode(runner, flat_env, seed + episode, max_steps, observations)
             returns.append(episode_return)
             lengths.append(length)
             if on_episode:
@@ -127,12 +133,12 @@ def evaluate_in_java(
     seed: int,
     sample: bool,
     max_steps: int,
-    on_episode: OnEpisode,
+    on_episode: EpisodeCallback,
 ) -> Evaluation:
     """Play an export in a Java simulator, with both in one JVM."""
     from sb2jvm.environments.java.playing import play_in_jvm
 
-    manifest = _playable(export, sample)
+    manifest = _read_playable_manifest(export, sample)
     play = play_in_jvm(
         export,
         class_name,
@@ -147,9 +153,9 @@ def evaluate_in_java(
     return Evaluation(play.returns, play.lengths, sample, manifest.training_return, lambda: play.findings)
 
 
-def _playable(export: Path, sample: bool) -> Manifest:
-    """The export's manifest, once the export is known to give the kind of action that was asked for."""
-    manifest = require_export(export)
+def _read_playable_manifest(export: Path, sample: bool) -> Manifest:
+    """Returns the export's metadata. Raises `Refusal` if `sample` is true and the export cannot sample actions."""
+    manifest = read_export_manifest(export)
     if sample and not manifest.has_distribution:
         raise Refusal(
             Message(
@@ -162,10 +168,10 @@ def _playable(export: Path, sample: bool) -> Manifest:
     return manifest
 
 
-def _play(
-    runner: PythonRunner, env: FlatEnv, seed: int, max_steps: int, observations: KeptObservations
+def _play_episode(
+    runner: PythonRunner, env: FlatEnv, seed: int, max_steps: int, observations: ObservationSample
 ) -> tuple[float, int]:
-    """Play one episode, and give its return and its length."""
+    """Plays one episode and returns its total reward and its length."""
     total, length = 0.0, 0
     try:
         env.reset(seed)
@@ -181,10 +187,10 @@ def _play(
                     )
                 )
             observations.add(env.observation)
-            env.step(runner.action(env.observation, env.mask(), env.reward))
+            env.step(runner.compute_action(env.observation, env.action_mask(), env.reward))
             total += env.reward
             length += 1
-    except BadStep as problem:
+    except InvalidStep as problem:
         message = f"Stopped after {length} steps of the episode with the seed {seed}. {str(problem).rstrip('.')}."
         raise Refusal(message) from problem.__cause__
     return total, length

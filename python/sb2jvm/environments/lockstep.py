@@ -1,4 +1,4 @@
-"""Steps one Gymnasium environment, Gymnasium's vector environment or Stable-Baselines3's, all in one way."""
+"""This module gives one interface to a Gymnasium environment and to Gymnasium's and SB3's vector environments."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves, nested
-from sb2jvm.environments.masks import METHOD, flat_mask, mask_from_info, mask_from_method
+from sb2jvm.environments.masks import MASK_METHOD_NAME, flatten_mask, mask_from_info, mask_from_method
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.live_spaces import descends_from
@@ -15,21 +15,23 @@ from sb2jvm.wrappers.live.values import from_row
 
 
 class Lockstep:
-    """Some environments that step together. Each starts a new episode when one ends."""
+    """This adapter steps one or more environments together. Each starts a new episode when its last one ends."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
         self._is_sb3 = descends_from(env, "VecEnv")
         self._is_gym_vector = not self._is_sb3 and hasattr(env, "single_action_space")
         self._is_vector = self._is_sb3 or self._is_gym_vector
-        self._observation_space = env.single_observation_space if self._is_gym_vector else env.observation_space
-        self._action_space = env.single_action_space if self._is_gym_vector else env.action_space
+        if self._is_gym_vector:
+            self._observation_space, self._action_space = env.single_observation_space, env.single_action_space
+        else:
+            self._observation_space, self._action_space = env.observation_space, env.action_space
         self.count: int = env.num_envs if self._is_vector else 1
         self.starts = [True] * self.count
-        """For each environment, whether its present observation is an episode's first."""
+        """This list tells, for each environment, whether its current observation is the first of an episode."""
         self.rewards = np.zeros(self.count)
         self._ended = np.zeros(self.count, bool)
-        self._observation: Any = None
+        self._observation: object = None
         self._info: Any = {}
 
     def reset(self) -> None:
@@ -39,7 +41,7 @@ class Lockstep:
             self._observation, self._info = self._env.reset()
 
     def fields(self, member: int) -> list[Array]:
-        """The arrays of one environment's present observation."""
+        """Returns one environment's current observation, as one array for each leaf of the observation space."""
         parts = leaves(self._observation_space, self._observation)
         return [np.asarray(part[member] if self._is_vector else part) for part in parts]
 
@@ -61,26 +63,26 @@ class Lockstep:
         return self._ended
 
     def masks(self, choices: int) -> Array:
-        """A row for each environment, with 1 for each allowed choice. Without a mask, all are allowed."""
-        found = self._masks()
+        """Returns each environment's action mask, with 1 for an allowed choice. Without a mask, all are allowed."""
+        found = self._find_masks()
         masks = [np.ones(choices) if mask is None else mask for mask in found]
         if any(mask.size != choices for mask in masks):
             raise Refusal(f"The mask of `play` has {masks[0].size} entries, but the action has {choices} choices.")
         return np.array(masks, np.float32)
 
-    def _masks(self) -> Sequence[Array | None]:
+    def _find_masks(self) -> Sequence[Array | None]:
         env = self._env
         if not self._is_vector:
             asked = mask_from_method(env)
             return [mask_from_info(self._info) if asked is None else asked]
         if self._is_sb3:
-            if env.has_attr(METHOD):
-                return [flat_mask(mask) for mask in env.env_method(METHOD)]
+            if env.has_attr(MASK_METHOD_NAME):
+                return [flatten_mask(mask) for mask in env.env_method(MASK_METHOD_NAME)]
             infos = zip(self.starts, env.reset_infos, self._info, strict=True)
             return [mask_from_info(first if starts else latest) for starts, first, latest in infos]
         if isinstance(self._info, Mapping) and (mask := mask_from_info(self._info)) is not None:
             return list(mask.reshape(self.count, -1))
         try:
-            return [flat_mask(mask) for mask in env.unwrapped.call(METHOD)]
+            return [flatten_mask(mask) for mask in env.unwrapped.call(MASK_METHOD_NAME)]
         except AttributeError:
             return [None] * self.count

@@ -1,4 +1,4 @@
-"""Makes the environment that a user names."""
+"""This module makes an environment from the name that a user gives."""
 
 import importlib
 import os
@@ -11,10 +11,10 @@ from sb2jvm.errors import Refusal, described_error
 
 
 @contextmanager
-def named_env(name: str) -> Iterator[Any]:
-    """The environment for a Gymnasium ID or for `module:function`. It is closed at the block's end."""
+def open_env_by_name(name: str) -> Iterator[Any]:
+    """Yields the environment for a Gymnasium ID or for `module:function`, and closes it after the block."""
     try:
-        env = _make(name)
+        env = _make_env(name)
     except Exception as error:
         raise Refusal(f"Cannot make the environment {name}: {described_error(error)}") from error
     try:
@@ -24,10 +24,11 @@ def named_env(name: str) -> Iterator[Any]:
             env.close()
 
 
-def _make(name: str) -> Any:
+def _make_env(name: str) -> Any:
     module_name, _, attribute = name.rpartition(":")
     if module_name:
-        if os.getcwd() not in sys.path:  # Python adds it for `python -m sb2jvm`, but not for the `sb2jvm` script.
+        # Python puts the current folder on sys.path for `python -m sb2jvm`, but not for the `sb2jvm` script.
+        if os.getcwd() not in sys.path:
             sys.path.insert(0, os.getcwd())
         module = importlib.import_module(module_name.removesuffix(".py"))
         if hasattr(module, attribute):

@@ -1,4 +1,4 @@
-"""Finds the mask of allowed choices that a Gymnasium environment gives."""
+"""This module finds the action mask that a Gymnasium environment gives."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,35 +8,35 @@ import numpy as np
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.values import arrays_of, flattened
 
-METHOD = "action_masks"
-"""The name under which sb3-contrib asks an environment for its mask."""
+MASK_METHOD_NAME = "action_masks"
+"""sb3-contrib calls the environment's method of this name to get the action mask."""
 
 _INFO_KEYS = ("action_masks", "action_mask")
 
 
-def mask_method(env: Any) -> object:
+def find_mask_method(env: Any) -> object:
     """Returns `action_masks` of the outermost wrapper or environment that has that attribute, or None."""
     try:
-        return env.get_wrapper_attr(METHOD)
+        return env.get_wrapper_attr(MASK_METHOD_NAME)
     except AttributeError:
         return None
 
 
 def mask_from_method(env: object) -> Array | None:
     """Returns the mask that the environment's `action_masks` gives, or None if there is no such method."""
-    method = mask_method(env)
+    method = find_mask_method(env)
     if method is None:
         return None
-    return flat_mask(method() if callable(method) else method)
+    return flatten_mask(method() if callable(method) else method)
 
 
-def mask_from_info(info: Mapping[str, Any]) -> Array | None:
+def mask_from_info(info: Mapping[str, object]) -> Array | None:
     for key in _INFO_KEYS:
         if info.get(key) is not None:
-            return flat_mask(info[key])
+            return flatten_mask(info[key])
     return None
 
 
-def flat_mask(mask: Any) -> Array:
-    """One boolean for each choice. An environment may give one array, or one for each entry of the action."""
+def flatten_mask(mask: object) -> Array:
+    """Returns a mask as one flat boolean array. An environment may give one array, or one for each action entry."""
     return np.asarray(flattened(arrays_of(tuple(mask) if isinstance(mask, list) else mask)) != 0)

@@ -1,4 +1,4 @@
-"""The rows that a recorder has noted, within a limit on their size."""
+"""This module stores the steps that a `Recorder` has seen, within a memory limit."""
 
 import os
 import warnings
@@ -13,14 +13,14 @@ from sb2jvm.options import user_path
 from sb2jvm.policy.arrays import Array
 
 MAX_BYTES = 100_000_000
-"""The default limit on a recorder's memory."""
+"""This is the default limit on a recorder's memory."""
 
-# Python needs about this much for a row's objects, besides their numbers.
-_ROW_OVERHEAD = 500
+# Python needs about this many bytes for the objects of one recorded step, besides their numbers.
+_STEP_OVERHEAD_BYTES = 500
 
 
 @dataclass(slots=True)
-class _Row:
+class _RecordedStep:
     observation: Array
     action: Array
     mask: Array | None
@@ -29,23 +29,23 @@ class _Row:
     @property
     def nbytes(self) -> int:
         mask_bytes = 0 if self.mask is None else self.mask.nbytes
-        return self.observation.nbytes + self.action.nbytes + mask_bytes + _ROW_OVERHEAD
+        return self.observation.nbytes + self.action.nbytes + mask_bytes + _STEP_OVERHEAD_BYTES
 
 
 @dataclass(eq=False)
-class _Episode:
-    """The rows of an episode, and what the next row will hold besides its action."""
+class _RecordedEpisode:
+    """This holds an episode's recorded steps, and the observation, mask and reward that await the next action."""
 
     observation: Array
     mask: Array | None
     prev_reward: float = 0.0
-    rows: list[_Row] = field(default_factory=list)
-    is_cut: bool = False
-    """Whether the episode outgrew the limit, so that only its first rows are kept."""
+    rows: list[_RecordedStep] = field(default_factory=list)
+    outgrew_limit: bool = False
+    """This is true if the episode outgrew the memory limit, so that only its first steps are kept."""
 
 
 class RecordedEpisodes:
-    """The newest whole episodes of one or more environments, each of which is known by its index.
+    """This stores the newest whole episodes of one or more environments, each of which is known by its index.
 
     A policy with memory can be replayed only from an episode's start. So the oldest episodes are dropped whole, and an
     episode that alone outgrows the limit keeps its first rows.
@@ -58,33 +58,33 @@ class RecordedEpisodes:
         self.clear()
 
     def clear(self) -> None:
-        self._running: dict[int, _Episode] = {}
-        self._finished: deque[_Episode] = deque()
+        self._running: dict[int, _RecordedEpisode] = {}
+        self._finished: deque[_RecordedEpisode] = deque()
         self._bytes = 0
         self._steps_seen = 0
 
-    def start(self, env_index: int, observation: Array, mask: Array | None) -> None:
-        """Note the first observation of an episode."""
+    def start_episode(self, env_index: int, observation: Array, mask: Array | None) -> None:
+        """Starts recording a new episode of one environment, with its first observation."""
         previous = self._running.pop(env_index, None)
         if previous and previous.rows:
             self._finished.append(previous)
-        self._running[env_index] = _Episode(observation, mask)
+        self._running[env_index] = _RecordedEpisode(observation, mask)
 
     def add_action(self, env_index: int, action: Array, mask: Array | None) -> None:
-        """Complete a row. A `mask` replaces the one that came with the observation."""
+        """Records the action for the latest observation. A `mask` replaces the mask that came with that observation."""
         episode = self._running.get(env_index)
-        if episode is None:  # The episode began before the recording did.
+        if episode is None:  # A step is ignored if its episode began before the recording did.
             return
         self._steps_seen += 1
-        row = _Row(episode.observation, action, episode.mask if mask is None else mask, episode.prev_reward)
-        if not episode.is_cut and self._make_room(row.nbytes):
+        row = _RecordedStep(episode.observation, action, episode.mask if mask is None else mask, episode.prev_reward)
+        if not episode.outgrew_limit and self._make_room(row.nbytes):
             episode.rows.append(row)
             self._bytes += row.nbytes
         else:
-            episode.is_cut = True
+            episode.outgrew_limit = True
 
     def add_observation(self, env_index: int, observation: Array, mask: Array | None, reward: float) -> None:
-        """Note what a step returned."""
+        """Stores the observation, mask and reward that a step returned, until the next action arrives."""
         if episode := self._running.get(env_index):
             episode.observation, episode.mask, episode.prev_reward = observation, mask, reward
 
@@ -101,10 +101,12 @@ class RecordedEpisodes:
             "episode_start": np.concatenate([np.arange(len(episode.rows)) == 0 for episode in episodes]),
             "prev_reward": np.array([row.prev_reward for row in rows]),
         }
-        if masks := [row.mask for row in rows if row.mask is not None]:
+        masks = [row.mask for row in rows if row.mask is not None]
+        if masks:
             all_allowed = np.ones_like(masks[0])
             columns["mask"] = np.array([all_allowed if row.mask is None else row.mask for row in rows])
-        with open(user_path(path), "wb") as file:  # Given a name, NumPy would add a suffix of its own.
+        # The file is opened first, since NumPy would append `.npz` to a file name.
+        with open(user_path(path), "wb") as file:
             np.savez(file, **columns)
         if len(rows) < self._steps_seen:
             warnings.warn(
@@ -114,11 +116,11 @@ class RecordedEpisodes:
             )
 
     def _make_room(self, needed: int) -> bool:
-        """Drop rows of finished episodes until `needed` bytes are free, and tell whether they are."""
+        """Drops the oldest finished episodes until `needed` bytes are free, and returns whether that succeeded."""
         while self._finished and self._bytes + needed > self._max_bytes:
             oldest = self._finished[0]
-            # An episode that was cut may be nearly all that there is, so it gives up one row at a time.
-            kept = len(oldest.rows) - 1 if oldest.is_cut else 0
+            # An episode that outgrew the limit may be nearly the whole recording, so it loses one step at a time.
+            kept = len(oldest.rows) - 1 if oldest.outgrew_limit else 0
             self._bytes -= sum(row.nbytes for row in oldest.rows[kept:])
             del oldest.rows[kept:]
             if not oldest.rows:

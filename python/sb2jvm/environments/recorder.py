@@ -1,4 +1,4 @@
-"""`sb2jvm.Recorder`. Unlike the rest of the package, this module needs Gymnasium."""
+"""This module defines `sb2jvm.Recorder`. Unlike most of the package, it needs Gymnasium."""
 
 import os
 from typing import Any
@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.environments.masks import mask_from_info, mask_from_method, mask_method
+from sb2jvm.environments.masks import find_mask_method, mask_from_info, mask_from_method
 from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live.live_spaces import descends_from, described, numeric
@@ -15,20 +15,20 @@ from sb2jvm.wrappers.live.values import flattened
 
 
 class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
-    """Notes each observation that an environment emits, and the action that it then receives. It changes neither.
+    """This wrapper records each observation that an environment emits and the action that follows, changing neither.
 
     Put it directly around the environment that Java stands in for, with all other wrappers outside it. It keeps the
     newest whole episodes that fit into `max_bytes`. Around a Stable-Baselines3 `VecEnv`, it is a `VecEnv` too.
     """
 
-    def __new__(cls, env: Any = None, max_bytes: int = MAX_BYTES) -> Any:
+    def __new__(cls, env: object = None, max_bytes: int = MAX_BYTES) -> Any:
         if descends_from(env, "VecEnv"):
             from sb2jvm.environments.vec_recorder import VecRecorder
 
             return VecRecorder(env, max_bytes)
         return super().__new__(cls)
 
-    def __init__(self, env: Any, max_bytes: int = MAX_BYTES) -> None:
+    def __init__(self, env: object, max_bytes: int = MAX_BYTES) -> None:
         if not isinstance(env, gymnasium.Env):
             raise Refusal(
                 f"Recorder takes a Gymnasium Env or a Stable-Baselines3 VecEnv, and got a {type(env).__name__}. "
@@ -36,23 +36,23 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
             )
         gymnasium.utils.RecordConstructorArgs.__init__(self, max_bytes=max_bytes)
         gymnasium.Wrapper.__init__(self, env)
-        # Some wrappers overwrite the spaces of the environment within, so these are taken now.
-        self._emits, self._receives = numeric(env.observation_space), env.action_space
-        for space in (self._emits, self._receives):
-            described(space)  # Refuses a space that no export takes.
+        # The spaces are saved early, since some outer wrappers overwrite the inner environment's spaces.
+        self._emitted_space, self._received_space = numeric(env.observation_space), env.action_space
+        for space in (self._emitted_space, self._received_space):
+            described(space)  # This call raises `Refusal` for a space that no export supports.
         self._episodes = RecordedEpisodes(max_bytes)
         self._mask_source: gymnasium.Env[Any, Any] = env
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
-        self._episodes.start(0, flattened(leaves(self._emits, observation)), mask_from_info(info))
+        self._episodes.start_episode(0, flattened(leaves(self._emitted_space, observation)), mask_from_info(info))
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        flat_action, mask = flattened(leaves(self._receives, action)), mask_from_method(self._mask_source)
+    def step(self, action: object) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        flat_action, mask = flattened(leaves(self._received_space, action)), mask_from_method(self._mask_source)
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episodes.add_action(0, flat_action, mask)
-        flat_observation = flattened(leaves(self._emits, observation))
+        flat_observation = flattened(leaves(self._emitted_space, observation))
         self._episodes.add_observation(0, flat_observation, mask_from_info(info), float(np.asarray(reward).sum()))
         return observation, reward, terminated, truncated, info
 
@@ -61,7 +61,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
 
         A wrapper cannot see the wrappers around it, so by default the recorder asks only the environment within.
         """
-        if not isinstance(env, gymnasium.Env) or mask_method(env) is None:
+        if not isinstance(env, gymnasium.Env) or find_mask_method(env) is None:
             raise Refusal(
                 f"take_masks_from needs a Gymnasium environment with a method `action_masks`, and got a "
                 f"{type(env).__name__}. Pass the ActionMasker, or a wrapper around it."
@@ -69,19 +69,19 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         self._mask_source = env
 
     def clear(self) -> None:
-        """Forget the steps so far, such as those of training. Recording starts again at the next `reset`."""
+        """Forgets the steps recorded so far, such as those of training. Recording starts again at the next `reset`."""
         self._episodes.clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the steps as an `.npz` file, for `against` and `sb2jvm verify`. It warns if it had to drop some."""
+        """Writes the steps to an `.npz` file for `against` and `sb2jvm verify`, and warns if any were dropped."""
         self._episodes.save(path)
 
     def __getattr__(self, name: str) -> Any:
-        """Gives the environment's attributes, since outer code, such as a mask function, gets this in its place."""
+        """Forwards attribute reads to the environment, since outer code such as a mask function gets the recorder."""
         if name.startswith("_") or name == "env":
             raise AttributeError(f"'Recorder' object has no attribute {name!r}")
         return getattr(self.env, name)
 
-    def set_wrapper_attr(self, name: str, value: Any, **options: Any) -> Any:
-        """Sets the environment's attribute. Gymnasium's own method would take it for one of the recorder's."""
+    def set_wrapper_attr(self, name: str, value: object, **options: bool) -> bool:
+        """Sets an attribute on the wrapped environment. Gymnasium's own method would set it on the recorder instead."""
         return self.env.set_wrapper_attr(name, value, **options)

@@ -1,7 +1,6 @@
-"""What `sb2jvm.Recorder` gives for a vector environment. This module needs Stable-Baselines3."""
+"""This module defines what `sb2jvm.Recorder` returns for a vector environment. It needs Stable-Baselines3."""
 
 import os
-from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
@@ -14,52 +13,54 @@ from sb2jvm.wrappers.live.values import flattened
 
 
 class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
-    """Notes the episodes of every environment in a `VecEnv`, and saves them one after another."""
+    """This wrapper records the episodes of every environment in a `VecEnv`, and saves them one after another."""
 
     def __init__(self, venv: VecEnv, max_bytes: int) -> None:
         super().__init__(venv)
-        self._emits, self._receives = numeric(venv.observation_space), venv.action_space
-        for space in (self._emits, self._receives):
-            described(space)  # Refuses a space that no export takes.
+        self._emitted_space, self._received_space = numeric(venv.observation_space), venv.action_space
+        for space in (self._emitted_space, self._received_space):
+            described(space)  # This call raises `Refusal` for a space that no export supports.
         self._episodes = RecordedEpisodes(max_bytes)
-        # Before `has_attr` came in Stable-Baselines3 2.6, asking a worker for what it lacks would end the worker.
-        self._has_masks = hasattr(VecEnv, "has_attr") and venv.has_attr(masks.METHOD)
+        # Stable-Baselines3 before 2.6 lacks `has_attr`, and asking a worker for a missing method ends the worker.
+        self._has_masks = hasattr(VecEnv, "has_attr") and venv.has_attr(masks.MASK_METHOD_NAME)
 
-    def reset(self) -> Any:
+    def reset(self) -> object:
         observations = self.venv.reset()
         for index in range(self.num_envs):
             self._start_episode(index, observations)
         return observations
 
-    def step_async(self, actions: Any) -> None:
-        given_masks = self.venv.env_method(masks.METHOD) if self._has_masks else None
+    def step_async(self, actions: Array) -> None:
+        given_masks = self.venv.env_method(masks.MASK_METHOD_NAME) if self._has_masks else None
         for index in range(self.num_envs):
-            mask = None if given_masks is None else masks.flat_mask(given_masks[index])
-            self._episodes.add_action(index, flattened(leaves(self._receives, actions[index])), mask)
+            mask = None if given_masks is None else masks.flatten_mask(given_masks[index])
+            self._episodes.add_action(index, flattened(leaves(self._received_space, actions[index])), mask)
         self.venv.step_async(actions)
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> tuple[object, Array, Array, list[dict[str, object]]]:
         observations, rewards, dones, infos = self.venv.step_wait()
         for index in range(self.num_envs):
-            if dones[index]:  # The vector environment has reset this one already.
+            if dones[index]:  # The vector environment has already reset the environment whose episode ended.
                 self._start_episode(index, observations)
             else:
                 mask = masks.mask_from_info(infos[index])
-                self._episodes.add_observation(index, self._flat(observations, index), mask, float(rewards[index]))
+                self._episodes.add_observation(
+                    index, self._flat_observation(observations, index), mask, float(rewards[index])
+                )
         return observations, rewards, dones, infos
 
     def clear(self) -> None:
-        """Forget the steps so far. Recording starts again with each environment's next episode."""
+        """Forgets the steps recorded so far. Recording starts again with each environment's next episode."""
         self._episodes.clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the steps as an `.npz` file, for `against` and `sb2jvm verify`. It warns if it had to drop some."""
+        """Writes the steps to an `.npz` file for `against` and `sb2jvm verify`, and warns if any were dropped."""
         self._episodes.save(path)
 
-    def _start_episode(self, index: int, observations: Any) -> None:
+    def _start_episode(self, index: int, observations: object) -> None:
         mask = masks.mask_from_info(self.venv.unwrapped.reset_infos[index])
-        self._episodes.start(index, self._flat(observations, index), mask)
+        self._episodes.start_episode(index, self._flat_observation(observations, index), mask)
 
-    def _flat(self, observations: Any, index: int) -> Array:
-        flat: Array = flattened([batch[index] for batch in leaves(self._emits, observations)])
+    def _flat_observation(self, observations: object, index: int) -> Array:
+        flat: Array = flattened([batch[index] for batch in leaves(self._emitted_space, observations)])
         return flat

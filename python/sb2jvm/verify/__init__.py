@@ -1,1 +1,1 @@
-"""Recorded rows, the rule for "the same action", running an export, and the causes of a difference."""
+"""This package replays recorded steps through an export, compares the actions, and explains any difference."""

@@ -1,4 +1,4 @@
-"""Java's actions beside the trainer's."""
+"""This module compares the actions that Java computed with the trainer's actions."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from sb2jvm.verify import same_action
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A caller's own rule: a continuous entry may be off by `absolute + relative * abs(expected)`."""
+    """This tolerance from the user lets a continuous action entry be off by `absolute + relative * abs(expected)`."""
 
     absolute: float = same_action.ABSOLUTE
     relative: float = same_action.RELATIVE
@@ -19,7 +19,7 @@ class Tolerance:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Java's actions, `actual`, and the trainer's, `expected`, with a row for each step."""
+    """This compares Java's actions, `actual`, with the trainer's, `expected`. Both have a row for each step."""
 
     engine: str
     space: SpaceLayout
@@ -28,38 +28,38 @@ class Comparison:
     tolerance: Tolerance | None = None
 
     @property
-    def gaps(self) -> Array:
+    def absolute_errors(self) -> Array:
         return np.asarray(np.abs(self.actual.astype(np.float64) - self.expected))
 
     @property
-    def differs(self) -> Array:
-        """True at each entry that is beyond the tolerance."""
+    def differing_entries(self) -> Array:
+        """Returns a boolean array that is true for each action entry whose error is beyond the tolerance."""
         if self.tolerance is None:
-            return ~(self.gaps <= same_action.tolerance(self.space, self.expected))
+            return ~(self.absolute_errors <= same_action.tolerance(self.space, self.expected))
         allowed = self.tolerance.absolute + self.tolerance.relative * np.abs(self.expected.astype(np.float64))
-        return ~(self.gaps <= np.where(same_action.continuous_entries(self.space), allowed, 0))
+        return ~(self.absolute_errors <= np.where(same_action.continuous_entries(self.space), allowed, 0))
 
     @property
     def matches(self) -> bool:
-        return not self.differs.any()
+        return not self.differing_entries.any()
 
     def __str__(self) -> str:
-        differs = self.differs
-        rows = np.flatnonzero(differs.any(axis=1))
+        differing_entries = self.differing_entries
+        rows = np.flatnonzero(differing_entries.any(axis=1))
+        verdict = f"{len(rows)} differ." if rows.size else "all match."
         lines = [
-            f"Compared {len(differs)} rows on the {self.engine} engine: "
-            + (f"{len(rows)} differ." if rows.size else "all match."),
-            f"  worst difference     {self.gaps.max():.3g}",
+            f"Compared {len(differing_entries)} rows on the {self.engine} engine: {verdict}",
+            f"  worst difference     {self.absolute_errors.max():.3g}",
         ]
         if rows.size:
-            row, entry = rows[0], differs[rows[0]].argmax()
+            row, entry = rows[0], differing_entries[rows[0]].argmax()
             lines += [
                 f"  first differing row  {row}, at action[{entry}]",
-                f"    Java               {_in_words(self.actual[row])}",
-                f"    trainer            {_in_words(self.expected[row])}",
+                f"    Java               {_format_action(self.actual[row])}",
+                f"    trainer            {_format_action(self.expected[row])}",
             ]
         return "\n".join(lines)
 
 
-def _in_words(action: Array) -> str:
+def _format_action(action: Array) -> str:
     return f"[{', '.join(f'{value:.7g}' for value in action.tolist())}]"

@@ -1,4 +1,4 @@
-"""The JVM inside this process. Its objects are JPype's, and so have no static types."""
+"""This module runs a JVM inside the Python process through JPype, whose objects have no static types."""
 
 import atexit
 import os
@@ -17,38 +17,38 @@ from sb2jvm.jvm.paths import current_folder, for_java, scratch_folder, writing_t
 Engine: TypeAlias = Literal["JAVA", "ONNX_RUNTIME", "TENSORFLOW"]
 
 _JVM_LIBRARIES = ("libjvm.so", "libjvm.dylib", "jvm.dll")
-_OLDEST_FOR_JPYPE = 11
-_WARNS_OF_NATIVE_ACCESS = 24
+_OLDEST_JAVA_FOR_JPYPE = 11
+_FIRST_JAVA_WITH_NATIVE_WARNING = 24
 
 
 def start(classpath: Sequence[Path] = ()) -> None:
-    """Start the JVM, unless it runs: a process gets only one. This needs only a JRE."""
+    """Starts the JVM unless it is already running, since a process can have only one. A JRE is enough."""
     require("jpype", extra="verify", purpose="verify")
     import jpype
 
     if jpype.isJVMStarted():
         return
     current_folder()
-    entries = [_class_path_entry(entry) for entry in classpath]
-    home, release = find_runtime(_OLDEST_FOR_JPYPE)
-    library = _jvm_library(home)
-    flags = ["--enable-native-access=ALL-UNNAMED"] if release >= _WARNS_OF_NATIVE_ACCESS else []
-    # The core comes last, so that a user's own copy wins.
-    entries.append(str(_core_folder()))
+    entries = [_checked_class_path_entry(entry) for entry in classpath]
+    home, release = find_runtime(_OLDEST_JAVA_FOR_JPYPE)
+    library = _find_jvm_library(home)
+    flags = ["--enable-native-access=ALL-UNNAMED"] if release >= _FIRST_JAVA_WITH_NATIVE_WARNING else []
+    # The built-in sb2jvm-core comes last on the class path, so that a user's own copy takes precedence.
+    entries.append(str(_core_classes_folder()))
     try:
         jpype.startJVM(*flags, jvmpath=str(library), classpath=entries, convertStrings=True)
     except (OSError, RuntimeError) as error:
         raise Refusal(f"Cannot start {library}: {error}. It must be for the same processor as this Python.") from error
 
 
-def _class_path_entry(entry: Path) -> str:
+def _checked_class_path_entry(entry: Path) -> str:
     absolute = for_java(entry)
     if not os.path.exists(absolute.removesuffix("*")):
         raise Refusal(f"{entry}, on the class path, does not exist.")
     return absolute
 
 
-def _jvm_library(home: Path) -> Path:
+def _find_jvm_library(home: Path) -> Path:
     for name in _JVM_LIBRARIES:
         for library in home.glob(f"*/*/{name}"):
             return library
@@ -56,8 +56,8 @@ def _jvm_library(home: Path) -> Path:
 
 
 @cache
-def _core_folder() -> Path:
-    """A folder on the JVM's class path, which stays empty until the core is needed. A generated jar has its own."""
+def _core_classes_folder() -> Path:
+    """Returns a class path folder that stays empty until sb2jvm-core is needed. An exported jar has its own core."""
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(scratch_folder())
         atexit.register(cleanup.pop_all().close)
@@ -65,23 +65,23 @@ def _core_folder() -> Path:
 
 
 @cache
-def _provide_core() -> None:
-    classes = Core.shipped().classes(find_jdk(_OLDEST_FOR_JPYPE))
+def _unpack_core_classes() -> None:
+    classes = Core.shipped().classes(find_jdk(_OLDEST_JAVA_FOR_JPYPE))
     with writing_temporary_files():
-        unpack(classes, _core_folder())
+        unpack(classes, _core_classes_folder())
 
 
 def load_policy(export: Path, engine: Engine | None = None) -> Any:
-    """An `org.sb2jvm.Policy`, which the caller closes."""
+    """Loads an export as an `org.sb2jvm.Policy`, which the caller must close."""
     from jpype import JClass
 
-    _provide_core()
+    _unpack_core_classes()
     chosen = [JClass(f"{PACKAGE}.Engine").valueOf(engine)] if engine else []
     return JClass(f"{PACKAGE}.Policy").load(JClass("java.io.File")(for_java(export)).toPath(), *chosen)
 
 
 def open_jar(jar: Path) -> Any:
-    """A class loader that sees only this jar and the JDK, which the caller closes."""
+    """Returns a class loader that sees only the given jar and the JDK. The caller must close it."""
     from jpype import JArray, JClass
 
     urls = JArray(JClass("java.net.URL"))([JClass("java.io.File")(for_java(jar)).toURI().toURL()])

@@ -1,4 +1,4 @@
-"""Runs an exported graph in NumPy, so that an export can be checked with neither a JVM nor ONNX Runtime."""
+"""This module runs an exported graph in NumPy, so that checking an export needs neither a JVM nor ONNX Runtime."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -17,10 +17,10 @@ _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592
 class NumpyEngine:
     def __init__(self, graph: Graph) -> None:
         self._constants = graph.constants
-        self._steps = [(_function_for(node), node.inputs, node.outputs) for node in graph.nodes]
+        self._steps = [(_numpy_function_for_node(node), node.inputs, node.outputs) for node in graph.nodes]
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Every tensor of the graph, by name, for a batch of inputs."""
+        """Runs the graph on a batch of inputs, and returns every tensor of the graph by name."""
         tensors: dict[str, Any] = {"": None, **self._constants, **inputs}
         with np.errstate(all="ignore"):
             for function, operands, names in self._steps:
@@ -32,12 +32,12 @@ class NumpyEngine:
         return tensors
 
 
-def _function_for(node: Node) -> Callable[..., Any]:
+def _numpy_function_for_node(node: Node) -> Callable[..., Any]:
     if node.op == "Cast" and node.attributes["to"] == pb.TensorProto.FLOAT:
         return lambda x: x.astype(np.float32)
     if node.op in _OPERATORS:
         return partial(_OPERATORS[node.op], **node.attributes)
-    # The importer evaluates any operator, but it is slower for each call, and it imports the `onnx` package.
+    # Other operators use the ONNX importer's evaluator, which is slower and imports the `onnx` package.
     from sb2jvm.graph.importer.calls import Call
     from sb2jvm.graph.importer.evaluation import evaluate
 
@@ -52,7 +52,7 @@ def _gemm(a: Array, b: Array, bias: Array) -> Array:
 
 
 def _conv(x: Array, kernels: Array, bias: Array | None = None, group: int = 1, **window: list[int]) -> Array:
-    """Each image becomes a matrix with a column for each place of the kernel, so that one product does the work."""
+    """Computes a 2-D convolution as one matrix product per image, with a column for each kernel position."""
     top, left, bottom, right = window.get("pads", [0] * 4)
     if top or left or bottom or right:
         x = np.pad(x, [(0, 0), (0, 0), (top, bottom), (left, right)])
@@ -71,7 +71,7 @@ def _conv(x: Array, kernels: Array, bias: Array | None = None, group: int = 1, *
 
 
 def _erf(x: Array) -> Array:
-    """Formula 7.1.26 of Abramowitz and Stegun, which is right to 1.5e-7. NumPy has no erf."""
+    """Computes erf, which NumPy lacks, by formula 7.1.26 of Abramowitz and Stegun. The error is at most 1.5e-7."""
     size = np.abs(x, dtype=np.float64)
     series = np.polyval(_ERF_SERIES, 1 / (1 + 0.3275911 * size))
     return np.asarray(np.sign(x) * (1 - series * np.exp(-size * size)), np.float32)
@@ -86,19 +86,19 @@ def _softmax(x: Array, axis: int = -1) -> Array:
     return np.asarray(powers / powers.sum(axis, keepdims=True))
 
 
-def _slice(x: Array, starts: Array, ends: Array, axes: Array) -> Array:
+def _slice_tensor(x: Array, starts: Array, ends: Array, axes: Array) -> Array:
     index = [slice(None)] * x.ndim
     for axis, start, end in zip(axes.tolist(), starts.tolist(), ends.tolist(), strict=True):
         index[axis] = slice(start, end)
     return x[tuple(index)]
 
 
-def _reduce(function: Callable[..., Array], x: Array, axes: Sequence[int], keepdims: int = 1) -> Array:
+def _reduce_over_axes(function: Callable[..., Array], x: Array, axes: Sequence[int], keepdims: int = 1) -> Array:
     return function(x, axis=tuple(axes), keepdims=bool(keepdims))
 
 
-# Each within the limits that docs/format.md gives.
-_OPERATORS: dict[str, Callable[..., Any]] = {
+# These functions implement each ONNX operator only as far as docs/format.md allows an export to use it.
+_OPERATORS: dict[str, Callable[..., Array]] = {
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
@@ -134,12 +134,12 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Gemm": _gemm,
     "MatMul": np.matmul,
     "Conv": _conv,
-    "ReduceSum": partial(_reduce, np.sum),
-    "ReduceMean": partial(_reduce, np.mean),
-    "ReduceMax": partial(_reduce, np.max),
+    "ReduceSum": partial(_reduce_over_axes, np.sum),
+    "ReduceMean": partial(_reduce_over_axes, np.mean),
+    "ReduceMax": partial(_reduce_over_axes, np.max),
     "Reshape": lambda x, shape: x.reshape(shape.tolist()),
     "Transpose": lambda x, perm: x.transpose(perm),
     "Concat": lambda *operands, axis: np.concatenate(operands, axis),
-    "Slice": _slice,
+    "Slice": _slice_tensor,
     "Gather": lambda x, indices, axis=0: x.take(indices, axis),
 }

@@ -1,4 +1,4 @@
-"""Runs Java's observation check on observations from Python, in a JVM of its own.
+"""This module runs Java's check for implausible observations on observations from Python, in a separate JVM.
 
 A JVM inside this process would not be safe beside an environment: importing pygame damages its signal handlers.
 """
@@ -15,22 +15,22 @@ from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.policy.arrays import Array
 
-_MOST_BYTES = 1 << 25
+_MAX_KEPT_BYTES = 1 << 25
 
 
-class KeptObservations:
-    """The first 32 MB of a play's flat observations."""
+class ObservationSample:
+    """This keeps the first 32 MB of the flat observations of an evaluation, for the observation check."""
 
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
         self._doubles = bytearray()
 
     def add(self, observation: Array) -> None:
-        if len(self._doubles) < _MOST_BYTES:
+        if len(self._doubles) < _MAX_KEPT_BYTES:
             self._doubles += observation.astype(">f8").tobytes()
 
     def findings(self) -> list[str] | None:
-        """What the check says of the observations, or None if there is no JDK."""
+        """Runs Java's observation check on the kept observations. Returns its warnings, or None if there is no JDK."""
         try:
             jdk = find_jdk()
         except Refusal:
@@ -38,7 +38,7 @@ class KeptObservations:
         keys = to_keys(self._manifest)
         request = [struct.pack(">i", len(keys))]
         for key, value in keys.items():
-            request += [_with_length(key), _with_length(value)]
+            request += [_length_prefixed_utf8(key), _length_prefixed_utf8(value)]
         core = pack(Core.shipped().classes(jdk))
         with scratch_folder() as scratch:
             (scratch / "core.jar").write_bytes(core)
@@ -49,6 +49,6 @@ class KeptObservations:
             return (scratch / "findings").read_text("utf-8").splitlines()
 
 
-def _with_length(text: str) -> bytes:
+def _length_prefixed_utf8(text: str) -> bytes:
     encoded = text.encode()
     return struct.pack(">i", len(encoded)) + encoded

@@ -1,4 +1,4 @@
-"""Plays an export in this process, step by step, as Java's `PolicyRunner` does. It needs no JVM."""
+"""This module runs an export step by step in Python, as Java's `PolicyRunner` does, without a JVM."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,20 +15,20 @@ from sb2jvm.verify import same_action
 from sb2jvm.verify.numpy_engine import NumpyEngine
 
 _Engine: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
-"""A function from a graph's inputs to its outputs, by name."""
+"""An engine is a function from a graph's named inputs to its named outputs."""
 
 
-class BadStep(Exception):
-    """Java would throw at this step. The message says why."""
+class InvalidStep(Exception):
+    """This error marks a step at which the Java library would throw an exception. The message says why."""
 
 
 class PythonRunner:
-    """One agent. Call `reset` before each episode."""
+    """This runs an export for one agent and carries its recurrent state. Call `reset` before each episode."""
 
     def __init__(self, export: Path, manifest: Manifest, sample: bool) -> None:
         self._manifest, self._sample = manifest, sample
         graph = read_graph(export, manifest)
-        self._engine: _Engine = NumpyEngine(graph).run if graph else _tensorflow_engine(export)
+        self._engine: _Engine = NumpyEngine(graph).run if graph else _load_tensorflow_engine(export)
         fields = manifest.observation.fields
         self._discrete = np.flatnonzero(~same_action.continuous_entries(manifest.observation))
         self._low = np.concatenate([np.broadcast_to(field.low, field.size) for field in fields])[self._discrete]
@@ -36,15 +36,15 @@ class PythonRunner:
         self.reset(seed=0)
 
     def reset(self, seed: int) -> None:
-        """Start an episode, whose sampled actions follow from the seed."""
+        """Starts an episode: clears the recurrent state, and seeds the generator for sampled actions."""
         self._state = np.zeros((1, self._manifest.state_size), np.float32)
         self._random = np.random.default_rng(seed)
 
-    def action(self, observation: Array, mask: Array | None, prev_reward: float) -> Array:
-        """Take a step. The observation, the mask and the result are flat."""
+    def compute_action(self, observation: Array, mask: Array | None, prev_reward: float) -> Array:
+        """Returns the policy's action for one step. The observation, the mask and the action are flat vectors."""
         manifest = self._manifest
         rounded = observation.astype(np.float32)
-        self._require_valid(rounded)
+        self._require_valid_observation(rounded)
         inputs = {"obs": rounded[None]}
         if manifest.format > 1:
             inputs["obs_low"] = (observation.astype(np.float64) - rounded).astype(np.float32)[None]
@@ -53,56 +53,61 @@ class PythonRunner:
         if manifest.reads_reward:
             inputs["prev_reward"] = np.array([[prev_reward]], np.float32)
         if manifest.mask_size:
-            inputs["mask"] = self._mask_input(mask)[None]
+            inputs["mask"] = self._validated_mask_input(mask)[None]
         elif manifest.mask == "observation":
-            self._require_choices(rounded)
+            self._require_an_allowed_choice(rounded)
         if manifest.sampling:
-            inputs["noise"] = self._noise()[None]
+            inputs["noise"] = self._draw_sampling_noise()[None]
 
         outputs = self._engine(inputs)
         self._state = outputs.get("next_state", self._state)
         action: Array = outputs["action"][0]
         if not np.isfinite(action).all():
-            raise BadStep("The policy's action holds a NaN or an infinity, as when an observation is far too large")
+            raise InvalidStep("The policy's action holds a NaN or an infinity, as when an observation is far too large")
         return action
 
-    def _require_valid(self, observation: Array) -> None:
+    def _require_valid_observation(self, observation: Array) -> None:
         valid = np.isfinite(observation)
         if self._discrete.size:
             choices = observation[self._discrete]
             valid[self._discrete] = choices == np.rint(choices).clip(self._low, self._high)
         if not valid.all():
             index = valid.argmin()
-            raise BadStep(f"observation[{index}] is {observation[index]}, which the observation space does not hold")
+            raise InvalidStep(
+                f"observation[{index}] is {observation[index]}, which the observation space does not hold"
+            )
 
-    def _mask_input(self, mask: Array | None) -> Array:
+    def _validated_mask_input(self, mask: Array | None) -> Array:
         size = self._manifest.mask_size
         if mask is None:
             if self._manifest.mask == "required":
-                raise BadStep(
+                raise InvalidStep(
                     "This policy never acts without a mask, and the environment has neither a method `action_masks` "
                     "nor `action_mask` in its info"
                 )
             return np.ones(size, np.float32)
         if len(mask) != size:
-            raise BadStep(f"The mask has {len(mask)} entries, and the export expects {size}")
-        self._require_choices(mask)
+            raise InvalidStep(f"The mask has {len(mask)} entries, and the export expects {size}")
+        self._require_an_allowed_choice(mask)
         return mask.astype(np.float32)
 
-    def _require_choices(self, mask: Array) -> None:
+    def _require_an_allowed_choice(self, mask: Array) -> None:
         for head in self._manifest.mask_heads:
             if not (mask[head.start : head.stop] > 0).any():
-                raise BadStep("The mask allows no choice")
+                raise InvalidStep("The mask allows no choice")
 
-    def _noise(self) -> Array:
-        """Zero noise gives the deterministic action. NumPy names each distribution as the manifest does."""
-        stretches = []
+    def _draw_sampling_noise(self) -> Array:
+        """Draws the graph's sampling noise, or zeros for deterministic actions. The manifest uses NumPy's names."""
+        parts = []
         for distribution, count in self._manifest.noise:
-            stretches.append(getattr(self._random, distribution)(size=count) if self._sample else np.zeros(count))
-        return np.concatenate(stretches, dtype=np.float32)
+            if self._sample:
+                parts.append(getattr(self._random, distribution)(size=count))
+            else:
+                parts.append(np.zeros(count))
+        return np.concatenate(parts, dtype=np.float32)
 
 
-def _tensorflow_engine(export: Path) -> _Engine:
+def _load_tensorflow_engine(export: Path) -> _Engine:
     require("tensorflow", extra="savedmodel", purpose="Playing a SavedModel")
     import tensorflow as tf
 
@@ -114,9 +119,9 @@ def _tensorflow_engine(export: Path) -> _Engine:
     signature = signatures["wide" if "wide" in signatures else "serving_default"]
     fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
 
-    def run(inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+    def run_session(inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         feeds = {signature.inputs[name].name: array for name, array in inputs.items()}
         outputs: Mapping[str, Array] = session.run(fetches, feeds)
         return outputs
 
-    return run
+    return run_session

@@ -1,18 +1,18 @@
-"""Tests whether a difference comes from the way in which the rows were recorded, and not from the export."""
+"""This module tests whether differing actions come from a mistake in the recording rather than from the export."""
 
 import numpy as np
 
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify.difference import Difference
-from sb2jvm.verify.precision import rounded_actions
+from sb2jvm.verify.precision import diagnose_rounded_actions
 
-# Shifted rows do not match across an episode's end, so this share of matches is enough.
+# A recording that is shifted by one step does not match across episode ends, so this share of matches is enough.
 _LEAST_SHARE_MATCHING = 0.8
-# Shifting an array back may leave this share of the differences, since it cannot restore the first or the last row.
+# Undoing a one-step shift may leave this share of the mismatches, since it cannot restore the first or last row.
 _MOST_SHARE_LEFT = 0.1
 _FEWEST_CHANGES = 8
 
-_MEANINGS = {
+_COLUMN_DESCRIPTIONS = {
     "episode_start": "whether its own observation is an episode's first",
     "prev_reward": "the reward that came with its own observation",
     "mask": "the mask for its own observation",
@@ -20,18 +20,19 @@ _MEANINGS = {
 
 
 def recording_fault(difference: Difference, near_ties: Array | None = None) -> str:
-    """The fault and its remedy in words, or "". `near_ties` is true at each row whose best choices score alike."""
-    if near_ties is not None and near_ties[: len(difference.actual)][difference.first_differing].all():
+    """Describes a recording mistake and its remedy, or returns "". `near_ties` marks steps whose best scores tie."""
+    if near_ties is not None and near_ties[: len(difference.actual)][difference.first_differing_rows].all():
         return (
             "Wherever the actions begin to differ, the two best choices score within rounding of each other, so "
             "either may win. If that is common, the policy may be untrained."
         )
-    return _shifted_actions(difference) or _shifted_column(difference) or rounded_actions(difference)
+    shifted = _diagnose_shifted_actions(difference) or _diagnose_shifted_input(difference)
+    return shifted or diagnose_rounded_actions(difference)
 
 
-def _shifted_actions(difference: Difference) -> str:
+def _diagnose_shifted_actions(difference: Difference) -> str:
     actual, expected = difference.actual, difference.expected
-    # Where an action repeats, it matches its neighbour with or without a shift.
+    # A repeated action matches its neighbour with or without a shift, so only changing actions are evidence.
     changes = ~difference.same(expected[1:], expected[:-1])
     if changes.sum() < _FEWEST_CHANGES:
         return ""
@@ -50,10 +51,10 @@ def _shifted_actions(difference: Difference) -> str:
     )
 
 
-def _shifted_column(difference: Difference) -> str:
+def _diagnose_shifted_input(difference: Difference) -> str:
     manifest, rows = difference.manifest, difference.rows
     is_read = {"episode_start": manifest.state_size, "prev_reward": manifest.reads_reward, "mask": manifest.mask_size}
-    for name, meaning in _MEANINGS.items():
+    for name, meaning in _COLUMN_DESCRIPTIONS.items():
         if not is_read[name] or len(difference.actual) < _FEWEST_CHANGES:
             continue
         for shift in (1, -1):

@@ -1,9 +1,9 @@
-"""Feeds rows to Java, as an application would, and compares its actions with the trainer's."""
+"""This module feeds recorded steps to Java as an application would, and compares its actions with the trainer's."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -14,19 +14,19 @@ from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import jvm
 from sb2jvm.verify.comparison import Comparison, Tolerance
-from sb2jvm.verify.rows import Rows, checked
+from sb2jvm.verify.rows import Rows, validate_rows
 
 _MISSING_ENGINE = "org.sb2jvm.MissingEngineException"
 
 
 class JavaRunner(Protocol):
-    """A `PolicyRunner`, or an instance of a jar's own class."""
+    """This protocol types Java's `PolicyRunner`, or an instance of the class generated in an exported jar."""
 
     def reset(self) -> None: ...
 
     def reward(self, reward: float) -> None: ...
 
-    def getAction(self, *arguments: Any) -> Sequence[float]: ...
+    def getAction(self, *arguments: object) -> Sequence[float]: ...
 
 
 def verify(
@@ -36,24 +36,26 @@ def verify(
     tolerance: Tolerance | None = None,
     classpath: Sequence[Path] = (),
 ) -> Comparison:
-    """Replay the rows in order, with state carried. Only a process's first call sets the class path."""
-    manifest = require_export(export)
-    rows = checked(rows, manifest)
+    """Replays recorded steps in Java and compares the actions. Only a process's first call sets the class path."""
+    manifest = read_export_manifest(export)
+    rows = validate_rows(rows, manifest)
     jvm.start(classpath)
-    with open_runner(export, engine, manifest.java_class) as (runner, used):
-        return Comparison(used, manifest.action, actions(runner, rows), rows["action"], tolerance)
+    with _open_java_runner(export, engine, manifest.java_class) as (runner, used):
+        return Comparison(used, manifest.action, _replay_actions_in_java(runner, rows), rows["action"], tolerance)
 
 
-def require_export(path: Path) -> Manifest:
-    """The manifest of an export. Any other file is refused."""
+def read_export_manifest(path: Path) -> Manifest:
+    """Returns the metadata of an export. Raises `Refusal` for any other file."""
     if manifest := read_manifest(path):
         return manifest
     raise Source(path).mistake("is not a whole export. Pass what `sb2jvm export` wrote")
 
 
 @contextmanager
-def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) -> Iterator[tuple[JavaRunner, str]]:
-    """A runner for the export, and the name of its engine."""
+def _open_java_runner(
+    export: Path, engine: jvm.Engine | None, jar_class: str | None
+) -> Iterator[tuple[JavaRunner, str]]:
+    """Yields a Java runner for the export, and the name of the engine that it runs on."""
     from jpype import JException
 
     try:
@@ -74,8 +76,8 @@ def open_runner(export: Path, engine: jvm.Engine | None, jar_class: str | None) 
         raise Refusal(f"{reason}.") from error
 
 
-def steps(runner: JavaRunner, rows: Rows) -> Iterator[list[Any]]:
-    """Bring the runner to each row in turn, and give the arguments of that row's `getAction`."""
+def steps(runner: JavaRunner, rows: Rows) -> Iterator[list[object]]:
+    """Yields the arguments of `getAction` for each recorded step, after passing the runner any reset and reward."""
     from jpype import JArray, JBoolean
 
     for index, observation in enumerate(rows["obs"]):
@@ -83,12 +85,14 @@ def steps(runner: JavaRunner, rows: Rows) -> Iterator[list[Any]]:
             runner.reset()
         if "prev_reward" in rows:
             runner.reward(float(rows["prev_reward"][index].item()))
-        mask = [JArray(JBoolean)(rows["mask"][index] != 0)] if "mask" in rows else []
-        yield [_java_array(observation), *mask]
+        arguments = [_to_java_array(observation)]
+        if "mask" in rows:
+            arguments.append(JArray(JBoolean)(rows["mask"][index] != 0))
+        yield arguments
 
 
-def _java_array(observation: Array) -> Any:
-    """The observation as a `float[]`, or as a `double[]` if a `float[]` would lose digits."""
+def _to_java_array(observation: Array) -> object:
+    """Converts an observation to a Java `float[]`, or to a `double[]` if a `float[]` would lose digits."""
     from jpype import JArray, JDouble, JFloat
 
     if np.can_cast(observation.dtype, np.float32):
@@ -96,7 +100,7 @@ def _java_array(observation: Array) -> Any:
     return JArray(JDouble)(observation.astype(np.float64))
 
 
-def actions(runner: JavaRunner, rows: Rows) -> Array:
+def _replay_actions_in_java(runner: JavaRunner, rows: Rows) -> Array:
     from jpype import JException
 
     found: list[Array] = []

@@ -1,4 +1,4 @@
-"""Recorded rows: what the environment emitted, and the action that it got from the trainer."""
+"""This module reads and checks recordings. A row is one step: an observation, and the trainer's action for it."""
 
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -14,10 +14,10 @@ from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array
 
 Rows: TypeAlias = Mapping[str, Array]
-"""Arrays by name, each with one entry for each step."""
+"""A recording maps names such as `obs` and `action` to arrays with one entry for each step."""
 
-_LONGEST_LIST = 300
-_MEANINGS = {
+_MAX_LISTED_CHARACTERS = 300
+_COLUMN_DESCRIPTIONS = {
     "obs": "each observation, as the environment emitted it",
     "action": "each deterministic action, as the environment received it",
     "episode_start": "true at each episode's first row, since this policy has state",
@@ -27,12 +27,12 @@ _MEANINGS = {
 
 
 def read_rows(path: Path) -> Rows:
-    """Read an `.npz` file. Nothing in it is unpickled."""
+    """Reads a recording from an `.npz` file, without unpickling anything."""
     source = Source(path)
     if source.kind != "zip":
         raise source.mistake("is not an .npz file. Save the rows with numpy.savez")
     rows = {}
-    for name in _MEANINGS:
+    for name in _COLUMN_DESCRIPTIONS:
         if f"{name}.npy" in source.archive:
             content = source.archive.read(f"{name}.npy")
             try:
@@ -43,14 +43,14 @@ def read_rows(path: Path) -> Rows:
                 ) from error
     if "obs" not in rows or "action" not in rows:
         held = [name.removesuffix(".npy") for name in source.archive.names]
-        listed = textwrap.shorten(", ".join(held), _LONGEST_LIST, placeholder=" ...") or "nothing"
-        missing = _with_meanings(name for name in ("obs", "action") if name not in rows)
+        listed = textwrap.shorten(", ".join(held), _MAX_LISTED_CHARACTERS, placeholder=" ...") or "nothing"
+        missing = _describe_columns(name for name in ("obs", "action") if name not in rows)
         raise Refusal(f"{path} holds {listed}. Save these arrays in it too, under these names:{missing}")
     return rows
 
 
-def checked(rows: Rows, manifest: Manifest) -> Rows:
-    """Refuse rows that do not fit the export, and give each of their arrays two dimensions."""
+def validate_rows(rows: Rows, manifest: Manifest) -> Rows:
+    """Raises `Refusal` if a recording does not fit the export. Returns its arrays reshaped to two dimensions."""
     needed = {
         "obs": True,
         "action": True,
@@ -60,7 +60,7 @@ def checked(rows: Rows, manifest: Manifest) -> Rows:
     }
     missing = [name for name in needed if needed[name] and name not in rows]
     if missing:
-        message = f"The rows lack arrays that this export needs. Record them too:{_with_meanings(missing)}"
+        message = f"The rows lack arrays that this export needs. Record them too:{_describe_columns(missing)}"
         if "mask" in missing:
             message += (
                 "\nIf the mask comes from a wrapper outside the Recorder, such as ActionMasker, call "
@@ -70,11 +70,11 @@ def checked(rows: Rows, manifest: Manifest) -> Rows:
     count = len(np.atleast_1d(rows["obs"]))
     if not count:
         raise Refusal("There are no rows, so nothing would be checked. Record some.")
-    tables = {name: _table(name, rows[name], count) for name in _MEANINGS if name in rows}
+    tables = {name: _as_numeric_table(name, rows[name], count) for name in _COLUMN_DESCRIPTIONS if name in rows}
     widths = {"obs": manifest.observation.size, "action": manifest.action.size, "episode_start": 1, "prev_reward": 1}
     if manifest.mask_size:
         widths["mask"] = manifest.mask_size
-    else:  # A recorder keeps the environment's mask, whether or not the policy takes it from the caller.
+    else:  # A recorder saves the environment's mask even for a policy that takes none, so the mask is dropped.
         tables.pop("mask", None)
     for name, table in tables.items():
         if table.shape[1] != widths[name]:
@@ -84,26 +84,28 @@ def checked(rows: Rows, manifest: Manifest) -> Rows:
             )
     if manifest.mask_size:
         tables.setdefault("mask", np.ones((count, manifest.mask_size), bool))
-        _refuse_no_choice(tables["mask"], manifest)
+        _refuse_empty_masks(tables["mask"], manifest)
     return tables
 
 
-def _with_meanings(names: Iterable[str]) -> str:
-    return "".join(f"\n  {name}: {_MEANINGS[name]}" for name in names)
+def _describe_columns(names: Iterable[str]) -> str:
+    return "".join(f"\n  {name}: {_COLUMN_DESCRIPTIONS[name]}" for name in names)
 
 
-def _refuse_no_choice(masks: Array, manifest: Manifest) -> None:
+def _refuse_empty_masks(masks: Array, manifest: Manifest) -> None:
     for head in manifest.mask_heads:
-        if (bad := np.flatnonzero(~masks[:, head].any(axis=1))).size:
+        bad = np.flatnonzero(~masks[:, head].any(axis=1))
+        if bad.size:
             raise Refusal(f"`mask` allows no choice in row {bad[0]}. It must hold 1 for each allowed choice.")
 
 
-def _table(name: str, values: Array, count: int) -> Array:
+def _as_numeric_table(name: str, values: Array, count: int) -> Array:
     if values.dtype.kind not in "biuf":
         raise Refusal(f"`{name}` has the type {values.dtype}. Save it as numbers.")
     if values.shape[:1] != (count,):
         raise Refusal(f"`{name}` has the shape {values.shape}, and there are {count} rows. Save one entry for each.")
     table = values.reshape(count, -1)
-    if (bad := np.flatnonzero(~np.isfinite(table).all(axis=1))).size:
+    bad = np.flatnonzero(~np.isfinite(table).all(axis=1))
+    if bad.size:
         raise Refusal(f"`{name}` holds a NaN or an infinity in row {bad[0]}. Record the rows again.")
     return table

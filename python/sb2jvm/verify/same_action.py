@@ -1,4 +1,4 @@
-"""The one rule for "the same action". Every check in Python calls it, and Java's `selfTest` follows it."""
+"""This module defines when two actions count as equal. Every Python check uses it, and Java's `selfTest` follows it."""
 
 import numpy as np
 
@@ -7,11 +7,11 @@ from sb2jvm.policy.arrays import Array
 
 ABSOLUTE = 1e-5
 RELATIVE = 1e-4
-_TIE = 1e-4
+_TIE_TOLERANCE = 1e-4
 
 
 def tolerance(space: SpaceLayout, expected: Array) -> Array:
-    """How far each entry of an action may be from the trainer's, given all the rows that the trainer gave.
+    """Returns how far each action entry may be from the trainer's, given all the actions that the trainer gave.
 
     A discrete entry must be equal. Rounding in a continuous one follows the size of the numbers that made it, which may
     cancel to a result near zero. So its tolerance follows the entry's size: its largest magnitude in any row, and at
@@ -24,11 +24,12 @@ def tolerance(space: SpaceLayout, expected: Array) -> Array:
 
 
 def continuous_entries(space: SpaceLayout) -> Array:
-    """True at each entry of the flat vector that belongs to a Box."""
+    """Returns a boolean array that is true for each entry of the flat vector that belongs to a Box."""
     return np.repeat([field.kind == "box" for field in space.fields], [field.size for field in space.fields])
 
 
 def near_tie(score: Array, best: Array) -> Array:
-    """Whether rounding could put `score` above `best`, so that either choice counts as the trainer's."""
+    """Returns whether rounding could put `score` above `best`, in which case either choice counts as the trainer's."""
     with np.errstate(invalid="ignore"):
-        return np.asarray((np.abs(best - score) <= _TIE + _TIE / 10 * np.abs(best)) | (score == best))
+        allowed_gap = _TIE_TOLERANCE + _TIE_TOLERANCE / 10 * np.abs(best)
+        return np.asarray((np.abs(best - score) <= allowed_gap) | (score == best))

@@ -1,79 +1,81 @@
-"""Reads from the pattern of a difference at which stage it begins: before the network, in its state, or after it."""
+"""This module infers from the pattern of wrong actions whether the fault is before, in or after the network."""
 
 import numpy as np
 
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
 from sb2jvm.verify.difference import Difference
-from sb2jvm.verify.precision import rounded_observations
+from sb2jvm.verify.precision import diagnose_rounded_observations
 
-# Fewer values than this fit some relation by chance.
+# With fewer action values than this, some relation between two sets of actions could fit by chance.
 _FEWEST_VALUES = 20
 _MOST_CHANCE = 0.01
 _FEWEST_EPISODES = 3
-# The rows are cut into stretches. A drift makes the difference in the first or the last several times smaller.
-_STRETCHES = 5
+# To detect drift, the recording is cut into this many parts. Drift makes the error in the first or the last part
+# several times smaller.
+_DRIFT_PARTS = 5
 _DRIFT_FACTOR = 4
 
 
 def differing_stage(difference: Difference) -> str:
-    """A sentence on where the difference begins, or "" if its pattern does not tell."""
-    for test in (_after_network, rounded_observations, _after_first_step, _drifting):
-        if sentence := test(difference):
+    """Returns a sentence on the stage at which the actions begin to differ, or "" if their pattern does not tell."""
+    for diagnose in (_diagnose_postprocessing, diagnose_rounded_observations, _diagnose_lost_state, _diagnose_drift):
+        sentence = diagnose(difference)
+        if sentence:
             return sentence
     return ""
 
 
-def _after_network(difference: Difference) -> str:
-    """The network is right if each recorded entry follows from the export's entry alone."""
+def _diagnose_postprocessing(difference: Difference) -> str:
+    """Reports a fault after the network if each recorded action entry is a function of the export's entry alone."""
     if np.count_nonzero(np.ptp(difference.rows["obs"].astype(np.float64), axis=0)) < 2:
-        return ""  # Any two policies of one number are functions of each other.
+        return ""  # If only one observation entry varies, any two policies' actions look like functions of each other.
     continuous = same_action.continuous_entries(difference.manifest.action)
     relations = []
     for entry in np.flatnonzero((difference.gaps > difference.tolerance).any(axis=0)):
-        ours, theirs = difference.actual[:, entry], difference.expected[:, entry]
+        exported, recorded = difference.actual[:, entry], difference.expected[:, entry]
         if continuous[entry]:
-            relation = _rescaling(ours, theirs, difference.tolerance[entry])
+            relation = _describe_rescaling(exported, recorded, difference.tolerance[entry])
         else:
-            relation = _renumbering(ours, theirs)
+            relation = _describe_renumbering(exported, recorded)
         if not relation:
             return ""
         relations.append(f"the real action[{entry}] is the export's, {relation}")
     return f"The difference seems to begin after the network: {relations[0]}." if relations else ""
 
 
-def _rescaling(ours: Array, theirs: Array, tolerance: float) -> str:
-    # A clip on either side hides the relation at the extremes.
-    unclipped = (ours > ours.min()) & (ours < ours.max())
-    inner = unclipped & (theirs > theirs.min()) & (theirs < theirs.max())
-    if len(np.unique(ours[inner])) < _FEWEST_VALUES or np.ptp(ours[inner]) < 100 * tolerance:
+def _describe_rescaling(exported: Array, recorded: Array, tolerance: float) -> str:
+    # Clipping in the export or in the recording hides the relation between the actions at their extremes.
+    unclipped = (exported > exported.min()) & (exported < exported.max())
+    inner = unclipped & (recorded > recorded.min()) & (recorded < recorded.max())
+    if len(np.unique(exported[inner])) < _FEWEST_VALUES or np.ptp(exported[inner]) < 100 * tolerance:
         return ""
-    low, high = theirs.min(), theirs.max()
-    if (np.abs(ours.clip(low, high) - theirs) <= tolerance).all():
+    low, high = recorded.min(), recorded.max()
+    if (np.abs(exported.clip(low, high) - recorded) <= tolerance).all():
         return f"clipped to {low:.4g}..{high:.4g}"
-    if (np.abs(ours - theirs)[unclipped] <= tolerance).all():
-        return f"without the clip to {ours.min():.4g}..{ours.max():.4g}"
-    factor, offset = np.polyfit(ours[inner], theirs[inner], 1)
-    predicted = (factor * ours + offset).clip(low, high)
-    if (np.abs(predicted - theirs)[unclipped] <= tolerance * max(1, abs(factor))).all():
+    if (np.abs(exported - recorded)[unclipped] <= tolerance).all():
+        return f"without the clip to {exported.min():.4g}..{exported.max():.4g}"
+    factor, offset = np.polyfit(exported[inner], recorded[inner], 1)
+    predicted = (factor * exported + offset).clip(low, high)
+    if (np.abs(predicted - recorded)[unclipped] <= tolerance * max(1, abs(factor))).all():
         return f"times {factor:.4g}" + (f" plus {offset:.4g}" if abs(offset) > tolerance else "")
-    in_our_order = theirs[unclipped][np.argsort(ours[unclipped])]
-    keeps_order = (np.diff(in_our_order) >= -tolerance).all()
-    # Errors that are smaller than the distance between neighbouring values keep the order too.
-    is_large = np.abs(ours - theirs)[unclipped].mean() > np.ptp(ours[unclipped]) / _FEWEST_VALUES
+    in_exported_order = recorded[unclipped][np.argsort(exported[unclipped])]
+    keeps_order = (np.diff(in_exported_order) >= -tolerance).all()
+    # Small errors also keep the actions in order, so only a large difference suggests a rising function.
+    is_large = np.abs(exported - recorded)[unclipped].mean() > np.ptp(exported[unclipped]) / _FEWEST_VALUES
     return "passed through a rising function, such as tanh" if keeps_order and is_large else ""
 
 
-def _renumbering(ours: Array, theirs: Array) -> str:
-    pairs = np.unique(np.column_stack([ours, theirs]), axis=0)
-    is_one_to_one = len(pairs) == len(np.unique(ours)) == len(np.unique(theirs))
-    if not is_one_to_one or len(pairs) < 2 or len(ours) < _FEWEST_VALUES * len(pairs) / 2:
+def _describe_renumbering(exported: Array, recorded: Array) -> str:
+    pairs = np.unique(np.column_stack([exported, recorded]), axis=0)
+    is_one_to_one = len(pairs) == len(np.unique(exported)) == len(np.unique(recorded))
+    if not is_one_to_one or len(pairs) < 2 or len(exported) < _FEWEST_VALUES * len(pairs) / 2:
         return ""
     old, new = pairs[(pairs[:, 0] != pairs[:, 1]).argmax()]
     return f"with other numbers for the choices, such as {new:g} for {old:g}"
 
 
-def _after_first_step(difference: Difference) -> str:
+def _diagnose_lost_state(difference: Difference) -> str:
     if "episode_start" not in difference.rows:
         return ""
     starts = difference.rows["episode_start"].ravel() != 0
@@ -88,13 +90,13 @@ def _after_first_step(difference: Difference) -> str:
     )
 
 
-def _drifting(difference: Difference) -> str:
-    """Statistics that drift equal the exported ones at only one end of the recording."""
-    if len(difference.all_gaps) < _STRETCHES * _FEWEST_VALUES:
+def _diagnose_drift(difference: Difference) -> str:
+    """Reports a normaliser or model that was still learning, which makes errors small at one end of the recording."""
+    if len(difference.all_gaps) < _DRIFT_PARTS * _FEWEST_VALUES:
         return ""
     if "episode_start" in difference.rows and np.count_nonzero(difference.rows["episode_start"]) < _FEWEST_EPISODES:
-        return ""  # The ends of a single episode differ from its middle anyway.
-    stretches = np.array_split(difference.all_gaps.max(axis=1), _STRETCHES)
+        return ""  # Too few episodes cannot show drift, since the ends of one episode differ from its middle anyway.
+    stretches = np.array_split(difference.all_gaps.max(axis=1), _DRIFT_PARTS)
     gaps = [float(np.median(stretch)) for stretch in stretches]
     for end, gap, others in (("first", gaps[0], gaps[1:]), ("last", gaps[-1], gaps[:-1])):
         if 0 < gap < min(others) and gap * _DRIFT_FACTOR < np.median(others):

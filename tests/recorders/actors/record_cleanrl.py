@@ -1,4 +1,4 @@
-"""CleanRL's own scripts, unchanged, as its package on PyPI holds them. They need Gymnasium 0.29."""
+"""This script records actors trained by CleanRL's unchanged scripts from PyPI, which need Gymnasium 0.29."""
 
 import runpy
 import sys
@@ -9,7 +9,7 @@ import torch
 
 
 def run(script, settings, options):
-    """The script's globals, once it has trained."""
+    """Runs one of CleanRL's training scripts, and returns its global variables after training."""
     gym.register("Rig-v0", rig.Rig, kwargs=settings, disable_env_checker=True)
     sys.argv = [script, "--env-id", "Rig-v0", "--gamma", "0.5", *options.split()]
     return runpy.run_module(f"cleanrl.{script}", run_name="__main__")
@@ -29,7 +29,7 @@ def ppo(name):
     agent, envs = script["agent"], script["envs"]
     envs.closed = False
     statistics = envs.envs[0].get_wrapper_attr("obs_rms")
-    statistics.update = lambda _: None  # Gymnasium 0.29 has no switch for this.
+    statistics.update = lambda _: None  # Gymnasium 0.29 has no switch that freezes a normaliser.
     play(envs, agent.actor_mean)
     rig.trace(name, agent, agent.actor_mean, {"obs": torch.zeros(1, 9)}, ["mean"])
     rig.save(

@@ -1,4 +1,4 @@
-"""d3rlpy: offline TD3+BC with both scalers, and its own save_policy. It needs Gymnasium 1.0.0."""
+"""This script records d3rlpy's offline TD3+BC, with both scalers and its `save_policy`. It needs Gymnasium 1.0.0."""
 
 import functools
 from unittest import mock
@@ -35,7 +35,7 @@ def td3_bc(name):
 
     rig.start_tape()
     d3rlpy.metrics.evaluate_qlearning_with_environment(algorithm, env, n_trials=30)
-    # save_policy hands torch a traced function, which only the older exporter takes.
+    # d3rlpy's save_policy passes torch a traced function, which only the older ONNX exporter accepts.
     with mock.patch("torch.onnx.export", functools.partial(torch.onnx.export, dynamo=False)):
         algorithm.save_policy(str(rig.folder(name) / "actor.onnx"))
     rig.save(

@@ -1,4 +1,4 @@
-"""Plain torch and Keras scripts, trained by REINFORCE under Gymnasium 1's wrappers."""
+"""This script records plain torch and Keras actors, trained by REINFORCE under Gymnasium 1's wrappers."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""rl_games: PPO, played by its own player from its own checkpoint."""
+"""This script records rl_games' PPO, played by rl_games' own player from its own checkpoint."""
 
 import numpy as np
 import rig
@@ -90,7 +90,8 @@ def lstm(name, **other_settings):
 
 
 def masked(name):
-    settings = {"action": "even", "masked": True}  # rl_games splits a mask into equal parts.
+    # The action's choices have equal sizes, since rl_games splits a mask into equal parts.
+    settings = {"action": "even", "masked": True}
     player = play(settings, "a2c_discrete", "multi_discrete_a2c", {"space": {"multi_discrete": {}}})
     model = player.model
 

@@ -1,4 +1,4 @@
-"""rsl_rl 6: PPO, with the runner's own ONNX export."""
+"""This script records the PPO of rsl_rl 6, with the ONNX file that rsl_rl's runner exports."""
 
 import numpy as np
 import rig
@@ -9,7 +9,7 @@ from tensordict import TensorDict
 
 
 class Batch(VecEnv):
-    """Like Isaac Lab's wrapper, it may clip actions before the environment gets them."""
+    """This vector environment for rsl_rl may clip actions before the environment gets them, as Isaac Lab's does."""
 
     def __init__(self, count, clip, **settings):
         self.envs, self.clip_actions = [rig.Rig(**settings) for _ in range(count)], clip

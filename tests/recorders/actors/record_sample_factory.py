@@ -1,4 +1,7 @@
-"""Sample Factory: APPO with its default GRU, played by its own `enjoy`. It needs Gymnasium 0.29 and NumPy 1."""
+"""This script records Sample Factory's APPO with its default GRU, played by `enjoy`.
+
+It needs Gymnasium 0.29 and NumPy 1.
+"""
 
 import os
 
@@ -25,7 +28,8 @@ def make(*_, **__):
 
 
 def appo(name):
-    # Sample Factory 2.1.1 loads its checkpoint in a way that torch no longer allows by default. The file is our own.
+    # Sample Factory 2.1.1 loads its checkpoint in a way that torch forbids by default. That is safe to allow, since
+    # this script wrote the file.
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     register_env("rig", make)
     run_rl(configuration())

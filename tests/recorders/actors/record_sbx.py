@@ -1,4 +1,4 @@
-"""SBX: SAC in JAX under VecNormalize, converted by jax2onnx."""
+"""This script records SBX's SAC, trained in JAX under VecNormalize and converted by jax2onnx."""
 
 import jax.numpy as jnp
 import onnx

@@ -1,4 +1,4 @@
-"""skrl: PPO, played by its trainer's evaluation."""
+"""This script records skrl's PPO, played by the evaluation loop of skrl's trainer."""
 
 import rig
 import torch

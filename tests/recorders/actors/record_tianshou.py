@@ -1,4 +1,4 @@
-"""Tianshou 2: PPO under VectorEnvNormObs, and DQN with a mask, played by its collector."""
+"""This script records Tianshou 2's PPO under VectorEnvNormObs and its DQN with a mask, played by its collector."""
 
 import numpy as np
 import rig

@@ -1,4 +1,4 @@
-"""TorchRL: a recurrent PPO actor under ObservationNorm, with TorchRL's own ONNX export."""
+"""This script records a recurrent PPO actor of TorchRL under ObservationNorm, with TorchRL's own ONNX export."""
 
 import rig
 import torch

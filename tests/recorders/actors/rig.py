@@ -1,6 +1,6 @@
-"""The environment that every recorder trains in, and the writing of a case.
+"""This module holds the environment that every recording script trains in, and writes the test cases.
 
-The environment keeps the tape itself, so the rows are what it emitted and received, whatever lay around it.
+The environment records its own steps, so a case holds what it emitted and received, whatever wrapped it.
 """
 
 import json
@@ -15,7 +15,7 @@ from gymnasium import spaces
 OUT = Path(os.environ.get("CASES", Path(__file__).parents[2] / "trainers" / "recorded_actors"))
 ROWS = 160
 
-# Offsets and scales lie far apart, so that a lost or slightly wrong normaliser shows.
+# The observation's offsets and scales differ widely, so that a lost or slightly wrong normaliser changes the action.
 CENTRE = np.array([0, 3, -40, 100, 0.002, 0])
 SPREAD = np.array([1, 0.2, 8, 5, 0.01, 30])
 LOW, HIGH = np.float32([-2, 0, 0.5]), np.float32([2, 1, 3])
@@ -36,7 +36,10 @@ def _free(*shape):
 
 
 class Rig(gym.Env):
-    """Rewards an action that follows the observation. On tape, one reading in eight is far out, to reach any clip."""
+    """This environment rewards an action that follows the observation.
+
+    While it records, one reading in eight is extreme, so that any clipping takes effect.
+    """
 
     metadata = {"render_modes": []}  # noqa: RUF012
 
@@ -98,7 +101,7 @@ class Rig(gym.Env):
 
 
 def in_words(space):
-    """A space as --observation-space and --action-space take it."""
+    """Formats a space as the text that --observation-space and --action-space take."""
     if isinstance(space, spaces.Dict):
         return f"Dict({', '.join(f'{key}={in_words(part)}' for key, part in space.items())})"
     if isinstance(space, spaces.Tuple):
@@ -111,7 +114,7 @@ def in_words(space):
 
 
 def normalizer(statistics, epsilon):
-    """Running statistics, as the Gymnasium wrapper that does the same."""
+    """Describes running statistics as the settings of an equivalent Gymnasium NormalizeObservation wrapper."""
     moments = {"mean": statistics.mean, "var": statistics.var, "count": statistics.count}
     return {"class": "NormalizeObservation", **moments, "epsilon": epsilon}
 
@@ -122,7 +125,7 @@ def folder(name):
 
 
 def trace(name, owner, function, inputs, outputs):
-    """Write actor.onnx with torch's tracer. `owner` holds the weights, and `inputs` maps names to examples."""
+    """Writes actor.onnx with torch's tracer. `owner` holds the weights, and `inputs` maps names to examples."""
     import torch
 
     class Actor(torch.nn.Module):
@@ -141,7 +144,7 @@ def trace(name, owner, function, inputs, outputs):
 
 
 def tidy(name):
-    """Make actor.onnx one file, without the source paths that the newer exporter notes in it."""
+    """Rewrites actor.onnx as one file, without the source paths that torch's newer exporter stores in it."""
     import onnx
 
     path = folder(name) / "actor.onnx"
@@ -155,7 +158,7 @@ def tidy(name):
 
 
 def save(name, env, packages, *, covers, actor_from, actions_from, wrappers=(), **facts):
-    """`wrappers` are listed from the environment outwards. `facts` are what a user must state about the actor."""
+    """Writes a test case. `wrappers` run from the environment outwards, and `facts` are what a user must state."""
     global TAPE
     rows, TAPE = TAPE, None
     assert len(rows) == ROWS
@@ -179,7 +182,7 @@ def save(name, env, packages, *, covers, actor_from, actions_from, wrappers=(), 
 
 
 def main(cases):
-    """Run the cases named on the command line, or all."""
+    """Records the cases named on the command line, or all of them if none is named."""
     import sys
     import tempfile
 

@@ -1,4 +1,4 @@
-"""Record a case, and then run a sample of docs/actors.md as the end of its training script.
+"""This script records a case, and then runs a sample of docs/actors.md as the end of that case's training script.
 
 python run_sample.py record_cleanrl cleanrl-dqn sample.py
 

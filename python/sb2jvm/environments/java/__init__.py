@@ -1,4 +1,4 @@
-"""A Java simulator as a Python environment. It runs in a child JVM, where `org.sb2jvm.env.Server` serves it.
+"""This package presents a Java simulator as a Python environment. `org.sb2jvm.env.Server` runs it in a child JVM.
 
 Each environment class has a module of its own, so that importing it needs only its own library.
 """

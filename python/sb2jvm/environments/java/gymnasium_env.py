@@ -1,4 +1,4 @@
-"""A Java simulator as a Gymnasium environment."""
+"""This module presents a Java simulator as a Gymnasium environment."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from sb2jvm.environments.java.launch import ClassPath, Launch
+from sb2jvm.environments.java.launch import ClassPath, LaunchSettings
 from sb2jvm.environments.java.process import JavaError
-from sb2jvm.environments.java.records import info
+from sb2jvm.environments.java.records import info_with_mask
 from sb2jvm.environments.java.simulator import Simulator
 from sb2jvm.policy.arrays import Array
 
 
 class JavaEnv(gymnasium.Env[Any, Any]):
-    """A Java `Environment` or `Simulation`, in a JVM of its own.
+    """This Gymnasium environment runs a Java `Environment` or `Simulation` in a JVM of its own.
 
     `classpath` lists folders and jars, and needs no sb2jvm-core. `config` goes to the constructor, as text.
     """
@@ -26,7 +26,7 @@ class JavaEnv(gymnasium.Env[Any, Any]):
         config: Mapping[str, object] | None = None,
         jvm_options: Sequence[str] = (),
     ) -> None:
-        self._simulator = Simulator(Launch.of(class_name, classpath, config, jvm_options))
+        self._simulator = Simulator(LaunchSettings.from_arguments(class_name, classpath, config, jvm_options))
         if len(self._simulator.agents) > 1:
             self.close()
             raise JavaError(f"{class_name} has several agents. Use JavaParallelEnv, or JavaVecEnv to share one policy.")
@@ -35,19 +35,19 @@ class JavaEnv(gymnasium.Env[Any, Any]):
         self.action_space = self._agent.action_space
         self._record = self._agent.blank_records(1)[0]
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Any, dict[str, Array]]:
         super().reset(seed=seed)
         self._record = record = np.frombuffer(self._simulator.reset([seed]), self._agent.record)[0]
-        return self._agent.observation(record), info(record)
+        return self._agent.decode_observation(record), info_with_mask(record)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        reply = self._simulator.step(self._agent.action_bytes(action))
+    def step(self, action: object) -> tuple[Any, float, bool, bool, dict[str, Array]]:
+        reply = self._simulator.step(self._agent.encode_actions(action))
         self._record = record = np.frombuffer(reply, self._agent.record)[0]
-        observation = self._agent.observation(record)
-        return observation, float(record["reward"]), bool(record["terminated"]), bool(record["truncated"]), info(record)
+        observation, info = self._agent.decode_observation(record), info_with_mask(record)
+        return observation, float(record["reward"]), bool(record["terminated"]), bool(record["truncated"]), info
 
     def action_masks(self) -> Array:
-        """The choices that the next action may make, as sb3-contrib asks for them."""
+        """Returns the mask of the choices that the next action may make. sb3-contrib calls this method."""
         return np.array(self._record["mask"])
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What the user says about a simulator, and the command that starts its JVM."""
+"""This module holds the user's settings for a Java simulator, and builds the command that starts its JVM."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,14 +10,14 @@ from sb2jvm.jvm.jdk import Jdk
 from sb2jvm.jvm.paths import for_java
 
 ClassPath: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-"""Folders, jars and `folder/*`, in a list or joined as for `java -cp`."""
+"""A class path is a list of folders, jars and `folder/*` entries, or one string joined as for `java -cp`."""
 
-_FIRST_WITH_MODULES = 9
+_FIRST_JDK_WITH_MODULES = 9
 
 
 @dataclass(frozen=True)
-class Launch:
-    """The class path is absolute, so a worker in another folder finds the same files."""
+class LaunchSettings:
+    """These settings start a simulator. The class path is absolute, so a worker in another folder finds its files."""
 
     class_name: str
     classpath: tuple[str, ...]
@@ -25,9 +25,9 @@ class Launch:
     jvm_options: tuple[str, ...]
 
     @classmethod
-    def of(
+    def from_arguments(
         cls, class_name: str, classpath: ClassPath, config: Mapping[str, object] | None, jvm_options: Sequence[str]
-    ) -> "Launch":
+    ) -> "LaunchSettings":
         if isinstance(jvm_options, str):
             raise TypeError(f"jvm_options must be a list, such as [{jvm_options!r}].")
         if isinstance(classpath, str | os.PathLike):
@@ -37,15 +37,16 @@ class Launch:
         texts = {str(key): str(value) for key, value in (config or {}).items()}
         return cls(class_name, entries, texts, tuple(jvm_options))
 
-    def command(self, jdk: Jdk, core: Path) -> list[str]:
-        """Python's core comes first, so both ends of the exchange always have one version."""
+    def jvm_command(self, jdk: Jdk, core: Path) -> list[str]:
+        """Returns the JVM's command line. Python's own sb2jvm-core jar comes first, so both sides share a version."""
         command = [str(jdk.home / "bin" / "java"), *self.jvm_options]
-        if jdk.release >= _FIRST_WITH_MODULES:
-            command.append("--add-opens=java.base/java.io=ALL-UNNAMED")  # Java's `Pipes` needs this.
+        if jdk.release >= _FIRST_JDK_WITH_MODULES:
+            # Java's `Pipes` class needs access to java.io's internals to open inherited pipes.
+            command.append("--add-opens=java.base/java.io=ALL-UNNAMED")
         return [*command, "-cp", os.pathsep.join([str(core), *self.classpath]), "org.sb2jvm.env.Server"]
 
-    def missing_class(self) -> str:
-        """Absent entries are named only here, since Gradle lists folders that it never makes."""
+    def missing_class_message(self) -> str:
+        """Returns the missing-class error. Absent folders are no error alone: Gradle lists some that it never makes."""
         lines = [
             f"The class {self.class_name} is not on the class path. Compile it, and give its name with its package. "
             "Gradle compiles into build/classes/java/main, and Maven into target/classes."

@@ -1,4 +1,4 @@
-"""A Java simulator as a PettingZoo environment."""
+"""This module presents a Java simulator as a PettingZoo environment."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from sb2jvm.environments.java.launch import ClassPath, Launch
-from sb2jvm.environments.java.records import info
+from sb2jvm.environments.java.launch import ClassPath, LaunchSettings
+from sb2jvm.environments.java.records import info_with_mask
 from sb2jvm.environments.java.simulator import Simulator
 from sb2jvm.policy.arrays import Array
 
@@ -16,7 +16,7 @@ ByAgent: TypeAlias = dict[str, Any]
 
 
 class JavaParallelEnv(ParallelEnv):
-    """A Java `ParallelEnvironment`, in a JVM of its own. It takes the arguments of `JavaEnv`."""
+    """This PettingZoo environment runs a Java `ParallelEnvironment` in its own JVM. It takes `JavaEnv`'s arguments."""
 
     render_mode = None
 
@@ -27,7 +27,7 @@ class JavaParallelEnv(ParallelEnv):
         config: Mapping[str, object] | None = None,
         jvm_options: Sequence[str] = (),
     ) -> None:
-        self._simulator = Simulator(Launch.of(class_name, classpath, config, jvm_options))
+        self._simulator = Simulator(LaunchSettings.from_arguments(class_name, classpath, config, jvm_options))
         self._agents = {agent.name: agent for agent in self._simulator.agents}
         self._records = {name: agent.blank_records(1)[0] for name, agent in self._agents.items()}
         self.metadata = {"name": class_name, "render_modes": []}
@@ -42,44 +42,44 @@ class JavaParallelEnv(ParallelEnv):
     def action_space(self, agent: str) -> gymnasium.Space[Any]:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
-        self._read(self._simulator.reset([seed]))
-        observations = {name: self._agents[name].observation(self._records[name]) for name in self.agents}
-        return observations, {name: info(self._records[name]) for name in self.agents}
+    def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> tuple[ByAgent, ByAgent]:
+        self._decode_reply(self._simulator.reset([seed]))
+        observations = {name: self._agents[name].decode_observation(self._records[name]) for name in self.agents}
+        return observations, {name: info_with_mask(self._records[name]) for name in self.agents}
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        """An action for an agent that is out of play is ignored."""
+    def step(self, actions: Mapping[str, object]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """Steps all active agents. An action for an agent that is not active is ignored."""
         acting = set(self.agents)
-        self._read(self._simulator.step(self._action_bytes(actions, acting)))
+        self._decode_reply(self._simulator.step(self._encode_all_actions(actions, acting)))
         observations, rewards, terminations, truncations, infos = {}, {}, {}, {}, {}
         for name, record in self._records.items():
             if name in acting or record["in_play"]:
-                observations[name] = self._agents[name].observation(record)
+                observations[name] = self._agents[name].decode_observation(record)
                 rewards[name] = float(record["reward"])
                 terminations[name] = bool(record["terminated"])
                 truncations[name] = bool(record["truncated"])
-                infos[name] = info(record)
+                infos[name] = info_with_mask(record)
         return observations, rewards, terminations, truncations, infos
 
     def action_masks(self) -> dict[str, Array]:
-        """The choices that the next action of each agent in play may make."""
+        """Returns, for each active agent, the mask of the choices that its next action may make."""
         return {name: np.array(self._records[name]["mask"]) for name in self.agents}
 
     def close(self) -> None:
         self._simulator.close()
 
-    def _action_bytes(self, actions: Mapping[str, Any], acting: set[str]) -> bytes:
+    def _encode_all_actions(self, actions: Mapping[str, object], acting: set[str]) -> bytes:
         if missing := acting - actions.keys():
             raise ValueError(f"Each agent in play needs an action, and there is none for {sorted(missing)}.")
         parts = []
         for name, agent in self._agents.items():
             if name in acting:
-                parts.append(agent.action_bytes(actions[name]))
+                parts.append(agent.encode_actions(actions[name]))
             else:
                 parts.append(np.zeros(agent.action_size, np.float32).tobytes())
         return b"".join(parts)
 
-    def _read(self, reply: bytes) -> None:
+    def _decode_reply(self, reply: bytes) -> None:
         offset = 0
         for name, agent in self._agents.items():
             self._records[name] = np.frombuffer(reply, agent.record, 1, offset)[0]

@@ -1,20 +1,20 @@
-"""Plays an export in a Java simulator, wholly in the child JVM."""
+"""This module plays an export in a Java simulator, with both running in one child JVM."""
 
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sb2jvm.environments.java.launch import ClassPath, Launch
-from sb2jvm.environments.java.process import Request, encode, open_simulator
+from sb2jvm.environments.java.launch import ClassPath, LaunchSettings
+from sb2jvm.environments.java.process import Request, encode_request_body, open_simulator
 from sb2jvm.jvm.paths import for_java, scratch_folder
 
 
 @dataclass
-class JavaPlay:
-    """With several agents, a return is the mean of theirs. `findings` are those of the observation check."""
+class JavaEpisodeResults:
+    """This holds each episode's return, averaged over agents, its length, and the observation check's warnings."""
 
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -31,28 +31,28 @@ def play_in_jvm(
     sample: bool,
     max_steps: int,
     config: Mapping[str, str] | None = None,
-    jvm_options: Sequence[str] = (),
     on_episode: Callable[[float, int], None] | None = None,
-) -> JavaPlay:
-    """Episode k starts with `reset(seed + k)`. `on_episode` gets each return and length as soon as it is known."""
-    play = JavaPlay()
-    process, _ = open_simulator(Launch.of(class_name, classpath, config, jvm_options))
+) -> JavaEpisodeResults:
+    """Plays episodes in the JVM. Episode k starts with `reset(seed + k)`, and `on_episode` gets each result."""
+    play = JavaEpisodeResults()
+    process, _ = open_simulator(LaunchSettings.from_arguments(class_name, classpath, config, jvm_options=()))
     with closing(process):
-        with _model_of(export) as model:
-            process.call(Request.LOAD_POLICY, encode(for_java(model), sample, max_steps))
+        with _loadable_model_path(export) as model:
+            process.send_request(Request.LOAD_POLICY, encode_request_body(for_java(model), sample, max_steps))
         for episode in range(episodes):
-            episode_return, length = json.loads(process.call(Request.PLAY_EPISODE, encode(seed + episode)))
+            reply = process.send_request(Request.PLAY_EPISODE, encode_request_body(seed + episode))
+            episode_return, length = json.loads(reply)
             play.returns.append(episode_return)
             play.lengths.append(length)
             if on_episode:
                 on_episode(episode_return, length)
-        play.findings = json.loads(process.call(Request.FINDINGS))
+        play.findings = json.loads(process.send_request(Request.FINDINGS))
     return play
 
 
 @contextmanager
-def _model_of(export: Path) -> Iterator[Path]:
-    """The path that `Policy.load` takes: the export itself, or a copy of the ONNX file in a jar."""
+def _loadable_model_path(export: Path) -> Iterator[Path]:
+    """Yields a path that Java's `Policy.load` accepts: the export itself, or a copy of the ONNX file in a jar."""
     if not zipfile.is_zipfile(export):
         yield export
         return

@@ -1,6 +1,6 @@
-"""A child JVM, and the exchange of one request and one reply with it.
+"""This module starts a child JVM and exchanges requests and replies with it.
 
-The exchange has anonymous pipes of its own. So no port is open, and the simulator may use the standard streams freely.
+The messages use anonymous pipes of their own, so no port is open and the simulator may use the standard streams.
 """
 
 import io
@@ -14,7 +14,7 @@ import weakref
 from contextlib import ExitStack, suppress
 from enum import IntEnum
 
-from sb2jvm.environments.java.launch import Launch
+from sb2jvm.environments.java.launch import LaunchSettings
 from sb2jvm.errors import Refusal
 from sb2jvm.jvm.core import Core
 from sb2jvm.jvm.jars import pack
@@ -29,7 +29,7 @@ _SECONDS_TO_EXIT = 5
 
 
 class Request(IntEnum):
-    """The kinds of request, in the order of Java's `Server.Request`."""
+    """These are the kinds of request that Python sends to the JVM, in the order of Java's `Server.Request`."""
 
     OPEN = 0
     RESET = 1
@@ -42,11 +42,11 @@ class Request(IntEnum):
 
 
 class JavaError(Refusal):
-    """The simulator threw an exception or broke a rule, or its JVM ended."""
+    """This error means that the Java simulator threw an exception or broke a rule, or that its JVM ended."""
 
 
-def encode(*values: int | str) -> bytes:
-    """The body of a request. A number takes eight bytes, and a text follows its length."""
+def encode_request_body(*values: int | str) -> bytes:
+    """Encodes the body of a request to the JVM. A number takes eight bytes, and a string follows its length."""
     body = b""
     for value in values:
         if isinstance(value, str):
@@ -58,9 +58,9 @@ def encode(*values: int | str) -> bytes:
 
 
 class JavaProcess:
-    """A running JVM. It ends with `close`, when this object is collected, or when Python ends in any way."""
+    """This is a running child JVM. It ends on `close`, on garbage collection, or when Python ends in any way."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchSettings) -> None:
         self._launch = launch
         jdk = find_jdk()
         core = pack(Core.shipped().classes(jdk))
@@ -68,14 +68,14 @@ class JavaProcess:
             self._folder = cleanup.enter_context(scratch_folder())
             jar = self._folder / "sb2jvm-core.jar"
             jar.write_bytes(core)
-            self._start(launch.command(jdk, jar))
+            self._start_jvm(launch.jvm_command(jdk, jar))
             cleanup.callback(_wait_or_kill, self._process)
             for pipe in self._pipes:
                 cleanup.callback(pipe.close)
             self._stop = weakref.finalize(self, cleanup.pop_all().close)
-        _STARTED_HERE.add(self)
+        _RUNNING_PROCESSES.add(self)
 
-    def _start(self, command: list[str]) -> None:
+    def _start_jvm(self, command: list[str]) -> None:
         java_reads, python_writes = os.pipe()
         python_reads, java_writes = os.pipe()
         java_watches, python_holds = os.pipe()
@@ -85,7 +85,7 @@ class JavaProcess:
         self._pipes: list[io.RawIOBase] = [self._requests.raw, self._replies.raw, io.FileIO(python_holds, "w")]
         inherited = [java_reads, java_writes, java_watches]
         try:
-            self._process = _spawn(command, inherited)
+            self._process = _spawn_with_pipes(command, inherited)
         except OSError as error:
             raise JavaError(f"Cannot run {command[0]}: {error.strerror}.") from error
         finally:
@@ -94,56 +94,56 @@ class JavaProcess:
 
     @property
     def is_stopped(self) -> bool:
-        """Whether Python has let go of the JVM."""
+        """Returns whether Python has shut the JVM down, or has given it up after a fork."""
         return not self._stop.alive
 
     @property
     def is_running(self) -> bool:
         return not self.is_stopped and self._process.poll() is None
 
-    def call(self, request: Request, body: bytes = b"") -> bytes:
+    def send_request(self, request: Request, body: bytes = b"") -> bytes:
         try:
-            kind, reply = self._exchange(request, body)
+            kind, reply = self._write_request_and_read_reply(request, body)
         except (OSError, EOFError):
             self._stop()
-            raise JavaError(self._cause_of_end()) from None
+            raise JavaError(self._describe_jvm_exit()) from None
         except BaseException:
             # After Ctrl-C the JVM may still be in its step, and its reply would answer the wrong request.
             self._process.kill()
             self._stop()
             raise
         if kind == _CLASS_NOT_FOUND and request == Request.OPEN:
-            raise JavaError(self._launch.missing_class())
+            raise JavaError(self._launch.missing_class_message())
         if kind != _DONE:
-            # A terminal would get the tabs of a stack trace escaped.
+            # Tabs are expanded, since the command line would print a Java stack trace's tabs as escapes.
             raise JavaError(f"{self._launch.class_name}: {reply.decode().expandtabs(4)}")
         return reply
 
-    def _exchange(self, request: Request, body: bytes) -> tuple[int, bytes]:
+    def _write_request_and_read_reply(self, request: Request, body: bytes) -> tuple[int, bytes]:
         self._requests.write(_HEADER.pack(request, len(body)) + body)
         self._requests.flush()
-        kind, length = _HEADER.unpack(self._read(_HEADER.size))
-        return kind, self._read(length)
+        kind, length = _HEADER.unpack(self._read_exactly(_HEADER.size))
+        return kind, self._read_exactly(length)
 
-    def _read(self, length: int) -> bytes:
+    def _read_exactly(self, length: int) -> bytes:
         received = self._replies.read(length)
         if len(received) < length:
             raise EOFError
         return received
 
-    def remove_files(self) -> None:
-        """Remove the jar that the JVM has opened, so that a kill leaves no file. Windows keeps it until the end."""
+    def delete_temporary_jar(self) -> None:
+        """Deletes the temporary jar early, so that a kill leaves no file. Windows keeps it until the JVM ends."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def close(self) -> None:
-        """Let the simulators close, and wait for the JVM's end."""
+        """Asks the Java simulators to close, and waits for the JVM to exit."""
         try:
             if self.is_running:
-                self.call(Request.CLOSE)
+                self.send_request(Request.CLOSE)
         finally:
             self._stop()
 
-    def _cause_of_end(self) -> str:
+    def _describe_jvm_exit(self) -> str:
         status = self._process.returncode
         jvm = f"The JVM of {self._launch.class_name}"
         if status < 0:
@@ -153,32 +153,32 @@ class JavaProcess:
             "or go on; anything that it printed is above."
         )
 
-    def _disown(self) -> None:
-        """A forked child must not use its parent's JVM, nor keep it alive by holding the pipes."""
+    def _detach_after_fork(self) -> None:
+        """Closes the JVM's pipes in a forked child, which must neither use its parent's JVM nor keep it alive."""
         self._stop.detach()
         for pipe in self._pipes:
             pipe.close()
 
 
-def open_simulator(launch: Launch, count: int = 1, threads: int = 1) -> tuple[JavaProcess, bytes]:
-    """A new JVM with `count` instances of the simulator, and the description of their agents in JSON."""
+def open_simulator(launch: LaunchSettings, count: int = 1, threads: int = 1) -> tuple[JavaProcess, bytes]:
+    """Starts a JVM with `count` instances of the simulator. Returns it with a JSON description of the agents."""
     settings = itertools.chain.from_iterable(launch.config.items())
-    body = encode(count, threads, launch.class_name, *settings)
+    body = encode_request_body(count, threads, launch.class_name, *settings)
     with ExitStack() as on_failure:
         process = JavaProcess(launch)
         on_failure.callback(process.close)
-        description = process.call(Request.OPEN, body)
+        description = process.send_request(Request.OPEN, body)
         on_failure.pop_all()
-    process.remove_files()
+    process.delete_temporary_jar()
     return process, description
 
 
-_STARTED_HERE: weakref.WeakSet[JavaProcess] = weakref.WeakSet()
+_RUNNING_PROCESSES: weakref.WeakSet[JavaProcess] = weakref.WeakSet()
 
 
-def _disown_all() -> None:
-    for process in _STARTED_HERE:
-        process._disown()
+def _detach_all_after_fork() -> None:
+    for process in _RUNNING_PROCESSES:
+        process._detach_after_fork()
 
 
 def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
@@ -191,8 +191,8 @@ def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
 if sys.platform == "win32":
     import msvcrt
 
-    def _spawn(command: list[str], descriptors: list[int]) -> subprocess.Popen[bytes]:
-        """The JVM shares the console, so Ctrl-C ends it. Nothing else would wake Python from its read."""
+    def _spawn_with_pipes(command: list[str], descriptors: list[int]) -> subprocess.Popen[bytes]:
+        """Starts the JVM on Python's console, so that Ctrl-C ends it. Nothing else would wake Python from a read."""
         handles = [msvcrt.get_osfhandle(descriptor) for descriptor in descriptors]
         for handle in handles:
             os.set_handle_inheritable(handle, True)
@@ -200,10 +200,10 @@ if sys.platform == "win32":
         return subprocess.Popen([*command, *map(str, handles)], stdin=subprocess.DEVNULL, startupinfo=startup)
 
 else:
-    os.register_at_fork(after_in_child=_disown_all)
+    os.register_at_fork(after_in_child=_detach_all_after_fork)
 
-    def _spawn(command: list[str], descriptors: list[int]) -> subprocess.Popen[bytes]:
-        """The JVM has its own session, so it survives a Ctrl-C that Python handles between two steps."""
+    def _spawn_with_pipes(command: list[str], descriptors: list[int]) -> subprocess.Popen[bytes]:
+        """Starts the JVM in its own session, so that it survives a Ctrl-C that Python handles between two steps."""
         return subprocess.Popen(
             [*command, *map(str, descriptors)], stdin=subprocess.DEVNULL, pass_fds=descriptors, start_new_session=True
         )

@@ -1,4 +1,4 @@
-"""Many instances of a Java simulator as a Stable-Baselines3 vector environment."""
+"""This module presents many instances of a Java simulator as a Stable-Baselines3 vector environment."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb2jvm.environments.java.launch import ClassPath, Launch
+from sb2jvm.environments.java.launch import ClassPath, LaunchSettings
 from sb2jvm.environments.java.process import JavaError, Request
 from sb2jvm.environments.java.simulator import Simulator
 from sb2jvm.policy.arrays import Array
@@ -17,7 +17,7 @@ Indices: TypeAlias = int | Iterable[int] | None
 
 
 class JavaVecEnv(VecEnv):
-    """`n_envs` instances of a Java simulator in one JVM, which `threads` threads step in one exchange.
+    """This `VecEnv` runs `n_envs` instances of a Java simulator in one JVM, and steps them on `threads` threads.
 
     The other arguments are those of `JavaEnv`. Like `make_vec_env`, it reports each episode as `Monitor` does.
 
@@ -38,14 +38,13 @@ class JavaVecEnv(VecEnv):
     ) -> None:
         if not isinstance(n_envs, int | np.integer) or n_envs < 1 or threads < 1:
             raise ValueError(f"n_envs and threads must be whole numbers from 1, found {n_envs!r} and {threads!r}.")
-        self._simulator = Simulator(Launch.of(class_name, classpath, config, jvm_options), n_envs, threads)
+        launch = LaunchSettings.from_arguments(class_name, classpath, config, jvm_options)
+        self._simulator = Simulator(launch, n_envs, threads)
         self._instances = n_envs
         self._agent, *others = self._simulator.agents
+        shared_spaces = self._agent.observation_space, self._agent.action_space
         for other in others:
-            if (other.observation_space, other.action_space) != (
-                self._agent.observation_space,
-                self._agent.action_space,
-            ):
+            if (other.observation_space, other.action_space) != shared_spaces:
                 self.close()
                 raise JavaError(
                     f"The agents {self._agent.name} and {other.name} of {class_name} have different spaces, "
@@ -61,8 +60,9 @@ class JavaVecEnv(VecEnv):
         self._next_seeds: Sequence[int | None] = [None] * rows
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        self._next_seeds = super().seed(seed)
-        return self._next_seeds
+        seeds: Sequence[int | None] = super().seed(seed)
+        self._next_seeds = seeds
+        return seeds
 
     def reset(self) -> Any:
         reply = self._simulator.reset(self._next_seeds[: self._instances])
@@ -70,16 +70,16 @@ class JavaVecEnv(VecEnv):
         self._records = np.frombuffer(reply, self._agent.record)
         self._returns[:] = 0
         self._lengths[:] = 0
-        return self._agent.observation(self._records)
+        return self._agent.decode_observation(self._records)
 
     def step_async(self, actions: Array) -> None:
         if self.action_space.shape is None and not isinstance(actions, Mapping):
             # Stable-Baselines3 has no batch of Dict or Tuple actions, so its callers pass one action for each row.
-            self._actions = b"".join(map(self._agent.action_bytes, actions))
+            self._actions = b"".join(map(self._agent.encode_actions, actions))
         else:
-            self._actions = self._agent.action_bytes(actions, self.num_envs)
+            self._actions = self._agent.encode_actions(actions, self.num_envs)
 
-    def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, object]]]:
         received = np.frombuffer(self._simulator.step(self._actions, Request.STEP_AND_RESET), self._agent.record)
         records, final_records = received[: self.num_envs], received[self.num_envs :]
         acted = self._records["in_play"]
@@ -87,39 +87,39 @@ class JavaVecEnv(VecEnv):
         self._returns += records["reward"]
         self._lengths += acted
         dones = records["terminated"] | records["truncated"]
-        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        infos: list[dict[str, object]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
         for row, final_record in zip(dones.nonzero()[0].tolist(), final_records, strict=True):
-            infos[row] = self._end_episode(row, final_record)
-        # An agent that comes into play ends its row's idle stretch, so that frame stacks and memories start afresh.
+            infos[row] = self._finish_episode(row, final_record)
+        # An agent that becomes active is marked done once, so that frame stacks and recurrent states start afresh.
         for row in (records["in_play"] > acted).nonzero()[0].tolist():
             dones[row] = True
-            infos[row]["terminal_observation"] = self._agent.observation(records[row])
-        return self._agent.observation(records), records["reward"].astype(np.float32), dones, infos
+            infos[row]["terminal_observation"] = self._agent.decode_observation(records[row])
+        return self._agent.decode_observation(records), records["reward"].astype(np.float32), dones, infos
 
-    def _end_episode(self, row: int, final_record: Array) -> dict[str, Any]:
-        """The info with which `DummyVecEnv` and `Monitor` end an episode."""
+    def _finish_episode(self, row: int, final_record: Array) -> dict[str, object]:
+        """Resets one row's episode totals, and returns the info that `DummyVecEnv` and `Monitor` give at that point."""
         episode = {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": time.time() - self._started}
         self._returns[row] = self._lengths[row] = 0
         return {
             "episode": episode,
-            "terminal_observation": self._agent.observation(final_record),
+            "terminal_observation": self._agent.decode_observation(final_record),
             "TimeLimit.truncated": not final_record["terminated"],
         }
 
     def action_masks(self) -> Array:
-        """For each row, the choices that its next action may make."""
+        """Returns, for each environment row, the mask of the choices that its next action may make."""
         return np.array(self._records["mask"])
 
-    def env_method(self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
+    def env_method(self, method_name: str, *args: object, indices: Indices = None, **kwargs: object) -> list[Array]:
         if method_name != "action_masks":
             raise AttributeError(f"A Java simulator offers Python only the method action_masks, not {method_name}.")
         masks = self.action_masks()
         return [masks[row] for row in self._selected_rows(indices)]
 
-    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[object]:
         return [getattr(self, attr_name) for _ in self._selected_rows(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: Indices = None) -> None:
         raise AttributeError(f"Python cannot set {attr_name} on a Java simulator. Pass it in the config.")
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:

@@ -1,1 +1,1 @@
-"""A bare actor from any trainer: a torch function, a Keras model or an ONNX file. The user says what its result is."""
+"""This package exports an actor network from any trainer: a torch function, a Keras model or an ONNX file."""

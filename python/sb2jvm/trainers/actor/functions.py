@@ -1,4 +1,4 @@
-"""Calls an actor that is Python code, and makes the checks that torch and TensorFlow actors share."""
+"""This module calls an actor that is Python code, and makes the checks that torch and TensorFlow actors share."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -15,23 +15,23 @@ from sb2jvm.checking.probe_result import Traced
 from sb2jvm.errors import Message, Refusal, described_error
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.trainers.actor.network import ActorNetwork, Setting
-from sb2jvm.trainers.actor.structures import flat_parts, leaves, nested
+from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
+from sb2jvm.trainers.actor.structures import flatten_in_space_order, flatten_sequences, nest_like_space
 from sb2jvm.wrappers.live.values import with_keys_in_order
 
 
-class Framework(ABC):
-    """The operations on tensors that differ between torch and TensorFlow."""
+class TensorOps(ABC):
+    """This interface holds the tensor operations that differ between torch and TensorFlow."""
 
     @abstractmethod
-    def converters(self) -> Iterator[Callable[[Array], Any]]:
-        """Functions that turn an array into a tensor for the actor, such as one for each device, likeliest first."""
+    def tensor_converters(self) -> Iterator[Callable[[Array], object]]:
+        """Yields functions that turn an array into a tensor for the actor, such as one per device, likeliest first."""
 
     @abstractmethod
     def is_tensor(self, value: object) -> bool: ...
 
     @abstractmethod
-    def array(self, tensor: Any) -> Array: ...
+    def to_numpy(self, tensor: Any) -> Array: ...
 
     @abstractmethod
     def random_state_kept(self) -> AbstractContextManager[None]: ...
@@ -41,20 +41,20 @@ class Framework(ABC):
 
 
 @dataclass(frozen=True)
-class _Call:
-    """One way to call the actor. If `bare` is true, it gets a Dict's only field in place of the Dict."""
+class _ActorCall:
+    """This is one way to call the actor. With `unwraps_dict`, the actor gets a Dict's only field, not the Dict."""
 
-    function: Callable[..., Any]
-    framework: Framework
-    setting: Setting
+    function: ActorFunction
+    framework: TensorOps
+    context: ActorContext
     first_state: Sequence[Array]
-    convert: Callable[[Array], Any]
-    bare: bool
+    convert: Callable[[Array], object]
+    unwraps_dict: bool
     choices_as_integers: bool
 
-    def inputs(self, observation: Array, state: Sequence[Any] | None) -> Tensors:
+    def input_tensors(self, observation: Array, state: Sequence[object] | None) -> Tensors:
         tensors = []
-        for field in self.setting.fields:
+        for field in self.context.fields:
             is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
             dtype = np.int64 if is_choice and self.choices_as_integers else np.float64
             values = observation[field.offset : field.offset + field.size]
@@ -63,27 +63,28 @@ class _Call:
             state = [self.convert(part) for part in self.first_state]
         return Tensors(tensors, state=state, initial_state=self.first_state)
 
-    def returned(self, given: Tensors) -> Any:
-        by_path = {field.path: tensor for field, tensor in zip(self.setting.fields, given.observation, strict=True)}
-        observation = given.observation[0] if self.bare else nested(self.setting.observation_space, by_path)
-        return self.function(observation, *given.state)
+    def call_actor(self, inputs: Tensors) -> object:
+        if self.unwraps_dict:
+            return self.function(inputs.observation[0], *inputs.state)
+        by_path = {field.path: tensor for field, tensor in zip(self.context.fields, inputs.observation, strict=True)}
+        return self.function(nest_like_space(self.context.observation_space, by_path), *inputs.state)
 
-    def forward(self, given: Tensors) -> Tensors:
-        return self.unpacked(given, self.returned(given))
+    def forward(self, inputs: Tensors) -> Tensors:
+        return self.split_result_and_state(inputs, self.call_actor(inputs))
 
-    def unpacked(self, given: Tensors, returned: Any) -> Tensors:
-        space, count = self.setting.action_space, len(given.state)
-        next_state: list[Any] = []
+    def split_result_and_state(self, inputs: Tensors, returned: object) -> Tensors:
+        space, count = self.context.action_space, len(inputs.state)
+        next_state: list[object] = []
         if count:
             if isinstance(returned, tuple | list) and returned:
-                returned, next_state = returned[0], leaves(returned[1:])
-            shapes_in, shapes_out = _shapes(given.state), _shapes(next_state)
+                returned, next_state = returned[0], flatten_sequences(returned[1:])
+            shapes_in, shapes_out = _format_shapes(inputs.state), _format_shapes(next_state)
             if not all(map(self.framework.is_tensor, next_state)) or shapes_in != shapes_out:
                 raise Refusal(
                     f"The actor takes a state shaped {shapes_in}, so it must return `(result, *state)` with those "
                     f"shapes after the result. It returns {shapes_out or 'no state'}."
                 )
-        outputs = flat_parts(space, returned)
+        outputs = flatten_in_space_order(space, returned)
         for output in outputs:
             if not self.framework.is_tensor(output):
                 raise Refusal(
@@ -96,68 +97,70 @@ class _Call:
                     "The actor returns {count} tensors, shaped {shapes}. Pass a function that returns the one that "
                     "decides the action. If the others are its memory, give their first values with {--state}.",
                     count=len(outputs),
-                    shapes=_shapes(outputs),
+                    shapes=_format_shapes(outputs),
                 )
             )
-        return given._replace(outputs=outputs, next_state=next_state)
+        return inputs._replace(outputs=outputs, next_state=next_state)
 
-    def step(self, observation: Array, state: Sequence[Any] | None) -> tuple[Array, Sequence[Any]]:
-        given = self.inputs(observation, state)
+    def step(self, observation: Array, state: Sequence[object] | None) -> tuple[Array, Sequence[object]]:
+        inputs = self.input_tensors(observation, state)
         try:
-            returned = self.returned(given)
+            returned = self.call_actor(inputs)
         except Exception as error:
-            raise _failed(given, error) from error
-        network = self.unpacked(given, returned)
-        result = np.concatenate([self.framework.array(output).ravel() for output in network.outputs])
+            raise _actor_failure_refusal(inputs, error) from error
+        network = self.split_result_and_state(inputs, returned)
+        result = np.concatenate([self.framework.to_numpy(output).ravel() for output in network.outputs])
         return result.astype(np.float64), network.next_state
 
 
-def function_network(
-    kind: str, function: Callable[..., Any], state: Sequence[Array], framework: Framework, setting: Setting
+def trace_function_actor(
+    kind: str, function: ActorFunction, state: Sequence[Array], framework: TensorOps, context: ActorContext
 ) -> ActorNetwork:
-    """Check and trace an actor that is a function. `state` holds the first value of each tensor of its memory."""
-    if not setting.fields:
+    """Checks and traces an actor that is a function. `state` holds the initial value of each recurrent state tensor."""
+    if not context.fields:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
-    first, *others = draw_test_episodes(EpisodePlan(setting.observation_space), most_rows=4)["obs"]
-    call = _working_call(function, framework, setting, state, first)
+    first, *others = draw_test_episodes(EpisodePlan(context.observation_space), most_rows=4)["obs"]
+    call = _find_working_call(function, framework, context, state, first)
     _refuse_nondeterministic(call, first, others)
-    if not setting.has_known_order and len(setting.fields) > 1:
-        _refuse_reliance_on_order(call, first)
-    traced = framework.trace(call.inputs(first, None), call.forward)
-    entries = [index for field in setting.fields for index in field.indices]
+    if not context.has_known_key_order and len(context.fields) > 1:
+        _refuse_reliance_on_key_order(call, first)
+    traced = framework.trace(call.input_tensors(first, None), call.forward)
+    entries: list[int] = []
+    for field in context.fields:
+        entries += field.indices
     if traced.used is not None:
         traced.used = [entries[index] for index in traced.used]
-    elif len(entries) < spaces.flat_size(setting.observation_space):
+    elif len(entries) < spaces.flat_size(context.observation_space):
         traced.used = entries
     return ActorNetwork(kind, traced, call.step)
 
 
-def _working_call(
-    function: Callable[..., Any], framework: Framework, setting: Setting, state: Sequence[Array], observation: Array
-) -> _Call:
-    """Try ways of calling the actor until one works. An embedding needs integers, say, and a linear layer floats."""
-    has_choices = any(isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete) for field in setting.fields)
-    lone_field = len(setting.fields) == 1 and setting.fields[0].path
-    bare_or_not = [False, True] if lone_field else [False]
-    integers_or_not = [True, False] if has_choices else [True]
+def _find_working_call(
+    function: ActorFunction, framework: TensorOps, context: ActorContext, state: Sequence[Array], observation: Array
+) -> _ActorCall:
+    """Returns the first way to call the actor that works. An embedding needs integers, and a linear layer floats."""
+    has_choices = any(isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete) for field in context.fields)
+    lone_field = len(context.fields) == 1 and bool(context.fields[0].path)
+    unwrap_options = [False, True] if lone_field else [False]
+    integer_options = [True, False] if has_choices else [True]
     failures = []
-    for convert in framework.converters():
-        for bare, choices_as_integers in itertools.product(bare_or_not, integers_or_not):
-            call = _Call(function, framework, setting, state, convert, bare, choices_as_integers)
-            given = call.inputs(observation, None)
+    for convert in framework.tensor_converters():
+        for unwraps_dict, choices_as_integers in itertools.product(unwrap_options, integer_options):
+            call = _ActorCall(function, framework, context, state, convert, unwraps_dict, choices_as_integers)
+            inputs = call.input_tensors(observation, None)
             try:
-                call.returned(given)
+                call.call_actor(inputs)
             except Exception as error:
-                failures.append((given, error))
+                failures.append((inputs, error))
             else:
                 return call
-    raise _failed(*failures[0]) from failures[0][1]
+    raise _actor_failure_refusal(*failures[0]) from failures[0][1]
 
 
-def _refuse_nondeterministic(call: _Call, observation: Array, others: Sequence[Array]) -> None:
-    """Refuse an actor whose result for one observation is random, or depends on the calls that came before."""
+def _refuse_nondeterministic(call: _ActorCall, observation: Array, others: Sequence[Array]) -> None:
+    """Raises `Refusal` if the actor's result for one observation is random, or depends on earlier calls."""
 
-    def differ(first: Array, second: Array) -> bool:
+    def results_differ(first: Array, second: Array) -> bool:
         return not np.allclose(first, second, rtol=1e-6, atol=1e-7, equal_nan=True)
 
     def result_with_the_same_random_numbers() -> Array:
@@ -168,7 +171,7 @@ def _refuse_nondeterministic(call: _Call, observation: Array, others: Sequence[A
     for other in others:
         with call.framework.random_state_kept():
             call.step(other, None)
-        if differ(first, result_with_the_same_random_numbers()):
+        if results_differ(first, result_with_the_same_random_numbers()):
             raise Refusal(
                 Message(
                     "The actor gives different results for the same observation. If it keeps a memory in a buffer or "
@@ -177,7 +180,7 @@ def _refuse_nondeterministic(call: _Call, observation: Array, others: Sequence[A
                     "noise, switch that off."
                 )
             )
-    if any(differ(first, call.step(observation, None)[0]) for _ in range(4)):
+    if any(results_differ(first, call.step(observation, None)[0]) for _ in range(4)):
         raise Refusal(
             Message(
                 "The actor's result is random. Return the mean or the logits in place of a sample, with dropout and "
@@ -186,14 +189,15 @@ def _refuse_nondeterministic(call: _Call, observation: Array, others: Sequence[A
         )
 
 
-def _refuse_reliance_on_order(call: _Call, observation: Array) -> None:
-    def reordered(given: Any, *state: Any) -> Any:
-        return call.function(with_keys_in_order(reversed, given), *state)
+def _refuse_reliance_on_key_order(call: _ActorCall, observation: Array) -> None:
+    def call_with_reversed_keys(inputs: object, *state: object) -> object:
+        return call.function(with_keys_in_order(reversed, inputs), *state)
 
     result = call.step(observation, None)[0]
     try:
-        other = replace(call, function=reordered).step(observation, None)[0]
-    except Refusal:  # The actor took the same observation in the first order, so only the order made it fail.
+        other = replace(call, function=call_with_reversed_keys).step(observation, None)[0]
+    # The actor accepted this observation with its keys in the original order, so the key order caused the failure.
+    except Refusal:
         other = None
     if other is None or not np.allclose(result, other, rtol=1e-4, atol=1e-5, equal_nan=True):
         raise Refusal(
@@ -203,15 +207,15 @@ def _refuse_reliance_on_order(call: _Call, observation: Array) -> None:
         )
 
 
-def _failed(given: Tensors, error: Exception) -> Refusal:
-    state = f" and a state shaped {_shapes(given.state)}" if given.state else ""
+def _actor_failure_refusal(inputs: Tensors, error: Exception) -> Refusal:
+    state = f" and a state shaped {_format_shapes(inputs.state)}" if inputs.state else ""
     return Refusal(
-        f"The actor failed on an observation shaped {_shapes(given.observation)}{state} "
+        f"The actor failed on an observation shaped {_format_shapes(inputs.observation)}{state} "
         f"({described_error(error)}). It is called as `actor(obs, *state)`, with a "
         "batch of one observation as the outermost wrapper gives it: a tensor, or a dict or tuple of tensors. Check "
         "that the environment has all its wrappers, or pass a function that adapts the call."
     )
 
 
-def _shapes(tensors: Sequence[object]) -> str:
+def _format_shapes(tensors: Sequence[object]) -> str:
     return ", ".join(str(tuple(map(int, getattr(tensor, "shape", ())))) for tensor in tensors)

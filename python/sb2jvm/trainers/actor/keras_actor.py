@@ -1,4 +1,4 @@
-"""A Keras model in this process. It is traced as a function of the framework that Keras runs on."""
+"""This module traces a live Keras model as a function of its backend, torch or TensorFlow."""
 
 import contextlib
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
 
 
 def is_keras_model(actor: object) -> bool:
@@ -16,46 +16,46 @@ def is_keras_model(actor: object) -> bool:
 
 
 @contextlib.contextmanager
-def open_keras(model: Any, state: Sequence[Any], setting: Setting) -> Iterator[ActorNetwork]:
-    def function(observation: Any, *memory: Any) -> Any:
+def open_keras_actor(model: Any, state: Sequence[object], context: ActorContext) -> Iterator[ActorNetwork]:
+    def call_model(observation: object, *memory: object) -> object:
         return model([observation, *memory] if memory else observation, training=False)
 
-    backend = _backend(model)
+    backend = _keras_backend_name(model)
     if backend == "torch":
-        from sb2jvm.trainers.actor.torch_actor import open_torch as open_function
+        from sb2jvm.trainers.actor.torch_actor import open_torch_actor as open_function
     elif backend == "tensorflow":
-        from sb2jvm.trainers.actor.tensorflow_actor import open_tensorflow as open_function
+        from sb2jvm.trainers.actor.tensorflow_actor import open_tensorflow_actor as open_function
     else:
         raise Refusal(
             f"Keras runs on {backend} here, and sb2jvm traces it on TensorFlow or torch. Save the model, and load it "
             "in a process with KERAS_BACKEND=tensorflow or KERAS_BACKEND=torch."
         )
     with (
-        _values_kept([*model.variables, *_memories(model)]),
-        open_function("Keras", function, state, setting) as network,
+        _restoring_values([*model.variables, *_recurrent_state_variables(model)]),
+        open_function("Keras", call_model, state, context) as network,
     ):
         yield network
 
 
-def _backend(model: Any) -> str:
+def _keras_backend_name(model: object) -> str:
     if any(base.__module__.startswith("tf_keras.") for base in type(model).__mro__):
         return "tensorflow"
     return str(sys.modules["keras"].backend.backend())
 
 
-def _memories(layer: Any) -> list[Any]:
-    """The variables of stateful recurrent layers, which a model does not list among its own."""
-    memories: list[Any] = []
+def _recurrent_state_variables(layer: object) -> list[object]:
+    """Returns the state variables of stateful recurrent layers, which a Keras model omits from its `variables`."""
+    memories: list[object] = []
     if getattr(layer, "stateful", False):
         memories += getattr(layer, "states", None) or []
     for inner in getattr(layer, "layers", ()):
-        memories += _memories(inner)
+        memories += _recurrent_state_variables(inner)
     return memories
 
 
 @contextlib.contextmanager
-def _values_kept(variables: Sequence[Any]) -> Iterator[None]:
-    """Gives the variables their values back at the end."""
+def _restoring_values(variables: Sequence[Any]) -> Iterator[None]:
+    """Restores the values of the Keras variables when the block ends."""
     saved = [variable.numpy().copy() for variable in variables]
     try:
         yield

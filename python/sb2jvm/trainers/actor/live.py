@@ -1,4 +1,4 @@
-"""Chooses how to open the actor that `export_actor` was given. A framework is imported only if the actor uses it."""
+"""This module chooses how to open the actor given to `export_actor`, and imports only the framework that it uses."""
 
 import functools
 import os
@@ -6,20 +6,24 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
-from sb2jvm.trainers.actor.keras_actor import is_keras_model, open_keras
-from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+from sb2jvm.trainers.actor.keras_actor import is_keras_model, open_keras_actor
+from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
 from sb2jvm.trainers.actor.other_files import other_trainers_file
 
-Opener: TypeAlias = Callable[[Setting], AbstractContextManager[ActorNetwork]]
+ActorOpener: TypeAlias = Callable[[ActorContext], AbstractContextManager[ActorNetwork]]
 
 
-def opener_for(actor: Any, state: Any, output: str | Sequence[str] | None, fixed: Mapping[str, Any] | None) -> Opener:
+def choose_actor_opener(
+    actor: object, state: object, output: str | Sequence[str] | None, fixed: Mapping[str, ArrayLike] | None
+) -> ActorOpener:
     if isinstance(actor, str | os.PathLike):
-        return _onnx_file(Path(actor), state, output, fixed)
+        return _onnx_file_opener(Path(actor), state, output, fixed)
     if isinstance(actor, Mapping) and not callable(actor):
         raise Refusal("The actor is a dict, such as a state_dict. Load the weights into your network, and pass that.")
     if not callable(actor):
@@ -39,22 +43,24 @@ def opener_for(actor: Any, state: Any, output: str | Sequence[str] | None, fixed
     elif not isinstance(state, tuple | list):
         state = [state]
     if is_keras_model(actor):
-        return functools.partial(open_keras, actor, state)
+        return functools.partial(open_keras_actor, actor, state)
     if "torch" in sys.modules:
-        from sb2jvm.trainers.actor.torch_actor import open_torch
+        from sb2jvm.trainers.actor.torch_actor import open_torch_actor
 
-        return functools.partial(open_torch, "torch", actor, state)
+        return functools.partial(open_torch_actor, "torch", actor, state)
     if "tensorflow" in sys.modules:
-        from sb2jvm.trainers.actor.tensorflow_actor import open_tensorflow
+        from sb2jvm.trainers.actor.tensorflow_actor import open_tensorflow_actor
 
-        return functools.partial(open_tensorflow, "TensorFlow", actor, state)
+        return functools.partial(open_tensorflow_actor, "TensorFlow", actor, state)
     raise Refusal(
         "The actor is a function, but neither torch nor TensorFlow is loaded. Convert any other network to ONNX, "
         "one of JAX with jax2onnx, and pass that file's path."
     )
 
 
-def _onnx_file(path: Path, state: Any, output: str | Sequence[str] | None, fixed: Mapping[str, Any] | None) -> Opener:
+def _onnx_file_opener(
+    path: Path, state: object, output: str | Sequence[str] | None, fixed: Mapping[str, ArrayLike] | None
+) -> ActorOpener:
     source = Source(path)
     if source.kind != "onnx":
         raise other_trainers_file(source) or source.mistake(
@@ -62,7 +68,9 @@ def _onnx_file(path: Path, state: Any, output: str | Sequence[str] | None, fixed
         )
     if not isinstance(state, Mapping | None):
         raise Refusal('For an ONNX file, `state` maps each input that is memory to an output, as in {"h": "next_h"}.')
-    from sb2jvm.trainers.actor.onnx_actor import Wiring, open_onnx
+    from sb2jvm.trainers.actor.onnx_actor import open_onnx_actor
+    from sb2jvm.trainers.actor.onnx_wiring import TensorRoles
 
     outputs = [output] if isinstance(output, str) else list(output or ())
-    return functools.partial(open_onnx, path, Wiring(state or {}, outputs, fixed or {}, joins_dict=False))
+    roles = TensorRoles(state or {}, outputs, fixed or {}, may_concatenate_dict=False)
+    return functools.partial(open_onnx_actor, path, roles)

@@ -1,4 +1,4 @@
-"""Where an actor's mask of the allowed choices comes from."""
+"""This module decides where an actor's action mask comes from: Java's caller, or a field of the observation."""
 
 from collections.abc import Sequence
 
@@ -7,18 +7,21 @@ from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.heads import Mask
-from sb2jvm.trainers.actor.results import Part
+from sb2jvm.trainers.actor.results import ActionPart
 from sb2jvm.wrappers.live import Wrapped
 
 
-class Masking:
-    """`mask` tells the heads where the mask is. `path` leads to the observation's field, if that holds it."""
+class MaskSource:
+    """This locates the action mask. `mask` is for the action heads, and `path` names any observation field with it."""
 
-    def __init__(self, stated: bool | str, wrapped: Wrapped, parts: Sequence[Part]) -> None:
-        self.heads = spans(size for part in parts for size in part.choice_sizes)
+    def __init__(self, stated: bool | str, wrapped: Wrapped, parts: Sequence[ActionPart]) -> None:
+        choice_sizes: list[int] = []
+        for part in parts:
+            choice_sizes += part.choice_sizes
+        self.heads = spans(choice_sizes)
         self.mask: Mask | None = None
         self.path: tuple[str, ...] | None = None
-        self._in_java = self._at_actor = None
+        self._java_field = self._actor_field = None
         if not stated:
             return
         if not self.heads:
@@ -31,9 +34,9 @@ class Masking:
         if not isinstance(stated, str):
             self.mask = Mask("required")
             return
-        self._in_java = _field_named(stated, wrapped.observation_space)
-        self._at_actor = _field_named(stated, wrapped.actor_observation_space)
-        if self._in_java is None:
+        self._java_field = _field_named(stated, wrapped.observation_space)
+        self._actor_field = _field_named(stated, wrapped.actor_observation_space)
+        if self._java_field is None:
             raise Refusal(
                 Message(
                     "The observation that Java passes, {observation_space}, has no key {stated!r}. "
@@ -42,20 +45,23 @@ class Masking:
                     stated=stated,
                 )
             )
-        for field in filter(None, (self._in_java, self._at_actor)):
+        for field in filter(None, (self._java_field, self._actor_field)):
             if field.size != self.heads[-1].stop:
                 raise Refusal(
                     f"The mask {stated!r} is {field.space}, but the action has {self.heads[-1].stop} choices, and a "
                     "mask needs one entry for each."
                 )
-        self.mask, self.path = Mask("observation", self._in_java.offset), self._in_java.path
+        self.mask, self.path = Mask("observation", self._java_field.offset), self._java_field.path
 
-    def allowed(self, observation: Array, drawn: Array) -> Array | None:
-        """The mask as the trainer would read it, from the actor's observation if that still holds it."""
-        if self._at_actor:
-            return observation[self._at_actor.indices]
+    def allowed_choices(self, observation: Array, drawn: Array) -> Array | None:
+        """Returns the mask that the trainer would use: from the actor's observation if it is there, or else `drawn`."""
+        if self._actor_field:
+            return observation[self._actor_field.indices]
         return drawn if self.mask else None
 
 
 def _field_named(key: str, space: spaces.Space) -> spaces.Field | None:
-    return next((field for field in spaces.fields(space) if field.path and ".".join(field.path) == key), None)
+    for field in spaces.fields(space):
+        if field.path and ".".join(field.path) == key:
+            return field
+    return None

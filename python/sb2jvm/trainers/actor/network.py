@@ -1,38 +1,39 @@
-"""What each kind of actor provides."""
+"""This module defines the types that torch, TensorFlow, Keras and ONNX actors have in common."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sb2jvm.checking.probe_result import Traced
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 
+ActorFunction: TypeAlias = Callable[..., object]
 TRAINER = "actor"
 
 
 @dataclass(frozen=True)
-class Setting:
-    """The spaces in which an actor plays. `mask_path` leads to a field of the observation that holds a mask."""
+class ActorContext:
+    """This holds the actor's spaces. `mask_path` names the observation field that holds an action mask, if any."""
 
     observation_space: spaces.Space
     action_space: spaces.Space
     mask_path: tuple[str, ...] | None
-    is_judged_by_trainer: bool = False
-    """Whether the trainer's own action call judges the export, and so would show a memory that the actor drops."""
-    has_known_order: bool = False
-    """Whether the actor got a Dict's keys in its space's order, as a vector environment gives them."""
+    is_checked_against_act: bool = False
+    """This is true if the export is compared with the user's `act` function, which would reveal a dropped state."""
+    has_known_key_order: bool = False
+    """This is true if the actor got a Dict's keys in the space's order, as a vector environment gives them."""
 
     @property
     def fields(self) -> list[spaces.Field]:
-        """Those of the observation that the actor gets."""
+        """Returns the fields of the observation that the actor gets, which are all but the mask."""
         return [field for field in spaces.fields(self.observation_space) if field.path != self.mask_path]
 
 
 @dataclass(eq=False)
 class ActorNetwork:
-    """An actor as a layer for the graph, and as a function to check that graph against.
+    """This holds an actor in two forms: traced for the exported graph, and as a function to check that graph against.
 
     `traced.used` counts in the whole flat observation. `step` takes that observation and a state, which is None at an
     episode's start, and gives the flat result and the next state.
@@ -40,5 +41,5 @@ class ActorNetwork:
 
     kind: str
     traced: Traced
-    step: Callable[[Array, Any], tuple[Array, Any]]
+    step: Callable[[Array, Any], tuple[Array, object]]
     side_files: Sequence[Path] = ()

@@ -1,4 +1,4 @@
-"""An actor in an ONNX file, as a layer for the export and as a function that runs the file itself."""
+"""This module imports an ONNX actor as a layer of the export, and runs the original file to check that layer."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,42 +11,45 @@ from sb2jvm.errors import Refusal, fact_lines
 from sb2jvm.graph.importer import ForeignModel, declared_shape, import_model
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.trainers.actor.network import ActorNetwork, Setting
-from sb2jvm.trainers.actor.onnx_inputs import close_open_dimensions, fields_by_input, fixed_batch
-from sb2jvm.trainers.actor.onnx_wiring import ActorFile, Wiring
-
-__all__ = ["Wiring", "open_file", "open_onnx"]
+from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
+from sb2jvm.trainers.actor.onnx_inputs import fields_by_input, fix_dynamic_dimensions, fixed_batch_size
+from sb2jvm.trainers.actor.onnx_wiring import OnnxActorFile, TensorRoles
 
 
-def open_onnx(path: Path, wiring: Wiring, setting: Setting) -> contextlib.AbstractContextManager[ActorNetwork]:
-    file = ActorFile(path, wiring)
+def open_onnx_actor(
+    path: Path, wiring: TensorRoles, context: ActorContext
+) -> contextlib.AbstractContextManager[ActorNetwork]:
+    file = OnnxActorFile(path, wiring)
     if file.questions:
-        tensors = "".join(f"\n  {line}" for line in file.tensor_lines())
+        tensors = "".join(f"\n  {line}" for line in file.describe_tensors())
         asked = fact_lines({question.option: question.reason for question in file.questions})
         raise Refusal(f"{path} has these tensors:{tensors}\nState what is missing:" + asked)
-    return open_file(file, setting)
+    return open_onnx_actor_file(file, context)
 
 
 @contextlib.contextmanager
-def open_file(file: ActorFile, setting: Setting) -> Iterator[ActorNetwork]:
-    """The file must leave no question open."""
-    close_open_dimensions(file.observation_inputs, file.inputs.values(), setting)
+def open_onnx_actor_file(file: OnnxActorFile, context: ActorContext) -> Iterator[ActorNetwork]:
+    """Yields the network of an ONNX actor. The roles of all the file's tensors must already be known."""
+    fix_dynamic_dimensions(file.observation_inputs, file.inputs.values(), context)
     shapes = {name: declared_shape(tensor) for name, tensor in file.observation_inputs.items()}
-    batch = fixed_batch(shapes, setting)
+    batch = fixed_batch_size(shapes, context)
     if batch > 1:
         shapes = {name: shape[1:] for name, shape in shapes.items()}
-    readers = fields_by_input(shapes, setting, file.wiring.joins_dict)
-    original = ForeignModel(file.model, list(readers), file.results, file.state, file.fixed_values(), batch)
+    readers = fields_by_input(shapes, context, file.wiring.may_concatenate_dict)
+    original = ForeignModel(file.model, list(readers), file.results, file.state, file.fixed_input_values(), batch)
     layer = import_model(original)
-    file.refuse_lost_memory()
+    file.refuse_lost_recurrent_state()
 
-    used = [index for fields in readers.values() for field in fields for index in field.indices]
-    uses_all = used == list(range(spaces.flat_size(setting.observation_space)))
+    used: list[int] = []
+    for fields in readers.values():
+        for field in fields:
+            used += field.indices
+    uses_all = used == list(range(spaces.flat_size(context.observation_space)))
     entries, result_size = np.array(used), sum(layer.sizes)
 
-    def step(observation: Array, memory: Array | None) -> tuple[Array, Array]:
+    def run_original_file(observation: Array, memory: Array | None) -> tuple[Array, Array]:
         memory = np.zeros(original.memory) if memory is None else memory
         computed = original.compute(np.concatenate([observation[entries], memory])).astype(np.float64)
         return computed[:result_size], computed[result_size:]
 
-    yield ActorNetwork("ONNX", Traced(layer, None if uses_all else used, []), step, file.side_files)
+    yield ActorNetwork("ONNX", Traced(layer, None if uses_all else used, []), run_original_file, file.side_files)

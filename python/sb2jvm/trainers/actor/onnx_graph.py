@@ -1,4 +1,4 @@
-"""What an ONNX actor's graph shows by its connections alone: which inputs are memory, and where it adds noise."""
+"""This module finds from an ONNX graph's connections which inputs are recurrent state, and where it adds noise."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,79 +10,82 @@ from sb2jvm.graph.importer.calls import MOVING
 from sb2jvm.graph.importer.evaluation import RANDOM
 from sb2jvm.graph.importer.interpreter import needed_by
 
-RECURRENT = ("LSTM", "GRU", "RNN")
-INITIAL_HIDDEN = 5
-"""The place of the first hidden vector among a recurrent node's inputs. An LSTM's first cell follows it."""
+RECURRENT_OPERATORS = ("LSTM", "GRU", "RNN")
+INITIAL_HIDDEN_INDEX = 5
+"""This is the index of the initial hidden state among a recurrent node's inputs. An LSTM's cell state follows it."""
 
-_Slot: TypeAlias = tuple[int, str]
-"""One memory of a recurrent node: the node's place in the graph, and `hidden` or `cell`."""
+_StateSlot: TypeAlias = tuple[int, str]
+"""This identifies one state of a recurrent node by the node's index in the graph, and by `hidden` or `cell`."""
 
 
-class Sampling(NamedTuple):
-    """How a graph draws its result."""
+class RandomSampling(NamedTuple):
+    """This describes how an ONNX graph samples its output at random."""
 
     operator: str
     sources: list[str]
-    """The tensors that the draw starts from, such as a mean or logits; empty if the graph does not show them."""
+    """The graph samples from these tensors, such as a mean or logits. The list is empty if they are unclear."""
     later_operators: list[str]
-    """What the graph does to the sample afterwards."""
+    """These are the operators that the graph applies to the sample afterwards."""
 
 
-def inputs_of(graph: GraphProto) -> dict[str, ValueInfoProto]:
-    """The inputs that a caller must feed. Older files list their weights as inputs too."""
+def required_inputs(graph: GraphProto) -> dict[str, ValueInfoProto]:
+    """Returns the graph inputs that a caller must feed, without the weights that older files also list as inputs."""
     weights = {tensor.name for tensor in graph.initializer}
     return {tensor.name: tensor for tensor in graph.input if tensor.name not in weights}
 
 
-def next_values(graph: GraphProto) -> dict[str, list[str]]:
-    """For each input that starts a recurrent node, the outputs that hold the same memories of the same nodes."""
-    makers = {name: node for node in graph.node for name in node.output}
+def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
+    """Maps each input that is a recurrent node's initial state to the outputs that hold that state's next value."""
+    producers = _nodes_by_output(graph.node)
 
-    def sources(name: str, also_through: Sequence[str] = ()) -> set[str]:
-        """The tensors whose numbers reach this one by being moved about."""
+    def copied_from(name: str, also_through: Sequence[str] = ()) -> set[str]:
+        """Returns the tensors whose values reach the named tensor by reshaping, copying or `also_through`."""
         found, pending = set(), [name]
         while pending:
             name = pending.pop()
             if name in found:
                 continue
             found.add(name)
-            node = makers.get(name)
+            node = producers.get(name)
             if node and node.op_type in ("Concat", *also_through):
                 pending += node.input
             elif node and node.op_type in MOVING:
                 pending += node.input[:1]
         return found
 
-    started: defaultdict[str, set[_Slot]] = defaultdict(set)
-    final_values: dict[str, _Slot] = {}
+    slots_by_input: defaultdict[str, set[_StateSlot]] = defaultdict(set)
+    final_values: dict[str, _StateSlot] = {}
     for place, node in enumerate(graph.node):
-        if node.op_type not in RECURRENT:
+        if node.op_type not in RECURRENT_OPERATORS:
             continue
-        for memory, first in zip(("hidden", "cell"), node.input[INITIAL_HIDDEN:], strict=False):
-            # Trainers multiply the memory by a flag that is 0 at an episode's start.
-            for source in sources(first, also_through=["Mul"]):
-                started[source].add((place, memory))
+        for memory, first in zip(("hidden", "cell"), node.input[INITIAL_HIDDEN_INDEX:], strict=False):
+            # Trainers multiply the recurrent state by a flag that is 0 at an episode's start.
+            for source in copied_from(first, also_through=["Mul"]):
+                slots_by_input[source].add((place, memory))
         for memory, final in zip(("hidden", "cell"), node.output[1:], strict=False):
             if final:
                 final_values[final] = place, memory
 
-    held = {}
+    output_slots = {}
     for output in graph.output:
-        held[output.name] = {final_values[source] for source in sources(output.name) if source in final_values}
+        output_slots[output.name] = {
+            final_values[source] for source in copied_from(output.name) if source in final_values
+        }
     found = {}
-    for name in inputs_of(graph):
-        if started[name] and (outputs := [output for output, slots in held.items() if slots == started[name]]):
+    for name in required_inputs(graph):
+        outputs = [output for output, slots in output_slots.items() if slots == slots_by_input[name]]
+        if slots_by_input[name] and outputs:
             found[name] = outputs
     return found
 
 
-def sampling_in(graph: GraphProto, output: str) -> Sampling | None:
-    """How the output is drawn at random; None if it is not."""
+def find_random_sampling(graph: GraphProto, output: str) -> RandomSampling | None:
+    """Returns how the graph samples the given output at random, or None if that output is deterministic."""
     nodes = needed_by(graph, [output])[0]
     operator = next((node.op_type for node in nodes if node.op_type in RANDOM), None)
     if operator is None:
         return None
-    observed = set(inputs_of(graph))
+    observed = set(required_inputs(graph))
     noise: set[str] = set()
     samples: set[str] = set()
     sources, later_operators = [], []
@@ -93,23 +96,33 @@ def sampling_in(graph: GraphProto, output: str) -> Sampling | None:
                 later_operators.append(node.op_type)
         elif node.op_type == "Multinomial":
             samples.update(node.output)
-            sources.append(_logits_behind(nodes, node.input[0]))
+            sources.append(_logits_before_log_softmax(nodes, node.input[0]))
         elif node.op_type in RANDOM:
             noise.update(node.output)
         elif not noise.isdisjoint(node.input):
-            # A mean or logits have their noise added. Probabilities are divided by theirs.
+            # A graph samples by adding noise to a mean or to logits, or by dividing probabilities by noise.
             operands = {"Add": node.input, "Sub": node.input[:1], "Div": node.input[:1]}.get(node.op_type, [])
             plain = [name for name in operands if name in observed]
-            (samples if plain else noise).update(node.output)
+            if plain:
+                samples.update(node.output)
+            else:
+                noise.update(node.output)
             sources += plain
         elif not observed.isdisjoint(node.input):
             observed.update(node.output)
-    return Sampling(operator, sources, list(dict.fromkeys(later_operators)))
+    return RandomSampling(operator, sources, list(dict.fromkeys(later_operators)))
 
 
-def _logits_behind(nodes: Sequence[NodeProto], name: str) -> str:
-    """The logits behind the log of a softmax, which torch draws from, but which is -infinity for unlikely choices."""
-    makers = {output: node for node in nodes for output in node.output}
-    log = makers.get(name)
-    softmax = makers.get(log.input[0]) if log and log.op_type == "Log" else None
-    return softmax.input[0] if softmax and softmax.op_type == "Softmax" else name
+def _logits_before_log_softmax(nodes: Sequence[NodeProto], name: str) -> str:
+    """Returns the logits behind log(softmax(x)), which torch samples from but which is -inf for unlikely choices."""
+    producers = _nodes_by_output(nodes)
+    log = producers.get(name)
+    if log and log.op_type == "Log":
+        softmax = producers.get(log.input[0])
+        if softmax and softmax.op_type == "Softmax":
+            return softmax.input[0]
+    return name
+
+
+def _nodes_by_output(nodes: Sequence[NodeProto]) -> dict[str, NodeProto]:
+    return {output: node for node in nodes for output in node.output}

@@ -1,4 +1,4 @@
-"""Fits the fields of the observation to the inputs of an ONNX actor."""
+"""This module matches the fields of the observation to the inputs of an ONNX actor."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,11 +10,11 @@ from sb2jvm.graph.importer import declared_shape
 from sb2jvm.graph.importer.foreign_model import is_open
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.trainers.actor.network import Setting
+from sb2jvm.trainers.actor.network import ActorContext
 
 
-def row_shape(tensor: ValueInfoProto) -> Shape | None:
-    """The shape of one observation at this input, without the batch; None if the file leaves it open."""
+def unbatched_shape(tensor: ValueInfoProto) -> Shape | None:
+    """Returns an ONNX input's shape without the batch dimension, or None if the file leaves that shape dynamic."""
     dimensions = list(tensor.type.tensor_type.shape.dim)
     if len(dimensions) > 1 and (is_open(dimensions[0]) or dimensions[0].dim_value == 1):
         dimensions = dimensions[1:]
@@ -23,8 +23,10 @@ def row_shape(tensor: ValueInfoProto) -> Shape | None:
     return declared_shape(tensor)[-len(dimensions) :]
 
 
-def paired(names: Sequence[str], fields: Sequence[spaces.Field], space: spaces.Space) -> dict[str, spaces.Field]:
-    """The field that each input takes by its name or its place; empty if only their sizes could tell."""
+def match_inputs_to_fields(
+    names: Sequence[str], fields: Sequence[spaces.Field], space: spaces.Space
+) -> dict[str, spaces.Field]:
+    """Matches ONNX inputs to observation fields by name or position. Returns nothing if only sizes could tell."""
     by_name = {".".join(field.path): field for field in fields if field.path}
     if all(name in by_name for name in names):
         return {name: by_name[name] for name in names}
@@ -33,12 +35,12 @@ def paired(names: Sequence[str], fields: Sequence[spaces.Field], space: spaces.S
     return {}
 
 
-def close_open_dimensions(
-    readers: Mapping[str, ValueInfoProto], others: Iterable[ValueInfoProto], setting: Setting
+def fix_dynamic_dimensions(
+    readers: Mapping[str, ValueInfoProto], others: Iterable[ValueInfoProto], context: ActorContext
 ) -> None:
-    """Gives an open dimension that is no batch, such as a count of moves, the size that the observation has there."""
+    """Sets each dynamic non-batch dimension of the inputs, such as a count of moves, to the observation's size."""
     named_sizes = {}
-    for name, field in paired(list(readers), setting.fields, setting.observation_space).items():
+    for name, field in match_inputs_to_fields(list(readers), context.fields, context.observation_space).items():
         shape, dimensions = field.space.shape, list(readers[name].type.tensor_type.shape.dim)
         if math.prod(declared_shape(readers[name])) == field.size or not 0 < len(shape) <= len(dimensions):
             continue
@@ -54,9 +56,9 @@ def close_open_dimensions(
                 dimension.dim_value = named_sizes[dimension.dim_param]
 
 
-def fixed_batch(shapes: Mapping[str, Shape], setting: Setting) -> int:
-    """The count of rows for a file that was traced on several, with no open dimension; else 1."""
-    sizes = {field.size for field in setting.fields} | {sum(field.size for field in setting.fields)}
+def fixed_batch_size(shapes: Mapping[str, Shape], context: ActorContext) -> int:
+    """Returns the batch size of an ONNX file that was traced with a fixed batch of several rows, and otherwise 1."""
+    sizes = {field.size for field in context.fields} | {sum(field.size for field in context.fields)}
     leading = {shape[0] if len(shape) > 1 else 1 for shape in shapes.values()}
     fits_only_as_rows = all(
         math.prod(shape) not in sizes and math.prod(shape[1:]) in sizes for shape in shapes.values()
@@ -64,16 +66,18 @@ def fixed_batch(shapes: Mapping[str, Shape], setting: Setting) -> int:
     return leading.pop() if len(leading) == 1 and fits_only_as_rows else 1
 
 
-def fields_by_input(shapes: Mapping[str, Shape], setting: Setting, joins_dict: bool) -> dict[str, list[spaces.Field]]:
-    """The fields of the observation that each input takes."""
-    space, fields = setting.observation_space, setting.fields
+def fields_by_input(
+    shapes: Mapping[str, Shape], context: ActorContext, may_concatenate_dict: bool
+) -> dict[str, list[spaces.Field]]:
+    """Returns the observation fields that each ONNX input takes. Raises `Refusal` if the match is unclear."""
+    space, fields = context.observation_space, context.fields
     by_name = {".".join(field.path): field for field in spaces.fields(space) if field.path}
     sizes = [math.prod(shape) for shape in shapes.values()]
     readers: dict[str, list[spaces.Field]]
     if all(name in by_name for name in shapes) and sizes == [by_name[name].size for name in shapes]:
         readers = {name: [by_name[name]] for name in shapes}
     elif sizes == [sum(field.size for field in fields)]:
-        if len(fields) > 1 and isinstance(space, spaces.Dict) and not joins_dict:
+        if len(fields) > 1 and isinstance(space, spaces.Dict) and not may_concatenate_dict:
             raise Refusal(
                 f"The file has one input for all of {space}, and does not say in which order it takes the fields. If "
                 "that is the space's own order, wrap the environment in Gymnasium's FlattenObservation."
@@ -85,14 +89,14 @@ def fields_by_input(shapes: Mapping[str, Shape], setting: Setting, joins_dict: b
         by_size = {field.size: field for field in fields}
         readers = {name: [by_size[size]] for name, size in zip(shapes, sizes, strict=True)}
     else:
-        raise _misfit(shapes, space)
+        raise _input_mismatch_refusal(shapes, space)
     for name, (field, *more) in readers.items():
         if not more:
-            _refuse_other_layout(name, shapes[name], field)
+            _refuse_transposed_input(name, shapes[name], field)
     return readers
 
 
-def _misfit(shapes: Mapping[str, Shape], space: spaces.Space) -> Refusal:
+def _input_mismatch_refusal(shapes: Mapping[str, Shape], space: spaces.Space) -> Refusal:
     listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     if len(shapes) == 1:
         advice = Message(
@@ -111,8 +115,8 @@ def _misfit(shapes: Mapping[str, Shape], space: spaces.Space) -> Refusal:
     return Refusal(f"The actor reads {listed}, which does not fit the observation {space}. " + advice)
 
 
-def _refuse_other_layout(name: str, shape: Shape, field: spaces.Field) -> None:
-    """Refuses an input that has the field's count of numbers in another shape, since it may need a transpose."""
+def _refuse_transposed_input(name: str, shape: Shape, field: spaces.Field) -> None:
+    """Refuses an ONNX input with the observation field's size but another shape, since it may need a transpose."""
     taken = [size for size in shape if size != 1]
     given = [size for size in field.space.shape if size != 1]
     if len(taken) > 1 and len(given) > 1 and taken != given:

@@ -1,4 +1,4 @@
-"""Describes an ONNX actor by the options of `export`, or asks at once for all that they and the graph leave open."""
+"""This module builds a policy from an ONNX actor and the export options, or asks for all missing options at once."""
 
 import functools
 import math
@@ -13,19 +13,19 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.describing import describe_actor
-from sb2jvm.trainers.actor.onnx_actor import open_file
-from sb2jvm.trainers.actor.onnx_inputs import row_shape
-from sb2jvm.trainers.actor.onnx_steps import StatedSteps
-from sb2jvm.trainers.actor.onnx_wiring import ActorFile, Question, Wiring
-from sb2jvm.trainers.actor.questions import OpenQuestions
-from sb2jvm.trainers.actor.results import RETURNS_HELP, Meaning
+from sb2jvm.trainers.actor.onnx_actor import open_onnx_actor_file
+from sb2jvm.trainers.actor.onnx_inputs import unbatched_shape
+from sb2jvm.trainers.actor.onnx_steps import StatedPreprocessing
+from sb2jvm.trainers.actor.onnx_wiring import MissingOption, OnnxActorFile, TensorRoles
+from sb2jvm.trainers.actor.questions import MissingActorOptions
+from sb2jvm.trainers.actor.results import RETURNS_HELP, ResultMeaning
 from sb2jvm.wrappers.files.from_files import actor_wrappers
 from sb2jvm.wrappers.live import inspect_env
 
-_TRUTH = {"true": "1", "false": "0"}
+_BOOLEANS_AS_NUMBERS = {"true": "1", "false": "0"}
 
 
-def describe_file(path: Path, options: Options) -> Policy:
+def describe_onnx_actor(path: Path, options: Options) -> Policy:
     if options.mask and options.mask_key:
         raise Refusal(
             Message("The mask comes either from Java ({--mask}) or from the observation ({--mask-key}). Choose one.")
@@ -34,36 +34,40 @@ def describe_file(path: Path, options: Options) -> Policy:
         raise Refusal(
             Message("{--frame-stack} would stack the mask of {--mask-key} too. Let Java pass the mask, with {--mask}.")
         )
-    file = ActorFile(path, _wiring(options))
-    observation_space = _observation_space(file, options)
-    shapes = [row_shape(tensor) for tensor in file.observation_inputs.values()]
-    input_size = math.prod(shapes[0]) if len(shapes) == 1 and shapes[0] else None
+    file = OnnxActorFile(path, _tensor_roles_from_options(options))
+    observation_space = _infer_observation_space(file, options)
+    shapes = [unbatched_shape(tensor) for tensor in file.observation_inputs.values()]
+    input_size = None
+    if len(shapes) == 1 and shapes[0]:
+        input_size = math.prod(shapes[0])
     wrappers, missing = actor_wrappers(path, input_size, options)
 
-    questions = [*_space_questions(file, observation_space, options), *file.questions]
+    questions = [*_missing_space_options(file, observation_space, options), *file.questions]
     for option, reason in missing.items():
         placeholder = Options.declarations()[option.name].metavar
-        questions.append(Question(Option(option.name, placeholder), reason))
+        questions.append(MissingOption(Option(option.name, placeholder), reason))
     if questions:
-        raise _asking(file, questions, options)
+        raise _missing_options_refusal(file, questions, options)
     assert observation_space and options.action_space
 
     action_space = parse_space(options.action_space, Option("action_space"), need_bounds=options.returns != "action")
-    steps = StatedSteps(file, observation_space, wrappers, options)
-    meaning = Meaning(options.returns, options.mean_and_log_std, within_bounds=True)
+    steps = StatedPreprocessing(file, observation_space, wrappers, options)
+    meaning = ResultMeaning(options.returns, options.mean_and_log_std, within_bounds=True)
     wrapped = inspect_env((steps.network_space, action_space))
-    policy = describe_actor(functools.partial(open_file, file), wrapped, meaning, options.mask_key or options.mask)
-    return steps.before(policy)
+    open_actor = functools.partial(open_onnx_actor_file, file)
+    policy = describe_actor(open_actor, wrapped, meaning, options.mask_key or options.mask)
+    return steps.prepend_to(policy)
 
 
-def _wiring(options: Options) -> Wiring:
+def _tensor_roles_from_options(options: Options) -> TensorRoles:
     fixed = {}
-    for name, text in _pairs(Option("fixed"), options.fixed).items():
-        fixed[name] = [_TRUTH.get(word.lower(), word) for word in text.split(",")]
-    return Wiring(_pairs(Option("state"), options.state), options.output_name or (), fixed, joins_dict=True)
+    for name, text in _parse_name_value_pairs(Option("fixed"), options.fixed).items():
+        fixed[name] = [_BOOLEANS_AS_NUMBERS.get(word.lower(), word) for word in text.split(",")]
+    state = _parse_name_value_pairs(Option("state"), options.state)
+    return TensorRoles(state, options.output_name or (), fixed, may_concatenate_dict=True)
 
 
-def _pairs(option: Option, stated: Sequence[str] | None) -> dict[str, str]:
+def _parse_name_value_pairs(option: Option, stated: Sequence[str] | None) -> dict[str, str]:
     pairs = {}
     for text in stated or ():
         name, equals, value = text.partition("=")
@@ -74,14 +78,15 @@ def _pairs(option: Option, stated: Sequence[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _observation_space(file: ActorFile, options: Options) -> spaces.Space | None:
-    """The stated space, or else that of the file's only input. None if the graph does not decide it."""
+def _infer_observation_space(file: OnnxActorFile, options: Options) -> spaces.Space | None:
+    """Returns the observation space that the user stated, or else that of the file's only input, or else None."""
     if options.observation_space:
         return parse_space(options.observation_space, Option("observation_space"))
     tensor, *others = file.observation_inputs.values()
-    shape = row_shape(tensor)
+    shape = unbatched_shape(tensor)
     if others or shape is None or declared_type(tensor).kind not in "fu":
-        return None  # Another input may be memory, and signed integers may index a table of unknown length.
+        # The space cannot be inferred: a second input may be recurrent state, and signed integers may index a table.
+        return None
     may_hold_batch = len(shape) > 1 and len(shape) == len(tensor.type.tensor_type.shape.dim)
     may_be_image = len(shape) > 2 and not options.image_layout
     if may_hold_batch or may_be_image:
@@ -92,35 +97,38 @@ def _observation_space(file: ActorFile, options: Options) -> spaces.Space | None
     return spaces.Box.of(shape, dtype="float64" if dtype.name == "float64" else "float32")
 
 
-def _space_questions(file: ActorFile, observation_space: spaces.Space | None, options: Options) -> list[Question]:
+def _missing_space_options(
+    file: OnnxActorFile, observation_space: spaces.Space | None, options: Options
+) -> list[MissingOption]:
     questions = []
+    reason: str
     asks_for_state = any(question.option.name == "state" for question in file.questions)
     if observation_space is None:
-        questions.append(Question(Option("observation_space", "SPACE"), _observation_question(file)))
+        questions.append(MissingOption(Option("observation_space", "SPACE"), _observation_space_hint(file)))
     elif len(file.observation_inputs) > len(spaces.fields(observation_space)) and not asks_for_state:
         reason = Message(
             "the value of each constant input. The actor reads {observation_inputs:.1000}, which is more than the "
             "observation holds. Name an input that is memory with {--state IN=OUT} instead.",
             observation_inputs=", ".join(file.observation_inputs),
         )
-        questions.append(Question(Option("fixed", "NAME=VALUE"), reason))
+        questions.append(MissingOption(Option("fixed", "NAME=VALUE"), reason))
     if not options.action_space:
         shape = file.output_shape(file.results[0]) if len(file.results) == 1 else None
         size = math.prod(shape) if shape else 3
-        examples = f"'Discrete({max(size, 2)})' or 'Box(-1,1,({size},))'"
-        questions.append(Question(Option("action_space", "SPACE"), f"the environment's actions, such as {examples}"))
+        reason = f"the environment's actions, such as 'Discrete({max(size, 2)})' or 'Box(-1,1,({size},))'"
+        questions.append(MissingOption(Option("action_space", "SPACE"), reason))
     if not options.returns:
         reason = Message(
             "what the actor's result is, in one of these words:{returns_help}\n    Add {--mean-and-log-std} if the "
             "means are followed by as many log deviations.",
             returns_help=RETURNS_HELP,
         )
-        questions.append(Question(Option("returns", "WORD"), reason))
+        questions.append(MissingOption(Option("returns", "WORD"), reason))
     return questions
 
 
-def _observation_question(file: ActorFile) -> str:
-    shapes = {name: row_shape(tensor) or (4,) for name, tensor in file.observation_inputs.items()}
+def _observation_space_hint(file: OnnxActorFile) -> str:
+    shapes = {name: unbatched_shape(tensor) or (4,) for name, tensor in file.observation_inputs.items()}
     boxes = {name: f"Box(-inf,inf,{shape})".replace(" ", "") for name, shape in shapes.items()}
     reason: str
     if len(boxes) > 1:
@@ -140,10 +148,13 @@ def _observation_question(file: ActorFile) -> str:
     return reason
 
 
-def _asking(file: ActorFile, questions: Sequence[Question], options: Options) -> OpenQuestions:
+def _missing_options_refusal(
+    file: OnnxActorFile, questions: Sequence[MissingOption], options: Options
+) -> MissingActorOptions:
     facts = {Option(question.option.name): question.reason for question in questions}
-    answers = options.as_given()
-    if Option("output_name") in facts:  # The output that the user named may be the random one.
+    answers = options.options_with_values()
+    # The user's --output-name is left out of the suggested command, since it may name a randomly sampled output.
+    if Option("output_name") in facts:
         answers = [option for option in answers if option.name != "output_name"]
     words = ["sb2jvm", "export", str(file.path)]
     for option in [*answers, *(question.option for question in questions)]:
@@ -153,4 +164,4 @@ def _asking(file: ActorFile, questions: Sequence[Question], options: Options) ->
     remarks = ["If the actor played under other wrappers, such as NormalizeObservation, call sb2jvm.export_actor."]
     if any(name.startswith(("state_in", "default_policy/")) for name in file.inputs):
         remarks.append("If RLlib wrote this file, export its checkpoint instead, which holds the spaces and filters.")
-    return OpenQuestions(file.path, file.tensor_lines(), facts, remarks, shlex.join(words))
+    return MissingActorOptions(file.path, file.describe_tensors(), facts, remarks, shlex.join(words))

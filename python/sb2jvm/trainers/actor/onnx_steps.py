@@ -1,4 +1,4 @@
-"""The steps before an ONNX actor that options state: VecNormalize, VecFrameStack and VecTransposeImage."""
+"""This module puts VecNormalize, VecFrameStack and VecTransposeImage before an ONNX actor, as the options state."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,8 +13,8 @@ from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.chains import each_field
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.layers import Chain
-from sb2jvm.trainers.actor.onnx_inputs import paired, row_shape
-from sb2jvm.trainers.actor.onnx_wiring import ActorFile
+from sb2jvm.trainers.actor.onnx_inputs import match_inputs_to_fields, unbatched_shape
+from sb2jvm.trainers.actor.onnx_wiring import OnnxActorFile
 from sb2jvm.trainers.sb3.context import as_chw
 from sb2jvm.wrappers.files.vector import Wrappers
 from sb2jvm.wrappers.steps import channels_first
@@ -22,14 +22,14 @@ from sb2jvm.wrappers.steps import channels_first
 _USUAL_CHANNELS = (1, 3, 4)
 
 
-class _Layout(NamedTuple):
-    """One way in which the environment's frames can become the network's input."""
+class _FrameLayout(NamedTuple):
+    """This is one way to stack and transpose the environment's frames into the network's input."""
 
     frame: Shape
     is_transposed: bool
-    """Whether the frames have their channels last, and the network has them first."""
+    """This is true if the environment's frames have their channels last and the network wants them first."""
     axis: int
-    """The axis of a frame along which frames are stacked: 0 or -1."""
+    """This is the axis of a frame along which frames are stacked: 0 or -1."""
 
     @property
     def network_axis(self) -> int:
@@ -38,10 +38,10 @@ class _Layout(NamedTuple):
         return self.axis
 
 
-class StatedSteps:
-    """`space` is the environment's, but the user may also have given an image or a stack as the network takes it."""
+class StatedPreprocessing:
+    """These are the steps before the network. `space` may be the environment's, or already stacked or transposed."""
 
-    def __init__(self, file: ActorFile, space: spaces.Space, wrappers: Wrappers, options: Options) -> None:
+    def __init__(self, file: OnnxActorFile, space: spaces.Space, wrappers: Wrappers, options: Options) -> None:
         if options.frame_axis and wrappers.frames == 1:
             raise Refusal(Message("{--frame-axis} goes with stacked frames. Add {--frame-stack N}, or leave it out."))
         fields = spaces.fields(space)
@@ -58,8 +58,9 @@ class StatedSteps:
         axes = {}
         for field in fields:
             if wrappers.frames > 1 or (options.image_layout and len(field.space.shape) == 3):
-                layout = _layout(field.space.shape, _input_shape(file, field, space), wrappers.frames, options)
-                leaves[field.path] = _as_network_takes(field.space, layout, wrappers.frames)
+                network_shape = _network_input_shape(file, field, space)
+                layout = _choose_frame_layout(field.space.shape, network_shape, wrappers.frames, options)
+                leaves[field.path] = _stacked_and_transposed_space(field.space, layout, wrappers.frames)
                 axes[field.path] = layout.network_axis
                 if layout.is_transposed:
                     self._transposed.add(field.path)
@@ -77,35 +78,36 @@ class StatedSteps:
             clip = wrappers.statistics.clip
             leaves.update({path: spaces.Box.of(leaves[path].shape, -clip, clip) for path in moments})
         self.network_space = spaces.with_leaves(space, leaves)
-        """What the network gets after the steps."""
+        """This is the space of the network's input, after normalising, stacking and transposing."""
 
-    def before(self, policy: Policy) -> Policy:
-        """The policy of the network alone, behind the steps."""
+    def prepend_to(self, policy: Policy) -> Policy:
+        """Returns the policy with the normalising, stacking and transposing steps placed before its network."""
         if not self._steps and not self._transposed:
             return policy
         leaves = {field.path: field.space for field in spaces.fields(self._frames)}
         for path in self._transposed:
-            leaves[path] = _with_bounds(leaves[path], lambda bound: bound.transpose(1, 2, 0))
+            leaves[path] = _transform_bounds(leaves[path], lambda bound: bound.transpose(1, 2, 0))
         space = spaces.with_leaves(self._frames, leaves)
 
-        def transposing(field: spaces.Field) -> Chain:
+        def transpose_steps(field: spaces.Field) -> Chain:
             return channels_first(field.space.shape) if field.path in self._transposed else []
 
         return replace(
             policy,
             observation_space=space,
-            steps=[*each_field(space, transposing), *self._steps, *policy.steps],
+            steps=[*each_field(space, transpose_steps), *self._steps, *policy.steps],
             notes=[*self._wrappers.notes(space), *policy.notes],
             side_files=[*policy.side_files, *self._wrappers.side_files],
-            test_rows={},  # They hold the network's inputs, which are no longer the export's.
+            # The self-test rows are dropped, since they hold the network's inputs and not the raw observations.
+            test_rows={},
         )
 
 
-def _input_shape(file: ActorFile, field: spaces.Field, space: spaces.Space) -> Shape:
-    """The shape in which the network takes this field."""
-    for name, taken in paired(list(file.observation_inputs), spaces.fields(space), space).items():
-        shape = row_shape(file.observation_inputs[name])
-        if taken.path == field.path and shape:
+def _network_input_shape(file: OnnxActorFile, field: spaces.Field, space: spaces.Space) -> Shape:
+    """Returns the shape of the ONNX input that takes the given observation field."""
+    for name, input_field in match_inputs_to_fields(list(file.observation_inputs), spaces.fields(space), space).items():
+        shape = unbatched_shape(file.observation_inputs[name])
+        if input_field.path == field.path and shape:
             while len(shape) > max(len(field.space.shape), 1) and shape[0] == 1:
                 shape = shape[1:]
             return shape
@@ -118,24 +120,29 @@ def _input_shape(file: ActorFile, field: spaces.Field, space: spaces.Space) -> S
     )
 
 
-def _layout(stated: Shape, taken: Shape, frames: int, options: Options) -> _Layout:
-    """The only way from the stated shape to the one that the network takes."""
-    layouts = _layouts(taken, frames, options)
+def _choose_frame_layout(stated: Shape, network_shape: Shape, frames: int, options: Options) -> _FrameLayout:
+    """Returns the one frame layout that turns the stated shape into the network's, or else raises `Refusal`."""
+    layouts = _possible_frame_layouts(network_shape, frames, options)
     fitting = [layout for layout in layouts if layout.frame == stated]
-    is_image = bool(options.image_layout) and len(taken) == 3
-    if stated == taken:  # The user may have copied the network's shape, which then says nothing of the frames.
-        fitting = [layout for layout in layouts if not is_image or _looks_like_image(layout, options.image_layout)]
-        fitting = fitting or [layout for layout in layouts if layout.frame == stated and len(layouts) == 1]
+    is_image = bool(options.image_layout) and len(network_shape) == 3
+    # The user may have copied the network's input shape, which says nothing about the shape of one frame.
+    if stated == network_shape:
+        plausible = layouts
+        if is_image:
+            plausible = [layout for layout in layouts if _looks_like_image(layout, options.image_layout)]
+        if plausible or len(layouts) != 1:
+            fitting = plausible
     if len(fitting) == 1:
         return fitting[0]
-    if not layouts or (not fitting and stated != taken):
+    if not layouts or (not fitting and stated != network_shape):
         steps = f"{frames} frames" if frames > 1 else "images"
         raise Refusal(
             Message(
-                "The network takes {taken}, and {steps} shaped {stated} do not give that. Check {--observation-space}, "
-                "{--frame-stack} and {--image-layout}. {--frame-stack} stands for VecFrameStack, which adds no axis. "
+                "The network takes {network_shape}, and {steps} shaped {stated} do not give that. Check "
+                "{--observation-space}, {--frame-stack} and {--image-layout}. {--frame-stack} stands for "
+                "VecFrameStack, which adds no axis. "
                 "For another wrapper, pass the file and the wrapped environment to sb2jvm.export_actor.",
-                taken=taken,
+                network_shape=network_shape,
                 steps=steps,
                 stated=stated,
             )
@@ -143,19 +150,20 @@ def _layout(stated: Shape, taken: Shape, frames: int, options: Options) -> _Layo
     shapes = " or ".join(dict.fromkeys(str(layout.frame) for layout in layouts))
     raise Refusal(
         Message(
-            "The network takes {taken}, and the options do not decide how the environment's frames become that. Give "
-            "{--observation-space} the shape of one frame: {shapes}. If the environment gives what the network takes, "
+            "The network takes {network_shape}, and the options do not decide how the environment's frames become "
+            "that. Give {--observation-space} the shape of one frame: {shapes}. If the environment gives what the "
+            "network takes, "
             "leave {--image-layout} out. Or pass the file and the wrapped environment to sb2jvm.export_actor.",
-            taken=taken,
+            network_shape=network_shape,
             shapes=shapes,
         )
     )
 
 
-def _layouts(taken: Shape, frames: int, options: Options) -> list[_Layout]:
-    """Every way to the network's input that the options allow."""
-    is_image = bool(options.image_layout) and len(taken) == 3
-    if frames == 1 or len(taken) == 1:
+def _possible_frame_layouts(network_shape: Shape, frames: int, options: Options) -> list[_FrameLayout]:
+    """Returns every way to stack and transpose frames into the network's input that the options allow."""
+    is_image = bool(options.image_layout) and len(network_shape) == 3
+    if frames == 1 or len(network_shape) == 1:
         axes = [-1]
     elif options.frame_axis:
         axes = [0 if options.frame_axis == "first" else -1]
@@ -163,33 +171,33 @@ def _layouts(taken: Shape, frames: int, options: Options) -> list[_Layout]:
         axes = [-1 if options.image_layout == "hwc" else 0]  # VecFrameStack stacks an image's channels.
     else:
         axes = [0, -1]
-    stacks = {False: taken}
+    stacks = {False: network_shape}
     if is_image and options.image_layout == "hwc":
-        stacks[True] = (*taken[1:], taken[0])
+        stacks[True] = (*network_shape[1:], network_shape[0])
     layouts = []
     for is_transposed, stack in stacks.items():
         for axis in axes:
             frame = list(stack)
             frame[axis], remainder = divmod(stack[axis], frames)
             if not remainder:
-                layouts.append(_Layout(tuple(frame), is_transposed, axis))
+                layouts.append(_FrameLayout(tuple(frame), is_transposed, axis))
     return layouts
 
 
-def _looks_like_image(layout: _Layout, image_layout: str | None) -> bool:
-    """Whether a frame has a picture's count of channels where the user says, and longer other axes."""
+def _looks_like_image(layout: _FrameLayout, image_layout: str | None) -> bool:
+    """Returns whether a frame has 1, 3 or 4 channels on the axis that the user states, and longer other axes."""
     channels, *others = layout.frame[::-1] if image_layout == "hwc" else layout.frame
     return channels in _USUAL_CHANNELS and channels < min(others)
 
 
-def _as_network_takes(stated: spaces.Leaf, layout: _Layout, frames: int) -> spaces.Leaf:
+def _stacked_and_transposed_space(stated: spaces.Leaf, layout: _FrameLayout, frames: int) -> spaces.Leaf:
     if stated.shape != layout.frame:
         return stated
-    stack = _with_bounds(stated, lambda bound: np.repeat(bound, frames, layout.axis))
-    return _with_bounds(stack, lambda bound: bound.transpose(2, 0, 1)) if layout.is_transposed else stack
+    stack = _transform_bounds(stated, lambda bound: np.repeat(bound, frames, layout.axis))
+    return _transform_bounds(stack, lambda bound: bound.transpose(2, 0, 1)) if layout.is_transposed else stack
 
 
-def _with_bounds(leaf: spaces.Leaf, change: Callable[[Array], Array]) -> spaces.Box:
+def _transform_bounds(leaf: spaces.Leaf, change: Callable[[Array], Array]) -> spaces.Box:
     if not isinstance(leaf, spaces.Box):
         raise Refusal(f"Only a Box can be stacked or transposed, and the observation holds {leaf}.")
     return spaces.Box(change(leaf.low), change(leaf.high), leaf.dtype)

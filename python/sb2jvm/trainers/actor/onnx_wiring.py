@@ -1,4 +1,4 @@
-"""Gives each input and output of an ONNX actor its role, from the user's options and from the graph."""
+"""This module decides the role of each input and output of an ONNX actor, from the user's options and the graph."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,83 +17,86 @@ from sb2jvm.graph.importer.foreign_model import declared_type, is_open
 from sb2jvm.graph.importer.interpreter import needed_by
 from sb2jvm.graph.onnx_file import load_model
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.trainers.actor.onnx_graph import INITIAL_HIDDEN, RECURRENT, inputs_of, next_values, sampling_in
+from sb2jvm.trainers.actor import onnx_graph
 
-_MOST_LISTED = 40
+_MAX_LISTED_TENSORS = 40
 
 
 @dataclass(frozen=True)
-class Wiring:
-    """What the user says of a file's tensors."""
+class TensorRoles:
+    """This holds the roles that the user gave an ONNX file's tensors: recurrent state, results and constants."""
 
     state: Mapping[str, str]
     outputs: Sequence[str]
     fixed: Mapping[str, ArrayLike]
-    joins_dict: bool
-    """Whether one input may take all the fields of a Dict, in their order."""
+    may_concatenate_dict: bool
+    """This is true if one ONNX input may take all the fields of a Dict observation, concatenated in order."""
 
 
-class Question(NamedTuple):
-    """An option that the user must still give, with a placeholder as its value, and what it is to state."""
+class MissingOption(NamedTuple):
+    """This is an option that the user must still give, with a placeholder value and a text on what it must state."""
 
     option: Option
     reason: str
 
 
-class ActorFile:
-    """An ONNX file with the roles of its tensors. While there are `questions`, `results` holds every candidate."""
+class OnnxActorFile:
+    """This is an ONNX file with its tensors' roles. While options are missing, `results` lists every candidate."""
 
-    def __init__(self, path: Path, wiring: Wiring) -> None:
+    def __init__(self, path: Path, wiring: TensorRoles) -> None:
         self.path, self.wiring = path, wiring
         self.model, self.side_files = load_model(path)
         graph = self.model.graph
-        self.inputs = inputs_of(graph)
+        self.inputs = onnx_graph.required_inputs(graph)
         self._outputs = {tensor.name: tensor for tensor in graph.output}
-        self._refuse_unknown_names()
-        memory = {**self._memory_in_graph(), **wiring.state}
-        self.results = list(wiring.outputs) or self._candidates(memory)
-        self.state = self._carried(memory)
+        self._check_stated_tensor_names()
+        memory = {**self._detect_recurrent_state(), **wiring.state}
+        self.results = list(wiring.outputs) or self._candidate_result_outputs(memory)
+        self.state = self._state_needed_by_results(memory)
         needed = needed_by(graph, [*self.results, *self.state.values()])[1]
         unassigned = needed - {*self.state, *wiring.fixed}
         self.observation_inputs = {name: tensor for name, tensor in self.inputs.items() if name in unassigned}
         if not self.observation_inputs:
             raise Refusal(f"The output {self.results[0]!r} of {path} reads no input that could take the observation.")
-        self.questions = self._questions()
+        self.questions = self._find_missing_options()
 
-    def tensor_lines(self) -> list[str]:
-        """A line for each input and output, with its type, its shape and any role that is known."""
+    def describe_tensors(self) -> list[str]:
+        """Returns a line of text for each ONNX input and output, with its type, its shape and any known role."""
         lines = []
-        for name, tensor in list(self.inputs.items())[:_MOST_LISTED]:
+        for name, tensor in list(self.inputs.items())[:_MAX_LISTED_TENSORS]:
             role = f"  memory, from {self.state[name]:.100}" if name in self.state else ""
             if name not in {*self.observation_inputs, *self.state, *self.wiring.fixed}:
                 role = "  not needed"
-            lines.append(f"input  {name:.100} {declared_type(tensor)} {_written_shape(tensor)}{role}")
-        for name, tensor in list(self._outputs.items())[:_MOST_LISTED]:
-            has_shape = tensor.type.tensor_type.HasField("shape")
-            shape = _written_shape(tensor) if has_shape else list(self.output_shape(name) or ["?"])
+            lines.append(f"input  {name:.100} {declared_type(tensor)} {_format_declared_shape(tensor)}{role}")
+        for name, tensor in list(self._outputs.items())[:_MAX_LISTED_TENSORS]:
+            if tensor.type.tensor_type.HasField("shape"):
+                shape = _format_declared_shape(tensor)
+            else:
+                shape = str(list(self.output_shape(name) or ["?"]))
             lines.append(f"output {name:.100} {shape}")
         return lines
 
     def output_shape(self, name: str) -> Shape | None:
-        """A tensor's shape for one row, if the model can compute it."""
+        """Returns a tensor's shape for one observation, or None if the model cannot compute the tensor."""
         with suppress(Refusal):
-            return tuple(self._value_of(name, 0).shape)
+            return tuple(self._compute_with_filled_inputs(name, 0).shape)
         return None
 
-    def fixed_values(self) -> dict[str, Array]:
-        return {name: _constant(self.inputs[name], value) for name, value in self.wiring.fixed.items()}
+    def fixed_input_values(self) -> dict[str, Array]:
+        return {name: _fixed_input_array(self.inputs[name], value) for name, value in self.wiring.fixed.items()}
 
-    def refuse_lost_memory(self) -> None:
-        """Refuses a recurrent node that never remembers, and one whose memory the graph alone does not decide."""
+    def refuse_lost_recurrent_state(self) -> None:
+        """Refuses a recurrent node whose state is lost between calls, or whose state the graph leaves unclear."""
         graph = self.model.graph
         for node in needed_by(graph, self.results)[0]:
-            if node.op_type not in RECURRENT:
+            if node.op_type not in onnx_graph.RECURRENT_OPERATORS:
                 continue
-            start = node.input[INITIAL_HIDDEN] if len(node.input) > INITIAL_HIDDEN else ""
+            initial_states = node.input[onnx_graph.INITIAL_HIDDEN_INDEX :]
+            start = initial_states[0] if initial_states else ""
             starts_from = needed_by(graph, [start])[1]
             if not starts_from.isdisjoint([*self.wiring.state, *self.wiring.fixed]):
                 continue
-            steps = len(self._value_of(node.input[0], 0))
+            steps = len(self._compute_with_filled_inputs(node.input[0], 0))
             if not starts_from.isdisjoint(self.state):
                 if steps > 1:
                     raise Refusal(
@@ -105,34 +108,35 @@ class ActorFile:
                             steps=steps,
                         )
                     )
-            elif steps == 1 and (not start or np.array_equal(self._value_of(start, 0), self._value_of(start, 1))):
+            elif steps == 1 and (not start or self._ignores_inputs(start)):
                 raise Refusal(
                     f"The file's {node.op_type} starts afresh at each step, so the actor has lost its memory. That "
                     "happens when a module keeps its state in a buffer. Export it again with the state as inputs and "
                     "outputs, as docs/onnx-actors.md shows."
                 )
 
-    def _value_of(self, name: str, filling: int) -> Array:
-        """What a tensor holds when every input is filled with one number."""
+    def _ignores_inputs(self, name: str) -> bool:
+        return np.array_equal(self._compute_with_filled_inputs(name, 0), self._compute_with_filled_inputs(name, 1))
+
+    def _compute_with_filled_inputs(self, name: str, filling: int) -> Array:
+        """Computes a tensor's value when every input of the graph is filled with the number `filling`."""
         feed = {key: np.full(declared_shape(each), filling, declared_type(each)) for key, each in self.inputs.items()}
         return compute_tensor(self.model, feed, name)
 
-    def _refuse_unknown_names(self) -> None:
+    def _check_stated_tensor_names(self) -> None:
         wiring, outputs = self.wiring, list(self._outputs)
-        _refuse_unknown(Option("state"), wiring.state, "input", list(self.inputs))
-        _refuse_unknown(
-            Option("fixed"), wiring.fixed, "input", [name for name in self.inputs if name not in wiring.state]
-        )
-        _refuse_unknown(Option("state"), wiring.state.values(), "output", outputs)
+        _refuse_unknown_tensors(Option("state"), wiring.state, "input", list(self.inputs))
+        stateless_inputs = [name for name in self.inputs if name not in wiring.state]
+        _refuse_unknown_tensors(Option("fixed"), wiring.fixed, "input", stateless_inputs)
+        _refuse_unknown_tensors(Option("state"), wiring.state.values(), "output", outputs)
         inner = {name for node in self.model.graph.node for name in node.output}
-        _refuse_unknown(
-            Option("output_name"), [name for name in wiring.outputs if name not in inner], "output", outputs
-        )
+        not_inner = [name for name in wiring.outputs if name not in inner]
+        _refuse_unknown_tensors(Option("output_name"), not_inner, "output", outputs)
 
-    def _memory_in_graph(self) -> dict[str, str]:
-        """The inputs that recurrent nodes show to be memory, each with the output that holds its next value."""
+    def _detect_recurrent_state(self) -> dict[str, str]:
+        """Maps each input that the graph shows to be recurrent state to the output that holds its next value."""
         memory = {}
-        for name, outputs in next_values(self.model.graph).items():
+        for name, outputs in onnx_graph.find_state_outputs(self.model.graph).items():
             size = math.prod(declared_shape(self.inputs[name]))
             fitting = [output for output in outputs if math.prod(self.output_shape(output) or [0]) == size]
             stated = self.wiring.state.get(name)
@@ -150,8 +154,8 @@ class ActorFile:
                 memory[name] = fitting[0]
         return memory
 
-    def _carried(self, memory: Mapping[str, str]) -> dict[str, str]:
-        """The memory that the results depend on, now or at a later step. That of a critic is left out."""
+    def _state_needed_by_results(self, memory: Mapping[str, str]) -> dict[str, str]:
+        """Returns the state inputs that the action depends on at this or a later step, which leaves out a critic's."""
         carried: dict[str, str] = {}
         while True:
             needed = needed_by(self.model.graph, [*self.results, *carried.values()])[1]
@@ -160,8 +164,8 @@ class ActorFile:
                 return carried
             carried = wanted
 
-    def _candidates(self, memory: Mapping[str, str]) -> list[str]:
-        """The outputs that may be the result. One that is constant, or only hands an input on, is none."""
+    def _candidate_result_outputs(self, memory: Mapping[str, str]) -> list[str]:
+        """Returns the outputs that may be the actor's result, preferring those computed from an input."""
         others = [name for name in self._outputs if name not in memory.values()] or list(self._outputs)
         computed = []
         for name in others:
@@ -170,25 +174,28 @@ class ActorFile:
                 computed.append(name)
         return computed or others
 
-    def _questions(self) -> list[Question]:
+    def _find_missing_options(self) -> list[MissingOption]:
         reasons = []
         is_ambiguous = not self.wiring.outputs and len(self.results) > 1
         if is_ambiguous:
-            listed = ", ".join(f"{name:.100}" for name in self.results[:_MOST_LISTED])
+            listed = ", ".join(f"{name:.100}" for name in self.results[:_MAX_LISTED_TENSORS])
             reasons.append(f"which output is the actor's result: {listed}. Repeat it for an action in several parts.")
-        reasons += filter(None, map(self._advice_on_sampling, self.results[:_MOST_LISTED]))
-        questions = [Question(Option("output_name", "NAME"), Message("\n    ").join(reasons))] if reasons else []
-        if is_ambiguous and (pairs := self._pairs_of_one_shape()):
+        reasons += filter(None, map(self._advice_on_random_output, self.results[:_MAX_LISTED_TENSORS]))
+        questions = []
+        if reasons:
+            questions.append(MissingOption(Option("output_name", "NAME"), Message("\n    ").join(reasons)))
+        pairs = self._input_output_pairs_of_equal_shape() if is_ambiguous else []
+        if pairs:
             reason = Message(
                 "each input that is memory, with the output that holds its next value. These have the same shape: "
                 "{pairs}. Give an input that is constant with {--fixed NAME=VALUE} instead.",
-                pairs=", ".join(pairs[:_MOST_LISTED]),
+                pairs=", ".join(pairs[:_MAX_LISTED_TENSORS]),
             )
-            questions.append(Question(Option("state", "IN=OUT"), reason))
+            questions.append(MissingOption(Option("state", "IN=OUT"), reason))
         return questions
 
-    def _advice_on_sampling(self, result: str) -> str:
-        sampling = sampling_in(self.model.graph, result)
+    def _advice_on_random_output(self, result: str) -> str:
+        sampling = onnx_graph.find_random_sampling(self.model.graph, result)
         if sampling is None:
             return ""
         cause = f"The tensor {result!r:.100} is random, since the file uses {sampling.operator}."
@@ -202,32 +209,32 @@ class ActorFile:
             )
         return advice
 
-    def _pairs_of_one_shape(self) -> list[str]:
-        """Inputs and outputs that could be a memory without a recurrent node, as in an unrolled cell."""
+    def _input_output_pairs_of_equal_shape(self) -> list[str]:
+        """Returns `input=output` pairs of equal shape, which may be the state of a recurrent cell that was unrolled."""
         if len(self.observation_inputs) == 1:
             return []
-        shapes = {name: self.output_shape(name) for name in self.results[:_MOST_LISTED]}
+        shapes = {name: self.output_shape(name) for name in self.results[:_MAX_LISTED_TENSORS]}
         pairs = []
         for name, tensor in self.observation_inputs.items():
             pairs += [f"{name}={output}" for output, shape in shapes.items() if shape == declared_shape(tensor)]
         return pairs
 
 
-def _written_shape(tensor: ValueInfoProto) -> str:
+def _format_declared_shape(tensor: ValueInfoProto) -> str:
     sizes = []
     for dimension in tensor.type.tensor_type.shape.dim:
         sizes.append(f"{dimension.dim_param or '?':.40}" if is_open(dimension) else str(dimension.dim_value))
     return f"[{', '.join(sizes)}]"
 
 
-def _refuse_unknown(option: Option, stated: Iterable[str], role: str, known: Sequence[str]) -> None:
+def _refuse_unknown_tensors(option: Option, stated: Iterable[str], role: str, known: Sequence[str]) -> None:
     for name in stated:
         if name not in known:
             problem = f" names the {role} {name!r:.100}, but the file's are: {', '.join(known):.1000}."
             raise Refusal(Message.of(option, problem))
 
 
-def _constant(declared: ValueInfoProto, value: ArrayLike) -> Array:
+def _fixed_input_array(declared: ValueInfoProto, value: ArrayLike) -> Array:
     shape = declared_shape(declared)
     try:
         values = np.asarray(value, np.float64)

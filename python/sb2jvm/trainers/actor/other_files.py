@@ -1,4 +1,4 @@
-"""Files that hold an actor's weights or code, which only their own framework can load."""
+"""This module recognises torch and Keras files, which only their own framework can load, and explains what to do."""
 
 import re
 from typing import NamedTuple
@@ -7,12 +7,12 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.source import Source
 from sb2jvm.loading.torch import is_torch_file
 
-_EXPORT = 'sb2jvm.export_actor(actor, env, "policy.onnx", returns=WORD)'
+_EXPORT_CALL = 'sb2jvm.export_actor(actor, env, "policy.onnx", returns=WORD)'
 _SAVED_MODULE = re.compile(rb"_parameters.{1,200}_buffers", re.DOTALL)
 
 
 class ActorFormat(NamedTuple):
-    """What a kind of file is, and the Python that loads the file at `{path}` as `actor`."""
+    """This describes a kind of actor file, with the Python lines that load the file at `{path}` as `actor`."""
 
     description: str
     loading: tuple[str, ...]
@@ -44,7 +44,7 @@ _KERAS_WEIGHTS = ActorFormat(
 
 
 def actor_format(source: Source) -> ActorFormat | None:
-    """The kind of actor that the file holds, going by its content."""
+    """Returns the kind of torch or Keras file that the content shows, or None for any other file."""
     names = source.archive.names if source.kind == "zip" else []
     if "constants.pkl" in names:
         return _TORCHSCRIPT
@@ -59,10 +59,10 @@ def actor_format(source: Source) -> ActorFormat | None:
 
 
 def other_trainers_file(source: Source) -> Refusal | None:
-    """The refusal for a file that sb2jvm does not read, but that its owner can load and pass as an actor."""
+    """Returns a refusal that explains how to load a torch, Keras or SBX file for `export_actor`, or else None."""
     if kind := actor_format(source):
         lines = [line.format(path=repr(str(source.path))) for line in kind.loading]
-        program = "".join(f"\n    {line}" for line in [*lines, _EXPORT])
+        program = "".join(f"\n    {line}" for line in [*lines, _EXPORT_CALL])
         return Refusal(
             f"{source.path} is {kind.description}. Export it from Python:{program}\n"
             "`env` is the environment with its wrappers, or a pair of spaces such as "

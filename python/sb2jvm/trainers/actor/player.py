@@ -1,4 +1,4 @@
-"""An actor as a player: its network, and the heads that its result needs."""
+"""This module runs an actor and turns its result into actions, which the export is then checked against."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,40 +14,45 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.actor import results
-from sb2jvm.trainers.actor.masking import Masking
+from sb2jvm.trainers.actor.masking import MaskSource
 from sb2jvm.trainers.actor.network import TRAINER, ActorNetwork
-from sb2jvm.trainers.actor.results import Part
-from sb2jvm.trainers.actor.structures import flat_parts, nested
+from sb2jvm.trainers.actor.results import ActionPart
+from sb2jvm.trainers.actor.structures import flatten_in_space_order, nest_like_space
 from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 from sb2jvm.wrappers.live import Wrapped
 
-Act: TypeAlias = Callable[[Any, bool], Any]
-"""The trainer's own call from an observation, and whether it is an episode's first, to the action."""
+ActFunction: TypeAlias = Callable[[Any, bool], object]
+"""This is the trainer's own function from an observation, and whether it is an episode's first, to the action."""
 
-_CONTINUOUS_WORDS = ("action", "unclipped", "unit", "tanh")
+_CONTINUOUS_KINDS = ("action", "unclipped", "unit", "tanh")
 _PROBING_SCALES = (0.1, 1, 1, 10, 100, 1e3, 1e4, 1e6)
 _PROBING_STEPS = 3
 
 
 class ActorPlayer(LivePlayer):
-    """The actions are those of `trainers_act` if the user gave one, and else follow from the word for the result."""
+    """This computes expected actions with the user's `act` if given, and else from the actor's result and `returns`."""
 
     def __init__(
-        self, network: ActorNetwork, wrapped: Wrapped, parts: Sequence[Part], masking: Masking, trainers_act: Act | None
+        self,
+        network: ActorNetwork,
+        wrapped: Wrapped,
+        parts: Sequence[ActionPart],
+        masking: MaskSource,
+        act: ActFunction | None,
     ) -> None:
         super().__init__(wrapped)
         layer = network.traced.layer
-        results.refuse_other_size(parts, sum(layer.sizes), wrapped.actor_action_space)
+        results.refuse_wrong_result_size(parts, sum(layer.sizes), wrapped.actor_action_space)
         _refuse_constant_result(layer.graph)
-        self.source = "`act`" if trainers_act else "the actor"
+        self.source = "`act`" if act else "the actor"
         self.reads_mask = masking.mask is not None and masking.path is None
-        self.judges_one_environment = trainers_act is not None
+        self.judges_one_environment = act is not None
         self.parts = parts
         self._network = network
         self._masking = masking
-        self._trainers_act = trainers_act
+        self._trainers_act = act
         moments = {**moments_of(self.traced_policy()), **wrapped.moments}
         self.episode_plan = EpisodePlan(wrapped.observation_space, masking.heads, moments, masking.path)
 
@@ -55,17 +60,17 @@ class ActorPlayer(LivePlayer):
         observation = situation.flat
         result, memory = self._network.step(observation, situation.memory)
         if self._trainers_act and situation.is_judged:
-            return Decision(self._trainers_action(self._trainers_act, situation), result, memory)
-        allowed = self._masking.allowed(observation, situation.mask)
-        return Decision(np.concatenate([part.action(result, allowed) for part in self.parts]), result, memory)
+            return Decision(self._call_trainers_act(self._trainers_act, situation), result, memory)
+        allowed = self._masking.allowed_choices(observation, situation.mask)
+        return Decision(results.decode_action(self.parts, result, allowed), result, memory)
 
-    def _trainers_action(self, act: Act, situation: Situation) -> Array:
+    def _call_trainers_act(self, act: ActFunction, situation: Situation) -> Array:
         observation_space, action_space = self.wrapped.actor_observation_space, self.wrapped.actor_action_space
         paths = [field.path for field in spaces.fields(observation_space)]
         by_path = {path: part.copy()[()] for path, part in zip(paths, situation.fields, strict=True)}
         try:
-            returned = act(nested(observation_space, by_path), situation.is_first)
-            parts = flat_parts(action_space, returned)
+            returned = act(nest_like_space(observation_space, by_path), situation.is_first)
+            parts = flatten_in_space_order(action_space, returned)
             action = np.concatenate([np.ravel(part.cpu() if hasattr(part, "cpu") else part) for part in parts])
         except Exception as error:
             raise Refusal(
@@ -77,30 +82,30 @@ class ActorPlayer(LivePlayer):
         return action
 
     def play(self, episodes: Rows) -> Played:
-        """The results also show whether the user's word for them is right."""
+        """Plays the test episodes, and refuses if the actor's results contradict what the user stated in `returns`."""
         if self._trainers_act and self.reads_mask:  # `act` takes no mask, so every choice is allowed.
             episodes = {**episodes, "mask": np.ones_like(episodes["mask"])}
         played = super().play(episodes)
-        results.refuse_other_meaning(self.parts, played.scores)
-        self.parts = [results.with_probabilities_as_values(part, played.scores) for part in self.parts]
+        results.refuse_contradicted_meaning(self.parts, played.scores)
+        self.parts = [results.treat_probabilities_as_values(part, played.scores) for part in self.parts]
         return played
 
     def cause_of_difference(self, policy: Policy, played: Played) -> str:
-        if not self._trainers_act or self._gives_own_actions(self.parts, played):
+        if not self._trainers_act or self._decoded_results_match_act(self.parts, played):
             return super().cause_of_difference(policy, played)
-        for word in _CONTINUOUS_WORDS:
-            reworded = [replace(part, word=word) if isinstance(part.space, spaces.Box) else part for part in self.parts]
-            if self._gives_own_actions(reworded, played):
-                return Message("With {returns}, the actor gives the actions of `act`.", returns=Option("returns", word))
+        for kind in _CONTINUOUS_KINDS:
+            retyped = [replace(part, kind=kind) if isinstance(part.space, spaces.Box) else part for part in self.parts]
+            if self._decoded_results_match_act(retyped, played):
+                return Message("With {returns}, the actor gives the actions of `act`.", returns=Option("returns", kind))
         return (
             "The actor leaves out something that `act` does, such as normalising, clipping, scaling or carrying a "
             "memory; or `act` samples. Add that step to the actor, or make `act` deterministic."
         )
 
-    def _gives_own_actions(self, parts: Sequence[Part], played: Played) -> bool:
-        """Whether the actor's results, read as these parts, are the actions of `act`. A mask is not applied."""
+    def _decoded_results_match_act(self, parts: Sequence[ActionPart], played: Played) -> bool:
+        """Returns whether the actor's results, decoded as `parts` without a mask, equal the actions of `act`."""
         with np.errstate(all="ignore"):
-            actions = [np.concatenate([part.action(result, None) for part in parts]) for result in played.scores]
+            actions = [results.decode_action(parts, result, None) for result in played.scores]
         return bool(np.allclose(actions, played.rows["own_action"], rtol=1e-3, atol=1e-3, equal_nan=True))
 
     def traced_policy(self) -> Policy:
@@ -112,15 +117,15 @@ class ActorPlayer(LivePlayer):
             wrapped.actor_action_space,
             [],
             network.traced.chain(),
-            [part.head(self._masking.mask) for part in self.parts],
-            [f"Takes the actor's result as: {', '.join(part.word for part in self.parts)}."],
+            [part.action_head(self._masking.mask) for part in self.parts],
+            [f"Takes the actor's result as: {', '.join(part.kind for part in self.parts)}."],
             network.side_files,
         )
         return self.behind_wrappers(policy)
 
 
 def _refuse_constant_result(graph: Graph) -> None:
-    """Inputs of every size are tried, since an unknown normaliser may saturate the network at ordinary ones."""
+    """Refuses a network that ignores its input. Many magnitudes are tried, since usual ones may saturate it."""
     engine, random = NumpyEngine(graph), np.random.default_rng(0)
     scales = np.array(_PROBING_SCALES)[:, None]
     inputs = {"state": np.zeros((len(scales), graph.inputs.get("state", 0)), np.float32)}

@@ -1,4 +1,4 @@
-"""The refusal that asks for all that an ONNX actor's file leaves open. `inspect` shows its parts."""
+"""This module defines the refusal that lists every option that an ONNX actor still needs."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from sb2jvm.errors import Message, Option, Undecided, fact_lines
 
 
-class OpenQuestions(Undecided):
-    """`tensors` has a line for each input and output of the file. `command` has a placeholder for each answer."""
+class MissingActorOptions(Undecided):
+    """This refusal lists the ONNX file's `tensors`, the missing options, and a `command` with placeholders."""
 
     def __init__(
         self, path: Path, tensors: Sequence[str], facts: Mapping[Option, str], remarks: Sequence[str], command: str

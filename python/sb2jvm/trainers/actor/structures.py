@@ -1,4 +1,4 @@
-"""The dicts and tuples in which an actor takes an observation and gives an action."""
+"""This module builds and flattens the dicts and tuples in which an actor takes observations and returns actions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,35 +7,42 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 
 
-def nested(space: spaces.Space, tensors: Mapping[tuple[str, ...], Any], path: tuple[str, ...] = ()) -> Any:
-    """The tensors in the structure of the space, without the fields that have none."""
+def nest_like_space(
+    space: spaces.Space, tensors: Mapping[tuple[str, ...], object], path: tuple[str, ...] = ()
+) -> object:
+    """Arranges tensors in dicts and tuples like the space, leaving out the fields that have no tensor."""
     if isinstance(space, spaces.Dict):
-        parts = {key: nested(part, tensors, (*path, key)) for key, part in space.spaces.items()}
+        parts = {key: nest_like_space(part, tensors, (*path, key)) for key, part in space.spaces.items()}
         return {key: part for key, part in parts.items() if part is not None}
     if isinstance(space, spaces.Tuple):
-        items = [nested(part, tensors, (*path, str(index))) for index, part in enumerate(space.spaces)]
+        items = [nest_like_space(part, tensors, (*path, str(index))) for index, part in enumerate(space.spaces)]
         return tuple(item for item in items if item is not None)
     return tensors.get(path)
 
 
-def flat_parts(space: spaces.Space, result: Any) -> list[Any]:
-    """The tensors or numbers of a result, in the order of the action space."""
-    return leaves(_in_order_of(space, result))
+def flatten_in_space_order(space: spaces.Space, result: object) -> list[Any]:
+    """Returns the tensors or numbers of an actor's result as a flat list, in the order of the action space."""
+    return flatten_sequences(_dicts_to_ordered_lists(space, result))
 
 
-def _in_order_of(space: spaces.Space, result: Any) -> Any:
-    """Replace each dict in a result with a list, in the order of the action space's keys."""
+def _dicts_to_ordered_lists(space: spaces.Space, result: object) -> object:
+    """Replaces each dict in an actor's result with a list, in the order of the action space's keys."""
     if isinstance(result, Mapping):
         if not isinstance(space, spaces.Dict) or set(result.keys()) != space.spaces.keys():
             raise Refusal(
                 f"The actor returns a dict with the keys {', '.join(map(str, result.keys()))}, which are not those of "
                 f"the action space {space}. Pass a function that returns the tensor that decides the action."
             )
-        return [_in_order_of(part, result[key]) for key, part in space.spaces.items()]
+        return [_dicts_to_ordered_lists(part, result[key]) for key, part in space.spaces.items()]
     if isinstance(space, spaces.Tuple) and isinstance(result, tuple | list) and len(result) == len(space.spaces):
-        return [_in_order_of(part, each) for part, each in zip(space.spaces, result, strict=True)]
+        return [_dicts_to_ordered_lists(part, each) for part, each in zip(space.spaces, result, strict=True)]
     return result
 
 
-def leaves(value: Any) -> list[Any]:
-    return [leaf for part in value for leaf in leaves(part)] if isinstance(value, tuple | list) else [value]
+def flatten_sequences(value: object) -> list[object]:
+    if not isinstance(value, tuple | list):
+        return [value]
+    found = []
+    for part in value:
+        found += flatten_sequences(part)
+    return found

@@ -1,9 +1,8 @@
-"""A function of TensorFlow's tensors, in this process."""
+"""This module traces an actor that is a Python function of TensorFlow tensors."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,29 +14,29 @@ from sb2jvm.checking.probe_result import Traced
 from sb2jvm.errors import Refusal
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.policy.arrays import Array
-from sb2jvm.trainers.actor.functions import Framework, function_network
-from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+from sb2jvm.trainers.actor.functions import TensorOps, trace_function_actor
+from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
 
 
 @contextlib.contextmanager
-def open_tensorflow(
-    kind: str, actor: Callable[..., Any], state: Sequence[Any], setting: Setting
+def open_tensorflow_actor(
+    kind: str, actor: ActorFunction, state: Sequence[object], context: ActorContext
 ) -> Iterator[ActorNetwork]:
-    yield function_network(kind, actor, [np.array(part) for part in state], _TensorFlow(), setting)
+    yield trace_function_actor(kind, actor, [np.array(part) for part in state], _TensorFlowTensorOps(), context)
 
 
-class _TensorFlow(Framework):
-    def converters(self) -> Iterator[Callable[[Array], Any]]:
+class _TensorFlowTensorOps(TensorOps):
+    def tensor_converters(self) -> Iterator[Callable[[Array], object]]:
         yield lambda values: tf.constant(values.astype(np.float32) if values.dtype.kind == "f" else values)
 
     def is_tensor(self, value: object) -> bool:
         return bool(tf.is_tensor(value))
 
-    def array(self, tensor: Any) -> Array:
+    def to_numpy(self, tensor: object) -> Array:
         return np.array(tensor)
 
     def random_state_kept(self) -> AbstractContextManager[None]:
-        return contextlib.nullcontext()  # TensorFlow has no way to read its generator.
+        return contextlib.nullcontext()  # TensorFlow's global random state cannot be read, so it cannot be restored.
 
     def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
         with scratch_folder() as folder:

@@ -1,4 +1,4 @@
-"""Opens an actor that is a torch module, a function or a TorchScript module, and traces it in this process."""
+"""This module traces an actor that is a torch module, a function or a TorchScript module."""
 
 import contextlib
 import functools
@@ -14,38 +14,44 @@ from sb2jvm.checking.live_torch import EvalMode, evaluating, random_state_kept
 from sb2jvm.checking.probe.tensors import Tensors
 from sb2jvm.checking.probe_result import Traced
 from sb2jvm.policy.arrays import Array
-from sb2jvm.trainers.actor.functions import Framework, function_network
-from sb2jvm.trainers.actor.network import ActorNetwork, Setting
+from sb2jvm.trainers.actor.functions import TensorOps, trace_function_actor
+from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
 
 _SEARCH_DEPTH = 4
 _LONGEST_SEARCHED_CONTAINER = 200
 
 
 @contextlib.contextmanager
-def open_torch(kind: str, actor: Callable[..., Any], state: Sequence[Any], setting: Setting) -> Iterator[ActorNetwork]:
-    with evaluating(*_modules_near(actor)) as eval_mode:
-        for value in _held_by(actor):
+def open_torch_actor(
+    kind: str, actor: ActorFunction, state: Sequence[object], context: ActorContext
+) -> Iterator[ActorNetwork]:
+    with evaluating(*_reachable_modules(actor)) as eval_mode:
+        for value in _objects_referenced_by(actor):
             if isinstance(value, torch.Tensor):
                 eval_mode.keep_values(value)
-        framework = _Torch(eval_mode, may_drop_memory=not setting.is_judged_by_trainer)
-        first_state = [framework.array(torch.as_tensor(part)) for part in state]
-        yield function_network(kind, actor, first_state, framework, setting)
+        framework = _TorchTensorOps(eval_mode, may_drop_memory=not context.is_checked_against_act)
+        first_state = [framework.to_numpy(torch.as_tensor(part)) for part in state]
+        yield trace_function_actor(kind, actor, first_state, framework, context)
 
 
-class _Torch(Framework):
+class _TorchTensorOps(TensorOps):
     def __init__(self, eval_mode: EvalMode, may_drop_memory: bool) -> None:
         self._may_drop_memory = may_drop_memory
         self._eval_mode = eval_mode
 
-    def converters(self) -> Iterator[Callable[[Array], Any]]:
-        """A converter for each device and type of the weights. The list grows if a failed call reveals a module."""
+    def tensor_converters(self) -> Iterator[Callable[[Array], torch.Tensor]]:
+        """Yields a function that turns an array into a tensor, for each device and dtype of the actor's weights."""
         tried = []
-        while placement := next((each for each in self._placements() if each not in tried), None):
-            tried.append(placement)
-            yield functools.partial(_tensor, *placement)
+        while True:
+            # A failed call of the actor may reveal another module, so the devices are listed again each time.
+            untried = [each for each in self._devices_and_dtypes() if each not in tried]
+            if not untried:
+                return
+            tried.append(untried[0])
+            yield functools.partial(_array_to_tensor, *untried[0])
 
-    def _placements(self) -> list[tuple[Any, Any]]:
-        """The pairs of a device and a type of float that the actor may take, likeliest first."""
+    def _devices_and_dtypes(self) -> list[tuple[torch.device, torch.dtype]]:
+        """Returns the pairs of a device and a float dtype that the actor's input may need, likeliest first."""
         floats = [tensor for tensor in self._eval_mode.tensors if tensor.is_floating_point()]
         weights = [tensor for tensor in floats if isinstance(tensor, torch.nn.Parameter)] or floats
         devices = [*(tensor.device for tensor in weights), torch.device("cpu")]
@@ -57,7 +63,7 @@ class _Torch(Framework):
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
-    def array(self, tensor: Any) -> Array:
+    def to_numpy(self, tensor: torch.Tensor) -> Array:
         tensor = tensor.detach().cpu()
         if tensor.is_floating_point():
             tensor = tensor.to(torch.float64)
@@ -71,40 +77,41 @@ class _Torch(Framework):
         return self._eval_mode.trace(example, forward, may_drop_memory=self._may_drop_memory)
 
 
-def _tensor(device: Any, float_type: Any, values: Array) -> Any:
+def _array_to_tensor(device: torch.device, float_type: torch.dtype, values: Array) -> torch.Tensor:
     return torch.tensor(values, device=device, dtype=float_type if values.dtype.kind == "f" else None)
 
 
-def _modules_near(actor: object) -> list[object]:
-    """The torch modules that can be reached from the actor within a few attributes, items or closure variables.
+def _reachable_modules(actor: object) -> list[object]:
+    """Returns the torch modules that the actor reaches within a few attributes, items or closure variables.
 
     `evaluating` notices a module that is called, but not one that is used by another method, as in `agent.policy.act`.
     """
-    modules, level = [], [actor]
+    modules, frontier = [], [actor]
     seen: set[int] = set()
     for _ in range(_SEARCH_DEPTH):
-        unseen = {id(value): value for value in level if id(value) not in seen}
+        unseen = {id(value): value for value in frontier if id(value) not in seen}
         seen.update(unseen)
-        level = []
+        frontier = []
         for value in unseen.values():
-            if _is_module(value):
+            if _is_torch_module(value):
                 modules.append(value)
             else:
-                level += _held_by(value)
+                frontier += _objects_referenced_by(value)
     return modules
 
 
-def _is_module(value: object) -> bool:
-    return issubclass(type(value), torch.nn.Module)  # `isinstance` would make a lazy proxy load its object.
+def _is_torch_module(value: object) -> bool:
+    # The test avoids `isinstance`, which would make a lazy proxy load its object.
+    return issubclass(type(value), torch.nn.Module)
 
 
-def _held_by(value: Any) -> list[object]:
-    """The objects that a value refers to directly. Finding them runs none of the user's code."""
+def _objects_referenced_by(value: Any) -> list[object]:
+    """Returns the objects that a value refers to directly, without running any of the user's code."""
     kind = type(value)
     if kind is types.FunctionType:
         try:
             variables = inspect.getclosurevars(value)
-        except ValueError:  # One of the function's variables has no value yet.
+        except ValueError:  # getclosurevars raises ValueError if a variable of the function's closure has no value yet.
             return []
         return [*variables.nonlocals.values(), *variables.globals.values(), *(value.__defaults__ or ())]
     if kind is types.MethodType:

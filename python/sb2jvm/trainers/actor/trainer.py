@@ -1,4 +1,4 @@
-"""The row of the table of trainers for an actor's ONNX file."""
+"""This module defines the entry for ONNX actor files in the table of supported trainers."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,10 @@ class _OnnxActor(Opened):
     options: Options
 
     def stock_policy(self) -> Policy:
-        # This imports the `onnx` package, without which other exports start faster.
-        from sb2jvm.trainers.actor.onnx_options import describe_file
+        # The import is late since it loads the `onnx` package, which would slow the start of other exports.
+        from sb2jvm.trainers.actor.onnx_options import describe_onnx_actor
 
-        return describe_file(self.path, self.options)
+        return describe_onnx_actor(self.path, self.options)
 
 
 ONNX_ACTOR = Trainer(
