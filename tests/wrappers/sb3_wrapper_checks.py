@@ -262,3 +262,63 @@ def test_real_play_alone_judges_a_wrapper_that_takes_less_than_its_space_allows(
     stored = np.frombuffer(base64.b64decode(exported.metadata["sb2jvm.test.obs"]), np.float32)
     assert not np.isin(stored, rows["obs"].astype(np.float32)).any()
     np.testing.assert_allclose(replay(out, rows)["action"], rows["action"], rtol=1e-4, atol=1e-4)
+
+
+def halved_second(action):
+    command = action.copy()
+    command[1] /= 2
+    return command
+
+
+@pytest.mark.parametrize(
+    ("space", "function"),
+    [
+        (gym.spaces.MultiBinary(3), halved_second),
+        (gym.spaces.MultiDiscrete([3, 3, 3], dtype=np.uint8), lambda action: (action - 1).astype(np.float32)),
+    ],
+)
+def test_wrappers_get_actions_in_the_type_that_predict_gives(space, function, tmp_path):
+    model = trained(gym.wrappers.TransformAction(Noise(), function, space))
+    assert_plays_alike(sb2jvm.export(model, tmp_path / "policy.onnx"), played(model))
+
+
+class Routes(Noise):
+    def step(self, action):
+        self.goal = float(action[0])
+        return super().step(action)
+
+    def get_goal(self):
+        return self.goal
+
+
+def through_a_hook(model, env):
+    model.policy.action_net.register_forward_hook(lambda layer, inputs, output: output + env.goal)
+
+
+def through_a_bound_method(model, env):
+    get_goal = env.get_goal
+    model.policy.action_net.register_forward_hook(lambda layer, inputs, output: output + get_goal())
+
+
+def through_get_attr(model, env):
+    vector = model.get_env()
+    model.policy.action_net.register_forward_hook(lambda layer, inputs, output: output + vector.get_attr("goal")[0])
+
+
+def through_a_method_that_only_the_trainer_calls(model, env):
+    class Shifted(type(model.policy)):
+        def _get_action_dist_from_latent(self, latent):
+            return super()._get_action_dist_from_latent(latent + env.goal)
+
+    model.policy.__class__ = Shifted
+
+
+@pytest.mark.parametrize(
+    "connect", [through_a_hook, through_a_bound_method, through_get_attr, through_a_method_that_only_the_trainer_calls]
+)
+def test_a_network_that_reaches_the_environments_state_needs_real_play(connect, tmp_path):
+    env = Routes()
+    model = trained(env)
+    connect(model, env)
+    with pytest.raises(sb2jvm.Refusal, match=r"uses `goal`, which Routes.step may change.*play=env"):
+        sb2jvm.export(model, tmp_path / "policy.onnx")

@@ -303,14 +303,14 @@ def remembering(x, seen=[]):  # noqa: B006
 
 def hiding(x):
     try:
-        return x - np.median(x) * (x[0] > 2.9)
+        return x - np.percentile(x, 9) * (x[0] > 2.9)
     except:  # noqa: E722
         return x
 
 
 def rewording(x):
     try:
-        return x - np.median(x) if x[0] > 2.9 else x
+        return x - np.percentile(x, 9) if x[0] > 2.9 else x
     except BaseException as error:
         raise ValueError("bad observation") from error
 
@@ -339,8 +339,8 @@ def unwinding(x):
         (SharedNormaliser, "keeps `(mean|count)`"),
         (transformed(remembering), "keeps `seen`"),
         (transformed(lambda x: x * (next(COUNTER) < 1000)), "itertools.count"),
-        (transformed(hiding), "np.median"),
-        (transformed(rewording), "np.median"),
+        (transformed(hiding), "np.percentile"),
+        (transformed(rewording), "np.percentile"),
         (transformed(timed), "datetime"),
         (transformed(unwinding), "branches on values too often"),
         (transformed(lambda x: x * (time.time() > 0)), "time.time"),

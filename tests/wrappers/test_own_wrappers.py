@@ -239,7 +239,7 @@ import gymnasium as gym
 class Shaping(gym.Wrapper):
     def step(self, action):
         observation, reward, *rest = self.env.step(action)
-        return {}observation, reward + np.median(observation), *rest
+        return {}observation, reward + np.percentile(observation, 9), *rest
 """
 
 
@@ -440,7 +440,7 @@ def patched(env):
         (patched, "draws random numbers"),
         (transformed(counting), "keeps `SEEN`"),
         (transformed(lambda x: x + np.random.normal(size=4)), "draws random numbers"),
-        (transformed(np.median), "calls np.median"),
+        (transformed(np.unique), "calls np.unique"),
         (transformed(lambda x: x * 2 if x.__class__ is np.ndarray else x), "otherwise on real arrays"),
         (transformed(lambda x: np.zeros(4)), "does not come from"),
         (lambda env: wrappers.TransformObservation(env, lambda x: x - env.goal, None), "uses `goal`"),

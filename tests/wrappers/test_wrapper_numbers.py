@@ -113,3 +113,13 @@ def test_every_engine_keeps_the_digits(jvm, tmp_path):
     wrapped = inspect_env(env)
     policy = as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])
     assert_runs_on_every_engine(policy, {**env.unwrapped.recorded(), "action": seen}, jvm, tmp_path)
+
+
+@pytest.mark.parametrize("function", [np.log1p, np.expm1])
+@pytest.mark.parametrize("size", [1e-6, 1e-2, 0.2])
+def test_small_changes_keep_their_digits(function, size):
+    assert_reproduced(emitting(FLOATS, lambda: RANDOM.uniform(-size, size, 4), lambda x: function(x) / size))
+
+
+def test_the_median_of_an_even_and_of_an_odd_count():
+    assert_reproduced(emitting(FLOATS, tenths, lambda x: x - np.median(x) + np.median(x[1:])))

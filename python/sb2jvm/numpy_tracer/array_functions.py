@@ -100,6 +100,12 @@ def _sort(a: Operand, axis: int = -1) -> Any:
     return chosen.sum(-1).relabelled_as(a.dtype).swapaxes(axis, -1)
 
 
+def _median(a: Any, axis: int | None = None) -> Any:
+    rows = _sort(a.ravel() if axis is None else np.moveaxis(a, axis, -1))
+    count = rows.shape[-1]
+    return _mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
+
+
 def _cross(a: Operand, b: Operand) -> Any:
     a, b = as_array(a), as_array(b)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
@@ -176,6 +182,7 @@ HANDLERS.update(
         np.cross: _cross,
         np.ptp: lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
         np.sort: _sort,
+        np.median: _median,
         np.diff: _diff,
         np.count_nonzero: lambda a, axis=None: _sum(a != 0, axis),
         np.argmax: _argmax,

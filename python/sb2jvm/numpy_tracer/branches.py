@@ -21,11 +21,10 @@ _MOST_PATHS = 600
 
 
 class Untraceable(BaseException):
-    """Says that traced code does something that an export cannot do. `reason` ends a sentence that starts "The
-    wrapper".
+    """Says that traced code does something that an export cannot do.
 
-    `remedy` is a sentence that tells the user what to do, if the cause has its own remedy. `place` is the file and the
-    line, and defaults to the user's line that is running.
+    `reason` ends a sentence that starts "The wrapper". `remedy` tells the user what to do, if the cause has its own
+    remedy. `place` is the file and the line, and defaults to the user's line that is running.
     """
 
     def __init__(self, reason: str, remedy: str = "", place: str = "") -> None:
@@ -64,6 +63,7 @@ class _Run:
     decisions: list[BranchCondition] = field(default_factory=list)
     answers: dict[Hashable, bool] = field(default_factory=dict)
     refusals: list[Untraceable] = field(default_factory=list)
+    unlogged_texts: dict[str, Any] = field(default_factory=dict)
 
 
 _CURRENT_RUN: ContextVar[_Run | None] = ContextVar("path", default=None)
@@ -82,6 +82,12 @@ def is_tracing_without_play() -> bool:
 def identity_test() -> str:
     path = _CURRENT_RUN.get()
     return path.setting.identity_test if path else ""
+
+
+def unlogged_texts() -> dict[str, Any]:
+    """Returns the texts that this run has made from unknown values and not yet logged, each with its value."""
+    path = _CURRENT_RUN.get()
+    return path.unlogged_texts if path else {}
 
 
 def file_and_line(file: str, line: int | None) -> str:
@@ -160,6 +166,8 @@ class _BranchExplorer(Generic[Result]):
         result, failure = None, None
         try:
             result = self._run()
+            for unknown in path.unlogged_texts.values():
+                raise unknown.refusal()
         except (Exception, Untraceable) as error:
             failure = error
         finally:

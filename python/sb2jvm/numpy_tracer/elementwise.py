@@ -18,6 +18,8 @@ from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Norm
 
 # In `x * a + b`, a `b` above this size can cancel digits that float32 needs, so the sum is rewritten.
 _LARGE_SHIFT = 100
+# Below this size, `1 + x` loses digits of `x` in float32, so log1p and expm1 use their power series.
+_SERIES_LIMIT = 0.02
 
 
 def _broadcast(array: Operand, shape: tuple[int, ...]) -> Any:
@@ -163,8 +165,8 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.cos: partial(precision.sine_or_cosine, Function.COS),
     np.tanh: partial(_apply_activation, Function.TANH),
     np.tan: lambda x: np.sin(x) / np.cos(x),
-    np.expm1: lambda x: np.exp(x) - 1,
-    np.log1p: lambda x: np.log(x + 1),
+    np.expm1: lambda x: np.where(abs(x) < _SERIES_LIMIT, x * (1 + x * (1 / 2 + x / 6)), np.exp(x) - 1),
+    np.log1p: lambda x: np.where(abs(x) < _SERIES_LIMIT, x * (1 - x * (1 / 2 - x / 3)), np.log(x + 1)),
     np.log2: lambda x: np.log(x) / math.log(2),
     np.log10: lambda x: np.log(x) / math.log(10),
     np.deg2rad: lambda x: x * (math.pi / 180),

@@ -67,9 +67,7 @@ class ElementwiseHistory:
         return np.asarray(np.abs(self.bounds()).max(axis=0))
 
     def scale_and_shift(self) -> tuple[Array, Array] | None:
-        """Returns the scale and shift that turn the input into these values, or None if any other operation was
-        applied.
-        """
+        """Returns the scale and shift that turn the input into these values, or None after any other operation."""
         scale, shift = np.ones(len(self.entries)), np.zeros(len(self.entries))
         for step in self.steps:
             if not isinstance(step, Affine | Normalize):
@@ -80,9 +78,7 @@ class ElementwiseHistory:
 
     @property
     def keeps_whole_numbers(self) -> bool:
-        """Returns whether float32 and float64 agree on which round inputs give a whole number, so that flooring is
-        safe.
-        """
+        """Returns whether float32 and float64 agree on which round inputs give a whole number."""
         return self.starts_at_input and all(map(_keeps_whole_numbers, self.steps))
 
 

@@ -34,12 +34,12 @@ def replacements(traces_new_arrays: bool) -> dict[int, Any]:
         hasattr: partial(_answer_type_test, hasattr),
         np.isscalar: partial(_answer_type_test, np.isscalar),
         np.iterable: partial(_answer_type_test, np.iterable),
-        len: lambda value: value.derived() if isinstance(value, Unknown) else len(value),
         min: partial(_builtin_min_or_max, min, np.minimum),
         max: partial(_builtin_min_or_max, max, np.maximum),
         np.r_: _RowConcatenatorProxy(),
         np.take: _take,
     }
+    found.update({function: partial(_unknown_for_unknown, function) for function in (len, sum, any, all, sorted)})
     found.update({kind: _ScalarTypeProxy(kind) for kind in _SCALAR_TYPES})
     found.update({getattr(math, name): partial(_call_math_function, name) for name in _MATH_NAMES})
     for constructor in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
@@ -129,6 +129,11 @@ def _answer_type_test(test: Callable[..., Any], value: Any, *arguments: Any) -> 
     if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), Unknown):
         return found
     return answer
+
+
+def _unknown_for_unknown(function: Callable[..., Any], values: object, *arguments: object, **options: object) -> Any:
+    """Calls a function such as `len` or `sum`, whose result for an unknown container is unknown too."""
+    return values.derived() if isinstance(values, Unknown) else function(values, *arguments, **options)
 
 
 def _builtin_min_or_max(real: Any, pairwise: Any, *arguments: Any, **options: Any) -> Any:

@@ -190,9 +190,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return TracedArray.from_vector(*self._vector_at(positions), self.dtype, self.traits)
 
     def check_rounding(self) -> None:
-        """Refuses to round a float64 value that may land exactly on a whole number, where float32 could round
-        otherwise.
-        """
+        """Refuses to round a float64 value that may be exactly whole, since float32 could round it the other way."""
         history = self.history
         if self.dtype != np.float64 or history.keeps_whole_numbers:
             return

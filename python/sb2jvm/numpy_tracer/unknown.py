@@ -9,7 +9,15 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from sb2jvm.numpy_tracer.branches import Untraceable, current_user_line, decide_branch, identity_test, is_tracing
+from sb2jvm.numpy_tracer.branches import (
+    Untraceable,
+    current_user_line,
+    decide_branch,
+    identity_test,
+    is_tracing,
+    is_tracing_without_play,
+    unlogged_texts,
+)
 
 Option = TypeVar("Option")
 
@@ -28,7 +36,7 @@ class Unknown(NDArrayOperatorsMixin):
     """
 
     def __init__(self, reason: str, remedy: str = "", may_act: bool = False, name: str = "", place: str = "") -> None:
-        vars(self).update(_reason=reason, _remedy=remedy, _may_act=may_act, _name=name, _place=place)
+        vars(self).update(_reason=reason, _remedy=remedy, _may_act=may_act, _name=name, _place=place, may_be_none=False)
 
     def refusal(self, place: str = "") -> Untraceable:
         return Untraceable(self._reason, self._remedy, self._place or place)
@@ -42,8 +50,11 @@ class Unknown(NDArrayOperatorsMixin):
         Refuses if the code may test it with `is`.
         """
         if identity_test():
-            raise Untraceable(f"{self._reason}, and may test that with `is`", self._remedy, identity_test())
-        return self.derived(name)
+            remedy = self._remedy or "If that value only shapes the reward, read it in a wrapper of its own."
+            raise Untraceable(f"{self._reason}, and may test that with `is`", remedy, identity_test())
+        value = self.derived(name)
+        vars(value)["may_be_none"] = True
+        return value
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -54,6 +65,7 @@ class Unknown(NDArrayOperatorsMixin):
         return self.read_from_outside()
 
     def __call__(self, *arguments: object, **options: object) -> Unknown:
+        note_logged(*arguments, *options.values())
         may_change = self._may_act or not all(map(_is_immutable, [*arguments, *options.values()]))
         if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
             # Creating the refusal makes tracing fail at its end, unless this call only builds an error's message.
@@ -71,8 +83,15 @@ class Unknown(NDArrayOperatorsMixin):
     def __contains__(self, item: object) -> bool:
         return bool(self.derived())
 
+    def __str__(self) -> str:
+        """Returns a placeholder. Tracing fails unless the text goes to a log, since it might also serve as a key."""
+        text = f"<unknown {id(self)}>"
+        if is_tracing_without_play():
+            unlogged_texts()[text] = self.derived()
+        return text
+
     def __format__(self, specification: str) -> str:
-        return "?"
+        return str(self)
 
     def _return_unknown(self, *arguments: object) -> Unknown:
         return self.derived()
@@ -102,6 +121,13 @@ class Unknown(NDArrayOperatorsMixin):
         raise self.refusal()
 
     __iter__ = __hash__ = _refuse
+
+
+def note_logged(*values: object) -> None:
+    """Notes that code has printed or logged these values, so that text made from an `Unknown` in them is harmless."""
+    logged = "".join(value for value in values if isinstance(value, str))
+    for text in [text for text in unlogged_texts() if text in logged]:
+        del unlogged_texts()[text]
 
 
 class TypeHidingStub:
@@ -137,8 +163,9 @@ def find_unknown(value: object) -> Unknown | None:
 
 
 def refusal_to_write(array: object, refusal: Untraceable) -> Untraceable:
-    """Returns the refusal of a write into a real array, after altering that array so that its variable is seen to
-    change.
+    """Returns the refusal of a write into a real array.
+
+    The array is altered, so that its variable is seen to change.
     """
     if isinstance(array, np.ndarray):
         array[...] = array == 0

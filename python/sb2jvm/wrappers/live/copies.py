@@ -1,5 +1,6 @@
 """Copies wrappers. A copy shares no changeable object with its original, and cannot reach a real environment."""
 
+import inspect
 import io
 import marshal
 import pickle
@@ -16,7 +17,8 @@ from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.unknown import Unknown
 from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
-from sb2jvm.wrappers.live.shared_variables import find_shared_variables, is_environment, packages_of
+from sb2jvm.wrappers.live.reachable_code import is_environment, packages_of
+from sb2jvm.wrappers.live.shared_variables import find_shared_variables
 from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, stub_of
 from sb2jvm.wrappers.live.values import copy_arrays, map_arrays
 
@@ -73,7 +75,7 @@ class WrapperRunner:
         member: int | None = None,
     ) -> None:
         self._wrapper = wrapper
-        self._convention = api
+        self._api = api
         self._inner = inner
         self._new_info = partial(InfoStub, likely_keys)
         self._member = member
@@ -83,23 +85,29 @@ class WrapperRunner:
         stub.update(reset=self._reset_inner, step=self._step_inner, step_async=self._actions.append)
         stub.update(step_wait=lambda: self._step_inner(self._actions.pop()))
 
-    def reset(self) -> Any:
-        result = self._wrapper.reset()
-        return self._from_batch(result[0] if self._convention.has_gymnasium_signatures else result)
+    def reset(self, **arguments: object) -> Any:
+        """Resets the wrapper, with those of the `arguments` that its `reset` accepts."""
+        parameters = inspect.signature(self._wrapper.reset).parameters.values() if arguments else ()
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            arguments = {each.name: arguments[each.name] for each in parameters if each.name in arguments}
+        result = self._wrapper.reset(**arguments)
+        return self._from_batch(result[0] if self._api.has_gymnasium_signatures else result)
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        observation = self._wrapper.step(self._to_batch(action))[0]
-        return self._from_batch(observation), 0.0, False
+        """Steps the wrapper. The last result is true only if the wrapper certainly reports the episode's end."""
+        observation, _, *ends, _ = self._wrapper.step(self._to_batch(action))
+        has_ended = any(isinstance(end, bool | np.bool_ | np.ndarray) and np.all(end) for end in ends)
+        return self._from_batch(observation), 0.0, has_ended
 
-    def _reset_inner(self, **options: object) -> Any:
+    def _reset_inner(self, *arguments: object, **options: object) -> Any:
         observation = self._to_batch(self._inner.reset())
-        return (observation, self._new_info()) if self._convention.has_gymnasium_signatures else observation
+        return (observation, self._new_info()) if self._api.has_gymnasium_signatures else observation
 
     def _step_inner(self, action: object) -> Any:
         observation, reward, over = self._inner.step(self._from_batch(action))
-        ends = (over == TERMINATED, over == TRUNCATED) if self._convention.has_gymnasium_signatures else (bool(over),)
+        ends = (over == TERMINATED, over == TRUNCATED) if self._api.has_gymnasium_signatures else (bool(over),)
         results = self._to_batch((observation, reward, *ends))
-        if self._convention is not EnvApi.SB3:
+        if self._api is not EnvApi.SB3:
             return *results, self._new_info()
         infos = [self._new_info() for _ in range(self._batch_size)]
         if over:
@@ -115,14 +123,14 @@ class WrapperRunner:
                 batch[np.arange(self._batch_size) != self._member] = 0
             return batch
 
-        return map_arrays(batch_of, value) if self._convention.batched else value
+        return map_arrays(batch_of, value) if self._api.batched else value
 
     def _from_batch(self, value: object) -> Any:
         def row_of(part: object) -> Any:
             row = as_array(part)[self._member or 0]
             return row.with_traits(batched=False) if isinstance(row, TracedArray) else row
 
-        return map_arrays(row_of, value) if self._convention.batched else value
+        return map_arrays(row_of, value) if self._api.batched else value
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """Takes a live environment apart into its wrappers, any vector environment, and the innermost environment."""
 
+import copy
 import inspect
 import pickle
 import sys
@@ -14,7 +15,7 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.copies import EnvApi, make_copier
-from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, descends_from, is_library_code
+from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, descends_from, is_library_code, kind_of
 from sb2jvm.wrappers.live.nesting import (
     SubEnvironment,
     closure_variables,
@@ -26,15 +27,15 @@ from sb2jvm.wrappers.live.nesting import (
     name_of,
     supersuit_name,
 )
-from sb2jvm.wrappers.live.shared_variables import is_environment
-from sb2jvm.wrappers.live.sides import SIDES, PossibleChange, Side
+from sb2jvm.wrappers.live.reachable_code import is_environment
+from sb2jvm.wrappers.live.sides import NEVER_ACTING, SIDES, PossibleChange, Side
 from sb2jvm.wrappers.live.source import STEP_METHODS, WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
 from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers, pickled_for_another_process
 
 _STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")
+_SB3_ACTION_TYPES = {"Discrete": "int64", "MultiDiscrete": "int64", "MultiBinary": "float32"}
 _VECTORIZING = ("VectorizeTransformObservation", "VectorizeTransformAction")
-_NEVER_ACTING = ("render", "close", "close_extras", "save", "seed")
 # The sub-environments of a vector environment are usually built alike, so only this many are compared.
 _MOST_ENVIRONMENTS = 16
 
@@ -226,6 +227,17 @@ def _describe_name_and_spaces(objects: list[Any], agent: object) -> EnvLayer:
     return EnvLayer(name_of(env), id(env), observation_space, action_space, library_name, api, agent)
 
 
+def use_policys_action_type(layers: EnvLayers) -> None:
+    """Gives the wrappers' action spaces the dtype in which Stable-Baselines3 passes actions, whatever was declared."""
+    dtype = _SB3_ACTION_TYPES.get(kind_of(layers[0].action_space) or "")
+    if layers[0].api is not EnvApi.SB3 or dtype is None:
+        return
+    for layer in layers:
+        if kind_of(layer.action_space) == kind_of(layers[0].action_space):
+            layer.action_space = copy.copy(layer.action_space)
+            layer.action_space.dtype = np.dtype(dtype)
+
+
 def _why_inside_is_hidden(core: GymEnv) -> str:
     if descends_from(core, "ProcConcatVec"):
         return (
@@ -301,7 +313,7 @@ def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, P
 
 
 def _can_affect_steps(base: type, name: str) -> bool:
-    return isinstance(getattr(base, name, None), FunctionType) and not name.endswith("__") and name not in _NEVER_ACTING
+    return isinstance(getattr(base, name, None), FunctionType) and not name.endswith("__") and name not in NEVER_ACTING
 
 
 def _equivalent_gymnasium_wrapper(wrapper: Any, inner: Any, layer: EnvLayer) -> Any:

@@ -14,7 +14,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Chain, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, EnvSnapshot, layers_by_member
+from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, EnvSnapshot, layers_by_member, use_policys_action_type
 from sb2jvm.wrappers.live.generated_play import Act, play
 from sb2jvm.wrappers.live.java_replaces import (
     Depths,
@@ -103,6 +103,7 @@ def inspect_env(
     for number, layers in chosen.items():
         for layer in layers:
             layer.played = played
+        use_policys_action_type(layers)
         depths = exported_depths(layers, named)
         exported = tuple(layers[: max(depths.values()) + 1])
         if exported not in traced_stacks:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from enum import Enum
 from types import (
     CellType,
-    CodeType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -26,7 +25,7 @@ from typing import Any, Generic
 import numpy as np
 
 from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, USERS_CODE, is_tracing_without_play
-from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.numpy_tracer.unknown import Unknown, note_logged
 from sb2jvm.wrappers.live.known_code import (
     IMMUTABLE,
     comes_from_python_or_numpy,
@@ -63,7 +62,7 @@ class IsolatingCopier:
         self._variables: list[Variable] = []
         self._tracked: set[int] = set()
         """This set holds the ids of the copied objects whose attributes are tracked as variables."""
-        self.users_code: list[CodeType] = []
+        self.users_functions: list[FunctionType] = []
         self._rules = rules
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._owners: list[tuple[Any, set[str]]] = []
@@ -179,7 +178,7 @@ class IsolatingCopier:
             name: self.copy_variable_value(name, each) for name, each in (function.__kwdefaults__ or {}).items()
         }
         if not comes_from_rl_library(function):
-            self.users_code.append(code)
+            self.users_functions.append(function)
             if defaults:
                 self.add_variable(copy, "__defaults__", ", ".join(names))
             if copy.__kwdefaults__:
@@ -272,6 +271,7 @@ class IsolatingCopier:
 
 def _print_nothing(*arguments: object, **options: object) -> None:
     """Does nothing, in place of `print`, so that a copied wrapper stays silent."""
+    note_logged(*arguments)
 
 
 class _CopiedGlobals(dict[str, Any]):

@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 Side: TypeAlias = Literal["observation", "action"]
 SIDES: tuple[Side, ...] = ("observation", "action")
+NEVER_ACTING = ("render", "close", "close_extras", "save", "seed")
+"""No observation and no action passes through these methods of a wrapper."""
 
 
 @dataclass(frozen=True)

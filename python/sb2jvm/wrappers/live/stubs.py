@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer.branches import USERS_CODE, Untraceable, is_tracing, is_tracing_without_play
-from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown
+from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown, note_logged
 from sb2jvm.wrappers.live.known_code import IMMUTABLE
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 
@@ -20,20 +20,27 @@ _MOST_PLAIN_PARTS = 100
 
 
 class InfoStub(dict[str, Any]):
-    """Replaces the `info` of a step. A wrapper may add entries, but any other entry is `Unknown`, since Java has no
-    info.
+    """Replaces the `info` of a step, or the `options` of a reset. Java passes neither, so each entry is `Unknown`.
 
-    Code that copies the stub or loops over it sees an unknown value under each of the `likely_keys`.
+    A wrapper may add entries. Code that copies the stub or loops over it sees an entry for each of the `likely_keys`.
     """
 
-    def __init__(self, likely_keys: Callable[[], Collection[str]]) -> None:
+    def __init__(self, likely_keys: Callable[[], Collection[str]], name: str = "info") -> None:
         self._likely_keys = likely_keys
+        self._name = name
+
+    def _unknown_entry(self, key: object) -> Unknown:
+        return Unknown(f"reads {self._name}[{key!r}], which Java does not pass").derived()
 
     def __missing__(self, key: str) -> Unknown:
-        return Unknown(f"reads info[{key!r}], which Java does not pass").read_from_outside()
+        return self._unknown_entry(key).read_from_outside()
+
+    def __setitem__(self, key: str, value: object) -> None:
+        note_logged(key, value)
+        super().__setitem__(key, value)
 
     def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self[key]))
+        return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self._unknown_entry(key)))
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted({*super().keys(), *self._likely_keys()} - set(_FINAL_KEYS), key=str))
@@ -41,11 +48,14 @@ class InfoStub(dict[str, Any]):
     def keys(self) -> Any:
         return list(iter(self))
 
+    def values(self) -> Any:
+        return [*(self[key] for key in self), self["any other key"]]
+
     def items(self) -> Any:
         return [(key, self[key]) for key in self]
 
     def get(self, key: str, default: object = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return super().get(key, self._unknown_entry(key)) if key in self else default
 
     def pop(self, key: str, default: object = None) -> Any:
         return self.get(key, default)
@@ -54,10 +64,10 @@ class InfoStub(dict[str, Any]):
         return super().setdefault(key, self.get(key, default))
 
     def __bool__(self) -> bool:
-        return bool(Unknown("reads info, which Java does not pass").derived())
+        return bool(Unknown(f"reads {self._name}, which Java does not pass").derived())
 
     def copy(self) -> "InfoStub":
-        copy = InfoStub(self._likely_keys)
+        copy = InfoStub(self._likely_keys, self._name)
         copy.update(super().items())
         return copy
 

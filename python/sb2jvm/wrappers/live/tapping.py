@@ -103,9 +103,7 @@ def _judging_members(members: Sequence[SubEnvironment], wrapped: Wrapped) -> lis
 
 
 def _find_tap_points(layers: EnvLayers, wrapped: Wrapped) -> list[TapPoint]:
-    """Finds where to record observations and actions in the played environment, whose monitors and vector class may
-    differ.
-    """
+    """Finds where to record in the played environment, whose monitors and vector class may not be the exported ones."""
     # VecTransposeImage is ignored: Stable-Baselines3 adds it by itself, and `predict` transposes where it is missing.
     changing = {layer.name for layer in (*layers, *wrapped.layers) if layer.changes} - {"VecTransposeImage"}
 

@@ -1,25 +1,30 @@
 """Runs an isolated copy of a wrapper on traced values, through every branch and from every state that it can have."""
 
-import dis
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from types import CodeType
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.branches import BranchCondition, TraceSettings, Untraceable, file_and_line, trace_all_branches
+from sb2jvm.numpy_tracer.branches import (
+    PLAY_REMEDY,
+    BranchCondition,
+    TraceSettings,
+    Untraceable,
+    trace_all_branches,
+)
 from sb2jvm.numpy_tracer.replacements import replacements
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray
 from sb2jvm.numpy_tracer.unknown import Unknown, each_in_its_own_run
 from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.wrappers.live.copies import TERMINATED, TRUNCATED, EnvApi, WrapperCopier, WrapperRunner
 from sb2jvm.wrappers.live.env_layers import EnvLayer
-from sb2jvm.wrappers.live.source_finding import nested_codes
+from sb2jvm.wrappers.live.stubs import InfoStub
 from sb2jvm.wrappers.live.values import copy_arrays
+from sb2jvm.wrappers.live.wrapper_code import WrapperCode
 
-_ENTRY_POINTS = ("observation", "action", "step", "step_wait", "step_async", "reset")
+_SEED = 12345
 
 
 @dataclass(eq=False)
@@ -42,18 +47,42 @@ class WrapperTracer:
 
     def __init__(self, layer: EnvLayer, traces_new_arrays: bool, join: Join) -> None:
         assert isinstance(layer.copy, WrapperCopier)
-        self._level = layer
+        self._layer = layer
         self._join = join
-        self._shared = {} if layer.played else {label: _shared(label, by) for label, by in layer.copy.changers.items()}
+        changers = {} if layer.played else layer.copy.changers
+        self._shared = {label: _unknown_shared_value(label, changer) for label, changer in changers.items()}
         wrapper, self._isolation = layer.copy.isolated_copy(replacements(traces_new_arrays), self._shared)
         self._inner = _InnerEnvStub()
-        self._runner = WrapperRunner(wrapper, layer.api, self._inner, self._possible_info_keys)
+        self._runner = WrapperRunner(wrapper, layer.api, self._inner, self._possible_keys)
         self._found_state = False
-        self._places: dict[str, str] = {}
+        self._code = WrapperCode(self._isolation.users_functions)
+        self._unknown_names = set(map(_variable_name, self._shared))
+        """These variables may hold a value from outside the wrapper, which may really be None."""
+        self._passes_reset_arguments = False
 
     def repeat_until_no_new_state(self, trace: Callable[[], None]) -> None:
+        """Runs `trace` from every state that the wrapper can reach, and refuses code that no run could cover."""
+        self._repeat(trace)
+        names = self._code.names()
+        for label, unknown in self._shared.items():
+            if _variable_name(label) in names and (place := self._find_identity_test()):
+                raise unknown.refusal(place)
+        if self._layer.played:
+            return
+        if place := self._code.find_exception_handler():
+            raise Untraceable("goes on after an exception, which tracing cannot provoke", PLAY_REMEDY, place)
+        if names & {"seed", "options"} and self._layer.api is not EnvApi.SB3:
+            self._passes_reset_arguments = True
+            try:
+                self._repeat(trace)
+            except Untraceable as refusal:
+                reason = "may act otherwise once `reset` has got a seed or options"
+                raise Untraceable(reason, PLAY_REMEDY, refusal.place) from refusal
+
+    def _repeat(self, trace: Callable[[], None]) -> None:
         """Repeats `trace` until the wrapper reaches no new state. Only that last round shows all that it can do."""
-        while True:
+        self._found_state = True
+        while self._found_state:
             self._found_state = False
             try:
                 trace()
@@ -62,23 +91,12 @@ class WrapperTracer:
                 self._note_variable_values(is_last=True)
                 if not self._found_state:
                     raise self.with_source_line(refusal) from refusal.__cause__
-            if not self._found_state:
-                break
-        names = {
-            name
-            for code in self._users_code_objects()
-            for name in (*code.co_names, *code.co_freevars, *code.co_varnames)
-        }
-        for label, unknown in self._shared.items():
-            if _variable_name(label) in names and (place := self._find_identity_test()):
-                raise unknown.refusal(place)
 
     def with_source_line(self, refusal: Untraceable) -> Untraceable:
         """Gives a refusal that has no file and line those of the wrapper's main method."""
-        codes = sorted(self._users_code_objects(), key=lambda code: code.co_name not in _ENTRY_POINTS)
-        if refusal.place or not codes:
+        if refusal.place or not self._code.main_line():
             return refusal
-        return type(refusal)(str(refusal), refusal.remedy, file_and_line(codes[0].co_filename, codes[0].co_firstlineno))
+        return type(refusal)(str(refusal), refusal.remedy, self._code.main_line())
 
     def reset(self, observation: object) -> Any:
         return self._trace_all_branches(CallValues(observation, None)).observation
@@ -87,7 +105,7 @@ class WrapperTracer:
         return self._trace_all_branches(CallValues(observation, action))
 
     def _trace_all_branches(self, inputs: CallValues) -> CallValues:
-        setting = TraceSettings(self._level.played, self._find_identity_test())
+        setting = TraceSettings(self._layer.played, self._find_identity_test())
         outcome: CallValues = trace_all_branches(
             partial(self._trace_one_run, inputs), partial(self._join, inputs), setting
         )
@@ -100,15 +118,16 @@ class WrapperTracer:
         for variable in self._isolation.variables():
             if variable.changes:
                 reason = f"keeps `{variable.name}`, which changes from step to step"
-                variable.set_to_each_value(is_reset, Unknown(reason, place=self._first_use_of(variable.name)))
+                variable.set_to_each_value(is_reset, Unknown(reason, place=self._code.first_use_of(variable.name)))
         try:
             if is_reset:
-                return CallValues(self._inner.reset_wrapper(self._runner, inputs.observation), None)
+                observation = self._inner.reset_wrapper(self._runner, inputs.observation, **self._reset_arguments())
+                return CallValues(observation, None)
             end = Unknown("acts otherwise at an episode's end")
             over = each_in_its_own_run([0, TERMINATED, TRUNCATED], end)
             reward = TracedArray.from_vector(TracedVector.input(1), np.array(0), np.float64, ArrayTraits())
-            outcome = self._inner.step_wrapper(self._runner, inputs, reward, over)
-            if over and self._level.api is not EnvApi.SB3:
+            outcome, has_ended = self._inner.step_wrapper(self._runner, inputs, reward, over)
+            if has_ended and self._layer.api is not EnvApi.SB3:
                 # No policy acts on an episode's last observation, so that observation does not matter.
                 outcome.observation = None
             return outcome
@@ -118,74 +137,35 @@ class WrapperTracer:
     def _note_variable_values(self, is_last: bool) -> None:
         for variable in self._isolation.variables():
             self._found_state |= variable.note_value(is_last)
+            if isinstance(variable.value, Unknown) and variable.value.may_be_none:
+                self._unknown_names.add(variable.name)
 
-    def _users_code_objects(self) -> list[CodeType]:
-        methods = [code for code in self._isolation.users_code if code.co_name != "__init__"]
-        return [code for method in methods for code in nested_codes(method)]
+    def _reset_arguments(self) -> dict[str, object]:
+        """Returns no arguments in one run, and a seed and unknown options in another."""
+        if self._passes_reset_arguments and Unknown("depends on the arguments of `reset`").derived():
+            return {"seed": _SEED, "options": InfoStub(self._possible_keys, "options")}
+        return {}
 
-    def _possible_info_keys(self) -> set[str]:
-        """Returns the strings in the wrapper's code and variables, any of which may serve as a key of `info`."""
-        constants = [each for code in self._users_code_objects() for each in code.co_consts]
-        values = [*constants, *(variable.value for variable in self._isolation.variables())]
-        parts = [part for value in values for part in (value if isinstance(value, tuple | list) else [value])]
-        return {part for part in parts if isinstance(part, str)}
+    def _possible_keys(self) -> set[str]:
+        """Returns the strings in the wrapper's code and variables, any of which it may look up in `info`."""
+        candidates = self._code.constants() + [variable.value for variable in self._isolation.variables()]
+        for value in list(candidates):
+            if isinstance(value, tuple | list | set | frozenset | dict) and not isinstance(value, InfoStub):
+                candidates += value
+        return {each for each in candidates if isinstance(each, str)}
 
     def _find_identity_test(self) -> str:
-        """Returns the file and line of an `is` test on a value that tracing may not know, or "" if there is none.
-
-        The wrapper's own attributes and the arguments of `reset` are known.
-        """
-        shared = set(map(_variable_name, self._shared))
-        for code in self._users_code_objects():
-            for place, owner, name in _identity_tests(code):
-                if name in shared or not (owner == "self" or name in ("seed", "options")):
-                    return place
-        return ""
-
-    def _first_use_of(self, name: str) -> str:
-        """Returns the file and line at which the wrapper's code first uses a variable."""
-        if name not in self._places:
-            uses = (
-                place
-                for code in self._users_code_objects()
-                for place, step in _instructions_with_lines(code)
-                if step.argval == name
-            )
-            self._places[name] = next(uses, "")
-        return self._places[name]
-
-
-def _instructions_with_lines(code: CodeType) -> Iterator[tuple[str, dis.Instruction]]:
-    """Yields each bytecode instruction of a function, with its file and line."""
-    line, lines = code.co_firstlineno, dict(dis.findlinestarts(code))
-    for instruction in dis.get_instructions(code):
-        line = lines.get(instruction.offset) or line
-        yield file_and_line(code.co_filename, line), instruction
-
-
-@lru_cache(maxsize=1024)
-def _identity_tests(code: CodeType) -> list[tuple[str, Any, Any]]:
-    """Returns the file and line of each `is` test, with the last two names before it, such as `self` and `previous`."""
-    tests: list[tuple[str, Any, Any]] = []
-    owner, name = None, None
-    for place, step in _instructions_with_lines(code):
-        if step.opname == "IS_OP" or step.opname.endswith("_NONE"):
-            tests.append((place, owner, name))
-        elif step.opname != "LOAD_CONST":
-            owner = name if step.opname == "LOAD_ATTR" else None
-            name = step.argval
-    return tests
+        return self._code.find_identity_test(self._unknown_names)
 
 
 def _variable_name(label: str) -> str:
     return label.rpartition(".")[2]
 
 
-def _shared(label: str, changer: str) -> Unknown:
+def _unknown_shared_value(label: str, changer: str) -> Unknown:
     reason = f"uses `{_variable_name(label)}`, which {changer} may change while the environment runs"
-    return Unknown(
-        reason, "If it is in fact constant, pass play=env, and real episodes will judge the export.", may_act=True
-    )
+    remedy = "If it is in fact constant, pass play=env, and real episodes will judge the export."
+    return Unknown(reason, remedy, may_act=True)
 
 
 def run_on_real_arrays(layer: EnvLayer, inputs: CallValues, member: int) -> CallValues:
@@ -194,22 +174,25 @@ def run_on_real_arrays(layer: EnvLayer, inputs: CallValues, member: int) -> Call
     runner = WrapperRunner(layer.copy(), layer.api, inner, member=member)
     with np.errstate(all="ignore"):
         inner.reset_wrapper(runner, inputs.observation)
-        return inner.step_wrapper(runner, inputs, 0.0, 0)
+        return inner.step_wrapper(runner, inputs, 0.0, 0)[0]
 
 
 class _InnerEnvStub:
     """Plays the environment inside a wrapper's copy. Refuses any `reset` or `step` that the wrapper adds or skips."""
 
-    def reset_wrapper(self, runner: WrapperRunner, observation: object) -> Any:
+    def reset_wrapper(self, runner: WrapperRunner, observation: object, **arguments: object) -> Any:
         self._expected, self._observation = "reset", observation
-        return copy_arrays(runner.reset())
+        return copy_arrays(runner.reset(**arguments))
 
-    def step_wrapper(self, runner: WrapperRunner, inputs: CallValues, reward: object, over: int) -> CallValues:
+    def step_wrapper(
+        self, runner: WrapperRunner, inputs: CallValues, reward: object, over: int
+    ) -> tuple[CallValues, bool]:
+        """Returns what the wrapper passed on, and whether it reported the episode's end."""
         self._expected, self._observation, self._rest = "step", inputs.observation, (reward, over)
-        observation = runner.step(copy_arrays(inputs.action))[0]
+        observation, _, has_ended = runner.step(copy_arrays(inputs.action))
         if self._expected:
             raise Untraceable("does not always step the environment")
-        return CallValues(copy_arrays(observation), self._received)
+        return CallValues(copy_arrays(observation), self._received), has_ended
 
     def reset(self) -> Any:
         if self._expected != "reset":

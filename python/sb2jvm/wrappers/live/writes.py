@@ -16,11 +16,12 @@ from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes
 
 _SPACE = r"[\w.]*\.(observation|action)_space\b"
 _SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
-_CALLERS = {"env_method", "call", "get_wrapper_attr", "getattr"}
+_CALLERS = {"env_method", "get_attr", "call", "get_wrapper_attr", "getattr"}
 _READING_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
 _READING_CALLS = {
     *("len", "print", "min", "max", "sum", "abs", "array", "clip", "where", "dot", "mean"),
     *("norm", "concatenate", "append", "interp", "digitize", "zeros_like", "uniform", "normal", "deepcopy"),
+    *("str", "repr", "isinstance", "dump", "dumps"),
 }
 
 
@@ -34,6 +35,8 @@ class ReachedVariable:
     value: Any
     buffers: list[Any]
     """These are the lists, dictionaries, arrays and opaque objects in the value, which can all change in place."""
+    holds_environment: bool = False
+    """This is true if the value is an environment, or contains one, as a bound method does."""
 
 
 def callbacks_passed_out(constructor: object) -> set[str]:
@@ -145,15 +148,17 @@ def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
     if owner in ("np", "numpy") and isinstance(ufunc := vars(np).get(name), np.ufunc):
         return argument is None or argument in call.args[: ufunc.nin]
     return name in _READING_CALLS and (
-        owner in ("", "np", "numpy", "np.linalg", "copy") or owner.endswith(("random", "rng"))
+        owner in ("", "np", "numpy", "np.linalg", "copy", "json", "yaml") or owner.endswith(("random", "rng"))
     )
 
 
 def _possible_elements(value: object, key: ast.AST | None) -> list[Any]:
     """Returns the objects that indexing a value may give. The number 0 stands for any immutable element."""
     if isinstance(value, np.ndarray):
-        is_number = value.ndim == len(getattr(key, "elts", [key])) and not (key and ":" in ast.unparse(key))
-        return [0 if is_number else value]
+        # Any index but a literal number may be a slice, which gives a view. A loop has no key, and takes one axis.
+        indices = getattr(key, "elts", [key])
+        are_numbers = all(index is None or ast.unparse(index).lstrip("-").isdigit() for index in indices)
+        return [0 if are_numbers and len(indices) == value.ndim else value]
     if isinstance(value, dict) and isinstance(key, ast.Constant) and key.value in value:
         return [value[key.value]]
     if isinstance(value, dict | list | tuple | set | deque):

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import math
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import EnvApi
 from sb2jvm.wrappers.live.live_spaces import GymSpace, descends_from, is_library_code, kind_of
 from sb2jvm.wrappers.live.sides import PossibleChange, Side
@@ -89,9 +91,7 @@ class _WrapperSourceReader(SyntaxWalk):
         self._state = self.new_tracked_value("state", None)
         """This value stands for the arrays that the environment keeps, and that it may emit as its observation."""
         self._unset = self.heap.value("an attribute that the environment has not set yet")
-        """This value stands for an attribute that the environment will set at its first reset, perhaps to its
-        observation.
-        """
+        """This value stands for an attribute that the environment's first reset may set to its observation."""
         self._sides: dict[AbstractValue, Side] = {self.info_entry: "observation", self._state: "observation"}
         self._sides.update({origin: side for side, origin in self._origins.items()})
         self._originals: dict[AbstractValue, AbstractValue] = {}
@@ -197,6 +197,8 @@ class _WrapperSourceReader(SyntaxWalk):
 
     def store_into(self, owner: AbstractValue, key: Any, values: Values, is_attribute: bool = False) -> None:
         super().store_into(owner, key, values, is_attribute)
+        if is_attribute:
+            self._check_base_class_attribute(owner, key)
         if owner is self._unset and not is_attribute:
             self.note_write(self._state, key)
         setter = inspect.getattr_static(type(owner.live), key if is_attribute else "__setitem__", None)
@@ -210,8 +212,7 @@ class _WrapperSourceReader(SyntaxWalk):
             if name in _ARRAY_FACTS:
                 return {PLAIN}
             return {self.heap.view_of(owner, ANY_ARRAY if isinstance(owner.layout, int) else None)}
-        if owner is self._wrapper and self._context.needs_known_class and name in self._base_class_attributes():
-            self.note_change_of_both_sides(f"uses `{name}`, on which the work of its base class depends")
+        self._check_base_class_attribute(owner, name)
         if name == "__dict__":
             self.note_change_of_both_sides("uses `__dict__`", is_certain=False)
         stored = owner.attributes.get(name, set())
@@ -223,10 +224,13 @@ class _WrapperSourceReader(SyntaxWalk):
             found = {replacement, *owner.items, *(value for part in owner.parts or () for value in part)}
         return found | stored
 
-    def _base_class_attributes(self) -> set[str]:
+    def _check_base_class_attribute(self, owner: AbstractValue, name: str) -> None:
+        """Notes a change if a subclass uses an attribute on which the rule for its library base class depends."""
+        if owner is not self._wrapper or not self._context.needs_known_class or name in ("env", "venv", "num_envs"):
+            return
         methods = [each for each in vars(self._context.known_class).values() if isinstance(each, FunctionType)]
-        names = {name for method in methods for name in method.__code__.co_names}
-        return names.intersection(vars(self._wrapper.live)) - {"env", "venv", "num_envs"}
+        if name in vars(owner.live) and any(name in method.__code__.co_names for method in methods):
+            self.note_change_of_both_sides(f"uses `{name}`, on which the work of its base class depends")
 
     def _live_attribute(self, owner: AbstractValue, name: str) -> Values | None:
         """Looks an attribute up as Python would, but runs no code.
@@ -403,9 +407,7 @@ class _WrapperSourceReader(SyntaxWalk):
             self.call_unknown(Arguments([operands]), "gives {} to an operator of its own, which may write into it")
 
     def tracked_copy_of(self, value: AbstractValue) -> AbstractValue:
-        """Tracks an exact copy of the observation or the action, which the wrapper may pass on if it leaves it
-        unchanged.
-        """
+        """Tracks an exact copy of the observation or the action, which the wrapper may pass on unchanged."""
         if value not in self._origins.values():
             return PLAIN
         copy = self.new_tracked_value((self.call_site(), value), value.layout)
@@ -428,7 +430,7 @@ def _is_installed(function: FunctionType) -> bool:
 
 
 def _possible_kept_observations(environments: list[Any], space: GymSpace) -> list[Any]:
-    """Returns the arrays and dictionaries that the environments keep and that have the observation's shape or keys.
+    """Returns the arrays and dictionaries that the environments keep and may emit as their observation.
 
     The search covers the environments' attributes, and the attributes and entries of those.
     """
@@ -436,7 +438,15 @@ def _possible_kept_observations(environments: list[Any], space: GymSpace) -> lis
     for value in list(kept):
         with suppress(AttributeError):
             kept += value.values() if type(value) is dict else object.__getattribute__(value, "__dict__").values()
-    shapes = {getattr(leaf, "shape", None) for leaf in leaves(space, space)}
+    layouts = [(leaf.shape, leaf.dtype) for leaf in leaves(space, space) if getattr(leaf, "shape", None) is not None]
+
+    def may_be_observation(array: Array) -> bool:
+        """Returns whether a field of the observation could be this array, or a slice of it."""
+        return any(
+            array.shape == shape or (array.dtype == dtype and array.size > math.prod(shape) > 1)
+            for shape, dtype in layouts
+        )
+
     fields = space.spaces.keys() if kind_of(space) == "Dict" else None
-    arrays = [each for each in kept if type(each) is np.ndarray and each.shape in shapes]
+    arrays = [each for each in kept if type(each) is np.ndarray and may_be_observation(each)]
     return arrays + [each for each in kept if type(each) is dict and each.keys() == fields]

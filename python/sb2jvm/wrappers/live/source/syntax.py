@@ -362,6 +362,9 @@ class SyntaxWalk(ABC):
             is_number = target.id in _variables_holding_numbers(self.frame.definition)
         else:
             is_number = not (isinstance(target, ast.Subscript) and self.info in self._possible_values(target.value))
+        is_number = is_number and not any(
+            type(each.live) is np.ndarray or each.is_mutable_tracked for each in operand - {self.info_entry}
+        )
         values = {each for each in self._possible_values(target) if not (is_number and each.source is self.info_entry)}
         self.apply_operator(values | operand)
         for value in values:

@@ -1,0 +1,338 @@
+"""Collects the variables and the code that can be reached from a wrapper, a network or an environment."""
+
+import functools
+import inspect
+from argparse import Namespace
+from collections import defaultdict, deque
+from collections.abc import Collection
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sb2jvm.wrappers.live.known_code import IMMUTABLE, comes_from_rl_library, is_users_code, package_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, kind_of
+from sb2jvm.wrappers.live.variables import attributes_of, label_of
+from sb2jvm.wrappers.live.writes import (
+    ReachedVariable,
+    assigns_to_space,
+    callbacks_passed_out,
+    may_assign,
+    may_set_by_name,
+    names_used_by,
+    only_reads,
+)
+
+PLAIN_OBJECTS = (SimpleNamespace, Namespace)
+# A constructor has already run, and a dataclass generates the other methods, which have no source to read.
+_SKIPPED_METHODS = ("__init__", "__post_init__", "__eq__", "__hash__", "__repr__")
+
+
+def is_environment(value: object) -> bool:
+    return not isinstance(value, type) and descends_from(value, "Env", "VectorEnv", "VecEnv", "ParallelEnv", "AECEnv")
+
+
+def packages_of(wrapper: GymEnv) -> set[str]:
+    """Returns the packages that define a wrapper's classes, and the function that a Transform wrapper was given."""
+    function = vars(wrapper).get("func", vars(wrapper).get("f"))
+    function = getattr(function, "func", function)
+    code = [*type(wrapper).__mro__, *([function] if isinstance(function, FunctionType) else [])]
+    return {package_of(each) for each in code} - {"builtins", "typing", "abc", "numpy"}
+
+
+def with_inner_envs(env: GymEnv) -> list[Any]:
+    """Returns an environment, followed by the environments that it wraps."""
+    attributes = getattr(env, "__dict__", {})
+    inner = attributes.get("env", attributes.get("venv"))
+    return [env] if inner is None or inner is env else [env, *with_inner_envs(inner)]
+
+
+class ReachableCode:
+    """Collects the variables and the functions that can be reached from some root objects.
+
+    A search from the wrapper stops at environments. A search from the environment enters them, and stops at the
+    wrapper.
+    """
+
+    def __init__(self, wrapper: Any, roots: list[Any], enters_environments: bool) -> None:
+        self.variables: list[ReachedVariable] = []
+        self._wrapper = wrapper
+        self._enters_environments = enters_environments
+        self._packages = packages_of(wrapper)
+        self._users: dict[str, list[tuple[FunctionType, Any]]] = defaultdict(list)
+        """This maps a name to the functions that use it, each with the object whose method the function is."""
+        self._holders: dict[int, list[ReachedVariable]] = defaultdict(list)
+        self._names: dict[int, set[str]] = defaultdict(set)
+        """This maps an object's id to the names of the variables that hold the object."""
+        self._strings: set[str] = set()
+        """These are the strings in the variables, any of which may name an attribute or a method."""
+        self._constructors: list[tuple[Any, Any]] = []
+        self._met: dict[Any, Any] = {}
+        self._pending: list[tuple[Any, Any]] = [(root, None) for root in roots]
+        self._search()
+
+    def _search(self) -> None:
+        while self._pending:
+            value, instance = self._pending.pop()
+            if not self._is_first_visit(value, id(instance)):
+                pass
+            elif isinstance(value, FunctionType):
+                self._add_function(value, instance)
+            elif isinstance(value, type):
+                self._add_class(value, instance)
+            elif self._should_search(value):
+                self._packages |= packages_of(value) if hasattr(type(value), "step") else set()
+                self._pending.append((type(value), value))
+                attributes = attributes_of(value)
+                torch_buffers = attributes.get("_buffers", {}) if "_modules" in attributes else {}
+                for name, part in {**attributes, **torch_buffers}.items():
+                    self._add_variable(value, name, label_of(value, name), part)
+            # Some games start each episode by calling a constructor again.
+            if not self._pending and self._users_of("__init__"):
+                self._pending, self._constructors = self._constructors, []
+
+    def _should_search(self, value: Any) -> bool:
+        if value is self._wrapper:
+            return not self._enters_environments
+        return not is_environment(value) or (self._enters_environments and not self._is_same_wrapper_elsewhere(value))
+
+    def _is_same_wrapper_elsewhere(self, env: GymEnv) -> bool:
+        """Returns whether `env` is the same kind of wrapper in another sub-environment, which runs the same code."""
+        is_within = any(each is env for each in with_inner_envs(self._wrapper))
+        is_around = any(each is self._wrapper for each in with_inner_envs(env))
+        return type(env) is type(self._wrapper) and not (is_within or is_around)
+
+    def _has_known_code(self, definition: object) -> bool:
+        if comes_from_rl_library(definition):
+            return package_of(definition) != "sb2jvm"
+        return is_users_code(definition, self._packages)
+
+    def _add_class(self, kind: type, instance: object) -> None:
+        """Collects a class's methods and attributes.
+
+        The wrapper's methods are left out if code only names its class.
+        """
+        only_names_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
+        for base in filter(self._has_known_code, kind.__mro__):
+            has_new_variables = not comes_from_rl_library(base) and self._is_first_visit(base, "variables")
+            for name, value in vars(base).items():
+                functions = _functions_in(value)
+                if name not in _SKIPPED_METHODS and not only_names_wrapper:
+                    self._pending += [(function, instance) for function in functions]
+                if name == "__init__" and instance is not None and not comes_from_rl_library(base):
+                    self._constructors += [(function, instance) for function in functions]
+                if has_new_variables and not functions and not name.endswith("__"):
+                    self._add_variable(base, name, label_of(base, name), value)
+
+    def _is_first_visit(self, value: object, role: object) -> bool:
+        """Returns whether the search meets a value in this role for the first time.
+
+        The value is kept alive, so that no other object gets its id.
+        """
+        key = id(value), role
+        is_new = key not in self._met
+        self._met[key] = value
+        return is_new
+
+    def _add_function(self, function: FunctionType, instance: object) -> None:
+        # A decorator's function holds the method that it decorates, which runs on the same object.
+        if instance is not None:
+            cells = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
+            self._pending += [(each, instance) for each in cells if isinstance(each, FunctionType)]
+        if not (self._has_known_code(function) or comes_from_rl_library(function)):
+            return
+        code, names = function.__code__, names_used_by(function)
+        for name in names:
+            self._users[name].append((function, instance))
+        if not self._is_first_visit(function, "variables"):
+            return
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if cell != CellType() and name != "__class__":
+                self._add_variable(cell, name, name, cell.cell_contents)
+        defaults = zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
+        for name, value in [*defaults, *(function.__kwdefaults__ or {}).items()]:
+            self._add_variable(None, name, name, value)
+        scopes = [] if comes_from_rl_library(function) else [function.__globals__]
+        for scope in scopes:
+            for name in names & scope.keys():
+                value = scope[name]
+                self._add_variable(scope, name, name, value)
+                if self._is_users_module(value) and all(vars(value) is not each for each in scopes):
+                    scopes.append(vars(value))
+
+    def _is_users_module(self, value: object) -> bool:
+        return (
+            isinstance(value, ModuleType) and is_users_code(value, self._packages) and not comes_from_rl_library(value)
+        )
+
+    def _add_variable(self, owner: object, name: str, label: str, value: object) -> None:
+        variable = ReachedVariable(owner, name, label, value, [])
+        pending, met = [value], set()
+        while pending:
+            part = pending.pop()
+            if isinstance(part, str):
+                self._strings.add(part)
+            if not isinstance(part, (*IMMUTABLE, ModuleType, np.ufunc)) and id(part) not in met:
+                met.add(id(part))
+                pending += self._contents_of(part, variable)
+        self.variables.append(variable)
+        for each in (owner, *variable.buffers):
+            self._holders[id(each)].append(variable)
+
+    def _contents_of(self, value: object, variable: ReachedVariable) -> Collection[Any]:
+        """Returns the objects inside a variable's value, and notes the value if it can be changed in place.
+
+        An object of the user's own class is queued instead, since its attributes are variables in their own right.
+        """
+        if isinstance(value, FunctionType | type):
+            self._pending.append((value, None))
+        elif isinstance(value, MethodType):
+            self._pending.append((value.__func__, value.__self__))
+            return [value.__self__]
+        elif isinstance(value, BuiltinMethodType):
+            return [value.__self__]
+        elif isinstance(value, functools.partial):
+            return [value.func, *value.args, *value.keywords.values()]
+        elif isinstance(value, np.ndarray):
+            variable.buffers.append(_memory_owner(value))
+        elif isinstance(value, tuple):
+            return value
+        elif isinstance(value, dict | list | set | deque):
+            variable.buffers.append(value)
+            return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
+        elif kind_of(value):
+            # All wrappers share their spaces, so changes to a space are looked for separately, by `find_space_changer`.
+            pass
+        elif is_environment(value) or isinstance(value, PLAIN_OBJECTS) or self._has_known_code(type(value)):
+            self._pending.append((value, None))
+            self._names[id(value)].add(variable.name)
+            variable.holds_environment |= is_environment(value)
+        elif not inspect.isroutine(value) and type(value) is not type(np.sum):
+            variable.buffers.append(value)
+            return attributes_of(value).values()
+        return ()
+
+    def functions(self, with_libraries: bool = False) -> set[FunctionType]:
+        """Returns the reachable functions that the user wrote, and on request those of Gymnasium and the trainer."""
+        found = {function for users in self._users.values() for function, _ in users}
+        return {function for function in found if with_libraries or not comes_from_rl_library(function)}
+
+    def _users_of(self, *names: str) -> list[tuple[FunctionType, object]]:
+        """Returns the user's own functions that use one of these names, each with the object whose method it is."""
+        found = [user for name in names for user in self._users.get(name, ())]
+        return [(function, instance) for function, instance in found if not comes_from_rl_library(function)]
+
+    def ignore_functions(self, functions: Collection[FunctionType]) -> None:
+        for users in self._users.values():
+            users[:] = [user for user in users if user[0] not in functions]
+
+    def add_methods_called_from_outside(self) -> None:
+        """Adds the wrapper's methods that outside code may run, and the methods that those call in turn."""
+        lineage = type(self._wrapper).__mro__
+        library_bases = list(filter(comes_from_rl_library, lineage))
+        # MaskablePPO calls `action_masks` from outside.
+        callbacks = {"action_masks"}
+        methods: list[tuple[str, object]] = []
+        for kind in filter(self._has_known_code, lineage):
+            methods += vars(kind).items()
+            if kind not in library_bases:
+                callbacks |= callbacks_passed_out(vars(kind).get("__init__"))
+        known_count = -1
+        while known_count < len(self._met):
+            known_count = len(self._met)
+            for name, method in methods:
+                is_own = not any(hasattr(base, name) for base in library_bases)
+                if name in callbacks or (is_own and self._is_called_by_name(name)):
+                    self._pending += [(function, self._wrapper) for function in _functions_in(method)]
+            self._search()
+
+    def _is_called_by_name(self, name: str) -> bool:
+        """Returns whether reachable code may call the wrapper's method of this name."""
+        if name in self._strings and self._users_of("env_method", "call", "get_wrapper_attr"):
+            return True
+        return any(
+            owner is self._wrapper or type(owner) is not type(self._wrapper) for _, owner in self._users_of(name)
+        )
+
+    def find_space_changer(self) -> str:
+        """Returns the name of a function that may change a space or its bounds, or "" if there is none."""
+        for function, _ in self._users_of("observation_space", "action_space"):
+            if assigns_to_space(function):
+                return function.__qualname__
+        # A space that a property computes changes with the variables that the property reads.
+        getters = [each for each in self.functions() if each.__name__ in ("observation_space", "action_space")]
+        names = {name for getter in getters if getter.__code__.co_argcount == 1 for name in getter.__code__.co_names}
+        for variable in self.variables:
+            if variable.name in names and not kind_of(variable.value) and (changer := self.find_changer(variable)):
+                return changer
+        return ""
+
+    def find_changer(self, variable: ReachedVariable) -> str:
+        """Returns the name of a function that may assign to a variable or change its value in place, or ""."""
+        return self._find_assigner(variable) or self._find_in_place_writer(variable)
+
+    def _find_assigner(self, variable: ReachedVariable) -> str:
+        owner = variable.owner
+        is_reached = id(owner) in self._holders or owner is self._wrapper or isinstance(owner, type)
+        if owner is None or not is_reached:
+            return ""
+        for function, instance in self._users.get(variable.name, ()):
+            is_relevant = instance is owner or not comes_from_rl_library(function)
+            if is_relevant and may_assign(function, instance, variable):
+                return function.__qualname__
+        for function, instance in self._users_of("setattr", "__dict__"):
+            if instance is owner or may_set_by_name(function, self._names[id(owner)]):
+                return function.__qualname__
+        setters = self._users_of("set_attr", "set_wrapper_attr")
+        return setters[0][0].__qualname__ if setters and variable.name in self._strings else ""
+
+    def _find_in_place_writer(self, variable: ReachedVariable) -> str:
+        if any(isinstance(buffer, _NativeMemory) for buffer in variable.buffers):
+            return "the owner of its memory"
+        aliases = [alias for buffer in variable.buffers for alias in self._holders.get(id(buffer), ())]
+        if changer := self._find_writer_of(aliases):
+            return changer
+        if variable.owner is self._wrapper and variable.buffers:
+            for function, instance in self._users_of(variable.name):
+                receivers = ("self",) if instance is variable.owner else ("env", "wrapper")
+                if not only_reads(function, variable, receivers):
+                    return function.__qualname__
+        return ""
+
+    def find_writer_through_view(self, variable: ReachedVariable) -> str:
+        """Returns the name of a function that may write an array through another view of its memory, or ""."""
+        if not isinstance(variable.value, np.ndarray):
+            return ""
+        holders = self._holders[id(variable.buffers[0])]
+        return self._find_writer_of(
+            [each for each in holders if isinstance(each.value, np.ndarray) and each.value is not variable.value]
+        )
+
+    def _find_writer_of(self, variables: list[ReachedVariable]) -> str:
+        for variable in variables:
+            for function, _ in self._users.get(variable.name, ()):
+                if not only_reads(function, variable, ("",)):
+                    return function.__qualname__
+        return ""
+
+
+class _NativeMemory:
+    """Marks an array whose memory belongs to native code, as that of MuJoCo's `qpos` does."""
+
+
+def _memory_owner(array: object) -> Any:
+    """Returns the object that owns an array's memory: an array, the bytes of a pickle, or a torch tensor."""
+    owner = array
+    while isinstance(owner, memoryview) or (type(owner) is np.ndarray and owner.base is not None):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    is_known = isinstance(owner, np.ndarray | bytes | bytearray) or type(owner).__name__ == "Tensor"
+    return owner if is_known else _NativeMemory()
+
+
+def _functions_in(attribute: Any) -> list[FunctionType]:
+    """Returns the functions behind a class's attribute, such as a property's getter and setter."""
+    if isinstance(attribute, property):
+        candidates = [attribute.fget, attribute.fset]
+    else:
+        candidates = [attribute.__func__ if isinstance(attribute, staticmethod | classmethod) else attribute]
+    return [each for each in candidates if isinstance(each, FunctionType)]
