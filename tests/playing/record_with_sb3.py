@@ -2,7 +2,6 @@
 
 import gymnasium as gym
 import numpy as np
-import pytest
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.envs import InvalidActionEnvDiscrete
 from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_masked
@@ -50,13 +49,6 @@ class RotatingDoorsEnv(gym.Env):
 
 single = sb2jvm.Recorder(RotatingDoorsEnv())
 masker = ActionMasker(single, lambda env: env.open_doors())
-model = MaskablePPO("MlpPolicy", masker, seed=0)
-evaluate_masked(model, masker, 1, warn=False)
-with pytest.raises(sb2jvm.Refusal, match="take_masks_from"):
-    export_against_recording(model, single)
-single.clear()
-single.take_masks_from(masker)
-
 around_masker = sb2jvm.Recorder(ActionMasker(RotatingDoorsEnv(), lambda env: env.open_doors()))
 vector = sb2jvm.Recorder(make_vec_env(lambda: InvalidActionEnvDiscrete(5, 10, 2), 2, seed=0))
 for recorder, env in [(single, masker), (around_masker, around_masker), (vector, vector)]:

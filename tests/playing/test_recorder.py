@@ -91,16 +91,9 @@ class MaskingWrapper(gym.Wrapper):
         return [np.arange(2) == self.env.time % 2, np.ones(3)]
 
 
-def test_a_source_of_masks_that_has_none_is_refused():
-    recorder = sb2jvm.Recorder(Noise(VECTOR, CHOICES))
-    with pytest.raises(sb2jvm.Refusal, match="Pass the ActionMasker"):
-        recorder.take_masks_from(wrappers.RecordEpisodeStatistics(recorder))
-
-
-def test_the_mask_of_a_wrapper_outside_is_recorded_on_request(tmp_path):
+def test_the_mask_of_a_wrapper_outside_is_recorded(tmp_path):
     recorder = sb2jvm.Recorder(Noise(VECTOR, CHOICES))
     env = wrappers.RecordEpisodeStatistics(MaskingWrapper(recorder))
-    recorder.take_masks_from(env)
     run(env, 3)
     assert save_and_read_rows(recorder, tmp_path / "rows.npz")["mask"][:, 0].tolist() == [True, False, True]
     env.set_wrapper_attr("goal", 4)

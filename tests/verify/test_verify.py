@@ -140,7 +140,7 @@ def test_a_missing_or_unfit_mask_is_named(format, tmp_path):
 def test_rows_without_a_required_mask_are_refused(tmp_path):
     export, rows = ALWAYS_MASKED.export(tmp_path / "model.onnx"), save_changed_rows(tmp_path, ALWAYS_MASKED, mask=None)
     message = refusal("verify", export, "--against", rows)
-    assert "mask: 1 for each allowed choice" in message and "take_masks_from(env)" in message
+    assert "mask: 1 for each allowed choice" in message
 
 
 def test_a_mask_that_the_policy_does_not_take_is_passed_over(model, tmp_path):

@@ -222,7 +222,10 @@ class GrowingDelay(wrappers.DelayObservation):
         (KeepsGoing, "episode's end"),
         (lambda env: Remembering(env, lambda self, info: info["obstacle"]), "may test that with `is`"),
         (lambda env: Remembering(env, lambda self, info: True if any(info.values()) else None), "`found`|info"),
-        (lambda env: Remembering(env, lambda self, info: True if set(info) & set(self.slots) else None), "acts otherwise"),
+        (
+            lambda env: Remembering(env, lambda self, info: len(set(info) & set(self.slots)) or None),
+            "acts otherwise",
+        ),
         (lambda env: GrowingDelay(env, 1), "changes from step to step"),
     ],
 )

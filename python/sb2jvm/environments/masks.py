@@ -14,18 +14,11 @@ MASK_METHOD_NAME = "action_masks"
 _INFO_KEYS = ("action_masks", "action_mask")
 
 
-def find_mask_method(env: Any) -> object:
-    """Returns `action_masks` of the outermost wrapper or environment that has that attribute, or None."""
+def mask_from_method(env: Any) -> Array | None:
+    """Returns the mask from `action_masks` of the outermost wrapper or environment that has it, or else None."""
     try:
-        return env.get_wrapper_attr(MASK_METHOD_NAME)
+        method = env.get_wrapper_attr(MASK_METHOD_NAME)
     except AttributeError:
-        return None
-
-
-def mask_from_method(env: object) -> Array | None:
-    """Returns the mask that the environment's `action_masks` gives, or None if there is no such method."""
-    method = find_mask_method(env)
-    if method is None:
         return None
     return flatten_mask(method() if callable(method) else method)
 

@@ -1,5 +1,6 @@
 """This module defines `sb2jvm.Recorder`. Unlike most of the package, it needs Gymnasium."""
 
+import inspect
 import os
 from typing import Any
 
@@ -7,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.environments.masks import find_mask_method, mask_from_info, mask_from_method
+from sb2jvm.environments.masks import MASK_METHOD_NAME, mask_from_info, mask_from_method
 from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live.live_spaces import descends_from, described, numeric
@@ -45,6 +46,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
+        self._mask_source = _find_outer_masker(self) or self.env
         self._episodes.start_episode(0, flattened(leaves(self._emitted_space, observation)), mask_from_info(info))
         return observation, info
 
@@ -55,18 +57,6 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         flat_observation = flattened(leaves(self._emitted_space, observation))
         self._episodes.add_observation(0, flat_observation, mask_from_info(info), float(np.asarray(reward).sum()))
         return observation, reward, terminated, truncated, info
-
-    def take_masks_from(self, env: gymnasium.Env[Any, Any]) -> None:
-        """Records the masks of `env`, a wrapper outside the recorder, such as sb3-contrib's `ActionMasker`.
-
-        A wrapper cannot see the wrappers around it, so by default the recorder asks only the environment within.
-        """
-        if not isinstance(env, gymnasium.Env) or find_mask_method(env) is None:
-            raise Refusal(
-                f"take_masks_from needs a Gymnasium environment with a method `action_masks`, and got a "
-                f"{type(env).__name__}. Pass the ActionMasker, or a wrapper around it."
-            )
-        self._mask_source = env
 
     def clear(self) -> None:
         """Forgets the steps recorded so far, such as those of training. Recording starts again at the next `reset`."""
@@ -85,3 +75,25 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
     def set_wrapper_attr(self, name: str, value: object, **options: bool) -> bool:
         """Sets an attribute on the wrapped environment. Gymnasium's own method would set it on the recorder instead."""
         return self.env.set_wrapper_attr(name, value, **options)
+
+
+def _find_outer_masker(recorder: Recorder) -> gymnasium.Env[Any, Any] | None:
+    """Returns the outermost wrapper around the recorder that has an `action_masks` method, as `ActionMasker` does.
+
+    A wrapper has no link to the wrappers outside it, but each of them is on the call stack during a `reset`.
+    """
+    masker, frame = None, inspect.currentframe()
+    while frame:
+        caller = frame.f_locals.get("self") if frame.f_code.co_name in ("reset", "step") else None
+        if hasattr(type(caller), MASK_METHOD_NAME) and _is_wrapper_around(caller, recorder):
+            masker = caller
+        frame = frame.f_back
+    return masker
+
+
+def _is_wrapper_around(outer: object, inner: Recorder) -> bool:
+    while isinstance(outer, gymnasium.Wrapper):
+        outer = outer.env
+        if outer is inner:
+            return True
+    return False

@@ -60,13 +60,7 @@ def validate_rows(rows: Rows, manifest: Manifest) -> Rows:
     }
     missing = [name for name in needed if needed[name] and name not in rows]
     if missing:
-        message = f"The rows lack arrays that this export needs. Record them too:{_describe_columns(missing)}"
-        if "mask" in missing:
-            message += (
-                "\nIf the mask comes from a wrapper outside the Recorder, such as ActionMasker, call "
-                "recorder.take_masks_from(env) with the outermost environment before you play."
-            )
-        raise Refusal(message)
+        raise Refusal(f"The rows lack arrays that this export needs. Record them too:{_describe_columns(missing)}")
     count = len(np.atleast_1d(rows["obs"]))
     if not count:
         raise Refusal("There are no rows, so nothing would be checked. Record some.")
