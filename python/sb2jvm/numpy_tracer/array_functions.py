@@ -66,7 +66,8 @@ def _reduce(
     if a.traits.batched and 0 in axes and a.shape[0] == 1:
         raise Untraceable("mixes the values of several environments")
     kept = [each for each in range(a.ndim) if each not in axes]
-    shape = tuple(1 if each in axes else size for each, size in enumerate(a.shape) if keepdims or each in kept)
+    # NumPy's own reduction of a blank array gives the result's shape.
+    shape = np.broadcast_to(False, a.shape).any(tuple(axes), keepdims=keepdims).shape
     result: TracedArray = a.transpose([*kept, *axes]).apply_steps([Reduce(operator, a.size // math.prod(shape))], shape)
     return result.relabelled_as(np.ones(1, a.dtype).sum().dtype) if operator == "Sum" else result
 

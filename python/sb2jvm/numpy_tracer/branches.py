@@ -31,9 +31,9 @@ class Untraceable(BaseException):
         self.remedy = remedy
         self.place = place or current_user_line()
         super().__init__(f"{reason} ({self.place})" if self.place else reason)
-        if path := _CURRENT_RUN.get():
+        if run := _CURRENT_RUN.get():
             # The refusal is also stored, so that an `except` in the user's code cannot hide it.
-            path.refusals.append(self)
+            run.refusals.append(self)
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ class _Run:
     unlogged_texts: dict[str, Any] = field(default_factory=dict)
 
 
-_CURRENT_RUN: ContextVar[_Run | None] = ContextVar("path", default=None)
+_CURRENT_RUN: ContextVar[_Run | None] = ContextVar("run", default=None)
 
 
 def is_tracing() -> bool:
@@ -75,19 +75,19 @@ def is_tracing() -> bool:
 
 def is_tracing_without_play() -> bool:
     """Returns whether code is being traced without `play=`, so that no real episodes can catch a wrong assumption."""
-    path = _CURRENT_RUN.get()
-    return path is not None and not path.setting.played
+    run = _CURRENT_RUN.get()
+    return run is not None and not run.setting.played
 
 
 def identity_test() -> str:
-    path = _CURRENT_RUN.get()
-    return path.setting.identity_test if path else ""
+    run = _CURRENT_RUN.get()
+    return run.setting.identity_test if run else ""
 
 
 def unlogged_texts() -> dict[str, Any]:
     """Returns the texts that this run has made from unknown values and not yet logged, each with its value."""
-    path = _CURRENT_RUN.get()
-    return path.unlogged_texts if path else {}
+    run = _CURRENT_RUN.get()
+    return run.unlogged_texts if run else {}
 
 
 def file_and_line(file: str, line: int | None) -> str:
@@ -103,22 +103,22 @@ def current_user_line() -> str:
 
 def decide_branch(condition: object, key: Hashable) -> bool:
     """Returns whether an unknown condition counts as true in this run. Conditions with the same key get one answer."""
-    path = _CURRENT_RUN.get()
-    if path is None:
+    run = _CURRENT_RUN.get()
+    if run is None:
         raise Untraceable("branches on a value")
-    if key not in path.answers:
-        depth = len(path.decisions)
+    if key not in run.answers:
+        depth = len(run.decisions)
         if depth == _MOST_DECISIONS:
             raise _refusal_for_too_many_branches(current_user_line())
-        path.decisions.append(BranchCondition(condition, current_user_line()))
-        path.answers[key] = path.planned[depth] if depth < len(path.planned) else True
-    return path.answers[key]
+        run.decisions.append(BranchCondition(condition, current_user_line()))
+        run.answers[key] = run.planned[depth] if depth < len(run.planned) else True
+    return run.answers[key]
 
 
 def assume_true(key: Hashable) -> None:
     """Takes a condition as true in this run, because other runs already cover the cases in which it is false."""
-    if path := _CURRENT_RUN.get():
-        path.answers[key] = True
+    if run := _CURRENT_RUN.get():
+        run.answers[key] = True
 
 
 def trace_all_branches(
@@ -147,34 +147,34 @@ class _BranchExplorer(Generic[Result]):
 
     def merged_result(self, planned: list[bool]) -> Result | None:
         """Returns the merged result of all runs whose first branches go as `planned`, or None if each raises."""
-        path = _Run(planned, self._setting)
-        result = self._run_once(path)
+        run = _Run(planned, self._setting)
+        result = self._run_once(run)
         self._count += 1
         if self._count > _MOST_PATHS:
-            raise _refusal_for_too_many_branches(path.decisions[-1].place)
-        answers = planned + [True] * (len(path.decisions) - len(planned))
+            raise _refusal_for_too_many_branches(run.decisions[-1].place)
+        answers = planned + [True] * (len(run.decisions) - len(planned))
         for depth in reversed(range(len(planned), len(answers))):
             otherwise = self.merged_result([*answers[:depth], False])
             if result is None:
                 result = otherwise
             elif otherwise is not None:
-                result = self._join(path.decisions[depth], result, otherwise)
+                result = self._join(run.decisions[depth], result, otherwise)
         return result
 
-    def _run_once(self, path: _Run) -> Result | None:
-        token = _CURRENT_RUN.set(path)
+    def _run_once(self, run: _Run) -> Result | None:
+        token = _CURRENT_RUN.set(run)
         result, failure = None, None
         try:
             result = self._run()
-            for unknown in path.unlogged_texts.values():
+            for unknown in run.unlogged_texts.values():
                 raise unknown.refusal()
         except (Exception, Untraceable) as error:
             failure = error
         finally:
             _CURRENT_RUN.reset(token)
         place, is_deliberate = _error_origin(failure) if isinstance(failure, Exception) else ("", False)
-        if path.refusals and not is_deliberate:
-            raise path.refusals[0]
+        if run.refusals and not is_deliberate:
+            raise run.refusals[0]
         if failure is not None:
             refusal = Untraceable(f"fails on traced arrays with {type(failure).__name__}: {failure}", place=place)
             if not is_deliberate:

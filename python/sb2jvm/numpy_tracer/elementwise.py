@@ -224,7 +224,8 @@ def _infinities_as_divisions(x: Operand) -> Any:
 
 
 def _clip(a: Operand, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
     if low is None or high is None:
         return np.minimum(a, high) if low is None else np.maximum(a, low)
     dtype = _result_type(np.clip, a, low, high)

@@ -189,10 +189,8 @@ def compare(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: boo
         x, constant = x - shift, constant - shift
     is_above = isinstance(a, TracedArray)
     threshold = _float32_threshold(constant, x, is_above, or_equal) if operator == "Greater" else _as_float32(constant)
-    return combine_arrays(
-        lambda operand_steps: Combine(operator, operand_steps[0], operand_steps[1]),
-        *((x, threshold) if is_above else (threshold, x)),
-    )
+    operands = (x, threshold) if is_above else (threshold, x)
+    return combine_arrays(lambda operand_steps: Combine(operator, operand_steps[0], operand_steps[1]), *operands)
 
 
 def _as_float32(constant: Array) -> Array:

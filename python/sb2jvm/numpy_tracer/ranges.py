@@ -54,9 +54,8 @@ class ElementwiseHistory:
         if vector.bounds:
             ends = np.array(vector.bounds, np.float64)[:, entries]
         else:
-            is_truth = any(
-                isinstance(layer, Combine) and layer.operator in ("Greater", "Equal") for layer in vector.steps
-            )
+            operators = [step.operator for step in vector.steps if isinstance(step, Combine)]
+            is_truth = "Greater" in operators or "Equal" in operators
             ends = np.outer((0, 1) if is_truth else (-np.inf, np.inf), np.ones(len(entries)))
         with np.errstate(all="ignore"):
             for step in self.steps:

@@ -45,9 +45,8 @@ def replacements(traces_new_arrays: bool) -> dict[int, Any]:
     for constructor in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
         found[constructor] = partial(_make_array, constructor)
     if traces_new_arrays:
-        found.update(
-            {blank: partial(_make_traced_constant, blank) for blank in (np.zeros, np.ones, np.eye, np.identity)}
-        )
+        for filler in (np.zeros, np.ones, np.eye, np.identity):
+            found[filler] = partial(_make_traced_constant, filler)
         found[np.empty], found[np.full] = found[np.zeros], _full
         found[np.array] = partial(_make_traced_constant, found[np.array])
     return {id(real): replacement for real, replacement in found.items()}
@@ -99,9 +98,13 @@ class _ListAcceptingProxy(_CallableProxy):
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if self.real in (*array_functions.JOINING, np.select) and arguments and contains_traced(arguments[0]):
-            parts = [as_array(part) if contains_traced(part) else part for part in arguments[0]]
+            parts = list(map(_traced_lists_as_arrays, arguments[0]))
             return self.real(parts, *arguments[1:], **options)
-        return self.real(*(as_array(each) if contains_traced(each) else each for each in arguments), **options)
+        return self.real(*map(_traced_lists_as_arrays, arguments), **options)
+
+
+def _traced_lists_as_arrays(value: object) -> object:
+    return as_array(value) if contains_traced(value) else value
 
 
 class _RowConcatenatorProxy:

@@ -337,7 +337,7 @@ class TracedArray(NDArrayOperatorsMixin):
         """Lets a whole number with few possible values serve as an index, by running the code once for each value."""
         if self.ndim or self.dtype.kind == "f":
             raise TypeError("only a single whole number can be an index")
-        low, high = (0, 1) if self.dtype == bool else (each.item() for each in self.history.bounds())
+        low, high = (0, 1) if self.dtype == bool else np.ravel(self.history.bounds()).tolist()
         if not high - low < _MOST_CHOICES:
             remedy = "Look values up with np.take, or first clip the number to its range with np.clip."
             raise Untraceable(f"uses as an index or a key a number with more than {_MOST_CHOICES} values", remedy)
@@ -423,9 +423,9 @@ def shared_traits(arrays: Sequence[Any]) -> ArrayTraits:
     traits = [array.traits for array in arrays if isinstance(array, TracedArray)]
     names = {each.name for each in traits}
     return ArrayTraits(
-        names.pop() if len(names) == 1 else "",
-        any(each.batched for each in traits),
-        all(each.from_integers for each in traits),
+        name=names.pop() if len(names) == 1 else "",
+        batched=any(each.batched for each in traits),
+        from_integers=all(each.from_integers for each in traits),
     )
 
 
@@ -465,6 +465,5 @@ def join_arrays(join: Callable[[list[Array]], Array], values: Sequence[Any]) -> 
     """Applies a function such as `np.concatenate` to arrays of which some are traced."""
     arrays = [as_array(value) for value in values]
     vector, entries = gather_into_one_vector(arrays)
-    return TracedArray.from_vector(
-        vector, join(entries), np.result_type(*(array.dtype for array in arrays)), shared_traits(arrays)
-    )
+    dtype = np.result_type(*(array.dtype for array in arrays))
+    return TracedArray.from_vector(vector, join(entries), dtype, shared_traits(arrays))

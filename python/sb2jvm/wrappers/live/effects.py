@@ -188,6 +188,10 @@ def _compute_the_same(first: object, second: object) -> bool:
     return has_same_input and same_steps(a.flat_vector().steps_from(None), b.flat_vector().steps_from(None))
 
 
+def _is_unchanged(result: object, given: object) -> bool:
+    return _describe_structure(result) == _describe_structure(given) and _compute_the_same(result, given)
+
+
 def _agrees_on_real_arrays(layer: EnvLayer, observations: "_InputProbe", actions: "_InputProbe", member: int) -> bool:
     """Returns whether a wrapper gives the traced result on real arrays too, since code may tell the two apart."""
     inputs = CallValues(observations.real_input(), actions.real_input())
@@ -254,10 +258,7 @@ class _TracedInput:
         return bool(np.isclose(actual, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE)[np.isfinite(expected)].all())
 
     def exported_function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
-        is_unchanged = _describe_structure(self._result) == _describe_structure(self._value) and _compute_the_same(
-            self._result, self._value
-        )
-        return None if is_unchanged else rerun
+        return None if _is_unchanged(self._result, self._value) else rerun
 
 
 def _unflatten(row: Array, like: object, make_part: Callable[[Array, Any], Any]) -> Any:
@@ -308,11 +309,7 @@ class _TabulatedInput:
 
     def exported_function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
         pairs = ((self._results[index], value) for index, value in enumerate(self._values))
-        is_unchanged = all(
-            _describe_structure(result) == _describe_structure(value) and _compute_the_same(result, value)
-            for result, value in pairs
-        )
-        return None if is_unchanged else self._look_up
+        return None if all(itertools.starmap(_is_unchanged, pairs)) else self._look_up
 
     def _look_up(self, value: Any) -> Any:
         digits = value.ravel() - self._low

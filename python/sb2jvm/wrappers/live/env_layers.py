@@ -297,9 +297,8 @@ def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, P
     if not overridden:
         return {}
     context = _source_context(objects, layer)
-    has_late_mixin = any(
-        kind not in base.__mro__ and vars(kind).keys() & STEP_METHODS for kind in lineage[lineage.index(base) :]
-    )
+    late_mixins = set(lineage[lineage.index(base) :]) - set(base.__mro__)
+    has_late_mixin = any(vars(kind).keys() & STEP_METHODS for kind in late_mixins)
     # In both cases the library's own methods call the user's code, so all methods are read.
     if has_late_mixin or base.__name__.endswith("RewardWrapper"):
         return changes_in_source(context)

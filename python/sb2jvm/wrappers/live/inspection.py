@@ -115,21 +115,21 @@ def inspect_env(
         _refuse_differing_members(first, number, other, other_number)
     has_own_statistics = any(not layer.api.batched for layer in first.normalizers)
     return Wrapped(
-        described(numeric(first.observation_space)),
-        described(first.action_space),
-        first.actor_observation_space,
-        described(first.layers[0].action_space),
-        first.steps,
-        first.action_steps,
-        _summary_notes(first, number, [other for _, other in others]),
-        first.moments,
-        partial(play, first),
-        java_work(first.layers, first.depths),
-        first.layers,
-        first.depths,
-        number if has_own_statistics or len(chosen) < len(members) else None,
-        first.has_known_order,
-        None if played or isinstance(env, EnvSnapshot) else env,
+        observation_space=described(numeric(first.observation_space)),
+        action_space=described(first.action_space),
+        actor_observation_space=first.actor_observation_space,
+        actor_action_space=described(first.layers[0].action_space),
+        steps=first.steps,
+        action_steps=first.action_steps,
+        notes=_summary_notes(first, number, [other for _, other in others]),
+        moments=first.moments,
+        play=partial(play, first),
+        java_work=java_work(first.layers, first.depths),
+        layers=first.layers,
+        depths=first.depths,
+        member=number if has_own_statistics or len(chosen) < len(members) else None,
+        has_known_order=first.has_known_order,
+        unplayed_env=None if played or isinstance(env, EnvSnapshot) else env,
     )
 
 

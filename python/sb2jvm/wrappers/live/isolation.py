@@ -174,9 +174,8 @@ class IsolatingCopier:
         defaults = function.__defaults__ or ()
         names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
         copy.__defaults__ = tuple(map(self.copy_variable_value, names, defaults))
-        copy.__kwdefaults__ = {
-            name: self.copy_variable_value(name, each) for name, each in (function.__kwdefaults__ or {}).items()
-        }
+        keyword_defaults = function.__kwdefaults__ or {}
+        copy.__kwdefaults__ = {name: self.copy_variable_value(name, each) for name, each in keyword_defaults.items()}
         if not comes_from_rl_library(function):
             self.users_functions.append(function)
             if defaults:

@@ -17,7 +17,11 @@ def replaced_by_side(java_replaces: object) -> dict[Side, Any]:
     given = java_replaces if isinstance(java_replaces, Mapping) else dict.fromkeys(SIDES, java_replaces)
     if unknown := [key for key in given if key not in SIDES]:
         raise Refusal(f'java_replaces has the key {unknown[0]!r}. Its keys are "observation" and "action".')
-    return {side: each.__name__ if isinstance(each, type) else each for side, each in given.items() if each is not None}
+    named = {}
+    for side, wanted in given.items():
+        if wanted is not None:
+            named[side] = wanted.__name__ if isinstance(wanted, type) else wanted
+    return named
 
 
 def chosen_members(members: Mapping[int, EnvLayers], named: Mapping[Side, Any]) -> dict[int, EnvLayers]:

@@ -37,9 +37,8 @@ def members_of(env: Any, agent: Any = None) -> list[SubEnvironment]:
     within = _directly_within(env)
     if not within:
         return [SubEnvironment([env], agent)]
-    return [
-        SubEnvironment([env, *member.objects], member.agent) for inner in within for member in members_of(inner, agent)
-    ]
+    inner_members = [member for inner in within for member in members_of(inner, agent)]
+    return [SubEnvironment([env, *member.objects], member.agent) for member in inner_members]
 
 
 def _directly_within(env: GymEnv) -> list[Any]:

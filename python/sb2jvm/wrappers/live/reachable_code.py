@@ -250,9 +250,9 @@ class ReachableCode:
         """Returns whether reachable code may call the wrapper's method of this name."""
         if name in self._strings and self._users_of("env_method", "call", "get_wrapper_attr"):
             return True
-        return any(
-            owner is self._wrapper or type(owner) is not type(self._wrapper) for _, owner in self._users_of(name)
-        )
+        # The same wrapper in another sub-environment calls only its own methods.
+        callers = [owner for _, owner in self._users_of(name)]
+        return any(caller is self._wrapper or type(caller) is not type(self._wrapper) for caller in callers)
 
     def find_space_changer(self) -> str:
         """Returns the name of a function that may change a space or its bounds, or "" if there is none."""
@@ -304,9 +304,8 @@ class ReachableCode:
         if not isinstance(variable.value, np.ndarray):
             return ""
         holders = self._holders[id(variable.buffers[0])]
-        return self._find_writer_of(
-            [each for each in holders if isinstance(each.value, np.ndarray) and each.value is not variable.value]
-        )
+        views = [each for each in holders if isinstance(each.value, np.ndarray) and each.value is not variable.value]
+        return self._find_writer_of(views)
 
     def _find_writer_of(self, variables: list[ReachedVariable]) -> str:
         for variable in variables:

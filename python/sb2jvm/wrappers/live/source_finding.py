@@ -32,6 +32,12 @@ def definition_of(function: FunctionType) -> Definition | None:
     return None
 
 
+def syntax_nodes(function: FunctionType) -> list[ast.AST]:
+    """Returns all nodes of a function's syntax tree, or none if its source cannot be found."""
+    definition = definition_of(function)
+    return list(ast.walk(definition)) if definition else []
+
+
 def notebook_cells() -> dict[str, Any]:
     """Returns the source of a notebook's cells, which `linecache` holds without a file."""
     return {name: entry for name, entry in list(linecache.cache.items()) if len(entry) > 1 and entry[1] is None}

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaves, nested
-from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array, join_arrays
+from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array, contains_traced, join_arrays
 from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -80,11 +80,10 @@ def _with_unpassable_fields(space: GymSpace, value: Any) -> Any:
     """Adds an `UnpassableField` placeholder to a Dict value for each field of the space that the value lacks."""
     if kind_of(space) != "Dict":
         return value
-    parts = space.spaces.items()
-    return type(value)(
-        (key, _with_unpassable_fields(part, value[key]) if key in value else UnpassableField(key))
-        for key, part in parts
-    )
+    whole = type(value)()
+    for key, part in space.spaces.items():
+        whole[key] = _with_unpassable_fields(part, value[key]) if key in value else UnpassableField(key)
+    return whole
 
 
 def cast_array(leaf: GymSpace, part: Any) -> Any:
@@ -123,11 +122,7 @@ def traced_input(space: GymSpace, is_action: bool = False) -> tuple[TracedVector
 def flattened(arrays: list[Any]) -> Any:
     """Concatenates arrays into one flat array, which is traced if any of the arrays is."""
     flat = [as_array(array).ravel() for array in arrays]
-    return (
-        join_arrays(np.concatenate, flat)
-        if any(isinstance(part, TracedArray) for part in flat)
-        else np.concatenate(flat)
-    )
+    return join_arrays(np.concatenate, flat) if contains_traced(flat) else np.concatenate(flat)
 
 
 def one_hot(choices: TracedArray, counts: Any) -> TracedArray:

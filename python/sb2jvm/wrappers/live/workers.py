@@ -33,10 +33,8 @@ def call_in_workers(vector: Any, function: Callable[..., Result], *arguments: An
     call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
     # A worker can only call attributes of its environment, so `_call_in_worker` is set as a temporary attribute.
     call("__setattr__", _VISITOR, _call_in_worker)
-    results = [
-        pickle.loads(reply)
-        for reply in call(_VISITOR, notebook_cells(), pickled_for_another_process((function, arguments)))
-    ]
+    replies = call(_VISITOR, notebook_cells(), pickled_for_another_process((function, arguments)))
+    results = [pickle.loads(reply) for reply in replies]
     for result in results:
         if isinstance(result, WorkerError):
             raise result

@@ -9,7 +9,7 @@ from types import CodeType, FunctionType
 
 from sb2jvm.numpy_tracer.branches import file_and_line
 from sb2jvm.wrappers.live.sides import NEVER_ACTING
-from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes
+from sb2jvm.wrappers.live.source_finding import nested_codes, syntax_nodes
 
 _MAIN_METHODS = ("observation", "action", "step", "step_wait", "step_async", "reset")
 _IDLE_METHODS = ("__init__", "__eq__", "__repr__", *NEVER_ACTING)
@@ -22,7 +22,7 @@ class WrapperCode:
 
     def __init__(self, functions: Sequence[FunctionType]) -> None:
         self._all_functions = functions
-        self._syntax_nodes = cache(_syntax_nodes)
+        self._syntax_nodes = cache(syntax_nodes)
         self._identity_tests = cache(lambda function: list(_identity_tests(function, self._syntax_nodes(function))))
 
     def _functions(self) -> list[FunctionType]:
@@ -82,11 +82,6 @@ class WrapperCode:
 def _only_calls(body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> bool:
     statements = body + [statement for handler in handlers for statement in handler.body]
     return all(isinstance(statement, ast.Expr | ast.Pass) for statement in statements)
-
-
-def _syntax_nodes(function: FunctionType) -> list[ast.AST]:
-    definition = definition_of(function)
-    return list(ast.walk(definition)) if definition else []
 
 
 @lru_cache(maxsize=1024)

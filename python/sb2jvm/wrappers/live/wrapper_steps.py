@@ -225,12 +225,7 @@ def _policy_space_and_flattener(
 
 def _fits_space(space: Any, value: Any) -> bool:
     if kind_of(space) == "Dict":
-        keys = (
-            {key for key in value if not isinstance(value[key], UnpassableField)}
-            if isinstance(value, Mapping)
-            else None
-        )
-        same_keys = keys == space.spaces.keys()
+        same_keys = isinstance(value, Mapping) and _passable_fields(value).keys() == space.spaces.keys()
         return same_keys and all(_fits_space(part, value[key]) for key, part in space.spaces.items())
     if kind_of(space) == "Tuple":
         return (
@@ -239,11 +234,13 @@ def _fits_space(space: Any, value: Any) -> bool:
     return not isinstance(value, Mapping | tuple) and as_array(value).shape == tuple(space.shape)
 
 
+def _passable_fields(value: Mapping[object, object]) -> dict[object, object]:
+    return {key: part for key, part in value.items() if not isinstance(part, UnpassableField)}
+
+
 def _infer_space(value: object) -> spaces.Space:
     if isinstance(value, Mapping):
-        return spaces.Dict(
-            {str(key): _infer_space(part) for key, part in value.items() if not isinstance(part, UnpassableField)}
-        )
+        return spaces.Dict({str(key): _infer_space(part) for key, part in _passable_fields(value).items()})
     if isinstance(value, tuple):
         return spaces.Tuple(tuple(map(_infer_space, value)))
     return spaces.Box.of(as_array(value).shape, dtype=as_array(value).dtype.name)
@@ -265,8 +262,8 @@ def _normalizer_moments(space: spaces.Space, results: list[Any]) -> Moments:
             known = origins >= 0
             mean[origins[known]] = np.broadcast_to(step.mean, vector.size)[known]
             deviation[origins[known]] = np.abs(np.broadcast_to(step.std, vector.size))[known]
-    return {
-        each.path: (mean[each.indices], deviation[each.indices])
-        for each in spaces.fields(space)
-        if isinstance(each.space, spaces.Box) and np.isfinite(mean[each.indices]).all()
-    }
+    moments = {}
+    for field in spaces.fields(space):
+        if isinstance(field.space, spaces.Box) and np.isfinite(mean[field.indices]).all():
+            moments[field.path] = mean[field.indices], deviation[field.indices]
+    return moments

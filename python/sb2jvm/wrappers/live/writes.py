@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.wrappers.live.known_code import IMMUTABLE
-from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes
+from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes, syntax_nodes
 
 _SPACE = r"[\w.]*\.(observation|action)_space\b"
 _SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
@@ -41,9 +41,10 @@ class ReachedVariable:
 
 def callbacks_passed_out(constructor: object) -> set[str]:
     """Returns the attributes that a constructor passes to other code, such as `poll` in `Thread(target=self.poll)`."""
-    definition = definition_of(constructor) if isinstance(constructor, FunctionType) else None
-    calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)] if definition else []
-    arguments = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
+    arguments: list[ast.expr] = []
+    for node in syntax_nodes(constructor) if isinstance(constructor, FunctionType) else ():
+        if isinstance(node, ast.Call):
+            arguments += node.args + [keyword.value for keyword in node.keywords]
     return {each.attr for each in arguments if isinstance(each, ast.Attribute)}
 
 
@@ -68,6 +69,9 @@ def may_set_by_name(function: FunctionType, holders: set[str]) -> bool:
 
 def may_assign(function: FunctionType, instance: object, variable: ReachedVariable) -> bool:
     """Returns whether a function may assign to a variable. The bytecode is read, since there may be no source."""
+    own_store = "STORE_GLOBAL" if function.__globals__ is variable.owner else None
+    if any(cell is variable.owner for cell in function.__closure__ or ()):
+        own_store = "STORE_DEREF"
     for code in nested_codes(function.__code__):
         if variable.name in code.co_consts and _SETTERS.intersection(code.co_names):
             return True
@@ -78,17 +82,13 @@ def may_assign(function: FunctionType, instance: object, variable: ReachedVariab
                 continue
             # In `self.x += 1`, a SWAP or ROT stands before the store, so the owner is the one seen at the load.
             if not before.opname.startswith(("SWAP", "ROT")):
-                is_on_self = (
-                    before.argval[-1:] == ("self",) if isinstance(before.argval, tuple) else before.argval == "self"
-                )
+                loaded = before.argval if isinstance(before.argval, tuple) else (before.argval,)
+                is_on_self = loaded[-1:] == ("self",)
             if instruction.opname == "STORE_ATTR" and not isinstance(variable.owner, CellType):
                 hides_class_attribute = isinstance(variable.owner, type) and isinstance(instance, variable.owner)
                 if instance is variable.owner or hides_class_attribute or not is_on_self:
                     return True
-            elif (instruction.opname == "STORE_GLOBAL" and function.__globals__ is variable.owner) or (
-                instruction.opname == "STORE_DEREF"
-                and any(cell is variable.owner for cell in function.__closure__ or ())
-            ):
+            elif instruction.opname == own_store:
                 return True
     return False
 
@@ -168,10 +168,5 @@ def _possible_elements(value: object, key: ast.AST | None) -> list[Any]:
 
 def assigns_to_space(function: FunctionType) -> bool:
     """Returns whether a function assigns to an environment's space, or to a space's bounds."""
-    definition = definition_of(function)
-    stores = [node for node in ast.walk(definition) if _is_store(node)] if definition else []
+    stores = [node for node in syntax_nodes(function) if isinstance(getattr(node, "ctx", None), ast.Store)]
     return any(re.match(_SPACE, ast.unparse(node)) for node in stores)
-
-
-def _is_store(node: ast.AST) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)

@@ -112,9 +112,8 @@ class LibraryCalls:
             return arguments.positional[1]
         if package_of(function) in _READING_MODULES:
             return {PLAIN}
-        return self.call_by_name(
-            getattr(function, "__name__", "") if package_of(function) in _PACKAGES else "", arguments
-        )
+        name = getattr(function, "__name__", "") if package_of(function) in _PACKAGES else ""
+        return self.call_by_name(name, arguments)
 
     def method(self, receiver: AbstractValue, name: str, arguments: Arguments) -> Values:
         if receiver.source:
@@ -169,15 +168,13 @@ class LibraryCalls:
         if name in ("zip", "enumerate", "items"):
             columns = [heap.loop_elements(each) for each in arguments.positional]
             row = {"zip": columns, "enumerate": [{PLAIN}, *columns[:1]], "items": [{PLAIN}, elements]}[name]
-            return {
-                walk.new_object([walk.new_tuple(row, heap.elements(arguments.loose) if arguments.loose else ())], list)
-            }
+            further = heap.elements(arguments.loose) if arguments.loose else set()
+            return {walk.new_object([walk.new_tuple(row, further)], list)}
         if name in ("list", "tuple") and len(first) == 1 and (whole := next(iter(first))).parts is not None:
             return {walk.new_tuple(whole.parts, whole.items)}
         if name in _CONTAINERS:
-            return {
-                walk.new_object(elements.union(*arguments.keywords.values()), None if name == "defaultdict" else list)
-            }
+            contents = elements.union(*arguments.keywords.values())
+            return {walk.new_object(contents, None if name == "defaultdict" else list)}
         if name in _PICKS:
             return elements | given if len(arguments.positional) > 1 else elements
         return {PLAIN} if name in _KNOWN else walk.call_unknown(arguments)

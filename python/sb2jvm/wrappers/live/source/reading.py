@@ -170,9 +170,8 @@ class _WrapperSourceReader(SyntaxWalk):
         if method != reading.method or not is_next or is_repeated:
             self.note_change_of_both_sides(f"calls the environment's `{method}` in a way of its own")
         if method in ("step", "step_async"):
-            self._check_passed_unchanged(
-                "action", arguments.all_values(), self.last_return if self.users_frame().is_installed else ""
-            )
+            place = self.last_return if self.users_frame().is_installed else ""
+            self._check_passed_unchanged("action", arguments.all_values(), place)
         info = self.info
         if context.api is EnvApi.SB3 or descends_from(self._wrapper.live, "ParallelEnv"):
             info = self.heap.value("the infos of members", kind=list, items={info})
@@ -305,9 +304,8 @@ class _WrapperSourceReader(SyntaxWalk):
             if callee.definition:
                 results |= self._read_body(*callee.definition, arguments)
             elif callable(callee.live):
-                results |= self._call_existing_object(
-                    callee.live, arguments.with_first(callee.receiver) if callee.receiver else arguments
-                )
+                bound = arguments.with_first(callee.receiver) if callee.receiver else arguments
+                results |= self._call_existing_object(callee.live, bound)
             elif callee.kind and not callee.is_container:
                 results |= self.call_method({callee}, "__call__", arguments)
             elif not callee.is_live:
@@ -442,10 +440,10 @@ def _possible_kept_observations(environments: list[Any], space: GymSpace) -> lis
 
     def may_be_observation(array: Array) -> bool:
         """Returns whether a field of the observation could be this array, or a slice of it."""
-        return any(
-            array.shape == shape or (array.dtype == dtype and array.size > math.prod(shape) > 1)
-            for shape, dtype in layouts
-        )
+        for shape, dtype in layouts:
+            if array.shape == shape or (array.dtype == dtype and array.size > math.prod(shape) > 1):
+                return True
+        return False
 
     fields = space.spaces.keys() if kind_of(space) == "Dict" else None
     arrays = [each for each in kept if type(each) is np.ndarray and may_be_observation(each)]

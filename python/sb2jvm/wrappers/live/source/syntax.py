@@ -275,9 +275,9 @@ class SyntaxWalk(ABC):
                         afterwards.append(self.env_calls)
                 self.env_calls = max(afterwards, default=before)
             case ast.For() | ast.While():
-                looped = (
-                    self.heap.loop_elements(self._possible_values(node.iter)) if isinstance(node, ast.For) else set()
-                )
+                looped = set()
+                if isinstance(node, ast.For):
+                    looped = self.heap.loop_elements(self._possible_values(node.iter))
                 for _ in self._loop_until_stable():
                     if isinstance(node, ast.For):
                         self._assign_target(node.target, looped)
@@ -362,9 +362,8 @@ class SyntaxWalk(ABC):
             is_number = target.id in _variables_holding_numbers(self.frame.definition)
         else:
             is_number = not (isinstance(target, ast.Subscript) and self.info in self._possible_values(target.value))
-        is_number = is_number and not any(
-            type(each.live) is np.ndarray or each.is_mutable_tracked for each in operand - {self.info_entry}
-        )
+        if any(type(each.live) is np.ndarray or each.is_mutable_tracked for each in operand - {self.info_entry}):
+            is_number = False
         values = {each for each in self._possible_values(target) if not (is_number and each.source is self.info_entry)}
         self.apply_operator(values | operand)
         for value in values:
@@ -424,10 +423,10 @@ class SyntaxWalk(ABC):
             case ast.List(entries) | ast.Set(entries):
                 return {self.new_object(self._expand_starred(entries).all_values(), list)}
             case ast.Dict(keys, entries):
-                held = [
-                    self._possible_values(each) if key else heap.elements(self._possible_values(each))
-                    for key, each in zip(keys, entries, strict=True)
-                ]
+                held = []
+                for key, entry in zip(keys, entries, strict=True):
+                    values = self._possible_values(entry)
+                    held.append(values if key else heap.elements(values))  # An entry without a key is a `**`.
                 self._read_statements(filter(None, keys))
                 return {self.new_object(set().union(*held), dict)}
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
@@ -479,15 +478,12 @@ class SyntaxWalk(ABC):
         if isinstance(index, ast.Slice):
             return False
         picking = int, np.integer, np.ndarray, list
-        return all(
-            each is PLAIN or each.source or issubclass(type(each.live), picking)
-            for each in self._possible_values(index)
-        )
+        values = self._possible_values(index)
+        return all(each is PLAIN or each.source or issubclass(type(each.live), picking) for each in values)
 
     def _read_comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> AbstractValue:
-        own_names = {
-            each.id for part in node.generators for each in ast.walk(part.target) if isinstance(each, ast.Name)
-        }
+        targets = [each for generator in node.generators for each in ast.walk(generator.target)]
+        own_names = {each.id for each in targets if isinstance(each, ast.Name)}
         shadowed = {name: values for name, values in self.frame.variables.items() if name in own_names}
         assigned = {name: values for name, values in self.frame.assigned.items() if name in own_names}
         self.loops += 1
