@@ -3,7 +3,7 @@ import org.sb2jvm.Space;
 import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
-/** A pole on a cart, with the constants of Gym's CartPole-v1. */
+/** Simulates a pole on a cart, with the constants of Gym's CartPole-v1. */
 public final class CartPoleEnv implements Environment {
   private static final double GRAVITY = 9.8;
   private static final double POLE_MASS = 0.1;
@@ -34,7 +34,7 @@ public final class CartPoleEnv implements Environment {
     return Space.discrete(2);
   }
 
-  /** Starts an episode, nearly at rest. */
+  /** Starts an episode with the cart and the pole nearly at rest. */
   @Override
   public double[] reset(long seed) {
     double[] start = new SplittableRandom(seed).doubles(4, -0.05, 0.05).toArray();

@@ -1,13 +1,18 @@
 import org.sb2jvm.env.Step;
 
-/** Shows the observation check on a right CartPole, and on one that gives its angle in degrees. */
+/**
+ * Shows the observation check on a correct CartPole, and on one that gives its angle in degrees.
+ */
 public final class WrongPort {
   private static final int EPISODES = 5;
   private static final int ANGLE = 2;
 
   private WrongPort() {}
 
-  /** Prints each port's average return and findings. */
+  /**
+   * Prints the average return and the observation check's findings, for the correct CartPole and
+   * for the wrong one.
+   */
   public static void main(String[] args) {
     play("The right port", false);
     play("A port with the pole's angle in degrees", true);

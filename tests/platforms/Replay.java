@@ -7,8 +7,8 @@ import org.sb2jvm.Policy;
 import org.sb2jvm.PolicyRunner;
 
 /**
- * Replays the cases in the folders 0, 1, 2 and so on, whose count is the argument. It lists no
- * folder, since Java finds every folder empty under 32-bit qemu.
+ * Replays the recorded test cases in the folders 0, 1, 2 and so on, whose count is the argument. It
+ * lists no folder, since Java finds every folder empty under 32-bit qemu.
  *
  * <p>It prints the processor and the kernels, and then one line with each case's actions.
  */
@@ -27,7 +27,10 @@ public final class Replay {
     }
   }
 
-  /** The engine runs its plain loops until a thread has warmed up those for the Vector API. */
+  /**
+   * Waits until the engine's warm-up thread has compiled the Vector API's loops. Until then, the
+   * engine runs its plain loops.
+   */
   private static void awaitWarmUp() throws InterruptedException {
     for (Thread thread : Thread.getAllStackTraces().keySet()) {
       if (thread.getName().equals("sb2jvm-warm-up")) {
@@ -36,7 +39,10 @@ public final class Replay {
     }
   }
 
-  /** A row is "episode start; last reward; mask; observation", and the first three may be empty. */
+  /**
+   * Returns the runner's action for each recorded row. A row is "episode start; last reward; mask;
+   * observation", and the first three parts may be empty.
+   */
   private static float[][] replay(PolicyRunner runner, List<String> rows) {
     float[][] actions = new float[rows.size()][];
     for (int row = 0; row < actions.length; row++) {

@@ -6,8 +6,8 @@ import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
 /**
- * Has every kind of space, and observes its last action. The reward is the seed's last digits. With
- * the seed 13 it has a mask, and throws for every action.
+ * This test simulator has every kind of space, and observes its last action. The reward is the
+ * seed's last digits. With the seed 13 it has a mask, and throws for every action.
  */
 public final class Mirror implements Environment {
   private final Space space;
@@ -49,8 +49,10 @@ public final class Mirror implements Environment {
   public boolean[] actionMask() {
     boolean[] allowed = new boolean[4 + 2 + 5 + 2 * 2];
     Arrays.fill(allowed, true);
-    allowed[1] = false; // This forbids gear 0.
-    allowed[4 + 2 + 3] = false; // This forbids 3 as the second entry of pair.0.
+    // The mask forbids the value 0 of the field "gear".
+    allowed[1] = false;
+    // The mask forbids the value 3 in the second entry of the field "pair.0".
+    allowed[4 + 2 + 3] = false;
     return seed == 13 ? allowed : null;
   }
 

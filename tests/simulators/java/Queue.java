@@ -4,7 +4,10 @@ import org.sb2jvm.env.Agent;
 import org.sb2jvm.env.Simulation;
 import org.sb2jvm.env.Step;
 
-/** Owns its loop of three decisions. It observes the seed, the turn and how many runs are open. */
+/**
+ * This test simulator runs its own loop of three decisions. It observes the seed, the turn, and how
+ * many of its runs have not yet returned.
+ */
 public final class Queue implements Simulation {
   private final String fault;
   private int openRuns;

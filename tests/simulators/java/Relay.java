@@ -7,9 +7,9 @@ import org.sb2jvm.env.ParallelEnvironment;
 import org.sb2jvm.env.Step;
 
 /**
- * Runner a leaves at tick 2, b is cut short at tick 4, and c joins at tick 1 and leaves at tick 3.
- * Each observes the tick, its own number and the seed, and earns its action plus ten times its
- * number.
+ * This test simulator has three agents: a terminates at tick 2, b is truncated at tick 4, and c
+ * joins at tick 1 and terminates at tick 3. Each observes the tick, its own number and the seed,
+ * and earns its action plus ten times its number.
  */
 public final class Relay implements ParallelEnvironment {
   private static final List<String> RUNNERS = Arrays.asList("a", "b", "c");

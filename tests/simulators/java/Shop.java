@@ -6,7 +6,10 @@ import org.sb2jvm.Space;
 import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
-/** A Dict observation and a mask. It throws for a forbidden action, as strict simulators do. */
+/**
+ * This test simulator has a Dict observation and an action mask. It throws for a forbidden action,
+ * as strict simulators do.
+ */
 public final class Shop implements Environment {
   private final Space space;
   private final int length;

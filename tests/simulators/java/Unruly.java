@@ -7,7 +7,10 @@ import org.sb2jvm.Space;
 import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
-/** Misbehaves as its action says. It observes the id of its process and of its thread. */
+/**
+ * This test simulator misbehaves in the way that its action selects. It observes the id of its
+ * process and of its thread.
+ */
 public final class Unruly implements Environment {
   private boolean[] mask;
 

@@ -1,4 +1,4 @@
-/** An application on the module path. */
+/** This example application uses sb2jvm on the module path. */
 module app {
   requires org.sb2jvm;
 }

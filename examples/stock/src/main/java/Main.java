@@ -2,7 +2,7 @@ import java.util.Arrays;
 import org.sb2jvm.Policy;
 import org.sb2jvm.env.Evaluation;
 
-/** Plays the trained policy in the class that it was trained on. */
+/** Plays the trained policy in the Java simulator that it was trained on. */
 public final class Main {
   private Main() {}
 

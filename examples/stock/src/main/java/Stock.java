@@ -4,7 +4,7 @@ import org.sb2jvm.Space;
 import org.sb2jvm.env.Environment;
 import org.sb2jvm.env.Step;
 
-/** A shop orders up to four crates a day. */
+/** Simulates a shop that orders up to four crates a day. */
 public final class Stock implements Environment {
   private final Space space =
       Space.dict(Map.of("crates", Space.box(0, 120, 1), "weekday", Space.discrete(7)));

@@ -9,7 +9,10 @@ import org.sb2jvm.env.Step;
 public final class Play {
   private Play() {}
 
-  /** With the argument {@code degrees}, the pole's angle is given in the wrong unit. */
+  /**
+   * Plays five episodes, and prints their returns and the observation check's findings. With the
+   * argument {@code degrees}, the pole's angle is given in the wrong unit.
+   */
   public static void main(String[] args) {
     boolean inDegrees = Arrays.asList(args).contains("degrees");
     CartPoleEnv env = new CartPoleEnv();

@@ -1,6 +1,7 @@
-/** Runs exported reinforcement-learning policies in plain Java. */
+/** This module runs exported reinforcement-learning policies in plain Java. */
 module org.sb2jvm {
-  // The engine asks the JVM which instructions it compiles to, before it picks its kernels.
+  // The Java engine asks the JVM which instructions it compiles to, before it picks its inner
+  // loops.
   requires jdk.management;
 
   exports org.sb2jvm;

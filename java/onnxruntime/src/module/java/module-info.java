@@ -1,4 +1,4 @@
-/** The ONNX Runtime engine. */
+/** This module runs exported policies on ONNX Runtime. */
 module org.sb2jvm.onnxruntime {
   requires transitive org.sb2jvm;
   requires com.microsoft.onnxruntime;

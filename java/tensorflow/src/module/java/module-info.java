@@ -1,4 +1,4 @@
-/** The TensorFlow engine. */
+/** This module runs exported policies on TensorFlow. */
 module org.sb2jvm.tensorflow {
   requires transitive org.sb2jvm;
   requires tensorflow;

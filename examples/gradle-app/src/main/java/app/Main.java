@@ -3,7 +3,10 @@ package app;
 import java.util.Arrays;
 import org.sb2jvm.Policy;
 
-/** Prints the Java engine's action. Its argument is an observation with commas. */
+/**
+ * Prints the policy's action on the Java engine. Its argument is an observation, as numbers
+ * separated by commas.
+ */
 public final class Main {
   public static void main(String[] arguments) {
     double[] observation =

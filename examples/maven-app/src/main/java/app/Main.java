@@ -4,7 +4,10 @@ import java.util.Arrays;
 import org.sb2jvm.Engine;
 import org.sb2jvm.Policy;
 
-/** Prints ONNX Runtime's action. Its argument is an observation with commas. */
+/**
+ * Prints the policy's action on ONNX Runtime. Its argument is an observation, as numbers separated
+ * by commas.
+ */
 public final class Main {
   public static void main(String[] arguments) {
     double[] observation =

@@ -8,26 +8,26 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.zip.CRC32;
 
 /**
- * Holds what a runner carries from one call to the next: the network's state, the last reward and
- * the position in the random stream.
+ * Holds what an agent carries from one call to the next: the network's recurrent state, the last
+ * reward and the position in the random stream.
  *
- * <p>The state and the reward belong to one thread between {@link #enter} and {@link #leave}. Those
+ * <p>The state and the reward belong to one thread between {@link #lock} and {@link #unlock}. Those
  * methods write nothing for a policy without state. The random position is atomic, since threads
  * may sample from one stateless runner, and none of them should wait.
  */
 final class AgentState {
-  private static final int SAVED_FORMAT = 1;
+  private static final int SNAPSHOT_FORMAT = 1;
   private static final int CHECKSUM_SIZE = 8;
 
   /**
-   * Besides the state, a snapshot holds its format, the model's checksum, the random position, the
-   * reward, two flags and a CRC-32.
+   * A snapshot of an agent has this many bytes besides the state: its format, the model's checksum,
+   * the random position, the reward, two flags and a CRC-32.
    */
-  private static final int SAVED_OVERHEAD = 4 + CHECKSUM_SIZE + 8 + 4 + 2 + 4;
+  private static final int SNAPSHOT_OVERHEAD = 4 + CHECKSUM_SIZE + 8 + 4 + 2 + 4;
 
   /**
-   * This is the graph's {@code state} input. Other classes only read it, between {@link #enter} and
-   * {@link #leave}.
+   * This is the graph's {@code state} input, such as an LSTM's memory. Other classes only read it,
+   * between {@link #lock} and {@link #unlock}.
    */
   float[] state;
 
@@ -41,11 +41,11 @@ final class AgentState {
 
   AgentState(Metadata metadata, long seed) {
     this.metadata = metadata;
-    state = new float[metadata.width(Metadata.STATE)];
-    randomPosition = new AtomicLong(Noise.start(seed));
+    state = new float[metadata.tensorWidth(Metadata.STATE)];
+    randomPosition = new AtomicLong(NoiseGenerator.startPositionForSeed(seed));
   }
 
-  void enter() {
+  void lock() {
     if (metadata.stateful && !busy.compareAndSet(0, 1)) {
       throw new IllegalStateException(
           "Two calls overlapped on a runner that holds one agent's state. Give each agent its own"
@@ -53,16 +53,18 @@ final class AgentState {
     }
   }
 
-  void leave() {
+  void unlock() {
     if (metadata.stateful) {
       busy.lazySet(0);
     }
   }
 
   /**
-   * Fills the input {@code prev_reward}, which is empty unless the policy reads it.
+   * Writes the last reward into the graph input {@code prev_reward}, which is empty unless the
+   * policy reads rewards.
    *
-   * @return whether the reward and the state are {@linkplain Floats#areOrdinary ordinary}
+   * @return whether the reward and the state are finite and below the {@linkplain FloatChecks#HUGE
+   *     limit for overflow}
    */
   boolean readReward(float[] input) {
     if (rewardDue) {
@@ -73,21 +75,25 @@ final class AgentState {
     if (input.length > 0) {
       input[0] = reward;
     }
-    return ordinaryState && !Floats.isHuge(reward);
+    return ordinaryState && !FloatChecks.isHuge(reward);
   }
 
   /**
-   * Ends a step by copying the next state. {@code ordinary} must be false unless that state is
-   * known to hold no huge value.
+   * Ends a step by copying the network's next state into the agent. {@code ordinary} may be true
+   * only if that state is known to be finite and below the {@linkplain FloatChecks#HUGE limit for
+   * overflow}.
    */
-  void advance(float[] nextState, boolean ordinary) {
+  void copyNextState(float[] nextState, boolean ordinary) {
     if (metadata.stateful) {
       System.arraycopy(nextState, 0, state, 0, state.length);
       endStep(ordinary);
     }
   }
 
-  /** Does as {@link #advance} without a copy: it keeps the array, and returns its former one. */
+  /**
+   * Ends a step by adopting the array of the next state without a copy, and returns the agent's
+   * previous state array for reuse.
+   */
   float[] swapState(float[] nextState, boolean ordinary) {
     float[] former = state;
     state = nextState;
@@ -102,20 +108,24 @@ final class AgentState {
   }
 
   /**
-   * Fills the input {@code noise} with the stream's next draw, and returns that draw's position.
+   * Fills the graph input {@code noise} with the next random numbers, and returns their position in
+   * the random stream.
    */
-  long draw(float[] input) {
+  long drawNoise(float[] input) {
     long position = randomPosition.getAndAdd(metadata.noise.stride);
-    metadata.noise.fill(position, input);
+    metadata.noise.fillFromPosition(position, input);
     return position;
   }
 
-  /** Returns a failed call's draw to the random stream, unless another thread has drawn since. */
-  void undoDraw(long draw) {
+  /**
+   * Rewinds the random stream to before a failed call drew its noise, unless another thread has
+   * drawn since.
+   */
+  void undoNoiseDraw(long draw) {
     randomPosition.compareAndSet(draw + metadata.noise.stride, draw);
   }
 
-  void reward(double value) {
+  void setReward(double value) {
     if (!metadata.readsReward) {
       return;
     }
@@ -123,7 +133,8 @@ final class AgentState {
       throw new IllegalArgumentException(
           "The reward is " + value + ", expected a finite number within the range of a float");
     }
-    // Trainers feed 0 at an episode's first step, whatever the episode before it ended with.
+    // Trainers feed a previous reward of 0 at an episode's first step, whatever the episode before
+    // it ended with.
     reward = episodeBegun ? (float) value : 0;
     rewardDue = false;
   }
@@ -138,30 +149,30 @@ final class AgentState {
     }
   }
 
-  byte[] save() {
-    ByteBuffer saved = ByteBuffer.allocate(SAVED_OVERHEAD + state.length * Float.BYTES);
-    saved.putInt(SAVED_FORMAT);
+  byte[] toSnapshot() {
+    ByteBuffer saved = ByteBuffer.allocate(SNAPSHOT_OVERHEAD + state.length * Float.BYTES);
+    saved.putInt(SNAPSHOT_FORMAT);
     saved.put(metadata.provenance.checksum().getBytes(StandardCharsets.US_ASCII));
     saved.putLong(randomPosition.get()).putFloat(reward);
     saved.put((byte) (rewardDue ? 1 : 0)).put((byte) (episodeBegun ? 1 : 0));
     for (float value : state) {
       saved.putFloat(value);
     }
-    return saved.putInt(crc(saved.array())).array();
+    return saved.putInt(snapshotCrc(saved.array())).array();
   }
 
-  void restore(byte[] bytes) {
+  void restoreSnapshot(byte[] bytes) {
     ByteBuffer saved = ByteBuffer.wrap(bytes);
-    if (bytes.length < SAVED_OVERHEAD
-        || saved.getInt() != SAVED_FORMAT
-        || saved.getInt(bytes.length - Integer.BYTES) != crc(bytes)) {
+    if (bytes.length < SNAPSHOT_OVERHEAD
+        || saved.getInt() != SNAPSHOT_FORMAT
+        || saved.getInt(bytes.length - Integer.BYTES) != snapshotCrc(bytes)) {
       throw new IllegalArgumentException("The bytes are damaged, or did not come from saveState()");
     }
     byte[] checksum = new byte[CHECKSUM_SIZE];
     saved.get(checksum);
     String model = new String(checksum, StandardCharsets.US_ASCII);
     if (!model.equals(metadata.provenance.checksum())
-        || bytes.length != SAVED_OVERHEAD + state.length * Float.BYTES) {
+        || bytes.length != SNAPSHOT_OVERHEAD + state.length * Float.BYTES) {
       throw new IllegalArgumentException(
           String.format(
               "The state was saved by another model (%s) than %s. Start a new episode instead",
@@ -172,11 +183,11 @@ final class AgentState {
     rewardDue = saved.get() != 0;
     episodeBegun = saved.get() != 0;
     saved.asFloatBuffer().get(state);
-    ordinaryState = Floats.areOrdinary(state);
+    ordinaryState = FloatChecks.areFiniteAndNotHuge(state);
   }
 
   /** Returns the CRC-32 of a snapshot, leaving out the last four bytes, which store that CRC. */
-  private static int crc(byte[] saved) {
+  private static int snapshotCrc(byte[] saved) {
     CRC32 crc = new CRC32();
     crc.update(saved, 0, saved.length - Integer.BYTES);
     return (int) crc.getValue();

@@ -15,16 +15,19 @@ final class BatchSlice {
   private static final int MAX_ROWS = 1024;
 
   /**
-   * States pass through several arrays, and a smaller slice keeps them in the processor's cache.
+   * A stateful policy runs fewer rows at a time, because its states pass through several arrays,
+   * which should stay in the processor's cache.
    */
   private static final int MAX_ROWS_WITH_STATE = 512;
 
   private static final int MAX_NUMBERS = 1 << 20;
 
-  /** A slice with fewer rows than this is quicker to check row by row than as a whole. */
-  private static final int FEWEST_CHECKED_TOGETHER = 4;
+  /**
+   * A slice of a batch with fewer rows than this is quicker to validate row by row than as a whole.
+   */
+  private static final int MIN_ROWS_CHECKED_TOGETHER = 4;
 
-  /** A slice takes at most this many rows. */
+  /** This is the most rows of a batch that go to the engine in one run. */
   private final int capacity;
 
   final int stateSize;
@@ -37,24 +40,25 @@ final class BatchSlice {
   private final float[][][] inputs;
   private final float[][][] outputs;
 
-  // During a call, these tables point to rows that the caller, the agents or the batch own.
+  // During a call, the following tables borrow rows that the caller, the agents or the batch own.
   private final float[][] observations;
   private final float[][] observationLows;
   private final float[][] states;
   private final float[][] actions;
   private final float[][] nextStates;
 
-  // These tables hold rows that the slice owns. The first two are for double[] observations.
+  // The following tables hold rows that the slice owns. The first two hold double[] observations as
+  // rounded floats and their rounding errors.
   private final float[][] roundedObservations;
   private final float[][] roundingErrors;
   private final float[][] masks;
   private final float[][] rewards;
   private final float[][] noises;
-  private int reserved;
+  private int allocatedRows;
 
   /**
-   * This is true if all outputs of the last run passed a check together, so that no row needs its
-   * own.
+   * This is true if one combined check found all outputs of the last run finite and below the
+   * {@linkplain FloatChecks#HUGE limit for overflow}, so that no row needs its own check.
    */
   private boolean ordinaryOutputs;
 
@@ -62,7 +66,7 @@ final class BatchSlice {
     this.metadata = metadata;
     this.buffers = buffers;
     stateSize = buffers.state.length;
-    hasMask = !metadata.maskRule.usage.equals("none");
+    hasMask = !metadata.maskValidator.usage.equals("none");
     zeroLow = new float[buffers.observationLow.length];
     int width = buffers.observation.length + stateSize;
     int maxRows = stateSize > 0 ? MAX_ROWS_WITH_STATE : MAX_ROWS;
@@ -80,8 +84,8 @@ final class BatchSlice {
     noises = newTable(Metadata.NOISE, tables);
     actions = newTable(Metadata.ACTION, tables);
     nextStates = newTable(Metadata.NEXT_STATE, tables);
-    inputs = select(tables, buffers.inputNames);
-    outputs = select(tables, buffers.outputNames);
+    inputs = tablesNamed(tables, buffers.inputNames);
+    outputs = tablesNamed(tables, buffers.outputNames);
   }
 
   private float[][] newTable(String tensor, Map<String, float[][]> tables) {
@@ -90,7 +94,7 @@ final class BatchSlice {
     return table;
   }
 
-  private static float[][][] select(Map<String, float[][]> tables, List<String> names) {
+  private static float[][][] tablesNamed(Map<String, float[][]> tables, List<String> names) {
     float[][][] selected = new float[names.size()][][];
     for (int i = 0; i < selected.length; i++) {
       selected[i] = tables.get(names.get(i));
@@ -102,7 +106,7 @@ final class BatchSlice {
    * Returns how many of a batch's rows to take at a time. The slices are as equal as they can be,
    * because a native engine makes new tensors whenever the count of rows changes.
    */
-  int sizeFor(int rows) {
+  int rowsPerSlice(int rows) {
     if (rows <= capacity) {
       return rows;
     }
@@ -111,13 +115,14 @@ final class BatchSlice {
   }
 
   /**
-   * Allocates the masks, rewards and noise for that many rows, which must not pass the capacity.
+   * Allocates the mask, reward and noise arrays for {@code rows} rows, which must not exceed the
+   * slice's capacity.
    */
-  void reserve(int rows) {
-    for (; reserved < rows; reserved++) {
-      masks[reserved] = newRowLike(buffers.mask);
-      rewards[reserved] = newRowLike(buffers.reward);
-      noises[reserved] = newRowLike(buffers.noise);
+  void allocateRows(int rows) {
+    for (; allocatedRows < rows; allocatedRows++) {
+      masks[allocatedRows] = newRowLike(buffers.mask);
+      rewards[allocatedRows] = newRowLike(buffers.reward);
+      noises[allocatedRows] = newRowLike(buffers.noise);
     }
   }
 
@@ -126,15 +131,16 @@ final class BatchSlice {
   }
 
   /**
-   * Takes {@code count} observations at once, if they are valid and ordinary floats and the policy
-   * has no mask. After false, the caller must use {@link #readObservation} on each row.
+   * Loads {@code count} observations into the slice at once, and returns true, if they are valid
+   * floats that cannot overflow and the policy has no mask. If it returns false, the caller must
+   * use {@link #readObservation} on each row.
    */
-  boolean readAllObservations(Object[] all, int first, int count) {
-    if (count < FEWEST_CHECKED_TOGETHER || !(all instanceof float[][]) || hasMask) {
+  boolean tryReadAllObservations(Object[] all, int first, int count) {
+    if (count < MIN_ROWS_CHECKED_TOGETHER || !(all instanceof float[][]) || hasMask) {
       return false;
     }
     System.arraycopy(all, first, observations, 0, count);
-    if (!metadata.observationRule.acceptsAll(observations, count, buffers.observation)) {
+    if (!metadata.observationValidator.areAllRowsValid(observations, count, buffers.observation)) {
       return false;
     }
     Arrays.fill(ordinaryInputs, 0, count, true);
@@ -144,14 +150,17 @@ final class BatchSlice {
     return true;
   }
 
-  /** Checks and takes a row's observation, and its mask, which may be null. */
+  /**
+   * Validates one row's observation and action mask, and loads them into the slice. The mask may be
+   * null.
+   */
   void readObservation(int row, Object observation, boolean[] allowed) {
     float[] values;
     float[] low;
     if (observation instanceof float[]) {
       values = (float[]) observation;
       low = zeroLow;
-      ordinaryInputs[row] = metadata.observationRule.check(values);
+      ordinaryInputs[row] = metadata.observationValidator.validateInPlace(values);
     } else {
       if (roundedObservations[row] == null) {
         roundingErrors[row] = newRowLike(buffers.observationLow);
@@ -159,54 +168,55 @@ final class BatchSlice {
       }
       values = roundedObservations[row];
       low = roundingErrors[row];
-      ordinaryInputs[row] = metadata.observationRule.read(observation, values, low);
+      ordinaryInputs[row] = metadata.observationValidator.copyAndValidate(observation, values, low);
     }
     observations[row] = values;
     if (low.length > 0) {
       observationLows[row] = low;
     }
-    metadata.maskRule.read(allowed, values, masks[row]);
+    metadata.maskValidator.fillMaskInput(allowed, values, masks[row]);
   }
 
   /**
-   * Takes an agent's state and reward as the inputs of a row, whose observation must have been
-   * read.
+   * Loads an agent's recurrent state and last reward as the inputs of a row. The row's observation
+   * must have been read first.
    */
   void readState(int row, AgentState agentState) {
     ordinaryInputs[row] &= agentState.readReward(rewards[row]);
     states[row] = agentState.state;
   }
 
-  /** Returns the array to fill with a row's noise. */
-  float[] noise(int row) {
+  /** Returns the array to fill with a row's sampling noise. */
+  float[] noiseOfRow(int row) {
     return noises[row];
   }
 
   /**
-   * Runs the engine on {@code count} rows, and writes the results into the two tables from index
-   * {@code first} on.
+   * Runs the engine on {@code count} rows, and writes the actions and next states into the given
+   * tables from index {@code first} on.
    */
-  void run(float[][] allActions, float[][] allNextStates, int first, int count) {
+  void runEngine(float[][] allActions, float[][] allNextStates, int first, int count) {
     System.arraycopy(allActions, first, actions, 0, count);
     if (stateSize > 0) {
       System.arraycopy(allNextStates, first, nextStates, 0, count);
     }
     buffers.evaluator.runBatch(inputs, outputs, count);
-    ordinaryOutputs = count >= FEWEST_CHECKED_TOGETHER;
+    ordinaryOutputs = count >= MIN_ROWS_CHECKED_TOGETHER;
     for (int i = 0; ordinaryOutputs && i < outputs.length; i++) {
-      ordinaryOutputs = Floats.areAllOrdinary(outputs[i], count, buffers.outputs[i]);
+      ordinaryOutputs =
+          FloatChecks.areAllRowsFiniteAndNotHuge(outputs[i], count, buffers.outputs[i]);
     }
   }
 
   /**
-   * Throws if a row's result cannot be trusted, and else returns whether it is {@linkplain
-   * Floats#areOrdinary ordinary}. A row with a huge or non-finite number runs again as a single
-   * call, so that both kinds of call refuse the same inputs.
+   * Throws if a row's result cannot be trusted, and otherwise returns whether it is finite and
+   * below the {@linkplain FloatChecks#HUGE limit for overflow}. A row with a huge or non-finite
+   * number runs again as a single call, so that batches and single calls refuse the same inputs.
    */
-  boolean check(int row) {
+  boolean checkRowResult(int row) {
     boolean ordinary = ordinaryInputs[row];
     for (int i = 0; !ordinaryOutputs && i < outputs.length; i++) {
-      ordinary &= Floats.areOrdinary(outputs[i][row]);
+      ordinary &= FloatChecks.areFiniteAndNotHuge(outputs[i][row]);
     }
     if (ordinary) {
       return true;
@@ -214,15 +224,18 @@ final class BatchSlice {
     for (int i = 0; i < inputs.length; i++) {
       System.arraycopy(inputs[i][row], 0, buffers.inputs[i], 0, buffers.inputs[i].length);
     }
-    ordinary = buffers.run(ordinaryInputs[row]);
+    ordinary = buffers.runAndCheck(ordinaryInputs[row]);
     for (int i = 0; i < outputs.length; i++) {
       System.arraycopy(buffers.outputs[i], 0, outputs[i][row], 0, buffers.outputs[i].length);
     }
     return ordinary;
   }
 
-  /** Drops the references to other objects' rows, after a batch of that many rows. */
-  void forget(int rows) {
+  /**
+   * Drops the references to the caller's and the agents' arrays after a batch of {@code rows} rows,
+   * so that they can be garbage collected.
+   */
+  void dropBorrowedRows(int rows) {
     int count = Math.min(rows, capacity);
     Arrays.fill(observations, 0, count, null);
     Arrays.fill(actions, 0, count, null);

@@ -20,41 +20,46 @@ import org.sb2jvm.spi.Backend;
  */
 final class BufferPool {
   /**
-   * Each thread remembers the index of the slot that it used last. The index is in an {@code
+   * Each thread remembers the index of the buffers that it used last. The index is in an {@code
    * int[]}, because a class of ours would tie its class loader to the thread.
    */
   private static final ThreadLocal<int[]> LAST_SLOT = new ThreadLocal<>();
 
-  private static final Slot[][] NO_SLOTS = new Slot[CallMode.values().length][0];
+  private static final BufferReference[][] NO_SLOTS =
+      new BufferReference[CallMode.values().length][0];
   private static final long CLOSE_POLL_NANOS = 100_000;
 
   private final Backend backend;
   private final Metadata metadata;
   private final boolean isNative;
-  private final NativeMemory nativeBackend;
+  private final NativeMemoryCleaner nativeBackend;
 
   /**
-   * The slots are indexed by {@link CallMode}. Each change replaces the whole table, so reading it
-   * needs no lock.
+   * This table refers to all sets of buffers, indexed by {@link CallMode}. Each change replaces the
+   * whole table, so reading it needs no lock.
    */
-  private volatile Slot[][] slots = NO_SLOTS;
+  private volatile BufferReference[][] slots = NO_SLOTS;
 
   private volatile boolean closed;
 
-  /** Refers to one set of buffers, without keeping it from the garbage collector. */
-  private static final class Slot {
+  /** Refers to one set of call buffers, without keeping the garbage collector from taking it. */
+  private static final class BufferReference {
     final Reference<CallBuffers> buffers;
 
-    /** This frees the set's evaluator on a native engine. It is null on the Java engine. */
-    final NativeMemory nativeEvaluator;
+    /**
+     * This frees the native memory of the buffers' evaluator. It is null on the Java engine, which
+     * has no native memory.
+     */
+    final NativeMemoryCleaner nativeEvaluator;
 
-    Slot(Reference<CallBuffers> buffers, NativeMemory nativeEvaluator) {
+    BufferReference(Reference<CallBuffers> buffers, NativeMemoryCleaner nativeEvaluator) {
       this.buffers = buffers;
       this.nativeEvaluator = nativeEvaluator;
     }
 
     /**
-     * Returns the buffers, which the caller now holds, or null if they are busy or were collected.
+     * Acquires the buffers for the caller and returns them, or returns null if they are busy or
+     * were garbage collected.
      */
     CallBuffers tryAcquire() {
       CallBuffers found = buffers.get();
@@ -66,30 +71,33 @@ final class BufferPool {
     this.backend = backend;
     this.metadata = metadata;
     isNative = !(backend instanceof JavaBackend);
-    // A graph that the engine cannot run must fail at load, not at the first call.
+    // Making the first buffers plans the graph, so a graph that the engine cannot run fails at load
+    // and not at the first call.
     release(acquire(CallMode.ACT));
-    nativeBackend = isNative ? NativeMemory.of(this, backend::close) : null;
+    nativeBackend = isNative ? NativeMemoryCleaner.freeWhenCollected(this, backend::close) : null;
   }
 
-  /** Returns buffers for the caller alone, who must {@link #release} them. */
+  /**
+   * Returns a set of buffers for the caller's exclusive use. The caller must {@link #release} them.
+   */
   CallBuffers acquire(CallMode mode) {
     int[] last = LAST_SLOT.get();
     if (last == null) {
       last = new int[1];
       LAST_SLOT.set(last);
     }
-    Slot[] candidates = slots[mode.ordinal()];
+    BufferReference[] candidates = slots[mode.ordinal()];
     CallBuffers buffers = last[0] < candidates.length ? candidates[last[0]].tryAcquire() : null;
     if (buffers == null) {
-      buffers = search(mode, last);
+      buffers = acquireIdleBuffers(mode, last);
     }
-    return buffers != null ? buffers : add(mode, last);
+    return buffers != null ? buffers : addBuffers(mode, last);
   }
 
   void release(CallBuffers buffers) {
     if (isNative) {
-      // Java keeps an object reachable until a lock on it is taken, and the buffers refer to this
-      // pool. So the lock keeps the collector from freeing their native memory during the call.
+      // The lock keeps the garbage collector from freeing native memory during the call: Java keeps
+      // an object reachable until a lock on it is taken, and the buffers refer to this pool.
       synchronized (buffers) {
         buffers.release();
       }
@@ -99,10 +107,11 @@ final class BufferPool {
   }
 
   /**
-   * Acquires the first idle set and notes its index in {@code last}. Returns null if none is idle.
+   * Acquires the first idle set of buffers and stores its index in {@code last}. Returns null if
+   * none is idle.
    */
-  private CallBuffers search(CallMode mode, int[] last) {
-    Slot[] candidates = slots[mode.ordinal()];
+  private CallBuffers acquireIdleBuffers(CallMode mode, int[] last) {
+    BufferReference[] candidates = slots[mode.ordinal()];
     for (int index = 0; index < candidates.length; index++) {
       CallBuffers buffers = candidates[index].tryAcquire();
       if (buffers != null) {
@@ -113,38 +122,42 @@ final class BufferPool {
     return null;
   }
 
-  /** Adds a set of buffers, which the caller then holds, and notes its index in {@code last}. */
-  private synchronized CallBuffers add(CallMode mode, int[] last) {
+  /**
+   * Adds a set of buffers to the pool, acquires it for the caller, and stores its index in {@code
+   * last}.
+   */
+  private synchronized CallBuffers addBuffers(CallMode mode, int[] last) {
     requireOpen();
-    // A set may have become idle while this thread waited for the lock.
-    CallBuffers idle = search(mode, last);
+    // Another thread may have released its buffers while this thread waited for the lock.
+    CallBuffers idle = acquireIdleBuffers(mode, last);
     if (idle != null) {
       return idle;
     }
-    Slot[] current = slots[mode.ordinal()];
+    BufferReference[] current = slots[mode.ordinal()];
     int index = 0;
     while (index < current.length && current[index].buffers.get() != null) {
       index++;
     }
     CallBuffers buffers = new CallBuffers(backend, metadata, mode);
     buffers.tryAcquire();
-    Slot[][] changed = slots.clone();
+    BufferReference[][] changed = slots.clone();
     changed[mode.ordinal()] = Arrays.copyOf(current, Math.max(current.length, index + 1));
-    changed[mode.ordinal()][index] = newSlot(buffers, index);
+    changed[mode.ordinal()][index] = newBufferReference(buffers, index);
     slots = changed;
     last[0] = index;
     return buffers;
   }
 
-  private Slot newSlot(CallBuffers buffers, int index) {
+  private BufferReference newBufferReference(CallBuffers buffers, int index) {
     boolean isRegular = index == 0 || index < Runtime.getRuntime().availableProcessors();
     Reference<CallBuffers> reference =
         isRegular ? new SoftReference<>(buffers) : new WeakReference<>(buffers);
     if (!isNative) {
-      return new Slot(reference, null);
+      return new BufferReference(reference, null);
     }
     buffers.backendOwner = this;
-    return new Slot(reference, NativeMemory.of(buffers, buffers.evaluator::close));
+    return new BufferReference(
+        reference, NativeMemoryCleaner.freeWhenCollected(buffers, buffers.evaluator::close));
   }
 
   void requireOpen() {
@@ -156,10 +169,10 @@ final class BufferPool {
   /** Refuses new calls, waits for the running ones, and frees the backend. */
   synchronized void close() {
     closed = true;
-    Slot[][] open = slots;
+    BufferReference[][] open = slots;
     slots = NO_SLOTS;
-    for (Slot[] ofMode : open) {
-      for (Slot slot : ofMode) {
+    for (BufferReference[] ofMode : open) {
+      for (BufferReference slot : ofMode) {
         CallBuffers buffers = slot.buffers.get();
         while (buffers != null && !buffers.tryAcquire()) {
           LockSupport.parkNanos(CLOSE_POLL_NANOS);

@@ -35,46 +35,47 @@ final class CallBuffers {
    */
   Object backendOwner;
 
-  // An AtomicBoolean would start a VarHandle, which takes milliseconds.
+  // The busy flag is an int, because an AtomicBoolean would initialize a VarHandle, which adds
+  // milliseconds to start-up.
   private final AtomicInteger busy = new AtomicInteger();
   private final Metadata metadata;
-  private SoftReference<Batch> batch;
+  private SoftReference<BatchCall> batch;
   private OverflowCheck overflowCheck;
 
   CallBuffers(Backend backend, Metadata metadata, CallMode mode) {
     this.metadata = metadata;
-    inputNames = metadata.present(mode.inputs());
-    outputNames = metadata.present(mode.outputs());
-    inputs = allocate(inputNames);
-    outputs = allocate(outputNames);
-    observation = input(Metadata.OBS);
-    observationLow = input(Metadata.OBS_LOW);
-    state = input(Metadata.STATE);
-    mask = input(Metadata.MASK);
-    reward = input(Metadata.PREV_REWARD);
-    noise = input(Metadata.NOISE);
-    action = output(Metadata.ACTION);
-    nextState = output(Metadata.NEXT_STATE);
-    probabilities = output(Metadata.PROBS);
-    mean = output(Metadata.MEAN);
-    deviation = output(Metadata.STD);
+    inputNames = metadata.filterToGraphTensors(mode.inputNames());
+    outputNames = metadata.filterToGraphTensors(mode.outputNames());
+    inputs = allocateArrays(inputNames);
+    outputs = allocateArrays(outputNames);
+    observation = inputArray(Metadata.OBS);
+    observationLow = inputArray(Metadata.OBS_LOW);
+    state = inputArray(Metadata.STATE);
+    mask = inputArray(Metadata.MASK);
+    reward = inputArray(Metadata.PREV_REWARD);
+    noise = inputArray(Metadata.NOISE);
+    action = outputArray(Metadata.ACTION);
+    nextState = outputArray(Metadata.NEXT_STATE);
+    probabilities = outputArray(Metadata.PROBS);
+    mean = outputArray(Metadata.MEAN);
+    deviation = outputArray(Metadata.STD);
     evaluator = backend.newEvaluator(inputNames, outputNames);
   }
 
-  /** Returns a new array for each of the tensors. */
-  float[][] allocate(List<String> tensors) {
+  /** Returns a new array for one row of each of the named tensors. */
+  float[][] allocateArrays(List<String> tensors) {
     float[][] arrays = new float[tensors.size()][];
     for (int i = 0; i < arrays.length; i++) {
-      arrays[i] = new float[metadata.width(tensors.get(i))];
+      arrays[i] = new float[metadata.tensorWidth(tensors.get(i))];
     }
     return arrays;
   }
 
-  private float[] input(String name) {
+  private float[] inputArray(String name) {
     return inputNames.contains(name) ? inputs[inputNames.indexOf(name)] : new float[0];
   }
 
-  private float[] output(String name) {
+  private float[] outputArray(String name) {
     return outputNames.contains(name) ? outputs[outputNames.indexOf(name)] : new float[0];
   }
 
@@ -87,30 +88,31 @@ final class CallBuffers {
   }
 
   /**
-   * Returns the scratch memory for batches. The garbage collector takes it back once batches stop
-   * coming.
+   * Returns the reusable object that runs batches on these buffers. The garbage collector takes its
+   * memory back once batches stop coming.
    */
-  Batch batch() {
-    Batch kept = batch == null ? null : batch.get();
+  BatchCall batchCall() {
+    BatchCall kept = batch == null ? null : batch.get();
     if (kept == null) {
-      kept = new Batch(metadata, this);
+      kept = new BatchCall(metadata, this);
       batch = new SoftReference<>(kept);
     }
     return kept;
   }
 
   /**
-   * Fills the output arrays from the input arrays, or throws if the result cannot be trusted.
+   * Runs the graph from the input arrays into the output arrays, and throws if the result may have
+   * overflowed.
    *
-   * @param ordinaryInputs whether the inputs are known to be {@linkplain Floats#areOrdinary
-   *     ordinary}
-   * @return whether the outputs are ordinary
+   * @param ordinaryInputs whether the inputs are known to be finite and below the {@linkplain
+   *     FloatChecks#HUGE limit for overflow}
+   * @return whether the outputs are finite and below that limit too
    */
-  boolean run(boolean ordinaryInputs) {
+  boolean runAndCheck(boolean ordinaryInputs) {
     evaluator.run(inputs, outputs);
     boolean ordinaryOutputs = true;
     for (int i = 0; i < outputs.length; i++) {
-      if (!Floats.areOrdinary(outputs[i])) {
+      if (!FloatChecks.areFiniteAndNotHuge(outputs[i])) {
         requireFinite(outputNames.get(i), outputs[i]);
         ordinaryOutputs = false;
       }
@@ -119,14 +121,14 @@ final class CallBuffers {
       if (overflowCheck == null) {
         overflowCheck = new OverflowCheck(this);
       }
-      overflowCheck.run();
+      overflowCheck.requireSameResultWithInfinities();
     }
     return ordinaryOutputs;
   }
 
   /** Throws if an output holds NaN or infinity, which means that the network overflowed. */
   private static void requireFinite(String tensor, float[] values) {
-    int index = Floats.indexOfNonFinite(values);
+    int index = FloatChecks.indexOfNonFinite(values);
     if (index >= 0) {
       throw new PolicyException(
           String.format(

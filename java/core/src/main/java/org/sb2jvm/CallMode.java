@@ -5,11 +5,14 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 
-/** Names what a call computes. Each mode evaluates only the part of the graph that it needs. */
+/**
+ * Names what a call computes: the deterministic action, a sampled action, or the action
+ * distribution. Each mode evaluates only the part of the graph that it needs.
+ */
 enum CallMode {
   ACT(Metadata.ACTION, Metadata.NEXT_STATE),
   SAMPLE(Metadata.ACTION, Metadata.NEXT_STATE),
-  DESCRIBE(Metadata.PROBS, Metadata.MEAN, Metadata.STD);
+  DISTRIBUTION(Metadata.PROBS, Metadata.MEAN, Metadata.STD);
 
   private final String[] outputs;
 
@@ -17,8 +20,10 @@ enum CallMode {
     this.outputs = outputs;
   }
 
-  /** Returns the inputs that a call in this mode feeds, if the graph has them. */
-  List<String> inputs() {
+  /**
+   * Returns the names of the graph inputs that a call in this mode feeds, if the graph has them.
+   */
+  List<String> inputNames() {
     List<String> inputs = new ArrayList<>();
     Collections.addAll(
         inputs,
@@ -33,8 +38,10 @@ enum CallMode {
     return inputs;
   }
 
-  /** Returns the outputs that a call in this mode reads, if the graph has them. */
-  List<String> outputs() {
+  /**
+   * Returns the names of the graph outputs that a call in this mode reads, if the graph has them.
+   */
+  List<String> outputNames() {
     return Arrays.asList(outputs);
   }
 }

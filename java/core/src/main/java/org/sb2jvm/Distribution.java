@@ -1,8 +1,8 @@
 package org.sb2jvm;
 
 /**
- * The distribution that a policy samples its action from, for one observation. It is immutable:
- * each method returns a new array, which is empty if the action has no such part.
+ * Describes the distribution that a policy samples its action from, for one observation. It is
+ * immutable: each method returns a new array, which is empty if the action has no such part.
  */
 public final class Distribution {
   private final float[] probabilities;
@@ -16,8 +16,8 @@ public final class Distribution {
   }
 
   /**
-   * Returns each choice's probability, for one entry of the action after another. A MultiBinary
-   * entry has two, for 0 and for 1.
+   * Returns the probability of each discrete choice, listed for one entry of the action after
+   * another. A MultiBinary entry has two probabilities, for 0 and for 1.
    */
   public float[] probabilities() {
     return probabilities.clone();

@@ -11,35 +11,46 @@ import org.sb2jvm.engine.Program;
  * engine_rule.py} repeats the rule for single calls.
  */
 final class EngineRule {
-  /** From this much work in a call, ONNX Runtime's loops repay the cost of calling them. */
-  private static final long PLAIN_WORK = 1 << 17;
+  /**
+   * A call with at least this many multiply-adds is faster on ONNX Runtime than on the Java
+   * engine's plain loops, despite the cost of a native call.
+   */
+  private static final long PLAIN_BREAK_EVEN_WORK = 1 << 17;
 
-  /** The Vector API's kernels keep up with ONNX Runtime until a call has this much work. */
-  private static final long VECTOR_WORK = 1 << 21;
+  /**
+   * The Java engine's Vector API loops keep up with ONNX Runtime until a call has this many
+   * multiply-adds.
+   */
+  private static final long VECTOR_BREAK_EVEN_WORK = 1 << 21;
 
-  /** The Java engine skips a relu's zeros, which pays best in batches smaller than this. */
+  /**
+   * The Java engine skips the inputs that a relu has set to zero, which helps it most in batches
+   * with fewer rows than this.
+   */
   private static final int SMALL_BATCH = 16;
 
   private EngineRule() {}
 
   /** Returns the smallest batch that is faster on ONNX Runtime, or 1 if single calls are too. */
-  static int fewestNativeRows(Program program) {
+  static int minBatchForOnnxRuntime(Program program) {
     boolean hasVectorKernels = Program.kernels().equals("vector");
-    return fewestNativeRows(program.work(), program.sharedWeightWork(), hasVectorKernels);
+    return minBatchForOnnxRuntime(
+        program.operationsPerRow(), program.sharedWeightOperations(), hasVectorKernels);
   }
 
-  static int fewestNativeRows(long work, long sharedWeightWork, boolean hasVectorKernels) {
-    long enoughWork = hasVectorKernels ? VECTOR_WORK : PLAIN_WORK;
-    // A network that mostly applies the same weights at many positions is like a batch by itself.
+  static int minBatchForOnnxRuntime(long work, long sharedWeightWork, boolean hasVectorKernels) {
+    long enoughWork = hasVectorKernels ? VECTOR_BREAK_EVEN_WORK : PLAIN_BREAK_EVEN_WORK;
+    // A network that mostly reuses its weights at many positions, as convolutions do, gains from
+    // ONNX Runtime even for one observation.
     if (sharedWeightWork >= enoughWork && 2 * sharedWeightWork > work) {
       return 1;
     }
-    int rows = Math.max(SMALL_BATCH, rowsToReach(enoughWork, work));
+    int rows = Math.max(SMALL_BATCH, rowsToReachWork(enoughWork, work));
     // Even a small batch of a very large network is faster on ONNX Runtime.
-    return Math.max(2, Math.min(rows, rowsToReach(VECTOR_WORK, work)));
+    return Math.max(2, Math.min(rows, rowsToReachWork(VECTOR_BREAK_EVEN_WORK, work)));
   }
 
-  private static int rowsToReach(long totalWork, long workOfRow) {
+  private static int rowsToReachWork(long totalWork, long workOfRow) {
     return workOfRow == 0 ? Integer.MAX_VALUE : (int) ((totalWork + workOfRow - 1) / workOfRow);
   }
 }

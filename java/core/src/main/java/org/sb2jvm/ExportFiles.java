@@ -9,15 +9,16 @@ import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 
 /**
- * Reads an export from a path, a stream or a resource. If the file is something else, the refusal
- * says what.
+ * Reads an export from a path, a stream or a resource. If the file is not an export, the error says
+ * what kind of file it is.
  */
 final class ExportFiles {
-  static final String EXPORT_FIRST = "export it first, with: python -m sb2jvm export CHECKPOINT";
+  static final String EXPORT_FIRST_ADVICE =
+      "export it first, with: python -m sb2jvm export CHECKPOINT";
 
   private static final String GRAPH = "saved_model.pb";
   private static final String PROPERTIES = "assets.extra/sb2jvm.properties";
-  private static final String NO_PROPERTIES =
+  private static final String NO_PROPERTIES_MESSAGE =
       "it is a SavedModel without "
           + PROPERTIES
           + "; export the trainer's checkpoint with:"
@@ -30,7 +31,7 @@ final class ExportFiles {
 
   private ExportFiles() {}
 
-  static Export read(Path path) throws IOException {
+  static ExportContents read(Path path) throws IOException {
     if (Files.isDirectory(path)) {
       return readSavedModel(path);
     }
@@ -44,23 +45,28 @@ final class ExportFiles {
     }
   }
 
-  /** Reads an ONNX file. Its first bytes are judged first, since a wrong file may be huge. */
-  static Export read(InputStream stream) throws IOException {
-    byte[] head = readOn(stream, new byte[0], HEAD_SIZE);
+  /**
+   * Reads an ONNX file from a stream. It checks the first bytes before it reads the rest, since a
+   * wrong file may be huge.
+   */
+  static ExportContents read(InputStream stream) throws IOException {
+    byte[] head = appendFromStream(stream, new byte[0], HEAD_SIZE);
     if (head.length == 0 || head[0] != ONNX_START) {
-      throw new PolicyException(describe(new String(head, StandardCharsets.ISO_8859_1)));
+      throw new PolicyException(describeWrongFile(new String(head, StandardCharsets.ISO_8859_1)));
     }
-    return new Export(readOn(stream, head, Integer.MAX_VALUE), null);
+    return new ExportContents(appendFromStream(stream, head, Integer.MAX_VALUE), null);
   }
 
-  private static byte[] readAll(InputStream stream) throws IOException {
-    return readOn(stream, new byte[0], Integer.MAX_VALUE);
+  private static byte[] readAllBytes(InputStream stream) throws IOException {
+    return appendFromStream(stream, new byte[0], Integer.MAX_VALUE);
   }
 
   /**
-   * Returns {@code start}, followed by the stream up to its end or to {@code limit} bytes in all.
+   * Returns the bytes of {@code start}, followed by the stream's bytes up to its end or to {@code
+   * limit} bytes in all.
    */
-  private static byte[] readOn(InputStream stream, byte[] start, int limit) throws IOException {
+  private static byte[] appendFromStream(InputStream stream, byte[] start, int limit)
+      throws IOException {
     ByteArrayOutputStream whole = new ByteArrayOutputStream();
     whole.write(start);
     byte[] chunk = new byte[Math.min(limit, CHUNK_SIZE)];
@@ -78,14 +84,14 @@ final class ExportFiles {
    * Reads an export from the class path. It uses only streams, because they also reach into a jar
    * that lies in another jar.
    */
-  static Export readResource(Class<?> owner, String name) throws IOException {
+  static ExportContents readResource(Class<?> owner, String name) throws IOException {
     try (InputStream graph = owner.getResourceAsStream(name.concat("/").concat(GRAPH))) {
       if (graph != null) {
         try (InputStream properties = owner.getResourceAsStream(name + "/" + PROPERTIES)) {
           if (properties == null) {
-            throw new PolicyException(NO_PROPERTIES);
+            throw new PolicyException(NO_PROPERTIES_MESSAGE);
           }
-          return new Export(readAll(graph), readAll(properties));
+          return new ExportContents(readAllBytes(graph), readAllBytes(properties));
         }
       }
     }
@@ -99,19 +105,19 @@ final class ExportFiles {
     }
   }
 
-  private static Export readSavedModel(Path folder) throws IOException {
+  private static ExportContents readSavedModel(Path folder) throws IOException {
     if (!Files.exists(folder.resolve(GRAPH))) {
       throw new PolicyException(
-          "it is a folder without " + GRAPH + ". If it is a checkpoint, " + EXPORT_FIRST);
+          "it is a folder without " + GRAPH + ". If it is a checkpoint, " + EXPORT_FIRST_ADVICE);
     }
     if (!Files.exists(folder.resolve(PROPERTIES))) {
-      throw new PolicyException(NO_PROPERTIES);
+      throw new PolicyException(NO_PROPERTIES_MESSAGE);
     }
-    return new Export(
+    return new ExportContents(
         Files.readAllBytes(folder.resolve(GRAPH)), Files.readAllBytes(folder.resolve(PROPERTIES)));
   }
 
-  private static String describe(String head) {
+  private static String describeWrongFile(String head) {
     if (head.isEmpty()) {
       return "it is empty; copy or export it again";
     }
@@ -121,14 +127,15 @@ final class ExportFiles {
     if (head.startsWith("PK")) {
       return "it is a zip archive, not an ONNX file. A jar belongs on the class path; if it is a"
           + " checkpoint, "
-          + EXPORT_FIRST;
+          + EXPORT_FIRST_ADVICE;
     }
     if (head.charAt(0) == 0x80) {
-      return "it is a Python pickle, not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST;
+      return "it is a Python pickle, not an ONNX file. If it is a checkpoint, "
+          + EXPORT_FIRST_ADVICE;
     }
     if (head.trim().startsWith("<")) {
       return "it is a web page, not an ONNX file; download the raw file";
     }
-    return "it is not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST;
+    return "it is not an ONNX file. If it is a checkpoint, " + EXPORT_FIRST_ADVICE;
   }
 }

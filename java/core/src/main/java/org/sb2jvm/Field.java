@@ -4,24 +4,32 @@ import java.util.Arrays;
 import java.util.Locale;
 import java.util.Objects;
 
-/** One leaf of a Dict or Tuple space, or the whole of any other space. It is immutable. */
+/**
+ * Describes one leaf of a Dict or Tuple space, or the whole of any other space. It is immutable.
+ */
 public final class Field {
-  /** The Gym space that a field came from. All but {@link #BOX} hold only whole numbers. */
+  /**
+   * Names the kind of Gym space that a field came from. All kinds but {@link #BOX} hold only whole
+   * numbers.
+   */
   public enum Kind {
-    /** Real numbers, row-major, in the environment's own layout. */
+    /** A Box field holds real numbers, row-major, in the environment's own layout. */
     BOX,
-    /** One number: the value. */
+    /** A Discrete field holds one number, which is the chosen value. */
     DISCRETE,
-    /** One number for each entry. */
+    /** A MultiDiscrete field holds one whole number for each entry. */
     MULTI_DISCRETE,
-    /** 0 or 1 for each entry. */
+    /** A MultiBinary field holds 0 or 1 for each entry. */
     MULTI_BINARY
   }
 
-  /** From this magnitude on, a float no longer tells all whole numbers apart. */
+  /**
+   * A discrete value must be below this magnitude, from which a float no longer tells all whole
+   * numbers apart.
+   */
   private static final int CHOICE_LIMIT = 1 << 24;
 
-  /** The field's position in the list of its space's fields. */
+  /** This is the field's position in the list of its space's fields. */
   final int index;
 
   private final String name;
@@ -33,32 +41,38 @@ public final class Field {
   private final float[] low;
   private final float[] high;
 
-  /** Reads a field that must start at {@code offset} and hold at most {@code room} numbers. */
-  Field(Keys keys, int index, int offset, int room) {
-    if (keys.count("offset") != offset) {
-      throw keys.invalid("offset", "the end of the field before it, " + offset);
+  /**
+   * Reads a field from an export's metadata. The field must start at {@code offset} in the flat
+   * array, and hold at most {@code room} numbers.
+   */
+  Field(MetadataKeys keys, int index, int offset, int room) {
+    if (keys.readCount("offset") != offset) {
+      throw keys.invalidValueError("offset", "the end of the field before it, " + offset);
     }
     this.index = index;
     this.offset = offset;
-    name = keys.text("name");
+    name = keys.readText("name");
     kind = readKind(keys);
     dtype = null;
-    String[] dimensions = keys.list("shape");
+    String[] dimensions = keys.readList("shape");
     shape = new int[dimensions.length];
     long product = 1;
     for (int i = 0; i < shape.length; i++) {
-      shape[i] = keys.count("shape", dimensions[i]);
+      shape[i] = keys.readCount("shape", dimensions[i]);
       product = Math.min(product * shape[i], Integer.MAX_VALUE);
     }
     if (product > room) {
-      throw keys.invalid("shape", "at most " + room + " numbers");
+      throw keys.invalidValueError("shape", "at most " + room + " numbers");
     }
     size = (int) product;
     low = readBounds(keys, "low", size);
     high = readBounds(keys, "high", size);
   }
 
-  /** Makes the only field of a plain space. Each bound has one number, or one for each entry. */
+  /**
+   * Creates the only field of a space that is no Dict or Tuple. Each bound has one number, or one
+   * for each entry.
+   */
   Field(Kind kind, String dtype, int[] shape, float[] low, float[] high) {
     long product = 1;
     for (int dimension : shape) {
@@ -77,10 +91,13 @@ public final class Field {
     this.shape = shape.clone();
     this.low = low;
     this.high = high;
-    requireBounds();
+    requireValidBounds();
   }
 
-  /** Copies a field to its place in a Dict or a Tuple, where its space has the given key. */
+  /**
+   * Copies a subspace's field into a Dict or Tuple space, and prefixes its name with the subspace's
+   * key.
+   */
   Field(Field part, String key, int index, int offset) {
     this.index = index;
     this.offset = offset;
@@ -93,7 +110,7 @@ public final class Field {
     high = part.high;
   }
 
-  private void requireBounds() {
+  private void requireValidBounds() {
     for (float[] bounds : new float[][] {low, high}) {
       if (bounds.length != 1 && bounds.length != size) {
         throw new IllegalArgumentException(
@@ -112,29 +129,32 @@ public final class Field {
     }
   }
 
-  private static Kind readKind(Keys keys) {
+  private static Kind readKind(MetadataKeys keys) {
     for (Kind kind : Kind.values()) {
-      if (kind.name().equalsIgnoreCase(keys.text("kind"))) {
+      if (kind.name().equalsIgnoreCase(keys.readText("kind"))) {
         return kind;
       }
     }
-    throw keys.invalid("kind", "box, discrete, multi_discrete or multi_binary");
+    throw keys.invalidValueError("kind", "box, discrete, multi_discrete or multi_binary");
   }
 
-  private static float[] readBounds(Keys keys, String key, int size) {
-    float[] bounds = keys.numbers(key);
+  private static float[] readBounds(MetadataKeys keys, String key, int size) {
+    float[] bounds = keys.readFloats(key);
     if (bounds.length != 1 && bounds.length != size) {
-      throw keys.invalid(key, "1 or " + size + " numbers");
+      throw keys.invalidValueError(key, "1 or " + size + " numbers");
     }
     return bounds;
   }
 
-  /** Returns the Dict keys and Tuple positions, joined by dots; empty for a plain space. */
+  /**
+   * Returns the field's name: its Dict keys and Tuple positions, joined by dots. The name is empty
+   * if the space is no Dict or Tuple.
+   */
   public String name() {
     return name;
   }
 
-  /** Returns what the numbers are. */
+  /** Returns the kind of Gym space that the field came from, such as Box or Discrete. */
   public Kind kind() {
     return kind;
   }
@@ -147,7 +167,7 @@ public final class Field {
     return dtype;
   }
 
-  /** Returns the index of the first number in the flat array. */
+  /** Returns the index of the field's first number in the flat observation or action. */
   public int offset() {
     return offset;
   }
@@ -157,29 +177,29 @@ public final class Field {
     return size;
   }
 
-  /** Returns a copy of the dimensions; empty for a single number. */
+  /** Returns a copy of the field's shape, which is empty for a single number. */
   public int[] shape() {
     return shape.clone();
   }
 
   /** Returns the inclusive lower bound of an entry, counted from the field's start. */
   public float low(int entry) {
-    return bound(low, entry);
+    return boundOfEntry(low, entry);
   }
 
   /** Returns the inclusive upper bound of an entry, counted from the field's start. */
   public float high(int entry) {
-    return bound(high, entry);
+    return boundOfEntry(high, entry);
   }
 
-  private float bound(float[] bounds, int entry) {
+  private float boundOfEntry(float[] bounds, int entry) {
     if (entry < 0 || entry >= size) {
       throw new IndexOutOfBoundsException("Entry " + entry + " of a field of size " + size);
     }
     return bounds[bounds.length == 1 ? 0 : entry];
   }
 
-  /** Returns whether the other has the same name, kind, place, shape and bounds. */
+  /** Returns whether the other field has the same name, kind, offset, shape and bounds. */
   @Override
   public boolean equals(Object other) {
     if (other == this) {

@@ -24,16 +24,19 @@ final class JavaBackend implements Backend {
 
   @Override
   public Map<String, Integer> inputs() {
-    return file.inputs();
+    return file.inputWidths();
   }
 
   @Override
   public Map<String, Integer> outputs() {
-    return file.outputs();
+    return file.outputWidths();
   }
 
-  /** Returns the plan for these tensors, which is made once. */
-  Program program(List<String> inputs, List<String> outputs) {
+  /**
+   * Returns the program that computes these outputs from these inputs. It is planned once, and then
+   * cached.
+   */
+  Program programFor(List<String> inputs, List<String> outputs) {
     List<List<String>> tensors = Arrays.asList(inputs, outputs);
     if (!programs.containsKey(tensors)) {
       programs.put(tensors, Program.plan(file, inputs, outputs));
@@ -43,7 +46,7 @@ final class JavaBackend implements Backend {
 
   @Override
   public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
-    Workspace workspace = program(inputs, outputs).newWorkspace();
+    Workspace workspace = programFor(inputs, outputs).newWorkspace();
     return new Evaluator() {
       @Override
       public void run(float[][] given, float[][] results) {

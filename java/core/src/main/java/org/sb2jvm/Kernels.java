@@ -1,6 +1,9 @@
 package org.sb2jvm;
 
-/** Names the loops that do a policy's arithmetic, as {@link Policy#kernels} reports them. */
+/**
+ * Names the implementation of the inner loops that do a policy's arithmetic, as {@link
+ * Policy#kernels} reports it.
+ */
 public enum Kernels {
   /** The Java engine uses its plain loops, which run on every JVM. */
   PLAIN,

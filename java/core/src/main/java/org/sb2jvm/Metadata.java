@@ -7,7 +7,10 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 
-/** What an export says of itself, checked against its graph. docs/format.md defines the keys. */
+/**
+ * Holds the metadata that an export stores about its policy, checked against the graph's tensors.
+ * docs/format.md defines the keys.
+ */
 final class Metadata {
   static final String OBS = "obs";
   static final String OBS_LOW = "obs_low";
@@ -21,61 +24,71 @@ final class Metadata {
   static final String MEAN = "mean";
   static final String STD = "std";
 
-  /** The format version from which a graph has the input {@code obs_low}. */
-  private static final int WIDE_FORMAT = 2;
+  /**
+   * From this format version on, a graph has the input {@code obs_low}, which takes the digits that
+   * rounding a double observation to float loses.
+   */
+  private static final int FIRST_FORMAT_WITH_OBS_LOW = 2;
 
-  /** The most numbers in a tensor's row. A 4K colour frame has 25 million. */
+  /** One row of a tensor may have at most this many numbers. A 4K colour frame has 25 million. */
   private static final int MAX_WIDTH = 1 << 26;
 
   final Space observationSpace;
   final Space actionSpace;
-  final ObservationRule observationRule;
-  final MaskRule maskRule;
-  final Noise noise;
+  final ObservationValidator observationValidator;
+  final MaskValidator maskValidator;
+  final NoiseGenerator noise;
   final Provenance provenance;
   final boolean readsReward;
   final boolean stateful;
 
-  /** The stored self-test, or null if the export has none. */
+  /**
+   * This holds the observations and expected actions that the export stores as a self-test, or null
+   * if it has none.
+   */
   final SelfTest selfTest;
 
   private final boolean hasDistribution;
   private final Map<String, Integer> widths = new LinkedHashMap<>();
 
-  Metadata(Keys keys, Map<String, Integer> inputs, Map<String, Integer> outputs) {
-    observationSpace = new Space(keys.section("observation"));
-    actionSpace = new Space(keys.section("action"));
-    observationRule = new ObservationRule(observationSpace);
-    maskRule = new MaskRule(keys, observationSpace.size(), inputs.getOrDefault(MASK, 0));
-    noise = new Noise(keys);
+  Metadata(MetadataKeys keys, Map<String, Integer> inputs, Map<String, Integer> outputs) {
+    observationSpace = new Space(keys.withPrefix("observation"));
+    actionSpace = new Space(keys.withPrefix("action"));
+    observationValidator = new ObservationValidator(observationSpace);
+    maskValidator = new MaskValidator(keys, observationSpace.size(), inputs.getOrDefault(MASK, 0));
+    noise = new NoiseGenerator(keys);
     provenance = new Provenance(keys);
-    readsReward = keys.flag("reward");
-    hasDistribution = keys.flag("distribution");
-    int stateSize = keys.count("state.size");
+    readsReward = keys.readBoolean("reward");
+    hasDistribution = keys.readBoolean("distribution");
+    int stateSize = keys.readCount("state.size");
     stateful = stateSize > 0 || readsReward;
     int observationSize = observationSpace.size();
-    int lowSize = keys.count("format") >= WIDE_FORMAT ? observationSize : 0;
-    requireTensors(
+    int lowSize = keys.readCount("format") >= FIRST_FORMAT_WITH_OBS_LOW ? observationSize : 0;
+    requireMatchingTensors(
         inputs,
         new String[] {OBS, OBS_LOW, STATE, MASK, PREV_REWARD, NOISE},
         new int[] {
-          observationSize, lowSize, stateSize, maskRule.size, readsReward ? 1 : 0, noise.size
+          observationSize, lowSize, stateSize, maskValidator.size, readsReward ? 1 : 0, noise.size
         });
-    int meanSize = keys.count("mean.size");
-    requireTensors(
+    int meanSize = keys.readCount("mean.size");
+    requireMatchingTensors(
         outputs,
         new String[] {ACTION, NEXT_STATE, PROBS, MEAN, STD},
-        new int[] {actionSpace.size(), stateSize, keys.count("probs.size"), meanSize, meanSize});
-    selfTest = keys.has("test.rows") ? new SelfTest(keys, this) : null;
+        new int[] {
+          actionSpace.size(), stateSize, keys.readCount("probs.size"), meanSize, meanSize
+        });
+    selfTest = keys.hasKey("test.rows") ? new SelfTest(keys, this) : null;
   }
 
-  /** Returns a tensor's row width; 0 if the graph lacks it. */
-  int width(String tensor) {
+  /**
+   * Returns how many numbers one row of the named tensor has, or 0 if the graph lacks that tensor.
+   */
+  int tensorWidth(String tensor) {
     return widths.getOrDefault(tensor, 0);
   }
 
-  /** Returns those of the tensors that the graph has. */
-  List<String> present(List<String> tensors) {
+  /** Returns the given tensor names, without the names that the graph lacks. */
+  List<String> filterToGraphTensors(List<String> tensors) {
     List<String> present = new ArrayList<>(tensors);
     present.retainAll(widths.keySet());
     return present;
@@ -101,10 +114,10 @@ final class Metadata {
   }
 
   /**
-   * Requires that the graph has exactly the named tensors whose size is above 0, with those sizes.
-   * The first name must be among them.
+   * Throws unless the graph's tensors are exactly the named ones whose expected size is above 0,
+   * with those sizes. The first name is always required.
    */
-  private void requireTensors(Map<String, Integer> found, String[] names, int[] sizes) {
+  private void requireMatchingTensors(Map<String, Integer> found, String[] names, int[] sizes) {
     Map<String, Integer> expected = new LinkedHashMap<>();
     for (int i = 0; i < names.length; i++) {
       if (sizes[i] > MAX_WIDTH) {

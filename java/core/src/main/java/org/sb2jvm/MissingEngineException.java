@@ -1,6 +1,9 @@
 package org.sb2jvm;
 
-/** The engine that a policy needs is not on the class path. The message names its artifact. */
+/**
+ * This is thrown if the engine that a policy needs is not on the class path. The message names the
+ * artifact to add.
+ */
 public final class MissingEngineException extends PolicyException {
   private static final long serialVersionUID = 1L;
 
@@ -9,7 +12,7 @@ public final class MissingEngineException extends PolicyException {
   }
 
   @Override
-  PolicyException reworded(String message) {
+  PolicyException withMessage(String message) {
     return new MissingEngineException(message, this);
   }
 }

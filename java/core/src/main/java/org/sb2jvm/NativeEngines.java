@@ -9,12 +9,16 @@ import org.sb2jvm.spi.EngineProvider;
 final class NativeEngines {
   private NativeEngines() {}
 
-  /** Returns null if the engine is not on the class path, fails to start, or refuses the model. */
+  /**
+   * Opens a model on a native engine. Returns null if the engine is not on the class path, fails to
+   * start, or refuses the model.
+   */
   static Backend openIfPossible(Engine engine, byte[] model) {
     try {
       return open(engine, model);
     } catch (RuntimeException | ServiceConfigurationError e) {
-      // The caller has the Java engine to go on with. Naming the native engine shows the cause.
+      // The caller falls back to the Java engine. A user who asks for the native engine by name
+      // sees the error.
       return null;
     }
   }
@@ -29,7 +33,8 @@ final class NativeEngines {
         }
       }
     } catch (LinkageError e) {
-      // The first failure is an UnsatisfiedLinkError, and each later one a NoClassDefFoundError.
+      // A native library's first failure to load is an UnsatisfiedLinkError, and each later one a
+      // NoClassDefFoundError.
       String advice =
           isTensorFlow
               ? "Add org.tensorflow:tensorflow-core-native with this platform's classifier, or"

@@ -25,36 +25,39 @@ public final class ObservationBuilder {
     flat = new double[space.size()];
   }
 
-  /** Sets the field with that {@linkplain Field#name name}. */
+  /** Sets the values of the observation field that has the given {@linkplain Field#name name}. */
   public ObservationBuilder set(String name, double... values) {
     return set(space.field(name), values);
   }
 
-  /** Sets the field with that {@linkplain Field#name name}. */
+  /** Sets the values of the observation field that has the given {@linkplain Field#name name}. */
   public ObservationBuilder set(String name, float[] values) {
     return set(space.field(name), values);
   }
 
-  /** Sets the field with that {@linkplain Field#name name}. */
+  /** Sets the values of the observation field that has the given {@linkplain Field#name name}. */
   public ObservationBuilder set(String name, int[] values) {
     return set(space.field(name), values);
   }
 
-  /** Sets the field with that {@linkplain Field#name name}. True is 1, and false is 0. */
+  /**
+   * Sets the values of the observation field that has the given {@linkplain Field#name name}. True
+   * is 1, and false is 0.
+   */
   public ObservationBuilder set(String name, boolean... values) {
     return set(space.field(name), values);
   }
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, double... values) {
-    int offset = markSet(field, values.length);
+    int offset = markFieldAsSet(field, values.length);
     System.arraycopy(values, 0, flat, offset, values.length);
     return this;
   }
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, float[] values) {
-    int offset = markSet(field, values.length);
+    int offset = markFieldAsSet(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i];
     }
@@ -63,7 +66,7 @@ public final class ObservationBuilder {
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, int[] values) {
-    int offset = markSet(field, values.length);
+    int offset = markFieldAsSet(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i];
     }
@@ -75,7 +78,7 @@ public final class ObservationBuilder {
    * 0.
    */
   public ObservationBuilder set(Field field, boolean... values) {
-    int offset = markSet(field, values.length);
+    int offset = markFieldAsSet(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i] ? 1 : 0;
     }
@@ -96,8 +99,11 @@ public final class ObservationBuilder {
     return flat.clone();
   }
 
-  /** Marks a field as set, and returns its offset. */
-  private int markSet(Field field, int length) {
+  /**
+   * Checks that a field belongs to the space and has the given length, marks it as set, and returns
+   * its offset in the flat observation.
+   */
+  private int markFieldAsSet(Field field, int length) {
     List<Field> fields = space.fields();
     if (field.index >= fields.size() || !fields.get(field.index).equals(field)) {
       throw new IllegalArgumentException("The field " + field + " is no part of " + space);

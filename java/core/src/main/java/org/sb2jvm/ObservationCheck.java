@@ -24,32 +24,40 @@ public final class ObservationCheck {
   private final Space space;
   private final ObservationStats stats;
 
-  /** Holds a {@code float[]} observation as doubles, so that adding one allocates nothing. */
+  /**
+   * This array holds a {@code float[]} observation as doubles, so that adding an observation
+   * allocates nothing.
+   */
   private final double[] widened;
 
-  ObservationCheck(Space space, Keys keys) {
+  ObservationCheck(Space space, MetadataKeys keys) {
     this.space = space;
     widened = new double[space.size()];
-    float[][] training = readTable(keys, "check.training", ObservationStats.TRAINING_COLUMNS);
-    float[][] recorded = readTable(keys, "check.recorded", ObservationStats.RECORDED_COLUMNS);
+    float[][] training =
+        readStatisticsTable(keys, "check.training", ObservationStats.TRAINING_COLUMNS);
+    float[][] recorded =
+        readStatisticsTable(keys, "check.recorded", ObservationStats.RECORDED_COLUMNS);
     stats = new ObservationStats(space, training, recorded);
   }
 
-  /** Reads a table whose lines each start with an entry's index. An absent one has no lines. */
-  private float[][] readTable(Keys keys, String key, int columns) {
-    if (!keys.has(key)) {
+  /**
+   * Reads a table of observation statistics from the export's metadata. Each line starts with the
+   * index of an observation entry. A missing table gives no lines.
+   */
+  private float[][] readStatisticsTable(MetadataKeys keys, String key, int columns) {
+    if (!keys.hasKey(key)) {
       return new float[0][];
     }
-    float[][] table = keys.table(key, keys.count(key + ".entries"), columns);
+    float[][] table = keys.readFloatTable(key, keys.readCount(key + ".entries"), columns);
     for (float[] line : table) {
       if (!(line[0] >= 0 && line[0] < space.size())) {
-        throw keys.invalid(key, "indices below " + space.size());
+        throw keys.invalidValueError(key, "indices below " + space.size());
       }
     }
     return table;
   }
 
-  /** Does as {@link #add(double[])}. */
+  /** Adds a float observation to the check, as {@link #add(double[])} does. */
   public synchronized void add(float[] observation) {
     requireLength(Objects.requireNonNull(observation, "The observation is null").length);
     for (int i = 0; i < widened.length; i++) {
@@ -59,10 +67,10 @@ public final class ObservationCheck {
   }
 
   /**
-   * Adds an observation, exactly as the policy gets it. The array is not kept. A value that the
-   * policy would refuse, such as NaN, becomes a finding.
+   * Adds an observation to the check, exactly as the policy gets it. The array is not kept. A value
+   * that the policy would refuse, such as NaN, becomes a finding.
    *
-   * @throws IllegalArgumentException if its length is wrong
+   * @throws IllegalArgumentException if the observation's length is wrong
    */
   public synchronized void add(double[] observation) {
     requireLength(Objects.requireNonNull(observation, "The observation is null").length);

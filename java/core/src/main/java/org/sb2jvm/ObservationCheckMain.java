@@ -15,7 +15,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * The program with which Python's {@code evaluate} checks the observations of a Python environment.
+ * This is the program with which Python's {@code evaluate} checks the observations of a Python
+ * environment.
  *
  * <p>Its standard input holds the count of an export's metadata keys, then each key and its value
  * as a length and UTF-8, then observations as doubles. It writes one finding a line to the file
@@ -30,12 +31,12 @@ final class ObservationCheckMain {
     for (int left = input.readInt(); left > 0; left--) {
       metadata.put(readText(input), readText(input));
     }
-    Keys keys = new Keys(metadata);
-    Space space = new Space(keys.section("observation"));
+    MetadataKeys keys = new MetadataKeys(metadata);
+    Space space = new Space(keys.withPrefix("observation"));
     ObservationCheck check = new ObservationCheck(space, keys);
     double[] observation = new double[space.size()];
     byte[] bytes = new byte[space.size() * Double.BYTES];
-    while (fill(bytes, input)) {
+    while (tryReadFully(bytes, input)) {
       ByteBuffer.wrap(bytes).asDoubleBuffer().get(observation);
       check.add(observation);
     }
@@ -52,8 +53,8 @@ final class ObservationCheckMain {
     return new String(bytes, UTF_8);
   }
 
-  /** Fills the array, or returns false at the input's end. */
-  private static boolean fill(byte[] bytes, DataInputStream input) throws IOException {
+  /** Fills the array from the input and returns true, or returns false at the input's end. */
+  private static boolean tryReadFully(byte[] bytes, DataInputStream input) throws IOException {
     try {
       input.readFully(bytes);
       return true;

@@ -2,15 +2,21 @@ package org.sb2jvm;
 
 import org.sb2jvm.check.Finding;
 
-/** An entry of the observation that looks wrong to an {@link ObservationCheck}. It is immutable. */
+/**
+ * Describes an entry of the observation that looks wrong to an {@link ObservationCheck}. It is
+ * immutable.
+ */
 public final class ObservationFinding {
-  /** What is wrong with an entry. */
+  /** Names what is wrong with an entry of the observation. */
   public enum Kind {
-    /** It lies well outside its bounds, is not finite, or is no choice of its discrete field. */
+    /**
+     * The entry lies well outside its bounds, is not finite, or is not a valid value of its
+     * discrete field.
+     */
     OUT_OF_BOUNDS,
-    /** It is far from the values of training, or far smaller than they were. */
+    /** The entry's values are far from those seen in training, or far smaller than they were. */
     UNLIKE_TRAINING,
-    /** It has had one value all along. */
+    /** The entry has had the same value in every observation. */
     NEVER_CHANGES
   }
 
@@ -25,12 +31,15 @@ public final class ObservationFinding {
     return finding.index;
   }
 
-  /** Returns the {@linkplain Field#name name} of the entry's field; empty for a plain space. */
+  /**
+   * Returns the {@linkplain Field#name name} of the field that holds the entry. The name is empty
+   * if the space is no Dict or Tuple.
+   */
   public String field() {
     return finding.field;
   }
 
-  /** Returns what is wrong. */
+  /** Returns the kind of problem that the observation entry has. */
   public Kind kind() {
     return finding.kind;
   }

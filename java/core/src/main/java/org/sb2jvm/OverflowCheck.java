@@ -16,38 +16,43 @@ final class OverflowCheck {
 
   OverflowCheck(CallBuffers buffers) {
     this.buffers = buffers;
-    inputs = buffers.allocate(buffers.inputNames);
-    outputs = buffers.allocate(buffers.outputNames);
+    inputs = buffers.allocateArrays(buffers.inputNames);
+    outputs = buffers.allocateArrays(buffers.outputNames);
   }
 
-  /** Checks the outputs that the call's buffers have just received. */
-  void run() {
+  /**
+   * Runs the graph again with infinities in place of the huge inputs, and throws if the outputs
+   * differ from those of the call just made.
+   */
+  void requireSameResultWithInfinities() {
     for (int tensor = 0; tensor < inputs.length; tensor++) {
       for (int i = 0; i < inputs[tensor].length; i++) {
-        inputs[tensor][i] = Floats.saturate(buffers.inputs[tensor][i]);
+        inputs[tensor][i] = FloatChecks.hugeToInfinity(buffers.inputs[tensor][i]);
       }
     }
     buffers.evaluator.run(inputs, outputs);
     for (int tensor = 0; tensor < outputs.length; tensor++) {
       for (int i = 0; i < outputs[tensor].length; i++) {
-        // Stacked frames carry a huge input into the next state unchanged.
-        if (Floats.saturate(outputs[tensor][i]) != Floats.saturate(buffers.outputs[tensor][i])) {
-          throw refusal();
+        // Huge outputs are compared as infinities, because frame stacking copies a huge input into
+        // the next state unchanged.
+        if (FloatChecks.hugeToInfinity(outputs[tensor][i])
+            != FloatChecks.hugeToInfinity(buffers.outputs[tensor][i])) {
+          throw overflowError();
         }
       }
     }
   }
 
-  private PolicyException refusal() {
+  private PolicyException overflowError() {
     return new PolicyException(
-        hugeInput()
+        describeHugeInput()
             + ", which can overflow inside this network, so the action may not be the trainer's."
             + " Pass a value within the range seen in training");
   }
 
-  private String hugeInput() {
+  private String describeHugeInput() {
     for (int i = 0; i < buffers.observation.length; i++) {
-      if (Floats.isHuge(buffers.observation[i])) {
+      if (FloatChecks.isHuge(buffers.observation[i])) {
         return "observation[" + i + "] is " + buffers.observation[i];
       }
     }

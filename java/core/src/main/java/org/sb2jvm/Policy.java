@@ -11,7 +11,7 @@ import org.sb2jvm.engine.Program;
 import org.sb2jvm.spi.Backend;
 
 /**
- * A loaded export, which any number of agents and threads may share.
+ * This is a loaded export of a policy, which any number of agents and threads may share.
  *
  * <pre>{@code
  * try (Policy policy = Policy.load(Paths.get("model.onnx"))) {
@@ -26,6 +26,8 @@ import org.sb2jvm.spi.Backend;
  * then takes the networks that the Java engine cannot run, and {@linkplain #engineFor the calls
  * that it computes faster}.
  *
+ * <p>An overload for doubles or masks otherwise behaves as its form for floats without masks.
+ *
  * <p>Serializing writes the export's bytes and the named engine, if any. Deserializing loads them
  * as {@code load} does.
  */
@@ -34,35 +36,35 @@ public final class Policy implements AutoCloseable, Serializable {
 
   final transient Metadata metadata;
   final transient BufferPool pool;
-  private final transient Export export;
+  private final transient ExportContents export;
   private final transient Engine engine;
 
-  /** The engine that the caller named, or null. */
+  /** This is the engine that the caller asked for, or null if the library chose one. */
   private final transient Engine namedEngine;
 
-  /** This is null unless the library itself chose the Java engine. */
-  private final transient LargeBatches largeBatches;
+  /** This moves large batches to ONNX Runtime. It is null unless the library chose Java. */
+  private final transient LargeBatchRouter largeBatchRouter;
 
-  Policy(Export export, Engine namedEngine, Engine engine, Backend backend) {
+  Policy(ExportContents export, Engine namedEngine, Engine engine, Backend backend) {
     this.export = export;
     this.namedEngine = namedEngine;
     this.engine = engine;
     metadata = new Metadata(export.keys, backend.inputs(), backend.outputs());
     pool = new BufferPool(backend, metadata);
     boolean mayUseBoth = namedEngine == null && engine == Engine.JAVA;
-    largeBatches = mayUseBoth ? newLargeBatches((JavaBackend) backend) : null;
+    largeBatchRouter = mayUseBoth ? newLargeBatchRouter((JavaBackend) backend) : null;
   }
 
-  private LargeBatches newLargeBatches(JavaBackend backend) {
-    List<String> inputs = metadata.present(CallMode.ACT.inputs());
-    List<String> outputs = metadata.present(CallMode.ACT.outputs());
-    int fewestRows = EngineRule.fewestNativeRows(backend.program(inputs, outputs));
-    return new LargeBatches(fewestRows, export.model, metadata, pool);
+  private LargeBatchRouter newLargeBatchRouter(JavaBackend backend) {
+    List<String> inputs = metadata.filterToGraphTensors(CallMode.ACT.inputNames());
+    List<String> outputs = metadata.filterToGraphTensors(CallMode.ACT.outputNames());
+    int fewestRows = EngineRule.minBatchForOnnxRuntime(backend.programFor(inputs, outputs));
+    return new LargeBatchRouter(fewestRows, export.model, metadata, pool);
   }
 
   /** Returns whether even the single calls of this policy should move to ONNX Runtime. */
   boolean isFasterOnOnnxRuntime() {
-    return largeBatches != null && largeBatches.fewestRows == 1;
+    return largeBatchRouter != null && largeBatchRouter.minLargeBatch == 1;
   }
 
   /** Loads an ONNX file or a SavedModel folder. */
@@ -106,7 +108,7 @@ public final class Policy implements AutoCloseable, Serializable {
     return PolicyLoader.load(owner, name, null);
   }
 
-  /** Does as {@link #loadResource(Class, String)}, on the given engine. */
+  /** Loads an export {@linkplain #loadResource(Class, String) from a resource}, on that engine. */
   public static Policy loadResource(Class<?> owner, String name, Engine engine) {
     return PolicyLoader.load(owner, name, Objects.requireNonNull(engine));
   }
@@ -116,7 +118,7 @@ public final class Policy implements AutoCloseable, Serializable {
     return newRunner(randomSeed());
   }
 
-  /** Returns a runner whose samples follow from the seed, on every engine and JVM. */
+  /** Returns a runner whose sampled actions follow from the seed, on every engine and JVM. */
   public PolicyRunner newRunner(long seed) {
     pool.requireOpen();
     return new PolicyRunner(this, seed, false);
@@ -133,22 +135,22 @@ public final class Policy implements AutoCloseable, Serializable {
    * @throws UnsupportedOperationException if the policy {@linkplain #isStateful has state}
    */
   public float[][] getActions(float[][] observations) {
-    return score(observations, null, null);
+    return runBatchWithoutAgents(observations, null, null);
   }
 
-  /** Does as {@link #getActions(float[][])}, with a mask for each observation. */
+  /** Returns each observation's deterministic action, with an action mask for each. */
   public float[][] getActions(float[][] observations, boolean[][] allowed) {
-    return score(observations, given(allowed), null);
+    return runBatchWithoutAgents(observations, requireNonNullRows(allowed), null);
   }
 
-  /** Does as {@link #getActions(float[][])}, for doubles. */
+  /** Returns each observation's deterministic action, from observations of doubles. */
   public float[][] getActions(double[][] observations) {
-    return score(observations, null, null);
+    return runBatchWithoutAgents(observations, null, null);
   }
 
-  /** Does as {@link #getActions(float[][], boolean[][])}, for doubles. */
+  /** Returns each observation's deterministic action, from doubles and action masks. */
   public float[][] getActions(double[][] observations, boolean[][] allowed) {
-    return score(observations, given(allowed), null);
+    return runBatchWithoutAgents(observations, requireNonNullRows(allowed), null);
   }
 
   /**
@@ -161,113 +163,128 @@ public final class Policy implements AutoCloseable, Serializable {
    * @param observations an observation for each agent, in the same order
    */
   public float[][] getActions(List<PolicyRunner> agents, float[][] observations) {
-    return step(CallMode.ACT, agents, observations, null, null);
+    return runBatchWithAgents(CallMode.ACT, agents, observations, null, null);
   }
 
-  /** Does as {@link #getActions(List, float[][])}, with a mask for each observation. */
+  /** Steps each agent and returns the actions, with an action mask for each agent. */
   public float[][] getActions(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
-    return step(CallMode.ACT, agents, observations, given(allowed), null);
+    return runBatchWithAgents(
+        CallMode.ACT, agents, observations, requireNonNullRows(allowed), null);
   }
 
-  /** Does as {@link #getActions(List, float[][])}, for doubles. */
+  /** Steps each agent and returns the actions, from observations of doubles. */
   public float[][] getActions(List<PolicyRunner> agents, double[][] observations) {
-    return step(CallMode.ACT, agents, observations, null, null);
+    return runBatchWithAgents(CallMode.ACT, agents, observations, null, null);
   }
 
-  /** Does as {@link #getActions(List, float[][], boolean[][])}, for doubles. */
+  /** Steps each agent and returns the actions, from doubles and action masks. */
   public float[][] getActions(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
-    return step(CallMode.ACT, agents, observations, given(allowed), null);
+    return runBatchWithAgents(
+        CallMode.ACT, agents, observations, requireNonNullRows(allowed), null);
   }
 
   /**
-   * Does as {@link #getActions(float[][])}, and writes each action into its row of {@code actions}.
-   * Once warm, the Java engine allocates nothing. A call that throws writes nothing.
+   * Writes each observation's deterministic action into its row of {@code actions}, as {@link
+   * #getActions(float[][])} computes it. Once warm, the Java engine allocates nothing. A call that
+   * throws writes nothing.
    */
   public void getActionsInto(float[][] observations, float[][] actions) {
-    score(observations, null, given(actions));
+    runBatchWithoutAgents(observations, null, requireNonNullRows(actions));
   }
 
-  /** Does as {@link #getActionsInto(float[][], float[][])}, with a mask for each observation. */
+  /** Writes each observation's action into {@code actions}, with an action mask for each. */
   public void getActionsInto(float[][] observations, boolean[][] allowed, float[][] actions) {
-    score(observations, given(allowed), given(actions));
+    runBatchWithoutAgents(observations, requireNonNullRows(allowed), requireNonNullRows(actions));
   }
 
-  /** Does as {@link #getActionsInto(float[][], float[][])}, for doubles. */
+  /** Writes each observation's action into {@code actions}, from observations of doubles. */
   public void getActionsInto(double[][] observations, float[][] actions) {
-    score(observations, null, given(actions));
+    runBatchWithoutAgents(observations, null, requireNonNullRows(actions));
   }
 
-  /** Does as {@link #getActionsInto(float[][], boolean[][], float[][])}, for doubles. */
+  /** Writes each observation's action into {@code actions}, from doubles and action masks. */
   public void getActionsInto(double[][] observations, boolean[][] allowed, float[][] actions) {
-    score(observations, given(allowed), given(actions));
+    runBatchWithoutAgents(observations, requireNonNullRows(allowed), requireNonNullRows(actions));
   }
 
   /**
-   * Does as {@link #getActions(List, float[][])}, and writes each action into its row of {@code
-   * actions}. Once warm, the Java engine allocates nothing. A call that throws writes nothing.
+   * Steps each agent as {@link #getActions(List, float[][])} does, and writes each action into its
+   * row of {@code actions}. Once warm, the Java engine allocates nothing. A call that throws writes
+   * nothing.
    */
   public void getActionsInto(List<PolicyRunner> agents, float[][] observations, float[][] actions) {
-    step(CallMode.ACT, agents, observations, null, given(actions));
+    runBatchWithAgents(CallMode.ACT, agents, observations, null, requireNonNullRows(actions));
   }
 
-  /**
-   * Does as {@link #getActionsInto(List, float[][], float[][])}, with a mask for each observation.
-   */
+  /** Steps each agent and fills {@code actions}, with an action mask for each agent. */
   public void getActionsInto(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed, float[][] actions) {
-    step(CallMode.ACT, agents, observations, given(allowed), given(actions));
+    runBatchWithAgents(
+        CallMode.ACT,
+        agents,
+        observations,
+        requireNonNullRows(allowed),
+        requireNonNullRows(actions));
   }
 
-  /** Does as {@link #getActionsInto(List, float[][], float[][])}, for doubles. */
+  /** Steps each agent and fills {@code actions}, from observations of doubles. */
   public void getActionsInto(
       List<PolicyRunner> agents, double[][] observations, float[][] actions) {
-    step(CallMode.ACT, agents, observations, null, given(actions));
+    runBatchWithAgents(CallMode.ACT, agents, observations, null, requireNonNullRows(actions));
   }
 
-  /** Does as {@link #getActionsInto(List, float[][], boolean[][], float[][])}, for doubles. */
+  /** Steps each agent and fills {@code actions}, from doubles and action masks. */
   public void getActionsInto(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed, float[][] actions) {
-    step(CallMode.ACT, agents, observations, given(allowed), given(actions));
+    runBatchWithAgents(
+        CallMode.ACT,
+        agents,
+        observations,
+        requireNonNullRows(allowed),
+        requireNonNullRows(actions));
   }
 
   /**
-   * Does as {@link #getActions(List, float[][])}, with each action {@linkplain
-   * PolicyRunner#sampleAction(float[]) drawn} from its agent's own random stream.
+   * Steps each agent as {@link #getActions(List, float[][])} does, but returns actions that are
+   * {@linkplain PolicyRunner#sampleAction(float[]) sampled} from each agent's own random stream.
    *
    * @throws UnsupportedOperationException unless the policy {@linkplain #canSample can sample}
    */
   public float[][] sampleActions(List<PolicyRunner> agents, float[][] observations) {
-    return step(CallMode.SAMPLE, agents, observations, null, null);
+    return runBatchWithAgents(CallMode.SAMPLE, agents, observations, null, null);
   }
 
-  /** Does as {@link #sampleActions(List, float[][])}, with a mask for each observation. */
+  /** Steps each agent and returns sampled actions, with an action mask for each agent. */
   public float[][] sampleActions(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
-    return step(CallMode.SAMPLE, agents, observations, given(allowed), null);
+    return runBatchWithAgents(
+        CallMode.SAMPLE, agents, observations, requireNonNullRows(allowed), null);
   }
 
-  /** Does as {@link #sampleActions(List, float[][])}, for doubles. */
+  /** Steps each agent and returns sampled actions, from observations of doubles. */
   public float[][] sampleActions(List<PolicyRunner> agents, double[][] observations) {
-    return step(CallMode.SAMPLE, agents, observations, null, null);
+    return runBatchWithAgents(CallMode.SAMPLE, agents, observations, null, null);
   }
 
-  /** Does as {@link #sampleActions(List, float[][], boolean[][])}, for doubles. */
+  /** Steps each agent and returns sampled actions, from doubles and action masks. */
   public float[][] sampleActions(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
-    return step(CallMode.SAMPLE, agents, observations, given(allowed), null);
+    return runBatchWithAgents(
+        CallMode.SAMPLE, agents, observations, requireNonNullRows(allowed), null);
   }
 
-  private static boolean[][] given(boolean[][] allowed) {
+  private static boolean[][] requireNonNullRows(boolean[][] allowed) {
     return Objects.requireNonNull(allowed, "The masks are null");
   }
 
-  private static float[][] given(float[][] actions) {
+  private static float[][] requireNonNullRows(float[][] actions) {
     return Objects.requireNonNull(actions, "The action arrays are null");
   }
 
-  private float[][] score(Object[] observations, boolean[][] allowed, float[][] actions) {
+  private float[][] runBatchWithoutAgents(
+      Object[] observations, boolean[][] allowed, float[][] actions) {
     if (metadata.stateful) {
       throw new UnsupportedOperationException(
           "This policy has state, so each observation needs its agent. Make the agents with"
@@ -276,7 +293,7 @@ public final class Policy implements AutoCloseable, Serializable {
     return runBatch(CallMode.ACT, null, observations, allowed, actions);
   }
 
-  private float[][] step(
+  private float[][] runBatchWithAgents(
       CallMode mode,
       List<PolicyRunner> agents,
       Object[] observations,
@@ -296,17 +313,17 @@ public final class Policy implements AutoCloseable, Serializable {
       boolean[][] allowed,
       float[][] actions) {
     Objects.requireNonNull(observations, "The observations are null");
-    BufferPool serving = poolFor(observations.length);
+    BufferPool serving = poolForBatchSize(observations.length);
     CallBuffers buffers = serving.acquire(mode);
     try {
-      return buffers.batch().run(agents, observations, allowed, actions);
+      return buffers.batchCall().computeActions(agents, observations, allowed, actions);
     } finally {
       serving.release(buffers);
     }
   }
 
-  private BufferPool poolFor(int batchSize) {
-    return largeBatches == null ? pool : largeBatches.poolFor(batchSize);
+  private BufferPool poolForBatchSize(int batchSize) {
+    return largeBatchRouter == null ? pool : largeBatchRouter.poolForBatchSize(batchSize);
   }
 
   /** Returns a new builder, which lays out a Dict or Tuple observation by its fields' names. */
@@ -314,19 +331,19 @@ public final class Policy implements AutoCloseable, Serializable {
     return new ObservationBuilder(metadata.observationSpace);
   }
 
-  /** Returns the layout of an observation. */
+  /** Returns the observation space, which describes the flat observation array. */
   public Space observationSpace() {
     return metadata.observationSpace;
   }
 
-  /** Returns the layout of an action. */
+  /** Returns the action space, which describes the flat action array. */
   public Space actionSpace() {
     return metadata.actionSpace;
   }
 
-  /** Returns the length of the mask argument; 0 if the policy takes none. */
+  /** Returns the length of the action mask that callers pass, or 0 if the policy takes no mask. */
   public int maskSize() {
-    return metadata.maskRule.size;
+    return metadata.maskValidator.size;
   }
 
   /** Returns whether an action depends on the episode's earlier steps. */
@@ -345,8 +362,7 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   /**
-   * Returns the engine that serves single calls. A batch may run {@linkplain #engineFor on
-   * another}.
+   * Returns the engine for single observations. A batch may use {@linkplain #engineFor another}.
    */
   public Engine engine() {
     return engine;
@@ -367,10 +383,10 @@ public final class Policy implements AutoCloseable, Serializable {
       throw new IllegalArgumentException("The batch size is " + batchSize + ", expected 0 or more");
     }
     pool.requireOpen();
-    return poolFor(batchSize) == pool ? engine : Engine.ONNX_RUNTIME;
+    return poolForBatchSize(batchSize) == pool ? engine : Engine.ONNX_RUNTIME;
   }
 
-  /** Returns the kernels that do the arithmetic of single calls in this JVM. */
+  /** Returns which inner loops (plain, Vector API or native) compute single calls in this JVM. */
   public Kernels kernels() {
     if (engine != Engine.JAVA) {
       return Kernels.NATIVE;
@@ -378,7 +394,7 @@ public final class Policy implements AutoCloseable, Serializable {
     return Program.kernels().equals("vector") ? Kernels.VECTOR : Kernels.PLAIN;
   }
 
-  /** Returns where the policy came from. */
+  /** Returns where the policy came from: its trainer, algorithm and checkpoint. */
   public Provenance provenance() {
     return metadata.provenance;
   }
@@ -408,7 +424,7 @@ public final class Policy implements AutoCloseable, Serializable {
           "This export stores no self-test. Export it with --python or --against,"
               + " or export the live model");
     }
-    return metadata.selfTest.run(this);
+    return metadata.selfTest.replayAndCompare(this);
   }
 
   /**
@@ -420,14 +436,15 @@ public final class Policy implements AutoCloseable, Serializable {
   }
 
   /**
-   * Checks that code written for this policy can call the other: the spaces have the same fields,
-   * order and bounds, and both agree on masks, on having state and on reading the reward. If this
-   * policy can sample or has a self-test, so must the other. Snapshots never carry over.
+   * Checks that code written for this policy can call the other policy: the spaces have the same
+   * fields, order and bounds, and both agree on masks, on having state and on reading the reward.
+   * If this policy can sample or has a self-test, so must the other. Saved agent states never carry
+   * over to another policy.
    *
    * @throws IllegalArgumentException with the first difference
    */
   public void requireCompatible(Policy other) {
-    Compatibility.require(metadata, other.metadata);
+    PolicyCompatibility.requireCompatible(metadata, other.metadata);
   }
 
   /**
@@ -437,8 +454,8 @@ public final class Policy implements AutoCloseable, Serializable {
   @Override
   public void close() {
     pool.close();
-    if (largeBatches != null) {
-      largeBatches.close();
+    if (largeBatchRouter != null) {
+      largeBatchRouter.close();
     }
   }
 
@@ -457,10 +474,13 @@ public final class Policy implements AutoCloseable, Serializable {
     private final byte[] model;
     private final byte[] properties;
 
-    /** The engine to load on, or null to let the library choose. */
+    /**
+     * This is the engine on which to load the deserialized policy, or null to let the library
+     * choose.
+     */
     private final Engine engine;
 
-    Serialized(Export export, Engine engine) {
+    Serialized(ExportContents export, Engine engine) {
       model = export.model;
       properties = export.properties;
       this.engine = engine;

@@ -1,6 +1,9 @@
 package org.sb2jvm;
 
-/** A policy cannot be loaded, or cannot give a valid action. The message names the cause. */
+/**
+ * This is thrown if a policy cannot be loaded, or cannot give a valid action. The message names the
+ * cause.
+ */
 public class PolicyException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
@@ -9,13 +12,15 @@ public class PolicyException extends RuntimeException {
     super(message);
   }
 
-  /** Creates an exception that keeps the failure behind it. */
+  /** Creates an exception with a message and the failure that caused it. */
   public PolicyException(String message, Throwable cause) {
     super(message, cause);
   }
 
-  /** Returns an exception of the same class, which has that message and this one as its cause. */
-  PolicyException reworded(String message) {
+  /**
+   * Returns an exception of the same class with the given message, whose cause is this exception.
+   */
+  PolicyException withMessage(String message) {
     return new PolicyException(message, this);
   }
 }

@@ -8,48 +8,48 @@ import org.sb2jvm.engine.UnsupportedModelException;
 import org.sb2jvm.spi.Backend;
 
 /**
- * Opens an export on an engine, and names the export's source in each refusal. The engine argument
- * is null where the caller named none.
+ * Opens an export on an engine, and names the export's file or resource in each error. The engine
+ * argument is null if the caller leaves the choice to the library.
  */
 final class PolicyLoader {
   private PolicyLoader() {}
 
   static Policy load(Path path, Engine engine) {
     try {
-      return open(ExportFiles.read(path), engine);
+      return openOnEngine(ExportFiles.read(path), engine);
     } catch (IOException | PolicyException | OutOfMemoryError e) {
-      throw refusal(path.toString(), e);
+      throw loadError(path.toString(), e);
     }
   }
 
   static Policy load(InputStream stream, Engine engine) {
     try {
-      return open(ExportFiles.read(stream), engine);
+      return openOnEngine(ExportFiles.read(stream), engine);
     } catch (IOException | PolicyException | OutOfMemoryError e) {
-      throw refusal("the model", e);
+      throw loadError("the model", e);
     }
   }
 
   static Policy load(Class<?> owner, String name, Engine engine) {
     try {
-      return open(ExportFiles.readResource(owner, name), engine);
+      return openOnEngine(ExportFiles.readResource(owner, name), engine);
     } catch (IOException | PolicyException | OutOfMemoryError e) {
-      throw refusal("the resource " + name, e);
+      throw loadError("the resource " + name, e);
     }
   }
 
   static Policy load(byte[] model, byte[] properties, Engine engine) {
     try {
-      return open(new Export(model, properties), engine);
+      return openOnEngine(new ExportContents(model, properties), engine);
     } catch (IOException | PolicyException | OutOfMemoryError e) {
-      throw refusal("the serialized policy", e);
+      throw loadError("the serialized policy", e);
     }
   }
 
-  private static PolicyException refusal(String source, Throwable cause) {
+  private static PolicyException loadError(String source, Throwable cause) {
     String start = "Cannot load " + source + ": ";
     if (cause instanceof PolicyException) {
-      return ((PolicyException) cause).reworded(start + cause.getMessage());
+      return ((PolicyException) cause).withMessage(start + cause.getMessage());
     }
     String reason = cause.toString();
     if (cause instanceof OutOfMemoryError) {
@@ -58,7 +58,7 @@ final class PolicyLoader {
     return new PolicyException(start + reason, cause);
   }
 
-  private static Policy open(Export export, Engine named) {
+  private static Policy openOnEngine(ExportContents export, Engine named) {
     if (export.onnx == null) {
       if (named != null && named != Engine.TENSORFLOW) {
         throw new PolicyException(
@@ -67,7 +67,7 @@ final class PolicyLoader {
                 + " engine runs ONNX files. Use"
                 + " Engine.TENSORFLOW, or export with --format onnx");
       }
-      return openNative(export, named, Engine.TENSORFLOW);
+      return openOnNativeEngine(export, named, Engine.TENSORFLOW);
     }
     if (named == Engine.TENSORFLOW) {
       throw new PolicyException(
@@ -75,7 +75,7 @@ final class PolicyLoader {
               + " export with --format savedmodel");
     }
     if (named == Engine.ONNX_RUNTIME) {
-      return openNative(export, named, Engine.ONNX_RUNTIME);
+      return openOnNativeEngine(export, named, Engine.ONNX_RUNTIME);
     }
     try {
       return openOnFasterEngine(export, named);
@@ -83,12 +83,15 @@ final class PolicyLoader {
       throw new PolicyException(
           "its graph is invalid (" + e.getMessage() + "); export it again", e);
     } catch (UnsupportedModelException e) {
-      return openBeyondJavaEngine(export, named, e);
+      return fallBackToOnnxRuntime(export, named, e);
     }
   }
 
-  /** Plans the network on the Java engine, which tells whether ONNX Runtime would be faster. */
-  private static Policy openOnFasterEngine(Export export, Engine named) {
+  /**
+   * Loads the policy on the Java engine, and then switches to ONNX Runtime if that is available and
+   * faster for the network's size.
+   */
+  private static Policy openOnFasterEngine(ExportContents export, Engine named) {
     Policy onJava = new Policy(export, named, Engine.JAVA, new JavaBackend(export.onnx));
     if (!onJava.isFasterOnOnnxRuntime()) {
       return onJava;
@@ -101,25 +104,25 @@ final class PolicyLoader {
     return newNativePolicy(export, named, Engine.ONNX_RUNTIME, backend);
   }
 
-  private static Policy openBeyondJavaEngine(
-      Export export, Engine named, UnsupportedModelException cause) {
+  private static Policy fallBackToOnnxRuntime(
+      ExportContents export, Engine named, UnsupportedModelException cause) {
     String reason = "the Java engine cannot run it (" + cause.getMessage() + ")";
     if (named == Engine.JAVA) {
       throw new PolicyException(reason + "; use Engine.ONNX_RUNTIME", cause);
     }
     try {
-      return openNative(export, named, Engine.ONNX_RUNTIME);
+      return openOnNativeEngine(export, named, Engine.ONNX_RUNTIME);
     } catch (PolicyException second) {
-      throw second.reworded(reason + ", and " + second.getMessage());
+      throw second.withMessage(reason + ", and " + second.getMessage());
     }
   }
 
-  private static Policy openNative(Export export, Engine named, Engine engine) {
+  private static Policy openOnNativeEngine(ExportContents export, Engine named, Engine engine) {
     return newNativePolicy(export, named, engine, NativeEngines.open(engine, export.model));
   }
 
   private static Policy newNativePolicy(
-      Export export, Engine named, Engine engine, Backend backend) {
+      ExportContents export, Engine named, Engine engine, Backend backend) {
     try {
       return new Policy(export, named, engine, backend);
     } catch (RuntimeException | Error e) {

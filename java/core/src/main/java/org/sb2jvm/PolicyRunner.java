@@ -4,7 +4,8 @@ import java.io.Serializable;
 import java.nio.file.Path;
 
 /**
- * One agent: it takes the environment's observations, and returns the actions for the environment.
+ * Runs a policy for one agent: it takes the environment's observations, and returns the actions for
+ * the environment.
  *
  * <p>Arrays are flat, as {@link Policy#observationSpace} and {@link Policy#actionSpace} lay them
  * out. The runner keeps no array that it is given or returns. A mask lists the choices of each
@@ -38,12 +39,18 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     agentState = new AgentState(policy.metadata, seed);
   }
 
-  /** Does as {@link Policy#load(Path)}, and returns a runner that closes the policy with itself. */
+  /**
+   * Loads a policy as {@link Policy#load(Path)} does, and returns a runner for it. Closing the
+   * runner closes the policy.
+   */
   public static PolicyRunner load(Path path) {
     return new PolicyRunner(Policy.load(path), Policy.randomSeed(), true);
   }
 
-  /** Does as {@link #load(Path)}, on the given engine. */
+  /**
+   * Loads a policy on the given engine, and returns a runner for it. Closing the runner closes the
+   * policy.
+   */
   public static PolicyRunner load(Path path, Engine engine) {
     return new PolicyRunner(Policy.load(path, engine), Policy.randomSeed(), true);
   }
@@ -53,147 +60,192 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     return policy;
   }
 
-  /** Takes a step, and returns the deterministic action in a new array. */
+  /**
+   * Returns the deterministic action for the observation in a new array, and advances the agent's
+   * state by one step.
+   */
   public float[] getAction(float[] observation) {
-    return act(observation, null, newAction());
-  }
-
-  /** Does as {@link #getAction(float[])}, with only the allowed choices. */
-  public float[] getAction(float[] observation, boolean[] allowed) {
-    return act(observation, MaskRule.given(allowed), newAction());
-  }
-
-  /** Does as {@link #getAction(float[])}, for doubles. */
-  public float[] getAction(double[] observation) {
-    return act(observation, null, newAction());
-  }
-
-  /** Does as {@link #getAction(float[], boolean[])}, for doubles. */
-  public float[] getAction(double[] observation, boolean[] allowed) {
-    return act(observation, MaskRule.given(allowed), newAction());
-  }
-
-  /** Takes a step, and writes the action. On the Java engine it allocates nothing. */
-  public void getActionInto(float[] observation, float[] action) {
-    act(observation, null, action);
-  }
-
-  /** Does as {@link #getActionInto(float[], float[])}, with only the allowed choices. */
-  public void getActionInto(float[] observation, boolean[] allowed, float[] action) {
-    act(observation, MaskRule.given(allowed), action);
-  }
-
-  /** Does as {@link #getActionInto(float[], float[])}, for doubles. */
-  public void getActionInto(double[] observation, float[] action) {
-    act(observation, null, action);
-  }
-
-  /** Does as {@link #getActionInto(float[], boolean[], float[])}, for doubles. */
-  public void getActionInto(double[] observation, boolean[] allowed, float[] action) {
-    act(observation, MaskRule.given(allowed), action);
+    return computeAction(observation, null, newActionArray());
   }
 
   /**
-   * Takes a step with an action that is drawn as in training, from the runner's seed.
+   * Returns the deterministic action as {@link #getAction(float[])} does, with only the choices
+   * that the mask allows.
+   */
+  public float[] getAction(float[] observation, boolean[] allowed) {
+    return computeAction(observation, MaskValidator.requireNonNullMask(allowed), newActionArray());
+  }
+
+  /**
+   * Returns the deterministic action as {@link #getAction(float[])} does, for an observation of
+   * doubles.
+   */
+  public float[] getAction(double[] observation) {
+    return computeAction(observation, null, newActionArray());
+  }
+
+  /**
+   * Returns the deterministic action as {@link #getAction(float[], boolean[])} does, for an
+   * observation of doubles.
+   */
+  public float[] getAction(double[] observation, boolean[] allowed) {
+    return computeAction(observation, MaskValidator.requireNonNullMask(allowed), newActionArray());
+  }
+
+  /**
+   * Writes the deterministic action for the observation into {@code action}, and advances the
+   * agent's state by one step. On the Java engine it allocates nothing.
+   */
+  public void getActionInto(float[] observation, float[] action) {
+    computeAction(observation, null, action);
+  }
+
+  /**
+   * Writes the deterministic action as {@link #getActionInto(float[], float[])} does, with only the
+   * choices that the mask allows.
+   */
+  public void getActionInto(float[] observation, boolean[] allowed, float[] action) {
+    computeAction(observation, MaskValidator.requireNonNullMask(allowed), action);
+  }
+
+  /**
+   * Writes the deterministic action as {@link #getActionInto(float[], float[])} does, for an
+   * observation of doubles.
+   */
+  public void getActionInto(double[] observation, float[] action) {
+    computeAction(observation, null, action);
+  }
+
+  /**
+   * Writes the deterministic action as {@link #getActionInto(float[], boolean[], float[])} does,
+   * for an observation of doubles.
+   */
+  public void getActionInto(double[] observation, boolean[] allowed, float[] action) {
+    computeAction(observation, MaskValidator.requireNonNullMask(allowed), action);
+  }
+
+  /**
+   * Returns an action that is sampled as in training, from the runner's random stream, and advances
+   * the agent's state by one step.
    *
    * @throws UnsupportedOperationException unless the policy {@linkplain Policy#canSample can
    *     sample}
    */
   public float[] sampleAction(float[] observation) {
-    return sample(observation, null);
-  }
-
-  /** Does as {@link #sampleAction(float[])}, with only the allowed choices. */
-  public float[] sampleAction(float[] observation, boolean[] allowed) {
-    return sample(observation, MaskRule.given(allowed));
-  }
-
-  /** Does as {@link #sampleAction(float[])}, for doubles. */
-  public float[] sampleAction(double[] observation) {
-    return sample(observation, null);
-  }
-
-  /** Does as {@link #sampleAction(float[], boolean[])}, for doubles. */
-  public float[] sampleAction(double[] observation, boolean[] allowed) {
-    return sample(observation, MaskRule.given(allowed));
+    return drawAction(observation, null);
   }
 
   /**
-   * Returns the distribution that {@link #sampleAction(float[])} would draw from. It takes no step.
+   * Samples an action as {@link #sampleAction(float[])} does, with only the choices that the mask
+   * allows.
+   */
+  public float[] sampleAction(float[] observation, boolean[] allowed) {
+    return drawAction(observation, MaskValidator.requireNonNullMask(allowed));
+  }
+
+  /** Samples an action as {@link #sampleAction(float[])} does, for an observation of doubles. */
+  public float[] sampleAction(double[] observation) {
+    return drawAction(observation, null);
+  }
+
+  /**
+   * Samples an action as {@link #sampleAction(float[], boolean[])} does, for an observation of
+   * doubles.
+   */
+  public float[] sampleAction(double[] observation, boolean[] allowed) {
+    return drawAction(observation, MaskValidator.requireNonNullMask(allowed));
+  }
+
+  /**
+   * Returns the distribution that {@link #sampleAction(float[])} would draw from, without advancing
+   * the agent's state.
    *
    * @throws UnsupportedOperationException unless the policy {@linkplain Policy#canSample can
    *     sample}
    */
   public Distribution getDistribution(float[] observation) {
-    return describe(observation, null);
-  }
-
-  /** Does as {@link #getDistribution(float[])}, with only the allowed choices. */
-  public Distribution getDistribution(float[] observation, boolean[] allowed) {
-    return describe(observation, MaskRule.given(allowed));
-  }
-
-  /** Does as {@link #getDistribution(float[])}, for doubles. */
-  public Distribution getDistribution(double[] observation) {
-    return describe(observation, null);
-  }
-
-  /** Does as {@link #getDistribution(float[], boolean[])}, for doubles. */
-  public Distribution getDistribution(double[] observation, boolean[] allowed) {
-    return describe(observation, MaskRule.given(allowed));
+    return computeDistribution(observation, null);
   }
 
   /**
-   * Gives the whole reward for the last action; a second call replaces the first. A policy that
-   * {@linkplain Policy#readsReward reads it} needs this before each step but an episode's first,
-   * where the reward is always 0. Any other policy ignores it.
+   * Returns the action distribution as {@link #getDistribution(float[])} does, with only the
+   * choices that the mask allows.
+   */
+  public Distribution getDistribution(float[] observation, boolean[] allowed) {
+    return computeDistribution(observation, MaskValidator.requireNonNullMask(allowed));
+  }
+
+  /**
+   * Returns the action distribution as {@link #getDistribution(float[])} does, for an observation
+   * of doubles.
+   */
+  public Distribution getDistribution(double[] observation) {
+    return computeDistribution(observation, null);
+  }
+
+  /**
+   * Returns the action distribution as {@link #getDistribution(float[], boolean[])} does, for an
+   * observation of doubles.
+   */
+  public Distribution getDistribution(double[] observation, boolean[] allowed) {
+    return computeDistribution(observation, MaskValidator.requireNonNullMask(allowed));
+  }
+
+  /**
+   * Tells the agent the whole reward for its last action; a second call replaces the first. A
+   * policy that {@linkplain Policy#readsReward reads the reward} needs this call before each step
+   * but an episode's first, where the reward is always 0. Any other policy ignores it.
    */
   public void reward(double reward) {
-    enter();
+    requireOpenAndLock();
     try {
-      agentState.reward(reward);
+      agentState.setReward(reward);
     } finally {
-      agentState.leave();
+      agentState.unlock();
     }
   }
 
-  /** Starts a new episode. The random stream goes on. */
+  /**
+   * Starts a new episode by clearing the agent's state and last reward. The random stream is not
+   * reset.
+   */
   public void reset() {
-    enter();
+    requireOpenAndLock();
     try {
       agentState.reset();
     } finally {
-      agentState.leave();
+      agentState.unlock();
     }
   }
 
   /** Returns a snapshot of the episode's state, the last reward and the random stream. */
   public byte[] saveState() {
-    enter();
+    requireOpenAndLock();
     try {
-      return agentState.save();
+      return agentState.toSnapshot();
     } finally {
-      agentState.leave();
+      agentState.unlock();
     }
   }
 
   /**
-   * Goes on from a snapshot that any runner of the same export {@linkplain #saveState saved}.
+   * Restores the agent from a snapshot that any runner of the same export {@linkplain #saveState
+   * saved}.
    *
-   * @throws IllegalArgumentException if it is damaged, or comes from another export
+   * @throws IllegalArgumentException if the snapshot is damaged, or comes from another export
    */
   public void restoreState(byte[] state) {
-    enter();
+    requireOpenAndLock();
     try {
-      agentState.restore(state);
+      agentState.restoreSnapshot(state);
     } finally {
-      agentState.leave();
+      agentState.unlock();
     }
   }
 
   /**
    * Makes later calls throw {@link IllegalStateException}. A runner from {@link #load} also
-   * {@linkplain Policy#close closes its policy}; any other holds nothing that needs closing.
+   * {@linkplain Policy#close closes its policy}; any other runner holds nothing that needs closing.
    */
   @Override
   public void close() {
@@ -203,57 +255,58 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     }
   }
 
-  private float[] act(Object observation, boolean[] allowed, float[] action) {
+  private float[] computeAction(Object observation, boolean[] allowed, float[] action) {
     policy.metadata.requireActionArray(action);
-    CallBuffers buffers = begin(CallMode.ACT);
+    CallBuffers buffers = beginCall(CallMode.ACT);
     try {
-      boolean ordinary = buffers.run(read(buffers, observation, allowed));
-      agentState.advance(buffers.nextState, ordinary);
+      boolean ordinary = buffers.runAndCheck(fillInputs(buffers, observation, allowed));
+      agentState.copyNextState(buffers.nextState, ordinary);
       System.arraycopy(buffers.action, 0, action, 0, action.length);
       return action;
     } finally {
-      end(buffers);
+      endCall(buffers);
     }
   }
 
-  private float[] sample(Object observation, boolean[] allowed) {
+  private float[] drawAction(Object observation, boolean[] allowed) {
     policy.metadata.requireSampling();
-    CallBuffers buffers = begin(CallMode.SAMPLE);
+    CallBuffers buffers = beginCall(CallMode.SAMPLE);
     try {
-      boolean ordinaryInputs = read(buffers, observation, allowed);
-      long draw = agentState.draw(buffers.noise);
+      boolean ordinaryInputs = fillInputs(buffers, observation, allowed);
+      long draw = agentState.drawNoise(buffers.noise);
       try {
-        agentState.advance(buffers.nextState, buffers.run(ordinaryInputs));
+        agentState.copyNextState(buffers.nextState, buffers.runAndCheck(ordinaryInputs));
       } catch (RuntimeException | Error e) {
-        agentState.undoDraw(draw);
+        agentState.undoNoiseDraw(draw);
         throw e;
       }
       return buffers.action.clone();
     } finally {
-      end(buffers);
+      endCall(buffers);
     }
   }
 
-  private Distribution describe(Object observation, boolean[] allowed) {
+  private Distribution computeDistribution(Object observation, boolean[] allowed) {
     policy.metadata.requireSampling();
-    CallBuffers buffers = begin(CallMode.DESCRIBE);
+    CallBuffers buffers = beginCall(CallMode.DISTRIBUTION);
     try {
-      buffers.run(read(buffers, observation, allowed));
+      buffers.runAndCheck(fillInputs(buffers, observation, allowed));
       return new Distribution(buffers.probabilities, buffers.mean, buffers.deviation);
     } finally {
-      end(buffers);
+      endCall(buffers);
     }
   }
 
   /**
-   * Fills all the inputs except the noise, and returns whether they are {@linkplain
-   * Floats#areOrdinary ordinary}.
+   * Fills all the graph's inputs except the noise, and returns whether they are finite and below
+   * the {@linkplain FloatChecks#HUGE limit for overflow}.
    */
-  private boolean read(CallBuffers buffers, Object observation, boolean[] allowed) {
+  private boolean fillInputs(CallBuffers buffers, Object observation, boolean[] allowed) {
     Metadata metadata = policy.metadata;
     boolean ordinary =
-        metadata.observationRule.read(observation, buffers.observation, buffers.observationLow);
-    metadata.maskRule.read(allowed, buffers.observation, buffers.mask);
+        metadata.observationValidator.copyAndValidate(
+            observation, buffers.observation, buffers.observationLow);
+    metadata.maskValidator.fillMaskInput(allowed, buffers.observation, buffers.mask);
     if (metadata.stateful) {
       ordinary &= agentState.readReward(buffers.reward);
       System.arraycopy(agentState.state, 0, buffers.state, 0, buffers.state.length);
@@ -262,10 +315,10 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
   }
 
   /**
-   * Locks this agent for the batch with that number. The batch must later call {@link
-   * AgentState#leave}.
+   * Locks this agent for the batch call with the given number, and throws if that call already
+   * lists it. The batch must later call {@link AgentState#unlock}.
    */
-  void enterBatch(Metadata metadata, long batch) {
+  void lockForBatch(Metadata metadata, long batch) {
     if (metadata != policy.metadata) {
       throw new IllegalArgumentException(
           "The agent belongs to another Policy. Step it with its own, from agent.policy()");
@@ -274,34 +327,34 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
       throw new IllegalArgumentException(
           "The agent is in the list twice. Give each observation an agent of its own");
     }
-    enter();
+    requireOpenAndLock();
     lastBatch = batch;
   }
 
-  private void enter() {
+  private void requireOpenAndLock() {
     if (closed) {
       throw new IllegalStateException("The runner is closed");
     }
     policy.pool.requireOpen();
-    agentState.enter();
+    agentState.lock();
   }
 
-  private CallBuffers begin(CallMode mode) {
-    enter();
+  private CallBuffers beginCall(CallMode mode) {
+    requireOpenAndLock();
     try {
       return policy.pool.acquire(mode);
     } catch (RuntimeException | Error e) {
-      agentState.leave();
+      agentState.unlock();
       throw e;
     }
   }
 
-  private void end(CallBuffers buffers) {
+  private void endCall(CallBuffers buffers) {
     policy.pool.release(buffers);
-    agentState.leave();
+    agentState.unlock();
   }
 
-  private float[] newAction() {
+  private float[] newActionArray() {
     return new float[policy.actionSpace().size()];
   }
 

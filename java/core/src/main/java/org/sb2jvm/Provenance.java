@@ -3,7 +3,7 @@ package org.sb2jvm;
 import java.util.List;
 import java.util.OptionalDouble;
 
-/** Where a policy came from. It is immutable. */
+/** Describes where a policy came from: its trainer, algorithm and checkpoint. It is immutable. */
 public final class Provenance {
   private final String trainer;
   private final String algorithm;
@@ -14,17 +14,17 @@ public final class Provenance {
   private final List<String> heldTo;
   private final OptionalDouble trainingReturn;
 
-  Provenance(Keys keys) {
-    trainer = keys.text("trainer");
-    algorithm = keys.text("algorithm");
-    checkpoint = keys.text("checkpoint");
-    exporter = keys.text("exporter");
-    checksum = keys.text("checksum");
-    notes = keys.numbered("note");
-    heldTo = keys.numbered("held_to");
+  Provenance(MetadataKeys keys) {
+    trainer = keys.readText("trainer");
+    algorithm = keys.readText("algorithm");
+    checkpoint = keys.readText("checkpoint");
+    exporter = keys.readText("exporter");
+    checksum = keys.readText("checksum");
+    notes = keys.readNumberedTexts("note");
+    heldTo = keys.readNumberedTexts("held_to");
     trainingReturn =
-        keys.has("training_return")
-            ? OptionalDouble.of(keys.number("training_return"))
+        keys.hasKey("training_return")
+            ? OptionalDouble.of(keys.readDouble("training_return"))
             : OptionalDouble.empty();
   }
 
@@ -54,7 +54,8 @@ public final class Provenance {
   }
 
   /**
-   * Returns the export summary's remarks: other files that were read, wrappers and trainer quirks.
+   * Returns the remarks that the exporter printed in its summary: other files that it read,
+   * wrappers and trainer quirks.
    */
   public List<String> notes() {
     return notes;

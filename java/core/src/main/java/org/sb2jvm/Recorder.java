@@ -9,7 +9,8 @@ import java.util.List;
 import java.util.Objects;
 
 /**
- * Notes one agent's steps, and saves them as the rows that {@code sb2jvm verify} replays.
+ * Records one agent's observations and actions, and saves them in the file that {@code sb2jvm
+ * verify} replays.
  *
  * <pre>{@code
  * Recorder recorder = new Recorder();
@@ -32,17 +33,17 @@ public final class Recorder {
   private long stepsSeen;
   private double reward;
 
-  // Each length is that of the first array of its kind, or -1 before there was one.
+  // Later steps must match these array lengths. Each is -1 until the first such array is added.
   private int observationLength = -1;
   private int actionLength = -1;
   private int maskLength = -1;
 
-  /** Creates a recorder that takes up to 100 MB. */
+  /** Creates a recorder that uses up to 100 MB of memory. */
   public Recorder() {
     this(DEFAULT_MAX_BYTES);
   }
 
-  /** Creates a recorder that takes up to about that many bytes of memory. */
+  /** Creates a recorder that uses up to about {@code maxBytes} bytes of memory. */
   public Recorder(long maxBytes) {
     if (maxBytes < 1) {
       throw new IllegalArgumentException("Expected a limit of at least 1 byte, found " + maxBytes);
@@ -51,36 +52,39 @@ public final class Recorder {
   }
 
   /**
-   * Notes a step: the observation that the policy got, and the action that the environment then
+   * Records a step: the observation that the policy got, and the action that the environment then
    * received. The arrays are copied.
    *
    * @throws IllegalArgumentException if an array's length differs from that in earlier steps
    */
   public void add(float[] observation, float[] action) {
-    addRow(observation.clone(), null, null, action);
+    addStep(observation.clone(), null, null, action);
   }
 
-  /** Does as {@link #add(float[], float[])}, for a step with a mask. */
+  /** Records a step as {@link #add(float[], float[])} does, together with its action mask. */
   public void add(float[] observation, boolean[] allowed, float[] action) {
-    addRow(observation.clone(), null, MaskRule.given(allowed).clone(), action);
+    addStep(observation.clone(), null, MaskValidator.requireNonNullMask(allowed).clone(), action);
   }
 
-  /** Does as {@link #add(float[], float[])}, for doubles. */
+  /** Records a step as {@link #add(float[], float[])} does, for an observation of doubles. */
   public void add(double[] observation, float[] action) {
-    addRow(null, observation.clone(), null, action);
+    addStep(null, observation.clone(), null, action);
   }
 
-  /** Does as {@link #add(float[], boolean[], float[])}, for doubles. */
+  /**
+   * Records a step as {@link #add(float[], boolean[], float[])} does, for an observation of
+   * doubles.
+   */
   public void add(double[] observation, boolean[] allowed, float[] action) {
-    addRow(null, observation.clone(), MaskRule.given(allowed).clone(), action);
+    addStep(null, observation.clone(), MaskValidator.requireNonNullMask(allowed).clone(), action);
   }
 
-  /** Notes the reward for the last action. Only a policy that reads rewards needs it. */
+  /** Records the reward for the last action. Only a policy that reads rewards needs it. */
   public synchronized void reward(double reward) {
     this.reward = reward;
   }
 
-  /** Starts a new episode. */
+  /** Ends the recorded episode, so that the next step starts a new one. */
   public synchronized void reset() {
     if (!running.rows.isEmpty()) {
       finished.add(running);
@@ -88,7 +92,7 @@ public final class Recorder {
     running = new Episode();
   }
 
-  /** Returns how many steps were added, whether or not they were kept. */
+  /** Returns how many steps were added, including those that the memory limit dropped. */
   public synchronized long stepsSeen() {
     return stepsSeen;
   }
@@ -100,17 +104,17 @@ public final class Recorder {
    * @throws IllegalStateException if there is no step to write
    */
   public int save(Path path) throws IOException {
-    List<RowsFile.Row> rows = keptRows();
+    List<RecordedStepsWriter.RecordedStep> rows = copyOfKeptSteps();
     if (rows.isEmpty()) {
       throw new IllegalStateException(
           "The recorder holds no step. Add some, within its limit of " + maxBytes + " bytes");
     }
-    RowsFile.write(rows, path);
+    RecordedStepsWriter.write(rows, path);
     return rows.size();
   }
 
-  private synchronized List<RowsFile.Row> keptRows() {
-    List<RowsFile.Row> rows = new ArrayList<>();
+  private synchronized List<RecordedStepsWriter.RecordedStep> copyOfKeptSteps() {
+    List<RecordedStepsWriter.RecordedStep> rows = new ArrayList<>();
     for (Episode episode : finished) {
       rows.addAll(episode.rows);
     }
@@ -118,12 +122,13 @@ public final class Recorder {
     return rows;
   }
 
-  private synchronized void addRow(
+  private synchronized void addStep(
       float[] floats, double[] doubles, boolean[] mask, float[] action) {
     Objects.requireNonNull(action, "The action is null");
     boolean isFirst = running.rows.isEmpty();
-    RowsFile.Row row =
-        new RowsFile.Row(floats, doubles, mask, action.clone(), isFirst, isFirst ? 0 : reward);
+    RecordedStepsWriter.RecordedStep row =
+        new RecordedStepsWriter.RecordedStep(
+            floats, doubles, mask, action.clone(), isFirst, isFirst ? 0 : reward);
     requireLength("observation", row.observationLength(), observationLength);
     requireLength("action", action.length, actionLength);
     if (mask != null) {
@@ -134,11 +139,11 @@ public final class Recorder {
     actionLength = action.length;
     reward = 0;
     stepsSeen++;
-    if (!running.isCut && makeRoom(row.bytes())) {
+    if (!running.outgrewLimit && dropOldStepsToFit(row.memoryBytes())) {
       running.rows.add(row);
-      bytes += row.bytes();
+      bytes += row.memoryBytes();
     } else {
-      running.isCut = true;
+      running.outgrewLimit = true;
     }
   }
 
@@ -149,14 +154,18 @@ public final class Recorder {
     }
   }
 
-  /** Drops rows of finished episodes until that many bytes are free. Returns whether they are. */
-  private boolean makeRoom(long needed) {
+  /**
+   * Drops steps of finished episodes, oldest episode first, until {@code needed} bytes are free.
+   * Returns whether that many are free.
+   */
+  private boolean dropOldStepsToFit(long needed) {
     while (!finished.isEmpty() && bytes + needed > maxBytes) {
       Episode oldest = finished.getFirst();
-      // An episode that was cut may be nearly all that there is, so it gives up one row at a time.
-      int kept = oldest.isCut ? oldest.rows.size() - 1 : 0;
+      // An episode that outgrew the memory limit may be nearly the whole recording, so it loses one
+      // step at a time from its end.
+      int kept = oldest.outgrewLimit ? oldest.rows.size() - 1 : 0;
       while (oldest.rows.size() > kept) {
-        bytes -= oldest.rows.remove(oldest.rows.size() - 1).bytes();
+        bytes -= oldest.rows.remove(oldest.rows.size() - 1).memoryBytes();
       }
       if (oldest.rows.isEmpty()) {
         finished.removeFirst();
@@ -166,9 +175,11 @@ public final class Recorder {
   }
 
   private static final class Episode {
-    final List<RowsFile.Row> rows = new ArrayList<>();
+    final List<RecordedStepsWriter.RecordedStep> rows = new ArrayList<>();
 
-    /** Whether the episode outgrew the limit, so that only its first rows are kept. */
-    boolean isCut;
+    /**
+     * This is true if the episode outgrew the memory limit, so that only its first steps are kept.
+     */
+    boolean outgrewLimit;
   }
 }

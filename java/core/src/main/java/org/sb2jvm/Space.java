@@ -10,7 +10,7 @@ import java.util.Map;
 import java.util.TreeMap;
 
 /**
- * The layout of an observation or an action in its flat array. It is immutable.
+ * Describes the layout of an observation or an action in its flat array. It is immutable.
  *
  * <p>A policy has the spaces of its export. A simulator makes its own with the static methods,
  * which give Gymnasium's spaces of the same names, and throw {@link IllegalArgumentException} for a
@@ -23,11 +23,11 @@ public final class Space {
   private final Map<String, Space> parts;
   private final boolean isTuple;
 
-  /** The fields by name. A name that several fields share maps to null. */
+  /** This maps each field's name to the field. A name that several fields share maps to null. */
   private final Map<String, Field> byName = new HashMap<>();
 
-  Space(Keys keys) {
-    this(keys.text("space"), readFields(keys), Collections.emptyMap(), false);
+  Space(MetadataKeys keys) {
+    this(keys.readText("space"), readFields(keys), Collections.emptyMap(), false);
   }
 
   private Space(String description, List<Field> fields, Map<String, Space> parts, boolean isTuple) {
@@ -43,59 +43,68 @@ public final class Space {
     size = end;
   }
 
-  private static List<Field> readFields(Keys keys) {
-    int size = keys.count("size");
+  private static List<Field> readFields(MetadataKeys keys) {
+    int size = keys.readCount("size");
     List<Field> fields = new ArrayList<>();
     int end = 0;
-    for (int i = 0; i < keys.count("fields"); i++) {
-      Field field = new Field(keys.section(Integer.toString(i)), i, end, size - end);
+    for (int i = 0; i < keys.readCount("fields"); i++) {
+      Field field = new Field(keys.withPrefix(Integer.toString(i)), i, end, size - end);
       fields.add(field);
       end += field.size();
     }
     if (end != size) {
-      throw keys.invalid("size", "the sum of its fields, " + end);
+      throw keys.invalidValueError("size", "the sum of its fields, " + end);
     }
     return fields;
   }
 
-  /** Returns a Box of float32 numbers with the same bounds. With no shape it holds one number. */
+  /**
+   * Returns a Box space of float32 numbers that all have the same bounds. With no shape it holds
+   * one number.
+   */
   public static Space box(double low, double high, int... shape) {
     return box(new double[] {low}, new double[] {high}, shape);
   }
 
-  /** Returns a Box of float32 numbers with bounds for each. With no shape it is a vector. */
+  /**
+   * Returns a Box space of float32 numbers that each have their own bounds. With no shape it is a
+   * vector as long as the bounds.
+   */
   public static Space box(double[] low, double[] high, int... shape) {
     return box(toFloats(low), toFloats(high), shape);
   }
 
-  /** Does as {@link #box(double[], double[], int...)}. */
+  /** Returns a Box space as {@link #box(double[], double[], int...)} does, from float bounds. */
   public static Space box(float[] low, float[] high, int... shape) {
     return newBox("float32", low.clone(), high.clone(), shape);
   }
 
-  /** Returns a Box of float64 numbers, for values such as a timestamp that a float would blur. */
+  /**
+   * Returns a Box space of float64 numbers, for values such as a timestamp that would lose digits
+   * as a float.
+   */
   public static Space doubleBox(double low, double high, int... shape) {
     return newBox("float64", toFloats(low), toFloats(high), shape);
   }
 
-  /** Returns a Box of whole numbers from 0 to 255, which trainers take for an image. */
+  /** Returns a Box space of whole numbers from 0 to 255, which trainers treat as an image. */
   public static Space image(int height, int width, int channels) {
     return newBox("uint8", toFloats(0), toFloats(255), height, width, channels);
   }
 
-  /** Returns a choice from 0 to {@code n - 1}. */
+  /** Returns a Discrete space, whose value goes from 0 to {@code n - 1}. */
   public static Space discrete(int n) {
     return discrete(n, 0);
   }
 
-  /** Returns a choice from {@code start} to {@code start + n - 1}. */
+  /** Returns a Discrete space, whose value goes from {@code start} to {@code start + n - 1}. */
   public static Space discrete(int n, int start) {
     float[] last = toFloats(start + (n - 1.0));
     Field field = new Field(Field.Kind.DISCRETE, "int64", new int[0], toFloats(start), last);
-    return plain("Discrete(" + n + (start == 0 ? ")" : ", start=" + start + ")"), field);
+    return singleFieldSpace("Discrete(" + n + (start == 0 ? ")" : ", start=" + start + ")"), field);
   }
 
-  /** Returns several choices, of which entry {@code i} goes from 0 to {@code counts[i] - 1}. */
+  /** Returns a MultiDiscrete space, whose entry {@code i} goes from 0 to {@code counts[i] - 1}. */
   public static Space multiDiscrete(int... counts) {
     float[] last = new float[counts.length];
     for (int i = 0; i < counts.length; i++) {
@@ -103,33 +112,36 @@ public final class Space {
     }
     int[] shape = {counts.length};
     Field field = new Field(Field.Kind.MULTI_DISCRETE, "int64", shape, toFloats(0), last);
-    return plain("MultiDiscrete(" + Arrays.toString(counts) + ")", field);
+    return singleFieldSpace("MultiDiscrete(" + Arrays.toString(counts) + ")", field);
   }
 
-  /** Returns {@code n} entries that are each 0 or 1. */
+  /** Returns a MultiBinary space of {@code n} entries that are each 0 or 1. */
   public static Space multiBinary(int n) {
     int[] shape = {n};
     Field field = new Field(Field.Kind.MULTI_BINARY, "int8", shape, toFloats(0), toFloats(1));
-    return plain("MultiBinary(" + n + ")", field);
+    return singleFieldSpace("MultiBinary(" + n + ")", field);
   }
 
   /**
-   * Returns named spaces side by side. They are sorted by name, as in Gymnasium, so fill an
-   * observation with a {@linkplain #newObservationBuilder builder}, and read an action with {@link
-   * #get}.
+   * Returns a Dict space of named subspaces. The subspaces are sorted by name, as in Gymnasium, so
+   * fill an observation with a {@linkplain #newObservationBuilder builder}, and read an action with
+   * {@link #get}.
    */
   public static Space dict(Map<String, Space> parts) {
     Map<String, Space> sorted = new TreeMap<>(parts);
-    return joined("Dict(" + withoutBrackets(sorted) + ")", sorted, false);
+    return compositeSpace("Dict(" + toStringWithoutBrackets(sorted) + ")", sorted, false);
   }
 
-  /** Returns spaces side by side. Each is named by its position, from "0". */
+  /**
+   * Returns a Tuple space of the given subspaces. Each subspace is named by its position, from "0".
+   */
   public static Space tuple(Space... parts) {
     Map<String, Space> byPosition = new LinkedHashMap<>();
     for (int i = 0; i < parts.length; i++) {
       byPosition.put(Integer.toString(i), parts[i]);
     }
-    return joined("Tuple(" + withoutBrackets(byPosition.values()) + ")", byPosition, true);
+    return compositeSpace(
+        "Tuple(" + toStringWithoutBrackets(byPosition.values()) + ")", byPosition, true);
   }
 
   private static Space newBox(String dtype, float[] low, float[] high, int... givenShape) {
@@ -138,14 +150,15 @@ public final class Space {
         String.format(
             "Box(%s, %s, %s, %s)",
             Arrays.toString(low), Arrays.toString(high), Arrays.toString(shape), dtype);
-    return plain(description, new Field(Field.Kind.BOX, dtype, shape, low, high));
+    return singleFieldSpace(description, new Field(Field.Kind.BOX, dtype, shape, low, high));
   }
 
-  private static Space plain(String description, Field field) {
+  private static Space singleFieldSpace(String description, Field field) {
     return new Space(description, Collections.singletonList(field), Collections.emptyMap(), false);
   }
 
-  private static Space joined(String description, Map<String, Space> parts, boolean isTuple) {
+  private static Space compositeSpace(
+      String description, Map<String, Space> parts, boolean isTuple) {
     if (parts.isEmpty()) {
       throw new IllegalArgumentException("A Dict or a Tuple needs at least one part");
     }
@@ -160,7 +173,7 @@ public final class Space {
     return new Space(description, fields, parts, isTuple);
   }
 
-  private static String withoutBrackets(Object collection) {
+  private static String toStringWithoutBrackets(Object collection) {
     String text = collection.toString();
     return text.substring(1, text.length() - 1);
   }
@@ -178,7 +191,10 @@ public final class Space {
     return new ObservationBuilder(this);
   }
 
-  /** Returns the spaces that {@link #dict} or {@link #tuple} joined; empty for any other space. */
+  /**
+   * Returns the subspaces by name, if {@link #dict} or {@link #tuple} made this space. The map is
+   * empty for any other space.
+   */
   public Map<String, Space> parts() {
     return parts;
   }
@@ -188,7 +204,7 @@ public final class Space {
     return isTuple;
   }
 
-  /** Returns the length of the flat array. */
+  /** Returns the length of the flat array that holds one value of this space. */
   public int size() {
     return size;
   }
@@ -219,10 +235,11 @@ public final class Space {
   /**
    * Returns one field's numbers from a flat array, such as a part of an action, in a new array.
    *
-   * @throws IllegalArgumentException if the array has the wrong length, or no one field that name
+   * @throws IllegalArgumentException if the array has the wrong length, or unless exactly one field
+   *     has that name
    */
   public float[] get(float[] flat, String name) {
-    Field field = fieldOf(flat, name);
+    Field field = checkedField(flat, name);
     return Arrays.copyOfRange(flat, field.offset(), field.offset() + field.size());
   }
 
@@ -232,7 +249,7 @@ public final class Space {
    * @throws IllegalArgumentException as {@link #get} does, or if the field is not Discrete
    */
   public int getInt(float[] flat, String name) {
-    Field field = fieldOf(flat, name);
+    Field field = checkedField(flat, name);
     if (field.kind() != Field.Kind.DISCRETE) {
       throw new IllegalArgumentException(
           "The field " + name + " is " + field.kind() + ", expected DISCRETE. Read it with get");
@@ -240,7 +257,7 @@ public final class Space {
     return (int) flat[field.offset()];
   }
 
-  private Field fieldOf(float[] flat, String name) {
+  private Field checkedField(float[] flat, String name) {
     if (flat.length != size) {
       throw new IllegalArgumentException(
           "The array has " + flat.length + " numbers, expected " + size + " for " + this);
@@ -248,7 +265,7 @@ public final class Space {
     return field(name);
   }
 
-  /** Returns whether the other has equal fields in the same order. */
+  /** Returns whether the other space has equal fields in the same order. */
   @Override
   public boolean equals(Object other) {
     return other instanceof Space && fields.equals(((Space) other).fields);

@@ -1,6 +1,9 @@
 package org.sb2jvm;
 
-/** The version of this library. It survives shading and shrinking, which drop a jar's manifest. */
+/**
+ * Gives the version of this library. A constant survives shading and shrinking, which drop a jar's
+ * manifest.
+ */
 public final class Version {
   private Version() {}
 

@@ -1,7 +1,7 @@
 package org.sb2jvm;
 
 import static org.junit.jupiter.api.Assertions.assertThrows;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.io.IOException;
 import java.io.InputStream;
@@ -14,7 +14,10 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Anything but a whole export is refused at load, each kind with its own message. */
+/**
+ * Tests that any file but a whole, unchanged export is refused at load, each kind with its own
+ * message.
+ */
 @Timeout(60)
 class BadFileTest {
   private static final Fixture FIXTURE = Fixture.CATEGORICAL;
@@ -37,7 +40,7 @@ class BadFileTest {
     "'\n\n<!DOCTYPE html>', web page",
     "'{\"algorithm\": \"PPO\"}', not an ONNX file"
   })
-  void textInPlaceOfTheModel(String content, String phrase) throws IOException {
+  void textInPlaceOfTheModelIsRefused(String content, String phrase) throws IOException {
     assertUnloadable(Files.writeString(folder.resolve("model.onnx"), content), phrase);
   }
 
@@ -48,13 +51,13 @@ class BadFileTest {
     "rllib/module-sac, folder without saved_model.pb",
     "mlagents/ppo-memory-onnx/results/run/Agent.onnx, without sb2jvm's metadata"
   })
-  void aTrainersOwnFile(String name, String phrase) {
+  void anUnexportedCheckpointIsRefused(String name, String phrase) {
     assertUnloadable(
         Path.of(System.getProperty("checkout"), "tests/corpus", name), phrase, "sb2jvm export");
   }
 
   @Test
-  void aMissingFile() {
+  void aMissingFileIsRefused() {
     assertUnloadable(folder.resolve("absent.onnx"), "no file at");
   }
 
@@ -71,27 +74,27 @@ class BadFileTest {
   }
 
   @Test
-  void aForeignSavedModel() throws IOException {
+  void aSavedModelFromAnotherToolIsRefused() throws IOException {
     new EditedExport(FIXTURE, Engine.TENSORFLOW).write(folder);
     Files.delete(folder.resolve("assets.extra/sb2jvm.properties"));
     assertUnloadable(folder, "SavedModel without assets.extra/sb2jvm.properties");
   }
 
   @EachEngine
-  void aTruncatedFile(Engine engine) throws IOException {
+  void aTruncatedFileIsRefused(Engine engine) throws IOException {
     EditedExport export = new EditedExport(FIXTURE, engine);
     assertUnloadable(export.truncate(export.modelSize() / 2), "truncated");
   }
 
   @EachEngine
-  void aFlippedWeightBit(Engine engine) throws IOException {
+  void aFlippedWeightBitIsRefused(Engine engine) throws IOException {
     EditedExport export = new EditedExport(FIXTURE, engine);
     assertUnloadable(export.flipBit(export.modelSize() / 2), "checksum", "changed after export");
   }
 
   @Test
   void noTruncationOrFlippedBitGetsThrough() throws IOException {
-    byte[] bytes = Files.readAllBytes(Fixture.BERNOULLI.export(Engine.JAVA));
+    byte[] bytes = Files.readAllBytes(Fixture.BERNOULLI.exportPath(Engine.JAVA));
     for (int i = 0; i < bytes.length; i++) {
       byte[] cut = Arrays.copyOf(bytes, i);
       byte[] flipped = bytes.clone();
@@ -115,18 +118,23 @@ class BadFileTest {
   @EachEngine
   void aNewerFormatIsNamedBeforeItsChecksumIsJudged(Engine engine) throws IOException {
     assertUnloadable(
-        new EditedExport(FIXTURE, engine).set("format", "3"), "format version 3", "upgrade");
+        new EditedExport(FIXTURE, engine).setMetadata("format", "3"),
+        "format version 3",
+        "upgrade");
   }
 
   @EachEngine
-  void metadataThatContradictsTheGraph(Engine engine) throws IOException {
+  void metadataThatContradictsTheGraphIsRefused(Engine engine) throws IOException {
     assertUnloadable(
-        new EditedExport(FIXTURE, engine).set("state.size", "8").sign(), "graph has", "state=8");
+        new EditedExport(FIXTURE, engine).setMetadata("state.size", "8").withValidChecksum(),
+        "graph has",
+        "state=8");
   }
 
   @EachEngine
-  void aGraphThatTheEngineRejects(Engine engine) throws IOException {
-    assertUnloadable(new EditedExport(FIXTURE, engine).replaceTanh("Oops").sign(), "Oops");
+  void aGraphThatTheEngineRejectsFailsAtLoad(Engine engine) throws IOException {
+    assertUnloadable(
+        new EditedExport(FIXTURE, engine).replaceTanh("Oops").withValidChecksum(), "Oops");
   }
 
   @ParameterizedTest
@@ -149,6 +157,7 @@ class BadFileTest {
     "test.rows, 2000000000, lacks sb2jvm.test.obs"
   })
   void invalidMetadataIsNamedByItsKey(String key, String value, String phrase) throws IOException {
-    assertUnloadable(new EditedExport(FIXTURE, Engine.JAVA).set(key, value).sign(), phrase);
+    assertUnloadable(
+        new EditedExport(FIXTURE, Engine.JAVA).setMetadata(key, value).withValidChecksum(), phrase);
   }
 }

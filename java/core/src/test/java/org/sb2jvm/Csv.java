@@ -6,11 +6,11 @@ import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 
-/** Reads the tables of numbers that NumPy wrote. */
+/** Reads the CSV tables of numbers that NumPy wrote for the tests. */
 final class Csv {
   private Csv() {}
 
-  static double[][] resource(String name) {
+  static double[][] readResource(String name) {
     try (InputStream stream = Csv.class.getResourceAsStream(name)) {
       return parse(new String(stream.readAllBytes(), StandardCharsets.US_ASCII));
     } catch (IOException e) {
@@ -24,7 +24,7 @@ final class Csv {
         .toArray(double[][]::new);
   }
 
-  static float[] narrow(double[] row) {
+  static float[] toFloats(double[] row) {
     float[] narrow = new float[row.length];
     for (int i = 0; i < row.length; i++) {
       narrow[i] = (float) row[i];

@@ -8,19 +8,22 @@ import java.nio.file.Path;
 import java.util.regex.Pattern;
 import java.util.zip.CRC32;
 
-/** A changed copy of a fixture's export. Its bytes are held as Latin-1 text, to be easy to edit. */
+/**
+ * Makes a changed copy of a test policy's export. Its bytes are held as Latin-1 text, to be easy to
+ * edit.
+ */
 final class EditedExport {
   private static final String PROPERTIES = "assets.extra/sb2jvm.properties";
 
   private final Engine engine;
   private String model;
 
-  /** Empty for an ONNX file. */
+  /** This is the text of a SavedModel's properties file. It is empty for an ONNX file. */
   private String properties = "";
 
   EditedExport(Fixture fixture, Engine engine) throws IOException {
     this.engine = engine;
-    Path export = fixture.export(engine);
+    Path export = fixture.exportPath(engine);
     if (engine == Engine.TENSORFLOW) {
       model = Files.readString(export.resolve("saved_model.pb"), ISO_8859_1);
       properties = Files.readString(export.resolve(PROPERTIES), ISO_8859_1);
@@ -29,8 +32,11 @@ final class EditedExport {
     }
   }
 
-  /** Sets a metadata key by appending it: in both formats, the last value counts. */
-  EditedExport set(String key, String value) {
+  /**
+   * Sets a metadata key by appending it to the export. In both ONNX and SavedModel exports, a key's
+   * last value counts.
+   */
+  EditedExport setMetadata(String key, String value) {
     if (engine == Engine.TENSORFLOW) {
       properties += "\nsb2jvm." + key + "=" + value;
     } else {
@@ -48,7 +54,9 @@ final class EditedExport {
     return field.append((char) length).append(content).toString();
   }
 
-  /** Puts another four-letter operator in the place of the first Tanh. */
+  /**
+   * Replaces the graph's first Tanh with another operator, whose name must also have four letters.
+   */
   EditedExport replaceTanh(String operator) {
     int field = engine == Engine.TENSORFLOW ? 2 : 4;
     model =
@@ -73,9 +81,9 @@ final class EditedExport {
   }
 
   /** Ends the export with a checksum that covers the edits, as an exporter would. */
-  EditedExport sign() {
+  EditedExport withValidChecksum() {
     String placeholder = "????????";
-    set("checksum", placeholder);
+    setMetadata("checksum", placeholder);
     byte[] bytes = (model + properties).getBytes(ISO_8859_1);
     CRC32 crc = new CRC32();
     crc.update(bytes, 0, bytes.length - placeholder.length());

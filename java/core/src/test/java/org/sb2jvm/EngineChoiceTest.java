@@ -4,8 +4,8 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
-import static org.sb2jvm.Checks.assertMentions;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertMentions;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -19,23 +19,24 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /**
- * Where no engine is named, large batches move to ONNX Runtime. The choice of an engine for a whole
- * network is tested in tests/graph/test_engine_rule.py, which exports large networks.
+ * Tests that, when the caller names no engine, large batches move to ONNX Runtime. The choice of an
+ * engine for a whole network is tested in tests/graph/test_engine_rule.py, which exports large
+ * networks.
  */
 class EngineChoiceTest {
-  private static Policy loadUnnamed(Fixture fixture) {
-    return Policy.load(fixture.export(Engine.JAVA));
+  private static Policy loadWithDefaultEngine(Fixture fixture) {
+    return Policy.load(fixture.exportPath(Engine.JAVA));
   }
 
   /** Returns the size of the smallest batch that runs on ONNX Runtime. */
-  private static int largeSize(Policy policy) {
+  private static int smallestOnnxRuntimeBatch(Policy policy) {
     return IntStream.range(0, 1 << 20)
         .filter(size -> policy.engineFor(size) == Engine.ONNX_RUNTIME)
         .findFirst()
         .orElseThrow();
   }
 
-  private static float[][] copies(float[] observation, int count) {
+  private static float[][] repeatObservation(float[] observation, int count) {
     float[][] rows = new float[count][];
     Arrays.fill(rows, observation);
     return rows;
@@ -47,8 +48,8 @@ class EngineChoiceTest {
 
   @ParameterizedTest
   @CsvSource({
-    // The columns are the network, its work, the part with shared weights, and the fewest rows
-    // without and with the Vector API.
+    // The columns are the network, its multiply-adds, how many of those use shared weights, and the
+    // smallest batch for ONNX Runtime without and with the Vector API.
     "no product at all, 0, 0, 2147483647, 2147483647",
     "24-64-64-4, 5888, 0, 23, 357",
     "11-256-256-3, 69120, 0, 16, 31",
@@ -58,57 +59,66 @@ class EngineChoiceTest {
     "a larger board's convolutions, 836000, 705000, 1, 3",
     "IMPALA, 30600000, 29500000, 1, 1",
   })
-  void theRuleFollowsTheWorkAndTheKernels(
+  void theBatchThresholdFollowsOperationCountAndKernels(
       String network, long work, long sharedWeightWork, int plainRows, int vectorRows) {
-    assertEquals(plainRows, EngineRule.fewestNativeRows(work, sharedWeightWork, false), network);
-    assertEquals(vectorRows, EngineRule.fewestNativeRows(work, sharedWeightWork, true), network);
+    assertEquals(
+        plainRows, EngineRule.minBatchForOnnxRuntime(work, sharedWeightWork, false), network);
+    assertEquals(
+        vectorRows, EngineRule.minBatchForOnnxRuntime(work, sharedWeightWork, true), network);
   }
 
-  /** This network is 6-64-64-4, so a row takes 4,736 multiply-adds. */
+  /**
+   * Tests the batch size from which a 6-64-64-4 network, with 4,736 multiply-adds a row, moves to
+   * ONNX Runtime.
+   */
   @Test
-  void aLoadedPolicyAppliesTheRuleToItsOwnWork() {
-    try (Policy policy = loadUnnamed(Fixture.CATEGORICAL)) {
-      assertEquals(policy.kernels() == Kernels.VECTOR ? 443 : 28, largeSize(policy));
+  void aLoadedPolicyDerivesItsBatchThresholdFromItsNetwork() {
+    try (Policy policy = loadWithDefaultEngine(Fixture.CATEGORICAL)) {
+      assertEquals(policy.kernels() == Kernels.VECTOR ? 443 : 28, smallestOnnxRuntimeBatch(policy));
     }
   }
 
   @ParameterizedTest
   @EnumSource(names = {"RECURRENT", "REWARDED", "STACKED"})
   void agentsMoveBetweenTheEnginesAndGetTheTrainersActions(Fixture fixture) {
-    try (Policy policy = loadUnnamed(fixture)) {
+    try (Policy policy = loadWithDefaultEngine(fixture)) {
       assertEquals(Engine.JAVA, policy.engine());
-      List<PolicyRunner> agents = newAgents(policy, largeSize(policy));
+      List<PolicyRunner> agents = newAgents(policy, smallestOnnxRuntimeBatch(policy));
       for (int step = 0; step < 3; step++) {
         int row = step;
-        agents.forEach(agent -> fixture.prepare(agent, row));
-        // The second step splits the agents into two batches, which are small enough for Java.
+        agents.forEach(agent -> fixture.resetAndRewardAsRecorded(agent, row));
+        // The second step splits the agents into two batches, which are small enough to run on the
+        // Java engine.
         int split = step == 1 ? agents.size() / 2 : 0;
         for (var part : List.of(agents.subList(0, split), agents.subList(split, agents.size()))) {
-          float[][] observations = copies(fixture.observation(row), part.size());
+          float[][] observations = repeatObservation(fixture.observation(row), part.size());
           for (float[] action : policy.getActions(part, observations)) {
             fixture.assertAction(row, action);
           }
         }
       }
-      PolicyRunner restored = fixture.policy(Engine.JAVA).newRunner();
+      PolicyRunner restored = fixture.sharedPolicy(Engine.JAVA).newRunner();
       restored.restoreState(agents.get(0).saveState());
-      fixture.replay(restored, 3, fixture.rows());
-      fixture.replay(agents.get(agents.size() - 1), 3, fixture.rows());
+      fixture.replayAndAssertActions(restored, 3, fixture.rowCount());
+      fixture.replayAndAssertActions(agents.get(agents.size() - 1), 3, fixture.rowCount());
     }
   }
 
-  /** The engines round differently, so a row's bits show which of them computed it. */
+  /**
+   * Tests that a batch runs on the engine that the policy reports. The engines round differently,
+   * so the exact results show which one ran.
+   */
   @Test
   void theEngineThatIsReportedDoesTheWork() {
     Fixture fixture = Fixture.TANH;
-    try (Policy policy = loadUnnamed(fixture)) {
-      int large = largeSize(policy);
+    try (Policy policy = loadWithDefaultEngine(fixture)) {
+      int large = smallestOnnxRuntimeBatch(policy);
       for (int size : new int[] {large - 1, large}) {
         float[][] observations = new float[size][];
-        Arrays.setAll(observations, row -> fixture.observation(row % fixture.rows()));
+        Arrays.setAll(observations, row -> fixture.observation(row % fixture.rowCount()));
         float[][] actions = policy.getActions(observations);
         for (Engine engine : List.of(Engine.JAVA, Engine.ONNX_RUNTIME)) {
-          float[][] named = fixture.policy(engine).getActions(observations);
+          float[][] named = fixture.sharedPolicy(engine).getActions(observations);
           assertEquals(engine == policy.engineFor(size), Arrays.deepEquals(named, actions));
         }
       }
@@ -117,10 +127,11 @@ class EngineChoiceTest {
 
   @Test
   void aLargeBatchSamplesAsItsAgentsWouldAlone() {
-    try (Policy policy = loadUnnamed(Fixture.SQUASHED)) {
-      int size = largeSize(policy);
+    try (Policy policy = loadWithDefaultEngine(Fixture.SQUASHED)) {
+      int size = smallestOnnxRuntimeBatch(policy);
       float[] observation = Fixture.SQUASHED.observation(0);
-      float[][] actions = policy.sampleActions(newAgents(policy, size), copies(observation, size));
+      float[][] actions =
+          policy.sampleActions(newAgents(policy, size), repeatObservation(observation, size));
       for (int seed = 0; seed < size; seed++) {
         assertArrayEquals(policy.newRunner(seed).sampleAction(observation), actions[seed], 1e-4f);
       }
@@ -129,8 +140,9 @@ class EngineChoiceTest {
 
   @Test
   void aLargeBatchRefusesWhatMayOverflow() {
-    try (Policy policy = loadUnnamed(Fixture.TANH)) {
-      float[][] observations = copies(Fixture.TANH.observation(0), largeSize(policy));
+    try (Policy policy = loadWithDefaultEngine(Fixture.TANH)) {
+      float[][] observations =
+          repeatObservation(Fixture.TANH.observation(0), smallestOnnxRuntimeBatch(policy));
       observations[9] = new float[] {0, 0, 1e35f, -1e35f, 0};
       assertRefused(
           PolicyException.class, () -> policy.getActions(observations), "Row 9", "overflow");
@@ -139,8 +151,8 @@ class EngineChoiceTest {
 
   @EachEngine
   void aNamedEngineServesEveryBatchAlsoAfterSerializing(Engine engine) throws IOException {
-    Policy policy = Fixture.GAUSSIAN.policy(engine);
-    try (Policy copy = LoadingTest.roundTrip(policy, Policy.class)) {
+    Policy policy = Fixture.GAUSSIAN.sharedPolicy(engine);
+    try (Policy copy = LoadingTest.serializeAndDeserialize(policy, Policy.class)) {
       for (int size : new int[] {0, 1, Integer.MAX_VALUE}) {
         assertEquals(engine, policy.engineFor(size));
         assertEquals(engine, copy.engineFor(size));
@@ -150,19 +162,21 @@ class EngineChoiceTest {
   }
 
   @Test
-  void aSerializedRunnerLeavesTheChoiceToTheLibrary() throws IOException {
-    try (PolicyRunner runner = PolicyRunner.load(Fixture.RECURRENT.export(Engine.JAVA));
-        PolicyRunner copy = LoadingTest.roundTrip(runner, PolicyRunner.class)) {
-      assertEquals(largeSize(runner.policy()), largeSize(copy.policy()));
+  void aSerializedRunnerKeepsTheAutomaticEngineChoice() throws IOException {
+    try (PolicyRunner runner = PolicyRunner.load(Fixture.RECURRENT.exportPath(Engine.JAVA));
+        PolicyRunner copy = LoadingTest.serializeAndDeserialize(runner, PolicyRunner.class)) {
+      assertEquals(
+          smallestOnnxRuntimeBatch(runner.policy()), smallestOnnxRuntimeBatch(copy.policy()));
     }
   }
 
   @Test
   void closingEndsLargeBatchesWhetherOrNotOneHasRun() {
-    Policy used = loadUnnamed(Fixture.GAUSSIAN);
-    float[][] observations = copies(Fixture.GAUSSIAN.observation(0), largeSize(used));
+    Policy used = loadWithDefaultEngine(Fixture.GAUSSIAN);
+    float[][] observations =
+        repeatObservation(Fixture.GAUSSIAN.observation(0), smallestOnnxRuntimeBatch(used));
     used.getActions(observations);
-    for (Policy policy : List.of(used, loadUnnamed(Fixture.GAUSSIAN))) {
+    for (Policy policy : List.of(used, loadWithDefaultEngine(Fixture.GAUSSIAN))) {
       policy.close();
       policy.close();
       assertThrows(IllegalStateException.class, () -> policy.getActions(observations));
@@ -170,20 +184,23 @@ class EngineChoiceTest {
     }
   }
 
-  /** Makes small calls, says so, and then checks two large batches and prints their engine. */
-  static final class SmallThenLarge {
+  /**
+   * Makes single and small-batch calls in a child JVM and prints a marker. It then checks two large
+   * batches and prints the engine that ran them.
+   */
+  static final class SmallThenLargeBatchesMain {
     static final String SMALL_CALLS_DONE = "The small calls are done.";
     private static final int LARGE = 20_000;
 
     public static void main(String[] arguments) {
       Fixture fixture = Fixture.GAUSSIAN;
-      try (Policy policy = loadUnnamed(fixture)) {
-        fixture.replay(policy.newRunner());
-        policy.getActions(copies(fixture.observation(0), 8));
+      try (Policy policy = loadWithDefaultEngine(fixture)) {
+        fixture.replayAndAssertActions(policy.newRunner());
+        policy.getActions(repeatObservation(fixture.observation(0), 8));
         assertEquals(Engine.JAVA, policy.engineFor(8));
         System.out.println(SMALL_CALLS_DONE);
         for (int row = 0; row < 2; row++) {
-          float[][] actions = policy.getActions(copies(fixture.observation(row), LARGE));
+          float[][] actions = policy.getActions(repeatObservation(fixture.observation(row), LARGE));
           fixture.assertAction(row, actions[LARGE - 1]);
         }
         System.out.println(policy.engineFor(LARGE));
@@ -193,21 +210,21 @@ class EngineChoiceTest {
 
   @Test
   void onlyALargeBatchLoadsNativeCode() throws Exception {
-    String output = new Host("-verbose:class").run(SmallThenLarge.class);
-    String[] beforeAndAfter = output.split(SmallThenLarge.SMALL_CALLS_DONE);
+    String output = new ChildJvm("-verbose:class").runMainClass(SmallThenLargeBatchesMain.class);
+    String[] beforeAndAfter = output.split(SmallThenLargeBatchesMain.SMALL_CALLS_DONE);
     assertFalse(beforeAndAfter[0].contains("onnxruntime"));
     assertMentions(beforeAndAfter[1], "ai.onnxruntime.OrtSession", "ONNX_RUNTIME");
   }
 
   @Test
   void theJavaEngineServesQuietlyIfOnnxRuntimeCannot(@TempDir Path empty) throws Exception {
-    for (Host host :
+    for (ChildJvm host :
         List.of(
-            new Host("-Donnxruntime.native.path=" + empty),
-            new Host().without("onnxruntime-.*"),
-            new Host().without(".*onnxruntime.*"))) {
-      List<String> printed = host.run(SmallThenLarge.class).lines().toList();
-      assertEquals(List.of(SmallThenLarge.SMALL_CALLS_DONE, "JAVA"), printed);
+            new ChildJvm("-Donnxruntime.native.path=" + empty),
+            new ChildJvm().withoutJarsMatching("onnxruntime-.*"),
+            new ChildJvm().withoutJarsMatching(".*onnxruntime.*"))) {
+      List<String> printed = host.runMainClass(SmallThenLargeBatchesMain.class).lines().toList();
+      assertEquals(List.of(SmallThenLargeBatchesMain.SMALL_CALLS_DONE, "JAVA"), printed);
     }
   }
 }

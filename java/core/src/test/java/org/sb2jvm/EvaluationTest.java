@@ -17,37 +17,44 @@ import org.sb2jvm.env.Simulation;
 import org.sb2jvm.env.Step;
 
 class EvaluationTest {
-  /** Shows the rows of a trainer's first episode, and requires the trainer's actions. */
-  private record Replay(Fixture fixture, Space observationSpace, Space actionSpace)
-      implements Simulation {
-    Replay(Fixture fixture, Policy policy) {
+  /**
+   * Replays the observations of a trainer's first recorded episode as a simulation, and asserts
+   * that the agent takes the trainer's actions.
+   */
+  private record RecordedEpisodeSimulation(
+      Fixture fixture, Space observationSpace, Space actionSpace) implements Simulation {
+    RecordedEpisodeSimulation(Fixture fixture, Policy policy) {
       this(fixture, policy.observationSpace(), policy.actionSpace());
     }
 
     @Override
     public Step run(long seed, Agent agent) {
       double[] observation = new double[observationSpace.size()];
-      for (int row = 0; row == 0 || continues(row); row++) {
+      for (int row = 0; row == 0 || isStillFirstEpisode(row); row++) {
         for (int i = 0; i < observation.length; i++) {
-          observation[i] = fixture.column("obs")[row][i];
+          observation[i] = fixture.recordedArray("obs")[row][i];
         }
-        double reward = fixture.has("prev_reward") ? fixture.column("prev_reward")[row][0] : 0;
-        float[] action = agent.decide(observation, reward, mask(row));
-        assertArrayEquals(fixture.column("action")[row], action, 1e-4f);
+        double reward =
+            fixture.hasRecordedArray("prev_reward")
+                ? fixture.recordedArray("prev_reward")[row][0]
+                : 0;
+        float[] action = agent.decide(observation, reward, recordedMask(row));
+        assertArrayEquals(fixture.recordedArray("action")[row], action, 1e-4f);
       }
       return new Step(observation, seed, true, false);
     }
 
-    private boolean continues(int row) {
-      return row < fixture.column("obs").length
-          && !(fixture.has("episode_start") && fixture.column("episode_start")[row][0] == 1);
+    private boolean isStillFirstEpisode(int row) {
+      return row < fixture.recordedArray("obs").length
+          && !(fixture.hasRecordedArray("episode_start")
+              && fixture.recordedArray("episode_start")[row][0] == 1);
     }
 
-    private boolean[] mask(int row) {
-      if (!fixture.has("mask")) {
+    private boolean[] recordedMask(int row) {
+      if (!fixture.hasRecordedArray("mask")) {
         return null;
       }
-      float[] recorded = fixture.column("mask")[row];
+      float[] recorded = fixture.recordedArray("mask")[row];
       boolean[] allowed = new boolean[recorded.length];
       for (int i = 0; i < allowed.length; i++) {
         allowed[i] = recorded[i] == 1;
@@ -59,8 +66,8 @@ class EvaluationTest {
   @ParameterizedTest
   @EnumSource(names = {"CATEGORICAL", "RECURRENT", "REQUIRED_MASK", "REWARDED", "DICT"})
   void aPolicyDecidesAsItsTrainerDidInEvaluationAndInProduction(Fixture fixture) {
-    Policy policy = fixture.policy(Engine.JAVA);
-    Replay replay = new Replay(fixture, policy);
+    Policy policy = fixture.sharedPolicy(Engine.JAVA);
+    RecordedEpisodeSimulation replay = new RecordedEpisodeSimulation(fixture, policy);
     double[] returns = Evaluation.returns(policy, replay, 2, 40);
     assertEquals(1, returns[1] - returns[0], 1e-9);
     PolicyRunner runner = policy.newRunner();
@@ -70,7 +77,7 @@ class EvaluationTest {
 
   @Test
   void aPolicyThatIgnoresTheMaskIsNamedAsTheCause() {
-    Policy policy = Fixture.CATEGORICAL.policy(Engine.JAVA);
+    Policy policy = Fixture.CATEGORICAL.sharedPolicy(Engine.JAVA);
     double[] zeros = new double[policy.observationSpace().size()];
     boolean[] allowed = new boolean[(int) policy.actionSpace().fields().get(0).high(0) + 1];
     Arrays.fill(allowed, true);
@@ -100,17 +107,21 @@ class EvaluationTest {
 
   @Test
   void onlyTheBoundsOfAnObservedBoxMayDiffer() {
-    Policy policy = Fixture.GAUSSIAN.policy(Engine.JAVA);
+    Policy policy = Fixture.GAUSSIAN.sharedPolicy(Engine.JAVA);
     Space box = Space.box(-1234, 1234, policy.observationSpace().size());
-    Replay fitting = new Replay(Fixture.GAUSSIAN, box, policy.actionSpace());
+    RecordedEpisodeSimulation fitting =
+        new RecordedEpisodeSimulation(Fixture.GAUSSIAN, box, policy.actionSpace());
     assertArrayEquals(new double[] {40, 41}, Evaluation.returns(policy, fitting, 2, 40));
     Space wider = Space.box(-1234, 1234, policy.actionSpace().size());
-    for (Replay other :
+    for (RecordedEpisodeSimulation other :
         List.of(
-            new Replay(null, box, wider),
-            new Replay(null, Space.box(0, 1, 1, box.size()), policy.actionSpace()),
-            new Replay(null, Space.multiBinary(box.size()), policy.actionSpace()),
-            new Replay(null, Space.dict(Map.of("named", box)), policy.actionSpace()))) {
+            new RecordedEpisodeSimulation(null, box, wider),
+            new RecordedEpisodeSimulation(
+                null, Space.box(0, 1, 1, box.size()), policy.actionSpace()),
+            new RecordedEpisodeSimulation(
+                null, Space.multiBinary(box.size()), policy.actionSpace()),
+            new RecordedEpisodeSimulation(
+                null, Space.dict(Map.of("named", box)), policy.actionSpace()))) {
       Exception refusal =
           assertThrows(
               IllegalArgumentException.class, () -> Evaluation.returns(policy, other, 1, 0));

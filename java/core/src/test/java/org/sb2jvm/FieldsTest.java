@@ -2,7 +2,7 @@ package org.sb2jvm;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -10,12 +10,12 @@ import java.util.Arrays;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Observations are built, and actions read, by the names of their fields. */
+/** Tests that observations are built, and actions read, by the names of their fields. */
 class FieldsTest {
-  private static final Policy POLICY = Fixture.DICT.policy(Engine.JAVA);
+  private static final Policy POLICY = Fixture.DICT.sharedPolicy(Engine.JAVA);
   private static final Space SPACE = POLICY.observationSpace();
 
-  private static ObservationBuilder builderOfRow(int row) {
+  private static ObservationBuilder builderFilledFromRecordedRow(int row) {
     ObservationBuilder builder = POLICY.newObservationBuilder();
     for (int i = SPACE.fields().size() - 1; i >= 0; i--) {
       String name = SPACE.fields().get(i).name();
@@ -26,32 +26,32 @@ class FieldsTest {
 
   @Test
   void fieldsInAnyOrderGiveTheTrainersAction() {
-    for (int row = 0; row < Fixture.DICT.rows(); row++) {
-      double[] observation = builderOfRow(row).build();
-      assertArrayEquals(Fixture.DICT.wideObservation(row), observation);
+    for (int row = 0; row < Fixture.DICT.rowCount(); row++) {
+      double[] observation = builderFilledFromRecordedRow(row).build();
+      assertArrayEquals(Fixture.DICT.observationAsDoubles(row), observation);
       Fixture.DICT.assertAction(row, POLICY.newRunner().getAction(observation));
     }
   }
 
-  private static double[] part(ObservationBuilder builder, String name) {
+  private static double[] builtValuesOfField(ObservationBuilder builder, String name) {
     Field field = SPACE.field(name);
     return Arrays.copyOfRange(builder.build(), field.offset(), field.offset() + field.size());
   }
 
   @Test
-  void everyTypeIsKeptWhole() {
-    ObservationBuilder builder = builderOfRow(0);
+  void valuesOfEveryTypeKeepTheirDigits() {
+    ObservationBuilder builder = builderFilledFromRecordedRow(0);
     double[] before = builder.build();
     builder.set("gear", 1_700_000_001_234L).set("lamps", true, false);
     builder.set("axles", new int[] {16_777_217, 1});
-    assertArrayEquals(new double[] {1_700_000_001_234.0}, part(builder, "gear"));
-    assertArrayEquals(new double[] {1, 0}, part(builder, "lamps"));
-    assertArrayEquals(new double[] {16_777_217, 1}, part(builder, "axles"));
-    assertArrayEquals(Fixture.DICT.wideObservation(0), before);
+    assertArrayEquals(new double[] {1_700_000_001_234.0}, builtValuesOfField(builder, "gear"));
+    assertArrayEquals(new double[] {1, 0}, builtValuesOfField(builder, "lamps"));
+    assertArrayEquals(new double[] {16_777_217, 1}, builtValuesOfField(builder, "axles"));
+    assertArrayEquals(Fixture.DICT.observationAsDoubles(0), before);
   }
 
   @Test
-  void aBuildersMistakesAreNamed() {
+  void builderErrorsNameTheMistake() {
     ObservationBuilder builder = POLICY.newObservationBuilder();
     Field foreign = POLICY.actionSpace().fields().get(0);
     Class<IllegalArgumentException> bad = IllegalArgumentException.class;
@@ -64,7 +64,7 @@ class FieldsTest {
 
   @Test
   void aPartOfAnActionIsRead() {
-    Space space = Fixture.OPTIONAL_MASK.policy(Engine.JAVA).actionSpace();
+    Space space = Fixture.OPTIONAL_MASK.sharedPolicy(Engine.JAVA).actionSpace();
     float[] action = {0.25f, -0.5f, 2, 1};
     assertArrayEquals(new float[] {0.25f, -0.5f}, space.get(action, "continuous"));
     assertArrayEquals(new float[] {2, 1}, space.get(action, "discrete"));
@@ -82,8 +82,8 @@ class FieldsTest {
   @Test
   void aNameThatTwoFieldsShareIsRefused(@TempDir Path folder) throws IOException {
     EditedExport export = new EditedExport(Fixture.DICT, Engine.JAVA);
-    export.set("observation.0.name", "twin").set("observation.1.name", "twin");
-    Space space = export.sign().load(folder).observationSpace();
+    export.setMetadata("observation.0.name", "twin").setMetadata("observation.1.name", "twin");
+    Space space = export.withValidChecksum().load(folder).observationSpace();
     assertRefused(IllegalArgumentException.class, () -> space.field("twin"), "exactly one");
   }
 }

@@ -11,7 +11,10 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** Real exports with their trainers' recorded rows, from tests/support/java_fixtures.py. */
+/**
+ * Lists the real exported policies that tests use, each with the steps that its trainer recorded.
+ * tests/support/java_fixtures.py writes them.
+ */
 enum Fixture {
   CATEGORICAL,
   BERNOULLI,
@@ -32,43 +35,49 @@ enum Fixture {
   private final Map<String, float[][]> columns = new ConcurrentHashMap<>();
   private final Map<Engine, Policy> policies = new ConcurrentHashMap<>();
 
-  Path file(String name) {
+  Path filePath(String name) {
     return Path.of(System.getProperty("fixtures"), name().toLowerCase(Locale.ROOT), name);
   }
 
-  /** Returns the export for that engine, which has sampling where the policy allows. */
-  Path export(Engine engine) {
-    return file(engine == Engine.TENSORFLOW ? "savedmodel" : "model.onnx");
+  /**
+   * Returns the path of the export that the given engine runs. It supports sampling if the policy
+   * is stochastic.
+   */
+  Path exportPath(Engine engine) {
+    return filePath(engine == Engine.TENSORFLOW ? "savedmodel" : "model.onnx");
   }
 
-  /** Returns a new policy, for a test that closes it. */
-  Policy load(Engine engine) {
-    return Policy.load(export(engine), engine);
+  /** Loads a fresh copy of the policy, for a test that closes it. */
+  Policy loadNewPolicy(Engine engine) {
+    return Policy.load(exportPath(engine), engine);
   }
 
-  /** Returns the policy that all other tests share. */
-  Policy policy(Engine engine) {
-    return policies.computeIfAbsent(engine, this::load);
+  /** Returns a cached policy that tests share, and must not close. */
+  Policy sharedPolicy(Engine engine) {
+    return policies.computeIfAbsent(engine, this::loadNewPolicy);
   }
 
-  /** Returns a recorded array, such as {@code obs}; empty if the case has none. */
-  float[][] column(String name) {
-    return columns.computeIfAbsent(name, key -> readCsv(file(key + ".csv")));
+  /**
+   * Returns an array that the trainer recorded, such as {@code obs}. It is empty if this policy has
+   * no such recording.
+   */
+  float[][] recordedArray(String name) {
+    return columns.computeIfAbsent(name, key -> readCsv(filePath(key + ".csv")));
   }
 
-  boolean has(String column) {
-    return column(column).length > 0;
+  boolean hasRecordedArray(String column) {
+    return recordedArray(column).length > 0;
   }
 
-  int rows() {
-    return column("obs").length;
+  int rowCount() {
+    return recordedArray("obs").length;
   }
 
   float[] observation(int row) {
-    return column("obs")[row].clone();
+    return recordedArray("obs")[row].clone();
   }
 
-  double[] wideObservation(int row) {
+  double[] observationAsDoubles(int row) {
     float[] narrow = observation(row);
     double[] wide = new double[narrow.length];
     for (int i = 0; i < wide.length; i++) {
@@ -78,7 +87,7 @@ enum Fixture {
   }
 
   boolean[] mask(int row) {
-    float[] mask = column("mask")[row];
+    float[] mask = recordedArray("mask")[row];
     boolean[] allowed = new boolean[mask.length];
     for (int i = 0; i < mask.length; i++) {
       allowed[i] = mask[i] != 0;
@@ -86,38 +95,49 @@ enum Fixture {
     return allowed;
   }
 
-  /** Makes the calls that come between two actions. */
-  void prepare(PolicyRunner runner, int row) {
-    if (has("episode_start") && column("episode_start")[row][0] != 0) {
+  /**
+   * Resets the runner and gives it the last reward, as the recording requires before the step
+   * {@code row}.
+   */
+  void resetAndRewardAsRecorded(PolicyRunner runner, int row) {
+    if (hasRecordedArray("episode_start") && recordedArray("episode_start")[row][0] != 0) {
       runner.reset();
     }
-    if (has("prev_reward")) {
-      runner.reward(column("prev_reward")[row][0]);
+    if (hasRecordedArray("prev_reward")) {
+      runner.reward(recordedArray("prev_reward")[row][0]);
     }
   }
 
-  /** Checks the runner's actions for the rows from {@code first} up to {@code end}. */
-  void replay(PolicyRunner runner, int first, int end) {
+  /**
+   * Replays the recorded steps from {@code first} up to {@code end}, and asserts that the runner
+   * gives the trainer's actions.
+   */
+  void replayAndAssertActions(PolicyRunner runner, int first, int end) {
     for (int row = first; row < end; row++) {
-      prepare(runner, row);
+      resetAndRewardAsRecorded(runner, row);
       float[] observation = observation(row);
       assertAction(
           row,
-          has("mask") ? runner.getAction(observation, mask(row)) : runner.getAction(observation));
+          hasRecordedArray("mask")
+              ? runner.getAction(observation, mask(row))
+              : runner.getAction(observation));
     }
   }
 
-  void replay(PolicyRunner runner) {
-    replay(runner, 0, rows());
+  void replayAndAssertActions(PolicyRunner runner) {
+    replayAndAssertActions(runner, 0, rowCount());
   }
 
   void assertAction(int row, float[] actual) {
-    assertRecorded("action", row, actual);
+    assertMatchesRecorded("action", row, actual);
   }
 
-  /** Compares with the corpus's tolerance, within which whole numbers must be equal. */
-  void assertRecorded(String name, int row, float[] actual) {
-    float[] expected = has(name) ? column(name)[row] : new float[0];
+  /**
+   * Asserts that values match one row of a recorded array, within a tolerance so small that
+   * discrete values must be equal.
+   */
+  void assertMatchesRecorded(String name, int row, float[] actual) {
+    float[] expected = hasRecordedArray(name) ? recordedArray(name)[row] : new float[0];
     assertEquals(expected.length, actual.length);
     for (int i = 0; i < expected.length; i++) {
       double tolerance = 1e-5 + 1e-4 * Math.abs(expected[i]);
@@ -131,7 +151,7 @@ enum Fixture {
     }
     try {
       return Arrays.stream(Csv.parse(Files.readString(file)))
-          .map(Csv::narrow)
+          .map(Csv::toFloats)
           .toArray(float[][]::new);
     } catch (IOException e) {
       throw new UncheckedIOException(e);

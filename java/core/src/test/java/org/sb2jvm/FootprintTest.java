@@ -11,11 +11,14 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** The heap that calls and runners take. */
+/** Tests how much heap memory calls and runners allocate. */
 class FootprintTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
-  /** Repeats the work while it warms up: the Vector API allocates until the JIT has compiled it. */
+  /**
+   * Asserts that the work allocates at most {@code limit} bytes once warm. It repeats the work,
+   * because the Vector API allocates until the JIT has compiled it.
+   */
   private static void assertAllocatesAtMost(long limit, Runnable work) {
     Instant deadline = Instant.now().plusSeconds(60);
     long allocated;
@@ -30,10 +33,10 @@ class FootprintTest {
   @ParameterizedTest
   @EnumSource(names = {"GAUSSIAN", "DICT", "OPTIONAL_MASK", "OBSERVED_MASK", "REWARDED"})
   void getActionIntoAllocatesNothing(Fixture fixture) {
-    PolicyRunner runner = fixture.policy(Engine.JAVA).newRunner();
+    PolicyRunner runner = fixture.sharedPolicy(Engine.JAVA).newRunner();
     float[] narrow = fixture.observation(0);
-    double[] wide = fixture.wideObservation(0);
-    boolean[] mask = fixture.has("mask") ? fixture.mask(0) : null;
+    double[] wide = fixture.observationAsDoubles(0);
+    boolean[] mask = fixture.hasRecordedArray("mask") ? fixture.mask(0) : null;
     float[] action = new float[runner.policy().actionSpace().size()];
     Runnable episode =
         () -> {
@@ -51,9 +54,11 @@ class FootprintTest {
   @ParameterizedTest
   @EnumSource(names = {"GAUSSIAN", "OPTIONAL_MASK", "REWARDED"})
   void getActionsIntoAllocatesNothingAsTheGroupShrinks(Fixture fixture) {
-    Policy policy = fixture.policy(Engine.JAVA);
+    Policy policy = fixture.sharedPolicy(Engine.JAVA);
     Runnable[] ticks = {
-      tick(fixture, policy, 1100), tick(fixture, policy, 37), tick(fixture, policy, 1)
+      newBatchStep(fixture, policy, 1100),
+      newBatchStep(fixture, policy, 37),
+      newBatchStep(fixture, policy, 1)
     };
     assertAllocatesAtMost(
         0,
@@ -64,12 +69,12 @@ class FootprintTest {
         });
   }
 
-  private static Runnable tick(Fixture fixture, Policy policy, int size) {
+  private static Runnable newBatchStep(Fixture fixture, Policy policy, int size) {
     List<PolicyRunner> agents = Stream.generate(policy::newRunner).limit(size).toList();
     float[][] narrow = new float[size][policy.observationSpace().size()];
     double[][] wide = new double[size][policy.observationSpace().size()];
     boolean[][] masks = new boolean[size][];
-    Arrays.fill(masks, fixture.has("mask") ? fixture.mask(0) : null);
+    Arrays.fill(masks, fixture.hasRecordedArray("mask") ? fixture.mask(0) : null);
     float[][] actions = new float[size][policy.actionSpace().size()];
     return () -> {
       policy.getActionsInto(agents, narrow, actions);
@@ -87,7 +92,7 @@ class FootprintTest {
 
   @EachEngine
   void aRunnerTakesLittleBeyondItsState(Engine engine) {
-    Policy policy = Fixture.GAUSSIAN.policy(engine);
+    Policy policy = Fixture.GAUSSIAN.sharedPolicy(engine);
     PolicyRunner[] kept = new PolicyRunner[1];
     assertAllocatesAtMost(200, () -> kept[0] = policy.newRunner());
   }

@@ -4,7 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-import static org.sb2jvm.Checks.assertMentions;
+import static org.sb2jvm.MessageAssertions.assertMentions;
 
 import java.io.File;
 import java.io.IOException;
@@ -18,34 +18,38 @@ import java.util.TreeSet;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** How the library behaves as a guest in someone else's process. */
+/**
+ * Tests that the library behaves well inside an application's process: it stays quiet and idle,
+ * starts fast, and explains missing dependencies.
+ */
 class HostTest {
-  private static final Path ONNX = Fixture.CATEGORICAL.export(Engine.JAVA);
-  private static final Path SAVED_MODEL = Fixture.CATEGORICAL.export(Engine.TENSORFLOW);
+  private static final Path ONNX = Fixture.CATEGORICAL.exportPath(Engine.JAVA);
+  private static final Path SAVED_MODEL = Fixture.CATEGORICAL.exportPath(Engine.TENSORFLOW);
 
-  /** TensorFlow's native library logs this once, whatever TF_CPP_MIN_LOG_LEVEL says. */
+  /** TensorFlow's native library logs this message once, whatever TF_CPP_MIN_LOG_LEVEL says. */
   private static final String TENSORFLOW_NOTICE =
       "WARNING: All log messages before absl.*\\R.*MLIR V1 optimization pass is not enabled\\R";
 
   @TempDir Path folder;
 
   /** Loads fifty policies, acts, and then checks that the process is idle and has no sockets. */
-  static final class IdleAgents {
+  static final class IdleAgentsMain {
     public static void main(String[] arguments) throws Exception {
       Fixture fixture = Fixture.CATEGORICAL;
-      fixture.rows();
-      Set<Path> socketsOfTheJvm = sockets();
+      fixture.rowCount();
+      Set<Path> socketsOfTheJvm = openSockets();
       List<PolicyRunner> runners = new ArrayList<>();
       for (int i = 0; i < 50; i++) {
-        runners.add(fixture.load(Engine.valueOf(arguments[0])).newRunner());
-        fixture.replay(runners.get(i), i, i + 1);
+        runners.add(fixture.loadNewPolicy(Engine.valueOf(arguments[0])).newRunner());
+        fixture.replayAndAssertActions(runners.get(i), i, i + 1);
       }
-      // The JIT compiler works on for a while; a spinning thread would never stop.
+      // The test waits for the process to become idle: the JIT compiler uses the processor for a
+      // while, but a spinning thread would never stop.
       int attempts = 0;
       while (cpuOverHalfASecond().toMillis() > 20) {
         assertTrue(++attempts < 20, "The process keeps using the processor");
       }
-      assertEquals(socketsOfTheJvm, sockets());
+      assertEquals(socketsOfTheJvm, openSockets());
       runners.forEach(runner -> runner.policy().close());
     }
 
@@ -55,8 +59,11 @@ class HostTest {
       return ProcessHandle.current().info().totalCpuDuration().orElseThrow().minus(before);
     }
 
-    /** Only Linux lists them; elsewhere this is empty. */
-    private static Set<Path> sockets() throws IOException {
+    /**
+     * Returns the process's open sockets. Only Linux lists them, so the set is empty on other
+     * systems.
+     */
+    private static Set<Path> openSockets() throws IOException {
       Set<Path> sockets = new TreeSet<>();
       File[] descriptors = new File("/proc/self/fd").listFiles();
       for (File descriptor : descriptors == null ? new File[0] : descriptors) {
@@ -69,8 +76,11 @@ class HostTest {
     }
   }
 
-  /** Prints why a policy does not load, twice, since the JVM reports a second failure otherwise. */
-  static final class FailedLoad {
+  /**
+   * Prints the error from loading a policy, twice, since the JVM reports a native library's second
+   * failure to load differently from its first.
+   */
+  static final class FailedLoadMain {
     public static void main(String[] arguments) {
       Path path = Path.of(arguments[0]);
       for (int attempt = 0; attempt < 2; attempt++) {
@@ -82,12 +92,16 @@ class HostTest {
                     : () -> Policy.load(path));
         System.out.println(refusal);
       }
-      Fixture.CATEGORICAL.replay(Fixture.CATEGORICAL.load(Engine.JAVA).newRunner());
+      Fixture.CATEGORICAL.replayAndAssertActions(
+          Fixture.CATEGORICAL.loadNewPolicy(Engine.JAVA).newRunner());
     }
   }
 
-  /** The least that a program can do. */
-  static final class FirstAction {
+  /**
+   * Loads a policy and computes one action, which is the least that a program can do with the
+   * library.
+   */
+  static final class FirstActionMain {
     public static void main(String[] arguments) {
       try (PolicyRunner runner = PolicyRunner.load(Path.of(arguments[0]))) {
         runner.getAction(new float[runner.policy().observationSpace().size()]);
@@ -95,24 +109,25 @@ class HostTest {
     }
   }
 
-  /** Prints the kernels that run a policy. */
-  static final class WhichKernels {
+  /** Prints which inner loops (plain or Vector API) run a policy in this JVM. */
+  static final class PrintKernelsMain {
     public static void main(String[] arguments) {
-      System.out.println("Kernels: " + Fixture.CATEGORICAL.load(Engine.JAVA).kernels());
+      System.out.println("Kernels: " + Fixture.CATEGORICAL.loadNewPolicy(Engine.JAVA).kernels());
     }
   }
 
   @Test
   void aPolicyTellsWhichKernelsRun() throws Exception {
-    assertMentions(new Host().run(WhichKernels.class), "Kernels: PLAIN");
+    assertMentions(new ChildJvm().runMainClass(PrintKernelsMain.class), "Kernels: PLAIN");
     assertMentions(
-        new Host("--add-modules", "jdk.incubator.vector").run(WhichKernels.class),
+        new ChildJvm("--add-modules", "jdk.incubator.vector").runMainClass(PrintKernelsMain.class),
         "Kernels: VECTOR");
   }
 
   @EachEngine
   void idlePoliciesPrintNothingUseNoProcessorAndOpenNoSocket(Engine engine) throws Exception {
-    String output = new Host("-XX:TieredStopAtLevel=1").run(IdleAgents.class, engine);
+    String output =
+        new ChildJvm("-XX:TieredStopAtLevel=1").runMainClass(IdleAgentsMain.class, engine);
     assertEquals(
         "", engine == Engine.TENSORFLOW ? output.replaceFirst(TENSORFLOW_NOTICE, "") : output);
   }
@@ -120,14 +135,21 @@ class HostTest {
   @Test
   void aMissingEngineNamesItsArtifact() throws Exception {
     Path unusual =
-        new EditedExport(Fixture.CATEGORICAL, Engine.JAVA).replaceTanh("Atan").sign().write(folder);
+        new EditedExport(Fixture.CATEGORICAL, Engine.JAVA)
+            .replaceTanh("Atan")
+            .withValidChecksum()
+            .write(folder);
     assertMentions(
-        new Host().without(".*onnxruntime.*").run(FailedLoad.class, unusual),
+        new ChildJvm()
+            .withoutJarsMatching(".*onnxruntime.*")
+            .runMainClass(FailedLoadMain.class, unusual),
         "MissingEngineException",
         "Atan",
         "add org.sb2jvm:sb2jvm-onnxruntime");
     assertMentions(
-        new Host().without(".*tensorflow.*").run(FailedLoad.class, SAVED_MODEL),
+        new ChildJvm()
+            .withoutJarsMatching(".*tensorflow.*")
+            .runMainClass(FailedLoadMain.class, SAVED_MODEL),
         "MissingEngineException",
         "add org.sb2jvm:sb2jvm-tensorflow");
   }
@@ -135,13 +157,15 @@ class HostTest {
   @Test
   void aMissingNativeLibraryPointsToTheJavaEngine() throws Exception {
     assertMentions(
-        new Host("-Donnxruntime.native.path=" + folder)
-            .run(FailedLoad.class, ONNX, Engine.ONNX_RUNTIME),
+        new ChildJvm("-Donnxruntime.native.path=" + folder)
+            .runMainClass(FailedLoadMain.class, ONNX, Engine.ONNX_RUNTIME),
         "PolicyException",
         "native library of ONNX_RUNTIME",
         "Engine.JAVA");
     assertMentions(
-        new Host().without("tensorflow-core-native-.*-.*").run(FailedLoad.class, SAVED_MODEL),
+        new ChildJvm()
+            .withoutJarsMatching("tensorflow-core-native-.*-.*")
+            .runMainClass(FailedLoadMain.class, SAVED_MODEL),
         "tensorflow-core-native",
         "Engine.JAVA");
   }
@@ -151,14 +175,17 @@ class HostTest {
     byte[] large = new byte[32 << 20];
     large[0] = Files.readAllBytes(ONNX)[0];
     Path file = Files.write(folder.resolve("large.onnx"), large);
-    assertMentions(new Host("-Xmx24m").run(FailedLoad.class, file), "-Xmx");
+    assertMentions(new ChildJvm("-Xmx24m").runMainClass(FailedLoadMain.class, file), "-Xmx");
   }
 
-  /** Each of these costs a fresh JVM about as much as the whole load. */
+  /**
+   * Tests that the first action loads no lambdas, regular expressions, streams, formatters or
+   * service loaders. Each costs a fresh JVM about as much as loading the policy.
+   */
   @Test
-  void theFirstActionStartsNoSlowPartOfTheJdk() throws Exception {
-    String loaded = new Host("-verbose:class").run(FirstAction.class, ONNX);
-    String sinceMain = loaded.substring(loaded.indexOf(FirstAction.class.getName()));
+  void theFirstActionLoadsNoSlowJdkClasses() throws Exception {
+    String loaded = new ChildJvm("-verbose:class").runMainClass(FirstActionMain.class, ONNX);
+    String sinceMain = loaded.substring(loaded.indexOf(FirstActionMain.class.getName()));
     assertMentions(sinceMain, "org.sb2jvm.engine.Workspace");
     for (String slow :
         List.of(

@@ -2,7 +2,7 @@ package org.sb2jvm;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
@@ -19,30 +19,37 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** Where a policy can come from, and which engine then runs it. */
+/**
+ * Tests loading a policy from paths, bytes, streams and resources, and which engine then runs it.
+ */
 class LoadingTest {
   private static final Fixture FIXTURE = Fixture.CATEGORICAL;
 
   @TempDir Path folder;
 
-  private static void assertWorks(Engine engine, Policy loaded) {
+  private static void assertRunsCorrectlyOnEngine(Engine engine, Policy loaded) {
     try (loaded) {
       assertEquals(engine, loaded.engine());
-      FIXTURE.replay(loaded.newRunner());
+      FIXTURE.replayAndAssertActions(loaded.newRunner());
     }
   }
 
   @Test
   void theFormatPicksTheEngine() {
-    Path savedModel = FIXTURE.export(Engine.TENSORFLOW);
-    assertWorks(Engine.JAVA, Policy.load(FIXTURE.export(Engine.JAVA)));
-    assertWorks(Engine.TENSORFLOW, Policy.load(savedModel));
-    assertWorks(Engine.TENSORFLOW, Policy.load(savedModel.resolve("saved_model.pb")));
+    Path savedModel = FIXTURE.exportPath(Engine.TENSORFLOW);
+    assertRunsCorrectlyOnEngine(Engine.JAVA, Policy.load(FIXTURE.exportPath(Engine.JAVA)));
+    assertRunsCorrectlyOnEngine(Engine.TENSORFLOW, Policy.load(savedModel));
+    assertRunsCorrectlyOnEngine(
+        Engine.TENSORFLOW, Policy.load(savedModel.resolve("saved_model.pb")));
   }
 
   @Test
   void anOperatorThatJavaLacksGoesToOnnxRuntime() throws IOException {
-    Path file = new EditedExport(FIXTURE, Engine.JAVA).replaceTanh("Atan").sign().write(folder);
+    Path file =
+        new EditedExport(FIXTURE, Engine.JAVA)
+            .replaceTanh("Atan")
+            .withValidChecksum()
+            .write(folder);
     try (Policy policy = Policy.load(file)) {
       assertEquals(Engine.ONNX_RUNTIME, policy.engine());
       assertEquals(1, policy.newRunner().getAction(FIXTURE.observation(0)).length);
@@ -53,36 +60,36 @@ class LoadingTest {
 
   @EachEngine
   void anEngineRefusesTheOtherFormat(Engine engine) {
-    Path other = FIXTURE.export(engine == Engine.TENSORFLOW ? Engine.JAVA : Engine.TENSORFLOW);
+    Path other = FIXTURE.exportPath(engine == Engine.TENSORFLOW ? Engine.JAVA : Engine.TENSORFLOW);
     assertRefused(PolicyException.class, () -> Policy.load(other, engine), "--format");
   }
 
   @EachEngine
   void pathsMayHaveSpaces(Engine engine) throws IOException {
     Path odd = Files.createDirectory(folder.resolve("my models (2) 100%"));
-    assertWorks(engine, new EditedExport(FIXTURE, engine).load(odd));
+    assertRunsCorrectlyOnEngine(engine, new EditedExport(FIXTURE, engine).load(odd));
   }
 
   @Test
-  void aSavedModelSurvivesGitOnWindows() throws IOException {
+  void aSavedModelLoadsWithCrlfLineEnds() throws IOException {
     Path savedModel = new EditedExport(FIXTURE, Engine.TENSORFLOW).write(folder);
     Path properties = savedModel.resolve("assets.extra/sb2jvm.properties");
     Files.writeString(properties, Files.readString(properties).replace("\n", "\r\n"));
-    assertWorks(Engine.TENSORFLOW, Policy.load(savedModel));
+    assertRunsCorrectlyOnEngine(Engine.TENSORFLOW, Policy.load(savedModel));
   }
 
   @ParameterizedTest
   @EnumSource(names = {"JAVA", "ONNX_RUNTIME"})
-  void bytesAndStreams(Engine engine) throws IOException {
-    byte[] bytes = Files.readAllBytes(FIXTURE.export(engine));
-    try (InputStream stream = Files.newInputStream(FIXTURE.export(engine))) {
-      assertWorks(engine, Policy.load(stream, engine));
+  void loadsFromBytesAndStreams(Engine engine) throws IOException {
+    byte[] bytes = Files.readAllBytes(FIXTURE.exportPath(engine));
+    try (InputStream stream = Files.newInputStream(FIXTURE.exportPath(engine))) {
+      assertRunsCorrectlyOnEngine(engine, Policy.load(stream, engine));
       assertEquals(-1, stream.read(), "The stream is left open, at its end");
     }
     Policy policy = Policy.load(bytes, engine);
     Arrays.fill(bytes, (byte) 0);
-    assertWorks(engine, roundTrip(policy, Policy.class));
-    assertWorks(engine, policy);
+    assertRunsCorrectlyOnEngine(engine, serializeAndDeserialize(policy, Policy.class));
+    assertRunsCorrectlyOnEngine(engine, policy);
   }
 
   @Test
@@ -95,22 +102,23 @@ class LoadingTest {
   }
 
   @EachEngine
-  void serializedRunnersShareTheirPolicyAndGoOn(Engine engine) throws IOException {
+  void serializedRunnersShareTheirPolicyAndResume(Engine engine) throws IOException {
     Fixture fixture = Fixture.RECURRENT;
-    Policy policy = fixture.policy(engine);
+    Policy policy = fixture.sharedPolicy(engine);
     List<PolicyRunner> runners = List.of(policy.newRunner(), policy.newRunner());
-    fixture.replay(runners.get(0), 0, 3);
+    fixture.replayAndAssertActions(runners.get(0), 0, 3);
 
-    PolicyRunner[] copies = roundTrip(runners.toArray(new PolicyRunner[0]), PolicyRunner[].class);
+    PolicyRunner[] copies =
+        serializeAndDeserialize(runners.toArray(new PolicyRunner[0]), PolicyRunner[].class);
     try (Policy copy = copies[0].policy()) {
       assertSame(copy, copies[1].policy());
       assertEquals(engine, copy.engine());
-      fixture.replay(copies[0], 3, fixture.rows());
-      fixture.replay(copies[1]);
+      fixture.replayAndAssertActions(copies[0], 3, fixture.rowCount());
+      fixture.replayAndAssertActions(copies[1]);
     }
   }
 
-  static <T> T roundTrip(T value, Class<T> type) throws IOException {
+  static <T> T serializeAndDeserialize(T value, Class<T> type) throws IOException {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
       out.writeObject(value);

@@ -3,7 +3,7 @@ package org.sb2jvm;
 import static org.junit.jupiter.api.Assertions.assertAll;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -11,19 +11,20 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
- * A NaN that arises inside the network is never returned or remembered. Whether a huge observation
- * overflows depends on the order of a sum, so these networks take roots of negative numbers.
+ * Tests that a NaN which arises inside the network is never returned or kept as state. The test
+ * networks make NaN from square roots of negative numbers, since whether a huge observation
+ * overflows depends on the order of a sum.
  */
 class NotANumberTest {
   @TempDir Path folder;
 
-  private Policy withRoots(Fixture fixture, Engine engine) throws IOException {
-    return new EditedExport(fixture, engine).replaceTanh("Sqrt").sign().load(folder);
+  private Policy loadWithSqrtForTanh(Fixture fixture, Engine engine) throws IOException {
+    return new EditedExport(fixture, engine).replaceTanh("Sqrt").withValidChecksum().load(folder);
   }
 
   @EachEngine
-  void aContinuousActionThrowsAndChangesNothing(Engine engine) throws IOException {
-    try (Policy policy = withRoots(Fixture.RECURRENT, engine)) {
+  void aNanContinuousActionThrowsAndChangesNothing(Engine engine) throws IOException {
+    try (Policy policy = loadWithSqrtForTanh(Fixture.RECURRENT, engine)) {
       PolicyRunner runner = policy.newRunner();
       float[] observation = Fixture.RECURRENT.observation(0);
       float[] action = {7, 7};
@@ -37,29 +38,32 @@ class NotANumberTest {
   }
 
   @EachEngine
-  void noChoiceIsMadeAmongNotANumbers(Engine engine) throws IOException {
-    try (Policy policy = withRoots(Fixture.CATEGORICAL, engine)) {
-      float[][] observations = Fixture.CATEGORICAL.column("obs");
+  void noDiscreteActionIsChosenFromNanLogits(Engine engine) throws IOException {
+    try (Policy policy = loadWithSqrtForTanh(Fixture.CATEGORICAL, engine)) {
+      float[][] observations = Fixture.CATEGORICAL.recordedArray("obs");
       PolicyRunner runner = policy.newRunner();
       assertRefused(PolicyException.class, () -> runner.getAction(observations[0]), "NaN");
       assertRefused(PolicyException.class, () -> policy.getActions(observations), "Row 0", "NaN");
     }
   }
 
-  /** The noise is added just before the head, so a NaN there stands for one from the network. */
+  /**
+   * Tests that every kind of action distribution reports a NaN. The sampling noise is added just
+   * before the action is chosen, so a NaN in it stands for one from the network.
+   */
   @EachEngine
-  void everyKindOfHeadPassesItOn(Engine engine) {
+  void everyActionDistributionPropagatesNan(Engine engine) {
     assertAll(
         Stream.of(Fixture.CATEGORICAL, Fixture.BERNOULLI, Fixture.GAUSSIAN, Fixture.SQUASHED)
-            .map(fixture -> () -> assertNoiseIsReported(fixture, engine)));
+            .map(fixture -> () -> assertNanNoiseThrows(fixture, engine)));
   }
 
-  private static void assertNoiseIsReported(Fixture fixture, Engine engine) {
-    try (Policy policy = fixture.load(engine)) {
+  private static void assertNanNoiseThrows(Fixture fixture, Engine engine) {
+    try (Policy policy = fixture.loadNewPolicy(engine)) {
       CallBuffers buffers = policy.pool.acquire(CallMode.SAMPLE);
       try {
         buffers.noise[1] = Float.NaN;
-        assertThrows(PolicyException.class, () -> buffers.run(true), fixture.name());
+        assertThrows(PolicyException.class, () -> buffers.runAndCheck(true), fixture.name());
       } finally {
         policy.pool.release(buffers);
       }

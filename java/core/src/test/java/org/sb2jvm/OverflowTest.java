@@ -5,7 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.util.Arrays;
 import java.util.List;
@@ -15,19 +15,22 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /**
- * With {@code Float.MAX_VALUE} for "no reading", each engine gives the trainer's action or throws.
- * tests/recorders/sb3/no_reading.py recorded the trainer.
+ * Tests that each engine gives the trainer's action or throws when an observation holds {@code
+ * Float.MAX_VALUE} for "no reading". tests/recorders/sb3/no_reading.py recorded the trainer.
  */
 class OverflowTest {
   private static final int ROWS = 40;
 
-  /** Checks each action that the call gives, and returns how many it gave. */
-  private static int countActions(Fixture fixture, UnaryOperator<float[]> call) {
+  /**
+   * Runs the call on each recorded observation with huge values, asserts that each action is the
+   * trainer's, and returns how many calls did not throw.
+   */
+  private static int countCorrectActions(Fixture fixture, UnaryOperator<float[]> call) {
     int size = fixture.observation(0).length;
     int count = 0;
     String name = "/no-reading/" + fixture.name().toLowerCase(Locale.ROOT) + ".csv";
-    for (double[] line : Csv.resource(name)) {
-      float[] row = Csv.narrow(line);
+    for (double[] line : Csv.readResource(name)) {
+      float[] row = Csv.toFloats(line);
       float[] action;
       try {
         action = call.apply(Arrays.copyOf(row, size));
@@ -40,12 +43,12 @@ class OverflowTest {
     return count;
   }
 
-  private static int countActions(Fixture fixture, Engine engine) {
-    Policy policy = fixture.policy(engine);
-    int alone = countActions(fixture, policy.newRunner()::getAction);
-    float[][] batch = fixture.column("obs").clone();
+  private static int countCorrectActions(Fixture fixture, Engine engine) {
+    Policy policy = fixture.sharedPolicy(engine);
+    int alone = countCorrectActions(fixture, policy.newRunner()::getAction);
+    float[][] batch = fixture.recordedArray("obs").clone();
     int batched =
-        countActions(
+        countCorrectActions(
             fixture,
             observation -> {
               batch[5] = observation;
@@ -56,24 +59,24 @@ class OverflowTest {
   }
 
   @EachEngine
-  void aNormalizerThatClipsAlwaysActs(Engine engine) {
-    assertEquals(ROWS, countActions(Fixture.CLIPPED, engine));
+  void aClippingNormalizerAlwaysActsOnHugeInputs(Engine engine) {
+    assertEquals(ROWS, countCorrectActions(Fixture.CLIPPED, engine));
   }
 
   @EachEngine
   void aTanhNetworkActsWhereTheOrderOfASumCannotMatter(Engine engine) {
-    int count = countActions(Fixture.TANH, engine);
+    int count = countCorrectActions(Fixture.TANH, engine);
     assertTrue(count > 0 && count < ROWS, count + " actions");
   }
 
   @EachEngine
-  void aReluNetworkThrows(Engine engine) {
-    assertEquals(0, countActions(Fixture.RELU, engine));
+  void aReluNetworkThrowsOnHugeInputs(Engine engine) {
+    assertEquals(0, countCorrectActions(Fixture.RELU, engine));
   }
 
   @EachEngine
-  void framesThatAreStackedBeforeTheyAreClippedAct(Engine engine) {
-    Policy policy = Fixture.STACKED.policy(engine);
+  void hugeInputsThatAreStackedThenClippedGiveActions(Engine engine) {
+    Policy policy = Fixture.STACKED.sharedPolicy(engine);
     PolicyRunner huge = policy.newRunner();
     PolicyRunner large = policy.newRunner();
     for (int row = 0; row < 12; row++) {
@@ -89,7 +92,7 @@ class OverflowTest {
 
   @Test
   void aHugeValueInTheStateIsCheckedAtLaterSteps() {
-    Policy policy = Fixture.STACKED.policy(Engine.JAVA);
+    Policy policy = Fixture.STACKED.sharedPolicy(Engine.JAVA);
     PolicyRunner runner = policy.newRunner();
     runner.getAction(new float[] {Float.MAX_VALUE, 0, 0});
     PolicyRunner restored = policy.newRunner();
@@ -100,12 +103,15 @@ class OverflowTest {
     assertTrue(runner.agentState.readReward(new float[0]));
   }
 
-  /** The huge values give finite results here, so only the check of the inputs can notice them. */
+  /**
+   * Tests that a batch of stateful agents refuses huge observations as single calls do. The test's
+   * values give finite results, so only the check of the inputs can notice them.
+   */
   @EachEngine
   void aBatchOfAgentsWithStateIsCheckedAsSingleCallsAre(Engine engine) {
-    Policy policy = Fixture.REWARDED.policy(engine);
+    Policy policy = Fixture.REWARDED.sharedPolicy(engine);
     List<PolicyRunner> agents = Stream.generate(policy::newRunner).limit(6).toList();
-    float[][] observations = Arrays.copyOf(Fixture.REWARDED.column("obs"), agents.size());
+    float[][] observations = Arrays.copyOf(Fixture.REWARDED.recordedArray("obs"), agents.size());
     observations[4] = Fixture.REWARDED.observation(4);
     observations[4][0] = 1e35f;
     observations[4][1] = -1e35f;
@@ -116,7 +122,7 @@ class OverflowTest {
 
   @Test
   void aRefusalNamesTheEntryAndKeepsTheRandomStream() {
-    PolicyRunner runner = Fixture.TANH.policy(Engine.JAVA).newRunner();
+    PolicyRunner runner = Fixture.TANH.sharedPolicy(Engine.JAVA).newRunner();
     byte[] before = runner.saveState();
     float[] observation = {0, 0, 1e35f, -1e35f, 0};
     assertThrows(PolicyException.class, () -> runner.sampleAction(observation));

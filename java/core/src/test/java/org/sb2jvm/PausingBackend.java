@@ -11,7 +11,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
-/** A real backend whose single-row calls wait until the test lets them go on. */
+/** Wraps a real backend, and makes its single-row calls wait until the test releases them. */
 final class PausingBackend implements Backend {
   final Semaphore entered = new Semaphore(0);
   final CountDownLatch resume = new CountDownLatch(1);
@@ -19,12 +19,12 @@ final class PausingBackend implements Backend {
   final AtomicInteger evaluatorCloses = new AtomicInteger();
 
   private final Engine engine;
-  private final Export export;
+  private final ExportContents export;
   private final Backend real;
 
   PausingBackend(Fixture fixture, Engine engine) throws IOException {
     this.engine = engine;
-    export = ExportFiles.read(fixture.export(engine));
+    export = ExportFiles.read(fixture.exportPath(engine));
     real =
         engine == Engine.JAVA
             ? new JavaBackend(export.onnx)

@@ -12,13 +12,15 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 
 /**
- * Resident memory stays flat. The heap is fixed and touched at the start, so any growth is native.
+ * Tests that resident memory stays flat over many calls and loads. The heap is fixed and touched at
+ * the start, so any growth is native memory.
  */
 @Tag("soak")
 @EnabledOnOs(value = OS.LINUX, disabledReason = "It reads /proc/self/status")
 class SoakTest {
   /**
-   * Under 9 bytes for each call and 17 KB for each load, which any lost tensor or session exceeds.
+   * Resident memory may grow by this much. That is under 9 bytes for each call and 17 KB for each
+   * load, which any leaked tensor or session exceeds.
    */
   private static final long ALLOWED_GROWTH_KB = 8 * 1024;
 
@@ -26,38 +28,41 @@ class SoakTest {
 
   @EachEngine
   void memoryStaysFlat(Engine engine) throws Exception {
-    Host host =
-        new Host(
+    ChildJvm host =
+        new ChildJvm(
             "-Xms256m",
             "-Xmx256m",
             "-XX:+AlwaysPreTouch",
             "-XX:+UseSerialGC",
             "-XX:TieredStopAtLevel=1",
-            // JavaCPP's own memory check doubles TensorFlow's time, and its collections could hide
-            // a leak.
+            // JavaCPP's own memory check is turned off, because it doubles TensorFlow's time, and
+            // its garbage collections could hide a leak.
             "-Dorg.bytedeco.javacpp.maxPhysicalBytes=0");
-    System.out.print(host.run(SoakTest.class, engine));
+    System.out.print(host.runMainClass(SoakTest.class, engine));
   }
 
   public static void main(String[] arguments) throws IOException {
     Engine engine = Engine.valueOf(arguments[0]);
-    try (Policy policy = FIXTURE.load(engine)) {
-      assertFlat(engine + " calls", 1_000_000, i -> call(policy, i));
+    try (Policy policy = FIXTURE.loadNewPolicy(engine)) {
+      assertMemoryStaysFlat(engine + " calls", 1_000_000, i -> makeVariedCall(policy, i));
     }
-    assertFlat(
+    assertMemoryStaysFlat(
         engine + " loads",
         500,
         i -> {
-          try (Policy policy = FIXTURE.load(engine)) {
-            call(policy, i);
+          try (Policy policy = FIXTURE.loadNewPolicy(engine)) {
+            makeVariedCall(policy, i);
           }
         });
   }
 
-  /** Each call has a runner of its own, which is dropped. Some throw, sample or are batches. */
-  private static void call(Policy policy, int index) {
+  /**
+   * Makes one call with a fresh runner, which it then drops. Depending on {@code index}, the call
+   * acts, throws, samples or runs a batch.
+   */
+  private static void makeVariedCall(Policy policy, int index) {
     PolicyRunner runner = policy.newRunner();
-    int row = index % FIXTURE.rows();
+    int row = index % FIXTURE.rowCount();
     if (index % 100 == 1) {
       float[] bad = {0, 0, 0, 0, 0, Float.NaN};
       assertThrows(IllegalArgumentException.class, () -> runner.getAction(bad));
@@ -66,11 +71,12 @@ class SoakTest {
     } else if (index % 100 == 3) {
       runner.sampleAction(FIXTURE.observation(row));
     } else {
-      FIXTURE.replay(runner, row, row + 1);
+      FIXTURE.replayAndAssertActions(runner, row, row + 1);
     }
   }
 
-  private static void assertFlat(String what, int count, IntConsumer work) throws IOException {
+  private static void assertMemoryStaysFlat(String what, int count, IntConsumer work)
+      throws IOException {
     for (int i = 0; i < count / 10; i++) {
       work.accept(i);
     }

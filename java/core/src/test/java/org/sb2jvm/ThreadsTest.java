@@ -3,7 +3,7 @@ package org.sb2jvm;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-import static org.sb2jvm.Checks.assertRefused;
+import static org.sb2jvm.MessageAssertions.assertRefused;
 
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -20,7 +20,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
-/** Sharing between threads, and closing. */
+/** Tests sharing policies and runners between threads, and closing them. */
 @Timeout(60)
 class ThreadsTest {
   private static final int THREADS = 8;
@@ -32,7 +32,7 @@ class ThreadsTest {
     executor.shutdownNow();
   }
 
-  private List<Future<?>> start(int threads, int repeats, Runnable work) {
+  private List<Future<?>> startThreads(int threads, int repeats, Runnable work) {
     List<Future<?>> started = new ArrayList<>();
     for (int i = 0; i < threads; i++) {
       started.add(
@@ -46,40 +46,51 @@ class ThreadsTest {
     return started;
   }
 
-  private static void finish(List<Future<?>> started) throws Exception {
+  private static void awaitThreads(List<Future<?>> started) throws Exception {
     for (Future<?> future : started) {
       future.get();
     }
   }
 
-  /** The Java engine needs more calls than the others before its threads overlap. */
-  private static int repeats(Engine engine) {
+  /**
+   * Returns how often each thread repeats its work. The Java engine needs more calls than the
+   * native engines before its threads overlap.
+   */
+  private static int repeatsPerThread(Engine engine) {
     return engine == Engine.JAVA ? 200 : 10;
   }
 
   @EachEngine
   void threadsShareAStatelessRunner(Engine engine) throws Exception {
     Fixture fixture = Fixture.OPTIONAL_MASK;
-    PolicyRunner runner = fixture.policy(engine).newRunner();
-    finish(start(THREADS, repeats(engine), () -> fixture.replay(runner)));
+    PolicyRunner runner = fixture.sharedPolicy(engine).newRunner();
+    awaitThreads(
+        startThreads(
+            THREADS, repeatsPerThread(engine), () -> fixture.replayAndAssertActions(runner)));
   }
 
   @EachEngine
   void threadsShareAStatefulPolicy(Engine engine) throws Exception {
-    Policy policy = Fixture.RECURRENT.policy(engine);
-    finish(start(THREADS, repeats(engine), () -> Fixture.RECURRENT.replay(policy.newRunner())));
+    Policy policy = Fixture.RECURRENT.sharedPolicy(engine);
+    awaitThreads(
+        startThreads(
+            THREADS,
+            repeatsPerThread(engine),
+            () -> Fixture.RECURRENT.replayAndAssertActions(policy.newRunner())));
   }
 
   @Test
   void threadsThatSampleFromOneRunnerShareItsStream() throws Exception {
-    Policy policy = Fixture.SQUASHED.policy(Engine.JAVA);
-    assertEquals(samples(policy, 1, THREADS * 1000), samples(policy, THREADS, 1000));
+    Policy policy = Fixture.SQUASHED.sharedPolicy(Engine.JAVA);
+    assertEquals(
+        distinctSampledActions(policy, 1, THREADS * 1000),
+        distinctSampledActions(policy, THREADS, 1000));
   }
 
   @Test
-  void threadsStepTheirOwnGroupsOfOnePolicy() throws Exception {
+  void threadsStepTheirOwnAgentsOfOnePolicy() throws Exception {
     Fixture fixture = Fixture.RECURRENT;
-    Policy policy = fixture.policy(Engine.JAVA);
+    Policy policy = fixture.sharedPolicy(Engine.JAVA);
     Runnable episode =
         () -> {
           List<PolicyRunner> agents = List.of(policy.newRunner(), policy.newRunner());
@@ -88,14 +99,16 @@ class ThreadsTest {
             fixture.assertAction(row, policy.getActions(agents, observations)[1]);
           }
         };
-    finish(start(THREADS, 200, episode));
+    awaitThreads(startThreads(THREADS, 200, episode));
   }
 
-  private Set<String> samples(Policy policy, int threads, int each) throws Exception {
+  private Set<String> distinctSampledActions(Policy policy, int threads, int each)
+      throws Exception {
     PolicyRunner runner = policy.newRunner(1);
     Set<String> seen = ConcurrentHashMap.newKeySet();
-    finish(
-        start(threads, each, () -> seen.add(Arrays.toString(runner.sampleAction(new float[7])))));
+    awaitThreads(
+        startThreads(
+            threads, each, () -> seen.add(Arrays.toString(runner.sampleAction(new float[7])))));
     return seen;
   }
 
@@ -107,7 +120,10 @@ class ThreadsTest {
       PolicyRunner runner = policy.newRunner();
       Future<float[]> running = executor.submit(() -> runner.getAction(fixture.observation(0)));
       backend.entered.acquire();
-      assertRefused(IllegalStateException.class, () -> fixture.replay(runner, 1, 2), "overlapped");
+      assertRefused(
+          IllegalStateException.class,
+          () -> fixture.replayAndAssertActions(runner, 1, 2),
+          "overlapped");
       assertRefused(IllegalStateException.class, runner::reset, "overlapped");
       assertRefused(
           IllegalStateException.class,
@@ -115,7 +131,7 @@ class ThreadsTest {
           "overlapped");
       backend.resume.countDown();
       fixture.assertAction(0, running.get());
-      fixture.replay(runner, 1, fixture.rows());
+      fixture.replayAndAssertActions(runner, 1, fixture.rowCount());
     }
   }
 
@@ -127,53 +143,59 @@ class ThreadsTest {
     Future<float[]> running =
         executor.submit(() -> policy.newRunner().getAction(fixture.observation(0)));
     backend.entered.acquire();
-    List<Future<?>> closing = start(2, 1, policy::close);
+    List<Future<?>> closing = startThreads(2, 1, policy::close);
     for (Future<?> close : closing) {
       assertThrows(TimeoutException.class, () -> close.get(50, TimeUnit.MILLISECONDS));
     }
     backend.resume.countDown();
     fixture.assertAction(0, running.get());
-    finish(closing);
+    awaitThreads(closing);
     assertEquals(1, backend.closes.get());
   }
 
   @EachEngine
   void closingUnderLoadEndsEachThreadCleanly(Engine engine) throws Exception {
     Fixture fixture = Fixture.GAUSSIAN;
-    Policy policy = fixture.load(engine);
+    Policy policy = fixture.loadNewPolicy(engine);
     PolicyRunner runner = policy.newRunner();
     CountDownLatch busy = new CountDownLatch(2 * THREADS);
     Runnable untilClosed =
         () -> {
           while (true) {
-            fixture.replay(runner);
+            fixture.replayAndAssertActions(runner);
             busy.countDown();
           }
         };
     List<Future<?>> threads =
-        start(
+        startThreads(
             THREADS,
             1,
             () -> assertRefused(IllegalStateException.class, untilClosed::run, "closed"));
     busy.await();
     policy.close();
-    finish(threads);
+    awaitThreads(threads);
   }
 
   @EachEngine
-  void onlyALoadedRunnerClosesItsPolicy(Engine engine) {
+  void onlyARunnerThatLoadedItsPolicyClosesIt(Engine engine) {
     Fixture fixture = Fixture.GAUSSIAN;
-    PolicyRunner owner = PolicyRunner.load(fixture.export(engine), engine);
+    PolicyRunner owner = PolicyRunner.load(fixture.exportPath(engine), engine);
     Policy policy = owner.policy();
     PolicyRunner borrower = policy.newRunner();
     borrower.close();
-    assertRefused(IllegalStateException.class, () -> fixture.replay(borrower), "runner is closed");
-    fixture.replay(owner);
+    assertRefused(
+        IllegalStateException.class,
+        () -> fixture.replayAndAssertActions(borrower),
+        "runner is closed");
+    fixture.replayAndAssertActions(owner);
 
     PolicyRunner survivor = policy.newRunner();
     owner.close();
     owner.close();
-    assertRefused(IllegalStateException.class, () -> fixture.replay(survivor), "policy is closed");
+    assertRefused(
+        IllegalStateException.class,
+        () -> fixture.replayAndAssertActions(survivor),
+        "policy is closed");
     assertRefused(IllegalStateException.class, survivor::reset, "policy is closed");
     assertRefused(IllegalStateException.class, policy::newRunner, "policy is closed");
     assertRefused(IllegalStateException.class, () -> policy.getActions(new float[1][7]), "closed");

@@ -9,7 +9,8 @@ import umontreal.ssj.simevents.Event;
 import umontreal.ssj.simevents.Simulator;
 
 /**
- * A day at a walk-in clinic, on the discrete-event library SSJ, whose event loop is in charge.
+ * Simulates a day at a walk-in clinic with the discrete-event library SSJ, which runs its own event
+ * loop.
  *
  * <p>More patients arrive than the rooms can hold. Whenever one finds a free room, the agent sees
  * the visit's benefit and length, and admits the patient (1) or refers them elsewhere (0).
@@ -36,7 +37,10 @@ public final class Clinic implements Simulation {
     return new Day(seed, agent).run();
   }
 
-  /** A day has its own SSJ simulator, not the static one, so many can share a JVM. */
+  /**
+   * Simulates one day of the clinic. Each day has its own SSJ simulator, not the static one, so
+   * that many can share a JVM.
+   */
   private static final class Day {
     private final Simulator simulator = new Simulator();
     private final SplittableRandom random;

@@ -5,13 +5,19 @@ import org.sb2jvm.Policy;
 import org.sb2jvm.env.Agent;
 import org.sb2jvm.env.Step;
 
-/** Runs the clinic as production would, on the days that train.py also plays. */
+/**
+ * Runs the clinic simulation with the exported policy, as production would, on the seeds that
+ * train.py also plays.
+ */
 public final class PlayClinic {
   private static final int DAYS = 100;
 
   private PlayClinic() {}
 
-  /** Prints a day's benefit under the trained policy and under a rule. */
+  /**
+   * Prints the clinic's mean daily reward under the trained policy, and under the rule of admitting
+   * every patient who finds a room.
+   */
   public static void main(String[] args) {
     System.out.printf("The policy earns %.4f%n", meanOfPolicy());
     System.out.printf("Admitting whoever finds a room earns %.4f%n", meanOfRule());

@@ -8,13 +8,16 @@ import org.sb2jvm.Space;
 import org.sb2jvm.env.Evaluation;
 import org.sb2jvm.env.Step;
 
-/** Compares the trained policy with a rule, on the shifts that train.py also plays. */
+/**
+ * Compares the trained policy with a fixed rule in the courier simulator, on the seeds that
+ * train.py also plays.
+ */
 public final class PlayCouriers {
   private static final int SHIFTS = 100;
 
   private PlayCouriers() {}
 
-  /** Prints what a courier earns in a shift. */
+  /** Prints a courier's mean pay for a shift, under the trained policy and under a fixed rule. */
   public static void main(String[] args) {
     System.out.printf("The policy earns %.4f%n", meanOfPolicy());
     System.out.printf("Taking the best pay for its drain earns %.4f%n", meanOfRule());

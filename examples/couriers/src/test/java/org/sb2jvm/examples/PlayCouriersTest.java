@@ -6,7 +6,10 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import org.junit.jupiter.api.Test;
 
 class PlayCouriersTest {
-  /** This is what train.py printed for the stored policy, from the trainer's own actions. */
+  /**
+   * This is the mean return that train.py printed for the stored policy, from the trainer's own
+   * actions.
+   */
   private static final double RETURN_IN_PYTHON = 6.8124;
 
   @Test

@@ -15,21 +15,25 @@ public final class PolicyService implements AutoCloseable {
   private final double leastReturn;
   private volatile PolicyRunner current;
 
-  /** Starts with the given export. A later one must earn {@code leastReturn} in the simulator. */
+  /**
+   * Starts serving the given export. An export that later replaces it must earn {@code leastReturn}
+   * in the simulator.
+   */
   public PolicyService(Path export, Environment simulator, double leastReturn) {
     this.simulator = simulator;
     this.leastReturn = leastReturn;
     current = PolicyRunner.load(export);
   }
 
-  /** Returns the action of the policy that is current. */
+  /** Returns the action of the policy that is being served at the moment. */
   public float[] getAction(float[] observation) {
     while (true) {
       PolicyRunner runner = current;
       try {
         return runner.getAction(observation);
       } catch (IllegalStateException closed) {
-        // An update may close the runner just after it was read. Its successor is then in place.
+        // An update may close the runner just after this thread read it. The replacement is then in
+        // place, and the loop tries again.
         if (runner == current) {
           throw closed;
         }
@@ -37,7 +41,10 @@ public final class PolicyService implements AutoCloseable {
     }
   }
 
-  /** Switches to another export. If that is refused, the current one keeps serving. */
+  /**
+   * Switches to another exported policy. If that policy fails a check, the current one keeps
+   * serving.
+   */
   public synchronized void update(Path export) {
     PolicyRunner next = PolicyRunner.load(export);
     PolicyRunner unused = next;

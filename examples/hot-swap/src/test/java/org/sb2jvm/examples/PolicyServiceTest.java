@@ -81,7 +81,10 @@ class PolicyServiceTest {
     assertThrows(IllegalStateException.class, () -> ask(service));
   }
 
-  /** Has one step, which pays 1 for the first policy's action. */
+  /**
+   * This environment has episodes of one step, which pays 1 if the action equals the first
+   * policy's.
+   */
   private static final class Imitation implements Environment {
     private final Policy first = Policy.load(FIRST);
     private final double[] observation = new double[OBSERVATION.length];

@@ -26,7 +26,10 @@ public final class ScoreObservations {
 
   private ScoreObservations() {}
 
-  /** Takes the export on the driver, the input, and the output folder. */
+  /**
+   * Runs the Spark job. The arguments are the export's path on the driver, the input file, and the
+   * output folder.
+   */
   public static void main(String[] arguments) {
     try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("sb2jvm"))) {
       score(spark, Path.of(arguments[0]), arguments[1], arguments[2]);

@@ -28,7 +28,7 @@ public final class ColdStart {
         subject.act(observations[call % observations.length]);
       }
       long last = System.nanoTime();
-      Stopwatch.awaitKernels();
+      Stopwatch.awaitVectorWarmUp();
       double megabytes = (usedHeap() - heap) / 1e6;
       System.out.println((first - start) / 1e6 + " " + (last - start) / 1e6 + " " + megabytes);
     }

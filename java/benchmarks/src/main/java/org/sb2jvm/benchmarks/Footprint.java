@@ -10,8 +10,9 @@ import org.sb2jvm.Policy;
 import org.sb2jvm.PolicyRunner;
 
 /**
- * Takes a model's folder. Prints the bytes that a warm call allocates, the bytes of one more
- * runner, and how many times as many calls two threads make as one.
+ * Measures a policy's memory use and scaling. Its argument is a model's folder. It prints the bytes
+ * that a warm call allocates, the bytes of one more runner, and how many times as many calls two
+ * threads make as one.
  */
 public final class Footprint {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
@@ -28,29 +29,33 @@ public final class Footprint {
       double alone = 0;
       double together = 0;
       for (int round = 0; round < ROUNDS; round++) {
-        alone = Math.max(alone, rate(policy, observations, 1));
-        together = Math.max(together, rate(policy, observations, 2));
+        alone = Math.max(alone, passesPerMicrosecond(policy, observations, 1));
+        together = Math.max(together, passesPerMicrosecond(policy, observations, 2));
       }
-      Runnable pass = newPass(policy, observations);
+      Runnable pass = newPassOverObservations(policy, observations);
       pass.run();
-      long call = allocatedBy(pass) / observations.length;
+      long call = bytesAllocatedBy(pass) / observations.length;
       PolicyRunner[] runners = new PolicyRunner[RUNNERS];
-      long runner = allocatedBy(() -> fill(runners, policy)) / RUNNERS;
+      long runner = bytesAllocatedBy(() -> fillWithRunners(runners, policy)) / RUNNERS;
       System.out.println(call + " " + runner + " " + together / alone);
     }
   }
 
-  private static double rate(Policy policy, float[][] observations, int threads) {
+  private static double passesPerMicrosecond(Policy policy, float[][] observations, int threads) {
     return IntStream.range(0, threads)
         .parallel()
         .mapToDouble(
             thread ->
-                1 / Stopwatch.time(newPass(policy, observations), ROUND_NANOS, System::nanoTime))
+                1
+                    / Stopwatch.meanMicrosPerPass(
+                        newPassOverObservations(policy, observations),
+                        ROUND_NANOS,
+                        System::nanoTime))
         .sum();
   }
 
-  private static Runnable newPass(Policy policy, float[][] observations) {
-    Subject subject = new Library(policy, 1, false);
+  private static Runnable newPassOverObservations(Policy policy, float[][] observations) {
+    Subject subject = new LibrarySubject(policy, 1, false);
     return () -> {
       for (float[] observation : observations) {
         subject.act(observation);
@@ -58,13 +63,13 @@ public final class Footprint {
     };
   }
 
-  private static void fill(PolicyRunner[] runners, Policy policy) {
+  private static void fillWithRunners(PolicyRunner[] runners, Policy policy) {
     for (int i = 0; i < runners.length; i++) {
       runners[i] = policy.newRunner();
     }
   }
 
-  private static long allocatedBy(Runnable work) {
+  private static long bytesAllocatedBy(Runnable work) {
 
     long thread = Thread.currentThread().getId();
     long before = THREADS.getThreadAllocatedBytes(thread);

@@ -7,7 +7,7 @@ import java.nio.FloatBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** Reads the observations in a model's folder. */
+/** Reads the observations that a benchmark runs on, from a model's folder. */
 final class Observations {
   private Observations() {}
 
@@ -21,8 +21,11 @@ final class Observations {
     return rows;
   }
 
-  /** Cuts the observations into batches, and starts over if there are too few for one. */
-  static float[][][] batches(float[][] observations, int rows) {
+  /**
+   * Cuts the observations into batches of {@code rows} rows, and repeats observations if there are
+   * too few for one batch.
+   */
+  static float[][][] splitIntoBatches(float[][] observations, int rows) {
     float[][][] batches = new float[Math.max(1, observations.length / rows)][rows][];
     for (int i = 0; i < batches.length * rows; i++) {
       batches[i / rows][i % rows] = observations[i % observations.length].clone();

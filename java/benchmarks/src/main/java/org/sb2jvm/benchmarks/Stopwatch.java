@@ -3,23 +3,26 @@ package org.sb2jvm.benchmarks;
 import java.lang.management.ManagementFactory;
 import java.util.function.LongSupplier;
 
-/** Times passes over a model's observations. */
+/** Measures how long one pass of a policy over the benchmark's observations takes. */
 final class Stopwatch {
   private Stopwatch() {}
 
   /** Returns this thread's processor time, which stands still while other programs run. */
-  static long threadNanos() {
+  static long threadCpuNanos() {
     return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
   }
 
-  /** Repeats a pass for at least so long, and returns its mean time in microseconds. */
-  static double time(Runnable pass, long nanos, LongSupplier clock) {
+  /**
+   * Repeats a pass over the observations for at least {@code nanos} nanoseconds, and returns the
+   * mean time of a pass in microseconds.
+   */
+  static double meanMicrosPerPass(Runnable pass, long nanos, LongSupplier clock) {
     long start = clock.getAsLong();
     long elapsed = 0;
     int passes = 0;
     while (elapsed < nanos) {
-      // Reading the clock takes longer than a short pass, so ever more passes run between two
-      // readings.
+      // Reading the clock takes longer than a short pass over the observations, so more and more
+      // passes run between two readings.
       for (int more = 1 + passes / 8; more > 0; more--) {
         pass.run();
         passes++;
@@ -30,7 +33,7 @@ final class Stopwatch {
   }
 
   /** Waits until the JIT has compiled the Vector API's kernels, if this JVM uses them. */
-  static void awaitKernels() throws InterruptedException {
+  static void awaitVectorWarmUp() throws InterruptedException {
     for (Thread thread : Thread.getAllStackTraces().keySet()) {
       if (thread.getName().equals("sb2jvm-warm-up")) {
         thread.join();

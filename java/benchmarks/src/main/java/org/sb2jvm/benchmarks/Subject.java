@@ -4,10 +4,13 @@ import java.nio.file.Path;
 import org.sb2jvm.Engine;
 import org.sb2jvm.Policy;
 
-/** One way to run a policy. A policy that takes a mask gets one that allows every choice. */
+/**
+ * This is one way to run a policy that a benchmark times. A policy that takes a mask gets one that
+ * allows every choice.
+ */
 interface Subject extends AutoCloseable {
   /**
-   * Loads a model's folder, for calls of so many rows.
+   * Loads the policy in a model's folder, to be timed on batches of {@code rows} rows.
    *
    * @param name {@code PEER} for ONNX Runtime Java called directly, {@code SAMPLING} for {@code
    *     sampleAction}, {@code CLASS} for the generated class, {@code DEFAULT} for the library's own
@@ -16,19 +19,19 @@ interface Subject extends AutoCloseable {
   static Subject open(String name, Path folder, int rows) {
     switch (name) {
       case "PEER":
-        return new Peer(folder.resolve("policy.onnx"), rows);
+        return new DirectOnnxRuntimeSubject(folder.resolve("policy.onnx"), rows);
       case "SAMPLING":
-        return new Library(folder.resolve("sampling.onnx"), Engine.JAVA, rows, true);
+        return new LibrarySubject(folder.resolve("sampling.onnx"), Engine.JAVA, rows, true);
       case "CLASS":
-        return new GeneratedClass(folder);
+        return new GeneratedClassSubject(folder);
       case "DEFAULT":
-        return new Library(Policy.load(folder.resolve("policy.onnx")), rows, false);
+        return new LibrarySubject(Policy.load(folder.resolve("policy.onnx")), rows, false);
       case "JAVA":
-        return new Library(folder.resolve("policy.onnx"), Engine.JAVA, rows, false);
+        return new LibrarySubject(folder.resolve("policy.onnx"), Engine.JAVA, rows, false);
       case "ONNX_RUNTIME":
-        return new Library(folder.resolve("policy.onnx"), Engine.ONNX_RUNTIME, rows, false);
+        return new LibrarySubject(folder.resolve("policy.onnx"), Engine.ONNX_RUNTIME, rows, false);
       case "TENSORFLOW":
-        return new Library(folder.resolve("savedmodel"), Engine.TENSORFLOW, rows, false);
+        return new LibrarySubject(folder.resolve("savedmodel"), Engine.TENSORFLOW, rows, false);
       default:
         throw new IllegalArgumentException("No subject is named " + name);
     }
@@ -36,10 +39,13 @@ interface Subject extends AutoCloseable {
 
   int observationSize();
 
-  /** Takes one step, and leaves the action in an array. */
+  /** Computes the action for one observation, and stores it in an internal array. */
   void act(float[] observation);
 
-  /** Takes one step for each row. In a policy with state, each row is an agent. */
+  /**
+   * Computes the actions for a batch of observations. In a policy with state, each row belongs to
+   * its own agent.
+   */
   void act(float[][] observations);
 
   @Override

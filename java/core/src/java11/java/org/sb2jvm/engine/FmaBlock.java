@@ -3,8 +3,8 @@ package org.sb2jvm.engine;
 import static java.lang.Math.fma;
 
 /**
- * The fastest loop that HotSpot vectorises: it adds three arrays, each with three factors, into
- * three others. On JDK 17, any larger block stays scalar.
+ * Holds the fastest multiply-add loop that HotSpot vectorises: it adds three arrays, each with
+ * three factors, into three arrays of sums. On JDK 17, any larger block stays scalar.
  *
  * <p>Inlining can also keep the loop scalar, which the method's size of over 325 bytes rules out.
  * And a loop that first runs on short arrays is compiled with narrow vectors for good, so callers
@@ -16,10 +16,11 @@ final class FmaBlock {
   private FmaBlock() {}
 
   /**
-   * Adds {@code factors[3 * i + r] * terms[indices[i]]} to {@code sums[first + r]}, for each {@code
-   * i} below {@code count}. Zeros fill the last block, so it may write six more factors.
+   * Adds weighted arrays into three arrays of sums: {@code sums[first + r] += factors[3 * i + r] *
+   * terms[indices[i]]}, for each {@code i} below {@code count}. It pads {@code factors} with up to
+   * six zeros, to fill the last block of three.
    */
-  static void add(
+  static void addWeightedArrays(
       float[][] terms,
       int[] indices,
       float[] factors,

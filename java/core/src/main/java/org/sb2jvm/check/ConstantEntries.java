@@ -3,25 +3,40 @@ package org.sb2jvm.check;
 import java.util.List;
 
 /**
- * Decides which entries that never change are suspect. Right environments have many such entries: a
- * sensor at its limit, a contact that good play avoids, a goal that is set once an episode.
+ * Decides which observation entries that never change are likely mistakes. Correct environments
+ * have many constant entries: a sensor at its limit, a contact that good play avoids, a goal that
+ * is set once an episode.
  */
 final class ConstantEntries {
-  private static final int FEWEST_OBSERVATIONS = 50;
+  private static final int MIN_OBSERVATIONS = 50;
 
-  /** An entry is overdue once the recording's rate would have changed it this many times. */
-  private static final int FEWEST_MISSED_CHANGES = 50;
+  /**
+   * A constant observation entry is suspect once it would have changed this many times at the rate
+   * seen in recorded play.
+   */
+  private static final int MIN_MISSED_CHANGES = 50;
 
-  /** An entry that changed at a smaller share of the recorded steps may well never change. */
+  /**
+   * An observation entry that changed at less than this share of the recorded steps may stay
+   * constant without being wrong.
+   */
   private static final double RARE_CHANGES = 0.02;
 
-  /** This many observations span several episodes, so a goal should have changed in them. */
+  /**
+   * This many observations span several episodes, so even a goal that is set once an episode should
+   * have changed in them.
+   */
   private static final int SEVERAL_EPISODES = 2000;
 
-  /** Normalisers add an epsilon or start from 1, so a constant's deviation is up to this much. */
+  /**
+   * Normalisers add an epsilon or start from a variance of 1, so they store a standard deviation of
+   * up to this much for a constant entry.
+   */
   private static final double DEVIATION_OF_A_CONSTANT = 5e-3;
 
-  /** Stable-Baselines 2's DDPG stores no deviation below 0.1, even for a constant. */
+  /**
+   * Stable-Baselines 2's DDPG stores no standard deviation below 0.1, even for a constant entry.
+   */
   private static final double DEVIATION_FLOOR = 0.1001;
 
   private int unexplainedCount;
@@ -29,7 +44,7 @@ final class ConstantEntries {
 
   ConstantEntries(List<EntryStats> entries) {
     for (EntryStats entry : entries) {
-      unexplainedCount += isUnexplained(entry) ? 1 : 0;
+      unexplainedCount += isConstantWithoutReason(entry) ? 1 : 0;
       allConstant &= entry.isConstant();
     }
   }
@@ -38,43 +53,49 @@ final class ConstantEntries {
     return training.std > DEVIATION_OF_A_CONSTANT;
   }
 
-  /** Returns whether the entry never changed although it should have. */
-  boolean isSuspect(EntryStats entry) {
-    if (!entry.isConstant() || entry.observations() < FEWEST_OBSERVATIONS) {
+  /** Returns whether an observation entry never changed although it should have. */
+  boolean shouldHaveChanged(EntryStats entry) {
+    if (!entry.isConstant() || entry.observationCount() < MIN_OBSERVATIONS) {
       return false;
     }
     if (entry.coversImage()) {
-      return allConstant || entry.observations() >= SEVERAL_EPISODES;
+      return allConstant || entry.observationCount() >= SEVERAL_EPISODES;
     }
     Reference reference = entry.reference;
     if (reference.recorded != null) {
-      double changes = reference.recorded.changes;
-      boolean saturated = entry.least == 1; // A distance sensor that sees nothing stays at 1.
-      boolean overdue = changes > RARE_CHANGES && changes * entry.count > FEWEST_MISSED_CHANGES;
+      double changes = reference.recorded.changeRate;
+      // A constant 1 is excused, because a distance sensor that sees nothing stays at 1.
+      boolean saturated = entry.least == 1;
+      boolean overdue = changes > RARE_CHANGES && changes * entry.count > MIN_MISSED_CHANGES;
       return changes > 0.5 || (overdue && !saturated);
     }
-    if (!isUnexplained(entry)) {
+    if (!isConstantWithoutReason(entry)) {
       return false;
     }
-    // Entries that rest for a good reason come in groups, such as the six of a contact force.
+    // Entries that stay constant for a good reason come in groups, such as the six of a contact
+    // force, so only small groups are suspect.
     boolean isGoal = entry.least != 0 && entry.count < SEVERAL_EPISODES;
     int largestSuspectGroup = reference.training == null || isGoal ? 1 : 3;
     return allConstant || unexplainedCount <= largestSuspectGroup;
   }
 
-  /** Returns whether the entry is constant, and is neither at a limit nor as it was in training. */
-  private static boolean isUnexplained(EntryStats entry) {
+  /**
+   * Returns whether an observation entry is constant, although it is not at a limit and was not
+   * constant in training.
+   */
+  private static boolean isConstantWithoutReason(EntryStats entry) {
     if (!entry.isConstant() || !entry.isBox() || entry.coversImage()) {
       return false;
     }
     double value = entry.least;
     Moments training = entry.reference.training;
     if (training == null) {
-      return Math.abs(value) != 1 && !entry.bounds.isBound(value);
+      return Math.abs(value) != 1 && !entry.bounds.equalsDeclaredBound(value);
     }
-    boolean saturated = value != 0 && (Math.abs(value) == 1 || entry.bounds.isBound(value));
+    boolean saturated =
+        value != 0 && (Math.abs(value) == 1 || entry.bounds.equalsDeclaredBound(value));
     boolean floored = (float) value == training.mean && training.std < DEVIATION_FLOOR;
     boolean asInTraining = floored || !variedInTraining(training);
-    return !saturated && !asInTraining && !training.areOfFlag();
+    return !saturated && !asInTraining && !training.fitBinaryValues();
   }
 }

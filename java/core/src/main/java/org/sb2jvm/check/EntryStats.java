@@ -2,33 +2,39 @@ package org.sb2jvm.check;
 
 import org.sb2jvm.Field;
 
-/** The running totals of one entry of the observation, or of all pixels of one image. */
+/** Accumulates the statistics of one entry of the observation, or of all pixels of one image. */
 final class EntryStats {
-  /** A value counts as at most this many deviations away, so that one crash decides nothing. */
-  private static final double MOST_DEVIATIONS = 15;
+  /**
+   * A value counts as at most this many standard deviations from the expected mean, so that a few
+   * outliers cannot cause a finding.
+   */
+  private static final double MAX_DEVIATIONS = 15;
 
-  /** The most numbers of a two-dimensional field that is taken for a table and not an image. */
+  /**
+   * A two-dimensional observation field with more numbers than this is treated as an image, and a
+   * smaller one as a table.
+   */
   private static final int LARGEST_TABLE = 1024;
 
   final Field field;
   final Reference reference;
-  final Bounds bounds;
+  final EntryBounds bounds;
   private final int start;
   private final int size;
   private final double expectedStd;
 
-  /** How many valid values were added. An image adds one for each pixel. */
+  /** This counts the valid values that were added. An image adds one value for each pixel. */
   long count;
 
   double least = Double.POSITIVE_INFINITY;
   double greatest = Double.NEGATIVE_INFINITY;
   boolean hasFractions;
 
-  /** How many valid values lay well outside the bounds. */
-  long outside;
+  /** This counts the valid values that lay well outside the entry's bounds. */
+  long outOfBoundsCount;
 
-  /** How many values were not finite, or were no choice of a discrete field. */
-  long invalid;
+  /** This counts the values that were not finite, or were not a valid value of a discrete field. */
+  long invalidCount;
 
   double firstInvalid;
 
@@ -40,7 +46,10 @@ final class EntryStats {
   private double sumOfMagnitudes;
   private double sumOfDistances;
 
-  /** Covers {@code size} entries from {@code entry}, which counts from the field's start. */
+  /**
+   * Creates the statistics for {@code size} consecutive numbers of a field, starting at the index
+   * {@code entry} within that field.
+   */
   EntryStats(Field field, int entry, int size, Reference reference) {
     this.field = field;
     this.reference = reference;
@@ -52,31 +61,35 @@ final class EntryStats {
       low = Math.min(low, field.low(i));
       high = Math.max(high, field.high(i));
     }
-    bounds = new Bounds(low, high, reference);
+    bounds = new EntryBounds(low, high, reference);
     Moments expected = reference.expected;
-    // The stored mean is rounded to a float, which must not count as a distance.
+    // The standard deviation is at least one float step of the mean, so that the rounding of the
+    // stored mean does not count as a distance.
     expectedStd = expected == null ? 0 : Math.max(expected.std, Math.ulp((float) expected.mean));
   }
 
-  /** Returns whether a field's entries are judged together. The exporter has the same rule. */
+  /**
+   * Returns whether an observation field counts as an image, whose pixels are judged together. The
+   * Python exporter has the same rule.
+   */
   static boolean isImage(Field field) {
     int rank = field.shape().length;
     boolean shaped = rank > 2 || (rank == 2 && field.size() > LARGEST_TABLE);
     return shaped && field.size() > 1 && field.kind() == Field.Kind.BOX;
   }
 
-  void add(double[] observation) {
+  void addObservation(double[] observation) {
     for (int index = start; index < start + size; index++) {
       double value = observation[index];
       boolean valid = isValid(value);
-      boolean beyond = valid && bounds.excess(value) > 0;
+      boolean beyond = valid && bounds.widthsBeyondLimits(value) > 0;
       if (firstWrongIndex < 0 && (beyond || !valid)) {
         firstWrongIndex = index;
       }
       if (valid) {
-        outside += beyond ? 1 : 0;
-        addValid(value);
-      } else if (invalid++ == 0) {
+        outOfBoundsCount += beyond ? 1 : 0;
+        addValidValue(value);
+      } else if (invalidCount++ == 0) {
         firstInvalid = value;
       }
     }
@@ -89,13 +102,14 @@ final class EntryStats {
     return value == Math.rint(value) && value >= bounds.low && value <= bounds.high;
   }
 
-  private void addValid(double value) {
+  private void addValidValue(double value) {
     if (count > 0 && value != last) {
       changes++;
     }
     last = value;
     count++;
-    // Welford's update keeps the digits of a small spread around a large mean.
+    // Welford's algorithm updates the mean and variance, and keeps the digits of a small spread
+    // around a large mean.
     double step = value - mean;
     mean += step / count;
     sumOfSquaredGaps += step * (value - mean);
@@ -105,7 +119,7 @@ final class EntryStats {
     hasFractions |= value != Math.rint(value);
     if (reference.expected != null) {
       double distance = Math.abs(value - reference.expected.mean) / expectedStd;
-      sumOfDistances += Math.min(distance, MOST_DEVIATIONS);
+      sumOfDistances += Math.min(distance, MAX_DEVIATIONS);
     }
   }
 
@@ -117,7 +131,7 @@ final class EntryStats {
     return size > 1;
   }
 
-  long observations() {
+  long observationCount() {
     return count / size;
   }
 
@@ -134,39 +148,53 @@ final class EntryStats {
     return sumOfMagnitudes / count;
   }
 
-  /** Returns the mean distance from the expected mean, in expected deviations. */
-  double meanDistance() {
+  /** Returns the values' mean distance from the expected mean, in expected standard deviations. */
+  double meanStandardizedDistance() {
     return sumOfDistances / count;
   }
 
-  /** Returns whether the entry holds only 0 and 1, as its reference did. */
-  boolean isFlagAsExpected() {
+  /**
+   * Returns whether the observation entry holds only 0 and 1, as its stored statistics say it
+   * should.
+   */
+  boolean isBinaryAsExpected() {
     boolean isFlag = !hasFractions && least >= 0 && greatest <= 1;
-    return isFlag && reference.expected.areOfFlag();
+    return isFlag && reference.expected.fitBinaryValues();
   }
 
-  /** Returns how many times too far or too small the values are; 0 with nothing to compare. */
-  double timesOff() {
+  /**
+   * Returns how wrong the values look: the larger of their distance from the expected mean, in
+   * standard deviations, and the factor by which they are too small. It is 0 for a constant entry,
+   * or without expected statistics.
+   */
+  double mismatchFactor() {
     Moments expected = reference.expected;
     if (expected == null || isConstant()) {
       return 0;
     }
     Moments seen = moments();
-    return Math.max(seen.distanceFrom(expected), expected.rootMeanSquare() / seen.rootMeanSquare());
+    return Math.max(
+        seen.standardizedDistanceFrom(expected), expected.rootMeanSquare() / seen.rootMeanSquare());
   }
 
-  /** Returns whether the value changed at over half of the steps, as a flag's does not. */
+  /**
+   * Returns whether the entry's value changed at over half of the steps, which sets a continuous
+   * quantity apart from a flag.
+   */
   boolean changesOften() {
     return changes > count / 2;
   }
 
-  /** Returns the entry's index; for an image, that of the first wrong pixel, or else its start. */
-  int index() {
+  /**
+   * Returns the index in the observation that a finding reports. For an image, that is the first
+   * wrong pixel, or else the image's start.
+   */
+  int reportedIndex() {
     return Math.max(firstWrongIndex, start);
   }
 
-  /** Names the entry for a message. */
-  String label() {
+  /** Returns the entry's name for a message, such as {@code observation[3] (speed)}. */
+  String labelForMessage() {
     String name = field.name();
     if (coversImage()) {
       String range = "observation[" + start + " to " + (start + size - 1) + "]";

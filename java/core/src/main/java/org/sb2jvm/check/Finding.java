@@ -2,21 +2,27 @@ package org.sb2jvm.check;
 
 import org.sb2jvm.ObservationFinding.Kind;
 
-/** The content of an {@link org.sb2jvm.ObservationFinding}. It is immutable. */
+/**
+ * Holds the content of an {@link org.sb2jvm.ObservationFinding}: which observation entry looks
+ * wrong, and why. It is immutable.
+ */
 public final class Finding {
   public final int index;
   public final String field;
   public final Kind kind;
   public final String text;
 
-  /** Findings are sorted by this number, which is about how many times the entry is off. */
+  /**
+   * Findings are sorted by this number, which is about the factor by which the entry differs from
+   * what is expected.
+   */
   final double strength;
 
   Finding(EntryStats entry, Kind kind, double strength, String problem) {
     this.kind = kind;
     this.strength = strength;
-    index = entry.index();
+    index = entry.reportedIndex();
     field = entry.field.name();
-    text = entry.label() + " " + problem;
+    text = entry.labelForMessage() + " " + problem;
   }
 }

@@ -3,7 +3,7 @@ package org.sb2jvm.check;
 import java.math.BigDecimal;
 import java.math.MathContext;
 
-/** The mean and the standard deviation of an entry's values. It is immutable. */
+/** Holds the mean and the standard deviation of an observation entry's values. It is immutable. */
 final class Moments {
   final double mean;
   final double std;
@@ -13,13 +13,19 @@ final class Moments {
     this.std = std;
   }
 
-  /** Returns the usual size of the values, which a wrong unit multiplies. */
+  /**
+   * Returns the values' root mean square, which is the measure of their size that a wrong unit
+   * multiplies.
+   */
   double rootMeanSquare() {
     return Math.hypot(mean, std);
   }
 
-  /** Returns the root mean square distance from the other's mean, in the other's deviations. */
-  double distanceFrom(Moments other) {
+  /**
+   * Returns the values' root mean square distance from the mean of {@code other}, in standard
+   * deviations of {@code other}.
+   */
+  double standardizedDistanceFrom(Moments other) {
     return Math.hypot(mean - other.mean, std) / other.std;
   }
 
@@ -27,24 +33,24 @@ final class Moments {
    * Returns the Bhattacharyya distance between two Gaussians with these moments. It is 0.25 where
    * one is three times as wide, or where they lie 1.4 deviations apart.
    */
-  double misfit(Moments other) {
+  double bhattacharyyaDistance(Moments other) {
     double variances = std * std + other.std * other.std;
     double gap = mean - other.mean;
     return gap * gap / (4 * variances) + Math.log(variances / (2 * std * other.std)) / 2;
   }
 
-  /** Returns whether these are the moments of values that are all 0 or 1. */
-  boolean areOfFlag() {
+  /** Returns whether this mean and standard deviation are those of values that are all 0 or 1. */
+  boolean fitBinaryValues() {
     return mean > 0 && Math.abs(std * std - mean * (1 - mean)) < 0.01 * std * std;
   }
 
   @Override
   public String toString() {
-    return "mean " + rounded(mean) + " and deviation " + rounded(std);
+    return "mean " + formatThreeDigits(mean) + " and deviation " + formatThreeDigits(std);
   }
 
-  /** Returns a number with three digits, for people. */
-  static String rounded(double number) {
+  /** Formats a number with three significant digits, for a message. */
+  static String formatThreeDigits(double number) {
     if (!Double.isFinite(number)) {
       return Double.toString(number);
     }

@@ -5,19 +5,25 @@ import java.util.List;
 import org.sb2jvm.Field;
 import org.sb2jvm.Space;
 
-/** The running totals of every entry of an observation. It is not safe for several threads. */
+/**
+ * Accumulates the statistics of every entry of the observations that a check is given. It is not
+ * safe for several threads.
+ */
 public final class ObservationStats {
-  /** The numbers in a line of the table {@code check.training}. */
+  /** Each line of the metadata table {@code check.training} has this many numbers. */
   public static final int TRAINING_COLUMNS = 3;
 
-  /** The numbers in a line of the table {@code check.recorded}. */
+  /** Each line of the metadata table {@code check.recorded} has this many numbers. */
   public static final int RECORDED_COLUMNS = 8;
 
   private final List<EntryStats> entries = new ArrayList<>();
 
-  /** Takes an export's two tables, which docs/format.md defines. Either may have no lines. */
+  /**
+   * Creates empty statistics, to be compared with an export's tables of training and recorded
+   * statistics. docs/format.md defines those tables. Either may have no lines.
+   */
   public ObservationStats(Space space, float[][] training, float[][] recorded) {
-    Reference[] references = Reference.forEachEntry(space.size(), training, recorded);
+    Reference[] references = Reference.fromStoredTables(space.size(), training, recorded);
     for (Field field : space.fields()) {
       if (EntryStats.isImage(field)) {
         entries.add(new EntryStats(field, 0, field.size(), Reference.NONE));
@@ -29,15 +35,17 @@ public final class ObservationStats {
     }
   }
 
-  /** Adds an observation of the right length. */
+  /** Adds an observation to the statistics. The caller must have checked its length. */
   public void add(double[] observation) {
     for (int i = 0; i < entries.size(); i++) {
-      entries.get(i).add(observation);
+      entries.get(i).addObservation(observation);
     }
   }
 
-  /** Returns at most one finding for each entry, the strongest first. */
+  /**
+   * Returns at most one finding for each observation entry that looks wrong, the strongest first.
+   */
   public List<Finding> findings() {
-    return new Diagnosis(entries).findings();
+    return new ObservationDiagnosis(entries).findings();
   }
 }

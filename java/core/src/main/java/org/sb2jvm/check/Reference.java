@@ -2,31 +2,49 @@ package org.sb2jvm.check;
 
 import java.util.Arrays;
 
-/** What an export knows of one entry's right values. docs/format.md defines the keys. */
+/**
+ * Holds the statistics that an export stores about the correct values of one observation entry.
+ * docs/format.md defines the keys.
+ */
 final class Reference {
   static final Reference NONE = new Reference(null, null);
 
-  /** Below this many independent values, recorded rows say too little of an entry's spread. */
-  private static final double FEWEST_INDEPENDENT = 2;
+  /**
+   * Recorded play that is worth fewer independent samples than this says too little about an
+   * entry's spread.
+   */
+  private static final double MIN_EFFECTIVE_SAMPLES = 2;
 
-  /** The normaliser's statistics, or null. */
+  /**
+   * These are the statistics that the observation normaliser gathered in training, or null if the
+   * export has none.
+   */
   final Moments training;
 
-  /** The statistics of the real play that the export was checked on, or null. */
-  final Recorded recorded;
+  /**
+   * These are the statistics of the real episodes that the export was checked on, or null if there
+   * were none.
+   */
+  final RecordedStats recorded;
 
-  /** The moments to compare with: the recorded ones if they suffice, else training's, or null. */
+  /**
+   * New observations are compared with this mean and standard deviation. They come from recorded
+   * play if there was enough of it, and else from training. The field is null if neither exists.
+   */
   final Moments expected;
 
-  private Reference(Moments training, Recorded recorded) {
+  private Reference(Moments training, RecordedStats recorded) {
     this.training = training;
     this.recorded = recorded;
-    boolean enough = recorded != null && recorded.independent >= FEWEST_INDEPENDENT;
+    boolean enough = recorded != null && recorded.effectiveSamples >= MIN_EFFECTIVE_SAMPLES;
     expected = enough ? recorded.moments : training;
   }
 
-  /** Returns the reference of each of {@code size} entries, from the export's two tables. */
-  static Reference[] forEachEntry(int size, float[][] training, float[][] recorded) {
+  /**
+   * Returns the expected statistics of each of an observation's {@code size} entries, from the
+   * export's tables of training and recorded statistics.
+   */
+  static Reference[] fromStoredTables(int size, float[][] training, float[][] recorded) {
     Reference[] references = new Reference[size];
     Arrays.fill(references, NONE);
     for (float[] line : training) {
@@ -34,43 +52,52 @@ final class Reference {
     }
     for (float[] line : recorded) {
       int index = (int) line[0];
-      references[index] = new Reference(references[index].training, new Recorded(line));
+      references[index] = new Reference(references[index].training, new RecordedStats(line));
     }
     return references;
   }
 
-  /** Returns whether {@link #expected} comes from recorded rows. */
+  /**
+   * Returns whether the {@link #expected} mean and standard deviation come from recorded play, and
+   * not from training.
+   */
   boolean isFromRecording() {
     return recorded != null && expected == recorded.moments;
   }
 
-  /** Returns where {@link #expected} comes from, for a message. */
-  String source() {
+  /** Returns the words for where the {@link #expected} statistics come from, for a message. */
+  String sourceName() {
     return isFromRecording() ? "the recorded observations" : "training";
   }
 
-  /** An entry's statistics in recorded play. Its extremes are rounded outwards. */
-  static final class Recorded {
+  /**
+   * Holds an observation entry's statistics in recorded play. Its minimum is rounded down, and its
+   * maximum up.
+   */
+  static final class RecordedStats {
     final Moments moments;
     final double least;
     final double greatest;
 
-    /** The median of the absolute values. */
+    /** This is the median of the entry's absolute values in recorded play. */
     final double medianMagnitude;
 
-    /** The share of steps at which the value changed. */
-    final double changes;
+    /** This is the share of the recorded steps at which the entry's value changed. */
+    final double changeRate;
 
-    /** How many independent values the rows are worth, since neighbouring steps are alike. */
-    final double independent;
+    /**
+     * This is how many independent samples the recorded steps are worth, since neighbouring steps
+     * are alike.
+     */
+    final double effectiveSamples;
 
-    private Recorded(float[] row) {
+    private RecordedStats(float[] row) {
       moments = new Moments(row[1], row[2]);
       least = row[3];
       greatest = row[4];
       medianMagnitude = row[5];
-      changes = row[6];
-      independent = row[7];
+      changeRate = row[6];
+      effectiveSamples = row[7];
     }
   }
 }

@@ -1,11 +1,11 @@
 package org.sb2jvm.engine;
 
 /**
- * Activations that are built on the kernels' tanh. The JIT vectorises each of these loops, which
- * makes them many times faster than a call of Math.exp for each number.
+ * Computes the activations erf and ELU from the engine's fast tanh. The JIT vectorises each of
+ * these loops, which makes them many times faster than a call of Math.exp for each number.
  */
 final class Activations {
-  /** From this input on, erf is 1 in float32. */
+  /** For inputs of at least this value, erf is exactly 1 in float32. */
   private static final float ERF_LIMIT = 4;
 
   // These coefficients are a minimax fit of erf(x) = tanh(x E(x^2)) on [0, 4], with an error below
@@ -21,7 +21,7 @@ final class Activations {
   private Activations() {}
 
   static void erf(float[] x, float[] out, int size, PlanMemory memory) {
-    float[] argument = memory.scratch.values(size);
+    float[] argument = memory.scratch.valueArray(size);
     memory.kernels.clip(x, -ERF_LIMIT, ERF_LIMIT, argument, size);
     for (int i = 0; i < size; i++) {
       float s = argument[i] * argument[i];
@@ -30,11 +30,15 @@ final class Activations {
     memory.kernels.tanh(argument, 1, 0, out, size);
   }
 
-  /** Computes {@code gamma * x} above zero, and {@code gamma * alpha * (exp(x) - 1)} below. */
+  /**
+   * Computes ELU or SELU: {@code gamma * x} above zero, and {@code gamma * alpha * (exp(x) - 1)}
+   * below.
+   */
   static void elu(float[] x, float alpha, float gamma, float[] out, int size, PlanMemory memory) {
-    float[] negative = memory.scratch.values(size);
+    float[] negative = memory.scratch.valueArray(size);
     memory.kernels.clip(x, Float.NEGATIVE_INFINITY, 0, negative, size);
-    // With h = tanh(x / 2) / 2, exp(x) - 1 is 2 h / (1/2 - h).
+    // The exponential is computed from tanh: with h = tanh(x / 2) / 2, exp(x) - 1 is 2 h / (1/2 -
+    // h).
     memory.kernels.tanh(negative, 0.5f, 0, out, size);
     float twoAlphas = 2 * alpha;
     for (int i = 0; i < size; i++) {

@@ -1,17 +1,27 @@
 package org.sb2jvm.engine;
 
 /**
- * Holds a plan to the limits that {@link Program#plan} states, so that a small file cannot ask for
- * all of a JVM's memory or time. The exporter applies the same rules to the graph's shapes.
+ * Counts a graph's memory and arithmetic during planning, and enforces the limits that {@link
+ * Program#plan} states, so that a small file cannot ask for all of a JVM's memory or time. The
+ * Python exporter applies the same rules to the graph's shapes.
  */
 final class Budget {
-  /** The operators may read and write this many numbers, plus one for each byte of the file. */
+  /**
+   * A graph's operators may read and write this many numbers in all, plus one for each byte of the
+   * file.
+   */
   static final long MAX_NUMBERS = 1L << 26;
 
-  /** Products and pools may take this many multiplications and comparisons. */
+  /**
+   * A graph's matrix products and pooling may take this many multiplications and comparisons in
+   * all.
+   */
   static final long MAX_WORK = 1L << 34;
 
-  /** A product's weights count as shared if it applies them at this many positions or more. */
+  /**
+   * A layer's weights count as shared, as a convolution's are, if the layer applies them at this
+   * many positions or more.
+   */
   private static final int MANY_POSITIONS = 8;
 
   private final long numberLimit;
@@ -23,45 +33,54 @@ final class Budget {
     this.numberLimit = MAX_NUMBERS + fileBytes;
   }
 
-  /** Counts numbers that an operator reads or writes. */
-  void count(long more) {
-    expect(more);
+  /**
+   * Adds the numbers that an operator reads or writes to the graph's total, and throws if the total
+   * passes the limit.
+   */
+  void countNumbers(long more) {
+    requireRoomForNumbers(more);
     numbers += more;
   }
 
   /**
-   * Throws if that many more numbers would pass the limit, before any memory is allocated for them.
-   * It does not count them.
+   * Throws if {@code more} further numbers would pass the graph's memory limit, before any memory
+   * is allocated for them. It does not add them to the total.
    */
-  void expect(long more) {
-    if (!allows(more)) {
+  void requireRoomForNumbers(long more) {
+    if (!hasRoomForNumbers(more)) {
       throw new UnsupportedModelException(
           "the graph passes the limit of " + numberLimit + " numbers");
     }
   }
 
-  boolean allows(long more) {
+  boolean hasRoomForNumbers(long more) {
     return numbers + more <= numberLimit;
   }
 
-  /** Counts the work of a product that is computed at each of so many positions. */
-  void spendOnProduct(int positions, long operationsEach) {
-    spend(positions, operationsEach);
+  /**
+   * Adds a matrix product's multiplications to the graph's total. The product is computed once at
+   * each of {@code positions} positions.
+   */
+  void countProductOperations(int positions, long operationsEach) {
+    countOperations(positions, operationsEach);
     if (positions >= MANY_POSITIONS) {
       sharedWeightWork += positions * operationsEach;
     }
   }
 
-  long work() {
+  long operationCount() {
     return (long) work;
   }
 
-  long sharedWeightWork() {
+  long sharedWeightOperations() {
     return sharedWeightWork;
   }
 
-  /** Counts multiplications or comparisons, and refuses a graph that takes too many. */
-  void spend(int outputs, long operationsEach) {
+  /**
+   * Adds multiplications or comparisons to the graph's total, and throws if the total passes the
+   * limit.
+   */
+  void countOperations(int outputs, long operationsEach) {
     work += (double) outputs * operationsEach;
     if (work > MAX_WORK) {
       throw new UnsupportedModelException(

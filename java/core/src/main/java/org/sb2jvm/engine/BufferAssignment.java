@@ -14,7 +14,7 @@ final class BufferAssignment {
   private final int[] lengths;
   private int count;
 
-  BufferAssignment(Step[] steps, int[] slotLengths, Tensor[] inputs, Tensor[] outputs) {
+  BufferAssignment(PlanStep[] steps, int[] slotLengths, Tensor[] inputs, Tensor[] outputs) {
     bufferOfSlot = new int[slotLengths.length];
     Arrays.fill(bufferOfSlot, NONE);
     lengths = new int[inputs.length + steps.length];
@@ -24,10 +24,10 @@ final class BufferAssignment {
         lastReader[slot] = i;
       }
     }
-    // Inputs keep their buffers to themselves. The unused rows of a batch's group then hold earlier
-    // inputs, and not intermediate results that could be huge.
+    // Graph inputs never share their buffers. When a batch fills only some of a buffer's rows, the
+    // unused rows then hold earlier inputs, and not intermediate results that could be huge.
     for (Tensor input : inputs) {
-      assign(input.slot, count++, slotLengths);
+      assignBuffer(input.slot, count++, slotLengths);
       lastReader[input.slot] = NONE;
     }
     for (Tensor output : outputs) {
@@ -36,10 +36,13 @@ final class BufferAssignment {
     BitSet free = new BitSet();
     for (int i = 0; i < steps.length; i++) {
       int output = steps[i].output;
-      boolean remembers = steps[i].reusedPatches() != null;
-      int buffer = remembers || free.isEmpty() ? count++ : closest(free, slotLengths[output]);
+      boolean remembers = steps[i].cachedPatches() != null;
+      int buffer =
+          remembers || free.isEmpty()
+              ? count++
+              : freeBufferOfClosestLength(free, slotLengths[output]);
       free.clear(buffer);
-      assign(output, buffer, slotLengths);
+      assignBuffer(output, buffer, slotLengths);
       if (remembers) {
         lastReader[output] = NONE;
       }
@@ -51,13 +54,13 @@ final class BufferAssignment {
     }
   }
 
-  private void assign(int slot, int buffer, int[] slotLengths) {
+  private void assignBuffer(int slot, int buffer, int[] slotLengths) {
     bufferOfSlot[slot] = buffer;
     lengths[buffer] = Math.max(lengths[buffer], slotLengths[slot]);
   }
 
   /** Returns the free buffer whose length is nearest to the given one. */
-  private int closest(BitSet free, int length) {
+  private int freeBufferOfClosestLength(BitSet free, int length) {
     int best = free.nextSetBit(0);
     for (int buffer = best; buffer >= 0; buffer = free.nextSetBit(buffer + 1)) {
       if (Math.abs(lengths[buffer] - length) < Math.abs(lengths[best] - length)) {
@@ -67,8 +70,8 @@ final class BufferAssignment {
     return best;
   }
 
-  /** Returns how many numbers the buffers hold. */
-  long size() {
+  /** Returns how many numbers all the buffers hold together. */
+  long totalLength() {
     long size = 0;
     for (int length : lengths) {
       size += length;
@@ -76,8 +79,11 @@ final class BufferAssignment {
     return size;
   }
 
-  /** Allocates the buffers, and puts each into the slots of the tensors that use it. */
-  void allocate(float[][] slots) {
+  /**
+   * Allocates the buffers, and stores each in {@code slots} at the index of every tensor that uses
+   * it.
+   */
+  void allocateBuffers(float[][] slots) {
     float[][] buffers = new float[count][];
     for (int buffer = 0; buffer < count; buffer++) {
       buffers[buffer] = new float[lengths[buffer]];

@@ -5,7 +5,10 @@ import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.List;
 
-/** A constant of the graph (ONNX's {@code TensorProto}), decoded only when a plan needs it. */
+/**
+ * Holds a constant tensor of the graph (ONNX's {@code TensorProto}), which is decoded only when a
+ * plan needs it.
+ */
 final class Initializer {
   static final int FLOAT = 1;
   private static final int INT32 = 6;
@@ -27,19 +30,19 @@ final class Initializer {
     String foundName = "";
     long foundType = 0;
     ByteBuffer foundRaw = ByteBuffer.allocate(0);
-    while (tensor.next()) {
-      if (tensor.field() == DIMS) {
-        tensor.addIntegers(dimensions);
-      } else if (tensor.field() == DATA_TYPE) {
-        foundType = tensor.integer();
-      } else if (tensor.field() == NAME) {
-        foundName = tensor.text();
-      } else if (tensor.field() == RAW_DATA) {
-        foundRaw = tensor.data();
+    while (tensor.nextField()) {
+      if (tensor.fieldNumber() == DIMS) {
+        tensor.appendIntegersTo(dimensions);
+      } else if (tensor.fieldNumber() == DATA_TYPE) {
+        foundType = tensor.integerValue();
+      } else if (tensor.fieldNumber() == NAME) {
+        foundName = tensor.stringValue();
+      } else if (tensor.fieldNumber() == RAW_DATA) {
+        foundRaw = tensor.bytesValue();
       }
     }
     name = foundName;
-    shape = Shapes.saturate(dimensions);
+    shape = Shapes.clampToInt(dimensions);
     type = foundType;
     raw = foundRaw;
   }
@@ -48,8 +51,8 @@ final class Initializer {
     return type == FLOAT;
   }
 
-  boolean isZeros() {
-    for (float value : values()) {
+  boolean isAllZeros() {
+    for (float value : decodeFloats()) {
       if (value != 0) {
         return false;
       }
@@ -57,19 +60,25 @@ final class Initializer {
     return true;
   }
 
-  /** Refuses a type that {@link #values} cannot decode. */
-  void requireValues() {
+  /**
+   * Throws unless the constant holds floats or booleans, the types that {@link #decodeFloats} can
+   * decode.
+   */
+  void requireFloatOrBool() {
     if (type != FLOAT && type != BOOL) {
-      throw wrongType("float32");
+      throw wrongTypeError("float32");
     }
   }
 
-  /** Decodes floats, or booleans as 0 and 1, into an array that is padded like every buffer. */
-  float[] values() {
-    requireValues();
-    int size = Shapes.size(shape);
-    ByteBuffer data = data(size, type == FLOAT ? Float.BYTES : 1);
-    float[] values = new float[Kernels.padded(size)];
+  /**
+   * Decodes the constant's floats, or its booleans as 0 and 1, into an array with the trailing
+   * padding that every buffer has.
+   */
+  float[] decodeFloats() {
+    requireFloatOrBool();
+    int size = Shapes.elementCount(shape);
+    ByteBuffer data = checkedRawData(size, type == FLOAT ? Float.BYTES : 1);
+    float[] values = new float[Kernels.paddedLength(size)];
     if (type == FLOAT) {
       data.asFloatBuffer().get(values, 0, size);
     } else {
@@ -80,26 +89,31 @@ final class Initializer {
     return values;
   }
 
-  /** Returns the count of elements, which is 0 for an empty list of axes or indices. */
-  int count() {
-    return shape.length == 1 && shape[0] == 0 ? 0 : Shapes.size(shape);
+  /**
+   * Returns how many elements the constant has, which is 0 for an empty list of axes or indices.
+   */
+  int elementCount() {
+    return shape.length == 1 && shape[0] == 0 ? 0 : Shapes.elementCount(shape);
   }
 
-  /** Decodes a shape, axes or indices; values beyond an int's range become its extremes. */
-  int[] integers() {
+  /**
+   * Decodes an integer constant, such as a shape, axes or indices. Values beyond an int's range are
+   * clamped to it.
+   */
+  int[] decodeIntegers() {
     if (type != INT64 && type != INT32) {
-      throw wrongType("integers");
+      throw wrongTypeError("integers");
     }
-    int size = count();
-    ByteBuffer data = data(size, type == INT64 ? Long.BYTES : Integer.BYTES);
+    int size = elementCount();
+    ByteBuffer data = checkedRawData(size, type == INT64 ? Long.BYTES : Integer.BYTES);
     int[] values = new int[size];
     for (int i = 0; i < size; i++) {
-      values[i] = type == INT64 ? Shapes.saturate(data.getLong()) : data.getInt();
+      values[i] = type == INT64 ? Shapes.clampToInt(data.getLong()) : data.getInt();
     }
     return values;
   }
 
-  private ByteBuffer data(int size, int bytesEach) {
+  private ByteBuffer checkedRawData(int size, int bytesEach) {
     long expected = (long) size * bytesEach;
     if (raw.remaining() != expected) {
       throw new UnsupportedModelException(
@@ -108,7 +122,7 @@ final class Initializer {
     return raw.duplicate().order(ByteOrder.LITTLE_ENDIAN);
   }
 
-  private UnsupportedModelException wrongType(String expected) {
+  private UnsupportedModelException wrongTypeError(String expected) {
     return new UnsupportedModelException(
         name + " has ONNX type " + type + ", expected " + expected);
   }

@@ -1,18 +1,18 @@
 package org.sb2jvm.engine;
 
-/** Picks the kernels for this JVM. */
+/** Picks the fastest implementation of the engine's inner loops that this JVM can run. */
 final class KernelChoice {
-  /** These are the fastest kernels that this JVM runs well. */
-  static final Kernels BEST = choose();
+  /** These are the fastest inner loops that this JVM runs well. */
+  static final Kernels BEST = chooseFastestKernels();
 
   private KernelChoice() {}
 
-  private static Kernels choose() {
-    Kernels fused = load(".FmaKernels");
+  private static Kernels chooseFastestKernels() {
+    Kernels fused = loadKernelsByName(".FmaKernels");
     if (fused == null) {
       return new Kernels();
     }
-    Kernels vector = hasVectorApi() ? load(".VectorWarmUp") : null;
+    Kernels vector = hasVectorApi() ? loadKernelsByName(".VectorWarmUp") : null;
     return vector == null ? fused : vector;
   }
 
@@ -26,13 +26,14 @@ final class KernelChoice {
   }
 
   /**
-   * Returns kernels that need a later Java than this class does, or null if this JVM cannot run
-   * them. The name is relative, because stand-alone jars relocate this package.
+   * Loads by reflection the inner loops that need a later Java than this class does, or returns
+   * null if this JVM cannot run them. The class name is relative, because stand-alone jars relocate
+   * this package.
    */
-  private static Kernels load(String relativeName) {
+  private static Kernels loadKernelsByName(String relativeName) {
     String name = Kernels.class.getName().replace(".Kernels", relativeName);
     try {
-      return (Kernels) Class.forName(name).getDeclaredMethod("kernels").invoke(null);
+      return (Kernels) Class.forName(name).getDeclaredMethod("createIfSupported").invoke(null);
     } catch (ReflectiveOperationException | LinkageError e) {
       return null;
     }

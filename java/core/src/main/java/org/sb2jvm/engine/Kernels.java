@@ -1,74 +1,103 @@
 package org.sb2jvm.engine;
 
 /**
- * The loops in which a policy spends its time. These run on any JVM, and subclasses replace them
- * with faster loops where the JVM has fused multiply-add or the Vector API.
+ * Holds the inner loops, or kernels, in which a policy spends its time. This class runs on any JVM,
+ * and subclasses have faster loops for fused multiply-add or the Vector API.
  *
- * <p>Every array is {@linkplain #padded padded}, and a kernel may read and write the padding. An
- * output is never also an input. A NaN in gives a NaN out, and an infinity counts as in IEEE 754.
+ * <p>Every array is {@linkplain #paddedLength padded}, and a kernel may read and write the padding.
+ * An output is never also an input. A NaN in gives a NaN out, and an infinity counts as in IEEE
+ * 754.
  */
 class Kernels {
-  /** A kernel reads or writes at most this many floats at once. */
+  /**
+   * An inner loop reads or writes at most this many floats at once, so arrays need this much
+   * padding.
+   */
   static final int PADDING = 64;
 
   /**
-   * Returns the array length that lets a kernel read or write a whole block from any of {@code
-   * length} positions.
+   * Returns the array length for {@code length} numbers plus padding, which lets an inner loop read
+   * or write a whole block from any of their positions.
    */
-  static int padded(int length) {
+  static int paddedLength(int length) {
     return length + PADDING - 1;
   }
 
-  /** Returns the name that users see. */
-  String name() {
+  /** Returns the name of these inner loops that users see: "plain" or "vector". */
+  String displayName() {
     return "plain";
   }
 
-  /** Returns the kernels for the next call, which give the same bits as these. */
-  Kernels current() {
+  /**
+   * Returns the inner loops to use for the next call. They may be faster once the JVM is warm, and
+   * give exactly the same results as these.
+   */
+  Kernels kernelsForNextCall() {
     return this;
   }
 
-  /** Returns the group sizes, in rows, into which a batch is best divided, largest first. */
-  int[] groupSizes() {
+  /**
+   * Returns the numbers of rows that these loops compute most efficiently at once, largest first. A
+   * batch is divided into groups of those sizes.
+   */
+  int[] batchGroupSizes() {
     return new int[] {16};
   }
 
-  /** Tells whether these kernels read a {@link Matrix} in panels. */
-  boolean readsPanels() {
-    return false;
-  }
-
-  /** Tells whether a product of this shape is faster if its numbers lie column after column. */
-  boolean prefersColumns(int rows, int depth, int width, boolean sparse) {
-    return false;
-  }
-
-  /** Tells whether a product of this shape is so slow that a wider one with more work is faster. */
-  boolean prefersWider(int rows, int depth, int width, boolean sparse) {
+  /**
+   * Returns whether these loops need a {@link WeightMatrix} laid out in panels, which are blocks of
+   * 64 columns in one array.
+   */
+  boolean needsWeightsInPanels() {
     return false;
   }
 
   /**
-   * Computes the rows of a product whose indices are the first {@code count} entries of {@code
-   * chosen}. The other rows' results stay as they are.
+   * Returns whether a matrix product of this shape is faster if its numbers lie column after column
+   * in memory.
    */
-  void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+  boolean prefersColumnMajor(int rows, int depth, int width, boolean sparse) {
+    return false;
+  }
+
+  /**
+   * Returns whether a matrix product of this shape has so few columns that a wider product, even
+   * with more arithmetic, is faster.
+   */
+  boolean prefersWiderProduct(int rows, int depth, int width, boolean sparse) {
+    return false;
+  }
+
+  /**
+   * Computes the rows of a matrix product whose indices are the first {@code count} entries of
+   * {@code chosen}. The other rows' results stay as they are.
+   */
+  void multiplyChosenRows(
+      MatrixProduct product,
+      float[] x,
+      int[] chosen,
+      int count,
+      float[] out,
+      ScratchArrays scratch) {
     for (int i = 0; i < count; i++) {
-      multiplyOne(product, x, chosen[i], out, scratch);
+      multiplyRowAtIndex(product, x, chosen[i], out, scratch);
     }
   }
 
-  final void multiplyOne(Product product, float[] x, int row, float[] out, Scratch scratch) {
-    float[] values = scratch.values(product.depth);
-    float[] sums = scratch.sums(product.width);
-    product.rows.copy(x, row, values);
-    multiplyRow(product, values, sums, scratch);
-    product.store(sums, 0, row, out);
+  final void multiplyRowAtIndex(
+      MatrixProduct product, float[] x, int row, float[] out, ScratchArrays scratch) {
+    float[] values = scratch.valueArray(product.depth);
+    float[] sums = scratch.sumArray(product.width);
+    product.rows.copyRow(x, row, values);
+    multiplyContiguousRow(product, values, sums, scratch);
+    product.storeRowResults(sums, 0, row, out);
   }
 
-  /** Computes a row whose inputs and results are the first numbers of their arrays. */
-  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
+  /**
+   * Computes one row of a matrix product. The row's inputs are at the start of {@code x}, and its
+   * results go to the start of {@code out}.
+   */
+  void multiplyContiguousRow(MatrixProduct product, float[] x, float[] out, ScratchArrays scratch) {
     int width = product.width;
     System.arraycopy(product.bias, 0, out, 0, width);
     for (int k = 0; k < product.depth; k++) {
@@ -80,11 +109,14 @@ class Kernels {
         }
       }
     }
-    product.activate(out, width);
+    product.applyFusedRelu(out, width);
   }
 
-  /** Returns the first index from {@code from} at which the arrays differ, or else {@code to}. */
-  int mismatch(float[] a, float[] b, int from, int to) {
+  /**
+   * Returns the first index from {@code from} up to {@code to} at which the two arrays differ, or
+   * {@code to} if they are equal there.
+   */
+  int indexOfFirstDifference(float[] a, float[] b, int from, int to) {
     int i = from;
     while (i < to && Float.floatToRawIntBits(a[i]) == Float.floatToRawIntBits(b[i])) {
       i++;
@@ -92,13 +124,24 @@ class Kernels {
     return i;
   }
 
-  /** Computes {@code scale * tanh(scale * x) + shift}, by {@link Tanh}'s approximation. */
+  /**
+   * Computes {@code scale * tanh(scale * x) + shift} for each value, by a {@linkplain
+   * TanhApproximation rational approximation}. A scale and shift of 0.5 give the sigmoid.
+   */
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
     for (int i = 0; i < size; i++) {
-      float x = Tanh.limit(scale * values[i]);
+      float x = TanhApproximation.clipInput(scale * values[i]);
       float s = x * x;
-      float p = (((Tanh.P4 * s + Tanh.P3) * s + Tanh.P2) * s + Tanh.P1) * s + 1;
-      float q = (((Tanh.Q4 * s + Tanh.Q3) * s + Tanh.Q2) * s + Tanh.Q1) * s + 1;
+      float p =
+          (((TanhApproximation.P4 * s + TanhApproximation.P3) * s + TanhApproximation.P2) * s
+                      + TanhApproximation.P1)
+                  * s
+              + 1;
+      float q =
+          (((TanhApproximation.Q4 * s + TanhApproximation.Q3) * s + TanhApproximation.Q2) * s
+                      + TanhApproximation.Q1)
+                  * s
+              + 1;
       out[i] = x * p / q * scale + shift;
     }
   }
@@ -110,8 +153,8 @@ class Kernels {
   }
 
   /**
-   * Clips a number, and turns -0 into 0, so that all kernels agree on the sign of a zero at a
-   * bound.
+   * Clips a number, and turns -0 into 0, so that all implementations of the inner loops agree on
+   * the sign of a zero at a bound.
    */
   static float clip(float x, float low, float high) {
     return Math.min(Math.max(x, low), high) + 0f;
@@ -129,7 +172,7 @@ class Kernels {
     }
   }
 
-  void times(float[] a, float[] b, float[] out, int size) {
+  void multiplyElementwise(float[] a, float[] b, float[] out, int size) {
     for (int i = 0; i < size; i++) {
       out[i] = a[i] * b[i];
     }

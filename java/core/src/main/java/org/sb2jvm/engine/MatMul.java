@@ -2,8 +2,11 @@ package org.sb2jvm.engine;
 
 import java.util.Arrays;
 
-/** Multiplies two stacks of matrices that both vary, as attention does. */
-final class MatMul extends Step {
+/**
+ * Multiplies two stacks of matrices, neither of which is a constant weight matrix, as attention
+ * does.
+ */
+final class MatMul extends PlanStep {
   private static final int STRIP = 8;
 
   private final int matrices;
@@ -19,46 +22,55 @@ final class MatMul extends Step {
     this.matrices = output.size / (rows * columns);
   }
 
-  static Tensor plan(Planner planner, Node node) {
-    node.expect(2, 2);
-    Tensor a = planner.input(node, 0);
-    Tensor b = planner.input(node, 1);
+  static Tensor planMatMul(GraphPlanner planner, OnnxNode node) {
+    node.requireInputsAndAttributes(2, 2);
+    Tensor a = planner.floatInput(node, 0);
+    Tensor b = planner.floatInput(node, 1);
     if (a.rank() == 0 || b.rank() == 0) {
-      throw Shapes.mismatch(a.shape, b.shape);
+      throw Shapes.shapeMismatchError(a.shape, b.shape);
     }
     // As in NumPy, a vector is a matrix of one row or column, and the result lacks that dimension.
     Tensor result =
-        multiply(
+        planStackedProduct(
             planner,
             node,
             a.rank() == 1 ? a.reshape(1, a.size) : a,
             b.rank() == 1 ? b.reshape(b.size, 1) : b);
     int from = result.rank() - (a.rank() == 1 ? 2 : 1);
     int to = result.rank() - (b.rank() == 1 ? 0 : 1);
-    return result.reshape(Shapes.splice(result.shape, from, to));
+    return result.reshape(Shapes.replaceDimensions(result.shape, from, to));
   }
 
-  private static Tensor multiply(Planner planner, Node node, Tensor a, Tensor b) {
-    Schedule schedule = planner.schedule;
+  private static Tensor planStackedProduct(
+      GraphPlanner planner, OnnxNode node, Tensor a, Tensor b) {
+    PlanBuilder schedule = planner.schedule;
     if (b.rank() == 2 && schedule.isConstant(b)) {
-      return Dense.plan(planner, node, a, b, schedule.absent(1));
+      return DenseLayerPlanner.planDenseLayer(
+          planner, node, a, b, schedule.zerosForOmittedInput(1));
     }
     int rows = a.shape[a.rank() - 2];
     int depth = a.shape[a.rank() - 1];
     int columns = b.shape[b.rank() - 1];
     if (b.shape[b.rank() - 2] != depth) {
-      throw Shapes.mismatch(a.shape, b.shape);
+      throw Shapes.shapeMismatchError(a.shape, b.shape);
     }
     int[] stack =
         Shapes.broadcast(
             Arrays.copyOf(a.shape, a.rank() - 2), Arrays.copyOf(b.shape, b.rank() - 2));
     int end = stack.length;
-    Tensor left = Views.expand(schedule, a, Shapes.splice(stack, end, end, rows, depth));
-    Tensor right = Views.expand(schedule, b, Shapes.splice(stack, end, end, depth, columns));
-    Tensor result = schedule.allocate(Shapes.splice(stack, end, end, rows, columns));
-    schedule.budget.spendOnProduct(result.size / columns, (long) depth * columns);
-    schedule.add(new MatMul(result, Copy.inOrder(schedule, left), Copy.inOrder(schedule, right)));
-    schedule.budget.count(left.size - a.size + right.size - b.size);
+    Tensor left =
+        TensorViews.broadcastTo(
+            schedule, a, Shapes.replaceDimensions(stack, end, end, rows, depth));
+    Tensor right =
+        TensorViews.broadcastTo(
+            schedule, b, Shapes.replaceDimensions(stack, end, end, depth, columns));
+    Tensor result =
+        schedule.allocateTensor(Shapes.replaceDimensions(stack, end, end, rows, columns));
+    schedule.budget.countProductOperations(result.size / columns, (long) depth * columns);
+    schedule.addOrFoldStep(
+        new MatMul(
+            result, CopyStep.toRowMajor(schedule, left), CopyStep.toRowMajor(schedule, right)));
+    schedule.budget.countNumbers(left.size - a.size + right.size - b.size);
     return result;
   }
 
@@ -69,18 +81,20 @@ final class MatMul extends Step {
     float[] out = memory.buffers[output];
     for (int row = 0; row < matrices * rows; row++) {
       int matrix = row / rows * depth * columns;
-      // The last eight columns may spill into the next row, which is computed later and overwrites
-      // them.
+      // The last block of eight columns may write past the row's end into the next row, which is
+      // computed later and overwrites it.
       for (int column = 0; column < columns; column += STRIP) {
-        strip(a, row * depth, b, matrix + column, out, row * columns + column);
+        computeEightColumns(a, row * depth, b, matrix + column, out, row * columns + column);
       }
     }
   }
 
   /**
-   * Computes eight sums at once, because each addition to a single sum waits for the one before.
+   * Computes eight output columns of one row at once, because each addition to a single sum would
+   * wait for the one before.
    */
-  private void strip(float[] a, int startA, float[] b, int startB, float[] out, int target) {
+  private void computeEightColumns(
+      float[] a, int startA, float[] b, int startB, float[] out, int target) {
     float sum0 = 0;
     float sum1 = 0;
     float sum2 = 0;

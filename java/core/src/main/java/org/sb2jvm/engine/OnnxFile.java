@@ -7,7 +7,10 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** A parsed ONNX model, which threads may share. It refers to the bytes that it read. */
+/**
+ * Holds a parsed ONNX model, which threads may share. It refers to the file's bytes, and does not
+ * copy them.
+ */
 public final class OnnxFile {
   private static final int MODEL_GRAPH = 7;
   private static final int MODEL_OPSET = 8;
@@ -21,8 +24,8 @@ public final class OnnxFile {
   private final Map<String, Integer> inputs = new LinkedHashMap<>();
   private final Map<String, Integer> outputs = new LinkedHashMap<>();
   private final Map<String, Initializer> initializers = new HashMap<>();
-  private final List<Node> nodes = new ArrayList<>();
-  private final Weights weights = new Weights();
+  private final List<OnnxNode> nodes = new ArrayList<>();
+  private final SharedWeights weights = new SharedWeights();
   private final int length;
   private long opset;
 
@@ -30,14 +33,14 @@ public final class OnnxFile {
     length = bytes.length;
     ProtoReader model = new ProtoReader(bytes);
     int graphs = 0;
-    while (model.next()) {
-      if (model.field() == MODEL_GRAPH) {
-        readGraph(model.message());
+    while (model.nextField()) {
+      if (model.fieldNumber() == MODEL_GRAPH) {
+        readGraph(model.nestedMessage());
         graphs++;
-      } else if (model.field() == MODEL_OPSET) {
-        readOpset(model.message());
-      } else if (model.field() == MODEL_METADATA) {
-        readMetadata(model.message());
+      } else if (model.fieldNumber() == MODEL_OPSET) {
+        readOpset(model.nestedMessage());
+      } else if (model.fieldNumber() == MODEL_METADATA) {
+        readMetadata(model.nestedMessage());
       }
     }
     if (graphs != 1) {
@@ -54,7 +57,7 @@ public final class OnnxFile {
    *     tensor lies in another file
    */
   public static OnnxFile parse(byte[] bytes) {
-    ExternalData.refuseIn(bytes);
+    ExternalDataCheck.requireNoExternalData(bytes);
     return new OnnxFile(bytes);
   }
 
@@ -64,14 +67,15 @@ public final class OnnxFile {
   }
 
   /**
-   * Returns each input's row width, in file order: -1 unless it is float32 {@code [batch, width]}.
+   * Returns each graph input's row width, in file order. The width is -1 unless the input is
+   * float32 with the shape {@code [batch, width]}.
    */
-  public Map<String, Integer> inputs() {
+  public Map<String, Integer> inputWidths() {
     return Collections.unmodifiableMap(inputs);
   }
 
-  /** Returns each output's row width, as {@link #inputs} does. */
-  public Map<String, Integer> outputs() {
+  /** Returns each graph output's row width, as {@link #inputWidths} does for the inputs. */
+  public Map<String, Integer> outputWidths() {
     return Collections.unmodifiableMap(outputs);
   }
 
@@ -80,21 +84,20 @@ public final class OnnxFile {
     weights.clear();
   }
 
-  List<Node> nodes() {
+  List<OnnxNode> nodes() {
     return nodes;
   }
 
-  /** Returns the constant of that name, or null. */
+  /** Returns the graph's constant tensor with the given name, or null if there is none. */
   Initializer initializer(String name) {
     return initializers.get(name);
   }
 
-  Weights weights() {
+  SharedWeights weights() {
     return weights;
   }
 
-  /** Returns the file's length in bytes. */
-  int length() {
+  int lengthInBytes() {
     return length;
   }
 
@@ -103,16 +106,16 @@ public final class OnnxFile {
   }
 
   private void readGraph(ProtoReader graph) {
-    while (graph.next()) {
-      if (graph.field() == GRAPH_NODE) {
-        nodes.add(new Node(graph.message()));
-      } else if (graph.field() == GRAPH_INITIALIZER) {
-        Initializer initializer = new Initializer(graph.message());
+    while (graph.nextField()) {
+      if (graph.fieldNumber() == GRAPH_NODE) {
+        nodes.add(new OnnxNode(graph.nestedMessage()));
+      } else if (graph.fieldNumber() == GRAPH_INITIALIZER) {
+        Initializer initializer = new Initializer(graph.nestedMessage());
         initializers.put(initializer.name, initializer);
-      } else if (graph.field() == GRAPH_INPUT) {
-        readValueInfo(graph.message(), inputs);
-      } else if (graph.field() == GRAPH_OUTPUT) {
-        readValueInfo(graph.message(), outputs);
+      } else if (graph.fieldNumber() == GRAPH_INPUT) {
+        readValueInfo(graph.nestedMessage(), inputs);
+      } else if (graph.fieldNumber() == GRAPH_OUTPUT) {
+        readValueInfo(graph.nestedMessage(), outputs);
       }
     }
   }
@@ -120,14 +123,14 @@ public final class OnnxFile {
   private void readOpset(ProtoReader entry) {
     String domain = "";
     long version = 0;
-    while (entry.next()) {
-      if (entry.field() == 1) {
-        domain = entry.text();
-      } else if (entry.field() == 2) {
-        version = entry.integer();
+    while (entry.nextField()) {
+      if (entry.fieldNumber() == 1) {
+        domain = entry.stringValue();
+      } else if (entry.fieldNumber() == 2) {
+        version = entry.integerValue();
       }
     }
-    if (Node.isStandard(domain)) {
+    if (OnnxNode.isStandardDomain(domain)) {
       opset = version;
     }
   }
@@ -135,11 +138,11 @@ public final class OnnxFile {
   private void readMetadata(ProtoReader entry) {
     String key = "";
     String value = "";
-    while (entry.next()) {
-      if (entry.field() == 1) {
-        key = entry.text();
-      } else if (entry.field() == 2) {
-        value = entry.text();
+    while (entry.nextField()) {
+      if (entry.fieldNumber() == 1) {
+        key = entry.stringValue();
+      } else if (entry.fieldNumber() == 2) {
+        value = entry.stringValue();
       }
     }
     metadata.put(key, value);
@@ -148,38 +151,41 @@ public final class OnnxFile {
   private static void readValueInfo(ProtoReader info, Map<String, Integer> widths) {
     String name = "";
     int width = -1;
-    while (info.next()) {
-      if (info.field() == 1) {
-        name = info.text();
-      } else if (info.field() == 2) {
-        ProtoReader type = info.message();
-        width = seek(type, 1) ? rowWidth(type.message()) : -1;
+    while (info.nextField()) {
+      if (info.fieldNumber() == 1) {
+        name = info.stringValue();
+      } else if (info.fieldNumber() == 2) {
+        ProtoReader type = info.nestedMessage();
+        width = skipToField(type, 1) ? readRowWidth(type.nestedMessage()) : -1;
       }
     }
     widths.put(name, width);
   }
 
-  /** Reads a {@code TypeProto.Tensor}: field 1 is the element type and field 2 the shape. */
-  private static int rowWidth(ProtoReader tensor) {
+  /**
+   * Reads a {@code TypeProto.Tensor}, and returns the width of a float32 {@code [batch, width]}
+   * tensor, or else -1. Protobuf field 1 is the element type and field 2 the shape.
+   */
+  private static int readRowWidth(ProtoReader tensor) {
     boolean isFloat = false;
     int rank = 0;
     int last = -1;
-    while (tensor.next()) {
-      if (tensor.field() == 1) {
-        isFloat = tensor.integer() == Initializer.FLOAT;
-      } else if (tensor.field() == 2) {
-        for (ProtoReader shape = tensor.message(); seek(shape, 1); rank++) {
-          ProtoReader dimension = shape.message();
-          last = seek(dimension, 1) ? Shapes.saturate(dimension.integer()) : -1;
+    while (tensor.nextField()) {
+      if (tensor.fieldNumber() == 1) {
+        isFloat = tensor.integerValue() == Initializer.FLOAT;
+      } else if (tensor.fieldNumber() == 2) {
+        for (ProtoReader shape = tensor.nestedMessage(); skipToField(shape, 1); rank++) {
+          ProtoReader dimension = shape.nestedMessage();
+          last = skipToField(dimension, 1) ? Shapes.clampToInt(dimension.integerValue()) : -1;
         }
       }
     }
     return isFloat && rank == 2 && last >= 0 ? last : -1;
   }
 
-  private static boolean seek(ProtoReader message, int field) {
-    while (message.next()) {
-      if (message.field() == field) {
+  private static boolean skipToField(ProtoReader message, int field) {
+    while (message.nextField()) {
+      if (message.fieldNumber() == field) {
         return true;
       }
     }

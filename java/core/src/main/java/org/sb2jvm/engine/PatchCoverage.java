@@ -4,7 +4,7 @@ import java.util.Arrays;
 
 /** Tells which patches of a convolution cover each number of its padded image. It is immutable. */
 final class PatchCoverage {
-  /** The padded image has this many numbers. */
+  /** The convolution's input image has this many numbers, including its padding. */
   final int imageSize;
 
   final int count;
@@ -12,27 +12,28 @@ final class PatchCoverage {
   private final int height;
   private final int lineLength;
   private final int pixelLength;
-  private final Axis down;
-  private final Axis across;
+  private final AxisCoverage down;
+  private final AxisCoverage across;
 
   /**
-   * {@code pixelLength} is the count of numbers that lie together for each pixel, which is 1 if
-   * channels come first.
+   * Works out which patches of a sliding window cover each pixel of an image. {@code pixelLength}
+   * is the count of numbers that lie together for each pixel, which is 1 if channels come first.
    */
-  PatchCoverage(Window window, int imageSize, int height, int width, int pixelLength) {
+  PatchCoverage(SlidingWindow window, int imageSize, int height, int width, int pixelLength) {
     this.imageSize = imageSize;
     this.count = window.places[0] * window.places[1];
     this.height = height;
     this.lineLength = width * pixelLength;
     this.pixelLength = pixelLength;
-    this.down = new Axis(window, 0, height);
-    this.across = new Axis(window, 1, width);
+    this.down = new AxisCoverage(window, 0, height);
+    this.across = new AxisCoverage(window, 1, width);
   }
 
   /**
-   * Marks the patches that cover a number, and returns the next index that other patches may cover.
+   * Marks the convolution's patches that cover the image's number at {@code index}. Returns the
+   * next index that a different set of patches may cover.
    */
-  int mark(int index, boolean[] marks) {
+  int markPatchesCovering(int index, boolean[] marks) {
     int line = index / lineLength;
     int y = line % height;
     int x = (index - line * lineLength) / pixelLength;
@@ -45,15 +46,18 @@ final class PatchCoverage {
   }
 
   /** Lists, for each pixel along one axis, the range of window positions that cover it. */
-  private static final class Axis {
+  private static final class AxisCoverage {
     final int places;
     final int[] first;
     final int[] end;
 
-    /** For each pixel, this is the next pixel that other window positions cover. */
+    /**
+     * For each pixel along the axis, this gives the next pixel that is covered by a different set
+     * of window positions.
+     */
     final int[] next;
 
-    Axis(Window window, int axis, int pixels) {
+    AxisCoverage(SlidingWindow window, int axis, int pixels) {
       places = window.places[axis];
       first = new int[pixels];
       end = new int[pixels];

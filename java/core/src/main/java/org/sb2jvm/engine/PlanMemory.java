@@ -1,24 +1,25 @@
 package org.sb2jvm.engine;
 
-/** Holds the memory in which one thread runs a plan. */
+/** Holds the buffers and caches with which one thread runs an execution plan. */
 final class PlanMemory {
   /**
-   * The buffers are indexed by a tensor's slot. Tensors that are never needed at the same time
-   * share a buffer. All threads share the constants, and no step writes to them.
+   * These are the tensors' buffers, indexed by {@link Tensor#slot}. Tensors that are never needed
+   * at the same time share a buffer. All threads share the constants, and no step writes to them.
    */
   final float[][] buffers;
 
-  final Scratch scratch;
+  final ScratchArrays scratch;
 
   /**
-   * Each convolution that reuses its results keeps its last image here, at the slot of its output.
+   * Each convolution that reuses its results keeps its previous image in this array, at the index
+   * of its output buffer.
    */
-  final LastImage[] lastImages;
+  final PreviousImageCache[] lastImages;
 
-  /** The running call uses these kernels. */
+  /** The running call uses this implementation of the inner loops. */
   Kernels kernels;
 
-  PlanMemory(float[][] buffers, LastImage[] lastImages, Scratch scratch) {
+  PlanMemory(float[][] buffers, PreviousImageCache[] lastImages, ScratchArrays scratch) {
     this.buffers = buffers;
     this.lastImages = lastImages;
     this.scratch = scratch;

@@ -5,15 +5,18 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * A graph, planned once for some of its inputs and outputs. Threads may share it, and all programs
- * of one {@link OnnxFile} share their weights.
+ * Holds an ONNX graph that is planned once for chosen inputs and outputs. Threads may share it, and
+ * all programs of one {@link OnnxFile} share their weights.
  */
 public final class Program {
-  /** A batch does not run in groups whose buffers would pass this many numbers. */
+  /**
+   * A batch is computed in groups of rows, and a group size is ruled out if its buffers would hold
+   * more than this many numbers.
+   */
   private static final long GROUP_NUMBERS = 1 << 20;
 
   final Kernels kernels;
-  final Plan single;
+  final ExecutionPlan singleRowPlan;
 
   /** A batch is divided into groups of these sizes, in rows, largest first. */
   final int[] groupSizes;
@@ -21,20 +24,20 @@ public final class Program {
   private final OnnxFile file;
   private final List<String> inputs;
   private final List<String> outputs;
-  private final Plan[] groups;
+  private final ExecutionPlan[] groups;
 
   Program(OnnxFile file, Kernels kernels, List<String> inputs, List<String> outputs) {
     this.file = file;
     this.kernels = kernels;
     this.inputs = new ArrayList<>(inputs);
     this.outputs = new ArrayList<>(outputs);
-    this.single = plan(1);
-    this.groupSizes = sizesThatFit(kernels.groupSizes(), single);
-    this.groups = new Plan[groupSizes.length];
+    this.singleRowPlan = planForRows(1);
+    this.groupSizes = groupSizesThatFitMemory(kernels.batchGroupSizes(), singleRowPlan);
+    this.groups = new ExecutionPlan[groupSizes.length];
   }
 
   /**
-   * Plans only what the outputs need.
+   * Plans the part of an ONNX graph that the given outputs need.
    *
    * <p>The limits are for one row. Over all operators, the sizes of the inputs and the outputs may
    * add up to 2<sup>26</sup>, and one more for each byte of the file; the input of a convolution
@@ -53,55 +56,64 @@ public final class Program {
     return new Program(file, KernelChoice.BEST, inputs, outputs);
   }
 
-  private Plan plan(int rows) {
+  private ExecutionPlan planForRows(int rows) {
     synchronized (file.weights()) {
-      return new Planner(file, kernels, rows).plan(inputs, outputs);
+      return new GraphPlanner(file, kernels, rows).planGraph(inputs, outputs);
     }
   }
 
-  /** Names the kernels that this JVM runs once warm: "vector" on the Vector API, or "plain". */
+  /**
+   * Returns the name of the inner loops that this JVM runs once warm: "vector" on the Vector API,
+   * or "plain".
+   */
   public static String kernels() {
-    return KernelChoice.BEST.name();
-  }
-
-  /** Returns the multiplications and comparisons that products and pools take for one row. */
-  public long work() {
-    return single.budget.work();
+    return KernelChoice.BEST.displayName();
   }
 
   /**
-   * Returns the part of the {@link #work} that applies the same weights at many positions, as a
-   * convolution or a transformer's layer does. Convolutions with a stride are left out: they are
-   * the ones that read a game's frames, of which this engine computes only the changed parts.
+   * Returns how many multiplications and comparisons the graph's matrix products and pooling take
+   * for one row.
    */
-  public long sharedWeightWork() {
-    return single.budget.sharedWeightWork();
+  public long operationsPerRow() {
+    return singleRowPlan.budget.operationCount();
   }
 
-  /** Returns new buffers in which one thread at a time can run this plan. */
+  /**
+   * Returns how many of the {@link #operationsPerRow} apply the same weights at many positions, as
+   * a convolution or a transformer's layer does. Convolutions with a stride are left out: they are
+   * the ones that read a game's frames, of which this engine computes only the changed parts.
+   */
+  public long sharedWeightOperations() {
+    return singleRowPlan.budget.sharedWeightOperations();
+  }
+
+  /** Returns a fresh set of buffers in which one thread at a time can run this program. */
   public Workspace newWorkspace() {
     return new Workspace(this);
   }
 
-  private static int[] sizesThatFit(int[] sizes, Plan single) {
-    // A convolution that is large enough to reuse its last image gains nothing from running several
-    // rows together.
-    int first = single.reusesImages() ? sizes.length : 0;
-    while (first < sizes.length && sizes[first] * single.memorySize() > GROUP_NUMBERS) {
+  private static int[] groupSizesThatFitMemory(int[] sizes, ExecutionPlan single) {
+    // A network whose convolutions cache the previous image runs a batch row by row, since such
+    // large layers gain nothing from running several rows together.
+    int first = single.cachesPreviousImages() ? sizes.length : 0;
+    while (first < sizes.length && sizes[first] * single.totalBufferLength() > GROUP_NUMBERS) {
       first++;
     }
     return Arrays.copyOfRange(sizes, first, sizes.length);
   }
 
-  /** Returns the plan for one of the {@link #groupSizes}, which the first such batch makes. */
-  synchronized Plan group(int index) {
+  /**
+   * Returns the execution plan for the batch size at {@code index} in {@link #groupSizes}. It is
+   * made when a batch first needs it.
+   */
+  synchronized ExecutionPlan planForGroup(int index) {
     if (groups[index] == null) {
       try {
-        groups[index] = plan(groupSizes[index]);
+        groups[index] = planForRows(groupSizes[index]);
       } catch (UnsupportedModelException e) {
-        // The graph only works for one row, or a group passes a limit that one row keeps. The batch
-        // then runs row by row.
-        groups[index] = single;
+        // Either the graph only works for one row, or several rows together pass the engine's
+        // limits. The batch then runs row by row.
+        groups[index] = singleRowPlan;
       }
     }
     return groups[index];

@@ -5,11 +5,11 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 
-/** A cursor over the fields of one protobuf message, which never reads outside that message. */
+/** Reads the fields of one protobuf message in turn, and never reads outside that message. */
 final class ProtoReader {
   /**
-   * A file may have at most this many fields. Each field can become an object, so the limit bounds
-   * the memory that parsing takes.
+   * An ONNX file may have at most this many protobuf fields. Each field can become an object, so
+   * the limit bounds the memory that parsing takes.
    */
   static final int MAX_FIELDS = 1_000_000;
 
@@ -39,89 +39,89 @@ final class ProtoReader {
     this.root = root == null ? this : root;
   }
 
-  /** Moves to the next field, or returns false at the end of the message. */
-  boolean next() {
+  /** Moves to the next protobuf field, or returns false at the end of the message. */
+  boolean nextField() {
     if (position == end) {
       return false;
     }
-    countField();
-    long tag = varint();
+    countFieldAgainstLimit();
+    long tag = readVarint();
     if (tag < 8 || tag >>> 32 != 0) {
-      throw malformed("an invalid field number");
+      throw malformedFileError("an invalid field number");
     }
     field = (int) (tag >>> 3);
     wireType = (int) (tag & 7);
     switch (wireType) {
       case VARINT:
-        number = varint();
+        number = readVarint();
         break;
       case FIXED64:
-        skip(8);
+        skipPayload(8);
         break;
       case DELIMITED:
-        skip(varint());
+        skipPayload(readVarint());
         break;
       case FIXED32:
-        skip(4);
+        skipPayload(4);
         break;
       default:
-        throw malformed("an invalid field type");
+        throw malformedFileError("an invalid field type");
     }
     return true;
   }
 
-  int field() {
+  int fieldNumber() {
     return field;
   }
 
-  long integer() {
-    expect(VARINT);
+  long integerValue() {
+    requireWireType(VARINT);
     return number;
   }
 
-  float real() {
-    expect(FIXED32);
-    return payload().getFloat();
+  float floatValue() {
+    requireWireType(FIXED32);
+    return payloadBuffer().getFloat();
   }
 
-  String text() {
-    expect(DELIMITED);
+  String stringValue() {
+    requireWireType(DELIMITED);
     return new String(bytes, payload, position - payload, StandardCharsets.UTF_8);
   }
 
   /** Returns a little-endian view of the field's bytes, without copying them. */
-  ByteBuffer data() {
-    expect(DELIMITED);
-    return payload();
+  ByteBuffer bytesValue() {
+    requireWireType(DELIMITED);
+    return payloadBuffer();
   }
 
-  ProtoReader message() {
-    expect(DELIMITED);
+  ProtoReader nestedMessage() {
+    requireWireType(DELIMITED);
     return new ProtoReader(bytes, payload, position, root);
   }
 
   /** Appends the values of a repeated integer field, packed or not. */
-  void addIntegers(List<Long> values) {
+  void appendIntegersTo(List<Long> values) {
     if (wireType == VARINT) {
       values.add(number);
       return;
     }
-    ProtoReader packed = message();
+    ProtoReader packed = nestedMessage();
     while (packed.position < packed.end) {
-      countField();
-      values.add(packed.varint());
+      countFieldAgainstLimit();
+      values.add(packed.readVarint());
     }
   }
 
-  private ByteBuffer payload() {
+  private ByteBuffer payloadBuffer() {
     return ByteBuffer.wrap(bytes, payload, position - payload).order(ByteOrder.LITTLE_ENDIAN);
   }
 
-  private long varint() {
+  private long readVarint() {
     long value = 0;
     for (int shift = 0; shift < Long.SIZE; shift += 7) {
       if (position == end) {
-        throw malformed("a number that is cut short");
+        throw malformedFileError("a number that is cut short");
       }
       byte next = bytes[position++];
       value |= (long) (next & 0x7f) << shift;
@@ -129,30 +129,32 @@ final class ProtoReader {
         return value;
       }
     }
-    throw malformed("a number of more than ten bytes");
+    throw malformedFileError("a number of more than ten bytes");
   }
 
-  private void skip(long length) {
+  private void skipPayload(long length) {
     if (length < 0 || length > end - position) {
-      throw malformed("a field of " + length + " bytes where " + (end - position) + " remain");
+      throw malformedFileError(
+          "a field of " + length + " bytes where " + (end - position) + " remain");
     }
     payload = position;
     position += (int) length;
   }
 
-  private void countField() {
+  private void countFieldAgainstLimit() {
     if (++root.fieldsRead > MAX_FIELDS) {
-      throw malformed("more fields than the limit of " + MAX_FIELDS);
+      throw malformedFileError("more fields than the limit of " + MAX_FIELDS);
     }
   }
 
-  private void expect(int expected) {
+  private void requireWireType(int expected) {
     if (wireType != expected) {
-      throw malformed("field " + field + " with wire type " + wireType + ", expected " + expected);
+      throw malformedFileError(
+          "field " + field + " with wire type " + wireType + ", expected " + expected);
     }
   }
 
-  private MalformedModelException malformed(String found) {
+  private MalformedModelException malformedFileError(String found) {
     return new MalformedModelException("found " + found + " at byte " + position);
   }
 }

@@ -1,11 +1,11 @@
 package org.sb2jvm.engine;
 
 /**
- * Computes the operators that work along axes. Planning moves those axes to the end, so that the
- * numbers that are combined lie together.
+ * Runs the ONNX operators that work along axes, such as ReduceSum, ArgMax and Softmax. Planning
+ * moves those axes to the end, so that the numbers that are combined lie together.
  */
-final class Reduction extends Step {
-  /** The constants have the names of ONNX's operators. */
+final class Reduction extends PlanStep {
+  /** Lists the supported operators that work along axes, under their ONNX names. */
   private enum Operator {
     ReduceSum,
     ReduceMean,
@@ -21,71 +21,73 @@ final class Reduction extends Step {
   private final int groups;
   private final int length;
 
-  private Reduction(Node node, Tensor output, Tensor x, int length) {
+  private Reduction(OnnxNode node, Tensor output, Tensor x, int length) {
     super(output, x);
-    this.operator = node.operatorIn(Operator.values());
+    this.operator = node.operatorAsEnum(Operator.values());
     this.groups = x.size / length;
     this.length = length;
   }
 
-  static Tensor reduce(Planner planner, Node node) {
+  static Tensor planReduce(GraphPlanner planner, OnnxNode node) {
     int[] axes;
     if (node.operator.equals("ReduceSum")) {
-      node.expect(1, 2, "keepdims", "noop_with_empty_axes");
-      node.expectDefault("noop_with_empty_axes", 0);
-      axes = node.has(1) ? planner.integers(node, 1).integers() : new int[0];
+      node.requireInputsAndAttributes(1, 2, "keepdims", "noop_with_empty_axes");
+      node.requireDefaultAttribute("noop_with_empty_axes", 0);
+      axes = node.hasInput(1) ? planner.constantIntegerInput(node, 1).decodeIntegers() : new int[0];
     } else {
-      node.expect(1, 1, "keepdims", "axes");
-      axes = node.integers("axes");
+      node.requireInputsAndAttributes(1, 1, "keepdims", "axes");
+      axes = node.intsAttribute("axes");
     }
-    Tensor x = planner.input(node, 0);
-    return collapse(planner.schedule, node, x, axes.length == 0 ? Shapes.range(x.rank()) : axes);
+    Tensor x = planner.floatInput(node, 0);
+    return planReductionOverAxes(
+        planner.schedule, node, x, axes.length == 0 ? Shapes.range(x.rank()) : axes);
   }
 
-  static Tensor argMax(Planner planner, Node node) {
-    node.expect(1, 1, "axis", "keepdims", "select_last_index");
-    node.expectDefault("select_last_index", 0);
-    Tensor x = planner.input(node, 0);
+  static Tensor planArgMax(GraphPlanner planner, OnnxNode node) {
+    node.requireInputsAndAttributes(1, 1, "axis", "keepdims", "select_last_index");
+    node.requireDefaultAttribute("select_last_index", 0);
+    Tensor x = planner.floatInput(node, 0);
     if (x.size > MAX_CHOICES) {
       throw new UnsupportedModelException("it has more than " + MAX_CHOICES + " choices");
     }
-    return collapse(planner.schedule, node, x, node.integer("axis", 0));
+    return planReductionOverAxes(planner.schedule, node, x, node.intAttribute("axis", 0));
   }
 
-  static Tensor softmax(Planner planner, Node node) {
-    node.expect(1, 1, "axis");
-    Schedule schedule = planner.schedule;
-    Tensor x = planner.input(node, 0);
-    int axis = Shapes.resolve(node.integer("axis", -1), x.rank());
+  static Tensor planSoftmax(GraphPlanner planner, OnnxNode node) {
+    node.requireInputsAndAttributes(1, 1, "axis");
+    PlanBuilder schedule = planner.schedule;
+    Tensor x = planner.floatInput(node, 0);
+    int axis = Shapes.resolveNegativeIndex(node.intAttribute("axis", -1), x.rank());
     int[] swap = Shapes.range(x.rank());
     swap[axis] = x.rank() - 1;
     swap[x.rank() - 1] = axis;
-    Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, x, swap));
-    Tensor result = schedule.allocate(source.shape);
-    schedule.add(new Reduction(node, result, source, x.shape[axis]));
-    return Views.transpose(schedule, result, swap);
+    Tensor source = CopyStep.toRowMajor(schedule, TensorViews.transpose(schedule, x, swap));
+    Tensor result = schedule.allocateTensor(source.shape);
+    schedule.addOrFoldStep(new Reduction(node, result, source, x.shape[axis]));
+    return TensorViews.transpose(schedule, result, swap);
   }
 
-  private static Tensor collapse(Schedule schedule, Node node, Tensor x, int... axes) {
+  private static Tensor planReductionOverAxes(
+      PlanBuilder schedule, OnnxNode node, Tensor x, int... axes) {
     boolean[] reduced = new boolean[x.rank()];
     for (int axis : axes) {
-      reduced[Shapes.resolve(axis, x.rank())] = true;
+      reduced[Shapes.resolveNegativeIndex(axis, x.rank())] = true;
     }
-    int[] kept = node.integer("keepdims", 1) == 0 ? new int[0] : new int[] {1};
+    int[] kept = node.intAttribute("keepdims", 1) == 0 ? new int[0] : new int[] {1};
     int[] shape = x.shape;
     int[] order = Shapes.range(x.rank());
     int end = x.rank();
     for (int axis = x.rank() - 1; axis >= 0; axis--) {
       if (reduced[axis]) {
-        shape = Shapes.splice(shape, axis, axis + 1, kept);
+        shape = Shapes.replaceDimensions(shape, axis, axis + 1, kept);
         end--;
         System.arraycopy(order, axis + 1, order, axis, end - axis);
         order[end] = axis;
       }
     }
-    Tensor source = Copy.inOrder(schedule, Views.transpose(schedule, x, order));
-    Tensor result = schedule.allocate(shape);
-    schedule.add(new Reduction(node, result, source, x.size / result.size));
+    Tensor source = CopyStep.toRowMajor(schedule, TensorViews.transpose(schedule, x, order));
+    Tensor result = schedule.allocateTensor(shape);
+    schedule.addOrFoldStep(new Reduction(node, result, source, x.size / result.size));
     return result;
   }
 
@@ -97,26 +99,27 @@ final class Reduction extends Step {
       int start = group * length;
       switch (operator) {
         case ReduceSum:
-          out[group] = (float) sum(x, start);
+          out[group] = (float) sumOfGroup(x, start);
           break;
         case ReduceMean:
-          out[group] = (float) (sum(x, start) / length);
+          out[group] = (float) (sumOfGroup(x, start) / length);
           break;
         case ReduceMax:
-          out[group] = x[largest(x, start)];
+          out[group] = x[indexOfLargest(x, start)];
           break;
         case ArgMax:
-          int best = largest(x, start);
+          int best = indexOfLargest(x, start);
           out[group] = Float.isNaN(x[best]) ? Float.NaN : best - start;
           break;
         default:
-          normalize(x, out, start);
+          computeSoftmax(x, out, start);
       }
     }
   }
 
-  private double sum(float[] x, int start) {
-    // Two sums run side by side, because each addition to one sum waits for the one before.
+  private double sumOfGroup(float[] x, int start) {
+    // The even and the odd terms are summed separately, because each addition to a single sum would
+    // wait for the one before.
     double even = length % 2 == 0 ? 0 : x[start + length - 1];
     double odd = 0;
     for (int i = start + 1; i < start + length; i += 2) {
@@ -126,8 +129,11 @@ final class Reduction extends Step {
     return even + odd;
   }
 
-  /** Returns the position of a NaN, or else of the first of the largest numbers. */
-  private int largest(float[] x, int start) {
+  /**
+   * Returns the index of the first largest number in the group that begins at {@code start}, or of
+   * the group's first NaN if it has one.
+   */
+  private int indexOfLargest(float[] x, int start) {
     int best = start;
     for (int i = start; i < start + length; i++) {
       if (Float.isNaN(x[i])) {
@@ -138,8 +144,9 @@ final class Reduction extends Step {
     return best;
   }
 
-  private void normalize(float[] x, float[] out, int start) {
-    // Math.max needs no branch, which would often be mispredicted.
+  private void computeSoftmax(float[] x, float[] out, int start) {
+    // The maximum is found with Math.max, which needs no branch. A branch would often be
+    // mispredicted.
     float largest = Float.NEGATIVE_INFINITY;
     for (int i = start; i < start + length; i++) {
       largest = Math.max(largest, x[i]);
@@ -147,7 +154,7 @@ final class Reduction extends Step {
     for (int i = start; i < start + length; i++) {
       out[i] = (float) Math.exp(x[i] - largest);
     }
-    float total = (float) sum(out, start);
+    float total = (float) sumOfGroup(out, start);
     for (int i = start; i < start + length; i++) {
       out[i] /= total;
     }

@@ -1,22 +1,28 @@
 package org.sb2jvm.engine;
 
 /**
- * Describes where the rows of a product lie in a buffer. A row is made of contiguous runs of equal
- * length, and rows may overlap, so a convolution reads its patches in place.
+ * Describes where the input rows of a matrix product lie in a buffer. A row is made of contiguous
+ * runs of equal length, and rows may overlap, so a convolution reads its patches in place.
  */
 final class RowLayout {
-  /** If a run is shorter than this, copying single numbers is faster. */
+  /**
+   * If a row's contiguous runs are shorter than this, copying single numbers is faster than copying
+   * runs.
+   */
   private static final int SHORT_RUN = 8;
 
-  /** Each row starts at one of these positions in the buffer. They rise from 0. */
+  /** These are the positions in the buffer at which the input rows start. They increase from 0. */
   final int[] starts;
 
-  /** Each run starts at one of these distances from the start of its row. The first is 0. */
+  /**
+   * These are the distances from the start of a row at which its contiguous runs start. The first
+   * is 0.
+   */
   final int[] runs;
 
   final int runLength;
 
-  /** Each number of a row lies at one of these distances from the start of that row. */
+  /** These are the distances from the start of an input row to each of its numbers. */
   final int[] offsets;
 
   RowLayout(int[] starts, int[] runs, int runLength) {
@@ -29,12 +35,14 @@ final class RowLayout {
     }
   }
 
-  int count() {
+  int rowCount() {
     return starts.length;
   }
 
-  /** Copies a row's numbers, in order, to the start of an array. */
-  void copy(float[] x, int row, float[] values) {
+  /**
+   * Copies the numbers of one input row, in order, from the buffer to the start of {@code values}.
+   */
+  void copyRow(float[] x, int row, float[] values) {
     int start = starts[row];
     if (runLength < SHORT_RUN) {
       for (int k = 0; k < offsets.length; k++) {
@@ -47,18 +55,21 @@ final class RowLayout {
     }
   }
 
-  /** Lists the indices of the numbers that are not zero, without branching, and counts them. */
-  static int listNonZero(float[] row, int length, int[] indices) {
+  /**
+   * Writes the indices of a row's non-zero numbers into {@code indices}, without branching, and
+   * returns their count.
+   */
+  static int listNonZeroIndices(float[] row, int length, int[] indices) {
     int count = 0;
     for (int k = 0; k < length; k++) {
       indices[count] = k;
-      count += isNonZero(row[k]);
+      count += oneIfNonZero(row[k]);
     }
     return count;
   }
 
-  /** Returns 0 for a zero, and else 1. */
-  static int isNonZero(float value) {
+  /** Returns 0 if the value is zero and 1 otherwise, without branching. */
+  static int oneIfNonZero(float value) {
     return -(Float.floatToRawIntBits(value) & Integer.MAX_VALUE) >>> 31;
   }
 }

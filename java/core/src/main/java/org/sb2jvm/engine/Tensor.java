@@ -1,7 +1,7 @@
 package org.sb2jvm.engine;
 
 /**
- * A value during planning: a shape over a buffer.
+ * Describes a tensor during planning, as a shape and a view of a buffer.
  *
  * <p>Layout operators only make new views of a buffer. Numbers move when a step needs them in
  * row-major order, so transposes that cancel out cost nothing.
@@ -12,15 +12,15 @@ final class Tensor {
   final int size;
 
   /**
-   * This gives each element's position in the buffer. It is null if the elements lie in order from
-   * the buffer's start.
+   * This gives the position in the buffer of each of the tensor's elements. It is null if the
+   * elements lie in order from the buffer's start.
    */
   final int[] positions;
 
   Tensor(int slot, int[] shape, int[] positions) {
     this.slot = slot;
     this.shape = shape;
-    this.size = Shapes.size(shape);
+    this.size = Shapes.elementCount(shape);
     this.positions = positions;
   }
 
@@ -28,15 +28,15 @@ final class Tensor {
     return shape.length;
   }
 
-  int position(int element) {
+  int bufferPositionOf(int element) {
     return positions == null ? element : positions[element];
   }
 
   /**
-   * Tells whether the elements are just the buffer's first {@code size} numbers, as after a
-   * transpose. An elementwise step can then run on the buffer as it is.
+   * Returns whether the tensor's elements are exactly the buffer's first {@code size} numbers in
+   * some order, as after a transpose. An elementwise step can then run on the buffer as it is.
    */
-  boolean isPermutation() {
+  boolean isPermutationOfBuffer() {
     if (positions == null) {
       return true;
     }
@@ -51,30 +51,34 @@ final class Tensor {
   }
 
   /**
-   * Returns the element at each position of the buffer, for a {@link #isPermutation permutation}.
+   * Returns, for each position in the buffer, the row-major index of the element that lies there.
+   * The tensor must be a {@linkplain #isPermutationOfBuffer permutation of its buffer}.
    */
   int[] elementsByPosition() {
     int[] elements = new int[size];
     for (int element = 0; element < size; element++) {
-      elements[position(element)] = element;
+      elements[bufferPositionOf(element)] = element;
     }
     return elements;
   }
 
-  /** Views the result of an elementwise step in the order of that step's input. */
-  Tensor arrangedLike(Tensor input) {
+  /**
+   * Returns a view of this tensor with the memory order of {@code input}, as the result of an
+   * elementwise step on that input has.
+   */
+  Tensor withMemoryOrderOf(Tensor input) {
     return new Tensor(slot, shape, input.positions);
   }
 
   Tensor reshape(int... newShape) {
-    if (Shapes.size(newShape) != size) {
-      throw Shapes.mismatch(shape, newShape);
+    if (Shapes.elementCount(newShape) != size) {
+      throw Shapes.shapeMismatchError(shape, newShape);
     }
     return new Tensor(slot, newShape, positions);
   }
 
-  /** Refuses a tensor of any other rank. */
-  Tensor ofRank(int rank) {
+  /** Returns this tensor, or throws if it does not have the given number of dimensions. */
+  Tensor requireRank(int rank) {
     if (rank() != rank) {
       throw new UnsupportedModelException("an input has " + rank() + " dimensions, not " + rank);
     }

@@ -1,6 +1,9 @@
 package org.sb2jvm.engine;
 
-/** The Java engine cannot run this graph exactly; another engine may. */
+/**
+ * This is thrown if the Java engine cannot run a graph exactly. Another engine may be able to run
+ * it.
+ */
 public final class UnsupportedModelException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 

@@ -12,7 +12,10 @@ public interface Agent {
    */
   float[] decide(double[] observation, double reward, boolean[] allowed);
 
-  /** Does as {@link #decide(double[], double, boolean[])}, with all choices allowed. */
+  /**
+   * Returns the action for the observation as {@link #decide(double[], double, boolean[])} does,
+   * with all choices allowed.
+   */
   default float[] decide(double[] observation, double reward) {
     return decide(observation, reward, null);
   }
@@ -25,7 +28,10 @@ public interface Agent {
     return new PolicyAgent(runner, false);
   }
 
-  /** Does as {@link #of}, with actions that are drawn as in training. */
+  /**
+   * Resets the runner, and returns an agent like that of {@link #of}, whose actions are sampled as
+   * in training.
+   */
   static Agent sampling(PolicyRunner runner) {
     return new PolicyAgent(runner, true);
   }

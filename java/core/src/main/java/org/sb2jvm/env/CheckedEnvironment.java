@@ -6,11 +6,11 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Steps a simulator, checks all that it returns, and keeps the results in a slot for each agent.
- * Training and {@link Evaluation} both go through this class, so they see the same episodes.
+ * Steps a simulator, checks all that it returns, and keeps each agent's latest results. Training
+ * and {@link Evaluation} both go through this class, so they see the same episodes.
  */
 final class CheckedEnvironment {
-  final List<AgentSlot> slots = new ArrayList<>();
+  final List<CheckedAgent> checkedAgents = new ArrayList<>();
 
   private final ParallelEnvironment simulator;
   private final List<String> agents;
@@ -19,11 +19,12 @@ final class CheckedEnvironment {
     this.simulator = simulator;
     agents = simulator.agents();
     if (agents == null || agents.isEmpty() || new HashSet<>(agents).size() < agents.size()) {
-      throw new ContractException("agents returned " + agents + ", expected distinct names");
+      throw new SimulatorContractException(
+          "agents returned " + agents + ", expected distinct names");
     }
     for (String agent : agents) {
-      slots.add(
-          new AgentSlot(
+      checkedAgents.add(
+          new CheckedAgent(
               agent,
               simulator.observationSpace(agent),
               simulator.actionSpace(agent),
@@ -31,10 +32,10 @@ final class CheckedEnvironment {
     }
   }
 
-  /** Returns whether any agent is in play. */
-  boolean isRunning() {
-    for (AgentSlot slot : slots) {
-      if (slot.isInPlay()) {
+  /** Returns whether the episode is still running, which it is while any agent is active. */
+  boolean isEpisodeRunning() {
+    for (CheckedAgent slot : checkedAgents) {
+      if (slot.isActiveInEpisode()) {
         return true;
       }
     }
@@ -44,50 +45,54 @@ final class CheckedEnvironment {
   void reset(long seed) {
     Map<String, double[]> observations = simulator.reset(seed);
     requireKnownAgents("reset", observations);
-    for (AgentSlot slot : slots) {
+    for (CheckedAgent slot : checkedAgents) {
       slot.step = null;
       slot.mask = null;
       double[] observation = observations.get(slot.name);
       if (observation != null) {
-        slot.setStep(new Step(observation, 0, false, false));
+        slot.checkAndStoreStep(new Step(observation, 0, false, false));
       }
     }
-    if (!isRunning()) {
-      throw new ContractException("reset returned no observation");
+    if (!isEpisodeRunning()) {
+      throw new SimulatorContractException("reset returned no observation");
     }
-    readMasks();
+    readActionMasks();
   }
 
-  /** Takes a step with the actions of the agents in play, and returns the sum of their rewards. */
+  /**
+   * Steps the simulator with the actions of the active agents, and returns the sum of their
+   * rewards.
+   */
   double step(Map<String, float[]> actions) {
     Map<String, Step> steps = simulator.step(actions);
     requireKnownAgents("step", steps);
     double rewards = 0;
-    for (AgentSlot slot : slots) {
+    for (CheckedAgent slot : checkedAgents) {
       Step step = steps.get(slot.name);
-      if (slot.isInPlay()) {
+      if (slot.isActiveInEpisode()) {
         if (step == null) {
-          throw new ContractException("step returned no Step for " + slot.name + ", which acted");
+          throw new SimulatorContractException(
+              "step returned no Step for " + slot.name + ", which acted");
         }
-        slot.setStep(step);
+        slot.checkAndStoreStep(step);
         rewards += step.reward();
       } else if (step != null) {
         if (slot.step != null || step.done()) {
-          throw new ContractException(
+          throw new SimulatorContractException(
               "step returned a Step for " + slot.name + ", which is out of play in this episode");
         }
-        slot.setStep(new Step(step.observation(), 0, false, false));
+        slot.checkAndStoreStep(new Step(step.observation(), 0, false, false));
       }
     }
-    readMasks();
+    readActionMasks();
     return rewards;
   }
 
-  /** Ends the episode of each agent in play, with no reward, and without asking the simulator. */
-  void terminate() {
-    for (AgentSlot slot : slots) {
-      if (slot.isInPlay()) {
-        slot.setStep(new Step(slot.step.observation(), 0, true, false));
+  /** Ends the episode of each active agent with no reward, without stepping the simulator. */
+  void terminateActiveAgents() {
+    for (CheckedAgent slot : checkedAgents) {
+      if (slot.isActiveInEpisode()) {
+        slot.checkAndStoreStep(new Step(slot.step.observation(), 0, true, false));
       }
     }
   }
@@ -96,26 +101,26 @@ final class CheckedEnvironment {
     simulator.close();
   }
 
-  private void readMasks() {
-    for (AgentSlot slot : slots) {
-      if (slot.isInPlay()) {
-        slot.setMask(simulator.actionMask(slot.name));
+  private void readActionMasks() {
+    for (CheckedAgent slot : checkedAgents) {
+      if (slot.isActiveInEpisode()) {
+        slot.checkAndStoreMask(simulator.actionMask(slot.name));
       }
     }
   }
 
   private void requireKnownAgents(String method, Map<String, ?> results) {
     if (results == null) {
-      throw new ContractException(method + " returned null");
+      throw new SimulatorContractException(method + " returned null");
     }
     int known = 0;
-    for (AgentSlot slot : slots) {
+    for (CheckedAgent slot : checkedAgents) {
       if (results.containsKey(slot.name)) {
         known++;
       }
     }
     if (known < results.size()) {
-      throw new ContractException(
+      throw new SimulatorContractException(
           method + " returned results for " + results.keySet() + ", but the agents are " + agents);
     }
   }

@@ -27,7 +27,10 @@ public final class Evaluation {
   private final boolean sample;
   private final long maxSteps;
 
-  /** The check that gets each observation, or null. */
+  /**
+   * This check receives each observation that the policy sees, or is null if observations are not
+   * checked.
+   */
   private final ObservationCheck check;
 
   Evaluation(
@@ -41,18 +44,18 @@ public final class Evaluation {
     this.sample = sample;
     this.maxSteps = maxSteps;
     this.check = check;
-    for (AgentSlot slot : environment.slots) {
-      requireFit("observation", slot.observationSpace, policy.observationSpace(), false);
-      requireFit("action", slot.actionSpace, policy.actionSpace(), true);
+    for (CheckedAgent slot : environment.checkedAgents) {
+      requireMatchingSpace("observation", slot.observationSpace, policy.observationSpace(), false);
+      requireMatchingSpace("action", slot.actionSpace, policy.actionSpace(), true);
     }
   }
 
-  /** Returns the sum of the rewards of each episode. */
+  /** Plays the policy in the environment, and returns the sum of the rewards of each episode. */
   public static double[] returns(Policy policy, Environment environment, int episodes, long seed) {
     return returns(policy, new SingleAgentAdapter(environment), episodes, seed);
   }
 
-  /** Returns the sum of the rewards of each run. */
+  /** Plays the policy in the simulation, and returns the sum of the rewards of each episode. */
   public static double[] returns(Policy policy, Simulation simulation, int episodes, long seed) {
     SimulationAdapter adapter = new SimulationAdapter(simulation);
     try {
@@ -72,41 +75,42 @@ public final class Evaluation {
         new Evaluation(policy, new CheckedEnvironment(environment), false, MAX_STEPS, null);
     double[] returns = new double[episodes];
     for (int episode = 0; episode < episodes; episode++) {
-      returns[episode] = evaluation.play(seed + episode).meanReturn;
+      returns[episode] = evaluation.playEpisode(seed + episode).meanReturn;
     }
     return returns;
   }
 
-  Episode play(long seed) {
+  EpisodeResult playEpisode(long seed) {
     environment.reset(seed);
     Map<String, Agent> agents = new HashMap<>();
     double total = 0;
     long steps = 0;
-    while (environment.isRunning()) {
+    while (environment.isEpisodeRunning()) {
       if (steps++ == maxSteps) {
-        throw new ContractException(
+        throw new SimulatorContractException(
             "The episode with the seed " + seed + " has not ended after " + maxSteps + " steps");
       }
       Map<String, float[]> actions = new LinkedHashMap<>();
       boolean allowed = true;
-      for (AgentSlot slot : environment.slots) {
-        if (slot.isInPlay()) {
+      for (CheckedAgent slot : environment.checkedAgents) {
+        if (slot.isActiveInEpisode()) {
           if (!agents.containsKey(slot.name)) {
-            // The upper half of the seed gives each agent a random stream of its own.
+            // Each agent's index is added to the upper half of the seed, which gives every agent a
+            // random stream of its own.
             PolicyRunner runner = policy.newRunner(seed + ((long) agents.size() << 32));
             agents.put(slot.name, new PolicyAgent(runner, sample));
           }
-          float[] action = decide(agents.get(slot.name), slot);
+          float[] action = chooseAction(agents.get(slot.name), slot);
           actions.put(slot.name, action);
-          allowed &= slot.allows(action);
+          allowed &= slot.maskAllowsAction(action);
         }
       }
-      total += step(actions, allowed);
+      total += stepEnvironment(actions, allowed);
     }
-    return new Episode(total / agents.size(), steps);
+    return new EpisodeResult(total / agents.size(), steps);
   }
 
-  private double step(Map<String, float[]> actions, boolean allowed) {
+  private double stepEnvironment(Map<String, float[]> actions, boolean allowed) {
     try {
       return environment.step(actions);
     } catch (RuntimeException e) {
@@ -120,15 +124,19 @@ public final class Evaluation {
     }
   }
 
-  private float[] decide(Agent agent, AgentSlot slot) {
+  private float[] chooseAction(Agent agent, CheckedAgent slot) {
     if (check != null) {
       check.add(slot.step.observation());
     }
     return agent.decide(slot.step.observation(), slot.step.reward(), slot.mask);
   }
 
-  /** The bounds of an observed Box may differ, since they change no action. */
-  private static void requireFit(String role, Space found, Space expected, boolean boxBounds) {
+  /**
+   * Throws unless the simulator's space matches the policy's. The bounds of a Box in the
+   * observation may differ, since they change no action.
+   */
+  private static void requireMatchingSpace(
+      String role, Space found, Space expected, boolean boxBounds) {
     List<Field> fields = found.fields();
     boolean fits = fields.size() == expected.fields().size();
     for (int i = 0; fits && i < fields.size(); i++) {
@@ -149,12 +157,12 @@ public final class Evaluation {
     }
   }
 
-  /** The outcome of one episode. */
-  static final class Episode {
+  /** Holds an episode's length and its return, averaged over the agents. */
+  static final class EpisodeResult {
     final double meanReturn;
     final long length;
 
-    Episode(double meanReturn, long length) {
+    EpisodeResult(double meanReturn, long length) {
       this.meanReturn = meanReturn;
       this.length = length;
     }

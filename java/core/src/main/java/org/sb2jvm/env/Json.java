@@ -8,24 +8,31 @@ import java.util.function.IntToDoubleFunction;
 import org.sb2jvm.Field;
 import org.sb2jvm.Space;
 
-/** Writes the few replies that are text, as JSON in which Python also reads {@code Infinity}. */
+/**
+ * Writes the JVM's text replies to Python as JSON. They may contain {@code Infinity}, which
+ * Python's parser accepts.
+ */
 final class Json {
   private Json() {}
 
-  /** Describes each agent as its name, its observation space and its action space. */
-  static String agents(List<AgentSlot> slots) {
+  /** Returns a JSON list that gives each agent's name, observation space and action space. */
+  static String agentsToJson(List<CheckedAgent> slots) {
     List<String> agents = new ArrayList<>();
-    for (AgentSlot slot : slots) {
-      agents.add(list(quote(slot.name), space(slot.observationSpace), space(slot.actionSpace)));
+    for (CheckedAgent slot : slots) {
+      agents.add(
+          jsonArray(
+              jsonString(slot.name),
+              spaceToJson(slot.observationSpace),
+              spaceToJson(slot.actionSpace)));
     }
     return agents.toString();
   }
 
-  static String list(Object... jsonValues) {
+  static String jsonArray(Object... jsonValues) {
     return Arrays.toString(jsonValues);
   }
 
-  static String quote(String text) {
+  static String jsonString(String text) {
     StringBuilder quoted = new StringBuilder("\"");
     for (char character : text.toCharArray()) {
       if (character < ' ' || character == '"' || character == '\\') {
@@ -37,32 +44,32 @@ final class Json {
     return quoted.append('"').toString();
   }
 
-  private static String space(Space space) {
+  private static String spaceToJson(Space space) {
     if (space.parts().isEmpty()) {
-      return leaf(space);
+      return singleFieldSpaceToJson(space);
     }
     List<String> parts = new ArrayList<>();
     for (Map.Entry<String, Space> part : space.parts().entrySet()) {
-      parts.add(list(quote(part.getKey()), space(part.getValue())));
+      parts.add(jsonArray(jsonString(part.getKey()), spaceToJson(part.getValue())));
     }
-    return list(quote(space.isTuple() ? "TUPLE" : "DICT"), parts);
+    return jsonArray(jsonString(space.isTuple() ? "TUPLE" : "DICT"), parts);
   }
 
-  private static String leaf(Space space) {
+  private static String singleFieldSpaceToJson(Space space) {
     Field field = space.fields().get(0);
     if (field.dtype() == null) {
-      throw new ContractException(
+      throw new SimulatorContractException(
           space + " is a policy's space. Make a simulator's own with the factories of Space");
     }
-    return list(
-        quote(field.kind().name()),
-        quote(field.dtype()),
+    return jsonArray(
+        jsonString(field.kind().name()),
+        jsonString(field.dtype()),
         Arrays.toString(field.shape()),
-        bounds(field.size(), field::low),
-        bounds(field.size(), field::high));
+        boundsToJson(field.size(), field::low),
+        boundsToJson(field.size(), field::high));
   }
 
-  private static String bounds(int size, IntToDoubleFunction bound) {
+  private static String boundsToJson(int size, IntToDoubleFunction bound) {
     double[] values = new double[size];
     Arrays.setAll(values, bound);
     return Arrays.toString(values);

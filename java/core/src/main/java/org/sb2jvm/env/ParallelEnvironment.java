@@ -5,7 +5,7 @@ import java.util.Map;
 import org.sb2jvm.Space;
 
 /**
- * A simulator in which several agents act in each tick. Each agent sees it as an {@link
+ * This is a simulator in which several agents act in each tick. Each agent sees it as an {@link
  * Environment}.
  *
  * <p>An agent is in play from its first observation, which may come after the reset, until it gets
@@ -13,25 +13,31 @@ import org.sb2jvm.Space;
  * when no agent is in play.
  */
 public interface ParallelEnvironment extends AutoCloseable {
-  /** Returns the names of all agents that can ever be in play. */
+  /** Returns the names of all agents that can ever take part in an episode. */
   List<String> agents();
 
-  /** Returns the layout of the agent's observation, which never changes. */
+  /** Returns the agent's observation space, which never changes. */
   Space observationSpace(String agent);
 
-  /** Returns the layout of the agent's action, which never changes. */
+  /** Returns the agent's action space, which never changes. */
   Space actionSpace(String agent);
 
-  /** Starts an episode, and returns the observation of each agent that is in play. */
+  /**
+   * Starts an episode, and returns the first observation of each agent that is active from its
+   * start.
+   */
   Map<String, double[]> reset(long seed);
 
   /**
-   * Carries out the action of each agent in play, and returns a step for each of them. A step for a
-   * new agent brings it into play; its reward is ignored, since no action earned it.
+   * Carries out the action of each active agent, and returns a step for each of them. A step for a
+   * new agent makes it active; that step's reward is ignored, since no action earned it.
    */
   Map<String, Step> step(Map<String, float[]> actions);
 
-  /** Does as {@link Environment#actionMask}, for an agent in play. */
+  /**
+   * Returns which choices an active agent's next action may make, or null to allow all, as {@link
+   * Environment#actionMask} does.
+   */
   default boolean[] actionMask(String agent) {
     return null;
   }

@@ -16,44 +16,50 @@ import java.nio.ByteOrder;
 import java.util.List;
 
 /**
- * The anonymous pipes that this JVM inherited from Python. No other process can open them, and the
- * standard streams stay the simulator's own.
+ * Exchanges messages with Python over anonymous pipes that this JVM inherited from it. No other
+ * process can open them, and the standard streams stay the simulator's own.
  *
  * <p>A message is its kind, as one byte; the length of its body, as a big-endian int; and the body.
  */
 final class Pipes {
   private static final int BUFFER_BYTES = 1 << 16;
 
-  /** After Python has gone, the simulators have this long to close. */
+  /**
+   * After the Python process has ended, the simulators have this long to close before the JVM
+   * halts.
+   */
   private static final int GRACE_MILLISECONDS = 1000;
 
   private final DataInputStream requests;
   private final DataOutputStream replies;
 
-  /** Takes each pipe as the number of its descriptor, or on Windows of its handle. */
+  /**
+   * Opens the pipes that were inherited from Python. Each argument is the number of a file
+   * descriptor, or on Windows of a handle.
+   */
   Pipes(String requestPipe, String replyPipe, String lifeline) throws ReflectiveOperationException {
-    InputStream in = new FileInputStream(inherited(requestPipe));
+    InputStream in = new FileInputStream(inheritedDescriptor(requestPipe));
     requests = new DataInputStream(new BufferedInputStream(in, BUFFER_BYTES));
-    FileOutputStream out = new FileOutputStream(inherited(replyPipe));
+    FileOutputStream out = new FileOutputStream(inheritedDescriptor(replyPipe));
     replies = new DataOutputStream(new BufferedOutputStream(out, BUFFER_BYTES));
-    InputStream python = new FileInputStream(inherited(lifeline));
-    Thread watchdog = new Thread(() -> haltWhenClosed(python), "sb2jvm watchdog");
+    InputStream python = new FileInputStream(inheritedDescriptor(lifeline));
+    Thread watchdog = new Thread(() -> haltJvmWhenPipeCloses(python), "sb2jvm watchdog");
     watchdog.setDaemon(true);
     watchdog.start();
   }
 
-  /** Waits for a request, and returns its kind, or -1 if Python has gone. */
-  int readKind() throws IOException {
+  /** Waits for a request from Python, and returns its kind, or -1 if Python has closed the pipe. */
+  int readRequestKind() throws IOException {
     return requests.read();
   }
 
-  ByteBuffer readBody() throws IOException {
+  ByteBuffer readRequestBody() throws IOException {
     byte[] body = new byte[requests.readInt()];
     requests.readFully(body);
     return ByteBuffer.wrap(body).order(ByteOrder.LITTLE_ENDIAN);
   }
 
-  void reply(int kind, List<byte[]> body) throws IOException {
+  void writeReply(int kind, List<byte[]> body) throws IOException {
     int length = 0;
     for (byte[] part : body) {
       length = Math.addExact(length, part.length);
@@ -66,8 +72,12 @@ final class Pipes {
     replies.flush();
   }
 
-  /** Java has no public way to use an inherited pipe, so Python opens {@code java.io} for this. */
-  private static FileDescriptor inherited(String number) throws ReflectiveOperationException {
+  /**
+   * Returns the file descriptor of an inherited pipe. Java has no public way to do so, so this uses
+   * reflection, for which Python starts the JVM with {@code java.io} opened.
+   */
+  private static FileDescriptor inheritedDescriptor(String number)
+      throws ReflectiveOperationException {
     boolean windows = File.separatorChar == '\\';
     Field field = FileDescriptor.class.getDeclaredField(windows ? "handle" : "fd");
     field.setAccessible(true);
@@ -76,8 +86,11 @@ final class Pipes {
     return descriptor;
   }
 
-  /** Nothing is written to the lifeline. The system closes it however Python ends. */
-  private static void haltWhenClosed(InputStream lifeline) {
+  /**
+   * Halts the JVM soon after the Python process ends. Python never writes to the {@code lifeline}
+   * pipe, and the system closes it however Python ends.
+   */
+  private static void haltJvmWhenPipeCloses(InputStream lifeline) {
     try {
       lifeline.read();
       Thread.sleep(GRACE_MILLISECONDS);

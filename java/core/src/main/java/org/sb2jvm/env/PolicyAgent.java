@@ -2,7 +2,7 @@ package org.sb2jvm.env;
 
 import org.sb2jvm.PolicyRunner;
 
-/** An agent whose decisions a policy makes. */
+/** Implements {@link Agent} by asking an exported policy for each action. */
 final class PolicyAgent implements Agent {
   private final PolicyRunner runner;
   private final boolean sample;

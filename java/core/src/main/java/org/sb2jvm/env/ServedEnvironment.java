@@ -11,11 +11,12 @@ import java.util.SplittableRandom;
 import org.sb2jvm.Field;
 
 /**
- * One instance of the simulator that Python steps. It keeps a binary record for each agent, which
- * Python reads as a NumPy record: see {@code sb2jvm/environments/java/records.py}.
+ * Wraps one instance of the simulator that Python steps. It keeps a binary record for each agent,
+ * which Python reads as a NumPy record: see {@code sb2jvm/environments/java/records.py}.
  */
 final class ServedEnvironment {
-  // A record starts with the reward, as a double. The observation's fields follow the mask.
+  // These are byte offsets in the record that Python reads for each agent. The record starts with
+  // the reward, as a double, and the observation's fields follow the mask.
   private static final int TERMINATED = 8;
   private static final int TRUNCATED = 9;
   private static final int IN_PLAY = 10;
@@ -26,10 +27,16 @@ final class ServedEnvironment {
 
   final CheckedEnvironment environment;
 
-  /** The latest record of each agent. One that is out of play keeps its last observation. */
+  /**
+   * This buffer holds each agent's latest reward, flags, mask and observation, for Python. An agent
+   * whose episode has ended keeps its last observation.
+   */
   final ByteBuffer records;
 
-  /** Copies of the records of the agents that the last step ended, from before any new episode. */
+  /**
+   * These are copies of the final results of the agents whose episode the last step ended, taken
+   * before an automatic reset overwrites them.
+   */
   final List<byte[]> finalRecords = new ArrayList<>();
 
   private final int[] recordStarts;
@@ -38,16 +45,19 @@ final class ServedEnvironment {
 
   ServedEnvironment(CheckedEnvironment environment) {
     this.environment = environment;
-    int agents = environment.slots.size();
+    int agents = environment.checkedAgents.size();
     actions = new float[agents][];
     recordStarts = new int[agents + 1];
     for (int i = 0; i < agents; i++) {
-      recordStarts[i + 1] = recordStarts[i] + recordSize(environment.slots.get(i));
+      recordStarts[i + 1] = recordStarts[i] + agentRecordBytes(environment.checkedAgents.get(i));
     }
     records = ByteBuffer.allocate(recordStarts[agents]).order(ByteOrder.LITTLE_ENDIAN);
   }
 
-  /** Starts an episode. A negative seed asks for the next one that follows from the last seed. */
+  /**
+   * Starts an episode with the given seed. A negative seed means that the seed is drawn from a
+   * generator, which the last explicit seed started.
+   */
   void reset(long seed) {
     finalRecords.clear();
     if (seed >= 0) {
@@ -63,78 +73,85 @@ final class ServedEnvironment {
   private void startEpisode(long seed) {
     environment.reset(seed);
     for (int i = 0; i < actions.length; i++) {
-      writeView(environment.slots.get(i), recordStarts[i]);
+      writeMaskAndObservation(environment.checkedAgents.get(i), recordStarts[i]);
     }
   }
 
-  /** Reads an action for each agent, and keeps those of the agents in play for the next step. */
+  /**
+   * Reads an action for each agent from Python's request, and keeps the actions of the active
+   * agents for the next step.
+   */
   void readActions(ByteBuffer request) {
-    if (!environment.isRunning()) {
-      throw new ContractException("The episode is over. Call reset() before step()");
+    if (!environment.isEpisodeRunning()) {
+      throw new SimulatorContractException("The episode is over. Call reset() before step()");
     }
     for (int i = 0; i < actions.length; i++) {
-      AgentSlot slot = environment.slots.get(i);
+      CheckedAgent slot = environment.checkedAgents.get(i);
       float[] action = new float[slot.actionSpace.size()];
       for (int entry = 0; entry < action.length; entry++) {
         action[entry] = request.getFloat();
       }
       actions[i] = null;
-      if (slot.isInPlay()) {
-        slot.requireAction(action);
+      if (slot.isActiveInEpisode()) {
+        slot.requireValidAction(action);
         actions[i] = action;
       }
     }
   }
 
-  /** Takes a step. With {@code autoReset}, an episode that ends is followed by a new one. */
+  /**
+   * Steps the simulator with the actions last read, and writes each agent's results. With {@code
+   * autoReset}, an episode that ends is followed by a new one.
+   */
   void step(boolean autoReset) {
     finalRecords.clear();
     stepSimulator();
     for (int i = 0; i < actions.length; i++) {
-      AgentSlot slot = environment.slots.get(i);
+      CheckedAgent slot = environment.checkedAgents.get(i);
       int start = recordStarts[i];
       boolean acted = actions[i] != null;
       records.putDouble(start, acted ? slot.step.reward() : 0);
       records.put(start + TERMINATED, toByte(acted && slot.step.terminated()));
       records.put(start + TRUNCATED, toByte(acted && slot.step.truncated()));
-      if (acted || slot.isInPlay()) {
-        writeView(slot, start);
+      if (acted || slot.isActiveInEpisode()) {
+        writeMaskAndObservation(slot, start);
       }
       if (autoReset && acted && slot.step.done()) {
         finalRecords.add(Arrays.copyOfRange(records.array(), start, recordStarts[i + 1]));
       }
     }
-    if (autoReset && !environment.isRunning()) {
+    if (autoReset && !environment.isEpisodeRunning()) {
       startEpisode(nextSeed());
     }
   }
 
   /**
-   * The libraries' checkers ignore masks. So if a simulator throws for an action that its own mask
-   * forbids, only the episode ends, as in PettingZoo's {@code TerminateIllegalWrapper}.
+   * Steps the simulator. If it throws for an action that its own mask forbids, only the episode
+   * ends, as in PettingZoo's {@code TerminateIllegalWrapper}, because the RL libraries' environment
+   * checkers ignore masks.
    */
   private void stepSimulator() {
     Map<String, float[]> byAgent = new LinkedHashMap<>();
     boolean allowed = true;
     for (int i = 0; i < actions.length; i++) {
       if (actions[i] != null) {
-        AgentSlot slot = environment.slots.get(i);
+        CheckedAgent slot = environment.checkedAgents.get(i);
         byAgent.put(slot.name, actions[i]);
-        allowed &= slot.allows(actions[i]);
+        allowed &= slot.maskAllowsAction(actions[i]);
       }
     }
     try {
       environment.step(byAgent);
     } catch (RuntimeException e) {
-      if (allowed || e instanceof ContractException) {
+      if (allowed || e instanceof SimulatorContractException) {
         throw e;
       }
-      warnOfMask(e);
-      environment.terminate();
+      warnOnceOfForbiddenAction(e);
+      environment.terminateActiveAgents();
     }
   }
 
-  private static void warnOfMask(RuntimeException thrown) {
+  private static void warnOnceOfForbiddenAction(RuntimeException thrown) {
     if (!warnedOfMask) {
       warnedOfMask = true;
       System.err.println(
@@ -145,9 +162,12 @@ final class ServedEnvironment {
     }
   }
 
-  /** Writes what the agent sees: its mask, and its observation unless it has had none yet. */
-  private void writeView(AgentSlot slot, int start) {
-    records.put(start + IN_PLAY, toByte(slot.isInPlay()));
+  /**
+   * Writes an agent's action mask and observation into the record that Python reads. The
+   * observation is left out if the agent has had none yet.
+   */
+  private void writeMaskAndObservation(CheckedAgent slot, int start) {
+    records.put(start + IN_PLAY, toByte(slot.isActiveInEpisode()));
     records.put(start + HAS_MASK, toByte(slot.mask != null));
     int position = start + MASK;
     for (int i = 0; i < slot.maskSize; i++) {
@@ -157,12 +177,12 @@ final class ServedEnvironment {
       return;
     }
     for (Field field : slot.observationSpace.fields()) {
-      writeField(field, slot.step.observation(), position);
+      writeObservationField(field, slot.step.observation(), position);
       position += field.size() * bytesPerNumber(field);
     }
   }
 
-  private void writeField(Field field, double[] observation, int position) {
+  private void writeObservationField(Field field, double[] observation, int position) {
     int offset = field.offset();
     int size = field.size();
     int width = bytesPerNumber(field);
@@ -186,7 +206,7 @@ final class ServedEnvironment {
     }
   }
 
-  private static int recordSize(AgentSlot slot) {
+  private static int agentRecordBytes(CheckedAgent slot) {
     int size = MASK + slot.maskSize;
     for (Field field : slot.observationSpace.fields()) {
       size += field.size() * bytesPerNumber(field);

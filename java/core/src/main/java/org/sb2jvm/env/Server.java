@@ -23,11 +23,14 @@ import org.sb2jvm.ObservationFinding;
 import org.sb2jvm.Policy;
 
 /**
- * The main class of the JVM that Python starts. It answers each request with one reply. Its other
- * half is {@code sb2jvm/environments/java/process.py}, which always brings this very version.
+ * This is the main class of the JVM that Python starts to run a Java simulator. It answers each
+ * request with one reply. Its client is {@code sb2jvm/environments/java/process.py}, which always
+ * starts the server of its own version.
  */
 final class Server {
-  /** The kinds of request, in the order of Python's {@code Request}. */
+  /**
+   * Lists the kinds of request that Python sends, in the order of Python's {@code Request} enum.
+   */
   private enum Request {
     OPEN,
     RESET,
@@ -39,14 +42,14 @@ final class Server {
     CLOSE
   }
 
-  // These are the kinds of reply.
+  // These status codes start each reply to Python.
   private static final int DONE = 0;
   private static final int FAILED = 1;
   private static final int CLASS_NOT_FOUND = 2;
 
   private final List<ServedEnvironment> instances = new ArrayList<>();
 
-  /** The threads that step the instances, or null if the main thread does. */
+  /** This thread pool steps the simulator instances. It is null if the main thread steps them. */
   private ExecutorService pool;
 
   private Evaluation evaluation;
@@ -57,61 +60,66 @@ final class Server {
   public static void main(String[] args) throws ReflectiveOperationException {
     Server server = new Server();
     try {
-      server.serve(new Pipes(args[0], args[1], args[2]));
+      server.serveRequests(new Pipes(args[0], args[1], args[2]));
     } catch (IOException e) {
       System.err.println("sb2jvm: Python has gone: " + e.getMessage());
     }
     server.close();
-    System.exit(0); // The simulator may have left threads running.
+    // The JVM exits explicitly, because the simulator may have left threads running.
+    System.exit(0);
   }
 
-  private void serve(Pipes pipes) throws IOException {
+  private void serveRequests(Pipes pipes) throws IOException {
     Request[] requests = Request.values();
-    for (int kind = pipes.readKind(); kind >= 0; kind = pipes.readKind()) {
-      ByteBuffer body = pipes.readBody();
+    for (int kind = pipes.readRequestKind(); kind >= 0; kind = pipes.readRequestKind()) {
+      ByteBuffer body = pipes.readRequestBody();
       int status = DONE;
       List<byte[]> reply;
       try {
-        reply = answer(requests[kind], body);
+        reply = answerRequest(requests[kind], body);
       } catch (Throwable thrown) {
         status = thrown instanceof ClassNotFoundException ? CLASS_NOT_FOUND : FAILED;
-        reply = text(describe(thrown));
+        reply = textReply(describeFailure(thrown));
       }
-      pipes.reply(status, reply);
+      pipes.writeReply(status, reply);
     }
   }
 
-  private List<byte[]> answer(Request request, ByteBuffer body) throws Exception {
+  private List<byte[]> answerRequest(Request request, ByteBuffer body) throws Exception {
     switch (request) {
       case OPEN:
-        return text(open(body));
+        return textReply(createSimulators(body));
       case RESET:
         forEachInstance(i -> instances.get(i).reset(body.getLong(i * Long.BYTES)));
-        return records();
+        return agentRecords();
       case STEP:
       case STEP_AND_RESET:
         for (ServedEnvironment instance : instances) {
           instance.readActions(body);
         }
         forEachInstance(i -> instances.get(i).step(request == Request.STEP_AND_RESET));
-        return records();
+        return agentRecords();
       case LOAD_POLICY:
         loadPolicy(body);
-        return text("");
+        return textReply("");
       case PLAY_EPISODE:
-        Evaluation.Episode episode = evaluation.play(body.getLong());
-        return text(Json.list(episode.meanReturn, episode.length));
+        Evaluation.EpisodeResult episode = evaluation.playEpisode(body.getLong());
+        return textReply(Json.jsonArray(episode.meanReturn, episode.length));
       case FINDINGS:
-        return text(findings());
+        return textReply(findingsAsJson());
       default:
         close();
-        return text("");
+        return textReply("");
     }
   }
 
-  /** Makes the instances, and describes their agents. */
-  private String open(ByteBuffer body) throws IOException, ReflectiveOperationException {
-    Simulators.requireSameCore();
+  /**
+   * Creates the simulator instances that Python asks for, and returns their agents' names and
+   * spaces as JSON.
+   */
+  private String createSimulators(ByteBuffer body)
+      throws IOException, ReflectiveOperationException {
+    SimulatorFactory.requireSameLibraryVersion();
     long count = body.getLong();
     long threads = body.getLong();
     String className = readText(body);
@@ -121,10 +129,12 @@ final class Server {
     }
     String agents = null;
     while (instances.size() < count) {
-      CheckedEnvironment environment = new CheckedEnvironment(Simulators.create(className, config));
-      String described = Json.agents(environment.slots);
+      CheckedEnvironment environment =
+          new CheckedEnvironment(SimulatorFactory.createSimulator(className, config));
+      String described = Json.agentsToJson(environment.checkedAgents);
       if (agents != null && !agents.equals(described)) {
-        throw new ContractException("Two of its instances have different agents or spaces");
+        throw new SimulatorContractException(
+            "Two of its instances have different agents or spaces");
       }
       agents = described;
       instances.add(new ServedEnvironment(environment));
@@ -152,8 +162,11 @@ final class Server {
     }
   }
 
-  /** Returns each agent's latest record, followed by the final records of those that ended. */
-  private List<byte[]> records() {
+  /**
+   * Returns each agent's latest binary step record, followed by the final records of the agents
+   * whose episode just ended.
+   */
+  private List<byte[]> agentRecords() {
     List<byte[]> parts = new ArrayList<>();
     for (ServedEnvironment instance : instances) {
       parts.add(instance.records.array());
@@ -172,14 +185,14 @@ final class Server {
     try {
       evaluation = new Evaluation(policy, instances.get(0).environment, sample, maxSteps, check);
     } catch (IllegalArgumentException spacesDoNotFit) {
-      throw new ContractException(spacesDoNotFit.getMessage());
+      throw new SimulatorContractException(spacesDoNotFit.getMessage());
     }
   }
 
-  private String findings() {
+  private String findingsAsJson() {
     List<String> findings = new ArrayList<>();
     for (ObservationFinding finding : check.findings()) {
-      findings.add(Json.quote(finding.toString()));
+      findings.add(Json.jsonString(finding.toString()));
     }
     return findings.toString();
   }
@@ -190,11 +203,11 @@ final class Server {
     }
   }
 
-  private static String describe(Throwable thrown) {
+  private static String describeFailure(Throwable thrown) {
     if (thrown instanceof InvocationTargetException || thrown instanceof ExecutionException) {
-      return describe(thrown.getCause());
+      return describeFailure(thrown.getCause());
     }
-    if (thrown instanceof ContractException) {
+    if (thrown instanceof SimulatorContractException) {
       return thrown.getMessage() + ".";
     }
     StringWriter stack = new StringWriter();
@@ -208,7 +221,7 @@ final class Server {
     return new String(bytes, StandardCharsets.UTF_8);
   }
 
-  private static List<byte[]> text(String text) {
+  private static List<byte[]> textReply(String text) {
     return Collections.singletonList(text.getBytes(StandardCharsets.UTF_8));
   }
 }

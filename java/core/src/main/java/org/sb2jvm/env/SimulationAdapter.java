@@ -9,13 +9,16 @@ import org.sb2jvm.Space;
  * which takes turns with the caller: a decision ends one step, and waits for the next one's action.
  */
 final class SimulationAdapter implements Environment {
-  /** This stands in for an action, and tells a waiting decision to abandon its episode. */
+  /**
+   * This marker is queued in place of an action, to tell a simulation that waits for a decision to
+   * abandon its episode.
+   */
   private static final float[] ABANDON = {};
 
   private static final int SECONDS_TO_ABANDON = 10;
 
   private final Simulation simulation;
-  private Episode episode;
+  private RunningEpisode episode;
 
   SimulationAdapter(Simulation simulation) {
     this.simulation = simulation;
@@ -34,11 +37,11 @@ final class SimulationAdapter implements Environment {
   @Override
   public double[] reset(long seed) {
     abandonEpisode();
-    episode = new Episode(seed);
+    episode = new RunningEpisode(seed);
     episode.thread.start();
-    Step first = episode.nextStep();
+    Step first = episode.awaitNextStep();
     if (first.done()) {
-      throw new ContractException("run ended without a decision, for the seed " + seed);
+      throw new SimulatorContractException("run ended without a decision, for the seed " + seed);
     }
     return first.observation();
   }
@@ -46,7 +49,7 @@ final class SimulationAdapter implements Environment {
   @Override
   public Step step(float[] action) {
     episode.actions.add(action);
-    return episode.nextStep();
+    return episode.awaitNextStep();
   }
 
   @Override
@@ -60,7 +63,7 @@ final class SimulationAdapter implements Environment {
     simulation.close();
   }
 
-  /** Lets the episode's thread end, without closing the simulation. */
+  /** Stops the running episode and waits for its thread to end, without closing the simulation. */
   void abandonEpisode() {
     if (episode == null) {
       return;
@@ -69,49 +72,56 @@ final class SimulationAdapter implements Environment {
     try {
       episode.thread.join(SECONDS_TO_ABANDON * 1000L);
     } catch (InterruptedException e) {
-      throw interrupted(e);
+      throw interruptedError(e);
     }
     if (episode.thread.isAlive()) {
-      throw new ContractException(
+      throw new SimulatorContractException(
           "run went on after its episode was abandoned. Let the Error from decide pass");
     }
     episode = null;
   }
 
-  private static <T> T take(BlockingQueue<T> queue) {
+  private static <T> T takeFromQueue(BlockingQueue<T> queue) {
     try {
       return queue.take();
     } catch (InterruptedException e) {
-      throw interrupted(e);
+      throw interruptedError(e);
     }
   }
 
-  private static IllegalStateException interrupted(InterruptedException cause) {
+  private static IllegalStateException interruptedError(InterruptedException cause) {
     Thread.currentThread().interrupt();
     return new IllegalStateException("The simulation was interrupted", cause);
   }
 
-  /** One call of {@link Simulation#run}, and the agent that it gets. */
-  private final class Episode implements Agent {
+  /**
+   * Runs one call of {@link Simulation#run} on its own thread, and acts as that call's agent by
+   * waiting for actions from a queue.
+   */
+  private final class RunningEpisode implements Agent {
     final Thread thread;
     final BlockingQueue<float[]> actions = new LinkedBlockingQueue<>();
     boolean[] mask;
 
-    /** Each entry is a step, or the throwable that ended the run. */
+    /**
+     * This queue carries results from the simulation's thread to the caller. Each entry is a step,
+     * or the throwable that ended the run.
+     */
     private final BlockingQueue<Object> outcomes = new LinkedBlockingQueue<>();
 
     private volatile boolean abandoned;
 
-    Episode(long seed) {
-      thread = new Thread(() -> run(seed), "sb2jvm simulation");
+    RunningEpisode(long seed) {
+      thread = new Thread(() -> runSimulation(seed), "sb2jvm simulation");
       thread.setDaemon(true);
     }
 
-    private void run(long seed) {
+    private void runSimulation(long seed) {
       try {
         Step last = simulation.run(seed, this);
         if (last == null || !last.done()) {
-          throw new ContractException("run must return a Step that is terminated or truncated");
+          throw new SimulatorContractException(
+              "run must return a Step that is terminated or truncated");
         }
         outcomes.add(last);
       } catch (Throwable thrown) {
@@ -124,7 +134,7 @@ final class SimulationAdapter implements Environment {
       if (!abandoned) {
         mask = allowed;
         outcomes.add(new Step(observation, reward, false, false));
-        float[] action = take(actions);
+        float[] action = takeFromQueue(actions);
         if (action != ABANDON) {
           return action;
         }
@@ -133,8 +143,8 @@ final class SimulationAdapter implements Environment {
       throw new Error("The episode was abandoned, by a reset or a close");
     }
 
-    Step nextStep() {
-      Object outcome = take(outcomes);
+    Step awaitNextStep() {
+      Object outcome = takeFromQueue(outcomes);
       if (outcome instanceof Step) {
         return (Step) outcome;
       }

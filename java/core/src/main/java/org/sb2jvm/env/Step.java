@@ -2,7 +2,10 @@ package org.sb2jvm.env;
 
 import java.util.Objects;
 
-/** What an action led to. It holds the observation's array, and makes no copy. */
+/**
+ * Holds the result of an action: the next observation, the reward, and whether the episode ended.
+ * It keeps the observation's array, and makes no copy.
+ */
 public final class Step {
   private final double[] observation;
   private final double reward;
@@ -10,7 +13,7 @@ public final class Step {
   private final boolean truncated;
 
   /**
-   * Makes a step. Either flag ends the episode.
+   * Creates the result of an action. Either flag ends the episode.
    *
    * @param terminated whether the task itself has ended, so that no more reward could follow
    * @param truncated whether the episode was cut short, as by a time limit
@@ -32,17 +35,17 @@ public final class Step {
     return reward;
   }
 
-  /** Returns whether the task itself has ended. */
+  /** Returns whether the episode ended because the task itself is over. */
   public boolean terminated() {
     return terminated;
   }
 
-  /** Returns whether the episode was cut short. */
+  /** Returns whether the episode was cut short, as by a time limit. */
   public boolean truncated() {
     return truncated;
   }
 
-  /** Returns whether the episode has ended in either way. */
+  /** Returns whether the episode has ended, by termination or by truncation. */
   public boolean done() {
     return terminated || truncated;
   }

@@ -1,5 +1,6 @@
 /**
- * What a Java simulator implements, so that Python trains on the same class that Java later plays.
+ * This package holds the interfaces that a Java simulator implements, so that Python trains on the
+ * same class in which Java later runs the policy.
  *
  * <p>A simulator takes one of three forms: an {@link org.sb2jvm.env.Environment} is stepped for one
  * agent, a {@link org.sb2jvm.env.ParallelEnvironment} for several, and a {@link

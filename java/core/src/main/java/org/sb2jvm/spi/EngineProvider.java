@@ -3,11 +3,11 @@ package org.sb2jvm.spi;
 import org.sb2jvm.Engine;
 
 /**
- * An engine in a jar of its own, found by {@link java.util.ServiceLoader}. Only {@link #open} may
- * touch its native library.
+ * Provides an inference engine from a jar of its own, and is found by {@link
+ * java.util.ServiceLoader}. Only {@link #open} may touch the engine's native library.
  */
 public interface EngineProvider {
-  /** Returns the engine that this provides. */
+  /** Returns the engine that this provider supplies. */
   Engine engine();
 
   /**

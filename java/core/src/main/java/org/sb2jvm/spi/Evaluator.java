@@ -2,7 +2,7 @@ package org.sb2jvm.spi;
 
 /** Computes a graph's outputs, for one thread at a time. It only reads the inputs. */
 public interface Evaluator {
-  /** Evaluates one row. Both arrays are indexed by tensor, then value. */
+  /** Evaluates the graph for one row of inputs. Both arrays are indexed by tensor, then value. */
   void run(float[][] inputs, float[][] outputs);
 
   /**

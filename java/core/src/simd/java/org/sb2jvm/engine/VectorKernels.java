@@ -8,7 +8,8 @@ import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * Kernels on the Vector API, which give the same bits as {@link WarmUpKernels}.
+ * Implements the engine's inner loops on the Vector API, with exactly the same results as {@link
+ * WarmUpKernels}.
  *
  * <p>A vector that crosses a call which the JIT did not inline becomes an object. So each loop is
  * written out in a method of its own, and no helper takes or returns a vector. {@link VectorWarmUp}
@@ -19,27 +20,34 @@ final class VectorKernels extends WarmUpKernels {
   static final int LANES = SPECIES.length();
 
   @Override
-  void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
-    // A tile of rows costs the same when it is not full, so one or two last rows are quicker by
-    // themselves.
-    int rest = count % VectorTiles.ROWS;
+  void multiplyChosenRows(
+      MatrixProduct product,
+      float[] x,
+      int[] chosen,
+      int count,
+      float[] out,
+      ScratchArrays scratch) {
+    // A block of five rows costs the same when it is not full, so one or two leftover rows are
+    // quicker to compute singly.
+    int rest = count % VectorFiveRowProduct.ROWS;
     int done = rest <= 2 ? count - rest : count;
-    VectorTiles.multiply(product, x, chosen, done, out, scratch);
+    VectorFiveRowProduct.multiply(product, x, chosen, done, out, scratch);
     for (; done < count; done++) {
-      multiplyOne(product, x, chosen[done], out, scratch);
+      multiplyRowAtIndex(product, x, chosen[done], out, scratch);
     }
   }
 
   @Override
-  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
-    VectorRow.multiply(product, x, out, scratch);
+  void multiplyContiguousRow(MatrixProduct product, float[] x, float[] out, ScratchArrays scratch) {
+    VectorRowProduct.multiply(product, x, out, scratch);
     if (product.relu) {
       relu(out, 0, product.width);
     }
   }
 
   /**
-   * Applies a relu to {@code size} sums in place, with the same bits as {@link Product#activate}.
+   * Applies a relu to {@code size} sums in place, with exactly the results of {@link
+   * MatrixProduct#applyFusedRelu}.
    */
   static void relu(float[] sums, int first, int size) {
     if (size == EMPTY_CALL) {
@@ -57,21 +65,21 @@ final class VectorKernels extends WarmUpKernels {
     if (size == EMPTY_CALL) {
       return;
     }
-    FloatVector high = broadcast(SPECIES, Tanh.LIMIT);
-    FloatVector low = broadcast(SPECIES, -Tanh.LIMIT);
+    FloatVector high = broadcast(SPECIES, TanhApproximation.LIMIT);
+    FloatVector low = broadcast(SPECIES, -TanhApproximation.LIMIT);
     FloatVector one = broadcast(SPECIES, 1f);
     for (int i = 0; i < size; i += LANES) {
       FloatVector x = fromArray(SPECIES, values, i).mul(broadcast(SPECIES, scale));
       x = x.blend(low, x.lt(low)).blend(high, high.lt(x));
       FloatVector s = x.mul(x);
       FloatVector p =
-          s.fma(broadcast(SPECIES, Tanh.P4), broadcast(SPECIES, Tanh.P3))
-              .fma(s, broadcast(SPECIES, Tanh.P2));
+          s.fma(broadcast(SPECIES, TanhApproximation.P4), broadcast(SPECIES, TanhApproximation.P3))
+              .fma(s, broadcast(SPECIES, TanhApproximation.P2));
       FloatVector q =
-          s.fma(broadcast(SPECIES, Tanh.Q4), broadcast(SPECIES, Tanh.Q3))
-              .fma(s, broadcast(SPECIES, Tanh.Q2));
-      p = p.fma(s, broadcast(SPECIES, Tanh.P1)).fma(s, one);
-      q = q.fma(s, broadcast(SPECIES, Tanh.Q1)).fma(s, one);
+          s.fma(broadcast(SPECIES, TanhApproximation.Q4), broadcast(SPECIES, TanhApproximation.Q3))
+              .fma(s, broadcast(SPECIES, TanhApproximation.Q2));
+      p = p.fma(s, broadcast(SPECIES, TanhApproximation.P1)).fma(s, one);
+      q = q.fma(s, broadcast(SPECIES, TanhApproximation.Q1)).fma(s, one);
       x.mul(p).div(q).fma(broadcast(SPECIES, scale), broadcast(SPECIES, shift)).intoArray(out, i);
     }
   }
@@ -112,7 +120,7 @@ final class VectorKernels extends WarmUpKernels {
   }
 
   @Override
-  void times(float[] a, float[] b, float[] out, int size) {
+  void multiplyElementwise(float[] a, float[] b, float[] out, int size) {
     if (size == EMPTY_CALL) {
       return;
     }

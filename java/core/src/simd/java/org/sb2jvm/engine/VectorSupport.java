@@ -10,27 +10,27 @@ import jdk.incubator.vector.FloatVector;
  */
 final class VectorSupport {
   private static final int C2_TIER = 4;
-  private static final int FEWEST_LANES = 4;
-  private static final int MOST_LANES = 16;
+  private static final int MIN_LANES = 4;
+  private static final int MAX_LANES = 16;
 
   private VectorSupport() {}
 
-  static boolean isFast() {
+  static boolean compilesToSimd() {
     HotSpotDiagnosticMXBean vm = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
     boolean compiledByC2 =
-        isOn(vm, "UseCompiler")
-            && !isOn(vm, "UseJVMCICompiler")
+        isJvmFlagOn(vm, "UseCompiler")
+            && !isJvmFlagOn(vm, "UseJVMCICompiler")
             && !System.getProperty("java.vm.info", "").contains("emulated-client")
             && Integer.parseInt(vm.getVMOption("TieredStopAtLevel").getValue()) >= C2_TIER;
     int lanes = FloatVector.SPECIES_PREFERRED.length();
-    return compiledByC2 && lanes >= FEWEST_LANES && lanes <= MOST_LANES;
+    return compiledByC2 && lanes >= MIN_LANES && lanes <= MAX_LANES;
   }
 
-  private static boolean isOn(HotSpotDiagnosticMXBean vm, String flag) {
+  private static boolean isJvmFlagOn(HotSpotDiagnosticMXBean vm, String flag) {
     try {
       return Boolean.parseBoolean(vm.getVMOption(flag).getValue());
     } catch (IllegalArgumentException e) {
-      // The JVM lacks the flag, or hides it because it is experimental and unset.
+      // The JVM lacks the requested -XX flag, or hides it because it is experimental and unset.
       return false;
     }
   }

@@ -2,29 +2,30 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
+import static org.sb2jvm.engine.VectorFiveRowProduct.LINE;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
-import static org.sb2jvm.engine.VectorTiles.LINE;
 import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
 
 import jdk.incubator.vector.FloatVector;
 
 /**
- * The loops of {@link VectorTiles}, which keep the sums of five rows in registers. A sum's letter
- * is its vector of columns, and its digit is its row.
+ * Holds the inner loops of {@link VectorFiveRowProduct}, which keep the sums of five rows in
+ * registers. In a variable such as {@code b3}, the letter is the vector of columns, and the digit
+ * is the row.
  *
- * <p>A row's sums start from {@code initial} at its origin, and end in {@code out} at its target.
- * Null stands for all inputs. Each loop is flat, because JDK 17 keeps vectors that nested loops
- * carry on the heap.
+ * <p>A row's sums start from {@code initial} at its entry of {@code origins}, and end in {@code
+ * out} at its entry of {@code targets}. A null list of inputs stands for all inputs. No loop is
+ * nested, because JDK 17 keeps vectors that nested loops carry on the heap.
  */
 final class VectorTileLoops {
   private VectorTileLoops() {}
 
   /**
-   * Computes a whole panel, in the 32 registers of AVX-512. A relu cannot join this method: the JIT
-   * would stop inlining, and make objects of the vectors.
+   * Computes 64 output columns for five rows, in the 32 registers of AVX-512. A relu cannot be
+   * fused into this method: the JIT would stop inlining, and allocate the vectors as objects.
    */
-  static void four(
+  static void computeFourVectors(
       float[] weights,
       int start,
       int[] inputs,
@@ -60,7 +61,7 @@ final class VectorTileLoops {
     FloatVector d4 = fromArray(SPECIES, initial, origins[4] + column + 3 * LANES);
     for (int i = 0; i < count; i++) {
       int k = inputs == null ? i : inputs[i];
-      int at = k * Matrix.PANEL + start;
+      int at = k * WeightMatrix.PANEL + start;
       FloatVector a = fromArray(SPECIES, weights, at);
       FloatVector b = fromArray(SPECIES, weights, at + LANES);
       FloatVector c = fromArray(SPECIES, weights, at + 2 * LANES);
@@ -113,7 +114,7 @@ final class VectorTileLoops {
     d4.intoArray(out, targets[4] + column + 3 * LANES);
   }
 
-  static void two(
+  static void computeTwoVectors(
       float[] weights,
       int start,
       int stride,
@@ -171,7 +172,7 @@ final class VectorTileLoops {
     b4.intoArray(out, targets[4] + column + LANES);
   }
 
-  static void one(
+  static void computeOneVector(
       float[] weights,
       int start,
       int stride,

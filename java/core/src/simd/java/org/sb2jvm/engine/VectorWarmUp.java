@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.function.Consumer;
 
 /**
- * Runs the plain kernels until the JIT has compiled those on the Vector API.
+ * Runs plain inner loops until the JIT has compiled the loops that use the Vector API.
  *
  * <p>Before it is compiled, the Vector API makes an object of every vector, and is many times
  * slower than a plain loop. So a short-lived daemon thread calls each vector loop until it stops
@@ -15,9 +15,9 @@ import java.util.function.Consumer;
  */
 final class VectorWarmUp extends WarmUpKernels implements Runnable {
   /**
-   * Given this count, a loop's method returns at once. The JIT compiles a method after some
-   * thousands of calls, and such calls make no garbage. A few real calls give the JIT the loop's
-   * profile.
+   * A Vector API method returns at once when it is given this count. The JIT compiles a method
+   * after some thousands of calls, and such empty calls make no garbage. A few real calls give the
+   * JIT the loop's profile.
    */
   static final int EMPTY_CALL = -1;
 
@@ -26,29 +26,30 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
   private static final int FEW_BYTES = 500;
 
   /**
-   * The warm-up gives up waiting after this long. On JDK 17, some loops never stop allocating if
-   * the application has used vectors of other sizes, and they are then still faster than the plain
-   * ones.
+   * The warm-up stops waiting for the JIT after this long. On JDK 17, some vector loops never stop
+   * allocating if the application has used vectors of other sizes, and they are then still faster
+   * than the plain loops.
    */
   private static final long TIMEOUT_NANOS = 15_000_000_000L;
 
-  /** A real call during the warm-up runs its loop about this many times. */
+  /** A warm-up call that does real work runs its vector loop for about this many iterations. */
   private static final int ITERATIONS = 24;
 
   private volatile Kernels current = this;
   private volatile boolean failed;
 
   /**
-   * Starts the warm-up and returns these kernels, or returns null on GraalVM. {@link KernelChoice}
-   * calls this by reflection.
+   * Starts the thread that warms up the Vector API, and returns inner loops that switch to that API
+   * once it is warm. Returns null on GraalVM. {@link KernelChoice} calls this by reflection.
    */
-  static Kernels kernels() {
-    // The full check in VectorSupport is slow, so it runs only after the weights are laid out. This
-    // quick test catches its commonest failure.
+  static Kernels createIfSupported() {
+    // The full test of SIMD support is slow, so it runs only after the weights are laid out. This
+    // quick test catches its commonest failure, the Graal compiler.
     if (System.getProperty("java.vm.version", "").contains("jvmci")) {
       return null;
     }
-    // As a named module, the core does not require the Vector API, or javac would warn its users.
+    // The core adds the Vector API's module at run time. If its module descriptor required that
+    // incubator module, javac would warn its users.
     Module vectorApi = ModuleLayer.boot().findModule("jdk.incubator.vector").orElseThrow();
     VectorWarmUp.class.getModule().addReads(vectorApi);
     VectorWarmUp kernels = new VectorWarmUp();
@@ -59,20 +60,21 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
   }
 
   @Override
-  String name() {
-    return !failed && isSupported() ? "vector" : super.name();
+  String displayName() {
+    return !failed && isVectorApiFast() ? "vector" : super.displayName();
   }
 
   @Override
-  Kernels current() {
+  Kernels kernelsForNextCall() {
     return current;
   }
 
-  private static boolean isSupported() {
+  private static boolean isVectorApiFast() {
     try {
-      return VectorSupport.isFast();
+      return VectorSupport.compilesToSimd();
     } catch (RuntimeException | LinkageError e) {
-      // The JVM is not HotSpot, or its management module was left out.
+      // The JVM's flags cannot be read, because it is not HotSpot or its management module was left
+      // out.
       return false;
     }
   }
@@ -80,25 +82,26 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
   @Override
   public void run() {
     try {
-      if (isSupported()) {
+      if (isVectorApiFast()) {
         ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
         long start = System.nanoTime();
-        for (Consumer<int[]> loop : loops()) {
-          compile(loop, threads, start);
+        for (Consumer<int[]> loop : vectorLoopCallers()) {
+          callUntilJitCompiled(loop, threads, start);
         }
         current = new VectorKernels();
       }
     } catch (InterruptedException | RuntimeException | LinkageError e) {
-      // The host is stopping, or this JDK's Vector API is not the one that we compiled against.
+      // The warm-up failed because the application is stopping, or because this JDK's Vector API
+      // differs from the one that we compiled against.
       failed = true;
     }
   }
 
   /**
-   * Calls a loop until the JIT has compiled it, which shows in that a real call allocates almost
-   * nothing.
+   * Calls a vector loop until the JIT has compiled it. A compiled loop is recognised by allocating
+   * almost nothing.
    */
-  private static void compile(Consumer<int[]> loop, ThreadMXBean threads, long start)
+  private static void callUntilJitCompiled(Consumer<int[]> loop, ThreadMXBean threads, long start)
       throws InterruptedException {
     int[] idle = new int[EMPTY_CALLS_A_ROUND];
     Arrays.fill(idle, EMPTY_CALL);
@@ -121,101 +124,103 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
    * counts, and makes one call for each. It is itself called rarely, because the JIT would inline
    * the method into a hot caller and might never compile the method itself.
    */
-  private static List<Consumer<int[]>> loops() {
+  private static List<Consumer<int[]>> vectorLoopCallers() {
     Kernels kernels = new VectorKernels();
-    float[] x = new float[VectorTiles.ROWS * VectorTiles.LINE];
+    float[] x = new float[VectorFiveRowProduct.ROWS * VectorFiveRowProduct.LINE];
     float[] out = new float[x.length];
     int[] inputs = Shapes.range(ITERATIONS + 4);
-    int[] places = new int[2 * VectorTiles.ROWS];
+    int[] places = new int[2 * VectorFiveRowProduct.ROWS];
     return List.of(
         calls -> {
-          for (int iterations : calls) {
-            VectorRow.eight(x, 0, 1, x, x, listOrNull(inputs, iterations), iterations, out, 0);
+          for (int count : calls) {
+            VectorRowProduct.computeEightVectors(
+                x, 0, 1, x, x, inputListIfEven(inputs, count), count, out, 0);
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorRow.four(x, 0, 1, x, x, listOrNull(inputs, iterations), iterations, out, 0);
+          for (int count : calls) {
+            VectorRowProduct.computeFourVectors(
+                x, 0, 1, x, x, inputListIfEven(inputs, count), count, out, 0);
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorRow.split(x, x, x, iterations, out, 0);
+          for (int count : calls) {
+            VectorRowProduct.computeWithFourPartialSums(x, x, x, count, out, 0);
           }
         },
         calls -> {
-          if (!VectorTiles.WHOLE_PANELS) {
+          if (!VectorFiveRowProduct.WHOLE_PANELS) {
             return;
           }
-          for (int iterations : calls) {
-            VectorTileLoops.four(
-                x, 0, listOrNull(inputs, iterations), iterations, x, x, places, out, places, 0);
+          for (int count : calls) {
+            VectorTileLoops.computeFourVectors(
+                x, 0, inputListIfEven(inputs, count), count, x, x, places, out, places, 0);
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorTileLoops.two(
-                x, 0, 1, listOrNull(inputs, iterations), iterations, x, x, places, out, places, 0);
+          for (int count : calls) {
+            VectorTileLoops.computeTwoVectors(
+                x, 0, 1, inputListIfEven(inputs, count), count, x, x, places, out, places, 0);
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorTileLoops.one(
-                x, 0, 1, listOrNull(inputs, iterations), iterations, x, x, places, out, places, 0);
+          for (int count : calls) {
+            VectorTileLoops.computeOneVector(
+                x, 0, 1, inputListIfEven(inputs, count), count, x, x, places, out, places, 0);
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorTiles.copyRun(x, places, 0, out, 0, size(iterations));
+          for (int count : calls) {
+            VectorFiveRowProduct.copyRunOfEachRow(x, places, 0, out, 0, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorTiles.addRows(x, size(iterations), out);
+          for (int count : calls) {
+            VectorFiveRowProduct.sumFiveRows(x, floatCountFor(count), out);
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            VectorKernels.relu(out, 0, size(iterations));
+          for (int count : calls) {
+            VectorKernels.relu(out, 0, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            kernels.tanh(x, 1, 0, out, size(iterations));
+          for (int count : calls) {
+            kernels.tanh(x, 1, 0, out, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            kernels.clip(x, 0, 1, out, size(iterations));
+          for (int count : calls) {
+            kernels.clip(x, 0, 1, out, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            kernels.add(x, x, out, size(iterations));
+          for (int count : calls) {
+            kernels.add(x, x, out, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            kernels.subtract(x, x, out, size(iterations));
+          for (int count : calls) {
+            kernels.subtract(x, x, out, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            kernels.times(x, x, out, size(iterations));
+          for (int count : calls) {
+            kernels.multiplyElementwise(x, x, out, floatCountFor(count));
           }
         },
         calls -> {
-          for (int iterations : calls) {
-            kernels.divide(x, x, out, size(iterations));
+          for (int count : calls) {
+            kernels.divide(x, x, out, floatCountFor(count));
           }
         });
   }
 
-  private static int[] listOrNull(int[] inputs, int iterations) {
+  private static int[] inputListIfEven(int[] inputs, int iterations) {
     return iterations % 2 == 0 ? inputs : null;
   }
 
-  private static int size(int iterations) {
+  private static int floatCountFor(int iterations) {
     return iterations == EMPTY_CALL ? EMPTY_CALL : iterations * VectorKernels.LANES;
   }
 }

@@ -3,67 +3,75 @@ package org.sb2jvm.engine;
 import java.util.Arrays;
 
 /**
- * Computes with plain loops while the Vector API warms up, on weights and groups that are laid out
- * for {@link VectorKernels}. It does not touch the Vector API, whose classes take longer to load
- * than a policy does.
+ * Computes with plain loops while the Vector API warms up, but with the weight layout and batch
+ * group sizes of {@link VectorKernels}. It does not touch the Vector API, whose classes take longer
+ * to load than a policy does.
  */
 class WarmUpKernels extends FmaKernels {
   @Override
-  int[] groupSizes() {
+  int[] batchGroupSizes() {
     return new int[] {65, 30, 10, 5, 4, 3};
   }
 
   @Override
-  boolean readsPanels() {
+  boolean needsWeightsInPanels() {
     return true;
   }
 
   @Override
-  void multiply(Product product, float[] x, int[] chosen, int count, float[] out, Scratch scratch) {
+  void multiplyChosenRows(
+      MatrixProduct product,
+      float[] x,
+      int[] chosen,
+      int count,
+      float[] out,
+      ScratchArrays scratch) {
     for (int i = 0; i < count; i++) {
-      multiplyOne(product, x, chosen[i], out, scratch);
+      multiplyRowAtIndex(product, x, chosen[i], out, scratch);
     }
   }
 
   @Override
-  boolean prefersColumns(int rows, int depth, int width, boolean sparse) {
+  boolean prefersColumnMajor(int rows, int depth, int width, boolean sparse) {
     return false;
   }
 
   @Override
-  boolean prefersWider(int rows, int depth, int width, boolean sparse) {
+  boolean prefersWiderProduct(int rows, int depth, int width, boolean sparse) {
     return false;
   }
 
   /**
-   * Tells whether each sum of a product is split into four partial sums. That is done for one
-   * narrow row, where each addition to a single sum would wait for the one before.
+   * Returns whether each output of a matrix product is computed as four partial sums. That is done
+   * for a single row of a narrow layer, where each addition to a single sum would wait for the one
+   * before.
    */
-  static boolean isSplit(Product product) {
-    return product.singleRow && product.width < Product.NARROW;
+  static boolean usesFourPartialSums(MatrixProduct product) {
+    return product.singleRow && product.width < MatrixProduct.NARROW;
   }
 
   @Override
-  void multiplyRow(Product product, float[] x, float[] out, Scratch scratch) {
-    if (!isSplit(product)) {
-      super.multiplyRow(product, x, out, scratch);
+  void multiplyContiguousRow(MatrixProduct product, float[] x, float[] out, ScratchArrays scratch) {
+    if (!usesFourPartialSums(product)) {
+      super.multiplyContiguousRow(product, x, out, scratch);
       return;
     }
-    // The terms go by turns into four sums, and any last ones are added to their total.
+    // The terms go by turns into four partial sums, and any leftover terms are added to their
+    // total, in the same order as in the Vector API's loop.
     float[] weights = product.matrix.rows[0];
-    float[] sums = scratch.values(4);
+    float[] sums = scratch.valueArray(4);
     int whole = product.depth & -4;
     for (int column = 0; column < product.width; column++) {
       Arrays.fill(sums, 0, 4, 0);
       for (int k = 0; k < whole; k++) {
-        sums[k % 4] = Math.fma(x[k], weights[k * Product.NARROW + column], sums[k % 4]);
+        sums[k % 4] = Math.fma(x[k], weights[k * MatrixProduct.NARROW + column], sums[k % 4]);
       }
       float total = sums[0] + sums[1] + (sums[2] + sums[3]) + product.bias[column];
       for (int k = whole; k < product.depth; k++) {
-        total = Math.fma(x[k], weights[k * Product.NARROW + column], total);
+        total = Math.fma(x[k], weights[k * MatrixProduct.NARROW + column], total);
       }
       out[column] = total;
     }
-    product.activate(out, product.width);
+    product.applyFusedRelu(out, product.width);
   }
 }

@@ -4,8 +4,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A Jazzer target for the parser, the planner and the steps. Any exception but the two refusals is
- * a finding. Run it with exports as its corpus:
+ * This is a Jazzer fuzzing target that parses, plans and runs an ONNX file. Any exception but those
+ * for a malformed or unsupported model is a bug. Run it with exports as its corpus:
  *
  * <pre>
  * java -cp 'jazzer/*:java/core/build/classes/java/main:java/core/build/classes/java/test' \
@@ -18,7 +18,10 @@ public final class EngineFuzzer {
 
   private EngineFuzzer() {}
 
-  /** Parses, plans and runs the bytes, unless they are refused. */
+  /**
+   * Parses the bytes as an ONNX file, then plans and runs it, unless the engine refuses it as
+   * malformed or unsupported.
+   */
   public static void fuzzerTestOneInput(byte[] bytes) {
     OnnxFile file;
     Program program;
@@ -26,15 +29,20 @@ public final class EngineFuzzer {
       file = OnnxFile.parse(bytes);
       program =
           Program.plan(
-              file, List.copyOf(file.inputs().keySet()), List.copyOf(file.outputs().keySet()));
+              file,
+              List.copyOf(file.inputWidths().keySet()),
+              List.copyOf(file.outputWidths().keySet()));
     } catch (MalformedModelException | UnsupportedModelException refusal) {
       return;
     }
-    int rows = program.single.memorySize() > MAX_BATCH_WIDTH ? 1 : BATCH_ROWS;
-    program.newWorkspace().runBatch(zeros(file.inputs(), rows), zeros(file.outputs(), rows), rows);
+    int rows = program.singleRowPlan.totalBufferLength() > MAX_BATCH_WIDTH ? 1 : BATCH_ROWS;
+    program
+        .newWorkspace()
+        .runBatch(
+            zeroBatches(file.inputWidths(), rows), zeroBatches(file.outputWidths(), rows), rows);
   }
 
-  private static float[][][] zeros(Map<String, Integer> widths, int rows) {
+  private static float[][][] zeroBatches(Map<String, Integer> widths, int rows) {
     return widths.values().stream().map(width -> new float[rows][width]).toArray(float[][][]::new);
   }
 }

@@ -4,7 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-import static org.sb2jvm.engine.Graph.X;
+import static org.sb2jvm.engine.TestGraphBuilder.X;
 
 import com.sun.management.ThreadMXBean;
 import java.io.IOException;
@@ -15,7 +15,10 @@ import java.util.Random;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Which kernels a fresh JVM ends up with, and that callers do not notice how it gets there. */
+/**
+ * Tests which inner loops a fresh JVM picks under various flags, and that results do not change as
+ * the JVM warms up.
+ */
 class KernelChoiceTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
@@ -43,16 +46,20 @@ class KernelChoiceTest {
     assertEquals(kernels, new String(jvm.getInputStream().readAllBytes(), UTF_8));
   }
 
-  /** Prints the class and the name of this JVM's kernels once it is warm, if they pass. */
+  /** Warms up this JVM's inner loops, tests them, and prints their class and display name. */
   public static void main(String[] args) throws InterruptedException {
     Random random = new Random(0);
-    Graph graph = new Graph(24);
-    String hidden = graph.node("Tanh", graph.dense(random, graph.node("Mul", X, X), 24, 130));
-    hidden = graph.node("Relu", graph.dense(random, hidden, 130, 40));
-    Program program = graph.output(graph.dense(random, hidden, 40, 4), 4).plan(KernelChoice.BEST);
+    TestGraphBuilder graph = new TestGraphBuilder(24);
+    String hidden =
+        graph.addNode("Tanh", graph.addDenseLayer(random, graph.addNode("Mul", X, X), 24, 130));
+    hidden = graph.addNode("Relu", graph.addDenseLayer(random, hidden, 130, 40));
+    Program program =
+        graph
+            .setOutput(graph.addDenseLayer(random, hidden, 40, 4), 4)
+            .planProgram(KernelChoice.BEST);
     Workspace workspace = program.newWorkspace();
     float[][][] x = new float[1][12][];
-    Arrays.setAll(x[0], row -> Graph.numbers(random, 24, 1));
+    Arrays.setAll(x[0], row -> TestGraphBuilder.randomNumbers(random, 24, 1));
     float[][][] cold = new float[1][12][4];
     workspace.runBatch(x, cold, 12);
 
@@ -69,10 +76,10 @@ class KernelChoiceTest {
     long garbage = THREADS.getCurrentThreadAllocatedBytes() - before;
 
     assertArrayEquals(cold, warm);
-    // Before the JIT has compiled them, the vector loops make a hundred times this garbage in these
-    // calls.
+    // The limit shows that the JIT has compiled the vector loops: uncompiled, they would allocate a
+    // hundred times as much.
     assertTrue(garbage < 1_000_000, garbage + " bytes");
-    Kernels kernels = KernelChoice.BEST.current();
+    Kernels kernels = KernelChoice.BEST.kernelsForNextCall();
     KernelsTest test = new KernelsTest(kernels);
     test.multipliesOneRow();
     test.multipliesBatches();

@@ -32,12 +32,12 @@ final class InputDefaults {
    * Locates a length-delimited protobuf field: the position of its tag, and the range of its
    * content.
    */
-  private static final class Span {
+  private static final class ProtobufFieldSpan {
     final int tag;
     final int start;
     final int end;
 
-    Span(int tag, int start, int end) {
+    ProtobufFieldSpan(int tag, int start, int end) {
       this.tag = tag;
       this.start = start;
       this.end = end;
@@ -46,19 +46,23 @@ final class InputDefaults {
 
   private InputDefaults() {}
 
-  /** Returns a copy without the defaults, or the model itself if it has none. */
-  static byte[] removeFrom(byte[] model) {
+  /**
+   * Returns a copy of an ONNX file without its inputs' default values, or the same bytes if it has
+   * none.
+   */
+  static byte[] removeInputDefaults(byte[] model) {
     byte[] result = model;
-    for (Span graph : fields(model, new Span(0, 0, model.length), MODEL_GRAPH)) {
+    for (ProtobufFieldSpan graph :
+        findFields(model, new ProtobufFieldSpan(0, 0, model.length), MODEL_GRAPH)) {
       Set<String> inputs = new HashSet<>();
-      for (Span input : fields(model, graph, GRAPH_INPUT)) {
-        inputs.add(text(model, input, VALUE_INFO_NAME));
+      for (ProtobufFieldSpan input : findFields(model, graph, GRAPH_INPUT)) {
+        inputs.add(readStringField(model, input, VALUE_INFO_NAME));
       }
-      for (Span initializer : fields(model, graph, GRAPH_INITIALIZER)) {
-        if (inputs.contains(text(model, initializer, TENSOR_NAME))) {
+      for (ProtobufFieldSpan initializer : findFields(model, graph, GRAPH_INITIALIZER)) {
+        if (inputs.contains(readStringField(model, initializer, TENSOR_NAME))) {
           result = result == model ? model.clone() : result;
-          // Giving the field a reserved number makes parsers skip it, and no length around it has
-          // to change.
+          // The default value is removed by giving its protobuf field a reserved number. Parsers
+          // then skip it, and no enclosing length has to change.
           result[initializer.tag] = GRAPH_RESERVED << 3 | LENGTH_DELIMITED;
         }
       }
@@ -66,38 +70,45 @@ final class InputDefaults {
     return result;
   }
 
-  private static String text(byte[] model, Span message, int number) {
+  private static String readStringField(byte[] model, ProtobufFieldSpan message, int number) {
     String text = "";
-    for (Span field : fields(model, message, number)) {
+    for (ProtobufFieldSpan field : findFields(model, message, number)) {
       text = new String(model, field.start, field.end - field.start, StandardCharsets.UTF_8);
     }
     return text;
   }
 
-  /** Returns a message's length-delimited fields with that number. */
-  private static List<Span> fields(byte[] model, Span message, int number) {
-    List<Span> found = new ArrayList<>();
+  /**
+   * Returns the positions of a protobuf message's length-delimited fields that have the given field
+   * number.
+   */
+  private static List<ProtobufFieldSpan> findFields(
+      byte[] model, ProtobufFieldSpan message, int number) {
+    List<ProtobufFieldSpan> found = new ArrayList<>();
     ByteBuffer bytes = ByteBuffer.wrap(model, message.start, message.end - message.start);
     while (bytes.hasRemaining()) {
       int tagPosition = bytes.position();
-      long tag = varint(bytes);
-      int length = contentLength(bytes, (int) tag & 7);
+      long tag = readVarint(bytes);
+      int length = readContentLength(bytes, (int) tag & 7);
       if (tag == (number << 3 | LENGTH_DELIMITED)) {
-        found.add(new Span(tagPosition, bytes.position(), bytes.position() + length));
+        found.add(new ProtobufFieldSpan(tagPosition, bytes.position(), bytes.position() + length));
       }
       bytes.position(bytes.position() + length);
     }
     return found;
   }
 
-  /** Reads any varint after a tag, and returns how many bytes of the field remain. */
-  private static int contentLength(ByteBuffer bytes, int wireType) {
+  /**
+   * Returns how many bytes of a protobuf field remain to be skipped, after reading any varint that
+   * follows its tag.
+   */
+  private static int readContentLength(ByteBuffer bytes, int wireType) {
     switch (wireType) {
       case VARINT:
-        varint(bytes);
+        readVarint(bytes);
         return 0;
       case LENGTH_DELIMITED:
-        return (int) varint(bytes);
+        return (int) readVarint(bytes);
       case FIXED_64:
         return Long.BYTES;
       default:
@@ -105,7 +116,7 @@ final class InputDefaults {
     }
   }
 
-  private static long varint(ByteBuffer bytes) {
+  private static long readVarint(ByteBuffer bytes) {
     long value = 0;
     byte next;
     int shift = 0;

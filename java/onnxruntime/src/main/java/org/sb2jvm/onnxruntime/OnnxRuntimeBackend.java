@@ -14,13 +14,17 @@ import org.sb2jvm.PolicyException;
 import org.sb2jvm.spi.Backend;
 import org.sb2jvm.spi.Evaluator;
 
-/** One ONNX Runtime session, which computes on the calling thread and starts none of its own. */
+/**
+ * Wraps one ONNX Runtime session, which computes on the calling thread and starts no threads of its
+ * own.
+ */
 final class OnnxRuntimeBackend implements Backend {
-  // The overloads of getEnvironment with arguments log a warning if the application made the
-  // environment first.
+  // OrtEnvironment.getEnvironment is called without arguments, because its other overloads log a
+  // warning if the application made the environment first.
   private final OrtEnvironment environment = OrtEnvironment.getEnvironment();
 
-  // The session may use its options until it is closed.
+  // The options stay open as long as the ONNX Runtime session, which may use them until it is
+  // closed.
   private final OrtSession.SessionOptions options = new OrtSession.SessionOptions();
   private OrtSession session;
   private final Map<String, Integer> inputs;
@@ -33,22 +37,22 @@ final class OnnxRuntimeBackend implements Backend {
       options.setInterOpNumThreads(1);
       options.addConfigEntry("session.intra_op.allow_spinning", "0");
       options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL);
-      session = environment.createSession(InputDefaults.removeFrom(model), options);
-      inputs = widths(session.getInputInfo());
-      outputs = widths(session.getOutputInfo());
+      session = environment.createSession(InputDefaults.removeInputDefaults(model), options);
+      inputs = rowWidths(session.getInputInfo());
+      outputs = rowWidths(session.getOutputInfo());
     } catch (OrtException e) {
       close();
-      throw failure(e);
+      throw toPolicyException(e);
     }
   }
 
-  private static Map<String, Integer> widths(Map<String, NodeInfo> nodes) {
+  private static Map<String, Integer> rowWidths(Map<String, NodeInfo> nodes) {
     Map<String, Integer> widths = new LinkedHashMap<>();
-    nodes.forEach((name, node) -> widths.put(name, width(node)));
+    nodes.forEach((name, node) -> widths.put(name, rowWidth(node)));
     return widths;
   }
 
-  private static int width(NodeInfo node) {
+  private static int rowWidth(NodeInfo node) {
     if (!(node.getInfo() instanceof TensorInfo)) {
       return -1;
     }
@@ -58,7 +62,7 @@ final class OnnxRuntimeBackend implements Backend {
     return isRows ? (int) Math.min(shape[1], Integer.MAX_VALUE) : -1;
   }
 
-  static PolicyException failure(OrtException cause) {
+  static PolicyException toPolicyException(OrtException cause) {
     return new PolicyException("ONNX Runtime failed: " + cause.getMessage(), cause);
   }
 
@@ -74,14 +78,17 @@ final class OnnxRuntimeBackend implements Backend {
 
   @Override
   public Evaluator newEvaluator(List<String> given, List<String> wanted) {
-    // The inputs that no caller writes come last, and stay zeros.
-    Map<String, Integer> fed = select(inputs, given);
+    // The graph inputs that the caller does not supply come last, and stay zeros.
+    Map<String, Integer> fed = selectWidths(inputs, given);
     fed.putAll(inputs);
     return new OnnxRuntimeEvaluator(
-        session, new Tensors(environment, fed), new Tensors(environment, select(outputs, wanted)));
+        session,
+        new ReusableTensors(environment, fed),
+        new ReusableTensors(environment, selectWidths(outputs, wanted)));
   }
 
-  private static Map<String, Integer> select(Map<String, Integer> widths, List<String> names) {
+  private static Map<String, Integer> selectWidths(
+      Map<String, Integer> widths, List<String> names) {
     Map<String, Integer> selected = new LinkedHashMap<>();
     names.forEach(name -> selected.put(name, widths.get(name)));
     return selected;
@@ -94,7 +101,7 @@ final class OnnxRuntimeBackend implements Backend {
         session.close();
       }
     } catch (OrtException e) {
-      throw failure(e);
+      throw toPolicyException(e);
     } finally {
       options.close();
     }

@@ -5,13 +5,16 @@ import ai.onnxruntime.OrtSession;
 import java.nio.FloatBuffer;
 import org.sb2jvm.spi.Evaluator;
 
-/** Runs a session on tensors that it reuses, with the outputs pinned. */
+/**
+ * Runs an ONNX Runtime session on tensors that it reuses. The outputs are pinned, so the session
+ * writes into existing buffers.
+ */
 final class OnnxRuntimeEvaluator implements Evaluator {
   private final OrtSession session;
-  private final Tensors inputs;
-  private final Tensors outputs;
+  private final ReusableTensors inputs;
+  private final ReusableTensors outputs;
 
-  OnnxRuntimeEvaluator(OrtSession session, Tensors inputs, Tensors outputs) {
+  OnnxRuntimeEvaluator(OrtSession session, ReusableTensors inputs, ReusableTensors outputs) {
     this.session = session;
     this.inputs = inputs;
     this.outputs = outputs;
@@ -19,45 +22,45 @@ final class OnnxRuntimeEvaluator implements Evaluator {
 
   @Override
   public void run(float[][] given, float[][] results) {
-    resize(1);
+    resizeTensors(1);
     for (int i = 0; i < given.length; i++) {
-      inputs.buffer(i).put(given[i]);
+      inputs.rewoundBuffer(i).put(given[i]);
     }
     runSession();
     for (int i = 0; i < results.length; i++) {
-      outputs.buffer(i).get(results[i]);
+      outputs.rewoundBuffer(i).get(results[i]);
     }
   }
 
   @Override
   public void runBatch(float[][][] given, float[][][] results, int rows) {
-    resize(rows);
+    resizeTensors(rows);
     for (int i = 0; i < given.length; i++) {
-      FloatBuffer buffer = inputs.buffer(i);
+      FloatBuffer buffer = inputs.rewoundBuffer(i);
       for (int row = 0; row < rows; row++) {
         buffer.put(given[i][row]);
       }
     }
     runSession();
     for (int i = 0; i < results.length; i++) {
-      FloatBuffer buffer = outputs.buffer(i);
+      FloatBuffer buffer = outputs.rewoundBuffer(i);
       for (int row = 0; row < rows; row++) {
         buffer.get(results[i][row]);
       }
     }
   }
 
-  private void resize(int rows) {
-    inputs.resize(rows);
-    outputs.resize(rows);
+  private void resizeTensors(int rows) {
+    inputs.resizeToRows(rows);
+    outputs.resizeToRows(rows);
   }
 
   private void runSession() {
     try {
-      // Closing the result leaves pinned outputs open.
-      session.run(inputs.byName(), outputs.byName()).close();
+      // Closing ONNX Runtime's result object leaves the reused output tensors open.
+      session.run(inputs.tensorsByName(), outputs.tensorsByName()).close();
     } catch (OrtException e) {
-      throw OnnxRuntimeBackend.failure(e);
+      throw OnnxRuntimeBackend.toPolicyException(e);
     }
   }
 

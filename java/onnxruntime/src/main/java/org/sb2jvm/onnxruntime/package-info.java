@@ -1,2 +1,5 @@
-/** The ONNX Runtime engine. On the class path, it makes {@code Engine.ONNX_RUNTIME} work. */
+/**
+ * This package runs exported policies on ONNX Runtime. On the class path, it makes {@code
+ * Engine.ONNX_RUNTIME} work.
+ */
 package org.sb2jvm.onnxruntime;

@@ -16,7 +16,10 @@ import java.util.Map;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Exports run on ONNX Runtime 1.11, as another product may embed it, with no code of ours. */
+/**
+ * Tests that exports run on ONNX Runtime 1.11 without any sb2jvm code, as they must in another
+ * product that embeds that version.
+ */
 class OldestRuntimeTest {
   static File[] fixtures() {
     return new File(System.getProperty("fixtures")).listFiles();
@@ -32,20 +35,23 @@ class OldestRuntimeTest {
         environment.createSession(new File(fixture, "model.onnx").getPath())) {
       for (NodeInfo input : session.getInputInfo().values()) {
         int width = (int) ((TensorInfo) input.getInfo()).getShape()[1];
-        float[][] row = {firstRow(fixture, input.getName(), width)};
+        float[][] row = {firstRecordedRow(fixture, input.getName(), width)};
         inputs.put(input.getName(), OnnxTensor.createTensor(environment, row));
       }
       try (OrtSession.Result result = session.run(inputs)) {
         float[] action = ((float[][]) result.get("action").orElseThrow().getValue())[0];
-        assertArrayEquals(firstRow(fixture, "action", action.length), action, 1e-5f);
+        assertArrayEquals(firstRecordedRow(fixture, "action", action.length), action, 1e-5f);
       }
     } finally {
       OnnxValue.close(inputs);
     }
   }
 
-  /** Returns zeros for what was not recorded: the state and the noise. */
-  private static float[] firstRow(File fixture, String name, int width) throws IOException {
+  /**
+   * Returns a tensor's recorded values at the first step, or zeros for the tensors that were not
+   * recorded: the state and the noise.
+   */
+  private static float[] firstRecordedRow(File fixture, String name, int width) throws IOException {
     File file = new File(fixture, name + ".csv");
     float[] row = new float[width];
     if (file.exists()) {

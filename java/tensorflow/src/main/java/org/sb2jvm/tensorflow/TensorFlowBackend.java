@@ -21,23 +21,28 @@ import org.tensorflow.proto.TensorInfo;
 import org.tensorflow.proto.TensorShapeProto;
 import org.tensorflow.proto.ThreadPoolOptionProto;
 
-/** One SavedModel, run on the CPU. */
+/** Runs one TensorFlow SavedModel on the CPU. */
 final class TensorFlowBackend implements Backend {
-  /** A file with an optional input has this signature beside {@code serving_default}. */
+  /**
+   * A SavedModel that takes the optional input {@code obs_low}, for the extra digits of doubles,
+   * has a signature of this name beside {@code serving_default}.
+   */
   private static final String WIDE_KEY = "wide";
 
   private static final ConfigProto CONFIG =
       ConfigProto.newBuilder()
-          // A GPU would round products to TensorFloat-32, and change the actions.
+          // GPUs are disabled, because they would round matrix products to TensorFloat-32 and
+          // change the actions.
           .putDeviceCount("GPU", 0)
-          // On processors where TensorFlow uses oneDNN, a fused activation turns NaN into a number,
-          // which hides an overflow.
+          // Operator fusion is off, because on processors where TensorFlow uses oneDNN, a fused
+          // activation turns NaN into a number, which hides an overflow.
           .setGraphOptions(
               GraphOptions.newBuilder()
                   .setRewriteOptions(
                       RewriterConfig.newBuilder().setRemapping(RewriterConfig.Toggle.OFF)))
-          // Calls run on the caller's thread, so this pool is idle. Unlike the plain thread counts,
-          // it does not resize the pools that the application's own sessions share.
+          // The session gets its own thread pool, which stays idle since calls run on the caller's
+          // thread. Setting TensorFlow's plain thread counts instead would resize the pools that
+          // the application's own sessions share.
           .addSessionInterOpThreadPool(
               ThreadPoolOptionProto.newBuilder().setNumThreads(1).setGlobalName("sb2jvm"))
           .build();
@@ -47,11 +52,11 @@ final class TensorFlowBackend implements Backend {
 
   TensorFlowBackend(byte[] model) {
     try {
-      bundle = load(model);
+      bundle = loadFromTemporaryFolder(model);
     } catch (IOException e) {
       throw new PolicyException("TensorFlow needs a temporary folder to load from: " + e, e);
     } catch (TensorFlowException | IllegalArgumentException e) {
-      throw failure(e);
+      throw toPolicyException(e);
     }
     Map<String, SignatureDef> signatures = bundle.metaGraphDef().getSignatureDefMap();
     String key = signatures.containsKey(WIDE_KEY) ? WIDE_KEY : Signature.DEFAULT_KEY;
@@ -59,10 +64,11 @@ final class TensorFlowBackend implements Backend {
   }
 
   /**
-   * TensorFlow loads only from a folder. A private copy holds exactly the bytes that passed the
-   * checksum, whether they came from a file, a jar or another JVM.
+   * Loads a SavedModel from a temporary copy, since TensorFlow loads only from a folder. The copy
+   * holds exactly the bytes that passed the checksum, whether they came from a file, a jar or
+   * another JVM.
    */
-  private static SavedModelBundle load(byte[] model) throws IOException {
+  private static SavedModelBundle loadFromTemporaryFolder(byte[] model) throws IOException {
     Path folder = Files.createTempDirectory("sb2jvm");
     Path file = folder.resolve("saved_model.pb");
     try {
@@ -74,30 +80,30 @@ final class TensorFlowBackend implements Backend {
     }
   }
 
-  static PolicyException failure(RuntimeException cause) {
+  static PolicyException toPolicyException(RuntimeException cause) {
     return new PolicyException("TensorFlow failed: " + cause.getMessage(), cause);
   }
 
-  static int width(TensorInfo tensor) {
+  static int rowWidth(TensorInfo tensor) {
     TensorShapeProto shape = tensor.getTensorShape();
     boolean isRows = tensor.getDtype() == DataType.DT_FLOAT && shape.getDimCount() == 2;
     return isRows ? (int) Math.min(shape.getDim(1).getSize(), Integer.MAX_VALUE) : -1;
   }
 
-  private static Map<String, Integer> widths(Map<String, TensorInfo> tensors) {
+  private static Map<String, Integer> rowWidths(Map<String, TensorInfo> tensors) {
     Map<String, Integer> widths = new LinkedHashMap<>();
-    tensors.forEach((name, tensor) -> widths.put(name, width(tensor)));
+    tensors.forEach((name, tensor) -> widths.put(name, rowWidth(tensor)));
     return widths;
   }
 
   @Override
   public Map<String, Integer> inputs() {
-    return widths(signature.getInputsMap());
+    return rowWidths(signature.getInputsMap());
   }
 
   @Override
   public Map<String, Integer> outputs() {
-    return widths(signature.getOutputsMap());
+    return rowWidths(signature.getOutputsMap());
   }
 
   @Override

@@ -35,13 +35,13 @@ final class TensorFlowEvaluator implements Evaluator {
   TensorFlowEvaluator(
       SavedModelBundle bundle, SignatureDef signature, List<String> inputs, List<String> outputs) {
     session = bundle.session();
-    // The inputs that no caller gives come last, and are fed zeros.
+    // The graph inputs that the caller does not supply come last, and are fed zeros.
     Set<String> fed = new LinkedHashSet<>(inputs);
     fed.addAll(signature.getInputsMap().keySet());
     for (String name : fed) {
       TensorInfo input = signature.getInputsOrThrow(name);
       feeds.add(bundle.graph().outputOrThrow(input.getName()));
-      feedWidths.add(TensorFlowBackend.width(input));
+      feedWidths.add(TensorFlowBackend.rowWidth(input));
     }
     for (String name : outputs) {
       fetches.add(bundle.graph().outputOrThrow(signature.getOutputsOrThrow(name).getName()));
@@ -50,10 +50,10 @@ final class TensorFlowEvaluator implements Evaluator {
 
   @Override
   public void run(float[][] inputs, float[][] outputs) {
-    runBatch(asBatch(inputs), asBatch(outputs), 1);
+    runBatch(asBatchOfOne(inputs), asBatchOfOne(outputs), 1);
   }
 
-  private static float[][][] asBatch(float[][] tensors) {
+  private static float[][][] asBatchOfOne(float[][] tensors) {
     float[][][] batch = new float[tensors.length][][];
     for (int i = 0; i < tensors.length; i++) {
       batch[i] = new float[][] {tensors[i]};
@@ -73,11 +73,11 @@ final class TensorFlowEvaluator implements Evaluator {
       fetches.forEach(runner::fetch);
       try (Result result = runner.run()) {
         for (int i = 0; i < outputs.length; i++) {
-          copy(result.get(i), outputs[i], rows);
+          copyTensorToRows(result.get(i), outputs[i], rows);
         }
       }
     } catch (TensorFlowException e) {
-      throw TensorFlowBackend.failure(e);
+      throw TensorFlowBackend.toPolicyException(e);
     } finally {
       tensors.forEach(Tensor::close);
     }
@@ -92,7 +92,7 @@ final class TensorFlowEvaluator implements Evaluator {
     return TFloat32.tensorOf(Shape.of(rows, width), DataBuffers.of(flat, true, false));
   }
 
-  private static void copy(Tensor tensor, float[][] table, int rows) {
+  private static void copyTensorToRows(Tensor tensor, float[][] table, int rows) {
     FloatDataBuffer values = tensor.asRawTensor().data().asFloats();
     for (int row = 0; row < rows; row++) {
       values.offset((long) row * table[row].length).read(table[row]);

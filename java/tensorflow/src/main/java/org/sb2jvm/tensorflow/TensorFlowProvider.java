@@ -6,7 +6,7 @@ import org.sb2jvm.spi.EngineProvider;
 
 /** Provides {@link Engine#TENSORFLOW}. */
 public final class TensorFlowProvider implements EngineProvider {
-  /** Called by {@link java.util.ServiceLoader}. */
+  /** Creates the provider. {@link java.util.ServiceLoader} calls this constructor. */
   public TensorFlowProvider() {}
 
   @Override

@@ -3,7 +3,10 @@ package app;
 import java.nio.file.Paths;
 import org.sb2jvm.Policy;
 
-/** Prints the kernels of the library, for the export that its argument names, and of the jar. */
+/**
+ * Prints which inner loops (plain or Vector API) the library uses for the export that its argument
+ * names, and which ones a generated jar uses.
+ */
 public final class Main {
   public static void main(String[] arguments) {
     Policy policy = Policy.load(Paths.get(arguments[0]));

@@ -1,0 +1,71 @@
+package org.sb2jvm;
+
+import java.lang.ref.PhantomReference;
+import java.lang.ref.ReferenceQueue;
+import java.util.HashSet;
+import java.util.Set;
+
+/**
+ * Frees native memory when its owner asks, or else after its owner is garbage collected. Some
+ * policies are never closed: one that Spark broadcasts, for example.
+ *
+ * <p>Java 8 has no {@code Cleaner}, so this class runs a thread of its own. The thread ends when
+ * all memory is freed, so that it does not keep an application's class loader alive.
+ */
+final class NativeMemoryCleaner extends PhantomReference<Object> {
+  private static final ReferenceQueue<Object> COLLECTED = new ReferenceQueue<>();
+
+  /**
+   * This set holds the cleaners whose memory is not yet freed, and the cleaner thread runs until it
+   * is empty. The set is also its own lock.
+   */
+  private static final Set<NativeMemoryCleaner> REGISTERED = new HashSet<>();
+
+  private Runnable release;
+
+  private NativeMemoryCleaner(Object owner, Runnable release) {
+    super(owner, COLLECTED);
+    this.release = release;
+  }
+
+  static NativeMemoryCleaner freeWhenCollected(Object owner, Runnable release) {
+    NativeMemoryCleaner memory = new NativeMemoryCleaner(owner, release);
+    synchronized (REGISTERED) {
+      if (REGISTERED.isEmpty()) {
+        Thread cleaner = new Thread(NativeMemoryCleaner::freeUntilNoneIsLeft, "sb2jvm-cleaner");
+        cleaner.setDaemon(true);
+        cleaner.start();
+      }
+      REGISTERED.add(memory);
+    }
+    return memory;
+  }
+
+  /** Frees the native memory, unless it has been freed already. */
+  synchronized void free() {
+    Runnable pending = release;
+    release = null;
+    enqueue();
+    if (pending != null) {
+      pending.run();
+    }
+  }
+
+  private static void freeUntilNoneIsLeft() {
+    boolean anyLeft = true;
+    while (anyLeft) {
+      try {
+        NativeMemoryCleaner memory = (NativeMemoryCleaner) COLLECTED.remove();
+        synchronized (REGISTERED) {
+          REGISTERED.remove(memory);
+          anyLeft = !REGISTERED.isEmpty();
+        }
+        memory.free();
+      } catch (InterruptedException | PolicyException e) {
+        // The cleaner thread has no caller to report an error to, and must still free the remaining
+        // memory.
+        continue;
+      }
+    }
+  }
+}

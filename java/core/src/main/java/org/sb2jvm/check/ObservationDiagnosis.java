@@ -1,0 +1,308 @@
+package org.sb2jvm.check;
+
+import static org.sb2jvm.ObservationFinding.Kind.NEVER_CHANGES;
+import static org.sb2jvm.ObservationFinding.Kind.OUT_OF_BOUNDS;
+import static org.sb2jvm.ObservationFinding.Kind.UNLIKE_TRAINING;
+import static org.sb2jvm.check.Moments.formatThreeDigits;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
+
+/**
+ * Turns the statistics of the observations seen so far into findings about the entries that look
+ * wrong.
+ *
+ * <p>The thresholds are wide, because a trained policy visits a much narrower range than all of
+ * training did, and one episode differs from the next. docs/observation-check.md gives the false
+ * alarms and catches that they lead to, and the command that measures those again.
+ */
+final class ObservationDiagnosis {
+  private static final int MIN_COUNT_FOR_DISTANCE = 20;
+  private static final int MIN_COUNT_FOR_MAGNITUDE = 100;
+
+  /**
+   * An observation entry is reported as out of bounds if at least this share of its values lies
+   * well outside its bounds.
+   */
+  private static final double OUTSIDE_SHARE = 0.02;
+
+  /**
+   * An observation entry is also reported as out of bounds if one value oversteps the allowed range
+   * by this many times its width.
+   */
+  private static final double EXTREME_OVERSTEP = 5;
+
+  // An observation entry is reported if its values lie this many standard deviations from the
+  // expected mean, on average.
+  private static final double FAR_FROM_TRAINING = 4.5;
+  private static final double FAR_FROM_RECORDED = 2.75;
+
+  // An observation entry is reported as too small by these factors: against training, against
+  // recorded play, and against how much the other entries have shrunk.
+  private static final double SMALLER_THAN_TRAINING = 40;
+  private static final double SMALLER_THAN_RECORDED = 8;
+  private static final double SMALLER_THAN_OTHERS = 15;
+
+  /**
+   * A likely cause is named for an entry within its bounds only if that entry is this many times
+   * further off than every other entry.
+   */
+  private static final double STANDS_OUT = 5;
+
+  private static final int WHITE = 255;
+
+  private final List<EntryStats> entries;
+  private final SwappedEntries swaps;
+  private final ConstantEntries constants;
+  private final double medianStdRatio;
+
+  ObservationDiagnosis(List<EntryStats> entries) {
+    this.entries = entries;
+    swaps = new SwappedEntries(entries);
+    constants = new ConstantEntries(entries);
+    medianStdRatio = medianStdRatio(entries);
+  }
+
+  List<Finding> findings() {
+    for (EntryStats entry : entries) {
+      if (isOutOfBounds(entry)
+          || isFarFromExpectedMean(entry)
+          || isMuchSmallerThanExpected(entry)) {
+        swaps.searchPartnerOfWrongEntry(entry);
+      }
+    }
+    List<Finding> findings = new ArrayList<>();
+    for (EntryStats entry : entries) {
+      Finding finding = findingFor(entry);
+      if (finding != null) {
+        findings.add(finding);
+      }
+    }
+    findings.sort(Comparator.comparingDouble(finding -> -finding.strength));
+    return findings;
+  }
+
+  /**
+   * Returns a finding for the first check that the observation entry fails, or null if it passes
+   * all.
+   */
+  private Finding findingFor(EntryStats entry) {
+    if (entry.invalidCount > 0) {
+      return invalidValueFinding(entry);
+    }
+    if (entry.isConstant()
+        && (isFarFromExpectedMean(entry) || constants.shouldHaveChanged(entry))
+        && !isOutOfBounds(entry)) {
+      return neverChangesFinding(entry);
+    }
+    if (isOutOfBounds(entry)) {
+      return outOfBoundsFinding(entry);
+    }
+    if (isImageDividedBy255(entry)) {
+      String problem =
+          "lies within 0 to 1, but its bounds are 0 to 255. It looks divided by 255: pass the"
+              + " pixels unscaled.";
+      return new Finding(entry, UNLIKE_TRAINING, WHITE, problem);
+    }
+    if (isFarFromExpectedMean(entry)
+        || isMuchSmallerThanExpected(entry)
+        || swaps.swapPartnerOf(entry) != null) {
+      return unlikeTrainingFinding(entry);
+    }
+    return null;
+  }
+
+  private static boolean isOutOfBounds(EntryStats entry) {
+    if (entry.outOfBoundsCount == 0) {
+      return false;
+    }
+    return entry.outOfBoundsCount >= OUTSIDE_SHARE * entry.count
+        || largestBoundsOverstep(entry) > EXTREME_OVERSTEP;
+  }
+
+  private static double largestBoundsOverstep(EntryStats entry) {
+    return Math.max(
+        entry.bounds.widthsBeyondLimits(entry.least),
+        entry.bounds.widthsBeyondLimits(entry.greatest));
+  }
+
+  private static boolean isFarFromExpectedMean(EntryStats entry) {
+    Reference reference = entry.reference;
+    if (!entry.isBox() || reference.expected == null || entry.count < MIN_COUNT_FOR_DISTANCE) {
+      return false;
+    }
+    if (entry.isBinaryAsExpected()) {
+      // A 0-or-1 entry is never far off, because a trained policy may often set a flag that was
+      // rare in training.
+      return false;
+    }
+    if (!reference.isFromRecording()) {
+      Reference.RecordedStats recorded = reference.recorded;
+      boolean asRecorded =
+          recorded != null
+              && (float) entry.least >= recorded.least
+              && (float) entry.greatest <= recorded.greatest;
+      return !asRecorded && entry.meanStandardizedDistance() > FAR_FROM_TRAINING;
+    }
+    // The threshold rises for few samples: a short recording may lack much of the spread, and a
+    // short check sees only an episode's start.
+    double doubt = 3 / reference.recorded.effectiveSamples + 60.0 / entry.count;
+    return entry.meanStandardizedDistance() > FAR_FROM_RECORDED * (1 + doubt);
+  }
+
+  private boolean isMuchSmallerThanExpected(EntryStats entry) {
+    if (!canJudgeMagnitude(entry)) {
+      return false;
+    }
+    Reference reference = entry.reference;
+    if (reference.isFromRecording()) {
+      double doubt = 200.0 / entry.count;
+      if (entry.meanMagnitude() * SMALLER_THAN_RECORDED * (1 + doubt)
+          < reference.recorded.medianMagnitude) {
+        return true;
+      }
+    }
+    // A good policy makes most entries smaller than in training, while a wrong unit shrinks only a
+    // few, so the entry is compared with the others too.
+    double share = entry.moments().rootMeanSquare() / reference.expected.rootMeanSquare();
+    return share * SMALLER_THAN_TRAINING < 1 && share * SMALLER_THAN_OTHERS < medianStdRatio;
+  }
+
+  /**
+   * Returns whether an observation entry varies enough to be reported as too small. An entry that
+   * is mostly constant, such as a contact force, is small whenever play goes well.
+   */
+  private static boolean canJudgeMagnitude(EntryStats entry) {
+    Reference reference = entry.reference;
+    if (!entry.isBox() || reference.expected == null || entry.count < MIN_COUNT_FOR_MAGNITUDE) {
+      return false;
+    }
+    return entry.changesOften() && ConstantEntries.variedInTraining(reference.expected);
+  }
+
+  /**
+   * Returns the median, over the observation's entries, of the ratio of the observed standard
+   * deviation to the expected one.
+   */
+  private static double medianStdRatio(List<EntryStats> entries) {
+    List<Double> shares = new ArrayList<>();
+    for (EntryStats entry : entries) {
+      if (canJudgeMagnitude(entry)) {
+        shares.add(entry.moments().std / entry.reference.expected.std);
+      }
+    }
+    Collections.sort(shares);
+    return shares.isEmpty() ? 0 : shares.get(shares.size() / 2);
+  }
+
+  private static boolean isImageDividedBy255(EntryStats entry) {
+    boolean ofBytes = entry.coversImage() && entry.bounds.low == 0 && entry.bounds.high == WHITE;
+    return ofBytes && entry.hasFractions && entry.greatest <= 1;
+  }
+
+  private static Finding invalidValueFinding(EntryStats entry) {
+    String expected =
+        entry.isBox()
+            ? "a finite number within a float's range"
+            : "a whole number from " + entry.bounds;
+    String problem =
+        "was "
+            + entry.firstInvalid
+            + ", expected "
+            + expected
+            + ". "
+            + formatCountOfTotal(entry.invalidCount, entry)
+            + " values were invalid.";
+    return new Finding(entry, OUT_OF_BOUNDS, Double.POSITIVE_INFINITY, problem);
+  }
+
+  private Finding outOfBoundsFinding(EntryStats entry) {
+    String problem =
+        "ranges from "
+            + formatThreeDigits(entry.least)
+            + " to "
+            + formatThreeDigits(entry.greatest)
+            + ", and "
+            + formatCountOfTotal(entry.outOfBoundsCount, entry)
+            + " values lie well outside its bounds, "
+            + entry.bounds
+            + ".";
+    double strength =
+        Math.max(FAR_FROM_TRAINING * (1 + largestBoundsOverstep(entry)), entry.mismatchFactor());
+    return new Finding(entry, OUT_OF_BOUNDS, strength, problem + describeLikelyCause(entry));
+  }
+
+  private Finding unlikeTrainingFinding(EntryStats entry) {
+    Reference reference = entry.reference;
+    String problem =
+        "has "
+            + entry.moments()
+            + ", but "
+            + reference.sourceName()
+            + " had "
+            + reference.expected
+            + ".";
+    return new Finding(
+        entry, UNLIKE_TRAINING, entry.mismatchFactor(), problem + describeLikelyCause(entry));
+  }
+
+  private static Finding neverChangesFinding(EntryStats entry) {
+    Reference reference = entry.reference;
+    String problem =
+        "never changes: it was "
+            + formatThreeDigits(entry.least)
+            + " in all "
+            + entry.observationCount()
+            + " observations";
+    if (reference.expected != null) {
+      problem += ", but " + reference.sourceName() + " had " + reference.expected + ".";
+    } else if (reference.recorded != null) {
+      problem += ", but it changed in the recorded observations.";
+    } else {
+      problem +=
+          entry.coversImage() ? "." : ". If it is constant in training too, export with --against.";
+    }
+    return new Finding(entry, NEVER_CHANGES, SMALLER_THAN_TRAINING, problem);
+  }
+
+  private static String formatCountOfTotal(long part, EntryStats entry) {
+    return part + " of " + (entry.count + entry.invalidCount);
+  }
+
+  /**
+   * Returns the sentence about a finding's likely cause, with a leading space. Values outside the
+   * bounds show a mistake, whatever policy played. Within the bounds, another policy's play shifts
+   * and scales entries as a mistake does, but it seldom moves one entry far more than all the
+   * others.
+   */
+  private String describeLikelyCause(EntryStats entry) {
+    EntryStats partner = swaps.swapPartnerOf(entry);
+    String cause =
+        partner == null
+            ? LikelyCause.describeLikelyCause(entry)
+            : "swapped with " + partner.labelForMessage() + ".";
+    if (isOutOfBounds(entry) || (partner != null && isOutOfBounds(partner))) {
+      return cause.isEmpty() ? "" : " It looks " + cause;
+    }
+    if (!cause.isEmpty() && deviatesFarMoreThanOthers(entry, partner)) {
+      return " If this policy chose the actions, it looks " + cause;
+    }
+    return " Other play can cause this too.";
+  }
+
+  /**
+   * Returns whether an observation entry, or the entry that it looks swapped with, is much further
+   * from its expected values than any other entry.
+   */
+  private boolean deviatesFarMoreThanOthers(EntryStats entry, EntryStats partner) {
+    double own = Math.max(entry.mismatchFactor(), partner == null ? 0 : partner.mismatchFactor());
+    for (EntryStats other : entries) {
+      if (other != entry && other != partner && other.mismatchFactor() * STANDS_OUT > own) {
+        return false;
+      }
+    }
+    return own > STANDS_OUT;
+  }
+}
