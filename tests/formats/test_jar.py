@@ -1,4 +1,4 @@
-"""`--format jar`, used with plain `javac` and `java`."""
+"""Tests jars from `--format jar`, by compiling and running programs against them with plain `javac` and `java`."""
 
 import dataclasses
 import json
@@ -17,11 +17,11 @@ DISCRETE, BOX, RECURRENT = case("sb2/acer-softsign"), case("sb2/sac-box"), case(
 JAR = ("--format", "jar")
 
 
-def printed(*expressions):
+def println(*expressions):
     return "".join(f"System.out.println(Arrays.deepToString(new Object[] {{{each}}}));" for each in expressions)
 
 
-def parsed(lines):
+def parse_printed_values(lines):
     return [json.loads(line)[0] for line in lines]
 
 
@@ -33,7 +33,7 @@ def test_a_discrete_policy_has_sizes_an_int_method_and_probabilities(tmp_path):
     jar, rows = DISCRETE.export(tmp_path / "cart-pole.jar", *JAR, "--sampling"), DISCRETE.rows
     first = literal(rows["obs"][0])
     setup = f"CartPole agent = new CartPole(); int choice = agent.getDiscreteAction({first});"
-    expressions = printed(
+    expressions = println(
         "new int[] {CartPole.OBSERVATION_SIZE, CartPole.ACTION_SIZE}",
         "choice",
         f"agent.getAction({literal(rows['obs'][1], 'double')})",
@@ -41,7 +41,9 @@ def test_a_discrete_policy_has_sizes_an_int_method_and_probabilities(tmp_path):
         f"agent.probabilities({first})",
         f"new Random(0).longs(200).mapToInt(seed -> new CartPole(seed).sampleDiscreteAction({first})).toArray()",
     )
-    sizes, choice, action, batch, probabilities, drawn = parsed(run_statements(setup + expressions, tmp_path, jar))
+    sizes, choice, action, batch, probabilities, drawn = parse_printed_values(
+        run_statements(setup + expressions, tmp_path, jar)
+    )
     assert sizes == [rows["obs"].shape[1], 1]
     assert [[choice], action] == rows["action"][:2].tolist()
     assert batch == rows["action"].tolist()
@@ -55,24 +57,26 @@ def test_a_recurrent_agent_resets_samples_and_is_copied_with_its_state(tmp_path)
     statements = f"""
         a.b.Agent agent = new a.b.Agent(), restored = new a.b.Agent();
         float[] action = new float[a.b.Agent.ACTION_SIZE];
-        {printed(f"agent.mean({first})", f"agent.standardDeviation({first})")}
+        {println(f"agent.mean({first})", f"agent.standardDeviation({first})")}
         agent.getActionInto({first}, action);
         restored.restoreState(agent.saveState());
         ByteArrayOutputStream bytes = new ByteArrayOutputStream();
         try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {{ out.writeObject(agent); }}
         a.b.Agent copy = (a.b.Agent) new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray())).readObject();
-        {printed("action", *(f"{name}.getAction({second})" for name in ("agent", "restored", "copy")))}
+        {println("action", *(f"{name}.getAction({second})" for name in ("agent", "restored", "copy")))}
         agent.reset();
-        {printed(f"agent.getAction({first})", *(f"new a.b.Agent({seed}).sampleAction({first})" for seed in (1, 1, 2)))}
+        {println(f"agent.getAction({first})", *(f"new a.b.Agent({seed}).sampleAction({first})" for seed in (1, 1, 2)))}
     """
-    mean, deviation, *actions, sample, same_seed, other_seed = parsed(run_statements(statements, tmp_path, jar))
+    mean, deviation, *actions, sample, same_seed, other_seed = parse_printed_values(
+        run_statements(statements, tmp_path, jar)
+    )
     assert_close([mean, deviation], [rows["mean"][0], rows["std"][0]])
     assert_close(actions, rows["action"][[0, 1, 1, 1, 0]])
     assert sample == same_seed != other_seed
 
 
-def as_another_version(monkeypatch):
-    """Exports from now on hold a core with other sources, which words an error differently."""
+def simulate_another_version(monkeypatch):
+    """Makes later exports embed a modified Java core, with another error message, as another version would."""
     core = Core.shipped()
     main = {name: text.replace(b"The observation has", b"The next version got") for name, text in core.main.items()}
     monkeypatch.setattr(Core, "shipped", lambda: dataclasses.replace(core, main=main))
@@ -81,7 +85,7 @@ def as_another_version(monkeypatch):
 def test_jars_of_two_versions_and_the_library_share_a_class_path(tmp_path, monkeypatch):
     jars = [DISCRETE.export(tmp_path / "old.jar", *JAR), BOX.export(tmp_path / "policy.jar", *JAR), LIBRARIES / "*"]
     BOX.export(tmp_path / "Old.onnx")
-    as_another_version(monkeypatch)
+    simulate_another_version(monkeypatch)
     jars.append(RECURRENT.export(tmp_path / "new.jar", *JAR))
     agents = {
         "new Old()": DISCRETE,
@@ -90,12 +94,12 @@ def test_jars_of_two_versions_and_the_library_share_a_class_path(tmp_path, monke
         "new New()": RECURRENT,
     }
     statements = "".join(
-        printed(f"{agent}.getAction({literal(each.rows['obs'][0])})")
+        println(f"{agent}.getAction({literal(each.rows['obs'][0])})")
         + f"try {{ {agent}.getAction(new float[0]); }} catch (RuntimeException e) {{ System.out.println(e); }}"
         for agent, each in agents.items()
     )
     lines = run_statements(statements, tmp_path, *jars)
-    for action, each in zip(parsed(lines[::2]), agents.values(), strict=True):
+    for action, each in zip(parse_printed_values(lines[::2]), agents.values(), strict=True):
         assert_close(action, each.rows["action"][0])
     assert ["next version" in message for message in lines[1::2]] == [False, False, False, True]
 
@@ -106,10 +110,10 @@ def test_compiled_code_survives_an_export_by_another_version(tmp_path, monkeypat
     assert "sb2jvm" not in tool("javap", "-protected", "-cp", jar, "Goal", "Goal$Observation")
     achieved, desired, rest = map(literal, np.split(goal.rows["obs"][0], [3, 6]))
     built = f"Goal.observation().observation({rest}).desiredGoal({desired}).achievedGoal({achieved}).build()"
-    compile_main(printed(f"new Goal().getAction({built})"), tmp_path, jar)
-    as_another_version(monkeypatch)
+    compile_main(println(f"new Goal().getAction({built})"), tmp_path, jar)
+    simulate_another_version(monkeypatch)
     goal.export(jar, *JAR)
-    assert_close(parsed(run_main(tmp_path, jar))[0], goal.rows["action"][0])
+    assert_close(parse_printed_values(run_main(tmp_path, jar))[0], goal.rows["action"][0])
 
 
 def test_the_same_input_gives_the_same_bytes_with_or_without_the_cache(tmp_path, monkeypatch):
@@ -140,7 +144,7 @@ def test_a_class_says_which_export_it_holds_and_the_jar_has_only_classes_that_it
 
 
 def test_javac_takes_the_compiled_class_and_leaves_the_jar_alone(tmp_path):
-    """Given the class's source, javac would compile that and write the result into the jar."""
+    """The jar also holds its class's source, which javac must not recompile and write back into the jar."""
     jar = BOX.export(tmp_path / "Agent.jar", *JAR)
     before = jar.read_bytes()
     compile_main("new Agent();", tmp_path, jar.name)

@@ -1,4 +1,4 @@
-"""The generated class: its members, also for spaces and names that no recorded checkpoint has."""
+"""Tests the members of a jar's generated class, also for spaces and names that no recorded checkpoint has."""
 
 import json
 import zipfile
@@ -42,30 +42,30 @@ METHODS = {
 }
 
 
-def echo(space, **more):
-    """A policy whose action is its observation."""
+def identity_policy(space, **more):
+    """Returns a policy whose action is its observation."""
     return Policy("Test", "echo", space, Box.of((flat_size(space),)), [], [], [Continuous([])], **more)
 
 
-def write(policy, folder, name="Echo", checkpoint="model.zip", nodes=()):
+def write_jar(policy, folder, name="Echo", checkpoint="model.zip", nodes=()):
     lowered = lower(policy)
     lowered.graph.nodes += nodes
     jar.write(lowered.graph, replace(Manifest.of(policy, lowered, checkpoint), java_class=name), folder / "export.jar")
     return folder / "export.jar"
 
 
-def echoed(builder):
+def java_echo(builder):
     return f"System.out.println(Arrays.toString(new Echo().getAction(Echo.observation(){builder}.build())));"
 
 
 def test_the_builder_is_typed_and_checks_its_fields(tmp_path):
     inner = Dict({"gear": Discrete(4), "lights": MultiBinary((2,)), "speed": Box.of(())})
-    export = write(echo(Tuple((Box.of((2, 2)), inner, MultiDiscrete((5, 9))))), tmp_path)
+    export = write_jar(identity_policy(Tuple((Box.of((2, 2)), inner, MultiDiscrete((5, 9))))), tmp_path)
     mistakes = (
-        f"try {{ {echoed(builder)} }} catch (RuntimeException e) {{ System.out.println(e.getMessage()); }}"
+        f"try {{ {java_echo(builder)} }} catch (RuntimeException e) {{ System.out.println(e.getMessage()); }}"
         for builder in (".item0(1, 2, 3)", ".item0(1, 2, 3, 4)")
     )
-    right = echoed(".item2(4, 8).item1Speed(0.5).item1Lights(true, false).item1Gear(3).item0(1.5, 2, 3, 4)")
+    right = java_echo(".item2(4, 8).item1Speed(0.5).item1Lights(true, false).item1Gear(3).item0(1.5, 2, 3, 4)")
     assert run_statements(right + "".join(mistakes), tmp_path, export) == [
         "[1.5, 2.0, 3.0, 4.0, 3.0, 1.0, 0.0, 0.5, 4.0, 8.0]",
         "The field 0 was given 3 numbers, expected 4",
@@ -76,18 +76,18 @@ def test_the_builder_is_typed_and_checks_its_fields(tmp_path):
 def test_the_builder_keeps_the_digits_that_a_normaliser_needs(tmp_path):
     space = Dict({"millis": Box.of((), dtype="int64"), "place": Box.of((2,), dtype="float64")})
     steps = [Normalize(np.array([1.7e12, 5e6, 5e6]), np.ones(3))]
-    export = write(replace(echo(space), steps=steps), tmp_path)
-    statements = echoed(".millis(1700000000003L).place(5000000.125, 5000001)")
-    statements += echoed(".millis(1.7e12).place(new float[] {5000001, 5000002})")
+    export = write_jar(replace(identity_policy(space), steps=steps), tmp_path)
+    statements = java_echo(".millis(1700000000003L).place(5000000.125, 5000001)")
+    statements += java_echo(".millis(1.7e12).place(new float[] {5000001, 5000002})")
     found = [json.loads(line) for line in run_statements(statements, tmp_path, export)]
     np.testing.assert_allclose(found, [[3, 0.125, 1], [0, 1, 2]], atol=1e-5)
 
 
 def test_any_text_gives_valid_java_and_stays_text(tmp_path):
-    policy = echo(Dict({key: Box.of((1,)) for key in METHODS}), notes=[HOSTILE])
-    export = write(policy, tmp_path, checkpoint=HOSTILE)
+    policy = identity_policy(Dict({key: Box.of((1,)) for key in METHODS}), notes=[HOSTILE])
+    export = write_jar(policy, tmp_path, checkpoint=HOSTILE)
     builder = "".join(f".{method}({index})" for index, method in enumerate(METHODS.values()))
-    assert json.loads(run_statements(echoed(builder), tmp_path, export)[0]) == list(range(len(METHODS)))
+    assert json.loads(run_statements(java_echo(builder), tmp_path, export)[0]) == list(range(len(METHODS)))
     with zipfile.ZipFile(export) as archive:
         source = archive.extract("Echo.java", tmp_path)
     tool("javac", "-Xlint:all", "-Xdoclint:all,-missing", "-Werror", "-cp", export, "-d", tmp_path / "out", source)
@@ -99,7 +99,7 @@ def test_any_text_gives_valid_java_and_stays_text(tmp_path):
 
 @pytest.mark.parametrize(("count", "has_builder"), [(MAX_FIELDS, "true"), (MAX_FIELDS + 1, "false")])
 def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, has_builder, tmp_path):
-    export = write(echo(Tuple((Box.of((1,)),) * count)), tmp_path)
+    export = write_jar(identity_policy(Tuple((Box.of((1,)),) * count)), tmp_path)
     statements = f"""
         boolean found = Arrays.stream(Echo.class.getClasses()).anyMatch(c -> c.getSimpleName().equals("Observation"));
         System.out.println(new Echo().getAction(new float[{count}]).length + " " + found);
@@ -115,7 +115,7 @@ def test_a_masked_policy_takes_a_mask(tmp_path):
         System.out.println(Echo.MASK_SIZE + " " + best.getDiscreteAction(scores));
         System.out.println(best.getDiscreteAction(scores, new boolean[] {true, false, true}));
     """
-    assert run_statements(statements, tmp_path, write(policy, tmp_path)) == ["3 1", "2"]
+    assert run_statements(statements, tmp_path, write_jar(policy, tmp_path)) == ["3 1", "2"]
 
 
 def test_no_method_must_always_throw(tmp_path):
@@ -164,7 +164,7 @@ def test_agents_step_together(tmp_path):
 
 @pytest.mark.parametrize("name", ["String", "Override", "Field", "Engine", "POLICY", "RUNNERS", "runner", "agents"])
 def test_the_class_may_have_a_name_that_its_source_uses(name, tmp_path):
-    export = write(echo(Dict({"a": Box.of((1,))})), tmp_path, name)
+    export = write_jar(identity_policy(Dict({"a": Box.of((1,))})), tmp_path, name)
     assert jar.read_manifest(export).java_class == name
 
 
@@ -186,4 +186,4 @@ def test_a_file_name_gives_a_class_name(stem, name):
 
 def test_an_operator_beyond_the_java_engine_is_refused(tmp_path):
     with pytest.raises(Refusal, match=r"Einsum.*--format onnx"):
-        write(echo(Box.of((1,))), tmp_path, nodes=[Node("Einsum", ["obs"], ["extra"])])
+        write_jar(identity_policy(Box.of((1,))), tmp_path, nodes=[Node("Einsum", ["obs"], ["extra"])])

@@ -1,4 +1,4 @@
-"""Finding a JDK, the cache of compiled classes, and jars that move between JDKs."""
+"""Tests the search for a JDK, the cache of compiled classes, and jars that are built and run on different JDKs."""
 
 import os
 import shutil
@@ -17,41 +17,41 @@ CASE = case("sb2/acer-softsign")
 SIMD = ["--add-modules", "jdk.incubator.vector"]
 
 
-def tiny_core(value):
+def one_class_core_library(value):
     return Core("a", {"a/A.java": b"package a; class A { int value = %d; }" % value}, {})
 
 
 @pytest.fixture
-def compilations(tmp_path, monkeypatch):
-    """A list that grows with each run of javac, which starts with an empty cache."""
+def javac_runs(tmp_path, monkeypatch):
+    """Empties the cache of compiled classes, and returns a list that gains an item with each run of javac."""
     runs, original = [], Jdk.compile
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(Jdk, "compile", lambda *arguments: runs.append(arguments) or original(*arguments))
     return runs
 
 
-def test_the_cache_is_keyed_by_the_sources_and_the_jdk(compilations):
+def test_the_cache_is_keyed_by_the_sources_and_the_jdk(javac_runs):
     jdk = find_jdk()
-    assert tiny_core(1).classes(jdk) == tiny_core(1).classes(jdk)
-    assert len(compilations) == 1
-    assert tiny_core(2).classes(jdk) != tiny_core(1).classes(jdk)
-    tiny_core(1).classes(Jdk(jdk.javac, jdk.home, jdk.release, "another build"))
-    assert len(compilations) == 3
+    assert one_class_core_library(1).classes(jdk) == one_class_core_library(1).classes(jdk)
+    assert len(javac_runs) == 1
+    assert one_class_core_library(2).classes(jdk) != one_class_core_library(1).classes(jdk)
+    one_class_core_library(1).classes(Jdk(jdk.javac, jdk.home, jdk.release, "another build"))
+    assert len(javac_runs) == 3
 
 
 @pytest.mark.parametrize("damage", [lambda whole: whole[:-30], lambda whole: whole[:60] + b"????" + whole[64:]])
-def test_a_damaged_cache_entry_is_made_again(damage, compilations, tmp_path):
-    classes = tiny_core(1).classes(find_jdk())
+def test_a_damaged_cache_entry_is_made_again(damage, javac_runs, tmp_path):
+    classes = one_class_core_library(1).classes(find_jdk())
     (entry,) = (tmp_path / "sb2jvm").iterdir()
     whole = entry.read_bytes()
     entry.write_bytes(damage(whole))
-    assert tiny_core(1).classes(find_jdk()) == classes
+    assert one_class_core_library(1).classes(find_jdk()) == classes
     assert entry.read_bytes() == whole
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(compilations, tmp_path):
+def test_a_cache_that_cannot_be_written_is_done_without(javac_runs, tmp_path):
     (tmp_path / "sb2jvm").write_text("A file is in the way.")
-    assert list(tiny_core(1).classes(find_jdk())) == ["a/A.class"]
+    assert list(one_class_core_library(1).classes(find_jdk())) == ["a/A.class"]
 
 
 def test_java_home_comes_before_the_path(tmp_path, monkeypatch):
@@ -67,7 +67,7 @@ def test_java_home_comes_before_the_path(tmp_path, monkeypatch):
     assert not any(tmp_path.iterdir())
 
 
-def fake_javac(script, home, monkeypatch):
+def install_fake_javac(script, home, monkeypatch):
     javac = home / "bin" / "javac"
     javac.parent.mkdir()
     javac.write_text(f"#!{shutil.which('sh')}\n{script}")
@@ -84,13 +84,13 @@ def fake_javac(script, home, monkeypatch):
     ],
 )
 def test_an_old_or_broken_javac_is_named(script, expected, tmp_path, monkeypatch):
-    fake_javac(script, tmp_path, monkeypatch)
+    install_fake_javac(script, tmp_path, monkeypatch)
     assert expected in refusal("export", CASE.checkpoint, "--format", "jar", "-o", tmp_path / "model.jar")
 
 
 @pytest.mark.posix
 def test_the_library_is_not_built_without_its_vector_loops(tmp_path, monkeypatch):
-    fake_javac("echo 'java.specification.version = 11' >&2", tmp_path, monkeypatch)
+    install_fake_javac("echo 'java.specification.version = 11' >&2", tmp_path, monkeypatch)
     assert "has version 11. Install a JDK, version 17 or later" in refusal("library", "-o", tmp_path / "libs")
     assert not (tmp_path / "libs").exists()
 

@@ -1,4 +1,4 @@
-"""A jar under the load of virtual threads, which the JDK of the Java tests may lack."""
+"""Tests an exported jar under many virtual threads, which the JDK that runs the Java tests may lack."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Where an export goes, what it may replace, and that it appears whole or not at all."""
+"""Tests where an export is written, what it may replace, and that it appears whole or not at all."""
 
 import os
 import shutil
@@ -23,13 +23,13 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def listing():
+def list_current_folder():
     return sorted(path.name for path in Path().iterdir())
 
 
 def test_the_default_is_the_stem_in_the_current_folder():
     assert "Exported model.onnx" in run("export", FIRST.checkpoint).stdout
-    assert listing() == ["model.onnx"]
+    assert list_current_folder() == ["model.onnx"]
     assert_parity(FIRST, "model.onnx")
 
 
@@ -37,7 +37,7 @@ def test_the_default_replaces_only_the_same_export():
     for _ in range(2):
         assert run("export", FIRST.checkpoint).exit_code == 0
     assert "-o" in refusal("export", SECOND.checkpoint)
-    assert listing() == ["model.onnx"]
+    assert list_current_folder() == ["model.onnx"]
     assert_parity(FIRST, "model.onnx")
 
 
@@ -48,7 +48,7 @@ def test_a_named_output_replaces_an_earlier_export(earlier, later):
     SECOND.export("out", "--format", later)
     assert "SAC" in run("inspect", "out").stdout
     assert Path("out").is_dir() == (later == "savedmodel")
-    assert listing() == ["out"]
+    assert list_current_folder() == ["out"]
 
 
 def test_another_file_needs_force():
@@ -86,7 +86,7 @@ def test_an_output_that_cannot_hold_an_export_is_named():
 
 def test_an_output_named_like_a_jar_must_be_one():
     assert "--format jar" in refusal("export", FIRST.checkpoint, "-o", "Agent.jar")
-    assert listing() == []
+    assert list_current_folder() == []
 
 
 def test_missing_folders_are_created():
@@ -132,7 +132,7 @@ def test_a_full_disk_keeps_the_earlier_export():
     done = subprocess.run([*EXPORT, SECOND.checkpoint, "-o", "out.onnx"], preexec_fn=fill_disk, capture_output=True)
     assert (done.returncode, done.stderr.count(b"\n")) == (REFUSED, 1)
     assert b"Cannot write out.onnx" in done.stderr
-    assert listing() == ["out.onnx"]
+    assert list_current_folder() == ["out.onnx"]
     assert_parity(FIRST, "out.onnx")
 
 
@@ -154,7 +154,7 @@ def test_a_kill_while_writing_keeps_the_earlier_export(signal_name):
     )
     assert done.returncode not in (0, 1)
     assert_parity(FIRST, "out.onnx")
-    assert signal_name == "SIGKILL" or listing() == ["out.onnx"]
+    assert signal_name == "SIGKILL" or list_current_folder() == ["out.onnx"]
 
 
 @pytest.mark.posix
@@ -195,7 +195,7 @@ def test_a_replaced_export_keeps_its_permissions(format):
 
 
 def test_an_export_is_made_in_a_folder_with_ordinary_access(monkeypatch):
-    """On Windows a file keeps the access of the folder that it was made in."""
+    """On Windows, a moved file keeps the permissions of the folder in which it was created."""
     modes, write_bytes = [], Path.write_bytes
 
     def write(path, content):

@@ -1,4 +1,4 @@
-"""The library and generated jars on the module path, in a linked image, and on Java 8."""
+"""Tests the library and exported jars on the module path, in a jlink image, and on Java 8."""
 
 import json
 import zipfile
@@ -15,7 +15,7 @@ VECTOR = "--add-modules=jdk.incubator.vector"
 JAVA_8 = 52
 
 
-def first_action(runner, source=BOX):
+def java_that_prints_first_action(runner, source=BOX):
     return f"System.out.println(java.util.Arrays.toString({runner}.getAction({literal(source.rows['obs'][0])})));"
 
 
@@ -24,12 +24,12 @@ def assert_first_actions(lines, *sources):
         np.testing.assert_allclose(json.loads(line), source.rows["action"][0], rtol=1e-4, atol=1e-5)
 
 
-def loaded(file, engine="JAVA"):
+def java_that_loads_policy(file, engine="JAVA"):
     return f'org.sb2jvm.Policy.load(java.nio.file.Paths.get("{file}"), org.sb2jvm.Engine.{engine})'
 
 
 def compile_module(folder, requires, statements, modules, *flags):
-    """Gives the module path of the module `app`, whose main class is `app.Main`."""
+    """Compiles the statements into the main class `app.Main` of a Java module, and returns the module path."""
     (folder / "module-info.java").write_text(f"module app {{ {''.join(f'requires {each};' for each in requires)} }}")
     main = f"package app; public class Main {{ public static void main(String[] args) {{ {statements} }} }}"
     (folder / "Main.java").write_text(main)
@@ -39,8 +39,8 @@ def compile_module(folder, requires, statements, modules, *flags):
 
 def test_jlink_takes_the_core_and_the_image_keeps_its_speed(tmp_path):
     BOX.export(tmp_path / "model.onnx")
-    policy = loaded("model.onnx")
-    statements = f"System.out.println({policy}.kernels());" + first_action(f"{policy}.newRunner()")
+    policy = java_that_loads_policy("model.onnx")
+    statements = f"System.out.println({policy}.kernels());" + java_that_prints_first_action(f"{policy}.newRunner()")
     modules = compile_module(tmp_path, ["org.sb2jvm"], statements, [library("core")], "-Xlint:all", "-Werror")
     tool("jlink", "-p", modules, "--add-modules", "app,jdk.incubator.vector", "--output", "image", folder=tmp_path)
     kernels, *actions = tool(
@@ -53,8 +53,8 @@ def test_jlink_takes_the_core_and_the_image_keeps_its_speed(tmp_path):
 def test_the_native_engines_run_on_the_module_path(tmp_path):
     BOX.export(tmp_path / "model.onnx")
     BOX.export(tmp_path / "saved", "--format", "savedmodel")
-    policies = [loaded("model.onnx", "ONNX_RUNTIME"), loaded("saved", "TENSORFLOW")]
-    statements = "".join(first_action(f"{policy}.newRunner()") for policy in policies)
+    policies = [java_that_loads_policy("model.onnx", "ONNX_RUNTIME"), java_that_loads_policy("saved", "TENSORFLOW")]
+    statements = "".join(java_that_prints_first_action(f"{policy}.newRunner()") for policy in policies)
     modules = compile_module(tmp_path, ["org.sb2jvm"], statements, [LIBRARIES])
     assert_first_actions(tool("java", "-p", modules, "-m", "app/app.Main", folder=tmp_path).splitlines(), BOX, BOX)
 
@@ -62,7 +62,9 @@ def test_the_native_engines_run_on_the_module_path(tmp_path):
 def test_two_generated_jars_and_the_library_share_a_module_path(tmp_path):
     walker = BOX.export(tmp_path / "walker.jar", "--format", "jar", "--class-name", "a.walker.Agent")
     runner = RECURRENT.export(tmp_path / "runner.jar", "--format", "jar", "--class-name", "a.runner.Agent")
-    statements = first_action("new a.walker.Agent()") + first_action("new a.runner.Agent()", RECURRENT)
+    statements = java_that_prints_first_action("new a.walker.Agent()") + java_that_prints_first_action(
+        "new a.runner.Agent()", RECURRENT
+    )
     statements += "System.out.println(a.walker.Agent.kernels());"
     modules = compile_module(
         tmp_path, ["walker", "runner", "org.sb2jvm"], statements, [walker, runner, library("core")]

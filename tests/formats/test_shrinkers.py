@@ -1,4 +1,4 @@
-"""An application that R8 or ProGuard shrank, with no rules but its own main class and those inside the jars."""
+"""Tests an application after R8 or ProGuard shrank it, with only a rule for its main class and the jars' own rules."""
 
 import json
 import zipfile
@@ -25,8 +25,8 @@ COPY = """
 
 
 @pytest.fixture(scope="module")
-def application(tmp_path_factory):
-    """The jars of an application. It copies each agent after its first step, and prints the copy's next action."""
+def application_jars(tmp_path_factory):
+    """Builds a test application's jars. It copies each agent after one step, and prints the copy's next action."""
     folder = tmp_path_factory.mktemp("shrinkers")
     generated = CASE.export(folder / "agent.jar", "--format", "jar", "--class-name", "a.Agent")
     jars = [generated, library("core"), library("onnxruntime")]
@@ -48,16 +48,16 @@ def application(tmp_path_factory):
     return [folder / "main.jar", *jars]
 
 
-def r8(jars, native, folder):
-    """R8 reads the rules in each jar by itself."""
+def shrink_with_r8(jars, native, folder):
+    """Shrinks the jars with R8, which finds the keep rules inside each jar by itself."""
     (folder / "app.pro").write_text(KEEP_MAIN)
     words = ["--release", "--classfile", "--lib", find_jdk().home, "--classpath", native, "--pg-conf", "app.pro"]
     program = ["-cp", SHRINKERS / "r8" / "*", "com.android.tools.r8.R8"]
     tool("java", QUICK_START, *program, *words, "--output", "shrunk.jar", *jars, folder=folder)
 
 
-def proguard(jars, native, folder):
-    """ProGuard is told of the rules as docs/platforms.md says, and sees only `java.base` of the JDK."""
+def shrink_with_proguard(jars, native, folder):
+    """Shrinks the jars with ProGuard, configured as docs/platforms.md says, with only `java.base` of the JDK."""
     _, generated, core, _ = jars
     rules = [
         *(f"-injars '{jar}'(!META-INF/MANIFEST.MF,!META-INF/LICENSE*,!**module-info.class)" for jar in jars),
@@ -72,10 +72,10 @@ def proguard(jars, native, folder):
     tool("java", QUICK_START, "-cp", SHRINKERS / "proguard" / "*", "proguard.ProGuard", "@app.pro", folder=folder)
 
 
-@pytest.mark.parametrize("shrink", [r8, proguard])
-def test_a_shrunk_application_copies_its_agents_and_keeps_the_vector_loops(shrink, application, tmp_path):
+@pytest.mark.parametrize("shrink", [shrink_with_r8, shrink_with_proguard])
+def test_a_shrunk_application_copies_its_agents_and_keeps_the_vector_loops(shrink, application_jars, tmp_path):
     native = next(LIBRARIES.glob("onnxruntime-*.jar"))
-    shrink(application, native, tmp_path)
+    shrink(application_jars, native, tmp_path)
     with zipfile.ZipFile(tmp_path / "shrunk.jar") as shrunk:
         assert "org/sb2jvm/Metadata.class" not in shrunk.namelist(), "The shrinker should have renamed it."
     model = CASE.export(tmp_path / "model.onnx")

@@ -19,20 +19,22 @@ from sb2jvm.policy.heads import Continuous
 from sb2jvm.verify.jvm import load_policy
 
 
-def policy_with(count):
+def policy_with_field_count(count):
     space = spaces.Dict({f"sensor {index}": spaces.Box.of((1,), -index, index + 0.5) for index in range(count)})
     steps = chains.each_field(space, lambda field: [layers.Clip(-1, 1)])
     notes = [f"Remarks on sensor {index}." for index in range(count)]
     return Policy("none", "fields", space, spaces.Box.of((count,)), steps, [], [Continuous([])], notes)
 
 
-def manifest_with(count):
-    policy = replace(policy_with(count), training_return=-3.25, held_to=["a check"], java_work=["A step.", "Another."])
+def manifest_with_field_count(count):
+    policy = replace(
+        policy_with_field_count(count), training_return=-3.25, held_to=["a check"], java_work=["A step.", "Another."]
+    )
     return Manifest.of(policy, lower(policy), "model.zip")
 
 
 def test_the_summary_stays_short_for_ten_thousand_fields_and_inspect_lists_them_all():
-    manifest = manifest_with(10_000)
+    manifest = manifest_with_field_count(10_000)
     text = summary.of_export(Path("model.onnx"), manifest)
     assert len(text) < 4000
     assert "and 9,980 more" in text
@@ -40,7 +42,7 @@ def test_the_summary_stays_short_for_ten_thousand_fields_and_inspect_lists_them_
 
 
 def test_a_manifest_comes_back_from_its_keys():
-    keys = to_keys(manifest_with(3))
+    keys = to_keys(manifest_with_field_count(3))
     assert to_keys(from_keys(keys, "model.onnx")) == keys
 
 
@@ -56,7 +58,7 @@ def test_the_summary_says_what_was_checked_and_what_java_must_do(tmp_path):
     assert "nothing" not in held and "Java's work" not in held and "sampleAction" in held
 
 
-def provenance(export):
+def read_provenance_in_java(export):
     with load_policy(export) as policy:
         stored = policy.provenance().trainingReturn()
         return list(policy.provenance().heldTo()), float(stored.getAsDouble()) if stored.isPresent() else None
@@ -64,9 +66,9 @@ def provenance(export):
 
 @pytest.mark.parametrize(("given", "stored"), [(np.float32(-1.5e-7), np.float32(-1.5e-7)), (0, 0), (np.nan, None)])
 def test_java_reads_the_return_of_training(given, stored, jvm, tmp_path):
-    policy = replace(policy_with(1), training_return=given, held_to=["one check", "another"])
+    policy = replace(policy_with_field_count(1), training_return=given, held_to=["one check", "another"])
     exported = write(policy, Output(tmp_path / "model.onnx"), "", "", [])
-    assert jvm(provenance, exported.path) == (["one check", "another"], stored)
+    assert jvm(read_provenance_in_java, exported.path) == (["one check", "another"], stored)
     assert ("last episodes of training" in exported.summary) == (stored is not None)
 
 

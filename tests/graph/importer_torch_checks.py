@@ -1,4 +1,4 @@
-"""torch functions that its exporters refuse or get wrong, from torch to the export. This runs in a trainer's Python."""
+"""Checks exports of torch functions that torch's ONNX exporters refuse or get wrong. It runs in a trainer's Python."""
 
 import itertools
 
@@ -16,7 +16,7 @@ from sb2jvm.graph.model import OPERATORS
 EDGES = torch.tensor([0, 2, 2, 1, 0, 2])
 
 
-def actor(obs):
+def actor_with_awkward_functions(obs):
     y, x = obs[:, 0], obs[:, 1]
     volume = obs[:, 2:].reshape(1, 1, 3, 5, 6)
     received = obs.new_zeros(3, 15)
@@ -37,10 +37,10 @@ def actor(obs):
 def test_the_export_gives_torchs_results_on_the_axes_too(tmp_path):
     points = np.array(list(itertools.product([-2, -0.0, 0.0, 1], repeat=2)))
     rows = np.hstack([points, np.random.default_rng(0).normal(size=(len(points), 90))]).astype(np.float32)
-    expected = np.vstack([actor(torch.from_numpy(row[None])).numpy() for row in rows])
+    expected = np.vstack([actor_with_awkward_functions(torch.from_numpy(row[None])).numpy() for row in rows])
     spaces = [Box(-np.inf, np.inf, each.shape[1:]) for each in (rows, expected)]
     path = tmp_path / "actor.onnx"
-    sb2jvm.export_actor(actor, tuple(spaces), path, returns="action")
+    sb2jvm.export_actor(actor_with_awkward_functions, tuple(spaces), path, returns="action")
     assert {node.op_type for node in onnx.load(path).graph.node} <= OPERATORS
     actual = onnxruntime.InferenceSession(path).run(["action"], {"obs": rows})[0]
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
@@ -49,7 +49,7 @@ def test_the_export_gives_torchs_results_on_the_axes_too(tmp_path):
 LOG_SIGMOID = functional.logsigmoid
 
 
-def arithmetic(obs):
+def actor_with_remainders(obs):
     wrapped = obs.clone()
     wrapped %= -0.3
     results = [
@@ -75,9 +75,9 @@ def test_the_export_gives_torchs_results_for_round_large_and_equal_numbers(tmp_p
     random, shape = np.random.default_rng(0), (20, 20)
     drawn = [random.integers(-3, 4, shape), random.integers(-50, 50, shape) / 10, random.normal(0, 200, shape)]
     rows = np.vstack([*drawn, random.uniform(1.7e9, 1.8e9, shape)]).astype(np.float32)
-    expected = arithmetic(torch.from_numpy(rows)).numpy()
+    expected = actor_with_remainders(torch.from_numpy(rows)).numpy()
     spaces = [Box(-np.inf, np.inf, each.shape[1:]) for each in (rows, expected)]
-    path = sb2jvm.export_actor(arithmetic, tuple(spaces), tmp_path / "actor.onnx", returns="action").path
+    path = sb2jvm.export_actor(actor_with_remainders, tuple(spaces), tmp_path / "actor.onnx", returns="action").path
     actual = onnxruntime.InferenceSession(path).run(["action"], {"obs": rows})[0]
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
 

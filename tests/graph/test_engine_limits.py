@@ -1,4 +1,4 @@
-"""The exporter knows beforehand what the Java engine will load."""
+"""Tests that the exporter predicts which networks are too large for the Java engine to load."""
 
 import re
 from itertools import pairwise
@@ -13,7 +13,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph import engine_limits
-from sb2jvm.graph.engine_limits import beyond_java_engine, refuse_unloadable
+from sb2jvm.graph.engine_limits import java_engine_obstacle, refuse_unloadable
 from sb2jvm.graph.importer import import_network
 from sb2jvm.graph.lowering import lower
 from sb2jvm.graph.model import Graph, Node
@@ -24,16 +24,16 @@ from sb2jvm.verify.numpy_engine import NumpyEngine
 ENGINE_SOURCES = ROOT / "java/core/src/main/java/org/sb2jvm/engine"
 
 
-def lowered_from(*models):
+def policy_and_graph_for(*models):
     policy = policy_of(*(import_network(model, ["x"], ["y"]) for model in models))
     return policy, lower(policy)
 
 
 @pytest.fixture(scope="module")
-def every_operator():
+def graph_with_many_operators():
     names = ["Conv", "Conv3d", "attention", "weights on the left", "TopK axis=-1", "sum of all", "Softmax 9", "LSTM"]
     pools = [model for name, model in SUPPORTED.items() if "Pool" in name]
-    return lowered_from(*(SUPPORTED[name] for name in names), *pools)[1].graph
+    return policy_and_graph_for(*(SUPPORTED[name] for name in names), *pools)[1].graph
 
 
 @pytest.mark.parametrize("name", ["MAX_NUMBERS", "MAX_WORK", "MAX_SIZE", "MAX_RANK", "MAX_CHOICES", "MAX_FIELDS"])
@@ -43,31 +43,33 @@ def test_each_limit_is_javas(name):
     assert getattr(engine_limits, name) == int(number) << int(shift or 0)
 
 
-def test_shapes_are_those_of_a_run(every_operator):
-    tensors = NumpyEngine(every_operator).run({"obs": np.ones((1, every_operator.inputs["obs"]), np.float32)})
-    shapes = tensor_shapes(every_operator)
+def test_shapes_are_those_of_a_run(graph_with_many_operators):
+    tensors = NumpyEngine(graph_with_many_operators).run(
+        {"obs": np.ones((1, graph_with_many_operators.inputs["obs"]), np.float32)}
+    )
+    shapes = tensor_shapes(graph_with_many_operators)
     assert shapes == {name: tensors[name].shape for name in shapes}
 
 
 def test_a_foreign_operator_is_named():
-    assert beyond_java_engine(lowered_from(FOREIGN["ConvTranspose"])[1].graph) == "uses ConvTranspose"
+    assert java_engine_obstacle(policy_and_graph_for(FOREIGN["ConvTranspose"])[1].graph) == "uses ConvTranspose"
 
 
-def count_fields(message):
+def count_protobuf_fields(message):
     total = 0
     for field, value in message.ListFields():
         values = list(value) if hasattr(value, "append") else [value]
-        total += len(values) + (sum(map(count_fields, values)) if field.message_type else 0)
+        total += len(values) + (sum(map(count_protobuf_fields, values)) if field.message_type else 0)
     return total
 
 
-def test_a_file_with_too_many_fields_is_refused(every_operator, monkeypatch):
-    fields = count_fields(to_model(every_operator, {"a": "1", "b": "2"}))
+def test_a_file_with_too_many_fields_is_refused(graph_with_many_operators, monkeypatch):
+    fields = count_protobuf_fields(to_model(graph_with_many_operators, {"a": "1", "b": "2"}))
     monkeypatch.setattr(engine_limits, "MAX_FIELDS", fields + 200)
-    refuse_unloadable(every_operator, 2)
+    refuse_unloadable(graph_with_many_operators, 2)
     monkeypatch.setattr(engine_limits, "MAX_FIELDS", fields - 1)
     with pytest.raises(Refusal, match="protobuf fields"):
-        refuse_unloadable(every_operator, 2)
+        refuse_unloadable(graph_with_many_operators, 2)
 
 
 def test_weights_past_two_gibibytes_are_refused():
@@ -88,8 +90,8 @@ def loads_in_java(path):
     return True
 
 
-def with_repeats(graph, count):
-    """The graph with so many more operators on its convolution's input."""
+def with_extra_identity_nodes(graph, count):
+    """Returns the graph with `count` Identity nodes inserted before its convolution."""
     index, convolution = next((index, node) for index, node in enumerate(graph.nodes) if node.op == "Conv")
     names = [convolution.inputs[0], *(f"repeat{step}" for step in range(count))]
     repeats = [Node("Identity", [before], [after]) for before, after in pairwise(names)]
@@ -104,13 +106,17 @@ def test_java_draws_the_line_in_the_same_place(jvm, tmp_path):
         "m = MatMul(v, g) y = GlobalMaxPool(m)"
     )
     slicing = {"start": [0], "end": [100], "axes": [2], "i": [3, 1, 2]}
-    policy, lowered = lowered_from(model_of([1, 1, 200, 200], body, w=(4, 1, 3, 3), v=(400, 100), **slicing))
-    first_beyond = next(count for count in range(800, 900) if beyond_java_engine(with_repeats(lowered.graph, count)))
-    assert "numbers for one action" in beyond_java_engine(with_repeats(lowered.graph, first_beyond))
-    # The exporter leaves out the bytes of the nodes and the metadata, which give Java a little more room.
+    policy, lowered = policy_and_graph_for(model_of([1, 1, 200, 200], body, w=(4, 1, 3, 3), v=(400, 100), **slicing))
+    first_beyond = next(
+        count for count in range(800, 900) if java_engine_obstacle(with_extra_identity_nodes(lowered.graph, count))
+    )
+    assert "numbers for one action" in java_engine_obstacle(with_extra_identity_nodes(lowered.graph, first_beyond))
+    # Java's limit grows with the file's size. The exporter counts only the weights, so Java allows a little more.
     for count, loads in ((first_beyond - 1, True), (first_beyond + 1, False)):
         path = tmp_path / f"{count}.onnx"
-        FORMATS["onnx"].write(with_repeats(lowered.graph, count), Manifest.of(policy, lowered, "graph"), path)
+        FORMATS["onnx"].write(
+            with_extra_identity_nodes(lowered.graph, count), Manifest.of(policy, lowered, "graph"), path
+        )
         assert jvm(loads_in_java, str(path)) == loads
 
 
@@ -118,4 +124,4 @@ def test_too_much_work_is_named():
     window = {"kernel_shape": [400, 400], "strides": [1, 1], "pads": [0, 0, 0, 0]}
     nodes = [Node("Reshape", ["obs", "shape"], ["image"]), Node("MaxPool", ["image"], ["action"], window)]
     graph = Graph({"obs": 799 * 799}, {}, nodes, {"shape": np.array([-1, 1, 799, 799])})
-    assert "takes 25,600,000,000 operations" in beyond_java_engine(graph)
+    assert "takes 25,600,000,000 operations" in java_engine_obstacle(graph)

@@ -1,4 +1,4 @@
-"""The exporter knows beforehand which networks the Java library moves to ONNX Runtime."""
+"""Tests that the exporter predicts which networks the Java library runs on ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,8 @@ CONV = "y = Conv(x, w)"
 CONV_THEN_DENSE = "c = Conv(x, w) f = Flatten(c) y = MatMul(f, v)"
 ATTENTION = "t = Transpose<perm=[0,2,1]>(x) y = MatMul(x, t)"
 
-# Each network comes with whether it moves without the Vector API, and with it. Most lie right at a threshold.
+# Each network has two flags: whether Java picks ONNX Runtime without the Vector API, and with it. Most networks lie
+# right at a threshold.
 NETWORKS = {
     "just under the plain threshold": (model_of([1, 16, 16, 16], CONV, w=(31, 16, 1, 1)), False, False),
     "at the plain threshold": (model_of([1, 16, 16, 16], CONV, w=(32, 16, 1, 1)), True, False),
@@ -34,12 +35,12 @@ NETWORKS = {
 }
 
 
-def lowered_from(model):
+def policy_and_graph_for(model):
     policy = policy_of(import_network(model, ["x"], ["y"]))
     return policy, lower(policy)
 
 
-def engine_of(export, named=None):
+def engine_chosen_for(export, named=None):
     with load_policy(export, named) as policy:
         return str(policy.engine())
 
@@ -47,19 +48,19 @@ def engine_of(export, named=None):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_java_draws_the_line_in_the_same_place(name, jvm, simd_jvm, tmp_path):
     model, moves_when_plain, moves_with_vectors = NETWORKS[name]
-    policy, lowered = lowered_from(model)
+    policy, lowered = policy_and_graph_for(model)
     export = tmp_path / "model.onnx"
     FORMATS["onnx"].write(lowered.graph, Manifest.of(policy, lowered, "graph"), export)
     for call, vector_api, moves in ((jvm, False, moves_when_plain), (simd_jvm, True, moves_with_vectors)):
         assert is_faster_on_onnx_runtime(lowered.graph, vector_api=vector_api) == moves
-        assert call(engine_of, export) == ("ONNX_RUNTIME" if moves else "JAVA")
+        assert call(engine_chosen_for, export) == ("ONNX_RUNTIME" if moves else "JAVA")
     advice = speed_advice(lowered.graph)
     assert ("sb2jvm-onnxruntime" in advice) == moves_when_plain
     assert ("--add-modules" in advice) == (moves_when_plain and not moves_with_vectors)
 
 
 def test_a_network_that_only_onnx_runtime_runs_gets_no_advice():
-    assert not speed_advice(lowered_from(FOREIGN["ConvTranspose"])[1].graph)
+    assert not speed_advice(policy_and_graph_for(FOREIGN["ConvTranspose"])[1].graph)
 
 
 def engine_and_actions(export, observations):
@@ -71,7 +72,7 @@ def engine_and_actions(export, observations):
 def test_a_resnet_gives_the_trainers_actions_on_whichever_engine_starts(jvm, tmp_path):
     resnet = case("mlagents/ppo-resnet")
     export = resnet.export(tmp_path / "model.onnx")
-    assert jvm(engine_of, export, "JAVA") == "JAVA"
+    assert jvm(engine_chosen_for, export, "JAVA") == "JAVA"
     with worker(f"-Donnxruntime.native.path={tmp_path}") as without_native_library:
         for call, expected in ((jvm, "ONNX_RUNTIME"), (without_native_library, "JAVA")):
             engine, actions = call(engine_and_actions, export, resnet.rows["obs"])

@@ -1,4 +1,4 @@
-"""What the importer makes of ordinary networks runs on all three engines."""
+"""Tests that imported networks run on the Java engine, on ONNX Runtime and on TensorFlow."""
 
 import numpy as np
 import pytest
@@ -13,16 +13,16 @@ from sb2jvm.verify.replay import verify
 
 
 @pytest.fixture(scope="module")
-def side_by_side():
-    """One policy that holds every graph, since loading a hundred files would take long, and its rows."""
+def policy_with_all_graphs():
+    """Returns one policy with all test graphs, and its expected results. Loading a hundred files would take long."""
     policy = policy_of(*(import_network(model, ["x"], ["y"]) for model in SUPPORTED.values()))
     observations, results = zip(*map(rows_for, SUPPORTED.values()), strict=True)
     return policy, {"obs": np.hstack(observations), "action": np.hstack(results)}
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_results_are_the_originals(jvm, side_by_side, engine, tmp_path):
-    policy, rows = side_by_side
+def test_results_are_the_originals(jvm, policy_with_all_graphs, engine, tmp_path):
+    policy, rows = policy_with_all_graphs
     lowered = lower(policy)
     FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(policy, lowered, "graphs"), tmp_path / "export")
     comparison = jvm(verify, tmp_path / "export", rows, engine)

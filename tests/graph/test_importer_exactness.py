@@ -16,7 +16,7 @@ from sb2jvm.graph.lowering import lower
 from sb2jvm.verify.replay import verify
 
 WIDTH = 48
-# Multiples of 41, whose reciprocal is inexact enough to show.
+# The inputs are multiples of 41, since multiplying them by float32's 1 / 41 differs from dividing by 41.
 X = (41 * np.arange(1, 1 + 4 * WIDTH, dtype=np.float32)).reshape(4, WIDTH)
 N, BIG, TENTH = np.float32(41), np.float32(3 << 32), np.float32(0.1)
 CONSTANTS = {
@@ -83,15 +83,15 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def side_by_side():
+def policy_with_all_graphs():
     models = [model_of([1, WIDTH], body, **CONSTANTS) for body, _ in CASES.values()]
     return policy_of(*(import_network(model, ["x"], ["y"], probes=X) for model in models))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_exact_results_stay_exact(jvm, side_by_side, engine, tmp_path):
-    lowered, results = lower(side_by_side), [result for _, result in CASES.values()]
-    manifest = Manifest.of(side_by_side, lowered, "graphs")
+def test_exact_results_stay_exact(jvm, policy_with_all_graphs, engine, tmp_path):
+    lowered, results = lower(policy_with_all_graphs), [result for _, result in CASES.values()]
+    manifest = Manifest.of(policy_with_all_graphs, lowered, "graphs")
     FORMATS[format_for(engine)].write(lowered.graph, manifest, tmp_path / "export")
     rows = {"obs": np.tile(X, len(CASES)), "action": np.hstack(results)}
     exact = (jvm(verify, tmp_path / "export", rows, engine).actual == rows["action"]).all(axis=0)

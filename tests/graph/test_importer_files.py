@@ -1,4 +1,4 @@
-"""ONNX models that keep their weights in a second file."""
+"""Tests the loading of ONNX models that keep their weights in a second file."""
 
 import shutil
 
@@ -13,14 +13,14 @@ from sb2jvm.graph.onnx_file import load_model
 WHOLE = model_of([1, 4], "p = MatMul(x, w) y = Add(p, b)", w=(4, 30), b=(30,))
 
 
-def save(path, model=WHOLE):
-    """Save as torch does: the large tensors go to NAME.data."""
+def save_with_external_weights(path, model=WHOLE):
+    """Saves an ONNX model as torch does, with its large tensors in the separate file NAME.data."""
     copy = onnx.ModelProto.FromString(model.SerializeToString())
     onnx.save(copy, path, save_as_external_data=True, location=f"{path.name}.data", size_threshold=400)
     return path
 
 
-def point(path, **entries):
+def edit_external_data_entries(path, **entries):
     model = onnx.load(path, load_external_data=False)
     for entry in model.graph.initializer[0].external_data:
         entry.value = str(entries.get(entry.key, entry.value))
@@ -28,77 +28,77 @@ def point(path, **entries):
 
 
 @pytest.fixture
-def saved(tmp_path):
+def model_path(tmp_path):
     (tmp_path / "run").mkdir()
-    return save(tmp_path / "run" / "actor.onnx")
+    return save_with_external_weights(tmp_path / "run" / "actor.onnx")
 
 
 @pytest.fixture
-def weights(saved):
-    return saved.with_name("actor.onnx.data")
+def weights_path(model_path):
+    return model_path.with_name("actor.onnx.data")
 
 
-def test_the_weights_are_read_in(saved, weights):
-    assert load_model(saved) == (WHOLE, [weights])
+def test_the_weights_are_read_in(model_path, weights_path):
+    assert load_model(model_path) == (WHOLE, [weights_path])
 
 
-def test_a_renamed_or_copied_model_keeps_its_weights(saved, weights):
-    copy = shutil.copy(saved, saved.with_name("copy.onnx"))
-    assert load_model(copy) == (WHOLE, [weights])
-    saved.unlink()
-    assert load_model(copy) == (WHOLE, [weights])
+def test_a_renamed_or_copied_model_keeps_its_weights(model_path, weights_path):
+    copy = shutil.copy(model_path, model_path.with_name("copy.onnx"))
+    assert load_model(copy) == (WHOLE, [weights_path])
+    model_path.unlink()
+    assert load_model(copy) == (WHOLE, [weights_path])
 
 
-def test_weights_that_a_later_save_replaced_are_refused(saved, weights):
-    older = saved.rename(saved.with_name("older.onnx"))
-    weights.unlink()
-    save(saved, model_of([1, 4], "p = MatMul(x, w) y = Add(p, b)", b=(30,), w=(4, 30)))
+def test_weights_that_a_later_save_replaced_are_refused(model_path, weights_path):
+    older = model_path.rename(model_path.with_name("older.onnx"))
+    weights_path.unlink()
+    save_with_external_weights(model_path, model_of([1, 4], "p = MatMul(x, w) y = Add(p, b)", b=(30,), w=(4, 30)))
     with pytest.raises(Refusal, match="another model"):
         load_model(older)
 
 
-def test_missing_weights_are_named(saved, weights):
-    weights.unlink()
+def test_missing_weights_are_named(model_path, weights_path):
+    weights_path.unlink()
     with pytest.raises(Refusal, match=r"'actor\.onnx\.data', which is missing"):
-        load_model(saved)
+        load_model(model_path)
 
 
 @pytest.mark.parametrize("location", ["../outside", "..\\outside", "{folder}/outside", "C:outside", ""])
-def test_a_file_outside_the_folder_is_not_opened(saved, weights, location, tmp_path):
-    weights.rename(tmp_path / "outside")
-    point(saved, location=location.format(folder=tmp_path))
+def test_a_file_outside_the_folder_is_not_opened(model_path, weights_path, location, tmp_path):
+    weights_path.rename(tmp_path / "outside")
+    edit_external_data_entries(model_path, location=location.format(folder=tmp_path))
     with pytest.raises(Refusal, match="outside the model's folder"):
-        load_model(saved, search_subfolders=True)
+        load_model(model_path, search_subfolders=True)
 
 
 @pytest.mark.parametrize("link", ["file", "folder"])
-def test_a_link_is_not_followed(saved, weights, link, tmp_path):
-    outside = weights.rename(tmp_path / weights.name)
+def test_a_link_is_not_followed(model_path, weights_path, link, tmp_path):
+    outside = weights_path.rename(tmp_path / weights_path.name)
     if link == "file":
-        weights.symlink_to(outside)
+        weights_path.symlink_to(outside)
     else:
-        saved.with_name("Agent").symlink_to(tmp_path)
+        model_path.with_name("Agent").symlink_to(tmp_path)
     with pytest.raises(Refusal, match="a link"):
-        load_model(saved, search_subfolders=True)
+        load_model(model_path, search_subfolders=True)
 
 
 @pytest.mark.parametrize("entries", [{"offset": 1}, {"offset": -480}, {"length": 10**15}, {"length": "all"}])
-def test_a_tensor_beyond_the_file_is_refused(saved, entries):
-    point(saved, **entries)
+def test_a_tensor_beyond_the_file_is_refused(model_path, entries):
+    edit_external_data_entries(model_path, **entries)
     with pytest.raises(Refusal, match=r"actor\.onnx\.data is corrupt"):
-        load_model(saved)
+        load_model(model_path)
 
 
-def test_subfolders_are_searched_on_request_and_must_agree(saved, weights):
+def test_subfolders_are_searched_on_request_and_must_agree(model_path, weights_path):
     for name in ("Goalie", "Striker"):
-        saved.with_name(name).mkdir()
-    moved = weights.rename(saved.with_name("Goalie") / weights.name)
-    assert load_model(saved, search_subfolders=True) == (WHOLE, [moved])
+        model_path.with_name(name).mkdir()
+    moved = weights_path.rename(model_path.with_name("Goalie") / weights_path.name)
+    assert load_model(model_path, search_subfolders=True) == (WHOLE, [moved])
     with pytest.raises(Refusal, match="missing"):
-        load_model(saved)
-    shutil.copy(moved, saved.with_name("Striker"))
+        load_model(model_path)
+    shutil.copy(moved, model_path.with_name("Striker"))
     with pytest.raises(Refusal, match="2 of its subfolders"):
-        load_model(saved, search_subfolders=True)
+        load_model(model_path, search_subfolders=True)
 
 
 def test_an_export_names_the_file(tmp_path):

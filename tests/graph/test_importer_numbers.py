@@ -1,4 +1,4 @@
-"""Networks whose own types, NaNs or ties make plain float32 operators go wrong. Each is right, or is refused."""
+"""Tests networks whose types, NaNs or ties plain float32 operators get wrong. Each must be exact or be refused."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -30,7 +30,7 @@ CONSTANTS = {
     "hundred": np.uint8(100),
 }
 WHOLE, LONG = "i = Cast<to=7>(x)", X.astype(np.int64)
-RATIO = "r = Div(x, x)"  # It is NaN for each 0, and else 1.
+RATIO = "r = Div(x, x)"  # This ratio is NaN where x is 0, and 1 elsewhere.
 NAN_TO_SEVEN = "n = IsNaN(s) y = Where(n, seven, s)"
 CASES = {
     "int8": ("y = Cast<to=3>(x)", LONG.astype(np.int8)),
@@ -53,25 +53,27 @@ CASES = {
 }
 
 
-def imported(body, opset=16, shape=(1, 6), producer="", **details):
+def import_graph_text(body, opset=16, shape=(1, 6), producer="", **details):
     model = model_of(shape, body, opset, **{**CONSTANTS, **details})
     model.producer_name = producer
     return import_network(model, ["x"], ["y"])
 
 
-def results_of(layer, rows):
+def run_on_onnx_runtime(layer, rows):
     return session(to_model(layer.graph, {}).SerializeToString()).run(None, {"obs": np.float32(rows)})[0]
 
 
 @pytest.fixture(scope="module")
-def side_by_side():
-    return policy_of(*(imported(body) for body, _ in CASES.values()))
+def policy_with_all_graphs():
+    return policy_of(*(import_graph_text(body) for body, _ in CASES.values()))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_each_engine_gives_the_networks_own_result(jvm, side_by_side, engine, tmp_path):
-    lowered, results = lower(side_by_side), [np.float32(result) for _, result in CASES.values()]
-    FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(side_by_side, lowered, "graphs"), tmp_path / "export")
+def test_each_engine_gives_the_networks_own_result(jvm, policy_with_all_graphs, engine, tmp_path):
+    lowered, results = lower(policy_with_all_graphs), [np.float32(result) for _, result in CASES.values()]
+    FORMATS[format_for(engine)].write(
+        lowered.graph, Manifest.of(policy_with_all_graphs, lowered, "graphs"), tmp_path / "export"
+    )
     rows = {"obs": np.tile(X, len(CASES)), "action": np.hstack(results)}
     actual = jvm(verify, tmp_path / "export", rows, engine).actual
     right = np.isclose(actual, rows["action"], rtol=0, atol=1e-6).all(axis=0)
@@ -89,12 +91,14 @@ def test_each_engine_gives_the_networks_own_result(jvm, side_by_side, engine, tm
     ],
 )
 def test_digits_that_float32_lacks_give_nan_and_no_wrong_number(body, small, result, large):
-    np.testing.assert_allclose(results_of(imported(body, shape=(1, 1)), [[small], [large]]), [[result], [np.nan]], 1e-6)
+    np.testing.assert_allclose(
+        run_on_onnx_runtime(import_graph_text(body, shape=(1, 1)), [[small], [large]]), [[result], [np.nan]], 1e-6
+    )
 
 
 def test_an_input_of_integers_may_have_lost_digits_already():
-    layer = imported("y = Mod(x, three)", shape=(1, 1), kind="int64")
-    np.testing.assert_array_equal(results_of(layer, [[2**24 - 2], [2**24 + 1]]), [[2], [np.nan]])
+    layer = import_graph_text("y = Mod(x, three)", shape=(1, 1), kind="int64")
+    np.testing.assert_array_equal(run_on_onnx_runtime(layer, [[2**24 - 2], [2**24 + 1]]), [[2], [np.nan]])
 
 
 @pytest.mark.parametrize(
@@ -107,15 +111,15 @@ def test_an_input_of_integers_may_have_lost_digits_already():
 )
 def test_a_type_that_float32_cannot_follow_is_named(body, cause):
     with pytest.raises(Refusal, match=cause):
-        imported(body, prime=2654435761)
+        import_graph_text(body, prime=2654435761)
 
 
 def test_a_trace_of_torchs_topk_has_a_twin_that_breaks_ties_the_other_way():
     body, row = "a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>(x, i)", [[1, -2, 2, -1, 0, 0]]
-    layer = imported(body, producer="pytorch")
-    np.testing.assert_array_equal(results_of(layer, row), [[-2, 2, 1]])
-    np.testing.assert_array_equal(results_of(layer.with_ties_reversed, row), [[2, -2, -1]])
-    assert imported(body).with_ties_reversed is None
+    layer = import_graph_text(body, producer="pytorch")
+    np.testing.assert_array_equal(run_on_onnx_runtime(layer, row), [[-2, 2, 1]])
+    np.testing.assert_array_equal(run_on_onnx_runtime(layer.with_ties_reversed, row), [[2, -2, -1]])
+    assert import_graph_text(body).with_ties_reversed is None
 
 
 @pytest.mark.parametrize(
@@ -132,7 +136,7 @@ def test_a_trace_of_torchs_topk_has_a_twin_that_breaks_ties_the_other_way():
     ids=["no evidence", "measurements", "in usual rows", "equal sizes", "round", "real play", "in real play"],
 )
 def test_a_tie_that_matters_is_refused_unless_real_observations_make_it_unlikely(held, edge, has_real_play, is_refused):
-    layer = imported("a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>(x, i)", producer="pytorch")
+    layer = import_graph_text("a = Abs(x) v, i = TopK(a, three) y = GatherElements<axis=1>(x, i)", producer="pytorch")
     policy = replace(policy_of(layer), network=[layer])
     rows = {"obs": np.float32([[1, 2, 3, 4, 5, 5], [1, -2, 2, -1, 0, 0]])}
     if edge:
@@ -145,10 +149,10 @@ def test_a_tie_that_matters_is_refused_unless_real_observations_make_it_unlikely
 def test_a_resize_whose_scale_keeps_the_size_copies_as_onnx_runtime_does(mode):
     body, image = f'y = Resize<mode="{mode}">(x, "", s)', np.arange(20, dtype=np.float32).reshape(1, 1, 4, 5)
     original = session(model_of(image.shape, body, s=[1, 1, 1.2, 1.19]).SerializeToString()).run(None, {"x": image})[0]
-    layer = imported(body, shape=image.shape, s=[1, 1, 1.2, 1.19])
-    np.testing.assert_array_equal(results_of(layer, image.reshape(1, -1)), original.reshape(1, -1))
+    layer = import_graph_text(body, shape=image.shape, s=[1, 1, 1.2, 1.19])
+    np.testing.assert_array_equal(run_on_onnx_runtime(layer, image.reshape(1, -1)), original.reshape(1, -1))
     with pytest.raises(Refusal, match="keeps an axis's size"):
-        imported(body, shape=image.shape, s=[1, 1, 2, 1.19])
+        import_graph_text(body, shape=image.shape, s=[1, 1, 2, 1.19])
 
 
 @pytest.mark.parametrize("opset", [7, 8])
@@ -162,4 +166,4 @@ def test_the_operators_of_early_opsets_are_read(opset):
     image = np.random.default_rng(1).normal(size=(1, 1, 4, 5)).astype(np.float32)
     original = session(model_of(image.shape, body, opset, **weights).SerializeToString()).run(None, {"x": image})[0]
     layer = import_network(model_of(image.shape, body, opset, **weights), ["x"], ["y"])
-    np.testing.assert_allclose(results_of(layer, image.reshape(1, -1)), original, rtol=1e-5)
+    np.testing.assert_allclose(run_on_onnx_runtime(layer, image.reshape(1, -1)), original, rtol=1e-5)

@@ -1,4 +1,4 @@
-"""`obs_low`: the digits of a wide observation reach the normaliser, wherever they matter."""
+"""Tests that the digits of a float64 or int64 observation that float32 lacks reach the normaliser where they matter."""
 
 import numpy as np
 import onnx
@@ -22,44 +22,44 @@ OBSERVATIONS = SECONDS + np.random.default_rng(0).normal(0, 50, (6, 2))
 STARTS = np.array([1, 0, 0, 0, 1, 0], bool)
 
 
-def normalized(values):
+def normalize_in_numpy(values):
     return (values - NORMALIZE.mean) / NORMALIZE.std
 
 
-def stacked(frames):
+def stack_two_frames(frames):
     older = np.roll(frames, 1, axis=0) * ~STARTS[:, None]
     return np.hstack([older, frames])
 
 
 MIXED = spaces.Dict({"narrow": spaces.Box.of((1,)), "wide": spaces.Box.of((1,), dtype="float64")})
-# Each has the space, the steps, and what NumPy computes in the trainer's place.
+# Each case has an observation space, preprocessing steps, and a NumPy function that gives the expected result.
 ROUTES = {
-    "plain": (CLOCKS, [NORMALIZE], normalized),
-    "reordered": (CLOCKS, [layers.Select([1, 0]), NORMALIZE], lambda x: normalized(x[:, ::-1])),
+    "plain": (CLOCKS, [NORMALIZE], normalize_in_numpy),
+    "reordered": (CLOCKS, [layers.Select([1, 0]), NORMALIZE], lambda x: normalize_in_numpy(x[:, ::-1])),
     "stacked first": (
         CLOCKS,
         [layers.FrameStack(2, (2,)), NORMALIZE, layers.Clip(-10, 10)],
-        lambda x: normalized(stacked(x)).clip(-10, 10),
+        lambda x: normalize_in_numpy(stack_two_frames(x)).clip(-10, 10),
     ),
     "whole numbers": (
         spaces.Box.of((2,), dtype="int64"),
         [layers.Truncate(), NORMALIZE],
-        lambda x: normalized(x.astype(np.int64)),
+        lambda x: normalize_in_numpy(x.astype(np.int64)),
     ),
     "beside a float32 field": (
         MIXED,
         [NORMALIZE],
-        lambda x: normalized(np.stack([x[:, 0].astype(np.float32), x[:, 1]], axis=1)),
+        lambda x: normalize_in_numpy(np.stack([x[:, 0].astype(np.float32), x[:, 1]], axis=1)),
     ),
     "beside a computed part": (
         CLOCKS,
         [layers.Branches([[], [layers.Clip(0, SECONDS - 1024)]]), NORMALIZE],
-        lambda x: normalized(np.hstack([x, x.clip(0, SECONDS - 1024)])),
+        lambda x: normalize_in_numpy(np.hstack([x, x.clip(0, SECONDS - 1024)])),
     ),
 }
 
 
-def policy_of(space, steps, width=2):
+def policy_with_steps(space, steps, width=2):
     return Policy("NumPy", "steps", space, spaces.Box.of((width,)), steps, [], [Continuous([])])
 
 
@@ -68,7 +68,7 @@ def policy_of(space, steps, width=2):
 def test_the_digits_reach_the_normaliser(jvm, route, engine, tmp_path):
     space, steps, in_numpy = ROUTES[route]
     rows = {"obs": OBSERVATIONS, "episode_start": STARTS, "action": in_numpy(OBSERVATIONS)}
-    policy = policy_of(space, steps, rows["action"].shape[1])
+    policy = policy_with_steps(space, steps, rows["action"].shape[1])
     lowered = lower(policy)
     FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(policy, lowered, route), tmp_path / "export")
     np.testing.assert_allclose(jvm(verify, tmp_path / "export", rows, engine).actual, rows["action"], 1e-6, 1e-6)
@@ -86,7 +86,7 @@ def test_the_digits_reach_the_normaliser(jvm, route, engine, tmp_path):
     ids=["float32", "ordinary statistics", "a float32 normaliser", "rounded first", "only the float32 field"],
 )
 def test_any_other_file_keeps_format_1(space, steps):
-    policy = policy_of(space, steps)
+    policy = policy_with_steps(space, steps)
     lowered = lower(policy)
     assert list(lowered.graph.inputs) == ["obs"]
     assert Manifest.of(policy, lowered, "").format == 1
@@ -94,7 +94,7 @@ def test_any_other_file_keeps_format_1(space, steps):
 
 @pytest.mark.parametrize(("mean", "std"), [(48.8566, 0.01), (8.322, 1e-4)], ids=["a latitude", "a body's mass"])
 def test_a_small_deviation_needs_the_digits_too(mean, std):
-    assert "obs_low" in lower(policy_of(CLOCKS, [layers.Normalize(mean, std)])).graph.inputs
+    assert "obs_low" in lower(policy_with_steps(CLOCKS, [layers.Normalize(mean, std)])).graph.inputs
 
 
 def test_a_caller_that_feeds_only_obs_gets_zeros_for_it(tmp_path):
@@ -107,9 +107,9 @@ def test_a_caller_that_feeds_only_obs_gets_zeros_for_it(tmp_path):
 
 
 def test_the_normaliser_keeps_the_digits_of_its_mean(tmp_path):
-    """Nothing is lost of a float32 observation, but its mean lies between two float32 numbers."""
+    """A float32 observation needs no extra digits, but the normaliser's mean lies between two float32 numbers."""
     mean, observations = np.array([1000.00003, -65.0000035]), np.array([[1000.0, -65.0]], np.float32)
-    policy = policy_of(spaces.Box.of((2,)), [layers.Normalize(mean, 1e-4)])
+    policy = policy_with_steps(spaces.Box.of((2,)), [layers.Normalize(mean, 1e-4)])
     lowered = lower(policy)
     FORMATS["onnx"].write(lowered.graph, Manifest.of(policy, lowered, ""), tmp_path / "model.onnx")
     actions = replay(tmp_path / "model.onnx", {"obs": observations})["action"]

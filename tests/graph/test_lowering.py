@@ -1,4 +1,4 @@
-"""Each step and layer against its definition, on values that no recorded case happens to have."""
+"""Tests each step and layer against its definition, on values that no recorded checkpoint happens to have."""
 
 import math
 
@@ -19,15 +19,15 @@ WIDE = X.astype(np.float64)
 LIMITS = np.array([1.0, 2, 3, 1, 2, 3])
 
 
-def results(head, width, rows, steps=(), sampling=False):
+def exported_actions(head, width, rows, steps=(), sampling=False):
     observations = spaces.Box.of(rows["obs"].shape[1:])
     policy = Policy("none", "steps", observations, spaces.Box.of((width,)), steps, [], [head])
     rows = {"episode_start": np.zeros(len(rows["obs"]), bool), **rows}
     return replay(serialize(lower(policy, sampling).graph, {}), rows)["action"]
 
 
-def assert_computes(steps, expected, **rows):
-    actual = results(Continuous([]), expected.shape[1], {"obs": X, **rows}, steps)
+def assert_steps_compute(steps, expected, **rows):
+    actual = exported_actions(Continuous([]), expected.shape[1], {"obs": X, **rows}, steps)
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=2e-6)
 
 
@@ -35,7 +35,7 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-# As torch.nn documents them. `a` is the layer's alpha.
+# These formulas define the activations as torch.nn documents them. `a` is the layer's alpha.
 FUNCTIONS = {
     Function.LINEAR: lambda x, a: x,
     Function.TANH: lambda x, a: np.tanh(x),
@@ -63,59 +63,59 @@ FUNCTIONS = {
 @pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_an_activation_is_its_definition(function):
-    assert_computes([Activation(function, 0.3)], FUNCTIONS[function](WIDE, 0.3))
+    assert_steps_compute([Activation(function, 0.3)], FUNCTIONS[function](WIDE, 0.3))
 
 
 @pytest.mark.parametrize("number", [-1, 0, 1, 2])
 def test_only_a_step_that_changes_nothing_is_left_out(number):
-    assert_computes([layers.Affine(number, number)], WIDE * number + number)
-    assert_computes([layers.Normalize(number, number or 1)], (WIDE - number) / (number or 1))
+    assert_steps_compute([layers.Affine(number, number)], WIDE * number + number)
+    assert_steps_compute([layers.Normalize(number, number or 1)], (WIDE - number) / (number or 1))
 
 
 @pytest.mark.parametrize("low", [-np.inf, -1, -LIMITS, np.where(LIMITS > 1, -np.inf, -1)])
 @pytest.mark.parametrize("high", [np.inf, 1, LIMITS, np.where(LIMITS > 2, np.inf, 1)])
 def test_a_clip_keeps_each_entrys_own_bounds(low, high):
-    assert_computes([layers.Clip(low, high)], WIDE.clip(low, high))
+    assert_steps_compute([layers.Clip(low, high)], WIDE.clip(low, high))
 
 
 @pytest.mark.parametrize("low", [-LIMITS, -1, 0])
 def test_a_unit_action_is_mapped_onto_the_bounds(low):
-    assert_computes(chains.rescale_to(spaces.Box.of((6,), low, LIMITS)), low + (WIDE + 1) / 2 * (LIMITS - low))
+    assert_steps_compute(chains.rescale_to(spaces.Box.of((6,), low, LIMITS)), low + (WIDE + 1) / 2 * (LIMITS - low))
 
 
 @pytest.mark.parametrize("indices", [[1, 2, 3], [0, 2, 4], [3, 2, 1], [5], [0, 0]])
 def test_entries_are_selected_in_the_order_given(indices):
-    assert_computes([layers.Select(indices)], WIDE[:, indices])
+    assert_steps_compute([layers.Select(indices)], WIDE[:, indices])
 
 
 def test_frames_are_stacked_along_an_inner_axis():
     frames = WIDE.reshape(-1, 2, 3)
     older = np.concatenate([np.zeros((1, 2, 3)), frames[:-1]])
-    assert_computes([layers.FrameStack(2, (2, 3))], np.concatenate([older, frames], axis=2).reshape(-1, 12))
+    assert_steps_compute([layers.FrameStack(2, (2, 3))], np.concatenate([older, frames], axis=2).reshape(-1, 12))
 
 
 def test_same_padding_adds_nothing_where_the_windows_fit():
     halving = layers.Conv(np.ones((1, 1, 2, 2)), np.zeros(1), (2, 2), "same")
-    assert_computes(
+    assert_steps_compute(
         [layers.Select(range(4)), layers.Reshape((1, 2, 2)), halving, layers.Reshape()], WIDE[:, :4].sum(1)[:, None]
     )
     corner = layers.Conv(np.ones((1, 1, 1, 1)), np.zeros(1), (1, 1), "same")
-    assert_computes([layers.Reshape((1, 2, 3)), corner, layers.Reshape()], WIDE)
+    assert_steps_compute([layers.Reshape((1, 2, 3)), corner, layers.Reshape()], WIDE)
 
 
 def test_a_constant_needs_only_one_observed_number():
-    assert_computes([layers.Constant(LIMITS)], np.tile(LIMITS, (len(X), 1)), obs=X[:, :1])
+    assert_steps_compute([layers.Constant(LIMITS)], np.tile(LIMITS, (len(X), 1)), obs=X[:, :1])
 
 
 def test_a_network_reads_the_whole_mask():
     mask = X[:, :3] > 0
-    assert_computes([layers.MaskValues(3)], mask, mask=mask)
+    assert_steps_compute([layers.MaskValues(3)], mask, mask=mask)
 
 
 def test_any_noise_at_all_makes_a_sample():
     head = Continuous([], [layers.Constant(np.ones(6))], sample_output=[Activation(Function.TANH)])
     for size, expected in ((0, WIDE), (0.01, np.tanh(WIDE + 0.01))):
-        actual = results(head, 6, {"obs": X, "noise": np.full(X.shape, size)}, sampling=True)
+        actual = exported_actions(head, 6, {"obs": X, "noise": np.full(X.shape, size)}, sampling=True)
         np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
@@ -124,19 +124,19 @@ def test_a_field_of_no_size_takes_no_place():
     steps = chains.each_field(
         space, lambda field: [layers.Normalize(np.ones(field.size), np.full(field.size, 2.0)), layers.Clip(-1, 1)]
     )
-    assert_computes(steps, ((WIDE - 1) / 2).clip(-1, 1))
+    assert_steps_compute(steps, ((WIDE - 1) / 2).clip(-1, 1))
 
 
 @pytest.mark.parametrize("step", [layers.Affine(np.inf), layers.Dense(np.full((6, 6), np.inf)), layers.Clip(np.nan, 1)])
 def test_a_number_that_is_not_finite_is_refused(step):
     with pytest.raises(Refusal, match="NaN or infinity"):
-        assert_computes([step], WIDE)
+        assert_steps_compute([step], WIDE)
 
 
 @pytest.mark.parametrize("step", [layers.Affine(np.ones(5)), layers.Select(range(2, 7)), layers.Select([6, 0])])
 def test_a_step_that_does_not_fit_is_refused(step):
     with pytest.raises(Refusal, match="do not fit"):
-        assert_computes([step], WIDE)
+        assert_steps_compute([step], WIDE)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
-"""On random descriptions, every engine agrees with ONNX's reference evaluator."""
+"""Tests on randomly generated policies that every engine agrees with ONNX's reference evaluator."""
 
 import numpy as np
 import onnx
 from hypothesis import HealthCheck, assume, given, settings
 from onnx.reference import ReferenceEvaluator
 
-from descriptions import policies
+from descriptions import random_policies
 from jvm_worker import ENGINES, format_for
-from onnx_replay import replay_on
+from onnx_replay import replay_on_session
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.lowering import lower
@@ -18,7 +18,7 @@ from sb2jvm.verify.replay import verify
 STEPS = 4
 
 
-def random_rows(policy, inputs):
+def random_policy_inputs(policy, inputs):
     random = np.random.default_rng(0)
     columns = []
     for field in spaces.fields(policy.observation_space):
@@ -36,24 +36,24 @@ def random_rows(policy, inputs):
     return rows
 
 
-def near_tie(policy, probs):
+def has_nearly_tied_actions(policy, probs):
     head = policy.heads[-1]
     sizes = [2] * 3 if isinstance(head, Bernoulli) else head.sizes
     ranked = (np.sort(block) for block in np.split(probs, np.cumsum(sizes)[:-1], axis=1))
     return any((block[:, -1] - block[:, -2] < 1e-3).any() for block in ranked)
 
 
-@given(policy=policies())
+@given(policy=random_policies())
 @settings(max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 def test_engines_agree_with_the_reference_evaluator(policy, jvm, simd_jvm, tmp_path_factory):
     lowered, folder = lower(policy, sampling=True), tmp_path_factory.mktemp("random")
     for format in ("onnx", "savedmodel"):
         FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, "random"), folder / format)
     onnx.checker.check_model(folder / "onnx", full_check=True)
-    rows = random_rows(policy, lowered.graph.inputs)
+    rows = random_policy_inputs(policy, lowered.graph.inputs)
     reference = ReferenceEvaluator(onnx.load(folder / "onnx", format="protobuf"))
-    expected = replay_on(reference, lowered.graph.inputs, list(lowered.graph.outputs), rows)
-    assume("probs" not in expected or not near_tie(policy, expected["probs"]))
+    expected = replay_on_session(reference, lowered.graph.inputs, list(lowered.graph.outputs), rows)
+    assume("probs" not in expected or not has_nearly_tied_actions(policy, expected["probs"]))
     for worker, engine in [*((jvm, engine) for engine in ENGINES), (simd_jvm, "JAVA")]:
         comparison = worker(verify, folder / format_for(engine), {**rows, "action": expected["action"]}, engine)
         assert comparison.matches, f"{comparison}\n{lowered.diagram}"

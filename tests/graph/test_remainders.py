@@ -1,4 +1,4 @@
-"""Remainders and floor division give NumPy's very bits, on every engine."""
+"""Tests that remainders and floor division match NumPy's bit for bit, on every engine."""
 
 import numpy as np
 import pytest
@@ -17,8 +17,8 @@ WIDTH = 256
 SHORT_TYPES = ("int8", "uint8", "int16", "uint16")
 
 
-def operands():
-    """Round decimals, whole numbers, and quotients of every size up to 2^44, with both signs."""
+def dividends_and_divisors():
+    """Returns dividends and divisors of both signs: round decimals, integers, and quotients of every size to 2^44."""
     random = np.random.default_rng(0)
     shape = (40, WIDTH)
     round_divisors = random.choice([0.1, 0.2, 0.25, 0.3, 1, 3, 7, 60, 3600, 86400, 2 * np.pi], shape)
@@ -36,17 +36,15 @@ def operands():
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_results_are_numpys(jvm, engine, tmp_path):
     builder = Builder()
-    a, b = builder.split(builder.input("obs", 2 * WIDTH), [WIDTH, WIDTH])
-    results = [
-        lowering(builder, a, b) for lowering in (remainders.fmod, remainders.remainder, remainders.floor_quotient)
-    ]
-    results += [remainders.wrapped(builder, builder.node("Floor", a), dtype) for dtype in SHORT_TYPES]
-    builder.output("result", builder.concat(results))
+    a, b = builder.split(builder.declare_input("obs", 2 * WIDTH), [WIDTH, WIDTH])
+    results = [lowering(builder, a, b) for lowering in (remainders.fmod, remainders.remainder, remainders.floor_divide)]
+    results += [remainders.wrap_on_overflow(builder, builder.node("Floor", a), dtype) for dtype in SHORT_TYPES]
+    builder.declare_output("result", builder.concat(results))
     policy = policy_of(Imported(builder.graph, (len(results) * WIDTH,)))
     lowered = lower(policy)
     FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(policy, lowered, "graphs"), tmp_path / "export")
 
-    x, y = operands()
+    x, y = dividends_and_divisors()
     whole = (np.floor(x).astype(np.float64) % 2**32).astype(np.int64)
     expected = np.hstack([np.fmod(x, y), x % y, x // y, *(whole.astype(dtype) for dtype in SHORT_TYPES)])
     actual = jvm(verify, tmp_path / "export", {"obs": np.hstack([x, y]), "action": expected}, engine).actual

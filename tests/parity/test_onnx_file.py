@@ -1,11 +1,11 @@
-"""Every case, exported and replayed on the ONNX file alone."""
+"""Exports every recorded checkpoint, and checks that the bare ONNX file gives the trainer's actions."""
 
 import numpy as np
 import onnx
 import pytest
 
 from cases import REFUSED, all_cases, refusal, run
-from onnx_replay import assert_parity, input_widths, replay, session, with_low_parts
+from onnx_replay import assert_parity, input_widths, replay, session, with_float32_rounding_errors
 from sb2jvm.graph.model import OPERATORS
 
 PARITY = all_cases("parity")
@@ -13,7 +13,7 @@ DISTRIBUTION = ("probs", "mean", "std")
 
 
 def without_each_option(case):
-    """Without a frame count, whole stacks are rightly expected, so that option stays."""
+    """Yields a case's options with each one left out in turn. `--frame-stack` stays, as it changes the input."""
     starts = [index for index, word in enumerate(case.options) if word.startswith("--")]
     for start, end in zip(starts, [*starts[1:], len(case.options)], strict=False):
         if case.options[start] != "--frame-stack":
@@ -43,7 +43,7 @@ def test_distribution_is_the_trainers_and_zero_noise_is_deterministic(case, tmp_
 
 @pytest.mark.parametrize("case", [case for case in PARITY if not case.facts["recurrent"]], ids=str)
 def test_a_batch_gives_each_rows_action(case, tmp_path):
-    runner, rows = session(case.export(tmp_path / "model.onnx")), with_low_parts(case.rows)
+    runner, rows = session(case.export(tmp_path / "model.onnx")), with_float32_rounding_errors(case.rows)
     count = len(rows["obs"])
     feed = {name: rows.get(name, np.ones((count, width))) for name, width in input_widths(runner).items()}
     case.assert_actions(runner.run(["action"], {name: value.astype(np.float32) for name, value in feed.items()})[0])

@@ -1,4 +1,4 @@
-"""The parity matrix: every case on every engine, row by row with state carried, through the code of `verify`."""
+"""Tests that every recorded checkpoint gives the trainer's actions on every engine, step by step, using `verify`."""
 
 import pytest
 from jpype import JClass
@@ -19,8 +19,8 @@ def assert_parity(jvm, case, engine, folder):
     case.assert_actions(comparison.actual)
 
 
-def warm_kernels():
-    """Waits until the JVM has changed to the kernels that it keeps, and names them."""
+def wait_for_kernel_warm_up():
+    """Waits for the Java engine's warm-up thread to finish, and returns the name of the kernels that it uses."""
     name = str(JClass("org.sb2jvm.engine.Program").kernels())
     for thread in JClass("java.lang.Thread").getAllStackTraces().keySet():
         if thread.getName() == "sb2jvm-warm-up":
@@ -36,9 +36,9 @@ def test_actions_are_the_trainers(jvm, case, engine, tmp_path):
 
 @each_case
 def test_actions_are_the_trainers_with_simd(simd_jvm, case, tmp_path):
-    assert simd_jvm(warm_kernels) == "vector"
+    assert simd_jvm(wait_for_kernel_warm_up) == "vector"
     assert_parity(simd_jvm, case, "JAVA", tmp_path)
 
 
 def test_the_jvm_without_flags_uses_the_plain_kernels(jvm):
-    assert jvm(warm_kernels) == "plain"
+    assert jvm(wait_for_kernel_warm_up) == "plain"

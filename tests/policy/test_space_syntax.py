@@ -1,4 +1,4 @@
-"""Spaces as users state them."""
+"""Tests the parsing of the spaces that users write in options, such as `Box(-1,1,(4,))`."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Small foreign graphs, in ONNX's text syntax. Each takes `x` and gives `y`."""
+"""Defines small ONNX graphs for the importer's tests, in ONNX's text syntax. Each takes `x` and gives `y`."""
 
 import numpy as np
 import onnx
@@ -14,7 +14,7 @@ ROWS = 5
 
 
 def model_of(shape, body, opset=16, /, kind="float", more_inputs="", **constants):
-    """A constant is random floats if given as a tuple (its shape), and else the value itself."""
+    """Builds an ONNX model from text. A constant that is given as a tuple becomes random floats of that shape."""
     inputs = ", ".join(filter(None, [f"{kind}[{','.join(map(str, shape))}] x", more_inputs]))
     header = f'<ir_version: 8, opset_import: ["": {opset}]>'
     model = onnx.parser.parse_model(f"{header} g ({inputs}) => (float y) {{ {body} }}")
@@ -28,7 +28,7 @@ def model_of(shape, body, opset=16, /, kind="float", more_inputs="", **constants
 
 
 def rows_for(model):
-    """Random rows, and the original's result for each."""
+    """Returns random inputs for an ONNX model, and ONNX Runtime's result for each input."""
     shape, original = declared_shape(model.graph.input[0]), session(model.SerializeToString())
     rows = np.random.default_rng(1).normal(size=(ROWS, *shape)).astype(np.float32)
     results = [original.run(["y"], {"x": row})[0].ravel() for row in rows]
@@ -36,7 +36,7 @@ def rows_for(model):
 
 
 def policy_of(*layers):
-    """Imported layers side by side, with their results as the action."""
+    """Returns a policy that runs each imported network on its own slice of the observation, and joins the results."""
     ends = np.cumsum([layer.graph.inputs["obs"] for layer in layers]).tolist()
     chains = [[Select(range(start, end)), layer] for start, end, layer in zip([0, *ends], ends, layers, strict=False)]
     spaces = Box.of((ends[-1],)), Box.of((sum(sum(layer.sizes) for layer in layers),))
@@ -72,10 +72,10 @@ RESIZES = (
     'mode="linear", antialias=1, exclude_outside=1',
     'mode="cubic"',
 )
-# Whole numbers from -2 to 1 in `i`, many of them equal.
+# This graph fragment computes indices `i` from -2 to 1, many of which are equal.
 INDICES = "f = Floor(x) c = Clip(f, least, most) i = Cast<to=7>(c)"
 INDEX_BOUNDS = {"least": -2.0, "most": 1.0}
-# -infinity in `m`, wherever x is negative.
+# This graph fragment computes `m`, which is -infinity wherever x is negative, like masked logits.
 MASKED = "r = Relu(x) m = Log(r)"
 JOIN = "a = Flatten<axis=0>(all) b = Flatten<axis=0>(last) y = Concat<axis=1>(a, b)"
 

@@ -1,4 +1,4 @@
-"""Replays rows on the bare ONNX file, as a caller in any language would."""
+"""Runs recorded observations through an exported ONNX file with ONNX Runtime, as a caller in any language would."""
 
 import numpy as np
 import onnxruntime
@@ -15,18 +15,18 @@ def input_widths(runner):
     return {tensor.name: tensor.shape[1] for tensor in [*runner.get_inputs(), *runner.get_overridable_initializers()]}
 
 
-def with_low_parts(rows):
+def with_float32_rounding_errors(rows):
     return {**rows, "obs_low": rows["obs"].astype(np.float64) - rows["obs"].astype(np.float32)}
 
 
 def replay(model, rows):
-    """Each output, row by row, with the state carried and the noise at zero."""
+    """Runs the observations one by one, with the recurrent state carried and no noise, and returns every output."""
     runner = session(model)
-    return replay_on(runner, input_widths(runner), [tensor.name for tensor in runner.get_outputs()], rows)
+    return replay_on_session(runner, input_widths(runner), [tensor.name for tensor in runner.get_outputs()], rows)
 
 
-def replay_on(runner, widths, names, rows):
-    results, state, rows = [], None, with_low_parts(rows)
+def replay_on_session(runner, widths, names, rows):
+    results, state, rows = [], None, with_float32_rounding_errors(rows)
     for index in range(len(rows["obs"])):
         feed = {name: np.full(width, name == "mask") for name, width in widths.items()}
         feed.update({name: rows[name][index] for name in widths if name in rows})

@@ -1,1 +1,1 @@
-"""The manifest, the three output formats, and where an export is put."""
+"""Writes exports as ONNX files, SavedModels or jars, with their metadata, and puts them safely in place."""

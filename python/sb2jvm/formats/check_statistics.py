@@ -1,6 +1,7 @@
-"""The tables that Java's observation check compares with. docs/format.md defines their columns.
+"""Builds the tables of statistics with which Java checks that its observations look like those of training.
 
-A table has a line for each entry of the flat observation that it knows. The first column is the entry's index.
+A table has a row for each entry of the flat observation whose statistics are known. The first column is the entry's
+index, and docs/format.md defines the others.
 """
 
 import numpy as np
@@ -10,16 +11,16 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 
-# Statistics of fewer distinct observations would say little, and could give the observations away.
+# Statistics need this many distinct observations. Fewer would say little, and could reveal the observations.
 _FEWEST_RECORDED = 50
-# Java's `Reference` has the same number: it compares no mean or deviation that rests on fewer independent values.
+# A mean or deviation needs this many independent samples to be compared. Java's check has the same limit.
 _FEWEST_INDEPENDENT = 2
 _LARGEST_TABLE_FIELD = 1024
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def check_tables(policy: Policy) -> dict[str, Array]:
-    """The tables `training` and `recorded`, each if the policy has what it is made from."""
+def observation_statistics_tables(policy: Policy) -> dict[str, Array]:
+    """Returns the available tables of observation statistics: from the normaliser, and from recorded episodes."""
     entries = _entries_outside_images(policy.observation_space)
     if not entries.size:
         return {}
@@ -28,13 +29,13 @@ def check_tables(policy: Policy) -> dict[str, Array]:
     if policy.played_observations is not None:
         values = policy.played_observations[:, entries].astype(np.float64)
         if len({row.tobytes() for row in values}) >= _FEWEST_RECORDED:
-            tables["recorded"] = np.column_stack([entries, *_recorded_columns(values)])
-    known = {name: _finite_lines(table) for name, table in tables.items()}
+            tables["recorded"] = np.column_stack([entries, *_recorded_observation_statistics(values)])
+    known = {name: _drop_non_finite_rows(table) for name, table in tables.items()}
     return {name: table for name, table in known.items() if len(table)}
 
 
 def _entries_outside_images(space: spaces.Space) -> Array:
-    """The indices of the entries that are no pixels. Java's `EntryStats.isImage` tells an image by the same rule."""
+    """Returns the indices of the observation's entries that are not pixels. Java detects images by the same rule."""
     entries: list[int] = []
     for field in spaces.fields(space):
         rank = len(field.space.shape)
@@ -45,11 +46,11 @@ def _entries_outside_images(space: spaces.Space) -> Array:
     return np.array(entries, np.intp)
 
 
-def _recorded_columns(values: Array) -> list[Array]:
-    """The statistics of observations in the order of play, one a line.
+def _recorded_observation_statistics(values: Array) -> list[Array]:
+    """Returns the statistics of each entry, from observations that are given in the order in which they occurred.
 
-    The least, the greatest and the median are values that some observation held, so they are rounded. An entry that
-    hardly varied, such as one customer's age, would show in its mean too, so only its order of magnitude is kept.
+    The minimum, the maximum and the median are rounded, since each would reveal a value of a real observation. An entry
+    that hardly varied, such as one customer's age, would show in its mean too, so only its order of magnitude is kept.
     """
     count = len(values)
     with np.errstate(all="ignore"):
@@ -72,13 +73,13 @@ def _recorded_columns(values: Array) -> list[Array]:
 
 
 def _power_of_two_below(values: Array) -> Array:
-    """The greatest power of two that is at most each value. Zero gives 0.5."""
+    """Returns the greatest power of two that is at most each value. Zero gives 0.5."""
     _, exponents = np.frexp(values)
     return np.asarray(np.ldexp(0.5, exponents))
 
 
-def _finite_lines(table: Array) -> Array:
-    """The table in float32, without the lines of entries whose statistics are unknown or too large for that."""
+def _drop_non_finite_rows(table: Array) -> Array:
+    """Returns the table in float32, without the rows whose statistics are unknown or overflow float32."""
     with np.errstate(over="ignore"):
         narrowed = table.astype(np.float32)
     finite: Array = narrowed[np.isfinite(narrowed).all(axis=1)]

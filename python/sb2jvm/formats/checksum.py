@@ -9,12 +9,12 @@ KEY = PREFIX + "checksum"
 PLACEHOLDER = "00000000"
 
 
-def sealed(content: bytes, before: bytes = b"") -> bytes:
-    """Replace the placeholder that ends `content` by the CRC-32 of `before` and of all that precedes it."""
+def with_checksum(content: bytes, before: bytes = b"") -> bytes:
+    """Returns `content` with its final placeholder replaced by the CRC-32 of `before` and the rest of `content`."""
     body = memoryview(content)[: -len(PLACEHOLDER)]
     return b"".join([body, b"%08x" % zlib.crc32(body, zlib.crc32(before))])
 
 
-def check(name: object, content: bytes, before: bytes = b"") -> None:
-    if sealed(content, before) != content:
+def verify_checksum(name: object, content: bytes, before: bytes = b"") -> None:
+    if with_checksum(content, before) != content:
         raise Refusal(f"{name} does not match its checksum: it was damaged or edited. Export it again.")

@@ -1,4 +1,4 @@
-"""Puts an export in its place, whole or not at all, and keeps what must not be replaced."""
+"""Writes an export to its output path atomically, and refuses to overwrite inputs and other files of the user."""
 
 import os
 import shutil
@@ -16,7 +16,11 @@ _WINDOWS_IN_USE = (5, 32)
 
 @dataclass
 class Destination:
-    """`chosen` says that the user named the path. `inputs` are never replaced, and neither is a file inside one."""
+    """Is the output path of an export, with the rules for what may be overwritten there.
+
+    `chosen` is true if the user named the path. The `inputs` are never replaced, and neither is a file inside them that
+    is not an export.
+    """
 
     path: Path
     chosen: bool
@@ -24,18 +28,18 @@ class Destination:
     inputs: Sequence[Path]
 
     def put(self, write: Callable[[Path], None]) -> None:
-        """Have `write` create the export in a scratch folder beside the destination, then move it there."""
+        """Lets `write` create the export in a temporary folder beside the output path, and then moves it there."""
         target = self.path.resolve()
         try:
             self._check_replaceable(target)
-            with _created(target.parent), _scratch_folder(target.parent) as scratch:
+            with _create_folder_with_rollback(target.parent), _temporary_folder_in(target.parent) as scratch:
                 fresh = scratch / "new" / target.name
                 fresh.parent.mkdir()
                 write(fresh)
-                self._check_unchanged_default(target, fresh)
-                _flush(fresh)
-                _keep_access(target, fresh)
-                _move(fresh, target, scratch / "old")
+                self._refuse_overwriting_default_path(target, fresh)
+                _sync_to_disk(fresh)
+                _copy_owner_and_permissions(target, fresh)
+                _move_into_place(fresh, target, scratch / "old")
         except OSError as error:
             cause = f"Cannot write {self.path}: {str(error.strerror or error).rstrip('.')}."
             if getattr(error, "winerror", None) in _WINDOWS_IN_USE and os.access(target, os.W_OK):
@@ -72,15 +76,15 @@ class Destination:
                 )
             )
 
-    def _check_unchanged_default(self, target: Path, fresh: Path) -> None:
-        """A path that the user did not name may be replaced only by the same export."""
-        if target.exists() and not (self.chosen or self.force) and _contents(target) != _contents(fresh):
+    def _refuse_overwriting_default_path(self, target: Path, fresh: Path) -> None:
+        """Refuses to overwrite a different export at the default output path, which the user did not name."""
+        if target.exists() and not (self.chosen or self.force) and _read_all_files(target) != _read_all_files(fresh):
             raise Refusal(Message("{path} holds a different export. To replace it, name it with {-o}.", path=self.path))
 
 
 @contextmanager
-def _created(folder: Path) -> Iterator[None]:
-    """Create the folder and its parents. If the block fails, those that were missing are removed again."""
+def _create_folder_with_rollback(folder: Path) -> Iterator[None]:
+    """Creates the folder and its parents, and removes the ones that it created if the `with` block fails."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         if missing:
@@ -94,10 +98,10 @@ def _created(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _scratch_folder(parent: Path) -> Iterator[Path]:
-    """A folder with ordinary access.
+def _temporary_folder_in(parent: Path) -> Iterator[Path]:
+    """Yields a temporary folder with default permissions, and removes it afterwards.
 
-    `tempfile` makes a folder that only its owner may read, and on Windows a file made there stays so when moved.
+    `tempfile` makes a folder that only its owner may read, and on Windows a file made there stays private when moved.
     """
     scratch = parent / f".sb2jvm-{os.urandom(8).hex()}"
     try:
@@ -108,47 +112,49 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def _is_export(path: Path) -> bool:
-    """An export that was edited does not count: it is now the user's file."""
+    """Returns whether the path holds an unmodified export. An edited export counts as the user's own file."""
     try:
         return read_manifest(path) is not None
     except Refusal:
         return False
 
 
-def _contents(path: Path) -> dict[Path, bytes]:
-    return {file.relative_to(path): file.read_bytes() for file in _files(path)}
+def _read_all_files(path: Path) -> dict[Path, bytes]:
+    return {file.relative_to(path): file.read_bytes() for file in _list_files(path)}
 
 
-def _files(path: Path) -> list[Path]:
+def _list_files(path: Path) -> list[Path]:
     return [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
 
 
-def _flush(fresh: Path) -> None:
-    for file in _files(fresh):
+def _sync_to_disk(fresh: Path) -> None:
+    for file in _list_files(fresh):
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())
 
 
-def _keep_access(target: Path, fresh: Path) -> None:
-    """Whoever could read the earlier export, and nobody else, can read the new one."""
-    for new in [*fresh.rglob("*"), fresh] if fresh.is_dir() else [fresh]:
+def _copy_owner_and_permissions(target: Path, fresh: Path) -> None:
+    """Copies the owner, group and permissions of the export that is being replaced to the new export."""
+    inside = list(fresh.rglob("*")) if fresh.is_dir() else []
+    for new in [*inside, fresh]:
         old = target / new.relative_to(fresh)
         if not old.exists() or old.is_dir() != new.is_dir():
             continue
         status = old.stat()
         if hasattr(os, "chown"):
-            with suppress(PermissionError):  # Anyone may hand a file to a group of their own, but only root to a user.
+            # The group is set first: any user may change a file's group to their own, but only root its owner.
+            with suppress(PermissionError):
                 os.chown(new, -1, status.st_gid)
                 os.chown(new, status.st_uid, -1)
         shutil.copymode(old, new)
 
 
-def _move(fresh: Path, target: Path, aside: Path) -> None:
+def _move_into_place(fresh: Path, target: Path, aside: Path) -> None:
     if not target.exists() or (fresh.is_file() and target.is_file()):
         fresh.replace(target)
         return
-    # No system swaps a folder in one step.
-    if foreign := _foreign_file(target):
+    # No operating system replaces a folder atomically, so the old export is first moved aside.
+    if foreign := _find_user_added_file(target):
         raise Refusal(
             Message(
                 "{foreign} is no part of an export, and would be lost. Move it, or choose another {-o}.",
@@ -163,7 +169,7 @@ def _move(fresh: Path, target: Path, aside: Path) -> None:
         raise
 
 
-def _foreign_file(target: Path) -> Path | None:
-    """A file that someone put into an exported folder."""
+def _find_user_added_file(target: Path) -> Path | None:
+    """Returns a file in the exported folder that sb2jvm did not write, or None if there is no such file."""
     ours = {"saved_model.pb", "sb2jvm.properties", ".DS_Store"}
-    return next((file for file in _files(target) if file != target and file.name not in ours), None)
+    return next((file for file in _list_files(target) if file != target and file.name not in ours), None)

@@ -1,4 +1,4 @@
-"""What an export says of itself. `manifest_keys` stores it, and docs/format.md defines each part."""
+"""Defines the manifest, which is an export's metadata: its spaces, inputs and origin. See docs/format.md."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb2jvm.formats.check_statistics import check_tables
-from sb2jvm.graph.diagram import Line
-from sb2jvm.graph.engine_limits import beyond_java_engine
+from sb2jvm.formats.check_statistics import observation_statistics_tables
+from sb2jvm.graph.diagram import DiagramLine
+from sb2jvm.graph.engine_limits import java_engine_obstacle
 from sb2jvm.graph.heads import has_distribution
 from sb2jvm.graph.lowering import Lowered
 from sb2jvm.policy import spaces
@@ -31,7 +31,7 @@ _KINDS = {
 
 @dataclass(frozen=True, eq=False)
 class FieldLayout:
-    """A leaf of a space, and its place in the flat vector. A bound has one float32 for all entries or one for each."""
+    """Locates one innermost part of a space in the flat vector. A bound is one float32, or one for each entry."""
 
     name: str
     kind: str
@@ -41,8 +41,8 @@ class FieldLayout:
     high: Array
 
     @classmethod
-    def of(cls, field: spaces.Field) -> FieldLayout:
-        low, high = map(_compact, spaces.bounds(field.space))
+    def from_field(cls, field: spaces.Field) -> FieldLayout:
+        low, high = map(_compact_bound, spaces.bounds(field.space))
         return cls(".".join(field.path), _KINDS[type(field.space)], field.offset, field.space.shape, low, high)
 
     @property
@@ -52,14 +52,14 @@ class FieldLayout:
 
 @dataclass(frozen=True, eq=False)
 class SpaceLayout:
-    """A space in words, and where its fields lie in the flat vector."""
+    """Holds a space's description as text, and the position of each of its parts in the flat vector."""
 
     words: str
     fields: Sequence[FieldLayout]
 
     @classmethod
     def of(cls, space: spaces.Space) -> SpaceLayout:
-        return cls(str(space), [FieldLayout.of(field) for field in spaces.fields(space) if field.size])
+        return cls(str(space), [FieldLayout.from_field(field) for field in spaces.fields(space) if field.size])
 
     @property
     def size(self) -> int:
@@ -69,51 +69,51 @@ class SpaceLayout:
 @dataclass(frozen=True, eq=False)
 class Manifest:
     format: int
-    """The version of the file format."""
+    """This is the version of the export's file format."""
     observation: SpaceLayout
     action: SpaceLayout
     state_size: int
     reads_reward: bool
     mask: str
-    """How the policy gets a mask of allowed choices: `none`, `optional`, `required` or `observation`."""
+    """This says how the policy gets its action mask: `none`, `optional`, `required` or `observation`."""
     mask_heads: Sequence[range]
-    """For each discrete entry of the action, the indices of its choices in the mask or in the observation."""
+    """For each discrete entry of the action, this gives the indices of its choices in the mask or the observation."""
     has_distribution: bool
     noise: Sequence[tuple[str, int]]
-    """The distribution and the length of each stretch of the input `noise`."""
+    """This lists the distribution and the length of each part of the noise that Java feeds in to sample actions."""
     probs_size: int
     mean_size: int
     trainer: str
     algorithm: str
     checkpoint: str
     exporter: str
-    diagram: Sequence[Line]
+    diagram: Sequence[DiagramLine]
     side_files: Sequence[str]
     notes: Sequence[str]
     training_return: float | None
-    """The mean return of the last episodes of training, if the trainer kept it."""
+    """This is the mean return of the last episodes of training, if the trainer saved it."""
     held_to: Sequence[str]
-    """A phrase for each check that the export passed."""
+    """Each phrase names a check that the export passed, such as a comparison with the trainer's own actions."""
     java_work: Sequence[str]
-    """A sentence for each step of the trainer's environment that Java must still do."""
+    """Each sentence names work of the training environment that the export omits, and the Java program must do."""
     test_rows: Mapping[str, Array]
-    """Generated observations and their actions, for Java's `selfTest`."""
+    """These are generated observations and their expected actions, which Java's `selfTest` replays."""
     check_tables: Mapping[str, Array]
-    """The statistics for Java's observation check: `training` and `recorded`, where they are known."""
+    """Java compares its observations with these statistics, from the normaliser or from recorded episodes."""
     test_source: str = "trainer"
-    """Whose actions `test_rows` holds: the `trainer`'s, or the `exporter`'s from running the graph in NumPy."""
+    """This says who computed the self-test's actions: the `trainer`, or the `exporter` running the graph in NumPy."""
     is_live: bool = False
-    """Whether the export was made from a live model or actor, and not from a checkpoint's files."""
+    """This is true if the export was made from a model or actor in memory, and not from a checkpoint's files."""
     java_class: str | None = None
-    """The qualified name of a jar's class. The model inside the jar does not carry it."""
+    """This is the qualified name of the class in an exported jar. The ONNX model inside the jar omits the name."""
 
     @classmethod
     def of(cls, policy: Policy, lowered: Lowered, checkpoint: str) -> Manifest:
         graph = lowered.graph
         notes = list(policy.notes)
-        if reason := beyond_java_engine(graph):
+        if reason := java_engine_obstacle(graph):
             notes.append(f"The network {reason}, so this file runs on ONNX Runtime only.")
-        mask, mask_heads = _masks(policy.heads)
+        mask, mask_heads = _action_mask_layout(policy.heads)
         has_return = policy.training_return is not None and math.isfinite(policy.training_return)
         return cls(
             format=2 if "obs_low" in graph.inputs else 1,
@@ -138,7 +138,7 @@ class Manifest:
             held_to=policy.held_to,
             java_work=policy.java_work,
             test_rows=policy.test_rows if len(policy.test_rows.get("obs", ())) else {},
-            check_tables=check_tables(policy),
+            check_tables=observation_statistics_tables(policy),
         )
 
     @property
@@ -147,20 +147,20 @@ class Manifest:
 
     @property
     def mask_size(self) -> int:
-        """The length of the mask that a caller passes; 0 if it passes none."""
+        """Returns the length of the action mask that a caller passes, or 0 if the caller passes none."""
         return sum(map(len, self.mask_heads)) if self.mask in ("optional", "required") else 0
 
 
-def _compact(bound: Array) -> Array:
-    """A bound in float32, as a single number if all entries share it."""
+def _compact_bound(bound: Array) -> Array:
+    """Returns a space's bound in float32, as a single number if all entries have the same bound."""
     if (bound == bound[0]).all():
         bound = bound[:1]
     with np.errstate(over="ignore"):
         return bound.astype(np.float32)
 
 
-def _masks(heads: Sequence[Head]) -> tuple[str, list[range]]:
-    """The manifest's `mask` and `mask_heads`."""
+def _action_mask_layout(heads: Sequence[Head]) -> tuple[str, list[range]]:
+    """Returns where the action mask comes from, and the range of mask indices for each discrete entry of the action."""
     source, stretches = "none", []
     for head in heads:
         if isinstance(head, Choice) and head.mask:

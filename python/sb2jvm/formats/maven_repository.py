@@ -1,4 +1,4 @@
-"""A folder in the layout of a Maven repository, which Gradle reads too."""
+"""Writes the Java library into a folder with the layout of a Maven repository, which Gradle reads too."""
 
 import hashlib
 import os
@@ -14,26 +14,26 @@ from sb2jvm.version import __version__
 
 
 def publish(artifact: Artifact, repository: Path) -> None:
-    """Write the artifact's files, each with the checksum that Maven asks a repository for."""
+    """Writes an artifact's jar, sources and POM into a Maven repository, each with its SHA-1 file."""
     folder = repository / "org" / "sb2jvm" / artifact.name / __version__
-    # A build takes the POM as the sign that the artifact is there, so it comes last.
+    # The POM is written last, since a build takes it as the sign that the whole artifact is there.
     for suffix, content in {".jar": artifact.jar, "-sources.jar": artifact.sources_jar, ".pom": artifact.pom}.items():
         name = f"{artifact.name}-{__version__}{suffix}"
-        _put(folder / name, content)
-        _put(folder / f"{name}.sha1", hashlib.sha1(content, usedforsecurity=False).hexdigest().encode())
-    # Maven notes here which repository an earlier copy came from, and then hides the artifact from other projects.
+        _write_atomically(folder / name, content)
+        _write_atomically(folder / f"{name}.sha1", hashlib.sha1(content, usedforsecurity=False).hexdigest().encode())
+    # In `_remote.repositories` Maven records where an earlier copy came from, and hides it from other projects.
     (folder / "_remote.repositories").unlink(missing_ok=True)
 
 
-def _put(path: Path, content: bytes) -> None:
-    def write(fresh: Path) -> None:
+def _write_atomically(path: Path, content: bytes) -> None:
+    def write_content(fresh: Path) -> None:
         fresh.write_bytes(content)
 
-    Destination(path, chosen=True, force=True, inputs=()).put(write)
+    Destination(path, chosen=True, force=True, inputs=()).put(write_content)
 
 
 def local_repository() -> Path:
-    """Maven's local repository: the one in the user's settings, else in the installation's, else the default."""
+    """Returns Maven's local repository, from the user's settings, else the installation's, else the default."""
     user_folder = Path.home() / ".m2"
     settings_files = [user_folder / "settings.xml"]
     if maven := shutil.which("mvn"):
@@ -42,16 +42,16 @@ def local_repository() -> Path:
         with reading(settings):
             stated = ElementTree.parse(settings).findtext("{*}localRepository", "").strip()
         if stated:
-            return Path(_with_properties(stated, settings))
+            return Path(_expand_maven_properties(stated, settings))
     return user_folder / "repository"
 
 
-def _with_properties(text: str, settings: Path) -> str:
-    """Fill in `${user.home}` and `${env.NAME}`, as Maven does."""
+def _expand_maven_properties(text: str, settings: Path) -> str:
+    """Replaces `${user.home}` and `${env.NAME}` in a text from Maven's settings, as Maven does."""
     properties = {f"env.{name}": value for name, value in os.environ.items()}
     properties["user.home"] = str(Path.home())
 
-    def value(mention: re.Match[str]) -> str:
+    def property_value(mention: re.Match[str]) -> str:
         if mention[1] not in properties:
             raise Refusal(
                 Message(
@@ -62,4 +62,4 @@ def _with_properties(text: str, settings: Path) -> str:
             )
         return properties[mention[1]]
 
-    return re.sub(r"\$\{(.*?)\}", value, text)
+    return re.sub(r"\$\{(.*?)\}", property_value, text)

@@ -16,7 +16,7 @@ from sb2jvm.loading.source import Source
 
 def serialize(graph: Graph, metadata: Mapping[str, str]) -> bytes:
     model = to_model(graph, {**metadata, checksum.KEY: checksum.PLACEHOLDER})
-    return checksum.sealed(model.SerializeToString(deterministic=True))
+    return checksum.with_checksum(model.SerializeToString(deterministic=True))
 
 
 def parse_manifest(content: bytes, name: object) -> Manifest | None:
@@ -26,7 +26,7 @@ def parse_manifest(content: bytes, name: object) -> Manifest | None:
         return None
     if checksum.KEY not in metadata:
         return None
-    checksum.check(name, content)
+    checksum.verify_checksum(name, content)
     return from_keys(metadata, name)
 
 

@@ -1,4 +1,4 @@
-"""The TensorFlow SavedModel."""
+"""Writes an export as a TensorFlow SavedModel, and reads its manifest back."""
 
 import re
 from pathlib import Path
@@ -19,28 +19,28 @@ _PROPERTIES = "assets.extra/sb2jvm.properties"
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     with progress("Writing with TensorFlow"):
         require("tensorflow", extra="savedmodel", purpose=Message("{--format savedmodel}"))
-        from sb2jvm.formats.tensorflow_graph import serialize
+        from sb2jvm.formats.tensorflow_graph import serialize_saved_model
 
-        model = serialize(graph)
+        model = serialize_saved_model(graph)
     keys = {**to_keys(manifest), checksum.KEY: checksum.PLACEHOLDER}
-    lines = [f"{key}={_escaped(value)}" for key, value in keys.items()]
+    lines = [f"{key}={_escape_property_value(value)}" for key, value in keys.items()]
     (path / _PROPERTIES).parent.mkdir(parents=True)
     (path / _MODEL).write_bytes(model)
-    (path / _PROPERTIES).write_bytes(checksum.sealed("\n".join(lines).encode(), before=model))
+    (path / _PROPERTIES).write_bytes(checksum.with_checksum("\n".join(lines).encode(), before=model))
 
 
 def read_manifest(path: Path) -> Manifest | None:
     if not (path / _PROPERTIES).is_file():
         return None
-    # Git on Windows gives this text file CRLF line ends. Its values hold no raw line break.
+    # Git on Windows may give the properties file CRLF line ends. Undoing that is safe, as no value holds a line break.
     properties = read_file(path / _PROPERTIES).replace(b"\r\n", b"\n")
-    checksum.check(path, properties, before=read_file(path / _MODEL))
+    checksum.verify_checksum(path, properties, before=read_file(path / _MODEL))
     pairs = (line.partition("=") for line in properties.decode("latin-1").splitlines())
-    return from_keys({key: _unescaped(value) for key, _, value in pairs}, path)
+    return from_keys({key: _unescape_property_value(value) for key, _, value in pairs}, path)
 
 
-def _escaped(text: str) -> str:
-    """Write a leading space, a backslash and all but printable ASCII as Java's `\\uXXXX`."""
+def _escape_property_value(text: str) -> str:
+    """Escapes a leading space, a backslash and all but printable ASCII as `\\uXXXX`, for a Java properties file."""
 
     def escape(match: re.Match[str]) -> str:
         code_units = match[0].encode("utf-16-be").hex(" ", 2).split()
@@ -49,7 +49,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"^ |[^ -\[\]-~]", escape, text)
 
 
-def _unescaped(text: str) -> str:
+def _unescape_property_value(text: str) -> str:
     def unescape(match: re.Match[str]) -> str:
         return bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace")
 

@@ -1,4 +1,4 @@
-"""A manifest in words, for the summary of an export and for `inspect`."""
+"""Formats an export's metadata as text, for the summary after an export and for the `inspect` command."""
 
 import json
 from collections.abc import Sequence
@@ -15,73 +15,75 @@ _UNCHECKED = "nothing. `sb2jvm evaluate` shows how well it plays."
 
 
 def of_export(path: Path, manifest: Manifest, found_checkpoint: Path | None = None, speed_advice: str = "") -> str:
-    """The summary of a new export. It names `found_checkpoint`, if the user gave only that one's folder or stem."""
+    """Returns the text that is printed after an export. `found_checkpoint` is a file that sb2jvm had to look for."""
     title = f"Exported {path} from {found_checkpoint}" if found_checkpoint else f"Exported {path}"
     shown = replace(manifest, held_to=manifest.held_to or [_UNCHECKED])
-    java = ["  " + line for line in _java_lines(path, manifest)]
+    java = ["  " + line for line in _java_usage_example(path, manifest)]
     if speed_advice:
         java.append(f"  // {speed_advice}")
     return Message("\n").join([title, *overview(shown, whole=False), "", "In Java:", *java])
 
 
 def overview(manifest: Manifest, whole: bool = True) -> list[str]:
-    """The lines that describe a policy. Unless `whole` is true, long lists end with a count of the rest."""
-    listed = list if whole else _first_lines
+    """Returns the lines that describe a policy. Unless `whole` is true, long lists end with a count of the rest."""
+    listed = list if whole else _truncate_list
     lines = [trainer_line(manifest.trainer, manifest.algorithm)]
     needs_doubles = manifest.format > 1
     for role, space in (("observation", manifest.observation), ("action", manifest.action)):
         element = "double" if needs_doubles and role == "observation" else "float"
-        lines.append(_row(role, f"{_shortened(space.words)}: {element}[{space.size}]"))
-        fields = [_field_line(field) for field in space.fields if field.name]
-        lines += _rows("", listed(fields))
-    lines.append(_row("steps", _shortened(outline(manifest.diagram))))
+        lines.append(_labelled_line(role, f"{_truncate_text(space.words)}: {element}[{space.size}]"))
+        fields = [_describe_field(field) for field in space.fields if field.name]
+        lines += _labelled_lines("", listed(fields))
+    lines.append(_labelled_line("steps", _truncate_text(outline(manifest.diagram))))
     if manifest.mask != "none":
-        lines.append(_row("mask", "part of the observation" if manifest.mask == "observation" else manifest.mask))
+        lines.append(
+            _labelled_line("mask", "part of the observation" if manifest.mask == "observation" else manifest.mask)
+        )
     if manifest.java_class:
-        lines.append(_row("class", manifest.java_class))
+        lines.append(_labelled_line("class", manifest.java_class))
     if manifest.training_return is not None:
-        lines.append(_row("return", f"{manifest.training_return:.5g} in the last episodes of training"))
-    lines += _rows("held to", listed(manifest.held_to))
-    lines += _rows("Java's work", listed(manifest.java_work))
+        lines.append(_labelled_line("return", f"{manifest.training_return:.5g} in the last episodes of training"))
+    lines += _labelled_lines("held to", listed(manifest.held_to))
+    lines += _labelled_lines("Java's work", listed(manifest.java_work))
     return lines + [f"  - {note}" for note in listed(manifest.notes)]
 
 
 def trainer_line(trainer: str, algorithm: str) -> str:
-    return _row("trainer", f"{trainer}, {algorithm}" if algorithm else trainer)
+    return _labelled_line("trainer", f"{trainer}, {algorithm}" if algorithm else trainer)
 
 
-def _first_lines(lines: Sequence[str]) -> list[str]:
-    shown = [_shortened(line) for line in lines[:_MOST_LINES]]
+def _truncate_list(lines: Sequence[str]) -> list[str]:
+    shown = [_truncate_text(line) for line in lines[:_MOST_LINES]]
     if rest := len(lines) - len(shown):
         shown.append(f"and {rest:,} more, which `sb2jvm inspect` shows")
     return shown
 
 
-def _shortened(text: str) -> str:
+def _truncate_text(text: str) -> str:
     return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}..."
 
 
-def _row(label: str, text: str) -> str:
+def _labelled_line(label: str, text: str) -> str:
     return f"  {label:<12} {text}"
 
 
-def _rows(label: str, texts: Sequence[str]) -> list[str]:
-    """A row for each text, with the label beside the first."""
-    return [_row(label if index == 0 else "", text) for index, text in enumerate(texts)]
+def _labelled_lines(label: str, texts: Sequence[str]) -> list[str]:
+    """Returns one line of the summary's table for each text, with the label on the first line only."""
+    return [_labelled_line(label if index == 0 else "", text) for index, text in enumerate(texts)]
 
 
-def _field_line(field: FieldLayout) -> str:
+def _describe_field(field: FieldLayout) -> str:
     span = f"{field.offset}..{field.offset + field.size - 1}" if field.size > 1 else str(field.offset)
     return f"[{span}] {field.name}: {field.kind}"
 
 
-def _java_lines(path: Path, manifest: Manifest) -> list[str]:
+def _java_usage_example(path: Path, manifest: Manifest) -> list[str]:
     if name := manifest.java_class:
         lines = [f"{name} runner = new {name}();"]
         if "." not in name:
             lines[0] += Message("  // for code in a package, export with {--class-name a.b.Name}")
     else:
-        # A JSON string is a Java string too.
+        # The path is quoted as JSON, since a JSON string is also a valid Java string literal.
         lines = [f"PolicyRunner runner = PolicyRunner.load(Paths.get({json.dumps(path.as_posix())}));"]
     if manifest.reads_reward:
         lines.append("runner.reward(reward);  // between steps")

@@ -1,4 +1,4 @@
-"""The output formats."""
+"""Lists the output formats, each with its file suffix and its functions to write and to read an export."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,24 +11,24 @@ from sb2jvm.options import Format
 
 
 @dataclass(frozen=True)
-class Writer:
+class ExportFormat:
     suffix: str
-    """The default output's name is the checkpoint's stem and this suffix."""
+    """The default output name is the checkpoint's stem followed by this suffix."""
     write: Callable[[Graph, Manifest, Path], None]
-    """This function writes the export. Its path lies in a scratch folder, and already has the output's final name."""
+    """This function writes the export to a path in a temporary folder, which already has the final file name."""
     read_manifest: Callable[[Path], Manifest | None]
-    """This function gives None for anything but an export in this format, and refuses a damaged export."""
+    """This function reads an export's metadata. It returns None for other formats, and refuses a damaged export."""
 
 
-FORMATS: dict[Format, Writer] = {
-    "onnx": Writer(".onnx", onnx.write, onnx.read_manifest),
-    "savedmodel": Writer("-savedmodel", savedmodel.write, savedmodel.read_manifest),
-    "jar": Writer(".jar", jar.write, jar.read_manifest),
+FORMATS: dict[Format, ExportFormat] = {
+    "onnx": ExportFormat(".onnx", onnx.write, onnx.read_manifest),
+    "savedmodel": ExportFormat("-savedmodel", savedmodel.write, savedmodel.read_manifest),
+    "jar": ExportFormat(".jar", jar.write, jar.read_manifest),
 }
 
 
 def read_manifest(path: Path) -> Manifest | None:
-    """The manifest of an export in any format; None for anything else."""
+    """Returns the metadata of an export in any format, or None if the path holds no export."""
     for writer in FORMATS.values():
         if manifest := writer.read_manifest(path):
             return manifest

@@ -1,1 +1,1 @@
-"""The ONNX graph, which is the only definition of the maths, and the lowering of a description to it."""
+"""Converts ("lowers") a policy's description to the ONNX graph from which every export format is written."""

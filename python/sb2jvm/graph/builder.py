@@ -1,25 +1,26 @@
-"""Builds a graph node by node, and keeps track of row shapes and of the state vector."""
+"""Builds an ONNX graph node by node, and keeps track of the tensors' shapes and of the recurrent state vector."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.diagram import Line
+from sb2jvm.graph.diagram import DiagramLine
 from sb2jvm.graph.model import Graph, Node
+from sb2jvm.graph.shapes import with_axis_replaced
 from sb2jvm.policy.arrays import Array, Numbers, Shape
 
-_FLOAT = 1  # TensorProto.FLOAT
-_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Max": -np.inf, "Min": np.inf}
-"""For each operator, the constant with which it changes nothing."""
+_FLOAT = 1  # This is the value of ONNX's TensorProto.FLOAT.
+_IDENTITY_ELEMENTS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Max": -np.inf, "Min": np.inf}
+"""This maps each operator to its identity element: the constant operand that leaves the other operand unchanged."""
 
 
 class Tensor(NamedTuple):
-    """A value in the graph. Its shape leaves out the batch, which is the first dimension."""
+    """Names a tensor of the ONNX graph. `shape` leaves out the first dimension, which is the batch."""
 
     name: str
     shape: Shape
@@ -32,31 +33,31 @@ class Tensor(NamedTuple):
 class Builder:
     def __init__(self) -> None:
         self.graph = Graph()
-        self.diagram: list[Line] = []
+        self.diagram: list[DiagramLine] = []
         self.depth = 0
         self.wide_entries: Array = np.zeros(0, bool)
-        """True for each entry of the observation whose type has more digits than float32."""
-        self.low_parts: dict[str, str] = {}
-        """For each sum or ratio of wide values, the name of the tensor with the digits that float32 lost of it."""
+        """This mask marks the observation's entries whose type, such as float64, is more precise than float32."""
+        self.rounding_errors: dict[str, str] = {}
+        """This maps the name of a sum or a ratio to the name of the tensor with its float32 rounding error."""
         self.previous_actions: list[Tensor] = []
         self._next_state: dict[Tensor, Tensor | None] = {}
 
-    def input(self, name: str, width: int) -> Tensor:
-        """Declare an input, or widen it to at least `width`."""
+    def declare_input(self, name: str, width: int) -> Tensor:
+        """Declares an input of the graph, or widens a declared input to at least `width` numbers."""
         self.graph.inputs[name] = max(width, self.graph.inputs.get(name, 0))
         return Tensor(name, (width,))
 
-    def output(self, name: str, value: Tensor) -> None:
+    def declare_output(self, name: str, value: Tensor) -> None:
         self.graph.nodes.append(Node("Identity", [value.name], [name]))
         self.graph.outputs[name] = value.size
 
-    def constant(self, value: Array) -> str:
+    def add_constant(self, value: Array) -> str:
         name = f"c{len(self.graph.constants)}"
         self.graph.constants[name] = value
         return name
 
-    def floats(self, value: Numbers, infinite: bool = False) -> str:
-        """Add a float32 constant. NaN is refused, and so is infinity unless `infinite` allows it, as for a bound."""
+    def add_floats(self, value: Numbers, infinite: bool = False) -> str:
+        """Adds a float32 constant and returns its name. Refuses NaN, and infinity unless `infinite` is true."""
         with np.errstate(over="ignore"):
             array = np.asarray(value, np.float32)
         if np.isnan(array).any() or not (infinite or np.isfinite(array).all()):
@@ -64,13 +65,15 @@ class Builder:
                 "The weights or statistics hold NaN or infinity, as they do after training has diverged. "
                 "Export an earlier checkpoint."
             )
-        return self.constant(array)
+        return self.add_constant(array)
 
-    def ints(self, values: Sequence[int] | Array) -> str:
-        return self.constant(np.asarray(values, np.int64))
+    def add_ints(self, values: Sequence[int] | Array) -> str:
+        return self.add_constant(np.asarray(values, np.int64))
 
-    def node(self, op: str, x: Tensor, *others: Tensor | str, shape: Shape | None = None, **attributes: Any) -> Tensor:
-        """Add a node. Its result has the shape of `x`, unless told otherwise."""
+    def node(
+        self, op: str, x: Tensor, *others: Tensor | str, shape: Shape | None = None, **attributes: object
+    ) -> Tensor:
+        """Adds a node to the graph and returns its result, which has the shape of `x` unless `shape` is given."""
         name = f"t{len(self.graph.nodes)}"
         inputs = [x.name]
         for other in others:
@@ -79,17 +82,17 @@ class Builder:
         return Tensor(name, x.shape if shape is None else shape)
 
     def arithmetic(self, op: str, x: Tensor, value: Numbers, infinite: bool = False) -> Tensor:
-        """Combine `x` with a constant that broadcasts to its shape."""
+        """Applies a binary operator to `x` and a constant. Adds no node if the constant would change nothing."""
         array = np.asarray(value)
-        if not _broadcasts(array.shape, x.shape):
-            raise misfit(f"A step has numbers shaped {array.shape}", x)
+        if not _can_broadcast(array.shape, x.shape):
+            raise shape_error(f"A step has numbers shaped {array.shape}", x)
         if not x.size:
             return x
         if (array == array.flat[0]).all():
             array = np.asarray(array.flat[0])
-            if array == _NEUTRAL.get(op):
+            if array == _IDENTITY_ELEMENTS.get(op):
                 return x
-        return self.node(op, x, self.floats(array, infinite))
+        return self.node(op, x, self.add_floats(array, infinite))
 
     def to_float(self, x: Tensor) -> Tensor:
         return self.node("Cast", x, to=_FLOAT)
@@ -97,66 +100,62 @@ class Builder:
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         if shape == x.shape:
             return x
-        return self.node("Reshape", x, self.ints([-1, *shape]), shape=shape)
+        return self.node("Reshape", x, self.add_ints([-1, *shape]), shape=shape)
 
     def slice(self, x: Tensor, start: int, size: int, axis: int = 0) -> Tensor:
         if start + size > x.shape[axis]:
-            raise misfit(f"A step reads {start + size} numbers", x)
-        return x if size == x.shape[axis] else self._slice(x, start, size, axis)
+            raise shape_error(f"A step reads {start + size} numbers", x)
+        return x if size == x.shape[axis] else self._add_slice_node(x, start, size, axis)
 
-    def part(self, name: str, start: int, size: int) -> Tensor:
-        """Read a slice of an input whose whole width is not known yet, and widen the input to hold it."""
-        return self._slice(self.input(name, start + size), start, size, 0)
+    def slice_input(self, name: str, start: int, size: int) -> Tensor:
+        """Returns a slice of a graph input, and widens the input if the slice reaches past its end."""
+        return self._add_slice_node(self.declare_input(name, start + size), start, size, 0)
 
     def split(self, x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
         starts = np.cumsum([0, *sizes]).tolist()
         return [self.slice(x, start, size) for start, size in zip(starts, sizes, strict=False)]
 
     def concat(self, parts: Sequence[Tensor], axis: int = 0) -> Tensor:
-        parts = [part for part in parts if part.size] or parts[:1]  # An empty field has no place in the graph.
-        if len(parts) == 1:
-            return parts[0]
-        shape = _with(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-        return self.node("Concat", *parts, shape=shape, axis=axis + 1)
+        filled = [part for part in parts if part.size]
+        if len(filled) <= 1:
+            return filled[0] if filled else parts[0]
+        shape = with_axis_replaced(filled[0].shape, axis, sum(part.shape[axis] for part in filled))
+        return self.node("Concat", *filled, shape=shape, axis=axis + 1)
 
-    def recall(self, size: int) -> Tensor:
-        """Reserve a slot in the state vector and read it. `remember` must later give the slot's next value."""
-        slot = self.part("state", self.graph.inputs.get("state", 0), size)
+    def reserve_state(self, size: int) -> Tensor:
+        """Reserves and returns a slice of the recurrent state. `write_state` must later set its next value."""
+        slot = self.slice_input("state", self.graph.inputs.get("state", 0), size)
         self._next_state[slot] = None
         return slot
 
-    def remember(self, slot: Tensor, value: Tensor) -> None:
+    def write_state(self, slot: Tensor, value: Tensor) -> None:
         if value.shape != slot.shape:
-            raise misfit(f"The memory holds {slot.size} numbers", value)
+            raise shape_error(f"The memory holds {slot.size} numbers", value)
         self._next_state[slot] = value
 
-    def memories(self) -> list[tuple[Tensor, Tensor]]:
-        """Each slot of the state whose next value is known so far, with that value."""
+    def state_updates(self) -> list[tuple[Tensor, Tensor]]:
+        """Returns each slice of the recurrent state whose next value has been set, paired with that value."""
         return [(slot, value) for slot, value in self._next_state.items() if value is not None]
 
     def next_state(self) -> Tensor | None:
-        values = [value for _, value in self.memories()]
+        values = [value for _, value in self.state_updates()]
         assert len(values) == len(self._next_state), "a slot of the state was never given its next value"
         return self.concat(values) if values else None
 
-    def _slice(self, x: Tensor, start: int, size: int, axis: int) -> Tensor:
-        limits = self.ints([start]), self.ints([start + size]), self.ints([axis + 1])
-        return self.node("Slice", x, *limits, shape=_with(x.shape, axis, size))
+    def _add_slice_node(self, x: Tensor, start: int, size: int, axis: int) -> Tensor:
+        limits = self.add_ints([start]), self.add_ints([start + size]), self.add_ints([axis + 1])
+        return self.node("Slice", x, *limits, shape=with_axis_replaced(x.shape, axis, size))
 
 
-def misfit(expectation: str, x: Tensor) -> Refusal:
-    """The refusal for a layer whose input `x` has another shape than the layer expects."""
+def shape_error(expectation: str, x: Tensor) -> Refusal:
+    """Returns the error for a layer whose input `x` has another shape than the layer expects."""
     return Refusal(
         f"The weights do not fit the spaces. {expectation}, but gets {'x'.join(map(str, x.shape))}. "
         "Check the options that you stated, and that the side files belong to this checkpoint."
     )
 
 
-def _broadcasts(shape: Shape, target: Shape) -> bool:
+def _can_broadcast(shape: Shape, target: Shape) -> bool:
     if len(shape) > len(target):
         return False
     return all(size in (1, wanted) for size, wanted in zip(reversed(shape), reversed(target), strict=False))
-
-
-def _with(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])

@@ -1,47 +1,51 @@
-"""Lowers operators on two values, also with the digits that float32 loses of a wide observation."""
+"""Builds the ONNX nodes for binary operators. A value's "low part" is the error left by rounding it to float32."""
 
 import itertools
 
 import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor
-from sb2jvm.graph.chain import lower_layer
-from sb2jvm.graph.low_parts import low_part
-from sb2jvm.graph.remainders import floor_quotient, fmod, leading_digits, remainder
+from sb2jvm.graph.layer_dispatch import lower_layer
+from sb2jvm.graph.remainders import floor_divide, fmod, remainder, round_to_bits
+from sb2jvm.graph.rounding_errors import float32_rounding_error
 from sb2jvm.policy import layers
 
-_HALF_THE_DIGITS = 12
-"""The product of two numbers with so many binary digits is exact in float32."""
+_HALF_MANTISSA_BITS = 12
+"""The product of two numbers that each have this many significant bits is exact in float32."""
 _FREQUENCY_PIECES = 5
 _PERIODS_KEPT = 4
 
 
-def combined(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
-    if operator in ("Mod", "FloorDiv"):
-        return (remainder if operator == "Mod" else floor_quotient)(builder, left, right)
+def lower_binary(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
+    if operator == "Mod":
+        return remainder(builder, left, right)
+    if operator == "FloorDiv":
+        return floor_divide(builder, left, right)
     result = builder.node(operator, left, right)
     return builder.to_float(result) if operator in ("Greater", "Equal") else result
 
 
-def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
-    """Apply an operator to two values and their low parts.
+def lower_precise_binary(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
+    """Applies a binary operator to two values, and corrects the result for their float32 rounding errors.
 
-    Where two float32 values nearly cancel, their difference is exact, so the low parts can be added afterwards.
+    Where two float32 values nearly cancel, their difference is exact, so their rounding errors can be added afterwards.
     """
-    left_low, right_low = low_part(builder, left), low_part(builder, right)
+    left_low, right_low = float32_rounding_error(builder, left), float32_rounding_error(builder, right)
     if operator in ("Mod", "FloorDiv") and left_low:
         rest = fmod(builder, left, right)
-        result = combined(builder, operator, builder.node("Add", rest, left_low), right)
+        result = lower_binary(builder, operator, builder.node("Add", rest, left_low), right)
         if operator == "Mod":
             return result
         turns = builder.node("Div", builder.node("Sub", left, rest), right)
         return builder.node("Add", builder.node("Floor", builder.arithmetic("Add", turns, 0.5)), result)
     if operator in ("Mod", "FloorDiv") or not (left_low or right_low):
-        return combined(builder, operator, left, right)
+        return lower_binary(builder, operator, left, right)
     if operator == "Div":
-        return _wide_quotient(builder, left, right, left_low, right_low)
+        return _divide_precisely(builder, left, right, left_low, right_low)
     if operator != "Add":
-        right, right_low = builder.node("Neg", right), right_low and builder.node("Neg", right_low)
+        right = builder.node("Neg", right)
+        if right_low:
+            right_low = builder.node("Neg", right_low)
     first_low, *other_lows = filter(None, (left_low, right_low))
     lows = builder.node("Add", first_low, *other_lows) if other_lows else first_low
     highs = builder.node("Add", left, right)
@@ -49,50 +53,57 @@ def wide_combined(builder: Builder, operator: str, left: Tensor, right: Tensor) 
     if operator in ("Greater", "Equal"):
         return builder.to_float(builder.arithmetic(operator, result, 0))
     lost = builder.node(
-        "Add", _rounding_error(builder, left, right, highs), _rounding_error(builder, highs, lows, result)
+        "Add", _sum_rounding_error(builder, left, right, highs), _sum_rounding_error(builder, highs, lows, result)
     )
-    builder.low_parts[result.name] = lost.name
+    builder.rounding_errors[result.name] = lost.name
     return result
 
 
-def _wide_quotient(builder: Builder, a: Tensor, b: Tensor, a_low: Tensor | None, b_low: Tensor | None) -> Tensor:
-    """Divide, and keep the ratio's low part, `(a - ratio * b) / b`. It matters near 1, as in a ratio of prices."""
+def _divide_precisely(builder: Builder, a: Tensor, b: Tensor, a_low: Tensor | None, b_low: Tensor | None) -> Tensor:
+    """Divides, and records the ratio's rounding error, which matters near 1, as in a ratio of two prices."""
     ratio, rest = builder.node("Div", a, b), a
-    for ratio_piece, b_piece in itertools.product(_halves(builder, ratio), _halves(builder, b)):
+    for ratio_piece, b_piece in itertools.product(_split_mantissa(builder, ratio), _split_mantissa(builder, b)):
         rest = builder.node("Sub", rest, builder.node("Mul", ratio_piece, b_piece))
-    rest = builder.node("Add", rest, a_low) if a_low else rest
-    rest = builder.node("Sub", rest, builder.node("Mul", ratio, b_low)) if b_low else rest
+    if a_low:
+        rest = builder.node("Add", rest, a_low)
+    if b_low:
+        rest = builder.node("Sub", rest, builder.node("Mul", ratio, b_low))
     low = builder.node("Div", rest, b)
-    # An infinite ratio has no low part.
-    builder.low_parts[ratio.name] = builder.node("Where", builder.node("Equal", low, low), low, builder.floats(0)).name
+    # The rounding error of an infinite ratio comes out as NaN, and is replaced by 0.
+    builder.rounding_errors[ratio.name] = builder.node(
+        "Where", builder.node("Equal", low, low), low, builder.add_floats(0)
+    ).name
     return ratio
 
 
-def _halves(builder: Builder, x: Tensor) -> list[Tensor]:
-    leading = leading_digits(builder, x, _HALF_THE_DIGITS)
+def _split_mantissa(builder: Builder, x: Tensor) -> list[Tensor]:
+    leading = round_to_bits(builder, x, _HALF_MANTISSA_BITS)
     return [leading, builder.node("Sub", x, leading)]
 
 
-def _rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
-    """The exact `a + b` minus its float32 `total`, by Knuth's two-sum."""
+def _sum_rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
+    """Returns the exact `a + b` minus its float32 sum `total`, by Knuth's two-sum algorithm."""
     share_of_b = builder.node("Sub", total, a)
     share_of_a = builder.node("Sub", total, share_of_b)
     return builder.node("Add", builder.node("Sub", a, share_of_a), builder.node("Sub", b, share_of_b))
 
 
 @lower_layer.register
-def _within_period(layer: layers.WithinPeriod, builder: Builder, x: Tensor) -> Tensor:
-    """Splits the value and the frequency into pieces whose products are exact, and drops each one's whole turns."""
-    pieces = [piece for part in (x, low_part(builder, x)) if part for piece in _halves(builder, part)]
+def _lower_within_period(layer: layers.WithinPeriod, builder: Builder, x: Tensor) -> Tensor:
+    """Reduces large angles modulo their period, by splitting angle and frequency into pieces with exact products."""
+    low = float32_rounding_error(builder, x)
+    pieces = _split_mantissa(builder, x)
+    if low:
+        pieces += _split_mantissa(builder, low)
     factors, rest = [], 1 / layer.period
     for _ in range(_FREQUENCY_PIECES):
         fraction, exponent = np.frexp(rest)
-        factors.append(np.ldexp(np.round(fraction * 2**_HALF_THE_DIGITS), exponent - _HALF_THE_DIGITS))
+        factors.append(np.ldexp(np.round(fraction * 2**_HALF_MANTISSA_BITS), exponent - _HALF_MANTISSA_BITS))
         rest = rest - factors[-1]
     repeated = builder.concat([piece for piece in pieces for _ in factors])
     turns = builder.arithmetic("Mul", repeated, np.concatenate(factors * len(pieces)))
     fractions = builder.node("Sub", turns, builder.node("Floor", builder.arithmetic("Add", turns, 0.5)))
     table = builder.reshape(fractions, (len(pieces) * len(factors), x.size))
-    phase = builder.node("ReduceSum", table, builder.ints([1]), shape=x.shape, keepdims=0)
+    phase = builder.node("ReduceSum", table, builder.add_ints([1]), shape=x.shape, keepdims=0)
     is_large = builder.arithmetic("Greater", builder.node("Abs", x), _PERIODS_KEPT * layer.period)
     return builder.node("Where", is_large, builder.arithmetic("Mul", phase, layer.period), x)

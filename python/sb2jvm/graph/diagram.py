@@ -8,35 +8,36 @@ from sb2jvm.policy.arrays import Shape
 INDENT = "  "
 
 _NOT_IN_OUTLINE = ("observation", "branch", "field", "operand", "select", "reshape", "transpose", "mean")
-_SIZED = ("dense", "conv", "lstm", "gru")
+_SHOWN_WITH_SIZE = ("dense", "conv", "lstm", "gru")
 
 
-class Line(NamedTuple):
-    """A line of the diagram: a layer, or the title of the deeper lines below it, with the shape of its result."""
+class DiagramLine(NamedTuple):
+    """Is one line of the diagram: a layer or the title of a group of layers, with the shape of its result."""
 
     depth: int
     words: str
     shape: Shape
 
     @property
-    def size(self) -> str:
+    def shape_text(self) -> str:
         return "x".join(map(str, self.shape))
 
     def __str__(self) -> str:
-        return f"{INDENT * self.depth + self.words:<32} {self.size}"
+        return f"{INDENT * self.depth + self.words:<32} {self.shape_text}"
 
 
 def field_title(name: str) -> str:
-    """The title of one field's steps. An unusual name is quoted and escaped, so that the title stays on one line."""
+    """Returns the diagram's title for one field of a Dict space. An unusual name is escaped to stay on one line."""
     if not name.isprintable() or name != name.strip():
         name = ascii(name)
     return f"field {name}"
 
 
-def outline(diagram: Sequence[Line]) -> str:
-    """The diagram on one line, without the titles and the layers that only rearrange numbers."""
+def outline(diagram: Sequence[DiagramLine]) -> str:
+    """Returns the diagram as one line of text, without the titles and the layers that only rearrange numbers."""
     shown: list[str] = []
-    choice: list[str] = []  # "argmax of" stands above its layers, but runs after them.
+    # The diagram lists "argmax of" above the layers that compute the scores, but the argmax runs after them.
+    choice: list[str] = []
     for line in diagram:
         if line.words.startswith(_NOT_IN_OUTLINE):
             continue
@@ -45,8 +46,8 @@ def outline(diagram: Sequence[Line]) -> str:
         elif line.words == "action":
             shown += choice
             choice = []
-        elif line.words in _SIZED:
-            shown.append(f"{line.words} {line.size}")
+        elif line.words in _SHOWN_WITH_SIZE:
+            shown.append(f"{line.words} {line.shape_text}")
         else:
             shown.append(line.words)
     return ", ".join(shown)

@@ -7,19 +7,19 @@ import math
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.model import Graph, Node
-from sb2jvm.graph.shapes import WINDOWED, padded_shape, tensor_shapes
+from sb2jvm.graph.shapes import CONV_AND_POOL_OPS, padded_shape, tensor_shapes
 from sb2jvm.policy.arrays import Shape
 
 MAX_NUMBERS = 1 << 26
-"""The most numbers that the operators may read and write for one row, besides one for each byte of the file."""
+"""For one action, the operators may read and write this many numbers, plus one for each byte of the file."""
 MAX_WORK = 1 << 34
-"""The most multiplications and comparisons that products and pools may take for one row."""
+"""For one action, matrix products, convolutions and pools may take this many multiplications and comparisons."""
 MAX_SIZE = 1 << 28
 MAX_RANK = 16
 MAX_CHOICES = 1 << 24
-"""The most numbers that an ArgMax may read."""
+"""An ArgMax may read at most this many numbers."""
 MAX_FIELDS = 1_000_000
-"""The most protobuf fields that a file may have."""
+"""An ONNX file may have at most this many protobuf fields."""
 
 _MOST_WEIGHT_BYTES = (1 << 31) - (1 << 26)
 """A protobuf message and a Java array both hold at most 2 GiB. This limit leaves room for nodes and metadata."""
@@ -27,11 +27,11 @@ _FIELDS_BESIDE_THE_GRAPH = 200
 
 
 def refuse_unloadable(graph: Graph, metadata_keys: int) -> None:
-    """Refuse a graph whose file no engine would open."""
+    """Raises a refusal if the graph's file would have too many bytes or protobuf fields for Java to load."""
     advice = "No export is possible; use a smaller network, or an observation with fewer fields."
-    if (size := _weight_bytes(graph)) > _MOST_WEIGHT_BYTES:
+    if (size := _count_weight_bytes(graph)) > _MOST_WEIGHT_BYTES:
         raise Refusal(f"The weights take {size:,} bytes, and one file holds {_MOST_WEIGHT_BYTES:,}. {advice}")
-    fields = _FIELDS_BESIDE_THE_GRAPH + 3 * metadata_keys + sum(map(_node_fields, graph.nodes))
+    fields = _FIELDS_BESIDE_THE_GRAPH + 3 * metadata_keys + sum(map(_count_protobuf_fields, graph.nodes))
     fields += sum(4 + value.ndim for value in graph.constants.values())
     if fields > MAX_FIELDS:
         raise Refusal(
@@ -40,20 +40,20 @@ def refuse_unloadable(graph: Graph, metadata_keys: int) -> None:
         )
 
 
-def beyond_java_engine(graph: Graph) -> str:
-    """Why the Java engine cannot run the graph, in words that follow "The network"; empty if it can."""
+def java_engine_obstacle(graph: Graph) -> str:
+    """Returns why the Java engine cannot run the graph, as words that follow "The network", or "" if it can."""
     if foreign := graph.foreign_operators():
         return f"uses {foreign}"
     shapes = tensor_shapes(graph)
     numbers = work = choices = 0
     for node in graph.nodes:
         operands, result = [shapes[name] for name in node.inputs], shapes[node.outputs[0]]
-        numbers += math.prod(result) + sum(map(math.prod, _as_read(node, operands, result)))
-        work += math.prod(result) * work_for_each(node, operands)
+        numbers += math.prod(result) + sum(map(math.prod, _shapes_read_by(node, operands, result)))
+        work += math.prod(result) * operations_per_output(node, operands)
         if node.op == "ArgMax":
             choices = max(choices, math.prod(operands[0]))
     measures = [
-        ("reads and writes {} numbers for one action", numbers, MAX_NUMBERS + _weight_bytes(graph)),
+        ("reads and writes {} numbers for one action", numbers, MAX_NUMBERS + _count_weight_bytes(graph)),
         ("takes {} operations for one action", work, MAX_WORK),
         ("has a tensor of {} numbers", max(map(math.prod, shapes.values())), MAX_SIZE),
         ("has a tensor of {} dimensions", max(map(len, shapes.values())), MAX_RANK),
@@ -65,20 +65,20 @@ def beyond_java_engine(graph: Graph) -> str:
     return ""
 
 
-def _weight_bytes(graph: Graph) -> int:
+def _count_weight_bytes(graph: Graph) -> int:
     return sum(value.nbytes for value in graph.constants.values())
 
 
-def _node_fields(node: Node) -> int:
-    """Count a node's protobuf fields. The node and each attribute take three: itself, its name and its type."""
+def _count_protobuf_fields(node: Node) -> int:
+    """Counts a node's protobuf fields. The node and each attribute take one each for itself, its name and its type."""
     count = 3 + len(node.inputs) + len(node.outputs)
     for value in node.attributes.values():
         count += 3 + (len(value) if isinstance(value, list) else 1)
     return count
 
 
-def _as_read(node: Node, operands: list[Shape], result: Shape) -> list[Shape]:
-    """The shapes of what the engine reads for this node."""
+def _shapes_read_by(node: Node, operands: list[Shape], result: Shape) -> list[Shape]:
+    """Returns the shapes of the data that the Java engine reads to compute this node."""
     if node.op in ("Slice", "Gather"):
         return operands[1:]
     if node.op == "Conv":
@@ -88,12 +88,12 @@ def _as_read(node: Node, operands: list[Shape], result: Shape) -> list[Shape]:
     return operands
 
 
-def work_for_each(node: Node, operands: list[Shape]) -> int:
-    """The count of multiplications or comparisons that the node takes for each number of its result."""
+def operations_per_output(node: Node, operands: list[Shape]) -> int:
+    """Returns how many multiplications or comparisons the node takes for each number of its result."""
     if node.op in ("Gemm", "MatMul"):
         return operands[0][-1]
     if node.op == "Conv":
         return math.prod(operands[1][1:])
-    if node.op in WINDOWED:
+    if node.op in CONV_AND_POOL_OPS:
         return math.prod(node.attributes["kernel_shape"])
     return 0

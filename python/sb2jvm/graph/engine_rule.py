@@ -5,37 +5,37 @@ The thresholds and the rule are those of `EngineRule` and `Budget` in the Java l
 
 import math
 
-from sb2jvm.graph.engine_limits import beyond_java_engine, work_for_each
+from sb2jvm.graph.engine_limits import java_engine_obstacle, operations_per_output
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.graph.shapes import tensor_shapes
 from sb2jvm.policy.arrays import Shape
 
 PLAIN_WORK = 1 << 17
-"""From this many multiply-adds with shared weights, ONNX Runtime is faster than the Java engine with no JVM flags."""
+"""From this many multiply-adds with reused weights, ONNX Runtime beats the Java engine run with no JVM flags."""
 VECTOR_WORK = 1 << 21
-"""From this many, ONNX Runtime is also faster than the Java engine with the Vector API."""
+"""From this many multiply-adds with reused weights, ONNX Runtime beats the Java engine even with the Vector API."""
 MANY_POSITIONS = 8
-"""A product's weights count as shared if it applies them at this many positions or more."""
+"""A convolution's or matrix product's weights count as reused if they are applied at this many positions or more."""
 
 
 def is_faster_on_onnx_runtime(graph: Graph, *, vector_api: bool) -> bool:
-    """Whether the Java library would move this whole network from its own engine to ONNX Runtime."""
+    """Returns whether the Java library would run this network on ONNX Runtime in place of its own engine."""
     if graph.foreign_operators():
         return False
     shapes = tensor_shapes(graph)
     work = shared_weight_work = 0
     for node in graph.nodes:
         result = shapes[node.outputs[0]]
-        node_work = math.prod(result) * work_for_each(node, [shapes[name] for name in node.inputs])
+        node_work = math.prod(result) * operations_per_output(node, [shapes[name] for name in node.inputs])
         work += node_work
-        if _positions(node, result) >= MANY_POSITIONS:
+        if _count_weight_reuses(node, result) >= MANY_POSITIONS:
             shared_weight_work += node_work
     enough_work = VECTOR_WORK if vector_api else PLAIN_WORK
-    return shared_weight_work >= enough_work and 2 * shared_weight_work > work and not beyond_java_engine(graph)
+    return shared_weight_work >= enough_work and 2 * shared_weight_work > work and not java_engine_obstacle(graph)
 
 
 def speed_advice(graph: Graph) -> str:
-    """A sentence on how to run the network faster in Java, or nothing if the Java engine suits it."""
+    """Returns a sentence on how to run the network faster in Java, or "" if the Java engine is fast enough."""
     if not is_faster_on_onnx_runtime(graph, vector_api=False):
         return ""
     advice = "This network runs clearly faster as an ONNX file with org.sb2jvm:sb2jvm-onnxruntime on the class path"
@@ -44,8 +44,8 @@ def speed_advice(graph: Graph) -> str:
     return f"{advice}, or with the JVM flag --add-modules jdk.incubator.vector."
 
 
-def _positions(node: Node, result: Shape) -> int:
-    """The number of places at which a product applies its weights. A convolution with a stride does not count."""
+def _count_weight_reuses(node: Node, result: Shape) -> int:
+    """Counts the positions at which a node applies the same weights. A convolution with a stride counts as 0."""
     if node.op in ("Gemm", "MatMul"):
         return math.prod(result[:-1])
     if node.op == "Conv" and all(stride == 1 for stride in node.attributes["strides"]):

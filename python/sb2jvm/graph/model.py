@@ -1,4 +1,4 @@
-"""An ONNX graph as plain data, free of protobuf."""
+"""Represents an ONNX graph as plain data, free of protobuf."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,7 @@ from sb2jvm.policy.arrays import Array
 OPSET = 16
 IR_VERSION = 8
 
-# All three engines run these operators. docs/format.md gives each operator's limits.
+# The Java engine, ONNX Runtime and TensorFlow all run these operators. docs/format.md gives each one's limits.
 OPERATORS = frozenset(
     {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"}
     | {"Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos", "Clip", "Identity"}
@@ -22,7 +22,7 @@ OPERATORS = frozenset(
 
 @dataclass
 class Node:
-    """An ONNX operator. Its attributes are ints, floats, strings, lists of ints or floats, or `AttributeProto`s."""
+    """Is a node of an ONNX graph. Its attributes are ints, floats, strings, lists of numbers, or `AttributeProto`s."""
 
     op: str
     inputs: list[str]
@@ -32,9 +32,9 @@ class Node:
 
 @dataclass
 class Graph:
-    """An ONNX graph, with its nodes in order of execution.
+    """Is an ONNX graph, with its nodes in order of execution.
 
-    `inputs` and `outputs` map each name to a width. Every such tensor is float32, and shaped `[batch, width]`.
+    `inputs` and `outputs` map each name to a width. Every input and output is float32, and shaped `[batch, width]`.
     """
 
     inputs: dict[str, int] = field(default_factory=dict)
@@ -43,11 +43,11 @@ class Graph:
     constants: dict[str, Array] = field(default_factory=dict)
 
     def foreign_operators(self) -> str:
-        """The operators that only ONNX Runtime runs, listed for a message; empty if there are none."""
+        """Returns the graph's operators that only ONNX Runtime runs, joined by commas, or "" if there are none."""
         return ", ".join(sorted({node.op for node in self.nodes} - OPERATORS))
 
     def pruned(self) -> "Graph":
-        """The graph without the nodes and constants that no output needs."""
+        """Returns the graph without the nodes and constants that no output needs."""
         needed, kept = set(self.outputs), []
         for node in reversed(self.nodes):
             if needed.intersection(node.outputs):

@@ -1,4 +1,4 @@
-"""Reads a foreign ONNX file, and the file beside it in which torch keeps the weights, without the `onnx` package.
+"""Reads a user's ONNX file, and the file beside it in which torch keeps the weights, without the `onnx` package.
 
 A model names its weights' file itself, so the name is not trusted: only a plain file under the model's folder is read.
 """
@@ -17,15 +17,15 @@ from sb2jvm.loading.archives import read_file
 
 
 class LoadedModel(NamedTuple):
-    """A model that holds all its weights, and the other files that they came from."""
+    """Holds an ONNX model with all its weights, and the paths of the separate files that the weights came from."""
 
     model: "pb.ModelProto"
     side_files: list[Path]
 
 
 def read_model(path: Path) -> "pb.ModelProto":
-    """The model in this one file. Its tensors may still point to a file of weights."""
-    model = _parse(path)
+    """Returns the ONNX model in this one file. Its tensors may still point to a separate file of weights."""
+    model = _parse_model_file(path)
     if not model.graph.output or not model.opset_import:
         raise Refusal(f"{path} is a truncated ONNX file. Copy or save it again.")
     if model.producer_name == "sb2jvm":
@@ -36,19 +36,19 @@ def read_model(path: Path) -> "pb.ModelProto":
 
 
 def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
-    """The model with all its weights. ML-Agents needs `search_subfolders`: it copies a model without its weights."""
+    """Returns the ONNX model with all its weights. ML-Agents needs `search_subfolders`, as it copies only the model."""
     model = read_model(path)
     by_location: dict[str, list[pb.TensorProto]] = {}
     for tensor in external_tensors(model):
-        by_location.setdefault(_entries(tensor).get("location", ""), []).append(tensor)
-    files = [_weights_file(path, location, search_subfolders) for location in by_location]
+        by_location.setdefault(_external_data_entries(tensor).get("location", ""), []).append(tensor)
+    files = [_find_weights_file(path, location, search_subfolders) for location in by_location]
     for file in files:
-        _refuse_weights_of_another(path, model, file)
+        _refuse_overwritten_weights(path, model, file)
     total = 0
     for file, tensors in zip(files, by_location.values(), strict=True):
         content = read_file(file)
         for tensor in tensors:
-            data = _bytes_of(content, tensor, file)
+            data = _extract_tensor_bytes(content, tensor, file)
             total += len(data)
             check_size(f"With its weights, {path}", total)
             tensor.raw_data = data
@@ -58,7 +58,7 @@ def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
 
 
 def external_tensors(message: Message) -> Iterator["pb.TensorProto"]:
-    """The tensors, at any depth, whose numbers lie in another file."""
+    """Yields the tensors, at any depth of the protobuf message, whose data lies in another file."""
     if isinstance(message, pb.TensorProto):
         if message.data_location == pb.TensorProto.EXTERNAL or message.external_data:
             yield message
@@ -69,18 +69,18 @@ def external_tensors(message: Message) -> Iterator["pb.TensorProto"]:
                 yield from external_tensors(part)
 
 
-def _parse(path: Path) -> "pb.ModelProto":
+def _parse_model_file(path: Path) -> "pb.ModelProto":
     with reading(path):
         return pb.ModelProto.FromString(read_file(path))
 
 
-def _entries(tensor: "pb.TensorProto") -> dict[str, str]:
+def _external_data_entries(tensor: "pb.TensorProto") -> dict[str, str]:
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
-def _weights_file(path: Path, location: str, search_subfolders: bool) -> Path:
+def _find_weights_file(path: Path, location: str, search_subfolders: bool) -> Path:
     folder = path.parent
-    name = PureWindowsPath(location)  # It splits at both kinds of slash, and knows drives.
+    name = PureWindowsPath(location)  # PureWindowsPath splits at both kinds of slash, and knows drive letters.
     if name.anchor or ".." in name.parts or not name.parts or "\0" in location:
         raise Refusal(
             f"{path} keeps weights in {location!r}, and sb2jvm never opens external data outside the model's folder. "
@@ -107,20 +107,20 @@ def _weights_file(path: Path, location: str, search_subfolders: bool) -> Path:
     return file
 
 
-def _refuse_weights_of_another(path: Path, model: "pb.ModelProto", weights: Path) -> None:
-    """Refuses a `NAME.onnx.data` that a later save of `NAME.onnx` replaced. A renamed model still names that file."""
+def _refuse_overwritten_weights(path: Path, model: "pb.ModelProto", weights: Path) -> None:
+    """Refuses a weights file that a later save overwrote. A renamed model still refers to its old weights file."""
     owner = weights.with_suffix("")
     if weights.suffix != ".data" or owner.is_symlink() or not owner.is_file() or owner.samefile(path):
         return
-    if list(_parse(owner).graph.initializer) != list(model.graph.initializer):
+    if list(_parse_model_file(owner).graph.initializer) != list(model.graph.initializer):
         raise Refusal(
             f"{path} keeps its weights in {weights}, but that file was saved with {owner}, which is another model. "
             f"Export {owner}, or put {path.name} into a folder with its own {weights.name}."
         )
 
 
-def _bytes_of(content: bytes, tensor: "pb.TensorProto", file: Path) -> bytes:
-    entries = _entries(tensor)
+def _extract_tensor_bytes(content: bytes, tensor: "pb.TensorProto", file: Path) -> bytes:
+    entries = _external_data_entries(tensor)
     with reading(file):
         start = int(entries.get("offset", 0))
         end = start + int(entries["length"]) if "length" in entries else len(content)

@@ -1,1 +1,1 @@
-"""The user's JDK: finding it, and building the Java library with it."""
+"""Finds the user's JDK, and builds sb2jvm's Java library with it."""

@@ -12,8 +12,8 @@ from sb2jvm.jvm.jdk import Files
 from sb2jvm.loading.archives import Archive
 
 
-def cached(name: str, make: Callable[[], Files]) -> Files:
-    """A damaged entry is made again. A user who has no home, or cannot write there, loses only time."""
+def load_cached_or_build(name: str, make: Callable[[], Files]) -> Files:
+    """Returns the cached files, or makes and caches them. A damaged or unwritable cache only costs time."""
     with suppress(Refusal, RuntimeError):
         entry = Archive(cache_folder() / name, name, keep_folders=True)
         return {member: entry.read(member) for member in entry.names}

@@ -1,4 +1,4 @@
-"""Jars in memory."""
+"""Packs files into a reproducible jar in memory."""
 
 import io
 import zipfile
@@ -7,15 +7,15 @@ from sb2jvm.jvm.jdk import Files
 
 MANIFEST = "META-INF/MANIFEST.MF"
 
-# The dates are fixed. Java would take the first moment of 1980 to mean "some time before".
+# Jar entries get fixed dates. Java would read 1 January 1980 as "some time before 1980", so February is used.
 _SOURCE_DATE = (1980, 2, 1, 0, 0, 0)
-# Unless a class is newer than its source, a user's javac may compile the source again, and write into the jar.
+# Classes are dated after their sources, or a user's javac might recompile a source and write into the jar.
 _OTHER_DATE = (1980, 2, 2, 0, 0, 0)
 _UNIX, _READABLE_FILE = 3, 0o100644 << 16
 
 
 def pack(files: Files) -> bytes:
-    """The same files give the same bytes, on any day and system. A manifest comes first, as JarInputStream needs."""
+    """Returns a jar whose bytes depend only on the files. The manifest comes first, as JarInputStream needs."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as jar:
         for name in sorted(files, key=lambda name: (name != MANIFEST, name)):

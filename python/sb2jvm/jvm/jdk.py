@@ -15,11 +15,11 @@ from sb2jvm.jvm.paths import for_java, scratch_folder
 OLDEST = 8
 
 Files: TypeAlias = Mapping[str, bytes]
-"""Files in memory. Each key is a relative path with forward slashes."""
+"""This type holds files in memory: it maps each relative path, with forward slashes, to the file's content."""
 
 _JVM_FLAGS = (
     "-XX:TieredStopAtLevel=1",  # javac finishes before the optimising compiler would pay off.
-    # Each of these sets the encoding of stderr in some versions.
+    # Each of the following properties sets the encoding of stderr in some versions of Java.
     "-Dfile.encoding=UTF-8",
     "-Dsun.stderr.encoding=UTF-8",
     "-Dstderr.encoding=UTF-8",
@@ -28,7 +28,7 @@ _JVM_FLAGS = (
 
 @dataclass(frozen=True)
 class Jdk:
-    """`release` is a number such as 17, and `build` tells this compiler from any other."""
+    """Describes an installed JDK. `release` is a number such as 17, and `build` has its vendor and exact version."""
 
     javac: str
     home: Path
@@ -36,9 +36,10 @@ class Jdk:
     build: str
 
     def compile(self, sources: Files, against: Files, *options: str, release: int | None = OLDEST) -> Files:
-        """The class files of `sources`, for Java `release`. They may use the files in `against`, which lie in `lib`.
+        """Compiles `sources` for Java `release`, and returns the class files.
 
-        With no `release`, they are Java 8's class files, but may call all of this JDK's API.
+        The files in `against` are put on the class path, in the folder `lib`. If `release` is None, the class files
+        have Java 8's format, but may call all of this JDK's API.
         """
         if release is None or self.release == OLDEST:
             target = ["-source", str(OLDEST), "-target", str(OLDEST)]
@@ -51,23 +52,23 @@ class Jdk:
             unpack(against, scratch / "lib")
             out = scratch / "out"
             out.mkdir()
-            _run(self.javac, [*(f"-J{flag}" for flag in _JVM_FLAGS), *arguments], scratch)
+            _run_for_stderr(self.javac, [*(f"-J{flag}" for flag in _JVM_FLAGS), *arguments], scratch)
             return {file.relative_to(out).as_posix(): file.read_bytes() for file in out.rglob("*.class")}
 
 
 def find_jdk(oldest: int = OLDEST) -> Jdk:
-    """The JDK in JAVA_HOME, else the one on the PATH."""
+    """Returns the JDK in JAVA_HOME, or the JDK on the PATH if JAVA_HOME is not set."""
     advice = f"Install a JDK, version {oldest} or later, and set JAVA_HOME to its folder or put its javac on the PATH."
-    javac = _find_program(["javac"], advice)
-    release, properties = _ask_jvm(javac, oldest, advice)
+    javac = _find_java_program(["javac"], advice)
+    release, properties = _query_release_and_properties(javac, oldest, advice)
     build = f"{properties['java.vendor']} {properties['java.runtime.version']}"
     return Jdk(javac, Path(properties["java.home"]), release, build)
 
 
 def find_runtime(oldest: int) -> tuple[Path, int]:
-    """The home and the release of the JDK that `find_jdk` takes, or of a JRE where there is no JDK."""
+    """Returns the home folder and the release of the user's JDK, or of a JRE if there is no JDK."""
     advice = f"Install Java {oldest} or later, and set JAVA_HOME to its folder or put its java on the PATH."
-    release, properties = _ask_jvm(_find_program(["javac", "java"], advice), oldest, advice)
+    release, properties = _query_release_and_properties(_find_java_program(["javac", "java"], advice), oldest, advice)
     return Path(properties["java.home"]), release
 
 
@@ -77,7 +78,7 @@ def unpack(files: Files, folder: Path) -> None:
         (folder / name).write_bytes(content)
 
 
-def _find_program(names: Sequence[str], advice: str) -> str:
+def _find_java_program(names: Sequence[str], advice: str) -> str:
     home = os.environ.get("JAVA_HOME", "").strip('"')
     for name in names:
         if program := shutil.which(name, path=Path(home, "bin") if home else None):
@@ -87,14 +88,14 @@ def _find_program(names: Sequence[str], advice: str) -> str:
     raise Refusal(f"There is no {names[-1]} on the PATH. {advice}")
 
 
-def _ask_jvm(program: str, oldest: int, advice: str) -> tuple[int, dict[str, str]]:
-    """The release and the system properties of a `java` or a `javac`, which is often a launcher outside its JDK."""
+def _query_release_and_properties(program: str, oldest: int, advice: str) -> tuple[int, dict[str, str]]:
+    """Runs `java` or `javac` to get its release and system properties, as its path often lies outside its JDK."""
     prefix = "-J" if Path(program).stem.lower() == "javac" else ""
     flags = [prefix + flag for flag in (*_JVM_FLAGS, "-XshowSettings:properties")]
     try:
-        # It runs in its own folder, since no JVM starts in one that was deleted.
-        printed = _run(program, [*flags, "-version"], Path(program).parent)
-    except Refusal as failure:  # macOS has a javac and a java that only say that no Java is installed.
+        # The program runs in its own folder, since a JVM cannot start if the current folder was deleted.
+        printed = _run_for_stderr(program, [*flags, "-version"], Path(program).parent)
+    except Refusal as failure:  # macOS ships stubs of javac and java, which fail if no Java is installed.
         raise Refusal(f"{failure}\n{advice}") from failure
     properties = dict(re.findall(r"(\S+) = (.*)", printed))
     version = properties.get("java.specification.version", "unknown").removeprefix("1.")
@@ -103,8 +104,8 @@ def _ask_jvm(program: str, oldest: int, advice: str) -> tuple[int, dict[str, str
     return int(version), properties
 
 
-def _run(program: str, arguments: Sequence[str], folder: Path) -> str:
-    """What the program printed on stderr."""
+def _run_for_stderr(program: str, arguments: Sequence[str], folder: Path) -> str:
+    """Runs a program and returns what it printed on stderr. Raises a refusal if the program fails."""
     command = [program, *arguments]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")

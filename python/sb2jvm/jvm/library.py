@@ -13,7 +13,7 @@ from sb2jvm.progress import progress
 from sb2jvm.version import __version__
 
 OLDEST_JDK = 17
-"""An older JDK cannot compile the Vector API's loops, and would give another library under the same version."""
+"""An older JDK cannot compile the Vector API kernels, so it would build a different library of the same version."""
 
 _MANIFEST = """Manifest-Version: 1.0\r
 Multi-Release: true\r
@@ -25,7 +25,7 @@ Implementation-Version: {version}\r
 
 @dataclass(frozen=True)
 class Artifact:
-    """A Maven artifact of the group `org.sb2jvm`."""
+    """Holds the files of one Maven artifact of the group `org.sb2jvm`."""
 
     name: str
     jar: bytes
@@ -34,8 +34,8 @@ class Artifact:
 
 
 @dataclass(frozen=True)
-class _NativeEngine:
-    """What the engine's build.gradle says. `runtime` has the coordinates of the library that it calls."""
+class _NativeEngineProject:
+    """Repeats the build.gradle of the ONNX Runtime or TensorFlow engine. `runtime` is its Maven dependency."""
 
     project: str
     description: str
@@ -46,14 +46,14 @@ class _NativeEngine:
 
 _CORE_DESCRIPTION = "Runs exported reinforcement-learning policies in plain Java, with no dependencies."
 _NATIVE_ENGINES = (
-    _NativeEngine(
+    _NativeEngineProject(
         project="onnxruntime",
         description="The ONNX Runtime engine for sb2jvm.",
         release=8,
         runtime="com.microsoft.onnxruntime:onnxruntime:1.20.0",
         runtime_module="com.microsoft.onnxruntime",
     ),
-    _NativeEngine(
+    _NativeEngineProject(
         project="tensorflow",
         description="The TensorFlow engine for sb2jvm. Add tensorflow-core-native with your platform's classifier.",
         release=11,
@@ -64,26 +64,28 @@ _NATIVE_ENGINES = (
 
 
 def build_library(jdk: Jdk) -> list[Artifact]:
-    """The core, and then the two native engines."""
+    """Builds and returns the Maven artifacts of the Java core, the ONNX Runtime engine and the TensorFlow engine."""
     core = Core.shipped()
     classes = core.classes(jdk)
     with progress("Building the library"):
-        descriptor = _module_descriptor("core", PACKAGE, classes, {}, jdk)
-        library = _artifact(
+        descriptor = _compile_module_descriptor("core", PACKAGE, classes, {}, jdk)
+        library = _package_artifact(
             "core",
-            contents={**classes, **descriptor, **core.service_listing(jdk)},
-            sources={**core.main, **core.optional_sources(jdk)},
-            pom=_pom("core", _CORE_DESCRIPTION, {}),
+            contents={**classes, **descriptor, **core.kernel_service_file(jdk)},
+            sources={**core.main, **core.optional_kernel_sources(jdk)},
+            pom=_render_pom("core", _CORE_DESCRIPTION, {}),
         )
         with ThreadPoolExecutor() as pool:
-            engines = pool.map(lambda engine: _engine_artifact(engine, classes, library.jar, jdk), _NATIVE_ENGINES)
+            engines = pool.map(
+                lambda engine: _build_engine_artifact(engine, classes, library.jar, jdk), _NATIVE_ENGINES
+            )
             return [library, *engines]
 
 
-def _engine_artifact(engine: _NativeEngine, core_classes: Files, core_jar: bytes, jdk: Jdk) -> Artifact:
+def _build_engine_artifact(engine: _NativeEngineProject, core_classes: Files, core_jar: bytes, jdk: Jdk) -> Artifact:
     sources = shipped_files(engine.project, "main/java")
     compiled = jdk.compile(
-        {**sources, **_stub_sources(engine.project)},
+        {**sources, **_native_api_stubs(engine.project)},
         core_classes,
         "-g",
         "-XDstringConcat=inline",
@@ -91,17 +93,17 @@ def _engine_artifact(engine: _NativeEngine, core_classes: Files, core_jar: bytes
     )
     classes = {path: code for path, code in compiled.items() if path.startswith("org/sb2jvm/")}
     stubs = {path: code for path, code in compiled.items() if path not in classes}
-    # A plain jar is a module with the name of its file.
+    # Java treats a jar without a descriptor as a module named after its file, so the stubs get the module's name.
     required = {"core.jar": core_jar, f"{engine.runtime_module}.jar": pack(stubs)}
-    descriptor = _module_descriptor(engine.project, f"{PACKAGE}.{engine.project}", classes, required, jdk)
+    descriptor = _compile_module_descriptor(engine.project, f"{PACKAGE}.{engine.project}", classes, required, jdk)
     scopes = {f"{PACKAGE}:sb2jvm-core:{__version__}": "compile", engine.runtime: "runtime"}
-    return _artifact(
-        engine.project, {**classes, **descriptor}, sources, _pom(engine.project, engine.description, scopes)
+    return _package_artifact(
+        engine.project, {**classes, **descriptor}, sources, _render_pom(engine.project, engine.description, scopes)
     )
 
 
-def _stub_sources(project: str) -> Files:
-    """The signatures that stand in for a native library. In their file, each `package` line starts a source file."""
+def _native_api_stubs(project: str) -> Files:
+    """Returns stubs of a native library's API to compile against. One file holds them all, split at `package` lines."""
     text = shipped_files(project, "stubs", "api.stubs")["api.stubs"].decode()
     sources = {}
     for source in re.split(r"^(?=package )", text, flags=re.MULTILINE)[1:]:
@@ -110,8 +112,8 @@ def _stub_sources(project: str) -> Files:
     return sources
 
 
-def _module_descriptor(project: str, module: str, classes: Files, required_jars: Files, jdk: Jdk) -> Files:
-    """Java 8 has no modules, so the descriptor is compiled apart, and lies where only later JVMs look."""
+def _compile_module_descriptor(project: str, module: str, classes: Files, required_jars: Files, jdk: Jdk) -> Files:
+    """Compiles `module-info.java` on its own, into the jar's folder for Java 9 and later, as Java 8 has no modules."""
     against = {f"classes/{path}": code for path, code in classes.items()}
     against |= {f"modules/{name}": jar for name, jar in required_jars.items()}
     options = ["--module-version", __version__, "-p", "lib/modules", "--patch-module", f"{module}=lib/classes"]
@@ -119,16 +121,16 @@ def _module_descriptor(project: str, module: str, classes: Files, required_jars:
     return {"META-INF/versions/9/module-info.class": compiled["module-info.class"]}
 
 
-def _artifact(project: str, contents: Files, sources: Files, pom: bytes) -> Artifact:
+def _package_artifact(project: str, contents: Files, sources: Files, pom: bytes) -> Artifact:
     resources = shipped_resources(project)
     name = f"sb2jvm-{project}"
     manifest = _MANIFEST.format(name=name, version=__version__).encode()
     return Artifact(name, pack({MANIFEST: manifest, **contents, **resources}), pack({**sources, **resources}), pom)
 
 
-def _pom(project: str, description: str, scopes: dict[str, str]) -> bytes:
-    """`scopes` maps each dependency's coordinates to its Maven scope."""
-    import jinja2  # Only some commands need it, and it is slow to import.
+def _render_pom(project: str, description: str, scopes: dict[str, str]) -> bytes:
+    """Returns an artifact's pom.xml. `scopes` maps each dependency's coordinates to its Maven scope."""
+    import jinja2  # Jinja is slow to import, and only some commands need it.
 
     text = Path(__file__).with_name("pom.xml.jinja").read_text("utf-8")
     template = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True).from_string(text)

@@ -1,4 +1,4 @@
-"""The folders and paths that a JVM is given, with a refusal for each that it cannot use."""
+"""Prepares the folders and paths that are passed to a JVM, and refuses those that Java cannot use."""
 
 import os
 import sys
@@ -15,28 +15,30 @@ _OTHER_TMPDIR = "Set TMPDIR to a folder that has free space and a plain name."
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder that can go on a class path. An `OSError` in the block is blamed on that folder."""
+    """Yields a temporary folder that can go on a class path. An `OSError` in the block is blamed on that folder."""
     with (
         writing_temporary_files(),
         tempfile.TemporaryDirectory(prefix="sb2jvm-", ignore_cleanup_errors=True) as scratch,
     ):
-        if os.pathsep in scratch or not _is_text(scratch):
-            raise Refusal(f"Java cannot use the temporary folder {_shown(tempfile.gettempdir())}. {_OTHER_TMPDIR}")
+        if os.pathsep in scratch or not _is_decodable_path(scratch):
+            raise Refusal(
+                f"Java cannot use the temporary folder {_escape_path(tempfile.gettempdir())}. {_OTHER_TMPDIR}"
+            )
         yield Path(scratch)
 
 
 @contextmanager
 def writing_temporary_files() -> Iterator[None]:
-    """Turn an `OSError` in the block into a refusal that names the temporary folder."""
+    """Turns an `OSError` in the `with` block into a refusal that names the temporary folder."""
     try:
         yield
     except OSError as error:
-        place = f" in {_shown(tempfile.tempdir)}" if tempfile.tempdir else ""
+        place = f" in {_escape_path(tempfile.tempdir)}" if tempfile.tempdir else ""
         raise Refusal(f"Cannot write temporary files{place}: {error.strerror}. {_OTHER_TMPDIR}") from error
 
 
 def current_folder() -> Path:
-    """The current folder, without which no JVM starts."""
+    """Returns the current folder. Raises a refusal if it was deleted, since no JVM can start then."""
     try:
         return Path.cwd()
     except FileNotFoundError as error:
@@ -44,21 +46,21 @@ def current_folder() -> Path:
 
 
 def for_java(path: Path) -> str:
-    """The absolute path as text, which is the only form in which Java takes a path."""
+    """Returns the absolute path as a string for Java, and refuses a path that is not valid text."""
     path = user_path(path)  # No shell expands the `~` in a quoted class path such as '~/libs/*'.
     absolute = str(path if path.is_absolute() else current_folder() / path)
-    if not _is_text(absolute):
+    if not _is_decodable_path(absolute):
         raise Refusal(
-            f"Java cannot open {_shown(absolute)}, because that path is not valid {sys.getfilesystemencoding()}. "
+            f"Java cannot open {_escape_path(absolute)}, because that path is not valid {sys.getfilesystemencoding()}. "
             "Rename it, or copy it to another folder."
         )
     return absolute
 
 
-def _is_text(path: str) -> bool:
-    """Python holds each byte of a path that it could not decode as a lone surrogate."""
-    return _shown(path) == path
+def _is_decodable_path(path: str) -> bool:
+    """Returns whether the path is valid text. Python holds each byte that it could not decode as a lone surrogate."""
+    return _escape_path(path) == path
 
 
-def _shown(path: str) -> str:
+def _escape_path(path: str) -> str:
     return os.fsencode(path).decode(sys.getfilesystemencoding(), "backslashreplace")

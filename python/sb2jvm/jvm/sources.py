@@ -1,4 +1,4 @@
-"""The Java sources that ship with this package."""
+"""Reads the Java sources that ship with this Python package."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ _CHECKOUT = _IN_WHEEL.parents[3]
 
 
 def shipped_files(project: str, folder: str, pattern: str = "*.java") -> Files:
-    """The files under `java/<project>/src/<folder>`. They are read as text, so that line endings change no jar."""
+    """Returns the files under `java/<project>/src/<folder>`, read as text so that line endings change no jar."""
     # A wheel holds the sources beside this file. An editable install finds them in its checkout.
     projects = _IN_WHEEL if _IN_WHEEL.is_dir() else _CHECKOUT / "java"
     root = projects / project / "src" / folder
@@ -18,13 +18,17 @@ def shipped_files(project: str, folder: str, pattern: str = "*.java") -> Files:
 
 
 def shipped_resources(project: str) -> Files:
-    """What a project's jar holds beside its classes: its resources, and the licence that goes with each copy."""
-    return {**shipped_files(project, "main/resources", "[!.]*"), "META-INF/LICENSE-sb2jvm": _licence().encode()}
+    """Returns the files that a Java project's jar holds besides its classes: its resources and the licence."""
+    return {
+        **shipped_files(project, "main/resources", "[!.]*"),
+        "META-INF/LICENSE-sb2jvm": _read_licence_text().encode(),
+    }
 
 
-def _licence() -> str:
+def _read_licence_text() -> str:
     if _IN_WHEEL.is_dir():
-        from importlib.metadata import distribution  # This is slow to import, and `inspect` loads this module too.
+        # importlib.metadata is imported late, since it is slow and the `inspect` command loads this module too.
+        from importlib.metadata import distribution
 
         return distribution("sb2jvm").read_text("licenses/LICENSE") or ""
     return (_CHECKOUT / "LICENSE").read_text("utf-8")

@@ -1,1 +1,1 @@
-"""The typed description of a policy: what trainers produce and lowering consumes."""
+"""This package has the types that describe a policy. Trainer code builds them, and `graph` converts them to ONNX."""

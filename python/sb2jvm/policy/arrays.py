@@ -1,4 +1,4 @@
-"""The type aliases for the arrays and shapes in a policy's description."""
+"""Defines the type aliases for the arrays and shapes in a policy's description."""
 
 from typing import Any, TypeAlias
 
@@ -8,4 +8,4 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 
 Numbers: TypeAlias = Array | float
-"""One number for all entries, or an array that broadcasts against them."""
+"""A layer's parameter is either one number for all input entries, or an array that broadcasts against the input."""

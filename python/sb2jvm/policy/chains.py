@@ -1,4 +1,4 @@
-"""Short chains that several trainers share."""
+"""Builds short lists of layers that several trainers need, such as one-hot encoding and action rescaling."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiDiscrete, Spac
 
 
 def each_field(space: Space, chain_for: Callable[[Field], Chain]) -> Chain:
-    """Apply a chain of its own to every leaf of a flat value, and join the results in order."""
+    """Returns layers that process each part of a Dict or Tuple value separately, and concatenate the results."""
     parts = [(field, chain_for(field)) for field in fields(space)]
     if len(parts) == 1:
         return parts[0][1]
@@ -21,17 +21,17 @@ def each_field(space: Space, chain_for: Callable[[Field], Chain]) -> Chain:
 
 
 def one_hot(space: Leaf) -> Chain:
-    """Encode a Discrete or MultiDiscrete value as one-hot blocks. Values of other spaces pass unchanged."""
+    """Returns the layers that one-hot encode a Discrete or MultiDiscrete value. Other spaces need no layer."""
     return [OneHot(choices(space))] if isinstance(space, Discrete | MultiDiscrete) else []
 
 
 def from_hwc(shape: tuple[int, ...]) -> Chain:
-    """Turn a flat image of this height, width and channels into the CHW image that convolutions take."""
+    """Returns layers that turn a flattened channels-last image into the channels-first form of convolutions."""
     return [Reshape(shape), Transpose((2, 0, 1))]
 
 
 def flatten_hwc() -> Chain:
-    """Flatten a CHW image in the order height, width, channels."""
+    """Returns layers that flatten a channels-first image in the order height, width, channels."""
     return [Transpose((1, 2, 0)), Reshape()]
 
 
@@ -40,11 +40,11 @@ def clip_to(space: Box) -> Chain:
 
 
 def rescale_to(space: Box) -> Chain:
-    """Map -1..1 onto the bounds."""
+    """Returns layers that map an action from the range -1..1 onto the bounds of the action space."""
     if not space.bounded:
         raise Refusal(f"The trainer rescales actions to the bounds of {space}, and those are infinite.")
     low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
     if (low == -high).all():
         return [Affine(high)]
-    # Counting from the lower bound, as the trainers do, keeps its digits where it is much the smaller one.
+    # Like the trainers, these layers add to the lower bound, which keeps a tiny lower bound precise.
     return [Affine(1, 1), Affine((high - low) / 2, low)]

@@ -1,4 +1,4 @@
-"""A whole policy, from the environment's observation to the environment's action."""
+"""Describes a whole policy, from the environment's observation to the environment's action."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +12,13 @@ from sb2jvm.policy.spaces import Space
 
 @dataclass(eq=False)
 class Policy:
-    """The flat observation passes `steps`, then `network`, then `heads`, whose joined result passes `action_steps`.
+    """Describes everything that an export computes, and where the policy came from.
 
-    `notes` are sentences for the summary and the metadata. They name files without their folders, so that
-    an export does not depend on where the checkpoint lies. `side_files` are the other files that were read.
-    `test_rows` are some of the trainer's own actions, with their inputs, for Java's self-test.
+    The flat observation passes through the preprocessing `steps`, the `network` and the action `heads`. The heads'
+    concatenated results then pass through the postprocessing `action_steps`. `notes` are sentences for the summary and
+    the metadata. They name files without their folders, so that an export does not depend on where the checkpoint lies.
+    `side_files` are the files that were read besides the checkpoint. `test_rows` are some of the trainer's own actions,
+    with their inputs, for Java's self-test.
     """
 
     trainer: str
@@ -31,18 +33,18 @@ class Policy:
     test_rows: Mapping[str, Array] = field(default_factory=dict)
     action_steps: Chain = ()
     training_return: float | None = None
-    """The mean return of the last episodes of training, where the trainer keeps it."""
+    """This is the mean return of the last episodes of training, if the trainer saved it."""
     held_to: Sequence[str] = ()
-    """A phrase for each check that the export passed, such as "model.predict in 5 real episodes (1,000 steps)"."""
+    """Each phrase names a check that the export passed, such as "model.predict in 5 real episodes (1,000 steps)"."""
     java_work: Sequence[str] = ()
-    """A sentence for each thing that the trainer's environment did and that Java must still do."""
+    """Each sentence names work of the training environment that the export omits, and the Java program must do."""
     played_observations: Array | None = None
-    """Observations from real play. The export keeps only their statistics, for Java's observation check."""
+    """These observations come from real episodes. Only their statistics are exported, to check Java's inputs."""
 
 
 @dataclass(eq=False)
 class Network:
-    """`body` gives features. From those, `output` gives the logits, Q-values or mean, and `std` the deviation."""
+    """Splits a network: `body` gives features, from which `output` gives logits or means, and `std` deviations."""
 
     body: Chain
     output: Chain

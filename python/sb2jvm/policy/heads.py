@@ -1,4 +1,4 @@
-"""The action heads. Each head turns the network's result into a part of the action, and the parts are concatenated."""
+"""Defines the action heads. Each turns the network's output into one part of the action."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ from sb2jvm.policy.layers import Chain
 
 @dataclass(eq=False)
 class Mask:
-    """A head's action mask, at `offset` in the caller's mask (`optional` or `required`) or in the observation."""
+    """Says where a discrete head's action mask starts: at `offset` in the caller's mask, or in the observation."""
 
     source: Literal["optional", "required", "observation"]
     offset: int = 0
     weighs: bool = False
-    """Whether the mask's logarithm is added to the scores, so that an entry of 0.5 halves a choice's odds."""
+    """If this is true, the mask's logarithm is added to the logits, so an entry of 0.5 halves an action's odds."""
 
 
 @dataclass(eq=False)
 class Choice:
-    """A discrete head. It splits the scores into blocks of the `sizes`, and picks the highest score in each block.
+    """Picks discrete actions: it splits the scores into blocks of the `sizes`, and takes each block's argmax.
 
     The scores are logits if `stochastic` is true. Otherwise they are values, such as Q-values, with no distribution.
     """
@@ -33,7 +33,7 @@ class Choice:
 
 @dataclass(eq=False)
 class Bernoulli:
-    """A head for MultiBinary actions. It gives 1 for each positive logit, and 0 for the others."""
+    """Picks MultiBinary actions: it gives 1 for each positive logit, and 0 for every other logit."""
 
     logits: Chain
     output: Chain = ()
@@ -41,10 +41,10 @@ class Bernoulli:
 
 @dataclass(eq=False)
 class Continuous:
-    """A head for Box actions. It gives the mean, or a Gaussian sample with the deviation `std`.
+    """Picks Box actions: it gives the mean, or a Gaussian sample with the standard deviation `std`.
 
-    `output` then squashes, rescales or clips that. `sample_output` replaces `output` for samples, where a trainer
-    treats the two differently.
+    The `output` layers then squash, rescale or clip the action. `sample_output` replaces `output` for sampled actions,
+    if the trainer treats sampled and deterministic actions differently.
     """
 
     mean: Chain

@@ -1,6 +1,7 @@
-"""Steps and layers. Each takes one row and gives one row; shapes never mention the batch.
+"""Defines the preprocessing steps and network layers that a policy is described with.
 
-Rows are flat except between a `Reshape` to an image and the `Reshape` back.
+Each layer takes and gives one row, which is one item of a batch, so shapes leave out the batch dimension. A row is a
+flat vector, except between a `Reshape` to an image and the `Reshape` back.
 """
 
 from __future__ import annotations
@@ -14,26 +15,26 @@ from sb2jvm.policy.arrays import Array, Numbers, Shape
 
 
 class Layer:
-    """The base of all steps and layers. Each subclass has one lowering in `sb2jvm.graph`."""
+    """This is the base of all steps and layers. For each subclass, a function in `sb2jvm.graph` builds ONNX nodes."""
 
 
 Chain: TypeAlias = Sequence[Layer]
-"""Layers applied in order. An empty chain passes its input on."""
+"""These layers are applied in order. An empty list leaves its input unchanged."""
 
 
-# Structure
+# The following layers route, combine and rearrange values.
 
 
 @dataclass(eq=False)
 class Select(Layer):
-    """Picks entries, in the order given."""
+    """Picks the input's entries at these indices, in the order given."""
 
     indices: Sequence[int]
 
 
 @dataclass(eq=False)
 class Branches(Layer):
-    """Gives every chain the same input, and joins their flat results. `names` label the chains in the diagram."""
+    """Runs several lists of layers on one input, and concatenates the results. `names` label the diagram's lines."""
 
     chains: Sequence[Chain]
     names: Sequence[str] = ()
@@ -41,10 +42,10 @@ class Branches(Layer):
 
 @dataclass(eq=False)
 class Combine(Layer):
-    """Gives both chains the same input, and combines their results entry by entry. A comparison gives 1 or 0.
+    """Runs the `left` and `right` layers on one input, and applies a binary operator to their results.
 
-    `Mod` and `FloorDiv` are Python's `%` and `//`. With `wide`, the operators in `WIDE` also use the digits that
-    float32 loses of a wide observation.
+    A comparison gives 1 or 0. `Mod` and `FloorDiv` are Python's `%` and `//`. If `wide` is true, the operators in
+    `WIDE` also use the digits that a float64 or int64 observation loses when it is rounded to float32.
     """
 
     WIDE: ClassVar = ("Add", "Sub", "Div", "Greater", "Equal", "Mod", "FloorDiv")
@@ -57,7 +58,7 @@ class Combine(Layer):
 
 @dataclass(eq=False)
 class Where(Layer):
-    """Gives all three chains the same input. An entry comes from `then` where `condition` is positive."""
+    """Runs three lists of layers on one input, and selects from their results like `np.where(condition > 0, ...)`."""
 
     condition: Chain
     then: Chain
@@ -66,7 +67,7 @@ class Where(Layer):
 
 @dataclass(eq=False)
 class Residual(Layer):
-    """Adds the chain's result to its input."""
+    """Is a skip connection: it runs the inner layers, and adds their result to their input."""
 
     chain: Chain
 
@@ -83,7 +84,7 @@ class Transpose(Layer):
     order: tuple[int, ...]
 
 
-# Sources ignore their input. They serve as branches, or as the start of a head's chain.
+# The following layers ignore their input. They start a parallel branch, or the layers of an action head.
 
 
 @dataclass(eq=False)
@@ -93,7 +94,7 @@ class Constant(Layer):
 
 @dataclass(eq=False)
 class PreviousAction(Layer):
-    """Gives the heads' result of the last step, before their `output` chains. At an episode's start it gives zeros."""
+    """Gives the previous step's action before any clipping or rescaling, or zeros at an episode's start."""
 
     size: int
 
@@ -110,26 +111,27 @@ class StepCount(Layer):
 
 @dataclass(eq=False)
 class MaskValues(Layer):
-    """Gives the caller's whole mask, for a network that reads it."""
+    """Gives the whole action mask that the caller passed, for a network that takes the mask as an input."""
 
     size: int
 
 
-# Steps
+# The following layers preprocess observations and postprocess actions.
 
 
 @dataclass(eq=False)
 class OneHot(Layer):
-    """Entry `i` becomes a block of `sizes[i]` numbers; a value out of range gives zeros."""
+    """One-hot encodes entry `i` as a block of `sizes[i]` numbers. A value out of range gives zeros."""
 
     sizes: Sequence[int]
 
 
 @dataclass(eq=False)
 class Normalize(Layer):
-    """`(x - mean) / std`. Give float64 statistics as they are: lowering keeps their precision.
+    """Computes `(x - mean) / std`. Pass float64 statistics unrounded, since the export keeps their precision.
 
-    `measured` says that the numbers are statistics of what training saw, which the observation check then relies on.
+    `measured` is true if the numbers are statistics of the observations in training, and false if they are a fixed
+    scaling. Java's observation check compares its inputs only with measured statistics.
     """
 
     mean: Numbers
@@ -139,7 +141,7 @@ class Normalize(Layer):
 
 @dataclass(eq=False)
 class Affine(Layer):
-    """`x * scale + shift`."""
+    """Computes `x * scale + shift`."""
 
     scale: Numbers = 1.0
     shift: Numbers = 0.0
@@ -155,7 +157,7 @@ class Clip(Layer):
 
 @dataclass(eq=False)
 class Truncate(Layer):
-    """NumPy's cast to an integer type: drops the fraction, and wraps within `modulus` if there is one."""
+    """Drops the fraction like NumPy's cast to an integer, and takes the result modulo `modulus` if one is given."""
 
     modulus: int | None = None
 
@@ -169,7 +171,7 @@ class Overflow(Layer):
 
 @dataclass(eq=False)
 class WithinPeriod(Layer):
-    """Takes whole periods off each entry until few are left, using all the digits of the entry and of the period."""
+    """Reduces large angles modulo their period, without losing digits of the angle or of the period."""
 
     period: Array
 
@@ -181,12 +183,12 @@ class RoundToHalf(Layer):
 
 @dataclass(eq=False)
 class RoundToFloat(Layer):
-    """A cast to float32. It changes nothing, except that a later `Normalize` no longer gets a double's digits."""
+    """Marks a cast to float32, after which a `Normalize` no longer uses the extra digits of a float64 observation."""
 
 
 @dataclass(eq=False)
 class Reduce(Layer):
-    """Splits a flat row into runs of `length` entries, and gives each run's sum, maximum, or first maximum's index."""
+    """Splits a vector into groups of `length` consecutive entries, and gives each group's sum, max or argmax."""
 
     operator: Literal["Sum", "Max", "ArgMax"]
     length: int
@@ -194,9 +196,10 @@ class Reduce(Layer):
 
 @dataclass(eq=False)
 class FrameStack(Layer):
-    """Joins the last `count` frames along `axis` of their `shape`, newest last.
+    """Concatenates the last `count` frames along `axis` of their `shape`, with the newest frame last.
 
-    `padding` stands for the frames before an episode's start: the numbers of one flat frame, or the episode's `first`.
+    `padding` fills the places of frames before an episode's start. It is either the values of one flat frame, or
+    "first" to repeat the episode's first frame.
     """
 
     count: int
@@ -205,19 +208,19 @@ class FrameStack(Layer):
     padding: Numbers | Literal["first"] = 0.0
 
 
-# Networks
+# The following layers make up neural networks.
 
 
 @dataclass(eq=False)
 class Dense(Layer):
-    """`x @ weight + bias`: the weight is inputs by outputs."""
+    """Computes `x @ weight + bias`. The weight's shape is (inputs, outputs)."""
 
     weight: Array
     bias: Array | None = None
 
 
 class Function(Enum):
-    """An elementwise function. Its value is its name in the diagram."""
+    """Lists the elementwise functions. Each member's value is the name that the diagram of layers shows."""
 
     LINEAR = "linear"
     TANH = "tanh"
@@ -272,7 +275,7 @@ class LayerNorm(Layer):
 
 @dataclass(eq=False)
 class Conv(Layer):
-    """A convolution of a CHW image.
+    """Convolves a channels-first image.
 
     The kernel's axes are outputs, inputs, height and width. The pads are top, left, bottom and right.
     """
@@ -285,7 +288,7 @@ class Conv(Layer):
 
 @dataclass(eq=False)
 class MaxPool(Layer):
-    """Takes the maximum of each window of a CHW image."""
+    """Takes the maximum of each window of a channels-first image."""
 
     window: tuple[int, int]
     strides: tuple[int, int]
@@ -294,15 +297,15 @@ class MaxPool(Layer):
 
 @dataclass(eq=False)
 class ChannelMeans(Layer):
-    """Gives the mean of each channel of a CHW image."""
+    """Gives the mean of each channel of a channels-first image."""
 
 
 @dataclass(eq=False)
 class Lstm(Layer):
-    """One step of an LSTM. Weights are inputs by 4 * units.
+    """Runs one time step of an LSTM. Each weight's shape is (inputs, 4 * units).
 
-    `gates` orders the blocks: i(nput), f(orget), g (the candidate) and o(utput). With `norms`, the input's
-    product, the hidden state's product and the new cell (as the output reads it) are each normalised.
+    `gates` gives the order of the weights' four blocks: i(nput), f(orget), g (the candidate) and o(utput). `norms` are
+    the layer norms of the input's product, of the hidden state's product, and of the new cell before the output gate.
     """
 
     input_weight: Array
@@ -315,7 +318,7 @@ class Lstm(Layer):
 
 @dataclass(eq=False)
 class Gru(Layer):
-    """One step of torch's GRU. Weights are inputs by 3 * units, in the order reset, update, candidate."""
+    """Runs one time step of torch's GRU. Weights are (inputs, 3 * units), in the order reset, update, candidate."""
 
     input_weight: Array
     hidden_weight: Array

@@ -1,4 +1,4 @@
-"""Observation and action spaces, and their flat layout."""
+"""Defines observation and action spaces, and how their values are laid out in one flat vector."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from sb2jvm.policy.arrays import Array, Numbers, Shape
 
 @dataclass(eq=False)
 class Box:
-    """An array of real numbers. Both bounds have the space's shape."""
+    """This space holds arrays of real numbers. Both bounds have the space's shape."""
 
     low: Array
     high: Array
@@ -34,12 +34,12 @@ class Box:
 
     def __str__(self) -> str:
         dtype = "" if self.dtype == "float32" else f", {self.dtype}"
-        return f"Box({_in_words(self.low)}, {_in_words(self.high)}, {self.shape}{dtype})"
+        return f"Box({_format_bound(self.low)}, {_format_bound(self.high)}, {self.shape}{dtype})"
 
 
 @dataclass
 class Discrete:
-    """One of `n` whole numbers, from `start`."""
+    """This space holds `n` consecutive integers, of which the first is `start`."""
 
     n: int
     start: int = 0
@@ -54,7 +54,7 @@ class Discrete:
 
 @dataclass
 class MultiDiscrete:
-    """Entry `i` is one of `nvec[i]` whole numbers, from `start[i]`; an empty `start` means zeros."""
+    """This space holds vectors whose entry `i` is one of `nvec[i]` integers, counted from `start[i]` or from 0."""
 
     nvec: tuple[int, ...]
     start: tuple[int, ...] = ()
@@ -70,7 +70,7 @@ class MultiDiscrete:
 
 @dataclass
 class MultiBinary:
-    """An array of zeros and ones."""
+    """This space holds arrays of zeros and ones."""
 
     shape: Shape
 
@@ -80,7 +80,7 @@ class MultiBinary:
 
 @dataclass
 class Tuple:
-    """Several spaces, whose numbers lie one after another in the flat vector."""
+    """This space combines several spaces, whose values lie one after another in the flat vector."""
 
     spaces: tuple[Space, ...]
 
@@ -90,7 +90,7 @@ class Tuple:
 
 @dataclass
 class Dict:
-    """Named spaces, whose numbers lie in the flat vector in the order of the keys."""
+    """This space combines named spaces, whose values lie in the flat vector in the order of the keys."""
 
     spaces: Mapping[str, Space]
 
@@ -104,7 +104,7 @@ Space: TypeAlias = Leaf | Tuple | Dict
 
 @dataclass
 class Field:
-    """A leaf of a space, and where it lies in the flat vector."""
+    """Locates one innermost part of a nested space, such as a Box inside a Dict, in the flat vector."""
 
     path: tuple[str, ...]
     space: Leaf
@@ -120,17 +120,19 @@ class Field:
 
 
 def fields(space: Space, path: tuple[str, ...] = (), offset: int = 0) -> list[Field]:
-    """The leaves of a space, in flat order."""
+    """Returns the innermost spaces of a nested Dict or Tuple space, with their positions in the flat vector."""
     if not isinstance(space, Tuple | Dict):
         return [Field(path, space, offset)]
     found: list[Field] = []
-    for key, part in space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces):
-        found += fields(part, (*path, str(key)), found[-1].indices.stop if found else offset)
+    parts = space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces)
+    for key, part in parts:
+        start = found[-1].indices.stop if found else offset
+        found += fields(part, (*path, str(key)), start)
     return found
 
 
 def with_leaves(space: Space, leaves: Mapping[tuple[str, ...], Leaf], path: tuple[str, ...] = ()) -> Space:
-    """The same structure with other leaves, given by their paths."""
+    """Returns a space with the same Dict and Tuple nesting, whose innermost spaces are looked up by their paths."""
     if isinstance(space, Dict):
         return Dict({key: with_leaves(part, leaves, (*path, key)) for key, part in space.spaces.items()})
     if isinstance(space, Tuple):
@@ -143,19 +145,19 @@ def flat_size(space: Space) -> int:
 
 
 def wide_entries(space: Space) -> Array:
-    """True for each entry of a Box whose type has more digits than float32."""
+    """Returns a mask of the flat vector's entries whose type, such as float64, is more precise than float32."""
     leaves = fields(space)
     wide = [isinstance(leaf.space, Box) and not np.can_cast(leaf.space.dtype, np.float32) for leaf in leaves]
     return np.repeat(wide, [leaf.size for leaf in leaves])
 
 
 def choices(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
-    """How many values each entry can take."""
+    """Returns the number of values that each entry of a discrete space can take."""
     return (space.n,) if isinstance(space, Discrete) else space.nvec
 
 
 def encoded_shape(space: Leaf) -> Shape:
-    """The shape of a value after each discrete entry has become a one-hot block."""
+    """Returns the shape of a value after each discrete entry has been one-hot encoded."""
     return (sum(choices(space)),) if isinstance(space, Discrete | MultiDiscrete) else space.shape
 
 
@@ -164,7 +166,7 @@ def encoded_size(space: Space) -> int:
 
 
 def bounds(space: Leaf) -> tuple[Array, Array]:
-    """Each entry's least and greatest value, flat."""
+    """Returns the least and the greatest value of each entry of the space, as two flat arrays."""
     if isinstance(space, Box):
         return space.low.ravel(), space.high.ravel()
     if isinstance(space, MultiBinary):
@@ -174,7 +176,7 @@ def bounds(space: Leaf) -> tuple[Array, Array]:
     return low, low + counts - 1
 
 
-def _in_words(bound: Array) -> str:
+def _format_bound(bound: Array) -> str:
     if bound.size and (bound == bound.flat[0]).all():
         return f"{bound.flat[0]:g}"
     shown = [f"{value:g}" for value in bound.flat[:8]]

@@ -1,4 +1,4 @@
-"""The jar that needs nothing else: the Java engine, the policy, and a class to call it."""
+"""Writes an export as a self-contained jar, which holds the Java engine, the policy and a class to call it."""
 
 import re
 from dataclasses import replace
@@ -7,22 +7,22 @@ from pathlib import Path
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.formats import checksum, onnx
 from sb2jvm.formats.jar.embedded_core import EmbeddedCore
-from sb2jvm.formats.jar.java_class import render
+from sb2jvm.formats.jar.java_class import render_java_class
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
-from sb2jvm.graph.engine_limits import beyond_java_engine
+from sb2jvm.graph.engine_limits import java_engine_obstacle
 from sb2jvm.graph.model import Graph
 from sb2jvm.jvm.jars import MANIFEST, pack
 from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.loading.source import Source
 
-# An application's jar that took in an export's files has its own manifest, and so is not mistaken for one.
+# This manifest identifies an exported jar. An application's fat jar that includes an export has another manifest.
 _MANIFEST = b"Manifest-Version: 1.0\r\nCreated-By: sb2jvm\r\n\r\n"
 _MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
 
 
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
-    if reason := beyond_java_engine(graph):
+    if reason := java_engine_obstacle(graph):
         raise Refusal(
             Message(
                 "The network {reason}, so a jar's Java engine cannot run it. Export with {--format onnx}, and run that "
@@ -35,11 +35,11 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     core = EmbeddedCore.for_class(manifest.java_class, jdk)
     model = onnx.serialize(graph, to_keys(replace(manifest, java_class=None)))
     stem = manifest.java_class.replace(".", "/")
-    # With the checksum in its name, no other model on the class path can stand in for this one.
+    # The model's file name includes its checksum, so that no other model on the class path is loaded by mistake.
     model_checksum = model[-len(checksum.PLACEHOLDER) :].decode()
     resource = f"{stem}-{model_checksum}.onnx"
-    # The source goes into the jar too, where IDEs find its Javadoc.
-    source = {f"{stem}.java": render(manifest, core.package, resource).encode("ascii")}
+    # The generated class's source also goes into the jar, where IDEs find its Javadoc.
+    source = {f"{stem}.java": render_java_class(manifest, core.package, resource).encode("ascii")}
     generated = jdk.compile({**source, **core.fast_loops_source}, core.classes)
     classes = {**generated, **core.classes_used_by(generated)}
     path.write_bytes(pack({MANIFEST: _MANIFEST, resource: model, **source, **classes, **core.resources}))

@@ -1,4 +1,4 @@
-"""The copy of the Java core inside a generated jar."""
+"""Makes the private copy of sb2jvm's Java core library that each exported jar contains."""
 
 import re
 from dataclasses import dataclass
@@ -15,34 +15,36 @@ _LIBRARY_RULES = "META-INF/proguard/sb2jvm-core.pro"
 
 @dataclass(frozen=True)
 class EmbeddedCore:
-    """The core, moved to a package that only one jar has.
+    """Holds the Java core library, relocated to a package that is unique to one exported jar.
 
-    It clashes with no other version and not with the library. Two modules may not even share equal packages.
+    The copy clashes neither with other exported jars nor with the library. Java's modules may not share a package, even
+    if its classes are identical.
     """
 
     package: str
     classes: Files
     resources: Files
     fast_loops_source: Files
-    """The class `engine.FastLoops`. The jar's class mentions it, and it mentions the classes that are loaded by name.
+    """This is the source of a class that refers to the optimised kernels, which are otherwise loaded only by name.
 
-    Gradle Shadow's `minimize` follows such mentions, and no dependency rule can name a jar that is only a file.
+    The jar's generated class refers to this class, so Gradle Shadow's `minimize` keeps the kernels. A dependency rule
+    could not keep them, since it cannot name a jar that is only a file.
     """
 
     @classmethod
     def for_class(cls, java_class: str, jdk: Jdk) -> "EmbeddedCore":
         core = Core.shipped()
-        shared, own = core.digest(), core.digest(java_class)
-        # Names of equal length leave a class file valid, so one cached compilation serves every jar.
+        shared, own = core.source_hash(), core.source_hash(java_class)
+        # One cached compilation serves every jar, since swapping in a package name of equal length keeps classes valid.
         classes = {}
-        for path, code in _moved(core, _PACKAGE_PREFIX + shared).classes(jdk).items():
+        for path, code in _relocate_core(core, _PACKAGE_PREFIX + shared).classes(jdk).items():
             classes[path.replace(shared, own)] = code.replace(shared.encode(), own.encode())
-        embedded = _moved(core, _PACKAGE_PREFIX + own)
-        resources = {**_resources(java_class, embedded.package), **embedded.service_listing(jdk)}
-        return cls(embedded.package, classes, resources, _fast_loops_source(embedded, jdk))
+        embedded = _relocate_core(core, _PACKAGE_PREFIX + own)
+        resources = {**_resources_for_jar(java_class, embedded.package), **embedded.kernel_service_file(jdk)}
+        return cls(embedded.package, classes, resources, _kernel_references_source(embedded, jdk))
 
     def classes_used_by(self, users: Files) -> Files:
-        """The classes that these class files mention, directly or not. The rest would only make the jar larger."""
+        """Returns the core's classes that these class files refer to, directly or not. The jar omits the rest."""
         used: dict[str, bytes] = {}
         unread = list(users.values())
         while unread:
@@ -54,28 +56,28 @@ class EmbeddedCore:
         return used
 
 
-def _moved(core: Core, package: str) -> Core:
-    def moved(files: Files) -> Files:
+def _relocate_core(core: Core, package: str) -> Core:
+    def relocate_files(files: Files) -> Files:
         old, new = PACKAGE.replace(".", "/"), package.replace(".", "/")
-        return {path.replace(old, new, 1): _with_package(text, package) for path, text in files.items()}
+        return {path.replace(old, new, 1): _replace_package_name(text, package) for path, text in files.items()}
 
-    optional = {release: moved(files) for release, files in core.optional.items()}
-    return Core(package, moved(core.main), optional, javac_options=())
+    optional = {release: relocate_files(files) for release, files in core.optional.items()}
+    return Core(package, relocate_files(core.main), optional, javac_options=())
 
 
-def _with_package(text: bytes, package: str) -> bytes:
+def _replace_package_name(text: bytes, package: str) -> bytes:
     return _PACKAGE_MENTION.sub(package.encode(), text)
 
 
-def _resources(java_class: str, package: str) -> Files:
-    """The library's resources. The shrinker rules get a name of the jar's own, and keep the jar's class as well."""
+def _resources_for_jar(java_class: str, package: str) -> Files:
+    """Returns the library's resource files. Its ProGuard rules are renamed for this jar, and also keep its class."""
     resources = dict(shipped_resources("core"))
-    rules = _with_package(resources.pop(_LIBRARY_RULES), package)
+    rules = _replace_package_name(resources.pop(_LIBRARY_RULES), package)
     own_rule = f"\n# The generated class is serializable.\n-keep class {java_class} {{ *; }}\n"
     return {**resources, f"META-INF/proguard/{java_class}.pro": rules + own_rule.encode()}
 
 
-def _fast_loops_source(core: Core, jdk: Jdk) -> Files:
-    fields = "".join(f"{name} loops{index}; " for index, name in enumerate(core.optional_classes(jdk)))
+def _kernel_references_source(core: Core, jdk: Jdk) -> Files:
+    fields = "".join(f"{name} loops{index}; " for index, name in enumerate(core.optional_kernel_class_names(jdk)))
     source = f"package {core.package}.engine; public abstract class FastLoops {{ {fields}}}"
     return {f"{core.package.replace('.', '/')}/engine/FastLoops.java": source.encode()}

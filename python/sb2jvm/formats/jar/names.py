@@ -1,4 +1,4 @@
-"""Java names for whatever users called their files and Dict keys."""
+"""Derives valid Java class and method names from users' file names and Dict keys."""
 
 import re
 import unicodedata
@@ -13,20 +13,10 @@ _KEYWORDS = frozenset(
     private protected public return short static strictfp super switch synchronized this throw throws transient true
     try void volatile while _""".split()  # noqa: SIM905
 )
-# Java forbids the first five as a type's name. The rest would hide names that the generated class uses.
+# Java forbids `permits` to `yield` as type names. The others would hide names that the generated class uses.
 _RESERVED_CLASS_NAMES = frozenset(
-    [
-        "permits",
-        "record",
-        "sealed",
-        "var",
-        "yield",
-        "java",
-        "org",
-        "Observation",
-        "ObservationCheck",
-        "ObservationFinding",
-    ]
+    {"permits", "record", "sealed", "var", "yield"}
+    | {"java", "org", "Observation", "ObservationCheck", "ObservationFinding"}
 )
 _BUILDER_METHODS = frozenset(
     ["build", "clone", "equals", "finalize", "getClass", "hashCode", "notify", "notifyAll", "toString", "wait"]
@@ -35,9 +25,9 @@ _LONGEST_NAME = 100
 
 
 def class_name(stated: str | None, stem: str) -> str:
-    """The qualified name of a jar's class. It is ASCII, since it also names files, in any locale."""
+    """Returns the qualified name of a jar's class. The name is ASCII, since it also names files in any locale."""
     if stated is None:
-        return _class_name_from(stem)
+        return _class_name_from_file_stem(stem)
     parts = stated.split(".")
     for part in parts:
         if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST_NAME}}}", part, re.ASCII) or part in _KEYWORDS:
@@ -56,9 +46,9 @@ def class_name(stated: str | None, stem: str) -> str:
     return stated
 
 
-def method_names(keys: Sequence[str]) -> list[str]:
-    """A builder's method for each field. Where keys give the same name, each gets its field's number."""
-    names = [_method_name(key) for key in keys]
+def builder_method_names(keys: Sequence[str]) -> list[str]:
+    """Returns a Java setter name for each key of a Dict space. Names that collide get the key's index as a suffix."""
+    names = [_method_name_from_key(key) for key in keys]
     counts = Counter(names)
     for index, name in enumerate(names):
         if counts[name] > 1:
@@ -68,32 +58,32 @@ def method_names(keys: Sequence[str]) -> list[str]:
     return names
 
 
-def _class_name_from(stem: str) -> str:
-    camel_case = _capitalised(_words(stem))
+def _class_name_from_file_stem(stem: str) -> str:
+    camel_case = _join_as_camel_case(_split_into_words(stem))
     name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", camel_case)[:_LONGEST_NAME]
     if name[:1].isalpha() and name not in _RESERVED_CLASS_NAMES:
         return name
     return f"Policy{name}"
 
 
-def _method_name(key: str) -> str:
-    words = [word.lower() if word.isascii() and word.isupper() else word for word in _words(key)]
-    name = _capitalised(words)
+def _method_name_from_key(key: str) -> str:
+    words = [word.lower() if word.isascii() and word.isupper() else word for word in _split_into_words(key)]
+    name = _join_as_camel_case(words)
     if not name[:1].isalpha():
         name = f"item{name}"
     return re.sub(r"^[A-Z]", lambda match: match[0].lower(), name)[:_LONGEST_NAME]
 
 
-def _capitalised(words: Sequence[str]) -> str:
+def _join_as_camel_case(words: Sequence[str]) -> str:
     return "".join(re.sub(r"^[a-z]", lambda match: match[0].upper(), word) for word in words)
 
 
-def _words(text: str) -> list[str]:
+def _split_into_words(text: str) -> list[str]:
     composed = unicodedata.normalize("NFC", text)
     spaced = "".join(char if _is_letter_or_digit(char) else " " for char in composed)
     return spaced.split()
 
 
 def _is_letter_or_digit(char: str) -> bool:
-    """Only the letters and digits of Unicode 3.2 count, since every JDK knows those."""
+    """Returns whether the character is a letter or digit in Unicode 3.2, which every JDK accepts in a name."""
     return char.isalnum() and char <= "\uffff" and unicodedata.ucd_3_2_0.category(char) in ("Lu", "Ll", "Lo", "Nd")

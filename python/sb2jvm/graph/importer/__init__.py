@@ -1,10 +1,10 @@
-"""Brings a foreign ONNX network (a trace, an actor's file or Unity's model) into the operator set as one layer.
+"""Imports an ONNX network (a trace, an actor's file or Unity's model) as one layer of supported operators.
 
-The network is run for a single row. Every shape is then a number, and whatever does not depend on the row folds to a
-constant. Each remaining operator is lowered with a new batch dimension in front, so rows cannot affect one another,
-whatever the network did with its own batch.
+The network is run for a single row, which is one flat input without a batch. Every shape is then known, and whatever
+does not depend on the input folds to a constant. Each remaining operator is rebuilt with a new batch dimension in
+front, so rows cannot affect one another, whatever the network did with its own batch.
 
-Importing this package imports `onnx`, which is slow, so only the routes that need it may do so.
+Importing this package imports `onnx`, which is slow, so only the code that needs the importer may import it.
 """
 
 import threading
@@ -19,7 +19,7 @@ from sb2jvm import limits
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register themselves.)
-from sb2jvm.graph.importer.checking import check, random_rows
+from sb2jvm.graph.importer.checking import check_against_original, make_test_inputs
 from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.torch_traces import restore_log_sigmoids
@@ -32,9 +32,9 @@ _Result = TypeVar("_Result")
 
 
 def compute_tensor(model: ModelProto, inputs: Mapping[str, Array], name: str) -> Array:
-    """What one tensor of the model holds for these inputs. The model must hold all its weights."""
+    """Returns the value of one named tensor of an ONNX model for these inputs. The model must hold all its weights."""
     abandoned = threading.Event()
-    results = _within_time_limit(lambda: run_model(Translator(abandoned), model, inputs, [name]), abandoned)
+    results = _run_with_time_limit(lambda: run_model(Translator(abandoned), model, inputs, [name]), abandoned)
     return np.asarray(results[0])
 
 
@@ -47,7 +47,7 @@ def import_network(
     batch: int = 1,
     probes: Array | None = None,
 ) -> Imported:
-    """Imports a network that a trainer ran in its own framework. `ForeignModel` explains the arguments."""
+    """Imports a trainer's ONNX network as one layer. The class in `foreign_model.py` explains the arguments."""
     stands_for_torch = model.producer_name == "pytorch"
     if stands_for_torch:
         restore_log_sigmoids(model.graph)
@@ -56,35 +56,35 @@ def import_network(
 
 
 def import_model(network: ForeignModel, probes: Array | None = None, stands_for_torch: bool = False) -> Imported:
-    """The network as a layer from its flat inputs to its flat outputs.
+    """Converts an ONNX network to a layer from its flat inputs to its flat outputs.
 
     The layer is checked against the network on `probes`, which are flat rows of inputs, or else on random rows.
-    `stands_for_torch` says that torch's results count, and not those that ONNX defines.
+    `stands_for_torch` says that the network was traced from torch, whose results count where ONNX's definitions differ.
     """
 
-    def work() -> Imported:
-        rows = random_rows(network, probes)
-        layer = network.lower(rows[0])
-        network.record(rows[0])
-        check(network, layer, rows)
+    def convert_and_check() -> Imported:
+        rows = make_test_inputs(network, probes)
+        layer = network.to_layer(rows[0])
+        network.prepare_to_compute(rows[0])
+        check_against_original(network, layer, rows)
         if stands_for_torch and network.has_top_k:
-            layer.with_ties_reversed = network.lower(rows[0], last_of_ties_first=True)
+            layer.with_ties_reversed = network.to_layer(rows[0], last_of_ties_first=True)
         return layer
 
-    return _within_time_limit(work, network.abandoned)
+    return _run_with_time_limit(convert_and_check, network.abandoned)
 
 
-def _within_time_limit(work: Callable[[], _Result], abandoned: threading.Event) -> _Result:
-    """One operator can take any time and cannot be interrupted, so the work runs on a thread of its own."""
+def _run_with_time_limit(convert_and_check: Callable[[], _Result], abandoned: threading.Event) -> _Result:
+    """Runs `work` with a time limit. It runs on its own thread, since a slow operator cannot be interrupted."""
     outcome: Future[_Result] = Future()
 
-    def run() -> None:
+    def run_and_store_outcome() -> None:
         try:
-            outcome.set_result(work())
+            outcome.set_result(convert_and_check())
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run_and_store_outcome, daemon=True).start()
     try:
         if not wait([outcome], limits.MAX_IMPORT_SECONDS).done:
             raise Refusal(f"The network takes over {limits.MAX_IMPORT_SECONDS} s to import. No policy needs that long.")

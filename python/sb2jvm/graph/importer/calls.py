@@ -1,4 +1,4 @@
-"""A node of the foreign graph, together with its operands."""
+"""Defines a node of the imported ONNX graph together with its operands, as the conversion rules receive it."""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,47 +14,47 @@ MOVING = frozenset(
     {"Identity", "Dropout", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
     | {"Concat", "Split", "Slice", "Gather", "Expand", "Tile"}
 )
-"""The operators that pass numbers on, in another arrangement or type."""
+"""These operators only copy their input's numbers, into another arrangement or type."""
 
 
 @dataclass(eq=False)
-class Value:
-    """A foreign tensor that depends on the row.
+class DynamicTensor:
+    """Is a tensor of the imported network that depends on the network's input, and so is no constant.
 
-    `sample` is what it holds for one row, and gives its shape and type. `tensor` holds the same numbers for each row
-    of a batch: in the same order, as float32, and in whatever shape was last needed.
+    `sample` is its value for one example input, and gives its shape and type. `tensor` is the new graph's tensor with
+    the same numbers for each row of a batch: in the same order, as float32, and in whatever shape was last needed.
     """
 
     tensor: Tensor
     sample: Array
     may_be_nan: bool = False
-    """Whether the network itself may hold NaN here, as after 0 / 0. A NaN is then a value, and no sign of a fault."""
+    """This is true if the original network may itself compute NaN in this tensor, as in 0 / 0, so NaN is no fault."""
     rounded: bool = False
-    """Whether the tensor has a type with more digits than float32, and `tensor` may lack some of them."""
+    """This is true if the original's type is more precise than float32, and the export may have lost digits."""
     repeated_axes: frozenset[int] = frozenset()
-    """The axes along which an Expand has repeated one number."""
+    """Along these axes the tensor is constant, because an Expand operator has repeated one number."""
 
     @property
     def shape(self) -> Shape:
         return tuple(self.sample.shape)
 
 
-Operand: TypeAlias = Value | Array
-"""An input of a node: a `Value`, or an array for a constant."""
+Operand: TypeAlias = DynamicTensor | Array
+"""A node's input is either a tensor that depends on the network's input, or a NumPy array for a constant."""
 
 
-def is_wide(dtype: np.dtype[Any]) -> bool:
-    """Whether the type has numbers that float32 lacks."""
+def exceeds_float32(dtype: np.dtype[np.generic]) -> bool:
+    """Returns whether the type has values that float32 cannot represent, as float64 and int32 do."""
     return not np.can_cast(dtype, np.float32)
 
 
-def sample_of(operand: Operand) -> Array:
-    return operand.sample if isinstance(operand, Value) else operand
+def example_value(operand: Operand) -> Array:
+    return operand.sample if isinstance(operand, DynamicTensor) else operand
 
 
 @dataclass
 class Call:
-    """A node that is about to run. `inputs` has None for an optional input that is left out."""
+    """Holds an ONNX node with its input values. `inputs` has None for an optional input that is left out."""
 
     node: NodeProto
     opset: int
@@ -70,7 +70,7 @@ class Call:
 
     @property
     def x(self) -> Operand:
-        """The first operand. `rank` and `dtype` are also its."""
+        """Returns the node's first operand, which the properties `rank` and `dtype` also describe."""
         return self.operands[0]
 
     @property
@@ -78,41 +78,41 @@ class Call:
         return len(self.x.shape)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(sample_of(self.x).dtype)
+    def dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(example_value(self.x).dtype)
 
     @property
-    def varies(self) -> bool:
-        """Whether any operand depends on the row."""
-        return any(isinstance(operand, Value) for operand in self.inputs)
+    def has_dynamic_input(self) -> bool:
+        """Returns whether any operand depends on the network's input, so that the node is no constant."""
+        return any(isinstance(operand, DynamicTensor) for operand in self.inputs)
 
-    def optional(self, index: int) -> Operand | None:
+    def optional_input(self, index: int) -> Operand | None:
         return self.inputs[index] if index < len(self.inputs) else None
 
-    def attribute(self, name: str, default: Any = None) -> Any:
+    def attribute(self, name: str, default: object = None) -> Any:
         for attribute in self.node.attribute:
             if attribute.name == name:
                 value = helper.get_attribute_value(attribute)
                 return value.decode() if isinstance(value, bytes) else value
         return default
 
-    def axis(self, default: int) -> int:
+    def axis_attribute(self, default: int) -> int:
         return int(self.attribute("axis", default)) % self.rank
 
     def require_constant(self, index: int) -> None:
-        if isinstance(self.optional(index), Value):
-            raise self.unsupported(f"an input {index} that depends on the observation")
+        if isinstance(self.optional_input(index), DynamicTensor):
+            raise self.unsupported_error(f"an input {index} that depends on the observation")
 
-    def constant(self, index: int, default: Any = None) -> Any:
-        """The array at this input, which must not depend on the row."""
+    def constant(self, index: int, default: object = None) -> Any:
+        """Returns the array at this input of the node, and refuses an input that depends on the observation."""
         self.require_constant(index)
-        operand = self.optional(index)
+        operand = self.optional_input(index)
         return default if operand is None else operand
 
-    def parameter(self, name: str, index: int, default: Any = None) -> Any:
-        """What old opsets give as the attribute `name`, and later ones as the input `index`."""
+    def attribute_or_input(self, name: str, index: int, default: object = None) -> Any:
+        """Returns a setting that old opsets give as the attribute `name`, and later opsets as the input `index`."""
         array = self.constant(index)
         return self.attribute(name, default) if array is None else array.tolist()
 
-    def unsupported(self, detail: str) -> Refusal:
+    def unsupported_error(self, detail: str) -> Refusal:
         return Refusal(f"The network uses {self.op} with {detail}, which sb2jvm cannot export.")

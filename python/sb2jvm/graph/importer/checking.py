@@ -14,28 +14,28 @@ from sb2jvm.policy.arrays import Array
 
 _ROWS = 3
 _TOLERANCE = 1e-4
-# Larger numbers stand for a masked choice, and say nothing of the scale of the others.
+# Outputs above this size are masked logits, and are ignored when the tolerance is scaled to the outputs.
 _LARGEST_SCALE = 1e6
 
 
-def random_rows(network: ForeignModel, probes: Array | None) -> Array:
-    """Rows of inputs and memory to check on. The first lies from 0 to 1, as images and masks do."""
+def make_test_inputs(network: ForeignModel, probes: Array | None) -> Array:
+    """Returns test inputs with recurrent state. The first random row lies in 0..1, as images and masks do."""
     random = np.random.default_rng(0)
     rows = random.normal(size=(_ROWS, network.width + network.memory))
     rows[0] = random.random(rows.shape[1])
-    rows = np.where(network.whole_numbers, rows > 0.5, rows).astype(np.float32)
+    rows = np.where(network.integer_input_mask, rows > 0.5, rows).astype(np.float32)
     if probes is not None:
         rows[:, : network.width] = np.resize(probes, (_ROWS, network.width))
     return rows
 
 
-def check(network: ForeignModel, layer: Imported, rows: Array) -> None:
-    """The graph must give the network's result for each row, alone and in a batch."""
+def check_against_original(network: ForeignModel, layer: Imported, rows: Array) -> None:
+    """Raises a refusal unless the imported graph gives the original's results, for one row and for a batch."""
     expected = np.array([network.compute(row) for row in rows])
     scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_SCALE)
     model = to_model(layer.graph, {})
 
-    def agrees(count: int) -> bool:
+    def matches_original(count: int) -> bool:
         feed = {"obs": rows[:count, : network.width], "state": rows[:count, network.width :]}
         results = run_model(Translator(network.abandoned), model, feed, list(layer.graph.outputs))
         actual = np.hstack([np.asarray(result) for result in results])
@@ -49,7 +49,7 @@ def check(network: ForeignModel, layer: Imported, rows: Array) -> None:
         cause = f"The network uses {foreign} in a way that sb2jvm cannot export for a batch at opset {OPSET}."
     try:
         checker.check_model(model)
-        if agrees(1) and agrees(len(rows)):
+        if matches_original(1) and matches_original(len(rows)):
             return
     except (checker.ValidationError, Refusal):
         if not foreign:

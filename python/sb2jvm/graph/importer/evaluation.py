@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import reference
-from sb2jvm.graph.importer.calls import Call, sample_of
+from sb2jvm.graph.importer.calls import Call, example_value
 from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
 from sb2jvm.policy.arrays import Array
 
@@ -19,72 +19,74 @@ NUMBER_TYPES = (
     | {TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64}
     | {TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64}
 )
-"""The types of tensor that the importer computes with."""
+"""The importer can compute with tensors of these element types."""
 
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 _SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
-# ONNX does not always know these operators' shapes beforehand, but they give little more than they take.
+# ONNX cannot always infer these operators' output shapes, but their outputs are hardly larger than their inputs.
 _SMALL_RESULTS = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
-# Older releases of ONNX infer no shape for each key here, but do for its value.
-_SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
+# Older releases of ONNX infer no shape for GreaterOrEqual and LessOrEqual, so Greater and Less are used for that.
+_SHAPE_INFERENCE_SUBSTITUTES = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 _LONGEST_SHAPE_INPUT = 1024
 
-Operator: TypeAlias = Callable[[list[Array | None]], list[Array]]
-"""Computes a node's results from its inputs."""
+NodeFunction: TypeAlias = Callable[[list[Array | None]], list[Array]]
+"""This function computes a node's results from its input arrays."""
 
 
 def evaluate(call: Call) -> list[Array]:
-    """The node's results for its operands' samples."""
-    if call.op == "Constant" and (value := call.attribute("value")) and value.data_type in NUMBER_TYPES:
-        return [numpy_helper.to_array(value)]  # A traced graph is full of these, and the evaluator is slow to start.
-    return operator_for(call)(_samples(call))
+    """Runs an ONNX node in NumPy on the example values of its operands, and returns its results."""
+    value = call.attribute("value") if call.op == "Constant" else None
+    if value and value.data_type in NUMBER_TYPES:
+        # Constant nodes bypass ONNX's evaluator, which is slow to start, since a traced graph has many of them.
+        return [numpy_helper.to_array(value)]
+    return make_node_function(call)(_example_inputs(call))
 
 
-def operator_for(call: Call) -> Operator:
-    """A function that runs the node on arrays with the shapes and types of the call's operands."""
-    _refuse_by_name(call)
-    samples = _samples(call)
+def make_node_function(call: Call) -> NodeFunction:
+    """Returns a function that runs the node on arrays with the shapes and types of the call's operands."""
+    _refuse_unsupported_operator(call)
+    samples = _example_inputs(call)
     # Old releases of torch leave out the casts before a Concat.
     mixes_types = call.op == "Concat" and len({sample.dtype for sample in samples if sample is not None}) > 1
     names = ["" if sample is None else f"in{index}" for index, sample in enumerate(samples)]
 
-    def feeds_of(arrays: list[Array | None]) -> dict[str, Array]:
+    def name_inputs(arrays: list[Array | None]) -> dict[str, Array]:
         dtype = np.float32 if mixes_types else None
         return {name: np.asarray(array, dtype) for name, array in zip(names, arrays, strict=True) if name}
 
     output_names = [f"out{index}" for index in range(len(call.node.output))]
     node = NodeProto(op_type=call.op, attribute=call.node.attribute, input=names, output=output_names)
-    types = {name: type_of(array) for name, array in feeds_of(samples).items()}
-    dtypes = _result_types(node, call.opset, types, feeds_of(samples))
-    own = reference.own_operator(call)
-    evaluator = None if own else _evaluator(node, call.opset, types)
+    types = {name: onnx_type_of(array) for name, array in name_inputs(samples).items()}
+    dtypes = _infer_result_types(node, call.opset, types, name_inputs(samples))
+    own = reference.find_numpy_implementation(call)
+    evaluator = None if own else _make_reference_evaluator(node, call.opset, types)
 
-    def run(arrays: list[Array | None]) -> list[Array]:
+    def run_node(arrays: list[Array | None]) -> list[Array]:
         with np.errstate(all="ignore"):
             if evaluator:
-                results = cast(list[Array], evaluator.run(None, feeds_of(arrays)))
+                results = cast(list[Array], evaluator.run(None, name_inputs(arrays)))
             elif own:
                 results = own(Call(call.node, call.opset, list(arrays)))
             return [np.asarray(result, dtype) for result, dtype in zip(results, dtypes, strict=False)]
 
-    return run
+    return run_node
 
 
-def type_of(array: Array) -> TypeProto:
+def onnx_type_of(array: Array) -> TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def _samples(call: Call) -> list[Array | None]:
-    return [None if operand is None else sample_of(operand) for operand in call.inputs]
+def _example_inputs(call: Call) -> list[Array | None]:
+    return [None if operand is None else example_value(operand) for operand in call.inputs]
 
 
-def _evaluator(node: NodeProto, opset: int, types: dict[str, TypeProto]) -> ReferenceEvaluator:
+def _make_reference_evaluator(node: NodeProto, opset: int, types: dict[str, TypeProto]) -> ReferenceEvaluator:
     inputs = [helper.make_value_info(name, kind) for name, kind in types.items()]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
     return ReferenceEvaluator(helper.make_graph([node], "node", inputs, outputs), opsets={"": opset})
 
 
-def _refuse_by_name(call: Call) -> None:
+def _refuse_unsupported_operator(call: Call) -> None:
     if call.op in RANDOM or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
         raise Refusal(
             f"The network's result is random, since it uses {call.op}. Export the mean or the logits, "
@@ -94,21 +96,21 @@ def _refuse_by_name(call: Call) -> None:
         name = f"{call.node.domain}.{call.op}".lstrip(".")
         raise Refusal(f"The network uses {name}, which is no standard ONNX operator, so sb2jvm cannot export it.")
     if any(attribute.type in _SUBGRAPHS for attribute in call.node.attribute):
-        raise call.unsupported("a graph of its own")
+        raise call.unsupported_error("a graph of its own")
     if call.op == "BatchNormalization" and not call.attribute("spatial", 1):
-        raise call.unsupported("statistics for each pixel")
+        raise call.unsupported_error("statistics for each pixel")
     # Shape inference divides by these in native code.
     if min(call.attribute("strides") or [1]) < 1 or call.attribute("num_outputs", 1) < 1:
-        raise call.unsupported("a stride or a count below 1")
+        raise call.unsupported_error("a stride or a count below 1")
 
 
-def _result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feeds: dict[str, Array]) -> list[str]:
-    """The type of each result. A result that would be too large, or has no fixed shape, is refused."""
+def _infer_result_types(node: NodeProto, opset: int, types: dict[str, TypeProto], feeds: dict[str, Array]) -> list[str]:
+    """Returns the dtype of each result of a node. Refuses a result that would be too large, or has no fixed shape."""
     data = {}
     for name, array in feeds.items():
         if array.size <= _LONGEST_SHAPE_INPUT:
             data[name] = numpy_helper.from_array(array, name)
-    schema = defs.get_schema(_SHAPED_LIKE.get(node.op_type, node.op_type), opset)
+    schema = defs.get_schema(_SHAPE_INFERENCE_SUBSTITUTES.get(node.op_type, node.op_type), opset)
     opsets = [helper.make_opsetid("", opset)]
     inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
     what = f"The result of a {node.op_type}"

@@ -1,23 +1,22 @@
-"""A foreign model seen as a function from one flat row and its memory to the next."""
+"""Views a user's ONNX model as a function from flat inputs and recurrent state to outputs and the next state."""
 
 import math
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorShapeProto, ValueInfoProto, helper
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.chain import lower_layer
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer.calls import Operand, Value, is_wide
+from sb2jvm.graph.importer.calls import DynamicTensor, Operand, exceeds_float32
 from sb2jvm.graph.importer.evaluation import NUMBER_TYPES
 from sb2jvm.graph.importer.interpreter import run_model
-from sb2jvm.graph.importer.number_types import TypedTranslator
-from sb2jvm.graph.importer.program import Program
+from sb2jvm.graph.importer.node_recorder import NodeRecorder
+from sb2jvm.graph.importer.number_types import DtypeAwareTranslator
 from sb2jvm.graph.importer.translator import Translator
+from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.graph.onnx_file import external_tensors
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy.arrays import Array, Shape
@@ -25,12 +24,12 @@ from sb2jvm.policy.layers import RoundToHalf
 
 
 def is_open(dimension: TensorShapeProto.Dimension) -> bool:
-    """Whether the model leaves the dimension's size open. Some exporters write -1 for that."""
+    """Returns whether an ONNX dimension has no fixed size. Some exporters write -1 for such a dimension."""
     return not dimension.HasField("dim_value") or dimension.dim_value == -1
 
 
 def declared_shape(tensor: ValueInfoProto) -> Shape:
-    """The shape of an input for one row: dimensions that are left open are 1."""
+    """Returns the shape that an ONNX input declares, with 1 for each dimension that has no fixed size."""
     shape = tuple(1 if is_open(each) else each.dim_value for each in tensor.type.tensor_type.shape.dim)
     if min(shape, default=0) < 0 or not tensor.type.tensor_type.HasField("shape"):
         raise Refusal(f"The network's input {tensor.name!r} has no valid shape.")
@@ -38,7 +37,7 @@ def declared_shape(tensor: ValueInfoProto) -> Shape:
     return shape
 
 
-def declared_type(tensor: ValueInfoProto) -> np.dtype[Any]:
+def declared_type(tensor: ValueInfoProto) -> np.dtype[np.generic]:
     kind = tensor.type.tensor_type.elem_type
     if kind not in NUMBER_TYPES:
         raise Refusal(f"The network's input {tensor.name!r} holds no ordinary floats, integers or booleans.")
@@ -46,11 +45,11 @@ def declared_type(tensor: ValueInfoProto) -> np.dtype[Any]:
 
 
 class ForeignModel:
-    """The part of `model` that computes `outputs`, which may be any tensors of its graph.
+    """Runs and converts the part of an ONNX model that computes `outputs`, which may be any tensors of its graph.
 
-    `state` maps each input that is memory to the tensor with its next value, and `fixed` gives inputs a constant
-    value. Dimensions that the model leaves open are 1. `batch` is for a model that runs only on that many rows, along
-    the first dimension. A row is the `inputs` and then the memory, flat and side by side.
+    `state` maps each recurrent input to the tensor with its next value, and `fixed` gives inputs a constant value.
+    Dimensions without a fixed size are 1. `batch` is for a model that runs only on that many rows, along the first
+    dimension. A row is one flat vector of the `inputs` and then the recurrent state.
     """
 
     def __init__(
@@ -62,7 +61,7 @@ class ForeignModel:
         fixed: Mapping[str, Array],
         batch: int,
     ) -> None:
-        for tensor in external_tensors(model):  # The `onnx` package would open whatever file it names.
+        for tensor in external_tensors(model):  # The `onnx` package would open any file that a tensor names.
             raise Refusal(
                 f"The network keeps the tensor {tensor.name!r} in another file, and sb2jvm never opens external data "
                 "for a model in memory. Load the model with its weights, or pass its path."
@@ -80,62 +79,67 @@ class ForeignModel:
         self.width, self.memory = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
         if not self.width:
             raise Refusal("The network's inputs hold no numbers, so it cannot read an observation.")
-        self._program = Program(self.abandoned)
+        self._program = NodeRecorder(self.abandoned)
         self._program_results: list[Operand] = []
 
     @property
-    def whole_numbers(self) -> Array:
-        """Which entries of a row are integers or booleans."""
+    def integer_input_mask(self) -> Array:
+        """Returns a mask of the flat input's entries that are integers or booleans."""
         return np.repeat([dtype.kind != "f" for dtype in self._dtypes.values()], self._sizes)
 
     @property
     def has_top_k(self) -> bool:
-        """Whether a TopK depends on the row. `record` must have run."""
+        """Returns whether a TopK node depends on the input. `prepare_to_compute` must have run."""
         return any(step.call.op == "TopK" for step in self._program.steps)
 
-    def record(self, row: Array) -> None:
-        """Prepares `compute`. The row only serves to find the shapes."""
-        samples = self._feed(row)
-        feed = {name: Value(Tensor(f"input {name}", ()), sample) for name, sample in samples.items() if sample.size}
-        self._program_results = self._run(self._program, {**samples, **feed})
+    def prepare_to_compute(self, row: Array) -> None:
+        """Records the nodes that depend on the input, for later runs. The example row only gives the shapes."""
+        samples = self._split_into_inputs(row)
+        feed = {
+            name: DynamicTensor(Tensor(f"input {name}", ()), sample) for name, sample in samples.items() if sample.size
+        }
+        self._program_results = self._run_through_translator(self._program, {**samples, **feed})
 
     def compute(self, row: Array) -> Array:
-        """The model's own outputs, and then its next memory."""
-        inputs = {f"input {name}": array for name, array in self._feed(row).items()}
+        """Runs the original model on one flat input, and returns its outputs followed by its next recurrent state."""
+        inputs = {f"input {name}": array for name, array in self._split_into_inputs(row).items()}
         try:
-            results = self._program.run(inputs, self._program_results)
-        except IndexError:  # The row names an entry beyond a table's end, so the model has no result for it.
+            results = self._program.replay(inputs, self._program_results)
+        except IndexError:  # This input makes the model index past a tensor's end, so it has no result.
             results = [np.full(result.shape, np.nan) for result in self._program_results]
         with np.errstate(over="ignore"):
             return np.concatenate([np.ravel(np.asarray(result, np.float32)) for result in results])
 
-    def lower(self, row: Array, last_of_ties_first: bool = False) -> Imported:
-        """The model in the operator set. The row only serves to find the shapes."""
-        translator = TypedTranslator(self.abandoned)
+    def to_layer(self, row: Array, last_of_ties_first: bool = False) -> Imported:
+        """Converts the model to a layer of supported operators. The example row only gives the shapes."""
+        translator = DtypeAwareTranslator(self.abandoned)
         translator.last_of_ties_first = last_of_ties_first
         builder = translator.builder
         count = len(self._sizes) - len(self._state)
-        parts = builder.split(builder.input("obs", self.width), self._sizes[:count])
-        parts += [builder.recall(size) for size in self._sizes[count:]]
+        parts = builder.split(builder.declare_input("obs", self.width), self._sizes[:count])
+        parts += [builder.reserve_state(size) for size in self._sizes[count:]]
         feed: dict[str, Operand] = {}
-        for part, (name, sample) in zip(parts, self._feed(row).items(), strict=True):
+        for part, (name, sample) in zip(parts, self._split_into_inputs(row).items(), strict=True):
             if sample.dtype == np.float16:
                 part = lower_layer(RoundToHalf(), builder, part)
-            feed[name] = Value(part, sample, rounded=is_wide(sample.dtype)) if sample.size else sample
-        results = [translator.rows(result, (math.prod(result.shape),)) for result in self._run(translator, feed)]
+            feed[name] = DynamicTensor(part, sample, rounded=exceeds_float32(sample.dtype)) if sample.size else sample
+        results = [
+            translator.batched(result, (math.prod(result.shape),))
+            for result in self._run_through_translator(translator, feed)
+        ]
         outputs = results[: len(self._outputs)]
-        builder.output("result", builder.concat(outputs))
+        builder.declare_output("result", builder.concat(outputs))
         for slot, value in zip(parts[count:], results[len(outputs) :], strict=True):
-            builder.remember(slot, value)
+            builder.write_state(slot, value)
         if next_state := builder.next_state():
-            builder.output("next_state", next_state)
+            builder.declare_output("next_state", next_state)
         return Imported(builder.graph.pruned(), tuple(output.size for output in outputs))
 
-    def _feed(self, row: Array) -> dict[str, Array]:
+    def _split_into_inputs(self, row: Array) -> dict[str, Array]:
         parts = zip(self._shapes.items(), np.split(row, np.cumsum(self._sizes)[:-1]), strict=True)
         return {name: part.reshape(shape).astype(self._dtypes[name]) for (name, shape), part in parts}
 
-    def _run(self, translator: Translator, feed: Mapping[str, Operand]) -> list[Operand]:
+    def _run_through_translator(self, translator: Translator, feed: Mapping[str, Operand]) -> list[Operand]:
         if self._batch > 1:
             feed = {name: translator.op("Concat", *[value] * self._batch, axis=0) for name, value in feed.items()}
         outputs = [*self._outputs, *self._state.values()]

@@ -1,9 +1,7 @@
-"""Lists of tensors, which torch writes for `unbind`, `split` and a list that a loop fills.
-
-The importer knows every length, so a list exists only while it walks the graph.
-"""
+"""Handles ONNX's lists of tensors, which torch writes for `unbind` and `split`, as Python tuples during the import."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,36 +9,34 @@ import numpy as np
 from sb2jvm.graph.importer.calls import Call, Operand
 from sb2jvm.graph.importer.translator import Translator
 
-Items: TypeAlias = tuple[Operand, ...]
+TensorSequence: TypeAlias = tuple[Operand, ...]
 
 
-def _items(call: Call) -> Items:
-    items: Any = call.x
+def _sequence_operand(call: Call) -> TensorSequence:
+    items: object = call.x
     if not isinstance(items, tuple):
-        raise call.unsupported("a tensor in place of a sequence")
+        raise call.unsupported_error("a tensor in place of a sequence")
     return items
 
 
-def _split(translator: Translator, call: Call) -> Items:
-    axis = call.axis(0)
+def _split_to_sequence(translator: Translator, call: Call) -> TensorSequence:
+    axis = call.axis_attribute(0)
     length, split = call.x.shape[axis], call.constant(1, np.asarray(1))
     ends = np.cumsum(split).tolist() if split.ndim else range(int(split), length + int(split), int(split))
-    parts = [
-        translator.op("Slice", call.x, [start], [end], [axis]) for start, end in zip([0, *ends], ends, strict=False)
-    ]
-    if call.optional(1) is None and not call.attribute("keepdims", 1):
+    parts = [translator.op("Slice", call.x, [start], [end], [axis]) for start, end in pairwise([0, *ends])]
+    if call.optional_input(1) is None and not call.attribute("keepdims", 1):
         return tuple(translator.op("Squeeze", part, [axis]) for part in parts)
     return tuple(parts)
 
 
-def _insert(translator: Translator, call: Call) -> Items:
-    items = _items(call)
+def _insert_into_sequence(translator: Translator, call: Call) -> TensorSequence:
+    items = _sequence_operand(call)
     position = np.asarray(call.constant(2, len(items))).item()
     return (*items[:position], call.operands[1], *items[position:])
 
 
-def _join(translator: Translator, call: Call) -> Operand:
-    items, axis = _items(call), call.attribute("axis")
+def _concat_from_sequence(translator: Translator, call: Call) -> Operand:
+    items, axis = _sequence_operand(call), call.attribute("axis")
     if call.attribute("new_axis"):
         items = tuple(translator.op("Unsqueeze", item, [axis]) for item in items)
     return translator.op("Concat", *items, axis=axis)
@@ -49,9 +45,9 @@ def _join(translator: Translator, call: Call) -> Operand:
 OPERATORS: dict[str, Callable[[Translator, Call], Any]] = {
     "SequenceEmpty": lambda translator, call: (),
     "SequenceConstruct": lambda translator, call: tuple(call.operands),
-    "SequenceLength": lambda translator, call: np.asarray(len(_items(call)), np.int64),
-    "SequenceAt": lambda translator, call: _items(call)[call.constant(1).item()],
-    "SequenceInsert": _insert,
-    "SplitToSequence": _split,
-    "ConcatFromSequence": _join,
+    "SequenceLength": lambda translator, call: np.asarray(len(_sequence_operand(call)), np.int64),
+    "SequenceAt": lambda translator, call: _sequence_operand(call)[call.constant(1).item()],
+    "SequenceInsert": _insert_into_sequence,
+    "SplitToSequence": _split_to_sequence,
+    "ConcatFromSequence": _concat_from_sequence,
 }

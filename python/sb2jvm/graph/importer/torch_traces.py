@@ -1,10 +1,10 @@
-"""Where a trace of torch code means something else than its ONNX operators say."""
+"""Repairs ONNX graphs traced from torch, where the traced operators compute something else than torch does."""
 
 from onnx import GraphProto, helper
 
 
 def restore_log_sigmoids(graph: GraphProto) -> None:
-    """torch writes `logsigmoid(x)` as the log of a sigmoid, which is -infinity below -104. It is `-softplus(-x)`."""
+    """Rewrites `log(sigmoid(x))`, torch's trace of `logsigmoid`, as `-softplus(-x)`, which stays finite below -104."""
     sigmoid_inputs = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Sigmoid"}
     for place in reversed(range(len(graph.node))):
         node = graph.node[place]

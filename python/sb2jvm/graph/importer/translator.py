@@ -1,4 +1,4 @@
-"""Applies one operator at a time: folds it if its operands are constant, and else lowers it by its rule."""
+"""Converts ONNX nodes one at a time. A node with constant operands is folded, and any other goes to its rule."""
 
 from __future__ import annotations
 
@@ -12,27 +12,27 @@ from onnx import helper
 
 from sb2jvm.errors import Refusal, described_error
 from sb2jvm.graph.builder import Builder, Tensor
-from sb2jvm.graph.chain import lower_layer
-from sb2jvm.graph.importer.calls import Call, Operand, Value, is_wide, sample_of
+from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand, example_value, exceeds_float32
 from sb2jvm.graph.importer.evaluation import evaluate
+from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.graph.model import OPSET
 from sb2jvm.limits import MAX_NETWORK_SIZE, MAX_NETWORK_STEPS, check_size
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array, Shape
 
-Outcome: TypeAlias = Tensor | Operand
-"""One result of a rule: a tensor that it added to the graph, or an operand that other rules made."""
-Rule: TypeAlias = Callable[["Translator", Call, list[Array]], Outcome | list[Outcome]]
-"""A rule lowers one call. It gets the samples of the results, and may give each result in any shape of its size."""
+RuleResult: TypeAlias = Tensor | Operand
+"""A conversion rule returns either a tensor that it added to the graph, or an operand that other rules made."""
+Rule: TypeAlias = Callable[["Translator", Call, list[Array]], RuleResult | list[RuleResult]]
+"""A rule converts one ONNX node. It gets example values of the results, and may return each in any shape."""
 
-FOREIGN = "*"
-"""The name under which the rule for all other operators is registered."""
+FALLBACK_RULE = "*"
+"""The fallback rule, for operators that have no rule of their own, is registered under this name."""
 
 _RULES: dict[str, Rule] = {}
 _Rule = TypeVar("_Rule", bound=Rule)
 
 
-def rule(*ops: str) -> Callable[[_Rule], _Rule]:
+def rule_for(*ops: str) -> Callable[[_Rule], _Rule]:
     def register(function: _Rule) -> _Rule:
         _RULES.update(dict.fromkeys(ops, function))
         return function
@@ -50,25 +50,25 @@ class Translator:
     def __init__(self, abandoned: threading.Event) -> None:
         self.builder = Builder()
         self.products: dict[str, tuple[Operand, Array]] = {}
-        """The operands behind each product with constant weights, so that a bias can join it."""
+        """This holds the input and the weights of each matrix product, so that a later bias can be fused into it."""
         self.last_of_ties_first = False
-        """Whether TopK breaks ties against ONNX's rule, to show where their order matters."""
+        """If this is true, TopK orders equal numbers against ONNX's rule, to show whether their order matters."""
         self._abandoned = abandoned
         self._steps = self._numbers = 0
 
-    def count(self, numbers: int) -> None:
-        """Count one step against the limits."""
+    def count_against_limits(self, numbers: int) -> None:
+        """Counts one operation and the numbers that it made, and refuses a network that is too large or too slow."""
         self._steps, self._numbers = self._steps + 1, self._numbers + numbers
         check_size("For one row, the network", self._steps, MAX_NETWORK_STEPS, "steps or more")
         check_size("For one row, the network", self._numbers, MAX_NETWORK_SIZE, "numbers or more")
         if self._abandoned.is_set():
             raise Refusal("The import was abandoned.")
 
-    def apply_node(self, call: Call) -> list[Operand]:
-        """Apply a node of the foreign network itself, as opposed to one that a rule adds."""
-        return self.apply(call)
+    def convert_original_node(self, call: Call) -> list[Operand]:
+        """Converts a node of the original network, as opposed to a helper node that a conversion rule adds."""
+        return self.fold_or_convert(call)
 
-    def apply(self, call: Call) -> list[Operand]:
+    def fold_or_convert(self, call: Call) -> list[Operand]:
         try:
             samples = evaluate(call)
         except Refusal:
@@ -78,73 +78,74 @@ class Translator:
                 f"The network's {call.op} does not run on one row ({described_error(error)}). "
                 "The file is damaged, or the network needs a batch of a fixed size."
             ) from error
-        sources = [sample_of(operand) for operand in call.operands[:1]]
+        source = example_value(call.x) if call.operands else np.zeros(0)
         # A view, such as a large layer's transposed weights, takes no memory.
-        fresh = [sample for sample in samples if not any(np.may_share_memory(sample, each) for each in sources)]
-        self.count(sum(sample.size for sample in fresh))
-        if not call.varies or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
+        self.count_against_limits(sum(sample.size for sample in samples if not np.may_share_memory(sample, source)))
+        if not call.has_dynamic_input or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
             return list(samples)
-        outcomes = self.lower(call, samples)
-        return [_operand(call, outcome, sample) for outcome, sample in zip(outcomes, samples, strict=False)]
+        outcomes = self.convert_node(call, samples)
+        return [_result_as_operand(call, outcome, sample) for outcome, sample in zip(outcomes, samples, strict=False)]
 
-    def lower(self, call: Call, samples: list[Array]) -> list[Outcome]:
-        outcome = _RULES.get(call.op, _RULES[FOREIGN])(self, call, samples)
+    def convert_node(self, call: Call, samples: list[Array]) -> list[RuleResult]:
+        outcome = _RULES.get(call.op, _RULES[FALLBACK_RULE])(self, call, samples)
         return outcome if isinstance(outcome, list) else [outcome]
 
     def op(self, op: str, *operands: Operand | float | Sequence[int], **attributes: Any) -> Operand:
-        """Apply an operator of our opset. A bare number takes the other operands' type, and a list is of int64."""
-        dtype = next(sample_of(each).dtype for each in reversed(operands) if isinstance(each, Value | np.ndarray))
+        """Applies an ONNX operator by name. A bare number takes the other operands' type, and a list is int64."""
+        dtype = next(
+            example_value(each).dtype for each in reversed(operands) if isinstance(each, DynamicTensor | np.ndarray)
+        )
         inputs: list[Operand | None] = []
         for operand in operands:
-            if isinstance(operand, Value | np.ndarray):
+            if isinstance(operand, DynamicTensor | np.ndarray):
                 inputs.append(operand)
             else:
                 inputs.append(np.asarray(operand, np.int64 if isinstance(operand, Sequence) else dtype))
-        return self.apply(Call(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs))[0]
+        return self.fold_or_convert(Call(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs))[0]
 
-    def rows(self, operand: Operand, shape: Shape) -> Tensor:
-        """The operand for each row of the batch, in this shape."""
-        if isinstance(operand, Value):
+    def batched(self, operand: Operand, shape: Shape) -> Tensor:
+        """Returns the operand as a graph tensor with a batch dimension, and with this shape for each row."""
+        if isinstance(operand, DynamicTensor):
             return self.builder.reshape(operand.tensor, shape)
         return self.builder.reshape(lower_layer(layers.Constant(operand), self.builder, Tensor("", ())), shape)
 
-    def broadcast(self, operand: Operand, shape: Shape) -> Tensor:
-        """The operand in this shape, for an operator that broadcasts. A constant then needs no batch."""
-        if isinstance(operand, Value):
-            return self.rows(operand, shape)
-        return Tensor(self.builder.floats(operand.reshape(shape), infinite=True), shape)
+    def for_broadcasting(self, operand: Operand, shape: Shape) -> Tensor:
+        """Returns the operand in this shape for a broadcasting operator, so a constant gets no batch dimension."""
+        if isinstance(operand, DynamicTensor):
+            return self.batched(operand, shape)
+        return Tensor(self.builder.add_floats(operand.reshape(shape), infinite=True), shape)
 
-    def stacked(self, operand: Operand, shape: Shape) -> Tensor:
-        """The operand as one stack of items of this shape, for an operator that has a batch of its own."""
+    def merge_into_batch(self, operand: Operand, shape: Shape) -> Tensor:
+        """Reshapes the operand to `(-1, *shape)`, which merges the network's own batch with the export's batch."""
         size = math.prod(operand.shape)
         if size == math.prod(shape):
-            return self.rows(operand, shape)
-        source = operand.tensor if isinstance(operand, Value) else self.rows(operand, (size,))
-        return self.builder.node("Reshape", source, self.builder.ints([-1, *shape]), shape=shape)
+            return self.batched(operand, shape)
+        source = operand.tensor if isinstance(operand, DynamicTensor) else self.batched(operand, (size,))
+        return self.builder.node("Reshape", source, self.builder.add_ints([-1, *shape]), shape=shape)
 
-    def unstacked(self, stack: Tensor, sample: Array) -> Tensor:
-        """Undoes `stacked`: the result has one row for each row of the batch again."""
+    def split_from_batch(self, stack: Tensor, sample: Array) -> Tensor:
+        """Undoes `merge_into_batch`, so that the result again has one row for each row of the export's batch."""
         return stack if stack.size == sample.size else self.builder.reshape(stack, (sample.size,))
 
 
-def squeezed(shape: Shape, keep: Sequence[int] = ()) -> list[int]:
-    """The axes that a lowered tensor needs: those longer than 1, and those that the operator works along."""
+def kept_axes(shape: Shape, keep: Sequence[int] = ()) -> list[int]:
+    """Returns the axes that a converted tensor keeps: those longer than 1, and those listed in `keep`."""
     return [axis for axis, size in enumerate(shape) if size != 1 or axis in keep]
 
 
-def sizes(shape: Shape, axes: Sequence[int]) -> Shape:
-    """The shape that these axes alone make up."""
+def shape_of_axes(shape: Shape, axes: Sequence[int]) -> Shape:
+    """Returns the shape that has only the given axes, or `(1,)` if no axis is given."""
     return tuple(shape[axis] for axis in axes) or (1,)
 
 
-def _operand(call: Call, outcome: Outcome, sample: Array) -> Operand:
-    """A rule's result as an operand of later nodes. What may be NaN or rounded in the call's operands stays so."""
+def _result_as_operand(call: Call, outcome: RuleResult, sample: Array) -> Operand:
+    """Wraps a rule's result as an operand, which inherits from the node's inputs whether it may be NaN or rounded."""
     if isinstance(outcome, np.ndarray):
         return sample
-    sources = [operand for operand in call.inputs if isinstance(operand, Value)]
-    result = Value(outcome.tensor if isinstance(outcome, Value) else outcome, sample)
+    sources = [operand for operand in call.inputs if isinstance(operand, DynamicTensor)]
+    result = DynamicTensor(outcome.tensor if isinstance(outcome, DynamicTensor) else outcome, sample)
     result.may_be_nan = sample.dtype.kind == "f" and any(source.may_be_nan for source in sources)
-    result.rounded = is_wide(sample.dtype) and any(source.rounded for source in sources)
-    if isinstance(outcome, Value) and outcome.shape == sample.shape:
+    result.rounded = exceeds_float32(sample.dtype) and any(source.rounded for source in sources)
+    if isinstance(outcome, DynamicTensor) and outcome.shape == sample.shape:
         result.repeated_axes = outcome.repeated_axes
     return result

@@ -1,4 +1,4 @@
-"""How a convolution or a pool slides over its input."""
+"""Works out how the window of a convolution or a pool slides over its input."""
 
 import itertools
 import math
@@ -13,8 +13,8 @@ from sb2jvm.policy.arrays import Array
 
 
 @dataclass
-class Axis:
-    """How a window slides along one dimension, whose padding is `before` and `after`.
+class WindowAxis:
+    """Describes how a window slides along one dimension, whose padding is `before` and `after`.
 
     `overhang` is how far `ceil_mode` lets the last window reach past the padding. `places` is the count of windows.
     """
@@ -28,8 +28,8 @@ class Axis:
     places: int = 1
 
 
-def window(call: Call) -> list[Axis]:
-    """The call's window along each dimension after the batch and the channels."""
+def window_axes(call: Call) -> list[WindowAxis]:
+    """Returns the kernel size, stride and padding of a convolution or a pool, for each spatial dimension."""
     sizes = call.x.shape[2:]
     count = len(sizes)
     kernel = call.operands[1].shape[2:] if call.op == "Conv" else call.attribute("kernel_shape")
@@ -37,7 +37,7 @@ def window(call: Call) -> list[Axis]:
     pads, automatic = call.attribute("pads", [0] * 2 * count), call.attribute("auto_pad", "NOTSET")
     axes = []
     for index, size in enumerate(sizes):
-        axis = Axis(kernel[index], strides[index], dilations[index], pads[index], pads[count + index])
+        axis = WindowAxis(kernel[index], strides[index], dilations[index], pads[index], pads[count + index])
         reach = (axis.kernel - 1) * axis.dilation + 1
         if automatic.startswith("SAME"):
             total = max((math.ceil(size / axis.stride) - 1) * axis.stride + reach - size, 0)
@@ -51,8 +51,10 @@ def window(call: Call) -> list[Axis]:
     return axes
 
 
-def taps(x: Array, axes: list[Axis], padding: float, overhang: float) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Each position within the kernel, with the input's values under that position for every window."""
+def inputs_by_kernel_position(
+    x: Array, axes: list[WindowAxis], padding: float, overhang: float
+) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """Yields each position within the kernel, with the input's values under that position for every window."""
     padded = [size + axis.before + axis.after + axis.overhang for size, axis in zip(x.shape[2:], axes, strict=True)]
     check_size("A padded image", math.prod([*x.shape[:2], *padded]), MAX_TENSOR_SIZE, "numbers")
     x = np.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)], constant_values=padding)

@@ -1,8 +1,8 @@
-"""A rule for each operator: it adds nodes of the operator set, or applies other operators that do."""
+"""Registers the rules that rewrite each ONNX operator with the operators that all of sb2jvm's engines support."""
 
 from sb2jvm.graph.importer.rules import (  # noqa: F401
     elementwise,
-    foreign,
+    fallback,
     images,
     indexing,
     layout,

@@ -1,4 +1,4 @@
-"""Operators that work number by number. Booleans and integers are held as floats."""
+"""Converts ONNX's elementwise operators. The export represents booleans and integers as floats."""
 
 from functools import reduce
 
@@ -7,10 +7,10 @@ from onnx import TensorProto
 
 from sb2jvm.graph import remainders
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.chain import lower_layer
-from sb2jvm.graph.importer.calls import Call, Operand, Value, is_wide, sample_of
-from sb2jvm.graph.importer.rules.products import with_bias
-from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
+from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand, example_value, exceeds_float32
+from sb2jvm.graph.importer.rules.products import fuse_bias_into_gemm
+from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for, shape_of_axes
+from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array, Shape
 
@@ -18,198 +18,204 @@ _AS_ARITHMETIC = {"Sum": "Add", "And": "Mul", "Or": "Max"}
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
-def _tensor(translator: Translator, operand: Operand) -> Tensor:
-    return operand.tensor if isinstance(operand, Value) else translator.rows(operand, (operand.size,))
+def _as_graph_tensor(translator: Translator, operand: Operand) -> Tensor:
+    return operand.tensor if isinstance(operand, DynamicTensor) else translator.batched(operand, (operand.size,))
 
 
-def _is_constant(operand: Operand, number: float) -> bool:
+def _equals_constant(operand: Operand, number: float) -> bool:
     return isinstance(operand, np.ndarray) and operand.ravel().tolist() == [number]
 
 
-def _aligned(translator: Translator, call: Call, result: Array) -> tuple[list[Tensor], Shape]:
-    """The operands at one rank, and the shape that they broadcast to."""
-    axes = squeezed(result.shape)
-    padded = [(1,) * (result.ndim - len(operand.shape)) + operand.shape for operand in call.operands]
-    tensors = [
-        translator.broadcast(each, sizes(shape, axes)) for each, shape in zip(call.operands, padded, strict=True)
-    ]
-    return tensors, sizes(result.shape, axes)
+def _align_operand_ranks(translator: Translator, call: Call, result: Array) -> tuple[list[Tensor], Shape]:
+    """Returns the node's operands reshaped to equal ranks, and the shape that they broadcast to."""
+    axes = kept_axes(result.shape)
+    tensors = []
+    for operand in call.operands:
+        padded_shape = (1,) * (result.ndim - len(operand.shape)) + operand.shape
+        tensors.append(translator.for_broadcasting(operand, shape_of_axes(padded_shape, axes)))
+    return tensors, shape_of_axes(result.shape, axes)
 
 
-@rule("Neg", "Abs", "Floor", "Exp", "Log", "Erf", "Sin", "Cos")
-@rule("Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
-def _function(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Neg", "Abs", "Floor", "Exp", "Log", "Erf", "Sin", "Cos")
+@rule_for("Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
+def _import_unary_function(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     attributes = {each.name: each.f for each in call.node.attribute}
-    return translator.builder.node(call.op, _tensor(translator, call.x), shape=None, **attributes)
+    return translator.builder.node(call.op, _as_graph_tensor(translator, call.x), shape=None, **attributes)
 
 
-@rule("Sign")
-def _sign(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    return translator.builder.node("Sign", _tensor(translator, without_nan(translator, call.x, 0)))
+@rule_for("Sign")
+def _import_sign(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    return translator.builder.node("Sign", _as_graph_tensor(translator, replace_nan(translator, call.x, 0)))
 
 
-@rule("Sqrt")
-def _square_root(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    """Uses Pow, since ONNX Runtime 1.20's Sqrt misses the root of a square by a bit, which can turn a comparison."""
-    return translator.builder.arithmetic("Pow", _tensor(translator, call.x), 0.5)
+@rule_for("Sqrt")
+def _import_sqrt(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    """Converts Sqrt to Pow. ONNX Runtime 1.20's Sqrt misses a square's root by a bit, which can flip a comparison."""
+    return translator.builder.arithmetic("Pow", _as_graph_tensor(translator, call.x), 0.5)
 
 
-@rule("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", *_AS_ARITHMETIC)
-def _arithmetic(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    if call.op == "Add" and (dense := with_bias(translator, call, results[0])):
+@rule_for("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", *_AS_ARITHMETIC)
+def _import_arithmetic(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    if call.op == "Add" and (dense := fuse_bias_into_gemm(translator, call, results[0])):
         return dense
-    if call.op == "Pow" and _is_constant(call.operands[1], 2):
+    if call.op == "Pow" and _equals_constant(call.operands[1], 2):
         return translator.op("Mul", call.x, call.x)
-    if call.op == "Div" and _is_constant(call.x, 1) and call.dtype.kind == "f":
+    if call.op == "Div" and _equals_constant(call.x, 1) and call.dtype.kind == "f":
         # ONNX Runtime would turn (1 / a) * b into b / a, which rounds differently.
         return translator.op("Neg", translator.op("Div", np.asarray(-call.constant(0)), call.operands[1]))
-    tensors, shape = _aligned(translator, call, results[0])
+    tensors, shape = _align_operand_ranks(translator, call, results[0])
     op = _AS_ARITHMETIC.get(call.op, call.op)
     result = reduce(lambda a, b: translator.builder.node(op, a, b, shape=shape), tensors)
     divides_integers = op == "Div" and results[0].dtype.kind != "f"
     return lower_layer(layers.Truncate(), translator.builder, result) if divides_integers else result
 
 
-@rule("Greater", "Less", "Equal")
-def _comparison(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Greater", "Less", "Equal")
+def _import_comparison(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     if call.op == "Equal" and call.operands[0] is call.operands[1]:
-        return _is_number(translator, call.x)
-    (a, b), shape = _aligned(translator, call, results[0])
-    op, a, b = ("Greater", b, a) if call.op == "Less" else (call.op, a, b)
+        return _is_not_nan(translator, call.x)
+    (a, b), shape = _align_operand_ranks(translator, call, results[0])
+    op = call.op
+    if op == "Less":
+        op, a, b = "Greater", b, a
     result = translator.builder.to_float(translator.builder.node(op, a, b, shape=shape))
-    return _false_for_nan(translator, call, Value(result, results[0]))
+    return _false_where_operand_is_nan(translator, call, DynamicTensor(result, results[0]))
 
 
-@rule("GreaterOrEqual", "LessOrEqual", "Xor")
-def _negated_comparison(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("GreaterOrEqual", "LessOrEqual", "Xor")
+def _import_negated_comparison(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     opposite = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater", "Xor": "Equal"}[call.op]
-    return _false_for_nan(translator, call, translator.op("Not", translator.op(opposite, *call.operands)))
+    return _false_where_operand_is_nan(translator, call, translator.op("Not", translator.op(opposite, *call.operands)))
 
 
-def _is_number(translator: Translator, x: Operand) -> Value:
-    """1 where `x` is no NaN. The Java engine's other comparisons pass a NaN on, so that an overflow shows."""
-    builder, tensor = translator.builder, _tensor(translator, x)
-    return Value(builder.to_float(builder.node("Equal", tensor, tensor)), np.asarray(~np.isnan(sample_of(x))))
+def _is_not_nan(translator: Translator, x: Operand) -> DynamicTensor:
+    """Returns 1 where `x` is not NaN, by `x == x`. In the Java engine, any other comparison with NaN gives NaN."""
+    builder, tensor = translator.builder, _as_graph_tensor(translator, x)
+    return DynamicTensor(
+        builder.to_float(builder.node("Equal", tensor, tensor)), np.asarray(~np.isnan(example_value(x)))
+    )
 
 
-def without_nan(translator: Translator, x: Operand, replacement: float) -> Operand:
-    """`x`, with the replacement wherever the network itself may have put a NaN."""
-    if isinstance(x, Value) and x.may_be_nan:
-        return translator.op("Where", _is_number(translator, x), x, replacement)
+def replace_nan(translator: Translator, x: Operand, replacement: float) -> Operand:
+    """Returns `x`, with the replacement in place of any NaN that the original network may itself have computed."""
+    if isinstance(x, DynamicTensor) and x.may_be_nan:
+        return translator.op("Where", _is_not_nan(translator, x), x, replacement)
     return x
 
 
-def _false_for_nan(translator: Translator, call: Call, comparison: Operand) -> Operand:
+def _false_where_operand_is_nan(translator: Translator, call: Call, comparison: Operand) -> Operand:
     for operand in call.operands:
-        if isinstance(operand, Value) and operand.may_be_nan:
-            comparison = translator.op("Where", _is_number(translator, operand), comparison, False)
+        if isinstance(operand, DynamicTensor) and operand.may_be_nan:
+            comparison = translator.op("Where", _is_not_nan(translator, operand), comparison, False)
     return comparison
 
 
-@rule("Not")
-def _not(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    return lower_layer(layers.Affine(-1, 1), translator.builder, _tensor(translator, call.x))
+@rule_for("Not")
+def _import_not(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    return lower_layer(layers.Affine(-1, 1), translator.builder, _as_graph_tensor(translator, call.x))
 
 
-@rule("Where")
-def _where(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    (condition, chosen, other), shape = _aligned(translator, call, results[0])
+@rule_for("Where")
+def _import_where(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    (condition, chosen, other), shape = _align_operand_ranks(translator, call, results[0])
     builder = translator.builder
-    return builder.node("Where", builder.node("Greater", condition, builder.floats(0)), chosen, other, shape=shape)
+    return builder.node("Where", builder.node("Greater", condition, builder.add_floats(0)), chosen, other, shape=shape)
 
 
-@rule("Cast", "CastLike")
-def _cast(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    source, target = sample_of(call.x).dtype, results[0].dtype
+@rule_for("Cast", "CastLike")
+def _import_cast(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    source, target = example_value(call.x).dtype, results[0].dtype
     if target.kind == "b" and source.kind != "b":
         return translator.op("Not", translator.op("Equal", call.x, 0))
     if np.can_cast(source, target):
         return call.x
-    builder, x = translator.builder, _tensor(translator, call.x)
+    builder, x = translator.builder, _as_graph_tensor(translator, call.x)
     if target.kind == "f":
         return lower_layer(layers.RoundToHalf(), builder, x) if target == np.float16 else call.x
     if source.kind == "f":
         x = lower_layer(layers.Truncate(), builder, x)
-    return x if is_wide(target) else remainders.wrapped(builder, x, target)
+    return x if exceeds_float32(target) else remainders.wrap_on_overflow(builder, x, target)
 
 
-@rule("Clip")
-def _clip(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    if any(isinstance(bound, Value) for bound in call.inputs[1:]):
-        raised = call.x if (least := call.optional(1)) is None else translator.op("Max", call.x, least)
-        return raised if (most := call.optional(2)) is None else translator.op("Min", raised, most)
-    low, high = call.parameter("min", 1, -_LARGEST_FLOAT), call.parameter("max", 2, _LARGEST_FLOAT)
-    return lower_layer(layers.Clip(min(low, high), high), translator.builder, _tensor(translator, call.x))
+@rule_for("Clip")
+def _import_clip(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    if any(isinstance(bound, DynamicTensor) for bound in call.inputs[1:]):
+        least, most = call.optional_input(1), call.optional_input(2)
+        raised = call.x if least is None else translator.op("Max", call.x, least)
+        return raised if most is None else translator.op("Min", raised, most)
+    low, high = call.attribute_or_input("min", 1, -_LARGEST_FLOAT), call.attribute_or_input("max", 2, _LARGEST_FLOAT)
+    return lower_layer(layers.Clip(min(low, high), high), translator.builder, _as_graph_tensor(translator, call.x))
 
 
-@rule("HardSwish", "Mish", "Gelu")
-def _activation(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("HardSwish", "Mish", "Gelu")
+def _import_activation(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     gelu = layers.Function.GELU_TANH if call.attribute("approximate") == "tanh" else layers.Function.GELU
     function = {"HardSwish": layers.Function.HARD_SWISH, "Mish": layers.Function.MISH, "Gelu": gelu}[call.op]
-    return lower_layer(layers.Activation(function), translator.builder, _tensor(translator, call.x))
+    return lower_layer(layers.Activation(function), translator.builder, _as_graph_tensor(translator, call.x))
 
 
-@rule("HardSigmoid")
-def _hard_sigmoid(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("HardSigmoid")
+def _import_hard_sigmoid(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     scaled = translator.op("Mul", call.x, call.attribute("alpha", 0.2))
     return translator.op("Clip", translator.op("Add", scaled, call.attribute("beta", 0.5)), 0, 1)
 
 
-@rule("PRelu")
-def _parametric_relu(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("PRelu")
+def _import_prelu(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     negative = translator.op("Mul", translator.op("Min", call.x, 0), call.operands[1])
     return translator.op("Add", translator.op("Relu", call.x), negative)
 
 
-@rule("Celu")
-def _celu(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Celu")
+def _import_celu(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     alpha = call.attribute("alpha", 1.0)
     return translator.op("Mul", translator.op("Elu", translator.op("Div", call.x, alpha)), alpha)
 
 
-@rule("Reciprocal")
-def _reciprocal(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Reciprocal")
+def _import_reciprocal(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     return translator.op("Div", 1, call.x)
 
 
-@rule("Ceil")
-def _ceil(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Ceil")
+def _import_ceil(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     return translator.op("Neg", translator.op("Floor", translator.op("Neg", call.x)))
 
 
-@rule("IsInf")
-def _is_infinite(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("IsInf")
+def _import_is_inf(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     op = translator.op
-    x = op("Where", _is_number(translator, call.x), op("Cast", call.x, to=TensorProto.FLOAT), 0)
+    x = op("Where", _is_not_nan(translator, call.x), op("Cast", call.x, to=TensorProto.FLOAT), 0)
     above = op("Greater", x, _LARGEST_FLOAT if call.attribute("detect_positive", 1) else np.inf)
     below = op("Less", x, -_LARGEST_FLOAT if call.attribute("detect_negative", 1) else -np.inf)
     return op("Or", above, below)
 
 
-@rule("IsNaN")
-def _is_nan(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    return translator.op("Not", _is_number(translator, call.x))
+@rule_for("IsNaN")
+def _import_is_nan(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    return translator.op("Not", _is_not_nan(translator, call.x))
 
 
-@rule("Round")
-def _round(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    """Rounds a half to the even neighbour, as ONNX and torch do."""
+@rule_for("Round")
+def _import_round(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    """Converts Round, which rounds a half to the even neighbour in both ONNX and torch."""
     op, size = translator.op, translator.op("Abs", call.x)
     below = op("Floor", size)
     fraction = op("Sub", size, below)
     is_odd = op("Sub", below, op("Mul", op("Floor", op("Mul", below, 0.5)), 2))
     to_even = op("Where", op("Equal", fraction, 0.5), is_odd, 0)
     upwards = op("Where", op("Greater", fraction, 0.5), 1, to_even)
-    return op("Mul", op("Add", below, upwards), op("Sign", call.x))  # The sign of a zero matters to atan2.
+    # Multiplying by the sign keeps a negative zero, which matters to atan2.
+    return op("Mul", op("Add", below, upwards), op("Sign", call.x))
 
 
-@rule("Mod")
-def _remainder(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    (x, divisor), _ = _aligned(translator, call, results[0])
+@rule_for("Mod")
+def _import_mod(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    (x, divisor), _ = _align_operand_ranks(translator, call, results[0])
     lowering = remainders.fmod if call.attribute("fmod") else remainders.remainder
     return lowering(translator.builder, x, divisor)
 
 
-@rule("Mean")
-def _mean(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Mean")
+def _import_mean(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     return translator.op("Div", translator.op("Sum", *call.operands), len(call.operands))

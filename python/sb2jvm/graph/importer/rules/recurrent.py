@@ -1,17 +1,17 @@
-"""LSTM, GRU and RNN, unrolled over their sequence, which in a policy is usually one step."""
+"""Converts LSTM, GRU and RNN nodes by unrolling them over their sequence, which in a policy is usually one step."""
 
 import numpy as np
 
 from sb2jvm.graph.importer.calls import Call, Operand
-from sb2jvm.graph.importer.reference import time_steps
-from sb2jvm.graph.importer.translator import Outcome, Translator, rule
+from sb2jvm.graph.importer.reference import time_step_order
+from sb2jvm.graph.importer.translator import RuleResult, Translator, rule_for
 from sb2jvm.policy.arrays import Array
 
 _ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"], "RNN": [b"tanh"]}
 
 
-class _Cell:
-    """Steps one direction of a recurrent node. Its state is the hidden vector and, in an LSTM, the cell."""
+class _RecurrentCell:
+    """Computes time steps for one direction of a recurrent node. Its state is the hidden vector and an LSTM's cell."""
 
     def __init__(self, translator: Translator, call: Call, direction: int) -> None:
         self._op, self._call = translator.op, call
@@ -22,25 +22,25 @@ class _Cell:
 
     def step(self, x: Operand, state: list[Operand]) -> list[Operand]:
         if self._call.op == "RNN":
-            return [self._op("Tanh", self._total(x, *state))]
-        return self._lstm(x, *state) if self._call.op == "LSTM" else self._gru(x, *state)
+            return [self._op("Tanh", self._gate_preactivations(x, *state))]
+        return self._lstm_step(x, *state) if self._call.op == "LSTM" else self._gru_step(x, *state)
 
-    def _total(self, x: Operand, hidden: Operand) -> Operand:
+    def _gate_preactivations(self, x: Operand, hidden: Operand) -> Operand:
         joined, weight = self._op("Concat", x, hidden, axis=1), np.vstack([self._input, self._hidden])
         return self._op("Gemm", joined, weight, self._input_bias + self._hidden_bias)
 
-    def _lstm(self, x: Operand, hidden: Operand, cell: Operand) -> list[Operand]:
-        op, total = self._op, self._total(x, hidden)
-        input_gate, output_gate, forget_gate = (op("Sigmoid", self._block(total, index)) for index in range(3))
-        cell = op("Add", op("Mul", forget_gate, cell), op("Mul", input_gate, op("Tanh", self._block(total, 3))))
+    def _lstm_step(self, x: Operand, hidden: Operand, cell: Operand) -> list[Operand]:
+        op, total = self._op, self._gate_preactivations(x, hidden)
+        input_gate, output_gate, forget_gate = (op("Sigmoid", self._slice_gate(total, index)) for index in range(3))
+        cell = op("Add", op("Mul", forget_gate, cell), op("Mul", input_gate, op("Tanh", self._slice_gate(total, 3))))
         return [op("Mul", output_gate, op("Tanh", cell)), cell]
 
-    def _gru(self, x: Operand, hidden: Operand) -> list[Operand]:
+    def _gru_step(self, x: Operand, hidden: Operand) -> list[Operand]:
         op, split = self._op, 2 * self._units
         from_input = op("Gemm", x, self._input, self._input_bias)
         from_hidden = op("Gemm", hidden, self._hidden[:, :split], self._hidden_bias[:split])
         update, reset = (
-            op("Sigmoid", op("Add", self._block(from_input, index), self._block(from_hidden, index)))
+            op("Sigmoid", op("Add", self._slice_gate(from_input, index), self._slice_gate(from_hidden, index)))
             for index in (0, 1)
         )
         weights = self._hidden[:, split:], self._hidden_bias[split:]
@@ -48,24 +48,24 @@ class _Cell:
             recalled = op("Mul", reset, op("Gemm", hidden, *weights))
         else:
             recalled = op("Gemm", op("Mul", reset, hidden), *weights)
-        candidate = op("Tanh", op("Add", self._block(from_input, 2), recalled))
+        candidate = op("Tanh", op("Add", self._slice_gate(from_input, 2), recalled))
         return [op("Add", candidate, op("Mul", update, op("Sub", hidden, candidate)))]
 
-    def _block(self, total: Operand, index: int) -> Operand:
+    def _slice_gate(self, total: Operand, index: int) -> Operand:
         return self._op("Slice", total, [index * self._units], [(index + 1) * self._units], [1])
 
 
-@rule("LSTM", "GRU", "RNN")
-def _recurrent(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
-    _refuse_variants(call)
+@rule_for("LSTM", "GRU", "RNN")
+def _import_recurrent_layer(translator: Translator, call: Call, results: list[Array]) -> list[RuleResult]:
+    _refuse_unsupported_rnn_options(call)
     directions, rows, units = results[0].shape[1:]
     zeros = np.zeros((directions, rows, units), results[0].dtype)
-    initial = [call.optional(index) for index in ((5, 6) if call.op == "LSTM" else (5,))]
+    initial = [call.optional_input(5), call.optional_input(6)] if call.op == "LSTM" else [call.optional_input(5)]
     outputs, finals = {}, []
     for direction in range(directions):
-        cell = _Cell(translator, call, direction)
+        cell = _RecurrentCell(translator, call, direction)
         state = [translator.op("Gather", zeros if each is None else each, np.asarray(direction)) for each in initial]
-        for time in time_steps(call, direction):
+        for time in time_step_order(call, direction):
             state = cell.step(translator.op("Gather", call.x, np.asarray(time)), state)
             outputs[time, direction] = state[0]
         finals.append(state)
@@ -73,7 +73,7 @@ def _recurrent(translator: Translator, call: Call, results: list[Array]) -> list
     return [translator.op("Concat", *column, axis=0) for column in columns]
 
 
-def _refuse_variants(call: Call) -> None:
+def _refuse_unsupported_rnn_options(call: Call) -> None:
     usual = _ACTIVATIONS[call.op]
     activations = [name.lower() for name in call.attribute("activations", usual)]
     variants = {
@@ -84,4 +84,4 @@ def _refuse_variants(call: Call) -> None:
     }
     for detail, used in variants.items():
         if used:
-            raise call.unsupported(detail)
+            raise call.unsupported_error(detail)

@@ -1,4 +1,4 @@
-"""Operators that work along axes."""
+"""Converts the ONNX operators that work along axes, such as sums, Softmax, ArgMax and TopK."""
 
 import math
 from collections.abc import Sequence
@@ -7,135 +7,142 @@ from functools import reduce
 import numpy as np
 from onnx import TensorProto
 
-from sb2jvm.graph.importer.calls import Call, Operand, Value
+from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand
 from sb2jvm.graph.importer.reference import softmax_axes
-from sb2jvm.graph.importer.rules.elementwise import without_nan
-from sb2jvm.graph.importer.translator import Outcome, Translator, rule, sizes, squeezed
+from sb2jvm.graph.importer.rules.elementwise import replace_nan
+from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for, shape_of_axes
 from sb2jvm.policy.arrays import Array
 
 _LOWEST_SCORE = float(np.nextafter(np.finfo(np.float32).min, np.float32(0)))
-"""TopK raises scores to this, since -infinity marks those that it has taken. TensorFlow overlooks any lower float."""
+"""TopK raises scores to at least this, as -infinity marks picked entries. TensorFlow overlooks any lower float."""
 
 
-def reduced(translator: Translator, op: str, x: Operand, axes: Sequence[int]) -> Operand:
-    """Applies a reduction along the axes, which keep the length 1."""
+def reduce_along(translator: Translator, op: str, x: Operand, axes: Sequence[int]) -> Operand:
+    """Applies a reduction along the axes, and keeps each of those axes with the length 1."""
     if not axes:
         return x
     return translator.op(op, x, axes) if op == "ReduceSum" else translator.op(op, x, axes=axes)
 
 
-def _axes(call: Call) -> list[int]:
+def _reduction_axes(call: Call) -> list[int]:
     if call.op.startswith("Global"):
         return list(range(2, call.rank))
-    if call.attribute("noop_with_empty_axes") and not call.parameter("axes", 1):
+    if call.attribute("noop_with_empty_axes") and not call.attribute_or_input("axes", 1):
         return []
-    return [axis % call.rank for axis in call.parameter("axes", 1) or range(call.rank)]
+    axes = call.attribute_or_input("axes", 1) or range(call.rank)
+    return [axis % call.rank for axis in axes]
 
 
-@rule("ReduceSum", "ReduceMean", "ReduceMax", "GlobalAveragePool", "GlobalMaxPool")
-def _reduce(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("ReduceSum", "ReduceMean", "ReduceMax", "GlobalAveragePool", "GlobalMaxPool")
+def _import_reduction(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     op = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}.get(call.op, call.op)
-    kept, builder = squeezed(call.x.shape), translator.builder
-    axes = sorted({kept.index(axis) + 1 for axis in _axes(call) if axis in kept})
+    kept, builder = kept_axes(call.x.shape), translator.builder
+    axes = sorted({kept.index(axis) + 1 for axis in _reduction_axes(call) if axis in kept})
     if not axes:
         return call.x
-    x = translator.rows(call.x, sizes(call.x.shape, kept))
+    x = translator.batched(call.x, shape_of_axes(call.x.shape, kept))
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape, 1))
     if op == "ReduceSum":
-        return builder.node(op, x, builder.ints(axes), shape=shape, keepdims=1)
+        return builder.node(op, x, builder.add_ints(axes), shape=shape, keepdims=1)
     result = builder.node(op, x, shape=shape, axes=axes, keepdims=1)
-    if op == "ReduceMax" and isinstance(call.x, Value) and call.x.may_be_nan:
-        # ONNX Runtime's maximum passes over a NaN, and torch's does not. This adds it back, or else adds 0.
-        total = builder.node("ReduceSum", builder.node("Tanh", x), builder.ints(axes), shape=shape, keepdims=1)
+    if op == "ReduceMax" and isinstance(call.x, DynamicTensor) and call.x.may_be_nan:
+        # ONNX Runtime's ReduceMax ignores NaN, unlike torch. `total - total` is NaN if any input is, and else 0.
+        total = builder.node("ReduceSum", builder.node("Tanh", x), builder.add_ints(axes), shape=shape, keepdims=1)
         return builder.node("Add", result, builder.node("Sub", total, total))
     return result
 
 
-@rule("ReduceMin")
-def _reduce_min(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("ReduceMin")
+def _import_reduce_min(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     negated = translator.op("Neg", translator.op("Cast", call.x, to=TensorProto.FLOAT))
-    return translator.op("Neg", reduced(translator, "ReduceMax", negated, _axes(call)))
+    return translator.op("Neg", reduce_along(translator, "ReduceMax", negated, _reduction_axes(call)))
 
 
-@rule("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")
-def _norm(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")
+def _import_norm_or_log_sum(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     terms = call.x
-    if call.op != "ReduceLogSum":
-        terms = translator.op("Abs", terms) if call.op == "ReduceL1" else translator.op("Mul", terms, terms)
-    total = reduced(translator, "ReduceSum", terms, _axes(call))
+    if call.op == "ReduceL1":
+        terms = translator.op("Abs", terms)
+    elif call.op != "ReduceLogSum":
+        terms = translator.op("Mul", terms, terms)
+    total = reduce_along(translator, "ReduceSum", terms, _reduction_axes(call))
     return translator.op({"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}.get(call.op, "Identity"), total)
 
 
-@rule("ReduceProd")
-def _product(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("ReduceProd")
+def _import_reduce_prod(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     x = call.x
-    for axis in _axes(call):
+    for axis in _reduction_axes(call):
         factors = [translator.op("Slice", x, [index], [index + 1], [axis]) for index in range(x.shape[axis])]
         x = reduce(lambda a, b: translator.op("Mul", a, b), factors)
     return x
 
 
-@rule("ReduceLogSumExp", "LogSoftmax")
-def _log_sum_exp(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    axes = softmax_axes(call) if call.op == "LogSoftmax" else _axes(call)
-    largest = reduced(translator, "ReduceMax", call.x, axes)
+@rule_for("ReduceLogSumExp", "LogSoftmax")
+def _import_log_sum_exp(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    axes = softmax_axes(call) if call.op == "LogSoftmax" else _reduction_axes(call)
+    largest = reduce_along(translator, "ReduceMax", call.x, axes)
     shifted = translator.op("Sub", call.x, largest)
-    total = translator.op("Log", reduced(translator, "ReduceSum", translator.op("Exp", shifted), axes))
+    total = translator.op("Log", reduce_along(translator, "ReduceSum", translator.op("Exp", shifted), axes))
     return translator.op("Sub", shifted, total) if call.op == "LogSoftmax" else translator.op("Add", largest, total)
 
 
-@rule("Softmax")
-def _softmax(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("Softmax")
+def _import_softmax(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     along = softmax_axes(call)
     first, last = along[0], along[-1] + 1
     shape = (*call.x.shape[:first], math.prod(call.x.shape[first:last]), *call.x.shape[last:])
-    axes = squeezed(shape, [first])
-    return translator.builder.node("Softmax", translator.rows(call.x, sizes(shape, axes)), axis=axes.index(first) + 1)
+    axes = kept_axes(shape, [first])
+    return translator.builder.node(
+        "Softmax", translator.batched(call.x, shape_of_axes(shape, axes)), axis=axes.index(first) + 1
+    )
 
 
-@rule("ArgMax", "ArgMin")
-def _arg_max(translator: Translator, call: Call, results: list[Array]) -> Outcome:
+@rule_for("ArgMax", "ArgMin")
+def _import_arg_max_or_min(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
     if call.attribute("select_last_index"):
-        raise call.unsupported("select_last_index")
-    axis, builder = call.axis(0), translator.builder
-    axes = squeezed(call.x.shape, [axis])
-    scores = without_nan(translator, call.x, np.inf if call.op == "ArgMax" else -np.inf)  # In torch, a NaN wins.
-    x = translator.rows(scores, sizes(call.x.shape, axes))
+        raise call.unsupported_error("select_last_index")
+    axis, builder = call.axis_attribute(0), translator.builder
+    axes = kept_axes(call.x.shape, [axis])
+    # torch's argmax and argmin both pick a NaN before any number.
+    scores = replace_nan(translator, call.x, np.inf if call.op == "ArgMax" else -np.inf)
+    x = translator.batched(scores, shape_of_axes(call.x.shape, axes))
     x = builder.node("Neg", x) if call.op == "ArgMin" else x
     shape = tuple(1 if each == axis else call.x.shape[each] for each in axes)
     return builder.to_float(builder.node("ArgMax", x, shape=shape, axis=axes.index(axis) + 1, keepdims=1))
 
 
-@rule("CumSum")
-def _cumulative_sum(translator: Translator, call: Call, results: list[Array]) -> Outcome:
-    """Each round adds the sums from twice as far back, so n numbers take log n rounds."""
+@rule_for("CumSum")
+def _import_cumulative_sum(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+    """Converts CumSum to log n rounds of additions, each of which adds the partial sums from twice as far back."""
     op, axis = translator.op, int(call.constant(1).item()) % call.rank
     length = call.x.shape[axis]
 
-    def stretch(of: Operand, start: int, end: int) -> Operand:
+    def slice_axis(of: Operand, start: int, end: int) -> Operand:
         return op("Slice", of, [start], [end], [axis])
 
-    def in_order(of: Operand) -> Operand:
+    def reverse_if_requested(of: Operand) -> Operand:
         return op("Gather", of, np.arange(length)[::-1], axis=axis) if call.attribute("reverse") else of
 
-    sums = in_order(call.x)
+    sums = reverse_if_requested(call.x)
     if call.attribute("exclusive"):
-        zeros = np.zeros(stretch(sums, 0, 1).shape, call.dtype)
-        sums = op("Concat", zeros, stretch(sums, 0, length - 1), axis=axis)
+        zeros = np.zeros(slice_axis(sums, 0, 1).shape, call.dtype)
+        sums = op("Concat", zeros, slice_axis(sums, 0, length - 1), axis=axis)
     distance = 1
     while distance < length:
-        later = op("Add", stretch(sums, distance, length), stretch(sums, 0, length - distance))
-        sums = op("Concat", stretch(sums, 0, distance), later, axis=axis)
+        later = op("Add", slice_axis(sums, distance, length), slice_axis(sums, 0, length - distance))
+        sums = op("Concat", slice_axis(sums, 0, distance), later, axis=axis)
         distance *= 2
-    return in_order(sums)
+    return reverse_if_requested(sums)
 
 
-@rule("TopK")
-def _top_k(translator: Translator, call: Call, results: list[Array]) -> list[Outcome]:
-    """Takes the best number and strikes it out, k times. The first of equal numbers comes first."""
-    op, axis = translator.op, call.axis(-1)
+@rule_for("TopK")
+def _import_top_k(translator: Translator, call: Call, results: list[Array]) -> list[RuleResult]:
+    """Converts TopK to k rounds of ArgMax, each of which masks out its winner. Of equal numbers, the first wins."""
+    op, axis = translator.op, call.axis_attribute(-1)
     call.require_constant(1)
-    scores = without_nan(translator, op("Cast", call.x, to=TensorProto.FLOAT), np.inf)  # torch sorts a NaN last.
+    # torch sorts NaN as the largest value.
+    scores = replace_nan(translator, op("Cast", call.x, to=TensorProto.FLOAT), np.inf)
     if not call.attribute("largest", 1):
         scores = op("Neg", scores)
     scores = op("Max", scores, _LOWEST_SCORE)
