@@ -50,7 +50,8 @@ def assert_right_or_refused(route, verdict, **arguments):
     env = route.wrap(Drawn())
     observation, _ = env.reset()
     for _ in range(100):
-        observation, _, _, truncated, _ = env.step(route.act(observation))
+        with torch.no_grad():
+            observation, _, _, truncated, _ = env.step(route.act(observation))
         if truncated:
             observation, _ = env.reset()
     rows = {name: np.array([row[name] for row in env.unwrapped.rows]) for name in ("obs", "action", "episode_start")}

@@ -23,7 +23,13 @@ class Stage(nn.Module):
         super().__init__()
         self.name, self.calls, self.last, self.noisy = name, 0, torch.zeros(1, 4), True
         self.schedule = {"calls": 0}
+        self.phase, self.origin, self.table = "reach", None, None
         self.register_buffer("peak", torch.zeros(1))
+        if "packed" in name:
+            self.gru = nn.GRU(1, 4, batch_first=True)
+        if "attention" in name:
+            self.embedding = nn.Linear(1, 8)
+            self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, 0, batch_first=True), 1)
 
     def forward(self, x):
         return NETWORKS[self.name][0](self, x)
@@ -145,6 +151,53 @@ def topk_with_ties(self, x):
     return x.gather(1, x.abs().topk(4, largest=False)[1]) / 60
 
 
+def attention_with_trailing_padding(self, x):
+    padding = torch.cat([torch.zeros_like(x[:, :1]), x[:, 1:]], 1) < 0
+    return self.encoder(self.embedding(x[..., None].tanh()), src_key_padding_mask=padding).mean(1)[:, :4]
+
+
+def attention_with_every_key_masked(self, x):
+    keys = self.embedding(x[..., None].tanh())
+    attention = self.encoder.layers[0].self_attn
+    return attention(keys[:, :1], keys, keys, key_padding_mask=x <= 0, need_weights=False)[0][:, 0, :4] + x.tanh()
+
+
+def functions_that_exporters_get_wrong(self, x):
+    pairs = x.tanh().reshape(-1, 2, 2).clone()
+    pairs[x[:, :2] > 0] = 0.5
+    counts = torch.zeros(2).index_put(((x[0] > 0).long(),), torch.ones(4), accumulate=True)
+    tiny = x.tanh() * 1e-6
+    return (pairs + torch.diag_embed(counts) / 4).flatten(1) + (tiny.log1p() + tiny.expm1()) * 1e6
+
+
+def remembers_first_observation(self, x):
+    if self.origin is None:
+        self.origin = x[:1].detach().clone()
+    return (x - self.origin) / 60
+
+
+def table_built_in_the_first_call(self, x):
+    if self.table is None:
+        self.table = torch.arange(1, 5) / 200
+    return x * self.table
+
+
+def phase_kept_as_a_string(self, x):
+    if x.max() > 1e7:
+        self.phase = "lift"
+    return x / (60 if self.phase == "reach" else 30)
+
+
+def packed_sequence(self, x):
+    lengths = 1 + (x[:, 0] > 1e7).long()
+    return self.gru(nn.utils.rnn.pack_padded_sequence(x[..., None], lengths, True, False))[1][0]
+
+
+def z_score(self, x):
+    window = torch.cat([x, x, x, x, x], 1)[:, :19]
+    return (x - window.mean(1, keepdim=True)) / (window.std(1, keepdim=True) + 1e-8)
+
+
 NETWORKS = {
     "a rare branch": (rare_branch, RIGHT),
     "scaled if large": (scaled_if_large, RIGHT),
@@ -174,6 +227,14 @@ NETWORKS = {
     "rare noise from Python": (lambda self, x: x / (30 if random.random() < 1e-9 else 60), "Python's random"),
     "rare noise from torch": (lambda self, x: x / (30 if torch.rand(1) < 1e-9 else 60), "is random"),
     "ties in topk": (topk_with_ties, "tie"),
+    "attention with trailing padding": (attention_with_trailing_padding, RIGHT),
+    "attention with every key masked": (attention_with_every_key_masked, RIGHT),
+    "functions that exporters get wrong": (functions_that_exporters_get_wrong, RIGHT),
+    "a table built in the first call": (table_built_in_the_first_call, RIGHT),
+    "the first observation": (remembers_first_observation, MEMORY),
+    "a phase kept as a string": (phase_kept_as_a_string, "changes `phase` of Stage"),
+    "a packed sequence": (packed_sequence, LEAVES_TORCH + ".* a packed sequence"),
+    "a z-score of equal numbers": (z_score, "sums in its own order"),
 }
 
 

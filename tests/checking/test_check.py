@@ -12,7 +12,7 @@ from importer_graphs import model_of, policy_of
 from sb2jvm import Refusal
 from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.episodes import EpisodePlan
-from sb2jvm.checking.player import PlayRequest
+from sb2jvm.checking.player import PlayFailed, PlayRequest
 from sb2jvm.graph.importer import import_network
 from sb2jvm.policy import layers, spaces
 from sb2jvm.trainers.live_player import Decision, LivePlayer
@@ -35,6 +35,65 @@ def test_a_difference_at_a_networks_own_threshold_is_found():
     assert checked_policy(player_of(policy, lambda x: np.float64(x > threshold))).held_to
     with pytest.raises(Refusal, match=r"would differ .*0\.7317"):
         checked_policy(player_of(policy, lambda x: np.float64(x >= threshold)))
+
+
+@pytest.mark.parametrize("compare", [np.greater, np.less_equal])
+def test_a_difference_at_a_traced_wrappers_threshold_is_found(compare):
+    env = wrappers.TransformObservation(Noise(), lambda x: np.float32(compare(x, np.float32(0.4375))), None)
+    wrapped = inspect_env(env)
+    size = spaces.flat_size(wrapped.observation_space)
+    policy = as_policy(wrapped.observation_space, wrapped.steps, size)
+    assert checked_policy(player_of(policy, lambda x: np.float64(compare(x, 0.4375)))).held_to
+    with pytest.raises(Refusal, match=r"would differ .*0\.4375"):
+        checked_policy(player_of(policy, lambda x: np.float64(compare(x, 0.4375) != (x == 0.4375))))
+
+
+@pytest.mark.parametrize(
+    "is_rare",
+    [
+        lambda ids, mask, stock: ~mask.any(axis=1),
+        lambda ids, mask, stock: (mask == (np.arange(24) < 2)).all(axis=1),
+        lambda ids, mask, stock: (ids[:, :2] > 9).all(axis=1) & (ids[:, 2:] == 0).all(axis=1),
+        lambda ids, mask, stock: stock[:, 0] > 80,
+    ],
+    ids=["no entity", "two entities", "padded ids", "a quantity that is named like a mask"],
+)
+def test_a_difference_on_padded_entities_is_found(is_rare):
+    fields = {"ids": spaces.MultiDiscrete([5000] * 8), "mask": spaces.Box.of((24,), 0, 1)}
+    space = spaces.Dict({**fields, "stock_available": spaces.Box.of((1,), 0, 100)})
+    player = player_of(
+        as_policy(space, [layers.Affine()], 33), lambda x: x + 9 * is_rare(*np.hsplit(x, [8, 32]))[:, None]
+    )
+    with pytest.raises(Refusal, match="would differ"):
+        checked_policy(player)
+
+
+def test_observations_from_training_stand_in_where_the_code_rejects_the_rest_of_the_space():
+    def reject_fractions(x):
+        if (rejected := x[:, 0] % 1 != 0).any():
+            raise PlayFailed("no index", rejected.argmax())
+        return x
+
+    player = player_of(UNCHANGED, reject_fractions)
+    with pytest.raises(Refusal, match="no index"):
+        checked_policy(player)
+    player.episode_plan.real_observations = np.arange(60.0).reshape(30, 2)
+    policy = checked_policy(player)
+    assert policy.held_to
+    assert not policy.test_rows
+
+
+def test_ties_in_topk_need_enough_real_observations_and_are_named_in_the_summary():
+    model = model_of(["batch", 2], "a = Abs(x) v, i = TopK(a, k) y = GatherElements<axis=1>(x, i)", k=np.array([1]))
+    model.producer_name = "pytorch"
+    policy = as_policy(FLOATS, [], 1)
+    policy = replace(policy, network=[import_network(model, ["x"], ["y"])])
+    player = player_of(policy, lambda x: np.take_along_axis(x, np.abs(x).argmax(axis=1, keepdims=True), 1))
+    player.episode_plan.real_observations = np.random.default_rng(0).normal(size=(49, 2))
+    assert "evidence of 49 observations" in checked_policy(player).notes[-1]
+    player.fewest_observations_to_rule_out_ties = LivePlayer.fewest_observations_to_rule_out_ties
+    with pytest.raises(Refusal, match="play=env"):
+        checked_policy(player)
 
 
 def test_a_difference_on_an_observation_from_training_is_found():

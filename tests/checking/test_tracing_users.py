@@ -44,7 +44,7 @@ def export_refusal(case, folder, *options):
             LAST_LINE,
             f"{LAST_LINE}\n    def predict(self, observation, *rest, **named):\n"
             "        return super().predict(observation / 2, *rest, **named)\n",
-            "would differ from that of the trainer",
+            "its own `predict` in gated_policy.py, line",
         ),
         ("nn.Linear(features, 16)", "nn.Linear(features, 18)", "size mismatch"),
     ],

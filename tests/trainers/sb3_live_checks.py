@@ -274,6 +274,26 @@ def test_a_subclass_may_change_training_but_not_predict():
         sb2jvm.export(model)
 
 
+def test_an_action_that_is_overwritten_in_place_is_traced():
+    class Shielded(PPO.policy_aliases["MlpPolicy"]):
+        def _predict(self, observation, deterministic=False):
+            action = super()._predict(observation, deterministic)
+            action[observation[:, 0] > 0] = 2
+            return action
+
+    model, env = random_model(replace(PLAIN, policy=Shielded, action_space=spaces.Discrete(3)))
+    assert_same_actions(export_by_tracing(model), model, env)
+
+
+def test_a_policy_that_converts_observations_in_its_own_way_is_refused():
+    class Imputing(PPO.policy_aliases["MlpPolicy"]):
+        def obs_to_tensor(self, observation):
+            return super().obs_to_tensor(np.where(observation == -999, 0, observation))
+
+    with pytest.raises(sb2jvm.Refusal, match=r"`obs_to_tensor` in sb3_live_checks.py, line \d+"):
+        sb2jvm.export(random_model(replace(PLAIN, policy=Imputing))[0])
+
+
 def test_a_layer_added_afterwards_is_traced():
     model, env = random_model(PLAIN)
     model.policy.action_net.gate = nn.Linear(3, 3)

@@ -113,6 +113,19 @@ def test_other_statistics_in_play_are_a_difference():
     assert_refused("in real play.*may hold other statistics", model, play=VecNormalize(make_vec_env(pendulum)))
 
 
+def test_no_check_on_generated_observations_is_claimed_where_the_code_rejects_them():
+    def require_unit_circle(extractor, inputs):
+        if abs(inputs[0][0, :2].norm() - 1) > 1e-3:
+            raise ValueError("That is no angle.")
+
+    model = with_large_actions(PPO("MlpPolicy", pendulum(), **SMALL))
+    model.policy.features_extractor.register_forward_pre_hook(require_unit_circle)
+    assert_refused("That is no angle.*play=env", model)
+    env = pendulum()
+    model.policy.action_net.register_forward_hook(lambda layer, inputs, mean: mean + float(env.unwrapped.state[1]))
+    assert_refused("in real play.*Your code rejects generated observations", model, play=env)
+
+
 def test_an_environment_that_raises_never_ends_or_does_not_fit_is_refused(monkeypatch):
     def fail(action):
         raise OSError("the simulator has gone")

@@ -28,6 +28,8 @@ _MOST_CHANGED_BY_ROUNDING = 0.05
 _PERTURBED_RUNS = 4
 # A few perturbed runs show only the typical rounding error, so this multiple of that error is allowed.
 _ROUNDING_MARGIN = 8
+# On a strict row, rounding may explain only this many tolerances, which is about 1% of the result's size.
+_STRICT_ROUNDING_LIMIT = 100
 _SCORE_TOLERANCE = 1e-4
 # A logit beyond this size marks a masked action, and must not widen the tolerance for the other logits.
 _LARGEST_SCORE = 1e6
@@ -71,12 +73,14 @@ def agreement(
     causes: str,
     usable: Array | None = None,
     scores: Array | None = None,
+    strict: Array | None = None,
 ) -> Agreement:
     """Runs the graph on the rows' observations, and raises `Differs` unless it gives the rows' actions.
 
     For the message, `source` names whose actions the rows hold, and `causes` says what to look for. Only the `usable`
     rows are compared; the default is all. The network's output must also equal the trainer's `scores` if those are
     given, since one action may win for every observation. The optional column `edge` marks edge cases.
+    On the rows at which `strict` is true, rounding does not excuse a large difference.
     """
     expected, graph = rows["action"], lowered.graph
     scores_name = None if scores is None else lowered.network_output
@@ -98,6 +102,8 @@ def agreement(
         others = [replay(with_perturbed_sums(lowered, seed), rows, scores_name) for seed in range(_PERTURBED_RUNS)]
         spread = np.max([np.abs(_actions_and_scores(other) - ours) for other in others], axis=0)
         by_rounding = gaps <= tolerance + _ROUNDING_MARGIN * spread
+        if strict is not None:
+            by_rounding[strict] &= (gaps <= _STRICT_ROUNDING_LIMIT * tolerance)[strict]
         by_rounding[replayed.near_ties, :width] = True
         excused = differing & by_rounding.all(axis=1)
         kept = _without_rows_after_gaps(graph, rows, compared & ~excused)
@@ -187,12 +193,17 @@ def _batches_of_episodes(graph: Graph, rows: Rows) -> Iterator[tuple[Array, Arra
         yield starts[batch], lengths[batch]
 
 
-def _graph_inputs(graph: Graph, rows: Rows, indices: Array) -> dict[str, Array]:
-    """Returns the graph's inputs for the rows at these indices, except for the recurrent state."""
-    observations = rows["obs"][indices]
+def observation_inputs(graph: Graph, observations: Array) -> dict[str, Array]:
+    """Returns the observations rounded to float32 as `obs`, and the rounding error as `obs_low` if the graph has it."""
     inputs = {"obs": observations.astype(np.float32)}
     if "obs_low" in graph.inputs:
         inputs["obs_low"] = (observations.astype(np.float64) - inputs["obs"]).astype(np.float32)
+    return inputs
+
+
+def _graph_inputs(graph: Graph, rows: Rows, indices: Array) -> dict[str, Array]:
+    """Returns the graph's inputs for the rows at these indices, except for the recurrent state."""
+    inputs = observation_inputs(graph, rows["obs"][indices])
     if "mask" in graph.inputs:
         allowed = rows["mask"][indices] != 0 if "mask" in rows else np.ones((len(indices), graph.inputs["mask"]))
         inputs["mask"] = allowed.astype(np.float32)

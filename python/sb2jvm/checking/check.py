@@ -18,9 +18,15 @@ from sb2jvm.policy.layers import Chain
 from sb2jvm.verify.rows import Rows
 
 _ONLY_EDGE_CASES_DIFFER = (
-    "The export is right on usual observations, and differs on large, round or tied values that the observation space "
-    "allows, or late in a long episode. It computes in float32 and keeps no count that it was not shown. If your "
-    "environment can emit such values, do that arithmetic in the environment."
+    "The export is right on usual observations, and differs on large, tiny, round, equal or padded values that the "
+    "observation space allows, on observations from training, or late in a long episode. It computes in float32, sums "
+    "in its own order, and keeps no count that it was not shown. If your environment can emit such values, do that "
+    "arithmetic in the environment."
+)
+_FEWEST_OBSERVATIONS_TO_IMITATE = 24
+_TIES_NOTE = (
+    "Where `topk` or `sort` meets equal numbers, the export may act otherwise than torch. That is taken never to "
+    "happen, on the evidence of {count} from training."
 )
 
 
@@ -30,17 +36,7 @@ def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
     The graph is compared with the player on generated observations, and on the `real` episodes if there are any.
     """
     stock = player.stock_policy()
-    usual = draw_test_episodes(player.episode_plan)
-    edge_cases = draw_edge_cases(player.episode_plan, real.played.rows["obs"] if real else None)
-    try:
-        generated = _play_generated_episodes(player, usual, edge_cases)
-    except PlayFailed:
-        if real is None:
-            raise
-        # The user's code rejects observations that its space allows, so only the real episodes can be compared.
-        generated = None
-        # Playing some real rows gives the trace its example input, which is the last row that was played.
-        player.play({name: real.played.rows[name][: len(column)] for name, column in usual.items()})
+    generated = _play_generated_observations(player, real)
     if stock is not None:
         try:
             return _PolicyCheck(player, stock, is_stock=True).require_same_actions(generated, real)
@@ -50,7 +46,25 @@ def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
     return _PolicyCheck(player, player.traced_policy(), is_stock=False).require_same_actions(generated, real)
 
 
-def _play_generated_episodes(player: Player, usual: Rows, edge_cases: Rows) -> Played:
+def _play_generated_observations(player: Player, real: RealPlay | None) -> Played | None:
+    """Lets the player act on generated observations. Returns None if it rejects them and `real` must judge alone."""
+    plan = player.episode_plan
+    usual = draw_test_episodes(plan)
+    try:
+        return _play_with_edge_cases(player, usual, draw_edge_cases(plan, real.played.rows["obs"] if real else None))
+    except PlayFailed:
+        # The space allows more than the user's code accepts, as when an unbounded Box holds an embedding's index.
+        if real:
+            # Playing some real rows gives the trace its example input, which is the last row that was played.
+            player.play({name: real.played.rows[name][: len(column)] for name, column in usual.items()})
+            return None
+        if plan.imitates_real_observations or len(plan.real_observations) < _FEWEST_OBSERVATIONS_TO_IMITATE:
+            raise
+    player.episode_plan = replace(plan, imitates_real_observations=True)
+    return _play_generated_observations(player, None)
+
+
+def _play_with_edge_cases(player: Player, usual: Rows, edge_cases: Rows) -> Played:
     """Lets the player act on usual observations and edge cases, and drops edge cases that the user's code rejects.
 
     The column `edge` marks the edge cases. A usual row is repeated last, since a trace takes the last row as its
@@ -59,6 +73,8 @@ def _play_generated_episodes(player: Player, usual: Rows, edge_cases: Rows) -> P
     first_usual_row = {name: column[:1] for name, column in usual.items()}
     episodes = concatenate_rows([usual, edge_cases, first_usual_row])
     episodes["edge"] = np.arange(len(episodes["obs"])) >= len(usual["obs"])
+    episodes["strict"] = np.zeros(len(episodes["obs"]), bool)
+    episodes["strict"][len(usual["obs"]) : -1] = edge_cases["strict"]
     while True:
         try:
             return player.play(episodes)
@@ -78,6 +94,7 @@ class _PolicyCheck:
         self._player = player
         self._policy = policy
         self._is_stock = is_stock
+        self._has_skipped_ties = False
         self._lowered: Lowered = lower(
             _with_scores_as_network_output(policy) if is_stock and player.stock_score_count else policy
         )
@@ -89,9 +106,13 @@ class _PolicyCheck:
         """
         policy, source = self._policy, self._player.source
         comparisons, test_rows = [], {}
+        plan = self._player.episode_plan
+        self._player.has_passed_generated_observations = False
         if generated:
             agreed = self._compare_with_player(generated, has_real_play=real is not None)
-            test_rows = agreed.test_rows
+            self._player.has_passed_generated_observations = True
+            if not plan.imitates_real_observations:
+                test_rows = agreed.test_rows
             count = int(agreed.compared.sum())
             if not real:
                 count += self._compare_at_thresholds()
@@ -100,6 +121,10 @@ class _PolicyCheck:
             steps = int(self._compare_with_player(real.played, has_real_play=True).compared.sum())
             comparisons.insert(0, f"{source} in {real.episodes_in_words} ({steps:,} steps)")
             policy = replace(policy, played_observations=real.played.rows["obs"])
+        elif self._has_skipped_ties:
+            count = len(plan.real_observations)
+            note = _TIES_NOTE.format(count="one observation" if count == 1 else f"{count} observations")
+            policy = replace(policy, notes=[*policy.notes, note])
         return replace(policy, held_to=[*policy.held_to, *comparisons], test_rows=test_rows)
 
     def _compare_at_thresholds(self) -> int:
@@ -109,7 +134,7 @@ class _PolicyCheck:
         if thresholds is None:
             return 0
         some_usual = draw_test_episodes(player.episode_plan, most_rows=8)
-        played = _play_generated_episodes(player, some_usual, thresholds)
+        played = _play_with_edge_cases(player, some_usual, thresholds)
         return int(self._compare_with_player(played, has_real_play=False).compared.sum())
 
     def _compare_with_player(self, played: Played, has_real_play: bool) -> Agreement:
@@ -118,7 +143,12 @@ class _PolicyCheck:
         is_real = "edge" not in rows
         usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
         usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
-        usable &= ~rows_with_open_ties(self._policy, rows, player.episode_plan.real_observations, has_real_play)
+        evidence = player.episode_plan.real_observations
+        if len(evidence) < player.fewest_observations_to_rule_out_ties:
+            evidence = evidence[:0]
+        tied = rows_with_open_ties(self._policy, rows, evidence, has_real_play)
+        self._has_skipped_ties |= bool(tied.any())
+        usable &= ~tied
         if "state" in self._lowered.graph.inputs:
             usable = rows_before_first_gap(usable, rows["episode_start"])
         if usable[usual].mean() < LEAST_COMPARED_SHARE:
@@ -129,8 +159,10 @@ class _PolicyCheck:
         scores = played.scores[:, : player.stock_score_count] if self._is_stock else played.scores
         space = SpaceLayout.of(self._policy.action_space)
         source = f"{player.source} in real play" if is_real else player.source
+        # The trainers' own networks do not amplify rounding errors, but a user's `x / (x.std() + 1e-8)` does.
+        strict = None if self._is_stock else rows.get("strict")
         try:
-            return agreement(self._lowered, space, rows, source, "", usable, scores if scores.size else None)
+            return agreement(self._lowered, space, rows, source, "", usable, scores if scores.size else None, strict)
         except Differs as difference:
             if not (difference.differing & usual).any():
                 cause = f"{_ONLY_EDGE_CASES_DIFFER} {player.edge_case_advice}"

@@ -1,6 +1,6 @@
 """Generates the observations on which an export is likeliest to fail, as one episode for each kind of edge case."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.verify.rows import Rows
 
 _ROWS_OF_A_KIND = 24
+_FEW_ROWS = 8
+_REAL_ROWS = 64
 _LONG_EPISODE = 300
 _NUMBERS_OF_A_KIND = 1 << 17
 _FEWEST_ROWS = 3
@@ -20,45 +22,42 @@ _USUAL_RANGE = 100
 # Unbounded entries are tested up to these sizes. Types wider than float32 may hold timestamps or map coordinates.
 _LARGEST_FLOAT32, _LARGEST_WIDE = 1e5, 2e9
 _MARGIN_OVER_REAL_PLAY = 100
+_REARRANGEMENTS = ("Reshape", "Transpose", "Slice", "Gather", "Identity")
 
 
 def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
     """Returns episodes of extreme, round and tied observations.
 
     `played` holds the observations of real episodes, if there are any. Real observations limit the size of the
-    generated values, and replace the round and tied ones.
+    generated values, and replace the round, tied and padded ones. The column `strict` marks the rows on which rounding
+    must not excuse a large difference.
     """
     generator = _EdgeCaseGenerator(plan, played)
-    kinds = [
-        generator.values_across_range,
-        generator.unrounded_values,
-        generator.large_values,
-        generator.large_and_close_values,
-    ]
+    draw = generator.draw_episode
+    episodes = [draw(generator.values_across_range), draw(generator.unrounded_values)]
+    episodes += [draw(generator.large_values), draw(generator.large_and_close_values)]
     if played is None:
-        kinds += [
-            generator.values_at_bounds,
-            generator.values_with_zeros,
-            generator.tied_values,
-            generator.whole_number_values,
-            generator.values_with_few_decimals,
-        ]
-    episodes = [generator.draw_episode(kind) for kind in kinds]
-    episodes.append(generator.draw_episode(generator.slowly_drifting_values, _LONG_EPISODE))
+        episodes += [draw(generator.values_at_bounds), draw(generator.values_with_zeros), draw(generator.tied_values)]
+        episodes += [draw(generator.whole_number_values), draw(generator.values_with_few_decimals)]
+    episodes.append(draw(generator.slowly_drifting_values, _LONG_EPISODE))
+    if played is None:
+        episodes += [draw(generator.tiny_values, _FEW_ROWS), draw(generator.all_equal_values, strict=True)]
+        # Many networks reject an observation without entities, which must not cost the other padded rows.
+        episodes += [generator.draw_padded_episode(), generator.draw_padded_episode(empty=True)]
     real = plan.real_observations
     if len(real):
-        episodes.append(generator.draw_episode(lambda usual: real[-len(usual) :], len(real)))
+        episodes.append(draw(lambda usual: _sample_rows(real, len(usual)), min(len(real), _REAL_ROWS), strict=True))
     return concatenate_rows(episodes)
 
 
 def draw_threshold_episode(plan: EpisodePlan, graph: Graph) -> Rows | None:
     """Returns an episode made of the constants that the graph compares with, or None if 0 is the only one."""
-    operands = [name for node in graph.nodes if node.op == "Greater" for name in node.inputs]
-    constants = [graph.constants[name].ravel() for name in operands if name in graph.constants]
-    numbers = np.unique(np.concatenate([np.zeros(1, np.float32), *constants]))
+    numbers = np.unique(np.concatenate([np.zeros(1, np.float32), *_compared_constants(graph)]))
     numbers = numbers[(numbers != 0) & (np.abs(numbers) < _NO_BOUND)]
     if not numbers.size:
         return None
+    # A traced wrapper's `x <= c` becomes `x < d`, where d is the next float32, so both neighbours are drawn too.
+    numbers = np.concatenate([numbers, np.nextafter(numbers, -np.inf), np.nextafter(numbers, np.inf)])
     generator = _EdgeCaseGenerator(plan, None)
     # A float32 threshold is converted through text, to get the 0.1 that the user wrote and not 0.10000000149.
     as_written = numbers.astype(str).astype(np.float64)
@@ -67,8 +66,28 @@ def draw_threshold_episode(plan: EpisodePlan, graph: Graph) -> Rows | None:
     )
 
 
+def _compared_constants(graph: Graph) -> Iterator[Array]:
+    """Yields the constant operands of the graph's comparisons. A traced wrapper's constant has the form `0 * x + c`."""
+    constants, zeros = dict(graph.constants), set()
+    for node in graph.nodes:
+        known = [constants[name] for name in node.inputs if name in constants]
+        if node.op == "Mul" and known and not known[0].any():
+            zeros.add(node.outputs[0])
+        elif node.op == "Add" and node.inputs[0] in zeros and known:
+            constants[node.outputs[0]] = known[0]
+        elif node.op in _REARRANGEMENTS and node.inputs[0] in constants:
+            constants[node.outputs[0]] = constants[node.inputs[0]]
+        elif node.op == "Greater":
+            yield from map(np.ravel, known)
+
+
+def _sample_rows(rows: Array, most: int) -> Array:
+    """Returns at most `most` rows from all over the array, in their order. The same rows are chosen each time."""
+    return np.asarray(rows[np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))])
+
+
 def flat_observations_matching(space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]) -> Array:
-    """Returns the last observations of each batch that matches the space's fields and shapes, as flat rows.
+    """Returns some distinct observations from each batch that has the space's fields and shapes, as flat rows.
 
     Each batch has an axis for the environments, and may have an axis for the steps before that axis.
     """
@@ -79,11 +98,12 @@ def flat_observations_matching(space: spaces.Space, batches: Iterable[Array | Ma
         for field in fields:
             part, shape = by_name.get(".".join(field.path)), field.space.shape
             if isinstance(part, np.ndarray) and shape in (part.shape[1:], part.shape[2:]):
-                columns.append(part.reshape(-1, field.size)[-_ROWS_OF_A_KIND:])
+                columns.append(_sample_rows(part.reshape(-1, field.size), _REAL_ROWS))
         if len(columns) == len(fields):
             found.append(np.hstack(columns, dtype=np.float64))
     rows = np.vstack([np.empty((0, spaces.flat_size(space))), *found])
-    return np.asarray(rows[np.isfinite(rows).all(axis=1)])
+    distinct = {row.tobytes(): index for index, row in enumerate(rows) if np.isfinite(row).all()}
+    return np.asarray(rows[list(distinct.values())])
 
 
 def concatenate_rows(parts: Sequence[Rows]) -> dict[str, Array]:
@@ -97,7 +117,7 @@ class _EdgeCaseGenerator:
         self.random = np.random.default_rng(1)
         self._plan = plan
         fields = spaces.fields(plan.space)
-        self._boxes = [each for each in fields if isinstance(each.space, spaces.Box) and not plan.is_mask(each)]
+        self._arrays = [each for each in fields if not isinstance(each.space, spaces.Discrete)]
         bounds = [spaces.bounds(each.space) for each in fields]
         low, high = (np.concatenate(side, dtype=np.float64) for side in zip(*bounds, strict=True))
         self._largest = np.where(spaces.wide_entries(plan.space), _LARGEST_WIDE, _LARGEST_FLOAT32)
@@ -110,16 +130,45 @@ class _EdgeCaseGenerator:
             self._largest = np.minimum(self._largest, limit)
             self._low, self._high = self._low.clip(-limit, limit), self._high.clip(-limit, limit)
 
-    def draw_episode(self, kind: Callable[[Array], Array], length: int = _ROWS_OF_A_KIND) -> Rows:
-        """Returns an episode of one kind of edge case. Action masks and discrete fields keep their usual values."""
+    def draw_episode(self, kind: Callable[[Array], Array], length: int = _ROWS_OF_A_KIND, strict: bool = False) -> Rows:
+        """Returns an episode of one kind of edge case. Masks and Discrete fields keep their usual values."""
         affordable = max(_NUMBERS_OF_A_KIND // len(self._low), _FEWEST_ROWS)
         rows = draw_usual_rows(self._plan, episode_start_flags([min(length, affordable)]), self.random)
         rows["obs"] = rows["obs"].astype(np.float64)
+        rows["strict"] = np.full(len(rows["obs"]), strict)
         values = kind(rows["obs"])
-        for box in self._boxes:
-            columns = slice(box.offset, box.indices.stop)
-            part = values[:, columns]
-            rows["obs"][:, columns] = fit_to_space(box.space, part if is_float_space(box.space) else part.round())
+        for field in self._arrays:
+            if not self._plan.is_mask(field):
+                columns = slice(field.offset, field.indices.stop)
+                part = values[:, columns]
+                rows["obs"][:, columns] = fit_to_space(
+                    field.space, part if is_float_space(field.space) else part.round()
+                )
+        return rows
+
+    def draw_padded_episode(self, empty: bool = False) -> Rows:
+        """Returns observations that are lists of entities with zeros as padding, and whose masks mark the entities.
+
+        The padding follows the entities or, in every third row, precedes them. In every fourth row only the masks show
+        the padding. An `empty` observation has no entity.
+        """
+        rows = self.draw_episode(lambda usual: usual, 2 if empty else _ROWS_OF_A_KIND)
+        count = len(rows["obs"])
+        filled_shares = np.zeros(count) if empty else np.linspace(0.1, 1, count) ** 2
+        for field in self._arrays:
+            is_mask = self._plan.is_mask(field)
+            if not field.space.shape or (is_mask and self._plan.may_mask_actions(field)):
+                continue
+            slots = field.space.shape[0]
+            is_filled = np.arange(slots) < filled_shares[:, None] * slots
+            is_filled[2::3] = is_filled[2::3, ::-1]
+            is_filled = is_filled.repeat(field.size // slots, axis=1)
+            columns = slice(field.offset, field.indices.stop)
+            if is_mask:
+                rows["obs"][:, columns] = is_filled
+            else:
+                is_filled[1::4] = True
+                rows["obs"][:, columns] = fit_to_space(field.space, np.where(is_filled, rows["obs"][:, columns], 0))
         return rows
 
     def mix_in_special_values(self, usual: Array, special: Array) -> Array:
@@ -133,10 +182,16 @@ class _EdgeCaseGenerator:
     def unrounded_values(self, usual: Array) -> Array:
         return usual * self.random.uniform(0.999, 1.001, usual.shape)
 
+    def tiny_values(self, usual: Array) -> Array:
+        return np.asarray(usual * np.geomspace(1e-3, 1e-6, len(usual))[:, None])
+
+    def all_equal_values(self, usual: Array) -> Array:
+        """Returns rows that repeat one number, as a window of prices does while the market stands still."""
+        return np.repeat(self.random.permuted(usual, axis=1)[:, :1], usual.shape[1], axis=1)
+
     def large_values(self, usual: Array) -> Array:
-        return self.mix_in_special_values(
-            usual, self._growing_magnitudes(len(usual)) * self.random.uniform(-1, 1, usual.shape)
-        )
+        large = self._growing_magnitudes(len(usual)) * self.random.uniform(-1, 1, usual.shape)
+        return self.mix_in_special_values(usual, large)
 
     def large_and_close_values(self, usual: Array) -> Array:
         """Returns large entries with small differences between them, like a position and a goal on a large map."""

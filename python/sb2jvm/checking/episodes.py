@@ -40,11 +40,21 @@ class EpisodePlan:
     """This is the path of the observation field that the user named as the action mask."""
     real_observations: Array = field(default_factory=lambda: np.empty((0, 0)))
     """These are flat observations from training, which the model still holds in its buffers."""
+    imitates_real_observations: bool = False
+    """If this is true, each entry of a typical observation is drawn from that entry's values in training."""
 
     def is_mask(self, field: spaces.Field) -> bool:
+        """Returns whether the field seems to hold only 0 and 1. A name like `available_stock` does not show that."""
+        if field.path == self.mask_path:
+            return True
         low, high = spaces.bounds(field.space)
-        named_like_one = bool(field.path and _MASK_NAME.search(field.path[-1]))
-        return field.path == self.mask_path or bool(named_like_one and (low <= 0).all() and (high >= 1).all())
+        if not (field.path and _MASK_NAME.search(field.path[-1]) and (low <= 0).all() and (high >= 1).all()):
+            return False
+        return "mask" in field.path[-1].lower() or bool((high == 1).all()) or self.may_mask_actions(field)
+
+    def may_mask_actions(self, field: spaces.Field) -> bool:
+        sizes = [len(head) for head in self.heads]
+        return field.path == self.mask_path or field.size in (*sizes, sum(sizes))
 
 
 def moments_of(policy: Policy) -> Moments:
@@ -74,6 +84,10 @@ def draw_usual_rows(plan: EpisodePlan, starts: Array, random: np.random.Generato
             columns.append(
                 _draw_action_masks(head_sizes if sum(head_sizes) == each.size else [each.size], count, random)
             )
+        elif plan.imitates_real_observations:
+            real = plan.real_observations[:, each.indices]
+            sampled = np.take_along_axis(real, random.integers(len(real), size=(count, each.size)), axis=0)
+            columns.append(fit_to_space(each.space, sampled))
         else:
             values = fit_to_space(each.space, _draw_usual_values(each, plan.moments, count, random))
             columns.append(values if _needs_float64(each, plan.moments) else values.astype(np.float32))

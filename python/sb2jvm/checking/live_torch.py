@@ -1,6 +1,7 @@
 """Calls and traces torch code in the user's own process, and afterwards restores everything that this changed."""
 
 import contextlib
+import enum
 import random
 import sys
 import threading
@@ -55,6 +56,7 @@ class EvalMode:
         self._undo = undo
         self._modules: dict[int, Module] = {}
         self._tensors: dict[int, Tensor] = {}
+        self._attributes_before_calls: dict[int, dict[str, object]] = {}
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -74,6 +76,8 @@ class EvalMode:
             self._undo.callback(module.train, True)
             module.training = True
             module.eval()
+        for module in new:
+            self._attributes_before_calls[id(module)] = dict(vars(module))
 
     def keep_values(self, tensor: Tensor) -> None:
         """Saves the tensor's values, so that they are restored when the `evaluating` block ends."""
@@ -99,6 +103,8 @@ class EvalMode:
 
         with _WeightFinder() as finder:
             forward(example.with_inputs([tensor.clone() for tensor in example.inputs()]))
+        for module in self._modules.values():
+            _undo_assignments(module, self._attributes_before_calls[id(module)])
         scripted = [module for module in self._modules.values() if isinstance(module, torch.jit.ScriptModule)]
         inner = {id(part) for module in scripted for part in module.modules() if part is not module}
         with contextlib.ExitStack() as undo:
@@ -216,6 +222,15 @@ def _restore_attributes(module: Module, saved: tuple[dict[str, object], dict[str
     vars(module).update(attributes)
     for name, buffer in buffers.items():
         module._buffers[name] = buffer
+
+
+def _undo_assignments(module: Module, earlier: dict[str, object]) -> None:
+    """Resets the tensors, numbers and strings that calls have assigned, so that the trace sees a first call's work."""
+    for name, value in list(vars(module).items()):
+        if isinstance(value, Tensor | np.ndarray | float | int | str | enum.Enum):
+            del vars(module)[name]
+            if name in earlier:
+                vars(module)[name] = earlier[name]
 
 
 def _restore_values(tensor: Tensor, values: Tensor) -> None:

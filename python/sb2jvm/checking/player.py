@@ -67,6 +67,10 @@ class Player(ABC):
     """This advice is shown if the trainer's built-in network differs. With None, the network is traced instead."""
     stock_score_count = 0
     """This many of the network's first outputs are the logits, Q-values or mean of a built-in policy."""
+    fewest_observations_to_rule_out_ties = 1
+    """A network whose result depends on ties in `topk` needs this many real observations without ties."""
+    has_passed_generated_observations = False
+    """The check sets this once the export has given the player's actions on generated observations."""
     edge_case_advice = "If it never does, state narrower bounds for the observation space."
 
     @abstractmethod

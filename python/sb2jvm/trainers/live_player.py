@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import Differs, agreement
+from sb2jvm.checking.agreement import Differs, agreement, observation_inputs
 from sb2jvm.checking.episodes import EpisodePlan, moments_of
 from sb2jvm.checking.player import TRACE_CAUSES, Played, Player, PlayFailed
 from sb2jvm.errors import Refusal, described_error
@@ -60,6 +60,7 @@ class LivePlayer(Player):
     """Runs a policy behind live wrappers. Subclasses act and describe the policy in the outermost wrapper's spaces."""
 
     edge_case_advice = "If it never does, narrow the space's bounds, or let real episodes judge with play=env."
+    fewest_observations_to_rule_out_ties = 50  # With fewer, the user of a live model can pass `play=`.
     reads_mask = False
     judges_one_environment = False
     """This is true if `act` keeps its own recurrent state, and so can follow only one environment of a vector."""
@@ -87,7 +88,10 @@ class LivePlayer(Player):
         except Refusal as refusal:
             raise PlayFailed(refusal.message, len(decisions)) from refusal
         except Exception as error:
-            message = f"{self.source} failed on a generated observation ({described_error(error)})."
+            message = (
+                f"{self.source} failed on a generated observation ({described_error(error)}). The observation space "
+                f"allows that observation, but your environment may never emit it. {self.edge_case_advice}"
+            )
             raise PlayFailed(message, len(decisions)) from error
         return rows_with_decisions({**episodes, "action": actions}, decisions)
 
@@ -112,11 +116,18 @@ class LivePlayer(Player):
             )
         if "edge" in played.rows:
             return TRACE_CAUSES
+        if self.has_passed_generated_observations:
+            finding = "The export is right on generated observations, so the policy gets"
+        else:
+            finding = (
+                "Your code rejects generated observations, so the network was not checked apart from real play. "
+                f"{TRACE_CAUSES} Otherwise the policy gets"
+            )
         return (
-            "The export is right on generated observations, so the policy gets another observation in real play than "
-            "the export computes. A wrapper may change it in place or read something that changes, a normaliser in "
-            "`play` may hold other statistics, or the environment may reuse its array, or emit another type or order "
-            "of keys than it declares. Mend that, or pass the wrapper as java_replaces and do its work in Java."
+            f"{finding} another observation in real play than the export computes. A wrapper may change it in place or "
+            "read something that changes, a normaliser in `play` may hold other statistics, or the environment may "
+            "reuse its array, or emit another type or order of keys than it declares. Mend that, or pass the wrapper "
+            "as java_replaces and do its work in Java."
         )
 
     def _agrees_before_action_wrappers(self, policy: Policy, played: Played) -> bool:
@@ -139,16 +150,14 @@ class GraphPlayer(LivePlayer):
     def __init__(self, policy: Policy, heads: Sequence[range], wrapped: Wrapped) -> None:
         super().__init__(wrapped)
         self._policy = policy
-        graph = lower(policy).graph
+        self._graph = graph = lower(policy).graph
         self._engine = NumpyEngine(graph)
         self._first_state = np.zeros((1, graph.inputs.get("state", 0)), np.float32)
         self.episode_plan = EpisodePlan(wrapped.observation_space, heads, moments_of(self.traced_policy()))
 
     def act(self, situation: Situation) -> Decision:
-        observation = situation.flat[None]
         inputs = {
-            "obs": observation.astype(np.float32),
-            "obs_low": (observation - observation.astype(np.float32)).astype(np.float32),
+            **observation_inputs(self._graph, situation.flat[None]),
             "state": self._first_state if situation.memory is None else situation.memory,
             "prev_reward": np.full((1, 1), situation.reward, np.float32),
         }

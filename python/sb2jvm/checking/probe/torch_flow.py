@@ -51,6 +51,11 @@ def calling_frame() -> FrameType:
 
 
 def file_and_line(frame: FrameType) -> str:
+    """Returns the place of the frame, or of the code that called into torch if the frame is torch's own."""
+    while frame.f_back and (
+        frame.f_globals.get("__name__", "").startswith("torch.") or os.path.dirname(frame.f_code.co_filename) == _HERE
+    ):
+        frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
 
 
@@ -91,6 +96,10 @@ class DependencyTracker:
         with InterceptTorchCalls():
             yield
 
+    def treat_caches_as_constants(self) -> None:
+        """Forgets that the calls so far wrote those tensors that depend on no input, such as a lazily built table."""
+        self._written = {storage for storage in self._written if self._labels[storage]}
+
     def labels_of(self, tensor: Tensor) -> Set[str]:
         with torch._C.DisableTorchFunction():
             storage = _storage_id(tensor)
@@ -126,12 +135,12 @@ class DependencyTracker:
         elif name in _LIKE_OTHERS:
             sources = operands[:1]
         labels: Set[str] = set().union(*map(self.labels_of, sources))
-        versions, generator = [_version_counter(tensor) for tensor in operands], _torch_random_state()
+        versions, generator = [version_counter(tensor) for tensor in operands], _torch_random_state()
         result = function(*arguments, **keywords)
         if "rand" in name or generator != _torch_random_state():
             labels.add(_RANDOM)
         results = _find_tensors([result])
-        changed = [tensor for tensor, version in zip(operands, versions) if _version_counter(tensor) != version]
+        changed = [tensor for tensor, version in zip(operands, versions) if version_counter(tensor) != version]
 
         if labels and _converts_values_to_python(name, given, result, labels):
             self.python_conversions.append(file_and_line(calling_frame()))
@@ -239,8 +248,10 @@ def _is_from_numpy(tensor: Tensor) -> bool:
     return storage is not None and hasattr(storage, "resizable") and not storage.resizable()
 
 
-def _version_counter(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
+def version_counter(tensor: Tensor) -> int:
+    """Returns how often the tensor was changed in place. torch does not count for inference tensors."""
+    is_inference = hasattr(tensor, "is_inference") and tensor.is_inference()
+    return 0 if is_inference else int(tensor._version)
 
 
 def _find_tensors(values: Sequence[object]) -> List[Tensor]:

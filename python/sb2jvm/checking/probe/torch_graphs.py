@@ -22,7 +22,7 @@ from torch.nn import Module
 from .patching import patch_attribute
 from .tensors import Tensors
 from .torch_guards import make_safe_to_trace
-from .torch_substitutes import SUBSTITUTES
+from .torch_substitutes import SUBSTITUTES, encode_as_fast_path
 
 _TORCHSCRIPT_OPSETS = range(16, 8, -1)
 
@@ -133,11 +133,13 @@ def _patched_for_tracing() -> Iterator[None]:
         undo.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
         undo.enter_context(contextlib.redirect_stderr(io.StringIO()))  # A failing exporter prints its whole graph.
+        undo.enter_context(patch_attribute(torch._C, "_jit_onnx_log", lambda *parts: None))
         for owner, name, substitute in SUBSTITUTES:
             undo.enter_context(patch_attribute(owner, name, substitute))
         # A torch distribution validates its arguments with a Python `if`, which a trace cannot record.
         undo.enter_context(patch_attribute(torch.distributions.Distribution, "_validate_args", False))
-        if hasattr(torch.backends, "mha"):
-            undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        if hasattr(torch.backends, "mha") and torch.backends.mha.get_fastpath_enabled():
+            undo.callback(torch.backends.mha.set_fastpath_enabled, True)
             torch.backends.mha.set_fastpath_enabled(False)
+            undo.enter_context(patch_attribute(torch.nn.TransformerEncoder, "forward", encode_as_fast_path))
         yield

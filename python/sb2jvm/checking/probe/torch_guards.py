@@ -1,6 +1,8 @@
 """Refuses torch code that a trace would get wrong, and rewrites its Python branches as `torch.where`."""
 
+import contextlib
 import dis
+import enum
 import pickle
 import random
 import types
@@ -9,6 +11,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Se
 import numpy as np
 import torch
 
+from .patching import patch_attribute
 from .tensors import Tensors
 from .torch_conditions import Condition, ConditionKey, forcing_conditions
 from .torch_flow import EARLIER_CALL, new_dependency_tracker
@@ -44,15 +47,19 @@ def make_safe_to_trace(
     action call, so nothing else would notice that the user's function leaves out a recurrent layer's state.
     """
     explorer = _BranchExplorer(example, forward)
+    at_first = _snapshot_python_state(modules)
     explorer.run_with_answers({}, checked=False)  # A first call shows which tensors persist between calls.
+    explorer.flow.treat_caches_as_constants()
     before = _snapshot_python_state(modules)
     branches = explorer.find_branches({})
     explorer.run_with_answers({})
     after = _snapshot_python_state(modules)
-    for name in before:
-        if before[name] != after.get(name):
+    if len(branches) > 1:  # A branch in the first call may have switched the network to another phase for good.
+        before.update(at_first)
+    for name in {**before, **after}:
+        if before.get(name) != after.get(name):
             raise Unusable(
-                f"Each call of the network changes {name}, and a trace would keep one value of it for ever. Switch "
+                f"A call of the network changes {name}, and a trace would keep one value of it for ever. Switch "
                 "off the counting or the noise that does so, or make it a tensor of the network's state."
             )
     for kind in explorer.flow.stateless_recurrent_layers.values():
@@ -63,7 +70,21 @@ def make_safe_to_trace(
                 STATE,
                 ". If the trainer carries no state either, pass its own action call as `act`.",
             )
+    _refuse_remembered_first_input(example, forward, modules)
     return _merge_branches_with_where(forward, branches) if branches[0].conditions else forward
+
+
+def _refuse_remembered_first_input(example: Tensors, forward: Forward, modules: Sequence[torch.nn.Module]) -> None:
+    """Raises `Unusable` for code like `if self.origin is None: self.origin = x`, by clearing each tensor attribute."""
+    for module in dict.fromkeys(part for root in modules for part in root.modules()):
+        for name in [name for name, value in vars(module).items() if torch.is_tensor(value)]:
+            explorer = _BranchExplorer(example, forward)
+            with patch_attribute(module, name, None):
+                with contextlib.suppress(Exception):  # Most code cannot run without the tensor.
+                    explorer.run_with_answers({}, checked=False)
+                if getattr(module, name) is not None:
+                    explorer.flow.treat_caches_as_constants()
+                    explorer.run_with_answers({})
 
 
 class _BranchExplorer:
@@ -112,7 +133,8 @@ class _BranchExplorer:
                 f"In {flow.python_conversions[0]}, a value that changes from step to step leaves torch for Python or "
                 "NumPy, and a trace would keep one value of it for ever. Compute with tensors there: for example, use "
                 "torch.clamp in place of `max(x.item(), 1)`, and torch.stack in place of `torch.tensor([a, b])`. If "
-                "the line only logs, remove it."
+                "the line only logs, remove it. In place of a packed sequence, run the layer on the padded one and "
+                "`gather` its output at the last real step."
             )
         deciding = [*results, *(condition.truth for condition in asked)]
         if checked and any(EARLIER_CALL in flow.labels_of(tensor) for tensor in deciding):
@@ -186,7 +208,7 @@ def _merge_branches_with_where(forward: Forward, branches: List[_Branch]) -> For
 
 
 def _snapshot_python_state(modules: Sequence[torch.nn.Module]) -> Dict[str, bytes]:
-    """Returns a snapshot of the Python numbers, arrays and random generators that calling the modules could change."""
+    """Returns a snapshot of the numbers, strings, arrays and random generators that a call could change."""
     state = {"the state of Python's random numbers": random.getstate(), "the state of NumPy's": np.random.get_state()}
     for index, module in enumerate(part for root in modules for part in root.modules()):
         for name, value in _find_python_state({**vars(type(module)), **vars(module)}, _STATE_DEPTH):
@@ -195,9 +217,11 @@ def _snapshot_python_state(modules: Sequence[torch.nn.Module]) -> Dict[str, byte
 
 
 def _find_python_state(holder: Dict[Any, Any], depth: int) -> Iterator[Tuple[str, Any]]:
-    """Yields the numbers, arrays and generators in these variables, and in the dicts, lists and objects within."""
+    """Yields the numbers, strings, arrays and generators in these variables, and in the containers within."""
     for name, value in holder.items():
-        if isinstance(value, _PYTHON_STATE_TYPES) or type(value).__name__ == "Generator":
+        if isinstance(value, (str, enum.Enum)):
+            yield str(name), repr(value)
+        elif isinstance(value, _PYTHON_STATE_TYPES) or type(value).__name__ == "Generator":
             yield str(name), value
         elif depth and not isinstance(value, (torch.nn.Module, type, types.ModuleType)):
             parts = dict(enumerate(value)) if type(value) is list else getattr(value, "__dict__", value)

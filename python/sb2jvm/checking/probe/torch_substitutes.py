@@ -10,6 +10,9 @@ from torch.nn import functional
 
 _RELEASE = tuple(int(number) for number in torch.__version__.split(".")[:2])
 _DIVIDE, _FLOOR_DIVIDE, _SORT = torch.div, getattr(torch, "floor_divide", torch.div), torch.sort
+_INDEX_PUT, _SET_ITEM, _DIAG_EMBED = Tensor.index_put_, Tensor.__setitem__, torch.diag_embed
+_ATTENTION: Any = getattr(functional, "scaled_dot_product_attention", None)
+_ENCODE = getattr(torch.nn, "TransformerEncoder", torch.nn.Module).forward  # The oldest torch lacks the class.
 
 
 class _SortResult(NamedTuple):
@@ -77,6 +80,80 @@ def _index_add_(self: Tensor, dim: int, index: Tensor, source: Tensor, alpha: fl
 
 def _index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
     return _index_add_(input.clone(), dim, index, source, alpha)
+
+
+def _index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """Replaces `index_put_`, whose exported form adds only once at a repeated index even with `accumulate`."""
+    if not accumulate or any(index.dtype == torch.bool for index in indices):
+        return _INDEX_PUT(self, indices, values, accumulate)
+    places = 0 * indices[0]
+    for index, size in zip(indices, map(int, self.shape)):
+        places = places * size + torch.where(index < 0, index + size, index)
+    row_shape = [int(size) for size in self.shape[len(indices) :]]
+    rows = values.expand([*places.shape, *row_shape]).reshape(-1, *row_shape)
+    return self.copy_(_index_add(self.reshape(-1, *row_shape), 0, places.reshape(-1), rows).reshape(self.shape))
+
+
+def _index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    return _index_put_(input.clone(), indices, values, accumulate)
+
+
+def _set_item(self: Tensor, index: Any, value: Any) -> None:
+    """Replaces `x[mask] = value` for a mask with fewer axes than `x`, which the TorchScript exporter misaligns."""
+    missing_axes = self.dim() - index.dim() if str(getattr(index, "dtype", "")) == "torch.bool" else 0
+    if missing_axes and (not torch.is_tensor(value) or value.dim() <= missing_axes):
+        mask = index.reshape(*index.shape, *[1] * missing_axes)
+        self.copy_(torch.where(mask, torch.as_tensor(value, dtype=self.dtype, device=self.device), self))
+    else:
+        _SET_ITEM(self, index, value)
+
+
+def _diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Replaces `diag_embed`, which the TorchScript exporter lacks, for the main diagonal of the last two axes."""
+    if (offset, dim1, dim2) != (0, -2, -1):
+        return _DIAG_EMBED(input, offset, dim1, dim2)
+    places = torch.arange(int(input.shape[-1]), device=input.device)
+    return torch.where(places == places[:, None], input.unsqueeze(-1), input.new_zeros(()))
+
+
+# The next two functions compare with 0, since any other threshold makes the check play a further episode.
+def _log1p(input: Tensor) -> Tensor:
+    """Replaces `log1p` by a series near zero, where the exporters' `log(1 + x)` loses the digits of x."""
+    ratio = input / (2.0 + input)
+    square = ratio * ratio
+    return torch.where(square - 0.003 < 0, ratio * (2 + square * (2 / 3 + square * 0.4)), torch.log(1.0 + input))
+
+
+def _expm1(input: Tensor) -> Tensor:
+    """Replaces `expm1` by a series near zero, where the exporters' `exp(x) - 1` loses the digits of x."""
+    series = input * (1 + input * (1 / 2 + input * (1 / 6 + input * (1 / 24 + input / 120))))
+    return torch.where(input.abs() - 0.1 < 0, series, torch.exp(input) - 1)
+
+
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Optional[Tensor] = None, *rest: object, **options: object
+) -> Tensor:
+    """Replaces `scaled_dot_product_attention`. With every key masked, torch gives zeros and the exporters give NaN."""
+    result = _ATTENTION(query, key, value, attn_mask, *rest, **options)
+    if attn_mask is None:
+        return result
+    is_visible = attn_mask if attn_mask.dtype == torch.bool else attn_mask > -math.inf
+    return torch.where(is_visible.float().sum(-1, keepdim=True) > 0, result, result.new_zeros(()))
+
+
+def encode_as_fast_path(
+    self: Any, src: Tensor, mask: Any = None, src_key_padding_mask: Any = None, *rest: object, **options: object
+) -> Tensor:
+    """Replaces `TransformerEncoder.forward`, whose untraceable fast path zeroes the outputs of trailing padding."""
+    result = _ENCODE(self, src, mask, src_key_padding_mask, *rest, **options)
+    is_eligible = getattr(self, "use_nested_tensor", False) and not self.layers[0].training and src.dim() == 3
+    if not is_eligible or mask is not None or src_key_padding_mask is None:
+        return result
+    padding = (src_key_padding_mask != 0).float()
+    next_padding = torch.cat([padding[:, 1:], torch.ones_like(padding[:, :1])], 1)
+    is_trailing = (padding > next_padding).float().sum(1, keepdim=True) == 0
+    zeros = result.new_zeros(int(result.shape[-1]))
+    return torch.where(((padding > 0) & is_trailing)[..., None], self.norm(zeros) if self.norm else zeros, result)
 
 
 def _log_add_exp(input: Tensor, other: Tensor) -> Tensor:
@@ -179,6 +256,13 @@ SUBSTITUTES: List[Tuple[object, str, object]] = [
     (functional, "softplus", _softplus_with_threshold(functional.softplus)),
     (torch.Tensor, "index_add_", _index_add_),
     *_patch_function_and_method("index_add", _index_add),
+    (torch.Tensor, "index_put_", _index_put_),
+    *_patch_function_and_method("index_put", _index_put),
+    (torch.Tensor, "__setitem__", _set_item),
+    (functional, "scaled_dot_product_attention", _attention),
+    *_patch_function_and_method("diag_embed", _diag_embed),
+    *_patch_function_and_method("log1p", _log1p),
+    *_patch_function_and_method("expm1", _expm1),
     *_patch_function_and_method("atan2", _atan2),
     *_patch_function_and_method("arctan2", _atan2),
     *_patch_function_and_method("logaddexp", _log_add_exp),

@@ -11,8 +11,10 @@ from torch.nn import Module
 
 from sb2jvm.checking.edge_cases import flat_observations_matching
 from sb2jvm.checking.episodes import EpisodePlan
+from sb2jvm.checking.failures import explained
 from sb2jvm.checking.live_torch import EvalMode, evaluating
 from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.checking.probe.user_code import Unusable
 from sb2jvm.checking.stock_modules import is_as_built
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
@@ -111,7 +113,11 @@ class _Sb3Player(LivePlayer):
             return None
 
     def traced_policy(self) -> Policy:
-        traced = self._eval_mode.trace(*self._outputs.example_and_forward(self._last_memory), quick=True)
+        try:
+            example, forward = self._outputs.example_and_forward(self._last_memory)
+        except Unusable as error:
+            raise explained(error.pieces()) from error
+        traced = self._eval_mode.trace(example, forward, quick=True)
         self._refuse_dependence_on_batch()
         policy = self.behind_wrappers(policies.traced_policy(self._checkpoint, traced, self._outputs.report))
         return replace(policy, notes=[*policy.notes, _TRACED])

@@ -1,14 +1,19 @@
 """Captures the logits, Q-values or Gaussian parameters that a Stable-Baselines3 policy computes as it acts."""
 
 import inspect
+import os
 from typing import Any, Callable, Dict, List, Tuple
 
 from torch import Tensor
 
 from ....checking.probe import spaces
 from ....checking.probe.tensors import Tensors
+from ....checking.probe.torch_flow import version_counter
+from ....checking.probe.user_code import Unusable
 
 _STOCK = ("stable_baselines3.", "sb3_contrib.")
+# These methods handle the observation before the traced `_predict`, or the action after it.
+_UNTRACED_METHODS = ("predict", "obs_to_tensor", "unscale_action")
 
 
 class OutputRecorder:
@@ -56,6 +61,15 @@ class OutputRecorder:
 
     def example_and_forward(self, state: Any) -> Tuple[Tensors, Callable[[Tensors], Tensors]]:
         """Returns example inputs and the function to trace. `state` is the recurrent state from the last `predict`."""
+        for name in _UNTRACED_METHODS:
+            method = getattr(self._policy, name)
+            if not _is_defined_by_trainer(method):
+                code = getattr(method, "__code__", None)
+                place = f" in {os.path.basename(code.co_filename)}, line {code.co_firstlineno}" if code else ""
+                raise Unusable(
+                    f"The policy has its own `{name}`{place}, which works outside the network, where no trace follows. "
+                    "Do that work with tensors in the features extractor or in `_predict`, or in the environment."
+                )
         space = self._policy.observation_space
         observation = spaces.leaves(space, self.observation)
         recurrent = "lstm_states" in inspect.signature(self._own_predict).parameters
@@ -86,6 +100,7 @@ class OutputRecorder:
                 self._recorded[name] = [*arguments, *keywords.values()][0]
             else:
                 self._recorded[name] = result
+                self._recorded[f"{name} version"] = version_counter(result)
             return result
 
         self._patch_method(owner, name, call_and_record)
@@ -107,8 +122,8 @@ class OutputRecorder:
             if hasattr(self._policy, "quantile_net"):
                 values = values.mean(1)
             return [values]
-        if self._recorded.get("mode") is not action:
-            return []
+        if self._recorded.get("mode") is not action or self._recorded["mode version"] != version_counter(action):
+            return []  # The user's code has replaced the distribution's action, or changed it in place.
         gaussian: Any = getattr(self._distribution, "distribution", None)
         if not hasattr(gaussian, "scale"):
             return [self._recorded["proba_distribution"]]
