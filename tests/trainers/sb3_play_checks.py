@@ -12,7 +12,7 @@ from sb3_contrib.common.envs import InvalidActionEnvDiscrete
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 from torch import nn
 
 import sb2jvm
@@ -106,6 +106,38 @@ def test_play_from_a_callback_leaves_training_as_it_was():
         weights_after_training(ExportingCallback()), weights_after_training(None), rtol=0, atol=0
     )
     assert os.path.exists("latest.onnx")
+
+
+@pytest.mark.parametrize("path", ["hook", "override", "bound method", "get_attr"])
+def test_a_network_that_reads_its_environment_by_any_path_needs_real_play(path):
+    class Windy(gym.Wrapper):
+        wind = 0.0
+
+        def step(self, action):
+            self.wind = self.np_random.random()
+            return self.env.step(action)
+
+        def measure(self):
+            return self.wind
+
+    env = Windy(pendulum())
+    env.wind = 0.5
+    vector = DummyVecEnv([lambda: env])
+    sensor = env.measure
+
+    class Overriding(PPO.policy_aliases["MlpPolicy"]):
+        def _get_action_dist_from_latent(self, latent):
+            return super()._get_action_dist_from_latent(latent * env.wind)
+
+    hooks = {
+        "hook": lambda layer, inputs, mean: mean * env.wind,
+        "bound method": lambda layer, inputs, mean: mean * sensor(),
+        "get_attr": lambda layer, inputs, mean: mean * vector.get_attr("wind")[0],
+    }
+    model = PPO(Overriding if path == "override" else "MlpPolicy", vector, **SMALL)
+    if path in hooks:
+        model.policy.action_net.register_forward_hook(hooks[path])
+    assert_refused("uses `wind`.*play=env", model)
 
 
 def test_other_statistics_in_play_are_a_difference():
