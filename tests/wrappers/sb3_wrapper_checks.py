@@ -11,7 +11,14 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecEnvWrapper,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+)
 from test_pettingzoo import Together
 
 import sb2jvm
@@ -280,6 +287,28 @@ def halved_second(action):
 def test_wrappers_get_actions_in_the_type_that_predict_gives(space, function, tmp_path):
     model = trained(gym.wrappers.TransformAction(Noise(), function, space))
     assert_plays_alike(sb2jvm.export(model, tmp_path / "policy.onnx"), played(model))
+
+
+class LifeLost(Logged):
+    def step_wait(self):
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, rewards, dones | (rewards < 0), infos
+
+
+class HalvingInPlace(Logged):
+    def step_wait(self):
+        observations, *rest = self.venv.step_wait()
+        observations /= 2
+        return observations, *rest
+
+
+def test_a_wrapper_that_disturbs_a_frame_stack_needs_real_play():
+    inspect_env(LifeLost(DummyVecEnv([Noise])))
+    assert inspect_env(VecFrameStack(Logged(DummyVecEnv([Noise])), 2)).steps
+    with pytest.raises(sb2jvm.Refusal, match=r"changes `dones`.*play=env"):
+        inspect_env(VecFrameStack(LifeLost(DummyVecEnv([Noise])), 2))
+    with pytest.raises(sb2jvm.Refusal, match=r"writes into the state of a wrapper within it.*play=env"):
+        inspect_env(HalvingInPlace(VecFrameStack(DummyVecEnv([Noise]), 2)))
 
 
 class Routes(Noise):

@@ -3,6 +3,7 @@
 import functools
 import json
 from collections import deque
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -162,9 +163,88 @@ class DistanceReward(gym.Wrapper):
         return observation, reward - np.linalg.norm(delta), *ends, info
 
 
+class RandomLatency(gym.Wrapper):
+    def reset(self, **options):
+        self.env.delay = int(np.random.randint(3))
+        return self.env.reset(**options)
+
+
+class Flushing(gym.Wrapper):
+    def step(self, action):
+        result = self.env.step(action)
+        self.env.obs_queue.append(self.env.obs_queue[-1])
+        return result
+
+
+class Level:
+    def __init__(self, settings):
+        settings.gain = np.random.random()
+
+
+def randomize(target, names):
+    for name in names:
+        setattr(target, name, np.random.random())
+
+
+def market_feed(statistics):
+    while True:
+        statistics["volatility"] = np.random.random()
+        yield
+
+
+class Tunable(Noise):
+    """Runs `change` on itself at each reset."""
+
+    def __init__(self, change):
+        super().__init__(action_space=spaces.Box(-1, 1, (3,)))
+        self.settings, self.gears, self.statistics = SimpleNamespace(gain=1.0), np.ones(3), {"volatility": 1.0}
+        self.change, self.names, self.feed = change, ["gain", "gears"], market_feed(self.statistics)
+
+    def reset(self, **options):
+        self.change(self)
+        return super().reset()
+
+
+def tuned(change, pick=lambda env: env.settings, read=lambda settings: settings.gain):
+    env = Tunable(change)
+    return Shifted(env, pick(env), read)
+
+
+def by_constructor(env):
+    Level(env.settings)
+
+
+def by_setattr(env):
+    randomize(env.settings, env.names)
+
+
+def by_getattr(env):
+    getattr(env, env.names[1]).fill(2)
+
+
+def by_bounds(env):
+    env.action_space.high.fill(2)
+
+
+def key_of_cell(observation):
+    return observation + {"1": 1}.get(f"{int(observation[0])}", 0)
+
+
+def on_a_map(observation):
+    return np.ones((4, 4)) @ observation - 5.4e6
+
+
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
+        (lambda: RandomLatency(wrappers.DelayObservation(Noise(), 1)), "state of a wrapper within it"),
+        (lambda: Flushing(wrappers.FrameStackObservation(Noise(), 2)), "state of a wrapper within it"),
+        (lambda: tuned(by_constructor), "`gain`, which Level.__init__"),
+        (lambda: tuned(by_setattr), "`gain`, which randomize"),
+        (lambda: tuned(by_getattr, lambda env: env.gears, lambda gears: gears), "`held`, which by_getattr"),
+        (lambda: tuned(by_bounds, lambda env: env.action_space.high, lambda high: high), "`held`, which by_bounds"),
+        (lambda: tuned(id, lambda env: env.statistics, lambda held: held["volatility"]), "`held`, which market_feed"),
+        (lambda: wrappers.TransformObservation(Noise(), on_a_map, None), "huge constant"),
         (lambda: SeededBias(Noise()), "seed or options"),
         (lambda: GoalFromOptions(Noise()), "seed or options"),
         (lambda: Randomizing(Shifted(Noise()), {"held": (0, 1)}), "`held`, which Randomizing.reset"),
@@ -210,6 +290,25 @@ class Remembering(gym.Wrapper):
         return *results, info
 
 
+def step_once(env, action):
+    return env.step(action)
+
+
+class SkippingThroughHelper(gym.Wrapper):
+    def step(self, action):
+        step_once(self.env, action)
+        return step_once(self.env, action)
+
+
+class Flagged(gym.Wrapper):
+    is_fast = False
+
+    def step(self, action):
+        *results, info = self.env.step(action / 2 if self.is_fast is True else action)
+        self.is_fast = info["level"] > 1
+        return *results, info
+
+
 class GrowingDelay(wrappers.DelayObservation):
     def reset(self, **options):
         self.delay = int(np.random.randint(3))
@@ -220,6 +319,10 @@ class GrowingDelay(wrappers.DelayObservation):
     ("make", "reason"),
     [
         (KeepsGoing, "episode's end"),
+        (lambda env: SkippingThroughHelper(Noise(action_space=spaces.Discrete(3))), "steps of its own"),
+        (Flagged, "may test that with `is`"),
+        (lambda env: Remembering(env, lambda self, info: (info | {"own": 1}).get("level")), "`found`"),
+        (lambda env: wrappers.TransformObservation(env, key_of_cell, None), "makes text of a value"),
         (lambda env: Remembering(env, lambda self, info: info["obstacle"]), "may test that with `is`"),
         (lambda env: Remembering(env, lambda self, info: True if any(info.values()) else None), "`found`|info"),
         (
@@ -234,9 +337,24 @@ def test_what_java_cannot_know_is_refused(make, reason):
         inspect_env(make(Noise()))
 
 
+def clear(observation, part=slice(0, 2)):
+    view = observation[part]
+    view[...] = 0
+
+
+def test_a_write_through_a_default_slice_is_exported():
+    class Clearing(gym.ObservationWrapper):
+        def observation(self, observation):
+            clear(observation)
+            return observation
+
+    assert assert_reproduced(Clearing(Noise())).steps
+
+
 class Everyday(gym.Wrapper):
     def __init__(self, env):
         super().__init__(env)
+        assert isinstance(env.action_space, spaces.Box)
         self.results, self.steps = deque(maxlen=9), 0
 
     def reset(self, *, seed=None, options=None):

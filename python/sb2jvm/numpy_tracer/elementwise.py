@@ -41,6 +41,7 @@ def _add_constant(x: TracedArray, constant: Array) -> TracedArray:
     shift = constant.ravel()
     if not shift.any():
         return x
+    precision.check_large_constant(x, shift)
     if before := _mergeable_last_step(x, Affine):
         parent, product = before
         if x.dtype == np.float64 and np.abs(shift).max() > _LARGE_SHIFT and np.all(product.scale):

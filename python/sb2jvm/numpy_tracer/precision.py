@@ -17,6 +17,7 @@ _LARGEST_WHOLE = 2**24
 """float32 holds every whole number up to this one exactly."""
 _FEW_PERIODS = 8
 _LARGE_THRESHOLD = 1e4
+_HUGE_OFFSET = 1e5
 
 
 def apply_binary(operator: Any, a: Operand, b: Operand) -> TracedArray:
@@ -64,6 +65,16 @@ def _argument_of_log(x: TracedArray) -> Any:
             operand = TracedArray.from_vector(history.vector.parent, history.entries, x.dtype, x.traits)
             return operand if is_float64_observation(operand) else None
     return None
+
+
+def check_large_constant(x: TracedArray, constant: Array) -> None:
+    """Refuses to offset a computed float64 value by a huge constant, which may cancel the digits that float32 keeps."""
+    is_computed = x.dtype == np.float64 and x.history.is_of_observation and not x.history.starts_at_input
+    is_huge = (np.abs(constant) > _HUGE_OFFSET).any()
+    if is_huge and is_computed and not x.has_extra_digits and is_tracing_without_play():
+        raise Untraceable(
+            "adds a huge constant to a float64 result, of which float32 keeps too few digits", PLAY_REMEDY
+        )
 
 
 def is_float64_observation(x: TracedArray) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, assume_true, decide_branch, is_tracing_without_play
 from sb2jvm.numpy_tracer.ranges import ElementwiseHistory
-from sb2jvm.numpy_tracer.unknown import find_unknown, refusal_to_write
+from sb2jvm.numpy_tracer.unknown import Unknown, find_unknown, refusal_to_write
 from sb2jvm.numpy_tracer.vectors import TracedVector, combine_vectors
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import (
@@ -224,12 +224,12 @@ class TracedArray(NDArrayOperatorsMixin):
             raise Untraceable(f"casts to {target}")
         if target == np.float16:
             return self.apply_steps([RoundToHalf()]).relabelled_as(target)
-        if target == np.float32 and not np.can_cast(self.dtype, target) and self._has_extra_digits:
+        if target == np.float32 and not np.can_cast(self.dtype, target) and self.has_extra_digits:
             return self.apply_steps([RoundToFloat()], origins=self.origins()).relabelled_as(target)
         return self.relabelled_as(target).with_traits(from_float32=self.dtype == np.float32)
 
     @property
-    def _has_extra_digits(self) -> bool:
+    def has_extra_digits(self) -> bool:
         """Returns whether the export may hold these numbers with more digits than float32 has."""
         history = self.history
         is_wide_result = any(isinstance(layer, Combine) and layer.wide for layer in history.vector.steps)
@@ -357,13 +357,17 @@ class TracedArray(NDArrayOperatorsMixin):
     def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise WrittenToPlainArray(
             "puts a value into a plain number or array, or passes it to code that sb2jvm cannot record",
-            "Build a new array in each call, with NumPy's own functions. To look values up in a table, use np.take.",
+            "Build a new array in each call, with NumPy's own functions. To look values up in a table, use np.take. "
+            "To keep earlier steps, use FrameStackObservation or VecFrameStack.",
         )
 
     __float__ = __int__ = __array__
 
+    def __str__(self) -> str:
+        return str(Unknown("makes text of a value, and does more with that text than log it", PLAY_REMEDY).derived())
+
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        return str(self)
 
 
 Operand: TypeAlias = TracedArray | Array

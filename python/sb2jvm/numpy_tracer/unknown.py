@@ -85,9 +85,10 @@ class Unknown(NDArrayOperatorsMixin):
 
     def __str__(self) -> str:
         """Returns a placeholder. Tracing fails unless the text goes to a log, since it might also serve as a key."""
-        text = f"<unknown {id(self)}>"
+        unknown = self.derived()
+        text = f"<unknown {id(unknown)}>"
         if is_tracing_without_play():
-            unlogged_texts()[text] = self.derived()
+            unlogged_texts()[text] = unknown
         return text
 
     def __format__(self, specification: str) -> str:

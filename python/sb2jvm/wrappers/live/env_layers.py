@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from itertools import takewhile
 from types import FunctionType
 from typing import Any
 
@@ -27,7 +28,7 @@ from sb2jvm.wrappers.live.nesting import (
     name_of,
     supersuit_name,
 )
-from sb2jvm.wrappers.live.reachable_code import is_environment
+from sb2jvm.wrappers.live.reachable_code import is_environment, with_inner_envs
 from sb2jvm.wrappers.live.sides import NEVER_ACTING, SIDES, PossibleChange, Side
 from sb2jvm.wrappers.live.source import STEP_METHODS, WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
@@ -70,6 +71,8 @@ class EnvLayer:
     """This is true if the object stores observations in arrays of its space's dtype, which casts them."""
     is_frozen: bool = False
     """This is true for a normaliser whose statistics the user has frozen."""
+    is_under_frame_stack: bool = False
+    """This is true if a VecFrameStack lies around this wrapper."""
     played: bool = False
     """This is true if the user passed `play=`, so that real episodes will judge the export."""
     hidden: str = ""
@@ -148,6 +151,10 @@ class _LayerFinder:
         """Describes `objects[0]`, which wraps the other objects."""
         env = objects[0]
         layer = _describe_name_and_spaces(objects, agent)
+        outer = takewhile(lambda each: each is not env, with_inner_envs(self._outermost))
+        layer.is_under_frame_stack = layer.api is EnvApi.SB3 and any(
+            descends_from(each, "VecFrameStack") for each in outer
+        )
         if has_workers(env) or descends_from(env, *_STORING_VECTORS):
             return _describe_vector_env(objects, layer)
         if len(objects) == 1:
@@ -285,7 +292,10 @@ def _source_context(objects: list[Any], layer: EnvLayer) -> WrapperContext:
     action = layout_of(layer.action_space, layer.api.batched)
     if agent is not None:
         observation, action = {agent: observation}, {agent: action}
-    return WrapperContext(objects, layer.api, observation, action, inner.observation_space)
+    ruled_wrappers = [each for each in objects[1:] if library.side_of_rule(library_class(each).__name__)]
+    return WrapperContext(
+        objects, layer.api, observation, action, inner.observation_space, layer.is_under_frame_stack, ruled_wrappers
+    )
 
 
 def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, PossibleChange]:

@@ -5,7 +5,8 @@ import inspect
 from argparse import Namespace
 from collections import defaultdict, deque
 from collections.abc import Collection
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from enum import Enum
+from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ class ReachableCode:
 
     def __init__(self, wrapper: Any, roots: list[Any], enters_environments: bool) -> None:
         self.variables: list[ReachedVariable] = []
+        self.space_bounds: list[object] = []
         self._wrapper = wrapper
         self._enters_environments = enters_environments
         self._packages = packages_of(wrapper)
@@ -66,6 +68,7 @@ class ReachableCode:
         """This maps an object's id to the names of the variables that hold the object."""
         self._strings: set[str] = set()
         """These are the strings in the variables, any of which may name an attribute or a method."""
+        self._generators: dict[int, str] = {}
         self._constructors: list[tuple[Any, Any]] = []
         self._met: dict[Any, Any] = {}
         self._pending: list[tuple[Any, Any]] = [(root, None) for root in roots]
@@ -88,7 +91,7 @@ class ReachableCode:
                 for name, part in {**attributes, **torch_buffers}.items():
                     self._add_variable(value, name, label_of(value, name), part)
             # Some games start each episode by calling a constructor again.
-            if not self._pending and self._users_of("__init__"):
+            if not self._pending and any(each.__name__ != "__init__" for each, _ in self._users_of("__init__")):
                 self._pending, self._constructors = self._constructors, []
 
     def _should_search(self, value: Any) -> bool:
@@ -114,13 +117,16 @@ class ReachableCode:
         """
         only_names_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
         for base in filter(self._has_known_code, kind.__mro__):
-            has_new_variables = not comes_from_rl_library(base) and self._is_first_visit(base, "variables")
+            is_fixed = comes_from_rl_library(base) or issubclass(base, Enum)
+            has_new_variables = not is_fixed and self._is_first_visit(base, "variables")
             for name, value in vars(base).items():
                 functions = _functions_in(value)
                 if name not in _SKIPPED_METHODS and not only_names_wrapper:
                     self._pending += [(function, instance) for function in functions]
-                if name == "__init__" and instance is not None and not comes_from_rl_library(base):
-                    self._constructors += [(function, instance) for function in functions]
+                # A class that code names may be constructed later. An existing object has had its constructor.
+                if name == "__init__" and not (comes_from_rl_library(base) or only_names_wrapper):
+                    queue = self._pending if instance is None else self._constructors
+                    queue += [(function, instance) for function in functions]
                 if has_new_variables and not functions and not name.endswith("__"):
                     self._add_variable(base, name, label_of(base, name), value)
 
@@ -160,6 +166,11 @@ class ReachableCode:
                 if self._is_users_module(value) and all(vars(value) is not each for each in scopes):
                     scopes.append(vars(value))
 
+    def _add_generator(self, generator: Any) -> None:
+        """Notes the containers that a suspended generator holds, which it may change whenever it is resumed."""
+        held = generator.gi_frame.f_locals.values() if generator.gi_frame else ()
+        self._generators.update({id(each): generator.__qualname__ for each in held})
+
     def _is_users_module(self, value: object) -> bool:
         return (
             isinstance(value, ModuleType) and is_users_code(value, self._packages) and not comes_from_rl_library(value)
@@ -189,6 +200,9 @@ class ReachableCode:
         elif isinstance(value, MethodType):
             self._pending.append((value.__func__, value.__self__))
             return [value.__self__]
+        elif isinstance(value, GeneratorType):
+            variable.buffers.append(value)
+            self._add_generator(value)
         elif isinstance(value, BuiltinMethodType):
             return [value.__self__]
         elif isinstance(value, functools.partial):
@@ -202,7 +216,7 @@ class ReachableCode:
             return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
         elif kind_of(value):
             # All wrappers share their spaces, so changes to a space are looked for separately, by `find_space_changer`.
-            pass
+            self.space_bounds += [getattr(value, name) for name in ("low", "high") if hasattr(value, name)]
         elif is_environment(value) or isinstance(value, PLAIN_OBJECTS) or self._has_known_code(type(value)):
             self._pending.append((value, None))
             self._names[id(value)].add(variable.name)
@@ -242,7 +256,9 @@ class ReachableCode:
             known_count = len(self._met)
             for name, method in methods:
                 is_own = not any(hasattr(base, name) for base in library_bases)
-                if name in callbacks or (is_own and self._is_called_by_name(name)):
+                if (name in callbacks and isinstance(method, FunctionType)) or (
+                    is_own and self._is_called_by_name(name)
+                ):
                     self._pending += [(function, self._wrapper) for function in _functions_in(method)]
             self._search()
 
@@ -257,7 +273,7 @@ class ReachableCode:
     def find_space_changer(self) -> str:
         """Returns the name of a function that may change a space or its bounds, or "" if there is none."""
         for function, _ in self._users_of("observation_space", "action_space"):
-            if assigns_to_space(function):
+            if function.__name__ != "__init__" and assigns_to_space(function):
                 return function.__qualname__
         # A space that a property computes changes with the variables that the property reads.
         getters = [each for each in self.functions() if each.__name__ in ("observation_space", "action_space")]
@@ -283,12 +299,21 @@ class ReachableCode:
         for function, instance in self._users_of("setattr", "__dict__"):
             if instance is owner or may_set_by_name(function, self._names[id(owner)]):
                 return function.__qualname__
-        setters = self._users_of("set_attr", "set_wrapper_attr")
-        return setters[0][0].__qualname__ if setters and variable.name in self._strings else ""
+        if owner is self._wrapper:
+            return self._find_access_by_string(variable, "set_attr", "set_wrapper_attr")
+        return self._find_access_by_string(variable, "setattr", "vars", "__dict__")
+
+    def _find_access_by_string(self, variable: ReachedVariable, *accessors: str) -> str:
+        """Returns the name of a function that uses one of the `accessors`, if some string names the variable, or ""."""
+        users = self._users_of(*accessors) if variable.name in self._strings else []
+        return users[0][0].__qualname__ if users else ""
 
     def _find_in_place_writer(self, variable: ReachedVariable) -> str:
         if any(isinstance(buffer, _NativeMemory) for buffer in variable.buffers):
             return "the owner of its memory"
+        for buffer in variable.buffers:
+            if id(buffer) in self._generators:
+                return self._generators[id(buffer)]
         aliases = [alias for buffer in variable.buffers for alias in self._holders.get(id(buffer), ())]
         if changer := self._find_writer_of(aliases):
             return changer
@@ -309,9 +334,13 @@ class ReachableCode:
 
     def _find_writer_of(self, variables: list[ReachedVariable]) -> str:
         for variable in variables:
-            for function, _ in self._users.get(variable.name, ()):
-                if not only_reads(function, variable, ("",)):
+            for function, instance in self._users.get(variable.name, ()):
+                fills_new_object = function.__name__ == "__init__" and instance is None
+                if not fills_new_object and not only_reads(function, variable, ("",)):
                     return function.__qualname__
+            changer = self._find_access_by_string(variable, "getattr")
+            if changer and isinstance(variable.value, np.ndarray | list | dict):
+                return changer
         return ""
 
 

@@ -40,7 +40,9 @@ def find_shared_variables(wrapper: GymEnv, outermost: GymEnv) -> SharedVariables
         if is_data and isinstance(variable.owner, dict | type):
             shared.outer_values[variable.label] = variable.value
     if changer := others.find_space_changer():
-        shared.changers.update(dict.fromkeys(_SPACE_LABELS, changer))
+        bounds = set(map(id, others.space_bounds))
+        kept_bounds = [variable.label for variable in own.variables if id(variable.value) in bounds]
+        shared.changers.update(dict.fromkeys([*_SPACE_LABELS, *kept_bounds], changer))
     # Two variables with different values may share a label, and then neither value is kept.
     for variable in own.variables:
         if shared.outer_values.get(variable.label, variable.value) is not variable.value:

@@ -71,6 +71,14 @@ class InfoStub(dict[str, Any]):
         copy.update(super().items())
         return copy
 
+    def __or__(self, other: Any) -> Any:
+        merged = self.copy()
+        merged.update(other)
+        return merged
+
+    def __ror__(self, other: Any) -> Any:
+        return self | {key: self.get(key, value) for key, value in other.items()}
+
 
 class EnvStub(TypeHidingStub):
     """Replaces the environment inside a wrapper's copy. It has the real spaces, and its other attributes are `Unknown`.
@@ -86,6 +94,8 @@ class EnvStub(TypeHidingStub):
             raise AttributeError(name)
         if name in self._plain and not is_tracing_without_play():
             return self._plain[name]
+        if name == "np_random":
+            return Unknown("draws random numbers with `np_random`", may_act=True).read_from_outside()
         remedy = "If it never does, read it once in the wrapper's `__init__`."
         if name in self._plain:
             remedy += " Or pass play=env, and real episodes will judge the export."

@@ -96,7 +96,7 @@ def _instructions_with_lines(code: CodeType) -> list[tuple[str, dis.Instruction]
 
 
 def _identity_tests(function: FunctionType, nodes: list[ast.AST]) -> Iterator[tuple[str, str]]:
-    """Yields the file and line of each `is` test, with the tested expression. That is "" if there is no source."""
+    """Yields the file and line of each `is` test, with the tested expression. That is "" if it cannot be known."""
     for code in () if nodes else nested_codes(function.__code__):
         for place, instruction in _instructions_with_lines(code):
             if instruction.opname == "IS_OP" or instruction.opname.endswith("_NONE"):
@@ -104,8 +104,11 @@ def _identity_tests(function: FunctionType, nodes: list[ast.AST]) -> Iterator[tu
     for node in nodes:
         match node:
             case ast.Compare(operand, [ast.Is() | ast.IsNot()], [other]):
-                if not (ast.unparse(other) == "None" and _is_optional_entry(operand, nodes)):
-                    yield file_and_line(function.__code__.co_filename, node.lineno), ast.unparse(operand)
+                place = file_and_line(function.__code__.co_filename, node.lineno)
+                if ast.unparse(other) in ("True", "False"):
+                    yield place, ""  # Any comparison may make the operand unknown.
+                elif not (ast.unparse(other) == "None" and _is_optional_entry(operand, nodes)):
+                    yield place, ast.unparse(operand)
 
 
 def _is_optional_entry(operand: ast.expr, nodes: list[ast.AST]) -> bool:

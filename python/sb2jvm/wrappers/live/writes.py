@@ -168,5 +168,8 @@ def _possible_elements(value: object, key: ast.AST | None) -> list[Any]:
 
 def assigns_to_space(function: FunctionType) -> bool:
     """Returns whether a function assigns to an environment's space, or to a space's bounds."""
-    stores = [node for node in syntax_nodes(function) if isinstance(getattr(node, "ctx", None), ast.Store)]
-    return any(re.match(_SPACE, ast.unparse(node)) for node in stores)
+    for node in syntax_nodes(function):
+        is_write = isinstance(getattr(node, "ctx", None), ast.Store) or getattr(node, "attr", "") == "fill"
+        if is_write and re.match(_SPACE, ast.unparse(node)):
+            return True
+    return False

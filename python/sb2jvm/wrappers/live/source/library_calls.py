@@ -43,7 +43,7 @@ _READS = _word_set("""
 """These functions only read their arguments, and their results share no memory with the arguments."""
 _READS_BEFORE_OUT = {
     **dict.fromkeys(_word_set("max min amax amin nanmax nanmin any all argmax argmin median ptp round around"), 2),
-    **dict.fromkeys(_word_set("dot outer concatenate stack cvtColor resize"), 2),
+    **dict.fromkeys(_word_set("dot outer concatenate concat cat stack cvtColor resize"), 2),
     **dict.fromkeys(_word_set("sum nansum mean nanmean prod std var cumsum clip take percentile quantile"), 3),
 }
 """Each function here only reads as many leading arguments as its number says. A further one may be its `out`."""
@@ -157,7 +157,9 @@ class LibraryCalls:
             elements |= walk.call(callbacks, Arguments(loose=elements))
         self._reading(_READS_BEFORE_OUT.get(name, len(arguments.positional)), arguments)
         may_skip_copy = bool(arguments.keywords.keys() & {"copy", "inplace", "overwrite_input"})
-        if name in _VIEWS or (name in ("array", "astype") and may_skip_copy):
+        # NumPy's `flatten` copies, but torch's gives a view.
+        may_be_torchs_flatten = name == "flatten" and any(each.layout == ANY_ARRAY for each in first)
+        if name in _VIEWS or may_be_torchs_flatten or (name in ("array", "astype") and may_skip_copy):
             return {heap.view_of(each, ANY_ARRAY) for each in heap.tracked_values_within(given)} or {PLAIN}
         if name in _SAME_ARRAY:
             return {PLAIN, *(each for each in first if each.is_mutable_tracked)}

@@ -4,7 +4,7 @@ import ast
 import inspect
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -45,6 +45,10 @@ class WrapperContext:
     observation: Layout
     action: Layout
     observation_space: Any
+    is_under_frame_stack: bool
+    """This is true if a VecFrameStack lies around the wrapper, and clears its frames when `dones` says so."""
+    ruled_wrappers: list[Any]
+    """These inner wrappers are exported by a hand-written rule, which takes their state to be theirs alone."""
     known_class: type | None = None
     """This is a library class that the wrapper descends from. Its work is known, so its methods are not read."""
     needs_known_class: bool = False
@@ -72,8 +76,8 @@ class _MethodState:
     """Holds the reader's state while it reads one of the wrapper's `reset` and `step` methods."""
 
     method: str
-    results: dict[FunctionType, Values] = field(default_factory=dict)
-    """This caches the results of functions that got neither observation nor action, so that each is read only once."""
+    results: dict[Hashable, Values] = field(default_factory=dict)
+    """This caches the results of calls that can neither change an observation or action nor step the environment."""
     is_complete: bool = True
 
 
@@ -92,7 +96,16 @@ class _WrapperSourceReader(SyntaxWalk):
         """This value stands for the arrays that the environment keeps, and that it may emit as its observation."""
         self._unset = self.heap.value("an attribute that the environment has not set yet")
         """This value stands for an attribute that the environment's first reset may set to its observation."""
-        self._sides: dict[AbstractValue, Side] = {self.info_entry: "observation", self._state: "observation"}
+        self._inner_wrapper = self.new_tracked_value("inner wrapper", None)
+        """This value stands for the settings and buffers of the inner wrappers that have a hand-written rule."""
+        self._dones = self.new_tracked_value("dones", 1)
+        self._aliases = {
+            self._dones: "`dones`, by which the frame stack around it starts afresh",
+            self.info_entry: "an entry of `info` that may be the observation",
+            self._state: "an array of the environment's that may be the observation",
+            self._inner_wrapper: "the state of a wrapper within it",
+        }
+        self._sides: dict[AbstractValue, Side] = dict.fromkeys(self._aliases, "observation")
         self._sides.update({origin: side for side, origin in self._origins.items()})
         self._originals: dict[AbstractValue, AbstractValue] = {}
         self._found: dict[AbstractValue, PossibleChange] = {}
@@ -109,17 +122,16 @@ class _WrapperSourceReader(SyntaxWalk):
             # A change to a copy of the observation or the action counts only if the wrapper passes that copy on.
             if side := self._sides.get(source):
                 changes.setdefault(side, change)
+        # Tracing the wrapper alone would not show its effect on other wrappers, however certain its other changes are.
+        for source in self._found.keys() & {self._dones, self._inner_wrapper}:
+            changes["observation"] = self._found[source]
         return changes
 
     def _note_change(self, values: Iterable[AbstractValue], reason: str, is_certain: bool, place: str = "") -> None:
         """Notes that these values may be changed. A `{}` in `reason` is replaced by a description of the value."""
-        aliases = {
-            self.info_entry: "an entry of `info` that may be the observation",
-            self._state: "an array of the environment's that may be the observation",
-        }
         for source in {value.source for value in values if value.source}:
-            is_alias = source in aliases
-            name = aliases.get(source) or f"the {self._sides[self._originals.get(source, source)]}"
+            is_alias = source in self._aliases
+            name = self._aliases.get(source) or f"the {self._sides[self._originals.get(source, source)]}"
             change = PossibleChange(
                 reason.replace("{}", name), place or self.current_line(), is_certain and not is_alias, is_alias
             )
@@ -147,6 +159,10 @@ class _WrapperSourceReader(SyntaxWalk):
         elif method != "step_async":
             firsts = [result.parts[0] if result.parts else {PLAIN} for result in results]
             self._check_passed_unchanged("observation", set().union(*firsts), self.last_return)
+        if method == "step_wait" and self._context.is_under_frame_stack:
+            dones = [result.parts[2:3] if result.parts else [] for result in results]
+            if any(each != [{self._dones}] for each in dones):
+                self._note_change([self._dones], "changes {}", False, self.last_return)
 
     def _check_passed_unchanged(self, side: Side, values: Values, place: str = "") -> None:
         origin = self._origins[side]
@@ -179,25 +195,32 @@ class _WrapperSourceReader(SyntaxWalk):
         if method == "reset":
             return {self.new_tuple([observation, {info}])} if context.api.has_gymnasium_signatures else observation
         ends = [{PLAIN}, {PLAIN}] if context.api.has_gymnasium_signatures else [{PLAIN}]
+        if context.is_under_frame_stack:
+            ends = [{self._dones}]
         return {self.new_tuple([observation, {PLAIN}, *ends, {info}])}
 
     def _is_inner_env(self, value: AbstractValue) -> bool:
         return any(value.live is each for each in self._context.objects[1:])
 
     def note_write(self, value: AbstractValue, key: object = None) -> None:
-        # A write under a string key cannot hit an array, so it matters only if the key is a field of a Dict
-        # observation.
-        if (
-            not isinstance(key, str)
-            or isinstance(value.layout, Mapping)
-            or (value.layout is None and key in self._fields)
-        ):
-            self._note_change([value], "writes into {}", True)
+        # A write under a string key cannot hit an array, so it matters only for the fields of a Dict observation.
+        may_be_field = isinstance(value.layout, Mapping) or (value.layout is None and key in self._fields)
+        if isinstance(key, str) and not may_be_field:
+            return
+        self._note_change([value], "writes into {}", True)
+        # VecFrameStack emits its own buffer, so a write into the observation also changes the later ones.
+        is_stacked = any(descends_from(each, "VecFrameStack") for each in self._context.objects[1:2])
+        if is_stacked and value.source is self._origins["observation"]:
+            self.note_write(self._inner_wrapper)
 
     def store_into(self, owner: AbstractValue, key: Any, values: Values, is_attribute: bool = False) -> None:
         super().store_into(owner, key, values, is_attribute)
         if is_attribute:
             self._check_base_class_attribute(owner, key)
+        for ruled in self._context.ruled_wrappers:
+            is_setting = owner.live is ruled and key in vars(ruled)
+            if is_setting or (owner.is_container and any(owner.live is each for each in vars(ruled).values())):
+                self.note_write(self._inner_wrapper)
         if owner is self._unset and not is_attribute:
             self.note_write(self._state, key)
         setter = inspect.getattr_static(type(owner.live), key if is_attribute else "__setitem__", None)
@@ -381,10 +404,14 @@ class _WrapperSourceReader(SyntaxWalk):
             return self.call_unknown(arguments, reason)
         if gets_tracked_value:
             return self._read_body(definition, Frame(function, _is_installed(function)), arguments)
-        results = self._reading.results
-        if function not in results:
-            results[function] = self._read_body(definition, Frame(function, False), arguments)
-        return results[function]
+        call = function, *map(frozenset, [*arguments.positional, *arguments.keywords.values(), arguments.loose])
+        if call in self._reading.results:
+            return self._reading.results[call]
+        env_calls_before = self.env_calls
+        results = self._read_body(definition, Frame(function, False), arguments)
+        if self.env_calls == env_calls_before:
+            self._reading.results[call] = results
+        return results
 
     def _read_body(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
         if len(self.frames) > _DEEPEST or any(frame.definition is definition for frame in self.frames):

@@ -201,16 +201,17 @@ class SyntaxWalk(ABC):
     def _bind_parameters(self, parameters: ast.arguments, arguments: Arguments) -> None:
         positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
         given = {**dict(zip(positional, arguments.positional, strict=False)), **arguments.keywords}
+        defaults = dict(zip(reversed(positional), reversed(parameters.defaults), strict=False))
         for name in (*positional, *(each.arg for each in parameters.kwonlyargs)):
-            self._set_variable(name, given.get(name) or {PLAIN, *arguments.loose})
+            self._set_variable(
+                name, given.get(name) or {PLAIN, *arguments.loose, *self._possible_values(defaults.get(name))}
+            )
         if parameters.vararg:
-            self._set_variable(
-                parameters.vararg.arg, {self.new_tuple(arguments.positional[len(positional) :], arguments.loose)}
-            )
+            further = self.new_tuple(arguments.positional[len(positional) :], arguments.loose)
+            self._set_variable(parameters.vararg.arg, {further})
         if parameters.kwarg:
-            self._set_variable(
-                parameters.kwarg.arg, {self.new_object(arguments.loose.union(*arguments.keywords.values()), dict)}
-            )
+            keywords = self.new_object(arguments.loose.union(*arguments.keywords.values()), dict)
+            self._set_variable(parameters.kwarg.arg, {keywords})
 
     def _set_variable(self, name: Hashable, values: Values) -> None:
         self.frame.variables[name] = values

@@ -131,7 +131,7 @@ class AbstractHeap:
                 found.add(self.view_of(value, value.layout - 1))
             elif value.source:
                 found.add(PLAIN if value.layout in (0, 1) else self.view_of(value, value.layout))
-            elif value.kind is None and value.parts is None and type(value.live) not in _CONTAINERS:
+            elif value.kind is None and value.parts is None and not _is_filled_container(value.live):
                 found.add(self._unknown_part(value))
             items = list(islice(_container_items(value.live), _MOST_ITEMS + 1))
             found.update(map(self.live, items[:_MOST_ITEMS]), [PLAIN] * (len(items) > _MOST_ITEMS))
@@ -165,6 +165,11 @@ class AbstractHeap:
                 pending += value.items.union(*(value.parts or ()), *value.attributes.values())
                 pending += [value.receiver] if value.receiver else []
         return {value for value in met if value.is_mutable_tracked}
+
+
+def _is_filled_container(live: object) -> bool:
+    """Returns whether a container's elements are known. An empty list may be filled later, with anything."""
+    return type(live) in _CONTAINERS and (bool(live) or type(live) is not list)
 
 
 def _container_items(live: Any) -> Iterator[Any]:
