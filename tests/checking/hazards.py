@@ -193,9 +193,10 @@ def packed_sequence(self, x):
     return self.gru(nn.utils.rnn.pack_padded_sequence(x[..., None], lengths, True, False))[1][0]
 
 
-def z_score(self, x):
-    window = torch.cat([x, x, x, x, x], 1)[:, :19]
-    return (x - window.mean(1, keepdim=True)) / (window.std(1, keepdim=True) + 1e-8)
+def variance_in_float64(self, x):
+    x = x.double()
+    mean = x.mean(1, keepdim=True)
+    return ((x - mean) / ((x * x).mean(1, keepdim=True) - mean * mean + 1).abs().sqrt()).float()
 
 
 NETWORKS = {
@@ -227,6 +228,8 @@ NETWORKS = {
     "rare noise from Python": (lambda self, x: x / (30 if random.random() < 1e-9 else 60), "Python's random"),
     "rare noise from torch": (lambda self, x: x / (30 if torch.rand(1) < 1e-9 else 60), "is random"),
     "ties in topk": (topk_with_ties, "tie"),
+    "a variance in float64": (variance_in_float64, "computes in float32"),
+    "a plain layer in float64": (lambda self, x: (x.double() / 60).tanh().float(), RIGHT),
     "attention with trailing padding": (attention_with_trailing_padding, RIGHT),
     "attention with every key masked": (attention_with_every_key_masked, RIGHT),
     "functions that exporters get wrong": (functions_that_exporters_get_wrong, RIGHT),
@@ -234,7 +237,6 @@ NETWORKS = {
     "the first observation": (remembers_first_observation, MEMORY),
     "a phase kept as a string": (phase_kept_as_a_string, "changes `phase` of Stage"),
     "a packed sequence": (packed_sequence, LEAVES_TORCH + ".* a packed sequence"),
-    "a z-score of equal numbers": (z_score, "sums in its own order"),
 }
 
 

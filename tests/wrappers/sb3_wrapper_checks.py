@@ -351,3 +351,25 @@ def test_a_network_that_reaches_the_environments_state_needs_real_play(connect, 
     connect(model, env)
     with pytest.raises(sb2jvm.Refusal, match=r"uses `goal`, which Routes.step may change.*play=env"):
         sb2jvm.export(model, tmp_path / "policy.onnx")
+
+
+class ZScore(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, space.shape[0])
+
+    def forward(self, prices):
+        return (prices - prices.mean(1, keepdim=True)) / (prices.std(1, keepdim=True) + 1e-8)
+
+
+def test_a_z_score_is_refused_only_where_training_saw_it_divide_rounding_errors(tmp_path):
+    def trained_on(env):
+        return PPO("MlpPolicy", env, n_steps=64, n_epochs=1, policy_kwargs={"features_extractor_class": ZScore}).learn(
+            64
+        )
+
+    window = gym.spaces.Box(1, 2, (19,))
+    sb2jvm.export(trained_on(Noise(window)), tmp_path / "moving.onnx")
+    still_market, random = Noise(window), np.random.default_rng(0)
+    still_market.emitting.sample = lambda: np.full(19, random.uniform(1, 2), np.float32)
+    with pytest.raises(sb2jvm.Refusal, match="would differ"):
+        sb2jvm.export(trained_on(still_market), tmp_path / "still.onnx")

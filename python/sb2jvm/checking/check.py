@@ -11,6 +11,7 @@ from sb2jvm.checking.player import Played, Player, PlayFailed, RealPlay
 from sb2jvm.checking.ties import rows_with_open_ties
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
+from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.lowering import Lowered, lower
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Bernoulli, Choice, Head
@@ -18,7 +19,7 @@ from sb2jvm.policy.layers import Chain
 from sb2jvm.verify.rows import Rows
 
 _ONLY_EDGE_CASES_DIFFER = (
-    "The export is right on usual observations, and differs on large, tiny, round, equal or padded values that the "
+    "The export is right on usual observations, and differs on large, tiny, round, tied or padded values that the "
     "observation space allows, on observations from training, or late in a long episode. It computes in float32, sums "
     "in its own order, and keeps no count that it was not shown. If your environment can emit such values, do that "
     "arithmetic in the environment."
@@ -161,6 +162,8 @@ class _PolicyCheck:
         source = f"{player.source} in real play" if is_real else player.source
         # The trainers' own networks do not amplify rounding errors, but a user's `x / (x.std() + 1e-8)` does.
         strict = None if self._is_stock else rows.get("strict")
+        if any(isinstance(layer, Imported) and layer.computes_in_float64 for layer in self._policy.network):
+            strict = np.ones(len(usual), bool)  # The trainer has no float32 rounding that could explain a difference.
         try:
             return agreement(self._lowered, space, rows, source, "", usable, scores if scores.size else None, strict)
         except Differs as difference:

@@ -41,7 +41,7 @@ def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
         episodes += [draw(generator.whole_number_values), draw(generator.values_with_few_decimals)]
     episodes.append(draw(generator.slowly_drifting_values, _LONG_EPISODE))
     if played is None:
-        episodes += [draw(generator.tiny_values, _FEW_ROWS), draw(generator.all_equal_values, strict=True)]
+        episodes.append(draw(generator.tiny_values, _FEW_ROWS))
         # Many networks reject an observation without entities, which must not cost the other padded rows.
         episodes += [generator.draw_padded_episode(), generator.draw_padded_episode(empty=True)]
     real = plan.real_observations
@@ -184,10 +184,6 @@ class _EdgeCaseGenerator:
 
     def tiny_values(self, usual: Array) -> Array:
         return np.asarray(usual * np.geomspace(1e-3, 1e-6, len(usual))[:, None])
-
-    def all_equal_values(self, usual: Array) -> Array:
-        """Returns rows that repeat one number, as a window of prices does while the market stands still."""
-        return np.repeat(self.random.permuted(usual, axis=1)[:, :1], usual.shape[1], axis=1)
 
     def large_values(self, usual: Array) -> Array:
         large = self._growing_magnitudes(len(usual)) * self.random.uniform(-1, 1, usual.shape)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from sb2jvm.checking.frozen import frozen_graph_to_onnx
 from sb2jvm.checking.plan import spans
@@ -59,6 +59,8 @@ def _import_graph(graph: bytes, names: Mapping[str, Any]) -> Traced:
         raise Refusal(f"The traced network ignores the observation. {TRACE_CAUSES}")
     sample = np.concatenate([names["values"][name] for name in read])
     layer = import_network(model, read, names["outputs"], state, probes=sample)
+    casts = [node for node in model.graph.node if node.op_type == "Cast"]
+    layer.computes_in_float64 = any(helper.get_node_attr_value(node, "to") == TensorProto.DOUBLE for node in casts)
     whole = len(observation) == len(names["observation"])
     return Traced(layer, None if whole else [*itertools.chain(*observation.values())], [*previous])
 

@@ -18,6 +18,8 @@ class Imported(Layer):
 
     graph: Graph
     sizes: tuple[int, ...]
+    computes_in_float64: bool = False
+    """This is true if the original network casts to float64, which the graph can follow only in float32."""
     with_ties_reversed: "Imported | None" = None
     """For torch code with `topk` or `sort`, this is a copy of the network that orders equal numbers the other way."""
 

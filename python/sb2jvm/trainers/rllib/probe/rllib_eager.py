@@ -87,6 +87,7 @@ class EagerPolicyRecorder:
         self._traced_inputs = given
         with contextlib.suppress(_DistributionReached):
             self._last_call()
+        self._traced_inputs = None  # A live policy acts again after the trace, on the thresholds that it compares with.
         next_state = memories.next_state(given.state, self._seen.next_state)
         return given._replace(outputs=self._seen.outputs, next_state=next_state)
 
