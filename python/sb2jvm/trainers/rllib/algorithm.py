@@ -11,7 +11,7 @@ import numpy as np
 
 from sb2jvm.checking.check import checked_policy
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.checking.stock_modules import has_hooks
+from sb2jvm.checking.stock_modules import has_hooks, is_as_built
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.lowering import lower
 from sb2jvm.loading.source import Source
@@ -21,12 +21,15 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.live_player import GraphPlayer, LivePlayer
 from sb2jvm.trainers.probe_player import ProbePlayer
 from sb2jvm.trainers.real_play import play_episodes
+from sb2jvm.trainers.rllib import multi_agent
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
 from sb2jvm.wrappers.live import Training, Wrapped, inspect_env, snapshot
 
 _UNSEEN_WRAPPERS = "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
 _REWARD_NOTE = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
+# RLlib runs a custom RLModule or ModelV2 through one of these methods.
+_FORWARD_METHODS = ("forward", "forward_rnn", "forward_inference", "_forward_inference", "_forward")
 
 
 def describe_and_check_algorithm(
@@ -36,6 +39,8 @@ def describe_and_check_algorithm(
     _save_checkpoint(algorithm, checkpoint)
     opened = RllibPolicy(Source(checkpoint), options)
     wrapped = _inspect_env_wrappers(algorithm, opened, java_replaces, play)
+    if play is None:
+        _refuse_reading_env_state(algorithm, opened, wrapped)
 
     def check_against(player: LivePlayer) -> Policy:
         return checked_policy(player, play_episodes(player, play))
@@ -58,16 +63,27 @@ def _inspect_env_wrappers(
     algorithm: Any, opened: RllibPolicy, java_replaces: object, play: PlayRequest | None
 ) -> Wrapped:
     """Inspects the wrappers of the first env runner's environment, or else those of the `play` environment."""
-    context, env = opened.context, None
-    if set(algorithm.config["policies"] or ()) <= {"default_policy"}:
-        group = algorithm.env_runner_group if hasattr(algorithm, "env_runner_group") else algorithm.workers
-        each_runner = group.foreach_env_runner if hasattr(group, "foreach_env_runner") else group.foreach_worker
-        found = each_runner(lambda runner: None if getattr(runner, "env", None) is None else snapshot(runner.env))
-        env = next((each for each in found if each is not None), None)
-    if env is None and play is None:
-        bare = inspect_env((context.observation_space, context.action_space), java_replaces)
-        return replace(bare, java_work=[_UNSEEN_WRAPPERS])
-    if env is None and play:
+    context = opened.context
+    policy_spaces = context.observation_space, context.action_space
+    has_named_policies = bool(set(algorithm.config["policies"] or ()) - {"default_policy"})
+    is_played = play is not None
+
+    def describe_runners_env(runner: Any) -> object:
+        if getattr(runner, "env", None) is None:
+            return None
+        if multi_agent.is_multi_agent(runner.env):
+            return None if is_played else multi_agent.describe_env(runner.env, *policy_spaces, replaced_name)
+        return None if has_named_policies else snapshot(runner.env)
+
+    replaced_name = java_replaces if isinstance(java_replaces, str) else None  # Ray pickles it for remote runners.
+    group = algorithm.env_runner_group if hasattr(algorithm, "env_runner_group") else algorithm.workers
+    each_runner = group.foreach_env_runner if hasattr(group, "foreach_env_runner") else group.foreach_worker
+    env = next(filter(None, each_runner(describe_runners_env)), None)
+    if isinstance(env, multi_agent.ReplacedByJava):
+        return _without_wrappers(env, inspect_env(policy_spaces), java_replaces)
+    if env is None:
+        if play is None:
+            return replace(inspect_env(policy_spaces, java_replaces), java_work=[_UNSEEN_WRAPPERS])
         env = play.env
     wrapped = inspect_env(env, java_replaces, training=_training_progress(algorithm), played=play is not None)
     for shown, expected in (
@@ -77,6 +93,36 @@ def _inspect_env_wrappers(
         if [field.size for field in spaces.fields(shown)] != [field.size for field in spaces.fields(expected)]:
             raise Refusal(f"The environment has the space {shown}, but the policy has {expected}.")
     return wrapped
+
+
+def _without_wrappers(env: multi_agent.ReplacedByJava, bare: Wrapped, java_replaces: object) -> Wrapped:
+    """Adds to the export's summary that Java replaces the whole multi-agent environment, and its wrappers' names."""
+    if java_replaces not in (None, env.name):
+        raise Refusal(
+            f"sb2jvm cannot take the multi-agent environment {env.name} apart, so Java stands in for all of it. "
+            "Leave java_replaces out."
+        )
+    java_work = [f"Do the work of {name}, which may change the observation or the action." for name in env.wrappers]
+    note = f"Java stands in for {env.name} and all within it, as one agent. No wrapper is inside the export."
+    return replace(bare, notes=[note], java_work=java_work)
+
+
+def _refuse_reading_env_state(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped) -> None:
+    """Refuses a custom torch network that reads a variable which the local env runner's environment may change."""
+    saved = opened.context.saved
+    env = getattr(_local_runner(algorithm), "env", None)
+    if env is None or not saved.is_torch:
+        return
+    network = algorithm.get_module(saved.policy) if saved.new_stack else algorithm.get_policy(saved.policy).model
+    if is_as_built(network):
+        return
+    for method in _FORWARD_METHODS:
+        if hasattr(network, method):
+            replace(wrapped, unplayed_env=env).refuse_changing_input(getattr(network, method))
+
+
+def _local_runner(algorithm: Any) -> Any:
+    return algorithm.env_runner if hasattr(algorithm, "env_runner") else algorithm.workers.local_worker()
 
 
 def _training_progress(algorithm: Any) -> Training:
@@ -110,8 +156,7 @@ def _save_checkpoint(algorithm: Any, folder: Path) -> None:
         if _uses_new_api_stack(algorithm):
             algorithm.save_to_path(str(folder))
             return
-        worker = algorithm.env_runner if hasattr(algorithm, "env_runner") else algorithm.workers.local_worker()
-        for each in worker.filters.values():  # Saving a checkpoint empties each filter's buffer of observations.
+        for each in _local_runner(algorithm).filters.values():  # Saving empties each filter's buffer of observations.
             undo.callback(vars(each).update, dict(vars(each)))
         algorithm.save_checkpoint(str(folder))
 

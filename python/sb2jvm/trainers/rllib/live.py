@@ -15,18 +15,18 @@ _OPTIONS = {"policy", "observation_space", "code"}
 
 
 def is_algorithm(value: object) -> bool:
-    return _is_instance_of_ray_class(value, "Algorithm")
+    return is_instance_of_ray_class(value, "Algorithm")
 
 
 def is_checkpoint(value: object) -> bool:
     """Returns whether a value is Ray's Checkpoint, or a result that holds one, from Algorithm.save or Tune."""
-    return _is_instance_of_ray_class(value, "Checkpoint", "Result", "_TrainingResult")
+    return is_instance_of_ray_class(value, "Checkpoint", "Result", "_TrainingResult")
 
 
 @contextmanager
 def checkpoint_folder(value: Any) -> Iterator[Path]:
     """Yields the checkpoint's local folder, or a temporary copy if the checkpoint is in remote storage."""
-    checkpoint = value if _is_instance_of_ray_class(value, "Checkpoint") else value.checkpoint
+    checkpoint = value if is_instance_of_ray_class(value, "Checkpoint") else value.checkpoint
     if checkpoint is None:
         raise Refusal("This result has no checkpoint. Train with checkpoint_at_end, or pass the Algorithm itself.")
     with checkpoint.as_directory() as folder:
@@ -45,5 +45,5 @@ def read_algorithm(algorithm: object, options: Options, java_replaces: object, p
         return describe_and_check_algorithm(algorithm, options, java_replaces, play, Path(scratch))
 
 
-def _is_instance_of_ray_class(value: object, *names: str) -> bool:
+def is_instance_of_ray_class(value: object, *names: str) -> bool:
     return any(kind.__module__.startswith("ray.") and kind.__name__ in names for kind in type(value).__mro__)
