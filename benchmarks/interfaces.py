@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.export import SB2JVM, measure, run_once, trainer
 from benchmarks.jvm import ROOT
 from benchmarks.page import figure, publish, table
-from sb2jvm.jvm.core import Core
-from sb2jvm.jvm.jdk import find_jdk, unpack
+from sb2jvm.jvm.core import CoreSources
+from sb2jvm.jvm.jdk import find_jdk, write_files_to_folder
 
 _SCALES = (1, 10)
 _EPISODES = 5
@@ -39,7 +39,9 @@ def java_evaluation_row(scratch: Path) -> list[str]:
     export, classes, source = scratch / "cartpole.onnx", scratch / "classes", _CARTPOLE / "CartPoleEnv.java"
     run_once([*SB2JVM, "export", _CARTPOLE / "model.pkl", "-o", export])
     jdk = find_jdk()
-    unpack(jdk.compile({source.name: source.read_bytes()}, Core.shipped().classes(jdk)), classes)
+    write_files_to_folder(
+        jdk.compile({source.name: source.read_bytes()}, CoreSources.from_shipped_files().compiled_classes(jdk)), classes
+    )
     command = [*SB2JVM, "evaluate", str(export), "--java-env", source.stem, "--classpath", str(classes)]
     times = [measure(*command, "--episodes", str(_EPISODES * scale)).seconds for scale in _SCALES]
     return ["`evaluate --java-env`, whole process", *map(figure, times)]

@@ -12,12 +12,12 @@ from click.testing import CliRunner
 from sb2jvm.cli import main
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.options import Format
-from sb2jvm.policy import chains, layers
+from sb2jvm.policy import common_layers, layers
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice, Continuous
+from sb2jvm.policy.heads import CategoricalHead, ContinuousHead
 from sb2jvm.policy.spaces import Box, Discrete, flat_size
 
 FILE_NAMES: dict[Format, str] = {"onnx": "policy.onnx", "savedmodel": "savedmodel"}
@@ -37,20 +37,26 @@ def _dense(random: Random, inputs: int, outputs: int) -> layers.Dense:
     return layers.Dense(_weights(random, inputs, inputs, outputs), _weights(random, inputs, outputs))
 
 
-def _mlp(random: Random, sizes: Sequence[int], activation: str) -> layers.Chain:
+def _mlp(random: Random, sizes: Sequence[int], activation: str) -> layers.LayerList:
     return [
         step
         for pair in pairwise(sizes)
-        for step in (_dense(random, *pair), layers.Activation(layers.Function(activation)))
+        for step in (_dense(random, *pair), layers.Activation(layers.ElementwiseFunction(activation)))
     ]
 
 
-def _continuous(random: Random, sizes: Sequence[int], activation: str, steps: layers.Chain = ()) -> Policy:
+def _continuous(random: Random, sizes: Sequence[int], activation: str, steps: layers.LayerList = ()) -> Policy:
     """Returns a policy for Box actions. It clips them after tanh layers, like PPO, or squashes after relu, like SAC."""
-    actions = Box.of((sizes[-1],), -1, 1)
-    output = chains.clip_to(actions) if activation == "tanh" else [layers.Activation(layers.Function.TANH)]
-    head = Continuous([_dense(random, *sizes[-2:])], output=output)
-    return Policy("none", "random", Box.of((sizes[0],)), actions, steps, _mlp(random, sizes[:-1], activation), [head])
+    actions = Box.from_shape((sizes[-1],), -1, 1)
+    output = (
+        common_layers.clip_to_bounds(actions)
+        if activation == "tanh"
+        else [layers.Activation(layers.ElementwiseFunction.TANH)]
+    )
+    head = ContinuousHead([_dense(random, *sizes[-2:])], output=output)
+    return Policy(
+        "none", "random", Box.from_shape((sizes[0],)), actions, steps, _mlp(random, sizes[:-1], activation), [head]
+    )
 
 
 def _small(random: Random) -> Policy:
@@ -60,8 +66,8 @@ def _small(random: Random) -> Policy:
 
 def _lstm(random: Random) -> Policy:
     lstm = layers.Lstm(_weights(random, 24, 24, 256), _weights(random, 64, 64, 256), _weights(random, 64, 256))
-    head = Choice([_dense(random, 64, 4)], [4])
-    return Policy("none", "random", Box.of((24,)), Discrete(4), [], [lstm], [head])
+    head = CategoricalHead([_dense(random, 64, 4)], [4])
+    return Policy("none", "random", Box.from_shape((24,)), Discrete(4), [], [lstm], [head])
 
 
 def _nature_cnn(random: Random) -> Policy:
@@ -69,12 +75,18 @@ def _nature_cnn(random: Random) -> Policy:
     for inputs, outputs, size, stride in (4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1):
         fan_in = inputs * size * size
         kernel, bias = _weights(random, fan_in, outputs, inputs, size, size), _weights(random, fan_in, outputs)
-        network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation(layers.Function.RELU)]
-    network += [*chains.flatten_hwc(), *_mlp(random, (3136, 512), "relu")]
-    image = Box.of((84, 84, 4), 0, 255, "uint8")
+        network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation(layers.ElementwiseFunction.RELU)]
+    network += [*common_layers.flatten_hwc(), *_mlp(random, (3136, 512), "relu")]
+    image = Box.from_shape((84, 84, 4), 0, 255, "uint8")
     # The pixels are rounded down first, since a real export does that to match the trainer's cast to bytes.
-    steps = [layers.Activation(layers.Function.FLOOR), layers.Affine(1 / 255), *chains.from_hwc(image.shape)]
-    return Policy("none", "random", image, Discrete(6), steps, network, [Choice([_dense(random, 512, 6)], [6])])
+    steps = [
+        layers.Activation(layers.ElementwiseFunction.FLOOR),
+        layers.Affine(1 / 255),
+        *common_layers.flat_hwc_to_chw(image.shape),
+    ]
+    return Policy(
+        "none", "random", image, Discrete(6), steps, network, [CategoricalHead([_dense(random, 512, 6)], [6])]
+    )
 
 
 def _relu(*sizes: int) -> Callable[[Random], Policy]:
@@ -172,8 +184,8 @@ def write_saved_model(root: Path, name: str, corpus: Path | None) -> None:
 
 def _write_policy(policy: Policy, case: Path | None, format: Format, out: Path) -> None:
     if case is None:
-        lowered = lower(policy)
-        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, out.parent.name), out)
+        lowered = lower_policy(policy)
+        FORMATS[format].write(lowered.graph, Manifest.from_policy(policy, lowered, out.parent.name), out)
     elif not export_case(case, out, "--format", format):
         raise RuntimeError(f"The export of {case} was refused.")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.export import trainer
 from benchmarks.jvm import ROOT
 from benchmarks.page import figure, publish, table
-from sb2jvm.jvm.core import Core
-from sb2jvm.jvm.jdk import find_jdk, unpack
+from sb2jvm.jvm.core import CoreSources
+from sb2jvm.jvm.jdk import find_jdk, write_files_to_folder
 
 HERE = Path(__file__).parent
 SIMULATORS = ("CartPole", "Dict", "image", "slow")
@@ -28,11 +28,11 @@ ROWS = {
 
 def compile_simulators(folder: Path) -> None:
     jdk = find_jdk()
-    core = Core.shipped().classes(jdk)
+    core = CoreSources.from_shipped_files().compiled_classes(jdk)
     sources = {
         file.name: file.read_bytes() for file in (HERE / "Workload.java", ROOT / "examples/cartpole/CartPoleEnv.java")
     }
-    unpack({**core, **jdk.compile(sources, core)}, folder)
+    write_files_to_folder({**core, **jdk.compile(sources, core)}, folder)
 
 
 def measure(bridge: str, simulator: str, classpath: str) -> float:

@@ -11,12 +11,12 @@ from typing import Any, Protocol, TypeAlias
 from numpy.typing import ArrayLike
 
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Message, Option, Refusal, guarded
-from sb2jvm.exporting import Exported, export_checkpoint, write
-from sb2jvm.loading.changes import unchanged
-from sb2jvm.options import Format, Options, Output, as_python_argument, options_as_arguments, user_path
+from sb2jvm.errors import Message, Option, Refusal, refusing_unexpected_errors
+from sb2jvm.exporting import Exported, export_checkpoint, write_export
+from sb2jvm.loading.modified_files import refusing_modified_files
+from sb2jvm.options import Format, Options, OutputOptions, as_python_argument, options_as_arguments, user_path
 from sb2jvm.policy.space_syntax import parse_space
-from sb2jvm.trainers.actor.results import ResultMeaning, Returns
+from sb2jvm.trainers.actor.results import ResultKind, ResultMeaning
 from sb2jvm.trainers.rllib import live as rllib_live
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -90,7 +90,7 @@ def export(
         Refusal: No right export can be made. The message gives the cause and the next step; nothing is written.
         TypeError, ValueError: An argument is of the wrong kind, or out of range.
     """
-    output = Output(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
+    output = OutputOptions(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
     stated_options, request = Options(**options), _validated_play_request(play, episodes)
     with options_as_arguments(), ExitStack() as cleanup:
         if rllib_live.is_checkpoint(checkpoint_or_model):
@@ -108,15 +108,15 @@ def export(
                 )
             return _with_python_spelling(export_checkpoint(user_path(checkpoint_or_model), stated_options, output))
         if rllib_live.is_algorithm(checkpoint_or_model):
-            policy = rllib_live.read_algorithm(checkpoint_or_model, stated_options, java_replaces, request)
+            policy = rllib_live.describe_live_algorithm(checkpoint_or_model, stated_options, java_replaces, request)
         else:
             # Importing the live-model reader late lets an export from files start sooner.
-            from sb2jvm.trainers.sb3.live import read_live
+            from sb2jvm.trainers.sb3.live import describe_live_model
 
-            policy = read_live(checkpoint_or_model, stated_options, java_replaces, request)
+            policy = describe_live_model(checkpoint_or_model, stated_options, java_replaces, request)
         name = type(checkpoint_or_model).__name__
-        with guarded(f"the {name} model"):
-            return _with_python_spelling(write(policy, output, origin=name, stem=name, inputs=[]))
+        with refusing_unexpected_errors(f"the {name} model"):
+            return _with_python_spelling(write_export(policy, output, origin=name, stem=name, inputs=[]))
 
 
 def export_actor(
@@ -124,7 +124,7 @@ def export_actor(
     env: object,
     out: PathLike | None = None,
     *,
-    returns: Returns | None = None,
+    returns: ResultKind | None = None,
     mean_and_log_std: bool = False,
     state: object = None,
     mask: bool | str = False,
@@ -172,7 +172,7 @@ def export_actor(
     from sb2jvm.trainers.actor.live import choose_actor_opener
     from sb2jvm.wrappers.live import inspect_env
 
-    destination = Output(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
+    destination = OutputOptions(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
     meaning = ResultMeaning(returns, Options(mean_and_log_std=mean_and_log_std).mean_and_log_std)
     if not isinstance(mask, bool | str):
         raise TypeError(f"mask is {mask!r:.100}, but must be True, False or a key of the observation.")
@@ -187,17 +187,17 @@ def export_actor(
         if isinstance(env, tuple | list):
             env = [_parse_if_text(space) for space in env]
         wrapped = inspect_env(env, java_replaces, played=request is not None)
-        with guarded("the actor"):
+        with refusing_unexpected_errors("the actor"):
             wrapped.refuse_changing_input(actor)
-            with unchanged():
+            with refusing_modified_files():
                 opener = choose_actor_opener(actor, state, output, fixed)
                 policy = describe_actor(opener, wrapped, meaning, mask, sampling, act, request)
-            return _with_python_spelling(write(policy, destination, origin, stem="actor-policy", inputs=files))
+            return _with_python_spelling(write_export(policy, destination, origin, stem="actor-policy", inputs=files))
 
 
 def _with_python_spelling(exported: Exported) -> Exported:
     """Returns the export's result, with each option in its summary spelled as a Python argument instead of a flag."""
-    return replace(exported, summary=Message.of(exported.summary).spelled(as_python_argument))
+    return replace(exported, summary=Message.from_parts(exported.summary).format_options_with(as_python_argument))
 
 
 def _parse_if_text(space: object) -> object:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 DEBUG_VARIABLE = "SB2JVM_DEBUG"
 """Setting this environment variable makes the command line show the traceback of a refusal."""
-_SHOWN_CHARACTERS = 400
+_MAX_QUOTED_ERROR_LENGTH = 400
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class Message(str):
                 parts.append(value)
             else:
                 parts.append(format(formatter.convert_field(value, conversion), specification or ""))
-        return cls.of(*parts)
+        return cls.from_parts(*parts)
 
     @classmethod
-    def of(cls, *pieces: str | Option) -> "Message":
+    def from_parts(cls, *pieces: str | Option) -> "Message":
         """Concatenates strings and options into one message, without reading any string as a template."""
         parts: list[str | Option] = []
         for piece in pieces:
@@ -73,21 +73,21 @@ class Message(str):
         return message
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Message.of, self.parts
+        return Message.from_parts, self.parts
 
     def __add__(self, other: str) -> "Message":
-        return Message.of(self, other)
+        return Message.from_parts(self, other)
 
     def __radd__(self, other: str) -> "Message":
-        return Message.of(other, self)
+        return Message.from_parts(other, self)
 
     def join(self, pieces: Iterable[str | Option], /) -> "Message":
         separated: list[str | Option] = []
         for piece in pieces:
             separated += [self, piece]
-        return Message.of(*separated[1:])
+        return Message.from_parts(*separated[1:])
 
-    def spelled(self, spell: Callable[[Option], str]) -> str:
+    def format_options_with(self, spell: Callable[[Option], str]) -> str:
         """Returns the message's text, with each option formatted by the function `spell`."""
         return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
 
@@ -97,7 +97,7 @@ class Refusal(Exception):
 
     def __init__(self, message: str) -> None:
         super().__init__(str(message))
-        self.message = Message.of(message)
+        self.message = Message.from_parts(message)
 
     @property
     def options(self) -> tuple[Option, ...]:
@@ -105,7 +105,7 @@ class Refusal(Exception):
         return tuple(dict.fromkeys(part for part in self.message.parts if isinstance(part, Option)))
 
 
-class Undecided(Refusal):
+class NeedsOptions(Refusal):
     """This refusal means that the user must pass more options. `facts` maps each needed option to the reason."""
 
     trainer = ""
@@ -116,23 +116,23 @@ class Undecided(Refusal):
         self.facts = dict(facts)
 
 
-def fact_lines(facts: Mapping[Option, str]) -> Message:
+def format_missing_options(facts: Mapping[Option, str]) -> Message:
     """Formats each missing option and its reason as an indented line that starts with a line break."""
     lines = [Message("\n  {option}: {reason}", option=option, reason=reason) for option, reason in facts.items()]
-    return Message.of(*lines)
+    return Message.from_parts(*lines)
 
 
-class MissingFacts(Undecided):
+class MissingFacts(NeedsOptions):
     """This refusal names every fact that the checkpoint's files lack, so that one more attempt is enough."""
 
     def __init__(self, trainer: str, algorithm: str, facts: Mapping[Option, str]) -> None:
         cause = f"The files do not decide this {trainer} policy's action. State what is missing:"
-        super().__init__(cause + fact_lines(facts), facts)
+        super().__init__(cause + format_missing_options(facts), facts)
         self.trainer = trainer
         self.algorithm = algorithm
 
 
-class CustomNetwork(Undecided):
+class CustomNetwork(NeedsOptions):
     """This refusal means that the network's forward pass is the user's own code, which only tracing can export."""
 
     def __init__(self, reason: str, alternative: str = "") -> None:
@@ -146,24 +146,24 @@ class CustomNetwork(Undecided):
         super().__init__(cause + advice, {Option("python"): cause})
 
 
-def described_error(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Gives an error's class and the start of its text, for a refusal to quote."""
-    return f"{type(error).__name__}: {str(error)[:_SHOWN_CHARACTERS]}"
+    return f"{type(error).__name__}: {str(error)[:_MAX_QUOTED_ERROR_LENGTH]}"
 
 
 @contextmanager
-def concerning(trainer: str, algorithm: str = "") -> Iterator[None]:
-    """Adds the trainer's and the algorithm's names to any `Undecided` raised in the block, for `inspect` to show."""
+def naming_trainer_in_refusals(trainer: str, algorithm: str = "") -> Iterator[None]:
+    """Adds the trainer's and the algorithm's names to any `NeedsOptions` raised in the block, for `inspect` to show."""
     try:
         yield
-    except Undecided as undecided:
+    except NeedsOptions as undecided:
         undecided.trainer = undecided.trainer or trainer
         undecided.algorithm = undecided.algorithm or algorithm
         raise
 
 
 @contextmanager
-def reading(name: object) -> Iterator[None]:
+def refusing_corrupt_file(name: object) -> Iterator[None]:
     """Turns an error in the block into a refusal that calls the file corrupt. Only parsing belongs in the block."""
 
     def corrupt_file_message(failure: str) -> str:
@@ -176,7 +176,7 @@ def reading(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def guarded(name: object) -> Iterator[None]:
+def refusing_unexpected_errors(name: object) -> Iterator[None]:
     """Turns an unexpected error in the block into a refusal that suggests a bug in sb2jvm, not a bad file."""
 
     def possible_bug_message(failure: str) -> str:
@@ -205,4 +205,4 @@ def _errors_as_refusals(name: object, message: Callable[[str], str]) -> Iterator
     except MemoryError as error:
         raise Refusal(f"There is too little memory for {name}.") from error
     except Exception as error:
-        raise Refusal(message(described_error(error))) from error
+        raise Refusal(message(describe_error(error))) from error

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.checking.agreement import Differs, agreement
+from sb2jvm.checking.agreement import ActionsDiffer, require_agreement
 from sb2jvm.checking.self_test import generated_test_rows
-from sb2jvm.errors import Message, Refusal, guarded
+from sb2jvm.errors import Message, Refusal, refusing_unexpected_errors
 from sb2jvm.formats import summary
 from sb2jvm.formats.destination import Destination
 from sb2jvm.formats.jar.names import class_name
@@ -19,11 +19,11 @@ from sb2jvm.formats.manifest_keys import to_keys
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.engine_limits import refuse_unloadable
 from sb2jvm.graph.engine_rule import speed_advice
-from sb2jvm.graph.lowering import lower
-from sb2jvm.options import Options, Output
+from sb2jvm.graph.lowering import lower_policy
+from sb2jvm.options import Options, OutputOptions
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.causes import likely_causes
-from sb2jvm.trainers.describing import describe
+from sb2jvm.trainers.causes import likely_mismatch_causes
+from sb2jvm.trainers.describing import describe_checkpoint
 from sb2jvm.trainers.finding import find_checkpoint
 from sb2jvm.verify.rows import read_rows, validate_rows
 
@@ -39,30 +39,30 @@ class Exported:
     summary: str = field(default="", repr=False)
 
 
-def export_checkpoint(checkpoint: Path, options: Options, output: Output) -> Exported:
-    with guarded(checkpoint):
+def export_checkpoint(checkpoint: Path, options: Options, output: OutputOptions) -> Exported:
+    with refusing_unexpected_errors(checkpoint):
         found = find_checkpoint(checkpoint, options)
-        policy = describe(found, options)
+        policy = describe_checkpoint(found, options)
         # A check against recorded steps would reveal a missing wrapper, so only an export without one gets the warning.
         if not output.against:
             policy = _with_unseen_wrapper_warning(policy)
         inputs = [path for path in (found, options.code, options.python) if path]
         found_checkpoint = None if found == checkpoint else found
         stem = _default_output_stem(found, options)
-        return write(policy, output, _last_path_part(found), stem, inputs, found_checkpoint, is_live=False)
+        return write_export(policy, output, _last_path_part(found), stem, inputs, found_checkpoint, is_live=False)
 
 
 def manifest_for_checkpoint(checkpoint: Path, options: Options) -> Manifest:
     """Returns the metadata that an export of the checkpoint would carry, without writing anything."""
-    with guarded(checkpoint):
+    with refusing_unexpected_errors(checkpoint):
         found = find_checkpoint(checkpoint, options)
-        policy = _with_unseen_wrapper_warning(describe(found, options))
-        return Manifest.of(policy, lower(policy), _last_path_part(found))
+        policy = _with_unseen_wrapper_warning(describe_checkpoint(found, options))
+        return Manifest.from_policy(policy, lower_policy(policy), _last_path_part(found))
 
 
-def write(
+def write_export(
     policy: Policy,
-    output: Output,
+    output: OutputOptions,
     origin: str,
     stem: str,
     inputs: Sequence[Path],
@@ -78,11 +78,11 @@ def write(
         found_checkpoint: The checkpoint's path, for the summary, if the user named only its folder or its stem.
         is_live: Whether the policy comes from a live model or actor, whose wrappers were seen.
     """
-    lowered = lower(policy, output.sampling)
+    lowered = lower_policy(policy, output.sampling)
     if output.against:
         policy = _check_against_recording(policy, output.against, is_live)
         inputs = [*inputs, output.against]
-    manifest = replace(Manifest.of(policy, lowered, origin), is_live=is_live)
+    manifest = replace(Manifest.from_policy(policy, lowered, origin), is_live=is_live)
     if policy.held_to and not manifest.test_rows:
         manifest = replace(manifest, test_rows=generated_test_rows(policy, manifest), test_source="exporter")
     writer = FORMATS[output.format]
@@ -102,8 +102,8 @@ def write(
     keys = to_keys(manifest)
     refuse_unloadable(lowered.graph, len(keys))
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])
-    destination.put(lambda fresh: writer.write(lowered.graph, manifest, fresh))
-    return Exported(path, keys, summary.of_export(path, manifest, found_checkpoint, speed_advice(lowered.graph)))
+    destination.write_atomically(lambda fresh: writer.write(lowered.graph, manifest, fresh))
+    return Exported(path, keys, summary.export_summary(path, manifest, found_checkpoint, speed_advice(lowered.graph)))
 
 
 def _with_unseen_wrapper_warning(policy: Policy) -> Policy:
@@ -112,17 +112,19 @@ def _with_unseen_wrapper_warning(policy: Policy) -> Policy:
 
 def _check_against_recording(policy: Policy, path: Path, is_live: bool) -> Policy:
     """Raises `Refusal` unless the policy gives the recorded actions. Returns it with the recorded observations."""
-    lowered = lower(policy)
-    manifest = replace(Manifest.of(policy, lowered, ""), is_live=is_live)
+    lowered = lower_policy(policy)
+    manifest = replace(Manifest.from_policy(policy, lowered, ""), is_live=is_live)
     rows = validate_rows(read_rows(path), manifest)
     try:
-        agreed = agreement(lowered, manifest.action, rows, f"the rows in {path}", causes="")
-    except Differs as differs:
+        agreed = require_agreement(lowered, manifest.action, rows, f"the rows in {path}", causes="")
+    except ActionsDiffer as differs:
         # Importing the diagnosis late lets a successful export start sooner.
-        from sb2jvm.checking.diagnosis import Diagnosis
+        from sb2jvm.checking.diagnosis import MismatchDiagnosis
 
-        diagnosis = Diagnosis(policy, rows)
-        cause = diagnosis.recording_fault() or likely_causes(manifest, rows, diagnosis.stage())
+        diagnosis = MismatchDiagnosis(policy, rows)
+        cause = diagnosis.describe_recording_mistake() or likely_mismatch_causes(
+            manifest, rows, diagnosis.describe_differing_stage()
+        )
         raise Refusal(f"{differs}\n{cause}") from None
     observations = rows["obs"]
     if policy.played_observations is not None:

@@ -8,7 +8,7 @@ from sb2jvm.errors import Refusal
 _PIP_NAMES = {"jpype": "jpype1"}
 
 
-def require(module: str, extra: str, purpose: str) -> None:
+def require_installed(module: str, extra: str, purpose: str) -> None:
     """Raises `Refusal` unless `module` is installed, and turns off ONNX Runtime's telemetry and TensorFlow's logs."""
     if importlib.util.find_spec(module) is None:
         package = _PIP_NAMES.get(module, module)

@@ -34,7 +34,7 @@ def check_size(what: object, size: int, limit: int = MAX_BYTES, unit: str = "byt
         raise Refusal(f"{what} has {size:,} {unit}, and the limit is {limit:,}, so it cannot be exported.")
 
 
-class Nesting:
+class NestingChecker:
     """This checker refuses containers that are nested too deeply, or that expand too far through shared references."""
 
     def __init__(self, name: object, limit: int = MAX_VALUES) -> None:

@@ -85,20 +85,20 @@ class OptionGroup:
         return (Option(name).flag, *cls.declarations()[name].aliases)
 
     @staticmethod
-    def listed(names: set[str]) -> Message:
+    def format_option_list(names: set[str]) -> Message:
         """Returns the named options as a comma-separated list for an error message."""
         return Message(", ").join(Option(name) for name in sorted(names))
 
     def __post_init__(self) -> None:
         declarations = self.declarations()
-        for name in self.stated():
+        for name in self.names_set_by_user():
             object.__setattr__(self, name, declarations[name].convert_value(name, getattr(self, name)))
 
     def options_with_values(self) -> list[Option]:
         """Returns each option that the user set, with its value. A repeated option appears once for each value."""
         given = []
         for name, declaration in self.declarations().items():
-            if name not in self.stated():
+            if name not in self.names_set_by_user():
                 continue
             value = getattr(self, name)
             if declaration.kind is bool:
@@ -109,13 +109,13 @@ class OptionGroup:
                 given.append(Option(name, str(value)))
         return given
 
-    def stated(self) -> set[str]:
+    def names_set_by_user(self) -> set[str]:
         """Returns the names of the options that the user set."""
         return {each.name for each in fields(self) if getattr(self, each.name) is not each.default}
 
 
 @dataclass(frozen=True)
-class Output(OptionGroup):
+class OutputOptions(OptionGroup):
     """These options say what to write, where to write it, and which recorded steps the export must reproduce."""
 
     out: Path | None = _option(
@@ -171,7 +171,7 @@ _PREPROCESSING_OPTIONS = {"vec_normalize", "clip_obs", "frame_stack", "frame_axi
 """These options each describe a processing step between the environment and the network."""
 
 
-def advice_on_unused(names: set[str], remedy: str) -> str:
+def advice_on_unused_options(names: set[str], remedy: str) -> str:
     """Returns advice on options that this kind of export ignores. Dropping one for a real training step is wrong."""
     if names.isdisjoint(_PREPROCESSING_OPTIONS):
         return "Leave it out."
@@ -188,13 +188,15 @@ def options_as_arguments(own_spellings: Mapping[Option, str] | None = None) -> I
     try:
         yield
     except Refusal as refusal:
-        refusal.args = (refusal.message.spelled(lambda option: spellings.get(option) or as_python_argument(option)),)
+        refusal.args = (
+            refusal.message.format_options_with(lambda option: spellings.get(option) or as_python_argument(option)),
+        )
         raise
 
 
 def as_python_argument(option: Option) -> str:
     """Formats an option as an argument of `export`: `--image-layout hwc` becomes `image_layout="hwc"`."""
-    declaration = (Output.declarations() | Options.declarations()).get(option.name)
+    declaration = (OutputOptions.declarations() | Options.declarations()).get(option.name)
     if declaration and declaration.kind is bool:
         return f"{option.name}=True"
     if declaration is None or option.value is None:

@@ -10,17 +10,17 @@ from test_tracing import FunctionPlayer
 
 from importer_graphs import model_of, policy_of
 from sb2jvm import Refusal
-from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.player import PlayFailed, PlayRequest
 from sb2jvm.graph.importer import import_network
 from sb2jvm.policy import layers, spaces
-from sb2jvm.trainers.live_player import Decision, LivePlayer
+from sb2jvm.trainers.live_player import LivePlayer, PolicyOutput
 from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import EPISODE, Noise, as_policy
 
-FLOATS = spaces.Box.of((2,))
+FLOATS = spaces.Box.from_shape((2,))
 UNCHANGED = as_policy(FLOATS, [layers.Affine()], 2)
 
 
@@ -32,9 +32,9 @@ def player_of(policy, function):
 def test_a_difference_at_a_networks_own_threshold_is_found():
     threshold = np.float32(0.7317)
     policy = policy_of(import_network(model_of(["batch", 2], "y = Greater(x, t)", t=threshold), ["x"], ["y"]))
-    assert checked_policy(player_of(policy, lambda x: np.float64(x > threshold))).held_to
+    assert describe_and_check(player_of(policy, lambda x: np.float64(x > threshold))).held_to
     with pytest.raises(Refusal, match=r"would differ .*0\.7317"):
-        checked_policy(player_of(policy, lambda x: np.float64(x >= threshold)))
+        describe_and_check(player_of(policy, lambda x: np.float64(x >= threshold)))
 
 
 @pytest.mark.parametrize("compare", [np.greater, np.less_equal])
@@ -43,9 +43,9 @@ def test_a_difference_at_a_traced_wrappers_threshold_is_found(compare):
     wrapped = inspect_env(env)
     size = spaces.flat_size(wrapped.observation_space)
     policy = as_policy(wrapped.observation_space, wrapped.steps, size)
-    assert checked_policy(player_of(policy, lambda x: np.float64(compare(x, 0.4375)))).held_to
+    assert describe_and_check(player_of(policy, lambda x: np.float64(compare(x, 0.4375)))).held_to
     with pytest.raises(Refusal, match=r"would differ .*0\.4375"):
-        checked_policy(player_of(policy, lambda x: np.float64(compare(x, 0.4375) != (x == 0.4375))))
+        describe_and_check(player_of(policy, lambda x: np.float64(compare(x, 0.4375) != (x == 0.4375))))
 
 
 @pytest.mark.parametrize(
@@ -59,13 +59,13 @@ def test_a_difference_at_a_traced_wrappers_threshold_is_found(compare):
     ids=["no entity", "two entities", "padded ids", "a quantity that is named like a mask"],
 )
 def test_a_difference_on_padded_entities_is_found(is_rare):
-    fields = {"ids": spaces.MultiDiscrete([5000] * 8), "mask": spaces.Box.of((24,), 0, 1)}
-    space = spaces.Dict({**fields, "stock_available": spaces.Box.of((1,), 0, 100)})
+    fields = {"ids": spaces.MultiDiscrete([5000] * 8), "mask": spaces.Box.from_shape((24,), 0, 1)}
+    space = spaces.Dict({**fields, "stock_available": spaces.Box.from_shape((1,), 0, 100)})
     player = player_of(
         as_policy(space, [layers.Affine()], 33), lambda x: x + 9 * is_rare(*np.hsplit(x, [8, 32]))[:, None]
     )
     with pytest.raises(Refusal, match="would differ"):
-        checked_policy(player)
+        describe_and_check(player)
 
 
 def test_observations_from_training_stand_in_where_the_code_rejects_the_rest_of_the_space():
@@ -76,9 +76,9 @@ def test_observations_from_training_stand_in_where_the_code_rejects_the_rest_of_
 
     player = player_of(UNCHANGED, reject_fractions)
     with pytest.raises(Refusal, match="no index"):
-        checked_policy(player)
+        describe_and_check(player)
     player.episode_plan.real_observations = np.arange(60.0).reshape(30, 2)
-    policy = checked_policy(player)
+    policy = describe_and_check(player)
     assert policy.held_to
     assert not policy.test_rows
 
@@ -90,23 +90,23 @@ def test_ties_in_topk_need_enough_real_observations_and_are_named_in_the_summary
     policy = replace(policy, network=[import_network(model, ["x"], ["y"])])
     player = player_of(policy, lambda x: np.take_along_axis(x, np.abs(x).argmax(axis=1, keepdims=True), 1))
     player.episode_plan.real_observations = np.random.default_rng(0).normal(size=(49, 2))
-    assert "evidence of 49 observations" in checked_policy(player).notes[-1]
+    assert "evidence of 49 observations" in describe_and_check(player).notes[-1]
     player.fewest_observations_to_rule_out_ties = LivePlayer.fewest_observations_to_rule_out_ties
     with pytest.raises(Refusal, match="play=env"):
-        checked_policy(player)
+        describe_and_check(player)
 
 
 def test_a_difference_on_an_observation_from_training_is_found():
     player = player_of(UNCHANGED, lambda x: np.where(x == -999, 0, x))
-    assert checked_policy(player).held_to
+    assert describe_and_check(player).held_to
     player.episode_plan.real_observations = np.array([[1.0, -999]])
     with pytest.raises(Refusal, match=r"would differ .*-999"):
-        checked_policy(player)
+        describe_and_check(player)
 
 
 def test_the_large_results_of_edge_cases_excuse_no_difference_in_small_ones():
     with pytest.raises(Refusal, match="would differ"):
-        checked_policy(player_of(UNCHANGED, lambda x: x + 0.1))
+        describe_and_check(player_of(UNCHANGED, lambda x: x + 0.1))
 
 
 def test_rounding_is_excused_in_the_network_but_not_in_the_steps_before_it():
@@ -115,9 +115,9 @@ def test_rounding_is_excused_in_the_network_but_not_in_the_steps_before_it():
 
     subtraction = [layers.Dense(np.float32([[1], [-1]]))]
     in_steps = as_policy(replace(FLOATS, dtype="float64"), subtraction, 1)
-    assert checked_policy(player_of(replace(in_steps, steps=[], network=subtraction), gap)).held_to
+    assert describe_and_check(player_of(replace(in_steps, steps=[], network=subtraction), gap)).held_to
     with pytest.raises(Refusal, match="right on usual observations, and differs on large"):
-        checked_policy(player_of(in_steps, gap))
+        describe_and_check(player_of(in_steps, gap))
 
 
 class RewardEcho(LivePlayer):
@@ -130,7 +130,7 @@ class RewardEcho(LivePlayer):
         self.episode_plan = EpisodePlan(self.wrapped.observation_space)
 
     def act(self, situation):
-        return Decision(np.full(3, situation.reward), np.empty(0))
+        return PolicyOutput(np.full(3, situation.reward), np.empty(0))
 
     def traced_policy(self):
         raise NotImplementedError

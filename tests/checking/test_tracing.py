@@ -14,16 +14,16 @@ import sb2jvm
 from cases import all_cases, case, refusal
 from onnx_replay import replay
 from sb2jvm import Refusal
-from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
-from sb2jvm.checking.plan import spans
-from sb2jvm.checking.player import Played, Player
+from sb2jvm.checking.plan import consecutive_index_ranges
+from sb2jvm.checking.player import PlayedSteps, Player
 from sb2jvm.checking.probe_result import ProbeResult
 from sb2jvm.graph.importer import import_network
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice
+from sb2jvm.policy.heads import CategoricalHead
 from sb2jvm.trainers.describing import open_checkpoint
 
 STOCK = case("sb3/ppo-box")
@@ -87,13 +87,13 @@ def open_case(name):
 
 def test_observations_keep_to_their_space():
     parts = {
-        "action_mask": spaces.Box.of((9,), 0, 1),
-        "far": spaces.Box.of((2,), np.array([1000, -np.inf]), np.array([np.inf, -7])),
-        "free": spaces.Box.of((2,), -3.4e38, 3.4e38),
+        "action_mask": spaces.Box.from_shape((9,), 0, 1),
+        "far": spaces.Box.from_shape((2,), np.array([1000, -np.inf]), np.array([np.inf, -7])),
+        "free": spaces.Box.from_shape((2,), -3.4e38, 3.4e38),
         "gear": spaces.Discrete(1000),
-        "pixels": spaces.Box.of((2, 2, 1), 0, 255, "uint8"),
+        "pixels": spaces.Box.from_shape((2, 2, 1), 0, 255, "uint8"),
     }
-    space, heads = spaces.Dict(parts), spans([3, 2, 4])
+    space, heads = spaces.Dict(parts), consecutive_index_ranges([3, 2, 4])
     rows = draw_test_episodes(EpisodePlan(space, heads))["obs"]
     columns = {field.path[0]: rows[:, field.indices] for field in spaces.fields(space)}
     for name, values in columns.items():
@@ -115,7 +115,7 @@ class FunctionPlayer(Player):
 
     def play(self, episodes):
         actions, scores = self.function(episodes)
-        return Played({**episodes, "action": actions}, scores)
+        return PlayedSteps({**episodes, "action": actions}, scores)
 
     def traced_policy(self):
         return self.policy
@@ -127,18 +127,18 @@ def test_one_other_action_is_refused(tmp_path):
 
     def play(episodes):
         actions = replay(export, episodes)["action"]
-        actions[wrong_rows] = (actions[wrong_rows] + 1) % dqn.plan().action_space.n
+        actions[wrong_rows] = (actions[wrong_rows] + 1) % dqn.tracing_plan().action_space.n
         return actions, np.zeros((len(actions), 0))
 
-    player = FunctionPlayer(dqn.stock_policy(), dqn.plan().heads, play)
-    assert checked_policy(player).test_rows.keys() == {"obs", "action"}
+    player = FunctionPlayer(dqn.stock_policy(), dqn.tracing_plan().heads, play)
+    assert describe_and_check(player).test_rows.keys() == {"obs", "action"}
     wrong_rows.append(3)
     with pytest.raises(Refusal, match=r"for 1 of [0-9]+ observations"):
-        checked_policy(player)
+        describe_and_check(player)
 
 
 def test_verify_leaves_out_near_ties_and_refuses_too_few_clear_rows():
-    plan = open_case("sb3/dqn-box").plan()
+    plan = open_case("sb3/dqn-box").tracing_plan()
     episodes = draw_test_episodes(plan.episode_plan)
     choices = np.arange(128) % plan.action_space.n
     result = ProbeResult(plan, episodes, choices[:, None], np.eye(plan.action_space.n)[choices], {"decides": False}, [])
@@ -159,7 +159,9 @@ def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
         [numpy_helper.from_array(weight, "weight"), numpy_helper.from_array(bias, "bias")],
     )
     layer = import_network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)]), ["x"], ["y"])
-    policy = Policy("", "", spaces.Box.of((2,), -1, 1), spaces.Discrete(2), [], [layer], [Choice([], [2])])
+    policy = Policy(
+        "", "", spaces.Box.from_shape((2,), -1, 1), spaces.Discrete(2), [], [layer], [CategoricalHead([], [2])]
+    )
     error = np.zeros(2)
 
     def play(episodes):
@@ -167,7 +169,7 @@ def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
         scores[7] += error
         return np.zeros((len(scores), 1)), scores
 
-    assert len(checked_policy(FunctionPlayer(policy, [range(2)], play)).test_rows["obs"]) == 8
+    assert len(describe_and_check(FunctionPlayer(policy, [range(2)], play)).test_rows["obs"]) == 8
     error[1] = 0.5
     with pytest.raises(Refusal, match=r"network's output would differ .* for 1 of [0-9]+ observations"):
-        checked_policy(FunctionPlayer(policy, [range(2)], play))
+        describe_and_check(FunctionPlayer(policy, [range(2)], play))

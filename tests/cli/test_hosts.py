@@ -85,7 +85,7 @@ def test_a_savedmodel_that_git_gave_crlf_is_whole():
 
 
 def test_our_own_bug_does_not_blame_the_file(monkeypatch):
-    monkeypatch.setattr(networks, "activation", lambda *arguments: {}["tahn"])
+    monkeypatch.setattr(networks, "activation_layers", lambda *arguments: {}["tahn"])
     message = refusal("export", PLAIN.checkpoint)
     assert "may be a bug in sb2jvm" in message
     assert "SB2JVM_DEBUG=1" in message

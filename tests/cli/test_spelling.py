@@ -11,8 +11,8 @@ import pytest
 
 import sb2jvm
 from cases import case, refusal
-from sb2jvm.checking.failures import explained
-from sb2jvm.checking.probe.user_code import CODE, Unusable
+from sb2jvm.checking.failures import refusal_for_known_failure
+from sb2jvm.checking.probe.user_code import CODE, KnownFailure
 from sb2jvm.cli import main
 from sb2jvm.errors import Message, Option
 from sb2jvm.options import options_as_arguments
@@ -106,9 +106,12 @@ def test_a_message_keeps_its_options_when_it_is_composed_or_copied():
 
 
 def test_a_probes_flag_becomes_an_option():
-    error = Unusable("The class --mask is missing. Pass ", CODE, ".")
+    error = KnownFailure("The class --mask is missing. Pass ", CODE, ".")
     assert str(error) == "The class --mask is missing. Pass --code."
-    assert refusal_text_in_python(explained(error.pieces()).message) == "The class --mask is missing. Pass `code`."
+    assert (
+        refusal_text_in_python(refusal_for_known_failure(error.message_pieces()).message)
+        == "The class --mask is missing. Pass `code`."
+    )
 
 
 def is_call_to(node, *names):
@@ -123,9 +126,9 @@ def option_naming_faults(node):
     if is_call_to(node, "Message"):
         yield from message_template_faults(node)
         children = node.keywords
-    elif is_call_to(node, "Option", "Flag") and isinstance(node.args[0], ast.Constant):
+    elif is_call_to(node, "Option", "CommandLineFlag") and isinstance(node.args[0], ast.Constant):
         text = node.args[0].value
-        if (text if is_call_to(node, "Flag") else Option(text).flag) not in FLAGS:
+        if (text if is_call_to(node, "CommandLineFlag") else Option(text).flag) not in FLAGS:
             yield f"line {node.lineno}: there is no option {text}"
         children = []
     elif isinstance(node, ast.Constant) and isinstance(node.value, str) and flags_in(node.value):

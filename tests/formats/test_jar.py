@@ -11,7 +11,7 @@ import pytest
 from cases import case, refusal, run
 from java_programs import compile_main, literal, run_main, run_statements, tool
 from jvm_worker import LIBRARIES
-from sb2jvm.jvm.core import Core
+from sb2jvm.jvm.core import CoreSources
 
 DISCRETE, BOX, RECURRENT = case("sb2/acer-softsign"), case("sb2/sac-box"), case("sb2/a2c-lnlstm-box")
 JAR = ("--format", "jar")
@@ -77,9 +77,9 @@ def test_a_recurrent_agent_resets_samples_and_is_copied_with_its_state(tmp_path)
 
 def simulate_another_version(monkeypatch):
     """Makes later exports embed a modified Java core, with another error message, as another version would."""
-    core = Core.shipped()
+    core = CoreSources.from_shipped_files()
     main = {name: text.replace(b"The observation has", b"The next version got") for name, text in core.main.items()}
-    monkeypatch.setattr(Core, "shipped", lambda: dataclasses.replace(core, main=main))
+    monkeypatch.setattr(CoreSources, "from_shipped_files", lambda: dataclasses.replace(core, main=main))
 
 
 def test_jars_of_two_versions_and_the_library_share_a_class_path(tmp_path, monkeypatch):

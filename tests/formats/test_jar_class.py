@@ -14,10 +14,10 @@ from sb2jvm.formats import jar
 from sb2jvm.formats.jar.java_class import MAX_FIELDS
 from sb2jvm.formats.jar.names import class_name
 from sb2jvm.formats.manifest import Manifest
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.graph.model import Node
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice, Continuous, Mask
+from sb2jvm.policy.heads import CategoricalHead, ContinuousHead, MaskLocation
 from sb2jvm.policy.layers import Normalize
 from sb2jvm.policy.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flat_size
 
@@ -44,13 +44,17 @@ METHODS = {
 
 def identity_policy(space, **more):
     """Returns a policy whose action is its observation."""
-    return Policy("Test", "echo", space, Box.of((flat_size(space),)), [], [], [Continuous([])], **more)
+    return Policy("Test", "echo", space, Box.from_shape((flat_size(space),)), [], [], [ContinuousHead([])], **more)
 
 
 def write_jar(policy, folder, name="Echo", checkpoint="model.zip", nodes=()):
-    lowered = lower(policy)
+    lowered = lower_policy(policy)
     lowered.graph.nodes += nodes
-    jar.write(lowered.graph, replace(Manifest.of(policy, lowered, checkpoint), java_class=name), folder / "export.jar")
+    jar.write(
+        lowered.graph,
+        replace(Manifest.from_policy(policy, lowered, checkpoint), java_class=name),
+        folder / "export.jar",
+    )
     return folder / "export.jar"
 
 
@@ -59,8 +63,8 @@ def java_echo(builder):
 
 
 def test_the_builder_is_typed_and_checks_its_fields(tmp_path):
-    inner = Dict({"gear": Discrete(4), "lights": MultiBinary((2,)), "speed": Box.of(())})
-    export = write_jar(identity_policy(Tuple((Box.of((2, 2)), inner, MultiDiscrete((5, 9))))), tmp_path)
+    inner = Dict({"gear": Discrete(4), "lights": MultiBinary((2,)), "speed": Box.from_shape(())})
+    export = write_jar(identity_policy(Tuple((Box.from_shape((2, 2)), inner, MultiDiscrete((5, 9))))), tmp_path)
     mistakes = (
         f"try {{ {java_echo(builder)} }} catch (RuntimeException e) {{ System.out.println(e.getMessage()); }}"
         for builder in (".item0(1, 2, 3)", ".item0(1, 2, 3, 4)")
@@ -74,7 +78,7 @@ def test_the_builder_is_typed_and_checks_its_fields(tmp_path):
 
 
 def test_the_builder_keeps_the_digits_that_a_normaliser_needs(tmp_path):
-    space = Dict({"millis": Box.of((), dtype="int64"), "place": Box.of((2,), dtype="float64")})
+    space = Dict({"millis": Box.from_shape((), dtype="int64"), "place": Box.from_shape((2,), dtype="float64")})
     steps = [Normalize(np.array([1.7e12, 5e6, 5e6]), np.ones(3))]
     export = write_jar(replace(identity_policy(space), steps=steps), tmp_path)
     statements = java_echo(".millis(1700000000003L).place(5000000.125, 5000001)")
@@ -84,7 +88,7 @@ def test_the_builder_keeps_the_digits_that_a_normaliser_needs(tmp_path):
 
 
 def test_any_text_gives_valid_java_and_stays_text(tmp_path):
-    policy = identity_policy(Dict({key: Box.of((1,)) for key in METHODS}), notes=[HOSTILE])
+    policy = identity_policy(Dict({key: Box.from_shape((1,)) for key in METHODS}), notes=[HOSTILE])
     export = write_jar(policy, tmp_path, checkpoint=HOSTILE)
     builder = "".join(f".{method}({index})" for index, method in enumerate(METHODS.values()))
     assert json.loads(run_statements(java_echo(builder), tmp_path, export)[0]) == list(range(len(METHODS)))
@@ -99,7 +103,7 @@ def test_any_text_gives_valid_java_and_stays_text(tmp_path):
 
 @pytest.mark.parametrize(("count", "has_builder"), [(MAX_FIELDS, "true"), (MAX_FIELDS + 1, "false")])
 def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, has_builder, tmp_path):
-    export = write_jar(identity_policy(Tuple((Box.of((1,)),) * count)), tmp_path)
+    export = write_jar(identity_policy(Tuple((Box.from_shape((1,)),) * count)), tmp_path)
     statements = f"""
         boolean found = Arrays.stream(Echo.class.getClasses()).anyMatch(c -> c.getSimpleName().equals("Observation"));
         System.out.println(new Echo().getAction(new float[{count}]).length + " " + found);
@@ -108,7 +112,15 @@ def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, has_buil
 
 
 def test_a_masked_policy_takes_a_mask(tmp_path):
-    policy = Policy("Test", "best", Box.of((3,)), Discrete(3), [], [], [Choice([], [3], mask=Mask("optional"))])
+    policy = Policy(
+        "Test",
+        "best",
+        Box.from_shape((3,)),
+        Discrete(3),
+        [],
+        [],
+        [CategoricalHead([], [3], mask=MaskLocation("optional"))],
+    )
     statements = """
         Echo best = new Echo();
         float[] scores = {1, 3, 2};
@@ -164,7 +176,7 @@ def test_agents_step_together(tmp_path):
 
 @pytest.mark.parametrize("name", ["String", "Override", "Field", "Engine", "POLICY", "RUNNERS", "runner", "agents"])
 def test_the_class_may_have_a_name_that_its_source_uses(name, tmp_path):
-    export = write_jar(identity_policy(Dict({"a": Box.of((1,))})), tmp_path, name)
+    export = write_jar(identity_policy(Dict({"a": Box.from_shape((1,))})), tmp_path, name)
     assert jar.read_manifest(export).java_class == name
 
 
@@ -186,4 +198,4 @@ def test_a_file_name_gives_a_class_name(stem, name):
 
 def test_an_operator_beyond_the_java_engine_is_refused(tmp_path):
     with pytest.raises(Refusal, match=r"Einsum.*--format onnx"):
-        write_jar(identity_policy(Box.of((1,))), tmp_path, nodes=[Node("Einsum", ["obs"], ["extra"])])
+        write_jar(identity_policy(Box.from_shape((1,))), tmp_path, nodes=[Node("Einsum", ["obs"], ["extra"])])

@@ -10,7 +10,7 @@ import pytest
 
 from cases import case, refusal
 from java_programs import compile_main, literal, pinned_jdk, run_main
-from sb2jvm.jvm.core import Core
+from sb2jvm.jvm.core import CoreSources
 from sb2jvm.jvm.jdk import Jdk, find_jdk
 
 CASE = case("sb2/acer-softsign")
@@ -18,7 +18,7 @@ SIMD = ["--add-modules", "jdk.incubator.vector"]
 
 
 def one_class_core_library(value):
-    return Core("a", {"a/A.java": b"package a; class A { int value = %d; }" % value}, {})
+    return CoreSources("a", {"a/A.java": b"package a; class A { int value = %d; }" % value}, {})
 
 
 @pytest.fixture
@@ -32,26 +32,26 @@ def javac_runs(tmp_path, monkeypatch):
 
 def test_the_cache_is_keyed_by_the_sources_and_the_jdk(javac_runs):
     jdk = find_jdk()
-    assert one_class_core_library(1).classes(jdk) == one_class_core_library(1).classes(jdk)
+    assert one_class_core_library(1).compiled_classes(jdk) == one_class_core_library(1).compiled_classes(jdk)
     assert len(javac_runs) == 1
-    assert one_class_core_library(2).classes(jdk) != one_class_core_library(1).classes(jdk)
-    one_class_core_library(1).classes(Jdk(jdk.javac, jdk.home, jdk.release, "another build"))
+    assert one_class_core_library(2).compiled_classes(jdk) != one_class_core_library(1).compiled_classes(jdk)
+    one_class_core_library(1).compiled_classes(Jdk(jdk.javac, jdk.home, jdk.release, "another build"))
     assert len(javac_runs) == 3
 
 
 @pytest.mark.parametrize("damage", [lambda whole: whole[:-30], lambda whole: whole[:60] + b"????" + whole[64:]])
 def test_a_damaged_cache_entry_is_made_again(damage, javac_runs, tmp_path):
-    classes = one_class_core_library(1).classes(find_jdk())
+    classes = one_class_core_library(1).compiled_classes(find_jdk())
     (entry,) = (tmp_path / "sb2jvm").iterdir()
     whole = entry.read_bytes()
     entry.write_bytes(damage(whole))
-    assert one_class_core_library(1).classes(find_jdk()) == classes
+    assert one_class_core_library(1).compiled_classes(find_jdk()) == classes
     assert entry.read_bytes() == whole
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(javac_runs, tmp_path):
     (tmp_path / "sb2jvm").write_text("A file is in the way.")
-    assert list(one_class_core_library(1).classes(find_jdk())) == ["a/A.class"]
+    assert list(one_class_core_library(1).compiled_classes(find_jdk())) == ["a/A.class"]
 
 
 def test_java_home_comes_before_the_path(tmp_path, monkeypatch):

@@ -7,38 +7,38 @@ import pytest
 
 import sb2jvm
 from cases import case, run
-from sb2jvm.exporting import write
+from sb2jvm.exporting import write_export
 from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import from_keys, to_keys
-from sb2jvm.graph.lowering import lower
-from sb2jvm.options import Output
-from sb2jvm.policy import chains, layers, spaces
+from sb2jvm.graph.lowering import lower_policy
+from sb2jvm.options import OutputOptions
+from sb2jvm.policy import common_layers, layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.verify.jvm import load_policy
 
 
 def policy_with_field_count(count):
-    space = spaces.Dict({f"sensor {index}": spaces.Box.of((1,), -index, index + 0.5) for index in range(count)})
-    steps = chains.each_field(space, lambda field: [layers.Clip(-1, 1)])
+    space = spaces.Dict({f"sensor {index}": spaces.Box.from_shape((1,), -index, index + 0.5) for index in range(count)})
+    steps = common_layers.layers_per_field(space, lambda field: [layers.Clip(-1, 1)])
     notes = [f"Remarks on sensor {index}." for index in range(count)]
-    return Policy("none", "fields", space, spaces.Box.of((count,)), steps, [], [Continuous([])], notes)
+    return Policy("none", "fields", space, spaces.Box.from_shape((count,)), steps, [], [ContinuousHead([])], notes)
 
 
 def manifest_with_field_count(count):
     policy = replace(
         policy_with_field_count(count), training_return=-3.25, held_to=["a check"], java_work=["A step.", "Another."]
     )
-    return Manifest.of(policy, lower(policy), "model.zip")
+    return Manifest.from_policy(policy, lower_policy(policy), "model.zip")
 
 
 def test_the_summary_stays_short_for_ten_thousand_fields_and_inspect_lists_them_all():
     manifest = manifest_with_field_count(10_000)
-    text = summary.of_export(Path("model.onnx"), manifest)
+    text = summary.export_summary(Path("model.onnx"), manifest)
     assert len(text) < 4000
     assert "and 9,980 more" in text
-    assert "[9999] sensor 9999: box" in "\n".join(summary.overview(manifest))
+    assert "[9999] sensor 9999: box" in "\n".join(summary.policy_overview(manifest))
 
 
 def test_a_manifest_comes_back_from_its_keys():
@@ -67,7 +67,7 @@ def read_provenance_in_java(export):
 @pytest.mark.parametrize(("given", "stored"), [(np.float32(-1.5e-7), np.float32(-1.5e-7)), (0, 0), (np.nan, None)])
 def test_java_reads_the_return_of_training(given, stored, jvm, tmp_path):
     policy = replace(policy_with_field_count(1), training_return=given, held_to=["one check", "another"])
-    exported = write(policy, Output(tmp_path / "model.onnx"), "", "", [])
+    exported = write_export(policy, OutputOptions(tmp_path / "model.onnx"), "", "", [])
     assert jvm(read_provenance_in_java, exported.path) == (["one check", "another"], stored)
     assert ("last episodes of training" in exported.summary) == (stored is not None)
 

@@ -15,7 +15,7 @@ from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph import engine_limits
 from sb2jvm.graph.engine_limits import java_engine_obstacle, refuse_unloadable
 from sb2jvm.graph.importer import import_network
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.graph.protobuf import to_model
 from sb2jvm.graph.shapes import tensor_shapes
@@ -26,7 +26,7 @@ ENGINE_SOURCES = ROOT / "java/core/src/main/java/org/sb2jvm/engine"
 
 def policy_and_graph_for(*models):
     policy = policy_of(*(import_network(model, ["x"], ["y"]) for model in models))
-    return policy, lower(policy)
+    return policy, lower_policy(policy)
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_java_draws_the_line_in_the_same_place(jvm, tmp_path):
     for count, loads in ((first_beyond - 1, True), (first_beyond + 1, False)):
         path = tmp_path / f"{count}.onnx"
         FORMATS["onnx"].write(
-            with_extra_identity_nodes(lowered.graph, count), Manifest.of(policy, lowered, "graph"), path
+            with_extra_identity_nodes(lowered.graph, count), Manifest.from_policy(policy, lowered, "graph"), path
         )
         assert jvm(loads_in_java, str(path)) == loads
 

@@ -11,7 +11,7 @@ from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.engine_rule import is_faster_on_onnx_runtime, speed_advice
 from sb2jvm.graph.importer import import_network
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.jvm import load_policy
 
 CONV = "y = Conv(x, w)"
@@ -37,7 +37,7 @@ NETWORKS = {
 
 def policy_and_graph_for(model):
     policy = policy_of(import_network(model, ["x"], ["y"]))
-    return policy, lower(policy)
+    return policy, lower_policy(policy)
 
 
 def engine_chosen_for(export, named=None):
@@ -50,7 +50,7 @@ def test_java_draws_the_line_in_the_same_place(name, jvm, simd_jvm, tmp_path):
     model, moves_when_plain, moves_with_vectors = NETWORKS[name]
     policy, lowered = policy_and_graph_for(model)
     export = tmp_path / "model.onnx"
-    FORMATS["onnx"].write(lowered.graph, Manifest.of(policy, lowered, "graph"), export)
+    FORMATS["onnx"].write(lowered.graph, Manifest.from_policy(policy, lowered, "graph"), export)
     for call, vector_api, moves in ((jvm, False, moves_when_plain), (simd_jvm, True, moves_with_vectors)):
         assert is_faster_on_onnx_runtime(lowered.graph, vector_api=vector_api) == moves
         assert call(engine_chosen_for, export) == ("ONNX_RUNTIME" if moves else "JAVA")

@@ -14,13 +14,13 @@ from sb2jvm import limits
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.onnx import serialize
 from sb2jvm.graph.importer import evaluation, import_network, translator
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.graph.model import OPERATORS
 from sb2jvm.graph.shapes import tensor_shapes
 
 
 def import_and_lower(model, **arguments):
-    return lower(policy_of(import_network(model, ["x"], ["y"], **arguments))).graph
+    return lower_policy(policy_of(import_network(model, ["x"], ["y"], **arguments))).graph
 
 
 def assert_same_results_as_original(model, graph):

@@ -8,7 +8,7 @@ from jvm_worker import ENGINES, format_for
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.importer import import_network
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.replay import verify
 
 
@@ -23,8 +23,10 @@ def policy_with_all_graphs():
 @pytest.mark.parametrize("engine", ENGINES)
 def test_results_are_the_originals(jvm, policy_with_all_graphs, engine, tmp_path):
     policy, rows = policy_with_all_graphs
-    lowered = lower(policy)
-    FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(policy, lowered, "graphs"), tmp_path / "export")
+    lowered = lower_policy(policy)
+    FORMATS[format_for(engine)].write(
+        lowered.graph, Manifest.from_policy(policy, lowered, "graphs"), tmp_path / "export"
+    )
     comparison = jvm(verify, tmp_path / "export", rows, engine)
     names = np.repeat(list(SUPPORTED), [branch[1].sizes[0] for branch in policy.network[0].chains])
     close = np.isclose(comparison.actual, rows["action"], rtol=1e-4, atol=1e-5).all(axis=0)

@@ -12,7 +12,7 @@ from jvm_worker import ENGINES, format_for
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.importer import import_network
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.replay import verify
 
 WIDTH = 48
@@ -90,8 +90,8 @@ def policy_with_all_graphs():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_exact_results_stay_exact(jvm, policy_with_all_graphs, engine, tmp_path):
-    lowered, results = lower(policy_with_all_graphs), [result for _, result in CASES.values()]
-    manifest = Manifest.of(policy_with_all_graphs, lowered, "graphs")
+    lowered, results = lower_policy(policy_with_all_graphs), [result for _, result in CASES.values()]
+    manifest = Manifest.from_policy(policy_with_all_graphs, lowered, "graphs")
     FORMATS[format_for(engine)].write(lowered.graph, manifest, tmp_path / "export")
     rows = {"obs": np.tile(X, len(CASES)), "action": np.hstack(results)}
     exact = (jvm(verify, tmp_path / "export", rows, engine).actual == rows["action"]).all(axis=0)

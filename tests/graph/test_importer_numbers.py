@@ -9,12 +9,12 @@ import pytest
 from importer_graphs import model_of, policy_of
 from jvm_worker import ENGINES, format_for
 from onnx_replay import session
-from sb2jvm.checking.ties import rows_with_open_ties
+from sb2jvm.checking.ties import rows_that_depend_on_tie_order
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.importer import import_network
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.graph.protobuf import to_model
 from sb2jvm.verify.replay import verify
 
@@ -70,9 +70,9 @@ def policy_with_all_graphs():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_engine_gives_the_networks_own_result(jvm, policy_with_all_graphs, engine, tmp_path):
-    lowered, results = lower(policy_with_all_graphs), [np.float32(result) for _, result in CASES.values()]
+    lowered, results = lower_policy(policy_with_all_graphs), [np.float32(result) for _, result in CASES.values()]
     FORMATS[format_for(engine)].write(
-        lowered.graph, Manifest.of(policy_with_all_graphs, lowered, "graphs"), tmp_path / "export"
+        lowered.graph, Manifest.from_policy(policy_with_all_graphs, lowered, "graphs"), tmp_path / "export"
     )
     rows = {"obs": np.tile(X, len(CASES)), "action": np.hstack(results)}
     actual = jvm(verify, tmp_path / "export", rows, engine).actual
@@ -142,7 +142,7 @@ def test_a_tie_that_matters_is_refused_unless_real_observations_make_it_unlikely
     if edge:
         rows["edge"] = np.array(edge)
     with pytest.raises(Refusal, match="stable=True") if is_refused else nullcontext():
-        assert rows_with_open_ties(policy, rows, np.array(held), has_real_play).tolist() == [False, True]
+        assert rows_that_depend_on_tie_order(policy, rows, np.array(held), has_real_play).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -9,14 +9,14 @@ from jvm_worker import ENGINES, format_for
 from onnx_replay import replay, session
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.verify.replay import verify
 
 SECONDS = 1.7e9
-CLOCKS = spaces.Box.of((2,), dtype="float64")
+CLOCKS = spaces.Box.from_shape((2,), dtype="float64")
 NORMALIZE = layers.Normalize(np.float64(SECONDS + 0.3), 50.0)
 OBSERVATIONS = SECONDS + np.random.default_rng(0).normal(0, 50, (6, 2))
 STARTS = np.array([1, 0, 0, 0, 1, 0], bool)
@@ -31,7 +31,7 @@ def stack_two_frames(frames):
     return np.hstack([older, frames])
 
 
-MIXED = spaces.Dict({"narrow": spaces.Box.of((1,)), "wide": spaces.Box.of((1,), dtype="float64")})
+MIXED = spaces.Dict({"narrow": spaces.Box.from_shape((1,)), "wide": spaces.Box.from_shape((1,), dtype="float64")})
 # Each case has an observation space, preprocessing steps, and a NumPy function that gives the expected result.
 ROUTES = {
     "plain": (CLOCKS, [NORMALIZE], normalize_in_numpy),
@@ -42,7 +42,7 @@ ROUTES = {
         lambda x: normalize_in_numpy(stack_two_frames(x)).clip(-10, 10),
     ),
     "whole numbers": (
-        spaces.Box.of((2,), dtype="int64"),
+        spaces.Box.from_shape((2,), dtype="int64"),
         [layers.Truncate(), NORMALIZE],
         lambda x: normalize_in_numpy(x.astype(np.int64)),
     ),
@@ -60,7 +60,7 @@ ROUTES = {
 
 
 def policy_with_steps(space, steps, width=2):
-    return Policy("NumPy", "steps", space, spaces.Box.of((width,)), steps, [], [Continuous([])])
+    return Policy("NumPy", "steps", space, spaces.Box.from_shape((width,)), steps, [], [ContinuousHead([])])
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -69,15 +69,15 @@ def test_the_digits_reach_the_normaliser(jvm, route, engine, tmp_path):
     space, steps, in_numpy = ROUTES[route]
     rows = {"obs": OBSERVATIONS, "episode_start": STARTS, "action": in_numpy(OBSERVATIONS)}
     policy = policy_with_steps(space, steps, rows["action"].shape[1])
-    lowered = lower(policy)
-    FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(policy, lowered, route), tmp_path / "export")
+    lowered = lower_policy(policy)
+    FORMATS[format_for(engine)].write(lowered.graph, Manifest.from_policy(policy, lowered, route), tmp_path / "export")
     np.testing.assert_allclose(jvm(verify, tmp_path / "export", rows, engine).actual, rows["action"], 1e-6, 1e-6)
 
 
 @pytest.mark.parametrize(
     ("space", "steps"),
     [
-        (spaces.Box.of((2,)), [NORMALIZE]),
+        (spaces.Box.from_shape((2,)), [NORMALIZE]),
         (CLOCKS, [layers.Normalize(np.array([1.25, -3.0]), np.array([0.05, 2.0]))]),
         (CLOCKS, [layers.Normalize(np.float32(SECONDS), 50.0)]),
         (CLOCKS, [layers.RoundToFloat(), NORMALIZE]),
@@ -87,14 +87,14 @@ def test_the_digits_reach_the_normaliser(jvm, route, engine, tmp_path):
 )
 def test_any_other_file_keeps_format_1(space, steps):
     policy = policy_with_steps(space, steps)
-    lowered = lower(policy)
+    lowered = lower_policy(policy)
     assert list(lowered.graph.inputs) == ["obs"]
-    assert Manifest.of(policy, lowered, "").format == 1
+    assert Manifest.from_policy(policy, lowered, "").format == 1
 
 
 @pytest.mark.parametrize(("mean", "std"), [(48.8566, 0.01), (8.322, 1e-4)], ids=["a latitude", "a body's mass"])
 def test_a_small_deviation_needs_the_digits_too(mean, std):
-    assert "obs_low" in lower(policy_with_steps(CLOCKS, [layers.Normalize(mean, std)])).graph.inputs
+    assert "obs_low" in lower_policy(policy_with_steps(CLOCKS, [layers.Normalize(mean, std)])).graph.inputs
 
 
 def test_a_caller_that_feeds_only_obs_gets_zeros_for_it(tmp_path):
@@ -109,8 +109,8 @@ def test_a_caller_that_feeds_only_obs_gets_zeros_for_it(tmp_path):
 def test_the_normaliser_keeps_the_digits_of_its_mean(tmp_path):
     """A float32 observation needs no extra digits, but the normaliser's mean lies between two float32 numbers."""
     mean, observations = np.array([1000.00003, -65.0000035]), np.array([[1000.0, -65.0]], np.float32)
-    policy = policy_with_steps(spaces.Box.of((2,)), [layers.Normalize(mean, 1e-4)])
-    lowered = lower(policy)
-    FORMATS["onnx"].write(lowered.graph, Manifest.of(policy, lowered, ""), tmp_path / "model.onnx")
+    policy = policy_with_steps(spaces.Box.from_shape((2,)), [layers.Normalize(mean, 1e-4)])
+    lowered = lower_policy(policy)
+    FORMATS["onnx"].write(lowered.graph, Manifest.from_policy(policy, lowered, ""), tmp_path / "model.onnx")
     actions = replay(tmp_path / "model.onnx", {"obs": observations})["action"]
     np.testing.assert_allclose(actions, (observations - mean) / 1e-4, rtol=1e-5)

@@ -8,11 +8,11 @@ import pytest
 from onnx_replay import replay
 from sb2jvm import Refusal
 from sb2jvm.formats.onnx import serialize
-from sb2jvm.graph.lowering import lower
-from sb2jvm.policy import chains, layers, spaces
+from sb2jvm.graph.lowering import lower_policy
+from sb2jvm.policy import common_layers, layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
-from sb2jvm.policy.layers import Activation, Function
+from sb2jvm.policy.heads import ContinuousHead
+from sb2jvm.policy.layers import Activation, ElementwiseFunction
 
 X = np.random.default_rng(0).normal(0, 3, (40, 6)).astype(np.float32)
 WIDE = X.astype(np.float64)
@@ -20,14 +20,14 @@ LIMITS = np.array([1.0, 2, 3, 1, 2, 3])
 
 
 def exported_actions(head, width, rows, steps=(), sampling=False):
-    observations = spaces.Box.of(rows["obs"].shape[1:])
-    policy = Policy("none", "steps", observations, spaces.Box.of((width,)), steps, [], [head])
+    observations = spaces.Box.from_shape(rows["obs"].shape[1:])
+    policy = Policy("none", "steps", observations, spaces.Box.from_shape((width,)), steps, [], [head])
     rows = {"episode_start": np.zeros(len(rows["obs"]), bool), **rows}
-    return replay(serialize(lower(policy, sampling).graph, {}), rows)["action"]
+    return replay(serialize(lower_policy(policy, sampling).graph, {}), rows)["action"]
 
 
 def assert_steps_compute(steps, expected, **rows):
-    actual = exported_actions(Continuous([]), expected.shape[1], {"obs": X, **rows}, steps)
+    actual = exported_actions(ContinuousHead([]), expected.shape[1], {"obs": X, **rows}, steps)
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=2e-6)
 
 
@@ -37,26 +37,26 @@ def sigmoid(x):
 
 # These formulas define the activations as torch.nn documents them. `a` is the layer's alpha.
 FUNCTIONS = {
-    Function.LINEAR: lambda x, a: x,
-    Function.TANH: lambda x, a: np.tanh(x),
-    Function.SIGMOID: lambda x, a: sigmoid(x),
-    Function.RELU: lambda x, a: x.clip(0),
-    Function.RELU6: lambda x, a: x.clip(0, 6),
-    Function.LEAKY_RELU: lambda x, a: np.where(x > 0, x, a * x),
-    Function.ELU: lambda x, a: np.where(x > 0, x, a * np.expm1(x)),
-    Function.SELU: lambda x, a: 1.050700987 * np.where(x > 0, x, 1.673263242 * np.expm1(x)),
-    Function.SOFTPLUS: lambda x, a: np.log1p(np.exp(a * x)) / a,
-    Function.SOFTSIGN: lambda x, a: x / (1 + abs(x)),
-    Function.HARD_SIGMOID: lambda x, a: (a * x + 0.5).clip(0, 1),
-    Function.HARD_SWISH: lambda x, a: x * (x + 3).clip(0, 6) / 6,
-    Function.SWISH: lambda x, a: x * sigmoid(a * x),
-    Function.MISH: lambda x, a: x * np.tanh(np.log1p(np.exp(x))),
-    Function.GELU: lambda x, a: x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2,
-    Function.GELU_TANH: lambda x, a: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
-    Function.SIGN: lambda x, a: np.sign(x),
-    Function.EXP: lambda x, a: np.exp(x),
-    Function.SQRT: lambda x, a: np.sqrt(x),
-    Function.SQUARE: lambda x, a: x * x,
+    ElementwiseFunction.LINEAR: lambda x, a: x,
+    ElementwiseFunction.TANH: lambda x, a: np.tanh(x),
+    ElementwiseFunction.SIGMOID: lambda x, a: sigmoid(x),
+    ElementwiseFunction.RELU: lambda x, a: x.clip(0),
+    ElementwiseFunction.RELU6: lambda x, a: x.clip(0, 6),
+    ElementwiseFunction.LEAKY_RELU: lambda x, a: np.where(x > 0, x, a * x),
+    ElementwiseFunction.ELU: lambda x, a: np.where(x > 0, x, a * np.expm1(x)),
+    ElementwiseFunction.SELU: lambda x, a: 1.050700987 * np.where(x > 0, x, 1.673263242 * np.expm1(x)),
+    ElementwiseFunction.SOFTPLUS: lambda x, a: np.log1p(np.exp(a * x)) / a,
+    ElementwiseFunction.SOFTSIGN: lambda x, a: x / (1 + abs(x)),
+    ElementwiseFunction.HARD_SIGMOID: lambda x, a: (a * x + 0.5).clip(0, 1),
+    ElementwiseFunction.HARD_SWISH: lambda x, a: x * (x + 3).clip(0, 6) / 6,
+    ElementwiseFunction.SWISH: lambda x, a: x * sigmoid(a * x),
+    ElementwiseFunction.MISH: lambda x, a: x * np.tanh(np.log1p(np.exp(x))),
+    ElementwiseFunction.GELU: lambda x, a: x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2,
+    ElementwiseFunction.GELU_TANH: lambda x, a: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+    ElementwiseFunction.SIGN: lambda x, a: np.sign(x),
+    ElementwiseFunction.EXP: lambda x, a: np.exp(x),
+    ElementwiseFunction.SQRT: lambda x, a: np.sqrt(x),
+    ElementwiseFunction.SQUARE: lambda x, a: x * x,
 }
 
 
@@ -80,7 +80,9 @@ def test_a_clip_keeps_each_entrys_own_bounds(low, high):
 
 @pytest.mark.parametrize("low", [-LIMITS, -1, 0])
 def test_a_unit_action_is_mapped_onto_the_bounds(low):
-    assert_steps_compute(chains.rescale_to(spaces.Box.of((6,), low, LIMITS)), low + (WIDE + 1) / 2 * (LIMITS - low))
+    assert_steps_compute(
+        common_layers.rescale_to_bounds(spaces.Box.from_shape((6,), low, LIMITS)), low + (WIDE + 1) / 2 * (LIMITS - low)
+    )
 
 
 @pytest.mark.parametrize("indices", [[1, 2, 3], [0, 2, 4], [3, 2, 1], [5], [0, 0]])
@@ -113,15 +115,21 @@ def test_a_network_reads_the_whole_mask():
 
 
 def test_any_noise_at_all_makes_a_sample():
-    head = Continuous([], [layers.Constant(np.ones(6))], sample_output=[Activation(Function.TANH)])
+    head = ContinuousHead([], [layers.Constant(np.ones(6))], sample_output=[Activation(ElementwiseFunction.TANH)])
     for size, expected in ((0, WIDE), (0.01, np.tanh(WIDE + 0.01))):
         actual = exported_actions(head, 6, {"obs": X, "noise": np.full(X.shape, size)}, sampling=True)
         np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
 def test_a_field_of_no_size_takes_no_place():
-    space = spaces.Dict({"before": spaces.Box.of((2,)), "empty": spaces.Box.of((0, 3)), "rest": spaces.Box.of((4,))})
-    steps = chains.each_field(
+    space = spaces.Dict(
+        {
+            "before": spaces.Box.from_shape((2,)),
+            "empty": spaces.Box.from_shape((0, 3)),
+            "rest": spaces.Box.from_shape((4,)),
+        }
+    )
+    steps = common_layers.layers_per_field(
         space, lambda field: [layers.Normalize(np.ones(field.size), np.full(field.size, 2.0)), layers.Clip(-1, 1)]
     )
     assert_steps_compute(steps, ((WIDE - 1) / 2).clip(-1, 1))

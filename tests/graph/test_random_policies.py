@@ -10,9 +10,9 @@ from jvm_worker import ENGINES, format_for
 from onnx_replay import replay_on_session
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy import spaces
-from sb2jvm.policy.heads import Bernoulli
+from sb2jvm.policy.heads import BernoulliHead
 from sb2jvm.verify.replay import verify
 
 STEPS = 4
@@ -38,7 +38,7 @@ def random_policy_inputs(policy, inputs):
 
 def has_nearly_tied_actions(policy, probs):
     head = policy.heads[-1]
-    sizes = [2] * 3 if isinstance(head, Bernoulli) else head.sizes
+    sizes = [2] * 3 if isinstance(head, BernoulliHead) else head.sizes
     ranked = (np.sort(block) for block in np.split(probs, np.cumsum(sizes)[:-1], axis=1))
     return any((block[:, -1] - block[:, -2] < 1e-3).any() for block in ranked)
 
@@ -46,9 +46,9 @@ def has_nearly_tied_actions(policy, probs):
 @given(policy=random_policies())
 @settings(max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 def test_engines_agree_with_the_reference_evaluator(policy, jvm, simd_jvm, tmp_path_factory):
-    lowered, folder = lower(policy, sampling=True), tmp_path_factory.mktemp("random")
+    lowered, folder = lower_policy(policy, sampling=True), tmp_path_factory.mktemp("random")
     for format in ("onnx", "savedmodel"):
-        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, "random"), folder / format)
+        FORMATS[format].write(lowered.graph, Manifest.from_policy(policy, lowered, "random"), folder / format)
     onnx.checker.check_model(folder / "onnx", full_check=True)
     rows = random_policy_inputs(policy, lowered.graph.inputs)
     reference = ReferenceEvaluator(onnx.load(folder / "onnx", format="protobuf"))

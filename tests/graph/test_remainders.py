@@ -10,7 +10,7 @@ from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph import remainders
 from sb2jvm.graph.builder import Builder
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.replay import verify
 
 WIDTH = 256
@@ -41,8 +41,10 @@ def test_the_results_are_numpys(jvm, engine, tmp_path):
     results += [remainders.wrap_on_overflow(builder, builder.node("Floor", a), dtype) for dtype in SHORT_TYPES]
     builder.declare_output("result", builder.concat(results))
     policy = policy_of(Imported(builder.graph, (len(results) * WIDTH,)))
-    lowered = lower(policy)
-    FORMATS[format_for(engine)].write(lowered.graph, Manifest.of(policy, lowered, "graphs"), tmp_path / "export")
+    lowered = lower_policy(policy)
+    FORMATS[format_for(engine)].write(
+        lowered.graph, Manifest.from_policy(policy, lowered, "graphs"), tmp_path / "export"
+    )
 
     x, y = dividends_and_divisors()
     whole = (np.floor(x).astype(np.float64) % 2**32).astype(np.int64)

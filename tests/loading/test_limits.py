@@ -14,7 +14,7 @@ import pytest
 from cases import REFUSED, case
 from forgeries import instance, members, with_attributes, with_variable, zipped
 from onnx_replay import assert_parity
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 
 PLAIN = case("sb2/ppo2-zip-named-pkl")
 
@@ -124,7 +124,7 @@ def test_a_replay_buffer_beside_the_checkpoint_is_not_read(tmp_path):
 def test_a_pickle_of_its_own_may_hold_a_large_table(tmp_path):
     table = [[row, 0.5] for row in range(400_000)]
     (tmp_path / "params.pkl").write_bytes(pickle.dumps({"env_config": table, "evaluation": {"env_config": table}}))
-    assert Source(tmp_path / "params.pkl").pickle["env_config"] == table
+    assert InputPath(tmp_path / "params.pkl").unpickled_value["env_config"] == table
 
 
 def test_only_the_tensors_that_are_asked_for_are_read(tmp_path):
@@ -135,7 +135,7 @@ def test_only_the_tensors_that_are_asked_for_are_read(tmp_path):
     (tmp_path / "model.zip").write_bytes(zipped({"policy.pth": weights.getvalue(), "data": ""}, zipfile.ZIP_STORED))
     tracemalloc.start()
     try:
-        assert Source(tmp_path / "model.zip").archive.open_inner_zip("policy.pth").read("small") == b"acts"
+        assert InputPath(tmp_path / "model.zip").archive.open_inner_zip("policy.pth").read("small") == b"acts"
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()

@@ -7,7 +7,7 @@ import pytest
 
 from forgeries import members, zipped
 from sb2jvm import Refusal
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.torch import load_torch
 from sb2jvm.trainers.torch_weights import TorchWeights
 
@@ -35,7 +35,7 @@ def zip_with_tensor_view(offset, shape, strides, count=24, key="0"):
 
 
 @pytest.mark.parametrize("path", [ZIP, LEGACY], ids=lambda path: path.stem)
-@pytest.mark.parametrize("opened", [Source, Path.read_bytes])
+@pytest.mark.parametrize("opened", [InputPath, Path.read_bytes])
 def test_tensors_come_back_as_they_were(path, opened):
     tensors = load_torch(opened(path))
     assert tensors.keys() == EXPECTED.keys()
@@ -81,12 +81,12 @@ def test_a_truncated_file_is_refused(path):
 
 def test_layers_are_in_numeric_order_and_unused_tensors_are_known():
     weights = TorchWeights({"net.10.weight": GRID * 2, "net.2.weight": GRID, "net.2.gate": GRID, "critic.w": GRID})
-    first, second = (layer.dense() for layer in weights.at("net").numbered())
+    first, second = (layer.dense() for layer in weights.submodule("net").numbered_submodules())
     np.testing.assert_array_equal([first.weight, second.weight], [GRID.T, GRID.T * 2])
-    assert weights.unused(ignoring="critic") == ["net.2.gate"]
+    assert weights.unused_names(ignoring="critic") == ["net.2.gate"]
 
 
 @pytest.mark.parametrize(("tensors", "words"), [({}, "no tensor net.weight"), ({"net.weight": GRID[0]}, "shaped")])
 def test_a_missing_or_misshapen_tensor_is_named(tensors, words):
     with pytest.raises(Refusal, match=words):
-        TorchWeights(tensors).at("net").dense()
+        TorchWeights(tensors).submodule("net").dense()

@@ -13,14 +13,14 @@ from gymnasium import spaces as gym_spaces
 import sb2jvm
 from cases import case, refusal, run
 from java_simulators import compile_simulators_into
-from sb2jvm.checking.probe.spaces import from_row
-from sb2jvm.exporting import write
+from sb2jvm.checking.probe.spaces import value_from_flat_row
+from sb2jvm.exporting import write_export
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.jvm.cache import cache_folder
-from sb2jvm.options import Output
+from sb2jvm.options import OutputOptions
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice
+from sb2jvm.policy.heads import CategoricalHead
 from sb2jvm.wrappers.live.live_spaces import described
 from scripted_gym import Noise, flat
 
@@ -70,7 +70,7 @@ class RecordedRowsEnv(gym.Env):
     def next_observation_and_info(self):
         row = len(self.actions) % len(self.rows["obs"])
         info = {"action_mask": self.rows["mask"][row]} if "mask" in self.rows else {}
-        return from_row(self.flat_observations, self.rows["obs"][row]), info
+        return value_from_flat_row(self.flat_observations, self.rows["obs"][row]), info
 
 
 @pytest.mark.parametrize(
@@ -101,10 +101,10 @@ def test_the_environment_gets_the_trainers_actions(name, words, tmp_path):
 
 def test_digits_beyond_a_float_reach_the_policy(tmp_path):
     now = 1.7e9
-    space = spaces.Box.of((2,), dtype="float64")
+    space = spaces.Box.from_shape((2,), dtype="float64")
     steps = [layers.Normalize(np.full(2, now), np.ones(2))]
-    policy = Policy("", "", space, spaces.Discrete(2), steps, [], [Choice([], [2])])
-    export = write(policy, Output(tmp_path / "model.onnx"), "", "", [])
+    policy = Policy("", "", space, spaces.Discrete(2), steps, [], [CategoricalHead([], [2])])
+    export = write_export(policy, OutputOptions(tmp_path / "model.onnx"), "", "", [])
     env = RecordedRowsEnv(export.path, {"obs": now + np.array([[1.0, 2], [2, 1]])})
     sb2jvm.evaluate(export, env, 1)
     assert np.ravel(env.actions).tolist() == [1, 0]
@@ -130,12 +130,12 @@ def cartpole_balancing_policy(steps=()):
     space = described(gym.make("CartPole-v1").observation_space)
     lean = np.float32([0.1, 0.5, 10, 2])
     network = [layers.Dense(np.column_stack([-lean, lean]), np.zeros(2, np.float32))]
-    return Policy("", "", space, spaces.Discrete(2), steps, network, [Choice([], [2])], training_return=431.5)
+    return Policy("", "", space, spaces.Discrete(2), steps, network, [CategoricalHead([], [2])], training_return=431.5)
 
 
 @pytest.fixture
 def cartpole(tmp_path):
-    return write(cartpole_balancing_policy(), Output(tmp_path / "cartpole.onnx"), "", "", []).path
+    return write_export(cartpole_balancing_policy(), OutputOptions(tmp_path / "cartpole.onnx"), "", "", []).path
 
 
 def test_at_least_gates_on_the_mean_return(cartpole, tmp_path):
@@ -145,14 +145,16 @@ def test_at_least_gates_on_the_mean_return(cartpole, tmp_path):
     for words in ["mean return  500", "431.5, over its last episodes, with sampled actions", "found nothing"]:
         assert words in result.stdout
     blind = replace(cartpole_balancing_policy([layers.Affine(1, 1)]), training_return=None)
-    export = write(blind, Output(tmp_path / "blind.onnx"), "", "", []).path
+    export = write_export(blind, OutputOptions(tmp_path / "blind.onnx"), "", "", []).path
     result = run("evaluate", export, "--env", "CartPole-v1", "--at-least", 100)
     assert result.exit_code == 1
     assert "is below 100" in result.stdout and "in training" not in result.stdout
 
 
 def test_the_mean_and_the_spread_are_those_of_the_returns(tmp_path):
-    export = write(cartpole_balancing_policy([layers.Affine(1, 1)]), Output(tmp_path / "blind.onnx"), "", "", [])
+    export = write_export(
+        cartpole_balancing_policy([layers.Affine(1, 1)]), OutputOptions(tmp_path / "blind.onnx"), "", "", []
+    )
     evaluation = sb2jvm.evaluate(export, "CartPole-v1")
     assert len(evaluation.returns) == 10 and evaluation.std > 0
     assert (evaluation.mean, evaluation.std) == pytest.approx((np.mean(evaluation.returns), np.std(evaluation.returns)))

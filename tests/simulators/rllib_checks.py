@@ -14,7 +14,7 @@ from sb2jvm.trainers.rllib.probe import offline_ray
 
 
 def sample_in_worker(pickled):
-    offline_ray.disconnect()
+    offline_ray.prevent_ray_from_starting()
     make_env, config = cloudpickle.loads(pickled)
     register_env("queue", make_env)
     runner = SingleAgentEnvRunner(config=config, worker_index=1)

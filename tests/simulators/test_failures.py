@@ -12,8 +12,8 @@ import pytest
 
 import sb2jvm
 from java_programs import pinned_jdk
-from sb2jvm.jvm.core import Core
-from sb2jvm.jvm.jdk import find_jdk, unpack
+from sb2jvm.jvm.core import CoreSources
+from sb2jvm.jvm.jdk import find_jdk, write_files_to_folder
 
 BEHAVE, PRINT, THROW, EXIT, SLEEP = 0, 1, 2, 6, 7
 
@@ -165,8 +165,8 @@ def test_a_simulation_that_fails_on_its_thread_says_why(classes, fault, message)
 
 
 def test_only_the_same_version_of_the_core_may_be_on_the_class_path(classes, tmp_path):
-    core = Core.shipped().classes(find_jdk())
-    unpack(core, tmp_path)
+    core = CoreSources.from_shipped_files().compiled_classes(find_jdk())
+    write_files_to_folder(core, tmp_path)
     sb2jvm.JavaEnv("Mirror", [classes, tmp_path]).close()
     version = tmp_path / "org/sb2jvm/Version.class"
     other = "9" + sb2jvm.__version__[1:]

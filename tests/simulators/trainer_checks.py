@@ -19,8 +19,8 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 
 import sb2jvm
 from sb2jvm.environments.java.playing import play_in_jvm
-from sb2jvm.jvm.core import Core
-from sb2jvm.jvm.jdk import find_jdk, unpack
+from sb2jvm.jvm.core import CoreSources
+from sb2jvm.jvm.jdk import find_jdk, write_files_to_folder
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +153,7 @@ def test_an_export_earns_in_the_jvm_what_the_model_earns_in_python(classes, name
 def test_the_example_of_the_docs_learns(tmp_path, monkeypatch):
     example, jdk = Path(__file__).parents[2] / "examples/stock", find_jdk()
     built = tmp_path / "src/main/resources"
-    unpack(Core.shipped().classes(jdk), built)
+    write_files_to_folder(CoreSources.from_shipped_files().compiled_classes(jdk), built)
     subprocess.run([jdk.javac, "-cp", built, "-d", built, *example.glob("src/main/java/*.java")], check=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["train.py", str(built)])

@@ -3,20 +3,20 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sb2jvm.policy import chains, layers, spaces
+from sb2jvm.policy import common_layers, layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Bernoulli, Choice, Continuous, Mask
+from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, MaskLocation
 
 ACTIVATIONS = [
     *(
-        layers.Activation(layers.Function(name))
+        layers.Activation(layers.ElementwiseFunction(name))
         for name in ["tanh", "sigmoid", "relu", "relu6", "selu", "softsign", "gelu", "gelu_tanh", "mish"]
     ),
     *(
-        layers.Activation(layers.Function(name), 0.3)
+        layers.Activation(layers.ElementwiseFunction(name), 0.3)
         for name in ["leaky_relu", "elu", "softplus", "hard_sigmoid", "swish"]
     ),
-    layers.Activation(layers.Function.HARD_SWISH),
+    layers.Activation(layers.ElementwiseFunction.HARD_SWISH),
 ]
 # These layer widths lie just below, at and just above the SIMD vector lengths and loop unrolling factors.
 WIDTHS = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 129])
@@ -53,16 +53,19 @@ class RandomPolicyParts:
             *self.one_of([], normalize, [layers.Truncate(4)]),
             *[layers.FrameStack(frames, (width,))] * (frames > 1),
         ]
-        return spaces.Box.of((width,), -3, 3), chain, width * frames
+        return spaces.Box.from_shape((width,), -3, 3), chain, width * frames
 
     def discrete_observation(self):
         space = spaces.MultiDiscrete(tuple(self.draw(st.lists(st.integers(1, 5), min_size=1, max_size=3))))
-        return space, chains.one_hot(space), sum(space.nvec)
+        return space, common_layers.one_hot(space), sum(space.nvec)
 
     def image_observation(self):
         height, width, depth, frames = self.one_of(6, 9, 12), self.one_of(7, 10), self.one_of(1, 3), self.one_of(1, 2)
-        space = spaces.Box.of((height, width, depth), 0, 2)
-        chain = [*[layers.FrameStack(frames, space.shape)] * (frames > 1), *chains.from_hwc((height, width, -1))]
+        space = spaces.Box.from_shape((height, width, depth), 0, 2)
+        chain = [
+            *[layers.FrameStack(frames, space.shape)] * (frames > 1),
+            *common_layers.flat_hwc_to_chw((height, width, -1)),
+        ]
         window, filters, stride = self.one_of(1, 2, 3), self.one_of(1, 5, 16), self.one_of(1, 2)
         pads = self.one_of((0, 0, 0, 0), (1, 0, 0, 2))
         kernel = self.random_weights(window**2 * depth * frames, filters).T.reshape(filters, -1, window, window)
@@ -71,7 +74,7 @@ class RandomPolicyParts:
         if self.one_of(False, True):
             chain.append(layers.MaxPool((3, 3), (2, 2), (1, 1, 1, 1)))
             height, width = (height + 1) // 2, (width + 1) // 2
-        return space, [*chain, *self.one_of([layers.Reshape()], chains.flatten_hwc())], filters * height * width
+        return space, [*chain, *self.one_of([layers.Reshape()], common_layers.flatten_hwc())], filters * height * width
 
     def hidden_layer(self, inputs):
         width = self.draw(WIDTHS)
@@ -96,7 +99,7 @@ class RandomPolicyParts:
             self.random_weights(4 * units),
         )
         norms = self.one_of(None, (self.layer_norm(4 * units), self.layer_norm(4 * units), self.layer_norm(units)))
-        gate = self.one_of(None, layers.Activation(layers.Function.HARD_SIGMOID, 0.2))
+        gate = self.one_of(None, layers.Activation(layers.ElementwiseFunction.HARD_SIGMOID, 0.2))
         return [layers.Lstm(*weights, self.one_of("ifgo", "ifog", "igfo"), gate, norms)], units
 
     def gru_layer(self, inputs):
@@ -108,17 +111,19 @@ class RandomPolicyParts:
         size = self.draw(WIDTHS)
         space = spaces.Box(-self.random.uniform(0.5, 2, size), self.random.uniform(0.5, 2, size))
         output = self.one_of(
-            [], chains.clip_to(space), [layers.Activation(layers.Function.TANH), *chains.rescale_to(space)]
+            [],
+            common_layers.clip_to_bounds(space),
+            [layers.Activation(layers.ElementwiseFunction.TANH), *common_layers.rescale_to_bounds(space)],
         )
-        return space, Continuous([self.dense_layer(inputs, size)], [layers.Constant(np.ones(size))], output)
+        return space, ContinuousHead([self.dense_layer(inputs, size)], [layers.Constant(np.ones(size))], output)
 
     def discrete_head(self, inputs):
         sizes = tuple(self.draw(st.lists(st.integers(2, 5), min_size=1, max_size=3)))
-        mask = self.one_of(None, Mask("optional"))
-        return spaces.MultiDiscrete(sizes), Choice([self.dense_layer(inputs, sum(sizes))], sizes, mask=mask)
+        mask = self.one_of(None, MaskLocation("optional"))
+        return spaces.MultiDiscrete(sizes), CategoricalHead([self.dense_layer(inputs, sum(sizes))], sizes, mask=mask)
 
     def bernoulli_head(self, inputs):
-        return spaces.MultiBinary((3,)), Bernoulli([self.dense_layer(inputs, 3)])
+        return spaces.MultiBinary((3,)), BernoulliHead([self.dense_layer(inputs, 3)])
 
 
 @st.composite
@@ -127,7 +132,7 @@ def random_policies(draw):
     observations = [design.vector_observation, design.discrete_observation, design.image_observation]
     parts = [make() for make in draw(st.lists(st.sampled_from(observations), min_size=1, max_size=2))]
     observation_space = spaces.Tuple(tuple(space for space, _, _ in parts))
-    steps = chains.each_field(observation_space, lambda field: parts[int(field.path[0])][1])
+    steps = common_layers.layers_per_field(observation_space, lambda field: parts[int(field.path[0])][1])
     network, width = [], sum(width for _, _, width in parts)
     blocks = [
         design.hidden_layer,

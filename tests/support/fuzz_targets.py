@@ -13,13 +13,13 @@ import numpy as np
 
 from cases import all_cases, case
 from forgeries import members, zipped
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, refusing_corrupt_file
 from sb2jvm.exporting import manifest_for_checkpoint
 from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
 from sb2jvm.policy.space_syntax import parse_space
-from sb2jvm.trainers.sb2.algorithms import identify
+from sb2jvm.trainers.sb2.algorithms import identify_algorithm
 from sb2jvm.trainers.sb2.policy_class import stock_arguments
 
 LEGACY_MAGIC = pickle.dumps(0x1950A86A20F9469CFC6C, 2)
@@ -41,8 +41,8 @@ def fuzz_torch(data):
 
 
 def fuzz_constructor(data):
-    with reading("input"):
-        repr(stock_arguments({"policy": unpickle(data, "input")}, identify({"noptepochs": 1})))
+    with refusing_corrupt_file("input"):
+        repr(stock_arguments({"policy": unpickle(data, "input")}, identify_algorithm({"noptepochs": 1})))
 
 
 def fuzz_space(data):

@@ -6,7 +6,7 @@ import onnx
 from onnx_replay import session
 from sb2jvm.graph.importer import declared_shape
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.policy.layers import Branches, Select
 from sb2jvm.policy.spaces import Box
 
@@ -39,8 +39,8 @@ def policy_of(*layers):
     """Returns a policy that runs each imported network on its own slice of the observation, and joins the results."""
     ends = np.cumsum([layer.graph.inputs["obs"] for layer in layers]).tolist()
     chains = [[Select(range(start, end)), layer] for start, end, layer in zip([0, *ends], ends, layers, strict=False)]
-    spaces = Box.of((ends[-1],)), Box.of((sum(sum(layer.sizes) for layer in layers),))
-    return Policy("a test", "graphs", *spaces, [], [Branches(chains)], [Continuous([])])
+    spaces = Box.from_shape((ends[-1],)), Box.from_shape((sum(sum(layer.sizes) for layer in layers),))
+    return Policy("a test", "graphs", *spaces, [], [Branches(chains)], [ContinuousHead([])])
 
 
 ROW, TABLE, IMAGE = ["batch", 6], ["batch", 3, 4], ["batch", 4, 7, 6]

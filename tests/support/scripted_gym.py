@@ -6,11 +6,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from sb2jvm.checking.agreement import replay
-from sb2jvm.graph.lowering import lower
+from sb2jvm.checking.agreement import run_graph_on_rows
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy import spaces as described
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.wrappers.live import inspect_env
 
 VECTOR = spaces.Box(-3, 3, (4,))
@@ -90,7 +90,7 @@ def normalized(seed=0):
 
 def as_policy(space, steps, width):
     """A policy whose action is what the steps give."""
-    return Policy("none", "steps", space, described.Box.of((width,)), steps, [], [Continuous([])])
+    return Policy("none", "steps", space, described.Box.from_shape((width,)), steps, [], [ContinuousHead([])])
 
 
 def assert_reproduced(env, steps=30, java_replaces=None):
@@ -103,10 +103,10 @@ def assert_reproduced(env, steps=30, java_replaces=None):
 
 
 def assert_matches(wrapped, rows, seen, done):
-    inwards = lower(as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])).graph
-    np.testing.assert_allclose(replay(inwards, rows).actions, seen, rtol=1e-5, atol=1e-5)
-    outwards = lower(as_policy(wrapped.actor_action_space, wrapped.action_steps, rows["action"].shape[1])).graph
-    np.testing.assert_allclose(replay(outwards, {"obs": done}).actions, rows["action"], rtol=1e-5, atol=1e-5)
+    inwards = lower_policy(as_policy(wrapped.observation_space, wrapped.steps, seen.shape[1])).graph
+    np.testing.assert_allclose(run_graph_on_rows(inwards, rows).actions, seen, rtol=1e-5, atol=1e-5)
+    outwards = lower_policy(as_policy(wrapped.actor_action_space, wrapped.action_steps, rows["action"].shape[1])).graph
+    np.testing.assert_allclose(run_graph_on_rows(outwards, {"obs": done}).actions, rows["action"], rtol=1e-5, atol=1e-5)
     assert described.flat_size(wrapped.actor_observation_space) == seen.shape[1]
 
     def act(observation, row):

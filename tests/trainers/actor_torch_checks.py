@@ -28,12 +28,14 @@ STARTS = np.arange(24) % 9 == 0
 def exporter(request, monkeypatch):
     """Selects torch's TorchScript ONNX exporter by default, since the newer one takes a second for any network."""
     torch.manual_seed(0)
-    name = getattr(request, "param", "by_torchscript")
+    name = getattr(request, "param", "export_with_torchscript")
     if name != "either":
         monkeypatch.setattr(Tracer, "exporters", lambda tracer: [getattr(tracer, name)])
 
 
-with_each_exporter = pytest.mark.parametrize("exporter", ["by_current_exporter", "by_torchscript"], indirect=True)
+with_each_exporter = pytest.mark.parametrize(
+    "exporter", ["export_with_dynamo", "export_with_torchscript"], indirect=True
+)
 with_either_exporter = pytest.mark.parametrize("exporter", ["either"], indirect=True)
 
 

@@ -167,7 +167,7 @@ def test_an_environment_that_raises_never_ends_or_does_not_fit_is_refused(monkey
     broken.unwrapped.step = fail
     assert_refused("The environment failed in `play` .OSError: the simulator has gone", model, play=broken)
     assert_refused("`play` does not fit", model, play=gym.make("CartPole-v1"))
-    monkeypatch.setattr(real_play, "_MOST_STEPS", 50)
+    monkeypatch.setattr(real_play, "_MAX_PLAYED_STEPS", 50)
     assert_refused("No episode of `play` ended within 50 steps", model, play=pendulum().unwrapped)
     assert "in 2 real episodes (50 steps)" in sb2jvm.export(model, play=pendulum()).summary
     with pytest.raises(TypeError, match="must be an environment"):

@@ -11,10 +11,10 @@ import pytest
 
 from onnx_replay import replay
 from sb2jvm.errors import Refusal
-from sb2jvm.exporting import write
-from sb2jvm.options import Output
+from sb2jvm.exporting import write_export
+from sb2jvm.options import OutputOptions
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.filters import filter_steps
@@ -25,36 +25,42 @@ RAY = json.loads(Path(__file__).with_name("rllib_tables.json").read_text())
 
 # This table gives Ray's behaviour just before and after each change. None means that sb2jvm must refuse.
 SOURCE = {
-    "NORMALIZE_BY_DEFAULT": {"1.4.1": False, "1.5.0": True},
-    "CLIP_BY_DEFAULT": {"1.4.1": True, "1.5.0": False},
-    "WRAPPER_RESCALES": {"1.4.1": True, "1.5.0": False},
-    "SKIPS_UNBOUNDED": {"1.10.0": None, "1.11.0": True},
+    "NORMALIZES_ACTIONS_BY_DEFAULT": {"1.4.1": False, "1.5.0": True},
+    "CLIPS_ACTIONS_BY_DEFAULT": {"1.4.1": True, "1.5.0": False},
+    "RESCALES_ACTIONS_IN_WRAPPER": {"1.4.1": True, "1.5.0": False},
+    "SKIPS_RESCALING_UNBOUNDED_ACTIONS": {"1.10.0": None, "1.11.0": True},
     "SORTS_ACTION_KEYS": {"1.11.1": None, "1.12.0": True},
     "DDPG_ALWAYS_SQUASHES": {"0.8.5": True, "0.8.6": False},
-    "SAC_LEAST_LOG_STD": {"1.3.0": -20, "1.4.0": -5},
-    "SAC_INHERITS_MODEL": {"2.3.1": False, "2.4.0": True},
+    "SAC_MIN_LOG_STD": {"1.3.0": -20, "1.4.0": -5},
+    "SAC_INHERITS_MODEL_CONFIG": {"2.3.1": False, "2.4.0": True},
     "MODULE_SAC_SKIPS_TANH": {"2.61.0": True, "2.62.0": None},
-    "TORCH_ATOMS": {"1.4.1": None, "1.5.0": True},
-    "MODULE_ATOMS": {"2.38.0": False, "2.43.0": True},
+    "TORCH_SUPPORTS_DISTRIBUTIONAL_DQN": {"1.4.1": None, "1.5.0": True},
+    "MODULE_SUPPORTS_DISTRIBUTIONAL_DQN": {"2.38.0": False, "2.43.0": True},
     "ONE_HOT_MULTI_DISCRETE": {"1.1.0": False, "1.2.0": True},
     "FLATTENS_TO_FLOAT32": {"1.1.0": False, "1.2.0": True},
-    "RAM_WRAPS_AROUND": {"1.2.0": True, "1.3.0": False},
+    "ATARI_RAM_WRAPS_AROUND": {"1.2.0": True, "1.3.0": False},
     "FILTER_EPSILON": {"1.9.2": 1e-8, "1.10.0": 1e-6},
-    "FILTER_KEEPS_TYPE": {"1.9.2": False, "1.10.0": True},
-    "GRAPH_KEEPS_TYPE": {"1.0.1": False, "1.1.0": True},
-    "BRANCHES_FOR_TUPLES": {"1.2.0": False, "1.3.0": True},
-    "BRANCHES_FOR_DICTS": {"1.6.0": False, "1.7.0": True},
-    "BRANCHES_FOR_NESTS": {"1.13.0": False, "2.0.0": True},
-    "BRANCHES_ARE_NETWORKS": {"1.9.2": False, "1.10.0": True},
-    "TORCH_SAVES_BRANCHES": {"1.9.2": True, "1.10.0": None, "2.0.1": None, "2.1.0": True},
-    "PREF_SKIPS_PREPROCESSOR": {"1.6.0": False, "1.7.0": True, "1.7.1": True, "1.8.0": False},
+    "FILTER_KEEPS_DTYPE": {"1.9.2": False, "1.10.0": True},
+    "TF_INPUT_KEEPS_DTYPE": {"1.0.1": False, "1.1.0": True},
+    "COMPLEX_INPUT_NET_FOR_TUPLES": {"1.2.0": False, "1.3.0": True},
+    "COMPLEX_INPUT_NET_FOR_DICTS": {"1.6.0": False, "1.7.0": True},
+    "COMPLEX_INPUT_NET_FOR_NESTED_IMAGES": {"1.13.0": False, "2.0.0": True},
+    "COMPLEX_INPUT_NET_HAS_SUBMODELS": {"1.9.2": False, "1.10.0": True},
+    "TORCH_SAVES_COMPLEX_INPUT_SUBMODELS": {"1.9.2": True, "1.10.0": None, "2.0.1": None, "2.1.0": True},
+    "PREF_NONE_DISABLES_PREPROCESSOR": {"1.6.0": False, "1.7.0": True, "1.7.1": True, "1.8.0": False},
     "PG_SKIPS_PREPROCESSOR": {"1.9.2": False, "1.10.0": True},
     "TORCH_CONV_ACTIVATION": {"0.8.4": None, "0.8.5": True},
     "HARD_SIGMOID_GATES": {"0.8.6": True, "0.8.7": False},
     "BUILDS_LSTM": {"0.8.4": True, "0.8.5": False, "0.8.6": True},
-    "READS_PREVIOUS": {"0.8.5": True, "0.8.6": False, "0.8.7": True, "1.13.0": True, "2.0.0": False},
-    "ONE_HOT_PREVIOUS": {"1.0.1": False, "1.1.0": True},
-    "ONE_HOT_PREVIOUS_PARTS": {"1.10.0": False, "1.11.0": True},
+    "LSTM_READS_PREVIOUS_ACTION_AND_REWARD": {
+        "0.8.5": True,
+        "0.8.6": False,
+        "0.8.7": True,
+        "1.13.0": True,
+        "2.0.0": False,
+    },
+    "ONE_HOT_PREVIOUS_ACTION": {"1.0.1": False, "1.1.0": True},
+    "ONE_HOT_PREVIOUS_NESTED_ACTION": {"1.10.0": False, "1.11.0": True},
     "CONNECTORS_KEEP_RAW_ACTION": {"2.1.0": None, "2.2.0": True},
     "MODULE_HEAD_ACTIVATION": {
         "2.5.1": None,
@@ -66,9 +72,9 @@ SOURCE = {
 
 
 def run_layers(layers, inputs, folder):
-    space = Box.of((len(inputs),))
-    policy = Policy("RLlib", "PPO", space, space, [], layers, [Continuous([])])
-    export = write(policy, Output(folder / "model.onnx"), "test", "test", [])
+    space = Box.from_shape((len(inputs),))
+    policy = Policy("RLlib", "PPO", space, space, [], layers, [ContinuousHead([])])
+    export = write_export(policy, OutputOptions(folder / "model.onnx"), "test", "test", [])
     return replay(export.path, {"obs": np.array([inputs])})["action"][0]
 
 
@@ -114,15 +120,15 @@ def test_no_activation_is_no_layer(name):
 
 @pytest.mark.parametrize(
     ("nightly", "trait", "value"),
-    [("0.9.0.dev0", "ONE_HOT_PREVIOUS", False), ("1.1.0.dev0", "ONE_HOT_MULTI_DISCRETE", False)],
+    [("0.9.0.dev0", "ONE_HOT_PREVIOUS_ACTION", False), ("1.1.0.dev0", "ONE_HOT_MULTI_DISCRETE", False)],
 )
 def test_an_early_nightly_build_lies_before_the_next_release(nightly, trait, value):
-    assert RayRelease.from_version(nightly, releases.FIRST, (1, 5))[getattr(releases, trait)] is value
+    assert RayRelease.from_version(nightly, releases.OLDEST_RELEASE, (1, 5))[getattr(releases, trait)] is value
 
 
 def test_the_last_possible_release_is_the_one_before_the_end():
     assert [
-        RayRelease(releases.FIRST, end).value_in_newest(releases.SAC_LEAST_LOG_STD) for end in ((1, 4), (1, 5))
+        RayRelease(releases.OLDEST_RELEASE, end).value_in_newest(releases.SAC_MIN_LOG_STD) for end in ((1, 4), (1, 5))
     ] == [-20, -5]
 
 
@@ -135,7 +141,7 @@ def test_every_activation_and_trait_is_compared():
 def test_a_trait_changes_in_the_release_that_changed_it(name):
     def value_in(version):
         try:
-            return RayRelease.from_version(version, releases.FIRST, (99,))[getattr(releases, name)]
+            return RayRelease.from_version(version, releases.OLDEST_RELEASE, (99,))[getattr(releases, name)]
         except Refusal:
             return None
 

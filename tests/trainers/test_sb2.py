@@ -10,13 +10,13 @@ import pytest
 from cases import all_cases, case, refusal, run
 from forgeries import members, reference, with_attributes, zipped
 from onnx_replay import assert_parity, replay
-from sb2jvm.exporting import write
-from sb2jvm.loading.source import Source
-from sb2jvm.options import Output
+from sb2jvm.exporting import write_export
+from sb2jvm.loading.input_path import InputPath
+from sb2jvm.options import OutputOptions
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.sb2.actions import head_for_traced_action
-from sb2jvm.trainers.sb2.algorithms import identify
+from sb2jvm.trainers.sb2.algorithms import identify_algorithm
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
 from sb2jvm.trainers.sb2.context import read_model_spaces
 
@@ -93,11 +93,11 @@ def test_an_activation_serves_a_constructor_that_branches_if_the_code_names_it(t
 def test_a_traced_actors_result_is_clipped_and_rescaled_as_ddpg_does(tmp_path):
     """Compares the export with the actions that tests/recorders/sb2/record_unsquashed.py recorded."""
     rows = dict(np.load(Path(__file__).with_name("sb2_unsquashed.npz")))
-    checkpoint = load_checkpoint(Source(case("sb2/ddpg-clipped-obs").checkpoint))
+    checkpoint = load_checkpoint(InputPath(case("sb2/ddpg-clipped-obs").checkpoint))
     actions = read_model_spaces(checkpoint)[1]
-    head = head_for_traced_action(identify(checkpoint.data), actions)
-    policy = Policy("Stable-Baselines 2", "DDPG", Box.of(actions.shape), actions, [], [], [head])
-    export = write(policy, Output(tmp_path / "out.onnx"), "actor", "actor", []).path
+    head = head_for_traced_action(identify_algorithm(checkpoint.data), actions)
+    policy = Policy("Stable-Baselines 2", "DDPG", Box.from_shape(actions.shape), actions, [], [], [head])
+    export = write_export(policy, OutputOptions(tmp_path / "out.onnx"), "actor", "actor", []).path
     np.testing.assert_allclose(replay(export, {"obs": rows["obs"]})["action"], rows["action"], rtol=1e-4, atol=1e-5)
 
 

@@ -8,14 +8,14 @@ import pytest
 from cases import case
 from forgeries import with_attributes
 from sb2jvm.options import Options
-from sb2jvm.trainers.describing import describe
+from sb2jvm.trainers.describing import describe_checkpoint
 from sb2jvm.trainers.mlagents.checkpoint import Checkpoint
 
 RUNS = Path(__file__).parents[1] / "wrappers" / "runs"
 
 
 def described(checkpoint, **options):
-    return describe(checkpoint, Options(**options))
+    return describe_checkpoint(checkpoint, Options(**options))
 
 
 def test_stable_baselines3_gives_the_mean_of_its_last_episodes(tmp_path):

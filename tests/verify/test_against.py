@@ -10,13 +10,13 @@ import pytest
 import sb2jvm
 from cases import CORPUS, all_cases, case, refusal, run
 from sb2jvm import Refusal
-from sb2jvm.exporting import write
+from sb2jvm.exporting import write_export
 from sb2jvm.formats.table import read_manifest
-from sb2jvm.options import Options, Output
+from sb2jvm.options import Options, OutputOptions
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice
-from sb2jvm.trainers.describing import describe
+from sb2jvm.policy.heads import CategoricalHead
+from sb2jvm.trainers.describing import describe_checkpoint
 from sb2jvm.verify.jvm import load_policy
 
 BOX = case("sb2/ppo2-vecnormalize-clip")
@@ -59,14 +59,17 @@ def policies_missing_one_step(policy):
 
 def test_a_long_recording_passes_a_right_export_and_none_with_a_step_left_out(tmp_path):
     np.savez(tmp_path / "rows.npz", **{name: np.concatenate([column] * 100) for name, column in BOX.rows.items()})
-    policy, output = describe(BOX.checkpoint, Options()), Output(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
+    policy, output = (
+        describe_checkpoint(BOX.checkpoint, Options()),
+        OutputOptions(tmp_path / "model.onnx", against=tmp_path / "rows.npz"),
+    )
     faulty = list(policies_missing_one_step(policy))
     assert len(faulty) == 3  # The three steps to leave out are the normaliser, its clip, and the clip of the action.
     for each in faulty:
         with pytest.raises(Refusal, match="would differ from that of the rows"):
-            write(each, output, "", "", [])
+            write_export(each, output, "", "", [])
     assert not output.out.exists()
-    assert "6,400 rows" in write(policy, output, "", "", []).summary
+    assert "6,400 rows" in write_export(policy, output, "", "", []).summary
     assert "recorded" in read_manifest(output.out).check_tables
 
 
@@ -84,16 +87,18 @@ def test_the_refusal_gives_causes_that_fit_the_trainer(tmp_path):
 
 @pytest.mark.parametrize(("tipped", "gap", "passes"), [(1, 1e-6, True), (1, 1e-2, False), (20, 1e-6, False)])
 def test_only_a_few_near_ties_are_excused(tipped, gap, passes, tmp_path):
-    policy = Policy("", "", spaces.Box.of((2,)), spaces.Discrete(2), [], [layers.Affine()], [Choice([], [2])])
+    policy = Policy(
+        "", "", spaces.Box.from_shape((2,)), spaces.Discrete(2), [], [layers.Affine()], [CategoricalHead([], [2])]
+    )
     observations, actions = np.tile(np.float32([1, 0]), (100, 1)), np.zeros(100)
     observations[:tipped, 1], actions[:tipped] = 1 - gap, 1
     np.savez(tmp_path / "rows.npz", obs=observations, action=actions)
-    output = Output(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
+    output = OutputOptions(tmp_path / "model.onnx", against=tmp_path / "rows.npz")
     if passes:
-        assert "in 99 rows" in write(policy, output, "", "", []).summary
+        assert "in 99 rows" in write_export(policy, output, "", "", []).summary
     else:
         with pytest.raises(Refusal, match=f"for {tipped} of 100 observations"):
-            write(policy, output, "", "", [])
+            write_export(policy, output, "", "", [])
 
 
 def test_the_rows_are_never_replaced(tmp_path):

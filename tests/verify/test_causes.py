@@ -7,11 +7,11 @@ import pytest
 
 from cases import case, refusal, run
 from sb2jvm import Refusal
-from sb2jvm.exporting import write
-from sb2jvm.options import Output
+from sb2jvm.exporting import write_export
+from sb2jvm.options import OutputOptions
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice, Continuous
+from sb2jvm.policy.heads import CategoricalHead, ContinuousHead
 
 BOX, DISCRETE = case("sb2/ppo2-vecnormalize-clip"), case("sb2/acer-softsign")
 RECURRENT, REWARDED = case("sb2/a2c-lnlstm-box"), case("rllib/ray18-ppo-lstm-prev")
@@ -67,24 +67,24 @@ SUMS = OBSERVATIONS.sum(axis=1)
 ADDER = Policy(
     "Stable-Baselines3",
     "PPO",
-    spaces.Box.of((2,)),
-    spaces.Box.of((1,)),
+    spaces.Box.from_shape((2,)),
+    spaces.Box.from_shape((1,)),
     [],
     [layers.Dense(np.ones((2, 1), np.float32), np.zeros(1, np.float32))],
-    [Continuous([])],
+    [ContinuousHead([])],
 )
 
 
 def refusal_of_live_export(policy, folder, **rows):
     np.savez(folder / "rows.npz", **{"obs": OBSERVATIONS, "action": SUMS, **rows})
     with pytest.raises(Refusal) as raised:
-        write(policy, Output(folder / "model.onnx", against=folder / "rows.npz"), "PPO", "PPO", [])
+        write_export(policy, OutputOptions(folder / "model.onnx", against=folder / "rows.npz"), "PPO", "PPO", [])
     return str(raised.value)
 
 
 def test_the_owner_of_a_live_model_is_not_told_to_load_it(tmp_path):
     message = refusal_of_live_export(ADDER, tmp_path, action=SUMS[::-1])
-    export = write(ADDER, Output(tmp_path / "model.onnx"), "PPO", "PPO", []).path
+    export = write_export(ADDER, OutputOptions(tmp_path / "model.onnx"), "PPO", "PPO", []).path
     for text in [message, run("verify", export, "--against", tmp_path / "rows.npz").stdout]:
         assert "The Recorder did not lie" in text and "load the model" not in text
     model = case("sb3/ppo-box")
@@ -110,15 +110,15 @@ def test_the_first_stage_that_differs_is_named(tmp_path):
 def test_lost_digits_are_named(tmp_path):
     times = 1.7e9 + 100 * OBSERVATIONS.astype(np.float64)
     steps = [layers.Normalize(np.full(2, 1.7e9), np.full(2, 100.0))]
-    wide = replace(ADDER, observation_space=spaces.Box.of((2,), dtype="float64"), steps=steps)
+    wide = replace(ADDER, observation_space=spaces.Box.from_shape((2,), dtype="float64"), steps=steps)
     assert "were saved as float32" in refusal_of_live_export(wide, tmp_path, obs=times.astype(np.float32))
     assert "digits that float32 lacks" in refusal_of_live_export(replace(ADDER, steps=steps), tmp_path, obs=times)
 
 
 def test_verify_names_a_tie(tmp_path):
     network = [layers.Dense(np.eye(2, dtype=np.float32), np.zeros(2, np.float32))]
-    policy = replace(ADDER, action_space=spaces.Discrete(2), network=network, heads=[Choice([], [2])])
-    export = write(policy, Output(tmp_path / "model.onnx"), "", "", []).path
+    policy = replace(ADDER, action_space=spaces.Discrete(2), network=network, heads=[CategoricalHead([], [2])])
+    export = write_export(policy, OutputOptions(tmp_path / "model.onnx"), "", "", []).path
     for gap, is_tie in [(1e-6, True), (0.1, False)]:
         np.savez(tmp_path / "rows.npz", obs=np.float32([[1, 0], [1, 1 - gap]]), action=[0, 1])
         assert ("within rounding" in run("verify", export, "--against", tmp_path / "rows.npz").stdout) == is_tie

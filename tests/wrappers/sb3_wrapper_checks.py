@@ -23,8 +23,8 @@ from test_pettingzoo import Together
 
 import sb2jvm
 from onnx_replay import replay
-from sb2jvm.wrappers.live import Training, inspect_env
-from sb2jvm.wrappers.live.tapping import tapped
+from sb2jvm.wrappers.live import TrainingProgress, inspect_env
+from sb2jvm.wrappers.live.play_recording import recording_real_play
 from scripted_gym import EPISODE, VECTOR, Noise, doubled
 
 STEPS = 2 * EPISODE + 3
@@ -39,7 +39,7 @@ def trained(env):
 def played(model, java_replaces=None):
     """The tapped rows of the last member."""
     env = model.get_env()
-    with tapped(env, inspect_env(env, java_replaces)) as tap:
+    with recording_real_play(env, inspect_env(env, java_replaces)) as tap:
         observations = env.reset()
         for _ in range(STEPS):
             observations = env.step(model.predict(observations, deterministic=True)[0])[0]
@@ -125,7 +125,7 @@ def test_a_normaliser_that_was_rebuilt_for_evaluation_is_refused(tmp_path):
         return gym.wrappers.NormalizeObservation(Noise())
 
     def inspect(model):
-        return inspect_env(model.get_env(), training=Training.of_sb3(model))
+        return inspect_env(model.get_env(), training=TrainingProgress.from_sb3_model(model))
 
     model = trained(DummyVecEnv([env] * 4)).learn(512)
     assert inspect(model).steps

@@ -16,7 +16,7 @@ from cases import case, refusal, run
 from forgeries import with_attributes
 from onnx_replay import assert_parity
 from sb2jvm.loading.baselines import ModelAttributes
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 
 RUNS = Path(__file__).parent / "runs"
 ZOO = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 1000]\n  - [normalize, true]\n"
@@ -128,8 +128,8 @@ def test_a_best_model_beside_later_statistics_gets_them_only_on_request(write_fi
 @off_policy
 def test_the_summary_says_how_far_later_statistics_move_a_best_models_last_observation(write_files):
     write_files({"best_model.zip": "first_early.zip", "X/config.yml": ZOO, "X/v.pkl": "first.pkl"})
-    data = ModelAttributes(Source(Path("best_model.zip")).archive)
-    moments = Source(Path("X/v.pkl")).pickle.fields["obs_rms"].fields
+    data = ModelAttributes(InputPath(Path("best_model.zip")).archive)
+    moments = InputPath(Path("X/v.pkl")).unpickled_value.fields["obs_rms"].fields
     moved = (data["_last_original_obs"] - moments["mean"]) / np.sqrt(moments["var"] + 1e-8) - data["_last_obs"]
     assert f"move its last observation by up to {np.abs(moved).max():.2g} deviations" in export_summary(
         "best_model.zip"
@@ -146,7 +146,7 @@ def test_a_config_without_normalize_does_not_overrule_the_last_observation(write
 @pytest.mark.parametrize(("moved", "used"), [(1e-3, True), (1e-2, False)])
 def test_statistics_that_barely_move_the_last_observation_need_no_count(write_files, moved, used):
     write_files({"v.pkl": "first_frozen.pkl"})
-    seen = ModelAttributes(Source(RUNS / "dqn" / "first.zip").archive)["_last_obs"] + np.float32(moved)
+    seen = ModelAttributes(InputPath(RUNS / "dqn" / "first.zip").archive)["_last_obs"] + np.float32(moved)
     resumed = with_attributes(RUNS / "dqn" / "first.zip", _last_obs=pickle.dumps(seen), num_timesteps=5000)
     Path("a.zip").write_bytes(resumed)
     assert (run("export", "a.zip").exit_code == 0) == used

@@ -11,14 +11,14 @@ from gymnasium.wrappers import vector
 
 from jvm_worker import ENGINES, format_for
 from sb2jvm import Refusal
-from sb2jvm.checking.agreement import replay
+from sb2jvm.checking.agreement import run_graph_on_rows
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import from_keys, to_keys
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.diagram import outline
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice, Mask
+from sb2jvm.policy.heads import CategoricalHead, MaskLocation
 from sb2jvm.verify.replay import verify
 from sb2jvm.wrappers.live import inspect_env, snapshot
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, as_policy, assert_matches, assert_reproduced, flat, run
@@ -128,9 +128,9 @@ def test_each_new_step_runs_on_every_engine(jvm, tmp_path):
 
 
 def assert_runs_on_every_engine(policy, rows, jvm, folder, sampling=False):
-    lowered = lower(policy, sampling)
+    lowered = lower_policy(policy, sampling)
     for format in ("onnx", "savedmodel"):
-        FORMATS[format].write(lowered.graph, Manifest.of(policy, lowered, "steps"), folder / format)
+        FORMATS[format].write(lowered.graph, Manifest.from_policy(policy, lowered, "steps"), folder / format)
     for engine in ENGINES:
         comparison = jvm(verify, folder / format_for(engine), rows, engine)
         assert comparison.matches, comparison
@@ -141,7 +141,7 @@ def test_java_takes_a_mask_of_the_choices_before_an_action_wrapper(jvm, tmp_path
     scores = np.random.default_rng(0).normal(size=(20, 4)).astype(np.float32)
     allowed = np.arange(80).reshape(20, 4) % 3 > 0
     actions = [env.action(choice) for choice in np.where(allowed, scores, -np.inf).argmax(1)]
-    wrapped, head = inspect_env(env), Choice([], [4], mask=Mask("required"))
+    wrapped, head = inspect_env(env), CategoricalHead([], [4], mask=MaskLocation("required"))
     policy = Policy("none", "steps", wrapped.observation_space, wrapped.action_space, [], [], [head])
     policy.action_steps = wrapped.action_steps
     rows = {"obs": scores, "mask": allowed, "action": np.array(actions)}
@@ -153,7 +153,7 @@ def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
     assert str(wrapped.observation_space).startswith("Dict(wheel=Box(1, 2, (2,)), gear=Discrete(3, start=1), arm=")
     inside = "FlattenObservation, ClipAction, NormalizeObservation, TransformObservation."
     assert wrapped.notes[0].endswith(inside)
-    words = [line.words for line in lower(as_policy(wrapped.observation_space, wrapped.steps, 22)).diagram]
+    words = [line.words for line in lower_policy(as_policy(wrapped.observation_space, wrapped.steps, 22)).diagram]
     assert [each for each in words if each.startswith("field")] == [f"field {key}" for key in ROBOT]
 
 
@@ -161,7 +161,7 @@ def test_fields_keep_their_names_and_the_summary_lists_the_wrappers():
 def test_any_key_stays_on_its_line_of_the_diagram(key):
     wrapped = inspect_env(wrappers.FlattenObservation(Noise(spaces.Dict({key: spaces.Discrete(2), "z": VECTOR}))))
     policy = as_policy(wrapped.observation_space, wrapped.steps, 6)
-    manifest = Manifest.of(policy, lower(policy), "steps")
+    manifest = Manifest.from_policy(policy, lower_policy(policy), "steps")
     assert all(str(line).isprintable() for line in manifest.diagram)
     assert from_keys(to_keys(manifest), "steps").diagram == manifest.diagram
     assert outline(manifest.diagram) == "one hot"
@@ -241,8 +241,8 @@ def test_an_adapter_of_another_kind_must_be_named():
 
 def test_a_table_of_actions_does_not_hide_a_nan():
     wrapped = inspect_env(built("action-bins"))
-    graph = lower(as_policy(wrapped.actor_action_space, wrapped.action_steps, 3)).graph
-    assert np.isnan(replay(graph, {"obs": np.float32([[np.nan]])}).actions).all()
+    graph = lower_policy(as_policy(wrapped.actor_action_space, wrapped.action_steps, 3)).graph
+    assert np.isnan(run_graph_on_rows(graph, {"obs": np.float32([[np.nan]])}).actions).all()
 
 
 def test_the_wrappers_of_make_change_nothing():

@@ -5,7 +5,7 @@ import pytest
 from gymnasium import wrappers
 
 from sb2jvm import Refusal
-from sb2jvm.wrappers.live import Training, inspect_env
+from sb2jvm.wrappers.live import TrainingProgress, inspect_env
 from scripted_gym import Noise
 
 
@@ -20,19 +20,19 @@ def vector():
 @pytest.mark.parametrize(
     ("make", "count", "training", "is_frozen", "is_accepted"),
     [
-        (single, 200, Training(1024), False, False),
-        (single, 200, Training(1024), True, False),
-        (single, 1000, Training(1024), False, True),
-        (single, 260, Training(1024, environments=4), False, True),
-        (vector, 260, Training(1024, environments=4), False, False),
-        (vector, 1028, Training(1024, environments=4), False, True),
+        (single, 200, TrainingProgress(1024), False, False),
+        (single, 200, TrainingProgress(1024), True, False),
+        (single, 1000, TrainingProgress(1024), False, True),
+        (single, 260, TrainingProgress(1024, environments=4), False, True),
+        (vector, 260, TrainingProgress(1024, environments=4), False, False),
+        (vector, 1028, TrainingProgress(1024, environments=4), False, True),
         # Training was resumed with a new normaliser, and both were saved and loaded.
-        (vector, 516, Training(9000, 4, latest_steps=512), False, True),
-        (vector, 2000, Training(9000, 4, latest_steps=512), False, False),
+        (vector, 516, TrainingProgress(9000, 4, latest_steps=512), False, True),
+        (vector, 2000, TrainingProgress(9000, 4, latest_steps=512), False, False),
         # The statistics were gathered first, and then frozen for training.
-        (single, 200, Training(1024, latest_steps=1024, is_in_place=True), True, True),
-        (single, 200, Training(1024, latest_steps=1024, is_in_place=True), False, False),
-        (single, 200, Training(9000, latest_steps=64, is_in_place=True), False, True),
+        (single, 200, TrainingProgress(1024, latest_steps=1024, is_in_place=True), True, True),
+        (single, 200, TrainingProgress(1024, latest_steps=1024, is_in_place=True), False, False),
+        (single, 200, TrainingProgress(9000, latest_steps=64, is_in_place=True), False, True),
     ],
 )
 def test_the_count_is_held_against_the_steps(make, count, training, is_frozen, is_accepted):
@@ -49,4 +49,4 @@ def test_the_count_is_held_against_the_steps(make, count, training, is_frozen, i
 def test_assigned_statistics_need_no_count():
     env = single()
     env.obs_rms.var *= 2
-    assert "as they were assigned" in inspect_env(env, training=Training(1024)).notes[1]
+    assert "as they were assigned" in inspect_env(env, training=TrainingProgress(1024)).notes[1]

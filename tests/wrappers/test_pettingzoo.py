@@ -11,7 +11,7 @@ from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel, wrappers
 
 from sb2jvm import Refusal
 from sb2jvm.wrappers.live import inspect_env
-from sb2jvm.wrappers.live.tapping import tapped
+from sb2jvm.wrappers.live.play_recording import recording_real_play
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, assert_matches, assert_reproduced, flat
 
 AGENTS = ["red_0", "red_1", "blue_0"]
@@ -88,7 +88,7 @@ def assert_agent_reproduced(envs, java_replaces=None, number=4):
     wrapped = inspect_env(envs, java_replaces)
     envs.action_space.seed(0)
     seen, done = [], []
-    with tapped(envs, wrapped) as tap:
+    with recording_real_play(envs, wrapped) as tap:
         observations = envs.reset()[0]
         for _ in range(STEPS):
             actions = np.array([envs.action_space.sample() for _ in range(envs.num_envs)])

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from sb2jvm import Refusal
 from sb2jvm.wrappers.live import inspect_env
-from sb2jvm.wrappers.live.env_layers import layers_by_member
+from sb2jvm.wrappers.live.env_layers import layers_by_sub_environment
 from scripted_gym import VECTOR, Noise
 
 MODULE = """
@@ -101,7 +101,7 @@ def forgetting_cells():
 
 
 def changed(code, space=VECTOR):
-    return set(layers_by_member(own(code, space), with_copies=False)[0][0].changes)
+    return set(layers_by_sub_environment(own(code, space), with_copies=False)[0][0].changes)
 
 
 HARMLESS = [

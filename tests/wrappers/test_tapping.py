@@ -9,7 +9,7 @@ from gymnasium import spaces, wrappers
 
 from sb2jvm import Refusal
 from sb2jvm.wrappers.live import inspect_env
-from sb2jvm.wrappers.live.tapping import tapped
+from sb2jvm.wrappers.live.play_recording import recording_real_play
 from scripted_gym import EPISODE, VECTOR, Noise, Smooth, doubled, normalized, run
 
 STEPS = 2 * EPISODE + 3
@@ -25,7 +25,7 @@ def assert_same_rows(rows, expected):
 
 def test_the_rows_are_unrounded_and_the_taps_go_away():
     env = wrappers.FlattenObservation(doubled(Noise(WIDE)))
-    with tapped(env, inspect_env(env)) as tap:
+    with recording_real_play(env, inspect_env(env)) as tap:
         run(env, STEPS)
         (rows,) = tap.rows()
     assert_same_rows(rows, env.unwrapped.recorded())
@@ -42,7 +42,7 @@ def test_an_array_that_is_reused_is_copied_at_once():
             return self.state
 
     env = Reusing()
-    with tapped(env, inspect_env(env)) as tap:
+    with recording_real_play(env, inspect_env(env)) as tap:
         run(env, STEPS)
         assert_same_rows(tap.rows()[0], env.recorded())
 
@@ -51,7 +51,7 @@ def test_normalisers_are_frozen_and_left_as_they_were_even_after_an_error():
     env = normalized()
     statistics, returns = env.env.obs_rms, env.return_rms
     before = statistics.mean.copy(), statistics.count, returns.count, np.copy(env.discounted_reward)
-    with pytest.raises(ZeroDivisionError), tapped(env, inspect_env(env)):
+    with pytest.raises(ZeroDivisionError), recording_real_play(env, inspect_env(env)):
         seen = run(env, STEPS)[0]
         1 / 0  # noqa: B018
     expected = (env.unwrapped.recorded()["obs"] - statistics.mean) / np.sqrt(statistics.var + 1e-8)
@@ -62,7 +62,7 @@ def test_normalisers_are_frozen_and_left_as_they_were_even_after_an_error():
 
 def test_each_side_is_noted_at_its_own_level():
     env = Smooth(normalized())
-    with tapped(env, inspect_env(env, {"action": "Smooth"})) as tap:
+    with recording_real_play(env, inspect_env(env, {"action": "Smooth"})) as tap:
         done = run(env, STEPS)[1]
         assert_same_rows(tap.rows()[0], {**env.unwrapped.recorded(), "action": done})
 
@@ -71,7 +71,7 @@ def test_another_environment_may_differ_in_its_monitors():
     trained = doubled(wrappers.RecordEpisodeStatistics(Smooth(Noise())))
     smooth = Smooth(wrappers.TimeLimit(Noise(), 99))
     env = wrappers.TimeLimit(doubled(smooth), 99)
-    with tapped(env, inspect_env(trained, trained.env)) as tap:
+    with recording_real_play(env, inspect_env(trained, trained.env)) as tap:
         done = run(env, STEPS)[1]
         assert_same_rows(tap.rows()[0], {**env.unwrapped.recorded(), "action": done * 2})
 
@@ -86,7 +86,7 @@ def test_another_environment_may_differ_in_its_monitors():
     ],
 )
 def test_an_environment_that_does_not_fit_is_refused(env, reason):
-    with pytest.raises(Refusal, match=reason), tapped(env, inspect_env(doubled(Noise()))):
+    with pytest.raises(Refusal, match=reason), recording_real_play(env, inspect_env(doubled(Noise()))):
         pass
 
 
@@ -94,7 +94,10 @@ def test_a_wrapper_that_steps_twice_is_found_out():
     scope = {"gym": gym}
     exec("class Skip(gym.Wrapper):\n def step(self, a):\n  self.env.step(a)\n  return self.env.step(a)", scope)
     env = scope["Skip"](Noise())
-    with tapped(env, inspect_env(env, played=True)) as tap, pytest.raises(Refusal, match="several for one action"):
+    with (
+        recording_real_play(env, inspect_env(env, played=True)) as tap,
+        pytest.raises(Refusal, match="several for one action"),
+    ):
         run(env, 2)
         tap.rows()
 
@@ -109,7 +112,7 @@ def test_the_members_of_a_vector_environment(kind, member, judged):
     envs = kind([partial(member, seed) for seed in range(2)])
     actions = np.random.default_rng(0).normal(size=(STEPS, 2, 3)).astype(np.float32)
     for java_replaces in (None, {"action": envs}, envs) if member is plain_member else (None,):
-        with tapped(envs, inspect_env(envs, java_replaces)) as tap:
+        with recording_real_play(envs, inspect_env(envs, java_replaces)) as tap:
             envs.reset()
             for each in actions:
                 envs.step(each)

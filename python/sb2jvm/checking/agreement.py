@@ -11,20 +11,20 @@ import numpy as np
 from sb2jvm.checking.rounding import find_discrete_choices, near_ties, with_perturbed_sums
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
-from sb2jvm.graph.lowering import Lowered
+from sb2jvm.graph.lowering import PolicyGraph
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 
-LEAST_COMPARED_SHARE = 0.25
+MIN_SHARE_OF_ROWS_COMPARED = 0.25
 """A check is valid only if at least this share of the test observations could be compared."""
 
-_BATCH_ROWS = 1024
-_BATCH_NUMBERS = 1 << 19
+_MAX_ROWS_PER_BATCH = 1024
+_MAX_NUMBERS_PER_BATCH = 1 << 19
 # Rounding changes the action of few rows. If a larger share differs, the export is taken to be wrong.
-_MOST_CHANGED_BY_ROUNDING = 0.05
+_MAX_SHARE_CHANGED_BY_ROUNDING = 0.05
 _PERTURBED_RUNS = 4
 # A few perturbed runs show only the typical rounding error, so this multiple of that error is allowed.
 _ROUNDING_MARGIN = 8
@@ -33,8 +33,8 @@ _STRICT_ROUNDING_LIMIT = 100
 _SCORE_TOLERANCE = 1e-4
 # A logit beyond this size marks a masked action, and must not widen the tolerance for the other logits.
 _LARGEST_SCORE = 1e6
-_STORED_ROWS = 8
-_STORED_NUMBERS = 1 << 14
+_MAX_SELF_TEST_ROWS = 8
+_MAX_SELF_TEST_NUMBERS = 1 << 14
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class ReplayResult:
     """This is true for each row in which rounding could change an argmax or a sign test in the graph."""
 
 
-class Differs(Refusal):
+class ActionsDiffer(Refusal):
     """Reports that the graph gives another action or network output for the rows at which `differing` is true."""
 
     def __init__(self, message: str, differing: Array) -> None:
@@ -65,8 +65,8 @@ class Agreement:
     """These few observations and actions are stored in the export, for Java's `selfTest` to replay."""
 
 
-def agreement(
-    lowered: Lowered,
+def require_agreement(
+    lowered: PolicyGraph,
     space: SpaceLayout,
     rows: Rows,
     source: str,
@@ -75,7 +75,7 @@ def agreement(
     scores: Array | None = None,
     strict: Array | None = None,
 ) -> Agreement:
-    """Runs the graph on the rows' observations, and raises `Differs` unless it gives the rows' actions.
+    """Runs the graph on the rows' observations, and raises `ActionsDiffer` unless it gives the rows' actions.
 
     For the message, `source` names whose actions the rows hold, and `causes` says what to look for. Only the `usable`
     rows are compared; the default is all. The network's output must also equal the trainer's `scores` if those are
@@ -84,7 +84,7 @@ def agreement(
     """
     expected, graph = rows["action"], lowered.graph
     scores_name = None if scores is None else lowered.network_output
-    replayed = replay(graph, rows, scores_name)
+    replayed = run_graph_on_rows(graph, rows, scores_name)
     compared = np.ones(len(expected), bool) if usable is None else usable
     usual = compared & ~rows["edge"] if "edge" in rows else compared
     # A huge action in an edge case must not widen the tolerance for the other rows.
@@ -99,7 +99,9 @@ def agreement(
     differing = compared & ~(gaps <= tolerance).all(axis=1)
 
     if differing.any():
-        others = [replay(with_perturbed_sums(lowered, seed), rows, scores_name) for seed in range(_PERTURBED_RUNS)]
+        others = [
+            run_graph_on_rows(with_perturbed_sums(lowered, seed), rows, scores_name) for seed in range(_PERTURBED_RUNS)
+        ]
         spread = np.max([np.abs(_actions_and_scores(other) - ours) for other in others], axis=0)
         by_rounding = gaps <= tolerance + _ROUNDING_MARGIN * spread
         if strict is not None:
@@ -109,7 +111,7 @@ def agreement(
         kept = _without_rows_after_gaps(graph, rows, compared & ~excused)
         if "state" in graph.inputs:  # Once rounding changes an action, the episode's later rows are not counted.
             excused &= np.roll(kept, 1) | (rows["episode_start"].ravel() != 0)
-        if (excused & usual).sum() <= max(1, _MOST_CHANGED_BY_ROUNDING * usual.sum()) and (usual & kept).any():
+        if (excused & usual).sum() <= max(1, _MAX_SHARE_CHANGED_BY_ROUNDING * usual.sum()) and (usual & kept).any():
             compared = kept
         differing &= compared
     if differing.any():
@@ -119,7 +121,7 @@ def agreement(
         what, columns = "action", slice(width)
         if (gaps[first, columns] <= tolerance[first, columns]).all():
             what, columns = "network's output", slice(width, None)
-        raise Differs(
+        raise ActionsDiffer(
             f"The {what} would differ from that of {source} for {differing.sum()} of {compared.sum()} observations, so "
             f"nothing was exported. For number {first}, {_format_numbers(rows['obs'][first])}, the export gives "
             f"{_format_numbers(ours[first, columns])} in place of {_format_numbers(theirs[first, columns])}. "
@@ -153,7 +155,7 @@ def rows_before_first_gap(kept: Array, episode_starts: Array) -> Array:
     return np.concatenate([np.logical_and.accumulate(episode) for episode in episodes])
 
 
-def replay(graph: Graph, rows: Rows, scores_name: str | None = None) -> ReplayResult:
+def run_graph_on_rows(graph: Graph, rows: Rows, scores_name: str | None = None) -> ReplayResult:
     choices = find_discrete_choices(graph)
     names = {"action", scores_name or "action", *(choice.scores for choice in choices)}
     tensors, count = _compute_tensors_by_row(graph, rows, names), len(rows["obs"])
@@ -187,7 +189,7 @@ def _batches_of_episodes(graph: Graph, rows: Rows) -> Iterator[tuple[Array, Arra
     starts = np.union1d([0], np.flatnonzero(rows["episode_start"])) if "state" in graph.inputs else np.arange(count)
     lengths = np.diff(starts, append=count)
     order = np.argsort(-lengths, kind="stable")
-    size = int(np.clip(_BATCH_NUMBERS // sum(graph.inputs.values()), 2, _BATCH_ROWS))
+    size = int(np.clip(_MAX_NUMBERS_PER_BATCH // sum(graph.inputs.values()), 2, _MAX_ROWS_PER_BATCH))
     for first in range(0, len(order), size):
         batch = order[first : first + size]
         yield starts[batch], lengths[batch]
@@ -219,7 +221,7 @@ def _without_rows_after_gaps(graph: Graph, rows: Rows, kept: Array) -> Array:
 
 def _select_self_test_rows(graph: Graph, rows: Rows, storable: Array) -> dict[str, Array]:
     sequential = "state" in graph.inputs
-    count = np.clip(_STORED_NUMBERS // graph.inputs["obs"], 2 if sequential else 1, _STORED_ROWS)
+    count = np.clip(_MAX_SELF_TEST_NUMBERS // graph.inputs["obs"], 2 if sequential else 1, _MAX_SELF_TEST_ROWS)
     indices = np.flatnonzero(storable)[:count]
     stored = {**_graph_inputs(graph, rows, indices), "action": rows["action"][indices]}
     if sequential:

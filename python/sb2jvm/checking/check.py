@@ -4,21 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from sb2jvm.checking.agreement import LEAST_COMPARED_SHARE, Agreement, Differs, agreement, rows_before_first_gap
+from sb2jvm.checking.agreement import (
+    MIN_SHARE_OF_ROWS_COMPARED,
+    ActionsDiffer,
+    Agreement,
+    require_agreement,
+    rows_before_first_gap,
+)
 from sb2jvm.checking.edge_cases import concatenate_rows, draw_edge_cases, draw_threshold_episode
 from sb2jvm.checking.episodes import draw_test_episodes
-from sb2jvm.checking.player import Played, Player, PlayFailed, RealPlay
-from sb2jvm.checking.ties import rows_with_open_ties
+from sb2jvm.checking.player import PlayedSteps, Player, PlayFailed, RealPlay
+from sb2jvm.checking.ties import rows_that_depend_on_tie_order
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.lowering import Lowered, lower
+from sb2jvm.graph.lowering import PolicyGraph, lower_policy
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Bernoulli, Choice, Head
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, Head
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.verify.rows import Rows
 
-_ONLY_EDGE_CASES_DIFFER = (
+_ONLY_EDGE_CASES_DIFFER_ADVICE = (
     "The export is right on usual observations, and differs on large, tiny, round, tied or padded values that the "
     "observation space allows, on observations from training, or late in a long episode. It computes in float32, sums "
     "in its own order, and keeps no count that it was not shown. If your environment can emit such values, do that "
@@ -31,7 +37,7 @@ _TIES_NOTE = (
 )
 
 
-def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
+def describe_and_check(player: Player, real: RealPlay | None = None) -> Policy:
     """Returns the description of the player's policy, or raises `Refusal` if its graph would give other actions.
 
     The graph is compared with the player on generated observations, and on the `real` episodes if there are any.
@@ -47,7 +53,7 @@ def checked_policy(player: Player, real: RealPlay | None = None) -> Policy:
     return _PolicyCheck(player, player.traced_policy(), is_stock=False).require_same_actions(generated, real)
 
 
-def _play_generated_observations(player: Player, real: RealPlay | None) -> Played | None:
+def _play_generated_observations(player: Player, real: RealPlay | None) -> PlayedSteps | None:
     """Lets the player act on generated observations. Returns None if it rejects them and `real` must judge alone."""
     plan = player.episode_plan
     usual = draw_test_episodes(plan)
@@ -65,7 +71,7 @@ def _play_generated_observations(player: Player, real: RealPlay | None) -> Playe
     return _play_generated_observations(player, None)
 
 
-def _play_with_edge_cases(player: Player, usual: Rows, edge_cases: Rows) -> Played:
+def _play_with_edge_cases(player: Player, usual: Rows, edge_cases: Rows) -> PlayedSteps:
     """Lets the player act on usual observations and edge cases, and drops edge cases that the user's code rejects.
 
     The column `edge` marks the edge cases. A usual row is repeated last, since a trace takes the last row as its
@@ -96,11 +102,11 @@ class _PolicyCheck:
         self._policy = policy
         self._is_stock = is_stock
         self._has_skipped_ties = False
-        self._lowered: Lowered = lower(
+        self._lowered: PolicyGraph = lower_policy(
             _with_scores_as_network_output(policy) if is_stock and player.stock_score_count else policy
         )
 
-    def require_same_actions(self, generated: Played | None, real: RealPlay | None) -> Policy:
+    def require_same_actions(self, generated: PlayedSteps | None, real: RealPlay | None) -> Policy:
         """Returns the policy with a record of what was compared, or raises `Refusal` if an action differs.
 
         Only generated observations are stored for Java's self-test, since real observations are the user's data.
@@ -138,7 +144,7 @@ class _PolicyCheck:
         played = _play_with_edge_cases(player, some_usual, thresholds)
         return int(self._compare_with_player(played, has_real_play=False).compared.sum())
 
-    def _compare_with_player(self, played: Played, has_real_play: bool) -> Agreement:
+    def _compare_with_player(self, played: PlayedSteps, has_real_play: bool) -> Agreement:
         """Replays the played rows through the graph, and raises `Refusal` with the likely cause of a difference."""
         player, rows = self._player, played.rows
         is_real = "edge" not in rows
@@ -147,28 +153,30 @@ class _PolicyCheck:
         evidence = player.episode_plan.real_observations
         if len(evidence) < player.fewest_observations_to_rule_out_ties:
             evidence = evidence[:0]
-        tied = rows_with_open_ties(self._policy, rows, evidence, has_real_play)
+        tied = rows_that_depend_on_tie_order(self._policy, rows, evidence, has_real_play)
         self._has_skipped_ties |= bool(tied.any())
         usable &= ~tied
         if "state" in self._lowered.graph.inputs:
             usable = rows_before_first_gap(usable, rows["episode_start"])
-        if usable[usual].mean() < LEAST_COMPARED_SHARE:
+        if usable[usual].mean() < MIN_SHARE_OF_ROWS_COMPARED:
             raise Refusal(
                 f"For {(usual & ~usable).sum()} of {usual.sum()} observations, {player.source} gives NaN or infinity. "
                 "Check that training did not diverge, and that the observation space's bounds are right."
             )
         scores = played.scores[:, : player.stock_score_count] if self._is_stock else played.scores
-        space = SpaceLayout.of(self._policy.action_space)
+        space = SpaceLayout.from_space(self._policy.action_space)
         source = f"{player.source} in real play" if is_real else player.source
         # The trainers' own networks do not amplify rounding errors, but a user's `x / (x.std() + 1e-8)` does.
         strict = None if self._is_stock else rows.get("strict")
         if any(isinstance(layer, Imported) and layer.computes_in_float64 for layer in self._policy.network):
             strict = np.ones(len(usual), bool)  # The trainer has no float32 rounding that could explain a difference.
         try:
-            return agreement(self._lowered, space, rows, source, "", usable, scores if scores.size else None, strict)
-        except Differs as difference:
+            return require_agreement(
+                self._lowered, space, rows, source, "", usable, scores if scores.size else None, strict
+            )
+        except ActionsDiffer as difference:
             if not (difference.differing & usual).any():
-                cause = f"{_ONLY_EDGE_CASES_DIFFER} {player.edge_case_advice}"
+                cause = f"{_ONLY_EDGE_CASES_DIFFER_ADVICE} {player.edge_case_advice}"
             elif self._is_stock and player.stock_difference_causes:
                 cause = player.stock_difference_causes
             else:
@@ -179,11 +187,11 @@ class _PolicyCheck:
 def _with_scores_as_network_output(policy: Policy) -> Policy:
     """Returns the policy with its logits, Q-values or mean moved from the head into the network, to be compared."""
     head = policy.heads[0]
-    scores: Chain
+    scores: LayerList
     without: Head
-    if isinstance(head, Choice):
+    if isinstance(head, CategoricalHead):
         scores, without = head.scores, replace(head, scores=())
-    elif isinstance(head, Bernoulli):
+    elif isinstance(head, BernoulliHead):
         scores, without = head.logits, replace(head, logits=())
     else:
         scores, without = head.mean, replace(head, mean=(), std=None)

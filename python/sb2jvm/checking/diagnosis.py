@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sb2jvm.checking.agreement import replay
+from sb2jvm.checking.agreement import run_graph_on_rows
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.graph.diagram import outline
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy.description import Policy
-from sb2jvm.verify.difference import Difference
+from sb2jvm.verify.mismatch import RecordingMismatch
 from sb2jvm.verify.recording_faults import recording_fault
 from sb2jvm.verify.rows import Rows
 from sb2jvm.verify.stages import differing_stage
@@ -17,23 +17,25 @@ from sb2jvm.verify.stages import differing_stage
 _MOST_STEPS_LEFT_OUT = 6
 
 
-class Diagnosis:
+class MismatchDiagnosis:
     """Explains why an export differs from recorded rows. Each method returns "" if it finds no cause."""
 
     def __init__(self, policy: Policy, rows: Rows) -> None:
-        self._policy, self._lowered = policy, lower(policy)
+        self._policy, self._lowered = policy, lower_policy(policy)
         graph = self._lowered.graph
-        self._replayed = replay(graph, rows)
-        manifest = Manifest.of(policy, self._lowered, "")
-        self._difference = Difference(manifest, rows, self._replayed.actions, lambda rows: replay(graph, rows).actions)
+        self._replayed = run_graph_on_rows(graph, rows)
+        manifest = Manifest.from_policy(policy, self._lowered, "")
+        self._difference = RecordingMismatch(
+            manifest, rows, self._replayed.actions, lambda rows: run_graph_on_rows(graph, rows).actions
+        )
 
-    def recording_fault(self) -> str:
+    def describe_recording_mistake(self) -> str:
         """Describes a mistake in how the rows were recorded, such as actions that are shifted by one step."""
         return recording_fault(self._difference, self._replayed.near_ties)
 
-    def stage(self) -> str:
+    def describe_differing_stage(self) -> str:
         """Describes the first stage of the export, such as normalising, that differs from the recording."""
-        if not self._difference.differing.any():
+        if not self._difference.differing_steps.any():
             return ""
         return self._describe_steps_absent_from_recording() or differing_stage(self._difference)
 
@@ -41,10 +43,12 @@ class Diagnosis:
         diagram, difference = self._lowered.diagram, self._difference
         for side, shortened in self._policies_without_outer_steps():
             try:
-                lowered = lower(shortened)
+                lowered = lower_policy(shortened)
             except Refusal:  # The remaining steps do not fit each other's shapes.
                 continue
-            if not difference.same(replay(lowered.graph, difference.rows).actions, difference.expected).all():
+            if not difference.steps_with_same_action(
+                run_graph_on_rows(lowered.graph, difference.rows).actions, difference.expected
+            ).all():
                 continue
             count = len(diagram) - len(lowered.diagram)
             steps = outline(diagram[1 : 1 + count] if side == "observation" else diagram[-count:]) or "rearrange"

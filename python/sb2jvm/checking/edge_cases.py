@@ -10,19 +10,19 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify.rows import Rows
 
-_ROWS_OF_A_KIND = 24
-_FEW_ROWS = 8
-_REAL_ROWS = 64
-_LONG_EPISODE = 300
-_NUMBERS_OF_A_KIND = 1 << 17
-_FEWEST_ROWS = 3
+_ROWS_PER_KIND_OF_EDGE_CASE = 24
+_SHORT_EPISODE_LENGTH = 8
+_MAX_REAL_OBSERVATIONS = 64
+_LONG_EPISODE_LENGTH = 300
+_MAX_NUMBERS_PER_KIND_OF_EDGE_CASE = 1 << 17
+_MIN_EPISODE_LENGTH = 3
 # A bound beyond this size counts as no bound, since spaces often use the type's largest number for infinity.
-_NO_BOUND = 1e15
+_BOUND_TREATED_AS_INFINITE = 1e15
 _USUAL_RANGE = 100
 # Unbounded entries are tested up to these sizes. Types wider than float32 may hold timestamps or map coordinates.
 _LARGEST_FLOAT32, _LARGEST_WIDE = 1e5, 2e9
 _MARGIN_OVER_REAL_PLAY = 100
-_REARRANGEMENTS = ("Reshape", "Transpose", "Slice", "Gather", "Identity")
+_REARRANGING_OPS = ("Reshape", "Transpose", "Slice", "Gather", "Identity")
 
 
 def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
@@ -39,21 +39,23 @@ def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
     if played is None:
         episodes += [draw(generator.values_at_bounds), draw(generator.values_with_zeros), draw(generator.tied_values)]
         episodes += [draw(generator.whole_number_values), draw(generator.values_with_few_decimals)]
-    episodes.append(draw(generator.slowly_drifting_values, _LONG_EPISODE))
+    episodes.append(draw(generator.slowly_drifting_values, _LONG_EPISODE_LENGTH))
     if played is None:
-        episodes.append(draw(generator.tiny_values, _FEW_ROWS))
+        episodes.append(draw(generator.tiny_values, _SHORT_EPISODE_LENGTH))
         # Many networks reject an observation without entities, which must not cost the other padded rows.
         episodes += [generator.draw_padded_episode(), generator.draw_padded_episode(empty=True)]
     real = plan.real_observations
     if len(real):
-        episodes.append(draw(lambda usual: _sample_rows(real, len(usual)), min(len(real), _REAL_ROWS), strict=True))
+        episodes.append(
+            draw(lambda usual: _sample_rows(real, len(usual)), min(len(real), _MAX_REAL_OBSERVATIONS), strict=True)
+        )
     return concatenate_rows(episodes)
 
 
 def draw_threshold_episode(plan: EpisodePlan, graph: Graph) -> Rows | None:
     """Returns an episode made of the constants that the graph compares with, or None if 0 is the only one."""
     numbers = np.unique(np.concatenate([np.zeros(1, np.float32), *_compared_constants(graph)]))
-    numbers = numbers[(numbers != 0) & (np.abs(numbers) < _NO_BOUND)]
+    numbers = numbers[(numbers != 0) & (np.abs(numbers) < _BOUND_TREATED_AS_INFINITE)]
     if not numbers.size:
         return None
     # A traced wrapper's `x <= c` becomes `x < d`, where d is the next float32, so both neighbours are drawn too.
@@ -75,7 +77,7 @@ def _compared_constants(graph: Graph) -> Iterator[Array]:
             zeros.add(node.outputs[0])
         elif node.op == "Add" and node.inputs[0] in zeros and known:
             constants[node.outputs[0]] = known[0]
-        elif node.op in _REARRANGEMENTS and node.inputs[0] in constants:
+        elif node.op in _REARRANGING_OPS and node.inputs[0] in constants:
             constants[node.outputs[0]] = constants[node.inputs[0]]
         elif node.op == "Greater":
             yield from map(np.ravel, known)
@@ -98,7 +100,7 @@ def flat_observations_matching(space: spaces.Space, batches: Iterable[Array | Ma
         for field in fields:
             part, shape = by_name.get(".".join(field.path)), field.space.shape
             if isinstance(part, np.ndarray) and shape in (part.shape[1:], part.shape[2:]):
-                columns.append(_sample_rows(part.reshape(-1, field.size), _REAL_ROWS))
+                columns.append(_sample_rows(part.reshape(-1, field.size), _MAX_REAL_OBSERVATIONS))
         if len(columns) == len(fields):
             found.append(np.hstack(columns, dtype=np.float64))
     rows = np.vstack([np.empty((0, spaces.flat_size(space))), *found])
@@ -120,19 +122,21 @@ class _EdgeCaseGenerator:
         self._arrays = [each for each in fields if not isinstance(each.space, spaces.Discrete)]
         bounds = [spaces.bounds(each.space) for each in fields]
         low, high = (np.concatenate(side, dtype=np.float64) for side in zip(*bounds, strict=True))
-        self._largest = np.where(spaces.wide_entries(plan.space), _LARGEST_WIDE, _LARGEST_FLOAT32)
-        bounded = (low > -_NO_BOUND) & (high < _NO_BOUND)
+        self._largest = np.where(spaces.entries_wider_than_float32(plan.space), _LARGEST_WIDE, _LARGEST_FLOAT32)
+        bounded = (low > -_BOUND_TREATED_AS_INFINITE) & (high < _BOUND_TREATED_AS_INFINITE)
         self._largest = np.where(bounded, np.maximum(-low, high), self._largest)
-        self._low = np.where(low > -_NO_BOUND, low, np.minimum(high, 0) - _USUAL_RANGE)
-        self._high = np.where(high < _NO_BOUND, high, np.maximum(low, 0) + _USUAL_RANGE)
+        self._low = np.where(low > -_BOUND_TREATED_AS_INFINITE, low, np.minimum(high, 0) - _USUAL_RANGE)
+        self._high = np.where(high < _BOUND_TREATED_AS_INFINITE, high, np.maximum(low, 0) + _USUAL_RANGE)
         if played is not None:
             limit = _MARGIN_OVER_REAL_PLAY * np.abs(played).max(axis=0, initial=0.01, where=np.isfinite(played))
             self._largest = np.minimum(self._largest, limit)
             self._low, self._high = self._low.clip(-limit, limit), self._high.clip(-limit, limit)
 
-    def draw_episode(self, kind: Callable[[Array], Array], length: int = _ROWS_OF_A_KIND, strict: bool = False) -> Rows:
+    def draw_episode(
+        self, kind: Callable[[Array], Array], length: int = _ROWS_PER_KIND_OF_EDGE_CASE, strict: bool = False
+    ) -> Rows:
         """Returns an episode of one kind of edge case. Masks and Discrete fields keep their usual values."""
-        affordable = max(_NUMBERS_OF_A_KIND // len(self._low), _FEWEST_ROWS)
+        affordable = max(_MAX_NUMBERS_PER_KIND_OF_EDGE_CASE // len(self._low), _MIN_EPISODE_LENGTH)
         rows = draw_usual_rows(self._plan, episode_start_flags([min(length, affordable)]), self.random)
         rows["obs"] = rows["obs"].astype(np.float64)
         rows["strict"] = np.full(len(rows["obs"]), strict)
@@ -152,7 +156,7 @@ class _EdgeCaseGenerator:
         The padding follows the entities or, in every third row, precedes them. In every fourth row only the masks show
         the padding. An `empty` observation has no entity.
         """
-        rows = self.draw_episode(lambda usual: usual, 2 if empty else _ROWS_OF_A_KIND)
+        rows = self.draw_episode(lambda usual: usual, 2 if empty else _ROWS_PER_KIND_OF_EDGE_CASE)
         count = len(rows["obs"])
         filled_shares = np.zeros(count) if empty else np.linspace(0.1, 1, count) ** 2
         for field in self._arrays:

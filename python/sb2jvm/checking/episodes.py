@@ -14,18 +14,18 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 
-Moments: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
+MeanAndStdByField: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
 """This maps each observation field's path to the flat mean and standard deviation that a normaliser recorded."""
 
 # The first episodes are short, so that the few rows stored in an export include a reset.
 _EPISODE_LENGTHS = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
-_MOST_NUMBERS = 1 << 22
-_SPREADS = (0.1, 0.3, 1, 1, 3)
+_MAX_GENERATED_NUMBERS = 1 << 22
+_NOISE_SCALES = (0.1, 0.3, 1, 1, 3)
 _SHARE_NEAR_MEAN = 0.8
-_DEVIATIONS_IN_FLOAT32 = 1e4
+_MAX_MEAN_TO_STD_RATIO_IN_FLOAT32 = 1e4
 # Bounds wider than this say little about typical values, so only the edge cases cover their whole range.
 _WIDEST_UNIFORM_RANGE = 256
-_MASK_NAME = re.compile(r"(?i)mask|legal|valid|avail")
+_MASK_FIELD_NAME_PATTERN = re.compile(r"(?i)mask|legal|valid|avail")
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class EpisodePlan:
     space: spaces.Space
     heads: Sequence[range] = ()
     """Each range gives the positions of one discrete action's logits among the network's outputs."""
-    moments: Moments = field(default_factory=dict)
+    moments: MeanAndStdByField = field(default_factory=dict)
     mask_path: tuple[str, ...] | None = None
     """This is the path of the observation field that the user named as the action mask."""
     real_observations: Array = field(default_factory=lambda: np.empty((0, 0)))
@@ -48,7 +48,9 @@ class EpisodePlan:
         if field.path == self.mask_path:
             return True
         low, high = spaces.bounds(field.space)
-        if not (field.path and _MASK_NAME.search(field.path[-1]) and (low <= 0).all() and (high >= 1).all()):
+        if not (
+            field.path and _MASK_FIELD_NAME_PATTERN.search(field.path[-1]) and (low <= 0).all() and (high >= 1).all()
+        ):
             return False
         return "mask" in field.path[-1].lower() or bool((high == 1).all()) or self.may_mask_actions(field)
 
@@ -57,7 +59,7 @@ class EpisodePlan:
         return field.path == self.mask_path or field.size in (*sizes, sum(sizes))
 
 
-def moments_of(policy: Policy) -> Moments:
+def normalizer_mean_and_std(policy: Policy) -> MeanAndStdByField:
     """Returns the mean and deviation from the policy's normaliser. Test values far from those would all be clipped."""
     mean, deviation = training_statistics(policy)
     known = [each for each in spaces.fields(policy.observation_space) if np.isfinite(mean[each.indices]).all()]
@@ -67,7 +69,7 @@ def moments_of(policy: Policy) -> Moments:
 def draw_test_episodes(plan: EpisodePlan, most_rows: int | None = None) -> dict[str, Array]:
     """Returns episodes of typical observations. Fewer rows are drawn if each observation is very large."""
     starts = episode_start_flags(_EPISODE_LENGTHS)
-    affordable = max(_MOST_NUMBERS // spaces.flat_size(plan.space), sum(_EPISODE_LENGTHS[:3]))
+    affordable = max(_MAX_GENERATED_NUMBERS // spaces.flat_size(plan.space), sum(_EPISODE_LENGTHS[:3]))
     return draw_usual_rows(plan, starts[:affordable][:most_rows], np.random.default_rng(0))
 
 
@@ -113,7 +115,9 @@ def is_float_space(leaf: spaces.Leaf) -> bool:
     return isinstance(leaf, spaces.Box) and "float" in leaf.dtype
 
 
-def _draw_usual_values(field: spaces.Field, moments: Moments, count: int, random: np.random.Generator) -> Array:
+def _draw_usual_values(
+    field: spaces.Field, moments: MeanAndStdByField, count: int, random: np.random.Generator
+) -> Array:
     low, high = (bound.astype(np.float64) for bound in spaces.bounds(field.space))
     shape = count, field.size
     whole = not is_float_space(field.space)
@@ -137,15 +141,15 @@ def _draw_usual_values(field: spaces.Field, moments: Moments, count: int, random
 
 def _draw_noise(shape: tuple[int, int], random: np.random.Generator) -> Array:
     """Returns Gaussian noise whose standard deviation differs from row to row."""
-    return np.asarray(random.normal(size=shape) * random.choice(_SPREADS, (shape[0], 1)))
+    return np.asarray(random.normal(size=shape) * random.choice(_NOISE_SCALES, (shape[0], 1)))
 
 
-def _needs_float64(field: spaces.Field, moments: Moments) -> bool:
+def _needs_float64(field: spaces.Field, moments: MeanAndStdByField) -> bool:
     """Returns whether a field is wider than float32 and varies so little that float32 would hide the variation."""
-    if field.path not in moments or not spaces.wide_entries(field.space).any():
+    if field.path not in moments or not spaces.entries_wider_than_float32(field.space).any():
         return False
     mean, deviation = moments[field.path]
-    return bool((np.abs(mean) > _DEVIATIONS_IN_FLOAT32 * deviation).any())
+    return bool((np.abs(mean) > _MAX_MEAN_TO_STD_RATIO_IN_FLOAT32 * deviation).any())
 
 
 def _draw_action_masks(sizes: list[int], count: int, random: np.random.Generator) -> Array:

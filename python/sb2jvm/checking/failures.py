@@ -10,15 +10,15 @@ from typing import TypedDict
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.options import Options
 
-_SHOWN_LINES = 8
-_SHOWN_FRAMES = 3
-_FRAMEWORKS = {"gym", "gymnasium", "numpy", "ray", "sb3_contrib", "stable_baselines", "stable_baselines3"}
-_FRAMEWORKS |= {"cloudpickle", "tensorflow", "torch"}
+_MAX_OUTPUT_LINES_SHOWN = 8
+_MAX_STACK_FRAMES_SHOWN = 3
+_FRAMEWORK_PACKAGES = {"gym", "gymnasium", "numpy", "ray", "sb3_contrib", "stable_baselines", "stable_baselines3"}
+_FRAMEWORK_PACKAGES |= {"cloudpickle", "tensorflow", "torch"}
 _PASS_CODE_ADVICE = Message("Pass {--code} with the file that defines or registers the network.")
 _WRONG_CODE_ADVICE = Message(
     "Check that {--code} is the file that was used in training, with the same sizes and arguments."
 )
-_CAUSES = {
+_CAUSES_BY_ERROR_PATTERN = {
     r"Can't get attribute|Registry value for|Unknown (custom )?model": _PASS_CODE_ADVICE,
     r"state_dict|size mismatch|Cannot feed value|did not contain all variables": _WRONG_CODE_ADVICE,
     r"(?i)onnx": "torch cannot trace this network. Replace that operation with plainer ones that give the same result.",
@@ -40,8 +40,8 @@ class _Failure(TypedDict):
 
 def refusal_for_error(python: str, trainer: str, failure: _Failure, options: Options) -> Refusal:
     if failure["explanation"]:
-        return explained(failure["explanation"])
-    lines = [*failure["frames"][-_SHOWN_FRAMES:], *failure["error"].splitlines()[:_SHOWN_LINES]]
+        return refusal_for_known_failure(failure["explanation"])
+    lines = [*failure["frames"][-_MAX_STACK_FRAMES_SHOWN:], *failure["error"].splitlines()[:_MAX_OUTPUT_LINES_SHOWN]]
     if failure["consequence"]:
         lines.append(f"That led to {failure['consequence'].splitlines()[0]}")
     return Refusal(
@@ -49,13 +49,13 @@ def refusal_for_error(python: str, trainer: str, failure: _Failure, options: Opt
     )
 
 
-def explained(pieces: Iterable[tuple[str, bool]]) -> Refusal:
-    """Returns the refusal for an `Unusable` error, given the message pieces that `Unusable.pieces` returns."""
-    return Refusal(Message.of(*(Option.from_flag(text) if is_flag else text for text, is_flag in pieces)))
+def refusal_for_known_failure(pieces: Iterable[tuple[str, bool]]) -> Refusal:
+    """Returns the refusal for a `KnownFailure`, given the pieces of its message."""
+    return Refusal(Message.from_parts(*(Option.from_flag(text) if is_flag else text for text, is_flag in pieces)))
 
 
 def refusal_for_crash(python: str, status: int, log: str) -> Refusal:
-    lines = log.splitlines()[-_SHOWN_LINES:]
+    lines = log.splitlines()[-_MAX_OUTPUT_LINES_SHOWN:]
     return Refusal(
         f"{python} ended with status {status} before it gave a result:\n{_indent_as_quote(lines or ['(no output)'])}\n"
         "Check that it is the Python that trained the model, 3.6 or later: another version can crash on saved code."
@@ -70,7 +70,7 @@ def _likely_cause(trainer: str, failure: _Failure, options: Options) -> str:
             package_file=package_file,
         )
     if module := failure["module"]:
-        if module.partition(".")[0] in _FRAMEWORKS:
+        if module.partition(".")[0] in _FRAMEWORK_PACKAGES:
             return Message(
                 "That interpreter lacks {module}. Pass {--python} with the one that trained the model.", module=module
             )
@@ -80,7 +80,7 @@ def _likely_cause(trainer: str, failure: _Failure, options: Options) -> str:
             "If {module} is your own module, pass its file with {--code}. Otherwise install it for that interpreter.",
             module=module,
         )
-    for pattern, cause in _CAUSES.items():
+    for pattern, cause in _CAUSES_BY_ERROR_PATTERN.items():
         if re.search(pattern, failure["error"] + failure["consequence"]):
             return cause
     return f"Check that the interpreter has the release of {trainer} that trained the model."

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking import failures
-from sb2jvm.checking.plan import Plan, for_probe
+from sb2jvm.checking.plan import ProbePlan, space_as_json
 from sb2jvm.checking.player import PlayFailed
 from sb2jvm.checking.probe_result import ProbeResult
-from sb2jvm.errors import Message, Refusal, reading
+from sb2jvm.errors import Message, Refusal, refusing_corrupt_file
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.options import Options
@@ -24,8 +24,8 @@ from sb2jvm.progress import progress
 from sb2jvm.verify.rows import Rows
 
 # The probes are copied into a package of this name, so that their modules cannot shadow the user's modules.
-_PACKAGE = "sb2jvm_probes"
-_ROOT = Path(__file__).parents[1]
+_PROBES_PACKAGE_NAME = "sb2jvm_probes"
+_SB2JVM_FOLDER = Path(__file__).parents[1]
 _START_SCRIPT = """from {package}.checking.probe.main import main
 
 
@@ -37,7 +37,7 @@ def run(job, folder):
 
 main(run)
 """
-_ENVIRONMENT = {
+_PROBE_ENVIRONMENT_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "-1",
     "OMP_NUM_THREADS": "1",  # One thread keeps the rounding of sums the same on every machine.
     "PYTHONHASHSEED": "0",
@@ -49,7 +49,7 @@ _ENVIRONMENT = {
 }
 
 
-def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> ProbeResult:
+def run_probe(plan: ProbePlan, options: Options, episodes: Rows, trace: bool) -> ProbeResult:
     python = _find_interpreter(options.python)
     if options.code and not options.code.is_file():
         raise Refusal(
@@ -60,8 +60,8 @@ def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> Prob
         )
     job = {
         **plan.job,
-        "observation_space": for_probe(plan.observation_space),
-        "action_space": for_probe(plan.action_space),
+        "observation_space": space_as_json(plan.observation_space),
+        "action_space": space_as_json(plan.action_space),
         "code": options.code and os.path.abspath(options.code),
         "trace": trace,
     }
@@ -73,7 +73,7 @@ def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> Prob
             (folder / name).write_bytes(content)
         with progress(f"Running {plan.trainer}"):
             report = _run_and_read_report(python, folder, plan, options)
-        with reading("What the trainer recorded"):
+        with refusing_corrupt_file("What the trainer recorded"):
             actions, outputs = (load_npy((folder / f"{name}.npy").read_bytes()) for name in ("action", "outputs"))
             graphs = [path.read_bytes() for path in sorted(folder.glob("network.*"))]
             return ProbeResult(plan, episodes, actions, outputs, report, graphs)
@@ -81,13 +81,13 @@ def run_probe(plan: Plan, options: Options, episodes: Rows, trace: bool) -> Prob
 
 def _copy_probes(probe: Path, folder: Path) -> None:
     """Copies sb2jvm's `probe` folders into the scratch folder, and writes the script that starts the given probe."""
-    for source in _ROOT.glob("**/probe"):
-        copy = folder / _PACKAGE / source.relative_to(_ROOT)
+    for source in _SB2JVM_FOLDER.glob("**/probe"):
+        copy = folder / _PROBES_PACKAGE_NAME / source.relative_to(_SB2JVM_FOLDER)
         copy.mkdir(parents=True)
         for file in source.glob("*.py"):
             shutil.copyfile(file, copy / file.name)
-    module = ".".join(probe.relative_to(_ROOT).with_suffix("").parts)
-    (folder / "start.py").write_text(_START_SCRIPT.format(package=_PACKAGE, module=module))
+    module = ".".join(probe.relative_to(_SB2JVM_FOLDER).with_suffix("").parts)
+    (folder / "start.py").write_text(_START_SCRIPT.format(package=_PROBES_PACKAGE_NAME, module=module))
 
 
 def _find_interpreter(python: Path | None) -> str:
@@ -104,7 +104,7 @@ def _find_interpreter(python: Path | None) -> str:
     return os.path.abspath(found)
 
 
-def _run_and_read_report(python: str, folder: Path, plan: Plan, options: Options) -> dict[str, Any]:
+def _run_and_read_report(python: str, folder: Path, plan: ProbePlan, options: Options) -> dict[str, Any]:
     log, answer = folder / "log.txt", folder / "report.json"
     # Importing TensorFlow 2 sets TF2_BEHAVIOR, which would change how the trainer's TensorFlow 1 works.
     inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
@@ -112,7 +112,7 @@ def _run_and_read_report(python: str, folder: Path, plan: Plan, options: Options
         with log.open("wb") as output:
             status = subprocess.run(
                 [python, folder / "start.py", folder],
-                env={**inherited, **_ENVIRONMENT},
+                env={**inherited, **_PROBE_ENVIRONMENT_VARIABLES},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -127,7 +127,7 @@ def _run_and_read_report(python: str, folder: Path, plan: Plan, options: Options
         ) from error
     if not answer.exists():
         raise failures.refusal_for_crash(python, status, log.read_text("utf-8", "replace"))
-    with reading("The trainer's report"):
+    with refusing_corrupt_file("The trainer's report"):
         report: dict[str, Any] = json.loads(answer.read_bytes())
         if "failure" in report:
             refusal = failures.refusal_for_error(python, plan.trainer, report["failure"], options)

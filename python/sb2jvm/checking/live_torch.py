@@ -13,16 +13,16 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from sb2jvm.checking.failures import explained
-from sb2jvm.checking.probe.tensors import Tensors
+from sb2jvm.checking.failures import refusal_for_known_failure
+from sb2jvm.checking.probe.tensors import NetworkTensors
 from sb2jvm.checking.probe.torch_graphs import Tracer
-from sb2jvm.checking.probe.user_code import Unusable
-from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.checking.probe.user_code import KnownFailure
+from sb2jvm.checking.probe_result import TracedNetwork
+from sb2jvm.errors import Refusal, describe_error
 
 
 @contextlib.contextmanager
-def evaluating(*modules: Module) -> Iterator["EvalMode"]:
+def in_eval_mode(*modules: Module) -> Iterator["EvalMode"]:
     """Puts the given modules, and any other module that this thread calls within the block, in evaluation mode.
 
     On exit, each module's mode, attributes, weights and buffers are restored, as are the global random generators.
@@ -35,7 +35,7 @@ def evaluating(*modules: Module) -> Iterator["EvalMode"]:
             if threading.get_ident() == thread and not eval_mode.tracing:
                 eval_mode.add_module(module)
 
-        undo.enter_context(random_state_kept())
+        undo.enter_context(preserving_random_state())
         undo.enter_context(torch.inference_mode(False))
         undo.enter_context(torch.no_grad())
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
@@ -49,7 +49,7 @@ def evaluating(*modules: Module) -> Iterator["EvalMode"]:
 
 
 class EvalMode:
-    """Keeps torch modules in evaluation mode until an `evaluating` block ends, and traces code that uses them."""
+    """Keeps torch modules in evaluation mode until an `in_eval_mode` block ends, and traces code that uses them."""
 
     def __init__(self, undo: contextlib.ExitStack) -> None:
         self.tracing = False
@@ -79,19 +79,19 @@ class EvalMode:
         for module in new:
             self._attributes_before_calls[id(module)] = dict(vars(module))
 
-    def keep_values(self, tensor: Tensor) -> None:
-        """Saves the tensor's values, so that they are restored when the `evaluating` block ends."""
+    def save_values_for_restoring(self, tensor: Tensor) -> None:
+        """Saves the tensor's values, so that they are restored when the `in_eval_mode` block ends."""
         if id(tensor) not in self._tensors and not torch.nn.parameter.is_lazy(tensor):
             self._tensors[id(tensor)] = tensor
             self._undo.callback(_restore_values, tensor, tensor.detach().clone())
 
     def trace(
         self,
-        example: Tensors,
-        forward: Callable[[Tensors], Tensors],
+        example: NetworkTensors,
+        forward: Callable[[NetworkTensors], NetworkTensors],
         quick: bool = False,
         may_drop_memory: bool = False,
-    ) -> Traced:
+    ) -> TracedNetwork:
         """Traces `forward` on the example inputs, and returns the imported network.
 
         torch's dynamo exporter takes a second or two for any network, and its TorchScript exporter a few hundredths for
@@ -99,7 +99,7 @@ class EvalMode:
         recurrent layer whose state `forward` does not pass on.
         """
         # The import is late because it loads the `onnx` package, which the check of a built-in network does not need.
-        from sb2jvm.checking.networks import first_importable
+        from sb2jvm.checking.networks import import_from_first_working_exporter
 
         with _WeightFinder() as finder:
             forward(example.with_inputs([tensor.clone() for tensor in example.inputs()]))
@@ -119,10 +119,10 @@ class EvalMode:
             outermost = [module for module in scripted if id(module) not in inner and hasattr(module, "training")]
             try:
                 tracer = Tracer(list(self._modules.values()), outermost, example, forward, may_drop_memory)
-            except Unusable as error:
-                raise explained(error.pieces()) from error
+            except KnownFailure as error:
+                raise refusal_for_known_failure(error.message_pieces()) from error
             exporters = [self._with_failure_as_refusal(exporter) for exporter in tracer.exporters()]
-            return first_importable(exporters[::-1] if quick else exporters, tracer.report)
+            return import_from_first_working_exporter(exporters[::-1] if quick else exporters, tracer.report)
 
     def _with_failure_as_refusal(self, exporter: Callable[[], bytes]) -> Callable[[], bytes]:
         def export_or_refuse() -> bytes:
@@ -132,7 +132,7 @@ class EvalMode:
                     return exporter()
                 except Exception as error:
                     raise Refusal(
-                        f"torch cannot trace the network ({described_error(error)}). "
+                        f"torch cannot trace the network ({describe_error(error)}). "
                         "Replace that operation with plainer ones that give the same result."
                     ) from error
 
@@ -151,11 +151,11 @@ class EvalMode:
         self._undo.callback(_restore_attributes, module, _copy_attributes(module))
         loose = [value for value in vars(module).values() if isinstance(value, torch.Tensor)]
         for tensor in [*module.parameters(recurse=False), *module.buffers(recurse=False), *loose]:
-            self.keep_values(tensor)
+            self.save_values_for_restoring(tensor)
 
 
 @contextlib.contextmanager
-def random_state_kept() -> Iterator[None]:
+def preserving_random_state() -> Iterator[None]:
     """Restores the global random generators of torch, NumPy and Python when the block ends."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []

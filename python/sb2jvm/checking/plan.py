@@ -7,13 +7,13 @@ from pathlib import Path
 
 from sb2jvm.checking.edge_cases import flat_observations_matching
 from sb2jvm.checking.episodes import EpisodePlan
-from sb2jvm.checking.episodes import Moments as Moments
+from sb2jvm.checking.episodes import MeanAndStdByField as MeanAndStdByField
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 
 
 @dataclass(eq=False)
-class Plan:
+class ProbePlan:
     """Tells how to run one checkpoint in the user's interpreter.
 
     The spaces are those of the environment. The settings in `job` and the `files` are passed to the probe script.
@@ -27,7 +27,7 @@ class Plan:
     job: Mapping[str, object]
     heads: Sequence[range]
     """Each range gives the positions of one discrete action's logits among the network's outputs."""
-    moments: Moments = field(default_factory=dict)
+    moments: MeanAndStdByField = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     held_observations: Sequence[Array | Mapping[str, Array] | None] = ()
     """These are batches of real observations from training, which the checkpoint contains."""
@@ -38,12 +38,12 @@ class Plan:
         return EpisodePlan(self.observation_space, self.heads, self.moments, real_observations=real)
 
 
-def spans(sizes: Iterable[int]) -> list[range]:
+def consecutive_index_ranges(sizes: Iterable[int]) -> list[range]:
     """Returns the index range of each block when blocks of these sizes are laid end to end."""
     return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
-def for_probe(space: spaces.Space) -> dict[str, object]:
+def space_as_json(space: spaces.Space) -> dict[str, object]:
     """Returns a description of the space as JSON data, from which a probe rebuilds the Gym space."""
     details: dict[str, object]
     match space:
@@ -59,7 +59,7 @@ def for_probe(space: spaces.Space) -> dict[str, object]:
         case spaces.MultiBinary():
             details = {"size": space.shape[0] if len(space.shape) == 1 else space.shape}
         case spaces.Tuple():
-            details = {"parts": [for_probe(part) for part in space.spaces]}
+            details = {"parts": [space_as_json(part) for part in space.spaces]}
         case spaces.Dict():
-            details = {"parts": [(key, for_probe(part)) for key, part in space.spaces.items()]}
+            details = {"parts": [(key, space_as_json(part)) for key, part in space.spaces.items()]}
     return {"kind": type(space).__name__, **details}

@@ -10,7 +10,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.verify.rows import Rows
 
-TRACE_CAUSES = (
+WHY_A_TRACE_MAY_DIFFER = (
     "A trace holds only what the framework's tensors compute. Look for NumPy code or a value from elsewhere that "
     "changes, for noise or dropout that stays on, and for methods that change the observation or the action outside "
     "the network."
@@ -26,7 +26,7 @@ class PlayFailed(Refusal):
 
 
 @dataclass(eq=False)
-class Played:
+class PlayedSteps:
     """Holds the observations that a policy acted on, and the flat actions that came out of its action wrappers."""
 
     rows: Rows
@@ -46,7 +46,7 @@ class PlayRequest:
 class RealPlay:
     """Holds the observations and actions of a policy's episodes in the user's real environment."""
 
-    played: Played
+    played: PlayedSteps
     episodes: int
     """This is the number of episodes that were played to their end."""
 
@@ -74,7 +74,7 @@ class Player(ABC):
     edge_case_advice = "If it never does, state narrower bounds for the observation space."
 
     @abstractmethod
-    def play(self, episodes: Rows) -> Played: ...
+    def play(self, episodes: Rows) -> PlayedSteps: ...
 
     def stock_policy(self) -> Policy | None:
         """Returns the policy as read from its weights, or None if the network is not the trainer's built-in one."""
@@ -84,6 +84,6 @@ class Player(ABC):
     def traced_policy(self) -> Policy:
         """Returns the policy with a traced network. `play` must run first, to give the trace an example input."""
 
-    def cause_of_difference(self, policy: Policy, played: Played) -> str:
+    def cause_of_difference(self, policy: Policy, played: PlayedSteps) -> str:
         """Returns advice on what to look for when the exported policy does not give the actions that were played."""
-        return TRACE_CAUSES
+        return WHY_A_TRACE_MAY_DIFFER

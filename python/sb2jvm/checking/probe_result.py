@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import LEAST_COMPARED_SHARE, rows_before_first_gap
-from sb2jvm.checking.plan import Plan, spans
+from sb2jvm.checking.agreement import MIN_SHARE_OF_ROWS_COMPARED, rows_before_first_gap
+from sb2jvm.checking.plan import ProbePlan, consecutive_index_ranges
 from sb2jvm.checking.rounding import near_ties
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Branches, Chain, Select
+from sb2jvm.policy.layers import Branches, LayerList, Select
 from sb2jvm.policy.spaces import MultiBinary
 
 
@@ -20,7 +20,7 @@ from sb2jvm.policy.spaces import MultiBinary
 class ProbeResult:
     """Holds the trainer's action and the network's output for each observation of the test episodes."""
 
-    plan: Plan
+    plan: ProbePlan
     episodes: Mapping[str, Array]
     actions: Array
     outputs: Array
@@ -29,12 +29,12 @@ class ProbeResult:
     """These are the traced networks, as ONNX or frozen TensorFlow graphs, with the preferred exporter's first."""
 
     @property
-    def decides(self) -> bool:
+    def network_outputs_action(self) -> bool:
         """Returns whether the network outputs the action itself, before clipping or rescaling, and not logits."""
         return bool(self.report["decides"])
 
     @property
-    def masked(self) -> bool:
+    def uses_action_mask(self) -> bool:
         return bool(self.report.get("masked"))
 
     def rows_without_near_ties(self) -> dict[str, Array]:
@@ -43,29 +43,29 @@ class ProbeResult:
             np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._rows_with_near_ties()
         )
         kept = rows_before_first_gap(kept, self.episodes["episode_start"])
-        if kept.mean() < LEAST_COMPARED_SHARE:
+        if kept.mean() < MIN_SHARE_OF_ROWS_COMPARED:
             raise Refusal(
                 f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
                 "an export. For the others its best choices are tied, or its network gives NaN. Check that the "
                 "checkpoint is a trained one, and that training did not diverge."
             )
         columns = {**self.episodes, "action": self.actions}
-        return {name: column[kept] for name, column in columns.items() if name != "mask" or self.masked}
+        return {name: column[kept] for name, column in columns.items() if name != "mask" or self.uses_action_mask}
 
     def _rows_with_near_ties(self) -> Array:
         tied = np.zeros(len(self.actions), bool)
-        if self.decides or not self.outputs.size:
+        if self.network_outputs_action or not self.outputs.size:
             return tied
-        if isinstance(self.plan.action_space, MultiBinary) and not self.masked:
+        if isinstance(self.plan.action_space, MultiBinary) and not self.uses_action_mask:
             return near_ties(self.outputs, axis=None)
-        scores = np.where(self.episodes["mask"], self.outputs, -np.inf) if self.masked else self.outputs
+        scores = np.where(self.episodes["mask"], self.outputs, -np.inf) if self.uses_action_mask else self.outputs
         for head in self.plan.heads:
             tied |= near_ties(scores[:, head], axis=1)
         return tied
 
 
 @dataclass(eq=False)
-class Traced:
+class TracedNetwork:
     """Holds a traced network as one layer.
 
     The layer's input is the observation's entries at the indices `used` (all, for None), followed by the previous
@@ -76,13 +76,17 @@ class Traced:
     used: list[int] | None
     previous: list[str]
 
-    def chain(self, sources: Mapping[str, Chain] | None = None) -> Chain:
+    def layers_with_inputs(self, sources: Mapping[str, LayerList] | None = None) -> LayerList:
         """Returns layers that gather the network's inputs and run it. `sources` give the previous action and reward."""
         observation = [] if self.used is None else [Select(self.used)]
         extras = [(sources or {})[name] for name in self.previous]
         return [Branches([observation, *extras]), self.layer] if extras else [*observation, self.layer]
 
     @property
-    def parts(self) -> list[Chain]:
+    def output_selectors(self) -> list[LayerList]:
         """Returns, for each output of the network, the layers that select this output from the concatenated result."""
-        return [[Select(span)] for span in spans(self.layer.sizes)] if len(self.layer.sizes) > 1 else [[]]
+        return (
+            [[Select(span)] for span in consecutive_index_ranges(self.layer.sizes)]
+            if len(self.layer.sizes) > 1
+            else [[]]
+        )

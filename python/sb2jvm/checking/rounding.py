@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb2jvm.graph.lowering import Lowered
+from sb2jvm.graph.lowering import PolicyGraph
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
 
-_PRODUCTS = ("Gemm", "MatMul", "Conv")
-_SUMS = (*_PRODUCTS, "ReduceSum", "ReduceMean", "AveragePool")
+_MATRIX_PRODUCT_OPS = ("Gemm", "MatMul", "Conv")
+_SUMMING_OPS = (*_MATRIX_PRODUCT_OPS, "ReduceSum", "ReduceMean", "AveragePool")
 # This relative change is about two units in the last place of a float32.
-_NUDGE = 2.0**-22
+_RELATIVE_PERTURBATION = 2.0**-22
 
 
 class DiscreteChoice(NamedTuple):
@@ -47,7 +47,7 @@ def find_discrete_choices(graph: Graph) -> list[DiscreteChoice]:
     signs: dict[str, str] = {}
     choices = []
     for node in graph.nodes:
-        follows_product = node.op in _PRODUCTS or not after_products.isdisjoint(node.inputs)
+        follows_product = node.op in _MATRIX_PRODUCT_OPS or not after_products.isdisjoint(node.inputs)
         if follows_product:
             after_products.update(node.outputs)
         if node.op == "Sign":
@@ -59,25 +59,27 @@ def find_discrete_choices(graph: Graph) -> list[DiscreteChoice]:
     return choices
 
 
-def with_perturbed_sums(lowered: Lowered, seed: int) -> Graph:
+def with_perturbed_sums(lowered: PolicyGraph, seed: int) -> Graph:
     """Returns the graph with each of the network's sums randomly changed in its last digits.
 
     The preprocessing before the network is not perturbed. The trainer computes it in float64, so a rounding error there
     is a fault of the export.
     """
     graph, random = lowered.graph, np.random.default_rng(seed)
-    steps = replace(graph, outputs={lowered.network_input: 0}).pruned().nodes
+    steps = replace(graph, outputs={lowered.network_input: 0}).without_unused_nodes().nodes
     made_by_steps = {name for node in steps for name in node.outputs}
     constants, nodes = dict(graph.constants), []
     for node in graph.nodes:
-        if node.op not in _SUMS or node.outputs[0] in made_by_steps:
+        if node.op not in _SUMMING_OPS or node.outputs[0] in made_by_steps:
             nodes.append(node)
-        elif node.op in _PRODUCTS and node.inputs[1] in constants:
+        elif node.op in _MATRIX_PRODUCT_OPS and node.inputs[1] in constants:
             weights = constants[node.inputs[1]]
-            constants[node.inputs[1]] = weights + weights * _NUDGE * random.standard_normal(weights.shape, np.float32)
+            constants[node.inputs[1]] = weights + weights * _RELATIVE_PERTURBATION * random.standard_normal(
+                weights.shape, np.float32
+            )
             nodes.append(node)
         else:
             exact, factor = f"{node.outputs[0]}/exact", f"{node.outputs[0]}/factor"
-            constants[factor] = np.array(1 + _NUDGE * random.choice([-1, 1]), np.float32)
+            constants[factor] = np.array(1 + _RELATIVE_PERTURBATION * random.choice([-1, 1]), np.float32)
             nodes += [replace(node, outputs=[exact]), Node("Mul", [exact, factor], node.outputs)]
     return replace(graph, nodes=nodes, constants=constants)

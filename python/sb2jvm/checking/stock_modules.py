@@ -6,20 +6,29 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch.nn import Module
 
-_LIBRARIES = ("torch.", "stable_baselines3.", "sb3_contrib.", "ray.rllib.")
+_LIBRARY_MODULE_PREFIXES = ("torch.", "stable_baselines3.", "sb3_contrib.", "ray.rllib.")
 # These modules have no weights. Swapping one for another changes typical actions, which the check would notice.
-_PLAIN_MODULES = ("ReLU()", "Tanh()", "SiLU()", "Flatten(", "Identity(", "ZeroPad2d(", "Sequential()", "ModuleDict()")
+_WEIGHTLESS_STOCK_MODULES = (
+    "ReLU()",
+    "Tanh()",
+    "SiLU()",
+    "Flatten(",
+    "Identity(",
+    "ZeroPad2d(",
+    "Sequential()",
+    "ModuleDict()",
+)
 
 
-def is_as_built(network: "Module", activations: Iterable[str] = ()) -> bool:
+def is_unmodified_stock_network(network: "Module", activations: Iterable[str] = ()) -> bool:
     """Returns whether the network has no hook, replaced method or unknown module, any of which may act only rarely.
 
     `activations` lists further modules without weights that the trainer's settings name, as torch prints them.
     """
-    expected = (*_PLAIN_MODULES, *activations)
+    expected = (*_WEIGHTLESS_STOCK_MODULES, *activations)
     for module in network.modules():
         kind = type(module)
-        if not all(code.__module__.startswith(_LIBRARIES) for code in (kind, kind.forward)):
+        if not all(code.__module__.startswith(_LIBRARY_MODULE_PREFIXES) for code in (kind, kind.forward)):
             return False
         is_plain_function = kind.__module__.startswith("torch.") and not (module._modules or module._parameters)
         if is_plain_function and not repr(module).startswith(expected):

@@ -8,19 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from sb2jvm.checking.agreement import replay
+from sb2jvm.checking.agreement import run_graph_on_rows
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.verify.rows import Rows
 
-_ROUND_DECIMALS = 3
-_MOST_ROUND = 0.05
+_DECIMALS_OF_A_ROUND_VALUE = 3
+_MAX_SHARE_OF_ROUND_VALUES = 0.05
 
 
-def rows_with_open_ties(policy: Policy, rows: Rows, held: Array, has_real_play: bool) -> Array:
+def rows_that_depend_on_tie_order(policy: Policy, rows: Rows, held: Array, has_real_play: bool) -> Array:
     """Returns a mask of the generated rows whose result may depend on how `topk` or `sort` orders equal numbers.
 
     Raises `Refusal` unless real observations show that such ties are unlikely. `held` are the observations that the
@@ -54,8 +54,8 @@ def _rows_changed_by_tie_order(policy: Policy, rows: Rows) -> Array:
     if twin == list(policy.network):
         return np.zeros(len(rows["obs"]), bool)
     scores = []
-    for lowered in (lower(policy), lower(replace(policy, network=twin))):
-        scores.append(replay(lowered.graph, rows, lowered.network_output).scores)
+    for lowered in (lower_policy(policy), lower_policy(replace(policy, network=twin))):
+        scores.append(run_graph_on_rows(lowered.graph, rows, lowered.network_output).scores)
     return np.asarray(~np.isclose(scores[0], scores[1], rtol=1e-4, atol=1e-5, equal_nan=True).all(axis=1))
 
 
@@ -64,8 +64,8 @@ def _look_like_measurements(observations: Array) -> bool:
     if not observations.size:
         return False
     sizes = np.abs(observations)
-    is_round = sizes.astype(np.float32) == sizes.round(_ROUND_DECIMALS).astype(np.float32)
-    return not _have_equal_magnitudes(observations).any() and is_round.mean() < _MOST_ROUND
+    is_round = sizes.astype(np.float32) == sizes.round(_DECIMALS_OF_A_ROUND_VALUE).astype(np.float32)
+    return not _have_equal_magnitudes(observations).any() and is_round.mean() < _MAX_SHARE_OF_ROUND_VALUES
 
 
 def _have_equal_magnitudes(observations: Array) -> Array:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from sb2jvm.cli.options import PATH
+from sb2jvm.cli.options import PATH_PARAMETER_TYPE
 from sb2jvm.cli.terminal import print_line
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Refusal, refusing_unexpected_errors
 from sb2jvm.limits import MAX_EPISODE_STEPS
 
 EXIT_RETURN_TOO_LOW = 1
@@ -19,7 +19,7 @@ _MAX_FINDINGS_SHOWN = 5
 
 
 @click.command("evaluate")
-@click.argument("export", type=PATH)
+@click.argument("export", type=PATH_PARAMETER_TYPE)
 @click.option("--env", metavar="ID|MODULE:FUNCTION", help="The Gymnasium environment that Java stands in for.")
 @click.option("--java-env", metavar="CLASS", help="A Java simulator, to play wholly in a JVM.")
 @click.option("--classpath", multiple=True, metavar="PATH", help="The folders and jars of --java-env.")
@@ -52,7 +52,7 @@ def evaluate_command(
     def show_episode(episode_return: float, length: int) -> None:
         print_line(f"Episode {next(numbers)} of {episodes}: return {episode_return:.6g} in {length:,} steps", err=True)
 
-    with guarded(export):
+    with refusing_unexpected_errors(export):
         if env and not java_env:
             if classpath or config:
                 raise Refusal("--classpath and --config belong to --java-env. Leave them out with --env.")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from sb2jvm.cli.options import PATH, add_click_options, options_from_arguments
+from sb2jvm.cli.options import PATH_PARAMETER_TYPE, add_click_options, options_from_arguments
 from sb2jvm.cli.terminal import print_line
-from sb2jvm.errors import Refusal, Undecided, guarded
+from sb2jvm.errors import NeedsOptions, Refusal, refusing_unexpected_errors
 from sb2jvm.exporting import manifest_for_checkpoint
 from sb2jvm.formats import summary
 from sb2jvm.formats.manifest import Manifest, SpaceLayout
@@ -43,16 +43,16 @@ class _InspectReport:
 
 
 @click.command("inspect")
-@click.argument("path", metavar="CHECKPOINT_OR_EXPORT", type=PATH)
+@click.argument("path", metavar="CHECKPOINT_OR_EXPORT", type=PATH_PARAMETER_TYPE)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 @add_click_options(Options)
 def inspect_command(path: Path, as_json: bool, **arguments: object) -> None:
     """Show a policy's spaces, steps and layers, and any facts that an export would still need."""
     try:
-        with guarded(path):
+        with refusing_unexpected_errors(path):
             manifest = read_manifest(path) or manifest_for_checkpoint(path, options_from_arguments(Options, arguments))
-        report, lines = _report_from_manifest(manifest), summary.overview(manifest)
-    except Undecided as undecided:
+        report, lines = _report_from_manifest(manifest), summary.policy_overview(manifest)
+    except NeedsOptions as undecided:
         missing = {option.flag: str(reason) for option, reason in undecided.facts.items()}
         report = _InspectReport(undecided.trainer, undecided.algorithm, missing)
         if isinstance(undecided, MissingActorOptions):

@@ -4,15 +4,19 @@ from pathlib import Path
 
 import click
 
-from sb2jvm.cli.options import PATH
+from sb2jvm.cli.options import PATH_PARAMETER_TYPE
 from sb2jvm.cli.terminal import print_line
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Refusal, refusing_unexpected_errors
 from sb2jvm.version import __version__
 
 
 @click.command("library")
 @click.option(
-    "-o", "--output", type=PATH, metavar="FOLDER", help="Write it into a folder, in a Maven repository's layout."
+    "-o",
+    "--output",
+    type=PATH_PARAMETER_TYPE,
+    metavar="FOLDER",
+    help="Write it into a folder, in a Maven repository's layout.",
 )
 @click.option("--install", is_flag=True, help="Put it in Maven's local repository, which is Gradle's mavenLocal().")
 def library_command(output: Path | None, install: bool) -> None:
@@ -24,7 +28,7 @@ def library_command(output: Path | None, install: bool) -> None:
 
     if install == (output is not None):
         raise Refusal("Pass either --install, for Maven's local repository, or -o FOLDER.")
-    with guarded("the library"):
+    with refusing_unexpected_errors("the library"):
         repository = output or local_repository()
         artifacts = build_library(find_jdk(OLDEST_JDK))
         for artifact in artifacts:

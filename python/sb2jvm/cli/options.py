@@ -17,9 +17,14 @@ class _TildeExpandingPath(click.Path):
         return super().convert(user_path(value), param, ctx)
 
 
-PATH = _TildeExpandingPath(path_type=Path)
+PATH_PARAMETER_TYPE = _TildeExpandingPath(path_type=Path)
 
-_CLICK_TYPES: dict[type, object] = {Path: PATH, int: click.IntRange(1), float: click.FLOAT, str: click.STRING}
+_CLICK_TYPES: dict[type, object] = {
+    Path: PATH_PARAMETER_TYPE,
+    int: click.IntRange(1),
+    float: click.FLOAT,
+    str: click.STRING,
+}
 
 
 def add_click_options(group: type[OptionGroup]) -> Callable[[Command], Command]:

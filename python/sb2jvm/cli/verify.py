@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 
-from sb2jvm.checking.agreement import replay
-from sb2jvm.cli.options import PATH, add_click_options, options_from_arguments
+from sb2jvm.checking.agreement import run_graph_on_rows
+from sb2jvm.cli.options import PATH_PARAMETER_TYPE, add_click_options, options_from_arguments
 from sb2jvm.cli.terminal import print_line
-from sb2jvm.errors import Refusal, guarded
+from sb2jvm.errors import Refusal, refusing_unexpected_errors
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.options import Options
-from sb2jvm.trainers.causes import likely_causes
-from sb2jvm.trainers.describing import trainer_rows
+from sb2jvm.trainers.causes import likely_mismatch_causes
+from sb2jvm.trainers.describing import rows_from_real_trainer
 from sb2jvm.verify.comparison import Comparison, Tolerance
 from sb2jvm.verify.jvm import Engine
 from sb2jvm.verify.replay import read_export_manifest, verify
@@ -30,9 +30,9 @@ _UNSEEN_WRAPPER_CAVEAT = (
 
 
 @click.command("verify")
-@click.argument("export", type=PATH)
-@click.option("--against", type=PATH, metavar="ROWS.npz", help="Compare with recorded rows.")
-@click.option("--checkpoint", type=PATH, help="Compare with the real trainer, which --python names.")
+@click.argument("export", type=PATH_PARAMETER_TYPE)
+@click.option("--against", type=PATH_PARAMETER_TYPE, metavar="ROWS.npz", help="Compare with recorded rows.")
+@click.option("--checkpoint", type=PATH_PARAMETER_TYPE, help="Compare with the real trainer, which --python names.")
 @click.option(
     "--engine",
     type=click.Choice(["JAVA", "ONNX_RUNTIME", "TENSORFLOW"], case_sensitive=False),
@@ -53,7 +53,7 @@ def verify_command(
     **arguments: object,
 ) -> None:
     """Run an export in a JVM, and compare its actions with the trainer's."""
-    with guarded(export):
+    with refusing_unexpected_errors(export):
         # The export is read first, so that a wrong path is reported before the slow trainer starts.
         manifest = read_export_manifest(export)
         rows = _load_expected_rows(against, checkpoint, options_from_arguments(Options, arguments))
@@ -84,23 +84,25 @@ def _explain_mismatch(
 ) -> str:
     # Importing the diagnosis code late lets the other commands start sooner.
     from sb2jvm.formats.exported_graph import read_graph
-    from sb2jvm.verify.difference import Difference
+    from sb2jvm.verify.mismatch import RecordingMismatch
     from sb2jvm.verify.recording_faults import recording_fault
     from sb2jvm.verify.stages import differing_stage
 
-    difference = Difference(manifest, rows, comparison.actual, lambda rows: verify(export, rows, engine).actual)
-    if not difference.differing.any():
+    difference = RecordingMismatch(manifest, rows, comparison.actual, lambda rows: verify(export, rows, engine).actual)
+    if not difference.differing_steps.any():
         return "The actions match by the default rule, which allows more than --atol and --rtol do."
     graph = read_graph(export, manifest)
     # Java does not return the action scores, so near ties are found by running the graph in NumPy.
-    near_ties = replay(graph, difference.rows).near_ties if graph else None
-    return recording_fault(difference, near_ties) or likely_causes(manifest, rows, differing_stage(difference))
+    near_ties = run_graph_on_rows(graph, difference.rows).near_ties if graph else None
+    return recording_fault(difference, near_ties) or likely_mismatch_causes(manifest, rows, differing_stage(difference))
 
 
 def _load_expected_rows(against: Path | None, checkpoint: Path | None, options: Options) -> Rows:
     if against and not checkpoint:
-        if stated := options.stated():
-            raise Refusal(f"Only --checkpoint takes {Options.listed(stated)}. The rows of --against need no options.")
+        if stated := options.names_set_by_user():
+            raise Refusal(
+                f"Only --checkpoint takes {Options.format_option_list(stated)}. The rows of --against need no options."
+            )
         return read_rows(against)
     if against or not checkpoint:
         raise Refusal("Pass either --against ROWS.npz, or --checkpoint CHECKPOINT with --python PYTHON.")
@@ -109,4 +111,4 @@ def _load_expected_rows(against: Path | None, checkpoint: Path | None, options: 
             "Only the real trainer can say what a checkpoint's actions are. Pass --python with the interpreter that "
             "trained it, which runs the checkpoint's code, or compare with recorded rows by --against."
         )
-    return trainer_rows(checkpoint, options)
+    return rows_from_real_trainer(checkpoint, options)

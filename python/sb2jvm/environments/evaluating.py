@@ -11,7 +11,7 @@ from typing import Protocol, TypeAlias
 
 from sb2jvm.environments.flat_env import FlatEnv, GymEnv
 from sb2jvm.environments.making import open_env_by_name
-from sb2jvm.errors import Message, Option, Refusal, guarded
+from sb2jvm.errors import Message, Option, Refusal, refusing_unexpected_errors
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.limits import MAX_EPISODE_STEPS
 from sb2jvm.options import options_as_arguments, user_path
@@ -108,7 +108,7 @@ def evaluate_in_python(
     on_episode: EpisodeCallback | None,
 ) -> Evaluation:
     """Play an export in a Gymnasium environment, in this process."""
-    with guarded(path):
+    with refusing_unexpected_errors(path):
         manifest = _read_playable_manifest(path, sample)
         runner = PythonRunner(path, manifest, sample)
     returns, lengths, observations = [], [], ObservationSample(manifest)

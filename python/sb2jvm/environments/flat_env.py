@@ -7,14 +7,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
 from sb2jvm.environments.masks import mask_from_info, mask_from_method
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.formats.manifest import FieldLayout, Manifest, SpaceLayout
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify.python_runner import InvalidStep
-from sb2jvm.wrappers.live.live_spaces import described, numeric
+from sb2jvm.wrappers.live.live_spaces import described, without_non_numeric_fields
 
 
 class GymEnv(Protocol):
@@ -44,10 +44,13 @@ class FlatEnv:
                 f"{type(env).__name__} has a space for each agent. Pass a Gymnasium environment of one agent."
             )
         self._env, self._manifest = env, manifest
-        self._observation_space, self._action_space = numeric(env.observation_space), env.action_space
+        self._observation_space, self._action_space = (
+            without_non_numeric_fields(env.observation_space),
+            env.action_space,
+        )
         self._observation_slices = _slices_in_flat_vector("observation", self._observation_space, manifest.observation)
         self._action_slices = _slices_in_flat_vector("action", self._action_space, manifest.action)
-        self._action_leaves = leaves(self._action_space, self._action_space)
+        self._action_leaves = leaf_values(self._action_space, self._action_space)
         self._info: Mapping[str, object] = {}
 
     def reset(self, seed: int) -> None:
@@ -86,7 +89,9 @@ class FlatEnv:
     def _flatten_observation(self, observation: object) -> Array:
         flat = np.empty(self._manifest.observation.size, np.float64)
         try:
-            for place, part in zip(self._observation_slices, leaves(self._observation_space, observation), strict=True):
+            for place, part in zip(
+                self._observation_slices, leaf_values(self._observation_space, observation), strict=True
+            ):
                 flat[place] = np.asarray(part).reshape(place.stop - place.start)
         except (LookupError, TypeError, ValueError) as error:
             raise InvalidStep(f"The observation does not fit the environment's own space ({error})") from error
@@ -98,7 +103,7 @@ class FlatEnv:
             # Trainers pass floats as the action of a Box space, even if the Box has an integer type.
             dtype = np.result_type(leaf.dtype, np.float32) if hasattr(leaf, "low") else leaf.dtype
             parts.append(action[place].astype(dtype).reshape(leaf.shape)[()])
-        return nested(self._action_space, iter(parts))
+        return nest_like_space(self._action_space, iter(parts))
 
 
 @contextmanager
@@ -106,13 +111,13 @@ def _reporting_env_errors(method: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise InvalidStep(f"The environment's {method} raised {described_error(error)}") from error
+        raise InvalidStep(f"The environment's {method} raised {describe_error(error)}") from error
 
 
 def _slices_in_flat_vector(role: str, live_space: object, expected: SpaceLayout) -> list[slice]:
     """Returns the slice of the export's flat vector for each leaf of the space. A Dict's key order may differ."""
     space = described(live_space)
-    found = SpaceLayout.of(space).fields
+    found = SpaceLayout.from_space(space).fields
     wanted = expected.fields
     if sorted(field.name for field in found) == sorted(field.name for field in wanted):
         by_name = {field.name: field for field in wanted}

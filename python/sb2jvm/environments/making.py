@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.errors import Refusal, describe_error
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def open_env_by_name(name: str) -> Iterator[Any]:
     try:
         env = _make_env(name)
     except Exception as error:
-        raise Refusal(f"Cannot make the environment {name}: {described_error(error)}") from error
+        raise Refusal(f"Cannot make the environment {name}: {describe_error(error)}") from error
     try:
         yield env
     finally:

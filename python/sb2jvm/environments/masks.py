@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.values import arrays_of, flattened
+from sb2jvm.wrappers.live.values import arrays_of, concatenate_flat
 
 MASK_METHOD_NAME = "action_masks"
 """sb3-contrib calls the environment's method of this name to get the action mask."""
 
-_INFO_KEYS = ("action_masks", "action_mask")
+_MASK_KEYS_IN_INFO = ("action_masks", "action_mask")
 
 
 def mask_from_method(env: Any) -> Array | None:
@@ -24,7 +24,7 @@ def mask_from_method(env: Any) -> Array | None:
 
 
 def mask_from_info(info: Mapping[str, object]) -> Array | None:
-    for key in _INFO_KEYS:
+    for key in _MASK_KEYS_IN_INFO:
         if info.get(key) is not None:
             return flatten_mask(info[key])
     return None
@@ -32,4 +32,4 @@ def mask_from_info(info: Mapping[str, object]) -> Array | None:
 
 def flatten_mask(mask: object) -> Array:
     """Returns a mask as one flat boolean array. An environment may give one array, or one for each action entry."""
-    return np.asarray(flattened(arrays_of(tuple(mask) if isinstance(mask, list) else mask)) != 0)
+    return np.asarray(concatenate_flat(arrays_of(tuple(mask) if isinstance(mask, list) else mask)) != 0)

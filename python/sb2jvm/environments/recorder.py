@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.environments.masks import MASK_METHOD_NAME, mask_from_info, mask_from_method
 from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
-from sb2jvm.wrappers.live.live_spaces import descends_from, described, numeric
-from sb2jvm.wrappers.live.values import flattened
+from sb2jvm.wrappers.live.live_spaces import descends_from, described, without_non_numeric_fields
+from sb2jvm.wrappers.live.values import concatenate_flat
 
 
 class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
@@ -38,7 +38,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         gymnasium.utils.RecordConstructorArgs.__init__(self, max_bytes=max_bytes)
         gymnasium.Wrapper.__init__(self, env)
         # The spaces are saved early, since some outer wrappers overwrite the inner environment's spaces.
-        self._emitted_space, self._received_space = numeric(env.observation_space), env.action_space
+        self._emitted_space, self._received_space = without_non_numeric_fields(env.observation_space), env.action_space
         for space in (self._emitted_space, self._received_space):
             described(space)  # This call raises `Refusal` for a space that no export supports.
         self._episodes = RecordedEpisodes(max_bytes)
@@ -47,14 +47,19 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
         self._mask_source = _find_outer_masker(self) or self.env
-        self._episodes.start_episode(0, flattened(leaves(self._emitted_space, observation)), mask_from_info(info))
+        self._episodes.start_episode(
+            0, concatenate_flat(leaf_values(self._emitted_space, observation)), mask_from_info(info)
+        )
         return observation, info
 
     def step(self, action: object) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        flat_action, mask = flattened(leaves(self._received_space, action)), mask_from_method(self._mask_source)
+        flat_action, mask = (
+            concatenate_flat(leaf_values(self._received_space, action)),
+            mask_from_method(self._mask_source),
+        )
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episodes.add_action(0, flat_action, mask)
-        flat_observation = flattened(leaves(self._emitted_space, observation))
+        flat_observation = concatenate_flat(leaf_values(self._emitted_space, observation))
         self._episodes.add_observation(0, flat_observation, mask_from_info(info), float(np.asarray(reward).sum()))
         return observation, reward, terminated, truncated, info
 

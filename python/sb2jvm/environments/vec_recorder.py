@@ -4,12 +4,12 @@ import os
 
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.environments import masks
 from sb2jvm.environments.recorded_episodes import RecordedEpisodes
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.live_spaces import described, numeric
-from sb2jvm.wrappers.live.values import flattened
+from sb2jvm.wrappers.live.live_spaces import described, without_non_numeric_fields
+from sb2jvm.wrappers.live.values import concatenate_flat
 
 
 class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
@@ -17,7 +17,10 @@ class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
 
     def __init__(self, venv: VecEnv, max_bytes: int) -> None:
         super().__init__(venv)
-        self._emitted_space, self._received_space = numeric(venv.observation_space), venv.action_space
+        self._emitted_space, self._received_space = (
+            without_non_numeric_fields(venv.observation_space),
+            venv.action_space,
+        )
         for space in (self._emitted_space, self._received_space):
             described(space)  # This call raises `Refusal` for a space that no export supports.
         self._episodes = RecordedEpisodes(max_bytes)
@@ -34,7 +37,7 @@ class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
         given_masks = self.venv.env_method(masks.MASK_METHOD_NAME) if self._has_masks else None
         for index in range(self.num_envs):
             mask = None if given_masks is None else masks.flatten_mask(given_masks[index])
-            self._episodes.add_action(index, flattened(leaves(self._received_space, actions[index])), mask)
+            self._episodes.add_action(index, concatenate_flat(leaf_values(self._received_space, actions[index])), mask)
         self.venv.step_async(actions)
 
     def step_wait(self) -> tuple[object, Array, Array, list[dict[str, object]]]:
@@ -62,5 +65,5 @@ class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
         self._episodes.start_episode(index, self._flat_observation(observations, index), mask)
 
     def _flat_observation(self, observations: object, index: int) -> Array:
-        flat: Array = flattened([batch[index] for batch in leaves(self._emitted_space, observations)])
+        flat: Array = concatenate_flat([batch[index] for batch in leaf_values(self._emitted_space, observations)])
         return flat

@@ -12,9 +12,9 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 
 # Statistics need this many distinct observations. Fewer would say little, and could reveal the observations.
-_FEWEST_RECORDED = 50
+_MIN_RECORDED_OBSERVATIONS = 50
 # A mean or deviation needs this many independent samples to be compared. Java's check has the same limit.
-_FEWEST_INDEPENDENT = 2
+_MIN_INDEPENDENT_SAMPLES = 2
 _LARGEST_TABLE_FIELD = 1024
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -28,7 +28,7 @@ def observation_statistics_tables(policy: Policy) -> dict[str, Array]:
     tables = {"training": np.column_stack([entries, mean[entries], std[entries]])}
     if policy.played_observations is not None:
         values = policy.played_observations[:, entries].astype(np.float64)
-        if len({row.tobytes() for row in values}) >= _FEWEST_RECORDED:
+        if len({row.tobytes() for row in values}) >= _MIN_RECORDED_OBSERVATIONS:
             tables["recorded"] = np.column_stack([entries, *_recorded_observation_statistics(values)])
     known = {name: _drop_non_finite_rows(table) for name, table in tables.items()}
     return {name: table for name, table in known.items() if len(table)}
@@ -60,7 +60,7 @@ def _recorded_observation_statistics(values: Array) -> list[Array]:
         # With a correlation r from step to step, n values are worth n (1 - r) / (1 + r) independent ones.
         one_minus_r = np.minimum(np.mean(steps**2, axis=0) / (2 * variance), 1)
         independent = np.where(changes > 0, count * one_minus_r / (2 - one_minus_r), 0)
-        varied = independent >= _FEWEST_INDEPENDENT
+        varied = independent >= _MIN_INDEPENDENT_SAMPLES
         mean = np.where(varied, values.mean(axis=0), 0)
         std = np.where(varied, np.sqrt(variance), 0)
         grid = _power_of_two_below(np.where(varied, std / 4, np.abs(values).max(axis=0)))

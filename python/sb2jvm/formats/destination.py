@@ -11,7 +11,7 @@ from sb2jvm.errors import Message, Refusal
 from sb2jvm.formats.table import read_manifest
 
 # Windows gives ERROR_ACCESS_DENIED or ERROR_SHARING_VIOLATION for replacing a file that is open.
-_WINDOWS_IN_USE = (5, 32)
+_WINDOWS_FILE_IN_USE_ERRORS = (5, 32)
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Destination:
     force: bool
     inputs: Sequence[Path]
 
-    def put(self, write: Callable[[Path], None]) -> None:
+    def write_atomically(self, write: Callable[[Path], None]) -> None:
         """Lets `write` create the export in a temporary folder beside the output path, and then moves it there."""
         target = self.path.resolve()
         try:
@@ -42,7 +42,7 @@ class Destination:
                 _move_into_place(fresh, target, scratch / "old")
         except OSError as error:
             cause = f"Cannot write {self.path}: {str(error.strerror or error).rstrip('.')}."
-            if getattr(error, "winerror", None) in _WINDOWS_IN_USE and os.access(target, os.W_OK):
+            if getattr(error, "winerror", None) in _WINDOWS_FILE_IN_USE_ERRORS and os.access(target, os.W_OK):
                 cause += " Another program probably holds it open, as a running Java does with a jar. Close that first."
             raise Refusal(cause) from error
 

@@ -8,7 +8,7 @@ from sb2jvm.formats.manifest import Manifest
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.graph.protobuf import TENSOR_TYPES, pb
 from sb2jvm.loading.archives import read_file
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.policy.arrays import Array
 
 _DTYPES: dict[int, str] = {code: np.dtype(name).newbyteorder("<").str for name, code in TENSOR_TYPES.items()}
@@ -19,7 +19,7 @@ def read_graph(export: Path, manifest: Manifest) -> Graph | None:
     if export.is_dir():
         return None
     if manifest.java_class:
-        jar, stem = Source(export).archive, manifest.java_class.replace(".", "/")
+        jar, stem = InputPath(export).archive, manifest.java_class.replace(".", "/")
         content = jar.read(next(name for name in jar.names if name.startswith(f"{stem}-") and name.endswith(".onnx")))
     else:
         content = read_file(export)

@@ -12,16 +12,16 @@ from sb2jvm.formats.check_statistics import observation_statistics_tables
 from sb2jvm.graph.diagram import DiagramLine
 from sb2jvm.graph.engine_limits import java_engine_obstacle
 from sb2jvm.graph.heads import has_distribution
-from sb2jvm.graph.lowering import Lowered
+from sb2jvm.graph.lowering import PolicyGraph
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Choice, Head
+from sb2jvm.policy.heads import CategoricalHead, Head
 from sb2jvm.version import __version__
 
 NEWEST_FORMAT = 2
 
-_KINDS = {
+_KIND_NAME_BY_SPACE_TYPE = {
     spaces.Box: "box",
     spaces.Discrete: "discrete",
     spaces.MultiDiscrete: "multi_discrete",
@@ -43,7 +43,14 @@ class FieldLayout:
     @classmethod
     def from_field(cls, field: spaces.Field) -> FieldLayout:
         low, high = map(_compact_bound, spaces.bounds(field.space))
-        return cls(".".join(field.path), _KINDS[type(field.space)], field.offset, field.space.shape, low, high)
+        return cls(
+            ".".join(field.path),
+            _KIND_NAME_BY_SPACE_TYPE[type(field.space)],
+            field.offset,
+            field.space.shape,
+            low,
+            high,
+        )
 
     @property
     def size(self) -> int:
@@ -58,7 +65,7 @@ class SpaceLayout:
     fields: Sequence[FieldLayout]
 
     @classmethod
-    def of(cls, space: spaces.Space) -> SpaceLayout:
+    def from_space(cls, space: spaces.Space) -> SpaceLayout:
         return cls(str(space), [FieldLayout.from_field(field) for field in spaces.fields(space) if field.size])
 
     @property
@@ -108,7 +115,7 @@ class Manifest:
     """This is the qualified name of the class in an exported jar. The ONNX model inside the jar omits the name."""
 
     @classmethod
-    def of(cls, policy: Policy, lowered: Lowered, checkpoint: str) -> Manifest:
+    def from_policy(cls, policy: Policy, lowered: PolicyGraph, checkpoint: str) -> Manifest:
         graph = lowered.graph
         notes = list(policy.notes)
         if reason := java_engine_obstacle(graph):
@@ -117,8 +124,8 @@ class Manifest:
         has_return = policy.training_return is not None and math.isfinite(policy.training_return)
         return cls(
             format=2 if "obs_low" in graph.inputs else 1,
-            observation=SpaceLayout.of(policy.observation_space),
-            action=SpaceLayout.of(policy.action_space),
+            observation=SpaceLayout.from_space(policy.observation_space),
+            action=SpaceLayout.from_space(policy.action_space),
             state_size=graph.inputs.get("state", 0),
             reads_reward="prev_reward" in graph.inputs,
             mask=mask,
@@ -163,7 +170,7 @@ def _action_mask_layout(heads: Sequence[Head]) -> tuple[str, list[range]]:
     """Returns where the action mask comes from, and the range of mask indices for each discrete entry of the action."""
     source, stretches = "none", []
     for head in heads:
-        if isinstance(head, Choice) and head.mask:
+        if isinstance(head, CategoricalHead) and head.mask:
             source, start = head.mask.source, head.mask.offset
             for size in head.sizes:
                 stretches.append(range(start, start + size))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, refusing_corrupt_file
 from sb2jvm.formats.manifest import NEWEST_FORMAT, FieldLayout, Manifest, SpaceLayout
 from sb2jvm.graph.diagram import INDENT, DiagramLine
 from sb2jvm.policy.arrays import Array, Shape
@@ -58,7 +58,7 @@ def to_keys(manifest: Manifest) -> dict[str, str]:
 def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
     """Parses an export's metadata keys into a manifest. `name` identifies the file in error messages."""
     keys = {key.removeprefix(PREFIX): value for key, value in metadata.items()}
-    with reading(name):
+    with refusing_corrupt_file(name):
         if int(keys["format"]) > NEWEST_FORMAT:
             raise Refusal(f"{name} was exported by a newer sb2jvm. Upgrade to read it.")
         return Manifest(

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sb2jvm.errors import Message, Refusal, reading
+from sb2jvm.errors import Message, Refusal, refusing_corrupt_file
 from sb2jvm.formats.destination import Destination
 from sb2jvm.jvm.library import Artifact
 from sb2jvm.version import __version__
@@ -29,7 +29,7 @@ def _write_atomically(path: Path, content: bytes) -> None:
     def write_content(fresh: Path) -> None:
         fresh.write_bytes(content)
 
-    Destination(path, chosen=True, force=True, inputs=()).put(write_content)
+    Destination(path, chosen=True, force=True, inputs=()).write_atomically(write_content)
 
 
 def local_repository() -> Path:
@@ -39,7 +39,7 @@ def local_repository() -> Path:
     if maven := shutil.which("mvn"):
         settings_files.append(Path(maven).resolve().parents[1] / "conf" / "settings.xml")
     for settings in filter(Path.is_file, settings_files):
-        with reading(settings):
+        with refusing_corrupt_file(settings):
             stated = ElementTree.parse(settings).findtext("{*}localRepository", "").strip()
         if stated:
             return Path(_expand_maven_properties(stated, settings))

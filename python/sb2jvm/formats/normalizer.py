@@ -13,12 +13,12 @@ import numpy as np
 from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.policy import layers
-from sb2jvm.policy.arrays import Array, Numbers
+from sb2jvm.policy.arrays import Array, ArrayOrFloat
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.spaces import flat_size
 
 # A normaliser clips at several standard deviations. A tighter clip indicates a fixed scaling to 0..1 or -1..1.
-_FEWEST_DEVIATIONS = 3
+_MIN_CLIP_IN_STANDARD_DEVIATIONS = 3
 
 
 def training_statistics(policy: Policy) -> tuple[Array, Array]:
@@ -35,7 +35,7 @@ class _NormalizerFinder:
     def __init__(self, size: int) -> None:
         self.mean, self.std = np.full(size, np.nan), np.full(size, np.nan)
 
-    def follow_layers(self, chain: layers.Chain, origins: Array) -> Array | None:
+    def follow_layers(self, chain: layers.LayerList, origins: Array) -> Array | None:
         """Returns which observation entry each output of the layers comes from, or None if a layer hides that."""
         for layer in chain:
             result = self._follow_layer(layer, origins)
@@ -69,7 +69,7 @@ class _NormalizerFinder:
                 return origins
             case layers.Clip() | layers.Truncate() | layers.Activation():
                 return np.full_like(origins, np.nan)
-            case layers.Combine(left=operand) | layers.Where(condition=operand):
+            case layers.BinaryOperation(left=operand) | layers.Where(condition=operand):
                 result = self.follow_layers(operand, origins)
                 return None if result is None else np.full_like(result, np.nan)
             case layers.Reduce():
@@ -100,7 +100,7 @@ class _NormalizerFinder:
                 if raw in known:
                     self._store_statistics(known[raw], mean, std)
 
-    def _store_statistics(self, origins: Array, mean: Numbers, std: Numbers) -> None:
+    def _store_statistics(self, origins: Array, mean: ArrayOrFloat, std: ArrayOrFloat) -> None:
         """Stores a normaliser's statistics, converted back to the units of the raw observation's entries."""
         entry, scale, shift = origins.reshape(3, -1)
         mean, std = np.ravel(mean), np.ravel(std)
@@ -117,7 +117,7 @@ def _unknown_origins(size: int) -> Array:
     return np.full((3, size), np.nan)
 
 
-def _scale_and_shift_origins(origins: Array, factor: Numbers, addend: Numbers) -> Array:
+def _scale_and_shift_origins(origins: Array, factor: ArrayOrFloat, addend: ArrayOrFloat) -> Array:
     entry, scale, shift = origins
     return np.stack([entry, scale * factor, shift * factor + addend])
 
@@ -154,4 +154,4 @@ def _match_normalizer_pattern(clip: Node, makers: dict[str, Node], graph: Graph)
     if len(names) != 4 or not all(name in graph.constants for name in names):
         return None
     mean, std, low, high = (graph.constants[name] for name in names)
-    return (subtraction.inputs[0], mean, std) if -low == high >= _FEWEST_DEVIATIONS else None
+    return (subtraction.inputs[0], mean, std) if -low == high >= _MIN_CLIP_IN_STANDARD_DEVIATIONS else None

@@ -11,7 +11,7 @@ from sb2jvm.formats.manifest_keys import from_keys, to_keys
 from sb2jvm.graph.model import Graph
 from sb2jvm.graph.protobuf import pb, to_model
 from sb2jvm.loading.archives import read_file
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 
 
 def serialize(graph: Graph, metadata: Mapping[str, str]) -> bytes:
@@ -35,4 +35,4 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
 
 
 def read_manifest(path: Path) -> Manifest | None:
-    return parse_manifest(read_file(path), path) if Source(path).kind == "onnx" else None
+    return parse_manifest(read_file(path), path) if InputPath(path).kind == "onnx" else None

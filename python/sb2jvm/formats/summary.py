@@ -9,22 +9,22 @@ from sb2jvm.errors import Message
 from sb2jvm.formats.manifest import FieldLayout, Manifest
 from sb2jvm.graph.diagram import outline
 
-_MOST_LINES = 20
+_MAX_LISTED_LINES = 20
 _LONGEST_LINE = 400
-_UNCHECKED = "nothing. `sb2jvm evaluate` shows how well it plays."
+_HELD_TO_NOTHING_TEXT = "nothing. `sb2jvm evaluate` shows how well it plays."
 
 
-def of_export(path: Path, manifest: Manifest, found_checkpoint: Path | None = None, speed_advice: str = "") -> str:
+def export_summary(path: Path, manifest: Manifest, found_checkpoint: Path | None = None, speed_advice: str = "") -> str:
     """Returns the text that is printed after an export. `found_checkpoint` is a file that sb2jvm had to look for."""
     title = f"Exported {path} from {found_checkpoint}" if found_checkpoint else f"Exported {path}"
-    shown = replace(manifest, held_to=manifest.held_to or [_UNCHECKED])
+    shown = replace(manifest, held_to=manifest.held_to or [_HELD_TO_NOTHING_TEXT])
     java = ["  " + line for line in _java_usage_example(path, manifest)]
     if speed_advice:
         java.append(f"  // {speed_advice}")
-    return Message("\n").join([title, *overview(shown, whole=False), "", "In Java:", *java])
+    return Message("\n").join([title, *policy_overview(shown, whole=False), "", "In Java:", *java])
 
 
-def overview(manifest: Manifest, whole: bool = True) -> list[str]:
+def policy_overview(manifest: Manifest, whole: bool = True) -> list[str]:
     """Returns the lines that describe a policy. Unless `whole` is true, long lists end with a count of the rest."""
     listed = list if whole else _truncate_list
     lines = [trainer_line(manifest.trainer, manifest.algorithm)]
@@ -53,7 +53,7 @@ def trainer_line(trainer: str, algorithm: str) -> str:
 
 
 def _truncate_list(lines: Sequence[str]) -> list[str]:
-    shown = [_truncate_text(line) for line in lines[:_MOST_LINES]]
+    shown = [_truncate_text(line) for line in lines[:_MAX_LISTED_LINES]]
     if rest := len(lines) - len(shown):
         shown.append(f"and {rest:,} more, which `sb2jvm inspect` shows")
     return shown

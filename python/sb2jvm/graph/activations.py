@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.layer_dispatch import lower_layer
-from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Softmax
+from sb2jvm.policy.layers import Activation, Affine, Clip, ElementwiseFunction, Softmax
 
 _Lowering: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
 
@@ -21,11 +21,13 @@ def _lower_log(builder: Builder, x: Tensor, alpha: float) -> Tensor:
     if x.name not in builder.rounding_errors:
         return result
     low = Tensor(builder.rounding_errors[x.name], x.shape)
-    return builder.node("Add", result, builder.node("Div", low, builder.arithmetic("Max", x, 1e-30)))
+    return builder.node("Add", result, builder.node("Div", low, builder.apply_with_constant("Max", x, 1e-30)))
 
 
 def _lower_softplus(builder: Builder, x: Tensor, beta: float) -> Tensor:
-    return builder.arithmetic("Div", builder.node("Softplus", builder.arithmetic("Mul", x, beta)), beta)
+    return builder.apply_with_constant(
+        "Div", builder.node("Softplus", builder.apply_with_constant("Mul", x, beta)), beta
+    )
 
 
 def _lower_hard_sigmoid(builder: Builder, x: Tensor, slope: float) -> Tensor:
@@ -33,11 +35,11 @@ def _lower_hard_sigmoid(builder: Builder, x: Tensor, slope: float) -> Tensor:
 
 
 def _lower_swish(builder: Builder, x: Tensor, beta: float) -> Tensor:
-    return builder.node("Mul", x, builder.node("Sigmoid", builder.arithmetic("Mul", x, beta)))
+    return builder.node("Mul", x, builder.node("Sigmoid", builder.apply_with_constant("Mul", x, beta)))
 
 
 def _lower_gelu(builder: Builder, x: Tensor, alpha: float) -> Tensor:
-    erf = builder.node("Erf", builder.arithmetic("Mul", x, math.sqrt(0.5)))
+    erf = builder.node("Erf", builder.apply_with_constant("Mul", x, math.sqrt(0.5)))
     return builder.node("Mul", x, lower_layer(Affine(0.5, 0.5), builder, erf))
 
 
@@ -48,32 +50,36 @@ def _lower_gelu_tanh(builder: Builder, x: Tensor, alpha: float) -> Tensor:
     return builder.node("Mul", x, lower_layer(Affine(0.5, 0.5), builder, tanh))
 
 
-_LOWERINGS: dict[Function, _Lowering] = {
-    Function.LINEAR: lambda builder, x, alpha: x,
-    Function.TANH: _lower_as_operator("Tanh"),
-    Function.SIGMOID: _lower_as_operator("Sigmoid"),
-    Function.RELU: _lower_as_operator("Relu"),
-    Function.SELU: _lower_as_operator("Selu"),
-    Function.SOFTSIGN: _lower_as_operator("Softsign"),
-    Function.SIGN: _lower_as_operator("Sign"),
-    Function.ABS: _lower_as_operator("Abs"),
-    Function.FLOOR: _lower_as_operator("Floor"),
-    Function.SIN: _lower_as_operator("Sin"),
-    Function.COS: _lower_as_operator("Cos"),
-    Function.LOG: _lower_log,
-    Function.EXP: _lower_as_operator("Exp"),
-    Function.SQRT: _lower_as_operator("Sqrt"),
-    Function.SQUARE: lambda builder, x, alpha: builder.node("Mul", x, x),
-    Function.RELU6: lambda builder, x, alpha: lower_layer(Clip(0, 6), builder, x),
-    Function.LEAKY_RELU: lambda builder, x, alpha: builder.node("LeakyRelu", x, alpha=alpha),
-    Function.ELU: lambda builder, x, alpha: builder.node("Elu", x, alpha=alpha),
-    Function.SOFTPLUS: _lower_softplus,
-    Function.HARD_SIGMOID: _lower_hard_sigmoid,
-    Function.HARD_SWISH: lambda builder, x, alpha: builder.node("Mul", x, _lower_hard_sigmoid(builder, x, 1 / 6)),
-    Function.SWISH: _lower_swish,
-    Function.MISH: lambda builder, x, alpha: builder.node("Mul", x, builder.node("Tanh", builder.node("Softplus", x))),
-    Function.GELU: _lower_gelu,
-    Function.GELU_TANH: _lower_gelu_tanh,
+_LOWERINGS: dict[ElementwiseFunction, _Lowering] = {
+    ElementwiseFunction.LINEAR: lambda builder, x, alpha: x,
+    ElementwiseFunction.TANH: _lower_as_operator("Tanh"),
+    ElementwiseFunction.SIGMOID: _lower_as_operator("Sigmoid"),
+    ElementwiseFunction.RELU: _lower_as_operator("Relu"),
+    ElementwiseFunction.SELU: _lower_as_operator("Selu"),
+    ElementwiseFunction.SOFTSIGN: _lower_as_operator("Softsign"),
+    ElementwiseFunction.SIGN: _lower_as_operator("Sign"),
+    ElementwiseFunction.ABS: _lower_as_operator("Abs"),
+    ElementwiseFunction.FLOOR: _lower_as_operator("Floor"),
+    ElementwiseFunction.SIN: _lower_as_operator("Sin"),
+    ElementwiseFunction.COS: _lower_as_operator("Cos"),
+    ElementwiseFunction.LOG: _lower_log,
+    ElementwiseFunction.EXP: _lower_as_operator("Exp"),
+    ElementwiseFunction.SQRT: _lower_as_operator("Sqrt"),
+    ElementwiseFunction.SQUARE: lambda builder, x, alpha: builder.node("Mul", x, x),
+    ElementwiseFunction.RELU6: lambda builder, x, alpha: lower_layer(Clip(0, 6), builder, x),
+    ElementwiseFunction.LEAKY_RELU: lambda builder, x, alpha: builder.node("LeakyRelu", x, alpha=alpha),
+    ElementwiseFunction.ELU: lambda builder, x, alpha: builder.node("Elu", x, alpha=alpha),
+    ElementwiseFunction.SOFTPLUS: _lower_softplus,
+    ElementwiseFunction.HARD_SIGMOID: _lower_hard_sigmoid,
+    ElementwiseFunction.HARD_SWISH: lambda builder, x, alpha: builder.node(
+        "Mul", x, _lower_hard_sigmoid(builder, x, 1 / 6)
+    ),
+    ElementwiseFunction.SWISH: _lower_swish,
+    ElementwiseFunction.MISH: lambda builder, x, alpha: builder.node(
+        "Mul", x, builder.node("Tanh", builder.node("Softplus", x))
+    ),
+    ElementwiseFunction.GELU: _lower_gelu,
+    ElementwiseFunction.GELU_TANH: _lower_gelu_tanh,
 }
 
 

@@ -12,9 +12,9 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.diagram import DiagramLine
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.graph.shapes import with_axis_replaced
-from sb2jvm.policy.arrays import Array, Numbers, Shape
+from sb2jvm.policy.arrays import Array, ArrayOrFloat, Shape
 
-_FLOAT = 1  # This is the value of ONNX's TensorProto.FLOAT.
+_ONNX_FLOAT_TYPE = 1  # This is the value of ONNX's TensorProto.FLOAT.
 _IDENTITY_ELEMENTS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Max": -np.inf, "Min": np.inf}
 """This maps each operator to its identity element: the constant operand that leaves the other operand unchanged."""
 
@@ -56,7 +56,7 @@ class Builder:
         self.graph.constants[name] = value
         return name
 
-    def add_floats(self, value: Numbers, infinite: bool = False) -> str:
+    def add_floats(self, value: ArrayOrFloat, infinite: bool = False) -> str:
         """Adds a float32 constant and returns its name. Refuses NaN, and infinity unless `infinite` is true."""
         with np.errstate(over="ignore"):
             array = np.asarray(value, np.float32)
@@ -81,7 +81,7 @@ class Builder:
         self.graph.nodes.append(Node(op, inputs, [name], attributes))
         return Tensor(name, x.shape if shape is None else shape)
 
-    def arithmetic(self, op: str, x: Tensor, value: Numbers, infinite: bool = False) -> Tensor:
+    def apply_with_constant(self, op: str, x: Tensor, value: ArrayOrFloat, infinite: bool = False) -> Tensor:
         """Applies a binary operator to `x` and a constant. Adds no node if the constant would change nothing."""
         array = np.asarray(value)
         if not _can_broadcast(array.shape, x.shape):
@@ -95,7 +95,7 @@ class Builder:
         return self.node(op, x, self.add_floats(array, infinite))
 
     def to_float(self, x: Tensor) -> Tensor:
-        return self.node("Cast", x, to=_FLOAT)
+        return self.node("Cast", x, to=_ONNX_FLOAT_TYPE)
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         if shape == x.shape:

@@ -13,7 +13,7 @@ from sb2jvm.policy import layers
 _HALF_MANTISSA_BITS = 12
 """The product of two numbers that each have this many significant bits is exact in float32."""
 _FREQUENCY_PIECES = 5
-_PERIODS_KEPT = 4
+_MAX_PERIODS_WITHOUT_REDUCTION = 4
 
 
 def lower_binary(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def lower_precise_binary(builder: Builder, operator: str, left: Tensor, right: T
         if operator == "Mod":
             return result
         turns = builder.node("Div", builder.node("Sub", left, rest), right)
-        return builder.node("Add", builder.node("Floor", builder.arithmetic("Add", turns, 0.5)), result)
+        return builder.node("Add", builder.node("Floor", builder.apply_with_constant("Add", turns, 0.5)), result)
     if operator in ("Mod", "FloorDiv") or not (left_low or right_low):
         return lower_binary(builder, operator, left, right)
     if operator == "Div":
@@ -51,7 +51,7 @@ def lower_precise_binary(builder: Builder, operator: str, left: Tensor, right: T
     highs = builder.node("Add", left, right)
     result = builder.node("Add", highs, lows)
     if operator in ("Greater", "Equal"):
-        return builder.to_float(builder.arithmetic(operator, result, 0))
+        return builder.to_float(builder.apply_with_constant(operator, result, 0))
     lost = builder.node(
         "Add", _sum_rounding_error(builder, left, right, highs), _sum_rounding_error(builder, highs, lows, result)
     )
@@ -101,9 +101,11 @@ def _lower_within_period(layer: layers.WithinPeriod, builder: Builder, x: Tensor
         factors.append(np.ldexp(np.round(fraction * 2**_HALF_MANTISSA_BITS), exponent - _HALF_MANTISSA_BITS))
         rest = rest - factors[-1]
     repeated = builder.concat([piece for piece in pieces for _ in factors])
-    turns = builder.arithmetic("Mul", repeated, np.concatenate(factors * len(pieces)))
-    fractions = builder.node("Sub", turns, builder.node("Floor", builder.arithmetic("Add", turns, 0.5)))
+    turns = builder.apply_with_constant("Mul", repeated, np.concatenate(factors * len(pieces)))
+    fractions = builder.node("Sub", turns, builder.node("Floor", builder.apply_with_constant("Add", turns, 0.5)))
     table = builder.reshape(fractions, (len(pieces) * len(factors), x.size))
     phase = builder.node("ReduceSum", table, builder.add_ints([1]), shape=x.shape, keepdims=0)
-    is_large = builder.arithmetic("Greater", builder.node("Abs", x), _PERIODS_KEPT * layer.period)
-    return builder.node("Where", is_large, builder.arithmetic("Mul", phase, layer.period), x)
+    is_large = builder.apply_with_constant(
+        "Greater", builder.node("Abs", x), _MAX_PERIODS_WITHOUT_REDUCTION * layer.period
+    )
+    return builder.node("Where", is_large, builder.apply_with_constant("Mul", phase, layer.period), x)

@@ -10,11 +10,11 @@ from sb2jvm.graph.model import Graph, Node
 from sb2jvm.graph.shapes import tensor_shapes
 from sb2jvm.policy.arrays import Shape
 
-PLAIN_WORK = 1 << 17
+PLAIN_KERNEL_BREAK_EVEN_WORK = 1 << 17
 """From this many multiply-adds with reused weights, ONNX Runtime beats the Java engine run with no JVM flags."""
-VECTOR_WORK = 1 << 21
+VECTOR_KERNEL_BREAK_EVEN_WORK = 1 << 21
 """From this many multiply-adds with reused weights, ONNX Runtime beats the Java engine even with the Vector API."""
-MANY_POSITIONS = 8
+MIN_POSITIONS_SHARING_WEIGHTS = 8
 """A convolution's or matrix product's weights count as reused if they are applied at this many positions or more."""
 
 
@@ -28,9 +28,9 @@ def is_faster_on_onnx_runtime(graph: Graph, *, vector_api: bool) -> bool:
         result = shapes[node.outputs[0]]
         node_work = math.prod(result) * operations_per_output(node, [shapes[name] for name in node.inputs])
         work += node_work
-        if _count_weight_reuses(node, result) >= MANY_POSITIONS:
+        if _count_weight_reuses(node, result) >= MIN_POSITIONS_SHARING_WEIGHTS:
             shared_weight_work += node_work
-    enough_work = VECTOR_WORK if vector_api else PLAIN_WORK
+    enough_work = VECTOR_KERNEL_BREAK_EVEN_WORK if vector_api else PLAIN_KERNEL_BREAK_EVEN_WORK
     return shared_weight_work >= enough_work and 2 * shared_weight_work > work and not java_engine_obstacle(graph)
 
 

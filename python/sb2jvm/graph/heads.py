@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 from sb2jvm.graph.builder import Builder, Tensor, shape_error
 from sb2jvm.graph.layer_dispatch import lower_under_title
-from sb2jvm.policy.heads import Bernoulli, Choice, Continuous, Head
+from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, Head
 
 _MASKED_SCORE = -1e30
 
 
 def has_distribution(head: Head) -> bool:
-    if isinstance(head, Choice):
+    if isinstance(head, CategoricalHead):
         return head.stochastic
-    return isinstance(head, Bernoulli) or head.std is not None
+    return isinstance(head, BernoulliHead) or head.std is not None
 
 
 def propagate_nan_scores(builder: Builder, indices: Tensor, scores: Tensor) -> Tensor:
@@ -34,11 +34,11 @@ class ActionHeadBuilder:
 
     def add_head(self, head: Head, features: Tensor) -> None:
         match head:
-            case Choice():
+            case CategoricalHead():
                 self._postprocess_action(head, self._lower_discrete_head(head, features))
-            case Bernoulli():
+            case BernoulliHead():
                 self._postprocess_action(head, self._lower_bernoulli_head(head, features))
-            case Continuous():
+            case ContinuousHead():
                 self._lower_continuous_head(head, features)
 
     def _postprocess_action(self, head: Head, raw: Tensor) -> None:
@@ -50,7 +50,7 @@ class ActionHeadBuilder:
         self.noise.append((kind, size))
         return self.builder.slice_input("noise", start, size)
 
-    def _lower_discrete_head(self, head: Choice, features: Tensor) -> Tensor:
+    def _lower_discrete_head(self, head: CategoricalHead, features: Tensor) -> Tensor:
         builder = self.builder
         scores = lower_under_title("masked argmax of" if head.mask else "argmax of", head.scores, builder, features)
         if scores.shape != (sum(head.sizes),):
@@ -62,7 +62,7 @@ class ActionHeadBuilder:
             if head.mask.weighs:
                 scores = builder.node("Add", scores, builder.node("Log", mask))
             scores = builder.node(
-                "Where", builder.arithmetic("Greater", mask, 0), scores, builder.add_floats(_MASKED_SCORE)
+                "Where", builder.apply_with_constant("Greater", mask, 0), scores, builder.add_floats(_MASKED_SCORE)
             )
         if self.sampling:
             for logits in builder.split(scores, head.sizes):
@@ -71,7 +71,7 @@ class ActionHeadBuilder:
         best = [builder.node("ArgMax", x, shape=(1,), axis=1, keepdims=1) for x in builder.split(scores, head.sizes)]
         return propagate_nan_scores(builder, builder.concat([builder.to_float(index) for index in best]), scores)
 
-    def _lower_bernoulli_head(self, head: Bernoulli, features: Tensor) -> Tensor:
+    def _lower_bernoulli_head(self, head: BernoulliHead, features: Tensor) -> Tensor:
         builder = self.builder
         logits = lower_under_title("sign of", head.logits, builder, features)
         if self.sampling:
@@ -82,7 +82,7 @@ class ActionHeadBuilder:
         # Unlike a comparison, Sign and Relu pass on a NaN logit, which the Java library then reports as an error.
         return builder.node("Relu", builder.node("Sign", logits))
 
-    def _lower_continuous_head(self, head: Continuous, features: Tensor) -> None:
+    def _lower_continuous_head(self, head: ContinuousHead, features: Tensor) -> None:
         builder = self.builder
         mean = lower_under_title("mean", head.mean, builder, features)
         if not self.sampling or head.std is None:
@@ -99,5 +99,5 @@ class ActionHeadBuilder:
         if head.sample_output is not None:
             largest = builder.node("ReduceMax", builder.node("Abs", noise), shape=(1,), axes=[1], keepdims=1)
             drawn = lower_under_title("sampled action", head.sample_output, builder, sample)
-            noisy = builder.arithmetic("Greater", largest, 0)
+            noisy = builder.apply_with_constant("Greater", largest, 0)
             self.actions[-1] = builder.node("Where", noisy, drawn, self.actions[-1], shape=drawn.shape)

@@ -10,13 +10,13 @@ from sb2jvm.graph.heads import ActionHeadBuilder, has_distribution
 from sb2jvm.graph.layer_dispatch import lower_sequence
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.spaces import flat_size, wide_entries
+from sb2jvm.policy.spaces import entries_wider_than_float32, flat_size
 
 _INPUT_ORDER = ("obs", "obs_low", "state", "mask", "prev_reward", "noise")
 
 
 @dataclass
-class Lowered:
+class PolicyGraph:
     """Holds a policy's ONNX graph and diagram. `noise` has the distribution and size of each sampling input."""
 
     graph: Graph
@@ -28,7 +28,7 @@ class Lowered:
     """This names the tensor that the network gives to the action heads."""
 
 
-def lower(policy: Policy, sampling: bool = False) -> Lowered:
+def lower_policy(policy: Policy, sampling: bool = False) -> PolicyGraph:
     if sampling and not all(map(has_distribution, policy.heads)):
         raise Refusal(
             Message(
@@ -38,7 +38,7 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
         )
     builder = Builder()
     observation = builder.declare_input("obs", flat_size(policy.observation_space))
-    builder.wide_entries = wide_entries(policy.observation_space)
+    builder.wide_entries = entries_wider_than_float32(policy.observation_space)
     builder.diagram.append(DiagramLine(0, "observation", observation.shape))
     network_input = lower_sequence(policy.steps, builder, observation)
     features = lower_sequence(policy.network, builder, network_input)
@@ -60,6 +60,6 @@ def lower(policy: Policy, sampling: bool = False) -> Lowered:
         if parts:
             builder.declare_output(name, builder.concat(parts))
 
-    graph = builder.graph.pruned()
+    graph = builder.graph.without_unused_nodes()
     graph.inputs = {name: graph.inputs[name] for name in _INPUT_ORDER if name in graph.inputs}
-    return Lowered(graph, heads.noise, builder.diagram, network_input.name, features.name)
+    return PolicyGraph(graph, heads.noise, builder.diagram, network_input.name, features.name)

@@ -46,7 +46,7 @@ class Graph:
         """Returns the graph's operators that only ONNX Runtime runs, joined by commas, or "" if there are none."""
         return ", ".join(sorted({node.op for node in self.nodes} - OPERATORS))
 
-    def pruned(self) -> "Graph":
+    def without_unused_nodes(self) -> "Graph":
         """Returns the graph without the nodes and constants that no output needs."""
         needed, kept = set(self.outputs), []
         for node in reversed(self.nodes):

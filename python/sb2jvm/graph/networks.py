@@ -25,7 +25,7 @@ def _lower_layer_norm(layer: layers.LayerNorm, builder: Builder, x: Tensor) -> T
         return builder.node("ReduceMean", of, shape=(1,), axes=[1], keepdims=1)
 
     centred = builder.node("Sub", x, feature_mean(x))
-    variance = builder.arithmetic("Add", feature_mean(builder.node("Mul", centred, centred)), layer.epsilon)
+    variance = builder.apply_with_constant("Add", feature_mean(builder.node("Mul", centred, centred)), layer.epsilon)
     scaled = builder.node("Div", centred, builder.node("Sqrt", variance))
     return lower_layer(layers.Affine(layer.gain, layer.bias), builder, scaled)
 
@@ -94,11 +94,11 @@ def _lower_lstm(layer: layers.Lstm, builder: Builder, x: Tensor) -> Tensor:
         from_hidden = _lower_layer_norm(
             layer.norms[1], builder, _lower_dense(layers.Dense(layer.hidden_weight), builder, hidden)
         )
-        total = builder.arithmetic("Add", builder.node("Add", from_input, from_hidden), layer.bias)
+        total = builder.apply_with_constant("Add", builder.node("Add", from_input, from_hidden), layer.bias)
     blocks = dict(zip(layer.gates, builder.split(total, [units] * 4), strict=True))
 
     def apply_gate(gate: str, value: Tensor) -> Tensor:
-        activation = layer.gate_activation or layers.Activation(layers.Function.SIGMOID)
+        activation = layer.gate_activation or layers.Activation(layers.ElementwiseFunction.SIGMOID)
         return builder.node("Mul", lower_layer(activation, builder, blocks[gate]), value)
 
     new_cell = builder.node("Add", apply_gate("f", cell), apply_gate("i", builder.node("Tanh", blocks["g"])))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, refusing_corrupt_file
 from sb2jvm.graph.protobuf import pb
 from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import read_file
@@ -70,7 +70,7 @@ def external_tensors(message: Message) -> Iterator["pb.TensorProto"]:
 
 
 def _parse_model_file(path: Path) -> "pb.ModelProto":
-    with reading(path):
+    with refusing_corrupt_file(path):
         return pb.ModelProto.FromString(read_file(path))
 
 
@@ -87,7 +87,7 @@ def _find_weights_file(path: Path, location: str, search_subfolders: bool) -> Pa
             "Save the model as a single file."
         )
     file = folder.joinpath(*name.parts)
-    with reading(file):
+    with refusing_corrupt_file(file):
         found = [file] if file.exists() else []
         if search_subfolders and not found:
             found = sorted(folder.glob("*/" + glob.escape(name.as_posix())))
@@ -121,7 +121,7 @@ def _refuse_overwritten_weights(path: Path, model: "pb.ModelProto", weights: Pat
 
 def _extract_tensor_bytes(content: bytes, tensor: "pb.TensorProto", file: Path) -> bytes:
     entries = _external_data_entries(tensor)
-    with reading(file):
+    with refusing_corrupt_file(file):
         start = int(entries.get("offset", 0))
         end = start + int(entries["length"]) if "length" in entries else len(content)
         if not 0 <= start <= end <= len(content):

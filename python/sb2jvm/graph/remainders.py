@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from sb2jvm.graph.builder import Builder, Tensor
 
 _BITS_PER_ROUND = 11
-_ROUNDS = 5
+_LONG_DIVISION_ROUNDS = 5
 """Each round of the long division takes 11 bits off the quotient, so remainders are exact for quotients past 2^44."""
 
 
@@ -23,8 +23,8 @@ def fmod(builder: Builder, x: Tensor, y: Tensor) -> Tensor:
     rest, divisor = builder.node("Abs", x), builder.node("Abs", y)
     divisor_high = round_to_bits(builder, divisor, 12)
     divisor_low = builder.node("Sub", divisor, divisor_high)
-    for _ in range(_ROUNDS):
-        nearest = builder.node("Floor", builder.arithmetic("Add", node("Div", rest, divisor), 0.5))
+    for _ in range(_LONG_DIVISION_ROUNDS):
+        nearest = builder.node("Floor", builder.apply_with_constant("Add", node("Div", rest, divisor), 0.5))
         turns = round_to_bits(builder, nearest, _BITS_PER_ROUND)
         # The next line rounds nothing, since each factor of its products has at most half of float32's significant
         # bits.
@@ -45,13 +45,13 @@ def floor_divide(builder: Builder, x: Tensor, y: Tensor) -> Tensor:
     quotient = builder.node("Div", builder.node("Sub", x, rest, shape=rest.shape), y)
     quotient = builder.node("Sub", quotient, _signs_differ(builder, rest, y))
     below = builder.node("Floor", quotient)
-    is_nearer_above = builder.arithmetic("Greater", builder.node("Sub", quotient, below), 0.5)
+    is_nearer_above = builder.apply_with_constant("Greater", builder.node("Sub", quotient, below), 0.5)
     return builder.node("Add", below, builder.to_float(is_nearer_above))
 
 
 def whole_number_remainder(builder: Builder, x: Tensor, modulus: int) -> Tensor:
-    turns = builder.node("Floor", builder.arithmetic("Div", x, modulus))
-    return builder.node("Sub", x, builder.arithmetic("Mul", turns, modulus))
+    turns = builder.node("Floor", builder.apply_with_constant("Div", x, modulus))
+    return builder.node("Sub", x, builder.apply_with_constant("Mul", turns, modulus))
 
 
 def wrap_on_overflow(builder: Builder, x: Tensor, dtype: DTypeLike) -> Tensor:
@@ -61,13 +61,13 @@ def wrap_on_overflow(builder: Builder, x: Tensor, dtype: DTypeLike) -> Tensor:
     unsigned = whole_number_remainder(builder, x, modulus)
     if kind.kind == "u":
         return unsigned
-    sign_bit = builder.node("Floor", builder.arithmetic("Div", unsigned, modulus // 2))
-    return builder.node("Sub", unsigned, builder.arithmetic("Mul", sign_bit, modulus))
+    sign_bit = builder.node("Floor", builder.apply_with_constant("Div", unsigned, modulus // 2))
+    return builder.node("Sub", unsigned, builder.apply_with_constant("Mul", sign_bit, modulus))
 
 
 def round_to_bits(builder: Builder, x: Tensor, count: int) -> Tensor:
     """Rounds `x` to `count` significant bits, by Veltkamp's splitting."""
-    shifted = builder.node("Add", builder.arithmetic("Mul", x, 2 ** (24 - count)), x)
+    shifted = builder.node("Add", builder.apply_with_constant("Mul", x, 2 ** (24 - count)), x)
     return builder.node("Sub", shifted, builder.node("Sub", shifted, x))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.model import Node
 
-OBS_LOW = "obs_low"
+OBSERVATION_LOW_BITS_INPUT = "obs_low"
 
 _REARRANGING_OPS = ("Slice", "Gather", "Reshape", "Transpose")
 _CLIPPING_OPS = ("Clip", "Min", "Max")
@@ -114,10 +114,10 @@ class _RoundingErrorBuilder:
     def _read_error_input(self) -> str:
         """Declares and reads the input of rounding errors. Its default, one row of zeros, is broadcast to the batch."""
         builder, wide = self._builder, self._builder.wide_entries
-        builder.declare_input(OBS_LOW, wide.size)
-        builder.graph.constants[OBS_LOW] = np.zeros((1, wide.size), np.float32)
-        rows = self._add_op("Add", self._zeros_like("obs"), OBS_LOW)
-        return builder.arithmetic("Mul", Tensor(rows, wide.shape), wide.astype(np.float32)).name
+        builder.declare_input(OBSERVATION_LOW_BITS_INPUT, wide.size)
+        builder.graph.constants[OBSERVATION_LOW_BITS_INPUT] = np.zeros((1, wide.size), np.float32)
+        rows = self._add_op("Add", self._zeros_like("obs"), OBSERVATION_LOW_BITS_INPUT)
+        return builder.apply_with_constant("Mul", Tensor(rows, wide.shape), wide.astype(np.float32)).name
 
     def _zeros_like(self, name: str) -> str:
         """Returns zeros in a tensor's shape, as its sign times 0, since an infinity times 0 would give NaN."""

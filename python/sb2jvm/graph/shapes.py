@@ -7,7 +7,7 @@ import numpy as np
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.policy.arrays import Shape
 
-_BROADCASTING = {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", "Greater", "Equal", "Where"}
+_BROADCASTING_OPS = {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", "Greater", "Equal", "Where"}
 CONV_AND_POOL_OPS = {"Conv", "MaxPool", "AveragePool"}
 
 
@@ -32,7 +32,7 @@ def _result_shape(graph: Graph, node: Node, operands: list[Shape]) -> Shape:
         return list(graph.constants[node.inputs[index]].tolist())
 
     match node.op:
-        case op if op in _BROADCASTING:
+        case op if op in _BROADCASTING_OPS:
             return np.broadcast_shapes(*operands)
         case "Gemm" | "MatMul":
             return (*np.broadcast_shapes(x[:-2], operands[1][:-2]), x[-2], operands[1][-1])

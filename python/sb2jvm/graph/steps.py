@@ -23,7 +23,7 @@ def _lower_one_hot(layer: layers.OneHot, builder: Builder, x: Tensor) -> Tensor:
 
 @lower_layer.register
 def _lower_affine(layer: layers.Affine, builder: Builder, x: Tensor) -> Tensor:
-    return builder.arithmetic("Add", builder.arithmetic("Mul", x, layer.scale), layer.shift)
+    return builder.apply_with_constant("Add", builder.apply_with_constant("Mul", x, layer.scale), layer.shift)
 
 
 @lower_layer.register
@@ -31,8 +31,8 @@ def _lower_clip(layer: layers.Clip, builder: Builder, x: Tensor) -> Tensor:
     low, high = np.min(layer.low), np.max(layer.high)
     if np.all(layer.low == low) and np.all(layer.high == high) and np.isfinite([low, high]).all():
         return builder.node("Clip", x, builder.add_floats(low, infinite=True), builder.add_floats(high, infinite=True))
-    x = builder.arithmetic("Max", x, layer.low, infinite=True)
-    return builder.arithmetic("Min", x, layer.high, infinite=True)
+    x = builder.apply_with_constant("Max", x, layer.low, infinite=True)
+    return builder.apply_with_constant("Min", x, layer.high, infinite=True)
 
 
 @lower_layer.register
@@ -94,4 +94,4 @@ def _older_frames_or_padding(layer: layers.FrameStack, builder: Builder, older: 
     else:
         return older
     steps = builder.reshape(lower_layer(layers.StepCount(), builder, newest), (1,) * len(older.shape))
-    return builder.node("Where", builder.arithmetic("Greater", steps, 0), older, padding, shape=older.shape)
+    return builder.node("Where", builder.apply_with_constant("Greater", steps, 0), older, padding, shape=older.shape)

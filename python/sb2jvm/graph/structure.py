@@ -35,7 +35,7 @@ def _lower_branches(layer: layers.Branches, builder: Builder, x: Tensor) -> Tens
 
 
 @lower_layer.register
-def _lower_binary_operator(layer: layers.Combine, builder: Builder, x: Tensor) -> Tensor:
+def _lower_binary_operator(layer: layers.BinaryOperation, builder: Builder, x: Tensor) -> Tensor:
     left, right = _lower_operands([layer.left, layer.right], builder, x)
     if layer.wide:
         return lower_precise_binary(builder, layer.operator, left, right)
@@ -45,10 +45,10 @@ def _lower_binary_operator(layer: layers.Combine, builder: Builder, x: Tensor) -
 @lower_layer.register
 def _lower_where(layer: layers.Where, builder: Builder, x: Tensor) -> Tensor:
     condition, then, otherwise = _lower_operands([layer.condition, layer.then, layer.otherwise], builder, x)
-    return builder.node("Where", builder.arithmetic("Greater", condition, 0), then, otherwise)
+    return builder.node("Where", builder.apply_with_constant("Greater", condition, 0), then, otherwise)
 
 
-def _lower_operands(chains: Sequence[layers.Chain], builder: Builder, x: Tensor) -> list[Tensor]:
+def _lower_operands(chains: Sequence[layers.LayerList], builder: Builder, x: Tensor) -> list[Tensor]:
     operands = [lower_under_title(f"operand {index}", chain, builder, x) for index, chain in enumerate(chains)]
     for operand in operands:
         if operand.shape != operands[0].shape:
@@ -84,7 +84,7 @@ def _lower_transpose(layer: layers.Transpose, builder: Builder, x: Tensor) -> Te
 @lower_layer.register
 def _lower_constant(layer: layers.Constant, builder: Builder, x: Tensor) -> Tensor:
     # The constant is added to a column of zeros, which repeats the constant for every row of the batch.
-    zeros = builder.arithmetic("Mul", builder.slice_input("obs", 0, 1), 0)
+    zeros = builder.apply_with_constant("Mul", builder.slice_input("obs", 0, 1), 0)
     return builder.node("Add", zeros, builder.add_floats(layer.values.ravel()), shape=(layer.values.size,))
 
 
@@ -102,7 +102,7 @@ def _lower_previous_reward(layer: layers.PreviousReward, builder: Builder, x: Te
 @lower_layer.register
 def _lower_step_count(layer: layers.StepCount, builder: Builder, x: Tensor) -> Tensor:
     count = builder.reserve_state(1)
-    builder.write_state(count, builder.arithmetic("Add", count, 1))
+    builder.write_state(count, builder.apply_with_constant("Add", count, 1))
     return count
 
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
-from sb2jvm.jvm.jars import pack
-from sb2jvm.jvm.jdk import Files
+from sb2jvm.jvm.jars import pack_jar
+from sb2jvm.jvm.jdk import FileContentsByPath
 from sb2jvm.loading.archives import Archive
 
 
-def load_cached_or_build(name: str, make: Callable[[], Files]) -> Files:
+def load_cached_or_build(name: str, make: Callable[[], FileContentsByPath]) -> FileContentsByPath:
     """Returns the cached files, or makes and caches them. A damaged or unwritable cache only costs time."""
     with suppress(Refusal, RuntimeError):
         entry = Archive(cache_folder() / name, name, keep_folders=True)
@@ -22,7 +22,7 @@ def load_cached_or_build(name: str, make: Callable[[], Files]) -> Files:
         folder = cache_folder()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            Path(scratch, name).write_bytes(pack(files))
+            Path(scratch, name).write_bytes(pack_jar(files))
             Path(scratch, name).replace(folder / name)
     return files
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from sb2jvm.errors import Refusal
-from sb2jvm.jvm.paths import for_java, scratch_folder
+from sb2jvm.jvm.paths import path_text_for_java, scratch_folder
 
-OLDEST = 8
+OLDEST_JAVA_VERSION = 8
 
-Files: TypeAlias = Mapping[str, bytes]
+FileContentsByPath: TypeAlias = Mapping[str, bytes]
 """This type holds files in memory: it maps each relative path, with forward slashes, to the file's content."""
 
 _JVM_FLAGS = (
@@ -35,28 +35,34 @@ class Jdk:
     release: int
     build: str
 
-    def compile(self, sources: Files, against: Files, *options: str, release: int | None = OLDEST) -> Files:
+    def compile(
+        self,
+        sources: FileContentsByPath,
+        against: FileContentsByPath,
+        *options: str,
+        release: int | None = OLDEST_JAVA_VERSION,
+    ) -> FileContentsByPath:
         """Compiles `sources` for Java `release`, and returns the class files.
 
         The files in `against` are put on the class path, in the folder `lib`. If `release` is None, the class files
         have Java 8's format, but may call all of this JDK's API.
         """
-        if release is None or self.release == OLDEST:
-            target = ["-source", str(OLDEST), "-target", str(OLDEST)]
+        if release is None or self.release == OLDEST_JAVA_VERSION:
+            target = ["-source", str(OLDEST_JAVA_VERSION), "-target", str(OLDEST_JAVA_VERSION)]
         else:
             target = ["--release", str(release)]
         arguments = [*target, *options, "-nowarn", "-encoding", "UTF-8", "-proc:none", "-cp", "lib", "-d", "out"]
         arguments += [f"src/{name}" for name in sorted(sources)]
         with scratch_folder() as scratch:
-            unpack(sources, scratch / "src")
-            unpack(against, scratch / "lib")
+            write_files_to_folder(sources, scratch / "src")
+            write_files_to_folder(against, scratch / "lib")
             out = scratch / "out"
             out.mkdir()
             _run_for_stderr(self.javac, [*(f"-J{flag}" for flag in _JVM_FLAGS), *arguments], scratch)
             return {file.relative_to(out).as_posix(): file.read_bytes() for file in out.rglob("*.class")}
 
 
-def find_jdk(oldest: int = OLDEST) -> Jdk:
+def find_jdk(oldest: int = OLDEST_JAVA_VERSION) -> Jdk:
     """Returns the JDK in JAVA_HOME, or the JDK on the PATH if JAVA_HOME is not set."""
     advice = f"Install a JDK, version {oldest} or later, and set JAVA_HOME to its folder or put its javac on the PATH."
     javac = _find_java_program(["javac"], advice)
@@ -72,7 +78,7 @@ def find_runtime(oldest: int) -> tuple[Path, int]:
     return Path(properties["java.home"]), release
 
 
-def unpack(files: Files, folder: Path) -> None:
+def write_files_to_folder(files: FileContentsByPath, folder: Path) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
@@ -82,7 +88,7 @@ def _find_java_program(names: Sequence[str], advice: str) -> str:
     home = os.environ.get("JAVA_HOME", "").strip('"')
     for name in names:
         if program := shutil.which(name, path=Path(home, "bin") if home else None):
-            return for_java(Path(program))
+            return path_text_for_java(Path(program))
     if home:
         raise Refusal(f"JAVA_HOME is {home}, which has no bin/{names[-1]}. {advice}")
     raise Refusal(f"There is no {names[-1]} on the PATH. {advice}")

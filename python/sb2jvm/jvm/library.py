@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from sb2jvm.jvm.core import PACKAGE, Core
-from sb2jvm.jvm.jars import MANIFEST, pack
-from sb2jvm.jvm.jdk import Files, Jdk
+from sb2jvm.jvm.core import PACKAGE, CoreSources
+from sb2jvm.jvm.jars import MANIFEST, pack_jar
+from sb2jvm.jvm.jdk import FileContentsByPath, Jdk
 from sb2jvm.jvm.sources import shipped_files, shipped_resources
 from sb2jvm.progress import progress
 from sb2jvm.version import __version__
@@ -65,8 +65,8 @@ _NATIVE_ENGINES = (
 
 def build_library(jdk: Jdk) -> list[Artifact]:
     """Builds and returns the Maven artifacts of the Java core, the ONNX Runtime engine and the TensorFlow engine."""
-    core = Core.shipped()
-    classes = core.classes(jdk)
+    core = CoreSources.from_shipped_files()
+    classes = core.compiled_classes(jdk)
     with progress("Building the library"):
         descriptor = _compile_module_descriptor("core", PACKAGE, classes, {}, jdk)
         library = _package_artifact(
@@ -82,7 +82,9 @@ def build_library(jdk: Jdk) -> list[Artifact]:
             return [library, *engines]
 
 
-def _build_engine_artifact(engine: _NativeEngineProject, core_classes: Files, core_jar: bytes, jdk: Jdk) -> Artifact:
+def _build_engine_artifact(
+    engine: _NativeEngineProject, core_classes: FileContentsByPath, core_jar: bytes, jdk: Jdk
+) -> Artifact:
     sources = shipped_files(engine.project, "main/java")
     compiled = jdk.compile(
         {**sources, **_native_api_stubs(engine.project)},
@@ -94,7 +96,7 @@ def _build_engine_artifact(engine: _NativeEngineProject, core_classes: Files, co
     classes = {path: code for path, code in compiled.items() if path.startswith("org/sb2jvm/")}
     stubs = {path: code for path, code in compiled.items() if path not in classes}
     # Java treats a jar without a descriptor as a module named after its file, so the stubs get the module's name.
-    required = {"core.jar": core_jar, f"{engine.runtime_module}.jar": pack(stubs)}
+    required = {"core.jar": core_jar, f"{engine.runtime_module}.jar": pack_jar(stubs)}
     descriptor = _compile_module_descriptor(engine.project, f"{PACKAGE}.{engine.project}", classes, required, jdk)
     scopes = {f"{PACKAGE}:sb2jvm-core:{__version__}": "compile", engine.runtime: "runtime"}
     return _package_artifact(
@@ -102,7 +104,7 @@ def _build_engine_artifact(engine: _NativeEngineProject, core_classes: Files, co
     )
 
 
-def _native_api_stubs(project: str) -> Files:
+def _native_api_stubs(project: str) -> FileContentsByPath:
     """Returns stubs of a native library's API to compile against. One file holds them all, split at `package` lines."""
     text = shipped_files(project, "stubs", "api.stubs")["api.stubs"].decode()
     sources = {}
@@ -112,7 +114,9 @@ def _native_api_stubs(project: str) -> Files:
     return sources
 
 
-def _compile_module_descriptor(project: str, module: str, classes: Files, required_jars: Files, jdk: Jdk) -> Files:
+def _compile_module_descriptor(
+    project: str, module: str, classes: FileContentsByPath, required_jars: FileContentsByPath, jdk: Jdk
+) -> FileContentsByPath:
     """Compiles `module-info.java` on its own, into the jar's folder for Java 9 and later, as Java 8 has no modules."""
     against = {f"classes/{path}": code for path, code in classes.items()}
     against |= {f"modules/{name}": jar for name, jar in required_jars.items()}
@@ -121,11 +125,13 @@ def _compile_module_descriptor(project: str, module: str, classes: Files, requir
     return {"META-INF/versions/9/module-info.class": compiled["module-info.class"]}
 
 
-def _package_artifact(project: str, contents: Files, sources: Files, pom: bytes) -> Artifact:
+def _package_artifact(project: str, contents: FileContentsByPath, sources: FileContentsByPath, pom: bytes) -> Artifact:
     resources = shipped_resources(project)
     name = f"sb2jvm-{project}"
     manifest = _MANIFEST.format(name=name, version=__version__).encode()
-    return Artifact(name, pack({MANIFEST: manifest, **contents, **resources}), pack({**sources, **resources}), pom)
+    return Artifact(
+        name, pack_jar({MANIFEST: manifest, **contents, **resources}), pack_jar({**sources, **resources}), pom
+    )
 
 
 def _render_pom(project: str, description: str, scopes: dict[str, str]) -> bytes:

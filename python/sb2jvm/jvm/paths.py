@@ -10,31 +10,31 @@ from pathlib import Path
 from sb2jvm.errors import Refusal
 from sb2jvm.options import user_path
 
-_OTHER_TMPDIR = "Set TMPDIR to a folder that has free space and a plain name."
+_SET_TMPDIR_ADVICE = "Set TMPDIR to a folder that has free space and a plain name."
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Yields a temporary folder that can go on a class path. An `OSError` in the block is blamed on that folder."""
     with (
-        writing_temporary_files(),
+        refusing_unwritable_temp_folder(),
         tempfile.TemporaryDirectory(prefix="sb2jvm-", ignore_cleanup_errors=True) as scratch,
     ):
         if os.pathsep in scratch or not _is_decodable_path(scratch):
             raise Refusal(
-                f"Java cannot use the temporary folder {_escape_path(tempfile.gettempdir())}. {_OTHER_TMPDIR}"
+                f"Java cannot use the temporary folder {_escape_path(tempfile.gettempdir())}. {_SET_TMPDIR_ADVICE}"
             )
         yield Path(scratch)
 
 
 @contextmanager
-def writing_temporary_files() -> Iterator[None]:
+def refusing_unwritable_temp_folder() -> Iterator[None]:
     """Turns an `OSError` in the `with` block into a refusal that names the temporary folder."""
     try:
         yield
     except OSError as error:
         place = f" in {_escape_path(tempfile.tempdir)}" if tempfile.tempdir else ""
-        raise Refusal(f"Cannot write temporary files{place}: {error.strerror}. {_OTHER_TMPDIR}") from error
+        raise Refusal(f"Cannot write temporary files{place}: {error.strerror}. {_SET_TMPDIR_ADVICE}") from error
 
 
 def current_folder() -> Path:
@@ -45,7 +45,7 @@ def current_folder() -> Path:
         raise Refusal("The current folder was deleted, so Java cannot start. Change to one that exists.") from error
 
 
-def for_java(path: Path) -> str:
+def path_text_for_java(path: Path) -> str:
     """Returns the absolute path as a string for Java, and refuses a path that is not valid text."""
     path = user_path(path)  # No shell expands the `~` in a quoted class path such as '~/libs/*'.
     absolute = str(path if path.is_absolute() else current_folder() / path)

@@ -8,9 +8,9 @@ import zipfile
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, refusing_corrupt_file
 from sb2jvm.limits import check_size
-from sb2jvm.loading.changes import open_watched
+from sb2jvm.loading.modified_files import open_watched
 
 _MACOS_METADATA = ("__MACOSX", ".DS_Store")
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -51,7 +51,7 @@ class Archive:
         self.name = name
         self._source = source
         self._zip: zipfile.ZipFile | None = None
-        with reading(name):
+        with refusing_corrupt_file(name):
             if isinstance(source, Path) and source.is_dir():
                 listed = _list_files(source)
             else:
@@ -72,12 +72,12 @@ class Archive:
             return read_file(content)
         assert self._zip
         check_size(f"Unpacked, {name} in {self.name}", content.file_size)
-        with reading(self.name), self._zip.open(content) as stream:
+        with refusing_corrupt_file(self.name), self._zip.open(content) as stream:
             return stream.read(content.file_size + 1)
 
     def is_zip(self, name: str) -> bool:
         content = self._locate_member(name)
-        with reading(self.name):
+        with refusing_corrupt_file(self.name):
             if isinstance(content, Path):
                 with content.open("rb") as file:
                     return file.read(2) == b"PK"
@@ -94,7 +94,7 @@ class Archive:
         file = self._zip.fp
         if content.compress_type != zipfile.ZIP_STORED or not isinstance(file, _FileSlice):
             return Archive(self.read(name), label, keep_folders)
-        with reading(self.name):
+        with refusing_corrupt_file(self.name):
             lengths = _LOCAL_HEADER.unpack(file.sub_slice(content.header_offset, _LOCAL_HEADER.size).read())
         start = content.header_offset + _LOCAL_HEADER.size + sum(lengths)
         return Archive(file.sub_slice(start, content.file_size), label, keep_folders)
@@ -117,7 +117,7 @@ def is_macos_metadata(path: str) -> bool:
 
 
 def read_file(path: Path) -> bytes:
-    with reading(path):
+    with refusing_corrupt_file(path):
         check_size(path, path.stat().st_size)
         with open_watched(path) as file:
             return file.read()

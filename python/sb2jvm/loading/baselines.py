@@ -8,37 +8,37 @@ from typing import Any
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.archives import Archive
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
-from sb2jvm.loading.source import Source
 
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
 _STARTS_WITH_DICT = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
-_IS_PAIR = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
+_PICKLED_PAIR_PATTERN = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
 # SB3's `policy.save` pickles {"state_dict": ..., "data": {"observation_space": ...}}, with pickle protocol 2.
 _STARTS_WITH_STATE_DICT = re.compile(rb"\x80\x02}q\0\(X\n\0\0\0state_dict")
-_POLICY_ARGUMENTS = re.compile(rb"X\x04\0\0\0data.{3,12}X\x11\0\0\0observation_space", re.DOTALL)
+_POLICY_ARGUMENTS_PATTERN = re.compile(rb"X\x04\0\0\0data.{3,12}X\x11\0\0\0observation_space", re.DOTALL)
 
 
-def is_sb3_model(source: Source) -> bool:
-    return source.holds("data", "policy.pth")
+def is_sb3_model(source: InputPath) -> bool:
+    return source.has_members("data", "policy.pth")
 
 
-def is_sb3_policy(source: Source) -> bool:
+def is_sb3_policy(source: InputPath) -> bool:
     """Returns whether Stable-Baselines3's `policy.save` wrote this file."""
-    if source.kind != "zip" or not source.holds("data.pkl"):
+    if source.kind != "zip" or not source.has_members("data.pkl"):
         return False
     pickled = source.archive.read("data.pkl")
-    return bool(_STARTS_WITH_STATE_DICT.match(pickled) and _POLICY_ARGUMENTS.search(pickled))
+    return bool(_STARTS_WITH_STATE_DICT.match(pickled) and _POLICY_ARGUMENTS_PATTERN.search(pickled))
 
 
-def is_sb2_model(source: Source) -> bool:
-    if source.holds("data", "parameters"):
+def is_sb2_model(source: InputPath) -> bool:
+    if source.has_members("data", "parameters"):
         return True
-    return bool(_STARTS_WITH_DICT.match(source.head) and _IS_PAIR.search(source.last_bytes))
+    return bool(_STARTS_WITH_DICT.match(source.first_bytes) and _PICKLED_PAIR_PATTERN.search(source.last_bytes))
 
 
-def is_baselines_model(source: Source) -> bool:
+def is_baselines_model(source: InputPath) -> bool:
     """Returns whether Stable-Baselines 2 or 3 saved this model. The test is cheap enough for every file in a folder."""
     return is_sb3_model(source) or is_sb2_model(source)
 

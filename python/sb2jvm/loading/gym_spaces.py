@@ -12,7 +12,7 @@ from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy import spaces
 
-KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
+SPACE_CLASS_NAMES = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
 _GYM_MODULES = ("gym.spaces.", "gymnasium.spaces.")
 
 
@@ -20,16 +20,18 @@ def read_space(space: object) -> spaces.Space:
     """Converts a live or pickled Gym space to sb2jvm's space type, and refuses an unsupported one by name."""
     if isinstance(space, spaces.Space):
         return space
-    kind = kind_of(space)
-    if kind not in KINDS:
-        raise Refusal(f"The space {space!r:.200} is not supported. sb2jvm reads {', '.join(KINDS[:-1])} and Dict.")
+    kind = gym_space_class_name(space)
+    if kind not in SPACE_CLASS_NAMES:
+        raise Refusal(
+            f"The space {space!r:.200} is not supported. sb2jvm reads {', '.join(SPACE_CLASS_NAMES[:-1])} and Dict."
+        )
     if isinstance(space, PickledObject):
-        return space_of(kind, space.fields)
+        return space_from_gym_attributes(kind, space.fields)
     names = ("low", "high", "dtype", "n", "nvec", "start", "spaces")
-    return space_of(kind, {name: getattr(space, name) for name in names if hasattr(space, name)})
+    return space_from_gym_attributes(kind, {name: getattr(space, name) for name in names if hasattr(space, name)})
 
 
-def space_of(
+def space_from_gym_attributes(
     kind: str, fields: Mapping[str, Any], read_part: Callable[[Any], spaces.Space] = read_space
 ) -> spaces.Space:
     """Builds a space from the name of a Gym space class, such as "Box", and the attributes of that class."""
@@ -49,7 +51,7 @@ def space_of(
     return spaces.Dict({str(key): read_part(part) for key, part in fields["spaces"].items()})
 
 
-def kind_of(space: object) -> str | None:
+def gym_space_class_name(space: object) -> str | None:
     """Returns the name of the Gym space class that a space is or derives from, or None for any other object."""
     if isinstance(space, PickledObject):
         return _pickled_space_class_name(space)
@@ -78,7 +80,7 @@ def _read_box(fields: Mapping[str, Any]) -> spaces.Box:
     if np.isnan(low).any() or np.isnan(high).any():
         raise ValueError("a Box has NaN bounds")
     check_size("A space", low.size, MAX_SPACE_SIZE, "numbers")
-    return spaces.Box.of(low.shape, low, high, dtype)
+    return spaces.Box.from_shape(low.shape, low, high, dtype)
 
 
 def _checked_shape(sizes: Iterable[int]) -> tuple[int, ...]:

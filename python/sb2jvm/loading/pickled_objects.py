@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 
-class Global:
+class PickledName:
     """Holds the name of a class or function that a pickle refers to. The class or function is never imported."""
 
     def __init__(self, module: str, name: str) -> None:
@@ -21,7 +21,7 @@ class PickledObject:
     """Records a call that a pickle asked for, and the state that the pickle gave its result. The call is never made."""
 
     def __init__(
-        self, maker: Global | PickledObject, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+        self, maker: PickledName | PickledObject, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> None:
         self.maker = maker
         self.args = args
@@ -31,7 +31,7 @@ class PickledObject:
     @property
     def path(self) -> str:
         """Returns the dotted name of the called class or function, or "" if that was pickled with its code."""
-        return self.maker.path if isinstance(self.maker, Global) else ""
+        return self.maker.path if isinstance(self.maker, PickledName) else ""
 
     @property
     def name(self) -> str:
@@ -53,9 +53,9 @@ def class_name(saved: object) -> str:
     """Returns the bare name of a class or function, whether it was pickled by reference, with its code, or as text."""
     if isinstance(saved, PickledObject):
         return next((argument for argument in saved.args if isinstance(argument, str)), "(saved with its code)")
-    return saved.name if isinstance(saved, Global) else str(saved or "")
+    return saved.name if isinstance(saved, PickledName) else str(saved or "")
 
 
 def full_name(saved: object) -> str:
     """Returns the name of a class or function, with its module if the pickle names one."""
-    return saved.path if isinstance(saved, Global) else class_name(saved)
+    return saved.path if isinstance(saved, PickledName) else class_name(saved)

@@ -10,10 +10,10 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from sb2jvm.errors import reading
-from sb2jvm.limits import MAX_PICKLED_BYTES, MAX_VALUES, Nesting, check_size
+from sb2jvm.errors import refusing_corrupt_file
+from sb2jvm.limits import MAX_PICKLED_BYTES, MAX_VALUES, NestingChecker, check_size
 from sb2jvm.loading import arrays
-from sb2jvm.loading.pickled_objects import Global, PickledObject
+from sb2jvm.loading.pickled_objects import PickledName, PickledObject
 
 
 def _attach_state(skeleton: PickledObject, *state: object) -> PickledObject:
@@ -32,12 +32,12 @@ def _build_dict(pairs: Any = ()) -> dict[object, object]:
     return dict(pairs)
 
 
-def _reconstruct_object(cls: Global | PickledObject, base: object, content: object) -> object:
+def _reconstruct_object(cls: PickledName | PickledObject, base: object, content: object) -> object:
     """Replaces `copyreg._reconstructor`, to which pickle's first protocols pass a container subclass's content."""
     return content if isinstance(content, dict | list) else PickledObject(cls)
 
 
-_BUILDERS: dict[str, Callable[..., object]] = {
+_ALLOWED_CONSTRUCTORS: dict[str, Callable[..., object]] = {
     "collections.OrderedDict": _build_dict,
     "collections.defaultdict": lambda *factory: {},
     "builtins.set": _collection_builder(set),
@@ -60,7 +60,7 @@ _LONG_VALUE_BYTES = 1 << 20
 _TUPLE_OPCODES = frozenset(pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
 
 
-def _version_independent_name(maker: Global) -> str:
+def _version_independent_name(maker: PickledName) -> str:
     """Returns a class or function's dotted name, without the submodules that NumPy and cloudpickle keep renaming."""
     packages = maker.module.split(".")
     if "cloudpickle" in packages:
@@ -96,9 +96,11 @@ class InertUnpickler(pickle._Unpickler):
         self.read, self.readline = self._read_exactly, lambda: self._file.readline(1 << 20)
         self.stack, self.metastack, self.proto = [], [], 0
         self.append = self.stack.append
-        tuples = Nesting(self._name)  # A tuple's depth is checked as it is built, since hashing recurses through it.
+        tuples = NestingChecker(
+            self._name
+        )  # A tuple's depth is checked as it is built, since hashing recurses through it.
         read, dispatch = self._file.read, self.dispatch
-        with reading(self._name):
+        with refusing_corrupt_file(self._name):
             for count in range(self._limit):
                 code = (read(1) or self._read_exactly(1))[0]
                 if code == pickle.STOP[0]:
@@ -113,12 +115,12 @@ class InertUnpickler(pickle._Unpickler):
                     return self._check_nesting(dict(zip(self.stack[::2], self.stack[1::2], strict=False)), count)
         return check_size(self._name, self._limit + 1, self._limit, "pickle instructions or more")
 
-    def find_class(self, module: str, name: str) -> Global:
-        return Global(_PYTHON_2_MODULES.get(module, module), name)
+    def find_class(self, module: str, name: str) -> PickledName:
+        return PickledName(_PYTHON_2_MODULES.get(module, module), name)
 
     def _check_nesting(self, result: object, instructions: int) -> object:
         # The limit on values grows with the pickle, which may refer to one value many times, as RLlib's pickles do.
-        nesting = Nesting(self._name, MAX_VALUES + 8 * instructions)
+        nesting = NestingChecker(self._name, MAX_VALUES + 8 * instructions)
         nesting.check(result)
         nesting.check(self._array_states)
         for each in self._objects:
@@ -139,11 +141,11 @@ class InertUnpickler(pickle._Unpickler):
         return data
 
     def _build_or_record_call(self, maker: object, args: object, kwargs: Any = None) -> object:
-        if not isinstance(maker, Global | PickledObject) or not isinstance(args, tuple):
+        if not isinstance(maker, PickledName | PickledObject) or not isinstance(args, tuple):
             raise pickle.UnpicklingError("the pickle calls something that is no class or function")
         builder = None
-        if isinstance(maker, Global):
-            builder = self.builders.get(maker.path) or _BUILDERS.get(_version_independent_name(maker))
+        if isinstance(maker, PickledName):
+            builder = self.builders.get(maker.path) or _ALLOWED_CONSTRUCTORS.get(_version_independent_name(maker))
         result = builder(*self._count_copied_data(args)) if builder else PickledObject(maker, args, kwargs)
         if isinstance(result, PickledObject):
             self._objects.append(result)

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import Refusal, reading
-from sb2jvm.limits import MAX_YAML_BYTES, Nesting, check_size
+from sb2jvm.errors import Refusal, refusing_corrupt_file
+from sb2jvm.limits import MAX_YAML_BYTES, NestingChecker, check_size
 from sb2jvm.loading.archives import read_file
 
 
 def load_json(path: Path) -> Any:
-    with reading(path):
+    with refusing_corrupt_file(path):
         try:
             return json.loads(read_file(path))
         except json.JSONDecodeError as error:
@@ -30,7 +30,7 @@ def load_yaml(path: Path) -> Any:
             return node.value or tag
 
     _TagIgnoringLoader.add_multi_constructor("tag:yaml.org,2002:python/", _TagIgnoringLoader.construct_without_tag)
-    with reading(path):
+    with refusing_corrupt_file(path):
         check_size(path, path.stat().st_size, MAX_YAML_BYTES)
         try:
             content = yaml.load(read_file(path), _TagIgnoringLoader)
@@ -40,7 +40,7 @@ def load_yaml(path: Path) -> Any:
             if error.context_mark and error.context_mark.line != error.problem_mark.line:
                 problem += f", {error.context} from line {error.context_mark.line + 1}"
             raise _syntax_error_refusal(path, error.problem_mark.line + 1, problem) from error
-    Nesting(path).check(content)
+    NestingChecker(path).check(content)
     return content
 
 

@@ -10,13 +10,13 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from sb2jvm.errors import reading
+from sb2jvm.errors import refusing_corrupt_file
 from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import Archive
-from sb2jvm.loading.changes import open_watched
-from sb2jvm.loading.pickled_objects import Global
+from sb2jvm.loading.input_path import InputPath
+from sb2jvm.loading.modified_files import open_watched
+from sb2jvm.loading.pickled_objects import PickledName
 from sb2jvm.loading.pickles import InertUnpickler
-from sb2jvm.loading.source import Source
 from sb2jvm.policy.arrays import Array, Shape
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
@@ -74,7 +74,7 @@ class Tensor:
 
     def array(self) -> Array:
         """Returns a copy of the tensor as a NumPy array. Half-precision numbers are widened to float32."""
-        with reading(self._storage.name):
+        with refusing_corrupt_file(self._storage.name):
             values = self._storage.values
             check_size(f"A tensor in {self._storage.name}", math.prod(self.shape) * values.itemsize)
             strides = [stride * values.itemsize for stride in self._strides]
@@ -94,26 +94,26 @@ class _TorchUnpickler(InertUnpickler):
 
     def persistent_load(self, pid: object) -> _Storage:
         match pid:
-            case ("storage", Global() as kind, str(key), _, int(count), *view) if view in ([], [None]):
+            case ("storage", PickledName() as kind, str(key), _, int(count), *view) if view in ([], [None]):
                 storage = _Storage(kind.name, _checked_index(count), partial(self._read_storage, key), self._name)
                 return self.storages.setdefault(key, storage)
         raise ValueError("the pickle refers to something that is no tensor storage")
 
 
-def is_torch_file(source: Source) -> bool:
+def is_torch_file(source: InputPath) -> bool:
     if source.kind == "zip":
-        return source.holds("data.pkl")
-    return source.head.startswith(pickle.dumps(_LEGACY_MAGIC, protocol=2))
+        return source.has_members("data.pkl")
+    return source.first_bytes.startswith(pickle.dumps(_LEGACY_MAGIC, protocol=2))
 
 
-def load_torch(data: bytes | Source, name: object = "A torch file") -> Any:
+def load_torch(data: bytes | InputPath, name: object = "A torch file") -> Any:
     """Reads a torch file, with a `Tensor` for each of its tensors. `name` identifies bytes in error messages."""
-    if isinstance(data, Source):
-        with reading(data.path):
+    if isinstance(data, InputPath):
+        with refusing_corrupt_file(data.path):
             if data.kind == "zip":
                 return load_torch_archive(data.archive)
             return _load_legacy_format(lambda: open_watched(data.path), data.path)
-    with reading(name):
+    with refusing_corrupt_file(name):
         if data.startswith(b"PK"):
             return load_torch_archive(Archive(data, name))
         return _load_legacy_format(lambda: io.BytesIO(data), name)
@@ -128,7 +128,7 @@ def load_torch_member(archive: Archive, member: str) -> Any:
 
 def load_torch_archive(archive: Archive) -> Any:
     """Reads a file in the zip format that torch has written since 1.6."""
-    with reading(archive.name):
+    with refusing_corrupt_file(archive.name):
         if "byteorder" in archive and archive.read("byteorder") != b"little":
             raise ValueError("it was saved on a big-endian machine")
         pickled = io.BytesIO(archive.read("data.pkl"))

@@ -8,22 +8,22 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.branches import Untraceable
 from sb2jvm.numpy_tracer.precision import is_float64_observation
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, Operand, TracedArray, as_array, join_arrays
+from sb2jvm.numpy_tracer.traced_array import NUMPY_FUNCTION_HANDLERS, Operand, TracedArray, as_array, join_arrays
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.policy.layers import Dense, Reduce
 
-_MOVING = (
+_REARRANGING_FUNCTIONS = (
     *(np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.broadcast_to, np.copy),
     *(np.transpose, np.swapaxes, np.moveaxis, np.flip, np.fliplr, np.flipud, np.rot90, np.roll),
     *(np.take, np.delete, np.repeat, np.tile, np.split, np.array_split),
 )
-_ARRAY_ARGUMENTS = ("a", "m", "A", "arr", "ary", "array")
-JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
+_ARRAY_PARAMETER_NAMES = ("a", "m", "A", "arr", "ary", "array")
+JOINING_FUNCTIONS = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
 def _trace_rearranging(function: Any, *arguments: object, **options: Any) -> Any:
     """Traces a function that only rearranges entries, by running it on an array of the entries' positions."""
-    a, *others = arguments or [options.pop(next(name for name in _ARRAY_ARGUMENTS if name in options))]
+    a, *others = arguments or [options.pop(next(name for name in _ARRAY_PARAMETER_NAMES if name in options))]
     if not isinstance(a, TracedArray):
         raise Untraceable("uses a value as an index", "Index with a single number, or use np.where.")
     return a.rearranged(lambda positions: function(positions, *others, **options))
@@ -163,9 +163,9 @@ def _matrix_product(first: object, second: object) -> Any:
     return np.sum(a[..., None] * b, -2)
 
 
-HANDLERS.update({function: partial(_trace_rearranging, function) for function in _MOVING})
-HANDLERS.update({function: partial(_trace_joining, function) for function in JOINING})
-HANDLERS.update(
+NUMPY_FUNCTION_HANDLERS.update({function: partial(_trace_rearranging, function) for function in _REARRANGING_FUNCTIONS})
+NUMPY_FUNCTION_HANDLERS.update({function: partial(_trace_joining, function) for function in JOINING_FUNCTIONS})
+NUMPY_FUNCTION_HANDLERS.update(
     {
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,

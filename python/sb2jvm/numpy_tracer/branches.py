@@ -12,12 +12,12 @@ from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
 
-USERS_CODE = "__sb2jvm_users_code__"
+USERS_CODE_MARKER = "__sb2jvm_users_code__"
 """A function's globals hold this name if the function is the user's, so that refusals point at its lines."""
 PLAY_REMEDY = "Pass play=env, and real episodes will judge the export."
 
-_MOST_DECISIONS = 80
-_MOST_PATHS = 600
+_MAX_BRANCHES_PER_RUN = 80
+_MAX_CODE_PATHS = 600
 
 
 class Untraceable(BaseException):
@@ -51,7 +51,7 @@ class TraceSettings:
     played: bool
     """This is true if the user passed `play=`, so that real episodes will judge the export."""
     identity_test: str = ""
-    """This is the file and line of any test such as `x is None` in the code. An `Unknown` cannot intercept `is`."""
+    """This is the file and line of any test such as `x is None`, which an `UnknownValue` cannot intercept."""
 
 
 @dataclass(eq=False)
@@ -96,7 +96,7 @@ def file_and_line(file: str, line: int | None) -> str:
 
 def current_user_line() -> str:
     frame: FrameType | None = sys._getframe()
-    while frame and USERS_CODE not in frame.f_globals:
+    while frame and USERS_CODE_MARKER not in frame.f_globals:
         frame = frame.f_back
     return file_and_line(frame.f_code.co_filename, frame.f_lineno) if frame else ""
 
@@ -108,7 +108,7 @@ def decide_branch(condition: object, key: Hashable) -> bool:
         raise Untraceable("branches on a value")
     if key not in run.answers:
         depth = len(run.decisions)
-        if depth == _MOST_DECISIONS:
+        if depth == _MAX_BRANCHES_PER_RUN:
             raise _refusal_for_too_many_branches(current_user_line())
         run.decisions.append(BranchCondition(condition, current_user_line()))
         run.answers[key] = run.planned[depth] if depth < len(run.planned) else True
@@ -150,7 +150,7 @@ class _BranchExplorer(Generic[Result]):
         run = _Run(planned, self._setting)
         result = self._run_once(run)
         self._count += 1
-        if self._count > _MOST_PATHS:
+        if self._count > _MAX_CODE_PATHS:
             raise _refusal_for_too_many_branches(run.decisions[-1].place)
         answers = planned + [True] * (len(run.decisions) - len(planned))
         for depth in reversed(range(len(planned), len(answers))):
@@ -190,7 +190,7 @@ def _error_origin(error: BaseException) -> tuple[str, bool]:
     while entry:
         frame = entry.tb_frame
         is_raise = dis.opname[frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
-        if USERS_CODE in frame.f_globals:
+        if USERS_CODE_MARKER in frame.f_globals:
             place, is_deliberate = file_and_line(frame.f_code.co_filename, entry.tb_lineno), is_raise
         else:
             is_deliberate = is_raise and isinstance(error, AssertionError)

@@ -10,16 +10,23 @@ from numpy.typing import DTypeLike
 
 from sb2jvm.numpy_tracer import precision
 from sb2jvm.numpy_tracer.branches import Untraceable
-from sb2jvm.numpy_tracer.precision import LARGEST, apply_binary
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, Operand, TracedArray, as_array, combine_arrays, is_python_number
+from sb2jvm.numpy_tracer.precision import LARGEST_FLOAT32, apply_binary
+from sb2jvm.numpy_tracer.traced_array import (
+    NUMPY_FUNCTION_HANDLERS,
+    Operand,
+    TracedArray,
+    as_array,
+    combine_arrays,
+    is_python_number,
+)
 from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Layer, Normalize, Where
+from sb2jvm.policy.layers import Activation, Affine, Clip, ElementwiseFunction, Layer, Normalize, Where
 
 # In `x * a + b`, a `b` above this size can cancel digits that float32 needs, so the sum is rewritten.
 _LARGE_SHIFT = 100
 # Below this size, `1 + x` loses digits of `x` in float32, so log1p and expm1 use their power series.
-_SERIES_LIMIT = 0.02
+_TAYLOR_SERIES_LIMIT = 0.02
 
 
 def _broadcast(array: Operand, shape: tuple[int, ...]) -> Any:
@@ -91,13 +98,13 @@ def _minimum_or_maximum(operator: Literal["Min", "Max"], a: Any, b: Any) -> Trac
 
 
 def _power(a: Any, b: Operand) -> TracedArray:
-    for exponent, function in ((2, Function.SQUARE), (0.5, Function.SQRT)):
+    for exponent, function in ((2, ElementwiseFunction.SQUARE), (0.5, ElementwiseFunction.SQRT)):
         if not isinstance(b, TracedArray) and (b == exponent).all():
             return _apply_activation(function, a)
     return apply_binary("Pow", a, b)
 
 
-def _apply_activation(function: Function, x: TracedArray) -> TracedArray:
+def _apply_activation(function: ElementwiseFunction, x: TracedArray) -> TracedArray:
     return x.apply_steps([Activation(function)])
 
 
@@ -107,7 +114,7 @@ def _round_if_safe(rounding: Callable[[TracedArray], Any], x: TracedArray) -> An
 
 
 def _floor(x: TracedArray) -> TracedArray:
-    return _apply_activation(Function.FLOOR, x)
+    return _apply_activation(ElementwiseFunction.FLOOR, x)
 
 
 def _rint(x: TracedArray) -> Any:
@@ -131,7 +138,7 @@ def _arctan2(y: Operand, x: Operand) -> Any:
         return angle * np.sign(1 / y)
 
 
-_ARITHMETIC: dict[Any, Callable[..., Any]] = {
+_TRACERS_BY_UFUNC: dict[Any, Callable[..., Any]] = {
     np.add: _add,
     np.subtract: _subtract,
     np.multiply: _multiply,
@@ -155,19 +162,19 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     np.hypot: lambda a, b: np.sqrt(a * a + b * b),
     np.positive: lambda x: x,
     np.negative: lambda x: x.apply_steps([Affine(-1.0)]),
-    np.absolute: partial(_apply_activation, Function.ABS),
-    np.fabs: partial(_apply_activation, Function.ABS),
-    np.sign: partial(_apply_activation, Function.SIGN),
-    np.square: partial(_apply_activation, Function.SQUARE),
-    np.sqrt: partial(_apply_activation, Function.SQRT),
-    np.exp: partial(_apply_activation, Function.EXP),
-    np.log: partial(_apply_activation, Function.LOG),
-    np.sin: partial(precision.sine_or_cosine, Function.SIN),
-    np.cos: partial(precision.sine_or_cosine, Function.COS),
-    np.tanh: partial(_apply_activation, Function.TANH),
+    np.absolute: partial(_apply_activation, ElementwiseFunction.ABS),
+    np.fabs: partial(_apply_activation, ElementwiseFunction.ABS),
+    np.sign: partial(_apply_activation, ElementwiseFunction.SIGN),
+    np.square: partial(_apply_activation, ElementwiseFunction.SQUARE),
+    np.sqrt: partial(_apply_activation, ElementwiseFunction.SQRT),
+    np.exp: partial(_apply_activation, ElementwiseFunction.EXP),
+    np.log: partial(_apply_activation, ElementwiseFunction.LOG),
+    np.sin: partial(precision.sine_or_cosine, ElementwiseFunction.SIN),
+    np.cos: partial(precision.sine_or_cosine, ElementwiseFunction.COS),
+    np.tanh: partial(_apply_activation, ElementwiseFunction.TANH),
     np.tan: lambda x: np.sin(x) / np.cos(x),
-    np.expm1: lambda x: np.where(abs(x) < _SERIES_LIMIT, x * (1 + x * (1 / 2 + x / 6)), np.exp(x) - 1),
-    np.log1p: lambda x: np.where(abs(x) < _SERIES_LIMIT, x * (1 - x * (1 / 2 - x / 3)), np.log(x + 1)),
+    np.expm1: lambda x: np.where(abs(x) < _TAYLOR_SERIES_LIMIT, x * (1 + x * (1 / 2 + x / 6)), np.exp(x) - 1),
+    np.log1p: lambda x: np.where(abs(x) < _TAYLOR_SERIES_LIMIT, x * (1 - x * (1 / 2 - x / 3)), np.log(x + 1)),
     np.log2: lambda x: np.log(x) / math.log(2),
     np.log10: lambda x: np.log(x) / math.log(10),
     np.deg2rad: lambda x: x * (math.pi / 180),
@@ -213,7 +220,7 @@ def _trace_arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
     arrays = _broadcast_as_floats(operands, dtype)
     if ufunc not in (np.minimum, np.maximum):
         arrays = list(map(_infinities_as_divisions, arrays))
-    return _cast_result(_ARITHMETIC[ufunc](*arrays), dtype)
+    return _cast_result(_TRACERS_BY_UFUNC[ufunc](*arrays), dtype)
 
 
 def _infinities_as_divisions(x: Operand) -> Any:
@@ -275,9 +282,11 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
-def _nan_to_num(x: TracedArray, *, nan: float = 0.0, posinf: float = LARGEST, neginf: float = -LARGEST) -> Any:
+def _nan_to_num(
+    x: TracedArray, *, nan: float = 0.0, posinf: float = LARGEST_FLOAT32, neginf: float = -LARGEST_FLOAT32
+) -> Any:
     numbers = np.where(x == x, x, nan)
-    return np.where(numbers >= LARGEST, posinf, np.where(numbers <= -LARGEST, neginf, numbers))
+    return np.where(numbers >= LARGEST_FLOAT32, posinf, np.where(numbers <= -LARGEST_FLOAT32, neginf, numbers))
 
 
 def _round(a: TracedArray, decimals: int = 0) -> Any:
@@ -311,8 +320,8 @@ def _array_equal(a1: Any, a2: Any) -> Any:
     return as_array(a1).shape == as_array(a2).shape and np.all(np.equal(a1, a2))
 
 
-HANDLERS.update({ufunc: partial(_trace_arithmetic, ufunc) for ufunc in _ARITHMETIC})
-HANDLERS.update(
+NUMPY_FUNCTION_HANDLERS.update({ufunc: partial(_trace_arithmetic, ufunc) for ufunc in _TRACERS_BY_UFUNC})
+NUMPY_FUNCTION_HANDLERS.update(
     {
         np.greater: partial(_trace_comparison, "Greater"),
         np.less: lambda a, b: _trace_comparison("Greater", b, a),
@@ -321,7 +330,7 @@ HANDLERS.update(
         np.equal: partial(_trace_comparison, "Equal"),
         np.not_equal: lambda a, b: _logical_not(_trace_comparison("Equal", a, b)),
         np.isnan: lambda x: x != x,
-        np.isinf: lambda x: abs(x) > LARGEST,
+        np.isinf: lambda x: abs(x) > LARGEST_FLOAT32,
         np.isfinite: lambda x: abs(x) * 0 == 0,
         np.isclose: _isclose,
         np.allclose: lambda *arguments, **options: np.all(_isclose(*arguments, **options)),

@@ -10,26 +10,28 @@ from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, is_tracing_wi
 from sb2jvm.numpy_tracer.ranges import is_whole
 from sb2jvm.numpy_tracer.traced_array import Operand, TracedArray, combine_arrays
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Combine, Constant, Function, WithinPeriod
+from sb2jvm.policy.layers import Activation, BinaryOperation, Constant, ElementwiseFunction, WithinPeriod
 
-LARGEST = float(np.finfo(np.float32).max)
-_LARGEST_WHOLE = 2**24
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_LARGEST_EXACT_INTEGER = 2**24
 """float32 holds every whole number up to this one exactly."""
-_FEW_PERIODS = 8
+_MAX_PERIODS_WITHOUT_REDUCTION = 8
 _LARGE_THRESHOLD = 1e4
 _HUGE_OFFSET = 1e5
 
 
 def apply_binary(operator: Any, a: Operand, b: Operand) -> TracedArray:
     """Applies a binary operator to two arrays of one shape. Operands that float32 would round keep all their digits."""
-    wide = operator in Combine.WIDE and any(map(_may_need_float64, (a, b)))
-    return combine_arrays(lambda operand_steps: Combine(operator, operand_steps[0], operand_steps[1], wide), a, b)
+    wide = operator in BinaryOperation.WIDE and any(map(_may_need_float64, (a, b)))
+    return combine_arrays(
+        lambda operand_steps: BinaryOperation(operator, operand_steps[0], operand_steps[1], wide), a, b
+    )
 
 
 def _may_need_float64(x: Operand) -> bool:
     if not isinstance(x, TracedArray) or x.dtype != np.float64 or x.traits.from_float32:
         return False
-    return not x.traits.from_integers or bool((x.history.largest_magnitude() > _LARGEST_WHOLE).any())
+    return not x.traits.from_integers or bool((x.history.largest_magnitude() > _LARGEST_EXACT_INTEGER).any())
 
 
 def add_or_subtract(operator: Literal["Add", "Sub"], a: TracedArray, b: TracedArray) -> Any:
@@ -61,7 +63,7 @@ def _argument_of_log(x: TracedArray) -> Any:
     """Returns the float64 observation entries of which `x` is the logarithm, or None if `x` is something else."""
     history = x.history
     match history.vector.steps:
-        case [Activation(Function.LOG)] if history.vector.parent and not history.steps:
+        case [Activation(ElementwiseFunction.LOG)] if history.vector.parent and not history.steps:
             operand = TracedArray.from_vector(history.vector.parent, history.entries, x.dtype, x.traits)
             return operand if is_float64_observation(operand) else None
     return None
@@ -91,12 +93,16 @@ def _remove_whole_periods(x: TracedArray, period: Any) -> Any:
     """Removes whole periods from `x`, so that a large value such as a timestamp becomes small enough for float32."""
     history, period = x.history, np.abs(np.ravel(period))
     line = history.scale_and_shift()
-    if x.dtype != np.float64 or line is None or (history.largest_magnitude() <= _FEW_PERIODS * period).all():
+    if (
+        x.dtype != np.float64
+        or line is None
+        or (history.largest_magnitude() <= _MAX_PERIODS_WITHOUT_REDUCTION * period).all()
+    ):
         return x
     scale, shift = line
     source, source_period = _before_elementwise_steps(x), period / np.abs(scale)
     whole_period = source_period.round()
-    if np.allclose(source_period, whole_period, rtol=1e-15, atol=0) and (whole_period < _LARGEST_WHOLE).all():
+    if np.allclose(source_period, whole_period, rtol=1e-15, atol=0) and (whole_period < _LARGEST_EXACT_INTEGER).all():
         # Values within one period stay as they are, since a tiny negative number's remainder would round to the period.
         reduced: Any = np.where(abs(source) < whole_period, source, apply_binary("Mod", source, whole_period))
     else:
@@ -104,7 +110,7 @@ def _remove_whole_periods(x: TracedArray, period: Any) -> Any:
     return (reduced * scale + np.fmod(shift, period)).reshape(x.shape)
 
 
-def sine_or_cosine(function: Function, x: TracedArray) -> Any:
+def sine_or_cosine(function: ElementwiseFunction, x: TracedArray) -> Any:
     return _remove_whole_periods(x, 2 * math.pi).apply_steps([Activation(function)])
 
 
@@ -133,9 +139,14 @@ def _extract_digit(quotient: TracedArray, base: Array) -> Any:
     """
     history = quotient.history
     match history.vector.steps:
-        case [Combine("FloorDiv", _, [Constant(units)], True)] if not history.steps:
+        case [BinaryOperation("FloorDiv", _, [Constant(units)], True)] if not history.steps:
             unit = units[history.entries]
-            if is_whole(base) and (unit > 0).all() and (base > 0).all() and (abs(unit * base) < _LARGEST_WHOLE).all():
+            if (
+                is_whole(base)
+                and (unit > 0).all()
+                and (base > 0).all()
+                and (abs(unit * base) < _LARGEST_EXACT_INTEGER).all()
+            ):
                 x = TracedArray.from_vector(
                     history.vector.operands[0], history.entries, quotient.dtype, quotient.traits
                 )
@@ -145,7 +156,7 @@ def _extract_digit(quotient: TracedArray, base: Array) -> Any:
 
 def floor_quotient(a: Any, b: Any) -> Any:
     if _divides_small_whole_numbers(a, b):
-        return (a / b).apply_steps([Activation(Function.FLOOR)])
+        return (a / b).apply_steps([Activation(ElementwiseFunction.FLOOR)])
     if isinstance(a, TracedArray):
         _check_divisor(a, b)
         if not a.traits.from_integers:
@@ -162,7 +173,7 @@ def floor_quotient(a: Any, b: Any) -> Any:
             and a.history.steps
             and line
             and (line[0] == 1).all()
-            and (abs(line[1]) < _LARGEST_WHOLE).all()
+            and (abs(line[1]) < _LARGEST_EXACT_INTEGER).all()
         ):
             # Adding the shift as a float64 operand keeps the digits of a timestamp.
             a = apply_binary("Add", _before_elementwise_steps(a), line[1]).reshape(a.shape)
@@ -174,7 +185,7 @@ def _is_deliberately_large_bound(largest: Array) -> bool:
 
     Spaces often state infinity or their dtype's limit.
     """
-    return bool(((largest > _LARGEST_WHOLE) & (largest < 2**40)).any())
+    return bool(((largest > _LARGEST_EXACT_INTEGER) & (largest < 2**40)).any())
 
 
 def _divides_small_whole_numbers(a: Operand, b: Operand) -> bool:
@@ -195,17 +206,19 @@ def compare(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: boo
         result = apply_binary(operator, a, b)
         return np.maximum(result, apply_binary("Equal", a, b)) if or_equal else result  # type: ignore[return-value]
     x, constant = (a, b) if isinstance(a, TracedArray) else (b, a)
-    if _may_need_float64(x) and (np.abs(constant[np.abs(constant) < LARGEST]) > _LARGE_THRESHOLD).any():
-        shift = np.where(np.abs(constant) < LARGEST, constant, 0)
+    if _may_need_float64(x) and (np.abs(constant[np.abs(constant) < LARGEST_FLOAT32]) > _LARGE_THRESHOLD).any():
+        shift = np.where(np.abs(constant) < LARGEST_FLOAT32, constant, 0)
         x, constant = x - shift, constant - shift
     is_above = isinstance(a, TracedArray)
     threshold = _float32_threshold(constant, x, is_above, or_equal) if operator == "Greater" else _as_float32(constant)
     operands = (x, threshold) if is_above else (threshold, x)
-    return combine_arrays(lambda operand_steps: Combine(operator, operand_steps[0], operand_steps[1]), *operands)
+    return combine_arrays(
+        lambda operand_steps: BinaryOperation(operator, operand_steps[0], operand_steps[1]), *operands
+    )
 
 
 def _as_float32(constant: Array) -> Array:
-    return np.asarray(np.clip(constant, -LARGEST, LARGEST), np.float32)
+    return np.asarray(np.clip(constant, -LARGEST_FLOAT32, LARGEST_FLOAT32), np.float32)
 
 
 def _float32_threshold(constant: Array, x: TracedArray, is_above: bool, or_equal: bool) -> Array:

@@ -7,7 +7,17 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Activation, Affine, Clip, Combine, Function, Layer, Normalize, Select, Truncate
+from sb2jvm.policy.layers import (
+    Activation,
+    Affine,
+    BinaryOperation,
+    Clip,
+    ElementwiseFunction,
+    Layer,
+    Normalize,
+    Select,
+    Truncate,
+)
 
 
 @dataclass(eq=False)
@@ -28,7 +38,7 @@ class ElementwiseHistory:
                     entries = np.asarray(indices)[entries]
                 case [Affine() | Normalize() | Clip() as step]:
                     steps.insert(0, _step_for_entries(step, vector.size, entries))
-                case [Truncate(None) | Activation(Function.FLOOR) as step]:
+                case [Truncate(None) | Activation(ElementwiseFunction.FLOOR) as step]:
                     steps.insert(0, step)
                 case _:
                     break
@@ -54,7 +64,7 @@ class ElementwiseHistory:
         if vector.bounds:
             ends = np.array(vector.bounds, np.float64)[:, entries]
         else:
-            operators = [step.operator for step in vector.steps if isinstance(step, Combine)]
+            operators = [step.operator for step in vector.steps if isinstance(step, BinaryOperation)]
             is_truth = "Greater" in operators or "Equal" in operators
             ends = np.outer((0, 1) if is_truth else (-np.inf, np.inf), np.ones(len(entries)))
         with np.errstate(all="ignore"):

@@ -8,26 +8,36 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer import array_functions, elementwise  # noqa: F401  (both fill the table of handlers)
-from sb2jvm.numpy_tracer.traced_array import HANDLERS, TracedArray, as_array, contains_traced
-from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown, find_unknown
+from sb2jvm.numpy_tracer.traced_array import NUMPY_FUNCTION_HANDLERS, TracedArray, as_array, contains_traced
+from sb2jvm.numpy_tracer.unknown import TypeHidingStub, UnknownValue, find_unknown
 
 _SCALAR_TYPES = (
     *(float, int, bool, np.bool_, np.float16, np.float32, np.float64),
     *(np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16),
 )
-_MATH_NAMES = {"atan2": "arctan2", "atan": "arctan", "asin": "arcsin", "acos": "arccos", "pow": "power"}
-_MATH_NAMES |= {name: name for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10", "log1p", "sqrt")}
-_MATH_NAMES |= {name: name for name in ("fabs", "fmod", "hypot", "copysign", "degrees", "radians", "isnan", "isinf")}
-_MATH_NAMES |= {name: name for name in ("floor", "ceil", "trunc", "isfinite")}
+_NUMPY_NAMES_OF_MATH_FUNCTIONS = {
+    "atan2": "arctan2",
+    "atan": "arctan",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "pow": "power",
+}
+_NUMPY_NAMES_OF_MATH_FUNCTIONS |= {
+    name: name for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10", "log1p", "sqrt")
+}
+_NUMPY_NAMES_OF_MATH_FUNCTIONS |= {
+    name: name for name in ("fabs", "fmod", "hypot", "copysign", "degrees", "radians", "isnan", "isinf")
+}
+_NUMPY_NAMES_OF_MATH_FUNCTIONS |= {name: name for name in ("floor", "ceil", "trunc", "isfinite")}
 
 
 @cache
-def replacements(traces_new_arrays: bool) -> dict[int, Any]:
+def traceable_replacements(traces_new_arrays: bool) -> dict[int, Any]:
     """Returns the replacement that traced code gets for each real function or type, keyed by the real one's `id`.
 
     With `traces_new_arrays`, `np.zeros` and its like return traced arrays, so that code can assign into them.
     """
-    found: dict[Any, Any] = {function: _ListAcceptingProxy(function) for function in HANDLERS}
+    found: dict[Any, Any] = {function: _ListAcceptingProxy(function) for function in NUMPY_FUNCTION_HANDLERS}
     found |= {
         isinstance: _isinstance,
         type: _TypeFunctionProxy(type),
@@ -41,7 +51,7 @@ def replacements(traces_new_arrays: bool) -> dict[int, Any]:
     }
     found.update({function: partial(_unknown_for_unknown, function) for function in (len, sum, any, all, sorted)})
     found.update({kind: _ScalarTypeProxy(kind) for kind in _SCALAR_TYPES})
-    found.update({getattr(math, name): partial(_call_math_function, name) for name in _MATH_NAMES})
+    found.update({getattr(math, name): partial(_call_math_function, name) for name in _NUMPY_NAMES_OF_MATH_FUNCTIONS})
     for constructor in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
         found[constructor] = partial(_make_array, constructor)
     if traces_new_arrays:
@@ -80,8 +90,8 @@ class _ScalarTypeProxy(_CallableProxy):
         self.dtype = np.dtype(real)
 
     def __call__(self, value: Any = 0, *arguments: Any) -> Any:
-        if isinstance(value, Unknown):
-            return value.derived()
+        if isinstance(value, UnknownValue):
+            return value.derived_unknown()
         if self.real in (float, int, bool):
             return value.as_python_number(self.real) if isinstance(value, TracedArray) else self.real(value, *arguments)
         return _make_array(np.array, value, self.dtype) if contains_traced(value) else self.real(value)
@@ -90,14 +100,14 @@ class _ScalarTypeProxy(_CallableProxy):
 class _TypeFunctionProxy(_CallableProxy):
     def __call__(self, value: object) -> Any:
         kind = _answer_type_test(type, value)
-        return replacements(False).get(id(kind), kind)
+        return traceable_replacements(False).get(id(kind), kind)
 
 
 class _ListAcceptingProxy(_CallableProxy):
     """Wraps a NumPy function so that it accepts lists of traced values, as in `np.linalg.norm([dx, dy])`."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if self.real in (*array_functions.JOINING, np.select) and arguments and contains_traced(arguments[0]):
+        if self.real in (*array_functions.JOINING_FUNCTIONS, np.select) and arguments and contains_traced(arguments[0]):
             parts = list(map(_traced_lists_as_arrays, arguments[0]))
             return self.real(parts, *arguments[1:], **options)
         return self.real(*map(_traced_lists_as_arrays, arguments), **options)
@@ -124,24 +134,26 @@ def _isinstance(value: object, kinds: object) -> Any:
 
 def _answer_type_test(test: Callable[..., Any], value: Any, *arguments: Any) -> Any:
     """Answers a type test, such as `isinstance`, on a traced value as the real array would answer it."""
-    if isinstance(value, Unknown):
-        return value.derived()
+    if isinstance(value, UnknownValue):
+        return value.derived_unknown()
     if isinstance(value, TypeHidingStub) and test is not hasattr:
-        return Unknown("tests the class of its environment", "Do that in the wrapper's `__init__`.").derived()
+        return UnknownValue(
+            "tests the class of its environment", "Do that in the wrapper's `__init__`."
+        ).derived_unknown()
     answer = test(value.real_example() if isinstance(value, TracedArray) else value, *arguments)
-    if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), Unknown):
+    if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), UnknownValue):
         return found
     return answer
 
 
 def _unknown_for_unknown(function: Callable[..., Any], values: object, *arguments: object, **options: object) -> Any:
     """Calls a function such as `len` or `sum`, whose result for an unknown container is unknown too."""
-    return values.derived() if isinstance(values, Unknown) else function(values, *arguments, **options)
+    return values.derived_unknown() if isinstance(values, UnknownValue) else function(values, *arguments, **options)
 
 
 def _builtin_min_or_max(real: Any, pairwise: Any, *arguments: Any, **options: Any) -> Any:
-    if len(arguments) == 1 and isinstance(arguments[0], Unknown):
-        return arguments[0].derived()
+    if len(arguments) == 1 and isinstance(arguments[0], UnknownValue):
+        return arguments[0].derived_unknown()
     values = list(arguments[0] if len(arguments) == 1 else arguments)
     are_numbers = all(not isinstance(value, list | tuple) for value in values)
     if are_numbers and not options and (contains_traced(values) or find_unknown(values) is not None):
@@ -151,10 +163,10 @@ def _builtin_min_or_max(real: Any, pairwise: Any, *arguments: Any, **options: An
 
 def _call_math_function(name: str, *arguments: object) -> Any:
     if (unknown := find_unknown(arguments)) is not None:
-        return unknown.derived()
+        return unknown.derived_unknown()
     if not contains_traced(arguments):
         return getattr(math, name)(*arguments)
-    function = getattr(np, _MATH_NAMES[name])
+    function = getattr(np, _NUMPY_NAMES_OF_MATH_FUNCTIONS[name])
     numbers = [as_array(each).astype(np.float64) for each in arguments]
     if len(numbers) != function.nin:
         raise TypeError(f"sb2jvm records math.{name} with {function.nin} arguments")
@@ -164,7 +176,7 @@ def _call_math_function(name: str, *arguments: object) -> Any:
 
 def _make_array(real: Any, object: Any, dtype: Any = None, **options: Any) -> Any:
     if (unknown := find_unknown(object)) is not None:
-        return unknown.derived()
+        return unknown.derived_unknown()
     if not contains_traced(object):
         return real(object, dtype, **options)
     array = as_array(object)

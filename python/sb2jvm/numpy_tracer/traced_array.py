@@ -14,30 +14,30 @@ from numpy.typing import DTypeLike
 
 from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, assume_true, decide_branch, is_tracing_without_play
 from sb2jvm.numpy_tracer.ranges import ElementwiseHistory
-from sb2jvm.numpy_tracer.unknown import Unknown, find_unknown, refusal_to_write
+from sb2jvm.numpy_tracer.unknown import UnknownValue, find_unknown, refusal_to_write
 from sb2jvm.numpy_tracer.vectors import TracedVector, combine_vectors
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import (
+    BinaryOperation,
     Branches,
-    Chain,
     Clip,
-    Combine,
     Layer,
+    LayerList,
     Overflow,
     RoundToFloat,
     RoundToHalf,
     Truncate,
 )
 
-HANDLERS: dict[Any, Callable[..., Any]] = {}
+NUMPY_FUNCTION_HANDLERS: dict[Any, Callable[..., Any]] = {}
 """This table gives the function that traces each NumPy function. `elementwise` and `array_functions` fill it."""
 
-_METHODS = {
+_METHODS_FORWARDED_TO_NUMPY = {
     *("ravel", "repeat", "squeeze", "swapaxes", "take", "clip", "dot", "round"),
     *("all", "any", "max", "mean", "min", "std", "sum", "var", "argmax", "argmin", "cumsum", "prod"),
 }
-_MOST_CHOICES = 64
-_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+_MAX_VALUES_TO_BRANCH_ON = 64
+_PYTHON_TYPE_BY_DTYPE_KIND = {"b": bool, "i": int, "u": int, "f": float}
 
 
 class WrittenToPlainArray(Untraceable):
@@ -159,7 +159,7 @@ class TracedArray(NDArrayOperatorsMixin):
         traits = replace(self.traits, from_float32=False, is_python=False)
         return TracedArray.from_vector(vector, entries, self.dtype if dtype is None else dtype, traits)
 
-    def apply_steps(self, steps: Chain, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
+    def apply_steps(self, steps: LayerList, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
         """Flattens this array, applies the steps, and returns the result in the given shape."""
         shape = self.shape if shape is None else shape
         return self.with_vector(self.flat_vector().followed_by(steps, math.prod(shape), origins), shape)
@@ -232,7 +232,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def has_extra_digits(self) -> bool:
         """Returns whether the export may hold these numbers with more digits than float32 has."""
         history = self.history
-        is_wide_result = any(isinstance(layer, Combine) and layer.wide for layer in history.vector.steps)
+        is_wide_result = any(isinstance(layer, BinaryOperation) and layer.wide for layer in history.vector.steps)
         only_clipped = all(isinstance(step, Clip) for step in history.steps)
         return bool((self.origins() >= 0).any()) or (only_clipped and (is_wide_result or history.starts_at_input))
 
@@ -242,7 +242,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return number.with_traits(is_python=True)
 
     def item(self) -> TracedArray:
-        return self.as_python_number(_PYTHON_TYPES[self.dtype.kind])
+        return self.as_python_number(_PYTHON_TYPE_BY_DTYPE_KIND[self.dtype.kind])
 
     def tolist(self) -> Any:
         return [part.tolist() for part in self] if self.ndim else self.item()
@@ -272,7 +272,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return self.transpose()
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
+        if name in _METHODS_FORWARDED_TO_NUMPY:
             return partial(getattr(np, name), self)
         if name.startswith("_") or not hasattr(self.real_example(), name):
             raise AttributeError(name)
@@ -338,9 +338,11 @@ class TracedArray(NDArrayOperatorsMixin):
         if self.ndim or self.dtype.kind == "f":
             raise TypeError("only a single whole number can be an index")
         low, high = (0, 1) if self.dtype == bool else np.ravel(self.history.bounds()).tolist()
-        if not high - low < _MOST_CHOICES:
+        if not high - low < _MAX_VALUES_TO_BRANCH_ON:
             remedy = "Look values up with np.take, or first clip the number to its range with np.clip."
-            raise Untraceable(f"uses as an index or a key a number with more than {_MOST_CHOICES} values", remedy)
+            raise Untraceable(
+                f"uses as an index or a key a number with more than {_MAX_VALUES_TO_BRANCH_ON} values", remedy
+            )
         for choice in range(math.ceil(low), math.floor(high)):
             if self == choice:
                 return choice
@@ -364,7 +366,11 @@ class TracedArray(NDArrayOperatorsMixin):
     __float__ = __int__ = __array__
 
     def __str__(self) -> str:
-        return str(Unknown("makes text of a value, and does more with that text than log it", PLAY_REMEDY).derived())
+        return str(
+            UnknownValue(
+                "makes text of a value, and does more with that text than log it", PLAY_REMEDY
+            ).derived_unknown()
+        )
 
     def __format__(self, specification: str) -> str:
         return str(self)
@@ -391,11 +397,11 @@ def is_python_number(value: object) -> bool:
 
 def _call_handler(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     if (unknown := find_unknown([*arguments, *options.values()])) is not None:
-        return unknown.derived()
-    if function not in HANDLERS:
+        return unknown.derived_unknown()
+    if function not in NUMPY_FUNCTION_HANDLERS:
         raise Untraceable(f"calls np.{function.__name__}, which sb2jvm cannot record")
     try:
-        return HANDLERS[function](*arguments, **options)
+        return NUMPY_FUNCTION_HANDLERS[function](*arguments, **options)
     except Exception as error:
         raise Untraceable(f"calls np.{function.__name__} in a way that sb2jvm cannot record: {error}") from error
 
@@ -433,7 +439,7 @@ def shared_traits(arrays: Sequence[Any]) -> ArrayTraits:
     )
 
 
-def combine_arrays(make: Callable[[list[Chain]], Layer], *operands: Any) -> TracedArray:
+def combine_arrays(make: Callable[[list[LayerList]], Layer], *operands: Any) -> TracedArray:
     """Returns the result of one step that combines operands of the same shape. The last operand gives the dtype."""
     parts = [each.flat_vector() if isinstance(each, TracedArray) else each.ravel() for each in operands]
     last = operands[-1]

@@ -19,7 +19,7 @@ from sb2jvm.numpy_tracer.branches import (
     unlogged_texts,
 )
 
-Option = TypeVar("Option")
+Alternative = TypeVar("Alternative")
 
 _READING_METHODS = {"copy", "get", "item", "astype", "tolist", "sum", "mean", "min", "max", "any", "all"}
 _LOGGING_METHODS = {
@@ -28,7 +28,7 @@ _LOGGING_METHODS = {
 }
 
 
-class Unknown(NDArrayOperatorsMixin):
+class UnknownValue(NDArrayOperatorsMixin):
     """Stands for a value that tracing cannot know. What is computed from it is unknown, and branches go both ways.
 
     `reason` and `remedy` word the refusal, should the value affect a result. `may_act` says that calling one of its
@@ -41,10 +41,10 @@ class Unknown(NDArrayOperatorsMixin):
     def refusal(self, place: str = "") -> Untraceable:
         return Untraceable(self._reason, self._remedy, self._place or place)
 
-    def derived(self, name: str = "") -> Unknown:
-        return Unknown(self._reason, self._remedy, self._may_act, name, self._place or current_user_line())
+    def derived_unknown(self, name: str = "") -> UnknownValue:
+        return UnknownValue(self._reason, self._remedy, self._may_act, name, self._place or current_user_line())
 
-    def read_from_outside(self, name: str = "") -> Unknown:
+    def read_from_outside(self, name: str = "") -> UnknownValue:
         """Returns the unknown value that the traced code reads from outside.
 
         Refuses if the code may test it with `is`.
@@ -52,40 +52,42 @@ class Unknown(NDArrayOperatorsMixin):
         if identity_test():
             remedy = self._remedy or "If that value only shapes the reward, read it in a wrapper of its own."
             raise Untraceable(f"{self._reason}, and may test that with `is`", remedy, identity_test())
-        value = self.derived(name)
+        value = self.derived_unknown(name)
         vars(value)["may_be_none"] = True
         return value
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self.read_from_outside(name) if self._may_act else self.derived(name)
+        return self.read_from_outside(name) if self._may_act else self.derived_unknown(name)
 
     def __getitem__(self, key: object) -> Any:
         return self.read_from_outside()
 
-    def __call__(self, *arguments: object, **options: object) -> Unknown:
+    def __call__(self, *arguments: object, **options: object) -> UnknownValue:
         note_logged(*arguments, *options.values())
         may_change = self._may_act or not all(map(_is_immutable, [*arguments, *options.values()]))
         if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
             # Creating the refusal makes tracing fail at its end, unless this call only builds an error's message.
             self.refusal()
-        return self.derived()
+        return self.derived_unknown()
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Unknown:
+    def __array_ufunc__(
+        self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any
+    ) -> UnknownValue:
         if is_tracing() and not _is_immutable(out[0]):
             raise refusal_to_write(out[0], self.refusal())
-        return self.derived()
+        return self.derived_unknown()
 
     def __bool__(self) -> bool:
         return is_tracing() and decide_branch(self, _IdentityKey(self))
 
     def __contains__(self, item: object) -> bool:
-        return bool(self.derived())
+        return bool(self.derived_unknown())
 
     def __str__(self) -> str:
         """Returns a placeholder. Tracing fails unless the text goes to a log, since it might also serve as a key."""
-        unknown = self.derived()
+        unknown = self.derived_unknown()
         text = f"<unknown {id(unknown)}>"
         if is_tracing_without_play():
             unlogged_texts()[text] = unknown
@@ -94,8 +96,8 @@ class Unknown(NDArrayOperatorsMixin):
     def __format__(self, specification: str) -> str:
         return str(self)
 
-    def _return_unknown(self, *arguments: object) -> Unknown:
-        return self.derived()
+    def _return_unknown(self, *arguments: object) -> UnknownValue:
+        return self.derived_unknown()
 
     def _ignore_write(self, *arguments: object) -> None:
         """Ignores a write to an unknown value, since every later read is unknown anyway."""
@@ -125,7 +127,7 @@ class Unknown(NDArrayOperatorsMixin):
 
 
 def note_logged(*values: object) -> None:
-    """Notes that code has printed or logged these values, so that text made from an `Unknown` in them is harmless."""
+    """Notes that code has printed or logged these values, so text made from an `UnknownValue` in them is harmless."""
     logged = "".join(value for value in values if isinstance(value, str))
     for text in [text for text in unlogged_texts() if text in logged]:
         del unlogged_texts()[text]
@@ -148,19 +150,19 @@ class _IdentityKey:
         return isinstance(other, _IdentityKey) and other._value is self._value
 
 
-def each_in_its_own_run(options: Sequence[Option], chooser: Unknown) -> Option:
+def branch_over_alternatives(options: Sequence[Alternative], chooser: UnknownValue) -> Alternative:
     """Returns each option in a run of its own. If the runs' results differ, `chooser` words the refusal."""
     for option in options[:-1]:
-        if chooser.derived():
+        if chooser.derived_unknown():
             return option
     return options[-1]
 
 
-def find_unknown(value: object) -> Unknown | None:
-    """Returns the first `Unknown` in a value or in its nested lists, or None if there is none."""
+def find_unknown(value: object) -> UnknownValue | None:
+    """Returns the first `UnknownValue` in a value or in its nested lists, or None if there is none."""
     if isinstance(value, list | tuple):
         return next((found for part in value if (found := find_unknown(part)) is not None), None)
-    return value if isinstance(value, Unknown) else None
+    return value if isinstance(value, UnknownValue) else None
 
 
 def refusal_to_write(array: object, refusal: Untraceable) -> Untraceable:
@@ -176,4 +178,4 @@ def refusal_to_write(array: object, refusal: Untraceable) -> Untraceable:
 def _is_immutable(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_immutable, value))
-    return isinstance(value, Unknown | int | float | str | None) or getattr(value, "shape", None) == ()
+    return isinstance(value, UnknownValue | int | float | str | None) or getattr(value, "shape", None) == ()

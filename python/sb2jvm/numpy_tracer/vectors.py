@@ -12,9 +12,9 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.branches import Untraceable as Untraceable
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Chain, Constant, Layer, Select
+from sb2jvm.policy.layers import Constant, Layer, LayerList, Select
 
-_MOST_STEPS = 3000
+_MAX_TRACED_STEPS = 3000
 
 
 @dataclass(eq=False)
@@ -25,7 +25,7 @@ class TracedVector:
     """
 
     parent: TracedVector | None
-    steps: Chain
+    steps: LayerList
     size: int
     origins: Array | None = None
     """This gives each entry's index in the input if the entry is an unchanged input entry, and -1 otherwise."""
@@ -52,16 +52,16 @@ class TracedVector:
         return bool(self.ancestry()[0].steps)
 
     def followed_by(
-        self, steps: Chain, size: int, origins: Array | None = None, operands: Sequence[TracedVector] = ()
+        self, steps: LayerList, size: int, origins: Array | None = None, operands: Sequence[TracedVector] = ()
     ) -> TracedVector:
         """Returns the vector that further steps compute from this one.
 
         Equal steps give the same object, to share work.
         """
         cost = self.cost + len(steps) + sum(operand.cost - self.cost for operand in operands)
-        if cost > _MOST_STEPS:
+        if cost > _MAX_TRACED_STEPS:
             remedy = "Work on whole arrays in place of single entries."
-            raise Untraceable(f"takes more than {_MOST_STEPS} steps", remedy)
+            raise Untraceable(f"takes more than {_MAX_TRACED_STEPS} steps", remedy)
         key = io.BytesIO()
         pickler = pickle.Pickler(key)
         # Fast mode writes no back-references, so equal values give equal bytes whichever objects they share.
@@ -84,7 +84,7 @@ class TracedVector:
             vectors.append(parent)
         return vectors[::-1]
 
-    def steps_from(self, ancestor: TracedVector | None) -> Chain:
+    def steps_from(self, ancestor: TracedVector | None) -> LayerList:
         """Returns the steps that compute this vector from `ancestor`. A constant's steps ignore their input."""
         lineage = self.ancestry()
         if ancestor is not None and not self.is_constant:
@@ -93,7 +93,10 @@ class TracedVector:
 
 
 def combine_vectors(
-    parts: Sequence[TracedVector | Array], make: Callable[[list[Chain]], Layer], size: int, origins: Array | None = None
+    parts: Sequence[TracedVector | Array],
+    make: Callable[[list[LayerList]], Layer],
+    size: int,
+    origins: Array | None = None,
 ) -> TracedVector:
     """Returns the vector that one step makes from several parts, such as a sum or a concatenation.
 

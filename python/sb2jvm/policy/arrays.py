@@ -7,5 +7,5 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 
-Numbers: TypeAlias = Array | float
+ArrayOrFloat: TypeAlias = Array | float
 """A layer's parameter is either one number for all input entries, or an array that broadcasts against the input."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.heads import Head
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.policy.spaces import Space
 
 
@@ -25,13 +25,13 @@ class Policy:
     algorithm: str
     observation_space: Space
     action_space: Space
-    steps: Chain
-    network: Chain
+    steps: LayerList
+    network: LayerList
     heads: Sequence[Head]
     notes: Sequence[str] = ()
     side_files: Sequence[Path] = ()
     test_rows: Mapping[str, Array] = field(default_factory=dict)
-    action_steps: Chain = ()
+    action_steps: LayerList = ()
     training_return: float | None = None
     """This is the mean return of the last episodes of training, if the trainer saved it."""
     held_to: Sequence[str] = ()
@@ -46,6 +46,6 @@ class Policy:
 class Network:
     """Splits a network: `body` gives features, from which `output` gives logits or means, and `std` deviations."""
 
-    body: Chain
-    output: Chain
-    std: Chain | None = None
+    body: LayerList
+    output: LayerList
+    std: LayerList | None = None

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.layers import LayerList
 
 
 @dataclass(eq=False)
-class Mask:
+class MaskLocation:
     """Says where a discrete head's action mask starts: at `offset` in the caller's mask, or in the observation."""
 
     source: Literal["optional", "required", "observation"]
@@ -18,39 +18,39 @@ class Mask:
 
 
 @dataclass(eq=False)
-class Choice:
+class CategoricalHead:
     """Picks discrete actions: it splits the scores into blocks of the `sizes`, and takes each block's argmax.
 
     The scores are logits if `stochastic` is true. Otherwise they are values, such as Q-values, with no distribution.
     """
 
-    scores: Chain
+    scores: LayerList
     sizes: Sequence[int]
     stochastic: bool = True
-    mask: Mask | None = None
-    output: Chain = ()
+    mask: MaskLocation | None = None
+    output: LayerList = ()
 
 
 @dataclass(eq=False)
-class Bernoulli:
+class BernoulliHead:
     """Picks MultiBinary actions: it gives 1 for each positive logit, and 0 for every other logit."""
 
-    logits: Chain
-    output: Chain = ()
+    logits: LayerList
+    output: LayerList = ()
 
 
 @dataclass(eq=False)
-class Continuous:
+class ContinuousHead:
     """Picks Box actions: it gives the mean, or a Gaussian sample with the standard deviation `std`.
 
     The `output` layers then squash, rescale or clip the action. `sample_output` replaces `output` for sampled actions,
     if the trainer treats sampled and deterministic actions differently.
     """
 
-    mean: Chain
-    std: Chain | None = None
-    output: Chain = ()
-    sample_output: Chain | None = None
+    mean: LayerList
+    std: LayerList | None = None
+    output: LayerList = ()
+    sample_output: LayerList | None = None
 
 
-Head: TypeAlias = Choice | Bernoulli | Continuous
+Head: TypeAlias = CategoricalHead | BernoulliHead | ContinuousHead

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, Literal, TypeAlias
 
-from sb2jvm.policy.arrays import Array, Numbers, Shape
+from sb2jvm.policy.arrays import Array, ArrayOrFloat, Shape
 
 
 class Layer:
     """This is the base of all steps and layers. For each subclass, a function in `sb2jvm.graph` builds ONNX nodes."""
 
 
-Chain: TypeAlias = Sequence[Layer]
+LayerList: TypeAlias = Sequence[Layer]
 """These layers are applied in order. An empty list leaves its input unchanged."""
 
 
@@ -36,12 +36,12 @@ class Select(Layer):
 class Branches(Layer):
     """Runs several lists of layers on one input, and concatenates the results. `names` label the diagram's lines."""
 
-    chains: Sequence[Chain]
+    chains: Sequence[LayerList]
     names: Sequence[str] = ()
 
 
 @dataclass(eq=False)
-class Combine(Layer):
+class BinaryOperation(Layer):
     """Runs the `left` and `right` layers on one input, and applies a binary operator to their results.
 
     A comparison gives 1 or 0. `Mod` and `FloorDiv` are Python's `%` and `//`. If `wide` is true, the operators in
@@ -51,8 +51,8 @@ class Combine(Layer):
     WIDE: ClassVar = ("Add", "Sub", "Div", "Greater", "Equal", "Mod", "FloorDiv")
 
     operator: Literal["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Greater", "Equal", "Mod", "FloorDiv"]
-    left: Chain
-    right: Chain
+    left: LayerList
+    right: LayerList
     wide: bool = False
 
 
@@ -60,16 +60,16 @@ class Combine(Layer):
 class Where(Layer):
     """Runs three lists of layers on one input, and selects from their results like `np.where(condition > 0, ...)`."""
 
-    condition: Chain
-    then: Chain
-    otherwise: Chain
+    condition: LayerList
+    then: LayerList
+    otherwise: LayerList
 
 
 @dataclass(eq=False)
 class Residual(Layer):
     """Is a skip connection: it runs the inner layers, and adds their result to their input."""
 
-    chain: Chain
+    chain: LayerList
 
 
 @dataclass(eq=False)
@@ -134,8 +134,8 @@ class Normalize(Layer):
     scaling. Java's observation check compares its inputs only with measured statistics.
     """
 
-    mean: Numbers
-    std: Numbers
+    mean: ArrayOrFloat
+    std: ArrayOrFloat
     measured: bool = True
 
 
@@ -143,16 +143,16 @@ class Normalize(Layer):
 class Affine(Layer):
     """Computes `x * scale + shift`."""
 
-    scale: Numbers = 1.0
-    shift: Numbers = 0.0
+    scale: ArrayOrFloat = 1.0
+    shift: ArrayOrFloat = 0.0
 
 
 @dataclass(eq=False)
 class Clip(Layer):
     """Limits each entry to the bounds, which may be infinite."""
 
-    low: Numbers
-    high: Numbers
+    low: ArrayOrFloat
+    high: ArrayOrFloat
 
 
 @dataclass(eq=False)
@@ -205,7 +205,7 @@ class FrameStack(Layer):
     count: int
     shape: Shape
     axis: int = -1
-    padding: Numbers | Literal["first"] = 0.0
+    padding: ArrayOrFloat | Literal["first"] = 0.0
 
 
 # The following layers make up neural networks.
@@ -219,7 +219,7 @@ class Dense(Layer):
     bias: Array | None = None
 
 
-class Function(Enum):
+class ElementwiseFunction(Enum):
     """Lists the elementwise functions. Each member's value is the name that the diagram of layers shows."""
 
     LINEAR = "linear"
@@ -257,7 +257,7 @@ class Activation(Layer):
     `softplus`. `leaky_relu` and `hard_sigmoid` must state it, since frameworks disagree.
     """
 
-    function: Function
+    function: ElementwiseFunction
     alpha: float = 1.0
 
 

@@ -28,10 +28,12 @@ def parse_space(text: str, option: Option | str, need_bounds: bool = False) -> S
         if parser.tokens:
             raise ValueError(f"{parser.tokens[0]!r} follows the space")
     except IndexError as error:
-        raise Refusal(Message.of(option, f" {text!r:.200} ends too soon. Write it like {_EXAMPLES}.")) from error
+        raise Refusal(
+            Message.from_parts(option, f" {text!r:.200} ends too soon. Write it like {_EXAMPLES}.")
+        ) from error
     except (ValueError, RecursionError) as error:
         problem = f" {text!r:.200} is no space: {error}. Write it like {_EXAMPLES}."
-        raise Refusal(Message.of(option, problem)) from error
+        raise Refusal(Message.from_parts(option, problem)) from error
     return space
 
 
@@ -57,7 +59,7 @@ class _SpaceParser:
         if token == "Box" and not named and all(str(value).isdigit() for value in values):
             if self._need_bounds:
                 raise ValueError("the Box needs its bounds, as in Box(low, high, shape)")
-            return Box.of(_parse_sizes(values))
+            return Box.from_shape(_parse_sizes(values))
         try:
             return _SPACE_FACTORIES[token](*values, **named)
         except TypeError as error:
@@ -107,7 +109,7 @@ def _make_box(low: _Parsed, high: _Parsed, shape: _Parsed | None = None, dtype: 
     size = np.broadcast_shapes(lower.shape, upper.shape) if shape is None else _parse_shape(shape)
     if not (name := re.fullmatch(r"(?:np\.|numpy\.)?((?:float|u?int)\d+|bool)", dtype)):
         raise ValueError(f"{dtype} is no type of number")
-    return Box.of(size, lower, upper, name[1])
+    return Box.from_shape(size, lower, upper, name[1])
 
 
 def _make_tuple(*parts: object) -> Tuple:

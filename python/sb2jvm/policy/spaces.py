@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sb2jvm.policy.arrays import Array, Numbers, Shape
+from sb2jvm.policy.arrays import Array, ArrayOrFloat, Shape
 
 
 @dataclass(eq=False)
@@ -21,7 +21,9 @@ class Box:
     dtype: str = "float32"
 
     @classmethod
-    def of(cls, shape: Shape, low: Numbers = -np.inf, high: Numbers = np.inf, dtype: str = "float32") -> Box:
+    def from_shape(
+        cls, shape: Shape, low: ArrayOrFloat = -np.inf, high: ArrayOrFloat = np.inf, dtype: str = "float32"
+    ) -> Box:
         return cls(np.broadcast_to(low, shape), np.broadcast_to(high, shape), dtype)
 
     @property
@@ -144,21 +146,21 @@ def flat_size(space: Space) -> int:
     return sum(field.size for field in fields(space))
 
 
-def wide_entries(space: Space) -> Array:
+def entries_wider_than_float32(space: Space) -> Array:
     """Returns a mask of the flat vector's entries whose type, such as float64, is more precise than float32."""
     leaves = fields(space)
     wide = [isinstance(leaf.space, Box) and not np.can_cast(leaf.space.dtype, np.float32) for leaf in leaves]
     return np.repeat(wide, [leaf.size for leaf in leaves])
 
 
-def choices(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
+def choice_counts(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
     """Returns the number of values that each entry of a discrete space can take."""
     return (space.n,) if isinstance(space, Discrete) else space.nvec
 
 
 def encoded_shape(space: Leaf) -> Shape:
     """Returns the shape of a value after each discrete entry has been one-hot encoded."""
-    return (sum(choices(space)),) if isinstance(space, Discrete | MultiDiscrete) else space.shape
+    return (sum(choice_counts(space)),) if isinstance(space, Discrete | MultiDiscrete) else space.shape
 
 
 def encoded_size(space: Space) -> int:
@@ -170,8 +172,8 @@ def bounds(space: Leaf) -> tuple[Array, Array]:
     if isinstance(space, Box):
         return space.low.ravel(), space.high.ravel()
     if isinstance(space, MultiBinary):
-        return bounds(Box.of(space.shape, 0, 1))
-    counts = np.array(choices(space))
+        return bounds(Box.from_shape(space.shape, 0, 1))
+    counts = np.array(choice_counts(space))
     low = np.zeros_like(counts) + (space.start or 0)
     return low, low + counts - 1
 

@@ -4,7 +4,7 @@ from sb2jvm.formats.manifest import Manifest
 from sb2jvm.trainers.table import trainer_named
 from sb2jvm.verify.rows import Rows
 
-_LIVE_CAUSES = (
+_MISMATCH_CAUSES_FOR_LIVE_EXPORTS = (
     "The Recorder did not lie directly around the environment that Java stands in for.",
     "The recording had other wrappers than the environment that the export was made with.",
     "A normaliser was still learning during the recording, or has learnt since.",
@@ -12,13 +12,15 @@ _LIVE_CAUSES = (
 )
 
 
-def likely_causes(manifest: Manifest, rows: Rows, stage: str = "") -> str:
+def likely_mismatch_causes(manifest: Manifest, rows: Rows, stage: str = "") -> str:
     """Returns a list of likely causes for a mismatch in actions. `stage` says where the mismatch begins, if known."""
     from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
 
     trainer = trainer_named(manifest.trainer)
     # The causes that a trainer lists concern facts missing from its files, so they do not fit a live export.
-    causes = list(_LIVE_CAUSES if manifest.is_live and trainer is not ONNX_ACTOR else trainer.causes)
+    causes = list(
+        _MISMATCH_CAUSES_FOR_LIVE_EXPORTS if manifest.is_live and trainer is not ONNX_ACTOR else trainer.causes
+    )
     causes.append("The rows come from other weights.")
     if manifest.mask_size and ("mask" not in rows or rows["mask"].all()):
         causes.insert(0, "The policy acted under a mask, and the rows hold none: record the array `mask` too.")

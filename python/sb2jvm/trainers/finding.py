@@ -10,7 +10,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.onnx_file import read_model
 from sb2jvm.loading.archives import is_macos_metadata
 from sb2jvm.loading.baselines import is_baselines_model
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.trainers.actor.other_files import actor_format
 from sb2jvm.trainers.table import all_trainers
@@ -18,8 +18,8 @@ from sb2jvm.trainers.table import all_trainers
 # Stable-Baselines appends one of these suffixes to the name that is passed to `model.save`.
 _ADDED_SUFFIXES = (".zip", ".pkl")
 _SEARCH_DEPTH = 4
-_MOST_ENTRIES = 20_000
-_MOST_LISTED = 20
+_MAX_SEARCHED_ENTRIES = 20_000
+_MAX_LISTED_PATHS = 20
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages")
 
 
@@ -37,14 +37,14 @@ def find_checkpoint(path: Path, options: Options) -> Path:
         found = _first_matching_paths(path, lambda entry: _is_checkpoint(entry, options))
         found = found or _first_matching_paths(path, _is_network_file)
     if len(found) > 1:
-        listed = "".join(f"\n  {each}" for each in found[:_MOST_LISTED])
-        more = "\n  and more" if len(found) > _MOST_LISTED else ""
+        listed = "".join(f"\n  {each}" for each in found[:_MAX_LISTED_PATHS])
+        more = "\n  and more" if len(found) > _MAX_LISTED_PATHS else ""
         raise Refusal(f"{path} stands for several checkpoints. Pass one of them:{listed}{more}")
     return found[0] if found else path
 
 
 def _first_matching_paths(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
-    return list(islice(_walk_matching_paths(folder, is_wanted), _MOST_LISTED + 1))
+    return list(islice(_walk_matching_paths(folder, is_wanted), _MAX_LISTED_PATHS + 1))
 
 
 def _walk_matching_paths(folder: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
@@ -54,8 +54,10 @@ def _walk_matching_paths(folder: Path, is_wanted: Callable[[Path], bool]) -> Ite
         subfolders = []
         for entry in chain.from_iterable(map(_searchable_entries, folders)):
             seen += 1
-            if seen > _MOST_ENTRIES:
-                raise Refusal(f"{folder} has over {_MOST_ENTRIES:,} files, too many to search. Pass the checkpoint.")
+            if seen > _MAX_SEARCHED_ENTRIES:
+                raise Refusal(
+                    f"{folder} has over {_MAX_SEARCHED_ENTRIES:,} files, too many to search. Pass the checkpoint."
+                )
             if is_wanted(entry):
                 yield entry
             elif entry.is_dir() and not entry.is_symlink():
@@ -76,8 +78,8 @@ def _is_checkpoint(path: Path, options: Options) -> bool:
     try:
         if path.is_dir():
             # Trainers are tried in reverse, since RLlib needs only file names while MARLlib must load the checkpoint.
-            return any(trainer.recognises(Source(path), options) for trainer in reversed([*all_trainers()]))
-        return path.is_file() and is_baselines_model(Source(path))
+            return any(trainer.recognises(InputPath(path), options) for trainer in reversed([*all_trainers()]))
+        return path.is_file() and is_baselines_model(InputPath(path))
     except Refusal:
         # A damaged zip counts, since it may be the newest checkpoint and an older one must not be taken instead.
         return path.suffix == ".zip"
@@ -87,7 +89,7 @@ def _is_network_file(path: Path) -> bool:
     """Returns whether the path is an ONNX, torch or Keras network file that is not one of sb2jvm's own exports."""
     if not path.is_file():
         return False
-    source = Source(path)
+    source = InputPath(path)
     try:
         return bool(read_model(path) if source.kind == "onnx" else actor_format(source))
     except Refusal:

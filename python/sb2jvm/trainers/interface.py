@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sb2jvm.checking.plan import Plan
-from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import Message, Option, Refusal, Undecided
-from sb2jvm.loading.source import Source
+from sb2jvm.checking.plan import ProbePlan
+from sb2jvm.checking.probe_result import ProbeResult, TracedNetwork
+from sb2jvm.errors import Message, NeedsOptions, Option, Refusal
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 
-UNSEEN_WRAPPER = "A wrapper that changes observations or actions lay between the recorder and the policy"
-WRAPPER_FOR_JAVA = (
-    f"{UNSEEN_WRAPPER}. A checkpoint does not show it, so Java must do that step: record outside the wrapper."
+UNSEEN_WRAPPER_CAUSE = "A wrapper that changes observations or actions lay between the recorder and the policy"
+WRAPPER_LEFT_TO_JAVA_CAUSE = (
+    f"{UNSEEN_WRAPPER_CAUSE}. A checkpoint does not show it, so Java must do that step: record outside the wrapper."
 )
 
 
-class Opened(ABC):
+class OpenedPolicy(ABC):
     """Represents one policy in a checkpoint that a trainer's reader has opened."""
 
     @abstractmethod
@@ -26,15 +26,15 @@ class Opened(ABC):
         """Describes the policy from its files alone. Raises `CustomNetwork` if the network is in the user's code."""
 
 
-class Traceable(Opened):
+class TraceablePolicy(OpenedPolicy):
     """Represents an opened policy that the real trainer can load and run, so that its network can be traced."""
 
     @abstractmethod
-    def plan(self) -> Plan:
+    def tracing_plan(self) -> ProbePlan:
         """Returns the instructions for loading and running this policy in the user's Python interpreter."""
 
     @abstractmethod
-    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
+    def traced_policy(self, traced: TracedNetwork, recording: ProbeResult) -> Policy:
         """Describes the policy as the traced network plus the trainer's preprocessing and action decoding."""
 
 
@@ -45,9 +45,9 @@ class Trainer:
     name: str
     options: frozenset[str]
     """These are the fields of `Options` that apply to this trainer. `python` and `code` need not be listed."""
-    recognises: Callable[[Source, Options], bool]
+    recognises: Callable[[InputPath, Options], bool]
     """This function tells from a file's content whether this trainer saved it."""
-    open: Callable[[Source, Options], Opened]
+    open: Callable[[InputPath, Options], OpenedPolicy]
     causes: Sequence[str]
     """These are the reasons why an export's actions may differ from recorded ones, with the likeliest first."""
 
@@ -70,7 +70,7 @@ def choose_policy(
             several=several,
             listed=listed,
         )
-        raise Undecided(message, {Option("policy"): listed})
+        raise NeedsOptions(message, {Option("policy"): listed})
     if stated is not None and stated not in names:
         raise Refusal(
             Message(

@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import Differs, agreement, observation_inputs
-from sb2jvm.checking.episodes import EpisodePlan, moments_of
-from sb2jvm.checking.player import TRACE_CAUSES, Played, Player, PlayFailed
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.checking.agreement import ActionsDiffer, observation_inputs, require_agreement
+from sb2jvm.checking.episodes import EpisodePlan, normalizer_mean_and_std
+from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, PlayedSteps, Player, PlayFailed
+from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.formats.manifest import SpaceLayout
-from sb2jvm.graph.lowering import lower
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
-from sb2jvm.wrappers.live import Wrapped
+from sb2jvm.wrappers.live import InspectedWrappers
 
 
 @dataclass(eq=False)
-class Situation:
+class PolicyInput:
     """Holds everything that a policy receives in one step, after all the environment's wrappers have run."""
 
     fields: Sequence[Array]
@@ -37,12 +37,12 @@ class Situation:
     """This is false for a member of a vector environment that must be stepped, but whose actions are not compared."""
 
     @property
-    def flat(self) -> Array:
+    def flat_observation(self) -> Array:
         return np.concatenate([np.ravel(field) for field in self.fields], dtype=np.float64)
 
 
 @dataclass(eq=False)
-class Decision:
+class PolicyOutput:
     """Holds the result of one policy step: the flat action, the network's output, and the next recurrent state."""
 
     action: Array
@@ -50,10 +50,10 @@ class Decision:
     memory: Any = None
 
 
-def rows_with_decisions(rows: Rows, decisions: Sequence[Decision]) -> Played:
+def rows_with_policy_outputs(rows: Rows, decisions: Sequence[PolicyOutput]) -> PlayedSteps:
     """Returns the rows with the network's outputs, and with the column `own_action`: the action before any wrapper."""
     own_actions = np.array([decision.action for decision in decisions], np.float64)
-    return Played({**rows, "own_action": own_actions}, np.array([decision.scores for decision in decisions]))
+    return PlayedSteps({**rows, "own_action": own_actions}, np.array([decision.scores for decision in decisions]))
 
 
 class LivePlayer(Player):
@@ -65,21 +65,21 @@ class LivePlayer(Player):
     judges_one_environment = False
     """This is true if `act` keeps its own recurrent state, and so can follow only one environment of a vector."""
 
-    def __init__(self, wrapped: Wrapped) -> None:
+    def __init__(self, wrapped: InspectedWrappers) -> None:
         self.wrapped = wrapped
 
     @abstractmethod
-    def act(self, situation: Situation) -> Decision: ...
+    def act(self, situation: PolicyInput) -> PolicyOutput: ...
 
-    def play(self, episodes: Rows) -> Played:
+    def play(self, episodes: Rows) -> PlayedSteps:
         fields = spaces.fields(self.wrapped.actor_observation_space)
-        decisions: list[Decision] = []
+        decisions: list[PolicyOutput] = []
 
         def act_on_row(flat: Array, row: int) -> Array:
             is_first = bool(episodes["episode_start"][row])
             memory = None if is_first else decisions[-1].memory
             parts = [_extract_field(field, flat) for field in fields]
-            situation = Situation(parts, memory, is_first, episodes["mask"][row], float(episodes["prev_reward"][row]))
+            situation = PolicyInput(parts, memory, is_first, episodes["mask"][row], float(episodes["prev_reward"][row]))
             decisions.append(self.act(situation))
             return decisions[-1].action
 
@@ -89,13 +89,13 @@ class LivePlayer(Player):
             raise PlayFailed(refusal.message, len(decisions)) from refusal
         except Exception as error:
             message = (
-                f"{self.source} failed on a generated observation ({described_error(error)}). The observation space "
+                f"{self.source} failed on a generated observation ({describe_error(error)}). The observation space "
                 f"allows that observation, but your environment may never emit it. {self.edge_case_advice}"
             )
             raise PlayFailed(message, len(decisions)) from error
-        return rows_with_decisions({**episodes, "action": actions}, decisions)
+        return rows_with_policy_outputs({**episodes, "action": actions}, decisions)
 
-    def behind_wrappers(self, policy: Policy) -> Policy:
+    def add_wrapper_steps(self, policy: Policy) -> Policy:
         wrapped = self.wrapped
         return replace(
             policy,
@@ -107,7 +107,7 @@ class LivePlayer(Player):
             java_work=wrapped.java_work,
         )
 
-    def cause_of_difference(self, policy: Policy, played: Played) -> str:
+    def cause_of_difference(self, policy: Policy, played: PlayedSteps) -> str:
         """Returns advice that names the likely place of a difference: the action wrappers, network or observation."""
         if self._agrees_before_action_wrappers(policy, played):
             return (
@@ -115,13 +115,13 @@ class LivePlayer(Player):
                 "the export does. Pass that wrapper as java_replaces, and do its work in Java."
             )
         if "edge" in played.rows:
-            return TRACE_CAUSES
+            return WHY_A_TRACE_MAY_DIFFER
         if self.has_passed_generated_observations:
             finding = "The export is right on generated observations, so the policy gets"
         else:
             finding = (
                 "Your code rejects generated observations, so the network was not checked apart from real play. "
-                f"{TRACE_CAUSES} Otherwise the policy gets"
+                f"{WHY_A_TRACE_MAY_DIFFER} Otherwise the policy gets"
             )
         return (
             f"{finding} another observation in real play than the export computes. A wrapper may change it in place or "
@@ -130,14 +130,14 @@ class LivePlayer(Player):
             "as java_replaces and do its work in Java."
         )
 
-    def _agrees_before_action_wrappers(self, policy: Policy, played: Played) -> bool:
+    def _agrees_before_action_wrappers(self, policy: Policy, played: PlayedSteps) -> bool:
         own_space = self.wrapped.actor_action_space
-        lowered = lower(replace(policy, action_space=own_space, action_steps=()))
+        lowered = lower_policy(replace(policy, action_space=own_space, action_steps=()))
         rows = {**played.rows, "action": played.rows["own_action"]}
         try:
             usable = np.isfinite(rows["action"]).all(axis=1)
-            agreement(lowered, SpaceLayout.of(own_space), rows, self.source, "", np.asarray(usable))
-        except Differs:
+            require_agreement(lowered, SpaceLayout.from_space(own_space), rows, self.source, "", np.asarray(usable))
+        except ActionsDiffer:
             return False
         return True
 
@@ -147,25 +147,25 @@ class GraphPlayer(LivePlayer):
 
     source = "the checked network under the real wrappers"
 
-    def __init__(self, policy: Policy, heads: Sequence[range], wrapped: Wrapped) -> None:
+    def __init__(self, policy: Policy, heads: Sequence[range], wrapped: InspectedWrappers) -> None:
         super().__init__(wrapped)
         self._policy = policy
-        self._graph = graph = lower(policy).graph
+        self._graph = graph = lower_policy(policy).graph
         self._engine = NumpyEngine(graph)
         self._first_state = np.zeros((1, graph.inputs.get("state", 0)), np.float32)
-        self.episode_plan = EpisodePlan(wrapped.observation_space, heads, moments_of(self.traced_policy()))
+        self.episode_plan = EpisodePlan(wrapped.observation_space, heads, normalizer_mean_and_std(self.traced_policy()))
 
-    def act(self, situation: Situation) -> Decision:
+    def act(self, situation: PolicyInput) -> PolicyOutput:
         inputs = {
-            **observation_inputs(self._graph, situation.flat[None]),
+            **observation_inputs(self._graph, situation.flat_observation[None]),
             "state": self._first_state if situation.memory is None else situation.memory,
             "prev_reward": np.full((1, 1), situation.reward, np.float32),
         }
         tensors = self._engine.run(inputs)
-        return Decision(tensors["action"][0], np.empty(0), tensors.get("next_state"))
+        return PolicyOutput(tensors["action"][0], np.empty(0), tensors.get("next_state"))
 
     def traced_policy(self) -> Policy:
-        return self.behind_wrappers(self._policy)
+        return self.add_wrapper_steps(self._policy)
 
 
 def _extract_field(field: spaces.Field, flat: Array) -> Array:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from sb2jvm.checking.launching import run_probe
-from sb2jvm.checking.player import Played, Player
+from sb2jvm.checking.player import PlayedSteps, Player
 from sb2jvm.errors import CustomNetwork, Message, Option
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 from sb2jvm.progress import progress
-from sb2jvm.trainers.interface import Traceable
+from sb2jvm.trainers.interface import TraceablePolicy
 from sb2jvm.verify.rows import Rows
 
-_TRACED = f"The network was traced from the checkpoint's own code ({Option('python')})."
+_TRACED_NOTE = f"The network was traced from the checkpoint's own code ({Option('python')})."
 
 
 class ProbePlayer(Player):
@@ -21,10 +21,10 @@ class ProbePlayer(Player):
         "trained the model, unpatched."
     )
 
-    def __init__(self, opened: Traceable, options: Options) -> None:
+    def __init__(self, opened: TraceablePolicy, options: Options) -> None:
         self._opened = opened
         self._options = options
-        self._plan = opened.plan()
+        self._plan = opened.tracing_plan()
         self.episode_plan = self._plan.episode_plan
         self._stock: Policy | None
         try:
@@ -33,9 +33,9 @@ class ProbePlayer(Player):
             self._stock = None
         self._needs_trace = self._stock is None
 
-    def play(self, episodes: Rows) -> Played:
+    def play(self, episodes: Rows) -> PlayedSteps:
         self._result = run_probe(self._plan, self._options, episodes, trace=self._needs_trace)
-        return Played({**episodes, "action": self._result.actions}, self._result.outputs)
+        return PlayedSteps({**episodes, "action": self._result.actions}, self._result.outputs)
 
     def stock_policy(self) -> Policy | None:
         return self._stock
@@ -47,4 +47,4 @@ class ProbePlayer(Player):
         self._needs_trace = False
         with progress("Reading the traced network"):
             policy = self._opened.traced_policy(import_probe_network(self._result), self._result)
-        return replace(policy, notes=[*policy.notes, _TRACED])
+        return replace(policy, notes=[*policy.notes, _TRACED_NOTE])

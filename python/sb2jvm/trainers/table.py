@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from sb2jvm.errors import Message, Refusal
-from sb2jvm.loading.source import Source
-from sb2jvm.options import Options, advice_on_unused
+from sb2jvm.loading.input_path import InputPath
+from sb2jvm.options import Options, advice_on_unused_options
 from sb2jvm.trainers.interface import Trainer
 
-_PACKED_CHECKPOINT = re.compile(r"\.(zip|pkl|pt|onnx)$|checkpoint")
-_WHAT_TO_PASS = (
+_CHECKPOINT_IN_ARCHIVE_PATTERN = re.compile(r"\.(zip|pkl|pt|onnx)$|checkpoint")
+_WHAT_TO_PASS_ADVICE = (
     "Pass the file from Stable-Baselines' model.save, RLlib's checkpoint folder, or ML-Agents' .pt file. "
     "For any other trainer, see docs/actors.md"
 )
@@ -36,20 +36,20 @@ def all_trainers() -> Iterator[Trainer]:
     yield from (ML_AGENTS_ONNX, ONNX_ACTOR, MARLLIB, RLLIB, ML_AGENTS)
 
 
-def trainer_for(source: Source, options: Options) -> Trainer:
+def trainer_for(source: InputPath, options: Options) -> Trainer:
     """Returns the trainer that saved the checkpoint, and refuses any option that does not apply to that trainer."""
     trainer = next((each for each in all_trainers() if each.recognises(source, options)), None)
     if trainer is None:
         raise _unrecognised_file_refusal(source)
-    if unused := options.stated() - trainer.options - {"python", "code"}:
+    if unused := options.names_set_by_user() - trainer.options - {"python", "code"}:
         remedy = "Java must do it, unless `sb2jvm inspect` shows it in an export made without the option"
-        advice = advice_on_unused(unused, remedy)
+        advice = advice_on_unused_options(unused, remedy)
         raise Refusal(
             Message(
                 "{path} is from {trainer}, where {unused} has no meaning. {advice}",
                 path=source.path,
                 trainer=trainer.name,
-                unused=Options.listed(unused),
+                unused=Options.format_option_list(unused),
                 advice=advice,
             )
         )
@@ -63,22 +63,26 @@ def trainer_named(name: str) -> Trainer:
     return next((each for each in all_trainers() if each.name == name), ONNX_ACTOR)
 
 
-def _unrecognised_file_refusal(source: Source) -> Refusal:
+def _unrecognised_file_refusal(source: InputPath) -> Refusal:
     from sb2jvm.trainers.actor.other_files import other_trainers_file
 
     if refusal := other_trainers_file(source):
         return refusal
     if source.kind == "folder":
-        return source.mistake(f"is a folder, but no checkpoint that sb2jvm knows. {_WHAT_TO_PASS}")
-    if source.kind == "zip" and any(map(_PACKED_CHECKPOINT.search, source.archive.names)):
-        return source.mistake("is a zip of several files, and no checkpoint itself. Unpack it, and pass the folder")
-    name = source.first_class
+        return source.wrong_file_refusal(f"is a folder, but no checkpoint that sb2jvm knows. {_WHAT_TO_PASS_ADVICE}")
+    if source.kind == "zip" and any(map(_CHECKPOINT_IN_ARCHIVE_PATTERN.search, source.archive.names)):
+        return source.wrong_file_refusal(
+            "is a zip of several files, and no checkpoint itself. Unpack it, and pass the folder"
+        )
+    name = source.pickled_class_name
     if name in ("VecNormalize", "RunningMeanStd"):
-        return source.mistake(
+        return source.wrong_file_refusal(
             Message("holds VecNormalize statistics, not a model. Pass the model, and this file with {--vec-normalize}")
         )
     if name.endswith("Buffer"):
-        return source.mistake(f"is a replay buffer ({name}), not a model. Pass the model that was saved with it")
-    return source.mistake(
-        f"is not a checkpoint of Stable-Baselines 2 or 3, RLlib, MARLlib or ML-Agents. {_WHAT_TO_PASS}"
+        return source.wrong_file_refusal(
+            f"is a replay buffer ({name}), not a model. Pass the model that was saved with it"
+        )
+    return source.wrong_file_refusal(
+        f"is not a checkpoint of Stable-Baselines 2 or 3, RLlib, MARLlib or ML-Agents. {_WHAT_TO_PASS_ADVICE}"
     )

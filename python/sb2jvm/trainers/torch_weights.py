@@ -18,7 +18,7 @@ _LONGEST_PREFIX = 300
 
 
 class TorchWeights:
-    """Views the tensors under one torch module. `weights.at("actor", 0).dense()` reads `actor.0.weight` and its bias.
+    """Views the tensors under one torch module. `submodule("pi", 0).dense()` reads `pi.0.weight` and its bias.
 
     A view is true if it has any tensor. All views of one state dict share the record of which tensors were used.
     """
@@ -34,7 +34,7 @@ class TorchWeights:
             for dot in re.finditer(r"\.", name[:_LONGEST_PREFIX]):
                 self._names_by_prefix.setdefault(name[: dot.end()], []).append(name)
 
-    def at(self, *path: str | int) -> TorchWeights:
+    def submodule(self, *path: str | int) -> TorchWeights:
         """Returns a view of the tensors under a submodule."""
         view = copy.copy(self)
         view.prefix += "".join(f"{part}." for part in path)
@@ -51,16 +51,16 @@ class TorchWeights:
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self._tensors
 
-    def indices(self) -> list[int]:
+    def submodule_indices(self) -> list[int]:
         """Returns the positions in a Sequential or ModuleList that have tensors, in numeric order."""
         matches = (re.match(r"([0-9]+)\.", name) for name in self.names)
         return sorted({int(match[1]) for match in matches if match})
 
-    def numbered(self) -> list[TorchWeights]:
+    def numbered_submodules(self) -> list[TorchWeights]:
         """Returns a view of each submodule of a Sequential or ModuleList that has tensors, in numeric order."""
-        return [self.at(index) for index in self.indices()]
+        return [self.submodule(index) for index in self.submodule_indices()]
 
-    def take(self, name: str, dimensions: int | None = None) -> Array:
+    def take_array(self, name: str, dimensions: int | None = None) -> Array:
         """Returns the named tensor as an array, and marks it as used."""
         name = self.prefix + name
         tensor = self._tensors.get(name)
@@ -71,21 +71,21 @@ class TorchWeights:
         self._used.add(name)
         return tensor.array() if isinstance(tensor, Tensor) else tensor
 
-    def unused(self, ignoring: str = "(?!)") -> list[str]:
+    def unused_names(self, ignoring: str = "(?!)") -> list[str]:
         """Returns the full names of this module's unused tensors, except those that match the pattern `ignoring`."""
         names = (self.prefix + name for name in self.names if not re.match(ignoring, name))
         return [name for name in names if name not in self._used]
 
     def dense(self) -> Dense:
-        return Dense(self.take("weight", 2).T, self.take("bias", 1) if "bias" in self else None)
+        return Dense(self.take_array("weight", 2).T, self.take_array("bias", 1) if "bias" in self else None)
 
     def conv(self, stride: int | tuple[int, int] = 1, pad: int = 0) -> Conv:
-        kernel = self.take("weight", 4)
+        kernel = self.take_array("weight", 4)
         strides = (stride, stride) if isinstance(stride, int) else stride
         return Conv(kernel, self._bias_or_zeros("bias", len(kernel)), strides, (pad, pad, pad, pad))
 
     def layer_norm(self, epsilon: float = 1e-5) -> LayerNorm:
-        return LayerNorm(self.take("weight", 1), self.take("bias", 1), epsilon)
+        return LayerNorm(self.take_array("weight", 1), self.take_array("bias", 1), epsilon)
 
     def lstms(self) -> list[Lstm]:
         """Returns the layers of an `nn.LSTM`, in order."""
@@ -97,18 +97,21 @@ class TorchWeights:
 
     def gru_cell(self) -> Gru:
         """Returns the layer for an `nn.GRUCell`."""
-        from_input, from_hidden = self.take("weight_ih", 2).T, self.take("weight_hh", 2).T
-        return Gru(from_input, from_hidden, self.take("bias_ih", 1), self.take("bias_hh", 1))
+        from_input, from_hidden = self.take_array("weight_ih", 2).T, self.take_array("weight_hh", 2).T
+        return Gru(from_input, from_hidden, self.take_array("bias_ih", 1), self.take_array("bias_hh", 1))
 
     def _recurrent_layer_weights(self) -> list[tuple[Array, Array, Array, Array]]:
         layers: list[tuple[Array, Array, Array, Array]] = []
         while not layers or f"weight_ih_l{len(layers)}" in self:
             suffix = f"l{len(layers)}"
-            from_input, from_hidden = self.take(f"weight_ih_{suffix}", 2), self.take(f"weight_hh_{suffix}", 2)
+            from_input, from_hidden = (
+                self.take_array(f"weight_ih_{suffix}", 2),
+                self.take_array(f"weight_hh_{suffix}", 2),
+            )
             input_bias = self._bias_or_zeros(f"bias_ih_{suffix}", len(from_input))
             hidden_bias = self._bias_or_zeros(f"bias_hh_{suffix}", len(from_input))
             layers.append((from_input.T, from_hidden.T, input_bias, hidden_bias))
         return layers
 
     def _bias_or_zeros(self, name: str, size: int) -> Array:
-        return self.take(name, 1) if name in self else np.zeros(size, np.float32)
+        return self.take_array(name, 1) if name in self else np.zeros(size, np.float32)

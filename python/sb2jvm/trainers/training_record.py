@@ -7,12 +7,12 @@ from numbers import Real
 
 from sb2jvm.errors import Refusal
 
-NEVER_TRAINED = (
+NEVER_TRAINED_NOTE = (
     "The model never trained: its files count no update. Unless you set its weights in another way, they are random."
 )
 
 
-def skipping_damage() -> suppress:
+def ignoring_unreadable_record() -> suppress:
     """Returns a context manager that suppresses the errors from an unreadable or unfamiliar training record."""
     return suppress(Refusal, OSError, ValueError, TypeError, LookupError, AttributeError)
 

@@ -13,8 +13,8 @@ from sb2jvm.verify import same_action
 class Tolerance:
     """This tolerance from the user lets a continuous action entry be off by `absolute + relative * abs(expected)`."""
 
-    absolute: float = same_action.ABSOLUTE
-    relative: float = same_action.RELATIVE
+    absolute: float = same_action.ABSOLUTE_TOLERANCE
+    relative: float = same_action.RELATIVE_TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)

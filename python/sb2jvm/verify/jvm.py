@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from sb2jvm.errors import Refusal
-from sb2jvm.extras import require
-from sb2jvm.jvm.core import PACKAGE, Core
-from sb2jvm.jvm.jdk import find_jdk, find_runtime, unpack
-from sb2jvm.jvm.paths import current_folder, for_java, scratch_folder, writing_temporary_files
+from sb2jvm.extras import require_installed
+from sb2jvm.jvm.core import PACKAGE, CoreSources
+from sb2jvm.jvm.jdk import find_jdk, find_runtime, write_files_to_folder
+from sb2jvm.jvm.paths import current_folder, path_text_for_java, refusing_unwritable_temp_folder, scratch_folder
 
 Engine: TypeAlias = Literal["JAVA", "ONNX_RUNTIME", "TENSORFLOW"]
 
@@ -23,7 +23,7 @@ _FIRST_JAVA_WITH_NATIVE_WARNING = 24
 
 def start(classpath: Sequence[Path] = ()) -> None:
     """Starts the JVM unless it is already running, since a process can have only one. A JRE is enough."""
-    require("jpype", extra="verify", purpose="verify")
+    require_installed("jpype", extra="verify", purpose="verify")
     import jpype
 
     if jpype.isJVMStarted():
@@ -42,7 +42,7 @@ def start(classpath: Sequence[Path] = ()) -> None:
 
 
 def _checked_class_path_entry(entry: Path) -> str:
-    absolute = for_java(entry)
+    absolute = path_text_for_java(entry)
     if not os.path.exists(absolute.removesuffix("*")):
         raise Refusal(f"{entry}, on the class path, does not exist.")
     return absolute
@@ -66,9 +66,9 @@ def _core_classes_folder() -> Path:
 
 @cache
 def _unpack_core_classes() -> None:
-    classes = Core.shipped().classes(find_jdk(_OLDEST_JAVA_FOR_JPYPE))
-    with writing_temporary_files():
-        unpack(classes, _core_classes_folder())
+    classes = CoreSources.from_shipped_files().compiled_classes(find_jdk(_OLDEST_JAVA_FOR_JPYPE))
+    with refusing_unwritable_temp_folder():
+        write_files_to_folder(classes, _core_classes_folder())
 
 
 def load_policy(export: Path, engine: Engine | None = None) -> Any:
@@ -77,12 +77,12 @@ def load_policy(export: Path, engine: Engine | None = None) -> Any:
 
     _unpack_core_classes()
     chosen = [JClass(f"{PACKAGE}.Engine").valueOf(engine)] if engine else []
-    return JClass(f"{PACKAGE}.Policy").load(JClass("java.io.File")(for_java(export)).toPath(), *chosen)
+    return JClass(f"{PACKAGE}.Policy").load(JClass("java.io.File")(path_text_for_java(export)).toPath(), *chosen)
 
 
 def open_jar(jar: Path) -> Any:
     """Returns a class loader that sees only the given jar and the JDK. The caller must close it."""
     from jpype import JArray, JClass
 
-    urls = JArray(JClass("java.net.URL"))([JClass("java.io.File")(for_java(jar)).toURI().toURL()])
+    urls = JArray(JClass("java.net.URL"))([JClass("java.io.File")(path_text_for_java(jar)).toURI().toURL()])
     return JClass("java.net.URLClassLoader")(urls, JClass("java.lang.ClassLoader").getPlatformClassLoader())

@@ -38,11 +38,11 @@ def _numpy_function_for_node(node: Node) -> Callable[..., Any]:
     if node.op in _OPERATORS:
         return partial(_OPERATORS[node.op], **node.attributes)
     # Other operators use the ONNX importer's evaluator, which is slower and imports the `onnx` package.
-    from sb2jvm.graph.importer.calls import Call
+    from sb2jvm.graph.importer.calls import NodeCall
     from sb2jvm.graph.importer.evaluation import evaluate
 
     proto = to_model(Graph(nodes=[node]), {}).graph.node[0]
-    return lambda *operands: evaluate(Call(proto, OPSET, list(operands)))
+    return lambda *operands: evaluate(NodeCall(proto, OPSET, list(operands)))
 
 
 def _gemm(a: Array, b: Array, bias: Array) -> Array:

@@ -9,8 +9,8 @@ import subprocess
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
-from sb2jvm.jvm.core import PACKAGE, Core
-from sb2jvm.jvm.jars import pack
+from sb2jvm.jvm.core import PACKAGE, CoreSources
+from sb2jvm.jvm.jars import pack_jar
 from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.policy.arrays import Array
@@ -39,7 +39,7 @@ class ObservationSample:
         request = [struct.pack(">i", len(keys))]
         for key, value in keys.items():
             request += [_length_prefixed_utf8(key), _length_prefixed_utf8(value)]
-        core = pack(Core.shipped().classes(jdk))
+        core = pack_jar(CoreSources.from_shipped_files().compiled_classes(jdk))
         with scratch_folder() as scratch:
             (scratch / "core.jar").write_bytes(core)
             command = [str(jdk.home / "bin" / "java"), "-cp", "core.jar", f"{PACKAGE}.ObservationCheckMain", "findings"]

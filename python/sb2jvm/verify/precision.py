@@ -4,7 +4,7 @@ import numpy as np
 
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
-from sb2jvm.verify.difference import Difference
+from sb2jvm.verify.mismatch import RecordingMismatch
 
 _MOST_DECIMALS = 6
 _NOISE_DRAWS = 3
@@ -13,7 +13,7 @@ _LEAST_SHARE_EXPLAINED = 0.8
 _NOISE_MARGIN = 2
 
 
-def diagnose_rounded_actions(difference: Difference) -> str:
+def diagnose_rounded_actions(difference: RecordingMismatch) -> str:
     continuous = same_action.continuous_entries(difference.manifest.action)
     rounding = _detect_rounding(difference.expected[:, continuous])
     if rounding is None:
@@ -26,7 +26,7 @@ def diagnose_rounded_actions(difference: Difference) -> str:
     return f"The recorded actions are the export's, rounded to {words}. Record them with all their digits."
 
 
-def diagnose_rounded_observations(difference: Difference) -> str:
+def diagnose_rounded_observations(difference: RecordingMismatch) -> str:
     if difference.rows["obs"].dtype.kind != "f":
         return ""
     observations = difference.rows["obs"].astype(np.float64)
@@ -73,7 +73,7 @@ def _detect_rounding(values: Array) -> tuple[str, Array] | None:
     return None
 
 
-def _noise_explains_difference(difference: Difference, columns: Array, steps: Array) -> bool:
+def _noise_explains_difference(difference: RecordingMismatch, columns: Array, steps: Array) -> bool:
     """Returns whether noise of size `steps` in the observation's `columns` moves the actions as far as they differ."""
     random, moved = np.random.default_rng(0), np.zeros_like(difference.actual)
     for _ in range(_NOISE_DRAWS):
@@ -84,4 +84,4 @@ def _noise_explains_difference(difference: Difference, columns: Array, steps: Ar
             actions = difference.act({**difference.rows, "obs": observations})
             moved = np.fmax(moved, np.abs(actions - difference.actual))
     explained = np.asarray((difference.gaps <= _NOISE_MARGIN * moved + difference.tolerance).all(axis=1))
-    return bool(explained[difference.differing].mean() >= _LEAST_SHARE_EXPLAINED)
+    return bool(explained[difference.differing_steps].mean() >= _LEAST_SHARE_EXPLAINED)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.extras import require
+from sb2jvm.extras import require_installed
 from sb2jvm.formats.exported_graph import read_graph
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.policy.arrays import Array
@@ -108,7 +108,7 @@ class PythonRunner:
 
 
 def _load_tensorflow_engine(export: Path) -> _Engine:
-    require("tensorflow", extra="savedmodel", purpose="Playing a SavedModel")
+    require_installed("tensorflow", extra="savedmodel", purpose="Playing a SavedModel")
     import tensorflow as tf
 
     session = tf.compat.v1.Session(graph=tf.Graph())

@@ -3,14 +3,14 @@
 import numpy as np
 
 from sb2jvm.policy.arrays import Array
-from sb2jvm.verify.difference import Difference
+from sb2jvm.verify.mismatch import RecordingMismatch
 from sb2jvm.verify.precision import diagnose_rounded_actions
 
 # A recording that is shifted by one step does not match across episode ends, so this share of matches is enough.
-_LEAST_SHARE_MATCHING = 0.8
+_MIN_SHARE_MATCHING = 0.8
 # Undoing a one-step shift may leave this share of the mismatches, since it cannot restore the first or last row.
-_MOST_SHARE_LEFT = 0.1
-_FEWEST_CHANGES = 8
+_MAX_SHARE_STILL_DIFFERING = 0.1
+_MIN_ACTION_CHANGES = 8
 
 _COLUMN_DESCRIPTIONS = {
     "episode_start": "whether its own observation is an episode's first",
@@ -19,7 +19,7 @@ _COLUMN_DESCRIPTIONS = {
 }
 
 
-def recording_fault(difference: Difference, near_ties: Array | None = None) -> str:
+def recording_fault(difference: RecordingMismatch, near_ties: Array | None = None) -> str:
     """Describes a recording mistake and its remedy, or returns "". `near_ties` marks steps whose best scores tie."""
     if near_ties is not None and near_ties[: len(difference.actual)][difference.first_differing_rows].all():
         return (
@@ -30,19 +30,19 @@ def recording_fault(difference: Difference, near_ties: Array | None = None) -> s
     return shifted or diagnose_rounded_actions(difference)
 
 
-def _diagnose_shifted_actions(difference: Difference) -> str:
+def _diagnose_shifted_actions(difference: RecordingMismatch) -> str:
     actual, expected = difference.actual, difference.expected
     # A repeated action matches its neighbour with or without a shift, so only changing actions are evidence.
-    changes = ~difference.same(expected[1:], expected[:-1])
-    if changes.sum() < _FEWEST_CHANGES:
+    changes = ~difference.steps_with_same_action(expected[1:], expected[:-1])
+    if changes.sum() < _MIN_ACTION_CHANGES:
         return ""
     matches_by_neighbour = {
-        "previous": difference.same(actual[:-1], expected[1:]),
-        "next": difference.same(actual[1:], expected[:-1]),
+        "previous": difference.steps_with_same_action(actual[:-1], expected[1:]),
+        "next": difference.steps_with_same_action(actual[1:], expected[:-1]),
     }
     neighbour, matches = max(matches_by_neighbour.items(), key=lambda item: item[1].sum())
-    fits_better = matches.mean() > 1 - difference.differing.mean()
-    if not fits_better or min(matches.mean(), matches[changes].mean()) < _LEAST_SHARE_MATCHING:
+    fits_better = matches.mean() > 1 - difference.differing_steps.mean()
+    if not fits_better or min(matches.mean(), matches[changes].mean()) < _MIN_SHARE_MATCHING:
         return ""
     return (
         f"The rows are shifted by one step: {matches.sum():,} of {len(matches):,} hold the export's action for the "
@@ -51,17 +51,17 @@ def _diagnose_shifted_actions(difference: Difference) -> str:
     )
 
 
-def _diagnose_shifted_input(difference: Difference) -> str:
+def _diagnose_shifted_input(difference: RecordingMismatch) -> str:
     manifest, rows = difference.manifest, difference.rows
     is_read = {"episode_start": manifest.state_size, "prev_reward": manifest.reads_reward, "mask": manifest.mask_size}
     for name, meaning in _COLUMN_DESCRIPTIONS.items():
-        if not is_read[name] or len(difference.actual) < _FEWEST_CHANGES:
+        if not is_read[name] or len(difference.actual) < _MIN_ACTION_CHANGES:
             continue
         for shift in (1, -1):
             shifted = {**rows, name: np.roll(rows[name], shift, axis=0)}
             if name == "prev_reward":
                 shifted[name] = np.where(rows["episode_start"], 0, shifted[name])
-            wrong = ~difference.same(difference.act(shifted), difference.expected)
-            if wrong.sum() < _MOST_SHARE_LEFT * difference.differing.sum():
+            wrong = ~difference.steps_with_same_action(difference.act(shifted), difference.expected)
+            if wrong.sum() < _MAX_SHARE_STILL_DIFFERING * difference.differing_steps.sum():
                 return f"The array `{name}` is shifted by one step. Each row must hold {meaning}."
     return ""

@@ -10,13 +10,13 @@ import numpy as np
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import read_manifest
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import jvm
 from sb2jvm.verify.comparison import Comparison, Tolerance
 from sb2jvm.verify.rows import Rows, validate_rows
 
-_MISSING_ENGINE = "org.sb2jvm.MissingEngineException"
+_MISSING_ENGINE_EXCEPTION = "org.sb2jvm.MissingEngineException"
 
 
 class JavaRunner(Protocol):
@@ -48,7 +48,7 @@ def read_export_manifest(path: Path) -> Manifest:
     """Returns the metadata of an export. Raises `Refusal` for any other file."""
     if manifest := read_manifest(path):
         return manifest
-    raise Source(path).mistake("is not a whole export. Pass what `sb2jvm export` wrote")
+    raise InputPath(path).wrong_file_refusal("is not a whole export. Pass what `sb2jvm export` wrote")
 
 
 @contextmanager
@@ -71,12 +71,12 @@ def _open_java_runner(
             )
     except JException as error:
         reason = error.getMessage() or str(error.getCause() or error)
-        if error.getClass().getName() == _MISSING_ENGINE:
+        if error.getClass().getName() == _MISSING_ENGINE_EXCEPTION:
             raise Refusal(Message("{reason}. Name its jars with {--classpath}.", reason=reason)) from error
         raise Refusal(f"{reason}.") from error
 
 
-def steps(runner: JavaRunner, rows: Rows) -> Iterator[list[object]]:
+def feed_recorded_steps(runner: JavaRunner, rows: Rows) -> Iterator[list[object]]:
     """Yields the arguments of `getAction` for each recorded step, after passing the runner any reset and reward."""
     from jpype import JArray, JBoolean
 
@@ -105,7 +105,7 @@ def _replay_actions_in_java(runner: JavaRunner, rows: Rows) -> Array:
 
     found: list[Array] = []
     try:
-        for arguments in steps(runner, rows):
+        for arguments in feed_recorded_steps(runner, rows):
             found.append(np.array(runner.getAction(*arguments)))
     except JException as error:
         raise Refusal(f"Java refused row {len(found)}: {error.getMessage()}.") from error

@@ -10,7 +10,7 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.loading.arrays import load_npy
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.policy.arrays import Array
 
 Rows: TypeAlias = Mapping[str, Array]
@@ -28,9 +28,9 @@ _COLUMN_DESCRIPTIONS = {
 
 def read_rows(path: Path) -> Rows:
     """Reads a recording from an `.npz` file, without unpickling anything."""
-    source = Source(path)
+    source = InputPath(path)
     if source.kind != "zip":
-        raise source.mistake("is not an .npz file. Save the rows with numpy.savez")
+        raise source.wrong_file_refusal("is not an .npz file. Save the rows with numpy.savez")
     rows = {}
     for name in _COLUMN_DESCRIPTIONS:
         if f"{name}.npy" in source.archive:

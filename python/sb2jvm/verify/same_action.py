@@ -5,8 +5,8 @@ import numpy as np
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.policy.arrays import Array
 
-ABSOLUTE = 1e-5
-RELATIVE = 1e-4
+ABSOLUTE_TOLERANCE = 1e-5
+RELATIVE_TOLERANCE = 1e-4
 _TIE_TOLERANCE = 1e-4
 
 
@@ -20,7 +20,7 @@ def tolerance(space: SpaceLayout, expected: Array) -> Array:
     half_widths = [np.broadcast_to(field.high / 2 - field.low / 2, field.size) for field in space.fields]
     largest = np.abs(expected.astype(np.float64)).max(axis=0)
     size = np.fmax(largest, np.fmin(np.concatenate(half_widths), 1))
-    return np.where(continuous_entries(space), ABSOLUTE + RELATIVE * size, 0)
+    return np.where(continuous_entries(space), ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * size, 0)
 
 
 def continuous_entries(space: SpaceLayout) -> Array:

@@ -4,20 +4,20 @@ import numpy as np
 
 from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
-from sb2jvm.verify.difference import Difference
+from sb2jvm.verify.mismatch import RecordingMismatch
 from sb2jvm.verify.precision import diagnose_rounded_observations
 
 # With fewer action values than this, some relation between two sets of actions could fit by chance.
 _FEWEST_VALUES = 20
-_MOST_CHANCE = 0.01
+_MAX_PROBABILITY_OF_COINCIDENCE = 0.01
 _FEWEST_EPISODES = 3
 # To detect drift, the recording is cut into this many parts. Drift makes the error in the first or the last part
 # several times smaller.
-_DRIFT_PARTS = 5
+_SEGMENTS_FOR_DRIFT_TEST = 5
 _DRIFT_FACTOR = 4
 
 
-def differing_stage(difference: Difference) -> str:
+def differing_stage(difference: RecordingMismatch) -> str:
     """Returns a sentence on the stage at which the actions begin to differ, or "" if their pattern does not tell."""
     for diagnose in (_diagnose_postprocessing, diagnose_rounded_observations, _diagnose_lost_state, _diagnose_drift):
         sentence = diagnose(difference)
@@ -26,7 +26,7 @@ def differing_stage(difference: Difference) -> str:
     return ""
 
 
-def _diagnose_postprocessing(difference: Difference) -> str:
+def _diagnose_postprocessing(difference: RecordingMismatch) -> str:
     """Reports a fault after the network if each recorded action entry is a function of the export's entry alone."""
     if np.count_nonzero(np.ptp(difference.rows["obs"].astype(np.float64), axis=0)) < 2:
         return ""  # If only one observation entry varies, any two policies' actions look like functions of each other.
@@ -75,14 +75,14 @@ def _describe_renumbering(exported: Array, recorded: Array) -> str:
     return f"with other numbers for the choices, such as {new:g} for {old:g}"
 
 
-def _diagnose_lost_state(difference: Difference) -> str:
+def _diagnose_lost_state(difference: RecordingMismatch) -> str:
     if "episode_start" not in difference.rows:
         return ""
     starts = difference.rows["episode_start"].ravel() != 0
-    if starts.sum() < 2 or difference.differing[starts].any() or starts.all():
+    if starts.sum() < 2 or difference.differing_steps[starts].any() or starts.all():
         return ""
-    share_that_matches = 1 - difference.differing[~starts].mean()
-    if share_that_matches ** starts.sum() > _MOST_CHANCE:
+    share_that_matches = 1 - difference.differing_steps[~starts].mean()
+    if share_that_matches ** starts.sum() > _MAX_PROBABILITY_OF_COINCIDENCE:
         return ""
     return (
         f"The first action of each of {starts.sum()} episodes matches, so the difference begins in a step that "
@@ -90,13 +90,13 @@ def _diagnose_lost_state(difference: Difference) -> str:
     )
 
 
-def _diagnose_drift(difference: Difference) -> str:
+def _diagnose_drift(difference: RecordingMismatch) -> str:
     """Reports a normaliser or model that was still learning, which makes errors small at one end of the recording."""
-    if len(difference.all_gaps) < _DRIFT_PARTS * _FEWEST_VALUES:
+    if len(difference.all_gaps) < _SEGMENTS_FOR_DRIFT_TEST * _FEWEST_VALUES:
         return ""
     if "episode_start" in difference.rows and np.count_nonzero(difference.rows["episode_start"]) < _FEWEST_EPISODES:
         return ""  # Too few episodes cannot show drift, since the ends of one episode differ from its middle anyway.
-    stretches = np.array_split(difference.all_gaps.max(axis=1), _DRIFT_PARTS)
+    stretches = np.array_split(difference.all_gaps.max(axis=1), _SEGMENTS_FOR_DRIFT_TEST)
     gaps = [float(np.median(stretch)) for stretch in stretches]
     for end, gap, others in (("first", gaps[0], gaps[1:]), ("last", gaps[-1], gaps[:-1])):
         if 0 < gap < min(others) and gap * _DRIFT_FACTOR < np.median(others):

@@ -6,41 +6,41 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
-from sb2jvm.policy.arrays import Array, Numbers, Shape
-from sb2jvm.policy.chains import from_hwc
+from sb2jvm.policy.arrays import Array, ArrayOrFloat, Shape
+from sb2jvm.policy.common_layers import flat_hwc_to_chw
 from sb2jvm.policy.layers import (
     Activation,
     Affine,
-    Chain,
     Clip,
+    ElementwiseFunction,
     FrameStack,
-    Function,
+    LayerList,
     Normalize,
     Reshape,
     RoundToHalf,
     Truncate,
 )
 
-_SMALLEST_PICTURE = 36 * 36
+_MIN_IMAGE_PIXELS = 36 * 36
 """The trainers' CNN needs at least this many pixels. A smaller uint8 grid may mark cells with -1, which becomes 255."""
 
 
-def emitted_as(space: spaces.Leaf) -> Chain:
+def cast_to_box_dtype_steps(space: spaces.Leaf) -> LayerList:
     """Returns the steps that reproduce a trainer's storing of an environment's real numbers in the Box's dtype."""
     if not isinstance(space, spaces.Box):
         return []
     dtype = np.dtype(space.dtype)
-    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _SMALLEST_PICTURE:
+    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _MIN_IMAGE_PIXELS:
         # For pixels from 0 to 255, flooring equals the cast to uint8 and takes only one pass over the image.
-        return [Activation(Function.FLOOR)]
+        return [Activation(ElementwiseFunction.FLOOR)]
     if dtype.kind == "b":
-        return [Activation(Function.SIGN), Activation(Function.SQUARE)]
+        return [Activation(ElementwiseFunction.SIGN), Activation(ElementwiseFunction.SQUARE)]
     if dtype.name in ("uint32", "uint64"):
         return [Truncate()]
     return dtype_cast_steps(space)
 
 
-def dtype_cast_steps(space: spaces.Leaf) -> Chain:
+def dtype_cast_steps(space: spaces.Leaf) -> LayerList:
     """Returns the steps that reproduce NumPy's cast of a real number to the space's dtype."""
     dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
     if dtype.kind == "f":
@@ -55,7 +55,7 @@ def dtype_cast_steps(space: spaces.Leaf) -> Chain:
     raise Refusal(f"The trainer casts normalised observations to {dtype.name}, which sb2jvm cannot reproduce.")
 
 
-def normalizing(mean: Array, variance: Array, epsilon: float, clip: float | None = None) -> Chain:
+def normalization_steps(mean: Array, variance: Array, epsilon: float, clip: float | None = None) -> LayerList:
     """Returns the steps of VecNormalize, or without a `clip` the steps of Gymnasium's NormalizeObservation."""
     with np.errstate(invalid="ignore"):
         deviation = np.sqrt(variance + epsilon)
@@ -63,11 +63,11 @@ def normalizing(mean: Array, variance: Array, epsilon: float, clip: float | None
     return [normalize] if clip is None else [normalize, Clip(-clip, clip)]
 
 
-def stacking(count: int, frame: Shape, axis: int, padding: Numbers | Literal["first"] = 0.0) -> Chain:
+def frame_stack_step(count: int, frame: Shape, axis: int, padding: ArrayOrFloat | Literal["first"] = 0.0) -> LayerList:
     """Returns the step that concatenates the last `count` frames along one of the frame's axes."""
     return [FrameStack(count, frame, axis, padding)] if count > 1 else []
 
 
-def channels_first(image: Shape) -> Chain:
+def channels_first_steps(image: Shape) -> LayerList:
     """Returns the steps of VecTransposeImage for a flattened image of this height, width and number of channels."""
-    return [*from_hwc(image), Reshape()] if image[-1] > 1 else []
+    return [*flat_hwc_to_chw(image), Reshape()] if image[-1] > 1 else []

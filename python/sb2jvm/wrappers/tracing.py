@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.plan import Moments, spans
+from sb2jvm.checking.plan import MeanAndStdByField, consecutive_index_ranges
 from sb2jvm.policy import spaces
-from sb2jvm.wrappers.files.vector import Wrappers
+from sb2jvm.wrappers.files.vector import VecEnvWrappers
 
 
-def wrappers_job(wrappers: Wrappers, frames: spaces.Space) -> dict[str, Any]:
+def wrapper_settings_for_probe(wrappers: VecEnvWrappers, frames: spaces.Space) -> dict[str, Any]:
     """Returns the settings from which the user's interpreter rebuilds the wrappers. `order` is innermost first."""
     order = ["stack"] if wrappers.frames > 1 else []
     job: dict[str, Any] = {"order": order, "frames": wrappers.frames, "channels_order": []}
@@ -26,7 +26,7 @@ def wrappers_job(wrappers: Wrappers, frames: spaces.Space) -> dict[str, Any]:
     return job
 
 
-def moments(wrappers: Wrappers, frames: spaces.Space) -> Moments:
+def mean_and_std_by_field(wrappers: VecEnvWrappers, frames: spaces.Space) -> MeanAndStdByField:
     """Returns the mean and standard deviation of each vector field. For a stack, returns those of its newest frame."""
     saved = wrappers.statistics.moments if wrappers.statistics else {}
     found = {}
@@ -37,10 +37,10 @@ def moments(wrappers: Wrappers, frames: spaces.Space) -> Moments:
     return found
 
 
-def heads(space: spaces.Space) -> list[range]:
+def logit_ranges(space: spaces.Space) -> list[range]:
     """Returns, for each discrete action, the range of the network's outputs that holds its logits or Q-values."""
     if isinstance(space, spaces.MultiBinary):  # MaskablePPO has two logits for each MultiBinary entry.
-        return spans([2] * spaces.flat_size(space))
+        return consecutive_index_ranges([2] * spaces.flat_size(space))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return spans(spaces.choices(space))
+        return consecutive_index_ranges(spaces.choice_counts(space))
     return []

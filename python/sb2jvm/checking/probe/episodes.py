@@ -18,8 +18,8 @@ class TestEpisodes:
 
     def __init__(self, gym: Any, job: Dict[str, Any], folder: Path) -> None:
         self.gym = gym
-        self.observation_space = spaces.build(gym, job["observation_space"])
-        self.action_space = spaces.build(gym, job["action_space"])
+        self.observation_space = spaces.space_from_json(gym, job["observation_space"])
+        self.action_space = spaces.space_from_json(gym, job["action_space"])
         self.outputs: List[Any] = [[]]
         """This is the network's output for the current observation. The trainer's probe sets it at each step."""
         self.before_step: Callable[[bool], None] = lambda episode_start: None
@@ -33,21 +33,26 @@ class TestEpisodes:
     def finished(self) -> bool:
         return len(self._received) >= self._count
 
-    def present(self, column: str) -> Any:
+    def current_value(self, column: str) -> Any:
         return self._rows[column][len(self._received) % self._count]
 
     def observation(self) -> object:
-        return spaces.from_row(self.observation_space, self.present("obs"))
+        return spaces.value_from_flat_row(self.observation_space, self.current_value("obs"))
 
     def step(self, action: object) -> Tuple[Any, ...]:
         """Records the action, and returns the next observation, the reward, and whether the episode has ended."""
         # This file tells sb2jvm where the trainer failed.
         (self._folder / "row").write_text(str(len(self._received) + 1))
-        self.before_step(bool(self.present("episode_start")))
-        self._received.append((spaces.flat(spaces.leaves(self.action_space, action)), spaces.flat(self.outputs)))
+        self.before_step(bool(self.current_value("episode_start")))
+        self._received.append(
+            (
+                spaces.concatenate_flat(spaces.leaf_values(self.action_space, action)),
+                spaces.concatenate_flat(self.outputs),
+            )
+        )
         if self._playing and self.finished:
             raise _LastRowReached
-        return self.observation(), float(self.present("prev_reward")), bool(self.present("episode_start"))
+        return self.observation(), float(self.current_value("prev_reward")), bool(self.current_value("episode_start"))
 
     def play(self, sample: Callable[[], object]) -> None:
         """Calls the trainer's sampler, interrupts it after the last observation, and saves the recorded actions."""

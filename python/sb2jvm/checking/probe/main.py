@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from typing import Any, Callable, Dict
 
-from .user_code import Unusable
+from .user_code import KnownFailure
 
 
 def main(run: Callable[[Dict[str, Any], Path], object]) -> None:
@@ -24,8 +24,8 @@ def main(run: Callable[[Dict[str, Any], Path], object]) -> None:
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    """Returns the first error in a chain of exceptions, but stops at an `Unusable`, which explains its own cause."""
-    if isinstance(error, Unusable):
+    """Returns the first error in a chain of exceptions, but stops at a `KnownFailure`, which explains itself."""
+    if isinstance(error, KnownFailure):
         return error
     reworded = error.__context__ if type(error.__context__) is type(error) else None
     cause = error.__cause__ or reworded
@@ -52,7 +52,7 @@ def _describe_failure(error: BaseException) -> Dict[str, object]:
         "consequence": "" if cause is error else _format_error(error),
         "frames": [f"{frame.filename}, line {frame.lineno}, in {frame.name}" for frame in frames],
         "module": cause.name if isinstance(cause, ImportError) else None,
-        "explanation": cause.pieces() if isinstance(cause, Unusable) else None,
+        "explanation": cause.message_pieces() if isinstance(cause, KnownFailure) else None,
     }
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from .episodes import TestEpisodes
-from .tensors import Tensors
+from .tensors import NetworkTensors
 
-_V1 = tf.compat.v1 if hasattr(tf.compat, "v1") else tf
+_TF1_API = tf.compat.v1 if hasattr(tf.compat, "v1") else tf
 
 
-def watch(session: "tf.compat.v1.Session", network: Tensors, episodes: TestEpisodes) -> Dict[str, Any]:
+def record_session_runs(
+    session: "tf.compat.v1.Session", network: NetworkTensors, episodes: TestEpisodes
+) -> Dict[str, Any]:
     """Patches the session to record the network's outputs at each run. Returns a dict of the latest fed values."""
     run, fed = session.run, {}
 
@@ -28,27 +30,31 @@ def watch(session: "tf.compat.v1.Session", network: Tensors, episodes: TestEpiso
     return fed
 
 
-def freeze(
-    session: "tf.compat.v1.Session", network: Tensors, fed: Dict[str, Any], fixed: Mapping[str, object], folder: Path
+def save_frozen_graph(
+    session: "tf.compat.v1.Session",
+    network: NetworkTensors,
+    fed: Dict[str, Any],
+    fixed: Mapping[str, object],
+    folder: Path,
 ) -> Dict[str, Any]:
     """Saves the session's network with its weights as constants, and returns the names of its inputs and outputs.
 
     `fed` holds the values that the trainer last fed, and `fixed` gives constant values to other placeholders.
     """
     ends = [tensor.op.name for tensor in network.results()]
-    graph = _V1.graph_util.convert_variables_to_constants(session, session.graph.as_graph_def(), ends)
-    values = [fed.get(tensor.op.name, np.zeros(one_row(tensor))) for tensor in network.inputs()]
+    graph = _TF1_API.graph_util.convert_variables_to_constants(session, session.graph.as_graph_def(), ends)
+    values = [fed.get(tensor.op.name, np.zeros(shape_with_batch_of_one(tensor))) for tensor in network.inputs()]
     return _save_graph(graph, network, values, fixed, folder)
 
 
-def trace(example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path) -> Dict[str, Any]:
+def trace(example: NetworkTensors, forward: Callable[[NetworkTensors], NetworkTensors], folder: Path) -> Dict[str, Any]:
     """Traces eager code on the example inputs, saves the frozen graph, and returns its input and output names."""
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     traced = []
 
     def run_forward(*inputs: tf.Tensor) -> List[tf.Tensor]:
-        _sanitize_scope_names(_V1.get_default_graph())
+        _sanitize_scope_names(_TF1_API.get_default_graph())
         traced.append(forward(example.with_inputs(inputs)))
         return traced[-1].results()
 
@@ -66,12 +72,12 @@ def _sanitize_scope_names(graph: tf.Graph) -> None:
     graph.name_scope = lambda name: open_scope(name and re.sub(r"^[^A-Za-z0-9]|[^A-Za-z0-9_./-]", ".", name))
 
 
-def one_row(tensor: tf.Tensor) -> List[int]:
+def shape_with_batch_of_one(tensor: tf.Tensor) -> List[int]:
     return [size or 1 for size in tensor.shape.as_list()]
 
 
 def _save_graph(
-    graph: Any, network: Tensors, values: List[Any], fixed: Mapping[str, object], folder: Path
+    graph: Any, network: NetworkTensors, values: List[Any], fixed: Mapping[str, object], folder: Path
 ) -> Dict[str, Any]:
     shapes = {tensor.op.name: _fixed_shape(tensor, value) for tensor, value in zip(network.inputs(), values)}
     for node in graph.node:
@@ -81,17 +87,17 @@ def _save_graph(
                 tf.TensorShape(shapes[node.name]).as_proto()
             )
         elif node.name in fixed:
-            value = _V1.make_tensor_proto(fixed[node.name], node.attr["dtype"].type)
+            value = _TF1_API.make_tensor_proto(fixed[node.name], node.attr["dtype"].type)
             _replace_operator(node, "Const").attr["value"].tensor.CopyFrom(value)
     needed = [tensor.op.name for tensor in network.results()]
-    (folder / "network.pb").write_bytes(_V1.graph_util.extract_sub_graph(graph, needed).SerializeToString())
+    (folder / "network.pb").write_bytes(_TF1_API.graph_util.extract_sub_graph(graph, needed).SerializeToString())
     input_names, result_names = ([each.name for each in group] for group in (network.inputs(), network.results()))
     return network.report("tensorflow", input_names, result_names, values)
 
 
 def _fixed_shape(tensor: tf.Tensor, value: Any) -> List[int]:
     """Returns the tensor's shape for one row. Open sizes, such as attention's memory length, come from `value`."""
-    shape = one_row(tensor)
+    shape = shape_with_batch_of_one(tensor)
     return [shape[0], *np.shape(value)[1:]] if shape and np.ndim(value) == len(shape) else shape
 
 

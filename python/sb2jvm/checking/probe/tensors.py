@@ -6,7 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Sequence
 import numpy as np
 
 
-class Tensors(NamedTuple):
+class NetworkTensors(NamedTuple):
     """Holds a network's inputs and outputs. `previous` has the last `action` and `reward`, if the trainer has them."""
 
     observation: Sequence[Any]
@@ -22,12 +22,12 @@ class Tensors(NamedTuple):
     def results(self) -> List[Any]:
         return [*self.outputs, *self.next_state]
 
-    def with_inputs(self, inputs: Sequence[Any]) -> "Tensors":
+    def with_inputs(self, inputs: Sequence[Any]) -> "NetworkTensors":
         rest = iter(inputs)
         observation, state = list(islice(rest, len(self.observation))), list(islice(rest, len(self.state)))
         return self._replace(observation=observation, state=state, previous=dict(zip(self.previous, rest)))
 
-    def with_results(self, results: Sequence[Any]) -> "Tensors":
+    def with_results(self, results: Sequence[Any]) -> "NetworkTensors":
         return self._replace(outputs=results[: len(self.outputs)], next_state=results[len(self.outputs) :])
 
     def report(self, framework: str, inputs: List[str], results: List[str], values: List[Any]) -> Dict[str, Any]:

@@ -18,7 +18,7 @@ from .torch_flow import calling_frame, file_and_line
 ConditionKey = Tuple[CodeType, int, int]
 """A key identifies a condition by its code object, its bytecode offset, and how often that offset ran before."""
 
-_CONVERSIONS = {"item": bool, "is_nonzero": bool, "__int__": int, "__float__": float}
+_PYTHON_TYPE_BY_CONVERSION_METHOD = {"item": bool, "is_nonzero": bool, "__int__": int, "__float__": float}
 
 
 class Condition(NamedTuple):
@@ -60,7 +60,7 @@ def forcing_conditions(
 
     with contextlib.ExitStack() as undo:
         undo.enter_context(patch_attribute(torch.Tensor, "__bool__", evaluate_condition))
-        for name, convert in _CONVERSIONS.items():
+        for name, convert in _PYTHON_TYPE_BY_CONVERSION_METHOD.items():
             undo.enter_context(
                 patch_attribute(
                     torch.Tensor, name, _treat_bool_conversion_as_condition(getattr(torch.Tensor, name), convert)

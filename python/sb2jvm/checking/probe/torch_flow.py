@@ -14,36 +14,64 @@ from torch import Tensor
 
 from .patching import patch_attribute
 
-INPUT = "input"
+FROM_INPUT_LABEL = "input"
 """This label marks a tensor that depends on the observation or on the recurrent state that was passed in."""
-EARLIER_CALL = "earlier"
+FROM_EARLIER_CALL_LABEL = "earlier"
 """This label marks a tensor that depends on one that an earlier call of the network created or changed."""
-_RANDOM = "random"
-_VARIABLE_SHAPE = "ragged"  # This label marks a tensor whose shape depends on values, such as `x[x > 0]`.
+_RANDOM_LABEL = "random"
+_VARIABLE_SHAPE_LABEL = "ragged"  # This label marks a tensor whose shape depends on values, such as `x[x > 0]`.
 
 # These functions read only a tensor's metadata. Any other function that returns no tensor reveals its values.
-_SHAPE_READS = {"shape", "size", "numel", "nelement", "__len__"}
-_OTHER_READS = {"dim", "ndim", "ndimension", "dtype", "device", "get_device", "layout", "type", "result_type", "names"}
-_OTHER_READS |= {"requires_grad", "grad_fn", "stride", "storage_offset", "element_size", "data_ptr", "_version"}
-_OTHER_READS |= {"__repr__", "__format__", "__hash__", "__dir__"}
-# Functions in _LIKE_FIRST use only the shape or type of their first operand, and _LIKE_OTHERS of the others.
-_LIKE_FIRST = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_empty"}
-_LIKE_FIRST |= {"new_tensor", "new"}
-_LIKE_OTHERS = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
-_FROM_NUMBERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
-_SELECTIONS = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
-_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+_CALLS_THAT_READ_SHAPE = {"shape", "size", "numel", "nelement", "__len__"}
+_CALLS_THAT_READ_METADATA = {
+    "dim",
+    "ndim",
+    "ndimension",
+    "dtype",
+    "device",
+    "get_device",
+    "layout",
+    "type",
+    "result_type",
+    "names",
+}
+_CALLS_THAT_READ_METADATA |= {
+    "requires_grad",
+    "grad_fn",
+    "stride",
+    "storage_offset",
+    "element_size",
+    "data_ptr",
+    "_version",
+}
+_CALLS_THAT_READ_METADATA |= {"__repr__", "__format__", "__hash__", "__dir__"}
+# Functions in the first set use only the shape or type of their first operand, and those in the second of the others.
+_CALLS_IGNORING_FIRST_TENSORS_VALUES = {
+    "zeros_like",
+    "ones_like",
+    "full_like",
+    "empty_like",
+    "new_zeros",
+    "new_ones",
+    "new_full",
+    "new_empty",
+}
+_CALLS_IGNORING_FIRST_TENSORS_VALUES |= {"new_tensor", "new"}
+_CALLS_IGNORING_LATER_TENSORS_VALUES = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
+_TENSOR_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_CALLS_WITH_VALUE_DEPENDENT_SHAPE = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
+_RECURRENT_FUNCTIONS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 _CONVERSION_METHODS = ("item", "tolist", "numpy", "__float__", "__int__", "__index__")
-_LIBRARIES = ("torch", "numpy", "ray", "stable_baselines3", "sb3_contrib")
-_HERE = os.path.dirname(__file__)
+_LIBRARY_PACKAGES = ("torch", "numpy", "ray", "stable_baselines3", "sb3_contrib")
+_PROBE_FOLDER = os.path.dirname(__file__)
 
 
 def calling_frame() -> FrameType:
     """Returns the innermost stack frame that belongs neither to this folder nor to torch's dispatch of methods."""
     frame = sys._getframe(1)
     while frame.f_back and (
-        os.path.dirname(frame.f_code.co_filename) == _HERE
+        os.path.dirname(frame.f_code.co_filename) == _PROBE_FOLDER
         or frame.f_globals.get("__name__") in ("torch.overrides", "torch._tensor", "torch.tensor")
     ):
         frame = frame.f_back
@@ -53,7 +81,8 @@ def calling_frame() -> FrameType:
 def file_and_line(frame: FrameType) -> str:
     """Returns the place of the frame, or of the code that called into torch if the frame is torch's own."""
     while frame.f_back and (
-        frame.f_globals.get("__name__", "").startswith("torch.") or os.path.dirname(frame.f_code.co_filename) == _HERE
+        frame.f_globals.get("__name__", "").startswith("torch.")
+        or os.path.dirname(frame.f_code.co_filename) == _PROBE_FOLDER
     ):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
@@ -82,7 +111,7 @@ class DependencyTracker:
     def tracking_call(self, inputs: Sequence[Tensor]) -> Iterator[None]:
         self._calls += 1
         self.python_conversions, self.operations, self.stateless_recurrent_layers, self._serial_numbers = [], [], {}, {}
-        self._labels.update({storage: {EARLIER_CALL} for storage in self._written})
+        self._labels.update({storage: {FROM_EARLIER_CALL_LABEL} for storage in self._written})
         flow = self
 
         class InterceptTorchCalls(torch.overrides.TorchFunctionMode):
@@ -92,7 +121,7 @@ class DependencyTracker:
                 return flow._call_and_propagate_labels(function, arguments, keywords or {})
 
         for tensor in inputs:
-            self._label_written_tensor(tensor, {INPUT})
+            self._label_written_tensor(tensor, {FROM_INPUT_LABEL})
         with InterceptTorchCalls():
             yield
 
@@ -105,7 +134,7 @@ class DependencyTracker:
             storage = _storage_id(tensor)
             if storage not in self._labels:
                 # A tensor of unknown origin may come from TorchScript, whose operations cannot be observed.
-                self._labels[storage] = {INPUT} if self._calls > 1 and not _is_from_numpy(tensor) else set()
+                self._labels[storage] = {FROM_INPUT_LABEL} if self._calls > 1 and not _is_from_numpy(tensor) else set()
                 self._kept_alive.append(tensor)
         return self._labels[storage]
 
@@ -130,23 +159,23 @@ class DependencyTracker:
         given = [*arguments, *keywords.values()]
         operands = _find_tensors(given)
         sources = operands
-        if name in _LIKE_FIRST:
+        if name in _CALLS_IGNORING_FIRST_TENSORS_VALUES:
             sources = operands[1:]
-        elif name in _LIKE_OTHERS:
+        elif name in _CALLS_IGNORING_LATER_TENSORS_VALUES:
             sources = operands[:1]
         labels: Set[str] = set().union(*map(self.labels_of, sources))
         versions, generator = [version_counter(tensor) for tensor in operands], _torch_random_state()
         result = function(*arguments, **keywords)
         if "rand" in name or generator != _torch_random_state():
-            labels.add(_RANDOM)
+            labels.add(_RANDOM_LABEL)
         results = _find_tensors([result])
         changed = [tensor for tensor, version in zip(operands, versions) if version_counter(tensor) != version]
 
         if labels and _converts_values_to_python(name, given, result, labels):
             self.python_conversions.append(file_and_line(calling_frame()))
         if labels and _has_value_dependent_shape(name, operands, results):
-            labels.add(_VARIABLE_SHAPE)
-        if name.replace("_cell", "") in _RECURRENT:
+            labels.add(_VARIABLE_SHAPE_LABEL)
+        if name.replace("_cell", "") in _RECURRENT_FUNCTIONS:
             self._record_recurrent_call(name, arguments)
         if results or changed:
             self.operations.append([name, list(keywords), self.describe_operand(given)])
@@ -179,7 +208,7 @@ class DependencyTracker:
         if not name.endswith("_cell") and isinstance(arguments[3], (list, tuple)):
             return  # A packed sequence lies within one observation, so the layer needs no memory.
         steps = 1 if name.endswith("_cell") else sequence.shape[int(arguments[-1])]
-        is_carried = any(INPUT in self.labels_of(tensor) for tensor in _find_tensors([state]))
+        is_carried = any(FROM_INPUT_LABEL in self.labels_of(tensor) for tensor in _find_tensors([state]))
         layer = _storage_id(_find_tensors([weights])[0])
         is_single = steps == 1 and not is_carried and layer not in self.stateless_recurrent_layers
         self.stateless_recurrent_layers[layer] = name.partition("_")[0].upper() if is_single else None
@@ -210,7 +239,7 @@ class LegacyTorchTracker(DependencyTracker):
 
     def labels_of(self, tensor: Tensor) -> Set[str]:
         package = calling_frame().f_globals.get("__name__", "").partition(".")[0]
-        return set() if package in _LIBRARIES else {INPUT}
+        return set() if package in _LIBRARY_PACKAGES else {FROM_INPUT_LABEL}
 
 
 def new_dependency_tracker() -> DependencyTracker:
@@ -218,11 +247,11 @@ def new_dependency_tracker() -> DependencyTracker:
 
 
 def _converts_values_to_python(name: str, given: Sequence[object], result: object, labels: Set[str]) -> bool:
-    if name in _SHAPE_READS or name == "unbind":
-        return _VARIABLE_SHAPE in labels
-    if name in _FROM_NUMBERS:  # `torch.tensor([a, b])` reads the tensors in the list as Python numbers.
+    if name in _CALLS_THAT_READ_SHAPE or name == "unbind":
+        return _VARIABLE_SHAPE_LABEL in labels
+    if name in _TENSOR_CONSTRUCTORS:  # `torch.tensor([a, b])` reads the tensors in the list as Python numbers.
         return any(isinstance(value, (list, tuple)) and _find_tensors(value) for value in given)
-    if name in _OTHER_READS or (name.startswith(("is_", "_is_")) and name != "is_nonzero"):
+    if name in _CALLS_THAT_READ_METADATA or (name.startswith(("is_", "_is_")) and name != "is_nonzero"):
         return False
     return result is not None and not _find_tensors([result])
 
@@ -231,7 +260,9 @@ def _has_value_dependent_shape(name: str, operands: Sequence[Tensor], results: S
     """Returns whether the size of the call's result depends on tensor values, as with a boolean index."""
     if name == "__getitem__":
         return any(index.dtype == torch.bool for index in operands[1:])
-    return name in _SELECTIONS or (name == "where" and len(operands) == 1 and results[0].dim() == 1)
+    return name in _CALLS_WITH_VALUE_DEPENDENT_SHAPE or (
+        name == "where" and len(operands) == 1 and results[0].dim() == 1
+    )
 
 
 def _torch_random_state() -> bytes:

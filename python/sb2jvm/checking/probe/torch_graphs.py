@@ -20,18 +20,20 @@ from torch import Tensor
 from torch.nn import Module
 
 from .patching import patch_attribute
-from .tensors import Tensors
+from .tensors import NetworkTensors
 from .torch_guards import make_safe_to_trace
-from .torch_substitutes import SUBSTITUTES, encode_as_fast_path
+from .torch_substitutes import SUBSTITUTES, encoder_forward_like_fast_path
 
 _TORCHSCRIPT_OPSETS = range(16, 8, -1)
 
 
-def arrays(tensors: Sequence[Tensor]) -> List[Any]:
+def tensors_to_numpy(tensors: Sequence[Tensor]) -> List[Any]:
     return [tensor.detach().cpu().numpy() for tensor in tensors]
 
 
-def trace(owner: Module, example: Tensors, forward: Callable[[Tensors], Tensors], folder: Path) -> Dict[str, Any]:
+def trace(
+    owner: Module, example: NetworkTensors, forward: Callable[[NetworkTensors], NetworkTensors], folder: Path
+) -> Dict[str, Any]:
     """Saves each exporter's ONNX graph in the folder, numbered by preference. `owner` holds the weights."""
     tracer = Tracer([owner], [owner], example, forward)
     failures = []
@@ -57,8 +59,8 @@ class Tracer:
         self,
         modules: Sequence[Module],
         owners: Sequence[Module],
-        example: Tensors,
-        forward: Callable[[Tensors], Tensors],
+        example: NetworkTensors,
+        forward: Callable[[NetworkTensors], NetworkTensors],
         may_drop_memory: bool = False,
     ) -> None:
         with _patched_for_tracing(), torch.no_grad():
@@ -83,22 +85,22 @@ class Tracer:
         input_names = [f"input_{index}" for index in range(len(self._inputs))]
         result_names = [f"result_{index}" for index in range(len(network.results()))]
         self._names = {"input_names": input_names, "output_names": result_names}
-        self.report = network.report("torch", input_names, result_names, arrays(self._inputs))
+        self.report = network.report("torch", input_names, result_names, tensors_to_numpy(self._inputs))
 
     def exporters(self) -> List[Callable[[], bytes]]:
         """Returns the exporters that may work, the preferred one first. Each returns a serialised ONNX model."""
         if _has_dynamo_exporter() and importlib.util.find_spec("onnxscript") and not self._scripted:
-            return [self.by_current_exporter, self.by_torchscript]
-        return [self.by_torchscript]
+            return [self.export_with_dynamo, self.export_with_torchscript]
+        return [self.export_with_torchscript]
 
-    def by_current_exporter(self) -> bytes:
+    def export_with_dynamo(self) -> bytes:
         with _patched_for_tracing():
             program = torch.export.export(self._module, self._inputs, strict=False)
             # torch's optimiser is not needed, since sb2jvm's importer folds constants.
             exported = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False, **self._names)
         return bytes(exported.model_proto.SerializeToString())
 
-    def by_torchscript(self) -> bytes:
+    def export_with_torchscript(self) -> bytes:
         options = {"dynamo": False} if _has_dynamo_exporter() else {}
         with _patched_for_tracing(), contextlib.ExitStack() as patches:
             for name, module in list(sys.modules.items()):
@@ -141,5 +143,5 @@ def _patched_for_tracing() -> Iterator[None]:
         if hasattr(torch.backends, "mha") and torch.backends.mha.get_fastpath_enabled():
             undo.callback(torch.backends.mha.set_fastpath_enabled, True)
             torch.backends.mha.set_fastpath_enabled(False)
-            undo.enter_context(patch_attribute(torch.nn.TransformerEncoder, "forward", encode_as_fast_path))
+            undo.enter_context(patch_attribute(torch.nn.TransformerEncoder, "forward", encoder_forward_like_fast_path))
         yield

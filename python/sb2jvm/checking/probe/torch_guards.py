@@ -12,19 +12,19 @@ import numpy as np
 import torch
 
 from .patching import patch_attribute
-from .tensors import Tensors
+from .tensors import NetworkTensors
 from .torch_conditions import Condition, ConditionKey, forcing_conditions
-from .torch_flow import EARLIER_CALL, new_dependency_tracker
-from .user_code import STATE, Unusable
+from .torch_flow import FROM_EARLIER_CALL_LABEL, new_dependency_tracker
+from .user_code import STATE, KnownFailure
 
-Forward = Callable[[Tensors], Tensors]
+ForwardFunction = Callable[[NetworkTensors], NetworkTensors]
 
 # The number of branches is limited because each adds a copy of the later layers to the export.
-_MOST_BRANCHES = 8
-_MOST_CALLS = 64
-_STATE_DEPTH = 2
+_MAX_BRANCHES = 8
+_MAX_FORWARD_CALLS = 64
+_PYTHON_STATE_SEARCH_DEPTH = 2
 _PYTHON_STATE_TYPES = (int, float, np.generic, np.ndarray, np.random.RandomState, random.Random)
-_USE_WHERE = "Compute both sides, and choose between them with torch.where."
+_USE_TORCH_WHERE_ADVICE = "Compute both sides, and choose between them with torch.where."
 
 
 class _Branch(NamedTuple):
@@ -39,9 +39,9 @@ class _Branch(NamedTuple):
 
 
 def make_safe_to_trace(
-    example: Tensors, forward: Forward, modules: Sequence[torch.nn.Module], may_drop_memory: bool
-) -> Forward:
-    """Returns a function that computes what `forward` does and is safe to trace, or raises `Unusable`.
+    example: NetworkTensors, forward: ForwardFunction, modules: Sequence[torch.nn.Module], may_drop_memory: bool
+) -> ForwardFunction:
+    """Returns a function that computes what `forward` does and is safe to trace, or raises `KnownFailure`.
 
     `modules` are the network's modules. `may_drop_memory` says that the export is not compared with the trainer's own
     action call, so nothing else would notice that the user's function leaves out a recurrent layer's state.
@@ -58,13 +58,13 @@ def make_safe_to_trace(
         before.update(at_first)
     for name in {**before, **after}:
         if before.get(name) != after.get(name):
-            raise Unusable(
+            raise KnownFailure(
                 f"A call of the network changes {name}, and a trace would keep one value of it for ever. Switch "
                 "off the counting or the noise that does so, or make it a tensor of the network's state."
             )
     for kind in explorer.flow.stateless_recurrent_layers.values():
         if kind and may_drop_memory:
-            raise Unusable(
+            raise KnownFailure(
                 f"The actor's {kind} starts afresh at each step, so the export would have no memory. Pass a function "
                 "`actor(obs, *state)` that returns `(result, *state)`, and give the first values with ",
                 STATE,
@@ -74,8 +74,10 @@ def make_safe_to_trace(
     return _merge_branches_with_where(forward, branches) if branches[0].conditions else forward
 
 
-def _refuse_remembered_first_input(example: Tensors, forward: Forward, modules: Sequence[torch.nn.Module]) -> None:
-    """Raises `Unusable` for code like `if self.origin is None: self.origin = x`, by clearing each tensor attribute."""
+def _refuse_remembered_first_input(
+    example: NetworkTensors, forward: ForwardFunction, modules: Sequence[torch.nn.Module]
+) -> None:
+    """Raises `KnownFailure` for code like `if self.origin is None: self.origin = x`, by clearing tensor attributes."""
     for module in dict.fromkeys(part for root in modules for part in root.modules()):
         for name in [name for name, value in vars(module).items() if torch.is_tensor(value)]:
             explorer = _BranchExplorer(example, forward)
@@ -88,7 +90,7 @@ def _refuse_remembered_first_input(example: Tensors, forward: Forward, modules: 
 
 
 class _BranchExplorer:
-    def __init__(self, example: Tensors, forward: Forward) -> None:
+    def __init__(self, example: NetworkTensors, forward: ForwardFunction) -> None:
         self.flow = new_dependency_tracker()
         self._example = example
         self._forward = forward
@@ -102,7 +104,7 @@ class _BranchExplorer:
         answers = dict(answers)
         for condition in conditions[len(answers) :]:
             self._count += 1
-            if self._count > _MOST_CALLS or len(conditions) > _MOST_CALLS:
+            if self._count > _MAX_FORWARD_CALLS or len(conditions) > _MAX_FORWARD_CALLS:
                 raise _too_many_branches_error(condition)
             found += self.find_branches({**answers, condition.key: not condition.answer})
             answers[condition.key] = condition.answer
@@ -129,7 +131,7 @@ class _BranchExplorer:
                 if conditions is not None:
                     conditions += asked
         if checked and flow.python_conversions:
-            raise Unusable(
+            raise KnownFailure(
                 f"In {flow.python_conversions[0]}, a value that changes from step to step leaves torch for Python or "
                 "NumPy, and a trace would keep one value of it for ever. Compute with tensors there: for example, use "
                 "torch.clamp in place of `max(x.item(), 1)`, and torch.stack in place of `torch.tensor([a, b])`. If "
@@ -137,8 +139,8 @@ class _BranchExplorer:
                 "`gather` its output at the last real step."
             )
         deciding = [*results, *(condition.truth for condition in asked)]
-        if checked and any(EARLIER_CALL in flow.labels_of(tensor) for tensor in deciding):
-            raise Unusable(
+        if checked and any(FROM_EARLIER_CALL_LABEL in flow.labels_of(tensor) for tensor in deciding):
+            raise KnownFailure(
                 "The network keeps a memory in a buffer or an attribute, and an export would lose it. Make that tensor "
                 "a part of the state: for export_actor, pass a function `actor(obs, *state)` that returns "
                 "`(result, *state)`, and give the first values with ",
@@ -149,7 +151,7 @@ class _BranchExplorer:
 
 
 def _refuse_unless_deliberate_raise(error: BaseException, condition: Condition, asked: Sequence[Condition]) -> None:
-    """Raises `Unusable` unless the error is an exit, or comes from a `raise` in a file that has a condition.
+    """Raises `KnownFailure` unless the error is an exit, or comes from a `raise` in a file that has a condition.
 
     Any other error in a forced branch may only mean that the example input does not suit that branch.
     """
@@ -161,40 +163,42 @@ def _refuse_unless_deliberate_raise(error: BaseException, condition: Condition, 
     is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     is_beside_condition = any(code.co_filename == each.key[0].co_filename for each in asked)
     if not isinstance(error, SystemExit) and not (is_raise and is_beside_condition):
-        raise Unusable(
+        raise KnownFailure(
             f"The network has a Python condition on the observation in {condition.place}, and its other side cannot "
-            f"be traced ({type(error).__name__}: {str(error)[:200]}). {_USE_WHERE}"
+            f"be traced ({type(error).__name__}: {str(error)[:200]}). {_USE_TORCH_WHERE_ADVICE}"
         ) from error
 
 
-def _too_many_branches_error(condition: Condition) -> Unusable:
-    return Unusable(
+def _too_many_branches_error(condition: Condition) -> KnownFailure:
+    return KnownFailure(
         f"The network has Python conditions on the observation, such as that in {condition.place}, with more than "
-        f"{_MOST_BRANCHES} ways through them. {_USE_WHERE}"
+        f"{_MAX_BRANCHES} ways through them. {_USE_TORCH_WHERE_ADVICE}"
     )
 
 
-def _merge_branches_with_where(forward: Forward, branches: List[_Branch]) -> Forward:
+def _merge_branches_with_where(forward: ForwardFunction, branches: List[_Branch]) -> ForwardFunction:
     """Returns a function that runs every branch, and selects the results of the branch whose conditions are true."""
     first = branches[0]
     others = [branch for branch in branches[1:] if branch.operations != first.operations]
-    if len(others) >= _MOST_BRANCHES:
+    if len(others) >= _MAX_BRANCHES:
         raise _too_many_branches_error(first.conditions[0])
     if any(branch.shapes != first.shapes for branch in others):
-        raise Unusable(
+        raise KnownFailure(
             f"The shape of the network's result depends on a Python condition in {first.conditions[0].place}. "
-            f"{_USE_WHERE}"
+            f"{_USE_TORCH_WHERE_ADVICE}"
         )
 
-    def run_branch(branch: _Branch, given: Tensors) -> Tuple[Tensors, List[Condition]]:
+    def run_branch(branch: _Branch, given: NetworkTensors) -> Tuple[NetworkTensors, List[Condition]]:
         inputs = [tensor.clone() for tensor in given.inputs()]
         with forcing_conditions(branch.answers(), lambda tensor: False) as asked:
             network = forward(given.with_inputs(inputs))
         if [condition.key for condition in asked] != list(branch.answers()):
-            raise Unusable(f"The condition in {branch.conditions[0].place} is not asked in a trace. {_USE_WHERE}")
+            raise KnownFailure(
+                f"The condition in {branch.conditions[0].place} is not asked in a trace. {_USE_TORCH_WHERE_ADVICE}"
+            )
         return network, asked
 
-    def run_all_branches(given: Tensors) -> Tensors:
+    def run_all_branches(given: NetworkTensors) -> NetworkTensors:
         network = run_branch(first, given)[0]
         results = network.results()
         for branch in others:
@@ -211,7 +215,7 @@ def _snapshot_python_state(modules: Sequence[torch.nn.Module]) -> Dict[str, byte
     """Returns a snapshot of the numbers, strings, arrays and random generators that a call could change."""
     state = {"the state of Python's random numbers": random.getstate(), "the state of NumPy's": np.random.get_state()}
     for index, module in enumerate(part for root in modules for part in root.modules()):
-        for name, value in _find_python_state({**vars(type(module)), **vars(module)}, _STATE_DEPTH):
+        for name, value in _find_python_state({**vars(type(module)), **vars(module)}, _PYTHON_STATE_SEARCH_DEPTH):
             state[f"`{name}` of {type(module).__name__} (module {index})"] = getattr(value, "bit_generator", value)
     return {name: pickle.dumps(value) for name, value in state.items()}
 

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_RELEASE = tuple(int(number) for number in torch.__version__.split(".")[:2])
+_TORCH_VERSION = tuple(int(number) for number in torch.__version__.split(".")[:2])
 _DIVIDE, _FLOOR_DIVIDE, _SORT = torch.div, getattr(torch, "floor_divide", torch.div), torch.sort
 _INDEX_PUT, _SET_ITEM, _DIAG_EMBED = Tensor.index_put_, Tensor.__setitem__, torch.diag_embed
-_ATTENTION: Any = getattr(functional, "scaled_dot_product_attention", None)
-_ENCODE = getattr(torch.nn, "TransformerEncoder", torch.nn.Module).forward  # The oldest torch lacks the class.
+_ORIGINAL_ATTENTION: Any = getattr(functional, "scaled_dot_product_attention", None)
+_ORIGINAL_ENCODER_FORWARD = getattr(
+    torch.nn, "TransformerEncoder", torch.nn.Module
+).forward  # The oldest torch lacks the class.
 
 
 class _SortResult(NamedTuple):
@@ -134,18 +136,18 @@ def _attention(
     query: Tensor, key: Tensor, value: Tensor, attn_mask: Optional[Tensor] = None, *rest: object, **options: object
 ) -> Tensor:
     """Replaces `scaled_dot_product_attention`. With every key masked, torch gives zeros and the exporters give NaN."""
-    result = _ATTENTION(query, key, value, attn_mask, *rest, **options)
+    result = _ORIGINAL_ATTENTION(query, key, value, attn_mask, *rest, **options)
     if attn_mask is None:
         return result
     is_visible = attn_mask if attn_mask.dtype == torch.bool else attn_mask > -math.inf
     return torch.where(is_visible.float().sum(-1, keepdim=True) > 0, result, result.new_zeros(()))
 
 
-def encode_as_fast_path(
+def encoder_forward_like_fast_path(
     self: Any, src: Tensor, mask: Any = None, src_key_padding_mask: Any = None, *rest: object, **options: object
 ) -> Tensor:
     """Replaces `TransformerEncoder.forward`, whose untraceable fast path zeroes the outputs of trailing padding."""
-    result = _ENCODE(self, src, mask, src_key_padding_mask, *rest, **options)
+    result = _ORIGINAL_ENCODER_FORWARD(self, src, mask, src_key_padding_mask, *rest, **options)
     is_eligible = getattr(self, "use_nested_tensor", False) and not self.layers[0].training and src.dim() == 3
     if not is_eligible or mask is not None or src_key_padding_mask is None:
         return result
@@ -270,7 +272,7 @@ SUBSTITUTES: List[Tuple[object, str, object]] = [
 """Each entry holds a module or class, the name of its function, and the replacement to use during a trace."""
 
 # torch before 1.13 computes these functions differently: its `//`, for example, rounds towards zero.
-if _RELEASE >= (1, 13):
+if _TORCH_VERSION >= (1, 13):
     SUBSTITUTES += [
         (functional, "cosine_similarity", _cosine_similarity),
         *_patch_function_and_method("sort", _sort),

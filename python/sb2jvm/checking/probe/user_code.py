@@ -18,25 +18,27 @@ from pathlib import Path
 from typing import Any, BinaryIO, Callable, Dict, List, Optional, Sequence, Tuple
 
 # The trainers' own modules are always imported, except Ray's examples and wrappers, which contain environments.
-_ALWAYS_IMPORTED = re.compile(r"(ray(?!\.rllib\.(examples|env\.wrappers))|numpy|torch|tensorflow|gym\w*\.spaces)\b")
+_ALWAYS_IMPORTED_MODULES = re.compile(
+    r"(ray(?!\.rllib\.(examples|env\.wrappers))|numpy|torch|tensorflow|gym\w*\.spaces)\b"
+)
 
 
-class Flag(str):
+class CommandLineFlag(str):
     """Marks a command-line flag in an error message, so that sb2jvm can spell it as a Python argument instead."""
 
 
-CODE, PYTHON, STATE = Flag("--code"), Flag("--python"), Flag("--state")
+CODE, PYTHON, STATE = CommandLineFlag("--code"), CommandLineFlag("--python"), CommandLineFlag("--state")
 
 
-class Unusable(Exception):
+class KnownFailure(Exception):
     """Reports a failure whose cause is known. The arguments are the pieces of a message with the cause and the fix."""
 
     def __str__(self) -> str:
         return "".join(self.args)
 
-    def pieces(self) -> List[Tuple[str, bool]]:
+    def message_pieces(self) -> List[Tuple[str, bool]]:
         """Returns each piece of the message and whether the piece is a flag, in a form that can be sent as JSON."""
-        return [(piece, isinstance(piece, Flag)) for piece in self.args]
+        return [(piece, isinstance(piece, CommandLineFlag)) for piece in self.args]
 
 
 class UserCode:
@@ -86,7 +88,7 @@ class UserCode:
         return module
 
 
-class Loader:
+class CheckpointUnpickler:
     """Unpickles a checkpoint. `foreign` says that another version of Python saved it, so its bytecode must not run.
 
     If `imports` is given, only the listed modules and the trainer's own are imported. Other modules that the checkpoint
@@ -154,7 +156,7 @@ class Loader:
         """Raises ImportError for a module that acting does not need, since importing it could start a simulator."""
         if self._imports is None or module in self._imports or module in sys.modules:
             return
-        if not _ALWAYS_IMPORTED.match(module):
+        if not _ALWAYS_IMPORTED_MODULES.match(module):
             raise ImportError(f"{module} was not imported, since only settings that do not act name it", name=module)
 
     def _get_from_user_file(self, module: Optional[str], name: str) -> object:
@@ -165,7 +167,7 @@ class Loader:
 
     def _replace_cloudpickle_helper(self, helper: str) -> object:
         """Returns a replacement for a cloudpickle helper, which takes a pickled class from the user's file instead."""
-        error = Unusable(
+        error = KnownFailure(
             "Another version of Python saved the checkpoint's code, which cannot run in this one. Pass ",
             PYTHON,
             " with the interpreter that trained it, or ",

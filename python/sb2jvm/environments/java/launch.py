@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from sb2jvm.jvm.jdk import Jdk
-from sb2jvm.jvm.paths import for_java
+from sb2jvm.jvm.paths import path_text_for_java
 
 ClassPath: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """A class path is a list of folders, jars and `folder/*` entries, or one string joined as for `java -cp`."""
@@ -33,7 +33,7 @@ class LaunchSettings:
         if isinstance(classpath, str | os.PathLike):
             classpath = [classpath]
         joined = os.pathsep.join(os.fspath(entry) for entry in classpath)
-        entries = tuple(for_java(Path(entry)) for entry in joined.split(os.pathsep) if entry)
+        entries = tuple(path_text_for_java(Path(entry)) for entry in joined.split(os.pathsep) if entry)
         texts = {str(key): str(value) for key, value in (config or {}).items()}
         return cls(class_name, entries, texts, tuple(jvm_options))
 
@@ -41,7 +41,7 @@ class LaunchSettings:
         """Returns the JVM's command line. Python's own sb2jvm-core jar comes first, so both sides share a version."""
         command = [str(jdk.home / "bin" / "java"), *self.jvm_options]
         if jdk.release >= _FIRST_JDK_WITH_MODULES:
-            # Java's `Pipes` class needs access to java.io's internals to open inherited pipes.
+            # Java's `PythonPipes` class needs access to java.io's internals to open inherited pipes.
             command.append("--add-opens=java.base/java.io=ALL-UNNAMED")
         return [*command, "-cp", os.pathsep.join([str(core), *self.classpath]), "org.sb2jvm.env.Server"]
 

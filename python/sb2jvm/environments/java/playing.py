@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sb2jvm.environments.java.launch import ClassPath, LaunchSettings
-from sb2jvm.environments.java.process import Request, encode_request_body, open_simulator
-from sb2jvm.jvm.paths import for_java, scratch_folder
+from sb2jvm.environments.java.process import RequestKind, encode_request_body, open_simulator
+from sb2jvm.jvm.paths import path_text_for_java, scratch_folder
 
 
 @dataclass
@@ -38,15 +38,17 @@ def play_in_jvm(
     process, _ = open_simulator(LaunchSettings.from_arguments(class_name, classpath, config, jvm_options=()))
     with closing(process):
         with _loadable_model_path(export) as model:
-            process.send_request(Request.LOAD_POLICY, encode_request_body(for_java(model), sample, max_steps))
+            process.send_request(
+                RequestKind.LOAD_POLICY, encode_request_body(path_text_for_java(model), sample, max_steps)
+            )
         for episode in range(episodes):
-            reply = process.send_request(Request.PLAY_EPISODE, encode_request_body(seed + episode))
+            reply = process.send_request(RequestKind.PLAY_EPISODE, encode_request_body(seed + episode))
             episode_return, length = json.loads(reply)
             play.returns.append(episode_return)
             play.lengths.append(length)
             if on_episode:
                 on_episode(episode_return, length)
-        play.findings = json.loads(process.send_request(Request.FINDINGS))
+        play.findings = json.loads(process.send_request(RequestKind.FINDINGS))
     return play
 
 

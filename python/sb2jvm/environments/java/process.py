@@ -16,19 +16,19 @@ from enum import IntEnum
 
 from sb2jvm.environments.java.launch import LaunchSettings
 from sb2jvm.errors import Refusal
-from sb2jvm.jvm.core import Core
-from sb2jvm.jvm.jars import pack
+from sb2jvm.jvm.core import CoreSources
+from sb2jvm.jvm.jars import pack_jar
 from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.jvm.paths import scratch_folder
 
-_HEADER = struct.Struct(">BI")
+_MESSAGE_HEADER = struct.Struct(">BI")
 """A message starts with its kind and the length of its body."""
 
 _DONE, _FAILED, _CLASS_NOT_FOUND = range(3)
 _SECONDS_TO_EXIT = 5
 
 
-class Request(IntEnum):
+class RequestKind(IntEnum):
     """These are the kinds of request that Python sends to the JVM, in the order of Java's `Server.Request`."""
 
     OPEN = 0
@@ -63,7 +63,7 @@ class JavaProcess:
     def __init__(self, launch: LaunchSettings) -> None:
         self._launch = launch
         jdk = find_jdk()
-        core = pack(Core.shipped().classes(jdk))
+        core = pack_jar(CoreSources.from_shipped_files().compiled_classes(jdk))
         with ExitStack() as cleanup:
             self._folder = cleanup.enter_context(scratch_folder())
             jar = self._folder / "sb2jvm-core.jar"
@@ -101,7 +101,7 @@ class JavaProcess:
     def is_running(self) -> bool:
         return not self.is_stopped and self._process.poll() is None
 
-    def send_request(self, request: Request, body: bytes = b"") -> bytes:
+    def send_request(self, request: RequestKind, body: bytes = b"") -> bytes:
         try:
             kind, reply = self._write_request_and_read_reply(request, body)
         except (OSError, EOFError):
@@ -112,17 +112,17 @@ class JavaProcess:
             self._process.kill()
             self._stop()
             raise
-        if kind == _CLASS_NOT_FOUND and request == Request.OPEN:
+        if kind == _CLASS_NOT_FOUND and request == RequestKind.OPEN:
             raise JavaError(self._launch.missing_class_message())
         if kind != _DONE:
             # Tabs are expanded, since the command line would print a Java stack trace's tabs as escapes.
             raise JavaError(f"{self._launch.class_name}: {reply.decode().expandtabs(4)}")
         return reply
 
-    def _write_request_and_read_reply(self, request: Request, body: bytes) -> tuple[int, bytes]:
-        self._requests.write(_HEADER.pack(request, len(body)) + body)
+    def _write_request_and_read_reply(self, request: RequestKind, body: bytes) -> tuple[int, bytes]:
+        self._requests.write(_MESSAGE_HEADER.pack(request, len(body)) + body)
         self._requests.flush()
-        kind, length = _HEADER.unpack(self._read_exactly(_HEADER.size))
+        kind, length = _MESSAGE_HEADER.unpack(self._read_exactly(_MESSAGE_HEADER.size))
         return kind, self._read_exactly(length)
 
     def _read_exactly(self, length: int) -> bytes:
@@ -139,7 +139,7 @@ class JavaProcess:
         """Asks the Java simulators to close, and waits for the JVM to exit."""
         try:
             if self.is_running:
-                self.send_request(Request.CLOSE)
+                self.send_request(RequestKind.CLOSE)
         finally:
             self._stop()
 
@@ -167,7 +167,7 @@ def open_simulator(launch: LaunchSettings, count: int = 1, threads: int = 1) -> 
     with ExitStack() as on_failure:
         process = JavaProcess(launch)
         on_failure.callback(process.close)
-        description = process.send_request(Request.OPEN, body)
+        description = process.send_request(RequestKind.OPEN, body)
         on_failure.pop_all()
     process.delete_temporary_jar()
     return process, description

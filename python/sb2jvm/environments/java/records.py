@@ -60,7 +60,7 @@ def info_with_mask(record: Array) -> dict[str, Array]:
 
 
 def _space_from_json(described: list[Any]) -> spaces.Space[Any]:
-    """Builds a Gymnasium space from the description that Java's `Json` class writes."""
+    """Builds a Gymnasium space from the description that Java's `JsonWriter` class writes."""
     match described:
         case ["DICT", parts]:
             return spaces.Dict([(key, _space_from_json(part)) for key, part in parts])

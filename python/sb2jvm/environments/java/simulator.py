@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from sb2jvm.environments.java.launch import LaunchSettings
-from sb2jvm.environments.java.process import JavaError, JavaProcess, Request, encode_request_body, open_simulator
+from sb2jvm.environments.java.process import JavaError, JavaProcess, RequestKind, encode_request_body, open_simulator
 from sb2jvm.environments.java.records import AgentCodec
 
 _NO_SEED = -1
-_LONG_LIMIT = 2**63
+_JAVA_LONG_LIMIT = 2**63
 
 
 class Simulator:
@@ -35,11 +35,11 @@ class Simulator:
             if description != self._description:
                 self.close()
                 raise JavaError(f"The spaces of {self.launch.class_name} have changed. Make a new environment.")
-        reply = self._process.send_request(Request.RESET, body)
+        reply = self._process.send_request(RequestKind.RESET, body)
         self._can_step = True
         return reply
 
-    def step(self, actions: bytes, request: Request = Request.STEP) -> bytes:
+    def step(self, actions: bytes, request: RequestKind = RequestKind.STEP) -> bytes:
         """Steps every instance and returns the binary records. After a failed step, the simulator needs a reset."""
         if not self._can_step or self._process is None or self._process.is_stopped:
             raise JavaError(f"{self.launch.class_name} has no episode under way. Call reset() before step().")
@@ -63,6 +63,6 @@ def _seed_as_java_long(seed: int | None) -> int:
     seed = operator.index(seed)
     if seed < 0:
         raise ValueError(f"A seed must not be negative, found {seed}.")
-    if seed < _LONG_LIMIT:
+    if seed < _JAVA_LONG_LIMIT:
         return seed
-    return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) % _LONG_LIMIT
+    return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) % _JAVA_LONG_LIMIT

@@ -9,7 +9,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb2jvm.environments.java.launch import ClassPath, LaunchSettings
-from sb2jvm.environments.java.process import JavaError, Request
+from sb2jvm.environments.java.process import JavaError, RequestKind
 from sb2jvm.environments.java.simulator import Simulator
 from sb2jvm.policy.arrays import Array
 
@@ -80,7 +80,7 @@ class JavaVecEnv(VecEnv):
             self._actions = self._agent.encode_actions(actions, self.num_envs)
 
     def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, object]]]:
-        received = np.frombuffer(self._simulator.step(self._actions, Request.STEP_AND_RESET), self._agent.record)
+        received = np.frombuffer(self._simulator.step(self._actions, RequestKind.STEP_AND_RESET), self._agent.record)
         records, final_records = received[: self.num_envs], received[self.num_envs :]
         acted = self._records["in_play"]
         self._records = records

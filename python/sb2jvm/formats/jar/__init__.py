@@ -12,13 +12,13 @@ from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
 from sb2jvm.graph.engine_limits import java_engine_obstacle
 from sb2jvm.graph.model import Graph
-from sb2jvm.jvm.jars import MANIFEST, pack
+from sb2jvm.jvm.jars import MANIFEST, pack_jar
 from sb2jvm.jvm.jdk import find_jdk
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 
 # This manifest identifies an exported jar. An application's fat jar that includes an export has another manifest.
-_MANIFEST = b"Manifest-Version: 1.0\r\nCreated-By: sb2jvm\r\n\r\n"
-_MODEL = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
+_JAR_MANIFEST_TEXT = b"Manifest-Version: 1.0\r\nCreated-By: sb2jvm\r\n\r\n"
+_MODEL_ENTRY_PATTERN = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASCII)
 
 
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
@@ -42,17 +42,17 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     source = {f"{stem}.java": render_java_class(manifest, core.package, resource).encode("ascii")}
     generated = jdk.compile({**source, **core.fast_loops_source}, core.classes)
     classes = {**generated, **core.classes_used_by(generated)}
-    path.write_bytes(pack({MANIFEST: _MANIFEST, resource: model, **source, **classes, **core.resources}))
+    path.write_bytes(pack_jar({MANIFEST: _JAR_MANIFEST_TEXT, resource: model, **source, **classes, **core.resources}))
 
 
 def read_manifest(path: Path) -> Manifest | None:
-    source = Source(path)
+    source = InputPath(path)
     if source.kind != "zip":
         return None
     try:
         jar = source.archive
-        models = [match for name in jar.names if (match := _MODEL.fullmatch(name))]
-        if not models or jar.read(MANIFEST) != _MANIFEST:
+        models = [match for name in jar.names if (match := _MODEL_ENTRY_PATTERN.fullmatch(name))]
+        if not models or jar.read(MANIFEST) != _JAR_MANIFEST_TEXT:
             return None
     except Refusal:
         return None

@@ -20,13 +20,13 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register themselves.)
 from sb2jvm.graph.importer.checking import check_against_original, make_test_inputs
-from sb2jvm.graph.importer.foreign_model import ForeignModel, declared_shape
+from sb2jvm.graph.importer.foreign_model import ImportableOnnxModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.torch_traces import restore_log_sigmoids
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
-__all__ = ["ForeignModel", "compute_tensor", "declared_shape", "import_model", "import_network"]
+__all__ = ["ImportableOnnxModel", "compute_tensor", "declared_shape", "import_model", "import_network"]
 
 _Result = TypeVar("_Result")
 
@@ -51,11 +51,11 @@ def import_network(
     stands_for_torch = model.producer_name == "pytorch"
     if stands_for_torch:
         restore_log_sigmoids(model.graph)
-    network = ForeignModel(model, inputs, outputs, state or {}, fixed or {}, batch)
+    network = ImportableOnnxModel(model, inputs, outputs, state or {}, fixed or {}, batch)
     return import_model(network, probes, stands_for_torch)
 
 
-def import_model(network: ForeignModel, probes: Array | None = None, stands_for_torch: bool = False) -> Imported:
+def import_model(network: ImportableOnnxModel, probes: Array | None = None, stands_for_torch: bool = False) -> Imported:
     """Converts an ONNX network to a layer from its flat inputs to its flat outputs.
 
     The layer is checked against the network on `probes`, which are flat rows of inputs, or else on random rows.

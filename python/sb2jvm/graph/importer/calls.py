@@ -10,7 +10,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.policy.arrays import Array, Shape
 
-MOVING = frozenset(
+VALUE_PRESERVING_OPS = frozenset(
     {"Identity", "Dropout", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
     | {"Concat", "Split", "Slice", "Gather", "Expand", "Tile"}
 )
@@ -53,7 +53,7 @@ def example_value(operand: Operand) -> Array:
 
 
 @dataclass
-class Call:
+class NodeCall:
     """Holds an ONNX node with its input values. `inputs` has None for an optional input that is left out."""
 
     node: NodeProto

@@ -5,31 +5,31 @@ from onnx import checker
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer.foreign_model import ForeignModel
+from sb2jvm.graph.importer.foreign_model import ImportableOnnxModel
 from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.graph.model import OPSET
 from sb2jvm.graph.protobuf import to_model
 from sb2jvm.policy.arrays import Array
 
-_ROWS = 3
+_TEST_ROW_COUNT = 3
 _TOLERANCE = 1e-4
 # Outputs above this size are masked logits, and are ignored when the tolerance is scaled to the outputs.
 _LARGEST_SCALE = 1e6
 
 
-def make_test_inputs(network: ForeignModel, probes: Array | None) -> Array:
+def make_test_inputs(network: ImportableOnnxModel, probes: Array | None) -> Array:
     """Returns test inputs with recurrent state. The first random row lies in 0..1, as images and masks do."""
     random = np.random.default_rng(0)
-    rows = random.normal(size=(_ROWS, network.width + network.memory))
+    rows = random.normal(size=(_TEST_ROW_COUNT, network.width + network.memory))
     rows[0] = random.random(rows.shape[1])
     rows = np.where(network.integer_input_mask, rows > 0.5, rows).astype(np.float32)
     if probes is not None:
-        rows[:, : network.width] = np.resize(probes, (_ROWS, network.width))
+        rows[:, : network.width] = np.resize(probes, (_TEST_ROW_COUNT, network.width))
     return rows
 
 
-def check_against_original(network: ForeignModel, layer: Imported, rows: Array) -> None:
+def check_against_original(network: ImportableOnnxModel, layer: Imported, rows: Array) -> None:
     """Raises a refusal unless the imported graph gives the original's results, for one row and for a batch."""
     expected = np.array([network.compute(row) for row in rows])
     scale = np.abs(expected).max(initial=1, where=np.abs(expected) < _LARGEST_SCALE)

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import reference
-from sb2jvm.graph.importer.calls import Call, example_value
+from sb2jvm.graph.importer.calls import NodeCall, example_value
 from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
 from sb2jvm.policy.arrays import Array
 
@@ -21,10 +21,21 @@ NUMBER_TYPES = (
 )
 """The importer can compute with tensors of these element types."""
 
-RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
-_SUBGRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+RANDOM_OPS = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+_SUBGRAPH_ATTRIBUTE_TYPES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 # ONNX cannot always infer these operators' output shapes, but their outputs are hardly larger than their inputs.
-_SMALL_RESULTS = {"Concat", "NonZero", "Slice", "Split", "Squeeze", "Unsqueeze", "Reshape", "Unique", "Compress", "GRU"}
+_OPS_WITH_BOUNDED_RESULT_SIZE = {
+    "Concat",
+    "NonZero",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Unsqueeze",
+    "Reshape",
+    "Unique",
+    "Compress",
+    "GRU",
+}
 # Older releases of ONNX infer no shape for GreaterOrEqual and LessOrEqual, so Greater and Less are used for that.
 _SHAPE_INFERENCE_SUBSTITUTES = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 _LONGEST_SHAPE_INPUT = 1024
@@ -33,7 +44,7 @@ NodeFunction: TypeAlias = Callable[[list[Array | None]], list[Array]]
 """This function computes a node's results from its input arrays."""
 
 
-def evaluate(call: Call) -> list[Array]:
+def evaluate(call: NodeCall) -> list[Array]:
     """Runs an ONNX node in NumPy on the example values of its operands, and returns its results."""
     value = call.attribute("value") if call.op == "Constant" else None
     if value and value.data_type in NUMBER_TYPES:
@@ -42,7 +53,7 @@ def evaluate(call: Call) -> list[Array]:
     return make_node_function(call)(_example_inputs(call))
 
 
-def make_node_function(call: Call) -> NodeFunction:
+def make_node_function(call: NodeCall) -> NodeFunction:
     """Returns a function that runs the node on arrays with the shapes and types of the call's operands."""
     _refuse_unsupported_operator(call)
     samples = _example_inputs(call)
@@ -66,7 +77,7 @@ def make_node_function(call: Call) -> NodeFunction:
             if evaluator:
                 results = cast(list[Array], evaluator.run(None, name_inputs(arrays)))
             elif own:
-                results = own(Call(call.node, call.opset, list(arrays)))
+                results = own(NodeCall(call.node, call.opset, list(arrays)))
             return [np.asarray(result, dtype) for result, dtype in zip(results, dtypes, strict=False)]
 
     return run_node
@@ -76,7 +87,7 @@ def onnx_type_of(array: Array) -> TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def _example_inputs(call: Call) -> list[Array | None]:
+def _example_inputs(call: NodeCall) -> list[Array | None]:
     return [None if operand is None else example_value(operand) for operand in call.inputs]
 
 
@@ -86,8 +97,8 @@ def _make_reference_evaluator(node: NodeProto, opset: int, types: dict[str, Type
     return ReferenceEvaluator(helper.make_graph([node], "node", inputs, outputs), opsets={"": opset})
 
 
-def _refuse_unsupported_operator(call: Call) -> None:
-    if call.op in RANDOM or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
+def _refuse_unsupported_operator(call: NodeCall) -> None:
+    if call.op in RANDOM_OPS or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
         raise Refusal(
             f"The network's result is random, since it uses {call.op}. Export the mean or the logits, "
             "with dropout and other noise switched off."
@@ -95,7 +106,7 @@ def _refuse_unsupported_operator(call: Call) -> None:
     if call.node.domain not in ("", "ai.onnx") or not defs.has(call.op):
         name = f"{call.node.domain}.{call.op}".lstrip(".")
         raise Refusal(f"The network uses {name}, which is no standard ONNX operator, so sb2jvm cannot export it.")
-    if any(attribute.type in _SUBGRAPHS for attribute in call.node.attribute):
+    if any(attribute.type in _SUBGRAPH_ATTRIBUTE_TYPES for attribute in call.node.attribute):
         raise call.unsupported_error("a graph of its own")
     if call.op == "BatchNormalization" and not call.attribute("spatial", 1):
         raise call.unsupported_error("statistics for each pixel")
@@ -119,7 +130,7 @@ def _infer_result_types(node: NodeProto, opset: int, types: dict[str, TypeProto]
         result = inferred.get(name, TypeProto()).tensor_type
         if result.HasField("shape") and all(each.HasField("dim_value") for each in result.shape.dim):
             check_size(what, math.prod(each.dim_value for each in result.shape.dim), limit, "numbers")
-        elif node.op_type in _SMALL_RESULTS:
+        elif node.op_type in _OPS_WITH_BOUNDED_RESULT_SIZE:
             check_size(what, sum(each.size for each in feeds.values()), limit, "numbers")
         elif name == node.output[0]:
             raise Refusal(f"{what} has no fixed shape, so sb2jvm cannot export the network.")

@@ -23,14 +23,14 @@ from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import RoundToHalf
 
 
-def is_open(dimension: TensorShapeProto.Dimension) -> bool:
+def is_dynamic_dimension(dimension: TensorShapeProto.Dimension) -> bool:
     """Returns whether an ONNX dimension has no fixed size. Some exporters write -1 for such a dimension."""
     return not dimension.HasField("dim_value") or dimension.dim_value == -1
 
 
 def declared_shape(tensor: ValueInfoProto) -> Shape:
     """Returns the shape that an ONNX input declares, with 1 for each dimension that has no fixed size."""
-    shape = tuple(1 if is_open(each) else each.dim_value for each in tensor.type.tensor_type.shape.dim)
+    shape = tuple(1 if is_dynamic_dimension(each) else each.dim_value for each in tensor.type.tensor_type.shape.dim)
     if min(shape, default=0) < 0 or not tensor.type.tensor_type.HasField("shape"):
         raise Refusal(f"The network's input {tensor.name!r} has no valid shape.")
     check_size(f"The network's input {tensor.name!r}", math.prod(shape), MAX_SPACE_SIZE, "numbers")
@@ -44,7 +44,7 @@ def declared_type(tensor: ValueInfoProto) -> np.dtype[np.generic]:
     return helper.tensor_dtype_to_np_dtype(kind)
 
 
-class ForeignModel:
+class ImportableOnnxModel:
     """Runs and converts the part of an ONNX model that computes `outputs`, which may be any tensors of its graph.
 
     `state` maps each recurrent input to the tensor with its next value, and `fixed` gives inputs a constant value.
@@ -124,7 +124,7 @@ class ForeignModel:
                 part = lower_layer(RoundToHalf(), builder, part)
             feed[name] = DynamicTensor(part, sample, rounded=exceeds_float32(sample.dtype)) if sample.size else sample
         results = [
-            translator.batched(result, (math.prod(result.shape),))
+            translator.as_batched_tensor(result, (math.prod(result.shape),))
             for result in self._run_through_translator(translator, feed)
         ]
         outputs = results[: len(self._outputs)]
@@ -133,7 +133,7 @@ class ForeignModel:
             builder.write_state(slot, value)
         if next_state := builder.next_state():
             builder.declare_output("next_state", next_state)
-        return Imported(builder.graph.pruned(), tuple(output.size for output in outputs))
+        return Imported(builder.graph.without_unused_nodes(), tuple(output.size for output in outputs))
 
     def _split_into_inputs(self, row: Array) -> dict[str, Array]:
         parts = zip(self._shapes.items(), np.split(row, np.cumsum(self._sizes)[:-1]), strict=True)
@@ -141,9 +141,12 @@ class ForeignModel:
 
     def _run_through_translator(self, translator: Translator, feed: Mapping[str, Operand]) -> list[Operand]:
         if self._batch > 1:
-            feed = {name: translator.op("Concat", *[value] * self._batch, axis=0) for name, value in feed.items()}
+            feed = {
+                name: translator.apply_operator("Concat", *[value] * self._batch, axis=0)
+                for name, value in feed.items()
+            }
         outputs = [*self._outputs, *self._state.values()]
         results = run_model(translator, self._model, {**self._fixed, **feed}, outputs)
         if any(isinstance(result, tuple) or not math.prod(result.shape) for result in results[: len(self._outputs)]):
             raise Refusal("The network's result is empty or a sequence, and an action needs a tensor of numbers.")
-        return [translator.op("Gather", result, [0]) for result in results] if self._batch > 1 else results
+        return [translator.apply_operator("Gather", result, [0]) for result in results] if self._batch > 1 else results

@@ -5,11 +5,11 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, defs
 
-from sb2jvm.graph.importer.calls import Call, example_value
+from sb2jvm.graph.importer.calls import NodeCall, example_value
 from sb2jvm.graph.importer.evaluation import onnx_type_of
 
 
-def find_standard_definition(call: Call) -> FunctionProto | None:
+def find_standard_definition(call: NodeCall) -> FunctionProto | None:
     """Returns ONNX's definition of the node's operator in terms of simpler operators, or None if it has none."""
     if call.node.domain not in ("", "ai.onnx") or not defs.has(call.op, call.opset):
         return None
@@ -29,7 +29,7 @@ def find_standard_definition(call: Call) -> FunctionProto | None:
     return function if function.node else None
 
 
-def instantiate_function(function: FunctionProto, call: Call) -> GraphProto:
+def instantiate_function(function: FunctionProto, call: NodeCall) -> GraphProto:
     """Returns an ONNX function's nodes, with the caller's attributes filled in and its omitted inputs removed."""
     attributes = {each.name: each for each in [*function.attribute_proto, *call.node.attribute]}
     absent = {name for index, name in enumerate(function.input) if call.optional_input(index) is None}
@@ -39,7 +39,7 @@ def instantiate_function(function: FunctionProto, call: Call) -> GraphProto:
     return body
 
 
-def _onnx_type_of_input(call: Call, index: int) -> TypeProto:
+def _onnx_type_of_input(call: NodeCall, index: int) -> TypeProto:
     if (operand := call.inputs[index]) is None:
         return TypeProto()
     return onnx_type_of(example_value(operand))

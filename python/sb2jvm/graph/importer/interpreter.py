@@ -9,7 +9,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, numpy_helper
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import sequences
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
 from sb2jvm.graph.importer.functions import find_standard_definition, instantiate_function
 from sb2jvm.graph.importer.translator import Translator, has_rule
 
@@ -55,7 +55,7 @@ class _GraphInterpreter:
     ) -> list[Operand]:
         self.translator.count_against_limits(0)
         scope = (TensorScope() if around is None else around).new_child(dict(inputs))
-        nodes, needed = needed_by(graph, outputs)
+        nodes, needed = nodes_and_tensors_needed_by(graph, outputs)
         for tensor in graph.initializer:
             if tensor.name in needed and tensor.name not in inputs:
                 scope[tensor.name] = numpy_helper.to_array(tensor)
@@ -64,11 +64,11 @@ class _GraphInterpreter:
             for name in tested_for_nan.intersection(node.input):
                 if isinstance(value := scope[name], DynamicTensor):
                     scope[name] = replace(value, may_be_nan=True)
-            call = Call(node, self.opset, [scope[name] if name else None for name in node.input])
+            call = NodeCall(node, self.opset, [scope[name] if name else None for name in node.input])
             scope.update(zip(node.output, self._run_node(call, scope), strict=False))
         return [scope[name] for name in outputs]
 
-    def _run_node(self, call: Call, scope: TensorScope) -> list[Operand]:
+    def _run_node(self, call: NodeCall, scope: TensorScope) -> list[Operand]:
         if function := self.functions.get((call.node.domain, call.op, call.node.overload)):
             return self._inline_function(function, call)
         control_flow = {"If": self._run_if_node, "Loop": self._unroll_loop, "Scan": self._unroll_scan}
@@ -82,7 +82,7 @@ class _GraphInterpreter:
             return self._inline_function(function, call)
         return self.translator.convert_original_node(call)
 
-    def _inline_function(self, function: FunctionProto, call: Call) -> list[Operand]:
+    def _inline_function(self, function: FunctionProto, call: NodeCall) -> list[Operand]:
         opset = _default_domain_opset(function, self.opset)
         given = zip(function.input, call.inputs, strict=False)
         inputs = {name: operand for name, operand in given if operand is not None}
@@ -95,12 +95,12 @@ class _GraphInterpreter:
         named = dict(zip((each.name for each in graph.input), inputs, strict=True))
         return self.run_graph(graph, named, [each.name for each in graph.output], scope)
 
-    def _run_if_node(self, call: Call, scope: TensorScope) -> list[Operand]:
+    def _run_if_node(self, call: NodeCall, scope: TensorScope) -> list[Operand]:
         return self._run_subgraph(
             call.attribute("then_branch" if _evaluate_constant_condition(call, call.x) else "else_branch"), [], scope
         )
 
-    def _unroll_loop(self, call: Call, scope: TensorScope) -> list[Operand]:
+    def _unroll_loop(self, call: NodeCall, scope: TensorScope) -> list[Operand]:
         most_turns, condition = np.asarray(call.constant(0, np.inf)).item(), call.optional_input(1)
         carried = [operand for operand in call.inputs[2:] if operand is not None]
         turns: list[list[Operand]] = []
@@ -112,7 +112,7 @@ class _GraphInterpreter:
             turns.append(results[len(carried) :])
         return [*carried, *self._stack_iteration_results(turns)]
 
-    def _unroll_scan(self, call: Call, scope: TensorScope) -> list[Operand]:
+    def _unroll_scan(self, call: NodeCall, scope: TensorScope) -> list[Operand]:
         if self.opset < 9:
             raise call.unsupported_error(f"the batches of opset {self.opset}")
         if any(each.name.startswith("scan_") and any(each.ints) for each in call.node.attribute):
@@ -121,7 +121,7 @@ class _GraphInterpreter:
         carried, scanned = call.operands[:count], call.operands[count:]
         turns: list[list[Operand]] = []
         for turn in range(scanned[0].shape[0]):
-            items = [self.translator.op("Gather", tensor, np.asarray(turn, np.int64)) for tensor in scanned]
+            items = [self.translator.apply_operator("Gather", tensor, np.asarray(turn, np.int64)) for tensor in scanned]
             results = self._run_subgraph(call.attribute("body"), [*carried, *items], scope)
             carried = results[:count]
             turns.append(results[count:])
@@ -129,12 +129,12 @@ class _GraphInterpreter:
 
     def _stack_iteration_results(self, turns: list[list[Operand]]) -> list[Operand]:
         """Stacks each result of a loop's body over all iterations, along a new first axis."""
-        op = self.translator.op
+        op = self.translator.apply_operator
         columns = zip(*turns, strict=True)
         return [op("Concat", *(op("Unsqueeze", result, [0]) for result in column), axis=0) for column in columns]
 
 
-def needed_by(graph: GraphProto, outputs: Sequence[str]) -> tuple[list[NodeProto], set[str]]:
+def nodes_and_tensors_needed_by(graph: GraphProto, outputs: Sequence[str]) -> tuple[list[NodeProto], set[str]]:
     """Returns the nodes, and the names of the tensors, that these outputs depend on."""
     needed, nodes = set(outputs), []
     for node in reversed(graph.node):
@@ -152,7 +152,7 @@ def _tensor_names_read_by(node: NodeProto) -> Iterator[str]:
             yield from _tensor_names_read_by(inner)
 
 
-def _evaluate_constant_condition(call: Call, condition: Operand) -> bool:
+def _evaluate_constant_condition(call: NodeCall, condition: Operand) -> bool:
     if isinstance(condition, DynamicTensor):
         raise call.unsupported_error("a condition that depends on the observation")
     return bool(condition.item())

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
 from sb2jvm.graph.importer.evaluation import NodeFunction, make_node_function
 from sb2jvm.graph.importer.translator import RuleResult, Translator
 from sb2jvm.policy.arrays import Array
@@ -14,7 +14,7 @@ from sb2jvm.policy.arrays import Array
 class RecordedNode(NamedTuple):
     """Holds a node that depends on the network's input, with the NumPy function that runs it."""
 
-    call: Call
+    call: NodeCall
     operator: NodeFunction
     result_names: list[str]
 
@@ -26,7 +26,7 @@ class NodeRecorder(Translator):
         super().__init__(abandoned)
         self.steps: list[RecordedNode] = []
 
-    def convert_node(self, call: Call, samples: list[Array]) -> list[RuleResult]:
+    def convert_node(self, call: NodeCall, samples: list[Array]) -> list[RuleResult]:
         names = [f"{len(self.steps)}/{index}" for index in range(len(samples))]
         self.steps.append(RecordedNode(call, make_node_function(call), names))
         return [Tensor(name, ()) for name in names]

@@ -12,25 +12,32 @@ from onnx import helper
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph import remainders
-from sb2jvm.graph.importer.calls import MOVING, Call, DynamicTensor, Operand, example_value, exceeds_float32
+from sb2jvm.graph.importer.calls import (
+    VALUE_PRESERVING_OPS,
+    DynamicTensor,
+    NodeCall,
+    Operand,
+    example_value,
+    exceeds_float32,
+)
 from sb2jvm.graph.importer.translator import Translator
 
-_EXACT = (
-    MOVING
+_OPS_WITHOUT_ROUNDING = (
+    VALUE_PRESERVING_OPS
     | {"Where", "Min", "Max", "Clip", "Relu", "ReduceMin", "ReduceMax", "MaxPool", "TopK", "ArgMin", "ArgMax"}
     | {"Floor", "Ceil", "Round", "Sign", "Mod", "OneHot", "Pad", "GatherElements", "GatherND"}
 )
 """The results of these operators need no more digits than their operands have."""
-_NEEDS_EVERY_DIGIT = ("Add", "Sub", "Div", "Mod", "Equal")
-_PERIODIC = ("Sin", "Cos", "Tan")
-_MAY_GIVE_NAN = ("Sqrt", "Log", "Pow", "Asin", "Acos", "Atanh", "Acosh", "ReduceLogSum")
+_OPS_SENSITIVE_TO_LOST_DIGITS = ("Add", "Sub", "Div", "Mod", "Equal")
+_PERIODIC_OPS = ("Sin", "Cos", "Tan")
+_OPS_THAT_MAY_GIVE_NAN = ("Sqrt", "Log", "Pow", "Asin", "Acos", "Atanh", "Acosh", "ReduceLogSum")
 _LARGEST_EXACT_INTEGER = 2**24 - 1
 _LARGEST_ANGLE = 2**12
 """Rounding a float64 angle of this size to float32 moves its sine by up to 2.4e-4."""
 
 
 class DtypeAwareTranslator(Translator):
-    def convert_original_node(self, call: Call) -> list[Operand]:
+    def convert_original_node(self, call: NodeCall) -> list[Operand]:
         if not call.has_dynamic_input:
             return self.fold_or_convert(call)
         inputs = [None if operand is None else self._nan_where_imprecise(call, operand) for operand in call.inputs]
@@ -43,7 +50,7 @@ class DtypeAwareTranslator(Translator):
             for result in results
         ]
 
-    def _nan_where_imprecise(self, call: Call, operand: Operand) -> Operand:
+    def _nan_where_imprecise(self, call: NodeCall, operand: Operand) -> Operand:
         """Returns the operand, with NaN wherever float32 lacks digits that the node needs."""
         dtype = example_value(operand).dtype
         if not exceeds_float32(dtype):
@@ -54,10 +61,10 @@ class DtypeAwareTranslator(Translator):
                     "The network takes a remainder or a floor division in float64, and an export's float32 would give "
                     "another. Make the network compute it in float32, if that keeps its actions."
                 )
-            if call.op in _PERIODIC and isinstance(operand, DynamicTensor) and operand.rounded:
+            if call.op in _PERIODIC_OPS and isinstance(operand, DynamicTensor) and operand.rounded:
                 return self._nan_beyond_limit(operand, _LARGEST_ANGLE)
             return operand
-        if call.op not in _NEEDS_EVERY_DIGIT and not _casts_to_short_integer(call):
+        if call.op not in _OPS_SENSITIVE_TO_LOST_DIGITS and not _casts_to_short_integer(call):
             return operand
         if isinstance(operand, DynamicTensor):
             # Even for an exact integer past 2^24, float32's quotient may be one too large.
@@ -73,11 +80,11 @@ class DtypeAwareTranslator(Translator):
             )
         return operand
 
-    def _imitate_result_dtype(self, call: Call, result: DynamicTensor) -> DynamicTensor:
+    def _imitate_result_dtype(self, call: NodeCall, result: DynamicTensor) -> DynamicTensor:
         dtype = result.sample.dtype
         if dtype.kind == "f" and _may_give_nan(call):
             result = replace(result, may_be_nan=True)
-        if call.op in _EXACT:
+        if call.op in _OPS_WITHOUT_ROUNDING:
             return replace(result, rounded=exceeds_float32(dtype) and any(map(_may_have_lost_digits, call.operands)))
         if dtype == np.float16:
             raise Refusal(
@@ -92,8 +99,8 @@ class DtypeAwareTranslator(Translator):
     def _nan_beyond_limit(self, value: DynamicTensor, limit: int) -> DynamicTensor:
         """Replaces values larger in size than `limit` by NaN, by adding the square root of `min(limit - |x|, 0)`."""
         builder = self.builder
-        margin = builder.arithmetic("Add", builder.node("Neg", builder.node("Abs", value.tensor)), limit)
-        zero_or_nan = builder.node("Sqrt", builder.arithmetic("Min", margin, 0))
+        margin = builder.apply_with_constant("Add", builder.node("Neg", builder.node("Abs", value.tensor)), limit)
+        zero_or_nan = builder.node("Sqrt", builder.apply_with_constant("Min", margin, 0))
         return replace(value, tensor=builder.node("Add", value.tensor, zero_or_nan))
 
 
@@ -106,7 +113,7 @@ def _may_have_lost_digits(operand: Operand) -> bool:
         )
 
 
-def _casts_to_short_integer(call: Call) -> bool:
+def _casts_to_short_integer(call: NodeCall) -> bool:
     if call.op == "Cast":
         target = np.dtype(helper.tensor_dtype_to_np_dtype(call.attribute("to")))
     elif call.op == "CastLike":
@@ -116,8 +123,8 @@ def _casts_to_short_integer(call: Call) -> bool:
     return target.kind in "iu" and not exceeds_float32(target)
 
 
-def _may_give_nan(call: Call) -> bool:
+def _may_give_nan(call: NodeCall) -> bool:
     if call.op in ("Div", "Mod"):
         divisor = call.operands[1]
         return isinstance(divisor, DynamicTensor) or not divisor.all()
-    return call.op in _MAY_GIVE_NAN
+    return call.op in _OPS_THAT_MAY_GIVE_NAN

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb2jvm.graph.importer.calls import Call
+from sb2jvm.graph.importer.calls import NodeCall
 from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
 from sb2jvm.policy.arrays import Array
 
@@ -29,15 +29,15 @@ class _ResizedAxis(NamedTuple):
     size: int
 
 
-def is_resize(call: Call) -> bool:
+def is_resize(call: NodeCall) -> bool:
     return call.op in ("Resize", "Upsample")
 
 
-def is_interpolating_resize(call: Call) -> bool:
+def is_interpolating_resize(call: NodeCall) -> bool:
     return is_resize(call) and call.attribute("mode", "nearest") != "nearest"
 
 
-def resize_keeps_shape(call: Call) -> bool:
+def resize_keeps_shape(call: NodeCall) -> bool:
     """Returns whether a Resize keeps its input's shape. torch and ONNX Runtime then copy the input at any scale."""
     crops = call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
     if crops or call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
@@ -49,7 +49,7 @@ def resize_keeps_shape(call: Call) -> bool:
     return len(kept) == len(changes)
 
 
-def axis_interpolations(call: Call) -> list[AxisInterpolation]:
+def axis_interpolations(call: NodeCall) -> list[AxisInterpolation]:
     """Returns the interpolation for each resized axis. The axis that shrinks most comes first, which saves work."""
     if call.dtype.kind != "f":
         raise call.unsupported_error("a blend of integers")
@@ -60,7 +60,7 @@ def axis_interpolations(call: Call) -> list[AxisInterpolation]:
     ]
 
 
-def _resized_axes(call: Call) -> list[_ResizedAxis]:
+def _resized_axes(call: NodeCall) -> list[_ResizedAxis]:
     """Returns the scale and the new size of each axis whose scale is not 1."""
     axes = [axis % call.rank for axis in call.attribute("axes", range(call.rank))]
     lengths = np.array([call.x.shape[axis] for axis in axes])
@@ -74,7 +74,7 @@ def _resized_axes(call: Call) -> list[_ResizedAxis]:
     return [change for change in changes if change.scale != 1]
 
 
-def _interpolation_for_axis(call: Call, axis: int, scale: float, size: int) -> AxisInterpolation:
+def _interpolation_for_axis(call: NodeCall, axis: int, scale: float, size: int) -> AxisInterpolation:
     length, is_cubic = call.x.shape[axis], call.attribute("mode") == "cubic"
     centres = _source_coordinates(call, length, scale, size)
     spread = max(1 / scale, 1) if call.attribute("antialias") else 1
@@ -94,7 +94,7 @@ def _interpolation_for_axis(call: Call, axis: int, scale: float, size: int) -> A
     return AxisInterpolation(axis, inside, weights.reshape(*weights.shape, *[1] * (call.rank - axis - 1)))
 
 
-def _source_coordinates(call: Call, length: int, scale: float, size: int) -> Array:
+def _source_coordinates(call: NodeCall, length: int, scale: float, size: int) -> Array:
     """Returns the coordinate in the input image of each output pixel's centre."""
     pixels = np.arange(size)
     mode = call.attribute("coordinate_transformation_mode", "asymmetric" if call.opset < 11 else "half_pixel")

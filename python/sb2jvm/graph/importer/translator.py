@@ -10,9 +10,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from onnx import helper
 
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.graph.builder import Builder, Tensor
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand, example_value, exceeds_float32
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand, example_value, exceeds_float32
 from sb2jvm.graph.importer.evaluation import evaluate
 from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.graph.model import OPSET
@@ -22,7 +22,7 @@ from sb2jvm.policy.arrays import Array, Shape
 
 RuleResult: TypeAlias = Tensor | Operand
 """A conversion rule returns either a tensor that it added to the graph, or an operand that other rules made."""
-Rule: TypeAlias = Callable[["Translator", Call, list[Array]], RuleResult | list[RuleResult]]
+Rule: TypeAlias = Callable[["Translator", NodeCall, list[Array]], RuleResult | list[RuleResult]]
 """A rule converts one ONNX node. It gets example values of the results, and may return each in any shape."""
 
 FALLBACK_RULE = "*"
@@ -64,18 +64,18 @@ class Translator:
         if self._abandoned.is_set():
             raise Refusal("The import was abandoned.")
 
-    def convert_original_node(self, call: Call) -> list[Operand]:
+    def convert_original_node(self, call: NodeCall) -> list[Operand]:
         """Converts a node of the original network, as opposed to a helper node that a conversion rule adds."""
         return self.fold_or_convert(call)
 
-    def fold_or_convert(self, call: Call) -> list[Operand]:
+    def fold_or_convert(self, call: NodeCall) -> list[Operand]:
         try:
             samples = evaluate(call)
         except Refusal:
             raise
         except Exception as error:
             raise Refusal(
-                f"The network's {call.op} does not run on one row ({described_error(error)}). "
+                f"The network's {call.op} does not run on one row ({describe_error(error)}). "
                 "The file is damaged, or the network needs a batch of a fixed size."
             ) from error
         source = example_value(call.x) if call.operands else np.zeros(0)
@@ -86,11 +86,11 @@ class Translator:
         outcomes = self.convert_node(call, samples)
         return [_result_as_operand(call, outcome, sample) for outcome, sample in zip(outcomes, samples, strict=False)]
 
-    def convert_node(self, call: Call, samples: list[Array]) -> list[RuleResult]:
+    def convert_node(self, call: NodeCall, samples: list[Array]) -> list[RuleResult]:
         outcome = _RULES.get(call.op, _RULES[FALLBACK_RULE])(self, call, samples)
         return outcome if isinstance(outcome, list) else [outcome]
 
-    def op(self, op: str, *operands: Operand | float | Sequence[int], **attributes: Any) -> Operand:
+    def apply_operator(self, op: str, *operands: Operand | float | Sequence[int], **attributes: Any) -> Operand:
         """Applies an ONNX operator by name. A bare number takes the other operands' type, and a list is int64."""
         dtype = next(
             example_value(each).dtype for each in reversed(operands) if isinstance(each, DynamicTensor | np.ndarray)
@@ -101,26 +101,26 @@ class Translator:
                 inputs.append(operand)
             else:
                 inputs.append(np.asarray(operand, np.int64 if isinstance(operand, Sequence) else dtype))
-        return self.fold_or_convert(Call(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs))[0]
+        return self.fold_or_convert(NodeCall(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs))[0]
 
-    def batched(self, operand: Operand, shape: Shape) -> Tensor:
+    def as_batched_tensor(self, operand: Operand, shape: Shape) -> Tensor:
         """Returns the operand as a graph tensor with a batch dimension, and with this shape for each row."""
         if isinstance(operand, DynamicTensor):
             return self.builder.reshape(operand.tensor, shape)
         return self.builder.reshape(lower_layer(layers.Constant(operand), self.builder, Tensor("", ())), shape)
 
-    def for_broadcasting(self, operand: Operand, shape: Shape) -> Tensor:
+    def as_broadcast_operand(self, operand: Operand, shape: Shape) -> Tensor:
         """Returns the operand in this shape for a broadcasting operator, so a constant gets no batch dimension."""
         if isinstance(operand, DynamicTensor):
-            return self.batched(operand, shape)
+            return self.as_batched_tensor(operand, shape)
         return Tensor(self.builder.add_floats(operand.reshape(shape), infinite=True), shape)
 
     def merge_into_batch(self, operand: Operand, shape: Shape) -> Tensor:
         """Reshapes the operand to `(-1, *shape)`, which merges the network's own batch with the export's batch."""
         size = math.prod(operand.shape)
         if size == math.prod(shape):
-            return self.batched(operand, shape)
-        source = operand.tensor if isinstance(operand, DynamicTensor) else self.batched(operand, (size,))
+            return self.as_batched_tensor(operand, shape)
+        source = operand.tensor if isinstance(operand, DynamicTensor) else self.as_batched_tensor(operand, (size,))
         return self.builder.node("Reshape", source, self.builder.add_ints([-1, *shape]), shape=shape)
 
     def split_from_batch(self, stack: Tensor, sample: Array) -> Tensor:
@@ -138,7 +138,7 @@ def shape_of_axes(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(shape[axis] for axis in axes) or (1,)
 
 
-def _result_as_operand(call: Call, outcome: RuleResult, sample: Array) -> Operand:
+def _result_as_operand(call: NodeCall, outcome: RuleResult, sample: Array) -> Operand:
     """Wraps a rule's result as an operand, which inherits from the node's inputs whether it may be NaN or rounded."""
     if isinstance(outcome, np.ndarray):
         return sample

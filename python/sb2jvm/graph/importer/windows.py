@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb2jvm.graph.importer.calls import Call
+from sb2jvm.graph.importer.calls import NodeCall
 from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
 from sb2jvm.policy.arrays import Array
 
@@ -28,7 +28,7 @@ class WindowAxis:
     places: int = 1
 
 
-def window_axes(call: Call) -> list[WindowAxis]:
+def window_axes(call: NodeCall) -> list[WindowAxis]:
     """Returns the kernel size, stride and padding of a convolution or a pool, for each spatial dimension."""
     sizes = call.x.shape[2:]
     count = len(sizes)

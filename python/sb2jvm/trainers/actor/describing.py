@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.player import PlayRequest
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy.description import Policy
@@ -13,12 +13,12 @@ from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
 from sb2jvm.trainers.actor.player import ActFunction, ActorPlayer
 from sb2jvm.trainers.actor.results import ResultMeaning
 from sb2jvm.trainers.real_play import play_episodes
-from sb2jvm.wrappers.live import Wrapped
+from sb2jvm.wrappers.live import InspectedWrappers
 
 
 def describe_actor(
     open_actor: Callable[[ActorContext], AbstractContextManager[ActorNetwork]],
-    wrapped: Wrapped,
+    wrapped: InspectedWrappers,
     meaning: ResultMeaning,
     mask: bool | str,
     sampling: bool = False,
@@ -32,7 +32,7 @@ def describe_actor(
     context = ActorContext(*actors_spaces, masking.path, act is not None, wrapped.has_known_order)
     with open_actor(context) as network:
         player = ActorPlayer(network, wrapped, parts, masking, act)
-        policy = checked_policy(player, play_episodes(player, play))
+        policy = describe_and_check(player, play_episodes(player, play))
     if sampling and any(part.kind != "logits" for part in player.parts):
         raise Refusal(
             Message(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
-from sb2jvm.checking.probe.tensors import Tensors
-from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import Message, Refusal, described_error
+from sb2jvm.checking.probe.tensors import NetworkTensors
+from sb2jvm.checking.probe_result import TracedNetwork
+from sb2jvm.errors import Message, Refusal, describe_error
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
@@ -34,10 +34,10 @@ class TensorOps(ABC):
     def to_numpy(self, tensor: Any) -> Array: ...
 
     @abstractmethod
-    def random_state_kept(self) -> AbstractContextManager[None]: ...
+    def preserving_random_state(self) -> AbstractContextManager[None]: ...
 
     @abstractmethod
-    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced: ...
+    def trace(self, example: NetworkTensors, forward: Callable[[NetworkTensors], NetworkTensors]) -> TracedNetwork: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _ActorCall:
     unwraps_dict: bool
     choices_as_integers: bool
 
-    def input_tensors(self, observation: Array, state: Sequence[object] | None) -> Tensors:
+    def input_tensors(self, observation: Array, state: Sequence[object] | None) -> NetworkTensors:
         tensors = []
         for field in self.context.fields:
             is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
@@ -61,18 +61,18 @@ class _ActorCall:
             tensors.append(self.convert(values.reshape(1, *field.space.shape).astype(dtype)))
         if state is None:
             state = [self.convert(part) for part in self.first_state]
-        return Tensors(tensors, state=state, initial_state=self.first_state)
+        return NetworkTensors(tensors, state=state, initial_state=self.first_state)
 
-    def call_actor(self, inputs: Tensors) -> object:
+    def call_actor(self, inputs: NetworkTensors) -> object:
         if self.unwraps_dict:
             return self.function(inputs.observation[0], *inputs.state)
         by_path = {field.path: tensor for field, tensor in zip(self.context.fields, inputs.observation, strict=True)}
         return self.function(nest_like_space(self.context.observation_space, by_path), *inputs.state)
 
-    def forward(self, inputs: Tensors) -> Tensors:
+    def forward(self, inputs: NetworkTensors) -> NetworkTensors:
         return self.split_result_and_state(inputs, self.call_actor(inputs))
 
-    def split_result_and_state(self, inputs: Tensors, returned: object) -> Tensors:
+    def split_result_and_state(self, inputs: NetworkTensors, returned: object) -> NetworkTensors:
         space, count = self.context.action_space, len(inputs.state)
         next_state: list[object] = []
         if count:
@@ -164,12 +164,12 @@ def _refuse_nondeterministic(call: _ActorCall, observation: Array, others: Seque
         return not np.allclose(first, second, rtol=1e-6, atol=1e-7, equal_nan=True)
 
     def result_with_the_same_random_numbers() -> Array:
-        with call.framework.random_state_kept():
+        with call.framework.preserving_random_state():
             return call.step(observation, None)[0]
 
     first = result_with_the_same_random_numbers()
     for other in others:
-        with call.framework.random_state_kept():
+        with call.framework.preserving_random_state():
             call.step(other, None)
         if results_differ(first, result_with_the_same_random_numbers()):
             raise Refusal(
@@ -207,11 +207,11 @@ def _refuse_reliance_on_key_order(call: _ActorCall, observation: Array) -> None:
         )
 
 
-def _actor_failure_refusal(inputs: Tensors, error: Exception) -> Refusal:
+def _actor_failure_refusal(inputs: NetworkTensors, error: Exception) -> Refusal:
     state = f" and a state shaped {_format_shapes(inputs.state)}" if inputs.state else ""
     return Refusal(
         f"The actor failed on an observation shaped {_format_shapes(inputs.observation)}{state} "
-        f"({described_error(error)}). It is called as `actor(obs, *state)`, with a "
+        f"({describe_error(error)}). It is called as `actor(obs, *state)`, with a "
         "batch of one observation as the outermost wrapper gives it: a tensor, or a dict or tuple of tensors. Check "
         "that the environment has all its wrappers, or pass a function that adapts the call."
     )

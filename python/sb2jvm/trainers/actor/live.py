@@ -11,7 +11,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.trainers.actor.keras_actor import is_keras_model, open_keras_actor
 from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
 from sb2jvm.trainers.actor.other_files import other_trainers_file
@@ -61,9 +61,9 @@ def choose_actor_opener(
 def _onnx_file_opener(
     path: Path, state: object, output: str | Sequence[str] | None, fixed: Mapping[str, ArrayLike] | None
 ) -> ActorOpener:
-    source = Source(path)
+    source = InputPath(path)
     if source.kind != "onnx":
-        raise other_trainers_file(source) or source.mistake(
+        raise other_trainers_file(source) or source.wrong_file_refusal(
             "is not an ONNX file. Load the actor and pass it, or give a trainer's checkpoint to sb2jvm.export"
         )
     if not isinstance(state, Mapping | None):

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 
-from sb2jvm.checking.plan import spans
+from sb2jvm.checking.plan import consecutive_index_ranges
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.heads import Mask
+from sb2jvm.policy.heads import MaskLocation
 from sb2jvm.trainers.actor.results import ActionPart
-from sb2jvm.wrappers.live import Wrapped
+from sb2jvm.wrappers.live import InspectedWrappers
 
 
 class MaskSource:
     """This locates the action mask. `mask` is for the action heads, and `path` names any observation field with it."""
 
-    def __init__(self, stated: bool | str, wrapped: Wrapped, parts: Sequence[ActionPart]) -> None:
+    def __init__(self, stated: bool | str, wrapped: InspectedWrappers, parts: Sequence[ActionPart]) -> None:
         choice_sizes: list[int] = []
         for part in parts:
             choice_sizes += part.choice_sizes
-        self.heads = spans(choice_sizes)
-        self.mask: Mask | None = None
+        self.heads = consecutive_index_ranges(choice_sizes)
+        self.mask: MaskLocation | None = None
         self.path: tuple[str, ...] | None = None
         self._java_field = self._actor_field = None
         if not stated:
@@ -32,7 +32,7 @@ class MaskSource:
                 )
             )
         if not isinstance(stated, str):
-            self.mask = Mask("required")
+            self.mask = MaskLocation("required")
             return
         self._java_field = _field_named(stated, wrapped.observation_space)
         self._actor_field = _field_named(stated, wrapped.actor_observation_space)
@@ -51,7 +51,7 @@ class MaskSource:
                     f"The mask {stated!r} is {field.space}, but the action has {self.heads[-1].stop} choices, and a "
                     "mask needs one entry for each."
                 )
-        self.mask, self.path = Mask("observation", self._java_field.offset), self._java_field.path
+        self.mask, self.path = MaskLocation("observation", self._java_field.offset), self._java_field.path
 
     def allowed_choices(self, observation: Array, drawn: Array) -> Array | None:
         """Returns the mask that the trainer would use: from the actor's observation if it is there, or else `drawn`."""

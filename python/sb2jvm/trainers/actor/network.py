@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sb2jvm.checking.probe_result import Traced
+from sb2jvm.checking.probe_result import TracedNetwork
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 
@@ -40,6 +40,6 @@ class ActorNetwork:
     """
 
     kind: str
-    traced: Traced
+    traced: TracedNetwork
     step: Callable[[Array, Any], tuple[Array, object]]
     side_files: Sequence[Path] = ()

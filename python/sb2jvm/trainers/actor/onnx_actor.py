@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import Refusal, fact_lines
-from sb2jvm.graph.importer import ForeignModel, declared_shape, import_model
+from sb2jvm.checking.probe_result import TracedNetwork
+from sb2jvm.errors import Refusal, format_missing_options
+from sb2jvm.graph.importer import ImportableOnnxModel, declared_shape, import_model
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
@@ -22,7 +22,7 @@ def open_onnx_actor(
     file = OnnxActorFile(path, wiring)
     if file.questions:
         tensors = "".join(f"\n  {line}" for line in file.describe_tensors())
-        asked = fact_lines({question.option: question.reason for question in file.questions})
+        asked = format_missing_options({question.option: question.reason for question in file.questions})
         raise Refusal(f"{path} has these tensors:{tensors}\nState what is missing:" + asked)
     return open_onnx_actor_file(file, context)
 
@@ -36,7 +36,9 @@ def open_onnx_actor_file(file: OnnxActorFile, context: ActorContext) -> Iterator
     if batch > 1:
         shapes = {name: shape[1:] for name, shape in shapes.items()}
     readers = fields_by_input(shapes, context, file.wiring.may_concatenate_dict)
-    original = ForeignModel(file.model, list(readers), file.results, file.state, file.fixed_input_values(), batch)
+    original = ImportableOnnxModel(
+        file.model, list(readers), file.results, file.state, file.fixed_input_values(), batch
+    )
     layer = import_model(original)
     file.refuse_lost_recurrent_state()
 
@@ -52,4 +54,4 @@ def open_onnx_actor_file(file: OnnxActorFile, context: ActorContext) -> Iterator
         computed = original.compute(np.concatenate([observation[entries], memory])).astype(np.float64)
         return computed[:result_size], computed[result_size:]
 
-    yield ActorNetwork("ONNX", Traced(layer, None if uses_all else used, []), run_original_file, file.side_files)
+    yield ActorNetwork("ONNX", TracedNetwork(layer, None if uses_all else used, []), run_original_file, file.side_files)

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 from onnx import GraphProto, NodeProto, ValueInfoProto
 
-from sb2jvm.graph.importer.calls import MOVING
-from sb2jvm.graph.importer.evaluation import RANDOM
-from sb2jvm.graph.importer.interpreter import needed_by
+from sb2jvm.graph.importer.calls import VALUE_PRESERVING_OPS
+from sb2jvm.graph.importer.evaluation import RANDOM_OPS
+from sb2jvm.graph.importer.interpreter import nodes_and_tensors_needed_by
 
 RECURRENT_OPERATORS = ("LSTM", "GRU", "RNN")
 INITIAL_HIDDEN_INDEX = 5
@@ -49,7 +49,7 @@ def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
             node = producers.get(name)
             if node and node.op_type in ("Concat", *also_through):
                 pending += node.input
-            elif node and node.op_type in MOVING:
+            elif node and node.op_type in VALUE_PRESERVING_OPS:
                 pending += node.input[:1]
         return found
 
@@ -81,8 +81,8 @@ def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
 
 def find_random_sampling(graph: GraphProto, output: str) -> RandomSampling | None:
     """Returns how the graph samples the given output at random, or None if that output is deterministic."""
-    nodes = needed_by(graph, [output])[0]
-    operator = next((node.op_type for node in nodes if node.op_type in RANDOM), None)
+    nodes = nodes_and_tensors_needed_by(graph, [output])[0]
+    operator = next((node.op_type for node in nodes if node.op_type in RANDOM_OPS), None)
     if operator is None:
         return None
     observed = set(required_inputs(graph))
@@ -92,12 +92,12 @@ def find_random_sampling(graph: GraphProto, output: str) -> RandomSampling | Non
     for node in nodes:
         if not samples.isdisjoint(node.input):
             samples.update(node.output)
-            if node.op_type not in MOVING:
+            if node.op_type not in VALUE_PRESERVING_OPS:
                 later_operators.append(node.op_type)
         elif node.op_type == "Multinomial":
             samples.update(node.output)
             sources.append(_logits_before_log_softmax(nodes, node.input[0]))
-        elif node.op_type in RANDOM:
+        elif node.op_type in RANDOM_OPS:
             noise.update(node.output)
         elif not noise.isdisjoint(node.input):
             # A graph samples by adding noise to a mean or to logits, or by dividing probabilities by noise.

@@ -7,7 +7,7 @@ from onnx import ValueInfoProto
 
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.importer import declared_shape
-from sb2jvm.graph.importer.foreign_model import is_open
+from sb2jvm.graph.importer.foreign_model import is_dynamic_dimension
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.trainers.actor.network import ActorContext
@@ -16,9 +16,9 @@ from sb2jvm.trainers.actor.network import ActorContext
 def unbatched_shape(tensor: ValueInfoProto) -> Shape | None:
     """Returns an ONNX input's shape without the batch dimension, or None if the file leaves that shape dynamic."""
     dimensions = list(tensor.type.tensor_type.shape.dim)
-    if len(dimensions) > 1 and (is_open(dimensions[0]) or dimensions[0].dim_value == 1):
+    if len(dimensions) > 1 and (is_dynamic_dimension(dimensions[0]) or dimensions[0].dim_value == 1):
         dimensions = dimensions[1:]
-    if not dimensions or any(map(is_open, dimensions)):
+    if not dimensions or any(map(is_dynamic_dimension, dimensions)):
         return None
     return declared_shape(tensor)[-len(dimensions) :]
 
@@ -45,7 +45,7 @@ def fix_dynamic_dimensions(
         if math.prod(declared_shape(readers[name])) == field.size or not 0 < len(shape) <= len(dimensions):
             continue
         aligned = list(zip(dimensions[-len(shape) :], shape, strict=True))
-        if all(is_open(dimension) or dimension.dim_value == size for dimension, size in aligned):
+        if all(is_dynamic_dimension(dimension) or dimension.dim_value == size for dimension, size in aligned):
             for dimension, size in aligned:
                 if dimension.dim_param:
                     named_sizes[dimension.dim_param] = size

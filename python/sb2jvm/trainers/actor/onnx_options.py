@@ -73,7 +73,7 @@ def _parse_name_value_pairs(option: Option, stated: Sequence[str] | None) -> dic
         name, equals, value = text.partition("=")
         if not equals or name in pairs:
             problem = f" takes a name, `=` and a value, once for each name. It got {text!r:.100}."
-            raise Refusal(Message.of(option, problem))
+            raise Refusal(Message.from_parts(option, problem))
         pairs[name] = value
     return pairs
 
@@ -93,8 +93,8 @@ def _infer_observation_space(file: OnnxActorFile, options: Options) -> spaces.Sp
         return None
     dtype = declared_type(tensor)
     if dtype.name == "uint8":
-        return spaces.Box.of(shape, 0, 255, "uint8")
-    return spaces.Box.of(shape, dtype="float64" if dtype.name == "float64" else "float32")
+        return spaces.Box.from_shape(shape, 0, 255, "uint8")
+    return spaces.Box.from_shape(shape, dtype="float64" if dtype.name == "float64" else "float32")
 
 
 def _missing_space_options(

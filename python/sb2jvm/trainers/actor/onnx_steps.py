@@ -10,16 +10,16 @@ from sb2jvm.errors import Message, Refusal
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.policy.chains import each_field
+from sb2jvm.policy.common_layers import layers_per_field
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.actor.onnx_inputs import match_inputs_to_fields, unbatched_shape
 from sb2jvm.trainers.actor.onnx_wiring import OnnxActorFile
 from sb2jvm.trainers.sb3.context import as_chw
-from sb2jvm.wrappers.files.vector import Wrappers
-from sb2jvm.wrappers.steps import channels_first
+from sb2jvm.wrappers.files.vector import VecEnvWrappers
+from sb2jvm.wrappers.steps import channels_first_steps
 
-_USUAL_CHANNELS = (1, 3, 4)
+_USUAL_CHANNEL_COUNTS = (1, 3, 4)
 
 
 class _FrameLayout(NamedTuple):
@@ -41,7 +41,7 @@ class _FrameLayout(NamedTuple):
 class StatedPreprocessing:
     """These are the steps before the network. `space` may be the environment's, or already stacked or transposed."""
 
-    def __init__(self, file: OnnxActorFile, space: spaces.Space, wrappers: Wrappers, options: Options) -> None:
+    def __init__(self, file: OnnxActorFile, space: spaces.Space, wrappers: VecEnvWrappers, options: Options) -> None:
         if options.frame_axis and wrappers.frames == 1:
             raise Refusal(Message("{--frame-axis} goes with stacked frames. Add {--frame-stack N}, or leave it out."))
         fields = spaces.fields(space)
@@ -72,11 +72,11 @@ class StatedPreprocessing:
         if wrappers.statistics:
             wrappers = replace(wrappers, statistics=replace(wrappers.statistics, moments=moments))
         self._wrappers = wrappers
-        self._frames, self._steps = wrappers.unwrap(spaces.with_leaves(space, leaves), axes)
+        self._frames, self._steps = wrappers.env_space_and_steps(spaces.with_leaves(space, leaves), axes)
 
         if wrappers.statistics:
             clip = wrappers.statistics.clip
-            leaves.update({path: spaces.Box.of(leaves[path].shape, -clip, clip) for path in moments})
+            leaves.update({path: spaces.Box.from_shape(leaves[path].shape, -clip, clip) for path in moments})
         self.network_space = spaces.with_leaves(space, leaves)
         """This is the space of the network's input, after normalising, stacking and transposing."""
 
@@ -89,15 +89,15 @@ class StatedPreprocessing:
             leaves[path] = _transform_bounds(leaves[path], lambda bound: bound.transpose(1, 2, 0))
         space = spaces.with_leaves(self._frames, leaves)
 
-        def transpose_steps(field: spaces.Field) -> Chain:
-            return channels_first(field.space.shape) if field.path in self._transposed else []
+        def transpose_steps(field: spaces.Field) -> LayerList:
+            return channels_first_steps(field.space.shape) if field.path in self._transposed else []
 
         return replace(
             policy,
             observation_space=space,
-            steps=[*each_field(space, transpose_steps), *self._steps, *policy.steps],
+            steps=[*layers_per_field(space, transpose_steps), *self._steps, *policy.steps],
             notes=[*self._wrappers.notes(space), *policy.notes],
-            side_files=[*policy.side_files, *self._wrappers.side_files],
+            side_files=[*policy.side_files, *self._wrappers.statistics_and_config_paths],
             # The self-test rows are dropped, since they hold the network's inputs and not the raw observations.
             test_rows={},
         )
@@ -187,7 +187,7 @@ def _possible_frame_layouts(network_shape: Shape, frames: int, options: Options)
 def _looks_like_image(layout: _FrameLayout, image_layout: str | None) -> bool:
     """Returns whether a frame has 1, 3 or 4 channels on the axis that the user states, and longer other axes."""
     channels, *others = layout.frame[::-1] if image_layout == "hwc" else layout.frame
-    return channels in _USUAL_CHANNELS and channels < min(others)
+    return channels in _USUAL_CHANNEL_COUNTS and channels < min(others)
 
 
 def _stacked_and_transposed_space(stated: spaces.Leaf, layout: _FrameLayout, frames: int) -> spaces.Leaf:

@@ -13,8 +13,8 @@ from onnx import ValueInfoProto
 
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.importer import compute_tensor, declared_shape
-from sb2jvm.graph.importer.foreign_model import declared_type, is_open
-from sb2jvm.graph.importer.interpreter import needed_by
+from sb2jvm.graph.importer.foreign_model import declared_type, is_dynamic_dimension
+from sb2jvm.graph.importer.interpreter import nodes_and_tensors_needed_by
 from sb2jvm.graph.onnx_file import load_model
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.trainers.actor import onnx_graph
@@ -53,7 +53,7 @@ class OnnxActorFile:
         memory = {**self._detect_recurrent_state(), **wiring.state}
         self.results = list(wiring.outputs) or self._candidate_result_outputs(memory)
         self.state = self._state_needed_by_results(memory)
-        needed = needed_by(graph, [*self.results, *self.state.values()])[1]
+        needed = nodes_and_tensors_needed_by(graph, [*self.results, *self.state.values()])[1]
         unassigned = needed - {*self.state, *wiring.fixed}
         self.observation_inputs = {name: tensor for name, tensor in self.inputs.items() if name in unassigned}
         if not self.observation_inputs:
@@ -88,12 +88,12 @@ class OnnxActorFile:
     def refuse_lost_recurrent_state(self) -> None:
         """Refuses a recurrent node whose state is lost between calls, or whose state the graph leaves unclear."""
         graph = self.model.graph
-        for node in needed_by(graph, self.results)[0]:
+        for node in nodes_and_tensors_needed_by(graph, self.results)[0]:
             if node.op_type not in onnx_graph.RECURRENT_OPERATORS:
                 continue
             initial_states = node.input[onnx_graph.INITIAL_HIDDEN_INDEX :]
             start = initial_states[0] if initial_states else ""
-            starts_from = needed_by(graph, [start])[1]
+            starts_from = nodes_and_tensors_needed_by(graph, [start])[1]
             if not starts_from.isdisjoint([*self.wiring.state, *self.wiring.fixed]):
                 continue
             steps = len(self._compute_with_filled_inputs(node.input[0], 0))
@@ -158,7 +158,7 @@ class OnnxActorFile:
         """Returns the state inputs that the action depends on at this or a later step, which leaves out a critic's."""
         carried: dict[str, str] = {}
         while True:
-            needed = needed_by(self.model.graph, [*self.results, *carried.values()])[1]
+            needed = nodes_and_tensors_needed_by(self.model.graph, [*self.results, *carried.values()])[1]
             wanted = {name: output for name, output in memory.items() if name in needed or name in self.wiring.state}
             if wanted == carried:
                 return carried
@@ -169,7 +169,7 @@ class OnnxActorFile:
         others = [name for name in self._outputs if name not in memory.values()] or list(self._outputs)
         computed = []
         for name in others:
-            nodes, tensors = needed_by(self.model.graph, [name])
+            nodes, tensors = nodes_and_tensors_needed_by(self.model.graph, [name])
             if not tensors.isdisjoint(self.inputs) and any(node.op_type != "Identity" for node in nodes):
                 computed.append(name)
         return computed or others
@@ -223,7 +223,9 @@ class OnnxActorFile:
 def _format_declared_shape(tensor: ValueInfoProto) -> str:
     sizes = []
     for dimension in tensor.type.tensor_type.shape.dim:
-        sizes.append(f"{dimension.dim_param or '?':.40}" if is_open(dimension) else str(dimension.dim_value))
+        sizes.append(
+            f"{dimension.dim_param or '?':.40}" if is_dynamic_dimension(dimension) else str(dimension.dim_value)
+        )
     return f"[{', '.join(sizes)}]"
 
 
@@ -231,7 +233,7 @@ def _refuse_unknown_tensors(option: Option, stated: Iterable[str], role: str, kn
     for name in stated:
         if name not in known:
             problem = f" names the {role} {name!r:.100}, but the file's are: {', '.join(known):.1000}."
-            raise Refusal(Message.of(option, problem))
+            raise Refusal(Message.from_parts(option, problem))
 
 
 def _fixed_input_array(declared: ValueInfoProto, value: ArrayLike) -> Array:

@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.torch import is_torch_file
 
-_EXPORT_CALL = 'sb2jvm.export_actor(actor, env, "policy.onnx", returns=WORD)'
-_SAVED_MODULE = re.compile(rb"_parameters.{1,200}_buffers", re.DOTALL)
+_EXPORT_CALL_EXAMPLE = 'sb2jvm.export_actor(actor, env, "policy.onnx", returns=WORD)'
+_SAVED_MODULE_PATTERN = re.compile(rb"_parameters.{1,200}_buffers", re.DOTALL)
 
 
 class ActorFormat(NamedTuple):
@@ -43,33 +43,33 @@ _KERAS_WEIGHTS = ActorFormat(
 )
 
 
-def actor_format(source: Source) -> ActorFormat | None:
+def actor_format(source: InputPath) -> ActorFormat | None:
     """Returns the kind of torch or Keras file that the content shows, or None for any other file."""
     names = source.archive.names if source.kind == "zip" else []
     if "constants.pkl" in names:
         return _TORCHSCRIPT
     if is_torch_file(source):
-        pickled = source.archive.read("data.pkl") if names else source.head
-        return _TORCH_MODULE if _SAVED_MODULE.search(pickled) else _STATE_DICT
+        pickled = source.archive.read("data.pkl") if names else source.first_bytes
+        return _TORCH_MODULE if _SAVED_MODULE_PATTERN.search(pickled) else _STATE_DICT
     if "model.weights.h5" in names:
         return _KERAS_MODEL
-    if source.head.startswith(b"\x89HDF"):
-        return _KERAS_MODEL if b"model_config" in source.head else _KERAS_WEIGHTS
+    if source.first_bytes.startswith(b"\x89HDF"):
+        return _KERAS_MODEL if b"model_config" in source.first_bytes else _KERAS_WEIGHTS
     return None
 
 
-def other_trainers_file(source: Source) -> Refusal | None:
+def other_trainers_file(source: InputPath) -> Refusal | None:
     """Returns a refusal that explains how to load a torch, Keras or SBX file for `export_actor`, or else None."""
     if kind := actor_format(source):
         lines = [line.format(path=repr(str(source.path))) for line in kind.loading]
-        program = "".join(f"\n    {line}" for line in [*lines, _EXPORT_CALL])
+        program = "".join(f"\n    {line}" for line in [*lines, _EXPORT_CALL_EXAMPLE])
         return Refusal(
             f"{source.path} is {kind.description}. Export it from Python:{program}\n"
             "`env` is the environment with its wrappers, or a pair of spaces such as "
             '("Box(-inf,inf,(4,))", "Discrete(2)"). WORD says what the actor gives: "action", "unclipped", "unit", '
             f'"tanh", "logits" or "values". docs/actors.md explains both. {kind.remark}'.rstrip()
         )
-    if source.kind == "zip" and source.holds("data") and b'"__module__": "sbx.' in source.archive.read("data"):
+    if source.kind == "zip" and source.has_members("data") and b'"__module__": "sbx.' in source.archive.read("data"):
         return Refusal(
             f"{source.path} is from SBX, whose networks are JAX code. Load it, convert its actor with jax2onnx, and "
             "call sb2jvm.export_actor. docs/actors.md shows the lines."

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sb2jvm.checking.episodes import EpisodePlan, moments_of
-from sb2jvm.checking.player import TRACE_CAUSES, Played
-from sb2jvm.errors import Message, Option, Refusal, described_error
+from sb2jvm.checking.episodes import EpisodePlan, normalizer_mean_and_std
+from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, PlayedSteps
+from sb2jvm.errors import Message, Option, Refusal, describe_error
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -18,10 +18,10 @@ from sb2jvm.trainers.actor.masking import MaskSource
 from sb2jvm.trainers.actor.network import TRAINER, ActorNetwork
 from sb2jvm.trainers.actor.results import ActionPart
 from sb2jvm.trainers.actor.structures import flatten_in_space_order, nest_like_space
-from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
+from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
 from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
-from sb2jvm.wrappers.live import Wrapped
+from sb2jvm.wrappers.live import InspectedWrappers
 
 ActFunction: TypeAlias = Callable[[Any, bool], object]
 """This is the trainer's own function from an observation, and whether it is an episode's first, to the action."""
@@ -37,7 +37,7 @@ class ActorPlayer(LivePlayer):
     def __init__(
         self,
         network: ActorNetwork,
-        wrapped: Wrapped,
+        wrapped: InspectedWrappers,
         parts: Sequence[ActionPart],
         masking: MaskSource,
         act: ActFunction | None,
@@ -53,18 +53,18 @@ class ActorPlayer(LivePlayer):
         self._network = network
         self._masking = masking
         self._trainers_act = act
-        moments = {**moments_of(self.traced_policy()), **wrapped.moments}
+        moments = {**normalizer_mean_and_std(self.traced_policy()), **wrapped.moments}
         self.episode_plan = EpisodePlan(wrapped.observation_space, masking.heads, moments, masking.path)
 
-    def act(self, situation: Situation) -> Decision:
-        observation = situation.flat
+    def act(self, situation: PolicyInput) -> PolicyOutput:
+        observation = situation.flat_observation
         result, memory = self._network.step(observation, situation.memory)
         if self._trainers_act and situation.is_judged:
-            return Decision(self._call_trainers_act(self._trainers_act, situation), result, memory)
+            return PolicyOutput(self._call_trainers_act(self._trainers_act, situation), result, memory)
         allowed = self._masking.allowed_choices(observation, situation.mask)
-        return Decision(results.decode_action(self.parts, result, allowed), result, memory)
+        return PolicyOutput(results.decode_action(self.parts, result, allowed), result, memory)
 
-    def _call_trainers_act(self, act: ActFunction, situation: Situation) -> Array:
+    def _call_trainers_act(self, act: ActFunction, situation: PolicyInput) -> Array:
         observation_space, action_space = self.wrapped.actor_observation_space, self.wrapped.actor_action_space
         paths = [field.path for field in spaces.fields(observation_space)]
         by_path = {path: part.copy()[()] for path, part in zip(paths, situation.fields, strict=True)}
@@ -74,14 +74,14 @@ class ActorPlayer(LivePlayer):
             action = np.concatenate([np.ravel(part.cpu() if hasattr(part, "cpu") else part) for part in parts])
         except Exception as error:
             raise Refusal(
-                f"`act` failed ({described_error(error)}). It is called as `act(observation, first)`, with one "
+                f"`act` failed ({describe_error(error)}). It is called as `act(observation, first)`, with one "
                 "observation as the outermost wrapper gives it, and returns the action that this wrapper takes."
             ) from error
         if action.size != spaces.flat_size(action_space):
             raise Refusal(f"`act` returns {action.size} numbers, which is not one action of {action_space}.")
         return action
 
-    def play(self, episodes: Rows) -> Played:
+    def play(self, episodes: Rows) -> PlayedSteps:
         """Plays the test episodes, and refuses if the actor's results contradict what the user stated in `returns`."""
         if self._trainers_act and self.reads_mask:  # `act` takes no mask, so every choice is allowed.
             episodes = {**episodes, "mask": np.ones_like(episodes["mask"])}
@@ -90,7 +90,7 @@ class ActorPlayer(LivePlayer):
         self.parts = [results.treat_probabilities_as_values(part, played.scores) for part in self.parts]
         return played
 
-    def cause_of_difference(self, policy: Policy, played: Played) -> str:
+    def cause_of_difference(self, policy: Policy, played: PlayedSteps) -> str:
         if not self._trainers_act or self._decoded_results_match_act(self.parts, played):
             return super().cause_of_difference(policy, played)
         for kind in _CONTINUOUS_KINDS:
@@ -102,7 +102,7 @@ class ActorPlayer(LivePlayer):
             "memory; or `act` samples. Add that step to the actor, or make `act` deterministic."
         )
 
-    def _decoded_results_match_act(self, parts: Sequence[ActionPart], played: Played) -> bool:
+    def _decoded_results_match_act(self, parts: Sequence[ActionPart], played: PlayedSteps) -> bool:
         """Returns whether the actor's results, decoded as `parts` without a mask, equal the actions of `act`."""
         with np.errstate(all="ignore"):
             actions = [results.decode_action(parts, result, None) for result in played.scores]
@@ -116,12 +116,12 @@ class ActorPlayer(LivePlayer):
             wrapped.actor_observation_space,
             wrapped.actor_action_space,
             [],
-            network.traced.chain(),
+            network.traced.layers_with_inputs(),
             [part.action_head(self._masking.mask) for part in self.parts],
             [f"Takes the actor's result as: {', '.join(part.kind for part in self.parts)}."],
             network.side_files,
         )
-        return self.behind_wrappers(policy)
+        return self.add_wrapper_steps(policy)
 
 
 def _refuse_constant_result(graph: Graph) -> None:
@@ -137,4 +137,6 @@ def _refuse_constant_result(graph: Graph) -> None:
         if (tensors["result"] != tensors["result"][0]).any():
             return
         inputs["state"] = tensors.get("next_state", inputs["state"])
-    raise Refusal(f"The actor's result ignores the observation: it is always {tensors['result'][0]}. {TRACE_CAUSES}")
+    raise Refusal(
+        f"The actor's result ignores the observation: it is always {tensors['result'][0]}. {WHY_A_TRACE_MAY_DIFFER}"
+    )

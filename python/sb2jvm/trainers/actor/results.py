@@ -9,11 +9,11 @@ import numpy as np
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import clip_to, rescale_to
-from sb2jvm.policy.heads import Bernoulli, Choice, Continuous, Head, Mask
-from sb2jvm.policy.layers import Activation, Affine, Clip, Function, Select
+from sb2jvm.policy.common_layers import clip_to_bounds, rescale_to_bounds
+from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, Head, MaskLocation
+from sb2jvm.policy.layers import Activation, Affine, Clip, ElementwiseFunction, Select
 
-Returns: TypeAlias = str | Sequence["Returns"] | Mapping[str, "Returns"]
+ResultKind: TypeAlias = str | Sequence["ResultKind"] | Mapping[str, "ResultKind"]
 
 _KIND_DESCRIPTIONS = {
     "action": "the action itself, which is used as it is",
@@ -40,7 +40,7 @@ _BOUNDS_TOLERANCE = 1e-4
 class ResultMeaning:
     """This holds what the user states about an actor's result, such as whether it is logits or a squashed action."""
 
-    returns: Returns | None
+    returns: ResultKind | None
     mean_and_log_std: bool = False
     """This is true if the means of a continuous action are followed by as many log standard deviations."""
     within_bounds: bool = False
@@ -61,22 +61,22 @@ class ActionPart:
     """This many log standard deviations follow the field's means in the actor's result. The export ignores them."""
     within_bounds: bool = False
 
-    def action_head(self, mask: Mask | None) -> Head:
+    def action_head(self, mask: MaskLocation | None) -> Head:
         """Returns the head that computes this action field in the export. `mask` says where the whole mask starts."""
         own, space = [Select(self.entries)], self.space
         if self.kind == "action":
-            return Continuous(own)
+            return ContinuousHead(own)
         if isinstance(space, spaces.Box):
             if self.kind == "unclipped":
-                return Continuous(own, output=clip_to(space))
-            squashing = Activation(Function.TANH) if self.kind == "tanh" else Clip(-1, 1)
-            return Continuous(own, output=[squashing, *rescale_to(space)])
+                return ContinuousHead(own, output=clip_to_bounds(space))
+            squashing = Activation(ElementwiseFunction.TANH) if self.kind == "tanh" else Clip(-1, 1)
+            return ContinuousHead(own, output=[squashing, *rescale_to_bounds(space)])
         if isinstance(space, spaces.MultiBinary):
-            return Bernoulli(own)
+            return BernoulliHead(own)
         first = spaces.bounds(space)[0]
-        own_mask = Mask(mask.source, mask.offset + self.mask_entries.start) if mask else None
+        own_mask = MaskLocation(mask.source, mask.offset + self.mask_entries.start) if mask else None
         from_start = [Affine(1, first)] if first.any() else []
-        return Choice(own, spaces.choices(space), self.kind == "logits", own_mask, from_start)
+        return CategoricalHead(own, spaces.choice_counts(space), self.kind == "logits", own_mask, from_start)
 
     def compute_action(self, result: Array, allowed: Array | None) -> Array:
         """Computes this action field from the actor's result in NumPy, as the reference for checking the export."""
@@ -99,7 +99,7 @@ class ActionPart:
     def choice_sizes(self) -> tuple[int, ...]:
         """Returns the number of scores for each discrete choice, or nothing if the field is not chosen by scores."""
         if self.kind != "action" and isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
-            return spaces.choices(self.space)
+            return spaces.choice_counts(self.space)
         return ()
 
     def split_scores_by_choice(self, scores: Array) -> list[Array]:
@@ -216,7 +216,7 @@ def treat_probabilities_as_values(part: ActionPart, results: Array) -> ActionPar
     return replace(part, kind="values") if adds_up else part
 
 
-def _result_kind_of_each_field(returns: Returns, space: spaces.Space) -> list[str]:
+def _result_kind_of_each_field(returns: ResultKind, space: spaces.Space) -> list[str]:
     """Returns the kind of result, such as `logits`, that `returns` states for each field of the action space."""
     count = len(spaces.fields(space))
     if isinstance(returns, str):

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 import numpy as np
 import tensorflow as tf
 
-from sb2jvm.checking.networks import first_importable
+from sb2jvm.checking.networks import import_from_first_working_exporter
 from sb2jvm.checking.probe import tensorflow_graphs
-from sb2jvm.checking.probe.tensors import Tensors
-from sb2jvm.checking.probe_result import Traced
+from sb2jvm.checking.probe.tensors import NetworkTensors
+from sb2jvm.checking.probe_result import TracedNetwork
 from sb2jvm.errors import Refusal
 from sb2jvm.jvm.paths import scratch_folder
 from sb2jvm.policy.arrays import Array
@@ -35,10 +35,10 @@ class _TensorFlowTensorOps(TensorOps):
     def to_numpy(self, tensor: object) -> Array:
         return np.array(tensor)
 
-    def random_state_kept(self) -> AbstractContextManager[None]:
+    def preserving_random_state(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()  # TensorFlow's global random state cannot be read, so it cannot be restored.
 
-    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
+    def trace(self, example: NetworkTensors, forward: Callable[[NetworkTensors], NetworkTensors]) -> TracedNetwork:
         with scratch_folder() as folder:
             try:
                 report = tensorflow_graphs.trace(example, forward, folder)
@@ -47,4 +47,4 @@ class _TensorFlowTensorOps(TensorOps):
                     f"TensorFlow cannot trace the actor ({type(error).__name__}: {str(error)[-400:]}). "
                     "Replace that operation with plainer ones that give the same result."
                 ) from error
-            return first_importable([(folder / "network.pb").read_bytes], report)
+            return import_from_first_working_exporter([(folder / "network.pb").read_bytes], report)

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from sb2jvm.checking.live_torch import EvalMode, evaluating, random_state_kept
-from sb2jvm.checking.probe.tensors import Tensors
-from sb2jvm.checking.probe_result import Traced
+from sb2jvm.checking.live_torch import EvalMode, in_eval_mode, preserving_random_state
+from sb2jvm.checking.probe.tensors import NetworkTensors
+from sb2jvm.checking.probe_result import TracedNetwork
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.functions import TensorOps, trace_function_actor
 from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
@@ -25,10 +25,10 @@ _LONGEST_SEARCHED_CONTAINER = 200
 def open_torch_actor(
     kind: str, actor: ActorFunction, state: Sequence[object], context: ActorContext
 ) -> Iterator[ActorNetwork]:
-    with evaluating(*_reachable_modules(actor)) as eval_mode:
+    with in_eval_mode(*_reachable_modules(actor)) as eval_mode:
         for value in _objects_referenced_by(actor):
             if isinstance(value, torch.Tensor):
-                eval_mode.keep_values(value)
+                eval_mode.save_values_for_restoring(value)
         framework = _TorchTensorOps(eval_mode, may_drop_memory=not context.is_checked_against_act)
         first_state = [framework.to_numpy(torch.as_tensor(part)) for part in state]
         yield trace_function_actor(kind, actor, first_state, framework, context)
@@ -70,10 +70,10 @@ class _TorchTensorOps(TensorOps):
         values: Array = tensor.numpy()
         return values.copy()
 
-    def random_state_kept(self) -> AbstractContextManager[None]:
-        return random_state_kept()
+    def preserving_random_state(self) -> AbstractContextManager[None]:
+        return preserving_random_state()
 
-    def trace(self, example: Tensors, forward: Callable[[Tensors], Tensors]) -> Traced:
+    def trace(self, example: NetworkTensors, forward: Callable[[NetworkTensors], NetworkTensors]) -> TracedNetwork:
         return self._eval_mode.trace(example, forward, may_drop_memory=self._may_drop_memory)
 
 
@@ -84,7 +84,7 @@ def _array_to_tensor(device: torch.device, float_type: torch.dtype, values: Arra
 def _reachable_modules(actor: object) -> list[object]:
     """Returns the torch modules that the actor reaches within a few attributes, items or closure variables.
 
-    `evaluating` notices a module that is called, but not one that is used by another method, as in `agent.policy.act`.
+    `in_eval_mode` notices a module that is called, but not one used by another method, as in `agent.policy.act`.
     """
     modules, frontier = [], [actor]
     seen: set[int] = set()

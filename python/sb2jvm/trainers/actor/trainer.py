@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER_CAUSE, OpenedPolicy, Trainer
 from sb2jvm.wrappers.files import from_files
 
 _OPTIONS = (
@@ -16,7 +16,7 @@ _OPTIONS = (
 
 
 @dataclass
-class _OnnxActor(Opened):
+class _OnnxActor(OpenedPolicy):
     path: Path
     options: Options
 
@@ -33,7 +33,7 @@ ONNX_ACTOR = Trainer(
     lambda source, _: source.kind == "onnx",
     lambda source, options: _OnnxActor(source.path, options),
     causes=(
-        f"{UNSEEN_WRAPPER}, and was not in the environment that export_actor got.",
+        f"{UNSEEN_WRAPPER_CAUSE}, and was not in the environment that export_actor got.",
         "The trainer has a step outside the actor, such as a normaliser; or the word for its result is the wrong one.",
         "The rows hold sampled actions, or a normaliser was still learning during the recording.",
     ),

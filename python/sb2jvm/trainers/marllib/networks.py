@@ -4,33 +4,42 @@ from collections.abc import Mapping
 
 from sb2jvm.errors import CustomNetwork, Refusal
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.policy.chains import from_hwc
-from sb2jvm.policy.heads import Mask
-from sb2jvm.policy.layers import Activation, Branches, Chain, ChannelMeans, Function, Layer, MaxPool, Select
+from sb2jvm.policy.common_layers import flat_hwc_to_chw
+from sb2jvm.policy.heads import MaskLocation
+from sb2jvm.policy.layers import (
+    Activation,
+    Branches,
+    ChannelMeans,
+    ElementwiseFunction,
+    Layer,
+    LayerList,
+    MaxPool,
+    Select,
+)
 from sb2jvm.policy.spaces import Tuple, fields
 from sb2jvm.trainers.rllib import models
 from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.observations import NetworkInputs
-from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
-from sb2jvm.trainers.rllib.torch_models import SAVED_BOUNDS, read_slim_fc
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
+from sb2jvm.trainers.rllib.torch_models import SAVED_ACTION_BOUNDS_PATTERN, read_slim_fc
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 # Each family of algorithms has its own names for the acting model, for its encoder and for its last layer.
-_PARTS = {
+_SUBMODULE_NAMES_BY_FAMILY = {
     "actor-critic": ((), "p_encoder", "p_branch"),
     "DQN": ((), "encoder", "q_value"),
     "DDPG": (("policy_model",), "encoder", "out_branch"),
 }
 # MADDPG's actor is of the same class as its critic, so it has a state encoder that it never uses.
-_CRITIC_ONLY = r"policy_model\.state_encoder"
+_CRITIC_ONLY_WEIGHTS = r"policy_model\.state_encoder"
 
 
 def build_marllib_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
     assert isinstance(context.saved.weights, Mapping)
     weights, space = TorchWeights(context.saved.weights), context.observation_space
     if context.saved.filter:
-        raise unsupported("MARLlib with an observation_filter")
+        raise unsupported_feature_error("MARLlib with an observation_filter")
     # QMIX, VDN and IQL group the agents into a Tuple, and run one network on each.
     joint = context.family == "DQN"
     agents = [(str(index),) for index in range(len(space.spaces))] if joint and isinstance(space, Tuple) else [()]
@@ -39,14 +48,16 @@ def build_marllib_network(context: PolicyContext, inputs: NetworkInputs) -> Acto
         raise CustomNetwork(f"MARLlib's models read the entry obs of a Dict, and {space} has none")
 
     actor = _actor_layers(context, weights, entries[(*agents[0], "obs")].space.shape)
-    models.refuse_unknown_weights(weights.unused(f"{models.TRAINING_ONLY}|{SAVED_BOUNDS}|{_CRITIC_ONLY}"))
+    models.refuse_unknown_weights(
+        weights.unused_names(f"{models.TRAINING_ONLY_WEIGHTS}|{SAVED_ACTION_BOUNDS_PATTERN}|{_CRITIC_ONLY_WEIGHTS}")
+    )
     chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
     network = ActorNetwork(chains[0] if len(chains) == 1 else [Branches(chains)])
     mask_paths = [(*agent, "action_mask") for agent in agents]
     masks = [entries[path] for path in mask_paths if path in entries]
     if masks and (joint or _uses_action_mask(context)):
         # MARLlib's actors add the action mask's logarithm to their logits. Its Q-learners only exclude masked actions.
-        network.masks = [Mask("observation", mask.offset, weighs=not joint) for mask in masks]
+        network.masks = [MaskLocation("observation", mask.offset, weighs=not joint) for mask in masks]
     return network
 
 
@@ -63,13 +74,15 @@ def _uses_action_mask(context: PolicyContext) -> bool:
     )
 
 
-def _actor_layers(context: PolicyContext, weights: TorchWeights, shape: Shape) -> Chain:
-    owner, encoder_name, head_name = _PARTS[context.family]
-    model = weights.at(*owner)
-    encoder, head = model.at(encoder_name), model.at(head_name)
+def _actor_layers(context: PolicyContext, weights: TorchWeights, shape: Shape) -> LayerList:
+    owner, encoder_name, head_name = _SUBMODULE_NAMES_BY_FAMILY[context.family]
+    model = weights.submodule(*owner)
+    encoder, head = model.submodule(encoder_name), model.submodule(head_name)
     if not encoder or not head:
         raise CustomNetwork("The weights are not those of MARLlib's own models")
-    blocks = (encoder.at("encoder") or encoder).numbered()  # Early MARLlib has no inner `encoder` module.
+    blocks = (
+        encoder.submodule("encoder") or encoder
+    ).numbered_submodules()  # Early MARLlib has no inner `encoder` module.
     # MARLlib builds DDPG's actor from empty settings, so its encoder has no activation, and one relu follows it.
     function = None if context.family == "DDPG" else models.setting_or_default(context.model_config, "fcnet_activation")
     if len(shape) == 3:
@@ -79,25 +92,25 @@ def _actor_layers(context: PolicyContext, weights: TorchWeights, shape: Shape) -
     else:
         chain = [layer for block in blocks for layer in read_slim_fc(block, function)]
     if context.family == "DDPG":
-        chain.append(Activation(Function.RELU))
+        chain.append(Activation(ElementwiseFunction.RELU))
     # HAPPO replaces a recurrent model's last SlimFC with torch's Linear.
-    return [*chain, *_rnn_or_mlp_layers(model), (head.at("_model", 0) or head).dense()]
+    return [*chain, *_rnn_or_mlp_layers(model), (head.submodule("_model", 0) or head).dense()]
 
 
 def _conv_encoder_layers(blocks: list[TorchWeights], function: object, shape: Shape, sizes: Config) -> list[Layer]:
-    chain = [*from_hwc(shape)]
+    chain = [*flat_hwc_to_chw(shape)]
     for index, block in enumerate(blocks):
         stride, padding, pool = (sizes[f"{key}_layer_{index}"] for key in ("stride", "padding", "pool_size"))
-        conv = block.at("_model").numbered()[0].conv(stride, padding)
+        conv = block.submodule("_model").numbered_submodules()[0].conv(stride, padding)
         chain += [conv, *models.activation_layers(function), MaxPool((pool, pool), (pool, pool))]
     return [*chain, ChannelMeans()]
 
 
-def _rnn_or_mlp_layers(model: TorchWeights) -> Chain:
-    rnn = model.at("rnn")
+def _rnn_or_mlp_layers(model: TorchWeights) -> LayerList:
+    rnn = model.submodule("rnn")
     if "weight_hh" in rnn:
         return [rnn.gru_cell()]
     if rnn:
-        outputs, units = rnn.take("weight_hh_l0").shape
+        outputs, units = rnn.take_array("weight_hh_l0").shape
         return rnn.grus() if outputs == 3 * units else rnn.lstms()
-    return [model.at("mlp").dense()] if model.at("mlp") else []
+    return [model.submodule("mlp").dense()] if model.submodule("mlp") else []

@@ -3,17 +3,17 @@
 import re
 from dataclasses import replace
 
-from sb2jvm.checking.plan import Plan
+from sb2jvm.checking.plan import ProbePlan
 from sb2jvm.errors import CustomNetwork, Message, Refusal
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import class_name
-from sb2jvm.loading.source import Source
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import Trainer
 from sb2jvm.trainers.marllib.changes import evidence_of_modified_code
 from sb2jvm.trainers.marllib.networks import build_marllib_network
 from sb2jvm.trainers.rllib import classes, tracing
 from sb2jvm.trainers.rllib.actions import ActorNetwork
-from sb2jvm.trainers.rllib.context import Family, PolicyContext, build_context
+from sb2jvm.trainers.rllib.context import AlgorithmFamily, PolicyContext, build_context
 from sb2jvm.trainers.rllib.observations import NetworkInputs
 from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
 from sb2jvm.trainers.rllib.trainer import RLLIB, RllibPolicy, load_saved_policy
@@ -43,7 +43,7 @@ class MarllibPolicy(RllibPolicy):
     def reason_to_suspect_user_code(self) -> str | None:
         return super().reason_to_suspect_user_code() or evidence_of_modified_code(self.context.saved)
 
-    def plan(self) -> Plan:
+    def tracing_plan(self) -> ProbePlan:
         if self.context.family != "actor-critic":
             raise Refusal(
                 Message(
@@ -62,7 +62,7 @@ class MarllibPolicy(RllibPolicy):
         return tracing.make_tracing_plan(self.context, algorithms=["PPO"])
 
 
-def _is_marllib_checkpoint(source: Source, options: Options) -> bool:
+def _is_marllib_checkpoint(source: InputPath, options: Options) -> bool:
     if not RLLIB.recognises(source, options):
         return False
     try:
@@ -79,7 +79,7 @@ def _custom_model_config(saved: SavedPolicy) -> Config:
     return model.get("custom_model_config") or {}
 
 
-def _algorithm_family(saved: SavedPolicy) -> Family:
+def _algorithm_family(saved: SavedPolicy) -> AlgorithmFamily:
     if saved.has_weight(r"^q_value\."):
         return "DQN"
     return "DDPG" if saved.has_weight(r"^policy_model\.") else "actor-critic"

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from sb2jvm.errors import Message, Option, Refusal, Undecided
+from sb2jvm.errors import Message, NeedsOptions, Option, Refusal
 from sb2jvm.options import Options
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.policy.layers import (
     Activation,
     Branches,
-    Chain,
     Clip,
-    Function,
+    ElementwiseFunction,
     Layer,
+    LayerList,
     MaxPool,
     Normalize,
     Reshape,
@@ -22,23 +22,25 @@ from sb2jvm.policy.spaces import Field
 from sb2jvm.trainers.mlagents.sensors import Sensors, parse_shapes
 from sb2jvm.trainers.torch_weights import TorchWeights
 
-SWISH = Activation(Function.SWISH)
-_LEAKY = Activation(Function.LEAKY_RELU, 0.01)
+SWISH = Activation(ElementwiseFunction.SWISH)
+_LEAKY_RELU = Activation(ElementwiseFunction.LEAKY_RELU, 0.01)
 # The kernel sizes identify the visual encoder (fully_connected, match3, simple or nature_cnn), and thus its strides.
-_STRIDES: dict[Shape, Shape] = {(): (), (3, 3): (1, 1), (8, 4): (4, 2), (8, 4, 3): (4, 2, 1)}
+_STRIDES_BY_KERNEL_SIZES: dict[Shape, Shape] = {(): (), (3, 3): (1, 1), (8, 4): (4, 2), (8, 4, 3): (4, 2, 1)}
 
 
-def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Sensors, Chain]:
+def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Sensors, LayerList]:
     """Returns the sensors, and the layers that encode them as the `width` inputs of the first hidden layer."""
-    processors = body.at("observation_encoder", "processors") or body.at("processors")
-    images = body.at("visual_processors").numbered() or [each for each in processors.numbered() if each.at("dense")]
+    processors = body.submodule("observation_encoder", "processors") or body.submodule("processors")
+    images = body.submodule("visual_processors").numbered_submodules() or [
+        each for each in processors.numbered_submodules() if each.submodule("dense")
+    ]
     shapes = _sensor_shapes(processors, len(images), width, options)
     # A sensor of size 0 still counts in the sensors' numbering, but is left out of the exported observation.
     present = {index: shape for index, shape in enumerate(shapes) if all(shape)}
     sensors = Sensors({f"obs_{index}": shape for index, shape in present.items()}, options.image_layout)
     if processors:
         numbered = zip(present, sensors.fields, strict=True)
-        chains = [_sensor_layers(processors.at(index), field, sensors) for index, field in numbered]
+        chains = [_sensor_layers(processors.submodule(index), field, sensors) for index, field in numbered]
         names = list(sensors.shapes)
     else:
         # Before 0.24, ML-Agents concatenated all vector sensors for one processor, and put the images after them.
@@ -49,7 +51,7 @@ def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Se
                 entries += field.indices
         chains, names = [], []
         if entries:
-            chains.append([Select(entries), *_vector_sensor_layers(body.at("vector_processors", 0))])
+            chains.append([Select(entries), *_vector_sensor_layers(body.submodule("vector_processors", 0))])
             names.append("vectors")
         for weights, field in zip(images, pictures, strict=True):
             chains.append(_sensor_layers(weights, field, sensors))
@@ -61,13 +63,13 @@ def encode_sensors(body: TorchWeights, width: int, options: Options) -> tuple[Se
 
 def _sensor_shapes(processors: TorchWeights, images: int, width: int, options: Options) -> list[Shape]:
     """Returns the shape of every sensor, in order. A checkpoint records only the sizes of normalised vectors."""
-    normalizers = {index: processors.at(index, "normalizer") for index in processors.indices()}
+    normalizers = {index: processors.submodule(index, "normalizer") for index in processors.submodule_indices()}
     saved = {index: np.shape(_normalization_layer(each).mean) for index, each in normalizers.items() if each}
     if options.sensor_shapes is None:
         if not images:
             return list(saved.values()) or [(width,)]
         reason = "every sensor in order, such as 3x84x84,8, since a .pt does not hold an image's size"
-        raise Undecided(
+        raise NeedsOptions(
             Message(
                 "The checkpoint has a visual sensor. State {--sensor-shapes}: {reason}. The .onnx file that ML-Agents "
                 "saved with it needs no option.",
@@ -79,7 +81,7 @@ def _sensor_shapes(processors: TorchWeights, images: int, width: int, options: O
     for index, shape in saved.items():
         if shape == (0,) and shapes[index : index + 1] != [shape]:  # --sensor-shapes may omit a sensor of size 0.
             shapes.insert(index, shape)
-    least = max(processors.indices(), default=0) + 1
+    least = max(processors.submodule_indices(), default=0) + 1
     if sum(len(shape) == 3 for shape in shapes) != images or len(shapes) < least:
         raise Refusal(
             Message(
@@ -93,14 +95,14 @@ def _sensor_shapes(processors: TorchWeights, images: int, width: int, options: O
     return shapes
 
 
-def _sensor_layers(weights: TorchWeights, field: Field, sensors: Sensors) -> Chain:
+def _sensor_layers(weights: TorchWeights, field: Field, sensors: Sensors) -> LayerList:
     shape = field.space.shape
-    if weights.at("dense") and len(shape) == 3:
+    if weights.submodule("dense") and len(shape) == 3:
         return [Select(field.indices), *sensors.to_chw(shape), *_visual_encoder_layers(weights)]
-    saved = weights.take("normalizer.running_mean").shape if weights.at("normalizer") else (field.size,)
-    if weights.at("dense") or shape != saved:
+    saved = weights.take_array("normalizer.running_mean").shape if weights.submodule("normalizer") else (field.size,)
+    if weights.submodule("dense") or shape != saved:
         found = f"a vector of {saved[0]}" if weights else "a vector"
-        if weights.at("dense"):
+        if weights.submodule("dense"):
             found = "an image"
         raise Refusal(
             Message(
@@ -114,35 +116,43 @@ def _sensor_layers(weights: TorchWeights, field: Field, sensors: Sensors) -> Cha
     return [Select(field.indices), *_vector_sensor_layers(weights)]
 
 
-def _vector_sensor_layers(weights: TorchWeights) -> Chain:
-    normalizer = weights.at("normalizer")
+def _vector_sensor_layers(weights: TorchWeights) -> LayerList:
+    normalizer = weights.submodule("normalizer")
     return [_normalization_layer(normalizer), Clip(-5, 5)] if normalizer else []
 
 
 def _normalization_layer(normalizer: TorchWeights) -> Normalize:
     # The running_variance of ML-Agents' Normalizer is a sum of squares, and no epsilon is added to it.
-    variance = normalizer.take("running_variance", 1).astype(np.float64) / normalizer.take("normalization_steps", 0)
-    return Normalize(normalizer.take("running_mean", 1), np.sqrt(variance))
+    variance = normalizer.take_array("running_variance", 1).astype(np.float64) / normalizer.take_array(
+        "normalization_steps", 0
+    )
+    return Normalize(normalizer.take_array("running_mean", 1), np.sqrt(variance))
 
 
-def _visual_encoder_layers(weights: TorchWeights) -> Chain:
-    if stages := weights.at("sequential"):
-        return [*_resnet_layers(stages), SWISH, Reshape(), weights.at("dense").dense(), Activation(Function.RELU)]
-    convolutions = weights.at("conv_layers").numbered()
-    kernels = tuple(each.take("weight", 4).shape[-1] for each in convolutions)
-    if kernels not in _STRIDES:
+def _visual_encoder_layers(weights: TorchWeights) -> LayerList:
+    if stages := weights.submodule("sequential"):
+        return [
+            *_resnet_layers(stages),
+            SWISH,
+            Reshape(),
+            weights.submodule("dense").dense(),
+            Activation(ElementwiseFunction.RELU),
+        ]
+    convolutions = weights.submodule("conv_layers").numbered_submodules()
+    kernels = tuple(each.take_array("weight", 4).shape[-1] for each in convolutions)
+    if kernels not in _STRIDES_BY_KERNEL_SIZES:
         raise Refusal(f"{weights.prefix}conv_layers has kernels of {kernels}, as none of ML-Agents' encoders does.")
     chain: list[Layer] = []
-    for each, stride in zip(convolutions, _STRIDES[kernels], strict=True):
-        chain += [each.conv(stride), _LEAKY]
-    return [*chain, Reshape(), weights.at("dense", 0).dense(), _LEAKY]
+    for each, stride in zip(convolutions, _STRIDES_BY_KERNEL_SIZES[kernels], strict=True):
+        chain += [each.conv(stride), _LEAKY_RELU]
+    return [*chain, Reshape(), weights.submodule("dense", 0).dense(), _LEAKY_RELU]
 
 
-def _resnet_layers(stages: TorchWeights) -> Chain:
+def _resnet_layers(stages: TorchWeights) -> LayerList:
     chain: list[Layer] = []
-    for stage in stages.numbered():
-        if block := stage.at("layers"):
-            chain.append(Residual([SWISH, block.at(1).conv(pad=1), SWISH, block.at(3).conv(pad=1)]))
+    for stage in stages.numbered_submodules():
+        if block := stage.submodule("layers"):
+            chain.append(Residual([SWISH, block.submodule(1).conv(pad=1), SWISH, block.submodule(3).conv(pad=1)]))
         else:
             chain += [stage.conv(pad=1), MaxPool((3, 3), (2, 2))]
     return chain

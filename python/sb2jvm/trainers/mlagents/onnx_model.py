@@ -12,24 +12,24 @@ from onnx import ModelProto, helper
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import declared_shape, import_network
 from sb2jvm.graph.onnx_file import load_model
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.policy.chains import each_field
+from sb2jvm.policy.common_layers import layers_per_field
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.layers import Chain, Reshape, Select, Transpose
+from sb2jvm.policy.layers import LayerList, Reshape, Select, Transpose
 from sb2jvm.policy.spaces import Field
-from sb2jvm.trainers.mlagents.actions import Actions, Gaussian
-from sb2jvm.trainers.mlagents.onnx_outputs import MASK, GraphIndex, find_gaussian, find_logits
+from sb2jvm.trainers.mlagents.actions import ActionOutputs, GaussianLayers
+from sb2jvm.trainers.mlagents.onnx_outputs import MASK_INPUT_NAME, GraphIndex, find_gaussian, find_logits
 from sb2jvm.trainers.mlagents.runs import tensorflow_trainer_error, training_return
 from sb2jvm.trainers.mlagents.sensors import Sensors
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
 
-_SENSOR = re.compile(r"vector_observation|(obs|visual_observation)_[0-9]+")
-_MEMORY = ("recurrent_in", "memories")
+_SENSOR_INPUT_PATTERN = re.compile(r"vector_observation|(obs|visual_observation)_[0-9]+")
+_MEMORY_INPUT_NAMES = ("recurrent_in", "memories")
 
 
-def read_policy(source: Source, options: Options) -> Policy:
+def read_policy(source: InputPath, options: Options) -> Policy:
     model, side_files = load_model(source.path, search_subfolders=True)
     _refuse_tensorflow(source.path, model)
     state = _recurrent_input_to_output(model)
@@ -43,7 +43,7 @@ def read_policy(source: Source, options: Options) -> Policy:
     sensors = Sensors(shapes, options.image_layout)
     names = {field.offset: name for field, name in zip(sensors.fields, shapes, strict=True)}
 
-    def reorder_sensor(field: Field) -> Chain:
+    def reorder_sensor(field: Field) -> LayerList:
         shape = field.space.shape
         if len(shape) == 2 and graph.is_transposed(names[field.offset]):
             # From 0.25 to 0.30, ML-Agents exports a transpose of buffer sensors for Barracuda, which these layers undo.
@@ -57,14 +57,14 @@ def read_policy(source: Source, options: Options) -> Policy:
     if continuous:
         size, start = network.sizes[-1], sum(branches)
         mean, std = Select(range(start, start + size)), Select(range(start + size, start + 2 * size))
-        gaussian = Gaussian(size, [mean], [std], continuous.squashing)
-    actions = Actions(gaussian, [Select(range(sum(branches)))], branches)
+        gaussian = GaussianLayers(size, [mean], [std], continuous.squashing)
+    actions = ActionOutputs(gaussian, [Select(range(sum(branches)))], branches)
     return Policy(
         TRAINER,
         "Unity's ONNX model",
         sensors.space,
         actions.space,
-        each_field(sensors.space, reorder_sensor),
+        layers_per_field(sensors.space, reorder_sensor),
         [network],
         actions.heads,
         [*sensors.notes, *actions.notes],
@@ -79,9 +79,11 @@ def _refuse_tensorflow(path: Path, model: ModelProto) -> None:
 
 
 def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:
-    others = {MASK, *_MEMORY, *(tensor.name for tensor in model.graph.initializer)}
+    others = {MASK_INPUT_NAME, *_MEMORY_INPUT_NAMES, *(tensor.name for tensor in model.graph.initializer)}
     shapes = {each.name: declared_shape(each)[1:] for each in model.graph.input if each.name not in others}
-    if unknown := [name for name, shape in shapes.items() if not _SENSOR.fullmatch(name) or not 0 < len(shape) < 4]:
+    if unknown := [
+        name for name, shape in shapes.items() if not _SENSOR_INPUT_PATTERN.fullmatch(name) or not 0 < len(shape) < 4
+    ]:
         raise Refusal(f"{path} has the input {unknown[0]}, which is no sensor of ML-Agents, so sb2jvm cannot feed it.")
     return shapes
 
@@ -92,5 +94,5 @@ def _recurrent_input_to_output(model: ModelProto) -> dict[str, str]:
     if len(steps) == 1 and not any(output.name == "recurrent_out" for output in model.graph.output):
         # Before 0.25, ML-Agents exported no next memory, so it is built from the LSTM's hidden and cell states.
         model.graph.node.append(helper.make_node("Concat", steps[0].output[1:], ["recurrent_out"], axis=2))
-    inputs = (each for each in model.graph.input if each.name in _MEMORY)
+    inputs = (each for each in model.graph.input if each.name in _MEMORY_INPUT_NAMES)
     return {each.name: "recurrent_out" for each in inputs if all(declared_shape(each))}

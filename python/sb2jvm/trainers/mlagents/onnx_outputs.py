@@ -6,12 +6,18 @@ from typing import NamedTuple
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from sb2jvm.errors import Message, Refusal
-from sb2jvm.trainers.mlagents.actions import CLIPPED, PLAIN, SQUASHED, SQUASHED_SAMPLES, Squashing
+from sb2jvm.trainers.mlagents.actions import (
+    CLIPPED_ACTIONS,
+    TANH_ACTIONS,
+    TANH_ONLY_WHEN_SAMPLING,
+    UNBOUNDED_ACTIONS,
+    ActionSquashing,
+)
 
-MASK = "action_masks"
+MASK_INPUT_NAME = "action_masks"
 
 # These operators may follow the action masking. Each keeps the ranking of its first input, or picks an action by it.
-_AFTER_MASKING = ("Multinomial", "ArgMax", "Cast", "Log", "LogSoftmax", "Softmax", "Div", "Add", "Sub")
+_OPS_AFTER_MASKING = ("Multinomial", "ArgMax", "Cast", "Log", "LogSoftmax", "Softmax", "Div", "Add", "Sub")
 
 
 class GraphIndex:
@@ -57,7 +63,7 @@ class GaussianTensors(NamedTuple):
 
     mean: str
     deviation: str
-    squashing: Squashing
+    squashing: ActionSquashing
 
 
 def find_gaussian(graph: GraphIndex) -> GaussianTensors | None:
@@ -73,10 +79,10 @@ def find_gaussian(graph: GraphIndex) -> GaussianTensors | None:
         raise _unrecognised_output_error(sampled)
     if deterministic:
         mean, own = _tensor_before_squashing(graph, deterministic)
-        squashes_samples_only = own is PLAIN and squashing is SQUASHED
+        squashes_samples_only = own is UNBOUNDED_ACTIONS and squashing is TANH_ACTIONS
         if mean != graph.trace_back(total.input[0]) or not (own is squashing or squashes_samples_only):
             raise _unrecognised_output_error(deterministic)
-        squashing = SQUASHED_SAMPLES if squashes_samples_only else squashing
+        squashing = TANH_ONLY_WHEN_SAMPLING if squashes_samples_only else squashing
     return GaussianTensors(total.input[0], noise.input[1], squashing)
 
 
@@ -101,14 +107,14 @@ def _action_output_names(graph: GraphIndex) -> tuple[str | None, str | None]:
     return (None, "action") if is_discrete else ("action", None)
 
 
-def _tensor_before_squashing(graph: GraphIndex, name: str) -> tuple[str, Squashing]:
+def _tensor_before_squashing(graph: GraphIndex, name: str) -> tuple[str, ActionSquashing]:
     if squash := graph.producer(name, "Tanh"):
-        return graph.trace_back(squash.input[0]), SQUASHED
+        return graph.trace_back(squash.input[0]), TANH_ACTIONS
     scale = graph.producer(name, "Div")
     clip = graph.producer(scale.input[0], "Clip") if scale else None
     if scale and clip and graph.constant_values(scale) == [3] and graph.constant_values(clip) == [-3, 3]:
-        return graph.trace_back(clip.input[0]), CLIPPED
-    return graph.trace_back(name), PLAIN
+        return graph.trace_back(clip.input[0]), CLIPPED_ACTIONS
+    return graph.trace_back(name), UNBOUNDED_ACTIONS
 
 
 def _discrete_branch_tensors(graph: GraphIndex, output: str) -> list[str]:
@@ -118,8 +124,8 @@ def _discrete_branch_tensors(graph: GraphIndex, output: str) -> list[str]:
 
 def _find_mask_multiplication(graph: GraphIndex, branch: str) -> NodeProto | None:
     """Returns the node that multiplies a discrete branch's logits by its action mask, or None if there is none."""
-    product = graph.producer(graph.trace_back(branch, _AFTER_MASKING), "Mul")
-    return product if product and graph.trace_back(product.input[1], ["Slice"]) == MASK else None
+    product = graph.producer(graph.trace_back(branch, _OPS_AFTER_MASKING), "Mul")
+    return product if product and graph.trace_back(product.input[1], ["Slice"]) == MASK_INPUT_NAME else None
 
 
 def _unrecognised_output_error(output: str) -> Refusal:

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 
 from sb2jvm.errors import Message, Refusal
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.text import load_json, load_yaml
 from sb2jvm.trainers.interface import choose_policy
-from sb2jvm.trainers.training_record import mean_return, skipping_damage
+from sb2jvm.trainers.training_record import ignoring_unreadable_record, mean_return
 
 TENSORFLOW_FILES = ("*.nn", "frozen_graph_def.pb", "*/frozen_graph_def.pb")
 
-_STATUS = Path("run_logs", "training_status.json")
+_TRAINING_STATUS_FILE = Path("run_logs", "training_status.json")
 
 
 def tensorflow_trainer_error(path: Path, kind: str) -> Refusal:
@@ -23,7 +23,7 @@ def tensorflow_trainer_error(path: Path, kind: str) -> Refusal:
     )
 
 
-def find_checkpoint(source: Source, behaviour: str | None) -> Path:
+def find_checkpoint(source: InputPath, behaviour: str | None) -> Path:
     """Returns the `.pt` file to export, given a run's folder, a behaviour's folder or the file itself."""
     path = source.path
     if source.kind != "folder":
@@ -58,12 +58,12 @@ def training_return(model: Path, steps: int | None = None) -> float | None:
     The list is by behaviour and by step. The behaviour's final .onnx file lies in the run's own folder.
     """
     folder = _parent_folder(model)
-    with skipping_damage():
-        if (folder / _STATUS).is_file():
-            return mean_return([load_json(folder / _STATUS)[model.stem]["final_checkpoint"]["reward"]])
+    with ignoring_unreadable_record():
+        if (folder / _TRAINING_STATUS_FILE).is_file():
+            return mean_return([load_json(folder / _TRAINING_STATUS_FILE)[model.stem]["final_checkpoint"]["reward"]])
         if steps is None:
             steps = int(model.stem.removeprefix(f"{folder.name}-"))
-        listed = load_json(folder.parent / _STATUS)[folder.name]["checkpoints"]
+        listed = load_json(folder.parent / _TRAINING_STATUS_FILE)[folder.name]["checkpoints"]
         return mean_return([each["reward"] for each in listed if each["steps"] == steps][-1:])
     return None
 

@@ -9,11 +9,11 @@ from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.limits import MAX_SPACE_SIZE, check_size
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.policy.chains import from_hwc
-from sb2jvm.policy.layers import Chain, Reshape
+from sb2jvm.policy.common_layers import flat_hwc_to_chw
+from sb2jvm.policy.layers import LayerList, Reshape
 from sb2jvm.trainers.mlagents.actions import single_space_or_dict
 
-_SIZE = "[1-9][0-9]{0,8}"
+_DIMENSION_PATTERN = "[1-9][0-9]{0,8}"
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Sensors:
 
     @property
     def space(self) -> spaces.Space:
-        return single_space_or_dict({name: spaces.Box.of(shape) for name, shape in self.shapes.items()})
+        return single_space_or_dict({name: spaces.Box.from_shape(shape) for name, shape in self.shapes.items()})
 
     @cached_property
     def fields(self) -> list[spaces.Field]:
@@ -50,8 +50,8 @@ class Sensors:
             notes.append("A buffer sensor is one entity after another, with zeros for those that are absent.")
         return notes
 
-    def to_chw(self, shape: Shape) -> Chain:
-        return from_hwc(shape) if self.layout == "hwc" else [Reshape(shape)]
+    def to_chw(self, shape: Shape) -> LayerList:
+        return flat_hwc_to_chw(shape) if self.layout == "hwc" else [Reshape(shape)]
 
     @property
     def _has_images(self) -> bool:
@@ -60,7 +60,9 @@ class Sensors:
 
 def parse_shapes(text: str) -> list[Shape]:
     words = [word.strip() for word in text.lower().split(",")]
-    if not all(re.fullmatch(f"0|{_SIZE}(x{_SIZE}x{_SIZE})?", word) for word in words):
+    if not all(
+        re.fullmatch(f"0|{_DIMENSION_PATTERN}(x{_DIMENSION_PATTERN}x{_DIMENSION_PATTERN})?", word) for word in words
+    ):
         raise Refusal(
             Message(
                 "{--sensor-shapes} {text!r} is not a list of sensors. Give a vector's size, or an image's channels, "

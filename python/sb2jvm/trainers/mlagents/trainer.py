@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.onnx_file import read_model
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.interface import UNSEEN_WRAPPER, Opened, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER_CAUSE, OpenedPolicy, Trainer
 from sb2jvm.trainers.mlagents import torch_model
 from sb2jvm.trainers.mlagents.runs import TENSORFLOW_FILES, tensorflow_trainer_error
 from sb2jvm.trainers.mlagents.torch_model import TRAINER
@@ -23,8 +23,8 @@ _FIRST_GRAPH_NODE = re.compile(rb"\n.{1,4}\n", re.DOTALL)
 
 
 @dataclass
-class _TorchCheckpoint(Opened):
-    source: Source
+class _TorchCheckpoint(OpenedPolicy):
+    source: InputPath
     options: Options
 
     def stock_policy(self) -> Policy:
@@ -32,8 +32,8 @@ class _TorchCheckpoint(Opened):
 
 
 @dataclass
-class _UnityModel(Opened):
-    source: Source
+class _UnityModel(OpenedPolicy):
+    source: InputPath
     options: Options
 
     def stock_policy(self) -> Policy:
@@ -42,17 +42,17 @@ class _UnityModel(Opened):
         return onnx_model.read_policy(self.source, self.options)
 
 
-def _is_checkpoint(source: Source, options: Options) -> bool:
+def _is_checkpoint(source: InputPath, options: Options) -> bool:
     if is_torch_file(source):
-        pickled = source.archive.read("data.pkl") if source.holds("data.pkl") else source.head
+        pickled = source.archive.read("data.pkl") if source.has_members("data.pkl") else source.first_bytes
         return _POLICY_KEY in pickled
     if source.kind != "folder":
         return bool(_describe_tensorflow_file(source))
     files = (file for pattern in _CHECKPOINT_FILES for file in source.path.glob(pattern) if file.is_file())
-    return source.is_folder_with(_RUN_FILES) or any(_may_be_checkpoint(Source(file), options) for file in files)
+    return source.is_folder_with(_RUN_FILES) or any(_may_be_checkpoint(InputPath(file), options) for file in files)
 
 
-def _may_be_checkpoint(file: Source, options: Options) -> bool:
+def _may_be_checkpoint(file: InputPath, options: Options) -> bool:
     """Returns whether a `.pt` file is ML-Agents' or is damaged, so that the error can name the damage."""
     try:
         return _is_checkpoint(file, options) or not is_torch_file(file)
@@ -60,22 +60,24 @@ def _may_be_checkpoint(file: Source, options: Options) -> bool:
         return True
 
 
-def _open_checkpoint(source: Source, options: Options) -> Opened:
+def _open_checkpoint(source: InputPath, options: Options) -> OpenedPolicy:
     if kind := _describe_tensorflow_file(source):
         raise tensorflow_trainer_error(source.path, kind)
     return _TorchCheckpoint(source, options)
 
 
-def _describe_tensorflow_file(source: Source) -> str:
+def _describe_tensorflow_file(source: InputPath) -> str:
     """Describes which kind of file from ML-Agents' TensorFlow trainer this is, or returns "" for any other file."""
-    if source.kind is not None or not re.search(rb"vector_observation|visual_observation_0", source.head):
+    if source.kind is not None or not re.search(rb"vector_observation|visual_observation_0", source.first_bytes):
         return ""
-    if _BARRACUDA_VERSION.match(source.head):
+    if _BARRACUDA_VERSION.match(source.first_bytes):
         return "a Barracuda model (.nn)"
-    return "a frozen graph (.pb), the source of a Barracuda model," if _FIRST_GRAPH_NODE.match(source.head) else ""
+    return (
+        "a frozen graph (.pb), the source of a Barracuda model," if _FIRST_GRAPH_NODE.match(source.first_bytes) else ""
+    )
 
 
-def _is_unity_model(source: Source, options: Options) -> bool:
+def _is_unity_model(source: InputPath, options: Options) -> bool:
     """Returns whether an ONNX file has ML-Agents' version and action outputs. tf2onnx may add `:0` to their names."""
     if source.kind != "onnx" or options.output_name:
         return False
@@ -87,12 +89,12 @@ def _is_unity_model(source: Source, options: Options) -> bool:
     return "version_number" in outputs and not outputs.isdisjoint(_ACTION_OUTPUTS)
 
 
-_CAUSES = (
-    f"{UNSEEN_WRAPPER}, or the sensors are in another order than `sb2jvm inspect` shows.",
+_MISMATCH_CAUSES = (
+    f"{UNSEEN_WRAPPER_CAUSE}, or the sensors are in another order than `sb2jvm inspect` shows.",
     "The rows hold sampled actions: record with deterministic inference.",
 )
 
 ML_AGENTS = Trainer(
-    TRAINER, frozenset({"policy", "sensor_shapes", "image_layout"}), _is_checkpoint, _open_checkpoint, _CAUSES
+    TRAINER, frozenset({"policy", "sensor_shapes", "image_layout"}), _is_checkpoint, _open_checkpoint, _MISMATCH_CAUSES
 )
-ML_AGENTS_ONNX = Trainer(TRAINER, frozenset({"image_layout"}), _is_unity_model, _UnityModel, _CAUSES)
+ML_AGENTS_ONNX = Trainer(TRAINER, frozenset({"image_layout"}), _is_unity_model, _UnityModel, _MISMATCH_CAUSES)

@@ -8,16 +8,27 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.imported import Imported
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import clip_to, rescale_to
-from sb2jvm.policy.heads import Choice, Continuous, Head, Mask
-from sb2jvm.policy.layers import Activation, Branches, Chain, Clip, Constant, Conv, Dense, Function, Layer, Select
-from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choices, encoded_size, fields
+from sb2jvm.policy.common_layers import clip_to_bounds, rescale_to_bounds
+from sb2jvm.policy.heads import CategoricalHead, ContinuousHead, Head, MaskLocation
+from sb2jvm.policy.layers import (
+    Activation,
+    Branches,
+    Clip,
+    Constant,
+    Conv,
+    Dense,
+    ElementwiseFunction,
+    Layer,
+    LayerList,
+    Select,
+)
+from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choice_counts, encoded_size, fields
 from sb2jvm.trainers.rllib import releases
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.saved_policy import ActionStep, unsupported
+from sb2jvm.trainers.rllib.saved_policy import ActionStep, unsupported_feature_error
 from sb2jvm.trainers.rllib.spaces import has_sorted_keys, sorted_fields
 
-_TANH = Activation(Function.TANH)
+_TANH = Activation(ElementwiseFunction.TANH)
 
 
 @dataclass
@@ -27,14 +38,14 @@ class ActorNetwork:
     `decides` is true for a traced network that outputs the action itself, before RLlib clips or rescales it.
     """
 
-    layers: Chain
+    layers: LayerList
     log_std: Array | None = None
     log_std_limit: float = np.inf
-    masks: Sequence[Mask] = ()
+    masks: Sequence[MaskLocation] = ()
     decides: bool = False
 
 
-def output_width(chain: Chain) -> int:
+def output_width(chain: LayerList) -> int:
     """Returns how many numbers the layers output, going by the last layer whose output size is known."""
     for layer in reversed(chain):
         if isinstance(layer, Branches):
@@ -72,20 +83,20 @@ def action_heads(context: PolicyContext, network: ActorNetwork) -> tuple[list[He
             assert not isinstance(field.space, MultiBinary)
             scores = [Select(range(start, start + encoded_size(field.space)))]
             mask = network.masks[index] if network.masks else None
-            heads[field.path] = Choice(scores, choices(field.space), context.family != "DQN", mask)
+            heads[field.path] = CategoricalHead(scores, choice_counts(field.space), context.family != "DQN", mask)
         start += distribution_input_count(context, field.space)
     return [heads[field.path] for field in fields(space)], notes
 
 
 def _head_for_computed_action(context: PolicyContext, field: Field) -> Head:
     output = _bounding_layers(context, field.space) if isinstance(field.space, Box) else []
-    return Continuous([Select(field.indices)], None, output)
+    return ContinuousHead([Select(field.indices)], None, output)
 
 
 def _check_network_fits_action_space(context: PolicyContext, network: ActorNetwork) -> None:
     space = context.action_space
     if context.config.get("_use_beta_distribution"):
-        raise unsupported("SAC's _use_beta_distribution")
+        raise unsupported_feature_error("SAC's _use_beta_distribution")
     if not has_sorted_keys(space):
         context.release.require_supported(releases.SORTS_ACTION_KEYS)
     allowed = {"DQN": (Discrete,), "SAC": (Discrete, Box), "DDPG": (Box,)}.get(context.family, (object,))
@@ -94,7 +105,7 @@ def _check_network_fits_action_space(context: PolicyContext, network: ActorNetwo
     if not isinstance(whole, allowed) or any(isinstance(leaf, MultiBinary) for leaf in leaves):
         raise Refusal(f"These weights are those of a {context.algorithm} policy, which cannot act in {space}.")
     if network.masks and (len(network.masks) != len(leaves) or any(isinstance(leaf, Box) for leaf in leaves)):
-        raise unsupported(f"An action mask with the action space {space}")
+        raise unsupported_feature_error(f"An action mask with the action space {space}")
     needed = sum(distribution_input_count(context, leaf) for leaf in leaves)
     found = output_width(network.layers) + (0 if network.log_std is None else network.log_std.size)
     if found != needed:
@@ -105,7 +116,7 @@ def _check_network_fits_action_space(context: PolicyContext, network: ActorNetwo
 
 def _box_action_head(
     context: PolicyContext, network: ActorNetwork, space: Box, start: int, notes: list[str]
-) -> Continuous:
+) -> ContinuousHead:
     size = space.low.size
     mean, steps = [Select(range(start, start + size))], _clip_and_rescale_steps(context, space)
     output = _bounding_layers(context, space)
@@ -116,41 +127,43 @@ def _box_action_head(
     if context.family == "DDPG":
         has_bounded_entry = bool(np.any(np.isfinite(space.low) & np.isfinite(space.high)))
         if not (has_bounded_entry or context.release[releases.DDPG_ALWAYS_SQUASHES]):
-            return Continuous(mean, None, output)
+            return ContinuousHead(mean, None, output)
         if "rescale" in steps and not unit:
             notes.append("Rescales the action twice, as this release's actor and sampler do between them.")
-        return Continuous(mean, None, [_TANH, *rescale_to(space), *output])
+        return ContinuousHead(mean, None, [_TANH, *rescale_to_bounds(space), *output])
 
     log_std = Select(range(start + size, start + 2 * size)) if network.log_std is None else Constant(network.log_std)
     if context.family != "SAC" or not (context.saved.new_stack or _normalizes_actions(context)):
-        return Continuous(
-            mean, [log_std, Clip(-network.log_std_limit, network.log_std_limit), Activation(Function.EXP)], output
+        return ContinuousHead(
+            mean,
+            [log_std, Clip(-network.log_std_limit, network.log_std_limit), Activation(ElementwiseFunction.EXP)],
+            output,
         )
     # SAC's minimum log std affects only sampling, so an unknown Ray release gets the latest possible value.
-    floor = context.release.value_in_newest(releases.SAC_LEAST_LOG_STD)
-    std = [log_std, Clip(floor, 2), Activation(Function.EXP)]
+    floor = context.release.value_in_newest(releases.SAC_MIN_LOG_STD)
+    std = [log_std, Clip(floor, 2), Activation(ElementwiseFunction.EXP)]
     if context.saved.new_stack and context.release[releases.MODULE_SAC_SKIPS_TANH]:
         notes.append("Leaves tanh out of the deterministic action, as this release's SAC does.")
-        return Continuous(mean, std, output, sample_output=[_TANH, *output])
+        return ContinuousHead(mean, std, output, sample_output=[_TANH, *output])
     if steps == ["clip", "rescale"] and (np.any(space.low > -1) or np.any(space.high < 1)):
         notes.append("Clips the action before rescaling it, as this release's SAC does, so part of the range is lost.")
-    return Continuous(mean, std, [_TANH, *output])
+    return ContinuousHead(mean, std, [_TANH, *output])
 
 
 def _normalizes_actions(context: PolicyContext) -> bool:
     if "normalize_actions" in context.config:
         return bool(context.config["normalize_actions"])
-    return context.family == "SAC" or context.release[releases.NORMALIZE_BY_DEFAULT]
+    return context.family == "SAC" or context.release[releases.NORMALIZES_ACTIONS_BY_DEFAULT]
 
 
 def _clip_and_rescale_steps(context: PolicyContext, space: Box) -> Sequence[ActionStep]:
     if context.saved.connectors is not None:
         return context.saved.connectors.action_steps
-    clips = context.config.get("clip_actions", context.release[releases.CLIP_BY_DEFAULT])
+    clips = context.config.get("clip_actions", context.release[releases.CLIPS_ACTIONS_BY_DEFAULT])
     clip: list[ActionStep] = ["clip"] if clips else []
     if not _normalizes_actions(context):
         return clip
-    if not context.release[releases.WRAPPER_RESCALES]:
+    if not context.release[releases.RESCALES_ACTIONS_IN_WRAPPER]:
         return ["rescale"]
     # RLlib's sampler clips first. NormalizeActionWrapper then rescales, but only if the action space is one Box.
     return [*clip, "rescale"] if space is context.action_space else clip
@@ -161,7 +174,7 @@ def _bounding_layers(context: PolicyContext, space: Box) -> list[Layer]:
     layers: list[Layer] = []
     for step in _clip_and_rescale_steps(context, space):
         if step == "clip":
-            layers += clip_to(space)
-        elif space.bounded or not context.release[releases.SKIPS_UNBOUNDED]:
-            layers += [*rescale_to(space), *clip_to(space)]
+            layers += clip_to_bounds(space)
+        elif space.bounded or not context.release[releases.SKIPS_RESCALING_UNBOUNDED_ACTIONS]:
+            layers += [*rescale_to_bounds(space), *clip_to_bounds(space)]
     return layers

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.checking.stock_modules import has_hooks, is_as_built
+from sb2jvm.checking.stock_modules import has_hooks, is_unmodified_stock_network
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.lowering import lower
-from sb2jvm.loading.source import Source
+from sb2jvm.graph.lowering import lower_policy
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
@@ -24,9 +24,11 @@ from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.trainers.rllib import multi_agent
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
-from sb2jvm.wrappers.live import Training, Wrapped, inspect_env, snapshot
+from sb2jvm.wrappers.live import InspectedWrappers, TrainingProgress, inspect_env, snapshot
 
-_UNSEEN_WRAPPERS = "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
+_UNSEEN_WRAPPERS_NOTE = (
+    "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
+)
 _REWARD_NOTE = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
 # RLlib runs a custom RLModule or ModelV2 through one of these methods.
 _FORWARD_METHODS = ("forward", "forward_rnn", "forward_inference", "_forward_inference", "_forward")
@@ -37,13 +39,13 @@ def describe_and_check_algorithm(
 ) -> Policy:
     checkpoint = scratch / "checkpoint"
     _save_checkpoint(algorithm, checkpoint)
-    opened = RllibPolicy(Source(checkpoint), options)
+    opened = RllibPolicy(InputPath(checkpoint), options)
     wrapped = _inspect_env_wrappers(algorithm, opened, java_replaces, play)
     if play is None:
         _refuse_reading_env_state(algorithm, opened, wrapped)
 
     def check_against(player: LivePlayer) -> Policy:
-        return checked_policy(player, play_episodes(player, play))
+        return describe_and_check(player, play_episodes(player, play))
 
     if _can_check_in_this_process(algorithm, opened):
         from sb2jvm.trainers.rllib.player import open_algorithm_player  # This module imports torch.
@@ -53,15 +55,15 @@ def describe_and_check_algorithm(
     else:
         _refuse_hooks(algorithm, opened)
         probe = ProbePlayer(opened, replace(options, python=Path(sys.executable)))
-        policy = check_against(GraphPlayer(checked_policy(probe), probe.episode_plan.heads, wrapped))
-    if "prev_reward" in lower(policy).graph.inputs:
+        policy = check_against(GraphPlayer(describe_and_check(probe), probe.episode_plan.heads, wrapped))
+    if "prev_reward" in lower_policy(policy).graph.inputs:
         policy = replace(policy, java_work=[*policy.java_work, _REWARD_NOTE])
     return replace(policy, side_files=())
 
 
 def _inspect_env_wrappers(
     algorithm: Any, opened: RllibPolicy, java_replaces: object, play: PlayRequest | None
-) -> Wrapped:
+) -> InspectedWrappers:
     """Inspects the wrappers of the first env runner's environment, or else those of the `play` environment."""
     context = opened.context
     policy_spaces = context.observation_space, context.action_space
@@ -83,7 +85,7 @@ def _inspect_env_wrappers(
         return _without_wrappers(env, inspect_env(policy_spaces), java_replaces)
     if env is None:
         if play is None:
-            return replace(inspect_env(policy_spaces, java_replaces), java_work=[_UNSEEN_WRAPPERS])
+            return replace(inspect_env(policy_spaces, java_replaces), java_work=[_UNSEEN_WRAPPERS_NOTE])
         env = play.env
     wrapped = inspect_env(env, java_replaces, training=_training_progress(algorithm), played=play is not None)
     for shown, expected in (
@@ -95,7 +97,9 @@ def _inspect_env_wrappers(
     return wrapped
 
 
-def _without_wrappers(env: multi_agent.ReplacedByJava, bare: Wrapped, java_replaces: object) -> Wrapped:
+def _without_wrappers(
+    env: multi_agent.ReplacedByJava, bare: InspectedWrappers, java_replaces: object
+) -> InspectedWrappers:
     """Adds to the export's summary that Java replaces the whole multi-agent environment, and its wrappers' names."""
     if java_replaces not in (None, env.name):
         raise Refusal(
@@ -107,14 +111,14 @@ def _without_wrappers(env: multi_agent.ReplacedByJava, bare: Wrapped, java_repla
     return replace(bare, notes=[note], java_work=java_work)
 
 
-def _refuse_reading_env_state(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped) -> None:
+def _refuse_reading_env_state(algorithm: Any, opened: RllibPolicy, wrapped: InspectedWrappers) -> None:
     """Refuses a custom torch network that reads a variable which the local env runner's environment may change."""
     saved = opened.context.saved
     env = getattr(_local_runner(algorithm), "env", None)
     if env is None or not saved.is_torch:
         return
     network = algorithm.get_module(saved.policy) if saved.new_stack else algorithm.get_policy(saved.policy).model
-    if is_as_built(network):
+    if is_unmodified_stock_network(network):
         return
     for method in _FORWARD_METHODS:
         if hasattr(network, method):
@@ -125,7 +129,7 @@ def _local_runner(algorithm: Any) -> Any:
     return algorithm.env_runner if hasattr(algorithm, "env_runner") else algorithm.workers.local_worker()
 
 
-def _training_progress(algorithm: Any) -> Training:
+def _training_progress(algorithm: Any) -> TrainingProgress:
     config = algorithm.config
     if _uses_new_api_stack(algorithm):
         steps = algorithm.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
@@ -133,7 +137,9 @@ def _training_progress(algorithm: Any) -> Training:
         steps = algorithm._counters["num_env_steps_sampled"]
     # Earlier releases of Ray call the env runners "workers".
     runners = config.get("num_env_runners") or config.get("num_workers") or 1
-    return Training(int(steps), runners * (config.get("num_envs_per_env_runner") or config["num_envs_per_worker"]))
+    return TrainingProgress(
+        int(steps), runners * (config.get("num_envs_per_env_runner") or config["num_envs_per_worker"])
+    )
 
 
 def _refuse_hooks(algorithm: Any, opened: RllibPolicy) -> None:
@@ -147,7 +153,7 @@ def _refuse_hooks(algorithm: Any, opened: RllibPolicy) -> None:
 
 def _save_checkpoint(algorithm: Any, folder: Path) -> None:
     """Saves a checkpoint of the Algorithm. It avoids Algorithm.save, which would also report that to Tune."""
-    if offline_ray.RELEASE < (2, 1):
+    if offline_ray.RAY_VERSION < (2, 1):
         raise Refusal("A live Algorithm needs Ray 2.1 or later. Save a checkpoint, and pass its path.")
     folder.mkdir()
     with ExitStack() as undo:

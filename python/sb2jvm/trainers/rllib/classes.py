@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sb2jvm.loading.pickled_objects import Global, PickledObject, class_name, full_name
+from sb2jvm.loading.pickled_objects import PickledName, PickledObject, class_name, full_name
 
 # Code in ray.rllib.examples counts as the user's, except the critic mixin that MARLlib's HAPPO takes from there.
-_STOCK_MODULES = re.compile(r"marllib\.|ray\.rllib\.(?!examples\.)|ray\.rllib\.examples\.centralized_critic\.")
+_LIBRARY_MODULE_PATTERN = re.compile(r"marllib\.|ray\.rllib\.(?!examples\.)|ray\.rllib\.examples\.centralized_critic\.")
 _PYTHON_MODULES = ("builtins", "abc", "typing", "copy", "collections", "logging", "numpy")
 # Tune's params.json stores a class as its repr.
-_CLASS_AS_TEXT = re.compile(r"<class '(.*)'>")
+_CLASS_REPR_PATTERN = re.compile(r"<class '(.*)'>")
 
 # These Policy methods, and arguments of RLlib's policy templates, take part in choosing the action.
 _ACTING_METHODS = (
@@ -42,14 +42,18 @@ _ACTION_AFFECTING_NAMES = frozenset(
 )
 
 
+def is_instance_of_ray_class(value: object, *names: str) -> bool:
+    return any(kind.__module__.startswith("ray.") and kind.__name__ in names for kind in type(value).__mro__)
+
+
 def is_library_defined(value: object) -> bool:
     """Returns whether a class or function is RLlib's or MARLlib's own. RLlib saves some of its own as a bare name."""
     if isinstance(value, PickledObject):
-        return any(_STOCK_MODULES.match(f"{part.get('__module__')}.") for part in _state_dicts(value))
+        return any(_LIBRARY_MODULE_PATTERN.match(f"{part.get('__module__')}.") for part in _state_dicts(value))
     if isinstance(value, str):
-        as_text = _CLASS_AS_TEXT.fullmatch(value)
-        return not as_text or bool(_STOCK_MODULES.match(as_text[1]))
-    return isinstance(value, Global) and bool(_STOCK_MODULES.match(value.path))
+        as_text = _CLASS_REPR_PATTERN.fullmatch(value)
+        return not as_text or bool(_LIBRARY_MODULE_PATTERN.match(as_text[1]))
+    return isinstance(value, PickledName) and bool(_LIBRARY_MODULE_PATTERN.match(value.path))
 
 
 def class_and_bases(maker: object) -> list[object]:
@@ -90,7 +94,9 @@ def walk_pickled_values(value: object) -> Iterator[object]:
     pending, seen = [value], set()
     while pending:
         each = pending.pop()
-        if id(each) in seen or not isinstance(each, PickledObject | Global | dict | list | tuple | set | frozenset):
+        if id(each) in seen or not isinstance(
+            each, PickledObject | PickledName | dict | list | tuple | set | frozenset
+        ):
             continue
         seen.add(id(each))
         yield each
@@ -98,15 +104,15 @@ def walk_pickled_values(value: object) -> Iterator[object]:
             pending += [each.maker, each.args, each.kwargs, each.state]
         elif isinstance(each, dict):
             pending += each.values()
-        elif not isinstance(each, Global):
+        elif not isinstance(each, PickledName):
             pending += each
 
 
 def _is_user_code_saved_by_name(value: object) -> bool:
     """Returns whether a value is a class or function of the user's that was pickled by name, without its code."""
-    if isinstance(value, Global) and value.module.partition(".")[0] in _PYTHON_MODULES:
+    if isinstance(value, PickledName) and value.module.partition(".")[0] in _PYTHON_MODULES:
         return False
-    return isinstance(value, Global | str) and not is_library_defined(value)
+    return isinstance(value, PickledName | str) and not is_library_defined(value)
 
 
 def _user_defined_members(maker: object, names: tuple[str, ...]) -> Iterator[tuple[str, object]]:
@@ -125,7 +131,7 @@ def _may_choose_model_or_distribution(constructor: object, maker: object) -> boo
     pending, seen = [constructor], set()
     while pending:
         function = pending.pop()
-        if _is_user_code_saved_by_name(function) and isinstance(function, Global):
+        if _is_user_code_saved_by_name(function) and isinstance(function, PickledName):
             return True
         if not isinstance(function, PickledObject) or is_library_defined(function) or id(function) in seen:
             continue

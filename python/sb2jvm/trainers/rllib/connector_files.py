@@ -7,22 +7,29 @@ from typing import Any
 
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.gym_spaces import read_space
-from sb2jvm.loading.pickled_objects import Global, class_name
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
+from sb2jvm.loading.pickled_objects import PickledName, class_name
 from sb2jvm.policy.spaces import Dict, encoded_size
 from sb2jvm.trainers.rllib import filters
 from sb2jvm.trainers.rllib.classes import walk_pickled_values
-from sb2jvm.trainers.rllib.saved_policy import SAMPLER_KEYS, Config, Connectors, SavedPolicy, settings_of, unsupported
+from sb2jvm.trainers.rllib.saved_policy import (
+    SAMPLER_SETTING_KEYS,
+    Config,
+    Connectors,
+    SavedPolicy,
+    settings_of,
+    unsupported_feature_error,
+)
 from sb2jvm.trainers.rllib.spaces import same_space
 
-ARGUMENTS = "class_and_ctor_args.pkl"
-PIPELINES = ("env_to_module_connector", "module_to_env_connector")
+CONSTRUCTOR_ARGUMENTS_FILE = "class_and_ctor_args.pkl"
+PIPELINE_FOLDERS = ("env_to_module_connector", "module_to_env_connector")
 
-_PARTIAL_FLATTENING = ("agent_ids", "keys_to_remove")
-_BATCHING = "AddObservationsFromEpisodesToBatch"
-_CHANGING_OBSERVATIONS = ("FlattenObservations", "MeanStdFilter", "PrevActionsPrevRewards")
+_PARTIAL_FLATTENING_ARGUMENTS = ("agent_ids", "keys_to_remove")
+_BATCHING_CONNECTOR = "AddObservationsFromEpisodesToBatch"
+_CONNECTORS_THAT_CHANGE_OBSERVATIONS = ("FlattenObservations", "MeanStdFilter", "PrevActionsPrevRewards")
 _HARMLESS_CONNECTORS = (
-    _BATCHING,
+    _BATCHING_CONNECTOR,
     "AddStatesFromEpisodesToBatch",
     "AddTimeDimToBatchAndZeroPad",
     "AgentToModuleMapping",
@@ -47,21 +54,21 @@ class SavedConstructor:
 
     @classmethod
     def from_folder(cls, folder: Path) -> "SavedConstructor":
-        content = Source(folder / ARGUMENTS).pickle
+        content = InputPath(folder / CONSTRUCTOR_ARGUMENTS_FILE).unpickled_value
         return cls(content["class"], *content["ctor_args_and_kwargs"])
 
     @property
     def rllib_name(self) -> str:
         """Returns the connector's class name if the class is RLlib's own, and otherwise an empty string."""
-        if isinstance(self.maker, Global) and self.maker.module.startswith("ray.rllib.connectors."):
+        if isinstance(self.maker, PickledName) and self.maker.module.startswith("ray.rllib.connectors."):
             return self.maker.name
         return ""
 
 
 def read_connector_pipelines(saved: SavedPolicy, owner: Path, module: str, stated_agent: str) -> None:
     """Adds both connector pipelines in the folder `owner`, and the environment's spaces, to the saved policy."""
-    inward, outward = (SavedConstructor.from_folder(owner / name) for name in PIPELINES)
-    saved.side_files += [owner / name / ARGUMENTS for name in PIPELINES]
+    inward, outward = (SavedConstructor.from_folder(owner / name) for name in PIPELINE_FOLDERS)
+    saved.side_files += [owner / name / CONSTRUCTOR_ARGUMENTS_FILE for name in PIPELINE_FOLDERS]
     if "connectors" in inward.keywords:
         entries = [*inward.keywords["connectors"], *outward.keywords["connectors"]]
         pieces = [SavedConstructor(*entry) for entry in entries]
@@ -69,7 +76,9 @@ def read_connector_pipelines(saved: SavedPolicy, owner: Path, module: str, state
         pieces = _read_connectors_before_2_40(owner)
     if unseen := _connectors_without_effect(pieces):
         listed = " and ".join(piece.rllib_name for piece in unseen)
-        saved.notes.append(f"Leaves out {listed}, whose result the module never gets: it comes after {_BATCHING}.")
+        saved.notes.append(
+            f"Leaves out {listed}, whose result the module never gets: it comes after {_BATCHING_CONNECTOR}."
+        )
         pieces = [piece for piece in pieces if piece not in unseen]
     saved.connectors = _summarize_connectors(pieces)
 
@@ -81,7 +90,7 @@ def read_connector_pipelines(saved: SavedPolicy, owner: Path, module: str, state
         observations, actions = observations.spaces[saved.agent], actions.spaces[saved.agent]
     saved.observation_space, saved.action_space = observations, actions
     if "MeanStdFilter" in names:
-        _read_mean_std_filter(saved, owner / PIPELINES[0] / "MeanStdFilter" / "state.pkl")
+        _read_mean_std_filter(saved, owner / PIPELINE_FOLDERS[0] / "MeanStdFilter" / "state.pkl")
 
 
 def _read_connectors_before_2_40(owner: Path) -> list[SavedConstructor]:
@@ -92,34 +101,40 @@ def _read_connectors_before_2_40(owner: Path) -> list[SavedConstructor]:
     """
     config = settings_of(SavedConstructor.from_folder(owner).keywords["config"])
     if config["_module_to_env_connector"] is not None:
-        raise unsupported("A module_to_env_connector from before Ray 2.40, whose arguments are not saved,")
+        raise unsupported_feature_error(
+            "A module_to_env_connector from before Ray 2.40, whose arguments are not saved,"
+        )
     pieces = []
-    for name in PIPELINES:
-        pieces += [SavedConstructor.from_folder(file.parent) for file in (owner / name).glob(f"*/{ARGUMENTS}")]
+    for name in PIPELINE_FOLDERS:
+        pieces += [
+            SavedConstructor.from_folder(file.parent) for file in (owner / name).glob(f"*/{CONSTRUCTOR_ARGUMENTS_FILE}")
+        ]
     names = {piece.rllib_name for piece in pieces}
     added_by_user = config["_env_to_module_connector"]
     lacks_added = added_by_user is not None and names <= {*_HARMLESS_CONNECTORS, "NormalizeAndClipActions"}
     if lacks_added or "NormalizeAndClipActions" not in names:
         raise Refusal(f"{owner} lacks the folders of some connectors. Copy the whole checkpoint again.")
-    names_batching = any(class_name(each) == _BATCHING for each in walk_pickled_values(added_by_user))
-    if names_batching and names & {*_CHANGING_OBSERVATIONS}:
-        raise unsupported(f"A listed {_BATCHING}, whose place Ray does not save before 2.40,")
+    names_batching = any(class_name(each) == _BATCHING_CONNECTOR for each in walk_pickled_values(added_by_user))
+    if names_batching and names & {*_CONNECTORS_THAT_CHANGE_OBSERVATIONS}:
+        raise unsupported_feature_error(f"A listed {_BATCHING_CONNECTOR}, whose place Ray does not save before 2.40,")
     for piece in pieces:
-        piece.keywords = {key: config[key] for key in SAMPLER_KEYS}
-    return sorted(pieces, key=lambda piece: (piece.rllib_name not in _CHANGING_OBSERVATIONS, piece.rllib_name))
+        piece.keywords = {key: config[key] for key in SAMPLER_SETTING_KEYS}
+    return sorted(
+        pieces, key=lambda piece: (piece.rllib_name not in _CONNECTORS_THAT_CHANGE_OBSERVATIONS, piece.rllib_name)
+    )
 
 
 def _connectors_without_effect(pieces: list[SavedConstructor]) -> list[SavedConstructor]:
     """Returns the connectors that change an observation only after it was copied into the RLModule's batch."""
-    later = itertools.dropwhile(lambda piece: piece.rllib_name != _BATCHING, pieces)
-    return [piece for piece in later if piece.rllib_name in _CHANGING_OBSERVATIONS]
+    later = itertools.dropwhile(lambda piece: piece.rllib_name != _BATCHING_CONNECTOR, pieces)
+    return [piece for piece in later if piece.rllib_name in _CONNECTORS_THAT_CHANGE_OBSERVATIONS]
 
 
 def _summarize_connectors(pieces: list[SavedConstructor]) -> Connectors:
     connectors, filtered = Connectors(), False
     for piece in pieces:
         name, keywords = piece.rllib_name, piece.keywords
-        if name == "FlattenObservations" and not filtered and not any(map(keywords.get, _PARTIAL_FLATTENING)):
+        if name == "FlattenObservations" and not filtered and not any(map(keywords.get, _PARTIAL_FLATTENING_ARGUMENTS)):
             connectors.flatten = True
         elif name == "PrevActionsPrevRewards" and piece is pieces[0] and _looks_one_step_back(keywords):
             connectors.previous_action = bool(keywords["n_prev_actions"])
@@ -132,7 +147,9 @@ def _summarize_connectors(pieces: list[SavedConstructor]) -> Connectors:
             elif keywords["clip_actions"]:
                 connectors.action_steps = ["clip"]
         elif name not in _HARMLESS_CONNECTORS:
-            raise unsupported(f"The connector {class_name(piece.maker)}, which may change the action as it is set,")
+            raise unsupported_feature_error(
+                f"The connector {class_name(piece.maker)}, which may change the action as it is set,"
+            )
     return connectors
 
 
@@ -142,7 +159,7 @@ def _looks_one_step_back(keywords: Config) -> bool:
 
 
 def _read_mean_std_filter(saved: SavedPolicy, path: Path) -> None:
-    by_agent = {str(agent): state for agent, state in Source(path).pickle.items()}
+    by_agent = {str(agent): state for agent, state in InputPath(path).unpickled_value.items()}
     saved.filter = filters.read_connector_filter(by_agent[str(saved.agent)], "the MeanStdFilter connector")
     saved.side_files.append(path)
     if saved.agent:

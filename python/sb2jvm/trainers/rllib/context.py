@@ -11,12 +11,18 @@ from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.policy.spaces import Box, Discrete, MultiDiscrete, Space, fields
 from sb2jvm.trainers.rllib.classes import class_and_bases, reason_to_suspect_user_code
 from sb2jvm.trainers.rllib.releases import RayRelease
-from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy, merge_configs, to_python_types, unsupported
+from sb2jvm.trainers.rllib.saved_policy import (
+    Config,
+    SavedPolicy,
+    merge_configs,
+    to_python_types,
+    unsupported_feature_error,
+)
 from sb2jvm.trainers.rllib.spaces import has_sorted_keys, same_space
 
-Family: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
+AlgorithmFamily: TypeAlias = Literal["actor-critic", "DQN", "SAC", "DDPG"]
 
-_ALGORITHMS: dict[str, Family] = {
+_FAMILY_BY_ALGORITHM: dict[str, AlgorithmFamily] = {
     **dict.fromkeys(("APPO", "AsyncPPO", "PPO", "IMPALA", "VTrace", "A3C", "A2C", "MARWIL", "BC"), "actor-critic"),
     "DQN": "DQN",
     "R2D2": "DQN",
@@ -27,18 +33,23 @@ _ALGORITHMS: dict[str, Family] = {
     "TD3": "DDPG",
     "PG": "actor-critic",
 }
-_UNSUPPORTED = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
-_TYPICAL_WEIGHTS = {
+_UNSUPPORTED_ALGORITHMS = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
+_IDENTIFYING_WEIGHTS_BY_ALGORITHM = {
     "SAC": r"log_alpha|action_model\.|qf_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
     "DQN": r"advantage_module\.|(/|action_value/)hidden_0/|^af\.",
     "SimpleQ": r"^[^/]*/q_hidden_0_1/",
 }
-_TYPICAL_SETTINGS = {"hiddens": "DQN", "actor_hiddens": "DDPG", "policy_model": "SAC", "policy_model_config": "SAC"}
+_ALGORITHM_BY_IDENTIFYING_SETTING = {
+    "hiddens": "DQN",
+    "actor_hiddens": "DDPG",
+    "policy_model": "SAC",
+    "policy_model_config": "SAC",
+}
 _STOCK_TORCH_MODULES = (
     r"^(_hidden_layers|_logits|_convs|logits_layer|_logits_branch|action_model|policy_model|p_branch|q_value)\."
 )
-_NO_SETTINGS = (
+_MISSING_PARAMS_FILE_REASON = (
     "no params.json or params.pkl is in the checkpoint's folder or the trial's. Put them back, or write the config "
     "that you trained with to a params.json there. Or, if the settings were the defaults but for the layers' sizes, "
     "name the activation (by default tanh, but relu for SAC, DDPG, TD3 and convolutions)"
@@ -52,7 +63,7 @@ class PolicyContext:
     saved: SavedPolicy
     trainer: str
     algorithm: str
-    family: Family
+    family: AlgorithmFamily
     config: Config
     observation_space: Space
     action_space: Space
@@ -72,7 +83,9 @@ class PolicyContext:
         return self.config.get("model") or {}
 
 
-def build_context(saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: Family) -> PolicyContext:
+def build_context(
+    saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: AlgorithmFamily
+) -> PolicyContext:
     observations = _resolve_space(saved.observation_space, options.observation_space, Option("observation_space"))
     actions = _resolve_space(saved.action_space, options.action_space, Option("action_space"))
     config = saved.config if saved.config is not None else _default_config(options.activation, saved.overrides)
@@ -85,7 +98,7 @@ def build_context(saved: SavedPolicy, options: Options, trainer: str, algorithm:
                 "this release does not save it; write it like 'Discrete(3)' or 'Box([0],[2])'"
             )
         if config is None:
-            facts[Option("activation")] = _NO_SETTINGS
+            facts[Option("activation")] = _MISSING_PARAMS_FILE_REASON
             if reason := reason_to_suspect_user_code(saved.maker):
                 facts[Option("activation")] += (
                     f". {reason}; naming the activation also says that it changes only training"
@@ -121,14 +134,14 @@ def _resolve_space(saved: Space | None, text: str | None, option: Option) -> Spa
     if text is not None and saved is not None:
         if not same_space(space, saved, with_bounds=is_action):
             raise Refusal(
-                Message.of(option, f" states {space}, but the checkpoint's is {saved}. Leave the option out.")
+                Message.from_parts(option, f" states {space}, but the checkpoint's is {saved}. Leave the option out.")
             )
         space = saved if has_sorted_keys(saved) else space
     for field in fields(space):
         if isinstance(field.space, Discrete | MultiDiscrete) and field.space.start:
-            raise unsupported(f"{field.space}, where RLlib's releases disagree on a start other than 0,")
+            raise unsupported_feature_error(f"{field.space}, where RLlib's releases disagree on a start other than 0,")
         if is_action and isinstance(field.space, Box) and "float" not in field.space.dtype:
-            raise unsupported(f"The action space {field.space}, a Box of whole numbers,")
+            raise unsupported_feature_error(f"The action space {field.space}, a Box of whole numbers,")
     return space
 
 
@@ -140,27 +153,27 @@ def _default_config(activation: str | None, overrides: Config) -> Config | None:
     return merge_configs({"model": model, "policy_model": model, "actor_hidden_activation": activation}, overrides)
 
 
-def identify_algorithm(saved: SavedPolicy) -> tuple[str, Family]:
+def identify_algorithm(saved: SavedPolicy) -> tuple[str, AlgorithmFamily]:
     """Returns the algorithm and its family. Weight names outrank policy class names, which users choose freely."""
     names = [class_name(each) for each in class_and_bases(saved.maker)]
     for name in names:
-        if match := re.fullmatch(rf"({_UNSUPPORTED})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
-            raise unsupported(f"RLlib's {match[1]}")
+        if match := re.fullmatch(rf"({_UNSUPPORTED_ALGORITHMS})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
+            raise unsupported_feature_error(f"RLlib's {match[1]}")
     names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's masking example subclasses PPO's module.
     known = []
     for name in names:
-        known += [each for each in _ALGORITHMS if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
-    if not known and class_name(saved.algorithm_class) in _ALGORITHMS:
+        known += [each for each in _FAMILY_BY_ALGORITHM if re.match(f"(Default)?{each}(TF|Torch|Pol)", name, re.I)]
+    if not known and class_name(saved.algorithm_class) in _FAMILY_BY_ALGORITHM:
         # The Algorithm's class decides, since a custom RLModule may name its weights like any other algorithm's.
         algorithm = class_name(saved.algorithm_class)
-        return algorithm, _ALGORITHMS[algorithm]
-    shown = [each for each, pattern in _TYPICAL_WEIGHTS.items() if saved.has_weight(pattern)]
-    if shown and not (known and _ALGORITHMS[known[0]] == _ALGORITHMS[shown[0]]):
+        return algorithm, _FAMILY_BY_ALGORITHM[algorithm]
+    shown = [each for each, pattern in _IDENTIFYING_WEIGHTS_BY_ALGORITHM.items() if saved.has_weight(pattern)]
+    if shown and not (known and _FAMILY_BY_ALGORITHM[known[0]] == _FAMILY_BY_ALGORITHM[shown[0]]):
         known = [shown[0]]
     if not known:
         # The settings decide, since eager TensorFlow saves no weight names and DQN may have no typical weights.
-        known = [family for key, family in _TYPICAL_SETTINGS.items() if key in (saved.config or {})]
+        known = [family for key, family in _ALGORITHM_BY_IDENTIFYING_SETTING.items() if key in (saved.config or {})]
     if not known:
         return "actor-critic", "actor-critic"
     twin = known[0] == "DDPG" and (saved.has_weight("twin_q") or (saved.config or {}).get("twin_q"))
-    return "TD3" if twin else known[0], _ALGORITHMS[known[0]]
+    return "TD3" if twin else known[0], _FAMILY_BY_ALGORITHM[known[0]]

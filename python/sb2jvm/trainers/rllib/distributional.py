@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sb2jvm.policy.layers import Branches, Chain, Dense, Reshape, Softmax
+from sb2jvm.policy.layers import Branches, Dense, LayerList, Reshape, Softmax
 from sb2jvm.trainers.rllib.actions import output_width
 
 
-def expected_q_value_layers(advantage: Chain, value: Chain, atoms: int) -> Chain:
+def expected_q_value_layers(advantage: LayerList, value: LayerList, atoms: int) -> LayerList:
     """Returns layers whose scores rank the actions as their Q-values do. v_min and v_max do not affect the ranking."""
     choices = output_width(advantage) // atoms
     logits = advantage

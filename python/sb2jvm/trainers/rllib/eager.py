@@ -7,17 +7,19 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.policy.chains import one_hot
+from sb2jvm.policy.common_layers import one_hot
 from sb2jvm.trainers.rllib import models
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.models import LastLayer, setting_or_default
+from sb2jvm.trainers.rllib.models import LastLayerKind, setting_or_default
 from sb2jvm.trainers.rllib.saved_policy import Config
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
-_LSTM = ("lstm/lstm_cell/kernel", "lstm/lstm_cell/recurrent_kernel", "lstm/lstm_cell/bias")
+_LSTM_WEIGHT_NAMES = ("lstm/lstm_cell/kernel", "lstm/lstm_cell/recurrent_kernel", "lstm/lstm_cell/bias")
 
 
-def name_weights(context: PolicyContext, model: Config, weights: Sequence[Array], branched: bool) -> dict[str, Array]:
+def assign_names_to_weights(
+    context: PolicyContext, model: Config, weights: Sequence[Array], branched: bool
+) -> dict[str, Array]:
     """Returns eager TensorFlow's weights under their graph-mode names, without critics that follow the actor."""
     if context.saved.config is None:
         raise Refusal("Eager TensorFlow saves no names, so the layers need the trial's params.json. Put it back.")
@@ -38,10 +40,10 @@ def _possible_weight_names(context: PolicyContext, model: Config, branched: bool
     if context.family == "DDPG":
         depth = len(context.config.get("actor_hiddens", [400, 300]))
         return [_kernel_and_bias_names([*(f"actor_hidden_{index}" for index in range(depth)), "actor_out"])]
-    last_layer: LastLayer = "activated" if model.get("no_final_linear") else "linear"
+    last_layer: LastLayerKind = "activated" if model.get("no_final_linear") else "linear"
     head = []
     if model.get("use_lstm"):
-        last_layer, head = "features", [*_LSTM, *_kernel_and_bias_names(["logits", "values"])]
+        last_layer, head = "features", [*_LSTM_WEIGHT_NAMES, *_kernel_and_bias_names(["logits", "values"])]
     elif context.family == "DQN":
         head = _kernel_and_bias_names(_q_head_layer_names(context.config))
         if context.config.get("hiddens", [256]):
@@ -54,7 +56,7 @@ def _possible_weight_names(context: PolicyContext, model: Config, branched: bool
     return [free + _kernel_and_bias_names(_layer_names(model, shape, last_layer, shared)) + head for shared in sharing]
 
 
-def _layer_names(model: Config, shape: Shape, last_layer: LastLayer, shared: bool) -> list[str]:
+def _layer_names(model: Config, shape: Shape, last_layer: LastLayerKind, shared: bool) -> list[str]:
     """Returns the layer names of RLlib's VisionNetwork or FullyConnectedNetwork, in Keras's order."""
     if len(shape) == 3:
         numbers = range(1, len(models.conv_specs(model, shape)) + 1)
@@ -80,7 +82,7 @@ def _layer_names(model: Config, shape: Shape, last_layer: LastLayer, shared: boo
     return _merge_in_keras_order(acting, [*value, "value_out"])
 
 
-def _complex_input_layer_names(context: PolicyContext, model: Config, last_layer: LastLayer) -> list[str]:
+def _complex_input_layer_names(context: PolicyContext, model: Config, last_layer: LastLayerKind) -> list[str]:
     """Returns ComplexInputNetwork's layer names: the image, one-hot and flat branches, then the joint layers."""
     leaves = [field.space for field in sorted_fields(context.observation_space)]
     ranked = sorted(enumerate(leaves), key=lambda each: (len(each[1].shape) != 3, not one_hot(each[1])))

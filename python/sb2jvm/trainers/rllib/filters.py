@@ -6,33 +6,33 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import PickledObject, class_name
-from sb2jvm.policy.layers import Chain, Clip, Normalize
+from sb2jvm.policy.layers import Clip, LayerList, Normalize
 from sb2jvm.trainers.rllib import releases
-from sb2jvm.trainers.rllib.saved_policy import Config, FilterStatistics, unsupported
+from sb2jvm.trainers.rllib.saved_policy import Config, FilterStatistics, unsupported_feature_error
 from sb2jvm.trainers.rllib.spaces import decode_array
 
-_STOCK = "ray.rllib.utils.filter."
-_NESTED = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
+_RLLIB_FILTER_MODULE = "ray.rllib.utils.filter."
+_NESTED_FILTER_DESCRIPTION = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
 
 
 def read_pickled_filter(record: PickledObject | None, origin: str) -> FilterStatistics | None:
     """Reads the observation filter that a rollout worker pickled. Returns None if the worker filters nothing."""
-    if record is None or record.path == f"{_STOCK}NoFilter":
+    if record is None or record.path == f"{_RLLIB_FILTER_MODULE}NoFilter":
         return None
-    if record.path not in (f"{_STOCK}MeanStdFilter", f"{_STOCK}ConcurrentMeanStdFilter"):
-        raise unsupported(f"The observation_filter {class_name(record.maker)}")
+    if record.path not in (f"{_RLLIB_FILTER_MODULE}MeanStdFilter", f"{_RLLIB_FILTER_MODULE}ConcurrentMeanStdFilter"):
+        raise unsupported_feature_error(f"The observation_filter {class_name(record.maker)}")
     statistics = _first_present_field(record.fields, "rs", "running_stats")
     if not isinstance(statistics, PickledObject):
-        raise unsupported(_NESTED)
+        raise unsupported_feature_error(_NESTED_FILTER_DESCRIPTION)
     return _build_filter(record.fields, statistics.fields, origin)
 
 
 def read_connector_filter(state: Config, origin: str) -> FilterStatistics:
     """Reads the observation filter from a connector's saved state."""
     if isinstance(state["shape"], dict) or len(state["running_stats"]) != 1:
-        raise unsupported(_NESTED)
+        raise unsupported_feature_error(_NESTED_FILTER_DESCRIPTION)
     if state["shape"] is None:
-        raise unsupported("A MeanStdFilter on a Discrete observation that was not flattened first")
+        raise unsupported_feature_error("A MeanStdFilter on a Discrete observation that was not flattened first")
     statistics = dict(state["running_stats"][0])
     for key, value in statistics.items():
         if isinstance(value, str):
@@ -57,7 +57,7 @@ def _first_present_field(values: Config, *names: str) -> Any:
     return values[next((name for name in names if name in values), names[0])]
 
 
-def filter_steps(saved: FilterStatistics, release: releases.RayRelease) -> Chain:
+def filter_steps(saved: FilterStatistics, release: releases.RayRelease) -> LayerList:
     if saved.count < 2:
         raise Refusal(
             f"The observation filter in {saved.origin} has seen {saved.count} observations, so it has no statistics. "

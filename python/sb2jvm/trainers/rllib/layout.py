@@ -4,17 +4,17 @@ import re
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import module_files, policy_files, worker_files
-from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights_error, unsupported
+from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights_error, unsupported_feature_error
 from sb2jvm.trainers.rllib.training_return import add_training_return
 
-_NUMBERED = re.compile(r"checkpoint[-_]\d[\d_.-]*")
-_BULKY = ("optimizer", "local_replay_buffer")
-_FILES = (
+_NUMBERED_CHECKPOINT_PATTERN = re.compile(r"checkpoint[-_]\d[\d_.-]*")
+_LARGE_KEYS_TO_SKIP = ("optimizer", "local_replay_buffer")
+_CHECKPOINT_FILE_PATTERNS = (
     "rllib_checkpoint.json",
     "*_state.pkl",
     "class_and_ctor_args.pkl",
@@ -23,14 +23,16 @@ _FILES = (
     "*.tune_metadata",
 )
 _EXPERIMENT_FILES = ("experiment_state-*.json", "tuner.pkl")
-_MOST_LISTED = 20
+_MAX_LISTED_TRIALS = 20
 
 
-def is_checkpoint(source: Source) -> bool:
+def is_checkpoint(source: InputPath) -> bool:
     """Returns whether the path is a folder with any of RLlib's files, a Tune experiment or a pickled dict."""
     if source.kind == "pickle":
-        return source.first_class in ("", "OrderedDict") and not is_torch_file(source)
-    return source.is_folder_with(_FILES) or (source.kind == "folder" and _is_tune_experiment(source.path))
+        return source.pickled_class_name in ("", "OrderedDict") and not is_torch_file(source)
+    return source.is_folder_with(_CHECKPOINT_FILE_PATTERNS) or (
+        source.kind == "folder" and _is_tune_experiment(source.path)
+    )
 
 
 def load_policy(path: Path, options: Options) -> SavedPolicy:
@@ -46,13 +48,13 @@ def _find_and_load_policy(path: Path, options: Options) -> SavedPolicy:
         raise Refusal(f"{path} is a msgpack checkpoint, which lacks the settings. Export the pickled one.")
     if module_files.is_checkpoint(path):
         return module_files.load_policy(path, options)
-    if (path / policy_files.STATE).is_file():
-        return _load_checkpoint_file(path / policy_files.STATE, options)
+    if (path / policy_files.POLICY_STATE_FILE).is_file():
+        return _load_checkpoint_file(path / policy_files.POLICY_STATE_FILE, options)
     if (path / "learner").is_dir() and not (path / "policies").is_dir():
-        raise unsupported(f"{path} has the first layout of the new API stack, which")
+        raise unsupported_feature_error(f"{path} has the first layout of the new API stack, which")
     if policies := policy_files.listed_policies(path):
         policy = choose_policy(policies, options.policy, path)
-        state = path / "policies" / policy / policy_files.STATE
+        state = path / "policies" / policy / policy_files.POLICY_STATE_FILE
         if not state.is_file():
             raise missing_weights_error(policy, state)
         return _load_checkpoint_file(state, options)
@@ -70,12 +72,15 @@ def _find_and_load_policy(path: Path, options: Options) -> SavedPolicy:
 
 def _is_tune_experiment(folder: Path) -> bool:
     """Returns whether a folder has Tune's files for a whole experiment, or holds nothing but trials."""
-    if Source(folder).is_folder_with(_EXPERIMENT_FILES):
+    if InputPath(folder).is_folder_with(_EXPERIMENT_FILES):
         return True
     if not any(folder.glob("[!.]*")):
         return False
     entries = folder.glob("[!.]*")
-    return all(not _NUMBERED.fullmatch(entry.name) and (entry / "params.json").is_file() for entry in entries)
+    return all(
+        not _NUMBERED_CHECKPOINT_PATTERN.fullmatch(entry.name) and (entry / "params.json").is_file()
+        for entry in entries
+    )
 
 
 def _only_trial_with_checkpoint(experiment: Path) -> Path:
@@ -85,15 +90,15 @@ def _only_trial_with_checkpoint(experiment: Path) -> Path:
     if not trials:
         raise Refusal(f"No trial in {experiment} has saved a checkpoint. Train with checkpoint_at_end, or save one.")
     if len(trials) > 1:
-        lines = "".join(f"\n  {trial}" for trial in trials[:_MOST_LISTED])
-        more = f"\n  and {len(trials) - _MOST_LISTED} more" if len(trials) > _MOST_LISTED else ""
+        lines = "".join(f"\n  {trial}" for trial in trials[:_MAX_LISTED_TRIALS])
+        more = f"\n  and {len(trials) - _MAX_LISTED_TRIALS} more" if len(trials) > _MAX_LISTED_TRIALS else ""
         raise Refusal(f"{experiment} is a Tune experiment with {len(trials)} trials. Pass one of them:{lines}{more}")
     return trials[0]
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:
     """Returns the checkpoints in a folder, oldest first."""
-    numbered = [entry for entry in folder.iterdir() if _NUMBERED.fullmatch(entry.name)]
+    numbered = [entry for entry in folder.iterdir() if _NUMBERED_CHECKPOINT_PATTERN.fullmatch(entry.name)]
     if numbered:
         return sorted(numbered, key=lambda entry: [int(number) for number in re.findall(r"\d+", entry.name)])
     renamed = [metadata.with_suffix("") for metadata in folder.glob("?*.tune_metadata")]
@@ -103,9 +108,9 @@ def _checkpoints_in(folder: Path) -> list[Path]:
 
 
 def _load_checkpoint_file(path: Path, options: Options) -> SavedPolicy:
-    if path.name == policy_files.ALGORITHM_STATE or path.name in module_files.STATES:
+    if path.name == policy_files.ALGORITHM_STATE_FILE or path.name in module_files.MODULE_STATE_FILES:
         return _find_and_load_policy(path.parent, options)
-    content = Source(path).unpickle(before=_BULKY)
+    content = InputPath(path).unpickle(before=_LARGE_KEYS_TO_SKIP)
     keys = content.keys() if isinstance(content, dict) else ()
     if "policy_spec" in keys:
         return policy_files.load_policy(path, content, options)
@@ -114,9 +119,9 @@ def _load_checkpoint_file(path: Path, options: Options) -> SavedPolicy:
     if "worker" in keys:
         raise Refusal(f"{path} is an algorithm's state, which holds no weights. Pass the checkpoint's folder.")
     if "evaluator" in keys:
-        raise unsupported(f"{path} is from a Ray before 0.8.0, which")
+        raise unsupported_feature_error(f"{path} is from a Ray before 0.8.0, which")
     if "weights" in keys and "filter" in keys:
-        raise unsupported(f"{path} is from RLlib's ES or ARS, which")
+        raise unsupported_feature_error(f"{path} is from RLlib's ES or ARS, which")
     raise Refusal(
         f"{path} is a pickle, but no checkpoint of Stable-Baselines 2, RLlib or MARLlib. "
         "Pass the file from Stable-Baselines' model.save, or RLlib's checkpoint folder."

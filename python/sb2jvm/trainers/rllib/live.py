@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Refusal, guarded
-from sb2jvm.options import Options, advice_on_unused
+from sb2jvm.errors import Refusal, refusing_unexpected_errors
+from sb2jvm.options import Options, advice_on_unused_options
 from sb2jvm.policy.description import Policy
+from sb2jvm.trainers.rllib.classes import is_instance_of_ray_class
 
-_OPTIONS = {"policy", "observation_space", "code"}
+_ACCEPTED_OPTIONS = {"policy", "observation_space", "code"}
 
 
 def is_algorithm(value: object) -> bool:
@@ -33,17 +34,20 @@ def checkpoint_folder(value: Any) -> Iterator[Path]:
         yield Path(folder)
 
 
-def read_algorithm(algorithm: object, options: Options, java_replaces: object, play: PlayRequest | None) -> Policy:
+def describe_live_algorithm(
+    algorithm: object, options: Options, java_replaces: object, play: PlayRequest | None
+) -> Policy:
     """Describes a live Algorithm's policy with its environment's wrappers, checked against the Algorithm's actions."""
-    if unused := options.stated() - _OPTIONS:
-        advice = advice_on_unused(unused, "the Algorithm's environment or connectors must have it")
-        raise Refusal("A live RLlib Algorithm shows what " + Options.listed(unused) + f" would state. {advice}")
+    if unused := options.names_set_by_user() - _ACCEPTED_OPTIONS:
+        advice = advice_on_unused_options(unused, "the Algorithm's environment or connectors must have it")
+        raise Refusal(
+            "A live RLlib Algorithm shows what " + Options.format_option_list(unused) + f" would state. {advice}"
+        )
     # The import is late because it loads Ray, which an export from files does not need.
     from sb2jvm.trainers.rllib.algorithm import describe_and_check_algorithm
 
-    with guarded(f"the {type(algorithm).__name__} Algorithm"), tempfile.TemporaryDirectory(prefix="sb2jvm-") as scratch:
+    with (
+        refusing_unexpected_errors(f"the {type(algorithm).__name__} Algorithm"),
+        tempfile.TemporaryDirectory(prefix="sb2jvm-") as scratch,
+    ):
         return describe_and_check_algorithm(algorithm, options, java_replaces, play, Path(scratch))
-
-
-def is_instance_of_ray_class(value: object, *names: str) -> bool:
-    return any(kind.__module__.startswith("ray.") and kind.__name__ in names for kind in type(value).__mro__)

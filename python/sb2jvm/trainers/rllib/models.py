@@ -4,39 +4,39 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
-from sb2jvm.errors import CustomNetwork, Message, Option, Refusal, Undecided
+from sb2jvm.errors import CustomNetwork, Message, NeedsOptions, Option, Refusal
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.policy.chains import from_hwc
-from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
+from sb2jvm.policy.common_layers import flat_hwc_to_chw
+from sb2jvm.policy.layers import Activation, Conv, Dense, ElementwiseFunction, Layer, LayerList, Lstm
 from sb2jvm.trainers.rllib.saved_policy import Config, wrong_params_error
 
-LastLayer: TypeAlias = Literal["linear", "activated", "features"]
+LastLayerKind: TypeAlias = Literal["linear", "activated", "features"]
 """A model ends in a linear layer, in an activated one (no_final_linear), or in features that another model reads."""
 
-TRAINING_ONLY = (
+TRAINING_ONLY_WEIGHTS = (
     r"(.*[/._])?((?<!action_)values?|critic|target|vf|qf|q_net|q_model|q_hidden|q_out|mixer|log_alpha|curiosity)"
     r"([/._]|$)"
 )
 """This pattern matches the start of the weight names of critics, target networks and exploration models."""
 
 _ACTIVATIONS = {
-    "tanh": Activation(Function.TANH),
-    "relu": Activation(Function.RELU),
-    "relu6": Activation(Function.RELU6),
-    "elu": Activation(Function.ELU),
-    "selu": Activation(Function.SELU),
-    "gelu": Activation(Function.GELU),
-    "mish": Activation(Function.MISH),
-    "swish": Activation(Function.SWISH),
-    "sigmoid": Activation(Function.SIGMOID),
-    "softplus": Activation(Function.SOFTPLUS),
-    "softsign": Activation(Function.SOFTSIGN),
-    "silu": Activation(Function.SWISH),
-    "hardswish": Activation(Function.HARD_SWISH),
-    "leaky_relu": Activation(Function.LEAKY_RELU, 0.2),  # TensorFlow's leaky_relu has a slope of 0.2.
-    "leakyrelu": Activation(Function.LEAKY_RELU, 0.01),  # Torch's LeakyReLU has a slope of 0.01.
+    "tanh": Activation(ElementwiseFunction.TANH),
+    "relu": Activation(ElementwiseFunction.RELU),
+    "relu6": Activation(ElementwiseFunction.RELU6),
+    "elu": Activation(ElementwiseFunction.ELU),
+    "selu": Activation(ElementwiseFunction.SELU),
+    "gelu": Activation(ElementwiseFunction.GELU),
+    "mish": Activation(ElementwiseFunction.MISH),
+    "swish": Activation(ElementwiseFunction.SWISH),
+    "sigmoid": Activation(ElementwiseFunction.SIGMOID),
+    "softplus": Activation(ElementwiseFunction.SOFTPLUS),
+    "softsign": Activation(ElementwiseFunction.SOFTSIGN),
+    "silu": Activation(ElementwiseFunction.SWISH),
+    "hardswish": Activation(ElementwiseFunction.HARD_SWISH),
+    "leaky_relu": Activation(ElementwiseFunction.LEAKY_RELU, 0.2),  # TensorFlow's leaky_relu has a slope of 0.2.
+    "leakyrelu": Activation(ElementwiseFunction.LEAKY_RELU, 0.01),  # Torch's LeakyReLU has a slope of 0.01.
 }
-_DEFAULTS = {
+_DEFAULT_MODEL_CONFIG = {
     "fcnet_hiddens": [256, 256],
     "fcnet_activation": "tanh",
     "conv_activation": "relu",
@@ -45,7 +45,7 @@ _DEFAULTS = {
     "head_fcnet_activation": "relu",
 }
 # RLlib's get_filter_config gives these kernels and strides for each image size, in every release that knows it.
-_DEFAULT_FILTERS: dict[Shape, list[tuple[int | Shape, int | Shape]]] = {
+_DEFAULT_CONV_FILTERS: dict[Shape, list[tuple[int | Shape, int | Shape]]] = {
     (480, 640): [((24, 32), (14, 18)), (6, 4), (9, 1)],
     (240, 320): [((12, 16), (7, 9)), (6, 4), (9, 1)],
     (96, 96): [(8, 4), (4, 2), (11, 2)],
@@ -61,7 +61,7 @@ class NeedsTracing(CustomNetwork):
 
     def __init__(self, setting: str) -> None:
         cause = f"This policy was trained with {setting}, whose network only the real trainer builds."
-        Undecided.__init__(
+        NeedsOptions.__init__(
             self,
             Message(
                 "{cause} Pass {--python} with the interpreter that trained it. That route runs the checkpoint's code.",
@@ -75,10 +75,10 @@ class LayerReader(Protocol):
     """Builds the parts of a Policy's network from one framework's weights."""
 
     def submodel(self, name: str) -> "LayerReader": ...
-    def mlp_layers(self, model: Config, last_layer: LastLayer) -> Chain:
+    def mlp_layers(self, model: Config, last_layer: LastLayerKind) -> LayerList:
         """Returns the layers of RLlib's FullyConnectedNetwork."""
 
-    def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
+    def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayerKind) -> LayerList:
         """Returns the layers of RLlib's VisionNetwork."""
 
     def complex_input_logits(self) -> Dense:
@@ -87,10 +87,10 @@ class LayerReader(Protocol):
     def lstm(self) -> tuple[Lstm, Dense] | None:
         """Returns the LSTM and the logits layer of RLlib's LSTMWrapper, or None if the model has no LSTM."""
 
-    def dueling_branch(self, branch: Literal["advantage", "value"]) -> Chain:
+    def dueling_branch(self, branch: Literal["advantage", "value"]) -> LayerList:
         """Returns the layers of one branch of DQN's dueling head, or no layers if DQN has no head of its own."""
 
-    def dense_actor_layers(self, function: object) -> Chain:
+    def dense_actor_layers(self, function: object) -> LayerList:
         """Returns the dense layers of a DDPG actor or an early SAC actor, or no layers if the weights have neither."""
 
     def log_std(self) -> Array | None: ...
@@ -98,10 +98,10 @@ class LayerReader(Protocol):
 
 
 def setting_or_default(model: Config, key: str) -> Any:
-    return model.get(key, _DEFAULTS[key])
+    return model.get(key, _DEFAULT_MODEL_CONFIG[key])
 
 
-def activation_layers(name: object) -> Chain:
+def activation_layers(name: object) -> LayerList:
     """Returns the layers for the activation that RLlib's get_activation_fn gives for this name."""
     if name is None or str(name).lower() == "linear":
         return []
@@ -124,7 +124,7 @@ def fc_stack_config(model: Config) -> Config:
     return {key: setting_or_default(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
 
 
-def check_widths(chain: Chain, widths: list[int] | None, last_layer: LastLayer) -> Chain:
+def check_widths(chain: LayerList, widths: list[int] | None, last_layer: LastLayerKind) -> LayerList:
     """Returns the layers, but refuses if their hidden widths differ from those in the settings."""
     found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
     hidden = found if last_layer == "features" else found[:-1]
@@ -137,17 +137,19 @@ def conv_specs(model: Config, shape: Shape) -> list[Sequence[Any]]:
     """Returns the kernel size, the stride and any padding of each convolution in the model's settings."""
     if model.get("conv_filters"):
         return [spec[1:] for spec in model["conv_filters"]]
-    if (default := _DEFAULT_FILTERS.get(shape[:2])) is None:
+    if (default := _DEFAULT_CONV_FILTERS.get(shape[:2])) is None:
         raise Refusal(f"Only conv_filters gives the strides for an image of {shape}. Put back the trial's params.json.")
     return [*default]
 
 
-def conv_layers(shape: Shape, layers: Sequence[tuple[Conv, Chain]], plan: list[Sequence[Any]], crops: bool) -> Chain:
+def conv_layers(
+    shape: Shape, layers: Sequence[tuple[Conv, LayerList]], plan: list[Sequence[Any]], crops: bool
+) -> LayerList:
     """Returns the convolutions with their activations, which take a flat HWC image and give a CHW one."""
     windows = [conv.kernel.shape[2:] for conv, _ in layers]
     if windows != [_height_and_width(kernel) for kernel, *_ in plan]:
         raise Refusal(f"The kernels {windows} are not those of conv_filters. Put back the trial's own params.json.")
-    chain: list[Layer] = [*from_hwc(shape)]
+    chain: list[Layer] = [*flat_hwc_to_chw(shape)]
     for (conv, function), (kernel, stride, padding) in zip(layers, plan, strict=True):
         conv.strides, conv.pads = _height_and_width(stride), "same" if padding == "same" else (0, 0, 0, 0)
         skips_pixels = any(size < step for size, step in zip(_height_and_width(kernel), conv.strides, strict=True))

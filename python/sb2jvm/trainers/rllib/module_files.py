@@ -4,23 +4,28 @@ from pathlib import Path
 
 from sb2jvm.errors import Message, MissingFacts, Option, Refusal
 from sb2jvm.loading.gym_spaces import read_space
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
-from sb2jvm.trainers.rllib.connector_files import ARGUMENTS, PIPELINES, SavedConstructor, read_connector_pipelines
+from sb2jvm.trainers.rllib.connector_files import (
+    CONSTRUCTOR_ARGUMENTS_FILE,
+    PIPELINE_FOLDERS,
+    SavedConstructor,
+    read_connector_pipelines,
+)
 from sb2jvm.trainers.rllib.releases import RayRelease
 from sb2jvm.trainers.rllib.saved_policy import Config, Connectors, SavedPolicy, missing_weights_error, settings_of
 
-STATES = ("module_state.pkl", "module_state.pt")
+MODULE_STATE_FILES = ("module_state.pkl", "module_state.pt")
 """An RLModule's weights file, a plain pickle, has one of these names. The first releases used the second name."""
 
-_MODULES = Path("learner_group", "learner", "rl_module")
+_MODULES_FOLDER = Path("learner_group", "learner", "rl_module")
 
 
 def is_checkpoint(folder: Path) -> bool:
     """Returns whether a folder is an Algorithm's checkpoint on RLlib's new API stack, or a folder inside one."""
-    return (folder / ARGUMENTS).is_file()
+    return (folder / CONSTRUCTOR_ARGUMENTS_FILE).is_file()
 
 
 def load_policy(path: Path, options: Options) -> SavedPolicy:
@@ -35,7 +40,7 @@ def load_policy(path: Path, options: Options) -> SavedPolicy:
                 Message("The connectors of {path} are saved with it. Leave {--no-connectors} out.", path=path)
             )
         read_connector_pipelines(saved, owner, name, agent)
-        root = modules[name].absolute().parents[len(_MODULES.parts)]
+        root = modules[name].absolute().parents[len(_MODULES_FOLDER.parts)]
         if is_checkpoint(root):
             saved.algorithm_class = SavedConstructor.from_folder(root).maker
     elif options.no_connectors:
@@ -53,11 +58,13 @@ def load_policy(path: Path, options: Options) -> SavedPolicy:
 
 def _module_folders(path: Path) -> dict[str, Path]:
     """Returns each RLModule's folder by name, including folders that the checkpoint lists but has lost."""
-    levels = [path.joinpath(*_MODULES.parts[start:]) for start in range(len(_MODULES.parts) + 1)]
+    levels = [path.joinpath(*_MODULES_FOLDER.parts[start:]) for start in range(len(_MODULES_FOLDER.parts) + 1)]
     folder = next((level for level in levels if _weights_file(level) or any(level.glob("*/module_state.p*"))), None)
     if folder is None:
-        raise Refusal(f"{path} lacks the folder {_MODULES}, which holds the weights. Copy the whole checkpoint again.")
-    names = {file.parent.name for file in folder.glob(f"*/{ARGUMENTS}")}
+        raise Refusal(
+            f"{path} lacks the folder {_MODULES_FOLDER}, which holds the weights. Copy the whole checkpoint again."
+        )
+    names = {file.parent.name for file in folder.glob(f"*/{CONSTRUCTOR_ARGUMENTS_FILE}")}
     if is_checkpoint(folder):
         arguments = _constructor_arguments(SavedConstructor.from_folder(folder))
         names.update(arguments.get("rl_module_specs") or arguments.get("modules") or ())
@@ -67,7 +74,7 @@ def _module_folders(path: Path) -> dict[str, Path]:
 def _read_module(folder: Path, name: str) -> SavedPolicy:
     state = _weights_file(folder)
     if state is None:
-        raise missing_weights_error(name, folder / STATES[0])
+        raise missing_weights_error(name, folder / MODULE_STATE_FILES[0])
     constructor = SavedConstructor.from_folder(folder)
     metadata = folder / "metadata.json"
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
@@ -81,7 +88,7 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
     model = arguments.get("model_config", arguments.get("model_config_dict"))
     return SavedPolicy(
         release,
-        Source(state).pickle,
+        InputPath(state).unpickled_value,
         {"model": settings_of(model), "catalog_class": arguments.get("catalog_class")},
         constructor.maker,
         read_space(arguments["observation_space"]),
@@ -90,7 +97,7 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
         new_stack=True,
         file=state,
         policy=name,
-        side_files=[state, folder / ARGUMENTS],
+        side_files=[state, folder / CONSTRUCTOR_ARGUMENTS_FILE],
         built_from=[constructor.arguments, constructor.keywords],
     )
 
@@ -101,12 +108,12 @@ def _constructor_arguments(module: SavedConstructor) -> Config:
 
 
 def _weights_file(folder: Path) -> Path | None:
-    return next((folder / name for name in STATES if (folder / name).is_file()), None)
+    return next((folder / name for name in MODULE_STATE_FILES if (folder / name).is_file()), None)
 
 
 def _folder_with_connectors(module: Path) -> Path | None:
     """Returns the folder with the RLModule's connectors: the local env runner's, or else the Algorithm's."""
-    if module.parent.parts[-len(_MODULES.parts) :] != _MODULES.parts:
+    if module.parent.parts[-len(_MODULES_FOLDER.parts) :] != _MODULES_FOLDER.parts:
         return None
-    root = module.parents[len(_MODULES.parts)]
-    return next((owner for owner in (root / "env_runner", root) if (owner / PIPELINES[0]).is_dir()), None)
+    root = module.parents[len(_MODULES_FOLDER.parts)]
+    return next((owner for owner in (root / "env_runner", root) if (owner / PIPELINE_FOLDERS[0]).is_dir()), None)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from sb2jvm.errors import CustomNetwork
-from sb2jvm.loading.pickled_objects import Global
-from sb2jvm.policy.chains import flatten_hwc
-from sb2jvm.policy.heads import Mask
-from sb2jvm.policy.layers import Chain, Layer, Select
+from sb2jvm.loading.pickled_objects import PickledName
+from sb2jvm.policy.common_layers import flatten_hwc
+from sb2jvm.policy.heads import MaskLocation
+from sb2jvm.policy.layers import Layer, LayerList, Select
 from sb2jvm.policy.spaces import Box, Space, fields
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.actions import ActorNetwork
@@ -14,17 +14,17 @@ from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_q_value_layers
 from sb2jvm.trainers.rllib.models import NeedsTracing, activation_layers, setting_or_default
 from sb2jvm.trainers.rllib.observations import NetworkInputs
-from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 from sb2jvm.trainers.torch_weights import TorchWeights
 
-_ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
+_ENCODER_PREFIXES = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
 _LAYER_NORM_EPSILON = 1e-3
-_MASKING_EXAMPLE = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
+_MASKING_EXAMPLE_MODULE = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
 
 
 def is_action_masking_module(module: object) -> bool:
     """Returns whether a class is Ray's example for action masking, which adds a mask to the default PPO module."""
-    return isinstance(module, Global) and module.path == _MASKING_EXAMPLE
+    return isinstance(module, PickledName) and module.path == _MASKING_EXAMPLE_MODULE
 
 
 def build_module_network(context: PolicyContext, inputs: NetworkInputs, model: Config) -> ActorNetwork:
@@ -36,55 +36,58 @@ def build_module_network(context: PolicyContext, inputs: NetworkInputs, model: C
         raise NeedsTracing("ActionMaskingTorchRLModule on a nested observation")
     network = _default_network(context, observations.space, model)
     network.layers = [Select(inputs.places[observations.path]), *network.layers]
-    network.masks = [Mask("observation", mask.offset, weighs=True)]
+    network.masks = [MaskLocation("observation", mask.offset, weighs=True)]
     return network
 
 
 def _default_network(context: PolicyContext, space: Space, model: Config) -> ActorNetwork:
     head_activation = setting_or_default(model, context.release[releases.MODULE_HEAD_ACTIVATION])
     if not isinstance(context.saved.weights, Mapping):
-        raise unsupported("An RLModule in TensorFlow")
+        raise unsupported_feature_error("An RLModule in TensorFlow")
     if model.get("noisy"):
         raise NeedsTracing("noisy")
     weights = TorchWeights(context.saved.weights)
-    encoder = next(filter(None, map(weights.at, _ENCODERS)), None)
-    head = weights.at("af" if context.family == "DQN" else "pi")
+    encoder = next(filter(None, map(weights.submodule, _ENCODER_PREFIXES)), None)
+    head = weights.submodule("af" if context.family == "DQN" else "pi")
     if encoder is None or not head:
         raise CustomNetwork("The module has no default encoder and head")
 
-    layers = [*_encoder_layers(space, encoder.at("tokenizer") or encoder, model)]
-    if encoder.at("lstm"):
-        layers += encoder.at("lstm").lstms()
+    layers = [*_encoder_layers(space, encoder.submodule("tokenizer") or encoder, model)]
+    if encoder.submodule("lstm"):
+        layers += encoder.submodule("lstm").lstms()
     scores = _mlp_layers(head, head_activation, activate_last=False)
     if context.family == "DQN" and model.get("num_atoms", 1) > 1:
-        if not context.release[releases.MODULE_ATOMS]:
+        if not context.release[releases.MODULE_SUPPORTS_DISTRIBUTIONAL_DQN]:
             raise NeedsTracing("num_atoms")
         # The value branch is left out, since dueling adds the same number to all atoms of an action.
         scores = expected_q_value_layers(scores, [], model["num_atoms"])
-    network = ActorNetwork([*layers, *scores], head.take("log_std") if "log_std" in head else None)
+    network = ActorNetwork([*layers, *scores], head.take_array("log_std") if "log_std" in head else None)
     if "log_std_clip_param_const" in head:
-        limit = head.take("log_std_clip_param_const").item()
+        limit = head.take_array("log_std_clip_param_const").item()
         if isinstance(context.action_space, Box):
             network.log_std_limit = limit
-    models.refuse_unknown_weights(weights.unused(rf"{models.TRAINING_ONLY}|_?old_"))
+    models.refuse_unknown_weights(weights.unused_names(rf"{models.TRAINING_ONLY_WEIGHTS}|_?old_"))
     return network
 
 
-def _encoder_layers(space: Space, encoder: TorchWeights, model: Config) -> Chain:
-    if not (cnn := encoder.at("net", 0, "cnn")) or not isinstance(space, Box):
+def _encoder_layers(space: Space, encoder: TorchWeights, model: Config) -> LayerList:
+    if not (cnn := encoder.submodule("net", 0, "cnn")) or not isinstance(space, Box):
         return _mlp_layers(encoder, setting_or_default(model, "fcnet_activation"), activate_last=True)
     if model.get("conv_use_layernorm"):
         raise NeedsTracing("conv_use_layernorm")
-    layers = [(each.conv(), activation_layers(setting_or_default(model, "conv_activation"))) for each in cnn.numbered()]
+    layers = [
+        (each.conv(), activation_layers(setting_or_default(model, "conv_activation")))
+        for each in cnn.numbered_submodules()
+    ]
     plan = [(*spec, "same")[:3] for spec in models.conv_specs(model, space.shape)]
     return [*models.conv_layers(space.shape, layers, [*plan], crops=True), *flatten_hwc()]
 
 
-def _mlp_layers(weights: TorchWeights, function: object, activate_last: bool) -> Chain:
+def _mlp_layers(weights: TorchWeights, function: object, activate_last: bool) -> LayerList:
     """Returns the layers of RLlib's TorchMLP, which may have a layer norm before each activation."""
     blocks: list[list[Layer]] = []
-    for each in weights.at("net.mlp").numbered():
-        if each.take("weight").ndim == 1:
+    for each in weights.submodule("net.mlp").numbered_submodules():
+        if each.take_array("weight").ndim == 1:
             blocks[-1].append(each.layer_norm(_LAYER_NORM_EPSILON))
         else:
             blocks.append([each.dense()])

@@ -7,15 +7,15 @@ from typing import Any
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.policy.spaces import Space, fields
-from sb2jvm.trainers.rllib.live import is_instance_of_ray_class
+from sb2jvm.trainers.rllib.classes import is_instance_of_ray_class
 from sb2jvm.trainers.rllib.spaces import same_space
 from sb2jvm.wrappers.live import inspect_env, snapshot
 from sb2jvm.wrappers.live.live_spaces import descends_from
 
 # RLlib's adapters pass observations and actions on unchanged. Each keeps its environments in this attribute.
-_ADAPTERS = {"ParallelPettingZooEnv": "par_env", "PettingZooEnv": "env", "MultiEnv": "envs"}
+_INNER_ENV_ATTRIBUTE_BY_ADAPTER = {"ParallelPettingZooEnv": "par_env", "PettingZooEnv": "env", "MultiEnv": "envs"}
 # gymnasium.make puts these wrappers, which change nothing, around the environments of RLlib's new API stack.
-_ADDED_BY_GYMNASIUM = ("OrderEnforcing", "PassiveEnvChecker", "TimeLimit")
+_WRAPPERS_ADDED_BY_GYMNASIUM = ("OrderEnforcing", "PassiveEnvChecker", "TimeLimit")
 
 
 @dataclass
@@ -35,7 +35,7 @@ def describe_env(env: Any, observation_space: Space, action_space: Space, java_r
     """Returns a `snapshot` of a PettingZoo environment's agents that have the given spaces, or a `ReplacedByJava`."""
     if is_instance_of_ray_class(env, "SyncVectorMultiAgentEnv", "MultiAgentEnvWrapper"):
         env = env.envs[0]
-    while type(env).__name__ in _ADDED_BY_GYMNASIUM:
+    while type(env).__name__ in _WRAPPERS_ADDED_BY_GYMNASIUM:
         env = env.env
     name = type(env).__name__
     inner = getattr(env, _adapted_attribute(env), None)
@@ -54,7 +54,14 @@ def _adapted_attribute(env: object) -> str:
     for method in ("step", "reset"):
         if not getattr(getattr(env, method, None), "__module__", "").startswith("ray.rllib.env."):
             return ""
-    return next((attribute for name, attribute in _ADAPTERS.items() if is_instance_of_ray_class(env, name)), "")
+    return next(
+        (
+            attribute
+            for name, attribute in _INNER_ENV_ATTRIBUTE_BY_ADAPTER.items()
+            if is_instance_of_ray_class(env, name)
+        ),
+        "",
+    )
 
 
 def _agents_with_spaces(env: Any, observation_space: Space, action_space: Space) -> list[object]:
@@ -99,7 +106,7 @@ def _wrapper_names(env: Any, seen: set[int]) -> list[str]:
         if descends_from(inner, "Env", "ParallelEnv", "AECEnv") and id(inner) not in seen:
             names += _wrapper_names(inner, seen)
             wraps = True
-    if wraps and not _adapted_attribute(env) and name not in _ADDED_BY_GYMNASIUM:
+    if wraps and not _adapted_attribute(env) and name not in _WRAPPERS_ADDED_BY_GYMNASIUM:
         names.append(name)
     return names
 

@@ -7,24 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from sb2jvm.errors import Message, Refusal
-from sb2jvm.policy.chains import one_hot
-from sb2jvm.policy.layers import Affine, Branches, Chain, RoundToFloat, Select, Truncate
+from sb2jvm.policy.common_layers import one_hot
+from sb2jvm.policy.layers import Affine, Branches, LayerList, RoundToFloat, Select, Truncate
 from sb2jvm.policy.spaces import Box, Dict, Field, Leaf, MultiBinary, MultiDiscrete, Tuple, encoded_size, fields
 from sb2jvm.trainers.rllib import previous_step, releases
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.filters import filter_steps
-from sb2jvm.trainers.rllib.saved_policy import unsupported
+from sb2jvm.trainers.rllib.saved_policy import unsupported_feature_error
 from sb2jvm.trainers.rllib.spaces import has_sorted_keys, sorted_fields
 
-_ATARI_SCREEN = (210, 160, 3)
-_ATARI_RAM = (128,)
+_ATARI_SCREEN_SHAPE = (210, 160, 3)
+_ATARI_RAM_SHAPE = (128,)
 
 
 @dataclass
 class NetworkInputs:
     """Describes the network's input: `steps` compute one flat vector, and `places` locate each observation field."""
 
-    steps: Chain
+    steps: LayerList
     places: dict[tuple[str, ...], range]
     preprocessed: bool
     notes: list[str]
@@ -56,7 +56,7 @@ def network_inputs(context: PolicyContext, traced: bool = False) -> NetworkInput
     steps = _concatenate_fields(parts)
     if extras := previous_step.inputs_added_by_connector(context):
         if not flattened:
-            raise unsupported("The connector PrevActionsPrevRewards without FlattenObservations")
+            raise unsupported_feature_error("The connector PrevActionsPrevRewards without FlattenObservations")
         steps = [Branches([steps, *(chain for chain, _ in extras)])]
         size += sum(width for _, width in extras)
     if saved.filter:
@@ -71,7 +71,7 @@ def network_inputs(context: PolicyContext, traced: bool = False) -> NetworkInput
     return NetworkInputs(steps, places, preprocessed, notes)
 
 
-def _concatenate_fields(parts: list[tuple[Field, Chain]]) -> Chain:
+def _concatenate_fields(parts: list[tuple[Field, LayerList]]) -> LayerList:
     if len(parts) == 1:
         return parts[0][1]
     if any(chain for _, chain in parts):
@@ -81,7 +81,7 @@ def _concatenate_fields(parts: list[tuple[Field, Chain]]) -> Chain:
     return [] if indices == sorted(indices) else [Select(indices)]
 
 
-def _float32_rounding(context: PolicyContext, preprocessed: bool, flattened: bool) -> Chain:
+def _float32_rounding(context: PolicyContext, preprocessed: bool, flattened: bool) -> LayerList:
     """Returns a step that rounds to float32 if RLlib's flattening does so before the filter sees a wider Box."""
     space = context.observation_space
     boxes = [field.space for field in fields(space) if isinstance(field.space, Box)]
@@ -98,7 +98,10 @@ def _uses_preprocessor(context: PolicyContext) -> bool:
     saved, config = context.saved, context.config
     if saved.connectors is not None:
         return saved.connectors.flatten and not saved.new_stack
-    if config.get("preprocessor_pref", "deepmind") is None and context.release[releases.PREF_SKIPS_PREPROCESSOR]:
+    if (
+        config.get("preprocessor_pref", "deepmind") is None
+        and context.release[releases.PREF_NONE_DISABLES_PREPROCESSOR]
+    ):
         return False
     if "_disable_preprocessor_api" in config:
         return not config["_disable_preprocessor_api"]
@@ -123,15 +126,15 @@ def _fields_in_preprocessor_order(context: PolicyContext) -> list[Field]:
     return fields(space)
 
 
-def _encode_field(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> Chain:
+def _encode_field(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> LayerList:
     raw = preprocessed and isinstance(leaf, MultiDiscrete) and not context.release[releases.ONE_HOT_MULTI_DISCRETE]
     if one_hot(leaf) and not raw:
         return one_hot(leaf)
-    if preprocessed and leaf.shape == _ATARI_SCREEN:
-        raise unsupported(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing")
-    if not preprocessed or leaf.shape != _ATARI_RAM or not context.scales_atari_ram:
+    if preprocessed and leaf.shape == _ATARI_SCREEN_SHAPE:
+        raise unsupported_feature_error(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing")
+    if not preprocessed or leaf.shape != _ATARI_RAM_SHAPE or not context.scales_atari_ram:
         return []
-    if isinstance(leaf, Box) and leaf.dtype == "uint8" and context.release[releases.RAM_WRAPS_AROUND]:
+    if isinstance(leaf, Box) and leaf.dtype == "uint8" and context.release[releases.ATARI_RAM_WRAPS_AROUND]:
         return [Affine(shift=-128), Truncate(256), Affine(1 / 128)]
     return [Affine(1 / 128, -1)]
 
@@ -141,18 +144,18 @@ def _refuse_filter_on_integers(context: PolicyContext) -> None:
     space = context.observation_space
     whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
     graph = isinstance(context.saved.weights, Mapping) and not context.saved.is_torch
-    if whole and context.release[releases.GRAPH_KEEPS_TYPE if graph else releases.FILTER_KEEPS_TYPE]:
-        raise unsupported(f"MeanStdFilter on {space}, where RLlib rounds its result off,")
+    if whole and context.release[releases.TF_INPUT_KEEPS_DTYPE if graph else releases.FILTER_KEEPS_DTYPE]:
+        raise unsupported_feature_error(f"MeanStdFilter on {space}, where RLlib rounds its result off,")
 
 
 def _refuse_custom_preprocessing(context: PolicyContext) -> None:
     config, space = context.config, context.observation_space
     if context.model_config.get("custom_preprocessor"):
-        raise unsupported(f"The custom_preprocessor {context.model_config['custom_preprocessor']}")
+        raise unsupported_feature_error(f"The custom_preprocessor {context.model_config['custom_preprocessor']}")
     if config.get("observation_fn") or (config.get("multiagent") or {}).get("observation_fn"):
-        raise unsupported("An observation_fn, which changes what the policy sees,")
+        raise unsupported_feature_error("An observation_fn, which changes what the policy sees,")
     named_like_atari = re.search(r"^ALE/|NoFrameskip|Deterministic-v|^[A-Z]\w+-v4$", str(config.get("env")))
     atari = named_like_atari or config.get("is_atari") or config.get("_is_atari")
     screen = isinstance(space, Box) and space.shape[:2] == (context.model_config.get("dim", 84),) * 2
     if atari and screen and config.get("preprocessor_pref", "deepmind") == "deepmind":
-        raise unsupported(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which")
+        raise unsupported_feature_error(f"RLlib wraps {config.get('env')} in its Atari preprocessing, which")

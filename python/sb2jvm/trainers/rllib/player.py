@@ -11,40 +11,45 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
-from sb2jvm.checking.failures import explained
-from sb2jvm.checking.live_torch import EvalMode, evaluating
-from sb2jvm.checking.plan import Plan, for_probe
+from sb2jvm.checking.failures import refusal_for_known_failure
+from sb2jvm.checking.live_torch import EvalMode, in_eval_mode
+from sb2jvm.checking.plan import ProbePlan, space_as_json
 from sb2jvm.checking.probe import spaces as gym_values
 from sb2jvm.checking.probe.episodes import TestEpisodes
-from sb2jvm.checking.probe.user_code import Loader, Unusable, UserCode
-from sb2jvm.checking.stock_modules import is_as_built
+from sb2jvm.checking.probe.user_code import CheckpointUnpickler, KnownFailure, UserCode
+from sb2jvm.checking.stock_modules import is_unmodified_stock_network
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
+from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
-from sb2jvm.wrappers.live import Wrapped
+from sb2jvm.wrappers.live import InspectedWrappers
 
 _TRACED_NOTE = "The network was traced from the Algorithm's own code."
 
 
 @contextmanager
-def open_algorithm_player(algorithm: Any, opened: RllibPolicy, wrapped: Wrapped, scratch: Path) -> Iterator[LivePlayer]:
-    plan, saved = opened.plan(), opened.context.saved
+def open_algorithm_player(
+    algorithm: Any, opened: RllibPolicy, wrapped: InspectedWrappers, scratch: Path
+) -> Iterator[LivePlayer]:
+    plan, saved = opened.tracing_plan(), opened.context.saved
     # The code that records the network's output reads its spaces from a file of test episodes, so one is written.
     np.savez(scratch / "episodes.npz", **draw_test_episodes(plan.episode_plan, most_rows=1))  # type: ignore[arg-type]
-    spaces = {"observation_space": for_probe(plan.observation_space), "action_space": for_probe(plan.action_space)}
+    spaces = {
+        "observation_space": space_as_json(plan.observation_space),
+        "action_space": space_as_json(plan.action_space),
+    }
     job = {**plan.job, **spaces}
     episodes = TestEpisodes(offline_ray.gym, job, scratch)
     network = _torch_network(algorithm, opened)
-    is_stock = is_as_built(network)
+    is_stock = is_unmodified_stock_network(network)
     if saved.new_stack:
         saved.weights = network.get_state()  # The saved weights are the learner's, which may be newer.
     try:
-        with evaluating(network) as eval_mode, _open_policy_recorder(algorithm, opened, job, episodes) as recorder:
+        with in_eval_mode(network) as eval_mode, _open_policy_recorder(algorithm, opened, job, episodes) as recorder:
             yield _AlgorithmPlayer(opened, plan, wrapped, is_stock, eval_mode, episodes, recorder)
-    except Unusable as error:
-        raise explained(error.pieces()) from error
+    except KnownFailure as error:
+        raise refusal_for_known_failure(error.message_pieces()) from error
 
 
 def _torch_network(algorithm: Any, opened: RllibPolicy) -> Any:
@@ -58,8 +63,8 @@ class _AlgorithmPlayer(LivePlayer):
     def __init__(
         self,
         opened: RllibPolicy,
-        plan: Plan,
-        wrapped: Wrapped,
+        plan: ProbePlan,
+        wrapped: InspectedWrappers,
         is_stock: bool,
         eval_mode: EvalMode,
         episodes: TestEpisodes,
@@ -74,17 +79,17 @@ class _AlgorithmPlayer(LivePlayer):
         self._episodes = episodes
         self._recorder = recorder
 
-    def act(self, situation: Situation) -> Decision:
+    def act(self, situation: PolicyInput) -> PolicyOutput:
         episodes = self._episodes
-        observation = gym_values.nested(episodes.observation_space, (part[()] for part in situation.fields))
+        observation = gym_values.nest_like_space(episodes.observation_space, (part[()] for part in situation.fields))
         action, memory = self._recorder.act(observation, situation.memory, situation.reward)
         episodes.before_step(situation.is_first)
-        flat_action = gym_values.flat(gym_values.leaves(episodes.action_space, action))
-        return Decision(flat_action, gym_values.flat(episodes.outputs), memory)
+        flat_action = gym_values.concatenate_flat(gym_values.leaf_values(episodes.action_space, action))
+        return PolicyOutput(flat_action, gym_values.concatenate_flat(episodes.outputs), memory)
 
     def stock_policy(self) -> Policy | None:
         try:
-            return self.behind_wrappers(self._opened.policy_assuming_no_user_code()) if self._is_stock else None
+            return self.add_wrapper_steps(self._opened.policy_assuming_no_user_code()) if self._is_stock else None
         except Refusal:  # Tracing may still work for a network that cannot be built from the checkpoint.
             return None
 
@@ -93,7 +98,7 @@ class _AlgorithmPlayer(LivePlayer):
         traced = self._eval_mode.trace(recorder.example_tensors(), recorder.forward, quick=True)
         windows = {} if self._opened.context.saved.new_stack else recorder.windows.report()
         decides = recorder.decides or self._opened.context.family == "DDPG"
-        policy = self.behind_wrappers(self._opened.policy_from_trace(traced, decides, windows))
+        policy = self.add_wrapper_steps(self._opened.policy_from_trace(traced, decides, windows))
         return replace(policy, notes=[*policy.notes, _TRACED_NOTE])
 
 
@@ -106,7 +111,7 @@ def _open_policy_recorder(
     if opened.context.saved.new_stack:
         from sb2jvm.trainers.rllib.probe.module import ModulePlayer
 
-        yield ModulePlayer(network, job, episodes, Loader(UserCode(None)))
+        yield ModulePlayer(network, job, episodes, CheckpointUnpickler(UserCode(None)))
         return
     from ray.rllib.utils.policy import local_policy_inference
 

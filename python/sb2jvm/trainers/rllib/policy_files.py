@@ -4,30 +4,33 @@ from pathlib import Path
 from typing import Any
 
 from sb2jvm.errors import Refusal
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import PickledObject
-from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
-from sb2jvm.policy.layers import Activation, Clip, Function
+from sb2jvm.policy.layers import Activation, Clip, ElementwiseFunction
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import filters
 from sb2jvm.trainers.rllib.releases import RayRelease
 from sb2jvm.trainers.rllib.saved_policy import (
-    SAMPLER_KEYS,
+    SAMPLER_SETTING_KEYS,
     ActionStep,
     Config,
     Connectors,
     SavedPolicy,
     settings_of,
-    unsupported,
+    unsupported_feature_error,
 )
 from sb2jvm.trainers.rllib.spaces import saved_space
 
-STATE = "policy_state.pkl"
-ALGORITHM_STATE = "algorithm_state.pkl"
+POLICY_STATE_FILE = "policy_state.pkl"
+ALGORITHM_STATE_FILE = "algorithm_state.pkl"
 
-_METADATA = "rllib_checkpoint.json"
-_ACTION_STEPS: dict[str, ActionStep] = {"NormalizeActionsConnector": "rescale", "ClipActionsConnector": "clip"}
+_METADATA_FILE = "rllib_checkpoint.json"
+_ACTION_STEP_BY_CONNECTOR: dict[str, ActionStep] = {
+    "NormalizeActionsConnector": "rescale",
+    "ClipActionsConnector": "clip",
+}
 _HARMLESS_CONNECTORS = (
     "StateBufferConnector",
     "ViewRequirementAgentConnector",
@@ -39,11 +42,13 @@ _HARMLESS_CONNECTORS = (
 def listed_policies(algorithm: Path) -> set[str]:
     """Returns the ids of the policies in an Algorithm's checkpoint, including those whose folders have been lost."""
     present = {folder.name for folder in algorithm.glob("policies/[!.]*") if folder.is_dir()}
-    metadata = algorithm / _METADATA
+    metadata = algorithm / _METADATA_FILE
     if metadata.is_file() and "policy_ids" in (content := load_json(metadata)):
         return present | set(content["policy_ids"])
-    if (algorithm / ALGORITHM_STATE).is_file():
-        return present | set(read_algorithm_state(algorithm / ALGORITHM_STATE).get("worker", {}).get("policy_ids", ()))
+    if (algorithm / ALGORITHM_STATE_FILE).is_file():
+        return present | set(
+            read_algorithm_state(algorithm / ALGORITHM_STATE_FILE).get("worker", {}).get("policy_ids", ())
+        )
     return present
 
 
@@ -54,7 +59,7 @@ def load_policy(path: Path, state: Config, options: Options) -> SavedPolicy:
     policy = folder.name if algorithm else config.get("__policy_id") or options.policy or folder.name
     choose_policy([policy], options.policy, path)
 
-    metadata = folder / _METADATA
+    metadata = folder / _METADATA_FILE
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
     earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Only Ray 2.4 and later save local_gpu_idx.
     release = RayRelease.from_version(version, earliest, (99,))
@@ -67,11 +72,11 @@ def load_policy(path: Path, state: Config, options: Options) -> SavedPolicy:
     saved.action_space = saved_space(spec["action_space"])
     read_connectors(saved, state, path)
     if saved.connectors is None:
-        if algorithm and (algorithm / ALGORITHM_STATE).is_file():
-            _read_worker_settings(saved, config, algorithm / ALGORITHM_STATE, policy)
+        if algorithm and (algorithm / ALGORITHM_STATE_FILE).is_file():
+            _read_worker_settings(saved, config, algorithm / ALGORITHM_STATE_FILE, policy)
         if saved.filter is None and config.get("observation_filter", "NoFilter") != "NoFilter":
             raise Refusal(
-                f"This policy filters its observations, and the statistics are in {ALGORITHM_STATE}. "
+                f"This policy filters its observations, and the statistics are in {ALGORITHM_STATE_FILE}. "
                 "Pass the algorithm's whole checkpoint folder."
             )
     return saved
@@ -90,17 +95,17 @@ def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
             saved.filter = filters.read_connector_filter(settings, path.name)
         elif name == "ClipRewardAgentConnector":
             if settings["sign"]:
-                connectors.reward = [Activation(Function.SIGN)]
+                connectors.reward = [Activation(ElementwiseFunction.SIGN)]
             elif settings["limit"]:
                 connectors.reward = [Clip(-settings["limit"], settings["limit"])]
-        elif name in _ACTION_STEPS:
-            connectors.action_steps = [*connectors.action_steps, _ACTION_STEPS[name]]
+        elif name in _ACTION_STEP_BY_CONNECTOR:
+            connectors.action_steps = [*connectors.action_steps, _ACTION_STEP_BY_CONNECTOR[name]]
         elif name not in _HARMLESS_CONNECTORS:
-            raise unsupported(f"The connector {name}, which may change the action where it stands,")
+            raise unsupported_feature_error(f"The connector {name}, which may change the action where it stands,")
 
 
 def read_algorithm_state(path: Path) -> Config:
-    state: Config = Source(path).unpickle(before=["local_replay_buffer"])
+    state: Config = InputPath(path).unpickle(before=["local_replay_buffer"])
     return state
 
 
@@ -108,6 +113,6 @@ def _read_worker_settings(saved: SavedPolicy, config: Config, path: Path, policy
     """Reads the filter and the action settings from the rollout worker, which applies them if no connector does."""
     state = read_algorithm_state(path)
     trainer = settings_of(state["config"])
-    saved.config = {**config, **{key: trainer[key] for key in SAMPLER_KEYS if key in trainer}}
+    saved.config = {**config, **{key: trainer[key] for key in SAMPLER_SETTING_KEYS if key in trainer}}
     saved.filter = filters.read_pickled_filter(state["worker"]["filters"].get(policy), path.name)
     saved.side_files.append(path)

@@ -6,15 +6,15 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import one_hot
-from sb2jvm.policy.layers import Branches, Chain, Constant, Layer, Select
+from sb2jvm.policy.common_layers import one_hot
+from sb2jvm.policy.layers import Branches, Constant, Layer, LayerList, Select
 from sb2jvm.policy.spaces import Box, Dict, Tuple, fields
 from sb2jvm.trainers.rllib import eager, previous_step, releases
 from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_q_value_layers
 from sb2jvm.trainers.rllib.models import (
-    LastLayer,
+    LastLayerKind,
     LayerReader,
     fc_stack_config,
     refuse_unknown_weights,
@@ -57,7 +57,7 @@ def build_policy_network(context: PolicyContext, inputs: NetworkInputs) -> Actor
     return ActorNetwork(layers) if log_std is None else _append_free_log_std(context, layers, log_std)
 
 
-def _append_free_log_std(context: PolicyContext, layers: Chain, log_std: Array) -> ActorNetwork:
+def _append_free_log_std(context: PolicyContext, layers: LayerList, log_std: Array) -> ActorNetwork:
     """Appends the constants of free_log_std, which form the second half of the outputs in any action space."""
     space = context.action_space
     if isinstance(space, Box):
@@ -72,7 +72,7 @@ def actor_model_config(context: PolicyContext) -> Config:
     if context.family != "SAC" or context.saved.new_stack:
         return context.model_config
     if isinstance(whole := context.config.get("policy_model_config"), dict):
-        inherited = context.model_config if context.release[releases.SAC_INHERITS_MODEL] else {}
+        inherited = context.model_config if context.release[releases.SAC_INHERITS_MODEL_CONFIG] else {}
         return {"fcnet_activation": "tanh", **inherited, **whole}
     stated = context.config.get("policy_model") or {}
     model = {"fcnet_activation": "relu", "post_fcnet_activation": None, **stated}
@@ -84,19 +84,19 @@ def actor_model_config(context: PolicyContext) -> Config:
 def _layer_reader(context: PolicyContext, inputs: NetworkInputs, model: Config) -> LayerReader:
     weights = context.saved.weights
     if not isinstance(weights, Mapping):
-        weights = eager.name_weights(context, model, weights, _uses_complex_input_network(context, inputs))
+        weights = eager.assign_names_to_weights(context, model, weights, _uses_complex_input_network(context, inputs))
     if context.saved.is_torch:
         return TorchLayerReader(TorchWeights(weights), context.release)
     return TfLayerReader(weights, context.release, has_q_networks=context.family != "actor-critic")
 
 
-def _last_layer_kind(model: Config) -> LastLayer:
+def _last_layer_kind(model: Config) -> LastLayerKind:
     return "activated" if model.get("no_final_linear") else "linear"
 
 
 def _base_model_layers(
-    context: PolicyContext, inputs: NetworkInputs, models: LayerReader, model: Config, last_layer: LastLayer
-) -> Chain:
+    context: PolicyContext, inputs: NetworkInputs, models: LayerReader, model: Config, last_layer: LastLayerKind
+) -> LayerList:
     space = context.observation_space
     if isinstance(space, Box) and len(space.shape) == 3:
         return models.cnn_layers(model, space.shape, last_layer)
@@ -106,15 +106,15 @@ def _base_model_layers(
         raise Refusal(f"The network for {space} has settings that only the trial's params.json gives. Put it back.")
 
     # RLlib builds a ComplexInputNetwork for this space, and passes only some of the settings to its branches.
-    branches: list[Chain] = []
+    branches: list[LayerList] = []
     branch_config = {**model, "post_fcnet_hiddens": []}
     for index, field in enumerate(sorted_fields(space)):
         branch: list[Layer] = [Select(inputs.places[field.path])]
         if len(field.space.shape) == 3:
             branch += models.submodel(f"cnn_{index}").cnn_layers(branch_config, field.space.shape, "features")
-        elif context.release[releases.BRANCHES_ARE_NETWORKS] and setting_or_default(model, "fcnet_hiddens"):
+        elif context.release[releases.COMPLEX_INPUT_NET_HAS_SUBMODELS] and setting_or_default(model, "fcnet_hiddens"):
             if isinstance(models, TorchLayerReader):
-                context.release.require_supported(releases.TORCH_SAVES_BRANCHES)
+                context.release.require_supported(releases.TORCH_SAVES_COMPLEX_INPUT_SUBMODELS)
             name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
             branch += models.submodel(name).mlp_layers(branch_config, "features")
         branches.append(branch)
@@ -131,25 +131,27 @@ def _uses_complex_input_network(context: PolicyContext, inputs: NetworkInputs) -
     space, release = context.observation_space, context.release
     if not isinstance(space, Dict | Tuple):
         plain = len(space.shape) in (1, 3) if isinstance(space, Box) else inputs.preprocessed
-        return not plain and release[releases.BRANCHES_ARE_NETWORKS]
+        return not plain and release[releases.COMPLEX_INPUT_NET_HAS_SUBMODELS]
     if not inputs.preprocessed:
         return True
     images = [field for field in fields(space) if isinstance(field.space, Box) and len(field.space.shape) > 1]
     if all(len(field.path) > 1 for field in images):
-        return bool(images) and release[releases.BRANCHES_FOR_NESTS]
-    return release[releases.BRANCHES_FOR_TUPLES if isinstance(space, Tuple) else releases.BRANCHES_FOR_DICTS]
+        return bool(images) and release[releases.COMPLEX_INPUT_NET_FOR_NESTED_IMAGES]
+    return release[
+        releases.COMPLEX_INPUT_NET_FOR_TUPLES if isinstance(space, Tuple) else releases.COMPLEX_INPUT_NET_FOR_DICTS
+    ]
 
 
-def _q_network_layers(context: PolicyContext, inputs: NetworkInputs, models: LayerReader) -> Chain:
+def _q_network_layers(context: PolicyContext, inputs: NetworkInputs, models: LayerReader) -> LayerList:
     advantage = models.dueling_branch("advantage")
-    last_layer: LastLayer = "activated" if advantage else _last_layer_kind(context.model_config)
+    last_layer: LastLayerKind = "activated" if advantage else _last_layer_kind(context.model_config)
     trunk = _base_model_layers(context, inputs, models, context.model_config, last_layer)
     atoms = context.config.get("num_atoms", 1)
     if atoms == 1 or not advantage:  # The value branch is not needed, since it adds the same number to every Q-value.
         return [*trunk, *advantage]
     dueling = context.config.get("dueling", True)
     if dueling and isinstance(models, TorchLayerReader):
-        context.release.require_supported(releases.TORCH_ATOMS)
+        context.release.require_supported(releases.TORCH_SUPPORTS_DISTRIBUTIONAL_DQN)
     return [*trunk, *expected_q_value_layers(advantage, models.dueling_branch("value") if dueling else [], atoms)]
 
 

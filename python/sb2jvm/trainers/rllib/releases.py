@@ -11,10 +11,10 @@ from sb2jvm.errors import Refusal
 Version: TypeAlias = tuple[int, ...]
 T = TypeVar("T")
 
-FIRST: Version = (0, 8, 0)
-UNREAD: Version = (2, 62)
+OLDEST_RELEASE: Version = (0, 8, 0)
+FIRST_UNCHECKED_RELEASE: Version = (2, 62)
 """This is the first Ray release whose source was not checked. It is assumed to act like the one before, bugs aside."""
-_NIGHTLY_ENDS: dict[str, Version] = {"0.9.0.dev0": (1, 0, 1), "1.1.0.dev0": (1, 1, 1)}
+_RELEASE_AFTER_NIGHTLY: dict[str, Version] = {"0.9.0.dev0": (1, 0, 1), "1.1.0.dev0": (1, 1, 1)}
 """This maps Ray's early nightly builds to the first newer release. Later nightly builds kept one name for years."""
 
 
@@ -29,66 +29,82 @@ class RayBehavior(Generic[T]):
 # The comment above each behaviour names the code in Ray that changed.
 
 # Ray 1.5 changed the defaults of normalize_actions and clip_actions, in COMMON_CONFIG of trainer.py.
-NORMALIZE_BY_DEFAULT = RayBehavior("the default of normalize_actions", {FIRST: False, (1, 5): True})
-CLIP_BY_DEFAULT = RayBehavior("the default of clip_actions", {FIRST: True, (1, 5): False})
+NORMALIZES_ACTIONS_BY_DEFAULT = RayBehavior("the default of normalize_actions", {OLDEST_RELEASE: False, (1, 5): True})
+CLIPS_ACTIONS_BY_DEFAULT = RayBehavior("the default of clip_actions", {OLDEST_RELEASE: True, (1, 5): False})
 # Ray 1.5 moved the rescaling of actions from NormalizeActionWrapper to unsquash_action in the sampler.
-WRAPPER_RESCALES = RayBehavior("where actions are rescaled", {FIRST: True, (1, 5): False})
+RESCALES_ACTIONS_IN_WRAPPER = RayBehavior("where actions are rescaled", {OLDEST_RELEASE: True, (1, 5): False})
 # Before Ray 1.11, unsquash_action gave NaN for a Box with infinite bounds. Later it leaves such an action alone.
-SKIPS_UNBOUNDED = RayBehavior("rescaling a Box with infinite bounds", {FIRST: None, (1, 11): True})
+SKIPS_RESCALING_UNBOUNDED_ACTIONS = RayBehavior(
+    "rescaling a Box with infinite bounds", {OLDEST_RELEASE: None, (1, 11): True}
+)
 # Before Ray 1.12, flatten_space and the tree library ordered the keys of a Dict action differently.
-SORTS_ACTION_KEYS = RayBehavior("a Dict action whose keys are not sorted", {FIRST: None, (1, 12): True})
+SORTS_ACTION_KEYS = RayBehavior("a Dict action whose keys are not sorted", {OLDEST_RELEASE: None, (1, 12): True})
 # Since Ray 0.8.6, DDPGTFModel does not squash an action whose bounds are infinite.
-DDPG_ALWAYS_SQUASHES = RayBehavior("DDPG with infinite bounds", {FIRST: True, (0, 8, 6): False})
+DDPG_ALWAYS_SQUASHES = RayBehavior("DDPG with infinite bounds", {OLDEST_RELEASE: True, (0, 8, 6): False})
 # Ray 1.4 raised MIN_LOG_NN_OUTPUT, the lower limit of SAC's log std.
-SAC_LEAST_LOG_STD = RayBehavior("SAC's least deviation", {FIRST: -20.0, (1, 4): -5.0})
+SAC_MIN_LOG_STD = RayBehavior("SAC's least deviation", {OLDEST_RELEASE: -20.0, (1, 4): -5.0})
 # Since Ray 2.4, build_sac_model merges the `model` settings into those of SAC's actor.
-SAC_INHERITS_MODEL = RayBehavior("SAC's model settings", {FIRST: False, (2, 4): True})
+SAC_INHERITS_MODEL_CONFIG = RayBehavior("SAC's model settings", {OLDEST_RELEASE: False, (2, 4): True})
 # TorchSquashedGaussian.to_deterministic omits the tanh, a bug that a later Ray release may fix.
-MODULE_SAC_SKIPS_TANH = RayBehavior("SAC's deterministic action", {FIRST: True, UNREAD: None})
+MODULE_SAC_SKIPS_TANH = RayBehavior("SAC's deterministic action", {OLDEST_RELEASE: True, FIRST_UNCHECKED_RELEASE: None})
 # Before Ray 1.5, distributional DQN's compute_q_values wrongly took its softmax over the batch in torch.
-TORCH_ATOMS = RayBehavior("num_atoms with torch", {FIRST: None, (1, 5): True})
+TORCH_SUPPORTS_DISTRIBUTIONAL_DQN = RayBehavior("num_atoms with torch", {OLDEST_RELEASE: None, (1, 5): True})
 # DQN's _qf_forward_helper centred its logits over the actions before Ray 2.43 (2.39 to 2.42 were not checked).
-MODULE_ATOMS = RayBehavior("num_atoms in an RLModule", {FIRST: False, (2, 43): True})
+MODULE_SUPPORTS_DISTRIBUTIONAL_DQN = RayBehavior("num_atoms in an RLModule", {OLDEST_RELEASE: False, (2, 43): True})
 # Since Ray 1.2, get_preprocessor one-hot encodes a MultiDiscrete observation.
-ONE_HOT_MULTI_DISCRETE = RayBehavior("the encoding of a MultiDiscrete observation", {FIRST: False, (1, 2): True})
+ONE_HOT_MULTI_DISCRETE = RayBehavior(
+    "the encoding of a MultiDiscrete observation", {OLDEST_RELEASE: False, (1, 2): True}
+)
 # Since Ray 1.2, DictFlatteningPreprocessor and TupleFlatteningPreprocessor write into a float32 array.
-FLATTENS_TO_FLOAT32 = RayBehavior("the precision of a flattened observation", {FIRST: False, (1, 2): True})
+FLATTENS_TO_FLOAT32 = RayBehavior("the precision of a flattened observation", {OLDEST_RELEASE: False, (1, 2): True})
 # Before Ray 1.3, AtariRamPreprocessor subtracted 128 in the observation's own type, so uint8 wrapped around.
-RAM_WRAPS_AROUND = RayBehavior("Atari RAM preprocessing", {FIRST: True, (1, 3): False})
+ATARI_RAM_WRAPS_AROUND = RayBehavior("Atari RAM preprocessing", {OLDEST_RELEASE: True, (1, 3): False})
 # Since Ray 1.10, MeanStdFilter has a larger epsilon, and casts its result to the observation's type.
-FILTER_EPSILON = RayBehavior("the observation filter's epsilon", {FIRST: 1e-8, (1, 10): 1e-6})
-FILTER_KEEPS_TYPE = RayBehavior("filtering whole numbers", {FIRST: False, (1, 10): True})
+FILTER_EPSILON = RayBehavior("the observation filter's epsilon", {OLDEST_RELEASE: 1e-8, (1, 10): 1e-6})
+FILTER_KEEPS_DTYPE = RayBehavior("filtering whole numbers", {OLDEST_RELEASE: False, (1, 10): True})
 # Since Ray 1.1, get_placeholder gives the TensorFlow input the space's type, which casts the filter's result.
-GRAPH_KEEPS_TYPE = RayBehavior("filtering whole numbers with TensorFlow", {FIRST: False, (1, 1): True})
+TF_INPUT_KEEPS_DTYPE = RayBehavior("filtering whole numbers with TensorFlow", {OLDEST_RELEASE: False, (1, 1): True})
 # Each of these Ray releases made ModelCatalog._get_v2_model_class choose ComplexInputNetwork for more spaces.
-BRANCHES_FOR_TUPLES = RayBehavior("the network for a Tuple that holds an image", {FIRST: False, (1, 3): True})
-BRANCHES_FOR_DICTS = RayBehavior("the network for a Dict that holds an image", {FIRST: False, (1, 7): True})
-BRANCHES_FOR_NESTS = RayBehavior("the network for an image in an inner Dict or Tuple", {FIRST: False, (2, 0): True})
-BRANCHES_ARE_NETWORKS = RayBehavior("the network for an observation that is no vector", {FIRST: False, (1, 10): True})
-TORCH_SAVES_BRANCHES = RayBehavior(
-    "a torch ComplexInputNetwork, whose branches were not saved", {FIRST: True, (1, 10): None, (2, 1): True}
+COMPLEX_INPUT_NET_FOR_TUPLES = RayBehavior(
+    "the network for a Tuple that holds an image", {OLDEST_RELEASE: False, (1, 3): True}
+)
+COMPLEX_INPUT_NET_FOR_DICTS = RayBehavior(
+    "the network for a Dict that holds an image", {OLDEST_RELEASE: False, (1, 7): True}
+)
+COMPLEX_INPUT_NET_FOR_NESTED_IMAGES = RayBehavior(
+    "the network for an image in an inner Dict or Tuple", {OLDEST_RELEASE: False, (2, 0): True}
+)
+COMPLEX_INPUT_NET_HAS_SUBMODELS = RayBehavior(
+    "the network for an observation that is no vector", {OLDEST_RELEASE: False, (1, 10): True}
+)
+TORCH_SAVES_COMPLEX_INPUT_SUBMODELS = RayBehavior(
+    "a torch ComplexInputNetwork, whose branches were not saved", {OLDEST_RELEASE: True, (1, 10): None, (2, 1): True}
 )
 # Only in Ray 1.7 does a preprocessor_pref of None turn off RolloutWorker.preprocessing_enabled.
-PREF_SKIPS_PREPROCESSOR = RayBehavior("a preprocessor_pref of None", {FIRST: False, (1, 7): True, (1, 8): False})
-# Since Ray 1.10, the DEFAULT_CONFIG of the algorithm PG turns the preprocessor off.
-PG_SKIPS_PREPROCESSOR = RayBehavior("PG's default of _disable_preprocessor_api", {FIRST: False, (1, 10): True})
-# Before Ray 0.8.5, the torch VisionNetwork ignored conv_activation.
-TORCH_CONV_ACTIVATION = RayBehavior("conv_activation with torch", {FIRST: None, (0, 8, 5): True})
-# Before Ray 0.8.7, try_import_tf always gave tf.compat.v1, whose LSTM has hard sigmoid gates.
-HARD_SIGMOID_GATES = RayBehavior("the gates of an LSTM", {FIRST: True, (0, 8, 7): False})
-# Ray 0.8.5 ignores use_lstm: ModelCatalog.get_model_v2 had dropped the old LSTM and had no LSTMWrapper yet.
-BUILDS_LSTM = RayBehavior("use_lstm", {FIRST: True, (0, 8, 5): False, (0, 8, 6): True})
-# Ray's releases differ in whether LSTMWrapper reads the previous action and reward, and how it encodes them.
-READS_PREVIOUS = RayBehavior(
-    "lstm_use_prev_action_reward", {FIRST: True, (0, 8, 6): False, (0, 8, 7): True, (2, 0): False}
+PREF_NONE_DISABLES_PREPROCESSOR = RayBehavior(
+    "a preprocessor_pref of None", {OLDEST_RELEASE: False, (1, 7): True, (1, 8): False}
 )
-ONE_HOT_PREVIOUS = RayBehavior("the encoding of the previous action", {FIRST: False, (1, 1): True})
-ONE_HOT_PREVIOUS_PARTS = RayBehavior("the encoding of a previous Tuple or Dict action", {FIRST: False, (1, 11): True})
+# Since Ray 1.10, the DEFAULT_CONFIG of the algorithm PG turns the preprocessor off.
+PG_SKIPS_PREPROCESSOR = RayBehavior("PG's default of _disable_preprocessor_api", {OLDEST_RELEASE: False, (1, 10): True})
+# Before Ray 0.8.5, the torch VisionNetwork ignored conv_activation.
+TORCH_CONV_ACTIVATION = RayBehavior("conv_activation with torch", {OLDEST_RELEASE: None, (0, 8, 5): True})
+# Before Ray 0.8.7, try_import_tf always gave tf.compat.v1, whose LSTM has hard sigmoid gates.
+HARD_SIGMOID_GATES = RayBehavior("the gates of an LSTM", {OLDEST_RELEASE: True, (0, 8, 7): False})
+# Ray 0.8.5 ignores use_lstm: ModelCatalog.get_model_v2 had dropped the old LSTM and had no LSTMWrapper yet.
+BUILDS_LSTM = RayBehavior("use_lstm", {OLDEST_RELEASE: True, (0, 8, 5): False, (0, 8, 6): True})
+# Ray's releases differ in whether LSTMWrapper reads the previous action and reward, and how it encodes them.
+LSTM_READS_PREVIOUS_ACTION_AND_REWARD = RayBehavior(
+    "lstm_use_prev_action_reward", {OLDEST_RELEASE: True, (0, 8, 6): False, (0, 8, 7): True, (2, 0): False}
+)
+ONE_HOT_PREVIOUS_ACTION = RayBehavior("the encoding of the previous action", {OLDEST_RELEASE: False, (1, 1): True})
+ONE_HOT_PREVIOUS_NESTED_ACTION = RayBehavior(
+    "the encoding of a previous Tuple or Dict action", {OLDEST_RELEASE: False, (1, 11): True}
+)
 # Before Ray 2.2, EnvRunnerV2._process_policy_eval_results fed the rescaled action back as the previous action.
-CONNECTORS_KEEP_RAW_ACTION = RayBehavior("lstm_use_prev_action with connectors", {FIRST: None, (2, 2): True})
+CONNECTORS_KEEP_RAW_ACTION = RayBehavior("lstm_use_prev_action with connectors", {OLDEST_RELEASE: None, (2, 2): True})
 # In Ray 2.38, DefaultModelConfig renamed the setting for the activation of an RLModule's head.
 MODULE_HEAD_ACTIVATION = RayBehavior(
-    "an RLModule", {FIRST: None, (2, 6): "post_fcnet_activation", (2, 38): "head_fcnet_activation"}
+    "an RLModule", {OLDEST_RELEASE: None, (2, 6): "post_fcnet_activation", (2, 38): "head_fcnet_activation"}
 )
 
 
@@ -104,9 +120,9 @@ class RayRelease:
     def from_version(cls, name: object, earliest: Version, end: Version) -> RayRelease:
         """Returns the named Ray release, which must lie in the given range, or the whole range if there is no name."""
         if not isinstance(name, str) or not re.fullmatch(r"\d+\.\d+\.\d+(rc\d+|\.post\d+)?", name):
-            return cls(earliest, min(end, _NIGHTLY_ENDS.get(str(name), end)))
+            return cls(earliest, min(end, _RELEASE_AFTER_NIGHTLY.get(str(name), end)))
         major, minor, patch = map(int, re.findall(r"\d+", name)[:3])
-        if (major, minor, patch) < FIRST:
+        if (major, minor, patch) < OLDEST_RELEASE:
             raise Refusal(f"This checkpoint is from Ray {name}, and sb2jvm can export only those from 0.8.0 on.")
         if not earliest <= (major, minor, patch) < end:
             raise Refusal(

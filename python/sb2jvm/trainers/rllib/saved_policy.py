@@ -11,14 +11,14 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.policy.spaces import Space
 from sb2jvm.trainers.rllib.releases import RayRelease
 
 Config: TypeAlias = Mapping[str, Any]
 ActionStep: TypeAlias = Literal["clip", "rescale"]
 
-SAMPLER_KEYS = ("normalize_actions", "clip_actions")
+SAMPLER_SETTING_KEYS = ("normalize_actions", "clip_actions")
 """Without connectors, the sampler takes these settings from the trainer, whatever a policy's own settings say."""
 
 
@@ -41,7 +41,7 @@ class Connectors:
 
     flatten: bool = False
     action_steps: Sequence[ActionStep] = ()
-    reward: Chain = ()
+    reward: LayerList = ()
     previous_action: bool = False
     previous_reward: bool = False
 
@@ -93,7 +93,7 @@ def missing_weights_error(policy: str, path: Path) -> Refusal:
     )
 
 
-def unsupported(what: str) -> Refusal:
+def unsupported_feature_error(what: str) -> Refusal:
     """Returns the error for an unsupported RLlib feature, which no option or further file would fix."""
     return Refusal(
         f"{what} is not supported, so these files cannot be exported. For a torch policy, restore it in Ray and pass "

@@ -8,13 +8,13 @@ import numpy as np
 
 from sb2jvm.limits import MAX_BYTES
 from sb2jvm.loading.arrays import load_npy
-from sb2jvm.loading.gym_spaces import read_space, space_of
+from sb2jvm.loading.gym_spaces import read_space, space_from_gym_attributes
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.spaces import Dict, Field, Space, Tuple, bounds, encoded_size, fields
-from sb2jvm.trainers.rllib.saved_policy import unsupported
+from sb2jvm.trainers.rllib.saved_policy import unsupported_feature_error
 
-_SERIALISED = {
+_SPACE_CLASS_BY_SERIALISED_NAME = {
     "box": "Box",
     "discrete": "Discrete",
     "multi-discrete": "MultiDiscrete",
@@ -37,10 +37,12 @@ def _space_from_dict(value: dict[str, Any]) -> Space:
     """Returns the space that RLlib's serialization.space_to_dict turned into this dict."""
     if "original_space" in value or isinstance(value["space"], dict):
         return _space_from_dict(value.get("original_space") or value["space"])
-    if value["space"] not in _SERIALISED:
-        raise unsupported(f"The space {value['space']!r}")
+    if value["space"] not in _SPACE_CLASS_BY_SERIALISED_NAME:
+        raise unsupported_feature_error(f"The space {value['space']!r}")
     arrays: dict[str, Array] = {key: decode_array(value[key]) for key in ("low", "high", "nvec") if key in value}
-    return space_of(_SERIALISED[value["space"]], {**value, **arrays}, _space_from_dict)
+    return space_from_gym_attributes(
+        _SPACE_CLASS_BY_SERIALISED_NAME[value["space"]], {**value, **arrays}, _space_from_dict
+    )
 
 
 def decode_array(text: str) -> Array:

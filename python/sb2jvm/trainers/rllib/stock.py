@@ -2,7 +2,7 @@
 
 from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.pickled_objects import PickledObject, class_name
-from sb2jvm.policy.layers import Activation, Branches, Chain, Function
+from sb2jvm.policy.layers import Activation, Branches, ElementwiseFunction, LayerList
 from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.classes import is_library_defined, user_acting_method
 from sb2jvm.trainers.rllib.context import PolicyContext
@@ -10,10 +10,10 @@ from sb2jvm.trainers.rllib.models import NeedsTracing, activation_layers
 from sb2jvm.trainers.rllib.module_networks import build_module_network, is_action_masking_module
 from sb2jvm.trainers.rllib.observations import NetworkInputs
 from sb2jvm.trainers.rllib.policy_networks import actor_model_config, build_policy_network
-from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 
-_MODULE_FLAGS = ("_enable_rl_module_api", "_enable_new_api_stack", "enable_rl_module_and_learner")
-_MODULE_SPECS = ("rl_module_spec", "_rl_module_spec")
+_RL_MODULE_ENABLING_SETTINGS = ("_enable_rl_module_api", "_enable_new_api_stack", "enable_rl_module_and_learner")
+_RL_MODULE_SPEC_SETTINGS = ("rl_module_spec", "_rl_module_spec")
 
 
 def require_builtin_action_distribution(context: PolicyContext) -> None:
@@ -28,7 +28,7 @@ def require_builtin_action_distribution(context: PolicyContext) -> None:
 
 def build_builtin_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
     """Builds RLlib's built-in network from the weights. Raises `CustomNetwork` if the user wrote the forward pass."""
-    if context.saved.new_stack or any(context.config.get(flag) is True for flag in _MODULE_FLAGS):
+    if context.saved.new_stack or any(context.config.get(flag) is True for flag in _RL_MODULE_ENABLING_SETTINGS):
         return build_module_network(context, inputs, _module_settings(context))
     _refuse_custom_policy(context)
     _refuse_unsupported_settings(context)
@@ -73,9 +73,9 @@ def _refuse_unsupported_settings(context: PolicyContext) -> None:
     config, model = context.config, actor_model_config(context)
     stacks, exploration = model.get("num_framestacks"), (config.get("exploration_config") or {}).get("type")
     if config.get("parameter_noise") is True or "ParameterNoise" in str(exploration):
-        raise unsupported("ParameterNoise, which leaves its noise in the saved weights,")
+        raise unsupported_feature_error("ParameterNoise, which leaves its noise in the saved weights,")
     if isinstance(stacks, int) and stacks > 1:
-        raise unsupported("The setting num_framestacks")
+        raise unsupported_feature_error("The setting num_framestacks")
     if _is_custom_exploration(exploration):
         raise CustomNetwork(f"The exploration {class_name(exploration)} picks the action")
     only_traced = {
@@ -102,7 +102,7 @@ def _module_settings(context: PolicyContext) -> Config:
         classes, model = [context.saved.maker, context.config["catalog_class"]], context.model_config
     else:
         specs, classes = [], []
-        for key in _MODULE_SPECS:
+        for key in _RL_MODULE_SPEC_SETTINGS:
             specs += _module_specs_of_policy(context.config.get(key), context.config)
         for spec in specs:
             classes += [spec.get("module_class"), spec.get("catalog_class")]
@@ -123,12 +123,12 @@ def _module_specs_of_policy(spec: object, config: Config) -> list[Config]:
     return _module_specs_of_policy(inner.get(config.get("__policy_id")) if isinstance(inner, dict) else inner, config)
 
 
-def _first_activation(chain: Chain) -> Function:
+def _first_activation(chain: LayerList) -> ElementwiseFunction:
     for layer in chain:
-        if isinstance(layer, Activation) and layer.function is not Function.LINEAR:
+        if isinstance(layer, Activation) and layer.function is not ElementwiseFunction.LINEAR:
             return layer.function
         if isinstance(layer, Branches):
             for function in map(_first_activation, layer.chains):
-                if function is not Function.LINEAR:
+                if function is not ElementwiseFunction.LINEAR:
                     return function
-    return Function.LINEAR
+    return ElementwiseFunction.LINEAR

@@ -9,21 +9,21 @@ import numpy as np
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.policy.chains import flatten_hwc
-from sb2jvm.policy.layers import Activation, Chain, Conv, Dense, Function, Layer, Lstm
+from sb2jvm.policy.common_layers import flatten_hwc
+from sb2jvm.policy.layers import Activation, Conv, Dense, ElementwiseFunction, Layer, LayerList, Lstm
 from sb2jvm.trainers.rllib import models, releases
-from sb2jvm.trainers.rllib.models import LastLayer, activation_layers, setting_or_default
-from sb2jvm.trainers.rllib.saved_policy import Config, unsupported
+from sb2jvm.trainers.rllib.models import LastLayerKind, activation_layers, setting_or_default
+from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 
 # Variable names lose this prefix: the policy's id, and the scopes that only some Ray releases add.
-_SCOPES = re.compile(
+_VARIABLE_SCOPE_PATTERN = re.compile(
     r"^[^/]*/(default_model/|q_func/action_value/|q_func/(?=state_value)|sequential(_\d+)?/(?=action_))?"
 )
 # These layer names may stay unused, since critics and target networks reuse them after the actor is built.
-_STOCK_LAYER = r"fc_(\d|out)|conv(\d|_out)|post_fcnet|logits|dense|hidden_\d|actor_(hidden|out)"
-_COPY = r"(fc_\d+|fc_out|conv\d+|conv_out|post_fcnet_\d+|logits|lstm|log_std)_\d+(/|$)"
+_STOCK_LAYER_PATTERN = r"fc_(\d|out)|conv(\d|_out)|post_fcnet|logits|dense|hidden_\d|actor_(hidden|out)"
+_DUPLICATE_LAYER_PATTERN = r"(fc_\d+|fc_out|conv\d+|conv_out|post_fcnet_\d+|logits|lstm|log_std)_\d+(/|$)"
 # Early TensorFlow policies save their optimizer's variables among the weights.
-_OPTIMIZER_SLOT = re.compile(r"/(Adam|RMSProp)(_\d+)?$")
+_OPTIMIZER_SLOT_PATTERN = re.compile(r"/(Adam|RMSProp)(_\d+)?$")
 
 
 class TfLayerReader:
@@ -34,14 +34,14 @@ class TfLayerReader:
         self._has_q_networks = has_q_networks
         self._unused: dict[str, Array] = {}
         for name, value in weights.items():
-            if isinstance(value, np.ndarray) and value.ndim and not _OPTIMIZER_SLOT.search(name):
-                self._unused.setdefault(_SCOPES.sub("", name), value)
+            if isinstance(value, np.ndarray) and value.ndim and not _OPTIMIZER_SLOT_PATTERN.search(name):
+                self._unused.setdefault(_VARIABLE_SCOPE_PATTERN.sub("", name), value)
         self._q_depth = self._count_layers(r"hidden_\d+")
 
     def submodel(self, name: str) -> "TfLayerReader":
         return self
 
-    def mlp_layers(self, model: Config, last_layer: LastLayer) -> Chain:
+    def mlp_layers(self, model: Config, last_layer: LastLayerKind) -> LayerList:
         widths, function = models.mlp_widths_and_activation(model)
         stem = "fc" if "fc1/kernel" in self._unused else "fc_"  # RLlib's old ModelV1 names its layers fc1, not fc_1.
         if widths is None:
@@ -56,7 +56,7 @@ class TfLayerReader:
             self._take_dense("fc_out")  # ModelV1 builds fc_out, but its LSTM reads the layer before that.
         return models.check_widths(chain, widths, last_layer)
 
-    def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayer) -> Chain:
+    def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayerKind) -> LayerList:
         plan = models.vision_network_conv_specs(model, shape)
         function = activation_layers(setting_or_default(model, "conv_activation"))
         names = [f"conv{index + 1}" for index in range(len(plan))]
@@ -89,7 +89,7 @@ class TfLayerReader:
         kernel, recurrent = self._take_variable(f"{scope}/kernel"), self._take_variable(f"{scope}/recurrent_kernel")
         cell = Lstm(kernel, recurrent, self._take_variable(f"{scope}/bias"))
         if self._release[releases.HARD_SIGMOID_GATES]:
-            cell.gate_activation = Activation(Function.HARD_SIGMOID, 0.2)
+            cell.gate_activation = Activation(ElementwiseFunction.HARD_SIGMOID, 0.2)
         elif scope == "lstm":
             raise CustomNetwork(
                 "This LSTM is from TensorFlow 2.1 or older, whose gates may be TensorFlow 1's hard sigmoid or "
@@ -103,7 +103,7 @@ class TfLayerReader:
         units = len(bias) // 4
         return Lstm(kernel[:-units], kernel[-units:], bias + np.repeat([0, 0, 1, 0], units), gates="igfo")
 
-    def dueling_branch(self, branch: Literal["advantage", "value"]) -> Chain:
+    def dueling_branch(self, branch: Literal["advantage", "value"]) -> LayerList:
         """Returns one branch of the dueling head. Read the advantage branch first, since both use the same names."""
         if "q_out/kernel" in self._unused:  # The layer q_out marks SimpleQModel, which has no value branch.
             hidden, output = [f"q_hidden_{index}" for index in range(self._count_layers(r"q_hidden_\d+"))], "q_out"
@@ -114,7 +114,7 @@ class TfLayerReader:
             hidden = [output] * self._q_depth
         return self._take_mlp(hidden, "relu", output) if hidden else []
 
-    def dense_actor_layers(self, function: object) -> Chain:
+    def dense_actor_layers(self, function: object) -> LayerList:
         if depth := self._count_layers(r"policy/dense(_\d+)?"):
             return self._take_mlp(["policy/dense"] * (depth - 1), function, "policy/dense")
         if "actor_out/kernel" in self._unused:
@@ -122,7 +122,7 @@ class TfLayerReader:
             # DDPGTFModel uses relu if tf.nn has no activation of the configured name.
             return self._take_mlp(hidden, function if activation_layers(function) else "relu", "actor_out")
         if "action_hidden_0/kernel" in self._unused:
-            raise unsupported("SAC from before Ray 0.8.3")
+            raise unsupported_feature_error("SAC from before Ray 0.8.3")
         if "action_out/kernel" in self._unused:
             hidden = [f"action_{index + 1}" for index in range(self._count_layers(r"action_\d+"))]
             return self._take_mlp(hidden, function, "action_out")
@@ -132,8 +132,8 @@ class TfLayerReader:
         return self._unused.pop("log_std", None)
 
     def unused_weight_names(self) -> list[str]:
-        stock = _STOCK_LAYER if self._has_q_networks else _COPY
-        return [name for name in self._unused if not re.match(f"{models.TRAINING_ONLY}|{stock}", name)]
+        stock = _STOCK_LAYER_PATTERN if self._has_q_networks else _DUPLICATE_LAYER_PATTERN
+        return [name for name in self._unused if not re.match(f"{models.TRAINING_ONLY_WEIGHTS}|{stock}", name)]
 
     def _count_layers(self, layer: str) -> int:
         return sum(bool(re.fullmatch(f"{layer}/kernel", name)) for name in self._unused)
@@ -158,7 +158,7 @@ class TfLayerReader:
         assert dense.bias is not None
         return Conv(dense.weight.transpose(3, 2, 0, 1), dense.bias)
 
-    def _take_mlp(self, hidden: list[str], function: object, output: str) -> Chain:
+    def _take_mlp(self, hidden: list[str], function: object, output: str) -> LayerList:
         return [*self._take_dense_layers(hidden, function), self._take_dense(output)]
 
     def _take_dense_layers(self, names: list[str], function: object) -> list[Layer]:

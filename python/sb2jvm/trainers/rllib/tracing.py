@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sb2jvm.checking.plan import Moments, Plan, spans
-from sb2jvm.loading.pickled_objects import Global, PickledObject
+from sb2jvm.checking.plan import MeanAndStdByField, ProbePlan, consecutive_index_ranges
+from sb2jvm.loading.pickled_objects import PickledName, PickledObject
 from sb2jvm.policy import spaces
 from sb2jvm.trainers.rllib import classes, policy_files
 from sb2jvm.trainers.rllib.actions import distribution_input_count
-from sb2jvm.trainers.rllib.connector_files import PIPELINES
+from sb2jvm.trainers.rllib.connector_files import PIPELINE_FOLDERS
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.inferred_settings import critic_shares_layers, inferred_settings
 from sb2jvm.trainers.rllib.observations import NetworkInputs, network_inputs
@@ -20,10 +20,10 @@ from sb2jvm.trainers.rllib.probe.settings import IGNORED_SETTINGS
 from sb2jvm.trainers.rllib.saved_policy import Config, merge_configs
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
-_PROBES = Path(__file__).parent / "probe"
+_PROBE_FOLDER = Path(__file__).parent / "probe"
 
 # These RLlib trainers can build each kind of policy. If there are several, the saved settings pick one.
-_TRAINERS = {
+_ALGORITHMS_BY_FAMILY = {
     "actor-critic": ["PPO", "PG", "A2C", "IMPALA", "APPO", "MARWIL"],
     "A3C": ["A2C"],
     "AsyncPPO": ["APPO"],
@@ -34,23 +34,23 @@ _TRAINERS = {
 
 
 def candidate_algorithms(context: PolicyContext) -> list[str]:
-    return _TRAINERS.get(context.algorithm, [context.algorithm])
+    return _ALGORITHMS_BY_FAMILY.get(context.algorithm, [context.algorithm])
 
 
-def make_tracing_plan(context: PolicyContext, algorithms: list[str]) -> Plan:
+def make_tracing_plan(context: PolicyContext, algorithms: list[str]) -> ProbePlan:
     """Returns the job for the user's interpreter. `algorithms` name the trainers that may have built the policy."""
     saved = context.saved
     files: dict[str, bytes] = {}
     if saved.new_stack:
-        probe, job = _PROBES / "module.py", _job_for_rl_module(context)
+        probe, job = _PROBE_FOLDER / "module.py", _job_for_rl_module(context)
     else:
-        probe = _PROBES / "policy.py"
+        probe = _PROBE_FOLDER / "policy.py"
         job, files = _job_for_policy_api(context, algorithms)
     job["checkpoint"] = os.path.abspath(saved.file)
     job["imports"] = _needed_imports(context)
     observations, actions = context.observation_space, context.action_space
     moments = _filter_mean_and_std(context, network_inputs(context, traced=True))
-    return Plan(context.trainer, probe, observations, actions, job, _logit_ranges(context), moments, files)
+    return ProbePlan(context.trainer, probe, observations, actions, job, _logit_ranges(context), moments, files)
 
 
 def _needed_imports(context: PolicyContext) -> list[str]:
@@ -59,7 +59,7 @@ def _needed_imports(context: PolicyContext) -> list[str]:
     settings = [value for key, value in context.config.items() if not IGNORED_SETTINGS.fullmatch(key)]
     modules = set()
     for each in classes.walk_pickled_values([saved.maker, settings, saved.built_from]):
-        if isinstance(each, Global):
+        if isinstance(each, PickledName):
             modules.add(each.module)
         elif isinstance(each, PickledObject) and each.name == "subimport":
             modules.add(each.args[0])
@@ -72,7 +72,7 @@ def _job_for_rl_module(context: PolicyContext) -> dict[str, object]:
     folders = dict.fromkeys(path.parent for path in saved.side_files)
     observation_steps = {"FlattenObservations": saved.connectors.flatten, "MeanStdFilter": saved.filter is not None}
     return {
-        "pipelines": [os.path.abspath(folder) for folder in folders if folder.name in PIPELINES],
+        "pipelines": [os.path.abspath(folder) for folder in folders if folder.name in PIPELINE_FOLDERS],
         "agent": saved.agent,
         "observation_steps": [name for name, used in observation_steps.items() if used],
         "action_steps": saved.connectors.action_steps,
@@ -94,7 +94,7 @@ def _job_for_policy_api(context: PolicyContext, algorithms: list[str]) -> tuple[
         "policy": saved.policy,
         "params": find_saved_file("params.pkl", "params.json"),
         "settings": None if saved.config is not None else _settings_without_params_file(context),
-        "filters": find_saved_file(policy_files.ALGORITHM_STATE),
+        "filters": find_saved_file(policy_files.ALGORITHM_STATE_FILE),
         "weights": [*named],
         "algorithms": algorithms,
         "noisy": bool(context.config.get("noisy")),
@@ -119,13 +119,15 @@ def _logit_ranges(context: PolicyContext) -> list[range]:
     """Returns the range of network outputs that holds the logits of each discrete action."""
     heads = []
     leaves = [field.space for field in sorted_fields(context.action_space)]
-    for leaf, place in zip(leaves, spans(distribution_input_count(context, leaf) for leaf in leaves), strict=True):
+    for leaf, place in zip(
+        leaves, consecutive_index_ranges(distribution_input_count(context, leaf) for leaf in leaves), strict=True
+    ):
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-            heads += [place[span.start : span.stop] for span in spans(spaces.choices(leaf))]
+            heads += [place[span.start : span.stop] for span in consecutive_index_ranges(spaces.choice_counts(leaf))]
     return heads
 
 
-def _filter_mean_and_std(context: PolicyContext, inputs: NetworkInputs) -> Moments:
+def _filter_mean_and_std(context: PolicyContext, inputs: NetworkInputs) -> MeanAndStdByField:
     """Returns the observation filter's mean and standard deviation for each Box of the observation."""
     if not (saved := context.saved.filter):
         return {}

@@ -6,13 +6,13 @@ A traced network starts at the flattened and filtered observation, and ends at t
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from sb2jvm.checking.plan import Plan
-from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import CustomNetwork, Message, Option, Refusal, concerning
-from sb2jvm.loading.source import Source
+from sb2jvm.checking.plan import ProbePlan
+from sb2jvm.checking.probe_result import ProbeResult, TracedNetwork
+from sb2jvm.errors import CustomNetwork, Message, Option, Refusal, naming_trainer_in_refusals
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
+from sb2jvm.trainers.interface import WRAPPER_LEFT_TO_JAVA_CAUSE, TraceablePolicy, Trainer
 from sb2jvm.trainers.rllib import classes, layout, previous_step, releases, stock, tracing
 from sb2jvm.trainers.rllib.actions import ActorNetwork, action_heads
 from sb2jvm.trainers.rllib.context import PolicyContext, build_context, identify_algorithm
@@ -22,13 +22,13 @@ from sb2jvm.trainers.rllib.saved_policy import SavedPolicy
 TRAINER = "RLlib"
 OPTIONS = frozenset({"policy", "observation_space", "action_space", "activation", "no_connectors"})
 
-_LOADED: WeakKeyDictionary[Source, SavedPolicy] = WeakKeyDictionary()
+_SAVED_POLICY_CACHE: WeakKeyDictionary[InputPath, SavedPolicy] = WeakKeyDictionary()
 
 
-class RllibPolicy(Traceable):
+class RllibPolicy(TraceablePolicy):
     """Reads one policy from an RLlib checkpoint. The reader for MARLlib overrides some of the public methods."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: InputPath, options: Options) -> None:
         saved = load_saved_policy(source, options)
         if options.no_connectors and not saved.new_stack:
             raise Refusal(
@@ -51,7 +51,7 @@ class RllibPolicy(Traceable):
         return None if self.context.saved.new_stack else classes.reason_to_suspect_user_code(self.context.saved.maker)
 
     def stock_policy(self) -> Policy:
-        with concerning(self.context.trainer, self.context.algorithm):
+        with naming_trainer_in_refusals(self.context.trainer, self.context.algorithm):
             policy, doubt = self.policy_assuming_no_user_code(), self.reason_to_suspect_user_code()
             if doubt is None:
                 return policy
@@ -70,14 +70,16 @@ class RllibPolicy(Traceable):
         stock.check_stated_activation(network, self.options.activation)
         return self._assemble_policy(inputs, network, [])
 
-    def plan(self) -> Plan:
+    def tracing_plan(self) -> ProbePlan:
         return tracing.make_tracing_plan(self.context, tracing.candidate_algorithms(self.context))
 
-    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
-        return self.policy_from_trace(traced, recording.decides, recording.report.get("windows", {}))
+    def traced_policy(self, traced: TracedNetwork, recording: ProbeResult) -> Policy:
+        return self.policy_from_trace(traced, recording.network_outputs_action, recording.report.get("windows", {}))
 
-    def policy_from_trace(self, traced: Traced, decides: bool, windows: previous_step.Windows) -> Policy:
-        layers = traced.chain(previous_step.inputs_of_traced_network(self.context, windows))
+    def policy_from_trace(
+        self, traced: TracedNetwork, decides: bool, windows: previous_step.HistoryWindowLengths
+    ) -> Policy:
+        layers = traced.layers_with_inputs(previous_step.inputs_of_traced_network(self.context, windows))
         remarks = []
         if self.context.config.get("noisy"):
             remarks.append("Leaves out the noise of the noisy layers, which RLlib adds even with exploration off.")
@@ -107,27 +109,27 @@ class RllibPolicy(Traceable):
         )
 
 
-def load_saved_policy(source: Source, options: Options) -> SavedPolicy:
+def load_saved_policy(source: InputPath, options: Options) -> SavedPolicy:
     """Loads the checkpoint's policy. The result is cached, since MARLlib's reader loads it to recognise its files."""
-    if source not in _LOADED:
-        with concerning(TRAINER):
-            _LOADED[source] = layout.load_policy(source.path, options)
-    return _LOADED[source]
+    if source not in _SAVED_POLICY_CACHE:
+        with naming_trainer_in_refusals(TRAINER):
+            _SAVED_POLICY_CACHE[source] = layout.load_policy(source.path, options)
+    return _SAVED_POLICY_CACHE[source]
 
 
 def _note_on_ray_release(release: releases.RayRelease) -> str:
     if not release.name:
         return "No file names the release of Ray. All that can have saved this layout give the same action."
-    if release.earliest >= releases.UNREAD:
+    if release.earliest >= releases.FIRST_UNCHECKED_RELEASE:
         return f"{release} is newer than this sb2jvm, and is taken to act as earlier ones. Check with verify."
     return f"Acts as the sampler of {release} does with exploration off."
 
 
-_CAUSES = (
-    WRAPPER_FOR_JAVA,
+_MISMATCH_CAUSES = (
+    WRAPPER_LEFT_TO_JAVA_CAUSE,
     "The rows hold sampled actions: record with explore=False.",
     "The recording left out a connector, the observation filter or the rescaling of actions.",
     "The observation filter was still learning during the recording.",
 )
 
-RLLIB = Trainer(TRAINER, OPTIONS, lambda source, _: layout.is_checkpoint(source), RllibPolicy, _CAUSES)
+RLLIB = Trainer(TRAINER, OPTIONS, lambda source, _: layout.is_checkpoint(source), RllibPolicy, _MISMATCH_CAUSES)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sb2jvm.loading.source import Source
-from sb2jvm.trainers.rllib.policy_files import ALGORITHM_STATE, read_algorithm_state
+from sb2jvm.loading.input_path import InputPath
+from sb2jvm.trainers.rllib.policy_files import ALGORITHM_STATE_FILE, read_algorithm_state
 from sb2jvm.trainers.rllib.saved_policy import Config, SavedPolicy
-from sb2jvm.trainers.training_record import NEVER_TRAINED, mean_return, skipping_damage
+from sb2jvm.trainers.training_record import NEVER_TRAINED_NOTE, ignoring_unreadable_record, mean_return
 
 # The metrics of a single policy come first, since an episode's return is the sum over all its agents.
-_METRICS = (
+_RETURN_METRIC_KEYS = (
     "env_runners/module_episode_returns_mean/{policy}",
     "env_runners/policy_reward_mean/{policy}",
     "policy_reward_mean/{policy}",
@@ -21,32 +21,32 @@ _METRICS = (
     "env_runners/episode_reward_mean",
     "episode_reward_mean",
 )
-_DEEPEST_WEIGHTS = 5
+_MAX_DEPTH_OF_WEIGHTS_FILE = 5
 """An RLModule's weights lie this many folders deep in a checkpoint."""
 
 
 def add_training_return(saved: SavedPolicy) -> None:
     """Sets the policy's mean return in training, or adds a note that the policy was never trained."""
-    with skipping_damage(), suppress(csv.Error):
+    with ignoring_unreadable_record(), suppress(csv.Error):
         folder, state = _find_trainer_state(saved.file.absolute())
         iteration = state.get("training_iteration", state.get("iteration"))
         if iteration == 0:
-            saved.notes.append(NEVER_TRAINED)
+            saved.notes.append(NEVER_TRAINED_NOTE)
         elif iteration is not None:
             result = _metrics_in_checkpoint(state) or _metrics_in_logs(folder.parent, int(iteration))
-            for metric in _METRICS:
+            for metric in _RETURN_METRIC_KEYS:
                 if saved.training_return is None:
                     saved.training_return = mean_return([result.get(metric.format(policy=saved.policy))])
 
 
 def _find_trainer_state(weights: Path) -> tuple[Path, Config]:
     """Returns the checkpoint's folder, and Tune's metadata or the Algorithm's state from that folder."""
-    for folder in weights.parents[:_DEEPEST_WEIGHTS]:
+    for folder in weights.parents[:_MAX_DEPTH_OF_WEIGHTS_FILE]:
         for name in (f"{weights.name}.tune_metadata", ".tune_metadata"):
             if (folder / name).is_file():
-                return folder, Source(folder / name).pickle
-        if (folder / ALGORITHM_STATE).is_file():
-            return folder, read_algorithm_state(folder / ALGORITHM_STATE)
+                return folder, InputPath(folder / name).unpickled_value
+        if (folder / ALGORITHM_STATE_FILE).is_file():
+            return folder, read_algorithm_state(folder / ALGORITHM_STATE_FILE)
     return weights.parent, {}
 
 
@@ -63,7 +63,7 @@ def _metrics_in_checkpoint(state: Config) -> dict[str, object]:
 def _metrics_in_logs(trial: Path, iteration: int) -> dict[str, object]:
     """Returns one iteration's metrics from a trial's logs, or nothing if a restored trial logged the iteration twice.
 
-    Training may still be appending to these files, which is why they are not opened through `Source`.
+    Training may still be appending to these files, which is why they are not opened through `InputPath`.
     """
     results = []
     if (trial / "result.json").is_file():
@@ -79,7 +79,7 @@ def _metrics_in_logs(trial: Path, iteration: int) -> dict[str, object]:
 
 
 def _is_return_metric(name: str) -> bool:
-    return any(name.startswith(metric.format(policy="")) for metric in _METRICS)
+    return any(name.startswith(metric.format(policy="")) for metric in _RETURN_METRIC_KEYS)
 
 
 def _flatten_metrics(metrics: Config, prefix: str = "") -> Iterator[tuple[str, object]]:

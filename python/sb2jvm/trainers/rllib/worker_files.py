@@ -7,27 +7,27 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.limits import MAX_FILE_VALUES
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
-from sb2jvm.loading.source import Source
 from sb2jvm.loading.text import load_json
 from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
 from sb2jvm.trainers.interface import choose_policy
 from sb2jvm.trainers.rllib import filters, policy_files
-from sb2jvm.trainers.rllib.releases import FIRST, RayRelease, Version
+from sb2jvm.trainers.rllib.releases import OLDEST_RELEASE, RayRelease, Version
 from sb2jvm.trainers.rllib.saved_policy import (
-    SAMPLER_KEYS,
+    SAMPLER_SETTING_KEYS,
     Config,
     SavedPolicy,
     merge_configs,
     settings_of,
-    unsupported,
+    unsupported_feature_error,
     wrong_params_error,
 )
 from sb2jvm.trainers.rllib.spaces import saved_space
 
-_SPEC = ("policy_class", "observation_space", "action_space", "config")
+_POLICY_SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 
 
 def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
@@ -35,7 +35,7 @@ def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     policy = choose_policy(worker["state"], options.policy, path)
     state, statistics = worker["state"][policy], worker["filters"].get(policy)
     metadata = _first_existing_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
-    version = Source(metadata).pickle.get("ray_version") if metadata else None
+    version = InputPath(metadata).unpickled_value.get("ray_version") if metadata else None
     release = RayRelease.from_version(version, *_possible_releases(worker, state, statistics))
     saved = SavedPolicy(release, _weights_in_state(state), None)
     saved.file, saved.policy = path, policy
@@ -53,7 +53,9 @@ def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     saved.maker = spec["policy_class"]
     saved.observation_space = saved_space(spec["observation_space"])
     saved.action_space = saved_space(spec["action_space"])
-    saved.overrides = {key: value for key, value in settings_of(spec["config"]).items() if key not in SAMPLER_KEYS}
+    saved.overrides = {
+        key: value for key, value in settings_of(spec["config"]).items() if key not in SAMPLER_SETTING_KEYS
+    }
     if config is not None:
         saved.config = merge_configs(config, saved.overrides)
     if isinstance(state, dict):
@@ -68,7 +70,7 @@ def _possible_releases(worker: Config, state: object, statistics: object) -> tup
     if "policy_specs" not in worker:
         if isinstance(state, dict) and "global_timestep" in state:
             return (1, 5), (1, 6)
-        return FIRST, (1, 5)
+        return OLDEST_RELEASE, (1, 5)
     if isinstance(statistics, PickledObject) and "rs" in statistics.fields:
         return ((1, 10), (2, 0)) if "no_preprocessor" in statistics.fields else ((1, 6), (1, 10))
     return (1, 6), (2, 0)
@@ -84,7 +86,9 @@ def _weights_in_state(state: Any) -> Any:
     if isinstance(state, list) and state and not isinstance(state[-1], np.ndarray):
         state = state[0]
     if isinstance(state, np.ndarray):
-        raise unsupported("This checkpoint holds its weights as one vector, as Ray did before 0.8.0. That")
+        raise unsupported_feature_error(
+            "This checkpoint holds its weights as one vector, as Ray did before 0.8.0. That"
+        )
     return state or {}
 
 
@@ -108,7 +112,7 @@ def _params_file(checkpoint: Path, metadata: Path | None) -> Path | None:
 
 
 def _read_params(path: Path) -> Config:
-    config = Source(path).pickle if path.suffix == ".pkl" else load_json(path)
+    config = InputPath(path).unpickled_value if path.suffix == ".pkl" else load_json(path)
     if not isinstance(config, dict):
         raise Refusal(f"{path} holds no RLlib settings. Put back the file that Tune wrote, or remove it.")
     return config
@@ -132,4 +136,8 @@ def _policy_spec_fields(spec: Any) -> Config:
         spec = spec.fields or spec.args
     if isinstance(spec, str):
         raise Refusal("params.json holds this policy's settings only as text. Put back params.pkl beside it.")
-    return spec if isinstance(spec, dict) else dict(zip(_SPEC, spec or [None] * len(_SPEC), strict=True))
+    return (
+        spec
+        if isinstance(spec, dict)
+        else dict(zip(_POLICY_SPEC_FIELDS, spec or [None] * len(_POLICY_SPEC_FIELDS), strict=True))
+    )

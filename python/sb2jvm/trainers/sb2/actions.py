@@ -2,33 +2,33 @@
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
-from sb2jvm.policy.chains import clip_to, rescale_to
+from sb2jvm.policy.common_layers import clip_to_bounds, rescale_to_bounds
 from sb2jvm.policy.description import Network
-from sb2jvm.policy.heads import Bernoulli, Choice, Continuous, Head
-from sb2jvm.policy.layers import Activation, Chain, Clip, Function
+from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, Head
+from sb2jvm.policy.layers import Activation, Clip, ElementwiseFunction, LayerList
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 
 
 def action_head(algorithm: Algorithm, space: spaces.Space, network: Network) -> Head:
     match space:
         case spaces.Discrete() | spaces.MultiDiscrete():
-            return Choice(network.output, spaces.choices(space), stochastic=algorithm.family == "common")
+            return CategoricalHead(network.output, spaces.choice_counts(space), stochastic=algorithm.family == "common")
         case spaces.MultiBinary():
-            return Bernoulli(network.output)
+            return BernoulliHead(network.output)
         case spaces.Box():
-            squash = [] if algorithm.family == "common" else [Activation(Function.TANH)]
-            return Continuous(network.output, network.std, [*squash, *_clip_or_rescale_to_bounds(algorithm, space)])
+            squash = [] if algorithm.family == "common" else [Activation(ElementwiseFunction.TANH)]
+            return ContinuousHead(network.output, network.std, [*squash, *_clip_or_rescale_to_bounds(algorithm, space)])
     raise Refusal(f"Stable-Baselines 2 cannot act in {space}.")
 
 
 def head_for_traced_action(algorithm: Algorithm, space: spaces.Space) -> Head:
     """Returns the clipping and rescaling that `predict` applies when a traced network outputs the action itself."""
     if not isinstance(space, spaces.Box):
-        return Continuous([])
+        return ContinuousHead([])
     clip = [Clip(-1, 1)] if algorithm.family == "ddpg" else []
-    return Continuous([], None, [*clip, *_clip_or_rescale_to_bounds(algorithm, space)])
+    return ContinuousHead([], None, [*clip, *_clip_or_rescale_to_bounds(algorithm, space)])
 
 
-def _clip_or_rescale_to_bounds(algorithm: Algorithm, space: spaces.Box) -> Chain:
+def _clip_or_rescale_to_bounds(algorithm: Algorithm, space: spaces.Box) -> LayerList:
     """Returns the layers that bound an action: on-policy algorithms clip, and SAC, TD3 and DDPG rescale from -1..1."""
-    return clip_to(space) if algorithm.family == "common" else rescale_to(space)
+    return clip_to_bounds(space) if algorithm.family == "common" else rescale_to_bounds(space)

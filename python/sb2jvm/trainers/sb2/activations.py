@@ -3,11 +3,23 @@
 import re
 
 from sb2jvm.errors import Message, Refusal
-from sb2jvm.loading.pickled_objects import Global, PickledObject
-from sb2jvm.policy.layers import Activation, Function
+from sb2jvm.loading.pickled_objects import PickledName, PickledObject
+from sb2jvm.policy.layers import Activation, ElementwiseFunction
 
 _LEAKY_RELU_SLOPE = 0.2
-NAMES = ("tanh", "relu", "sigmoid", "elu", "selu", "softplus", "softsign", "leaky_relu", "relu6", "swish", "linear")
+ACTIVATION_NAMES = (
+    "tanh",
+    "relu",
+    "sigmoid",
+    "elu",
+    "selu",
+    "softplus",
+    "softsign",
+    "leaky_relu",
+    "relu6",
+    "swish",
+    "linear",
+)
 # A pickle names the TensorFlow module that defines a function, while a constructor's bytecode names the public one.
 _TENSORFLOW_MODULES = re.compile(
     r"tensorflow(_core)?(\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl)"
@@ -17,26 +29,33 @@ _TENSORFLOW_MODULES = re.compile(
 
 
 def activation_from_name(name: str) -> Activation:
-    if name.lower() not in NAMES:
+    if name.lower() not in ACTIVATION_NAMES:
         raise Refusal(
             Message(
                 "{--activation} {name} is not known for Stable-Baselines 2. Choose from {names}.",
                 name=name,
-                names=", ".join(NAMES),
+                names=", ".join(ACTIVATION_NAMES),
             )
         )
-    function = Function(name.lower())
-    return Activation(function, _LEAKY_RELU_SLOPE) if function is Function.LEAKY_RELU else Activation(function)
+    function = ElementwiseFunction(name.lower())
+    return (
+        Activation(function, _LEAKY_RELU_SLOPE) if function is ElementwiseFunction.LEAKY_RELU else Activation(function)
+    )
 
 
 def activation_from_pickle(function: object) -> Activation | None:
     """Returns the activation for a pickled `act_fun`, or None if that function is the user's own."""
-    if isinstance(function, Global) and _TENSORFLOW_MODULES.fullmatch(function.module):
+    if isinstance(function, PickledName) and _TENSORFLOW_MODULES.fullmatch(function.module):
         name = "linear" if function.name == "identity" else function.name
-        return activation_from_name(name) if name in NAMES else None
+        return activation_from_name(name) if name in ACTIVATION_NAMES else None
     if isinstance(function, PickledObject) and function.path == "functools.partial":
         inner, args, kwargs, _ = function.state
         activation = activation_from_pickle(inner)
-        if activation and activation.function is Function.LEAKY_RELU and not args and set(kwargs) == {"alpha"}:
-            return Activation(Function.LEAKY_RELU, float(kwargs["alpha"]))
+        if (
+            activation
+            and activation.function is ElementwiseFunction.LEAKY_RELU
+            and not args
+            and set(kwargs) == {"alpha"}
+        ):
+            return Activation(ElementwiseFunction.LEAKY_RELU, float(kwargs["alpha"]))
     return None

@@ -32,7 +32,7 @@ _ALGORITHMS = (
 )
 
 
-def identify(data: Mapping[str, object]) -> Algorithm:
+def identify_algorithm(data: Mapping[str, object]) -> Algorithm:
     """Infers the algorithm from the saved attributes, since its class is not saved. For HER, returns the inner one."""
     for algorithm in _ALGORITHMS:
         if algorithm.marker in data:

@@ -6,12 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sb2jvm.errors import CustomNetwork
-from sb2jvm.loading.pickled_objects import Global
+from sb2jvm.loading.pickled_objects import PickledName
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 
-_UNDERSTOOD = {"recurrent", "feature_extraction", "cnn_extractor", "layers", "net_arch", "layer_norm", "act_fun", "pad"}
-_NO_EFFECT = {"reuse", "n_lstm", "dueling", "obs_phs", "reg_weight", "one_dim_bias"}
-_DEPTHS = range(7)
+_UNDERSTOOD_ARGUMENTS = {
+    "recurrent",
+    "feature_extraction",
+    "cnn_extractor",
+    "layers",
+    "net_arch",
+    "layer_norm",
+    "act_fun",
+    "pad",
+}
+_ARGUMENTS_WITHOUT_EFFECT = {"reuse", "n_lstm", "dueling", "obs_phs", "reg_weight", "one_dim_bias"}
+_HIDDEN_LAYER_COUNTS_TO_TRY = range(7)
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Architecture:
 
 def layout_from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
     """Returns the layout that the built-in `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
-    if unknown := sorted(arguments.keys() - _UNDERSTOOD - _NO_EFFECT):
+    if unknown := sorted(arguments.keys() - _UNDERSTOOD_ARGUMENTS - _ARGUMENTS_WITHOUT_EFFECT):
         raise CustomNetwork(f"sb2jvm does not know the effect of the policy argument {', '.join(unknown)}")
     cnn = arguments.get("feature_extraction", "cnn") == "cnn"
     if cnn:
@@ -61,21 +70,21 @@ def layout_from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) ->
 
 def require_nature_cnn(arguments: Mapping[str, object]) -> None:
     extractor = arguments.get("cnn_extractor")
-    stock = isinstance(extractor, Global) and extractor.path == "stable_baselines.common.policies.nature_cnn"
+    stock = isinstance(extractor, PickledName) and extractor.path == "stable_baselines.common.policies.nature_cnn"
     if extractor is not None and not stock:
         raise CustomNetwork(f"The cnn_extractor is {extractor!r}")
 
 
 def all_stock_layouts(algorithm: Algorithm) -> Iterator[Architecture]:
     """Yields the layout of every built-in network with up to six layers in each part."""
-    for cnn, depth, layer_norm in itertools.product((False, True), _DEPTHS, (False, True)):
+    for cnn, depth, layer_norm in itertools.product((False, True), _HIDDEN_LAYER_COUNTS_TO_TRY, (False, True)):
         if algorithm.family != "common" and not (cnn and depth and algorithm.family == "deepq"):
             yield Architecture(cnn=cnn, pi=depth, layer_norm=layer_norm)
         if algorithm.family == "common" and not (cnn and depth):
             yield Architecture(cnn=cnn, pi=depth, recurrent=True, layer_norm=layer_norm)
     if algorithm.family == "common":
         yield Architecture(cnn=True)
-        for shared, pi, vf in itertools.product(_DEPTHS, repeat=3):
+        for shared, pi, vf in itertools.product(_HIDDEN_LAYER_COUNTS_TO_TRY, repeat=3):
             yield Architecture(shared=shared, pi=pi, vf=vf)
             for after, layer_norm in itertools.product(range(shared + 1), (False, True)):
                 yield Architecture(shared=shared, pi=pi, vf=vf, recurrent=True, lstm_after=after, layer_norm=layer_norm)

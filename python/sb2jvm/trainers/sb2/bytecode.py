@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
-from sb2jvm.loading.pickled_objects import Global, PickledObject
+from sb2jvm.loading.pickled_objects import PickledName, PickledObject
 
 _OPCODES = {
     1: "POP_TOP",
@@ -185,7 +185,7 @@ class _ConstructorInterpreter:
             case "LOAD_DEREF":
                 return function.cells[argument]
             case "LOAD_GLOBAL":
-                return function.scope.get(function.names[argument], Global("builtins", function.names[argument]))
+                return function.scope.get(function.names[argument], PickledName("builtins", function.names[argument]))
             case "LOAD_ATTR":
                 return self._evaluate_attribute(self._stack.pop(), function.names[argument])
             case "BUILD_TUPLE":
@@ -217,10 +217,10 @@ class _ConstructorInterpreter:
             return _BaseInit((owner.instance,))
         if name == "__init__" and _is_same_class(owner, self._base):
             return _BaseInit(())
-        return Global(_module_path(owner), name)
+        return PickledName(_module_path(owner), name)
 
     def _evaluate_call(self, callee: object, args: Sequence[object], kwargs: dict[str, object]) -> object:
-        builtin = callee.path if isinstance(callee, Global) else None
+        builtin = callee.path if isinstance(callee, PickledName) else None
         if builtin == "builtins.dict" and all(isinstance(argument, dict) for argument in args):
             return dict(*args, **kwargs)
         if builtin == "builtins.super" and (not args or (args[0] is self._owner and args[1] is self._instance)):
@@ -240,12 +240,14 @@ def _dict_with_string_keys(keys: Sequence[Any], values: Sequence[object]) -> dic
 
 
 def _is_same_class(first: object, second: object) -> bool:
-    return first is second or (isinstance(first, Global) and isinstance(second, Global) and first.path == second.path)
+    return first is second or (
+        isinstance(first, PickledName) and isinstance(second, PickledName) and first.path == second.path
+    )
 
 
 def _module_path(value: object) -> str:
     """Returns the dotted name of a module that was pickled by name, or of an attribute of one."""
-    if isinstance(value, Global):
+    if isinstance(value, PickledName):
         return value.path
     if isinstance(value, PickledObject) and value.name in ("subimport", "import_module"):
         return str(value.args[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.loading.baselines import ModelAttributes
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.policy.arrays import Array
 
 
@@ -22,9 +22,9 @@ class Checkpoint:
     names: Sequence[str] | None
 
 
-def load_checkpoint(source: Source) -> Checkpoint:
+def load_checkpoint(source: InputPath) -> Checkpoint:
     if source.kind == "pickle":
-        data, weights = source.pickle
+        data, weights = source.unpickled_value
         if isinstance(weights, dict):
             return Checkpoint(data, [np.asarray(each) for each in weights.values()], list(weights))
         return Checkpoint(data, [np.asarray(each) for each in weights], None)

@@ -11,13 +11,13 @@ from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import Head
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 from sb2jvm.wrappers.files.from_files import find_wrappers
 from sb2jvm.wrappers.files.last_step import SavedModel
-from sb2jvm.wrappers.files.vector import Wrappers
-from sb2jvm.wrappers.steps import dtype_cast_steps, emitted_as
+from sb2jvm.wrappers.files.vector import VecEnvWrappers
+from sb2jvm.wrappers.steps import cast_to_box_dtype_steps, dtype_cast_steps
 
 TRAINER = "Stable-Baselines 2"
 
@@ -28,11 +28,11 @@ class PolicyContext:
 
     algorithm: algorithms.Algorithm
     her: bool
-    wrappers: Wrappers
+    wrappers: VecEnvWrappers
     observation_space: spaces.Space
     model_space: spaces.Leaf
     action_space: spaces.Leaf
-    steps: Chain
+    steps: LayerList
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, path: Path, options: Options) -> PolicyContext:
@@ -41,7 +41,7 @@ class PolicyContext:
         wrappers, missing = find_wrappers(path, SavedModel(model_space, action_space), options)
         if missing:
             raise MissingFacts(TRAINER, "", missing)
-        observation_space, steps = wrappers.unwrap(model_space)
+        observation_space, steps = wrappers.env_space_and_steps(model_space)
         her = algorithms.uses_her(data)
         if her:
             if wrappers.frames > 1:
@@ -50,13 +50,19 @@ class PolicyContext:
                 )
             observation_space, joining = inputs.join_her_goals(data)
             steps = [*joining, *steps]
-        return cls(algorithms.identify(data), her, wrappers, observation_space, model_space, action_space, steps)
+        return cls(
+            algorithms.identify_algorithm(data), her, wrappers, observation_space, model_space, action_space, steps
+        )
 
-    def placeholder_cast_steps(self) -> Chain:
+    def placeholder_cast_steps(self) -> LayerList:
         """Returns the cast that happens when an observation is fed to the placeholder, which has the space's dtype."""
-        return dtype_cast_steps(self.model_space) if self.wrappers.normalizes else emitted_as(self.model_space)
+        return (
+            dtype_cast_steps(self.model_space)
+            if self.wrappers.normalizes
+            else cast_to_box_dtype_steps(self.model_space)
+        )
 
-    def build_policy(self, encoding: Chain, network: Chain, head: Head, *notes: str) -> Policy:
+    def build_policy(self, encoding: LayerList, network: LayerList, head: Head, *notes: str) -> Policy:
         return Policy(
             TRAINER,
             f"HER with {self.algorithm.name}" if self.her else self.algorithm.name,
@@ -70,7 +76,7 @@ class PolicyContext:
                 *notes,
                 algorithms.describe_io_tensors(self.algorithm, self.her),
             ],
-            self.wrappers.side_files,
+            self.wrappers.statistics_and_config_paths,
         )
 
 

@@ -8,13 +8,13 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.policy.layers import Chain, Clip, Normalize, Select
+from sb2jvm.policy.layers import Clip, LayerList, Normalize, Select
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 
 _GOAL_ORDER = ("observation", "achieved_goal", "desired_goal")
 
 
-def join_her_goals(data: Mapping[str, object]) -> tuple[spaces.Space, Chain]:
+def join_her_goals(data: Mapping[str, object]) -> tuple[spaces.Space, LayerList]:
     """Returns HER's Dict space, and the step that puts its parts in the order that `HERGoalEnvWrapper` uses."""
     space = read_space(data["her_obs_space"])
     indices = {field.path: field.indices for field in spaces.fields(space)}
@@ -24,7 +24,7 @@ def join_her_goals(data: Mapping[str, object]) -> tuple[spaces.Space, Chain]:
     return space, [Select(order)]
 
 
-def image_scaling_steps(space: spaces.Leaf) -> Chain:
+def image_scaling_steps(space: spaces.Leaf) -> LayerList:
     """Returns the step by which the trainer's `observation_input` maps a CNN's input from finite bounds to 0..1."""
     if not isinstance(space, spaces.Box) or not space.bounded:
         return []
@@ -37,7 +37,7 @@ def image_scaling_steps(space: spaces.Leaf) -> Chain:
     return [Normalize(space.low.ravel(), span, measured=False)]
 
 
-def ddpg_normalization_steps(checkpoint: Checkpoint, shape: Shape) -> Chain:
+def ddpg_normalization_steps(checkpoint: Checkpoint, shape: Shape) -> LayerList:
     """Returns the steps of DDPG's own observation normaliser, which clips even when it does not normalise."""
     clip = Clip(*map(float, checkpoint.data["observation_range"]))
     if not checkpoint.data["normalize_observations"]:

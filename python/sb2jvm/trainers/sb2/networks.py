@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.policy.chains import flatten_hwc, from_hwc
+from sb2jvm.policy.common_layers import flat_hwc_to_chw, flatten_hwc
 from sb2jvm.policy.description import Network
-from sb2jvm.policy.layers import Activation, Clip, Constant, Dense, Function, Layer
+from sb2jvm.policy.layers import Activation, Clip, Constant, Dense, ElementwiseFunction, Layer
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.architecture import Architecture
 from sb2jvm.trainers.sb2.weights import VariableReader
@@ -47,8 +47,8 @@ class _BranchBuilder:
         self.layers.append(lstm)
 
     def add_nature_cnn(self, shape: Shape, same_padding: bool) -> None:
-        relu = Activation(Function.RELU)  # The trainer's nature_cnn always uses ReLU, whatever act_fun says.
-        self.layers += from_hwc(shape)
+        relu = Activation(ElementwiseFunction.RELU)  # The trainer's nature_cnn always uses ReLU, whatever act_fun says.
+        self.layers += flat_hwc_to_chw(shape)
         for scope, window, stride in _NATURE_CNN:
             self.layers += [self.weights.read_conv(scope, window, stride, same_padding), relu]
         dense = self.weights.read_dense("fc1", None)
@@ -84,7 +84,7 @@ def build_network(
     if algorithm.family != "sac":
         return Network(branch.layers, [output])
     log_std = branch.read_output_layer("pi/dense_1", shapes.outputs)
-    return Network(branch.layers, [output], [log_std, Clip(-20, 2), Activation(Function.EXP)])
+    return Network(branch.layers, [output], [log_std, Clip(-20, 2), Activation(ElementwiseFunction.EXP)])
 
 
 def _build_actor_critic(pi: _BranchBuilder, architecture: Architecture, shapes: NetworkShapes) -> Network:

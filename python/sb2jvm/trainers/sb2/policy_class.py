@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.baselines import read_policy_kwargs
-from sb2jvm.loading.pickled_objects import Global, PickledObject, full_name
+from sb2jvm.loading.pickled_objects import PickledName, PickledObject, full_name
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.bytecode import CallArguments, UnsupportedConstructor, base_init_arguments, constructor_facts
 
 _TRAINER_ARGUMENTS = ("sess", "ob_space", "ac_space", "n_env", "n_steps", "n_batch")
-_ACTOR_CRITIC = re.compile(
+_ACTOR_CRITIC_POLICY_PATTERN = re.compile(
     r"(?:(?P<extractor>Mlp|Cnn)(?:(?P<norm>Ln)?(?P<lstm>Lstm))?|FeedForward|(?P<base>Lstm))Policy"
 )
-_OFF_POLICY = re.compile(r"(?:(?P<norm>Ln)?(?P<extractor>Mlp|Cnn)|FeedForward)Policy")
+_OFF_POLICY_CLASS_PATTERN = re.compile(r"(?:(?P<norm>Ln)?(?P<extractor>Mlp|Cnn)|FeedForward)Policy")
 # Neither the weights nor --activation show the effect of these keyword arguments. `alpha` is leaky_relu's slope.
 _UNVERIFIABLE_ARGUMENTS = {"cnn_extractor", "obs_phs", "pad", "alpha"}
-_MOST_SUBCLASSES = 10
+_MAX_INHERITANCE_DEPTH = 10
 _HARMLESS_CLASS_MEMBERS = re.compile(r"__(module|doc|slotnames|dict|weakref|abstractmethods)__|_abc_.*|_cloudpickle_.*")
 
 
@@ -34,7 +34,9 @@ def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, 
     """Returns the keyword arguments that the built-in policy receives, plus `recurrent`; or why the file hides them."""
     # Each argument from the trainer is replaced by its name, which reveals a constructor that alters the argument.
     count = 3 if algorithm.family in ("sac", "td3") else len(_TRAINER_ARGUMENTS)
-    call = CallArguments([Global("trainer", name) for name in _TRAINER_ARGUMENTS[:count]], read_policy_kwargs(data))
+    call = CallArguments(
+        [PickledName("trainer", name) for name in _TRAINER_ARGUMENTS[:count]], read_policy_kwargs(data)
+    )
     policy = data["policy"]
     if isinstance(policy, PickledObject) and policy.path == "functools.partial" and not policy.state[1]:
         policy, call = policy.state[0], CallArguments(call.args, {**(policy.state[2] or {}), **call.kwargs})
@@ -54,11 +56,11 @@ def stock_arguments(data: Mapping[str, Any], algorithm: Algorithm) -> dict[str, 
         raise CustomNetwork(f"The policy class {name} does more than pass constants to a stock policy") from None
 
 
-def _saved_constructors(policy: Any) -> tuple[list[tuple[PickledObject, PickledObject, object]], Global]:
+def _saved_constructors(policy: Any) -> tuple[list[tuple[PickledObject, PickledObject, object]], PickledName]:
     """Returns (`__init__`, class, base) for each class saved with its code, and the first base saved by name."""
     constructors: list[tuple[PickledObject, PickledObject, object]] = []
-    for _ in range(_MOST_SUBCLASSES):
-        if isinstance(policy, Global):
+    for _ in range(_MAX_INHERITANCE_DEPTH):
+        if isinstance(policy, PickledName):
             return constructors, policy
         bases = next((argument for argument in policy.args if isinstance(argument, tuple)), ())
         members = policy.state[0] if isinstance(policy.state, tuple) else policy.state
@@ -70,7 +72,7 @@ def _saved_constructors(policy: Any) -> tuple[list[tuple[PickledObject, PickledO
     raise UnsupportedConstructor
 
 
-def _names_used_in_code(constructors: list[PickledObject], base: Global, algorithm: Algorithm) -> frozenset[str]:
+def _names_used_in_code(constructors: list[PickledObject], base: PickledName, algorithm: Algorithm) -> frozenset[str]:
     """Returns the names that the constructors read. Raises an error if they visibly build a network of their own."""
     facts = [constructor_facts(constructor) for constructor in constructors]
     if base.module.startswith("stable_baselines.") and not _match_stock_policy_name(base, algorithm):
@@ -80,13 +82,15 @@ def _names_used_in_code(constructors: list[PickledObject], base: Global, algorit
     return frozenset[str]().union(*(each.names for each in facts))
 
 
-def _match_stock_policy_name(policy: Global, algorithm: Algorithm) -> re.Match[str] | None:
+def _match_stock_policy_name(policy: PickledName, algorithm: Algorithm) -> re.Match[str] | None:
     if policy.module != f"stable_baselines.{algorithm.family}.policies":
         return None
-    return (_ACTOR_CRITIC if algorithm.family == "common" else _OFF_POLICY).fullmatch(policy.name)
+    return (_ACTOR_CRITIC_POLICY_PATTERN if algorithm.family == "common" else _OFF_POLICY_CLASS_PATTERN).fullmatch(
+        policy.name
+    )
 
 
-def _bind_stock_arguments(policy: Global, call: CallArguments, algorithm: Algorithm) -> dict[str, object] | None:
+def _bind_stock_arguments(policy: PickledName, call: CallArguments, algorithm: Algorithm) -> dict[str, object] | None:
     match = _match_stock_policy_name(policy, algorithm)
     if not match:
         return None

@@ -7,7 +7,7 @@ from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.baselines import read_policy_kwargs
 from sb2jvm.policy.description import Network
 from sb2jvm.policy.layers import Activation, Dense
-from sb2jvm.trainers.sb2.activations import NAMES, activation_from_name, activation_from_pickle
+from sb2jvm.trainers.sb2.activations import ACTIVATION_NAMES, activation_from_name, activation_from_pickle
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.architecture import Architecture, all_stock_layouts, layout_from_arguments, require_nature_cnn
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
@@ -49,7 +49,7 @@ def _activation_advice(condition: str, default: str) -> str:
 
 
 def _check_activation_against_class(policy: UnverifiedPolicy, stated: str) -> None:
-    mentioned = sorted(policy.names_read & set(NAMES))
+    mentioned = sorted(policy.names_read & set(ACTIVATION_NAMES))
     if mentioned and activation_from_name(stated).function.value not in mentioned:
         raise Refusal(
             Message(

@@ -4,16 +4,16 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from sb2jvm.checking.plan import Plan
-from sb2jvm.checking.probe_result import ProbeResult, Traced
-from sb2jvm.errors import Option, concerning
+from sb2jvm.checking.plan import ProbePlan
+from sb2jvm.checking.probe_result import ProbeResult, TracedNetwork
+from sb2jvm.errors import Option, naming_trainer_in_refusals
 from sb2jvm.loading.baselines import is_sb2_model
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
-from sb2jvm.policy.chains import one_hot
+from sb2jvm.policy.common_layers import one_hot
 from sb2jvm.policy.description import Network, Policy
-from sb2jvm.trainers.interface import WRAPPER_FOR_JAVA, Traceable, Trainer
+from sb2jvm.trainers.interface import WRAPPER_LEFT_TO_JAVA_CAUSE, TraceablePolicy, Trainer
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.actions import action_head, head_for_traced_action
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
@@ -23,19 +23,19 @@ from sb2jvm.trainers.sb2.stock import stock_network
 from sb2jvm.wrappers import tracing
 from sb2jvm.wrappers.files import from_files
 
-_PROBE = Path(__file__).parent / "probe" / "policy.py"
+_PROBE_FILE = Path(__file__).parent / "probe" / "policy.py"
 
 
-class Sb2Model(Traceable):
-    def __init__(self, source: Source, options: Options) -> None:
+class Sb2Model(TraceablePolicy):
+    def __init__(self, source: InputPath, options: Options) -> None:
         self._path = source.path
         self._options = options
         self._checkpoint = load_checkpoint(source)
-        self._algorithm = algorithms.identify(self._checkpoint.data)
+        self._algorithm = algorithms.identify_algorithm(self._checkpoint.data)
 
     @cached_property
     def _policy_context(self) -> PolicyContext:
-        with concerning(TRAINER, self._algorithm.name):
+        with naming_trainer_in_refusals(TRAINER, self._algorithm.name):
             return PolicyContext.from_checkpoint(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
@@ -44,7 +44,7 @@ class Sb2Model(Traceable):
         model_space, action_space = read_model_spaces(checkpoint)
         continuous = isinstance(action_space, spaces.Box)
         shapes = NetworkShapes(spaces.encoded_shape(model_space), spaces.encoded_size(action_space), continuous)
-        with concerning(TRAINER, algorithm.name):
+        with naming_trainer_in_refusals(TRAINER, algorithm.name):
             architecture, network = stock_network(checkpoint, algorithm, shapes, activation)
 
         encoding = [*self._policy_context.placeholder_cast_steps(), *one_hot(model_space)]
@@ -58,7 +58,7 @@ class Sb2Model(Traceable):
         head = action_head(algorithm, action_space, network)
         return self._policy_context.build_policy(encoding, network.body, head, *notes)
 
-    def plan(self) -> Plan:
+    def tracing_plan(self) -> ProbePlan:
         context, algorithm = self._policy_context, self._algorithm
         observations, actions = context.observation_space, context.action_space
         job = {
@@ -67,18 +67,18 @@ class Sb2Model(Traceable):
             "family": algorithm.family,
             "policy": algorithm.policy,
             "her": context.her,
-            "wrappers": tracing.wrappers_job(context.wrappers, observations),
+            "wrappers": tracing.wrapper_settings_for_probe(context.wrappers, observations),
         }
-        moments = tracing.moments(context.wrappers, observations)
-        return Plan(TRAINER, _PROBE, observations, actions, job, tracing.heads(actions), moments)
+        moments = tracing.mean_and_std_by_field(context.wrappers, observations)
+        return ProbePlan(TRAINER, _PROBE_FILE, observations, actions, job, tracing.logit_ranges(actions), moments)
 
-    def traced_policy(self, traced: Traced, recording: ProbeResult) -> Policy:
+    def traced_policy(self, traced: TracedNetwork, recording: ProbeResult) -> Policy:
         context = self._policy_context
-        if recording.decides:
+        if recording.network_outputs_action:
             head = head_for_traced_action(self._algorithm, context.action_space)
         else:
-            head = action_head(self._algorithm, context.action_space, Network([], *traced.parts))
-        return context.build_policy(context.placeholder_cast_steps(), traced.chain(), head)
+            head = action_head(self._algorithm, context.action_space, Network([], *traced.output_selectors))
+        return context.build_policy(context.placeholder_cast_steps(), traced.layers_with_inputs(), head)
 
 
 SB2 = Trainer(
@@ -86,5 +86,5 @@ SB2 = Trainer(
     from_files.OPTIONS | {"activation"},
     lambda source, _: is_sb2_model(source),
     Sb2Model,
-    causes=(WRAPPER_FOR_JAVA, *from_files.CAUSES),
+    causes=(WRAPPER_LEFT_TO_JAVA_CAUSE, *from_files.MISMATCH_CAUSES),
 )

@@ -3,33 +3,35 @@
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.policy import spaces
-from sb2jvm.policy.chains import clip_to, rescale_to
+from sb2jvm.policy.common_layers import clip_to_bounds, rescale_to_bounds
 from sb2jvm.policy.description import Network
-from sb2jvm.policy.heads import Bernoulli, Choice, Continuous, Head, Mask
-from sb2jvm.policy.layers import Activation, Chain, Function
+from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, Head, MaskLocation
+from sb2jvm.policy.layers import Activation, ElementwiseFunction, LayerList
 from sb2jvm.trainers.sb3.algorithms import Algorithm
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 
 
 def action_head(checkpoint: Checkpoint, algorithm: Algorithm, network: Network) -> Head:
     space = checkpoint.action_space
-    mask = Mask("required") if algorithm.name == "MaskablePPO" else None
+    mask = MaskLocation("required") if algorithm.name == "MaskablePPO" else None
     match space:
         case spaces.Discrete() | spaces.MultiDiscrete():
-            return Choice(network.output, spaces.choices(space), algorithm.family == "actor_critic", mask)
+            return CategoricalHead(
+                network.output, spaces.choice_counts(space), algorithm.family == "actor_critic", mask
+            )
         case spaces.MultiBinary() if mask:  # MaskableBernoulliDistribution has two logits for each entry.
-            return Choice(network.output, [2] * spaces.flat_size(space), mask=mask)
+            return CategoricalHead(network.output, [2] * spaces.flat_size(space), mask=mask)
         case spaces.MultiBinary():
-            return Bernoulli(network.output)
+            return BernoulliHead(network.output)
         case spaces.Box():
             return box_action_head(space, network, *_tanh_and_rescale_flags(checkpoint, algorithm))
     raise Refusal(f"{TRAINER} cannot act in {space}.")
 
 
 def box_action_head(space: spaces.Box, network: Network, tanh: bool, rescaled: bool) -> Head:
-    squash: Chain = [Activation(Function.TANH)] if tanh else []
-    to_bounds = rescale_to(space) if rescaled else clip_to(space)
-    return Continuous(network.output, network.std, [*squash, *to_bounds])
+    squash: LayerList = [Activation(ElementwiseFunction.TANH)] if tanh else []
+    to_bounds = rescale_to_bounds(space) if rescaled else clip_to_bounds(space)
+    return ContinuousHead(network.output, network.std, [*squash, *to_bounds])
 
 
 def _tanh_and_rescale_flags(checkpoint: Checkpoint, algorithm: Algorithm) -> tuple[bool, bool]:

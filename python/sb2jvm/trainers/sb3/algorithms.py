@@ -5,18 +5,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sb2jvm.loading.pickled_objects import Global, class_name
+from sb2jvm.loading.pickled_objects import PickledName, class_name
 
-Family: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn", "ars"]
+AlgorithmFamily: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn", "ars"]
 """A family groups the algorithms that have the same acting network."""
 
-_ACTOR_CRITIC = "(MultiInput)?ActorCritic(Cnn)?Policy"
-_STOCK_POLICY_CLASSES: dict[str, tuple[str, Family]] = {
-    rf"stable_baselines3\.common\.policies\.{_ACTOR_CRITIC}": ("A2C", "actor_critic"),
+_ACTOR_CRITIC_POLICY_PATTERN = "(MultiInput)?ActorCritic(Cnn)?Policy"
+_STOCK_POLICY_CLASSES: dict[str, tuple[str, AlgorithmFamily]] = {
+    rf"stable_baselines3\.common\.policies\.{_ACTOR_CRITIC_POLICY_PATTERN}": ("A2C", "actor_critic"),
     # Release 0.6 kept the actor-critic policies in its ppo package.
     r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),
-    rf"sb3_contrib\.common\.maskable\.policies\.Maskable{_ACTOR_CRITIC}": ("MaskablePPO", "actor_critic"),
-    rf"sb3_contrib\.common\.recurrent\.policies\.Recurrent{_ACTOR_CRITIC}": ("RecurrentPPO", "actor_critic"),
+    rf"sb3_contrib\.common\.maskable\.policies\.Maskable{_ACTOR_CRITIC_POLICY_PATTERN}": (
+        "MaskablePPO",
+        "actor_critic",
+    ),
+    rf"sb3_contrib\.common\.recurrent\.policies\.Recurrent{_ACTOR_CRITIC_POLICY_PATTERN}": (
+        "RecurrentPPO",
+        "actor_critic",
+    ),
     r"stable_baselines3\.sac\.policies\.(SAC|Cnn|MultiInput)Policy": ("SAC", "sac"),
     r"sb3_contrib\.tqc\.policies\.(TQC|Cnn|MultiInput)Policy": ("TQC", "sac"),
     r"sb3_contrib\.crossq\.policies\.CrossQPolicy": ("CrossQ", "sac"),
@@ -25,7 +31,7 @@ _STOCK_POLICY_CLASSES: dict[str, tuple[str, Family]] = {
     r"sb3_contrib\.qrdqn\.policies\.(QRDQN|Cnn|MultiInput)Policy": ("QRDQN", "qrdqn"),
     r"sb3_contrib\.ars\.policies\.ARS(Linear)?Policy": ("ARS", "ars"),
 }
-_IDENTIFYING_ATTRIBUTES: dict[str, tuple[str, Family]] = {
+_IDENTIFYING_ATTRIBUTES: dict[str, tuple[str, AlgorithmFamily]] = {
     "top_quantiles_to_drop_per_net": ("TQC", "sac"),
     "target_entropy": ("SAC", "sac"),
     "policy_delay": ("TD3", "td3"),
@@ -38,13 +44,13 @@ _IDENTIFYING_ATTRIBUTES: dict[str, tuple[str, Family]] = {
 @dataclass
 class Algorithm:
     name: str
-    family: Family
+    family: AlgorithmFamily
 
 
 def stock_algorithm_of(data: Mapping[str, object]) -> Algorithm | None:
     """Returns the algorithm of a model with a built-in policy class, or None if the class is the user's own."""
     policy = data["policy_class"]
-    path = policy.path if isinstance(policy, Global) else ""
+    path = policy.path if isinstance(policy, PickledName) else ""
     for pattern, (name, family) in _STOCK_POLICY_CLASSES.items():
         if re.fullmatch(pattern, path):
             return Algorithm(_refine_algorithm_name(name, data), family)

@@ -16,13 +16,13 @@ from sb2jvm.loading.torch import Tensor, load_torch_member
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.torch_weights import TorchWeights
-from sb2jvm.trainers.training_record import mean_return, skipping_damage
+from sb2jvm.trainers.training_record import ignoring_unreadable_record, mean_return
 from sb2jvm.wrappers.files.last_step import LastTrainingStep
 
 TRAINER = "Stable-Baselines3"
 
-_OPTIMIZERS = ("actor.optimizer.pth", "policy.optimizer.pth")
-_VERSION = "_stable_baselines3_version"
+_OPTIMIZER_FILES = ("actor.optimizer.pth", "policy.optimizer.pth")
+_VERSION_FILE = "_stable_baselines3_version"
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Checkpoint:
     """This is the trainer's major and minor version. It is empty for releases before 0.10, which did not save it."""
 
     @classmethod
-    def of(cls, archive: Archive) -> Checkpoint:
+    def from_archive(cls, archive: Archive) -> Checkpoint:
         data = ModelAttributes(archive)
         if "model_class" in data:
             raise Refusal(
@@ -46,7 +46,7 @@ class Checkpoint:
                 "environment's space. Train it again with HerReplayBuffer."
             )
         tensors = load_torch_member(archive, "policy.pth")
-        version = archive.read(_VERSION) if _VERSION in archive else b""
+        version = archive.read(_VERSION_FILE) if _VERSION_FILE in archive else b""
         return cls(
             archive,
             data,
@@ -69,7 +69,7 @@ class Checkpoint:
     @property
     def training_return(self) -> float | None:
         """Returns the mean return of the last episodes, which the trainer logs as `ep_rew_mean`."""
-        with skipping_damage():
+        with ignoring_unreadable_record():
             return mean_return(episode["r"] for episode in self.data["ep_info_buffer"])
         return None
 
@@ -79,7 +79,7 @@ class Checkpoint:
 
     def first_layer_squared_gradients(self) -> list[Array]:
         """Returns Adam's mean squared gradients for the actor's first two tensors, or [] for another optimiser."""
-        member = next((name for name in _OPTIMIZERS if name in self.archive), None)
+        member = next((name for name in _OPTIMIZER_FILES if name in self.archive), None)
         optimizer = load_torch_member(self.archive, member) if member else None
         match optimizer:
             case {"state": dict(states), "param_groups": [{"params": [*keys]}, *_]}:

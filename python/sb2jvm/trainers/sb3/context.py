@@ -7,20 +7,20 @@ import numpy as np
 
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import each_field
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.common_layers import layers_per_field
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.wrappers.files.statistics import FieldPath
-from sb2jvm.wrappers.files.vector import Wrappers
-from sb2jvm.wrappers.steps import channels_first, emitted_as
+from sb2jvm.wrappers.files.vector import VecEnvWrappers
+from sb2jvm.wrappers.steps import cast_to_box_dtype_steps, channels_first_steps
 
 
 @dataclass(eq=False)
 class PolicyContext:
     """Describes the vector wrappers that stood between the environment and a saved model."""
 
-    wrappers: Wrappers
+    wrappers: VecEnvWrappers
     transposed: Collection[FieldPath]
     """These are the image fields that the environment emits as HWC, and that reach the model as CHW."""
     stack_axes: Mapping[FieldPath, int]
@@ -28,7 +28,7 @@ class PolicyContext:
     cast: Collection[FieldPath]
     """These are the observation fields that DummyVecEnv cast to their space's dtype."""
 
-    def unwrap(self, checkpoint: Checkpoint) -> tuple[spaces.Space, Chain]:
+    def env_space_and_wrapper_steps(self, checkpoint: Checkpoint) -> tuple[spaces.Space, LayerList]:
         """Returns the environment's observation space, and the steps that turn its observations into the model's.
 
         Transposing comes first, wherever its wrapper stood: one frame has fewer numbers to move than a stack.
@@ -42,27 +42,27 @@ class PolicyContext:
                     mean, variance = moments[field.path]
                     moments[field.path] = as_chw(mean, field.space), as_chw(variance, field.space)
             wrappers = replace(wrappers, statistics=replace(wrappers.statistics, moments=moments))
-        frames, steps = wrappers.unwrap(checkpoint.observation_space, self.stack_axes)
+        frames, steps = wrappers.env_space_and_steps(checkpoint.observation_space, self.stack_axes)
 
         pixels = {field.path for field in fields if field_is_image(field, checkpoint, wrappers)}
         leaves = {frame.path: self._env_field_space(frame, frame.path in pixels) for frame in spaces.fields(frames)}
         space = spaces.with_leaves(frames, leaves)
 
-        def cast_and_transpose(field: spaces.Field) -> Chain:
-            casting = emitted_as(field.space) if field.path in self.cast else []
-            transposing = channels_first(field.space.shape) if field.path in self.transposed else []
+        def cast_and_transpose(field: spaces.Field) -> LayerList:
+            casting = cast_to_box_dtype_steps(field.space) if field.path in self.cast else []
+            transposing = channels_first_steps(field.space.shape) if field.path in self.transposed else []
             return [*casting, *transposing]
 
-        return space, [*each_field(space, cast_and_transpose), *steps]
+        return space, [*layers_per_field(space, cast_and_transpose), *steps]
 
     def _env_field_space(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
         shape = frame.space.shape
         if frame.path in self.transposed:
-            return spaces.Box.of((*shape[1:], shape[0]), 0, 255, "uint8")
-        return spaces.Box.of(shape, 0, 255, "uint8") if pixels else frame.space
+            return spaces.Box.from_shape((*shape[1:], shape[0]), 0, 255, "uint8")
+        return spaces.Box.from_shape(shape, 0, 255, "uint8") if pixels else frame.space
 
 
-def field_is_image(field: spaces.Field, checkpoint: Checkpoint, wrappers: Wrappers) -> bool:
+def field_is_image(field: spaces.Field, checkpoint: Checkpoint, wrappers: VecEnvWrappers) -> bool:
     """Returns whether the environment emits an image in this field, even if VecNormalize (1.7+) replaced its space."""
     space, statistics = field.space, wrappers.statistics
     if not (statistics and field.path in statistics.moments and isinstance(space, spaces.Box)):

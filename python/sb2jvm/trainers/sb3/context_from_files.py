@@ -16,7 +16,7 @@ from sb2jvm.trainers.sb3.context import PolicyContext, as_chw, field_is_image
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.wrappers.files.from_files import find_wrappers
 from sb2jvm.wrappers.files.statistics import FieldPath
-from sb2jvm.wrappers.files.vector import Wrappers, single_frame_space
+from sb2jvm.wrappers.files.vector import VecEnvWrappers, single_frame_space
 
 
 def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> PolicyContext:
@@ -56,7 +56,7 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
     return PolicyContext(wrappers, transposed, stacking.frame_axes(stacks), cast)
 
 
-def _stated_frame_axis(wrappers: Wrappers, options: Options) -> str | None:
+def _stated_frame_axis(wrappers: VecEnvWrappers, options: Options) -> str | None:
     """Returns VecFrameStack's `channels_order`, if the RL Zoo's config or the user states it."""
     config = wrappers.config
     if not (config and config.frame_axis):
@@ -96,7 +96,7 @@ def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) 
     return checkpoint.release < (0, 11) or height > min(width, frame_channels)
 
 
-def _decide_image_layout(images: list[spaces.Field], wrappers: Wrappers, options: Options) -> str | None:
+def _decide_image_layout(images: list[spaces.Field], wrappers: VecEnvWrappers, options: Options) -> str | None:
     if file := _file_showing_hwc(images, wrappers):
         if options.image_layout == "chw":
             raise Refusal(
@@ -118,7 +118,7 @@ def _decide_image_layout(images: list[spaces.Field], wrappers: Wrappers, options
     return options.image_layout
 
 
-def _file_showing_hwc(images: list[spaces.Field], wrappers: Wrappers) -> Path | None:
+def _file_showing_hwc(images: list[spaces.Field], wrappers: VecEnvWrappers) -> Path | None:
     """Returns a file that shows the images to be HWC. None can show CHW, as VecNormalize may wrap VecTransposeImage."""
     if images and wrappers.statistics and wrappers.statistics.observation_space:
         saved = read_space(wrappers.statistics.observation_space)
@@ -160,7 +160,7 @@ class _FrameAxisFinder:
     By default, VecFrameStack takes the channels of an image, and the last axis of any other Box.
     """
 
-    wrappers: Wrappers
+    wrappers: VecEnvWrappers
     images: set[FieldPath]
     transposed: set[FieldPath]
     layout: str | None

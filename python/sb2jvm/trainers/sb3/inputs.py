@@ -1,8 +1,8 @@
 """Builds the preprocessing that Stable-Baselines3 applies to every observation before the features extractor."""
 
 from sb2jvm.policy import spaces
-from sb2jvm.policy.chains import each_field, one_hot
-from sb2jvm.policy.layers import Chain, Normalize
+from sb2jvm.policy.common_layers import layers_per_field, one_hot
+from sb2jvm.policy.layers import LayerList, Normalize
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 
 
@@ -15,10 +15,10 @@ def is_image(space: spaces.Leaf) -> bool:
     )
 
 
-def preprocessing_steps(checkpoint: Checkpoint) -> Chain:
+def preprocessing_steps(checkpoint: Checkpoint) -> LayerList:
     """Returns the steps of the trainer's `preprocess_obs`, which scales images and one-hot encodes discrete fields."""
     scaling = [Normalize(0, 255, measured=False)] if checkpoint.policy_kwargs.get("normalize_images", True) else []
-    return each_field(
+    return layers_per_field(
         checkpoint.observation_space, lambda field: scaling if is_image(field.space) else one_hot(field.space)
     )
 
@@ -34,7 +34,7 @@ def preprocessed_space(space: spaces.Space) -> spaces.Space:
     return spaces.with_leaves(space, {field.path: as_one_hot_space(field.space) for field in spaces.fields(space)})
 
 
-def counted_from_zero(space: spaces.Space) -> spaces.Space:
+def without_discrete_start(space: spaces.Space) -> spaces.Space:
     """Returns the space without any `start` offset. The trainer ignores `start`, and uses the values 0 to n - 1."""
 
     def without_start(leaf: spaces.Leaf) -> spaces.Leaf:

@@ -4,11 +4,11 @@ import io
 from dataclasses import replace
 from typing import Any
 
-from sb2jvm.checking.check import checked_policy
+from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.errors import Message, Refusal, concerning, guarded
+from sb2jvm.errors import Message, Refusal, naming_trainer_in_refusals, refusing_unexpected_errors
 from sb2jvm.loading.archives import Archive
-from sb2jvm.options import Options, advice_on_unused
+from sb2jvm.options import Options, advice_on_unused_options
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.trainers.sb3 import normalization, policies
@@ -16,13 +16,13 @@ from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context_from_files import context_from_files
 from sb2jvm.trainers.sb3.policy_file import policy_checkpoint
 from sb2jvm.trainers.sb3.trainer import SB3
-from sb2jvm.wrappers.live import Training, Wrapped, inspect_env
+from sb2jvm.wrappers.live import InspectedWrappers, TrainingProgress, inspect_env
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 
-_UNSEEN_WRAPPERS = "The model has no environment, so the work of any Gym wrapper or scaler in training is Java's."
+_UNSEEN_WRAPPERS_NOTE = "The model has no environment, so the work of any Gym wrapper or scaler in training is Java's."
 
 
-def read_live(model: Any, options: Options, java_replaces: object, play: PlayRequest | None) -> Policy:
+def describe_live_model(model: Any, options: Options, java_replaces: object, play: PlayRequest | None) -> Policy:
     """Returns the checked description of a live model, with the wrappers of its environment or else of `play`."""
     is_algorithm = descends_from(model, "BaseAlgorithm")
     if not is_algorithm and not descends_from(model, "BasePolicy"):
@@ -39,18 +39,20 @@ def read_live(model: Any, options: Options, java_replaces: object, play: PlayReq
     if env is None and play:
         env = play.env
     meaningful = SB3.options if env is None else {"no_vec_normalize"}
-    if unused := options.stated() - meaningful:
-        advice = advice_on_unused(unused, "the model's environment must have its wrapper, or you must export a file")
-        raise Refusal(Options.listed(unused) + f" has no meaning for this live model. {advice}")
+    if unused := options.names_set_by_user() - meaningful:
+        advice = advice_on_unused_options(
+            unused, "the model's environment must have its wrapper, or you must export a file"
+        )
+        raise Refusal(Options.format_option_list(unused) + f" has no meaning for this live model. {advice}")
     if env is None and java_replaces is not None:
         raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
-    with guarded(name), concerning(TRAINER):
+    with refusing_unexpected_errors(name), naming_trainer_in_refusals(TRAINER):
         checkpoint = _model_as_checkpoint(model, name) if is_algorithm else _policy_as_checkpoint(model, name)
         if env is None:
             return _describe_without_environment(model, checkpoint, options)
         _check_vec_normalize(env, checkpoint, options.no_vec_normalize)
-        training = Training.of_sb3(model) if is_algorithm else None
+        training = TrainingProgress.from_sb3_model(model) if is_algorithm else None
         wrapped = inspect_env(env, java_replaces, model.observation_space, training, played=play is not None)
         notes = [*wrapped.notes, *policies.image_notes(wrapped.observation_space)]
         return _describe_and_check(model, checkpoint, replace(wrapped, notes=notes), play)
@@ -69,7 +71,7 @@ def _as_vec_env(env: object) -> object:
 def _model_as_checkpoint(model: Any, name: str) -> Checkpoint:
     saved = io.BytesIO()
     model.save(saved)
-    return Checkpoint.of(Archive(saved.getvalue(), name))
+    return Checkpoint.from_archive(Archive(saved.getvalue(), name))
 
 
 def _policy_as_checkpoint(policy: Any, name: str) -> Checkpoint:
@@ -87,7 +89,7 @@ def _describe_without_environment(model: object, checkpoint: Checkpoint, options
     context = context_from_files(checkpoint, None, options)
     bare = inspect_env((checkpoint.observation_space, checkpoint.action_space))
     policy = _describe_and_check(model, checkpoint, bare, None)
-    surrounded = replace(policies.surrounded(policy, checkpoint, context), java_work=[_UNSEEN_WRAPPERS])
+    surrounded = replace(policies.with_file_wrappers(policy, checkpoint, context), java_work=[_UNSEEN_WRAPPERS_NOTE])
     if len(surrounded.steps) == len(policy.steps):
         return surrounded
     return replace(surrounded, test_rows={}, held_to=[f"{policy.held_to[0]}, for the network alone"])
@@ -99,7 +101,7 @@ def _check_vec_normalize(env: object, checkpoint: Checkpoint, unnormalized: bool
     wrapper = unwrap_vec_normalize(env)
     if wrapper is not None and wrapper.norm_obs and unnormalized:
         raise Refusal(Message("The model's environment normalises observations. Leave {--no-vec-normalize} out."))
-    if wrapper is None and not unnormalized and normalization.shows_use(checkpoint):
+    if wrapper is None and not unnormalized and normalization.was_trained_with_vec_normalize(checkpoint):
         raise Refusal(
             Message(
                 "The model was trained under VecNormalize, but its present environment has none. "
@@ -108,8 +110,10 @@ def _check_vec_normalize(env: object, checkpoint: Checkpoint, unnormalized: bool
         )
 
 
-def _describe_and_check(model: object, checkpoint: Checkpoint, wrapped: Wrapped, play: PlayRequest | None) -> Policy:
+def _describe_and_check(
+    model: object, checkpoint: Checkpoint, wrapped: InspectedWrappers, play: PlayRequest | None
+) -> Policy:
     from sb2jvm.trainers.sb3.player import open_player  # The import is late because torch is optional.
 
     with open_player(model, checkpoint, wrapped) as player:
-        return checked_policy(player, play_episodes(player, play))
+        return describe_and_check(player, play_episodes(player, play))

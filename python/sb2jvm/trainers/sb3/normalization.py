@@ -15,8 +15,8 @@ from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import preprocessed_space
 from sb2jvm.wrappers.files.last_step import LastTrainingStep, SavedModel
 
-_USUAL_CLIP = 10
-_BEYOND_ANY_CLIP = 1000
+_DEFAULT_CLIP_OBS = 10
+_MAGNITUDE_BEYOND_ANY_CLIP = 1000
 
 
 def infer_vec_normalize_use(checkpoint: Checkpoint) -> SavedModel:
@@ -26,7 +26,7 @@ def infer_vec_normalize_use(checkpoint: Checkpoint) -> SavedModel:
         # A model notices a new VecNormalize only at a reset, and before 1.4 not at all if `set_env` gave it one.
         certain = checkpoint.release >= (1, 4) and not last.resumed_without_reset
         return replace(found, wrapped=False if certain else None, normalized=False)
-    found.wrapped = True if shows_use(checkpoint) else None
+    found.wrapped = True if was_trained_with_vec_normalize(checkpoint) else None
     if last.off_policy and any(
         _is_linear_rescaling(original, seen) for _, original, seen in _observation_pairs(checkpoint)
     ):
@@ -41,7 +41,7 @@ def infer_vec_normalize_use(checkpoint: Checkpoint) -> SavedModel:
     return found
 
 
-def shows_use(checkpoint: Checkpoint) -> bool:
+def was_trained_with_vec_normalize(checkpoint: Checkpoint) -> bool:
     """Returns whether the model was certainly trained under VecNormalize, even one that normalised only rewards."""
     last = checkpoint.last_step
     if checkpoint.data.get("_last_original_obs") is None:
@@ -74,7 +74,7 @@ def _is_certainly_unnormalized(field: spaces.Field, checkpoint: Checkpoint) -> b
     if seen.dtype.kind != "f" or (checkpoint.release >= (1, 0) and (seen.astype(np.float32) != seen).any()):
         return True
     # A value that is far beyond any usual clip, and about as large in the raw observation, was not normalised.
-    large = np.abs(seen.ravel()) > _BEYOND_ANY_CLIP
+    large = np.abs(seen.ravel()) > _MAGNITUDE_BEYOND_ANY_CLIP
     if (np.abs(seen.ravel() - original.ravel()) < 0.9 * np.abs(seen.ravel()))[large].any():
         return True
     return last.off_policy and original.shape == seen.shape and _share_unclipped_value(original, seen)
@@ -136,9 +136,9 @@ def _looks_normalized(checkpoint: Checkpoint) -> bool:
         return False
     original = np.hstack([last.original[field.path].reshape(-1, field.size) for field in fields], dtype=np.float64)
     seen = np.hstack([last.seen[field.path].reshape(-1, field.size) for field in fields], dtype=np.float64)
-    if not (np.abs(seen) <= _USUAL_CLIP).all():
+    if not (np.abs(seen) <= _DEFAULT_CLIP_OBS).all():
         return False
-    large = np.abs(original) > _USUAL_CLIP
+    large = np.abs(original) > _DEFAULT_CLIP_OBS
     total = np.abs(original) + np.abs(seen)
     far_apart = total.any() and np.median(np.abs(original - seen)[total > 0] / total[total > 0]) > 0.3
     if not (far_apart or large.any()):

@@ -11,33 +11,33 @@ from torch.nn import Module
 
 from sb2jvm.checking.edge_cases import flat_observations_matching
 from sb2jvm.checking.episodes import EpisodePlan
-from sb2jvm.checking.failures import explained
-from sb2jvm.checking.live_torch import EvalMode, evaluating
-from sb2jvm.checking.probe.spaces import leaves, nested
-from sb2jvm.checking.probe.user_code import Unusable
-from sb2jvm.checking.stock_modules import is_as_built
+from sb2jvm.checking.failures import refusal_for_known_failure
+from sb2jvm.checking.live_torch import EvalMode, in_eval_mode
+from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
+from sb2jvm.checking.probe.user_code import KnownFailure
+from sb2jvm.checking.stock_modules import is_unmodified_stock_network
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.live_player import Decision, LivePlayer, Situation
+from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
 from sb2jvm.trainers.sb3 import policies
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
-from sb2jvm.trainers.sb3.inputs import counted_from_zero
+from sb2jvm.trainers.sb3.inputs import without_discrete_start
 from sb2jvm.trainers.sb3.probe.outputs import OutputRecorder
-from sb2jvm.wrappers.live import Wrapped
-from sb2jvm.wrappers.tracing import heads
+from sb2jvm.wrappers.live import InspectedWrappers
+from sb2jvm.wrappers.tracing import logit_ranges
 
 _BATCH_TOLERANCE = 1e-3
-_TRACED = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
+_TRACED_NOTE = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
 
 
 @contextmanager
-def open_player(model: object, checkpoint: Checkpoint, wrapped: Wrapped) -> Iterator[LivePlayer]:
+def open_player(model: object, checkpoint: Checkpoint, wrapped: InspectedWrappers) -> Iterator[LivePlayer]:
     """Yields a player for an algorithm or a bare policy, which stays in evaluation mode until the block ends."""
     policy: Module = getattr(model, "policy", model)
     network = getattr(policy, "_orig_mod", policy)  # `torch.compile` keeps the original policy in `_orig_mod`.
-    is_stock = is_as_built(network, _configured_activations(network))
+    is_stock = is_unmodified_stock_network(network, _configured_activations(network))
     if not is_stock:
         wrapped.refuse_changing_input(network)
     wrapped = replace(
@@ -45,7 +45,7 @@ def open_player(model: object, checkpoint: Checkpoint, wrapped: Wrapped) -> Iter
         observation_space=_with_discrete_fields_from_zero(wrapped.observation_space, checkpoint.observation_space),
         action_space=_with_discrete_fields_from_zero(wrapped.action_space, checkpoint.action_space),
     )
-    with evaluating(policy) as eval_mode, OutputRecorder(network) as outputs:
+    with in_eval_mode(policy) as eval_mode, OutputRecorder(network) as outputs:
         yield _Sb3Player(model, checkpoint, wrapped, is_stock, eval_mode, outputs)
 
 
@@ -56,7 +56,7 @@ class _Sb3Player(LivePlayer):
         self,
         model: Any,
         checkpoint: Checkpoint,
-        wrapped: Wrapped,
+        wrapped: InspectedWrappers,
         is_stock: bool,
         eval_mode: EvalMode,
         outputs: OutputRecorder,
@@ -64,7 +64,9 @@ class _Sb3Player(LivePlayer):
         super().__init__(wrapped)
         space = wrapped.observation_space
         held = _observations_in_buffers(model, space)
-        self.episode_plan = EpisodePlan(space, heads(checkpoint.action_space), wrapped.moments, real_observations=held)
+        self.episode_plan = EpisodePlan(
+            space, logit_ranges(checkpoint.action_space), wrapped.moments, real_observations=held
+        )
         self.reads_mask = outputs.masked
         self._model = model
         self._checkpoint = checkpoint
@@ -72,9 +74,9 @@ class _Sb3Player(LivePlayer):
         self._eval_mode = eval_mode
         self._outputs = outputs
         self._last_memory: Sequence[Array] | None = None
-        self._last_situations: deque[Situation] = deque(maxlen=2)
+        self._last_situations: deque[PolicyInput] = deque(maxlen=2)
 
-    def act(self, situation: Situation) -> Decision:
+    def act(self, situation: PolicyInput) -> PolicyOutput:
         self._last_situations.append(situation)
         batch = self._stack_observations([situation])
         masks = {"action_masks": situation.mask[None] > 0} if self.reads_mask else {}
@@ -82,13 +84,13 @@ class _Sb3Player(LivePlayer):
         action, self._last_memory = self._model.predict(batch, situation.memory, starts, True, **masks)
         outputs = [tensor.detach().cpu().numpy().ravel() for tensor in self._outputs.tensors]
         self.stock_score_count = 0 if self._outputs.decides else len(outputs[0])
-        return Decision(np.ravel(action), np.concatenate(outputs), self._last_memory)
+        return PolicyOutput(np.ravel(action), np.concatenate(outputs), self._last_memory)
 
-    def _stack_observations(self, situations: Sequence[Situation]) -> object:
+    def _stack_observations(self, situations: Sequence[PolicyInput]) -> object:
         space = self._model.observation_space
         columns = zip(*(situation.fields for situation in situations), strict=True)
-        pairs = zip(columns, leaves(space, space), strict=True)
-        return nested(space, (np.reshape(column, (len(situations), *leaf.shape)) for column, leaf in pairs))
+        pairs = zip(columns, leaf_values(space, space), strict=True)
+        return nest_like_space(space, (np.reshape(column, (len(situations), *leaf.shape)) for column, leaf in pairs))
 
     def _refuse_dependence_on_batch(self) -> None:
         """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
@@ -108,19 +110,19 @@ class _Sb3Player(LivePlayer):
 
     def stock_policy(self) -> Policy | None:
         try:
-            return self.behind_wrappers(policies.stock_policy(self._checkpoint)) if self._is_stock else None
+            return self.add_wrapper_steps(policies.stock_policy(self._checkpoint)) if self._is_stock else None
         except Refusal:  # A network that cannot be read from its weights may still be traced.
             return None
 
     def traced_policy(self) -> Policy:
         try:
             example, forward = self._outputs.example_and_forward(self._last_memory)
-        except Unusable as error:
-            raise explained(error.pieces()) from error
+        except KnownFailure as error:
+            raise refusal_for_known_failure(error.message_pieces()) from error
         traced = self._eval_mode.trace(example, forward, quick=True)
         self._refuse_dependence_on_batch()
-        policy = self.behind_wrappers(policies.traced_policy(self._checkpoint, traced, self._outputs.report))
-        return replace(policy, notes=[*policy.notes, _TRACED])
+        policy = self.add_wrapper_steps(policies.traced_policy(self._checkpoint, traced, self._outputs.report))
+        return replace(policy, notes=[*policy.notes, _TRACED_NOTE])
 
 
 def _configured_activations(network: Module) -> list[str]:
@@ -154,6 +156,6 @@ def _observations_in_buffers(model: object, space: spaces.Space) -> Array:
 def _with_discrete_fields_from_zero(java: spaces.Space, model: spaces.Space) -> spaces.Space:
     """Returns Java's space, with each discrete field that no wrapper changes starting at 0, as the trainer assumes."""
     own = {field.path: str(field.space) for field in spaces.fields(model)}
-    counted = {field.path: field.space for field in spaces.fields(counted_from_zero(java))}
+    counted = {field.path: field.space for field in spaces.fields(without_discrete_start(java))}
     kept = {field.path: field.space for field in spaces.fields(java) if own.get(field.path) != str(field.space)}
     return spaces.with_leaves(java, {**counted, **kept})

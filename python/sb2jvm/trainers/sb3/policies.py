@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sb2jvm.checking.probe_result import Traced
-from sb2jvm.errors import CustomNetwork, concerning
+from sb2jvm.checking.probe_result import TracedNetwork
+from sb2jvm.errors import CustomNetwork, naming_trainer_in_refusals
 from sb2jvm.loading.pickled_objects import full_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Network, Policy
-from sb2jvm.policy.heads import Continuous, Head
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.heads import ContinuousHead, Head
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.sb3 import algorithms, inputs
 from sb2jvm.trainers.sb3.actions import action_head, box_action_head
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context import PolicyContext
 from sb2jvm.trainers.sb3.networks import stock_network
-from sb2jvm.trainers.training_record import NEVER_TRAINED
+from sb2jvm.trainers.training_record import NEVER_TRAINED_NOTE
 
 
 def stock_policy(checkpoint: Checkpoint) -> Policy:
@@ -24,54 +24,54 @@ def stock_policy(checkpoint: Checkpoint) -> Policy:
     algorithm = algorithms.stock_algorithm_of(checkpoint.data)
     if algorithm is None:
         raise CustomNetwork(f"The policy class {full_name(checkpoint.data['policy_class'])} is your own")
-    with concerning(TRAINER, algorithm.name):
+    with naming_trainer_in_refusals(TRAINER, algorithm.name):
         network = stock_network(checkpoint, algorithm.family)
         head = action_head(checkpoint, algorithm, network)
         return _assemble_policy(checkpoint, algorithm, inputs.preprocessing_steps(checkpoint), network.body, head)
 
 
-def traced_policy(checkpoint: Checkpoint, traced: Traced, report: Mapping[str, Any]) -> Policy:
+def traced_policy(checkpoint: Checkpoint, traced: TracedNetwork, report: Mapping[str, Any]) -> Policy:
     """Describes the policy with a traced network. `report` says how the policy turned its outputs into actions."""
     algorithm = algorithms.stock_algorithm_of(checkpoint.data)
     if algorithm is None:
         recurrent = "state" in traced.layer.graph.inputs
         algorithm = algorithms.algorithm_from_attributes(checkpoint.data, report["masked"], recurrent)
-    network, space = Network([], *traced.parts), checkpoint.action_space
+    network, space = Network([], *traced.output_selectors), checkpoint.action_space
     head: Head
     if isinstance(space, spaces.Box):
         head = box_action_head(space, network, report["tanh"], report["rescales"])
     elif report["decides"]:
-        head = Continuous([])
+        head = ContinuousHead([])
     else:
         head = action_head(checkpoint, algorithm, network)
-    return _assemble_policy(checkpoint, algorithm, [], traced.chain(), head)
+    return _assemble_policy(checkpoint, algorithm, [], traced.layers_with_inputs(), head)
 
 
 def _assemble_policy(
-    checkpoint: Checkpoint, algorithm: algorithms.Algorithm, encoding: Chain, network: Chain, head: Head
+    checkpoint: Checkpoint, algorithm: algorithms.Algorithm, encoding: LayerList, network: LayerList, head: Head
 ) -> Policy:
-    notes = [NEVER_TRAINED] if checkpoint.never_trained else []
+    notes = [NEVER_TRAINED_NOTE] if checkpoint.never_trained else []
     own_spaces = checkpoint.observation_space, checkpoint.action_space
     for saved in own_spaces:
-        if str(saved) != str(inputs.counted_from_zero(saved)):
+        if str(saved) != str(inputs.without_discrete_start(saved)):
             notes.append(f"The trainer ignores the start of {saved} and counts from 0, and so does the export.")
     if checkpoint.policy_kwargs.get("sde_net_arch") is not None:
         notes.append("Cannot sample, since the exploration network of sde_net_arch is not exported.")
-    observation_space, action_space = map(inputs.counted_from_zero, own_spaces)
+    observation_space, action_space = map(inputs.without_discrete_start, own_spaces)
     policy = Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
     return replace(policy, training_return=checkpoint.training_return)
 
 
-def surrounded(policy: Policy, checkpoint: Checkpoint, context: PolicyContext) -> Policy:
+def with_file_wrappers(policy: Policy, checkpoint: Checkpoint, context: PolicyContext) -> Policy:
     """Returns the policy with the steps of the wrappers that nearby files show, or that the user's options state."""
-    own_space, unwrapping = context.unwrap(checkpoint)
-    space, wrappers = inputs.counted_from_zero(own_space), context.wrappers
+    own_space, unwrapping = context.env_space_and_wrapper_steps(checkpoint)
+    space, wrappers = inputs.without_discrete_start(own_space), context.wrappers
     return replace(
         policy,
         observation_space=space,
         steps=[*unwrapping, *policy.steps],
         notes=[*wrappers.notes(space), *image_notes(space), *policy.notes],
-        side_files=wrappers.side_files,
+        side_files=wrappers.statistics_and_config_paths,
     )
 
 

@@ -4,29 +4,41 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from sb2jvm.checking.plan import Plan, for_probe
+from sb2jvm.checking.plan import ProbePlan, space_as_json
 from sb2jvm.loading.archives import Archive
 from sb2jvm.policy import spaces
 from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
 from sb2jvm.trainers.sb3.context import PolicyContext, as_chw
-from sb2jvm.trainers.sb3.inputs import counted_from_zero, is_image
-from sb2jvm.wrappers.tracing import heads, moments, wrappers_job
+from sb2jvm.trainers.sb3.inputs import is_image, without_discrete_start
+from sb2jvm.wrappers.tracing import logit_ranges, mean_and_std_by_field, wrapper_settings_for_probe
 
-_PROBE = Path(__file__).parent / "probe" / "policy.py"
-_SYSTEM = "system_info.txt"
+_PROBE_FILE = Path(__file__).parent / "probe" / "policy.py"
+_SYSTEM_INFO_FILE = "system_info.txt"
 
 
-def plan(checkpoint: Checkpoint, context: PolicyContext) -> Plan:
+def make_tracing_plan(checkpoint: Checkpoint, context: PolicyContext) -> ProbePlan:
     archive, actions = checkpoint.archive, checkpoint.action_space
-    frames = _with_uncast_fields_as_float32(counted_from_zero(context.unwrap(checkpoint)[0]), context)
+    frames = _with_uncast_fields_as_float32(
+        without_discrete_start(context.env_space_and_wrapper_steps(checkpoint)[0]), context
+    )
     job = {
-        "model_space": for_probe(checkpoint.observation_space),
+        "model_space": space_as_json(checkpoint.observation_space),
         "python": _python_version_of_checkpoint(archive),
         "wrappers": _wrapper_settings_for_probe(checkpoint, context, frames),
     }
     files = {name: archive.read(name) for name in ("data", "policy.pth")}
     held = [checkpoint.data.get(name) for name in ("_last_obs", "_last_original_obs")]
-    return Plan(TRAINER, _PROBE, frames, actions, job, heads(actions), moments(context.wrappers, frames), files, held)
+    return ProbePlan(
+        TRAINER,
+        _PROBE_FILE,
+        frames,
+        actions,
+        job,
+        logit_ranges(actions),
+        mean_and_std_by_field(context.wrappers, frames),
+        files,
+        held,
+    )
 
 
 def _with_uncast_fields_as_float32(frames: spaces.Space, context: PolicyContext) -> spaces.Space:
@@ -41,7 +53,7 @@ def _with_uncast_fields_as_float32(frames: spaces.Space, context: PolicyContext)
 
 
 def _python_version_of_checkpoint(archive: Archive) -> list[int] | None:
-    found = _SYSTEM in archive and re.search(rb"Python: (\d+)\.(\d+)", archive.read(_SYSTEM))
+    found = _SYSTEM_INFO_FILE in archive and re.search(rb"Python: (\d+)\.(\d+)", archive.read(_SYSTEM_INFO_FILE))
     return [int(number) for number in found.groups()] if found else None
 
 
@@ -49,7 +61,7 @@ def _wrapper_settings_for_probe(
     checkpoint: Checkpoint, context: PolicyContext, frames: spaces.Space
 ) -> dict[str, object]:
     wrappers, transposed = context.wrappers, context.transposed
-    job = wrappers_job(wrappers, frames)
+    job = wrapper_settings_for_probe(wrappers, frames)
     saved = wrappers.statistics.moments if wrappers.statistics else {}
     means = {
         field.space: saved[field.path][0]

@@ -7,11 +7,11 @@ import numpy as np
 
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.wrappers.files.last_step import LastTrainingStep
-from sb2jvm.wrappers.files.statistics import Batch, Statistics
+from sb2jvm.wrappers.files.statistics import ObservationsByField, Statistics
 
 # These tolerances lie between float32's rounding (1e-7) and the error of wrong statistics in public files (7e-3 up).
 _TOLERANCE, _CLOSE_TOLERANCE = 1e-4, 2e-3
-_CLOSE_STEPS = 60
+_MAX_STEPS_APART_FOR_A_MATCH = 60
 # Updating statistics for a further share s of their count moves a normalised value z by about s * z**2, with z <= 5.
 _DRIFT_FACTOR = 25
 _SECONDS_BETWEEN_SAVES = 5
@@ -92,10 +92,10 @@ def looks_normalized_by(statistics: Statistics, last: LastTrainingStep) -> bool 
 
 def _fit_by_step_distance(statistics: Statistics, last: LastTrainingStep, later_by: int) -> StatisticsFit:
     """Rates the fit by the steps between the two saves, and by the change to an off-policy model's last observation."""
-    allowed = max(5 * last.environments, min(_CLOSE_STEPS, last.steps // 20))
+    allowed = max(5 * last.environments, min(_MAX_STEPS_APART_FOR_A_MATCH, last.steps // 20))
     # After training ended, VecNormalize may have counted evaluation steps. The RL Zoo's counts are up to 0.9% higher.
     if later_by > 0 and not last.saved_mid_training:
-        allowed = max(allowed, _CLOSE_STEPS, last.steps // 50)
+        allowed = max(allowed, _MAX_STEPS_APART_FOR_A_MATCH, last.steps // 50)
     close = abs(later_by) <= allowed
     if views := _off_policy_observations(statistics, last):
         seen, _, normalized = views
@@ -133,7 +133,7 @@ def _cannot_produce_last_observation(statistics: Statistics, last: LastTrainingS
     return not any(_can_output_frame(each, last.seen) for each in (statistics, statistics.before_last_update()))
 
 
-def _can_output_frame(statistics: Statistics, seen: Batch) -> bool:
+def _can_output_frame(statistics: Statistics, seen: ObservationsByField) -> bool:
     """Returns whether any raw observation of the environment's dtype normalises to exactly the newest frame in `seen`.
 
     A float32 has few values, so statistics that are slightly off miss most of them.
@@ -168,13 +168,13 @@ def _off_policy_observations(statistics: Statistics, last: LastTrainingStep) -> 
     if not paths:
         return None
 
-    def flatten_fields(batch: Batch) -> Array:
+    def flatten_fields(batch: ObservationsByField) -> Array:
         return np.hstack([batch[path].ravel() for path in paths], dtype=np.float64)
 
     return flatten_fields(last.seen), flatten_fields(last.original), flatten_fields(normalized)
 
 
-def _matching_frame_count(statistics: Statistics, raw: Batch, seen: Batch) -> int:
+def _matching_frame_count(statistics: Statistics, raw: ObservationsByField, seen: ObservationsByField) -> int:
     """Returns the number of frames in `seen` if its newest frame equals the normalised `raw`, and otherwise 0."""
     normalized = statistics.normalize(raw)
     paths = statistics.moments.keys() or seen.keys()

@@ -15,14 +15,14 @@ from pathlib import Path
 
 from sb2jvm.errors import Refusal
 from sb2jvm.loading.baselines import is_baselines_model, is_sb3_policy
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.wrappers.files.statistics import STATISTICS_FILE_NAME, holds_statistics
 
 STEP_NUMBERED_NAME = re.compile(r"(.*)_(\d{1,18})_steps")
 """This pattern matches the stem of a file that CheckpointCallback wrote, such as `model_1000_steps`."""
 
-_LIKELY_NAME = re.compile(r"(?i)norm|vec|stat|rms|env|scal|model")
-_USUAL_ENDING = re.compile(r"(?i)\.(pkl|pickle|p|zip|bin)\Z|\A[^.]*\Z")
+_STATISTICS_NAME_PATTERN = re.compile(r"(?i)norm|vec|stat|rms|env|scal|model")
+_USUAL_EXTENSION_PATTERN = re.compile(r"(?i)\.(pkl|pickle|p|zip|bin)\Z|\A[^.]*\Z")
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev")
 _MOST_SUBFOLDERS = 200
 
@@ -83,7 +83,9 @@ class NearbyFolder:
         entries = [entry for entry in entries if not entry.name.startswith("._")]
         numbers = "|".join([*re.findall(r"[0-9]+", self.around.stem)[-1:], str(self.around.steps)])
         related = re.compile(rf"{re.escape(self.around.stem)}|(?<![0-9])({numbers})(?![0-9])")
-        return sorted(entries, key=lambda at: (not related.search(at.name), not _LIKELY_NAME.search(at.name), at.name))
+        return sorted(
+            entries, key=lambda at: (not related.search(at.name), not _STATISTICS_NAME_PATTERN.search(at.name), at.name)
+        )
 
     @cached_property
     def _candidate_files(self) -> list[Path]:
@@ -91,8 +93,8 @@ class NearbyFolder:
         most_usual, most_other = (200, 20) if self.place is FolderDistance.NEIGHBOUR else (50_000, 1_000)
         names = [entry.name for entry in self._sorted_entries if not _is_folder(entry)]
         names = _drop_distant_steps(names, self.around.steps)
-        usual = [name for name in names if _USUAL_ENDING.search(name)]
-        other = [name for name in names if not _USUAL_ENDING.search(name)]
+        usual = [name for name in names if _USUAL_EXTENSION_PATTERN.search(name)]
+        other = [name for name in names if not _USUAL_EXTENSION_PATTERN.search(name)]
         paths = (os.path.join(self.path, name) for name in usual[:most_usual] + other[:most_other])
         return [Path(path) for path in paths if os.path.isfile(path) and _may_be_model_or_statistics(path)]
 
@@ -172,7 +174,7 @@ def _may_be_model_or_statistics(path: str) -> bool:
 
 
 def _is_checkpoint(path: Path) -> bool:
-    source = Source(path)
+    source = InputPath(path)
     try:
         return is_baselines_model(source) or is_sb3_policy(source)
     except Refusal:  # A damaged zip counts, since it may be the model that the statistics belong to.

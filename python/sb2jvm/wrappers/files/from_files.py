@@ -13,26 +13,28 @@ from sb2jvm.wrappers.files.folders import FolderDistance, NearbyFolders
 from sb2jvm.wrappers.files.last_step import SavedModel
 from sb2jvm.wrappers.files.pairing import GYMNASIUM_NORMALIZER_WARNING, StatisticsSearch, UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
-from sb2jvm.wrappers.files.vector import Wrappers
+from sb2jvm.wrappers.files.vector import VecEnvWrappers
 from sb2jvm.wrappers.files.zoo import ZooConfig, find_zoo_config
 
 OPTIONS = frozenset({"vec_normalize", "no_vec_normalize", "clip_obs", "frame_stack"})
-CAUSES = (
+MISMATCH_CAUSES = (
     "The VecNormalize statistics are missing, are other ones, or were still learning during the recording.",
     "The rows hold sampled actions: record with deterministic=True.",
 )
 """These are the reasons why a Stable-Baselines 2 or 3 export may give other actions than the recorded ones."""
 
-_NONE_FOUND = (
+_NO_STATISTICS_FOUND_NOTE = (
     "No VecNormalize statistics were found, so observations go to the model as they are. "
     f"If it was trained with them, export again with {Option('vec_normalize', 'FILE')}."
 )
-_OVERRULED = (
+_NORMALIZING_TURNED_OFF_NOTE = (
     f"Does not normalise observations ({Option('no_vec_normalize')}), despite the model's signs of VecNormalize."
 )
 
 
-def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
+def find_wrappers(
+    checkpoint: Path | None, model: SavedModel, options: Options
+) -> tuple[VecEnvWrappers, dict[Option, str]]:
     """Returns a model's wrappers, and a question for each option still needed. Without a path, only options count."""
     if options.vec_normalize and options.no_vec_normalize:
         raise Refusal(Message("{--vec-normalize} and {--no-vec-normalize} contradict each other. Pass one of them."))
@@ -40,9 +42,9 @@ def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) 
         checkpoint = Path(os.path.abspath(checkpoint)) if checkpoint.name in ("", "..") else checkpoint
         model = replace(model, last=replace(model.last, saved_at=checkpoint.stat().st_mtime))
     wrappers, missing = _wrappers_near(checkpoint, model, options)
-    if checkpoint and checkpoint.is_symlink() and not wrappers.side_files:
+    if checkpoint and checkpoint.is_symlink() and not wrappers.statistics_and_config_paths:
         at_target, missing_at_target = _wrappers_near(checkpoint.resolve(), model, options)
-        if at_target.side_files or missing_at_target:
+        if at_target.statistics_and_config_paths or missing_at_target:
             wrappers, missing = at_target, missing_at_target
     if options.clip_obs is not None and not wrappers.normalizes and not missing:
         raise Refusal(
@@ -51,12 +53,14 @@ def find_wrappers(checkpoint: Path | None, model: SavedModel, options: Options) 
     return wrappers, missing
 
 
-def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[Wrappers, dict[Option, str]]:
+def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[VecEnvWrappers, dict[Option, str]]:
     """Returns the wrappers of an ONNX actor. Its file shows nothing of training, so nearby statistics raise a question.
 
     `input_size` is the count of numbers in the actor's observation, where that is known.
     """
-    wrappers, missing = find_wrappers(None, SavedModel(Box.of((1,)), Box.of((1,)), normalized=False), options)
+    wrappers, missing = find_wrappers(
+        None, SavedModel(Box.from_shape((1,)), Box.from_shape((1,)), normalized=False), options
+    )
     if options.vec_normalize or options.no_vec_normalize:
         return wrappers, missing
     around, nearby = NearbyFolders(actor, 0), []
@@ -74,7 +78,9 @@ def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tup
     return wrappers, missing
 
 
-def _wrappers_near(checkpoint: Path | None, model: SavedModel, options: Options) -> tuple[Wrappers, dict[Option, str]]:
+def _wrappers_near(
+    checkpoint: Path | None, model: SavedModel, options: Options
+) -> tuple[VecEnvWrappers, dict[Option, str]]:
     around = NearbyFolders(checkpoint, model.last.steps) if checkpoint else None
     config = find_zoo_config(around) if around else None
     missing: dict[Option, str] = {}
@@ -100,10 +106,10 @@ def _wrappers_near(checkpoint: Path | None, model: SavedModel, options: Options)
         if doubtful or (match is StatisticsFit.CLOSE_STEP and model.last.saved_mid_training):
             remarks.append(f"The model may have acted with other statistics than {statistics.path.name}: {reason}.")
     elif options.no_vec_normalize and model.vec_normalize_sign:
-        remarks.append(f"{_OVERRULED} {GYMNASIUM_NORMALIZER_WARNING}")
+        remarks.append(f"{_NORMALIZING_TURNED_OFF_NOTE} {GYMNASIUM_NORMALIZER_WARNING}")
     elif not (options.no_vec_normalize or config or statistics or model.normalized is False):
-        remarks.append(_NONE_FOUND)
-    return Wrappers(statistics, _count_frames(statistics, config, model, options), config, remarks), missing
+        remarks.append(_NO_STATISTICS_FOUND_NOTE)
+    return VecEnvWrappers(statistics, _count_frames(statistics, config, model, options), config, remarks), missing
 
 
 def _choose_statistics(

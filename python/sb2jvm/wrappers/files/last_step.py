@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sb2jvm.policy.spaces import Space
-from sb2jvm.wrappers.files.statistics import Batch, observations_by_field
+from sb2jvm.wrappers.files.statistics import ObservationsByField, observations_by_field
 
 
 @dataclass(eq=False)
@@ -16,9 +16,9 @@ class LastTrainingStep:
 
     steps: int = 0
     environments: int = 1
-    seen: Batch = field(default_factory=dict)
+    seen: ObservationsByField = field(default_factory=dict)
     """This is `_last_obs`, the model's last input. A model that a callback saved is one step behind its environment."""
-    original: Batch = field(default_factory=dict)
+    original: ObservationsByField = field(default_factory=dict)
     """This is `_last_original_obs`. With VecNormalize, it is the raw `_last_obs` of an off-policy model, or the raw
     first reset of any other. Without VecNormalize, only off-policy models save it: the step before `_last_obs`."""
     off_policy: bool = False

@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from sb2jvm.errors import Message, Option, Refusal, Undecided
+from sb2jvm.errors import Message, NeedsOptions, Option, Refusal
 from sb2jvm.loading.baselines import ModelAttributes, is_sb3_model
-from sb2jvm.loading.source import Source
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.wrappers.files.evidence import StatisticsFit, looks_normalized_by, rate_statistics
 from sb2jvm.wrappers.files.folders import STEP_NUMBERED_NAME, FolderDistance, NearbyFolder, NearbyFolders
 from sb2jvm.wrappers.files.last_step import LastTrainingStep, SavedModel
@@ -24,17 +24,17 @@ GYMNASIUM_NORMALIZER_WARNING = Message(
     "If Gymnasium's NormalizeObservation did the normalising, no file holds its statistics and {--no-vec-normalize} "
     "gives wrong actions: pass the model with its environment to sb2jvm.export."
 )
-_ADVICE = Message(
+_NAME_THE_FILE_ADVICE = Message(
     "Name the right file with {--vec-normalize}, or pass {--no-vec-normalize} if observations were not normalised."
 )
-_MOST_LISTED = 10
-_MOST_OPENED = 200
+_MAX_LISTED_FILES = 10
+_MAX_OPENED_FILES = 200
 
 
-class UndecidedStatistics(Undecided):
+class UndecidedStatistics(NeedsOptions):
     """Signals that the files do not show which VecNormalize statistics are the model's, or whether it had any."""
 
-    def __init__(self, cause: str, advice: str = _ADVICE) -> None:
+    def __init__(self, cause: str, advice: str = _NAME_THE_FILE_ADVICE) -> None:
         super().__init__(cause + "\n" + advice, {Option("vec_normalize"): cause + "\n  " + advice})
 
 
@@ -58,7 +58,7 @@ class StatisticsSearch:
     def __init__(self, around: NearbyFolders, model: SavedModel) -> None:
         self._around, self._model, self._last = around, model, model.last
         self._opened, self._load_last_step = cache(self._load_and_rate), cache(_load_last_step)
-        self._found: Iterator[StatisticsCandidate] = itertools.islice(self._open_nearby_files(), _MOST_OPENED)
+        self._found: Iterator[StatisticsCandidate] = itertools.islice(self._open_nearby_files(), _MAX_OPENED_FILES)
 
     def find_statistics(self, config: ZooConfig | None) -> Statistics | None:
         """Returns the model's statistics, or None if nothing suggests it had any. Raises an error in case of doubt."""
@@ -205,7 +205,7 @@ class StatisticsSearch:
     def _rival_checkpoint(self, candidate: StatisticsCandidate, match: StatisticsFit) -> Path | None:
         """Returns a checkpoint of another training run that the statistics fit at least as well as `match`."""
         for index, path in enumerate(self._other_checkpoints(candidate.folder)):
-            if candidate.statistics is None or index == _MOST_OPENED:
+            if candidate.statistics is None or index == _MAX_OPENED_FILES:
                 return path if match < StatisticsFit.EXACT else None
             theirs = self._load_last_step(path)
             if not theirs.is_same_run(self._last) and rate_statistics(candidate.statistics, theirs)[0] >= match:
@@ -231,16 +231,16 @@ class StatisticsSearch:
         lines = [f"{suspicion} These statistics may or may not belong to {checkpoint}:".lstrip()]
         if not listed:
             lines = [f"{suspicion} No statistics that may be its own lie around {checkpoint}."]
-        for each in listed[:_MOST_LISTED]:
+        for each in listed[:_MAX_LISTED_FILES]:
             least_match = each.match if each.match > StatisticsFit.UNKNOWN else StatisticsFit.EXACT
             rival = self._rival_checkpoint(each, least_match) if each.statistics else None
             also = f"; they fit {rival} as well" if rival else ""
             lines.append(f"    {each.path}: {each.reason}{also}.")
-        if len(listed) > _MOST_LISTED:
-            lines.append(f"    and {len(listed) - _MOST_LISTED} more")
+        if len(listed) > _MAX_LISTED_FILES:
+            lines.append(f"    and {len(listed) - _MAX_LISTED_FILES} more")
 
         later = [each.path for each in listed if each.statistics and each.statistics.steps > self._last.steps > 0]
-        advice = _ADVICE + " " + GYMNASIUM_NORMALIZER_WARNING if suspicion else _ADVICE
+        advice = _NAME_THE_FILE_ADVICE + " " + GYMNASIUM_NORMALIZER_WARNING if suspicion else _NAME_THE_FILE_ADVICE
         if later and self._was_saved_mid_training():
             advice = Message(
                 "The model was saved during training, and later statistics make it act otherwise than it did then. To "
@@ -271,7 +271,7 @@ def _paired_model_name(statistics: Path) -> str:
 
 def _load_last_step(checkpoint: Path) -> LastTrainingStep:
     """Returns another checkpoint's last training step, or the defaults if that checkpoint is damaged or absent."""
-    source = Source(checkpoint)
+    source = InputPath(checkpoint)
     with suppress(Refusal, ValueError, TypeError, LookupError):
         if is_sb3_model(source):
             last = LastTrainingStep.from_attributes(ModelAttributes(source.archive))

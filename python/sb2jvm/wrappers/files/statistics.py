@@ -10,20 +10,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, refusing_corrupt_file
 from sb2jvm.loading.baselines import is_baselines_model
 from sb2jvm.loading.gym_spaces import read_space
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import PickledObject
-from sb2jvm.loading.source import Source
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 
 FieldPath: TypeAlias = tuple[str, ...]
-Batch: TypeAlias = Mapping[FieldPath, Array]
+ObservationsByField: TypeAlias = Mapping[FieldPath, Array]
 """A batch holds one observation from each parallel environment, as one array for each observation field."""
 
 STATISTICS_FILE_NAME = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
-_MODULES = re.compile(rb"common\.(running_mean_std|vec_env\.vec_normalize)")
+_NORMALIZER_MODULE_PATTERN = re.compile(rb"common\.(running_mean_std|vec_env\.vec_normalize)")
 _DEFAULT_CLIP, _DEFAULT_EPSILON = 10.0, 1e-8
 
 
@@ -39,7 +39,7 @@ class Statistics:
     """These are the wrapped environment's pickled spaces, if the file has them."""
     count: float = 0.0
     """This is the number of observations from which the mean and variance were computed."""
-    last_input: Batch = field(default_factory=dict)
+    last_input: ObservationsByField = field(default_factory=dict)
     """These are the last raw observations that VecNormalize received, which it saves as `old_obs`."""
     training: bool = False
     """This is true if VecNormalize was still updating its statistics when it was saved."""
@@ -58,7 +58,7 @@ class Statistics:
         untouched = all(not mean.any() and (variance == 1).all() for mean, variance in self.moments.values())
         return bool(self.moments) and self.count < 1 and untouched
 
-    def normalize(self, batch: Batch) -> Batch:
+    def normalize(self, batch: ObservationsByField) -> ObservationsByField:
         """Normalises observations as VecNormalize does. A field whose shape differs from its mean's is left out."""
         result = {path: rows for path, rows in batch.items() if path not in self.moments}
         for path, (mean, variance) in self.moments.items():
@@ -82,7 +82,7 @@ class Statistics:
                 moments[path] = earlier, spread / (1 - share) - share * (rows.mean(0) - earlier) ** 2
         return replace(self, moments=moments)
 
-    def describe_shape_mismatch(self, space: spaces.Space, raw: Batch) -> str:
+    def describe_shape_mismatch(self, space: spaces.Space, raw: ObservationsByField) -> str:
         """Returns why the statistics fit the shape of neither the model's input nor one frame, or "" if they fit."""
         inputs = {each.path: each for each in spaces.fields(space)}
         examples = {path: mean for path, (mean, _) in self.moments.items()}
@@ -113,15 +113,15 @@ class Statistics:
 
 
 def load_statistics(path: Path) -> Statistics:
-    source = Source(path)
-    pickled = source.pickle if source.kind == "pickle" else None
+    source = InputPath(path)
+    pickled = source.unpickled_value if source.kind == "pickle" else None
     if not isinstance(pickled, PickledObject) or not (_is_running_mean_std(pickled) or "clip_obs" in pickled.fields):
-        raise source.mistake("holds no VecNormalize statistics as `VecNormalize.save` writes them")
+        raise source.wrong_file_refusal("holds no VecNormalize statistics as `VecNormalize.save` writes them")
     if not pickled.path.startswith(("stable_baselines.", "stable_baselines3.")):
         raise Refusal(f"{path} holds a {pickled!r}, and only that class's code says how it normalises.")
     bare = _is_running_mean_std(pickled)
     fields: Mapping[str, Any] = {"obs_rms": pickled} if bare else pickled.fields
-    with reading(path):
+    with refusing_corrupt_file(path):
         running = _by_field_path(fields["obs_rms"]) if fields.get("norm_obs", True) else {}
         count = max((float(part.fields["count"]) for part in running.values()), default=0.0)
         last_input = observations_by_field(fields.get("old_obs"))
@@ -150,7 +150,7 @@ def load_statistics(path: Path) -> Statistics:
         )
 
 
-def observations_by_field(saved: object) -> Batch:
+def observations_by_field(saved: object) -> ObservationsByField:
     """Returns a vector environment's saved observation as one array per field, or {} if none was saved."""
     arrays = {path: rows for path, rows in _by_field_path(saved).items() if isinstance(rows, np.ndarray)}
     return {path: rows for path, rows in arrays.items() if rows.ndim and rows.size and rows.dtype.kind in "biuf"}
@@ -159,14 +159,16 @@ def observations_by_field(saved: object) -> Batch:
 def holds_statistics(path: Path) -> bool:
     """Returns whether a file holds observation statistics in any form, or is named as if it did but is damaged."""
     usual = bool(STATISTICS_FILE_NAME.fullmatch(path.name))
-    source = Source(path)
+    source = InputPath(path)
     try:
-        name = source.first_class
+        name = source.pickled_class_name
         if name == "RunningMeanStd" and "obs_rms" not in path.name:
             # A RunningMeanStd with a scalar mean tracks returns, not observations.
-            return path.name != "ret_rms.pkl" and np.ndim(source.pickle.fields.get("mean")) > 0
+            return path.name != "ret_rms.pkl" and np.ndim(source.unpickled_value.fields.get("mean")) > 0
         # Subclasses and statistics inside a container count too, since ignoring them would silently skip normalising.
-        holds = source.kind == "pickle" and ("VecNormalize" in name or _MODULES.search(source.head))
+        holds = source.kind == "pickle" and (
+            "VecNormalize" in name or _NORMALIZER_MODULE_PATTERN.search(source.first_bytes)
+        )
         return bool(usual or holds) and not name.endswith("Buffer") and not is_baselines_model(source)
     except Refusal:  # The file is damaged, or belongs to another user of a shared folder.
         return usual

@@ -11,16 +11,16 @@ import numpy as np
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.chains import each_field
-from sb2jvm.policy.layers import Chain
+from sb2jvm.policy.common_layers import layers_per_field
+from sb2jvm.policy.layers import LayerList
 from sb2jvm.wrappers.files.pairing import UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.files.zoo import ZooConfig
-from sb2jvm.wrappers.steps import dtype_cast_steps, normalizing, stacking
+from sb2jvm.wrappers.steps import dtype_cast_steps, frame_stack_step, normalization_steps
 
 
 @dataclass(eq=False)
-class Wrappers:
+class VecEnvWrappers:
     """Describes the VecNormalize and VecFrameStack that stood between the environment and the model."""
 
     statistics: Statistics | None
@@ -34,12 +34,12 @@ class Wrappers:
         return bool(self.statistics and self.statistics.moments)
 
     @property
-    def side_files(self) -> list[Path]:
+    def statistics_and_config_paths(self) -> list[Path]:
         return [side.path for side in (self.statistics, self.config) if side]
 
-    def unwrap(
+    def env_space_and_steps(
         self, wrapped: spaces.Space, stack_axes: Mapping[FieldPath, int] | None = None
-    ) -> tuple[spaces.Space, Chain]:
+    ) -> tuple[spaces.Space, LayerList]:
         """Returns the environment's observation space, and the steps that the wrappers apply to its observations.
 
         A field's frames lie along its last axis, unless `stack_axes` has its path.
@@ -51,11 +51,11 @@ class Wrappers:
         axes = {path: (stack_axes or {}).get(path, -1) for path in stacks}
         frames = {path: self._require_frame_space(stack, axes[path]) for path, stack in stacks.items()}
 
-        def field_steps(field: spaces.Field) -> Chain:
+        def field_steps(field: spaces.Field) -> LayerList:
             return self._normalize_and_stack_steps(field, stacks[field.path], axes[field.path])
 
         space = spaces.with_leaves(wrapped, frames)
-        return space, each_field(space, field_steps)
+        return space, layers_per_field(space, field_steps)
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
         """Returns the sentences about the wrappers for the export's summary."""
@@ -85,12 +85,12 @@ class Wrappers:
             )
         )
 
-    def _normalize_and_stack_steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> Chain:
-        stacked = stacking(self.frames, frame.space.shape, axis)
+    def _normalize_and_stack_steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> LayerList:
+        stacked = frame_stack_step(self.frames, frame.space.shape, axis)
         if not self.statistics or frame.path not in self.statistics.moments:
             return stacked
         mean, variance = self.statistics.moments[frame.path]
-        normalized = normalizing(mean, variance, self.statistics.epsilon, self.statistics.clip)
+        normalized = normalization_steps(mean, variance, self.statistics.epsilon, self.statistics.clip)
         if mean.shape == stack.shape:
             return [*stacked, *normalized]
         if mean.shape == frame.space.shape:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sb2jvm.errors import Refusal, reading
-from sb2jvm.loading.source import Source
+from sb2jvm.errors import Refusal, refusing_corrupt_file
+from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.text import load_yaml
 from sb2jvm.wrappers.files.folders import NearbyFolders
 
@@ -18,7 +18,7 @@ BEST_MODEL = "best_model"
 
 _CONFIG_NAME = "config.yml"
 _ZOO_KEYS = frozenset({"policy", "n_timesteps", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper"})
-_FRAME_STACK = re.compile(r"stable_baselines3\.common\.vec_env(\.vec_frame_stack)?\.VecFrameStack")
+_FRAME_STACK_CLASS_PATTERN = re.compile(r"stable_baselines3\.common\.vec_env(\.vec_frame_stack)?\.VecFrameStack")
 _READ_ONLY_WRAPPERS = re.compile(r"stable_baselines3\.common\.vec_env[\w.]*\.Vec(Monitor|CheckNan)\b")
 
 
@@ -67,14 +67,14 @@ def find_zoo_config(around: NearbyFolders) -> ZooConfig | None:
 
 def _written_by_zoo(path: Path) -> bool:
     """Returns whether the RL Zoo wrote this config.yml, since many other programs use that file name."""
-    head = Source(path).head if os.path.isfile(path) else b""
+    head = InputPath(path).first_bytes if os.path.isfile(path) else b""
     return b"collections.OrderedDict" in head and b"n_timesteps" in head
 
 
 def _load_config(path: Path) -> ZooConfig | None:
     """Returns the RL Zoo's settings, or None for another program's file, where a missing `normalize` means nothing."""
     content = load_yaml(path)
-    with reading(path):
+    with refusing_corrupt_file(path):
         # YAML saves an OrderedDict as its constructor's only argument, which is a list of pairs.
         settings = dict(content[0] if isinstance(content, list) else content)
         if not isinstance(content, list) and _ZOO_KEYS.isdisjoint(settings):
@@ -102,7 +102,7 @@ def _frame_stack_arguments(wrapper: object) -> dict[str, object] | None:
     if not isinstance(wrapper, dict):
         return None
     for name, arguments in wrapper.items():
-        if _FRAME_STACK.fullmatch(name) and arguments.get("channels_order") in (None, "first", "last"):
+        if _FRAME_STACK_CLASS_PATTERN.fullmatch(name) and arguments.get("channels_order") in (None, "first", "last"):
             return dict(arguments)
     return None
 

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
-from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.numpy_tracer.unknown import UnknownValue
 from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 from sb2jvm.wrappers.live.reachable_code import is_environment, packages_of
@@ -22,7 +22,7 @@ from sb2jvm.wrappers.live.shared_variables import find_shared_variables
 from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, stub_of
 from sb2jvm.wrappers.live.values import copy_arrays, map_arrays
 
-_UNNEEDED = ("_saved_kwargs", "_cached_spec", "class_attributes", "old_obs")
+_ATTRIBUTES_NOT_COPIED = ("_saved_kwargs", "_cached_spec", "class_attributes", "old_obs")
 TERMINATED, TRUNCATED = 1, 2
 
 
@@ -35,7 +35,7 @@ class EnvApi(Enum):
     SB3 = "VecEnv"
 
     @property
-    def batched(self) -> bool:
+    def is_vectorized(self) -> bool:
         return self in (EnvApi.VECTOR, EnvApi.SB3)
 
     @property
@@ -44,7 +44,7 @@ class EnvApi(Enum):
         return self in (EnvApi.GYMNASIUM, EnvApi.VECTOR)
 
     @property
-    def inner(self) -> str:
+    def inner_env_attribute(self) -> str:
         """Returns the name of the attribute in which a wrapper keeps the environment that it wraps."""
         return "venv" if self is EnvApi.SB3 else "env"
 
@@ -80,7 +80,7 @@ class WrapperRunner:
         self._new_info = partial(InfoStub, likely_keys)
         self._member = member
         self._actions: list[Any] = []
-        stub = vars(vars(wrapper)[api.inner])
+        stub = vars(vars(wrapper)[api.inner_env_attribute])
         self._batch_size = stub.get("num_envs", 1)
         stub.update(reset=self._reset_inner, step=self._step_inner, step_async=self._actions.append)
         stub.update(step_wait=lambda: self._step_inner(self._actions.pop()))
@@ -123,14 +123,14 @@ class WrapperRunner:
                 batch[np.arange(self._batch_size) != self._member] = 0
             return batch
 
-        return map_arrays(batch_of, value) if self._api.batched else value
+        return map_arrays(batch_of, value) if self._api.is_vectorized else value
 
     def _from_batch(self, value: object) -> Any:
         def row_of(part: object) -> Any:
             row = as_array(part)[self._member or 0]
             return row.with_traits(batched=False) if isinstance(row, TracedArray) else row
 
-        return map_arrays(row_of, value) if self._api.batched else value
+        return map_arrays(row_of, value) if self._api.is_vectorized else value
 
 
 @dataclass(eq=False)
@@ -168,7 +168,7 @@ class PickledState:
                     attributes = vars(stub_of(part))
                     return EnvStub, (attributes, attributes["_plain"])
                 if isinstance(part, _UncopyableAttribute):
-                    return Unknown, (f"uses `{part.name}`, which cannot be copied",)
+                    return UnknownValue, (f"uses `{part.name}`, which cannot be copied",)
                 return super().reducer_override(part)
 
         file = io.BytesIO()
@@ -214,7 +214,7 @@ def make_copier(wrapper: Any, outermost: Any = None) -> "WrapperCopier":
 
     For a wrapper with the user's own code, pass the `outermost` environment, so that shared variables are found.
     """
-    attributes = {name: value for name, value in vars(wrapper).items() if name not in _UNNEEDED}
+    attributes = {name: value for name, value in vars(wrapper).items() if name not in _ATTRIBUTES_NOT_COPIED}
     findings = None if outermost is None else find_shared_variables(wrapper, outermost)
     outer_values = findings.outer_values if findings else {}
     pickled_state = try_pickling((attributes, outer_values), wrapper)
@@ -254,7 +254,7 @@ class WrapperCopier:
         return copy
 
     def isolated_copy(
-        self, replacements: Mapping[int, Any], unknowns: Mapping[str, Unknown]
+        self, replacements: Mapping[int, Any], unknowns: Mapping[str, UnknownValue]
     ) -> tuple[Any, IsolatingCopier]:
         def replaced(value: Any) -> EnvStub | None:
             is_copy = value is unpickled or (descends_from(value, "VecNormalize") and value.venv is None)

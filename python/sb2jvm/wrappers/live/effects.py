@@ -9,33 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import replay
-from sb2jvm.graph.lowering import lower
+from sb2jvm.checking.agreement import run_graph_on_rows
+from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.numpy_tracer.branches import BranchCondition, Untraceable
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, WrittenToPlainArray, as_array
-from sb2jvm.numpy_tracer.unknown import Unknown
+from sb2jvm.numpy_tracer.unknown import UnknownValue
 from sb2jvm.numpy_tracer.vectors import TracedVector, same_steps
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.policy.heads import Continuous
+from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.wrappers.live.copies import WrapperCopier
 from sb2jvm.wrappers.live.env_layers import EnvLayer
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, gym_space_class_name
 from sb2jvm.wrappers.live.values import (
     arrays_of,
-    flattened,
+    concatenate_flat,
     look_up_rows,
     map_arrays,
-    place_values,
+    mixed_radix_place_values,
     traced_input,
     with_keys_in_order,
 )
 from sb2jvm.wrappers.live.wrapper_tracer import CallValues, WrapperTracer, run_on_real_arrays
 
-_LARGEST_TABLE = 1024
-_MOST_CALLS = 4096
-_TRIAL_TOLERANCE = 1e-3
+_MAX_LOOKUP_TABLE_ROWS = 1024
+_MAX_WRAPPER_CALLS = 4096
+_TOLERANCE_ON_REAL_ARRAYS = 1e-3
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ def trace_effect(layer: EnvLayer, inner: EnvLayer, observation: object) -> Wrapp
     ]
     for observations, actions in itertools.product(seen_as, done_as):
         try:
-            if observations.count * actions.count <= _MOST_CALLS:
+            if observations.count * actions.count <= _MAX_WRAPPER_CALLS:
                 return _trace_with_retry(layer, observations, actions)
         except Untraceable as refusal:
             last_refusal = refusal
@@ -131,11 +131,11 @@ def sets_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given:
 
 def _with_discrete_bounds(space: GymSpace, action: object) -> Any:
     """Gives the discrete fields of a traced action their bounds, so that code can use them as indices."""
-    if kind_of(space) == "Dict" and isinstance(action, dict):
+    if gym_space_class_name(space) == "Dict" and isinstance(action, dict):
         return {key: _with_discrete_bounds(space.spaces.get(key), part) for key, part in action.items()}
-    if kind_of(space) == "Tuple" and isinstance(action, tuple):
+    if gym_space_class_name(space) == "Tuple" and isinstance(action, tuple):
         return tuple(map(_with_discrete_bounds, space.spaces, action))
-    if kind_of(space) == "Discrete" and isinstance(action, TracedArray):
+    if gym_space_class_name(space) == "Discrete" and isinstance(action, TracedArray):
         return action.with_bounds(*(each.item() for each in _discrete_bounds(space)))
     return action
 
@@ -158,7 +158,7 @@ def _merge_branch_values(role: str, decision: BranchCondition, then: object, oth
     if _compute_the_same(then, otherwise):
         return then
     condition = decision.condition
-    if isinstance(condition, Unknown):
+    if isinstance(condition, UnknownValue):
         raise condition.refusal(decision.place)
     if _traced_input_of([condition]) is not _traced_input_of(arrays_of(given)):
         raise Untraceable(f"makes the {role} depend on a branch on another value", place=decision.place)
@@ -181,7 +181,7 @@ def _traced_input_of(arrays: list[Any]) -> TracedVector | None:
 def _compute_the_same(first: object, second: object) -> bool:
     if _describe_structure(first, with_types=False) != _describe_structure(second, with_types=False):
         return False
-    a, b = flattened(arrays_of(first)), flattened(arrays_of(second))
+    a, b = concatenate_flat(arrays_of(first)), concatenate_flat(arrays_of(second))
     if not (isinstance(a, TracedArray) and isinstance(b, TracedArray)):
         return type(a) is type(b) and np.array_equal(a, b)
     has_same_input = _traced_input_of([a]) is _traced_input_of([b]) or (a.vector.is_constant and b.vector.is_constant)
@@ -212,7 +212,7 @@ class _TracedInput:
     def __init__(self, role: str, like: object) -> None:
         self._role = role
         self._result: Any = None
-        flat = flattened(arrays_of(like))
+        flat = concatenate_flat(arrays_of(like))
         bounds = np.hstack([part.history.bounds() for part in arrays_of(like) if isinstance(part, TracedArray)])
         has_bounds = flat.history.is_of_observation and bounds.shape == (2, flat.size)
         self._input = TracedVector.input(flat.size, (bounds[0], bounds[1]) if has_bounds else None)
@@ -228,7 +228,7 @@ class _TracedInput:
         return self._value
 
     def note_result(self, index: int, result: object) -> None:
-        flat = flattened(arrays_of(result))
+        flat = concatenate_flat(arrays_of(result))
         if not isinstance(flat, TracedArray) or flat.vector.is_constant:
             raise Untraceable(f"gives an {self._role} that does not come from the one that it got")
         if _traced_input_of([flat]) is not self._input:
@@ -249,13 +249,17 @@ class _TracedInput:
 
     def matches_real_result(self, value: object, result: object) -> bool:
         """Returns whether the traced steps, run on the real `value`, give the wrapper's real `result`."""
-        row, expected = flattened(arrays_of(value)), flattened(arrays_of(result)).astype(np.float64)
-        taken, given = spaces.Box.of(row.shape), spaces.Box.of(expected.shape)
-        chain = flattened(arrays_of(self._result)).flat_vector().steps_from(self._input)
-        graph = lower(Policy("", "", taken, given, chain, [], [Continuous([])])).graph
+        row, expected = concatenate_flat(arrays_of(value)), concatenate_flat(arrays_of(result)).astype(np.float64)
+        taken, given = spaces.Box.from_shape(row.shape), spaces.Box.from_shape(expected.shape)
+        chain = concatenate_flat(arrays_of(self._result)).flat_vector().steps_from(self._input)
+        graph = lower_policy(Policy("", "", taken, given, chain, [], [ContinuousHead([])])).graph
         with np.errstate(all="ignore"):
-            actual = replay(graph, {"obs": row[None]}).actions[0]
-        return bool(np.isclose(actual, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE)[np.isfinite(expected)].all())
+            actual = run_graph_on_rows(graph, {"obs": row[None]}).actions[0]
+        return bool(
+            np.isclose(actual, expected, _TOLERANCE_ON_REAL_ARRAYS, _TOLERANCE_ON_REAL_ARRAYS)[
+                np.isfinite(expected)
+            ].all()
+        )
 
     def exported_function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
         return None if _is_unchanged(self._result, self._value) else rerun
@@ -282,10 +286,10 @@ class _TabulatedInput:
     @classmethod
     def if_small(cls, role: str, space: GymSpace) -> list["_TabulatedInput"]:
         """Returns a list with the table for a small discrete space, or an empty list for any other space."""
-        if kind_of(space) not in ("Discrete", "MultiDiscrete", "MultiBinary"):
+        if gym_space_class_name(space) not in ("Discrete", "MultiDiscrete", "MultiBinary"):
             return []
         low, high = _discrete_bounds(space)
-        return [cls(role, space)] if math.prod((high - low + 1).tolist()) <= _LARGEST_TABLE else []
+        return [cls(role, space)] if math.prod((high - low + 1).tolist()) <= _MAX_LOOKUP_TABLE_ROWS else []
 
     def clear_results(self) -> None:
         self._results = {}
@@ -294,7 +298,7 @@ class _TabulatedInput:
         return self._values[index][()]
 
     def note_result(self, index: int, result: object) -> None:
-        if isinstance(flat := flattened(arrays_of(result)), TracedArray):
+        if isinstance(flat := concatenate_flat(arrays_of(result)), TracedArray):
             if not flat.vector.is_constant:
                 raise _refusal_for_other_inputs(self._role)
             raise Untraceable(f"builds the {self._role} in a way that sb2jvm cannot put in a table")
@@ -313,7 +317,7 @@ class _TabulatedInput:
 
     def _look_up(self, value: Any) -> Any:
         digits = value.ravel() - self._low
-        index = digits @ place_values(self._counts) if digits.size > 1 else digits
+        index = digits @ mixed_radix_place_values(self._counts) if digits.size > 1 else digits
         results = [arrays_of(self._results[each]) for each in range(len(self._values))]
         tables = (np.stack(column) for column in zip(*results, strict=True))
 

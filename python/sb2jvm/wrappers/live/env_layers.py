@@ -16,7 +16,7 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.copies import EnvApi, make_copier
-from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, descends_from, is_library_code, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, descends_from, gym_space_class_name, is_library_code
 from sb2jvm.wrappers.live.nesting import (
     SubEnvironment,
     closure_variables,
@@ -24,21 +24,27 @@ from sb2jvm.wrappers.live.nesting import (
     has_agents,
     has_workers,
     library_class,
-    members_of,
     name_of,
+    sub_environments_of,
     supersuit_name,
 )
 from sb2jvm.wrappers.live.reachable_code import is_environment, with_inner_envs
-from sb2jvm.wrappers.live.sides import NEVER_ACTING, SIDES, PossibleChange, Side
+from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS, SIDES, PossibleChange, Side
 from sb2jvm.wrappers.live.source import STEP_METHODS, WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
 from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers, pickled_for_another_process
 
-_STORING_VECTORS = ("DummyVecEnv", "SyncVectorEnv", "AsyncVectorEnv", "ConcatVecEnv", "MarkovVectorEnv")
+_VECTOR_ENVS_THAT_CAST_OBSERVATIONS = (
+    "DummyVecEnv",
+    "SyncVectorEnv",
+    "AsyncVectorEnv",
+    "ConcatVecEnv",
+    "MarkovVectorEnv",
+)
 _SB3_ACTION_TYPES = {"Discrete": "int64", "MultiDiscrete": "int64", "MultiBinary": "float32"}
-_VECTORIZING = ("VectorizeTransformObservation", "VectorizeTransformAction")
+_VECTORIZING_WRAPPERS = ("VectorizeTransformObservation", "VectorizeTransformAction")
 # The sub-environments of a vector environment are usually built alike, so only this many are compared.
-_MOST_ENVIRONMENTS = 16
+_MAX_INSPECTED_ENVIRONMENTS = 16
 
 
 class ExportTreatment(Enum):
@@ -97,16 +103,18 @@ def snapshot(env: Any) -> EnvSnapshot:
     return EnvSnapshot(pickled_for_another_process(_picklable_layers(env, True)))
 
 
-def layers_by_member(env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool = True) -> dict[int, EnvLayers]:
+def layers_by_sub_environment(
+    env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool = True
+) -> dict[int, EnvLayers]:
     """Returns the wrappers of the first few sub-environments or agents, by their row in the vector environment.
 
     A later sub-environment is included if it holds one of the `chosen` objects.
     """
     if isinstance(env, EnvSnapshot):
         return dict(pickle.loads(env.pickled))
-    members = members_of(env)
+    members = sub_environments_of(env)
     agents = {member.agent for member in members}
-    count = _MOST_ENVIRONMENTS if agents == {None} else len(agents)
+    count = _MAX_INSPECTED_ENVIRONMENTS if agents == {None} else len(agents)
     own_objects = {id(each) for member in members[:count] for each in member.objects}
     further = {id(each) for each in chosen} - own_objects
     finder = _LayerFinder(env, with_copies)
@@ -118,7 +126,7 @@ def layers_by_member(env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool 
     if not has_workers(vector):
         return found
     try:
-        replies = call_in_workers(vector, _picklable_layers, with_copies)[:_MOST_ENVIRONMENTS]
+        replies = call_in_workers(vector, _picklable_layers, with_copies)[:_MAX_INSPECTED_ENVIRONMENTS]
     except WorkerError as error:
         found[0][-1].hidden = f"its workers cannot be asked ({error})"
         return found
@@ -126,7 +134,7 @@ def layers_by_member(env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool 
 
 
 def _picklable_layers(env: GymEnv, with_copies: bool) -> dict[int, EnvLayers]:
-    members = layers_by_member(env, with_copies=with_copies)
+    members = layers_by_sub_environment(env, with_copies=with_copies)
     return {number: [replace(layer, identity=None) for layer in layers] for number, layers in members.items()}
 
 
@@ -155,7 +163,7 @@ class _LayerFinder:
         layer.is_under_frame_stack = layer.api is EnvApi.SB3 and any(
             descends_from(each, "VecFrameStack") for each in outer
         )
-        if has_workers(env) or descends_from(env, *_STORING_VECTORS):
+        if has_workers(env) or descends_from(env, *_VECTOR_ENVS_THAT_CAST_OBSERVATIONS):
             return _describe_vector_env(objects, layer)
         if len(objects) == 1:
             return replace(layer, hidden=_why_inside_is_hidden(env))
@@ -167,8 +175,13 @@ class _LayerFinder:
         """Decides how a wrapper enters the export, and returns its description with that treatment filled in."""
         wrapper, name = objects[0], layer.library_name
         rule_side = library.side_of_rule(name)
-        is_vectorizing = descends_from(wrapper, *_VECTORIZING)
-        is_known = is_vectorizing or rule_side or name in library.NEUTRAL or name in library.IMPOSSIBLE
+        is_vectorizing = descends_from(wrapper, *_VECTORIZING_WRAPPERS)
+        is_known = (
+            is_vectorizing
+            or rule_side
+            or name in library.PASS_THROUGH_WRAPPERS
+            or name in library.UNEXPORTABLE_WRAPPERS
+        )
         own = _changes_by_subclass(objects, layer) if is_known else changes_in_source(_source_context(objects, layer))
         if own and wrapper is not self._outermost and layer.api is EnvApi.SB3 and not is_library_code(wrapper.step):
             bypassed = PossibleChange(
@@ -184,7 +197,7 @@ class _LayerFinder:
                 casts=descends_from(wrapper, "VectorizeTransformObservation"),
             )
             return self._describe_wrapper([wrapper.wrapper, wrapper.wrapper.env], single)
-        if name in library.IMPOSSIBLE:
+        if name in library.UNEXPORTABLE_WRAPPERS:
             return _mark_unexportable(layer, own)
         if not own and (not rule_side or (name == "VecNormalize" and not wrapper.norm_obs)):
             return layer
@@ -201,9 +214,9 @@ class _LayerFinder:
         """Describes what a PettingZoo wrapper does for one agent."""
         wrapper, name = objects[0], layer.library_name
         is_users_code = not is_library_code(type(wrapper))
-        if not is_users_code and name in library.NEUTRAL:
+        if not is_users_code and name in library.PASS_THROUGH_WRAPPERS:
             return layer
-        if not is_users_code and name in library.IMPOSSIBLE:
+        if not is_users_code and name in library.UNEXPORTABLE_WRAPPERS:
             return _mark_unexportable(layer, {})
         if not is_users_code and (equivalent := _equivalent_gymnasium_wrapper(wrapper, objects[1], layer)):
             return self._describe_wrapper([equivalent, equivalent.env], layer)
@@ -236,11 +249,11 @@ def _describe_name_and_spaces(objects: list[Any], agent: object) -> EnvLayer:
 
 def use_policys_action_type(layers: EnvLayers) -> None:
     """Gives the wrappers' action spaces the dtype in which Stable-Baselines3 passes actions, whatever was declared."""
-    dtype = _SB3_ACTION_TYPES.get(kind_of(layers[0].action_space) or "")
+    dtype = _SB3_ACTION_TYPES.get(gym_space_class_name(layers[0].action_space) or "")
     if layers[0].api is not EnvApi.SB3 or dtype is None:
         return
     for layer in layers:
-        if kind_of(layer.action_space) == kind_of(layers[0].action_space):
+        if gym_space_class_name(layer.action_space) == gym_space_class_name(layers[0].action_space):
             layer.action_space = copy.copy(layer.action_space)
             layer.action_space.dtype = np.dtype(dtype)
 
@@ -260,7 +273,7 @@ def _describe_vector_env(objects: list[Any], layer: EnvLayer) -> EnvLayer:
     if _changes_by_subclass(objects, layer):
         changes = dict.fromkeys(SIDES, PossibleChange("steps its environments in a way of its own"))
         return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=changes)
-    casts = layer.library_name in _STORING_VECTORS
+    casts = layer.library_name in _VECTOR_ENVS_THAT_CAST_OBSERVATIONS
     return replace(layer, casts=casts, overwritten_images=_overwritten_image_spaces(objects[0]))
 
 
@@ -277,7 +290,7 @@ def _overwritten_image_spaces(vector: Any) -> list[tuple[Any, Any]]:
 
 
 def _mark_unexportable(layer: EnvLayer, own: Mapping[Side, PossibleChange]) -> EnvLayer:
-    sides, reason = library.IMPOSSIBLE[layer.library_name]
+    sides, reason = library.UNEXPORTABLE_WRAPPERS[layer.library_name]
     return replace(
         layer, treatment=ExportTreatment.IMPOSSIBLE, changes={**own, **dict.fromkeys(sides, PossibleChange(reason))}
     )
@@ -288,8 +301,8 @@ def _source_context(objects: list[Any], layer: EnvLayer) -> WrapperContext:
     has_inner_spaces = len(objects) > 1 and len(spaces_of(objects[1])) > 1
     agent = layer.agent if has_agents(objects[0]) else None
     inner = _describe_name_and_spaces(objects[1:], agent) if has_inner_spaces else layer
-    observation = layout_of(inner.observation_space, layer.api.batched)
-    action = layout_of(layer.action_space, layer.api.batched)
+    observation = layout_of(inner.observation_space, layer.api.is_vectorized)
+    action = layout_of(layer.action_space, layer.api.is_vectorized)
     if agent is not None:
         observation, action = {agent: observation}, {agent: action}
     ruled_wrappers = [each for each in objects[1:] if library.side_of_rule(library_class(each).__name__)]
@@ -312,7 +325,7 @@ def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, P
     # In both cases the library's own methods call the user's code, so all methods are read.
     if has_late_mixin or base.__name__.endswith("RewardWrapper"):
         return changes_in_source(context)
-    if layer.library_name in library.NEUTRAL:
+    if layer.library_name in library.PASS_THROUGH_WRAPPERS:
         return changes_in_source(replace(context, known_class=base))
     changes = changes_in_source(replace(context, known_class=base, needs_known_class=True))
     if overridden - set(STEP_METHODS):
@@ -322,7 +335,11 @@ def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, P
 
 
 def _can_affect_steps(base: type, name: str) -> bool:
-    return isinstance(getattr(base, name, None), FunctionType) and not name.endswith("__") and name not in NEVER_ACTING
+    return (
+        isinstance(getattr(base, name, None), FunctionType)
+        and not name.endswith("__")
+        and name not in METHODS_UNUSED_IN_STEPS
+    )
 
 
 def _equivalent_gymnasium_wrapper(wrapper: Any, inner: Any, layer: EnvLayer) -> Any:

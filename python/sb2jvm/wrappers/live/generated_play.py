@@ -5,22 +5,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.checking.probe.spaces import leaf_values
+from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.numpy_tracer.vectors import Untraceable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import SingleEnv, WrapperRunner
 from sb2jvm.wrappers.live.env_layers import EnvLayer
 from sb2jvm.wrappers.live.sides import Side
-from sb2jvm.wrappers.live.values import cast_to_space, flattened, from_row, zero_value
+from sb2jvm.wrappers.live.values import cast_to_space, concatenate_flat, from_row, zero_value
 from sb2jvm.wrappers.live.wrapper_steps import WrapperSteps
 
-Act: TypeAlias = Callable[[Array, int], Array]
+ActFunction: TypeAlias = Callable[[Array, int], Array]
 """This function takes the policy's flat observation and the number of the step, and returns the policy's flat action.
 """
 
 
-def play(traced: WrapperSteps, episodes: Mapping[str, Array], act: Act) -> Array:
+def play_through_wrapper_copies(traced: WrapperSteps, episodes: Mapping[str, Array], act: ActFunction) -> Array:
     """Returns the flat action that the innermost environment receives for each generated observation."""
     generated_env = _GeneratedEnv(traced, episodes["obs"])
     env: SingleEnv = generated_env
@@ -53,7 +53,7 @@ class _GeneratedEnv:
         return from_row(self._passage.observation_space, self._rows[len(self.received) % len(self._rows)])
 
     def step(self, action: object) -> tuple[Any, Any, bool]:
-        self.received.append(flattened(leaves(self._passage.action_space, action)))
+        self.received.append(concatenate_flat(leaf_values(self._passage.action_space, action)))
         return self.reset(), 0.0, False
 
 
@@ -132,7 +132,7 @@ class _WrapperCopyEnv:
         except (Exception, Untraceable) as error:
             name = self._level.name
             raise Refusal(
-                f"A copy of the wrapper {name} failed on made-up observations ({described_error(error)}), so "
+                f"A copy of the wrapper {name} failed on made-up observations ({describe_error(error)}), so "
                 "the export cannot be checked. If the environment never emits such values, pass play=env, and real "
                 f'episodes will judge. Or pass java_replaces="{name}" if Java stands in for that wrapper.'
             ) from error

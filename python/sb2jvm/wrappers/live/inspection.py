@@ -7,37 +7,43 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.plan import Moments
+from sb2jvm.checking.plan import MeanAndStdByField
 from sb2jvm.errors import Refusal
 from sb2jvm.numpy_tracer.vectors import Untraceable, same_steps
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Chain, Normalize
+from sb2jvm.policy.layers import LayerList, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, EnvSnapshot, layers_by_member, use_policys_action_type
-from sb2jvm.wrappers.live.generated_play import Act, play
+from sb2jvm.wrappers.live.env_layers import (
+    EnvLayer,
+    EnvLayers,
+    EnvSnapshot,
+    layers_by_sub_environment,
+    use_policys_action_type,
+)
+from sb2jvm.wrappers.live.generated_play import ActFunction, play_through_wrapper_copies
 from sb2jvm.wrappers.live.java_replaces import (
-    Depths,
-    chosen_members,
+    ExportedWrapperCounts,
+    chosen_sub_environments,
+    describe_work_left_to_java,
     exported_depths,
     java_replaces_advice,
-    java_work,
     replaced_by_side,
 )
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, numeric
-from sb2jvm.wrappers.live.normalizers import Training, check_statistics, statistics_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, without_non_numeric_fields
+from sb2jvm.wrappers.live.normalizers import TrainingProgress, check_statistics, statistics_of
 from sb2jvm.wrappers.live.shared_variables import find_shared_input
 from sb2jvm.wrappers.live.sides import SIDES
 from sb2jvm.wrappers.live.wrapper_steps import UnexportableWrapper, WrapperSteps, trace_wrappers
 
 
-def _play_without_wrappers(episodes: Mapping[str, Array], act: Act) -> Array:
+def _play_without_wrappers(episodes: Mapping[str, Array], act: ActFunction) -> Array:
     actions = [np.ravel(act(np.array(row, np.float64), index)) for index, row in enumerate(episodes["obs"])]
     return np.array(actions, np.float64)
 
 
 @dataclass(eq=False)
-class Wrapped:
+class InspectedWrappers:
     """Describes the wrappers between the policy and the environment that the Java program replaces.
 
     `steps` convert from `observation_space` to `actor_observation_space`, and `action_steps` convert from
@@ -49,17 +55,17 @@ class Wrapped:
     action_space: spaces.Space
     actor_observation_space: spaces.Space
     actor_action_space: spaces.Space
-    steps: Chain = ()
-    action_steps: Chain = ()
+    steps: LayerList = ()
+    action_steps: LayerList = ()
     notes: Sequence[str] = ()
-    moments: Moments = field(default_factory=dict)
-    play: Callable[[Mapping[str, Array], Act], Array] = _play_without_wrappers
+    moments: MeanAndStdByField = field(default_factory=dict)
+    play: Callable[[Mapping[str, Array], ActFunction], Array] = _play_without_wrappers
     """This function runs generated episodes under copies of the wrappers, and returns the environment's actions."""
     java_work: Sequence[str] = ()
     """Each sentence tells the user about a wrapper whose work is not exported, and must be done in Java."""
     layers: EnvLayers = field(default_factory=list)
     """These are the wrappers and the environment that were exported. The list is empty if only spaces were given."""
-    depths: Depths = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
+    depths: ExportedWrapperCounts = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     member: int | None = None
     """This is the number of the exported sub-environment, if the others may have other wrappers or statistics."""
     has_known_order: bool = False
@@ -81,9 +87,9 @@ def inspect_env(
     env: Any,
     java_replaces: Any = None,
     seen_as: Any = None,
-    training: Training | None = None,
+    training: TrainingProgress | None = None,
     played: bool = False,
-) -> Wrapped:
+) -> InspectedWrappers:
     """Turns an environment's wrappers into steps of the export, or refuses.
 
     `env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's. A model that has its own
@@ -94,10 +100,10 @@ def inspect_env(
         if java_replaces is not None:
             raise Refusal("java_replaces names a wrapper, but env is a pair of spaces. Leave it out.")
         observation_space, action_space = map(described, env)
-        return Wrapped(observation_space, action_space, observation_space, action_space)
+        return InspectedWrappers(observation_space, action_space, observation_space, action_space)
     named = replaced_by_side(java_replaces)
-    members = layers_by_member(env, list(named.values()))
-    chosen = chosen_members(members, named)
+    members = layers_by_sub_environment(env, list(named.values()))
+    chosen = chosen_sub_environments(members, named)
     # Sub-environments that share all their exported wrappers have the same steps, so those are traced once.
     traced_stacks: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
     for number, layers in chosen.items():
@@ -113,9 +119,9 @@ def inspect_env(
         check_statistics(layer, training)
     for other_number, other in others:
         _refuse_differing_members(first, number, other, other_number)
-    has_own_statistics = any(not layer.api.batched for layer in first.normalizers)
-    return Wrapped(
-        observation_space=described(numeric(first.observation_space)),
+    has_own_statistics = any(not layer.api.is_vectorized for layer in first.normalizers)
+    return InspectedWrappers(
+        observation_space=described(without_non_numeric_fields(first.observation_space)),
         action_space=described(first.action_space),
         actor_observation_space=first.actor_observation_space,
         actor_action_space=described(first.layers[0].action_space),
@@ -123,8 +129,8 @@ def inspect_env(
         action_steps=first.action_steps,
         notes=_summary_notes(first, number, [other for _, other in others]),
         moments=first.moments,
-        play=partial(play, first),
-        java_work=java_work(first.layers, first.depths),
+        play=partial(play_through_wrapper_copies, first),
+        java_work=describe_work_left_to_java(first.layers, first.depths),
         layers=first.layers,
         depths=first.depths,
         member=number if has_own_statistics or len(chosen) < len(members) else None,
@@ -133,7 +139,7 @@ def inspect_env(
     )
 
 
-def _trace_or_refuse(layers: EnvLayers, depths: Depths, seen_as: GymSpace) -> WrapperSteps:
+def _trace_or_refuse(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: GymSpace) -> WrapperSteps:
     """Traces the wrappers. A refusal names the outermost wrapper that cannot be exported, so one retry is enough."""
     blocked = None
     while True:
@@ -174,7 +180,7 @@ def _refuse_differing_members(first: WrapperSteps, first_number: int, other: Wra
         return isinstance(layer, Normalize) and layer.measured
 
     def steps_and_sizes(traced: WrapperSteps) -> list[Any]:
-        java_spaces = described(numeric(traced.observation_space)), described(traced.action_space)
+        java_spaces = described(without_non_numeric_fields(traced.observation_space)), described(traced.action_space)
         return [traced.steps, traced.action_steps, [spaces.flat_size(space) for space in java_spaces]]
 
     if same_steps(steps_and_sizes(first), steps_and_sizes(other), is_statistics):
@@ -189,7 +195,7 @@ def _refuse_differing_members(first: WrapperSteps, first_number: int, other: Wra
     # The advice gives Java SuperSuit's wrappers that treat agents differently, or else every PettingZoo wrapper.
     depths = dict(first.depths)
     for depth, layer in enumerate(first.layers):
-        if layer.library_name in library.BY_AGENT:
+        if layer.library_name in library.AGENT_DEPENDENT_WRAPPERS:
             depths.update({side: min(depth, depths[side]) for side in layer.changes})
     if depths == first.depths:
         depths = dict.fromkeys(SIDES, [layer.agent for layer in first.layers].index(agent))
@@ -221,7 +227,7 @@ def _summary_notes(first: WrapperSteps, number: int, others: Sequence[WrapperSte
         notes.append(f"Normalises with the statistics of {layer.name}, {seen}.")
     if not all(same_steps(first.steps, other.steps) for other in others):
         notes.append(f"Each environment has statistics of its own. The export holds those of environment {number}.")
-    if any(layer.library_name in library.REMEMBERING for layer in first.inside):
+    if any(layer.library_name in library.STATEFUL_WRAPPERS for layer in first.inside):
         each_agent = "" if observed.agent is None else " Each agent needs a runner of its own."
         notes.append(
             f"The wrappers remember earlier steps: pass one observation a call, and reset for each episode.{each_agent}"

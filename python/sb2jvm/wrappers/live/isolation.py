@@ -1,6 +1,6 @@
 """Copies a wrapper with its classes, functions, closures and globals, so that running the copy changes no original.
 
-An object that sb2jvm does not understand, such as a clock, a file or a random generator, becomes an `Unknown`.
+An object that sb2jvm does not understand, such as a clock, a file or a random generator, becomes an `UnknownValue`.
 """
 
 import builtins
@@ -24,10 +24,10 @@ from typing import Any, Generic
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, USERS_CODE, is_tracing_without_play
-from sb2jvm.numpy_tracer.unknown import Unknown, note_logged
+from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, USERS_CODE_MARKER, is_tracing_without_play
+from sb2jvm.numpy_tracer.unknown import UnknownValue, note_logged
 from sb2jvm.wrappers.live.known_code import (
-    IMMUTABLE,
+    IMMUTABLE_TYPES,
     comes_from_python_or_numpy,
     comes_from_rl_library,
     is_pure,
@@ -37,8 +37,16 @@ from sb2jvm.wrappers.live.known_code import (
 from sb2jvm.wrappers.live.variables import Variable, attributes_of, label_of
 
 _CONTAINERS = (OrderedDict, defaultdict, dict, deque, list, set, frozenset, tuple, SimpleNamespace, object)
-_LEFT_OUT = ("__dict__", "__weakref__", "__slots__", "__init_subclass__", "__del__", "__abstractmethods__", "_abc_impl")
-_CACHED_FUNCTION = type(functools.cache(abs))
+_CLASS_ATTRIBUTES_NOT_COPIED = (
+    "__dict__",
+    "__weakref__",
+    "__slots__",
+    "__init_subclass__",
+    "__del__",
+    "__abstractmethods__",
+    "_abc_impl",
+)
+_CACHED_FUNCTION_TYPE = type(functools.cache(abs))
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class IsolatingCopier:
     def copy(self, value: object) -> Any:
         if id(value) in self._rules.replacements:
             return self._rules.replacements[id(value)]
-        if isinstance(value, (*IMMUTABLE, Unknown, MethodDescriptorType)) or value is NotImplemented:
+        if isinstance(value, (*IMMUTABLE_TYPES, UnknownValue, MethodDescriptorType)) or value is NotImplemented:
             return value
         if id(value) not in self._copies:
             self._remember_copy(value, self._new_copy(value))
@@ -97,7 +105,7 @@ class IsolatingCopier:
             return property(self.copy(value.fget), self.copy(value.fset))
         if isinstance(value, functools.partial):
             return functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
-        if isinstance(value, _CACHED_FUNCTION):
+        if isinstance(value, _CACHED_FUNCTION_TYPE):
             return self.copy(value.__wrapped__)
         # A function with a `dispatch` attribute was made by `functools.singledispatch`.
         if isinstance(value, FunctionType) and "dispatch" in vars(value):
@@ -131,8 +139,8 @@ class IsolatingCopier:
         if isinstance(method.__self__, ModuleType | None):
             return method if is_pure(method) else _OpaqueObject(self, method)
         owner = self.copy(method.__self__)
-        if isinstance(owner, Unknown):
-            return owner.derived(method.__name__)
+        if isinstance(owner, UnknownValue):
+            return owner.derived_unknown(method.__name__)
         if not hasattr(method, "__func__"):
             return getattr(owner, method.__name__)
         return type(method)(self.copy(method.__func__), owner)
@@ -150,7 +158,7 @@ class IsolatingCopier:
             scope["__package__"] = real.get("__package__")
             if is_own:
                 if is_users_code(definition, self._rules.packages):
-                    scope[USERS_CODE] = True
+                    scope[USERS_CODE_MARKER] = True
                 scope.known.update(scope)
                 self._owners.append((scope, scope.known))
         found: _CopiedGlobals = self._copies[id(real)][1]
@@ -197,13 +205,13 @@ class IsolatingCopier:
         bases = tuple(base if is_pure(base) else self.copy(base) for base in real_bases)
         if id(kind) in self._copies:  # Copying a base class has already copied this class, since the base refers to it.
             return self._copies[id(kind)][1]
-        if any(isinstance(base, Unknown) for base in bases):
+        if any(isinstance(base, UnknownValue) for base in bases):
             return _OpaqueObject(self, kind)
         copy = self._remember_copy(kind, type(kind.__name__, bases, {"__module__": kind.__module__}))
         copy.__abstractmethods__ = frozenset()
         for name, value in vars(kind).items():
             is_code = isinstance(value, FunctionType | staticmethod | classmethod | property)
-            if name in _LEFT_OUT or isinstance(value, MemberDescriptorType):
+            if name in _CLASS_ATTRIBUTES_NOT_COPIED or isinstance(value, MemberDescriptorType):
                 continue
             if (name.endswith("__") and not is_code) or name in getattr(kind, "_fields", ()):
                 setattr(copy, name, value)
@@ -307,7 +315,7 @@ class _CopiedModule:
         self._copy_globals[name] = value
 
 
-class _OpaqueObject(Unknown):
+class _OpaqueObject(UnknownValue):
     """Replaces an object whose code sb2jvm does not understand. Only its plain data attributes can be read."""
 
     def __init__(self, isolation: IsolatingCopier, real: Any) -> None:
@@ -326,7 +334,7 @@ class _OpaqueObject(Unknown):
         if is_plain or (self._is_data and not is_tracing_without_play()):
             return self._isolation.copy(getattr(self._real, name))
         if self._is_data and not name.startswith("__") and not callable(getattr(type(self._real), name, None)):
-            return Unknown(self._reason, PLAY_REMEDY).read_from_outside(name)
+            return UnknownValue(self._reason, PLAY_REMEDY).read_from_outside(name)
         return super().__getattr__(name)
 
     def __instancecheck__(self, value: object) -> bool:
@@ -335,4 +343,4 @@ class _OpaqueObject(Unknown):
     def __getitem__(self, key: object) -> Any:
         if self._is_data and not is_tracing_without_play():
             return self._isolation.copy(self._real[key])
-        return Unknown(self._reason, PLAY_REMEDY if self._is_data else "").read_from_outside()
+        return UnknownValue(self._reason, PLAY_REMEDY if self._is_data else "").read_from_outside()

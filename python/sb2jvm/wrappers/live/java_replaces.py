@@ -8,7 +8,7 @@ from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers
 from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.sides import SIDES, Side
 
-Depths: TypeAlias = Mapping[Side, int]
+ExportedWrapperCounts: TypeAlias = Mapping[Side, int]
 """This type says how many of the outer wrappers are exported, separately for observations and for actions."""
 
 
@@ -24,7 +24,7 @@ def replaced_by_side(java_replaces: object) -> dict[Side, Any]:
     return named
 
 
-def chosen_members(members: Mapping[int, EnvLayers], named: Mapping[Side, Any]) -> dict[int, EnvLayers]:
+def chosen_sub_environments(members: Mapping[int, EnvLayers], named: Mapping[Side, Any]) -> dict[int, EnvLayers]:
     """Returns the sub-environments or agents that contain every wrapper or agent that `java_replaces` names."""
     chosen = dict(members)
     for wanted in named.values():
@@ -49,7 +49,7 @@ def _depths_matching(layers: EnvLayers, wanted: object) -> list[int]:
     return [depth for depth, layer in enumerate(layers) if layer.name == wanted]
 
 
-def exported_depths(layers: EnvLayers, named: Mapping[Side, Any]) -> Depths:
+def exported_depths(layers: EnvLayers, named: Mapping[Side, Any]) -> ExportedWrapperCounts:
     innermost = layers[-1]
     if innermost.hidden and len(named) < len(SIDES):
         raise Refusal(
@@ -67,7 +67,7 @@ def exported_depths(layers: EnvLayers, named: Mapping[Side, Any]) -> Depths:
     return depths
 
 
-def java_replaces_advice(layers: EnvLayers, depths: Depths) -> str:
+def java_replaces_advice(layers: EnvLayers, depths: ExportedWrapperCounts) -> str:
     """Words the `java_replaces` argument to pass. It names only one side if that keeps more work in the export."""
     outer = min(depths.values())
     keeps_work = any(side in layer.changes for side in SIDES for layer in layers[outer : depths[side]])
@@ -85,7 +85,7 @@ def java_replaces_advice(layers: EnvLayers, depths: Depths) -> str:
     )
 
 
-def _spell_java_replaces(layers: EnvLayers, depths: Depths) -> str:
+def _spell_java_replaces(layers: EnvLayers, depths: ExportedWrapperCounts) -> str:
     spelled = {}
     for side, depth in depths.items():
         name = layers[depth].name
@@ -96,7 +96,7 @@ def _spell_java_replaces(layers: EnvLayers, depths: Depths) -> str:
     return f"java_replaces={{{entries}}}"
 
 
-def java_work(layers: EnvLayers, depths: Depths) -> list[str]:
+def describe_work_left_to_java(layers: EnvLayers, depths: ExportedWrapperCounts) -> list[str]:
     """Returns a sentence for each wrapper whose work Java must do itself, from the innermost wrapper outwards."""
     sentences = []
     if layers[-1].hidden:
@@ -113,7 +113,7 @@ def java_work(layers: EnvLayers, depths: Depths) -> list[str]:
     return sentences
 
 
-def _normalizing_instruction(layers: EnvLayers, depths: Depths, normalizer: EnvLayer) -> str:
+def _normalizing_instruction(layers: EnvLayers, depths: ExportedWrapperCounts, normalizer: EnvLayer) -> str:
     sentence = (
         f"Normalise observations as {normalizer.name} does. Its statistics are not in the export, so save the mean "
         "and var of its obs_rms yourself"

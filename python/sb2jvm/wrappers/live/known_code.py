@@ -10,7 +10,21 @@ import numpy as np
 
 from sb2jvm.wrappers.live.live_spaces import is_library_code
 
-IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...), np.generic, np.dtype, Enum)
+IMMUTABLE_TYPES = (
+    type(None),
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    slice,
+    type(...),
+    np.generic,
+    np.dtype,
+    Enum,
+)
 
 _PURE_MODULES = {
     *("math", "operator", "itertools", "functools", "collections", "copy", "dataclasses", "enum", "abc", "numbers"),

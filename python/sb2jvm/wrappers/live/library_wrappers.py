@@ -11,28 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array
 from sb2jvm.numpy_tracer.vectors import Untraceable
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import FrameStack, StepCount
 from sb2jvm.wrappers import steps
-from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, gym_space_class_name
 from sb2jvm.wrappers.live.nesting import closure_variables
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.values import (
     arrays_of,
     cast_array,
     cast_to_space,
-    flattened,
+    concatenate_flat,
     look_up_rows,
     map_arrays,
     map_leaves,
+    mixed_radix_place_values,
     one_hot,
-    place_values,
 )
 
-NEUTRAL = {
+PASS_THROUGH_WRAPPERS = {
     *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "VecRecorder", "ActionMasker"),
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "AutoResetWrapper", "StepAPICompatibility"),
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "DictInfoToList", "VectorListInfo"),
@@ -49,34 +49,36 @@ NEUTRAL = {
 action of NaN, which Java never returns.
 """
 
-_SKIPS = SIDES, "takes several steps for one action"
-_ACTS = SIDES, "takes steps of its own"
-_REPEATS = SIDES[1:], "repeats actions at random"
-_RENDERS = SIDES[:1], "renders the environment"
-_RESIZES = SIDES[:1], "resizes images in native code"
-_GREYS = SIDES[:1], "rounds its greys in a way that float32 cannot"
-IMPOSSIBLE: dict[str, tuple[tuple[Side, ...], str]] = {
-    **dict.fromkeys(("AtariPreprocessing", "MaxAndSkipObservation", "MaxAndSkipEnv", "RepeatAction"), _SKIPS),
-    **dict.fromkeys(("frame_skip_par", "frame_skip_aec", "frame_skip_gym"), _SKIPS),
-    **dict.fromkeys(("NoopResetEnv", "FireResetEnv", "EpisodicLifeEnv"), _ACTS),
-    **dict.fromkeys(("StickyAction", "StickyActionEnv", "sticky_actions_v0"), _REPEATS),
-    **dict.fromkeys(("AddRenderObservation", "PixelObservationWrapper"), _RENDERS),
-    **dict.fromkeys(("ResizeObservation", "WarpFrame", "resize_v1"), _RESIZES),
-    **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), _GREYS),
+_SKIPS_FRAMES_REASON = SIDES, "takes several steps for one action"
+_TAKES_OWN_STEPS_REASON = SIDES, "takes steps of its own"
+_REPEATS_ACTIONS_REASON = SIDES[1:], "repeats actions at random"
+_RENDERS_REASON = SIDES[:1], "renders the environment"
+_RESIZES_IMAGES_REASON = SIDES[:1], "resizes images in native code"
+_ROUNDS_GREYSCALE_REASON = SIDES[:1], "rounds its greys in a way that float32 cannot"
+UNEXPORTABLE_WRAPPERS: dict[str, tuple[tuple[Side, ...], str]] = {
+    **dict.fromkeys(
+        ("AtariPreprocessing", "MaxAndSkipObservation", "MaxAndSkipEnv", "RepeatAction"), _SKIPS_FRAMES_REASON
+    ),
+    **dict.fromkeys(("frame_skip_par", "frame_skip_aec", "frame_skip_gym"), _SKIPS_FRAMES_REASON),
+    **dict.fromkeys(("NoopResetEnv", "FireResetEnv", "EpisodicLifeEnv"), _TAKES_OWN_STEPS_REASON),
+    **dict.fromkeys(("StickyAction", "StickyActionEnv", "sticky_actions_v0"), _REPEATS_ACTIONS_REASON),
+    **dict.fromkeys(("AddRenderObservation", "PixelObservationWrapper"), _RENDERS_REASON),
+    **dict.fromkeys(("ResizeObservation", "WarpFrame", "resize_v1"), _RESIZES_IMAGES_REASON),
+    **dict.fromkeys(("GrayscaleObservation", "GrayScaleObservation"), _ROUNDS_GREYSCALE_REASON),
 }
 """These wrappers cannot go inside an export. Each entry says what the wrapper changes, and gives the reason."""
 
 
 def _flatten_leaf_space(leaf: Any, x: Any) -> Any:
     """Does the work of `gymnasium.spaces.flatten` for one space that is no Dict or Tuple."""
-    if kind_of(leaf) in ("Discrete", "MultiDiscrete"):
-        counts = leaf.n if kind_of(leaf) == "Discrete" else leaf.nvec
+    if gym_space_class_name(leaf) in ("Discrete", "MultiDiscrete"):
+        counts = leaf.n if gym_space_class_name(leaf) == "Discrete" else leaf.nvec
         return one_hot(x - getattr(leaf, "start", 0), counts).relabelled_as(leaf.dtype)
     return cast_array(leaf, x).ravel()
 
 
 def _flatten_value(space: GymSpace, observation: object) -> Any:
-    return flattened(leaves(space, map_leaves(_flatten_leaf_space, space, observation)))
+    return concatenate_flat(leaf_values(space, map_leaves(_flatten_leaf_space, space, observation)))
 
 
 def _flatten_observation(wrapper: Any, observation: Any) -> Any:
@@ -86,7 +88,7 @@ def _flatten_observation(wrapper: Any, observation: Any) -> Any:
 def _normalize_array(x: TracedArray, statistics: Any, epsilon: float, clip: float | None = None) -> TracedArray:
     mean, variance = (np.broadcast_to(each, x.shape).astype(np.float64) for each in (statistics.mean, statistics.var))
     return (
-        x.apply_steps(steps.normalizing(mean, variance, epsilon, clip))
+        x.apply_steps(steps.normalization_steps(mean, variance, epsilon, clip))
         .relabelled_as(np.float32)
         .with_traits(from_integers=False)
     )
@@ -112,17 +114,17 @@ def _stack_frames(x: TracedArray, count: int, padding: Any) -> TracedArray:
     """Stacks the last `count` frames along a new first axis."""
     origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
     padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
-    return x.apply_steps(steps.stacking(count, (x.size,), -1, padding), (count, *x.shape), origins)
+    return x.apply_steps(steps.frame_stack_step(count, (x.size,), -1, padding), (count, *x.shape), origins)
 
 
 def _stack_each_field(space: GymSpace, observation: object, count: int, paddings: list[Any]) -> Any:
-    pairs = zip(leaves(space, observation), paddings, strict=True)
-    return nested(space, (_stack_frames(as_array(x), count, padding) for x, padding in pairs))
+    pairs = zip(leaf_values(space, observation), paddings, strict=True)
+    return nest_like_space(space, (_stack_frames(as_array(x), count, padding) for x, padding in pairs))
 
 
 def _frame_stack_observation(wrapper: Any, observation: Any) -> Any:
     space = wrapper.env.observation_space
-    paddings = leaves(space, wrapper.padding_value)
+    paddings = leaf_values(space, wrapper.padding_value)
     if wrapper.padding_type == "reset":
         paddings = ["first"] * len(paddings)
     return _stack_each_field(space, cast_to_space(space, observation), wrapper.stack_size, paddings)
@@ -131,14 +133,14 @@ def _frame_stack_observation(wrapper: Any, observation: Any) -> Any:
 def _delay_observation(wrapper: Any, observation: Any) -> Any:
     space = wrapper.observation_space
     stacks = _stack_each_field(
-        space, observation, wrapper.delay + 1, list(map(_zeros_within_bounds, leaves(space, space)))
+        space, observation, wrapper.delay + 1, list(map(_zeros_within_bounds, leaf_values(space, space)))
     )
     return map_arrays(lambda stack: stack[0], stacks)
 
 
 def _zeros_within_bounds(leaf: GymSpace) -> Array:
     """Returns what Gymnasium's `create_zero_array` does: zeros, clipped to the space's bounds."""
-    if kind_of(leaf) == "Box":
+    if gym_space_class_name(leaf) == "Box":
         return np.asarray(np.clip(0, leaf.low, leaf.high))
     return np.asarray(np.zeros(leaf.shape) + getattr(leaf, "start", 0))
 
@@ -147,7 +149,7 @@ def _concatenate_frames(frame: TracedArray, count: int, axis: int, padding: Any 
     """Concatenates the last `count` frames along an axis that the frames already have."""
     older = [np.full(frame.shape, -1)] * (count - 1)
     origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis)
-    return frame.apply_steps(steps.stacking(count, frame.shape, axis, padding), origins.shape, origins.ravel())
+    return frame.apply_steps(steps.frame_stack_step(count, frame.shape, axis, padding), origins.shape, origins.ravel())
 
 
 def _vec_frame_stack(wrapper: GymEnv, observation: Any) -> Any:
@@ -162,7 +164,7 @@ def _supersuit_frame_stack(wrapper: Any, frame: TracedArray, padding: Any = 0.0)
     """Stacks frames as SuperSuit does, along their first or last axis. A frame with two axes first gets a third."""
     settings, space = closure_variables(wrapper.modifier.modify_obs), wrapper.observation_space
     axis = settings["stack_dim"]
-    if kind_of(space) != "Box" or (frame.ndim == 2 and axis == 0):
+    if gym_space_class_name(space) != "Box" or (frame.ndim == 2 and axis == 0):
         raise Untraceable("stacks discrete values, or two-dimensional frames along their first axis")
     frame = cast_array(space, frame[..., None] if frame.ndim == 2 else frame)
     return _concatenate_frames(frame, settings["stack_size"], axis % frame.ndim, padding)
@@ -191,7 +193,7 @@ def _to_channels_first(image: TracedArray) -> Any:
     if channels == 1:
         return image.reshape(channels, height, width)
     origins = image.transpose(2, 0, 1).origins()
-    return image.apply_steps(steps.channels_first(image.shape), (channels, height, width), origins)
+    return image.apply_steps(steps.channels_first_steps(image.shape), (channels, height, width), origins)
 
 
 def _traced_step_count(observation: object) -> TracedArray:
@@ -226,7 +228,7 @@ def _discretize_observation(wrapper: Any, observation: Any) -> Any:
     """Bins an observation as DiscretizeObservation does, by counting the inner bin edges that each entry reaches."""
     owners = np.repeat(np.arange(wrapper.n_dims), wrapper.bins - 1)
     reached = observation.ravel()[owners] >= np.concatenate(wrapper.bin_edges)
-    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else place_values(wrapper.bins)
+    weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else mixed_radix_place_values(wrapper.bins)
     return (reached @ weights[owners]).relabelled_as(np.int64)
 
 
@@ -234,8 +236,8 @@ def _discretize_action(wrapper: Any, action: Any) -> Any:
     counts, space = wrapper.bins, wrapper.env.action_space
     if not wrapper.multidiscrete:
         # Adding 0.5 keeps each quotient away from a whole number, so that float32 rounding cannot change its floor.
-        above = (action + 0.5) // (place_values(counts) * counts)
-        action = (action + 0.5) // place_values(counts) - above * counts
+        above = (action + 0.5) // (mixed_radix_place_values(counts) * counts)
+        action = (action + 0.5) // mixed_radix_place_values(counts) - above * counts
     centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
     centres *= np.concatenate(wrapper.bin_centers).astype(space.dtype)[:, None]
     return look_up_rows(action, counts, centres).reshape(space.shape).relabelled_as(space.dtype)
@@ -250,10 +252,10 @@ def _rescale_action(wrapper: Any, action: Any) -> Any:
     return np.clip(low + (high - low) * share, low, high)
 
 
-Rule = Callable[[Any, Any], Any]
+WrapperRule = Callable[[Any, Any], Any]
 """A rule takes a copy of a wrapper and a traced observation or action, and returns what the wrapper passes on."""
 
-OBSERVATION_RULES: dict[str, Rule] = {
+OBSERVATION_RULES: dict[str, WrapperRule] = {
     "FlattenObservation": _flatten_observation,
     "DtypeObservation": lambda wrapper, observation: observation.astype(wrapper.dtype),
     "NormalizeObservation": _normalize_observation,
@@ -270,12 +272,12 @@ OBSERVATION_RULES: dict[str, Rule] = {
     "frame_stack_v2": partial(_supersuit_frame_stack, padding="first"),
     "delay_observations_v0": _supersuit_delay,
 }
-ACTION_RULES: dict[str, Rule] = {"DiscretizeAction": _discretize_action, "RescaleAction": _rescale_action}
-REMEMBERING = {
+ACTION_RULES: dict[str, WrapperRule] = {"DiscretizeAction": _discretize_action, "RescaleAction": _rescale_action}
+STATEFUL_WRAPPERS = {
     *("FrameStackObservation", "FrameStack", "VecFrameStack", "DelayObservation"),
     *("TimeAwareObservation", "TimeFeatureWrapper", "frame_stack_v1", "frame_stack_v2", "delay_observations_v0"),
 }
-BY_AGENT = {"agent_indicator_v0", "pad_observations_v0", "pad_action_space_v0"}
+AGENT_DEPENDENT_WRAPPERS = {"agent_indicator_v0", "pad_observations_v0", "pad_action_space_v0"}
 """These wrappers exist to treat the agents of one environment differently."""
 
 

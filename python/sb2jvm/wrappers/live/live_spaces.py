@@ -5,13 +5,29 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sb2jvm.loading.gym_spaces import KINDS, kind_of
+from sb2jvm.loading.gym_spaces import SPACE_CLASS_NAMES, gym_space_class_name
 from sb2jvm.loading.gym_spaces import read_space as described
 from sb2jvm.policy.arrays import Array, Shape
 
-__all__ = ["GymEnv", "GymSpace", "descends_from", "described", "is_library_code", "kind_of", "numeric"]
+__all__ = [
+    "GymEnv",
+    "GymSpace",
+    "descends_from",
+    "described",
+    "gym_space_class_name",
+    "is_library_code",
+    "without_non_numeric_fields",
+]
 
-_LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "sb3_contrib.", "supersuit.", "pettingzoo.utils.", "sb2jvm.")
+_LIBRARY_MODULE_PREFIXES = (
+    "gym.",
+    "gymnasium.",
+    "stable_baselines3.",
+    "sb3_contrib.",
+    "supersuit.",
+    "pettingzoo.utils.",
+    "sb2jvm.",
+)
 
 
 class GymSpace(Protocol):
@@ -35,7 +51,7 @@ class GymEnv(Protocol):
 
 def is_library_code(definition: object) -> bool:
     """Returns whether a class or a function comes from Gymnasium or a similar library, and not from the user."""
-    return str(definition.__module__).startswith(_LIBRARIES)
+    return str(definition.__module__).startswith(_LIBRARY_MODULE_PREFIXES)
 
 
 def descends_from(value: object, *names: str) -> bool:
@@ -43,11 +59,15 @@ def descends_from(value: object, *names: str) -> bool:
     return any(base.__name__ in names and is_library_code(base) for base in type(value).__mro__)
 
 
-def numeric(space: Any) -> Any:
+def without_non_numeric_fields(space: Any) -> Any:
     """Returns an observation space without the Dict fields that Java cannot pass, such as MiniGrid's mission text."""
-    if kind_of(space) != "Dict":
+    if gym_space_class_name(space) != "Dict":
         return space
-    kept = {key: numeric(part) for key, part in space.spaces.items() if kind_of(part) in KINDS}
+    kept = {
+        key: without_non_numeric_fields(part)
+        for key, part in space.spaces.items()
+        if gym_space_class_name(part) in SPACE_CLASS_NAMES
+    }
     if not kept:
         return space
     smaller = copy.copy(space)

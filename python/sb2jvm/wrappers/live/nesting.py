@@ -10,7 +10,7 @@ from sb2jvm.wrappers.live.copies import EnvApi
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, is_library_code
 
 # This table names the attribute in which each wrapper class keeps the environment that it wraps.
-_INNER = {
+_INNER_ENV_ATTRIBUTE_BY_CLASS = {
     **dict.fromkeys(("Wrapper", "VectorWrapper", "VectorEnvWrapper"), "env"),
     **dict.fromkeys(("BaseWrapper", "BaseParallelWrapper", "parallel_to_aec_wrapper"), "env"),
     "VecEnvWrapper": "venv",
@@ -18,7 +18,7 @@ _INNER = {
     "MarkovVectorEnv": "par_env",
 }
 # This table names the attribute in which each in-process vector environment keeps its sub-environments.
-_MEMBERS = {"DummyVecEnv": "envs", "SyncVectorEnv": "envs", "ConcatVecEnv": "vec_envs"}
+_SUB_ENVS_ATTRIBUTE_BY_CLASS = {"DummyVecEnv": "envs", "SyncVectorEnv": "envs", "ConcatVecEnv": "vec_envs"}
 
 
 @dataclass(eq=False)
@@ -30,22 +30,22 @@ class SubEnvironment:
     agent: Any = None
 
 
-def members_of(env: Any, agent: Any = None) -> list[SubEnvironment]:
+def sub_environments_of(env: Any, agent: Any = None) -> list[SubEnvironment]:
     """Returns the sub-environments or agents in the order of the batch's rows. Worker processes count as one."""
     if agent is None and has_agents(env):
-        return [member for each in env.possible_agents for member in members_of(env, each)]
+        return [member for each in env.possible_agents for member in sub_environments_of(env, each)]
     within = _directly_within(env)
     if not within:
         return [SubEnvironment([env], agent)]
-    inner_members = [member for inner in within for member in members_of(inner, agent)]
+    inner_members = [member for inner in within for member in sub_environments_of(inner, agent)]
     return [SubEnvironment([env, *member.objects], member.agent) for member in inner_members]
 
 
 def _directly_within(env: GymEnv) -> list[Any]:
-    for name, attribute in _INNER.items():
+    for name, attribute in _INNER_ENV_ATTRIBUTE_BY_CLASS.items():
         if descends_from(env, name):
             return [getattr(env, attribute)]
-    for name, attribute in _MEMBERS.items():
+    for name, attribute in _SUB_ENVS_ATTRIBUTE_BY_CLASS.items():
         if descends_from(env, name):
             return list(getattr(env, attribute))
     return []

@@ -13,12 +13,12 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.env_layers import EnvLayer
 from sb2jvm.wrappers.live.live_spaces import GymEnv
 
-_FEWEST = 32
+_MIN_OBSERVATIONS_SEEN = 32
 """A normaliser must have seen this many observations when the model's number of steps is unknown."""
-_SLACK = 0.1
+_COUNT_TOLERANCE = 0.1
 """A normaliser's count may miss the model's steps by this share, since it counts resets and may be saved apart."""
-_STATISTICS = ("obs_rms", "ret_rms", "return_rms")
-_OTHER_STATE = ("returns", "discounted_reward", "accumulated_reward", "old_obs", "old_reward")
+_STATISTICS_ATTRIBUTES = ("obs_rms", "ret_rms", "return_rms")
+_OTHER_STATE_ATTRIBUTES = ("returns", "discounted_reward", "accumulated_reward", "old_obs", "old_reward")
 
 
 class RunningMeanStd(Protocol):
@@ -28,7 +28,7 @@ class RunningMeanStd(Protocol):
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingProgress:
     """Says how much a model has trained. `steps` is the sum over all its parallel `environments`."""
 
     steps: int
@@ -39,7 +39,7 @@ class Training:
     """This is true if the latest training call used the very environment that is being exported."""
 
     @classmethod
-    def of_sb3(cls, model: Any) -> "Training":
+    def from_sb3_model(cls, model: Any) -> "TrainingProgress":
         # `set_env` and `load` clear `_last_obs`, and replace `n_envs`, but leave `_last_episode_starts` as it was.
         starts = model._last_episode_starts
         environments = model.n_envs if starts is None else len(starts)
@@ -59,7 +59,7 @@ def statistics_of(layer: EnvLayer) -> list[RunningMeanStd]:
     return list(statistics.values()) if isinstance(statistics, dict) else [statistics]
 
 
-def check_statistics(layer: EnvLayer, training: Training | None) -> None:
+def check_statistics(layer: EnvLayer, training: TrainingProgress | None) -> None:
     """Refuses a normaliser that has seen too few observations to be the one that the model trained under."""
     for statistics in statistics_of(layer):
         count = float(statistics.count)
@@ -73,25 +73,25 @@ def check_statistics(layer: EnvLayer, training: Training | None) -> None:
             "not hold the statistics that the policy was trained with. Export with the environment that trained the "
             "policy, or give this wrapper the `obs_rms` of that environment."
         )
-        if training and count >= _FEWEST:
+        if training and count >= _MIN_OBSERVATIONS_SEEN:
             message += " If training used these very statistics, frozen, set their `count` to the model's steps."
         raise Refusal(message)
 
 
-def _share_of_steps_seen(layer: EnvLayer, training: Training) -> float:
+def _share_of_steps_seen(layer: EnvLayer, training: TrainingProgress) -> float:
     """Returns the share of the model's steps that a normaliser sees: all of them only if it wraps the whole vector."""
-    return 1 if layer.api.batched else 1 / training.environments
+    return 1 if layer.api.is_vectorized else 1 / training.environments
 
 
-def _expected_count_clause(layer: EnvLayer, training: Training | None) -> str:
+def _expected_count_clause(layer: EnvLayer, training: TrainingProgress | None) -> str:
     if training is None or not training.steps:
         return ""
     return f", where training showed it about {round(training.steps * _share_of_steps_seen(layer, training))}"
 
 
-def _has_seen_enough(count: float, layer: EnvLayer, training: Training | None) -> bool:
+def _has_seen_enough(count: float, layer: EnvLayer, training: TrainingProgress | None) -> bool:
     if training is None:
-        return count >= _FEWEST
+        return count >= _MIN_OBSERVATIONS_SEEN
     steps, latest = (
         training.steps * _share_of_steps_seen(layer, training),
         training.latest_steps * _share_of_steps_seen(layer, training),
@@ -99,20 +99,24 @@ def _has_seen_enough(count: float, layer: EnvLayer, training: Training | None) -
     if count < 1:  # A blank VecNormalize is right only for an untrained model, which has no statistics to lose.
         return not steps and layer.library_name == "VecNormalize"
     if training.is_in_place:  # A frozen normaliser may have been frozen for some or all of the training.
-        return count >= (min(latest, _FEWEST) if layer.is_frozen else latest * (1 - _SLACK))
-    resumed_with_it = latest <= count <= latest * (1 + _SLACK) + training.environments
-    return count >= steps * (1 - _SLACK) or (latest > 0 and resumed_with_it)
+        return count >= (min(latest, _MIN_OBSERVATIONS_SEEN) if layer.is_frozen else latest * (1 - _COUNT_TOLERANCE))
+    resumed_with_it = latest <= count <= latest * (1 + _COUNT_TOLERANCE) + training.environments
+    return count >= steps * (1 - _COUNT_TOLERANCE) or (latest > 0 and resumed_with_it)
 
 
 @contextmanager
 def statistics_frozen(wrapper: GymEnv) -> Iterator[None]:
     """Gives a normaliser frozen copies of its statistics during a `with` block, and then restores its own state."""
     state = vars(wrapper)
-    is_normalizing = any(name in state for name in _STATISTICS)
-    originals = {name: state[name] for name in (*_STATISTICS, *_OTHER_STATE) if is_normalizing and name in state}
+    is_normalizing = any(name in state for name in _STATISTICS_ATTRIBUTES)
+    originals = {
+        name: state[name]
+        for name in (*_STATISTICS_ATTRIBUTES, *_OTHER_STATE_ATTRIBUTES)
+        if is_normalizing and name in state
+    }
     try:
         state.update(copy.deepcopy(originals))
-        for name in originals.keys() & _STATISTICS:
+        for name in originals.keys() & _STATISTICS_ATTRIBUTES:
             for statistics in state[name].values() if isinstance(state[name], dict) else [state[name]]:
                 if hasattr(statistics, "update"):
                     statistics.update = (

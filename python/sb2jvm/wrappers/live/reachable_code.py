@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.wrappers.live.known_code import IMMUTABLE, comes_from_rl_library, is_users_code, package_of
-from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, kind_of
+from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, comes_from_rl_library, is_users_code, package_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, gym_space_class_name
 from sb2jvm.wrappers.live.variables import attributes_of, label_of
 from sb2jvm.wrappers.live.writes import (
     ReachedVariable,
@@ -24,7 +24,7 @@ from sb2jvm.wrappers.live.writes import (
     only_reads,
 )
 
-PLAIN_OBJECTS = (SimpleNamespace, Namespace)
+NAMESPACE_TYPES = (SimpleNamespace, Namespace)
 # A constructor has already run, and a dataclass generates the other methods, which have no source to read.
 _SKIPPED_METHODS = ("__init__", "__post_init__", "__eq__", "__hash__", "__repr__")
 
@@ -183,7 +183,7 @@ class ReachableCode:
             part = pending.pop()
             if isinstance(part, str):
                 self._strings.add(part)
-            if not isinstance(part, (*IMMUTABLE, ModuleType, np.ufunc)) and id(part) not in met:
+            if not isinstance(part, (*IMMUTABLE_TYPES, ModuleType, np.ufunc)) and id(part) not in met:
                 met.add(id(part))
                 pending += self._contents_of(part, variable)
         self.variables.append(variable)
@@ -214,10 +214,10 @@ class ReachableCode:
         elif isinstance(value, dict | list | set | deque):
             variable.buffers.append(value)
             return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
-        elif kind_of(value):
+        elif gym_space_class_name(value):
             # All wrappers share their spaces, so changes to a space are looked for separately, by `find_space_changer`.
             self.space_bounds += [getattr(value, name) for name in ("low", "high") if hasattr(value, name)]
-        elif is_environment(value) or isinstance(value, PLAIN_OBJECTS) or self._has_known_code(type(value)):
+        elif is_environment(value) or isinstance(value, NAMESPACE_TYPES) or self._has_known_code(type(value)):
             self._pending.append((value, None))
             self._names[id(value)].add(variable.name)
             variable.holds_environment |= is_environment(value)
@@ -279,7 +279,11 @@ class ReachableCode:
         getters = [each for each in self.functions() if each.__name__ in ("observation_space", "action_space")]
         names = {name for getter in getters if getter.__code__.co_argcount == 1 for name in getter.__code__.co_names}
         for variable in self.variables:
-            if variable.name in names and not kind_of(variable.value) and (changer := self.find_changer(variable)):
+            if (
+                variable.name in names
+                and not gym_space_class_name(variable.value)
+                and (changer := self.find_changer(variable))
+            ):
                 return changer
         return ""
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.wrappers.live.known_code import IMMUTABLE, comes_from_rl_library, package_of
+from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, comes_from_rl_library, package_of
 from sb2jvm.wrappers.live.live_spaces import GymEnv
-from sb2jvm.wrappers.live.reachable_code import PLAIN_OBJECTS, ReachableCode, with_inner_envs
+from sb2jvm.wrappers.live.reachable_code import NAMESPACE_TYPES, ReachableCode, with_inner_envs
 from sb2jvm.wrappers.live.writes import (
     names_used_by,
 )
 
 _NETWORK_METHODS = ("forward", "__call__", "predict")
-_DATA = (dict, list, tuple, np.ndarray, *PLAIN_OBJECTS)
-_SPACE_LABELS = ("Box.low", "Box.high", "Discrete.n", "Discrete.start", "MultiDiscrete.nvec")
+_DATA_TYPES = (dict, list, tuple, np.ndarray, *NAMESPACE_TYPES)
+_SPACE_ATTRIBUTE_LABELS = ("Box.low", "Box.high", "Discrete.n", "Discrete.start", "MultiDiscrete.nvec")
 
 
 @dataclass(eq=False)
@@ -36,13 +36,13 @@ def find_shared_variables(wrapper: GymEnv, outermost: GymEnv) -> SharedVariables
     for variable in own.variables:
         if changer := others.find_changer(variable) or own.find_writer_through_view(variable):
             shared.changers[variable.label] = changer
-        is_data = isinstance(variable.value, IMMUTABLE) or type(variable.value) in _DATA
+        is_data = isinstance(variable.value, IMMUTABLE_TYPES) or type(variable.value) in _DATA_TYPES
         if is_data and isinstance(variable.owner, dict | type):
             shared.outer_values[variable.label] = variable.value
     if changer := others.find_space_changer():
         bounds = set(map(id, others.space_bounds))
         kept_bounds = [variable.label for variable in own.variables if id(variable.value) in bounds]
-        shared.changers.update(dict.fromkeys([*_SPACE_LABELS, *kept_bounds], changer))
+        shared.changers.update(dict.fromkeys([*_SPACE_ATTRIBUTE_LABELS, *kept_bounds], changer))
     # Two variables with different values may share a label, and then neither value is kept.
     for variable in own.variables:
         if shared.outer_values.get(variable.label, variable.value) is not variable.value:

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 Side: TypeAlias = Literal["observation", "action"]
 SIDES: tuple[Side, ...] = ("observation", "action")
-NEVER_ACTING = ("render", "close", "close_extras", "save", "seed")
+METHODS_UNUSED_IN_STEPS = ("render", "close", "close_extras", "save", "seed")
 """No observation and no action passes through these methods of a wrapper."""
 
 

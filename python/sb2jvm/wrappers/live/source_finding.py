@@ -9,11 +9,11 @@ from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
-_Place: TypeAlias = tuple[str, int]
+_SourceLocation: TypeAlias = tuple[str, int]
 """This type identifies a function in a file by its name and its first line."""
 
 # These bytecode instructions are ignored, since they differ when a notebook compiles a function on its own.
-_INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
+_IGNORED_OPCODES = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 
 
 def definition_of(function: FunctionType) -> Definition | None:
@@ -50,13 +50,13 @@ def _candidate_sources(function: FunctionType) -> Iterator[str]:
 
 
 @lru_cache(maxsize=16)
-def _index_functions(source: str) -> tuple[dict[_Place, list[Definition]], dict[_Place, CodeType]]:
+def _index_functions(source: str) -> tuple[dict[_SourceLocation, list[Definition]], dict[_SourceLocation, CodeType]]:
     try:
         tree = ast.parse(source)
         module = compile(tree, "", "exec", dont_inherit=True)
     except SyntaxError:
         return {}, {}
-    definitions: dict[_Place, list[Definition]] = {}
+    definitions: dict[_SourceLocation, list[Definition]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Lambda):
             definitions.setdefault(("<lambda>", node.lineno), []).append(node)
@@ -77,7 +77,7 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 def _comparable_instructions(code: CodeType) -> list[tuple[str, Any]]:
     found = []
     for instruction in (each for part in nested_codes(code) for each in dis.get_instructions(part)):
-        if instruction.opname not in _INCIDENTAL:
+        if instruction.opname not in _IGNORED_OPCODES:
             placed = instruction.opcode in dis.hasjrel or isinstance(instruction.argval, CodeType)
             found.append((instruction.opname.replace("METHOD", "ATTR"), None if placed else instruction.argval))
     return found

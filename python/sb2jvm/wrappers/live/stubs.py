@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.branches import USERS_CODE, Untraceable, is_tracing, is_tracing_without_play
-from sb2jvm.numpy_tracer.unknown import TypeHidingStub, Unknown, note_logged
-from sb2jvm.wrappers.live.known_code import IMMUTABLE
+from sb2jvm.numpy_tracer.branches import USERS_CODE_MARKER, Untraceable, is_tracing, is_tracing_without_play
+from sb2jvm.numpy_tracer.unknown import TypeHidingStub, UnknownValue, note_logged
+from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 
-_SPACES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
+_SPACE_ATTRIBUTES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
 # These keys of `info` hold an episode's last observation, on which no policy acts.
-_FINAL_KEYS = ("terminal_observation", "final_observation", "final_obs")
+_FINAL_OBSERVATION_KEYS = ("terminal_observation", "final_observation", "final_obs")
 _LARGEST_PLAIN_ARRAY = 100_000
 _MOST_PLAIN_PARTS = 100
 
 
 class InfoStub(dict[str, Any]):
-    """Replaces the `info` of a step, or the `options` of a reset. Java passes neither, so each entry is `Unknown`.
+    """Replaces the `info` of a step, or the `options` of a reset. Java passes neither, so each entry is `UnknownValue`.
 
     A wrapper may add entries. Code that copies the stub or loops over it sees an entry for each of the `likely_keys`.
     """
@@ -29,10 +29,10 @@ class InfoStub(dict[str, Any]):
         self._likely_keys = likely_keys
         self._name = name
 
-    def _unknown_entry(self, key: object) -> Unknown:
-        return Unknown(f"reads {self._name}[{key!r}], which Java does not pass").derived()
+    def _unknown_entry(self, key: object) -> UnknownValue:
+        return UnknownValue(f"reads {self._name}[{key!r}], which Java does not pass").derived_unknown()
 
-    def __missing__(self, key: str) -> Unknown:
+    def __missing__(self, key: str) -> UnknownValue:
         return self._unknown_entry(key).read_from_outside()
 
     def __setitem__(self, key: str, value: object) -> None:
@@ -40,10 +40,10 @@ class InfoStub(dict[str, Any]):
         super().__setitem__(key, value)
 
     def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) or (key not in _FINAL_KEYS and bool(self._unknown_entry(key)))
+        return super().__contains__(key) or (key not in _FINAL_OBSERVATION_KEYS and bool(self._unknown_entry(key)))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted({*super().keys(), *self._likely_keys()} - set(_FINAL_KEYS), key=str))
+        return iter(sorted({*super().keys(), *self._likely_keys()} - set(_FINAL_OBSERVATION_KEYS), key=str))
 
     def keys(self) -> Any:
         return list(iter(self))
@@ -64,7 +64,7 @@ class InfoStub(dict[str, Any]):
         return super().setdefault(key, self.get(key, default))
 
     def __bool__(self) -> bool:
-        return bool(Unknown(f"reads {self._name}, which Java does not pass").derived())
+        return bool(UnknownValue(f"reads {self._name}, which Java does not pass").derived_unknown())
 
     def copy(self) -> "InfoStub":
         copy = InfoStub(self._likely_keys, self._name)
@@ -81,7 +81,7 @@ class InfoStub(dict[str, Any]):
 
 
 class EnvStub(TypeHidingStub):
-    """Replaces the environment inside a wrapper's copy. It has the real spaces, and its other attributes are `Unknown`.
+    """Replaces the environment inside a wrapper's copy. It has the real spaces, and all else is an `UnknownValue`.
 
     If real episodes judge the export, the `plain` data attributes keep their real values as constants.
     """
@@ -95,12 +95,12 @@ class EnvStub(TypeHidingStub):
         if name in self._plain and not is_tracing_without_play():
             return self._plain[name]
         if name == "np_random":
-            return Unknown("draws random numbers with `np_random`", may_act=True).read_from_outside()
+            return UnknownValue("draws random numbers with `np_random`", may_act=True).read_from_outside()
         remedy = "If it never does, read it once in the wrapper's `__init__`."
         if name in self._plain:
             remedy += " Or pass play=env, and real episodes will judge the export."
         reason = f"uses `{name}` of the environment, which can change while it runs"
-        return Unknown(reason, remedy, may_act=True).read_from_outside()
+        return UnknownValue(reason, remedy, may_act=True).read_from_outside()
 
     def __setattr__(self, name: str, value: object) -> None:
         """Ignores the assignment, since what a wrapper sets on its environment is no part of the action."""
@@ -113,7 +113,7 @@ class EnvStub(TypeHidingStub):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        if is_tracing() and USERS_CODE in sys._getframe(1).f_globals:
+        if is_tracing() and USERS_CODE_MARKER in sys._getframe(1).f_globals:
             repr(self)
         return type(self)
 
@@ -144,11 +144,13 @@ def _is_plain_data(value: Any, depth: int) -> bool:
         return depth > 0 and len(parts) <= _MOST_PLAIN_PARTS and all(_is_plain_data(part, depth - 1) for part in parts)
     if type(value) is np.ndarray:
         return value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY
-    return isinstance(value, IMMUTABLE)
+    return isinstance(value, IMMUTABLE_TYPES)
 
 
 def spaces_of(env: GymEnv) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Gymnasium 0.29 warns when a wrapper forwards an attribute to its environment.
-        names = _SPACES if descends_from(getattr(env, "unwrapped", env), "VectorEnv") else _SPACES[:2]
+        names = (
+            _SPACE_ATTRIBUTES if descends_from(getattr(env, "unwrapped", env), "VectorEnv") else _SPACE_ATTRIBUTES[:2]
+        )
         return {name: getattr(env, name) for name in names if hasattr(env, name)}

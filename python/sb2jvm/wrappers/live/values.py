@@ -6,14 +6,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array, contains_traced, join_arrays
 from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Dense, OneHot
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, kind_of, numeric
-from sb2jvm.wrappers.steps import emitted_as
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, gym_space_class_name, without_non_numeric_fields
+from sb2jvm.wrappers.steps import cast_to_box_dtype_steps
 
 
 class UnpassableField:
@@ -67,18 +67,18 @@ def copy_arrays(value: object) -> Any:
 
 def map_leaves(function: Callable[[Any, Any], Any], space: GymSpace, value: object) -> Any:
     """Calls `function(subspace, array)` for each array of a nested value, and keeps the structure."""
-    pairs = zip(leaves(space, space), leaves(space, value), strict=True)
-    return nested(space, (function(leaf, as_array(part)) for leaf, part in pairs))
+    pairs = zip(leaf_values(space, space), leaf_values(space, value), strict=True)
+    return nest_like_space(space, (function(leaf, as_array(part)) for leaf, part in pairs))
 
 
 def cast_to_space(space: GymSpace, value: object) -> Any:
     """Casts a nested value to its space's dtypes, as storing it in a vector environment's buffers does."""
-    return _with_unpassable_fields(space, map_leaves(cast_array, numeric(space), value))
+    return _with_unpassable_fields(space, map_leaves(cast_array, without_non_numeric_fields(space), value))
 
 
 def _with_unpassable_fields(space: GymSpace, value: Any) -> Any:
     """Adds an `UnpassableField` placeholder to a Dict value for each field of the space that the value lacks."""
-    if kind_of(space) != "Dict":
+    if gym_space_class_name(space) != "Dict":
         return value
     whole = type(value)()
     for key, part in space.spaces.items():
@@ -93,33 +93,37 @@ def cast_array(leaf: GymSpace, part: Any) -> Any:
     origins = part.origins()
     if (origins < 0).any():
         return part
-    return part.apply_steps(emitted_as(spaces.fields(described(leaf))[0].space), origins=origins).with_traits(
-        unchecked=False
-    )
+    return part.apply_steps(
+        cast_to_box_dtype_steps(spaces.fields(described(leaf))[0].space), origins=origins
+    ).with_traits(unchecked=False)
 
 
 def _value_dtype(leaf: GymSpace, is_action: bool) -> Any:
     """Returns the dtype of a space's values. A policy gives floats for a Box of actions, whatever the Box's dtype."""
-    return np.result_type(leaf.dtype, np.float32) if is_action and kind_of(leaf) == "Box" else np.dtype(leaf.dtype)
+    return (
+        np.result_type(leaf.dtype, np.float32)
+        if is_action and gym_space_class_name(leaf) == "Box"
+        else np.dtype(leaf.dtype)
+    )
 
 
 def traced_input(space: GymSpace, is_action: bool = False) -> tuple[TracedVector, Any]:
     """Returns a new flat input for tracing, and a traced observation or action of the space that is made from it."""
-    kept = space if is_action else numeric(space)
+    kept = space if is_action else without_non_numeric_fields(space)
     fields = spaces.fields(described(kept))
     low, high = np.hstack([spaces.bounds(field.space) for field in fields], dtype=np.float64)
     vector = TracedVector.input(len(low), None if is_action else (low, high))
     parts = []
-    for field, leaf in zip(fields, leaves(kept, kept), strict=True):
+    for field, leaf in zip(fields, leaf_values(kept, kept), strict=True):
         dtype = _value_dtype(leaf, is_action)
-        unchecked = kind_of(leaf) == "Box" and dtype not in (np.float32, np.float64)
+        unchecked = gym_space_class_name(leaf) == "Box" and dtype not in (np.float32, np.float64)
         traits = ArrayTraits(".".join(field.path), from_integers=dtype.kind != "f", unchecked=unchecked)
         entries = np.arange(field.offset, field.offset + field.size).reshape(leaf.shape)
         parts.append(TracedArray.from_vector(vector, entries, dtype, traits))
-    return vector, _with_unpassable_fields(space, nested(kept, iter(parts)))
+    return vector, _with_unpassable_fields(space, nest_like_space(kept, iter(parts)))
 
 
-def flattened(arrays: list[Any]) -> Any:
+def concatenate_flat(arrays: list[Any]) -> Any:
     """Concatenates arrays into one flat array, which is traced if any of the arrays is."""
     flat = [as_array(array).ravel() for array in arrays]
     return join_arrays(np.concatenate, flat) if contains_traced(flat) else np.concatenate(flat)
@@ -138,25 +142,27 @@ def look_up_rows(choices: TracedArray, counts: object, table: Array) -> Any:
     return rows + (first - first)
 
 
-def place_values(counts: Array) -> Array:
+def mixed_radix_place_values(counts: Array) -> Array:
     """Returns the place value of each digit in a number whose digits have these bases, the last varying fastest."""
     return np.asarray(np.prod(counts) // np.cumprod(counts))
 
 
 def from_row(space: Any, row: Array, is_action: bool = False) -> Any:
     """Turns a flat row of numbers into an observation or an action of a Gymnasium space."""
-    kept, parts = numeric(space), []
-    for leaf in leaves(kept, kept):
+    kept, parts = without_non_numeric_fields(space), []
+    for leaf in leaf_values(kept, kept):
         numbers, row = np.split(row, [math.prod(leaf.shape)])
         with np.errstate(invalid="ignore"):
             typed = numbers.astype(_value_dtype(leaf, is_action))
         # Numbers that the Box's integer dtype cannot hold stay uncast, since an environment may really emit them.
-        is_misfit = kind_of(leaf) == "Box" and typed.dtype.kind != "f" and not np.array_equal(typed, numbers)
+        is_misfit = (
+            gym_space_class_name(leaf) == "Box" and typed.dtype.kind != "f" and not np.array_equal(typed, numbers)
+        )
         parts.append((numbers if is_misfit else typed).reshape(leaf.shape)[()])
-    return _with_unpassable_fields(space, nested(kept, iter(parts)))
+    return _with_unpassable_fields(space, nest_like_space(kept, iter(parts)))
 
 
 def zero_value(space: GymSpace, is_action: bool = False) -> Any:
     """Returns the value of a Gymnasium space that lies nearest to zero."""
-    bounds = [spaces.bounds(field.space) for field in spaces.fields(described(numeric(space)))]
+    bounds = [spaces.bounds(field.space) for field in spaces.fields(described(without_non_numeric_fields(space)))]
     return from_row(space, np.clip(0, *np.hstack(bounds, dtype=np.float64)), is_action)

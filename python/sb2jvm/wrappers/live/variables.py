@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer.traced_array import TracedArray
-from sb2jvm.numpy_tracer.unknown import Unknown, each_in_its_own_run
-from sb2jvm.wrappers.live.known_code import IMMUTABLE, package_of
+from sb2jvm.numpy_tracer.unknown import UnknownValue, branch_over_alternatives
+from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, package_of
 
 _ABSENT = object()
-_MOST_FLAGS = 8
-_ROWS_A_CALL = 10
+_MAX_FLAG_VALUES = 8
+_ITEMS_FINGERPRINTED_PER_CALL = 10
 
 
 class _UnknownState(Exception):
@@ -28,7 +28,7 @@ class Variable:
     """Tracks one attribute, global or closure variable. `owner` holds it under `key`, and the code calls it `name`.
 
     None, booleans and other flags are followed value by value, since `is` can test them. A variable that has had two
-    values of any other kind is `Unknown` from then on, so a counter is caught however late it acts.
+    values of any other kind is `UnknownValue` from then on, so a counter is caught however late it acts.
     """
 
     def __init__(self, owner: Any, key: str, name: str, tracked: Collection[int], is_new: bool = False) -> None:
@@ -41,7 +41,7 @@ class Variable:
         self._add_state(self._first)
 
     @property
-    def changes(self) -> bool:
+    def may_change(self) -> bool:
         return len(self._values) > 1 or _UnknownState in self._values
 
     def note_value(self, is_last: bool) -> bool:
@@ -50,25 +50,25 @@ class Variable:
         A large table that has never changed is compared only every so many calls, and after the last one.
         """
         self._calls_to_skip -= 1
-        if self._calls_to_skip > 0 and not (is_last or self.changes) and self.value is self._first:
+        if self._calls_to_skip > 0 and not (is_last or self.may_change) and self.value is self._first:
             return False
         state = self._add_state(self.value)
         is_new = state not in self._left_by_calls
         self._left_by_calls.add(state)
-        return is_new and self.changes
+        return is_new and self.may_change
 
-    def set_to_each_value(self, before_reset: bool, refusal: Unknown) -> None:
+    def set_to_each_value(self, before_reset: bool, refusal: UnknownValue) -> None:
         """Sets the variable to each of its known values, in a run of its own.
 
         Only `reset` starts from the initial value.
         """
         states = [state for state in self._values if before_reset or state in self._left_by_calls]
-        chosen = each_in_its_own_run(states, refusal)
+        chosen = branch_over_alternatives(states, refusal)
         self._assign(refusal if chosen is _UnknownState else self._values[chosen])
 
     def _add_state(self, value: Any) -> Hashable:
         if type(value) in (list, tuple, dict, np.ndarray) and getattr(value, "shape", None) != ():
-            self._calls_to_skip = len(value) // _ROWS_A_CALL
+            self._calls_to_skip = len(value) // _ITEMS_FINGERPRINTED_PER_CALL
         try:
             state = self._fingerprint(value, ())
         except _UnknownState:
@@ -76,7 +76,7 @@ class Variable:
         if state in self._values:
             return state
         others = [each for each, held in self._values.items() if each is _UnknownState or not _is_flag(held)]
-        is_flag = _is_flag(value) and len(self._values) < _MOST_FLAGS
+        is_flag = _is_flag(value) and len(self._values) < _MAX_FLAG_VALUES
         if not is_flag and (others or _is_flag(value)):
             for each in set(others) - {_UnknownState}:
                 del self._values[each]
@@ -86,13 +86,13 @@ class Variable:
 
     def _fingerprint(self, value: object, around: tuple[int, ...]) -> Hashable:
         """Returns a key that is equal for two values only if the wrapper's code cannot tell the values apart."""
-        if isinstance(value, IMMUTABLE):
+        if isinstance(value, IMMUTABLE_TYPES):
             return id(type(value)), repr(value)
         if isinstance(value, TracedArray):
             raise _UnknownState
         if isinstance(value, np.ndarray) and value.dtype != object:
             return value.dtype, value.shape, zlib.crc32(np.ascontiguousarray(value).data)
-        if id(value) in around or isinstance(value, Unknown | type):
+        if id(value) in around or isinstance(value, UnknownValue | type):
             return id(value)
         if isinstance(value, dict | list | tuple | set | frozenset | deque):
             parts = [part for pair in dict.items(value) for part in pair] if isinstance(value, dict) else value
@@ -120,7 +120,7 @@ class Variable:
         return isinstance(self._owner, dict) and id(self._owner) not in self._tracked
 
     def _assign(self, value: Any) -> None:
-        if self._key in ("__defaults__", "__kwdefaults__") and isinstance(value, Unknown):
+        if self._key in ("__defaults__", "__kwdefaults__") and isinstance(value, UnknownValue):
             raise value.refusal()
         if isinstance(self._owner, type) or self._key in ("cell_contents", "__defaults__", "__kwdefaults__"):
             if value is not _ABSENT:

@@ -15,8 +15,8 @@ from sb2jvm.wrappers.live.source_finding import notebook_cells
 
 Result = TypeVar("Result")
 
-_VISITOR = "sb2jvm_visitor"
-_MADE_AT_RUN_TIME = 1 << 9
+_VISITOR_ATTRIBUTE = "sb2jvm_visitor"
+_HEAP_TYPE_FLAG = 1 << 9
 """This is Py_TPFLAGS_HEAPTYPE, which every class has unless it is built into Python or into an extension."""
 
 
@@ -32,8 +32,8 @@ def call_in_workers(vector: Any, function: Callable[..., Result], *arguments: An
         raise WorkerError("it is closed, or in the middle of a step")
     call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
     # A worker can only call attributes of its environment, so `_call_in_worker` is set as a temporary attribute.
-    call("__setattr__", _VISITOR, _call_in_worker)
-    replies = call(_VISITOR, notebook_cells(), pickled_for_another_process((function, arguments)))
+    call("__setattr__", _VISITOR_ATTRIBUTE, _call_in_worker)
+    replies = call(_VISITOR_ATTRIBUTE, notebook_cells(), pickled_for_another_process((function, arguments)))
     results = [pickle.loads(reply) for reply in replies]
     for result in results:
         if isinstance(result, WorkerError):
@@ -46,8 +46,10 @@ def _call_in_worker(cells: dict[str, Any], call: bytes) -> bytes:
     try:
         # A function in an instance's attribute gets no `self`, so the environment is found by that attribute.
         kinds = tuple(sys.modules[name].Env for name in ("gymnasium", "gym") if name in sys.modules)
-        env = next(each for each in gc.get_objects() if issubclass(type(each), kinds) and _VISITOR in vars(each))
-        del vars(env)[_VISITOR]
+        env = next(
+            each for each in gc.get_objects() if issubclass(type(each), kinds) and _VISITOR_ATTRIBUTE in vars(each)
+        )
+        del vars(env)[_VISITOR_ATTRIBUTE]
         linecache.cache.update(cells)
         function, arguments = pickle.loads(call)
         return pickled_for_another_process(function(env, *arguments))
@@ -79,7 +81,7 @@ def _can_be_imported(kind: type) -> bool:
     found: Any = None if kind.__module__ == "__main__" else sys.modules.get(kind.__module__)
     for name in kind.__qualname__.split("."):
         found = getattr(found, name, None)
-    return found is kind or not kind.__flags__ & _MADE_AT_RUN_TIME
+    return found is kind or not kind.__flags__ & _HEAP_TYPE_FLAG
 
 
 def _is_users_attribute(name: str, value: object) -> bool:

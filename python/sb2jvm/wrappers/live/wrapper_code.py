@@ -8,13 +8,13 @@ from functools import cache, lru_cache
 from types import CodeType, FunctionType
 
 from sb2jvm.numpy_tracer.branches import file_and_line
-from sb2jvm.wrappers.live.sides import NEVER_ACTING
+from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS
 from sb2jvm.wrappers.live.source_finding import nested_codes, syntax_nodes
 
 _MAIN_METHODS = ("observation", "action", "step", "step_wait", "step_async", "reset")
-_IDLE_METHODS = ("__init__", "__eq__", "__repr__", *NEVER_ACTING)
+_METHODS_OUTSIDE_STEPS = ("__init__", "__eq__", "__repr__", *METHODS_UNUSED_IN_STEPS)
 # `info.get("key")` gives None in one traced run, and an unknown value in another.
-_OPTIONAL_ENTRY = re.compile(r"(info|infos\[\w+\]|options|kwargs)\.get\([^,]+(, None)?\)")
+_OPTIONAL_ENTRY_PATTERN = re.compile(r"(info|infos\[\w+\]|options|kwargs)\.get\([^,]+(, None)?\)")
 
 
 class WrapperCode:
@@ -26,7 +26,7 @@ class WrapperCode:
         self._identity_tests = cache(lambda function: list(_identity_tests(function, self._syntax_nodes(function))))
 
     def _functions(self) -> list[FunctionType]:
-        return [each for each in self._all_functions if each.__name__ not in _IDLE_METHODS]
+        return [each for each in self._all_functions if each.__name__ not in _METHODS_OUTSIDE_STEPS]
 
     def _codes(self) -> list[CodeType]:
         return [code for function in self._functions() for code in nested_codes(function.__code__)]
@@ -117,4 +117,4 @@ def _is_optional_entry(operand: ast.expr, nodes: list[ast.AST]) -> bool:
     if isinstance(operand, ast.Name):
         assignments = [node for node in nodes if isinstance(node, ast.Assign)]
         sources = [each.value for each in assignments if operand.id in map(ast.unparse, each.targets)]
-    return bool(sources) and all(_OPTIONAL_ENTRY.fullmatch(ast.unparse(source)) for source in sources)
+    return bool(sources) and all(_OPTIONAL_ENTRY_PATTERN.fullmatch(ast.unparse(source)) for source in sources)

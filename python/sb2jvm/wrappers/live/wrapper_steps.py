@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.plan import Moments
-from sb2jvm.checking.probe.spaces import leaves
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.checking.plan import MeanAndStdByField
+from sb2jvm.checking.probe.spaces import leaf_values
+from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.layers import Chain, Normalize
+from sb2jvm.policy.layers import LayerList, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.effects import WrapperEffect, sets_key_order, trace_effect
 from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, ExportTreatment
-from sb2jvm.wrappers.live.java_replaces import Depths
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, kind_of, numeric
+from sb2jvm.wrappers.live.java_replaces import ExportedWrapperCounts
+from sb2jvm.wrappers.live.live_spaces import GymSpace, described, gym_space_class_name, without_non_numeric_fields
 from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.sides import SIDES, Side
-from sb2jvm.wrappers.live.values import UnpassableField, arrays_of, cast_to_space, flattened, traced_input
+from sb2jvm.wrappers.live.values import UnpassableField, arrays_of, cast_to_space, concatenate_flat, traced_input
 
 
 class UnexportableWrapper(Exception):
@@ -43,15 +43,15 @@ class WrapperSteps:
     """Holds the steps that do the exported wrappers' work, and the Gymnasium spaces that the Java program uses."""
 
     layers: EnvLayers
-    depths: Depths
+    depths: ExportedWrapperCounts
     observation_space: Any
     action_space: Any
     actor_observation_space: spaces.Space
     flatten: Callable[[Any], Array]
     """This function flattens the outermost wrapper's observation in the order of the policy's space."""
-    steps: Chain
-    action_steps: Chain
-    moments: Moments
+    steps: LayerList
+    action_steps: LayerList
+    moments: MeanAndStdByField
     playing: list[tuple[int, list[Side]]]
     """These are the wrappers that run in the check, innermost first. Each has its depth, and what of it is exported."""
     inside: EnvLayers
@@ -63,7 +63,7 @@ class WrapperSteps:
     """This is false if a Dict observation still has the environment's own key order, which may not be its space's."""
 
 
-def trace_wrappers(layers: EnvLayers, depths: Depths, seen_as: GymSpace) -> WrapperSteps:
+def trace_wrappers(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: GymSpace) -> WrapperSteps:
     observation_space = _original_observation_space(layers[depths["observation"] :: -1])
     action_space = layers[depths["action"]].action_space
     source, observation = traced_input(observation_space)
@@ -105,11 +105,13 @@ def trace_wrappers(layers: EnvLayers, depths: Depths, seen_as: GymSpace) -> Wrap
             action = on_action(action)
     # If the final observation fits no space, the refusal blames the last wrapper that changed the observation.
     with blame_last_change():
-        actor_space, flatten = _policy_space_and_flattener(numeric(layers[0].observation_space), observation, seen_as)
+        actor_space, flatten = _policy_space_and_flattener(
+            without_non_numeric_fields(layers[0].observation_space), observation, seen_as
+        )
         steps = flatten(observation).flat_vector().steps_from(source)
     with action_effects[0][0]() if action_effects else nullcontext():
-        action_steps = flattened(leaves(action_space, action)).flat_vector().steps_from(action_source)
-    moments = _normalizer_moments(described(numeric(observation_space)), arrays_of(observation))
+        action_steps = concatenate_flat(leaf_values(action_space, action)).flat_vector().steps_from(action_source)
+    moments = _normalizer_moments(described(without_non_numeric_fields(observation_space)), arrays_of(observation))
     return WrapperSteps(
         layers,
         depths,
@@ -137,7 +139,7 @@ def _blaming_wrapper(depth: int, sides: Sequence[Side]) -> Iterator[None]:
     except Refusal:
         raise
     except Exception as error:
-        raise UnexportableWrapper(f"does what sb2jvm cannot record ({described_error(error)})", depth, sides) from error
+        raise UnexportableWrapper(f"does what sb2jvm cannot record ({describe_error(error)})", depth, sides) from error
 
 
 def _exported_effect(layer: EnvLayer, inner: EnvLayer, observation: object, sides: list[Side]) -> WrapperEffect | None:
@@ -184,7 +186,7 @@ def _original_observation_space(layers: Sequence[EnvLayer]) -> Any:
     for layer in layers:
         if layer.library_name == "TimeFeatureWrapper" and layer is not layers[0]:
             timed = layer.observation_space
-            timed = timed["observation"] if kind_of(timed) == "Dict" else timed
+            timed = timed["observation"] if gym_space_class_name(timed) == "Dict" else timed
             space = _with_subspace_replaced(
                 space, timed, type(timed)(timed.low[:-1], timed.high[:-1], dtype=timed.dtype)
             )
@@ -194,7 +196,7 @@ def _original_observation_space(layers: Sequence[EnvLayer]) -> Any:
 
 
 def _with_subspace_replaced(space: Any, old: object, new: object) -> Any:
-    if kind_of(space) == "Dict":
+    if gym_space_class_name(space) == "Dict":
         return type(space)([(key, new if part is old else part) for key, part in space.spaces.items()])
     return new if space is old else space
 
@@ -214,20 +216,20 @@ def _policy_space_and_flattener(
                 f"The model takes {described(seen_as)}, but its environment gives {_infer_space(observation)}. "
                 "Give the model the environment that it was trained in."
             )
-        return _infer_space(observation), lambda value: flattened(arrays_of(value))
+        return _infer_space(observation), lambda value: concatenate_flat(arrays_of(value))
     actor_space = described(space)
     own = {}
-    for each, part in zip(spaces.fields(actor_space), map(as_array, leaves(space, observation)), strict=True):
+    for each, part in zip(spaces.fields(actor_space), map(as_array, leaf_values(space, observation)), strict=True):
         declares_floats = isinstance(each.space, spaces.Box) and np.dtype(each.space.dtype).kind == "f"
         own[each.path] = _infer_space(part) if part.dtype.kind == "f" and not declares_floats else each.space
-    return spaces.with_leaves(actor_space, own), lambda value: flattened(leaves(space, value))  # type: ignore[arg-type]
+    return spaces.with_leaves(actor_space, own), lambda value: concatenate_flat(leaf_values(space, value))  # type: ignore[arg-type]
 
 
 def _fits_space(space: Any, value: Any) -> bool:
-    if kind_of(space) == "Dict":
+    if gym_space_class_name(space) == "Dict":
         same_keys = isinstance(value, Mapping) and _passable_fields(value).keys() == space.spaces.keys()
         return same_keys and all(_fits_space(part, value[key]) for key, part in space.spaces.items())
-    if kind_of(space) == "Tuple":
+    if gym_space_class_name(space) == "Tuple":
         return (
             isinstance(value, tuple | list) and len(value) == len(space) and all(map(_fits_space, space.spaces, value))
         )
@@ -243,10 +245,10 @@ def _infer_space(value: object) -> spaces.Space:
         return spaces.Dict({str(key): _infer_space(part) for key, part in _passable_fields(value).items()})
     if isinstance(value, tuple):
         return spaces.Tuple(tuple(map(_infer_space, value)))
-    return spaces.Box.of(as_array(value).shape, dtype=as_array(value).dtype.name)
+    return spaces.Box.from_shape(as_array(value).shape, dtype=as_array(value).dtype.name)
 
 
-def _normalizer_moments(space: spaces.Space, results: list[Any]) -> Moments:
+def _normalizer_moments(space: spaces.Space, results: list[Any]) -> MeanAndStdByField:
     """Returns the mean and deviation of each observation field that reaches a normaliser unchanged."""
     mean, deviation = np.full((2, spaces.flat_size(space)), np.nan)
     pending = [result.vector for result in results if isinstance(result, TracedArray)]

@@ -14,9 +14,9 @@ from sb2jvm.numpy_tracer.branches import (
     Untraceable,
     trace_all_branches,
 )
-from sb2jvm.numpy_tracer.replacements import replacements
+from sb2jvm.numpy_tracer.replacements import traceable_replacements
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray
-from sb2jvm.numpy_tracer.unknown import Unknown, each_in_its_own_run
+from sb2jvm.numpy_tracer.unknown import UnknownValue, branch_over_alternatives
 from sb2jvm.numpy_tracer.vectors import TracedVector
 from sb2jvm.wrappers.live.copies import TERMINATED, TRUNCATED, EnvApi, WrapperCopier, WrapperRunner
 from sb2jvm.wrappers.live.env_layers import EnvLayer
@@ -35,7 +35,7 @@ class CallValues:
     action: Any
 
 
-Join = Callable[[CallValues, BranchCondition, CallValues, CallValues], CallValues]
+MergeBranches = Callable[[CallValues, BranchCondition, CallValues, CallValues], CallValues]
 """This function merges the outcomes of an `if`'s two branches. It also gets the call's inputs and the condition."""
 
 
@@ -45,13 +45,13 @@ class WrapperTracer:
     With `traces_new_arrays`, `np.zeros` and its like give traced arrays.
     """
 
-    def __init__(self, layer: EnvLayer, traces_new_arrays: bool, join: Join) -> None:
+    def __init__(self, layer: EnvLayer, traces_new_arrays: bool, join: MergeBranches) -> None:
         assert isinstance(layer.copy, WrapperCopier)
         self._layer = layer
         self._join = join
         changers = {} if layer.played else layer.copy.changers
         self._shared = {label: _unknown_shared_value(label, changer) for label, changer in changers.items()}
-        wrapper, self._isolation = layer.copy.isolated_copy(replacements(traces_new_arrays), self._shared)
+        wrapper, self._isolation = layer.copy.isolated_copy(traceable_replacements(traces_new_arrays), self._shared)
         self._inner = _InnerEnvStub()
         self._runner = WrapperRunner(wrapper, layer.api, self._inner, self._possible_keys)
         self._found_state = False
@@ -62,7 +62,7 @@ class WrapperTracer:
 
     def repeat_until_no_new_state(self, trace: Callable[[], None]) -> None:
         """Runs `trace` from every state that the wrapper can reach, and refuses code that no run could cover."""
-        self._repeat(trace)
+        self._retrace_until_stable(trace)
         names = self._code.names()
         for label, unknown in self._shared.items():
             if _variable_name(label) in names and (place := self._find_identity_test()):
@@ -74,12 +74,12 @@ class WrapperTracer:
         if names & {"seed", "options"} and self._layer.api is not EnvApi.SB3:
             self._passes_reset_arguments = True
             try:
-                self._repeat(trace)
+                self._retrace_until_stable(trace)
             except Untraceable as refusal:
                 reason = "may act otherwise once `reset` has got a seed or options"
                 raise Untraceable(reason, PLAY_REMEDY, refusal.place) from refusal
 
-    def _repeat(self, trace: Callable[[], None]) -> None:
+    def _retrace_until_stable(self, trace: Callable[[], None]) -> None:
         """Repeats `trace` until the wrapper reaches no new state. Only that last round shows all that it can do."""
         self._found_state = True
         while self._found_state:
@@ -116,15 +116,15 @@ class WrapperTracer:
     def _trace_one_run(self, inputs: CallValues) -> CallValues:
         is_reset = inputs.action is None
         for variable in self._isolation.variables():
-            if variable.changes:
+            if variable.may_change:
                 reason = f"keeps `{variable.name}`, which changes from step to step"
-                variable.set_to_each_value(is_reset, Unknown(reason, place=self._code.first_use_of(variable.name)))
+                variable.set_to_each_value(is_reset, UnknownValue(reason, place=self._code.first_use_of(variable.name)))
         try:
             if is_reset:
                 observation = self._inner.reset_wrapper(self._runner, inputs.observation, **self._reset_arguments())
                 return CallValues(observation, None)
-            end = Unknown("acts otherwise at an episode's end")
-            over = each_in_its_own_run([0, TERMINATED, TRUNCATED], end)
+            end = UnknownValue("acts otherwise at an episode's end")
+            over = branch_over_alternatives([0, TERMINATED, TRUNCATED], end)
             reward = TracedArray.from_vector(TracedVector.input(1), np.array(0), np.float64, ArrayTraits())
             outcome, has_ended = self._inner.step_wrapper(self._runner, inputs, reward, over)
             if has_ended and self._layer.api is not EnvApi.SB3:
@@ -137,12 +137,12 @@ class WrapperTracer:
     def _note_variable_values(self, is_last: bool) -> None:
         for variable in self._isolation.variables():
             self._found_state |= variable.note_value(is_last)
-            if isinstance(variable.value, Unknown) and variable.value.may_be_none:
+            if isinstance(variable.value, UnknownValue) and variable.value.may_be_none:
                 self._unknown_names.add(variable.name)
 
     def _reset_arguments(self) -> dict[str, object]:
         """Returns no arguments in one run, and a seed and unknown options in another."""
-        if self._passes_reset_arguments and Unknown("depends on the arguments of `reset`").derived():
+        if self._passes_reset_arguments and UnknownValue("depends on the arguments of `reset`").derived_unknown():
             return {"seed": _SEED, "options": InfoStub(self._possible_keys, "options")}
         return {}
 
@@ -162,10 +162,10 @@ def _variable_name(label: str) -> str:
     return label.rpartition(".")[2]
 
 
-def _unknown_shared_value(label: str, changer: str) -> Unknown:
+def _unknown_shared_value(label: str, changer: str) -> UnknownValue:
     reason = f"uses `{_variable_name(label)}`, which {changer} may change while the environment runs"
     remedy = "If it is in fact constant, pass play=env, and real episodes will judge the export."
-    return Unknown(reason, remedy, may_act=True)
+    return UnknownValue(reason, remedy, may_act=True)
 
 
 def run_on_real_arrays(layer: EnvLayer, inputs: CallValues, member: int) -> CallValues:

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.wrappers.live.known_code import IMMUTABLE
+from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES
 from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes, syntax_nodes
 
-_SPACE = r"[\w.]*\.(observation|action)_space\b"
-_SETTERS = {"setattr", "set_attr", "set_wrapper_attr"}
-_CALLERS = {"env_method", "get_attr", "call", "get_wrapper_attr", "getattr"}
-_READING_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
-_READING_CALLS = {
+_SPACE_ATTRIBUTE_PATTERN = r"[\w.]*\.(observation|action)_space\b"
+_CALLS_THAT_SET_BY_NAME = {"setattr", "set_attr", "set_wrapper_attr"}
+_CALLS_THAT_LOOK_UP_BY_NAME = {"env_method", "get_attr", "call", "get_wrapper_attr", "getattr"}
+_READ_ONLY_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
+_READ_ONLY_CALLS = {
     *("len", "print", "min", "max", "sum", "abs", "array", "clip", "where", "dot", "mean"),
     *("norm", "concatenate", "append", "interp", "digitize", "zeros_like", "uniform", "normal", "deepcopy"),
     *("str", "repr", "isinstance", "dump", "dumps"),
@@ -53,7 +53,7 @@ def names_used_by(function: FunctionType) -> set[str]:
     names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
     for code in nested_codes(function.__code__):
         names.update(code.co_names)
-        if (_SETTERS | _CALLERS).intersection(code.co_names):
+        if (_CALLS_THAT_SET_BY_NAME | _CALLS_THAT_LOOK_UP_BY_NAME).intersection(code.co_names):
             names.update(each for each in code.co_consts if isinstance(each, str))
     return names
 
@@ -73,7 +73,7 @@ def may_assign(function: FunctionType, instance: object, variable: ReachedVariab
     if any(cell is variable.owner for cell in function.__closure__ or ()):
         own_store = "STORE_DEREF"
     for code in nested_codes(function.__code__):
-        if variable.name in code.co_consts and _SETTERS.intersection(code.co_names):
+        if variable.name in code.co_consts and _CALLS_THAT_SET_BY_NAME.intersection(code.co_names):
             return True
         instructions = [each for each in dis.get_instructions(code) if each.opname not in ("COPY", "DUP_TOP")]
         is_on_self = False
@@ -119,7 +119,7 @@ def _is_read_only_use(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is
     parent = parents[node]
     if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
         return is_variable and not isinstance(parent, ast.AugAssign)
-    if isinstance(value, IMMUTABLE):
+    if isinstance(value, IMMUTABLE_TYPES):
         return True
     match parent:
         case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.If() | ast.FormattedValue():
@@ -133,9 +133,9 @@ def _is_read_only_use(node: Any, value: Any, parents: dict[ast.AST, ast.AST], is
         case ast.Attribute(_, name) if isinstance(value, dict) and name in value:
             return _is_read_only_use(parent, value[name], parents)
         case ast.Attribute(_, name):
-            return name in _READING_ATTRIBUTES and isinstance(parent.ctx, ast.Load)
+            return name in _READ_ONLY_ATTRIBUTES and isinstance(parent.ctx, ast.Load)
         case ast.For() | ast.comprehension() | ast.Starred() | ast.Assign([ast.Tuple()]):
-            return all(isinstance(part, IMMUTABLE) for part in _possible_elements(value, None))
+            return all(isinstance(part, IMMUTABLE_TYPES) for part in _possible_elements(value, None))
         case ast.keyword(name):
             return name != "out" and _is_reading_call(parents[parent], None)
     return _is_reading_call(parent, node)
@@ -147,7 +147,7 @@ def _is_reading_call(call: ast.AST, argument: ast.AST | None) -> bool:
     owner, _, name = ast.unparse(call.func).rpartition(".")
     if owner in ("np", "numpy") and isinstance(ufunc := vars(np).get(name), np.ufunc):
         return argument is None or argument in call.args[: ufunc.nin]
-    return name in _READING_CALLS and (
+    return name in _READ_ONLY_CALLS and (
         owner in ("", "np", "numpy", "np.linalg", "copy", "json", "yaml") or owner.endswith(("random", "rng"))
     )
 
@@ -170,6 +170,6 @@ def assigns_to_space(function: FunctionType) -> bool:
     """Returns whether a function assigns to an environment's space, or to a space's bounds."""
     for node in syntax_nodes(function):
         is_write = isinstance(getattr(node, "ctx", None), ast.Store) or getattr(node, "attr", "") == "fill"
-        if is_write and re.match(_SPACE, ast.unparse(node)):
+        if is_write and re.match(_SPACE_ATTRIBUTE_PATTERN, ast.unparse(node)):
             return True
     return False

@@ -3,10 +3,10 @@
 from types import ModuleType
 from typing import Any, Dict
 
-from ...checking.probe.user_code import Loader
+from ...checking.probe.user_code import CheckpointUnpickler
 
 
-def wrap(vec_env: ModuleType, environment: object, wrappers: Dict[str, Any], loader: Loader) -> Any:
+def wrap(vec_env: ModuleType, environment: object, wrappers: Dict[str, Any], loader: CheckpointUnpickler) -> Any:
     """Wraps the environment in a DummyVecEnv and the listed wrappers, from the trainer's module `vec_env`."""
     wrapped = vec_env.DummyVecEnv([lambda: environment])
     for index, name in enumerate(wrappers["order"]):
@@ -23,7 +23,9 @@ def wrap(vec_env: ModuleType, environment: object, wrappers: Dict[str, Any], loa
     return wrapped
 
 
-def _wrap_in_vec_normalize(vec_env: ModuleType, wrapped: Any, wrappers: Dict[str, Any], loader: Loader) -> Any:
+def _wrap_in_vec_normalize(
+    vec_env: ModuleType, wrapped: Any, wrappers: Dict[str, Any], loader: CheckpointUnpickler
+) -> Any:
     with open(wrappers["statistics"], "rb") as file:
         saved = loader.load(file)
     # A bare RunningMeanStd holds no settings, so the export's own clip and epsilon fill in.

@@ -7,71 +7,75 @@ from onnx import TensorProto
 
 from sb2jvm.graph import remainders
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand, example_value, exceeds_float32
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand, example_value, exceeds_float32
 from sb2jvm.graph.importer.rules.products import fuse_bias_into_gemm
 from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for, shape_of_axes
 from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array, Shape
 
-_AS_ARITHMETIC = {"Sum": "Add", "And": "Mul", "Or": "Max"}
+_EQUIVALENT_ARITHMETIC_OPS = {"Sum": "Add", "And": "Mul", "Or": "Max"}
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def _as_graph_tensor(translator: Translator, operand: Operand) -> Tensor:
-    return operand.tensor if isinstance(operand, DynamicTensor) else translator.batched(operand, (operand.size,))
+    return (
+        operand.tensor if isinstance(operand, DynamicTensor) else translator.as_batched_tensor(operand, (operand.size,))
+    )
 
 
 def _equals_constant(operand: Operand, number: float) -> bool:
     return isinstance(operand, np.ndarray) and operand.ravel().tolist() == [number]
 
 
-def _align_operand_ranks(translator: Translator, call: Call, result: Array) -> tuple[list[Tensor], Shape]:
+def _align_operand_ranks(translator: Translator, call: NodeCall, result: Array) -> tuple[list[Tensor], Shape]:
     """Returns the node's operands reshaped to equal ranks, and the shape that they broadcast to."""
     axes = kept_axes(result.shape)
     tensors = []
     for operand in call.operands:
         padded_shape = (1,) * (result.ndim - len(operand.shape)) + operand.shape
-        tensors.append(translator.for_broadcasting(operand, shape_of_axes(padded_shape, axes)))
+        tensors.append(translator.as_broadcast_operand(operand, shape_of_axes(padded_shape, axes)))
     return tensors, shape_of_axes(result.shape, axes)
 
 
 @rule_for("Neg", "Abs", "Floor", "Exp", "Log", "Erf", "Sin", "Cos")
 @rule_for("Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
-def _import_unary_function(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_unary_function(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     attributes = {each.name: each.f for each in call.node.attribute}
     return translator.builder.node(call.op, _as_graph_tensor(translator, call.x), shape=None, **attributes)
 
 
 @rule_for("Sign")
-def _import_sign(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_sign(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     return translator.builder.node("Sign", _as_graph_tensor(translator, replace_nan(translator, call.x, 0)))
 
 
 @rule_for("Sqrt")
-def _import_sqrt(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_sqrt(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts Sqrt to Pow. ONNX Runtime 1.20's Sqrt misses a square's root by a bit, which can flip a comparison."""
-    return translator.builder.arithmetic("Pow", _as_graph_tensor(translator, call.x), 0.5)
+    return translator.builder.apply_with_constant("Pow", _as_graph_tensor(translator, call.x), 0.5)
 
 
-@rule_for("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", *_AS_ARITHMETIC)
-def _import_arithmetic(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+@rule_for("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", *_EQUIVALENT_ARITHMETIC_OPS)
+def _import_arithmetic(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     if call.op == "Add" and (dense := fuse_bias_into_gemm(translator, call, results[0])):
         return dense
     if call.op == "Pow" and _equals_constant(call.operands[1], 2):
-        return translator.op("Mul", call.x, call.x)
+        return translator.apply_operator("Mul", call.x, call.x)
     if call.op == "Div" and _equals_constant(call.x, 1) and call.dtype.kind == "f":
         # ONNX Runtime would turn (1 / a) * b into b / a, which rounds differently.
-        return translator.op("Neg", translator.op("Div", np.asarray(-call.constant(0)), call.operands[1]))
+        return translator.apply_operator(
+            "Neg", translator.apply_operator("Div", np.asarray(-call.constant(0)), call.operands[1])
+        )
     tensors, shape = _align_operand_ranks(translator, call, results[0])
-    op = _AS_ARITHMETIC.get(call.op, call.op)
+    op = _EQUIVALENT_ARITHMETIC_OPS.get(call.op, call.op)
     result = reduce(lambda a, b: translator.builder.node(op, a, b, shape=shape), tensors)
     divides_integers = op == "Div" and results[0].dtype.kind != "f"
     return lower_layer(layers.Truncate(), translator.builder, result) if divides_integers else result
 
 
 @rule_for("Greater", "Less", "Equal")
-def _import_comparison(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_comparison(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     if call.op == "Equal" and call.operands[0] is call.operands[1]:
         return _is_not_nan(translator, call.x)
     (a, b), shape = _align_operand_ranks(translator, call, results[0])
@@ -83,9 +87,11 @@ def _import_comparison(translator: Translator, call: Call, results: list[Array])
 
 
 @rule_for("GreaterOrEqual", "LessOrEqual", "Xor")
-def _import_negated_comparison(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_negated_comparison(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     opposite = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater", "Xor": "Equal"}[call.op]
-    return _false_where_operand_is_nan(translator, call, translator.op("Not", translator.op(opposite, *call.operands)))
+    return _false_where_operand_is_nan(
+        translator, call, translator.apply_operator("Not", translator.apply_operator(opposite, *call.operands))
+    )
 
 
 def _is_not_nan(translator: Translator, x: Operand) -> DynamicTensor:
@@ -99,34 +105,34 @@ def _is_not_nan(translator: Translator, x: Operand) -> DynamicTensor:
 def replace_nan(translator: Translator, x: Operand, replacement: float) -> Operand:
     """Returns `x`, with the replacement in place of any NaN that the original network may itself have computed."""
     if isinstance(x, DynamicTensor) and x.may_be_nan:
-        return translator.op("Where", _is_not_nan(translator, x), x, replacement)
+        return translator.apply_operator("Where", _is_not_nan(translator, x), x, replacement)
     return x
 
 
-def _false_where_operand_is_nan(translator: Translator, call: Call, comparison: Operand) -> Operand:
+def _false_where_operand_is_nan(translator: Translator, call: NodeCall, comparison: Operand) -> Operand:
     for operand in call.operands:
         if isinstance(operand, DynamicTensor) and operand.may_be_nan:
-            comparison = translator.op("Where", _is_not_nan(translator, operand), comparison, False)
+            comparison = translator.apply_operator("Where", _is_not_nan(translator, operand), comparison, False)
     return comparison
 
 
 @rule_for("Not")
-def _import_not(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_not(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     return lower_layer(layers.Affine(-1, 1), translator.builder, _as_graph_tensor(translator, call.x))
 
 
 @rule_for("Where")
-def _import_where(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_where(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     (condition, chosen, other), shape = _align_operand_ranks(translator, call, results[0])
     builder = translator.builder
     return builder.node("Where", builder.node("Greater", condition, builder.add_floats(0)), chosen, other, shape=shape)
 
 
 @rule_for("Cast", "CastLike")
-def _import_cast(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_cast(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     source, target = example_value(call.x).dtype, results[0].dtype
     if target.kind == "b" and source.kind != "b":
-        return translator.op("Not", translator.op("Equal", call.x, 0))
+        return translator.apply_operator("Not", translator.apply_operator("Equal", call.x, 0))
     if np.can_cast(source, target):
         return call.x
     builder, x = translator.builder, _as_graph_tensor(translator, call.x)
@@ -138,53 +144,67 @@ def _import_cast(translator: Translator, call: Call, results: list[Array]) -> Ru
 
 
 @rule_for("Clip")
-def _import_clip(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_clip(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     if any(isinstance(bound, DynamicTensor) for bound in call.inputs[1:]):
         least, most = call.optional_input(1), call.optional_input(2)
-        raised = call.x if least is None else translator.op("Max", call.x, least)
-        return raised if most is None else translator.op("Min", raised, most)
+        raised = call.x if least is None else translator.apply_operator("Max", call.x, least)
+        return raised if most is None else translator.apply_operator("Min", raised, most)
     low, high = call.attribute_or_input("min", 1, -_LARGEST_FLOAT), call.attribute_or_input("max", 2, _LARGEST_FLOAT)
     return lower_layer(layers.Clip(min(low, high), high), translator.builder, _as_graph_tensor(translator, call.x))
 
 
 @rule_for("HardSwish", "Mish", "Gelu")
-def _import_activation(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    gelu = layers.Function.GELU_TANH if call.attribute("approximate") == "tanh" else layers.Function.GELU
-    function = {"HardSwish": layers.Function.HARD_SWISH, "Mish": layers.Function.MISH, "Gelu": gelu}[call.op]
+def _import_activation(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    gelu = (
+        layers.ElementwiseFunction.GELU_TANH
+        if call.attribute("approximate") == "tanh"
+        else layers.ElementwiseFunction.GELU
+    )
+    function = {
+        "HardSwish": layers.ElementwiseFunction.HARD_SWISH,
+        "Mish": layers.ElementwiseFunction.MISH,
+        "Gelu": gelu,
+    }[call.op]
     return lower_layer(layers.Activation(function), translator.builder, _as_graph_tensor(translator, call.x))
 
 
 @rule_for("HardSigmoid")
-def _import_hard_sigmoid(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    scaled = translator.op("Mul", call.x, call.attribute("alpha", 0.2))
-    return translator.op("Clip", translator.op("Add", scaled, call.attribute("beta", 0.5)), 0, 1)
+def _import_hard_sigmoid(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    scaled = translator.apply_operator("Mul", call.x, call.attribute("alpha", 0.2))
+    return translator.apply_operator(
+        "Clip", translator.apply_operator("Add", scaled, call.attribute("beta", 0.5)), 0, 1
+    )
 
 
 @rule_for("PRelu")
-def _import_prelu(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    negative = translator.op("Mul", translator.op("Min", call.x, 0), call.operands[1])
-    return translator.op("Add", translator.op("Relu", call.x), negative)
+def _import_prelu(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    negative = translator.apply_operator("Mul", translator.apply_operator("Min", call.x, 0), call.operands[1])
+    return translator.apply_operator("Add", translator.apply_operator("Relu", call.x), negative)
 
 
 @rule_for("Celu")
-def _import_celu(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_celu(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     alpha = call.attribute("alpha", 1.0)
-    return translator.op("Mul", translator.op("Elu", translator.op("Div", call.x, alpha)), alpha)
+    return translator.apply_operator(
+        "Mul", translator.apply_operator("Elu", translator.apply_operator("Div", call.x, alpha)), alpha
+    )
 
 
 @rule_for("Reciprocal")
-def _import_reciprocal(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    return translator.op("Div", 1, call.x)
+def _import_reciprocal(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    return translator.apply_operator("Div", 1, call.x)
 
 
 @rule_for("Ceil")
-def _import_ceil(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    return translator.op("Neg", translator.op("Floor", translator.op("Neg", call.x)))
+def _import_ceil(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    return translator.apply_operator(
+        "Neg", translator.apply_operator("Floor", translator.apply_operator("Neg", call.x))
+    )
 
 
 @rule_for("IsInf")
-def _import_is_inf(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    op = translator.op
+def _import_is_inf(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    op = translator.apply_operator
     x = op("Where", _is_not_nan(translator, call.x), op("Cast", call.x, to=TensorProto.FLOAT), 0)
     above = op("Greater", x, _LARGEST_FLOAT if call.attribute("detect_positive", 1) else np.inf)
     below = op("Less", x, -_LARGEST_FLOAT if call.attribute("detect_negative", 1) else -np.inf)
@@ -192,14 +212,14 @@ def _import_is_inf(translator: Translator, call: Call, results: list[Array]) -> 
 
 
 @rule_for("IsNaN")
-def _import_is_nan(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    return translator.op("Not", _is_not_nan(translator, call.x))
+def _import_is_nan(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    return translator.apply_operator("Not", _is_not_nan(translator, call.x))
 
 
 @rule_for("Round")
-def _import_round(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_round(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts Round, which rounds a half to the even neighbour in both ONNX and torch."""
-    op, size = translator.op, translator.op("Abs", call.x)
+    op, size = translator.apply_operator, translator.apply_operator("Abs", call.x)
     below = op("Floor", size)
     fraction = op("Sub", size, below)
     is_odd = op("Sub", below, op("Mul", op("Floor", op("Mul", below, 0.5)), 2))
@@ -210,12 +230,12 @@ def _import_round(translator: Translator, call: Call, results: list[Array]) -> R
 
 
 @rule_for("Mod")
-def _import_mod(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_mod(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     (x, divisor), _ = _align_operand_ranks(translator, call, results[0])
     lowering = remainders.fmod if call.attribute("fmod") else remainders.remainder
     return lowering(translator.builder, x, divisor)
 
 
 @rule_for("Mean")
-def _import_mean(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    return translator.op("Div", translator.op("Sum", *call.operands), len(call.operands))
+def _import_mean(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    return translator.apply_operator("Div", translator.apply_operator("Sum", *call.operands), len(call.operands))

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import helper
 
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand, example_value
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand, example_value
 from sb2jvm.graph.importer.translator import FALLBACK_RULE, RuleResult, Translator, rule_for
 from sb2jvm.graph.model import Node
 from sb2jvm.policy.arrays import Array
@@ -14,7 +14,7 @@ _REDUCTIONS_IN_OUR_OPSET = ("none", "add", "mul")
 
 
 @rule_for(FALLBACK_RULE)
-def copy_unsupported_node(translator: Translator, call: Call, results: list[Array]) -> list[RuleResult]:
+def copy_unsupported_node(translator: Translator, call: NodeCall, results: list[Array]) -> list[RuleResult]:
     """Copies the node, with the batch merged into its first dimension. The importer later checks that this works."""
     if call.op in _SHAPE_DEPENDS_ON_DATA:
         raise call.unsupported_error("a result whose shape depends on the observation")
@@ -34,7 +34,7 @@ def copy_unsupported_node(translator: Translator, call: Call, results: list[Arra
     return outcomes
 
 
-def _cast_to_original_type(translator: Translator, call: Call, operand: Operand) -> str:
+def _cast_to_original_type(translator: Translator, call: NodeCall, operand: Operand) -> str:
     """Casts the operand to its original type and returns its name. Floats become float32, which ONNX Runtime has."""
     dtype = example_value(operand).dtype
     is_float = dtype.kind == "f"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb2jvm.graph.importer.calls import Call, Operand
+from sb2jvm.graph.importer.calls import NodeCall, Operand
 from sb2jvm.graph.importer.resampling import axis_interpolations, is_interpolating_resize, resize_keeps_shape
 from sb2jvm.graph.importer.rules.layout import import_as_gather
 from sb2jvm.graph.importer.translator import RuleResult, Translator, rule_for
@@ -11,7 +11,7 @@ from sb2jvm.policy.arrays import Array, Shape
 
 
 @rule_for("Conv", "MaxPool", "AveragePool")
-def _import_conv_or_pool(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_conv_or_pool(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     if call.rank > 5:
         raise call.unsupported_error("more than three dimensions")
     if any(call.node.output[1:]):
@@ -44,11 +44,11 @@ def _window_attributes(axes: list[WindowAxis]) -> dict[str, int | list[int]]:
     }
 
 
-def _conv_attributes(call: Call, axes: list[WindowAxis]) -> dict[str, int | list[int]]:
+def _conv_attributes(call: NodeCall, axes: list[WindowAxis]) -> dict[str, int | list[int]]:
     return {"dilations": [axis.dilation for axis in axes], "group": call.attribute("group", 1)}
 
 
-def _pool_attributes(call: Call, axes: list[WindowAxis]) -> dict[str, int | list[int]]:
+def _pool_attributes(call: NodeCall, axes: list[WindowAxis]) -> dict[str, int | list[int]]:
     if any(axis.dilation > 1 for axis in axes):
         raise call.unsupported_error("dilation")
     if any(max(axis.before, axis.after + axis.overhang) >= axis.kernel for axis in axes):
@@ -60,9 +60,9 @@ def _pool_attributes(call: Call, axes: list[WindowAxis]) -> dict[str, int | list
     return {"count_include_pad": 1}
 
 
-def _import_conv_3d(translator: Translator, call: Call) -> Operand:
+def _import_conv_3d(translator: Translator, call: NodeCall) -> Operand:
     """Converts a 3D convolution to a 2D one, whose channels are the depth slices that lie under the kernel."""
-    op, x, kernel = translator.op, call.x, call.constant(1)
+    op, x, kernel = translator.apply_operator, call.x, call.constant(1)
     count, channels, depth, height, width = x.shape
     along, *across = window_axes(call)
     seen = np.arange(along.places)[:, None] * along.stride + np.arange(along.kernel) * along.dilation - along.before
@@ -78,28 +78,28 @@ def _import_conv_3d(translator: Translator, call: Call) -> Operand:
     return op("Transpose", op("Reshape", result, [count, along.places, len(kernel), -1]), perm=[0, 2, 1, 3])
 
 
-def _import_pool_3d(translator: Translator, call: Call) -> Operand:
+def _import_pool_3d(translator: Translator, call: NodeCall) -> Operand:
     """Converts a 3D pool to two 2D pools: one within each depth slice, and then one across the slices."""
     count, channels, depth, height, width = call.x.shape
     along, *across = window_axes(call)
 
     def pool_2d(x: Operand, shape: list[int], axes: list[WindowAxis]) -> Operand:
-        images = translator.op("Reshape", x, shape)
-        return translator.op(call.op, images, **_window_attributes(axes), **_pool_attributes(call, axes))
+        images = translator.apply_operator("Reshape", x, shape)
+        return translator.apply_operator(call.op, images, **_window_attributes(axes), **_pool_attributes(call, axes))
 
     layers = pool_2d(call.x, [count, channels * depth, height, width], across)
     return pool_2d(layers, [count, channels, depth, -1], [along, WindowAxis()])
 
 
 @rule_for("Resize", "Upsample")
-def _import_resize(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_resize(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     if call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
         raise call.unsupported_error("cropping")
     if resize_keeps_shape(call):
         return call.x
     if not is_interpolating_resize(call):
         return import_as_gather(translator, call, results)
-    op, x = translator.op, call.x
+    op, x = translator.apply_operator, call.x
     for axis, sources, weights in axis_interpolations(call):
         taps = zip(sources, weights, strict=True)
         terms = [op("Mul", op("Gather", x, pixels, axis=axis), shares) for pixels, shares in taps if shares.any()]

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
 from sb2jvm.graph.importer.evaluation import evaluate
 from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for, shape_of_axes
 from sb2jvm.graph.layer_dispatch import lower_layer
@@ -17,40 +17,44 @@ from sb2jvm.policy.arrays import Array
 
 
 @rule_for("Identity", "Dropout", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
-def _import_as_identity(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_as_identity(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     call.require_constant(1)
     return call.x
 
 
 @rule_for("Transpose")
-def _import_transpose(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_transpose(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     axes = kept_axes(call.x.shape)
     order = tuple(axes.index(axis) for axis in call.attribute("perm", range(call.rank)[::-1]) if axis in axes)
     if list(order) == sorted(order):
         return call.x
     return lower_layer(
-        layers.Transpose(order), translator.builder, translator.batched(call.x, shape_of_axes(call.x.shape, axes))
+        layers.Transpose(order),
+        translator.builder,
+        translator.as_batched_tensor(call.x, shape_of_axes(call.x.shape, axes)),
     )
 
 
 @rule_for("Concat")
-def _import_concat(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_concat(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     axis = call.axis_attribute(0)
     axes = kept_axes(results[0].shape, [axis])
     parts = [
-        translator.batched(part, shape_of_axes(part.shape, axes)) for part in call.operands if math.prod(part.shape)
+        translator.as_batched_tensor(part, shape_of_axes(part.shape, axes))
+        for part in call.operands
+        if math.prod(part.shape)
     ]
     return translator.builder.concat(parts, axes.index(axis))
 
 
 @rule_for("Slice")
-def _import_slice(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_slice(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     starts = call.attribute_or_input("starts", 1)
     call.require_constant(2)
     if set(call.attribute_or_input("steps", 4, [1])) != {1}:
         return import_as_gather(translator, call, results)
     axes = kept_axes(call.x.shape)
-    x = translator.batched(call.x, shape_of_axes(call.x.shape, axes))
+    x = translator.as_batched_tensor(call.x, shape_of_axes(call.x.shape, axes))
     for start, axis in zip(
         starts, np.mod(call.attribute_or_input("axes", 3, range(len(starts))), call.rank), strict=True
     ):
@@ -61,32 +65,39 @@ def _import_slice(translator: Translator, call: Call, results: list[Array]) -> R
 
 
 @rule_for("Split")
-def _import_split(translator: Translator, call: Call, results: list[Array]) -> list[RuleResult]:
+def _import_split(translator: Translator, call: NodeCall, results: list[Array]) -> list[RuleResult]:
     call.require_constant(1)
     axis = call.axis_attribute(0)
     ends = np.cumsum([result.shape[axis] for result in results]).tolist()
-    return [translator.op("Slice", call.x, [start], [end], [axis]) for start, end in pairwise([0, *ends])]
+    return [translator.apply_operator("Slice", call.x, [start], [end], [axis]) for start, end in pairwise([0, *ends])]
 
 
 @rule_for("OneHot")
-def _import_one_hot(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_one_hot(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     off, on = np.split(call.constant(2), 2)
     axis, depth = call.attribute("axis", -1) % results[0].ndim, int(call.constant(1).item())
-    indices = translator.op("Unsqueeze", translator.op("Cast", call.x, to=TensorProto.INT64), [axis])
-    indices = translator.op("Where", translator.op("Less", indices, 0), translator.op("Add", indices, depth), indices)
+    indices = translator.apply_operator(
+        "Unsqueeze", translator.apply_operator("Cast", call.x, to=TensorProto.INT64), [axis]
+    )
+    indices = translator.apply_operator(
+        "Where",
+        translator.apply_operator("Less", indices, 0),
+        translator.apply_operator("Add", indices, depth),
+        indices,
+    )
     values = np.arange(depth, dtype=np.int64).reshape(-1, *[1] * (results[0].ndim - axis - 1))
-    return translator.op("Where", translator.op("Equal", indices, values), on, off)
+    return translator.apply_operator("Where", translator.apply_operator("Equal", indices, values), on, off)
 
 
 @rule_for("Expand")
-def _import_expand(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_expand(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     source_shape = (1,) * (results[0].ndim - call.rank) + call.x.shape
     repeated_axes = frozenset(axis for axis, size in enumerate(source_shape) if size == 1)
     return DynamicTensor(import_as_gather(translator, call, results), results[0], repeated_axes=repeated_axes)
 
 
 @rule_for("Tile", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth")
-def import_as_gather(translator: Translator, call: Call, results: list[Array]) -> Tensor:
+def import_as_gather(translator: Translator, call: NodeCall, results: list[Array]) -> Tensor:
     """Converts a rearranging operator to one Gather, whose indices come from running it on a tensor of positions."""
     moved = (0, 2) if call.op.startswith("Scatter") else (0,)
     if any(isinstance(each, DynamicTensor) for index, each in enumerate(call.inputs) if index not in moved):
@@ -108,5 +119,7 @@ def import_as_gather(translator: Translator, call: Call, results: list[Array]) -
     if positions.all():
         sources, positions = sources[1:], positions - 1
     filled = [source for source in sources if math.prod(source.shape)]
-    joined = translator.builder.concat([translator.batched(source, (math.prod(source.shape),)) for source in filled])
+    joined = translator.builder.concat(
+        [translator.as_batched_tensor(source, (math.prod(source.shape),)) for source in filled]
+    )
     return lower_layer(layers.Select(positions.tolist()), translator.builder, joined)

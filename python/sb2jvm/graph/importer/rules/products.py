@@ -7,7 +7,7 @@ import string
 import numpy as np
 
 from sb2jvm.graph.builder import Tensor
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
 from sb2jvm.graph.importer.rules.fallback import copy_unsupported_node
 from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for
 from sb2jvm.graph.layer_dispatch import lower_layer
@@ -22,7 +22,7 @@ def _add_dense_layer(translator: Translator, x: Operand, weight: Array, bias: Ar
     return translator.split_from_batch(stack, result)
 
 
-def fuse_bias_into_gemm(translator: Translator, call: Call, result: Array) -> Tensor | None:
+def fuse_bias_into_gemm(translator: Translator, call: NodeCall, result: Array) -> Tensor | None:
     """Fuses the Add of a constant bias and the matrix product before it into one Gemm. Returns None for other Adds."""
     for product, bias in (call.operands, call.operands[::-1]):
         if (
@@ -39,7 +39,7 @@ def fuse_bias_into_gemm(translator: Translator, call: Call, result: Array) -> Te
 
 
 @rule_for("MatMul")
-def _import_matmul(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_matmul(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     a, b = call.operands
     # As in NumPy's matmul, a left operand that is a vector is one row, and a right one is one column.
     left = a.shape if len(a.shape) > 1 else (1, *a.shape)
@@ -57,29 +57,29 @@ def _import_matmul(translator: Translator, call: Call, results: list[Array]) -> 
         return (*(padded[axis] for axis in axes), *shape[-2:])
 
     tensors = (
-        translator.for_broadcasting(a, matmul_operand_shape(left)),
-        translator.for_broadcasting(b, matmul_operand_shape(right)),
+        translator.as_broadcast_operand(a, matmul_operand_shape(left)),
+        translator.as_broadcast_operand(b, matmul_operand_shape(right)),
     )
     return translator.builder.node("MatMul", *tensors, shape=matmul_operand_shape((*stack, left[-2], right[-1])))
 
 
 @rule_for("Gemm")
-def _import_gemm(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_gemm(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     def scale_by_attribute(operand: Operand, name: str) -> Operand:
         factor = call.attribute(name, 1)
-        return operand if factor == 1 else translator.op("Mul", operand, factor)
+        return operand if factor == 1 else translator.apply_operator("Mul", operand, factor)
 
     a, b = call.operands[:2]
     if call.attribute("transA"):
-        a = translator.op("Transpose", a)
+        a = translator.apply_operator("Transpose", a)
     if call.attribute("transB"):
-        b = translator.op("Transpose", b)
-    product, bias = translator.op("MatMul", a, scale_by_attribute(b, "alpha")), call.optional_input(2)
-    return product if bias is None else translator.op("Add", product, scale_by_attribute(bias, "beta"))
+        b = translator.apply_operator("Transpose", b)
+    product, bias = translator.apply_operator("MatMul", a, scale_by_attribute(b, "alpha")), call.optional_input(2)
+    return product if bias is None else translator.apply_operator("Add", product, scale_by_attribute(bias, "beta"))
 
 
 @rule_for("Einsum")
-def _import_einsum(translator: Translator, call: Call, results: list[Array]) -> RuleResult | list[RuleResult]:
+def _import_einsum(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult | list[RuleResult]:
     """Converts an Einsum of two operands to one MatMul, if each letter occurs in at least two of its three terms."""
     match = re.fullmatch(r"(\w+),(\w+)->(\w*)", _expand_einsum_ellipsis(call))
     if not match:
@@ -96,19 +96,21 @@ def _import_einsum(translator: Translator, call: Call, results: list[Array]) -> 
 
     def reshape_to_matrices(operand: Operand, term: str, down: list[str], across: list[str]) -> Operand:
         size = dict(zip(term, operand.shape, strict=True))
-        moved = translator.op("Transpose", operand, perm=[term.index(each) for each in [*stack, *down, *across]])
+        moved = translator.apply_operator(
+            "Transpose", operand, perm=[term.index(each) for each in [*stack, *down, *across]]
+        )
         matrix = [math.prod(size[each] for each in group) for group in (down, across)]
-        return translator.op("Reshape", moved, [*(size[each] for each in stack), *matrix])
+        return translator.apply_operator("Reshape", moved, [*(size[each] for each in stack), *matrix])
 
-    product = translator.op(
+    product = translator.apply_operator(
         "MatMul", reshape_to_matrices(a, left, rows, summed), reshape_to_matrices(b, right, summed, columns)
     )
     order = [*stack, *rows, *columns]
-    product = translator.op("Reshape", product, [results[0].shape[out.index(each)] for each in order])
-    return translator.op("Transpose", product, perm=[order.index(each) for each in out]) if out else product
+    product = translator.apply_operator("Reshape", product, [results[0].shape[out.index(each)] for each in order])
+    return translator.apply_operator("Transpose", product, perm=[order.index(each) for each in out]) if out else product
 
 
-def _expand_einsum_ellipsis(call: Call) -> str:
+def _expand_einsum_ellipsis(call: NodeCall) -> str:
     """Returns an Einsum's equation, with unused letters in place of `...`."""
     equation = str(call.attribute("equation")).replace(" ", "")
     first = re.split(",|->", equation)[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb2jvm.graph.importer.calls import Call, Operand
+from sb2jvm.graph.importer.calls import NodeCall, Operand
 from sb2jvm.graph.importer.reference import time_step_order
 from sb2jvm.graph.importer.translator import RuleResult, Translator, rule_for
 from sb2jvm.policy.arrays import Array
@@ -13,8 +13,8 @@ _ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"ta
 class _RecurrentCell:
     """Computes time steps for one direction of a recurrent node. Its state is the hidden vector and an LSTM's cell."""
 
-    def __init__(self, translator: Translator, call: Call, direction: int) -> None:
-        self._op, self._call = translator.op, call
+    def __init__(self, translator: Translator, call: NodeCall, direction: int) -> None:
+        self._op, self._call = translator.apply_operator, call
         self._input, self._hidden = call.constant(1)[direction].T, call.constant(2)[direction].T
         self._units, gates = self._hidden.shape
         biases = call.constant(3, np.zeros((direction + 1, 2 * gates), self._input.dtype))
@@ -56,7 +56,7 @@ class _RecurrentCell:
 
 
 @rule_for("LSTM", "GRU", "RNN")
-def _import_recurrent_layer(translator: Translator, call: Call, results: list[Array]) -> list[RuleResult]:
+def _import_recurrent_layer(translator: Translator, call: NodeCall, results: list[Array]) -> list[RuleResult]:
     _refuse_unsupported_rnn_options(call)
     directions, rows, units = results[0].shape[1:]
     zeros = np.zeros((directions, rows, units), results[0].dtype)
@@ -64,16 +64,19 @@ def _import_recurrent_layer(translator: Translator, call: Call, results: list[Ar
     outputs, finals = {}, []
     for direction in range(directions):
         cell = _RecurrentCell(translator, call, direction)
-        state = [translator.op("Gather", zeros if each is None else each, np.asarray(direction)) for each in initial]
+        state = [
+            translator.apply_operator("Gather", zeros if each is None else each, np.asarray(direction))
+            for each in initial
+        ]
         for time in time_step_order(call, direction):
-            state = cell.step(translator.op("Gather", call.x, np.asarray(time)), state)
+            state = cell.step(translator.apply_operator("Gather", call.x, np.asarray(time)), state)
             outputs[time, direction] = state[0]
         finals.append(state)
     columns = [[outputs[key] for key in sorted(outputs)], *zip(*finals, strict=True)]
-    return [translator.op("Concat", *column, axis=0) for column in columns]
+    return [translator.apply_operator("Concat", *column, axis=0) for column in columns]
 
 
-def _refuse_unsupported_rnn_options(call: Call) -> None:
+def _refuse_unsupported_rnn_options(call: NodeCall) -> None:
     usual = _ACTIVATIONS[call.op]
     activations = [name.lower() for name in call.attribute("activations", usual)]
     variants = {

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from onnx import TensorProto
 
-from sb2jvm.graph.importer.calls import Call, DynamicTensor, Operand
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
 from sb2jvm.graph.importer.reference import softmax_axes
 from sb2jvm.graph.importer.rules.elementwise import replace_nan
 from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for, shape_of_axes
@@ -21,10 +21,10 @@ def reduce_along(translator: Translator, op: str, x: Operand, axes: Sequence[int
     """Applies a reduction along the axes, and keeps each of those axes with the length 1."""
     if not axes:
         return x
-    return translator.op(op, x, axes) if op == "ReduceSum" else translator.op(op, x, axes=axes)
+    return translator.apply_operator(op, x, axes) if op == "ReduceSum" else translator.apply_operator(op, x, axes=axes)
 
 
-def _reduction_axes(call: Call) -> list[int]:
+def _reduction_axes(call: NodeCall) -> list[int]:
     if call.op.startswith("Global"):
         return list(range(2, call.rank))
     if call.attribute("noop_with_empty_axes") and not call.attribute_or_input("axes", 1):
@@ -34,13 +34,13 @@ def _reduction_axes(call: Call) -> list[int]:
 
 
 @rule_for("ReduceSum", "ReduceMean", "ReduceMax", "GlobalAveragePool", "GlobalMaxPool")
-def _import_reduction(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_reduction(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     op = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}.get(call.op, call.op)
     kept, builder = kept_axes(call.x.shape), translator.builder
     axes = sorted({kept.index(axis) + 1 for axis in _reduction_axes(call) if axis in kept})
     if not axes:
         return call.x
-    x = translator.batched(call.x, shape_of_axes(call.x.shape, kept))
+    x = translator.as_batched_tensor(call.x, shape_of_axes(call.x.shape, kept))
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape, 1))
     if op == "ReduceSum":
         return builder.node(op, x, builder.add_ints(axes), shape=shape, keepdims=1)
@@ -53,69 +53,77 @@ def _import_reduction(translator: Translator, call: Call, results: list[Array]) 
 
 
 @rule_for("ReduceMin")
-def _import_reduce_min(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    negated = translator.op("Neg", translator.op("Cast", call.x, to=TensorProto.FLOAT))
-    return translator.op("Neg", reduce_along(translator, "ReduceMax", negated, _reduction_axes(call)))
+def _import_reduce_min(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    negated = translator.apply_operator("Neg", translator.apply_operator("Cast", call.x, to=TensorProto.FLOAT))
+    return translator.apply_operator("Neg", reduce_along(translator, "ReduceMax", negated, _reduction_axes(call)))
 
 
 @rule_for("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")
-def _import_norm_or_log_sum(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_norm_or_log_sum(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     terms = call.x
     if call.op == "ReduceL1":
-        terms = translator.op("Abs", terms)
+        terms = translator.apply_operator("Abs", terms)
     elif call.op != "ReduceLogSum":
-        terms = translator.op("Mul", terms, terms)
+        terms = translator.apply_operator("Mul", terms, terms)
     total = reduce_along(translator, "ReduceSum", terms, _reduction_axes(call))
-    return translator.op({"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}.get(call.op, "Identity"), total)
+    return translator.apply_operator({"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}.get(call.op, "Identity"), total)
 
 
 @rule_for("ReduceProd")
-def _import_reduce_prod(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_reduce_prod(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     x = call.x
     for axis in _reduction_axes(call):
-        factors = [translator.op("Slice", x, [index], [index + 1], [axis]) for index in range(x.shape[axis])]
-        x = reduce(lambda a, b: translator.op("Mul", a, b), factors)
+        factors = [
+            translator.apply_operator("Slice", x, [index], [index + 1], [axis]) for index in range(x.shape[axis])
+        ]
+        x = reduce(lambda a, b: translator.apply_operator("Mul", a, b), factors)
     return x
 
 
 @rule_for("ReduceLogSumExp", "LogSoftmax")
-def _import_log_sum_exp(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_log_sum_exp(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     axes = softmax_axes(call) if call.op == "LogSoftmax" else _reduction_axes(call)
     largest = reduce_along(translator, "ReduceMax", call.x, axes)
-    shifted = translator.op("Sub", call.x, largest)
-    total = translator.op("Log", reduce_along(translator, "ReduceSum", translator.op("Exp", shifted), axes))
-    return translator.op("Sub", shifted, total) if call.op == "LogSoftmax" else translator.op("Add", largest, total)
+    shifted = translator.apply_operator("Sub", call.x, largest)
+    total = translator.apply_operator(
+        "Log", reduce_along(translator, "ReduceSum", translator.apply_operator("Exp", shifted), axes)
+    )
+    return (
+        translator.apply_operator("Sub", shifted, total)
+        if call.op == "LogSoftmax"
+        else translator.apply_operator("Add", largest, total)
+    )
 
 
 @rule_for("Softmax")
-def _import_softmax(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_softmax(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     along = softmax_axes(call)
     first, last = along[0], along[-1] + 1
     shape = (*call.x.shape[:first], math.prod(call.x.shape[first:last]), *call.x.shape[last:])
     axes = kept_axes(shape, [first])
     return translator.builder.node(
-        "Softmax", translator.batched(call.x, shape_of_axes(shape, axes)), axis=axes.index(first) + 1
+        "Softmax", translator.as_batched_tensor(call.x, shape_of_axes(shape, axes)), axis=axes.index(first) + 1
     )
 
 
 @rule_for("ArgMax", "ArgMin")
-def _import_arg_max_or_min(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_arg_max_or_min(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     if call.attribute("select_last_index"):
         raise call.unsupported_error("select_last_index")
     axis, builder = call.axis_attribute(0), translator.builder
     axes = kept_axes(call.x.shape, [axis])
     # torch's argmax and argmin both pick a NaN before any number.
     scores = replace_nan(translator, call.x, np.inf if call.op == "ArgMax" else -np.inf)
-    x = translator.batched(scores, shape_of_axes(call.x.shape, axes))
+    x = translator.as_batched_tensor(scores, shape_of_axes(call.x.shape, axes))
     x = builder.node("Neg", x) if call.op == "ArgMin" else x
     shape = tuple(1 if each == axis else call.x.shape[each] for each in axes)
     return builder.to_float(builder.node("ArgMax", x, shape=shape, axis=axes.index(axis) + 1, keepdims=1))
 
 
 @rule_for("CumSum")
-def _import_cumulative_sum(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_cumulative_sum(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts CumSum to log n rounds of additions, each of which adds the partial sums from twice as far back."""
-    op, axis = translator.op, int(call.constant(1).item()) % call.rank
+    op, axis = translator.apply_operator, int(call.constant(1).item()) % call.rank
     length = call.x.shape[axis]
 
     def slice_axis(of: Operand, start: int, end: int) -> Operand:
@@ -137,9 +145,9 @@ def _import_cumulative_sum(translator: Translator, call: Call, results: list[Arr
 
 
 @rule_for("TopK")
-def _import_top_k(translator: Translator, call: Call, results: list[Array]) -> list[RuleResult]:
+def _import_top_k(translator: Translator, call: NodeCall, results: list[Array]) -> list[RuleResult]:
     """Converts TopK to k rounds of ArgMax, each of which masks out its winner. Of equal numbers, the first wins."""
-    op, axis = translator.op, call.axis_attribute(-1)
+    op, axis = translator.apply_operator, call.axis_attribute(-1)
     call.require_constant(1)
     # torch sorts NaN as the largest value.
     scores = replace_nan(translator, op("Cast", call.x, to=TensorProto.FLOAT), np.inf)

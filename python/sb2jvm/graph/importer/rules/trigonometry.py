@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from sb2jvm.graph.importer.calls import Call
+from sb2jvm.graph.importer.calls import NodeCall
 from sb2jvm.graph.importer.translator import RuleResult, Translator, rule_for
 from sb2jvm.policy.arrays import Array
 
@@ -18,9 +18,9 @@ _ATAN_SERIES = (
 
 
 @rule_for("Atan")
-def _import_atan(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_atan(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts Atan to a polynomial. Where |x| > 1, it uses atan(x) = sign(x) * pi / 2 - atan(1 / x)."""
-    op, x = translator.op, call.x
+    op, x = translator.apply_operator, call.x
     is_steep = op("Greater", op("Abs", x), 1)
     z = op("Where", is_steep, op("Div", 1, x), x)
     square = op("Mul", z, z)
@@ -32,37 +32,41 @@ def _import_atan(translator: Translator, call: Call, results: list[Array]) -> Ru
 
 
 @rule_for("Asin")
-def _import_asin(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    op, x = translator.op, call.x
+def _import_asin(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    op, x = translator.apply_operator, call.x
     cosine = op("Sqrt", op("Mul", op("Sub", 1, x), op("Add", 1, x)))
     return op("Atan", op("Div", x, cosine))
 
 
 @rule_for("Acos")
-def _import_acos(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    op, x = translator.op, call.x
+def _import_acos(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    op, x = translator.apply_operator, call.x
     half_tangent = op("Sqrt", op("Div", op("Sub", 1, x), op("Add", 1, x)))
     return op("Mul", op("Atan", half_tangent), 2)
 
 
 @rule_for("Tan")
-def _import_tan(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    return translator.op("Div", translator.op("Sin", call.x), translator.op("Cos", call.x))
+def _import_tan(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    return translator.apply_operator(
+        "Div", translator.apply_operator("Sin", call.x), translator.apply_operator("Cos", call.x)
+    )
 
 
 @rule_for("Cosh")
-def _import_cosh(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    op = translator.op
+def _import_cosh(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    op = translator.apply_operator
     return op("Mul", op("Add", op("Exp", call.x), op("Exp", op("Neg", call.x))), 0.5)
 
 
 @rule_for("Sinh")
-def _import_sinh(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
+def _import_sinh(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts Sinh to tanh times cosh, since a difference of exponentials would lose the digits of a small x."""
-    return translator.op("Mul", translator.op("Tanh", call.x), translator.op("Cosh", call.x))
+    return translator.apply_operator(
+        "Mul", translator.apply_operator("Tanh", call.x), translator.apply_operator("Cosh", call.x)
+    )
 
 
 @rule_for("Atanh")
-def _import_atanh(translator: Translator, call: Call, results: list[Array]) -> RuleResult:
-    op, x = translator.op, call.x
+def _import_atanh(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
+    op, x = translator.apply_operator, call.x
     return op("Mul", op("Log", op("Div", op("Add", 1, x), op("Sub", 1, x))), 0.5)

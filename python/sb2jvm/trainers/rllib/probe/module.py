@@ -14,17 +14,20 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from ....checking.probe import spaces, torch_graphs
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.tensors import Tensors
-from ....checking.probe.user_code import CODE, Loader, Unusable, UserCode
+from ....checking.probe.tensors import NetworkTensors
+from ....checking.probe.user_code import CODE, CheckpointUnpickler, KnownFailure, UserCode
 from . import offline_ray
 
-_ARGUMENTS = "class_and_ctor_args.pkl"
-_AGENT_MAPPINGS = ("AgentToModuleMapping", "ModuleToAgentUnmapping")
+_CONSTRUCTOR_ARGUMENTS_FILE = "class_and_ctor_args.pkl"
+_AGENT_MAPPING_CONNECTORS = ("AgentToModuleMapping", "ModuleToAgentUnmapping")
 
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
-    offline_ray.disconnect()
-    episodes, loader = TestEpisodes(offline_ray.gym, job, folder), Loader(UserCode(job["code"]), imports=job["imports"])
+    offline_ray.prevent_ray_from_starting()
+    episodes, loader = (
+        TestEpisodes(offline_ray.gym, job, folder),
+        CheckpointUnpickler(UserCode(job["code"]), imports=job["imports"]),
+    )
     module = _restore_module(Path(job["checkpoint"]), loader)
     player = ModulePlayer(module, job, episodes, loader)
     player.play()
@@ -38,7 +41,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
 class ModulePlayer:
     """Runs an RLModule on test episodes, between fresh copies of the saved connectors. It can then be traced."""
 
-    def __init__(self, module: Any, job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> None:
+    def __init__(self, module: Any, job: Dict[str, Any], episodes: TestEpisodes, loader: CheckpointUnpickler) -> None:
         self.decides = False
         self._module, self._episodes = module, episodes
         self._pipelines = _build_connector_pipelines(job, episodes, loader)
@@ -48,8 +51,8 @@ class ModulePlayer:
     def play(self) -> None:
         episodes, memory = self._episodes, None
         while not episodes.finished:
-            memory = None if episodes.present("episode_start") else memory
-            action, memory = self.act(episodes.observation(), memory, float(episodes.present("prev_reward")))
+            memory = None if episodes.current_value("episode_start") else memory
+            action, memory = self.act(episodes.observation(), memory, float(episodes.current_value("prev_reward")))
             episodes.step(action)
 
     def act(self, observation: object, memory: Any, reward: float) -> Tuple[object, object]:
@@ -68,20 +71,20 @@ class ModulePlayer:
         self._batch = env_to_module(**context, **{self._batch_keyword: {}})
         with torch.no_grad():
             result = self._module.forward_inference(self._copy_of_batch())
-        episodes.outputs = torch_graphs.arrays(self._logits_or_action(result))
+        episodes.outputs = torch_graphs.tensors_to_numpy(self._logits_or_action(result))
         sent = module_to_env(**context, **{self._batch_keyword: result})
         columns = {name: _first_row(column) for name, column in sent.items()}
         action = columns.pop("actions")
         return columns.pop("actions_for_env", action), (episode, action, columns)
 
-    def example_tensors(self) -> Tensors:
+    def example_tensors(self) -> NetworkTensors:
         initial = [torch.as_tensor(part).detach().cpu() for part in tree.flatten(self._module.get_initial_state())]
-        observation = spaces.tensors(self._episodes.observation_space, self._batch["obs"])
-        return Tensors(observation, state=tree.flatten(self._batch.get("state_in", [])), initial_state=initial)
+        observation = spaces.observation_tensors(self._episodes.observation_space, self._batch["obs"])
+        return NetworkTensors(observation, state=tree.flatten(self._batch.get("state_in", [])), initial_state=initial)
 
-    def forward(self, given: Tensors) -> Tensors:
+    def forward(self, given: NetworkTensors) -> NetworkTensors:
         inputs = self._copy_of_batch()
-        inputs["obs"] = spaces.like(self._episodes.observation_space, inputs["obs"], given.observation)
+        inputs["obs"] = spaces.nest_tensors_like(self._episodes.observation_space, inputs["obs"], given.observation)
         if given.state:
             inputs["state_in"] = tree.unflatten_as(inputs["state_in"], given.state)
         with _patch_dueling_mean():
@@ -103,7 +106,7 @@ class ModulePlayer:
                 return [inputs]
             action = kind.from_logits(inputs).to_deterministic().sample()
         self.decides = True
-        return spaces.tensors(self._episodes.action_space, action)
+        return spaces.observation_tensors(self._episodes.action_space, action)
 
 
 @contextlib.contextmanager
@@ -126,12 +129,12 @@ def _first_row(column: object) -> object:
     return column[0] if isinstance(column, list) else tree.map_structure(lambda part: part[0], column)
 
 
-def _load_class_and_arguments(folder: Path, loader: Loader) -> Tuple[Any, Any, Dict[str, Any]]:
-    saved = loader.loads((folder / _ARGUMENTS).read_bytes())
+def _load_class_and_arguments(folder: Path, loader: CheckpointUnpickler) -> Tuple[Any, Any, Dict[str, Any]]:
+    saved = loader.loads((folder / _CONSTRUCTOR_ARGUMENTS_FILE).read_bytes())
     return (saved["class"], *saved["ctor_args_and_kwargs"])
 
 
-def _restore_module(state: Path, loader: Loader) -> Any:
+def _restore_module(state: Path, loader: CheckpointUnpickler) -> Any:
     kind, arguments, keywords = _load_class_and_arguments(state.parent, loader)
     loader.code.load()
     # Some Ray releases save a deprecated config object beside the keywords that replace it, so the keywords win.
@@ -139,14 +142,14 @@ def _restore_module(state: Path, loader: Loader) -> Any:
     weights = loader.loads(state.read_bytes())
     missing = sorted(module.state_dict().keys() - weights.keys())
     if missing:  # RLModule.set_state would silently leave missing weights random.
-        raise Unusable(
+        raise KnownFailure(
             f"The checkpoint has no weight {missing[0]}. Check that ", CODE, " is the file used in training."
         )
     module.set_state(weights)
     return module.eval()
 
 
-def _build_connector_pipelines(job: Dict[str, Any], episodes: TestEpisodes, loader: Loader) -> List[Any]:
+def _build_connector_pipelines(job: Dict[str, Any], episodes: TestEpisodes, loader: CheckpointUnpickler) -> List[Any]:
     """Builds the connector pipelines to and from the RLModule. Multi-agent ones are built for the chosen agent only."""
     folders = [Path(folder) for folder in job["pipelines"]]
     constructors = [_load_class_and_arguments(folder, loader) for folder in folders]
@@ -166,7 +169,7 @@ def _build_connector_pipelines(job: Dict[str, Any], episodes: TestEpisodes, load
 def _rebuild_pipeline(kind: Any, listed: List[Any], episodes: TestEpisodes) -> Any:
     pieces = []
     for piece, arguments, settings in listed:
-        if piece.__name__ in _AGENT_MAPPINGS:
+        if piece.__name__ in _AGENT_MAPPING_CONNECTORS:
             continue
         if "multi_agent" in settings:
             settings = {**settings, "multi_agent": False}

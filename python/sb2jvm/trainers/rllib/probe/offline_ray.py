@@ -6,11 +6,11 @@ import sys
 
 import ray
 
-RELEASE = tuple(map(int, re.findall(r"\d+", ray.__version__)[:3]))
-gym = importlib.import_module("gymnasium" if RELEASE >= (2, 3) else "gym")
+RAY_VERSION = tuple(map(int, re.findall(r"\d+", ray.__version__)[:3]))
+gym = importlib.import_module("gymnasium" if RAY_VERSION >= (2, 3) else "gym")
 
 
-def disconnect() -> None:
+def prevent_ray_from_starting() -> None:
     for name in ("ray.services", "ray._private.services", "ray.util"):
         if hasattr(sys.modules.get(name), "get_node_ip_address"):
             vars(sys.modules[name])["get_node_ip_address"] = lambda *arguments, **keywords: "127.0.0.1"
@@ -18,7 +18,7 @@ def disconnect() -> None:
     ray.put = ray.get = lambda value, **keywords: value
     ray.wait = lambda values, **keywords: (list(values), [])
     ray.get_gpu_ids = list
-    if RELEASE < (1, 0):
+    if RAY_VERSION < (1, 0):
         ray.internal.free = lambda *arguments, **keywords: None
 
 

@@ -9,24 +9,24 @@ import numpy as np
 from ray.rllib.models import ModelCatalog
 
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.user_code import Loader, UserCode
+from ....checking.probe.user_code import CheckpointUnpickler, UserCode
 from . import offline_ray, rllib_trainer
 
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
-    offline_ray.disconnect()
+    offline_ray.prevent_ray_from_starting()
     if job["eager"]:  # TensorFlow's eager mode must be on before unpickling makes a tensor.
         importlib.import_module("tensorflow").compat.v1.enable_eager_execution()
     episodes = TestEpisodes(offline_ray.gym, job, folder)
-    distributions = _make_distributions_deterministic() if offline_ray.RELEASE < (0, 8, 2) else []
-    loader = Loader(UserCode(job["code"]), imports=job["imports"])
+    distributions = _make_distributions_deterministic() if offline_ray.RAY_VERSION < (0, 8, 2) else []
+    loader = CheckpointUnpickler(UserCode(job["code"]), imports=job["imports"])
     if job["noisy"]:
         _disable_noisy_layer_noise()
     worker, policy = rllib_trainer.restore_policy(job, folder, episodes, loader)
     offline_ray.freeze_filters()
     # Trajectory postprocessing is turned off: only learning needs it, and a centralised critic would need other agents.
     policy.postprocess_trajectory = lambda batch, *arguments, **keywords: batch
-    if hasattr(policy, "set_epsilon") and offline_ray.RELEASE < (0, 8, 2):
+    if hasattr(policy, "set_epsilon") and offline_ray.RAY_VERSION < (0, 8, 2):
         policy.set_epsilon(0.0)
 
     own_distribution = has_custom_distribution(policy, job)
@@ -57,7 +57,7 @@ def has_custom_distribution(policy: Any, job: Dict[str, Any]) -> bool:
     if job["family"] != "actor-critic":
         return not _distribution_class(policy.dist_class).__module__.startswith("ray.rllib.")
     framework = "torch" if hasattr(policy.model, "state_dict") else "tf"
-    arguments = {"framework": framework} if offline_ray.RELEASE >= (0, 8, 2) else {"torch": framework == "torch"}
+    arguments = {"framework": framework} if offline_ray.RAY_VERSION >= (0, 8, 2) else {"torch": framework == "torch"}
     usual = ModelCatalog.get_action_dist(policy.action_space, policy.config["model"], **arguments)[0]
     return _distribution_class(policy.dist_class) is not _distribution_class(usual)
 

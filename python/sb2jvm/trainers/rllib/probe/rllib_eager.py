@@ -16,11 +16,11 @@ from ray.rllib.models.modelv2 import ModelV2
 
 from ....checking.probe import spaces
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.tensors import Tensors
-from ....checking.probe.user_code import Unusable
+from ....checking.probe.tensors import NetworkTensors
+from ....checking.probe.user_code import KnownFailure
 from . import memories
 
-_PREVIOUS = {"action": "prev_actions", "reward": "prev_rewards"}
+_PREVIOUS_STEP_BATCH_KEYS = {"action": "prev_actions", "reward": "prev_rewards"}
 
 
 class _DistributionReached(BaseException):
@@ -37,8 +37,8 @@ class EagerPolicyRecorder:
         self.decides = decides
         self._policy, self._episodes = policy, episodes
         self._last_call: Callable[[], object] = list
-        self._traced_inputs: Optional[Tensors] = None
-        self._seen = Tensors([])
+        self._traced_inputs: Optional[NetworkTensors] = None
+        self._seen = NetworkTensors([])
         self._stage = "idle"  # A policy call passes through the stages "model", "within" and "distribution".
         self.windows = memories.HistoryWindowMeter(episodes, lambda: self._seen.previous)
         for name in ("compute_actions", "compute_actions_from_input_dict"):
@@ -69,9 +69,9 @@ class EagerPolicyRecorder:
         finally:
             ModelV2.__call__, ActionDistribution.__init__ = call, construct
 
-    def example_tensors(self) -> Tensors:
+    def example_tensors(self) -> NetworkTensors:
         if not self._seen.outputs:
-            raise Unusable("The policy acts without a model and an action distribution, so sb2jvm cannot trace it.")
+            raise KnownFailure("The policy acts without a model and an action distribution, so sb2jvm cannot trace it.")
         return self._seen._replace(initial_state=self._policy.get_initial_state())
 
     def trace(self, folder: Path) -> Dict[str, Any]:
@@ -83,7 +83,7 @@ class EagerPolicyRecorder:
 
         return tensorflow_graphs.trace(self.example_tensors(), self.forward, folder)
 
-    def forward(self, given: Tensors) -> Tensors:
+    def forward(self, given: NetworkTensors) -> NetworkTensors:
         self._traced_inputs = given
         with contextlib.suppress(_DistributionReached):
             self._last_call()
@@ -111,11 +111,11 @@ class EagerPolicyRecorder:
             state = list(self._traced_inputs.state)
             self._substitute_traced_inputs(input_dict, self._traced_inputs, state_keys)
         previous = {}
-        for role, key in _PREVIOUS.items():
+        for role, key in _PREVIOUS_STEP_BATCH_KEYS.items():
             if key in input_dict and hasattr(input_dict[key], "shape"):
                 previous[role] = input_dict[key]
-        self._seen = Tensors(
-            spaces.tensors(self._episodes.observation_space, input_dict["obs"]),
+        self._seen = NetworkTensors(
+            spaces.observation_tensors(self._episodes.observation_space, input_dict["obs"]),
             state=state or [input_dict[key] for key in state_keys],
             previous=previous,
         )
@@ -123,10 +123,10 @@ class EagerPolicyRecorder:
         self._seen, self._stage = self._seen._replace(next_state=result[1]), "distribution"
         return result
 
-    def _substitute_traced_inputs(self, input_dict: Any, given: Tensors, state_keys: List[str]) -> None:
+    def _substitute_traced_inputs(self, input_dict: Any, given: NetworkTensors, state_keys: List[str]) -> None:
         tensors = {
-            "obs": spaces.like(self._episodes.observation_space, input_dict["obs"], given.observation),
-            **{_PREVIOUS[role]: tensor for role, tensor in given.previous.items()},
+            "obs": spaces.nest_tensors_like(self._episodes.observation_space, input_dict["obs"], given.observation),
+            **{_PREVIOUS_STEP_BATCH_KEYS[role]: tensor for role, tensor in given.previous.items()},
             **dict(zip(state_keys, given.state)),
         }
         dict.update(input_dict, tensors)
@@ -141,7 +141,7 @@ class EagerPolicyRecorder:
 
     def _on_exploration_action(self, method: Callable[..., object], **keywords: Any) -> object:
         action = keywords["action_distribution"].deterministic_sample()
-        self._record_outputs(spaces.tensors(self._episodes.action_space, action))
+        self._record_outputs(spaces.observation_tensors(self._episodes.action_space, action))
         return method(**keywords)
 
     def _record_outputs(self, outputs: List[Any]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....checking.probe import spaces, tensorflow_graphs
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.tensors import Tensors
+from ....checking.probe.tensors import NetworkTensors
 from . import memories
 
 
@@ -23,12 +23,12 @@ class SessionPolicyRecorder:
         if own_distribution:
             with policy._sess.graph.as_default():
                 action = policy.dist_class(policy._dist_inputs, policy.model).deterministic_sample()
-            outputs = spaces.tensors(episodes.action_space, action)
+            outputs = spaces.observation_tensors(episodes.action_space, action)
         with policy._sess.graph.as_default():
             next_state = memories.next_state(policy._state_inputs, policy._state_outputs)
         previous = {"action": policy._prev_action_input, "reward": policy._prev_reward_input}
-        self._network = Tensors(
-            spaces.tensors(episodes.observation_space, policy._obs_input),
+        self._network = NetworkTensors(
+            spaces.observation_tensors(episodes.observation_space, policy._obs_input),
             outputs or [policy._sampler if hasattr(policy, "_sampler") else policy._sampled_action],
             policy._state_inputs,
             next_state,
@@ -38,7 +38,7 @@ class SessionPolicyRecorder:
         if hasattr(policy, "stochastic"):
             feed = {**policy.extra_compute_action_feed_dict(), policy.stochastic: False}
             policy.extra_compute_action_feed_dict = lambda: feed
-        self._feed = tensorflow_graphs.watch(policy._sess, self._network, episodes)
+        self._feed = tensorflow_graphs.record_session_runs(policy._sess, self._network, episodes)
         self.windows = memories.HistoryWindowMeter(episodes, self._fed_previous_action_and_reward)
 
     def _fed_previous_action_and_reward(self) -> Dict[str, Any]:
@@ -49,7 +49,7 @@ class SessionPolicyRecorder:
         fixed = {name: value for name, value in self._feed.items() if np.ndim(value) == 0}
         if self._policy._seq_lens is not None:
             fixed[self._policy._seq_lens.op.name] = [1]
-        return tensorflow_graphs.freeze(self._policy._sess, self._network, self._feed, fixed, folder)
+        return tensorflow_graphs.save_frozen_graph(self._policy._sess, self._network, self._feed, fixed, folder)
 
 
 def _logit_tensors(policy: Any, distributions: List[Any], width: int) -> List[Any]:
@@ -62,5 +62,5 @@ def _logit_tensors(policy: Any, distributions: List[Any], width: int) -> List[An
         tensor = getattr(policy, name, None)
         if tensor is not None:
             return [tensor]
-    ends = np.cumsum([tensorflow_graphs.one_row(tensor)[-1] for tensor in distributions])
+    ends = np.cumsum([tensorflow_graphs.shape_with_batch_of_one(tensor)[-1] for tensor in distributions])
     return distributions[: int(np.sum(ends <= width))]

@@ -13,13 +13,13 @@ from ray.rllib.utils import merge_dicts
 from ray.tune import logger, registry, trainable
 
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.user_code import CODE, Loader, Unusable
-from .offline_ray import RELEASE
+from ....checking.probe.user_code import CODE, CheckpointUnpickler, KnownFailure
+from .offline_ray import RAY_VERSION
 from .settings import IGNORED_SETTINGS
 
-_POLICY = "default_policy"
-_ENVIRONMENT = "sb2jvm_episodes"
-_FORCED = {
+_DEFAULT_POLICY_ID = "default_policy"
+_TEST_ENV_NAME = "sb2jvm_episodes"
+_FORCED_SETTINGS = {
     "explore": False,
     "num_workers": 0,
     "num_env_runners": 0,
@@ -27,23 +27,25 @@ _FORCED = {
     "disable_env_checking": True,
 }
 # RLlib's sampler takes these settings from the trainer, whatever a policy's own settings say.
-_SAMPLER_KEYS = ("normalize_actions", "clip_actions")
-_UNNAMED_MODEL = "the model of a checkpoint without settings"
-_WRITE_PARAMS = (
+_SAMPLER_SETTING_KEYS = ("normalize_actions", "clip_actions")
+_FALLBACK_MODEL_NAME = "the model of a checkpoint without settings"
+_WRITE_PARAMS_FILE_ADVICE = (
     "Write the config that you trained with to a params.json beside the checkpoint, such as "
     '{"framework": "torch", "model": {"custom_model": "mine", "custom_model_config": {"width": 64}}}.'
 )
 # Tune's params.json stores a class or a function as its repr.
-_AS_TEXT = re.compile(r"<class '(.*)'>|<function .*>")
-_EPISODES: List[TestEpisodes] = []
+_CLASS_OR_FUNCTION_REPR_PATTERN = re.compile(r"<class '(.*)'>|<function .*>")
+_CURRENT_TEST_EPISODES: List[TestEpisodes] = []
 
 
-def restore_policy(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: Loader) -> Tuple[Any, Any]:
+def restore_policy(
+    job: Dict[str, Any], folder: Path, episodes: TestEpisodes, loader: CheckpointUnpickler
+) -> Tuple[Any, Any]:
     """Builds a trainer, and returns its local worker and its policy with the saved weights, filter and connectors."""
     policy_class, config, state, filters = _read_checkpoint(job, loader)
     code = loader.code.load()
     if job["settings"] and _model_classes_in(code):
-        config["model"].setdefault("custom_model", _UNNAMED_MODEL)
+        config["model"].setdefault("custom_model", _FALLBACK_MODEL_NAME)
     _register_models(config, code)
     if isinstance(policy_class, str):
         policy_class = _find_policy_class(policy_class, code, job["own_class"])
@@ -54,36 +56,38 @@ def restore_policy(job: Dict[str, Any], folder: Path, episodes: TestEpisodes, lo
     # This trainer's default may differ from that in training.
     if job["shares_layers"] and len(job["algorithms"]) > 1:
         config.setdefault("model", {}).setdefault("vf_share_layers", True)
-    config["env"] = _ENVIRONMENT
+    config["env"] = _TEST_ENV_NAME
     if policy_class is not None:
         config["multiagent"] = {
-            "policies": {_POLICY: (policy_class, episodes.observation_space, episodes.action_space, {})}
+            "policies": {_DEFAULT_POLICY_ID: (policy_class, episodes.observation_space, episodes.action_space, {})}
         }
-    _EPISODES.append(episodes)
-    registry.register_env(_ENVIRONMENT, _make_test_environment)
-    if RELEASE >= (2, 2):
+    _CURRENT_TEST_EPISODES.append(episodes)
+    registry.register_env(_TEST_ENV_NAME, _make_test_environment)
+    if RAY_VERSION >= (2, 2):
         config = trainer_class.get_default_config().update_from_dict(config)
     try:
         trainer = trainer_class(config=config, **_logger_keywords(folder))
-        policy = trainer.get_policy(_POLICY)
+        policy = trainer.get_policy(_DEFAULT_POLICY_ID)
         _set_weights(policy, job["weights"], folder)
     except Exception as error:
         if not job["settings"]:
             raise
-        cause = error.args if isinstance(error, Unusable) else (str(error),)
-        raise Unusable("The default settings do not build the saved network: ", *cause, f" {_WRITE_PARAMS}") from error
+        cause = error.args if isinstance(error, KnownFailure) else (str(error),)
+        raise KnownFailure(
+            "The default settings do not build the saved network: ", *cause, f" {_WRITE_PARAMS_FILE_ADVICE}"
+        ) from error
 
     worker = trainer.env_runner if hasattr(trainer, "env_runner") else trainer.workers.local_worker()
     if isinstance(state, dict) and state.get("connector_configs"):
         policy.restore_connectors(state)
     elif job["policy"] in filters:
-        worker.filters[_POLICY] = filters[job["policy"]]
+        worker.filters[_DEFAULT_POLICY_ID] = filters[job["policy"]]
     return worker, policy
 
 
 def _make_test_environment(settings: object) -> object:
     """Makes the test environment. This must not be a closure, which Ray's registry would copy by pickling."""
-    return _EPISODES[0].environment()
+    return _CURRENT_TEST_EPISODES[0].environment()
 
 
 def _logger_keywords(folder: Path) -> Dict[str, object]:
@@ -94,7 +98,9 @@ def _logger_keywords(folder: Path) -> Dict[str, object]:
     return {}
 
 
-def _read_checkpoint(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str, Any], Any, Dict[str, Any]]:
+def _read_checkpoint(
+    job: Dict[str, Any], loader: CheckpointUnpickler
+) -> Tuple[Any, Dict[str, Any], Any, Dict[str, Any]]:
     """Returns the saved policy's class, settings and state, and the worker's observation filters."""
 
     def load_file(path: str) -> Any:
@@ -115,7 +121,7 @@ def _read_checkpoint(job: Dict[str, Any], loader: Loader) -> Tuple[Any, Dict[str
     if not isinstance(spec, (tuple, list)):  # Early releases save a PolicySpec as a tuple.
         attributes = spec if isinstance(spec, dict) else vars(spec)
         spec = [attributes["policy_class"], attributes["config"]]
-    own = {key: value for key, value in (spec[-1] or {}).items() if key not in _SAMPLER_KEYS}
+    own = {key: value for key, value in (spec[-1] or {}).items() if key not in _SAMPLER_SETTING_KEYS}
     return spec[0], _merge_used_settings(config, own), worker["state"][job["policy"]], worker["filters"]
 
 
@@ -125,7 +131,7 @@ def _parse_params_json(content: bytes) -> Dict[str, Any]:
     def restore_values(settings: Dict[str, object]) -> Dict[str, object]:
         kept: Dict[str, object] = {}
         for key, value in settings.items():
-            as_text = _AS_TEXT.fullmatch(value) if isinstance(value, str) else None
+            as_text = _CLASS_OR_FUNCTION_REPR_PATTERN.fullmatch(value) if isinstance(value, str) else None
             if value in ("True", "False"):
                 kept[key] = value == "True"
             elif not as_text or key in ("custom_model", "custom_action_dist") or key.endswith("activation"):
@@ -142,7 +148,7 @@ def _find_policy_class(name: str, code: Optional[ModuleType], is_users: bool) ->
     """Finds a policy class that was saved only by name in the user's code. Returns None to use the default class."""
     bare = name.rstrip("'>").rpartition(".")[2]
     if is_users and not hasattr(code, bare):
-        raise Unusable(
+        raise KnownFailure(
             f"Only the name of the policy class {bare} is saved. Pass ", CODE, " with the file that defines it."
         )
     return getattr(code, bare, None)
@@ -174,10 +180,12 @@ def _register_models(config: Dict[str, Any], code: Optional[ModuleType]) -> None
         if isinstance(name, str) and not registry._global_registry.contains(registry.RLLIB_MODEL, name):
             # Tune's params.json stores a class as its repr.
             fitting = [each for each in models if name.endswith(f".{each.__name__}'>")] or models
-            if len(fitting) != 1 and name == _UNNAMED_MODEL:
-                raise Unusable(CODE, f" defines several models, and no file says which was used. {_WRITE_PARAMS}")
+            if len(fitting) != 1 and name == _FALLBACK_MODEL_NAME:
+                raise KnownFailure(
+                    CODE, f" defines several models, and no file says which was used. {_WRITE_PARAMS_FILE_ADVICE}"
+                )
             if len(fitting) != 1:
-                raise Unusable(
+                raise KnownFailure(
                     f"No model is registered as {name!r}. Pass ",
                     CODE,
                     " with a file that calls "
@@ -192,7 +200,7 @@ def _best_matching_trainer(algorithms: List[str], config: Dict[str, Any]) -> Tup
     for algorithm in algorithms:
         try:
             trainer_class = registry.get_trainable_cls(algorithm)
-            defaults = trainer_class.get_default_config() if RELEASE >= (1, 10) else trainer_class._default_config
+            defaults = trainer_class.get_default_config() if RAY_VERSION >= (1, 10) else trainer_class._default_config
         except Exception:  # This Ray release may lack one of the candidate algorithms.
             if algorithm == algorithms[0]:
                 raise
@@ -202,7 +210,9 @@ def _best_matching_trainer(algorithms: List[str], config: Dict[str, Any]) -> Tup
     # PPO rejects the smaller train_batch_size that another algorithm may have saved.
     if "sgd_minibatch_size" in known - set(config):
         known.discard("train_batch_size")
-    return trainer_class, {key: value for key, value in _merge_used_settings(config, _FORCED).items() if key in known}
+    return trainer_class, {
+        key: value for key, value in _merge_used_settings(config, _FORCED_SETTINGS).items() if key in known
+    }
 
 
 def _set_weights(policy: Any, names: List[str], folder: Path) -> None:
@@ -232,8 +242,8 @@ def _without_layer_numbers(names: Iterable[str]) -> List[str]:
     return [re.sub(r"_\d+\b", "", name) for name in names]
 
 
-def _weight_mismatch_error(detail: object) -> Unusable:
-    return Unusable(
+def _weight_mismatch_error(detail: object) -> KnownFailure:
+    return KnownFailure(
         f"The saved weights are not those of the network that the code builds ({detail}). Check that ",
         CODE,
         " is the file that was used in training, and that the spaces are right.",

@@ -12,8 +12,8 @@ from stable_baselines.common.base_class import BaseRLModel
 
 from ....checking.probe import tensorflow_graphs
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.tensors import Tensors
-from ....checking.probe.user_code import Loader, Unusable, UserCode
+from ....checking.probe.tensors import NetworkTensors
+from ....checking.probe.user_code import CheckpointUnpickler, KnownFailure, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 
 # These settings replace the saved ones on loading, to give a recurrent policy a batch of one and shrink buffers.
@@ -32,12 +32,12 @@ _INFERENCE_SETTINGS = {
 
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
-    loader, episodes = Loader(UserCode(job["code"])), TestEpisodes(gym, job, folder)
+    loader, episodes = CheckpointUnpickler(UserCode(job["code"])), TestEpisodes(gym, job, folder)
     model = _load_model(job, folder, loader)
     policy = getattr(model, job["policy"])
     outputs, decides = _output_tensors(model, policy, job["family"])
-    network = Tensors([policy.obs_ph], outputs)
-    fed = tensorflow_graphs.watch(model.sess, network, episodes)
+    network = NetworkTensors([policy.obs_ph], outputs)
+    fed = tensorflow_graphs.record_session_runs(model.sess, network, episodes)
 
     environment = episodes.environment()
     if job["her"]:
@@ -45,7 +45,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     environment = wrap(vec_env, environment, job["wrappers"], loader)
     observation, state = environment.reset(), None
     while not episodes.finished:
-        action, state = model.predict(observation, state, [episodes.present("episode_start")], deterministic=True)
+        action, state = model.predict(observation, state, [episodes.current_value("episode_start")], deterministic=True)
         observation = environment.step(action)[0]
     episodes.save()
 
@@ -57,13 +57,13 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
                 state=[policy.states_ph], next_state=[policy.snew], initial_state=[policy.initial_state]
             )
             fixed = {policy.dones_ph.op.name: [0.0]}
-        report["network"] = tensorflow_graphs.freeze(model.sess, network, fed, fixed, folder)
+        report["network"] = tensorflow_graphs.save_frozen_graph(model.sess, network, fed, fixed, folder)
     return report
 
 
-def _load_model(job: Dict[str, Any], folder: Path, loader: Loader) -> Any:
+def _load_model(job: Dict[str, Any], folder: Path, loader: CheckpointUnpickler) -> Any:
     if not hasattr(stable_baselines, job["algorithm"]):
-        raise Unusable(f"This Stable-Baselines has no {job['algorithm']}. Install mpi4py beside it.")
+        raise KnownFailure(f"This Stable-Baselines has no {job['algorithm']}. Install mpi4py beside it.")
     read = BaseRLModel._load_from_file
 
     def load_with_inference_settings(*arguments: object, **keywords: object) -> Tuple[Dict[str, object], object]:

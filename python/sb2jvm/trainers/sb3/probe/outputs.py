@@ -7,11 +7,11 @@ from typing import Any, Callable, Dict, List, Tuple
 from torch import Tensor
 
 from ....checking.probe import spaces
-from ....checking.probe.tensors import Tensors
+from ....checking.probe.tensors import NetworkTensors
 from ....checking.probe.torch_flow import version_counter
-from ....checking.probe.user_code import Unusable
+from ....checking.probe.user_code import KnownFailure
 
-_STOCK = ("stable_baselines3.", "sb3_contrib.")
+_TRAINER_MODULE_PREFIXES = ("stable_baselines3.", "sb3_contrib.")
 # These methods handle the observation before the traced `_predict`, or the action after it.
 _UNTRACED_METHODS = ("predict", "obs_to_tensor", "unscale_action")
 
@@ -59,25 +59,25 @@ class OutputRecorder:
         rescales = self._policy.squash_output
         return {"decides": self.decides, "masked": self.masked, "tanh": self.tanh, "rescales": rescales}
 
-    def example_and_forward(self, state: Any) -> Tuple[Tensors, Callable[[Tensors], Tensors]]:
+    def example_and_forward(self, state: Any) -> Tuple[NetworkTensors, Callable[[NetworkTensors], NetworkTensors]]:
         """Returns example inputs and the function to trace. `state` is the recurrent state from the last `predict`."""
         for name in _UNTRACED_METHODS:
             method = getattr(self._policy, name)
             if not _is_defined_by_trainer(method):
                 code = getattr(method, "__code__", None)
                 place = f" in {os.path.basename(code.co_filename)}, line {code.co_firstlineno}" if code else ""
-                raise Unusable(
+                raise KnownFailure(
                     f"The policy has its own `{name}`{place}, which works outside the network, where no trace follows. "
                     "Do that work with tensors in the features extractor or in `_predict`, or in the environment."
                 )
         space = self._policy.observation_space
-        observation = spaces.leaves(space, self.observation)
+        observation = spaces.leaf_values(space, self.observation)
         recurrent = "lstm_states" in inspect.signature(self._own_predict).parameters
         zero = observation[0].new_zeros(1).float()
-        example = Tensors(observation, state=[zero.new_tensor(part) for part in state] if recurrent else [])
+        example = NetworkTensors(observation, state=[zero.new_tensor(part) for part in state] if recurrent else [])
 
-        def forward(given: Tensors) -> Tensors:
-            nested = spaces.nested(space, iter(given.observation))
+        def forward(given: NetworkTensors) -> NetworkTensors:
+            nested = spaces.nest_like_space(space, iter(given.observation))
             if recurrent:
                 memory = {"lstm_states": tuple(given.state), "episode_starts": zero}
                 given = given._replace(next_state=self._predict_and_record(nested, deterministic=True, **memory)[1])
@@ -133,4 +133,4 @@ class OutputRecorder:
 
 
 def _is_defined_by_trainer(definition: object) -> bool:
-    return str(definition.__module__).startswith(_STOCK)
+    return str(definition.__module__).startswith(_TRAINER_MODULE_PREFIXES)

@@ -17,27 +17,27 @@ from stable_baselines3.common import vec_env
 
 from ....checking.probe import spaces, torch_graphs
 from ....checking.probe.episodes import TestEpisodes
-from ....checking.probe.user_code import Loader, UserCode
+from ....checking.probe.user_code import CheckpointUnpickler, UserCode
 from ....wrappers.probe.vector_wrappers import wrap
 from .outputs import OutputRecorder
 
-_RELEASE = tuple(map(int, re.findall(r"\d+", stable_baselines3.__version__)[:2]))
+_SB3_VERSION = tuple(map(int, re.findall(r"\d+", stable_baselines3.__version__)[:2]))
 
 
 def run(job: Dict[str, Any], folder: Path) -> Dict[str, object]:
-    gym = sys.modules["gymnasium" if _RELEASE >= (2,) else "gym"]
-    loader = Loader(UserCode(job["code"]), foreign=job["python"] not in (None, list(sys.version_info[:2])))
+    gym = sys.modules["gymnasium" if _SB3_VERSION >= (2,) else "gym"]
+    loader = CheckpointUnpickler(UserCode(job["code"]), foreign=job["python"] not in (None, list(sys.version_info[:2])))
     episodes = TestEpisodes(gym, job, folder)
-    policy = _load_policy(folder, loader, spaces.build(gym, job["model_space"]), episodes.action_space)
+    policy = _load_policy(folder, loader, spaces.space_from_json(gym, job["model_space"]), episodes.action_space)
     outputs = OutputRecorder(policy)
 
     environment = wrap(vec_env, episodes.environment(), job["wrappers"], loader)
     observation, state = environment.reset(), None
     while not episodes.finished:
-        mask = {"action_masks": episodes.present("mask")[None] > 0} if outputs.masked else {}
-        starts = np.array([episodes.present("episode_start")])
+        mask = {"action_masks": episodes.current_value("mask")[None] > 0} if outputs.masked else {}
+        starts = np.array([episodes.current_value("episode_start")])
         action, state = policy.predict(observation, state, starts, deterministic=True, **mask)
-        episodes.outputs = torch_graphs.arrays(outputs.tensors)
+        episodes.outputs = torch_graphs.tensors_to_numpy(outputs.tensors)
         observation = environment.step(action)[0]
     episodes.save()
 
@@ -47,7 +47,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, object]:
     return report
 
 
-def _load_policy(folder: Path, loader: Loader, observation_space: object, action_space: object) -> Any:
+def _load_policy(folder: Path, loader: CheckpointUnpickler, observation_space: object, action_space: object) -> Any:
     data = json.loads((folder / "data").read_text())
     policy_class = _unpickle_if_serialized(data["policy_class"], loader)
     arguments = _unpickle_if_serialized(data["policy_kwargs"], loader)
@@ -55,7 +55,7 @@ def _load_policy(folder: Path, loader: Loader, observation_space: object, action
     # `BaseAlgorithm.load` updates the `device` and `net_arch` of old checkpoints in the same way.
     arguments.pop("device", None)
     layers = arguments.get("net_arch")
-    if isinstance(layers, list) and layers and isinstance(layers[0], dict) and _RELEASE >= (1, 8):
+    if isinstance(layers, list) and layers and isinstance(layers[0], dict) and _SB3_VERSION >= (1, 8):
         arguments["net_arch"] = layers[0]
     schedule = [] if "n_delta" in data else [lambda progress: 0.0]  # ARS's policy takes no learning rate.
     maskable = any(kind.__module__.startswith("sb3_contrib.common.maskable") for kind in policy_class.__mro__)
@@ -72,7 +72,7 @@ def _load_policy(folder: Path, loader: Loader, observation_space: object, action
     return policy.eval()
 
 
-def _unpickle_if_serialized(value: object, loader: Loader) -> Any:
+def _unpickle_if_serialized(value: object, loader: CheckpointUnpickler) -> Any:
     if isinstance(value, dict) and ":serialized:" in value:
         return loader.loads(base64.b64decode(value[":serialized:"]))
     return value

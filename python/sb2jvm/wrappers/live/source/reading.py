@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import EnvApi
-from sb2jvm.wrappers.live.live_spaces import GymSpace, descends_from, is_library_code, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, descends_from, gym_space_class_name, is_library_code
 from sb2jvm.wrappers.live.sides import PossibleChange, Side
 from sb2jvm.wrappers.live.source.library_calls import (
     LibraryCalls,
@@ -25,14 +25,21 @@ from sb2jvm.wrappers.live.source.library_calls import (
     package_of,
 )
 from sb2jvm.wrappers.live.source.syntax import Arguments, Frame, SyntaxWalk
-from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, AbstractValue, Layout, Values
+from sb2jvm.wrappers.live.source.values import (
+    ANY_ARRAY,
+    NO_REAL_OBJECT,
+    UNTRACKED_VALUE,
+    AbstractValue,
+    Layout,
+    PossibleValues,
+)
 from sb2jvm.wrappers.live.source_finding import Definition, definition_of
 
 STEP_METHODS = ("reset", "step", "step_async", "step_wait")
 """Observations and actions pass through a wrapper in these methods."""
 
-_DEEPEST = 16
-_ARRAY_FACTS = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
+_MAX_CALL_DEPTH = 16
+_ARRAY_METADATA_ATTRIBUTES = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class _MethodState:
     """Holds the reader's state while it reads one of the wrapper's `reset` and `step` methods."""
 
     method: str
-    results: dict[Hashable, Values] = field(default_factory=dict)
+    results: dict[Hashable, PossibleValues] = field(default_factory=dict)
     """This caches the results of calls that can neither change an observation or action nor step the environment."""
     is_complete: bool = True
 
@@ -87,7 +94,7 @@ class _WrapperSourceReader(SyntaxWalk):
     def __init__(self, context: WrapperContext) -> None:
         super().__init__()
         self._context = context
-        self._wrapper = self.heap.live(context.objects[0])
+        self._wrapper = self.heap.value_for_real_object(context.objects[0])
         self._origins: dict[Side, AbstractValue] = {
             "observation": self.new_tracked_value("observation", context.observation),
             "action": self.new_tracked_value("action", context.action),
@@ -112,7 +119,7 @@ class _WrapperSourceReader(SyntaxWalk):
         self._definitions: dict[FunctionType, Definition | None] = {}
         self._reading = _MethodState("")
         space = context.observation_space
-        self._fields = set(space.spaces) if kind_of(space) == "Dict" else set()
+        self._fields = set(space.spaces) if gym_space_class_name(space) == "Dict" else set()
         self._library = LibraryCalls(self, bool(self._fields))
         self._kept = _possible_kept_observations(context.objects[1:], space)
 
@@ -157,14 +164,14 @@ class _WrapperSourceReader(SyntaxWalk):
         elif method == "reset" and not api.has_gymnasium_signatures:
             self._check_passed_unchanged("observation", results, self.last_return)
         elif method != "step_async":
-            firsts = [result.parts[0] if result.parts else {PLAIN} for result in results]
+            firsts = [result.parts[0] if result.parts else {UNTRACKED_VALUE} for result in results]
             self._check_passed_unchanged("observation", set().union(*firsts), self.last_return)
         if method == "step_wait" and self._context.is_under_frame_stack:
             dones = [result.parts[2:3] if result.parts else [] for result in results]
             if any(each != [{self._dones}] for each in dones):
                 self._note_change([self._dones], "changes {}", False, self.last_return)
 
-    def _check_passed_unchanged(self, side: Side, values: Values, place: str = "") -> None:
+    def _check_passed_unchanged(self, side: Side, values: PossibleValues, place: str = "") -> None:
         origin = self._origins[side]
         for value in values:
             if self._originals.get(value) is origin:
@@ -176,7 +183,7 @@ class _WrapperSourceReader(SyntaxWalk):
         lineage = self._context.known_class.__mro__ if self._context.known_class else ()
         return any(vars(kind).get(name) is function for kind in lineage for name in STEP_METHODS)
 
-    def _call_inner_env(self, method: str, receiver: AbstractValue, arguments: Arguments) -> Values:
+    def _call_inner_env(self, method: str, receiver: AbstractValue, arguments: Arguments) -> PossibleValues:
         """Models a call of `reset` or `step` on an inner environment, or on the wrapper's library base class."""
         context, reading = self._context, self._reading
         self.env_calls += 1
@@ -194,10 +201,10 @@ class _WrapperSourceReader(SyntaxWalk):
         observation = {self._origins["observation"]}
         if method == "reset":
             return {self.new_tuple([observation, {info}])} if context.api.has_gymnasium_signatures else observation
-        ends = [{PLAIN}, {PLAIN}] if context.api.has_gymnasium_signatures else [{PLAIN}]
+        ends = [{UNTRACKED_VALUE}, {UNTRACKED_VALUE}] if context.api.has_gymnasium_signatures else [{UNTRACKED_VALUE}]
         if context.is_under_frame_stack:
             ends = [{self._dones}]
-        return {self.new_tuple([observation, {PLAIN}, *ends, {info}])}
+        return {self.new_tuple([observation, {UNTRACKED_VALUE}, *ends, {info}])}
 
     def _is_inner_env(self, value: AbstractValue) -> bool:
         return any(value.live is each for each in self._context.objects[1:])
@@ -213,7 +220,7 @@ class _WrapperSourceReader(SyntaxWalk):
         if is_stacked and value.source is self._origins["observation"]:
             self.note_write(self._inner_wrapper)
 
-    def store_into(self, owner: AbstractValue, key: Any, values: Values, is_attribute: bool = False) -> None:
+    def store_into(self, owner: AbstractValue, key: Any, values: PossibleValues, is_attribute: bool = False) -> None:
         super().store_into(owner, key, values, is_attribute)
         if is_attribute:
             self._check_base_class_attribute(owner, key)
@@ -227,12 +234,14 @@ class _WrapperSourceReader(SyntaxWalk):
         if is_attribute:
             setter = setter.fset if isinstance(setter, property) else None
         if isinstance(setter, FunctionType) and not _is_installed(setter):
-            self._call_function(setter, Arguments([{owner}, values] if is_attribute else [{owner}, {PLAIN}, values]))
+            self._call_function(
+                setter, Arguments([{owner}, values] if is_attribute else [{owner}, {UNTRACKED_VALUE}, values])
+            )
 
-    def attribute_values(self, owner: AbstractValue, name: str) -> Values:
+    def attribute_values(self, owner: AbstractValue, name: str) -> PossibleValues:
         if owner.source:
-            if name in _ARRAY_FACTS:
-                return {PLAIN}
+            if name in _ARRAY_METADATA_ATTRIBUTES:
+                return {UNTRACKED_VALUE}
             return {self.heap.view_of(owner, ANY_ARRAY if isinstance(owner.layout, int) else None)}
         self._check_base_class_attribute(owner, name)
         if name == "__dict__":
@@ -240,9 +249,9 @@ class _WrapperSourceReader(SyntaxWalk):
         stored = owner.attributes.get(name, set())
         if self.env_calls and self._is_inner_env(owner) and inspect.getattr_static(owner.live, name, None) is None:
             stored = {*stored, self._unset}
-        found = self._live_attribute(owner, name) if owner.is_live or owner.kind else None
+        found = self._live_attribute(owner, name) if owner.is_real_object or owner.kind else None
         if found is None:
-            replacement = owner if owner is PLAIN else self.heap.value((owner, "unknown attributes"))
+            replacement = owner if owner is UNTRACKED_VALUE else self.heap.value((owner, "unknown attributes"))
             found = {replacement, *owner.items, *(value for part in owner.parts or () for value in part)}
         return found | stored
 
@@ -254,7 +263,7 @@ class _WrapperSourceReader(SyntaxWalk):
         if name in vars(owner.live) and any(name in method.__code__.co_names for method in methods):
             self.note_change_of_both_sides(f"uses `{name}`, on which the work of its base class depends")
 
-    def _live_attribute(self, owner: AbstractValue, name: str) -> Values | None:
+    def _live_attribute(self, owner: AbstractValue, name: str) -> PossibleValues | None:
         """Looks an attribute up as Python would, but runs no code.
 
         Returns None if the attribute cannot be found that way.
@@ -262,28 +271,38 @@ class _WrapperSourceReader(SyntaxWalk):
         objects = self._context.objects
         depths = [depth for depth, each in enumerate(objects) if each is owner.live]
         if depths and name == "unwrapped":
-            return {self.heap.live(objects[-1])}
-        if owner.kind and owner.is_live:  # A value that has both a live object and a class is the result of `super()`.
+            return {self.heap.value_for_real_object(objects[-1])}
+        if (
+            owner.kind and owner.is_real_object
+        ):  # A value that has both a live object and a class is the result of `super()`.
             lineage = type(owner.live).__mro__
             classes = lineage[lineage.index(owner.kind) + 1 :]
-            found = next((vars(kind)[name] for kind in classes if name in vars(kind)), NOT_LIVE)
-            return None if found is NOT_LIVE else self._bind_to_instance(found, self.heap.live(owner.live))
-        if not owner.is_live:
-            found = inspect.getattr_static(owner.kind, name, NOT_LIVE)
+            found = next((vars(kind)[name] for kind in classes if name in vars(kind)), NO_REAL_OBJECT)
+            return (
+                None
+                if found is NO_REAL_OBJECT
+                else self._bind_to_instance(found, self.heap.value_for_real_object(owner.live))
+            )
+        if not owner.is_real_object:
+            found = inspect.getattr_static(owner.kind, name, NO_REAL_OBJECT)
             return self._bind_to_instance(found, owner) if isinstance(found, FunctionType | property) else None
         # Many wrappers forward the attributes that they lack to the environment inside, so that one is searched too.
         for holder in objects[depths[0] :] if depths else [owner.live]:
-            found = inspect.getattr_static(holder, name, NOT_LIVE)
-            if found is NOT_LIVE and _is_torch_module(holder):
-                found = holder._modules.get(name, NOT_LIVE)
-            if found is NOT_LIVE:
+            found = inspect.getattr_static(holder, name, NO_REAL_OBJECT)
+            if found is NO_REAL_OBJECT and _is_torch_module(holder):
+                found = holder._modules.get(name, NO_REAL_OBJECT)
+            if found is NO_REAL_OBJECT:
                 continue
             of_class = (
                 not isinstance(holder, type | ModuleType) and inspect.getattr_static(type(holder), name, 0) is found
             )
             if of_class or isinstance(found, staticmethod | classmethod):
-                return self._bind_to_instance(found, self.heap.live(holder))
-            return {self._state if self.env_calls and self._may_be_kept_observation(found) else self.heap.live(found)}
+                return self._bind_to_instance(found, self.heap.value_for_real_object(holder))
+            return {
+                self._state
+                if self.env_calls and self._may_be_kept_observation(found)
+                else self.heap.value_for_real_object(found)
+            }
         return None
 
     def _may_be_kept_observation(self, live: object) -> bool:
@@ -291,24 +310,24 @@ class _WrapperSourceReader(SyntaxWalk):
             return any(live is each for each in self._kept)
         return any(type(each) is np.ndarray and np.may_share_memory(live, each) for each in self._kept)
 
-    def _bind_to_instance(self, found: object, owner: AbstractValue) -> Values | None:
+    def _bind_to_instance(self, found: object, owner: AbstractValue) -> PossibleValues | None:
         """Returns a class's attribute as an instance sees it: a method is bound, and a property is read."""
         if isinstance(found, staticmethod):
-            return {self.heap.live(found.__func__)}
+            return {self.heap.value_for_real_object(found.__func__)}
         if isinstance(found, classmethod):
             kind = owner.live if isinstance(owner.live, type) else type(owner.live)
-            return {self.heap.live(found.__func__, self.heap.live(kind))}
+            return {self.heap.value_for_real_object(found.__func__, self.heap.value_for_real_object(kind))}
         if isinstance(found, FunctionType):
-            return {self.heap.live(found, owner)}
+            return {self.heap.value_for_real_object(found, owner)}
         if isinstance(found, property) and isinstance(found.fget, FunctionType) and not _is_installed(found.fget):
             return self._call_function(found.fget, Arguments([{owner}]))
-        return None if hasattr(type(found), "__get__") else {self.heap.live(found)}
+        return None if hasattr(type(found), "__get__") else {self.heap.value_for_real_object(found)}
 
-    def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values:
-        results: Values = set()
+    def call_method(self, receivers: PossibleValues, name: str, arguments: Arguments) -> PossibleValues:
+        results: PossibleValues = set()
         for receiver in receivers:
             is_level = receiver is self._wrapper or self._is_inner_env(receiver)
-            is_object = bool(receiver.is_live or receiver.kind)
+            is_object = bool(receiver.is_real_object or receiver.kind)
             if name in STEP_METHODS and self._is_inner_env(receiver):
                 results |= self._call_inner_env(name, receiver, arguments)
             elif is_level and name == "get_wrapper_attr" and (key := arguments.constant_at(0)):
@@ -318,11 +337,11 @@ class _WrapperSourceReader(SyntaxWalk):
             elif isinstance(receiver.live, ModuleType):
                 results |= self._library.call_by_name(name, arguments)
             elif receiver.live is not None:
-                results |= self._library.method(receiver, name, arguments)
+                results |= self._library.call_method(receiver, name, arguments)
         return results
 
-    def call(self, callees: Values, arguments: Arguments) -> Values:
-        results: Values = set()
+    def call(self, callees: PossibleValues, arguments: Arguments) -> PossibleValues:
+        results: PossibleValues = set()
         for callee in callees:
             if callee.definition:
                 results |= self._read_body(*callee.definition, arguments)
@@ -331,16 +350,18 @@ class _WrapperSourceReader(SyntaxWalk):
                 results |= self._call_existing_object(callee.live, bound)
             elif callee.kind and not callee.is_container:
                 results |= self.call_method({callee}, "__call__", arguments)
-            elif not callee.is_live:
+            elif not callee.is_real_object:
                 results |= self.call_unknown(arguments.with_first(callee))
         return results
 
-    def _call_existing_object(self, live: Any, arguments: Arguments) -> Values:
+    def _call_existing_object(self, live: Any, arguments: Arguments) -> PossibleValues:
         if isinstance(live, MethodType):
-            return self._call_existing_object(live.__func__, arguments.with_first(self.heap.live(live.__self__)))
+            return self._call_existing_object(
+                live.__func__, arguments.with_first(self.heap.value_for_real_object(live.__self__))
+            )
         if isinstance(live, partial):
-            keywords = {name: {self.heap.live(each)} for name, each in live.keywords.items()}
-            positional = [*({self.heap.live(each)} for each in live.args), *arguments.positional]
+            keywords = {name: {self.heap.value_for_real_object(each)} for name, each in live.keywords.items()}
+            positional = [*({self.heap.value_for_real_object(each)} for each in live.args), *arguments.positional]
             return self._call_existing_object(
                 live.func, Arguments(positional, keywords | arguments.keywords, arguments.loose)
             )
@@ -361,28 +382,28 @@ class _WrapperSourceReader(SyntaxWalk):
         if isinstance(live, type):
             return self._call_constructor(live, arguments)
         if leaves_input_unchanged(live):
-            return {PLAIN}
+            return {UNTRACKED_VALUE}
         if _is_torch_module(live) and not (live._forward_pre_hooks or live._forward_hooks):
-            return self.call_method({self.heap.live(live)}, "forward", arguments)
+            return self.call_method({self.heap.value_for_real_object(live)}, "forward", arguments)
         if isinstance(inspect.getattr_static(type(live), "__call__", None), FunctionType):
-            return self.call_method({self.heap.live(live)}, "__call__", arguments)
-        return self._library.function(live, arguments)
+            return self.call_method({self.heap.value_for_real_object(live)}, "__call__", arguments)
+        return self._library.call_function(live, arguments)
 
-    def _call_constructor(self, kind: type, arguments: Arguments) -> Values:
+    def _call_constructor(self, kind: type, arguments: Arguments) -> PossibleValues:
         is_record = hasattr(kind, "__dataclass_fields__") and not hasattr(kind, "__post_init__")
         initializer = inspect.getattr_static(kind, "__init__")
         is_bare = initializer is object.__init__ and not arguments.all_values()
         if is_record or hasattr(kind, "_fields") or issubclass(kind, BaseException) or is_bare:
             return {self.new_object(arguments.all_values(), kind)}
         if not isinstance(initializer, FunctionType) or _is_installed(initializer):
-            return self._library.function(kind, arguments)
+            return self._library.call_function(kind, arguments)
         instance = self.new_object((), kind)
         self._call_function(initializer, arguments.with_first(instance))
         return {instance}
 
-    def _call_function(self, function: FunctionType, arguments: Arguments) -> Values:
+    def _call_function(self, function: FunctionType, arguments: Arguments) -> PossibleValues:
         name, firsts = function.__name__, next(iter(arguments.positional), set())
-        first = next(iter(firsts)) if len(firsts) == 1 else PLAIN
+        first = next(iter(firsts)) if len(firsts) == 1 else UNTRACKED_VALUE
         if name in STEP_METHODS and (
             self._is_inner_env(first) or (first is self._wrapper and self._is_base_class_method(function))
         ):
@@ -390,9 +411,9 @@ class _WrapperSourceReader(SyntaxWalk):
         is_own = not self.frames or (first is self._wrapper and (name in STEP_METHODS or not is_library_code(function)))
         gets_tracked_value = is_own or bool(self.heap.tracked_values_within(arguments.all_values()))
         if _is_installed(function) and not is_own and (is_judged_by_name(function) or not gets_tracked_value):
-            if "." in function.__qualname__ and first.is_live:
-                return self._library.method(first, name, arguments.without_first())
-            return self._library.function(function, arguments)
+            if "." in function.__qualname__ and first.is_real_object:
+                return self._library.call_method(first, name, arguments.without_first())
+            return self._library.call_function(function, arguments)
         if function not in self._definitions:
             self._definitions[function] = definition_of(function)
         definition = self._definitions[function]
@@ -413,19 +434,19 @@ class _WrapperSourceReader(SyntaxWalk):
             self._reading.results[call] = results
         return results
 
-    def _read_body(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
-        if len(self.frames) > _DEEPEST or any(frame.definition is definition for frame in self.frames):
+    def _read_body(self, definition: Definition, outer: Frame, arguments: Arguments) -> PossibleValues:
+        if len(self.frames) > _MAX_CALL_DEPTH or any(frame.definition is definition for frame in self.frames):
             return self.call_unknown(arguments)
         return self.read_call(definition, outer, arguments)
 
-    def call_unknown(self, arguments: Arguments, reason: str = "") -> Values:
+    def call_unknown(self, arguments: Arguments, reason: str = "") -> PossibleValues:
         node = self.users_frame().node if self.frames else None
         called = f"`{ast.unparse(node.func)}`" if isinstance(node, ast.Call) else "a function"
         reason = reason or f"gives {{}} to {called}, which may write into it"
         self._note_change(self.heap.tracked_values_within(arguments.all_values()), reason, is_certain=False)
         return {self.new_object()}
 
-    def apply_operator(self, operands: Values) -> None:
+    def apply_operator(self, operands: PossibleValues) -> None:
         kinds = [each.kind or type(each.live) for each in operands]
         methods = [method for kind in kinds for base in kind.__mro__ for method in vars(base).values()]
         if any(isinstance(method, FunctionType) and not _is_installed(method) for method in methods):
@@ -434,7 +455,7 @@ class _WrapperSourceReader(SyntaxWalk):
     def tracked_copy_of(self, value: AbstractValue) -> AbstractValue:
         """Tracks an exact copy of the observation or the action, which the wrapper may pass on unchanged."""
         if value not in self._origins.values():
-            return PLAIN
+            return UNTRACKED_VALUE
         copy = self.new_tracked_value((self.call_site(), value), value.layout)
         self._originals[copy] = value
         return copy
@@ -459,11 +480,13 @@ def _possible_kept_observations(environments: list[Any], space: GymSpace) -> lis
 
     The search covers the environments' attributes, and the attributes and entries of those.
     """
-    kept = [value for env in environments for value in vars(env).values() if not kind_of(value)]
+    kept = [value for env in environments for value in vars(env).values() if not gym_space_class_name(value)]
     for value in list(kept):
         with suppress(AttributeError):
             kept += value.values() if type(value) is dict else object.__getattribute__(value, "__dict__").values()
-    layouts = [(leaf.shape, leaf.dtype) for leaf in leaves(space, space) if getattr(leaf, "shape", None) is not None]
+    layouts = [
+        (leaf.shape, leaf.dtype) for leaf in leaf_values(space, space) if getattr(leaf, "shape", None) is not None
+    ]
 
     def may_be_observation(array: Array) -> bool:
         """Returns whether a field of the observation could be this array, or a slice of it."""
@@ -472,6 +495,6 @@ def _possible_kept_observations(environments: list[Any], space: GymSpace) -> lis
                 return True
         return False
 
-    fields = space.spaces.keys() if kind_of(space) == "Dict" else None
+    fields = space.spaces.keys() if gym_space_class_name(space) == "Dict" else None
     arrays = [each for each in kept if type(each) is np.ndarray and may_be_observation(each)]
     return arrays + [each for each in kept if type(each) is dict and each.keys() == fields]

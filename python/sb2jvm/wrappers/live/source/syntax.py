@@ -14,20 +14,28 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.wrappers.live.source.values import ANY_ARRAY, NOT_LIVE, PLAIN, AbstractHeap, AbstractValue, Layout, Values
+from sb2jvm.wrappers.live.source.values import (
+    ANY_ARRAY,
+    NO_REAL_OBJECT,
+    UNTRACKED_VALUE,
+    AbstractHeap,
+    AbstractValue,
+    Layout,
+    PossibleValues,
+)
 from sb2jvm.wrappers.live.source_finding import Definition
 
-_MOST_EXPRESSIONS = 200_000
+_MAX_EVALUATED_EXPRESSIONS = 200_000
 
 
 @dataclass
 class Arguments:
-    positional: list[Values] = field(default_factory=list)
-    keywords: dict[str, Values] = field(default_factory=dict)
-    loose: Values = field(default_factory=set)
+    positional: list[PossibleValues] = field(default_factory=list)
+    keywords: dict[str, PossibleValues] = field(default_factory=dict)
+    loose: PossibleValues = field(default_factory=set)
     """These values come from `*args` or `**kwargs`, so they may fill any parameter that has no other argument."""
 
-    def all_values(self) -> Values:
+    def all_values(self) -> PossibleValues:
         return self.loose.union(*self.positional, *self.keywords.values())
 
     def with_first(self, first: AbstractValue) -> Arguments:
@@ -43,8 +51,8 @@ class Arguments:
         return found if isinstance(found, kind) else None
 
 
-def _single_known_object(values: Values) -> Any:
-    return next(iter(values)).live if len(values) == 1 else NOT_LIVE
+def _single_known_object(values: PossibleValues) -> Any:
+    return next(iter(values)).live if len(values) == 1 else NO_REAL_OBJECT
 
 
 @dataclass
@@ -56,12 +64,12 @@ class Frame:
     definition: Definition | None = None
     node: ast.AST | None = None
     """This is the statement or expression that is being read."""
-    variables: dict[Hashable, Values] = field(default_factory=dict)
+    variables: dict[Hashable, PossibleValues] = field(default_factory=dict)
     """This holds the local variables by name, and the attributes and entries that the call assigned by (owner, name).
     """
-    assigned: dict[Hashable, Values] = field(default_factory=dict)
+    assigned: dict[Hashable, PossibleValues] = field(default_factory=dict)
     """This holds every value that each variable has had in the current block of statements."""
-    results: Values = field(default_factory=set)
+    results: PossibleValues = field(default_factory=set)
     env_calls: int = 0
     """This is the highest number of calls to the environment's `step` or `reset` before any `return` so far."""
 
@@ -71,11 +79,11 @@ class Frame:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         with suppress(KeyError, ValueError):
             return cells[name].cell_contents
-        return function.__globals__.get(name, vars(builtins).get(name, NOT_LIVE))
+        return function.__globals__.get(name, vars(builtins).get(name, NO_REAL_OBJECT))
 
     def first_argument(self) -> Any:
         parameters = self.definition.args.args if self.definition else []
-        return _single_known_object(self.variables[parameters[0].arg]) if parameters else NOT_LIVE
+        return _single_known_object(self.variables[parameters[0].arg]) if parameters else NO_REAL_OBJECT
 
 
 class SyntaxWalk(ABC):
@@ -93,28 +101,28 @@ class SyntaxWalk(ABC):
         self._effort = 0
         self.last_return = ""
         """This is the file and line of the latest `return` in the user's code."""
-        self._outer_names: dict[str, Values] = {}
+        self._outer_names: dict[str, PossibleValues] = {}
         """This holds the values that the code assigns to each name that it declares `global` or `nonlocal`."""
 
     @abstractmethod
-    def call(self, callees: Values, arguments: Arguments) -> Values: ...
+    def call(self, callees: PossibleValues, arguments: Arguments) -> PossibleValues: ...
 
     @abstractmethod
-    def call_method(self, receivers: Values, name: str, arguments: Arguments) -> Values: ...
+    def call_method(self, receivers: PossibleValues, name: str, arguments: Arguments) -> PossibleValues: ...
 
     @abstractmethod
-    def attribute_values(self, owner: AbstractValue, name: str) -> Values: ...
+    def attribute_values(self, owner: AbstractValue, name: str) -> PossibleValues: ...
 
     @abstractmethod
     def note_write(self, value: AbstractValue, key: object = None) -> None:
         """Handles code that writes into the observation, the action or a value that shares their memory."""
 
     @abstractmethod
-    def call_unknown(self, arguments: Arguments) -> Values:
+    def call_unknown(self, arguments: Arguments) -> PossibleValues:
         """Handles a call of unknown code, which may write into its arguments."""
 
     @abstractmethod
-    def apply_operator(self, operands: Values) -> None:
+    def apply_operator(self, operands: PossibleValues) -> None:
         """Handles an arithmetic operator, which the user's own class may define so that it writes into an operand."""
 
     @abstractmethod
@@ -153,38 +161,38 @@ class SyntaxWalk(ABC):
         self.heap.add_values(value.items, items)
         return value
 
-    def new_tuple(self, parts: Sequence[Values], further: Iterable[AbstractValue] = ()) -> AbstractValue:
+    def new_tuple(self, parts: Sequence[PossibleValues], further: Iterable[AbstractValue] = ()) -> AbstractValue:
         value = self.heap.value((self.call_site(), len(parts)), parts=[set() for _ in parts])
         for held, part in zip(value.parts or (), parts, strict=True):
             self.heap.add_values(held, part)
         self.heap.add_values(value.items, further)
         return value
 
-    def store_into(self, owner: AbstractValue, key: Any, values: Values, is_attribute: bool = False) -> None:
+    def store_into(self, owner: AbstractValue, key: Any, values: PossibleValues, is_attribute: bool = False) -> None:
         if owner.source:
             self.note_write(owner, None if is_attribute else key)
         # Only a list that was made from a tuple both has numbered parts and can be assigned to.
         elif owner.parts is not None:
             for index, part in enumerate(owner.parts):
                 if not isinstance(key, int) or key in (index, index - len(owner.parts)):
-                    self.heap.add_values(part, {*values, PLAIN})
+                    self.heap.add_values(part, {*values, UNTRACKED_VALUE})
         elif owner.can_hold_references:
             is_named = is_attribute or (owner.kind is dict and isinstance(key, str) and key)
             held = owner.attributes.setdefault(key, set()) if is_named else owner.items
             # A stored observation may come from an earlier step. Adding None makes returning it count as a change.
-            self.heap.add_values(held, {*values, self.heap.live(None)})
+            self.heap.add_values(held, {*values, self.heap.value_for_real_object(None)})
         for frame in self.frames:
             for known in (frame.variables, frame.assigned):
                 for name in [name for name in known if isinstance(name, tuple) and name[0] is owner]:
                     if name[1] == key or not isinstance(key, str):
                         known[name] = known[name] | values
 
-    def read_call(self, definition: Definition, outer: Frame, arguments: Arguments) -> Values:
+    def read_call(self, definition: Definition, outer: Frame, arguments: Arguments) -> PossibleValues:
         """Reads one call of a function, and returns its possible results.
 
         A nested function sees the variables of `outer`.
         """
-        variables: dict[Hashable, Values] = {
+        variables: dict[Hashable, PossibleValues] = {
             name: values for name, values in outer.variables.items() if isinstance(name, str)
         }
         frame = Frame(outer.function, outer.is_installed, definition, definition, variables)
@@ -196,7 +204,7 @@ class SyntaxWalk(ABC):
             self._read_statements(definition.body)
         self.frames.pop()
         self.env_calls = max(self.env_calls, frame.env_calls)
-        return frame.results or {PLAIN}
+        return frame.results or {UNTRACKED_VALUE}
 
     def _bind_parameters(self, parameters: ast.arguments, arguments: Arguments) -> None:
         positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
@@ -204,7 +212,7 @@ class SyntaxWalk(ABC):
         defaults = dict(zip(reversed(positional), reversed(parameters.defaults), strict=False))
         for name in (*positional, *(each.arg for each in parameters.kwonlyargs)):
             self._set_variable(
-                name, given.get(name) or {PLAIN, *arguments.loose, *self._possible_values(defaults.get(name))}
+                name, given.get(name) or {UNTRACKED_VALUE, *arguments.loose, *self._possible_values(defaults.get(name))}
             )
         if parameters.vararg:
             further = self.new_tuple(arguments.positional[len(positional) :], arguments.loose)
@@ -213,7 +221,7 @@ class SyntaxWalk(ABC):
             keywords = self.new_object(arguments.loose.union(*arguments.keywords.values()), dict)
             self._set_variable(parameters.kwarg.arg, {keywords})
 
-    def _set_variable(self, name: Hashable, values: Values) -> None:
+    def _set_variable(self, name: Hashable, values: PossibleValues) -> None:
         self.frame.variables[name] = values
         self.frame.assigned[name] = self.frame.assigned.get(name, set()) | values
         if isinstance(name, str) and name in self._outer_names:
@@ -260,7 +268,7 @@ class SyntaxWalk(ABC):
                 self._assign_target(target, self._augmented_result(target, self._possible_values(value)))
             case ast.Delete(targets):
                 for target in targets:
-                    self._assign_target(target, {PLAIN})
+                    self._assign_target(target, {UNTRACKED_VALUE})
             case ast.Return(value):
                 self.frame.results |= self._possible_values(value)
                 self.frame.env_calls = max(self.frame.env_calls, self.env_calls)
@@ -298,7 +306,7 @@ class SyntaxWalk(ABC):
                 self._set_variable(name, self._possible_values(node))
             case ast.Global(names) | ast.Nonlocal(names):
                 for name in names:
-                    self._outer_names.setdefault(name, {self.heap.live(None)})
+                    self._outer_names.setdefault(name, {self.heap.value_for_real_object(None)})
             case ast.Import() | ast.ImportFrom():
                 self._read_import(node)
             case ast.expr():
@@ -314,12 +322,14 @@ class SyntaxWalk(ABC):
     def _read_import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             name = alias.asname or alias.name.partition(".")[0]
-            found: Any = sys.modules.get(alias.name if alias.asname else name, NOT_LIVE)
+            found: Any = sys.modules.get(alias.name if alias.asname else name, NO_REAL_OBJECT)
             if isinstance(node, ast.ImportFrom):
-                found = getattr(sys.modules.get(node.module or ""), "__dict__", {}).get(alias.name, NOT_LIVE)
-            self._set_variable(name, {PLAIN if found is NOT_LIVE else self.heap.live(found)})
+                found = getattr(sys.modules.get(node.module or ""), "__dict__", {}).get(alias.name, NO_REAL_OBJECT)
+            self._set_variable(
+                name, {UNTRACKED_VALUE if found is NO_REAL_OBJECT else self.heap.value_for_real_object(found)}
+            )
 
-    def _assign_target(self, target: ast.expr, values: Values) -> None:
+    def _assign_target(self, target: ast.expr, values: PossibleValues) -> None:
         match target:
             case ast.Name(name):
                 self._set_variable(name, values)
@@ -329,12 +339,12 @@ class SyntaxWalk(ABC):
                 owners, key = self._possible_values(owner), self._constant_key(target)
                 for each in owners:
                     self.store_into(each, key, values, isinstance(target, ast.Attribute))
-                if len(owners) == 1 and isinstance(key, str) and key and not owners & {PLAIN}:
+                if len(owners) == 1 and isinstance(key, str) and key and not owners & {UNTRACKED_VALUE}:
                     self._set_variable((*owners, key), values)
 
-    def _unpack_targets(self, targets: list[ast.expr], values: Values) -> None:
+    def _unpack_targets(self, targets: list[ast.expr], values: PossibleValues) -> None:
         star = next((index for index, each in enumerate(targets) if isinstance(each, ast.Starred)), len(targets))
-        found: list[Values] = [set() for _ in targets]
+        found: list[PossibleValues] = [set() for _ in targets]
         for value in values:
             parts = value.parts or []
             is_exact = value.parts is not None and not value.items and len(parts) >= len(targets) - 1
@@ -353,9 +363,9 @@ class SyntaxWalk(ABC):
             if isinstance(target, ast.Starred):
                 self._assign_target(target.value, {self.new_object(each, list)})
             else:
-                self._assign_target(target, each or {PLAIN})
+                self._assign_target(target, each or {UNTRACKED_VALUE})
 
-    def _augmented_result(self, target: ast.expr, operand: Values) -> Values:
+    def _augmented_result(self, target: ast.expr, operand: PossibleValues) -> PossibleValues:
         """Returns the result of an operator such as `+=`, and notes that it changes arrays and lists in place."""
         # An entry of `info` may be the observation, but an entry that is summed into a reward or a statistic is a
         # number.
@@ -372,7 +382,7 @@ class SyntaxWalk(ABC):
                 self.note_write(value)
             elif value.is_container:
                 self.store_into(value, None, self.heap.elements(operand))
-        return {PLAIN, *values}
+        return {UNTRACKED_VALUE, *values}
 
     def _constant_key(self, node: ast.Attribute | ast.Subscript) -> Any:
         """Returns an attribute's name or a constant index. An f-string index gives "", which stands for any string."""
@@ -381,31 +391,33 @@ class SyntaxWalk(ABC):
         values = self._possible_values(node.slice)
         return "" if isinstance(node.slice, ast.JoinedStr) else _single_known_object(values)
 
-    def _possible_values(self, node: ast.AST | None) -> Values:
+    def _possible_values(self, node: ast.AST | None) -> PossibleValues:
         if node is None:
-            return {PLAIN}
+            return {UNTRACKED_VALUE}
         self._effort += 1
-        if self._effort > _MOST_EXPRESSIONS:
+        if self._effort > _MAX_EVALUATED_EXPRESSIONS:
             raise OverflowError("the code is too long to follow")
         around, self.frame.node = self.frame.node, node
         values = self._evaluate(node)
         self.frame.node = around
-        return values or {PLAIN}
+        return values or {UNTRACKED_VALUE}
 
-    def _evaluate(self, node: ast.AST) -> Values:
+    def _evaluate(self, node: ast.AST) -> PossibleValues:
         heap = self.heap
         match node:
             case ast.Constant(constant):
-                return {heap.live(constant)}
+                return {heap.value_for_real_object(constant)}
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
                 return {heap.value(("minus", number), live=-number)}
             case ast.Name(name):
                 free = self.frame.free_variable(name)
-                values = self.frame.variables.get(name) or {PLAIN if free is NOT_LIVE else heap.live(free)}
+                values = self.frame.variables.get(name) or {
+                    UNTRACKED_VALUE if free is NO_REAL_OBJECT else heap.value_for_real_object(free)
+                }
                 return values | self._outer_names.get(name, set())
             case ast.Attribute(owner) | ast.Subscript(owner):
                 owners, key = self._possible_values(owner), self._constant_key(node)
-                found: Values = set()
+                found: PossibleValues = set()
                 for each in owners:
                     if isinstance(key, str) and (each, key) in self.frame.variables:
                         found |= self.frame.variables[each, key]
@@ -445,7 +457,7 @@ class SyntaxWalk(ABC):
                 values = self._possible_values(left) | self._possible_values(right)
                 self.apply_operator(values)
                 containers = [each for each in values if each.is_container]
-                return {self.new_object(heap.elements(containers), list)} if containers else {PLAIN}
+                return {self.new_object(heap.elements(containers), list)} if containers else {UNTRACKED_VALUE}
             case ast.Lambda() | ast.FunctionDef():
                 function_value = self.new_object()
                 function_value.definition = node, self.frame
@@ -453,12 +465,12 @@ class SyntaxWalk(ABC):
             case ast.Yield(value) | ast.YieldFrom(value):
                 yielded = self._possible_values(value)
                 self.frame.results.add(self.new_object(yielded | heap.elements(yielded)))
-                return {PLAIN}
+                return {UNTRACKED_VALUE}
         for child in ast.iter_child_nodes(node):
             self._possible_values(child)
-        return {PLAIN}
+        return {UNTRACKED_VALUE}
 
-    def _index_result(self, owner: AbstractValue, index: ast.expr, key: object) -> Values:
+    def _index_result(self, owner: AbstractValue, index: ast.expr, key: object) -> PossibleValues:
         parts, layout = owner.parts, owner.layout
         if parts is not None and isinstance(key, int) and -len(parts) * (not owner.items) <= key < len(parts):
             return parts[key]
@@ -472,7 +484,7 @@ class SyntaxWalk(ABC):
         indices = index.elts if isinstance(index, ast.Tuple) else [index]
         if layout == ANY_ARRAY or not all(map(self._is_number_or_array_index, indices)):
             return {self.heap.view_of(owner, ANY_ARRAY)}
-        return {self.heap.view_of(owner, layout - len(indices)) if layout > len(indices) else PLAIN}
+        return {self.heap.view_of(owner, layout - len(indices)) if layout > len(indices) else UNTRACKED_VALUE}
 
     def _is_number_or_array_index(self, index: ast.expr) -> bool:
         """Returns whether an index is a number or an array. Any other index may give a view that keeps all its axes."""
@@ -480,7 +492,7 @@ class SyntaxWalk(ABC):
             return False
         picking = int, np.integer, np.ndarray, list
         values = self._possible_values(index)
-        return all(each is PLAIN or each.source or issubclass(type(each.live), picking) for each in values)
+        return all(each is UNTRACKED_VALUE or each.source or issubclass(type(each.live), picking) for each in values)
 
     def _read_comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> AbstractValue:
         targets = [each for generator in node.generators for each in ast.walk(generator.target)]
@@ -524,8 +536,8 @@ class SyntaxWalk(ABC):
                 arguments.keywords[keyword.arg] = self._possible_values(keyword.value)
             else:
                 arguments.loose |= self.heap.elements(self._possible_values(keyword.value)) - {
-                    PLAIN,
-                    self.heap.live(None),
+                    UNTRACKED_VALUE,
+                    self.heap.value_for_real_object(None),
                 }
         return arguments
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sb2jvm.wrappers.live.live_spaces import GymSpace, kind_of
+from sb2jvm.wrappers.live.live_spaces import GymSpace, gym_space_class_name
 
 Layout: TypeAlias = "int | Mapping[Hashable, Layout] | None"
 """This type gives the layout of an observation or action: a number of axes, a layout for each key, or None if unknown.
@@ -18,20 +18,20 @@ Layout: TypeAlias = "int | Mapping[Hashable, Layout] | None"
 ANY_ARRAY = -1
 """This layout stands for an array whose number of axes is unknown."""
 
-NOT_LIVE: Any = object()
-_MOST_ITEMS = 64
+NO_REAL_OBJECT: Any = object()
+_MAX_TRACKED_ITEMS = 64
 _CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, deque)
 
 
 def layout_of(space: GymSpace, batched: bool) -> Layout:
-    if kind_of(space) in ("Dict", "Tuple"):
-        parts = space.spaces.items() if kind_of(space) == "Dict" else enumerate(space.spaces)
+    if gym_space_class_name(space) in ("Dict", "Tuple"):
+        parts = space.spaces.items() if gym_space_class_name(space) == "Dict" else enumerate(space.spaces)
         return {key: layout_of(part, batched) for key, part in parts}
-    if kind_of(space) == "Box" and not space.shape:
+    if gym_space_class_name(space) == "Box" and not space.shape:
         return ANY_ARRAY
-    if kind_of(space) in ("Box", "Discrete", "MultiDiscrete", "MultiBinary"):
+    if gym_space_class_name(space) in ("Box", "Discrete", "MultiDiscrete", "MultiBinary"):
         return len(space.shape) + batched
-    is_text = kind_of(space) == "Text" or type(space).__name__ == "MissionSpace"
+    is_text = gym_space_class_name(space) == "Text" or type(space).__name__ == "MissionSpace"
     return int(batched) if is_text else None
 
 
@@ -43,7 +43,7 @@ class AbstractValue:
     now. Any other value is created when the wrapper runs.
     """
 
-    live: Any = NOT_LIVE
+    live: Any = NO_REAL_OBJECT
     source: AbstractValue | None = None
     """This is the observation, the action, or a copy of either, whose memory this value may share."""
     layout: Layout = None
@@ -60,8 +60,8 @@ class AbstractValue:
     """For a lambda or a nested function, this holds its syntax tree and the call in which it was defined."""
 
     @property
-    def is_live(self) -> bool:
-        return self.live is not NOT_LIVE
+    def is_real_object(self) -> bool:
+        return self.live is not NO_REAL_OBJECT
 
     @property
     def is_container(self) -> bool:
@@ -74,7 +74,7 @@ class AbstractValue:
 
         An array cannot: assignment copies the numbers.
         """
-        return self is not PLAIN and type(self.live) not in (np.ndarray, int, float, str, type(None))
+        return self is not UNTRACKED_VALUE and type(self.live) not in (np.ndarray, int, float, str, type(None))
 
     @property
     def is_mutable_tracked(self) -> bool:
@@ -85,9 +85,9 @@ class AbstractValue:
         return self.source is not None and self.layout != 0
 
 
-Values: TypeAlias = set[AbstractValue]
+PossibleValues: TypeAlias = set[AbstractValue]
 
-PLAIN = AbstractValue()
+UNTRACKED_VALUE = AbstractValue()
 """This value stands for a number, a string or a new array, which shares no memory with an observation or action."""
 
 
@@ -104,7 +104,7 @@ class AbstractHeap:
             self._possible_values[key] = AbstractValue(**fields)
         return self._possible_values[key]
 
-    def live(self, live: object, receiver: AbstractValue | None = None) -> AbstractValue:
+    def value_for_real_object(self, live: object, receiver: AbstractValue | None = None) -> AbstractValue:
         return self.value((id(live), receiver), live=live, receiver=receiver)
 
     def view_of(self, whole: AbstractValue, layout: Layout) -> AbstractValue:
@@ -112,14 +112,14 @@ class AbstractHeap:
         key = id(layout) if isinstance(layout, Mapping) else layout
         return self.value((whole.source, key, "part"), source=whole.source, layout=layout)
 
-    def add_values(self, held: Values, more: Iterable[AbstractValue]) -> None:
+    def add_values(self, held: PossibleValues, more: Iterable[AbstractValue]) -> None:
         before = len(held)
         held.update(more)
         self.size += len(held) - before
 
-    def elements(self, values: Iterable[AbstractValue], key: object = None) -> Values:
+    def elements(self, values: Iterable[AbstractValue], key: object = None) -> PossibleValues:
         """Returns all that indexing these containers may give. A string `key` narrows that down for dictionaries."""
-        found: Values = set()
+        found: PossibleValues = set()
         for value in values:
             found.update(value.items, *(value.parts or ()))
             if value.kind is dict:
@@ -130,12 +130,15 @@ class AbstractHeap:
             elif value.layout is not None and value.layout > 1:
                 found.add(self.view_of(value, value.layout - 1))
             elif value.source:
-                found.add(PLAIN if value.layout in (0, 1) else self.view_of(value, value.layout))
+                found.add(UNTRACKED_VALUE if value.layout in (0, 1) else self.view_of(value, value.layout))
             elif value.kind is None and value.parts is None and not _is_filled_container(value.live):
                 found.add(self._unknown_part(value))
-            items = list(islice(_container_items(value.live), _MOST_ITEMS + 1))
-            found.update(map(self.live, items[:_MOST_ITEMS]), [PLAIN] * (len(items) > _MOST_ITEMS))
-        return found or {self.live(None)}
+            items = list(islice(_container_items(value.live), _MAX_TRACKED_ITEMS + 1))
+            found.update(
+                map(self.value_for_real_object, items[:_MAX_TRACKED_ITEMS]),
+                [UNTRACKED_VALUE] * (len(items) > _MAX_TRACKED_ITEMS),
+            )
+        return found or {self.value_for_real_object(None)}
 
     def _unknown_part(self, whole: AbstractValue) -> AbstractValue:
         """Returns the one value that stands for everything inside a container of unknown type, at any depth."""
@@ -146,16 +149,16 @@ class AbstractHeap:
         self.add_values(whole.items, [part])
         return part
 
-    def loop_elements(self, values: Iterable[AbstractValue]) -> Values:
+    def loop_elements(self, values: Iterable[AbstractValue]) -> PossibleValues:
         """Returns all that a `for` loop over these values may give. A dictionary gives only its keys."""
-        found: Values = set()
+        found: PossibleValues = set()
         for value in values:
             has_keys = isinstance(value.layout, Mapping) and 0 not in value.layout
             is_dict = has_keys or value.kind is dict or issubclass(type(value.live), dict)
-            found |= {PLAIN} if is_dict else self.elements([value])
+            found |= {UNTRACKED_VALUE} if is_dict else self.elements([value])
         return found
 
-    def tracked_values_within(self, values: Iterable[AbstractValue]) -> Values:
+    def tracked_values_within(self, values: Iterable[AbstractValue]) -> PossibleValues:
         """Returns the observations and actions that a function could change if it were given these values."""
         met, pending = set(), list(values)
         while pending:

@@ -13,7 +13,7 @@ import java.util.Set;
  * all memory is freed, so that it does not keep an application's class loader alive.
  */
 final class NativeMemoryCleaner extends PhantomReference<Object> {
-  private static final ReferenceQueue<Object> COLLECTED = new ReferenceQueue<>();
+  private static final ReferenceQueue<Object> COLLECTED_OWNERS_QUEUE = new ReferenceQueue<>();
 
   /**
    * This set holds the cleaners whose memory is not yet freed, and the cleaner thread runs until it
@@ -24,7 +24,7 @@ final class NativeMemoryCleaner extends PhantomReference<Object> {
   private Runnable release;
 
   private NativeMemoryCleaner(Object owner, Runnable release) {
-    super(owner, COLLECTED);
+    super(owner, COLLECTED_OWNERS_QUEUE);
     this.release = release;
   }
 
@@ -55,7 +55,7 @@ final class NativeMemoryCleaner extends PhantomReference<Object> {
     boolean anyLeft = true;
     while (anyLeft) {
       try {
-        NativeMemoryCleaner memory = (NativeMemoryCleaner) COLLECTED.remove();
+        NativeMemoryCleaner memory = (NativeMemoryCleaner) COLLECTED_OWNERS_QUEUE.remove();
         synchronized (REGISTERED) {
           REGISTERED.remove(memory);
           anyLeft = !REGISTERED.isEmpty();

@@ -55,7 +55,8 @@ class FmaKernels extends Kernels {
       // results back would cost more than the longer loop gains.
       return !sparse && depth >= FmaRowProduct.USUAL_WIDTH && width <= FmaColumnProduct.MAX_WIDTH;
     }
-    return !sparse || width >= MatrixProduct.NARROW && width < FmaRowProduct.USUAL_WIDTH;
+    return !sparse
+        || width >= MatrixProduct.NARROW_LAYER_COLUMNS && width < FmaRowProduct.USUAL_WIDTH;
   }
 
   @Override

@@ -35,7 +35,7 @@ final class FmaRowProduct {
       MatrixProduct product, float[] x, int[] inputs, int count, float[] out) {
     // These loops see weights in the Vector API's panel layout only while that API warms up. The
     // JIT does not vectorise a plain loop over that layout, so such weights take the scalar path.
-    if (product.width >= MatrixProduct.NARROW && !product.matrix.inPanels) {
+    if (product.width >= MatrixProduct.NARROW_LAYER_COLUMNS && !product.matrix.inPanels) {
       System.arraycopy(product.bias, 0, out, 0, product.width);
       addWeightedRows(product.matrix.rows, x, inputs, count, out, product.width);
     } else {

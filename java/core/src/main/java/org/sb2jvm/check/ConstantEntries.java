@@ -20,13 +20,13 @@ final class ConstantEntries {
    * An observation entry that changed at less than this share of the recorded steps may stay
    * constant without being wrong.
    */
-  private static final double RARE_CHANGES = 0.02;
+  private static final double RARELY_CHANGING_SHARE_OF_STEPS = 0.02;
 
   /**
    * This many observations span several episodes, so even a goal that is set once an episode should
    * have changed in them.
    */
-  private static final int SEVERAL_EPISODES = 2000;
+  private static final int STEPS_IN_SEVERAL_EPISODES = 2000;
 
   /**
    * Normalisers add an epsilon or start from a variance of 1, so they store a standard deviation of
@@ -59,14 +59,15 @@ final class ConstantEntries {
       return false;
     }
     if (entry.coversImage()) {
-      return allConstant || entry.observationCount() >= SEVERAL_EPISODES;
+      return allConstant || entry.observationCount() >= STEPS_IN_SEVERAL_EPISODES;
     }
-    Reference reference = entry.reference;
+    ExpectedEntryStats reference = entry.reference;
     if (reference.recorded != null) {
       double changes = reference.recorded.changeRate;
       // A constant 1 is excused, because a distance sensor that sees nothing stays at 1.
       boolean saturated = entry.least == 1;
-      boolean overdue = changes > RARE_CHANGES && changes * entry.count > MIN_MISSED_CHANGES;
+      boolean overdue =
+          changes > RARELY_CHANGING_SHARE_OF_STEPS && changes * entry.count > MIN_MISSED_CHANGES;
       return changes > 0.5 || (overdue && !saturated);
     }
     if (!isConstantWithoutReason(entry)) {
@@ -74,7 +75,7 @@ final class ConstantEntries {
     }
     // Entries that stay constant for a good reason come in groups, such as the six of a contact
     // force, so only small groups are suspect.
-    boolean isGoal = entry.least != 0 && entry.count < SEVERAL_EPISODES;
+    boolean isGoal = entry.least != 0 && entry.count < STEPS_IN_SEVERAL_EPISODES;
     int largestSuspectGroup = reference.training == null || isGoal ? 1 : 3;
     return allConstant || unexplainedCount <= largestSuspectGroup;
   }

@@ -12,7 +12,7 @@ final class EntryBounds {
   private static final double NO_BOUND = 1e30;
 
   /** A value may overstep its bounds by this share of the distance between them. */
-  private static final double MARGIN = 0.25;
+  private static final double ALLOWED_OVERSTEP_SHARE = 0.25;
 
   /**
    * A value within this many standard deviations of the training mean is allowed, whatever the
@@ -29,7 +29,7 @@ final class EntryBounds {
   private final double highest;
   private final double width;
 
-  EntryBounds(double declaredLow, double declaredHigh, Reference reference) {
+  EntryBounds(double declaredLow, double declaredHigh, ExpectedEntryStats reference) {
     low = declaredLow <= -NO_BOUND ? Double.NEGATIVE_INFINITY : declaredLow;
     high = declaredHigh >= NO_BOUND ? Double.POSITIVE_INFINITY : declaredHigh;
     // Some environments overstep the bounds that they declare, so any value that the trainer saw is
@@ -48,8 +48,8 @@ final class EntryBounds {
       usualHigh = Math.max(seenHigh, reference.training.mean + reach);
     }
     double declaredWidth = usableIntervalWidth(seenLow, seenHigh, reference.expected);
-    lowest = Math.min(seenLow - MARGIN * declaredWidth, usualLow);
-    highest = Math.max(seenHigh + MARGIN * declaredWidth, usualHigh);
+    lowest = Math.min(seenLow - ALLOWED_OVERSTEP_SHARE * declaredWidth, usualLow);
+    highest = Math.max(seenHigh + ALLOWED_OVERSTEP_SHARE * declaredWidth, usualHigh);
     width = usableIntervalWidth(lowest, highest, reference.expected);
   }
 

@@ -14,10 +14,10 @@ final class EntryStats {
    * A two-dimensional observation field with more numbers than this is treated as an image, and a
    * smaller one as a table.
    */
-  private static final int LARGEST_TABLE = 1024;
+  private static final int MAX_SIZE_OF_NON_IMAGE_GRID = 1024;
 
   final Field field;
-  final Reference reference;
+  final ExpectedEntryStats reference;
   final EntryBounds bounds;
   private final int start;
   private final int size;
@@ -50,7 +50,7 @@ final class EntryStats {
    * Creates the statistics for {@code size} consecutive numbers of a field, starting at the index
    * {@code entry} within that field.
    */
-  EntryStats(Field field, int entry, int size, Reference reference) {
+  EntryStats(Field field, int entry, int size, ExpectedEntryStats reference) {
     this.field = field;
     this.reference = reference;
     this.size = size;
@@ -74,7 +74,7 @@ final class EntryStats {
    */
   static boolean isImage(Field field) {
     int rank = field.shape().length;
-    boolean shaped = rank > 2 || (rank == 2 && field.size() > LARGEST_TABLE);
+    boolean shaped = rank > 2 || (rank == 2 && field.size() > MAX_SIZE_OF_NON_IMAGE_GRID);
     return shaped && field.size() > 1 && field.kind() == Field.Kind.BOX;
   }
 

@@ -26,32 +26,32 @@ final class ObservationDiagnosis {
    * An observation entry is reported as out of bounds if at least this share of its values lies
    * well outside its bounds.
    */
-  private static final double OUTSIDE_SHARE = 0.02;
+  private static final double MAX_SHARE_OUT_OF_BOUNDS = 0.02;
 
   /**
    * An observation entry is also reported as out of bounds if one value oversteps the allowed range
    * by this many times its width.
    */
-  private static final double EXTREME_OVERSTEP = 5;
+  private static final double EXTREME_WIDTHS_BEYOND_BOUNDS = 5;
 
   // An observation entry is reported if its values lie this many standard deviations from the
   // expected mean, on average.
-  private static final double FAR_FROM_TRAINING = 4.5;
-  private static final double FAR_FROM_RECORDED = 2.75;
+  private static final double MAX_DEVIATIONS_FROM_TRAINING_MEAN = 4.5;
+  private static final double MAX_DEVIATIONS_FROM_RECORDED_MEAN = 2.75;
 
   // An observation entry is reported as too small by these factors: against training, against
   // recorded play, and against how much the other entries have shrunk.
-  private static final double SMALLER_THAN_TRAINING = 40;
-  private static final double SMALLER_THAN_RECORDED = 8;
-  private static final double SMALLER_THAN_OTHERS = 15;
+  private static final double MAX_FACTOR_BELOW_TRAINING = 40;
+  private static final double MAX_FACTOR_BELOW_RECORDED = 8;
+  private static final double MAX_FACTOR_BELOW_OTHER_ENTRIES = 15;
 
   /**
    * A likely cause is named for an entry within its bounds only if that entry is this many times
    * further off than every other entry.
    */
-  private static final double STANDS_OUT = 5;
+  private static final double MIN_FACTOR_OVER_OTHER_ENTRIES = 5;
 
-  private static final int WHITE = 255;
+  private static final int MAX_PIXEL_VALUE = 255;
 
   private final List<EntryStats> entries;
   private final SwappedEntries swaps;
@@ -104,7 +104,7 @@ final class ObservationDiagnosis {
       String problem =
           "lies within 0 to 1, but its bounds are 0 to 255. It looks divided by 255: pass the"
               + " pixels unscaled.";
-      return new Finding(entry, UNLIKE_TRAINING, WHITE, problem);
+      return new Finding(entry, UNLIKE_TRAINING, MAX_PIXEL_VALUE, problem);
     }
     if (isFarFromExpectedMean(entry)
         || isMuchSmallerThanExpected(entry)
@@ -118,8 +118,8 @@ final class ObservationDiagnosis {
     if (entry.outOfBoundsCount == 0) {
       return false;
     }
-    return entry.outOfBoundsCount >= OUTSIDE_SHARE * entry.count
-        || largestBoundsOverstep(entry) > EXTREME_OVERSTEP;
+    return entry.outOfBoundsCount >= MAX_SHARE_OUT_OF_BOUNDS * entry.count
+        || largestBoundsOverstep(entry) > EXTREME_WIDTHS_BEYOND_BOUNDS;
   }
 
   private static double largestBoundsOverstep(EntryStats entry) {
@@ -129,7 +129,7 @@ final class ObservationDiagnosis {
   }
 
   private static boolean isFarFromExpectedMean(EntryStats entry) {
-    Reference reference = entry.reference;
+    ExpectedEntryStats reference = entry.reference;
     if (!entry.isBox() || reference.expected == null || entry.count < MIN_COUNT_FOR_DISTANCE) {
       return false;
     }
@@ -139,27 +139,27 @@ final class ObservationDiagnosis {
       return false;
     }
     if (!reference.isFromRecording()) {
-      Reference.RecordedStats recorded = reference.recorded;
+      ExpectedEntryStats.RecordedStats recorded = reference.recorded;
       boolean asRecorded =
           recorded != null
               && (float) entry.least >= recorded.least
               && (float) entry.greatest <= recorded.greatest;
-      return !asRecorded && entry.meanStandardizedDistance() > FAR_FROM_TRAINING;
+      return !asRecorded && entry.meanStandardizedDistance() > MAX_DEVIATIONS_FROM_TRAINING_MEAN;
     }
     // The threshold rises for few samples: a short recording may lack much of the spread, and a
     // short check sees only an episode's start.
     double doubt = 3 / reference.recorded.effectiveSamples + 60.0 / entry.count;
-    return entry.meanStandardizedDistance() > FAR_FROM_RECORDED * (1 + doubt);
+    return entry.meanStandardizedDistance() > MAX_DEVIATIONS_FROM_RECORDED_MEAN * (1 + doubt);
   }
 
   private boolean isMuchSmallerThanExpected(EntryStats entry) {
     if (!canJudgeMagnitude(entry)) {
       return false;
     }
-    Reference reference = entry.reference;
+    ExpectedEntryStats reference = entry.reference;
     if (reference.isFromRecording()) {
       double doubt = 200.0 / entry.count;
-      if (entry.meanMagnitude() * SMALLER_THAN_RECORDED * (1 + doubt)
+      if (entry.meanMagnitude() * MAX_FACTOR_BELOW_RECORDED * (1 + doubt)
           < reference.recorded.medianMagnitude) {
         return true;
       }
@@ -167,7 +167,8 @@ final class ObservationDiagnosis {
     // A good policy makes most entries smaller than in training, while a wrong unit shrinks only a
     // few, so the entry is compared with the others too.
     double share = entry.moments().rootMeanSquare() / reference.expected.rootMeanSquare();
-    return share * SMALLER_THAN_TRAINING < 1 && share * SMALLER_THAN_OTHERS < medianStdRatio;
+    return share * MAX_FACTOR_BELOW_TRAINING < 1
+        && share * MAX_FACTOR_BELOW_OTHER_ENTRIES < medianStdRatio;
   }
 
   /**
@@ -175,7 +176,7 @@ final class ObservationDiagnosis {
    * is mostly constant, such as a contact force, is small whenever play goes well.
    */
   private static boolean canJudgeMagnitude(EntryStats entry) {
-    Reference reference = entry.reference;
+    ExpectedEntryStats reference = entry.reference;
     if (!entry.isBox() || reference.expected == null || entry.count < MIN_COUNT_FOR_MAGNITUDE) {
       return false;
     }
@@ -198,7 +199,8 @@ final class ObservationDiagnosis {
   }
 
   private static boolean isImageDividedBy255(EntryStats entry) {
-    boolean ofBytes = entry.coversImage() && entry.bounds.low == 0 && entry.bounds.high == WHITE;
+    boolean ofBytes =
+        entry.coversImage() && entry.bounds.low == 0 && entry.bounds.high == MAX_PIXEL_VALUE;
     return ofBytes && entry.hasFractions && entry.greatest <= 1;
   }
 
@@ -230,12 +232,14 @@ final class ObservationDiagnosis {
             + entry.bounds
             + ".";
     double strength =
-        Math.max(FAR_FROM_TRAINING * (1 + largestBoundsOverstep(entry)), entry.mismatchFactor());
+        Math.max(
+            MAX_DEVIATIONS_FROM_TRAINING_MEAN * (1 + largestBoundsOverstep(entry)),
+            entry.mismatchFactor());
     return new Finding(entry, OUT_OF_BOUNDS, strength, problem + describeLikelyCause(entry));
   }
 
   private Finding unlikeTrainingFinding(EntryStats entry) {
-    Reference reference = entry.reference;
+    ExpectedEntryStats reference = entry.reference;
     String problem =
         "has "
             + entry.moments()
@@ -249,7 +253,7 @@ final class ObservationDiagnosis {
   }
 
   private static Finding neverChangesFinding(EntryStats entry) {
-    Reference reference = entry.reference;
+    ExpectedEntryStats reference = entry.reference;
     String problem =
         "never changes: it was "
             + formatThreeDigits(entry.least)
@@ -264,7 +268,7 @@ final class ObservationDiagnosis {
       problem +=
           entry.coversImage() ? "." : ". If it is constant in training too, export with --against.";
     }
-    return new Finding(entry, NEVER_CHANGES, SMALLER_THAN_TRAINING, problem);
+    return new Finding(entry, NEVER_CHANGES, MAX_FACTOR_BELOW_TRAINING, problem);
   }
 
   private static String formatCountOfTotal(long part, EntryStats entry) {
@@ -299,10 +303,12 @@ final class ObservationDiagnosis {
   private boolean deviatesFarMoreThanOthers(EntryStats entry, EntryStats partner) {
     double own = Math.max(entry.mismatchFactor(), partner == null ? 0 : partner.mismatchFactor());
     for (EntryStats other : entries) {
-      if (other != entry && other != partner && other.mismatchFactor() * STANDS_OUT > own) {
+      if (other != entry
+          && other != partner
+          && other.mismatchFactor() * MIN_FACTOR_OVER_OTHER_ENTRIES > own) {
         return false;
       }
     }
-    return own > STANDS_OUT;
+    return own > MIN_FACTOR_OVER_OTHER_ENTRIES;
   }
 }

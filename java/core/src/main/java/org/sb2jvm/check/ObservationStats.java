@@ -23,10 +23,11 @@ public final class ObservationStats {
    * statistics. docs/format.md defines those tables. Either may have no lines.
    */
   public ObservationStats(Space space, float[][] training, float[][] recorded) {
-    Reference[] references = Reference.fromStoredTables(space.size(), training, recorded);
+    ExpectedEntryStats[] references =
+        ExpectedEntryStats.fromStoredTables(space.size(), training, recorded);
     for (Field field : space.fields()) {
       if (EntryStats.isImage(field)) {
-        entries.add(new EntryStats(field, 0, field.size(), Reference.NONE));
+        entries.add(new EntryStats(field, 0, field.size(), ExpectedEntryStats.NONE));
         continue;
       }
       for (int entry = 0; entry < field.size(); entry++) {

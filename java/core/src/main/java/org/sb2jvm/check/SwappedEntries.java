@@ -25,13 +25,13 @@ final class SwappedEntries {
    * Moments#bhattacharyyaDistance Bhattacharyya distance} from its expected statistics exceeds
    * this.
    */
-  private static final double MIN_OWN_MISFIT = 0.08;
+  private static final double MIN_MISFIT_IN_OWN_PLACE = 0.08;
 
   /**
    * An entry's distance from its expected statistics is capped at this value. A larger one is no
    * more evidence of a swap, since any wrong entry has it.
    */
-  private static final double MAX_OWN_MISFIT = 1.5;
+  private static final double MAX_MISFIT_IN_OWN_PLACE = 1.5;
 
   /**
    * To report a swap of two entries that pass the other checks, one must lie this many standard
@@ -49,13 +49,13 @@ final class SwappedEntries {
    * Two entries that pass the other checks count as swapped if swapping them back leaves less than
    * this share of their distance from the expected statistics.
    */
-  private static final double LEFT_BY_A_CLEAR_SWAP = 0.15;
+  private static final double MAX_DISTANCE_SHARE_AFTER_CLEAR_SWAP = 0.15;
 
   /**
    * An entry that already looks wrong counts as swapped with another if swapping them back leaves
    * less than this share of their distance from the expected statistics.
    */
-  private static final double LEFT_BY_A_LIKELY_SWAP = 0.3;
+  private static final double MAX_DISTANCE_SHARE_AFTER_LIKELY_SWAP = 0.3;
 
   private final Set<EntryStats> candidates = new LinkedHashSet<>();
   private final Map<EntryStats, EntryStats> partners = new HashMap<>();
@@ -70,13 +70,14 @@ final class SwappedEntries {
       if (!comparable || entry.count < MIN_OBSERVATIONS || entry.isBinaryAsExpected()) {
         continue;
       }
-      if (misfitInOwnPlace(entry) > MIN_OWN_MISFIT) {
+      if (misfitInOwnPlace(entry) > MIN_MISFIT_IN_OWN_PLACE) {
         candidates.add(entry);
       }
     }
     // The more entries look somewhat wrong, the likelier two of them look swapped by chance, so the
     // threshold tightens.
-    double mostLeft = LEFT_BY_A_CLEAR_SWAP * Math.min(1, FEW_CANDIDATES / candidates.size());
+    double mostLeft =
+        MAX_DISTANCE_SHARE_AFTER_CLEAR_SWAP * Math.min(1, FEW_CANDIDATES / candidates.size());
     for (EntryStats entry : candidates) {
       boolean isOff =
           entry.moments().standardizedDistanceFrom(entry.reference.expected) > MIN_DISTANCE;
@@ -92,7 +93,7 @@ final class SwappedEntries {
    */
   void searchPartnerOfWrongEntry(EntryStats entry) {
     if (candidates.contains(entry)) {
-      pairWithBestPartner(entry, LEFT_BY_A_LIKELY_SWAP);
+      pairWithBestPartner(entry, MAX_DISTANCE_SHARE_AFTER_LIKELY_SWAP);
     }
   }
 
@@ -135,7 +136,7 @@ final class SwappedEntries {
 
   private static double misfitInOwnPlace(EntryStats entry) {
     return Math.min(
-        entry.moments().bhattacharyyaDistance(entry.reference.expected), MAX_OWN_MISFIT);
+        entry.moments().bhattacharyyaDistance(entry.reference.expected), MAX_MISFIT_IN_OWN_PLACE);
   }
 
   /**

@@ -22,7 +22,7 @@ final class Budget {
    * A layer's weights count as shared, as a convolution's are, if the layer applies them at this
    * many positions or more.
    */
-  private static final int MANY_POSITIONS = 8;
+  private static final int MIN_POSITIONS_SHARING_WEIGHTS = 8;
 
   private final long numberLimit;
   private long numbers;
@@ -63,7 +63,7 @@ final class Budget {
    */
   void countProductOperations(int positions, long operationsEach) {
     countOperations(positions, operationsEach);
-    if (positions >= MANY_POSITIONS) {
+    if (positions >= MIN_POSITIONS_SHARING_WEIGHTS) {
       sharedWeightWork += positions * operationsEach;
     }
   }

@@ -94,7 +94,7 @@ final class Convolution {
         byCell
             ? ConvolutionWindowSplit.chooseCellCounts(
                 schedule.budget, window, image.shape[0], channels)
-            : ConvolutionWindowSplit.UNDIVIDED;
+            : ConvolutionWindowSplit.SINGLE_CELL_COUNTS;
     SlidingWindow cell = window.windowOfOneCell(cells);
     int[] places = {image.shape[0], cell.places[0], cell.places[1]};
     int width = cells[0] * cells[1] * channels;

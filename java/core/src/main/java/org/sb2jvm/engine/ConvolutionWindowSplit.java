@@ -11,7 +11,7 @@ package org.sb2jvm.engine;
  */
 final class ConvolutionWindowSplit {
   /** These cell counts, one down and one across, leave a convolution's window undivided. */
-  static final int[] UNDIVIDED = {1, 1};
+  static final int[] SINGLE_CELL_COUNTS = {1, 1};
 
   private static final int MAX_CELLS = 25;
 
@@ -25,7 +25,7 @@ final class ConvolutionWindowSplit {
 
   /**
    * Returns into how many cells to split a convolution's window, down and across, or {@link
-   * #UNDIVIDED} if splitting would not be faster.
+   * #SINGLE_CELL_COUNTS} if splitting would not be faster.
    */
   static int[] chooseCellCounts(Budget budget, SlidingWindow window, int images, int channels) {
     int[] cells = window.cellCountsPerAxis();
@@ -36,7 +36,7 @@ final class ConvolutionWindowSplit {
     // belong to no output.
     boolean wasteful = rows > 2.0 * window.places[0] * window.places[1];
     boolean large = count > MAX_CELLS || images * rows * count * channels > MAX_PARTS;
-    return wasteful || large || !budget.hasRoomForNumbers(MAX_PARTS) ? UNDIVIDED : cells;
+    return wasteful || large || !budget.hasRoomForNumbers(MAX_PARTS) ? SINGLE_CELL_COUNTS : cells;
   }
 
   /**

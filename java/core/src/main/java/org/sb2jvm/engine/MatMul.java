@@ -7,7 +7,7 @@ import java.util.Arrays;
  * does.
  */
 final class MatMul extends PlanStep {
-  private static final int STRIP = 8;
+  private static final int COLUMNS_PER_STRIP = 8;
 
   private final int matrices;
   private final int rows;
@@ -83,7 +83,7 @@ final class MatMul extends PlanStep {
       int matrix = row / rows * depth * columns;
       // The last block of eight columns may write past the row's end into the next row, which is
       // computed later and overwrites it.
-      for (int column = 0; column < columns; column += STRIP) {
+      for (int column = 0; column < columns; column += COLUMNS_PER_STRIP) {
         computeEightColumns(a, row * depth, b, matrix + column, out, row * columns + column);
       }
     }

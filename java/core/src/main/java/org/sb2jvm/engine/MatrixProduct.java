@@ -13,7 +13,7 @@ final class MatrixProduct extends PlanStep {
    * If a layer has fewer outputs than this, a loop along its output columns is too short to
    * vectorise.
    */
-  static final int NARROW = 16;
+  static final int NARROW_LAYER_COLUMNS = 16;
 
   final RowLayout rows;
   final int depth;

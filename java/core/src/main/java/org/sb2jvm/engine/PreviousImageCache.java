@@ -15,7 +15,7 @@ final class PreviousImageCache {
   private static final int MAX_MISSES = 4;
 
   /** When the cache pauses, this many images pass without being compared or stored. */
-  private static final int PAUSE_IMAGES = 32;
+  private static final int IMAGES_SKIPPED_DURING_PAUSE = 32;
 
   /**
    * This lists, in order, the indices of the image patches that changed since the previous call.
@@ -64,7 +64,7 @@ final class PreviousImageCache {
     int count = findChangedPatches(next, kernels);
     misses = 8L * count > 7L * patches.count ? Math.min(misses + 1, MAX_MISSES) : 0;
     if (misses == MAX_MISSES) {
-      pausedFor = PAUSE_IMAGES;
+      pausedFor = IMAGES_SKIPPED_DURING_PAUSE;
     }
     return count;
   }

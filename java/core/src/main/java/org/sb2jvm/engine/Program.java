@@ -13,7 +13,7 @@ public final class Program {
    * A batch is computed in groups of rows, and a group size is ruled out if its buffers would hold
    * more than this many numbers.
    */
-  private static final long GROUP_NUMBERS = 1 << 20;
+  private static final long MAX_NUMBERS_PER_ROW_GROUP = 1 << 20;
 
   final Kernels kernels;
   final ExecutionPlan singleRowPlan;
@@ -96,7 +96,8 @@ public final class Program {
     // A network whose convolutions cache the previous image runs a batch row by row, since such
     // large layers gain nothing from running several rows together.
     int first = single.cachesPreviousImages() ? sizes.length : 0;
-    while (first < sizes.length && sizes[first] * single.totalBufferLength() > GROUP_NUMBERS) {
+    while (first < sizes.length
+        && sizes[first] * single.totalBufferLength() > MAX_NUMBERS_PER_ROW_GROUP) {
       first++;
     }
     return Arrays.copyOfRange(sizes, first, sizes.length);

@@ -9,8 +9,8 @@ import java.util.Arrays;
  */
 final class ScratchArrays {
   // These are the sizes, in floats, of a cache line and of an array's header on HotSpot.
-  private static final int CACHE_LINE = 16;
-  private static final int HEADER = 4;
+  private static final int FLOATS_PER_CACHE_LINE = 16;
+  private static final int FLOATS_PER_ARRAY_HEADER = 4;
 
   private int[] indices = {};
   private int[] places = {};
@@ -80,9 +80,9 @@ final class ScratchArrays {
    */
   float[][] cacheAlignedArrays(int count, int length) {
     if (table.length < count || table[0].length < length) {
-      int withHeader = HEADER + Math.max(length, table[0].length);
-      int rounded = (withHeader + CACHE_LINE - 1) & -CACHE_LINE;
-      table = new float[Math.max(count, table.length)][rounded - HEADER];
+      int withHeader = FLOATS_PER_ARRAY_HEADER + Math.max(length, table[0].length);
+      int rounded = (withHeader + FLOATS_PER_CACHE_LINE - 1) & -FLOATS_PER_CACHE_LINE;
+      table = new float[Math.max(count, table.length)][rounded - FLOATS_PER_ARRAY_HEADER];
     }
     return table;
   }

@@ -29,7 +29,7 @@ final class UnaryOperatorStep extends PlanStep {
    * Adding this constant to a float that is not negative, and subtracting it again, rounds the
    * float to a whole number.
    */
-  private static final float ROUNDING = 1 << 23;
+  private static final float ADDEND_THAT_ROUNDS_TO_INTEGER = 1 << 23;
 
   private static final float SELU_ALPHA = 1.6732632f;
   private static final float SELU_GAMMA = 1.050701f;
@@ -162,7 +162,7 @@ final class UnaryOperatorStep extends PlanStep {
    */
   private void floor(float[] x, float[] out, Kernels kernels) {
     for (int i = 0; i < size; i++) {
-      out[i] = Math.abs(x[i]) + ROUNDING - ROUNDING;
+      out[i] = Math.abs(x[i]) + ADDEND_THAT_ROUNDS_TO_INTEGER - ADDEND_THAT_ROUNDS_TO_INTEGER;
     }
     for (int i = kernels.indexOfFirstDifference(x, out, 0, size); i < size; i++) {
       out[i] = (float) Math.floor(x[i]);

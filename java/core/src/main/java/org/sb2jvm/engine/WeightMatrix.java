@@ -15,7 +15,7 @@ final class WeightMatrix {
    * The Vector API's loops read weights in panels, which are blocks of this many columns. The last
    * panel may have a half or a quarter as many.
    */
-  static final int PANEL = 64;
+  static final int COLUMNS_PER_PANEL = 64;
 
   final float[][] rows;
   final int width;
@@ -36,13 +36,13 @@ final class WeightMatrix {
     this.inPanels = inPanels;
     this.rows = new float[inputs.length][];
     if (inPanels) {
-      int last = (width - 1) & -PANEL;
+      int last = (width - 1) & -COLUMNS_PER_PANEL;
       Arrays.fill(
           rows,
           new float
               [Kernels.paddedLength(Shapes.elementCount(rows.length, last + panelStride(last)))]);
     }
-    int run = inPanels ? PANEL : width;
+    int run = inPanels ? COLUMNS_PER_PANEL : width;
     boolean allFinite = true;
     for (int k = 0; k < rows.length; k++) {
       if (!inPanels) {
@@ -61,7 +61,9 @@ final class WeightMatrix {
   }
 
   int columnOffset(int column) {
-    return inPanels ? (column & -PANEL) * rows.length + (column & (PANEL - 1)) : column;
+    return inPanels
+        ? (column & -COLUMNS_PER_PANEL) * rows.length + (column & (COLUMNS_PER_PANEL - 1))
+        : column;
   }
 
   /**
@@ -72,11 +74,11 @@ final class WeightMatrix {
     if (!inPanels) {
       return 0;
     }
-    int left = width - (column & -PANEL);
-    if (left > PANEL / 2) {
-      return PANEL;
+    int left = width - (column & -COLUMNS_PER_PANEL);
+    if (left > COLUMNS_PER_PANEL / 2) {
+      return COLUMNS_PER_PANEL;
     }
-    return left > PANEL / 4 ? PANEL / 2 : PANEL / 4;
+    return left > COLUMNS_PER_PANEL / 4 ? COLUMNS_PER_PANEL / 2 : COLUMNS_PER_PANEL / 4;
   }
 
   /**

@@ -17,11 +17,11 @@ import org.sb2jvm.Field;
 final class ServedEnvironment {
   // These are byte offsets in the record that Python reads for each agent. The record starts with
   // the reward, as a double, and the observation's fields follow the mask.
-  private static final int TERMINATED = 8;
-  private static final int TRUNCATED = 9;
-  private static final int IN_PLAY = 10;
-  private static final int HAS_MASK = 11;
-  private static final int MASK = 12;
+  private static final int TERMINATED_OFFSET = 8;
+  private static final int TRUNCATED_OFFSET = 9;
+  private static final int IS_ACTIVE_OFFSET = 10;
+  private static final int HAS_MASK_OFFSET = 11;
+  private static final int MASK_OFFSET = 12;
 
   private static volatile boolean warnedOfMask;
 
@@ -111,8 +111,8 @@ final class ServedEnvironment {
       int start = recordStarts[i];
       boolean acted = actions[i] != null;
       records.putDouble(start, acted ? slot.step.reward() : 0);
-      records.put(start + TERMINATED, toByte(acted && slot.step.terminated()));
-      records.put(start + TRUNCATED, toByte(acted && slot.step.truncated()));
+      records.put(start + TERMINATED_OFFSET, toByte(acted && slot.step.terminated()));
+      records.put(start + TRUNCATED_OFFSET, toByte(acted && slot.step.truncated()));
       if (acted || slot.isActiveInEpisode()) {
         writeMaskAndObservation(slot, start);
       }
@@ -167,9 +167,9 @@ final class ServedEnvironment {
    * observation is left out if the agent has had none yet.
    */
   private void writeMaskAndObservation(CheckedAgent slot, int start) {
-    records.put(start + IN_PLAY, toByte(slot.isActiveInEpisode()));
-    records.put(start + HAS_MASK, toByte(slot.mask != null));
-    int position = start + MASK;
+    records.put(start + IS_ACTIVE_OFFSET, toByte(slot.isActiveInEpisode()));
+    records.put(start + HAS_MASK_OFFSET, toByte(slot.mask != null));
+    int position = start + MASK_OFFSET;
     for (int i = 0; i < slot.maskSize; i++) {
       records.put(position++, toByte(slot.mask == null || slot.mask[i]));
     }
@@ -207,7 +207,7 @@ final class ServedEnvironment {
   }
 
   private static int agentRecordBytes(CheckedAgent slot) {
-    int size = MASK + slot.maskSize;
+    int size = MASK_OFFSET + slot.maskSize;
     for (Field field : slot.observationSpace.fields()) {
       size += field.size() * bytesPerNumber(field);
     }

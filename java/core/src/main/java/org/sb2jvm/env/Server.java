@@ -60,7 +60,7 @@ final class Server {
   public static void main(String[] args) throws ReflectiveOperationException {
     Server server = new Server();
     try {
-      server.serveRequests(new Pipes(args[0], args[1], args[2]));
+      server.serveRequests(new PythonPipes(args[0], args[1], args[2]));
     } catch (IOException e) {
       System.err.println("sb2jvm: Python has gone: " + e.getMessage());
     }
@@ -69,7 +69,7 @@ final class Server {
     System.exit(0);
   }
 
-  private void serveRequests(Pipes pipes) throws IOException {
+  private void serveRequests(PythonPipes pipes) throws IOException {
     Request[] requests = Request.values();
     for (int kind = pipes.readRequestKind(); kind >= 0; kind = pipes.readRequestKind()) {
       ByteBuffer body = pipes.readRequestBody();
@@ -104,7 +104,7 @@ final class Server {
         return textReply("");
       case PLAY_EPISODE:
         Evaluation.EpisodeResult episode = evaluation.playEpisode(body.getLong());
-        return textReply(Json.jsonArray(episode.meanReturn, episode.length));
+        return textReply(JsonWriter.jsonArray(episode.meanReturn, episode.length));
       case FINDINGS:
         return textReply(findingsAsJson());
       default:
@@ -131,7 +131,7 @@ final class Server {
     while (instances.size() < count) {
       CheckedEnvironment environment =
           new CheckedEnvironment(SimulatorFactory.createSimulator(className, config));
-      String described = Json.agentsToJson(environment.checkedAgents);
+      String described = JsonWriter.agentsToJson(environment.checkedAgents);
       if (agents != null && !agents.equals(described)) {
         throw new SimulatorContractException(
             "Two of its instances have different agents or spaces");
@@ -192,7 +192,7 @@ final class Server {
   private String findingsAsJson() {
     List<String> findings = new ArrayList<>();
     for (ObservationFinding finding : check.findings()) {
-      findings.add(Json.jsonString(finding.toString()));
+      findings.add(JsonWriter.jsonString(finding.toString()));
     }
     return findings.toString();
   }

@@ -13,7 +13,7 @@ final class SimulationAdapter implements Environment {
    * This marker is queued in place of an action, to tell a simulation that waits for a decision to
    * abandon its episode.
    */
-  private static final float[] ABANDON = {};
+  private static final float[] ABANDON_EPISODE_SIGNAL = {};
 
   private static final int SECONDS_TO_ABANDON = 10;
 
@@ -68,7 +68,7 @@ final class SimulationAdapter implements Environment {
     if (episode == null) {
       return;
     }
-    episode.actions.add(ABANDON);
+    episode.actions.add(ABANDON_EPISODE_SIGNAL);
     try {
       episode.thread.join(SECONDS_TO_ABANDON * 1000L);
     } catch (InterruptedException e) {
@@ -135,7 +135,7 @@ final class SimulationAdapter implements Environment {
         mask = allowed;
         outcomes.add(new Step(observation, reward, false, false));
         float[] action = takeFromQueue(actions);
-        if (action != ABANDON) {
+        if (action != ABANDON_EPISODE_SIGNAL) {
           return action;
         }
         abandoned = true;

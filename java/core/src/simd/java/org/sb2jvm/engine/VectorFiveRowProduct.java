@@ -33,7 +33,7 @@ final class VectorFiveRowProduct {
    * This is true if {@link VectorTileLoops#computeFourVectors} may run, which needs the vectors and
    * registers of AVX-512.
    */
-  static final boolean WHOLE_PANELS = 4 * LANES == WeightMatrix.PANEL;
+  static final boolean WHOLE_PANELS = 4 * LANES == WeightMatrix.COLUMNS_PER_PANEL;
 
   /**
    * After a block of five rows with too few zero inputs to be worth skipping, this many further

@@ -2,7 +2,7 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
-import static org.sb2jvm.engine.MatrixProduct.NARROW;
+import static org.sb2jvm.engine.MatrixProduct.NARROW_LAYER_COLUMNS;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
 import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
@@ -32,7 +32,7 @@ final class VectorRowProduct {
     while (column < product.width) {
       int start = matrix.columnOffset(column);
       if (product.width - column > 4 * LANES
-          && matrix.panelStride(column + 4 * LANES) == WeightMatrix.PANEL) {
+          && matrix.panelStride(column + 4 * LANES) == WeightMatrix.COLUMNS_PER_PANEL) {
         int next = matrix.columnOffset(column + 4 * LANES);
         computeEightVectors(weights, start, next, product.bias, x, inputs, count, out, column);
         column += 8 * LANES;
@@ -80,8 +80,8 @@ final class VectorRowProduct {
     FloatVector sum7 = fromArray(SPECIES, bias, column + 7 * LANES);
     for (int i = 0; i < count; i++) {
       int k = inputs == null ? i : inputs[i];
-      int at = k * WeightMatrix.PANEL + start;
-      int next = LANES == 16 ? k * WeightMatrix.PANEL + nextStart : at + 4 * LANES;
+      int at = k * WeightMatrix.COLUMNS_PER_PANEL + start;
+      int next = LANES == 16 ? k * WeightMatrix.COLUMNS_PER_PANEL + nextStart : at + 4 * LANES;
       FloatVector value = broadcast(SPECIES, x[k]);
       sum0 = fromArray(SPECIES, weights, at).fma(value, sum0);
       sum1 = fromArray(SPECIES, weights, at + LANES).fma(value, sum1);
@@ -153,17 +153,23 @@ final class VectorRowProduct {
     FloatVector sum3 = broadcast(SPECIES, 0f);
     int whole = count & -4;
     for (int k = 0; k < whole; k += 4) {
-      int at = k * NARROW + column;
+      int at = k * NARROW_LAYER_COLUMNS + column;
       sum0 = fromArray(SPECIES, weights, at).fma(broadcast(SPECIES, x[k]), sum0);
-      sum1 = fromArray(SPECIES, weights, at + NARROW).fma(broadcast(SPECIES, x[k + 1]), sum1);
-      sum2 = fromArray(SPECIES, weights, at + 2 * NARROW).fma(broadcast(SPECIES, x[k + 2]), sum2);
-      sum3 = fromArray(SPECIES, weights, at + 3 * NARROW).fma(broadcast(SPECIES, x[k + 3]), sum3);
+      sum1 =
+          fromArray(SPECIES, weights, at + NARROW_LAYER_COLUMNS)
+              .fma(broadcast(SPECIES, x[k + 1]), sum1);
+      sum2 =
+          fromArray(SPECIES, weights, at + 2 * NARROW_LAYER_COLUMNS)
+              .fma(broadcast(SPECIES, x[k + 2]), sum2);
+      sum3 =
+          fromArray(SPECIES, weights, at + 3 * NARROW_LAYER_COLUMNS)
+              .fma(broadcast(SPECIES, x[k + 3]), sum3);
     }
     sum0.add(sum1).add(sum2.add(sum3)).add(fromArray(SPECIES, bias, column)).intoArray(out, column);
     // The leftover terms are added to the output array directly, because JDK 17 may move a vector
     // that is used in two loops to the heap.
     for (int k = whole; k < count; k++) {
-      fromArray(SPECIES, weights, k * NARROW + column)
+      fromArray(SPECIES, weights, k * NARROW_LAYER_COLUMNS + column)
           .fma(broadcast(SPECIES, x[k]), fromArray(SPECIES, out, column))
           .intoArray(out, column);
     }

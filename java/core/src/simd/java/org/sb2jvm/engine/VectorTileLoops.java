@@ -61,7 +61,7 @@ final class VectorTileLoops {
     FloatVector d4 = fromArray(SPECIES, initial, origins[4] + column + 3 * LANES);
     for (int i = 0; i < count; i++) {
       int k = inputs == null ? i : inputs[i];
-      int at = k * WeightMatrix.PANEL + start;
+      int at = k * WeightMatrix.COLUMNS_PER_PANEL + start;
       FloatVector a = fromArray(SPECIES, weights, at);
       FloatVector b = fromArray(SPECIES, weights, at + LANES);
       FloatVector c = fromArray(SPECIES, weights, at + 2 * LANES);

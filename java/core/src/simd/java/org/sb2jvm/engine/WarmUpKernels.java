@@ -47,7 +47,7 @@ class WarmUpKernels extends FmaKernels {
    * before.
    */
   static boolean usesFourPartialSums(MatrixProduct product) {
-    return product.singleRow && product.width < MatrixProduct.NARROW;
+    return product.singleRow && product.width < MatrixProduct.NARROW_LAYER_COLUMNS;
   }
 
   @Override
@@ -64,11 +64,12 @@ class WarmUpKernels extends FmaKernels {
     for (int column = 0; column < product.width; column++) {
       Arrays.fill(sums, 0, 4, 0);
       for (int k = 0; k < whole; k++) {
-        sums[k % 4] = Math.fma(x[k], weights[k * MatrixProduct.NARROW + column], sums[k % 4]);
+        sums[k % 4] =
+            Math.fma(x[k], weights[k * MatrixProduct.NARROW_LAYER_COLUMNS + column], sums[k % 4]);
       }
       float total = sums[0] + sums[1] + (sums[2] + sums[3]) + product.bias[column];
       for (int k = whole; k < product.depth; k++) {
-        total = Math.fma(x[k], weights[k * MatrixProduct.NARROW + column], total);
+        total = Math.fma(x[k], weights[k * MatrixProduct.NARROW_LAYER_COLUMNS + column], total);
       }
       out[column] = total;
     }

@@ -6,16 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from sb2jvm.errors import Refusal, reading
+from sb2jvm.errors import Refusal, refusing_corrupt_file
 from sb2jvm.limits import MAX_FILE_VALUES
 from sb2jvm.loading.archives import Archive
-from sb2jvm.loading.changes import open_watched
+from sb2jvm.loading.modified_files import open_watched
 from sb2jvm.loading.pickles import InertUnpickler
 
-Kind: TypeAlias = Literal["folder", "zip", "pickle", "onnx"]
+FileKind: TypeAlias = Literal["folder", "zip", "pickle", "onnx"]
 
 _HEAD_BYTES = 1 << 16
-_SIGNATURES: dict[Kind, bytes] = {"zip": rb"PK", "pickle": rb"\x80[\x02-\x05]", "onnx": rb"\x08[\x03-\x20][\x12-\x42]"}
+_SIGNATURES: dict[FileKind, bytes] = {
+    "zip": rb"PK",
+    "pickle": rb"\x80[\x02-\x05]",
+    "onnx": rb"\x08[\x03-\x20][\x12-\x42]",
+}
 _COMMON_WRONG_FILES = {
     rb"\Z": "is empty. Copy or save it again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`",
@@ -23,19 +27,19 @@ _COMMON_WRONG_FILES = {
     rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!": "is a compressed archive. Unpack it first",
 }
 # This pattern captures the class's name at the start of a pickle that holds one object.
-_FIRST_CLASS = re.compile(rb"\x80.(?:\x95.{8})?(?:c[\w.]+\n(\w+)\n|\x8c.[\w.]+\x94\x8c.(\w+))", re.DOTALL)
+_PICKLED_CLASS_PATTERN = re.compile(rb"\x80.(?:\x95.{8})?(?:c[\w.]+\n(\w+)\n|\x8c.[\w.]+\x94\x8c.(\w+))", re.DOTALL)
 
 
-class Source:
+class InputPath:
     """Represents a file or folder that a user named, and reads its first bytes, archive and pickle once, on demand."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @cached_property
-    def head(self) -> bytes:
+    def first_bytes(self) -> bytes:
         """Returns the first bytes of the file, or no bytes for a folder."""
-        with reading(self.path):
+        with refusing_corrupt_file(self.path):
             if self.path.is_dir():
                 return b""
             if self.path.exists() and not self.path.is_file():
@@ -46,23 +50,23 @@ class Source:
     @cached_property
     def last_bytes(self) -> bytes:
         """Returns the last 16 bytes of the file."""
-        with reading(self.path), self.path.open("rb") as file:
+        with refusing_corrupt_file(self.path), self.path.open("rb") as file:
             file.seek(max(self.path.stat().st_size - 16, 0))
             return file.read()
 
     @cached_property
-    def kind(self) -> Kind | None:
-        if not self.head and self.path.is_dir():
+    def kind(self) -> FileKind | None:
+        if not self.first_bytes and self.path.is_dir():
             return "folder"
         for kind, signature in _SIGNATURES.items():
-            if re.match(signature, self.head):
+            if re.match(signature, self.first_bytes):
                 return kind
         return None
 
     @property
-    def first_class(self) -> str:
+    def pickled_class_name(self) -> str:
         """Returns the class name of the pickled object, read from the file's first bytes; or "" for other files."""
-        match = _FIRST_CLASS.match(self.head)
+        match = _PICKLED_CLASS_PATTERN.match(self.first_bytes)
         return (match[1] or match[2]).decode() if match else ""
 
     @cached_property
@@ -74,17 +78,17 @@ class Source:
         return archive
 
     @cached_property
-    def pickle(self) -> Any:
+    def unpickled_value(self) -> Any:
         return self.unpickle()
 
     def unpickle(self, before: Container[str] = ()) -> Any:
         """Reads the file as a pickle. Reading a pickled dict stops at the first key that is in `before`."""
         if self.kind != "pickle":
-            raise self.mistake("is not a pickle")
-        with reading(self.path), open_watched(self.path) as file:
+            raise self.wrong_file_refusal("is not a pickle")
+        with refusing_corrupt_file(self.path), open_watched(self.path) as file:
             return InertUnpickler(file, self.path, MAX_FILE_VALUES).load(before)
 
-    def holds(self, *members: str) -> bool:
+    def has_members(self, *members: str) -> bool:
         """Returns whether the path is a zip, or an unpacked zip, that has all of these members."""
         return self.kind in ("zip", "folder") and all(member in self.archive for member in members)
 
@@ -92,10 +96,10 @@ class Source:
         """Returns whether the path is a folder in which one of these glob patterns matches."""
         return self.kind == "folder" and any(any(self.path.glob(pattern)) for pattern in patterns)
 
-    def mistake(self, otherwise: str) -> Refusal:
+    def wrong_file_refusal(self, otherwise: str) -> Refusal:
         """Returns the refusal for a file of the wrong kind. It names a common accident, or else says `otherwise`."""
         if self.kind is None:
             for pattern, cause in _COMMON_WRONG_FILES.items():
-                if re.match(pattern, self.head):
+                if re.match(pattern, self.first_bytes):
                     return Refusal(f"{self.path} {cause}.")
         return Refusal(f"{self.path} " + otherwise + ".")

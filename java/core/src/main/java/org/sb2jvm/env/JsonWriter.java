@@ -12,8 +12,8 @@ import org.sb2jvm.Space;
  * Writes the JVM's text replies to Python as JSON. They may contain {@code Infinity}, which
  * Python's parser accepts.
  */
-final class Json {
-  private Json() {}
+final class JsonWriter {
+  private JsonWriter() {}
 
   /** Returns a JSON list that gives each agent's name, observation space and action space. */
   static String agentsToJson(List<CheckedAgent> slots) {

@@ -9,17 +9,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves
+from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
-from sb2jvm.wrappers.live.nesting import env_api_of, members_of, name_of
+from sb2jvm.wrappers.live.nesting import env_api_of, name_of, sub_environments_of
 from sb2jvm.wrappers.live.normalizers import statistics_frozen
 from sb2jvm.wrappers.live.sides import Side
-from sb2jvm.wrappers.live.values import flattened
+from sb2jvm.wrappers.live.values import concatenate_flat
 
 
 @dataclass(frozen=True)
-class TapPoint:
+class RecordingPoint:
     """Names the wrapper or environment to record at.
 
     It is found by name, since sub-environments may nest differently.
@@ -41,16 +41,16 @@ class RecordedValue:
     reward: float = 0.0
 
 
-Log: TypeAlias = dict[tuple[Side, int], list[RecordedValue]]
+RecordedValuesBySide: TypeAlias = dict[tuple[Side, int], list[RecordedValue]]
 """This type holds the recorded observations and actions of each sub-environment."""
 _Listener: TypeAlias = Callable[[Any], None]
 
 
-class Taps:
+class RecordingHooks:
     """Records observations and actions into `log`, and keeps every normaliser frozen, until `close` is called."""
 
     def __init__(self, outermost: GymEnv) -> None:
-        self.log: Log = defaultdict(list)
+        self.log: RecordedValuesBySide = defaultdict(list)
         self._outermost = outermost
         self._undoing = ExitStack()
         self._step = -1
@@ -61,9 +61,9 @@ class Taps:
     def close(self) -> None:
         self._undoing.close()
 
-    def install(self, places: list[TapPoint], resets_take_a_step: bool = False) -> list[TapPoint]:
+    def install(self, places: list[RecordingPoint], resets_take_a_step: bool = False) -> list[RecordingPoint]:
         """Hooks the given wrappers, and returns those that were not found because they live in a worker process."""
-        members = members_of(self._outermost)
+        members = sub_environments_of(self._outermost)
         for env in {id(each): each for member in members for each in member.objects}.values():
             self._undoing.enter_context(statistics_frozen(env))
         elsewhere = []
@@ -103,9 +103,9 @@ class Taps:
 
         self._undoing.enter_context(_listeners_attached(self._outermost, begin_step, end_step, end_reset))
 
-    def _note_step(self, place: TapPoint, member: int, action: Callable[[], list[Any]]) -> None:
+    def _note_step(self, place: RecordingPoint, member: int, action: Callable[[], list[Any]]) -> None:
         if place.side == "action":
-            entry = RecordedValue(self._step, flattened(action()))
+            entry = RecordedValue(self._step, concatenate_flat(action()))
         else:
             entry = RecordedValue(self._step, self._acted_on.get(member, np.zeros(0)), member in self._starting)
             self._starting.discard(member)
@@ -116,7 +116,7 @@ class Taps:
         if entries and entries[-1].step == self._step:
             entries[-1].reward += float(np.asarray(reward).sum())
 
-    def _hook_env(self, place: TapPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
+    def _hook_env(self, place: RecordingPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
         """Hooks `objects[0]`. `numbers` maps each agent, or None, to the number of its sub-environment."""
         env, api, first = objects[0], env_api_of(objects), min(numbers.values())
         is_parallel, resets_late = descends_from(env, "ParallelEnv"), resets_in_next_step(env)
@@ -124,7 +124,7 @@ class Taps:
         keys: dict[int, Any] = {first: None}
         if is_parallel:
             keys = {member: agent for agent, member in numbers.items()}
-        elif api.batched:
+        elif api.is_vectorized:
             keys = {first + row: row for row in range(env.num_envs)}
         ended: set[int] = set()
 
@@ -133,12 +133,12 @@ class Taps:
 
         def arrays_for_member(value: Any, member: int, space: Any = None) -> list[Any]:
             if is_parallel:
-                return leaves(space, value[keys[member]])
-            return [part[keys[member]] if api.batched else part for part in leaves(space, value)]
+                return leaf_values(space, value[keys[member]])
+            return [part[keys[member]] if api.is_vectorized else part for part in leaf_values(space, value)]
 
         def note_observation(observation: object) -> None:
             for member in active_members(observation) if place.side == "observation" else ():
-                self._emitted[member] = flattened(arrays_for_member(observation, member, place.space))
+                self._emitted[member] = concatenate_flat(arrays_for_member(observation, member, place.space))
 
         def begin_step(action: object) -> None:
             for member in active_members(action):
@@ -150,7 +150,7 @@ class Taps:
             note_observation(observation)
             # A vector environment resets a finished sub-environment by itself, so no `reset` call marks the new
             # episode.
-            if api.batched:
+            if api.is_vectorized:
                 ended.clear()
                 ended.update(member for member in keys if any(end[keys[member]] for end in ends))
             if place.side == "observation":
@@ -165,19 +165,19 @@ class Taps:
 
         self._undoing.enter_context(_listeners_attached(env, begin_step, end_step, end_reset))
 
-    def _hook_turn_based_env(self, place: TapPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
+    def _hook_turn_based_env(self, place: RecordingPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
         """Hooks a PettingZoo environment whose agents take turns."""
         env, observe = objects[0], objects[0].observe
 
         def observe_and_note(agent: object) -> Any:
             observation = observe(agent)
             if observation is not None:
-                self._emitted[numbers[agent]] = flattened(leaves(place.space, observation))
+                self._emitted[numbers[agent]] = concatenate_flat(leaf_values(place.space, observation))
             return observation
 
         def begin_step(action: object) -> None:
             if action is not None:  # PettingZoo steps a finished agent with the action None, which is no real action.
-                self._note_step(place, numbers[env.agent_selection], lambda: leaves(place.space, action))
+                self._note_step(place, numbers[env.agent_selection], lambda: leaf_values(place.space, action))
 
         def end_step(result: None) -> None:
             for agent, reward in env.rewards.items() if place.side == "observation" else ():

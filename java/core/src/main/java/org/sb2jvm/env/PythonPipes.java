@@ -21,7 +21,7 @@ import java.util.List;
  *
  * <p>A message is its kind, as one byte; the length of its body, as a big-endian int; and the body.
  */
-final class Pipes {
+final class PythonPipes {
   private static final int BUFFER_BYTES = 1 << 16;
 
   /**
@@ -37,7 +37,8 @@ final class Pipes {
    * Opens the pipes that were inherited from Python. Each argument is the number of a file
    * descriptor, or on Windows of a handle.
    */
-  Pipes(String requestPipe, String replyPipe, String lifeline) throws ReflectiveOperationException {
+  PythonPipes(String requestPipe, String replyPipe, String lifeline)
+      throws ReflectiveOperationException {
     InputStream in = new FileInputStream(inheritedDescriptor(requestPipe));
     requests = new DataInputStream(new BufferedInputStream(in, BUFFER_BYTES));
     FileOutputStream out = new FileOutputStream(inheritedDescriptor(replyPipe));

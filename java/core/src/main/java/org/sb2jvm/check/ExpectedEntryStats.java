@@ -6,8 +6,8 @@ import java.util.Arrays;
  * Holds the statistics that an export stores about the correct values of one observation entry.
  * docs/format.md defines the keys.
  */
-final class Reference {
-  static final Reference NONE = new Reference(null, null);
+final class ExpectedEntryStats {
+  static final ExpectedEntryStats NONE = new ExpectedEntryStats(null, null);
 
   /**
    * Recorded play that is worth fewer independent samples than this says too little about an
@@ -33,7 +33,7 @@ final class Reference {
    */
   final Moments expected;
 
-  private Reference(Moments training, RecordedStats recorded) {
+  private ExpectedEntryStats(Moments training, RecordedStats recorded) {
     this.training = training;
     this.recorded = recorded;
     boolean enough = recorded != null && recorded.effectiveSamples >= MIN_EFFECTIVE_SAMPLES;
@@ -44,15 +44,16 @@ final class Reference {
    * Returns the expected statistics of each of an observation's {@code size} entries, from the
    * export's tables of training and recorded statistics.
    */
-  static Reference[] fromStoredTables(int size, float[][] training, float[][] recorded) {
-    Reference[] references = new Reference[size];
+  static ExpectedEntryStats[] fromStoredTables(int size, float[][] training, float[][] recorded) {
+    ExpectedEntryStats[] references = new ExpectedEntryStats[size];
     Arrays.fill(references, NONE);
     for (float[] line : training) {
-      references[(int) line[0]] = new Reference(new Moments(line[1], line[2]), null);
+      references[(int) line[0]] = new ExpectedEntryStats(new Moments(line[1], line[2]), null);
     }
     for (float[] line : recorded) {
       int index = (int) line[0];
-      references[index] = new Reference(references[index].training, new RecordedStats(line));
+      references[index] =
+          new ExpectedEntryStats(references[index].training, new RecordedStats(line));
     }
     return references;
   }

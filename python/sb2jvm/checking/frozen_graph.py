@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from onnx import ModelProto
 
 from sb2jvm import extras
-from sb2jvm.errors import Refusal, described_error
+from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.graph.model import OPSET
 
 
 def frozen_graph_to_onnx(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
     """Returns the frozen graph as an ONNX model with the same tensor names, without inputs that the graph lacks."""
     for module in ("tensorflow", "tf2onnx"):
-        extras.require(module, "tracing", "Tracing a TensorFlow network")
+        extras.require_installed(module, "tracing", "Tracing a TensorFlow network")
     for name in ("tensorflow", "tf2onnx"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     import tensorflow as tf
@@ -30,7 +30,7 @@ def frozen_graph_to_onnx(content: bytes, inputs: Sequence[str], outputs: Sequenc
         model: ModelProto = tf2onnx.convert.from_graph_def(graph, None, present, list(outputs), OPSET)[0]
     except Exception as error:
         raise Refusal(
-            f"tf2onnx cannot convert the network ({described_error(error)}). "
+            f"tf2onnx cannot convert the network ({describe_error(error)}). "
             "Replace that operation with plainer ones that give the same result."
         ) from error
     return model

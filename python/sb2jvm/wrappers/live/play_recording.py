@@ -9,22 +9,30 @@ import numpy as np
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, layers_by_member
-from sb2jvm.wrappers.live.inspection import Wrapped
-from sb2jvm.wrappers.live.live_spaces import GymEnv, described, numeric
-from sb2jvm.wrappers.live.nesting import SubEnvironment, env_api_of, has_workers, members_of
+from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, layers_by_sub_environment
+from sb2jvm.wrappers.live.inspection import InspectedWrappers
+from sb2jvm.wrappers.live.live_spaces import GymEnv, described, without_non_numeric_fields
+from sb2jvm.wrappers.live.nesting import SubEnvironment, env_api_of, has_workers, sub_environments_of
+from sb2jvm.wrappers.live.recording_hooks import (
+    RecordedValue,
+    RecordedValuesBySide,
+    RecordingHooks,
+    RecordingPoint,
+    resets_in_next_step,
+)
 from sb2jvm.wrappers.live.sides import SIDES, Side
-from sb2jvm.wrappers.live.taps import Log, RecordedValue, TapPoint, Taps, resets_in_next_step
 from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers
 
-_IN_WORKER = "sb2jvm_taps"
+_HOOKS_ATTRIBUTE_IN_WORKER = "sb2jvm_taps"
 """An environment in a worker process keeps its recording hooks in the attribute of this name."""
 
 
 class PlayRecording:
     """Gives the steps that were recorded in real play. Only the sub-environments in `members` judge the export."""
 
-    def __init__(self, members: list[int], wrapped: Wrapped, read_log: Callable[[], Log]) -> None:
+    def __init__(
+        self, members: list[int], wrapped: InspectedWrappers, read_log: Callable[[], RecordedValuesBySide]
+    ) -> None:
         self.members = members
         self._widths = spaces.flat_size(wrapped.observation_space), spaces.flat_size(wrapped.action_space)
         self._read_log = read_log
@@ -62,18 +70,18 @@ class PlayRecording:
 
 
 @contextmanager
-def tapped(env: Any, wrapped: Wrapped) -> Iterator[PlayRecording]:
+def recording_real_play(env: Any, wrapped: InspectedWrappers) -> Iterator[PlayRecording]:
     """Records real play during a `with` block, with normalisers frozen.
 
     `env` must be wrapped as the exported one is.
     """
-    members = members_of(env)
-    layers = layers_by_member(env, with_copies=False)
-    judged = _judging_members(members, wrapped)
+    members = sub_environments_of(env)
+    layers = layers_by_sub_environment(env, with_copies=False)
+    judged = _sub_environments_to_compare(members, wrapped)
     places = _find_tap_points(layers.get(judged[0], layers[0]), wrapped)
     vector = members[0].objects[-1]
     with ExitStack() as stack:
-        taps = Taps(env)
+        taps = RecordingHooks(env)
         stack.callback(taps.close)
         remote_places = taps.install(places)
         if not has_workers(vector) or layers[0][-1].hidden:
@@ -82,7 +90,7 @@ def tapped(env: Any, wrapped: Wrapped) -> Iterator[PlayRecording]:
         stack.callback(_close_in_workers, vector)
         _call_workers_or_refuse(vector, _install_in_worker, remote_places, resets_in_next_step(vector))
 
-        def read_log() -> Log:
+        def read_log() -> RecordedValuesBySide:
             log = dict(taps.log)
             for number, workers_log in enumerate(_call_workers_or_refuse(vector, _log_in_worker)):
                 log.update({(side, number): entries for (side, _), entries in workers_log.items()})
@@ -91,10 +99,10 @@ def tapped(env: Any, wrapped: Wrapped) -> Iterator[PlayRecording]:
         yield PlayRecording(judged, wrapped, read_log)
 
 
-def _judging_members(members: Sequence[SubEnvironment], wrapped: Wrapped) -> list[int]:
+def _sub_environments_to_compare(members: Sequence[SubEnvironment], wrapped: InspectedWrappers) -> list[int]:
     """Returns the numbers of the sub-environments whose wrappers must compute the same as the export."""
     outermost = members[0].objects[0]
-    count = outermost.num_envs if env_api_of(members[0].objects).batched else len(members)
+    count = outermost.num_envs if env_api_of(members[0].objects).is_vectorized else len(members)
     if wrapped.member is None:
         return list(range(count))
     agent = wrapped.layers[-1].agent
@@ -102,7 +110,7 @@ def _judging_members(members: Sequence[SubEnvironment], wrapped: Wrapped) -> lis
     return alike or [wrapped.member if wrapped.member < count else 0]
 
 
-def _find_tap_points(layers: EnvLayers, wrapped: Wrapped) -> list[TapPoint]:
+def _find_tap_points(layers: EnvLayers, wrapped: InspectedWrappers) -> list[RecordingPoint]:
     """Finds where to record in the played environment, whose monitors and vector class may not be the exported ones."""
     # VecTransposeImage is ignored: Stable-Baselines3 adds it by itself, and `predict` transposes where it is missing.
     changing = {layer.name for layer in (*layers, *wrapped.layers) if layer.changes} - {"VecTransposeImage"}
@@ -134,12 +142,12 @@ def _find_tap_points(layers: EnvLayers, wrapped: Wrapped) -> list[TapPoint]:
         if str(found := described(_space_on_side(layer, side))) != str(expected):
             raise Refusal(f"`play` does not fit: the {side} space of its {layer.name} is {found}, and not {expected}.")
         namesakes = [each.name for each in layers[:depth]].count(layer.name)
-        places.append(TapPoint(side, layer.name, namesakes, _space_on_side(layer, side)))
+        places.append(RecordingPoint(side, layer.name, namesakes, _space_on_side(layer, side)))
     return places
 
 
 def _space_on_side(layer: EnvLayer, side: Side) -> Any:
-    return numeric(layer.observation_space) if side == "observation" else layer.action_space
+    return without_non_numeric_fields(layer.observation_space) if side == "observation" else layer.action_space
 
 
 def _call_workers_or_refuse(vector: GymEnv, function: Callable[..., Any], *arguments: object) -> list[Any]:
@@ -149,17 +157,17 @@ def _call_workers_or_refuse(vector: GymEnv, function: Callable[..., Any], *argum
         raise Refusal(f"The workers of `play` cannot be asked ({error}). Pass another environment.") from error
 
 
-def _install_in_worker(env: GymEnv, places: list[TapPoint], resets_take_a_step: bool) -> None:
-    taps = vars(env)[_IN_WORKER] = Taps(env)
+def _install_in_worker(env: GymEnv, places: list[RecordingPoint], resets_take_a_step: bool) -> None:
+    taps = vars(env)[_HOOKS_ATTRIBUTE_IN_WORKER] = RecordingHooks(env)
     taps.install(places, resets_take_a_step)
 
 
-def _log_in_worker(env: GymEnv) -> Log:
-    return dict(vars(env)[_IN_WORKER].log)
+def _log_in_worker(env: GymEnv) -> RecordedValuesBySide:
+    return dict(vars(env)[_HOOKS_ATTRIBUTE_IN_WORKER].log)
 
 
 def _remove_in_worker(env: GymEnv) -> None:
-    if taps := vars(env).pop(_IN_WORKER, None):
+    if taps := vars(env).pop(_HOOKS_ATTRIBUTE_IN_WORKER, None):
         taps.close()
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.policy.layers import Affine, Branches, Chain, Clip, OneHot, Reshape, Select, Transpose
-from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiDiscrete, Space, choices, fields
+from sb2jvm.policy.layers import Affine, Branches, Clip, LayerList, OneHot, Reshape, Select, Transpose
+from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiDiscrete, Space, choice_counts, fields
 
 
-def each_field(space: Space, chain_for: Callable[[Field], Chain]) -> Chain:
+def layers_per_field(space: Space, chain_for: Callable[[Field], LayerList]) -> LayerList:
     """Returns layers that process each part of a Dict or Tuple value separately, and concatenate the results."""
     parts = [(field, chain_for(field)) for field in fields(space)]
     if len(parts) == 1:
@@ -20,26 +20,26 @@ def each_field(space: Space, chain_for: Callable[[Field], Chain]) -> Chain:
     return [Branches([[Select(field.indices), *chain] for field, chain in parts], names)]
 
 
-def one_hot(space: Leaf) -> Chain:
+def one_hot(space: Leaf) -> LayerList:
     """Returns the layers that one-hot encode a Discrete or MultiDiscrete value. Other spaces need no layer."""
-    return [OneHot(choices(space))] if isinstance(space, Discrete | MultiDiscrete) else []
+    return [OneHot(choice_counts(space))] if isinstance(space, Discrete | MultiDiscrete) else []
 
 
-def from_hwc(shape: tuple[int, ...]) -> Chain:
+def flat_hwc_to_chw(shape: tuple[int, ...]) -> LayerList:
     """Returns layers that turn a flattened channels-last image into the channels-first form of convolutions."""
     return [Reshape(shape), Transpose((2, 0, 1))]
 
 
-def flatten_hwc() -> Chain:
+def flatten_hwc() -> LayerList:
     """Returns layers that flatten a channels-first image in the order height, width, channels."""
     return [Transpose((1, 2, 0)), Reshape()]
 
 
-def clip_to(space: Box) -> Chain:
+def clip_to_bounds(space: Box) -> LayerList:
     return [Clip(space.low.ravel(), space.high.ravel())]
 
 
-def rescale_to(space: Box) -> Chain:
+def rescale_to_bounds(space: Box) -> LayerList:
     """Returns layers that map an action from the range -1..1 onto the bounds of the action space."""
     if not space.bounded:
         raise Refusal(f"The trainer rescales actions to the bounds of {space}, and those are infinite.")

@@ -14,7 +14,7 @@ from sb2jvm.verify.rows import Rows
 _MAX_ROWS_AFTER_MISMATCH = 2000
 
 
-class Difference:
+class RecordingMismatch:
     """This holds a mismatch with a recording. `act` computes the export's actions, and `actual` is `act(rows)`."""
 
     def __init__(self, manifest: Manifest, rows: Rows, actual: Array, act: Callable[[Rows], Array]) -> None:
@@ -27,18 +27,18 @@ class Difference:
         self.expected = self.rows["action"].astype(np.float64)
 
     @cached_property
-    def differing(self) -> Array:
+    def differing_steps(self) -> Array:
         """Returns a boolean array that is true for each step at which the export's and the recorded action differ."""
-        return ~self.same(self.actual, self.expected)
+        return ~self.steps_with_same_action(self.actual, self.expected)
 
     @cached_property
     def first_differing_rows(self) -> Array:
         """Marks the steps whose actions differ, except those that may inherit a difference through recurrent state."""
         if not self.manifest.state_size:
-            return self.differing
-        episodes = np.split(self.differing, np.flatnonzero(self.rows["episode_start"]))
+            return self.differing_steps
+        episodes = np.split(self.differing_steps, np.flatnonzero(self.rows["episode_start"]))
         return np.concatenate([episode & (episode.cumsum() == 1) for episode in episodes])
 
-    def same(self, first: Array, second: Array) -> Array:
+    def steps_with_same_action(self, first: Array, second: Array) -> Array:
         """Returns a boolean array that is true for each step at which two arrays of actions agree within tolerance."""
         return np.asarray((np.abs(first - second) <= self.tolerance).all(axis=1))

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.probe.spaces import leaves, nested
+from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
 from sb2jvm.environments.masks import MASK_METHOD_NAME, flatten_mask, mask_from_info, mask_from_method
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.live_spaces import descends_from
-from sb2jvm.wrappers.live.taps import resets_in_next_step
+from sb2jvm.wrappers.live.recording_hooks import resets_in_next_step
 from sb2jvm.wrappers.live.values import from_row
 
 
-class Lockstep:
+class AutoResettingEnvs:
     """This adapter steps one or more environments together. Each starts a new episode when its last one ends."""
 
     def __init__(self, env: Any) -> None:
@@ -40,9 +40,9 @@ class Lockstep:
         else:
             self._observation, self._info = self._env.reset()
 
-    def fields(self, member: int) -> list[Array]:
+    def observation_fields(self, member: int) -> list[Array]:
         """Returns one environment's current observation, as one array for each leaf of the observation space."""
-        parts = leaves(self._observation_space, self._observation)
+        parts = leaf_values(self._observation_space, self._observation)
         return [np.asarray(part[member] if self._is_vector else part) for part in parts]
 
     def step(self, actions: Sequence[Array]) -> Array:
@@ -50,8 +50,8 @@ class Lockstep:
         space = self._action_space
         values = [from_row(space, action, is_action=True) for action in actions]
         if self._is_vector:
-            by_field = zip(*(leaves(space, value) for value in values), strict=True)
-            result = self._env.step(nested(space, map(np.stack, by_field)))
+            by_field = zip(*(leaf_values(space, value) for value in values), strict=True)
+            result = self._env.step(nest_like_space(space, map(np.stack, by_field)))
         else:
             result = self._env.step(values[0])
         self._observation, rewards, *endings, self._info = result

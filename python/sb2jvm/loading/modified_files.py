@@ -10,32 +10,32 @@ from sb2jvm.errors import Refusal
 
 _Fingerprint: TypeAlias = tuple[int, int, int] | None
 
-_WATCHED: ContextVar[dict[Path, _Fingerprint]] = ContextVar("watched")
+_WATCHED_FILES: ContextVar[dict[Path, _Fingerprint]] = ContextVar("watched")
 
 
 def open_watched(path: Path) -> BinaryIO:
     """Opens a file for reading, and registers it so that an enclosing block can check that it was not modified."""
-    watched = _WATCHED.get({})
+    watched = _WATCHED_FILES.get({})
     if path not in watched:
         watched[path] = _file_fingerprint(path)
     return path.open("rb")
 
 
 @contextmanager
-def unchanged() -> Iterator[None]:
+def refusing_modified_files() -> Iterator[None]:
     """Raises a refusal if a file that `open_watched` opened inside the block has been modified since.
 
     This refusal replaces any other error from the block, since the change is the likely cause of that error.
     """
     watched: dict[Path, _Fingerprint] = {}
-    token = _WATCHED.set(watched)
+    token = _WATCHED_FILES.set(watched)
     try:
         yield
     except Exception:
         _refuse_if_modified(watched)
         raise
     finally:
-        _WATCHED.reset(token)
+        _WATCHED_FILES.reset(token)
     _refuse_if_modified(watched)
 
 
