@@ -76,7 +76,7 @@ def _nature_cnn(random: Random) -> Policy:
         fan_in = inputs * size * size
         kernel, bias = _weights(random, fan_in, outputs, inputs, size, size), _weights(random, fan_in, outputs)
         network += [layers.Conv(kernel, bias, (stride, stride)), layers.Activation(layers.ElementwiseFunction.RELU)]
-    network += [*common_layers.flatten_hwc(), *_mlp(random, (3136, 512), "relu")]
+    network += [*common_layers.flatten_chw_in_hwc_order(), *_mlp(random, (3136, 512), "relu")]
     image = Box.from_shape((84, 84, 4), 0, 255, "uint8")
     # The pixels are rounded down first, since a real export does that to match the trainer's cast to bytes.
     steps = [

@@ -14,7 +14,14 @@ from sb2jvm.checking.player import PlayRequest
 from sb2jvm.errors import Message, Option, Refusal, refusing_unexpected_errors
 from sb2jvm.exporting import Exported, export_checkpoint, write_export
 from sb2jvm.loading.modified_files import refusing_modified_files
-from sb2jvm.options import Format, Options, OutputOptions, as_python_argument, options_as_arguments, user_path
+from sb2jvm.options import (
+    Format,
+    Options,
+    OutputOptions,
+    as_python_argument,
+    expand_user_path,
+    refusals_in_python_spelling,
+)
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.results import ResultKind, ResultMeaning
 from sb2jvm.trainers.rllib import live as rllib_live
@@ -22,7 +29,7 @@ from sb2jvm.trainers.rllib import live as rllib_live
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _DEFAULT_EPISODES = 5
-_ACTOR_ARGUMENTS = {
+_EXPORT_ACTOR_OPTION_SPELLINGS = {
     Option("state", "IN=OUT"): 'state={"input": "output"}',
     Option("fixed", "NAME=VALUE"): 'fixed={"input": value}',
     Option("output_name", "NAME"): 'output="name"',
@@ -92,9 +99,9 @@ def export(
     """
     output = OutputOptions(_optional_path(out), format, class_name, sampling, force, _optional_path(against))
     stated_options, request = Options(**options), _validated_play_request(play, episodes)
-    with options_as_arguments(), ExitStack() as cleanup:
-        if rllib_live.is_checkpoint(checkpoint_or_model):
-            checkpoint_or_model = cleanup.enter_context(rllib_live.checkpoint_folder(checkpoint_or_model))
+    with refusals_in_python_spelling(), ExitStack() as cleanup:
+        if rllib_live.is_checkpoint_or_result(checkpoint_or_model):
+            checkpoint_or_model = cleanup.enter_context(rllib_live.open_checkpoint_folder(checkpoint_or_model))
         if isinstance(checkpoint_or_model, str | os.PathLike):
             if java_replaces is not None:
                 raise Refusal(
@@ -106,7 +113,9 @@ def export(
                     "`play` needs the real model, and a file's code is never run. Load the model with its trainer and "
                     "pass it. To see how well a file's export plays, call sb2jvm.evaluate."
                 )
-            return _with_python_spelling(export_checkpoint(user_path(checkpoint_or_model), stated_options, output))
+            return _with_options_as_python_arguments(
+                export_checkpoint(expand_user_path(checkpoint_or_model), stated_options, output)
+            )
         if rllib_live.is_algorithm(checkpoint_or_model):
             policy = rllib_live.describe_live_algorithm(checkpoint_or_model, stated_options, java_replaces, request)
         else:
@@ -116,7 +125,7 @@ def export(
             policy = describe_live_model(checkpoint_or_model, stated_options, java_replaces, request)
         name = type(checkpoint_or_model).__name__
         with refusing_unexpected_errors(f"the {name} model"):
-            return _with_python_spelling(write_export(policy, output, origin=name, stem=name, inputs=[]))
+            return _with_options_as_python_arguments(write_export(policy, output, origin=name, stem=name, inputs=[]))
 
 
 def export_actor(
@@ -180,27 +189,29 @@ def export_actor(
         raise TypeError(f"act is {act!r:.100}, but must be a function of an observation and whether it is the first.")
     request, files = _validated_play_request(play, episodes), []
     if isinstance(actor, str | os.PathLike):
-        actor = user_path(actor)
+        actor = expand_user_path(actor)
         files.append(actor)
     origin = files[0].name if files else getattr(actor, "__name__", type(actor).__name__)
-    with options_as_arguments(_ACTOR_ARGUMENTS):
+    with refusals_in_python_spelling(_EXPORT_ACTOR_OPTION_SPELLINGS):
         if isinstance(env, tuple | list):
-            env = [_parse_if_text(space) for space in env]
+            env = [_parse_space_if_text(space) for space in env]
         wrapped = inspect_env(env, java_replaces, played=request is not None)
         with refusing_unexpected_errors("the actor"):
-            wrapped.refuse_changing_input(actor)
+            wrapped.refuse_network_reading_env_state(actor)
             with refusing_modified_files():
                 opener = choose_actor_opener(actor, state, output, fixed)
                 policy = describe_actor(opener, wrapped, meaning, mask, sampling, act, request)
-            return _with_python_spelling(write_export(policy, destination, origin, stem="actor-policy", inputs=files))
+            return _with_options_as_python_arguments(
+                write_export(policy, destination, origin, stem="actor-policy", inputs=files)
+            )
 
 
-def _with_python_spelling(exported: Exported) -> Exported:
+def _with_options_as_python_arguments(exported: Exported) -> Exported:
     """Returns the export's result, with each option in its summary spelled as a Python argument instead of a flag."""
     return replace(exported, summary=Message.from_parts(exported.summary).format_options_with(as_python_argument))
 
 
-def _parse_if_text(space: object) -> object:
+def _parse_space_if_text(space: object) -> object:
     return parse_space(space, "`env`", need_bounds=True) if isinstance(space, str) else space
 
 

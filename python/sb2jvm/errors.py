@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-DEBUG_VARIABLE = "SB2JVM_DEBUG"
+DEBUG_ENV_VARIABLE = "SB2JVM_DEBUG"
 """Setting this environment variable makes the command line show the traceback of a refusal."""
 _MAX_QUOTED_ERROR_LENGTH = 400
 
@@ -182,7 +182,7 @@ def refusing_unexpected_errors(name: object) -> Iterator[None]:
     def possible_bug_message(failure: str) -> str:
         return (
             f"sb2jvm failed on {name} ({failure}). This may be a bug in sb2jvm, or content that it does not know. "
-            f"Please report it, with the traceback that {DEBUG_VARIABLE}=1 shows."
+            f"Please report it, with the traceback that {DEBUG_ENV_VARIABLE}=1 shows."
         )
 
     with _errors_as_refusals(name, possible_bug_message):

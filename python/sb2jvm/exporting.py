@@ -13,11 +13,11 @@ from sb2jvm.checking.self_test import generated_test_rows
 from sb2jvm.errors import Message, Refusal, refusing_unexpected_errors
 from sb2jvm.formats import summary
 from sb2jvm.formats.destination import Destination
-from sb2jvm.formats.jar.names import class_name
+from sb2jvm.formats.jar.names import choose_class_name
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.engine_limits import refuse_unloadable
+from sb2jvm.graph.engine_limits import refuse_if_too_large_for_java
 from sb2jvm.graph.engine_rule import speed_advice
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.options import Options, OutputOptions
@@ -88,7 +88,7 @@ def write_export(
     writer = FORMATS[output.format]
     path = output.out or Path(stem + writer.suffix)
     if output.format == "jar":
-        manifest = replace(manifest, java_class=class_name(output.class_name, path.stem))
+        manifest = replace(manifest, java_class=choose_class_name(output.class_name, path.stem))
     elif output.class_name is not None:
         raise Refusal(Message("{--class-name} names the class in a jar. Add {--format jar}, or leave it out."))
     elif path.suffix.lower() == ".jar":
@@ -100,7 +100,7 @@ def write_export(
             )
         )
     keys = to_keys(manifest)
-    refuse_unloadable(lowered.graph, len(keys))
+    refuse_if_too_large_for_java(lowered.graph, len(keys))
     destination = Destination(path, output.out is not None, output.force, [*inputs, *policy.side_files])
     destination.write_atomically(lambda fresh: writer.write(lowered.graph, manifest, fresh))
     return Exported(path, keys, summary.export_summary(path, manifest, found_checkpoint, speed_advice(lowered.graph)))

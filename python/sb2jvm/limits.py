@@ -2,16 +2,16 @@
 
 from sb2jvm.errors import Refusal
 
-MAX_BYTES = 1 << 31
+MAX_ARRAY_OR_FILE_BYTES = 1 << 31
 """This limits the size of one array, or of one file or archive member read whole. An ONNX file can hold no more."""
-MAX_PICKLED_BYTES = 1 << 36
+MAX_PICKLED_STRING_BYTES = 1 << 36
 """This limits the size of one string in a pickle. RLlib keeps all of a worker's policies in one such string."""
 MAX_YAML_BYTES = 1 << 22
-MAX_VALUES = 2_000_000
+MAX_PARSED_VALUES = 2_000_000
 """This limits the instructions of an archived pickle, and the values that shared references add to a pickle or YAML."""
-MAX_FILE_VALUES = 100_000_000
+MAX_PICKLE_FILE_INSTRUCTIONS = 100_000_000
 """This limits the instructions of a standalone pickle file, which is not compressed and may hold a user's tables."""
-MAX_DEPTH = 100
+MAX_NESTING_DEPTH = 100
 MAX_SPACE_SIZE = 1 << 24
 """This limits the count of numbers in one observation or action, after one-hot encoding."""
 MAX_TENSOR_SIZE = 1 << 26
@@ -26,10 +26,10 @@ MAX_EPISODE_STEPS = 100_000
 """By default, `evaluate` treats an episode with more steps than this as one that never ends."""
 
 _SCALAR_TYPES = frozenset({int, float, bool, type(None)})
-_SHORT_ROW_LENGTH = 64
+_MIN_CACHED_CONTAINER_LENGTH = 64
 
 
-def check_size(what: object, size: int, limit: int = MAX_BYTES, unit: str = "bytes") -> None:
+def check_size(what: object, size: int, limit: int = MAX_ARRAY_OR_FILE_BYTES, unit: str = "bytes") -> None:
     if size > limit:
         raise Refusal(f"{what} has {size:,} {unit}, and the limit is {limit:,}, so it cannot be exported.")
 
@@ -37,7 +37,7 @@ def check_size(what: object, size: int, limit: int = MAX_BYTES, unit: str = "byt
 class NestingChecker:
     """This checker refuses containers that are nested too deeply, or that expand too far through shared references."""
 
-    def __init__(self, name: object, limit: int = MAX_VALUES) -> None:
+    def __init__(self, name: object, limit: int = MAX_PARSED_VALUES) -> None:
         self._name, self._limit = name, limit
         self._seen: dict[int, tuple[object, int, int]] = {}
 
@@ -50,9 +50,9 @@ class NestingChecker:
             return 1 + len(value) // (16 if isinstance(value, str) else 1024), 0
         if not isinstance(value, list | tuple | set | frozenset | dict):
             return 1, 0
-        check_size(self._name, level, MAX_DEPTH, "levels of nesting")
+        check_size(self._name, level, MAX_NESTING_DEPTH, "levels of nesting")
         parts = value.values() if isinstance(value, dict) else value
-        if len(parts) < _SHORT_ROW_LENGTH and _SCALAR_TYPES.issuperset(map(type, parts)):
+        if len(parts) < _MIN_CACHED_CONTAINER_LENGTH and _SCALAR_TYPES.issuperset(map(type, parts)):
             # A table may have millions of short rows of numbers, which are cheaper to count again than to cache.
             return 1 + len(parts), 1
         if id(value) not in self._seen:
@@ -63,6 +63,6 @@ class NestingChecker:
                 count, depth = count + part_count, max(depth, part_depth)
             self._seen[id(value)] = value, count + 1, depth + 1
         _, count, depth = self._seen[id(value)]
-        check_size(self._name, depth, MAX_DEPTH, "levels of nesting")
+        check_size(self._name, depth, MAX_NESTING_DEPTH, "levels of nesting")
         check_size(self._name, count, self._limit, "nested values")
         return count, depth

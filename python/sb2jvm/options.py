@@ -25,7 +25,7 @@ _ACCEPTED_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
 """This maps each kind of option to the types that a caller may pass, and to their description for an error message."""
 
 
-def user_path(path: str | os.PathLike[str]) -> Path:
+def expand_user_path(path: str | os.PathLike[str]) -> Path:
     """Expands `~` in a path, which no shell does in Python, in Windows' cmd or in `--output=~/x.onnx`."""
     return Path(os.path.expanduser(path))
 
@@ -54,7 +54,7 @@ class OptionDeclaration:
         types, description = _ACCEPTED_TYPES[kind]
         if not isinstance(value, types) or (isinstance(value, bool) and kind is not bool):
             raise TypeError(f"{name} is {value!r:.100}, but must be {description}.")
-        converted = user_path(cast(str, value)) if kind is Path else kind(value)
+        converted = expand_user_path(cast(str, value)) if kind is Path else kind(value)
         if isinstance(self.kind, tuple) and converted not in self.kind:
             raise ValueError(f"{name} is {value!r:.100}, but must be one of {', '.join(self.kind)}.")
         if isinstance(converted, int) and kind is int and converted < 1:
@@ -94,7 +94,7 @@ class OptionGroup:
         for name in self.names_set_by_user():
             object.__setattr__(self, name, declarations[name].convert_value(name, getattr(self, name)))
 
-    def options_with_values(self) -> list[Option]:
+    def options_set_by_user(self) -> list[Option]:
         """Returns each option that the user set, with its value. A repeated option appears once for each value."""
         given = []
         for name, declaration in self.declarations().items():
@@ -172,14 +172,14 @@ _PREPROCESSING_OPTIONS = {"vec_normalize", "clip_obs", "frame_stack", "frame_axi
 
 
 def advice_on_unused_options(names: set[str], remedy: str) -> str:
-    """Returns advice on options that this kind of export ignores. Dropping one for a real training step is wrong."""
+    """Returns advice on options that this export ignores, with `remedy` if one names a step that training may use."""
     if names.isdisjoint(_PREPROCESSING_OPTIONS):
         return "Leave it out."
     return f"If the policy was trained with that step, {remedy}. If it was not, leave the option out."
 
 
 @contextmanager
-def options_as_arguments(own_spellings: Mapping[Option, str] | None = None) -> Iterator[None]:
+def refusals_in_python_spelling(own_spellings: Mapping[Option, str] | None = None) -> Iterator[None]:
     """Makes any refusal raised in the block show its options as Python arguments instead of command-line flags.
 
     `own_spellings` is for the options that a function takes in another way than `export` does.

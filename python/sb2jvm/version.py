@@ -1,3 +1,3 @@
-"""Hatch and Gradle read the version from this file. A test keeps Java's `Version`, the examples and the docs equal."""
+"""Hatch and Gradle read the version from this file. A test checks that Java, the examples and the docs agree."""
 
 __version__ = "0.3.0"

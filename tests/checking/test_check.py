@@ -12,8 +12,8 @@ from importer_graphs import model_of, policy_of
 from sb2jvm import Refusal
 from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.episodes import EpisodePlan
-from sb2jvm.checking.player import PlayFailed, PlayRequest
-from sb2jvm.graph.importer import import_network
+from sb2jvm.checking.player import PlayRequest, PolicyFailedOnRow
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.policy import layers, spaces
 from sb2jvm.trainers.live_player import LivePlayer, PolicyOutput
 from sb2jvm.trainers.real_play import play_episodes
@@ -31,7 +31,7 @@ def player_of(policy, function):
 
 def test_a_difference_at_a_networks_own_threshold_is_found():
     threshold = np.float32(0.7317)
-    policy = policy_of(import_network(model_of(["batch", 2], "y = Greater(x, t)", t=threshold), ["x"], ["y"]))
+    policy = policy_of(import_onnx_network(model_of(["batch", 2], "y = Greater(x, t)", t=threshold), ["x"], ["y"]))
     assert describe_and_check(player_of(policy, lambda x: np.float64(x > threshold))).held_to
     with pytest.raises(Refusal, match=r"would differ .*0\.7317"):
         describe_and_check(player_of(policy, lambda x: np.float64(x >= threshold)))
@@ -71,7 +71,7 @@ def test_a_difference_on_padded_entities_is_found(is_rare):
 def test_observations_from_training_stand_in_where_the_code_rejects_the_rest_of_the_space():
     def reject_fractions(x):
         if (rejected := x[:, 0] % 1 != 0).any():
-            raise PlayFailed("no index", rejected.argmax())
+            raise PolicyFailedOnRow("no index", rejected.argmax())
         return x
 
     player = player_of(UNCHANGED, reject_fractions)
@@ -87,7 +87,7 @@ def test_ties_in_topk_need_enough_real_observations_and_are_named_in_the_summary
     model = model_of(["batch", 2], "a = Abs(x) v, i = TopK(a, k) y = GatherElements<axis=1>(x, i)", k=np.array([1]))
     model.producer_name = "pytorch"
     policy = as_policy(FLOATS, [], 1)
-    policy = replace(policy, network=[import_network(model, ["x"], ["y"])])
+    policy = replace(policy, network=[import_onnx_network(model, ["x"], ["y"])])
     player = player_of(policy, lambda x: np.take_along_axis(x, np.abs(x).argmax(axis=1, keepdims=True), 1))
     player.episode_plan.real_observations = np.random.default_rng(0).normal(size=(49, 2))
     assert "evidence of 49 observations" in describe_and_check(player).notes[-1]

@@ -17,9 +17,9 @@ from sb2jvm import Refusal
 from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes
 from sb2jvm.checking.plan import consecutive_index_ranges
-from sb2jvm.checking.player import PlayedSteps, Player
+from sb2jvm.checking.player import Player, RecordedSteps
 from sb2jvm.checking.probe_result import ProbeResult
-from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
@@ -113,9 +113,9 @@ class FunctionPlayer(Player):
     def __init__(self, policy, heads, play):
         self.policy, self.episode_plan, self.function = policy, EpisodePlan(policy.observation_space, heads), play
 
-    def play(self, episodes):
+    def run_episodes(self, episodes):
         actions, scores = self.function(episodes)
-        return PlayedSteps({**episodes, "action": actions}, scores)
+        return RecordedSteps({**episodes, "action": actions}, scores)
 
     def traced_policy(self):
         return self.policy
@@ -158,7 +158,7 @@ def test_a_trace_with_the_right_choices_but_other_scores_is_refused():
         [helper.make_empty_tensor_value_info("y")],
         [numpy_helper.from_array(weight, "weight"), numpy_helper.from_array(bias, "bias")],
     )
-    layer = import_network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)]), ["x"], ["y"])
+    layer = import_onnx_network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)]), ["x"], ["y"])
     policy = Policy(
         "", "", spaces.Box.from_shape((2,), -1, 1), spaces.Discrete(2), [], [layer], [CategoricalHead([], [2])]
     )

@@ -8,7 +8,7 @@ import cases
 from interpreters import each, with_trainer
 from jvm_worker import ENGINES, format_for
 from onnx_replay import assert_parity, replay, session
-from sb2jvm.graph.model import OPERATORS
+from sb2jvm.graph.model import SUPPORTED_OPERATORS
 from sb2jvm.trainers import probe_player
 from sb2jvm.verify.comparison import Tolerance
 from sb2jvm.verify.jvm import load_policy
@@ -63,7 +63,7 @@ def test_a_custom_network_gives_the_trainers_actions_everywhere(jvm, case, tmp_p
     options = [*with_trainer(case), *["--sampling"] * bool(distribution)]
     model = case.export(tmp_path / "model.onnx", *options)
     onnx.checker.check_model(model, full_check=True)
-    assert {node.op_type for node in onnx.load(model).graph.node} <= OPERATORS
+    assert {node.op_type for node in onnx.load(model).graph.node} <= SUPPORTED_OPERATORS
     results = replay(model, case.rows)
     for name in ["action", *distribution]:
         np.testing.assert_allclose(results[name], case.rows[name], 1e-4, case.facts.get("atol", 1e-5), err_msg=name)

@@ -15,7 +15,7 @@ from sb2jvm.checking.failures import refusal_for_known_failure
 from sb2jvm.checking.probe.user_code import CODE, KnownFailure
 from sb2jvm.cli import main
 from sb2jvm.errors import Message, Option
-from sb2jvm.options import options_as_arguments
+from sb2jvm.options import refusals_in_python_spelling
 
 PACKAGE = Path(sb2jvm.__file__).parent
 FLAGS = {flag for command in main.commands.values() for each in command.params for flag in each.opts if flag[0] == "-"}
@@ -26,7 +26,7 @@ def flags_in(text):
 
 
 def refusal_text_in_python(message):
-    with pytest.raises(sb2jvm.Refusal) as raised, options_as_arguments():
+    with pytest.raises(sb2jvm.Refusal) as raised, refusals_in_python_spelling():
         raise sb2jvm.Refusal(message)
     return str(raised.value)
 

@@ -11,8 +11,8 @@ from cases import case
 from java_programs import literal, run_statements, tool
 from sb2jvm import Refusal
 from sb2jvm.formats import jar
-from sb2jvm.formats.jar.java_class import MAX_FIELDS
-from sb2jvm.formats.jar.names import class_name
+from sb2jvm.formats.jar.java_class import MAX_BUILDER_FIELDS
+from sb2jvm.formats.jar.names import choose_class_name
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.graph.model import Node
@@ -101,7 +101,7 @@ def test_any_text_gives_valid_java_and_stays_text(tmp_path):
     assert "<td>0<td>desired_goal<td>box" in page
 
 
-@pytest.mark.parametrize(("count", "has_builder"), [(MAX_FIELDS, "true"), (MAX_FIELDS + 1, "false")])
+@pytest.mark.parametrize(("count", "has_builder"), [(MAX_BUILDER_FIELDS, "true"), (MAX_BUILDER_FIELDS + 1, "false")])
 def test_a_huge_space_compiles_and_past_the_limit_has_no_builder(count, has_builder, tmp_path):
     export = write_jar(identity_policy(Tuple((Box.from_shape((1,)),) * count)), tmp_path)
     statements = f"""
@@ -193,7 +193,7 @@ def test_the_class_may_have_a_name_that_its_source_uses(name, tmp_path):
     ],
 )
 def test_a_file_name_gives_a_class_name(stem, name):
-    assert class_name(None, stem) == name
+    assert choose_class_name(None, stem) == name
 
 
 def test_an_operator_beyond_the_java_engine_is_refused(tmp_path):

@@ -13,7 +13,7 @@ from jvm_worker import ROOT
 from sb2jvm import __version__
 from sb2jvm.formats.maven_repository import local_repository
 from sb2jvm.jvm import library
-from sb2jvm.jvm.jars import MANIFEST
+from sb2jvm.jvm.jars import MANIFEST_PATH
 
 GRADLES = ROOT / "build" / "repository"
 DESCRIPTOR = "META-INF/versions/9/module-info.class"
@@ -73,7 +73,7 @@ def test_the_sources_and_the_pom_are_gradles(project, repository_built_by_sb2jvm
         read_jar_files(artifact_path(repository, project, "-sources.jar"))
         for repository in (repository_built_by_sb2jvm, GRADLES)
     )
-    del expected[MANIFEST]
+    del expected[MANIFEST_PATH]
     assert found == expected
     assert pom_elements(artifact_path(repository_built_by_sb2jvm, project, ".pom")) == pom_elements(
         artifact_path(GRADLES, project, ".pom")

@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 from torch.nn import functional
 
 import sb2jvm
-from sb2jvm.graph.model import OPERATORS
+from sb2jvm.graph.model import SUPPORTED_OPERATORS
 
 EDGES = torch.tensor([0, 2, 2, 1, 0, 2])
 
@@ -41,7 +41,7 @@ def test_the_export_gives_torchs_results_on_the_axes_too(tmp_path):
     spaces = [Box(-np.inf, np.inf, each.shape[1:]) for each in (rows, expected)]
     path = tmp_path / "actor.onnx"
     sb2jvm.export_actor(actor_with_awkward_functions, tuple(spaces), path, returns="action")
-    assert {node.op_type for node in onnx.load(path).graph.node} <= OPERATORS
+    assert {node.op_type for node in onnx.load(path).graph.node} <= SUPPORTED_OPERATORS
     actual = onnxruntime.InferenceSession(path).run(["action"], {"obs": rows})[0]
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
 

@@ -13,11 +13,11 @@ from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph import engine_limits
-from sb2jvm.graph.engine_limits import java_engine_obstacle, refuse_unloadable
-from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.engine_limits import refuse_if_too_large_for_java, why_java_engine_cannot_run
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.graph.model import Graph, Node
-from sb2jvm.graph.protobuf import to_model
+from sb2jvm.graph.protobuf import to_model_proto
 from sb2jvm.graph.shapes import tensor_shapes
 from sb2jvm.verify.numpy_engine import NumpyEngine
 
@@ -25,7 +25,7 @@ ENGINE_SOURCES = ROOT / "java/core/src/main/java/org/sb2jvm/engine"
 
 
 def policy_and_graph_for(*models):
-    policy = policy_of(*(import_network(model, ["x"], ["y"]) for model in models))
+    policy = policy_of(*(import_onnx_network(model, ["x"], ["y"]) for model in models))
     return policy, lower_policy(policy)
 
 
@@ -52,7 +52,7 @@ def test_shapes_are_those_of_a_run(graph_with_many_operators):
 
 
 def test_a_foreign_operator_is_named():
-    assert java_engine_obstacle(policy_and_graph_for(FOREIGN["ConvTranspose"])[1].graph) == "uses ConvTranspose"
+    assert why_java_engine_cannot_run(policy_and_graph_for(FOREIGN["ConvTranspose"])[1].graph) == "uses ConvTranspose"
 
 
 def count_protobuf_fields(message):
@@ -64,18 +64,18 @@ def count_protobuf_fields(message):
 
 
 def test_a_file_with_too_many_fields_is_refused(graph_with_many_operators, monkeypatch):
-    fields = count_protobuf_fields(to_model(graph_with_many_operators, {"a": "1", "b": "2"}))
+    fields = count_protobuf_fields(to_model_proto(graph_with_many_operators, {"a": "1", "b": "2"}))
     monkeypatch.setattr(engine_limits, "MAX_FIELDS", fields + 200)
-    refuse_unloadable(graph_with_many_operators, 2)
+    refuse_if_too_large_for_java(graph_with_many_operators, 2)
     monkeypatch.setattr(engine_limits, "MAX_FIELDS", fields - 1)
     with pytest.raises(Refusal, match="protobuf fields"):
-        refuse_unloadable(graph_with_many_operators, 2)
+        refuse_if_too_large_for_java(graph_with_many_operators, 2)
 
 
 def test_weights_past_two_gibibytes_are_refused():
     weights = np.broadcast_to(np.float32(1), (1 << 15, 1 << 14))
     with pytest.raises(Refusal, match="2,147,483,648 bytes"):
-        refuse_unloadable(Graph(constants={"w": weights}), 0)
+        refuse_if_too_large_for_java(Graph(constants={"w": weights}), 0)
 
 
 def loads_in_java(path):
@@ -108,9 +108,13 @@ def test_java_draws_the_line_in_the_same_place(jvm, tmp_path):
     slicing = {"start": [0], "end": [100], "axes": [2], "i": [3, 1, 2]}
     policy, lowered = policy_and_graph_for(model_of([1, 1, 200, 200], body, w=(4, 1, 3, 3), v=(400, 100), **slicing))
     first_beyond = next(
-        count for count in range(800, 900) if java_engine_obstacle(with_extra_identity_nodes(lowered.graph, count))
+        count
+        for count in range(800, 900)
+        if why_java_engine_cannot_run(with_extra_identity_nodes(lowered.graph, count))
     )
-    assert "numbers for one action" in java_engine_obstacle(with_extra_identity_nodes(lowered.graph, first_beyond))
+    assert "numbers for one action" in why_java_engine_cannot_run(
+        with_extra_identity_nodes(lowered.graph, first_beyond)
+    )
     # Java's limit grows with the file's size. The exporter counts only the weights, so Java allows a little more.
     for count, loads in ((first_beyond - 1, True), (first_beyond + 1, False)):
         path = tmp_path / f"{count}.onnx"
@@ -124,4 +128,4 @@ def test_too_much_work_is_named():
     window = {"kernel_shape": [400, 400], "strides": [1, 1], "pads": [0, 0, 0, 0]}
     nodes = [Node("Reshape", ["obs", "shape"], ["image"]), Node("MaxPool", ["image"], ["action"], window)]
     graph = Graph({"obs": 799 * 799}, {}, nodes, {"shape": np.array([-1, 1, 799, 799])})
-    assert "takes 25,600,000,000 operations" in java_engine_obstacle(graph)
+    assert "takes 25,600,000,000 operations" in why_java_engine_cannot_run(graph)

@@ -10,7 +10,7 @@ from jvm_worker import worker
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
 from sb2jvm.graph.engine_rule import is_faster_on_onnx_runtime, speed_advice
-from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.jvm import load_policy
 
@@ -36,7 +36,7 @@ NETWORKS = {
 
 
 def policy_and_graph_for(model):
-    policy = policy_of(import_network(model, ["x"], ["y"]))
+    policy = policy_of(import_onnx_network(model, ["x"], ["y"]))
     return policy, lower_policy(policy)
 
 

@@ -13,14 +13,14 @@ from onnx_replay import session
 from sb2jvm import limits
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.onnx import serialize
-from sb2jvm.graph.importer import evaluation, import_network, translator
+from sb2jvm.graph.importer import evaluation, import_onnx_network, translator
 from sb2jvm.graph.lowering import lower_policy
-from sb2jvm.graph.model import OPERATORS
+from sb2jvm.graph.model import SUPPORTED_OPERATORS
 from sb2jvm.graph.shapes import tensor_shapes
 
 
 def import_and_lower(model, **arguments):
-    return lower_policy(policy_of(import_network(model, ["x"], ["y"], **arguments))).graph
+    return lower_policy(policy_of(import_onnx_network(model, ["x"], ["y"], **arguments))).graph
 
 
 def assert_same_results_as_original(model, graph):
@@ -33,14 +33,14 @@ def assert_same_results_as_original(model, graph):
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_ordinary_networks_come_into_the_operator_set(name):
     graph = import_and_lower(SUPPORTED[name])
-    assert {node.op for node in graph.nodes} <= OPERATORS
+    assert {node.op for node in graph.nodes} <= SUPPORTED_OPERATORS
     assert_same_results_as_original(SUPPORTED[name], graph)
 
 
 @pytest.mark.parametrize("op", FOREIGN)
 def test_other_operators_stay(op):
     graph = import_and_lower(FOREIGN[op])
-    assert {node.op for node in graph.nodes} - OPERATORS == {op}
+    assert {node.op for node in graph.nodes} - SUPPORTED_OPERATORS == {op}
     assert_same_results_as_original(FOREIGN[op], graph)
 
 
@@ -62,7 +62,7 @@ def test_a_large_graph_network_passes_its_messages_by_products():
     )
     model = model_of([1, 500, 1], body, nodes=99.0, shape=[1, 500, 128], w=(1, 100, 128))
     graph = import_and_lower(model)
-    assert not graph.foreign_operators()
+    assert not graph.onnx_runtime_only_operators()
     assert max(map(math.prod, tensor_shapes(graph).values())) == 500 * 128
     assert_same_results_as_original(model, graph)
 
@@ -104,7 +104,7 @@ def test_integer_inputs_arrive_as_floats():
 
 
 def test_a_wrong_rule_is_caught(monkeypatch):
-    monkeypatch.setitem(translator._RULES, "Tanh", lambda translator, call, results: call.x)
+    monkeypatch.setitem(translator._RULES, "Tanh", lambda translator, call, results: call.first_operand)
     with pytest.raises(Refusal, match="other results than the original"):
         import_and_lower(model_of([1, 4], "y = Tanh(x)"))
 

@@ -10,8 +10,8 @@ from onnx.backend.test.case.node import collect_testcases
 
 from onnx_replay import session
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.importer import import_network
-from sb2jvm.graph.protobuf import to_model
+from sb2jvm.graph.importer import import_onnx_network
+from sb2jvm.graph.protobuf import to_model_proto
 
 # At least this many of each operator's test cases must import correctly, so that refusing them all cannot pass.
 LEAST_RIGHT = {"Atan": 2, "Conv": 6, "CumSum": 7, "GatherElements": 3, "Resize": 30, "ScatterND": 4, "TopK": 3}
@@ -52,15 +52,15 @@ def import_and_check_case(case):
         if varying and all(is_representable_as_floats(given[name]) for name in varying):
             row = np.concatenate([given[name].ravel() for name in varying]).astype(np.float32)
         try:
-            layer = import_network(case.model, varying, outputs, fixed=fixed, probes=row)
+            layer = import_onnx_network(case.model, varying, outputs, fixed=fixed, probes=row)
         except Refusal:
             continue
         if row is None:
             continue  # This test case's input cannot be given as a float32 observation.
-        rows = session(to_model(layer.graph, {}).SerializeToString()).run(None, {"obs": np.stack([row, row])})[0]
+        rows = session(to_model_proto(layer.graph, {}).SerializeToString()).run(None, {"obs": np.stack([row, row])})[0]
         wanted = np.concatenate([as_array(result).ravel() for result in expected]).astype(np.float32)
         np.testing.assert_allclose(rows, [wanted, wanted], rtol=case.rtol, atol=1e-5)
-        return "foreign" if layer.graph.foreign_operators() else "right"
+        return "foreign" if layer.graph.onnx_runtime_only_operators() else "right"
     return "refused"
 
 

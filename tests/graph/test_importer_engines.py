@@ -7,7 +7,7 @@ from importer_graphs import SUPPORTED, policy_of, rows_for
 from jvm_worker import ENGINES, format_for
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.replay import verify
 
@@ -15,7 +15,7 @@ from sb2jvm.verify.replay import verify
 @pytest.fixture(scope="module")
 def policy_with_all_graphs():
     """Returns one policy with all test graphs, and its expected results. Loading a hundred files would take long."""
-    policy = policy_of(*(import_network(model, ["x"], ["y"]) for model in SUPPORTED.values()))
+    policy = policy_of(*(import_onnx_network(model, ["x"], ["y"]) for model in SUPPORTED.values()))
     observations, results = zip(*map(rows_for, SUPPORTED.values()), strict=True)
     return policy, {"obs": np.hstack(observations), "action": np.hstack(results)}
 

@@ -11,7 +11,7 @@ from importer_graphs import model_of, policy_of
 from jvm_worker import ENGINES, format_for
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.verify.replay import verify
 
@@ -85,7 +85,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def policy_with_all_graphs():
     models = [model_of([1, WIDTH], body, **CONSTANTS) for body, _ in CASES.values()]
-    return policy_of(*(import_network(model, ["x"], ["y"], probes=X) for model in models))
+    return policy_of(*(import_onnx_network(model, ["x"], ["y"], probes=X) for model in models))
 
 
 @pytest.mark.parametrize("engine", ENGINES)

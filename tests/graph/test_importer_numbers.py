@@ -13,9 +13,9 @@ from sb2jvm.checking.ties import rows_that_depend_on_tie_order
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.importer import import_network
+from sb2jvm.graph.importer import import_onnx_network
 from sb2jvm.graph.lowering import lower_policy
-from sb2jvm.graph.protobuf import to_model
+from sb2jvm.graph.protobuf import to_model_proto
 from sb2jvm.verify.replay import verify
 
 X = np.float32([[0, 1, -3, 200, -129, 70000], [5, 0, 0, 1.7e6, -0.3, 127], [2, 3, 128, -40000, 0.6, 255]])
@@ -56,11 +56,11 @@ CASES = {
 def import_graph_text(body, opset=16, shape=(1, 6), producer="", **details):
     model = model_of(shape, body, opset, **{**CONSTANTS, **details})
     model.producer_name = producer
-    return import_network(model, ["x"], ["y"])
+    return import_onnx_network(model, ["x"], ["y"])
 
 
 def run_on_onnx_runtime(layer, rows):
-    return session(to_model(layer.graph, {}).SerializeToString()).run(None, {"obs": np.float32(rows)})[0]
+    return session(to_model_proto(layer.graph, {}).SerializeToString()).run(None, {"obs": np.float32(rows)})[0]
 
 
 @pytest.fixture(scope="module")
@@ -165,5 +165,5 @@ def test_the_operators_of_early_opsets_are_read(opset):
     weights = {"m": (1,), "k": (2, 1, 2, 2), "g": (2,), "b": (2,), "v": [1.0, 2.0], "w": (2, 8)}
     image = np.random.default_rng(1).normal(size=(1, 1, 4, 5)).astype(np.float32)
     original = session(model_of(image.shape, body, opset, **weights).SerializeToString()).run(None, {"x": image})[0]
-    layer = import_network(model_of(image.shape, body, opset, **weights), ["x"], ["y"])
+    layer = import_onnx_network(model_of(image.shape, body, opset, **weights), ["x"], ["y"])
     np.testing.assert_allclose(run_on_onnx_runtime(layer, image.reshape(1, -1)), original, rtol=1e-5)

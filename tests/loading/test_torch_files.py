@@ -83,7 +83,7 @@ def test_layers_are_in_numeric_order_and_unused_tensors_are_known():
     weights = TorchWeights({"net.10.weight": GRID * 2, "net.2.weight": GRID, "net.2.gate": GRID, "critic.w": GRID})
     first, second = (layer.dense() for layer in weights.submodule("net").numbered_submodules())
     np.testing.assert_array_equal([first.weight, second.weight], [GRID.T, GRID.T * 2])
-    assert weights.unused_names(ignoring="critic") == ["net.2.gate"]
+    assert weights.unused_tensor_names(ignoring="critic") == ["net.2.gate"]
 
 
 @pytest.mark.parametrize(("tensors", "words"), [({}, "no tensor net.weight"), ({"net.weight": GRID[0]}, "shaped")])

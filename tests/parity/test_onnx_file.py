@@ -6,7 +6,7 @@ import pytest
 
 from cases import REFUSED, all_cases, refusal, run
 from onnx_replay import assert_parity, input_widths, replay, session, with_float32_rounding_errors
-from sb2jvm.graph.model import OPERATORS
+from sb2jvm.graph.model import SUPPORTED_OPERATORS
 
 PARITY = all_cases("parity")
 DISTRIBUTION = ("probs", "mean", "std")
@@ -24,7 +24,7 @@ def without_each_option(case):
 def test_actions_are_the_trainers(case, tmp_path):
     model = case.export(tmp_path / "model.onnx")
     onnx.checker.check_model(model, full_check=True)
-    assert {node.op_type for node in onnx.load(model).graph.node} <= OPERATORS
+    assert {node.op_type for node in onnx.load(model).graph.node} <= SUPPORTED_OPERATORS
     assert_parity(case, model)
 
 

@@ -8,7 +8,7 @@ import pytest
 from cases import all_cases, case
 from jvm_worker import ENGINES, format_for
 from sb2jvm.verify.jvm import load_policy
-from sb2jvm.verify.replay import feed_recorded_steps
+from sb2jvm.verify.replay import replay_get_action_arguments
 
 PARTS = {"probs": "probabilities", "mean": "mean", "std": "standardDeviation"}
 DRAWS = 4000
@@ -24,7 +24,7 @@ def distributions_in_java(export, engine, rows):
     found = []
     with load_policy(export, engine) as policy:
         runner = policy.newRunner()
-        for arguments in feed_recorded_steps(runner, rows):
+        for arguments in replay_get_action_arguments(runner, rows):
             distribution = runner.getDistribution(*arguments)
             found.append({name: np.array(getattr(distribution, method)()) for name, method in PARTS.items()})
             found[-1]["action"] = np.array(runner.getAction(*arguments))
@@ -35,7 +35,9 @@ def sample_actions_in_java(export, engine, rows, seed):
     """Returns a sampled action for each observation, and the least and greatest value of each action entry."""
     with load_policy(export, engine) as policy:
         runner = policy.newRunner(seed)
-        drawn = np.array([np.array(runner.sampleAction(*arguments)) for arguments in feed_recorded_steps(runner, rows)])
+        drawn = np.array(
+            [np.array(runner.sampleAction(*arguments)) for arguments in replay_get_action_arguments(runner, rows)]
+        )
         bounds = [(part.low(i), part.high(i)) for part in policy.actionSpace().fields() for i in range(part.size())]
         return drawn, np.array(bounds, float)
 

@@ -17,11 +17,11 @@ from sb2jvm.checking.probe.spaces import value_from_flat_row
 from sb2jvm.exporting import write_export
 from sb2jvm.formats.table import read_manifest
 from sb2jvm.jvm.cache import cache_folder
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.options import OutputOptions
 from sb2jvm.policy import layers, spaces
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import CategoricalHead
-from sb2jvm.wrappers.live.live_spaces import described
 from scripted_gym import Noise, flat
 
 
@@ -127,7 +127,7 @@ def test_samples_follow_the_trainers_probabilities_and_the_seed(tmp_path):
 
 def cartpole_balancing_policy(steps=()):
     """Returns a CartPole policy that pushes the cart towards the side to which the pole falls."""
-    space = described(gym.make("CartPole-v1").observation_space)
+    space = read_space(gym.make("CartPole-v1").observation_space)
     lean = np.float32([0.1, 0.5, 10, 2])
     network = [layers.Dense(np.column_stack([-lean, lean]), np.zeros(2, np.float32))]
     return Policy("", "", space, spaces.Discrete(2), steps, network, [CategoricalHead([], [2])], training_return=431.5)

@@ -18,7 +18,7 @@ from cases import case
 from environments.build import interpreter
 from sb2jvm.environments.recorded_episodes import RecordedEpisodes
 from sb2jvm.verify.jvm import load_policy
-from sb2jvm.verify.replay import feed_recorded_steps
+from sb2jvm.verify.replay import replay_get_action_arguments
 from sb2jvm.verify.rows import read_rows
 from sb2jvm.wrappers.live import inspect_env
 from scripted_gym import VECTOR, Noise, run
@@ -139,7 +139,7 @@ def record_in_java(export, rows, path, max_bytes=None):
     with load_policy(export) as policy:
         recorder = JClass("org.sb2jvm.Recorder")(*([max_bytes] if max_bytes else []))
         runner = policy.newRunner()
-        for index, arguments in enumerate(feed_recorded_steps(runner, rows)):
+        for index, arguments in enumerate(replay_get_action_arguments(runner, rows)):
             if "prev_reward" in rows:
                 recorder.reward(float(rows["prev_reward"][index].item()))
             if "episode_start" in rows and rows["episode_start"][index]:

@@ -74,7 +74,11 @@ class RandomPolicyParts:
         if self.one_of(False, True):
             chain.append(layers.MaxPool((3, 3), (2, 2), (1, 1, 1, 1)))
             height, width = (height + 1) // 2, (width + 1) // 2
-        return space, [*chain, *self.one_of([layers.Reshape()], common_layers.flatten_hwc())], filters * height * width
+        return (
+            space,
+            [*chain, *self.one_of([layers.Reshape()], common_layers.flatten_chw_in_hwc_order())],
+            filters * height * width,
+        )
 
     def hidden_layer(self, inputs):
         width = self.draw(WIDTHS)

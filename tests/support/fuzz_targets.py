@@ -20,7 +20,7 @@ from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.sb2.algorithms import identify_algorithm
-from sb2jvm.trainers.sb2.policy_class import stock_arguments
+from sb2jvm.trainers.sb2.policy_class import arguments_reaching_stock_policy
 
 LEGACY_MAGIC = pickle.dumps(0x1950A86A20F9469CFC6C, 2)
 TORCH_MEMBERS = members(io.BytesIO(members(case("sb3/ppo-box").checkpoint)["policy.pth"]))
@@ -42,7 +42,9 @@ def fuzz_torch(data):
 
 def fuzz_constructor(data):
     with refusing_corrupt_file("input"):
-        repr(stock_arguments({"policy": unpickle(data, "input")}, identify_algorithm({"noptepochs": 1})))
+        repr(
+            arguments_reaching_stock_policy({"policy": unpickle(data, "input")}, identify_algorithm({"noptepochs": 1}))
+        )
 
 
 def fuzz_space(data):

@@ -113,4 +113,4 @@ def assert_matches(wrapped, rows, seen, done):
         np.testing.assert_allclose(observation, seen[row], rtol=1e-6, atol=1e-6)
         return done[row]
 
-    np.testing.assert_allclose(wrapped.play(rows, act), rows["action"], rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(wrapped.run_episodes(rows, act), rows["action"], rtol=1e-6, atol=1e-6)

@@ -184,7 +184,7 @@ def test_the_export_is_compared_with_the_file_on_every_row(monkeypatch):
     save_actor([1, 2], "y = Neg(x)")
 
     def faulty_negation_rule(translator, call, results):
-        return translator.apply_operator("Mul", translator.apply_operator("Min", call.x, 50), -1)
+        return translator.apply_operator("Mul", translator.apply_operator("Min", call.first_operand, 50), -1)
 
     monkeypatch.setitem(translator._RULES, "Neg", faulty_negation_rule)
     assert "differ" in export_refusal("--observation-space", "Box(-99,99,(2,))", *FREE_ACTIONS)

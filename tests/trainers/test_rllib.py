@@ -10,7 +10,7 @@ from onnx_replay import replay
 from rllib_files import Trial
 from sb2jvm.errors import Refusal
 from sb2jvm.trainers.rllib import releases
-from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.releases import RayReleaseRange
 from sb2jvm.trainers.rllib.tf_models import TfLayerReader
 
 
@@ -339,14 +339,14 @@ def test_ray_0_8_5_ignores_use_lstm(trial):
 
 def test_an_optimisers_variables_are_no_unknown_weights():
     weights = dict.fromkeys(["car/policy/dense/kernel/Adam_1", "car/embedding/kernel"], np.ones((2, 2)))
-    assert TfLayerReader(weights, RayRelease.from_version("0.8.4", (0, 8), (1, 5)), True).unused_weight_names() == [
-        "embedding/kernel"
-    ]
+    assert TfLayerReader(
+        weights, RayReleaseRange.from_version("0.8.4", (0, 8), (1, 5)), True
+    ).unused_weight_names() == ["embedding/kernel"]
 
 
 def test_a_trait_is_known_where_all_possible_releases_agree():
-    assert RayRelease.from_version("1.9.2", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-8
-    assert RayRelease.from_version("1.10.0rc0", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-6
-    assert RayRelease((1, 6), (1, 10))[releases.FILTER_EPSILON] == 1e-8
+    assert RayReleaseRange.from_version("1.9.2", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-8
+    assert RayReleaseRange.from_version("1.10.0rc0", (1, 6), (2, 0))[releases.FILTER_EPSILON] == 1e-6
+    assert RayReleaseRange((1, 6), (1, 10))[releases.FILTER_EPSILON] == 1e-8
     with pytest.raises(Refusal, match="epsilon"):
-        RayRelease((1, 6), (2, 0))[releases.FILTER_EPSILON]
+        RayReleaseRange((1, 6), (2, 0))[releases.FILTER_EPSILON]

@@ -15,13 +15,13 @@ from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.policy.layers import Branches, Clip, Select
 from sb2jvm.policy.spaces import Box, Dict, Discrete
 from sb2jvm.trainers.rllib import connector_files, previous_step
-from sb2jvm.trainers.rllib.connector_files import SavedConstructor
+from sb2jvm.trainers.rllib.connector_files import SavedConstructorCall
 from sb2jvm.trainers.rllib.context import identify_algorithm
-from sb2jvm.trainers.rllib.saved_policy import Connectors, SavedPolicy
+from sb2jvm.trainers.rllib.saved_policy import ConnectorEffects, SavedPolicy
 
 
 def make_connector(name, module="ray.rllib.connectors.env_to_module", **keywords):
-    return SavedConstructor(PickledName(module, name), (), keywords)
+    return SavedConstructorCall(PickledName(module, name), (), keywords)
 
 
 @pytest.mark.parametrize(
@@ -64,10 +64,10 @@ def test_a_shared_module_serves_the_agent_whose_spaces_both_fit():
 )
 def test_attention_gets_the_last_steps_oldest_first(role, delay, expected, tmp_path):
     """Uses a test policy that outputs its observation, followed by the history of recent steps."""
-    saved = SimpleNamespace(connectors=Connectors(reward=[Clip(-6.5, 6.5)]))
+    saved = SimpleNamespace(connectors=ConnectorEffects(reward=[Clip(-6.5, 6.5)]))
     context = SimpleNamespace(saved=saved, action_space=Box.from_shape((3,)))
     width = 3 if role == "action" else 1
-    window = previous_step.inputs_of_traced_network(context, {role: {"size": 2 * width, "delay": delay}})[role]
+    window = previous_step.traced_action_and_reward_layers(context, {role: {"size": 2 * width, "delay": delay}})[role]
     network = [Branches([[], [*window, Select([0, width])]])]
     policy = Policy("RLlib", "PPO", Box.from_shape((1,)), Box.from_shape((3,)), [], network, [ContinuousHead([])])
     export = write_export(policy, OutputOptions(tmp_path / "model.onnx"), "test", "test", [])

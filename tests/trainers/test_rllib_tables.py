@@ -18,7 +18,7 @@ from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.policy.spaces import Box
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.filters import filter_steps
-from sb2jvm.trainers.rllib.releases import RayBehavior, RayRelease
+from sb2jvm.trainers.rllib.releases import BehaviorByRayRelease, RayReleaseRange
 from sb2jvm.trainers.rllib.saved_policy import FilterStatistics
 
 RAY = json.loads(Path(__file__).with_name("rllib_tables.json").read_text())
@@ -29,16 +29,16 @@ SOURCE = {
     "CLIPS_ACTIONS_BY_DEFAULT": {"1.4.1": True, "1.5.0": False},
     "RESCALES_ACTIONS_IN_WRAPPER": {"1.4.1": True, "1.5.0": False},
     "SKIPS_RESCALING_UNBOUNDED_ACTIONS": {"1.10.0": None, "1.11.0": True},
-    "SORTS_ACTION_KEYS": {"1.11.1": None, "1.12.0": True},
+    "SORTS_DICT_ACTION_KEYS": {"1.11.1": None, "1.12.0": True},
     "DDPG_ALWAYS_SQUASHES": {"0.8.5": True, "0.8.6": False},
     "SAC_MIN_LOG_STD": {"1.3.0": -20, "1.4.0": -5},
     "SAC_INHERITS_MODEL_CONFIG": {"2.3.1": False, "2.4.0": True},
-    "MODULE_SAC_SKIPS_TANH": {"2.61.0": True, "2.62.0": None},
+    "RL_MODULE_SAC_SKIPS_TANH": {"2.61.0": True, "2.62.0": None},
     "TORCH_SUPPORTS_DISTRIBUTIONAL_DQN": {"1.4.1": None, "1.5.0": True},
-    "MODULE_SUPPORTS_DISTRIBUTIONAL_DQN": {"2.38.0": False, "2.43.0": True},
+    "RL_MODULE_HAS_DISTRIBUTIONAL_DQN": {"2.38.0": False, "2.43.0": True},
     "ONE_HOT_MULTI_DISCRETE": {"1.1.0": False, "1.2.0": True},
     "FLATTENS_TO_FLOAT32": {"1.1.0": False, "1.2.0": True},
-    "ATARI_RAM_WRAPS_AROUND": {"1.2.0": True, "1.3.0": False},
+    "ATARI_RAM_SHIFT_UNDERFLOWS_UINT8": {"1.2.0": True, "1.3.0": False},
     "FILTER_EPSILON": {"1.9.2": 1e-8, "1.10.0": 1e-6},
     "FILTER_KEEPS_DTYPE": {"1.9.2": False, "1.10.0": True},
     "TF_INPUT_KEEPS_DTYPE": {"1.0.1": False, "1.1.0": True},
@@ -49,9 +49,9 @@ SOURCE = {
     "TORCH_SAVES_COMPLEX_INPUT_SUBMODELS": {"1.9.2": True, "1.10.0": None, "2.0.1": None, "2.1.0": True},
     "PREF_NONE_DISABLES_PREPROCESSOR": {"1.6.0": False, "1.7.0": True, "1.7.1": True, "1.8.0": False},
     "PG_SKIPS_PREPROCESSOR": {"1.9.2": False, "1.10.0": True},
-    "TORCH_CONV_ACTIVATION": {"0.8.4": None, "0.8.5": True},
-    "HARD_SIGMOID_GATES": {"0.8.6": True, "0.8.7": False},
-    "BUILDS_LSTM": {"0.8.4": True, "0.8.5": False, "0.8.6": True},
+    "TORCH_OBEYS_CONV_ACTIVATION": {"0.8.4": None, "0.8.5": True},
+    "LSTM_HAS_HARD_SIGMOID_GATES": {"0.8.6": True, "0.8.7": False},
+    "OBEYS_USE_LSTM_SETTING": {"0.8.4": True, "0.8.5": False, "0.8.6": True},
     "LSTM_READS_PREVIOUS_ACTION_AND_REWARD": {
         "0.8.5": True,
         "0.8.6": False,
@@ -61,8 +61,8 @@ SOURCE = {
     },
     "ONE_HOT_PREVIOUS_ACTION": {"1.0.1": False, "1.1.0": True},
     "ONE_HOT_PREVIOUS_NESTED_ACTION": {"1.10.0": False, "1.11.0": True},
-    "CONNECTORS_KEEP_RAW_ACTION": {"2.1.0": None, "2.2.0": True},
-    "MODULE_HEAD_ACTIVATION": {
+    "CONNECTORS_FEED_BACK_RAW_ACTION": {"2.1.0": None, "2.2.0": True},
+    "RL_MODULE_HEAD_ACTIVATION_KEY": {
         "2.5.1": None,
         "2.6.0": "post_fcnet_activation",
         "2.37.0": "post_fcnet_activation",
@@ -96,7 +96,7 @@ def test_an_activation_is_rays(name, tmp_path):
 def test_each_flag_of_a_filter_counts(demean, destd, clip, expected, tmp_path):
     """MeanStdFilter.__call__, with means of 1 and 3, and deviations of 2 and 3."""
     saved = FilterStatistics(5, np.array([1.0, 3.0]), np.array([16.0, 36.0]), demean, destd, clip, "a test")
-    steps = filter_steps(saved, RayRelease((2, 9), (2, 10)))
+    steps = filter_steps(saved, RayReleaseRange((2, 9), (2, 10)))
     np.testing.assert_allclose(run_layers(steps, [5, -6], tmp_path), expected, rtol=1e-4)
 
 
@@ -123,25 +123,26 @@ def test_no_activation_is_no_layer(name):
     [("0.9.0.dev0", "ONE_HOT_PREVIOUS_ACTION", False), ("1.1.0.dev0", "ONE_HOT_MULTI_DISCRETE", False)],
 )
 def test_an_early_nightly_build_lies_before_the_next_release(nightly, trait, value):
-    assert RayRelease.from_version(nightly, releases.OLDEST_RELEASE, (1, 5))[getattr(releases, trait)] is value
+    assert RayReleaseRange.from_version(nightly, releases.OLDEST_RELEASE, (1, 5))[getattr(releases, trait)] is value
 
 
 def test_the_last_possible_release_is_the_one_before_the_end():
     assert [
-        RayRelease(releases.OLDEST_RELEASE, end).value_in_newest(releases.SAC_MIN_LOG_STD) for end in ((1, 4), (1, 5))
+        RayReleaseRange(releases.OLDEST_RELEASE, end).behavior_in_newest_release(releases.SAC_MIN_LOG_STD)
+        for end in ((1, 4), (1, 5))
     ] == [-20, -5]
 
 
 def test_every_activation_and_trait_is_compared():
     assert {name.split()[1].lower() for name in RAY["activations"]} == set(models._ACTIVATIONS)
-    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, RayBehavior)}
+    assert set(SOURCE) == {name for name, value in vars(releases).items() if isinstance(value, BehaviorByRayRelease)}
 
 
 @pytest.mark.parametrize("name", SOURCE)
 def test_a_trait_changes_in_the_release_that_changed_it(name):
     def value_in(version):
         try:
-            return RayRelease.from_version(version, releases.OLDEST_RELEASE, (99,))[getattr(releases, name)]
+            return RayReleaseRange.from_version(version, releases.OLDEST_RELEASE, (99,))[getattr(releases, name)]
         except Refusal:
             return None
 

@@ -75,7 +75,7 @@ def test_ml_agents_gives_the_reward_of_the_files_own_step(tmp_path):
     run = case("mlagents/ppo-continuous").copied_to(tmp_path).folder / "results" / "run"
     case("mlagents/ppo-memory-onnx").copied_to(tmp_path)
     (run / "Agent" / "Agent-70.onnx").write_bytes((run / "Agent.onnx").read_bytes())
-    steps = Checkpoint(run / "Agent" / "checkpoint.pt").steps
+    steps = Checkpoint(run / "Agent" / "checkpoint.pt").training_step_count
     listed = [{"steps": 70, "reward": 1.5}, {"steps": steps, "reward": 2.5}, {"steps": steps + 9, "reward": None}]
     (run / "run_logs").mkdir()
     status = {"Agent": {"checkpoints": listed, "final_checkpoint": {"steps": steps + 20, "reward": 3.5}}}

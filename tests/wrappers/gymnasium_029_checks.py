@@ -44,7 +44,7 @@ def check_that_statistics_do_not_move():
     env = wrappers.NormalizeObservation(Noise())
     run(env, 40)
     count, seen = env.obs_rms.count, []
-    inspect_env(env).play(
+    inspect_env(env).run_episodes(
         {"obs": np.ones((2, 4)), "episode_start": [1, 0]}, lambda x, row: seen.append(x) or np.ones(3)
     )
     assert env.obs_rms.count == count and (seen[0] == seen[1]).all()

@@ -162,7 +162,7 @@ def test_a_vector_wrapper_may_keep_a_number_for_each_environment():
     wrapped = inspect_env(Mapping(DummyVecEnv([Noise] * 3), lambda self, batch: batch / 2))
     seen = []
     script = {"obs": np.arange(8.0).reshape(2, 4) / 4, "episode_start": np.array([True, False])}
-    wrapped.play(script, lambda observation, row: seen.append(observation) or np.ones(3))
+    wrapped.run_episodes(script, lambda observation, row: seen.append(observation) or np.ones(3))
     np.testing.assert_array_equal(seen, script["obs"] / 2)
 
 

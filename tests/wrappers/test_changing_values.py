@@ -389,7 +389,7 @@ def test_neither_tracing_nor_the_check_changes_anything_of_the_users(tmp_path):
         return Busy.total, Busy.tally.visits[0], WIND, len(calls), os.path.getsize(log), generators
 
     before = state()
-    inspect_env(env).play({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda *_: np.ones(3))
+    inspect_env(env).run_episodes({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda *_: np.ones(3))
     np.testing.assert_equal(state(), before)
 
 

@@ -15,7 +15,7 @@ from sb2jvm.checking.agreement import run_graph_on_rows
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import from_keys, to_keys
 from sb2jvm.formats.table import FORMATS
-from sb2jvm.graph.diagram import outline
+from sb2jvm.graph.diagram import one_line_summary
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import CategoricalHead, MaskLocation
@@ -164,7 +164,7 @@ def test_any_key_stays_on_its_line_of_the_diagram(key):
     manifest = Manifest.from_policy(policy, lower_policy(policy), "steps")
     assert all(str(line).isprintable() for line in manifest.diagram)
     assert from_keys(to_keys(manifest), "steps").diagram == manifest.diagram
-    assert outline(manifest.diagram) == "one hot"
+    assert one_line_summary(manifest.diagram) == "one hot"
 
 
 def test_the_script_follows_the_statistics():
@@ -188,7 +188,7 @@ def test_looking_changes_no_statistics():
     env = normalized(Noise())
     env.update_running_mean = True
     before = env.obs_rms.mean.copy(), env.obs_rms.count
-    inspect_env(env).play(env.unwrapped.recorded(), lambda observation, row: np.ones(3))
+    inspect_env(env).run_episodes(env.unwrapped.recorded(), lambda observation, row: np.ones(3))
     np.testing.assert_equal((env.obs_rms.mean, env.obs_rms.count), before)
     assert env.update_running_mean
 

@@ -30,9 +30,9 @@ def vector():
         (vector, 516, TrainingProgress(9000, 4, latest_steps=512), False, True),
         (vector, 2000, TrainingProgress(9000, 4, latest_steps=512), False, False),
         # The statistics were gathered first, and then frozen for training.
-        (single, 200, TrainingProgress(1024, latest_steps=1024, is_in_place=True), True, True),
-        (single, 200, TrainingProgress(1024, latest_steps=1024, is_in_place=True), False, False),
-        (single, 200, TrainingProgress(9000, latest_steps=64, is_in_place=True), False, True),
+        (single, 200, TrainingProgress(1024, latest_steps=1024, trained_in_exported_env=True), True, True),
+        (single, 200, TrainingProgress(1024, latest_steps=1024, trained_in_exported_env=True), False, False),
+        (single, 200, TrainingProgress(9000, latest_steps=64, trained_in_exported_env=True), False, True),
     ],
 )
 def test_the_count_is_held_against_the_steps(make, count, training, is_frozen, is_accepted):

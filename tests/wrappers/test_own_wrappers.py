@@ -211,7 +211,9 @@ class Halved(gym.RewardWrapper):
 def test_a_wrapper_that_changes_only_rewards_is_never_run(tmp_path):
     with open(tmp_path / "log", "w") as log:
         wrapped = inspect_env(Halved(Shaping(Noise(), log)))
-        wrapped.play({"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda observation, row: np.ones(3))
+        wrapped.run_episodes(
+            {"obs": np.ones((2, 4)), "episode_start": [True, False]}, lambda observation, row: np.ones(3)
+        )
     assert (wrapped.steps, wrapped.action_steps, (tmp_path / "log").read_text()) == ([], [], "")
 
 

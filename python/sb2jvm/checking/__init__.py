@@ -6,5 +6,6 @@ player describes its network: from the saved weights if the trainer built the ne
 (live_torch.py, networks.py). Fourth, the exported graph runs in NumPy on the same observations, and the export is
 refused if an action differs by more than rounding explains (agreement.py, rounding.py, ties.py).
 
+With `play=`, the graph must also give the actions of real episodes, which `trainers/real_play.py` records first.
 With `--python`, the player runs in the user's interpreter (launching.py, probe/). This package knows no trainer.
 """

@@ -25,14 +25,14 @@ _MAX_ROWS_PER_BATCH = 1024
 _MAX_NUMBERS_PER_BATCH = 1 << 19
 # Rounding changes the action of few rows. If a larger share differs, the export is taken to be wrong.
 _MAX_SHARE_CHANGED_BY_ROUNDING = 0.05
-_PERTURBED_RUNS = 4
+_PERTURBED_RUN_COUNT = 4
 # A few perturbed runs show only the typical rounding error, so this multiple of that error is allowed.
-_ROUNDING_MARGIN = 8
-# On a strict row, rounding may explain only this many tolerances, which is about 1% of the result's size.
-_STRICT_ROUNDING_LIMIT = 100
+_ROUNDING_ERROR_SAFETY_FACTOR = 8
+# On a row marked `strict`, rounding may excuse at most this multiple of the tolerance: about 1% of the result.
+_MAX_TOLERANCES_EXCUSED_IF_STRICT = 100
 _SCORE_TOLERANCE = 1e-4
 # A logit beyond this size marks a masked action, and must not widen the tolerance for the other logits.
-_LARGEST_SCORE = 1e6
+_MASKED_LOGIT_MAGNITUDE = 1e6
 _MAX_SELF_TEST_ROWS = 8
 _MAX_SELF_TEST_NUMBERS = 1 << 14
 
@@ -92,7 +92,7 @@ def require_agreement(
     tolerance = np.fmax(same_action.tolerance(space, expected[usual]), row_tolerance)
     theirs = expected
     if scores is not None:
-        scores = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        scores = scores.clip(-_MASKED_LOGIT_MAGNITUDE, _MASKED_LOGIT_MAGNITUDE)
         theirs, tolerance = np.hstack([expected, scores]), np.hstack([tolerance, _score_tolerance(scores, usual)])
     ours = _actions_and_scores(replayed)
     gaps, width = np.abs(ours - theirs), expected.shape[1]
@@ -100,15 +100,16 @@ def require_agreement(
 
     if differing.any():
         others = [
-            run_graph_on_rows(with_perturbed_sums(lowered, seed), rows, scores_name) for seed in range(_PERTURBED_RUNS)
+            run_graph_on_rows(with_perturbed_sums(lowered, seed), rows, scores_name)
+            for seed in range(_PERTURBED_RUN_COUNT)
         ]
         spread = np.max([np.abs(_actions_and_scores(other) - ours) for other in others], axis=0)
-        by_rounding = gaps <= tolerance + _ROUNDING_MARGIN * spread
+        by_rounding = gaps <= tolerance + _ROUNDING_ERROR_SAFETY_FACTOR * spread
         if strict is not None:
-            by_rounding[strict] &= (gaps <= _STRICT_ROUNDING_LIMIT * tolerance)[strict]
+            by_rounding[strict] &= (gaps <= _MAX_TOLERANCES_EXCUSED_IF_STRICT * tolerance)[strict]
         by_rounding[replayed.near_ties, :width] = True
         excused = differing & by_rounding.all(axis=1)
-        kept = _without_rows_after_gaps(graph, rows, compared & ~excused)
+        kept = _drop_episode_tails_if_stateful(graph, rows, compared & ~excused)
         if "state" in graph.inputs:  # Once rounding changes an action, the episode's later rows are not counted.
             excused &= np.roll(kept, 1) | (rows["episode_start"].ravel() != 0)
         if (excused & usual).sum() <= max(1, _MAX_SHARE_CHANGED_BY_ROUNDING * usual.sum()) and (usual & kept).any():
@@ -131,17 +132,21 @@ def require_agreement(
 
     # Java's engines round differently, so only rows well within the tolerance are stored for the self-test.
     storable = compared & usual & ~replayed.near_ties & (gaps[:, :width] <= row_tolerance / 4).all(axis=1)
-    return Agreement(compared, _select_self_test_rows(graph, rows, _without_rows_after_gaps(graph, rows, storable)))
+    return Agreement(
+        compared, _select_self_test_rows(graph, rows, _drop_episode_tails_if_stateful(graph, rows, storable))
+    )
 
 
 def _actions_and_scores(replayed: ReplayResult) -> Array:
-    return np.hstack([replayed.actions, replayed.scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)], dtype=np.float64)
+    return np.hstack(
+        [replayed.actions, replayed.scores.clip(-_MASKED_LOGIT_MAGNITUDE, _MASKED_LOGIT_MAGNITUDE)], dtype=np.float64
+    )
 
 
 def _score_tolerance(scores: Array, usual: Array) -> Array:
     """Returns each network output's tolerance, which grows with the largest output of its row or of a usual row."""
     sizes = np.abs(scores)
-    largest = sizes.max(axis=1, keepdims=True, initial=1, where=sizes < _LARGEST_SCORE)
+    largest = sizes.max(axis=1, keepdims=True, initial=1, where=sizes < _MASKED_LOGIT_MAGNITUDE)
     return np.asarray(_SCORE_TOLERANCE * (sizes + np.maximum(largest, largest[usual].max())))
 
 
@@ -149,7 +154,7 @@ def _format_numbers(numbers: Array) -> str:
     return np.array2string(numbers, threshold=12, max_line_width=1000, formatter={"all": "{:.9g}".format})
 
 
-def rows_before_first_gap(kept: Array, episode_starts: Array) -> Array:
+def mask_episodes_until_first_drop(kept: Array, episode_starts: Array) -> Array:
     """Returns a mask of the rows that come before the first row of their episode at which `kept` is false."""
     episodes = np.split(kept, np.flatnonzero(episode_starts))
     return np.concatenate([np.logical_and.accumulate(episode) for episode in episodes])
@@ -195,7 +200,7 @@ def _batches_of_episodes(graph: Graph, rows: Rows) -> Iterator[tuple[Array, Arra
         yield starts[batch], lengths[batch]
 
 
-def observation_inputs(graph: Graph, observations: Array) -> dict[str, Array]:
+def observations_as_graph_inputs(graph: Graph, observations: Array) -> dict[str, Array]:
     """Returns the observations rounded to float32 as `obs`, and the rounding error as `obs_low` if the graph has it."""
     inputs = {"obs": observations.astype(np.float32)}
     if "obs_low" in graph.inputs:
@@ -205,7 +210,7 @@ def observation_inputs(graph: Graph, observations: Array) -> dict[str, Array]:
 
 def _graph_inputs(graph: Graph, rows: Rows, indices: Array) -> dict[str, Array]:
     """Returns the graph's inputs for the rows at these indices, except for the recurrent state."""
-    inputs = observation_inputs(graph, rows["obs"][indices])
+    inputs = observations_as_graph_inputs(graph, rows["obs"][indices])
     if "mask" in graph.inputs:
         allowed = rows["mask"][indices] != 0 if "mask" in rows else np.ones((len(indices), graph.inputs["mask"]))
         inputs["mask"] = allowed.astype(np.float32)
@@ -214,9 +219,9 @@ def _graph_inputs(graph: Graph, rows: Rows, indices: Array) -> dict[str, Array]:
     return inputs
 
 
-def _without_rows_after_gaps(graph: Graph, rows: Rows, kept: Array) -> Array:
+def _drop_episode_tails_if_stateful(graph: Graph, rows: Rows, kept: Array) -> Array:
     """Returns `kept`, without the rest of an episode after a dropped row if the graph has recurrent state."""
-    return rows_before_first_gap(kept, rows["episode_start"]) if "state" in graph.inputs else kept
+    return mask_episodes_until_first_drop(kept, rows["episode_start"]) if "state" in graph.inputs else kept
 
 
 def _select_self_test_rows(graph: Graph, rows: Rows, storable: Array) -> dict[str, Array]:

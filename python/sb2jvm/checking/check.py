@@ -8,12 +8,17 @@ from sb2jvm.checking.agreement import (
     MIN_SHARE_OF_ROWS_COMPARED,
     ActionsDiffer,
     Agreement,
+    mask_episodes_until_first_drop,
     require_agreement,
-    rows_before_first_gap,
 )
-from sb2jvm.checking.edge_cases import concatenate_rows, draw_edge_cases, draw_threshold_episode
+from sb2jvm.checking.edge_cases import (
+    are_generated,
+    concatenate_rows,
+    draw_edge_cases,
+    draw_episode_at_graph_thresholds,
+)
 from sb2jvm.checking.episodes import draw_test_episodes
-from sb2jvm.checking.player import PlayedSteps, Player, PlayFailed, RealPlay
+from sb2jvm.checking.player import Player, PolicyFailedOnRow, RealPlay, RecordedSteps
 from sb2jvm.checking.ties import rows_that_depend_on_tie_order
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
@@ -30,8 +35,8 @@ _ONLY_EDGE_CASES_DIFFER_ADVICE = (
     "in its own order, and keeps no count that it was not shown. If your environment can emit such values, do that "
     "arithmetic in the environment."
 )
-_FEWEST_OBSERVATIONS_TO_IMITATE = 24
-_TIES_NOTE = (
+_MIN_TRAINING_ROWS_TO_RESAMPLE = 24
+_SORT_TIES_NOTE = (
     "Where `topk` or `sort` meets equal numbers, the export may act otherwise than torch. That is taken never to "
     "happen, on the evidence of {count} from training."
 )
@@ -43,35 +48,35 @@ def describe_and_check(player: Player, real: RealPlay | None = None) -> Policy:
     The graph is compared with the player on generated observations, and on the `real` episodes if there are any.
     """
     stock = player.stock_policy()
-    generated = _play_generated_observations(player, real)
+    generated = _run_on_generated_observations(player, real)
     if stock is not None:
         try:
             return _PolicyCheck(player, stock, is_stock=True).require_same_actions(generated, real)
         except Refusal:
-            if player.stock_difference_causes:  # Without this advice, the network is traced instead.
+            if player.stock_difference_causes:  # A player that lists no such causes gets its network traced instead.
                 raise
     return _PolicyCheck(player, player.traced_policy(), is_stock=False).require_same_actions(generated, real)
 
 
-def _play_generated_observations(player: Player, real: RealPlay | None) -> PlayedSteps | None:
-    """Lets the player act on generated observations. Returns None if it rejects them and `real` must judge alone."""
+def _run_on_generated_observations(player: Player, real: RealPlay | None) -> RecordedSteps | None:
+    """Lets the player act on generated observations. Returns None if it rejects them, leaving only real play."""
     plan = player.episode_plan
     usual = draw_test_episodes(plan)
     try:
-        return _play_with_edge_cases(player, usual, draw_edge_cases(plan, real.played.rows["obs"] if real else None))
-    except PlayFailed:
+        return _run_with_edge_cases(player, usual, draw_edge_cases(plan, real.played.rows["obs"] if real else None))
+    except PolicyFailedOnRow:
         # The space allows more than the user's code accepts, as when an unbounded Box holds an embedding's index.
         if real:
-            # Playing some real rows gives the trace its example input, which is the last row that was played.
-            player.play({name: real.played.rows[name][: len(column)] for name, column in usual.items()})
+            # The policy runs on some real rows, since the trace takes the last row that ran as its example input.
+            player.run_episodes({name: real.played.rows[name][: len(column)] for name, column in usual.items()})
             return None
-        if plan.imitates_real_observations or len(plan.real_observations) < _FEWEST_OBSERVATIONS_TO_IMITATE:
+        if plan.imitates_real_observations or len(plan.real_observations) < _MIN_TRAINING_ROWS_TO_RESAMPLE:
             raise
     player.episode_plan = replace(plan, imitates_real_observations=True)
-    return _play_generated_observations(player, None)
+    return _run_on_generated_observations(player, None)
 
 
-def _play_with_edge_cases(player: Player, usual: Rows, edge_cases: Rows) -> PlayedSteps:
+def _run_with_edge_cases(player: Player, usual: Rows, edge_cases: Rows) -> RecordedSteps:
     """Lets the player act on usual observations and edge cases, and drops edge cases that the user's code rejects.
 
     The column `edge` marks the edge cases. A usual row is repeated last, since a trace takes the last row as its
@@ -84,8 +89,8 @@ def _play_with_edge_cases(player: Player, usual: Rows, edge_cases: Rows) -> Play
     episodes["strict"][len(usual["obs"]) : -1] = edge_cases["strict"]
     while True:
         try:
-            return player.play(episodes)
-        except PlayFailed as failure:
+            return player.run_episodes(episodes)
+        except PolicyFailedOnRow as failure:
             episode_of_row = np.cumsum(episodes["episode_start"])
             suspects = episode_of_row[max(failure.row - 1, 0) : failure.row + 1]
             rejected = np.isin(episode_of_row, suspects) & episodes["edge"] & (episode_of_row < episode_of_row[-1])
@@ -106,7 +111,7 @@ class _PolicyCheck:
             _with_scores_as_network_output(policy) if is_stock and player.stock_score_count else policy
         )
 
-    def require_same_actions(self, generated: PlayedSteps | None, real: RealPlay | None) -> Policy:
+    def require_same_actions(self, generated: RecordedSteps | None, real: RealPlay | None) -> Policy:
         """Returns the policy with a record of what was compared, or raises `Refusal` if an action differs.
 
         Only generated observations are stored for Java's self-test, since real observations are the user's data.
@@ -122,32 +127,32 @@ class _PolicyCheck:
                 test_rows = agreed.test_rows
             count = int(agreed.compared.sum())
             if not real:
-                count += self._compare_at_thresholds()
+                count += self._compare_on_threshold_values()
             comparisons.append(f"{source} on {count:,} generated observations")
         if real:
             steps = int(self._compare_with_player(real.played, has_real_play=True).compared.sum())
-            comparisons.insert(0, f"{source} in {real.episodes_in_words} ({steps:,} steps)")
+            comparisons.insert(0, f"{source} in {real.episode_count_in_words} ({steps:,} steps)")
             policy = replace(policy, played_observations=real.played.rows["obs"])
         elif self._has_skipped_ties:
             count = len(plan.real_observations)
-            note = _TIES_NOTE.format(count="one observation" if count == 1 else f"{count} observations")
+            note = _SORT_TIES_NOTE.format(count="one observation" if count == 1 else f"{count} observations")
             policy = replace(policy, notes=[*policy.notes, note])
         return replace(policy, held_to=[*policy.held_to, *comparisons], test_rows=test_rows)
 
-    def _compare_at_thresholds(self) -> int:
+    def _compare_on_threshold_values(self) -> int:
         """Compares actions on observations that equal the graph's thresholds, and returns how many were compared."""
         player = self._player
-        thresholds = draw_threshold_episode(player.episode_plan, self._lowered.graph)
+        thresholds = draw_episode_at_graph_thresholds(player.episode_plan, self._lowered.graph)
         if thresholds is None:
             return 0
         some_usual = draw_test_episodes(player.episode_plan, most_rows=8)
-        played = _play_with_edge_cases(player, some_usual, thresholds)
+        played = _run_with_edge_cases(player, some_usual, thresholds)
         return int(self._compare_with_player(played, has_real_play=False).compared.sum())
 
-    def _compare_with_player(self, played: PlayedSteps, has_real_play: bool) -> Agreement:
-        """Replays the played rows through the graph, and raises `Refusal` with the likely cause of a difference."""
+    def _compare_with_player(self, played: RecordedSteps, has_real_play: bool) -> Agreement:
+        """Replays the recorded rows through the graph, and raises `Refusal` with the likely cause of a difference."""
         player, rows = self._player, played.rows
-        is_real = "edge" not in rows
+        is_real = not are_generated(rows)
         usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
         usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
         evidence = player.episode_plan.real_observations
@@ -157,7 +162,7 @@ class _PolicyCheck:
         self._has_skipped_ties |= bool(tied.any())
         usable &= ~tied
         if "state" in self._lowered.graph.inputs:
-            usable = rows_before_first_gap(usable, rows["episode_start"])
+            usable = mask_episodes_until_first_drop(usable, rows["episode_start"])
         if usable[usual].mean() < MIN_SHARE_OF_ROWS_COMPARED:
             raise Refusal(
                 f"For {(usual & ~usable).sum()} of {usual.sum()} observations, {player.source} gives NaN or infinity. "

@@ -6,15 +6,15 @@ from dataclasses import replace
 from sb2jvm.checking.agreement import run_graph_on_rows
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import Manifest
-from sb2jvm.graph.diagram import outline
+from sb2jvm.graph.diagram import one_line_summary
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy.description import Policy
 from sb2jvm.verify.mismatch import RecordingMismatch
-from sb2jvm.verify.recording_faults import recording_fault
+from sb2jvm.verify.recording_faults import diagnose_recording_fault
 from sb2jvm.verify.rows import Rows
-from sb2jvm.verify.stages import differing_stage
+from sb2jvm.verify.stages import diagnose_differing_stage
 
-_MOST_STEPS_LEFT_OUT = 6
+_MAX_WRAPPER_STEPS_TO_OMIT = 6
 
 
 class MismatchDiagnosis:
@@ -31,13 +31,13 @@ class MismatchDiagnosis:
 
     def describe_recording_mistake(self) -> str:
         """Describes a mistake in how the rows were recorded, such as actions that are shifted by one step."""
-        return recording_fault(self._difference, self._replayed.near_ties)
+        return diagnose_recording_fault(self._difference, self._replayed.near_ties)
 
     def describe_differing_stage(self) -> str:
         """Describes the first stage of the export, such as normalising, that differs from the recording."""
         if not self._difference.differing_steps.any():
             return ""
-        return self._describe_steps_absent_from_recording() or differing_stage(self._difference)
+        return self._describe_steps_absent_from_recording() or diagnose_differing_stage(self._difference)
 
     def _describe_steps_absent_from_recording(self) -> str:
         diagram, difference = self._lowered.diagram, self._difference
@@ -51,7 +51,9 @@ class MismatchDiagnosis:
             ).all():
                 continue
             count = len(diagram) - len(lowered.diagram)
-            steps = outline(diagram[1 : 1 + count] if side == "observation" else diagram[-count:]) or "rearrange"
+            steps = (
+                one_line_summary(diagram[1 : 1 + count] if side == "observation" else diagram[-count:]) or "rearrange"
+            )
             return (
                 f"The difference begins in the {side}'s steps: without `{steps}`, the export gives every action. So "
                 "the rows come from outside the wrapper that does this, or the play had no such wrapper."
@@ -61,7 +63,7 @@ class MismatchDiagnosis:
     def _policies_without_outer_steps(self) -> Iterator[tuple[str, Policy]]:
         """Yields the policy without the 1, 2, ... observation or action steps that are nearest to the environment."""
         policy = self._policy
-        for count in range(1, _MOST_STEPS_LEFT_OUT + 1):
+        for count in range(1, _MAX_WRAPPER_STEPS_TO_OMIT + 1):
             if count <= len(policy.steps):
                 yield "observation", replace(policy, steps=policy.steps[count:])
             if count <= len(policy.action_steps):

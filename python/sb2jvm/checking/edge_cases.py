@@ -11,17 +11,17 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.verify.rows import Rows
 
 _ROWS_PER_KIND_OF_EDGE_CASE = 24
-_SHORT_EPISODE_LENGTH = 8
+_TINY_VALUES_EPISODE_LENGTH = 8
 _MAX_REAL_OBSERVATIONS = 64
-_LONG_EPISODE_LENGTH = 300
+_DRIFTING_EPISODE_LENGTH = 300
 _MAX_NUMBERS_PER_KIND_OF_EDGE_CASE = 1 << 17
 _MIN_EPISODE_LENGTH = 3
 # A bound beyond this size counts as no bound, since spaces often use the type's largest number for infinity.
 _BOUND_TREATED_AS_INFINITE = 1e15
-_USUAL_RANGE = 100
+_SUBSTITUTE_FOR_INFINITE_BOUND = 100
 # Unbounded entries are tested up to these sizes. Types wider than float32 may hold timestamps or map coordinates.
-_LARGEST_FLOAT32, _LARGEST_WIDE = 1e5, 2e9
-_MARGIN_OVER_REAL_PLAY = 100
+_LARGEST_TESTED_FLOAT32, _LARGEST_TESTED_IN_WIDER_TYPES = 1e5, 2e9
+_MAX_MULTIPLE_OF_REAL_MAGNITUDE = 100
 _REARRANGING_OPS = ("Reshape", "Transpose", "Slice", "Gather", "Identity")
 
 
@@ -34,15 +34,15 @@ def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
     """
     generator = _EdgeCaseGenerator(plan, played)
     draw = generator.draw_episode
-    episodes = [draw(generator.values_across_range), draw(generator.unrounded_values)]
+    episodes = [draw(generator.values_across_range), draw(generator.slightly_jittered_values)]
     episodes += [draw(generator.large_values), draw(generator.large_and_close_values)]
     if played is None:
         episodes += [draw(generator.values_at_bounds), draw(generator.values_with_zeros), draw(generator.tied_values)]
         episodes += [draw(generator.whole_number_values), draw(generator.values_with_few_decimals)]
-    episodes.append(draw(generator.slowly_drifting_values, _LONG_EPISODE_LENGTH))
+    episodes.append(draw(generator.slowly_drifting_values, _DRIFTING_EPISODE_LENGTH))
     if played is None:
-        episodes.append(draw(generator.tiny_values, _SHORT_EPISODE_LENGTH))
-        # Many networks reject an observation without entities, which must not cost the other padded rows.
+        episodes.append(draw(generator.tiny_values, _TINY_VALUES_EPISODE_LENGTH))
+        # Many networks reject an observation without entities, so those rows get an episode of their own.
         episodes += [generator.draw_padded_episode(), generator.draw_padded_episode(empty=True)]
     real = plan.real_observations
     if len(real):
@@ -52,7 +52,12 @@ def draw_edge_cases(plan: EpisodePlan, played: Array | None = None) -> Rows:
     return concatenate_rows(episodes)
 
 
-def draw_threshold_episode(plan: EpisodePlan, graph: Graph) -> Rows | None:
+def are_generated(rows: Rows) -> bool:
+    """Returns whether the rows were generated and not recorded in real play. Only the former have the column `edge`."""
+    return "edge" in rows
+
+
+def draw_episode_at_graph_thresholds(plan: EpisodePlan, graph: Graph) -> Rows | None:
     """Returns an episode made of the constants that the graph compares with, or None if 0 is the only one."""
     numbers = np.unique(np.concatenate([np.zeros(1, np.float32), *_compared_constants(graph)]))
     numbers = numbers[(numbers != 0) & (np.abs(numbers) < _BOUND_TREATED_AS_INFINITE)]
@@ -88,7 +93,9 @@ def _sample_rows(rows: Array, most: int) -> Array:
     return np.asarray(rows[np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))])
 
 
-def flat_observations_matching(space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]) -> Array:
+def sample_observations_fitting_space(
+    space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]
+) -> Array:
     """Returns some distinct observations from each batch that has the space's fields and shapes, as flat rows.
 
     Each batch has an axis for the environments, and may have an axis for the steps before that axis.
@@ -122,13 +129,21 @@ class _EdgeCaseGenerator:
         self._arrays = [each for each in fields if not isinstance(each.space, spaces.Discrete)]
         bounds = [spaces.bounds(each.space) for each in fields]
         low, high = (np.concatenate(side, dtype=np.float64) for side in zip(*bounds, strict=True))
-        self._largest = np.where(spaces.entries_wider_than_float32(plan.space), _LARGEST_WIDE, _LARGEST_FLOAT32)
+        self._largest = np.where(
+            spaces.entries_wider_than_float32(plan.space), _LARGEST_TESTED_IN_WIDER_TYPES, _LARGEST_TESTED_FLOAT32
+        )
         bounded = (low > -_BOUND_TREATED_AS_INFINITE) & (high < _BOUND_TREATED_AS_INFINITE)
         self._largest = np.where(bounded, np.maximum(-low, high), self._largest)
-        self._low = np.where(low > -_BOUND_TREATED_AS_INFINITE, low, np.minimum(high, 0) - _USUAL_RANGE)
-        self._high = np.where(high < _BOUND_TREATED_AS_INFINITE, high, np.maximum(low, 0) + _USUAL_RANGE)
+        self._low = np.where(
+            low > -_BOUND_TREATED_AS_INFINITE, low, np.minimum(high, 0) - _SUBSTITUTE_FOR_INFINITE_BOUND
+        )
+        self._high = np.where(
+            high < _BOUND_TREATED_AS_INFINITE, high, np.maximum(low, 0) + _SUBSTITUTE_FOR_INFINITE_BOUND
+        )
         if played is not None:
-            limit = _MARGIN_OVER_REAL_PLAY * np.abs(played).max(axis=0, initial=0.01, where=np.isfinite(played))
+            limit = _MAX_MULTIPLE_OF_REAL_MAGNITUDE * np.abs(played).max(
+                axis=0, initial=0.01, where=np.isfinite(played)
+            )
             self._largest = np.minimum(self._largest, limit)
             self._low, self._high = self._low.clip(-limit, limit), self._high.clip(-limit, limit)
 
@@ -142,7 +157,7 @@ class _EdgeCaseGenerator:
         rows["strict"] = np.full(len(rows["obs"]), strict)
         values = kind(rows["obs"])
         for field in self._arrays:
-            if not self._plan.is_mask(field):
+            if not self._plan.is_mask_field(field):
                 columns = slice(field.offset, field.indices.stop)
                 part = values[:, columns]
                 rows["obs"][:, columns] = fit_to_space(
@@ -160,8 +175,8 @@ class _EdgeCaseGenerator:
         count = len(rows["obs"])
         filled_shares = np.zeros(count) if empty else np.linspace(0.1, 1, count) ** 2
         for field in self._arrays:
-            is_mask = self._plan.is_mask(field)
-            if not field.space.shape or (is_mask and self._plan.may_mask_actions(field)):
+            is_mask = self._plan.is_mask_field(field)
+            if not field.space.shape or (is_mask and self._plan.may_be_action_mask(field)):
                 continue
             slots = field.space.shape[0]
             is_filled = np.arange(slots) < filled_shares[:, None] * slots
@@ -183,7 +198,7 @@ class _EdgeCaseGenerator:
     def values_across_range(self, usual: Array) -> Array:
         return self.random.uniform(self._low, self._high, usual.shape)
 
-    def unrounded_values(self, usual: Array) -> Array:
+    def slightly_jittered_values(self, usual: Array) -> Array:
         return usual * self.random.uniform(0.999, 1.001, usual.shape)
 
     def tiny_values(self, usual: Array) -> Array:

@@ -21,7 +21,7 @@ MeanAndStdByField: TypeAlias = Mapping[tuple[str, ...], tuple[Array, Array]]
 _EPISODE_LENGTHS = (5, 3, 1, 24, 17, 12, 20, 9, 14, 7, 16)
 _MAX_GENERATED_NUMBERS = 1 << 22
 _NOISE_SCALES = (0.1, 0.3, 1, 1, 3)
-_SHARE_NEAR_MEAN = 0.8
+_SHARE_DRAWN_NEAR_TRAINING_MEAN = 0.8
 _MAX_MEAN_TO_STD_RATIO_IN_FLOAT32 = 1e4
 # Bounds wider than this say little about typical values, so only the edge cases cover their whole range.
 _WIDEST_UNIFORM_RANGE = 256
@@ -43,7 +43,7 @@ class EpisodePlan:
     imitates_real_observations: bool = False
     """If this is true, each entry of a typical observation is drawn from that entry's values in training."""
 
-    def is_mask(self, field: spaces.Field) -> bool:
+    def is_mask_field(self, field: spaces.Field) -> bool:
         """Returns whether the field seems to hold only 0 and 1. A name like `available_stock` does not show that."""
         if field.path == self.mask_path:
             return True
@@ -52,9 +52,9 @@ class EpisodePlan:
             field.path and _MASK_FIELD_NAME_PATTERN.search(field.path[-1]) and (low <= 0).all() and (high >= 1).all()
         ):
             return False
-        return "mask" in field.path[-1].lower() or bool((high == 1).all()) or self.may_mask_actions(field)
+        return "mask" in field.path[-1].lower() or bool((high == 1).all()) or self.may_be_action_mask(field)
 
-    def may_mask_actions(self, field: spaces.Field) -> bool:
+    def may_be_action_mask(self, field: spaces.Field) -> bool:
         sizes = [len(head) for head in self.heads]
         return field.path == self.mask_path or field.size in (*sizes, sum(sizes))
 
@@ -82,7 +82,7 @@ def draw_usual_rows(plan: EpisodePlan, starts: Array, random: np.random.Generato
     count, head_sizes = len(starts), [len(head) for head in plan.heads]
     columns = []
     for each in spaces.fields(plan.space):
-        if plan.is_mask(each):
+        if plan.is_mask_field(each):
             columns.append(
                 _draw_action_masks(head_sizes if sum(head_sizes) == each.size else [each.size], count, random)
             )
@@ -101,7 +101,7 @@ def draw_usual_rows(plan: EpisodePlan, starts: Array, random: np.random.Generato
     }
 
 
-def fit_to_space(leaf: spaces.Leaf, values: Array) -> Array:
+def fit_to_space(leaf: spaces.LeafSpace, values: Array) -> Array:
     """Returns the nearest values that the space contains, as float64. Values for an integer space are rounded down."""
     low, high = (bound.astype(np.float64) for bound in spaces.bounds(leaf))
     if not is_float_space(leaf):
@@ -111,7 +111,7 @@ def fit_to_space(leaf: spaces.Leaf, values: Array) -> Array:
     return np.asarray(values.clip(low, high).clip(-largest, largest).astype(leaf.dtype), np.float64)
 
 
-def is_float_space(leaf: spaces.Leaf) -> bool:
+def is_float_space(leaf: spaces.LeafSpace) -> bool:
     return isinstance(leaf, spaces.Box) and "float" in leaf.dtype
 
 
@@ -131,7 +131,7 @@ def _draw_usual_values(
     if field.path in moments:
         mean, deviation = moments[field.path]
         near_mean = mean + deviation * _draw_noise(shape, random)
-        values = np.where(random.random((count, 1)) < _SHARE_NEAR_MEAN, near_mean, values)
+        values = np.where(random.random((count, 1)) < _SHARE_DRAWN_NEAR_TRAINING_MEAN, near_mean, values)
     elif field.path and len(field.space.shape) == 1 and (low == 0).all() and (high == 1).all() and not whole:
         values[::2] = _draw_action_masks([field.size], count, random)[
             ::2

@@ -14,13 +14,13 @@ _MAX_OUTPUT_LINES_SHOWN = 8
 _MAX_STACK_FRAMES_SHOWN = 3
 _FRAMEWORK_PACKAGES = {"gym", "gymnasium", "numpy", "ray", "sb3_contrib", "stable_baselines", "stable_baselines3"}
 _FRAMEWORK_PACKAGES |= {"cloudpickle", "tensorflow", "torch"}
-_PASS_CODE_ADVICE = Message("Pass {--code} with the file that defines or registers the network.")
-_WRONG_CODE_ADVICE = Message(
+_MISSING_CODE_OPTION_ADVICE = Message("Pass {--code} with the file that defines or registers the network.")
+_WRONG_CODE_FILE_ADVICE = Message(
     "Check that {--code} is the file that was used in training, with the same sizes and arguments."
 )
 _CAUSES_BY_ERROR_PATTERN = {
-    r"Can't get attribute|Registry value for|Unknown (custom )?model": _PASS_CODE_ADVICE,
-    r"state_dict|size mismatch|Cannot feed value|did not contain all variables": _WRONG_CODE_ADVICE,
+    r"Can't get attribute|Registry value for|Unknown (custom )?model": _MISSING_CODE_OPTION_ADVICE,
+    r"state_dict|size mismatch|Cannot feed value|did not contain all variables": _WRONG_CODE_FILE_ADVICE,
     r"(?i)onnx": "torch cannot trace this network. Replace that operation with plainer ones that give the same result.",
     r"SystemExit": Message(
         "The file of {--code} seems to run as a script. Put that part under `if __name__ == '__main__':`."
@@ -63,7 +63,7 @@ def refusal_for_crash(python: str, status: int, log: str) -> Refusal:
 
 
 def _likely_cause(trainer: str, failure: _Failure, options: Options) -> str:
-    if options.code and (package_file := _failed_package_file(options.code, failure["frames"])):
+    if options.code and (package_file := _failing_package_init_file(options.code, failure["frames"])):
         return Message(
             "Python runs {package_file} when the trainer imports the file of {--code}. Make that work in this "
             "interpreter, or pass {--code} with a copy of the file that lies outside the package.",
@@ -86,7 +86,7 @@ def _likely_cause(trainer: str, failure: _Failure, options: Options) -> str:
     return f"Check that the interpreter has the release of {trainer} that trained the model."
 
 
-def _failed_package_file(code: Path, frames: list[str]) -> Path | None:
+def _failing_package_init_file(code: Path, frames: list[str]) -> Path | None:
     """Returns the `__init__.py` of a package around the user's file, if the error arose while importing it."""
     for folder in Path(os.path.abspath(code)).parents:
         package_file = folder / "__init__.py"

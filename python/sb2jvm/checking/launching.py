@@ -1,4 +1,4 @@
-"""Runs a probe, a script that loads and plays a checkpoint, in the interpreter that `--python` names.
+"""Runs a probe, a script that loads and runs a checkpoint, in the interpreter that `--python` names.
 
 The probe's results are read only as JSON, arrays and a graph, and are never unpickled.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from sb2jvm.checking import failures
 from sb2jvm.checking.plan import ProbePlan, space_as_json
-from sb2jvm.checking.player import PlayFailed
+from sb2jvm.checking.player import PolicyFailedOnRow
 from sb2jvm.checking.probe_result import ProbeResult
 from sb2jvm.errors import Message, Refusal, refusing_corrupt_file
 from sb2jvm.jvm.paths import scratch_folder
@@ -133,6 +133,6 @@ def _run_and_read_report(python: str, folder: Path, plan: ProbePlan, options: Op
             refusal = failures.refusal_for_error(python, plan.trainer, report["failure"], options)
             was_playing = (folder / "row").exists() and not (folder / "action.npy").exists()
             if was_playing:
-                raise PlayFailed(refusal.message, int((folder / "row").read_text()))
+                raise PolicyFailedOnRow(refusal.message, int((folder / "row").read_text()))
             raise refusal
     return report

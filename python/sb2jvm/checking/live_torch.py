@@ -83,7 +83,7 @@ class EvalMode:
         """Saves the tensor's values, so that they are restored when the `in_eval_mode` block ends."""
         if id(tensor) not in self._tensors and not torch.nn.parameter.is_lazy(tensor):
             self._tensors[id(tensor)] = tensor
-            self._undo.callback(_restore_values, tensor, tensor.detach().clone())
+            self._undo.callback(_restore_tensor_values, tensor, tensor.detach().clone())
 
     def trace(
         self,
@@ -104,7 +104,7 @@ class EvalMode:
         with _WeightFinder() as finder:
             forward(example.with_inputs([tensor.clone() for tensor in example.inputs()]))
         for module in self._modules.values():
-            _undo_assignments(module, self._attributes_before_calls[id(module)])
+            _undo_attribute_assignments(module, self._attributes_before_calls[id(module)])
         scripted = [module for module in self._modules.values() if isinstance(module, torch.jit.ScriptModule)]
         inner = {id(part) for module in scripted for part in module.modules() if part is not module}
         with contextlib.ExitStack() as undo:
@@ -121,10 +121,10 @@ class EvalMode:
                 tracer = Tracer(list(self._modules.values()), outermost, example, forward, may_drop_memory)
             except KnownFailure as error:
                 raise refusal_for_known_failure(error.message_pieces()) from error
-            exporters = [self._with_failure_as_refusal(exporter) for exporter in tracer.exporters()]
+            exporters = [self._wrap_exporter_errors_as_refusal(exporter) for exporter in tracer.exporters()]
             return import_from_first_working_exporter(exporters[::-1] if quick else exporters, tracer.report)
 
-    def _with_failure_as_refusal(self, exporter: Callable[[], bytes]) -> Callable[[], bytes]:
+    def _wrap_exporter_errors_as_refusal(self, exporter: Callable[[], bytes]) -> Callable[[], bytes]:
         def export_or_refuse() -> bytes:
             # The dynamo exporter leaves fake tensors in any attribute that the user's `forward` sets.
             with self._restoring_attributes():
@@ -142,13 +142,13 @@ class EvalMode:
     def _restoring_attributes(self) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
             for module in self._modules.values():
-                undo.callback(_restore_attributes, module, _copy_attributes(module))
+                undo.callback(_restore_attributes, module, _snapshot_module_attributes(module))
             yield
 
     def _save_module_state(self, module: Module) -> None:
         if hasattr(module, "training"):  # A frozen TorchScript module has no `training` flag.
             self._undo.callback(setattr, module, "training", module.training)
-        self._undo.callback(_restore_attributes, module, _copy_attributes(module))
+        self._undo.callback(_restore_attributes, module, _snapshot_module_attributes(module))
         loose = [value for value in vars(module).values() if isinstance(value, torch.Tensor)]
         for tensor in [*module.parameters(recurse=False), *module.buffers(recurse=False), *loose]:
             self.save_values_for_restoring(tensor)
@@ -211,7 +211,7 @@ def _overrides_train_or_eval(module: Module) -> bool:
     return any(not getattr(method, "__module__", "torch").startswith("torch") for method in methods)
 
 
-def _copy_attributes(module: Module) -> tuple[dict[str, object], dict[str, Tensor]]:
+def _snapshot_module_attributes(module: Module) -> tuple[dict[str, object], dict[str, Tensor]]:
     return dict(vars(module)), dict(module.named_buffers(recurse=False))
 
 
@@ -224,7 +224,7 @@ def _restore_attributes(module: Module, saved: tuple[dict[str, object], dict[str
         module._buffers[name] = buffer
 
 
-def _undo_assignments(module: Module, earlier: dict[str, object]) -> None:
+def _undo_attribute_assignments(module: Module, earlier: dict[str, object]) -> None:
     """Resets the tensors, numbers and strings that calls have assigned, so that the trace sees a first call's work."""
     for name, value in list(vars(module).items()):
         if isinstance(value, Tensor | np.ndarray | float | int | str | enum.Enum):
@@ -233,7 +233,7 @@ def _undo_assignments(module: Module, earlier: dict[str, object]) -> None:
                 vars(module)[name] = earlier[name]
 
 
-def _restore_values(tensor: Tensor, values: Tensor) -> None:
+def _restore_tensor_values(tensor: Tensor, values: Tensor) -> None:
     if not torch.equal(tensor, values):
         # Writing through `data` leaves the tensor's version counter alone, which a pending backward pass would check.
         with torch.inference_mode(tensor.is_inference()):

@@ -13,7 +13,7 @@ from sb2jvm.checking.plan import consecutive_index_ranges
 from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER
 from sb2jvm.checking.probe_result import ProbeResult, TracedNetwork
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.importer import declared_shape, import_network
+from sb2jvm.graph.importer import declared_shape, import_onnx_network
 from sb2jvm.graph.importer.interpreter import nodes_and_tensors_needed_by
 
 
@@ -38,7 +38,7 @@ def import_from_first_working_exporter(
         except Refusal as refusal:
             refusals.append(refusal)
             continue
-        if not traced.layer.graph.foreign_operators():
+        if not traced.layer.graph.onnx_runtime_only_operators():
             return traced
         foreign.append(traced)
     if foreign:
@@ -66,7 +66,7 @@ def _import_graph(graph: bytes, names: Mapping[str, Any]) -> TracedNetwork:
     if not read:
         raise Refusal(f"The traced network ignores the observation. {WHY_A_TRACE_MAY_DIFFER}")
     sample = np.concatenate([names["values"][name] for name in read])
-    layer = import_network(model, read, names["outputs"], state, probes=sample)
+    layer = import_onnx_network(model, read, names["outputs"], state, probes=sample)
     casts = [node for node in model.graph.node if node.op_type == "Cast"]
     layer.computes_in_float64 = any(helper.get_node_attr_value(node, "to") == TensorProto.DOUBLE for node in casts)
     whole = len(observation) == len(names["observation"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sb2jvm.checking.edge_cases import flat_observations_matching
+from sb2jvm.checking.edge_cases import sample_observations_fitting_space
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.episodes import MeanAndStdByField as MeanAndStdByField
 from sb2jvm.policy import spaces
@@ -21,7 +21,7 @@ class ProbePlan:
 
     trainer: str
     probe: Path
-    """This is the script whose `run(job, folder)` plays the test episodes. It must lie in a folder named `probe`."""
+    """This is the script whose `run(job, folder)` runs the test episodes. It must lie in a folder named `probe`."""
     observation_space: spaces.Space
     action_space: spaces.Space
     job: Mapping[str, object]
@@ -34,7 +34,7 @@ class ProbePlan:
 
     @property
     def episode_plan(self) -> EpisodePlan:
-        real = flat_observations_matching(self.observation_space, self.held_observations)
+        real = sample_observations_fitting_space(self.observation_space, self.held_observations)
         return EpisodePlan(self.observation_space, self.heads, self.moments, real_observations=real)
 
 

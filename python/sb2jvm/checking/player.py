@@ -17,7 +17,7 @@ WHY_A_TRACE_MAY_DIFFER = (
 )
 
 
-class PlayFailed(Refusal):
+class PolicyFailedOnRow(Refusal):
     """Reports that the user's code raised an error at this row of the test episodes, or just before that row."""
 
     def __init__(self, message: str, row: int) -> None:
@@ -26,7 +26,7 @@ class PlayFailed(Refusal):
 
 
 @dataclass(eq=False)
-class PlayedSteps:
+class RecordedSteps:
     """Holds the observations that a policy acted on, and the flat actions that came out of its action wrappers."""
 
     rows: Rows
@@ -46,12 +46,12 @@ class PlayRequest:
 class RealPlay:
     """Holds the observations and actions of a policy's episodes in the user's real environment."""
 
-    played: PlayedSteps
+    played: RecordedSteps
     episodes: int
     """This is the number of episodes that were played to their end."""
 
     @property
-    def episodes_in_words(self) -> str:
+    def episode_count_in_words(self) -> str:
         if self.episodes < 2:
             return "a real episode" if self.episodes else "the start of a real episode"
         return f"{self.episodes} real episodes"
@@ -74,7 +74,7 @@ class Player(ABC):
     edge_case_advice = "If it never does, state narrower bounds for the observation space."
 
     @abstractmethod
-    def play(self, episodes: Rows) -> PlayedSteps: ...
+    def run_episodes(self, episodes: Rows) -> RecordedSteps: ...
 
     def stock_policy(self) -> Policy | None:
         """Returns the policy as read from its weights, or None if the network is not the trainer's built-in one."""
@@ -82,8 +82,8 @@ class Player(ABC):
 
     @abstractmethod
     def traced_policy(self) -> Policy:
-        """Returns the policy with a traced network. `play` must run first, to give the trace an example input."""
+        """Returns the policy with a traced network. Call `run_episodes` first, to give the trace an example input."""
 
-    def cause_of_difference(self, policy: Policy, played: PlayedSteps) -> str:
-        """Returns advice on what to look for when the exported policy does not give the actions that were played."""
+    def cause_of_difference(self, policy: Policy, played: RecordedSteps) -> str:
+        """Returns advice on what to look for when the exported policy does not give the recorded actions."""
         return WHY_A_TRACE_MAY_DIFFER

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import MIN_SHARE_OF_ROWS_COMPARED, rows_before_first_gap
+from sb2jvm.checking.agreement import MIN_SHARE_OF_ROWS_COMPARED, mask_episodes_until_first_drop
 from sb2jvm.checking.plan import ProbePlan, consecutive_index_ranges
 from sb2jvm.checking.rounding import near_ties
 from sb2jvm.errors import Refusal
@@ -42,7 +42,7 @@ class ProbeResult:
         kept = (
             np.isfinite(self.actions).all(axis=1) & ~np.isnan(self.outputs).any(axis=1) & ~self._rows_with_near_ties()
         )
-        kept = rows_before_first_gap(kept, self.episodes["episode_start"])
+        kept = mask_episodes_until_first_drop(kept, self.episodes["episode_start"])
         if kept.mean() < MIN_SHARE_OF_ROWS_COMPARED:
             raise Refusal(
                 f"The trainer gave a clear action for only {kept.sum()} of {len(kept)} observations, too few to check "
@@ -76,7 +76,7 @@ class TracedNetwork:
     used: list[int] | None
     previous: list[str]
 
-    def layers_with_inputs(self, sources: Mapping[str, LayerList] | None = None) -> LayerList:
+    def input_selection_and_network_layers(self, sources: Mapping[str, LayerList] | None = None) -> LayerList:
         """Returns layers that gather the network's inputs and run it. `sources` give the previous action and reward."""
         observation = [] if self.used is None else [Select(self.used)]
         extras = [(sources or {})[name] for name in self.previous]

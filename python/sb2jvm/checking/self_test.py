@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb2jvm.checking.agreement import require_agreement, rows_before_first_gap, run_graph_on_rows
+from sb2jvm.checking.agreement import mask_episodes_until_first_drop, require_agreement, run_graph_on_rows
 from sb2jvm.checking.episodes import EpisodePlan, draw_test_episodes, normalizer_mean_and_std
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.graph.lowering import lower_policy
@@ -27,7 +27,7 @@ def generated_test_rows(policy: Policy, manifest: Manifest) -> dict[str, Array]:
     actions = run_graph_on_rows(lowered.graph, episodes).actions
     usable = np.asarray(np.isfinite(actions).all(axis=1))
     if manifest.state_size:
-        usable = rows_before_first_gap(usable, episodes["episode_start"])
+        usable = mask_episodes_until_first_drop(usable, episodes["episode_start"])
     if not usable.any():
         return {}
     rows = require_agreement(

@@ -33,10 +33,10 @@ def is_unmodified_stock_network(network: "Module", activations: Iterable[str] = 
         is_plain_function = kind.__module__.startswith("torch.") and not (module._modules or module._parameters)
         if is_plain_function and not repr(module).startswith(expected):
             return False
-    return not has_hooks(network)
+    return not has_hooks_or_patched_methods(network)
 
 
-def has_hooks(network: "Module") -> bool:
+def has_hooks_or_patched_methods(network: "Module") -> bool:
     """Returns whether any module has a forward hook or a replaced method, neither of which a checkpoint saves."""
     for module in network.modules():
         is_patched = any(callable(value) and hasattr(type(module), name) for name, value in vars(module).items())

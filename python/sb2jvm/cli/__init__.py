@@ -14,7 +14,7 @@ from sb2jvm.cli.inspect import inspect_command
 from sb2jvm.cli.library import library_command
 from sb2jvm.cli.terminal import discard_broken_stream, print_line
 from sb2jvm.cli.verify import verify_command
-from sb2jvm.errors import DEBUG_VARIABLE, Refusal
+from sb2jvm.errors import DEBUG_ENV_VARIABLE, Refusal
 from sb2jvm.version import __version__
 
 EXIT_REFUSED = 2
@@ -34,7 +34,7 @@ class _CommandGroup(click.Group):
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
-            if os.environ.get(DEBUG_VARIABLE, "0") not in ("", "0"):
+            if os.environ.get(DEBUG_ENV_VARIABLE, "0") not in ("", "0"):
                 print_line(traceback.format_exc(), err=True)
             print_line(f"sb2jvm: {refusal}", err=True)
             sys.exit(EXIT_REFUSED)

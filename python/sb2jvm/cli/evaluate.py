@@ -65,7 +65,7 @@ def evaluate_command(
         else:
             raise Refusal("Pass either --env with a Gymnasium ID or module:function, or --java-env with a class.")
         print_line(str(evaluation))
-        print_line(_format_findings(evaluation.findings))
+        print_line(_format_observation_findings(evaluation.findings))
     if at_least is not None and not evaluation.mean >= at_least:
         print_line(f"The mean return, {evaluation.mean:.9g}, is below {at_least:.9g}.")
         sys.exit(EXIT_RETURN_TOO_LOW)
@@ -81,7 +81,7 @@ def _parse_config(config: Sequence[str]) -> dict[str, str]:
     return settings
 
 
-def _format_findings(findings: Sequence[str] | None) -> str:
+def _format_observation_findings(findings: Sequence[str] | None) -> str:
     if findings is None:
         return "The observation check did not run, since it needs a JDK."
     if not findings:

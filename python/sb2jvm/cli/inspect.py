@@ -57,7 +57,7 @@ def inspect_command(path: Path, as_json: bool, **arguments: object) -> None:
         report = _InspectReport(undecided.trainer, undecided.algorithm, missing)
         if isinstance(undecided, MissingActorOptions):
             report.tensors, report.command = undecided.tensors, undecided.command
-        lines = [summary.trainer_line(report.trainer, report.algorithm)]
+        lines = [summary.trainer_and_algorithm_line(report.trainer, report.algorithm)]
     text = json.dumps(asdict(report), indent=2) if as_json else "\n".join([*lines, *_format_report_sections(report)])
     if not print_line(text):
         raise Refusal("The report was not printed.")

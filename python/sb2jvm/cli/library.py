@@ -24,13 +24,13 @@ def library_command(output: Path | None, install: bool) -> None:
     # Importing the Java build code late lets the other commands start sooner.
     from sb2jvm.formats.maven_repository import local_repository, publish
     from sb2jvm.jvm.jdk import find_jdk
-    from sb2jvm.jvm.library import OLDEST_JDK, build_library
+    from sb2jvm.jvm.library import OLDEST_JDK_FOR_BUILD, build_library
 
     if install == (output is not None):
         raise Refusal("Pass either --install, for Maven's local repository, or -o FOLDER.")
     with refusing_unexpected_errors("the library"):
         repository = output or local_repository()
-        artifacts = build_library(find_jdk(OLDEST_JDK))
+        artifacts = build_library(find_jdk(OLDEST_JDK_FOR_BUILD))
         for artifact in artifacts:
             publish(artifact, repository)
     coordinates = "".join(f"\n  org.sb2jvm:{artifact.name}:{__version__}" for artifact in artifacts)

@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 import click
 
-from sb2jvm.options import OptionGroup, user_path
+from sb2jvm.options import OptionGroup, expand_user_path
 
-Command = TypeVar("Command", bound=Callable[..., object])
-Group = TypeVar("Group", bound=OptionGroup)
+CommandT = TypeVar("CommandT", bound=Callable[..., object])
+OptionGroupT = TypeVar("OptionGroupT", bound=OptionGroup)
 
 
 class _TildeExpandingPath(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return super().convert(user_path(value), param, ctx)
+        return super().convert(expand_user_path(value), param, ctx)
 
 
 PATH_PARAMETER_TYPE = _TildeExpandingPath(path_type=Path)
@@ -27,10 +27,10 @@ _CLICK_TYPES: dict[type, object] = {
 }
 
 
-def add_click_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
+def add_click_options(group: type[OptionGroup]) -> Callable[[CommandT], CommandT]:
     """Returns a decorator that gives a click command one option for each field of an options dataclass."""
 
-    def add_options_to_command(command: Command) -> Command:
+    def add_options_to_command(command: CommandT) -> CommandT:
         for name, declaration in reversed(group.declarations().items()):
             details: dict[str, Any] = {"help": declaration.help, "metavar": declaration.metavar}
             details["multiple"] = declaration.repeated
@@ -46,7 +46,7 @@ def add_click_options(group: type[OptionGroup]) -> Callable[[Command], Command]:
     return add_options_to_command
 
 
-def options_from_arguments(group: type[Group], arguments: Mapping[str, object]) -> Group:
+def options_from_arguments(group: type[OptionGroupT], arguments: Mapping[str, object]) -> OptionGroupT:
     """Builds an options dataclass from the command-line arguments that belong to it and that the user gave."""
     given = {name: arguments[name] for name in group.declarations() if arguments[name] not in (None, ())}
     return group(**given)

@@ -16,7 +16,7 @@ from sb2jvm.options import Options
 from sb2jvm.trainers.causes import likely_mismatch_causes
 from sb2jvm.trainers.describing import rows_from_real_trainer
 from sb2jvm.verify.comparison import Comparison, Tolerance
-from sb2jvm.verify.jvm import Engine
+from sb2jvm.verify.jvm import EngineName
 from sb2jvm.verify.replay import read_export_manifest, verify
 from sb2jvm.verify.rows import Rows, read_rows, validate_rows
 
@@ -46,7 +46,7 @@ def verify_command(
     export: Path,
     against: Path | None,
     checkpoint: Path | None,
-    engine: Engine | None,
+    engine: EngineName | None,
     classpath: tuple[str, ...],
     absolute: float | None,
     relative: float | None,
@@ -80,13 +80,13 @@ def _tolerance_from_flags(absolute: float | None, relative: float | None) -> Tol
 
 
 def _explain_mismatch(
-    export: Path, manifest: Manifest, rows: Rows, comparison: Comparison, engine: Engine | None
+    export: Path, manifest: Manifest, rows: Rows, comparison: Comparison, engine: EngineName | None
 ) -> str:
     # Importing the diagnosis code late lets the other commands start sooner.
     from sb2jvm.formats.exported_graph import read_graph
     from sb2jvm.verify.mismatch import RecordingMismatch
-    from sb2jvm.verify.recording_faults import recording_fault
-    from sb2jvm.verify.stages import differing_stage
+    from sb2jvm.verify.recording_faults import diagnose_recording_fault
+    from sb2jvm.verify.stages import diagnose_differing_stage
 
     difference = RecordingMismatch(manifest, rows, comparison.actual, lambda rows: verify(export, rows, engine).actual)
     if not difference.differing_steps.any():
@@ -94,7 +94,9 @@ def _explain_mismatch(
     graph = read_graph(export, manifest)
     # Java does not return the action scores, so near ties are found by running the graph in NumPy.
     near_ties = run_graph_on_rows(graph, difference.rows).near_ties if graph else None
-    return recording_fault(difference, near_ties) or likely_mismatch_causes(manifest, rows, differing_stage(difference))
+    return diagnose_recording_fault(difference, near_ties) or likely_mismatch_causes(
+        manifest, rows, diagnose_differing_stage(difference)
+    )
 
 
 def _load_expected_rows(against: Path | None, checkpoint: Path | None, options: Options) -> Rows:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
-from sb2jvm.environments.masks import MASK_METHOD_NAME, flatten_mask, mask_from_info, mask_from_method
+from sb2jvm.environments.masks import MASK_METHOD_NAME, flatten_mask, mask_from_env_method, mask_from_info
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.live_spaces import descends_from
-from sb2jvm.wrappers.live.recording_hooks import resets_in_next_step
-from sb2jvm.wrappers.live.values import from_row
+from sb2jvm.wrappers.live.recording_hooks import autoresets_in_next_step
+from sb2jvm.wrappers.live.values import space_value_from_row
 
 
 class AutoResettingEnvs:
@@ -48,7 +48,7 @@ class AutoResettingEnvs:
     def step(self, actions: Sequence[Array]) -> Array:
         """Takes a flat action for each environment, and tells for each whether its episode ended."""
         space = self._action_space
-        values = [from_row(space, action, is_action=True) for action in actions]
+        values = [space_value_from_row(space, action, is_action=True) for action in actions]
         if self._is_vector:
             by_field = zip(*(leaf_values(space, value) for value in values), strict=True)
             result = self._env.step(nest_like_space(space, map(np.stack, by_field)))
@@ -57,12 +57,12 @@ class AutoResettingEnvs:
         self._observation, rewards, *endings, self._info = result
         self.rewards = np.reshape(rewards, self.count)
         ended_before, self._ended = self._ended, np.reshape(np.any(endings, axis=0), self.count)
-        self.starts = (ended_before if resets_in_next_step(self._env) else self._ended).tolist()
+        self.starts = (ended_before if autoresets_in_next_step(self._env) else self._ended).tolist()
         if self._ended[0] and not self._is_vector:
             self.reset()
         return self._ended
 
-    def masks(self, choices: int) -> Array:
+    def action_masks(self, choices: int) -> Array:
         """Returns each environment's action mask, with 1 for an allowed choice. Without a mask, all are allowed."""
         found = self._find_masks()
         masks = [np.ones(choices) if mask is None else mask for mask in found]
@@ -73,7 +73,7 @@ class AutoResettingEnvs:
     def _find_masks(self) -> Sequence[Array | None]:
         env = self._env
         if not self._is_vector:
-            asked = mask_from_method(env)
+            asked = mask_from_env_method(env)
             return [mask_from_info(self._info) if asked is None else asked]
         if self._is_sb3:
             if env.has_attr(MASK_METHOD_NAME):

@@ -14,10 +14,10 @@ from sb2jvm.environments.making import open_env_by_name
 from sb2jvm.errors import Message, Option, Refusal, refusing_unexpected_errors
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.limits import MAX_EPISODE_STEPS
-from sb2jvm.options import options_as_arguments, user_path
+from sb2jvm.options import expand_user_path, refusals_in_python_spelling
 from sb2jvm.progress import progress
-from sb2jvm.verify.observation_check import ObservationSample
-from sb2jvm.verify.python_runner import InvalidStep, PythonRunner
+from sb2jvm.verify.observation_check import ObservationCollector
+from sb2jvm.verify.python_runner import InvalidStepError, PythonRunner
 from sb2jvm.verify.replay import read_export_manifest
 
 EpisodeCallback: TypeAlias = Callable[[float, int], None]
@@ -93,8 +93,8 @@ def evaluate(
     """
     if episodes < 1 or max_steps < 1 or seed < 0:
         raise ValueError("`episodes` and `max_steps` must be at least 1, and `seed` at least 0.")
-    path = user_path(export) if isinstance(export, str | os.PathLike) else export.path
-    with options_as_arguments({Option("sample"): "sample=True"}):
+    path = expand_user_path(export) if isinstance(export, str | os.PathLike) else export.path
+    with refusals_in_python_spelling({Option("sample"): "sample=True"}):
         return evaluate_in_python(path, env, episodes, seed, sample, max_steps, on_episode)
 
 
@@ -109,9 +109,9 @@ def evaluate_in_python(
 ) -> Evaluation:
     """Play an export in a Gymnasium environment, in this process."""
     with refusing_unexpected_errors(path):
-        manifest = _read_playable_manifest(path, sample)
+        manifest = _read_manifest_and_check_sampling(path, sample)
         runner = PythonRunner(path, manifest, sample)
-    returns, lengths, observations = [], [], ObservationSample(manifest)
+    returns, lengths, observations = [], [], ObservationCollector(manifest)
     with ExitStack() as cleanup:
         flat_env = FlatEnv(cleanup.enter_context(open_env_by_name(env)) if isinstance(env, str) else env, manifest)
         for episode in range(episodes):
@@ -121,7 +121,7 @@ def evaluate_in_python(
             lengths.append(length)
             if on_episode:
                 on_episode(episode_return, length)
-    return Evaluation(returns, lengths, sample, manifest.training_return, observations.findings)
+    return Evaluation(returns, lengths, sample, manifest.training_return, observations.run_observation_check)
 
 
 def evaluate_in_java(
@@ -138,7 +138,7 @@ def evaluate_in_java(
     """Play an export in a Java simulator, with both in one JVM."""
     from sb2jvm.environments.java.playing import play_in_jvm
 
-    manifest = _read_playable_manifest(export, sample)
+    manifest = _read_manifest_and_check_sampling(export, sample)
     play = play_in_jvm(
         export,
         class_name,
@@ -153,7 +153,7 @@ def evaluate_in_java(
     return Evaluation(play.returns, play.lengths, sample, manifest.training_return, lambda: play.findings)
 
 
-def _read_playable_manifest(export: Path, sample: bool) -> Manifest:
+def _read_manifest_and_check_sampling(export: Path, sample: bool) -> Manifest:
     """Returns the export's metadata. Raises `Refusal` if `sample` is true and the export cannot sample actions."""
     manifest = read_export_manifest(export)
     if sample and not manifest.has_distribution:
@@ -169,7 +169,7 @@ def _read_playable_manifest(export: Path, sample: bool) -> Manifest:
 
 
 def _play_episode(
-    runner: PythonRunner, env: FlatEnv, seed: int, max_steps: int, observations: ObservationSample
+    runner: PythonRunner, env: FlatEnv, seed: int, max_steps: int, observations: ObservationCollector
 ) -> tuple[float, int]:
     """Plays one episode and returns its total reward and its length."""
     total, length = 0.0, 0
@@ -190,7 +190,7 @@ def _play_episode(
             env.step(runner.compute_action(env.observation, env.action_mask(), env.reward))
             total += env.reward
             length += 1
-    except InvalidStep as problem:
+    except InvalidStepError as problem:
         message = f"Stopped after {length} steps of the episode with the seed {seed}. {str(problem).rstrip('.')}."
         raise Refusal(message) from problem.__cause__
     return total, length

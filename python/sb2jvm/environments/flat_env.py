@@ -8,13 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
-from sb2jvm.environments.masks import mask_from_info, mask_from_method
+from sb2jvm.environments.masks import mask_from_env_method, mask_from_info
 from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.formats.manifest import FieldLayout, Manifest, SpaceLayout
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
-from sb2jvm.verify.python_runner import InvalidStep
-from sb2jvm.wrappers.live.live_spaces import described, without_non_numeric_fields
+from sb2jvm.verify.python_runner import InvalidStepError
+from sb2jvm.wrappers.live.live_spaces import without_non_numeric_fields
 
 
 class GymEnv(Protocol):
@@ -57,7 +58,7 @@ class FlatEnv:
         with _reporting_env_errors("reset"):
             result = self._env.reset(seed=seed)
         if not isinstance(result, tuple) or len(result) != 2:
-            raise InvalidStep("The environment's reset must return (observation, info), as in Gymnasium")
+            raise InvalidStepError("The environment's reset must return (observation, info), as in Gymnasium")
         observation, self._info = result
         self.observation, self.reward, self.is_over = self._flatten_observation(observation), 0.0, False
 
@@ -66,14 +67,14 @@ class FlatEnv:
         with _reporting_env_errors("step"):
             result = self._env.step(value)
         if not isinstance(result, tuple) or len(result) != 5:
-            raise InvalidStep("The environment's step must return five values, as in Gymnasium")
+            raise InvalidStepError("The environment's step must return five values, as in Gymnasium")
         observation, reward, terminated, truncated, self._info = result
         try:
             self.reward = float(np.asarray(reward).item())
         except (TypeError, ValueError):
             self.reward = math.nan
         if not math.isfinite(self.reward):
-            raise InvalidStep(f"The environment's reward is {reward!r:.100}, and not one finite number")
+            raise InvalidStepError(f"The environment's reward is {reward!r:.100}, and not one finite number")
         self.is_over = bool(terminated or truncated)
         if not self.is_over:  # An episode's last observation is not checked, since no policy acts on it.
             self.observation = self._flatten_observation(observation)
@@ -83,7 +84,7 @@ class FlatEnv:
         if not self._manifest.mask_size:
             return None
         with _reporting_env_errors("action_masks"):
-            mask = mask_from_method(self._env)
+            mask = mask_from_env_method(self._env)
             return mask_from_info(self._info) if mask is None else mask
 
     def _flatten_observation(self, observation: object) -> Array:
@@ -94,7 +95,7 @@ class FlatEnv:
             ):
                 flat[place] = np.asarray(part).reshape(place.stop - place.start)
         except (LookupError, TypeError, ValueError) as error:
-            raise InvalidStep(f"The observation does not fit the environment's own space ({error})") from error
+            raise InvalidStepError(f"The observation does not fit the environment's own space ({error})") from error
         return flat
 
     def _unflatten_action(self, action: Array) -> object:
@@ -111,12 +112,12 @@ def _reporting_env_errors(method: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise InvalidStep(f"The environment's {method} raised {describe_error(error)}") from error
+        raise InvalidStepError(f"The environment's {method} raised {describe_error(error)}") from error
 
 
 def _slices_in_flat_vector(role: str, live_space: object, expected: SpaceLayout) -> list[slice]:
     """Returns the slice of the export's flat vector for each leaf of the space. A Dict's key order may differ."""
-    space = described(live_space)
+    space = read_space(live_space)
     found = SpaceLayout.from_space(space).fields
     wanted = expected.fields
     if sorted(field.name for field in found) == sorted(field.name for field in wanted):

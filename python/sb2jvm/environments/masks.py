@@ -14,7 +14,7 @@ MASK_METHOD_NAME = "action_masks"
 _MASK_KEYS_IN_INFO = ("action_masks", "action_mask")
 
 
-def mask_from_method(env: Any) -> Array | None:
+def mask_from_env_method(env: Any) -> Array | None:
     """Returns the mask from `action_masks` of the outermost wrapper or environment that has it, or else None."""
     try:
         method = env.get_wrapper_attr(MASK_METHOD_NAME)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.options import user_path
+from sb2jvm.options import expand_user_path
 from sb2jvm.policy.arrays import Array
 
-MAX_BYTES = 100_000_000
+DEFAULT_MAX_RECORDING_BYTES = 100_000_000
 """This is the default limit on a recorder's memory."""
 
 # Python needs about this many bytes for the objects of one recorded step, besides their numbers.
@@ -106,7 +106,7 @@ class RecordedEpisodes:
             all_allowed = np.ones_like(masks[0])
             columns["mask"] = np.array([all_allowed if row.mask is None else row.mask for row in rows])
         # The file is opened first, since NumPy would append `.npz` to a file name.
-        with open(user_path(path), "wb") as file:
+        with open(expand_user_path(path), "wb") as file:
             np.savez(file, **columns)
         if len(rows) < self._steps_seen:
             warnings.warn(

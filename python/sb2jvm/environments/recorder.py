@@ -8,10 +8,11 @@ import gymnasium
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaf_values
-from sb2jvm.environments.masks import MASK_METHOD_NAME, mask_from_info, mask_from_method
-from sb2jvm.environments.recorded_episodes import MAX_BYTES, RecordedEpisodes
+from sb2jvm.environments.masks import MASK_METHOD_NAME, mask_from_env_method, mask_from_info
+from sb2jvm.environments.recorded_episodes import DEFAULT_MAX_RECORDING_BYTES, RecordedEpisodes
 from sb2jvm.errors import Refusal
-from sb2jvm.wrappers.live.live_spaces import descends_from, described, without_non_numeric_fields
+from sb2jvm.loading.gym_spaces import read_space
+from sb2jvm.wrappers.live.live_spaces import descends_from, without_non_numeric_fields
 from sb2jvm.wrappers.live.values import concatenate_flat
 
 
@@ -22,14 +23,14 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
     newest whole episodes that fit into `max_bytes`. Around a Stable-Baselines3 `VecEnv`, it is a `VecEnv` too.
     """
 
-    def __new__(cls, env: object = None, max_bytes: int = MAX_BYTES) -> Any:
+    def __new__(cls, env: object = None, max_bytes: int = DEFAULT_MAX_RECORDING_BYTES) -> Any:
         if descends_from(env, "VecEnv"):
             from sb2jvm.environments.vec_recorder import VecRecorder
 
             return VecRecorder(env, max_bytes)
         return super().__new__(cls)
 
-    def __init__(self, env: object, max_bytes: int = MAX_BYTES) -> None:
+    def __init__(self, env: object, max_bytes: int = DEFAULT_MAX_RECORDING_BYTES) -> None:
         if not isinstance(env, gymnasium.Env):
             raise Refusal(
                 f"Recorder takes a Gymnasium Env or a Stable-Baselines3 VecEnv, and got a {type(env).__name__}. "
@@ -40,13 +41,13 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         # The spaces are saved early, since some outer wrappers overwrite the inner environment's spaces.
         self._emitted_space, self._received_space = without_non_numeric_fields(env.observation_space), env.action_space
         for space in (self._emitted_space, self._received_space):
-            described(space)  # This call raises `Refusal` for a space that no export supports.
+            read_space(space)  # This call raises `Refusal` for a space that no export supports.
         self._episodes = RecordedEpisodes(max_bytes)
         self._mask_source: gymnasium.Env[Any, Any] = env
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
-        self._mask_source = _find_outer_masker(self) or self.env
+        self._mask_source = _find_outer_action_mask_wrapper(self) or self.env
         self._episodes.start_episode(
             0, concatenate_flat(leaf_values(self._emitted_space, observation)), mask_from_info(info)
         )
@@ -55,7 +56,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
     def step(self, action: object) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         flat_action, mask = (
             concatenate_flat(leaf_values(self._received_space, action)),
-            mask_from_method(self._mask_source),
+            mask_from_env_method(self._mask_source),
         )
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episodes.add_action(0, flat_action, mask)
@@ -82,7 +83,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCons
         return self.env.set_wrapper_attr(name, value, **options)
 
 
-def _find_outer_masker(recorder: Recorder) -> gymnasium.Env[Any, Any] | None:
+def _find_outer_action_mask_wrapper(recorder: Recorder) -> gymnasium.Env[Any, Any] | None:
     """Returns the outermost wrapper around the recorder that has an `action_masks` method, as `ActionMasker` does.
 
     A wrapper has no link to the wrappers outside it, but each of them is on the call stack during a `reset`.

@@ -7,8 +7,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.environments import masks
 from sb2jvm.environments.recorded_episodes import RecordedEpisodes
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.policy.arrays import Array
-from sb2jvm.wrappers.live.live_spaces import described, without_non_numeric_fields
+from sb2jvm.wrappers.live.live_spaces import without_non_numeric_fields
 from sb2jvm.wrappers.live.values import concatenate_flat
 
 
@@ -22,7 +23,7 @@ class VecRecorder(VecEnvWrapper):  # type: ignore[misc]
             venv.action_space,
         )
         for space in (self._emitted_space, self._received_space):
-            described(space)  # This call raises `Refusal` for a space that no export supports.
+            read_space(space)  # This call raises `Refusal` for a space that no export supports.
         self._episodes = RecordedEpisodes(max_bytes)
         # Stable-Baselines3 before 2.6 lacks `has_attr`, and asking a worker for a missing method ends the worker.
         self._has_masks = hasattr(VecEnv, "has_attr") and venv.has_attr(masks.MASK_METHOD_NAME)

@@ -15,13 +15,13 @@ from sb2jvm.policy.description import Policy
 _MIN_RECORDED_OBSERVATIONS = 50
 # A mean or deviation needs this many independent samples to be compared. Java's check has the same limit.
 _MIN_INDEPENDENT_SAMPLES = 2
-_LARGEST_TABLE_FIELD = 1024
-_EXACT_IN_FLOAT32 = 2**24
+_MAX_NON_IMAGE_2D_FIELD_SIZE = 1024
+_FLOAT32_EXACT_INTEGER_LIMIT = 2**24
 
 
 def observation_statistics_tables(policy: Policy) -> dict[str, Array]:
     """Returns the available tables of observation statistics: from the normaliser, and from recorded episodes."""
-    entries = _entries_outside_images(policy.observation_space)
+    entries = _non_image_observation_indices(policy.observation_space)
     if not entries.size:
         return {}
     mean, std = training_statistics(policy)
@@ -34,14 +34,14 @@ def observation_statistics_tables(policy: Policy) -> dict[str, Array]:
     return {name: table for name, table in known.items() if len(table)}
 
 
-def _entries_outside_images(space: spaces.Space) -> Array:
+def _non_image_observation_indices(space: spaces.Space) -> Array:
     """Returns the indices of the observation's entries that are not pixels. Java detects images by the same rule."""
     entries: list[int] = []
     for field in spaces.fields(space):
         rank = len(field.space.shape)
-        shaped_as_image = rank > 2 or (rank == 2 and field.size > _LARGEST_TABLE_FIELD)
+        shaped_as_image = rank > 2 or (rank == 2 and field.size > _MAX_NON_IMAGE_2D_FIELD_SIZE)
         is_image = shaped_as_image and isinstance(field.space, spaces.Box)
-        if not is_image and field.indices.stop <= _EXACT_IN_FLOAT32:
+        if not is_image and field.indices.stop <= _FLOAT32_EXACT_INTEGER_LIMIT:
             entries += field.indices
     return np.array(entries, np.intp)
 

@@ -3,9 +3,9 @@
 import zlib
 
 from sb2jvm.errors import Refusal
-from sb2jvm.formats.manifest_keys import PREFIX
+from sb2jvm.formats.manifest_keys import KEY_PREFIX
 
-KEY = PREFIX + "checksum"
+METADATA_KEY = KEY_PREFIX + "checksum"
 PLACEHOLDER = "00000000"
 
 

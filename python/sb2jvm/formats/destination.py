@@ -36,7 +36,7 @@ class Destination:
                 fresh = scratch / "new" / target.name
                 fresh.parent.mkdir()
                 write(fresh)
-                self._refuse_overwriting_default_path(target, fresh)
+                self._refuse_other_export_at_default_path(target, fresh)
                 _sync_to_disk(fresh)
                 _copy_owner_and_permissions(target, fresh)
                 _move_into_place(fresh, target, scratch / "old")
@@ -76,7 +76,7 @@ class Destination:
                 )
             )
 
-    def _refuse_overwriting_default_path(self, target: Path, fresh: Path) -> None:
+    def _refuse_other_export_at_default_path(self, target: Path, fresh: Path) -> None:
         """Refuses to overwrite a different export at the default output path, which the user did not name."""
         if target.exists() and not (self.chosen or self.force) and _read_all_files(target) != _read_all_files(fresh):
             raise Refusal(Message("{path} holds a different export. To replace it, name it with {-o}.", path=self.path))

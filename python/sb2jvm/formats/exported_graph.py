@@ -6,12 +6,14 @@ import numpy as np
 
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.graph.model import Graph, Node
-from sb2jvm.graph.protobuf import TENSOR_TYPES, pb
+from sb2jvm.graph.protobuf import ONNX_TYPES_BY_DTYPE_NAME, pb
 from sb2jvm.loading.archives import read_file
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.policy.arrays import Array
 
-_DTYPES: dict[int, str] = {code: np.dtype(name).newbyteorder("<").str for name, code in TENSOR_TYPES.items()}
+_DTYPES_BY_ONNX_TYPE: dict[int, str] = {
+    code: np.dtype(name).newbyteorder("<").str for name, code in ONNX_TYPES_BY_DTYPE_NAME.items()
+}
 
 
 def read_graph(export: Path, manifest: Manifest) -> Graph | None:
@@ -37,7 +39,7 @@ def _declared_width(value: "pb.ValueInfoProto") -> int:
 
 
 def _tensor_to_array(tensor: "pb.TensorProto") -> Array:
-    return np.frombuffer(tensor.raw_data, _DTYPES[tensor.data_type]).reshape(tensor.dims)
+    return np.frombuffer(tensor.raw_data, _DTYPES_BY_ONNX_TYPE[tensor.data_type]).reshape(tensor.dims)
 
 
 def _node_from_proto(node: "pb.NodeProto") -> Node:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sb2jvm.formats.check_statistics import observation_statistics_tables
 from sb2jvm.graph.diagram import DiagramLine
-from sb2jvm.graph.engine_limits import java_engine_obstacle
+from sb2jvm.graph.engine_limits import why_java_engine_cannot_run
 from sb2jvm.graph.heads import has_distribution
 from sb2jvm.graph.lowering import PolicyGraph
 from sb2jvm.policy import spaces
@@ -19,7 +19,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import CategoricalHead, Head
 from sb2jvm.version import __version__
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT_VERSION = 2
 
 _KIND_NAME_BY_SPACE_TYPE = {
     spaces.Box: "box",
@@ -42,7 +42,7 @@ class FieldLayout:
 
     @classmethod
     def from_field(cls, field: spaces.Field) -> FieldLayout:
-        low, high = map(_compact_bound, spaces.bounds(field.space))
+        low, high = map(_collapse_uniform_bound, spaces.bounds(field.space))
         return cls(
             ".".join(field.path),
             _KIND_NAME_BY_SPACE_TYPE[type(field.space)],
@@ -118,7 +118,7 @@ class Manifest:
     def from_policy(cls, policy: Policy, lowered: PolicyGraph, checkpoint: str) -> Manifest:
         graph = lowered.graph
         notes = list(policy.notes)
-        if reason := java_engine_obstacle(graph):
+        if reason := why_java_engine_cannot_run(graph):
             notes.append(f"The network {reason}, so this file runs on ONNX Runtime only.")
         mask, mask_heads = _action_mask_layout(policy.heads)
         has_return = policy.training_return is not None and math.isfinite(policy.training_return)
@@ -158,7 +158,7 @@ class Manifest:
         return sum(map(len, self.mask_heads)) if self.mask in ("optional", "required") else 0
 
 
-def _compact_bound(bound: Array) -> Array:
+def _collapse_uniform_bound(bound: Array) -> Array:
     """Returns a space's bound in float32, as a single number if all entries have the same bound."""
     if (bound == bound[0]).all():
         bound = bound[:1]

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sb2jvm.errors import Refusal, refusing_corrupt_file
-from sb2jvm.formats.manifest import NEWEST_FORMAT, FieldLayout, Manifest, SpaceLayout
+from sb2jvm.formats.manifest import NEWEST_FORMAT_VERSION, FieldLayout, Manifest, SpaceLayout
 from sb2jvm.graph.diagram import INDENT, DiagramLine
 from sb2jvm.policy.arrays import Array, Shape
 
-PREFIX = "sb2jvm."
+KEY_PREFIX = "sb2jvm."
 
 
 def to_keys(manifest: Manifest) -> dict[str, str]:
@@ -52,14 +52,14 @@ def to_keys(manifest: Manifest) -> dict[str, str]:
     if manifest.java_class:
         keys["class"] = manifest.java_class
     # File names and pickled text may hold lone surrogates, which UTF-8 cannot encode.
-    return {PREFIX + key: str(value).encode(errors="replace").decode() for key, value in keys.items()}
+    return {KEY_PREFIX + key: str(value).encode(errors="replace").decode() for key, value in keys.items()}
 
 
 def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
     """Parses an export's metadata keys into a manifest. `name` identifies the file in error messages."""
-    keys = {key.removeprefix(PREFIX): value for key, value in metadata.items()}
+    keys = {key.removeprefix(KEY_PREFIX): value for key, value in metadata.items()}
     with refusing_corrupt_file(name):
-        if int(keys["format"]) > NEWEST_FORMAT:
+        if int(keys["format"]) > NEWEST_FORMAT_VERSION:
             raise Refusal(f"{name} was exported by a newer sb2jvm. Upgrade to read it.")
         return Manifest(
             format=int(keys["format"]),
@@ -88,8 +88,8 @@ def from_keys(metadata: Mapping[str, str], name: object) -> Manifest:
             java_work=_list_from_keys(keys, "java_work"),
             is_live="live" in keys,
             test_source=keys.get("test_source", "trainer"),
-            test_rows=_self_test_from_keys(keys),
-            check_tables=_statistics_from_keys(keys),
+            test_rows=_self_test_rows_from_keys(keys),
+            check_tables=_observation_statistics_from_keys(keys),
         )
 
 
@@ -152,13 +152,13 @@ def _list_from_keys(keys: Mapping[str, str], name: str) -> list[str]:
     return values
 
 
-def _self_test_from_keys(keys: Mapping[str, str]) -> dict[str, Array]:
+def _self_test_rows_from_keys(keys: Mapping[str, str]) -> dict[str, Array]:
     columns = {key.removeprefix("test."): value for key, value in keys.items() if key.startswith("test.")}
     count = int(columns.pop("rows", "0"))
     return {name: _table_from_base64(text, count) for name, text in columns.items()}
 
 
-def _statistics_from_keys(keys: Mapping[str, str]) -> dict[str, Array]:
+def _observation_statistics_from_keys(keys: Mapping[str, str]) -> dict[str, Array]:
     names = [name for name in ("training", "recorded") if f"check.{name}" in keys]
     return {name: _table_from_base64(keys[f"check.{name}"], int(keys[f"check.{name}.entries"])) for name in names}
 

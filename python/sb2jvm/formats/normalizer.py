@@ -25,7 +25,9 @@ def training_statistics(policy: Policy) -> tuple[Array, Array]:
     """Returns each observation entry's mean and standard deviation in training, with NaN where they are unknown."""
     size = flat_size(policy.observation_space)
     trace = _NormalizerFinder(size)
-    trace.follow_layers([*policy.steps, *policy.network], np.stack([np.arange(size), np.ones(size), np.zeros(size)]))
+    trace.trace_origins_through_layers(
+        [*policy.steps, *policy.network], np.stack([np.arange(size), np.ones(size), np.zeros(size)])
+    )
     return trace.mean, trace.std
 
 
@@ -35,16 +37,16 @@ class _NormalizerFinder:
     def __init__(self, size: int) -> None:
         self.mean, self.std = np.full(size, np.nan), np.full(size, np.nan)
 
-    def follow_layers(self, chain: layers.LayerList, origins: Array) -> Array | None:
+    def trace_origins_through_layers(self, chain: layers.LayerList, origins: Array) -> Array | None:
         """Returns which observation entry each output of the layers comes from, or None if a layer hides that."""
         for layer in chain:
-            result = self._follow_layer(layer, origins)
+            result = self._trace_origins_through_layer(layer, origins)
             if result is None:
                 return None
             origins = result
         return origins
 
-    def _follow_layer(self, layer: layers.Layer, origins: Array) -> Array | None:
+    def _trace_origins_through_layer(self, layer: layers.Layer, origins: Array) -> Array | None:
         match layer:
             case layers.Select():
                 return origins[:, np.asarray(layer.indices, np.intp)]
@@ -53,7 +55,9 @@ class _NormalizerFinder:
             case layers.Transpose():
                 return origins.transpose(0, *(axis + 1 for axis in layer.order))
             case layers.Branches():
-                return _concatenate_origins([self.follow_layers(chain, origins) for chain in layer.chains])
+                return _concatenate_origins(
+                    [self.trace_origins_through_layers(chain, origins) for chain in layer.chains]
+                )
             case layers.FrameStack():
                 newest = origins.reshape(3, -1, math.prod(layer.shape[layer.axis :]))
                 older = np.full_like(newest, np.nan)
@@ -70,20 +74,20 @@ class _NormalizerFinder:
             case layers.Clip() | layers.Truncate() | layers.Activation():
                 return np.full_like(origins, np.nan)
             case layers.BinaryOperation(left=operand) | layers.Where(condition=operand):
-                result = self.follow_layers(operand, origins)
+                result = self.trace_origins_through_layers(operand, origins)
                 return None if result is None else np.full_like(result, np.nan)
             case layers.Reduce():
-                return _unknown_origins(origins[0].size // layer.length)
+                return _untraceable_origins(origins[0].size // layer.length)
             case layers.OneHot():
-                return _unknown_origins(sum(layer.sizes))
+                return _untraceable_origins(sum(layer.sizes))
             case layers.Dense() if origins.ndim == 2:
-                return _unknown_origins(layer.weight.shape[1])
+                return _untraceable_origins(layer.weight.shape[1])
             case layers.PreviousAction() | layers.MaskValues():
-                return _unknown_origins(layer.size)
+                return _untraceable_origins(layer.size)
             case layers.PreviousReward() | layers.StepCount():
-                return _unknown_origins(1)
+                return _untraceable_origins(1)
             case layers.Constant():
-                return _unknown_origins(layer.values.size)
+                return _untraceable_origins(layer.values.size)
             case Imported():
                 self._search_imported_graph(layer.graph, origins)
         return None
@@ -113,7 +117,7 @@ class _NormalizerFinder:
         self.std[entries] = std[traced] / np.abs(scale[traced])
 
 
-def _unknown_origins(size: int) -> Array:
+def _untraceable_origins(size: int) -> Array:
     return np.full((3, size), np.nan)
 
 

@@ -22,7 +22,7 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
         from sb2jvm.formats.tensorflow_graph import serialize_saved_model
 
         model = serialize_saved_model(graph)
-    keys = {**to_keys(manifest), checksum.KEY: checksum.PLACEHOLDER}
+    keys = {**to_keys(manifest), checksum.METADATA_KEY: checksum.PLACEHOLDER}
     lines = [f"{key}={_escape_property_value(value)}" for key, value in keys.items()]
     (path / _PROPERTIES_FILE).parent.mkdir(parents=True)
     (path / _GRAPH_FILE).write_bytes(model)

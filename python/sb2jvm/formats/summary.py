@@ -7,17 +7,17 @@ from pathlib import Path
 
 from sb2jvm.errors import Message
 from sb2jvm.formats.manifest import FieldLayout, Manifest
-from sb2jvm.graph.diagram import outline
+from sb2jvm.graph.diagram import one_line_summary
 
 _MAX_LISTED_LINES = 20
-_LONGEST_LINE = 400
-_HELD_TO_NOTHING_TEXT = "nothing. `sb2jvm evaluate` shows how well it plays."
+_MAX_LINE_LENGTH = 400
+_UNCHECKED_EXPORT_TEXT = "nothing. `sb2jvm evaluate` shows how well it plays."
 
 
 def export_summary(path: Path, manifest: Manifest, found_checkpoint: Path | None = None, speed_advice: str = "") -> str:
     """Returns the text that is printed after an export. `found_checkpoint` is a file that sb2jvm had to look for."""
     title = f"Exported {path} from {found_checkpoint}" if found_checkpoint else f"Exported {path}"
-    shown = replace(manifest, held_to=manifest.held_to or [_HELD_TO_NOTHING_TEXT])
+    shown = replace(manifest, held_to=manifest.held_to or [_UNCHECKED_EXPORT_TEXT])
     java = ["  " + line for line in _java_usage_example(path, manifest)]
     if speed_advice:
         java.append(f"  // {speed_advice}")
@@ -27,14 +27,14 @@ def export_summary(path: Path, manifest: Manifest, found_checkpoint: Path | None
 def policy_overview(manifest: Manifest, whole: bool = True) -> list[str]:
     """Returns the lines that describe a policy. Unless `whole` is true, long lists end with a count of the rest."""
     listed = list if whole else _truncate_list
-    lines = [trainer_line(manifest.trainer, manifest.algorithm)]
+    lines = [trainer_and_algorithm_line(manifest.trainer, manifest.algorithm)]
     needs_doubles = manifest.format > 1
     for role, space in (("observation", manifest.observation), ("action", manifest.action)):
         element = "double" if needs_doubles and role == "observation" else "float"
         lines.append(_labelled_line(role, f"{_truncate_text(space.words)}: {element}[{space.size}]"))
         fields = [_describe_field(field) for field in space.fields if field.name]
         lines += _labelled_lines("", listed(fields))
-    lines.append(_labelled_line("steps", _truncate_text(outline(manifest.diagram))))
+    lines.append(_labelled_line("steps", _truncate_text(one_line_summary(manifest.diagram))))
     if manifest.mask != "none":
         lines.append(
             _labelled_line("mask", "part of the observation" if manifest.mask == "observation" else manifest.mask)
@@ -48,7 +48,7 @@ def policy_overview(manifest: Manifest, whole: bool = True) -> list[str]:
     return lines + [f"  - {note}" for note in listed(manifest.notes)]
 
 
-def trainer_line(trainer: str, algorithm: str) -> str:
+def trainer_and_algorithm_line(trainer: str, algorithm: str) -> str:
     return _labelled_line("trainer", f"{trainer}, {algorithm}" if algorithm else trainer)
 
 
@@ -60,7 +60,7 @@ def _truncate_list(lines: Sequence[str]) -> list[str]:
 
 
 def _truncate_text(text: str) -> str:
-    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}..."
+    return text if len(text) <= _MAX_LINE_LENGTH else f"{text[:_MAX_LINE_LENGTH]}..."
 
 
 def _labelled_line(label: str, text: str) -> str:

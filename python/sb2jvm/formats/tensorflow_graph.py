@@ -23,7 +23,7 @@ a monotonic function, whose rounding may have tied two scores.
 
 def serialize_saved_model(graph: Graph) -> bytes:
     """Returns the content of `saved_model.pb` for the graph, with the weights as constants."""
-    if foreign := graph.foreign_operators():
+    if foreign := graph.onnx_runtime_only_operators():
         raise Refusal(
             Message("The network uses {foreign}, which only ONNX Runtime runs. Use {--format onnx}.", foreign=foreign)
         )

@@ -8,10 +8,10 @@ from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.policy.layers import Activation, Affine, Clip, ElementwiseFunction, Softmax
 
-_Lowering: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
+_ActivationLoweringFunction: TypeAlias = Callable[[Builder, Tensor, float], Tensor]
 
 
-def _lower_as_operator(op: str) -> _Lowering:
+def _make_single_operator_lowering(op: str) -> _ActivationLoweringFunction:
     return lambda builder, x, alpha: builder.node(op, x)
 
 
@@ -50,21 +50,21 @@ def _lower_gelu_tanh(builder: Builder, x: Tensor, alpha: float) -> Tensor:
     return builder.node("Mul", x, lower_layer(Affine(0.5, 0.5), builder, tanh))
 
 
-_LOWERINGS: dict[ElementwiseFunction, _Lowering] = {
+_LOWERINGS: dict[ElementwiseFunction, _ActivationLoweringFunction] = {
     ElementwiseFunction.LINEAR: lambda builder, x, alpha: x,
-    ElementwiseFunction.TANH: _lower_as_operator("Tanh"),
-    ElementwiseFunction.SIGMOID: _lower_as_operator("Sigmoid"),
-    ElementwiseFunction.RELU: _lower_as_operator("Relu"),
-    ElementwiseFunction.SELU: _lower_as_operator("Selu"),
-    ElementwiseFunction.SOFTSIGN: _lower_as_operator("Softsign"),
-    ElementwiseFunction.SIGN: _lower_as_operator("Sign"),
-    ElementwiseFunction.ABS: _lower_as_operator("Abs"),
-    ElementwiseFunction.FLOOR: _lower_as_operator("Floor"),
-    ElementwiseFunction.SIN: _lower_as_operator("Sin"),
-    ElementwiseFunction.COS: _lower_as_operator("Cos"),
+    ElementwiseFunction.TANH: _make_single_operator_lowering("Tanh"),
+    ElementwiseFunction.SIGMOID: _make_single_operator_lowering("Sigmoid"),
+    ElementwiseFunction.RELU: _make_single_operator_lowering("Relu"),
+    ElementwiseFunction.SELU: _make_single_operator_lowering("Selu"),
+    ElementwiseFunction.SOFTSIGN: _make_single_operator_lowering("Softsign"),
+    ElementwiseFunction.SIGN: _make_single_operator_lowering("Sign"),
+    ElementwiseFunction.ABS: _make_single_operator_lowering("Abs"),
+    ElementwiseFunction.FLOOR: _make_single_operator_lowering("Floor"),
+    ElementwiseFunction.SIN: _make_single_operator_lowering("Sin"),
+    ElementwiseFunction.COS: _make_single_operator_lowering("Cos"),
     ElementwiseFunction.LOG: _lower_log,
-    ElementwiseFunction.EXP: _lower_as_operator("Exp"),
-    ElementwiseFunction.SQRT: _lower_as_operator("Sqrt"),
+    ElementwiseFunction.EXP: _make_single_operator_lowering("Exp"),
+    ElementwiseFunction.SQRT: _make_single_operator_lowering("Sqrt"),
     ElementwiseFunction.SQUARE: lambda builder, x, alpha: builder.node("Mul", x, x),
     ElementwiseFunction.RELU6: lambda builder, x, alpha: lower_layer(Clip(0, 6), builder, x),
     ElementwiseFunction.LEAKY_RELU: lambda builder, x, alpha: builder.node("LeakyRelu", x, alpha=alpha),

@@ -56,7 +56,7 @@ class Builder:
         self.graph.constants[name] = value
         return name
 
-    def add_floats(self, value: ArrayOrFloat, infinite: bool = False) -> str:
+    def add_float_constant(self, value: ArrayOrFloat, infinite: bool = False) -> str:
         """Adds a float32 constant and returns its name. Refuses NaN, and infinity unless `infinite` is true."""
         with np.errstate(over="ignore"):
             array = np.asarray(value, np.float32)
@@ -67,7 +67,7 @@ class Builder:
             )
         return self.add_constant(array)
 
-    def add_ints(self, values: Sequence[int] | Array) -> str:
+    def add_int_constant(self, values: Sequence[int] | Array) -> str:
         return self.add_constant(np.asarray(values, np.int64))
 
     def node(
@@ -92,7 +92,7 @@ class Builder:
             array = np.asarray(array.flat[0])
             if array == _IDENTITY_ELEMENTS.get(op):
                 return x
-        return self.node(op, x, self.add_floats(array, infinite))
+        return self.node(op, x, self.add_float_constant(array, infinite))
 
     def to_float(self, x: Tensor) -> Tensor:
         return self.node("Cast", x, to=_ONNX_FLOAT_TYPE)
@@ -100,14 +100,14 @@ class Builder:
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         if shape == x.shape:
             return x
-        return self.node("Reshape", x, self.add_ints([-1, *shape]), shape=shape)
+        return self.node("Reshape", x, self.add_int_constant([-1, *shape]), shape=shape)
 
     def slice(self, x: Tensor, start: int, size: int, axis: int = 0) -> Tensor:
         if start + size > x.shape[axis]:
             raise shape_error(f"A step reads {start + size} numbers", x)
         return x if size == x.shape[axis] else self._add_slice_node(x, start, size, axis)
 
-    def slice_input(self, name: str, start: int, size: int) -> Tensor:
+    def slice_graph_input(self, name: str, start: int, size: int) -> Tensor:
         """Returns a slice of a graph input, and widens the input if the slice reaches past its end."""
         return self._add_slice_node(self.declare_input(name, start + size), start, size, 0)
 
@@ -123,12 +123,12 @@ class Builder:
         return self.node("Concat", *filled, shape=shape, axis=axis + 1)
 
     def reserve_state(self, size: int) -> Tensor:
-        """Reserves and returns a slice of the recurrent state. `write_state` must later set its next value."""
-        slot = self.slice_input("state", self.graph.inputs.get("state", 0), size)
+        """Reserves and returns a slice of the recurrent state. `set_next_state` must later set its next value."""
+        slot = self.slice_graph_input("state", self.graph.inputs.get("state", 0), size)
         self._next_state[slot] = None
         return slot
 
-    def write_state(self, slot: Tensor, value: Tensor) -> None:
+    def set_next_state(self, slot: Tensor, value: Tensor) -> None:
         if value.shape != slot.shape:
             raise shape_error(f"The memory holds {slot.size} numbers", value)
         self._next_state[slot] = value
@@ -137,13 +137,17 @@ class Builder:
         """Returns each slice of the recurrent state whose next value has been set, paired with that value."""
         return [(slot, value) for slot, value in self._next_state.items() if value is not None]
 
-    def next_state(self) -> Tensor | None:
+    def concat_next_state(self) -> Tensor | None:
         values = [value for _, value in self.state_updates()]
         assert len(values) == len(self._next_state), "a slot of the state was never given its next value"
         return self.concat(values) if values else None
 
     def _add_slice_node(self, x: Tensor, start: int, size: int, axis: int) -> Tensor:
-        limits = self.add_ints([start]), self.add_ints([start + size]), self.add_ints([axis + 1])
+        limits = (
+            self.add_int_constant([start]),
+            self.add_int_constant([start + size]),
+            self.add_int_constant([axis + 1]),
+        )
         return self.node("Slice", x, *limits, shape=with_axis_replaced(x.shape, axis, size))
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor
 from sb2jvm.graph.layer_dispatch import lower_layer
-from sb2jvm.graph.remainders import floor_divide, fmod, remainder, round_to_bits
+from sb2jvm.graph.remainders import floor_divide, fmod, remainder, round_to_significant_bits
 from sb2jvm.graph.rounding_errors import float32_rounding_error
 from sb2jvm.policy import layers
 
-_HALF_MANTISSA_BITS = 12
+_SPLIT_MANTISSA_BITS = 12
 """The product of two numbers that each have this many significant bits is exact in float32."""
-_FREQUENCY_PIECES = 5
-_MAX_PERIODS_WITHOUT_REDUCTION = 4
+_FREQUENCY_SPLIT_PART_COUNT = 5
+_MAX_UNWRAPPED_ANGLE_IN_PERIODS = 4
 
 
 def lower_binary(builder: Builder, operator: str, left: Tensor, right: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ def lower_precise_binary(builder: Builder, operator: str, left: Tensor, right: T
     if operator in ("Greater", "Equal"):
         return builder.to_float(builder.apply_with_constant(operator, result, 0))
     lost = builder.node(
-        "Add", _sum_rounding_error(builder, left, right, highs), _sum_rounding_error(builder, highs, lows, result)
+        "Add", _rounding_error_of_sum(builder, left, right, highs), _rounding_error_of_sum(builder, highs, lows, result)
     )
     builder.rounding_errors[result.name] = lost.name
     return result
@@ -71,17 +71,17 @@ def _divide_precisely(builder: Builder, a: Tensor, b: Tensor, a_low: Tensor | No
     low = builder.node("Div", rest, b)
     # The rounding error of an infinite ratio comes out as NaN, and is replaced by 0.
     builder.rounding_errors[ratio.name] = builder.node(
-        "Where", builder.node("Equal", low, low), low, builder.add_floats(0)
+        "Where", builder.node("Equal", low, low), low, builder.add_float_constant(0)
     ).name
     return ratio
 
 
 def _split_mantissa(builder: Builder, x: Tensor) -> list[Tensor]:
-    leading = round_to_bits(builder, x, _HALF_MANTISSA_BITS)
+    leading = round_to_significant_bits(builder, x, _SPLIT_MANTISSA_BITS)
     return [leading, builder.node("Sub", x, leading)]
 
 
-def _sum_rounding_error(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
+def _rounding_error_of_sum(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Tensor:
     """Returns the exact `a + b` minus its float32 sum `total`, by Knuth's two-sum algorithm."""
     share_of_b = builder.node("Sub", total, a)
     share_of_a = builder.node("Sub", total, share_of_b)
@@ -96,16 +96,16 @@ def _lower_within_period(layer: layers.WithinPeriod, builder: Builder, x: Tensor
     if low:
         pieces += _split_mantissa(builder, low)
     factors, rest = [], 1 / layer.period
-    for _ in range(_FREQUENCY_PIECES):
+    for _ in range(_FREQUENCY_SPLIT_PART_COUNT):
         fraction, exponent = np.frexp(rest)
-        factors.append(np.ldexp(np.round(fraction * 2**_HALF_MANTISSA_BITS), exponent - _HALF_MANTISSA_BITS))
+        factors.append(np.ldexp(np.round(fraction * 2**_SPLIT_MANTISSA_BITS), exponent - _SPLIT_MANTISSA_BITS))
         rest = rest - factors[-1]
     repeated = builder.concat([piece for piece in pieces for _ in factors])
     turns = builder.apply_with_constant("Mul", repeated, np.concatenate(factors * len(pieces)))
     fractions = builder.node("Sub", turns, builder.node("Floor", builder.apply_with_constant("Add", turns, 0.5)))
     table = builder.reshape(fractions, (len(pieces) * len(factors), x.size))
-    phase = builder.node("ReduceSum", table, builder.add_ints([1]), shape=x.shape, keepdims=0)
+    phase = builder.node("ReduceSum", table, builder.add_int_constant([1]), shape=x.shape, keepdims=0)
     is_large = builder.apply_with_constant(
-        "Greater", builder.node("Abs", x), _MAX_PERIODS_WITHOUT_REDUCTION * layer.period
+        "Greater", builder.node("Abs", x), _MAX_UNWRAPPED_ANGLE_IN_PERIODS * layer.period
     )
     return builder.node("Where", is_large, builder.apply_with_constant("Mul", phase, layer.period), x)

@@ -7,8 +7,8 @@ from sb2jvm.policy.arrays import Shape
 
 INDENT = "  "
 
-_NOT_IN_OUTLINE = ("observation", "branch", "field", "operand", "select", "reshape", "transpose", "mean")
-_SHOWN_WITH_SIZE = ("dense", "conv", "lstm", "gru")
+_LABELS_OMITTED_FROM_SUMMARY = ("observation", "branch", "field", "operand", "select", "reshape", "transpose", "mean")
+_LABELS_SUMMARIZED_WITH_SHAPE = ("dense", "conv", "lstm", "gru")
 
 
 class DiagramLine(NamedTuple):
@@ -33,20 +33,20 @@ def field_title(name: str) -> str:
     return f"field {name}"
 
 
-def outline(diagram: Sequence[DiagramLine]) -> str:
+def one_line_summary(diagram: Sequence[DiagramLine]) -> str:
     """Returns the diagram as one line of text, without the titles and the layers that only rearrange numbers."""
     shown: list[str] = []
     # The diagram lists "argmax of" above the layers that compute the scores, but the argmax runs after them.
     choice: list[str] = []
     for line in diagram:
-        if line.words.startswith(_NOT_IN_OUTLINE):
+        if line.words.startswith(_LABELS_OMITTED_FROM_SUMMARY):
             continue
         if line.words.endswith(" of"):
             choice = [line.words.removesuffix(" of")]
         elif line.words == "action":
             shown += choice
             choice = []
-        elif line.words in _SHOWN_WITH_SIZE:
+        elif line.words in _LABELS_SUMMARIZED_WITH_SHAPE:
             shown.append(f"{line.words} {line.shape_text}")
         else:
             shown.append(line.words)

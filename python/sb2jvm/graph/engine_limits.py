@@ -21,17 +21,17 @@ MAX_CHOICES = 1 << 24
 MAX_FIELDS = 1_000_000
 """An ONNX file may have at most this many protobuf fields."""
 
-_MOST_WEIGHT_BYTES = (1 << 31) - (1 << 26)
+_MAX_WEIGHT_BYTES = (1 << 31) - (1 << 26)
 """A protobuf message and a Java array both hold at most 2 GiB. This limit leaves room for nodes and metadata."""
-_FIELDS_BESIDE_THE_GRAPH = 200
+_PROTOBUF_FIELD_OVERHEAD = 200
 
 
-def refuse_unloadable(graph: Graph, metadata_keys: int) -> None:
+def refuse_if_too_large_for_java(graph: Graph, metadata_keys: int) -> None:
     """Raises a refusal if the graph's file would have too many bytes or protobuf fields for Java to load."""
     advice = "No export is possible; use a smaller network, or an observation with fewer fields."
-    if (size := _count_weight_bytes(graph)) > _MOST_WEIGHT_BYTES:
-        raise Refusal(f"The weights take {size:,} bytes, and one file holds {_MOST_WEIGHT_BYTES:,}. {advice}")
-    fields = _FIELDS_BESIDE_THE_GRAPH + 3 * metadata_keys + sum(map(_count_protobuf_fields, graph.nodes))
+    if (size := _count_weight_bytes(graph)) > _MAX_WEIGHT_BYTES:
+        raise Refusal(f"The weights take {size:,} bytes, and one file holds {_MAX_WEIGHT_BYTES:,}. {advice}")
+    fields = _PROTOBUF_FIELD_OVERHEAD + 3 * metadata_keys + sum(map(_count_protobuf_fields, graph.nodes))
     fields += sum(4 + value.ndim for value in graph.constants.values())
     if fields > MAX_FIELDS:
         raise Refusal(
@@ -40,16 +40,16 @@ def refuse_unloadable(graph: Graph, metadata_keys: int) -> None:
         )
 
 
-def java_engine_obstacle(graph: Graph) -> str:
+def why_java_engine_cannot_run(graph: Graph) -> str:
     """Returns why the Java engine cannot run the graph, as words that follow "The network", or "" if it can."""
-    if foreign := graph.foreign_operators():
+    if foreign := graph.onnx_runtime_only_operators():
         return f"uses {foreign}"
     shapes = tensor_shapes(graph)
     numbers = work = choices = 0
     for node in graph.nodes:
         operands, result = [shapes[name] for name in node.inputs], shapes[node.outputs[0]]
         numbers += math.prod(result) + sum(map(math.prod, _shapes_read_by(node, operands, result)))
-        work += math.prod(result) * operations_per_output(node, operands)
+        work += math.prod(result) * operations_per_output_element(node, operands)
         if node.op == "ArgMax":
             choices = max(choices, math.prod(operands[0]))
     measures = [
@@ -88,7 +88,7 @@ def _shapes_read_by(node: Node, operands: list[Shape], result: Shape) -> list[Sh
     return operands
 
 
-def operations_per_output(node: Node, operands: list[Shape]) -> int:
+def operations_per_output_element(node: Node, operands: list[Shape]) -> int:
     """Returns how many multiplications or comparisons the node takes for each number of its result."""
     if node.op in ("Gemm", "MatMul"):
         return operands[0][-1]

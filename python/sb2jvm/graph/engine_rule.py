@@ -1,11 +1,11 @@
-"""Tells an export whether ONNX Runtime would run its single calls clearly faster than the Java engine.
+"""Decides whether ONNX Runtime would compute one action of an export clearly faster than the Java engine.
 
 The thresholds and the rule are those of `EngineRule` and `Budget` in the Java library, which makes the choice at load.
 """
 
 import math
 
-from sb2jvm.graph.engine_limits import java_engine_obstacle, operations_per_output
+from sb2jvm.graph.engine_limits import operations_per_output_element, why_java_engine_cannot_run
 from sb2jvm.graph.model import Graph, Node
 from sb2jvm.graph.shapes import tensor_shapes
 from sb2jvm.policy.arrays import Shape
@@ -20,18 +20,18 @@ MIN_POSITIONS_SHARING_WEIGHTS = 8
 
 def is_faster_on_onnx_runtime(graph: Graph, *, vector_api: bool) -> bool:
     """Returns whether the Java library would run this network on ONNX Runtime in place of its own engine."""
-    if graph.foreign_operators():
+    if graph.onnx_runtime_only_operators():
         return False
     shapes = tensor_shapes(graph)
     work = shared_weight_work = 0
     for node in graph.nodes:
         result = shapes[node.outputs[0]]
-        node_work = math.prod(result) * operations_per_output(node, [shapes[name] for name in node.inputs])
+        node_work = math.prod(result) * operations_per_output_element(node, [shapes[name] for name in node.inputs])
         work += node_work
         if _count_weight_reuses(node, result) >= MIN_POSITIONS_SHARING_WEIGHTS:
             shared_weight_work += node_work
     enough_work = VECTOR_KERNEL_BREAK_EVEN_WORK if vector_api else PLAIN_KERNEL_BREAK_EVEN_WORK
-    return shared_weight_work >= enough_work and 2 * shared_weight_work > work and not java_engine_obstacle(graph)
+    return shared_weight_work >= enough_work and 2 * shared_weight_work > work and not why_java_engine_cannot_run(graph)
 
 
 def speed_advice(graph: Graph) -> str:

@@ -38,5 +38,5 @@ def _lower_imported_network(layer: Imported, builder: Builder, x: Tensor) -> Ten
         inputs, outputs = [names[name] for name in node.inputs], [names[name] for name in node.outputs]
         builder.graph.nodes.append(replace(node, inputs=inputs, outputs=outputs))
     if memory:
-        builder.write_state(memory, Tensor(names["next_state"], memory.shape))
+        builder.set_next_state(memory, Tensor(names["next_state"], memory.shape))
     return Tensor(names["result"], (graph.outputs["result"],))

@@ -21,7 +21,7 @@ def lower_sequence(chain: LayerList, builder: Builder, x: Tensor) -> Tensor:
     return x
 
 
-def lower_under_title(title: str, chain: LayerList, builder: Builder, x: Tensor) -> Tensor:
+def lower_under_diagram_title(title: str, chain: LayerList, builder: Builder, x: Tensor) -> Tensor:
     """Converts the layers to ONNX nodes, and groups their lines under a title in the diagram of the policy."""
     return _lower_with_diagram_line(title, builder, partial(lower_sequence, chain, builder, x))
 

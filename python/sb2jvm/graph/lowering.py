@@ -53,8 +53,8 @@ def lower_policy(policy: Policy, sampling: bool = False) -> PolicyGraph:
         )
     builder.declare_output("action", action)
     for slot in builder.previous_actions:
-        builder.write_state(slot, builder.concat(heads.raw_actions))
-    if next_state := builder.next_state():
+        builder.set_next_state(slot, builder.concat(heads.raw_actions))
+    if next_state := builder.concat_next_state():
         builder.declare_output("next_state", next_state)
     for name, parts in heads.distribution.items():
         if parts:

@@ -9,7 +9,7 @@ OPSET = 16
 IR_VERSION = 8
 
 # The Java engine, ONNX Runtime and TensorFlow all run these operators. docs/format.md gives each one's limits.
-OPERATORS = frozenset(
+SUPPORTED_OPERATORS = frozenset(
     {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"}
     | {"Neg", "Abs", "Sign", "Floor", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos", "Clip", "Identity"}
     | {"Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign", "Softmax"}
@@ -42,9 +42,9 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     constants: dict[str, Array] = field(default_factory=dict)
 
-    def foreign_operators(self) -> str:
+    def onnx_runtime_only_operators(self) -> str:
         """Returns the graph's operators that only ONNX Runtime runs, joined by commas, or "" if there are none."""
-        return ", ".join(sorted({node.op for node in self.nodes} - OPERATORS))
+        return ", ".join(sorted({node.op for node in self.nodes} - SUPPORTED_OPERATORS))
 
     def without_unused_nodes(self) -> "Graph":
         """Returns the graph without the nodes and constants that no output needs."""

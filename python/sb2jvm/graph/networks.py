@@ -16,7 +16,9 @@ def _lower_dense(layer: layers.Dense, builder: Builder, x: Tensor) -> Tensor:
     if x.shape != (inputs,):
         raise shape_error(f"A dense layer takes {inputs} numbers", x)
     bias = np.zeros(outputs) if layer.bias is None else layer.bias.reshape(outputs)
-    return builder.node("Gemm", x, builder.add_floats(layer.weight), builder.add_floats(bias), shape=(outputs,))
+    return builder.node(
+        "Gemm", x, builder.add_float_constant(layer.weight), builder.add_float_constant(bias), shape=(outputs,)
+    )
 
 
 @lower_layer.register
@@ -36,7 +38,7 @@ def _lower_conv(layer: layers.Conv, builder: Builder, x: Tensor) -> Tensor:
     if len(x.shape) != 3 or x.shape[0] != inputs:
         raise shape_error(f"A convolution takes {inputs} channels", x)
     pads = _tensorflow_same_padding(x, tuple(window), layer.strides) if layer.pads == "same" else layer.pads
-    weights = builder.add_floats(layer.kernel), builder.add_floats(layer.bias.reshape(outputs))
+    weights = builder.add_float_constant(layer.kernel), builder.add_float_constant(layer.bias.reshape(outputs))
     return _add_conv_or_pool_node("Conv", builder, x, weights, outputs, tuple(window), layer.strides, pads)
 
 
@@ -104,8 +106,8 @@ def _lower_lstm(layer: layers.Lstm, builder: Builder, x: Tensor) -> Tensor:
     new_cell = builder.node("Add", apply_gate("f", cell), apply_gate("i", builder.node("Tanh", blocks["g"])))
     shown = new_cell if layer.norms is None else _lower_layer_norm(layer.norms[2], builder, new_cell)
     new_hidden = apply_gate("o", builder.node("Tanh", shown))
-    builder.write_state(cell, new_cell)
-    builder.write_state(hidden, new_hidden)
+    builder.set_next_state(cell, new_cell)
+    builder.set_next_state(hidden, new_hidden)
     return new_hidden
 
 
@@ -120,5 +122,5 @@ def _lower_gru(layer: layers.Gru, builder: Builder, x: Tensor) -> Tensor:
     reset, update = builder.split(builder.node("Sigmoid", builder.node("Add", input_gates, hidden_gates)), [units] * 2)
     candidate = builder.node("Tanh", builder.node("Add", input_candidate, builder.node("Mul", reset, hidden_candidate)))
     new_hidden = builder.node("Add", candidate, builder.node("Mul", update, builder.node("Sub", hidden, candidate)))
-    builder.write_state(hidden, new_hidden)
+    builder.set_next_state(hidden, new_hidden)
     return new_hidden

@@ -7,7 +7,7 @@ from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.graph.rounding_errors import float32_rounding_error
 from sb2jvm.policy import layers
 
-_NEGLIGIBLE_ROUNDING_ERROR = 1e-5
+_NEGLIGIBLE_ERROR_IN_STDS = 1e-5
 """Rounding an observation to float32 is harmless if it errs by at most this fraction of a standard deviation."""
 
 
@@ -21,7 +21,7 @@ def _lower_normalize(layer: layers.Normalize, builder: Builder, x: Tensor) -> Te
         remainder = (mean - high) / layer.std
         rounding = np.spacing(np.abs(high)) / 2 / np.abs(layer.std)
     # A trainer whose mean is float32 has also rounded the observation to float32, so it used no further digits.
-    needs_digits = np.asarray(layer.mean).dtype != np.float32 and (rounding > _NEGLIGIBLE_ROUNDING_ERROR).any()
+    needs_digits = np.asarray(layer.mean).dtype != np.float32 and (rounding > _NEGLIGIBLE_ERROR_IN_STDS).any()
     low = float32_rounding_error(builder, x) if needs_digits or x.name in builder.rounding_errors else None
     x = builder.apply_with_constant("Sub", x, high)
     if low:

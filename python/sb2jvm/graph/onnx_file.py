@@ -16,14 +16,14 @@ from sb2jvm.limits import check_size
 from sb2jvm.loading.archives import read_file
 
 
-class LoadedModel(NamedTuple):
+class ModelWithWeightFiles(NamedTuple):
     """Holds an ONNX model with all its weights, and the paths of the separate files that the weights came from."""
 
     model: "pb.ModelProto"
     side_files: list[Path]
 
 
-def read_model(path: Path) -> "pb.ModelProto":
+def read_without_external_weights(path: Path) -> "pb.ModelProto":
     """Returns the ONNX model in this one file. Its tensors may still point to a separate file of weights."""
     model = _parse_model_file(path)
     if not model.graph.output or not model.opset_import:
@@ -35,9 +35,9 @@ def read_model(path: Path) -> "pb.ModelProto":
     return model
 
 
-def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
+def load_with_external_weights(path: Path, search_subfolders: bool = False) -> ModelWithWeightFiles:
     """Returns the ONNX model with all its weights. ML-Agents needs `search_subfolders`, as it copies only the model."""
-    model = read_model(path)
+    model = read_without_external_weights(path)
     by_location: dict[str, list[pb.TensorProto]] = {}
     for tensor in external_tensors(model):
         by_location.setdefault(_external_data_entries(tensor).get("location", ""), []).append(tensor)
@@ -54,7 +54,7 @@ def load_model(path: Path, search_subfolders: bool = False) -> LoadedModel:
             tensor.raw_data = data
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
-    return LoadedModel(model, files)
+    return ModelWithWeightFiles(model, files)
 
 
 def external_tensors(message: Message) -> Iterator["pb.TensorProto"]:

@@ -57,9 +57,9 @@ if TYPE_CHECKING:
 else:
     pb = _load_onnx_protobuf_module()
 
-__all__ = ["TENSOR_TYPES", "pb", "to_model"]
+__all__ = ["ONNX_TYPES_BY_DTYPE_NAME", "pb", "to_model_proto"]
 
-TENSOR_TYPES = {
+ONNX_TYPES_BY_DTYPE_NAME = {
     "float32": pb.TensorProto.FLOAT,
     "float64": pb.TensorProto.DOUBLE,
     "int32": pb.TensorProto.INT32,
@@ -68,7 +68,7 @@ TENSOR_TYPES = {
 }
 
 
-def to_model(graph: Graph, metadata: Mapping[str, str]) -> "pb.ModelProto":
+def to_model_proto(graph: Graph, metadata: Mapping[str, str]) -> "pb.ModelProto":
     model = pb.ModelProto(ir_version=IR_VERSION, producer_name="sb2jvm", producer_version=__version__)
     model.opset_import.add(domain="", version=OPSET)
     model.graph.name = "policy"
@@ -85,7 +85,10 @@ def to_model(graph: Graph, metadata: Mapping[str, str]) -> "pb.ModelProto":
         model.graph.node.add(name=name, op_type=node.op, input=node.inputs, output=node.outputs, attribute=attributes)
     for name, value in graph.constants.items():
         model.graph.initializer.add(
-            name=name, dims=value.shape, data_type=TENSOR_TYPES[value.dtype.name], raw_data=_little_endian_bytes(value)
+            name=name,
+            dims=value.shape,
+            data_type=ONNX_TYPES_BY_DTYPE_NAME[value.dtype.name],
+            raw_data=_little_endian_bytes(value),
         )
     for key, text in metadata.items():
         model.metadata_props.add(key=key, value=text)

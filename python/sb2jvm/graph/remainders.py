@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from sb2jvm.graph.builder import Builder, Tensor
 
-_BITS_PER_ROUND = 11
+_QUOTIENT_BITS_PER_DIVISION_ROUND = 11
 _LONG_DIVISION_ROUNDS = 5
 """Each round of the long division takes 11 bits off the quotient, so remainders are exact for quotients past 2^44."""
 
@@ -17,20 +17,28 @@ def fmod(builder: Builder, x: Tensor, y: Tensor) -> Tensor:
     """Returns C's remainder of `x / y`, which has the sign of `x`. The operands need equal ranks, and broadcast."""
     shape = np.broadcast_shapes(x.shape, y.shape)
 
-    def node(op: str, *operands: Tensor) -> Tensor:
+    def add_broadcast_node(op: str, *operands: Tensor) -> Tensor:
         return builder.node(op, *operands, shape=shape)
 
     rest, divisor = builder.node("Abs", x), builder.node("Abs", y)
-    divisor_high = round_to_bits(builder, divisor, 12)
+    divisor_high = round_to_significant_bits(builder, divisor, 12)
     divisor_low = builder.node("Sub", divisor, divisor_high)
     for _ in range(_LONG_DIVISION_ROUNDS):
-        nearest = builder.node("Floor", builder.apply_with_constant("Add", node("Div", rest, divisor), 0.5))
-        turns = round_to_bits(builder, nearest, _BITS_PER_ROUND)
-        # The next line rounds nothing, since each factor of its products has at most half of float32's significant
-        # bits.
-        rest = node("Sub", node("Sub", rest, node("Mul", turns, divisor_high)), node("Mul", turns, divisor_low))
+        nearest = builder.node(
+            "Floor", builder.apply_with_constant("Add", add_broadcast_node("Div", rest, divisor), 0.5)
+        )
+        turns = round_to_significant_bits(builder, nearest, _QUOTIENT_BITS_PER_DIVISION_ROUND)
+        # The next line rounds nothing, since each factor of its products has at most
+        # half of float32's significant bits.
+        rest = add_broadcast_node(
+            "Sub",
+            add_broadcast_node("Sub", rest, add_broadcast_node("Mul", turns, divisor_high)),
+            add_broadcast_node("Mul", turns, divisor_low),
+        )
     is_negative = builder.node("Relu", builder.node("Sign", builder.node("Neg", rest)))
-    return node("Mul", node("Add", rest, node("Mul", is_negative, divisor)), builder.node("Sign", x))
+    return add_broadcast_node(
+        "Mul", add_broadcast_node("Add", rest, add_broadcast_node("Mul", is_negative, divisor)), builder.node("Sign", x)
+    )
 
 
 def remainder(builder: Builder, x: Tensor, y: Tensor) -> Tensor:
@@ -65,7 +73,7 @@ def wrap_on_overflow(builder: Builder, x: Tensor, dtype: DTypeLike) -> Tensor:
     return builder.node("Sub", unsigned, builder.apply_with_constant("Mul", sign_bit, modulus))
 
 
-def round_to_bits(builder: Builder, x: Tensor, count: int) -> Tensor:
+def round_to_significant_bits(builder: Builder, x: Tensor, count: int) -> Tensor:
     """Rounds `x` to `count` significant bits, by Veltkamp's splitting."""
     shifted = builder.node("Add", builder.apply_with_constant("Mul", x, 2 ** (24 - count)), x)
     return builder.node("Sub", shifted, builder.node("Sub", shifted, x))

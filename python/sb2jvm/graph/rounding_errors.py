@@ -80,28 +80,30 @@ class _RoundingErrorBuilder:
         if not self.has_rounding_error(name):
             return self._zeros_like(name)
         if name == "obs":
-            return self._read_error_input()
+            return self._read_obs_low_input()
         if name in self._slots:
             slot, following = self._slots[name]
             low_slot = self._builder.reserve_state(slot.size)
             # A slice of the state may feed its own next value, so it is registered first to end the recursion.
             self._made[name] = low_slot.name
-            self._builder.write_state(low_slot, Tensor(self.error_of(following.name), following.shape))
+            self._builder.set_next_state(low_slot, Tensor(self.error_of(following.name), following.shape))
             return low_slot.name
         node = self._producers[name]
         x = node.inputs[0]
         if node.op == "Abs":
             return self._add_op("Mul", self._add_op("Sign", x), self.error_of(x))
-        # A rounding error is too small to move a fractional number past an integer, so only integers keep theirs.
+        # A rounding error cannot move a fraction past an integer, so it changes a floor only where x is whole.
         if node.op == "Floor":
             return self._add_op(
                 "Where",
                 self._add_op("Equal", name, x),
                 self._add_op("Floor", self.error_of(x)),
-                self._builder.add_floats(0),
+                self._builder.add_float_constant(0),
             )
         if node.op in _CLIPPING_OPS:  # Adding the rounding error must not move a clipped value past its bounds.
-            low = self._add_op("Where", self._add_op("Equal", name, x), self.error_of(x), self._builder.add_floats(0))
+            low = self._add_op(
+                "Where", self._add_op("Equal", name, x), self.error_of(x), self._builder.add_float_constant(0)
+            )
             bounding_ops = ("Max", "Min") if node.op == "Clip" else (node.op,)
             for op, bound in zip(bounding_ops, node.inputs[1:], strict=True):
                 low = self._add_op(op, low, self._add_op("Sub", bound, name))
@@ -111,7 +113,7 @@ class _RoundingErrorBuilder:
             replace(node, inputs=[self.error_of(each) if each in sources else each for each in node.inputs])
         )
 
-    def _read_error_input(self) -> str:
+    def _read_obs_low_input(self) -> str:
         """Declares and reads the input of rounding errors. Its default, one row of zeros, is broadcast to the batch."""
         builder, wide = self._builder, self._builder.wide_entries
         builder.declare_input(OBSERVATION_LOW_BITS_INPUT, wide.size)
@@ -121,7 +123,7 @@ class _RoundingErrorBuilder:
 
     def _zeros_like(self, name: str) -> str:
         """Returns zeros in a tensor's shape, as its sign times 0, since an infinity times 0 would give NaN."""
-        return self._add_op("Mul", self._add_op("Sign", name), self._builder.add_floats(0))
+        return self._add_op("Mul", self._add_op("Sign", name), self._builder.add_float_constant(0))
 
     def _add_op(self, op: str, *inputs: str) -> str:
         return self._append_node(Node(op, list(inputs), []))

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from sb2jvm.graph.builder import Builder, Tensor, shape_error
-from sb2jvm.graph.heads import propagate_nan_scores
+from sb2jvm.graph.heads import nan_where_scores_have_nan
 from sb2jvm.graph.layer_dispatch import lower_layer
-from sb2jvm.graph.remainders import round_to_bits, whole_number_remainder, wrap_on_overflow
+from sb2jvm.graph.remainders import round_to_significant_bits, whole_number_remainder, wrap_on_overflow
 from sb2jvm.policy import layers
 
 
@@ -16,9 +16,9 @@ def _lower_one_hot(layer: layers.OneHot, builder: Builder, x: Tensor) -> Tensor:
     if x.shape != (len(layer.sizes),):
         raise shape_error(f"A one-hot encoding takes {len(layer.sizes)} numbers", x)
     entries = np.repeat(np.arange(x.size), layer.sizes)
-    spread = builder.node("Gather", x, builder.add_ints(entries), shape=(len(entries),), axis=1)
+    spread = builder.node("Gather", x, builder.add_int_constant(entries), shape=(len(entries),), axis=1)
     values = np.concatenate([np.arange(size) for size in layer.sizes])
-    return builder.to_float(builder.node("Equal", spread, builder.add_floats(values)))
+    return builder.to_float(builder.node("Equal", spread, builder.add_float_constant(values)))
 
 
 @lower_layer.register
@@ -30,7 +30,9 @@ def _lower_affine(layer: layers.Affine, builder: Builder, x: Tensor) -> Tensor:
 def _lower_clip(layer: layers.Clip, builder: Builder, x: Tensor) -> Tensor:
     low, high = np.min(layer.low), np.max(layer.high)
     if np.all(layer.low == low) and np.all(layer.high == high) and np.isfinite([low, high]).all():
-        return builder.node("Clip", x, builder.add_floats(low, infinite=True), builder.add_floats(high, infinite=True))
+        return builder.node(
+            "Clip", x, builder.add_float_constant(low, infinite=True), builder.add_float_constant(high, infinite=True)
+        )
     x = builder.apply_with_constant("Max", x, layer.low, infinite=True)
     return builder.apply_with_constant("Min", x, layer.high, infinite=True)
 
@@ -50,7 +52,7 @@ def _lower_integer_overflow(layer: layers.Overflow, builder: Builder, x: Tensor)
 
 @lower_layer.register
 def _lower_round_to_float16(layer: layers.RoundToHalf, builder: Builder, x: Tensor) -> Tensor:
-    return round_to_bits(builder, x, 11)
+    return round_to_significant_bits(builder, x, 11)
 
 
 @lower_layer.register
@@ -58,10 +60,10 @@ def _lower_reduce(layer: layers.Reduce, builder: Builder, x: Tensor) -> Tensor:
     count = x.size // layer.length
     runs = builder.reshape(x, (count, layer.length))
     if layer.operator == "Sum":
-        return builder.node("ReduceSum", runs, builder.add_ints([2]), shape=(count,), keepdims=0)
+        return builder.node("ReduceSum", runs, builder.add_int_constant([2]), shape=(count,), keepdims=0)
     if layer.operator == "ArgMax":
         indices = builder.to_float(builder.node("ArgMax", runs, shape=(count,), axis=2, keepdims=0))
-        return propagate_nan_scores(builder, indices, x)
+        return nan_where_scores_have_nan(builder, indices, x)
     return builder.node("ReduceMax", runs, shape=(count,), axes=[2], keepdims=0)
 
 
@@ -79,7 +81,7 @@ def _lower_frame_stack(layer: layers.FrameStack, builder: Builder, x: Tensor) ->
     older = builder.reshape(memory, (*outer, kept))
     newest = builder.reshape(x, (*outer, inner))
     stack = builder.concat([_older_frames_or_padding(layer, builder, older, newest), newest], axis)
-    builder.write_state(memory, builder.reshape(builder.slice(stack, inner, kept, axis), memory.shape))
+    builder.set_next_state(memory, builder.reshape(builder.slice(stack, inner, kept, axis), memory.shape))
     return builder.reshape(stack, (stack.size,))
 
 
@@ -90,7 +92,7 @@ def _older_frames_or_padding(layer: layers.FrameStack, builder: Builder, older: 
         padding = builder.concat([newest] * (layer.count - 1), len(newest.shape) - 1)
     elif np.any(layer.padding):
         frame = np.broadcast_to(layer.padding, newest.size).reshape(newest.shape)
-        padding = builder.add_floats(np.tile(frame, layer.count - 1))
+        padding = builder.add_float_constant(np.tile(frame, layer.count - 1))
     else:
         return older
     steps = builder.reshape(lower_layer(layers.StepCount(), builder, newest), (1,) * len(older.shape))

@@ -8,7 +8,7 @@ import numpy as np
 from sb2jvm.graph.builder import Builder, Tensor, shape_error
 from sb2jvm.graph.combining import lower_binary, lower_precise_binary
 from sb2jvm.graph.diagram import field_title
-from sb2jvm.graph.layer_dispatch import lower_layer, lower_sequence, lower_under_title
+from sb2jvm.graph.layer_dispatch import lower_layer, lower_sequence, lower_under_diagram_title
 from sb2jvm.policy import layers
 
 
@@ -21,7 +21,7 @@ def _lower_select(layer: layers.Select, builder: Builder, x: Tensor) -> Tensor:
         return builder.slice(x, int(indices[0]), len(indices))
     if indices.max() >= x.size:
         raise shape_error(f"A step reads {indices.max() + 1} numbers", x)
-    return builder.node("Gather", x, builder.add_ints(indices), shape=(len(indices),), axis=1)
+    return builder.node("Gather", x, builder.add_int_constant(indices), shape=(len(indices),), axis=1)
 
 
 @lower_layer.register
@@ -29,7 +29,7 @@ def _lower_branches(layer: layers.Branches, builder: Builder, x: Tensor) -> Tens
     results = []
     for index, chain in enumerate(layer.chains):
         name = layer.names[index] if layer.names else ""
-        result = lower_under_title(field_title(name) if name else f"branch {index}", chain, builder, x)
+        result = lower_under_diagram_title(field_title(name) if name else f"branch {index}", chain, builder, x)
         results.append(builder.reshape(result, (result.size,)))
     return builder.concat(results)
 
@@ -49,7 +49,7 @@ def _lower_where(layer: layers.Where, builder: Builder, x: Tensor) -> Tensor:
 
 
 def _lower_operands(chains: Sequence[layers.LayerList], builder: Builder, x: Tensor) -> list[Tensor]:
-    operands = [lower_under_title(f"operand {index}", chain, builder, x) for index, chain in enumerate(chains)]
+    operands = [lower_under_diagram_title(f"operand {index}", chain, builder, x) for index, chain in enumerate(chains)]
     for operand in operands:
         if operand.shape != operands[0].shape:
             raise shape_error(f"A step takes the shape {operands[0].shape}", operand)
@@ -84,8 +84,8 @@ def _lower_transpose(layer: layers.Transpose, builder: Builder, x: Tensor) -> Te
 @lower_layer.register
 def _lower_constant(layer: layers.Constant, builder: Builder, x: Tensor) -> Tensor:
     # The constant is added to a column of zeros, which repeats the constant for every row of the batch.
-    zeros = builder.apply_with_constant("Mul", builder.slice_input("obs", 0, 1), 0)
-    return builder.node("Add", zeros, builder.add_floats(layer.values.ravel()), shape=(layer.values.size,))
+    zeros = builder.apply_with_constant("Mul", builder.slice_graph_input("obs", 0, 1), 0)
+    return builder.node("Add", zeros, builder.add_float_constant(layer.values.ravel()), shape=(layer.values.size,))
 
 
 @lower_layer.register
@@ -102,10 +102,10 @@ def _lower_previous_reward(layer: layers.PreviousReward, builder: Builder, x: Te
 @lower_layer.register
 def _lower_step_count(layer: layers.StepCount, builder: Builder, x: Tensor) -> Tensor:
     count = builder.reserve_state(1)
-    builder.write_state(count, builder.apply_with_constant("Add", count, 1))
+    builder.set_next_state(count, builder.apply_with_constant("Add", count, 1))
     return count
 
 
 @lower_layer.register
 def _lower_action_mask_input(layer: layers.MaskValues, builder: Builder, x: Tensor) -> Tensor:
-    return builder.slice_input("mask", 0, layer.size)
+    return builder.slice_graph_input("mask", 0, layer.size)

@@ -49,7 +49,7 @@ class CoreSources:
         """Returns the qualified class names of the optimised kernels that this JDK can compile."""
         return sorted(path.removesuffix(".java").replace("/", ".") for path in self.optional_kernel_sources(jdk))
 
-    def kernel_service_file(self, jdk: Jdk) -> FileContentsByPath:
+    def kernel_service_loader_file(self, jdk: Jdk) -> FileContentsByPath:
         """Returns a service file that lists the optimised kernels, so that Maven Shade's minimizeJar keeps them."""
         lines = "".join(f"{name}\n" for name in self.optional_kernel_class_names(jdk))
         return {f"META-INF/services/{self.package}.engine.Kernels": lines.encode()}

@@ -17,7 +17,7 @@ OLDEST_JAVA_VERSION = 8
 FileContentsByPath: TypeAlias = Mapping[str, bytes]
 """This type holds files in memory: it maps each relative path, with forward slashes, to the file's content."""
 
-_JVM_FLAGS = (
+_JDK_TOOL_JVM_FLAGS = (
     "-XX:TieredStopAtLevel=1",  # javac finishes before the optimising compiler would pay off.
     # Each of the following properties sets the encoding of stderr in some versions of Java.
     "-Dfile.encoding=UTF-8",
@@ -58,7 +58,7 @@ class Jdk:
             write_files_to_folder(against, scratch / "lib")
             out = scratch / "out"
             out.mkdir()
-            _run_for_stderr(self.javac, [*(f"-J{flag}" for flag in _JVM_FLAGS), *arguments], scratch)
+            _run_and_capture_stderr(self.javac, [*(f"-J{flag}" for flag in _JDK_TOOL_JVM_FLAGS), *arguments], scratch)
             return {file.relative_to(out).as_posix(): file.read_bytes() for file in out.rglob("*.class")}
 
 
@@ -97,10 +97,10 @@ def _find_java_program(names: Sequence[str], advice: str) -> str:
 def _query_release_and_properties(program: str, oldest: int, advice: str) -> tuple[int, dict[str, str]]:
     """Runs `java` or `javac` to get its release and system properties, as its path often lies outside its JDK."""
     prefix = "-J" if Path(program).stem.lower() == "javac" else ""
-    flags = [prefix + flag for flag in (*_JVM_FLAGS, "-XshowSettings:properties")]
+    flags = [prefix + flag for flag in (*_JDK_TOOL_JVM_FLAGS, "-XshowSettings:properties")]
     try:
         # The program runs in its own folder, since a JVM cannot start if the current folder was deleted.
-        printed = _run_for_stderr(program, [*flags, "-version"], Path(program).parent)
+        printed = _run_and_capture_stderr(program, [*flags, "-version"], Path(program).parent)
     except Refusal as failure:  # macOS ships stubs of javac and java, which fail if no Java is installed.
         raise Refusal(f"{failure}\n{advice}") from failure
     properties = dict(re.findall(r"(\S+) = (.*)", printed))
@@ -110,7 +110,7 @@ def _query_release_and_properties(program: str, oldest: int, advice: str) -> tup
     return int(version), properties
 
 
-def _run_for_stderr(program: str, arguments: Sequence[str], folder: Path) -> str:
+def _run_and_capture_stderr(program: str, arguments: Sequence[str], folder: Path) -> str:
     """Runs a program and returns what it printed on stderr. Raises a refusal if the program fails."""
     command = [program, *arguments]
     try:

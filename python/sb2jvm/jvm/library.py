@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sb2jvm.jvm.core import PACKAGE, CoreSources
-from sb2jvm.jvm.jars import MANIFEST, pack_jar
+from sb2jvm.jvm.jars import MANIFEST_PATH, pack_jar
 from sb2jvm.jvm.jdk import FileContentsByPath, Jdk
 from sb2jvm.jvm.sources import shipped_files, shipped_resources
 from sb2jvm.progress import progress
 from sb2jvm.version import __version__
 
-OLDEST_JDK = 17
+OLDEST_JDK_FOR_BUILD = 17
 """An older JDK cannot compile the Vector API kernels, so it would build a different library of the same version."""
 
-_MANIFEST = """Manifest-Version: 1.0\r
+_JAR_MANIFEST_TEMPLATE = """Manifest-Version: 1.0\r
 Multi-Release: true\r
 Implementation-Title: {name}\r
 Implementation-Version: {version}\r
@@ -71,7 +71,7 @@ def build_library(jdk: Jdk) -> list[Artifact]:
         descriptor = _compile_module_descriptor("core", PACKAGE, classes, {}, jdk)
         library = _package_artifact(
             "core",
-            contents={**classes, **descriptor, **core.kernel_service_file(jdk)},
+            contents={**classes, **descriptor, **core.kernel_service_loader_file(jdk)},
             sources={**core.main, **core.optional_kernel_sources(jdk)},
             pom=_render_pom("core", _CORE_DESCRIPTION, {}),
         )
@@ -128,9 +128,9 @@ def _compile_module_descriptor(
 def _package_artifact(project: str, contents: FileContentsByPath, sources: FileContentsByPath, pom: bytes) -> Artifact:
     resources = shipped_resources(project)
     name = f"sb2jvm-{project}"
-    manifest = _MANIFEST.format(name=name, version=__version__).encode()
+    manifest = _JAR_MANIFEST_TEMPLATE.format(name=name, version=__version__).encode()
     return Artifact(
-        name, pack_jar({MANIFEST: manifest, **contents, **resources}), pack_jar({**sources, **resources}), pom
+        name, pack_jar({MANIFEST_PATH: manifest, **contents, **resources}), pack_jar({**sources, **resources}), pom
     )
 
 

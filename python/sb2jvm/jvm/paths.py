@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
-from sb2jvm.options import user_path
+from sb2jvm.options import expand_user_path
 
 _SET_TMPDIR_ADVICE = "Set TMPDIR to a folder that has free space and a plain name."
 
@@ -22,7 +22,8 @@ def scratch_folder() -> Iterator[Path]:
     ):
         if os.pathsep in scratch or not _is_decodable_path(scratch):
             raise Refusal(
-                f"Java cannot use the temporary folder {_escape_path(tempfile.gettempdir())}. {_SET_TMPDIR_ADVICE}"
+                f"Java cannot use the temporary folder {_escape_undecodable_bytes(tempfile.gettempdir())}. "
+                f"{_SET_TMPDIR_ADVICE}"
             )
         yield Path(scratch)
 
@@ -33,7 +34,7 @@ def refusing_unwritable_temp_folder() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = f" in {_escape_path(tempfile.tempdir)}" if tempfile.tempdir else ""
+        place = f" in {_escape_undecodable_bytes(tempfile.tempdir)}" if tempfile.tempdir else ""
         raise Refusal(f"Cannot write temporary files{place}: {error.strerror}. {_SET_TMPDIR_ADVICE}") from error
 
 
@@ -47,11 +48,12 @@ def current_folder() -> Path:
 
 def path_text_for_java(path: Path) -> str:
     """Returns the absolute path as a string for Java, and refuses a path that is not valid text."""
-    path = user_path(path)  # No shell expands the `~` in a quoted class path such as '~/libs/*'.
+    path = expand_user_path(path)  # No shell expands the `~` in a quoted class path such as '~/libs/*'.
     absolute = str(path if path.is_absolute() else current_folder() / path)
     if not _is_decodable_path(absolute):
         raise Refusal(
-            f"Java cannot open {_escape_path(absolute)}, because that path is not valid {sys.getfilesystemencoding()}. "
+            f"Java cannot open {_escape_undecodable_bytes(absolute)}, because that path is not valid "
+            f"{sys.getfilesystemencoding()}. "
             "Rename it, or copy it to another folder."
         )
     return absolute
@@ -59,8 +61,8 @@ def path_text_for_java(path: Path) -> str:
 
 def _is_decodable_path(path: str) -> bool:
     """Returns whether the path is valid text. Python holds each byte that it could not decode as a lone surrogate."""
-    return _escape_path(path) == path
+    return _escape_undecodable_bytes(path) == path
 
 
-def _escape_path(path: str) -> str:
+def _escape_undecodable_bytes(path: str) -> str:
     return os.fsencode(path).decode(sys.getfilesystemencoding(), "backslashreplace")

@@ -13,7 +13,7 @@ from sb2jvm.limits import check_size
 from sb2jvm.loading.modified_files import open_watched
 
 _MACOS_METADATA = ("__MACOSX", ".DS_Store")
-_LOCAL_HEADER = struct.Struct("<26xHH")
+_ZIP_LOCAL_FILE_HEADER = struct.Struct("<26xHH")
 """This is the zip header before a member's data. It ends with the lengths of the name and of the extra field."""
 
 
@@ -75,7 +75,7 @@ class Archive:
         with refusing_corrupt_file(self.name), self._zip.open(content) as stream:
             return stream.read(content.file_size + 1)
 
-    def is_zip(self, name: str) -> bool:
+    def member_is_zip(self, name: str) -> bool:
         content = self._locate_member(name)
         with refusing_corrupt_file(self.name):
             if isinstance(content, Path):
@@ -95,8 +95,10 @@ class Archive:
         if content.compress_type != zipfile.ZIP_STORED or not isinstance(file, _FileSlice):
             return Archive(self.read(name), label, keep_folders)
         with refusing_corrupt_file(self.name):
-            lengths = _LOCAL_HEADER.unpack(file.sub_slice(content.header_offset, _LOCAL_HEADER.size).read())
-        start = content.header_offset + _LOCAL_HEADER.size + sum(lengths)
+            lengths = _ZIP_LOCAL_FILE_HEADER.unpack(
+                file.sub_slice(content.header_offset, _ZIP_LOCAL_FILE_HEADER.size).read()
+            )
+        start = content.header_offset + _ZIP_LOCAL_FILE_HEADER.size + sum(lengths)
         return Archive(file.sub_slice(start, content.file_size), label, keep_folders)
 
     def _locate_member(self, name: str) -> Path | zipfile.ZipInfo:

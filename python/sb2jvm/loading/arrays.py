@@ -24,7 +24,7 @@ def rebuild_dtype(pickled: PickledObject) -> np.dtype[Any]:
     return np.dtype(object if code[0] == "O" else order + code)
 
 
-def empty_array(*_: object) -> Array:
+def placeholder_array(*_: object) -> Array:
     """Returns the empty array that unpickling an array starts with. `fill_array` adds the saved data later."""
     return np.empty(0)
 

@@ -13,32 +13,35 @@ from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
 
 # Stable-Baselines 2 pickles a pair: the model's attributes, then its weights.
-_STARTS_WITH_DICT = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
-_PICKLED_PAIR_PATTERN = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
+_PICKLE_STARTS_WITH_DICT_PATTERN = re.compile(rb"\x80.(\x95.{8})?}", re.DOTALL)
+_PICKLE_ENDS_WITH_PAIR_PATTERN = re.compile(rb"\x86(\x94|q.|r.{4})\.\Z", re.DOTALL)
 # SB3's `policy.save` pickles {"state_dict": ..., "data": {"observation_space": ...}}, with pickle protocol 2.
-_STARTS_WITH_STATE_DICT = re.compile(rb"\x80\x02}q\0\(X\n\0\0\0state_dict")
-_POLICY_ARGUMENTS_PATTERN = re.compile(rb"X\x04\0\0\0data.{3,12}X\x11\0\0\0observation_space", re.DOTALL)
+_SB3_POLICY_START_PATTERN = re.compile(rb"\x80\x02}q\0\(X\n\0\0\0state_dict")
+_SB3_POLICY_DATA_KEY_PATTERN = re.compile(rb"X\x04\0\0\0data.{3,12}X\x11\0\0\0observation_space", re.DOTALL)
 
 
 def is_sb3_model(source: InputPath) -> bool:
-    return source.has_members("data", "policy.pth")
+    return source.has_archive_members("data", "policy.pth")
 
 
-def is_sb3_policy(source: InputPath) -> bool:
+def is_sb3_policy_only_file(source: InputPath) -> bool:
     """Returns whether Stable-Baselines3's `policy.save` wrote this file."""
-    if source.kind != "zip" or not source.has_members("data.pkl"):
+    if source.kind != "zip" or not source.has_archive_members("data.pkl"):
         return False
     pickled = source.archive.read("data.pkl")
-    return bool(_STARTS_WITH_STATE_DICT.match(pickled) and _POLICY_ARGUMENTS_PATTERN.search(pickled))
+    return bool(_SB3_POLICY_START_PATTERN.match(pickled) and _SB3_POLICY_DATA_KEY_PATTERN.search(pickled))
 
 
 def is_sb2_model(source: InputPath) -> bool:
-    if source.has_members("data", "parameters"):
+    if source.has_archive_members("data", "parameters"):
         return True
-    return bool(_STARTS_WITH_DICT.match(source.first_bytes) and _PICKLED_PAIR_PATTERN.search(source.last_bytes))
+    return bool(
+        _PICKLE_STARTS_WITH_DICT_PATTERN.match(source.first_bytes)
+        and _PICKLE_ENDS_WITH_PAIR_PATTERN.search(source.last_bytes)
+    )
 
 
-def is_baselines_model(source: InputPath) -> bool:
+def is_sb2_or_sb3_model(source: InputPath) -> bool:
     """Returns whether Stable-Baselines 2 or 3 saved this model. The test is cheap enough for every file in a folder."""
     return is_sb3_model(source) or is_sb2_model(source)
 

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from sb2jvm.errors import Refusal, refusing_corrupt_file
-from sb2jvm.limits import MAX_FILE_VALUES
+from sb2jvm.limits import MAX_PICKLE_FILE_INSTRUCTIONS
 from sb2jvm.loading.archives import Archive
 from sb2jvm.loading.modified_files import open_watched
 from sb2jvm.loading.pickles import InertUnpickler
 
 FileKind: TypeAlias = Literal["folder", "zip", "pickle", "onnx"]
 
-_HEAD_BYTES = 1 << 16
-_SIGNATURES: dict[FileKind, bytes] = {
+_FIRST_BYTES_COUNT = 1 << 16
+_MAGIC_BYTES_BY_FILE_KIND: dict[FileKind, bytes] = {
     "zip": rb"PK",
     "pickle": rb"\x80[\x02-\x05]",
     "onnx": rb"\x08[\x03-\x20][\x12-\x42]",
 }
-_COMMON_WRONG_FILES = {
+_WRONG_FILE_MESSAGES_BY_PATTERN = {
     rb"\Z": "is empty. Copy or save it again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "is an HTML page. Download the raw file instead",
@@ -45,7 +45,7 @@ class InputPath:
             if self.path.exists() and not self.path.is_file():
                 raise Refusal(f"{self.path} is no regular file. Save the checkpoint to a file first.")
             with self.path.open("rb") as file:
-                return file.read(_HEAD_BYTES)
+                return file.read(_FIRST_BYTES_COUNT)
 
     @cached_property
     def last_bytes(self) -> bytes:
@@ -58,7 +58,7 @@ class InputPath:
     def kind(self) -> FileKind | None:
         if not self.first_bytes and self.path.is_dir():
             return "folder"
-        for kind, signature in _SIGNATURES.items():
+        for kind, signature in _MAGIC_BYTES_BY_FILE_KIND.items():
             if re.match(signature, self.first_bytes):
                 return kind
         return None
@@ -73,7 +73,7 @@ class InputPath:
     def archive(self) -> Archive:
         """Opens the zip or folder. If a zip holds nothing but another zip, opens the inner zip."""
         archive = Archive(self.path, self.path)
-        if self.kind == "zip" and len(archive.names) == 1 and archive.is_zip(archive.names[0]):
+        if self.kind == "zip" and len(archive.names) == 1 and archive.member_is_zip(archive.names[0]):
             return archive.open_inner_zip(archive.names[0])
         return archive
 
@@ -86,20 +86,20 @@ class InputPath:
         if self.kind != "pickle":
             raise self.wrong_file_refusal("is not a pickle")
         with refusing_corrupt_file(self.path), open_watched(self.path) as file:
-            return InertUnpickler(file, self.path, MAX_FILE_VALUES).load(before)
+            return InertUnpickler(file, self.path, MAX_PICKLE_FILE_INSTRUCTIONS).load(before)
 
-    def has_members(self, *members: str) -> bool:
+    def has_archive_members(self, *members: str) -> bool:
         """Returns whether the path is a zip, or an unpacked zip, that has all of these members."""
         return self.kind in ("zip", "folder") and all(member in self.archive for member in members)
 
-    def is_folder_with(self, patterns: Iterable[str]) -> bool:
+    def is_folder_with_any_glob(self, patterns: Iterable[str]) -> bool:
         """Returns whether the path is a folder in which one of these glob patterns matches."""
         return self.kind == "folder" and any(any(self.path.glob(pattern)) for pattern in patterns)
 
     def wrong_file_refusal(self, otherwise: str) -> Refusal:
         """Returns the refusal for a file of the wrong kind. It names a common accident, or else says `otherwise`."""
         if self.kind is None:
-            for pattern, cause in _COMMON_WRONG_FILES.items():
+            for pattern, cause in _WRONG_FILE_MESSAGES_BY_PATTERN.items():
                 if re.match(pattern, self.first_bytes):
                     return Refusal(f"{self.path} {cause}.")
         return Refusal(f"{self.path} " + otherwise + ".")

@@ -43,7 +43,7 @@ class PickledObject:
         return self.state if isinstance(self.state, dict) else {}
 
     def add(self, value: object) -> None:
-        """Discards the value. Pickle calls this method to fill a subclass of set, and no action depends on one."""
+        """Discards the value. Pickle calls this to fill a subclass of set, whose items no export needs."""
 
     def __repr__(self) -> str:
         return f"{self.path or 'an object pickled by value'}(...)"

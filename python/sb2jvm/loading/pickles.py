@@ -11,12 +11,12 @@ from typing import IO, Any, ClassVar
 import numpy as np
 
 from sb2jvm.errors import refusing_corrupt_file
-from sb2jvm.limits import MAX_PICKLED_BYTES, MAX_VALUES, NestingChecker, check_size
+from sb2jvm.limits import MAX_PARSED_VALUES, MAX_PICKLED_STRING_BYTES, NestingChecker, check_size
 from sb2jvm.loading import arrays
 from sb2jvm.loading.pickled_objects import PickledName, PickledObject
 
 
-def _attach_state(skeleton: PickledObject, *state: object) -> PickledObject:
+def _attach_cloudpickle_state(skeleton: PickledObject, *state: object) -> PickledObject:
     """Stores the state that cloudpickle gives a class or function in a second call, whose result it may discard."""
     skeleton.state = state[0] if len(state) == 1 else state
     return skeleton
@@ -46,17 +46,17 @@ _ALLOWED_CONSTRUCTORS: dict[str, Callable[..., object]] = {
     "_codecs.encode": lambda text, encoding: str.encode(text, "latin-1"),
     "copyreg._reconstructor": _reconstruct_object,
     "copyreg.__newobj__": lambda cls, *args: PickledObject(cls, args),
-    "numpy._reconstruct": arrays.empty_array,
+    "numpy._reconstruct": arrays.placeholder_array,
     "numpy._frombuffer": arrays.array_from_buffer,
     "numpy.scalar": arrays.rebuild_scalar,
     "cloudpickle._numpy_frombuffer": arrays.array_from_buffer,  # Ray 1.0's copy of cloudpickle pickles arrays this way.
-    "cloudpickle._class_setstate": _attach_state,
-    "cloudpickle._function_setstate": _attach_state,
-    "cloudpickle._fill_function": _attach_state,
-    "cloudpickle._rehydrate_skeleton_class": _attach_state,
+    "cloudpickle._class_setstate": _attach_cloudpickle_state,
+    "cloudpickle._function_setstate": _attach_cloudpickle_state,
+    "cloudpickle._fill_function": _attach_cloudpickle_state,
+    "cloudpickle._rehydrate_skeleton_class": _attach_cloudpickle_state,
 }
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
-_LONG_VALUE_BYTES = 1 << 20
+_MAX_UNCHECKED_READ_BYTES = 1 << 20
 _TUPLE_OPCODES = frozenset(pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
 
 
@@ -83,7 +83,7 @@ class InertUnpickler(pickle._Unpickler):
     metastack: list[list[Any]]
     pop_mark: Callable[[], list[Any]]
 
-    def __init__(self, file: IO[bytes], name: object, limit: int = MAX_VALUES) -> None:
+    def __init__(self, file: IO[bytes], name: object, limit: int = MAX_PARSED_VALUES) -> None:
         super().__init__(file)
         self._file, self._name, self._limit = file, name, limit
         self._containers: dict[PickledObject, object] = {}
@@ -120,7 +120,7 @@ class InertUnpickler(pickle._Unpickler):
 
     def _check_nesting(self, result: object, instructions: int) -> object:
         # The limit on values grows with the pickle, which may refer to one value many times, as RLlib's pickles do.
-        nesting = NestingChecker(self._name, MAX_VALUES + 8 * instructions)
+        nesting = NestingChecker(self._name, MAX_PARSED_VALUES + 8 * instructions)
         nesting.check(result)
         nesting.check(self._array_states)
         for each in self._objects:
@@ -129,8 +129,10 @@ class InertUnpickler(pickle._Unpickler):
         return result
 
     def _read_exactly(self, size: int) -> bytes:
-        if size > _LONG_VALUE_BYTES:  # Python allocates the whole size before it reads, so the size is checked first.
-            check_size(f"A value in {self._name}", size, MAX_PICKLED_BYTES)
+        if (
+            size > _MAX_UNCHECKED_READ_BYTES
+        ):  # Python allocates the whole size before it reads, so the size is checked first.
+            check_size(f"A value in {self._name}", size, MAX_PICKLED_STRING_BYTES)
             position = self._file.tell()
             if position + size > self._file.seek(0, io.SEEK_END):
                 raise EOFError("the pickle ends too soon")
@@ -146,12 +148,12 @@ class InertUnpickler(pickle._Unpickler):
         builder = None
         if isinstance(maker, PickledName):
             builder = self.builders.get(maker.path) or _ALLOWED_CONSTRUCTORS.get(_version_independent_name(maker))
-        result = builder(*self._count_copied_data(args)) if builder else PickledObject(maker, args, kwargs)
+        result = builder(*self._count_copies_against_limit(args)) if builder else PickledObject(maker, args, kwargs)
         if isinstance(result, PickledObject):
             self._objects.append(result)
         return result
 
-    def _count_copied_data(self, parts: tuple[object, ...]) -> tuple[object, ...]:
+    def _count_copies_against_limit(self, parts: tuple[object, ...]) -> tuple[object, ...]:
         """Adds the values' sizes to the limited total of copied data, since a pickle can reuse one large value."""
         self._copied += sum(len(part) for part in parts if isinstance(part, str | bytes | list | tuple | dict))
         check_size(f"Unpacked, {self._name}", self._copied, 4 * self._file.tell() + (1 << 20))
@@ -198,7 +200,7 @@ class InertUnpickler(pickle._Unpickler):
         args = self.stack.pop()
         self.stack[-1] = self._build_or_record_call(self.stack[-1], args)
 
-    def _load_reduce_with_keywords(self) -> None:
+    def _load_newobj_ex(self) -> None:
         kwargs, args = self.stack.pop(), self.stack.pop()
         self.stack[-1] = self._build_or_record_call(self.stack[-1], args, kwargs)
 
@@ -208,7 +210,7 @@ class InertUnpickler(pickle._Unpickler):
         if isinstance(target, PickledObject):
             target.state = state
         elif isinstance(target, np.ndarray):
-            arrays.fill_array(target, self._count_copied_data(state))
+            arrays.fill_array(target, self._count_copies_against_limit(state))
             self._array_states.append(state if target.dtype.hasobject else None)
 
     def _load_bytearray(self) -> None:
@@ -218,7 +220,7 @@ class InertUnpickler(pickle._Unpickler):
         self._read_exactly(8)  # A pickle frame's length only helps to buffer reads, so it is skipped.
 
     dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = _load_reduce
-    dispatch[pickle.NEWOBJ_EX[0]] = _load_reduce_with_keywords
+    dispatch[pickle.NEWOBJ_EX[0]] = _load_newobj_ex
     dispatch[pickle.BUILD[0]] = _load_object_state
     dispatch[pickle.SETITEM[0]] = _load_setitem
     dispatch[pickle.SETITEMS[0]] = _load_setitems
@@ -233,6 +235,6 @@ class InertUnpickler(pickle._Unpickler):
     del dispatch[pickle.EXT1[0]], dispatch[pickle.EXT2[0]], dispatch[pickle.EXT4[0]]
 
 
-def unpickle(data: bytes, name: object, limit: int = MAX_VALUES) -> Any:
+def unpickle(data: bytes, name: object, limit: int = MAX_PARSED_VALUES) -> Any:
     """Reads a pickle without running its code. `name` identifies the pickle in error messages."""
     return InertUnpickler(io.BytesIO(data), name, limit).load()

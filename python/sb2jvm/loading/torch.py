@@ -65,9 +65,9 @@ class Tensor:
     def __init__(self, storage: _Storage, offset: int, shape: Shape, strides: Shape, *_: object) -> None:
         if not isinstance(storage, _Storage) or not len(shape) == len(strides) <= 32:
             raise ValueError("a tensor is malformed")
-        self.shape: Shape = tuple(map(_checked_index, shape))
-        self._strides = tuple(map(_checked_index, strides))
-        self._storage, self._offset = storage, _checked_index(offset)
+        self.shape: Shape = tuple(map(_checked_size_or_offset, shape))
+        self._strides = tuple(map(_checked_size_or_offset, strides))
+        self._storage, self._offset = storage, _checked_size_or_offset(offset)
         last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         if all(shape) and last >= storage.count:
             raise ValueError("a tensor reaches beyond its storage")
@@ -95,14 +95,16 @@ class _TorchUnpickler(InertUnpickler):
     def persistent_load(self, pid: object) -> _Storage:
         match pid:
             case ("storage", PickledName() as kind, str(key), _, int(count), *view) if view in ([], [None]):
-                storage = _Storage(kind.name, _checked_index(count), partial(self._read_storage, key), self._name)
+                storage = _Storage(
+                    kind.name, _checked_size_or_offset(count), partial(self._read_storage, key), self._name
+                )
                 return self.storages.setdefault(key, storage)
         raise ValueError("the pickle refers to something that is no tensor storage")
 
 
 def is_torch_file(source: InputPath) -> bool:
     if source.kind == "zip":
-        return source.has_members("data.pkl")
+        return source.has_archive_members("data.pkl")
     return source.first_bytes.startswith(pickle.dumps(_LEGACY_MAGIC, protocol=2))
 
 
@@ -121,7 +123,7 @@ def load_torch(data: bytes | InputPath, name: object = "A torch file") -> Any:
 
 def load_torch_member(archive: Archive, member: str) -> Any:
     """Reads a torch file inside an archive. In torch's zip format, each tensor is read only on demand."""
-    if not archive.is_zip(member):
+    if not archive.member_is_zip(member):
         return load_torch(archive.read(member), f"{member} in {archive.name}")
     return load_torch_archive(archive.open_inner_zip(member))
 
@@ -159,7 +161,7 @@ def _load_legacy_format(reopen: Callable[[], IO[bytes]], name: object) -> Any:
     return content
 
 
-def _checked_index(value: int) -> int:
+def _checked_size_or_offset(value: int) -> int:
     if not 0 <= operator.index(value) < 1 << 48:
         raise ValueError("a tensor's offset, size or stride is out of range")
     return value

@@ -54,7 +54,7 @@ def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_va
 
 def _full_like(a: TracedArray, fill_value: object, dtype: Any = None) -> TracedArray:
     """Traces `np.full_like`. The result is a traced array, so that code can assign traced values to its entries."""
-    filled = a.relabelled_as(dtype or a.dtype)
+    filled = a.relabel_dtype(dtype or a.dtype)
     filled[...] = fill_value
     return filled
 
@@ -69,7 +69,7 @@ def _reduce(
     # NumPy's own reduction of a blank array gives the result's shape.
     shape = np.broadcast_to(False, a.shape).any(tuple(axes), keepdims=keepdims).shape
     result: TracedArray = a.transpose([*kept, *axes]).apply_steps([Reduce(operator, a.size // math.prod(shape))], shape)
-    return result.relabelled_as(np.ones(1, a.dtype).sum().dtype) if operator == "Sum" else result
+    return result.relabel_dtype(np.ones(1, a.dtype).sum().dtype) if operator == "Sum" else result
 
 
 def _sum(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> TracedArray:
@@ -79,7 +79,7 @@ def _sum(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool 
 
 def _argmax(a: TracedArray, axis: int | None = None, *, keepdims: bool = False) -> TracedArray:
     indices = _reduce("ArgMax", a, axis, keepdims)
-    return indices.relabelled_as(np.int64).with_traits(from_integers=True).with_bounds(0, a.size // indices.size - 1)
+    return indices.relabel_dtype(np.int64).with_traits(from_integers=True).with_bounds(0, a.size // indices.size - 1)
 
 
 def _prod(a: Any, axis: int | None = None) -> Any:
@@ -98,7 +98,7 @@ def _sort(a: Operand, axis: int = -1) -> Any:
     entries, others, count = rows[..., :, None], rows[..., None, :], rows.shape[-1]
     ranks = np.sum(np.where(np.tri(count, k=-1, dtype=bool), others <= entries, others < entries), -1)
     chosen: Any = np.where(ranks[..., None, :] == np.arange(count)[:, None], others, 0)
-    return chosen.sum(-1).relabelled_as(a.dtype).swapaxes(axis, -1)
+    return chosen.sum(-1).relabel_dtype(a.dtype).swapaxes(axis, -1)
 
 
 def _median(a: Any, axis: int | None = None) -> Any:
@@ -123,7 +123,7 @@ def _as_floats(a: TracedArray) -> TracedArray:
 
 
 def _min(a: TracedArray, axis: int | Shape | None = None, keepdims: bool = False) -> Any:
-    return np.negative(_reduce("Max", -_as_floats(a), axis, keepdims)).relabelled_as(a.dtype)  # type: ignore[attr-defined]
+    return np.negative(_reduce("Max", -_as_floats(a), axis, keepdims)).relabel_dtype(a.dtype)  # type: ignore[attr-defined]
 
 
 def _mean(a: TracedArray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
@@ -157,7 +157,7 @@ def _matrix_product(first: object, second: object) -> Any:
         raise Untraceable("multiplies by an array that is neither a vector nor a matrix")
     if isinstance(a, TracedArray) and a.size == len(b) and not isinstance(b, TracedArray):
         product = a.apply_steps([Dense(np.array(b, np.float64).reshape(len(b), -1))], (*a.shape[:-1], *b.shape[1:]))
-        return product.relabelled_as(np.result_type(a.dtype, b.dtype))
+        return product.relabel_dtype(np.result_type(a.dtype, b.dtype))
     if b.ndim == 1:
         return _matrix_product(b, a.T) if not isinstance(a, TracedArray) and a.ndim <= 2 else np.sum(a * b, -1)
     return np.sum(a[..., None] * b, -2)

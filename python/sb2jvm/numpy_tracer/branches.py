@@ -12,9 +12,9 @@ from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
 
-USERS_CODE_MARKER = "__sb2jvm_users_code__"
+USER_CODE_MARKER_GLOBAL = "__sb2jvm_users_code__"
 """A function's globals hold this name if the function is the user's, so that refusals point at its lines."""
-PLAY_REMEDY = "Pass play=env, and real episodes will judge the export."
+PASS_PLAY_ADVICE = "Pass play=env, and real episodes will judge the export."
 
 _MAX_BRANCHES_PER_RUN = 80
 _MAX_CODE_PATHS = 600
@@ -50,7 +50,7 @@ class TraceSettings:
 
     played: bool
     """This is true if the user passed `play=`, so that real episodes will judge the export."""
-    identity_test: str = ""
+    is_test_location: str = ""
     """This is the file and line of any test such as `x is None`, which an `UnknownValue` cannot intercept."""
 
 
@@ -79,12 +79,12 @@ def is_tracing_without_play() -> bool:
     return run is not None and not run.setting.played
 
 
-def identity_test() -> str:
+def location_of_is_test() -> str:
     run = _CURRENT_RUN.get()
-    return run.setting.identity_test if run else ""
+    return run.setting.is_test_location if run else ""
 
 
-def unlogged_texts() -> dict[str, Any]:
+def unlogged_strings_of_unknowns() -> dict[str, Any]:
     """Returns the texts that this run has made from unknown values and not yet logged, each with its value."""
     run = _CURRENT_RUN.get()
     return run.unlogged_texts if run else {}
@@ -96,7 +96,7 @@ def file_and_line(file: str, line: int | None) -> str:
 
 def current_user_line() -> str:
     frame: FrameType | None = sys._getframe()
-    while frame and USERS_CODE_MARKER not in frame.f_globals:
+    while frame and USER_CODE_MARKER_GLOBAL not in frame.f_globals:
         frame = frame.f_back
     return file_and_line(frame.f_code.co_filename, frame.f_lineno) if frame else ""
 
@@ -115,7 +115,7 @@ def decide_branch(condition: object, key: Hashable) -> bool:
     return run.answers[key]
 
 
-def assume_true(key: Hashable) -> None:
+def assume_condition_true(key: Hashable) -> None:
     """Takes a condition as true in this run, because other runs already cover the cases in which it is false."""
     if run := _CURRENT_RUN.get():
         run.answers[key] = True
@@ -172,7 +172,7 @@ class _BranchExplorer(Generic[Result]):
             failure = error
         finally:
             _CURRENT_RUN.reset(token)
-        place, is_deliberate = _error_origin(failure) if isinstance(failure, Exception) else ("", False)
+        place, is_deliberate = _error_line_and_is_deliberate(failure) if isinstance(failure, Exception) else ("", False)
         if run.refusals and not is_deliberate:
             raise run.refusals[0]
         if failure is not None:
@@ -183,14 +183,14 @@ class _BranchExplorer(Generic[Result]):
         return result
 
 
-def _error_origin(error: BaseException) -> tuple[str, bool]:
+def _error_line_and_is_deliberate(error: BaseException) -> tuple[str, bool]:
     """Returns the user's last line before an error, and whether that line is a `raise` or an `assert`."""
     place, is_deliberate = "", False
     entry = error.__traceback__
     while entry:
         frame = entry.tb_frame
         is_raise = dis.opname[frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
-        if USERS_CODE_MARKER in frame.f_globals:
+        if USER_CODE_MARKER_GLOBAL in frame.f_globals:
             place, is_deliberate = file_and_line(frame.f_code.co_filename, entry.tb_lineno), is_raise
         else:
             is_deliberate = is_raise and isinstance(error, AssertionError)

@@ -16,7 +16,7 @@ from sb2jvm.numpy_tracer.traced_array import (
     Operand,
     TracedArray,
     as_array,
-    combine_arrays,
+    combine_arrays_with_layer,
     is_python_number,
 )
 from sb2jvm.numpy_tracer.vectors import TracedVector
@@ -24,7 +24,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, Affine, Clip, ElementwiseFunction, Layer, Normalize, Where
 
 # In `x * a + b`, a `b` above this size can cancel digits that float32 needs, so the sum is rewritten.
-_LARGE_SHIFT = 100
+_MAX_SHIFT_WITHOUT_REWRITE = 100
 # Below this size, `1 + x` loses digits of `x` in float32, so log1p and expm1 use their power series.
 _TAYLOR_SERIES_LIMIT = 0.02
 
@@ -48,12 +48,12 @@ def _add_constant(x: TracedArray, constant: Array) -> TracedArray:
     shift = constant.ravel()
     if not shift.any():
         return x
-    precision.check_large_constant(x, shift)
+    precision.refuse_adding_huge_constant(x, shift)
     if before := _mergeable_last_step(x, Affine):
         parent, product = before
-        if x.dtype == np.float64 and np.abs(shift).max() > _LARGE_SHIFT and np.all(product.scale):
+        if x.dtype == np.float64 and np.abs(shift).max() > _MAX_SHIFT_WITHOUT_REWRITE and np.all(product.scale):
             step = Normalize(-(shift + product.shift) / product.scale, 1 / product.scale, measured=False)
-            return x.with_vector(parent.followed_by([step], x.size), x.shape)
+            return x.new_array_from_vector(parent.followed_by([step], x.size), x.shape)
         return x.apply_steps([Affine(1, shift)])
     return x.apply_steps([Normalize(-shift, 1, measured=False)])
 
@@ -84,7 +84,7 @@ def _divide(a: Any, b: Operand) -> TracedArray:
     if before := _mergeable_last_step(x, Normalize):
         parent, difference = before
         if np.all(difference.std == 1) and not difference.measured:
-            return x.with_vector(
+            return x.new_array_from_vector(
                 parent.followed_by([Normalize(difference.mean, b.ravel(), measured=False)], x.size), x.shape
             )
     return x.apply_steps([Normalize(0, b.ravel(), measured=False)])
@@ -108,8 +108,8 @@ def _apply_activation(function: ElementwiseFunction, x: TracedArray) -> TracedAr
     return x.apply_steps([Activation(function)])
 
 
-def _round_if_safe(rounding: Callable[[TracedArray], Any], x: TracedArray) -> Any:
-    x.check_rounding()
+def _round_or_refuse(rounding: Callable[[TracedArray], Any], x: TracedArray) -> Any:
+    x.refuse_unsafe_rounding()
     return rounding(x)
 
 
@@ -181,10 +181,10 @@ _TRACERS_BY_UFUNC: dict[Any, Callable[..., Any]] = {
     np.radians: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.degrees: lambda x: x * (180 / math.pi),
-    np.floor: partial(_round_if_safe, _floor),
-    np.ceil: partial(_round_if_safe, lambda x: -_floor(-x)),
-    np.trunc: partial(_round_if_safe, lambda x: np.sign(x) * _floor(abs(x))),
-    np.rint: partial(_round_if_safe, _rint),
+    np.floor: partial(_round_or_refuse, _floor),
+    np.ceil: partial(_round_or_refuse, lambda x: -_floor(-x)),
+    np.trunc: partial(_round_or_refuse, lambda x: np.sign(x) * _floor(abs(x))),
+    np.rint: partial(_round_or_refuse, _rint),
 }
 
 
@@ -193,7 +193,7 @@ def _result_type(function: Callable[..., Any], *operands: Any) -> Any:
     examples = []
     for operand in operands:
         if isinstance(operand, TracedArray) and operand.traits.is_python:
-            operand = operand.real_example()
+            operand = operand.example_with_same_dtype_and_shape()
         elif isinstance(operand, TracedArray | list | tuple) or np.ndim(operand):
             operand = np.ones((1,) * min(as_array(operand).ndim, 1), as_array(operand).dtype)
         examples.append(operand)
@@ -210,7 +210,7 @@ def _broadcast_as_floats(operands: Any, dtype: DTypeLike) -> list[Any]:
 
 
 def _cast_result(x: TracedArray, dtype: Any) -> TracedArray:
-    return x.wrapped_around_as(dtype) if dtype.kind in "iu" else x.astype(dtype)
+    return x.cast_with_integer_overflow(dtype) if dtype.kind in "iu" else x.astype(dtype)
 
 
 def _trace_arithmetic(ufunc: Any, *operands: Any) -> TracedArray:
@@ -239,15 +239,15 @@ def _clip(a: Operand, a_min: Any = None, a_max: Any = None, *, min: Any = None, 
     dtype = _result_type(np.clip, a, low, high)
     x, low, high = _broadcast_as_floats([a, low, high], dtype)
     if isinstance(low, TracedArray) or isinstance(high, TracedArray):
-        return np.minimum(np.maximum(x, low), high).relabelled_as(dtype)
-    return x.apply_steps([Clip(low.ravel(), high.ravel())]).relabelled_as(dtype)
+        return np.minimum(np.maximum(x, low), high).relabel_dtype(dtype)
+    return x.apply_steps([Clip(low.ravel(), high.ravel())]).relabel_dtype(dtype)
 
 
 def _trace_comparison(operator: Literal["Greater", "Equal"], a: Operand, b: Operand, or_equal: bool = False) -> Any:
     if operator == "Equal" and any(isinstance(each, str | None) for each in (a, b)):
         return np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b)), bool)[()]
     left, right = _broadcast_as_floats([a, b], _result_type(np.maximum, a, b))
-    return precision.compare(operator, left, right, or_equal).relabelled_as(bool)
+    return precision.compare(operator, left, right, or_equal).relabel_dtype(bool)
 
 
 def _as_booleans(value: object) -> Any:
@@ -260,7 +260,7 @@ def _logical_not(value: object) -> Any:
 
 
 def _logical_and_or(combine: Any, a: Operand, b: Operand) -> Any:
-    return combine(_as_booleans(a), _as_booleans(b).astype(np.float32)).relabelled_as(bool)
+    return combine(_as_booleans(a), _as_booleans(b).astype(np.float32)).relabel_dtype(bool)
 
 
 def _bitwise_on_booleans(logical: Any, *operands: Any) -> Any:
@@ -271,9 +271,9 @@ def _bitwise_on_booleans(logical: Any, *operands: Any) -> Any:
 
 def _where(condition: object, a: Operand, b: Operand) -> TracedArray:
     dtype = _result_type(np.maximum, a, b)
-    return combine_arrays(
+    return combine_arrays_with_layer(
         lambda operand_steps: Where(*operand_steps), *_broadcast_as_floats([_as_booleans(condition), a, b], dtype)
-    ).relabelled_as(dtype)
+    ).relabel_dtype(dtype)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:

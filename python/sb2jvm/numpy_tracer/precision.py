@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, is_tracing_without_play
+from sb2jvm.numpy_tracer.branches import PASS_PLAY_ADVICE, Untraceable, is_tracing_without_play
 from sb2jvm.numpy_tracer.ranges import is_whole
-from sb2jvm.numpy_tracer.traced_array import Operand, TracedArray, combine_arrays
+from sb2jvm.numpy_tracer.traced_array import Operand, TracedArray, combine_arrays_with_layer
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Activation, BinaryOperation, Constant, ElementwiseFunction, WithinPeriod
 
@@ -16,14 +16,14 @@ LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _LARGEST_EXACT_INTEGER = 2**24
 """float32 holds every whole number up to this one exactly."""
 _MAX_PERIODS_WITHOUT_REDUCTION = 8
-_LARGE_THRESHOLD = 1e4
-_HUGE_OFFSET = 1e5
+_MAX_CONSTANT_COMPARED_DIRECTLY = 1e4
+_MAX_SAFE_ADDED_CONSTANT = 1e5
 
 
 def apply_binary(operator: Any, a: Operand, b: Operand) -> TracedArray:
     """Applies a binary operator to two arrays of one shape. Operands that float32 would round keep all their digits."""
     wide = operator in BinaryOperation.WIDE and any(map(_may_need_float64, (a, b)))
-    return combine_arrays(
+    return combine_arrays_with_layer(
         lambda operand_steps: BinaryOperation(operator, operand_steps[0], operand_steps[1], wide), a, b
     )
 
@@ -47,7 +47,7 @@ def add_or_subtract(operator: Literal["Add", "Sub"], a: TracedArray, b: TracedAr
         and (left[0] == -sign * right[0]).all()
     ):
         return (
-            apply_binary("Sub", _before_elementwise_steps(a), _before_elementwise_steps(b)) * left[0]
+            apply_binary("Sub", _values_before_elementwise_steps(a), _values_before_elementwise_steps(b)) * left[0]
             + (left[1] + sign * right[1])
         ).reshape(a.shape)
     if (
@@ -69,21 +69,21 @@ def _argument_of_log(x: TracedArray) -> Any:
     return None
 
 
-def check_large_constant(x: TracedArray, constant: Array) -> None:
+def refuse_adding_huge_constant(x: TracedArray, constant: Array) -> None:
     """Refuses to offset a computed float64 value by a huge constant, which may cancel the digits that float32 keeps."""
-    is_computed = x.dtype == np.float64 and x.history.is_of_observation and not x.history.starts_at_input
-    is_huge = (np.abs(constant) > _HUGE_OFFSET).any()
-    if is_huge and is_computed and not x.has_extra_digits and is_tracing_without_play():
+    is_computed = x.dtype == np.float64 and x.history.comes_from_observation and not x.history.starts_at_input
+    is_huge = (np.abs(constant) > _MAX_SAFE_ADDED_CONSTANT).any()
+    if is_huge and is_computed and not x.may_exceed_float32_precision and is_tracing_without_play():
         raise Untraceable(
-            "adds a huge constant to a float64 result, of which float32 keeps too few digits", PLAY_REMEDY
+            "adds a huge constant to a float64 result, of which float32 keeps too few digits", PASS_PLAY_ADVICE
         )
 
 
 def is_float64_observation(x: TracedArray) -> bool:
-    return _may_need_float64(x) and x.history.is_of_observation and bool((x.origins() >= 0).all())
+    return _may_need_float64(x) and x.history.comes_from_observation and bool((x.input_indices() >= 0).all())
 
 
-def _before_elementwise_steps(x: TracedArray) -> TracedArray:
+def _values_before_elementwise_steps(x: TracedArray) -> TracedArray:
     """Returns, as a flat array, the values from which elementwise steps computed `x`."""
     history = x.history
     return TracedArray.from_vector(history.vector, history.entries, x.dtype, x.traits)
@@ -100,7 +100,7 @@ def _remove_whole_periods(x: TracedArray, period: Any) -> Any:
     ):
         return x
     scale, shift = line
-    source, source_period = _before_elementwise_steps(x), period / np.abs(scale)
+    source, source_period = _values_before_elementwise_steps(x), period / np.abs(scale)
     whole_period = source_period.round()
     if np.allclose(source_period, whole_period, rtol=1e-15, atol=0) and (whole_period < _LARGEST_EXACT_INTEGER).all():
         # Values within one period stay as they are, since a tiny negative number's remainder would round to the period.
@@ -118,7 +118,7 @@ def remainder(a: Operand, b: Operand) -> Any:
     if (
         isinstance(a, TracedArray)
         and not isinstance(b, TracedArray)
-        and (digit := _extract_digit(a, b.ravel())) is not None
+        and (digit := _trace_floordiv_then_mod(a, b.ravel())) is not None
     ):
         return digit.reshape(a.shape)
     if _divides_small_whole_numbers(a, b):
@@ -126,13 +126,13 @@ def remainder(a: Operand, b: Operand) -> Any:
     if isinstance(a, TracedArray) and not isinstance(b, TracedArray):
         is_angle = is_whole((b / math.pi * 4).round(12))
         if not is_angle:
-            _check_divisor(a, b)
+            _refuse_inexact_divisor(a, b)
         if a.history.steps or is_angle:
             a = _remove_whole_periods(a, b)
     return apply_binary("Mod", a, b)
 
 
-def _extract_digit(quotient: TracedArray, base: Array) -> Any:
+def _trace_floordiv_then_mod(quotient: TracedArray, base: Array) -> Any:
     """Traces `x // unit % base` for a float64 `x`, or returns None for any other pattern.
 
     The remainder is taken first, since the quotient may be too large for float32.
@@ -158,15 +158,15 @@ def floor_quotient(a: Any, b: Any) -> Any:
     if _divides_small_whole_numbers(a, b):
         return (a / b).apply_steps([Activation(ElementwiseFunction.FLOOR)])
     if isinstance(a, TracedArray):
-        _check_divisor(a, b)
+        _refuse_inexact_divisor(a, b)
         if not a.traits.from_integers:
-            a.check_rounding()
+            a.refuse_unsafe_rounding()
         if (
             is_tracing_without_play()
             and not isinstance(b, TracedArray)
-            and _is_deliberately_large_bound(a.history.largest_magnitude() / abs(b.ravel()))
+            and _is_real_bound_past_exact_integers(a.history.largest_magnitude() / abs(b.ravel()))
         ):
-            raise Untraceable("computes whole numbers past 2^24, which float32 does not hold", PLAY_REMEDY)
+            raise Untraceable("computes whole numbers past 2^24, which float32 does not hold", PASS_PLAY_ADVICE)
         line = a.history.scale_and_shift()
         if (
             _may_need_float64(a)
@@ -176,14 +176,14 @@ def floor_quotient(a: Any, b: Any) -> Any:
             and (abs(line[1]) < _LARGEST_EXACT_INTEGER).all()
         ):
             # Adding the shift as a float64 operand keeps the digits of a timestamp.
-            a = apply_binary("Add", _before_elementwise_steps(a), line[1]).reshape(a.shape)
+            a = apply_binary("Add", _values_before_elementwise_steps(a), line[1]).reshape(a.shape)
     return apply_binary("FloorDiv", a, b)
 
 
-def _is_deliberately_large_bound(largest: Array) -> bool:
+def _is_real_bound_past_exact_integers(largest: Array) -> bool:
     """Returns whether a bound lies past 2^24 and looks deliberate.
 
-    Spaces often state infinity or their dtype's limit.
+    A far larger bound is ignored, since spaces often state infinity or their dtype's limit.
     """
     return bool(((largest > _LARGEST_EXACT_INTEGER) & (largest < 2**40)).any())
 
@@ -191,13 +191,13 @@ def _is_deliberately_large_bound(largest: Array) -> bool:
 def _divides_small_whole_numbers(a: Operand, b: Operand) -> bool:
     if not (isinstance(a, TracedArray) and a.traits.from_integers and not isinstance(b, TracedArray) and is_whole(b)):
         return False
-    return not (_may_need_float64(a) and a.history.is_of_observation and a.history.starts_at_input)
+    return not (_may_need_float64(a) and a.history.comes_from_observation and a.history.starts_at_input)
 
 
-def _check_divisor(a: TracedArray, b: Operand) -> None:
+def _refuse_inexact_divisor(a: TracedArray, b: Operand) -> None:
     is_exact = isinstance(b, TracedArray) or np.array_equal(b, b.astype(np.float32))
-    if is_tracing_without_play() and not is_exact and a.history.is_of_observation:
-        raise Untraceable("divides in float64 with // or %, by a number that float32 does not hold", PLAY_REMEDY)
+    if is_tracing_without_play() and not is_exact and a.history.comes_from_observation:
+        raise Untraceable("divides in float64 with // or %, by a number that float32 does not hold", PASS_PLAY_ADVICE)
 
 
 def compare(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: bool = False) -> TracedArray:
@@ -206,13 +206,16 @@ def compare(operator: Literal["Greater", "Equal"], a: Any, b: Any, or_equal: boo
         result = apply_binary(operator, a, b)
         return np.maximum(result, apply_binary("Equal", a, b)) if or_equal else result  # type: ignore[return-value]
     x, constant = (a, b) if isinstance(a, TracedArray) else (b, a)
-    if _may_need_float64(x) and (np.abs(constant[np.abs(constant) < LARGEST_FLOAT32]) > _LARGE_THRESHOLD).any():
+    if (
+        _may_need_float64(x)
+        and (np.abs(constant[np.abs(constant) < LARGEST_FLOAT32]) > _MAX_CONSTANT_COMPARED_DIRECTLY).any()
+    ):
         shift = np.where(np.abs(constant) < LARGEST_FLOAT32, constant, 0)
         x, constant = x - shift, constant - shift
     is_above = isinstance(a, TracedArray)
     threshold = _float32_threshold(constant, x, is_above, or_equal) if operator == "Greater" else _as_float32(constant)
     operands = (x, threshold) if is_above else (threshold, x)
-    return combine_arrays(
+    return combine_arrays_with_layer(
         lambda operand_steps: BinaryOperation(operator, operand_steps[0], operand_steps[1]), *operands
     )
 

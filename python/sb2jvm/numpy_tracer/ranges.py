@@ -32,12 +32,12 @@ class ElementwiseHistory:
     def trace_back(cls, vector: TracedVector, entries: Array) -> "ElementwiseHistory":
         """Follows a vector's entries back to the input, or to the latest step that is not elementwise."""
         steps: list[Layer] = []
-        while vector.parent and vector.bounds is None and (vector.origins_of(entries) < 0).any():
+        while vector.parent and vector.bounds is None and (vector.input_indices_of(entries) < 0).any():
             match vector.steps:
                 case [Select(indices)]:
                     entries = np.asarray(indices)[entries]
                 case [Affine() | Normalize() | Clip() as step]:
-                    steps.insert(0, _step_for_entries(step, vector.size, entries))
+                    steps.insert(0, _restrict_step_to_entries(step, vector.size, entries))
                 case [Truncate(None) | Activation(ElementwiseFunction.FLOOR) as step]:
                     steps.insert(0, step)
                 case _:
@@ -47,20 +47,20 @@ class ElementwiseHistory:
 
     @property
     def starts_at_input(self) -> bool:
-        return bool((self.vector.origins_of(self.entries) >= 0).all())
+        return bool((self.vector.input_indices_of(self.entries) >= 0).all())
 
     @property
-    def is_of_observation(self) -> bool:
+    def comes_from_observation(self) -> bool:
         """Returns whether the values come from an observation, and not an action.
 
-        Only an observation's input has bounds.
+        The two are told apart by their input vector: only an observation's has bounds.
         """
         return self.vector.ancestry()[0].bounds is not None
 
     def bounds(self) -> tuple[Array, Array]:
         vector, entries = self.vector, self.entries
         if vector.bounds is None and self.starts_at_input:
-            vector, entries = vector.ancestry()[0], vector.origins_of(entries)
+            vector, entries = vector.ancestry()[0], vector.input_indices_of(entries)
         if vector.bounds:
             ends = np.array(vector.bounds, np.float64)[:, entries]
         else:
@@ -86,23 +86,23 @@ class ElementwiseHistory:
         return (scale, shift) if self.starts_at_input and scale.all() else None
 
     @property
-    def keeps_whole_numbers(self) -> bool:
+    def rounds_alike_in_float32(self) -> bool:
         """Returns whether float32 and float64 agree on which round inputs give a whole number."""
-        return self.starts_at_input and all(map(_keeps_whole_numbers, self.steps))
+        return self.starts_at_input and all(map(_step_rounds_alike_in_float32, self.steps))
 
 
 def is_whole(numbers: Any) -> bool:
     return bool(np.all(np.mod(numbers, 1) == 0))
 
 
-def _keeps_whole_numbers(step: Layer) -> bool:
+def _step_rounds_alike_in_float32(step: Layer) -> bool:
     if isinstance(step, Affine):
         is_power_of_two = np.all(np.abs(np.frexp(step.scale)[0]) == 0.5)
         return bool(is_power_of_two) and is_whole(step.shift * 2)
     return not isinstance(step, Normalize) or (is_whole(step.mean * 2) and is_whole(step.std))
 
 
-def _step_for_entries(step: Any, size: int, entries: Array) -> Any:
+def _restrict_step_to_entries(step: Any, size: int, entries: Array) -> Any:
     names = [each.name for each in fields(step) if each.name != "measured"]
     return replace(step, **{name: np.broadcast_to(getattr(step, name), size)[entries] for name in names})
 

@@ -40,7 +40,7 @@ def traceable_replacements(traces_new_arrays: bool) -> dict[int, Any]:
     found: dict[Any, Any] = {function: _ListAcceptingProxy(function) for function in NUMPY_FUNCTION_HANDLERS}
     found |= {
         isinstance: _isinstance,
-        type: _TypeFunctionProxy(type),
+        type: _BuiltinTypeProxy(type),
         hasattr: partial(_answer_type_test, hasattr),
         np.isscalar: partial(_answer_type_test, np.isscalar),
         np.iterable: partial(_answer_type_test, np.iterable),
@@ -49,7 +49,7 @@ def traceable_replacements(traces_new_arrays: bool) -> dict[int, Any]:
         np.r_: _RowConcatenatorProxy(),
         np.take: _take,
     }
-    found.update({function: partial(_unknown_for_unknown, function) for function in (len, sum, any, all, sorted)})
+    found.update({function: partial(_call_propagating_unknown, function) for function in (len, sum, any, all, sorted)})
     found.update({kind: _ScalarTypeProxy(kind) for kind in _SCALAR_TYPES})
     found.update({getattr(math, name): partial(_call_math_function, name) for name in _NUMPY_NAMES_OF_MATH_FUNCTIONS})
     for constructor in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
@@ -97,7 +97,7 @@ class _ScalarTypeProxy(_CallableProxy):
         return _make_array(np.array, value, self.dtype) if contains_traced(value) else self.real(value)
 
 
-class _TypeFunctionProxy(_CallableProxy):
+class _BuiltinTypeProxy(_CallableProxy):
     def __call__(self, value: object) -> Any:
         kind = _answer_type_test(type, value)
         return traceable_replacements(False).get(id(kind), kind)
@@ -140,13 +140,15 @@ def _answer_type_test(test: Callable[..., Any], value: Any, *arguments: Any) -> 
         return UnknownValue(
             "tests the class of its environment", "Do that in the wrapper's `__init__`."
         ).derived_unknown()
-    answer = test(value.real_example() if isinstance(value, TracedArray) else value, *arguments)
+    answer = test(value.example_with_same_dtype_and_shape() if isinstance(value, TracedArray) else value, *arguments)
     if test is hasattr and answer and isinstance(found := getattr(value, arguments[0], None), UnknownValue):
         return found
     return answer
 
 
-def _unknown_for_unknown(function: Callable[..., Any], values: object, *arguments: object, **options: object) -> Any:
+def _call_propagating_unknown(
+    function: Callable[..., Any], values: object, *arguments: object, **options: object
+) -> Any:
     """Calls a function such as `len` or `sum`, whose result for an unknown container is unknown too."""
     return values.derived_unknown() if isinstance(values, UnknownValue) else function(values, *arguments, **options)
 
@@ -171,7 +173,7 @@ def _call_math_function(name: str, *arguments: object) -> Any:
     if len(numbers) != function.nin:
         raise TypeError(f"sb2jvm records math.{name} with {function.nin} arguments")
     result = function(*numbers)
-    return result.relabelled_as(np.int64).item() if name in ("floor", "ceil", "trunc") else result.item()
+    return result.relabel_dtype(np.int64).item() if name in ("floor", "ceil", "trunc") else result.item()
 
 
 def _make_array(real: Any, object: Any, dtype: Any = None, **options: Any) -> Any:
@@ -182,7 +184,7 @@ def _make_array(real: Any, object: Any, dtype: Any = None, **options: Any) -> An
     array = as_array(object)
     array = array.astype(array.dtype if dtype is None else dtype, copy=bool(options.get("copy", real is np.array)))
     if array.traits.is_python:
-        array = array.relabelled_as(array.dtype)
+        array = array.relabel_dtype(array.dtype)
     return array.reshape((1,) * (options.get("ndmin", 0) - array.ndim) + array.shape)
 
 

@@ -12,10 +12,16 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, Untraceable, assume_true, decide_branch, is_tracing_without_play
+from sb2jvm.numpy_tracer.branches import (
+    PASS_PLAY_ADVICE,
+    Untraceable,
+    assume_condition_true,
+    decide_branch,
+    is_tracing_without_play,
+)
 from sb2jvm.numpy_tracer.ranges import ElementwiseHistory
-from sb2jvm.numpy_tracer.unknown import UnknownValue, find_unknown, refusal_to_write
-from sb2jvm.numpy_tracer.vectors import TracedVector, combine_vectors
+from sb2jvm.numpy_tracer.unknown import UnknownValue, find_unknown, mutate_array_and_return_refusal
+from sb2jvm.numpy_tracer.vectors import TracedVector, combine_vectors_with_layer
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.layers import (
     BinaryOperation,
@@ -53,7 +59,7 @@ class ArrayTraits:
     batched: bool = False
     """This is true if the array's first axis runs over the sub-environments of a vector environment."""
     from_integers: bool = False
-    unchecked: bool = False
+    dtype_is_only_declared: bool = False
     """This is true if only the space declares the dtype, so that the environment may really emit other numbers."""
     from_float32: bool = False
     """This is true for a float32 array that was cast to a wider type, and so has no extra digits."""
@@ -140,7 +146,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def history(self) -> ElementwiseHistory:
         return ElementwiseHistory.trace_back(self.vector, self.entries.ravel())
 
-    def real_example(self) -> Any:
+    def example_with_same_dtype_and_shape(self) -> Any:
         """Returns a real array or number that has this traced array's dtype and shape."""
         ones = np.broadcast_to(np.ones((), self.dtype), self.shape)
         return ones.item() if self.traits.is_python else ones[()]
@@ -150,10 +156,10 @@ class TracedArray(NDArrayOperatorsMixin):
         vector, entries = self._vector_at(self._positions)
         return vector.selected(entries.ravel())
 
-    def origins(self) -> Array:
-        return self.vector.origins_of(self.entries.ravel())
+    def input_indices(self) -> Array:
+        return self.vector.input_indices_of(self.entries.ravel())
 
-    def with_vector(self, vector: TracedVector, shape: Shape, dtype: Any = None) -> TracedArray:
+    def new_array_from_vector(self, vector: TracedVector, shape: Shape, dtype: Any = None) -> TracedArray:
         """Returns a traced array that holds a whole vector which was computed from this array, and keeps the traits."""
         entries = np.arange(vector.size).reshape(shape)
         traits = replace(self.traits, from_float32=False, is_python=False)
@@ -162,9 +168,9 @@ class TracedArray(NDArrayOperatorsMixin):
     def apply_steps(self, steps: LayerList, shape: Shape | None = None, origins: Array | None = None) -> TracedArray:
         """Flattens this array, applies the steps, and returns the result in the given shape."""
         shape = self.shape if shape is None else shape
-        return self.with_vector(self.flat_vector().followed_by(steps, math.prod(shape), origins), shape)
+        return self.new_array_from_vector(self.flat_vector().followed_by(steps, math.prod(shape), origins), shape)
 
-    def relabelled_as(self, dtype: DTypeLike) -> TracedArray:
+    def relabel_dtype(self, dtype: DTypeLike) -> TracedArray:
         """Returns the same numbers labelled with another dtype, without casting them."""
         return TracedArray.from_vector(self.vector, self.entries, dtype, replace(self.traits, is_python=False))
 
@@ -189,24 +195,24 @@ class TracedArray(NDArrayOperatorsMixin):
             return TracedArray(self._memory, positions, self.dtype, self.traits)
         return TracedArray.from_vector(*self._vector_at(positions), self.dtype, self.traits)
 
-    def check_rounding(self) -> None:
+    def refuse_unsafe_rounding(self) -> None:
         """Refuses to round a float64 value that may be exactly whole, since float32 could round it the other way."""
         history = self.history
-        if self.dtype != np.float64 or history.keeps_whole_numbers:
+        if self.dtype != np.float64 or history.rounds_alike_in_float32:
             return
         if self.traits.from_integers:
             raise Untraceable("rounds a float64 result that comes from whole numbers, which float32 would get wrong")
-        if is_tracing_without_play() and history.is_of_observation:
+        if is_tracing_without_play() and history.comes_from_observation:
             raise Untraceable(
-                "rounds a float64 result, which float32 would get wrong for values such as 0.57", PLAY_REMEDY
+                "rounds a float64 result, which float32 would get wrong for values such as 0.57", PASS_PLAY_ADVICE
             )
 
-    def wrapped_around_as(self, dtype: DTypeLike) -> TracedArray:
+    def cast_with_integer_overflow(self, dtype: DTypeLike) -> TracedArray:
         """Wraps whole numbers around as an integer dtype does. Only types of one or two bytes are taken to overflow."""
         target = np.dtype(dtype)
         if target.itemsize > 2:
-            return self.relabelled_as(target)
-        return self.apply_steps([Overflow(target.name)]).relabelled_as(target)
+            return self.relabel_dtype(target)
+        return self.apply_steps([Overflow(target.name)]).relabel_dtype(target)
 
     def astype(self, dtype: DTypeLike, order: object = None, *, copy: bool = True) -> TracedArray:
         target = np.dtype(dtype)
@@ -217,24 +223,28 @@ class TracedArray(NDArrayOperatorsMixin):
             return nonzero
         if target.kind in "iu":
             if self.dtype.kind != "f":
-                return self.relabelled_as(target) if np.can_cast(self.dtype, target) else self.wrapped_around_as(target)
-            self.check_rounding()
-            return self.apply_steps([Truncate()]).wrapped_around_as(target).with_traits(from_integers=True)
+                return (
+                    self.relabel_dtype(target)
+                    if np.can_cast(self.dtype, target)
+                    else self.cast_with_integer_overflow(target)
+                )
+            self.refuse_unsafe_rounding()
+            return self.apply_steps([Truncate()]).cast_with_integer_overflow(target).with_traits(from_integers=True)
         if target.kind != "f":
             raise Untraceable(f"casts to {target}")
         if target == np.float16:
-            return self.apply_steps([RoundToHalf()]).relabelled_as(target)
-        if target == np.float32 and not np.can_cast(self.dtype, target) and self.has_extra_digits:
-            return self.apply_steps([RoundToFloat()], origins=self.origins()).relabelled_as(target)
-        return self.relabelled_as(target).with_traits(from_float32=self.dtype == np.float32)
+            return self.apply_steps([RoundToHalf()]).relabel_dtype(target)
+        if target == np.float32 and not np.can_cast(self.dtype, target) and self.may_exceed_float32_precision:
+            return self.apply_steps([RoundToFloat()], origins=self.input_indices()).relabel_dtype(target)
+        return self.relabel_dtype(target).with_traits(from_float32=self.dtype == np.float32)
 
     @property
-    def has_extra_digits(self) -> bool:
+    def may_exceed_float32_precision(self) -> bool:
         """Returns whether the export may hold these numbers with more digits than float32 has."""
         history = self.history
         is_wide_result = any(isinstance(layer, BinaryOperation) and layer.wide for layer in history.vector.steps)
         only_clipped = all(isinstance(step, Clip) for step in history.steps)
-        return bool((self.origins() >= 0).any()) or (only_clipped and (is_wide_result or history.starts_at_input))
+        return bool((self.input_indices() >= 0).any()) or (only_clipped and (is_wide_result or history.starts_at_input))
 
     def as_python_number(self, kind: type) -> TracedArray:
         """Traces `float(x)`, `int(x)` or `bool(x)` for an array of one number."""
@@ -274,7 +284,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS_FORWARDED_TO_NUMPY:
             return partial(getattr(np, name), self)
-        if name.startswith("_") or not hasattr(self.real_example(), name):
+        if name.startswith("_") or not hasattr(self.example_with_same_dtype_and_shape(), name):
             raise AttributeError(name)
         raise Untraceable(f"uses an array's {name}, which sb2jvm cannot record")
 
@@ -290,7 +300,7 @@ class TracedArray(NDArrayOperatorsMixin):
         if isinstance(key, TracedArray) and key.ndim:
             chosen = _one_hot(key.ravel(), len(self))[..., None]
             rows = np.where(chosen, self.reshape(len(self), -1), 0).sum(axis=1)
-            return rows.reshape(key.shape + self.shape[1:]).relabelled_as(self.dtype)
+            return rows.reshape(key.shape + self.shape[1:]).relabel_dtype(self.dtype)
         return self.rearranged(lambda positions: positions[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -318,16 +328,16 @@ class TracedArray(NDArrayOperatorsMixin):
         condition, dtype = options.pop("where", True), options.pop("dtype", None)
         if dtype is not None:
             inputs = tuple(as_array(each).astype(dtype) for each in inputs)
-        result = _call_handler(ufunc, inputs, options)
+        result = _call_numpy_handler(ufunc, inputs, options)
         if condition is not True:
-            result = _call_handler(np.where, (condition, result, out[0]), {})
+            result = _call_numpy_handler(np.where, (condition, result, out[0]), {})
         if isinstance(result, TracedArray) and all(map(is_python_number, inputs)):
             result = result.with_traits(is_python=True)
-        return _store_in_out(result, out[0])
+        return _write_to_out_argument(result, out[0])
 
     def __array_function__(self, function: Any, types: object, arguments: Any, keywords: dict[str, Any]) -> Any:
         options = {name: value for name, value in keywords.items() if name != "out"}
-        return _store_in_out(_call_handler(function, arguments, options), keywords.get("out"))
+        return _write_to_out_argument(_call_numpy_handler(function, arguments, options), keywords.get("out"))
 
     def __bool__(self) -> bool:
         truth = self.as_python_number(bool)
@@ -346,7 +356,7 @@ class TracedArray(NDArrayOperatorsMixin):
         for choice in range(math.ceil(low), math.floor(high)):
             if self == choice:
                 return choice
-        assume_true((self == math.floor(high)).flat_vector())
+        assume_condition_true((self == math.floor(high)).flat_vector())
         return math.floor(high)
 
     def __hash__(self) -> int:
@@ -354,7 +364,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __round__(self, digits: int | None = None) -> Any:
         rounded: Any = np.round(self, digits or 0)
-        return rounded.relabelled_as(np.int64).as_python_number(int) if digits is None else rounded
+        return rounded.relabel_dtype(np.int64).as_python_number(int) if digits is None else rounded
 
     def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise WrittenToPlainArray(
@@ -368,7 +378,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def __str__(self) -> str:
         return str(
             UnknownValue(
-                "makes text of a value, and does more with that text than log it", PLAY_REMEDY
+                "makes text of a value, and does more with that text than log it", PASS_PLAY_ADVICE
             ).derived_unknown()
         )
 
@@ -395,7 +405,7 @@ def is_python_number(value: object) -> bool:
     return value.traits.is_python if isinstance(value, TracedArray) else type(value) in (bool, int, float)
 
 
-def _call_handler(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+def _call_numpy_handler(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     if (unknown := find_unknown([*arguments, *options.values()])) is not None:
         return unknown.derived_unknown()
     if function not in NUMPY_FUNCTION_HANDLERS:
@@ -406,12 +416,12 @@ def _call_handler(function: Any, arguments: Sequence[Any], options: dict[str, An
         raise Untraceable(f"calls np.{function.__name__} in a way that sb2jvm cannot record: {error}") from error
 
 
-def _store_in_out(result: object, out: object) -> Any:
+def _write_to_out_argument(result: object, out: object) -> Any:
     if out is None:
         return result
     if not isinstance(out, TracedArray):
         remedy = "Make a new array in each call."
-        raise refusal_to_write(out, WrittenToPlainArray("writes into an array of its own", remedy))
+        raise mutate_array_and_return_refusal(out, WrittenToPlainArray("writes into an array of its own", remedy))
     if not out.ndim:  # NumPy's scalars are immutable, so `x += 1` makes a new scalar.
         return result
     out[...] = result
@@ -429,7 +439,7 @@ def as_array(value: Any) -> Any:
     return join_arrays(np.stack, value) if contains_traced(value) else np.asarray(value)
 
 
-def shared_traits(arrays: Sequence[Any]) -> ArrayTraits:
+def merged_traits(arrays: Sequence[Any]) -> ArrayTraits:
     traits = [array.traits for array in arrays if isinstance(array, TracedArray)]
     names = {each.name for each in traits}
     return ArrayTraits(
@@ -439,13 +449,13 @@ def shared_traits(arrays: Sequence[Any]) -> ArrayTraits:
     )
 
 
-def combine_arrays(make: Callable[[list[LayerList]], Layer], *operands: Any) -> TracedArray:
+def combine_arrays_with_layer(make: Callable[[list[LayerList]], Layer], *operands: Any) -> TracedArray:
     """Returns the result of one step that combines operands of the same shape. The last operand gives the dtype."""
     parts = [each.flat_vector() if isinstance(each, TracedArray) else each.ravel() for each in operands]
     last = operands[-1]
     entries = np.arange(last.size).reshape(last.shape)
     return TracedArray.from_vector(
-        combine_vectors(parts, make, last.size), entries, last.dtype, shared_traits(operands)
+        combine_vectors_with_layer(parts, make, last.size), entries, last.dtype, merged_traits(operands)
     )
 
 
@@ -461,12 +471,12 @@ def gather_into_one_vector(arrays: Sequence[Any]) -> tuple[TracedVector, list[Ar
         if isinstance(array, TracedArray) and array.size:
             parts.append(array.flat_vector())
             names.append(array.traits.name)
-            origins.append(array.origins())
+            origins.append(array.input_indices())
         elif array.size:
             parts.append(array.astype(np.float64).ravel())
             names.append("")
             origins.append(np.full(array.size, -1))
-    return combine_vectors(
+    return combine_vectors_with_layer(
         parts, lambda operand_steps: Branches(operand_steps, names), size, np.concatenate(origins)
     ), entries
 
@@ -476,4 +486,4 @@ def join_arrays(join: Callable[[list[Array]], Array], values: Sequence[Any]) -> 
     arrays = [as_array(value) for value in values]
     vector, entries = gather_into_one_vector(arrays)
     dtype = np.result_type(*(array.dtype for array in arrays))
-    return TracedArray.from_vector(vector, join(entries), dtype, shared_traits(arrays))
+    return TracedArray.from_vector(vector, join(entries), dtype, merged_traits(arrays))

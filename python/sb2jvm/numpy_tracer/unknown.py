@@ -13,10 +13,10 @@ from sb2jvm.numpy_tracer.branches import (
     Untraceable,
     current_user_line,
     decide_branch,
-    identity_test,
     is_tracing,
     is_tracing_without_play,
-    unlogged_texts,
+    location_of_is_test,
+    unlogged_strings_of_unknowns,
 )
 
 Alternative = TypeVar("Alternative")
@@ -31,7 +31,7 @@ _LOGGING_METHODS = {
 class UnknownValue(NDArrayOperatorsMixin):
     """Stands for a value that tracing cannot know. What is computed from it is unknown, and branches go both ways.
 
-    `reason` and `remedy` word the refusal, should the value affect a result. `may_act` says that calling one of its
+    `reason` and `remedy` are shown if the value affects a result. `may_act` says that calling one of its
     methods could step the environment, or change an array that the environment has emitted.
     """
 
@@ -44,14 +44,14 @@ class UnknownValue(NDArrayOperatorsMixin):
     def derived_unknown(self, name: str = "") -> UnknownValue:
         return UnknownValue(self._reason, self._remedy, self._may_act, name, self._place or current_user_line())
 
-    def read_from_outside(self, name: str = "") -> UnknownValue:
-        """Returns the unknown value that the traced code reads from outside.
+    def derived_unknown_that_may_be_none(self, name: str = "") -> UnknownValue:
+        """Returns an unknown value for something that the traced code reads from outside, and that may be None.
 
         Refuses if the code may test it with `is`.
         """
-        if identity_test():
+        if location_of_is_test():
             remedy = self._remedy or "If that value only shapes the reward, read it in a wrapper of its own."
-            raise Untraceable(f"{self._reason}, and may test that with `is`", remedy, identity_test())
+            raise Untraceable(f"{self._reason}, and may test that with `is`", remedy, location_of_is_test())
         value = self.derived_unknown(name)
         vars(value)["may_be_none"] = True
         return value
@@ -59,13 +59,13 @@ class UnknownValue(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self.read_from_outside(name) if self._may_act else self.derived_unknown(name)
+        return self.derived_unknown_that_may_be_none(name) if self._may_act else self.derived_unknown(name)
 
     def __getitem__(self, key: object) -> Any:
-        return self.read_from_outside()
+        return self.derived_unknown_that_may_be_none()
 
     def __call__(self, *arguments: object, **options: object) -> UnknownValue:
-        note_logged(*arguments, *options.values())
+        mark_strings_as_logged(*arguments, *options.values())
         may_change = self._may_act or not all(map(_is_immutable, [*arguments, *options.values()]))
         if is_tracing() and may_change and self._name not in _READING_METHODS | _LOGGING_METHODS:
             # Creating the refusal makes tracing fail at its end, unless this call only builds an error's message.
@@ -76,7 +76,7 @@ class UnknownValue(NDArrayOperatorsMixin):
         self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any
     ) -> UnknownValue:
         if is_tracing() and not _is_immutable(out[0]):
-            raise refusal_to_write(out[0], self.refusal())
+            raise mutate_array_and_return_refusal(out[0], self.refusal())
         return self.derived_unknown()
 
     def __bool__(self) -> bool:
@@ -90,7 +90,7 @@ class UnknownValue(NDArrayOperatorsMixin):
         unknown = self.derived_unknown()
         text = f"<unknown {id(unknown)}>"
         if is_tracing_without_play():
-            unlogged_texts()[text] = unknown
+            unlogged_strings_of_unknowns()[text] = unknown
         return text
 
     def __format__(self, specification: str) -> str:
@@ -126,11 +126,11 @@ class UnknownValue(NDArrayOperatorsMixin):
     __iter__ = __hash__ = _refuse
 
 
-def note_logged(*values: object) -> None:
+def mark_strings_as_logged(*values: object) -> None:
     """Notes that code has printed or logged these values, so text made from an `UnknownValue` in them is harmless."""
     logged = "".join(value for value in values if isinstance(value, str))
-    for text in [text for text in unlogged_texts() if text in logged]:
-        del unlogged_texts()[text]
+    for text in [text for text in unlogged_strings_of_unknowns() if text in logged]:
+        del unlogged_strings_of_unknowns()[text]
 
 
 class TypeHidingStub:
@@ -151,7 +151,7 @@ class _IdentityKey:
 
 
 def branch_over_alternatives(options: Sequence[Alternative], chooser: UnknownValue) -> Alternative:
-    """Returns each option in a run of its own. If the runs' results differ, `chooser` words the refusal."""
+    """Returns each option in a run of its own. If the runs' results differ, the refusal is that of `chooser`."""
     for option in options[:-1]:
         if chooser.derived_unknown():
             return option
@@ -165,7 +165,7 @@ def find_unknown(value: object) -> UnknownValue | None:
     return value if isinstance(value, UnknownValue) else None
 
 
-def refusal_to_write(array: object, refusal: Untraceable) -> Untraceable:
+def mutate_array_and_return_refusal(array: object, refusal: Untraceable) -> Untraceable:
     """Returns the refusal of a write into a real array.
 
     The array is altered, so that its variable is seen to change.

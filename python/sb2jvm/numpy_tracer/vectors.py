@@ -27,7 +27,7 @@ class TracedVector:
     parent: TracedVector | None
     steps: LayerList
     size: int
-    origins: Array | None = None
+    input_indices: Array | None = None
     """This gives each entry's index in the input if the entry is an unchanged input entry, and -1 otherwise."""
     cost: int = 0
     """This counts the steps that compute this vector from the input."""
@@ -72,10 +72,10 @@ class TracedVector:
     def selected(self, entries: Array) -> TracedVector:
         if np.array_equal(entries, np.arange(self.size)):
             return self
-        return self.followed_by([Select(entries.tolist())], len(entries), self.origins_of(entries))
+        return self.followed_by([Select(entries.tolist())], len(entries), self.input_indices_of(entries))
 
-    def origins_of(self, entries: Array) -> Array:
-        return np.full(len(entries), -1) if self.origins is None else self.origins[entries]
+    def input_indices_of(self, entries: Array) -> Array:
+        return np.full(len(entries), -1) if self.input_indices is None else self.input_indices[entries]
 
     def ancestry(self) -> list[TracedVector]:
         """Returns the vectors that lead from the input to this vector, in that order."""
@@ -92,7 +92,7 @@ class TracedVector:
         return [layer for vector in lineage for layer in vector.steps]
 
 
-def combine_vectors(
+def combine_vectors_with_layer(
     parts: Sequence[TracedVector | Array],
     make: Callable[[list[LayerList]], Layer],
     size: int,

@@ -6,7 +6,7 @@ import numpy as np
 
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.layers import Affine, Branches, Clip, LayerList, OneHot, Reshape, Select, Transpose
-from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiDiscrete, Space, choice_counts, fields
+from sb2jvm.policy.spaces import Box, Discrete, Field, LeafSpace, MultiDiscrete, Space, choice_counts, fields
 
 
 def layers_per_field(space: Space, chain_for: Callable[[Field], LayerList]) -> LayerList:
@@ -20,7 +20,7 @@ def layers_per_field(space: Space, chain_for: Callable[[Field], LayerList]) -> L
     return [Branches([[Select(field.indices), *chain] for field, chain in parts], names)]
 
 
-def one_hot(space: Leaf) -> LayerList:
+def one_hot(space: LeafSpace) -> LayerList:
     """Returns the layers that one-hot encode a Discrete or MultiDiscrete value. Other spaces need no layer."""
     return [OneHot(choice_counts(space))] if isinstance(space, Discrete | MultiDiscrete) else []
 
@@ -30,7 +30,7 @@ def flat_hwc_to_chw(shape: tuple[int, ...]) -> LayerList:
     return [Reshape(shape), Transpose((2, 0, 1))]
 
 
-def flatten_hwc() -> LayerList:
+def flatten_chw_in_hwc_order() -> LayerList:
     """Returns layers that flatten a channels-first image in the order height, width, channels."""
     return [Transpose((1, 2, 0)), Reshape()]
 

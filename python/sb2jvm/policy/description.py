@@ -43,8 +43,8 @@ class Policy:
 
 
 @dataclass(eq=False)
-class Network:
-    """Splits a network: `body` gives features, from which `output` gives logits or means, and `std` deviations."""
+class NetworkParts:
+    """Holds a network's parts. From the features of `body`, `output` gives logits or means, and `std` deviations."""
 
     body: LayerList
     output: LayerList

@@ -100,8 +100,8 @@ class Dict:
         return f"Dict({', '.join(f'{key}={space}' for key, space in self.spaces.items())})"
 
 
-Leaf: TypeAlias = Box | Discrete | MultiDiscrete | MultiBinary
-Space: TypeAlias = Leaf | Tuple | Dict
+LeafSpace: TypeAlias = Box | Discrete | MultiDiscrete | MultiBinary
+Space: TypeAlias = LeafSpace | Tuple | Dict
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Field:
     """Locates one innermost part of a nested space, such as a Box inside a Dict, in the flat vector."""
 
     path: tuple[str, ...]
-    space: Leaf
+    space: LeafSpace
     offset: int
 
     @property
@@ -133,12 +133,14 @@ def fields(space: Space, path: tuple[str, ...] = (), offset: int = 0) -> list[Fi
     return found
 
 
-def with_leaves(space: Space, leaves: Mapping[tuple[str, ...], Leaf], path: tuple[str, ...] = ()) -> Space:
+def replace_leaf_spaces(space: Space, leaves: Mapping[tuple[str, ...], LeafSpace], path: tuple[str, ...] = ()) -> Space:
     """Returns a space with the same Dict and Tuple nesting, whose innermost spaces are looked up by their paths."""
     if isinstance(space, Dict):
-        return Dict({key: with_leaves(part, leaves, (*path, key)) for key, part in space.spaces.items()})
+        return Dict({key: replace_leaf_spaces(part, leaves, (*path, key)) for key, part in space.spaces.items()})
     if isinstance(space, Tuple):
-        return Tuple(tuple(with_leaves(part, leaves, (*path, str(key))) for key, part in enumerate(space.spaces)))
+        return Tuple(
+            tuple(replace_leaf_spaces(part, leaves, (*path, str(key))) for key, part in enumerate(space.spaces))
+        )
     return leaves[path]
 
 
@@ -158,16 +160,16 @@ def choice_counts(space: Discrete | MultiDiscrete) -> tuple[int, ...]:
     return (space.n,) if isinstance(space, Discrete) else space.nvec
 
 
-def encoded_shape(space: Leaf) -> Shape:
+def one_hot_encoded_shape(space: LeafSpace) -> Shape:
     """Returns the shape of a value after each discrete entry has been one-hot encoded."""
     return (sum(choice_counts(space)),) if isinstance(space, Discrete | MultiDiscrete) else space.shape
 
 
-def encoded_size(space: Space) -> int:
-    return sum(math.prod(encoded_shape(field.space)) for field in fields(space))
+def one_hot_encoded_size(space: Space) -> int:
+    return sum(math.prod(one_hot_encoded_shape(field.space)) for field in fields(space))
 
 
-def bounds(space: Leaf) -> tuple[Array, Array]:
+def bounds(space: LeafSpace) -> tuple[Array, Array]:
     """Returns the least and the greatest value of each entry of the space, as two flat arrays."""
     if isinstance(space, Box):
         return space.low.ravel(), space.high.ravel()

@@ -14,12 +14,14 @@ _MISMATCH_CAUSES_FOR_LIVE_EXPORTS = (
 
 def likely_mismatch_causes(manifest: Manifest, rows: Rows, stage: str = "") -> str:
     """Returns a list of likely causes for a mismatch in actions. `stage` says where the mismatch begins, if known."""
-    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
+    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR_TRAINER
 
     trainer = trainer_named(manifest.trainer)
     # The causes that a trainer lists concern facts missing from its files, so they do not fit a live export.
     causes = list(
-        _MISMATCH_CAUSES_FOR_LIVE_EXPORTS if manifest.is_live and trainer is not ONNX_ACTOR else trainer.causes
+        _MISMATCH_CAUSES_FOR_LIVE_EXPORTS
+        if manifest.is_live and trainer is not ONNX_ACTOR_TRAINER
+        else trainer.mismatch_causes
     )
     causes.append("The rows come from other weights.")
     if manifest.mask_size and ("mask" not in rows or rows["mask"].all()):

@@ -13,7 +13,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.finding import find_checkpoint
 from sb2jvm.trainers.interface import OpenedPolicy, TraceablePolicy
 from sb2jvm.trainers.probe_player import ProbePlayer
-from sb2jvm.trainers.table import trainer_for
+from sb2jvm.trainers.table import trainer_for_checkpoint
 from sb2jvm.verify.rows import Rows
 
 
@@ -42,7 +42,7 @@ def open_checkpoint(checkpoint: Path, options: Options) -> tuple[str, OpenedPoli
             Message("{--code} is run by the real trainer. Add {--python} with the interpreter that trained the model.")
         )
     source = InputPath(checkpoint)
-    trainer = trainer_for(source, options)
+    trainer = trainer_for_checkpoint(source, options)
     with naming_trainer_in_refusals(trainer.name):
         opened = trainer.open(source, options)
     if options.python and not isinstance(opened, TraceablePolicy):

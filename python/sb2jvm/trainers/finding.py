@@ -7,17 +7,17 @@ from itertools import chain, islice
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.onnx_file import read_model
+from sb2jvm.graph.onnx_file import read_without_external_weights
 from sb2jvm.loading.archives import is_macos_metadata
-from sb2jvm.loading.baselines import is_baselines_model
+from sb2jvm.loading.baselines import is_sb2_or_sb3_model
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
-from sb2jvm.trainers.actor.other_files import actor_format
+from sb2jvm.trainers.actor.other_files import detect_actor_file_format
 from sb2jvm.trainers.table import all_trainers
 
 # Stable-Baselines appends one of these suffixes to the name that is passed to `model.save`.
-_ADDED_SUFFIXES = (".zip", ".pkl")
-_SEARCH_DEPTH = 4
+_SUFFIXES_ADDED_BY_MODEL_SAVE = (".zip", ".pkl")
+_FOLDER_SEARCH_DEPTH = 4
 _MAX_SEARCHED_ENTRIES = 20_000
 _MAX_LISTED_PATHS = 20
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages")
@@ -31,7 +31,7 @@ def find_checkpoint(path: Path, options: Options) -> Path:
     if path.exists() and (not path.is_dir() or _is_checkpoint(path, options)):
         return path
     # The saved file is tried before the folder, since the RL Zoo names its folder of statistics after the model.
-    saved = [path.with_name(path.name + suffix) for suffix in _ADDED_SUFFIXES if path.name]
+    saved = [path.with_name(path.name + suffix) for suffix in _SUFFIXES_ADDED_BY_MODEL_SAVE if path.name]
     found = [each for each in saved if _is_checkpoint(each, options)]
     if not found and path.is_dir():
         found = _first_matching_paths(path, lambda entry: _is_checkpoint(entry, options))
@@ -50,7 +50,7 @@ def _first_matching_paths(folder: Path, is_wanted: Callable[[Path], bool]) -> li
 def _walk_matching_paths(folder: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
     """Yields the wanted paths under a folder, breadth first. Wanted folders and links to folders are not entered."""
     folders, seen = [folder], 0
-    for _ in range(_SEARCH_DEPTH):
+    for _ in range(_FOLDER_SEARCH_DEPTH):
         subfolders = []
         for entry in chain.from_iterable(map(_searchable_entries, folders)):
             seen += 1
@@ -79,7 +79,7 @@ def _is_checkpoint(path: Path, options: Options) -> bool:
         if path.is_dir():
             # Trainers are tried in reverse, since RLlib needs only file names while MARLlib must load the checkpoint.
             return any(trainer.recognises(InputPath(path), options) for trainer in reversed([*all_trainers()]))
-        return path.is_file() and is_baselines_model(InputPath(path))
+        return path.is_file() and is_sb2_or_sb3_model(InputPath(path))
     except Refusal:
         # A damaged zip counts, since it may be the newest checkpoint and an older one must not be taken instead.
         return path.suffix == ".zip"
@@ -91,6 +91,6 @@ def _is_network_file(path: Path) -> bool:
         return False
     source = InputPath(path)
     try:
-        return bool(read_model(path) if source.kind == "onnx" else actor_format(source))
+        return bool(read_without_external_weights(path) if source.kind == "onnx" else detect_actor_file_format(source))
     except Refusal:
         return False

@@ -12,9 +12,10 @@ from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
 
-UNSEEN_WRAPPER_CAUSE = "A wrapper that changes observations or actions lay between the recorder and the policy"
-WRAPPER_LEFT_TO_JAVA_CAUSE = (
-    f"{UNSEEN_WRAPPER_CAUSE}. A checkpoint does not show it, so Java must do that step: record outside the wrapper."
+UNSEEN_WRAPPER_MISMATCH_CAUSE = "A wrapper that changes observations or actions lay between the recorder and the policy"
+WRAPPER_LEFT_TO_JAVA_MISMATCH_CAUSE = (
+    f"{UNSEEN_WRAPPER_MISMATCH_CAUSE}. A checkpoint does not show it, so Java must do that step: "
+    "record outside the wrapper."
 )
 
 
@@ -48,11 +49,11 @@ class Trainer:
     recognises: Callable[[InputPath, Options], bool]
     """This function tells from a file's content whether this trainer saved it."""
     open: Callable[[InputPath, Options], OpenedPolicy]
-    causes: Sequence[str]
+    mismatch_causes: Sequence[str]
     """These are the reasons why an export's actions may differ from recorded ones, with the likeliest first."""
 
 
-def choose_policy(
+def choose_policy_name(
     available: Iterable[str], stated: str | None, checkpoint: Path, words: tuple[str, str] = ("policy", "policies")
 ) -> str:
     """Returns the name of the checkpoint's only policy, or of the policy that --policy names.

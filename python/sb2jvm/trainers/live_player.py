@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.checking.agreement import ActionsDiffer, observation_inputs, require_agreement
+from sb2jvm.checking.agreement import ActionsDiffer, observations_as_graph_inputs, require_agreement
+from sb2jvm.checking.edge_cases import are_generated
 from sb2jvm.checking.episodes import EpisodePlan, normalizer_mean_and_std
-from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, PlayedSteps, Player, PlayFailed
+from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, Player, PolicyFailedOnRow, RecordedSteps
 from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.formats.manifest import SpaceLayout
 from sb2jvm.graph.lowering import lower_policy
@@ -50,17 +51,19 @@ class PolicyOutput:
     memory: Any = None
 
 
-def rows_with_policy_outputs(rows: Rows, decisions: Sequence[PolicyOutput]) -> PlayedSteps:
+def rows_with_policy_outputs(rows: Rows, policy_outputs: Sequence[PolicyOutput]) -> RecordedSteps:
     """Returns the rows with the network's outputs, and with the column `own_action`: the action before any wrapper."""
-    own_actions = np.array([decision.action for decision in decisions], np.float64)
-    return PlayedSteps({**rows, "own_action": own_actions}, np.array([decision.scores for decision in decisions]))
+    own_actions = np.array([policy_output.action for policy_output in policy_outputs], np.float64)
+    return RecordedSteps(
+        {**rows, "own_action": own_actions}, np.array([policy_output.scores for policy_output in policy_outputs])
+    )
 
 
 class LivePlayer(Player):
-    """Runs a policy behind live wrappers. Subclasses act and describe the policy in the outermost wrapper's spaces."""
+    """Runs a policy behind a live environment's wrappers. A subclass's `act` uses the outermost wrapper's spaces."""
 
     edge_case_advice = "If it never does, narrow the space's bounds, or let real episodes judge with play=env."
-    fewest_observations_to_rule_out_ties = 50  # With fewer, the user of a live model can pass `play=`.
+    fewest_observations_to_rule_out_ties = 50  # A user with fewer observations can pass `play=`.
     reads_mask = False
     judges_one_environment = False
     """This is true if `act` keeps its own recurrent state, and so can follow only one environment of a vector."""
@@ -69,31 +72,33 @@ class LivePlayer(Player):
         self.wrapped = wrapped
 
     @abstractmethod
-    def act(self, situation: PolicyInput) -> PolicyOutput: ...
+    def act(self, policy_input: PolicyInput) -> PolicyOutput: ...
 
-    def play(self, episodes: Rows) -> PlayedSteps:
+    def run_episodes(self, episodes: Rows) -> RecordedSteps:
         fields = spaces.fields(self.wrapped.actor_observation_space)
-        decisions: list[PolicyOutput] = []
+        policy_outputs: list[PolicyOutput] = []
 
         def act_on_row(flat: Array, row: int) -> Array:
             is_first = bool(episodes["episode_start"][row])
-            memory = None if is_first else decisions[-1].memory
+            memory = None if is_first else policy_outputs[-1].memory
             parts = [_extract_field(field, flat) for field in fields]
-            situation = PolicyInput(parts, memory, is_first, episodes["mask"][row], float(episodes["prev_reward"][row]))
-            decisions.append(self.act(situation))
-            return decisions[-1].action
+            policy_input = PolicyInput(
+                parts, memory, is_first, episodes["mask"][row], float(episodes["prev_reward"][row])
+            )
+            policy_outputs.append(self.act(policy_input))
+            return policy_outputs[-1].action
 
         try:
-            actions = self.wrapped.play(episodes, act_on_row)
+            actions = self.wrapped.run_episodes(episodes, act_on_row)
         except Refusal as refusal:
-            raise PlayFailed(refusal.message, len(decisions)) from refusal
+            raise PolicyFailedOnRow(refusal.message, len(policy_outputs)) from refusal
         except Exception as error:
             message = (
                 f"{self.source} failed on a generated observation ({describe_error(error)}). The observation space "
                 f"allows that observation, but your environment may never emit it. {self.edge_case_advice}"
             )
-            raise PlayFailed(message, len(decisions)) from error
-        return rows_with_policy_outputs({**episodes, "action": actions}, decisions)
+            raise PolicyFailedOnRow(message, len(policy_outputs)) from error
+        return rows_with_policy_outputs({**episodes, "action": actions}, policy_outputs)
 
     def add_wrapper_steps(self, policy: Policy) -> Policy:
         wrapped = self.wrapped
@@ -107,14 +112,14 @@ class LivePlayer(Player):
             java_work=wrapped.java_work,
         )
 
-    def cause_of_difference(self, policy: Policy, played: PlayedSteps) -> str:
+    def cause_of_difference(self, policy: Policy, played: RecordedSteps) -> str:
         """Returns advice that names the likely place of a difference: the action wrappers, network or observation."""
         if self._agrees_before_action_wrappers(policy, played):
             return (
                 "The export and the policy choose the same action, so a wrapper then changes it in another way than "
                 "the export does. Pass that wrapper as java_replaces, and do its work in Java."
             )
-        if "edge" in played.rows:
+        if are_generated(played.rows):
             return WHY_A_TRACE_MAY_DIFFER
         if self.has_passed_generated_observations:
             finding = "The export is right on generated observations, so the policy gets"
@@ -130,7 +135,7 @@ class LivePlayer(Player):
             "as java_replaces and do its work in Java."
         )
 
-    def _agrees_before_action_wrappers(self, policy: Policy, played: PlayedSteps) -> bool:
+    def _agrees_before_action_wrappers(self, policy: Policy, played: RecordedSteps) -> bool:
         own_space = self.wrapped.actor_action_space
         lowered = lower_policy(replace(policy, action_space=own_space, action_steps=()))
         rows = {**played.rows, "action": played.rows["own_action"]}
@@ -142,7 +147,7 @@ class LivePlayer(Player):
         return True
 
 
-class GraphPlayer(LivePlayer):
+class ExportedGraphPlayer(LivePlayer):
     """Runs the graph of a policy that was already checked in another process, so that its wrappers can be checked."""
 
     source = "the checked network under the real wrappers"
@@ -155,11 +160,11 @@ class GraphPlayer(LivePlayer):
         self._first_state = np.zeros((1, graph.inputs.get("state", 0)), np.float32)
         self.episode_plan = EpisodePlan(wrapped.observation_space, heads, normalizer_mean_and_std(self.traced_policy()))
 
-    def act(self, situation: PolicyInput) -> PolicyOutput:
+    def act(self, policy_input: PolicyInput) -> PolicyOutput:
         inputs = {
-            **observation_inputs(self._graph, situation.flat_observation[None]),
-            "state": self._first_state if situation.memory is None else situation.memory,
-            "prev_reward": np.full((1, 1), situation.reward, np.float32),
+            **observations_as_graph_inputs(self._graph, policy_input.flat_observation[None]),
+            "state": self._first_state if policy_input.memory is None else policy_input.memory,
+            "prev_reward": np.full((1, 1), policy_input.reward, np.float32),
         }
         tensors = self._engine.run(inputs)
         return PolicyOutput(tensors["action"][0], np.empty(0), tensors.get("next_state"))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sb2jvm.checking.launching import run_probe
-from sb2jvm.checking.player import PlayedSteps, Player
+from sb2jvm.checking.player import Player, RecordedSteps
 from sb2jvm.errors import CustomNetwork, Message, Option
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
@@ -33,9 +33,9 @@ class ProbePlayer(Player):
             self._stock = None
         self._needs_trace = self._stock is None
 
-    def play(self, episodes: Rows) -> PlayedSteps:
+    def run_episodes(self, episodes: Rows) -> RecordedSteps:
         self._result = run_probe(self._plan, self._options, episodes, trace=self._needs_trace)
-        return PlayedSteps({**episodes, "action": self._result.actions}, self._result.outputs)
+        return RecordedSteps({**episodes, "action": self._result.actions}, self._result.outputs)
 
     def stock_policy(self) -> Policy | None:
         return self._stock

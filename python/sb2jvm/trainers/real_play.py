@@ -16,7 +16,7 @@ from sb2jvm.wrappers.live.play_recording import recording_real_play
 
 _MAX_PLAYED_STEPS = 10_000
 """Playing stops after this many steps in each environment."""
-_MAX_RECORDED_NUMBERS = 1 << 26
+_MAX_RECORDED_OBSERVATION_VALUES = 1 << 26
 """Playing also stops once the recorded observations hold this many numbers, which take 512 MB."""
 
 
@@ -26,25 +26,25 @@ class _StepRecord:
 
     mask: Array
     reward: float
-    decision: PolicyOutput
+    policy_output: PolicyOutput
 
 
 def play_episodes(player: LivePlayer, request: PlayRequest | None) -> RealPlay | None:
     if request is None:
         return None
-    with recording_real_play(request.env, player.wrapped) as tap:
-        judged = tap.members[:1] if player.judges_one_environment else tap.members
+    with recording_real_play(request.env, player.wrapped) as recording:
+        judged = recording.members[:1] if player.judges_one_environment else recording.members
         steps, episodes = _step_environments(player, AutoResettingEnvs(request.env), judged, request.episodes)
-        tapped_rows = tap.rows()[: len(judged)]
+        recorded_rows = recording.rows()[: len(judged)]
     taken: list[_StepRecord] = []
-    for member, member_rows in zip(judged, tapped_rows, strict=True):
+    for member, member_rows in zip(judged, recorded_rows, strict=True):
         taken += [steps[step][member] for step in member_rows["step"]]
     if not taken:
         raise Refusal("In `play`, no action reached the environment that Java stands in for.")
-    rows = {name: np.concatenate([each[name] for each in tapped_rows]) for name in ("obs", "action", "episode_start")}
+    rows = {name: np.concatenate([each[name] for each in recorded_rows]) for name in ("obs", "action", "episode_start")}
     rows["mask"] = np.array([step.mask for step in taken])
     rows["prev_reward"] = np.array([step.reward for step in taken], np.float32)
-    return RealPlay(rows_with_policy_outputs(rows, [step.decision for step in taken]), episodes)
+    return RealPlay(rows_with_policy_outputs(rows, [step.policy_output for step in taken]), episodes)
 
 
 def _step_environments(
@@ -53,25 +53,25 @@ def _step_environments(
     """Returns each environment's record for every step, and the number of episodes that ended in those `judged`."""
     choices = sum(map(len, player.episode_plan.heads))
     numbers_in_a_step = spaces.flat_size(player.wrapped.observation_space) * env.count
-    affordable_steps = max(_MAX_RECORDED_NUMBERS // numbers_in_a_step, 2)
+    affordable_steps = max(_MAX_RECORDED_OBSERVATION_VALUES // numbers_in_a_step, 2)
     steps: list[list[_StepRecord]] = []
     ended = 0
     with _report_errors_as_failure_of("The environment"):
         env.reset()
     while ended < episodes and len(steps) < min(_MAX_PLAYED_STEPS, affordable_steps):
         with _report_errors_as_failure_of("The environment"):
-            masks = env.masks(choices) if player.reads_mask else np.ones((env.count, choices), np.float32)
+            masks = env.action_masks(choices) if player.reads_mask else np.ones((env.count, choices), np.float32)
         steps.append([])
         for member, is_first in enumerate(env.starts):
-            memory = None if is_first else steps[-2][member].decision.memory
+            memory = None if is_first else steps[-2][member].policy_output.memory
             reward = 0.0 if is_first else float(env.rewards[member])
-            situation = PolicyInput(
+            policy_input = PolicyInput(
                 env.observation_fields(member), memory, is_first, masks[member], reward, member in judged
             )
             with _report_errors_as_failure_of(player.source):
-                steps[-1].append(_StepRecord(masks[member], reward, player.act(situation)))
+                steps[-1].append(_StepRecord(masks[member], reward, player.act(policy_input)))
         with _report_errors_as_failure_of("The environment"):
-            ended += int(env.step([step.decision.action for step in steps[-1]])[judged].sum())
+            ended += int(env.step([step.policy_output.action for step in steps[-1]])[judged].sum())
     if not ended and len(steps) == _MAX_PLAYED_STEPS:
         raise Refusal(
             f"No episode of `play` ended within {_MAX_PLAYED_STEPS:,} steps, so nothing was exported. If the task "

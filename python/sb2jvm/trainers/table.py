@@ -20,23 +20,23 @@ def all_trainers() -> Iterator[Trainer]:
 
     Imports take most of an export's time, so a trainer is imported only when the earlier ones did not match.
     """
-    from sb2jvm.trainers.sb3.trainer import SB3
+    from sb2jvm.trainers.sb3.trainer import SB3_TRAINER
 
-    yield SB3
+    yield SB3_TRAINER
 
-    from sb2jvm.trainers.sb2.trainer import SB2
+    from sb2jvm.trainers.sb2.trainer import SB2_TRAINER
 
-    yield SB2
+    yield SB2_TRAINER
 
-    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
-    from sb2jvm.trainers.marllib.trainer import MARLLIB
-    from sb2jvm.trainers.mlagents.trainer import ML_AGENTS, ML_AGENTS_ONNX
-    from sb2jvm.trainers.rllib.trainer import RLLIB
+    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR_TRAINER
+    from sb2jvm.trainers.marllib.trainer import MARLLIB_TRAINER
+    from sb2jvm.trainers.mlagents.trainer import ML_AGENTS_ONNX_TRAINER, ML_AGENTS_TRAINER
+    from sb2jvm.trainers.rllib.trainer import RLLIB_TRAINER
 
-    yield from (ML_AGENTS_ONNX, ONNX_ACTOR, MARLLIB, RLLIB, ML_AGENTS)
+    yield from (ML_AGENTS_ONNX_TRAINER, ONNX_ACTOR_TRAINER, MARLLIB_TRAINER, RLLIB_TRAINER, ML_AGENTS_TRAINER)
 
 
-def trainer_for(source: InputPath, options: Options) -> Trainer:
+def trainer_for_checkpoint(source: InputPath, options: Options) -> Trainer:
     """Returns the trainer that saved the checkpoint, and refuses any option that does not apply to that trainer."""
     trainer = next((each for each in all_trainers() if each.recognises(source, options)), None)
     if trainer is None:
@@ -58,15 +58,15 @@ def trainer_for(source: InputPath, options: Options) -> Trainer:
 
 def trainer_named(name: str) -> Trainer:
     """Returns the trainer with this name. An export from an unlisted trainer was made from its bare actor network."""
-    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR
+    from sb2jvm.trainers.actor.trainer import ONNX_ACTOR_TRAINER
 
-    return next((each for each in all_trainers() if each.name == name), ONNX_ACTOR)
+    return next((each for each in all_trainers() if each.name == name), ONNX_ACTOR_TRAINER)
 
 
 def _unrecognised_file_refusal(source: InputPath) -> Refusal:
-    from sb2jvm.trainers.actor.other_files import other_trainers_file
+    from sb2jvm.trainers.actor.other_files import refusal_with_loading_advice
 
-    if refusal := other_trainers_file(source):
+    if refusal := refusal_with_loading_advice(source):
         return refusal
     if source.kind == "folder":
         return source.wrong_file_refusal(f"is a folder, but no checkpoint that sb2jvm knows. {_WHAT_TO_PASS_ADVICE}")

@@ -13,7 +13,7 @@ from sb2jvm.loading.torch import Tensor
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Conv, Dense, Gru, LayerNorm, Lstm
 
-_LONGEST_PREFIX = 300
+_MAX_INDEXED_PREFIX_LENGTH = 300
 """Longer module names are not indexed: no built-in one is so long, and indexing time is quadratic in the length."""
 
 
@@ -31,7 +31,7 @@ class TorchWeights:
         self._names_by_prefix: dict[str, list[str]] = {}
         for name in tensors:
             self._names_by_prefix.setdefault("", []).append(name)
-            for dot in re.finditer(r"\.", name[:_LONGEST_PREFIX]):
+            for dot in re.finditer(r"\.", name[:_MAX_INDEXED_PREFIX_LENGTH]):
                 self._names_by_prefix.setdefault(name[: dot.end()], []).append(name)
 
     def submodule(self, *path: str | int) -> TorchWeights:
@@ -41,7 +41,7 @@ class TorchWeights:
         return view
 
     @property
-    def names(self) -> list[str]:
+    def tensor_names(self) -> list[str]:
         """Returns the names of the tensors under this module, without the module's prefix."""
         return [name.removeprefix(self.prefix) for name in self._names_by_prefix.get(self.prefix, [])]
 
@@ -53,7 +53,7 @@ class TorchWeights:
 
     def submodule_indices(self) -> list[int]:
         """Returns the positions in a Sequential or ModuleList that have tensors, in numeric order."""
-        matches = (re.match(r"([0-9]+)\.", name) for name in self.names)
+        matches = (re.match(r"([0-9]+)\.", name) for name in self.tensor_names)
         return sorted({int(match[1]) for match in matches if match})
 
     def numbered_submodules(self) -> list[TorchWeights]:
@@ -71,9 +71,9 @@ class TorchWeights:
         self._used.add(name)
         return tensor.array() if isinstance(tensor, Tensor) else tensor
 
-    def unused_names(self, ignoring: str = "(?!)") -> list[str]:
+    def unused_tensor_names(self, ignoring: str = "(?!)") -> list[str]:
         """Returns the full names of this module's unused tensors, except those that match the pattern `ignoring`."""
-        names = (self.prefix + name for name in self.names if not re.match(ignoring, name))
+        names = (self.prefix + name for name in self.tensor_names if not re.match(ignoring, name))
         return [name for name in names if name not in self._used]
 
     def dense(self) -> Dense:

@@ -14,11 +14,11 @@ from sb2jvm.jvm.core import PACKAGE, CoreSources
 from sb2jvm.jvm.jdk import find_jdk, find_runtime, write_files_to_folder
 from sb2jvm.jvm.paths import current_folder, path_text_for_java, refusing_unwritable_temp_folder, scratch_folder
 
-Engine: TypeAlias = Literal["JAVA", "ONNX_RUNTIME", "TENSORFLOW"]
+EngineName: TypeAlias = Literal["JAVA", "ONNX_RUNTIME", "TENSORFLOW"]
 
-_JVM_LIBRARIES = ("libjvm.so", "libjvm.dylib", "jvm.dll")
+_JVM_LIBRARY_FILE_NAMES = ("libjvm.so", "libjvm.dylib", "jvm.dll")
 _OLDEST_JAVA_FOR_JPYPE = 11
-_FIRST_JAVA_WITH_NATIVE_WARNING = 24
+_FIRST_JAVA_WITH_NATIVE_ACCESS_FLAG = 24
 
 
 def start(classpath: Sequence[Path] = ()) -> None:
@@ -32,7 +32,7 @@ def start(classpath: Sequence[Path] = ()) -> None:
     entries = [_checked_class_path_entry(entry) for entry in classpath]
     home, release = find_runtime(_OLDEST_JAVA_FOR_JPYPE)
     library = _find_jvm_library(home)
-    flags = ["--enable-native-access=ALL-UNNAMED"] if release >= _FIRST_JAVA_WITH_NATIVE_WARNING else []
+    flags = ["--enable-native-access=ALL-UNNAMED"] if release >= _FIRST_JAVA_WITH_NATIVE_ACCESS_FLAG else []
     # The built-in sb2jvm-core comes last on the class path, so that a user's own copy takes precedence.
     entries.append(str(_core_classes_folder()))
     try:
@@ -49,7 +49,7 @@ def _checked_class_path_entry(entry: Path) -> str:
 
 
 def _find_jvm_library(home: Path) -> Path:
-    for name in _JVM_LIBRARIES:
+    for name in _JVM_LIBRARY_FILE_NAMES:
         for library in home.glob(f"*/*/{name}"):
             return library
     raise Refusal(f"The Java in {home} has no JVM library. Set JAVA_HOME to another.")
@@ -71,7 +71,7 @@ def _unpack_core_classes() -> None:
         write_files_to_folder(classes, _core_classes_folder())
 
 
-def load_policy(export: Path, engine: Engine | None = None) -> Any:
+def load_policy(export: Path, engine: EngineName | None = None) -> Any:
     """Loads an export as an `org.sb2jvm.Policy`, which the caller must close."""
     from jpype import JClass
 
@@ -80,7 +80,7 @@ def load_policy(export: Path, engine: Engine | None = None) -> Any:
     return JClass(f"{PACKAGE}.Policy").load(JClass("java.io.File")(path_text_for_java(export)).toPath(), *chosen)
 
 
-def open_jar(jar: Path) -> Any:
+def jar_class_loader(jar: Path) -> Any:
     """Returns a class loader that sees only the given jar and the JDK. The caller must close it."""
     from jpype import JArray, JClass
 

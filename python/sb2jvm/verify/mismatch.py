@@ -15,10 +15,10 @@ _MAX_ROWS_AFTER_MISMATCH = 2000
 
 
 class RecordingMismatch:
-    """This holds a mismatch with a recording. `act` computes the export's actions, and `actual` is `act(rows)`."""
+    """This holds a mismatch with a recording. `actual` has the export's actions, which `act` computes from rows."""
 
     def __init__(self, manifest: Manifest, rows: Rows, actual: Array, act: Callable[[Rows], Array]) -> None:
-        self.manifest, self.act = manifest, act
+        self.manifest, self.compute_actions = manifest, act
         self.tolerance = same_action.tolerance(manifest.action, rows["action"])
         self.all_gaps = np.abs(actual.astype(np.float64) - rows["action"])
         end = (self.all_gaps <= self.tolerance).all(axis=1).argmin() + _MAX_ROWS_AFTER_MISMATCH
@@ -32,7 +32,7 @@ class RecordingMismatch:
         return ~self.steps_with_same_action(self.actual, self.expected)
 
     @cached_property
-    def first_differing_rows(self) -> Array:
+    def steps_where_difference_begins(self) -> Array:
         """Marks the steps whose actions differ, except those that may inherit a difference through recurrent state."""
         if not self.manifest.state_size:
             return self.differing_steps

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sb2jvm.graph.model import OPSET, Graph, Node
-from sb2jvm.graph.protobuf import pb, to_model
+from sb2jvm.graph.protobuf import pb, to_model_proto
 from sb2jvm.policy.arrays import Array
 
 _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0)
@@ -39,10 +39,10 @@ def _numpy_function_for_node(node: Node) -> Callable[..., Any]:
         return partial(_OPERATORS[node.op], **node.attributes)
     # Other operators use the ONNX importer's evaluator, which is slower and imports the `onnx` package.
     from sb2jvm.graph.importer.calls import NodeCall
-    from sb2jvm.graph.importer.evaluation import evaluate
+    from sb2jvm.graph.importer.evaluation import run_node_on_examples
 
-    proto = to_model(Graph(nodes=[node]), {}).graph.node[0]
-    return lambda *operands: evaluate(NodeCall(proto, OPSET, list(operands)))
+    proto = to_model_proto(Graph(nodes=[node]), {}).graph.node[0]
+    return lambda *operands: run_node_on_examples(NodeCall(proto, OPSET, list(operands)))
 
 
 def _gemm(a: Array, b: Array, bias: Array) -> Array:
@@ -52,7 +52,7 @@ def _gemm(a: Array, b: Array, bias: Array) -> Array:
 
 
 def _conv(x: Array, kernels: Array, bias: Array | None = None, group: int = 1, **window: list[int]) -> Array:
-    """Computes a 2-D convolution as one matrix product per image, with a column for each kernel position."""
+    """Computes a 2-D convolution as one matrix product per image, with a column for each output pixel."""
     top, left, bottom, right = window.get("pads", [0] * 4)
     if top or left or bottom or right:
         x = np.pad(x, [(0, 0), (0, 0), (top, bottom), (left, right)])

@@ -18,7 +18,7 @@ from sb2jvm.policy.arrays import Array
 _MAX_KEPT_BYTES = 1 << 25
 
 
-class ObservationSample:
+class ObservationCollector:
     """This keeps the first 32 MB of the flat observations of an evaluation, for the observation check."""
 
     def __init__(self, manifest: Manifest) -> None:
@@ -29,7 +29,7 @@ class ObservationSample:
         if len(self._doubles) < _MAX_KEPT_BYTES:
             self._doubles += observation.astype(">f8").tobytes()
 
-    def findings(self) -> list[str] | None:
+    def run_observation_check(self) -> list[str] | None:
         """Runs Java's observation check on the kept observations. Returns its warnings, or None if there is no JDK."""
         try:
             jdk = find_jdk()

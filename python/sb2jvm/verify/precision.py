@@ -6,11 +6,11 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
 from sb2jvm.verify.mismatch import RecordingMismatch
 
-_MOST_DECIMALS = 6
-_NOISE_DRAWS = 3
+_MAX_DECIMAL_PLACES_TESTED = 6
+_ROUNDING_NOISE_TRIALS = 3
 # Random noise does not move every action as far as rounding did, so explaining this share of mismatches is enough.
-_LEAST_SHARE_EXPLAINED = 0.8
-_NOISE_MARGIN = 2
+_MIN_SHARE_OF_MISMATCHES_EXPLAINED = 0.8
+_MAX_GAP_TO_NOISE_EFFECT_RATIO = 2
 
 
 def diagnose_rounded_actions(difference: RecordingMismatch) -> str:
@@ -60,7 +60,7 @@ def _detect_rounding(values: Array) -> tuple[str, Array] | None:
     """Detects that all values were rounded. Returns the precision's name and each value's rounding step, or None."""
     if not values.size:
         return None
-    for decimals in range(_MOST_DECIMALS + 1):
+    for decimals in range(_MAX_DECIMAL_PLACES_TESTED + 1):
         step = 10.0**-decimals
         # A float32 value rarely has so few decimals by chance, unless the last decimal is near float32's own precision.
         is_coarse = np.median(np.abs(values)) < step * 2**21
@@ -76,12 +76,14 @@ def _detect_rounding(values: Array) -> tuple[str, Array] | None:
 def _noise_explains_difference(difference: RecordingMismatch, columns: Array, steps: Array) -> bool:
     """Returns whether noise of size `steps` in the observation's `columns` moves the actions as far as they differ."""
     random, moved = np.random.default_rng(0), np.zeros_like(difference.actual)
-    for _ in range(_NOISE_DRAWS):
+    for _ in range(_ROUNDING_NOISE_TRIALS):
         noise = steps * random.choice([-1, 1], steps.shape)
         for sign in (1, -1):
             observations = difference.rows["obs"].astype(np.float64)
             observations[:, columns] += sign * noise
-            actions = difference.act({**difference.rows, "obs": observations})
+            actions = difference.compute_actions({**difference.rows, "obs": observations})
             moved = np.fmax(moved, np.abs(actions - difference.actual))
-    explained = np.asarray((difference.gaps <= _NOISE_MARGIN * moved + difference.tolerance).all(axis=1))
-    return bool(explained[difference.differing_steps].mean() >= _LEAST_SHARE_EXPLAINED)
+    explained = np.asarray(
+        (difference.gaps <= _MAX_GAP_TO_NOISE_EFFECT_RATIO * moved + difference.tolerance).all(axis=1)
+    )
+    return bool(explained[difference.differing_steps].mean() >= _MIN_SHARE_OF_MISMATCHES_EXPLAINED)

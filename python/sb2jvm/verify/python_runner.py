@@ -14,11 +14,11 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.verify import same_action
 from sb2jvm.verify.numpy_engine import NumpyEngine
 
-_Engine: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
+_RunGraphFunction: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
 """An engine is a function from a graph's named inputs to its named outputs."""
 
 
-class InvalidStep(Exception):
+class InvalidStepError(Exception):
     """This error marks a step at which the Java library would throw an exception. The message says why."""
 
 
@@ -28,7 +28,7 @@ class PythonRunner:
     def __init__(self, export: Path, manifest: Manifest, sample: bool) -> None:
         self._manifest, self._sample = manifest, sample
         graph = read_graph(export, manifest)
-        self._engine: _Engine = NumpyEngine(graph).run if graph else _load_tensorflow_engine(export)
+        self._engine: _RunGraphFunction = NumpyEngine(graph).run if graph else _load_tensorflow_engine(export)
         fields = manifest.observation.fields
         self._discrete = np.flatnonzero(~same_action.continuous_entries(manifest.observation))
         self._low = np.concatenate([np.broadcast_to(field.low, field.size) for field in fields])[self._discrete]
@@ -63,7 +63,9 @@ class PythonRunner:
         self._state = outputs.get("next_state", self._state)
         action: Array = outputs["action"][0]
         if not np.isfinite(action).all():
-            raise InvalidStep("The policy's action holds a NaN or an infinity, as when an observation is far too large")
+            raise InvalidStepError(
+                "The policy's action holds a NaN or an infinity, as when an observation is far too large"
+            )
         return action
 
     def _require_valid_observation(self, observation: Array) -> None:
@@ -73,7 +75,7 @@ class PythonRunner:
             valid[self._discrete] = choices == np.rint(choices).clip(self._low, self._high)
         if not valid.all():
             index = valid.argmin()
-            raise InvalidStep(
+            raise InvalidStepError(
                 f"observation[{index}] is {observation[index]}, which the observation space does not hold"
             )
 
@@ -81,20 +83,20 @@ class PythonRunner:
         size = self._manifest.mask_size
         if mask is None:
             if self._manifest.mask == "required":
-                raise InvalidStep(
+                raise InvalidStepError(
                     "This policy never acts without a mask, and the environment has neither a method `action_masks` "
                     "nor `action_mask` in its info"
                 )
             return np.ones(size, np.float32)
         if len(mask) != size:
-            raise InvalidStep(f"The mask has {len(mask)} entries, and the export expects {size}")
+            raise InvalidStepError(f"The mask has {len(mask)} entries, and the export expects {size}")
         self._require_an_allowed_choice(mask)
         return mask.astype(np.float32)
 
     def _require_an_allowed_choice(self, mask: Array) -> None:
         for head in self._manifest.mask_heads:
             if not (mask[head.start : head.stop] > 0).any():
-                raise InvalidStep("The mask allows no choice")
+                raise InvalidStepError("The mask allows no choice")
 
     def _draw_sampling_noise(self) -> Array:
         """Draws the graph's sampling noise, or zeros for deterministic actions. The manifest uses NumPy's names."""
@@ -107,7 +109,7 @@ class PythonRunner:
         return np.concatenate(parts, dtype=np.float32)
 
 
-def _load_tensorflow_engine(export: Path) -> _Engine:
+def _load_tensorflow_engine(export: Path) -> _RunGraphFunction:
     require_installed("tensorflow", extra="savedmodel", purpose="Playing a SavedModel")
     import tensorflow as tf
 

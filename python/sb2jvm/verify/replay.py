@@ -32,7 +32,7 @@ class JavaRunner(Protocol):
 def verify(
     export: Path,
     rows: Rows,
-    engine: jvm.Engine | None = None,
+    engine: jvm.EngineName | None = None,
     tolerance: Tolerance | None = None,
     classpath: Sequence[Path] = (),
 ) -> Comparison:
@@ -53,7 +53,7 @@ def read_export_manifest(path: Path) -> Manifest:
 
 @contextmanager
 def _open_java_runner(
-    export: Path, engine: jvm.Engine | None, jar_class: str | None
+    export: Path, engine: jvm.EngineName | None, jar_class: str | None
 ) -> Iterator[tuple[JavaRunner, str]]:
     """Yields a Java runner for the export, and the name of the engine that it runs on."""
     from jpype import JException
@@ -63,7 +63,7 @@ def _open_java_runner(
             with jvm.load_policy(export, engine) as policy:
                 yield policy.newRunner(), policy.engine().name()
         elif engine in (None, "JAVA"):
-            with jvm.open_jar(export) as loader:
+            with jvm.jar_class_loader(export) as loader:
                 yield loader.loadClass(jar_class).getConstructor().newInstance(), "JAVA"
         else:
             raise Refusal(
@@ -76,7 +76,7 @@ def _open_java_runner(
         raise Refusal(f"{reason}.") from error
 
 
-def feed_recorded_steps(runner: JavaRunner, rows: Rows) -> Iterator[list[object]]:
+def replay_get_action_arguments(runner: JavaRunner, rows: Rows) -> Iterator[list[object]]:
     """Yields the arguments of `getAction` for each recorded step, after passing the runner any reset and reward."""
     from jpype import JArray, JBoolean
 
@@ -105,7 +105,7 @@ def _replay_actions_in_java(runner: JavaRunner, rows: Rows) -> Array:
 
     found: list[Array] = []
     try:
-        for arguments in feed_recorded_steps(runner, rows):
+        for arguments in replay_get_action_arguments(runner, rows):
             found.append(np.array(runner.getAction(*arguments)))
     except JException as error:
         raise Refusal(f"Java refused row {len(found)}: {error.getMessage()}.") from error

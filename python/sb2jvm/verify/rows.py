@@ -16,7 +16,7 @@ from sb2jvm.policy.arrays import Array
 Rows: TypeAlias = Mapping[str, Array]
 """A recording maps names such as `obs` and `action` to arrays with one entry for each step."""
 
-_MAX_LISTED_CHARACTERS = 300
+_MAX_COLUMN_LIST_LENGTH = 300
 _COLUMN_DESCRIPTIONS = {
     "obs": "each observation, as the environment emitted it",
     "action": "each deterministic action, as the environment received it",
@@ -43,7 +43,7 @@ def read_rows(path: Path) -> Rows:
                 ) from error
     if "obs" not in rows or "action" not in rows:
         held = [name.removesuffix(".npy") for name in source.archive.names]
-        listed = textwrap.shorten(", ".join(held), _MAX_LISTED_CHARACTERS, placeholder=" ...") or "nothing"
+        listed = textwrap.shorten(", ".join(held), _MAX_COLUMN_LIST_LENGTH, placeholder=" ...") or "nothing"
         missing = _describe_columns(name for name in ("obs", "action") if name not in rows)
         raise Refusal(f"{path} holds {listed}. Save these arrays in it too, under these names:{missing}")
     return rows
@@ -78,7 +78,7 @@ def validate_rows(rows: Rows, manifest: Manifest) -> Rows:
             )
     if manifest.mask_size:
         tables.setdefault("mask", np.ones((count, manifest.mask_size), bool))
-        _refuse_empty_masks(tables["mask"], manifest)
+        _refuse_masks_allowing_nothing(tables["mask"], manifest)
     return tables
 
 
@@ -86,7 +86,7 @@ def _describe_columns(names: Iterable[str]) -> str:
     return "".join(f"\n  {name}: {_COLUMN_DESCRIPTIONS[name]}" for name in names)
 
 
-def _refuse_empty_masks(masks: Array, manifest: Manifest) -> None:
+def _refuse_masks_allowing_nothing(masks: Array, manifest: Manifest) -> None:
     for head in manifest.mask_heads:
         bad = np.flatnonzero(~masks[:, head].any(axis=1))
         if bad.size:

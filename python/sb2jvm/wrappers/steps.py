@@ -21,26 +21,26 @@ from sb2jvm.policy.layers import (
     Truncate,
 )
 
-_MIN_IMAGE_PIXELS = 36 * 36
+_MIN_PIXELS_TO_COUNT_AS_IMAGE = 36 * 36
 """The trainers' CNN needs at least this many pixels. A smaller uint8 grid may mark cells with -1, which becomes 255."""
 
 
-def cast_to_box_dtype_steps(space: spaces.Leaf) -> LayerList:
+def observation_buffer_cast_steps(space: spaces.LeafSpace) -> LayerList:
     """Returns the steps that reproduce a trainer's storing of an environment's real numbers in the Box's dtype."""
     if not isinstance(space, spaces.Box):
         return []
     dtype = np.dtype(space.dtype)
-    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _MIN_IMAGE_PIXELS:
+    if dtype.name == "uint8" and len(space.shape) == 3 and space.low.size >= _MIN_PIXELS_TO_COUNT_AS_IMAGE:
         # For pixels from 0 to 255, flooring equals the cast to uint8 and takes only one pass over the image.
         return [Activation(ElementwiseFunction.FLOOR)]
     if dtype.kind == "b":
         return [Activation(ElementwiseFunction.SIGN), Activation(ElementwiseFunction.SQUARE)]
     if dtype.name in ("uint32", "uint64"):
         return [Truncate()]
-    return dtype_cast_steps(space)
+    return numpy_cast_steps(space)
 
 
-def dtype_cast_steps(space: spaces.Leaf) -> LayerList:
+def numpy_cast_steps(space: spaces.LeafSpace) -> LayerList:
     """Returns the steps that reproduce NumPy's cast of a real number to the space's dtype."""
     dtype = np.dtype(space.dtype if isinstance(space, spaces.Box) else "int32")
     if dtype.kind == "f":

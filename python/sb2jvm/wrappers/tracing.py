@@ -1,4 +1,4 @@
-"""Builds the parts of the tracing instructions that Stable-Baselines 2 and 3 share."""
+"""Builds the parts of a `ProbePlan` that Stable-Baselines 2 and 3 share."""
 
 import os
 from typing import Any

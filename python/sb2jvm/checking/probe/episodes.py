@@ -33,17 +33,17 @@ class TestEpisodes:
     def finished(self) -> bool:
         return len(self._received) >= self._count
 
-    def current_value(self, column: str) -> Any:
+    def value_in_current_row(self, column: str) -> Any:
         return self._rows[column][len(self._received) % self._count]
 
     def observation(self) -> object:
-        return spaces.value_from_flat_row(self.observation_space, self.current_value("obs"))
+        return spaces.value_from_flat_row(self.observation_space, self.value_in_current_row("obs"))
 
     def step(self, action: object) -> Tuple[Any, ...]:
         """Records the action, and returns the next observation, the reward, and whether the episode has ended."""
-        # This file tells sb2jvm where the trainer failed.
+        # If the trainer fails, this file tells sb2jvm which row it had reached.
         (self._folder / "row").write_text(str(len(self._received) + 1))
-        self.before_step(bool(self.current_value("episode_start")))
+        self.before_step(bool(self.value_in_current_row("episode_start")))
         self._received.append(
             (
                 spaces.concatenate_flat(spaces.leaf_values(self.action_space, action)),
@@ -52,9 +52,13 @@ class TestEpisodes:
         )
         if self._playing and self.finished:
             raise _LastRowReached
-        return self.observation(), float(self.current_value("prev_reward")), bool(self.current_value("episode_start"))
+        return (
+            self.observation(),
+            float(self.value_in_current_row("prev_reward")),
+            bool(self.value_in_current_row("episode_start")),
+        )
 
-    def play(self, sample: Callable[[], object]) -> None:
+    def run_episodes(self, sample: Callable[[], object]) -> None:
         """Calls the trainer's sampler, interrupts it after the last observation, and saves the recorded actions."""
         self._received, self._playing = [], True
         with contextlib.suppress(_LastRowReached):

@@ -79,7 +79,9 @@ def shape_with_batch_of_one(tensor: tf.Tensor) -> List[int]:
 def _save_graph(
     graph: Any, network: NetworkTensors, values: List[Any], fixed: Mapping[str, object], folder: Path
 ) -> Dict[str, Any]:
-    shapes = {tensor.op.name: _fixed_shape(tensor, value) for tensor, value in zip(network.inputs(), values)}
+    shapes = {
+        tensor.op.name: _static_shape_for_one_row(tensor, value) for tensor, value in zip(network.inputs(), values)
+    }
     for node in graph.node:
         node.device = ""
         if node.name in shapes:
@@ -95,7 +97,7 @@ def _save_graph(
     return network.report("tensorflow", input_names, result_names, values)
 
 
-def _fixed_shape(tensor: tf.Tensor, value: Any) -> List[int]:
+def _static_shape_for_one_row(tensor: tf.Tensor, value: Any) -> List[int]:
     """Returns the tensor's shape for one row. Open sizes, such as attention's memory length, come from `value`."""
     shape = shape_with_batch_of_one(tensor)
     return [shape[0], *np.shape(value)[1:]] if shape and np.ndim(value) == len(shape) else shape

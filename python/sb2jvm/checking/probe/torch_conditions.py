@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .patching import patch_attribute
-from .torch_flow import calling_frame, file_and_line
+from .torch_flow import file_and_line, frame_that_called_torch
 
 ConditionKey = Tuple[CodeType, int, int]
 """A key identifies a condition by its code object, its bytecode offset, and how often that offset ran before."""
@@ -44,7 +44,7 @@ def forcing_conditions(
     def evaluate_condition(tensor: Tensor) -> bool:
         if threading.get_ident() != thread:
             return bool(original_bool(tensor))
-        frame = calling_frame()
+        frame = frame_that_called_torch()
         site = frame.f_code, frame.f_lasti
         key = (*site, reached[site])
         reached[site] += 1

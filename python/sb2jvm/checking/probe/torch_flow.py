@@ -45,7 +45,7 @@ _CALLS_THAT_READ_METADATA |= {
     "_version",
 }
 _CALLS_THAT_READ_METADATA |= {"__repr__", "__format__", "__hash__", "__dir__"}
-# Functions in the first set use only the shape or type of their first operand, and those in the second of the others.
+# The next two sets name functions that use only the shape or type of their first tensor, or of their later tensors.
 _CALLS_IGNORING_FIRST_TENSORS_VALUES = {
     "zeros_like",
     "ones_like",
@@ -62,12 +62,12 @@ _TENSOR_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _CALLS_WITH_VALUE_DEPENDENT_SHAPE = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
 _RECURRENT_FUNCTIONS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
-_CONVERSION_METHODS = ("item", "tolist", "numpy", "__float__", "__int__", "__index__")
+_TENSOR_TO_PYTHON_METHODS = ("item", "tolist", "numpy", "__float__", "__int__", "__index__")
 _LIBRARY_PACKAGES = ("torch", "numpy", "ray", "stable_baselines3", "sb3_contrib")
 _PROBE_FOLDER = os.path.dirname(__file__)
 
 
-def calling_frame() -> FrameType:
+def frame_that_called_torch() -> FrameType:
     """Returns the innermost stack frame that belongs neither to this folder nor to torch's dispatch of methods."""
     frame = sys._getframe(1)
     while frame.f_back and (
@@ -140,7 +140,9 @@ class DependencyTracker:
 
     def varies_between_steps(self, tensor: Tensor) -> bool:
         """Returns whether the tensor can change between steps, but false while torch is printing a tensor."""
-        return calling_frame().f_globals.get("__name__") != "torch._tensor_str" and bool(self.labels_of(tensor))
+        return frame_that_called_torch().f_globals.get("__name__") != "torch._tensor_str" and bool(
+            self.labels_of(tensor)
+        )
 
     def describe_operand(self, value: object) -> object:
         """Returns a description of an operand that compares equal to that of the same operand in another run."""
@@ -172,7 +174,7 @@ class DependencyTracker:
         changed = [tensor for tensor, version in zip(operands, versions) if version_counter(tensor) != version]
 
         if labels and _converts_values_to_python(name, given, result, labels):
-            self.python_conversions.append(file_and_line(calling_frame()))
+            self.python_conversions.append(file_and_line(frame_that_called_torch()))
         if labels and _has_value_dependent_shape(name, operands, results):
             labels.add(_VARIABLE_SHAPE_LABEL)
         if name.replace("_cell", "") in _RECURRENT_FUNCTIONS:
@@ -225,20 +227,20 @@ class LegacyTorchTracker(DependencyTracker):
             @functools.wraps(original)
             def record_and_convert(tensor: Tensor, *arguments: object) -> object:
                 if threading.get_ident() == thread and self.labels_of(tensor):
-                    self.python_conversions.append(file_and_line(calling_frame()))
+                    self.python_conversions.append(file_and_line(frame_that_called_torch()))
                 return original(tensor, *arguments)
 
             return record_and_convert
 
         with contextlib.ExitStack() as undo:
-            for name in _CONVERSION_METHODS:
+            for name in _TENSOR_TO_PYTHON_METHODS:
                 undo.enter_context(
                     patch_attribute(torch.Tensor, name, recording_conversion(getattr(torch.Tensor, name)))
                 )
             yield
 
     def labels_of(self, tensor: Tensor) -> Set[str]:
-        package = calling_frame().f_globals.get("__name__", "").partition(".")[0]
+        package = frame_that_called_torch().f_globals.get("__name__", "").partition(".")[0]
         return set() if package in _LIBRARY_PACKAGES else {FROM_INPUT_LABEL}
 
 

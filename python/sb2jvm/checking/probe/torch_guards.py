@@ -48,11 +48,11 @@ def make_safe_to_trace(
     """
     explorer = _BranchExplorer(example, forward)
     at_first = _snapshot_python_state(modules)
-    explorer.run_with_answers({}, checked=False)  # A first call shows which tensors persist between calls.
+    explorer.run_with_forced_conditions({}, checked=False)  # A first call shows which tensors persist between calls.
     explorer.flow.treat_caches_as_constants()
     before = _snapshot_python_state(modules)
     branches = explorer.find_branches({})
-    explorer.run_with_answers({})
+    explorer.run_with_forced_conditions({})
     after = _snapshot_python_state(modules)
     if len(branches) > 1:  # A branch in the first call may have switched the network to another phase for good.
         before.update(at_first)
@@ -70,11 +70,11 @@ def make_safe_to_trace(
                 STATE,
                 ". If the trainer carries no state either, pass its own action call as `act`.",
             )
-    _refuse_remembered_first_input(example, forward, modules)
+    _refuse_caching_of_first_input(example, forward, modules)
     return _merge_branches_with_where(forward, branches) if branches[0].conditions else forward
 
 
-def _refuse_remembered_first_input(
+def _refuse_caching_of_first_input(
     example: NetworkTensors, forward: ForwardFunction, modules: Sequence[torch.nn.Module]
 ) -> None:
     """Raises `KnownFailure` for code like `if self.origin is None: self.origin = x`, by clearing tensor attributes."""
@@ -83,10 +83,10 @@ def _refuse_remembered_first_input(
             explorer = _BranchExplorer(example, forward)
             with patch_attribute(module, name, None):
                 with contextlib.suppress(Exception):  # Most code cannot run without the tensor.
-                    explorer.run_with_answers({}, checked=False)
+                    explorer.run_with_forced_conditions({}, checked=False)
                 if getattr(module, name) is not None:
                     explorer.flow.treat_caches_as_constants()
-                    explorer.run_with_answers({})
+                    explorer.run_with_forced_conditions({})
 
 
 class _BranchExplorer:
@@ -99,7 +99,7 @@ class _BranchExplorer:
     def find_branches(self, answers: Dict[ConditionKey, bool]) -> List[_Branch]:
         """Returns each path through the conditions that starts with these answers, except for paths that raise."""
         conditions: List[Condition] = []
-        branch = self.run_with_answers(answers, conditions=conditions)
+        branch = self.run_with_forced_conditions(answers, conditions=conditions)
         found = [branch] if branch else []
         answers = dict(answers)
         for condition in conditions[len(answers) :]:
@@ -110,7 +110,7 @@ class _BranchExplorer:
             answers[condition.key] = condition.answer
         return found
 
-    def run_with_answers(
+    def run_with_forced_conditions(
         self, answers: Dict[ConditionKey, bool], checked: bool = True, conditions: Optional[List[Condition]] = None
     ) -> Optional[_Branch]:
         """Runs the network with its conditions forced to `answers`, and returns the path taken, or None if it raises.

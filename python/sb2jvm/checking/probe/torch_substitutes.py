@@ -118,7 +118,7 @@ def _diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) 
     return torch.where(places == places[:, None], input.unsqueeze(-1), input.new_zeros(()))
 
 
-# The next two functions compare with 0, since any other threshold makes the check play a further episode.
+# The next two functions compare with 0, since any other threshold makes the check run a further episode.
 def _log1p(input: Tensor) -> Tensor:
     """Replaces `log1p` by a series near zero, where the exporters' `log(1 + x)` loses the digits of x."""
     ratio = input / (2.0 + input)
@@ -245,7 +245,7 @@ def _argsort(*arguments: Any, **options: Any) -> Tensor:
     return _sort(*arguments, **options)[1]
 
 
-def _patch_function_and_method(name: str, substitute: object) -> List[Tuple[object, str, object]]:
+def _function_and_method_entries(name: str, substitute: object) -> List[Tuple[object, str, object]]:
     """Returns the entries that replace both `torch.<name>` and `Tensor.<name>` with the substitute."""
     return [(torch, name, substitute), (torch.Tensor, name, substitute)]
 
@@ -257,17 +257,17 @@ SUBSTITUTES: List[Tuple[object, str, object]] = [
     *((functional, f"adaptive_max_pool{n}d", _make_adaptive_pool(n, _max_along_axis)) for n in (1, 2, 3)),
     (functional, "softplus", _softplus_with_threshold(functional.softplus)),
     (torch.Tensor, "index_add_", _index_add_),
-    *_patch_function_and_method("index_add", _index_add),
+    *_function_and_method_entries("index_add", _index_add),
     (torch.Tensor, "index_put_", _index_put_),
-    *_patch_function_and_method("index_put", _index_put),
+    *_function_and_method_entries("index_put", _index_put),
     (torch.Tensor, "__setitem__", _set_item),
     (functional, "scaled_dot_product_attention", _attention),
-    *_patch_function_and_method("diag_embed", _diag_embed),
-    *_patch_function_and_method("log1p", _log1p),
-    *_patch_function_and_method("expm1", _expm1),
-    *_patch_function_and_method("atan2", _atan2),
-    *_patch_function_and_method("arctan2", _atan2),
-    *_patch_function_and_method("logaddexp", _log_add_exp),
+    *_function_and_method_entries("diag_embed", _diag_embed),
+    *_function_and_method_entries("log1p", _log1p),
+    *_function_and_method_entries("expm1", _expm1),
+    *_function_and_method_entries("atan2", _atan2),
+    *_function_and_method_entries("arctan2", _atan2),
+    *_function_and_method_entries("logaddexp", _log_add_exp),
 ]
 """Each entry holds a module or class, the name of its function, and the replacement to use during a trace."""
 
@@ -275,14 +275,14 @@ SUBSTITUTES: List[Tuple[object, str, object]] = [
 if _TORCH_VERSION >= (1, 13):
     SUBSTITUTES += [
         (functional, "cosine_similarity", _cosine_similarity),
-        *_patch_function_and_method("sort", _sort),
-        *_patch_function_and_method("argsort", _argsort),
-        *_patch_function_and_method("div", _divide),
-        *_patch_function_and_method("divide", _divide),
+        *_function_and_method_entries("sort", _sort),
+        *_function_and_method_entries("argsort", _argsort),
+        *_function_and_method_entries("div", _divide),
+        *_function_and_method_entries("divide", _divide),
     ]
     for name, operator, function in [("remainder", "mod", _remainder), ("floor_divide", "floordiv", _floor_divide)]:
         SUBSTITUTES += [
-            *_patch_function_and_method(name, function),
+            *_function_and_method_entries(name, function),
             (torch.Tensor, f"{name}_", _as_in_place_method(function)),
             (torch.Tensor, f"__{operator}__", function),
             (torch.Tensor, f"__r{operator}__", _with_swapped_operands(function)),

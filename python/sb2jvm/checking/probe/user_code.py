@@ -129,7 +129,7 @@ class CheckpointUnpickler:
 
     def _resolve_global(self, module: str, name: str, usual: Callable[[str, str], object], foreign: bool) -> object:
         if foreign and "cloudpickle" in module:
-            return self._replace_cloudpickle_helper(name)
+            return self._substitute_for_cloudpickle_helper(name)
         if "cloudpickle" in module and name == "subimport":
             return self._import_or_placeholder
         if self.code.matches_module_name(module) and self.code.defines(name):
@@ -165,7 +165,7 @@ class CheckpointUnpickler:
             found = getattr(found, part)
         return found
 
-    def _replace_cloudpickle_helper(self, helper: str) -> object:
+    def _substitute_for_cloudpickle_helper(self, helper: str) -> object:
         """Returns a replacement for a cloudpickle helper, which takes a pickled class from the user's file instead."""
         error = KnownFailure(
             "Another version of Python saved the checkpoint's code, which cannot run in this one. Pass ",

@@ -33,16 +33,16 @@ class JavaEnv(gymnasium.Env[Any, Any]):
         self._agent = self._simulator.agents[0]
         self.observation_space = self._agent.observation_space
         self.action_space = self._agent.action_space
-        self._record = self._agent.blank_records(1)[0]
+        self._record = self._agent.blank_step_records(1)[0]
 
     def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Any, dict[str, Array]]:
         super().reset(seed=seed)
-        self._record = record = np.frombuffer(self._simulator.reset([seed]), self._agent.record)[0]
+        self._record = record = np.frombuffer(self._simulator.reset([seed]), self._agent.step_record_dtype)[0]
         return self._agent.decode_observation(record), info_with_mask(record)
 
     def step(self, action: object) -> tuple[Any, float, bool, bool, dict[str, Array]]:
         reply = self._simulator.step(self._agent.encode_actions(action))
-        self._record = record = np.frombuffer(reply, self._agent.record)[0]
+        self._record = record = np.frombuffer(reply, self._agent.step_record_dtype)[0]
         observation, info = self._agent.decode_observation(record), info_with_mask(record)
         return observation, float(record["reward"]), bool(record["terminated"]), bool(record["truncated"]), info
 

@@ -46,7 +46,7 @@ class LaunchSettings:
         return [*command, "-cp", os.pathsep.join([str(core), *self.classpath]), "org.sb2jvm.env.Server"]
 
     def missing_class_message(self) -> str:
-        """Returns the missing-class error. Absent folders are no error alone: Gradle lists some that it never makes."""
+        """Returns the missing-class error. Absent folders are reported only here, as Gradle lists unmade ones."""
         lines = [
             f"The class {self.class_name} is not on the class path. Compile it, and give its name with its package. "
             "Gradle compiles into build/classes/java/main, and Maven into target/classes."

@@ -12,7 +12,7 @@ from sb2jvm.environments.java.records import info_with_mask
 from sb2jvm.environments.java.simulator import Simulator
 from sb2jvm.policy.arrays import Array
 
-ByAgent: TypeAlias = dict[str, Any]
+ValuesByAgent: TypeAlias = dict[str, Any]
 
 
 class JavaParallelEnv(ParallelEnv):
@@ -29,7 +29,7 @@ class JavaParallelEnv(ParallelEnv):
     ) -> None:
         self._simulator = Simulator(LaunchSettings.from_arguments(class_name, classpath, config, jvm_options))
         self._agents = {agent.name: agent for agent in self._simulator.agents}
-        self._records = {name: agent.blank_records(1)[0] for name, agent in self._agents.items()}
+        self._records = {name: agent.blank_step_records(1)[0] for name, agent in self._agents.items()}
         self.metadata = {"name": class_name, "render_modes": []}
         self.possible_agents = list(self._agents)
         self.agents: list[str] = []
@@ -42,15 +42,19 @@ class JavaParallelEnv(ParallelEnv):
     def action_space(self, agent: str) -> gymnasium.Space[Any]:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> tuple[ByAgent, ByAgent]:
-        self._decode_reply(self._simulator.reset([seed]))
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, object] | None = None
+    ) -> tuple[ValuesByAgent, ValuesByAgent]:
+        self._update_records_from_reply(self._simulator.reset([seed]))
         observations = {name: self._agents[name].decode_observation(self._records[name]) for name in self.agents}
         return observations, {name: info_with_mask(self._records[name]) for name in self.agents}
 
-    def step(self, actions: Mapping[str, object]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+    def step(
+        self, actions: Mapping[str, object]
+    ) -> tuple[ValuesByAgent, ValuesByAgent, ValuesByAgent, ValuesByAgent, ValuesByAgent]:
         """Steps all active agents. An action for an agent that is not active is ignored."""
         acting = set(self.agents)
-        self._decode_reply(self._simulator.step(self._encode_all_actions(actions, acting)))
+        self._update_records_from_reply(self._simulator.step(self._encode_all_actions(actions, acting)))
         observations, rewards, terminations, truncations, infos = {}, {}, {}, {}, {}
         for name, record in self._records.items():
             if name in acting or record["in_play"]:
@@ -79,9 +83,9 @@ class JavaParallelEnv(ParallelEnv):
                 parts.append(np.zeros(agent.action_size, np.float32).tobytes())
         return b"".join(parts)
 
-    def _decode_reply(self, reply: bytes) -> None:
+    def _update_records_from_reply(self, reply: bytes) -> None:
         offset = 0
         for name, agent in self._agents.items():
-            self._records[name] = np.frombuffer(reply, agent.record, 1, offset)[0]
-            offset += agent.record.itemsize
+            self._records[name] = np.frombuffer(reply, agent.step_record_dtype, 1, offset)[0]
+            offset += agent.step_record_dtype.itemsize
         self.agents = [name for name, record in self._records.items() if record["in_play"]]

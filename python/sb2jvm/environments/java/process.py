@@ -25,7 +25,7 @@ _MESSAGE_HEADER = struct.Struct(">BI")
 """A message starts with its kind and the length of its body."""
 
 _DONE, _FAILED, _CLASS_NOT_FOUND = range(3)
-_SECONDS_TO_EXIT = 5
+_JVM_EXIT_TIMEOUT_SECONDS = 5
 
 
 class RequestKind(IntEnum):
@@ -93,13 +93,13 @@ class JavaProcess:
                 os.close(descriptor)
 
     @property
-    def is_stopped(self) -> bool:
+    def was_stopped_by_python(self) -> bool:
         """Returns whether Python has shut the JVM down, or has given it up after a fork."""
         return not self._stop.alive
 
     @property
     def is_running(self) -> bool:
-        return not self.is_stopped and self._process.poll() is None
+        return not self.was_stopped_by_python and self._process.poll() is None
 
     def send_request(self, request: RequestKind, body: bytes = b"") -> bytes:
         try:
@@ -183,7 +183,7 @@ def _detach_all_after_fork() -> None:
 
 def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
     with suppress(subprocess.TimeoutExpired):
-        process.wait(_SECONDS_TO_EXIT)
+        process.wait(_JVM_EXIT_TIMEOUT_SECONDS)
     process.kill()
     process.wait()
 

@@ -11,7 +11,7 @@ from sb2jvm.policy.arrays import Array
 
 
 class AgentCodec:
-    """This holds one agent's spaces and converts its data. `record` is the binary layout of a step from Java."""
+    """This holds one agent's spaces and converts its data. `step_record_dtype` is the layout of a step from Java."""
 
     def __init__(self, name: str, observation_space: list[object], action_space: list[object]) -> None:
         self.name = name
@@ -22,7 +22,7 @@ class AgentCodec:
         for leaf in _leaf_spaces(self.action_space):
             self.action_size += math.prod(leaf.shape)
             mask_size += _mask_size_of(leaf)
-        self.record = np.dtype(
+        self.step_record_dtype = np.dtype(
             [
                 ("reward", "<f8"),
                 ("terminated", "?"),
@@ -34,9 +34,9 @@ class AgentCodec:
             ]
         )
 
-    def blank_records(self, count: int) -> Array:
+    def blank_step_records(self, count: int) -> Array:
         """Returns placeholder step records for the time before the first reset. Their masks allow every choice."""
-        records = np.zeros(count, self.record)
+        records = np.zeros(count, self.step_record_dtype)
         records["mask"] = True
         return records
 

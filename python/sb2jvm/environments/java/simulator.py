@@ -41,7 +41,7 @@ class Simulator:
 
     def step(self, actions: bytes, request: RequestKind = RequestKind.STEP) -> bytes:
         """Steps every instance and returns the binary records. After a failed step, the simulator needs a reset."""
-        if not self._can_step or self._process is None or self._process.is_stopped:
+        if not self._can_step or self._process is None or self._process.was_stopped_by_python:
             raise JavaError(f"{self.launch.class_name} has no episode under way. Call reset() before step().")
         self._can_step = False
         reply = self._process.send_request(request, actions)

@@ -13,7 +13,7 @@ from sb2jvm.environments.java.process import JavaError, RequestKind
 from sb2jvm.environments.java.simulator import Simulator
 from sb2jvm.policy.arrays import Array
 
-Indices: TypeAlias = int | Iterable[int] | None
+EnvIndices: TypeAlias = int | Iterable[int] | None
 
 
 class JavaVecEnv(VecEnv):
@@ -52,7 +52,7 @@ class JavaVecEnv(VecEnv):
                 )
         rows = n_envs * len(self._simulator.agents)
         super().__init__(rows, self._agent.observation_space, self._agent.action_space)
-        self._records = self._agent.blank_records(rows)
+        self._records = self._agent.blank_step_records(rows)
         self._returns = np.zeros(rows)
         self._lengths = np.zeros(rows, np.int64)
         self._started = time.time()
@@ -67,7 +67,7 @@ class JavaVecEnv(VecEnv):
     def reset(self) -> Any:
         reply = self._simulator.reset(self._next_seeds[: self._instances])
         self._next_seeds = [None] * self.num_envs
-        self._records = np.frombuffer(reply, self._agent.record)
+        self._records = np.frombuffer(reply, self._agent.step_record_dtype)
         self._returns[:] = 0
         self._lengths[:] = 0
         return self._agent.decode_observation(self._records)
@@ -80,7 +80,9 @@ class JavaVecEnv(VecEnv):
             self._actions = self._agent.encode_actions(actions, self.num_envs)
 
     def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, object]]]:
-        received = np.frombuffer(self._simulator.step(self._actions, RequestKind.STEP_AND_RESET), self._agent.record)
+        received = np.frombuffer(
+            self._simulator.step(self._actions, RequestKind.STEP_AND_RESET), self._agent.step_record_dtype
+        )
         records, final_records = received[: self.num_envs], received[self.num_envs :]
         acted = self._records["in_play"]
         self._records = records
@@ -110,25 +112,25 @@ class JavaVecEnv(VecEnv):
         """Returns, for each environment row, the mask of the choices that its next action may make."""
         return np.array(self._records["mask"])
 
-    def env_method(self, method_name: str, *args: object, indices: Indices = None, **kwargs: object) -> list[Array]:
+    def env_method(self, method_name: str, *args: object, indices: EnvIndices = None, **kwargs: object) -> list[Array]:
         if method_name != "action_masks":
             raise AttributeError(f"A Java simulator offers Python only the method action_masks, not {method_name}.")
         masks = self.action_masks()
-        return [masks[row] for row in self._selected_rows(indices)]
+        return [masks[row] for row in self._selected_env_indices(indices)]
 
-    def get_attr(self, attr_name: str, indices: Indices = None) -> list[object]:
-        return [getattr(self, attr_name) for _ in self._selected_rows(indices)]
+    def get_attr(self, attr_name: str, indices: EnvIndices = None) -> list[object]:
+        return [getattr(self, attr_name) for _ in self._selected_env_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: object, indices: Indices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: EnvIndices = None) -> None:
         raise AttributeError(f"Python cannot set {attr_name} on a Java simulator. Pass it in the config.")
 
-    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        return [wrapper_class is Monitor for _ in self._selected_rows(indices)]
+    def env_is_wrapped(self, wrapper_class: type, indices: EnvIndices = None) -> list[bool]:
+        return [wrapper_class is Monitor for _ in self._selected_env_indices(indices)]
 
     def close(self) -> None:
         self._simulator.close()
 
-    def _selected_rows(self, indices: Indices) -> Iterable[int]:
+    def _selected_env_indices(self, indices: EnvIndices) -> Iterable[int]:
         if indices is None:
             return range(self.num_envs)
         return [indices] if isinstance(indices, int) else indices

@@ -10,9 +10,9 @@ from sb2jvm.formats.jar.embedded_core import EmbeddedCore
 from sb2jvm.formats.jar.java_class import render_java_class
 from sb2jvm.formats.manifest import Manifest
 from sb2jvm.formats.manifest_keys import to_keys
-from sb2jvm.graph.engine_limits import java_engine_obstacle
+from sb2jvm.graph.engine_limits import why_java_engine_cannot_run
 from sb2jvm.graph.model import Graph
-from sb2jvm.jvm.jars import MANIFEST, pack_jar
+from sb2jvm.jvm.jars import MANIFEST_PATH, pack_jar
 from sb2jvm.jvm.jdk import find_jdk
 from sb2jvm.loading.input_path import InputPath
 
@@ -22,7 +22,7 @@ _MODEL_ENTRY_PATTERN = re.compile(r"(?P<class>[\w/]+)-[0-9a-f]{8}\.onnx", re.ASC
 
 
 def write(graph: Graph, manifest: Manifest, path: Path) -> None:
-    if reason := java_engine_obstacle(graph):
+    if reason := why_java_engine_cannot_run(graph):
         raise Refusal(
             Message(
                 "The network {reason}, so a jar's Java engine cannot run it. Export with {--format onnx}, and run that "
@@ -32,7 +32,7 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
         )
     assert manifest.java_class
     jdk = find_jdk()
-    core = EmbeddedCore.for_class(manifest.java_class, jdk)
+    core = EmbeddedCore.for_generated_class(manifest.java_class, jdk)
     model = onnx.serialize(graph, to_keys(replace(manifest, java_class=None)))
     stem = manifest.java_class.replace(".", "/")
     # The model's file name includes its checksum, so that no other model on the class path is loaded by mistake.
@@ -40,9 +40,11 @@ def write(graph: Graph, manifest: Manifest, path: Path) -> None:
     resource = f"{stem}-{model_checksum}.onnx"
     # The generated class's source also goes into the jar, where IDEs find its Javadoc.
     source = {f"{stem}.java": render_java_class(manifest, core.package, resource).encode("ascii")}
-    generated = jdk.compile({**source, **core.fast_loops_source}, core.classes)
+    generated = jdk.compile({**source, **core.kernel_references_source}, core.classes)
     classes = {**generated, **core.classes_used_by(generated)}
-    path.write_bytes(pack_jar({MANIFEST: _JAR_MANIFEST_TEXT, resource: model, **source, **classes, **core.resources}))
+    path.write_bytes(
+        pack_jar({MANIFEST_PATH: _JAR_MANIFEST_TEXT, resource: model, **source, **classes, **core.resources})
+    )
 
 
 def read_manifest(path: Path) -> Manifest | None:
@@ -52,7 +54,7 @@ def read_manifest(path: Path) -> Manifest | None:
     try:
         jar = source.archive
         models = [match for name in jar.names if (match := _MODEL_ENTRY_PATTERN.fullmatch(name))]
-        if not models or jar.read(MANIFEST) != _JAR_MANIFEST_TEXT:
+        if not models or jar.read(MANIFEST_PATH) != _JAR_MANIFEST_TEXT:
             return None
     except Refusal:
         return None

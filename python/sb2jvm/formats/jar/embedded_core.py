@@ -24,7 +24,7 @@ class EmbeddedCore:
     package: str
     classes: FileContentsByPath
     resources: FileContentsByPath
-    fast_loops_source: FileContentsByPath
+    kernel_references_source: FileContentsByPath
     """This is the source of a class that refers to the optimised kernels, which are otherwise loaded only by name.
 
     The jar's generated class refers to this class, so Gradle Shadow's `minimize` keeps the kernels. A dependency rule
@@ -32,7 +32,7 @@ class EmbeddedCore:
     """
 
     @classmethod
-    def for_class(cls, java_class: str, jdk: Jdk) -> "EmbeddedCore":
+    def for_generated_class(cls, java_class: str, jdk: Jdk) -> "EmbeddedCore":
         core = CoreSources.from_shipped_files()
         shared, own = core.source_hash(), core.source_hash(java_class)
         # One cached compilation serves every jar, since swapping in a package name of equal length keeps classes valid.
@@ -40,7 +40,7 @@ class EmbeddedCore:
         for path, code in _relocate_core(core, _PACKAGE_PREFIX + shared).compiled_classes(jdk).items():
             classes[path.replace(shared, own)] = code.replace(shared.encode(), own.encode())
         embedded = _relocate_core(core, _PACKAGE_PREFIX + own)
-        resources = {**_resources_for_jar(java_class, embedded.package), **embedded.kernel_service_file(jdk)}
+        resources = {**_resources_for_jar(java_class, embedded.package), **embedded.kernel_service_loader_file(jdk)}
         return cls(embedded.package, classes, resources, _kernel_references_source(embedded, jdk))
 
     def classes_used_by(self, users: FileContentsByPath) -> FileContentsByPath:

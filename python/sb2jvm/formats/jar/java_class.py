@@ -7,10 +7,10 @@ from sb2jvm.formats.jar.names import builder_method_names
 from sb2jvm.formats.manifest import Manifest, SpaceLayout
 from sb2jvm.formats.manifest_keys import format_bound
 
-MAX_FIELDS = 10_000
+MAX_BUILDER_FIELDS = 10_000
 """A space with more fields gets no Java builder and no Javadoc table, as a class holds only 65,535 constants."""
 
-_LONGEST_TEXT = 500
+_MAX_JAVADOC_TEXT_LENGTH = 500
 
 
 def render_java_class(manifest: Manifest, runtime: str, resource: str) -> str:
@@ -42,7 +42,7 @@ def render_java_class(manifest: Manifest, runtime: str, resource: str) -> str:
 
 def _template_data_for_fields(space: SpaceLayout) -> list[dict[str, object]]:
     """Returns the name, position, shape and bounds of each field of a space, for the Jinja templates."""
-    fields = space.fields if len(space.fields) <= MAX_FIELDS else []
+    fields = space.fields if len(space.fields) <= MAX_BUILDER_FIELDS else []
     methods = builder_method_names([field.name for field in fields])
     return [
         {
@@ -59,7 +59,7 @@ def _template_data_for_fields(space: SpaceLayout) -> list[dict[str, object]]:
 
 def _escape_for_javadoc(text: str) -> str:
     """Escapes text for Javadoc, so that no character can end the comment, or start a tag or a Unicode escape."""
-    shown = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+    shown = text if len(text) <= _MAX_JAVADOC_TEXT_LENGTH else f"{text[:_MAX_JAVADOC_TEXT_LENGTH]}..."
     return re.sub(r"[^A-Za-z0-9 _.,:;=+'()\[\]-]", _html_entity, shown)
 
 

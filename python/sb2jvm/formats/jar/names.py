@@ -18,19 +18,19 @@ _RESERVED_CLASS_NAMES = frozenset(
     {"permits", "record", "sealed", "var", "yield"}
     | {"java", "org", "Observation", "ObservationCheck", "ObservationFinding"}
 )
-_BUILDER_METHODS = frozenset(
+_RESERVED_BUILDER_METHOD_NAMES = frozenset(
     ["build", "clone", "equals", "finalize", "getClass", "hashCode", "notify", "notifyAll", "toString", "wait"]
 )
-_LONGEST_NAME = 100
+_MAX_IDENTIFIER_LENGTH = 100
 
 
-def class_name(stated: str | None, stem: str) -> str:
+def choose_class_name(stated: str | None, stem: str) -> str:
     """Returns the qualified name of a jar's class. The name is ASCII, since it also names files in any locale."""
     if stated is None:
         return _class_name_from_file_stem(stem)
     parts = stated.split(".")
     for part in parts:
-        if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_LONGEST_NAME}}}", part, re.ASCII) or part in _KEYWORDS:
+        if not re.fullmatch(rf"[A-Za-z_]\w{{0,{_MAX_IDENTIFIER_LENGTH}}}", part, re.ASCII) or part in _KEYWORDS:
             raise Refusal(
                 Message(
                     "{--class-name} {stated}: `{part}` is no Java name. Use ASCII letters, digits and underscores, and "
@@ -48,30 +48,30 @@ def class_name(stated: str | None, stem: str) -> str:
 
 def builder_method_names(keys: Sequence[str]) -> list[str]:
     """Returns a Java setter name for each key of a Dict space. Names that collide get the key's index as a suffix."""
-    names = [_method_name_from_key(key) for key in keys]
+    names = [_method_name_from_dict_key(key) for key in keys]
     counts = Counter(names)
     for index, name in enumerate(names):
         if counts[name] > 1:
             names[index] = f"{name}_{index}"
-        elif name in _KEYWORDS or name in _BUILDER_METHODS:
+        elif name in _KEYWORDS or name in _RESERVED_BUILDER_METHOD_NAMES:
             names[index] = f"{name}_"
     return names
 
 
 def _class_name_from_file_stem(stem: str) -> str:
     camel_case = _join_as_camel_case(_split_into_words(stem))
-    name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", camel_case)[:_LONGEST_NAME]
+    name = re.sub(r"[^ -~]", lambda match: f"U{ord(match[0]):04x}", camel_case)[:_MAX_IDENTIFIER_LENGTH]
     if name[:1].isalpha() and name not in _RESERVED_CLASS_NAMES:
         return name
     return f"Policy{name}"
 
 
-def _method_name_from_key(key: str) -> str:
+def _method_name_from_dict_key(key: str) -> str:
     words = [word.lower() if word.isascii() and word.isupper() else word for word in _split_into_words(key)]
     name = _join_as_camel_case(words)
     if not name[:1].isalpha():
         name = f"item{name}"
-    return re.sub(r"^[A-Z]", lambda match: match[0].lower(), name)[:_LONGEST_NAME]
+    return re.sub(r"^[A-Z]", lambda match: match[0].lower(), name)[:_MAX_IDENTIFIER_LENGTH]
 
 
 def _join_as_camel_case(words: Sequence[str]) -> str:

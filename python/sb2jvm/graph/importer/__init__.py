@@ -22,13 +22,13 @@ from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register thems
 from sb2jvm.graph.importer.checking import check_against_original, make_test_inputs
 from sb2jvm.graph.importer.foreign_model import ImportableOnnxModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
-from sb2jvm.graph.importer.torch_traces import restore_log_sigmoids
+from sb2jvm.graph.importer.torch_traces import rewrite_log_sigmoid_as_softplus
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
-__all__ = ["ImportableOnnxModel", "compute_tensor", "declared_shape", "import_model", "import_network"]
+__all__ = ["ImportableOnnxModel", "compute_tensor", "convert_to_checked_layer", "declared_shape", "import_onnx_network"]
 
-_Result = TypeVar("_Result")
+_ResultT = TypeVar("_ResultT")
 
 
 def compute_tensor(model: ModelProto, inputs: Mapping[str, Array], name: str) -> Array:
@@ -38,7 +38,7 @@ def compute_tensor(model: ModelProto, inputs: Mapping[str, Array], name: str) ->
     return np.asarray(results[0])
 
 
-def import_network(
+def import_onnx_network(
     model: ModelProto,
     inputs: Sequence[str],
     outputs: Sequence[str],
@@ -47,15 +47,17 @@ def import_network(
     batch: int = 1,
     probes: Array | None = None,
 ) -> Imported:
-    """Imports a trainer's ONNX network as one layer. The class in `foreign_model.py` explains the arguments."""
+    """Imports a trainer's ONNX network as one layer. `ImportableOnnxModel` explains the arguments."""
     stands_for_torch = model.producer_name == "pytorch"
     if stands_for_torch:
-        restore_log_sigmoids(model.graph)
+        rewrite_log_sigmoid_as_softplus(model.graph)
     network = ImportableOnnxModel(model, inputs, outputs, state or {}, fixed or {}, batch)
-    return import_model(network, probes, stands_for_torch)
+    return convert_to_checked_layer(network, probes, stands_for_torch)
 
 
-def import_model(network: ImportableOnnxModel, probes: Array | None = None, stands_for_torch: bool = False) -> Imported:
+def convert_to_checked_layer(
+    network: ImportableOnnxModel, probes: Array | None = None, stands_for_torch: bool = False
+) -> Imported:
     """Converts an ONNX network to a layer from its flat inputs to its flat outputs.
 
     The layer is checked against the network on `probes`, which are flat rows of inputs, or else on random rows.
@@ -65,7 +67,7 @@ def import_model(network: ImportableOnnxModel, probes: Array | None = None, stan
     def convert_and_check() -> Imported:
         rows = make_test_inputs(network, probes)
         layer = network.to_layer(rows[0])
-        network.prepare_to_compute(rows[0])
+        network.record_nodes_for_replay(rows[0])
         check_against_original(network, layer, rows)
         if stands_for_torch and network.has_top_k:
             layer.with_ties_reversed = network.to_layer(rows[0], last_of_ties_first=True)
@@ -74,9 +76,9 @@ def import_model(network: ImportableOnnxModel, probes: Array | None = None, stan
     return _run_with_time_limit(convert_and_check, network.abandoned)
 
 
-def _run_with_time_limit(convert_and_check: Callable[[], _Result], abandoned: threading.Event) -> _Result:
-    """Runs `work` with a time limit. It runs on its own thread, since a slow operator cannot be interrupted."""
-    outcome: Future[_Result] = Future()
+def _run_with_time_limit(convert_and_check: Callable[[], _ResultT], abandoned: threading.Event) -> _ResultT:
+    """Runs the function with a time limit, on its own thread, since a slow operator cannot be interrupted."""
+    outcome: Future[_ResultT] = Future()
 
     def run_and_store_outcome() -> None:
         try:

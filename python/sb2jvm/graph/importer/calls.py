@@ -43,7 +43,7 @@ Operand: TypeAlias = DynamicTensor | Array
 """A node's input is either a tensor that depends on the network's input, or a NumPy array for a constant."""
 
 
-def exceeds_float32(dtype: np.dtype[np.generic]) -> bool:
+def is_wider_than_float32(dtype: np.dtype[np.generic]) -> bool:
     """Returns whether the type has values that float32 cannot represent, as float64 and int32 do."""
     return not np.can_cast(dtype, np.float32)
 
@@ -69,17 +69,17 @@ class NodeCall:
         return [operand for operand in self.inputs if operand is not None]
 
     @property
-    def x(self) -> Operand:
-        """Returns the node's first operand, which the properties `rank` and `dtype` also describe."""
+    def first_operand(self) -> Operand:
+        """Returns the node's first operand, which the properties `input_rank` and `input_dtype` also describe."""
         return self.operands[0]
 
     @property
-    def rank(self) -> int:
-        return len(self.x.shape)
+    def input_rank(self) -> int:
+        return len(self.first_operand.shape)
 
     @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return np.dtype(example_value(self.x).dtype)
+    def input_dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(example_value(self.first_operand).dtype)
 
     @property
     def has_dynamic_input(self) -> bool:
@@ -97,13 +97,13 @@ class NodeCall:
         return default
 
     def axis_attribute(self, default: int) -> int:
-        return int(self.attribute("axis", default)) % self.rank
+        return int(self.attribute("axis", default)) % self.input_rank
 
     def require_constant(self, index: int) -> None:
         if isinstance(self.optional_input(index), DynamicTensor):
             raise self.unsupported_error(f"an input {index} that depends on the observation")
 
-    def constant(self, index: int, default: object = None) -> Any:
+    def constant_input(self, index: int, default: object = None) -> Any:
         """Returns the array at this input of the node, and refuses an input that depends on the observation."""
         self.require_constant(index)
         operand = self.optional_input(index)
@@ -111,7 +111,7 @@ class NodeCall:
 
     def attribute_or_input(self, name: str, index: int, default: object = None) -> Any:
         """Returns a setting that old opsets give as the attribute `name`, and later opsets as the input `index`."""
-        array = self.constant(index)
+        array = self.constant_input(index)
         return self.attribute(name, default) if array is None else array.tolist()
 
     def unsupported_error(self, detail: str) -> Refusal:

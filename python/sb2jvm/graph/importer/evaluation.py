@@ -14,7 +14,7 @@ from sb2jvm.graph.importer.calls import NodeCall, example_value
 from sb2jvm.limits import MAX_TENSOR_SIZE, check_size
 from sb2jvm.policy.arrays import Array
 
-NUMBER_TYPES = (
+SUPPORTED_ELEMENT_TYPES = (
     {TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BOOL}
     | {TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64}
     | {TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64}
@@ -38,16 +38,16 @@ _OPS_WITH_BOUNDED_RESULT_SIZE = {
 }
 # Older releases of ONNX infer no shape for GreaterOrEqual and LessOrEqual, so Greater and Less are used for that.
 _SHAPE_INFERENCE_SUBSTITUTES = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
-_LONGEST_SHAPE_INPUT = 1024
+_MAX_SHAPE_INFERENCE_INPUT_SIZE = 1024
 
 NodeFunction: TypeAlias = Callable[[list[Array | None]], list[Array]]
 """This function computes a node's results from its input arrays."""
 
 
-def evaluate(call: NodeCall) -> list[Array]:
+def run_node_on_examples(call: NodeCall) -> list[Array]:
     """Runs an ONNX node in NumPy on the example values of its operands, and returns its results."""
     value = call.attribute("value") if call.op == "Constant" else None
-    if value and value.data_type in NUMBER_TYPES:
+    if value and value.data_type in SUPPORTED_ELEMENT_TYPES:
         # Constant nodes bypass ONNX's evaluator, which is slow to start, since a traced graph has many of them.
         return [numpy_helper.to_array(value)]
     return make_node_function(call)(_example_inputs(call))
@@ -61,21 +61,21 @@ def make_node_function(call: NodeCall) -> NodeFunction:
     mixes_types = call.op == "Concat" and len({sample.dtype for sample in samples if sample is not None}) > 1
     names = ["" if sample is None else f"in{index}" for index, sample in enumerate(samples)]
 
-    def name_inputs(arrays: list[Array | None]) -> dict[str, Array]:
+    def inputs_by_name(arrays: list[Array | None]) -> dict[str, Array]:
         dtype = np.float32 if mixes_types else None
         return {name: np.asarray(array, dtype) for name, array in zip(names, arrays, strict=True) if name}
 
     output_names = [f"out{index}" for index in range(len(call.node.output))]
     node = NodeProto(op_type=call.op, attribute=call.node.attribute, input=names, output=output_names)
-    types = {name: onnx_type_of(array) for name, array in name_inputs(samples).items()}
-    dtypes = _infer_result_types(node, call.opset, types, name_inputs(samples))
+    types = {name: onnx_type_of(array) for name, array in inputs_by_name(samples).items()}
+    dtypes = _infer_result_types(node, call.opset, types, inputs_by_name(samples))
     own = reference.find_numpy_implementation(call)
     evaluator = None if own else _make_reference_evaluator(node, call.opset, types)
 
     def run_node(arrays: list[Array | None]) -> list[Array]:
         with np.errstate(all="ignore"):
             if evaluator:
-                results = cast(list[Array], evaluator.run(None, name_inputs(arrays)))
+                results = cast(list[Array], evaluator.run(None, inputs_by_name(arrays)))
             elif own:
                 results = own(NodeCall(call.node, call.opset, list(arrays)))
             return [np.asarray(result, dtype) for result, dtype in zip(results, dtypes, strict=False)]
@@ -98,7 +98,9 @@ def _make_reference_evaluator(node: NodeProto, opset: int, types: dict[str, Type
 
 
 def _refuse_unsupported_operator(call: NodeCall) -> None:
-    if call.op in RANDOM_OPS or (call.op == "Dropout" and call.constant(2, False) and call.constant(1, 0.5)):
+    if call.op in RANDOM_OPS or (
+        call.op == "Dropout" and call.constant_input(2, False) and call.constant_input(1, 0.5)
+    ):
         raise Refusal(
             f"The network's result is random, since it uses {call.op}. Export the mean or the logits, "
             "with dropout and other noise switched off."
@@ -110,7 +112,7 @@ def _refuse_unsupported_operator(call: NodeCall) -> None:
         raise call.unsupported_error("a graph of its own")
     if call.op == "BatchNormalization" and not call.attribute("spatial", 1):
         raise call.unsupported_error("statistics for each pixel")
-    # Shape inference divides by these in native code.
+    # ONNX's shape inference divides by the strides and by `num_outputs` in native code, where a zero would crash.
     if min(call.attribute("strides") or [1]) < 1 or call.attribute("num_outputs", 1) < 1:
         raise call.unsupported_error("a stride or a count below 1")
 
@@ -119,7 +121,7 @@ def _infer_result_types(node: NodeProto, opset: int, types: dict[str, TypeProto]
     """Returns the dtype of each result of a node. Refuses a result that would be too large, or has no fixed shape."""
     data = {}
     for name, array in feeds.items():
-        if array.size <= _LONGEST_SHAPE_INPUT:
+        if array.size <= _MAX_SHAPE_INFERENCE_INPUT_SIZE:
             data[name] = numpy_helper.from_array(array, name)
     schema = defs.get_schema(_SHAPE_INFERENCE_SUBSTITUTES.get(node.op_type, node.op_type), opset)
     opsets = [helper.make_opsetid("", opset)]
@@ -135,6 +137,6 @@ def _infer_result_types(node: NodeProto, opset: int, types: dict[str, TypeProto]
         elif name == node.output[0]:
             raise Refusal(f"{what} has no fixed shape, so sb2jvm cannot export the network.")
     kinds = [inferred.get(name, TypeProto()).tensor_type.elem_type or TensorProto.FLOAT for name in node.output]
-    if others := set(kinds) - NUMBER_TYPES:
+    if others := set(kinds) - SUPPORTED_ELEMENT_TYPES:
         raise Refusal(f"{what} has the type {TensorProto.DataType.Name(min(others))}, which sb2jvm cannot export.")
     return [helper.tensor_dtype_to_np_dtype(kind).name for kind in kinds]

@@ -10,8 +10,8 @@ from onnx import ModelProto, TensorShapeProto, ValueInfoProto, helper
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.imported import Imported
-from sb2jvm.graph.importer.calls import DynamicTensor, Operand, exceeds_float32
-from sb2jvm.graph.importer.evaluation import NUMBER_TYPES
+from sb2jvm.graph.importer.calls import DynamicTensor, Operand, is_wider_than_float32
+from sb2jvm.graph.importer.evaluation import SUPPORTED_ELEMENT_TYPES
 from sb2jvm.graph.importer.interpreter import run_model
 from sb2jvm.graph.importer.node_recorder import NodeRecorder
 from sb2jvm.graph.importer.number_types import DtypeAwareTranslator
@@ -39,7 +39,7 @@ def declared_shape(tensor: ValueInfoProto) -> Shape:
 
 def declared_type(tensor: ValueInfoProto) -> np.dtype[np.generic]:
     kind = tensor.type.tensor_type.elem_type
-    if kind not in NUMBER_TYPES:
+    if kind not in SUPPORTED_ELEMENT_TYPES:
         raise Refusal(f"The network's input {tensor.name!r} holds no ordinary floats, integers or booleans.")
     return helper.tensor_dtype_to_np_dtype(kind)
 
@@ -76,8 +76,8 @@ class ImportableOnnxModel:
         self._dtypes = {name: declared_type(declared[name]) for name in self._shapes}
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         check_size("The network's input", sum(self._sizes), MAX_SPACE_SIZE, "numbers")
-        self.width, self.memory = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
-        if not self.width:
+        self.input_size, self.state_size = sum(self._sizes[: len(inputs)]), sum(self._sizes[len(inputs) :])
+        if not self.input_size:
             raise Refusal("The network's inputs hold no numbers, so it cannot read an observation.")
         self._program = NodeRecorder(self.abandoned)
         self._program_results: list[Operand] = []
@@ -89,10 +89,10 @@ class ImportableOnnxModel:
 
     @property
     def has_top_k(self) -> bool:
-        """Returns whether a TopK node depends on the input. `prepare_to_compute` must have run."""
+        """Returns whether a TopK node depends on the input. `record_nodes_for_replay` must have run."""
         return any(step.call.op == "TopK" for step in self._program.steps)
 
-    def prepare_to_compute(self, row: Array) -> None:
+    def record_nodes_for_replay(self, row: Array) -> None:
         """Records the nodes that depend on the input, for later runs. The example row only gives the shapes."""
         samples = self._split_into_inputs(row)
         feed = {
@@ -100,7 +100,7 @@ class ImportableOnnxModel:
         }
         self._program_results = self._run_through_translator(self._program, {**samples, **feed})
 
-    def compute(self, row: Array) -> Array:
+    def run_original(self, row: Array) -> Array:
         """Runs the original model on one flat input, and returns its outputs followed by its next recurrent state."""
         inputs = {f"input {name}": array for name, array in self._split_into_inputs(row).items()}
         try:
@@ -116,13 +116,15 @@ class ImportableOnnxModel:
         translator.last_of_ties_first = last_of_ties_first
         builder = translator.builder
         count = len(self._sizes) - len(self._state)
-        parts = builder.split(builder.declare_input("obs", self.width), self._sizes[:count])
+        parts = builder.split(builder.declare_input("obs", self.input_size), self._sizes[:count])
         parts += [builder.reserve_state(size) for size in self._sizes[count:]]
         feed: dict[str, Operand] = {}
         for part, (name, sample) in zip(parts, self._split_into_inputs(row).items(), strict=True):
             if sample.dtype == np.float16:
                 part = lower_layer(RoundToHalf(), builder, part)
-            feed[name] = DynamicTensor(part, sample, rounded=exceeds_float32(sample.dtype)) if sample.size else sample
+            feed[name] = (
+                DynamicTensor(part, sample, rounded=is_wider_than_float32(sample.dtype)) if sample.size else sample
+            )
         results = [
             translator.as_batched_tensor(result, (math.prod(result.shape),))
             for result in self._run_through_translator(translator, feed)
@@ -130,8 +132,8 @@ class ImportableOnnxModel:
         outputs = results[: len(self._outputs)]
         builder.declare_output("result", builder.concat(outputs))
         for slot, value in zip(parts[count:], results[len(outputs) :], strict=True):
-            builder.write_state(slot, value)
-        if next_state := builder.next_state():
+            builder.set_next_state(slot, value)
+        if next_state := builder.concat_next_state():
             builder.declare_output("next_state", next_state)
         return Imported(builder.graph.without_unused_nodes(), tuple(output.size for output in outputs))
 

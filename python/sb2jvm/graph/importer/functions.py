@@ -9,7 +9,7 @@ from sb2jvm.graph.importer.calls import NodeCall, example_value
 from sb2jvm.graph.importer.evaluation import onnx_type_of
 
 
-def find_standard_definition(call: NodeCall) -> FunctionProto | None:
+def find_standard_function_body(call: NodeCall) -> FunctionProto | None:
     """Returns ONNX's definition of the node's operator in terms of simpler operators, or None if it has none."""
     if call.node.domain not in ("", "ai.onnx") or not defs.has(call.op, call.opset):
         return None

@@ -10,7 +10,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, numpy_helper
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer import sequences
 from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
-from sb2jvm.graph.importer.functions import find_standard_definition, instantiate_function
+from sb2jvm.graph.importer.functions import find_standard_function_body, instantiate_function
 from sb2jvm.graph.importer.translator import Translator, has_rule
 
 _OLDEST_OPSET = 7
@@ -74,11 +74,11 @@ class _GraphInterpreter:
         control_flow = {"If": self._run_if_node, "Loop": self._unroll_loop, "Scan": self._unroll_scan}
         if call.op in control_flow:
             return control_flow[call.op](call, scope)
-        if on_sequence := sequences.OPERATORS.get(call.op):
+        if on_sequence := sequences.SEQUENCE_OP_HANDLERS.get(call.op):
             return [on_sequence(self.translator, call)]
         if any(isinstance(operand, tuple) for operand in call.inputs):
             raise call.unsupported_error("a sequence")
-        if call.has_dynamic_input and not has_rule(call.op) and (function := find_standard_definition(call)):
+        if call.has_dynamic_input and not has_rule(call.op) and (function := find_standard_function_body(call)):
             return self._inline_function(function, call)
         return self.translator.convert_original_node(call)
 
@@ -97,11 +97,13 @@ class _GraphInterpreter:
 
     def _run_if_node(self, call: NodeCall, scope: TensorScope) -> list[Operand]:
         return self._run_subgraph(
-            call.attribute("then_branch" if _evaluate_constant_condition(call, call.x) else "else_branch"), [], scope
+            call.attribute("then_branch" if _evaluate_constant_condition(call, call.first_operand) else "else_branch"),
+            [],
+            scope,
         )
 
     def _unroll_loop(self, call: NodeCall, scope: TensorScope) -> list[Operand]:
-        most_turns, condition = np.asarray(call.constant(0, np.inf)).item(), call.optional_input(1)
+        most_turns, condition = np.asarray(call.constant_input(0, np.inf)).item(), call.optional_input(1)
         carried = [operand for operand in call.inputs[2:] if operand is not None]
         turns: list[list[Operand]] = []
         while len(turns) < most_turns and (condition is None or _evaluate_constant_condition(call, condition)):

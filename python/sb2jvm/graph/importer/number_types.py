@@ -18,7 +18,7 @@ from sb2jvm.graph.importer.calls import (
     NodeCall,
     Operand,
     example_value,
-    exceeds_float32,
+    is_wider_than_float32,
 )
 from sb2jvm.graph.importer.translator import Translator
 
@@ -32,19 +32,19 @@ _OPS_SENSITIVE_TO_LOST_DIGITS = ("Add", "Sub", "Div", "Mod", "Equal")
 _PERIODIC_OPS = ("Sin", "Cos", "Tan")
 _OPS_THAT_MAY_GIVE_NAN = ("Sqrt", "Log", "Pow", "Asin", "Acos", "Atanh", "Acosh", "ReduceLogSum")
 _LARGEST_EXACT_INTEGER = 2**24 - 1
-_LARGEST_ANGLE = 2**12
+_MAX_ACCURATE_FLOAT32_ANGLE = 2**12
 """Rounding a float64 angle of this size to float32 moves its sine by up to 2.4e-4."""
 
 
 class DtypeAwareTranslator(Translator):
     def convert_original_node(self, call: NodeCall) -> list[Operand]:
         if not call.has_dynamic_input:
-            return self.fold_or_convert(call)
+            return self.constant_fold_or_convert(call)
         inputs = [None if operand is None else self._nan_where_imprecise(call, operand) for operand in call.inputs]
         if call.op == "Equal" and call.inputs[0] is call.inputs[1]:
             # Comparing a tensor with itself tests for NaN, which is only recognised if both operands stay one object.
             inputs = call.inputs
-        results = self.fold_or_convert(replace(call, inputs=inputs))
+        results = self.constant_fold_or_convert(replace(call, inputs=inputs))
         return [
             self._imitate_result_dtype(call, result) if isinstance(result, DynamicTensor) else result
             for result in results
@@ -53,7 +53,7 @@ class DtypeAwareTranslator(Translator):
     def _nan_where_imprecise(self, call: NodeCall, operand: Operand) -> Operand:
         """Returns the operand, with NaN wherever float32 lacks digits that the node needs."""
         dtype = example_value(operand).dtype
-        if not exceeds_float32(dtype):
+        if not is_wider_than_float32(dtype):
             return operand
         if dtype.kind == "f":
             if call.op == "Mod" and _may_have_lost_digits(operand):
@@ -62,9 +62,9 @@ class DtypeAwareTranslator(Translator):
                     "another. Make the network compute it in float32, if that keeps its actions."
                 )
             if call.op in _PERIODIC_OPS and isinstance(operand, DynamicTensor) and operand.rounded:
-                return self._nan_beyond_limit(operand, _LARGEST_ANGLE)
+                return self._nan_beyond_limit(operand, _MAX_ACCURATE_FLOAT32_ANGLE)
             return operand
-        if call.op not in _OPS_SENSITIVE_TO_LOST_DIGITS and not _casts_to_short_integer(call):
+        if call.op not in _OPS_SENSITIVE_TO_LOST_DIGITS and not _casts_to_8_or_16_bit_integer(call):
             return operand
         if isinstance(operand, DynamicTensor):
             # Even for an exact integer past 2^24, float32's quotient may be one too large.
@@ -85,16 +85,18 @@ class DtypeAwareTranslator(Translator):
         if dtype.kind == "f" and _may_give_nan(call):
             result = replace(result, may_be_nan=True)
         if call.op in _OPS_WITHOUT_ROUNDING:
-            return replace(result, rounded=exceeds_float32(dtype) and any(map(_may_have_lost_digits, call.operands)))
+            return replace(
+                result, rounded=is_wider_than_float32(dtype) and any(map(_may_have_lost_digits, call.operands))
+            )
         if dtype == np.float16:
             raise Refusal(
                 f"The network computes its {call.op} in float16, whose rounding an export's float32 does not follow. "
                 "Convert the network to float32, as torch's `.float()` does, and export that."
             )
-        if dtype.kind in "iu" and not exceeds_float32(dtype):
+        if dtype.kind in "iu" and not is_wider_than_float32(dtype):
             whole = self._nan_beyond_limit(result, _LARGEST_EXACT_INTEGER)
             return replace(result, tensor=remainders.wrap_on_overflow(self.builder, whole.tensor, dtype))
-        return replace(result, rounded=exceeds_float32(dtype))
+        return replace(result, rounded=is_wider_than_float32(dtype))
 
     def _nan_beyond_limit(self, value: DynamicTensor, limit: int) -> DynamicTensor:
         """Replaces values larger in size than `limit` by NaN, by adding the square root of `min(limit - |x|, 0)`."""
@@ -108,19 +110,19 @@ def _may_have_lost_digits(operand: Operand) -> bool:
     if isinstance(operand, DynamicTensor):
         return operand.rounded
     with np.errstate(all="ignore"):
-        return exceeds_float32(operand.dtype) and not np.array_equal(
+        return is_wider_than_float32(operand.dtype) and not np.array_equal(
             operand.astype(np.float32).astype(operand.dtype), operand
         )
 
 
-def _casts_to_short_integer(call: NodeCall) -> bool:
+def _casts_to_8_or_16_bit_integer(call: NodeCall) -> bool:
     if call.op == "Cast":
         target = np.dtype(helper.tensor_dtype_to_np_dtype(call.attribute("to")))
     elif call.op == "CastLike":
         target = example_value(call.operands[1]).dtype
     else:
         return False
-    return target.kind in "iu" and not exceeds_float32(target)
+    return target.kind in "iu" and not is_wider_than_float32(target)
 
 
 def _may_give_nan(call: NodeCall) -> bool:

@@ -13,19 +13,19 @@ from sb2jvm.policy.arrays import Array
 
 def softmax_axes(call: NodeCall) -> tuple[int, ...]:
     """Returns the axes that a Softmax or LogSoftmax normalises. Before opset 13, these are all from `axis` on."""
-    return tuple(range(call.axis_attribute(1), call.rank)) if call.opset < 13 else (call.axis_attribute(-1),)
+    return tuple(range(call.axis_attribute(1), call.input_rank)) if call.opset < 13 else (call.axis_attribute(-1),)
 
 
 def time_step_order(call: NodeCall, direction: int) -> range:
     """Returns the time steps in the order in which one direction of a recurrent layer reads them."""
-    steps = range(call.x.shape[0])
+    steps = range(call.first_operand.shape[0])
     is_backwards = direction == 1 or call.attribute("direction") == "reverse"
     return steps[::-1] if is_backwards else steps
 
 
 def _compute_softmax(call: NodeCall) -> list[Array]:
     axes = softmax_axes(call)
-    shifted = call.constant(0) - call.constant(0).max(axes, keepdims=True)
+    shifted = call.constant_input(0) - call.constant_input(0).max(axes, keepdims=True)
     total = np.exp(shifted).sum(axes, keepdims=True)
     return [np.exp(shifted) / total if call.op == "Softmax" else shifted - np.log(total)]
 
@@ -33,60 +33,72 @@ def _compute_softmax(call: NodeCall) -> list[Array]:
 def _compute_batch_normalization(call: NodeCall) -> list[Array]:
     if call.attribute("training_mode") or any(call.node.output[1:]):
         raise call.unsupported_error("the statistics of the batch, as in training")
-    gain, bias, mean, variance = (call.constant(index) for index in range(1, 5))
-    x = np.moveaxis(call.constant(0), 1, -1)
+    gain, bias, mean, variance = (call.constant_input(index) for index in range(1, 5))
+    x = np.moveaxis(call.constant_input(0), 1, -1)
     return [np.moveaxis((x - mean) / np.sqrt(variance + call.attribute("epsilon", 1e-5)) * gain + bias, -1, 1)]
 
 
 def _compute_conv(call: NodeCall) -> list[Array]:
-    x, kernel, axes, groups = call.constant(0), call.constant(1), window_axes(call), call.attribute("group", 1)
+    x, kernel, axes, groups = (
+        call.constant_input(0),
+        call.constant_input(1),
+        window_axes(call),
+        call.attribute("group", 1),
+    )
     grouped = kernel.reshape(groups, -1, *kernel.shape[1:])
     total = np.zeros(1, x.dtype)
     for position, seen in inputs_by_kernel_position(x, axes, 0, 0):
         total = total + grouped[(..., *position)] @ seen.reshape(len(x), groups, kernel.shape[1], -1)
-    total = total.reshape(len(x), len(kernel), -1) + np.reshape(call.constant(2, 0), (-1, 1)).astype(x.dtype)
-    return [total.reshape(len(x), len(kernel), *(axis.places for axis in axes))]
+    total = total.reshape(len(x), len(kernel), -1) + np.reshape(call.constant_input(2, 0), (-1, 1)).astype(x.dtype)
+    return [total.reshape(len(x), len(kernel), *(axis.window_count for axis in axes))]
 
 
 def _compute_max_pool(call: NodeCall) -> list[Array]:
     return [
         reduce(
             np.maximum,
-            (seen for _, seen in inputs_by_kernel_position(call.constant(0), window_axes(call), -np.inf, -np.inf)),
+            (
+                seen
+                for _, seen in inputs_by_kernel_position(call.constant_input(0), window_axes(call), -np.inf, -np.inf)
+            ),
         )
     ]
 
 
 def _compute_average_pool(call: NodeCall) -> list[Array]:
-    def total(x: Array, padding: float) -> Array:
+    def window_sums(x: Array, padding: float) -> Array:
         return reduce(np.add, (seen for _, seen in inputs_by_kernel_position(x, window_axes(call), padding, 0)))
 
-    x = call.constant(0)
-    return [total(x, 0) / total(np.ones_like(x), call.attribute("count_include_pad", 0))]
+    x = call.constant_input(0)
+    return [window_sums(x, 0) / window_sums(np.ones_like(x), call.attribute("count_include_pad", 0))]
 
 
 def _compute_global_max_pool(call: NodeCall) -> list[Array]:
-    return [call.constant(0).max(tuple(range(2, call.rank)), keepdims=True)]
+    return [call.constant_input(0).max(tuple(range(2, call.input_rank)), keepdims=True)]
 
 
 def _compute_one_hot(call: NodeCall) -> list[Array]:
-    indices, depth, values = call.constant(0).astype(np.int64), int(call.constant(1).item()), call.constant(2)
+    indices, depth, values = (
+        call.constant_input(0).astype(np.int64),
+        int(call.constant_input(1).item()),
+        call.constant_input(2),
+    )
     hot = np.where(indices < 0, indices + depth, indices)[..., None] == np.arange(depth)
     return [np.moveaxis(np.where(hot, values[1], values[0]), -1, call.attribute("axis", -1))]
 
 
 def _compute_gather(call: NodeCall) -> list[Array]:
-    return [call.constant(0).take(call.constant(1), call.axis_attribute(0))]
+    return [call.constant_input(0).take(call.constant_input(1), call.axis_attribute(0))]
 
 
 def _compute_gather_elements(call: NodeCall) -> list[Array]:
-    places = list(np.indices(call.constant(1).shape, sparse=True))
-    places[call.axis_attribute(0)] = call.constant(1)
-    return [call.constant(0)[tuple(places)]]
+    places = list(np.indices(call.constant_input(1).shape, sparse=True))
+    places[call.axis_attribute(0)] = call.constant_input(1)
+    return [call.constant_input(0)[tuple(places)]]
 
 
 def _compute_top_k(call: NodeCall) -> list[Array]:
-    x, axis, count = call.constant(0), call.axis_attribute(-1), np.asarray(call.attribute_or_input("k", 1)).item()
+    x, axis, count = call.constant_input(0), call.axis_attribute(-1), np.asarray(call.attribute_or_input("k", 1)).item()
     scores = np.where(np.isnan(x), np.inf, x.astype(np.float64))
     if call.attribute("largest", 1):
         scores = -scores
@@ -95,19 +107,19 @@ def _compute_top_k(call: NodeCall) -> list[Array]:
 
 
 def _compute_softplus(call: NodeCall) -> list[Array]:
-    return [np.logaddexp(call.constant(0), 0)]
+    return [np.logaddexp(call.constant_input(0), 0)]
 
 
 def _compute_sign(call: NodeCall) -> list[Array]:
     """Computes the sign of each number. The sign of NaN is 0, as in torch."""
-    return [np.nan_to_num(np.sign(call.constant(0)))]
+    return [np.nan_to_num(np.sign(call.constant_input(0)))]
 
 
 def _compute_lstm(call: NodeCall) -> list[Array]:
-    x, weights, recurrence = (call.constant(index) for index in range(3))
+    x, weights, recurrence = (call.constant_input(index) for index in range(3))
     directions, gates, units = recurrence.shape
-    bias = call.constant(3, np.zeros((directions, 2 * gates), x.dtype)).reshape(directions, 2, gates).sum(1)
-    hidden, cell = (call.constant(i, np.zeros((directions, x.shape[1], units), x.dtype)).copy() for i in (5, 6))
+    bias = call.constant_input(3, np.zeros((directions, 2 * gates), x.dtype)).reshape(directions, 2, gates).sum(1)
+    hidden, cell = (call.constant_input(i, np.zeros((directions, x.shape[1], units), x.dtype)).copy() for i in (5, 6))
     sequence = np.zeros((len(x), *hidden.shape), x.dtype)
     for direction in range(directions):
         for time in time_step_order(call, direction):
@@ -119,7 +131,7 @@ def _compute_lstm(call: NodeCall) -> list[Array]:
 
 
 def _compute_interpolating_resize(call: NodeCall) -> list[Array]:
-    x = call.constant(0)
+    x = call.constant_input(0)
     for axis, sources, weights in axis_interpolations(call):
         x = sum(x.take(pixels, axis) * shares for pixels, shares in zip(sources, weights, strict=True))
     return [x]
@@ -128,7 +140,7 @@ def _compute_interpolating_resize(call: NodeCall) -> list[Array]:
 def find_numpy_implementation(call: NodeCall) -> Callable[[NodeCall], list[Array]] | None:
     """Returns this module's NumPy function for the node, or None if ONNX's reference evaluator should run the node."""
     if is_resize(call) and resize_keeps_shape(call):
-        return lambda call: [call.constant(0)]
+        return lambda call: [call.constant_input(0)]
     return _compute_interpolating_resize if is_interpolating_resize(call) else _OPERATORS.get(call.op)
 
 

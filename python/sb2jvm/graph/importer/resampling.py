@@ -43,7 +43,7 @@ def resize_keeps_shape(call: NodeCall) -> bool:
     if crops or call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
         return False
     changes = _resized_axes(call)
-    kept = [change for change in changes if change.size == call.x.shape[change.axis]]
+    kept = [change for change in changes if change.size == call.first_operand.shape[change.axis]]
     if kept and (len(kept) < len(changes) or call.attribute("mode") == "cubic"):
         raise call.unsupported_error(f"a scale of {kept[0].scale:g} that keeps an axis's size, where runtimes disagree")
     return len(kept) == len(changes)
@@ -51,7 +51,7 @@ def resize_keeps_shape(call: NodeCall) -> bool:
 
 def axis_interpolations(call: NodeCall) -> list[AxisInterpolation]:
     """Returns the interpolation for each resized axis. The axis that shrinks most comes first, which saves work."""
-    if call.dtype.kind != "f":
+    if call.input_dtype.kind != "f":
         raise call.unsupported_error("a blend of integers")
     if call.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise call.unsupported_error("keep_aspect_ratio_policy")
@@ -62,9 +62,9 @@ def axis_interpolations(call: NodeCall) -> list[AxisInterpolation]:
 
 def _resized_axes(call: NodeCall) -> list[_ResizedAxis]:
     """Returns the scale and the new size of each axis whose scale is not 1."""
-    axes = [axis % call.rank for axis in call.attribute("axes", range(call.rank))]
-    lengths = np.array([call.x.shape[axis] for axis in axes])
-    sizes = call.constant(3)
+    axes = [axis % call.input_rank for axis in call.attribute("axes", range(call.input_rank))]
+    lengths = np.array([call.first_operand.shape[axis] for axis in axes])
+    sizes = call.constant_input(3)
     if sizes is not None and sizes.size:
         scales = sizes / lengths
     else:
@@ -75,7 +75,7 @@ def _resized_axes(call: NodeCall) -> list[_ResizedAxis]:
 
 
 def _interpolation_for_axis(call: NodeCall, axis: int, scale: float, size: int) -> AxisInterpolation:
-    length, is_cubic = call.x.shape[axis], call.attribute("mode") == "cubic"
+    length, is_cubic = call.first_operand.shape[axis], call.attribute("mode") == "cubic"
     centres = _source_coordinates(call, length, scale, size)
     spread = max(1 / scale, 1) if call.attribute("antialias") else 1
     reach = math.ceil(spread * (2 if is_cubic else 1))
@@ -90,8 +90,8 @@ def _interpolation_for_axis(call: NodeCall, axis: int, scale: float, size: int) 
     inside = sources.clip(0, length - 1)
     if call.attribute("exclude_outside"):
         weights[inside != sources] = 0
-    weights = (weights / weights.sum(0)).astype(call.dtype)
-    return AxisInterpolation(axis, inside, weights.reshape(*weights.shape, *[1] * (call.rank - axis - 1)))
+    weights = (weights / weights.sum(0)).astype(call.input_dtype)
+    return AxisInterpolation(axis, inside, weights.reshape(*weights.shape, *[1] * (call.input_rank - axis - 1)))
 
 
 def _source_coordinates(call: NodeCall, length: int, scale: float, size: int) -> Array:

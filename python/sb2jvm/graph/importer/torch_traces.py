@@ -3,7 +3,7 @@
 from onnx import GraphProto, helper
 
 
-def restore_log_sigmoids(graph: GraphProto) -> None:
+def rewrite_log_sigmoid_as_softplus(graph: GraphProto) -> None:
     """Rewrites `log(sigmoid(x))`, torch's trace of `logsigmoid`, as `-softplus(-x)`, which stays finite below -104."""
     sigmoid_inputs = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Sigmoid"}
     for place in reversed(range(len(graph.node))):

@@ -12,8 +12,8 @@ from onnx import helper
 
 from sb2jvm.errors import Refusal, describe_error
 from sb2jvm.graph.builder import Builder, Tensor
-from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand, example_value, exceeds_float32
-from sb2jvm.graph.importer.evaluation import evaluate
+from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand, example_value, is_wider_than_float32
+from sb2jvm.graph.importer.evaluation import run_node_on_examples
 from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.graph.model import OPSET
 from sb2jvm.limits import MAX_NETWORK_SIZE, MAX_NETWORK_STEPS, check_size
@@ -22,18 +22,18 @@ from sb2jvm.policy.arrays import Array, Shape
 
 RuleResult: TypeAlias = Tensor | Operand
 """A conversion rule returns either a tensor that it added to the graph, or an operand that other rules made."""
-Rule: TypeAlias = Callable[["Translator", NodeCall, list[Array]], RuleResult | list[RuleResult]]
+ConversionRule: TypeAlias = Callable[["Translator", NodeCall, list[Array]], RuleResult | list[RuleResult]]
 """A rule converts one ONNX node. It gets example values of the results, and may return each in any shape."""
 
-FALLBACK_RULE = "*"
+FALLBACK_RULE_KEY = "*"
 """The fallback rule, for operators that have no rule of their own, is registered under this name."""
 
-_RULES: dict[str, Rule] = {}
-_Rule = TypeVar("_Rule", bound=Rule)
+_RULES: dict[str, ConversionRule] = {}
+_RuleT = TypeVar("_RuleT", bound=ConversionRule)
 
 
-def rule_for(*ops: str) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
+def rule_for(*ops: str) -> Callable[[_RuleT], _RuleT]:
+    def register(function: _RuleT) -> _RuleT:
         _RULES.update(dict.fromkeys(ops, function))
         return function
 
@@ -66,11 +66,11 @@ class Translator:
 
     def convert_original_node(self, call: NodeCall) -> list[Operand]:
         """Converts a node of the original network, as opposed to a helper node that a conversion rule adds."""
-        return self.fold_or_convert(call)
+        return self.constant_fold_or_convert(call)
 
-    def fold_or_convert(self, call: NodeCall) -> list[Operand]:
+    def constant_fold_or_convert(self, call: NodeCall) -> list[Operand]:
         try:
-            samples = evaluate(call)
+            samples = run_node_on_examples(call)
         except Refusal:
             raise
         except Exception as error:
@@ -78,16 +78,16 @@ class Translator:
                 f"The network's {call.op} does not run on one row ({describe_error(error)}). "
                 "The file is damaged, or the network needs a batch of a fixed size."
             ) from error
-        source = example_value(call.x) if call.operands else np.zeros(0)
+        source = example_value(call.first_operand) if call.operands else np.zeros(0)
         # A view, such as a large layer's transposed weights, takes no memory.
         self.count_against_limits(sum(sample.size for sample in samples if not np.may_share_memory(sample, source)))
         if not call.has_dynamic_input or call.op in ("Shape", "Size") or not any(sample.size for sample in samples):
             return list(samples)
-        outcomes = self.convert_node(call, samples)
+        outcomes = self.convert_dynamic_node(call, samples)
         return [_result_as_operand(call, outcome, sample) for outcome, sample in zip(outcomes, samples, strict=False)]
 
-    def convert_node(self, call: NodeCall, samples: list[Array]) -> list[RuleResult]:
-        outcome = _RULES.get(call.op, _RULES[FALLBACK_RULE])(self, call, samples)
+    def convert_dynamic_node(self, call: NodeCall, samples: list[Array]) -> list[RuleResult]:
+        outcome = _RULES.get(call.op, _RULES[FALLBACK_RULE_KEY])(self, call, samples)
         return outcome if isinstance(outcome, list) else [outcome]
 
     def apply_operator(self, op: str, *operands: Operand | float | Sequence[int], **attributes: Any) -> Operand:
@@ -101,7 +101,9 @@ class Translator:
                 inputs.append(operand)
             else:
                 inputs.append(np.asarray(operand, np.int64 if isinstance(operand, Sequence) else dtype))
-        return self.fold_or_convert(NodeCall(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs))[0]
+        return self.constant_fold_or_convert(
+            NodeCall(helper.make_node(op, [], ["result"], **attributes), OPSET, inputs)
+        )[0]
 
     def as_batched_tensor(self, operand: Operand, shape: Shape) -> Tensor:
         """Returns the operand as a graph tensor with a batch dimension, and with this shape for each row."""
@@ -113,7 +115,7 @@ class Translator:
         """Returns the operand in this shape for a broadcasting operator, so a constant gets no batch dimension."""
         if isinstance(operand, DynamicTensor):
             return self.as_batched_tensor(operand, shape)
-        return Tensor(self.builder.add_floats(operand.reshape(shape), infinite=True), shape)
+        return Tensor(self.builder.add_float_constant(operand.reshape(shape), infinite=True), shape)
 
     def merge_into_batch(self, operand: Operand, shape: Shape) -> Tensor:
         """Reshapes the operand to `(-1, *shape)`, which merges the network's own batch with the export's batch."""
@@ -121,14 +123,14 @@ class Translator:
         if size == math.prod(shape):
             return self.as_batched_tensor(operand, shape)
         source = operand.tensor if isinstance(operand, DynamicTensor) else self.as_batched_tensor(operand, (size,))
-        return self.builder.node("Reshape", source, self.builder.add_ints([-1, *shape]), shape=shape)
+        return self.builder.node("Reshape", source, self.builder.add_int_constant([-1, *shape]), shape=shape)
 
     def split_from_batch(self, stack: Tensor, sample: Array) -> Tensor:
         """Undoes `merge_into_batch`, so that the result again has one row for each row of the export's batch."""
         return stack if stack.size == sample.size else self.builder.reshape(stack, (sample.size,))
 
 
-def kept_axes(shape: Shape, keep: Sequence[int] = ()) -> list[int]:
+def non_singleton_axes(shape: Shape, keep: Sequence[int] = ()) -> list[int]:
     """Returns the axes that a converted tensor keeps: those longer than 1, and those listed in `keep`."""
     return [axis for axis, size in enumerate(shape) if size != 1 or axis in keep]
 
@@ -145,7 +147,7 @@ def _result_as_operand(call: NodeCall, outcome: RuleResult, sample: Array) -> Op
     sources = [operand for operand in call.inputs if isinstance(operand, DynamicTensor)]
     result = DynamicTensor(outcome.tensor if isinstance(outcome, DynamicTensor) else outcome, sample)
     result.may_be_nan = sample.dtype.kind == "f" and any(source.may_be_nan for source in sources)
-    result.rounded = exceeds_float32(sample.dtype) and any(source.rounded for source in sources)
+    result.rounded = is_wider_than_float32(sample.dtype) and any(source.rounded for source in sources)
     if isinstance(outcome, DynamicTensor) and outcome.shape == sample.shape:
         result.repeated_axes = outcome.repeated_axes
     return result

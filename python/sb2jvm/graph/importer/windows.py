@@ -16,7 +16,7 @@ from sb2jvm.policy.arrays import Array
 class WindowAxis:
     """Describes how a window slides along one dimension, whose padding is `before` and `after`.
 
-    `overhang` is how far `ceil_mode` lets the last window reach past the padding. `places` is the count of windows.
+    `overhang` is how far `ceil_mode` lets the last window reach past the padding.
     """
 
     kernel: int = 1
@@ -25,12 +25,12 @@ class WindowAxis:
     before: int = 0
     after: int = 0
     overhang: int = 0
-    places: int = 1
+    window_count: int = 1
 
 
 def window_axes(call: NodeCall) -> list[WindowAxis]:
     """Returns the kernel size, stride and padding of a convolution or a pool, for each spatial dimension."""
-    sizes = call.x.shape[2:]
+    sizes = call.first_operand.shape[2:]
     count = len(sizes)
     kernel = call.operands[1].shape[2:] if call.op == "Conv" else call.attribute("kernel_shape")
     strides, dilations = call.attribute("strides", [1] * count), call.attribute("dilations", [1] * count)
@@ -46,7 +46,7 @@ def window_axes(call: NodeCall) -> list[WindowAxis]:
         steps, left = divmod(axis.before + size + axis.after - reach, axis.stride)
         if left and call.attribute("ceil_mode") and (steps + 1) * axis.stride < axis.before + size:
             steps, axis.overhang = steps + 1, axis.stride - left
-        axis.places = steps + 1
+        axis.window_count = steps + 1
         axes.append(axis)
     return axes
 
@@ -61,7 +61,7 @@ def inputs_by_kernel_position(
     x = np.pad(x, [(0, 0), (0, 0), *((0, axis.overhang) for axis in axes)], constant_values=overhang)
     for position in itertools.product(*(range(axis.kernel) for axis in axes)):
         ranges = [
-            slice(at * axis.dilation, at * axis.dilation + axis.places * axis.stride, axis.stride)
+            slice(at * axis.dilation, at * axis.dilation + axis.window_count * axis.stride, axis.stride)
             for at, axis in zip(position, axes, strict=True)
         ]
         yield position, x[(slice(None), slice(None), *ranges)]

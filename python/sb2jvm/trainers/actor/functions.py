@@ -41,8 +41,8 @@ class TensorOps(ABC):
 
 
 @dataclass(frozen=True)
-class _ActorCall:
-    """This is one way to call the actor. With `unwraps_dict`, the actor gets a Dict's only field, not the Dict."""
+class _ActorCallingConvention:
+    """This is one way to pass inputs to the actor. With `unwraps_dict`, it gets a Dict's only field, not the Dict."""
 
     function: ActorFunction
     framework: TensorOps
@@ -54,7 +54,7 @@ class _ActorCall:
 
     def input_tensors(self, observation: Array, state: Sequence[object] | None) -> NetworkTensors:
         tensors = []
-        for field in self.context.fields:
+        for field in self.context.observation_fields_without_mask:
             is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
             dtype = np.int64 if is_choice and self.choices_as_integers else np.float64
             values = observation[field.offset : field.offset + field.size]
@@ -66,7 +66,10 @@ class _ActorCall:
     def call_actor(self, inputs: NetworkTensors) -> object:
         if self.unwraps_dict:
             return self.function(inputs.observation[0], *inputs.state)
-        by_path = {field.path: tensor for field, tensor in zip(self.context.fields, inputs.observation, strict=True)}
+        by_path = {
+            field.path: tensor
+            for field, tensor in zip(self.context.observation_fields_without_mask, inputs.observation, strict=True)
+        }
         return self.function(nest_like_space(self.context.observation_space, by_path), *inputs.state)
 
     def forward(self, inputs: NetworkTensors) -> NetworkTensors:
@@ -102,7 +105,9 @@ class _ActorCall:
             )
         return inputs._replace(outputs=outputs, next_state=next_state)
 
-    def step(self, observation: Array, state: Sequence[object] | None) -> tuple[Array, Sequence[object]]:
+    def run_on_flat_observation(
+        self, observation: Array, state: Sequence[object] | None
+    ) -> tuple[Array, Sequence[object]]:
         inputs = self.input_tensors(observation, state)
         try:
             returned = self.call_actor(inputs)
@@ -117,36 +122,43 @@ def trace_function_actor(
     kind: str, function: ActorFunction, state: Sequence[Array], framework: TensorOps, context: ActorContext
 ) -> ActorNetwork:
     """Checks and traces an actor that is a function. `state` holds the initial value of each recurrent state tensor."""
-    if not context.fields:
+    if not context.observation_fields_without_mask:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
     first, *others = draw_test_episodes(EpisodePlan(context.observation_space), most_rows=4)["obs"]
-    call = _find_working_call(function, framework, context, state, first)
+    call = _find_calling_convention(function, framework, context, state, first)
     _refuse_nondeterministic(call, first, others)
-    if not context.has_known_key_order and len(context.fields) > 1:
+    if not context.has_known_key_order and len(context.observation_fields_without_mask) > 1:
         _refuse_reliance_on_key_order(call, first)
     traced = framework.trace(call.input_tensors(first, None), call.forward)
     entries: list[int] = []
-    for field in context.fields:
+    for field in context.observation_fields_without_mask:
         entries += field.indices
     if traced.used is not None:
         traced.used = [entries[index] for index in traced.used]
     elif len(entries) < spaces.flat_size(context.observation_space):
         traced.used = entries
-    return ActorNetwork(kind, traced, call.step)
+    return ActorNetwork(kind, traced, call.run_on_flat_observation)
 
 
-def _find_working_call(
+def _find_calling_convention(
     function: ActorFunction, framework: TensorOps, context: ActorContext, state: Sequence[Array], observation: Array
-) -> _ActorCall:
+) -> _ActorCallingConvention:
     """Returns the first way to call the actor that works. An embedding needs integers, and a linear layer floats."""
-    has_choices = any(isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete) for field in context.fields)
-    lone_field = len(context.fields) == 1 and bool(context.fields[0].path)
+    has_choices = any(
+        isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
+        for field in context.observation_fields_without_mask
+    )
+    lone_field = len(context.observation_fields_without_mask) == 1 and bool(
+        context.observation_fields_without_mask[0].path
+    )
     unwrap_options = [False, True] if lone_field else [False]
     integer_options = [True, False] if has_choices else [True]
     failures = []
     for convert in framework.tensor_converters():
         for unwraps_dict, choices_as_integers in itertools.product(unwrap_options, integer_options):
-            call = _ActorCall(function, framework, context, state, convert, unwraps_dict, choices_as_integers)
+            call = _ActorCallingConvention(
+                function, framework, context, state, convert, unwraps_dict, choices_as_integers
+            )
             inputs = call.input_tensors(observation, None)
             try:
                 call.call_actor(inputs)
@@ -157,7 +169,7 @@ def _find_working_call(
     raise _actor_failure_refusal(*failures[0]) from failures[0][1]
 
 
-def _refuse_nondeterministic(call: _ActorCall, observation: Array, others: Sequence[Array]) -> None:
+def _refuse_nondeterministic(call: _ActorCallingConvention, observation: Array, others: Sequence[Array]) -> None:
     """Raises `Refusal` if the actor's result for one observation is random, or depends on earlier calls."""
 
     def results_differ(first: Array, second: Array) -> bool:
@@ -165,12 +177,12 @@ def _refuse_nondeterministic(call: _ActorCall, observation: Array, others: Seque
 
     def result_with_the_same_random_numbers() -> Array:
         with call.framework.preserving_random_state():
-            return call.step(observation, None)[0]
+            return call.run_on_flat_observation(observation, None)[0]
 
     first = result_with_the_same_random_numbers()
     for other in others:
         with call.framework.preserving_random_state():
-            call.step(other, None)
+            call.run_on_flat_observation(other, None)
         if results_differ(first, result_with_the_same_random_numbers()):
             raise Refusal(
                 Message(
@@ -180,7 +192,7 @@ def _refuse_nondeterministic(call: _ActorCall, observation: Array, others: Seque
                     "noise, switch that off."
                 )
             )
-    if any(results_differ(first, call.step(observation, None)[0]) for _ in range(4)):
+    if any(results_differ(first, call.run_on_flat_observation(observation, None)[0]) for _ in range(4)):
         raise Refusal(
             Message(
                 "The actor's result is random. Return the mean or the logits in place of a sample, with dropout and "
@@ -189,13 +201,13 @@ def _refuse_nondeterministic(call: _ActorCall, observation: Array, others: Seque
         )
 
 
-def _refuse_reliance_on_key_order(call: _ActorCall, observation: Array) -> None:
+def _refuse_reliance_on_key_order(call: _ActorCallingConvention, observation: Array) -> None:
     def call_with_reversed_keys(inputs: object, *state: object) -> object:
         return call.function(with_keys_in_order(reversed, inputs), *state)
 
-    result = call.step(observation, None)[0]
+    result = call.run_on_flat_observation(observation, None)[0]
     try:
-        other = replace(call, function=call_with_reversed_keys).step(observation, None)[0]
+        other = replace(call, function=call_with_reversed_keys).run_on_flat_observation(observation, None)[0]
     # The actor accepted this observation with its keys in the original order, so the key order caused the failure.
     except Refusal:
         other = None

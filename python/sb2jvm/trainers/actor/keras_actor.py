@@ -31,7 +31,7 @@ def open_keras_actor(model: Any, state: Sequence[object], context: ActorContext)
             "in a process with KERAS_BACKEND=tensorflow or KERAS_BACKEND=torch."
         )
     with (
-        _restoring_values([*model.variables, *_recurrent_state_variables(model)]),
+        _restoring_variables_on_exit([*model.variables, *_recurrent_state_variables(model)]),
         open_function("Keras", call_model, state, context) as network,
     ):
         yield network
@@ -54,7 +54,7 @@ def _recurrent_state_variables(layer: object) -> list[object]:
 
 
 @contextlib.contextmanager
-def _restoring_values(variables: Sequence[Any]) -> Iterator[None]:
+def _restoring_variables_on_exit(variables: Sequence[Any]) -> Iterator[None]:
     """Restores the values of the Keras variables when the block ends."""
     saved = [variable.numpy().copy() for variable in variables]
     try:

@@ -14,7 +14,7 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.trainers.actor.keras_actor import is_keras_model, open_keras_actor
 from sb2jvm.trainers.actor.network import ActorContext, ActorNetwork
-from sb2jvm.trainers.actor.other_files import other_trainers_file
+from sb2jvm.trainers.actor.other_files import refusal_with_loading_advice
 
 ActorOpener: TypeAlias = Callable[[ActorContext], AbstractContextManager[ActorNetwork]]
 
@@ -63,7 +63,7 @@ def _onnx_file_opener(
 ) -> ActorOpener:
     source = InputPath(path)
     if source.kind != "onnx":
-        raise other_trainers_file(source) or source.wrong_file_refusal(
+        raise refusal_with_loading_advice(source) or source.wrong_file_refusal(
             "is not an ONNX file. Load the actor and pass it, or give a trainer's checkpoint to sb2jvm.export"
         )
     if not isinstance(state, Mapping | None):

@@ -12,12 +12,12 @@ from sb2jvm.wrappers.live import InspectedWrappers
 
 
 class MaskSource:
-    """This locates the action mask. `mask` is for the action heads, and `path` names any observation field with it."""
+    """This locates the action mask. `mask` tells the heads where it is, and `path` names its observation field."""
 
     def __init__(self, stated: bool | str, wrapped: InspectedWrappers, parts: Sequence[ActionPart]) -> None:
         choice_sizes: list[int] = []
         for part in parts:
-            choice_sizes += part.choice_sizes
+            choice_sizes += part.categorical_sizes
         self.heads = consecutive_index_ranges(choice_sizes)
         self.mask: MaskLocation | None = None
         self.path: tuple[str, ...] | None = None

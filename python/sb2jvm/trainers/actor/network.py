@@ -10,7 +10,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 
 ActorFunction: TypeAlias = Callable[..., object]
-TRAINER = "actor"
+TRAINER_NAME = "actor"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ActorContext:
     """This is true if the actor got a Dict's keys in the space's order, as a vector environment gives them."""
 
     @property
-    def fields(self) -> list[spaces.Field]:
+    def observation_fields_without_mask(self) -> list[spaces.Field]:
         """Returns the fields of the observation that the actor gets, which are all but the mask."""
         return [field for field in spaces.fields(self.observation_space) if field.path != self.mask_path]
 
@@ -35,7 +35,7 @@ class ActorContext:
 class ActorNetwork:
     """This holds an actor in two forms: traced for the exported graph, and as a function to check that graph against.
 
-    `traced.used` counts in the whole flat observation. `step` takes that observation and a state, which is None at an
+    `traced.used` indexes the whole flat observation. `step` takes that observation and a state, which is None at an
     episode's start, and gives the flat result and the next state.
     """
 

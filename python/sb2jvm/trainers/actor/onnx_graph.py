@@ -11,14 +11,14 @@ from sb2jvm.graph.importer.evaluation import RANDOM_OPS
 from sb2jvm.graph.importer.interpreter import nodes_and_tensors_needed_by
 
 RECURRENT_OPERATORS = ("LSTM", "GRU", "RNN")
-INITIAL_HIDDEN_INDEX = 5
+INITIAL_HIDDEN_INPUT_INDEX = 5
 """This is the index of the initial hidden state among a recurrent node's inputs. An LSTM's cell state follows it."""
 
-_StateSlot: TypeAlias = tuple[int, str]
+_RecurrentStateId: TypeAlias = tuple[int, str]
 """This identifies one state of a recurrent node by the node's index in the graph, and by `hidden` or `cell`."""
 
 
-class RandomSampling(NamedTuple):
+class RandomSamplingInfo(NamedTuple):
     """This describes how an ONNX graph samples its output at random."""
 
     operator: str
@@ -34,11 +34,11 @@ def required_inputs(graph: GraphProto) -> dict[str, ValueInfoProto]:
     return {tensor.name: tensor for tensor in graph.input if tensor.name not in weights}
 
 
-def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
+def next_state_outputs_by_input(graph: GraphProto) -> dict[str, list[str]]:
     """Maps each input that is a recurrent node's initial state to the outputs that hold that state's next value."""
     producers = _nodes_by_output(graph.node)
 
-    def copied_from(name: str, also_through: Sequence[str] = ()) -> set[str]:
+    def source_tensors_of(name: str, also_through: Sequence[str] = ()) -> set[str]:
         """Returns the tensors whose values reach the named tensor by reshaping, copying or `also_through`."""
         found, pending = set(), [name]
         while pending:
@@ -53,14 +53,14 @@ def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
                 pending += node.input[:1]
         return found
 
-    slots_by_input: defaultdict[str, set[_StateSlot]] = defaultdict(set)
-    final_values: dict[str, _StateSlot] = {}
+    slots_by_input: defaultdict[str, set[_RecurrentStateId]] = defaultdict(set)
+    final_values: dict[str, _RecurrentStateId] = {}
     for place, node in enumerate(graph.node):
         if node.op_type not in RECURRENT_OPERATORS:
             continue
-        for memory, first in zip(("hidden", "cell"), node.input[INITIAL_HIDDEN_INDEX:], strict=False):
+        for memory, first in zip(("hidden", "cell"), node.input[INITIAL_HIDDEN_INPUT_INDEX:], strict=False):
             # Trainers multiply the recurrent state by a flag that is 0 at an episode's start.
-            for source in copied_from(first, also_through=["Mul"]):
+            for source in source_tensors_of(first, also_through=["Mul"]):
                 slots_by_input[source].add((place, memory))
         for memory, final in zip(("hidden", "cell"), node.output[1:], strict=False):
             if final:
@@ -69,7 +69,7 @@ def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
     output_slots = {}
     for output in graph.output:
         output_slots[output.name] = {
-            final_values[source] for source in copied_from(output.name) if source in final_values
+            final_values[source] for source in source_tensors_of(output.name) if source in final_values
         }
     found = {}
     for name in required_inputs(graph):
@@ -79,7 +79,7 @@ def find_state_outputs(graph: GraphProto) -> dict[str, list[str]]:
     return found
 
 
-def find_random_sampling(graph: GraphProto, output: str) -> RandomSampling | None:
+def find_random_sampling(graph: GraphProto, output: str) -> RandomSamplingInfo | None:
     """Returns how the graph samples the given output at random, or None if that output is deterministic."""
     nodes = nodes_and_tensors_needed_by(graph, [output])[0]
     operator = next((node.op_type for node in nodes if node.op_type in RANDOM_OPS), None)
@@ -110,7 +110,7 @@ def find_random_sampling(graph: GraphProto, output: str) -> RandomSampling | Non
             sources += plain
         elif not observed.isdisjoint(node.input):
             observed.update(node.output)
-    return RandomSampling(operator, sources, list(dict.fromkeys(later_operators)))
+    return RandomSamplingInfo(operator, sources, list(dict.fromkeys(later_operators)))
 
 
 def _logits_before_log_softmax(nodes: Sequence[NodeProto], name: str) -> str:

@@ -26,7 +26,7 @@ def unbatched_shape(tensor: ValueInfoProto) -> Shape | None:
 def match_inputs_to_fields(
     names: Sequence[str], fields: Sequence[spaces.Field], space: spaces.Space
 ) -> dict[str, spaces.Field]:
-    """Matches ONNX inputs to observation fields by name or position. Returns nothing if only sizes could tell."""
+    """Matches ONNX inputs to observation fields by name or position. Returns an empty dict if neither fits."""
     by_name = {".".join(field.path): field for field in fields if field.path}
     if all(name in by_name for name in names):
         return {name: by_name[name] for name in names}
@@ -40,7 +40,9 @@ def fix_dynamic_dimensions(
 ) -> None:
     """Sets each dynamic non-batch dimension of the inputs, such as a count of moves, to the observation's size."""
     named_sizes = {}
-    for name, field in match_inputs_to_fields(list(readers), context.fields, context.observation_space).items():
+    for name, field in match_inputs_to_fields(
+        list(readers), context.observation_fields_without_mask, context.observation_space
+    ).items():
         shape, dimensions = field.space.shape, list(readers[name].type.tensor_type.shape.dim)
         if math.prod(declared_shape(readers[name])) == field.size or not 0 < len(shape) <= len(dimensions):
             continue
@@ -58,7 +60,9 @@ def fix_dynamic_dimensions(
 
 def fixed_batch_size(shapes: Mapping[str, Shape], context: ActorContext) -> int:
     """Returns the batch size of an ONNX file that was traced with a fixed batch of several rows, and otherwise 1."""
-    sizes = {field.size for field in context.fields} | {sum(field.size for field in context.fields)}
+    sizes = {field.size for field in context.observation_fields_without_mask} | {
+        sum(field.size for field in context.observation_fields_without_mask)
+    }
     leading = {shape[0] if len(shape) > 1 else 1 for shape in shapes.values()}
     fits_only_as_rows = all(
         math.prod(shape) not in sizes and math.prod(shape[1:]) in sizes for shape in shapes.values()
@@ -70,7 +74,7 @@ def fields_by_input(
     shapes: Mapping[str, Shape], context: ActorContext, may_concatenate_dict: bool
 ) -> dict[str, list[spaces.Field]]:
     """Returns the observation fields that each ONNX input takes. Raises `Refusal` if the match is unclear."""
-    space, fields = context.observation_space, context.fields
+    space, fields = context.observation_space, context.observation_fields_without_mask
     by_name = {".".join(field.path): field for field in spaces.fields(space) if field.path}
     sizes = [math.prod(shape) for shape in shapes.values()]
     readers: dict[str, list[spaces.Field]]

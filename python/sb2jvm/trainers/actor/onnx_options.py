@@ -15,11 +15,11 @@ from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.trainers.actor.describing import describe_actor
 from sb2jvm.trainers.actor.onnx_actor import open_onnx_actor_file
 from sb2jvm.trainers.actor.onnx_inputs import unbatched_shape
-from sb2jvm.trainers.actor.onnx_steps import StatedPreprocessing
+from sb2jvm.trainers.actor.onnx_steps import PreprocessingFromOptions
 from sb2jvm.trainers.actor.onnx_wiring import MissingOption, OnnxActorFile, TensorRoles
 from sb2jvm.trainers.actor.questions import MissingActorOptions
-from sb2jvm.trainers.actor.results import RETURNS_HELP, ResultMeaning
-from sb2jvm.wrappers.files.from_files import actor_wrappers
+from sb2jvm.trainers.actor.results import RETURNS_OPTION_HELP, ResultMeaning
+from sb2jvm.wrappers.files.from_files import find_onnx_actor_wrappers
 from sb2jvm.wrappers.live import inspect_env
 
 _BOOLEANS_AS_NUMBERS = {"true": "1", "false": "0"}
@@ -40,9 +40,9 @@ def describe_onnx_actor(path: Path, options: Options) -> Policy:
     input_size = None
     if len(shapes) == 1 and shapes[0]:
         input_size = math.prod(shapes[0])
-    wrappers, missing = actor_wrappers(path, input_size, options)
+    wrappers, missing = find_onnx_actor_wrappers(path, input_size, options)
 
-    questions = [*_missing_space_options(file, observation_space, options), *file.questions]
+    questions = [*_missing_space_options(file, observation_space, options), *file.missing_options]
     for option, reason in missing.items():
         placeholder = Options.declarations()[option.name].metavar
         questions.append(MissingOption(Option(option.name, placeholder), reason))
@@ -51,7 +51,7 @@ def describe_onnx_actor(path: Path, options: Options) -> Policy:
     assert observation_space and options.action_space
 
     action_space = parse_space(options.action_space, Option("action_space"), need_bounds=options.returns != "action")
-    steps = StatedPreprocessing(file, observation_space, wrappers, options)
+    steps = PreprocessingFromOptions(file, observation_space, wrappers, options)
     meaning = ResultMeaning(options.returns, options.mean_and_log_std, within_bounds=True)
     wrapped = inspect_env((steps.network_space, action_space))
     open_actor = functools.partial(open_onnx_actor_file, file)
@@ -102,7 +102,7 @@ def _missing_space_options(
 ) -> list[MissingOption]:
     questions = []
     reason: str
-    asks_for_state = any(question.option.name == "state" for question in file.questions)
+    asks_for_state = any(question.option.name == "state" for question in file.missing_options)
     if observation_space is None:
         questions.append(MissingOption(Option("observation_space", "SPACE"), _observation_space_hint(file)))
     elif len(file.observation_inputs) > len(spaces.fields(observation_space)) and not asks_for_state:
@@ -121,7 +121,7 @@ def _missing_space_options(
         reason = Message(
             "what the actor's result is, in one of these words:{returns_help}\n    Add {--mean-and-log-std} if the "
             "means are followed by as many log deviations.",
-            returns_help=RETURNS_HELP,
+            returns_help=RETURNS_OPTION_HELP,
         )
         questions.append(MissingOption(Option("returns", "WORD"), reason))
     return questions
@@ -152,7 +152,7 @@ def _missing_options_refusal(
     file: OnnxActorFile, questions: Sequence[MissingOption], options: Options
 ) -> MissingActorOptions:
     facts = {Option(question.option.name): question.reason for question in questions}
-    answers = options.options_with_values()
+    answers = options.options_set_by_user()
     # The user's --output-name is left out of the suggested command, since it may name a randomly sampled output.
     if Option("output_name") in facts:
         answers = [option for option in answers if option.name != "output_name"]

@@ -15,7 +15,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.actor.onnx_inputs import match_inputs_to_fields, unbatched_shape
 from sb2jvm.trainers.actor.onnx_wiring import OnnxActorFile
-from sb2jvm.trainers.sb3.context import as_chw
+from sb2jvm.trainers.sb3.context import mean_or_variance_as_chw
 from sb2jvm.wrappers.files.vector import VecEnvWrappers
 from sb2jvm.wrappers.steps import channels_first_steps
 
@@ -32,14 +32,14 @@ class _FrameLayout(NamedTuple):
     """This is the axis of a frame along which frames are stacked: 0 or -1."""
 
     @property
-    def network_axis(self) -> int:
+    def stack_axis_in_network_input(self) -> int:
         if self.is_transposed:
             return 1 if self.axis == 0 else 0
         return self.axis
 
 
-class StatedPreprocessing:
-    """These are the steps before the network. `space` may be the environment's, or already stacked or transposed."""
+class PreprocessingFromOptions:
+    """This builds the steps before an ONNX actor. The stated `space` may be that of one frame or of the network."""
 
     def __init__(self, file: OnnxActorFile, space: spaces.Space, wrappers: VecEnvWrappers, options: Options) -> None:
         if options.frame_axis and wrappers.frames == 1:
@@ -61,23 +61,23 @@ class StatedPreprocessing:
                 network_shape = _network_input_shape(file, field, space)
                 layout = _choose_frame_layout(field.space.shape, network_shape, wrappers.frames, options)
                 leaves[field.path] = _stacked_and_transposed_space(field.space, layout, wrappers.frames)
-                axes[field.path] = layout.network_axis
+                axes[field.path] = layout.stack_axis_in_network_input
                 if layout.is_transposed:
                     self._transposed.add(field.path)
 
         moments = dict(wrappers.statistics.moments) if wrappers.statistics else {}
         for path in self._transposed & moments.keys():
             mean, variance = moments[path]
-            moments[path] = as_chw(mean, leaves[path]), as_chw(variance, leaves[path])
+            moments[path] = mean_or_variance_as_chw(mean, leaves[path]), mean_or_variance_as_chw(variance, leaves[path])
         if wrappers.statistics:
             wrappers = replace(wrappers, statistics=replace(wrappers.statistics, moments=moments))
         self._wrappers = wrappers
-        self._frames, self._steps = wrappers.env_space_and_steps(spaces.with_leaves(space, leaves), axes)
+        self._frames, self._steps = wrappers.env_space_and_steps(spaces.replace_leaf_spaces(space, leaves), axes)
 
         if wrappers.statistics:
             clip = wrappers.statistics.clip
             leaves.update({path: spaces.Box.from_shape(leaves[path].shape, -clip, clip) for path in moments})
-        self.network_space = spaces.with_leaves(space, leaves)
+        self.network_space = spaces.replace_leaf_spaces(space, leaves)
         """This is the space of the network's input, after normalising, stacking and transposing."""
 
     def prepend_to(self, policy: Policy) -> Policy:
@@ -86,8 +86,8 @@ class StatedPreprocessing:
             return policy
         leaves = {field.path: field.space for field in spaces.fields(self._frames)}
         for path in self._transposed:
-            leaves[path] = _transform_bounds(leaves[path], lambda bound: bound.transpose(1, 2, 0))
-        space = spaces.with_leaves(self._frames, leaves)
+            leaves[path] = _box_with_transformed_bounds(leaves[path], lambda bound: bound.transpose(1, 2, 0))
+        space = spaces.replace_leaf_spaces(self._frames, leaves)
 
         def transpose_steps(field: spaces.Field) -> LayerList:
             return channels_first_steps(field.space.shape) if field.path in self._transposed else []
@@ -190,14 +190,16 @@ def _looks_like_image(layout: _FrameLayout, image_layout: str | None) -> bool:
     return channels in _USUAL_CHANNEL_COUNTS and channels < min(others)
 
 
-def _stacked_and_transposed_space(stated: spaces.Leaf, layout: _FrameLayout, frames: int) -> spaces.Leaf:
+def _stacked_and_transposed_space(stated: spaces.LeafSpace, layout: _FrameLayout, frames: int) -> spaces.LeafSpace:
     if stated.shape != layout.frame:
         return stated
-    stack = _transform_bounds(stated, lambda bound: np.repeat(bound, frames, layout.axis))
-    return _transform_bounds(stack, lambda bound: bound.transpose(2, 0, 1)) if layout.is_transposed else stack
+    stack = _box_with_transformed_bounds(stated, lambda bound: np.repeat(bound, frames, layout.axis))
+    return (
+        _box_with_transformed_bounds(stack, lambda bound: bound.transpose(2, 0, 1)) if layout.is_transposed else stack
+    )
 
 
-def _transform_bounds(leaf: spaces.Leaf, change: Callable[[Array], Array]) -> spaces.Box:
+def _box_with_transformed_bounds(leaf: spaces.LeafSpace, change: Callable[[Array], Array]) -> spaces.Box:
     if not isinstance(leaf, spaces.Box):
         raise Refusal(f"Only a Box can be stacked or transposed, and the observation holds {leaf}.")
     return spaces.Box(change(leaf.low), change(leaf.high), leaf.dtype)

@@ -15,7 +15,7 @@ from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.graph.importer import compute_tensor, declared_shape
 from sb2jvm.graph.importer.foreign_model import declared_type, is_dynamic_dimension
 from sb2jvm.graph.importer.interpreter import nodes_and_tensors_needed_by
-from sb2jvm.graph.onnx_file import load_model
+from sb2jvm.graph.onnx_file import load_with_external_weights
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.trainers.actor import onnx_graph
 
@@ -44,8 +44,8 @@ class OnnxActorFile:
     """This is an ONNX file with its tensors' roles. While options are missing, `results` lists every candidate."""
 
     def __init__(self, path: Path, wiring: TensorRoles) -> None:
-        self.path, self.wiring = path, wiring
-        self.model, self.side_files = load_model(path)
+        self.path, self.stated_roles = path, wiring
+        self.model, self.side_files = load_with_external_weights(path)
         graph = self.model.graph
         self.inputs = onnx_graph.required_inputs(graph)
         self._outputs = {tensor.name: tensor for tensor in graph.output}
@@ -58,14 +58,14 @@ class OnnxActorFile:
         self.observation_inputs = {name: tensor for name, tensor in self.inputs.items() if name in unassigned}
         if not self.observation_inputs:
             raise Refusal(f"The output {self.results[0]!r} of {path} reads no input that could take the observation.")
-        self.questions = self._find_missing_options()
+        self.missing_options = self._find_missing_options()
 
     def describe_tensors(self) -> list[str]:
         """Returns a line of text for each ONNX input and output, with its type, its shape and any known role."""
         lines = []
         for name, tensor in list(self.inputs.items())[:_MAX_LISTED_TENSORS]:
             role = f"  memory, from {self.state[name]:.100}" if name in self.state else ""
-            if name not in {*self.observation_inputs, *self.state, *self.wiring.fixed}:
+            if name not in {*self.observation_inputs, *self.state, *self.stated_roles.fixed}:
                 role = "  not needed"
             lines.append(f"input  {name:.100} {declared_type(tensor)} {_format_declared_shape(tensor)}{role}")
         for name, tensor in list(self._outputs.items())[:_MAX_LISTED_TENSORS]:
@@ -83,7 +83,7 @@ class OnnxActorFile:
         return None
 
     def fixed_input_values(self) -> dict[str, Array]:
-        return {name: _fixed_input_array(self.inputs[name], value) for name, value in self.wiring.fixed.items()}
+        return {name: _fixed_input_array(self.inputs[name], value) for name, value in self.stated_roles.fixed.items()}
 
     def refuse_lost_recurrent_state(self) -> None:
         """Refuses a recurrent node whose state is lost between calls, or whose state the graph leaves unclear."""
@@ -91,10 +91,10 @@ class OnnxActorFile:
         for node in nodes_and_tensors_needed_by(graph, self.results)[0]:
             if node.op_type not in onnx_graph.RECURRENT_OPERATORS:
                 continue
-            initial_states = node.input[onnx_graph.INITIAL_HIDDEN_INDEX :]
+            initial_states = node.input[onnx_graph.INITIAL_HIDDEN_INPUT_INDEX :]
             start = initial_states[0] if initial_states else ""
             starts_from = nodes_and_tensors_needed_by(graph, [start])[1]
-            if not starts_from.isdisjoint([*self.wiring.state, *self.wiring.fixed]):
+            if not starts_from.isdisjoint([*self.stated_roles.state, *self.stated_roles.fixed]):
                 continue
             steps = len(self._compute_with_filled_inputs(node.input[0], 0))
             if not starts_from.isdisjoint(self.state):
@@ -108,14 +108,14 @@ class OnnxActorFile:
                             steps=steps,
                         )
                     )
-            elif steps == 1 and (not start or self._ignores_inputs(start)):
+            elif steps == 1 and (not start or self._tensor_ignores_inputs(start)):
                 raise Refusal(
                     f"The file's {node.op_type} starts afresh at each step, so the actor has lost its memory. That "
                     "happens when a module keeps its state in a buffer. Export it again with the state as inputs and "
                     "outputs, as docs/onnx-actors.md shows."
                 )
 
-    def _ignores_inputs(self, name: str) -> bool:
+    def _tensor_ignores_inputs(self, name: str) -> bool:
         return np.array_equal(self._compute_with_filled_inputs(name, 0), self._compute_with_filled_inputs(name, 1))
 
     def _compute_with_filled_inputs(self, name: str, filling: int) -> Array:
@@ -124,7 +124,7 @@ class OnnxActorFile:
         return compute_tensor(self.model, feed, name)
 
     def _check_stated_tensor_names(self) -> None:
-        wiring, outputs = self.wiring, list(self._outputs)
+        wiring, outputs = self.stated_roles, list(self._outputs)
         _refuse_unknown_tensors(Option("state"), wiring.state, "input", list(self.inputs))
         stateless_inputs = [name for name in self.inputs if name not in wiring.state]
         _refuse_unknown_tensors(Option("fixed"), wiring.fixed, "input", stateless_inputs)
@@ -136,10 +136,10 @@ class OnnxActorFile:
     def _detect_recurrent_state(self) -> dict[str, str]:
         """Maps each input that the graph shows to be recurrent state to the output that holds its next value."""
         memory = {}
-        for name, outputs in onnx_graph.find_state_outputs(self.model.graph).items():
+        for name, outputs in onnx_graph.next_state_outputs_by_input(self.model.graph).items():
             size = math.prod(declared_shape(self.inputs[name]))
             fitting = [output for output in outputs if math.prod(self.output_shape(output) or [0]) == size]
-            stated = self.wiring.state.get(name)
+            stated = self.stated_roles.state.get(name)
             if fitting and stated and stated not in fitting:
                 raise Refusal(
                     Message(
@@ -150,16 +150,18 @@ class OnnxActorFile:
                         fitting=fitting[0],
                     )
                 )
-            if fitting and name not in self.wiring.fixed:
+            if fitting and name not in self.stated_roles.fixed:
                 memory[name] = fitting[0]
         return memory
 
     def _state_needed_by_results(self, memory: Mapping[str, str]) -> dict[str, str]:
-        """Returns the state inputs that the action depends on at this or a later step, which leaves out a critic's."""
+        """Maps each state input that affects the action, now or later, to its output. A critic's state is left out."""
         carried: dict[str, str] = {}
         while True:
             needed = nodes_and_tensors_needed_by(self.model.graph, [*self.results, *carried.values()])[1]
-            wanted = {name: output for name, output in memory.items() if name in needed or name in self.wiring.state}
+            wanted = {
+                name: output for name, output in memory.items() if name in needed or name in self.stated_roles.state
+            }
             if wanted == carried:
                 return carried
             carried = wanted
@@ -176,7 +178,7 @@ class OnnxActorFile:
 
     def _find_missing_options(self) -> list[MissingOption]:
         reasons = []
-        is_ambiguous = not self.wiring.outputs and len(self.results) > 1
+        is_ambiguous = not self.stated_roles.outputs and len(self.results) > 1
         if is_ambiguous:
             listed = ", ".join(f"{name:.100}" for name in self.results[:_MAX_LISTED_TENSORS])
             reasons.append(f"which output is the actor's result: {listed}. Repeat it for an action in several parts.")

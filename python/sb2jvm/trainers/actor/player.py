@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sb2jvm.checking.episodes import EpisodePlan, normalizer_mean_and_std
-from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, PlayedSteps
+from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, RecordedSteps
 from sb2jvm.errors import Message, Option, Refusal, describe_error
 from sb2jvm.graph.model import Graph
 from sb2jvm.policy import spaces
@@ -15,7 +15,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.actor import results
 from sb2jvm.trainers.actor.masking import MaskSource
-from sb2jvm.trainers.actor.network import TRAINER, ActorNetwork
+from sb2jvm.trainers.actor.network import TRAINER_NAME, ActorNetwork
 from sb2jvm.trainers.actor.results import ActionPart
 from sb2jvm.trainers.actor.structures import flatten_in_space_order, nest_like_space
 from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
@@ -26,9 +26,9 @@ from sb2jvm.wrappers.live import InspectedWrappers
 ActFunction: TypeAlias = Callable[[Any, bool], object]
 """This is the trainer's own function from an observation, and whether it is an episode's first, to the action."""
 
-_CONTINUOUS_KINDS = ("action", "unclipped", "unit", "tanh")
-_PROBING_SCALES = (0.1, 1, 1, 10, 100, 1e3, 1e4, 1e6)
-_PROBING_STEPS = 3
+_CONTINUOUS_RESULT_KINDS = ("action", "unclipped", "unit", "tanh")
+_CONSTANT_CHECK_INPUT_SCALES = (0.1, 1, 1, 10, 100, 1e3, 1e4, 1e6)
+_CONSTANT_CHECK_STEP_COUNT = 3
 
 
 class ActorPlayer(LivePlayer):
@@ -56,20 +56,20 @@ class ActorPlayer(LivePlayer):
         moments = {**normalizer_mean_and_std(self.traced_policy()), **wrapped.moments}
         self.episode_plan = EpisodePlan(wrapped.observation_space, masking.heads, moments, masking.path)
 
-    def act(self, situation: PolicyInput) -> PolicyOutput:
-        observation = situation.flat_observation
-        result, memory = self._network.step(observation, situation.memory)
-        if self._trainers_act and situation.is_judged:
-            return PolicyOutput(self._call_trainers_act(self._trainers_act, situation), result, memory)
-        allowed = self._masking.allowed_choices(observation, situation.mask)
+    def act(self, policy_input: PolicyInput) -> PolicyOutput:
+        observation = policy_input.flat_observation
+        result, memory = self._network.step(observation, policy_input.memory)
+        if self._trainers_act and policy_input.is_judged:
+            return PolicyOutput(self._call_trainers_act(self._trainers_act, policy_input), result, memory)
+        allowed = self._masking.allowed_choices(observation, policy_input.mask)
         return PolicyOutput(results.decode_action(self.parts, result, allowed), result, memory)
 
-    def _call_trainers_act(self, act: ActFunction, situation: PolicyInput) -> Array:
+    def _call_trainers_act(self, act: ActFunction, policy_input: PolicyInput) -> Array:
         observation_space, action_space = self.wrapped.actor_observation_space, self.wrapped.actor_action_space
         paths = [field.path for field in spaces.fields(observation_space)]
-        by_path = {path: part.copy()[()] for path, part in zip(paths, situation.fields, strict=True)}
+        by_path = {path: part.copy()[()] for path, part in zip(paths, policy_input.fields, strict=True)}
         try:
-            returned = act(nest_like_space(observation_space, by_path), situation.is_first)
+            returned = act(nest_like_space(observation_space, by_path), policy_input.is_first)
             parts = flatten_in_space_order(action_space, returned)
             action = np.concatenate([np.ravel(part.cpu() if hasattr(part, "cpu") else part) for part in parts])
         except Exception as error:
@@ -81,19 +81,19 @@ class ActorPlayer(LivePlayer):
             raise Refusal(f"`act` returns {action.size} numbers, which is not one action of {action_space}.")
         return action
 
-    def play(self, episodes: Rows) -> PlayedSteps:
+    def run_episodes(self, episodes: Rows) -> RecordedSteps:
         """Plays the test episodes, and refuses if the actor's results contradict what the user stated in `returns`."""
         if self._trainers_act and self.reads_mask:  # `act` takes no mask, so every choice is allowed.
             episodes = {**episodes, "mask": np.ones_like(episodes["mask"])}
-        played = super().play(episodes)
-        results.refuse_contradicted_meaning(self.parts, played.scores)
+        played = super().run_episodes(episodes)
+        results.refuse_results_unfit_for_kind(self.parts, played.scores)
         self.parts = [results.treat_probabilities_as_values(part, played.scores) for part in self.parts]
         return played
 
-    def cause_of_difference(self, policy: Policy, played: PlayedSteps) -> str:
+    def cause_of_difference(self, policy: Policy, played: RecordedSteps) -> str:
         if not self._trainers_act or self._decoded_results_match_act(self.parts, played):
             return super().cause_of_difference(policy, played)
-        for kind in _CONTINUOUS_KINDS:
+        for kind in _CONTINUOUS_RESULT_KINDS:
             retyped = [replace(part, kind=kind) if isinstance(part.space, spaces.Box) else part for part in self.parts]
             if self._decoded_results_match_act(retyped, played):
                 return Message("With {returns}, the actor gives the actions of `act`.", returns=Option("returns", kind))
@@ -102,7 +102,7 @@ class ActorPlayer(LivePlayer):
             "memory; or `act` samples. Add that step to the actor, or make `act` deterministic."
         )
 
-    def _decoded_results_match_act(self, parts: Sequence[ActionPart], played: PlayedSteps) -> bool:
+    def _decoded_results_match_act(self, parts: Sequence[ActionPart], played: RecordedSteps) -> bool:
         """Returns whether the actor's results, decoded as `parts` without a mask, equal the actions of `act`."""
         with np.errstate(all="ignore"):
             actions = [results.decode_action(parts, result, None) for result in played.scores]
@@ -111,12 +111,12 @@ class ActorPlayer(LivePlayer):
     def traced_policy(self) -> Policy:
         network, wrapped = self._network, self.wrapped
         policy = Policy(
-            TRAINER,
+            TRAINER_NAME,
             network.kind,
             wrapped.actor_observation_space,
             wrapped.actor_action_space,
             [],
-            network.traced.layers_with_inputs(),
+            network.traced.input_selection_and_network_layers(),
             [part.action_head(self._masking.mask) for part in self.parts],
             [f"Takes the actor's result as: {', '.join(part.kind for part in self.parts)}."],
             network.side_files,
@@ -127,9 +127,9 @@ class ActorPlayer(LivePlayer):
 def _refuse_constant_result(graph: Graph) -> None:
     """Refuses a network that ignores its input. Many magnitudes are tried, since usual ones may saturate it."""
     engine, random = NumpyEngine(graph), np.random.default_rng(0)
-    scales = np.array(_PROBING_SCALES)[:, None]
+    scales = np.array(_CONSTANT_CHECK_INPUT_SCALES)[:, None]
     inputs = {"state": np.zeros((len(scales), graph.inputs.get("state", 0)), np.float32)}
-    for _ in range(_PROBING_STEPS):
+    for _ in range(_CONSTANT_CHECK_STEP_COUNT):
         inputs["obs"] = (random.normal(size=(len(scales), graph.inputs["obs"])) * scales).round(1).astype(np.float32)
         inputs["obs"][1] = random.integers(0, 2, graph.inputs["obs"])
         inputs["obs"][2] = random.integers(0, 4, graph.inputs["obs"])

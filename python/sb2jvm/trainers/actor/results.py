@@ -23,9 +23,9 @@ _KIND_DESCRIPTIONS = {
     "logits": "a logit for each discrete choice; the best wins, and Java can also sample",
     "values": "a Q-value, probability or other score for each discrete choice; the best wins",
 }
-RETURNS_HELP = "".join(f"\n    {word:<10} {meaning}" for word, meaning in _KIND_DESCRIPTIONS.items())
+RETURNS_OPTION_HELP = "".join(f"\n    {word:<10} {meaning}" for word, meaning in _KIND_DESCRIPTIONS.items())
 
-_SPACES_BY_KIND = {
+_ALLOWED_SPACES_BY_RESULT_KIND = {
     "action": (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
     "unclipped": (spaces.Box,),
     "unit": (spaces.Box,),
@@ -44,14 +44,14 @@ class ResultMeaning:
     mean_and_log_std: bool = False
     """This is true if the means of a continuous action are followed by as many log standard deviations."""
     within_bounds: bool = False
-    """This is true if the user typed the action space's bounds, so that a final action outside them is an error."""
+    """This is true if the user typed the action space's bounds, so that an `action` result outside them is refused."""
 
 
 @dataclass(frozen=True)
 class ActionPart:
     """This is one field of the action space. `kind` is the value of `returns` for the field, such as `logits`."""
 
-    space: spaces.Leaf
+    space: spaces.LeafSpace
     kind: str
     entries: range
     """These are the indices of this action field's numbers in the actor's flat result."""
@@ -93,17 +93,17 @@ class ActionPart:
             return own > 0
         if allowed is not None:
             own = np.where(allowed[self.mask_entries] > 0, own, -np.inf)
-        return np.asarray(low + [scores.argmax() for scores in self.split_scores_by_choice(own)])
+        return np.asarray(low + [scores.argmax() for scores in self.split_scores_per_categorical(own)])
 
     @property
-    def choice_sizes(self) -> tuple[int, ...]:
-        """Returns the number of scores for each discrete choice, or nothing if the field is not chosen by scores."""
+    def categorical_sizes(self) -> tuple[int, ...]:
+        """Returns the size of each categorical in this field, or () if the field is not chosen by scores."""
         if self.kind != "action" and isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
             return spaces.choice_counts(self.space)
         return ()
 
-    def split_scores_by_choice(self, scores: Array) -> list[Array]:
-        return np.split(scores, np.cumsum(self.choice_sizes)[:-1], axis=-1)
+    def split_scores_per_categorical(self, scores: Array) -> list[Array]:
+        return np.split(scores, np.cumsum(self.categorical_sizes)[:-1], axis=-1)
 
 
 def decode_action(parts: Sequence[ActionPart], result: Array, allowed: Array | None) -> Array:
@@ -113,7 +113,7 @@ def decode_action(parts: Sequence[ActionPart], result: Array, allowed: Array | N
 def split_into_action_parts(meaning: ResultMeaning, space: spaces.Space) -> list[ActionPart]:
     if meaning.returns is None:
         raise Refusal(
-            Message("Trainers differ in what an actor's result is, so {--returns} must say it:") + RETURNS_HELP
+            Message("Trainers differ in what an actor's result is, so {--returns} must say it:") + RETURNS_OPTION_HELP
         )
     fields = spaces.fields(space)
     if meaning.mean_and_log_std and sum(isinstance(field.space, spaces.Box) for field in fields) != 1:
@@ -129,7 +129,7 @@ def split_into_action_parts(meaning: ResultMeaning, space: spaces.Space) -> list
     for field, word in zip(fields, _result_kind_of_each_field(meaning.returns, space), strict=True):
         _refuse_kind_unfit_for_space(word, field)
         is_scored = word != "action" and isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
-        size = spaces.encoded_size(field.space) if is_scored else field.size
+        size = spaces.one_hot_encoded_size(field.space) if is_scored else field.size
         entries = range(start, start + size)
         mask_entries = range(mask_start, mask_start + size if is_scored else mask_start)
         log_std_count = size if meaning.mean_and_log_std and isinstance(field.space, spaces.Box) else 0
@@ -149,7 +149,7 @@ def refuse_wrong_result_size(parts: Sequence[ActionPart], size: int, space: spac
         advice = Message("With {--mean-and-log-std}, that counts a log deviation for each of the {n} means.", n=means)
     elif size == spaces.flat_size(space):
         advice = Message("If the result is the action itself, say {--returns action}.")
-    elif size == spaces.encoded_size(space):
+    elif size == spaces.one_hot_encoded_size(space):
         advice = Message("If it holds a score for each choice, say {--returns logits} or {--returns values}.")
     elif size == needed + means:
         advice = Message(
@@ -163,7 +163,7 @@ def refuse_wrong_result_size(parts: Sequence[ActionPart], size: int, space: spac
     )
 
 
-def refuse_contradicted_meaning(parts: Sequence[ActionPart], results: Array) -> None:
+def refuse_results_unfit_for_kind(parts: Sequence[ActionPart], results: Array) -> None:
     """Refuses a `returns` that the actor's results contradict. `results` has a row for each test observation."""
     results = results[~np.isnan(results).any(axis=1)]
     if not len(results):
@@ -210,9 +210,9 @@ def _refuse_out_of_bounds(space: spaces.Box, actions: Array) -> None:
 def treat_probabilities_as_values(part: ActionPart, results: Array) -> ActionPart:
     """Treats `logits` that sum to 1 as `values`, since probabilities give the same best choice but other samples."""
     own = results[~np.isnan(results).any(axis=1)][:, part.entries]
-    if part.kind != "logits" or not part.choice_sizes or (own < 0).any():
+    if part.kind != "logits" or not part.categorical_sizes or (own < 0).any():
         return part
-    adds_up = all(np.allclose(scores.sum(axis=1), 1, atol=1e-3) for scores in part.split_scores_by_choice(own))
+    adds_up = all(np.allclose(scores.sum(axis=1), 1, atol=1e-3) for scores in part.split_scores_per_categorical(own))
     return replace(part, kind="values") if adds_up else part
 
 
@@ -242,16 +242,18 @@ def _result_kind_of_each_field(returns: ResultKind, space: spaces.Space) -> list
             "The words are:{returns_help}",
             returns=returns,
             space=space,
-            returns_help=RETURNS_HELP,
+            returns_help=RETURNS_OPTION_HELP,
         )
     )
 
 
 def _refuse_kind_unfit_for_space(word: str, field: spaces.Field) -> None:
     if word not in _KIND_DESCRIPTIONS:
-        raise Refusal(Message("{--returns} has no word {word!r:.50}. The words are:", word=word) + RETURNS_HELP)
-    if not isinstance(field.space, _SPACES_BY_KIND[word]):
-        fitting = ", ".join(each for each, kinds in _SPACES_BY_KIND.items() if isinstance(field.space, kinds))
+        raise Refusal(Message("{--returns} has no word {word!r:.50}. The words are:", word=word) + RETURNS_OPTION_HELP)
+    if not isinstance(field.space, _ALLOWED_SPACES_BY_RESULT_KIND[word]):
+        fitting = ", ".join(
+            each for each, kinds in _ALLOWED_SPACES_BY_RESULT_KIND.items() if isinstance(field.space, kinds)
+        )
         each_part = Message(" {--returns} also takes a list, with a word for each part.") if field.path else ""
         raise Refusal(f"The word {word} does not fit an action in {field.space}. These do: {fitting}." + each_part)
     if word in ("unit", "tanh") and isinstance(field.space, spaces.Box) and not field.space.bounded:

@@ -17,7 +17,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.functions import TensorOps, trace_function_actor
 from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
 
-_SEARCH_DEPTH = 4
+_MODULE_SEARCH_DEPTH = 4
 _LONGEST_SEARCHED_CONTAINER = 200
 
 
@@ -55,7 +55,7 @@ class _TorchTensorOps(TensorOps):
         floats = [tensor for tensor in self._eval_mode.tensors if tensor.is_floating_point()]
         weights = [tensor for tensor in floats if isinstance(tensor, torch.nn.Parameter)] or floats
         devices = [*(tensor.device for tensor in weights), torch.device("cpu")]
-        # Environments' observations reach an actor as float32, unless it takes nothing else.
+        # Trainers usually pass observations as float32, so that dtype is tried before the weights' own dtypes.
         in_float32 = [(device, torch.float32) for device in devices]
         like_weights = [(tensor.device, tensor.dtype) for tensor in weights]
         return in_float32 + like_weights
@@ -88,7 +88,7 @@ def _reachable_modules(actor: object) -> list[object]:
     """
     modules, frontier = [], [actor]
     seen: set[int] = set()
-    for _ in range(_SEARCH_DEPTH):
+    for _ in range(_MODULE_SEARCH_DEPTH):
         unseen = {id(value): value for value in frontier if id(value) not in seen}
         seen.update(unseen)
         frontier = []

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from sb2jvm.options import Options
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.interface import UNSEEN_WRAPPER_CAUSE, OpenedPolicy, Trainer
+from sb2jvm.trainers.interface import UNSEEN_WRAPPER_MISMATCH_CAUSE, OpenedPolicy, Trainer
 from sb2jvm.wrappers.files import from_files
 
-_OPTIONS = (
+_ACCEPTED_OPTIONS = (
     {"observation_space", "action_space", "returns", "mean_and_log_std", "state", "output_name", "fixed"}
     | {"mask", "mask_key", "image_layout", "frame_axis"}
-    | from_files.OPTIONS
+    | from_files.WRAPPER_OPTION_NAMES
 )
 
 
@@ -27,13 +27,13 @@ class _OnnxActor(OpenedPolicy):
         return describe_onnx_actor(self.path, self.options)
 
 
-ONNX_ACTOR = Trainer(
+ONNX_ACTOR_TRAINER = Trainer(
     "a bare ONNX network",
-    frozenset(_OPTIONS),
+    frozenset(_ACCEPTED_OPTIONS),
     lambda source, _: source.kind == "onnx",
     lambda source, options: _OnnxActor(source.path, options),
-    causes=(
-        f"{UNSEEN_WRAPPER_CAUSE}, and was not in the environment that export_actor got.",
+    mismatch_causes=(
+        f"{UNSEEN_WRAPPER_MISMATCH_CAUSE}, and was not in the environment that export_actor got.",
         "The trainer has a step outside the actor, such as a normaliser; or the word for its result is the wrong one.",
         "The rows hold sampled actions, or a normaliser was still learning during the recording.",
     ),

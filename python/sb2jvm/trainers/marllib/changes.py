@@ -1,4 +1,4 @@
-"""Looks for signs that a MARLlib policy ran changed code. MARLlib saves a user's model under its own names."""
+"""Looks for signs that a MARLlib policy ran changed code. MARLlib saves even a user's model under a built-in name."""
 
 import re
 from collections.abc import Mapping

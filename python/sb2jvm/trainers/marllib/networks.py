@@ -20,7 +20,7 @@ from sb2jvm.policy.spaces import Tuple, fields
 from sb2jvm.trainers.rllib import models
 from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.observations import NetworkInputs
+from sb2jvm.trainers.rllib.observations import InputPreprocessing
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 from sb2jvm.trainers.rllib.torch_models import SAVED_ACTION_BOUNDS_PATTERN, read_slim_fc
 from sb2jvm.trainers.torch_weights import TorchWeights
@@ -32,10 +32,10 @@ _SUBMODULE_NAMES_BY_FAMILY = {
     "DDPG": (("policy_model",), "encoder", "out_branch"),
 }
 # MADDPG's actor is of the same class as its critic, so it has a state encoder that it never uses.
-_CRITIC_ONLY_WEIGHTS = r"policy_model\.state_encoder"
+_CRITIC_ONLY_WEIGHTS_PATTERN = r"policy_model\.state_encoder"
 
 
-def build_marllib_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
+def build_marllib_network(context: PolicyContext, inputs: InputPreprocessing) -> ActorNetwork:
     assert isinstance(context.saved.weights, Mapping)
     weights, space = TorchWeights(context.saved.weights), context.observation_space
     if context.saved.filter:
@@ -49,9 +49,11 @@ def build_marllib_network(context: PolicyContext, inputs: NetworkInputs) -> Acto
 
     actor = _actor_layers(context, weights, entries[(*agents[0], "obs")].space.shape)
     models.refuse_unknown_weights(
-        weights.unused_names(f"{models.TRAINING_ONLY_WEIGHTS}|{SAVED_ACTION_BOUNDS_PATTERN}|{_CRITIC_ONLY_WEIGHTS}")
+        weights.unused_tensor_names(
+            f"{models.TRAINING_ONLY_WEIGHTS_PATTERN}|{SAVED_ACTION_BOUNDS_PATTERN}|{_CRITIC_ONLY_WEIGHTS_PATTERN}"
+        )
     )
-    chains = [[Select(inputs.places[(*agent, "obs")]), *actor] for agent in agents]
+    chains = [[Select(inputs.ranges_by_field[(*agent, "obs")]), *actor] for agent in agents]
     network = ActorNetwork(chains[0] if len(chains) == 1 else [Branches(chains)])
     mask_paths = [(*agent, "action_mask") for agent in agents]
     masks = [entries[path] for path in mask_paths if path in entries]

@@ -48,7 +48,7 @@ class ActionOutputs:
     branches: tuple[int, ...]
 
     @property
-    def space(self) -> spaces.Space:
+    def action_space(self) -> spaces.Space:
         parts: dict[str, spaces.Space] = {}
         if self.gaussian:
             bound = 1 if self.gaussian.squashing.output else float("inf")
@@ -70,7 +70,7 @@ class ActionOutputs:
         return heads
 
     @property
-    def notes(self) -> list[str]:
+    def summary_notes(self) -> list[str]:
         return [self.gaussian.squashing.note] if self.gaussian else []
 
 

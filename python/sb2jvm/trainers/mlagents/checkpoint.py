@@ -14,7 +14,7 @@ _FEATURES_NEEDING_THE_ONNX_FILE = {
     r"\.(rsa|self_ent_encoder)\.": "a buffer sensor's attention",
     r"\.hypernet\.": "goal conditioning",
 }
-_WEIGHTS_UNUSED_BY_ACTOR = r"critic\.|value_heads\.|(version_number|is_continuous_int|\w+_vector)(_deprecated)?$"
+_NON_ACTOR_WEIGHTS_PATTERN = r"critic\.|value_heads\.|(version_number|is_continuous_int|\w+_vector)(_deprecated)?$"
 _GLOBAL_STEP_KEY = "_GlobalSteps__global_step"
 _USE_ONNX_ADVICE = "Export the .onnx file that ML-Agents saved with it instead."
 
@@ -34,7 +34,7 @@ class Checkpoint:
             (name for key, name in _ALGORITHM_BY_OPTIMIZER_KEY.items() if key in self._modules), "PPO"
         )
         for pattern, feature in _FEATURES_NEEDING_THE_ONNX_FILE.items():
-            for name in self.actor.names:
+            for name in self.actor.tensor_names:
                 if re.search(pattern, name):
                     raise Refusal(
                         f"{path} uses {feature} ({name}), which sb2jvm does not read from a .pt. {_USE_ONNX_ADVICE}"
@@ -44,7 +44,7 @@ class Checkpoint:
             raise Refusal(f"{path} holds no actor. {_USE_ONNX_ADVICE}")
 
     @property
-    def steps(self) -> int | None:
+    def training_step_count(self) -> int | None:
         """Returns the number of training steps, or None if the checkpoint does not record it."""
         counter = TorchWeights(self._modules.get("global_step", {}))
         return int(counter.take_array(_GLOBAL_STEP_KEY).item()) if _GLOBAL_STEP_KEY in counter else None
@@ -61,7 +61,7 @@ class Checkpoint:
 
     @property
     def is_from_torch_2_1_or_later(self) -> bool:
-        return self._source.has_members("byteorder")
+        return self._source.has_archive_members("byteorder")
 
     @property
     def hidden_layers(self) -> list[TorchWeights]:
@@ -84,7 +84,7 @@ class Checkpoint:
     def refuse_unused_weights(self) -> None:
         # Since ML-Agents 0.25, the checkpoint holds every sensor's tensors under two names.
         twins = r"|network_body\.processors\." if self.actor.submodule("network_body", "observation_encoder") else ""
-        if unused := self.actor.unused_names(_WEIGHTS_UNUSED_BY_ACTOR + twins):
+        if unused := self.actor.unused_tensor_names(_NON_ACTOR_WEIGHTS_PATTERN + twins):
             listed = ", ".join(unused[:5]) + (", ..." if unused[5:] else "")
             raise Refusal(
                 f"{self.path} has weights that sb2jvm cannot place in a stock actor: {listed}. {_USE_ONNX_ADVICE}"

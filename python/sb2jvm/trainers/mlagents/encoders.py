@@ -98,7 +98,7 @@ def _sensor_shapes(processors: TorchWeights, images: int, width: int, options: O
 def _sensor_layers(weights: TorchWeights, field: Field, sensors: Sensors) -> LayerList:
     shape = field.space.shape
     if weights.submodule("dense") and len(shape) == 3:
-        return [Select(field.indices), *sensors.to_chw(shape), *_visual_encoder_layers(weights)]
+        return [Select(field.indices), *sensors.flat_image_to_chw_layers(shape), *_visual_encoder_layers(weights)]
     saved = weights.take_array("normalizer.running_mean").shape if weights.submodule("normalizer") else (field.size,)
     if weights.submodule("dense") or shape != saved:
         found = f"a vector of {saved[0]}" if weights else "a vector"

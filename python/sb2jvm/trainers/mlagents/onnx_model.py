@@ -10,8 +10,8 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from sb2jvm.errors import Refusal
-from sb2jvm.graph.importer import declared_shape, import_network
-from sb2jvm.graph.onnx_file import load_model
+from sb2jvm.graph.importer import declared_shape, import_onnx_network
+from sb2jvm.graph.onnx_file import load_with_external_weights
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy.arrays import Shape
@@ -23,16 +23,16 @@ from sb2jvm.trainers.mlagents.actions import ActionOutputs, GaussianLayers
 from sb2jvm.trainers.mlagents.onnx_outputs import MASK_INPUT_NAME, GraphIndex, find_gaussian, find_logits
 from sb2jvm.trainers.mlagents.runs import tensorflow_trainer_error, training_return
 from sb2jvm.trainers.mlagents.sensors import Sensors
-from sb2jvm.trainers.mlagents.torch_model import TRAINER
+from sb2jvm.trainers.mlagents.torch_model import TRAINER_NAME
 
 _SENSOR_INPUT_PATTERN = re.compile(r"vector_observation|(obs|visual_observation)_[0-9]+")
 _MEMORY_INPUT_NAMES = ("recurrent_in", "memories")
 
 
 def read_policy(source: InputPath, options: Options) -> Policy:
-    model, side_files = load_model(source.path, search_subfolders=True)
-    _refuse_tensorflow(source.path, model)
-    state = _recurrent_input_to_output(model)
+    model, side_files = load_with_external_weights(source.path, search_subfolders=True)
+    _refuse_tensorflow_trainer_model(source.path, model)
+    state = _connect_recurrent_state(model)
     graph = GraphIndex(model.graph)
     shapes = _sensor_shapes(source.path, model)
     if options.image_layout == "hwc":
@@ -43,16 +43,16 @@ def read_policy(source: InputPath, options: Options) -> Policy:
     sensors = Sensors(shapes, options.image_layout)
     names = {field.offset: name for field, name in zip(sensors.fields, shapes, strict=True)}
 
-    def reorder_sensor(field: Field) -> LayerList:
+    def sensor_transpose_steps(field: Field) -> LayerList:
         shape = field.space.shape
-        if len(shape) == 2 and graph.is_transposed(names[field.offset]):
+        if len(shape) == 2 and graph.feeds_transpose_node(names[field.offset]):
             # From 0.25 to 0.30, ML-Agents exports a transpose of buffer sensors for Barracuda, which these layers undo.
             return [Reshape(shape[::-1]), Transpose((1, 0))]
-        return sensors.to_chw(shape) if len(shape) == 3 else []
+        return sensors.flat_image_to_chw_layers(shape) if len(shape) == 3 else []
 
     continuous, logits = find_gaussian(graph), find_logits(graph)
     outputs = [*logits, continuous.mean, continuous.deviation] if continuous else logits
-    network = import_network(model, list(shapes), outputs, state, fixed=empty)
+    network = import_onnx_network(model, list(shapes), outputs, state, fixed=empty)
     branches, gaussian = network.sizes[: len(logits)], None
     if continuous:
         size, start = network.sizes[-1], sum(branches)
@@ -60,20 +60,20 @@ def read_policy(source: InputPath, options: Options) -> Policy:
         gaussian = GaussianLayers(size, [mean], [std], continuous.squashing)
     actions = ActionOutputs(gaussian, [Select(range(sum(branches)))], branches)
     return Policy(
-        TRAINER,
+        TRAINER_NAME,
         "Unity's ONNX model",
-        sensors.space,
-        actions.space,
-        layers_per_field(sensors.space, reorder_sensor),
+        sensors.observation_space,
+        actions.action_space,
+        layers_per_field(sensors.observation_space, sensor_transpose_steps),
         [network],
         actions.heads,
-        [*sensors.notes, *actions.notes],
+        [*sensors.summary_notes, *actions.summary_notes],
         side_files,
         training_return=training_return(source.path),
     )
 
 
-def _refuse_tensorflow(path: Path, model: ModelProto) -> None:
+def _refuse_tensorflow_trainer_model(path: Path, model: ModelProto) -> None:
     if model.producer_name == "tf2onnx" or any(output.name == "version_number:0" for output in model.graph.output):
         raise tensorflow_trainer_error(path, "an ONNX model")
 
@@ -88,8 +88,8 @@ def _sensor_shapes(path: Path, model: ModelProto) -> dict[str, Shape]:
     return shapes
 
 
-def _recurrent_input_to_output(model: ModelProto) -> dict[str, str]:
-    """Maps the name of the model's recurrent input, if there is one, to the tensor that holds its next value."""
+def _connect_recurrent_state(model: ModelProto) -> dict[str, str]:
+    """Maps the model's recurrent input, if any, to its next value's tensor. Adds that tensor if the model lacks it."""
     steps = [node for node in model.graph.node if node.op_type == "LSTM"]
     if len(steps) == 1 and not any(output.name == "recurrent_out" for output in model.graph.output):
         # Before 0.25, ML-Agents exported no next memory, so it is built from the LSTM's hidden and cell states.

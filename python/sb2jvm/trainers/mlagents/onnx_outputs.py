@@ -31,11 +31,11 @@ class GraphIndex:
             {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
         )
 
-    def find_output(self, name: str) -> str | None:
+    def output_name_if_present(self, name: str) -> str | None:
         """Returns the given name if the ONNX model has an output of that name, and otherwise None."""
         return name if any(each.name == name for each in self._graph.output) else None
 
-    def trace_back(self, name: str, ops: Collection[str] = ()) -> str:
+    def source_tensor_through_ops(self, name: str, ops: Collection[str] = ()) -> str:
         """Returns the tensor that `name` comes from, following first inputs back through `ops` and identities."""
         for _ in self._graph.node:  # The loop is bounded, since a damaged graph may have a cycle.
             node = self._producers.get(name, NodeProto())
@@ -44,17 +44,17 @@ class GraphIndex:
             name = node.input[0]
         return name
 
-    def producer(self, name: str, op: str) -> NodeProto | None:
-        node = self._producers.get(self.trace_back(name))
+    def producer_with_op(self, name: str, op: str) -> NodeProto | None:
+        node = self._producers.get(self.source_tensor_through_ops(name))
         return node if node is not None and node.op_type == op else None
 
-    def constant_values(self, node: NodeProto) -> list[float]:
+    def attribute_and_constant_values(self, node: NodeProto) -> list[float]:
         """Returns the values of an ONNX node's attributes and constant inputs, sorted."""
-        constants = (self._constants.get(self.trace_back(name)) for name in node.input)
+        constants = (self._constants.get(self.source_tensor_through_ops(name)) for name in node.input)
         values = [numpy_helper.to_array(each).item() for each in constants if each is not None]
         return sorted([*values, *map(helper.get_attribute_value, node.attribute)])
 
-    def is_transposed(self, name: str) -> bool:
+    def feeds_transpose_node(self, name: str) -> bool:
         return any(node.op_type == "Transpose" and node.input[0] == name for node in self._graph.node)
 
 
@@ -67,65 +67,75 @@ class GaussianTensors(NamedTuple):
 
 
 def find_gaussian(graph: GraphIndex) -> GaussianTensors | None:
-    sampled, deterministic = _action_output_names(graph)[0], graph.find_output("deterministic_continuous_actions")
+    sampled, deterministic = (
+        _action_output_names(graph)[0],
+        graph.output_name_if_present("deterministic_continuous_actions"),
+    )
     if not sampled:
         if deterministic:
             raise _unrecognised_output_error("continuous_actions")
         return None
     sample, squashing = _tensor_before_squashing(graph, sampled)
-    total = graph.producer(sample, "Add")
-    noise = graph.producer(total.input[1], "Mul") if total else None
-    if not total or not noise or not graph.producer(noise.input[0], "RandomNormalLike"):
+    total = graph.producer_with_op(sample, "Add")
+    noise = graph.producer_with_op(total.input[1], "Mul") if total else None
+    if not total or not noise or not graph.producer_with_op(noise.input[0], "RandomNormalLike"):
         raise _unrecognised_output_error(sampled)
     if deterministic:
         mean, own = _tensor_before_squashing(graph, deterministic)
         squashes_samples_only = own is UNBOUNDED_ACTIONS and squashing is TANH_ACTIONS
-        if mean != graph.trace_back(total.input[0]) or not (own is squashing or squashes_samples_only):
+        if mean != graph.source_tensor_through_ops(total.input[0]) or not (own is squashing or squashes_samples_only):
             raise _unrecognised_output_error(deterministic)
         squashing = TANH_ONLY_WHEN_SAMPLING if squashes_samples_only else squashing
     return GaussianTensors(total.input[0], noise.input[1], squashing)
 
 
 def find_logits(graph: GraphIndex) -> list[str]:
-    """Returns each discrete branch's logits tensor. In a model of `version_number` 2, only these give the sizes."""
-    output = graph.find_output("deterministic_discrete_actions") or _action_output_names(graph)[1]
+    """Returns each discrete branch's logits tensor. In a `version_number` 2 model, only these show branch sizes."""
+    output = graph.output_name_if_present("deterministic_discrete_actions") or _action_output_names(graph)[1]
     if not output:
         return []
     products = [_find_mask_multiplication(graph, branch) for branch in _discrete_branch_tensors(graph, output)]
     if not all(products):
         raise _unrecognised_output_error(output)
     # Before 0.22, ML-Agents masked the probabilities, so a Softmax lies between the logits and the mask.
-    return [graph.trace_back(product.input[0], ["Softmax"]) for product in products if product]
+    return [graph.source_tensor_through_ops(product.input[0], ["Softmax"]) for product in products if product]
 
 
 def _action_output_names(graph: GraphIndex) -> tuple[str | None, str | None]:
     """Returns the names of the continuous and the discrete output. Before 0.23, either one was called `action`."""
-    outputs = graph.find_output("continuous_actions"), graph.find_output("discrete_actions")
-    if any(outputs) or not graph.find_output("action"):
+    outputs = graph.output_name_if_present("continuous_actions"), graph.output_name_if_present("discrete_actions")
+    if any(outputs) or not graph.output_name_if_present("action"):
         return outputs
     is_discrete = _find_mask_multiplication(graph, _discrete_branch_tensors(graph, "action")[0])
     return (None, "action") if is_discrete else ("action", None)
 
 
 def _tensor_before_squashing(graph: GraphIndex, name: str) -> tuple[str, ActionSquashing]:
-    if squash := graph.producer(name, "Tanh"):
-        return graph.trace_back(squash.input[0]), TANH_ACTIONS
-    scale = graph.producer(name, "Div")
-    clip = graph.producer(scale.input[0], "Clip") if scale else None
-    if scale and clip and graph.constant_values(scale) == [3] and graph.constant_values(clip) == [-3, 3]:
-        return graph.trace_back(clip.input[0]), CLIPPED_ACTIONS
-    return graph.trace_back(name), UNBOUNDED_ACTIONS
+    if squash := graph.producer_with_op(name, "Tanh"):
+        return graph.source_tensor_through_ops(squash.input[0]), TANH_ACTIONS
+    scale = graph.producer_with_op(name, "Div")
+    clip = graph.producer_with_op(scale.input[0], "Clip") if scale else None
+    if (
+        scale
+        and clip
+        and graph.attribute_and_constant_values(scale) == [3]
+        and graph.attribute_and_constant_values(clip) == [-3, 3]
+    ):
+        return graph.source_tensor_through_ops(clip.input[0]), CLIPPED_ACTIONS
+    return graph.source_tensor_through_ops(name), UNBOUNDED_ACTIONS
 
 
 def _discrete_branch_tensors(graph: GraphIndex, output: str) -> list[str]:
-    joined = graph.producer(graph.trace_back(output, ["Cast"]), "Concat")
+    joined = graph.producer_with_op(graph.source_tensor_through_ops(output, ["Cast"]), "Concat")
     return list(joined.input) if joined else [output]
 
 
 def _find_mask_multiplication(graph: GraphIndex, branch: str) -> NodeProto | None:
     """Returns the node that multiplies a discrete branch's logits by its action mask, or None if there is none."""
-    product = graph.producer(graph.trace_back(branch, _OPS_AFTER_MASKING), "Mul")
-    return product if product and graph.trace_back(product.input[1], ["Slice"]) == MASK_INPUT_NAME else None
+    product = graph.producer_with_op(graph.source_tensor_through_ops(branch, _OPS_AFTER_MASKING), "Mul")
+    return (
+        product if product and graph.source_tensor_through_ops(product.input[1], ["Slice"]) == MASK_INPUT_NAME else None
+    )
 
 
 def _unrecognised_output_error(output: str) -> Refusal:

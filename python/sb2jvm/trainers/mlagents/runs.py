@@ -7,10 +7,10 @@ from pathlib import Path
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.text import load_json, load_yaml
-from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.interface import choose_policy_name
 from sb2jvm.trainers.training_record import ignoring_unreadable_record, mean_return
 
-TENSORFLOW_FILES = ("*.nn", "frozen_graph_def.pb", "*/frozen_graph_def.pb")
+TENSORFLOW_FILE_GLOBS = ("*.nn", "frozen_graph_def.pb", "*/frozen_graph_def.pb")
 
 _TRAINING_STATUS_FILE = Path("run_logs", "training_status.json")
 
@@ -39,11 +39,11 @@ def find_checkpoint(source: InputPath, behaviour: str | None) -> Path:
         return path
     folders = [path] if any(path.glob("*.pt")) else sorted({file.parent for file in path.glob("*/*.pt")})
     found = {Path(os.path.abspath(folder)).name: folder for folder in folders}
-    if not found and source.is_folder_with(TENSORFLOW_FILES):
+    if not found and source.is_folder_with_any_glob(TENSORFLOW_FILE_GLOBS):
         raise tensorflow_trainer_error(path, "a folder with Barracuda's .nn files or frozen graphs")
     if not found:
         raise Refusal(f"{path} has no behaviour with a .pt checkpoint. Pass a behaviour's .onnx file instead.")
-    return _latest_checkpoint(found[choose_policy(found, behaviour, path, ("behaviour", "behaviours"))])
+    return _latest_checkpoint(found[choose_policy_name(found, behaviour, path, ("behaviour", "behaviours"))])
 
 
 def find_run_configuration(checkpoint: Path) -> Path | None:

@@ -33,15 +33,15 @@ class Sensors:
             )
 
     @property
-    def space(self) -> spaces.Space:
+    def observation_space(self) -> spaces.Space:
         return single_space_or_dict({name: spaces.Box.from_shape(shape) for name, shape in self.shapes.items()})
 
     @cached_property
     def fields(self) -> list[spaces.Field]:
-        return spaces.fields(self.space)
+        return spaces.fields(self.observation_space)
 
     @property
-    def notes(self) -> list[str]:
+    def summary_notes(self) -> list[str]:
         order = "channels, height, width"
         if self.layout == "hwc":
             order = f"height, width, channels ({Option('image_layout')})"
@@ -50,7 +50,7 @@ class Sensors:
             notes.append("A buffer sensor is one entity after another, with zeros for those that are absent.")
         return notes
 
-    def to_chw(self, shape: Shape) -> LayerList:
+    def flat_image_to_chw_layers(self, shape: Shape) -> LayerList:
         return flat_hwc_to_chw(shape) if self.layout == "hwc" else [Reshape(shape)]
 
     @property

@@ -24,7 +24,7 @@ from sb2jvm.trainers.mlagents.encoders import SWISH, encode_sensors
 from sb2jvm.trainers.torch_weights import TorchWeights
 from sb2jvm.trainers.training_record import NEVER_TRAINED_NOTE
 
-TRAINER = "ML-Agents"
+TRAINER_NAME = "ML-Agents"
 
 
 def read_policy(source: InputPath, options: Options) -> Policy:
@@ -34,7 +34,7 @@ def read_policy(source: InputPath, options: Options) -> Policy:
     network: list[Layer] = [layer for dense in hidden for layer in (dense, SWISH)]
     if memory := body.submodule("lstm", "lstm"):
         network += memory.lstms()
-    with naming_trainer_in_refusals(TRAINER, checkpoint.algorithm):
+    with naming_trainer_in_refusals(TRAINER_NAME, checkpoint.algorithm):
         sensors, steps = encode_sensors(body, len(hidden[0].weight), options)
 
     gaussian, configuration = None, None
@@ -48,20 +48,20 @@ def read_policy(source: InputPath, options: Options) -> Policy:
     side_files = [checkpoint.path] if checkpoint.path != source.path else []
     if configuration:
         side_files.append(configuration)
-    notes = [*sensors.notes, *actions.notes]
-    if checkpoint.steps == 0:
+    notes = [*sensors.summary_notes, *actions.summary_notes]
+    if checkpoint.training_step_count == 0:
         notes.append(NEVER_TRAINED_NOTE)
     return Policy(
-        TRAINER,
+        TRAINER_NAME,
         checkpoint.algorithm,
-        sensors.space,
-        actions.space,
+        sensors.observation_space,
+        actions.action_space,
         steps,
         network,
         actions.heads,
         notes,
         side_files,
-        training_return=runs.training_return(checkpoint.path, checkpoint.steps),
+        training_return=runs.training_return(checkpoint.path, checkpoint.training_step_count),
     )
 
 

@@ -22,10 +22,19 @@ from sb2jvm.policy.layers import (
     LayerList,
     Select,
 )
-from sb2jvm.policy.spaces import Box, Discrete, Field, Leaf, MultiBinary, choice_counts, encoded_size, fields
+from sb2jvm.policy.spaces import (
+    Box,
+    Discrete,
+    Field,
+    LeafSpace,
+    MultiBinary,
+    choice_counts,
+    fields,
+    one_hot_encoded_size,
+)
 from sb2jvm.trainers.rllib import releases
 from sb2jvm.trainers.rllib.context import PolicyContext
-from sb2jvm.trainers.rllib.saved_policy import ActionStep, unsupported_feature_error
+from sb2jvm.trainers.rllib.saved_policy import ClipOrRescaleStep, unsupported_feature_error
 from sb2jvm.trainers.rllib.spaces import has_sorted_keys, sorted_fields
 
 _TANH = Activation(ElementwiseFunction.TANH)
@@ -35,14 +44,14 @@ _TANH = Activation(ElementwiseFunction.TANH)
 class ActorNetwork:
     """Holds the layers that compute the action distribution's inputs, or only a Box's means if `log_std` is set.
 
-    `decides` is true for a traced network that outputs the action itself, before RLlib clips or rescales it.
+    `outputs_action` is true for a traced network that outputs the action itself, before RLlib clips or rescales it.
     """
 
     layers: LayerList
     log_std: Array | None = None
     log_std_limit: float = np.inf
     masks: Sequence[MaskLocation] = ()
-    decides: bool = False
+    outputs_action: bool = False
 
 
 def output_width(chain: LayerList) -> int:
@@ -61,17 +70,17 @@ def output_width(chain: LayerList) -> int:
     return 0
 
 
-def distribution_input_count(context: PolicyContext, leaf: Leaf) -> int:
+def distribution_input_count(context: PolicyContext, leaf: LeafSpace) -> int:
     """Returns how many of the action distribution's inputs belong to one part of the action space."""
     has_deviations = isinstance(leaf, Box) and context.family != "DDPG"
-    return 2 * encoded_size(leaf) if has_deviations else encoded_size(leaf)
+    return 2 * one_hot_encoded_size(leaf) if has_deviations else one_hot_encoded_size(leaf)
 
 
 def action_heads(context: PolicyContext, network: ActorNetwork) -> tuple[list[Head], list[str]]:
     """Returns an output head for each part of the action space, in order, and notes for the export's summary."""
     space = context.action_space
-    if network.decides:
-        return [_head_for_computed_action(context, field) for field in fields(space)], []
+    if network.outputs_action:
+        return [_head_for_traced_action(context, field) for field in fields(space)], []
     _check_network_fits_action_space(context, network)
     heads: dict[tuple[str, ...], Head] = {}
     notes: list[str] = []
@@ -81,15 +90,15 @@ def action_heads(context: PolicyContext, network: ActorNetwork) -> tuple[list[He
             heads[field.path] = _box_action_head(context, network, field.space, start, notes)
         else:
             assert not isinstance(field.space, MultiBinary)
-            scores = [Select(range(start, start + encoded_size(field.space)))]
+            scores = [Select(range(start, start + one_hot_encoded_size(field.space)))]
             mask = network.masks[index] if network.masks else None
             heads[field.path] = CategoricalHead(scores, choice_counts(field.space), context.family != "DQN", mask)
         start += distribution_input_count(context, field.space)
     return [heads[field.path] for field in fields(space)], notes
 
 
-def _head_for_computed_action(context: PolicyContext, field: Field) -> Head:
-    output = _bounding_layers(context, field.space) if isinstance(field.space, Box) else []
+def _head_for_traced_action(context: PolicyContext, field: Field) -> Head:
+    output = _clip_and_rescale_layers(context, field.space) if isinstance(field.space, Box) else []
     return ContinuousHead([Select(field.indices)], None, output)
 
 
@@ -98,7 +107,7 @@ def _check_network_fits_action_space(context: PolicyContext, network: ActorNetwo
     if context.config.get("_use_beta_distribution"):
         raise unsupported_feature_error("SAC's _use_beta_distribution")
     if not has_sorted_keys(space):
-        context.release.require_supported(releases.SORTS_ACTION_KEYS)
+        context.ray_release.require_supported_behavior(releases.SORTS_DICT_ACTION_KEYS)
     allowed = {"DQN": (Discrete,), "SAC": (Discrete, Box), "DDPG": (Box,)}.get(context.family, (object,))
     leaves = [field.space for field in fields(space)]
     whole = leaves[0] if context.acts_for_group else space
@@ -118,15 +127,15 @@ def _box_action_head(
     context: PolicyContext, network: ActorNetwork, space: Box, start: int, notes: list[str]
 ) -> ContinuousHead:
     size = space.low.size
-    mean, steps = [Select(range(start, start + size))], _clip_and_rescale_steps(context, space)
-    output = _bounding_layers(context, space)
+    mean, steps = [Select(range(start, start + size))], _clip_and_rescale_step_names(context, space)
+    output = _clip_and_rescale_layers(context, space)
     if output:
         verbs = " and then ".join(f"{step}s" for step in steps)
         notes.append(f"{verbs.capitalize()} Box actions to their bounds.")
     unit = bool(np.all(space.low == -1) and np.all(space.high == 1))
     if context.family == "DDPG":
         has_bounded_entry = bool(np.any(np.isfinite(space.low) & np.isfinite(space.high)))
-        if not (has_bounded_entry or context.release[releases.DDPG_ALWAYS_SQUASHES]):
+        if not (has_bounded_entry or context.ray_release[releases.DDPG_ALWAYS_SQUASHES]):
             return ContinuousHead(mean, None, output)
         if "rescale" in steps and not unit:
             notes.append("Rescales the action twice, as this release's actor and sampler do between them.")
@@ -140,9 +149,9 @@ def _box_action_head(
             output,
         )
     # SAC's minimum log std affects only sampling, so an unknown Ray release gets the latest possible value.
-    floor = context.release.value_in_newest(releases.SAC_MIN_LOG_STD)
+    floor = context.ray_release.behavior_in_newest_release(releases.SAC_MIN_LOG_STD)
     std = [log_std, Clip(floor, 2), Activation(ElementwiseFunction.EXP)]
-    if context.saved.new_stack and context.release[releases.MODULE_SAC_SKIPS_TANH]:
+    if context.saved.new_stack and context.ray_release[releases.RL_MODULE_SAC_SKIPS_TANH]:
         notes.append("Leaves tanh out of the deterministic action, as this release's SAC does.")
         return ContinuousHead(mean, std, output, sample_output=[_TANH, *output])
     if steps == ["clip", "rescale"] and (np.any(space.low > -1) or np.any(space.high < 1)):
@@ -153,28 +162,28 @@ def _box_action_head(
 def _normalizes_actions(context: PolicyContext) -> bool:
     if "normalize_actions" in context.config:
         return bool(context.config["normalize_actions"])
-    return context.family == "SAC" or context.release[releases.NORMALIZES_ACTIONS_BY_DEFAULT]
+    return context.family == "SAC" or context.ray_release[releases.NORMALIZES_ACTIONS_BY_DEFAULT]
 
 
-def _clip_and_rescale_steps(context: PolicyContext, space: Box) -> Sequence[ActionStep]:
+def _clip_and_rescale_step_names(context: PolicyContext, space: Box) -> Sequence[ClipOrRescaleStep]:
     if context.saved.connectors is not None:
         return context.saved.connectors.action_steps
-    clips = context.config.get("clip_actions", context.release[releases.CLIPS_ACTIONS_BY_DEFAULT])
-    clip: list[ActionStep] = ["clip"] if clips else []
+    clips = context.config.get("clip_actions", context.ray_release[releases.CLIPS_ACTIONS_BY_DEFAULT])
+    clip: list[ClipOrRescaleStep] = ["clip"] if clips else []
     if not _normalizes_actions(context):
         return clip
-    if not context.release[releases.RESCALES_ACTIONS_IN_WRAPPER]:
+    if not context.ray_release[releases.RESCALES_ACTIONS_IN_WRAPPER]:
         return ["rescale"]
     # RLlib's sampler clips first. NormalizeActionWrapper then rescales, but only if the action space is one Box.
     return [*clip, "rescale"] if space is context.action_space else clip
 
 
-def _bounding_layers(context: PolicyContext, space: Box) -> list[Layer]:
+def _clip_and_rescale_layers(context: PolicyContext, space: Box) -> list[Layer]:
     """Returns the layers that clip or rescale a Box action to its bounds."""
     layers: list[Layer] = []
-    for step in _clip_and_rescale_steps(context, space):
+    for step in _clip_and_rescale_step_names(context, space):
         if step == "clip":
             layers += clip_to_bounds(space)
-        elif space.bounded or not context.release[releases.SKIPS_RESCALING_UNBOUNDED_ACTIONS]:
+        elif space.bounded or not context.ray_release[releases.SKIPS_RESCALING_UNBOUNDED_ACTIONS]:
             layers += [*rescale_to_bounds(space), *clip_to_bounds(space)]
     return layers

@@ -11,14 +11,14 @@ import numpy as np
 
 from sb2jvm.checking.check import describe_and_check
 from sb2jvm.checking.player import PlayRequest
-from sb2jvm.checking.stock_modules import has_hooks, is_unmodified_stock_network
+from sb2jvm.checking.stock_modules import has_hooks_or_patched_methods, is_unmodified_stock_network
 from sb2jvm.errors import Refusal
 from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.live_player import GraphPlayer, LivePlayer
+from sb2jvm.trainers.live_player import ExportedGraphPlayer, LivePlayer
 from sb2jvm.trainers.probe_player import ProbePlayer
 from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.trainers.rllib import multi_agent
@@ -29,7 +29,7 @@ from sb2jvm.wrappers.live import InspectedWrappers, TrainingProgress, inspect_en
 _UNSEEN_WRAPPERS_NOTE = (
     "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
 )
-_REWARD_NOTE = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
+_REWARD_INPUT_NOTE = "The policy reads the reward as RLlib got it, so Java must apply any wrapper's change of rewards."
 # RLlib runs a custom RLModule or ModelV2 through one of these methods.
 _FORWARD_METHODS = ("forward", "forward_rnn", "forward_inference", "_forward_inference", "_forward")
 
@@ -42,7 +42,7 @@ def describe_and_check_algorithm(
     opened = RllibPolicy(InputPath(checkpoint), options)
     wrapped = _inspect_env_wrappers(algorithm, opened, java_replaces, play)
     if play is None:
-        _refuse_reading_env_state(algorithm, opened, wrapped)
+        _refuse_network_reading_env_state(algorithm, opened, wrapped)
 
     def check_against(player: LivePlayer) -> Policy:
         return describe_and_check(player, play_episodes(player, play))
@@ -53,11 +53,11 @@ def describe_and_check_algorithm(
         with open_algorithm_player(algorithm, opened, wrapped, scratch) as player:
             policy = check_against(player)
     else:
-        _refuse_hooks(algorithm, opened)
+        _refuse_model_with_hooks(algorithm, opened)
         probe = ProbePlayer(opened, replace(options, python=Path(sys.executable)))
-        policy = check_against(GraphPlayer(describe_and_check(probe), probe.episode_plan.heads, wrapped))
+        policy = check_against(ExportedGraphPlayer(describe_and_check(probe), probe.episode_plan.heads, wrapped))
     if "prev_reward" in lower_policy(policy).graph.inputs:
-        policy = replace(policy, java_work=[*policy.java_work, _REWARD_NOTE])
+        policy = replace(policy, java_work=[*policy.java_work, _REWARD_INPUT_NOTE])
     return replace(policy, side_files=())
 
 
@@ -70,19 +70,21 @@ def _inspect_env_wrappers(
     has_named_policies = bool(set(algorithm.config["policies"] or ()) - {"default_policy"})
     is_played = play is not None
 
-    def describe_runners_env(runner: Any) -> object:
+    def snapshot_env_of_runner(runner: Any) -> object:
         if getattr(runner, "env", None) is None:
             return None
         if multi_agent.is_multi_agent(runner.env):
-            return None if is_played else multi_agent.describe_env(runner.env, *policy_spaces, replaced_name)
+            return (
+                None if is_played else multi_agent.snapshot_or_replaced_env(runner.env, *policy_spaces, replaced_name)
+            )
         return None if has_named_policies else snapshot(runner.env)
 
     replaced_name = java_replaces if isinstance(java_replaces, str) else None  # Ray pickles it for remote runners.
     group = algorithm.env_runner_group if hasattr(algorithm, "env_runner_group") else algorithm.workers
     each_runner = group.foreach_env_runner if hasattr(group, "foreach_env_runner") else group.foreach_worker
-    env = next(filter(None, each_runner(describe_runners_env)), None)
-    if isinstance(env, multi_agent.ReplacedByJava):
-        return _without_wrappers(env, inspect_env(policy_spaces), java_replaces)
+    env = next(filter(None, each_runner(snapshot_env_of_runner)), None)
+    if isinstance(env, multi_agent.EnvReplacedByJava):
+        return _with_java_replacement_notes(env, inspect_env(policy_spaces), java_replaces)
     if env is None:
         if play is None:
             return replace(inspect_env(policy_spaces, java_replaces), java_work=[_UNSEEN_WRAPPERS_NOTE])
@@ -97,10 +99,10 @@ def _inspect_env_wrappers(
     return wrapped
 
 
-def _without_wrappers(
-    env: multi_agent.ReplacedByJava, bare: InspectedWrappers, java_replaces: object
+def _with_java_replacement_notes(
+    env: multi_agent.EnvReplacedByJava, bare: InspectedWrappers, java_replaces: object
 ) -> InspectedWrappers:
-    """Adds to the export's summary that Java replaces the whole multi-agent environment, and its wrappers' names."""
+    """Returns `bare` with notes that Java replaces the whole multi-agent environment and does its wrappers' work."""
     if java_replaces not in (None, env.name):
         raise Refusal(
             f"sb2jvm cannot take the multi-agent environment {env.name} apart, so Java stands in for all of it. "
@@ -111,7 +113,7 @@ def _without_wrappers(
     return replace(bare, notes=[note], java_work=java_work)
 
 
-def _refuse_reading_env_state(algorithm: Any, opened: RllibPolicy, wrapped: InspectedWrappers) -> None:
+def _refuse_network_reading_env_state(algorithm: Any, opened: RllibPolicy, wrapped: InspectedWrappers) -> None:
     """Refuses a custom torch network that reads a variable which the local env runner's environment may change."""
     saved = opened.context.saved
     env = getattr(_local_runner(algorithm), "env", None)
@@ -122,7 +124,7 @@ def _refuse_reading_env_state(algorithm: Any, opened: RllibPolicy, wrapped: Insp
         return
     for method in _FORWARD_METHODS:
         if hasattr(network, method):
-            replace(wrapped, unplayed_env=env).refuse_changing_input(getattr(network, method))
+            replace(wrapped, local_env_without_play=env).refuse_network_reading_env_state(getattr(network, method))
 
 
 def _local_runner(algorithm: Any) -> Any:
@@ -142,9 +144,9 @@ def _training_progress(algorithm: Any) -> TrainingProgress:
     )
 
 
-def _refuse_hooks(algorithm: Any, opened: RllibPolicy) -> None:
+def _refuse_model_with_hooks(algorithm: Any, opened: RllibPolicy) -> None:
     saved = opened.context.saved
-    if saved.is_torch and has_hooks(algorithm.get_policy(saved.policy).model):
+    if saved.is_torch and has_hooks_or_patched_methods(algorithm.get_policy(saved.policy).model):
         raise Refusal(
             "The model has a hook or a replaced method. This Algorithm can be checked only from its checkpoint, which "
             "lacks those. Move that work into the model's class."

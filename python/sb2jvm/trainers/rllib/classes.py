@@ -8,7 +8,7 @@ from sb2jvm.loading.pickled_objects import PickledName, PickledObject, class_nam
 
 # Code in ray.rllib.examples counts as the user's, except the critic mixin that MARLlib's HAPPO takes from there.
 _LIBRARY_MODULE_PATTERN = re.compile(r"marllib\.|ray\.rllib\.(?!examples\.)|ray\.rllib\.examples\.centralized_critic\.")
-_PYTHON_MODULES = ("builtins", "abc", "typing", "copy", "collections", "logging", "numpy")
+_STDLIB_AND_NUMPY_MODULES = ("builtins", "abc", "typing", "copy", "collections", "logging", "numpy")
 # Tune's params.json stores a class as its repr.
 _CLASS_REPR_PATTERN = re.compile(r"<class '(.*)'>")
 
@@ -30,7 +30,7 @@ _ACTING_METHODS = (
     "action_sampler_fn",
     "action_distribution_fn",
 )
-_CONSTRUCTORS = ("__init__", "before_init", "before_loss_init", "_after_loss_init", "after_init")
+_INIT_METHOD_AND_HOOK_NAMES = ("__init__", "before_init", "before_loss_init", "_after_loss_init", "after_init")
 # A policy's constructor can choose the model or the action distribution through these attributes and arguments.
 _ACTION_AFFECTING_NAMES = frozenset(
     {
@@ -46,10 +46,12 @@ def is_instance_of_ray_class(value: object, *names: str) -> bool:
     return any(kind.__module__.startswith("ray.") and kind.__name__ in names for kind in type(value).__mro__)
 
 
-def is_library_defined(value: object) -> bool:
+def is_defined_by_rllib_or_marllib(value: object) -> bool:
     """Returns whether a class or function is RLlib's or MARLlib's own. RLlib saves some of its own as a bare name."""
     if isinstance(value, PickledObject):
-        return any(_LIBRARY_MODULE_PATTERN.match(f"{part.get('__module__')}.") for part in _state_dicts(value))
+        return any(
+            _LIBRARY_MODULE_PATTERN.match(f"{part.get('__module__')}.") for part in _dicts_in_pickled_state(value)
+        )
     if isinstance(value, str):
         as_text = _CLASS_REPR_PATTERN.fullmatch(value)
         return not as_text or bool(_LIBRARY_MODULE_PATTERN.match(as_text[1]))
@@ -68,9 +70,11 @@ def class_and_bases(maker: object) -> list[object]:
 def has_user_code(maker: object) -> bool:
     """Returns whether the user's code has any part in a policy class, even if only in training."""
     for each in class_and_bases(maker):
-        if _is_user_code_saved_by_name(each) or (isinstance(each, PickledObject) and not is_library_defined(each)):
+        if _is_user_code_saved_by_name(each) or (
+            isinstance(each, PickledObject) and not is_defined_by_rllib_or_marllib(each)
+        ):
             return True
-    return any(_user_defined_members(maker, (*_ACTING_METHODS, *_CONSTRUCTORS)))
+    return any(_user_defined_members(maker, (*_ACTING_METHODS, *_INIT_METHOD_AND_HOOK_NAMES)))
 
 
 def user_acting_method(maker: object) -> str | None:
@@ -83,7 +87,7 @@ def reason_to_suspect_user_code(maker: object) -> str | None:
     for each in class_and_bases(maker):
         if _is_user_code_saved_by_name(each):
             return f"Only the name of the policy class {full_name(each)} is saved"
-    for name, function in _user_defined_members(maker, _CONSTRUCTORS):
+    for name, function in _user_defined_members(maker, _INIT_METHOD_AND_HOOK_NAMES):
         if _may_choose_model_or_distribution(function, maker):
             return f"The {name} of the policy class {class_name(maker)} may choose the model or the distribution"
     return None
@@ -110,9 +114,9 @@ def walk_pickled_values(value: object) -> Iterator[object]:
 
 def _is_user_code_saved_by_name(value: object) -> bool:
     """Returns whether a value is a class or function of the user's that was pickled by name, without its code."""
-    if isinstance(value, PickledName) and value.module.partition(".")[0] in _PYTHON_MODULES:
+    if isinstance(value, PickledName) and value.module.partition(".")[0] in _STDLIB_AND_NUMPY_MODULES:
         return False
-    return isinstance(value, PickledName | str) and not is_library_defined(value)
+    return isinstance(value, PickledName | str) and not is_defined_by_rllib_or_marllib(value)
 
 
 def _user_defined_members(maker: object, names: tuple[str, ...]) -> Iterator[tuple[str, object]]:
@@ -120,9 +124,11 @@ def _user_defined_members(maker: object, names: tuple[str, ...]) -> Iterator[tup
     for each in class_and_bases(maker):
         if not isinstance(each, PickledObject):
             continue
-        for members in _template_arguments(each) if is_library_defined(each) else _state_dicts(each):
+        for members in (
+            _policy_template_arguments(each) if is_defined_by_rllib_or_marllib(each) else _dicts_in_pickled_state(each)
+        ):
             for name in names:
-                if members.get(name) is not None and not is_library_defined(members[name]):
+                if members.get(name) is not None and not is_defined_by_rllib_or_marllib(members[name]):
                     yield name, members[name]
 
 
@@ -133,7 +139,7 @@ def _may_choose_model_or_distribution(constructor: object, maker: object) -> boo
         function = pending.pop()
         if _is_user_code_saved_by_name(function) and isinstance(function, PickledName):
             return True
-        if not isinstance(function, PickledObject) or is_library_defined(function) or id(function) in seen:
+        if not isinstance(function, PickledObject) or is_defined_by_rllib_or_marllib(function) or id(function) in seen:
             continue
         seen.add(id(function))
         # A pickled code object keeps its names and constants in tuples, in every version of Python.
@@ -142,17 +148,17 @@ def _may_choose_model_or_distribution(constructor: object, maker: object) -> boo
         if words & _ACTION_AFFECTING_NAMES:
             return True
         pending += [method for _, method in _user_defined_members(maker, tuple(words))]
-        for part in _state_dicts(function):
+        for part in _dicts_in_pickled_state(function):
             pending += (part.get("__globals__") or part.get("globals") or {}).values()
     return False
 
 
-def _state_dicts(record: PickledObject) -> list[dict[str, Any]]:
+def _dicts_in_pickled_state(record: PickledObject) -> list[dict[str, Any]]:
     parts = record.state if isinstance(record.state, tuple) else (record.state,)
     return [part for part in parts if isinstance(part, dict)]
 
 
-def _template_arguments(built: PickledObject) -> list[dict[str, Any]]:
+def _policy_template_arguments(built: PickledObject) -> list[dict[str, Any]]:
     """Returns the arguments of the RLlib template that built a policy class, from the closure of with_updates."""
-    closures = [part.get("with_updates") for part in _state_dicts(built)]
+    closures = [part.get("with_updates") for part in _dicts_in_pickled_state(built)]
     return [each for each in walk_pickled_values(closures) if isinstance(each, dict) and "loss_fn" in each]

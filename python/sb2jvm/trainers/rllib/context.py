@@ -10,7 +10,7 @@ from sb2jvm.options import Options
 from sb2jvm.policy.space_syntax import parse_space
 from sb2jvm.policy.spaces import Box, Discrete, MultiDiscrete, Space, fields
 from sb2jvm.trainers.rllib.classes import class_and_bases, reason_to_suspect_user_code
-from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.releases import RayReleaseRange
 from sb2jvm.trainers.rllib.saved_policy import (
     Config,
     SavedPolicy,
@@ -33,7 +33,7 @@ _FAMILY_BY_ALGORITHM: dict[str, AlgorithmFamily] = {
     "TD3": "DDPG",
     "PG": "actor-critic",
 }
-_UNSUPPORTED_ALGORITHMS = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
+_UNSUPPORTED_ALGORITHMS_PATTERN = "AlphaZero|Bandit|CRR|Dreamer|DT|MADDPG|MAML|MBMPO|QMix|RNNSAC|SlateQ|Random"
 _IDENTIFYING_WEIGHTS_BY_ALGORITHM = {
     "SAC": r"log_alpha|action_model\.|qf_encoder\.",
     "DDPG": r"actor_out|policy_model\.|/policy/dense",
@@ -46,7 +46,7 @@ _ALGORITHM_BY_IDENTIFYING_SETTING = {
     "policy_model": "SAC",
     "policy_model_config": "SAC",
 }
-_STOCK_TORCH_MODULES = (
+_STOCK_TORCH_WEIGHTS_PATTERN = (
     r"^(_hidden_layers|_logits|_convs|logits_layer|_logits_branch|action_model|policy_model|p_branch|q_value)\."
 )
 _MISSING_PARAMS_FILE_REASON = (
@@ -75,7 +75,7 @@ class PolicyContext:
     """This is true if RLlib's preprocessor treats any observation of 128 numbers as Atari RAM."""
 
     @property
-    def release(self) -> RayRelease:
+    def ray_release(self) -> RayReleaseRange:
         return self.saved.release
 
     @property
@@ -86,8 +86,10 @@ class PolicyContext:
 def build_context(
     saved: SavedPolicy, options: Options, trainer: str, algorithm: str, family: AlgorithmFamily
 ) -> PolicyContext:
-    observations = _resolve_space(saved.observation_space, options.observation_space, Option("observation_space"))
-    actions = _resolve_space(saved.action_space, options.action_space, Option("action_space"))
+    observations = _saved_or_stated_space(
+        saved.observation_space, options.observation_space, Option("observation_space")
+    )
+    actions = _saved_or_stated_space(saved.action_space, options.action_space, Option("action_space"))
     config = saved.config if saved.config is not None else _default_config(options.activation, saved.overrides)
     if observations is None or actions is None or config is None:
         facts = {}
@@ -99,7 +101,7 @@ def build_context(
             )
         if config is None:
             facts[Option("activation")] = _MISSING_PARAMS_FILE_REASON
-            if reason := reason_to_suspect_user_code(saved.maker):
+            if reason := reason_to_suspect_user_code(saved.policy_class):
                 facts[Option("activation")] += (
                     f". {reason}; naming the activation also says that it changes only training"
                 )
@@ -115,10 +117,10 @@ def build_context(
 
 def _has_custom_torch_model(saved: SavedPolicy) -> bool:
     """Returns whether the torch weights lack every module name that RLlib's and MARLlib's own models use."""
-    return saved.is_torch and not saved.has_weight(_STOCK_TORCH_MODULES)
+    return saved.is_torch and not saved.has_weight_matching(_STOCK_TORCH_WEIGHTS_PATTERN)
 
 
-def _resolve_space(saved: Space | None, text: str | None, option: Option) -> Space | None:
+def _saved_or_stated_space(saved: Space | None, text: str | None, option: Option) -> Space | None:
     is_action = option.name == "action_space"
     space = saved if text is None else parse_space(text, option, need_bounds=is_action)
     if space is None:
@@ -155,9 +157,9 @@ def _default_config(activation: str | None, overrides: Config) -> Config | None:
 
 def identify_algorithm(saved: SavedPolicy) -> tuple[str, AlgorithmFamily]:
     """Returns the algorithm and its family. Weight names outrank policy class names, which users choose freely."""
-    names = [class_name(each) for each in class_and_bases(saved.maker)]
+    names = [class_name(each) for each in class_and_bases(saved.policy_class)]
     for name in names:
-        if match := re.fullmatch(rf"({_UNSUPPORTED_ALGORITHMS})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
+        if match := re.fullmatch(rf"({_UNSUPPORTED_ALGORITHMS_PATTERN})(V3)?(TF[12]?|Torch)?(Policy.*|RLModule)", name):
             raise unsupported_feature_error(f"RLlib's {match[1]}")
     names = [name.replace("ActionMasking", "PPO") for name in names]  # Ray's masking example subclasses PPO's module.
     known = []
@@ -167,7 +169,7 @@ def identify_algorithm(saved: SavedPolicy) -> tuple[str, AlgorithmFamily]:
         # The Algorithm's class decides, since a custom RLModule may name its weights like any other algorithm's.
         algorithm = class_name(saved.algorithm_class)
         return algorithm, _FAMILY_BY_ALGORITHM[algorithm]
-    shown = [each for each, pattern in _IDENTIFYING_WEIGHTS_BY_ALGORITHM.items() if saved.has_weight(pattern)]
+    shown = [each for each, pattern in _IDENTIFYING_WEIGHTS_BY_ALGORITHM.items() if saved.has_weight_matching(pattern)]
     if shown and not (known and _FAMILY_BY_ALGORITHM[known[0]] == _FAMILY_BY_ALGORITHM[shown[0]]):
         known = [shown[0]]
     if not known:
@@ -175,5 +177,5 @@ def identify_algorithm(saved: SavedPolicy) -> tuple[str, AlgorithmFamily]:
         known = [family for key, family in _ALGORITHM_BY_IDENTIFYING_SETTING.items() if key in (saved.config or {})]
     if not known:
         return "actor-critic", "actor-critic"
-    twin = known[0] == "DDPG" and (saved.has_weight("twin_q") or (saved.config or {}).get("twin_q"))
+    twin = known[0] == "DDPG" and (saved.has_weight_matching("twin_q") or (saved.config or {}).get("twin_q"))
     return "TD3" if twin else known[0], _FAMILY_BY_ALGORITHM[known[0]]

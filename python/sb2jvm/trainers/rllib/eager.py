@@ -69,7 +69,7 @@ def _layer_names(model: Config, shape: Shape, last_layer: LastLayerKind, shared:
             acting[-1:] = ["conv_out", *dense[:-1]]
         else:
             acting += ["conv_out", *dense[1:]]
-        return [*filter(None, acting), "value_out"] if shared else _merge_in_keras_order(acting, value)
+        return [*filter(None, acting), "value_out"] if shared else _merge_actor_and_critic_names(acting, value)
     numbers = range(1, len(models.mlp_widths_and_activation(model)[0] or ()) + 1)
     acting = [f"fc_{number}" for number in numbers]
     if last_layer != "features":
@@ -79,7 +79,7 @@ def _layer_names(model: Config, shape: Shape, last_layer: LastLayerKind, shared:
         if model.get("free_log_std"):
             acting.append("")
     value = [] if shared else [f"fc_value_{number}" for number in numbers]
-    return _merge_in_keras_order(acting, [*value, "value_out"])
+    return _merge_actor_and_critic_names(acting, [*value, "value_out"])
 
 
 def _complex_input_layer_names(context: PolicyContext, model: Config, last_layer: LastLayerKind) -> list[str]:
@@ -90,7 +90,7 @@ def _complex_input_layer_names(context: PolicyContext, model: Config, last_layer
     names = []
     for index, leaf in ranked:
         names += [f"{name}_{index}" for name in _layer_names(branch_config, leaf.shape, "features", False)]
-    joint_names = _layer_names(models.fc_stack_config(model), (), "features", False)
+    joint_names = _layer_names(models.post_fc_stack_config(model), (), "features", False)
     names += [f"{name}_{len(leaves)}" for name in joint_names]
     return names if last_layer == "features" else [*names, "logits", "value_out"]
 
@@ -105,7 +105,7 @@ def _q_head_layer_names(config: Config) -> list[str]:
     return names
 
 
-def _merge_in_keras_order(acting: list[str], value: list[str]) -> list[str]:
+def _merge_actor_and_critic_names(acting: list[str], value: list[str]) -> list[str]:
     """Merges actor and critic layer names in Keras's order, deepest first. An empty name is a weightless layer."""
     layers = [(index - len(chain), name) for chain in (acting, value) for index, name in enumerate(chain)]
     return [name for _, name in sorted(layers, key=lambda layer: layer[0]) if name]

@@ -12,7 +12,7 @@ from sb2jvm.trainers.rllib.saved_policy import Config, FilterStatistics, unsuppo
 from sb2jvm.trainers.rllib.spaces import decode_array
 
 _RLLIB_FILTER_MODULE = "ray.rllib.utils.filter."
-_NESTED_FILTER_DESCRIPTION = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
+_UNSUPPORTED_NESTED_FILTER_TEXT = "A MeanStdFilter on a Dict or Tuple that was not flattened first"
 
 
 def read_pickled_filter(record: PickledObject | None, origin: str) -> FilterStatistics | None:
@@ -23,14 +23,14 @@ def read_pickled_filter(record: PickledObject | None, origin: str) -> FilterStat
         raise unsupported_feature_error(f"The observation_filter {class_name(record.maker)}")
     statistics = _first_present_field(record.fields, "rs", "running_stats")
     if not isinstance(statistics, PickledObject):
-        raise unsupported_feature_error(_NESTED_FILTER_DESCRIPTION)
+        raise unsupported_feature_error(_UNSUPPORTED_NESTED_FILTER_TEXT)
     return _build_filter(record.fields, statistics.fields, origin)
 
 
 def read_connector_filter(state: Config, origin: str) -> FilterStatistics:
     """Reads the observation filter from a connector's saved state."""
     if isinstance(state["shape"], dict) or len(state["running_stats"]) != 1:
-        raise unsupported_feature_error(_NESTED_FILTER_DESCRIPTION)
+        raise unsupported_feature_error(_UNSUPPORTED_NESTED_FILTER_TEXT)
     if state["shape"] is None:
         raise unsupported_feature_error("A MeanStdFilter on a Discrete observation that was not flattened first")
     statistics = dict(state["running_stats"][0])
@@ -57,13 +57,13 @@ def _first_present_field(values: Config, *names: str) -> Any:
     return values[next((name for name in names if name in values), names[0])]
 
 
-def filter_steps(saved: FilterStatistics, release: releases.RayRelease) -> LayerList:
+def filter_steps(saved: FilterStatistics, release: releases.RayReleaseRange) -> LayerList:
     if saved.count < 2:
         raise Refusal(
             f"The observation filter in {saved.origin} has seen {saved.count} observations, so it has no statistics. "
             "Export a checkpoint that was saved after training, with synchronize_filters on."
         )
-    std = np.sqrt(np.maximum(saved.squares, 0) / (saved.count - 1)) + release[releases.FILTER_EPSILON]
+    std = np.sqrt(np.maximum(saved.squared_deviation_sum, 0) / (saved.count - 1)) + release[releases.FILTER_EPSILON]
     mean = saved.mean if saved.demean else np.zeros_like(saved.mean)
     normalize = Normalize(mean, std if saved.destd else 1.0, measured=bool(saved.demean and saved.destd))
     return [normalize, Clip(-saved.clip, saved.clip)] if saved.clip else [normalize]

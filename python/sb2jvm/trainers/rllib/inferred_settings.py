@@ -17,8 +17,8 @@ def inferred_settings(saved: SavedPolicy) -> dict[str, object]:
     if not isinstance(saved.weights, Mapping):
         return {"framework": "tf2"}
     model: dict[str, object] = {
-        "vf_share_layers": not saved.has_weight(_SEPARATE_CRITIC_PATTERN),
-        "free_log_std": saved.has_weight(r"_append_free_log_std|/log_std$"),
+        "vf_share_layers": not saved.has_weight_matching(_SEPARATE_CRITIC_PATTERN),
+        "free_log_std": saved.has_weight_matching(r"_append_free_log_std|/log_std$"),
     }
     if widths := _layer_widths(
         saved.weights, _TORCH_HIDDEN_LAYER_PATTERN if saved.is_torch else _TF_HIDDEN_LAYER_PATTERN
@@ -33,7 +33,9 @@ def inferred_settings(saved: SavedPolicy) -> dict[str, object]:
 
 def critic_shares_layers(saved: SavedPolicy) -> bool:
     """Returns whether the critic of RLlib's default network shares the actor's layers. Defaults differ by algorithm."""
-    return saved.has_weight(r"^_hidden_layers\.|^[^/]*/fc_1/") and not saved.has_weight(_SEPARATE_CRITIC_PATTERN)
+    return saved.has_weight_matching(r"^_hidden_layers\.|^[^/]*/fc_1/") and not saved.has_weight_matching(
+        _SEPARATE_CRITIC_PATTERN
+    )
 
 
 def _layer_widths(weights: Mapping[str, Array], bias: re.Pattern[str]) -> list[int]:

@@ -7,13 +7,13 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.torch import is_torch_file
 from sb2jvm.options import Options
-from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.interface import choose_policy_name
 from sb2jvm.trainers.rllib import module_files, policy_files, worker_files
 from sb2jvm.trainers.rllib.saved_policy import SavedPolicy, missing_weights_error, unsupported_feature_error
 from sb2jvm.trainers.rllib.training_return import add_training_return
 
 _NUMBERED_CHECKPOINT_PATTERN = re.compile(r"checkpoint[-_]\d[\d_.-]*")
-_LARGE_KEYS_TO_SKIP = ("optimizer", "local_replay_buffer")
+_KEYS_THAT_STOP_UNPICKLING = ("optimizer", "local_replay_buffer")
 _CHECKPOINT_FILE_PATTERNS = (
     "rllib_checkpoint.json",
     "*_state.pkl",
@@ -22,7 +22,7 @@ _CHECKPOINT_FILE_PATTERNS = (
     "params.json",
     "*.tune_metadata",
 )
-_EXPERIMENT_FILES = ("experiment_state-*.json", "tuner.pkl")
+_TUNE_EXPERIMENT_FILE_GLOBS = ("experiment_state-*.json", "tuner.pkl")
 _MAX_LISTED_TRIALS = 20
 
 
@@ -30,7 +30,7 @@ def is_checkpoint(source: InputPath) -> bool:
     """Returns whether the path is a folder with any of RLlib's files, a Tune experiment or a pickled dict."""
     if source.kind == "pickle":
         return source.pickled_class_name in ("", "OrderedDict") and not is_torch_file(source)
-    return source.is_folder_with(_CHECKPOINT_FILE_PATTERNS) or (
+    return source.is_folder_with_any_glob(_CHECKPOINT_FILE_PATTERNS) or (
         source.kind == "folder" and _is_tune_experiment(source.path)
     )
 
@@ -46,14 +46,14 @@ def _find_and_load_policy(path: Path, options: Options) -> SavedPolicy:
         return _load_checkpoint_file(path, options)
     if any(path.glob("*.msgp*ck")):
         raise Refusal(f"{path} is a msgpack checkpoint, which lacks the settings. Export the pickled one.")
-    if module_files.is_checkpoint(path):
+    if module_files.is_new_stack_checkpoint(path):
         return module_files.load_policy(path, options)
     if (path / policy_files.POLICY_STATE_FILE).is_file():
         return _load_checkpoint_file(path / policy_files.POLICY_STATE_FILE, options)
     if (path / "learner").is_dir() and not (path / "policies").is_dir():
         raise unsupported_feature_error(f"{path} has the first layout of the new API stack, which")
-    if policies := policy_files.listed_policies(path):
-        policy = choose_policy(policies, options.policy, path)
+    if policies := policy_files.policy_ids_in_checkpoint(path):
+        policy = choose_policy_name(policies, options.policy, path)
         state = path / "policies" / policy / policy_files.POLICY_STATE_FILE
         if not state.is_file():
             raise missing_weights_error(policy, state)
@@ -72,7 +72,7 @@ def _find_and_load_policy(path: Path, options: Options) -> SavedPolicy:
 
 def _is_tune_experiment(folder: Path) -> bool:
     """Returns whether a folder has Tune's files for a whole experiment, or holds nothing but trials."""
-    if InputPath(folder).is_folder_with(_EXPERIMENT_FILES):
+    if InputPath(folder).is_folder_with_any_glob(_TUNE_EXPERIMENT_FILE_GLOBS):
         return True
     if not any(folder.glob("[!.]*")):
         return False
@@ -110,7 +110,7 @@ def _checkpoints_in(folder: Path) -> list[Path]:
 def _load_checkpoint_file(path: Path, options: Options) -> SavedPolicy:
     if path.name == policy_files.ALGORITHM_STATE_FILE or path.name in module_files.MODULE_STATE_FILES:
         return _find_and_load_policy(path.parent, options)
-    content = InputPath(path).unpickle(before=_LARGE_KEYS_TO_SKIP)
+    content = InputPath(path).unpickle(before=_KEYS_THAT_STOP_UNPICKLING)
     keys = content.keys() if isinstance(content, dict) else ()
     if "policy_spec" in keys:
         return policy_files.load_policy(path, content, options)

@@ -19,13 +19,13 @@ def is_algorithm(value: object) -> bool:
     return is_instance_of_ray_class(value, "Algorithm")
 
 
-def is_checkpoint(value: object) -> bool:
+def is_checkpoint_or_result(value: object) -> bool:
     """Returns whether a value is Ray's Checkpoint, or a result that holds one, from Algorithm.save or Tune."""
     return is_instance_of_ray_class(value, "Checkpoint", "Result", "_TrainingResult")
 
 
 @contextmanager
-def checkpoint_folder(value: Any) -> Iterator[Path]:
+def open_checkpoint_folder(value: Any) -> Iterator[Path]:
     """Yields the checkpoint's local folder, or a temporary copy if the checkpoint is in remote storage."""
     checkpoint = value if is_instance_of_ray_class(value, "Checkpoint") else value.checkpoint
     if checkpoint is None:

@@ -8,12 +8,12 @@ from sb2jvm.errors import CustomNetwork, Message, NeedsOptions, Option, Refusal
 from sb2jvm.policy.arrays import Array, Shape
 from sb2jvm.policy.common_layers import flat_hwc_to_chw
 from sb2jvm.policy.layers import Activation, Conv, Dense, ElementwiseFunction, Layer, LayerList, Lstm
-from sb2jvm.trainers.rllib.saved_policy import Config, wrong_params_error
+from sb2jvm.trainers.rllib.saved_policy import Config, mismatched_params_file_error
 
 LastLayerKind: TypeAlias = Literal["linear", "activated", "features"]
 """A model ends in a linear layer, in an activated one (no_final_linear), or in features that another model reads."""
 
-TRAINING_ONLY_WEIGHTS = (
+TRAINING_ONLY_WEIGHTS_PATTERN = (
     r"(.*[/._])?((?<!action_)values?|critic|target|vf|qf|q_net|q_model|q_hidden|q_out|mixer|log_alpha|curiosity)"
     r"([/._]|$)"
 )
@@ -81,10 +81,10 @@ class LayerReader(Protocol):
     def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayerKind) -> LayerList:
         """Returns the layers of RLlib's VisionNetwork."""
 
-    def complex_input_logits(self) -> Dense:
+    def complex_input_logits_layer(self) -> Dense:
         """Returns the last layer of RLlib's ComplexInputNetwork."""
 
-    def lstm(self) -> tuple[Lstm, Dense] | None:
+    def lstm_and_logits_layers(self) -> tuple[Lstm, Dense] | None:
         """Returns the LSTM and the logits layer of RLlib's LSTMWrapper, or None if the model has no LSTM."""
 
     def dueling_branch(self, branch: Literal["advantage", "value"]) -> LayerList:
@@ -93,7 +93,7 @@ class LayerReader(Protocol):
     def dense_actor_layers(self, function: object) -> LayerList:
         """Returns the dense layers of a DDPG actor or an early SAC actor, or no layers if the weights have neither."""
 
-    def log_std(self) -> Array | None: ...
+    def free_log_std(self) -> Array | None: ...
     def unused_weight_names(self) -> list[str]: ...
 
 
@@ -119,17 +119,17 @@ def mlp_widths_and_activation(model: Config) -> tuple[list[int] | None, object]:
     return [*hiddens, *setting_or_default(model, "post_fcnet_hiddens")], function
 
 
-def fc_stack_config(model: Config) -> Config:
+def post_fc_stack_config(model: Config) -> Config:
     """Returns the settings of the layers that follow the concatenated branches of ComplexInputNetwork."""
     return {key: setting_or_default(model, f"post_{key}") for key in ("fcnet_hiddens", "fcnet_activation")}
 
 
-def check_widths(chain: LayerList, widths: list[int] | None, last_layer: LastLayerKind) -> LayerList:
+def check_hidden_layer_widths(chain: LayerList, widths: list[int] | None, last_layer: LastLayerKind) -> LayerList:
     """Returns the layers, but refuses if their hidden widths differ from those in the settings."""
     found = [layer.weight.shape[1] for layer in chain if isinstance(layer, Dense)]
     hidden = found if last_layer == "features" else found[:-1]
     if widths is not None and hidden != (widths[:-1] if last_layer == "activated" else widths):
-        raise wrong_params_error(f"The settings give layers of {widths}, but the weights have {found}")
+        raise mismatched_params_file_error(f"The settings give layers of {widths}, but the weights have {found}")
     return chain
 
 
@@ -145,7 +145,7 @@ def conv_specs(model: Config, shape: Shape) -> list[Sequence[Any]]:
 def conv_layers(
     shape: Shape, layers: Sequence[tuple[Conv, LayerList]], plan: list[Sequence[Any]], crops: bool
 ) -> LayerList:
-    """Returns the convolutions with their activations, which take a flat HWC image and give a CHW one."""
+    """Returns the convolutions and activations that turn a flat HWC image into CHW feature maps."""
     windows = [conv.kernel.shape[2:] for conv, _ in layers]
     if windows != [_height_and_width(kernel) for kernel, *_ in plan]:
         raise Refusal(f"The kernels {windows} are not those of conv_filters. Put back the trial's own params.json.")

@@ -7,15 +7,15 @@ from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
-from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.interface import choose_policy_name
 from sb2jvm.trainers.rllib.connector_files import (
     CONSTRUCTOR_ARGUMENTS_FILE,
     PIPELINE_FOLDERS,
-    SavedConstructor,
+    SavedConstructorCall,
     read_connector_pipelines,
 )
-from sb2jvm.trainers.rllib.releases import RayRelease
-from sb2jvm.trainers.rllib.saved_policy import Config, Connectors, SavedPolicy, missing_weights_error, settings_of
+from sb2jvm.trainers.rllib.releases import RayReleaseRange
+from sb2jvm.trainers.rllib.saved_policy import Config, ConnectorEffects, SavedPolicy, missing_weights_error, settings_of
 
 MODULE_STATE_FILES = ("module_state.pkl", "module_state.pt")
 """An RLModule's weights file, a plain pickle, has one of these names. The first releases used the second name."""
@@ -23,7 +23,7 @@ MODULE_STATE_FILES = ("module_state.pkl", "module_state.pt")
 _MODULES_FOLDER = Path("learner_group", "learner", "rl_module")
 
 
-def is_checkpoint(folder: Path) -> bool:
+def is_new_stack_checkpoint(folder: Path) -> bool:
     """Returns whether a folder is an Algorithm's checkpoint on RLlib's new API stack, or a folder inside one."""
     return (folder / CONSTRUCTOR_ARGUMENTS_FILE).is_file()
 
@@ -32,7 +32,7 @@ def load_policy(path: Path, options: Options) -> SavedPolicy:
     # The option --policy MODULE@AGENT picks one of the agents that share an RLModule.
     stated, _, agent = (options.policy or "").partition("@")
     modules = _module_folders(path)
-    name = choose_policy(modules, stated or None, path)
+    name = choose_policy_name(modules, stated or None, path)
     saved = _read_module(modules[name], name)
     if owner := _folder_with_connectors(modules[name].absolute()):
         if options.no_connectors:
@@ -41,8 +41,8 @@ def load_policy(path: Path, options: Options) -> SavedPolicy:
             )
         read_connector_pipelines(saved, owner, name, agent)
         root = modules[name].absolute().parents[len(_MODULES_FOLDER.parts)]
-        if is_checkpoint(root):
-            saved.algorithm_class = SavedConstructor.from_folder(root).maker
+        if is_new_stack_checkpoint(root):
+            saved.algorithm_class = SavedConstructorCall.from_folder(root).maker
     elif options.no_connectors:
         saved.notes.append(
             f"Takes the module to have run with no filter, flattening or rescaling ({Option('no_connectors')})."
@@ -65,8 +65,8 @@ def _module_folders(path: Path) -> dict[str, Path]:
             f"{path} lacks the folder {_MODULES_FOLDER}, which holds the weights. Copy the whole checkpoint again."
         )
     names = {file.parent.name for file in folder.glob(f"*/{CONSTRUCTOR_ARGUMENTS_FILE}")}
-    if is_checkpoint(folder):
-        arguments = _constructor_arguments(SavedConstructor.from_folder(folder))
+    if is_new_stack_checkpoint(folder):
+        arguments = _constructor_arguments(SavedConstructorCall.from_folder(folder))
         names.update(arguments.get("rl_module_specs") or arguments.get("modules") or ())
     return {name: folder / name for name in names} or {folder.absolute().name: folder}
 
@@ -75,15 +75,15 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
     state = _weights_file(folder)
     if state is None:
         raise missing_weights_error(name, folder / MODULE_STATE_FILES[0])
-    constructor = SavedConstructor.from_folder(folder)
+    constructor = SavedConstructorCall.from_folder(folder)
     metadata = folder / "metadata.json"
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
     if not constructor.arguments:
-        release = RayRelease.from_version(version, (2, 38), (99,))
+        release = RayReleaseRange.from_version(version, (2, 38), (99,))
     elif constructor.keywords:
-        release = RayRelease.from_version(version, (2, 38), (2, 40))
+        release = RayReleaseRange.from_version(version, (2, 38), (2, 40))
     else:
-        release = RayRelease.from_version(version, (2, 30), (2, 38))
+        release = RayReleaseRange.from_version(version, (2, 30), (2, 38))
     arguments = _constructor_arguments(constructor)
     model = arguments.get("model_config", arguments.get("model_config_dict"))
     return SavedPolicy(
@@ -93,7 +93,7 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
         constructor.maker,
         read_space(arguments["observation_space"]),
         read_space(arguments["action_space"]),
-        connectors=Connectors(),
+        connectors=ConnectorEffects(),
         new_stack=True,
         file=state,
         policy=name,
@@ -102,7 +102,7 @@ def _read_module(folder: Path, name: str) -> SavedPolicy:
     )
 
 
-def _constructor_arguments(module: SavedConstructor) -> Config:
+def _constructor_arguments(module: SavedConstructorCall) -> Config:
     """Returns an RLModule's constructor arguments, which early releases passed in one config object."""
     return module.keywords or settings_of(module.arguments[0])
 

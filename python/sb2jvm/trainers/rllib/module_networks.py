@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.pickled_objects import PickledName
-from sb2jvm.policy.common_layers import flatten_hwc
+from sb2jvm.policy.common_layers import flatten_chw_in_hwc_order
 from sb2jvm.policy.heads import MaskLocation
 from sb2jvm.policy.layers import Layer, LayerList, Select
 from sb2jvm.policy.spaces import Box, Space, fields
@@ -13,35 +13,35 @@ from sb2jvm.trainers.rllib.actions import ActorNetwork
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.distributional import expected_q_value_layers
 from sb2jvm.trainers.rllib.models import NeedsTracing, activation_layers, setting_or_default
-from sb2jvm.trainers.rllib.observations import NetworkInputs
+from sb2jvm.trainers.rllib.observations import InputPreprocessing
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 _ENCODER_PREFIXES = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
 _LAYER_NORM_EPSILON = 1e-3
-_MASKING_EXAMPLE_MODULE = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
+_ACTION_MASKING_EXAMPLE_CLASS = "ray.rllib.examples.rl_modules.classes.action_masking_rlm.ActionMaskingTorchRLModule"
 
 
 def is_action_masking_module(module: object) -> bool:
     """Returns whether a class is Ray's example for action masking, which adds a mask to the default PPO module."""
-    return isinstance(module, PickledName) and module.path == _MASKING_EXAMPLE_MODULE
+    return isinstance(module, PickledName) and module.path == _ACTION_MASKING_EXAMPLE_CLASS
 
 
-def build_module_network(context: PolicyContext, inputs: NetworkInputs, model: Config) -> ActorNetwork:
-    if not is_action_masking_module(context.saved.maker):
+def build_module_network(context: PolicyContext, inputs: InputPreprocessing, model: Config) -> ActorNetwork:
+    if not is_action_masking_module(context.saved.policy_class):
         return _default_network(context, context.observation_space, model)
     parts = {field.path: field for field in fields(context.observation_space)}
     mask, observations = parts.get(("action_mask",)), parts.get(("observations",))
     if mask is None or observations is None:
         raise NeedsTracing("ActionMaskingTorchRLModule on a nested observation")
     network = _default_network(context, observations.space, model)
-    network.layers = [Select(inputs.places[observations.path]), *network.layers]
+    network.layers = [Select(inputs.ranges_by_field[observations.path]), *network.layers]
     network.masks = [MaskLocation("observation", mask.offset, weighs=True)]
     return network
 
 
 def _default_network(context: PolicyContext, space: Space, model: Config) -> ActorNetwork:
-    head_activation = setting_or_default(model, context.release[releases.MODULE_HEAD_ACTIVATION])
+    head_activation = setting_or_default(model, context.ray_release[releases.RL_MODULE_HEAD_ACTIVATION_KEY])
     if not isinstance(context.saved.weights, Mapping):
         raise unsupported_feature_error("An RLModule in TensorFlow")
     if model.get("noisy"):
@@ -57,7 +57,7 @@ def _default_network(context: PolicyContext, space: Space, model: Config) -> Act
         layers += encoder.submodule("lstm").lstms()
     scores = _mlp_layers(head, head_activation, activate_last=False)
     if context.family == "DQN" and model.get("num_atoms", 1) > 1:
-        if not context.release[releases.MODULE_SUPPORTS_DISTRIBUTIONAL_DQN]:
+        if not context.ray_release[releases.RL_MODULE_HAS_DISTRIBUTIONAL_DQN]:
             raise NeedsTracing("num_atoms")
         # The value branch is left out, since dueling adds the same number to all atoms of an action.
         scores = expected_q_value_layers(scores, [], model["num_atoms"])
@@ -66,7 +66,7 @@ def _default_network(context: PolicyContext, space: Space, model: Config) -> Act
         limit = head.take_array("log_std_clip_param_const").item()
         if isinstance(context.action_space, Box):
             network.log_std_limit = limit
-    models.refuse_unknown_weights(weights.unused_names(rf"{models.TRAINING_ONLY_WEIGHTS}|_?old_"))
+    models.refuse_unknown_weights(weights.unused_tensor_names(rf"{models.TRAINING_ONLY_WEIGHTS_PATTERN}|_?old_"))
     return network
 
 
@@ -80,7 +80,7 @@ def _encoder_layers(space: Space, encoder: TorchWeights, model: Config) -> Layer
         for each in cnn.numbered_submodules()
     ]
     plan = [(*spec, "same")[:3] for spec in models.conv_specs(model, space.shape)]
-    return [*models.conv_layers(space.shape, layers, [*plan], crops=True), *flatten_hwc()]
+    return [*models.conv_layers(space.shape, layers, [*plan], crops=True), *flatten_chw_in_hwc_order()]
 
 
 def _mlp_layers(weights: TorchWeights, function: object, activate_last: bool) -> LayerList:

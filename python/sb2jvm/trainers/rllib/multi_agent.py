@@ -19,7 +19,7 @@ _WRAPPERS_ADDED_BY_GYMNASIUM = ("OrderEnforcing", "PassiveEnvChecker", "TimeLimi
 
 
 @dataclass
-class ReplacedByJava:
+class EnvReplacedByJava:
     """Names a multi-agent environment that Java must replace as a whole, and the wrappers whose work that includes."""
 
     name: str
@@ -31,22 +31,22 @@ def is_multi_agent(env: object) -> bool:
     return is_instance_of_ray_class(unwrapped, "MultiAgentEnv", "VectorMultiAgentEnv", "MultiAgentEnvWrapper")
 
 
-def describe_env(env: Any, observation_space: Space, action_space: Space, java_replaces: object) -> object:
-    """Returns a `snapshot` of a PettingZoo environment's agents that have the given spaces, or a `ReplacedByJava`."""
+def snapshot_or_replaced_env(env: Any, observation_space: Space, action_space: Space, java_replaces: object) -> object:
+    """Returns a `snapshot` of a PettingZoo environment's agents with these spaces, or else an `EnvReplacedByJava`."""
     if is_instance_of_ray_class(env, "SyncVectorMultiAgentEnv", "MultiAgentEnvWrapper"):
         env = env.envs[0]
     while type(env).__name__ in _WRAPPERS_ADDED_BY_GYMNASIUM:
         env = env.env
     name = type(env).__name__
-    inner = getattr(env, _adapted_attribute(env), None)
+    inner = getattr(env, _inner_env_attribute_name(env), None)
     if descends_from(inner, "ParallelEnv", "AECEnv") and java_replaces != name:
-        agents = _agents_with_spaces(inner, observation_space, action_space)
+        agents = _agents_matching_spaces(inner, observation_space, action_space)
         if agents:
-            return snapshot(_with_only_agents(inner, agents))
-    return ReplacedByJava(name, list(dict.fromkeys(_wrapper_names(env, set()))))
+            return snapshot(_env_limited_to_agents(inner, agents))
+    return EnvReplacedByJava(name, list(dict.fromkeys(_wrapper_names(env, set()))))
 
 
-def _adapted_attribute(env: object) -> str:
+def _inner_env_attribute_name(env: object) -> str:
     """Returns the attribute in which one of RLlib's adapters keeps its environments, or "" for any other object.
 
     A subclass counts as an adapter only if its `step` and `reset` are RLlib's.
@@ -64,24 +64,26 @@ def _adapted_attribute(env: object) -> str:
     )
 
 
-def _agents_with_spaces(env: Any, observation_space: Space, action_space: Space) -> list[object]:
+def _agents_matching_spaces(env: Any, observation_space: Space, action_space: Space) -> list[object]:
     """Returns the agents of a PettingZoo environment that a policy with these spaces can serve."""
     agents = []
     for agent in env.possible_agents:
         with suppress(Refusal):  # Another policy's agent may have a kind of space that sb2jvm cannot read.
             observed, acted = read_space(env.observation_space(agent)), read_space(env.action_space(agent))
-            if _have_same_layout(observed, observation_space, False) and _have_same_layout(acted, action_space, True):
+            if _same_space_and_key_order(observed, observation_space, False) and _same_space_and_key_order(
+                acted, action_space, True
+            ):
                 agents.append(agent)
     return agents
 
 
-def _have_same_layout(one: Space, other: Space, with_bounds: bool) -> bool:
+def _same_space_and_key_order(one: Space, other: Space, with_bounds: bool) -> bool:
     """Returns whether two spaces have the same fields, with the keys of any Dict in the same order."""
     is_same_order = [field.path for field in fields(one)] == [field.path for field in fields(other)]
     return is_same_order and same_space(one, other, with_bounds)
 
 
-def _with_only_agents(env: object, agents: list[object]) -> object:
+def _env_limited_to_agents(env: object, agents: list[object]) -> object:
     """Wraps a PettingZoo environment so that `inspect_env` sees only the given agents."""
     from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
@@ -97,7 +99,7 @@ def _wrapper_names(env: Any, seen: set[int]) -> list[str]:
     if not is_multi_agent(env):
         try:
             if descends_from(env, "ParallelEnv", "AECEnv"):
-                env = _with_only_agents(env, env.possible_agents[:1])
+                env = _env_limited_to_agents(env, env.possible_agents[:1])
             return [layer.name for layer in reversed(inspect_env(env, env).layers) if layer.changes]
         except Exception:  # These names only add detail to the summary, so no failure here may stop an export.
             return [name]
@@ -106,7 +108,7 @@ def _wrapper_names(env: Any, seen: set[int]) -> list[str]:
         if descends_from(inner, "Env", "ParallelEnv", "AECEnv") and id(inner) not in seen:
             names += _wrapper_names(inner, seen)
             wraps = True
-    if wraps and not _adapted_attribute(env) and name not in _WRAPPERS_ADDED_BY_GYMNASIUM:
+    if wraps and not _inner_env_attribute_name(env) and name not in _WRAPPERS_ADDED_BY_GYMNASIUM:
         names.append(name)
     return names
 

@@ -9,7 +9,17 @@ import numpy as np
 from sb2jvm.errors import Message, Refusal
 from sb2jvm.policy.common_layers import one_hot
 from sb2jvm.policy.layers import Affine, Branches, LayerList, RoundToFloat, Select, Truncate
-from sb2jvm.policy.spaces import Box, Dict, Field, Leaf, MultiBinary, MultiDiscrete, Tuple, encoded_size, fields
+from sb2jvm.policy.spaces import (
+    Box,
+    Dict,
+    Field,
+    LeafSpace,
+    MultiBinary,
+    MultiDiscrete,
+    Tuple,
+    fields,
+    one_hot_encoded_size,
+)
 from sb2jvm.trainers.rllib import previous_step, releases
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.filters import filter_steps
@@ -21,16 +31,16 @@ _ATARI_RAM_SHAPE = (128,)
 
 
 @dataclass
-class NetworkInputs:
-    """Describes the network's input: `steps` compute one flat vector, and `places` locate each observation field."""
+class InputPreprocessing:
+    """Holds the `steps` that compute the network's flat input, and each observation field's range in that input."""
 
     steps: LayerList
-    places: dict[tuple[str, ...], range]
+    ranges_by_field: dict[tuple[str, ...], range]
     preprocessed: bool
     notes: list[str]
 
 
-def network_inputs(context: PolicyContext, traced: bool = False) -> NetworkInputs:
+def build_input_preprocessing(context: PolicyContext, traced: bool = False) -> InputPreprocessing:
     saved, space = context.saved, context.observation_space
     _refuse_custom_preprocessing(context)
     preprocessed = _uses_preprocessor(context)
@@ -47,7 +57,7 @@ def network_inputs(context: PolicyContext, traced: bool = False) -> NetworkInput
     parts, places, notes, size = [], {}, [], 0
     for field in order:
         chain = _encode_field(context, field.space, preprocessed) if encoded else []
-        width = encoded_size(field.space) if chain else field.size
+        width = one_hot_encoded_size(field.space) if chain else field.size
         parts.append((field, chain))
         places[field.path], size = range(size, size + width), size + width
         if chain and not one_hot(field.space):
@@ -62,13 +72,13 @@ def network_inputs(context: PolicyContext, traced: bool = False) -> NetworkInput
     if saved.filter:
         if saved.filter.mean.size != size:
             raise Refusal(f"The filter has {saved.filter.mean.size} inputs, but {space} gives {size}. Check the space.")
-        filtering = filter_steps(saved.filter, context.release)
+        filtering = filter_steps(saved.filter, context.ray_release)
         made_floats = bool(steps) or (saved.new_stack and flattened)
         if not made_floats:
             _refuse_filter_on_integers(context)
-        steps = [*steps, *_float32_rounding(context, preprocessed, flattened), *filtering]
+        steps = [*steps, *_float32_rounding_steps(context, preprocessed, flattened), *filtering]
         notes.append(f"Normalises observations with the MeanStdFilter in {saved.filter.origin}.")
-    return NetworkInputs(steps, places, preprocessed, notes)
+    return InputPreprocessing(steps, places, preprocessed, notes)
 
 
 def _concatenate_fields(parts: list[tuple[Field, LayerList]]) -> LayerList:
@@ -81,14 +91,14 @@ def _concatenate_fields(parts: list[tuple[Field, LayerList]]) -> LayerList:
     return [] if indices == sorted(indices) else [Select(indices)]
 
 
-def _float32_rounding(context: PolicyContext, preprocessed: bool, flattened: bool) -> LayerList:
+def _float32_rounding_steps(context: PolicyContext, preprocessed: bool, flattened: bool) -> LayerList:
     """Returns a step that rounds to float32 if RLlib's flattening does so before the filter sees a wider Box."""
     space = context.observation_space
     boxes = [field.space for field in fields(space) if isinstance(field.space, Box)]
     if all(np.can_cast(box.dtype, np.float32) for box in boxes):
         return []
     if preprocessed:
-        narrows = isinstance(space, Dict | Tuple) and context.release[releases.FLATTENS_TO_FLOAT32]
+        narrows = isinstance(space, Dict | Tuple) and context.ray_release[releases.FLATTENS_TO_FLOAT32]
     else:
         narrows = flattened
     return [RoundToFloat()] if narrows else []
@@ -100,12 +110,12 @@ def _uses_preprocessor(context: PolicyContext) -> bool:
         return saved.connectors.flatten and not saved.new_stack
     if (
         config.get("preprocessor_pref", "deepmind") is None
-        and context.release[releases.PREF_NONE_DISABLES_PREPROCESSOR]
+        and context.ray_release[releases.PREF_NONE_DISABLES_PREPROCESSOR]
     ):
         return False
     if "_disable_preprocessor_api" in config:
         return not config["_disable_preprocessor_api"]
-    return not (context.algorithm == "PG" and context.release[releases.PG_SKIPS_PREPROCESSOR])
+    return not (context.algorithm == "PG" and context.ray_release[releases.PG_SKIPS_PREPROCESSOR])
 
 
 def _fields_in_preprocessor_order(context: PolicyContext) -> list[Field]:
@@ -126,15 +136,19 @@ def _fields_in_preprocessor_order(context: PolicyContext) -> list[Field]:
     return fields(space)
 
 
-def _encode_field(context: PolicyContext, leaf: Leaf, preprocessed: bool) -> LayerList:
-    raw = preprocessed and isinstance(leaf, MultiDiscrete) and not context.release[releases.ONE_HOT_MULTI_DISCRETE]
+def _encode_field(context: PolicyContext, leaf: LeafSpace, preprocessed: bool) -> LayerList:
+    raw = preprocessed and isinstance(leaf, MultiDiscrete) and not context.ray_release[releases.ONE_HOT_MULTI_DISCRETE]
     if one_hot(leaf) and not raw:
         return one_hot(leaf)
     if preprocessed and leaf.shape == _ATARI_SCREEN_SHAPE:
         raise unsupported_feature_error(f"RLlib takes {leaf} for an Atari screen and resizes it. Atari preprocessing")
     if not preprocessed or leaf.shape != _ATARI_RAM_SHAPE or not context.scales_atari_ram:
         return []
-    if isinstance(leaf, Box) and leaf.dtype == "uint8" and context.release[releases.ATARI_RAM_WRAPS_AROUND]:
+    if (
+        isinstance(leaf, Box)
+        and leaf.dtype == "uint8"
+        and context.ray_release[releases.ATARI_RAM_SHIFT_UNDERFLOWS_UINT8]
+    ):
         return [Affine(shift=-128), Truncate(256), Affine(1 / 128)]
     return [Affine(1 / 128, -1)]
 
@@ -144,7 +158,7 @@ def _refuse_filter_on_integers(context: PolicyContext) -> None:
     space = context.observation_space
     whole = isinstance(space, MultiBinary | MultiDiscrete) or (isinstance(space, Box) and "float" not in space.dtype)
     graph = isinstance(context.saved.weights, Mapping) and not context.saved.is_torch
-    if whole and context.release[releases.TF_INPUT_KEEPS_DTYPE if graph else releases.FILTER_KEEPS_DTYPE]:
+    if whole and context.ray_release[releases.TF_INPUT_KEEPS_DTYPE if graph else releases.FILTER_KEEPS_DTYPE]:
         raise unsupported_feature_error(f"MeanStdFilter on {space}, where RLlib rounds its result off,")
 
 

@@ -79,11 +79,11 @@ class _AlgorithmPlayer(LivePlayer):
         self._episodes = episodes
         self._recorder = recorder
 
-    def act(self, situation: PolicyInput) -> PolicyOutput:
+    def act(self, policy_input: PolicyInput) -> PolicyOutput:
         episodes = self._episodes
-        observation = gym_values.nest_like_space(episodes.observation_space, (part[()] for part in situation.fields))
-        action, memory = self._recorder.act(observation, situation.memory, situation.reward)
-        episodes.before_step(situation.is_first)
+        observation = gym_values.nest_like_space(episodes.observation_space, (part[()] for part in policy_input.fields))
+        action, memory = self._recorder.act(observation, policy_input.memory, policy_input.reward)
+        episodes.before_step(policy_input.is_first)
         flat_action = gym_values.concatenate_flat(gym_values.leaf_values(episodes.action_space, action))
         return PolicyOutput(flat_action, gym_values.concatenate_flat(episodes.outputs), memory)
 
@@ -96,7 +96,7 @@ class _AlgorithmPlayer(LivePlayer):
     def traced_policy(self) -> Policy:
         recorder = self._recorder
         traced = self._eval_mode.trace(recorder.example_tensors(), recorder.forward, quick=True)
-        windows = {} if self._opened.context.saved.new_stack else recorder.windows.report()
+        windows = {} if self._opened.context.saved.new_stack else recorder.windows.sizes_and_delays()
         decides = recorder.decides or self._opened.context.family == "DDPG"
         policy = self.add_wrapper_steps(self._opened.policy_from_trace(traced, decides, windows))
         return replace(policy, notes=[*policy.notes, _TRACED_NOTE])
@@ -121,7 +121,10 @@ def _open_policy_recorder(
     for module in network.modules():
         if hasattr(module, "_f_epsilon"):
             module._f_epsilon = zero_noise
-    policy, episode_numbers = _copy_sharing_model(algorithm.get_policy(opened.context.saved.policy)), itertools.count()
+    policy, episode_numbers = (
+        _copy_policy_sharing_its_model(algorithm.get_policy(opened.context.saved.policy)),
+        itertools.count(),
+    )
 
     class ConnectorPolicyRecorder(EagerPolicyRecorder):
         def act(self, observation: object, episode: str | None, reward: float) -> tuple[object, str]:
@@ -135,7 +138,7 @@ def _open_policy_recorder(
         yield recorder
 
 
-def _copy_sharing_model(policy: Any) -> Any:
+def _copy_policy_sharing_its_model(policy: Any) -> Any:
     """Returns a copy of the policy that shares its model, but has its own counters, exploration and connectors."""
     from ray.rllib.connectors.util import restore_connectors_for_policy
 

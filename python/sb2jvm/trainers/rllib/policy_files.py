@@ -9,25 +9,25 @@ from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.text import load_json
 from sb2jvm.options import Options
 from sb2jvm.policy.layers import Activation, Clip, ElementwiseFunction
-from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.interface import choose_policy_name
 from sb2jvm.trainers.rllib import filters
-from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.releases import RayReleaseRange
 from sb2jvm.trainers.rllib.saved_policy import (
     SAMPLER_SETTING_KEYS,
-    ActionStep,
+    ClipOrRescaleStep,
     Config,
-    Connectors,
+    ConnectorEffects,
     SavedPolicy,
     settings_of,
     unsupported_feature_error,
 )
-from sb2jvm.trainers.rllib.spaces import saved_space
+from sb2jvm.trainers.rllib.spaces import read_saved_space
 
 POLICY_STATE_FILE = "policy_state.pkl"
 ALGORITHM_STATE_FILE = "algorithm_state.pkl"
 
 _METADATA_FILE = "rllib_checkpoint.json"
-_ACTION_STEP_BY_CONNECTOR: dict[str, ActionStep] = {
+_ACTION_STEP_BY_CONNECTOR: dict[str, ClipOrRescaleStep] = {
     "NormalizeActionsConnector": "rescale",
     "ClipActionsConnector": "clip",
 }
@@ -39,7 +39,7 @@ _HARMLESS_CONNECTORS = (
 )
 
 
-def listed_policies(algorithm: Path) -> set[str]:
+def policy_ids_in_checkpoint(algorithm: Path) -> set[str]:
     """Returns the ids of the policies in an Algorithm's checkpoint, including those whose folders have been lost."""
     present = {folder.name for folder in algorithm.glob("policies/[!.]*") if folder.is_dir()}
     metadata = algorithm / _METADATA_FILE
@@ -57,19 +57,19 @@ def load_policy(path: Path, state: Config, options: Options) -> SavedPolicy:
     config = settings_of(spec["config"])
     algorithm = folder.parent.parent if folder.parent.name == "policies" else None
     policy = folder.name if algorithm else config.get("__policy_id") or options.policy or folder.name
-    choose_policy([policy], options.policy, path)
+    choose_policy_name([policy], options.policy, path)
 
     metadata = folder / _METADATA_FILE
     version = load_json(metadata).get("ray_version") if metadata.is_file() else None
     earliest = (2, 4) if "local_gpu_idx" in config else (2, 1)  # Only Ray 2.4 and later save local_gpu_idx.
-    release = RayRelease.from_version(version, earliest, (99,))
+    release = RayReleaseRange.from_version(version, earliest, (99,))
     saved = SavedPolicy(release, state["weights"], config, spec["policy_class"])
     saved.file, saved.policy = path, policy
     if isinstance(spec["config"], PickledObject):
         saved.built_from.append(spec["config"].maker)
     saved.side_files += [path, metadata] if version else [path]
-    saved.observation_space = saved_space(spec["observation_space"])
-    saved.action_space = saved_space(spec["action_space"])
+    saved.observation_space = read_saved_space(spec["observation_space"])
+    saved.action_space = read_saved_space(spec["action_space"])
     read_connectors(saved, state, path)
     if saved.connectors is None:
         if algorithm and (algorithm / ALGORITHM_STATE_FILE).is_file():
@@ -86,7 +86,7 @@ def read_connectors(saved: SavedPolicy, state: Config, path: Path) -> None:
     pipelines = state.get("connector_configs")
     if not pipelines:
         return
-    saved.connectors = connectors = Connectors()
+    saved.connectors = connectors = ConnectorEffects()
     pieces: list[tuple[str, Any]] = [*pipelines["agent"][1], *pipelines["action"][1]]
     for name, settings in pieces:
         if name == "ObsPreprocessorConnector" and saved.filter is None:

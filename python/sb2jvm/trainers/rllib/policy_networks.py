@@ -16,25 +16,27 @@ from sb2jvm.trainers.rllib.distributional import expected_q_value_layers
 from sb2jvm.trainers.rllib.models import (
     LastLayerKind,
     LayerReader,
-    fc_stack_config,
+    post_fc_stack_config,
     refuse_unknown_weights,
     setting_or_default,
 )
-from sb2jvm.trainers.rllib.observations import NetworkInputs
-from sb2jvm.trainers.rllib.saved_policy import Config, wrong_params_error
+from sb2jvm.trainers.rllib.observations import InputPreprocessing
+from sb2jvm.trainers.rllib.saved_policy import Config, mismatched_params_file_error
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 from sb2jvm.trainers.rllib.tf_models import TfLayerReader
 from sb2jvm.trainers.rllib.torch_models import TorchLayerReader
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 
-def build_policy_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
+def build_policy_network(context: PolicyContext, inputs: InputPreprocessing) -> ActorNetwork:
     model = actor_model_config(context)
     models = _layer_reader(context, inputs, model)
-    recurrent = models.lstm()
+    recurrent = models.lstm_and_logits_layers()
     differs = context.saved.config is not None and bool(recurrent) != bool(model.get("use_lstm"))
-    if differs and context.release[releases.BUILDS_LSTM]:
-        raise wrong_params_error(f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm")
+    if differs and context.ray_release[releases.OBEYS_USE_LSTM_SETTING]:
+        raise mismatched_params_file_error(
+            f"The weights hold {'an' if recurrent else 'no'} LSTM, against the setting use_lstm"
+        )
     if context.family == "DQN":
         layers = _q_network_layers(context, inputs, models)
     elif context.family == "DDPG":
@@ -47,12 +49,12 @@ def build_policy_network(context: PolicyContext, inputs: NetworkInputs) -> Actor
     elif recurrent:
         layers = [
             *_base_model_layers(context, inputs, models, model, "features"),
-            *previous_step.append_to_lstm_input(context),
+            *previous_step.lstm_action_and_reward_layers(context),
             *recurrent,
         ]
     else:
         layers = _base_model_layers(context, inputs, models, model, _last_layer_kind(model))
-    log_std = (models.submodel("action_model") if context.family == "SAC" else models).log_std()
+    log_std = (models.submodel("action_model") if context.family == "SAC" else models).free_log_std()
     refuse_unknown_weights(models.unused_weight_names())
     return ActorNetwork(layers) if log_std is None else _append_free_log_std(context, layers, log_std)
 
@@ -72,7 +74,7 @@ def actor_model_config(context: PolicyContext) -> Config:
     if context.family != "SAC" or context.saved.new_stack:
         return context.model_config
     if isinstance(whole := context.config.get("policy_model_config"), dict):
-        inherited = context.model_config if context.release[releases.SAC_INHERITS_MODEL_CONFIG] else {}
+        inherited = context.model_config if context.ray_release[releases.SAC_INHERITS_MODEL_CONFIG] else {}
         return {"fcnet_activation": "tanh", **inherited, **whole}
     stated = context.config.get("policy_model") or {}
     model = {"fcnet_activation": "relu", "post_fcnet_activation": None, **stated}
@@ -81,13 +83,13 @@ def actor_model_config(context: PolicyContext) -> Config:
     return model
 
 
-def _layer_reader(context: PolicyContext, inputs: NetworkInputs, model: Config) -> LayerReader:
+def _layer_reader(context: PolicyContext, inputs: InputPreprocessing, model: Config) -> LayerReader:
     weights = context.saved.weights
     if not isinstance(weights, Mapping):
         weights = eager.assign_names_to_weights(context, model, weights, _uses_complex_input_network(context, inputs))
     if context.saved.is_torch:
-        return TorchLayerReader(TorchWeights(weights), context.release)
-    return TfLayerReader(weights, context.release, has_q_networks=context.family != "actor-critic")
+        return TorchLayerReader(TorchWeights(weights), context.ray_release)
+    return TfLayerReader(weights, context.ray_release, has_q_networks=context.family != "actor-critic")
 
 
 def _last_layer_kind(model: Config) -> LastLayerKind:
@@ -95,7 +97,7 @@ def _last_layer_kind(model: Config) -> LastLayerKind:
 
 
 def _base_model_layers(
-    context: PolicyContext, inputs: NetworkInputs, models: LayerReader, model: Config, last_layer: LastLayerKind
+    context: PolicyContext, inputs: InputPreprocessing, models: LayerReader, model: Config, last_layer: LastLayerKind
 ) -> LayerList:
     space = context.observation_space
     if isinstance(space, Box) and len(space.shape) == 3:
@@ -109,26 +111,28 @@ def _base_model_layers(
     branches: list[LayerList] = []
     branch_config = {**model, "post_fcnet_hiddens": []}
     for index, field in enumerate(sorted_fields(space)):
-        branch: list[Layer] = [Select(inputs.places[field.path])]
+        branch: list[Layer] = [Select(inputs.ranges_by_field[field.path])]
         if len(field.space.shape) == 3:
             branch += models.submodel(f"cnn_{index}").cnn_layers(branch_config, field.space.shape, "features")
-        elif context.release[releases.COMPLEX_INPUT_NET_HAS_SUBMODELS] and setting_or_default(model, "fcnet_hiddens"):
+        elif context.ray_release[releases.COMPLEX_INPUT_NET_HAS_SUBMODELS] and setting_or_default(
+            model, "fcnet_hiddens"
+        ):
             if isinstance(models, TorchLayerReader):
-                context.release.require_supported(releases.TORCH_SAVES_COMPLEX_INPUT_SUBMODELS)
+                context.ray_release.require_supported_behavior(releases.TORCH_SAVES_COMPLEX_INPUT_SUBMODELS)
             name = f"{'one_hot' if one_hot(field.space) else 'flatten'}_{index}"
             branch += models.submodel(name).mlp_layers(branch_config, "features")
         branches.append(branch)
     names = [".".join(field.path) for field in sorted_fields(space)]
     chain = [
         Branches(branches, names),
-        *models.submodel("post_fc_stack").mlp_layers(fc_stack_config(model), "features"),
+        *models.submodel("post_fc_stack").mlp_layers(post_fc_stack_config(model), "features"),
     ]
-    return chain if last_layer == "features" else [*chain, models.complex_input_logits()]
+    return chain if last_layer == "features" else [*chain, models.complex_input_logits_layer()]
 
 
-def _uses_complex_input_network(context: PolicyContext, inputs: NetworkInputs) -> bool:
+def _uses_complex_input_network(context: PolicyContext, inputs: InputPreprocessing) -> bool:
     """Returns whether RLlib's ModelCatalog picks ComplexInputNetwork for the observation space."""
-    space, release = context.observation_space, context.release
+    space, release = context.observation_space, context.ray_release
     if not isinstance(space, Dict | Tuple):
         plain = len(space.shape) in (1, 3) if isinstance(space, Box) else inputs.preprocessed
         return not plain and release[releases.COMPLEX_INPUT_NET_HAS_SUBMODELS]
@@ -142,7 +146,7 @@ def _uses_complex_input_network(context: PolicyContext, inputs: NetworkInputs) -
     ]
 
 
-def _q_network_layers(context: PolicyContext, inputs: NetworkInputs, models: LayerReader) -> LayerList:
+def _q_network_layers(context: PolicyContext, inputs: InputPreprocessing, models: LayerReader) -> LayerList:
     advantage = models.dueling_branch("advantage")
     last_layer: LastLayerKind = "activated" if advantage else _last_layer_kind(context.model_config)
     trunk = _base_model_layers(context, inputs, models, context.model_config, last_layer)
@@ -151,7 +155,7 @@ def _q_network_layers(context: PolicyContext, inputs: NetworkInputs, models: Lay
         return [*trunk, *advantage]
     dueling = context.config.get("dueling", True)
     if dueling and isinstance(models, TorchLayerReader):
-        context.release.require_supported(releases.TORCH_SUPPORTS_DISTRIBUTIONAL_DQN)
+        context.ray_release.require_supported_behavior(releases.TORCH_SUPPORTS_DISTRIBUTIONAL_DQN)
     return [*trunk, *expected_q_value_layers(advantage, models.dueling_branch("value") if dueling else [], atoms)]
 
 

@@ -22,35 +22,37 @@ from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.saved_policy import unsupported_feature_error
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
-HistoryWindowLengths: TypeAlias = Mapping[str, Mapping[str, int]]
+HistoryWindowSizesAndDelays: TypeAlias = Mapping[str, Mapping[str, int]]
 """This holds the measured size and delay of a model's inputs of recent actions and recent rewards."""
 
 
-def append_to_lstm_input(context: PolicyContext) -> LayerList:
+def lstm_action_and_reward_layers(context: PolicyContext) -> LayerList:
     """Returns the step in which LSTMWrapper appends the previous unscaled action and reward to its input."""
     model = context.model_config
     both = (
         model.get("lstm_use_prev_action_reward") is True
-        and context.release[releases.LSTM_READS_PREVIOUS_ACTION_AND_REWARD]
+        and context.ray_release[releases.LSTM_READS_PREVIOUS_ACTION_AND_REWARD]
     )
     extras: list[LayerList] = []
     if both or model.get("lstm_use_prev_action"):
         extras.append(_encode_previous_action(context))
     if both or model.get("lstm_use_prev_reward"):
-        extras.append(_previous_reward(context))
+        extras.append(_previous_reward_layers(context))
     return [Branches([[], *extras])] if extras else []
 
 
-def inputs_of_traced_network(context: PolicyContext, windows: HistoryWindowLengths) -> dict[str, LayerList]:
+def traced_action_and_reward_layers(
+    context: PolicyContext, windows: HistoryWindowSizesAndDelays
+) -> dict[str, LayerList]:
     """Returns the layers that give a traced network its previous `action` and `reward`, of one or several steps."""
     width = flat_size(context.action_space)
     return {
         "action": [PreviousAction(width), *_stack_recent_steps(windows.get("action"), width)],
-        "reward": [*_previous_reward(context), *_stack_recent_steps(windows.get("reward"), 1)],
+        "reward": [*_previous_reward_layers(context), *_stack_recent_steps(windows.get("reward"), 1)],
     }
 
 
-def _previous_reward(context: PolicyContext) -> LayerList:
+def _previous_reward_layers(context: PolicyContext) -> LayerList:
     connectors = context.saved.connectors  # Without connectors, clip_rewards affects only the batches for learning.
     return [PreviousReward(), *connectors.reward] if connectors else [PreviousReward()]
 
@@ -69,8 +71,8 @@ def _encode_previous_action(context: PolicyContext) -> LayerList:
     )
     for field in sorted_fields(space):
         if context.saved.connectors and isinstance(field.space, Box):
-            context.release.require_supported(releases.CONNECTORS_KEEP_RAW_ACTION)
-        is_encoded = bool(one_hot(field.space)) and context.release[difference]
+            context.ray_release.require_supported_behavior(releases.CONNECTORS_FEED_BACK_RAW_ACTION)
+        is_encoded = bool(one_hot(field.space)) and context.ray_release[difference]
         encoding = one_hot(field.space) if is_encoded else []
         parts.append([Select(field.indices), *encoding])
     return [PreviousAction(flat_size(space)), Branches(parts)]

@@ -13,10 +13,10 @@ from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import LayerList
 from sb2jvm.policy.spaces import Space
-from sb2jvm.trainers.rllib.releases import RayRelease
+from sb2jvm.trainers.rllib.releases import RayReleaseRange
 
 Config: TypeAlias = Mapping[str, Any]
-ActionStep: TypeAlias = Literal["clip", "rescale"]
+ClipOrRescaleStep: TypeAlias = Literal["clip", "rescale"]
 
 SAMPLER_SETTING_KEYS = ("normalize_actions", "clip_actions")
 """Without connectors, the sampler takes these settings from the trainer, whatever a policy's own settings say."""
@@ -24,11 +24,11 @@ SAMPLER_SETTING_KEYS = ("normalize_actions", "clip_actions")
 
 @dataclass
 class FilterStatistics:
-    """Holds the state of RLlib's MeanStdFilter. `squares` is the sum of squared differences from the mean."""
+    """Holds the running statistics and settings of RLlib's MeanStdFilter. `origin` says where they were saved."""
 
     count: int
     mean: Array
-    squares: Array
+    squared_deviation_sum: Array
     demean: bool
     destd: bool
     clip: float | None
@@ -36,11 +36,11 @@ class FilterStatistics:
 
 
 @dataclass
-class Connectors:
+class ConnectorEffects:
     """Summarises what a checkpoint's connectors do. Saved connectors take precedence over the saved config."""
 
     flatten: bool = False
-    action_steps: Sequence[ActionStep] = ()
+    action_steps: Sequence[ClipOrRescaleStep] = ()
     reward: LayerList = ()
     previous_action: bool = False
     previous_reward: bool = False
@@ -48,16 +48,16 @@ class Connectors:
 
 @dataclass
 class SavedPolicy:
-    """Holds one policy's saved data, with None for what is missing. `maker` is the Policy's or RLModule's class."""
+    """Holds one policy's saved data, with None for what is missing. `policy_class` may be an RLModule's class."""
 
-    release: RayRelease
+    release: RayReleaseRange
     weights: Mapping[str, Any] | Sequence[Array]
     config: Config | None
-    maker: object = None
+    policy_class: object = None
     observation_space: Space | None = None
     action_space: Space | None = None
     filter: FilterStatistics | None = None
-    connectors: Connectors | None = None
+    connectors: ConnectorEffects | None = None
     new_stack: bool = False
     file: Path = Path()
     """This is the file that holds the policy's weights."""
@@ -74,7 +74,7 @@ class SavedPolicy:
     built_from: list[object] = field(default_factory=list)
     """RLlib needs these pickled values, besides the policy's class and config, to build the network."""
 
-    def has_weight(self, pattern: str) -> bool:
+    def has_weight_matching(self, pattern: str) -> bool:
         return isinstance(self.weights, dict) and any(re.search(pattern, str(name)) for name in self.weights)
 
     @property
@@ -82,7 +82,7 @@ class SavedPolicy:
         return isinstance(self.weights, Mapping) and any(name.endswith(".weight") for name in self.weights)
 
 
-def wrong_params_error(finding: str) -> Refusal:
+def mismatched_params_file_error(finding: str) -> Refusal:
     return Refusal(f"{finding}. Check that params.json and params.pkl belong to this checkpoint.")
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.limits import MAX_BYTES
+from sb2jvm.limits import MAX_ARRAY_OR_FILE_BYTES
 from sb2jvm.loading.arrays import load_npy
 from sb2jvm.loading.gym_spaces import read_space, space_from_gym_attributes
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.policy.arrays import Array
-from sb2jvm.policy.spaces import Dict, Field, Space, Tuple, bounds, encoded_size, fields
+from sb2jvm.policy.spaces import Dict, Field, Space, Tuple, bounds, fields, one_hot_encoded_size
 from sb2jvm.trainers.rllib.saved_policy import unsupported_feature_error
 
 _SPACE_CLASS_BY_SERIALISED_NAME = {
@@ -24,7 +24,7 @@ _SPACE_CLASS_BY_SERIALISED_NAME = {
 }
 
 
-def saved_space(value: object) -> Space | None:
+def read_saved_space(value: object) -> Space | None:
     """Returns the environment's space before preprocessing, or None for params.json's text, which lacks the bounds."""
     if isinstance(value, PickledObject):
         return read_space(value.fields.get("original_space", value))
@@ -47,7 +47,7 @@ def _space_from_dict(value: dict[str, Any]) -> Space:
 
 def decode_array(text: str) -> Array:
     """Returns the array that RLlib's serialization._serialize_ndarray turned into this text."""
-    return load_npy(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
+    return load_npy(zlib.decompressobj().decompress(base64.b64decode(text), MAX_ARRAY_OR_FILE_BYTES))
 
 
 def sorted_fields(space: Space) -> list[Field]:
@@ -71,7 +71,8 @@ def same_space(one: Space, other: Space, with_bounds: bool = True) -> bool:
 
     def names_kinds_and_sizes(space: Space) -> list[object]:
         return [
-            (leaf.path, type(leaf.space), leaf.space.shape, encoded_size(leaf.space)) for leaf in sorted_fields(space)
+            (leaf.path, type(leaf.space), leaf.space.shape, one_hot_encoded_size(leaf.space))
+            for leaf in sorted_fields(space)
         ]
 
     def flat_bounds(space: Space) -> Array:

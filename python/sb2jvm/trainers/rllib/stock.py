@@ -4,11 +4,11 @@ from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.pickled_objects import PickledObject, class_name
 from sb2jvm.policy.layers import Activation, Branches, ElementwiseFunction, LayerList
 from sb2jvm.trainers.rllib.actions import ActorNetwork
-from sb2jvm.trainers.rllib.classes import is_library_defined, user_acting_method
+from sb2jvm.trainers.rllib.classes import is_defined_by_rllib_or_marllib, user_acting_method
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.models import NeedsTracing, activation_layers
 from sb2jvm.trainers.rllib.module_networks import build_module_network, is_action_masking_module
-from sb2jvm.trainers.rllib.observations import NetworkInputs
+from sb2jvm.trainers.rllib.observations import InputPreprocessing
 from sb2jvm.trainers.rllib.policy_networks import actor_model_config, build_policy_network
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 
@@ -16,7 +16,7 @@ _RL_MODULE_ENABLING_SETTINGS = ("_enable_rl_module_api", "_enable_new_api_stack"
 _RL_MODULE_SPEC_SETTINGS = ("rl_module_spec", "_rl_module_spec")
 
 
-def require_builtin_action_distribution(context: PolicyContext) -> None:
+def refuse_weightless_or_custom_dist(context: PolicyContext) -> None:
     """Refuses a policy that has no weights, or that picks its action with a custom action distribution."""
     if not len(context.saved.weights):
         raise Refusal(
@@ -26,7 +26,7 @@ def require_builtin_action_distribution(context: PolicyContext) -> None:
         raise CustomNetwork(f"The custom_action_dist {class_name(custom)} picks the action")
 
 
-def build_builtin_network(context: PolicyContext, inputs: NetworkInputs) -> ActorNetwork:
+def build_builtin_network(context: PolicyContext, inputs: InputPreprocessing) -> ActorNetwork:
     """Builds RLlib's built-in network from the weights. Raises `CustomNetwork` if the user wrote the forward pass."""
     if context.saved.new_stack or any(context.config.get(flag) is True for flag in _RL_MODULE_ENABLING_SETTINGS):
         return build_module_network(context, inputs, _module_settings(context))
@@ -49,7 +49,7 @@ def check_stated_activation(network: ActorNetwork, stated: str | None) -> None:
         )
 
 
-def require_confirmation(doubt: str, activation: str | None) -> None:
+def refuse_unconfirmed_user_code(doubt: str, activation: str | None) -> None:
     """Refuses a policy that may run the user's code, unless --activation confirms that it acts like RLlib's own."""
     if activation is None:
         raise CustomNetwork(
@@ -65,8 +65,8 @@ def _refuse_custom_policy(context: PolicyContext) -> None:
     for model in (context.model_config, actor_model_config(context)):
         if custom := model.get("custom_model"):
             raise CustomNetwork(f"The policy uses the custom model {class_name(custom)}")
-    if override := user_acting_method(context.saved.maker):
-        raise CustomNetwork(f"The policy class {class_name(context.saved.maker)} has its own {override}")
+    if override := user_acting_method(context.saved.policy_class):
+        raise CustomNetwork(f"The policy class {class_name(context.saved.policy_class)} has its own {override}")
 
 
 def _refuse_unsupported_settings(context: PolicyContext) -> None:
@@ -93,13 +93,13 @@ def _is_custom_exploration(kind: object) -> bool:
     """Returns whether the Exploration class is the user's. That class picks the action even with exploration off."""
     if isinstance(kind, str):
         return "." in kind and "ray.rllib." not in kind
-    return kind is not None and not is_library_defined(kind)
+    return kind is not None and not is_defined_by_rllib_or_marllib(kind)
 
 
 def _module_settings(context: PolicyContext) -> Config:
     """Returns an RLModule's model settings. Raises `CustomNetwork` if the module or its catalog is the user's."""
     if context.saved.new_stack:
-        classes, model = [context.saved.maker, context.config["catalog_class"]], context.model_config
+        classes, model = [context.saved.policy_class, context.config["catalog_class"]], context.model_config
     else:
         specs, classes = [], []
         for key in _RL_MODULE_SPEC_SETTINGS:
@@ -108,7 +108,7 @@ def _module_settings(context: PolicyContext) -> Config:
             classes += [spec.get("module_class"), spec.get("catalog_class")]
         model = next(filter(None, (spec.get("model_config_dict") for spec in specs)), context.model_config)
     for each in classes:
-        if each is not None and not is_library_defined(each) and not is_action_masking_module(each):
+        if each is not None and not is_defined_by_rllib_or_marllib(each) and not is_action_masking_module(each):
             raise CustomNetwork(f"The RLModule is built by the user's class {class_name(each)}")
     return model
 

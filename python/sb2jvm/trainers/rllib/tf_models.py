@@ -9,13 +9,13 @@ import numpy as np
 
 from sb2jvm.errors import CustomNetwork
 from sb2jvm.policy.arrays import Array, Shape
-from sb2jvm.policy.common_layers import flatten_hwc
+from sb2jvm.policy.common_layers import flatten_chw_in_hwc_order
 from sb2jvm.policy.layers import Activation, Conv, Dense, ElementwiseFunction, Layer, LayerList, Lstm
 from sb2jvm.trainers.rllib import models, releases
 from sb2jvm.trainers.rllib.models import LastLayerKind, activation_layers, setting_or_default
 from sb2jvm.trainers.rllib.saved_policy import Config, unsupported_feature_error
 
-# Variable names lose this prefix: the policy's id, and the scopes that only some Ray releases add.
+# The reader strips this prefix from variable names: the policy's id, and scopes that only some Ray releases add.
 _VARIABLE_SCOPE_PATTERN = re.compile(
     r"^[^/]*/(default_model/|q_func/action_value/|q_func/(?=state_value)|sequential(_\d+)?/(?=action_))?"
 )
@@ -29,14 +29,14 @@ _OPTIMIZER_SLOT_PATTERN = re.compile(r"/(Adam|RMSProp)(_\d+)?$")
 class TfLayerReader:
     """Builds layers from TensorFlow variables. Models reuse layer names, so a name means the first unused layer."""
 
-    def __init__(self, weights: Mapping[str, object], release: releases.RayRelease, has_q_networks: bool) -> None:
+    def __init__(self, weights: Mapping[str, object], release: releases.RayReleaseRange, has_q_networks: bool) -> None:
         self._release = release
         self._has_q_networks = has_q_networks
         self._unused: dict[str, Array] = {}
         for name, value in weights.items():
             if isinstance(value, np.ndarray) and value.ndim and not _OPTIMIZER_SLOT_PATTERN.search(name):
                 self._unused.setdefault(_VARIABLE_SCOPE_PATTERN.sub("", name), value)
-        self._q_depth = self._count_layers(r"hidden_\d+")
+        self._q_depth = self._count_unused_layers_matching(r"hidden_\d+")
 
     def submodel(self, name: str) -> "TfLayerReader":
         return self
@@ -54,7 +54,7 @@ class TfLayerReader:
             chain += self._take_dense_layers(["fc_out"], function if last_layer == "activated" else None)
         elif stem == "fc":
             self._take_dense("fc_out")  # ModelV1 builds fc_out, but its LSTM reads the layer before that.
-        return models.check_widths(chain, widths, last_layer)
+        return models.check_hidden_layer_widths(chain, widths, last_layer)
 
     def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayerKind) -> LayerList:
         plan = models.vision_network_conv_specs(model, shape)
@@ -66,7 +66,7 @@ class TfLayerReader:
             names[-1] = "fc1"
             self._take_dense("fc2")
         layers = [(self._take_conv(name), function) for name in names]
-        chain = [*models.conv_layers(shape, layers, plan, crops=False), *flatten_hwc()]
+        chain = [*models.conv_layers(shape, layers, plan, crops=False), *flatten_chw_in_hwc_order()]
         depth = len(setting_or_default(model, "post_fcnet_hiddens"))
         post = setting_or_default(model, "post_fcnet_activation")
         dense = [f"post_fcnet_{index}" for index in range(depth + 1)]
@@ -77,10 +77,10 @@ class TfLayerReader:
             chain += [*activation_layers(post), *self._take_mlp(dense[1:-1], post, dense[-1])]
         return chain
 
-    def complex_input_logits(self) -> Dense:
+    def complex_input_logits_layer(self) -> Dense:
         return self._take_dense("logits")
 
-    def lstm(self) -> tuple[Lstm, Dense] | None:
+    def lstm_and_logits_layers(self) -> tuple[Lstm, Dense] | None:
         if "rnn/lstm_cell/kernel" in self._unused:
             return self._take_tf1_lstm(), Dense(self._take_variable("action/w"), self._take_variable("action/b"))
         scope = next((name for name in ("lstm/lstm_cell", "lstm") if f"{name}/kernel" in self._unused), None)
@@ -88,7 +88,7 @@ class TfLayerReader:
             return None
         kernel, recurrent = self._take_variable(f"{scope}/kernel"), self._take_variable(f"{scope}/recurrent_kernel")
         cell = Lstm(kernel, recurrent, self._take_variable(f"{scope}/bias"))
-        if self._release[releases.HARD_SIGMOID_GATES]:
+        if self._release[releases.LSTM_HAS_HARD_SIGMOID_GATES]:
             cell.gate_activation = Activation(ElementwiseFunction.HARD_SIGMOID, 0.2)
         elif scope == "lstm":
             raise CustomNetwork(
@@ -106,7 +106,10 @@ class TfLayerReader:
     def dueling_branch(self, branch: Literal["advantage", "value"]) -> LayerList:
         """Returns one branch of the dueling head. Read the advantage branch first, since both use the same names."""
         if "q_out/kernel" in self._unused:  # The layer q_out marks SimpleQModel, which has no value branch.
-            hidden, output = [f"q_hidden_{index}" for index in range(self._count_layers(r"q_hidden_\d+"))], "q_out"
+            hidden, output = (
+                [f"q_hidden_{index}" for index in range(self._count_unused_layers_matching(r"q_hidden_\d+"))],
+                "q_out",
+            )
         elif branch == "advantage":
             hidden, output = [f"hidden_{index}" for index in range(self._q_depth)], "dense"
         else:
@@ -115,27 +118,29 @@ class TfLayerReader:
         return self._take_mlp(hidden, "relu", output) if hidden else []
 
     def dense_actor_layers(self, function: object) -> LayerList:
-        if depth := self._count_layers(r"policy/dense(_\d+)?"):
+        if depth := self._count_unused_layers_matching(r"policy/dense(_\d+)?"):
             return self._take_mlp(["policy/dense"] * (depth - 1), function, "policy/dense")
         if "actor_out/kernel" in self._unused:
-            hidden = [f"actor_hidden_{index}" for index in range(self._count_layers(r"actor_hidden_\d+"))]
+            hidden = [
+                f"actor_hidden_{index}" for index in range(self._count_unused_layers_matching(r"actor_hidden_\d+"))
+            ]
             # DDPGTFModel uses relu if tf.nn has no activation of the configured name.
             return self._take_mlp(hidden, function if activation_layers(function) else "relu", "actor_out")
         if "action_hidden_0/kernel" in self._unused:
             raise unsupported_feature_error("SAC from before Ray 0.8.3")
         if "action_out/kernel" in self._unused:
-            hidden = [f"action_{index + 1}" for index in range(self._count_layers(r"action_\d+"))]
+            hidden = [f"action_{index + 1}" for index in range(self._count_unused_layers_matching(r"action_\d+"))]
             return self._take_mlp(hidden, function, "action_out")
         return []
 
-    def log_std(self) -> Array | None:
+    def free_log_std(self) -> Array | None:
         return self._unused.pop("log_std", None)
 
     def unused_weight_names(self) -> list[str]:
         stock = _STOCK_LAYER_PATTERN if self._has_q_networks else _DUPLICATE_LAYER_PATTERN
-        return [name for name in self._unused if not re.match(f"{models.TRAINING_ONLY_WEIGHTS}|{stock}", name)]
+        return [name for name in self._unused if not re.match(f"{models.TRAINING_ONLY_WEIGHTS_PATTERN}|{stock}", name)]
 
-    def _count_layers(self, layer: str) -> int:
+    def _count_unused_layers_matching(self, layer: str) -> int:
         return sum(bool(re.fullmatch(f"{layer}/kernel", name)) for name in self._unused)
 
     def _find_unused_layer(self, layer: str) -> str | None:

@@ -30,7 +30,7 @@ def _read_activation(weights: TorchWeights, function: object) -> LayerList:
 
 
 class TorchLayerReader:
-    def __init__(self, weights: TorchWeights, release: releases.RayRelease) -> None:
+    def __init__(self, weights: TorchWeights, release: releases.RayReleaseRange) -> None:
         self._weights = weights
         self._release = release
 
@@ -46,12 +46,12 @@ class TorchLayerReader:
         ]
         if last_layer == "linear":
             chain += read_slim_fc(self._weights.submodule("_logits"))
-        return models.check_widths(chain, widths, last_layer)
+        return models.check_hidden_layer_widths(chain, widths, last_layer)
 
     def cnn_layers(self, model: Config, shape: Shape, last_layer: LastLayerKind) -> LayerList:
         plan, function = models.vision_network_conv_specs(model, shape), setting_or_default(model, "conv_activation")
         if function != "relu":
-            self._release.require_supported(releases.TORCH_CONV_ACTIVATION)
+            self._release.require_supported_behavior(releases.TORCH_OBEYS_CONV_ACTIVATION)
         blocks = self._weights.submodule("_convs").numbered_submodules()
         layers = []
         for block in blocks[: len(plan)]:
@@ -67,7 +67,7 @@ class TorchLayerReader:
         chain: list[Layer] = [*models.conv_layers(shape, layers, plan, crops=True), Reshape()]
         if last_layer != "linear":
             return chain
-        # RLlib's VisionNetwork mistakenly leaves the last of post_fcnet_hiddens without its activation.
+        # RLlib's VisionNetwork mistakenly builds the last of the layers that post_fcnet_hiddens lists without its
         # activation.
         for block in blocks[len(plan) :]:
             chain += read_slim_fc(
@@ -77,10 +77,10 @@ class TorchLayerReader:
         as_conv = logits.submodule("_model", 1)
         return [*chain, models.dense_from_1x1_conv(as_conv.conv())] if as_conv else [*chain, *read_slim_fc(logits)]
 
-    def complex_input_logits(self) -> Dense:
+    def complex_input_logits_layer(self) -> Dense:
         return self._weights.submodule("logits_layer._model", 0).dense()
 
-    def lstm(self) -> tuple[Lstm, Dense] | None:
+    def lstm_and_logits_layers(self) -> tuple[Lstm, Dense] | None:
         if not self._weights.submodule("lstm") or not self._weights.submodule("_logits_branch"):
             return None
         (cell,) = self._weights.submodule("lstm").lstms()
@@ -103,13 +103,13 @@ class TorchLayerReader:
         hidden = [layer for each in self._numbered_layers(module, "action_") for layer in read_slim_fc(each, function)]
         return [*hidden, *read_slim_fc(module.submodule("action_out"))]
 
-    def log_std(self) -> Array | None:
+    def free_log_std(self) -> Array | None:
         name = "_append_free_log_std.log_std"
         return self._weights.take_array(name) if name in self._weights else None
 
     def unused_weight_names(self) -> list[str]:
-        return self._weights.unused_names(
-            f"{models.TRAINING_ONLY_WEIGHTS}|{SAVED_ACTION_BOUNDS_PATTERN}|{_ALIASED_BRANCH_WEIGHTS_PATTERN}"
+        return self._weights.unused_tensor_names(
+            f"{models.TRAINING_ONLY_WEIGHTS_PATTERN}|{SAVED_ACTION_BOUNDS_PATTERN}|{_ALIASED_BRANCH_WEIGHTS_PATTERN}"
         )
 
     @staticmethod

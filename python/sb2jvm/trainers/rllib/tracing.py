@@ -15,15 +15,15 @@ from sb2jvm.trainers.rllib.actions import distribution_input_count
 from sb2jvm.trainers.rllib.connector_files import PIPELINE_FOLDERS
 from sb2jvm.trainers.rllib.context import PolicyContext
 from sb2jvm.trainers.rllib.inferred_settings import critic_shares_layers, inferred_settings
-from sb2jvm.trainers.rllib.observations import NetworkInputs, network_inputs
-from sb2jvm.trainers.rllib.probe.settings import IGNORED_SETTINGS
+from sb2jvm.trainers.rllib.observations import InputPreprocessing, build_input_preprocessing
+from sb2jvm.trainers.rllib.probe.settings import IGNORED_SETTINGS_PATTERN
 from sb2jvm.trainers.rllib.saved_policy import Config, merge_configs
 from sb2jvm.trainers.rllib.spaces import sorted_fields
 
 _PROBE_FOLDER = Path(__file__).parent / "probe"
 
 # These RLlib trainers can build each kind of policy. If there are several, the saved settings pick one.
-_ALGORITHMS_BY_FAMILY = {
+_CANDIDATE_TRAINERS_BY_ALGORITHM = {
     "actor-critic": ["PPO", "PG", "A2C", "IMPALA", "APPO", "MARWIL"],
     "A3C": ["A2C"],
     "AsyncPPO": ["APPO"],
@@ -34,7 +34,7 @@ _ALGORITHMS_BY_FAMILY = {
 
 
 def candidate_algorithms(context: PolicyContext) -> list[str]:
-    return _ALGORITHMS_BY_FAMILY.get(context.algorithm, [context.algorithm])
+    return _CANDIDATE_TRAINERS_BY_ALGORITHM.get(context.algorithm, [context.algorithm])
 
 
 def make_tracing_plan(context: PolicyContext, algorithms: list[str]) -> ProbePlan:
@@ -49,16 +49,16 @@ def make_tracing_plan(context: PolicyContext, algorithms: list[str]) -> ProbePla
     job["checkpoint"] = os.path.abspath(saved.file)
     job["imports"] = _needed_imports(context)
     observations, actions = context.observation_space, context.action_space
-    moments = _filter_mean_and_std(context, network_inputs(context, traced=True))
+    moments = _filter_mean_and_std(context, build_input_preprocessing(context, traced=True))
     return ProbePlan(context.trainer, probe, observations, actions, job, _logit_ranges(context), moments, files)
 
 
 def _needed_imports(context: PolicyContext) -> list[str]:
     """Returns the modules that the pickled classes and settings name. Unpickling imports no other user module."""
     saved = context.saved
-    settings = [value for key, value in context.config.items() if not IGNORED_SETTINGS.fullmatch(key)]
+    settings = [value for key, value in context.config.items() if not IGNORED_SETTINGS_PATTERN.fullmatch(key)]
     modules = set()
-    for each in classes.walk_pickled_values([saved.maker, settings, saved.built_from]):
+    for each in classes.walk_pickled_values([saved.policy_class, settings, saved.built_from]):
         if isinstance(each, PickledName):
             modules.add(each.module)
         elif isinstance(each, PickledObject) and each.name == "subimport":
@@ -101,8 +101,8 @@ def _job_for_policy_api(context: PolicyContext, algorithms: list[str]) -> tuple[
         "shares_layers": critic_shares_layers(saved),
         "family": context.family,
         "eager": context.config.get("framework") in ("tf2", "tfe") or context.config.get("eager") is True,
-        "own_class": classes.has_user_code(saved.maker),
-        "own_distribution": classes.user_acting_method(saved.maker) == "action_distribution_fn",
+        "own_class": classes.has_user_code(saved.policy_class),
+        "own_distribution": classes.user_acting_method(saved.policy_class) == "action_distribution_fn",
         "width": sum(distribution_input_count(context, field.space) for field in spaces.fields(context.action_space)),
     }
     return job, {"weights.npz": weights.getvalue()}
@@ -127,14 +127,14 @@ def _logit_ranges(context: PolicyContext) -> list[range]:
     return heads
 
 
-def _filter_mean_and_std(context: PolicyContext, inputs: NetworkInputs) -> MeanAndStdByField:
+def _filter_mean_and_std(context: PolicyContext, inputs: InputPreprocessing) -> MeanAndStdByField:
     """Returns the observation filter's mean and standard deviation for each Box of the observation."""
     if not (saved := context.saved.filter):
         return {}
-    deviation = np.sqrt(np.abs(saved.squares) / saved.count)
+    deviation = np.sqrt(np.abs(saved.squared_deviation_sum) / saved.count)
     moments = {}
     for field in spaces.fields(context.observation_space):
         if isinstance(field.space, spaces.Box):
-            entries = inputs.places[field.path]
+            entries = inputs.ranges_by_field[field.path]
             moments[field.path] = (saved.mean[entries], deviation[entries])
     return moments

@@ -21,8 +21,8 @@ _RETURN_METRIC_KEYS = (
     "env_runners/episode_reward_mean",
     "episode_reward_mean",
 )
-_MAX_DEPTH_OF_WEIGHTS_FILE = 5
-"""An RLModule's weights lie this many folders deep in a checkpoint."""
+_MAX_PARENT_FOLDERS_SEARCHED = 5
+"""This many folders above the weights are searched for the trainer's state, since an RLModule's lie that deep."""
 
 
 def add_training_return(saved: SavedPolicy) -> None:
@@ -41,7 +41,7 @@ def add_training_return(saved: SavedPolicy) -> None:
 
 def _find_trainer_state(weights: Path) -> tuple[Path, Config]:
     """Returns the checkpoint's folder, and Tune's metadata or the Algorithm's state from that folder."""
-    for folder in weights.parents[:_MAX_DEPTH_OF_WEIGHTS_FILE]:
+    for folder in weights.parents[:_MAX_PARENT_FOLDERS_SEARCHED]:
         for name in (f"{weights.name}.tune_metadata", ".tune_metadata"):
             if (folder / name).is_file():
                 return folder, InputPath(folder / name).unpickled_value

@@ -6,37 +6,37 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
-from sb2jvm.limits import MAX_FILE_VALUES
+from sb2jvm.limits import MAX_PICKLE_FILE_INSTRUCTIONS
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import PickledObject
 from sb2jvm.loading.pickles import unpickle
 from sb2jvm.loading.text import load_json
 from sb2jvm.loading.torch import Tensor, load_torch
 from sb2jvm.options import Options
-from sb2jvm.trainers.interface import choose_policy
+from sb2jvm.trainers.interface import choose_policy_name
 from sb2jvm.trainers.rllib import filters, policy_files
-from sb2jvm.trainers.rllib.releases import OLDEST_RELEASE, RayRelease, Version
+from sb2jvm.trainers.rllib.releases import OLDEST_RELEASE, RayReleaseRange, Version
 from sb2jvm.trainers.rllib.saved_policy import (
     SAMPLER_SETTING_KEYS,
     Config,
     SavedPolicy,
     merge_configs,
+    mismatched_params_file_error,
     settings_of,
     unsupported_feature_error,
-    wrong_params_error,
 )
-from sb2jvm.trainers.rllib.spaces import saved_space
+from sb2jvm.trainers.rllib.spaces import read_saved_space
 
 _POLICY_SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 
 
 def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
-    worker = unpickle(pickled, path, MAX_FILE_VALUES)
-    policy = choose_policy(worker["state"], options.policy, path)
+    worker = unpickle(pickled, path, MAX_PICKLE_FILE_INSTRUCTIONS)
+    policy = choose_policy_name(worker["state"], options.policy, path)
     state, statistics = worker["state"][policy], worker["filters"].get(policy)
     metadata = _first_existing_file(path.with_name(f"{path.name}.tune_metadata"), path.with_name(".tune_metadata"))
     version = InputPath(metadata).unpickled_value.get("ray_version") if metadata else None
-    release = RayRelease.from_version(version, *_possible_releases(worker, state, statistics))
+    release = RayReleaseRange.from_version(version, *_possible_release_range(worker, state, statistics))
     saved = SavedPolicy(release, _weights_in_state(state), None)
     saved.file, saved.policy = path, policy
     saved.filter = filters.read_pickled_filter(statistics, path.name)
@@ -50,9 +50,9 @@ def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     saved.side_files += filter(None, [metadata, params])
 
     spec = _policy_spec_fields(worker.get("policy_specs", {}).get(policy) or _multiagent_policy_spec(config, policy))
-    saved.maker = spec["policy_class"]
-    saved.observation_space = saved_space(spec["observation_space"])
-    saved.action_space = saved_space(spec["action_space"])
+    saved.policy_class = spec["policy_class"]
+    saved.observation_space = read_saved_space(spec["observation_space"])
+    saved.action_space = read_saved_space(spec["action_space"])
     saved.overrides = {
         key: value for key, value in settings_of(spec["config"]).items() if key not in SAMPLER_SETTING_KEYS
     }
@@ -63,7 +63,7 @@ def load_policy(path: Path, pickled: bytes, options: Options) -> SavedPolicy:
     return saved
 
 
-def _possible_releases(worker: Config, state: object, statistics: object) -> tuple[Version, Version]:
+def _possible_release_range(worker: Config, state: object, statistics: object) -> tuple[Version, Version]:
     """Returns the first Ray release that saves a worker in this layout, and the first later one that does not."""
     if "policy_config" in worker:
         return (2, 0), (2, 1)
@@ -121,7 +121,9 @@ def _read_params(path: Path) -> Config:
 def _check_filter_matches_config(config: Config, saved: SavedPolicy) -> None:
     named = config.get("observation_filter")
     if named == ("NoFilter" if saved.filter else "MeanStdFilter"):
-        raise wrong_params_error(f"The checkpoint's observation_filter is not the {named} that the settings name")
+        raise mismatched_params_file_error(
+            f"The checkpoint's observation_filter is not the {named} that the settings name"
+        )
 
 
 def _multiagent_policy_spec(config: Config | None, policy: str) -> object:

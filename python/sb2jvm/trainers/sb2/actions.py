@@ -3,13 +3,13 @@
 from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.common_layers import clip_to_bounds, rescale_to_bounds
-from sb2jvm.policy.description import Network
+from sb2jvm.policy.description import NetworkParts
 from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, Head
 from sb2jvm.policy.layers import Activation, Clip, ElementwiseFunction, LayerList
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 
 
-def action_head(algorithm: Algorithm, space: spaces.Space, network: Network) -> Head:
+def action_head(algorithm: Algorithm, space: spaces.Space, network: NetworkParts) -> Head:
     match space:
         case spaces.Discrete() | spaces.MultiDiscrete():
             return CategoricalHead(network.output, spaces.choice_counts(space), stochastic=algorithm.family == "common")

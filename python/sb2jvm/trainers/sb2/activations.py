@@ -21,7 +21,7 @@ ACTIVATION_NAMES = (
     "linear",
 )
 # A pickle names the TensorFlow module that defines a function, while a constructor's bytecode names the public one.
-_TENSORFLOW_MODULES = re.compile(
+_TENSORFLOW_MODULE_PATTERN = re.compile(
     r"tensorflow(_core)?(\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl)"
     r"|\.python\.keras\.activations"
     r"|(\._api\.v1)?(\.compat\.v1)?(\.nn|\.math|\.keras\.activations)?)"
@@ -45,7 +45,7 @@ def activation_from_name(name: str) -> Activation:
 
 def activation_from_pickle(function: object) -> Activation | None:
     """Returns the activation for a pickled `act_fun`, or None if that function is the user's own."""
-    if isinstance(function, PickledName) and _TENSORFLOW_MODULES.fullmatch(function.module):
+    if isinstance(function, PickledName) and _TENSORFLOW_MODULE_PATTERN.fullmatch(function.module):
         name = "linear" if function.name == "identity" else function.name
         return activation_from_name(name) if name in ACTIVATION_NAMES else None
     if isinstance(function, PickledObject) and function.path == "functools.partial":

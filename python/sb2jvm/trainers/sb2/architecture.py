@@ -9,7 +9,7 @@ from sb2jvm.errors import CustomNetwork
 from sb2jvm.loading.pickled_objects import PickledName
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 
-_UNDERSTOOD_ARGUMENTS = {
+_UNDERSTOOD_POLICY_ARGUMENTS = {
     "recurrent",
     "feature_extraction",
     "cnn_extractor",
@@ -41,9 +41,9 @@ class Architecture:
     layer_norm: bool = False
 
 
-def layout_from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
-    """Returns the layout that the built-in `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
-    if unknown := sorted(arguments.keys() - _UNDERSTOOD_ARGUMENTS - _ARGUMENTS_WITHOUT_EFFECT):
+def architecture_from_arguments(arguments: Mapping[str, Any], algorithm: Algorithm) -> Architecture:
+    """Returns the architecture that the built-in `FeedForwardPolicy` or `LstmPolicy` builds from these arguments."""
+    if unknown := sorted(arguments.keys() - _UNDERSTOOD_POLICY_ARGUMENTS - _ARGUMENTS_WITHOUT_EFFECT):
         raise CustomNetwork(f"sb2jvm does not know the effect of the policy argument {', '.join(unknown)}")
     cnn = arguments.get("feature_extraction", "cnn") == "cnn"
     if cnn:
@@ -75,8 +75,8 @@ def require_nature_cnn(arguments: Mapping[str, object]) -> None:
         raise CustomNetwork(f"The cnn_extractor is {extractor!r}")
 
 
-def all_stock_layouts(algorithm: Algorithm) -> Iterator[Architecture]:
-    """Yields the layout of every built-in network with up to six layers in each part."""
+def all_stock_architectures(algorithm: Algorithm) -> Iterator[Architecture]:
+    """Yields the architecture of every built-in network with up to six layers in each part."""
     for cnn, depth, layer_norm in itertools.product((False, True), _HIDDEN_LAYER_COUNTS_TO_TRY, (False, True)):
         if algorithm.family != "common" and not (cnn and depth and algorithm.family == "deepq"):
             yield Architecture(cnn=cnn, pi=depth, layer_norm=layer_norm)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sb2jvm.loading.pickled_objects import PickledName, PickledObject
 
-_OPCODES = {
+_SUPPORTED_OPCODE_NAMES = {
     1: "POP_TOP",
     83: "RETURN_VALUE",
     100: "LOAD_CONST",
@@ -31,7 +31,7 @@ _OPCODES = {
     160: "LOAD_ATTR",  # The interpreter treats LOAD_METHOD as LOAD_ATTR.
     161: "CALL_FUNCTION",  # The interpreter treats CALL_METHOD as CALL_FUNCTION.
 }
-_STORE_ATTR = 95
+_STORE_ATTR_OPCODE = 95
 _HAS_VARARGS, _HAS_VARKEYWORDS = 4, 8
 _MAX_CODE_BYTES = 1000
 _MAX_ARGUMENTS = 100
@@ -46,7 +46,7 @@ class CallArguments(NamedTuple):
     kwargs: Mapping[str, object]
 
 
-class _BaseInit(NamedTuple):
+class _BaseInitPlaceholder(NamedTuple):
     """Represents the base class's `__init__`, with the arguments that are already bound to it."""
 
     bound: tuple[object, ...]
@@ -66,7 +66,7 @@ def base_init_arguments(
         raise UnsupportedConstructor from error
 
 
-class ConstructorFacts(NamedTuple):
+class ConstructorBytecodeSummary(NamedTuple):
     """Holds the facts that a constructor's bytecode shows without being interpreted."""
 
     sets_attributes: bool
@@ -76,20 +76,20 @@ class ConstructorFacts(NamedTuple):
     """These are the constructor's string constants, including the names of the keyword arguments that it passes."""
 
 
-def constructor_facts(function: PickledObject) -> ConstructorFacts:
+def summarize_constructor_bytecode(function: PickledObject) -> ConstructorBytecodeSummary:
     try:
         code = function.args[0].args
-        instructions, constants, names = code[_start_of_instructions(code) :][:3]
+        instructions, constants, names = code[_index_of_bytecode_field(code) :][:3]
         strings = set()
         for constant in constants:
             parts = constant if isinstance(constant, tuple) else [constant]
             strings |= {part for part in parts if isinstance(part, str)}
-        return ConstructorFacts(_STORE_ATTR in instructions[::2], set(names), strings)
+        return ConstructorBytecodeSummary(_STORE_ATTR_OPCODE in instructions[::2], set(names), strings)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UnsupportedConstructor from error
 
 
-def _start_of_instructions(code: Sequence[object]) -> int:
+def _index_of_bytecode_field(code: Sequence[object]) -> int:
     """Returns the index of the bytecode among a pickled code object's fields, which Python 3.8 moved by one."""
     return [type(field) for field in code].index(bytes)
 
@@ -107,7 +107,7 @@ class _PickledFunction:
     @classmethod
     def from_pickle(cls, function: PickledObject) -> "_PickledFunction":
         code = function.args[0].args
-        start = _start_of_instructions(code)
+        start = _index_of_bytecode_field(code)
         instructions, constants, names, variables = code[start : start + 4]
         if isinstance(function.state, dict):  # cloudpickle saved a function's state as a dict before 1.5.
             scope, defaults, cells = (function.state[key] for key in ("globals", "defaults", "closure_values"))
@@ -170,7 +170,9 @@ class _ConstructorInterpreter:
 
     def _decode_instructions(self) -> Iterator[tuple[str, int]]:
         code = self._function.instructions
-        return ((_OPCODES[opcode], argument) for opcode, argument in zip(code[::2], code[1::2], strict=True))
+        return (
+            (_SUPPORTED_OPCODE_NAMES[opcode], argument) for opcode, argument in zip(code[::2], code[1::2], strict=True)
+        )
 
     def _pop_values(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
@@ -214,9 +216,9 @@ class _ConstructorInterpreter:
 
     def _evaluate_attribute(self, owner: object, name: str) -> object:
         if name == "__init__" and isinstance(owner, _SuperProxy):
-            return _BaseInit((owner.instance,))
+            return _BaseInitPlaceholder((owner.instance,))
         if name == "__init__" and _is_same_class(owner, self._base):
-            return _BaseInit(())
+            return _BaseInitPlaceholder(())
         return PickledName(_module_path(owner), name)
 
     def _evaluate_call(self, callee: object, args: Sequence[object], kwargs: dict[str, object]) -> object:
@@ -225,7 +227,7 @@ class _ConstructorInterpreter:
             return dict(*args, **kwargs)
         if builtin == "builtins.super" and (not args or (args[0] is self._owner and args[1] is self._instance)):
             return _SuperProxy(self._instance)
-        if isinstance(callee, _BaseInit):
+        if isinstance(callee, _BaseInitPlaceholder):
             instance, *rest = *callee.bound, *args
             if instance is self._instance:
                 self._forwarded.append(CallArguments(rest, kwargs))

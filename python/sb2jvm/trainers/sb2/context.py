@@ -15,11 +15,11 @@ from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 from sb2jvm.wrappers.files.from_files import find_wrappers
-from sb2jvm.wrappers.files.last_step import SavedModel
+from sb2jvm.wrappers.files.last_step import ModelFacts
 from sb2jvm.wrappers.files.vector import VecEnvWrappers
-from sb2jvm.wrappers.steps import cast_to_box_dtype_steps, dtype_cast_steps
+from sb2jvm.wrappers.steps import numpy_cast_steps, observation_buffer_cast_steps
 
-TRAINER = "Stable-Baselines 2"
+TRAINER_NAME = "Stable-Baselines 2"
 
 
 @dataclass(eq=False)
@@ -30,17 +30,17 @@ class PolicyContext:
     her: bool
     wrappers: VecEnvWrappers
     observation_space: spaces.Space
-    model_space: spaces.Leaf
-    action_space: spaces.Leaf
+    model_space: spaces.LeafSpace
+    action_space: spaces.LeafSpace
     steps: LayerList
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, path: Path, options: Options) -> PolicyContext:
         data = checkpoint.data
         model_space, action_space = read_model_spaces(checkpoint)
-        wrappers, missing = find_wrappers(path, SavedModel(model_space, action_space), options)
+        wrappers, missing = find_wrappers(path, ModelFacts(model_space, action_space), options)
         if missing:
-            raise MissingFacts(TRAINER, "", missing)
+            raise MissingFacts(TRAINER_NAME, "", missing)
         observation_space, steps = wrappers.env_space_and_steps(model_space)
         her = algorithms.uses_her(data)
         if her:
@@ -48,7 +48,7 @@ class PolicyContext:
                 raise Refusal(
                     Message("Stable-Baselines 2 cannot stack the frames of a HER model. Leave {--frame-stack} out.")
                 )
-            observation_space, joining = inputs.join_her_goals(data)
+            observation_space, joining = inputs.her_space_and_flattening_steps(data)
             steps = [*joining, *steps]
         return cls(
             algorithms.identify_algorithm(data), her, wrappers, observation_space, model_space, action_space, steps
@@ -57,14 +57,14 @@ class PolicyContext:
     def placeholder_cast_steps(self) -> LayerList:
         """Returns the cast that happens when an observation is fed to the placeholder, which has the space's dtype."""
         return (
-            dtype_cast_steps(self.model_space)
+            numpy_cast_steps(self.model_space)
             if self.wrappers.normalizes
-            else cast_to_box_dtype_steps(self.model_space)
+            else observation_buffer_cast_steps(self.model_space)
         )
 
     def build_policy(self, encoding: LayerList, network: LayerList, head: Head, *notes: str) -> Policy:
         return Policy(
-            TRAINER,
+            TRAINER_NAME,
             f"HER with {self.algorithm.name}" if self.her else self.algorithm.name,
             self.observation_space,
             self.action_space,
@@ -80,12 +80,12 @@ class PolicyContext:
         )
 
 
-def read_model_spaces(checkpoint: Checkpoint) -> tuple[spaces.Leaf, spaces.Leaf]:
+def read_model_spaces(checkpoint: Checkpoint) -> tuple[spaces.LeafSpace, spaces.LeafSpace]:
     """Returns the observation and action spaces, as the policy sees them."""
     return _read_leaf_space(checkpoint.data["observation_space"]), _read_leaf_space(checkpoint.data["action_space"])
 
 
-def _read_leaf_space(pickled: object) -> spaces.Leaf:
+def _read_leaf_space(pickled: object) -> spaces.LeafSpace:
     space = read_space(pickled)
     if isinstance(space, spaces.Tuple | spaces.Dict):
         raise Refusal(f"Stable-Baselines 2 has no policy for {space}.")

@@ -11,20 +11,20 @@ from sb2jvm.policy.arrays import Shape
 from sb2jvm.policy.layers import Clip, LayerList, Normalize, Select
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
 
-_GOAL_ORDER = ("observation", "achieved_goal", "desired_goal")
+_HER_OBSERVATION_KEY_ORDER = ("observation", "achieved_goal", "desired_goal")
 
 
-def join_her_goals(data: Mapping[str, object]) -> tuple[spaces.Space, LayerList]:
+def her_space_and_flattening_steps(data: Mapping[str, object]) -> tuple[spaces.Space, LayerList]:
     """Returns HER's Dict space, and the step that puts its parts in the order that `HERGoalEnvWrapper` uses."""
     space = read_space(data["her_obs_space"])
     indices = {field.path: field.indices for field in spaces.fields(space)}
     order: list[int] = []
-    for key in _GOAL_ORDER:
+    for key in _HER_OBSERVATION_KEY_ORDER:
         order += indices[(key,)]
     return space, [Select(order)]
 
 
-def image_scaling_steps(space: spaces.Leaf) -> LayerList:
+def image_scaling_steps(space: spaces.LeafSpace) -> LayerList:
     """Returns the step by which the trainer's `observation_input` maps a CNN's input from finite bounds to 0..1."""
     if not isinstance(space, spaces.Box) or not space.bounded:
         return []

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sb2jvm.policy.arrays import Shape
-from sb2jvm.policy.common_layers import flat_hwc_to_chw, flatten_hwc
-from sb2jvm.policy.description import Network
+from sb2jvm.policy.common_layers import flat_hwc_to_chw, flatten_chw_in_hwc_order
+from sb2jvm.policy.description import NetworkParts
 from sb2jvm.policy.layers import Activation, Clip, Constant, Dense, ElementwiseFunction, Layer
 from sb2jvm.trainers.sb2.algorithms import Algorithm
 from sb2jvm.trainers.sb2.architecture import Architecture
 from sb2jvm.trainers.sb2.weights import VariableReader
 
-_NATURE_CNN = (("c1", 8, 4), ("c2", 4, 2), ("c3", 3, 1))
+_NATURE_CNN_CONV_SPECS = (("c1", 8, 4), ("c2", 4, 2), ("c3", 3, 1))
 
 
 @dataclass(eq=False)
-class NetworkShapes:
+class NetworkIoShapes:
     """Holds the sizes that a network must fit: the encoded observation's shape, and the width of the output."""
 
     shape: Shape
@@ -49,11 +49,11 @@ class _BranchBuilder:
     def add_nature_cnn(self, shape: Shape, same_padding: bool) -> None:
         relu = Activation(ElementwiseFunction.RELU)  # The trainer's nature_cnn always uses ReLU, whatever act_fun says.
         self.layers += flat_hwc_to_chw(shape)
-        for scope, window, stride in _NATURE_CNN:
+        for scope, window, stride in _NATURE_CNN_CONV_SPECS:
             self.layers += [self.weights.read_conv(scope, window, stride, same_padding), relu]
         dense = self.weights.read_dense("fc1", None)
         self.width = dense.weight.shape[1]
-        self.layers += [*flatten_hwc(), dense, relu]
+        self.layers += [*flatten_chw_in_hwc_order(), dense, relu]
 
     def read_output_layer(self, scope: str, outputs: int) -> Dense:
         return self.weights.read_dense(scope, self.width, outputs)
@@ -64,8 +64,8 @@ def build_network(
     architecture: Architecture,
     activation: Activation,
     weights: VariableReader,
-    shapes: NetworkShapes,
-) -> Network:
+    shapes: NetworkIoShapes,
+) -> NetworkParts:
     """Builds the network of this layout from the saved variables. Raises `VariableMismatch` if they do not fit it."""
     if algorithm.family == "deepq":
         weights.read_variable("eps")
@@ -82,12 +82,12 @@ def build_network(
     output_scope = {"deepq": q_layer, "ddpg": "pi/pi"}.get(algorithm.family, "pi/dense")
     output = branch.read_output_layer(output_scope, shapes.outputs)
     if algorithm.family != "sac":
-        return Network(branch.layers, [output])
+        return NetworkParts(branch.layers, [output])
     log_std = branch.read_output_layer("pi/dense_1", shapes.outputs)
-    return Network(branch.layers, [output], [log_std, Clip(-20, 2), Activation(ElementwiseFunction.EXP)])
+    return NetworkParts(branch.layers, [output], [log_std, Clip(-20, 2), Activation(ElementwiseFunction.EXP)])
 
 
-def _build_actor_critic(pi: _BranchBuilder, architecture: Architecture, shapes: NetworkShapes) -> Network:
+def _build_actor_critic(pi: _BranchBuilder, architecture: Architecture, shapes: NetworkIoShapes) -> NetworkParts:
     lstm_among_shared = architecture.lstm_after is not None
     for index in range(architecture.shared + 1 if lstm_among_shared else architecture.shared):
         if index == architecture.lstm_after:
@@ -107,7 +107,7 @@ def _build_actor_critic(pi: _BranchBuilder, architecture: Architecture, shapes: 
     vf.read_output_layer("vf", 1)
     output = pi.read_output_layer("pi", shapes.outputs)
     if not shapes.gaussian:
-        return Network(pi.layers, [output])
+        return NetworkParts(pi.layers, [output])
     with np.errstate(over="ignore"):
         std = np.exp(pi.weights.read_variable("pi/logstd", 1, shapes.outputs))
-    return Network(pi.layers, [output], [Constant(std)])
+    return NetworkParts(pi.layers, [output], [Constant(std)])

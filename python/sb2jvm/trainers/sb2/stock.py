@@ -5,29 +5,34 @@ from contextlib import suppress
 
 from sb2jvm.errors import CustomNetwork, Message, Refusal
 from sb2jvm.loading.baselines import read_policy_kwargs
-from sb2jvm.policy.description import Network
+from sb2jvm.policy.description import NetworkParts
 from sb2jvm.policy.layers import Activation, Dense
 from sb2jvm.trainers.sb2.activations import ACTIVATION_NAMES, activation_from_name, activation_from_pickle
 from sb2jvm.trainers.sb2.algorithms import Algorithm
-from sb2jvm.trainers.sb2.architecture import Architecture, all_stock_layouts, layout_from_arguments, require_nature_cnn
+from sb2jvm.trainers.sb2.architecture import (
+    Architecture,
+    all_stock_architectures,
+    architecture_from_arguments,
+    require_nature_cnn,
+)
 from sb2jvm.trainers.sb2.checkpoint import Checkpoint
-from sb2jvm.trainers.sb2.networks import NetworkShapes, build_network
-from sb2jvm.trainers.sb2.policy_class import UnverifiedPolicy, stock_arguments
+from sb2jvm.trainers.sb2.networks import NetworkIoShapes, build_network
+from sb2jvm.trainers.sb2.policy_class import UnverifiablePolicyClass, arguments_reaching_stock_policy
 from sb2jvm.trainers.sb2.weights import VariableMismatch, VariableReader
 
 
 def stock_network(
-    checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkShapes, stated: str | None
-) -> tuple[Architecture, Network]:
+    checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkIoShapes, stated: str | None
+) -> tuple[Architecture, NetworkParts]:
     """Returns the checkpoint's built-in network. By stating --activation, the user confirms that it is built in."""
-    arguments = stock_arguments(checkpoint.data, algorithm)
+    arguments = arguments_reaching_stock_policy(checkpoint.data, algorithm)
     default = _default_activation(algorithm)
-    if isinstance(arguments, UnverifiedPolicy):
+    if isinstance(arguments, UnverifiablePolicyClass):
         if stated is None:
             raise CustomNetwork(arguments.cause, _activation_advice("only sets the layers of a stock policy", default))
-        _check_activation_against_class(arguments, stated)
+        _check_stated_activation(arguments, stated)
         return _infer_network_from_weights(checkpoint, algorithm, shapes, stated, arguments.name)
-    architecture = layout_from_arguments(arguments, algorithm)
+    architecture = architecture_from_arguments(arguments, algorithm)
     try:
         # The variables are checked before the activation, since an edited library may have another default too.
         build_network(algorithm, architecture, activation_from_name(default), VariableReader(checkpoint), shapes)
@@ -48,7 +53,7 @@ def _activation_advice(condition: str, default: str) -> str:
     )
 
 
-def _check_activation_against_class(policy: UnverifiedPolicy, stated: str) -> None:
+def _check_stated_activation(policy: UnverifiablePolicyClass, stated: str) -> None:
     mentioned = sorted(policy.names_read & set(ACTIVATION_NAMES))
     if mentioned and activation_from_name(stated).function.value not in mentioned:
         raise Refusal(
@@ -86,14 +91,14 @@ def _choose_activation(arguments: Mapping[str, object], default: str, stated: st
 
 
 def _infer_network_from_weights(
-    checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkShapes, stated: str, policy: str
-) -> tuple[Architecture, Network]:
+    checkpoint: Checkpoint, algorithm: Algorithm, shapes: NetworkIoShapes, stated: str, policy: str
+) -> tuple[Architecture, NetworkParts]:
     """Returns the only built-in network that the saved variables fit, and refuses if none or several do."""
     passed = read_policy_kwargs(checkpoint.data)
     require_nature_cnn(passed)
     activation = _choose_activation(passed, stated, stated)
-    fits: list[tuple[Architecture, Network]] = []
-    for architecture in all_stock_layouts(algorithm):
+    fits: list[tuple[Architecture, NetworkParts]] = []
+    for architecture in all_stock_architectures(algorithm):
         with suppress(VariableMismatch):
             network = build_network(algorithm, architecture, activation, VariableReader(checkpoint), shapes)
             fits.append((architecture, network))

@@ -12,18 +12,18 @@ from sb2jvm.loading.input_path import InputPath
 from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.common_layers import one_hot
-from sb2jvm.policy.description import Network, Policy
-from sb2jvm.trainers.interface import WRAPPER_LEFT_TO_JAVA_CAUSE, TraceablePolicy, Trainer
+from sb2jvm.policy.description import NetworkParts, Policy
+from sb2jvm.trainers.interface import WRAPPER_LEFT_TO_JAVA_MISMATCH_CAUSE, TraceablePolicy, Trainer
 from sb2jvm.trainers.sb2 import algorithms, inputs
 from sb2jvm.trainers.sb2.actions import action_head, head_for_traced_action
 from sb2jvm.trainers.sb2.checkpoint import load_checkpoint
-from sb2jvm.trainers.sb2.context import TRAINER, PolicyContext, read_model_spaces
-from sb2jvm.trainers.sb2.networks import NetworkShapes
+from sb2jvm.trainers.sb2.context import TRAINER_NAME, PolicyContext, read_model_spaces
+from sb2jvm.trainers.sb2.networks import NetworkIoShapes
 from sb2jvm.trainers.sb2.stock import stock_network
 from sb2jvm.wrappers import tracing
 from sb2jvm.wrappers.files import from_files
 
-_PROBE_FILE = Path(__file__).parent / "probe" / "policy.py"
+_PROBE_SCRIPT_PATH = Path(__file__).parent / "probe" / "policy.py"
 
 
 class Sb2Model(TraceablePolicy):
@@ -35,7 +35,7 @@ class Sb2Model(TraceablePolicy):
 
     @cached_property
     def _policy_context(self) -> PolicyContext:
-        with naming_trainer_in_refusals(TRAINER, self._algorithm.name):
+        with naming_trainer_in_refusals(TRAINER_NAME, self._algorithm.name):
             return PolicyContext.from_checkpoint(self._checkpoint, self._path, self._options)
 
     def stock_policy(self) -> Policy:
@@ -43,8 +43,10 @@ class Sb2Model(TraceablePolicy):
         checkpoint, algorithm, activation = self._checkpoint, self._algorithm, self._options.activation
         model_space, action_space = read_model_spaces(checkpoint)
         continuous = isinstance(action_space, spaces.Box)
-        shapes = NetworkShapes(spaces.encoded_shape(model_space), spaces.encoded_size(action_space), continuous)
-        with naming_trainer_in_refusals(TRAINER, algorithm.name):
+        shapes = NetworkIoShapes(
+            spaces.one_hot_encoded_shape(model_space), spaces.one_hot_encoded_size(action_space), continuous
+        )
+        with naming_trainer_in_refusals(TRAINER_NAME, algorithm.name):
             architecture, network = stock_network(checkpoint, algorithm, shapes, activation)
 
         encoding = [*self._policy_context.placeholder_cast_steps(), *one_hot(model_space)]
@@ -70,21 +72,23 @@ class Sb2Model(TraceablePolicy):
             "wrappers": tracing.wrapper_settings_for_probe(context.wrappers, observations),
         }
         moments = tracing.mean_and_std_by_field(context.wrappers, observations)
-        return ProbePlan(TRAINER, _PROBE_FILE, observations, actions, job, tracing.logit_ranges(actions), moments)
+        return ProbePlan(
+            TRAINER_NAME, _PROBE_SCRIPT_PATH, observations, actions, job, tracing.logit_ranges(actions), moments
+        )
 
     def traced_policy(self, traced: TracedNetwork, recording: ProbeResult) -> Policy:
         context = self._policy_context
         if recording.network_outputs_action:
             head = head_for_traced_action(self._algorithm, context.action_space)
         else:
-            head = action_head(self._algorithm, context.action_space, Network([], *traced.output_selectors))
-        return context.build_policy(context.placeholder_cast_steps(), traced.layers_with_inputs(), head)
+            head = action_head(self._algorithm, context.action_space, NetworkParts([], *traced.output_selectors))
+        return context.build_policy(context.placeholder_cast_steps(), traced.input_selection_and_network_layers(), head)
 
 
-SB2 = Trainer(
-    TRAINER,
-    from_files.OPTIONS | {"activation"},
+SB2_TRAINER = Trainer(
+    TRAINER_NAME,
+    from_files.WRAPPER_OPTION_NAMES | {"activation"},
     lambda source, _: is_sb2_model(source),
     Sb2Model,
-    causes=(WRAPPER_LEFT_TO_JAVA_CAUSE, *from_files.MISMATCH_CAUSES),
+    mismatch_causes=(WRAPPER_LEFT_TO_JAVA_MISMATCH_CAUSE, *from_files.MISMATCH_CAUSES),
 )

@@ -4,14 +4,14 @@ from sb2jvm.errors import Refusal
 from sb2jvm.loading.pickled_objects import class_name
 from sb2jvm.policy import spaces
 from sb2jvm.policy.common_layers import clip_to_bounds, rescale_to_bounds
-from sb2jvm.policy.description import Network
+from sb2jvm.policy.description import NetworkParts
 from sb2jvm.policy.heads import BernoulliHead, CategoricalHead, ContinuousHead, Head, MaskLocation
 from sb2jvm.policy.layers import Activation, ElementwiseFunction, LayerList
 from sb2jvm.trainers.sb3.algorithms import Algorithm
-from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.checkpoint import TRAINER_NAME, Checkpoint
 
 
-def action_head(checkpoint: Checkpoint, algorithm: Algorithm, network: Network) -> Head:
+def action_head(checkpoint: Checkpoint, algorithm: Algorithm, network: NetworkParts) -> Head:
     space = checkpoint.action_space
     mask = MaskLocation("required") if algorithm.name == "MaskablePPO" else None
     match space:
@@ -25,10 +25,10 @@ def action_head(checkpoint: Checkpoint, algorithm: Algorithm, network: Network) 
             return BernoulliHead(network.output)
         case spaces.Box():
             return box_action_head(space, network, *_tanh_and_rescale_flags(checkpoint, algorithm))
-    raise Refusal(f"{TRAINER} cannot act in {space}.")
+    raise Refusal(f"{TRAINER_NAME} cannot act in {space}.")
 
 
-def box_action_head(space: spaces.Box, network: Network, tanh: bool, rescaled: bool) -> Head:
+def box_action_head(space: spaces.Box, network: NetworkParts, tanh: bool, rescaled: bool) -> Head:
     squash: LayerList = [Activation(ElementwiseFunction.TANH)] if tanh else []
     to_bounds = rescale_to_bounds(space) if rescaled else clip_to_bounds(space)
     return ContinuousHead(network.output, network.std, [*squash, *to_bounds])

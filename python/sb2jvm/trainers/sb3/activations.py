@@ -11,7 +11,7 @@ from sb2jvm.policy.layers import Activation, Affine, Clip, ElementwiseFunction, 
 from sb2jvm.trainers.torch_weights import TorchWeights
 
 
-def _constructor_without_settings(function: ElementwiseFunction, alpha: float = 1.0) -> Callable[..., LayerList]:
+def _fixed_activation_factory(function: ElementwiseFunction, alpha: float = 1.0) -> Callable[..., LayerList]:
     return lambda inplace=False: [Activation(function, alpha)]
 
 
@@ -22,19 +22,19 @@ def _softplus_layers(beta: float = 1.0, threshold: float = 20.0) -> LayerList | 
 
 # Each function in this table takes the same arguments as the constructor of the torch module that it is named for.
 _TORCH_ACTIVATIONS: dict[str, Callable[..., LayerList | None]] = {
-    "ReLU": _constructor_without_settings(ElementwiseFunction.RELU),
-    "ReLU6": _constructor_without_settings(ElementwiseFunction.RELU6),
-    "Tanh": _constructor_without_settings(ElementwiseFunction.TANH),
-    "Sigmoid": _constructor_without_settings(ElementwiseFunction.SIGMOID),
-    "SELU": _constructor_without_settings(ElementwiseFunction.SELU),
-    "SiLU": _constructor_without_settings(ElementwiseFunction.SWISH),
-    "Mish": _constructor_without_settings(ElementwiseFunction.MISH),
-    "Softsign": _constructor_without_settings(ElementwiseFunction.SOFTSIGN),
-    "Hardswish": _constructor_without_settings(ElementwiseFunction.HARD_SWISH),
-    "Hardsigmoid": _constructor_without_settings(ElementwiseFunction.HARD_SIGMOID, 1 / 6),
-    "LogSigmoid": _constructor_without_settings(ElementwiseFunction.SOFTPLUS, -1),
+    "ReLU": _fixed_activation_factory(ElementwiseFunction.RELU),
+    "ReLU6": _fixed_activation_factory(ElementwiseFunction.RELU6),
+    "Tanh": _fixed_activation_factory(ElementwiseFunction.TANH),
+    "Sigmoid": _fixed_activation_factory(ElementwiseFunction.SIGMOID),
+    "SELU": _fixed_activation_factory(ElementwiseFunction.SELU),
+    "SiLU": _fixed_activation_factory(ElementwiseFunction.SWISH),
+    "Mish": _fixed_activation_factory(ElementwiseFunction.MISH),
+    "Softsign": _fixed_activation_factory(ElementwiseFunction.SOFTSIGN),
+    "Hardswish": _fixed_activation_factory(ElementwiseFunction.HARD_SWISH),
+    "Hardsigmoid": _fixed_activation_factory(ElementwiseFunction.HARD_SIGMOID, 1 / 6),
+    "LogSigmoid": _fixed_activation_factory(ElementwiseFunction.SOFTPLUS, -1),
     "Softplus": _softplus_layers,
-    "Identity": _constructor_without_settings(ElementwiseFunction.LINEAR),
+    "Identity": _fixed_activation_factory(ElementwiseFunction.LINEAR),
     "ELU": lambda alpha=1.0, inplace=False: [Activation(ElementwiseFunction.ELU, alpha)],
     "CELU": lambda alpha=1.0, inplace=False: [Affine(1 / alpha), Activation(ElementwiseFunction.ELU), Affine(alpha)],
     "GELU": lambda approximate="none": [
@@ -52,7 +52,7 @@ _TORCH_ACTIVATIONS: dict[str, Callable[..., LayerList | None]] = {
 }
 
 
-def torch_activation_class(name: str) -> PickledName:
+def pickled_activation_class_name(name: str) -> PickledName:
     return PickledName("torch.nn.modules.activation", name)
 
 

@@ -11,7 +11,7 @@ AlgorithmFamily: TypeAlias = Literal["actor_critic", "sac", "td3", "dqn", "qrdqn
 """A family groups the algorithms that have the same acting network."""
 
 _ACTOR_CRITIC_POLICY_PATTERN = "(MultiInput)?ActorCritic(Cnn)?Policy"
-_STOCK_POLICY_CLASSES: dict[str, tuple[str, AlgorithmFamily]] = {
+_ALGORITHM_BY_POLICY_CLASS_PATTERN: dict[str, tuple[str, AlgorithmFamily]] = {
     rf"stable_baselines3\.common\.policies\.{_ACTOR_CRITIC_POLICY_PATTERN}": ("A2C", "actor_critic"),
     # Release 0.6 kept the actor-critic policies in its ppo package.
     r"stable_baselines3\.ppo\.policies\.(PPO|Cnn)Policy": ("A2C", "actor_critic"),
@@ -31,7 +31,7 @@ _STOCK_POLICY_CLASSES: dict[str, tuple[str, AlgorithmFamily]] = {
     r"sb3_contrib\.qrdqn\.policies\.(QRDQN|Cnn|MultiInput)Policy": ("QRDQN", "qrdqn"),
     r"sb3_contrib\.ars\.policies\.ARS(Linear)?Policy": ("ARS", "ars"),
 }
-_IDENTIFYING_ATTRIBUTES: dict[str, tuple[str, AlgorithmFamily]] = {
+_ALGORITHM_BY_IDENTIFYING_ATTRIBUTE: dict[str, tuple[str, AlgorithmFamily]] = {
     "top_quantiles_to_drop_per_net": ("TQC", "sac"),
     "target_entropy": ("SAC", "sac"),
     "policy_delay": ("TD3", "td3"),
@@ -47,11 +47,11 @@ class Algorithm:
     family: AlgorithmFamily
 
 
-def stock_algorithm_of(data: Mapping[str, object]) -> Algorithm | None:
+def algorithm_from_stock_policy_class(data: Mapping[str, object]) -> Algorithm | None:
     """Returns the algorithm of a model with a built-in policy class, or None if the class is the user's own."""
     policy = data["policy_class"]
     path = policy.path if isinstance(policy, PickledName) else ""
-    for pattern, (name, family) in _STOCK_POLICY_CLASSES.items():
+    for pattern, (name, family) in _ALGORITHM_BY_POLICY_CLASS_PATTERN.items():
         if re.fullmatch(pattern, path):
             return Algorithm(_refine_algorithm_name(name, data), family)
     return None
@@ -61,7 +61,7 @@ def algorithm_from_attributes(data: Mapping[str, object], masked: bool, recurren
     """Infers the algorithm of a custom policy class from the model's attributes and its use of masks or state."""
     if masked or recurrent:
         return Algorithm("MaskablePPO" if masked else "RecurrentPPO", "actor_critic")
-    for marker, (name, family) in _IDENTIFYING_ATTRIBUTES.items():
+    for marker, (name, family) in _ALGORITHM_BY_IDENTIFYING_ATTRIBUTE.items():
         if marker in data:
             return Algorithm(_refine_algorithm_name(name, data), family)
     return Algorithm(_refine_algorithm_name("A2C", data), "actor_critic")

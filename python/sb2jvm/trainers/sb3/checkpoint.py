@@ -19,7 +19,7 @@ from sb2jvm.trainers.torch_weights import TorchWeights
 from sb2jvm.trainers.training_record import ignoring_unreadable_record, mean_return
 from sb2jvm.wrappers.files.last_step import LastTrainingStep
 
-TRAINER = "Stable-Baselines3"
+TRAINER_NAME = "Stable-Baselines3"
 
 _OPTIMIZER_FILES = ("actor.optimizer.pth", "policy.optimizer.pth")
 _VERSION_FILE = "_stable_baselines3_version"
@@ -63,7 +63,7 @@ class Checkpoint:
         return saved if isinstance(saved, dict) else {}
 
     @cached_property
-    def last_step(self) -> LastTrainingStep:
+    def last_training_step(self) -> LastTrainingStep:
         return LastTrainingStep.from_attributes(self.data)
 
     @property

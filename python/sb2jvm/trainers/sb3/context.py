@@ -13,11 +13,11 @@ from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.wrappers.files.statistics import FieldPath
 from sb2jvm.wrappers.files.vector import VecEnvWrappers
-from sb2jvm.wrappers.steps import cast_to_box_dtype_steps, channels_first_steps
+from sb2jvm.wrappers.steps import channels_first_steps, observation_buffer_cast_steps
 
 
 @dataclass(eq=False)
-class PolicyContext:
+class VecWrapperContext:
     """Describes the vector wrappers that stood between the environment and a saved model."""
 
     wrappers: VecEnvWrappers
@@ -40,22 +40,25 @@ class PolicyContext:
             for field in fields:
                 if field.path in self.transposed and field.path in moments:
                     mean, variance = moments[field.path]
-                    moments[field.path] = as_chw(mean, field.space), as_chw(variance, field.space)
+                    moments[field.path] = (
+                        mean_or_variance_as_chw(mean, field.space),
+                        mean_or_variance_as_chw(variance, field.space),
+                    )
             wrappers = replace(wrappers, statistics=replace(wrappers.statistics, moments=moments))
         frames, steps = wrappers.env_space_and_steps(checkpoint.observation_space, self.stack_axes)
 
         pixels = {field.path for field in fields if field_is_image(field, checkpoint, wrappers)}
         leaves = {frame.path: self._env_field_space(frame, frame.path in pixels) for frame in spaces.fields(frames)}
-        space = spaces.with_leaves(frames, leaves)
+        space = spaces.replace_leaf_spaces(frames, leaves)
 
         def cast_and_transpose(field: spaces.Field) -> LayerList:
-            casting = cast_to_box_dtype_steps(field.space) if field.path in self.cast else []
+            casting = observation_buffer_cast_steps(field.space) if field.path in self.cast else []
             transposing = channels_first_steps(field.space.shape) if field.path in self.transposed else []
             return [*casting, *transposing]
 
         return space, [*layers_per_field(space, cast_and_transpose), *steps]
 
-    def _env_field_space(self, frame: spaces.Field, pixels: bool) -> spaces.Leaf:
+    def _env_field_space(self, frame: spaces.Field, pixels: bool) -> spaces.LeafSpace:
         shape = frame.space.shape
         if frame.path in self.transposed:
             return spaces.Box.from_shape((*shape[1:], shape[0]), 0, 255, "uint8")
@@ -67,11 +70,11 @@ def field_is_image(field: spaces.Field, checkpoint: Checkpoint, wrappers: VecEnv
     space, statistics = field.space, wrappers.statistics
     if not (statistics and field.path in statistics.moments and isinstance(space, spaces.Box)):
         return is_image(space)
-    original = checkpoint.last_step.original.get(field.path)
+    original = checkpoint.last_training_step.original.get(field.path)
     replaced = len(space.shape) == 3 and np.allclose([-space.low, space.high], statistics.clip)
     return is_image(space) or (replaced and (original is None or original.dtype == np.uint8))
 
 
-def as_chw(moment: Array, image: spaces.Leaf) -> Array:
+def mean_or_variance_as_chw(moment: Array, image: spaces.LeafSpace) -> Array:
     """Returns an image's mean or variance in CHW order. It is saved as HWC if VecNormalize came before transposing."""
     return moment.transpose(2, 0, 1) if moment.ndim == 3 and moment.shape[:2] == image.shape[1:] else moment

@@ -11,15 +11,15 @@ from sb2jvm.options import Options
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Shape
 from sb2jvm.trainers.sb3 import normalization
-from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
-from sb2jvm.trainers.sb3.context import PolicyContext, as_chw, field_is_image
+from sb2jvm.trainers.sb3.checkpoint import TRAINER_NAME, Checkpoint
+from sb2jvm.trainers.sb3.context import VecWrapperContext, field_is_image, mean_or_variance_as_chw
 from sb2jvm.trainers.sb3.inputs import is_image
 from sb2jvm.wrappers.files.from_files import find_wrappers
 from sb2jvm.wrappers.files.statistics import FieldPath
 from sb2jvm.wrappers.files.vector import VecEnvWrappers, single_frame_space
 
 
-def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> PolicyContext:
+def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Options) -> VecWrapperContext:
     """Returns the model's wrappers. Statistics and the RL Zoo's config are searched for around `path`, if given."""
     wrappers, missing = find_wrappers(path, normalization.infer_vec_normalize_use(checkpoint), options)
     fields = spaces.fields(checkpoint.observation_space)
@@ -33,12 +33,14 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
     if options.frame_axis and wrappers.frames == 1 and not missing:
         raise Refusal(Message("{--frame-axis} goes with stacked frames. Add {--frame-stack N}, or leave it out."))
     images = [field for field in fields if field_is_image(field, checkpoint, wrappers)]
-    transposable = [image for image in images if _may_be_transposed(image.space, checkpoint, wrappers.frames)]
+    transposable = [image for image in images if _may_have_been_transposed(image.space, checkpoint, wrappers.frames)]
     layout = _decide_image_layout(transposable, wrappers, options)
     frame_axis = _stated_frame_axis(wrappers, options)
     in_doubt = transposable if wrappers.frames == 1 else images
     if in_doubt and not layout:
-        single_channel = all(image in transposable and _has_one_channel(image, wrappers.frames) for image in in_doubt)
+        single_channel = all(
+            image in transposable and _has_one_channel_per_frame(image, wrappers.frames) for image in in_doubt
+        )
         if single_channel and not frame_axis:
             layout = "hwc"  # With one channel, HWC and CHW list the same numbers in the same order.
         else:
@@ -51,9 +53,9 @@ def context_from_files(checkpoint: Checkpoint, path: Path | None, options: Optio
     if ambiguous_stacks and not frame_axis:
         missing[Option("frame_axis")] = _frame_axis_question(ambiguous_stacks[0], wrappers.frames)
     if missing:
-        raise MissingFacts(TRAINER, "", missing)
+        raise MissingFacts(TRAINER_NAME, "", missing)
     cast = {field.path for field in fields if _was_cast_to_space_dtype(field, checkpoint)}
-    return PolicyContext(wrappers, transposed, stacking.frame_axes(stacks), cast)
+    return VecWrapperContext(wrappers, transposed, stacking.frame_axes(stacks), cast)
 
 
 def _stated_frame_axis(wrappers: VecEnvWrappers, options: Options) -> str | None:
@@ -72,7 +74,7 @@ def _stated_frame_axis(wrappers: VecEnvWrappers, options: Options) -> str | None
     return config.frame_axis
 
 
-def _has_one_channel(image: spaces.Field, frames: int) -> bool:
+def _has_one_channel_per_frame(image: spaces.Field, frames: int) -> bool:
     """Returns whether each frame of a CHW image has one channel, and the frames cannot be stacked along its width."""
     channels, _, width = image.space.shape
     return channels == frames and (frames == 1 or width > frames**2)
@@ -80,15 +82,15 @@ def _has_one_channel(image: spaces.Field, frames: int) -> bool:
 
 def _was_cast_to_space_dtype(field: spaces.Field, checkpoint: Checkpoint) -> bool:
     """Returns whether training cast a field to its space's dtype. DummyVecEnv casts, and SubprocVecEnv need not."""
-    last = checkpoint.last_step
+    last = checkpoint.last_training_step
     saved = (last.original or last.seen).get(field.path)
     if saved is None or not isinstance(field.space, spaces.Box):
         return True
     return saved.dtype.name in (field.space.dtype, "uint8")  # VecNormalize changes the dtype of a uint8 image's space.
 
 
-def _may_be_transposed(image: spaces.Leaf, checkpoint: Checkpoint, frames: int) -> bool:
-    """Returns whether a CHW image may have been HWC. Since 0.11, SB3 transposes none whose first axis is shortest."""
+def _may_have_been_transposed(image: spaces.LeafSpace, checkpoint: Checkpoint, frames: int) -> bool:
+    """Returns whether a CHW image may have been HWC. SB3 0.11+ transposes no image whose first axis is shortest."""
     channels, height, width = image.shape
     if not is_image(image) and channels > min(height, width):  # VecNormalize kept SB3 from transposing this image.
         return False
@@ -119,7 +121,7 @@ def _decide_image_layout(images: list[spaces.Field], wrappers: VecEnvWrappers, o
 
 
 def _file_showing_hwc(images: list[spaces.Field], wrappers: VecEnvWrappers) -> Path | None:
-    """Returns a file that shows the images to be HWC. None can show CHW, as VecNormalize may wrap VecTransposeImage."""
+    """Returns any file that proves the images HWC. No file proves CHW, as VecNormalize may wrap VecTransposeImage."""
     if images and wrappers.statistics and wrappers.statistics.observation_space:
         saved = read_space(wrappers.statistics.observation_space)
         shapes = {field.path: field.space.shape for field in spaces.fields(saved)}
@@ -219,7 +221,7 @@ class _FrameAxisFinder:
         if not statistics or field.path not in statistics.moments:
             return None
         mean = statistics.moments[field.path][0]
-        frame = (as_chw(mean, field.space) if field.path in self.transposed else mean).shape
+        frame = (mean_or_variance_as_chw(mean, field.space) if field.path in self.transposed else mean).shape
         if len(frame) != len(shape) or frame == shape:
             return None
         return int(np.argmax(np.not_equal(frame, shape)))

@@ -6,7 +6,7 @@ from sb2jvm.policy.layers import LayerList, Normalize
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 
 
-def is_image(space: spaces.Leaf) -> bool:
+def is_image(space: spaces.LeafSpace) -> bool:
     """Returns whether the trainer's `is_image_space` takes this space for an image."""
     return (
         isinstance(space, spaces.Box)
@@ -26,20 +26,22 @@ def preprocessing_steps(checkpoint: Checkpoint) -> LayerList:
 def preprocessed_space(space: spaces.Space) -> spaces.Space:
     """Returns the observation space after preprocessing, in which each discrete field has become a one-hot block."""
 
-    def as_one_hot_space(leaf: spaces.Leaf) -> spaces.Leaf:
+    def as_one_hot_space(leaf: spaces.LeafSpace) -> spaces.LeafSpace:
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-            return spaces.MultiBinary(spaces.encoded_shape(leaf))
+            return spaces.MultiBinary(spaces.one_hot_encoded_shape(leaf))
         return leaf
 
-    return spaces.with_leaves(space, {field.path: as_one_hot_space(field.space) for field in spaces.fields(space)})
+    return spaces.replace_leaf_spaces(
+        space, {field.path: as_one_hot_space(field.space) for field in spaces.fields(space)}
+    )
 
 
 def without_discrete_start(space: spaces.Space) -> spaces.Space:
     """Returns the space without any `start` offset. The trainer ignores `start`, and uses the values 0 to n - 1."""
 
-    def without_start(leaf: spaces.Leaf) -> spaces.Leaf:
+    def without_start(leaf: spaces.LeafSpace) -> spaces.LeafSpace:
         if isinstance(leaf, spaces.Discrete):
             return spaces.Discrete(leaf.n)
         return spaces.MultiDiscrete(leaf.nvec) if isinstance(leaf, spaces.MultiDiscrete) else leaf
 
-    return spaces.with_leaves(space, {field.path: without_start(field.space) for field in spaces.fields(space)})
+    return spaces.replace_leaf_spaces(space, {field.path: without_start(field.space) for field in spaces.fields(space)})

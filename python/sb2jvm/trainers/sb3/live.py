@@ -12,10 +12,10 @@ from sb2jvm.options import Options, advice_on_unused_options
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.trainers.sb3 import normalization, policies
-from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
+from sb2jvm.trainers.sb3.checkpoint import TRAINER_NAME, Checkpoint
 from sb2jvm.trainers.sb3.context_from_files import context_from_files
-from sb2jvm.trainers.sb3.policy_file import policy_checkpoint
-from sb2jvm.trainers.sb3.trainer import SB3
+from sb2jvm.trainers.sb3.policy_file import checkpoint_from_policy_file
+from sb2jvm.trainers.sb3.trainer import SB3_TRAINER
 from sb2jvm.wrappers.live import InspectedWrappers, TrainingProgress, inspect_env
 from sb2jvm.wrappers.live.live_spaces import descends_from, is_library_code
 
@@ -38,7 +38,7 @@ def describe_live_model(model: Any, options: Options, java_replaces: object, pla
     env = model.get_env() if is_algorithm else None
     if env is None and play:
         env = play.env
-    meaningful = SB3.options if env is None else {"no_vec_normalize"}
+    meaningful = SB3_TRAINER.options if env is None else {"no_vec_normalize"}
     if unused := options.names_set_by_user() - meaningful:
         advice = advice_on_unused_options(
             unused, "the model's environment must have its wrapper, or you must export a file"
@@ -47,14 +47,14 @@ def describe_live_model(model: Any, options: Options, java_replaces: object, pla
     if env is None and java_replaces is not None:
         raise Refusal("java_replaces names a wrapper, but the model has no environment. Load it with one.")
     name = f"The {type(model).__name__} model"
-    with refusing_unexpected_errors(name), naming_trainer_in_refusals(TRAINER):
+    with refusing_unexpected_errors(name), naming_trainer_in_refusals(TRAINER_NAME):
         checkpoint = _model_as_checkpoint(model, name) if is_algorithm else _policy_as_checkpoint(model, name)
         if env is None:
             return _describe_without_environment(model, checkpoint, options)
-        _check_vec_normalize(env, checkpoint, options.no_vec_normalize)
+        _refuse_vec_normalize_mismatch(env, checkpoint, options.no_vec_normalize)
         training = TrainingProgress.from_sb3_model(model) if is_algorithm else None
         wrapped = inspect_env(env, java_replaces, model.observation_space, training, played=play is not None)
-        notes = [*wrapped.notes, *policies.image_notes(wrapped.observation_space)]
+        notes = [*wrapped.notes, *policies.notes_on_image_inputs(wrapped.observation_space)]
         return _describe_and_check(model, checkpoint, replace(wrapped, notes=notes), play)
 
 
@@ -81,7 +81,7 @@ def _policy_as_checkpoint(policy: Any, name: str) -> Checkpoint:
 
     saved, arguments = io.BytesIO(), policy._get_constructor_parameters()
     torch.save({"state_dict": policy.state_dict(), "data": arguments}, saved, pickle_module=cloudpickle)
-    return policy_checkpoint(Archive(saved.getvalue(), name))
+    return checkpoint_from_policy_file(Archive(saved.getvalue(), name))
 
 
 def _describe_without_environment(model: object, checkpoint: Checkpoint, options: Options) -> Policy:
@@ -89,13 +89,15 @@ def _describe_without_environment(model: object, checkpoint: Checkpoint, options
     context = context_from_files(checkpoint, None, options)
     bare = inspect_env((checkpoint.observation_space, checkpoint.action_space))
     policy = _describe_and_check(model, checkpoint, bare, None)
-    surrounded = replace(policies.with_file_wrappers(policy, checkpoint, context), java_work=[_UNSEEN_WRAPPERS_NOTE])
+    surrounded = replace(
+        policies.with_vec_env_wrapper_steps(policy, checkpoint, context), java_work=[_UNSEEN_WRAPPERS_NOTE]
+    )
     if len(surrounded.steps) == len(policy.steps):
         return surrounded
     return replace(surrounded, test_rows={}, held_to=[f"{policy.held_to[0]}, for the network alone"])
 
 
-def _check_vec_normalize(env: object, checkpoint: Checkpoint, unnormalized: bool) -> None:
+def _refuse_vec_normalize_mismatch(env: object, checkpoint: Checkpoint, unnormalized: bool) -> None:
     from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
     wrapper = unwrap_vec_normalize(env)

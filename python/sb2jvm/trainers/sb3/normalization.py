@@ -13,22 +13,22 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import preprocessed_space
-from sb2jvm.wrappers.files.last_step import LastTrainingStep, SavedModel
+from sb2jvm.wrappers.files.last_step import LastTrainingStep, ModelFacts
 
 _DEFAULT_CLIP_OBS = 10
 _MAGNITUDE_BEYOND_ANY_CLIP = 1000
 
 
-def infer_vec_normalize_use(checkpoint: Checkpoint) -> SavedModel:
-    last = checkpoint.last_step
-    found = SavedModel(checkpoint.observation_space, checkpoint.action_space, last)
+def infer_vec_normalize_use(checkpoint: Checkpoint) -> ModelFacts:
+    last = checkpoint.last_training_step
+    found = ModelFacts(checkpoint.observation_space, checkpoint.action_space, last)
     if last.had_no_vec_normalize:
-        # A model notices a new VecNormalize only at a reset, and before 1.4 not at all if `set_env` gave it one.
+        # A model records a newly added VecNormalize only at a reset, and before SB3 1.4 never if `set_env` added it.
         certain = checkpoint.release >= (1, 4) and not last.resumed_without_reset
         return replace(found, wrapped=False if certain else None, normalized=False)
     found.wrapped = True if was_trained_with_vec_normalize(checkpoint) else None
     if last.off_policy and any(
-        _is_linear_rescaling(original, seen) for _, original, seen in _observation_pairs(checkpoint)
+        _is_linear_rescaling(original, seen) for _, original, seen in _original_and_seen_observations(checkpoint)
     ):
         found.normalized = True
         found.vec_normalize_sign = "The model was trained on observations that VecNormalize rescaled."
@@ -43,17 +43,17 @@ def infer_vec_normalize_use(checkpoint: Checkpoint) -> SavedModel:
 
 def was_trained_with_vec_normalize(checkpoint: Checkpoint) -> bool:
     """Returns whether the model was certainly trained under VecNormalize, even one that normalised only rewards."""
-    last = checkpoint.last_step
+    last = checkpoint.last_training_step
     if checkpoint.data.get("_last_original_obs") is None:
         return False
     if not last.off_policy or not (last.steps or checkpoint.data.get("_n_updates")):
         return True
-    return any(_cannot_be_successive_observations(*pair) for pair in _observation_pairs(checkpoint))
+    return any(_cannot_be_successive_observations(*pair) for pair in _original_and_seen_observations(checkpoint))
 
 
-def _observation_pairs(checkpoint: Checkpoint) -> Iterator[tuple[spaces.Box, Array, Array]]:
+def _original_and_seen_observations(checkpoint: Checkpoint) -> Iterator[tuple[spaces.Box, Array, Array]]:
     """Yields each Box field's space, with its part of `_last_original_obs` and of `_last_obs`."""
-    last = checkpoint.last_step
+    last = checkpoint.last_training_step
     for field in spaces.fields(checkpoint.observation_space):
         original, seen = last.original.get(field.path), last.seen.get(field.path)
         if original is None or seen is None or not isinstance(field.space, spaces.Box):
@@ -64,7 +64,7 @@ def _observation_pairs(checkpoint: Checkpoint) -> Iterator[tuple[spaces.Box, Arr
 
 def _is_certainly_unnormalized(field: spaces.Field, checkpoint: Checkpoint) -> bool:
     """Returns whether the model certainly received this observation field without normalisation."""
-    last = checkpoint.last_step
+    last = checkpoint.last_training_step
     if not isinstance(field.space, spaces.Box) or not field.size:  # VecNormalize takes only a Box.
         return True
     original, seen = last.original.get(field.path), last.seen.get(field.path)
@@ -77,10 +77,10 @@ def _is_certainly_unnormalized(field: spaces.Field, checkpoint: Checkpoint) -> b
     large = np.abs(seen.ravel()) > _MAGNITUDE_BEYOND_ANY_CLIP
     if (np.abs(seen.ravel() - original.ravel()) < 0.9 * np.abs(seen.ravel()))[large].any():
         return True
-    return last.off_policy and original.shape == seen.shape and _share_unclipped_value(original, seen)
+    return last.off_policy and original.shape == seen.shape and _have_unclipped_value_in_common(original, seen)
 
 
-def _share_unclipped_value(original: Array, seen: Array) -> bool:
+def _have_unclipped_value_in_common(original: Array, seen: Array) -> bool:
     """Returns whether two observations share an unclipped value, which normalising would have changed."""
     shared = (original == seen) & (seen != 0)
     only_whole_numbers = (seen == np.round(seen)).all() and (original == np.round(original)).all()
@@ -128,9 +128,11 @@ def _looks_normalized(checkpoint: Checkpoint) -> bool:
 
     docs/wrappers.md says how often these thresholds were right.
     """
-    last = checkpoint.last_step
+    last = checkpoint.last_training_step
     encoded = spaces.fields(preprocessed_space(checkpoint.observation_space))
-    fields = [field for field in encoded if isinstance(field.space, spaces.Box) and _in_last_observations(field, last)]
+    fields = [
+        field for field in encoded if isinstance(field.space, spaces.Box) and _last_observations_hold_field(field, last)
+    ]
     fields = [field for field in fields if not _is_certainly_unnormalized(field, checkpoint)]
     if not fields:
         return False
@@ -143,7 +145,7 @@ def _looks_normalized(checkpoint: Checkpoint) -> bool:
     far_apart = total.any() and np.median(np.abs(original - seen)[total > 0] / total[total > 0]) > 0.3
     if not (far_apart or large.any()):
         return False
-    all_sizes = _training_input_magnitudes(checkpoint, encoded[-1].indices.stop)
+    all_sizes = _estimate_training_input_rms(checkpoint, encoded[-1].indices.stop)
     if all_sizes is None:
         return False
     sizes = np.concatenate([all_sizes[field.offset : field.indices.stop] for field in fields])
@@ -154,7 +156,7 @@ def _looks_normalized(checkpoint: Checkpoint) -> bool:
     return bool(far_apart and unit_size)
 
 
-def _in_last_observations(field: spaces.Field, last: LastTrainingStep) -> bool:
+def _last_observations_hold_field(field: spaces.Field, last: LastTrainingStep) -> bool:
     """Returns whether `_last_obs` and `_last_original_obs` both hold this field, in the shape of its space."""
     original, seen = last.original.get(field.path), last.seen.get(field.path)
     if original is None or seen is None:
@@ -162,7 +164,7 @@ def _in_last_observations(field: spaces.Field, last: LastTrainingStep) -> bool:
     return original.shape == seen.shape and seen.shape[1:] == field.space.shape != ()
 
 
-def _training_input_magnitudes(checkpoint: Checkpoint, width: int) -> Array | None:
+def _estimate_training_input_rms(checkpoint: Checkpoint, width: int) -> Array | None:
     """Estimates the root mean square of each network input during training, which is near 1 under VecNormalize.
 
     A weight's gradient is its bias's times the input, and Adam keeps the mean square of both.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch.nn import Module
 
-from sb2jvm.checking.edge_cases import flat_observations_matching
+from sb2jvm.checking.edge_cases import sample_observations_fitting_space
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.failures import refusal_for_known_failure
 from sb2jvm.checking.live_torch import EvalMode, in_eval_mode
@@ -28,7 +28,7 @@ from sb2jvm.trainers.sb3.probe.outputs import OutputRecorder
 from sb2jvm.wrappers.live import InspectedWrappers
 from sb2jvm.wrappers.tracing import logit_ranges
 
-_BATCH_TOLERANCE = 1e-3
+_BATCH_DEPENDENCE_TOLERANCE = 1e-3
 _TRACED_NOTE = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
 
 
@@ -39,7 +39,7 @@ def open_player(model: object, checkpoint: Checkpoint, wrapped: InspectedWrapper
     network = getattr(policy, "_orig_mod", policy)  # `torch.compile` keeps the original policy in `_orig_mod`.
     is_stock = is_unmodified_stock_network(network, _configured_activations(network))
     if not is_stock:
-        wrapped.refuse_changing_input(network)
+        wrapped.refuse_network_reading_env_state(network)
     wrapped = replace(
         wrapped,
         observation_space=_with_discrete_fields_from_zero(wrapped.observation_space, checkpoint.observation_space),
@@ -74,34 +74,34 @@ class _Sb3Player(LivePlayer):
         self._eval_mode = eval_mode
         self._outputs = outputs
         self._last_memory: Sequence[Array] | None = None
-        self._last_situations: deque[PolicyInput] = deque(maxlen=2)
+        self._last_inputs: deque[PolicyInput] = deque(maxlen=2)
 
-    def act(self, situation: PolicyInput) -> PolicyOutput:
-        self._last_situations.append(situation)
-        batch = self._stack_observations([situation])
-        masks = {"action_masks": situation.mask[None] > 0} if self.reads_mask else {}
-        starts = np.array([situation.is_first])
-        action, self._last_memory = self._model.predict(batch, situation.memory, starts, True, **masks)
+    def act(self, policy_input: PolicyInput) -> PolicyOutput:
+        self._last_inputs.append(policy_input)
+        batch = self._stack_observations([policy_input])
+        masks = {"action_masks": policy_input.mask[None] > 0} if self.reads_mask else {}
+        starts = np.array([policy_input.is_first])
+        action, self._last_memory = self._model.predict(batch, policy_input.memory, starts, True, **masks)
         outputs = [tensor.detach().cpu().numpy().ravel() for tensor in self._outputs.tensors]
         self.stock_score_count = 0 if self._outputs.decides else len(outputs[0])
         return PolicyOutput(np.ravel(action), np.concatenate(outputs), self._last_memory)
 
-    def _stack_observations(self, situations: Sequence[PolicyInput]) -> object:
+    def _stack_observations(self, policy_inputs: Sequence[PolicyInput]) -> object:
         space = self._model.observation_space
-        columns = zip(*(situation.fields for situation in situations), strict=True)
+        columns = zip(*(policy_input.fields for policy_input in policy_inputs), strict=True)
         pairs = zip(columns, leaf_values(space, space), strict=True)
-        return nest_like_space(space, (np.reshape(column, (len(situations), *leaf.shape)) for column, leaf in pairs))
+        return nest_like_space(space, (np.reshape(column, (len(policy_inputs), *leaf.shape)) for column, leaf in pairs))
 
     def _refuse_dependence_on_batch(self) -> None:
         """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
         if not self.wrapped.layers or getattr(self._model, "n_envs", 1) == 1:
             return
-        other, first = self._last_situations
+        other, first = self._last_inputs
         results = []
-        for situations in ([first], [first] + [other] * (self._model.n_envs - 1)):
-            self._model.predict(self._stack_observations(situations), deterministic=True)
+        for policy_inputs in ([first], [first] + [other] * (self._model.n_envs - 1)):
+            self._model.predict(self._stack_observations(policy_inputs), deterministic=True)
             results.append(self._outputs.tensors[0][0].cpu().numpy())
-        if np.abs(results[0] - results[1]).max() > _BATCH_TOLERANCE * max(np.abs(results[0]).max(), 1):
+        if np.abs(results[0] - results[1]).max() > _BATCH_DEPENDENCE_TOLERANCE * max(np.abs(results[0]).max(), 1):
             raise Refusal(
                 "The network's result for one environment depends on the others in its batch, as that of attention "
                 "without batch_first=True does. So no export gives the actions of training. If you want those of "
@@ -116,12 +116,14 @@ class _Sb3Player(LivePlayer):
 
     def traced_policy(self) -> Policy:
         try:
-            example, forward = self._outputs.example_and_forward(self._last_memory)
+            example, forward = self._outputs.example_inputs_and_forward_fn(self._last_memory)
         except KnownFailure as error:
             raise refusal_for_known_failure(error.message_pieces()) from error
         traced = self._eval_mode.trace(example, forward, quick=True)
         self._refuse_dependence_on_batch()
-        policy = self.add_wrapper_steps(policies.traced_policy(self._checkpoint, traced, self._outputs.report))
+        policy = self.add_wrapper_steps(
+            policies.traced_policy(self._checkpoint, traced, self._outputs.action_decoding_flags)
+        )
         return replace(policy, notes=[*policy.notes, _TRACED_NOTE])
 
 
@@ -150,7 +152,7 @@ def _observations_in_buffers(model: object, space: spaces.Space) -> Array:
     if vec_env is not None:  # DummyVecEnv keeps the last observations as they were before any vector wrapper.
         stored = vars(vec_env.unwrapped).get("buf_obs", {})
         batches.append(stored.get(None, stored))
-    return flat_observations_matching(space, batches)
+    return sample_observations_fitting_space(space, batches)
 
 
 def _with_discrete_fields_from_zero(java: spaces.Space, model: spaces.Space) -> spaces.Space:
@@ -158,4 +160,4 @@ def _with_discrete_fields_from_zero(java: spaces.Space, model: spaces.Space) -> 
     own = {field.path: str(field.space) for field in spaces.fields(model)}
     counted = {field.path: field.space for field in spaces.fields(without_discrete_start(java))}
     kept = {field.path: field.space for field in spaces.fields(java) if own.get(field.path) != str(field.space)}
-    return spaces.with_leaves(java, {**counted, **kept})
+    return spaces.replace_leaf_spaces(java, {**counted, **kept})

@@ -8,23 +8,23 @@ from sb2jvm.checking.probe_result import TracedNetwork
 from sb2jvm.errors import CustomNetwork, naming_trainer_in_refusals
 from sb2jvm.loading.pickled_objects import full_name
 from sb2jvm.policy import spaces
-from sb2jvm.policy.description import Network, Policy
+from sb2jvm.policy.description import NetworkParts, Policy
 from sb2jvm.policy.heads import ContinuousHead, Head
 from sb2jvm.policy.layers import LayerList
 from sb2jvm.trainers.sb3 import algorithms, inputs
 from sb2jvm.trainers.sb3.actions import action_head, box_action_head
-from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
-from sb2jvm.trainers.sb3.context import PolicyContext
+from sb2jvm.trainers.sb3.checkpoint import TRAINER_NAME, Checkpoint
+from sb2jvm.trainers.sb3.context import VecWrapperContext
 from sb2jvm.trainers.sb3.networks import stock_network
 from sb2jvm.trainers.training_record import NEVER_TRAINED_NOTE
 
 
 def stock_policy(checkpoint: Checkpoint) -> Policy:
     """Describes the policy with the built-in network that the trainer builds from the saved settings."""
-    algorithm = algorithms.stock_algorithm_of(checkpoint.data)
+    algorithm = algorithms.algorithm_from_stock_policy_class(checkpoint.data)
     if algorithm is None:
         raise CustomNetwork(f"The policy class {full_name(checkpoint.data['policy_class'])} is your own")
-    with naming_trainer_in_refusals(TRAINER, algorithm.name):
+    with naming_trainer_in_refusals(TRAINER_NAME, algorithm.name):
         network = stock_network(checkpoint, algorithm.family)
         head = action_head(checkpoint, algorithm, network)
         return _assemble_policy(checkpoint, algorithm, inputs.preprocessing_steps(checkpoint), network.body, head)
@@ -32,11 +32,11 @@ def stock_policy(checkpoint: Checkpoint) -> Policy:
 
 def traced_policy(checkpoint: Checkpoint, traced: TracedNetwork, report: Mapping[str, Any]) -> Policy:
     """Describes the policy with a traced network. `report` says how the policy turned its outputs into actions."""
-    algorithm = algorithms.stock_algorithm_of(checkpoint.data)
+    algorithm = algorithms.algorithm_from_stock_policy_class(checkpoint.data)
     if algorithm is None:
         recurrent = "state" in traced.layer.graph.inputs
         algorithm = algorithms.algorithm_from_attributes(checkpoint.data, report["masked"], recurrent)
-    network, space = Network([], *traced.output_selectors), checkpoint.action_space
+    network, space = NetworkParts([], *traced.output_selectors), checkpoint.action_space
     head: Head
     if isinstance(space, spaces.Box):
         head = box_action_head(space, network, report["tanh"], report["rescales"])
@@ -44,7 +44,7 @@ def traced_policy(checkpoint: Checkpoint, traced: TracedNetwork, report: Mapping
         head = ContinuousHead([])
     else:
         head = action_head(checkpoint, algorithm, network)
-    return _assemble_policy(checkpoint, algorithm, [], traced.layers_with_inputs(), head)
+    return _assemble_policy(checkpoint, algorithm, [], traced.input_selection_and_network_layers(), head)
 
 
 def _assemble_policy(
@@ -58,11 +58,11 @@ def _assemble_policy(
     if checkpoint.policy_kwargs.get("sde_net_arch") is not None:
         notes.append("Cannot sample, since the exploration network of sde_net_arch is not exported.")
     observation_space, action_space = map(inputs.without_discrete_start, own_spaces)
-    policy = Policy(TRAINER, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
+    policy = Policy(TRAINER_NAME, algorithm.name, observation_space, action_space, encoding, network, [head], notes)
     return replace(policy, training_return=checkpoint.training_return)
 
 
-def with_file_wrappers(policy: Policy, checkpoint: Checkpoint, context: PolicyContext) -> Policy:
+def with_vec_env_wrapper_steps(policy: Policy, checkpoint: Checkpoint, context: VecWrapperContext) -> Policy:
     """Returns the policy with the steps of the wrappers that nearby files show, or that the user's options state."""
     own_space, unwrapping = context.env_space_and_wrapper_steps(checkpoint)
     space, wrappers = inputs.without_discrete_start(own_space), context.wrappers
@@ -70,12 +70,12 @@ def with_file_wrappers(policy: Policy, checkpoint: Checkpoint, context: PolicyCo
         policy,
         observation_space=space,
         steps=[*unwrapping, *policy.steps],
-        notes=[*wrappers.notes(space), *image_notes(space), *policy.notes],
+        notes=[*wrappers.notes(space), *notes_on_image_inputs(space), *policy.notes],
         side_files=wrappers.statistics_and_config_paths,
     )
 
 
-def image_notes(space: spaces.Space) -> list[str]:
+def notes_on_image_inputs(space: spaces.Space) -> list[str]:
     notes = []
     for field in spaces.fields(space):
         if inputs.is_image(field.space):

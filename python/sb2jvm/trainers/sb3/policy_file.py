@@ -10,12 +10,12 @@ from sb2jvm.loading.torch import load_torch_archive
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint, without_compile_prefix
 from sb2jvm.trainers.torch_weights import TorchWeights
 
-_NOT_POLICY_KWARGS = ("observation_space", "action_space", "lr_schedule")
-_EARLIEST_RELEASE = (1, 0)
+_ARGUMENTS_OUTSIDE_POLICY_KWARGS = ("observation_space", "action_space", "lr_schedule")
+_ASSUMED_SB3_RELEASE = (1, 0)
 """A policy file names no release, so 1.0 is assumed. Only the zips of earlier releases need special rules."""
 
 
-def policy_checkpoint(archive: Archive) -> Checkpoint:
+def checkpoint_from_policy_file(archive: Archive) -> Checkpoint:
     """Loads a file from `policy.save` as the checkpoint of a model that saved nothing about its training."""
     saved = load_torch_archive(archive)
     with refusing_corrupt_file(archive.name):
@@ -25,11 +25,13 @@ def policy_checkpoint(archive: Archive) -> Checkpoint:
         module, _, name = _infer_policy_class(arguments, weights).rpartition(".")
         data = {
             "policy_class": PickledName(module, name),
-            "policy_kwargs": {key: value for key, value in arguments.items() if key not in _NOT_POLICY_KWARGS},
+            "policy_kwargs": {
+                key: value for key, value in arguments.items() if key not in _ARGUMENTS_OUTSIDE_POLICY_KWARGS
+            },
             "use_sde": arguments.get("use_sde"),
         }
         observation_space, action_space = (read_space(arguments[key]) for key in ("observation_space", "action_space"))
-    return Checkpoint(archive, data, weights, observation_space, action_space, _EARLIEST_RELEASE)
+    return Checkpoint(archive, data, weights, observation_space, action_space, _ASSUMED_SB3_RELEASE)
 
 
 def _infer_policy_class(arguments: Mapping[str, object], weights: TorchWeights) -> str:

@@ -7,16 +7,16 @@ from pathlib import Path
 from sb2jvm.checking.plan import ProbePlan, space_as_json
 from sb2jvm.loading.archives import Archive
 from sb2jvm.policy import spaces
-from sb2jvm.trainers.sb3.checkpoint import TRAINER, Checkpoint
-from sb2jvm.trainers.sb3.context import PolicyContext, as_chw
+from sb2jvm.trainers.sb3.checkpoint import TRAINER_NAME, Checkpoint
+from sb2jvm.trainers.sb3.context import VecWrapperContext, mean_or_variance_as_chw
 from sb2jvm.trainers.sb3.inputs import is_image, without_discrete_start
 from sb2jvm.wrappers.tracing import logit_ranges, mean_and_std_by_field, wrapper_settings_for_probe
 
-_PROBE_FILE = Path(__file__).parent / "probe" / "policy.py"
+_PROBE_SCRIPT_PATH = Path(__file__).parent / "probe" / "policy.py"
 _SYSTEM_INFO_FILE = "system_info.txt"
 
 
-def make_tracing_plan(checkpoint: Checkpoint, context: PolicyContext) -> ProbePlan:
+def make_tracing_plan(checkpoint: Checkpoint, context: VecWrapperContext) -> ProbePlan:
     archive, actions = checkpoint.archive, checkpoint.action_space
     frames = _with_uncast_fields_as_float32(
         without_discrete_start(context.env_space_and_wrapper_steps(checkpoint)[0]), context
@@ -29,8 +29,8 @@ def make_tracing_plan(checkpoint: Checkpoint, context: PolicyContext) -> ProbePl
     files = {name: archive.read(name) for name in ("data", "policy.pth")}
     held = [checkpoint.data.get(name) for name in ("_last_obs", "_last_original_obs")]
     return ProbePlan(
-        TRAINER,
-        _PROBE_FILE,
+        TRAINER_NAME,
+        _PROBE_SCRIPT_PATH,
         frames,
         actions,
         job,
@@ -41,7 +41,7 @@ def make_tracing_plan(checkpoint: Checkpoint, context: PolicyContext) -> ProbePl
     )
 
 
-def _with_uncast_fields_as_float32(frames: spaces.Space, context: PolicyContext) -> spaces.Space:
+def _with_uncast_fields_as_float32(frames: spaces.Space, context: VecWrapperContext) -> spaces.Space:
     """Returns the space with float32 for each Box that training did not cast, since the probe's DummyVecEnv casts."""
     leaves = {}
     for field in spaces.fields(frames):
@@ -49,7 +49,7 @@ def _with_uncast_fields_as_float32(frames: spaces.Space, context: PolicyContext)
         if isinstance(leaf, spaces.Box) and not (is_image(leaf) or field.path in context.cast):
             leaf = replace(leaf, dtype="float32")
         leaves[field.path] = leaf
-    return spaces.with_leaves(frames, leaves)
+    return spaces.replace_leaf_spaces(frames, leaves)
 
 
 def _python_version_of_checkpoint(archive: Archive) -> list[int] | None:
@@ -58,7 +58,7 @@ def _python_version_of_checkpoint(archive: Archive) -> list[int] | None:
 
 
 def _wrapper_settings_for_probe(
-    checkpoint: Checkpoint, context: PolicyContext, frames: spaces.Space
+    checkpoint: Checkpoint, context: VecWrapperContext, frames: spaces.Space
 ) -> dict[str, object]:
     wrappers, transposed = context.wrappers, context.transposed
     job = wrapper_settings_for_probe(wrappers, frames)
@@ -69,7 +69,7 @@ def _wrapper_settings_for_probe(
         if field.path in transposed and field.path in saved
     }
     # Images are transposed last, as the trainer does, unless the normaliser's statistics are of transposed images.
-    transposes_first = any(as_chw(mean, image) is mean for image, mean in means.items())
+    transposes_first = any(mean_or_variance_as_chw(mean, image) is mean for image, mean in means.items())
     if transposed:
         job["order"].insert(0 if transposes_first else len(job["order"]), "transpose")
     orders = {}

@@ -10,11 +10,11 @@ from sb2jvm.wrappers.files.last_step import LastTrainingStep
 from sb2jvm.wrappers.files.statistics import ObservationsByField, Statistics
 
 # These tolerances lie between float32's rounding (1e-7) and the error of wrong statistics in public files (7e-3 up).
-_TOLERANCE, _CLOSE_TOLERANCE = 1e-4, 2e-3
+_EXACT_MATCH_TOLERANCE, _CLOSE_MATCH_TOLERANCE = 1e-4, 2e-3
 _MAX_STEPS_APART_FOR_A_MATCH = 60
 # Updating statistics for a further share s of their count moves a normalised value z by about s * z**2, with z <= 5.
-_DRIFT_FACTOR = 25
-_SECONDS_BETWEEN_SAVES = 5
+_MAX_DRIFT_PER_SHARE_OF_COUNT = 25
+_MAX_SECONDS_APART_IF_SAVED_TOGETHER = 5
 
 
 class StatisticsFit(IntEnum):
@@ -34,10 +34,10 @@ def rate_statistics(statistics: Statistics, last: LastTrainingStep) -> tuple[Sta
     """Returns how well the statistics fit the model, and why. The last observation outweighs the step counts."""
     if statistics.is_blank:
         return StatisticsFit.CONTRADICTED, "blank, since they never saw an observation"
-    if reproduced_frame_count(statistics, last):
+    if frame_count_if_last_obs_matches(statistics, last):
         return StatisticsFit.EXACT, "they give the model's last observation"
     largest = _largest_normalized_input(statistics, last)
-    if largest > statistics.clip * (1 + _TOLERANCE) and not statistics.bare:
+    if largest > statistics.clip * (1 + _EXACT_MATCH_TOLERANCE) and not statistics.bare:
         return StatisticsFit.IMPOSSIBLE, f"they clip to {statistics.clip:g}, but the model last saw {largest:,.6g}"
     if last.had_no_vec_normalize and not last.resumed_without_reset:
         return StatisticsFit.CONTRADICTED, "the model was trained without VecNormalize"
@@ -61,20 +61,20 @@ def rate_statistics(statistics: Statistics, last: LastTrainingStep) -> tuple[Sta
         return StatisticsFit.UNKNOWN, "they normalise only rewards"
     if later_by > 0 and _extra_steps_were_evaluations(statistics, last, later_by):
         return StatisticsFit.CLOSE_STEP, reason
-    if views := _off_policy_observations(statistics, last):
+    if views := _last_obs_seen_raw_and_normalized(statistics, last):
         seen, _, normalized = views
         reason += f"; they move its last observation by up to {np.abs(normalized - seen).max():.2g} deviations"
     return _fit_by_step_distance(statistics, last, later_by), reason
 
 
-def reproduced_frame_count(statistics: Statistics, last: LastTrainingStep) -> int:
+def frame_count_if_last_obs_matches(statistics: Statistics, last: LastTrainingStep) -> int:
     """Returns how many frames the model's last observation stacks if the statistics reproduce it, and otherwise 0."""
     if not last.steps:  # An untrained model proves nothing, since any two runs with one seed start alike.
         return 0
     trials = [(statistics, statistics.last_input)]
     if last.off_policy and statistics.moments:
         trials += [(statistics, last.original), (statistics.before_last_update(), last.original)]
-    return max(_matching_frame_count(version, raw, last.seen) for version, raw in trials)
+    return max(_frame_count_if_newest_matches(version, raw, last.seen) for version, raw in trials)
 
 
 def looks_normalized_by(statistics: Statistics, last: LastTrainingStep) -> bool | None:
@@ -82,7 +82,7 @@ def looks_normalized_by(statistics: Statistics, last: LastTrainingStep) -> bool 
 
     False means that it looks like a raw observation, one step after the saved original. None means neither is clear.
     """
-    if views := _off_policy_observations(statistics, last):
+    if views := _last_obs_seen_raw_and_normalized(statistics, last):
         seen, raw, normalized = views
         from_raw, from_normalized = np.abs(seen - raw).sum(), np.abs(seen - normalized).sum()
         if 3 * min(from_raw, from_normalized) < max(from_raw, from_normalized):
@@ -97,14 +97,14 @@ def _fit_by_step_distance(statistics: Statistics, last: LastTrainingStep, later_
     if later_by > 0 and not last.saved_mid_training:
         allowed = max(allowed, _MAX_STEPS_APART_FOR_A_MATCH, last.steps // 50)
     close = abs(later_by) <= allowed
-    if views := _off_policy_observations(statistics, last):
+    if views := _last_obs_seen_raw_and_normalized(statistics, last):
         seen, _, normalized = views
-        drift = _DRIFT_FACTOR * (abs(later_by) + 5 * last.environments) / max(statistics.steps, 1)
+        drift = _MAX_DRIFT_PER_SHARE_OF_COUNT * (abs(later_by) + 5 * last.environments) / max(statistics.steps, 1)
         moved_too_far = close and not np.allclose(normalized, seen, rtol=drift, atol=drift)
         if moved_too_far or looks_normalized_by(statistics, last) is False:
             return StatisticsFit.CONTRADICTED
         # The observation can outweigh the count, since a resumed off-policy model may not show its total steps.
-        close = close or np.allclose(normalized, seen, rtol=0, atol=_CLOSE_TOLERANCE)
+        close = close or np.allclose(normalized, seen, rtol=0, atol=_CLOSE_MATCH_TOLERANCE)
     if not close:
         return StatisticsFit.OTHER_STEP
     return StatisticsFit.CLOSE_STEP if later_by else StatisticsFit.SAME_STEP
@@ -112,7 +112,7 @@ def _fit_by_step_distance(statistics: Statistics, last: LastTrainingStep, later_
 
 def _extra_steps_were_evaluations(statistics: Statistics, last: LastTrainingStep, later_by: int) -> bool:
     """Returns whether the statistics' extra steps were evaluations, and the statistics were saved with the model."""
-    saved_apart = abs(statistics.saved_at - last.saved_at) > _SECONDS_BETWEEN_SAVES
+    saved_apart = abs(statistics.saved_at - last.saved_at) > _MAX_SECONDS_APART_IF_SAVED_TOGETHER
     if last.saved_mid_training or statistics.resets < 2 or saved_apart:
         return False
     if last.off_policy:  # An evaluation at the last training step leaves its last raw observation in the model.
@@ -128,12 +128,14 @@ def _cannot_produce_last_observation(statistics: Statistics, last: LastTrainingS
     if not (statistics.training or untouched):  # A frozen VecNormalize's last update cannot be undone.
         return False
     # The right statistics would match exactly if they were unused since training, or if the model is off-policy.
-    if (statistics.training and untouched) or _off_policy_observations(statistics, last):
+    if (statistics.training and untouched) or _last_obs_seen_raw_and_normalized(statistics, last):
         return True
-    return not any(_can_output_frame(each, last.seen) for each in (statistics, statistics.before_last_update()))
+    return not any(
+        _can_normalize_to_newest_frame(each, last.seen) for each in (statistics, statistics.before_last_update())
+    )
 
 
-def _can_output_frame(statistics: Statistics, seen: ObservationsByField) -> bool:
+def _can_normalize_to_newest_frame(statistics: Statistics, seen: ObservationsByField) -> bool:
     """Returns whether any raw observation of the environment's dtype normalises to exactly the newest frame in `seen`.
 
     A float32 has few values, so statistics that are slightly off miss most of them.
@@ -160,7 +162,9 @@ def _largest_normalized_input(statistics: Statistics, last: LastTrainingStep) ->
     return max((float(np.abs(rows).max()) for rows in fields), default=0.0)
 
 
-def _off_policy_observations(statistics: Statistics, last: LastTrainingStep) -> tuple[Array, Array, Array] | None:
+def _last_obs_seen_raw_and_normalized(
+    statistics: Statistics, last: LastTrainingStep
+) -> tuple[Array, Array, Array] | None:
     """Returns an off-policy model's `_last_obs`, its raw original, and that original normalised, as flat arrays."""
     normalized = statistics.normalize(last.original) if last.off_policy else {}
     shared = statistics.moments.keys() & normalized.keys() & last.seen.keys()
@@ -174,7 +178,7 @@ def _off_policy_observations(statistics: Statistics, last: LastTrainingStep) -> 
     return flatten_fields(last.seen), flatten_fields(last.original), flatten_fields(normalized)
 
 
-def _matching_frame_count(statistics: Statistics, raw: ObservationsByField, seen: ObservationsByField) -> int:
+def _frame_count_if_newest_matches(statistics: Statistics, raw: ObservationsByField, seen: ObservationsByField) -> int:
     """Returns the number of frames in `seen` if its newest frame equals the normalised `raw`, and otherwise 0."""
     normalized = statistics.normalize(raw)
     paths = statistics.moments.keys() or seen.keys()
@@ -182,14 +186,17 @@ def _matching_frame_count(statistics: Statistics, raw: ObservationsByField, seen
         return 0
     # Zeros and clipped values prove nothing: any statistics give them for a constant or an extreme entry.
     sizes = np.concatenate([np.abs(normalized[path].astype(np.float64)).ravel() for path in paths])
-    if not ((sizes > 100 * _TOLERANCE) & (sizes != statistics.clip)).any():
+    if not ((sizes > 100 * _EXACT_MATCH_TOLERANCE) & (sizes != statistics.clip)).any():
         return 0
     counts = set()
     for path in paths:
         with np.errstate(all="ignore"):
             stored = normalized[path].astype(seen[path].dtype)  # VecFrameStack keeps its frames in the space's type.
         frames = [each for each in _newest_frames(seen[path], stored.shape[1:]) if len(each) == len(stored)]
-        matches = any(each.any() and np.allclose(stored, each, rtol=_TOLERANCE, atol=_TOLERANCE) for each in frames)
+        matches = any(
+            each.any() and np.allclose(stored, each, rtol=_EXACT_MATCH_TOLERANCE, atol=_EXACT_MATCH_TOLERANCE)
+            for each in frames
+        )
         counts.add(seen[path].size // stored.size if matches else 0)
     return counts.pop() if len(counts) == 1 else 0
 

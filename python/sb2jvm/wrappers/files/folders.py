@@ -14,17 +14,17 @@ from functools import cached_property
 from pathlib import Path
 
 from sb2jvm.errors import Refusal
-from sb2jvm.loading.baselines import is_baselines_model, is_sb3_policy
+from sb2jvm.loading.baselines import is_sb2_or_sb3_model, is_sb3_policy_only_file
 from sb2jvm.loading.input_path import InputPath
-from sb2jvm.wrappers.files.statistics import STATISTICS_FILE_NAME, holds_statistics
+from sb2jvm.wrappers.files.statistics import STATISTICS_FILE_NAME_PATTERN, holds_statistics
 
-STEP_NUMBERED_NAME = re.compile(r"(.*)_(\d{1,18})_steps")
+STEP_NUMBERED_NAME_PATTERN = re.compile(r"(.*)_(\d{1,18})_steps")
 """This pattern matches the stem of a file that CheckpointCallback wrote, such as `model_1000_steps`."""
 
-_STATISTICS_NAME_PATTERN = re.compile(r"(?i)norm|vec|stat|rms|env|scal|model")
+_STATISTICS_NAME_HINT_PATTERN = re.compile(r"(?i)norm|vec|stat|rms|env|scal|model")
 _USUAL_EXTENSION_PATTERN = re.compile(r"(?i)\.(pkl|pickle|p|zip|bin)\Z|\A[^.]*\Z")
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev")
-_MOST_SUBFOLDERS = 200
+_MAX_SUBFOLDERS = 200
 
 
 class FolderDistance(IntEnum):
@@ -52,27 +52,29 @@ class NearbyFolder:
 
     @cached_property
     def subfolders(self) -> list[NearbyFolder]:
-        visible = (each for each in self._sorted_entries if each.name[0] != "." and each.path not in _SYSTEM_FOLDERS)
-        folders = itertools.islice(filter(_is_folder, visible), _MOST_SUBFOLDERS)
+        visible = (
+            each for each in self._entries_by_relevance if each.name[0] != "." and each.path not in _SYSTEM_FOLDERS
+        )
+        folders = itertools.islice(filter(_is_folder, visible), _MAX_SUBFOLDERS)
         return [NearbyFolder(self.path / entry.name, FolderDistance.NEIGHBOUR, self.around, self) for entry in folders]
 
     @cached_property
-    def checkpoints_with_same_name(self) -> list[Path]:
+    def sibling_checkpoints_named_like_folder(self) -> list[Path]:
         """Returns the checkpoints beside this folder that have its name, such as `X.zip` beside the folder `X`."""
         files = self.parent._candidate_files if self.parent else []
         return [path for path in files if path.stem == self.path.name and _is_checkpoint(path)]
 
     @cached_property
-    def has_other_checkpoint(self) -> bool:
+    def belongs_to_other_checkpoint(self) -> bool:
         """Returns whether this is a neighbouring folder that holds another checkpoint, or is named after one."""
         if self.place is not FolderDistance.NEIGHBOUR:
             return False
-        if self.checkpoints_with_same_name:
+        if self.sibling_checkpoints_named_like_folder:
             return True
         return any(any(folder.checkpoint_paths()) for folder in (self, *self.subfolders))
 
     @cached_property
-    def _sorted_entries(self) -> list[os.DirEntry[str]]:
+    def _entries_by_relevance(self) -> list[os.DirEntry[str]]:
         """Lists the folder. Names with the checkpoint's name or step come first, then names that suggest statistics."""
         try:
             with os.scandir(self.path) as listing:
@@ -84,15 +86,16 @@ class NearbyFolder:
         numbers = "|".join([*re.findall(r"[0-9]+", self.around.stem)[-1:], str(self.around.steps)])
         related = re.compile(rf"{re.escape(self.around.stem)}|(?<![0-9])({numbers})(?![0-9])")
         return sorted(
-            entries, key=lambda at: (not related.search(at.name), not _STATISTICS_NAME_PATTERN.search(at.name), at.name)
+            entries,
+            key=lambda at: (not related.search(at.name), not _STATISTICS_NAME_HINT_PATTERN.search(at.name), at.name),
         )
 
     @cached_property
     def _candidate_files(self) -> list[Path]:
         """Returns the folder's files that may be checkpoints or statistics, up to a limit."""
         most_usual, most_other = (200, 20) if self.place is FolderDistance.NEIGHBOUR else (50_000, 1_000)
-        names = [entry.name for entry in self._sorted_entries if not _is_folder(entry)]
-        names = _drop_distant_steps(names, self.around.steps)
+        names = [entry.name for entry in self._entries_by_relevance if not _is_folder(entry)]
+        names = _keep_files_nearest_to_step(names, self.around.steps)
         usual = [name for name in names if _USUAL_EXTENSION_PATTERN.search(name)]
         other = [name for name in names if not _USUAL_EXTENSION_PATTERN.search(name)]
         paths = (os.path.join(self.path, name) for name in usual[:most_usual] + other[:most_other])
@@ -105,7 +108,7 @@ class NearbyFolders:
     def __init__(self, checkpoint: Path, steps: int) -> None:
         self.checkpoint = _with_listed_letter_case(checkpoint)
         self.stem = _model_name(self.checkpoint)
-        numbered = STEP_NUMBERED_NAME.fullmatch(self.stem)
+        numbered = STEP_NUMBERED_NAME_PATTERN.fullmatch(self.stem)
         self.steps = int(numbered[2]) if numbered else steps
         self.own = NearbyFolder(checkpoint.parent / self.stem, FolderDistance.OWN, self)
         self.beside = NearbyFolder(checkpoint.parent, FolderDistance.BESIDE, self)
@@ -123,7 +126,7 @@ class NearbyFolders:
         for parent in nearest[1:]:
             yield from (folder for folder in parent.subfolders if not any(map(folder.path.samefile, met)))
 
-    def other_checkpoints(self, checkpoints: Iterable[Path]) -> Iterator[Path]:
+    def exclude_exported_checkpoint(self, checkpoints: Iterable[Path]) -> Iterator[Path]:
         """Yields the checkpoints other than the exported one, links to it, and its zipped or unpacked copy."""
         own = self.checkpoint
         for path in checkpoints:
@@ -145,13 +148,13 @@ def _model_name(checkpoint: Path) -> str:
     return checkpoint.name if checkpoint.is_dir() else checkpoint.stem
 
 
-def _drop_distant_steps(names: list[str], steps: int) -> list[str]:
+def _keep_files_nearest_to_step(names: list[str], steps: int) -> list[str]:
     """Returns the file names, keeping only the two nearest to `steps` from each series that a callback numbered."""
     kept = []
     series: defaultdict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for name in names:
         stem, _, ending = name.rpartition(".")
-        if stem.endswith("_steps") and (numbered := STEP_NUMBERED_NAME.fullmatch(stem)):
+        if stem.endswith("_steps") and (numbered := STEP_NUMBERED_NAME_PATTERN.fullmatch(stem)):
             series[numbered[1], ending].append((abs(int(numbered[2]) - steps), name))
         else:
             kept.append(name)
@@ -170,12 +173,12 @@ def _may_be_model_or_statistics(path: str) -> bool:
     with suppress(OSError), open(path, "rb", buffering=0) as file:
         if file.read(1) in (b"\x80", b"P"):
             return True
-    return bool(STATISTICS_FILE_NAME.fullmatch(os.path.basename(path)))
+    return bool(STATISTICS_FILE_NAME_PATTERN.fullmatch(os.path.basename(path)))
 
 
 def _is_checkpoint(path: Path) -> bool:
     source = InputPath(path)
     try:
-        return is_baselines_model(source) or is_sb3_policy(source)
+        return is_sb2_or_sb3_model(source) or is_sb3_policy_only_file(source)
     except Refusal:  # A damaged zip counts, since it may be the model that the statistics belong to.
         return True

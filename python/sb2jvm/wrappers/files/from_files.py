@@ -8,15 +8,15 @@ from pathlib import Path
 from sb2jvm.errors import Message, Option, Refusal
 from sb2jvm.options import Options
 from sb2jvm.policy.spaces import Box
-from sb2jvm.wrappers.files.evidence import StatisticsFit, rate_statistics, reproduced_frame_count
+from sb2jvm.wrappers.files.evidence import StatisticsFit, frame_count_if_last_obs_matches, rate_statistics
 from sb2jvm.wrappers.files.folders import FolderDistance, NearbyFolders
-from sb2jvm.wrappers.files.last_step import SavedModel
+from sb2jvm.wrappers.files.last_step import ModelFacts
 from sb2jvm.wrappers.files.pairing import GYMNASIUM_NORMALIZER_WARNING, StatisticsSearch, UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
 from sb2jvm.wrappers.files.vector import VecEnvWrappers
 from sb2jvm.wrappers.files.zoo import ZooConfig, find_zoo_config
 
-OPTIONS = frozenset({"vec_normalize", "no_vec_normalize", "clip_obs", "frame_stack"})
+WRAPPER_OPTION_NAMES = frozenset({"vec_normalize", "no_vec_normalize", "clip_obs", "frame_stack"})
 MISMATCH_CAUSES = (
     "The VecNormalize statistics are missing, are other ones, or were still learning during the recording.",
     "The rows hold sampled actions: record with deterministic=True.",
@@ -33,7 +33,7 @@ _NORMALIZING_TURNED_OFF_NOTE = (
 
 
 def find_wrappers(
-    checkpoint: Path | None, model: SavedModel, options: Options
+    checkpoint: Path | None, model: ModelFacts, options: Options
 ) -> tuple[VecEnvWrappers, dict[Option, str]]:
     """Returns a model's wrappers, and a question for each option still needed. Without a path, only options count."""
     if options.vec_normalize and options.no_vec_normalize:
@@ -53,13 +53,15 @@ def find_wrappers(
     return wrappers, missing
 
 
-def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tuple[VecEnvWrappers, dict[Option, str]]:
-    """Returns the wrappers of an ONNX actor. Its file shows nothing of training, so nearby statistics raise a question.
+def find_onnx_actor_wrappers(
+    actor: Path, input_size: int | None, options: Options
+) -> tuple[VecEnvWrappers, dict[Option, str]]:
+    """Returns the wrappers of an ONNX actor. If statistics lie nearby, the user must say whether they apply.
 
     `input_size` is the count of numbers in the actor's observation, where that is known.
     """
     wrappers, missing = find_wrappers(
-        None, SavedModel(Box.from_shape((1,)), Box.from_shape((1,)), normalized=False), options
+        None, ModelFacts(Box.from_shape((1,)), Box.from_shape((1,)), normalized=False), options
     )
     if options.vec_normalize or options.no_vec_normalize:
         return wrappers, missing
@@ -67,7 +69,7 @@ def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tup
     for folder in around:
         across = folder.place is FolderDistance.NEIGHBOUR and folder.parent is not around.beside
         for path in folder.statistics_paths():
-            if across and (folder.has_other_checkpoint or any(folder.path.glob("*.onnx"))):
+            if across and (folder.belongs_to_other_checkpoint or any(folder.path.glob("*.onnx"))):
                 break
             with suppress(Refusal):
                 size = sum(mean.size for mean, _ in load_statistics(path).moments.values())
@@ -79,7 +81,7 @@ def actor_wrappers(actor: Path, input_size: int | None, options: Options) -> tup
 
 
 def _wrappers_near(
-    checkpoint: Path | None, model: SavedModel, options: Options
+    checkpoint: Path | None, model: ModelFacts, options: Options
 ) -> tuple[VecEnvWrappers, dict[Option, str]]:
     around = NearbyFolders(checkpoint, model.last.steps) if checkpoint else None
     config = find_zoo_config(around) if around else None
@@ -109,11 +111,11 @@ def _wrappers_near(
         remarks.append(f"{_NORMALIZING_TURNED_OFF_NOTE} {GYMNASIUM_NORMALIZER_WARNING}")
     elif not (options.no_vec_normalize or config or statistics or model.normalized is False):
         remarks.append(_NO_STATISTICS_FOUND_NOTE)
-    return VecEnvWrappers(statistics, _count_frames(statistics, config, model, options), config, remarks), missing
+    return VecEnvWrappers(statistics, _frame_stack_size(statistics, config, model, options), config, remarks), missing
 
 
 def _choose_statistics(
-    search: StatisticsSearch | None, config: ZooConfig | None, model: SavedModel, options: Options
+    search: StatisticsSearch | None, config: ZooConfig | None, model: ModelFacts, options: Options
 ) -> Statistics | None:
     """Returns the statistics that the options name, unless the files disprove them; or else those the search finds."""
     if not (options.vec_normalize or options.no_vec_normalize):
@@ -132,7 +134,7 @@ def _choose_statistics(
                 path=stated.path,
             )
         )
-    if stated and reproduced_frame_count(stated, model.last):
+    if stated and frame_count_if_last_obs_matches(stated, model.last):
         return stated
     if stated and stated.moments and model.wrapped is False:
         raise Refusal(
@@ -187,11 +189,13 @@ def _with_clip_and_epsilon(statistics: Statistics, config: ZooConfig | None, cli
     return statistics if clip is None else replace(statistics, clip=clip, bare=False)
 
 
-def _count_frames(statistics: Statistics | None, config: ZooConfig | None, model: SavedModel, options: Options) -> int:
+def _frame_stack_size(
+    statistics: Statistics | None, config: ZooConfig | None, model: ModelFacts, options: Options
+) -> int:
     """Returns the number of stacked frames, from the RL Zoo's config, statistics of one frame, or --frame-stack."""
     if config and config.frame_stack:
         shown, source = config.frame_stack, config.path
-    elif statistics and statistics.moments and (count := reproduced_frame_count(statistics, model.last)) > 1:
+    elif statistics and statistics.moments and (count := frame_count_if_last_obs_matches(statistics, model.last)) > 1:
         shown, source = count, statistics.path
     else:
         return options.frame_stack or 1

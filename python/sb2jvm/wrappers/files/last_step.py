@@ -76,7 +76,7 @@ class LastTrainingStep:
 
 
 @dataclass(eq=False)
-class SavedModel:
+class ModelFacts:
     """Holds a model's spaces and last training step, and what they alone show about its use of VecNormalize."""
 
     space: Space

@@ -15,16 +15,16 @@ from sb2jvm.errors import Message, NeedsOptions, Option, Refusal
 from sb2jvm.loading.baselines import ModelAttributes, is_sb3_model
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.wrappers.files.evidence import StatisticsFit, looks_normalized_by, rate_statistics
-from sb2jvm.wrappers.files.folders import STEP_NUMBERED_NAME, FolderDistance, NearbyFolder, NearbyFolders
-from sb2jvm.wrappers.files.last_step import LastTrainingStep, SavedModel
+from sb2jvm.wrappers.files.folders import STEP_NUMBERED_NAME_PATTERN, FolderDistance, NearbyFolder, NearbyFolders
+from sb2jvm.wrappers.files.last_step import LastTrainingStep, ModelFacts
 from sb2jvm.wrappers.files.statistics import Statistics, load_statistics
-from sb2jvm.wrappers.files.zoo import BEST_MODEL, ZooConfig
+from sb2jvm.wrappers.files.zoo import BEST_MODEL_FILE_STEM, ZooConfig
 
 GYMNASIUM_NORMALIZER_WARNING = Message(
     "If Gymnasium's NormalizeObservation did the normalising, no file holds its statistics and {--no-vec-normalize} "
     "gives wrong actions: pass the model with its environment to sb2jvm.export."
 )
-_NAME_THE_FILE_ADVICE = Message(
+_PASS_VEC_NORMALIZE_ADVICE = Message(
     "Name the right file with {--vec-normalize}, or pass {--no-vec-normalize} if observations were not normalised."
 )
 _MAX_LISTED_FILES = 10
@@ -34,7 +34,7 @@ _MAX_OPENED_FILES = 200
 class UndecidedStatistics(NeedsOptions):
     """Signals that the files do not show which VecNormalize statistics are the model's, or whether it had any."""
 
-    def __init__(self, cause: str, advice: str = _NAME_THE_FILE_ADVICE) -> None:
+    def __init__(self, cause: str, advice: str = _PASS_VEC_NORMALIZE_ADVICE) -> None:
         super().__init__(cause + "\n" + advice, {Option("vec_normalize"): cause + "\n  " + advice})
 
 
@@ -55,7 +55,7 @@ class StatisticsCandidate(NamedTuple):
 class StatisticsSearch:
     """Searches for one checkpoint's VecNormalize statistics. Each file is opened at most once, on demand."""
 
-    def __init__(self, around: NearbyFolders, model: SavedModel) -> None:
+    def __init__(self, around: NearbyFolders, model: ModelFacts) -> None:
         self._around, self._model, self._last = around, model, model.last
         self._opened, self._load_last_step = cache(self._load_and_rate), cache(_load_last_step)
         self._found: Iterator[StatisticsCandidate] = itertools.islice(self._open_nearby_files(), _MAX_OPENED_FILES)
@@ -114,7 +114,10 @@ class StatisticsSearch:
             reason = str(refusal).removeprefix(f"{path} ").rstrip(".")
             return StatisticsCandidate(path, folder, None, StatisticsFit.UNKNOWN, reason)
         match, reason = rate_statistics(statistics, self._last)
-        ours, theirs = STEP_NUMBERED_NAME.fullmatch(self._around.stem), STEP_NUMBERED_NAME.fullmatch(path.stem)
+        ours, theirs = (
+            STEP_NUMBERED_NAME_PATTERN.fullmatch(self._around.stem),
+            STEP_NUMBERED_NAME_PATTERN.fullmatch(path.stem),
+        )
         unproven_and_apart = match < StatisticsFit.EXACT and folder.place > FolderDistance.BESIDE
         if misfit := statistics.describe_shape_mismatch(self._model.space, self._last.original):
             match, reason = StatisticsFit.OTHER_SHAPE, misfit
@@ -136,7 +139,7 @@ class StatisticsSearch:
         else:
             folder = self._around.beside
             paths = (path for path in folder.statistics_paths() if _paired_model_name(path) == self._around.stem)
-        only = _unique_candidate(self._opened(path, folder) for path in paths)
+        only = _first_if_all_normalize_alike(self._opened(path, folder) for path in paths)
         return only if only and only.match > StatisticsFit.CONTRADICTED else None
 
     def _find_by_step_count(self) -> Statistics | None:
@@ -146,9 +149,9 @@ class StatisticsSearch:
 
         by_rank: dict[tuple[int, int], list[StatisticsCandidate]] = {}
         for each in self._all_candidates():
-            if self._lies_near_enough(each) and not self._rival_checkpoint(each, each.match):
+            if self._lies_near_enough(each) and not self._find_other_run_that_fits(each, each.match):
                 by_rank.setdefault((-each.match, each.folder.place), []).append(each)
-        best = _unique_candidate(by_rank[min(by_rank)]) if by_rank else None
+        best = _first_if_all_normalize_alike(by_rank[min(by_rank)]) if by_rank else None
         return best.statistics if best else None
 
     def _lies_near_enough(self, candidate: StatisticsCandidate) -> bool:
@@ -157,9 +160,12 @@ class StatisticsSearch:
             return False
         if candidate.match is StatisticsFit.UNKNOWN:
             in_same_folder = (each for each in self._all_candidates() if each.folder is candidate.folder)
-            return candidate.folder.place <= FolderDistance.BESIDE and _unique_candidate(in_same_folder) is not None
+            return (
+                candidate.folder.place <= FolderDistance.BESIDE
+                and _first_if_all_normalize_alike(in_same_folder) is not None
+            )
         if candidate.match is StatisticsFit.CLOSE_STEP:
-            return not candidate.folder.has_other_checkpoint
+            return not candidate.folder.belongs_to_other_checkpoint
         return candidate.match is StatisticsFit.SAME_STEP
 
     def _find_reward_only_statistics(self) -> Statistics | None:
@@ -168,8 +174,10 @@ class StatisticsSearch:
             return None
         for each in self._all_candidates():
             possible = each.match > StatisticsFit.CONTRADICTED
-            near = each.normalizes_only_rewards and possible and not each.folder.has_other_checkpoint
-            if near and (self._last.saved_mid_training or not self._rival_checkpoint(each, StatisticsFit.EXACT)):
+            near = each.normalizes_only_rewards and possible and not each.folder.belongs_to_other_checkpoint
+            if near and (
+                self._last.saved_mid_training or not self._find_other_run_that_fits(each, StatisticsFit.EXACT)
+            ):
                 return each.statistics
         return None
 
@@ -177,32 +185,32 @@ class StatisticsSearch:
         """Returns whether these statistics may be the model's, so that exporting without them would be a guess."""
         folder, ruled_out = candidate.folder, self._model.normalized is False
         if candidate.statistics is None:
-            return not folder.has_other_checkpoint
+            return not folder.belongs_to_other_checkpoint
         if candidate.normalizes_only_rewards or candidate.match is StatisticsFit.IMPOSSIBLE:
             return False
         if candidate.match is StatisticsFit.OTHER_SHAPE:  # A wrapper outside VecNormalize may have changed the shape.
             return not ruled_out and folder.place <= FolderDistance.BESIDE and not any(self._other_checkpoints(folder))
         if self._last.had_no_vec_normalize:  # The model may have gained a VecNormalize when training was resumed.
-            lenient = self._last.saved_mid_training and not folder.has_other_checkpoint
+            lenient = self._last.saved_mid_training and not folder.belongs_to_other_checkpoint
             least = StatisticsFit.OTHER_STEP if lenient else StatisticsFit.CLOSE_STEP
             rival_match = max(candidate.match, StatisticsFit.CLOSE_STEP)
-            return candidate.match >= least and not self._rival_checkpoint(candidate, rival_match)
+            return candidate.match >= least and not self._find_other_run_that_fits(candidate, rival_match)
         looks_normalized = looks_normalized_by(candidate.statistics, self._last)
         if looks_normalized or ruled_out:
             return bool(looks_normalized)
-        if not folder.has_other_checkpoint:
-            return looks_normalized is None or not self._rival_checkpoint(candidate, StatisticsFit.EXACT)
+        if not folder.belongs_to_other_checkpoint:
+            return looks_normalized is None or not self._find_other_run_that_fits(candidate, StatisticsFit.EXACT)
         # Statistics beside a run's final model may also belong to a model that a callback saved in another folder.
         # If their folder has a file with this model's name, though, they are from another run.
         name = self._around.checkpoint.name
         of_another_run = any(os.path.exists(each.path / name) for each in (folder, *folder.subfolders))
-        by_callback = self._was_saved_mid_training() or bool(STEP_NUMBERED_NAME.fullmatch(self._around.stem))
+        by_callback = self._was_saved_mid_training() or bool(STEP_NUMBERED_NAME_PATTERN.fullmatch(self._around.stem))
         return by_callback and looks_normalized is None and not of_another_run
 
     def _was_saved_mid_training(self) -> bool:
-        return self._last.saved_mid_training or self._around.stem == BEST_MODEL
+        return self._last.saved_mid_training or self._around.stem == BEST_MODEL_FILE_STEM
 
-    def _rival_checkpoint(self, candidate: StatisticsCandidate, match: StatisticsFit) -> Path | None:
+    def _find_other_run_that_fits(self, candidate: StatisticsCandidate, match: StatisticsFit) -> Path | None:
         """Returns a checkpoint of another training run that the statistics fit at least as well as `match`."""
         for index, path in enumerate(self._other_checkpoints(candidate.folder)):
             if candidate.statistics is None or index == _MAX_OPENED_FILES:
@@ -217,15 +225,17 @@ class StatisticsSearch:
         searched: Iterable[NearbyFolder] = self._around
         if folder.place <= FolderDistance.BESIDE:
             searched = [folder]
-        elif folder.has_other_checkpoint:
+        elif folder.belongs_to_other_checkpoint:
             searched = [folder, *folder.subfolders]
         checkpoints = itertools.chain.from_iterable(each.checkpoint_paths() for each in searched)
-        return self._around.other_checkpoints(itertools.chain(folder.checkpoints_with_same_name, checkpoints))
+        return self._around.exclude_exported_checkpoint(
+            itertools.chain(folder.sibling_checkpoints_named_like_folder, checkpoints)
+        )
 
     def _undecided_statistics_error(self, suspicion: str, doubtful: list[StatisticsCandidate]) -> UndecidedStatistics:
         checkpoint = self._around.checkpoint
         possible = doubtful or [each for each in self._all_candidates() if each.match > StatisticsFit.OTHER_SHAPE]
-        listed = [each for each in possible if not each.folder.has_other_checkpoint]
+        listed = [each for each in possible if not each.folder.belongs_to_other_checkpoint]
         if not listed and (doubtful or self._last.saved_mid_training):
             listed = possible
         lines = [f"{suspicion} These statistics may or may not belong to {checkpoint}:".lstrip()]
@@ -233,14 +243,16 @@ class StatisticsSearch:
             lines = [f"{suspicion} No statistics that may be its own lie around {checkpoint}."]
         for each in listed[:_MAX_LISTED_FILES]:
             least_match = each.match if each.match > StatisticsFit.UNKNOWN else StatisticsFit.EXACT
-            rival = self._rival_checkpoint(each, least_match) if each.statistics else None
+            rival = self._find_other_run_that_fits(each, least_match) if each.statistics else None
             also = f"; they fit {rival} as well" if rival else ""
             lines.append(f"    {each.path}: {each.reason}{also}.")
         if len(listed) > _MAX_LISTED_FILES:
             lines.append(f"    and {len(listed) - _MAX_LISTED_FILES} more")
 
         later = [each.path for each in listed if each.statistics and each.statistics.steps > self._last.steps > 0]
-        advice = _NAME_THE_FILE_ADVICE + " " + GYMNASIUM_NORMALIZER_WARNING if suspicion else _NAME_THE_FILE_ADVICE
+        advice = (
+            _PASS_VEC_NORMALIZE_ADVICE + " " + GYMNASIUM_NORMALIZER_WARNING if suspicion else _PASS_VEC_NORMALIZE_ADVICE
+        )
         if later and self._was_saved_mid_training():
             advice = Message(
                 "The model was saved during training, and later statistics make it act otherwise than it did then. To "
@@ -253,7 +265,7 @@ class StatisticsSearch:
         return UndecidedStatistics("\n".join(lines), advice)
 
 
-def _unique_candidate(candidates: Iterable[StatisticsCandidate]) -> StatisticsCandidate | None:
+def _first_if_all_normalize_alike(candidates: Iterable[StatisticsCandidate]) -> StatisticsCandidate | None:
     """Returns the first candidate if it is readable and all the other candidates normalise alike; otherwise None."""
     remaining = iter(candidates)
     first = next(remaining, None)
@@ -265,7 +277,7 @@ def _unique_candidate(candidates: Iterable[StatisticsCandidate]) -> StatisticsCa
 
 def _paired_model_name(statistics: Path) -> str:
     """Returns the model name that a checkpoint callback pairs with this statistics file, or "" if there is none."""
-    numbered = STEP_NUMBERED_NAME.fullmatch(statistics.stem)
+    numbered = STEP_NUMBERED_NAME_PATTERN.fullmatch(statistics.stem)
     return f"{numbered[1].removesuffix('_vecnormalize')}_{numbered[2]}_steps" if numbered else ""
 
 

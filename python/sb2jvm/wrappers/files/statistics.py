@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sb2jvm.errors import Refusal, refusing_corrupt_file
-from sb2jvm.loading.baselines import is_baselines_model
+from sb2jvm.loading.baselines import is_sb2_or_sb3_model
 from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.pickled_objects import PickledObject
@@ -20,9 +20,9 @@ from sb2jvm.policy.arrays import Array
 
 FieldPath: TypeAlias = tuple[str, ...]
 ObservationsByField: TypeAlias = Mapping[FieldPath, Array]
-"""A batch holds one observation from each parallel environment, as one array for each observation field."""
+"""This type holds one observation from each parallel environment, as one array for each observation field."""
 
-STATISTICS_FILE_NAME = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
+STATISTICS_FILE_NAME_PATTERN = re.compile(r"(?i).*(vec_?norm|obs_rms).*\.(pkl|pickle)")
 _NORMALIZER_MODULE_PATTERN = re.compile(rb"common\.(running_mean_std|vec_env\.vec_normalize)")
 _DEFAULT_CLIP, _DEFAULT_EPSILON = 10.0, 1e-8
 
@@ -69,7 +69,7 @@ class Statistics:
         return result
 
     def before_last_update(self) -> Statistics:
-        """Returns the statistics without their last update, as they were for the last input of a callback's model."""
+        """Undoes the last update. A model that a callback saved got its last input from these earlier statistics."""
         moments = {}
         for path, (mean, variance) in self.moments.items():
             rows = self.last_input.get(path)
@@ -158,7 +158,7 @@ def observations_by_field(saved: object) -> ObservationsByField:
 
 def holds_statistics(path: Path) -> bool:
     """Returns whether a file holds observation statistics in any form, or is named as if it did but is damaged."""
-    usual = bool(STATISTICS_FILE_NAME.fullmatch(path.name))
+    usual = bool(STATISTICS_FILE_NAME_PATTERN.fullmatch(path.name))
     source = InputPath(path)
     try:
         name = source.pickled_class_name
@@ -169,7 +169,7 @@ def holds_statistics(path: Path) -> bool:
         holds = source.kind == "pickle" and (
             "VecNormalize" in name or _NORMALIZER_MODULE_PATTERN.search(source.first_bytes)
         )
-        return bool(usual or holds) and not name.endswith("Buffer") and not is_baselines_model(source)
+        return bool(usual or holds) and not name.endswith("Buffer") and not is_sb2_or_sb3_model(source)
     except Refusal:  # The file is damaged, or belongs to another user of a shared folder.
         return usual
 

@@ -16,7 +16,7 @@ from sb2jvm.policy.layers import LayerList
 from sb2jvm.wrappers.files.pairing import UndecidedStatistics
 from sb2jvm.wrappers.files.statistics import FieldPath, Statistics
 from sb2jvm.wrappers.files.zoo import ZooConfig
-from sb2jvm.wrappers.steps import dtype_cast_steps, frame_stack_step, normalization_steps
+from sb2jvm.wrappers.steps import frame_stack_step, normalization_steps, numpy_cast_steps
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class VecEnvWrappers:
         def field_steps(field: spaces.Field) -> LayerList:
             return self._normalize_and_stack_steps(field, stacks[field.path], axes[field.path])
 
-        space = spaces.with_leaves(wrapped, frames)
+        space = spaces.replace_leaf_spaces(wrapped, frames)
         return space, layers_per_field(space, field_steps)
 
     def notes(self, observation_space: spaces.Space) -> list[str]:
@@ -72,7 +72,7 @@ class VecEnvWrappers:
                 notes.append(_time_feature_note(observation_space))
         return notes
 
-    def _require_frame_space(self, stack: spaces.Leaf, axis: int) -> spaces.Leaf:
+    def _require_frame_space(self, stack: spaces.LeafSpace, axis: int) -> spaces.LeafSpace:
         if self.frames == 1:
             return stack
         if frame := single_frame_space(stack, self.frames, axis):
@@ -85,7 +85,7 @@ class VecEnvWrappers:
             )
         )
 
-    def _normalize_and_stack_steps(self, frame: spaces.Field, stack: spaces.Leaf, axis: int) -> LayerList:
+    def _normalize_and_stack_steps(self, frame: spaces.Field, stack: spaces.LeafSpace, axis: int) -> LayerList:
         stacked = frame_stack_step(self.frames, frame.space.shape, axis)
         if not self.statistics or frame.path not in self.statistics.moments:
             return stacked
@@ -95,7 +95,7 @@ class VecEnvWrappers:
             return [*stacked, *normalized]
         if mean.shape == frame.space.shape:
             # VecFrameStack keeps its frames in an array of the space's type.
-            return [*normalized, *dtype_cast_steps(stack), *stacked]
+            return [*normalized, *numpy_cast_steps(stack), *stacked]
         count, remainder = divmod(int(np.prod(stack.shape)), max(mean.size, 1))
         cause = f"The statistics in {self.statistics.path} are shaped {mean.shape}, but the model takes {stack.shape}."
         if count > 1 and not remainder:
@@ -104,7 +104,7 @@ class VecEnvWrappers:
         raise UndecidedStatistics(cause)
 
 
-def single_frame_space(stack: spaces.Leaf, count: int, axis: int) -> spaces.Box | None:
+def single_frame_space(stack: spaces.LeafSpace, count: int, axis: int) -> spaces.Box | None:
     """Returns one frame's space, or None unless the shape and bounds are those of `count` frames along the axis."""
     if not isinstance(stack, spaces.Box) or not stack.shape or stack.shape[axis] % count:
         return None

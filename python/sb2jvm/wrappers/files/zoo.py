@@ -13,13 +13,13 @@ from sb2jvm.loading.input_path import InputPath
 from sb2jvm.loading.text import load_yaml
 from sb2jvm.wrappers.files.folders import NearbyFolders
 
-BEST_MODEL = "best_model"
+BEST_MODEL_FILE_STEM = "best_model"
 """This is the file name under which EvalCallback saves the best model."""
 
 _CONFIG_NAME = "config.yml"
 _ZOO_KEYS = frozenset({"policy", "n_timesteps", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper"})
 _FRAME_STACK_CLASS_PATTERN = re.compile(r"stable_baselines3\.common\.vec_env(\.vec_frame_stack)?\.VecFrameStack")
-_READ_ONLY_WRAPPERS = re.compile(r"stable_baselines3\.common\.vec_env[\w.]*\.Vec(Monitor|CheckNan)\b")
+_READ_ONLY_WRAPPER_PATTERN = re.compile(r"stable_baselines3\.common\.vec_env[\w.]*\.Vec(Monitor|CheckNan)\b")
 
 
 @dataclass(eq=False)
@@ -52,15 +52,19 @@ def find_zoo_config(around: NearbyFolders) -> ZooConfig | None:
     """Loads the RL Zoo's `X/config.yml` for `X.zip` or `best_model.zip`, or the config that the Hub puts beside it."""
     own = around.own.path / _CONFIG_NAME
     found = [own] if os.path.isfile(own) else []
-    if not found and around.stem == BEST_MODEL:
+    if not found and around.stem == BEST_MODEL_FILE_STEM:
         for folder in around.beside.subfolders:
             path = folder.path / _CONFIG_NAME
-            from_zoo = os.path.isfile(path) and (folder.checkpoints_with_same_name or _written_by_zoo(path))
+            from_zoo = os.path.isfile(path) and (folder.sibling_checkpoints_named_like_folder or _written_by_zoo(path))
             # A folder with its own checkpoint, such as a Hugging Face repository, holds that checkpoint's config.
             if from_zoo and not any(folder.checkpoint_paths()):
                 found.append(path)
     beside = around.beside.path / _CONFIG_NAME
-    if not found and _written_by_zoo(beside) and not any(around.other_checkpoints(around.beside.checkpoint_paths())):
+    if (
+        not found
+        and _written_by_zoo(beside)
+        and not any(around.exclude_exported_checkpoint(around.beside.checkpoint_paths()))
+    ):
         found = [beside]
     return _load_config(found[0]) if len(found) == 1 else None
 
@@ -80,7 +84,7 @@ def _load_config(path: Path) -> ZooConfig | None:
         if not isinstance(content, list) and _ZOO_KEYS.isdisjoint(settings):
             return None
         listed = _as_wrapper_list(settings.get("vec_env_wrapper"))
-        vector_wrappers = [each for each in listed if not _READ_ONLY_WRAPPERS.search(str(each))]
+        vector_wrappers = [each for each in listed if not _READ_ONLY_WRAPPER_PATTERN.search(str(each))]
         stacking = {"n_stack": settings.get("frame_stack")}
         # Only the outermost wrapper can be exported, and the zoo applies `frame_stack` outside every listed wrapper.
         if vector_wrappers and not stacking["n_stack"] and (arguments := _frame_stack_arguments(vector_wrappers[-1])):

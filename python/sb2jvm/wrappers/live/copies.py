@@ -17,7 +17,7 @@ from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.unknown import UnknownValue
 from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
-from sb2jvm.wrappers.live.reachable_code import is_environment, packages_of
+from sb2jvm.wrappers.live.reachable_code import is_environment, packages_defining_wrapper
 from sb2jvm.wrappers.live.shared_variables import find_shared_variables
 from sb2jvm.wrappers.live.stubs import EnvStub, InfoStub, stub_of
 from sb2jvm.wrappers.live.values import copy_arrays, map_arrays
@@ -164,7 +164,7 @@ class PickledState:
                 return classes.index(part)
 
             def reducer_override(self, part: Any) -> Any:
-                if is_environment(part) and not _is_held_only_for_statistics(part, owner):
+                if is_environment(part) and not _is_vec_normalize_held_for_stats(part, owner):
                     attributes = vars(stub_of(part))
                     return EnvStub, (attributes, attributes["_plain"])
                 if isinstance(part, _UncopyableAttribute):
@@ -188,7 +188,7 @@ class PickledState:
         return Unpickler(io.BytesIO(self.pickled)).load()
 
 
-def _is_held_only_for_statistics(env: GymEnv, wrapper: GymEnv) -> bool:
+def _is_vec_normalize_held_for_stats(env: GymEnv, wrapper: GymEnv) -> bool:
     """Returns whether `env` is a VecNormalize that the wrapper holds only for its statistics, and does not wrap.
 
     Such a VecNormalize can be pickled, because its pickle leaves out its environments.
@@ -227,7 +227,9 @@ def make_copier(wrapper: Any, outermost: Any = None) -> "WrapperCopier":
     if findings is None:
         return WrapperCopier(type(wrapper), pickled_state, None, {})
     batch_size = wrapper.num_envs if descends_from(wrapper, "VecEnv", "VectorEnv") else 1
-    return WrapperCopier(type(wrapper), pickled_state, packages_of(wrapper), findings.changers, batch_size)
+    return WrapperCopier(
+        type(wrapper), pickled_state, packages_defining_wrapper(wrapper), findings.writer_by_variable, batch_size
+    )
 
 
 @dataclass(eq=False)
@@ -238,7 +240,7 @@ class WrapperCopier:
     state: PickledState
     packages: set[str] | None
     """These are the packages that define the wrapper's own code. The value is None for a library's wrapper."""
-    changers: dict[str, str]
+    writer_by_variable: dict[str, str]
     """This maps each variable that other code can change to the name of that code."""
     batch_size: int = 1
     """This is the number of sub-environments that the copy runs on real arrays. Tracing always uses one."""
@@ -256,13 +258,13 @@ class WrapperCopier:
     def isolated_copy(
         self, replacements: Mapping[int, Any], unknowns: Mapping[str, UnknownValue]
     ) -> tuple[Any, IsolatingCopier]:
-        def replaced(value: Any) -> EnvStub | None:
+        def stub_if_environment(value: Any) -> EnvStub | None:
             is_copy = value is unpickled or (descends_from(value, "VecNormalize") and value.venv is None)
             return stub_of(value) if is_environment(value) and not is_copy else None
 
         unpickled, outer_values = self._unpickled_wrapper()
         isolation = IsolatingCopier(
-            IsolationRules(self.packages or (), {**outer_values, **unknowns}, replacements, replaced)
+            IsolationRules(self.packages or (), {**outer_values, **unknowns}, replacements, stub_if_environment)
         )
         return isolation.copy(unpickled), isolation
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from sb2jvm.checking.agreement import run_graph_on_rows
 from sb2jvm.graph.lowering import lower_policy
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.numpy_tracer.branches import BranchCondition, Untraceable
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, WrittenToPlainArray, as_array
 from sb2jvm.numpy_tracer.unknown import UnknownValue
@@ -21,7 +22,7 @@ from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import ContinuousHead
 from sb2jvm.wrappers.live.copies import WrapperCopier
 from sb2jvm.wrappers.live.env_layers import EnvLayer
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, gym_space_class_name
+from sb2jvm.wrappers.live.live_spaces import GymSpace, gym_space_class_name
 from sb2jvm.wrappers.live.values import (
     arrays_of,
     concatenate_flat,
@@ -31,7 +32,7 @@ from sb2jvm.wrappers.live.values import (
     traced_input,
     with_keys_in_order,
 )
-from sb2jvm.wrappers.live.wrapper_tracer import CallValues, WrapperTracer, run_on_real_arrays
+from sb2jvm.wrappers.live.wrapper_tracer import ObservationAndAction, WrapperTracer, run_on_real_arrays
 
 _MAX_LOOKUP_TABLE_ROWS = 1024
 _MAX_WRAPPER_CALLS = 4096
@@ -50,11 +51,11 @@ def trace_effect(layer: EnvLayer, inner: EnvLayer, observation: object) -> Wrapp
     """Traces one wrapper. `observation` is the traced value that the environment inside the wrapper emits."""
     action = traced_input(layer.action_space, is_action=True)[1]
     # If tracing fails, a discrete observation or action can be tabulated, which works for any code at all.
-    seen_as: list[_InputProbe] = [
+    seen_as: list[_TracedOrTabulatedInput] = [
         _TracedInput("observation", observation),
         *_TabulatedInput.if_small("observation", inner.observation_space),
     ]
-    done_as: list[_InputProbe] = [
+    done_as: list[_TracedOrTabulatedInput] = [
         _TracedInput("action", action),
         *_TabulatedInput.if_small("action", layer.action_space),
     ]
@@ -67,7 +68,9 @@ def trace_effect(layer: EnvLayer, inner: EnvLayer, observation: object) -> Wrapp
     raise last_refusal
 
 
-def _trace_with_retry(layer: EnvLayer, observations: "_InputProbe", actions: "_InputProbe") -> WrapperEffect:
+def _trace_with_retry(
+    layer: EnvLayer, observations: "_TracedOrTabulatedInput", actions: "_TracedOrTabulatedInput"
+) -> WrapperEffect:
     """Traces a wrapper, and on failure retries with traced results of `np.zeros`, which code may want to fill."""
     try:
         return _trace_and_verify(layer, observations, actions, traces_new_arrays=False)
@@ -80,7 +83,10 @@ def _trace_with_retry(layer: EnvLayer, observations: "_InputProbe", actions: "_I
 
 
 def _trace_and_verify(
-    layer: EnvLayer, observations: "_InputProbe", actions: "_InputProbe", traces_new_arrays: bool
+    layer: EnvLayer,
+    observations: "_TracedOrTabulatedInput",
+    actions: "_TracedOrTabulatedInput",
+    traces_new_arrays: bool,
 ) -> WrapperEffect:
     tracer = WrapperTracer(layer, traces_new_arrays, _merge_branch_outcomes)
 
@@ -96,7 +102,7 @@ def _trace_and_verify(
             observations.note_result(observed, outcome.observation)
             actions.note_result(chosen, outcome.action)
 
-    tracer.repeat_until_no_new_state(trace_every_input)
+    tracer.trace_from_all_reachable_states(trace_every_input)
     # Tracing uses a batch of one, so the whole batch is tried on real arrays, for its first and its last row.
     assert isinstance(layer.copy, WrapperCopier)
     last_member = layer.copy.batch_size - 1
@@ -106,13 +112,15 @@ def _trace_and_verify(
             reason = f"mixes its environments' values, treats them differently, or {reason}"
         raise tracer.with_source_line(Untraceable(reason))
 
-    def on_action(action: object) -> Any:
+    def trace_action_transform(action: object) -> Any:
         return tracer.step(_with_discrete_bounds(layer.action_space, action), observations.input(0)).action
 
-    return WrapperEffect(observations.exported_function(tracer.reset), actions.exported_function(on_action))
+    return WrapperEffect(
+        observations.transform_or_none(tracer.reset), actions.transform_or_none(trace_action_transform)
+    )
 
 
-def sets_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given: object, result: object) -> bool:
+def fixes_dict_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given: object, result: object) -> bool:
     """Returns whether a wrapper fixes the order of a Dict observation's keys, whatever order it receives.
 
     Refuses a wrapper whose numbers depend on the order that it receives.
@@ -121,7 +129,9 @@ def sets_key_order(layer: EnvLayer, on_observation: Callable[[Any], Any], given:
     if _describe_structure(reordered) == _describe_structure(given):
         return True
     other = on_observation(reordered)
-    if not (layer.played or _compute_the_same(with_keys_in_order(sorted, result), with_keys_in_order(sorted, other))):
+    if not (
+        layer.played or _are_same_computation(with_keys_in_order(sorted, result), with_keys_in_order(sorted, other))
+    ):
         raise Untraceable(
             "depends on the order of the observation's keys, which the environment decides, and not its space",
             "Loop over a list of the keys, in the environment's order. If that is the space's order, pass play=env.",
@@ -141,12 +151,12 @@ def _with_discrete_bounds(space: GymSpace, action: object) -> Any:
 
 
 def _merge_branch_outcomes(
-    inputs: CallValues, decision: BranchCondition, then: CallValues, otherwise: CallValues
-) -> CallValues:
+    inputs: ObservationAndAction, decision: BranchCondition, then: ObservationAndAction, otherwise: ObservationAndAction
+) -> ObservationAndAction:
     observation = _merge_branch_values(
         "observation", decision, then.observation, otherwise.observation, inputs.observation
     )
-    return CallValues(
+    return ObservationAndAction(
         observation, _merge_branch_values("action", decision, then.action, otherwise.action, inputs.action)
     )
 
@@ -155,7 +165,7 @@ def _merge_branch_values(role: str, decision: BranchCondition, then: object, oth
     """Merges the results of an `if`'s two branches with `np.where`. None stands for a result that nobody uses."""
     if then is None or otherwise is None:
         return otherwise if then is None else then
-    if _compute_the_same(then, otherwise):
+    if _are_same_computation(then, otherwise):
         return then
     condition = decision.condition
     if isinstance(condition, UnknownValue):
@@ -168,7 +178,7 @@ def _merge_branch_values(role: str, decision: BranchCondition, then: object, oth
 
     def select_by_condition(part: object) -> Any:
         other = next(others)
-        return part if _compute_the_same(part, other) else np.where(condition, as_array(part), other)
+        return part if _are_same_computation(part, other) else np.where(condition, as_array(part), other)
 
     return map_arrays(select_by_condition, then)
 
@@ -178,7 +188,7 @@ def _traced_input_of(arrays: list[Any]) -> TracedVector | None:
     return arrays[0].vector.ancestry()[0] if isinstance(arrays[0], TracedArray) else None
 
 
-def _compute_the_same(first: object, second: object) -> bool:
+def _are_same_computation(first: object, second: object) -> bool:
     if _describe_structure(first, with_types=False) != _describe_structure(second, with_types=False):
         return False
     a, b = concatenate_flat(arrays_of(first)), concatenate_flat(arrays_of(second))
@@ -189,12 +199,14 @@ def _compute_the_same(first: object, second: object) -> bool:
 
 
 def _is_unchanged(result: object, given: object) -> bool:
-    return _describe_structure(result) == _describe_structure(given) and _compute_the_same(result, given)
+    return _describe_structure(result) == _describe_structure(given) and _are_same_computation(result, given)
 
 
-def _agrees_on_real_arrays(layer: EnvLayer, observations: "_InputProbe", actions: "_InputProbe", member: int) -> bool:
+def _agrees_on_real_arrays(
+    layer: EnvLayer, observations: "_TracedOrTabulatedInput", actions: "_TracedOrTabulatedInput", member: int
+) -> bool:
     """Returns whether a wrapper gives the traced result on real arrays too, since code may tell the two apart."""
-    inputs = CallValues(observations.real_input(), actions.real_input())
+    inputs = ObservationAndAction(observations.sample_real_value(), actions.sample_real_value())
     try:
         outcome = run_on_real_arrays(layer, inputs, member)
     except Exception:  # The wrapper may reject these made-up values. The export's final check tries many more.
@@ -214,7 +226,7 @@ class _TracedInput:
         self._result: Any = None
         flat = concatenate_flat(arrays_of(like))
         bounds = np.hstack([part.history.bounds() for part in arrays_of(like) if isinstance(part, TracedArray)])
-        has_bounds = flat.history.is_of_observation and bounds.shape == (2, flat.size)
+        has_bounds = flat.history.comes_from_observation and bounds.shape == (2, flat.size)
         self._input = TracedVector.input(flat.size, (bounds[0], bounds[1]) if has_bounds else None)
         self._value = _unflatten(np.arange(flat.size), like, self._traced_part)
 
@@ -232,12 +244,12 @@ class _TracedInput:
         if not isinstance(flat, TracedArray) or flat.vector.is_constant:
             raise Untraceable(f"gives an {self._role} that does not come from the one that it got")
         if _traced_input_of([flat]) is not self._input:
-            raise _refusal_for_other_inputs(self._role)
-        if self._result is not None and not _compute_the_same(result, self._result):
-            raise _refusal_for_varying_work(self._role)
+            raise _refusal_for_extra_dependency(self._role)
+        if self._result is not None and not _are_same_computation(result, self._result):
+            raise _refusal_for_inconsistent_calls(self._role)
         self._result = result
 
-    def real_input(self) -> Any:
+    def sample_real_value(self) -> Any:
         """Returns a real value with numbers between 0.1 and 0.9, moved into the space's bounds."""
         numbers = np.random.default_rng(0).uniform(0.1, 0.9, self._input.size)
         numbers = np.clip(numbers, *self._input.bounds) if self._input.bounds else numbers
@@ -261,7 +273,7 @@ class _TracedInput:
             ].all()
         )
 
-    def exported_function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
+    def transform_or_none(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
         return None if _is_unchanged(self._result, self._value) else rerun
 
 
@@ -300,18 +312,18 @@ class _TabulatedInput:
     def note_result(self, index: int, result: object) -> None:
         if isinstance(flat := concatenate_flat(arrays_of(result)), TracedArray):
             if not flat.vector.is_constant:
-                raise _refusal_for_other_inputs(self._role)
+                raise _refusal_for_extra_dependency(self._role)
             raise Untraceable(f"builds the {self._role} in a way that sb2jvm cannot put in a table")
-        if not _compute_the_same(result, self._results.setdefault(index, result)):
-            raise _refusal_for_varying_work(self._role)
+        if not _are_same_computation(result, self._results.setdefault(index, result)):
+            raise _refusal_for_inconsistent_calls(self._role)
 
-    def real_input(self) -> Any:
+    def sample_real_value(self) -> Any:
         return self.input(0)
 
     def matches_real_result(self, value: object, result: object) -> bool:
-        return _compute_the_same(result, self._results[0])
+        return _are_same_computation(result, self._results[0])
 
-    def exported_function(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
+    def transform_or_none(self, rerun: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
         pairs = ((self._results[index], value) for index, value in enumerate(self._values))
         return None if all(itertools.starmap(_is_unchanged, pairs)) else self._look_up
 
@@ -324,16 +336,16 @@ class _TabulatedInput:
         def look_up_next_array(example: Any) -> Any:
             table = next(tables)
             rows = table.reshape(len(table), -1).astype(np.float64)
-            return look_up_rows(index, len(table), rows).reshape(example.shape).relabelled_as(table.dtype)
+            return look_up_rows(index, len(table), rows).reshape(example.shape).relabel_dtype(table.dtype)
 
         return map_arrays(look_up_next_array, self._results[0])
 
 
-_InputProbe = _TracedInput | _TabulatedInput
+_TracedOrTabulatedInput = _TracedInput | _TabulatedInput
 
 
 def _discrete_bounds(space: GymSpace) -> tuple[Array, Array]:
-    low, high = spaces.bounds(spaces.fields(described(space))[0].space)
+    low, high = spaces.bounds(spaces.fields(read_space(space))[0].space)
     return low.astype(np.int64), high.astype(np.int64)
 
 
@@ -341,9 +353,9 @@ def _describe_structure(value: object, with_types: bool = True) -> str:
     return repr(map_arrays(lambda part: (as_array(part).shape, with_types and as_array(part).dtype), value))
 
 
-def _refusal_for_other_inputs(role: str) -> Untraceable:
+def _refusal_for_extra_dependency(role: str) -> Untraceable:
     return Untraceable(f"makes the {role} depend on the reward, or on more than the {role}")
 
 
-def _refusal_for_varying_work(role: str) -> Untraceable:
+def _refusal_for_inconsistent_calls(role: str) -> Untraceable:
     return Untraceable(f"does not treat the {role} the same in every call of reset and step")

@@ -21,16 +21,16 @@ from sb2jvm.wrappers.live.nesting import (
     SubEnvironment,
     closure_variables,
     env_api_of,
-    has_agents,
-    has_workers,
-    library_class,
+    has_worker_processes,
+    is_pettingzoo_env,
     name_of,
+    nearest_library_base_class,
     sub_environments_of,
     supersuit_name,
 )
-from sb2jvm.wrappers.live.reachable_code import is_environment, with_inner_envs
+from sb2jvm.wrappers.live.reachable_code import env_and_inner_envs, is_environment
 from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS, SIDES, PossibleChange, Side
-from sb2jvm.wrappers.live.source import STEP_METHODS, WrapperContext, changes_in_source, layout_of
+from sb2jvm.wrappers.live.source import RESET_AND_STEP_METHODS, WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
 from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers, pickled_for_another_process
 
@@ -41,7 +41,7 @@ _VECTOR_ENVS_THAT_CAST_OBSERVATIONS = (
     "ConcatVecEnv",
     "MarkovVectorEnv",
 )
-_SB3_ACTION_TYPES = {"Discrete": "int64", "MultiDiscrete": "int64", "MultiBinary": "float32"}
+_SB3_ACTION_DTYPE_BY_SPACE = {"Discrete": "int64", "MultiDiscrete": "int64", "MultiBinary": "float32"}
 _VECTORIZING_WRAPPERS = ("VectorizeTransformObservation", "VectorizeTransformAction")
 # The sub-environments of a vector environment are usually built alike, so only this many are compared.
 _MAX_INSPECTED_ENVIRONMENTS = 16
@@ -71,7 +71,7 @@ class EnvLayer:
     agent: Any = None
     treatment: ExportTreatment = ExportTreatment.NEUTRAL
     changes: Mapping[Side, PossibleChange] = field(default_factory=dict)
-    """This says why the wrapper may change the observation or the action. What passes unchanged has no entry."""
+    """This says why the wrapper may change the observation or the action. An unchanged side has no entry."""
     copy: Callable[[], Any] | None = None
     casts: bool = False
     """This is true if the object stores observations in arrays of its space's dtype, which casts them."""
@@ -123,7 +123,7 @@ def layers_by_sub_environment(
         if number < count or further.intersection(map(id, member.objects)):
             found[number] = finder.layers(member)
     vector = members[0].objects[-1]
-    if not has_workers(vector):
+    if not has_worker_processes(vector):
         return found
     try:
         replies = call_in_workers(vector, _picklable_layers, with_copies)[:_MAX_INSPECTED_ENVIRONMENTS]
@@ -149,7 +149,7 @@ class _LayerFinder:
     def layers(self, member: SubEnvironment) -> EnvLayers:
         found = []
         for depth, env in enumerate(member.objects):
-            agent = member.agent if has_agents(env) else None
+            agent = member.agent if is_pettingzoo_env(env) else None
             if (id(env), agent) not in self._levels:
                 self._levels[id(env), agent] = self._describe_layer(member.objects[depth:], agent)
             found.append(self._levels[id(env), agent])
@@ -159,14 +159,14 @@ class _LayerFinder:
         """Describes `objects[0]`, which wraps the other objects."""
         env = objects[0]
         layer = _describe_name_and_spaces(objects, agent)
-        outer = takewhile(lambda each: each is not env, with_inner_envs(self._outermost))
+        outer = takewhile(lambda each: each is not env, env_and_inner_envs(self._outermost))
         layer.is_under_frame_stack = layer.api is EnvApi.SB3 and any(
             descends_from(each, "VecFrameStack") for each in outer
         )
-        if has_workers(env) or descends_from(env, *_VECTOR_ENVS_THAT_CAST_OBSERVATIONS):
+        if has_worker_processes(env) or descends_from(env, *_VECTOR_ENVS_THAT_CAST_OBSERVATIONS):
             return _describe_vector_env(objects, layer)
         if len(objects) == 1:
-            return replace(layer, hidden=_why_inside_is_hidden(env))
+            return replace(layer, hidden=_why_inner_wrappers_are_hidden(env))
         if agent is not None:
             return self._describe_pettingzoo_wrapper(objects, layer)
         return self._describe_wrapper(objects, layer)
@@ -174,7 +174,7 @@ class _LayerFinder:
     def _describe_wrapper(self, objects: list[Any], layer: EnvLayer) -> EnvLayer:
         """Decides how a wrapper enters the export, and returns its description with that treatment filled in."""
         wrapper, name = objects[0], layer.library_name
-        rule_side = library.side_of_rule(name)
+        rule_side = library.side_changed_by_rule(name)
         is_vectorizing = descends_from(wrapper, *_VECTORIZING_WRAPPERS)
         is_known = (
             is_vectorizing
@@ -182,7 +182,11 @@ class _LayerFinder:
             or name in library.PASS_THROUGH_WRAPPERS
             or name in library.UNEXPORTABLE_WRAPPERS
         )
-        own = _changes_by_subclass(objects, layer) if is_known else changes_in_source(_source_context(objects, layer))
+        own = (
+            _changes_by_subclass(objects, layer)
+            if is_known
+            else changes_in_source(_context_for_source_reading(objects, layer))
+        )
         if own and wrapper is not self._outermost and layer.api is EnvApi.SB3 and not is_library_code(wrapper.step):
             bypassed = PossibleChange(
                 "has a `step` of its own, which the wrappers around it bypass if they call `step_async`"
@@ -192,7 +196,7 @@ class _LayerFinder:
         if is_vectorizing and not own:
             single = replace(
                 layer,
-                library_name=library_class(wrapper.wrapper).__name__,
+                library_name=nearest_library_base_class(wrapper.wrapper).__name__,
                 api=EnvApi.GYMNASIUM,
                 casts=descends_from(wrapper, "VectorizeTransformObservation"),
             )
@@ -222,7 +226,7 @@ class _LayerFinder:
             return self._describe_wrapper([equivalent, equivalent.env], layer)
         changes: Mapping[Side, PossibleChange]
         if descends_from(wrapper, "ParallelEnv"):
-            changes = changes_in_source(_source_context(objects, layer))
+            changes = changes_in_source(_context_for_source_reading(objects, layer))
         else:
             changes = dict.fromkeys(SIDES, PossibleChange("wraps agents that take turns", is_certain=not is_users_code))
         return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=changes) if changes else layer
@@ -241,15 +245,15 @@ def _describe_name_and_spaces(objects: list[Any], agent: object) -> EnvLayer:
             f"The environment is a {type(env).__name__}, which has no spaces. Pass a Gymnasium environment, or the "
             "pair (observation_space, action_space)."
         )
-    library_name = supersuit_name(env) or library_class(env).__name__
+    library_name = supersuit_name(env) or nearest_library_base_class(env).__name__
     if library_name == "color_reduction_v0" and closure_variables(env.change_observation_fn)["param"] == "full":
         library_name = "GrayscaleObservation"
     return EnvLayer(name_of(env), id(env), observation_space, action_space, library_name, api, agent)
 
 
-def use_policys_action_type(layers: EnvLayers) -> None:
+def set_sb3_action_dtype(layers: EnvLayers) -> None:
     """Gives the wrappers' action spaces the dtype in which Stable-Baselines3 passes actions, whatever was declared."""
-    dtype = _SB3_ACTION_TYPES.get(gym_space_class_name(layers[0].action_space) or "")
+    dtype = _SB3_ACTION_DTYPE_BY_SPACE.get(gym_space_class_name(layers[0].action_space) or "")
     if layers[0].api is not EnvApi.SB3 or dtype is None:
         return
     for layer in layers:
@@ -258,13 +262,13 @@ def use_policys_action_type(layers: EnvLayers) -> None:
             layer.action_space.dtype = np.dtype(dtype)
 
 
-def _why_inside_is_hidden(core: GymEnv) -> str:
+def _why_inner_wrappers_are_hidden(core: GymEnv) -> str:
     if descends_from(core, "ProcConcatVec"):
         return (
             "SuperSuit's worker processes do not show their wrappers. Make the environment again with num_cpus=1, "
             "give that to `model.set_env`, and export then"
         )
-    if (is_environment(core) or has_agents(core)) and core.unwrapped is core:
+    if (is_environment(core) or is_pettingzoo_env(core)) and core.unwrapped is core:
         return ""
     return "it is no wrapper of Gymnasium's or PettingZoo's. Pass the environment within it"
 
@@ -296,16 +300,18 @@ def _mark_unexportable(layer: EnvLayer, own: Mapping[Side, PossibleChange]) -> E
     )
 
 
-def _source_context(objects: list[Any], layer: EnvLayer) -> WrapperContext:
+def _context_for_source_reading(objects: list[Any], layer: EnvLayer) -> WrapperContext:
     """Collects what the reader of a wrapper's source must know: the inner environments and the values' layouts."""
     has_inner_spaces = len(objects) > 1 and len(spaces_of(objects[1])) > 1
-    agent = layer.agent if has_agents(objects[0]) else None
+    agent = layer.agent if is_pettingzoo_env(objects[0]) else None
     inner = _describe_name_and_spaces(objects[1:], agent) if has_inner_spaces else layer
     observation = layout_of(inner.observation_space, layer.api.is_vectorized)
     action = layout_of(layer.action_space, layer.api.is_vectorized)
     if agent is not None:
         observation, action = {agent: observation}, {agent: action}
-    ruled_wrappers = [each for each in objects[1:] if library.side_of_rule(library_class(each).__name__)]
+    ruled_wrappers = [
+        each for each in objects[1:] if library.side_changed_by_rule(nearest_library_base_class(each).__name__)
+    ]
     return WrapperContext(
         objects, layer.api, observation, action, inner.observation_space, layer.is_under_frame_stack, ruled_wrappers
     )
@@ -313,28 +319,28 @@ def _source_context(objects: list[Any], layer: EnvLayer) -> WrapperContext:
 
 def _changes_by_subclass(objects: list[Any], layer: EnvLayer) -> Mapping[Side, PossibleChange]:
     """Returns what a subclass or a patched method may change, beyond the known work of the library's wrapper."""
-    env, base = objects[0], library_class(objects[0])
+    env, base = objects[0], nearest_library_base_class(objects[0])
     lineage = type(env).__mro__
     namespaces = [vars(env), *(vars(kind) for kind in lineage if kind not in base.__mro__)]
-    overridden = {name for namespace in namespaces for name in namespace if _can_affect_steps(base, name)}
+    overridden = {name for namespace in namespaces for name in namespace if _is_method_used_in_steps(base, name)}
     if not overridden:
         return {}
-    context = _source_context(objects, layer)
+    context = _context_for_source_reading(objects, layer)
     late_mixins = set(lineage[lineage.index(base) :]) - set(base.__mro__)
-    has_late_mixin = any(vars(kind).keys() & STEP_METHODS for kind in late_mixins)
+    has_late_mixin = any(vars(kind).keys() & RESET_AND_STEP_METHODS for kind in late_mixins)
     # In both cases the library's own methods call the user's code, so all methods are read.
     if has_late_mixin or base.__name__.endswith("RewardWrapper"):
         return changes_in_source(context)
     if layer.library_name in library.PASS_THROUGH_WRAPPERS:
         return changes_in_source(replace(context, known_class=base))
     changes = changes_in_source(replace(context, known_class=base, needs_known_class=True))
-    if overridden - set(STEP_METHODS):
-        rule_side = library.side_of_rule(layer.library_name)
+    if overridden - set(RESET_AND_STEP_METHODS):
+        rule_side = library.side_changed_by_rule(layer.library_name)
         changes.update(dict.fromkeys([rule_side] if rule_side else SIDES, PossibleChange()))
     return changes
 
 
-def _can_affect_steps(base: type, name: str) -> bool:
+def _is_method_used_in_steps(base: type, name: str) -> bool:
     return (
         isinstance(getattr(base, name, None), FunctionType)
         and not name.endswith("__")

@@ -9,6 +9,7 @@ import numpy as np
 
 from sb2jvm.checking.plan import MeanAndStdByField
 from sb2jvm.errors import Refusal
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.numpy_tracer.vectors import Untraceable, same_steps
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
@@ -19,25 +20,25 @@ from sb2jvm.wrappers.live.env_layers import (
     EnvLayers,
     EnvSnapshot,
     layers_by_sub_environment,
-    use_policys_action_type,
+    set_sb3_action_dtype,
 )
-from sb2jvm.wrappers.live.generated_play import ActFunction, play_through_wrapper_copies
+from sb2jvm.wrappers.live.generated_episodes import ActFunction, run_through_wrapper_copies
 from sb2jvm.wrappers.live.java_replaces import (
     ExportedWrapperCounts,
-    chosen_sub_environments,
+    count_exported_wrappers,
     describe_work_left_to_java,
-    exported_depths,
     java_replaces_advice,
-    replaced_by_side,
+    split_java_replaces_by_side,
+    sub_envs_matching_java_replaces,
 )
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, without_non_numeric_fields
-from sb2jvm.wrappers.live.normalizers import TrainingProgress, check_statistics, statistics_of
-from sb2jvm.wrappers.live.shared_variables import find_shared_input
+from sb2jvm.wrappers.live.live_spaces import GymSpace, without_non_numeric_fields
+from sb2jvm.wrappers.live.normalizers import TrainingProgress, refuse_undertrained_statistics, statistics_of
+from sb2jvm.wrappers.live.shared_variables import find_env_state_read_by_network
 from sb2jvm.wrappers.live.sides import SIDES
 from sb2jvm.wrappers.live.wrapper_steps import UnexportableWrapper, WrapperSteps, trace_wrappers
 
 
-def _play_without_wrappers(episodes: Mapping[str, Array], act: ActFunction) -> Array:
+def _run_without_wrappers(episodes: Mapping[str, Array], act: ActFunction) -> Array:
     actions = [np.ravel(act(np.array(row, np.float64), index)) for index, row in enumerate(episodes["obs"])]
     return np.array(actions, np.float64)
 
@@ -59,7 +60,7 @@ class InspectedWrappers:
     action_steps: LayerList = ()
     notes: Sequence[str] = ()
     moments: MeanAndStdByField = field(default_factory=dict)
-    play: Callable[[Mapping[str, Array], ActFunction], Array] = _play_without_wrappers
+    run_episodes: Callable[[Mapping[str, Array], ActFunction], Array] = _run_without_wrappers
     """This function runs generated episodes under copies of the wrappers, and returns the environment's actions."""
     java_work: Sequence[str] = ()
     """Each sentence tells the user about a wrapper whose work is not exported, and must be done in Java."""
@@ -70,12 +71,14 @@ class InspectedWrappers:
     """This is the number of the exported sub-environment, if the others may have other wrappers or statistics."""
     has_known_order: bool = False
     """This is true if a Dict observation is known to reach the policy with its keys in the space's order."""
-    unplayed_env: Any = None
+    local_env_without_play: Any = None
     """This is the environment itself, if it lives in this process and the user did not pass `play=`."""
 
-    def refuse_changing_input(self, network: object) -> None:
+    def refuse_network_reading_env_state(self, network: object) -> None:
         """Refuses a network that reads the environment's changing state directly, since a trace would freeze it."""
-        if self.unplayed_env is not None and (found := find_shared_input(network, self.unplayed_env)):
+        if self.local_env_without_play is not None and (
+            found := find_env_state_read_by_network(network, self.local_env_without_play)
+        ):
             raise Refusal(
                 f"The network uses `{found[0]}`, which {found[1]} may change while the environment runs, and an export "
                 "would keep one value of it. Put it into the observation. If it is in fact constant, pass play=env, "
@@ -99,43 +102,43 @@ def inspect_env(
     if isinstance(env, tuple | list):
         if java_replaces is not None:
             raise Refusal("java_replaces names a wrapper, but env is a pair of spaces. Leave it out.")
-        observation_space, action_space = map(described, env)
+        observation_space, action_space = map(read_space, env)
         return InspectedWrappers(observation_space, action_space, observation_space, action_space)
-    named = replaced_by_side(java_replaces)
+    named = split_java_replaces_by_side(java_replaces)
     members = layers_by_sub_environment(env, list(named.values()))
-    chosen = chosen_sub_environments(members, named)
+    chosen = sub_envs_matching_java_replaces(members, named)
     # Sub-environments that share all their exported wrappers have the same steps, so those are traced once.
     traced_stacks: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
     for number, layers in chosen.items():
         for layer in layers:
             layer.played = played
-        use_policys_action_type(layers)
-        depths = exported_depths(layers, named)
+        set_sb3_action_dtype(layers)
+        depths = count_exported_wrappers(layers, named)
         exported = tuple(layers[: max(depths.values()) + 1])
         if exported not in traced_stacks:
             traced_stacks[exported] = number, _trace_or_refuse(layers, depths, seen_as)
     (number, first), *others = traced_stacks.values()
     for layer in first.normalizers:
-        check_statistics(layer, training)
+        refuse_undertrained_statistics(layer, training)
     for other_number, other in others:
-        _refuse_differing_members(first, number, other, other_number)
+        _refuse_differing_sub_environments(first, number, other, other_number)
     has_own_statistics = any(not layer.api.is_vectorized for layer in first.normalizers)
     return InspectedWrappers(
-        observation_space=described(without_non_numeric_fields(first.observation_space)),
-        action_space=described(first.action_space),
+        observation_space=read_space(without_non_numeric_fields(first.observation_space)),
+        action_space=read_space(first.action_space),
         actor_observation_space=first.actor_observation_space,
-        actor_action_space=described(first.layers[0].action_space),
+        actor_action_space=read_space(first.layers[0].action_space),
         steps=first.steps,
         action_steps=first.action_steps,
         notes=_summary_notes(first, number, [other for _, other in others]),
         moments=first.moments,
-        play=partial(play_through_wrapper_copies, first),
+        run_episodes=partial(run_through_wrapper_copies, first),
         java_work=describe_work_left_to_java(first.layers, first.depths),
         layers=first.layers,
         depths=first.depths,
         member=number if has_own_statistics or len(chosen) < len(members) else None,
         has_known_order=first.has_known_order,
-        unplayed_env=None if played or isinstance(env, EnvSnapshot) else env,
+        local_env_without_play=None if played or isinstance(env, EnvSnapshot) else env,
     )
 
 
@@ -157,7 +160,7 @@ def _trace_or_refuse(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: 
 
 
 def _explain_refusal(layer: EnvLayer, blocked: UnexportableWrapper) -> str:
-    """Words why a wrapper cannot be exported, with what its source shows and any remedy other than `java_replaces`."""
+    """Says why a wrapper cannot be exported, with what its source shows and any remedy other than `java_replaces`."""
     cause = blocked.__cause__
     remedy, place = (cause.remedy, cause.place) if isinstance(cause, Untraceable) else ("", "")
     sentences = [f"The wrapper {layer.name} cannot go inside the export: it {blocked}.", remedy]
@@ -175,15 +178,17 @@ def _explain_refusal(layer: EnvLayer, blocked: UnexportableWrapper) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _refuse_differing_members(first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int) -> None:
-    def is_statistics(layer: object) -> bool:
+def _refuse_differing_sub_environments(
+    first: WrapperSteps, first_number: int, other: WrapperSteps, other_number: int
+) -> None:
+    def is_normalizer_step(layer: object) -> bool:
         return isinstance(layer, Normalize) and layer.measured
 
     def steps_and_sizes(traced: WrapperSteps) -> list[Any]:
-        java_spaces = described(without_non_numeric_fields(traced.observation_space)), described(traced.action_space)
+        java_spaces = read_space(without_non_numeric_fields(traced.observation_space)), read_space(traced.action_space)
         return [traced.steps, traced.action_steps, [spaces.flat_size(space) for space in java_spaces]]
 
-    if same_steps(steps_and_sizes(first), steps_and_sizes(other), is_statistics):
+    if same_steps(steps_and_sizes(first), steps_and_sizes(other), is_normalizer_step):
         return
     agent = first.layers[-1].agent
     if agent is None:
@@ -192,7 +197,7 @@ def _refuse_differing_members(first: WrapperSteps, first_number: int, other: Wra
             "and an export holds one set. Pass as java_replaces the object that Java stands in for, from the "
             "environment that you want, or the name of the vector environment's class."
         )
-    # The advice gives Java SuperSuit's wrappers that treat agents differently, or else every PettingZoo wrapper.
+    # The advice leaves to Java the SuperSuit wrappers that treat agents differently, or else all PettingZoo wrappers.
     depths = dict(first.depths)
     for depth, layer in enumerate(first.layers):
         if layer.library_name in library.AGENT_DEPENDENT_WRAPPERS:
@@ -218,8 +223,8 @@ def _summary_notes(first: WrapperSteps, number: int, others: Sequence[WrapperSte
         notes = [f"Java stands in for {java}. Inside the export, from there outwards: {inside}."]
     else:
         notes = [f"Java stands in for {java}. No wrapper around it changes observations or actions."]
-    if first.assumed:
-        names = ", ".join(layer.name for layer in first.assumed)
+    if first.assumed_neutral_wrappers:
+        names = ", ".join(layer.name for layer in first.assumed_neutral_wrappers)
         notes.append(f"Only the episodes that were played show that these wrappers change nothing: {names}.")
     for layer in first.normalizers:
         count = max((statistics.count for statistics in statistics_of(layer)), default=0)

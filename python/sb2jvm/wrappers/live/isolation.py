@@ -24,8 +24,8 @@ from typing import Any, Generic
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.branches import PLAY_REMEDY, USERS_CODE_MARKER, is_tracing_without_play
-from sb2jvm.numpy_tracer.unknown import UnknownValue, note_logged
+from sb2jvm.numpy_tracer.branches import PASS_PLAY_ADVICE, USER_CODE_MARKER_GLOBAL, is_tracing_without_play
+from sb2jvm.numpy_tracer.unknown import UnknownValue, mark_strings_as_logged
 from sb2jvm.wrappers.live.known_code import (
     IMMUTABLE_TYPES,
     comes_from_python_or_numpy,
@@ -34,7 +34,7 @@ from sb2jvm.wrappers.live.known_code import (
     is_users_code,
     package_of,
 )
-from sb2jvm.wrappers.live.variables import Variable, attributes_of, label_of
+from sb2jvm.wrappers.live.variables import Variable, attributes_of, qualified_attribute_name
 
 _CONTAINERS = (OrderedDict, defaultdict, dict, deque, list, set, frozenset, tuple, SimpleNamespace, object)
 _CLASS_ATTRIBUTES_NOT_COPIED = (
@@ -59,7 +59,7 @@ class IsolationRules:
     """This maps a variable's label, such as `Class.attribute`, to the value that the copy gets for it."""
     replacements: Mapping[int, Any]
     """This maps an object's id to the object that replaces it. With any entry, library code is copied too."""
-    replaced: Callable[[Any], Any]
+    stub_for_environment: Callable[[Any], Any]
     """This function returns the stub that replaces an environment, and None for any other object."""
 
 
@@ -75,7 +75,7 @@ class IsolatingCopier:
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._owners: list[tuple[Any, set[str]]] = []
         self._builtins = _CopiedGlobals(self, vars(builtins), is_tracked=False)
-        self._builtins.update(print=_print_nothing, __import__=self._import_copy)
+        self._builtins.update(print=_print_nothing, __import__=self._import_and_copy_module)
 
     def copy(self, value: object) -> Any:
         if id(value) in self._rules.replacements:
@@ -112,7 +112,7 @@ class IsolatingCopier:
             return functools.partial(self._call_copied_overload, vars(value)["dispatch"])
         if isinstance(value, MappingProxyType):
             return self.copy(dict(value))
-        if (replacement := self._rules.replaced(value)) is not None:
+        if (replacement := self._rules.stub_for_environment(value)) is not None:
             return self.copy(replacement)
         if type(value).__name__ in ("method", "builtin_function_or_method"):
             return self._copy_method(value)
@@ -158,13 +158,13 @@ class IsolatingCopier:
             scope["__package__"] = real.get("__package__")
             if is_own:
                 if is_users_code(definition, self._rules.packages):
-                    scope[USERS_CODE_MARKER] = True
+                    scope[USER_CODE_MARKER_GLOBAL] = True
                 scope.known.update(scope)
                 self._owners.append((scope, scope.known))
         found: _CopiedGlobals = self._copies[id(real)][1]
         return found
 
-    def _import_copy(self, *arguments: Any) -> Any:
+    def _import_and_copy_module(self, *arguments: Any) -> Any:
         return self.copy(builtins.__import__(*arguments))
 
     def _copy_function(self, function: FunctionType) -> FunctionType:
@@ -216,7 +216,7 @@ class IsolatingCopier:
             if (name.endswith("__") and not is_code) or name in getattr(kind, "_fields", ()):
                 setattr(copy, name, value)
             else:
-                setattr(copy, name, self.copy_variable_value(label_of(kind, name), value))
+                setattr(copy, name, self.copy_variable_value(qualified_attribute_name(kind, name), value))
                 if isinstance(value, functools.cached_property):
                     vars(copy)[name].__set_name__(copy, name)
         if not comes_from_rl_library(kind):
@@ -251,7 +251,7 @@ class IsolatingCopier:
     def _copy_attributes(self, copy: object, original: object, attributes: Mapping[str, Any]) -> None:
         self._tracked.add(id(copy))
         for name, value in attributes.items():
-            vars(copy)[name] = self.copy_variable_value(label_of(original, name), value)
+            vars(copy)[name] = self.copy_variable_value(qualified_attribute_name(original, name), value)
         if package_of(type(copy)) != "sb2jvm":
             self._track_attributes(copy)
 
@@ -277,8 +277,8 @@ class IsolatingCopier:
 
 
 def _print_nothing(*arguments: object, **options: object) -> None:
-    """Does nothing, in place of `print`, so that a copied wrapper stays silent."""
-    note_logged(*arguments)
+    """Replaces `print`, so that a copied wrapper stays silent. The arguments still count as logged."""
+    mark_strings_as_logged(*arguments)
 
 
 class _CopiedGlobals(dict[str, Any]):
@@ -304,15 +304,15 @@ class _CopiedModule:
     """Replaces a module in copied code. Its attributes are the copied globals of the real module."""
 
     def __init__(self, scope: _CopiedGlobals) -> None:
-        vars(self)["_copy_globals"] = scope
+        vars(self)["_globals"] = scope
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._copy_globals and name not in self._copy_globals.real:
+        if name not in self._globals and name not in self._globals.real:
             raise AttributeError(name)
-        return self._copy_globals[name]
+        return self._globals[name]
 
     def __setattr__(self, name: str, value: object) -> None:
-        self._copy_globals[name] = value
+        self._globals[name] = value
 
 
 class _OpaqueObject(UnknownValue):
@@ -334,7 +334,7 @@ class _OpaqueObject(UnknownValue):
         if is_plain or (self._is_data and not is_tracing_without_play()):
             return self._isolation.copy(getattr(self._real, name))
         if self._is_data and not name.startswith("__") and not callable(getattr(type(self._real), name, None)):
-            return UnknownValue(self._reason, PLAY_REMEDY).read_from_outside(name)
+            return UnknownValue(self._reason, PASS_PLAY_ADVICE).derived_unknown_that_may_be_none(name)
         return super().__getattr__(name)
 
     def __instancecheck__(self, value: object) -> bool:
@@ -343,4 +343,4 @@ class _OpaqueObject(UnknownValue):
     def __getitem__(self, key: object) -> Any:
         if self._is_data and not is_tracing_without_play():
             return self._isolation.copy(self._real[key])
-        return UnknownValue(self._reason, PLAY_REMEDY if self._is_data else "").read_from_outside()
+        return UnknownValue(self._reason, PASS_PLAY_ADVICE if self._is_data else "").derived_unknown_that_may_be_none()

@@ -1,4 +1,4 @@
-"""Finds the wrappers that the option `java_replaces` names, and words the work that Java must then do itself."""
+"""Finds the wrappers that the option `java_replaces` names, and describes the work that Java must then do itself."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ ExportedWrapperCounts: TypeAlias = Mapping[Side, int]
 """This type says how many of the outer wrappers are exported, separately for observations and for actions."""
 
 
-def replaced_by_side(java_replaces: object) -> dict[Side, Any]:
+def split_java_replaces_by_side(java_replaces: object) -> dict[Side, Any]:
     """Splits `java_replaces` into the wrapper for observations and the one for actions, as far as each was given."""
     given = java_replaces if isinstance(java_replaces, Mapping) else dict.fromkeys(SIDES, java_replaces)
     if unknown := [key for key in given if key not in SIDES]:
@@ -24,7 +24,9 @@ def replaced_by_side(java_replaces: object) -> dict[Side, Any]:
     return named
 
 
-def chosen_sub_environments(members: Mapping[int, EnvLayers], named: Mapping[Side, Any]) -> dict[int, EnvLayers]:
+def sub_envs_matching_java_replaces(
+    members: Mapping[int, EnvLayers], named: Mapping[Side, Any]
+) -> dict[int, EnvLayers]:
     """Returns the sub-environments or agents that contain every wrapper or agent that `java_replaces` names."""
     chosen = dict(members)
     for wanted in named.values():
@@ -49,7 +51,7 @@ def _depths_matching(layers: EnvLayers, wanted: object) -> list[int]:
     return [depth for depth, layer in enumerate(layers) if layer.name == wanted]
 
 
-def exported_depths(layers: EnvLayers, named: Mapping[Side, Any]) -> ExportedWrapperCounts:
+def count_exported_wrappers(layers: EnvLayers, named: Mapping[Side, Any]) -> ExportedWrapperCounts:
     innermost = layers[-1]
     if innermost.hidden and len(named) < len(SIDES):
         raise Refusal(
@@ -68,11 +70,11 @@ def exported_depths(layers: EnvLayers, named: Mapping[Side, Any]) -> ExportedWra
 
 
 def java_replaces_advice(layers: EnvLayers, depths: ExportedWrapperCounts) -> str:
-    """Words the `java_replaces` argument to pass. It names only one side if that keeps more work in the export."""
+    """Returns advice on what to pass as `java_replaces`. It names only one side if that exports more wrappers."""
     outer = min(depths.values())
     keeps_work = any(side in layer.changes for side in SIDES for layer in layers[outer : depths[side]])
     if not keeps_work:
-        argument = _spell_java_replaces(layers, dict.fromkeys(SIDES, outer))
+        argument = _format_java_replaces_argument(layers, dict.fromkeys(SIDES, outer))
         return (
             f"Pass {argument}, and Java stands in for that wrapper and all within it: Java passes observations as the "
             "wrapper gives them, and gets the actions that it takes."
@@ -80,12 +82,13 @@ def java_replaces_advice(layers: EnvLayers, depths: ExportedWrapperCounts) -> st
     moved = {side: depth for side, depth in depths.items() if depth < len(layers) - 1}
     observed, acting = layers[depths["observation"]], layers[depths["action"]]
     return (
-        f"Pass {_spell_java_replaces(layers, moved)}. Java then passes observations as {observed.name} gives them, "
+        f"Pass {_format_java_replaces_argument(layers, moved)}. "
+        f"Java then passes observations as {observed.name} gives them, "
         f"and gets the actions that {acting.name} takes."
     )
 
 
-def _spell_java_replaces(layers: EnvLayers, depths: ExportedWrapperCounts) -> str:
+def _format_java_replaces_argument(layers: EnvLayers, depths: ExportedWrapperCounts) -> str:
     spelled = {}
     for side, depth in depths.items():
         name = layers[depth].name
@@ -121,4 +124,4 @@ def _normalizing_instruction(layers: EnvLayers, depths: ExportedWrapperCounts, n
     between = layers[depths["observation"] : layers.index(normalizer)]
     if any("observation" in layer.changes for layer in between) or layers[depths["observation"]] is normalizer:
         return f"{sentence}."
-    return f"{sentence}, or keep them in with {_spell_java_replaces(layers, {'action': depths['action']})}."
+    return f"{sentence}, or keep them in with {_format_java_replaces_argument(layers, {'action': depths['action']})}."

@@ -34,7 +34,7 @@ _PURE_BUILTINS = {
     *("abs", "all", "any", "callable", "divmod", "format", "getattr", "hasattr", "isinstance", "issubclass", "iter"),
     *("len", "max", "min", "next", "pow", "repr", "round", "setattr", "sorted", "sum", "vars", "ord", "chr", "bin"),
 }
-_PURE_NUMPY = {
+_PURE_NUMPY_NAMES = {
     *("array", "asarray", "asanyarray", "ascontiguousarray", "zeros", "ones", "empty", "full", "eye", "identity"),
     *("tri", "arange", "linspace", "indices", "fromiter", "isscalar", "iterable", "issubdtype", "promote_types"),
     *("ndarray", "dtype", "finfo", "iinfo", "errstate", "ndindex", "ndenumerate", "broadcast_shapes"),
@@ -83,7 +83,9 @@ def is_pure(code: object) -> bool:
         return True
     if package == "numpy":
         is_array_function = hasattr(code, "_implementation") and not name.startswith("save")
-        return is_array_function or name in _PURE_NUMPY or (isinstance(code, type) and issubclass(code, np.generic))
+        return (
+            is_array_function or name in _PURE_NUMPY_NAMES or (isinstance(code, type) and issubclass(code, np.generic))
+        )
     if package == "builtins":
         return name in _PURE_BUILTINS or (isinstance(code, type) and (name == "NoneType" or hasattr(builtins, name)))
     return package in _PURE_MODULES or package == "sb2jvm"

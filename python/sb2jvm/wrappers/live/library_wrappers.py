@@ -69,16 +69,16 @@ UNEXPORTABLE_WRAPPERS: dict[str, tuple[tuple[Side, ...], str]] = {
 """These wrappers cannot go inside an export. Each entry says what the wrapper changes, and gives the reason."""
 
 
-def _flatten_leaf_space(leaf: Any, x: Any) -> Any:
-    """Does the work of `gymnasium.spaces.flatten` for one space that is no Dict or Tuple."""
+def _flatten_leaf_value(leaf: Any, x: Any) -> Any:
+    """Does the work of `gymnasium.spaces.flatten` for a value of a space other than Dict or Tuple."""
     if gym_space_class_name(leaf) in ("Discrete", "MultiDiscrete"):
         counts = leaf.n if gym_space_class_name(leaf) == "Discrete" else leaf.nvec
-        return one_hot(x - getattr(leaf, "start", 0), counts).relabelled_as(leaf.dtype)
+        return one_hot(x - getattr(leaf, "start", 0), counts).relabel_dtype(leaf.dtype)
     return cast_array(leaf, x).ravel()
 
 
 def _flatten_value(space: GymSpace, observation: object) -> Any:
-    return concatenate_flat(leaf_values(space, map_leaves(_flatten_leaf_space, space, observation)))
+    return concatenate_flat(leaf_values(space, map_leaves(_flatten_leaf_value, space, observation)))
 
 
 def _flatten_observation(wrapper: Any, observation: Any) -> Any:
@@ -89,7 +89,7 @@ def _normalize_array(x: TracedArray, statistics: Any, epsilon: float, clip: floa
     mean, variance = (np.broadcast_to(each, x.shape).astype(np.float64) for each in (statistics.mean, statistics.var))
     return (
         x.apply_steps(steps.normalization_steps(mean, variance, epsilon, clip))
-        .relabelled_as(np.float32)
+        .relabel_dtype(np.float32)
         .with_traits(from_integers=False)
     )
 
@@ -112,7 +112,7 @@ def _vec_normalize(wrapper: Any, observation: Any) -> Any:
 
 def _stack_frames(x: TracedArray, count: int, padding: Any) -> TracedArray:
     """Stacks the last `count` frames along a new first axis."""
-    origins = np.concatenate([np.full(x.size * (count - 1), -1), x.origins()])
+    origins = np.concatenate([np.full(x.size * (count - 1), -1), x.input_indices()])
     padding = padding if isinstance(padding, str) else np.ravel(padding).astype(np.float64)
     return x.apply_steps(steps.frame_stack_step(count, (x.size,), -1, padding), (count, *x.shape), origins)
 
@@ -148,7 +148,7 @@ def _zeros_within_bounds(leaf: GymSpace) -> Array:
 def _concatenate_frames(frame: TracedArray, count: int, axis: int, padding: Any = 0.0) -> TracedArray:
     """Concatenates the last `count` frames along an axis that the frames already have."""
     older = [np.full(frame.shape, -1)] * (count - 1)
-    origins = np.concatenate([*older, frame.origins().reshape(frame.shape)], axis)
+    origins = np.concatenate([*older, frame.input_indices().reshape(frame.shape)], axis)
     return frame.apply_steps(steps.frame_stack_step(count, frame.shape, axis, padding), origins.shape, origins.ravel())
 
 
@@ -188,11 +188,11 @@ def _to_channels_first(image: TracedArray) -> Any:
     match vector.steps:
         case [FrameStack(count, (_, _, depth), 2) as stack] if vector.parent and count * depth == channels:
             # Transposing one frame before stacking moves fewer numbers than transposing the whole stack.
-            frame = _to_channels_first(image.with_vector(vector.parent, stack.shape))
+            frame = _to_channels_first(image.new_array_from_vector(vector.parent, stack.shape))
             return frame.apply_steps([replace(stack, shape=frame.shape, axis=0)], (channels, height, width))
     if channels == 1:
         return image.reshape(channels, height, width)
-    origins = image.transpose(2, 0, 1).origins()
+    origins = image.transpose(2, 0, 1).input_indices()
     return image.apply_steps(steps.channels_first_steps(image.shape), (channels, height, width), origins)
 
 
@@ -229,7 +229,7 @@ def _discretize_observation(wrapper: Any, observation: Any) -> Any:
     owners = np.repeat(np.arange(wrapper.n_dims), wrapper.bins - 1)
     reached = observation.ravel()[owners] >= np.concatenate(wrapper.bin_edges)
     weights = np.eye(wrapper.n_dims) if wrapper.multidiscrete else mixed_radix_place_values(wrapper.bins)
-    return (reached @ weights[owners]).relabelled_as(np.int64)
+    return (reached @ weights[owners]).relabel_dtype(np.int64)
 
 
 def _discretize_action(wrapper: Any, action: Any) -> Any:
@@ -240,7 +240,7 @@ def _discretize_action(wrapper: Any, action: Any) -> Any:
         action = (action + 0.5) // mixed_radix_place_values(counts) - above * counts
     centres = np.eye(len(counts))[np.repeat(np.arange(len(counts)), counts)]
     centres *= np.concatenate(wrapper.bin_centers).astype(space.dtype)[:, None]
-    return look_up_rows(action, counts, centres).reshape(space.shape).relabelled_as(space.dtype)
+    return look_up_rows(action, counts, centres).reshape(space.shape).relabel_dtype(space.dtype)
 
 
 def _rescale_action(wrapper: Any, action: Any) -> Any:
@@ -281,7 +281,7 @@ AGENT_DEPENDENT_WRAPPERS = {"agent_indicator_v0", "pad_observations_v0", "pad_ac
 """These wrappers exist to treat the agents of one environment differently."""
 
 
-def side_of_rule(name: str) -> Side | None:
+def side_changed_by_rule(name: str) -> Side | None:
     """Returns "observation" or "action" for a wrapper that has a hand-written rule, and None for any other."""
     if name in OBSERVATION_RULES:
         return "observation"

@@ -6,14 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from sb2jvm.loading.gym_spaces import SPACE_CLASS_NAMES, gym_space_class_name
-from sb2jvm.loading.gym_spaces import read_space as described
 from sb2jvm.policy.arrays import Array, Shape
 
 __all__ = [
     "GymEnv",
     "GymSpace",
     "descends_from",
-    "described",
     "gym_space_class_name",
     "is_library_code",
     "without_non_numeric_fields",

@@ -32,16 +32,16 @@ class SubEnvironment:
 
 def sub_environments_of(env: Any, agent: Any = None) -> list[SubEnvironment]:
     """Returns the sub-environments or agents in the order of the batch's rows. Worker processes count as one."""
-    if agent is None and has_agents(env):
+    if agent is None and is_pettingzoo_env(env):
         return [member for each in env.possible_agents for member in sub_environments_of(env, each)]
-    within = _directly_within(env)
+    within = _direct_inner_envs(env)
     if not within:
         return [SubEnvironment([env], agent)]
     inner_members = [member for inner in within for member in sub_environments_of(inner, agent)]
     return [SubEnvironment([env, *member.objects], member.agent) for member in inner_members]
 
 
-def _directly_within(env: GymEnv) -> list[Any]:
+def _direct_inner_envs(env: GymEnv) -> list[Any]:
     for name, attribute in _INNER_ENV_ATTRIBUTE_BY_CLASS.items():
         if descends_from(env, name):
             return [getattr(env, attribute)]
@@ -51,11 +51,11 @@ def _directly_within(env: GymEnv) -> list[Any]:
     return []
 
 
-def has_agents(env: GymEnv) -> bool:
+def is_pettingzoo_env(env: GymEnv) -> bool:
     return descends_from(env, "ParallelEnv", "AECEnv")
 
 
-def has_workers(env: GymEnv) -> bool:
+def has_worker_processes(env: GymEnv) -> bool:
     """Returns whether `env` is a vector environment whose sub-environments run in callable worker processes."""
     return descends_from(env, "SubprocVecEnv", "AsyncVectorEnv")
 
@@ -74,7 +74,7 @@ def env_api_of(objects: list[Any]) -> EnvApi:
     return EnvApi.GYMNASIUM
 
 
-def library_class(env: GymEnv) -> type:
+def nearest_library_base_class(env: GymEnv) -> type:
     """Returns the nearest base class of an environment or wrapper that comes from a library, such as `Wrapper`."""
     return next((base for base in type(env).__mro__ if is_library_code(base) and hasattr(base, "step")), object)
 

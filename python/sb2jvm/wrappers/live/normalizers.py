@@ -18,7 +18,7 @@ _MIN_OBSERVATIONS_SEEN = 32
 _COUNT_TOLERANCE = 0.1
 """A normaliser's count may miss the model's steps by this share, since it counts resets and may be saved apart."""
 _STATISTICS_ATTRIBUTES = ("obs_rms", "ret_rms", "return_rms")
-_OTHER_STATE_ATTRIBUTES = ("returns", "discounted_reward", "accumulated_reward", "old_obs", "old_reward")
+_PER_STEP_STATE_ATTRIBUTES = ("returns", "discounted_reward", "accumulated_reward", "old_obs", "old_reward")
 
 
 class RunningMeanStd(Protocol):
@@ -35,7 +35,7 @@ class TrainingProgress:
     environments: int = 1
     latest_steps: int = 0
     """This counts the steps of the latest training call, which may have resumed with a new normaliser."""
-    is_in_place: bool = False
+    trained_in_exported_env: bool = False
     """This is true if the latest training call used the very environment that is being exported."""
 
     @classmethod
@@ -44,7 +44,7 @@ class TrainingProgress:
         starts = model._last_episode_starts
         environments = model.n_envs if starts is None else len(starts)
         latest_steps = model.num_timesteps - model._num_timesteps_at_start
-        return cls(model.num_timesteps, environments, latest_steps, is_in_place=model._last_obs is not None)
+        return cls(model.num_timesteps, environments, latest_steps, trained_in_exported_env=model._last_obs is not None)
 
 
 def is_normalizer(layer: EnvLayer) -> bool:
@@ -59,13 +59,13 @@ def statistics_of(layer: EnvLayer) -> list[RunningMeanStd]:
     return list(statistics.values()) if isinstance(statistics, dict) else [statistics]
 
 
-def check_statistics(layer: EnvLayer, training: TrainingProgress | None) -> None:
+def refuse_undertrained_statistics(layer: EnvLayer, training: TrainingProgress | None) -> None:
     """Refuses a normaliser that has seen too few observations to be the one that the model trained under."""
     for statistics in statistics_of(layer):
         count = float(statistics.count)
         if count < 1 and (np.any(statistics.mean != 0) or np.any(statistics.var != 1)):
             continue  # A count of zero beside changed values means that the user assigned these statistics.
-        if _has_seen_enough(count, layer, training):
+        if _has_seen_enough_observations(count, layer, training):
             continue
         expected = _expected_count_clause(layer, training)
         message = (
@@ -89,7 +89,7 @@ def _expected_count_clause(layer: EnvLayer, training: TrainingProgress | None) -
     return f", where training showed it about {round(training.steps * _share_of_steps_seen(layer, training))}"
 
 
-def _has_seen_enough(count: float, layer: EnvLayer, training: TrainingProgress | None) -> bool:
+def _has_seen_enough_observations(count: float, layer: EnvLayer, training: TrainingProgress | None) -> bool:
     if training is None:
         return count >= _MIN_OBSERVATIONS_SEEN
     steps, latest = (
@@ -98,7 +98,7 @@ def _has_seen_enough(count: float, layer: EnvLayer, training: TrainingProgress |
     )
     if count < 1:  # A blank VecNormalize is right only for an untrained model, which has no statistics to lose.
         return not steps and layer.library_name == "VecNormalize"
-    if training.is_in_place:  # A frozen normaliser may have been frozen for some or all of the training.
+    if training.trained_in_exported_env:  # A frozen normaliser may have been frozen for some or all of the training.
         return count >= (min(latest, _MIN_OBSERVATIONS_SEEN) if layer.is_frozen else latest * (1 - _COUNT_TOLERANCE))
     resumed_with_it = latest <= count <= latest * (1 + _COUNT_TOLERANCE) + training.environments
     return count >= steps * (1 - _COUNT_TOLERANCE) or (latest > 0 and resumed_with_it)
@@ -111,7 +111,7 @@ def statistics_frozen(wrapper: GymEnv) -> Iterator[None]:
     is_normalizing = any(name in state for name in _STATISTICS_ATTRIBUTES)
     originals = {
         name: state[name]
-        for name in (*_STATISTICS_ATTRIBUTES, *_OTHER_STATE_ATTRIBUTES)
+        for name in (*_STATISTICS_ATTRIBUTES, *_PER_STEP_STATE_ATTRIBUTES)
         if is_normalizing and name in state
     }
     try:

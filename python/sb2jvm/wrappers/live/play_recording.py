@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, layers_by_sub_environment
 from sb2jvm.wrappers.live.inspection import InspectedWrappers
-from sb2jvm.wrappers.live.live_spaces import GymEnv, described, without_non_numeric_fields
-from sb2jvm.wrappers.live.nesting import SubEnvironment, env_api_of, has_workers, sub_environments_of
+from sb2jvm.wrappers.live.live_spaces import GymEnv, without_non_numeric_fields
+from sb2jvm.wrappers.live.nesting import SubEnvironment, env_api_of, has_worker_processes, sub_environments_of
 from sb2jvm.wrappers.live.recording_hooks import (
     RecordedValue,
     RecordedValuesBySide,
     RecordingHooks,
     RecordingPoint,
-    resets_in_next_step,
+    autoresets_in_next_step,
 )
 from sb2jvm.wrappers.live.sides import SIDES, Side
 from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers
@@ -78,21 +79,21 @@ def recording_real_play(env: Any, wrapped: InspectedWrappers) -> Iterator[PlayRe
     members = sub_environments_of(env)
     layers = layers_by_sub_environment(env, with_copies=False)
     judged = _sub_environments_to_compare(members, wrapped)
-    places = _find_tap_points(layers.get(judged[0], layers[0]), wrapped)
+    places = _find_recording_points(layers.get(judged[0], layers[0]), wrapped)
     vector = members[0].objects[-1]
     with ExitStack() as stack:
-        taps = RecordingHooks(env)
-        stack.callback(taps.close)
-        remote_places = taps.install(places)
-        if not has_workers(vector) or layers[0][-1].hidden:
-            yield PlayRecording(judged, wrapped, lambda: taps.log)
+        hooks = RecordingHooks(env)
+        stack.callback(hooks.close)
+        remote_places = hooks.install(places)
+        if not has_worker_processes(vector) or layers[0][-1].hidden:
+            yield PlayRecording(judged, wrapped, lambda: hooks.log)
             return
-        stack.callback(_close_in_workers, vector)
-        _call_workers_or_refuse(vector, _install_in_worker, remote_places, resets_in_next_step(vector))
+        stack.callback(_remove_hooks_from_all_workers, vector)
+        _call_workers_or_refuse(vector, _install_hooks_in_worker, remote_places, autoresets_in_next_step(vector))
 
         def read_log() -> RecordedValuesBySide:
-            log = dict(taps.log)
-            for number, workers_log in enumerate(_call_workers_or_refuse(vector, _log_in_worker)):
+            log = dict(hooks.log)
+            for number, workers_log in enumerate(_call_workers_or_refuse(vector, _read_log_in_worker)):
                 log.update({(side, number): entries for (side, _), entries in workers_log.items()})
             return log
 
@@ -110,16 +111,16 @@ def _sub_environments_to_compare(members: Sequence[SubEnvironment], wrapped: Ins
     return alike or [wrapped.member if wrapped.member < count else 0]
 
 
-def _find_tap_points(layers: EnvLayers, wrapped: InspectedWrappers) -> list[RecordingPoint]:
+def _find_recording_points(layers: EnvLayers, wrapped: InspectedWrappers) -> list[RecordingPoint]:
     """Finds where to record in the played environment, whose monitors and vector class may not be the exported ones."""
     # VecTransposeImage is ignored: Stable-Baselines3 adds it by itself, and `predict` transposes where it is missing.
     changing = {layer.name for layer in (*layers, *wrapped.layers) if layer.changes} - {"VecTransposeImage"}
 
-    def changing_names(some_layers: EnvLayers) -> list[str]:
+    def names_of_changing_wrappers(some_layers: EnvLayers) -> list[str]:
         return [layer.name for layer in some_layers if layer.name in changing]
 
-    if wrapped.layers and changing_names(layers) != changing_names(wrapped.layers):
-        own, wanted = (", ".join(changing_names(each)) or "none" for each in (layers, wrapped.layers))
+    if wrapped.layers and names_of_changing_wrappers(layers) != names_of_changing_wrappers(wrapped.layers):
+        own, wanted = (", ".join(names_of_changing_wrappers(each)) or "none" for each in (layers, wrapped.layers))
         raise Refusal(
             "`play` is not wrapped as the exported environment is. Of the wrappers that may change observations or "
             f"actions, `play` has {own}, and the exported environment has {wanted}. Wrap both alike."
@@ -130,16 +131,16 @@ def _find_tap_points(layers: EnvLayers, wrapped: InspectedWrappers) -> list[Reco
         if wrapped.layers:
             replaced, around = (
                 wrapped.layers[wrapped.depths[side]],
-                changing_names(wrapped.layers[: wrapped.depths[side]]),
+                names_of_changing_wrappers(wrapped.layers[: wrapped.depths[side]]),
             )
-            expected = described(_space_on_side(replaced, side))
+            expected = read_space(_space_on_side(replaced, side))
             ends = {replaced.name, *changing}
             while depth < len(layers) - 1 and not (
-                changing_names(layers[:depth]) == around and layers[depth].name in ends
+                names_of_changing_wrappers(layers[:depth]) == around and layers[depth].name in ends
             ):
                 depth += 1
         layer = layers[depth]
-        if str(found := described(_space_on_side(layer, side))) != str(expected):
+        if str(found := read_space(_space_on_side(layer, side))) != str(expected):
             raise Refusal(f"`play` does not fit: the {side} space of its {layer.name} is {found}, and not {expected}.")
         namesakes = [each.name for each in layers[:depth]].count(layer.name)
         places.append(RecordingPoint(side, layer.name, namesakes, _space_on_side(layer, side)))
@@ -157,21 +158,21 @@ def _call_workers_or_refuse(vector: GymEnv, function: Callable[..., Any], *argum
         raise Refusal(f"The workers of `play` cannot be asked ({error}). Pass another environment.") from error
 
 
-def _install_in_worker(env: GymEnv, places: list[RecordingPoint], resets_take_a_step: bool) -> None:
-    taps = vars(env)[_HOOKS_ATTRIBUTE_IN_WORKER] = RecordingHooks(env)
-    taps.install(places, resets_take_a_step)
+def _install_hooks_in_worker(env: GymEnv, places: list[RecordingPoint], resets_take_a_step: bool) -> None:
+    hooks = vars(env)[_HOOKS_ATTRIBUTE_IN_WORKER] = RecordingHooks(env)
+    hooks.install(places, resets_take_a_step)
 
 
-def _log_in_worker(env: GymEnv) -> RecordedValuesBySide:
+def _read_log_in_worker(env: GymEnv) -> RecordedValuesBySide:
     return dict(vars(env)[_HOOKS_ATTRIBUTE_IN_WORKER].log)
 
 
-def _remove_in_worker(env: GymEnv) -> None:
-    if taps := vars(env).pop(_HOOKS_ATTRIBUTE_IN_WORKER, None):
-        taps.close()
+def _remove_hooks_in_worker(env: GymEnv) -> None:
+    if hooks := vars(env).pop(_HOOKS_ATTRIBUTE_IN_WORKER, None):
+        hooks.close()
 
 
-def _close_in_workers(vector: GymEnv) -> None:
+def _remove_hooks_from_all_workers(vector: GymEnv) -> None:
     # The errors are ignored because an environment that raised an exception has already ended its worker process.
     with suppress(WorkerError, EOFError, OSError):
-        call_in_workers(vector, _remove_in_worker)
+        call_in_workers(vector, _remove_hooks_in_worker)

@@ -13,19 +13,19 @@ import numpy as np
 
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, comes_from_rl_library, is_users_code, package_of
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, gym_space_class_name
-from sb2jvm.wrappers.live.variables import attributes_of, label_of
+from sb2jvm.wrappers.live.variables import attributes_of, qualified_attribute_name
 from sb2jvm.wrappers.live.writes import (
     ReachedVariable,
     assigns_to_space,
-    callbacks_passed_out,
+    attributes_passed_as_arguments,
     may_assign,
-    may_set_by_name,
+    may_call_setattr_on,
     names_used_by,
-    only_reads,
+    only_reads_variable,
 )
 
 NAMESPACE_TYPES = (SimpleNamespace, Namespace)
-# A constructor has already run, and a dataclass generates the other methods, which have no source to read.
+# These methods are skipped: a constructor has already run, and a dataclass generates the others without source.
 _SKIPPED_METHODS = ("__init__", "__post_init__", "__eq__", "__hash__", "__repr__")
 
 
@@ -33,7 +33,7 @@ def is_environment(value: object) -> bool:
     return not isinstance(value, type) and descends_from(value, "Env", "VectorEnv", "VecEnv", "ParallelEnv", "AECEnv")
 
 
-def packages_of(wrapper: GymEnv) -> set[str]:
+def packages_defining_wrapper(wrapper: GymEnv) -> set[str]:
     """Returns the packages that define a wrapper's classes, and the function that a Transform wrapper was given."""
     function = vars(wrapper).get("func", vars(wrapper).get("f"))
     function = getattr(function, "func", function)
@@ -41,11 +41,11 @@ def packages_of(wrapper: GymEnv) -> set[str]:
     return {package_of(each) for each in code} - {"builtins", "typing", "abc", "numpy"}
 
 
-def with_inner_envs(env: GymEnv) -> list[Any]:
+def env_and_inner_envs(env: GymEnv) -> list[Any]:
     """Returns an environment, followed by the environments that it wraps."""
     attributes = getattr(env, "__dict__", {})
     inner = attributes.get("env", attributes.get("venv"))
-    return [env] if inner is None or inner is env else [env, *with_inner_envs(inner)]
+    return [env] if inner is None or inner is env else [env, *env_and_inner_envs(inner)]
 
 
 class ReachableCode:
@@ -60,7 +60,7 @@ class ReachableCode:
         self.space_bounds: list[object] = []
         self._wrapper = wrapper
         self._enters_environments = enters_environments
-        self._packages = packages_of(wrapper)
+        self._packages = packages_defining_wrapper(wrapper)
         self._users: dict[str, list[tuple[FunctionType, Any]]] = defaultdict(list)
         """This maps a name to the functions that use it, each with the object whose method the function is."""
         self._holders: dict[int, list[ReachedVariable]] = defaultdict(list)
@@ -84,28 +84,32 @@ class ReachableCode:
             elif isinstance(value, type):
                 self._add_class(value, instance)
             elif self._should_search(value):
-                self._packages |= packages_of(value) if hasattr(type(value), "step") else set()
+                self._packages |= packages_defining_wrapper(value) if hasattr(type(value), "step") else set()
                 self._pending.append((type(value), value))
                 attributes = attributes_of(value)
                 torch_buffers = attributes.get("_buffers", {}) if "_modules" in attributes else {}
                 for name, part in {**attributes, **torch_buffers}.items():
-                    self._add_variable(value, name, label_of(value, name), part)
+                    self._add_variable(value, name, qualified_attribute_name(value, name), part)
             # Some games start each episode by calling a constructor again.
-            if not self._pending and any(each.__name__ != "__init__" for each, _ in self._users_of("__init__")):
+            if not self._pending and any(
+                each.__name__ != "__init__" for each, _ in self._user_functions_using("__init__")
+            ):
                 self._pending, self._constructors = self._constructors, []
 
     def _should_search(self, value: Any) -> bool:
         if value is self._wrapper:
             return not self._enters_environments
-        return not is_environment(value) or (self._enters_environments and not self._is_same_wrapper_elsewhere(value))
+        return not is_environment(value) or (
+            self._enters_environments and not self._is_same_wrapper_in_other_sub_env(value)
+        )
 
-    def _is_same_wrapper_elsewhere(self, env: GymEnv) -> bool:
+    def _is_same_wrapper_in_other_sub_env(self, env: GymEnv) -> bool:
         """Returns whether `env` is the same kind of wrapper in another sub-environment, which runs the same code."""
-        is_within = any(each is env for each in with_inner_envs(self._wrapper))
-        is_around = any(each is self._wrapper for each in with_inner_envs(env))
+        is_within = any(each is env for each in env_and_inner_envs(self._wrapper))
+        is_around = any(each is self._wrapper for each in env_and_inner_envs(env))
         return type(env) is type(self._wrapper) and not (is_within or is_around)
 
-    def _has_known_code(self, definition: object) -> bool:
+    def _is_user_or_rl_library_code(self, definition: object) -> bool:
         if comes_from_rl_library(definition):
             return package_of(definition) != "sb2jvm"
         return is_users_code(definition, self._packages)
@@ -116,11 +120,11 @@ class ReachableCode:
         The wrapper's methods are left out if code only names its class.
         """
         only_names_wrapper = self._enters_environments and instance is None and isinstance(self._wrapper, kind)
-        for base in filter(self._has_known_code, kind.__mro__):
+        for base in filter(self._is_user_or_rl_library_code, kind.__mro__):
             is_fixed = comes_from_rl_library(base) or issubclass(base, Enum)
             has_new_variables = not is_fixed and self._is_first_visit(base, "variables")
             for name, value in vars(base).items():
-                functions = _functions_in(value)
+                functions = _functions_behind_attribute(value)
                 if name not in _SKIPPED_METHODS and not only_names_wrapper:
                     self._pending += [(function, instance) for function in functions]
                 # A class that code names may be constructed later. An existing object has had its constructor.
@@ -128,7 +132,7 @@ class ReachableCode:
                     queue = self._pending if instance is None else self._constructors
                     queue += [(function, instance) for function in functions]
                 if has_new_variables and not functions and not name.endswith("__"):
-                    self._add_variable(base, name, label_of(base, name), value)
+                    self._add_variable(base, name, qualified_attribute_name(base, name), value)
 
     def _is_first_visit(self, value: object, role: object) -> bool:
         """Returns whether the search meets a value in this role for the first time.
@@ -145,7 +149,7 @@ class ReachableCode:
         if instance is not None:
             cells = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
             self._pending += [(each, instance) for each in cells if isinstance(each, FunctionType)]
-        if not (self._has_known_code(function) or comes_from_rl_library(function)):
+        if not (self._is_user_or_rl_library_code(function) or comes_from_rl_library(function)):
             return
         code, names = function.__code__, names_used_by(function)
         for name in names:
@@ -217,7 +221,9 @@ class ReachableCode:
         elif gym_space_class_name(value):
             # All wrappers share their spaces, so changes to a space are looked for separately, by `find_space_changer`.
             self.space_bounds += [getattr(value, name) for name in ("low", "high") if hasattr(value, name)]
-        elif is_environment(value) or isinstance(value, NAMESPACE_TYPES) or self._has_known_code(type(value)):
+        elif (
+            is_environment(value) or isinstance(value, NAMESPACE_TYPES) or self._is_user_or_rl_library_code(type(value))
+        ):
             self._pending.append((value, None))
             self._names[id(value)].add(variable.name)
             variable.holds_environment |= is_environment(value)
@@ -231,7 +237,7 @@ class ReachableCode:
         found = {function for users in self._users.values() for function, _ in users}
         return {function for function in found if with_libraries or not comes_from_rl_library(function)}
 
-    def _users_of(self, *names: str) -> list[tuple[FunctionType, object]]:
+    def _user_functions_using(self, *names: str) -> list[tuple[FunctionType, object]]:
         """Returns the user's own functions that use one of these names, each with the object whose method it is."""
         found = [user for name in names for user in self._users.get(name, ())]
         return [(function, instance) for function, instance in found if not comes_from_rl_library(function)]
@@ -247,10 +253,10 @@ class ReachableCode:
         # MaskablePPO calls `action_masks` from outside.
         callbacks = {"action_masks"}
         methods: list[tuple[str, object]] = []
-        for kind in filter(self._has_known_code, lineage):
+        for kind in filter(self._is_user_or_rl_library_code, lineage):
             methods += vars(kind).items()
             if kind not in library_bases:
-                callbacks |= callbacks_passed_out(vars(kind).get("__init__"))
+                callbacks |= attributes_passed_as_arguments(vars(kind).get("__init__"))
         known_count = -1
         while known_count < len(self._met):
             known_count = len(self._met)
@@ -259,20 +265,20 @@ class ReachableCode:
                 if (name in callbacks and isinstance(method, FunctionType)) or (
                     is_own and self._is_called_by_name(name)
                 ):
-                    self._pending += [(function, self._wrapper) for function in _functions_in(method)]
+                    self._pending += [(function, self._wrapper) for function in _functions_behind_attribute(method)]
             self._search()
 
     def _is_called_by_name(self, name: str) -> bool:
         """Returns whether reachable code may call the wrapper's method of this name."""
-        if name in self._strings and self._users_of("env_method", "call", "get_wrapper_attr"):
+        if name in self._strings and self._user_functions_using("env_method", "call", "get_wrapper_attr"):
             return True
         # The same wrapper in another sub-environment calls only its own methods.
-        callers = [owner for _, owner in self._users_of(name)]
+        callers = [owner for _, owner in self._user_functions_using(name)]
         return any(caller is self._wrapper or type(caller) is not type(self._wrapper) for caller in callers)
 
-    def find_space_changer(self) -> str:
+    def find_function_changing_space(self) -> str:
         """Returns the name of a function that may change a space or its bounds, or "" if there is none."""
-        for function, _ in self._users_of("observation_space", "action_space"):
+        for function, _ in self._user_functions_using("observation_space", "action_space"):
             if function.__name__ != "__init__" and assigns_to_space(function):
                 return function.__qualname__
         # A space that a property computes changes with the variables that the property reads.
@@ -282,16 +288,16 @@ class ReachableCode:
             if (
                 variable.name in names
                 and not gym_space_class_name(variable.value)
-                and (changer := self.find_changer(variable))
+                and (changer := self.find_function_changing(variable))
             ):
                 return changer
         return ""
 
-    def find_changer(self, variable: ReachedVariable) -> str:
+    def find_function_changing(self, variable: ReachedVariable) -> str:
         """Returns the name of a function that may assign to a variable or change its value in place, or ""."""
-        return self._find_assigner(variable) or self._find_in_place_writer(variable)
+        return self._find_function_assigning(variable) or self._find_in_place_writer(variable)
 
-    def _find_assigner(self, variable: ReachedVariable) -> str:
+    def _find_function_assigning(self, variable: ReachedVariable) -> str:
         owner = variable.owner
         is_reached = id(owner) in self._holders or owner is self._wrapper or isinstance(owner, type)
         if owner is None or not is_reached:
@@ -300,8 +306,8 @@ class ReachableCode:
             is_relevant = instance is owner or not comes_from_rl_library(function)
             if is_relevant and may_assign(function, instance, variable):
                 return function.__qualname__
-        for function, instance in self._users_of("setattr", "__dict__"):
-            if instance is owner or may_set_by_name(function, self._names[id(owner)]):
+        for function, instance in self._user_functions_using("setattr", "__dict__"):
+            if instance is owner or may_call_setattr_on(function, self._names[id(owner)]):
                 return function.__qualname__
         if owner is self._wrapper:
             return self._find_access_by_string(variable, "set_attr", "set_wrapper_attr")
@@ -309,7 +315,7 @@ class ReachableCode:
 
     def _find_access_by_string(self, variable: ReachedVariable, *accessors: str) -> str:
         """Returns the name of a function that uses one of the `accessors`, if some string names the variable, or ""."""
-        users = self._users_of(*accessors) if variable.name in self._strings else []
+        users = self._user_functions_using(*accessors) if variable.name in self._strings else []
         return users[0][0].__qualname__ if users else ""
 
     def _find_in_place_writer(self, variable: ReachedVariable) -> str:
@@ -322,9 +328,9 @@ class ReachableCode:
         if changer := self._find_writer_of(aliases):
             return changer
         if variable.owner is self._wrapper and variable.buffers:
-            for function, instance in self._users_of(variable.name):
+            for function, instance in self._user_functions_using(variable.name):
                 receivers = ("self",) if instance is variable.owner else ("env", "wrapper")
-                if not only_reads(function, variable, receivers):
+                if not only_reads_variable(function, variable, receivers):
                     return function.__qualname__
         return ""
 
@@ -340,7 +346,7 @@ class ReachableCode:
         for variable in variables:
             for function, instance in self._users.get(variable.name, ()):
                 fills_new_object = function.__name__ == "__init__" and instance is None
-                if not fills_new_object and not only_reads(function, variable, ("",)):
+                if not fills_new_object and not only_reads_variable(function, variable, ("",)):
                     return function.__qualname__
             changer = self._find_access_by_string(variable, "getattr")
             if changer and isinstance(variable.value, np.ndarray | list | dict):
@@ -361,7 +367,7 @@ def _memory_owner(array: object) -> Any:
     return owner if is_known else _NativeMemory()
 
 
-def _functions_in(attribute: Any) -> list[FunctionType]:
+def _functions_behind_attribute(attribute: Any) -> list[FunctionType]:
     """Returns the functions behind a class's attribute, such as a property's getter and setter."""
     if isinstance(attribute, property):
         candidates = [attribute.fget, attribute.fset]

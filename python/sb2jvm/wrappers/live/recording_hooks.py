@@ -77,14 +77,14 @@ class RecordingHooks:
                     found[id(objects[0])] = objects
                     numbers[id(objects[0])].setdefault(member.agent, number)
             for identity, objects in found.items():
-                tap = self._hook_turn_based_env if descends_from(objects[0], "AECEnv") else self._hook_env
-                tap(place, objects, numbers[identity])
+                install_hooks = self._hook_turn_based_env if descends_from(objects[0], "AECEnv") else self._hook_env
+                install_hooks(place, objects, numbers[identity])
             if not found:
                 elsewhere.append(place)
-        self._count_steps(resets_take_a_step)
+        self._install_step_counter(resets_take_a_step)
         return elsewhere
 
-    def _count_steps(self, resets_take_a_step: bool) -> None:
+    def _install_step_counter(self, resets_take_a_step: bool) -> None:
         """Numbers the outermost steps, and pairs each action with the observation emitted before that step began."""
         has_ended = False
 
@@ -119,7 +119,7 @@ class RecordingHooks:
     def _hook_env(self, place: RecordingPoint, objects: list[Any], numbers: Mapping[Any, int]) -> None:
         """Hooks `objects[0]`. `numbers` maps each agent, or None, to the number of its sub-environment."""
         env, api, first = objects[0], env_api_of(objects), min(numbers.values())
-        is_parallel, resets_late = descends_from(env, "ParallelEnv"), resets_in_next_step(env)
+        is_parallel, resets_late = descends_from(env, "ParallelEnv"), autoresets_in_next_step(env)
         # `keys` says where a sub-environment's part of a value lies: under an agent's name, or in a row of the batch.
         keys: dict[int, Any] = {first: None}
         if is_parallel:
@@ -128,22 +128,22 @@ class RecordingHooks:
             keys = {first + row: row for row in range(env.num_envs)}
         ended: set[int] = set()
 
-        def active_members(value: Any) -> list[int]:
+        def active_sub_environments(value: Any) -> list[int]:
             return [member for member, key in keys.items() if not is_parallel or key in value]
 
-        def arrays_for_member(value: Any, member: int, space: Any = None) -> list[Any]:
+        def arrays_for_sub_environment(value: Any, member: int, space: Any = None) -> list[Any]:
             if is_parallel:
                 return leaf_values(space, value[keys[member]])
             return [part[keys[member]] if api.is_vectorized else part for part in leaf_values(space, value)]
 
         def note_observation(observation: object) -> None:
-            for member in active_members(observation) if place.side == "observation" else ():
-                self._emitted[member] = concatenate_flat(arrays_for_member(observation, member, place.space))
+            for member in active_sub_environments(observation) if place.side == "observation" else ():
+                self._emitted[member] = concatenate_flat(arrays_for_sub_environment(observation, member, place.space))
 
         def begin_step(action: object) -> None:
-            for member in active_members(action):
+            for member in active_sub_environments(action):
                 if not (resets_late and member in ended):
-                    self._note_step(place, member, lambda: arrays_for_member(action, member, place.space))  # noqa: B023
+                    self._note_step(place, member, lambda: arrays_for_sub_environment(action, member, place.space))  # noqa: B023
 
         def end_step(result: Any) -> None:
             observation, reward, *ends, _ = result
@@ -155,8 +155,8 @@ class RecordingHooks:
                 ended.update(member for member in keys if any(end[keys[member]] for end in ends))
             if place.side == "observation":
                 self._starting.update(ended)
-                for member in active_members(reward):
-                    self._note_reward(member, arrays_for_member(reward, member))
+                for member in active_sub_environments(reward):
+                    self._note_reward(member, arrays_for_sub_environment(reward, member))
 
         def end_reset(result: Any) -> None:
             note_observation(result[0] if api.has_gymnasium_signatures else result)
@@ -190,7 +190,7 @@ class RecordingHooks:
         )
 
 
-def resets_in_next_step(vector: Any) -> bool:
+def autoresets_in_next_step(vector: Any) -> bool:
     """Returns whether a vector environment spends the step after an episode's end on the reset, as Gymnasium 1 does."""
     # SuperSuit's vector environments have no `single_action_space`, and reset in the same step.
     if not descends_from(vector, "VectorEnv") or not hasattr(vector, "single_action_space"):

@@ -8,12 +8,12 @@ import numpy as np
 
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, comes_from_rl_library, package_of
 from sb2jvm.wrappers.live.live_spaces import GymEnv
-from sb2jvm.wrappers.live.reachable_code import NAMESPACE_TYPES, ReachableCode, with_inner_envs
+from sb2jvm.wrappers.live.reachable_code import NAMESPACE_TYPES, ReachableCode, env_and_inner_envs
 from sb2jvm.wrappers.live.writes import (
     names_used_by,
 )
 
-_NETWORK_METHODS = ("forward", "__call__", "predict")
+_FORWARD_PASS_METHOD_NAMES = ("forward", "__call__", "predict")
 _DATA_TYPES = (dict, list, tuple, np.ndarray, *NAMESPACE_TYPES)
 _SPACE_ATTRIBUTE_LABELS = ("Box.low", "Box.high", "Discrete.n", "Discrete.start", "MultiDiscrete.nvec")
 
@@ -22,7 +22,7 @@ _SPACE_ATTRIBUTE_LABELS = ("Box.low", "Box.high", "Discrete.n", "Discrete.start"
 class SharedVariables:
     """Holds what can be learnt about a wrapper's variables only in the process where the live wrapper runs."""
 
-    changers: dict[str, str]
+    writer_by_variable: dict[str, str]
     """This maps each variable that cannot be shown to be constant to the name of the code that may change it."""
     outer_values: dict[str, Any]
     """This holds the values of the globals and class attributes, which may differ in another process."""
@@ -30,19 +30,19 @@ class SharedVariables:
 
 def find_shared_variables(wrapper: GymEnv, outermost: GymEnv) -> SharedVariables:
     own = ReachableCode(wrapper, [wrapper], enters_environments=False)
-    others = ReachableCode(wrapper, [outermost, *with_inner_envs(wrapper)[1:2]], enters_environments=True)
+    others = ReachableCode(wrapper, [outermost, *env_and_inner_envs(wrapper)[1:2]], enters_environments=True)
     others.add_methods_called_from_outside()
     shared = SharedVariables({}, {})
     for variable in own.variables:
-        if changer := others.find_changer(variable) or own.find_writer_through_view(variable):
-            shared.changers[variable.label] = changer
+        if changer := others.find_function_changing(variable) or own.find_writer_through_view(variable):
+            shared.writer_by_variable[variable.label] = changer
         is_data = isinstance(variable.value, IMMUTABLE_TYPES) or type(variable.value) in _DATA_TYPES
         if is_data and isinstance(variable.owner, dict | type):
             shared.outer_values[variable.label] = variable.value
-    if changer := others.find_space_changer():
+    if changer := others.find_function_changing_space():
         bounds = set(map(id, others.space_bounds))
         kept_bounds = [variable.label for variable in own.variables if id(variable.value) in bounds]
-        shared.changers.update(dict.fromkeys([*_SPACE_ATTRIBUTE_LABELS, *kept_bounds], changer))
+        shared.writer_by_variable.update(dict.fromkeys([*_SPACE_ATTRIBUTE_LABELS, *kept_bounds], changer))
     # Two variables with different values may share a label, and then neither value is kept.
     for variable in own.variables:
         if shared.outer_values.get(variable.label, variable.value) is not variable.value:
@@ -50,7 +50,7 @@ def find_shared_variables(wrapper: GymEnv, outermost: GymEnv) -> SharedVariables
     return shared
 
 
-def find_shared_input(network: object, env: GymEnv) -> tuple[str, str] | None:
+def find_env_state_read_by_network(network: object, env: GymEnv) -> tuple[str, str] | None:
     """Returns a variable that the network reads and the environment may change, with the code that may change it."""
     holder = SimpleNamespace(_root=network)
     own = ReachableCode(holder, [holder], enters_environments=False)
@@ -63,7 +63,7 @@ def find_shared_input(network: object, env: GymEnv) -> tuple[str, str] | None:
     if any(variable.holds_environment for variable in variables):
         variables += [variable for variable in others.variables if variable.name in names]
     for variable in variables:
-        if not _is_part_of_network(variable.value) and (changer := others.find_changer(variable)):
+        if not _is_part_of_network(variable.value) and (changer := others.find_function_changing(variable)):
             return variable.name, changer
     return None
 
@@ -74,7 +74,7 @@ def _functions_of_forward_pass(network: Any, own: ReachableCode, others: Reachab
     The names lead through the trainer's own code too, which calls the methods that the user overrides.
     """
     candidates = own.functions(with_libraries=True) | others.functions()
-    names = {*_NETWORK_METHODS, getattr(network, "__name__", "")}
+    names = {*_FORWARD_PASS_METHOD_NAMES, getattr(network, "__name__", "")}
     running = {function for function in own.functions(with_libraries=True) if function.__name__ in names}
     for module in network.modules() if hasattr(network, "_modules") else ():
         hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
-Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+FunctionSyntaxTree: TypeAlias = ast.FunctionDef | ast.Lambda
 _SourceLocation: TypeAlias = tuple[str, int]
 """This type identifies a function in a file by its name and its first line."""
 
@@ -16,7 +16,7 @@ _SourceLocation: TypeAlias = tuple[str, int]
 _IGNORED_OPCODES = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 
 
-def definition_of(function: FunctionType) -> Definition | None:
+def syntax_tree_of(function: FunctionType) -> FunctionSyntaxTree | None:
     """Returns a function's syntax tree, or None if no source compiles to its bytecode, as after an edit of the file."""
     code = function.__code__
     place = code.co_name, code.co_firstlineno
@@ -34,7 +34,7 @@ def definition_of(function: FunctionType) -> Definition | None:
 
 def syntax_nodes(function: FunctionType) -> list[ast.AST]:
     """Returns all nodes of a function's syntax tree, or none if its source cannot be found."""
-    definition = definition_of(function)
+    definition = syntax_tree_of(function)
     return list(ast.walk(definition)) if definition else []
 
 
@@ -50,33 +50,35 @@ def _candidate_sources(function: FunctionType) -> Iterator[str]:
 
 
 @lru_cache(maxsize=16)
-def _index_functions(source: str) -> tuple[dict[_SourceLocation, list[Definition]], dict[_SourceLocation, CodeType]]:
+def _index_functions(
+    source: str,
+) -> tuple[dict[_SourceLocation, list[FunctionSyntaxTree]], dict[_SourceLocation, CodeType]]:
     try:
         tree = ast.parse(source)
         module = compile(tree, "", "exec", dont_inherit=True)
     except SyntaxError:
         return {}, {}
-    definitions: dict[_SourceLocation, list[Definition]] = {}
+    definitions: dict[_SourceLocation, list[FunctionSyntaxTree]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Lambda):
             definitions.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef):
             first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             definitions.setdefault((node.name, first_line), []).append(node)
-    return definitions, {(code.co_name, code.co_firstlineno): code for code in nested_codes(module)}
+    return definitions, {(code.co_name, code.co_firstlineno): code for code in nested_code_objects(module)}
 
 
-def nested_codes(code: CodeType) -> Iterator[CodeType]:
+def nested_code_objects(code: CodeType) -> Iterator[CodeType]:
     """Yields a code object, and the code objects of all functions that are defined inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested_codes(constant)
+            yield from nested_code_objects(constant)
 
 
 def _comparable_instructions(code: CodeType) -> list[tuple[str, Any]]:
     found = []
-    for instruction in (each for part in nested_codes(code) for each in dis.get_instructions(part)):
+    for instruction in (each for part in nested_code_objects(code) for each in dis.get_instructions(part)):
         if instruction.opname not in _IGNORED_OPCODES:
             placed = instruction.opcode in dis.hasjrel or isinstance(instruction.argval, CodeType)
             found.append((instruction.opname.replace("METHOD", "ATTR"), None if placed else instruction.argval))

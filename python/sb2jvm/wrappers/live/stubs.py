@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from sb2jvm.numpy_tracer.branches import USERS_CODE_MARKER, Untraceable, is_tracing, is_tracing_without_play
-from sb2jvm.numpy_tracer.unknown import TypeHidingStub, UnknownValue, note_logged
+from sb2jvm.numpy_tracer.branches import USER_CODE_MARKER_GLOBAL, Untraceable, is_tracing, is_tracing_without_play
+from sb2jvm.numpy_tracer.unknown import TypeHidingStub, UnknownValue, mark_strings_as_logged
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 
 _SPACE_ATTRIBUTES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
 # These keys of `info` hold an episode's last observation, on which no policy acts.
 _FINAL_OBSERVATION_KEYS = ("terminal_observation", "final_observation", "final_obs")
-_LARGEST_PLAIN_ARRAY = 100_000
-_MOST_PLAIN_PARTS = 100
+_MAX_PLAIN_DATA_ARRAY_SIZE = 100_000
+_MAX_PLAIN_DATA_CONTAINER_SIZE = 100
 
 
 class InfoStub(dict[str, Any]):
@@ -33,10 +33,10 @@ class InfoStub(dict[str, Any]):
         return UnknownValue(f"reads {self._name}[{key!r}], which Java does not pass").derived_unknown()
 
     def __missing__(self, key: str) -> UnknownValue:
-        return self._unknown_entry(key).read_from_outside()
+        return self._unknown_entry(key).derived_unknown_that_may_be_none()
 
     def __setitem__(self, key: str, value: object) -> None:
-        note_logged(key, value)
+        mark_strings_as_logged(key, value)
         super().__setitem__(key, value)
 
     def __contains__(self, key: Any) -> bool:
@@ -95,12 +95,14 @@ class EnvStub(TypeHidingStub):
         if name in self._plain and not is_tracing_without_play():
             return self._plain[name]
         if name == "np_random":
-            return UnknownValue("draws random numbers with `np_random`", may_act=True).read_from_outside()
+            return UnknownValue(
+                "draws random numbers with `np_random`", may_act=True
+            ).derived_unknown_that_may_be_none()
         remedy = "If it never does, read it once in the wrapper's `__init__`."
         if name in self._plain:
             remedy += " Or pass play=env, and real episodes will judge the export."
         reason = f"uses `{name}` of the environment, which can change while it runs"
-        return UnknownValue(reason, remedy, may_act=True).read_from_outside()
+        return UnknownValue(reason, remedy, may_act=True).derived_unknown_that_may_be_none()
 
     def __setattr__(self, name: str, value: object) -> None:
         """Ignores the assignment, since what a wrapper sets on its environment is no part of the action."""
@@ -113,7 +115,7 @@ class EnvStub(TypeHidingStub):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        if is_tracing() and USERS_CODE_MARKER in sys._getframe(1).f_globals:
+        if is_tracing() and USER_CODE_MARKER_GLOBAL in sys._getframe(1).f_globals:
             repr(self)
         return type(self)
 
@@ -123,12 +125,12 @@ class EnvStub(TypeHidingStub):
 
 def stub_of(env: GymEnv) -> EnvStub:
     """Returns a stub of an environment, which shows the spaces and hides the changing state."""
-    plain = _plain_attributes(env.unwrapped)
+    plain = _plain_data_attributes(env.unwrapped)
     innermost = EnvStub(spaces_of(env.unwrapped), plain)
-    return EnvStub({**spaces_of(env), "unwrapped": innermost, "num_envs": 1}, plain | _plain_attributes(env))
+    return EnvStub({**spaces_of(env), "unwrapped": innermost, "num_envs": 1}, plain | _plain_data_attributes(env))
 
 
-def _plain_attributes(env: GymEnv) -> dict[str, Any]:
+def _plain_data_attributes(env: GymEnv) -> dict[str, Any]:
     """Returns the numbers, strings, small arrays and containers that an environment or its class holds."""
     plain: dict[str, Any] = {}
     for owner in (*reversed(type(env).__mro__), env):
@@ -141,9 +143,13 @@ def _plain_attributes(env: GymEnv) -> dict[str, Any]:
 def _is_plain_data(value: Any, depth: int) -> bool:
     if type(value) in (dict, list, tuple):
         parts = value.values() if isinstance(value, dict) else value
-        return depth > 0 and len(parts) <= _MOST_PLAIN_PARTS and all(_is_plain_data(part, depth - 1) for part in parts)
+        return (
+            depth > 0
+            and len(parts) <= _MAX_PLAIN_DATA_CONTAINER_SIZE
+            and all(_is_plain_data(part, depth - 1) for part in parts)
+        )
     if type(value) is np.ndarray:
-        return value.dtype != object and value.size <= _LARGEST_PLAIN_ARRAY
+        return value.dtype != object and value.size <= _MAX_PLAIN_DATA_ARRAY_SIZE
     return isinstance(value, IMMUTABLE_TYPES)
 
 

@@ -7,16 +7,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sb2jvm.checking.probe.spaces import leaf_values, nest_like_space
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.numpy_tracer.traced_array import ArrayTraits, TracedArray, as_array, contains_traced, join_arrays
 from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import Dense, OneHot
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, gym_space_class_name, without_non_numeric_fields
-from sb2jvm.wrappers.steps import cast_to_box_dtype_steps
+from sb2jvm.wrappers.live.live_spaces import GymSpace, gym_space_class_name, without_non_numeric_fields
+from sb2jvm.wrappers.steps import observation_buffer_cast_steps
 
 
-class UnpassableField:
+class NonNumericField:
     """Replaces a field that Java cannot pass, such as text.
 
     A wrapper may drop the field or pass it on, but not read it.
@@ -43,7 +44,7 @@ def map_arrays(function: Callable[[Any], Any], value: object) -> Any:
         return {key: map_arrays(function, part) for key, part in value.items()}
     if isinstance(value, tuple):
         return tuple(map_arrays(function, part) for part in value)
-    return value if isinstance(value, UnpassableField) else function(value)
+    return value if isinstance(value, NonNumericField) else function(value)
 
 
 def with_keys_in_order(order: Callable[[list[Any]], Iterable[Any]], value: Any) -> Any:
@@ -73,28 +74,28 @@ def map_leaves(function: Callable[[Any, Any], Any], space: GymSpace, value: obje
 
 def cast_to_space(space: GymSpace, value: object) -> Any:
     """Casts a nested value to its space's dtypes, as storing it in a vector environment's buffers does."""
-    return _with_unpassable_fields(space, map_leaves(cast_array, without_non_numeric_fields(space), value))
+    return _add_non_numeric_placeholders(space, map_leaves(cast_array, without_non_numeric_fields(space), value))
 
 
-def _with_unpassable_fields(space: GymSpace, value: Any) -> Any:
-    """Adds an `UnpassableField` placeholder to a Dict value for each field of the space that the value lacks."""
+def _add_non_numeric_placeholders(space: GymSpace, value: Any) -> Any:
+    """Adds an `NonNumericField` placeholder to a Dict value for each field of the space that the value lacks."""
     if gym_space_class_name(space) != "Dict":
         return value
     whole = type(value)()
     for key, part in space.spaces.items():
-        whole[key] = _with_unpassable_fields(part, value[key]) if key in value else UnpassableField(key)
+        whole[key] = _add_non_numeric_placeholders(part, value[key]) if key in value else NonNumericField(key)
     return whole
 
 
 def cast_array(leaf: GymSpace, part: Any) -> Any:
     """Casts an array to its space's dtype. An environment may emit fractions although its Box says whole numbers."""
-    if not (isinstance(part, TracedArray) and part.traits.unchecked and part.dtype == leaf.dtype):
+    if not (isinstance(part, TracedArray) and part.traits.dtype_is_only_declared and part.dtype == leaf.dtype):
         return part.astype(leaf.dtype)
-    origins = part.origins()
+    origins = part.input_indices()
     if (origins < 0).any():
         return part
     return part.apply_steps(
-        cast_to_box_dtype_steps(spaces.fields(described(leaf))[0].space), origins=origins
+        observation_buffer_cast_steps(spaces.fields(read_space(leaf))[0].space), origins=origins
     ).with_traits(unchecked=False)
 
 
@@ -110,17 +111,17 @@ def _value_dtype(leaf: GymSpace, is_action: bool) -> Any:
 def traced_input(space: GymSpace, is_action: bool = False) -> tuple[TracedVector, Any]:
     """Returns a new flat input for tracing, and a traced observation or action of the space that is made from it."""
     kept = space if is_action else without_non_numeric_fields(space)
-    fields = spaces.fields(described(kept))
+    fields = spaces.fields(read_space(kept))
     low, high = np.hstack([spaces.bounds(field.space) for field in fields], dtype=np.float64)
     vector = TracedVector.input(len(low), None if is_action else (low, high))
     parts = []
     for field, leaf in zip(fields, leaf_values(kept, kept), strict=True):
         dtype = _value_dtype(leaf, is_action)
         unchecked = gym_space_class_name(leaf) == "Box" and dtype not in (np.float32, np.float64)
-        traits = ArrayTraits(".".join(field.path), from_integers=dtype.kind != "f", unchecked=unchecked)
+        traits = ArrayTraits(".".join(field.path), from_integers=dtype.kind != "f", dtype_is_only_declared=unchecked)
         entries = np.arange(field.offset, field.offset + field.size).reshape(leaf.shape)
         parts.append(TracedArray.from_vector(vector, entries, dtype, traits))
-    return vector, _with_unpassable_fields(space, nest_like_space(kept, iter(parts)))
+    return vector, _add_non_numeric_placeholders(space, nest_like_space(kept, iter(parts)))
 
 
 def concatenate_flat(arrays: list[Any]) -> Any:
@@ -136,9 +137,9 @@ def one_hot(choices: TracedArray, counts: Any) -> TracedArray:
 
 def look_up_rows(choices: TracedArray, counts: object, table: Array) -> Any:
     """Returns the sum of the table's rows that the discrete choices pick, as a one-hot product."""
-    rows = one_hot(choices, counts).relabelled_as(np.float32).apply_steps([Dense(table)], table.shape[1:])
+    rows = one_hot(choices, counts).relabel_dtype(np.float32).apply_steps([Dense(table)], table.shape[1:])
     # One-hot encoding hides a NaN, which Java must report. `first - first` is NaN for a NaN, and 0 otherwise.
-    first = choices.ravel()[0].relabelled_as(np.float32)
+    first = choices.ravel()[0].relabel_dtype(np.float32)
     return rows + (first - first)
 
 
@@ -147,7 +148,7 @@ def mixed_radix_place_values(counts: Array) -> Array:
     return np.asarray(np.prod(counts) // np.cumprod(counts))
 
 
-def from_row(space: Any, row: Array, is_action: bool = False) -> Any:
+def space_value_from_row(space: Any, row: Array, is_action: bool = False) -> Any:
     """Turns a flat row of numbers into an observation or an action of a Gymnasium space."""
     kept, parts = without_non_numeric_fields(space), []
     for leaf in leaf_values(kept, kept):
@@ -159,10 +160,10 @@ def from_row(space: Any, row: Array, is_action: bool = False) -> Any:
             gym_space_class_name(leaf) == "Box" and typed.dtype.kind != "f" and not np.array_equal(typed, numbers)
         )
         parts.append((numbers if is_misfit else typed).reshape(leaf.shape)[()])
-    return _with_unpassable_fields(space, nest_like_space(kept, iter(parts)))
+    return _add_non_numeric_placeholders(space, nest_like_space(kept, iter(parts)))
 
 
-def zero_value(space: GymSpace, is_action: bool = False) -> Any:
+def value_nearest_to_zero(space: GymSpace, is_action: bool = False) -> Any:
     """Returns the value of a Gymnasium space that lies nearest to zero."""
-    bounds = [spaces.bounds(field.space) for field in spaces.fields(described(without_non_numeric_fields(space)))]
-    return from_row(space, np.clip(0, *np.hstack(bounds, dtype=np.float64)), is_action)
+    bounds = [spaces.bounds(field.space) for field in spaces.fields(read_space(without_non_numeric_fields(space)))]
+    return space_value_from_row(space, np.clip(0, *np.hstack(bounds, dtype=np.float64)), is_action)

@@ -20,7 +20,7 @@ _MAX_FLAG_VALUES = 8
 _ITEMS_FINGERPRINTED_PER_CALL = 10
 
 
-class _UnknownState(Exception):
+class _UntrackableValue(Exception):
     """Says that a variable holds data from an earlier step, or an object whose state cannot be compared."""
 
 
@@ -38,11 +38,11 @@ class Variable:
         self._left_by_calls: set[Hashable] = set()
         self._calls_to_skip = 0
         self._first = _ABSENT if is_new else self.value
-        self._add_state(self._first)
+        self._remember_value(self._first)
 
     @property
     def may_change(self) -> bool:
-        return len(self._values) > 1 or _UnknownState in self._values
+        return len(self._values) > 1 or _UntrackableValue in self._values
 
     def note_value(self, is_last: bool) -> bool:
         """Notes the value that a call has left in the variable, and returns whether that is a new state to trace from.
@@ -52,35 +52,37 @@ class Variable:
         self._calls_to_skip -= 1
         if self._calls_to_skip > 0 and not (is_last or self.may_change) and self.value is self._first:
             return False
-        state = self._add_state(self.value)
+        state = self._remember_value(self.value)
         is_new = state not in self._left_by_calls
         self._left_by_calls.add(state)
         return is_new and self.may_change
 
-    def set_to_each_value(self, before_reset: bool, refusal: UnknownValue) -> None:
+    def branch_over_known_values(self, before_reset: bool, refusal: UnknownValue) -> None:
         """Sets the variable to each of its known values, in a run of its own.
 
         Only `reset` starts from the initial value.
         """
         states = [state for state in self._values if before_reset or state in self._left_by_calls]
         chosen = branch_over_alternatives(states, refusal)
-        self._assign(refusal if chosen is _UnknownState else self._values[chosen])
+        self._assign(refusal if chosen is _UntrackableValue else self._values[chosen])
 
-    def _add_state(self, value: Any) -> Hashable:
+    def _remember_value(self, value: Any) -> Hashable:
         if type(value) in (list, tuple, dict, np.ndarray) and getattr(value, "shape", None) != ():
             self._calls_to_skip = len(value) // _ITEMS_FINGERPRINTED_PER_CALL
         try:
             state = self._fingerprint(value, ())
-        except _UnknownState:
-            state = _UnknownState
+        except _UntrackableValue:
+            state = _UntrackableValue
         if state in self._values:
             return state
-        others = [each for each, held in self._values.items() if each is _UnknownState or not _is_flag(held)]
-        is_flag = _is_flag(value) and len(self._values) < _MAX_FLAG_VALUES
-        if not is_flag and (others or _is_flag(value)):
-            for each in set(others) - {_UnknownState}:
+        others = [
+            each for each, held in self._values.items() if each is _UntrackableValue or not _is_enum_like_value(held)
+        ]
+        is_flag = _is_enum_like_value(value) and len(self._values) < _MAX_FLAG_VALUES
+        if not is_flag and (others or _is_enum_like_value(value)):
+            for each in set(others) - {_UntrackableValue}:
                 del self._values[each]
-            state = _UnknownState
+            state = _UntrackableValue
         self._values.setdefault(state, value)
         return state
 
@@ -89,7 +91,7 @@ class Variable:
         if isinstance(value, IMMUTABLE_TYPES):
             return id(type(value)), repr(value)
         if isinstance(value, TracedArray):
-            raise _UnknownState
+            raise _UntrackableValue
         if isinstance(value, np.ndarray) and value.dtype != object:
             return value.dtype, value.shape, zlib.crc32(np.ascontiguousarray(value).data)
         if id(value) in around or isinstance(value, UnknownValue | type):
@@ -104,7 +106,7 @@ class Variable:
         if id(value) in self._tracked or inspect.isroutine(value) or _is_stateless(value):
             return id(value)
         if not hasattr(value, "__dict__"):
-            raise _UnknownState
+            raise _UntrackableValue
         return id(type(value)), self._fingerprint(vars(value), (*around, id(value)))
 
     @property
@@ -135,7 +137,7 @@ class Variable:
             store[self._key] = value
 
 
-def _is_flag(value: object) -> bool:
+def _is_enum_like_value(value: object) -> bool:
     return value is _ABSENT or isinstance(value, bool | str | Enum | None)
 
 
@@ -155,6 +157,6 @@ def attributes_of(value: object) -> dict[str, Any]:
     return found
 
 
-def label_of(owner: object, name: str) -> str:
+def qualified_attribute_name(owner: object, name: str) -> str:
     """Returns an attribute's label, `Class.name`, which identifies it in any process. A global's label is its name."""
     return f"{(owner if isinstance(owner, type) else type(owner)).__name__}.{name}"

@@ -15,7 +15,7 @@ from sb2jvm.wrappers.live.source_finding import notebook_cells
 
 Result = TypeVar("Result")
 
-_VISITOR_ATTRIBUTE = "sb2jvm_visitor"
+_REMOTE_CALL_ATTRIBUTE = "sb2jvm_visitor"
 _HEAP_TYPE_FLAG = 1 << 9
 """This is Py_TPFLAGS_HEAPTYPE, which every class has unless it is built into Python or into an extension."""
 
@@ -32,8 +32,8 @@ def call_in_workers(vector: Any, function: Callable[..., Result], *arguments: An
         raise WorkerError("it is closed, or in the middle of a step")
     call = vector.env_method if descends_from(vector, "SubprocVecEnv") else vector.call
     # A worker can only call attributes of its environment, so `_call_in_worker` is set as a temporary attribute.
-    call("__setattr__", _VISITOR_ATTRIBUTE, _call_in_worker)
-    replies = call(_VISITOR_ATTRIBUTE, notebook_cells(), pickled_for_another_process((function, arguments)))
+    call("__setattr__", _REMOTE_CALL_ATTRIBUTE, _call_in_worker)
+    replies = call(_REMOTE_CALL_ATTRIBUTE, notebook_cells(), pickled_for_another_process((function, arguments)))
     results = [pickle.loads(reply) for reply in replies]
     for result in results:
         if isinstance(result, WorkerError):
@@ -47,9 +47,9 @@ def _call_in_worker(cells: dict[str, Any], call: bytes) -> bytes:
         # A function in an instance's attribute gets no `self`, so the environment is found by that attribute.
         kinds = tuple(sys.modules[name].Env for name in ("gymnasium", "gym") if name in sys.modules)
         env = next(
-            each for each in gc.get_objects() if issubclass(type(each), kinds) and _VISITOR_ATTRIBUTE in vars(each)
+            each for each in gc.get_objects() if issubclass(type(each), kinds) and _REMOTE_CALL_ATTRIBUTE in vars(each)
         )
-        del vars(env)[_VISITOR_ATTRIBUTE]
+        del vars(env)[_REMOTE_CALL_ATTRIBUTE]
         linecache.cache.update(cells)
         function, arguments = pickle.loads(call)
         return pickled_for_another_process(function(env, *arguments))

@@ -9,12 +9,12 @@ from types import CodeType, FunctionType
 
 from sb2jvm.numpy_tracer.branches import file_and_line
 from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS
-from sb2jvm.wrappers.live.source_finding import nested_codes, syntax_nodes
+from sb2jvm.wrappers.live.source_finding import nested_code_objects, syntax_nodes
 
 _MAIN_METHODS = ("observation", "action", "step", "step_wait", "step_async", "reset")
 _METHODS_OUTSIDE_STEPS = ("__init__", "__eq__", "__repr__", *METHODS_UNUSED_IN_STEPS)
 # `info.get("key")` gives None in one traced run, and an unknown value in another.
-_OPTIONAL_ENTRY_PATTERN = re.compile(r"(info|infos\[\w+\]|options|kwargs)\.get\([^,]+(, None)?\)")
+_INFO_GET_CALL_PATTERN = re.compile(r"(info|infos\[\w+\]|options|kwargs)\.get\([^,]+(, None)?\)")
 
 
 class WrapperCode:
@@ -28,27 +28,27 @@ class WrapperCode:
     def _functions(self) -> list[FunctionType]:
         return [each for each in self._all_functions if each.__name__ not in _METHODS_OUTSIDE_STEPS]
 
-    def _codes(self) -> list[CodeType]:
-        return [code for function in self._functions() for code in nested_codes(function.__code__)]
+    def _code_objects(self) -> list[CodeType]:
+        return [code for function in self._functions() for code in nested_code_objects(function.__code__)]
 
     def constants(self) -> list[object]:
-        return [constant for code in self._codes() for constant in code.co_consts]
+        return [constant for code in self._code_objects() for constant in code.co_consts]
 
     def names(self) -> set[str]:
         """Returns the names of the variables and attributes that the functions use, and their string constants."""
         names = {constant for constant in self.constants() if isinstance(constant, str)}
-        for code in self._codes():
+        for code in self._code_objects():
             names.update(code.co_names, code.co_freevars, code.co_varnames)
         return names
 
-    def main_line(self) -> str:
+    def location_of_main_method(self) -> str:
         """Returns the file and first line of the wrapper's main method, or "" if the user wrote none of its code."""
-        codes = sorted(self._codes(), key=lambda code: code.co_name not in _MAIN_METHODS)
+        codes = sorted(self._code_objects(), key=lambda code: code.co_name not in _MAIN_METHODS)
         return file_and_line(codes[0].co_filename, codes[0].co_firstlineno) if codes else ""
 
-    def first_use_of(self, name: str) -> str:
+    def location_of_first_use(self, name: str) -> str:
         """Returns the file and line at which the functions first use a variable."""
-        for code in self._codes():
+        for code in self._code_objects():
             for place, instruction in _instructions_with_lines(code):
                 if instruction.argval == name:
                     return place
@@ -71,7 +71,9 @@ class WrapperCode:
         for function in self._functions():
             for node in self._syntax_nodes(function):
                 # A `try` around nothing but calls, such as those of a logger, changes no result by failing.
-                if not isinstance(node, ast.Try) or _only_calls([*node.body, *node.orelse], node.handlers):
+                if not isinstance(node, ast.Try) or _try_block_only_makes_calls(
+                    [*node.body, *node.orelse], node.handlers
+                ):
                     continue
                 for handler in node.handlers:
                     if not isinstance(handler.body[-1], ast.Raise):
@@ -79,7 +81,7 @@ class WrapperCode:
         return ""
 
 
-def _only_calls(body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> bool:
+def _try_block_only_makes_calls(body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> bool:
     statements = body + [statement for handler in handlers for statement in handler.body]
     return all(isinstance(statement, ast.Expr | ast.Pass) for statement in statements)
 
@@ -97,7 +99,7 @@ def _instructions_with_lines(code: CodeType) -> list[tuple[str, dis.Instruction]
 
 def _identity_tests(function: FunctionType, nodes: list[ast.AST]) -> Iterator[tuple[str, str]]:
     """Yields the file and line of each `is` test, with the tested expression. That is "" if it cannot be known."""
-    for code in () if nodes else nested_codes(function.__code__):
+    for code in () if nodes else nested_code_objects(function.__code__):
         for place, instruction in _instructions_with_lines(code):
             if instruction.opname == "IS_OP" or instruction.opname.endswith("_NONE"):
                 yield place, ""
@@ -107,14 +109,14 @@ def _identity_tests(function: FunctionType, nodes: list[ast.AST]) -> Iterator[tu
                 place = file_and_line(function.__code__.co_filename, node.lineno)
                 if ast.unparse(other) in ("True", "False"):
                     yield place, ""  # Any comparison may make the operand unknown.
-                elif not (ast.unparse(other) == "None" and _is_optional_entry(operand, nodes)):
+                elif not (ast.unparse(other) == "None" and _is_info_get_result(operand, nodes)):
                     yield place, ast.unparse(operand)
 
 
-def _is_optional_entry(operand: ast.expr, nodes: list[ast.AST]) -> bool:
+def _is_info_get_result(operand: ast.expr, nodes: list[ast.AST]) -> bool:
     """Returns whether an expression is `info.get(key)`, or a variable that is only ever assigned such a result."""
     sources = [operand]
     if isinstance(operand, ast.Name):
         assignments = [node for node in nodes if isinstance(node, ast.Assign)]
         sources = [each.value for each in assignments if operand.id in map(ast.unparse, each.targets)]
-    return bool(sources) and all(_OPTIONAL_ENTRY_PATTERN.fullmatch(ast.unparse(source)) for source in sources)
+    return bool(sources) and all(_INFO_GET_CALL_PATTERN.fullmatch(ast.unparse(source)) for source in sources)

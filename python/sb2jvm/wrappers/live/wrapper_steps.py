@@ -11,19 +11,20 @@ import numpy as np
 from sb2jvm.checking.plan import MeanAndStdByField
 from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.errors import Refusal, describe_error
+from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.vectors import TracedVector, Untraceable
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.layers import LayerList, Normalize
 from sb2jvm.wrappers.live import library_wrappers as library
-from sb2jvm.wrappers.live.effects import WrapperEffect, sets_key_order, trace_effect
+from sb2jvm.wrappers.live.effects import WrapperEffect, fixes_dict_key_order, trace_effect
 from sb2jvm.wrappers.live.env_layers import EnvLayer, EnvLayers, ExportTreatment
 from sb2jvm.wrappers.live.java_replaces import ExportedWrapperCounts
-from sb2jvm.wrappers.live.live_spaces import GymSpace, described, gym_space_class_name, without_non_numeric_fields
+from sb2jvm.wrappers.live.live_spaces import GymSpace, gym_space_class_name, without_non_numeric_fields
 from sb2jvm.wrappers.live.normalizers import is_normalizer
 from sb2jvm.wrappers.live.sides import SIDES, Side
-from sb2jvm.wrappers.live.values import UnpassableField, arrays_of, cast_to_space, concatenate_flat, traced_input
+from sb2jvm.wrappers.live.values import NonNumericField, arrays_of, cast_to_space, concatenate_flat, traced_input
 
 
 class UnexportableWrapper(Exception):
@@ -52,12 +53,12 @@ class WrapperSteps:
     steps: LayerList
     action_steps: LayerList
     moments: MeanAndStdByField
-    playing: list[tuple[int, list[Side]]]
+    wrappers_run_in_check: list[tuple[int, list[Side]]]
     """These are the wrappers that run in the check, innermost first. Each has its depth, and what of it is exported."""
     inside: EnvLayers
     """These are the exported wrappers that change an observation or an action, innermost first."""
     normalizers: EnvLayers
-    assumed: EnvLayers
+    assumed_neutral_wrappers: EnvLayers
     """These wrappers are assumed to change nothing, which only real episodes can confirm."""
     has_known_order: bool
     """This is false if a Dict observation still has the environment's own key order, which may not be its space's."""
@@ -80,7 +81,9 @@ def trace_wrappers(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: Gy
             effect = _exported_effect(layer, layers[depth + 1], observation, sides)
             if effect and effect.on_observation:
                 observation = effect.on_observation(observation)
-                has_known_order = has_known_order or sets_key_order(layer, effect.on_observation, reaching, observation)
+                has_known_order = has_known_order or fixes_dict_key_order(
+                    layer, effect.on_observation, reaching, observation
+                )
         if effect is None:
             assumed.append(layer)
             continue
@@ -111,7 +114,7 @@ def trace_wrappers(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: Gy
         steps = flatten(observation).flat_vector().steps_from(source)
     with action_effects[0][0]() if action_effects else nullcontext():
         action_steps = concatenate_flat(leaf_values(action_space, action)).flat_vector().steps_from(action_source)
-    moments = _normalizer_moments(described(without_non_numeric_fields(observation_space)), arrays_of(observation))
+    moments = _normalizer_moments(read_space(without_non_numeric_fields(observation_space)), arrays_of(observation))
     return WrapperSteps(
         layers,
         depths,
@@ -213,21 +216,21 @@ def _policy_space_and_flattener(
     if not _fits_space(space, observation):
         if seen_as is not None:
             raise Refusal(
-                f"The model takes {described(seen_as)}, but its environment gives {_infer_space(observation)}. "
+                f"The model takes {read_space(seen_as)}, but its environment gives {_infer_space(observation)}. "
                 "Give the model the environment that it was trained in."
             )
         return _infer_space(observation), lambda value: concatenate_flat(arrays_of(value))
-    actor_space = described(space)
+    actor_space = read_space(space)
     own = {}
     for each, part in zip(spaces.fields(actor_space), map(as_array, leaf_values(space, observation)), strict=True):
         declares_floats = isinstance(each.space, spaces.Box) and np.dtype(each.space.dtype).kind == "f"
         own[each.path] = _infer_space(part) if part.dtype.kind == "f" and not declares_floats else each.space
-    return spaces.with_leaves(actor_space, own), lambda value: concatenate_flat(leaf_values(space, value))  # type: ignore[arg-type]
+    return spaces.replace_leaf_spaces(actor_space, own), lambda value: concatenate_flat(leaf_values(space, value))  # type: ignore[arg-type]
 
 
 def _fits_space(space: Any, value: Any) -> bool:
     if gym_space_class_name(space) == "Dict":
-        same_keys = isinstance(value, Mapping) and _passable_fields(value).keys() == space.spaces.keys()
+        same_keys = isinstance(value, Mapping) and _numeric_fields(value).keys() == space.spaces.keys()
         return same_keys and all(_fits_space(part, value[key]) for key, part in space.spaces.items())
     if gym_space_class_name(space) == "Tuple":
         return (
@@ -236,13 +239,13 @@ def _fits_space(space: Any, value: Any) -> bool:
     return not isinstance(value, Mapping | tuple) and as_array(value).shape == tuple(space.shape)
 
 
-def _passable_fields(value: Mapping[object, object]) -> dict[object, object]:
-    return {key: part for key, part in value.items() if not isinstance(part, UnpassableField)}
+def _numeric_fields(value: Mapping[object, object]) -> dict[object, object]:
+    return {key: part for key, part in value.items() if not isinstance(part, NonNumericField)}
 
 
 def _infer_space(value: object) -> spaces.Space:
     if isinstance(value, Mapping):
-        return spaces.Dict({str(key): _infer_space(part) for key, part in _passable_fields(value).items()})
+        return spaces.Dict({str(key): _infer_space(part) for key, part in _numeric_fields(value).items()})
     if isinstance(value, tuple):
         return spaces.Tuple(tuple(map(_infer_space, value)))
     return spaces.Box.from_shape(as_array(value).shape, dtype=as_array(value).dtype.name)
@@ -259,7 +262,7 @@ def _normalizer_moments(space: spaces.Space, results: list[Any]) -> MeanAndStdBy
             continue
         met.add(vector)
         pending += [vector.parent, *vector.operands]
-        step, origins = next(iter(vector.steps), None), vector.parent.origins
+        step, origins = next(iter(vector.steps), None), vector.parent.input_indices
         if isinstance(step, Normalize) and origins is not None and (step.measured or np.any(step.mean)):
             known = origins >= 0
             mean[origins[known]] = np.broadcast_to(step.mean, vector.size)[known]

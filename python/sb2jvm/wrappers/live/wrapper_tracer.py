@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.numpy_tracer.branches import (
-    PLAY_REMEDY,
+    PASS_PLAY_ADVICE,
     BranchCondition,
     TraceSettings,
     Untraceable,
@@ -24,18 +24,20 @@ from sb2jvm.wrappers.live.stubs import InfoStub
 from sb2jvm.wrappers.live.values import copy_arrays
 from sb2jvm.wrappers.live.wrapper_code import WrapperCode
 
-_SEED = 12345
+_EXAMPLE_RESET_SEED = 12345
 
 
 @dataclass(eq=False)
-class CallValues:
+class ObservationAndAction:
     """Holds the observation and the action that enter or leave a wrapper. None stands for a value that nobody uses."""
 
     observation: Any
     action: Any
 
 
-MergeBranches = Callable[[CallValues, BranchCondition, CallValues, CallValues], CallValues]
+BranchMergeFunction = Callable[
+    [ObservationAndAction, BranchCondition, ObservationAndAction, ObservationAndAction], ObservationAndAction
+]
 """This function merges the outcomes of an `if`'s two branches. It also gets the call's inputs and the condition."""
 
 
@@ -45,22 +47,22 @@ class WrapperTracer:
     With `traces_new_arrays`, `np.zeros` and its like give traced arrays.
     """
 
-    def __init__(self, layer: EnvLayer, traces_new_arrays: bool, join: MergeBranches) -> None:
+    def __init__(self, layer: EnvLayer, traces_new_arrays: bool, join: BranchMergeFunction) -> None:
         assert isinstance(layer.copy, WrapperCopier)
         self._layer = layer
         self._join = join
-        changers = {} if layer.played else layer.copy.changers
+        changers = {} if layer.played else layer.copy.writer_by_variable
         self._shared = {label: _unknown_shared_value(label, changer) for label, changer in changers.items()}
         wrapper, self._isolation = layer.copy.isolated_copy(traceable_replacements(traces_new_arrays), self._shared)
         self._inner = _InnerEnvStub()
-        self._runner = WrapperRunner(wrapper, layer.api, self._inner, self._possible_keys)
+        self._runner = WrapperRunner(wrapper, layer.api, self._inner, self._possible_info_keys)
         self._found_state = False
         self._code = WrapperCode(self._isolation.users_functions)
         self._unknown_names = set(map(_variable_name, self._shared))
         """These variables may hold a value from outside the wrapper, which may really be None."""
         self._passes_reset_arguments = False
 
-    def repeat_until_no_new_state(self, trace: Callable[[], None]) -> None:
+    def trace_from_all_reachable_states(self, trace: Callable[[], None]) -> None:
         """Runs `trace` from every state that the wrapper can reach, and refuses code that no run could cover."""
         self._retrace_until_stable(trace)
         names = self._code.names()
@@ -70,14 +72,14 @@ class WrapperTracer:
         if self._layer.played:
             return
         if place := self._code.find_exception_handler():
-            raise Untraceable("goes on after an exception, which tracing cannot provoke", PLAY_REMEDY, place)
+            raise Untraceable("goes on after an exception, which tracing cannot provoke", PASS_PLAY_ADVICE, place)
         if names & {"seed", "options"} and self._layer.api is not EnvApi.SB3:
             self._passes_reset_arguments = True
             try:
                 self._retrace_until_stable(trace)
             except Untraceable as refusal:
                 reason = "may act otherwise once `reset` has got a seed or options"
-                raise Untraceable(reason, PLAY_REMEDY, refusal.place) from refusal
+                raise Untraceable(reason, PASS_PLAY_ADVICE, refusal.place) from refusal
 
     def _retrace_until_stable(self, trace: Callable[[], None]) -> None:
         """Repeats `trace` until the wrapper reaches no new state. Only that last round shows all that it can do."""
@@ -93,36 +95,38 @@ class WrapperTracer:
                     raise self.with_source_line(refusal) from refusal.__cause__
 
     def with_source_line(self, refusal: Untraceable) -> Untraceable:
-        """Gives a refusal that has no file and line those of the wrapper's main method."""
-        if refusal.place or not self._code.main_line():
+        """Returns the refusal with a file and line. If it had none, they are those of the wrapper's main method."""
+        if refusal.place or not self._code.location_of_main_method():
             return refusal
-        return type(refusal)(str(refusal), refusal.remedy, self._code.main_line())
+        return type(refusal)(str(refusal), refusal.remedy, self._code.location_of_main_method())
 
     def reset(self, observation: object) -> Any:
-        return self._trace_all_branches(CallValues(observation, None)).observation
+        return self._trace_all_branches(ObservationAndAction(observation, None)).observation
 
-    def step(self, action: object, observation: object) -> CallValues:
-        return self._trace_all_branches(CallValues(observation, action))
+    def step(self, action: object, observation: object) -> ObservationAndAction:
+        return self._trace_all_branches(ObservationAndAction(observation, action))
 
-    def _trace_all_branches(self, inputs: CallValues) -> CallValues:
+    def _trace_all_branches(self, inputs: ObservationAndAction) -> ObservationAndAction:
         setting = TraceSettings(self._layer.played, self._find_identity_test())
-        outcome: CallValues = trace_all_branches(
+        outcome: ObservationAndAction = trace_all_branches(
             partial(self._trace_one_run, inputs), partial(self._join, inputs), setting
         )
         # A newly found `is` test means that the call reached more code, so another round is needed.
-        self._found_state |= self._find_identity_test() != setting.identity_test
+        self._found_state |= self._find_identity_test() != setting.is_test_location
         return outcome
 
-    def _trace_one_run(self, inputs: CallValues) -> CallValues:
+    def _trace_one_run(self, inputs: ObservationAndAction) -> ObservationAndAction:
         is_reset = inputs.action is None
         for variable in self._isolation.variables():
             if variable.may_change:
                 reason = f"keeps `{variable.name}`, which changes from step to step"
-                variable.set_to_each_value(is_reset, UnknownValue(reason, place=self._code.first_use_of(variable.name)))
+                variable.branch_over_known_values(
+                    is_reset, UnknownValue(reason, place=self._code.location_of_first_use(variable.name))
+                )
         try:
             if is_reset:
                 observation = self._inner.reset_wrapper(self._runner, inputs.observation, **self._reset_arguments())
-                return CallValues(observation, None)
+                return ObservationAndAction(observation, None)
             end = UnknownValue("acts otherwise at an episode's end")
             over = branch_over_alternatives([0, TERMINATED, TRUNCATED], end)
             reward = TracedArray.from_vector(TracedVector.input(1), np.array(0), np.float64, ArrayTraits())
@@ -143,10 +147,10 @@ class WrapperTracer:
     def _reset_arguments(self) -> dict[str, object]:
         """Returns no arguments in one run, and a seed and unknown options in another."""
         if self._passes_reset_arguments and UnknownValue("depends on the arguments of `reset`").derived_unknown():
-            return {"seed": _SEED, "options": InfoStub(self._possible_keys, "options")}
+            return {"seed": _EXAMPLE_RESET_SEED, "options": InfoStub(self._possible_info_keys, "options")}
         return {}
 
-    def _possible_keys(self) -> set[str]:
+    def _possible_info_keys(self) -> set[str]:
         """Returns the strings in the wrapper's code and variables, any of which it may look up in `info`."""
         candidates = self._code.constants() + [variable.value for variable in self._isolation.variables()]
         for value in list(candidates):
@@ -168,7 +172,7 @@ def _unknown_shared_value(label: str, changer: str) -> UnknownValue:
     return UnknownValue(reason, remedy, may_act=True)
 
 
-def run_on_real_arrays(layer: EnvLayer, inputs: CallValues, member: int) -> CallValues:
+def run_on_real_arrays(layer: EnvLayer, inputs: ObservationAndAction, member: int) -> ObservationAndAction:
     assert layer.copy is not None
     inner = _InnerEnvStub()
     runner = WrapperRunner(layer.copy(), layer.api, inner, member=member)
@@ -178,21 +182,21 @@ def run_on_real_arrays(layer: EnvLayer, inputs: CallValues, member: int) -> Call
 
 
 class _InnerEnvStub:
-    """Plays the environment inside a wrapper's copy. Refuses any `reset` or `step` that the wrapper adds or skips."""
+    """Replaces the environment inside a wrapper's copy. Refuses a `reset` or `step` that the wrapper adds or skips."""
 
     def reset_wrapper(self, runner: WrapperRunner, observation: object, **arguments: object) -> Any:
         self._expected, self._observation = "reset", observation
         return copy_arrays(runner.reset(**arguments))
 
     def step_wrapper(
-        self, runner: WrapperRunner, inputs: CallValues, reward: object, over: int
-    ) -> tuple[CallValues, bool]:
+        self, runner: WrapperRunner, inputs: ObservationAndAction, reward: object, over: int
+    ) -> tuple[ObservationAndAction, bool]:
         """Returns what the wrapper passed on, and whether it reported the episode's end."""
         self._expected, self._observation, self._rest = "step", inputs.observation, (reward, over)
         observation, _, has_ended = runner.step(copy_arrays(inputs.action))
         if self._expected:
             raise Untraceable("does not always step the environment")
-        return CallValues(copy_arrays(observation), self._received), has_ended
+        return ObservationAndAction(copy_arrays(observation), self._received), has_ended
 
     def reset(self) -> Any:
         if self._expected != "reset":

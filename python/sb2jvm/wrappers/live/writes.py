@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES
-from sb2jvm.wrappers.live.source_finding import definition_of, nested_codes, syntax_nodes
+from sb2jvm.wrappers.live.source_finding import nested_code_objects, syntax_nodes, syntax_tree_of
 
 _SPACE_ATTRIBUTE_PATTERN = r"[\w.]*\.(observation|action)_space\b"
 _CALLS_THAT_SET_BY_NAME = {"setattr", "set_attr", "set_wrapper_attr"}
@@ -39,7 +39,7 @@ class ReachedVariable:
     """This is true if the value is an environment, or contains one, as a bound method does."""
 
 
-def callbacks_passed_out(constructor: object) -> set[str]:
+def attributes_passed_as_arguments(constructor: object) -> set[str]:
     """Returns the attributes that a constructor passes to other code, such as `poll` in `Thread(target=self.poll)`."""
     arguments: list[ast.expr] = []
     for node in syntax_nodes(constructor) if isinstance(constructor, FunctionType) else ():
@@ -51,18 +51,18 @@ def callbacks_passed_out(constructor: object) -> set[str]:
 def names_used_by(function: FunctionType) -> set[str]:
     """Returns the names that a function uses, including strings that it may pass to `setattr` or `env_method`."""
     names = {*function.__code__.co_freevars, *function.__code__.co_varnames}
-    for code in nested_codes(function.__code__):
+    for code in nested_code_objects(function.__code__):
         names.update(code.co_names)
         if (_CALLS_THAT_SET_BY_NAME | _CALLS_THAT_LOOK_UP_BY_NAME).intersection(code.co_names):
             names.update(each for each in code.co_consts if isinstance(each, str))
     return names
 
 
-def may_set_by_name(function: FunctionType, holders: set[str]) -> bool:
+def may_call_setattr_on(function: FunctionType, holders: set[str]) -> bool:
     """Returns whether a function that uses `setattr` or `__dict__` may apply it to one of the variables `holders`."""
     named = holders.intersection(function.__code__.co_names)
     # Every wrapper mentions `env` in order to step it, so only passing `env` or using its `__dict__` counts.
-    if named == {"env"} and (definition := definition_of(function)):
+    if named == {"env"} and (definition := syntax_tree_of(function)):
         return bool(re.search(r"\benv(,|\.__dict__|$)", ast.unparse(definition), re.MULTILINE))
     return bool(named)
 
@@ -72,7 +72,7 @@ def may_assign(function: FunctionType, instance: object, variable: ReachedVariab
     own_store = "STORE_GLOBAL" if function.__globals__ is variable.owner else None
     if any(cell is variable.owner for cell in function.__closure__ or ()):
         own_store = "STORE_DEREF"
-    for code in nested_codes(function.__code__):
+    for code in nested_code_objects(function.__code__):
         if variable.name in code.co_consts and _CALLS_THAT_SET_BY_NAME.intersection(code.co_names):
             return True
         instructions = [each for each in dis.get_instructions(code) if each.opname not in ("COPY", "DUP_TOP")]
@@ -93,12 +93,12 @@ def may_assign(function: FunctionType, instance: object, variable: ReachedVariab
     return False
 
 
-def only_reads(function: FunctionType, variable: ReachedVariable, receivers: tuple[str, ...]) -> bool:
+def only_reads_variable(function: FunctionType, variable: ReachedVariable, receivers: tuple[str, ...]) -> bool:
     """Returns whether every use of a variable in a function is known to leave its arrays and containers unchanged.
 
     An attribute counts as the variable if the expression before its dot ends with one of the `receivers`.
     """
-    definition = definition_of(function)
+    definition = syntax_tree_of(function)
     if definition is None:
         return False
     parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}

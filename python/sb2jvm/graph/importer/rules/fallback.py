@@ -5,21 +5,21 @@ from onnx import helper
 
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand, example_value
-from sb2jvm.graph.importer.translator import FALLBACK_RULE, RuleResult, Translator, rule_for
+from sb2jvm.graph.importer.translator import FALLBACK_RULE_KEY, RuleResult, Translator, rule_for
 from sb2jvm.graph.model import Node
 from sb2jvm.policy.arrays import Array
 
-_SHAPE_DEPENDS_ON_DATA = {"NonZero", "Compress", "Unique", "Range", "ConstantOfShape", "NonMaxSuppression"}
-_REDUCTIONS_IN_OUR_OPSET = ("none", "add", "mul")
+_OPS_WITH_DATA_DEPENDENT_SHAPE = {"NonZero", "Compress", "Unique", "Range", "ConstantOfShape", "NonMaxSuppression"}
+_SCATTER_REDUCTIONS_IN_OUR_OPSET = ("none", "add", "mul")
 
 
-@rule_for(FALLBACK_RULE)
+@rule_for(FALLBACK_RULE_KEY)
 def copy_unsupported_node(translator: Translator, call: NodeCall, results: list[Array]) -> list[RuleResult]:
     """Copies the node, with the batch merged into its first dimension. The importer later checks that this works."""
-    if call.op in _SHAPE_DEPENDS_ON_DATA:
+    if call.op in _OPS_WITH_DATA_DEPENDENT_SHAPE:
         raise call.unsupported_error("a result whose shape depends on the observation")
     reduction = call.attribute("reduction", "none")
-    if call.op.startswith("Scatter") and reduction not in _REDUCTIONS_IN_OUR_OPSET:
+    if call.op.startswith("Scatter") and reduction not in _SCATTER_REDUCTIONS_IN_OUR_OPSET:
         raise call.unsupported_error(f"the reduction {reduction!r} in this form")
     builder = translator.builder
     inputs = ["" if operand is None else _cast_to_original_type(translator, call, operand) for operand in call.inputs]
@@ -35,7 +35,7 @@ def copy_unsupported_node(translator: Translator, call: NodeCall, results: list[
 
 
 def _cast_to_original_type(translator: Translator, call: NodeCall, operand: Operand) -> str:
-    """Casts the operand to its original type and returns its name. Floats become float32, which ONNX Runtime has."""
+    """Casts the operand to its original type and returns its name. Any float type becomes float32."""
     dtype = example_value(operand).dtype
     is_float = dtype.kind == "f"
     if not is_float and dtype.name not in ("int32", "int64", "bool"):

@@ -12,11 +12,11 @@ from sb2jvm.policy.arrays import Array, Shape
 
 @rule_for("Conv", "MaxPool", "AveragePool")
 def _import_conv_or_pool(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    if call.rank > 5:
+    if call.input_rank > 5:
         raise call.unsupported_error("more than three dimensions")
     if any(call.node.output[1:]):
         raise call.unsupported_error("the positions of its maxima")
-    if call.rank == 5:
+    if call.input_rank == 5:
         return _import_conv_3d(translator, call) if call.op == "Conv" else _import_pool_3d(translator, call)
     axes = [WindowAxis(), *window_axes(call)][
         -2:
@@ -24,14 +24,24 @@ def _import_conv_or_pool(translator: Translator, call: NodeCall, results: list[A
     attributes = _window_attributes(axes)
     weights = []
     if call.op == "Conv":
-        kernel = call.constant(1)
-        weights = [kernel.reshape(len(kernel), *_as_image_shape(kernel.shape)), call.constant(2, np.zeros(len(kernel)))]
+        kernel = call.constant_input(1)
+        weights = [
+            kernel.reshape(len(kernel), *_chw_shape_without_batch(kernel.shape)),
+            call.constant_input(2, np.zeros(len(kernel))),
+        ]
         attributes.update(_conv_attributes(call, axes))
     else:
         attributes.update(_pool_attributes(call, axes))
-    x, builder = translator.merge_into_batch(call.x, _as_image_shape(call.x.shape)), translator.builder
+    x, builder = (
+        translator.merge_into_batch(call.first_operand, _chw_shape_without_batch(call.first_operand.shape)),
+        translator.builder,
+    )
     stack = builder.node(
-        call.op, x, *map(builder.add_floats, weights), shape=_as_image_shape(results[0].shape), **attributes
+        call.op,
+        x,
+        *map(builder.add_float_constant, weights),
+        shape=_chw_shape_without_batch(results[0].shape),
+        **attributes,
     )
     return translator.split_from_batch(stack, results[0])
 
@@ -62,10 +72,12 @@ def _pool_attributes(call: NodeCall, axes: list[WindowAxis]) -> dict[str, int | 
 
 def _import_conv_3d(translator: Translator, call: NodeCall) -> Operand:
     """Converts a 3D convolution to a 2D one, whose channels are the depth slices that lie under the kernel."""
-    op, x, kernel = translator.apply_operator, call.x, call.constant(1)
+    op, x, kernel = translator.apply_operator, call.first_operand, call.constant_input(1)
     count, channels, depth, height, width = x.shape
     along, *across = window_axes(call)
-    seen = np.arange(along.places)[:, None] * along.stride + np.arange(along.kernel) * along.dilation - along.before
+    seen = (
+        np.arange(along.window_count)[:, None] * along.stride + np.arange(along.kernel) * along.dilation - along.before
+    )
     is_padding = (seen < 0) | (seen >= depth)
     if is_padding.any():
         # Clipping a slice of the input to 0 makes the padding without storing a constant in the file.
@@ -75,19 +87,19 @@ def _import_conv_3d(translator: Translator, call: NodeCall) -> Operand:
     images = op("Reshape", layers, [-1, channels * along.kernel, height, width])
     weights = [kernel.reshape(len(kernel), -1, *kernel.shape[3:]), *call.operands[2:]]
     result = op("Conv", images, *weights, **_window_attributes(across), **_conv_attributes(call, across))
-    return op("Transpose", op("Reshape", result, [count, along.places, len(kernel), -1]), perm=[0, 2, 1, 3])
+    return op("Transpose", op("Reshape", result, [count, along.window_count, len(kernel), -1]), perm=[0, 2, 1, 3])
 
 
 def _import_pool_3d(translator: Translator, call: NodeCall) -> Operand:
     """Converts a 3D pool to two 2D pools: one within each depth slice, and then one across the slices."""
-    count, channels, depth, height, width = call.x.shape
+    count, channels, depth, height, width = call.first_operand.shape
     along, *across = window_axes(call)
 
     def pool_2d(x: Operand, shape: list[int], axes: list[WindowAxis]) -> Operand:
         images = translator.apply_operator("Reshape", x, shape)
         return translator.apply_operator(call.op, images, **_window_attributes(axes), **_pool_attributes(call, axes))
 
-    layers = pool_2d(call.x, [count, channels * depth, height, width], across)
+    layers = pool_2d(call.first_operand, [count, channels * depth, height, width], across)
     return pool_2d(layers, [count, channels, depth, -1], [along, WindowAxis()])
 
 
@@ -96,10 +108,10 @@ def _import_resize(translator: Translator, call: NodeCall, results: list[Array])
     if call.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
         raise call.unsupported_error("cropping")
     if resize_keeps_shape(call):
-        return call.x
+        return call.first_operand
     if not is_interpolating_resize(call):
         return import_as_gather(translator, call, results)
-    op, x = translator.apply_operator, call.x
+    op, x = translator.apply_operator, call.first_operand
     for axis, sources, weights in axis_interpolations(call):
         taps = zip(sources, weights, strict=True)
         terms = [op("Mul", op("Gather", x, pixels, axis=axis), shares) for pixels, shares in taps if shares.any()]
@@ -107,6 +119,6 @@ def _import_resize(translator: Translator, call: NodeCall, results: list[Array])
     return x
 
 
-def _as_image_shape(shape: Shape) -> Shape:
+def _chw_shape_without_batch(shape: Shape) -> Shape:
     """Returns the channels, height and width of a batch of images. A batch of 1D signals has the height 1."""
     return shape[1:] if len(shape) == 4 else (shape[1], 1, shape[2])

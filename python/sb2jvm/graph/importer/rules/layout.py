@@ -9,8 +9,8 @@ from onnx import NodeProto, TensorProto
 
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
-from sb2jvm.graph.importer.evaluation import evaluate
-from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for, shape_of_axes
+from sb2jvm.graph.importer.evaluation import run_node_on_examples
+from sb2jvm.graph.importer.translator import RuleResult, Translator, non_singleton_axes, rule_for, shape_of_axes
 from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array
@@ -19,26 +19,26 @@ from sb2jvm.policy.arrays import Array
 @rule_for("Identity", "Dropout", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def _import_as_identity(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     call.require_constant(1)
-    return call.x
+    return call.first_operand
 
 
 @rule_for("Transpose")
 def _import_transpose(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    axes = kept_axes(call.x.shape)
-    order = tuple(axes.index(axis) for axis in call.attribute("perm", range(call.rank)[::-1]) if axis in axes)
+    axes = non_singleton_axes(call.first_operand.shape)
+    order = tuple(axes.index(axis) for axis in call.attribute("perm", range(call.input_rank)[::-1]) if axis in axes)
     if list(order) == sorted(order):
-        return call.x
+        return call.first_operand
     return lower_layer(
         layers.Transpose(order),
         translator.builder,
-        translator.as_batched_tensor(call.x, shape_of_axes(call.x.shape, axes)),
+        translator.as_batched_tensor(call.first_operand, shape_of_axes(call.first_operand.shape, axes)),
     )
 
 
 @rule_for("Concat")
 def _import_concat(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     axis = call.axis_attribute(0)
-    axes = kept_axes(results[0].shape, [axis])
+    axes = non_singleton_axes(results[0].shape, [axis])
     parts = [
         translator.as_batched_tensor(part, shape_of_axes(part.shape, axes))
         for part in call.operands
@@ -53,13 +53,13 @@ def _import_slice(translator: Translator, call: NodeCall, results: list[Array]) 
     call.require_constant(2)
     if set(call.attribute_or_input("steps", 4, [1])) != {1}:
         return import_as_gather(translator, call, results)
-    axes = kept_axes(call.x.shape)
-    x = translator.as_batched_tensor(call.x, shape_of_axes(call.x.shape, axes))
+    axes = non_singleton_axes(call.first_operand.shape)
+    x = translator.as_batched_tensor(call.first_operand, shape_of_axes(call.first_operand.shape, axes))
     for start, axis in zip(
-        starts, np.mod(call.attribute_or_input("axes", 3, range(len(starts))), call.rank), strict=True
+        starts, np.mod(call.attribute_or_input("axes", 3, range(len(starts))), call.input_rank), strict=True
     ):
         if axis in axes:
-            first = slice(start, None).indices(call.x.shape[axis])[0]
+            first = slice(start, None).indices(call.first_operand.shape[axis])[0]
             x = translator.builder.slice(x, first, results[0].shape[axis], axes.index(axis))
     return x
 
@@ -69,15 +69,18 @@ def _import_split(translator: Translator, call: NodeCall, results: list[Array]) 
     call.require_constant(1)
     axis = call.axis_attribute(0)
     ends = np.cumsum([result.shape[axis] for result in results]).tolist()
-    return [translator.apply_operator("Slice", call.x, [start], [end], [axis]) for start, end in pairwise([0, *ends])]
+    return [
+        translator.apply_operator("Slice", call.first_operand, [start], [end], [axis])
+        for start, end in pairwise([0, *ends])
+    ]
 
 
 @rule_for("OneHot")
 def _import_one_hot(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    off, on = np.split(call.constant(2), 2)
-    axis, depth = call.attribute("axis", -1) % results[0].ndim, int(call.constant(1).item())
+    off, on = np.split(call.constant_input(2), 2)
+    axis, depth = call.attribute("axis", -1) % results[0].ndim, int(call.constant_input(1).item())
     indices = translator.apply_operator(
-        "Unsqueeze", translator.apply_operator("Cast", call.x, to=TensorProto.INT64), [axis]
+        "Unsqueeze", translator.apply_operator("Cast", call.first_operand, to=TensorProto.INT64), [axis]
     )
     indices = translator.apply_operator(
         "Where",
@@ -91,7 +94,7 @@ def _import_one_hot(translator: Translator, call: NodeCall, results: list[Array]
 
 @rule_for("Expand")
 def _import_expand(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    source_shape = (1,) * (results[0].ndim - call.rank) + call.x.shape
+    source_shape = (1,) * (results[0].ndim - call.input_rank) + call.first_operand.shape
     repeated_axes = frozenset(axis for axis, size in enumerate(source_shape) if size == 1)
     return DynamicTensor(import_as_gather(translator, call, results), results[0], repeated_axes=repeated_axes)
 
@@ -115,7 +118,7 @@ def import_as_gather(translator: Translator, call: NodeCall, results: list[Array
     node.attribute.extend(each for each in call.node.attribute if each.name != "value")
     if call.op == "Pad" and len(inputs) > 2:
         inputs[2] = None
-    positions = evaluate(replace(call, node=node, inputs=inputs))[0].astype(np.int64).ravel()
+    positions = run_node_on_examples(replace(call, node=node, inputs=inputs))[0].astype(np.int64).ravel()
     if positions.all():
         sources, positions = sources[1:], positions - 1
     filled = [source for source in sources if math.prod(source.shape)]

@@ -10,7 +10,8 @@ from sb2jvm.policy.arrays import Array
 
 def _per_channel_parameters(translator: Translator, call: NodeCall) -> list[Operand]:
     return [
-        translator.apply_operator("Reshape", operand, [-1, *[1] * (call.rank - 2)]) for operand in call.operands[1:]
+        translator.apply_operator("Reshape", operand, [-1, *[1] * (call.input_rank - 2)])
+        for operand in call.operands[1:]
     ]
 
 
@@ -23,7 +24,9 @@ def _std_from_variance(translator: Translator, call: NodeCall, variance: Operand
 def _normalize_along_axes(
     translator: Translator, call: NodeCall, axes: Sequence[int], gain: Operand, bias: Operand | None
 ) -> Operand:
-    centred = translator.apply_operator("Sub", call.x, reduce_along(translator, "ReduceMean", call.x, axes))
+    centred = translator.apply_operator(
+        "Sub", call.first_operand, reduce_along(translator, "ReduceMean", call.first_operand, axes)
+    )
     variance = reduce_along(translator, "ReduceMean", translator.apply_operator("Mul", centred, centred), axes)
     scaled = translator.apply_operator(
         "Mul", translator.apply_operator("Div", centred, _std_from_variance(translator, call, variance)), gain
@@ -36,18 +39,22 @@ def _import_batch_normalization(translator: Translator, call: NodeCall, results:
     gain, bias, mean, variance = _per_channel_parameters(translator, call)
     scale = translator.apply_operator("Div", gain, _std_from_variance(translator, call, variance))
     return translator.apply_operator(
-        "Add", translator.apply_operator("Mul", translator.apply_operator("Sub", call.x, mean), scale), bias
+        "Add", translator.apply_operator("Mul", translator.apply_operator("Sub", call.first_operand, mean), scale), bias
     )
 
 
 @rule_for("InstanceNormalization")
 def _import_instance_normalization(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     gain, bias = _per_channel_parameters(translator, call)
-    return _normalize_along_axes(translator, call, list(range(2, call.rank)), gain, bias)
+    return _normalize_along_axes(translator, call, list(range(2, call.input_rank)), gain, bias)
 
 
 @rule_for("LayerNormalization")
 def _import_layer_normalization(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     return _normalize_along_axes(
-        translator, call, list(range(call.axis_attribute(-1), call.rank)), call.operands[1], call.optional_input(2)
+        translator,
+        call,
+        list(range(call.axis_attribute(-1), call.input_rank)),
+        call.operands[1],
+        call.optional_input(2),
     )

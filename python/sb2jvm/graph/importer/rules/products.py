@@ -9,7 +9,7 @@ import numpy as np
 from sb2jvm.graph.builder import Tensor
 from sb2jvm.graph.importer.calls import DynamicTensor, NodeCall, Operand
 from sb2jvm.graph.importer.rules.fallback import copy_unsupported_node
-from sb2jvm.graph.importer.translator import RuleResult, Translator, kept_axes, rule_for
+from sb2jvm.graph.importer.translator import RuleResult, Translator, non_singleton_axes, rule_for
 from sb2jvm.graph.layer_dispatch import lower_layer
 from sb2jvm.policy import layers
 from sb2jvm.policy.arrays import Array
@@ -50,7 +50,7 @@ def _import_matmul(translator: Translator, call: NodeCall, results: list[Array])
         translator.products[product.name] = a, weight
         return product
     stack = np.broadcast_shapes(left[:-2], right[:-2])
-    axes = kept_axes(stack)
+    axes = non_singleton_axes(stack)
 
     def matmul_operand_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
         padded = (1,) * (len(stack) + 2 - len(shape)) + shape
@@ -115,7 +115,7 @@ def _expand_einsum_ellipsis(call: NodeCall) -> str:
     equation = str(call.attribute("equation")).replace(" ", "")
     first = re.split(",|->", equation)[0]
     spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
-    count = call.rank - len(first.replace("...", ""))
+    count = call.input_rank - len(first.replace("...", ""))
     spelt = equation.replace("...", spare[:count])
     ranks = [len(term) for term in spelt.partition("->")[0].split(",")]
     return spelt if ranks == [len(operand.shape) for operand in call.operands] else equation

@@ -7,7 +7,7 @@ from sb2jvm.graph.importer.reference import time_step_order
 from sb2jvm.graph.importer.translator import RuleResult, Translator, rule_for
 from sb2jvm.policy.arrays import Array
 
-_ACTIVATIONS = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"], "RNN": [b"tanh"]}
+_DEFAULT_ACTIVATIONS_BY_OP = {"LSTM": [b"sigmoid", b"tanh", b"tanh"], "GRU": [b"sigmoid", b"tanh"], "RNN": [b"tanh"]}
 
 
 class _RecurrentCell:
@@ -15,9 +15,9 @@ class _RecurrentCell:
 
     def __init__(self, translator: Translator, call: NodeCall, direction: int) -> None:
         self._op, self._call = translator.apply_operator, call
-        self._input, self._hidden = call.constant(1)[direction].T, call.constant(2)[direction].T
+        self._input, self._hidden = call.constant_input(1)[direction].T, call.constant_input(2)[direction].T
         self._units, gates = self._hidden.shape
-        biases = call.constant(3, np.zeros((direction + 1, 2 * gates), self._input.dtype))
+        biases = call.constant_input(3, np.zeros((direction + 1, 2 * gates), self._input.dtype))
         self._input_bias, self._hidden_bias = np.split(biases[direction], 2)
 
     def step(self, x: Operand, state: list[Operand]) -> list[Operand]:
@@ -69,7 +69,7 @@ def _import_recurrent_layer(translator: Translator, call: NodeCall, results: lis
             for each in initial
         ]
         for time in time_step_order(call, direction):
-            state = cell.step(translator.apply_operator("Gather", call.x, np.asarray(time)), state)
+            state = cell.step(translator.apply_operator("Gather", call.first_operand, np.asarray(time)), state)
             outputs[time, direction] = state[0]
         finals.append(state)
     columns = [[outputs[key] for key in sorted(outputs)], *zip(*finals, strict=True)]
@@ -77,12 +77,14 @@ def _import_recurrent_layer(translator: Translator, call: NodeCall, results: lis
 
 
 def _refuse_unsupported_rnn_options(call: NodeCall) -> None:
-    usual = _ACTIVATIONS[call.op]
+    usual = _DEFAULT_ACTIVATIONS_BY_OP[call.op]
     activations = [name.lower() for name in call.attribute("activations", usual)]
     variants = {
         "other activations than sigmoid and tanh": activations not in (usual, usual * 2),
-        "sequences of different lengths": np.any(call.constant(4, call.x.shape[0]) != call.x.shape[0]),
-        "peepholes": np.any(call.constant(7, 0)),
+        "sequences of different lengths": np.any(
+            call.constant_input(4, call.first_operand.shape[0]) != call.first_operand.shape[0]
+        ),
+        "peepholes": np.any(call.constant_input(7, 0)),
         **{f"the attribute {name}": call.attribute(name) for name in ("clip", "input_forget", "layout")},
     }
     for detail, used in variants.items():

@@ -20,7 +20,7 @@ _ATAN_SERIES = (
 @rule_for("Atan")
 def _import_atan(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts Atan to a polynomial. Where |x| > 1, it uses atan(x) = sign(x) * pi / 2 - atan(1 / x)."""
-    op, x = translator.apply_operator, call.x
+    op, x = translator.apply_operator, call.first_operand
     is_steep = op("Greater", op("Abs", x), 1)
     z = op("Where", is_steep, op("Div", 1, x), x)
     square = op("Mul", z, z)
@@ -33,14 +33,14 @@ def _import_atan(translator: Translator, call: NodeCall, results: list[Array]) -
 
 @rule_for("Asin")
 def _import_asin(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    op, x = translator.apply_operator, call.x
+    op, x = translator.apply_operator, call.first_operand
     cosine = op("Sqrt", op("Mul", op("Sub", 1, x), op("Add", 1, x)))
     return op("Atan", op("Div", x, cosine))
 
 
 @rule_for("Acos")
 def _import_acos(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    op, x = translator.apply_operator, call.x
+    op, x = translator.apply_operator, call.first_operand
     half_tangent = op("Sqrt", op("Div", op("Sub", 1, x), op("Add", 1, x)))
     return op("Mul", op("Atan", half_tangent), 2)
 
@@ -48,25 +48,29 @@ def _import_acos(translator: Translator, call: NodeCall, results: list[Array]) -
 @rule_for("Tan")
 def _import_tan(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     return translator.apply_operator(
-        "Div", translator.apply_operator("Sin", call.x), translator.apply_operator("Cos", call.x)
+        "Div",
+        translator.apply_operator("Sin", call.first_operand),
+        translator.apply_operator("Cos", call.first_operand),
     )
 
 
 @rule_for("Cosh")
 def _import_cosh(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     op = translator.apply_operator
-    return op("Mul", op("Add", op("Exp", call.x), op("Exp", op("Neg", call.x))), 0.5)
+    return op("Mul", op("Add", op("Exp", call.first_operand), op("Exp", op("Neg", call.first_operand))), 0.5)
 
 
 @rule_for("Sinh")
 def _import_sinh(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
     """Converts Sinh to tanh times cosh, since a difference of exponentials would lose the digits of a small x."""
     return translator.apply_operator(
-        "Mul", translator.apply_operator("Tanh", call.x), translator.apply_operator("Cosh", call.x)
+        "Mul",
+        translator.apply_operator("Tanh", call.first_operand),
+        translator.apply_operator("Cosh", call.first_operand),
     )
 
 
 @rule_for("Atanh")
 def _import_atanh(translator: Translator, call: NodeCall, results: list[Array]) -> RuleResult:
-    op, x = translator.apply_operator, call.x
+    op, x = translator.apply_operator, call.first_operand
     return op("Mul", op("Log", op("Div", op("Add", 1, x), op("Sub", 1, x))), 0.5)

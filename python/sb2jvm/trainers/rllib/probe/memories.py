@@ -21,7 +21,7 @@ class HistoryWindowMeter:
         self._first_filled: Dict[str, int] = {}
         episodes.before_step = self._measure_step
 
-    def report(self) -> Dict[str, Dict[str, int]]:
+    def sizes_and_delays(self) -> Dict[str, Dict[str, int]]:
         """Returns the size of the model's inputs of recent actions and rewards, and the steps by which each lags."""
         windows = {}
         for role, size in self._sizes.items():

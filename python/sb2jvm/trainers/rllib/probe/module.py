@@ -30,7 +30,7 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     )
     module = _restore_module(Path(job["checkpoint"]), loader)
     player = ModulePlayer(module, job, episodes, loader)
-    player.play()
+    player.run_episodes()
     episodes.save()
     report: Dict[str, Any] = {"decides": player.decides}
     if job["trace"]:
@@ -48,11 +48,13 @@ class ModulePlayer:
         self._batch_keyword = "data" if "data" in inspect.signature(self._pipelines[0].__call__).parameters else "batch"
         self._batch: Dict[str, Any] = {}
 
-    def play(self) -> None:
+    def run_episodes(self) -> None:
         episodes, memory = self._episodes, None
         while not episodes.finished:
-            memory = None if episodes.current_value("episode_start") else memory
-            action, memory = self.act(episodes.observation(), memory, float(episodes.current_value("prev_reward")))
+            memory = None if episodes.value_in_current_row("episode_start") else memory
+            action, memory = self.act(
+                episodes.observation(), memory, float(episodes.value_in_current_row("prev_reward"))
+            )
             episodes.step(action)
 
     def act(self, observation: object, memory: Any, reward: float) -> Tuple[object, object]:
@@ -116,10 +118,12 @@ def _patch_dueling_mean() -> Iterator[None]:
     Where a network has infinities, the plain mean differs, and the export is refused.
     """
 
-    def keep_infinities(original: Callable[..., object], x: object, *rest: object, **named: object) -> object:
+    def nan_to_num_keeping_infinities(
+        original: Callable[..., object], x: object, *rest: object, **named: object
+    ) -> object:
         return x if named.get("neginf") is torch.nan else original(x, *rest, **named)
 
-    nan_to_num = functools.partial(keep_infinities, torch.nan_to_num)
+    nan_to_num = functools.partial(nan_to_num_keeping_infinities, torch.nan_to_num)
     with mock.patch("torch.nan_to_num", nan_to_num), mock.patch("torch.Tensor.nanmean", torch.Tensor.mean):
         yield
 

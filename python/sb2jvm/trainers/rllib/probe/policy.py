@@ -41,8 +41,11 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
 
             recorder = EagerPolicyRecorder(policy, episodes, own_distribution)
             watching.enter_context(recorder.intercept_model_calls())
-        episodes.play(worker.sample)
-        report = {"decides": recorder.decides or job["family"] == "DDPG", "windows": recorder.windows.report()}
+        episodes.run_episodes(worker.sample)
+        report = {
+            "decides": recorder.decides or job["family"] == "DDPG",
+            "windows": recorder.windows.sizes_and_delays(),
+        }
         if job["trace"]:
             report["network"] = recorder.trace(folder)
         return report
@@ -102,8 +105,8 @@ def _make_distributions_deterministic() -> List[Any]:
 def _replace_sample_method(kind: Any, mode: Callable[[Any], object]) -> None:
     construct = kind.__init__
 
-    def init_with_base_class(self: Any, inputs: object, model: object) -> None:
+    def init_calling_base_init(self: Any, inputs: object, model: object) -> None:
         super(kind, self).__init__(inputs, model)  # Ray omits this base call, which sb2jvm hooks to see the logits.
         construct(self, inputs, model)
 
-    kind.__init__, kind.sample = init_with_base_class, mode
+    kind.__init__, kind.sample = init_calling_base_init, mode

@@ -23,14 +23,14 @@ from . import memories
 _PREVIOUS_STEP_BATCH_KEYS = {"action": "prev_actions", "reward": "prev_rewards"}
 
 
-class _DistributionReached(BaseException):
+class _StopAtActionDistribution(BaseException):
     """Ends a traced call once it has reached the action distribution."""
 
 
 class EagerPolicyRecorder:
     """Keeps the tensors that enter and leave a policy's model, and can repeat the last call on traced tensors.
 
-    `decides` is true for a distribution of the user's own. The traced network then ends in the deterministic action.
+    `decides` is true if the action distribution is the user's. The traced network then outputs the action itself.
     """
 
     def __init__(self, policy: Any, episodes: TestEpisodes, decides: bool) -> None:
@@ -85,9 +85,9 @@ class EagerPolicyRecorder:
 
     def forward(self, given: NetworkTensors) -> NetworkTensors:
         self._traced_inputs = given
-        with contextlib.suppress(_DistributionReached):
+        with contextlib.suppress(_StopAtActionDistribution):
             self._last_call()
-        self._traced_inputs = None  # A live policy acts again after the trace, on the thresholds that it compares with.
+        self._traced_inputs = None  # A live policy acts again after the trace, and must then get its real inputs.
         next_state = memories.next_state(given.state, self._seen.next_state)
         return given._replace(outputs=self._seen.outputs, next_state=next_state)
 
@@ -147,5 +147,5 @@ class EagerPolicyRecorder:
     def _record_outputs(self, outputs: List[Any]) -> None:
         self._seen, self._stage = self._seen._replace(outputs=outputs), "idle"
         if self._traced_inputs:
-            raise _DistributionReached
+            raise _StopAtActionDistribution
         self._episodes.outputs = [(each.cpu() if hasattr(each, "detach") else each).numpy() for each in outputs]

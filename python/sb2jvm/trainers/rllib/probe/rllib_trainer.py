@@ -15,7 +15,7 @@ from ray.tune import logger, registry, trainable
 from ....checking.probe.episodes import TestEpisodes
 from ....checking.probe.user_code import CODE, CheckpointUnpickler, KnownFailure
 from .offline_ray import RAY_VERSION
-from .settings import IGNORED_SETTINGS
+from .settings import IGNORED_SETTINGS_PATTERN
 
 _DEFAULT_POLICY_ID = "default_policy"
 _TEST_ENV_NAME = "sb2jvm_episodes"
@@ -28,7 +28,7 @@ _FORCED_SETTINGS = {
 }
 # RLlib's sampler takes these settings from the trainer, whatever a policy's own settings say.
 _SAMPLER_SETTING_KEYS = ("normalize_actions", "clip_actions")
-_FALLBACK_MODEL_NAME = "the model of a checkpoint without settings"
+_FALLBACK_CUSTOM_MODEL_NAME = "the model of a checkpoint without settings"
 _WRITE_PARAMS_FILE_ADVICE = (
     "Write the config that you trained with to a params.json beside the checkpoint, such as "
     '{"framework": "torch", "model": {"custom_model": "mine", "custom_model_config": {"width": 64}}}.'
@@ -45,7 +45,7 @@ def restore_policy(
     policy_class, config, state, filters = _read_checkpoint(job, loader)
     code = loader.code.load()
     if job["settings"] and _model_classes_in(code):
-        config["model"].setdefault("custom_model", _FALLBACK_MODEL_NAME)
+        config["model"].setdefault("custom_model", _FALLBACK_CUSTOM_MODEL_NAME)
     _register_models(config, code)
     if isinstance(policy_class, str):
         policy_class = _find_policy_class(policy_class, code, job["own_class"])
@@ -53,7 +53,7 @@ def restore_policy(
         policy_class = None
 
     trainer_class, config = _best_matching_trainer(job["algorithms"], config)
-    # This trainer's default may differ from that in training.
+    # The chosen trainer's default for vf_share_layers may differ from the one used in training.
     if job["shares_layers"] and len(job["algorithms"]) > 1:
         config.setdefault("model", {}).setdefault("vf_share_layers", True)
     config["env"] = _TEST_ENV_NAME
@@ -122,13 +122,13 @@ def _read_checkpoint(
         attributes = spec if isinstance(spec, dict) else vars(spec)
         spec = [attributes["policy_class"], attributes["config"]]
     own = {key: value for key, value in (spec[-1] or {}).items() if key not in _SAMPLER_SETTING_KEYS}
-    return spec[0], _merge_used_settings(config, own), worker["state"][job["policy"]], worker["filters"]
+    return spec[0], _merge_without_ignored_settings(config, own), worker["state"][job["policy"]], worker["filters"]
 
 
 def _parse_params_json(content: bytes) -> Dict[str, Any]:
     """Reads the settings in params.json. A setting that JSON could hold only as text is left at its default."""
 
-    def restore_values(settings: Dict[str, object]) -> Dict[str, object]:
+    def convert_stringified_values(settings: Dict[str, object]) -> Dict[str, object]:
         kept: Dict[str, object] = {}
         for key, value in settings.items():
             as_text = _CLASS_OR_FUNCTION_REPR_PATTERN.fullmatch(value) if isinstance(value, str) else None
@@ -140,7 +140,7 @@ def _parse_params_json(content: bytes) -> Dict[str, Any]:
                 kept[key] = as_text.group(1)
         return kept
 
-    config: Dict[str, Any] = json.loads(content, object_hook=restore_values)
+    config: Dict[str, Any] = json.loads(content, object_hook=convert_stringified_values)
     return config
 
 
@@ -154,12 +154,12 @@ def _find_policy_class(name: str, code: Optional[ModuleType], is_users: bool) ->
     return getattr(code, bare, None)
 
 
-def _merge_used_settings(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
+def _merge_without_ignored_settings(base: Dict[str, Any], overrides: Dict[str, Any]) -> Any:
     return merge_dicts(_without_ignored_settings(base), _without_ignored_settings(overrides))
 
 
 def _without_ignored_settings(settings: Dict[str, Any]) -> Dict[str, Any]:
-    return {key: settings[key] for key in settings if not IGNORED_SETTINGS.fullmatch(key)}
+    return {key: settings[key] for key in settings if not IGNORED_SETTINGS_PATTERN.fullmatch(key)}
 
 
 def _model_classes_in(code: Optional[ModuleType]) -> List[type]:
@@ -180,7 +180,7 @@ def _register_models(config: Dict[str, Any], code: Optional[ModuleType]) -> None
         if isinstance(name, str) and not registry._global_registry.contains(registry.RLLIB_MODEL, name):
             # Tune's params.json stores a class as its repr.
             fitting = [each for each in models if name.endswith(f".{each.__name__}'>")] or models
-            if len(fitting) != 1 and name == _FALLBACK_MODEL_NAME:
+            if len(fitting) != 1 and name == _FALLBACK_CUSTOM_MODEL_NAME:
                 raise KnownFailure(
                     CODE, f" defines several models, and no file says which was used. {_WRITE_PARAMS_FILE_ADVICE}"
                 )
@@ -211,7 +211,7 @@ def _best_matching_trainer(algorithms: List[str], config: Dict[str, Any]) -> Tup
     if "sgd_minibatch_size" in known - set(config):
         known.discard("train_batch_size")
     return trainer_class, {
-        key: value for key, value in _merge_used_settings(config, _FORCED_SETTINGS).items() if key in known
+        key: value for key, value in _merge_without_ignored_settings(config, _FORCED_SETTINGS).items() if key in known
     }
 
 

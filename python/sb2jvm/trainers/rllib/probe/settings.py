@@ -2,7 +2,7 @@
 
 import re
 
-IGNORED_SETTINGS = re.compile(
+IGNORED_SETTINGS_PATTERN = re.compile(
     r"env(_config|_task_fn)?|(observation|action)_space|callbacks.*|multiagent|policies.*|policy_map.*|count_steps_by|"
     r"evaluation_.*|custom_eval.*|(in|out)put.*|off_policy_.*|logger_.*|log_level|monitor|(record|render)_env|"
     r"num_(gpus|cpus|envs|aggregation|multi_gpu).*|_fake_gpus|remote_.*|sample_async|custom_resources.*|"

@@ -45,7 +45,9 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, Any]:
     environment = wrap(vec_env, environment, job["wrappers"], loader)
     observation, state = environment.reset(), None
     while not episodes.finished:
-        action, state = model.predict(observation, state, [episodes.current_value("episode_start")], deterministic=True)
+        action, state = model.predict(
+            observation, state, [episodes.value_in_current_row("episode_start")], deterministic=True
+        )
         observation = environment.step(action)[0]
     episodes.save()
 

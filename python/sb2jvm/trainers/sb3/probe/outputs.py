@@ -13,7 +13,7 @@ from ....checking.probe.user_code import KnownFailure
 
 _TRAINER_MODULE_PREFIXES = ("stable_baselines3.", "sb3_contrib.")
 # These methods handle the observation before the traced `_predict`, or the action after it.
-_UNTRACED_METHODS = ("predict", "obs_to_tensor", "unscale_action")
+_POLICY_METHODS_OUTSIDE_TRACE = ("predict", "obs_to_tensor", "unscale_action")
 
 
 class OutputRecorder:
@@ -55,13 +55,15 @@ class OutputRecorder:
             vars(owner).update(attributes)
 
     @property
-    def report(self) -> Dict[str, object]:
+    def action_decoding_flags(self) -> Dict[str, object]:
         rescales = self._policy.squash_output
         return {"decides": self.decides, "masked": self.masked, "tanh": self.tanh, "rescales": rescales}
 
-    def example_and_forward(self, state: Any) -> Tuple[NetworkTensors, Callable[[NetworkTensors], NetworkTensors]]:
+    def example_inputs_and_forward_fn(
+        self, state: Any
+    ) -> Tuple[NetworkTensors, Callable[[NetworkTensors], NetworkTensors]]:
         """Returns example inputs and the function to trace. `state` is the recurrent state from the last `predict`."""
-        for name in _UNTRACED_METHODS:
+        for name in _POLICY_METHODS_OUTSIDE_TRACE:
             method = getattr(self._policy, name)
             if not _is_defined_by_trainer(method):
                 code = getattr(method, "__code__", None)
@@ -111,11 +113,11 @@ class OutputRecorder:
         self.observation = dict(observation) if isinstance(observation, dict) else observation
         result = self._own_predict(observation, *arguments, **keywords)
         action = result[0] if isinstance(result, tuple) else result
-        parameters = self._outputs_behind_action(action)
+        parameters = self._q_values_or_distribution_params(action)
         self.tensors, self.decides = parameters or [action], not parameters
         return result
 
-    def _outputs_behind_action(self, action: object) -> List[Tensor]:
+    def _q_values_or_distribution_params(self, action: object) -> List[Tensor]:
         """Returns the Q-values or distribution parameters that gave this action, or an empty list if neither did."""
         if "forward" in self._recorded:
             values = self._recorded["forward"]

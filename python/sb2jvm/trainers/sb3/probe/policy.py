@@ -34,16 +34,16 @@ def run(job: Dict[str, Any], folder: Path) -> Dict[str, object]:
     environment = wrap(vec_env, episodes.environment(), job["wrappers"], loader)
     observation, state = environment.reset(), None
     while not episodes.finished:
-        mask = {"action_masks": episodes.current_value("mask")[None] > 0} if outputs.masked else {}
-        starts = np.array([episodes.current_value("episode_start")])
+        mask = {"action_masks": episodes.value_in_current_row("mask")[None] > 0} if outputs.masked else {}
+        starts = np.array([episodes.value_in_current_row("episode_start")])
         action, state = policy.predict(observation, state, starts, deterministic=True, **mask)
         episodes.outputs = torch_graphs.tensors_to_numpy(outputs.tensors)
         observation = environment.step(action)[0]
     episodes.save()
 
-    report = outputs.report
+    report = outputs.action_decoding_flags
     if job["trace"]:
-        report["network"] = torch_graphs.trace(policy, *outputs.example_and_forward(state), folder)
+        report["network"] = torch_graphs.trace(policy, *outputs.example_inputs_and_forward_fn(state), folder)
     return report
 
 

@@ -11,14 +11,14 @@ from typing import Any, cast
 import numpy as np
 
 from sb2jvm.wrappers.live.source.syntax import Arguments, SyntaxWalk
-from sb2jvm.wrappers.live.source.values import ANY_ARRAY, UNTRACKED_VALUE, AbstractValue, PossibleValues
+from sb2jvm.wrappers.live.source.values import UNKNOWN_RANK_LAYOUT, UNTRACKED_VALUE, AbstractValue, PossibleValues
 
 
 def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_PACKAGES_JUDGED_BY_NAME = _word_set("""
+_PACKAGES_COVERED_BY_CALL_TABLES = _word_set("""
     numpy scipy torch cv2 PIL imageio pandas matplotlib gym gymnasium stable_baselines3 tensorboardX wandb mlflow
     loguru sklearn
 """).union(sys.stdlib_module_names)
@@ -87,14 +87,14 @@ def package_of(function: object) -> str:
     return str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
 
 
-def is_judged_by_name(function: Any) -> bool:
+def is_covered_by_call_tables(function: Any) -> bool:
     """Returns whether a function is judged by this module's tables of names, so that its source need not be read."""
     package = package_of(function)
     is_opaque = package in sys.stdlib_module_names or package == "numpy"
-    return is_opaque or (package in _PACKAGES_JUDGED_BY_NAME and function.__name__ in _KNOWN_CALLS)
+    return is_opaque or (package in _PACKAGES_COVERED_BY_CALL_TABLES and function.__name__ in _KNOWN_CALLS)
 
 
-def leaves_input_unchanged(layer: Any) -> bool:
+def is_read_only_torch_module(layer: Any) -> bool:
     """Returns whether a torch module is sure to leave its input unchanged.
 
     That holds for torch's own layers with weights, and for a Sequential that only flattens before such a layer.
@@ -104,7 +104,7 @@ def leaves_input_unchanged(layer: Any) -> bool:
     if type(layer).__name__ != "Sequential":
         return bool(layer._parameters)
     first = next((each for each in layer if type(each).__name__ != "Flatten"), None)
-    return leaves_input_unchanged(first)
+    return is_read_only_torch_module(first)
 
 
 class LibraryCalls:
@@ -124,7 +124,7 @@ class LibraryCalls:
             return arguments.positional[1]
         if package_of(function) in _READ_ONLY_MODULES:
             return {UNTRACKED_VALUE}
-        name = getattr(function, "__name__", "") if package_of(function) in _PACKAGES_JUDGED_BY_NAME else ""
+        name = getattr(function, "__name__", "") if package_of(function) in _PACKAGES_COVERED_BY_CALL_TABLES else ""
         return self.call_by_name(name, arguments)
 
     def call_method(self, receiver: AbstractValue, name: str, arguments: Arguments) -> PossibleValues:
@@ -170,15 +170,17 @@ class LibraryCalls:
         self._model_read_only_call(_INPUT_COUNT_BEFORE_OUT_ARGUMENT.get(name, len(arguments.positional)), arguments)
         may_skip_copy = bool(arguments.keywords.keys() & {"copy", "inplace", "overwrite_input"})
         # NumPy's `flatten` copies, but torch's gives a view.
-        may_be_torchs_flatten = name == "flatten" and any(each.layout == ANY_ARRAY for each in first)
+        may_be_torchs_flatten = name == "flatten" and any(each.layout == UNKNOWN_RANK_LAYOUT for each in first)
         if name in _CALLS_RETURNING_VIEWS or may_be_torchs_flatten or (name in ("array", "astype") and may_skip_copy):
-            return {heap.view_of(each, ANY_ARRAY) for each in heap.tracked_values_within(given)} or {UNTRACKED_VALUE}
+            return {heap.view_of(each, UNKNOWN_RANK_LAYOUT) for each in heap.tracked_values_within(given)} or {
+                UNTRACKED_VALUE
+            }
         if name in _CALLS_RETURNING_THE_SAME_ARRAY:
-            return {UNTRACKED_VALUE, *(each for each in first if each.is_mutable_tracked)}
+            return {UNTRACKED_VALUE, *(each for each in first if each.is_mutable_tracked_value)}
         if may_skip_copy or (name == "nan_to_num" and len(arguments.positional) > 1):
             return walk.call_unknown(arguments)
         if name in ("copy", "deepcopy", "array", "int") and len(arguments.positional) == 1 and not arguments.keywords:
-            return {self._copy_result(each, name) for each in first}
+            return {self._model_copying_call(each, name) for each in first}
         if name in ("zip", "enumerate", "items"):
             columns = [heap.loop_elements(each) for each in arguments.positional]
             row = {
@@ -197,7 +199,7 @@ class LibraryCalls:
             return elements | given if len(arguments.positional) > 1 else elements
         return {UNTRACKED_VALUE} if name in _KNOWN_CALLS else walk.call_unknown(arguments)
 
-    def _copy_result(self, value: AbstractValue, name: str) -> AbstractValue:
+    def _model_copying_call(self, value: AbstractValue, name: str) -> AbstractValue:
         # A shallow copy of a list or a dictionary shares its elements with the original.
         if name == "copy" and not isinstance(value.layout, int) and value is not UNTRACKED_VALUE:
             return self._walk.new_object(self._heap.elements([value]), dict if value.kind is dict else list)

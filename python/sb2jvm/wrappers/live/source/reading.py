@@ -20,22 +20,22 @@ from sb2jvm.wrappers.live.live_spaces import GymSpace, descends_from, gym_space_
 from sb2jvm.wrappers.live.sides import PossibleChange, Side
 from sb2jvm.wrappers.live.source.library_calls import (
     LibraryCalls,
-    is_judged_by_name,
-    leaves_input_unchanged,
+    is_covered_by_call_tables,
+    is_read_only_torch_module,
     package_of,
 )
 from sb2jvm.wrappers.live.source.syntax import Arguments, Frame, SyntaxWalk
 from sb2jvm.wrappers.live.source.values import (
-    ANY_ARRAY,
     NO_REAL_OBJECT,
+    UNKNOWN_RANK_LAYOUT,
     UNTRACKED_VALUE,
     AbstractValue,
     Layout,
     PossibleValues,
 )
-from sb2jvm.wrappers.live.source_finding import Definition, definition_of
+from sb2jvm.wrappers.live.source_finding import FunctionSyntaxTree, syntax_tree_of
 
-STEP_METHODS = ("reset", "step", "step_async", "step_wait")
+RESET_AND_STEP_METHODS = ("reset", "step", "step_async", "step_wait")
 """Observations and actions pass through a wrapper in these methods."""
 
 _MAX_CALL_DEPTH = 16
@@ -55,7 +55,7 @@ class WrapperContext:
     is_under_frame_stack: bool
     """This is true if a VecFrameStack lies around the wrapper, and clears its frames when `dones` says so."""
     ruled_wrappers: list[Any]
-    """These inner wrappers are exported by a hand-written rule, which takes their state to be theirs alone."""
+    """These inner wrappers are exported by a hand-written rule, which assumes that nothing else changes their state."""
     known_class: type | None = None
     """This is a library class that the wrapper descends from. Its work is known, so its methods are not read."""
     needs_known_class: bool = False
@@ -70,7 +70,7 @@ def changes_in_source(context: WrapperContext) -> dict[Side, PossibleChange]:
         # The methods are read again until nothing new is stored, since one method may use what another has stored.
         while size < reader.heap.size:
             size = reader.heap.size
-            for method in STEP_METHODS:
+            for method in RESET_AND_STEP_METHODS:
                 reader.read_method(method)
     # The user's objects can raise anything while they are inspected, and tracing the wrapper may still succeed.
     except Exception as error:
@@ -116,16 +116,16 @@ class _WrapperSourceReader(SyntaxWalk):
         self._sides.update({origin: side for side, origin in self._origins.items()})
         self._originals: dict[AbstractValue, AbstractValue] = {}
         self._found: dict[AbstractValue, PossibleChange] = {}
-        self._definitions: dict[FunctionType, Definition | None] = {}
+        self._definitions: dict[FunctionType, FunctionSyntaxTree | None] = {}
         self._reading = _MethodState("")
         space = context.observation_space
         self._fields = set(space.spaces) if gym_space_class_name(space) == "Dict" else set()
         self._library = LibraryCalls(self, bool(self._fields))
-        self._kept = _possible_kept_observations(context.objects[1:], space)
+        self._kept = _possible_observation_buffers(context.objects[1:], space)
 
     def changes(self) -> dict[Side, PossibleChange]:
         changes: dict[Side, PossibleChange] = {}
-        for source, change in sorted(self._found.items(), key=lambda pair: _severity(pair[1]), reverse=True):
+        for source, change in sorted(self._found.items(), key=lambda pair: _severity_sort_key(pair[1]), reverse=True):
             # A change to a copy of the observation or the action counts only if the wrapper passes that copy on.
             if side := self._sides.get(source):
                 changes.setdefault(side, change)
@@ -142,7 +142,7 @@ class _WrapperSourceReader(SyntaxWalk):
             change = PossibleChange(
                 reason.replace("{}", name), place or self.current_line(), is_certain and not is_alias, is_alias
             )
-            self._found[source] = max(self._found.get(source, change), change, key=_severity)
+            self._found[source] = max(self._found.get(source, change), change, key=_severity_sort_key)
 
     def note_change_of_both_sides(self, reason: str, is_certain: bool = True) -> None:
         self._note_change(self._origins.values(), reason, is_certain)
@@ -181,7 +181,7 @@ class _WrapperSourceReader(SyntaxWalk):
 
     def _is_base_class_method(self, function: object) -> bool:
         lineage = self._context.known_class.__mro__ if self._context.known_class else ()
-        return any(vars(kind).get(name) is function for kind in lineage for name in STEP_METHODS)
+        return any(vars(kind).get(name) is function for kind in lineage for name in RESET_AND_STEP_METHODS)
 
     def _call_inner_env(self, method: str, receiver: AbstractValue, arguments: Arguments) -> PossibleValues:
         """Models a call of `reset` or `step` on an inner environment, or on the wrapper's library base class."""
@@ -193,7 +193,7 @@ class _WrapperSourceReader(SyntaxWalk):
         if method != reading.method or not is_next or is_repeated:
             self.note_change_of_both_sides(f"calls the environment's `{method}` in a way of its own")
         if method in ("step", "step_async"):
-            place = self.last_return if self.users_frame().is_installed else ""
+            place = self.last_return if self.innermost_user_frame().is_installed else ""
             self._check_passed_unchanged("action", arguments.all_values(), place)
         info = self.info
         if context.api is EnvApi.SB3 or descends_from(self._wrapper.live, "ParallelEnv"):
@@ -223,7 +223,7 @@ class _WrapperSourceReader(SyntaxWalk):
     def store_into(self, owner: AbstractValue, key: Any, values: PossibleValues, is_attribute: bool = False) -> None:
         super().store_into(owner, key, values, is_attribute)
         if is_attribute:
-            self._check_base_class_attribute(owner, key)
+            self._note_use_of_base_class_attribute(owner, key)
         for ruled in self._context.ruled_wrappers:
             is_setting = owner.live is ruled and key in vars(ruled)
             if is_setting or (owner.is_container and any(owner.live is each for each in vars(ruled).values())):
@@ -233,7 +233,7 @@ class _WrapperSourceReader(SyntaxWalk):
         setter = inspect.getattr_static(type(owner.live), key if is_attribute else "__setitem__", None)
         if is_attribute:
             setter = setter.fset if isinstance(setter, property) else None
-        if isinstance(setter, FunctionType) and not _is_installed(setter):
+        if isinstance(setter, FunctionType) and not _is_from_installed_package(setter):
             self._call_function(
                 setter, Arguments([{owner}, values] if is_attribute else [{owner}, {UNTRACKED_VALUE}, values])
             )
@@ -242,8 +242,8 @@ class _WrapperSourceReader(SyntaxWalk):
         if owner.source:
             if name in _ARRAY_METADATA_ATTRIBUTES:
                 return {UNTRACKED_VALUE}
-            return {self.heap.view_of(owner, ANY_ARRAY if isinstance(owner.layout, int) else None)}
-        self._check_base_class_attribute(owner, name)
+            return {self.heap.view_of(owner, UNKNOWN_RANK_LAYOUT if isinstance(owner.layout, int) else None)}
+        self._note_use_of_base_class_attribute(owner, name)
         if name == "__dict__":
             self.note_change_of_both_sides("uses `__dict__`", is_certain=False)
         stored = owner.attributes.get(name, set())
@@ -255,7 +255,7 @@ class _WrapperSourceReader(SyntaxWalk):
             found = {replacement, *owner.items, *(value for part in owner.parts or () for value in part)}
         return found | stored
 
-    def _check_base_class_attribute(self, owner: AbstractValue, name: str) -> None:
+    def _note_use_of_base_class_attribute(self, owner: AbstractValue, name: str) -> None:
         """Notes a change if a subclass uses an attribute on which the rule for its library base class depends."""
         if owner is not self._wrapper or not self._context.needs_known_class or name in ("env", "venv", "num_envs"):
             return
@@ -300,12 +300,12 @@ class _WrapperSourceReader(SyntaxWalk):
                 return self._bind_to_instance(found, self.heap.value_for_real_object(holder))
             return {
                 self._state
-                if self.env_calls and self._may_be_kept_observation(found)
+                if self.env_calls and self._may_alias_env_observation(found)
                 else self.heap.value_for_real_object(found)
             }
         return None
 
-    def _may_be_kept_observation(self, live: object) -> bool:
+    def _may_alias_env_observation(self, live: object) -> bool:
         if type(live) is not np.ndarray:
             return any(live is each for each in self._kept)
         return any(type(each) is np.ndarray and np.may_share_memory(live, each) for each in self._kept)
@@ -319,18 +319,22 @@ class _WrapperSourceReader(SyntaxWalk):
             return {self.heap.value_for_real_object(found.__func__, self.heap.value_for_real_object(kind))}
         if isinstance(found, FunctionType):
             return {self.heap.value_for_real_object(found, owner)}
-        if isinstance(found, property) and isinstance(found.fget, FunctionType) and not _is_installed(found.fget):
+        if (
+            isinstance(found, property)
+            and isinstance(found.fget, FunctionType)
+            and not _is_from_installed_package(found.fget)
+        ):
             return self._call_function(found.fget, Arguments([{owner}]))
         return None if hasattr(type(found), "__get__") else {self.heap.value_for_real_object(found)}
 
     def call_method(self, receivers: PossibleValues, name: str, arguments: Arguments) -> PossibleValues:
         results: PossibleValues = set()
         for receiver in receivers:
-            is_level = receiver is self._wrapper or self._is_inner_env(receiver)
+            is_wrapper_or_env = receiver is self._wrapper or self._is_inner_env(receiver)
             is_object = bool(receiver.is_real_object or receiver.kind)
-            if name in STEP_METHODS and self._is_inner_env(receiver):
+            if name in RESET_AND_STEP_METHODS and self._is_inner_env(receiver):
                 results |= self._call_inner_env(name, receiver, arguments)
-            elif is_level and name == "get_wrapper_attr" and (key := arguments.constant_at(0)):
+            elif is_wrapper_or_env and name == "get_wrapper_attr" and (key := arguments.constant_at(0)):
                 results |= self.attribute_values(receiver, key)
             elif name in receiver.attributes or (is_object and self._live_attribute(receiver, name) is not None):
                 results |= self.call(self.attribute_values(receiver, name), arguments)
@@ -381,7 +385,7 @@ class _WrapperSourceReader(SyntaxWalk):
             self.note_change_of_both_sides(f"calls `{live.__name__}`", is_certain=False)
         if isinstance(live, type):
             return self._call_constructor(live, arguments)
-        if leaves_input_unchanged(live):
+        if is_read_only_torch_module(live):
             return {UNTRACKED_VALUE}
         if _is_torch_module(live) and not (live._forward_pre_hooks or live._forward_hooks):
             return self.call_method({self.heap.value_for_real_object(live)}, "forward", arguments)
@@ -395,7 +399,7 @@ class _WrapperSourceReader(SyntaxWalk):
         is_bare = initializer is object.__init__ and not arguments.all_values()
         if is_record or hasattr(kind, "_fields") or issubclass(kind, BaseException) or is_bare:
             return {self.new_object(arguments.all_values(), kind)}
-        if not isinstance(initializer, FunctionType) or _is_installed(initializer):
+        if not isinstance(initializer, FunctionType) or _is_from_installed_package(initializer):
             return self._library.call_function(kind, arguments)
         instance = self.new_object((), kind)
         self._call_function(initializer, arguments.with_first(instance))
@@ -404,27 +408,33 @@ class _WrapperSourceReader(SyntaxWalk):
     def _call_function(self, function: FunctionType, arguments: Arguments) -> PossibleValues:
         name, firsts = function.__name__, next(iter(arguments.positional), set())
         first = next(iter(firsts)) if len(firsts) == 1 else UNTRACKED_VALUE
-        if name in STEP_METHODS and (
+        if name in RESET_AND_STEP_METHODS and (
             self._is_inner_env(first) or (first is self._wrapper and self._is_base_class_method(function))
         ):
             return self._call_inner_env(name, first, arguments.without_first())
-        is_own = not self.frames or (first is self._wrapper and (name in STEP_METHODS or not is_library_code(function)))
+        is_own = not self.frames or (
+            first is self._wrapper and (name in RESET_AND_STEP_METHODS or not is_library_code(function))
+        )
         gets_tracked_value = is_own or bool(self.heap.tracked_values_within(arguments.all_values()))
-        if _is_installed(function) and not is_own and (is_judged_by_name(function) or not gets_tracked_value):
+        if (
+            _is_from_installed_package(function)
+            and not is_own
+            and (is_covered_by_call_tables(function) or not gets_tracked_value)
+        ):
             if "." in function.__qualname__ and first.is_real_object:
                 return self._library.call_method(first, name, arguments.without_first())
             return self._library.call_function(function, arguments)
         if function not in self._definitions:
-            self._definitions[function] = definition_of(function)
+            self._definitions[function] = syntax_tree_of(function)
         definition = self._definitions[function]
         if definition is None:
             reason = f"calls `{name}`, whose source sb2jvm can read only if you define it in a file"
-            if is_own and (name in STEP_METHODS or not self.frames):
+            if is_own and (name in RESET_AND_STEP_METHODS or not self.frames):
                 self._reading.is_complete = False
                 self.note_change_of_both_sides(reason, is_certain=False)
             return self.call_unknown(arguments, reason)
         if gets_tracked_value:
-            return self._read_body(definition, Frame(function, _is_installed(function)), arguments)
+            return self._read_body(definition, Frame(function, _is_from_installed_package(function)), arguments)
         call = function, *map(frozenset, [*arguments.positional, *arguments.keywords.values(), arguments.loose])
         if call in self._reading.results:
             return self._reading.results[call]
@@ -434,13 +444,13 @@ class _WrapperSourceReader(SyntaxWalk):
             self._reading.results[call] = results
         return results
 
-    def _read_body(self, definition: Definition, outer: Frame, arguments: Arguments) -> PossibleValues:
+    def _read_body(self, definition: FunctionSyntaxTree, outer: Frame, arguments: Arguments) -> PossibleValues:
         if len(self.frames) > _MAX_CALL_DEPTH or any(frame.definition is definition for frame in self.frames):
             return self.call_unknown(arguments)
         return self.read_call(definition, outer, arguments)
 
     def call_unknown(self, arguments: Arguments, reason: str = "") -> PossibleValues:
-        node = self.users_frame().node if self.frames else None
+        node = self.innermost_user_frame().node if self.frames else None
         called = f"`{ast.unparse(node.func)}`" if isinstance(node, ast.Call) else "a function"
         reason = reason or f"gives {{}} to {called}, which may write into it"
         self._note_change(self.heap.tracked_values_within(arguments.all_values()), reason, is_certain=False)
@@ -449,7 +459,7 @@ class _WrapperSourceReader(SyntaxWalk):
     def apply_operator(self, operands: PossibleValues) -> None:
         kinds = [each.kind or type(each.live) for each in operands]
         methods = [method for kind in kinds for base in kind.__mro__ for method in vars(base).values()]
-        if any(isinstance(method, FunctionType) and not _is_installed(method) for method in methods):
+        if any(isinstance(method, FunctionType) and not _is_from_installed_package(method) for method in methods):
             self.call_unknown(Arguments([operands]), "gives {} to an operator of its own, which may write into it")
 
     def tracked_copy_of(self, value: AbstractValue) -> AbstractValue:
@@ -461,7 +471,7 @@ class _WrapperSourceReader(SyntaxWalk):
         return copy
 
 
-def _severity(change: PossibleChange) -> tuple[bool, bool]:
+def _severity_sort_key(change: PossibleChange) -> tuple[bool, bool]:
     return change.is_certain, change.escapes_tracing
 
 
@@ -469,13 +479,13 @@ def _is_torch_module(live: object) -> bool:
     return any(kind.__module__ == "torch.nn.modules.module" for kind in type(live).__mro__)
 
 
-def _is_installed(function: FunctionType) -> bool:
+def _is_from_installed_package(function: FunctionType) -> bool:
     """Returns whether a function belongs to Python or to an installed package, and not to the user's own files."""
     is_pythons = package_of(function) in sys.stdlib_module_names and function.__module__ not in (None, "builtins")
     return is_pythons or "-packages" in function.__code__.co_filename or is_library_code(function)
 
 
-def _possible_kept_observations(environments: list[Any], space: GymSpace) -> list[Any]:
+def _possible_observation_buffers(environments: list[Any], space: GymSpace) -> list[Any]:
     """Returns the arrays and dictionaries that the environments keep and may emit as their observation.
 
     The search covers the environments' attributes, and the attributes and entries of those.

@@ -15,15 +15,15 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.wrappers.live.source.values import (
-    ANY_ARRAY,
     NO_REAL_OBJECT,
+    UNKNOWN_RANK_LAYOUT,
     UNTRACKED_VALUE,
     AbstractHeap,
     AbstractValue,
     Layout,
     PossibleValues,
 )
-from sb2jvm.wrappers.live.source_finding import Definition
+from sb2jvm.wrappers.live.source_finding import FunctionSyntaxTree
 
 _MAX_EVALUATED_EXPRESSIONS = 200_000
 
@@ -61,7 +61,7 @@ class Frame:
 
     function: FunctionType
     is_installed: bool
-    definition: Definition | None = None
+    definition: FunctionSyntaxTree | None = None
     node: ast.AST | None = None
     """This is the statement or expression that is being read."""
     variables: dict[Hashable, PossibleValues] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Frame:
     """This is the highest number of calls to the environment's `step` or `reset` before any `return` so far."""
 
     def free_variable(self, name: str) -> Any:
-        """Returns a variable of the function's closure, module or built-ins, or NOT_LIVE if there is none."""
+        """Returns a variable of the function's closure, module or built-ins, or NO_REAL_OBJECT if there is none."""
         function = self.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         with suppress(KeyError, ValueError):
@@ -135,7 +135,7 @@ class SyntaxWalk(ABC):
     def call_site(self) -> Hashable:
         return tuple(frame.node for frame in self.frames)
 
-    def users_frame(self) -> Frame:
+    def innermost_user_frame(self) -> Frame:
         """Returns the innermost call in the user's own code, or the outermost call if none is the user's."""
         return next((frame for frame in reversed(self.frames) if not frame.is_installed), self.frames[0])
 
@@ -143,7 +143,7 @@ class SyntaxWalk(ABC):
         """Returns the file and line that is being read."""
         if not self.frames:
             return ""
-        frame = self.users_frame()
+        frame = self.innermost_user_frame()
         file = frame.function.__code__.co_filename
         # A function that cloudpickle sent to a worker process has lost its file's name, but its globals still hold it.
         if file.startswith("<"):
@@ -187,7 +187,7 @@ class SyntaxWalk(ABC):
                     if name[1] == key or not isinstance(key, str):
                         known[name] = known[name] | values
 
-    def read_call(self, definition: Definition, outer: Frame, arguments: Arguments) -> PossibleValues:
+    def read_call(self, definition: FunctionSyntaxTree, outer: Frame, arguments: Arguments) -> PossibleValues:
         """Reads one call of a function, and returns its possible results.
 
         A nested function sees the variables of `outer`.
@@ -228,7 +228,7 @@ class SyntaxWalk(ABC):
             self.heap.add_values(self._outer_names[name], values)
 
     @contextmanager
-    def _optional_block(self) -> Iterator[None]:
+    def _block_that_may_be_skipped(self) -> Iterator[None]:
         """Surrounds code that may be skipped or left early.
 
         Afterwards a variable may have any value that it had inside.
@@ -247,7 +247,7 @@ class SyntaxWalk(ABC):
         earlier = None
         while earlier != self.frame.variables:
             earlier = dict(self.frame.variables)
-            with self._optional_block():
+            with self._block_that_may_be_skipped():
                 yield
         self.loops -= 1
 
@@ -265,7 +265,7 @@ class SyntaxWalk(ABC):
             case ast.AnnAssign(target, _, value) if value:
                 self._assign_target(target, self._possible_values(value))
             case ast.AugAssign(target, _, value):
-                self._assign_target(target, self._augmented_result(target, self._possible_values(value)))
+                self._assign_target(target, self._read_augmented_assignment(target, self._possible_values(value)))
             case ast.Delete(targets):
                 for target in targets:
                     self._assign_target(target, {UNTRACKED_VALUE})
@@ -278,7 +278,7 @@ class SyntaxWalk(ABC):
                 before, afterwards = self.env_calls, []
                 for branch in (body, orelse):
                     self.env_calls = before
-                    with self._optional_block():
+                    with self._block_that_may_be_skipped():
                         self._read_statements(branch)
                     if not (branch and isinstance(branch[-1], ast.Return)):
                         afterwards.append(self.env_calls)
@@ -314,7 +314,7 @@ class SyntaxWalk(ABC):
             case _:
                 for _, child in ast.iter_fields(node):
                     if isinstance(child, list):
-                        with self._optional_block():
+                        with self._block_that_may_be_skipped():
                             self._read_statements(each for each in child if isinstance(each, ast.AST))
                     elif isinstance(child, ast.AST):
                         self._read_statement(child)
@@ -365,7 +365,7 @@ class SyntaxWalk(ABC):
             else:
                 self._assign_target(target, each or {UNTRACKED_VALUE})
 
-    def _augmented_result(self, target: ast.expr, operand: PossibleValues) -> PossibleValues:
+    def _read_augmented_assignment(self, target: ast.expr, operand: PossibleValues) -> PossibleValues:
         """Returns the result of an operator such as `+=`, and notes that it changes arrays and lists in place."""
         # An entry of `info` may be the observation, but an entry that is summed into a reward or a statistic is a
         # number.
@@ -373,12 +373,12 @@ class SyntaxWalk(ABC):
             is_number = target.id in _variables_holding_numbers(self.frame.definition)
         else:
             is_number = not (isinstance(target, ast.Subscript) and self.info in self._possible_values(target.value))
-        if any(type(each.live) is np.ndarray or each.is_mutable_tracked for each in operand - {self.info_entry}):
+        if any(type(each.live) is np.ndarray or each.is_mutable_tracked_value for each in operand - {self.info_entry}):
             is_number = False
         values = {each for each in self._possible_values(target) if not (is_number and each.source is self.info_entry)}
         self.apply_operator(values | operand)
         for value in values:
-            if value.is_mutable_tracked:
+            if value.is_mutable_tracked_value:
                 self.note_write(value)
             elif value.is_container:
                 self.store_into(value, None, self.heap.elements(operand))
@@ -424,7 +424,7 @@ class SyntaxWalk(ABC):
                     elif isinstance(node, ast.Attribute):
                         found |= self.attribute_values(each, key)
                     else:
-                        found |= self._index_result(each, node.slice, key)
+                        found |= self._subscript_values(each, node.slice, key)
                 return found
             case ast.Call(ast.Attribute(receiver, name)):
                 return self.call_method(self._possible_values(receiver), name, self._call_arguments(node))
@@ -470,7 +470,7 @@ class SyntaxWalk(ABC):
             self._possible_values(child)
         return {UNTRACKED_VALUE}
 
-    def _index_result(self, owner: AbstractValue, index: ast.expr, key: object) -> PossibleValues:
+    def _subscript_values(self, owner: AbstractValue, index: ast.expr, key: object) -> PossibleValues:
         parts, layout = owner.parts, owner.layout
         if parts is not None and isinstance(key, int) and -len(parts) * (not owner.items) <= key < len(parts):
             return parts[key]
@@ -482,8 +482,8 @@ class SyntaxWalk(ABC):
         if isinstance(index, ast.Slice):
             return {self.heap.view_of(owner, layout)}
         indices = index.elts if isinstance(index, ast.Tuple) else [index]
-        if layout == ANY_ARRAY or not all(map(self._is_number_or_array_index, indices)):
-            return {self.heap.view_of(owner, ANY_ARRAY)}
+        if layout == UNKNOWN_RANK_LAYOUT or not all(map(self._is_number_or_array_index, indices)):
+            return {self.heap.view_of(owner, UNKNOWN_RANK_LAYOUT)}
         return {self.heap.view_of(owner, layout - len(indices)) if layout > len(indices) else UNTRACKED_VALUE}
 
     def _is_number_or_array_index(self, index: ast.expr) -> bool:
@@ -542,7 +542,7 @@ class SyntaxWalk(ABC):
         return arguments
 
 
-def _variables_holding_numbers(definition: Definition | None) -> set[str]:
+def _variables_holding_numbers(definition: FunctionSyntaxTree | None) -> set[str]:
     """Returns the variables that are taken for plain numbers: they feed a result or a reward, and are never indexed."""
     nodes = list(ast.walk(definition)) if definition else []
     sums: list[ast.AST] = []

@@ -15,11 +15,11 @@ from sb2jvm.wrappers.live.live_spaces import GymSpace, gym_space_class_name
 Layout: TypeAlias = "int | Mapping[Hashable, Layout] | None"
 """This type gives the layout of an observation or action: a number of axes, a layout for each key, or None if unknown.
 """
-ANY_ARRAY = -1
+UNKNOWN_RANK_LAYOUT = -1
 """This layout stands for an array whose number of axes is unknown."""
 
 NO_REAL_OBJECT: Any = object()
-_MAX_TRACKED_ITEMS = 64
+_MAX_CONTAINER_ITEMS_READ = 64
 _CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, deque)
 
 
@@ -28,7 +28,7 @@ def layout_of(space: GymSpace, batched: bool) -> Layout:
         parts = space.spaces.items() if gym_space_class_name(space) == "Dict" else enumerate(space.spaces)
         return {key: layout_of(part, batched) for key, part in parts}
     if gym_space_class_name(space) == "Box" and not space.shape:
-        return ANY_ARRAY
+        return UNKNOWN_RANK_LAYOUT
     if gym_space_class_name(space) in ("Box", "Discrete", "MultiDiscrete", "MultiBinary"):
         return len(space.shape) + batched
     is_text = gym_space_class_name(space) == "Text" or type(space).__name__ == "MissionSpace"
@@ -77,7 +77,7 @@ class AbstractValue:
         return self is not UNTRACKED_VALUE and type(self.live) not in (np.ndarray, int, float, str, type(None))
 
     @property
-    def is_mutable_tracked(self) -> bool:
+    def is_mutable_tracked_value(self) -> bool:
         """Returns whether a write to this value could change the observation or the action.
 
         A single number is immutable.
@@ -97,12 +97,12 @@ class AbstractHeap:
     def __init__(self) -> None:
         self.size = 0
         """This count grows whenever a value is stored. The source is read again until the count stays the same."""
-        self._possible_values: dict[Hashable, AbstractValue] = {}
+        self._values_by_key: dict[Hashable, AbstractValue] = {}
 
     def value(self, key: Hashable, **fields: Any) -> AbstractValue:
-        if key not in self._possible_values:
-            self._possible_values[key] = AbstractValue(**fields)
-        return self._possible_values[key]
+        if key not in self._values_by_key:
+            self._values_by_key[key] = AbstractValue(**fields)
+        return self._values_by_key[key]
 
     def value_for_real_object(self, live: object, receiver: AbstractValue | None = None) -> AbstractValue:
         return self.value((id(live), receiver), live=live, receiver=receiver)
@@ -131,16 +131,16 @@ class AbstractHeap:
                 found.add(self.view_of(value, value.layout - 1))
             elif value.source:
                 found.add(UNTRACKED_VALUE if value.layout in (0, 1) else self.view_of(value, value.layout))
-            elif value.kind is None and value.parts is None and not _is_filled_container(value.live):
-                found.add(self._unknown_part(value))
-            items = list(islice(_container_items(value.live), _MAX_TRACKED_ITEMS + 1))
+            elif value.kind is None and value.parts is None and not _has_known_elements(value.live):
+                found.add(self._placeholder_for_unknown_contents(value))
+            items = list(islice(_container_items(value.live), _MAX_CONTAINER_ITEMS_READ + 1))
             found.update(
-                map(self.value_for_real_object, items[:_MAX_TRACKED_ITEMS]),
-                [UNTRACKED_VALUE] * (len(items) > _MAX_TRACKED_ITEMS),
+                map(self.value_for_real_object, items[:_MAX_CONTAINER_ITEMS_READ]),
+                [UNTRACKED_VALUE] * (len(items) > _MAX_CONTAINER_ITEMS_READ),
             )
         return found or {self.value_for_real_object(None)}
 
-    def _unknown_part(self, whole: AbstractValue) -> AbstractValue:
+    def _placeholder_for_unknown_contents(self, whole: AbstractValue) -> AbstractValue:
         """Returns the one value that stands for everything inside a container of unknown type, at any depth."""
         if not whole.can_hold_references or whole in whole.items:
             return whole
@@ -167,10 +167,10 @@ class AbstractHeap:
                 met.add(value)
                 pending += value.items.union(*(value.parts or ()), *value.attributes.values())
                 pending += [value.receiver] if value.receiver else []
-        return {value for value in met if value.is_mutable_tracked}
+        return {value for value in met if value.is_mutable_tracked_value}
 
 
-def _is_filled_container(live: object) -> bool:
+def _has_known_elements(live: object) -> bool:
     """Returns whether a container's elements are known. An empty list may be filled later, with anything."""
     return type(live) in _CONTAINERS and (bool(live) or type(live) is not list)
 

@@ -1,4 +1,4 @@
-"""Plays generated episodes under copies of the user's real wrappers, to get the actions that the check expects."""
+"""Runs generated episodes under copies of the user's real wrappers, to get the actions that the check expects."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import SingleEnv, WrapperRunner
 from sb2jvm.wrappers.live.env_layers import EnvLayer
 from sb2jvm.wrappers.live.sides import Side
-from sb2jvm.wrappers.live.values import cast_to_space, concatenate_flat, from_row, zero_value
+from sb2jvm.wrappers.live.values import cast_to_space, concatenate_flat, space_value_from_row, value_nearest_to_zero
 from sb2jvm.wrappers.live.wrapper_steps import WrapperSteps
 
 ActFunction: TypeAlias = Callable[[Array, int], Array]
@@ -20,11 +20,11 @@ ActFunction: TypeAlias = Callable[[Array, int], Array]
 """
 
 
-def play_through_wrapper_copies(traced: WrapperSteps, episodes: Mapping[str, Array], act: ActFunction) -> Array:
+def run_through_wrapper_copies(traced: WrapperSteps, episodes: Mapping[str, Array], act: ActFunction) -> Array:
     """Returns the flat action that the innermost environment receives for each generated observation."""
     generated_env = _GeneratedEnv(traced, episodes["obs"])
     env: SingleEnv = generated_env
-    for depth, sides in traced.playing:
+    for depth, sides in traced.wrappers_run_in_check:
         layer = traced.layers[depth]
         if layer.copy:
             env = _WrapperCopyEnv(layer, traced.layers[depth + 1], sides, env)
@@ -34,7 +34,7 @@ def play_through_wrapper_copies(traced: WrapperSteps, episodes: Mapping[str, Arr
         if starts or not row:
             observation = env.reset()
         action = np.ravel(act(traced.flatten(observation).astype(np.float64), row))
-        observation = env.step(from_row(traced.layers[0].action_space, action, is_action=True))[0]
+        observation = env.step(space_value_from_row(traced.layers[0].action_space, action, is_action=True))[0]
     return np.array(generated_env.received, np.float64)
 
 
@@ -46,14 +46,14 @@ class _GeneratedEnv:
 
     def __init__(self, traced: WrapperSteps, rows: Array) -> None:
         self.received: list[Array] = []
-        self._passage = traced
+        self._traced = traced
         self._rows = rows
 
     def reset(self) -> Any:
-        return from_row(self._passage.observation_space, self._rows[len(self.received) % len(self._rows)])
+        return space_value_from_row(self._traced.observation_space, self._rows[len(self.received) % len(self._rows)])
 
     def step(self, action: object) -> tuple[Any, Any, bool]:
-        self.received.append(concatenate_flat(leaf_values(self._passage.action_space, action)))
+        self.received.append(concatenate_flat(leaf_values(self._traced.action_space, action)))
         return self.reset(), 0.0, False
 
 
@@ -93,7 +93,7 @@ class _UnexportedSideBypass:
 
     def _observation_for_wrapper(self, observation: object) -> Any:
         self.observation = observation
-        return observation if "observation" in self._sides else zero_value(self._space)
+        return observation if "observation" in self._sides else value_nearest_to_zero(self._space)
 
 
 class _WrapperCopyEnv:
@@ -101,7 +101,7 @@ class _WrapperCopyEnv:
 
     def __init__(self, layer: EnvLayer, inner_layer: EnvLayer, sides: Sequence[Side], inner: SingleEnv) -> None:
         assert layer.copy is not None
-        self._level = layer
+        self._layer = layer
         self._sides = sides
         self._wrapper = layer.copy()
         self._bypass = _UnexportedSideBypass(inner_layer, sides, inner)
@@ -111,10 +111,10 @@ class _WrapperCopyEnv:
         return self._outgoing_observation(self._call_or_refuse(self._runner.reset))
 
     def step(self, action: Any) -> tuple[Any, Any, bool]:
-        space = self._level.action_space
+        space = self._layer.action_space
         if "action" not in self._sides:
-            self._bypass.action, action = action, zero_value(space, is_action=True)
-        elif self._level.library_name == "RescaleAction" and "func" not in vars(self._wrapper):
+            self._bypass.action, action = action, value_nearest_to_zero(space, is_action=True)
+        elif self._layer.library_name == "RescaleAction" and "func" not in vars(self._wrapper):
             # Gymnasium 0.29's RescaleAction asserts that the action is within its bounds, so the action is clipped
             # first.
             action = np.clip(action, space.low, space.high)
@@ -130,7 +130,7 @@ class _WrapperCopyEnv:
         except Refusal:
             raise
         except (Exception, Untraceable) as error:
-            name = self._level.name
+            name = self._layer.name
             raise Refusal(
                 f"A copy of the wrapper {name} failed on made-up observations ({describe_error(error)}), so "
                 "the export cannot be checked. If the environment never emits such values, pass play=env, and real "
